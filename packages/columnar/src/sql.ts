@@ -1,0 +1,31 @@
+import type { ColumnType, DataType } from '@millrace/core';
+
+export const quoteName = (name: string): string => `"${name.replaceAll('"', '""')}"`;
+
+/** A string literal. SQL text cannot hold a NUL, so one is spliced in. */
+export const quoteText = (text: string): string => {
+  const literal = `'${text.replaceAll("'", "''")}'`;
+  return text.includes('\0') ? `(${literal.replaceAll('\0', "' || chr(0) || '")})` : literal;
+};
+
+/** A path for DuckDB's readers, which would otherwise take `*`, `?` and `[` as a pattern. */
+export const quotePath = (path: string): string => quoteText(path.replace(/[*?[]/g, '[$&]'));
+
+const DUCKDB_TYPES: Readonly<Record<DataType, string>> = {
+  text: 'VARCHAR',
+  bigint: 'BIGINT',
+  double: 'DOUBLE',
+  decimal: 'DECIMAL',
+  bool: 'BOOLEAN',
+  timestamp: 'TIMESTAMP WITH TIME ZONE',
+  datetime: 'TIMESTAMP',
+  date: 'DATE',
+  time: 'TIME',
+  binary: 'BLOB',
+  json: 'JSON',
+};
+
+/** Spelt as DuckDB's catalog spells it. */
+export function duckDBType({ type, precision, scale }: ColumnType): string {
+  return type === 'decimal' ? `DECIMAL(${precision},${scale})` : DUCKDB_TYPES[type];
+}

@@ -1,0 +1,10 @@
+export * from './check.js';
+export * from './errors.js';
+export type * from './keys.js';
+export * from './options.js';
+export * from './page.js';
+export * from './quantities.js';
+export type * from './report.js';
+export * from './settings.js';
+export * from './types.js';
+export type * from './unit.js';

@@ -1,0 +1,91 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { KeyOf, PathOf } from './keys.js';
+import type { DataType } from './types.js';
+
+export const WRITE_DISPOSITIONS = ['append', 'replace', 'merge', 'scd2'] as const;
+export type WriteDisposition = (typeof WRITE_DISPOSITIONS)[number];
+
+export const CONTRACT_MODES = ['evolve', 'freeze', 'discard-row', 'discard-value'] as const;
+export type ContractMode = (typeof CONTRACT_MODES)[number];
+
+export interface ColumnOptions {
+  /** Wins over inference. A value that does not fit it is a bad row. */
+  type?: DataType;
+  /** `false` makes a null or missing value a bad row. */
+  nullable?: boolean;
+  /** Digits of a `decimal` (default 38). */
+  precision?: number;
+  /** Digits of a `decimal` after the point (default 9). */
+  scale?: number;
+  /** Reads numbers as time since 1970, for a `timestamp` or `datetime`. */
+  unit?: 's' | 'ms' | 'us';
+  /** Among rows with one primary key, the highest (`'desc'`) or lowest (`'asc'`) value wins. */
+  dedupSort?: 'asc' | 'desc';
+  /** A value that is true, or not null and not a boolean, deletes the row's key. */
+  hardDelete?: boolean;
+}
+
+export interface SchemaContract {
+  /** New tables, root and nested. */
+  tables?: ContractMode;
+  /** New columns of tables that exist. */
+  columns?: ContractMode;
+  /** Widening and variant columns. */
+  dataType?: ContractMode;
+}
+
+export type CursorValue = string | number | bigint | Date;
+
+export interface IncrementalOptions<Row = unknown> {
+  /** A dotted path in the source's spelling. */
+  cursor: PathOf<Row>;
+  /** Where the first run starts. Inclusive. */
+  initialValue?: CursorValue;
+  /** Exclusive. A run that has one keeps no state. */
+  endValue?: CursorValue;
+  /** How far back to read again: a number, or a duration such as `'90s'`. Needs `merge` or `scd2`. */
+  lag?: number | string;
+  /** `'desc'` moves the cursor down. */
+  direction?: 'asc' | 'desc';
+  /** What to do with a row whose cursor is null. By default it is a bad row. */
+  onNull?: 'fail' | 'include' | 'exclude';
+  /** Promises that rows come sorted by the cursor, so that reading can stop at the end of the range. */
+  rowOrder?: 'asc' | 'desc';
+  /** Commits rows and cursor after about this many rows. Needs a `rowOrder` that follows `direction`. */
+  commitEvery?: number;
+}
+
+export interface ResourceOptions<Row = unknown> {
+  /** The table's name (default: the resource's), or a function that picks one for each row. */
+  table?: string | { pick(row: Row): string }['pick'];
+  /** Default `'append'`. */
+  writeDisposition?: WriteDisposition;
+  /** In the source's spelling. */
+  primaryKey?: PathOf<Row> | readonly PathOf<Row>[];
+  /** Names groups of rows that a load replaces whole. */
+  mergeKey?: PathOf<Row> | readonly PathOf<Row>[];
+  /** By source key. A dotted path reaches into objects and lists. */
+  columns?: { readonly [Key in KeyOf<Row>]?: ColumnOptions };
+  /** Objects and lists deeper than this stay JSON. */
+  maxTableNesting?: number;
+  schemaContract?: SchemaContract;
+  /** Any Standard Schema validator. Its output is what loads; a row that it rejects is a bad row. */
+  validate?: StandardSchemaV1;
+  /** `'quarantine'` sends bad rows to `_mr_quarantine` instead of failing the load. */
+  onBadRow?: 'fail' | 'quarantine';
+  /** More quarantined rows than this fail the load. */
+  maxBadRows?: number;
+  incremental?: IncrementalOptions<Row>;
+  /** `false` feeds transformers without loading a table. */
+  selected?: boolean;
+  /** Rows buffered before a flush, in place of the pipeline's setting. */
+  pageSize?: number;
+}
+
+export interface RunOptions {
+  /** Forgets the cursors and state, and replaces the tables. */
+  refresh?: boolean;
+  /** A resource that has committed under this key is skipped. */
+  idempotencyKey?: string;
+  signal?: AbortSignal;
+}

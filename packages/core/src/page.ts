@@ -1,0 +1,77 @@
+import type { RecordBatch } from 'apache-arrow';
+import type { Settings } from './settings.js';
+import type { ColumnType, SourceField } from './types.js';
+
+/** What flows from a source to the engine. Only the first two kinds ever reach user code. */
+export type Page = RowsPage | ArrowPage | ScanPage | JsonLinesPage;
+
+export interface RowsPage {
+  readonly kind: 'rows';
+  readonly rows: readonly unknown[];
+  /** The types that the source stated. They apply to each value that still fits them after user code. */
+  readonly fields?: readonly SourceField[];
+  /** Where the row at an index came from, such as `a.csv, line 7`. Asked only for errors. */
+  readonly locate?: (index: number) => string;
+}
+
+export interface ArrowPage {
+  readonly kind: 'arrow';
+  readonly batch: RecordBatch;
+}
+
+/** A local file as it was when listed. A load that refers to it checks that it has not changed. */
+export interface FileStamp {
+  readonly path: string;
+  readonly size: number;
+  readonly modifiedMs: number;
+}
+
+/** Local files that DuckDB can read into typed columns, every value of which is known to survive the cast. */
+export interface ScanPage {
+  readonly kind: 'scan';
+  readonly files: readonly FileStamp[];
+  readonly fields: readonly SourceField[];
+  readonly rowCount: number;
+  /**
+   * A query that runs on any DuckDB connection. Field `i` is its column `c<i>`, which casts without loss to the
+   * field's type (struct members go by position), and `n` is the row's place in source order, from 0.
+   */
+  readonly sql: string;
+  /** The same rows for the row path, which takes over when the page does not fit the schema as it stands. */
+  rows(): AsyncIterable<RowsPage>;
+}
+
+/** Whole lines of a JSONL file, as valid UTF-8 without a byte-order mark. */
+export interface JsonLinesPage {
+  readonly kind: 'jsonl';
+  readonly bytes: Uint8Array;
+  /** Keys to add to every row, such as the `fileColumn`. */
+  readonly constants?: Readonly<Record<string, string>>;
+  /** The same rows for the row path. Blank lines are not rows. */
+  rows(): Iterable<RowsPage>;
+}
+
+/** What a source of pages is told about whoever reads it. */
+export interface ReadContext {
+  readonly signal: AbortSignal;
+  readonly settings: Settings;
+  /** True when the pages go straight to the engine, so that they may be `scan` or `jsonl` pages. */
+  readonly direct: boolean;
+  /** How many pages of files may be read at once: more than 1 below `.parallelize()`. */
+  readonly parallelism: number;
+  /** Warnings with equal text are counted and listed once. */
+  warn(message: string): void;
+  /** The declared or stored type of a top-level key, for sources whose files state none. */
+  knownType(key: string): ColumnType | undefined;
+}
+
+export const READ_PAGES: unique symbol = Symbol.for('millrace.readPages');
+
+/** Anything that makes its own pages, as a `Flow` does. */
+export interface PageSource {
+  [READ_PAGES](context: ReadContext): AsyncIterable<Page>;
+}
+
+export function isPageSource(data: unknown): data is PageSource {
+  return typeof data === 'object' && data !== null && READ_PAGES in data;
+}

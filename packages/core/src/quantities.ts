@@ -1,0 +1,23 @@
+const BYTES: Readonly<Record<string, number>> = { '': 1, k: 1e3, K: 1e3, M: 1e6, G: 1e9, T: 1e12, Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30, Ti: 2 ** 40 };
+const MILLISECONDS: Readonly<Record<string, number>> = { ms: 1, s: 1e3, m: 60e3, h: 3600e3, d: 86_400e3, w: 604_800e3 };
+
+function scaled(text: unknown, units: Readonly<Record<string, number>>): number | undefined {
+  const [, amount, unit = ''] = (typeof text === 'string' && /^(\d+(?:\.\d+)?) ?([a-zA-Z]{0,2})$/.exec(text)) || [];
+  const factor = units[unit];
+  return amount === undefined || factor === undefined ? undefined : Math.round(Number(amount) * factor);
+}
+
+/** Bytes from a number or a Kubernetes quantity. */
+export function parseBytes(value: unknown): number | undefined {
+  return Number.isSafeInteger(value) ? (value as number) : scaled(value, BYTES);
+}
+
+/** Milliseconds from a duration such as `90s`. */
+export function parseDuration(value: unknown): number | undefined {
+  return scaled(value, MILLISECONDS);
+}
+
+export function formatBytes(bytes: number): string {
+  const unit = ['Ti', 'Gi', 'Mi', 'Ki'].find((name) => bytes >= BYTES[name]!);
+  return unit ? `${Number((bytes / BYTES[unit]!).toFixed(1))} ${unit}B` : `${bytes} B`;
+}

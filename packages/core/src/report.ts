@@ -1,0 +1,49 @@
+import type { ErrorCode } from './errors.js';
+
+export type Stage = 'extract' | 'normalize' | 'load';
+
+export interface ResourceReport {
+  /**
+   * `extracted` and `normalized` wait in the working folder for the next stage.
+   * `skipped` had nothing to write, or its `idempotencyKey` had committed before.
+   */
+  status: 'extracted' | 'normalized' | 'loaded' | 'skipped' | 'failed';
+  error?: { code: ErrorCode; message: string };
+  /** Rows that went to `_mr_quarantine`. */
+  quarantinedRows?: number;
+  /** What a `schemaContract` left out. */
+  discardedRows?: number;
+  discardedValues?: number;
+}
+
+export interface Warning {
+  resource: string;
+  message: string;
+  /** How often it arose; a warning is listed once. */
+  count: number;
+}
+
+export interface RunReport {
+  loadIds: string[];
+  resources: Record<string, ResourceReport>;
+  /** Rows that this run brought, by table. */
+  tables: Record<string, { rows: number }>;
+  warnings: Warning[];
+  stages: Record<Stage, { seconds: number }>;
+  /** The most resident memory that the process has held. */
+  peakMemoryBytes: number;
+  /** The most bytes of load packages that this run held on disk at once. */
+  peakStorageBytes: number;
+  advice: string[];
+}
+
+export type PipelineEvent =
+  | { type: 'stage-started' | 'stage-finished'; stage: Stage; resource: string; loadId: string }
+  /** `rows` counts the resource's rows extracted so far. */
+  | { type: 'progress'; resource: string; rows: number }
+  | { type: 'warning'; resource: string; message: string }
+  | { type: 'log'; resource: string; message: string }
+  | { type: 'retry'; resource: string; attempt: number; message: string }
+  | { type: 'committed'; resource: string; loadId: string; tables: Record<string, { rows: number }> }
+  | { type: 'failed'; resource: string; code: ErrorCode; message: string }
+  | { type: 'finished'; report: RunReport };
