@@ -1,2 +1,3 @@
 export * from './embedded.js';
 export * from './sql.js';
+export * from './temporal-sql.js';

@@ -1,10 +1,14 @@
 export * from './check.js';
+export * from './decimal.js';
 export * from './errors.js';
+export * from './json.js';
 export type * from './keys.js';
 export * from './options.js';
 export * from './page.js';
 export * from './quantities.js';
 export type * from './report.js';
 export * from './settings.js';
+export * from './time.js';
+export * from './to-pages.js';
 export * from './types.js';
 export type * from './unit.js';

@@ -1,0 +1,26 @@
+import type { TemporalType } from '@millrace/core';
+import { duckDBType } from './sql.js';
+
+// The forms of `readTemporal` that DuckDB's own casts read alike. Its casts also take much that we call text.
+const DAY = String.raw`(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d\d-\d\d`;
+const MINUTE = String.raw`${DAY}[T ](?:[01]\d|2[0-3]):[0-5]\d`;
+const SECOND = String.raw`:[0-5]\d(?:\.\d{1,6}0*)?`;
+const ZONE = String.raw`(?:Z|[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?)`;
+
+const PATTERNS: Readonly<Record<TemporalType, string>> = {
+  date: DAY,
+  datetime: `${MINUTE}(?:${SECOND})?`,
+  timestamp: `${MINUTE}(?:${SECOND})?${ZONE}`,
+};
+
+/** SQL for the value of a text of the right form; null for a day that does not exist. */
+export function castTemporalSql(type: TemporalType, text: string): string {
+  // DuckDB wants seconds before a zone.
+  const spelt = type === 'timestamp' ? `CASE WHEN ${text}[17] = ':' THEN ${text} ELSE ${text}[:16] || ':00' || ${text}[17:] END` : text;
+  return `TRY_CAST(${spelt} AS ${duckDBType({ type })})`;
+}
+
+/** SQL that tells whether a text has the form of this type. `castTemporalSql` then tells whether the day exists. */
+export function hasTemporalFormSql(type: TemporalType, text: string): string {
+  return `regexp_full_match(${text}, '${PATTERNS[type]}')`;
+}

@@ -1,0 +1,20 @@
+const NUMBER = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3}))?$/;
+
+/** The digits of a number times 10^scale, unless that would round it or overflow the precision. */
+export function parseDecimal(text: string, precision: number, scale: number): bigint | undefined {
+  const [, sign, whole = '', fraction = '', exponent = '0'] = NUMBER.exec(text) ?? [];
+  if (whole === '' && fraction === '') return undefined;
+  const shift = scale + Number(exponent) - fraction.length;
+  const written = whole + fraction;
+  if (shift < 0 && /[1-9]/.test(written.slice(shift))) return undefined;
+  const digits = (shift < 0 ? written.slice(0, shift) : written + '0'.repeat(shift)).replace(/^0+/, '');
+  if (digits.length > precision) return undefined;
+  return sign === '-' ? -BigInt(digits) : BigInt(digits);
+}
+
+/** A decimal as user code sees it, with all the digits of its scale. */
+export function formatDecimal(unscaled: bigint, scale: number): string {
+  if (scale <= 0) return String(unscaled * 10n ** BigInt(-scale));
+  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
+  return `${unscaled < 0n ? '-' : ''}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+}

@@ -1,0 +1,68 @@
+import { randomUUID } from 'node:crypto';
+
+/** A number from JSON text whose digits a double may not hold. The column that it meets decides what it becomes. */
+export class LongFraction {
+  constructor(readonly text: string) {}
+
+  /** Seventeen digits are how programs print any double, so only more than that is a loss. */
+  get fitsDouble(): boolean {
+    const digits = this.text.replace(/e.*/i, '').replace(/\D/g, '').replace(/^0+/, '');
+    const value = Number(this.text);
+    return Number.isFinite(value) && (value !== 0 || digits === '') && !/[1-9]/.test(digits.slice(17));
+  }
+}
+
+const MAY_LOSE_DIGITS = /\d[\d.]{15}|\d[eE][+-]?\d{3}/;
+// A string is matched in two steps so that the pattern never backtracks through a long one.
+const QUOTE_OR_NUMBER = /"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/g;
+const MARK = randomUUID();
+
+function endOfString(text: string, from: number): number {
+  for (let at = text.indexOf('"', from); at >= 0; at = text.indexOf('"', at + 1)) {
+    let slashes = 0;
+    while (text[at - 1 - slashes] === '\\') slashes++;
+    if (slashes % 2 === 0) return at + 1;
+  }
+  return text.length;
+}
+
+function losesDigits(token: string): boolean {
+  if (!MAY_LOSE_DIGITS.test(token)) return false;
+  return /^-?\d+$/.test(token) ? !Number.isSafeInteger(Number(token)) : String(Number(token)) !== token;
+}
+
+function markLongNumbers(text: string): string {
+  let marked = '';
+  let copied = 0;
+  QUOTE_OR_NUMBER.lastIndex = 0;
+  for (let match = QUOTE_OR_NUMBER.exec(text); match; match = QUOTE_OR_NUMBER.exec(text)) {
+    const [token] = match;
+    if (token === '"') QUOTE_OR_NUMBER.lastIndex = endOfString(text, match.index + 1);
+    else if (losesDigits(token)) {
+      marked += `${text.slice(copied, match.index)}"${MARK}${token}"`;
+      copied = match.index + token.length;
+    }
+  }
+  return copied === 0 ? text : marked + text.slice(copied);
+}
+
+/** `JSON.parse` that keeps whole numbers exact, as `bigint` past 2^53, and hands long fractions to `onLongFraction`. */
+export function parseJson(text: string, onLongFraction: (fraction: LongFraction) => unknown = (fraction) => Number(fraction.text)): unknown {
+  // Parsed as it stands first, so that a syntax error speaks of the user's own text.
+  const plain: unknown = JSON.parse(text);
+  const marked = MAY_LOSE_DIGITS.test(text) ? markLongNumbers(text) : text;
+  if (marked === text) return plain;
+  return JSON.parse(marked, (_key, value: unknown) => {
+    if (typeof value !== 'string' || !value.startsWith(MARK)) return value;
+    const token = value.slice(MARK.length);
+    const whole = /^(-?\d+)(?:\.0+)?$/.exec(token)?.[1];
+    return whole === undefined ? onLongFraction(new LongFraction(token)) : toInteger(BigInt(whole));
+  });
+}
+
+/** An integer as user code sees it: a number when that is safe. */
+export function toInteger(value: bigint): number | bigint {
+  return value >= -MAX_SAFE && value <= MAX_SAFE ? Number(value) : value;
+}
+
+const MAX_SAFE = BigInt(Number.MAX_SAFE_INTEGER);
