@@ -1,0 +1,53 @@
+import { PipelineError, suggest } from '@millrace/core';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { readJsonFile, type Installation } from './installation.js';
+import { dependencyOn } from './origin.js';
+
+/** The folder of templates/ whose files every template gets. */
+const BASE = '_base';
+/** Describes a template, and is not copied. */
+const DESCRIPTOR = 'template.json';
+// Vite is named because vitest would take Vite 8, which cannot compile standard decorators.
+const TOOLS = ['@types/node', 'tsx', 'typescript', 'vite', 'vitest'];
+
+export interface Template {
+  readonly name: string;
+  readonly description: string;
+}
+
+export function listTemplates({ root }: Installation): Template[] {
+  const folders = readdirSync(join(root, 'templates'), { withFileTypes: true }).filter((entry) => entry.isDirectory() && entry.name !== BASE);
+  return folders.map(({ name }) => ({ name, description: readJsonFile<Template>(join(root, 'templates', name, DESCRIPTOR)).description }));
+}
+
+function filesIn(folder: string): [path: string, content: Buffer][] {
+  const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter((path) => path !== DESCRIPTOR && statSync(join(folder, path)).isFile());
+  // npm leaves any file named .gitignore out of a tarball.
+  return paths.map((path) => [path === 'gitignore' ? '.gitignore' : path, readFileSync(join(folder, path))]);
+}
+
+function packageName(folder: string): string {
+  const name = basename(folder).toLowerCase().replace(/[^a-z0-9]+/g, '-').replace(/^-|-$/g, '');
+  return name === '' || name === 'millrace' ? 'pipeline' : name;
+}
+
+function manifestFor(installation: Installation, folder: string): string {
+  const manifest = {
+    name: packageName(folder),
+    private: true,
+    type: 'module',
+    scripts: { start: 'tsx pipeline.ts', test: 'vitest run', typecheck: 'tsc' },
+    dependencies: { millrace: dependencyOn(installation, folder) },
+    devDependencies: Object.fromEntries(TOOLS.map((tool) => [tool, installation.devDependencies[tool]])),
+  };
+  return `${JSON.stringify(manifest, null, 2)}\n`;
+}
+
+/** The files of a new project in the absolute path `folder`, by their paths inside it. */
+export function renderTemplate(installation: Installation, name: string, folder: string): Map<string, Buffer | string> {
+  const known = listTemplates(installation).map((template) => template.name);
+  if (!known.includes(name)) throw new PipelineError('INVALID_OPTION', `There is no template "${name}". ${suggest(name, known)}`);
+  const copied = [BASE, name].flatMap((part) => filesIn(join(installation.root, 'templates', part)));
+  return new Map<string, Buffer | string>([['package.json', manifestFor(installation, folder)], ...copied]);
+}

@@ -1,0 +1,34 @@
+import { messageOf, PipelineError } from '@millrace/core';
+import { lstatSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join, sep } from 'node:path';
+
+/** The part of `path` that is taken: the file itself, or something other than a folder where it needs one. */
+function obstacle(folder: string, path: string): string | undefined {
+  let reached = '';
+  for (const step of path.split(sep)) {
+    reached = join(reached, step);
+    const location = join(folder, reached);
+    if (!lstatSync(location, { throwIfNoEntry: false })) return undefined;
+    if (!statSync(location, { throwIfNoEntry: false })?.isDirectory()) return reached;
+  }
+  return path;
+}
+
+/** Writes the files into `folder`, or none of them if any would replace something. */
+export function writeProject(folder: string, files: ReadonlyMap<string, Buffer | string>): void {
+  try {
+    mkdirSync(folder, { recursive: true });
+    const taken = new Set([...files.keys()].flatMap((path) => obstacle(folder, path) ?? []));
+    if (taken.size > 0) {
+      const message = `${folder} already has ${[...taken].sort().join(', ')}. Nothing was written. Name a new folder after the template.`;
+      throw new PipelineError('INVALID_OPTION', message);
+    }
+    for (const [path, content] of files) {
+      mkdirSync(dirname(join(folder, path)), { recursive: true });
+      writeFileSync(join(folder, path), content, { flag: 'wx' });
+    }
+  } catch (cause) {
+    if (cause instanceof PipelineError) throw cause;
+    throw new PipelineError('INVALID_OPTION', `Cannot write a project in ${folder} (${messageOf(cause)}). Name a folder that you can write to.`, { cause });
+  }
+}

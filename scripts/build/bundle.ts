@@ -1,0 +1,27 @@
+// Bundles the private workspaces into dist/. Entries share chunks, so each class exists once.
+import { build } from 'esbuild';
+import { COMMAND_ENTRIES, EXTERNAL_PACKAGES, LIBRARY_ENTRIES } from './entries.js';
+import { writeOutput } from './output.js';
+import { loadWithRequire } from './require-plugin.js';
+
+const { outputFiles, metafile } = await build({
+  entryPoints: [...LIBRARY_ENTRIES, ...COMMAND_ENTRIES].map((name) => `src/${name}.ts`),
+  outdir: 'dist',
+  chunkNames: 'chunks/[name]-[hash]',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  sourcemap: true,
+  external: EXTERNAL_PACKAGES,
+  plugins: [loadWithRequire(['@duckdb/node-api', 'rxjs'])],
+  metafile: true,
+  write: false,
+  logLevel: 'warning',
+}).catch(() => process.exit(1)); // esbuild has printed the errors.
+
+const undeclared = Object.keys(metafile.inputs).find((path) => path.includes('node_modules/'));
+if (undeclared) throw new Error(`${undeclared} would be copied into the bundle. Add its package to the root's "dependencies".`);
+
+writeOutput(new Map(outputFiles.map(({ path, text }) => [path, text])), /\.js(\.map)?$/);
