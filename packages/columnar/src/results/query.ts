@@ -1,0 +1,52 @@
+import { blobValue, DOUBLE, listValue, timestampTZValue, type DuckDBConnection, type DuckDBResult, type DuckDBValue } from '@duckdb/node-api';
+import type { RecordBatch, Table } from 'apache-arrow';
+import { batchOfSlices } from './arrow.js';
+import { jsonText, rowsOfSlices } from './rows.js';
+import { slicesOf, type ResultColumn } from './slices.js';
+
+const PAGE_ROWS = 16_384;
+
+function parameterOf(value: unknown): DuckDBValue {
+  if (value === undefined || value === null) return null;
+  if (value instanceof Date) return timestampTZValue(BigInt(value.getTime()) * 1000n);
+  if (value instanceof Uint8Array) return blobValue(value);
+  if (Array.isArray(value)) return listValue(value.map(parameterOf));
+  return typeof value === 'object' ? jsonText(value) : (value as DuckDBValue);
+}
+
+function start(connection: DuckDBConnection, sql: string, params: readonly unknown[]): Promise<DuckDBResult> {
+  // The library would bind 1e30 as a BIGINT, since it is whole.
+  const types = Object.fromEntries(params.flatMap((value, index) => (typeof value === 'number' && !Number.isSafeInteger(value) ? [[index + 1, DOUBLE]] : [])));
+  const values = Object.fromEntries(params.map((value, index) => [index + 1, parameterOf(value)]));
+  return connection.stream(sql, values, types);
+}
+
+/** A name that repeats becomes `name:1`, `name:2`, so that no column hides another. */
+function columnsOf(result: DuckDBResult): ResultColumn[] {
+  const taken = new Set<string>();
+  return result.columnNames().map((given, index) => {
+    let name = given;
+    for (let repeat = 1; taken.has(name); repeat++) name = `${given}:${repeat}`;
+    taken.add(name);
+    return { name, type: result.columnType(index) };
+  });
+}
+
+/** Runs a query, with `params` for its `?` or `$1` marks, and gives its rows as user code sees them. */
+export async function queryRows<Row = Record<string, unknown>>(connection: DuckDBConnection, sql: string, params: readonly unknown[] = []): Promise<Row[]> {
+  const result = await start(connection, sql, params);
+  const columns = columnsOf(result);
+  const rows: Row[] = [];
+  for await (const slices of slicesOf(result, PAGE_ROWS)) for (const row of rowsOfSlices(slices, columns)) rows.push(row as Row);
+  return rows;
+}
+
+/** Like `queryRows`, but gives an Arrow table. */
+export async function queryArrow(connection: DuckDBConnection, sql: string, params: readonly unknown[] = []): Promise<Table> {
+  const arrow = await import('apache-arrow');
+  const result = await start(connection, sql, params);
+  const columns = columnsOf(result);
+  const batches: RecordBatch[] = [];
+  for await (const slices of slicesOf(result, PAGE_ROWS)) batches.push(await batchOfSlices(slices, columns));
+  return new arrow.Table(batches.length > 0 ? batches : [await batchOfSlices([], columns)]);
+}

@@ -1,0 +1,37 @@
+import type { DuckDBDataChunk, DuckDBResult, DuckDBType } from '@duckdb/node-api';
+
+/** The name to give a column of a result, and its type, whose struct members may have been renamed. */
+export interface ResultColumn {
+  readonly name: string;
+  readonly type: DuckDBType;
+}
+
+/** The rows of a chunk from `start` up to `end`. */
+export interface Slice {
+  readonly chunk: DuckDBDataChunk;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Cuts a result into pages of `size` rows, fetching only as far as the page asked for. It closes the result at any exit. */
+export async function* slicesOf(result: DuckDBResult, size: number): AsyncGenerator<Slice[]> {
+  try {
+    let page: Slice[] = [];
+    let room = size;
+    for await (const chunk of result) {
+      for (let start = 0; start < chunk.rowCount; ) {
+        const end = Math.min(chunk.rowCount, start + room);
+        page.push({ chunk, start, end });
+        room -= end - start;
+        start = end;
+        if (room > 0) continue;
+        yield page;
+        page = [];
+        room = size;
+      }
+    }
+    if (page.length > 0) yield page;
+  } finally {
+    result.closeSync();
+  }
+}

@@ -1,0 +1,79 @@
+import { DuckDBLogicalType, DuckDBTypeId, type DuckDBDataChunk, type DuckDBType } from '@duckdb/node-api';
+import bindings from '@duckdb/node-bindings';
+
+interface ArrayType<Items> {
+  new (buffer: ArrayBuffer, byteOffset: number, length: number): Items;
+  readonly BYTES_PER_ELEMENT: number;
+}
+
+/** The items of each list in a vector lie in `items`, from `start` up to `start + length`. */
+export interface Lists {
+  readonly items: RawVector;
+  start(row: number): number;
+  length(row: number): number;
+}
+
+const STRING_BYTES = 16;
+const INLINE_STRING_BYTES = 12;
+
+/**
+ * A DuckDB vector's own memory. The getters of `@duckdb/node-api` will not do for text and structs: they drop a leading
+ * U+FEFF and a member named `__proto__`.
+ */
+export class RawVector {
+  private readonly validity: Uint8Array | null;
+
+  private constructor(
+    /** Owns the memory, so it must stay reachable for as long as the vector is read. */
+    private readonly chunk: DuckDBDataChunk,
+    readonly handle: bindings.Vector,
+    readonly size: number,
+  ) {
+    this.validity = size === 0 ? null : bindings.vector_get_validity(handle, Math.ceil(size / 64) * 8);
+  }
+
+  static of(chunk: DuckDBDataChunk, column: number): RawVector {
+    return new RawVector(chunk, bindings.data_chunk_get_vector(chunk.chunk, column), chunk.rowCount);
+  }
+
+  get type(): DuckDBType {
+    return DuckDBLogicalType.create(bindings.vector_get_column_type(this.handle)).asType();
+  }
+
+  has(row: number): boolean {
+    return !this.validity || (this.validity[row >> 3]! & (1 << (row & 7))) !== 0;
+  }
+
+  /** The values as a typed array, with `perRow` elements for each. */
+  view<Items>(Items: ArrayType<Items>, perRow: number = 1): Items {
+    const bytes = this.size === 0 ? new Uint8Array() : bindings.vector_get_data(this.handle, this.size * perRow * Items.BYTES_PER_ELEMENT);
+    return new Items(bytes.buffer as ArrayBuffer, bytes.byteOffset, this.size * perRow);
+  }
+
+  /** Reads text or blobs. What `take` is given is DuckDB's memory, which it must copy to keep. */
+  strings<Value>(take: (bytes: Buffer, start: number, end: number) => Value): (row: number) => Value {
+    const words = this.view(Uint32Array, STRING_BYTES / 4);
+    const slots = Buffer.from(words.buffer, words.byteOffset, words.byteLength);
+    return (row) => {
+      const slot = row * STRING_BYTES;
+      const length = words[slot / 4]!;
+      if (length <= INLINE_STRING_BYTES) return take(slots, slot + 4, slot + 4 + length);
+      return take(bindings.get_data_from_pointer(slots.buffer, slots.byteOffset + slot + 8, length) as Buffer, 0, length);
+    };
+  }
+
+  member(index: number): RawVector {
+    return new RawVector(this.chunk, bindings.struct_vector_get_child(this.handle, index), this.size);
+  }
+
+  /** For a list, a fixed-size array, or a map, whose items are structs of key and value. */
+  lists(type: DuckDBType): Lists {
+    if (type.typeId === DuckDBTypeId.ARRAY) {
+      const items = new RawVector(this.chunk, bindings.array_vector_get_child(this.handle), this.size * type.length);
+      return { items, start: (row) => row * type.length, length: () => type.length };
+    }
+    const entries = this.view(BigUint64Array, 2);
+    const items = new RawVector(this.chunk, bindings.list_vector_get_child(this.handle), bindings.list_vector_get_size(this.handle));
+    return { items, start: (row) => Number(entries[row * 2]), length: (row) => Number(entries[row * 2 + 1]) };
+  }
+}
