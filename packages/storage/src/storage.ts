@@ -1,0 +1,33 @@
+import { isRecord } from '@millrace/core';
+import type { Readable } from 'node:stream';
+
+/** A file as it was when listed. Its functions are not enumerable, so a listing loads as a table. */
+export interface FileItem {
+  /** Where the file is, without credentials, such as `file:///data/visits/may.csv`. */
+  readonly url: string;
+  /** The path below `bucketUrl`, with `/` between folders. */
+  readonly name: string;
+  /** In bytes. */
+  readonly size: number;
+  readonly modifiedAt: Date;
+  /** Streams the bytes. The stream fails with `FILE_CHANGED` if the file is no longer as it was listed. */
+  open(): Readable;
+  /** Reads the whole file into memory, with the same check as `open`. */
+  readBytes(): Promise<Buffer>;
+}
+
+/** The files below one folder or bucket prefix. */
+export interface Storage {
+  /** The resolved location, without credentials, for messages. */
+  readonly location: string;
+  /** The files whose names match, in the order of those names' UTF-8 bytes. It looks no further than it is pulled. */
+  list(glob: string, signal?: AbortSignal): AsyncIterable<FileItem>;
+}
+
+export function fileItem(facts: Omit<FileItem, 'open' | 'readBytes'>, { open, readBytes }: Record<'open' | 'readBytes', () => unknown>): FileItem {
+  return Object.defineProperties({ ...facts }, { open: { value: open }, readBytes: { value: readBytes } }) as FileItem;
+}
+
+export function isFileItem(value: unknown): value is FileItem {
+  return isRecord(value) && typeof value['url'] === 'string' && typeof value['open'] === 'function';
+}
