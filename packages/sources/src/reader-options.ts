@@ -1,0 +1,15 @@
+import { rules, wholeNumber, type Rule } from '@millrace/core';
+
+/** What every reader takes. */
+export interface ReaderOptions {
+  /** Rows in a page that your code sees. Default 5,000. */
+  chunkSize?: number;
+  /** Hands your code Arrow `RecordBatch`es in place of arrays of rows. */
+  arrow?: boolean;
+  /** Adds a key of this name to every row, which holds the `url` of the row's file. */
+  fileColumn?: string;
+}
+
+export const DEFAULT_CHUNK_SIZE = 5000;
+
+export const READER_RULES: Readonly<Record<keyof ReaderOptions, Rule>> = { chunkSize: wholeNumber(1), arrow: rules.flag, fileColumn: rules.text };

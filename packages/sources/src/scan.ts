@@ -1,0 +1,72 @@
+import { DuckDBListType, DuckDBStructType, DuckDBTypeId, type DuckDBType } from '@duckdb/node-api';
+import { batchOfSlices, duckDBType, leaseEmbedded, rowsOfSlices, slicesOf, type ResultColumn, type Slice } from '@millrace/columnar';
+import { messageOf, PipelineError, type LongFraction, type Page, type ReadContext, type RowsPage, type ScanPage, type SourceType } from '@millrace/core';
+import { checkUnchanged } from '@millrace/storage';
+import { fractionsForUserCode } from './long-fractions.js';
+import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from './reader-options.js';
+
+/** A scan whose query gives its rows in the order of `n`. Inside structs and lists, values must have their field's type already. */
+export type Scan = Omit<ScanPage, 'kind' | 'rows'> & { readonly locate?: (n: number) => string };
+
+function selectionOf(type: SourceType, column: string): string {
+  if (type.type === 'empty') return 'NULL';
+  return type.type === 'struct' || type.type === 'list' ? column : `CAST(${column} AS ${duckDBType(type)})`;
+}
+
+/** DuckDB's type with the source's own keys for struct members, which DuckDB may have renamed. */
+function respelt(type: DuckDBType, source: SourceType): DuckDBType {
+  if (type.typeId === DuckDBTypeId.LIST && source.type === 'list') return new DuckDBListType(respelt(type.valueType, source.item));
+  if (type.typeId !== DuckDBTypeId.STRUCT || source.type !== 'struct') return type;
+  return new DuckDBStructType(source.fields.map(({ key }) => key), source.fields.map((field, index) => respelt(type.entryTypes[index]!, field.type)));
+}
+
+function failureOf({ files }: Scan, error: unknown): PipelineError {
+  if (error instanceof PipelineError) return error;
+  const where = files.length === 1 ? files[0]!.path : `one of ${files.length} files, from ${files[0]?.path} to ${files.at(-1)?.path}`;
+  return new PipelineError('FILE_UNREADABLE', `Cannot read ${where}: ${messageOf(error)}. Mend the file, or leave it out of "fileGlob".`, { cause: error });
+}
+
+type PageMaker<Made> = (slices: readonly Slice[], columns: readonly ResultColumn[]) => Made | Promise<Made>;
+
+async function* stream<Made>(scan: Scan, size: number, context: ReadContext, pageOf: PageMaker<Made>): AsyncGenerator<Made> {
+  const checkFiles = async (): Promise<unknown> => Promise.all(scan.files.map(checkUnchanged));
+  await checkFiles();
+  const lease = await leaseEmbedded(context.settings, context.signal);
+  try {
+    context.signal.throwIfAborted();
+    const selections = [...scan.fields.map(({ type }, index) => selectionOf(type, `c${index}`)), 'CAST(n AS DOUBLE)'];
+    const result = await lease.connection.stream(`SELECT ${selections.join(', ')} FROM (${scan.sql})`);
+    const columns = scan.fields.map(({ key, type }, index) => ({ name: key, type: respelt(result.columnType(index), type) }));
+    for await (const slices of slicesOf(result, size)) {
+      context.signal.throwIfAborted();
+      yield await pageOf(slices, columns);
+    }
+  } catch (error) {
+    context.signal.throwIfAborted();
+    // A file that was being rewritten looks damaged.
+    await checkFiles();
+    throw failureOf(scan, error);
+  } finally {
+    lease.release();
+  }
+  await checkFiles();
+}
+
+function rowPages(scan: Scan, size: number, context: ReadContext, onLongFraction: (fraction: LongFraction) => unknown): AsyncGenerator<RowsPage> {
+  const { fields, locate } = scan;
+  return stream(scan, size, context, (slices, columns): RowsPage => {
+    const page = { kind: 'rows', rows: rowsOfSlices(slices, columns, onLongFraction), fields } as const;
+    if (!locate) return page;
+    const places = slices.flatMap(({ chunk, start, end }) => chunk.getColumnVector(fields.length).slice(start, end - start).toArray() as number[]);
+    return { ...page, locate: (index) => locate(places[index]!) };
+  });
+}
+
+/** The scan as one page for the engine, or streamed as rows or Arrow batches when user code is to see it. */
+export async function* scanPages(scan: Scan, options: Pick<ReaderOptions, 'chunkSize' | 'arrow'>, context: ReadContext): AsyncIterable<Page> {
+  const { files, fields, rowCount, sql } = scan;
+  const size = options.chunkSize ?? DEFAULT_CHUNK_SIZE;
+  if (context.direct) yield { kind: 'scan', files, fields, rowCount, sql, rows: () => rowPages(scan, DEFAULT_CHUNK_SIZE, context, (fraction) => fraction) };
+  else if (options.arrow) yield* stream(scan, size, context, async (slices, columns): Promise<Page> => ({ kind: 'arrow', batch: await batchOfSlices(slices, columns) }));
+  else yield* rowPages(scan, size, context, fractionsForUserCode(context));
+}
