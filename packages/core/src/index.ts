@@ -1,12 +1,18 @@
+export * from './arrow-types.js';
+export * from './arrow-values.js';
 export * from './check.js';
 export * from './decimal.js';
+export type * from './destination.js';
 export * from './errors.js';
 export * from './json.js';
 export type * from './keys.js';
+export * from './names.js';
 export * from './options.js';
 export * from './page.js';
 export * from './quantities.js';
 export type * from './report.js';
+export * from './resource-rules.js';
+export * from './schema.js';
 export * from './settings.js';
 export * from './time.js';
 export * from './to-pages.js';

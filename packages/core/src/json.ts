@@ -4,12 +4,20 @@ import { randomUUID } from 'node:crypto';
 export class LongFraction {
   constructor(readonly text: string) {}
 
-  /** Seventeen digits are how programs print any double, so only more than that is a loss. */
+  /** Programs print a double with up to 17 digits, or with more of its exact expansion. Neither is a loss. */
   get fitsDouble(): boolean {
-    const digits = this.text.replace(/e.*/i, '').replace(/\D/g, '').replace(/^0+/, '');
+    const digits = significantDigits(this.text);
     const value = Number(this.text);
-    return Number.isFinite(value) && (value !== 0 || digits === '') && !/[1-9]/.test(digits.slice(17));
+    if (!Number.isFinite(value) || (value === 0 && digits !== '')) return false;
+    return digits.length <= 17 || (digits.length <= 100 && significantDigits(value.toPrecision(digits.length)) === digits);
   }
+}
+
+function significantDigits(number: string): string {
+  const digits = number.replace(/e.*|\D/gi, '').replace(/^0+/, '');
+  let end = digits.length;
+  while (digits[end - 1] === '0') end--;
+  return digits.slice(0, end);
 }
 
 const MAY_LOSE_DIGITS = /\d[\d.]{15}|\d[eE][+-]?\d{3}/;

@@ -51,6 +51,15 @@ export interface JsonLinesPage {
   rows(): Iterable<RowsPage>;
 }
 
+export interface BadRow {
+  /** Such as `a.csv, line 7`. */
+  readonly position: string;
+  /** What is wrong and what to do, as whole sentences. */
+  readonly reason: string;
+  /** As much of the row as there is: its value, its cells or its text. */
+  readonly row: unknown;
+}
+
 /** What a source of pages is told about whoever reads it. */
 export interface ReadContext {
   readonly signal: AbortSignal;
@@ -61,6 +70,8 @@ export interface ReadContext {
   readonly parallelism: number;
   /** Warnings with equal text are counted and listed once. */
   warn(message: string): void;
+  /** Reports a row that could not be read. Throws, or under `onBadRow: 'quarantine'` keeps the row and returns. */
+  reject(bad: BadRow): void;
   /** The declared or stored type of a top-level key, for sources whose files state none. */
   knownType(key: string): ColumnType | undefined;
 }

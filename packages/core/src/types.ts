@@ -28,6 +28,8 @@ export interface SourceField {
   /** In the source's own spelling. */
   readonly key: string;
   readonly type: SourceType;
+  /** For a `bigint`: whether a value lies past 2^53. A source that knows spares the engine a scan. */
+  readonly hasWideIntegers?: boolean;
 }
 
 export function sameType(a: ColumnType, b: ColumnType): boolean {

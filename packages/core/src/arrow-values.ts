@@ -1,0 +1,137 @@
+// Reads Arrow's buffers directly: the library's getters round timestamps to milliseconds and mangle decimals.
+import type { Data, Field } from 'apache-arrow';
+import { ARROW, arrowFields, arrowTypeOf, holdsJson } from './arrow-types.js';
+import { formatDecimal } from './decimal.js';
+import { parseJson, toInteger } from './json.js';
+import type { ArrowPage, RowsPage } from './page.js';
+import { formatDate, formatMoment, formatTime } from './time.js';
+
+export type ArrowReader = (index: number) => unknown;
+
+const NANOS_PER_UNIT = [1_000_000_000n, 1_000_000n, 1000n, 1n];
+
+const hasBit = (bits: Uint8Array, at: number): boolean => (bits[at >> 3]! & (1 << (at & 7))) !== 0;
+
+export function isValidAt(data: Data, index: number): boolean {
+  return !data.nullBitmap?.length || hasBit(data.nullBitmap, data.offset + index);
+}
+
+/** Where item `index` of a list, map, text or binary starts in its child or its bytes. */
+export function offsetAt(data: Data, index: number): number {
+  return arrowTypeOf(data).typeId === ARROW.fixedList ? index * arrowTypeOf(data).listSize : Number((data.valueOffsets as ArrayLike<number | bigint>)[index]);
+}
+
+function halfToNumber(bits: number): number {
+  const exponent = (bits >> 10) & 31;
+  const fraction = (bits & 1023) / 1024;
+  const size = exponent === 31 ? (fraction ? NaN : Infinity) : exponent ? 2 ** (exponent - 15) * (1 + fraction) : 2 ** -14 * fraction;
+  return bits & 0x8000 ? -size : size;
+}
+
+function bytesReader(data: Data): (index: number) => Buffer {
+  const { typeId, byteWidth } = arrowTypeOf(data);
+  const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+  const values = asBuffer(data.values as Uint8Array);
+  if (typeId === ARROW.fixedBinary) return (index) => values.subarray(index * byteWidth, (index + 1) * byteWidth);
+  if (typeId !== ARROW.utf8View && typeId !== ARROW.binaryView) return (index) => values.subarray(offsetAt(data, index), offsetAt(data, index + 1));
+  return (index) => {
+    const view = index * 16;
+    const length = values.readInt32LE(view);
+    if (length <= 12) return values.subarray(view + 4, view + 4 + length);
+    const start = values.readInt32LE(view + 12);
+    return asBuffer(data.variadicBuffers[values.readInt32LE(view + 8)]!).subarray(start, start + length);
+  };
+}
+
+function dictionaryReader(field: Field, data: Data): ArrowReader {
+  const chunks = data.dictionary!.data.map((chunk) => ({ length: chunk.length, read: arrowReader(field, chunk) }));
+  return (index) => {
+    let at = Number((data.values as ArrayLike<number | bigint>)[index]);
+    for (const { length, read } of chunks) {
+      if (at < length) return read(at);
+      at -= length;
+    }
+    return null;
+  };
+}
+
+function nestedReader(data: Data): ArrowReader {
+  const { typeId, children } = arrowTypeOf(data);
+  const readers = children.map((child, position) => arrowReader(child, data.children[position]!));
+  if (typeId === ARROW.struct) return (index) => Object.fromEntries(children.map(({ name }, position) => [name, readers[position]!(index)]));
+  const items = (index: number): unknown[] => {
+    const start = offsetAt(data, index);
+    return Array.from({ length: offsetAt(data, index + 1) - start }, (_, item) => readers[0]!(start + item));
+  };
+  if (typeId !== ARROW.map) return items;
+  const [key, value] = arrowTypeOf(children[0]!).children.map(({ name }) => name) as [string, string];
+  const asKey = (name: unknown): string => (typeof name === 'object' ? JSON.stringify(name) : `${name as string}`);
+  return (index) => Object.fromEntries((items(index) as Record<string, unknown>[]).map((entry) => [asKey(entry[key]), entry[value]]));
+}
+
+function presentReader(field: Field, data: Data): ArrowReader {
+  const type = arrowTypeOf(data);
+  const numbers = data.values as ArrayLike<number>;
+  const longs = data.values as ArrayLike<bigint>;
+  switch (type.typeId) {
+    case ARROW.null:
+      return () => null;
+    case ARROW.dictionary:
+      return dictionaryReader(field, data);
+    case ARROW.bool:
+      return (index) => hasBit(data.values as Uint8Array, data.offset + index);
+    case ARROW.int:
+      return type.bitWidth === 64 ? (index) => toInteger(longs[index]!) : (index) => numbers[index];
+    case ARROW.float:
+      return type.precision === 0 ? (index) => halfToNumber(numbers[index]!) : (index) => numbers[index];
+    case ARROW.decimal:
+      return (index) => {
+        const words = type.bitWidth / 32;
+        let unscaled = 0n;
+        for (let word = words - 1; word >= 0; word--) unscaled = (unscaled << 32n) | BigInt(numbers[index * words + word]! >>> 0);
+        return formatDecimal(BigInt.asIntN(type.bitWidth, unscaled), type.scale);
+      };
+    case ARROW.date:
+      if (type.unit === 0) return (index) => formatDate(numbers[index]!);
+      // A day in milliseconds should be midnight. One that is not keeps its clock.
+      return (index) => (longs[index]! % 86_400_000n ? formatMoment(longs[index]! * 1000n, 'datetime') : formatDate(Number(longs[index]! / 86_400_000n)));
+    case ARROW.time:
+    case ARROW.timestamp:
+      return (index) => {
+        const nanos = BigInt(longs[index]!) * NANOS_PER_UNIT[type.unit]!;
+        const rest = ((nanos % 1000n) + 1000n) % 1000n;
+        const micros = (nanos - rest) / 1000n;
+        return type.typeId === ARROW.time ? formatTime(Number(micros), Number(rest)) : formatMoment(micros, type.timezone ? 'timestamp' : 'datetime', Number(rest));
+      };
+    case ARROW.utf8:
+    case ARROW.largeUtf8:
+    case ARROW.utf8View: {
+      const bytes = bytesReader(data);
+      return holdsJson(field) ? (index) => parseJson(bytes(index).toString()) : (index) => bytes(index).toString();
+    }
+    case ARROW.binary:
+    case ARROW.largeBinary:
+    case ARROW.fixedBinary:
+    case ARROW.binaryView: {
+      const bytes = bytesReader(data);
+      return (index) => new Uint8Array(bytes(index));
+    }
+    default:
+      return nestedReader(data);
+  }
+}
+
+/** Reads one column's values as user code sees them. */
+export function arrowReader(field: Field, data: Data): ArrowReader {
+  const read = presentReader(field, data);
+  return (index) => (isValidAt(data, index) ? read(index) : null);
+}
+
+/** A page's rows as user code sees them. */
+export function rowsOf(page: RowsPage | ArrowPage): RowsPage {
+  if (page.kind === 'rows') return page;
+  const { schema, data, numRows } = page.batch;
+  const fields = arrowFields(schema.fields);
+  const read = nestedReader(data);
+  return { kind: 'rows', rows: Array.from({ length: numRows }, (_, index) => read(index)), fields };
+}

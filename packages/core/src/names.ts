@@ -1,0 +1,55 @@
+import { createHash } from 'node:crypto';
+
+export type Naming = 'snake_case' | 'direct';
+
+/** Joins the steps of a path in a column's or a table's name. */
+export const PATH_SEPARATOR = '__';
+
+const CASE_CHANGE = /(?<=[\p{Ll}\p{N}]\p{M}{0,4})(?=\p{Lu})|(?<=\p{Lu}\p{M}{0,4})(?=\p{Lu}\p{M}{0,4}\p{Ll})/gu;
+const NOT_WORD = /[^\p{L}\p{M}\p{N}]+/gu;
+const BETWEEN_WORDS = /(?<=[\p{L}\p{M}\p{N}])[\s_.-]+(?=[\p{L}\p{M}\p{N}])/gu;
+
+// Capitals without a small form, such as ℂ, are not a change of case: they would split again on a second pass.
+function lowerWords(key: string): string {
+  const text = key.normalize('NFC');
+  const isCapital = (at: number): boolean => text.slice(at, at + 2).toLowerCase().codePointAt(0) !== text.codePointAt(at);
+  return text.replace(CASE_CHANGE, (_, at: number) => (isCapital(at) ? '_' : '')).toLowerCase().normalize('NFC');
+}
+
+/** The name for one step of a path. */
+export function normalizeName(key: string, naming: Naming): string {
+  if (naming === 'direct') return key.toWellFormed().replaceAll('\0', '_') || '_empty';
+  const words = lowerWords(key).replace(NOT_WORD, '_').replace(/^_|_$/g, '');
+  if (words === '') return '_empty';
+  return key.trimStart().startsWith('_') || /^\p{N}/u.test(words) ? `_${words}` : words;
+}
+
+/**
+ * Two keys that have one of these in common are spellings of one key: they differ only in case, outer spaces and
+ * the separators between words.
+ */
+export function spellingMarks(key: string): [string, string] {
+  const trimmed = key.trim();
+  return [`words:${lowerWords(trimmed).replace(BETWEEN_WORDS, '_')}`, `case:${trimmed.toLowerCase().normalize('NFC')}`];
+}
+
+export function areSpellings(a: string, b: string): boolean {
+  const marks = spellingMarks(b);
+  return spellingMarks(a).some((mark) => marks.includes(mark));
+}
+
+/** Keeps a whole name out of Millrace's own `_mr_` names, and within `maxBytes` by a stable hash. */
+export function fitName(name: string, maxBytes: number): string {
+  const safe = name.toLowerCase().startsWith('_mr_') ? `_source${name}` : name;
+  if (Buffer.byteLength(safe) <= maxBytes) return safe;
+  const tag = `_${createHash('sha256').update(safe).digest('hex').slice(0, 8)}`;
+  const { read } = new TextEncoder().encodeInto(safe, new Uint8Array(maxBytes - tag.length));
+  return safe.slice(0, read).replace(/_+$/, '') + tag;
+}
+
+/** `name`, or the first of `name_2`, `name_3`… that is free. */
+export function firstFreeName(name: string, isTaken: (name: string) => boolean): string {
+  let candidate = name;
+  for (let number = 2; isTaken(candidate); number++) candidate = `${name}_${number}`;
+  return candidate;
+}

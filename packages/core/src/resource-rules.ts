@@ -1,0 +1,106 @@
+import { checkOptions, either, isRecord, listOf, oneOf, rules, wholeNumber, type Rule } from './check.js';
+import { PipelineError } from './errors.js';
+import { CONTRACT_MODES, WRITE_DISPOSITIONS, type ColumnOptions, type ResourceOptions } from './options.js';
+import { parseDuration } from './quantities.js';
+import { DATA_TYPES, DEFAULT_SCALE, MAX_PRECISION } from './types.js';
+
+const keys = either(rules.text, listOf(rules.text));
+const order = oneOf('asc', 'desc');
+const mode = oneOf(...CONTRACT_MODES);
+const cursorValue: Rule = {
+  expected: 'a string, a number, a bigint or a Date',
+  accepts: (value) => typeof value === 'string' || typeof value === 'bigint' || Number.isFinite(value instanceof Date ? value.getTime() : value),
+};
+
+export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, Rule>> = {
+  table: either(rules.text, rules.callable),
+  writeDisposition: oneOf(...WRITE_DISPOSITIONS),
+  primaryKey: keys,
+  mergeKey: keys,
+  columns: rules.object,
+  maxTableNesting: wholeNumber(0),
+  schemaContract: rules.object,
+  validate: { expected: 'a Standard Schema validator', accepts: (value) => (isRecord(value) || typeof value === 'function') && '~standard' in value },
+  onBadRow: oneOf('fail', 'quarantine'),
+  maxBadRows: wholeNumber(0),
+  incremental: rules.object,
+  selected: rules.flag,
+  pageSize: wholeNumber(1),
+};
+
+export const RUN_RULES: Readonly<Record<string, Rule>> = {
+  refresh: rules.flag,
+  idempotencyKey: rules.text,
+  signal: { expected: 'an AbortSignal', accepts: (value) => value instanceof AbortSignal },
+};
+
+const COLUMN_RULES: Readonly<Record<keyof ColumnOptions, Rule>> = {
+  type: oneOf(...DATA_TYPES),
+  nullable: rules.flag,
+  precision: wholeNumber(1, MAX_PRECISION),
+  scale: wholeNumber(0, MAX_PRECISION),
+  unit: oneOf('s', 'ms', 'us'),
+  dedupSort: order,
+  hardDelete: rules.flag,
+};
+
+const INCREMENTAL_RULES: Readonly<Record<string, Rule>> = {
+  cursor: rules.text,
+  initialValue: cursorValue,
+  endValue: cursorValue,
+  lag: {
+    expected: "a number, 0 or more, or a duration such as '90s', '1h' or '2d'",
+    accepts: (value) => (typeof value === 'number' ? Number.isFinite(value) && value >= 0 : parseDuration(value) !== undefined),
+  },
+  direction: order,
+  onNull: oneOf('fail', 'include', 'exclude'),
+  rowOrder: order,
+  commitEvery: wholeNumber(1),
+};
+
+export const keyList = (key: string | readonly string[] | undefined): readonly string[] => (typeof key === 'string' ? [key] : (key ?? []));
+
+function columnProblem({ type, precision, scale, unit }: ColumnOptions): string | undefined {
+  if ((precision !== undefined || scale !== undefined) && type !== 'decimal') return `"precision" and "scale" need type: 'decimal'.`;
+  if (precision !== undefined && (scale ?? DEFAULT_SCALE) > precision) return `"scale" (${scale ?? DEFAULT_SCALE}) cannot exceed "precision" (${precision}). Give a smaller scale.`;
+  if (unit && type !== 'timestamp' && type !== 'datetime') return `"unit" needs type: 'timestamp' or 'datetime'.`;
+  return undefined;
+}
+
+function writingProblem(options: ResourceOptions): string | undefined {
+  const { writeDisposition = 'append', incremental } = options;
+  const columns = Object.values(options.columns ?? {});
+  const hasPrimaryKey = keyList(options.primaryKey).length > 0;
+  const hasMergeKey = keyList(options.mergeKey).length > 0;
+  const matchesRows = writeDisposition === 'merge' || writeDisposition === 'scd2';
+  const sorts = columns.filter((column) => column?.dedupSort).length;
+  if (writeDisposition === 'merge' && !hasPrimaryKey && !hasMergeKey) return `writeDisposition: 'merge' needs a "primaryKey" or a "mergeKey".`;
+  if (sorts > 1) return 'only one column can have "dedupSort".';
+  if (sorts > 0 && !(matchesRows && hasPrimaryKey)) return `"dedupSort" needs a "primaryKey" and writeDisposition: 'merge' or 'scd2'.`;
+  if (columns.some((column) => column?.hardDelete) && !matchesRows) return `"hardDelete" needs writeDisposition: 'merge' or 'scd2'.`;
+  if (options.maxBadRows !== undefined && options.onBadRow !== 'quarantine') return `"maxBadRows" needs onBadRow: 'quarantine'.`;
+  if (!incremental) return undefined;
+  if (incremental.lag !== undefined && !matchesRows) return `"lag" reads rows again, which would repeat them. Use writeDisposition: 'merge' or 'scd2'.`;
+  if (writeDisposition === 'scd2' && !hasMergeKey) return 'an incremental scd2 load needs a "mergeKey", or it would retire every row that it did not read again.';
+  const direction = incremental.direction ?? 'asc';
+  if (incremental.commitEvery === undefined) return undefined;
+  if (incremental.rowOrder !== direction) return `"commitEvery" needs rowOrder: '${direction}', or a resumed run would skip rows.`;
+  if (incremental.endValue !== undefined && !matchesRows) return `with "endValue" no cursor is kept, so a resumed run would repeat the pieces of "commitEvery". Use writeDisposition: 'merge'.`;
+  return undefined;
+}
+
+/** Refuses options that are unknown, ill-formed or at odds with each other. */
+export function checkResourceOptions(name: string, options: ResourceOptions): void {
+  const owner = `Resource "${name}"`;
+  const refuse = (where: string, problem: string | undefined): void => {
+    if (problem) throw new PipelineError('INVALID_OPTION', `${where}: ${problem}`);
+  };
+  checkOptions(owner, options, RESOURCE_RULES);
+  checkOptions(`${owner}, schemaContract`, options.schemaContract ?? {}, { tables: mode, columns: mode, dataType: mode });
+  if (options.incremental) checkOptions(`${owner}, incremental`, options.incremental, INCREMENTAL_RULES, ['cursor']);
+  for (const [key, column = {}] of Object.entries(options.columns ?? {})) {
+    checkOptions(`${owner}, column "${key}"`, column, COLUMN_RULES);
+    refuse(`${owner}, column "${key}"`, columnProblem(column));
+  }
+  refuse(owner, writingProblem(options));
+}

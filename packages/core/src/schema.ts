@@ -1,0 +1,49 @@
+import { PipelineError } from './errors.js';
+import type { ColumnType } from './types.js';
+
+export interface ColumnSchema extends ColumnType {
+  readonly name: string;
+  /** It has held only nulls, so its first value still sets its type. */
+  readonly untyped?: boolean;
+  /** It has held an integer past 2^53, so it cannot widen to `double`. */
+  readonly hasWideIntegers?: boolean;
+}
+
+/** Where the values of one source key go. A key can be a scalar in one row, an object or a list in another. */
+export interface KeySchema {
+  /** This key's step in names. */
+  readonly name: string;
+  /** In the order first seen. */
+  readonly spellings: readonly string[];
+  readonly column?: string;
+  /** The columns of values that did not fit `column`. */
+  readonly variants?: readonly string[];
+  /** The keys of its objects. */
+  readonly keys?: readonly KeySchema[];
+  /** The table of its lists' items. */
+  readonly table?: string;
+}
+
+export interface TableSchema {
+  readonly name: string;
+  /** For a nested table. */
+  readonly parent?: string;
+  /** Without the `_mr_` columns. */
+  readonly columns: readonly ColumnSchema[];
+  readonly keys: readonly KeySchema[];
+}
+
+/** A root table and then its nested tables, each after its parent. */
+export interface Schema {
+  readonly tables: readonly TableSchema[];
+}
+
+export const rootNameOf = (schema: Schema): string => schema.tables[0]!.name;
+
+export const QUARANTINE_TABLE = '_mr_quarantine';
+
+/** Refuses stored data that a later Millrace wrote. */
+export function checkFormatVersion(what: string, found: number, supported: number): void {
+  if (found <= supported) return;
+  throw new PipelineError('FORMAT_TOO_NEW', `${what} has format version ${found}, and this Millrace reads up to version ${supported}. Upgrade millrace.`);
+}
