@@ -1,0 +1,45 @@
+// Type-checks every ```ts block of the given Markdown files (default: README.md and docs/*.md) against the built
+// package. Each block is a module of its own, under the tsconfig that scaffolds get.
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { TSC } from './tsc.js';
+
+const BLOCK = /^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm;
+
+interface Block {
+  page: string;
+  code: string;
+}
+
+function defaultPages(): string[] {
+  const manual = readdirSync('docs').filter((name) => name.endsWith('.md'));
+  return ['README.md', ...manual.map((name) => `docs/${name}`)].filter((page) => existsSync(page));
+}
+
+function blocksOf(page: string): Block[] {
+  const text = readFileSync(page, 'utf8').replaceAll('\r\n', '\n');
+  // Blank lines stand in for the text above, so that the compiler's line numbers are the page's.
+  return [...text.matchAll(BLOCK)].map((match) => ({ page, code: `${text.slice(0, match.index).replace(/[^\n]/g, '')}\n${match[1]}` }));
+}
+
+function compile(blocks: readonly Block[]): boolean {
+  // Inside the package, 'millrace' resolves through its own exports.
+  mkdirSync('.cache', { recursive: true });
+  const folder = mkdtempSync('.cache/docs-');
+  try {
+    blocks.forEach(({ code }, index) => writeFileSync(join(folder, `block-${index}.ts`), `${code}export {};\n`));
+    writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ extends: resolve('templates/_base/tsconfig.json') }));
+    const { status, stdout, stderr } = spawnSync(process.execPath, [TSC, '--pretty', 'false'], { cwd: folder, encoding: 'utf8' });
+    process.stderr.write(stdout.replace(/^block-(\d+)\.ts/gm, (_name, index: string) => blocks[Number(index)]!.page) + stderr);
+    return status === 0;
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+const pages = process.argv.length > 2 ? process.argv.slice(2) : defaultPages();
+const blocks = pages.flatMap(blocksOf);
+if (blocks.length === 0) throw new Error(`No ts block was found in ${pages.join(', ')}.`);
+if (compile(blocks)) console.log(`${blocks.length} code blocks in ${pages.length} pages compile.`);
+else process.exitCode = 1;
