@@ -33,13 +33,17 @@ function packageName(folder: string): string {
 }
 
 function manifestFor(installation: Installation, folder: string): string {
+  const millrace = dependencyOn(installation, folder);
+  const buildsOnInstall = /^git[+:]/.test(millrace) || (millrace.startsWith('file:') && !/\.(tgz|tar\.gz|tar)$/.test(millrace));
   const manifest = {
     name: packageName(folder),
     private: true,
     type: 'module',
     scripts: { start: 'tsx pipeline.ts', test: 'vitest run', typecheck: 'tsc' },
-    dependencies: { millrace: dependencyOn(installation, folder) },
+    dependencies: { millrace },
     devDependencies: Object.fromEntries(TOOLS.map((tool) => [tool, installation.devDependencies[tool]])),
+    // npm 11 asks that install scripts be approved.
+    allowScripts: { esbuild: true, ...(buildsOnInstall && { [millrace]: true }) },
   };
   return `${JSON.stringify(manifest, null, 2)}\n`;
 }
