@@ -1,0 +1,69 @@
+// Each workload as a hand-written script on bare DuckDB: no type checks, no lineage columns, no recovery.
+//
+//   node bench/baseline.mjs WORKLOAD DATA_DIR OUT.duckdb
+//
+// `merge` expects OUT.duckdb as `objects` left it; the others expect no file there.
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import { pages } from './pages.mjs';
+
+const { DuckDBInstance } = createRequire(import.meta.url)('@duckdb/node-api');
+const [workload, data, out] = process.argv.slice(2);
+
+const COLUMNS = `(id BIGINT, customer_id BIGINT, email TEXT, city TEXT, status TEXT, amount DOUBLE,
+  quantity BIGINT, is_gift BOOLEAN, created_at TIMESTAMPTZ, note TEXT)`;
+
+async function append(db, table) {
+  const appender = await db.createAppender(table);
+  for (const page of pages(data)) {
+    for (const row of page) {
+      appender.appendBigInt(BigInt(row.id));
+      appender.appendBigInt(BigInt(row.customerId));
+      appender.appendVarchar(row.email);
+      appender.appendVarchar(row.city);
+      appender.appendVarchar(row.status);
+      appender.appendDouble(row.amount);
+      appender.appendBigInt(BigInt(row.quantity));
+      appender.appendBoolean(row.isGift);
+      appender.appendVarchar(row.createdAt);
+      if (row.note === null) appender.appendNull();
+      else appender.appendVarchar(row.note);
+      appender.endRow();
+    }
+  }
+  appender.closeSync();
+}
+
+const workloads = {
+  tiny: (db) => db.run("CREATE TABLE items AS SELECT range AS id, 'row ' || range AS name FROM range(1, 4)"),
+  csv: (db) => db.run('CREATE TABLE events AS FROM read_csv($1)', [join(data, 'csv/*.csv')]),
+  parquet: (db) => db.run('CREATE TABLE events AS FROM read_parquet($1)', [join(data, 'parquet/*.parquet')]),
+  async nested(db) {
+    await db.run('CREATE TEMP TABLE raw AS FROM read_json($1)', [join(data, 'nested/*.jsonl')]);
+    await db.run(`
+      CREATE TEMP TABLE items AS SELECT id, unnest(lineItems) AS item, generate_subscripts(lineItems, 1) AS position FROM raw;
+      CREATE TABLE orders AS SELECT id, createdAt, status, total, customer.id AS customer_id, customer.email, customer.address.city, customer.address.postCode FROM raw;
+      CREATE TABLE tags AS SELECT id, unnest(tags) AS value, generate_subscripts(tags, 1) AS position FROM raw;
+      CREATE TABLE line_items AS SELECT id, position, item.sku, item.quantity, item.unitPrice FROM items;
+      CREATE TABLE discounts AS SELECT id, position, unnest(item.discounts, recursive := true) FROM items`);
+  },
+  async objects(db) {
+    await db.run(`CREATE TABLE events ${COLUMNS}`);
+    await append(db, 'events');
+  },
+  async merge(db) {
+    await db.run(`CREATE TEMP TABLE incoming ${COLUMNS}`);
+    await append(db, 'incoming');
+    await db.run('BEGIN; DELETE FROM events WHERE id IN (SELECT id FROM incoming); INSERT INTO events FROM incoming; COMMIT');
+  },
+};
+
+if (!Object.hasOwn(workloads, workload) || !out) {
+  console.error(`usage: node baseline.mjs ${Object.keys(workloads).join('|')} DATA_DIR OUT.duckdb`);
+  process.exit(2);
+}
+const instance = await DuckDBInstance.create(out, { storage_compatibility_version: 'v1.0.0' });
+const connection = await instance.connect();
+await workloads[workload](connection);
+connection.closeSync();
+instance.closeSync();

@@ -1,0 +1,25 @@
+// Each workload as a user would write it, on the built package and with no setting changed.
+//
+//   node bench/millrace.mjs WORKLOAD DATA_DIR OUT.duckdb
+//
+// `merge` expects OUT.duckdb as `objects` left it; the others expect no file there.
+import { duckdb, filesystem, pipeline, readCsv, readJsonl, readParquet } from 'millrace';
+import { pages } from './pages.mjs';
+
+const [workload, data, out] = process.argv.slice(2);
+const files = (fileGlob) => filesystem({ bucketUrl: data, fileGlob });
+
+const workloads = {
+  tiny: (bench) => bench.run([1, 2, 3].map((id) => ({ id, name: `row ${id}` })), { table: 'items' }),
+  csv: (bench) => bench.run(files('csv/*.csv').pipe(readCsv()), { table: 'events' }),
+  parquet: (bench) => bench.run(files('parquet/*.parquet').pipe(readParquet()), { table: 'events' }),
+  nested: (bench) => bench.run(files('nested/*.jsonl').pipe(readJsonl()), { table: 'orders' }),
+  objects: (bench) => bench.run(pages(data), { table: 'events' }),
+  merge: (bench) => bench.run(pages(data), { table: 'events', writeDisposition: 'merge', primaryKey: 'id' }),
+};
+
+if (!Object.hasOwn(workloads, workload) || !out) {
+  console.error(`usage: node millrace.mjs ${Object.keys(workloads).join('|')} DATA_DIR OUT.duckdb`);
+  process.exit(2);
+}
+await workloads[workload](pipeline({ name: 'bench', destination: duckdb(out) }));
