@@ -1,0 +1,145 @@
+import type { ColumnType, DataType } from '@millrace/core';
+
+/** Bytes for each value. Booleans are bits, and the types without a width have offsets into `bytes`. */
+const WIDTHS: Readonly<Record<DataType, number>> = { bool: 0, text: 0, json: 0, binary: 0, date: 4, bigint: 8, double: 8, timestamp: 8, datetime: 8, time: 8, decimal: 16 };
+
+const FIRST_CAPACITY = 256;
+/** Past this length, one native call beats copying characters in JavaScript. */
+const SHORT_TEXT = 48;
+const NOTHING = new ArrayBuffer(0);
+
+function grown(old: Uint8Array, byteLength: number): Uint8Array<ArrayBuffer> {
+  const bytes = new Uint8Array(byteLength);
+  bytes.set(old);
+  return bytes;
+}
+
+/**
+ * One column's values in Arrow's memory layout. Rows are set in rising order, and a row that is not set is null.
+ * It is one class for all types so that the walk's call sites stay monomorphic.
+ */
+export class ColumnBuffer {
+  readonly width: number;
+  readonly isVariable: boolean;
+  validity: Uint8Array = new Uint8Array(NOTHING);
+  /** Fixed-width values, the bits of booleans, or the offsets of variable ones. */
+  words: Int32Array = new Int32Array(NOTHING);
+  bytes: Buffer = Buffer.from(NOTHING);
+  byteLength = 0;
+  private doubles: Float64Array = new Float64Array(NOTHING);
+  private longs: BigInt64Array = new BigInt64Array(NOTHING);
+  private capacity = 0;
+  /** The rows whose end offset is written. */
+  private filled = 0;
+
+  constructor(readonly type: ColumnType) {
+    this.width = WIDTHS[type.type];
+    this.isVariable = this.width === 0 && type.type !== 'bool';
+  }
+
+  isValid(row: number): boolean {
+    return row < this.capacity && (this.validity[row >> 3]! & (1 << (row & 7))) !== 0;
+  }
+
+  setBool(row: number, value: boolean): void {
+    this.mark(row);
+    if (value) this.words[row >> 5]! |= 1 << (row & 31);
+    else this.words[row >> 5]! &= ~(1 << (row & 31));
+  }
+
+  setInt32(row: number, value: number): void {
+    this.mark(row);
+    this.words[row] = value;
+  }
+
+  /** A safe integer, stored as 64 bits without making a `bigint` of it. */
+  setInteger(row: number, value: number): void {
+    this.setHalves(row, value | 0, Math.floor(value / 2 ** 32));
+  }
+
+  setHalves(row: number, low: number, high: number): void {
+    this.mark(row);
+    this.words[row * 2] = low;
+    this.words[row * 2 + 1] = high;
+  }
+
+  /** A 64-bit value, or a decimal's 128 bits. */
+  setLong(row: number, value: bigint): void {
+    this.mark(row);
+    if (this.width === 8) {
+      this.longs[row] = value;
+    } else {
+      this.longs[row * 2] = value;
+      this.longs[row * 2 + 1] = value >> 64n;
+    }
+  }
+
+  longAt(row: number): bigint {
+    return this.longs[row]!;
+  }
+
+  setDouble(row: number, value: number): void {
+    this.mark(row);
+    this.doubles[row] = value;
+  }
+
+  /** Gives the bytes written, or -1 for text with half a surrogate pair, which UTF-8 cannot hold. */
+  setText(row: number, text: string): number {
+    const { length } = text;
+    if (length <= SHORT_TEXT) {
+      const bytes = this.reserve(length);
+      const start = this.byteLength;
+      let all = 0;
+      for (let at = 0; at < length; at++) all |= bytes[start + at] = text.charCodeAt(at);
+      if (all < 128) return this.finishValue(row, length);
+    }
+    if (!text.isWellFormed()) return -1;
+    const room = length < 4096 ? length * 3 : Buffer.byteLength(text);
+    return this.finishValue(row, this.reserve(room).write(text, this.byteLength, room));
+  }
+
+  setBytes(row: number, source: Uint8Array, start: number = 0, end: number = source.length): number {
+    const bytes = this.reserve(end - start);
+    if (end - start > SHORT_TEXT) bytes.set(source.subarray(start, end), this.byteLength);
+    else for (let from = start, to = this.byteLength; from < end; ) bytes[to++] = source[from++]!;
+    return this.finishValue(row, end - start);
+  }
+
+  /** Forgets the rows from `rows` up to `end`. */
+  truncate(rows: number, end: number): void {
+    if (rows === 0) this.validity.fill(0);
+    else for (let row = rows; row < Math.min(end, this.capacity); row++) this.validity[row >> 3]! &= ~(1 << (row & 7));
+    if (this.filled <= rows) return;
+    this.filled = rows;
+    this.byteLength = this.words[rows]!;
+  }
+
+  private mark(row: number): void {
+    if (row >= this.capacity) this.grow(row);
+    this.validity[row >> 3]! |= 1 << (row & 7);
+  }
+
+  private reserve(more: number): Buffer {
+    const needed = this.byteLength + more;
+    if (needed > this.bytes.length) this.bytes = Buffer.from(grown(this.bytes.subarray(0, this.byteLength), Math.ceil(needed * 1.5) + 1024).buffer);
+    return this.bytes;
+  }
+
+  private finishValue(row: number, length: number): number {
+    this.mark(row);
+    while (this.filled < row) this.words[++this.filled] = this.byteLength;
+    this.words[++this.filled] = this.byteLength += length;
+    return length;
+  }
+
+  private grow(row: number): void {
+    let capacity = this.capacity || FIRST_CAPACITY;
+    while (capacity <= row) capacity *= 2;
+    const { buffer } = grown(new Uint8Array(this.words.buffer), this.isVariable ? (capacity + 2) * 4 : capacity * (this.width || 1 / 8));
+    this.words = new Int32Array(buffer);
+    this.doubles = new Float64Array(buffer);
+    this.longs = new BigInt64Array(buffer);
+    this.validity = grown(this.validity, capacity / 8);
+    this.capacity = capacity;
+  }
+}
