@@ -1,0 +1,122 @@
+import { PipelineError, type ReadContext } from '@millrace/core';
+import { getHeapStatistics } from 'node:v8';
+import type { Observable, Subscriber, Subscription } from 'rxjs';
+import { HiddenWork } from './hidden-work.js';
+import type { Origin } from './origin.js';
+import { contentsOf, readAbove, type Read, type UserPage } from './pages.js';
+import { Backlog } from './push.js';
+import { Monitor } from './queue.js';
+import { Scope } from './scope.js';
+
+/** Pages that operators get before they must finish the asynchronous work that those started. */
+const WINDOW = 16;
+/** Pages that may wait for the reader before the input pauses. */
+const READY_PAGES = 2;
+const STALL_MINUTES = 10;
+const MAX_HEAP_SHARE = 0.75;
+
+const ADVICE = 'Move that work into a @transformer or an async generator function, which are given pages only as they ask for them.';
+
+/** Pushes pages into a chain of RxJS operators no faster than they, and whoever reads their output, can take them. */
+export class Feed {
+  readonly #read: Read;
+  readonly #context: ReadContext;
+  readonly #origin: Origin;
+  readonly #scope: Scope;
+  readonly #monitor: Monitor;
+  readonly #backlog: Backlog;
+  readonly #work = new HiddenWork();
+  readonly #pumps: Promise<void>[] = [];
+  #output: Subscription | undefined;
+  #draining = false;
+
+  constructor(read: Read, context: ReadContext, origin: Origin) {
+    this.#read = read;
+    this.#context = context;
+    this.#origin = origin;
+    this.#scope = new Scope(context.signal);
+    this.#monitor = new Monitor(this.#scope.signal);
+    this.#backlog = new Backlog(this.#monitor, context, (page) => origin.label(page));
+  }
+
+  /** The subscribe function of the Observable that the first operator gets. */
+  readonly subscribe = (subscriber: Subscriber<unknown>): void => {
+    if (!this.#draining) throw new PipelineError('INVALID_SOURCE', 'A step of .pipe() that subscribes to its pages must return an Observable.');
+    const scope = new Scope(this.#scope.signal);
+    subscriber.add(() => scope.close());
+    this.#work.watchInput(subscriber);
+    const report = (error: unknown): void => {
+      if (!scope.signal.aborted) subscriber.error(error);
+    };
+    this.#pumps.push(this.#pump(subscriber, scope.signal).catch(report));
+  };
+
+  /** The pages of the last operator's Observable. */
+  async *drain(output: Observable<unknown>): AsyncGenerator<UserPage> {
+    this.#draining = true;
+    this.#output = await this.#backlog.collect(output);
+    this.#work.watchOutput(this.#output);
+    this.#monitor.notify();
+    yield* this.#backlog;
+  }
+
+  /** Resolves once the steps above have closed. */
+  async close(): Promise<void> {
+    this.#output?.unsubscribe();
+    this.#scope.close();
+    await Promise.all(this.#pumps);
+  }
+
+  async #pump(subscriber: Subscriber<unknown>, signal: AbortSignal): Promise<void> {
+    await this.#monitor.until(() => this.#output !== undefined);
+    if (subscriber.closed) return;
+    this.#work.begin();
+    let pushed = 0;
+    for await (const content of contentsOf(this.#origin.watch(readAbove(this.#read, this.#context, signal)))) {
+      this.#backlog.cut();
+      subscriber.next(content);
+      if (subscriber.closed) return;
+      this.#checkHeap();
+      if (++pushed % WINDOW === 0) await this.#untilIdle();
+      await this.#monitor.until(() => this.#backlog.depth < READY_PAGES);
+      if (subscriber.closed) return;
+    }
+    subscriber.complete();
+  }
+
+  async #untilIdle(): Promise<void> {
+    for (;;) {
+      let outcome: 'done' | 'stalled' | undefined;
+      const settle = (how: typeof outcome): void => {
+        outcome ??= how;
+        this.#monitor.notify();
+      };
+      const cancel = this.#work.afterCurrent(() => settle('done'));
+      if (!cancel) return;
+      const emitted = this.#backlog.emitted;
+      const timer = setTimeout(() => settle('stalled'), STALL_MINUTES * 60_000);
+      try {
+        await this.#monitor.until(() => outcome !== undefined);
+      } finally {
+        clearTimeout(timer);
+        cancel();
+      }
+      if (outcome === 'stalled' && this.#backlog.emitted === emitted) {
+        this.#fail(`An RxJS operator has held ${WINDOW} pages for ${STALL_MINUTES} minutes without emitting or finishing its work.`);
+      }
+    }
+  }
+
+  // `toArray`, `zip` and hand-written operators can keep pages with no work under way.
+  #checkHeap(): void {
+    const heap = getHeapStatistics();
+    if (heap.used_heap_size > heap.heap_size_limit * MAX_HEAP_SHARE) this.#fail('Memory is nearly full, and an RxJS operator may be keeping the pages that it is given.');
+  }
+
+  // Through the scope, where `catchError` and `retry` cannot take it for an error of the source.
+  #fail(problem: string): never {
+    const error = new PipelineError('BACKPRESSURE', `${problem} ${ADVICE}`);
+    this.#scope.close(error);
+    throw error;
+  }
+}

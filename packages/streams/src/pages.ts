@@ -1,0 +1,55 @@
+import type { ArrowPage, Page, ReadContext, RowsPage } from '@millrace/core';
+import type { RecordBatch } from 'apache-arrow';
+
+export type Read = (context: ReadContext) => AsyncIterable<Page>;
+
+/** The kinds of page that user code can be shown. */
+export type UserPage = RowsPage | ArrowPage;
+
+export async function* userPages(pages: AsyncIterable<Page>): AsyncGenerator<UserPage> {
+  for await (const page of pages) {
+    if (page.kind === 'rows' || page.kind === 'arrow') yield page;
+    else yield* page.rows();
+  }
+}
+
+/** Reads the steps above one that looks at rows. */
+export function readAbove(read: Read, context: ReadContext, signal: AbortSignal = context.signal): AsyncGenerator<UserPage> {
+  return userPages(read({ ...context, signal, direct: false }));
+}
+
+export const sizeOf = (page: UserPage): number => (page.kind === 'rows' ? page.rows.length : page.batch.numRows);
+
+/** A page as user code sees it. The array is a copy, which that code may sort or empty. */
+export const contentOf = (page: UserPage): unknown[] | RecordBatch => (page.kind === 'rows' ? page.rows.slice() : page.batch);
+
+/** The contents of the pages that have rows. */
+export async function* contentsOf(pages: AsyncIterable<UserPage> | Iterable<UserPage>): AsyncGenerator<unknown[] | RecordBatch> {
+  for await (const page of pages) if (sizeOf(page) > 0) yield contentOf(page);
+}
+
+export function slicePage(page: UserPage, start: number, end: number): UserPage {
+  if (start === 0 && end >= sizeOf(page)) return page;
+  if (page.kind === 'arrow') return { kind: 'arrow', batch: page.batch.slice(start, Math.min(end, page.batch.numRows)) };
+  const { locate } = page;
+  return { ...page, rows: page.rows.slice(start, end), locate: locate && ((index): string => locate(start + index)) };
+}
+
+/** Whether two pages can become one without a row losing its types or its position. */
+export function canJoin(a: RowsPage, b: RowsPage): boolean {
+  return !a.locate === !b.locate && (a.fields === b.fields || JSON.stringify(a.fields) === JSON.stringify(b.fields));
+}
+
+/** One page from one or more, of which `canJoin` holds. */
+export function joinPages(pages: readonly RowsPage[]): RowsPage {
+  const first = pages[0]!;
+  if (pages.length === 1) return first;
+  const rows: unknown[] = [];
+  for (const page of pages) for (const row of page.rows) rows.push(row);
+  const locate = (index: number): string => {
+    let part = 0;
+    while (index >= pages[part]!.rows.length) index -= pages[part++]!.rows.length;
+    return pages[part]!.locate!(index);
+  };
+  return { ...first, rows, locate: first.locate && locate };
+}

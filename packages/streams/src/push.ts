@@ -1,0 +1,119 @@
+import { formatBytes, pagesOfItem, PipelineError, type ReadContext } from '@millrace/core';
+import type { Observable, Subscription } from 'rxjs';
+import type { UserPage } from './pages.js';
+import { Monitor, Queue } from './queue.js';
+import { Scope } from './scope.js';
+
+/** About how much an Observable may emit ahead of its reader. */
+export const MAX_BACKLOG_BYTES = 256 * 2 ** 20;
+const LOOSE_ROWS = 1000;
+const SAMPLES = 8;
+
+/** Roughly the memory that a value holds. Long lists are sampled. */
+function weigh(value: unknown, depth: number = 0): number {
+  if (typeof value === 'string') return 16 + value.length;
+  if (typeof value !== 'object' || value === null || depth > 4) return 16;
+  if (ArrayBuffer.isView(value)) return 64 + value.byteLength;
+  const parts: unknown[] = Array.isArray(value) ? value : Object.values(value);
+  const stride = Array.isArray(value) ? Math.ceil(parts.length / SAMPLES) : 1;
+  let bytes = 32;
+  for (let index = 0; index < parts.length; index += stride) bytes += weigh(parts[index], depth + 1) * Math.min(stride, parts.length - index);
+  return bytes;
+}
+
+interface Entry {
+  readonly page: UserPage;
+  bytes: number;
+}
+
+/** What an Observable has emitted and nobody has read yet, as pages. */
+export class Backlog implements AsyncIterable<UserPage> {
+  readonly #queue: Queue<Entry>;
+  readonly #looseLimit: number;
+  readonly #label: (page: UserPage) => UserPage;
+  #bytes = 0;
+  /** Counts the Observable's items. */
+  emitted = 0;
+  /** The last page, while single rows may still join it. */
+  #loose: { entry: Entry; rows: unknown[] } | undefined;
+
+  /** `label` adds what is known of a page's origin at the time that it is emitted. */
+  constructor(monitor: Monitor, context: ReadContext, label: (page: UserPage) => UserPage = (page) => page) {
+    this.#queue = new Queue(monitor);
+    this.#looseLimit = Math.min(LOOSE_ROWS, context.settings.pageSize);
+    this.#label = label;
+  }
+
+  get depth(): number {
+    return this.#queue.depth;
+  }
+
+  async collect(items: Observable<unknown>): Promise<Subscription> {
+    const { tap } = await import('rxjs');
+    // Throwing inside the chain unsubscribes, which stops even a source that never returns from `subscribe`.
+    return items.pipe(tap((item) => this.#add(item))).subscribe({ error: (error) => this.#queue.error(error), complete: () => this.#queue.complete() });
+  }
+
+  /** Starts a new page for the next single row. */
+  cut(): void {
+    this.#loose = undefined;
+  }
+
+  #add(item: unknown): void {
+    if (this.#bytes > MAX_BACKLOG_BYTES) {
+      throw new PipelineError(
+        'BACKPRESSURE',
+        `An Observable ran more than ${formatBytes(MAX_BACKLOG_BYTES)} ahead of the load, and an Observable cannot be slowed down. ` +
+          'Yield the rows from an async generator instead, and move work for each row or page into a @transformer.',
+      );
+    }
+    this.emitted++;
+    const pages = pagesOfItem(item);
+    if (!pages) return this.#addRow(item);
+    this.cut();
+    for (const page of pages) {
+      if (page.kind === 'arrow') this.#enqueue(page, page.batch.data.byteLength);
+      else this.#enqueue({ kind: 'rows', rows: page.rows.slice() }, weigh(page.rows));
+    }
+  }
+
+  #addRow(row: unknown): void {
+    const bytes = weigh(row);
+    if (this.#loose && this.#loose.rows.length < this.#looseLimit) {
+      this.#loose.rows.push(row);
+      this.#loose.entry.bytes += bytes;
+      this.#bytes += bytes;
+    } else {
+      const rows = [row];
+      this.#loose = { rows, entry: this.#enqueue({ kind: 'rows', rows }, bytes) };
+    }
+  }
+
+  #enqueue(page: UserPage, bytes: number): Entry {
+    const entry = { page: this.#label(page), bytes: bytes + 128 };
+    this.#bytes += entry.bytes;
+    this.#queue.next(entry);
+    return entry;
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<UserPage> {
+    for await (const entry of this.#queue) {
+      if (entry === this.#loose?.entry) this.cut();
+      this.#bytes -= entry.bytes;
+      yield entry.page;
+    }
+  }
+}
+
+export async function* pagesOfObservable(items: Observable<unknown>, context: ReadContext): AsyncGenerator<UserPage> {
+  const scope = new Scope(context.signal);
+  const backlog = new Backlog(new Monitor(scope.signal), context);
+  let subscription: Subscription | undefined;
+  try {
+    subscription = await backlog.collect(items);
+    yield* backlog;
+  } finally {
+    scope.close();
+    subscription?.unsubscribe();
+  }
+}

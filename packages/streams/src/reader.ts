@@ -1,0 +1,37 @@
+import { rowsOf, type Page, type ReadContext } from '@millrace/core';
+import type { Flow } from './flow.js';
+import { readAbove, type Read } from './pages.js';
+import { scoped } from './scope.js';
+
+const READER: unique symbol = Symbol.for('millrace.reader');
+
+export interface ReaderStep<In, Output> {
+  readonly [READER]: (pages: AsyncIterable<readonly In[]>, context: ReadContext) => AsyncIterable<Page>;
+  /** Never set: it carries the type. */
+  readonly '~output'?: Output;
+}
+
+/**
+ * A step for `Flow.pipe` that turns rows of `In`, such as files, into rows of `Out`. `OutPage` is what user code sees
+ * as one of its pages: an array, or an Arrow `RecordBatch`.
+ */
+export interface Reader<In, Out, OutPage = Out[]> extends ReaderStep<In, Flow<Out, OutPage>> {}
+
+/** `read` gets the context of whatever reads from it, so it may yield `scan` and `jsonl` pages when that is `direct`. */
+export function defineReader<In, Out, OutPage = Out[]>(
+  read: (pages: AsyncIterable<readonly In[]>, context: ReadContext) => AsyncIterable<Page>,
+): Reader<In, Out, OutPage> {
+  return { [READER]: read };
+}
+
+export const isReader = (step: unknown): step is Reader<unknown, unknown> => typeof step === 'object' && step !== null && READER in step;
+
+export function pipeReader(read: Read, reader: Reader<unknown, unknown>): Read {
+  async function* inputs(context: ReadContext): AsyncGenerator<readonly unknown[]> {
+    for await (const page of scoped(context.signal, (signal) => readAbove(read, context, signal))) {
+      const { rows } = rowsOf(page);
+      if (rows.length > 0) yield rows;
+    }
+  }
+  return (context) => reader[READER](inputs(context), context);
+}

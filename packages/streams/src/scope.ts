@@ -1,0 +1,42 @@
+import { setMaxListeners } from 'node:events';
+
+/** The lifetime of some concurrent work. It ends with its parent's, or sooner. */
+export class Scope {
+  readonly #controller = new AbortController();
+  readonly #parent: AbortSignal;
+  readonly #follow = (): void => this.close(this.#parent.reason);
+  readonly signal: AbortSignal = this.#controller.signal;
+
+  constructor(parent: AbortSignal) {
+    this.#parent = parent;
+    // Every concurrent call listens, so many listeners are not a sign of a leak.
+    setMaxListeners(0, this.signal);
+    if (parent.aborted) this.#follow();
+    else parent.addEventListener('abort', this.#follow);
+  }
+
+  /** Aborts the signal. The first reason stays. */
+  close(reason?: unknown): void {
+    this.#parent.removeEventListener('abort', this.#follow);
+    this.#controller.abort(reason);
+  }
+}
+
+/** Iterates under a signal that aborts when the consumer stops early, so that work started ahead of it ends too. */
+export async function* scoped<T>(parent: AbortSignal, open: (signal: AbortSignal) => AsyncIterable<T>): AsyncGenerator<T> {
+  const scope = new Scope(parent);
+  try {
+    for await (const item of open(scope.signal)) {
+      let resumed = false;
+      try {
+        yield item;
+        resumed = true;
+      } finally {
+        // Before the loop closes its iterator, which waits for that work.
+        if (!resumed) scope.close();
+      }
+    }
+  } finally {
+    scope.close();
+  }
+}
