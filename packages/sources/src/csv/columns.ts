@@ -1,0 +1,103 @@
+import { PipelineError, spellingMarks, type ColumnType, type ReadContext } from '@millrace/core';
+import { Column } from './column.js';
+import { dateReadings } from './date-readings.js';
+import type { Layout } from './layout.js';
+import { numberReadings } from './number-readings.js';
+import type { CsvOptions } from './options.js';
+import { BOOLEAN_READING, type Reading } from './reading.js';
+
+/** Ever looser ways for two files to name one column. */
+const LIKENESSES: readonly ((key: string) => string)[] = [(key) => key, (key) => spellingMarks(key)[1], (key) => spellingMarks(key)[0]];
+
+const UNTOUCHED: readonly string[] = ['text', 'json', 'binary', 'time'];
+
+/** The columns of all files, in the order first seen and under the first spelling. */
+export class Columns {
+  readonly all: Column[] = [];
+  /** Those whose header cell is empty in every file. Without values they are only a separator at the end of each line. */
+  readonly unnamed = new Set<Column>();
+  private readonly byLayout = new Map<Layout, Column[]>();
+  private readonly indexes = LIKENESSES.map((liken) => ({ liken, columns: new Map<string, Column[]>() }));
+  private readonly readings = new Map<string, Reading[]>();
+  private readonly delimiters: ReadonlySet<string>;
+
+  constructor(
+    layouts: readonly Layout[],
+    private readonly options: CsvOptions,
+    private readonly context: ReadContext,
+  ) {
+    this.delimiters = new Set(layouts.map(({ delimiter }) => delimiter));
+    for (const layout of layouts) this.add(layout);
+  }
+
+  /** In the order of the layout's cells. */
+  of(layout: Layout): readonly Column[] {
+    return this.byLayout.get(layout)!;
+  }
+
+  private add(layout: Layout): void {
+    const keys = distinctKeys(layout.names);
+    const matched = new Array<Column | undefined>(keys.length);
+    const taken = new Set<Column>();
+    for (const { liken, columns } of this.indexes) {
+      keys.forEach((key, at) => {
+        const column = (matched[at] ??= columns.get(liken(key))?.find((each) => !taken.has(each)));
+        if (column) taken.add(column);
+      });
+    }
+    const columns = keys.map((key, at) => matched[at] ?? this.create(key, layout.names[at] === ''));
+    columns.forEach((column, at) => layout.names[at] !== '' && this.unnamed.delete(column));
+    this.byLayout.set(layout, columns);
+
+    const nulls = new Set(['', ...(this.options.nullValues ?? [])]);
+    for (const cells of layout.sample) {
+      cells.forEach((value, at) => nulls.has(value) || columns[at]!.see({ value, delimiter: layout.delimiter }));
+    }
+  }
+
+  private create(key: string, isUnnamed: boolean): Column {
+    const { maxColumns } = this.context.settings;
+    if (this.all.length >= maxColumns) {
+      throw new PipelineError('LIMIT_EXCEEDED', `The CSV files have more than ${maxColumns} different columns. Narrow the fileGlob, or raise maxColumns.`);
+    }
+    if (key === this.options.fileColumn) {
+      throw new PipelineError('INVALID_OPTION', `readCsv(): the files have a column "${key}" of their own. Choose another name for "fileColumn".`);
+    }
+    const known = this.context.knownType(key);
+    const column = new Column(key, this.readingsFor(known), known);
+    this.all.push(column);
+    if (isUnnamed) this.unnamed.add(column);
+    for (const { liken, columns } of this.indexes) columns.set(liken(key), [...(columns.get(liken(key)) ?? []), column]);
+    return column;
+  }
+
+  private readingsFor(known: ColumnType | undefined): readonly Reading[] {
+    const { allText, dateFormat, decimalMark } = this.options;
+    if (allText || (known && UNTOUCHED.includes(known.type))) return [];
+    const id = JSON.stringify(known ?? null);
+    if (!this.readings.has(id)) {
+      const [numbers, dates] = [numberReadings(decimalMark, known, this.delimiters), dateReadings(dateFormat)];
+      // A stated format such as YYYYMMDD wins over whole numbers, unless the column is known to hold numbers.
+      const isDateFirst = dateFormat !== undefined && !['bigint', 'double', 'decimal'].includes(known?.type ?? '');
+      this.readings.set(id, [...(isDateFirst ? [...dates, ...numbers] : [...numbers, ...dates]), BOOLEAN_READING]);
+    }
+    return this.readings.get(id)!;
+  }
+}
+
+/** Names an empty header cell by its place, and numbers a repeated one, without taking another cell's name. */
+function distinctKeys(names: readonly string[]): string[] {
+  const written = new Set(names);
+  const used = new Set<string>();
+  const repeats = new Map<string, number>();
+  return names.map((name, at) => {
+    const base = name || `column_${at + 1}`;
+    let key = base;
+    while (used.has(key) || (key !== name && written.has(key))) {
+      repeats.set(base, (repeats.get(base) ?? 1) + 1);
+      key = `${base}_${repeats.get(base)}`;
+    }
+    used.add(key);
+    return key;
+  });
+}

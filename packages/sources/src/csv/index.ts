@@ -1,0 +1,2 @@
+export type { CsvOptions } from './options.js';
+export { readCsv } from './read-csv.js';

@@ -1,0 +1,58 @@
+import { checkOptions, either, listOf, oneOf, PipelineError, rules, wholeNumber, type Rule } from '@millrace/core';
+import { READER_RULES, type ReaderOptions } from '../reader-options.js';
+import { parseDateFormat } from './date-format.js';
+
+export interface CsvOptions extends ReaderOptions {
+  /** What separates cells. By default each file is tried for `,`, `;`, tab and `|`. */
+  delimiter?: string;
+  /** The character around cells that hold a delimiter or a line break. Default `"`; `false` when cells are never quoted. */
+  quote?: string | false;
+  /** For files without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them. */
+  header?: boolean | readonly string[];
+  /** Lines above the header. By default title lines are recognized; `0` turns that off. */
+  skipLines?: number;
+  /** A label that `TextDecoder` knows, such as `'windows-1252'` or `'utf-16le'`. Default UTF-8. */
+  encoding?: string;
+  /** Settles `1,234`: the other mark then groups thousands. */
+  decimalMark?: '.' | ',';
+  /** Settles `01/02/2025`, as in `'DD/MM/YYYY'` or `'%d/%m/%Y'`. ISO 8601 is always understood. */
+  dateFormat?: string;
+  /** Cells that mean null, such as `'NA'`. An empty cell always does. */
+  nullValues?: readonly string[];
+  /** Makes every column `text`. */
+  allText?: boolean;
+}
+
+const textLike = (expected: string, pattern: RegExp): Rule => ({ expected, accepts: (value) => typeof value === 'string' && pattern.test(value) });
+
+function isEncoding(value: unknown): boolean {
+  try {
+    return typeof value === 'string' && new TextDecoder(value).encoding !== '';
+  } catch {
+    return false;
+  }
+}
+
+const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, Rule>> = {
+  delimiter: textLike("a string without line breaks, such as ';'", /^[^\r\n]+$/),
+  quote: either(textLike('one punctuation character', /^[!-/:-@[-`{-~]$/), { expected: 'false', accepts: (value) => value === false }),
+  header: either(rules.flag, { expected: 'a list of column names', accepts: (value) => listOf(rules.text).accepts(value) && String(value) !== '' }),
+  skipLines: wholeNumber(0),
+  encoding: { expected: "the name of an encoding, such as 'windows-1252' or 'utf-16le'", accepts: isEncoding },
+  decimalMark: oneOf('.', ','),
+  dateFormat: {
+    expected: "a format with a year, a month and a day, such as 'DD/MM/YYYY' or '%d/%m/%Y %H:%M'",
+    accepts: (value) => typeof value === 'string' && parseDateFormat(value) !== undefined,
+  },
+  nullValues: listOf({ expected: 'a string', accepts: (value) => typeof value === 'string' }),
+  allText: rules.flag,
+};
+
+export function checkCsvOptions(options: CsvOptions): void {
+  checkOptions('readCsv()', options, { ...READER_RULES, ...CSV_RULES });
+  const quote = quoteOf(options);
+  if (quote && options.delimiter?.includes(quote)) throw new PipelineError('INVALID_OPTION', 'readCsv(): "delimiter" and "quote" must differ.');
+}
+
+/** Empty when cells are never quoted. */
+export const quoteOf = ({ quote = '"' }: CsvOptions): string => quote || '';

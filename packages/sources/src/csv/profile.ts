@@ -1,0 +1,128 @@
+import type { DuckDBConnection } from '@duckdb/node-api';
+import { messageOf, PipelineError, type ReadContext } from '@millrace/core';
+import type { CleanCopies } from './clean-copy.js';
+import type { Column, Finding } from './column.js';
+import type { Columns } from './columns.js';
+import type { CsvFile } from './layout.js';
+import type { Reading } from './reading.js';
+import { asItIs, cellsSql, groupByScan, type Scannable } from './scan-sql.js';
+
+export interface CountedFile extends Scannable {
+  readonly rowCount: number;
+}
+
+/** The readings that one round of scans checks, with what it has found so far. */
+type Checks = Map<Column, Map<Reading, Finding>>;
+
+const FILES_PER_SCAN = 2000;
+
+/** Checks every value of every file against the readings that its column could have, until each column is settled. */
+export class Profiler {
+  private readonly counted = new Map<CsvFile, CountedFile>();
+
+  constructor(
+    private readonly connection: DuckDBConnection,
+    private readonly columns: Columns,
+    private readonly nullValues: readonly string[],
+    private readonly context: ReadContext,
+  ) {}
+
+  async profile(files: readonly CsvFile[], copies: CleanCopies): Promise<CountedFile[]> {
+    const checks = this.nextChecks();
+    const originals = files.map((file) => asItIs(file, this.context.settings)).filter((file) => file !== undefined);
+    for (const group of batchesOf(originals)) await this.scanWhatCanBeRead(group, checks);
+    const cleaned: Scannable[] = [];
+    for (const file of files) if (!this.counted.has(file)) cleaned.push(await copies.make(file));
+    await this.finishRound(cleaned, checks);
+
+    const counted = files.map((file) => this.counted.get(file)!);
+    await this.settleColumns(counted);
+    if (this.columns.all.some((column) => column.hasValues && column.hasDecimalCommas)) {
+      for (const column of this.columns.all) column.suspectThousands();
+      await this.settleColumns(counted);
+    }
+    return counted;
+  }
+
+  private nextChecks(): Checks {
+    const open = this.columns.all.filter((column) => column.unproven().length > 0);
+    return new Map(open.map((column) => [column, new Map(column.unproven().map((reading) => [reading, { whole: 0, scale: 0 }]))]));
+  }
+
+  private async settleColumns(files: readonly Scannable[]): Promise<void> {
+    for (let checks = this.nextChecks(); checks.size > 0; checks = this.nextChecks()) {
+      const concerned = new Set(files.map(({ file }) => file.layout));
+      for (const layout of concerned) if (!this.columns.of(layout).some((column) => checks.has(column))) concerned.delete(layout);
+      await this.finishRound(files.filter(({ file }) => concerned.has(file.layout)), checks);
+    }
+  }
+
+  private async finishRound(files: readonly Scannable[], checks: Checks): Promise<void> {
+    for (const group of batchesOf(files)) {
+      try {
+        await this.scan(group, checks);
+      } catch (cause) {
+        this.context.signal.throwIfAborted();
+        const which = `${group[0]!.file.url}${group.length > 1 ? ' or a file after it' : ''}`;
+        throw new PipelineError('FILE_UNREADABLE', `${which} cannot be read, or changed while it was read: ${messageOf(cause).split('\n')[0]}`, { cause });
+      }
+    }
+    for (const [column, findings] of checks) for (const [reading, finding] of findings) column.learn(reading, finding);
+  }
+
+  /** Halves a group that fails until the files at fault stand alone. Copying those finds the cause, or removes it. */
+  private async scanWhatCanBeRead(group: readonly Scannable[], checks: Checks): Promise<void> {
+    try {
+      await this.scan(group, checks);
+    } catch {
+      this.context.signal.throwIfAborted();
+      if (group.length === 1) return;
+      const half = Math.ceil(group.length / 2);
+      await this.scanWhatCanBeRead(group.slice(0, half), checks);
+      await this.scanWhatCanBeRead(group.slice(half), checks);
+    }
+  }
+
+  private async scan(group: readonly Scannable[], checks: Checks): Promise<void> {
+    this.context.signal.throwIfAborted();
+    const { file, isCopy } = group[0]!;
+    const { delimiter } = file.layout;
+    const columns = this.columns.of(file.layout);
+    const maxima: string[] = [];
+    const maximumOf = (sql: string): number => maxima.push(sql) - 1;
+    const asked = columns.map((column, at) => {
+      const cell = `t${at}`;
+      const readings = [...(checks.get(column)?.keys() ?? [])].map((reading) => {
+        const digits = reading.digitsSql?.(cell, delimiter);
+        const misfit = maximumOf(`CASE WHEN ${reading.fitsSql(cell, delimiter)} THEN NULL ELSE ${cell} END`);
+        return { reading, misfit, whole: digits ? maximumOf(digits.whole) : -1, scale: digits ? maximumOf(digits.scale) : -1 };
+      });
+      return { column, readings, hasValues: maximumOf(`${cell} IS NOT NULL`) };
+    });
+
+    const perFile = `SELECT file_index, count(*) AS row_count, ${maxima.map((sql, at) => `max(${sql}) AS m${at}`).join(', ')}
+      FROM (${cellsSql(group, this.nullValues, !isCopy)}) GROUP BY file_index`;
+    const sql = `SELECT list([file_index::DOUBLE, row_count::DOUBLE]), ${maxima.map((_, at) => `max(m${at})`).join(', ')} FROM (${perFile})`;
+    const [counts, ...found] = (await this.connection.runAndReadAll(sql)).getRowsJS()[0]!;
+
+    const rowCounts = new Map(counts as [number, number][] | null);
+    group.forEach((each, index) => this.counted.set(each.file, { ...each, rowCount: rowCounts.get(index) ?? 0 }));
+    for (const { column, readings, hasValues } of asked) {
+      column.hasValues ||= found[hasValues] === true;
+      const findings = checks.get(column)!;
+      for (const { reading, misfit, whole, scale } of readings) {
+        const before = findings.get(reading)!;
+        const value = found[misfit];
+        findings.set(reading, {
+          misfit: before.misfit ?? (typeof value === 'string' ? { value, delimiter } : undefined),
+          whole: Math.max(before.whole, Number(found[whole] ?? 0)),
+          scale: Math.max(before.scale, Number(found[scale] ?? 0)),
+        });
+      }
+    }
+  }
+}
+
+function* batchesOf(files: readonly Scannable[]): Generator<Scannable[]> {
+  for (const group of groupByScan(files)) for (let at = 0; at < group.length; at += FILES_PER_SCAN) yield group.slice(at, at + FILES_PER_SCAN);
+}

@@ -1,0 +1,99 @@
+import { Parser } from 'csv-parse';
+import { LINE_BREAK } from './text.js';
+
+export interface Dialect {
+  readonly delimiter: string;
+  /** Empty when cells are never quoted. */
+  readonly quote: string;
+  /** A space follows every delimiter, and is not part of the cell. */
+  readonly isSpaced: boolean;
+}
+
+export interface CsvRecord {
+  readonly cells: string[];
+  /** The lines on which it starts and ends. */
+  readonly line: number;
+  readonly lastLine: number;
+  /** As written, without the line ending. */
+  readonly text: string;
+  /** A quote opens a cell and closes in the middle of one, so that what lies between is not to be trusted. */
+  readonly hasStrayQuote: boolean;
+}
+
+/** Splits text into records as it arrives, synchronously. Blank lines are records too. */
+export class RecordReader {
+  /** The line on which the next record starts. */
+  line: number;
+  private readonly parser: Parser;
+  private ready: CsvRecord[] = [];
+
+  /** `width` is how many cells most records have. */
+  constructor(
+    private readonly dialect: Dialect,
+    private readonly firstLine: number,
+    width: number,
+  ) {
+    this.parser = new Parser({
+      delimiter: dialect.delimiter,
+      quote: dialect.quote || false,
+      escape: dialect.quote || null,
+      record_delimiter: ['\r\n', '\n', '\r'],
+      ltrim: dialect.isSpaced,
+      relax_column_count: true,
+      relax_quotes: true,
+      raw: true,
+      on_record: (parsed: unknown) => this.add(parsed as { record: string[]; raw: string }),
+    });
+    // The parser builds an error, slowly, for each record that differs in width from its first. So give it a first.
+    this.line = firstLine - 1;
+    this.parser.write(`${dialect.delimiter.repeat(width - 1)}\n`);
+  }
+
+  /** The records that this text completes. The parser looks a few characters ahead, so the last may come later. */
+  read(text: string): CsvRecord[] {
+    if (text !== '') this.parser.write(text);
+    if (this.parser.errored) throw this.parser.errored;
+    const records = this.ready;
+    this.ready = [];
+    return records;
+  }
+
+  /** The last records, perhaps with blank ones that the file does not have, and whether a quote was left open. */
+  end(): { records: CsvRecord[]; isQuoteOpen: boolean } {
+    const records = this.read('\n'.repeat(2 * Buffer.byteLength(this.dialect.delimiter) + 8));
+    return { records, isQuoteOpen: records.at(-1)?.text !== '' };
+  }
+
+  private add({ record, raw }: { record: string[]; raw: string }): null {
+    const text = raw.replace(/^\n|\r?\n$|\r$/g, '');
+    const { quote } = this.dialect;
+    const line = this.line;
+    let hasStrayQuote = false;
+    if (quote && text.includes(quote)) {
+      for (const [at, cell] of record.entries()) {
+        const breaks = cell.match(LINE_BREAK)?.length ?? 0;
+        this.line += breaks;
+        if (!cell.trimStart().startsWith(quote) || text.includes(quote + cell.replaceAll(quote, quote + quote) + quote)) continue;
+        // The cell was not quoted as a whole. `"Big" deal` stays as written, and `"x" ` is x, as DuckDB has it.
+        const [before, inside, after, ...more] = cell.split(quote);
+        if (breaks > 0 || !text.includes(cell)) hasStrayQuote = true;
+        else if (more.length === 0 && before!.length <= 1 && after?.trim() === '') record[at] = inside!;
+      }
+    }
+    if (line >= this.firstLine) this.ready.push({ cells: record, line, lastLine: this.line, text, hasStrayQuote });
+    this.line++;
+    return null;
+  }
+}
+
+/** In a table of one column, spaces are a value. Elsewhere a line of them is as blank as it looks. */
+export function isBlank({ cells }: CsvRecord, width: number): boolean {
+  return cells.every((cell) => cell === '') || (width > 1 && cells.length === 1 && cells[0]!.trim() === '');
+}
+
+/** One cell for each name, if the record has that. Empty cells at the end of a line or of the header do not count. */
+export function fitToHeader({ cells }: CsvRecord, names: readonly string[]): string[] | undefined {
+  if (cells.length === names.length) return cells;
+  const surplus = cells.length > names.length ? cells.slice(names.length) : names.slice(cells.length);
+  return surplus.every((cell) => cell === '') ? names.map((_, at) => cells[at] ?? '') : undefined;
+}

@@ -1,0 +1,66 @@
+import { quotePath, quoteText } from '@millrace/columnar';
+import type { Settings } from '@millrace/core';
+import type { CsvFile } from './layout.js';
+import { findLinesLazily, type LineFinder } from './line-map.js';
+
+/** A file as DuckDB reads it: the original, or a clean copy. */
+export interface Scannable {
+  readonly file: CsvFile;
+  readonly path: string;
+  readonly isCopy: boolean;
+  /** Options of `read_csv`. Files with equal options and one layout can share a scan. */
+  readonly dialectSql: string;
+  readonly lineOf: LineFinder;
+}
+
+/** DuckDB sizes its buffers by the longest line allowed, so a file with a longer one goes by way of a copy. */
+const USUAL_LINE_BYTES = 2_000_000;
+const BUFFER_BYTES = 8_000_000;
+
+const NEWLINES: Readonly<Record<string, string>> = { '\n': '\\n', '\r\n': '\\r\\n', '\r': '\\r' };
+
+function dialectSql(delimiter: string, quote: string, newline: string, linesAbove: number, lineBytes: number, isGzip: boolean): string {
+  return (
+    `delim = ${quoteText(delimiter)}, quote = ${quoteText(quote)}, escape = ${quoteText(quote)}, new_line = '${NEWLINES[newline]}', ` +
+    `skip = ${linesAbove}, compression = '${isGzip ? 'gzip' : 'none'}', ` +
+    `max_line_size = ${lineBytes}, buffer_size = ${Math.max(BUFFER_BYTES, 2 * lineBytes)}`
+  );
+}
+
+export function asItIs(file: CsvFile, { maxRowBytes }: Settings): Scannable | undefined {
+  const { delimiter, quote, newline, linesAbove } = file.layout;
+  if (newline === undefined) return undefined;
+  const dialect = dialectSql(delimiter, quote, newline, linesAbove, Math.min(maxRowBytes, USUAL_LINE_BYTES), file.isGzip);
+  return { file, path: file.stamp.path, isCopy: false, dialectSql: dialect, lineOf: findLinesLazily(file) };
+}
+
+export function asCopy(file: CsvFile, path: string, longestLineBytes: number, lineOf: LineFinder): Scannable {
+  return { file, path, isCopy: true, dialectSql: dialectSql(',', '"', '\n', 1, Math.max(longestLineBytes + 16, USUAL_LINE_BYTES), false), lineOf };
+}
+
+/** Splits files into those that can share a scan, keeping their order within each. */
+export function groupByScan<Item extends Scannable>(items: readonly Item[]): Item[][] {
+  const byLayout = new Map<object, Map<string, Item[]>>();
+  for (const item of items) {
+    const groups = byLayout.get(item.file.layout) ?? new Map<string, Item[]>();
+    byLayout.set(item.file.layout, groups);
+    if (!groups.get(item.dialectSql)?.push(item)) groups.set(item.dialectSql, [item]);
+  }
+  return [...byLayout.values()].flatMap((groups) => [...groups.values()]);
+}
+
+/**
+ * A query for the rows of a group that are not all empty, with the cells as text in `t0`, `t1` and so on, and
+ * `file_index`. Reading one file on several threads means guessing where its rows start, which can fail.
+ */
+export function cellsSql(group: readonly Scannable[], nullValues: readonly string[], splitsFiles: boolean): string {
+  const { file, dialectSql: dialect } = group[0]!;
+  const cells = file.layout.names.map((_, at) => `r${at}`);
+  const nulls = nullValues.map(quoteText).join(', ');
+  const values = cells.map((cell, at) => `${nulls ? `CASE WHEN ${cell} NOT IN (${nulls}) THEN ${cell} END` : cell} AS t${at}`);
+  return (
+    `SELECT file_index, ${values.join(', ')} FROM read_csv([${group.map(({ path }) => quotePath(path)).join(', ')}], ` +
+    `columns = {${cells.map((cell) => `${cell}: 'VARCHAR'`).join(', ')}}, auto_detect = false, hive_partitioning = false, header = false, ` +
+    `strict_mode = true, parallel = ${splitsFiles}, ${dialect}) WHERE coalesce(${cells.join(', ')}) IS NOT NULL`
+  );
+}

@@ -1,0 +1,71 @@
+import { messageOf, PipelineError, systemCodeOf, type FileStamp } from '@millrace/core';
+import { closeSync, createReadStream, openSync, readSync } from 'node:fs';
+import { pipeline, type Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import { createGunzip } from 'node:zlib';
+
+/** A listed file. `url` names it in messages. */
+export interface TextFile {
+  readonly url: string;
+  readonly stamp: FileStamp;
+  readonly isGzip: boolean;
+}
+
+export function unreadable(url: string, cause: unknown): PipelineError {
+  const code = systemCodeOf(cause);
+  if (code === 'ENOENT') return new PipelineError('FILE_CHANGED', `${url} was removed after it was listed. Run again.`, { cause });
+  const problem = code?.startsWith('Z_') ? `is not a whole gzip file (${messageOf(cause)}). Replace it with a complete copy.` : `cannot be read: ${messageOf(cause)}`;
+  return new PipelineError('FILE_UNREADABLE', `${url} ${problem}`, { cause });
+}
+
+/** Synchronous, because a round trip through the thread pool costs more than a tiny file does. */
+export function readBytesAt(path: string, position: number, into: Buffer): Buffer {
+  const descriptor = openSync(path, 'r');
+  try {
+    return into.subarray(0, readSync(descriptor, into, 0, into.length, position));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+function openBytes({ stamp, isGzip }: TextFile, signal: AbortSignal): Readable {
+  const stored = createReadStream(stamp.path, { signal });
+  // A failure of either stream reaches the reader through the last one.
+  return isGzip ? pipeline(stored, createGunzip({ chunkSize: 1 << 16 }), () => undefined) : stored;
+}
+
+/** DuckDB ignores the checksum of a gzip file, and would load damaged bytes. */
+export async function checkGzip(file: TextFile, signal: AbortSignal): Promise<void> {
+  try {
+    await finished(openBytes(file, signal).resume());
+  } catch (cause) {
+    signal.throwIfAborted();
+    throw unreadable(file.url, cause);
+  }
+}
+
+export function undecodable(url: string, encoding: string | undefined, cause?: unknown): PipelineError {
+  const advice = `Set the "encoding" option of readCsv() to the file's own, such as 'windows-1252' or 'utf-16le', or save the file as UTF-8 CSV.`;
+  return new PipelineError('FILE_UNREADABLE', `${url} is not ${encoding ?? 'UTF-8'} text. ${advice}`, { cause });
+}
+
+/** The file's text in pieces, without a byte-order mark. */
+export async function* textOf(file: TextFile, encoding: string | undefined, signal: AbortSignal): AsyncGenerator<string> {
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  try {
+    for await (const bytes of openBytes(file, signal)) yield decoder.decode(bytes as Buffer, { stream: true });
+    yield decoder.decode();
+  } catch (cause) {
+    signal.throwIfAborted();
+    throw systemCodeOf(cause) === 'ERR_ENCODING_INVALID_ENCODED_DATA' ? undecodable(file.url, encoding, cause) : unreadable(file.url, cause);
+  }
+}
+
+export const LINE_BREAK = /\r\n|\n|\r/g;
+
+/** Where the text after `count` lines starts, or its length when it has fewer. */
+export function offsetAfterLines(text: string, count: number): number {
+  const breaks = new RegExp(LINE_BREAK);
+  for (let line = 0; line < count; line++) if (!breaks.test(text)) return text.length;
+  return breaks.lastIndex;
+}
