@@ -17,11 +17,10 @@ export interface Scannable {
 const USUAL_LINE_BYTES = 2_000_000;
 const BUFFER_BYTES = 8_000_000;
 
-const NEWLINES: Readonly<Record<string, string>> = { '\n': '\\n', '\r\n': '\\r\\n', '\r': '\\r' };
-
-function dialectSql(delimiter: string, quote: string, newline: string, linesAbove: number, lineBytes: number, isGzip: boolean): string {
+// The line ending is left for DuckDB to find on the first line: told `new_line = '\r\n'`, it skips the whole file.
+function dialectSql(delimiter: string, quote: string, linesAbove: number, lineBytes: number, isGzip: boolean): string {
   return (
-    `delim = ${quoteText(delimiter)}, quote = ${quoteText(quote)}, escape = ${quoteText(quote)}, new_line = '${NEWLINES[newline]}', ` +
+    `delim = ${quoteText(delimiter)}, quote = ${quoteText(quote)}, escape = ${quoteText(quote)}, ` +
     `skip = ${linesAbove}, compression = '${isGzip ? 'gzip' : 'none'}', ` +
     `max_line_size = ${lineBytes}, buffer_size = ${Math.max(BUFFER_BYTES, 2 * lineBytes)}`
   );
@@ -30,12 +29,12 @@ function dialectSql(delimiter: string, quote: string, newline: string, linesAbov
 export function asItIs(file: CsvFile, { maxRowBytes }: Settings): Scannable | undefined {
   const { delimiter, quote, newline, linesAbove } = file.layout;
   if (newline === undefined) return undefined;
-  const dialect = dialectSql(delimiter, quote, newline, linesAbove, Math.min(maxRowBytes, USUAL_LINE_BYTES), file.isGzip);
+  const dialect = dialectSql(delimiter, quote, linesAbove, Math.min(maxRowBytes, USUAL_LINE_BYTES), file.isGzip);
   return { file, path: file.stamp.path, isCopy: false, dialectSql: dialect, lineOf: findLinesLazily(file) };
 }
 
 export function asCopy(file: CsvFile, path: string, longestLineBytes: number, lineOf: LineFinder): Scannable {
-  return { file, path, isCopy: true, dialectSql: dialectSql(',', '"', '\n', 1, Math.max(longestLineBytes + 16, USUAL_LINE_BYTES), false), lineOf };
+  return { file, path, isCopy: true, dialectSql: dialectSql(',', '"', 1, Math.max(longestLineBytes + 16, USUAL_LINE_BYTES), false), lineOf };
 }
 
 /** Splits files into those that can share a scan, keeping their order within each. */
