@@ -5,7 +5,7 @@ import { Monitor, Queue } from './queue.js';
 import { Scope } from './scope.js';
 
 /** About how much an Observable may emit ahead of its reader. */
-export const MAX_BACKLOG_BYTES = 256 * 2 ** 20;
+const MAX_BACKLOG_BYTES = 256 * 2 ** 20;
 const LOOSE_ROWS = 1000;
 const SAMPLES = 8;
 
@@ -32,6 +32,7 @@ export class Backlog implements AsyncIterable<UserPage> {
   readonly #looseLimit: number;
   readonly #label: (page: UserPage) => UserPage;
   #bytes = 0;
+  #overflow: PipelineError | undefined;
   /** Counts the Observable's items. */
   emitted = 0;
   /** The last page, while single rows may still join it. */
@@ -61,11 +62,12 @@ export class Backlog implements AsyncIterable<UserPage> {
 
   #add(item: unknown): void {
     if (this.#bytes > MAX_BACKLOG_BYTES) {
-      throw new PipelineError(
+      this.#overflow = new PipelineError(
         'BACKPRESSURE',
         `An Observable ran more than ${formatBytes(MAX_BACKLOG_BYTES)} ahead of the load, and an Observable cannot be slowed down. ` +
           'Yield the rows from an async generator instead, and move work for each row or page into a @transformer.',
       );
+      throw this.#overflow;
     }
     this.emitted++;
     const pages = pagesOfItem(item);
@@ -98,6 +100,8 @@ export class Backlog implements AsyncIterable<UserPage> {
 
   async *[Symbol.asyncIterator](): AsyncGenerator<UserPage> {
     for await (const entry of this.#queue) {
+      // Ahead of the backlog, which would only be written to be thrown away.
+      if (this.#overflow) throw this.#overflow;
       if (entry === this.#loose?.entry) this.cut();
       this.#bytes -= entry.bytes;
       yield entry.page;

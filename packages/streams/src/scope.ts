@@ -15,9 +15,14 @@ export class Scope {
     else parent.addEventListener('abort', this.#follow);
   }
 
+  /** Lets go of the parent, for work that has ended by itself. */
+  detach(): void {
+    this.#parent.removeEventListener('abort', this.#follow);
+  }
+
   /** Aborts the signal. The first reason stays. */
   close(reason?: unknown): void {
-    this.#parent.removeEventListener('abort', this.#follow);
+    this.detach();
     this.#controller.abort(reason);
   }
 }
