@@ -1,0 +1,53 @@
+import type { ResourceContext } from '@millrace/core';
+import type { PageOf, ResourceData, RowOf } from '@millrace/streams';
+import type { TransformerData } from './options.js';
+
+type Callable = (...parameters: never[]) => unknown;
+
+/** The part of a standard decorator's context that tells the class. */
+interface MethodContext<This> {
+  readonly kind: 'method';
+  readonly name: string;
+  readonly static: false;
+  readonly private: false;
+  addInitializer(initializer: (this: This) => void): void;
+}
+
+/**
+ * Both kinds of method decorator in one signature, from which the compiler infers the class and the method. A
+ * standard decorator gets the method and a context; a legacy one gets the prototype, a name and a descriptor.
+ */
+export type MethodDecorator<First, This, Method, Verdict> = (
+  first: First & NoInfer<Verdict>,
+  second: string | MethodContext<This>,
+  descriptor?: TypedPropertyDescriptor<Method>,
+) => void;
+
+export type MethodOf<First, Method> = First extends Callable ? First : Method;
+export type ClassOf<First, This> = First extends Callable ? This : First;
+
+type ResultOf<Method> = Method extends (...parameters: never[]) => infer Result ? Result : unknown;
+export type RowOfMethod<Method> = RowOf<ResultOf<Method>>;
+
+export type MethodName<Class> = { [Key in keyof Class]: Class[Key] extends Callable ? Key : never }[keyof Class] & string;
+
+/** Nothing fits this, so the compiler's error shows the sentence. */
+interface Problem<Sentence extends string> {
+  readonly problem: Sentence;
+}
+
+type AnyContext = ResourceContext<never, never>;
+
+export type ResourceVerdict<Method> = Method extends (context: AnyContext) => ResourceData
+  ? unknown
+  : Problem<'A resource takes a ResourceContext or nothing, and returns an array, an iterable, an Observable or a Flow'>;
+
+/** Rows of no stated shape fit whatever the transformer says that they are. */
+type Stated<Row, Input> = unknown extends Row ? never : string extends keyof Row ? never : Input;
+type InputFrom<Parent, Batch> = Batch extends true ? Stated<RowOfMethod<Parent>, PageOf<ResultOf<Parent>>> : Stated<RowOfMethod<Parent>, RowOfMethod<Parent>>;
+
+export type TransformerVerdict<Method, Class, From, Batch> = Method extends (parent: never, context: AnyContext) => TransformerData
+  ? Method extends (parent: InputFrom<Class[From & keyof Class], Batch>, context: AnyContext) => unknown
+    ? unknown
+    : Problem<Batch extends true ? 'The first parameter must take a page of the parent' : 'The first parameter must take a row of the parent'>
+  : Problem<'A transformer takes a row and a ResourceContext, and returns an array, an iterable, an Observable, a Flow or nothing'>;

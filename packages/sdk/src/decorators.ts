@@ -1,0 +1,65 @@
+import { checkOptions, either, PipelineError, rules, type Rule } from '@millrace/core';
+import type { ClassOf, MethodDecorator, MethodName, MethodOf, ResourceVerdict, RowOfMethod, TransformerVerdict } from './decorator-types.js';
+import { memberOf, recordMember, recordSource, type Member } from './metadata.js';
+import { NAMED_RESOURCE_RULES, TRANSFORMER_RULES, type NamedResourceOptions, type SourceOptions, type TransformerOptions } from './options.js';
+
+// Without its parentheses a decorator is called with what it decorates, and would replace that.
+function refuseBareUse(decorator: string, parameters: readonly unknown[]): void {
+  if (parameters.length > 1 || typeof parameters[0] === 'function') {
+    throw new PipelineError('INVALID_SOURCE', `${decorator} needs parentheses: write ${decorator}({ … }).`);
+  }
+}
+
+function methodDecorator(decorator: string, parameters: readonly unknown[], allowed: Readonly<Record<string, Rule>>, required: readonly string[]): unknown {
+  refuseBareUse(decorator, parameters);
+  const [options = {}] = parameters;
+  return (first: unknown, second: unknown, descriptor?: PropertyDescriptor): void => {
+    const context = typeof second === 'object' ? (second as DecoratorContext) : undefined;
+    const name = context ? context.name : second;
+    const isInstanceMethod = context
+      ? context.kind === 'method' && !context.static && !context.private
+      : typeof first === 'object' && typeof descriptor?.value === 'function';
+    if (!isInstanceMethod || typeof name !== 'string') {
+      throw new PipelineError('INVALID_SOURCE', `${decorator} goes on a method that is neither static nor #private, which "${String(name)}" is not.`);
+    }
+    checkOptions(`${decorator} on ${name}()`, options, allowed, required);
+    const member = memberOf(name, { ...(options as Member['options']) });
+    if (!context) return recordMember(first as object, member);
+    context.addInitializer(function (this: unknown) {
+      recordMember(this as object, member);
+    });
+  };
+}
+
+/** Marks a class whose `@resource` and `@transformer` methods a pipeline can run. A subclass inherits the options that it does not give. */
+export function source<Class extends abstract new (...parameters: never[]) => object>(
+  options?: NoInfer<SourceOptions<InstanceOf<Class>>>,
+): (sourceClass: Class, context?: { readonly kind: 'class' }) => void;
+export function source(...parameters: unknown[]): (sourceClass: { readonly name: string; readonly prototype: object }) => void {
+  refuseBareUse('@source', parameters);
+  const [options = {}] = parameters;
+  return (sourceClass) => {
+    if (typeof sourceClass !== 'function' || !('prototype' in sourceClass)) throw new PipelineError('INVALID_SOURCE', '@source goes on a class.');
+    const { name } = sourceClass as { readonly name: string };
+    checkOptions(`@source on ${name}`, options, { ...NAMED_RESOURCE_RULES, name: either(rules.text, rules.callable) });
+    recordSource(sourceClass, { ...(options as SourceOptions) });
+  };
+}
+
+type InstanceOf<Class> = Class extends abstract new (...parameters: never[]) => infer Instance ? Instance : never;
+
+/** Marks a method that gives the rows of a table. It is called with a `ResourceContext` when the pipeline runs. */
+export function resource<First, This, Method>(
+  options?: NoInfer<NamedResourceOptions<RowOfMethod<MethodOf<First, Method>>>>,
+): MethodDecorator<First, This, Method, ResourceVerdict<MethodOf<First, Method>>>;
+export function resource(...parameters: unknown[]): unknown {
+  return methodDecorator('@resource', parameters, NAMED_RESOURCE_RULES, []);
+}
+
+/** Marks a method that is called with each row of the method named in `from`, or with each page under `batch: true`, and a `ResourceContext`. */
+export function transformer<First, This, Method, const From extends string, Batch extends boolean = false>(
+  options: NoInfer<TransformerOptions<RowOfMethod<MethodOf<First, Method>>, MethodName<ClassOf<First, This>>>> & { from: From; batch?: Batch },
+): MethodDecorator<First, This, Method, TransformerVerdict<MethodOf<First, Method>, ClassOf<First, This>, From, Batch>>;
+export function transformer(...parameters: unknown[]): unknown {
+  return methodDecorator('@transformer', parameters, TRANSFORMER_RULES, ['from']);
+}

@@ -1,0 +1,78 @@
+import { describe, expect, test } from 'vitest';
+import { defineResource, defineSource } from './define.js';
+import { jobOf } from './job.js';
+import { runUnits } from './run-units.test-util.js';
+
+const orders = defineResource({ name: 'orders' }, () => [1]);
+const lines = defineResource({ name: 'lines', from: orders }, (order) => [order]);
+const shop = defineSource({ name: 'shop' }, [
+  defineResource({ name: 'taxes', from: 'lines' }, (line) => [line]),
+  orders,
+  lines,
+  defineResource({ name: 'notes', from: orders }, () => []),
+  defineResource({ name: 'hidden', selected: false }, () => [2]),
+]);
+
+/** What would run, with the unselected in brackets. */
+const planOf = (input: unknown, options?: object) =>
+  jobOf('run()', input, options).units.map((unit) => [unit.resource, ...unit.transformers].map(({ name, options }) => (options.selected === false ? `(${name})` : name)));
+
+describe('selection', () => {
+  test('parents come first, and what feeds no table does not run', () => {
+    expect(planOf(shop)).toEqual([['orders', 'lines', 'taxes', 'notes']]);
+  });
+
+  test('only the named resources load, with the parents that they need', () => {
+    expect(planOf(shop, { resources: ['taxes'] })).toEqual([['(orders)', '(lines)', 'taxes']]);
+    expect(planOf(shop, { resources: ['orders', 'hidden'] })).toEqual([['orders'], ['hidden']]);
+    expect(() => planOf(shop, { resources: ['line'] })).toThrow('Did you mean "lines"?');
+  });
+
+  test('a transformer that is run alone brings its parent', () => {
+    expect(planOf(lines)).toEqual([['(orders)', 'lines']]);
+    expect(planOf([lines, orders])).toEqual([['orders', 'lines']]);
+  });
+
+  test('a selection that moves a cursor past a table warns', async () => {
+    const parent = defineResource({ name: 'parent', incremental: { cursor: 'at' } }, () => [{ at: 1 }]);
+    const both = [parent, defineResource({ name: 'child', from: parent }, (row) => [row])];
+    const warningsOf = async (resources?: string[]) => (await runUnits(jobOf('run()', both, { resources }).units)).warnings;
+    expect(await warningsOf(['child'])).toEqual([expect.stringContaining('leaves out "parent"')]);
+    expect(await warningsOf(['parent'])).toEqual([expect.stringContaining('leaves out "child"')]);
+    expect(await warningsOf()).toEqual([]);
+  });
+});
+
+describe('data', () => {
+  test('its options are split between the resource and the run', async () => {
+    const job = jobOf('run()', [{ id: 1 }], { table: 'events', primaryKey: 'id', refresh: true });
+    expect(job.options).toEqual({ refresh: true });
+    expect(job.units).toMatchObject([{ source: 'data', resource: { name: 'events', options: { table: 'events', primaryKey: 'id' } } }]);
+    expect((await runUnits(job.units)).rows).toEqual({ events: [{ id: 1 }] });
+  });
+
+  test('an empty list is data when a table is named', () => {
+    expect(planOf([], { table: 'events' })).toEqual([['events']]);
+    expect(planOf([])).toEqual([]);
+  });
+
+  test.each([
+    [[{ id: 1 }], undefined, 'data needs a table'],
+    [[{ id: 1 }], { tabel: 'events' }, 'Did you mean "table"?'],
+    [[{ id: 1 }], { table: () => 'events' }, 'give a "name" too'],
+    [{ id: 1 }, { table: 'events' }, 'put it in an array'],
+    ['events.csv', { table: 'events' }, 'or data: an array'],
+    [function* () {}, { table: 'events' }, 'Pass what it returns'],
+    [[shop, { id: 1 }], undefined, 'item 2 of the list is not a source'],
+    [shop, { resource: ['orders'] }, 'Did you mean "resources"?'],
+  ])('refuses %j with %j', (input, options, message) => {
+    expect(() => jobOf('run()', input, options)).toThrow(message);
+  });
+});
+
+test('defineResource and defineSource refuse what cannot run', () => {
+  expect(() => defineResource({ name: 'a', concurrency: 2 } as any, () => [])).toThrow('are for transformers');
+  expect(() => defineResource({ name: 'a' }, [] as any)).toThrow('must be a function');
+  expect(() => defineResource({} as any, () => [])).toThrow('"name" is required');
+  expect(() => defineSource({ name: 'a' }, [() => []] as any)).toThrow('a list of resources');
+});

@@ -1,0 +1,77 @@
+import { checkOptions, isPageSource, isRecord, listOf, PipelineError, rules, RUN_RULES, type RunOptions, type Unit } from '@millrace/core';
+import type { ResourceData } from '@millrace/streams';
+import { isDecorated, sourceOfInstance } from './class-source.js';
+import { compile } from './compile.js';
+import { defineResource, defineSource, isResource, isSource, type Source } from './define.js';
+import { NAMED_RESOURCE_RULES, type NamedResourceOptions } from './options.js';
+
+export interface SourceRunOptions extends RunOptions {
+  /** The names of the resources and transformers to load. Parents that they need run too, without loading a table. */
+  resources?: readonly string[];
+}
+
+/** The resource's name is `name`, or else the table's. */
+export type DataRunOptions<Row = unknown> = RunOptions & NamedResourceOptions<Row> & ({ table: string } | { name: string });
+
+/** What the engine is asked to do. */
+export interface Job {
+  readonly units: Unit[];
+  readonly options: RunOptions;
+}
+
+/** The source, in state, of data and resources that are run without one. */
+const LOOSE_SOURCE = 'data';
+
+const isDeclared = (value: unknown): value is object => isSource(value) || isResource(value) || isDecorated(value);
+
+function refuseFunction(value: unknown): void {
+  if (typeof value !== 'function') return;
+  const isClass = /^class\b/.test(Function.prototype.toString.call(value));
+  const advice = isClass ? `the class ${value.name}. Pass an instance: new ${value.name}(…).` : 'a function. Pass what it returns, or wrap it in defineResource().';
+  throw new PipelineError('INVALID_SOURCE', `Expected a source or data, but got ${advice}`);
+}
+
+function sourcesJob(caller: string, inputs: readonly unknown[], given: unknown): Job {
+  checkOptions(caller, given, { ...RUN_RULES, resources: listOf(rules.text) });
+  const { resources, ...options } = given as SourceRunOptions;
+  const sources = inputs
+    .filter((input) => !isResource(input))
+    .map((input, index): Source => {
+      refuseFunction(input);
+      if (!isDeclared(input)) throw new PipelineError('INVALID_SOURCE', `${caller}: item ${inputs.indexOf(input, index) + 1} of the list is not a source. Load data in a run of its own.`);
+      return isSource(input) ? input : sourceOfInstance(input);
+    });
+  const loose = inputs.filter(isResource);
+  if (loose.length > 0) sources.push(defineSource({ name: LOOSE_SOURCE }, loose));
+  return { units: compile(sources, resources), options };
+}
+
+function dataJob(caller: string, data: unknown, given: unknown): Job {
+  const isData = typeof data === 'object' && data !== null && (isPageSource(data) || [Symbol.iterator, Symbol.asyncIterator, 'then', 'subscribe'].some((key) => key in data));
+  if (!isData) {
+    const expected = 'an instance of a @source class, or data: an array, an iterable, an Observable or a Flow of rows';
+    throw new PipelineError('INVALID_SOURCE', `${caller} takes ${expected}. To load one row, put it in an array.`);
+  }
+  checkOptions(caller, given, { ...RUN_RULES, ...NAMED_RESOURCE_RULES });
+  const { refresh, idempotencyKey, signal, ...options } = given as RunOptions & NamedResourceOptions;
+  const name = options.name ?? options.table;
+  if (typeof name !== 'string') {
+    const advice = name ? 'when "table" is a function, give a "name" too.' : `data needs a table, as in { table: 'events' }.`;
+    throw new PipelineError('INVALID_OPTION', `${caller}: ${advice}`);
+  }
+  // The engine reads later, and until then a rejection would count as unhandled and end the process.
+  if (data instanceof Promise) data.catch(() => undefined);
+  const resource = defineResource({ ...options, name }, () => data as ResourceData);
+  return { units: compile([defineSource({ name: LOOSE_SOURCE }, [resource])]), options: { refresh, idempotencyKey, signal } };
+}
+
+/** Makes sense of the arguments of `run` and `extract`. */
+export function jobOf(caller: string, input: unknown, options: unknown = {}): Job {
+  refuseFunction(input);
+  if (isDeclared(input)) return sourcesJob(caller, [input], options);
+  if (!Array.isArray(input)) return dataJob(caller, input, options);
+  const namesTable = isRecord(options) && (options.table ?? options.name) !== undefined;
+  // With a table, the list may be millions of rows, so only its first item is asked.
+  const isSources = namesTable ? isDeclared(input[0]) : input.length === 0 || input.some((item) => typeof item === 'function' || isDeclared(item));
+  return isSources ? sourcesJob(caller, input, options) : dataJob(caller, input, options);
+}

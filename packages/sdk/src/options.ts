@@ -1,0 +1,38 @@
+import { RESOURCE_RULES, rules, wholeNumber, type ResourceOptions, type Rule } from '@millrace/core';
+import type { ResourceData } from '@millrace/streams';
+
+/** What a transformer may return: what a resource may, or nothing. */
+export type TransformerData = ResourceData | null | undefined | void | PromiseLike<ResourceData | null | undefined | void>;
+
+export interface NamedResourceOptions<Row = unknown> extends ResourceOptions<Row> {
+  /** Its identity in state and in `resources`, and its table's name unless `table` gives one. Default: the method's. */
+  name?: string;
+}
+
+export interface TransformerOptions<Row = unknown, From = string, Batch extends boolean = boolean> extends NamedResourceOptions<Row> {
+  /** The resource or transformer whose rows this one is called with. */
+  from: From;
+  /** Calls that may run at once. The output keeps the parent's order. Default 1. */
+  concurrency?: number;
+  /** `true` calls it with each page of its parent instead of each row. */
+  batch?: Batch;
+}
+
+/** A source's name, and defaults for the options of its resources and transformers. */
+export interface SourceOptions<Instance = never> extends ResourceOptions {
+  /** Its identity in state. A function of the instance lets one class serve several tenants. Default: the class's name. */
+  name?: string | ((instance: Instance) => string);
+}
+
+type Rules = Readonly<Record<string, Rule>>;
+
+export const NAMED_RESOURCE_RULES: Rules = { name: rules.text, ...RESOURCE_RULES };
+export const TRANSFORMER_RULES: Rules = { ...NAMED_RESOURCE_RULES, from: rules.text, concurrency: wholeNumber(1), batch: rules.flag };
+
+/** An option replaces its default, except that `columns` and `schemaContract` do so key by key. */
+export function withDefaults<Options extends ResourceOptions>(defaults: Options, own: Options): Options {
+  const merged = { ...defaults, ...Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined)) };
+  if (defaults.columns && own.columns) merged.columns = { ...defaults.columns, ...own.columns };
+  if (defaults.schemaContract && own.schemaContract) merged.schemaContract = { ...defaults.schemaContract, ...own.schemaContract };
+  return merged;
+}

@@ -1,0 +1,73 @@
+import { messageOf, PipelineError, type PipelineEvent, type RunReport } from '@millrace/core';
+import { Engine, type EngineOptions } from '@millrace/engine';
+import type { RowOf } from '@millrace/streams';
+import type { Table } from 'apache-arrow';
+import { createRequire } from 'node:module';
+import type { Observable } from 'rxjs';
+import { jobOf, type DataRunOptions, type Job, type SourceRunOptions } from './job.js';
+
+/** A pipeline's name, destination and settings. */
+export type PipelineOptions = EngineOptions;
+
+/** An instance of a `@source` class, what `defineSource` or `defineResource` gave, a list of those, or anything that a resource may return. */
+export type Runnable = object & { readonly prototype?: never };
+
+// One signature and not two overloads, so that the compiler's error for a misspelt key is about that key.
+type RunOptionsFor<Input> = SourceRunOptions | DataRunOptions<RowOf<Input>>;
+
+type QueryParameters = Parameters<Engine['query']>[1];
+
+/** Loads sources into one destination. Every failure rejects with a `PipelineError`. */
+export interface Pipeline {
+  /** Extracts, normalizes and loads sources, or data into the `table` that the options name. It holds no handle afterwards. */
+  run<Input extends Runnable>(input: Input, options?: NoInfer<RunOptionsFor<Input>>): Promise<RunReport>;
+  /** The first stage of `run`: writes load packages into the working folder. */
+  extract<Input extends Runnable>(input: Input, options?: NoInfer<RunOptionsFor<Input>>): Promise<RunReport>;
+  /** Settles the schema of the extracted packages. */
+  normalize(options?: { signal?: AbortSignal }): Promise<RunReport>;
+  /** Commits the normalized packages to the destination. */
+  load(options?: { signal?: AbortSignal }): Promise<RunReport>;
+  /** Reads the destination. Integers are numbers when safe and `bigint` beyond; decimals and times are exact strings. */
+  query<Row = Record<string, unknown>>(sql: string, params?: QueryParameters): Promise<Row[]>;
+  queryArrow(sql: string, params?: QueryParameters): Promise<Table>;
+  /** The report of the last run, also when that failed. */
+  readonly lastTrace: RunReport | undefined;
+  /** The progress of every run from the time of subscribing. It never completes. */
+  readonly events$: Observable<PipelineEvent>;
+}
+
+function prepare(caller: string, input: unknown, options: unknown): Job {
+  try {
+    return jobOf(caller, input, options);
+  } catch (error) {
+    throw error instanceof PipelineError ? error : new PipelineError('INVALID_SOURCE', `${caller} could not read its source: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Makes a pipeline. It opens nothing until it runs. */
+export function pipeline(options: PipelineOptions): Pipeline {
+  const engine = new Engine(options);
+  const start =
+    (stage: 'run' | 'extract') =>
+    async (input: unknown, given?: unknown): Promise<RunReport> => {
+      const job = prepare(`${stage}()`, input, given);
+      return engine[stage](job.units, job.options);
+    };
+  let events: Observable<PipelineEvent> | undefined;
+  return {
+    run: start('run'),
+    extract: start('extract'),
+    normalize: async (stageOptions) => engine.normalize(stageOptions),
+    load: async (stageOptions) => engine.load(stageOptions),
+    query: async (sql, params) => engine.query(sql, params),
+    queryArrow: async (sql, params) => engine.queryArrow(sql, params),
+    get lastTrace() {
+      return engine.lastTrace;
+    },
+    get events$() {
+      // RxJS is slow to load, and a getter cannot await an import.
+      const rxjs = createRequire(import.meta.url)('rxjs') as typeof import('rxjs');
+      return (events ??= new rxjs.Observable((subscriber) => engine.subscribe((event) => subscriber.next(event))));
+    },
+  };
+}
