@@ -46,8 +46,11 @@ export type ResourceVerdict<Method> = Method extends (context: AnyContext) => Re
 type Stated<Row, Input> = unknown extends Row ? never : string extends keyof Row ? never : Input;
 type InputFrom<Parent, Batch> = Batch extends true ? Stated<RowOfMethod<Parent>, PageOf<ResultOf<Parent>>> : Stated<RowOfMethod<Parent>, RowOfMethod<Parent>>;
 
+/** A misspelt `from` is inferred as every method's name. That is an error already, and needs no second one. */
+type ParentOf<Class, From> = [MethodName<Class>] extends [From] ? unknown : Class[From & keyof Class];
+
 export type TransformerVerdict<Method, Class, From, Batch> = Method extends (parent: never, context: AnyContext) => TransformerData
-  ? Method extends (parent: InputFrom<Class[From & keyof Class], Batch>, context: AnyContext) => unknown
+  ? Method extends (parent: InputFrom<ParentOf<Class, From>, Batch>, context: AnyContext) => unknown
     ? unknown
     : Problem<Batch extends true ? 'The first parameter must take a page of the parent' : 'The first parameter must take a row of the parent'>
   : Problem<'A transformer takes a row and a ResourceContext, and returns an array, an iterable, an Observable, a Flow or nothing'>;

@@ -57,8 +57,8 @@ export function resource(...parameters: unknown[]): unknown {
 }
 
 /** Marks a method that is called with each row of the method named in `from`, or with each page under `batch: true`, and a `ResourceContext`. */
-export function transformer<First, This, Method, const From extends string, Batch extends boolean = false>(
-  options: NoInfer<TransformerOptions<RowOfMethod<MethodOf<First, Method>>, MethodName<ClassOf<First, This>>>> & { from: From; batch?: Batch },
+export function transformer<First, This, Method, From extends MethodName<ClassOf<First, This>>, Batch extends boolean = false>(
+  options: NoInfer<TransformerOptions<RowOfMethod<MethodOf<First, Method>>, unknown>> & { from: From; batch?: Batch },
 ): MethodDecorator<First, This, Method, TransformerVerdict<MethodOf<First, Method>, ClassOf<First, This>, From, Batch>>;
 export function transformer(...parameters: unknown[]): unknown {
   return methodDecorator('@transformer', parameters, TRANSFORMER_RULES, ['from']);
