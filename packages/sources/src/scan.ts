@@ -1,4 +1,4 @@
-import { DuckDBListType, DuckDBStructType, DuckDBTypeId, type DuckDBType } from '@duckdb/node-api';
+import { DuckDBListType, DuckDBStructType, DuckDBTypeId, type DuckDBConnection, type DuckDBType } from '@duckdb/node-api';
 import { batchOfSlices, duckDBType, leaseEmbedded, rowsOfSlices, slicesOf, type ResultColumn, type Slice } from '@millrace/columnar';
 import { messageOf, PipelineError, type LongFraction, type Page, type ReadContext, type RowsPage, type ScanPage, type SourceType } from '@millrace/core';
 import { checkUnchanged } from '@millrace/storage';
@@ -6,7 +6,11 @@ import { fractionsForUserCode } from './long-fractions.js';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from './reader-options.js';
 
 /** A scan whose query gives its rows in the order of `n`. Inside structs and lists, values must have their field's type already. */
-export type Scan = Omit<ScanPage, 'kind' | 'rows'> & { readonly locate?: (n: number) => string };
+export interface Scan extends Omit<ScanPage, 'kind' | 'rows'> {
+  readonly locate?: (n: number) => string;
+  /** Called when the query fails, to throw an error that names the file at fault. */
+  readonly explain?: (connection: DuckDBConnection) => Promise<void>;
+}
 
 function selectionOf(type: SourceType, column: string): string {
   if (type.type === 'empty') return 'NULL';
@@ -45,6 +49,7 @@ async function* stream<Made>(scan: Scan, size: number, context: ReadContext, pag
     context.signal.throwIfAborted();
     // A file that was being rewritten looks damaged.
     await checkFiles();
+    await scan.explain?.(lease.connection);
     throw failureOf(scan, error);
   } finally {
     lease.release();

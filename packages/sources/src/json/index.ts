@@ -1,0 +1,40 @@
+import { checkOptions, rules, type Settings } from '@millrace/core';
+import type { FileItem } from '@millrace/storage';
+import { defineReader, orderedFlatMap, type Reader } from '@millrace/streams';
+import type { RecordBatch } from 'apache-arrow';
+import { filesOf } from '../filesystem.js';
+import { READER_RULES, type ReaderOptions } from '../reader-options.js';
+import type { Block } from './block.js';
+import { elementBlocks } from './elements.js';
+import { lineBlocks } from './lines.js';
+import { pagesOfBlocks } from './pages.js';
+
+export interface JsonOptions extends ReaderOptions {
+  /** The keys that lead to the array of rows, joined by dots, such as `'data.items'`. By default the file itself is the array. */
+  path?: string;
+}
+
+type BlocksOf = (file: FileItem, settings: Settings) => AsyncIterable<Block>;
+
+function blockReader(name: string, options: ReaderOptions, blocksOf: BlocksOf): Reader<FileItem, unknown, unknown> {
+  return defineReader((pages, context) => {
+    const blocks = orderedFlatMap(filesOf(name, pages), context.parallelism, (file) => blocksOf(file, context.settings), context.signal);
+    return pagesOfBlocks(blocks, options, context);
+  });
+}
+
+/** Reads files that hold one JSON value on each line, gzipped or not. */
+export function readJsonl<Row = Record<string, unknown>>(options: ReaderOptions & { arrow: true }): Reader<FileItem, Row, RecordBatch>;
+export function readJsonl<Row = Record<string, unknown>>(options?: ReaderOptions): Reader<FileItem, Row>;
+export function readJsonl(options: ReaderOptions = {}): Reader<FileItem, unknown, unknown> {
+  checkOptions('readJsonl()', options, READER_RULES);
+  return blockReader('readJsonl()', options, lineBlocks);
+}
+
+/** Streams the elements of a JSON array, from files of any size, gzipped or not. A file that is one object is one row. */
+export function readJson<Row = Record<string, unknown>>(options: JsonOptions & { arrow: true }): Reader<FileItem, Row, RecordBatch>;
+export function readJson<Row = Record<string, unknown>>(options?: JsonOptions): Reader<FileItem, Row>;
+export function readJson(options: JsonOptions = {}): Reader<FileItem, unknown, unknown> {
+  checkOptions('readJson()', options, { ...READER_RULES, path: rules.text });
+  return blockReader('readJson()', options, (file, settings) => elementBlocks(file, options.path, settings));
+}

@@ -1,0 +1,60 @@
+import type { BadRow, JsonLinesPage, Page, ReadContext, RowsPage } from '@millrace/core';
+import { fractionsForUserCode } from '../long-fractions.js';
+import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from '../reader-options.js';
+import { arrowPages } from './arrow.js';
+import { BLOCK_BYTES, type Block } from './block.js';
+import { RowPager } from './rows.js';
+
+/** Small, since the engine may want only the first few rows. */
+const ENGINE_PAGE_ROWS = 1000;
+
+function linesPage(parts: readonly Block[], fileColumn: string | undefined, context: ReadContext): JsonLinesPage {
+  const bytes = parts.length === 1 ? parts[0]!.bytes : Buffer.concat(parts.map((part) => part.bytes));
+  let offset = 0;
+  const blocks = parts.map((part) => ({ ...part, bytes: bytes.subarray(offset, (offset += part.bytes.length)) }));
+  let rejected = 0;
+  function* rows(): Generator<RowsPage> {
+    let met = 0;
+    // The rows may be read more than once, but a bad line must be quarantined once.
+    const reject = (bad: BadRow): void => {
+      if (++met <= rejected) return;
+      context.reject(bad);
+      rejected = met;
+    };
+    const pager = new RowPager({ size: ENGINE_PAGE_ROWS, fileColumn, onLongFraction: (fraction) => fraction, reject });
+    for (const block of blocks) yield* pager.add(block);
+    yield* pager.flush();
+  }
+  return { kind: 'jsonl', bytes, rows, ...(fileColumn !== undefined && { constants: { [fileColumn]: blocks[0]!.file.url } }) };
+}
+
+/** Small files share a page, and so one trip through DuckDB, unless each row must name its file. */
+async function* linesPages(blocks: AsyncIterable<Block>, fileColumn: string | undefined, context: ReadContext): AsyncGenerator<JsonLinesPage> {
+  const held: Block[] = [];
+  let heldBytes = 0;
+  const take = (): JsonLinesPage => {
+    heldBytes = 0;
+    return linesPage(held.splice(0), fileColumn, context);
+  };
+  for await (const block of blocks) {
+    if (held.length > 0 && heldBytes + block.bytes.length > BLOCK_BYTES) yield take();
+    held.push(block);
+    heldBytes += block.bytes.length;
+    if (heldBytes >= BLOCK_BYTES || fileColumn !== undefined) yield take();
+  }
+  if (held.length > 0) yield take();
+}
+
+async function* rowPages(blocks: AsyncIterable<Block>, { chunkSize, fileColumn }: ReaderOptions, context: ReadContext): AsyncGenerator<RowsPage> {
+  const reject = (bad: BadRow): void => context.reject(bad);
+  const pager = new RowPager({ size: chunkSize ?? DEFAULT_CHUNK_SIZE, fileColumn, onLongFraction: fractionsForUserCode(context), reject });
+  for await (const block of blocks) yield* pager.add(block);
+  yield* pager.flush();
+}
+
+/** Blocks as the engine wants them, or as rows or Arrow batches when user code is to see them. */
+export function pagesOfBlocks(blocks: AsyncIterable<Block>, options: ReaderOptions, context: ReadContext): AsyncIterable<Page> {
+  if (context.direct) return linesPages(blocks, options.fileColumn, context);
+  const pages = rowPages(blocks, options, context);
+  return options.arrow ? arrowPages(pages, context.settings) : pages;
+}
