@@ -34,7 +34,6 @@ function packageName(folder: string): string {
 
 function manifestFor(installation: Installation, folder: string): string {
   const millrace = dependencyOn(installation, folder);
-  const buildsOnInstall = /^git[+:]/.test(millrace) || (millrace.startsWith('file:') && !/\.(tgz|tar\.gz|tar)$/.test(millrace));
   const manifest = {
     name: packageName(folder),
     private: true,
@@ -42,8 +41,8 @@ function manifestFor(installation: Installation, folder: string): string {
     scripts: { start: 'tsx pipeline.ts', test: 'vitest run', typecheck: 'tsc' },
     dependencies: { millrace },
     devDependencies: Object.fromEntries(TOOLS.map((tool) => [tool, installation.devDependencies[tool]])),
-    // npm 11 asks that install scripts be approved.
-    allowScripts: { esbuild: true, ...(buildsOnInstall && { [millrace]: true }) },
+    // npm 11 asks that install scripts be approved, and counts `prepare` as one unless the package came from a registry.
+    allowScripts: { esbuild: true, ...(!millrace.startsWith('^') && { [millrace]: true }) },
   };
   return `${JSON.stringify(manifest, null, 2)}\n`;
 }
