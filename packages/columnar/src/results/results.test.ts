@@ -47,6 +47,13 @@ describe('rows', () => {
     expect(JSON.stringify(row)).toBe('{"__proto__":{"__proto__":{"__proto__":1}},"constructor":2}');
   });
 
+  it('reads long, short and repeated strings in any order', async () => {
+    const rows = await queryRows(connection, `SELECT i, if(i % 7 = 0, NULL, repeat('é', i % 300) || i) AS s, ['a long text that repeats', 'and another long text'][i % 2 + 1] AS r
+      FROM range(5000) t(i) ORDER BY i % 3, i DESC`);
+    expect(rows).toHaveLength(5000);
+    expect(rows).toEqual(rows.map(({ i }) => ({ i, s: i % 7 === 0 ? null : 'é'.repeat(i % 300) + i, r: i % 2 ? 'and another long text' : 'a long text that repeats' })));
+  });
+
   it('keeps columns that share a name', async () => {
     expect(await queryRows(connection, 'SELECT 1 AS a, 2 AS a')).toEqual([{ a: 1, 'a:1': 2 }]);
   });

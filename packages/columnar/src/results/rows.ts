@@ -67,7 +67,8 @@ function presentGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnL
         const [keyAt, valueAt] = [inner(items.member(0), type.keyType), inner(items.member(1), type.valueType)];
         return (row): [string, unknown] => {
           const key = keyAt(row);
-          return [key instanceof Uint8Array ? Buffer.from(key).toString('base64') : typeof key === 'object' ? jsonText(key) : String(key as string), valueAt(row)];
+          if (key instanceof Uint8Array) return [Buffer.from(key).toString('base64'), valueAt(row)];
+          return [typeof key === 'object' ? jsonText(key) : String(key as string), valueAt(row)];
         };
       });
       return (row) => Object.fromEntries(entries(row));

@@ -15,6 +15,8 @@ export interface Lists {
 
 const STRING_BYTES = 16;
 const INLINE_STRING_BYTES = 12;
+/** Less than a page of memory, so the gap between two strings is always readable. */
+const MOST_GAP_BYTES = 256;
 
 /**
  * A DuckDB vector's own memory. The getters of `@duckdb/node-api` will not do for text and structs: they drop a leading
@@ -54,12 +56,31 @@ export class RawVector {
   strings<Value>(take: (bytes: Buffer, start: number, end: number) => Value): (row: number) => Value {
     const words = this.view(Uint32Array, STRING_BYTES / 4);
     const slots = Buffer.from(words.buffer, words.byteOffset, words.byteLength);
+    // A slot holds a length, then the text itself or a prefix and an address. The window is memory at such an address.
+    let window: Buffer = Buffer.alloc(0);
+    let [windowLow, windowHigh] = [0, 0];
     return (row) => {
-      const slot = row * STRING_BYTES;
-      const length = words[slot / 4]!;
-      if (length <= INLINE_STRING_BYTES) return take(slots, slot + 4, slot + 4 + length);
-      return take(bindings.get_data_from_pointer(slots.buffer, slots.byteOffset + slot + 8, length) as Buffer, 0, length);
+      const length = words[row * 4]!;
+      if (length <= INLINE_STRING_BYTES) return take(slots, row * STRING_BYTES + 4, row * STRING_BYTES + 4 + length);
+      const [low, high] = [words[row * 4 + 2]!, words[row * 4 + 3]!];
+      if (high !== windowHigh || low < windowLow || low + length > windowLow + window.length) {
+        window = bindings.get_data_from_pointer(slots.buffer, slots.byteOffset + row * STRING_BYTES + 8, this.endOfRun(words, row) - low) as Buffer;
+        [windowLow, windowHigh] = [low, high];
+      }
+      return take(window, low - windowLow, low - windowLow + length);
     };
+  }
+
+  /** Where the long strings that lie side by side from this row on end. One native call then fetches them all. */
+  private endOfRun(words: Uint32Array, first: number): number {
+    let end = words[first * 4 + 2]! + words[first * 4]!;
+    for (let row = first + 1; row < this.size; row++) {
+      if (!this.has(row) || words[row * 4]! <= INLINE_STRING_BYTES) continue;
+      const gap = words[row * 4 + 2]! - end;
+      if (words[row * 4 + 3] !== words[first * 4 + 3] || gap < 0 || gap > MOST_GAP_BYTES) break;
+      end += gap + words[row * 4]!;
+    }
+    return end;
   }
 
   member(index: number): RawVector {
