@@ -41,16 +41,20 @@ function dataOf(arrow: Arrow, shape: Shape, values: readonly unknown[]): Data {
     case 'date':
       return arrow.makeData({ type: new arrow.DateDay(), ...base, data: Int32Array.from(values, daysOf) });
     case 'datetime':
-    case 'timestamp':
-      return arrow.makeData({ type: new arrow.TimestampMicrosecond(shape.kind === 'timestamp' ? 'UTC' : null), ...base, data: BigInt64Array.from(values, microsOf) });
+    case 'timestamp': {
+      const type = new arrow.TimestampMicrosecond(shape.kind === 'timestamp' ? 'UTC' : null);
+      return arrow.makeData({ type, ...base, data: BigInt64Array.from(values, microsOf) });
+    }
     case 'text': {
       const texts = values as (string | null)[];
-      return arrow.makeData({ type: new arrow.Utf8(), ...base, valueOffsets: offsetsOf(texts, (text) => Buffer.byteLength(text)), data: new TextEncoder().encode(texts.join('')) });
+      const valueOffsets = offsetsOf(texts, (text) => Buffer.byteLength(text));
+      return arrow.makeData({ type: new arrow.Utf8(), ...base, valueOffsets, data: new TextEncoder().encode(texts.join('')) });
     }
     case 'list': {
       const lists = values as (unknown[] | null)[];
       const child = dataOf(arrow, shape.item ?? new Shape(''), lists.flatMap((list) => list ?? []));
-      return arrow.makeData({ type: new arrow.List(new arrow.Field('item', child.type, true)), ...base, valueOffsets: offsetsOf(lists, (list) => list.length), child });
+      const type = new arrow.List(new arrow.Field('item', child.type, true));
+      return arrow.makeData({ type, ...base, valueOffsets: offsetsOf(lists, (list) => list.length), child });
     }
     case 'object': {
       const valuesAt = (key: string): unknown[] => values.map((object) => (isRecord(object) && Object.hasOwn(object, key) ? object[key] : null));

@@ -2,6 +2,7 @@ import { PipelineError, type Settings } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { BLOCK_BYTES, checkedBlock, LINE_FEED, notUtf8, positionOf, tooLong, type Block } from './block.js';
 import { contentOf } from './content.js';
+import { cureForCharacter } from './habits.js';
 import { Route } from './route.js';
 import { JsonScanner, ScanFailure, type Listener } from './scanner.js';
 
@@ -101,7 +102,7 @@ class Splitter implements Listener {
   }
 }
 
-function explain({ kind, expected, byte }: ScanFailure, position: string, { maxNestingDepth }: Settings): PipelineError {
+function explain({ kind, expected, byte, isAtValue }: ScanFailure, position: string, { maxNestingDepth }: Settings): PipelineError {
   const unreadable = (problem: string): PipelineError => new PipelineError('FILE_UNREADABLE', `${position}: ${problem}`);
   if (kind === 'depth') return new PipelineError('LIMIT_EXCEEDED', `${position}: values nest more than ${maxNestingDepth} deep. Raise the "maxNestingDepth" setting.`);
   if (byte === undefined) return unreadable(`the file ends where ${expected} should be, so it is empty or cut short. Copy or export it again.`);
@@ -109,7 +110,8 @@ function explain({ kind, expected, byte }: ScanFailure, position: string, { maxN
   if (byte === 0 || byte >= 0xfe) return notUtf8(position);
   if (kind === 'trailing') return unreadable('more follows the end of the JSON value. If each line is a row, use readJsonl(); otherwise remove what follows.');
   const found = byte < 128 ? JSON.stringify(String.fromCharCode(byte)) : 'a character that is not ASCII, such as a curly quote or a no-break space';
-  return unreadable(`this is not valid JSON: expected ${expected}, but found ${found}. Mend the file, or export it again.`);
+  const cure = (isAtValue && cureForCharacter(String.fromCharCode(byte))) || 'Mend the file, or export it again.';
+  return unreadable(`this is not valid JSON: expected ${expected}, but found ${found}. ${cure}`);
 }
 
 /** Turns the elements of the array at `path` into blocks of JSON lines, checking the whole document on the way. */

@@ -18,8 +18,15 @@ type BlocksOf = (file: FileItem, settings: Settings) => AsyncIterable<Block>;
 
 function blockReader(name: string, options: ReaderOptions, blocksOf: BlocksOf): Reader<FileItem, unknown, unknown> {
   return defineReader((pages, context) => {
-    const blocks = orderedFlatMap(filesOf(name, pages), context.parallelism, (file) => blocksOf(file, context.settings), context.signal);
-    return pagesOfBlocks(blocks, options, context);
+    let hasWarned = false;
+    async function* read(file: FileItem): AsyncGenerator<Block> {
+      yield* blocksOf(file, context.settings);
+      // A failed export leaves an empty file, but so does a day without data.
+      if (file.size > 0 || hasWarned) return;
+      hasWarned = true;
+      context.warn(`${file.name} is empty, so it gave no rows. Other empty files are not listed.`);
+    }
+    return pagesOfBlocks(orderedFlatMap(filesOf(name, pages), context.parallelism, read, context.signal), options, context);
   });
 }
 

@@ -45,9 +45,9 @@ describe.each([true, false])('with direct: %s', (direct) => {
     ['', undefined, /line 1.*empty or cut short/],
     ['[1,\n2', undefined, /line 2.*cut short/],
     ['{"items":[1],"next":', 'items', /cut short/],
-    ['[1,\n2,\n]', undefined, /line 3: this is not valid JSON: expected a value, but found "]"/],
+    ['[1,\n2,\n]', undefined, /line 3: this is not valid JSON: expected a value, but found "]". JSON allows a comma only/],
     ['["two\nlines"]', undefined, /line 1.*closing quote/],
-    ['[{"a":NaN}]', undefined, /found "N"/],
+    ['[{"a":NaN}]', undefined, /found "N". JSON has no NaN/],
     ['{"a":1}\n{"a":2}', undefined, /line 2.*readJsonl\(\)/],
     [Buffer.from('[1,\n"é"]', 'latin1'), undefined, /line 2, element 2.*UTF-8/],
     [Buffer.from('\uFEFF[1]', 'utf16le'), undefined, /UTF-8/],
@@ -84,8 +84,9 @@ it('streams an array that never ends', async () => {
 });
 
 it('accepts and reads exactly what JSON.parse does', async () => {
-  const damage = fc.record({ at: fc.nat(), cut: fc.nat(2), put: fc.constantFrom('', ...'{}[]",:\\ \n\t01-+.eEunt/x') });
-  const property = fc.asyncProperty(fc.array(fc.jsonValue({ maxDepth: 3 }), { maxLength: 4 }), fc.nat(2), damage, fc.integer({ min: 1, max: 40 }), async (values, indent, { at, cut, put }, size) => {
+  const damage = fc.record({ at: fc.nat(), cut: fc.nat(2), put: fc.constantFrom('', ...'{}[]",:\\ \n\t01-+.eEunt/x'.split('')) });
+  const arrays = fc.array(fc.jsonValue({ maxDepth: 3 }), { maxLength: 4 });
+  const property = fc.asyncProperty(arrays, fc.nat(2), damage, fc.integer({ min: 1, max: 40 }), async (values, indent, { at, cut, put }, size) => {
     const whole = JSON.stringify(values, null, indent);
     const place = 1 + (at % whole.length);
     const text = (whole.slice(0, place) + put + whole.slice(place + cut)).toWellFormed();

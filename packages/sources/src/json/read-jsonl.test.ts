@@ -31,7 +31,10 @@ describe.each([true, false])('with direct: %s', (direct) => {
   });
 
   it('takes empty files, and lines that are lists or scalars', async () => {
-    expect(await rows(read({ a: '', b: '[1]\n[2]\n', c: '3\nnull' }))).toEqual([[1], [2], 3, null]);
+    const warnings = [];
+    const context = contextOf({ direct, warn: (message) => warnings.push(message) });
+    expect(await rowsIn(read({ a: '', b: '[1]\n[2]\n', c: '3\nnull', d: '' }), context)).toEqual([[1], [2], 3, null]);
+    expect(warnings).toEqual([expect.stringMatching(/^a is empty/)]);
   });
 
   it('keeps every value after 30,000 rows of one kind', async () => {
@@ -48,6 +51,9 @@ describe.each([true, false])('with direct: %s', (direct) => {
   it.each([
     ['a line that does not parse', '{"a":1}\n\n{"a":\n{"a":3}', 'BAD_ROW', /^a.jsonl, line 3: It is not valid JSON/],
     ['a first line that is cut short', '{"a":\n{"a":3}', 'BAD_ROW', /line 1/],
+    ['NaN', '{"url":"a//b","a":NaN}', 'BAD_ROW', /line 1.*no NaN/],
+    ['a comment', '// exported\n{"a":1}', 'BAD_ROW', /line 1.*no comments/],
+    ['commas between lines', '{"a":"NaN"},\n{"a":2}', 'BAD_ROW', /line 1.*a comma only between/],
     ['carriage returns alone', '{"a":1}\r{"a":2}\r', 'BAD_ROW', /line 1.*LF or CRLF/],
     ['Latin-1', Buffer.from('{"a":1}\n{"a":"é"}', 'latin1'), 'FILE_UNREADABLE', /^a.jsonl, line 2.*as UTF-8/],
     ['UTF-16', Buffer.from('\uFEFF{"a":1}', 'utf16le'), 'FILE_UNREADABLE', /line 1.*as UTF-8/],
@@ -106,7 +112,7 @@ describe('for the engine', () => {
 describe('for user code', () => {
   it('fills pages across files, and locates each row', async () => {
     const pages = await pagesOf(read({ a: '1\n2\n3', b: '\n4\n5' }, { chunkSize: 2 }));
-    expect(pages.map(({ rows }) => rows)).toEqual([[1, 2], [3, 4], [5]]);
+    expect(pages.map((page) => page.rows)).toEqual([[1, 2], [3, 4], [5]]);
     expect([pages[1].locate(0), pages[1].locate(1)]).toEqual(['a, line 3', 'b, line 2']);
   });
 

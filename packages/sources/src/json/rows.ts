@@ -1,5 +1,6 @@
 import { isRecord, LongFraction, messageOf, parseJson, PipelineError, type BadRow, type RowsPage } from '@millrace/core';
 import { LINE_FEED, type Block } from './block.js';
+import { cureForLine } from './habits.js';
 
 export interface RowOptions {
   readonly size: number;
@@ -13,7 +14,7 @@ const BLANK = /^[ \t\r]*$/;
 function reasonOf(text: string, error: unknown): string {
   if (/[}\]]\r+[{[]/.test(text)) return 'Its lines end in a carriage return alone. Save the file with LF or CRLF line endings.';
   if (text.startsWith('\0') || text.startsWith('\0', 1)) return 'It holds zero bytes, as UTF-16 does. Save or convert the file as UTF-8.';
-  return `It is not valid JSON (${messageOf(error)}). Each line must hold one whole JSON value.`;
+  return `It is not valid JSON (${messageOf(error)}). ${cureForLine(text) ?? 'Each line must hold one whole JSON value.'}`;
 }
 
 function withFile(value: unknown, key: string, block: Block, line: number): Record<string, unknown> {

@@ -12,6 +12,8 @@ export class ScanFailure extends Error {
     readonly kind: 'syntax' | 'trailing' | 'depth',
     readonly expected: string,
     readonly byte?: number,
+    /** A key or a value was due. */
+    readonly isAtValue: boolean = false,
   ) {
     super(`Expected ${expected}`);
   }
@@ -119,7 +121,7 @@ export class JsonScanner {
   }
 
   private fail(state: number, byte?: number): never {
-    throw new ScanFailure('syntax', EXPECTED[state] ?? 'a digit', byte);
+    throw new ScanFailure('syntax', EXPECTED[state] ?? 'a digit', byte, state <= FIRST_KEY || state === SIGN);
   }
 
   private started(isKey: boolean, at: number): void {
