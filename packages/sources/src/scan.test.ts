@@ -24,7 +24,7 @@ it('gives the engine one page, whose rows can be read again', async () => {
 it("gives user code pages of chunkSize rows, in the fields' keys and types", async () => {
   const scan = scanOf(7000);
   const pages = await collect(scanPages(scan, { chunkSize: 3000 }, contextOf()));
-  expect(pages.map(({ rows }) => rows.length)).toEqual([3000, 3000, 1000]);
+  expect(pages.map((page) => page.rows.length)).toEqual([3000, 3000, 1000]);
   expect(JSON.stringify(pages[1].rows[1501])).toBe('{"Price":"1.00","__proto__":[{"Id":4501}],"blank":null}');
   expect([pages[1].locate(1501), pages[1].fields]).toEqual(['row 4501', scan.fields]);
 });

@@ -67,11 +67,14 @@ function rowPages(scan: Scan, size: number, context: ReadContext, onLongFraction
   });
 }
 
+const arrowPage: PageMaker<Page> = async (slices, columns) => ({ kind: 'arrow', batch: await batchOfSlices(slices, columns) });
+
 /** The scan as one page for the engine, or streamed as rows or Arrow batches when user code is to see it. */
 export async function* scanPages(scan: Scan, options: Pick<ReaderOptions, 'chunkSize' | 'arrow'>, context: ReadContext): AsyncIterable<Page> {
   const { files, fields, rowCount, sql } = scan;
   const size = options.chunkSize ?? DEFAULT_CHUNK_SIZE;
-  if (context.direct) yield { kind: 'scan', files, fields, rowCount, sql, rows: () => rowPages(scan, DEFAULT_CHUNK_SIZE, context, (fraction) => fraction) };
-  else if (options.arrow) yield* stream(scan, size, context, async (slices, columns): Promise<Page> => ({ kind: 'arrow', batch: await batchOfSlices(slices, columns) }));
+  const rows = (): AsyncIterable<RowsPage> => rowPages(scan, DEFAULT_CHUNK_SIZE, context, (fraction) => fraction);
+  if (context.direct) yield { kind: 'scan', files, fields, rowCount, sql, rows };
+  else if (options.arrow) yield* stream(scan, size, context, arrowPage);
   else yield* rowPages(scan, size, context, fractionsForUserCode(context));
 }

@@ -28,8 +28,10 @@ function jsonSql(layout: Layout, value: string): string {
       return leafJsonSql(layout, value);
     case 'list':
       return `to_json(${eachSql(value, (item) => jsonSql(layout.item, item))})`;
-    case 'struct':
-      return unlessNull(value, `json_object(${layout.members.map((member, index) => `${quoteText(member.key)}, ${jsonSql(member.layout, memberSql(value, index))}`).join(', ')})`);
+    case 'struct': {
+      const members = layout.members.map((member, index) => `${quoteText(member.key)}, ${jsonSql(member.layout, memberSql(value, index))}`);
+      return unlessNull(value, `json_object(${members.join(', ')})`);
+    }
     case 'map': {
       // Joined as text, because DuckDB refuses to build a map in which a key repeats, and files may hold one.
       const entries = eachSql(`map_entries(${value})`, (entry) => {
@@ -48,8 +50,10 @@ export function convertSql(layout: Layout, value: string, fine: FineLeaves): str
       return fine.has(layout) ? timeTextSql(layout, value)! : castSql(layout, value);
     case 'list':
       return eachSql(value, (item) => convertSql(layout.item, item, fine));
-    case 'struct':
-      return unlessNull(value, `{${layout.members.map((member, index) => `m${index}: ${convertSql(member.layout, memberSql(value, index), fine)}`).join(', ')}}`);
+    case 'struct': {
+      const members = layout.members.map((member, index) => `m${index}: ${convertSql(member.layout, memberSql(value, index), fine)}`);
+      return unlessNull(value, `{${members.join(', ')}}`);
+    }
     case 'map':
       return jsonSql(layout, value);
   }

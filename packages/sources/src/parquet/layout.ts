@@ -30,7 +30,7 @@ export function layoutOf(type: DuckDBType, node: SchemaNode): Layout {
     case DuckDBTypeId.STRUCT: {
       // DuckDB renames only members that clash, so the name of a lone member is the file's own.
       if (type.entryCount === 1) return { kind: 'struct', members: [{ key: type.entryNames[0]!, layout: layoutOf(type.entryTypes[0]!, node) }] };
-      return { kind: 'struct', members: type.entryTypes.map((member, index) => ({ key: inner.children[index]!.name, layout: layoutOf(member, inner.children[index]!) })) };
+      return { kind: 'struct', members: inner.children.map((child, index) => ({ key: child.name, layout: layoutOf(type.entryTypes[index]!, child) })) };
     }
     default:
       return { kind: 'leaf', type, node: inner };

@@ -76,7 +76,10 @@ export function timeTextSql(leaf: Leaf, value: string): string | undefined {
 export function leafJsonSql(leaf: Leaf, value: string): string {
   const { type } = columnTypeOf(leaf);
   if (type === 'binary') return `to_json(to_base64(${castSql(leaf, value)}))`;
-  if (type === 'double') return `if(isfinite(${value}), to_json(${value}), to_json(CASE WHEN isnan(${value}) THEN 'NaN' WHEN ${value} > 0 THEN 'Infinity' WHEN ${value} < 0 THEN '-Infinity' END))`;
+  if (type === 'double') {
+    const word = `CASE WHEN isnan(${value}) THEN 'NaN' WHEN ${value} > 0 THEN 'Infinity' WHEN ${value} < 0 THEN '-Infinity' END`;
+    return `if(isfinite(${value}), to_json(${value}), to_json(${word}))`;
+  }
   if (leaf.type.typeId === DuckDBTypeId.DECIMAL) return `to_json(CAST(${value} AS VARCHAR))`;
   return `to_json(${timeTextSql(leaf, value) ?? castSql(leaf, value)})`;
 }

@@ -4,6 +4,7 @@ import { rowsOf } from '@millrace/core';
 import { mkdirSync, readFileSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { gunzipSync } from 'node:zlib';
 import { afterAll, describe, expect, it } from 'vitest';
 import { filesystem } from '../filesystem.js';
 import { collect, contextOf, folderOf, pagesOf, rowsIn } from '../test-support.js';
@@ -14,7 +15,7 @@ const connection = await instance.connect();
 afterAll(() => instance.closeSync());
 
 /** A folder with a Parquet file for each query. */
-async function written(queries) {
+async function written(queries: Record<string, string>) {
   const root = folderOf();
   for (const [name, sql] of Object.entries(queries)) {
     mkdirSync(dirname(join(root, name)), { recursive: true });
@@ -41,6 +42,8 @@ describe('types', () => {
     ["INTERVAL '14 months 3 days 1 hour'", type('text'), '1 year 2 months 3 days 01:00:00'],
     ["'2024-02-29'", type('text'), '2024-02-29'],
     [`'{"a":[1]}'::JSON`, type('json'), { a: [1] }],
+    ["{a: [1], b: 'x'}::VARIANT", type('json'), { a: [1], b: 'x' }],
+    ["'POINT(0 0)'::GEOMETRY", type('binary'), new Uint8Array([1, 1, ...Array(19).fill(0)])],
     ["'ab'::BLOB", type('binary'), new Uint8Array([97, 98])],
     ["'0001-01-01'::DATE", type('date'), '0001-01-01'],
     ["'08:15:00+00'::TIMETZ", type('time'), '08:15:00'],
@@ -74,6 +77,30 @@ describe('types', () => {
     const pages = await pagesOf(read(root), contextOf({ warn: (message) => warnings.push(message) }));
     expect(pages).toMatchObject([{ fields: [{ type: type('text') }], rows: [{ t: '2020-01-01T00:00:00' }, { t: '2020-01-01T00:00:00.000000001' }] }]);
     expect(warnings).toEqual([expect.stringMatching(/^b: "t"/)]);
+  });
+});
+
+describe('what DuckDB cannot write', () => {
+  // Two rows written by pyarrow, the second all null. `whole`, `fine` (a list) and `far` (the year 290000) are INT96,
+  // `wide` is a decimal(50,5), and `split` is a fixed-length binary under BYTE_STREAM_SPLIT.
+  const gzipped = [
+    'H4sIAAAAAAAC/32Su04CQRSGD8OwIiaGkJwJk1BQwETNSpAEYoGFjYloCFJZbOGqY1yzXFxQCnsbbTRqbW3vexhfwcYHsAbPLnhBxcncNuf7z/lnZ2qr9SUEzGDGRE4bA40UADAa4dDr',
+    'y/z18zSA2d8CihWwYBIwDrGwP8/AYFC9uqkCXKxkYWJC2LnbqW4A3J4d+XlKWPoL+tVC5/cExTHu04lx2t5FLi+LkDQ6e4e6YWOM0mVZMtI7bLkaiizJD5ymRobGZpkURZ7krtPpIhty',
+    'U9rVDd3sDr/CB7YHOIsLSLqes6+zMYzhvmn5M6kpxCkU6bRdpwuCy5S0FKTQkFkD5KgoUkBUREVF11Po/wwG5XlDKuY7/qKXA2OBmQ8TpDTEtthW9W9KxZlcY/BDHVj9rPQQmlBqdggH',
+    'ZwloS1jq7T86IUfHC/CSKKknFuCJMVz0meAqSgvMpdu2d3yiu4t77fai7XmtXvpUex2n1UwXirl8Li8turDvHR7pmmv09t4B2uS13oACAAA=',
+  ].join('');
+  const columns = (...names) => read(folderOf({ 'old.parquet': gunzipSync(Buffer.from(gzipped, 'base64')) }), { columns: names });
+
+  it('reads INT96 with its range and its nanoseconds', async () => {
+    expect(await pagesOf(columns('whole', 'fine'))).toMatchObject([{
+      fields: [{ type: type('datetime') }, { type: type('list', { item: type('text') }) }],
+      rows: [{ whole: '9999-12-31T03:00:00.000001', fine: ['1969-12-31T23:59:59.999999999', null] }, { whole: null, fine: null }],
+    }]);
+  });
+
+  it.each([['far', 'years 1 to 9999'], ['wide', '38 digits'], ['split', 'BYTE_STREAM_SPLIT']])('refuses the column %s by name', async (name, cause) => {
+    const message = expect.stringMatching(new RegExp(`^old.parquet: the column "${name}".*${cause}`));
+    await expect(pagesOf(columns('whole', name), contextOf({ direct: true }))).rejects.toMatchObject({ code: 'FILE_UNREADABLE', message });
   });
 });
 
