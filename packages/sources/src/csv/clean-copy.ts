@@ -3,12 +3,12 @@ import { createWriteStream } from 'node:fs';
 import { mkdir, mkdtemp, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { rowTooLong, type CsvFile } from './layout.js';
+import { quoteLeftOpen, rowTooLong, type CsvFile } from './layout.js';
 import { LineMap } from './line-map.js';
 import type { CsvOptions } from './options.js';
 import { fitToHeader, isBlank, RecordReader, type CsvRecord } from './records.js';
 import { asCopy, type Scannable } from './scan-sql.js';
-import { offsetAfterLines, textOf } from './text.js';
+import { lineDropper, textOf } from './text.js';
 
 /** Rewrites the files that DuckDB cannot read as they are, as UTF-8 with one line ending and no bad rows. */
 export class CleanCopies {
@@ -42,7 +42,8 @@ export class CleanCopies {
       return asCopy(file, path, longest, lines.lineOf);
     } catch (cause) {
       if (systemCodeOf(cause) !== 'ENOSPC') throw cause;
-      throw new PipelineError('DISK_FULL', `There is no room in ${this.context.settings.workDir} for a clean copy of ${file.url}. Free some, or set workDir.`, { cause });
+      const problem = `There is no room in ${this.context.settings.workDir} for a clean copy of ${file.url}.`;
+      throw new PipelineError('DISK_FULL', `${problem} Free some, or set workDir.`, { cause });
     }
   }
 
@@ -62,14 +63,10 @@ export class CleanCopies {
   private async *recordsOf(file: CsvFile): AsyncGenerator<CsvRecord[]> {
     const { linesAbove, names } = file.layout;
     const reader = new RecordReader(file.layout, linesAbove + 1, names.length);
-    let above: string | undefined = '';
+    const belowHeader = lineDropper(linesAbove);
     let unfinishedBytes = 0;
-    for await (let text of textOf(file, this.options.encoding, this.context.signal)) {
-      if (above !== undefined) {
-        above += text;
-        text = above.slice(offsetAfterLines(above, linesAbove));
-        if (text !== '') above = undefined;
-      }
+    for await (const piece of textOf(file, this.options.encoding, this.context.signal)) {
+      const text = belowHeader(piece);
       const records = reader.read(text);
       yield records;
       unfinishedBytes = records.length > 0 ? 0 : unfinishedBytes + Buffer.byteLength(text);
@@ -78,11 +75,7 @@ export class CleanCopies {
     }
     const { records, isQuoteOpen } = reader.end();
     yield records;
-    // Not a row to set aside: the quote has swallowed all the rows after it.
-    if (isQuoteOpen) {
-      const advice = 'The file may be cut short. If its quotes are ordinary characters, give readCsv() quote: false.';
-      throw new PipelineError('BAD_ROW', `${file.url}, line ${reader.line}: a quote is never closed. ${advice}`);
-    }
+    if (isQuoteOpen) throw quoteLeftOpen(file.url, reader.line);
   }
 
   /** Nothing for a blank row, or for a bad one that was set aside. */
@@ -92,10 +85,10 @@ export class CleanCopies {
     if (isBlank(record, names.length)) return undefined;
     const cells = record.hasStrayQuote ? undefined : fitToHeader(record, names);
     if (cells) return cells;
-    const count = (number: number): string => `${number} ${number === 1 ? 'cell' : 'cells'}`;
+    const found = record.cells.length === 1 ? '1 cell' : `${record.cells.length} cells`;
     const reason = record.hasStrayQuote
       ? 'A quoted cell has text after its closing quote. Double each quote inside a cell, or give readCsv() quote: false.'
-      : `The row has ${count(record.cells.length)} where ${count(names.length)} belong, split at ${JSON.stringify(delimiter)}. ` +
+      : `The row has ${found} when split at ${JSON.stringify(delimiter)}, but the header has ${names.length}. ` +
         'Mend the row, or give readCsv() the right delimiter or skipLines.';
     this.context.reject({ position: `${url}, line ${record.line}`, reason, row: record.text });
     return undefined;

@@ -23,6 +23,7 @@ export interface Conversion {
 }
 
 const SAMPLES_KEPT = 200;
+const NULL_WORD = /^(?:n\/?a|null|none|nan|-|\\N|#[a-z/0]+[!?]?)$/i;
 const AS_TEXT: Conversion = { type: { type: 'text' }, sql: (cell) => cell };
 
 /** A column across all files. It starts with every reading, and drops those that a sample or a scan rules out. */
@@ -32,6 +33,7 @@ export class Column {
   private readonly proven = new Map<Reading, ColumnType>();
   private readonly samples: Sample[] = [];
   private isAmongDecimalCommas = false;
+  private nullWord: string | undefined;
 
   /** Without readings the column is text, even when it is empty. */
   constructor(
@@ -43,6 +45,7 @@ export class Column {
   }
 
   see(sample: Sample): void {
+    if (this.candidates.length > 0 && NULL_WORD.test(sample.value)) this.nullWord = sample.value;
     this.candidates = this.candidates.filter((reading) => reading.admits(sample.value, sample.delimiter));
     if (this.samples.length < SAMPLES_KEPT && this.readings.length > 0) this.samples.push(sample);
   }
@@ -65,8 +68,7 @@ export class Column {
 
   /** Beside a column of `21,5`, a column of `1.234` may well hold thousands. */
   suspectThousands(): void {
-    const type = this.candidates[0]?.type;
-    this.isAmongDecimalCommas = type?.type === 'double' || (type?.type === 'decimal' && type.scale !== 0 && this.samples.some(({ value }) => value.includes('.')));
+    this.isAmongDecimalCommas = ['double', 'decimal'].includes(this.candidates[0]?.type.type ?? '');
   }
 
   /** Call once nothing is unproven. */
@@ -74,6 +76,7 @@ export class Column {
     if (this.readings.length === 0) return AS_TEXT;
     if (!this.hasValues) return { ...AS_TEXT, type: { type: 'empty' } };
     const [reading, rival] = this.contenders();
+    if (!reading && this.nullWord && this.isTypedBarNullWords) warn(this.nullWordAdvice());
     if (!reading) return this.asMisfits();
     const option = rival ? (reading.type.type.startsWith('date') ? 'dateFormat' : 'decimalMark') : reading.doubt?.option;
     if (option) warn(this.ambiguity(option));
@@ -93,7 +96,8 @@ export class Column {
     if (!first) return [];
     if (first.assumes === undefined) {
       const rival = this.isAmongDecimalCommas && !first.doubt ? others.find(({ assumes }) => assumes === COMMA) : undefined;
-      return rival ? [first, rival] : [first];
+      // A comma reading that fits without thousands shows that the column has no point at all.
+      return rival && (rival.allowsThousands || !this.proven.has(rival)) ? [first, rival] : [first];
     }
     return this.candidates.filter((reading) => reading === this.candidates.find(({ assumes }) => assumes === reading.assumes));
   }
@@ -117,12 +121,21 @@ export class Column {
     const leaders = scored.filter(({ score }) => score === top).map(({ reading }) => reading);
     const [first] = leaders;
     if (!first || (first.assumes !== undefined && leaders.some(({ assumes }) => assumes !== first.assumes))) return AS_TEXT;
-    const spelt = (cell: string, delimiter: string): string =>
+    const spelt = (reading: Reading, cell: string, delimiter: string): string =>
       // The engine takes a string for a number only if it prints back, which `1.50` does not.
-      first.castSql ? first.plainSql(cell, delimiter) : `regexp_replace(${first.plainSql(cell, delimiter)}, '\\.0+$|(\\.\\d*[1-9])0+$', '\\1')`;
-    const fits = (cell: string, delimiter: string): string =>
-      leaders.filter(({ assumes }) => assumes === first.assumes).slice(0, 2).map((reading) => reading.fitsSql(cell, delimiter)).join(' OR ');
-    return { ...AS_TEXT, sql: (cell, delimiter) => `CASE WHEN ${fits(cell, delimiter)} THEN ${spelt(cell, delimiter)} ELSE ${cell} END` };
+      reading.castSql ? reading.plainSql(cell, delimiter) : `regexp_replace(${reading.plainSql(cell, delimiter)}, '\\.0+$|(\\.\\d*[1-9])0+$', '\\1')`;
+    const cases = (cell: string, delimiter: string): string[] =>
+      leaders.filter(({ assumes }) => assumes === first.assumes).map((each) => `WHEN ${each.fitsSql(cell, delimiter)} THEN ${spelt(each, cell, delimiter)}`);
+    return { ...AS_TEXT, sql: (cell, delimiter) => `CASE ${cases(cell, delimiter).join(' ')} ELSE ${cell} END` };
+  }
+
+  private get isTypedBarNullWords(): boolean {
+    const others = this.samples.filter(({ value }) => !NULL_WORD.test(value));
+    return others.length > 0 && this.readings.some((reading) => others.every(({ value, delimiter }) => reading.admits(value, delimiter)));
+  }
+
+  private nullWordAdvice(): string {
+    return `The CSV column "${this.key}" holds "${this.nullWord}", which is read as text. If it means that a value is missing, list it in nullValues.`;
   }
 
   private ambiguity(option: 'decimalMark' | 'dateFormat'): string {

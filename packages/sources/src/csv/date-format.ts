@@ -29,8 +29,8 @@ const PATTERNS: Readonly<Record<string, string>> = {
 };
 
 const TOKENS: Readonly<Record<string, string>> = {
-  ...{ YYYY: '%Y', yyyy: '%Y', YY: '%y', yy: '%y', MMMM: '%B', MMM: '%b', MM: '%m', M: '%m', DD: '%d', dd: '%d', D: '%d', d: '%d' },
-  ...{ HH: '%H', H: '%H', hh: '%I', h: '%I', mm: '%M', ss: '%S', SSSSSS: '%f', SSS: '%f', A: '%p', a: '%p', Z: '%z' },
+  YYYY: '%Y', yyyy: '%Y', YY: '%y', yy: '%y', MMMM: '%B', MMM: '%b', MM: '%m', M: '%m', DD: '%d', dd: '%d', D: '%d', d: '%d',
+  HH: '%H', H: '%H', hh: '%I', h: '%I', mm: '%M', ss: '%S', SSSSSS: '%f', SSS: '%f', A: '%p', a: '%p', Z: '%z',
 };
 const TOKEN = new RegExp(`\\bUTC\\b|${Object.keys(TOKENS).join('|')}`, 'g');
 

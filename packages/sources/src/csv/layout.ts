@@ -1,7 +1,7 @@
 import { formatBytes, PipelineError, type ReadContext } from '@millrace/core';
 import { quoteOf, type CsvOptions } from './options.js';
 import { fitToHeader, type Dialect } from './records.js';
-import { looksLikeValue, sniff, type Table } from './sniff.js';
+import { looksLikeValue, sniff, type Head, type Table } from './sniff.js';
 import { LINE_BREAK, offsetAfterLines, textOf, undecodable, type TextFile } from './text.js';
 
 /** How a file is laid out. Files that agree share one. */
@@ -10,7 +10,7 @@ export interface Layout extends Dialect {
   readonly names: readonly string[];
   /** Lines above the first row, the header's included. */
   readonly linesAbove: number;
-  /** The line ending, when DuckDB can be trusted with the file as it is. */
+  /** The line ending, when DuckDB can read this dialect and find the first row. */
   readonly newline: string | undefined;
   /** Some rows of the first file. */
   readonly sample: readonly (readonly string[])[];
@@ -18,6 +18,8 @@ export interface Layout extends Dialect {
 
 export interface CsvFile extends TextFile {
   readonly layout: Layout;
+  /** DuckDB either reads the file rightly as it is, or gives an error. */
+  readonly isRegular: boolean;
 }
 
 const HEAD_LENGTH = 1 << 14;
@@ -27,6 +29,12 @@ const LONG_HEAD_LENGTH = 1 << 20;
 export function rowTooLong(url: string, line: number, { settings }: ReadContext): PipelineError {
   const limit = `is longer than ${formatBytes(settings.maxRowBytes)}`;
   return new PipelineError('LIMIT_EXCEEDED', `${url}, line ${line}: the row ${limit}. Look for a quote that is never closed, or raise maxRowBytes.`);
+}
+
+/** Never a row to set aside: the quote has swallowed all the rows after it. */
+export function quoteLeftOpen(url: string, line: number): PipelineError {
+  const advice = 'The file may be cut short. If its quotes are ordinary characters, give readCsv() quote: false.';
+  return new PipelineError('BAD_ROW', `${url}, line ${line}: a quote is never closed. ${advice}`);
 }
 
 /** Reads as little of a file as shows its layout. Gives nothing for a file with no cells. */
@@ -60,11 +68,7 @@ function layoutOf(file: TextFile, text: string, isWholeFile: boolean, options: C
   const table = sniff(head, { delimiter: options.delimiter ?? stated, quote, mayHaveTitles });
   const [first] = table.records;
   if (!first) {
-    const opened = quote ? head.text.search(/[^\s,;|]/) : -1;
-    if (opened < 0 || head.text.replaceAll(quote + quote, '').search(/[^\s,;|]/) < 0 || !head.text.includes(quote)) return undefined;
-    const line = head.firstLine + (head.text.slice(0, opened).match(LINE_BREAK)?.length ?? 0);
-    if (head.text.length - opened > context.settings.maxRowBytes) throw rowTooLong(file.url, line, context);
-    if (isWholeFile) throw new PipelineError('BAD_ROW', `${file.url}, line ${line}: a quote is never closed. Close it, or set the "quote" option of readCsv().`);
+    checkNoOpenQuote(file, head, quote, context);
     return undefined;
   }
   if (header === true && first.text.includes('\0')) throw undecodable(file.url, options.encoding);
@@ -73,7 +77,8 @@ function layoutOf(file: TextFile, text: string, isWholeFile: boolean, options: C
   const names = header === true ? first.cells.map((cell) => cell.trim()) : header || first.cells.map((_, at) => `column_${at + 1}`);
   const { maxColumns } = context.settings;
   if (names.length > maxColumns) {
-    throw new PipelineError('LIMIT_EXCEEDED', `${file.url} has ${names.length} columns, and the limit is ${maxColumns}. Check its delimiter, or raise maxColumns.`);
+    const problem = `${file.url} has ${names.length} columns, and the limit is ${maxColumns}.`;
+    throw new PipelineError('LIMIT_EXCEEDED', `${problem} Check its delimiter, or raise maxColumns.`);
   }
   warnAbout(file, table, header === true, context);
   const linesAbove = header === true ? first.lastLine : first.line - 1;
@@ -86,6 +91,15 @@ function layoutOf(file: TextFile, text: string, isWholeFile: boolean, options: C
     newline: isPlain ? newlineAbove(text, first.line, quote) : undefined,
     sample: rows.map((record) => fitToHeader(record, names)).filter((cells) => cells !== undefined),
   };
+}
+
+/** A head without a record is blank, or its first record has not ended. */
+function checkNoOpenQuote({ url }: TextFile, { text, firstLine, isWholeFile }: Head, quote: string, context: ReadContext): void {
+  if (!quote || !text.replaceAll(quote + quote, '').includes(quote)) return;
+  const start = text.search(/[^\s,;|]/);
+  const line = firstLine + (text.slice(0, start).match(LINE_BREAK)?.length ?? 0);
+  if (text.length - start > context.settings.maxRowBytes) throw rowTooLong(url, line, context);
+  if (isWholeFile) throw quoteLeftOpen(url, line);
 }
 
 function isPlainDialect({ delimiter, isSpaced }: Dialect, { encoding }: CsvOptions): boolean {
@@ -106,7 +120,8 @@ function warnAbout({ url }: TextFile, { titles, records, dialect, doubt }: Table
   const { cells, text } = records[0]!;
   const first = excerpt(text);
   if (titles.length > 0) {
-    warn(`Skipped above the header of ${url}: ${titles.map((title) => excerpt(title.text)).join(', ')}. Give readCsv() skipLines to say where the header is.`);
+    const quoted = titles.map((title) => excerpt(title.text)).join(', ');
+    warn(`Skipped above the header of ${url}: ${quoted}. Give readCsv() skipLines to say where the header is.`);
   }
   if (doubt === 'titles') warn(`A CSV file that starts with ${first} was read as one column. If that line is a title, give readCsv() skipLines.`);
   if (doubt === 'delimiter') {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import type { CsvFile } from './layout.js';
 import { isBlank, RecordReader } from './records.js';
-import { offsetAfterLines, readBytesAt } from './text.js';
+import { lineDropper, readBytesAt } from './text.js';
 
 /** Finds the line of a file's row, counted from 0. */
 export type LineFinder = (row: number) => number | undefined;
@@ -48,15 +48,10 @@ function* rowLines(file: CsvFile): Generator<number> {
   const { linesAbove, names } = file.layout;
   const reader = new RecordReader(file.layout, 1 + linesAbove, names.length);
   const decoder = new TextDecoder();
-  let above: string | undefined = '';
+  const belowHeader = lineDropper(linesAbove);
   for (const bytes of piecesOf(file)) {
-    let text = decoder.decode(bytes, { stream: true });
-    if (above !== undefined) {
-      above += text;
-      text = above.slice(offsetAfterLines(above, linesAbove));
-      if (text !== '') above = undefined;
-    }
-    for (const record of reader.read(text)) if (!isBlank(record, names.length)) yield record.line;
+    const records = reader.read(belowHeader(decoder.decode(bytes, { stream: true })));
+    for (const record of records) if (!isBlank(record, names.length)) yield record.line;
   }
   for (const record of reader.end().records) if (!isBlank(record, names.length)) yield record.line;
 }

@@ -13,7 +13,11 @@ interface Notation {
 /** A space, a no-break space, a narrow one, and the Swiss apostrophes. */
 const SPACERS = " \u00a0\u202f'\u2019";
 
-export const POINT = 'a decimal point';
+/** Nordic locales write a true minus sign. */
+const MINUS = '\u2212';
+const SIGN = `[-${MINUS}]?`;
+
+const POINT = 'a decimal point';
 export const COMMA = 'a decimal comma';
 
 const otherMark = (mark: Mark): Mark => (mark === '.' ? ',' : '.');
@@ -25,7 +29,7 @@ function wholePattern(mark: Mark, grouped: boolean): string {
 
 /** An exponent counts with a fraction or a sign, because a bare `1e5` is as likely a code. */
 function numberPattern(mark: Mark, grouped: boolean): string {
-  return String.raw`-?${wholePattern(mark, grouped)}(?:[${mark}]\d+(?:[eE][+-]?\d{1,3})?|[eE][+-]\d{1,3})?`;
+  return String.raw`${SIGN}${wholePattern(mark, grouped)}(?:[${mark}]\d+(?:[eE][+-]?\d{1,3})?|[eE][+-]\d{1,3})?`;
 }
 
 /** `check` is SQL over the plain text of a cell that matched the pattern. */
@@ -33,12 +37,14 @@ function reading(type: ColumnType, notation: Notation, pattern: (mark: Mark) => 
   const forms = { '.': new Form(pattern('.')), ',': new Form(pattern(',')) };
   const plainSql = (cell: string, delimiter: string): string => {
     const mark = notation.mark(delimiter);
-    const digits = notation.grouped ? `regexp_replace(${cell}, '[^-+0-9eE${mark}]', '', 'g')` : cell;
+    const signed = pattern(mark).includes(MINUS) ? `replace(${cell}, '${MINUS}', '-')` : cell;
+    const digits = notation.grouped ? `regexp_replace(${signed}, '[^-+0-9eE${mark}]', '', 'g')` : signed;
     return mark === ',' ? `replace(${digits}, ',', '.')` : digits;
   };
   return {
     type,
     assumes: notation.assumes,
+    allowsThousands: notation.grouped,
     admits: (value, delimiter) => forms[notation.mark(delimiter)].matches(value),
     fitsSql(cell, delimiter) {
       const matches = forms[notation.mark(delimiter)].sql(cell);
@@ -89,10 +95,14 @@ function readingsIn(notation: Notation, known: ColumnType | undefined): Reading[
   ];
   if (known?.type === 'double') return doubles;
 
-  const whole = (mark: Mark): string => `0|-?(?:[1-9]\\d*${notation.grouped ? `|${thousands(otherMark(mark))}|${thousands(SPACERS)}` : ''})`;
+  const whole = (mark: Mark): string => `0|${SIGN}(?:[1-9]\\d*${notation.grouped ? `|${thousands(otherMark(mark))}|${thousands(SPACERS)}` : ''})`;
+  const printsBack = {
+    ...reading({ type: 'bigint' }, notation, () => String.raw`0|-?[1-9]\d{0,18}`),
+    fitsSql: (cell: string) => `CAST(TRY_CAST(${cell} AS BIGINT) AS VARCHAR) = ${cell}`,
+  };
   const exact = reading({ type: 'decimal' }, notation, number);
   return [
-    ...(notation.grouped ? [] : [reading({ type: 'bigint' }, notation, () => String.raw`0|-?[1-9]\d{0,17}`)]),
+    ...(notation.grouped ? [] : [printsBack]),
     reading({ type: 'bigint' }, notation, whole, (plain) => `TRY_CAST(${plain} AS BIGINT) IS NOT NULL`),
     reading({ type: 'decimal', precision: MAX_PRECISION, scale: 0 }, notation, whole, (plain) => `length(ltrim(${plain}, '-')) <= ${MAX_PRECISION}`),
     ...doubles,
@@ -103,7 +113,7 @@ function readingsIn(notation: Notation, known: ColumnType | undefined): Reading[
 /** With no decimal mark in sight, `912 345 678` may be a phone number and `192.168.100.200` an address. */
 function doubtfulGroups(mark: Mark, isStated: boolean): Reading[] {
   const notation = { assumes: mark === '.' ? POINT : COMMA, grouped: true, mark: () => mark };
-  const groupedBy = (separators: string): Reading => reading({ type: 'bigint' }, notation, () => `-?(?:0|[1-9]\\d*|${thousands(separators)})`);
+  const groupedBy = (separators: string): Reading => reading({ type: 'bigint' }, notation, () => `${SIGN}(?:0|[1-9]\\d*|${thousands(separators)})`);
   const spaced = { ...groupedBy(SPACERS), assumes: undefined, doubt: {} };
   return isStated ? [spaced] : [spaced, { ...groupedBy(otherMark(mark)), doubt: { option: 'decimalMark' } }];
 }

@@ -1,5 +1,6 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { messageOf, PipelineError, type ReadContext } from '@millrace/core';
+import { checkCells } from './check-cells.js';
 import type { CleanCopies } from './clean-copy.js';
 import type { Column, Finding } from './column.js';
 import type { Columns } from './columns.js';
@@ -85,39 +86,19 @@ export class Profiler {
 
   private async scan(group: readonly Scannable[], checks: Checks): Promise<void> {
     this.context.signal.throwIfAborted();
-    const { file, isCopy } = group[0]!;
-    const { delimiter } = file.layout;
-    const columns = this.columns.of(file.layout);
-    const maxima: string[] = [];
-    const maximumOf = (sql: string): number => maxima.push(sql) - 1;
-    const asked = columns.map((column, at) => {
-      const cell = `t${at}`;
-      const readings = [...(checks.get(column)?.keys() ?? [])].map((reading) => {
-        const digits = reading.digitsSql?.(cell, delimiter);
-        const misfit = maximumOf(`CASE WHEN ${reading.fitsSql(cell, delimiter)} THEN NULL ELSE ${cell} END`);
-        return { reading, misfit, whole: digits ? maximumOf(digits.whole) : -1, scale: digits ? maximumOf(digits.scale) : -1 };
-      });
-      return { column, readings, hasValues: maximumOf(`${cell} IS NOT NULL`) };
-    });
+    const { layout } = group[0]!.file;
+    const columns = this.columns.of(layout);
+    const readings = columns.map((column) => [...(checks.get(column)?.keys() ?? [])]);
+    const { rowCounts, answers } = await checkCells(this.connection, cellsSql(group, this.nullValues), readings, layout.delimiter);
 
-    const perFile = `SELECT file_index, count(*) AS row_count, ${maxima.map((sql, at) => `max(${sql}) AS m${at}`).join(', ')}
-      FROM (${cellsSql(group, this.nullValues, !isCopy)}) GROUP BY file_index`;
-    const sql = `SELECT list([file_index::DOUBLE, row_count::DOUBLE]), ${maxima.map((_, at) => `max(m${at})`).join(', ')} FROM (${perFile})`;
-    const [counts, ...found] = (await this.connection.runAndReadAll(sql)).getRowsJS()[0]!;
-
-    const rowCounts = new Map(counts as [number, number][] | null);
     group.forEach((each, index) => this.counted.set(each.file, { ...each, rowCount: rowCounts.get(index) ?? 0 }));
-    for (const { column, readings, hasValues } of asked) {
-      column.hasValues ||= found[hasValues] === true;
-      const findings = checks.get(column)!;
-      for (const { reading, misfit, whole, scale } of readings) {
-        const before = findings.get(reading)!;
-        const value = found[misfit];
-        findings.set(reading, {
-          misfit: before.misfit ?? (typeof value === 'string' ? { value, delimiter } : undefined),
-          whole: Math.max(before.whole, Number(found[whole] ?? 0)),
-          scale: Math.max(before.scale, Number(found[scale] ?? 0)),
-        });
+    for (const [at, { hasValues, findings }] of answers.entries()) {
+      const column = columns[at]!;
+      column.hasValues ||= hasValues;
+      for (const [reading, { misfit, whole, scale }] of findings) {
+        const known = checks.get(column)!;
+        const before = known.get(reading)!;
+        known.set(reading, { misfit: before.misfit ?? misfit, whole: Math.max(before.whole, whole), scale: Math.max(before.scale, scale) });
       }
     }
   }

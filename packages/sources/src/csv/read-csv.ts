@@ -35,6 +35,9 @@ export async function* csvPages(pages: AsyncIterable<readonly FileItem[]>, optio
     // What was learnt about a file holds only for the file as it was listed.
     await Promise.all(files.map(({ stamp }) => checkUnchanged(stamp)));
     const kept = columns.all.filter((column) => column.hasValues || !columns.unnamed.has(column));
+    for (const { key } of kept.filter((column) => columns.unnamed.has(column))) {
+      context.warn(`A CSV column has values but no name, and is loaded as "${key}". If the header is on a later line, give readCsv() skipLines.`);
+    }
     const conversions = new Map(kept.map((column) => [column, column.settle((message) => context.warn(message))]));
     for (const scan of scansOf(counted, columns, conversions, options)) yield* scanPages(scan, options, context);
   } finally {

@@ -12,6 +12,7 @@ export interface Reading {
    * assumptions make a column ambiguous. The spelling that programs write assumes nothing, and wins outright.
    */
   readonly assumes?: string;
+  readonly allowsThousands?: boolean;
   /** Set when fitting is not proof enough: the column stays text, and the warning names this option, if any. */
   readonly doubt?: { readonly option?: 'decimalMark' | 'dateFormat' };
   /** False only for a value that `fitsSql` refuses too, so that one sample can rule a reading out. */

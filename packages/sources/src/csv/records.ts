@@ -20,6 +20,21 @@ export interface CsvRecord {
   readonly hasStrayQuote: boolean;
 }
 
+const quoted = (cell: string, quote: string): string => quote + cell.replaceAll(quote, quote + quote) + quote;
+
+/**
+ * The value of a cell that starts with a quote but is not quoted as a whole, as the parser hands it over. Spaces
+ * outside the quotes go, and `"Big" deal` stays as written.
+ */
+function misquoted(cell: string, quote: string, text: string): string | undefined {
+  const inside = cell.slice(cell.indexOf(quote) + 1, cell.lastIndexOf(quote));
+  const isWrapped = /^ *$/.test(cell.slice(cell.lastIndexOf(quote) + 1));
+  if (isWrapped && cell.startsWith(quote) && text.includes(`${quoted(inside, quote)} `)) return inside;
+  const unescaped = inside.replaceAll(quote + quote, quote);
+  if (isWrapped && cell.startsWith(` ${quoted(unescaped, quote)}`)) return unescaped;
+  return !/[\r\n]/.test(cell) && text.includes(cell) ? cell : undefined;
+}
+
 /** Splits text into records as it arrives, synchronously. Blank lines are records too. */
 export class RecordReader {
   /** The line on which the next record starts. */
@@ -71,13 +86,11 @@ export class RecordReader {
     let hasStrayQuote = false;
     if (quote && text.includes(quote)) {
       for (const [at, cell] of record.entries()) {
-        const breaks = cell.match(LINE_BREAK)?.length ?? 0;
-        this.line += breaks;
-        if (!cell.trimStart().startsWith(quote) || text.includes(quote + cell.replaceAll(quote, quote + quote) + quote)) continue;
-        // The cell was not quoted as a whole. `"Big" deal` stays as written, and `"x" ` is x, as DuckDB has it.
-        const [before, inside, after, ...more] = cell.split(quote);
-        if (breaks > 0 || !text.includes(cell)) hasStrayQuote = true;
-        else if (more.length === 0 && before!.length <= 1 && after?.trim() === '') record[at] = inside!;
+        this.line += cell.match(LINE_BREAK)?.length ?? 0;
+        if (!cell.trimStart().startsWith(quote) || text.includes(quoted(cell, quote))) continue;
+        const mended = misquoted(cell, quote, text);
+        if (mended === undefined) hasStrayQuote = true;
+        else record[at] = mended;
       }
     }
     if (line >= this.firstLine) this.ready.push({ cells: record, line, lastLine: this.line, text, hasStrayQuote });

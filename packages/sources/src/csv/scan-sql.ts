@@ -2,6 +2,7 @@ import { quotePath, quoteText } from '@millrace/columnar';
 import type { Settings } from '@millrace/core';
 import type { CsvFile } from './layout.js';
 import { findLinesLazily, type LineFinder } from './line-map.js';
+import { USUAL_ROW_BYTES } from './regular.js';
 
 /** A file as DuckDB reads it: the original, or a clean copy. */
 export interface Scannable {
@@ -13,8 +14,6 @@ export interface Scannable {
   readonly lineOf: LineFinder;
 }
 
-/** DuckDB sizes its buffers by the longest line allowed, so a file with a longer one goes by way of a copy. */
-const USUAL_LINE_BYTES = 2_000_000;
 const BUFFER_BYTES = 8_000_000;
 
 // The line ending is left for DuckDB to find on the first line: told `new_line = '\r\n'`, it skips the whole file.
@@ -27,14 +26,14 @@ function dialectSql(delimiter: string, quote: string, linesAbove: number, lineBy
 }
 
 export function asItIs(file: CsvFile, { maxRowBytes }: Settings): Scannable | undefined {
-  const { delimiter, quote, newline, linesAbove } = file.layout;
-  if (newline === undefined) return undefined;
-  const dialect = dialectSql(delimiter, quote, linesAbove, Math.min(maxRowBytes, USUAL_LINE_BYTES), file.isGzip);
+  const { delimiter, quote, linesAbove } = file.layout;
+  if (!file.isRegular) return undefined;
+  const dialect = dialectSql(delimiter, quote, linesAbove, Math.min(maxRowBytes, USUAL_ROW_BYTES), file.isGzip);
   return { file, path: file.stamp.path, isCopy: false, dialectSql: dialect, lineOf: findLinesLazily(file) };
 }
 
 export function asCopy(file: CsvFile, path: string, longestLineBytes: number, lineOf: LineFinder): Scannable {
-  return { file, path, isCopy: true, dialectSql: dialectSql(',', '"', 1, Math.max(longestLineBytes + 16, USUAL_LINE_BYTES), false), lineOf };
+  return { file, path, isCopy: true, dialectSql: dialectSql(',', '"', 1, Math.max(longestLineBytes + 16, USUAL_ROW_BYTES), false), lineOf };
 }
 
 /** Splits files into those that can share a scan, keeping their order within each. */
@@ -50,9 +49,9 @@ export function groupByScan<Item extends Scannable>(items: readonly Item[]): Ite
 
 /**
  * A query for the rows of a group that are not all empty, with the cells as text in `t0`, `t1` and so on, and
- * `file_index`. Reading one file on several threads means guessing where its rows start, which can fail.
+ * `file_index`. Each file gets one thread: more would have to guess where its rows start, and can guess wrong.
  */
-export function cellsSql(group: readonly Scannable[], nullValues: readonly string[], splitsFiles: boolean): string {
+export function cellsSql(group: readonly Scannable[], nullValues: readonly string[]): string {
   const { file, dialectSql: dialect } = group[0]!;
   const cells = file.layout.names.map((_, at) => `r${at}`);
   const nulls = nullValues.map(quoteText).join(', ');
@@ -60,6 +59,6 @@ export function cellsSql(group: readonly Scannable[], nullValues: readonly strin
   return (
     `SELECT file_index, ${values.join(', ')} FROM read_csv([${group.map(({ path }) => quotePath(path)).join(', ')}], ` +
     `columns = {${cells.map((cell) => `${cell}: 'VARCHAR'`).join(', ')}}, auto_detect = false, hive_partitioning = false, header = false, ` +
-    `strict_mode = true, parallel = ${splitsFiles}, ${dialect}) WHERE coalesce(${cells.join(', ')}) IS NOT NULL`
+    `strict_mode = true, parallel = false, ${dialect}) WHERE coalesce(${cells.join(', ')}) IS NOT NULL`
   );
 }

@@ -40,7 +40,12 @@ function* runsOf(files: readonly CountedFile[]): Generator<PlacedFile[]> {
 }
 
 /** The files as scans with the same fields, in source order. */
-export function* scansOf(files: readonly CountedFile[], columns: Columns, conversions: ReadonlyMap<Column, Conversion>, options: CsvOptions): Generator<Scan> {
+export function* scansOf(
+  files: readonly CountedFile[],
+  columns: Columns,
+  conversions: ReadonlyMap<Column, Conversion>,
+  options: CsvOptions,
+): Generator<Scan> {
   const fields: SourceField[] = [...conversions].map(([{ key }, { type }]) => ({ key, type }));
   if (options.fileColumn) fields.push({ key: options.fileColumn, type: { type: 'text' } });
 
@@ -49,14 +54,14 @@ export function* scansOf(files: readonly CountedFile[], columns: Columns, conver
     const places = new Map(columns.of(layout).map((column, at) => [column, at]));
     const perFile = (values: readonly (string | number)[]): string =>
       new Set(values).size === 1 ? String(values[0]) : `[${values.join(', ')}][file_index::BIGINT + 1]`;
-    const values = [...conversions].map(([column, { sql }]) => sql(places.has(column) ? `t${places.get(column)}` : 'NULL::VARCHAR', layout.delimiter));
+    const values = [...conversions].map(([column, { sql }]) => sql(places.has(column) ? `t${places.get(column)}` : '(NULL::VARCHAR)', layout.delimiter));
     if (options.fileColumn) values.push(perFile(group.map(({ file }) => quoteText(file.url))));
 
     // Files of other groups may lie between these, so each file's rows are moved to their place in the page.
     let before = 0;
     const shifts = group.map(({ start, rowCount }) => start - (before += rowCount) + rowCount - 1);
     const selected = [...values.map((sql, at) => `${sql} AS c${at}`), `row_number() OVER () + ${perFile(shifts)} AS n`];
-    return `SELECT ${selected.join(', ')} FROM (${cellsSql(group, options.nullValues ?? [], false)})`;
+    return `SELECT ${selected.join(', ')} FROM (${cellsSql(group, options.nullValues ?? [])})`;
   }
 
   for (const run of runsOf(files)) {

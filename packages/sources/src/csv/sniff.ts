@@ -88,7 +88,8 @@ function areTitlesAbove(records: readonly CsvRecord[], at: number, delimiter: st
 function tableIn(head: Head, plain: Dialect, mayHaveTitles: boolean): Table {
   const table = splitTitles(firstRecords(head, plain), plain, mayHaveTitles);
   const isSpaced = ({ cells, text }: CsvRecord): boolean =>
-    text.includes(`${plain.delimiter} `) && cells.slice(1).every((cell) => cell === '' || cell.startsWith(' ') || text.includes(` ${plain.quote}${cell}${plain.quote}`));
+    text.includes(`${plain.delimiter} `) &&
+    cells.slice(1).every((cell) => cell === '' || cell.startsWith(' ') || (plain.quote !== '' && text.includes(plain.quote + cell.slice(0, 1))));
   if (table.records.length < 2 || table.records[0]!.cells.length < 2 || !table.records.every(isSpaced)) return table;
   const spaced = { ...plain, isSpaced: true };
   return splitTitles(firstRecords(head, spaced), spaced, mayHaveTitles);

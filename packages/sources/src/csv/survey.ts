@@ -2,7 +2,8 @@ import type { ReadContext } from '@millrace/core';
 import { stampOf, type FileItem } from '@millrace/storage';
 import { readLayout, type CsvFile, type Layout } from './layout.js';
 import type { CsvOptions } from './options.js';
-import { checkGzip, readBytesAt, unreadable } from './text.js';
+import { RegularityCheck } from './regular.js';
+import { bytesOf, readBytesAt, unreadable, type TextFile } from './text.js';
 
 const FIRST_BYTES = 1 << 14;
 
@@ -30,11 +31,20 @@ export async function surveyFiles(pages: AsyncIterable<readonly FileItem[]>, opt
         layouts.set(id, layout);
         if (firstLine && isToldByFirstLine(layout, options)) byFirstLine.set(firstLine, layout);
       }
-      if (isGzip) await checkGzip(file, context.signal);
-      files.push({ ...file, layout });
+      const whole = !isGzip && start.length < FIRST_BYTES ? start : undefined;
+      files.push({ ...file, layout, isRegular: await isRegular(file, layout, whole, context.signal) });
     }
   }
   return files;
+}
+
+/** Also verifies a gzip file, whose checksum DuckDB ignores. */
+async function isRegular(file: TextFile, layout: Layout, whole: Buffer | undefined, signal: AbortSignal): Promise<boolean> {
+  if (layout.newline === undefined) return false;
+  const check = new RegularityCheck(layout);
+  if (whole) check.add(whole);
+  else for await (const bytes of bytesOf(file, signal)) check.add(bytes);
+  return check.passed;
 }
 
 function firstBytes(url: string, path: string, buffer: Buffer): Buffer {
@@ -46,6 +56,6 @@ function firstBytes(url: string, path: string, buffer: Buffer): Buffer {
 }
 
 /** A header of several names on the first line settles the layout, so the next file that has it needs no sniffing. */
-function isToldByFirstLine({ linesAbove, newline, names }: Layout, { header = true }: CsvOptions): boolean {
-  return header === true && linesAbove === 1 && newline !== undefined && names.filter((name) => name !== '').length > 1;
+function isToldByFirstLine({ linesAbove, newline, names, sample }: Layout, { header = true }: CsvOptions): boolean {
+  return header === true && linesAbove === 1 && newline !== undefined && sample.length > 0 && names.filter((name) => name !== '').length > 1;
 }

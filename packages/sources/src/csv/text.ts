@@ -1,7 +1,6 @@
 import { messageOf, PipelineError, systemCodeOf, type FileStamp } from '@millrace/core';
 import { closeSync, createReadStream, openSync, readSync } from 'node:fs';
-import { pipeline, type Readable } from 'node:stream';
-import { finished } from 'node:stream/promises';
+import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 
 /** A listed file. `url` names it in messages. */
@@ -14,7 +13,9 @@ export interface TextFile {
 export function unreadable(url: string, cause: unknown): PipelineError {
   const code = systemCodeOf(cause);
   if (code === 'ENOENT') return new PipelineError('FILE_CHANGED', `${url} was removed after it was listed. Run again.`, { cause });
-  const problem = code?.startsWith('Z_') ? `is not a whole gzip file (${messageOf(cause)}). Replace it with a complete copy.` : `cannot be read: ${messageOf(cause)}`;
+  const problem = code?.startsWith('Z_')
+    ? `is not a whole gzip file (${messageOf(cause)}). Replace it with a complete copy.`
+    : `cannot be read: ${messageOf(cause)}`;
   return new PipelineError('FILE_UNREADABLE', `${url} ${problem}`, { cause });
 }
 
@@ -28,19 +29,19 @@ export function readBytesAt(path: string, position: number, into: Buffer): Buffe
   }
 }
 
-function openBytes({ stamp, isGzip }: TextFile, signal: AbortSignal): Readable {
-  const stored = createReadStream(stamp.path, { signal });
-  // A failure of either stream reaches the reader through the last one.
-  return isGzip ? pipeline(stored, createGunzip({ chunkSize: 1 << 16 }), () => undefined) : stored;
-}
+const PIECE_BYTES = 1 << 18;
 
-/** DuckDB ignores the checksum of a gzip file, and would load damaged bytes. */
-export async function checkGzip(file: TextFile, signal: AbortSignal): Promise<void> {
+/** The file's bytes in pieces of at most 256 KiB. Reading to the end verifies a gzip file's length and checksum. */
+export async function* bytesOf({ url, stamp, isGzip }: TextFile, signal: AbortSignal, pieceBytes: number = PIECE_BYTES): AsyncGenerator<Buffer> {
   try {
-    await finished(openBytes(file, signal).resume());
+    const stored = createReadStream(stamp.path, { signal, highWaterMark: pieceBytes });
+    // A failure of either stream reaches the reader through the last one.
+    for await (const bytes of isGzip ? pipeline(stored, createGunzip({ chunkSize: pieceBytes }), () => undefined) : stored) {
+      for (let at = 0; at < bytes.length; at += pieceBytes) yield (bytes as Buffer).subarray(at, at + pieceBytes);
+    }
   } catch (cause) {
     signal.throwIfAborted();
-    throw unreadable(file.url, cause);
+    throw unreadable(url, cause);
   }
 }
 
@@ -53,11 +54,10 @@ export function undecodable(url: string, encoding: string | undefined, cause?: u
 export async function* textOf(file: TextFile, encoding: string | undefined, signal: AbortSignal): AsyncGenerator<string> {
   const decoder = new TextDecoder(encoding, { fatal: true });
   try {
-    for await (const bytes of openBytes(file, signal)) yield decoder.decode(bytes as Buffer, { stream: true });
+    for await (const bytes of bytesOf(file, signal, PIECE_BYTES / 4)) yield decoder.decode(bytes, { stream: true });
     yield decoder.decode();
   } catch (cause) {
-    signal.throwIfAborted();
-    throw systemCodeOf(cause) === 'ERR_ENCODING_INVALID_ENCODED_DATA' ? undecodable(file.url, encoding, cause) : unreadable(file.url, cause);
+    throw systemCodeOf(cause) === 'ERR_ENCODING_INVALID_ENCODED_DATA' ? undecodable(file.url, encoding, cause) : cause;
   }
 }
 
@@ -68,4 +68,16 @@ export function offsetAfterLines(text: string, count: number): number {
   const breaks = new RegExp(LINE_BREAK);
   for (let line = 0; line < count; line++) if (!breaks.test(text)) return text.length;
   return breaks.lastIndex;
+}
+
+/** Passes on a file's pieces of text without their first `count` lines. */
+export function lineDropper(count: number): (piece: string) => string {
+  let above: string | undefined = '';
+  return (piece) => {
+    if (above === undefined) return piece;
+    above += piece;
+    const rest = above.slice(offsetAfterLines(above, count));
+    if (rest !== '') above = undefined;
+    return rest;
+  };
 }

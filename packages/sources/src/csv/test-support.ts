@@ -1,0 +1,87 @@
+import { leaseEmbedded } from '@millrace/columnar';
+import {
+  describeType, PipelineError, resolveSettings, type BadRow, type ColumnType, type Page, type ReadContext, type SettingOptions, type SourceField,
+} from '@millrace/core';
+import { openStorage, type FileItem } from '@millrace/storage';
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { checkCsvOptions, type CsvOptions } from './options.js';
+import { csvPages } from './read-csv.js';
+
+type Content = string | Uint8Array;
+
+interface Setup {
+  known?: Record<string, ColumnType>;
+  settings?: SettingOptions;
+  quarantine?: boolean;
+  direct?: boolean;
+  afterListing?(folder: string): void;
+  onPage?(page: Page): Promise<void> | void;
+}
+
+interface Result {
+  rows: Record<string, unknown>[];
+  types: Record<string, string>;
+  positions: string[];
+  warnings: string[];
+  rejected: BadRow[];
+}
+
+const typesOf = (fields: readonly SourceField[]): Record<string, string> =>
+  Object.fromEntries(fields.map(({ key, type }) => [key, describeType(type as ColumnType)]));
+
+/** Writes files to a folder of their own, and reads them as the engine or user code would. */
+export async function read(content: Content | Record<string, Content>, options: CsvOptions = {}, setup: Setup = {}): Promise<Result> {
+  checkCsvOptions(options);
+  const folder = mkdtempSync(join(tmpdir(), 'millrace-csv-'));
+  const result: Result = { rows: [], types: {}, positions: [], warnings: [], rejected: [] };
+  const context: ReadContext = {
+    signal: new AbortController().signal,
+    settings: resolveSettings({ workDir: folder, ...setup.settings }),
+    direct: setup.direct ?? true,
+    parallelism: 1,
+    warn: (message) => result.warnings.push(message),
+    knownType: (key) => setup.known?.[key],
+    reject(bad) {
+      if (!setup.quarantine) throw new PipelineError('BAD_ROW', `${bad.position}: ${bad.reason}`);
+      result.rejected.push({ ...bad, position: basename(bad.position) });
+    },
+  };
+  async function* listing(): AsyncGenerator<FileItem[]> {
+    const items: FileItem[] = [];
+    for await (const item of openStorage(folder).list('*')) items.push(item);
+    setup.afterListing?.(folder);
+    yield items;
+  }
+  const lease = await leaseEmbedded(context.settings);
+  try {
+    const files = typeof content === 'string' || content instanceof Uint8Array ? { 'a.csv': content } : content;
+    for (const [name, data] of Object.entries(files)) writeFileSync(join(folder, name), data);
+    for await (const page of csvPages(listing(), options, context)) {
+      await setup.onPage?.(page);
+      if (page.kind !== 'scan') continue;
+      result.types = typesOf(page.fields);
+      const expected = result.rows.length + page.rowCount;
+      for await (const { rows, locate } of page.rows()) {
+        for (const [index, row] of rows.entries()) {
+          result.rows.push(row as Record<string, unknown>);
+          if (result.positions.length < 100) result.positions.push(basename(locate!(index)));
+        }
+      }
+      if (result.rows.length !== expected) throw new Error('The page has not the rows that it counted.');
+    }
+    if (readdirSync(folder).some((name) => name.startsWith('.'))) throw new Error('A clean copy was left behind.');
+    return result;
+  } finally {
+    lease.release();
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** The type and values of a column `v` with these cells, and the warnings. */
+export async function column(cells: readonly string[], options?: CsvOptions, known?: ColumnType): Promise<[string, unknown[], ...string[]]> {
+  const text = ['id;v', ...cells.map((cell, index) => `${index};${cell}`)].join('\n');
+  const { types, rows, warnings } = await read(text, options, { known: known && { v: known } });
+  return [types['v']!, rows.map((row) => row['v']), ...warnings];
+}

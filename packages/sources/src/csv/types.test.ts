@@ -1,0 +1,137 @@
+import { describe, expect, test } from 'vitest';
+import { column, read } from './test-support.js';
+
+const many = (line) => `${line}\n`.repeat(30_000);
+const naming = (option) => expect.stringContaining(option);
+
+describe('a new column', () => {
+  test.each([
+    [['1', '', '-20'], 'bigint', [1, null, -20]],
+    [['9223372036854775807', '-9223372036854775808'], 'bigint', [2n ** 63n - 1n, -(2n ** 63n)]],
+    [['2.50', '4', '1.5e-7', '1E+10', '1.0E10'], 'double', [2.5, 4, 1.5e-7, 1e10, 1e10]],
+    [['0.30000000000000004', '0.10000000000000001', '5e-324', '9007199254740991'], 'double', [0.1 + 0.2, 0.1, 5e-324, 2 ** 53 - 1]],
+    [['0.30000000000000003', '1'], 'decimal(38,17)', ['0.30000000000000003', '1.00000000000000000']],
+    [['9007199254740993', '0.5'], 'decimal(38,1)', ['9007199254740993.0', '0.5']],
+    [['12345678901234567890.1234', '-5e-2'], 'decimal(38,4)', ['12345678901234567890.1234', '-0.0500']],
+    [['21,5', '-3', '1,234'], 'double', [21.5, -3, 1.234]],
+    [['1,234.5', '1,000'], 'double', [1234.5, 1000]],
+    [['1.234,5', '1 000,25', '7'], 'double', [1234.5, 1000.25, 7]],
+    [['\u221217,25', '3'], 'double', [-17.25, 3]],
+    [['\u22125'], 'bigint', [-5]],
+    [['1.234'], 'double', [1.234]],
+    [['true', 'FALSE', 'True'], 'bool', [true, false, true]],
+    [['2024-02-29', '0001-01-01'], 'date', ['2024-02-29', '0001-01-01']],
+    [['2024-03-10 02:30'], 'datetime', ['2024-03-10T02:30:00']],
+    [['1955-07-01T00:00:00.000001Z', '2024-01-01T01:00+01:00'], 'timestamp', ['1955-07-01T00:00:00.000001Z', '2024-01-01T00:00:00Z']],
+    [['01/02/2025', '13/02/2025'], 'date', ['2025-02-01', '2025-02-13']],
+    [['1/2/2025', '2/13/2025'], 'date', ['2025-01-02', '2025-02-13']],
+    [['31.12.2024', '2025-01-02'], 'date', ['2024-12-31', '2025-01-02']],
+    [['2025/01/02'], 'date', ['2025-01-02']],
+    [['5 Mar 2025', '06-APR-2025', '"May 7, 2025"', '8 June 2025'], 'date', ['2025-03-05', '2025-04-06', '2025-05-07', '2025-06-08']],
+    [['2/13/2025 1:05 PM', '2/1/2025 23:00:01.5'], 'datetime', ['2025-02-13T13:05:00', '2025-02-01T23:00:01.500']],
+    [['', ''], 'empty', [null, null]],
+  ])('%j is %s', async (cells, type, values) => {
+    expect(await column(cells)).toEqual([type, values]);
+  });
+
+  test.each([
+    ['1', '007'], ['1', '+47'], ['NO', 'NO'], ['12', '1e5'], ['1', ' 2'], ['1', '0x1F'], ['1', '1_000'], ['1.5', '1e+999'],
+    ['1.5', '1e-999'], ['1', '9'.repeat(39)], ['1.5', '2,5'], ['true', '1'], ['t', 'f'], ['912 345 678', '5'], ['2024-01-01', '2023-02-29'],
+    ['2024-01-01', '2024-01-01 10:00'], ['2024-01-01 10:00', '2024-01-01 10:00Z'], ['2024-01-01T00:00:00.1234567Z'], ['13/01/2025', '01/13/2025'],
+    ['30/02/2025'], ['10:30'],
+  ])('%j and %j stay text', async (...cells) => {
+    expect(await column(cells)).toEqual(['text', cells]);
+  });
+
+  test.each([
+    [['01/02/2025', '03/04/2025'], 'dateFormat'],
+    [['13/02/25'], 'dateFormat'],
+    [['1,234', '5'], 'decimalMark'],
+    [['1,234,567'], 'decimalMark'],
+    [['1.5', 'NaN'], 'nullValues'],
+    [['n/a', '2025-01-02'], 'nullValues'],
+    [['192.168.100.200'], 'decimalMark'],
+  ])('%j stays text, and a warning names %s', async (cells, option) => {
+    expect(await column(cells)).toEqual(['text', cells, naming(option)]);
+  });
+
+  test('whole numbers past 64 bits stay exact', async () => {
+    const cells = ['9223372036854775808', '12345678901234567890123', '12345678901234567890124', `-${'9'.repeat(38)}`, '5'];
+    const [type, values] = await column(cells);
+    expect([type, values.map(String)]).toEqual(['decimal(38,0)', cells]);
+  });
+
+  test('1.234 is in doubt beside decimal commas', async () => {
+    expect(await read('a;b;c\n1.234;2,5;7\n')).toMatchObject({ rows: [{ a: '1.234', b: 2.5, c: 7 }], warnings: [naming('"a"')] });
+    expect(await read('b;c\n2,5;7\n', {}, { known: { c: { type: 'double' } } })).toMatchObject({ rows: [{ b: 2.5, c: 7 }], warnings: [] });
+  });
+});
+
+describe('the last value counts as much as the first', () => {
+  test.each([
+    ['4', '2.75', 'double', 2.75],
+    ['4', '0042', 'text', '0042'],
+    ['', '7.5', 'double', 7.5],
+    ['', 'true', 'bool', true],
+    ['1,234', '1,5', 'double', 1.5],
+    ['01/02/2025', '01/13/2025', 'date', '2025-01-13'],
+    ['0.5', '9007199254740995', 'decimal(38,1)', '9007199254740995.0'],
+  ])('30,000 of %j, then %j', async (usual, last, type, value) => {
+    const { types, rows, warnings } = await read(`id;qty\n${many(`1;${usual}`)}2;${last}\n`);
+    expect([types.qty, rows.at(-1).qty, warnings]).toEqual([type, value, []]);
+  });
+
+  test('in another file too', async () => {
+    const { types, rows } = await read({ 'a.csv': `qty\n${many('4')}2.75\n`, 'b.csv': 'qty\n0042\n' });
+    expect([types.qty, ...rows.slice(-3).map(({ qty }) => qty)]).toEqual(['text', '4', '2.75', '0042']);
+  });
+});
+
+describe('options', () => {
+  test.each([
+    [{ decimalMark: '.' }, ['1,234', '5'], 'bigint', [1234, 5]],
+    [{ decimalMark: ',' }, ['1,234', '1.000'], 'double', [1.234, 1000]],
+    [{ decimalMark: ',' }, ['1.5'], 'text', ['1.5']],
+    [{ decimalMark: ',' }, ['912 345 678'], 'text', ['912 345 678']],
+    [{ dateFormat: 'DD/MM/YYYY' }, ['01/02/2025'], 'date', ['2025-02-01']],
+    [{ dateFormat: 'dd/mm/yyyy' }, ['01/02/2025 10:30'], 'datetime', ['2025-02-01T10:30:00']],
+    [{ dateFormat: '%m/%d/%y' }, ['01/02/25'], 'date', ['2025-01-02']],
+    [{ dateFormat: 'YYYYMMDD' }, ['20250102'], 'date', ['2025-01-02']],
+    [{ dateFormat: 'YYYYMMDD' }, ['2025112'], 'bigint', [2025112]],
+    [{ dateFormat: 'YYYY-MM-DD HH:mm:ss Z' }, ['2025-01-02 10:00:00 +0130'], 'timestamp', ['2025-01-02T08:30:00Z']],
+    [{ dateFormat: 'DD/MM/YYYY' }, ['2025-01-02T00:00:00Z'], 'timestamp', ['2025-01-02T00:00:00Z']],
+    [{ nullValues: ['NA', "n;'a"] }, ['1', 'NA', `"n;'a"`, ''], 'bigint', [1, null, null, null]],
+    [{ allText: true }, ['1', ''], 'text', ['1', null]],
+  ])('%j reads %j as %s', async (options, cells, type, values) => {
+    expect(await column(cells, options)).toEqual([type, values]);
+  });
+
+  test('a row of nullValues is still a row', async () => {
+    expect((await read('a,b\nNA,NA\n', { nullValues: ['NA'] })).rows).toEqual([{ a: null, b: null }]);
+  });
+});
+
+describe('a known type', () => {
+  const money = { type: 'decimal', precision: 6, scale: 2 };
+  test.each([
+    [{ type: 'text' }, ['1.50', '2'], 'text', ['1.50', '2']],
+    [{ type: 'double' }, ['1', '2'], 'double', [1, 2]],
+    [{ type: 'bigint' }, ['1', '2,50'], 'double', [1, 2.5]],
+    [{ type: 'bigint' }, ['1,234,567'], 'bigint', [1234567]],
+    [{ type: 'bigint' }, ['100', '007'], 'text', ['100', '007']],
+    [money, ['1234,5', '0,100'], 'decimal(6,2)', ['1234.50', '0.10']],
+    [money, ['1.005', '12345'], 'text', ['1.005', '12345']],
+    [{ type: 'double' }, ['21,50', '100,0', 'low'], 'text', ['21.5', '100', 'low']],
+    [{ type: 'double' }, ['1,234', 'low'], 'text', ['1,234', 'low']],
+    [{ type: 'date' }, ['13/02/2025', 'soon'], 'text', ['2025-02-13', 'soon']],
+    [{ type: 'date' }, ['01/02/2025', 'soon'], 'text', ['01/02/2025', 'soon']],
+    [{ type: 'bool' }, ['TRUE', '1'], 'text', ['true', '1']],
+    [{ type: 'timestamp' }, ['1700000000'], 'bigint', [1700000000]],
+  ])('%j with %j gives %s', async (known, cells, type, values) => {
+    expect(await column(cells, {}, known)).toEqual([type, values]);
+  });
+
+  test('does not guess at 1,234', async () => {
+    expect(await column(['1,234'], {}, { type: 'bigint' })).toEqual(['text', ['1,234'], naming('decimalMark')]);
+  });
+});
