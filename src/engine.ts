@@ -1,1 +1,6 @@
 export { PipelineError } from '@millrace/core';
+export { duckdb } from '@millrace/destinations';
+export { createEngine } from '@millrace/engine';
+
+export type { Destination, ResourceContext, ResourceOptions, RunOptions, RunReport } from '@millrace/core';
+export type { EngineData, EngineOptions, EngineResource, StagedEngine, StageOptions } from '@millrace/engine';

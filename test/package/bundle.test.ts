@@ -1,0 +1,28 @@
+import * as millrace from 'millrace';
+import * as engine from 'millrace/engine';
+import { expect, test } from 'vitest';
+import { CHECKOUT, run } from './sandbox.js';
+
+test('the entries share one PipelineError', () => {
+  expect(new engine.PipelineError('ABORTED', 'Stopped')).toBeInstanceOf(millrace.PipelineError);
+});
+
+test('the main entry exports these values and no others', () => {
+  expect(Object.keys(millrace).sort()).toEqual([
+    'PipelineError', 'defineResource', 'defineSource', 'duckdb', 'filesystem', 'flow', 'pipeline',
+    'readCsv', 'readJson', 'readJsonl', 'readParquet', 'resource', 'source', 'transformer',
+  ]);
+});
+
+test('importing it leaves Arrow unloaded, and spares Node the search for CommonJS exports', async () => {
+  const hook = `export function resolve(name, context, next) {
+    if (/^(apache-arrow|rxjs|@duckdb)/.test(name)) throw new Error(name + ' is imported at start-up');
+    return next(name, context);
+  }`;
+  const program = `
+    import { createRequire, register } from 'node:module';
+    register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hook)}`)});
+    const { pipeline } = await import('millrace');
+    console.log(typeof pipeline, Object.keys(createRequire(import.meta.url).cache).some((path) => path.includes('apache-arrow')));`;
+  expect(await run(CHECKOUT, process.execPath, '--input-type=module', '--eval', program)).toBe('function false\n');
+});

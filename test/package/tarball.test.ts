@@ -1,0 +1,114 @@
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { CHECKOUT, copyCheckout, foldersIn, readJson, run, scratchFolder } from './sandbox.js';
+
+/** Something that each program can print only by reading its loaded tables back. */
+const PRINTS: Record<string, RegExp> = {
+  files: /Stoneware mug\W+5\W+61\.25/,
+  generator: /Export times out\W+data\W+2/,
+  orders: /Tromsø\W+160\W+236/,
+  sensors: /2025-06-03\W+2880\W+86\.75\W+3\.7/,
+};
+
+const printedBy = (name: string) => PRINTS[name] ?? expect.unreachable(`Add what "${name}" prints to PRINTS.`);
+
+const scratch = scratchFolder();
+const host = join(scratch, 'host');
+/** The one scaffold that is really installed. The other projects borrow its node_modules. */
+const installed = join(scratch, 'installed');
+let tarball: string;
+
+async function scaffold(template: string, name: string): Promise<string> {
+  await run(host, 'npx', 'millrace', 'init', template, join(scratch, name));
+  return join(scratch, name);
+}
+
+async function readyProject(template: string, name: string): Promise<string> {
+  const project = await scaffold(template, name);
+  const needs = (folder: string) => ({ ...readJson(folder, 'package.json').dependencies, ...readJson(folder, 'package.json').devDependencies });
+  expect(needs(project)).toEqual(needs(installed));
+  symlinkSync(join(installed, 'node_modules'), join(project, 'node_modules'), 'junction');
+  return project;
+}
+
+function editJson(path: string, edit: (json: any) => void): void {
+  const json = readJson(path);
+  edit(json);
+  writeFileSync(path, JSON.stringify(json));
+}
+
+beforeAll(async () => {
+  const copy = copyCheckout(join(scratch, 'copy'), 'dist');
+  // The copy is built already, and npm 10 would run `prepare` even under --ignore-scripts. The test from git covers it.
+  editJson(join(copy, 'package.json'), (manifest) => delete manifest.scripts.prepare);
+  tarball = join(scratch, (await run(copy, 'npm', 'pack', '--silent', '--pack-destination', scratch)).trim());
+  mkdirSync(host);
+  writeFileSync(join(host, 'package.json'), '{}');
+  await run(host, 'npm', 'install', tarball);
+  await run(await scaffold('files', 'installed'), 'npm', 'install', '--strict-allow-scripts');
+});
+
+describe('the tarball', () => {
+  test('is what a scaffold depends on and runs with', async () => {
+    expect(readJson(installed, 'package.json').dependencies).toEqual({ millrace: `file:${tarball}` });
+    expect(await run(installed, 'npx', 'tsx', 'pipeline.ts')).toMatch(PRINTS.files);
+  });
+
+  test('has the command', async () => {
+    expect(await run(host, 'npx', 'millrace', '--version')).toBe(`${readJson(CHECKOUT, 'package.json').version}\n`);
+    const listed = JSON.parse(await run(host, 'npx', 'millrace', 'init', '--list', '--json'));
+    expect(listed.map(({ name }) => name)).toEqual(foldersIn('templates'));
+  });
+
+  test('imports no private workspace', () => {
+    const dist = join(host, 'node_modules/millrace/dist');
+    const files = readdirSync(dist, { recursive: true, encoding: 'utf8' }).filter((name) => /\.(js|d\.ts)$/.test(name));
+    expect(files).toEqual(expect.arrayContaining(['index.js', 'index.d.ts', 'engine.js', 'engine.d.ts']));
+    expect(files.filter((name) => /['"]@millrace\//.test(readFileSync(join(dist, name), 'utf8')))).toEqual([]);
+  });
+
+  test('has declarations that all resolve', async () => {
+    const project = await readyProject('generator', 'declarations');
+    const entries = Object.keys(readJson(CHECKOUT, 'package.json').exports).filter((entry) => !entry.endsWith('.json'));
+    writeFileSync(join(project, 'entries.ts'), entries.map((entry, at) => `export * as entry${at} from 'millrace${entry.slice(1)}';\n`).join(''));
+    writeFileSync(join(project, 'strict.json'), JSON.stringify({ extends: './tsconfig.json', files: ['entries.ts'], compilerOptions: { skipLibCheck: false } }));
+    expect(await run(project, 'npx', 'tsc', '-p', 'strict.json')).toBe('');
+  });
+});
+
+describe('a scaffold', () => {
+  test.each(foldersIn('templates'))('of %s type-checks, runs and passes its own test', async (template) => {
+    const project = await readyProject(template, `template-${template}`);
+    expect(existsSync(join(project, '.gitignore'))).toBe(true);
+    await run(project, 'npm', 'run', 'typecheck');
+    expect(await run(project, 'npm', 'start')).toMatch(printedBy(template));
+    expect(await run(project, 'npm', 'test')).toMatch(/Tests +\d+ passed/);
+  });
+
+  test('works with legacy decorators', async () => {
+    const project = await readyProject('generator', 'legacy');
+    editJson(join(project, 'tsconfig.json'), (config) => (config.compilerOptions.experimentalDecorators = true));
+    await run(project, 'npm', 'run', 'typecheck');
+    expect(await run(project, 'npx', 'tsx', 'pipeline.ts')).toMatch(PRINTS.generator);
+  });
+
+  test('works as CommonJS, once its top-level awaits are in a function', async () => {
+    const project = await readyProject('files', 'commonjs');
+    editJson(join(project, 'package.json'), (manifest) => delete manifest.type);
+    const [imports, ...body] = readFileSync(join(project, 'pipeline.ts'), 'utf8').split('\n\n');
+    writeFileSync(join(project, 'pipeline.ts'), `${imports}\nasync function main() {\n${body.join('\n')}}\nvoid main();\n`);
+    await run(project, 'npm', 'run', 'typecheck');
+    expect(await run(project, 'npx', 'tsx', 'pipeline.ts')).toMatch(PRINTS.files);
+  });
+});
+
+test.each(foldersIn('examples'))('the example %s type-checks and runs', async (example) => {
+  const project = join(scratch, `example-${example}`);
+  cpSync(join(CHECKOUT, 'examples', example), project, { recursive: true });
+  cpSync(join(CHECKOUT, 'examples/tsconfig.json'), join(project, 'tsconfig.json'));
+  cpSync(join(installed, 'package.json'), join(project, 'package.json'));
+  symlinkSync(join(installed, 'node_modules'), join(project, 'node_modules'), 'junction');
+  await run(project, 'npx', 'tsc');
+  expect(await run(project, 'npx', 'tsx', 'pipeline.ts')).toMatch(printedBy(example));
+});
