@@ -1,5 +1,5 @@
 // Reads Arrow's buffers directly: the library's getters round timestamps to milliseconds and mangle decimals.
-import type { Data, Field } from 'apache-arrow';
+import type { Data, Field, RecordBatch } from 'apache-arrow';
 import { ARROW, arrowFields, arrowTypeOf, holdsJson } from './arrow-types.js';
 import { formatDecimal } from './decimal.js';
 import { parseJson, toInteger } from './json.js';
@@ -127,11 +127,13 @@ export function arrowReader(field: Field, data: Data): ArrowReader {
   return (index) => (isValidAt(data, index) ? read(index) : null);
 }
 
+export const arrowRowReader = (batch: RecordBatch): ArrowReader => nestedReader(batch.data);
+
 /** A page's rows as user code sees them. */
 export function rowsOf(page: RowsPage | ArrowPage): RowsPage {
   if (page.kind === 'rows') return page;
-  const { schema, data, numRows } = page.batch;
+  const { schema, numRows } = page.batch;
   const fields = arrowFields(schema.fields);
-  const read = nestedReader(data);
+  const read = arrowRowReader(page.batch);
   return { kind: 'rows', rows: Array.from({ length: numRows }, (_, index) => read(index)), fields };
 }

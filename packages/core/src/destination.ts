@@ -86,6 +86,8 @@ export interface Load extends Omit<LoadRecord, 'committedAt'> {
   readonly states: readonly StateChange[];
   /** The pipeline's load records from before this time may go. */
   readonly pruneBefore: Date;
+  /** Call it after reading the rows and before publishing them. It throws if a file changed meanwhile. */
+  verify(): Promise<void>;
 }
 
 /** How a root table's rows are matched. All names are columns. */

@@ -37,8 +37,11 @@ export interface ScanPage {
    * field's type (struct members go by position), and `n` is the row's place in source order, from 0.
    */
   readonly sql: string;
-  /** The same rows for the row path, which takes over when the page does not fit the schema as it stands. */
-  rows(): AsyncIterable<RowsPage>;
+  /**
+   * The same rows for the row path, which takes over when the page does not fit the schema as it stands.
+   * `only` is a query that gives the `n` of the rows wanted.
+   */
+  rows(only?: string): AsyncIterable<RowsPage>;
 }
 
 /** Whole lines of a JSONL file, as valid UTF-8 without a byte-order mark. */

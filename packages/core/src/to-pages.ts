@@ -5,10 +5,12 @@ import { isPageSource, READ_PAGES, type ArrowPage, type Page, type ReadContext, 
 /** Single rows travel together in pages of at most this many. */
 const LOOSE_ROWS = 1000;
 
-// By shape and not by class: the user's apache-arrow may be another copy than ours.
+const ARROW_TABLE = Symbol.for('apache-arrow/Table');
+const ARROW_BATCH = Symbol.for('apache-arrow/RecordBatch');
+
+// By mark and not by class: the user's apache-arrow may be another copy than ours.
 function isArrow(item: unknown): item is RecordBatch | Table {
-  const tag = (item as { [Symbol.toStringTag]?: string } | null | undefined)?.[Symbol.toStringTag];
-  return tag === 'RecordBatch' || tag === 'Table';
+  return typeof item === 'object' && item !== null && (ARROW_TABLE in item || ARROW_BATCH in item);
 }
 
 /** The pages of an item that is an array or Arrow data, or `undefined` for a single row. */

@@ -73,7 +73,8 @@ const arrowPage: PageMaker<Page> = async (slices, columns) => ({ kind: 'arrow', 
 export async function* scanPages(scan: Scan, options: Pick<ReaderOptions, 'chunkSize' | 'arrow'>, context: ReadContext): AsyncIterable<Page> {
   const { files, fields, rowCount, sql } = scan;
   const size = options.chunkSize ?? DEFAULT_CHUNK_SIZE;
-  const rows = (): AsyncIterable<RowsPage> => rowPages(scan, DEFAULT_CHUNK_SIZE, context, (fraction) => fraction);
+  const rows = (only?: string): AsyncIterable<RowsPage> =>
+    rowPages(only ? { ...scan, sql: `FROM (${sql}) WHERE n IN (${only}) ORDER BY n` } : scan, DEFAULT_CHUNK_SIZE, context, (fraction) => fraction);
   if (context.direct) yield { kind: 'scan', files, fields, rowCount, sql, rows };
   else if (options.arrow) yield* stream(scan, size, context, arrowPage);
   else yield* rowPages(scan, size, context, fractionsForUserCode(context));

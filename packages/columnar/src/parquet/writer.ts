@@ -21,14 +21,16 @@ const LOGICAL: Readonly<Partial<Record<DataType, ThriftStruct>>> = {
   datetime: { 8: { 1: false, 2: MICROS } },
   json: { 12: {} },
 };
+/** The older way to say the same. DuckDB goes by it for these types. */
+const CONVERTED: Readonly<Partial<Record<DataType, number>>> = { text: 0, decimal: 5, date: 6, json: 19 };
 
 export interface ParquetColumn extends ColumnType {
   readonly name: string;
 }
 
 function schemaElement({ name, type, precision, scale }: ParquetColumn): ThriftStruct {
-  const element = { 1: PHYSICAL[type], 3: OPTIONAL, 4: name, 10: LOGICAL[type] };
-  return type === 'decimal' ? { ...element, 2: 16, 6: 5, 7: scale, 8: precision, 10: { 5: { 1: scale, 2: precision } } } : element;
+  const element = { 1: PHYSICAL[type], 3: OPTIONAL, 4: name, 6: CONVERTED[type], 10: LOGICAL[type] };
+  return type === 'decimal' ? { ...element, 2: 16, 7: scale, 8: precision, 10: { 5: { 1: scale, 2: precision } } } : element;
 }
 
 /** A Snappy-compressed Parquet file. It holds no handle between writes, so a load may have a thousand of them open. */

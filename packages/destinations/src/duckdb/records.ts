@@ -1,0 +1,120 @@
+// Millrace's own tables in a dataset: schemas, state, boundary rows and load records.
+import {
+  checkFormatVersion, rootNameOf,
+  type Load, type LoadFilter, type LoadRecord, type QueryParameter, type ResourceId, type ResourceState, type Schema, type SeenEntry, type StateChange,
+} from '@millrace/core';
+import type { Dataset } from './dataset.js';
+
+/** Of these tables, the schemas in them, and the `_mr_` columns. */
+const FORMAT_VERSION = 1;
+
+const TABLES = {
+  _mr_format: 'version BIGINT',
+  _mr_schemas: 'table_name VARCHAR, schema VARCHAR',
+  _mr_state: 'pipeline VARCHAR, source VARCHAR, resource VARCHAR, load_id VARCHAR, state VARCHAR',
+  _mr_seen: 'pipeline VARCHAR, source VARCHAR, resource VARCHAR, scope VARCHAR, hash VARCHAR',
+  _mr_loads: 'load_id VARCHAR, pipeline VARCHAR, source VARCHAR, resource VARCHAR, idempotency_key VARCHAR, committed_at TIMESTAMPTZ, tables VARCHAR',
+};
+
+const OF_RESOURCE = 'pipeline = $1 AND source = $2 AND resource = $3';
+const FILTER_COLUMNS = { loadId: 'load_id', source: 'source', resource: 'resource', idempotencyKey: 'idempotency_key' } as const;
+
+export class Records {
+  private isKnownToExist = false;
+
+  constructor(
+    private readonly dataset: Dataset,
+    private readonly pipeline: string,
+  ) {}
+
+  /** Makes the tables, within the commit that first needs them. */
+  async create(): Promise<void> {
+    const { dataset } = this;
+    if (await this.exist()) return;
+    const creates = Object.entries(TABLES).map(([name, columns]) => `CREATE TABLE IF NOT EXISTS ${dataset.table(name)} (${columns})`);
+    await dataset.run([`CREATE SCHEMA IF NOT EXISTS ${dataset.qualifiedName}`, ...creates, `INSERT INTO ${dataset.table('_mr_format')} VALUES (${FORMAT_VERSION})`].join(';\n'));
+  }
+
+  /** A schema whose tables the user has all dropped is forgotten. */
+  async schemas(): Promise<Schema[]> {
+    const rows = await this.select<{ schema: string }>('schema', '_mr_schemas', 'true ORDER BY table_name', []);
+    const present = rows.length > 0 ? await this.dataset.tableNames() : undefined;
+    return rows.map(({ schema }) => JSON.parse(schema) as Schema).filter(({ tables }) => tables.some(({ name }) => present!.has(name.toLowerCase())));
+  }
+
+  states(): Promise<ResourceState[]> {
+    return this.select('source, resource, load_id AS "loadId", state', '_mr_state', 'pipeline = $1 ORDER BY source, resource', [this.pipeline]);
+  }
+
+  async seen(id: ResourceId): Promise<SeenEntry[]> {
+    const rows = await this.select<{ scope: string; hash: string }>('scope, hash', '_mr_seen', OF_RESOURCE, this.keyOf(id));
+    return rows.map(({ scope, hash }) => [scope, hash]);
+  }
+
+  async loads(filter: LoadFilter): Promise<LoadRecord[]> {
+    const given = (Object.keys(FILTER_COLUMNS) as (keyof typeof FILTER_COLUMNS)[]).filter((name) => filter[name] !== undefined);
+    const where = ['pipeline = $1', ...given.map((name, index) => `${FILTER_COLUMNS[name]} = $${index + 3}`)].join(' AND ');
+    const rows = await this.select<ResourceId & { loadId: string; key: string | null; ms: number; tables: string }>(
+      'load_id AS "loadId", source, resource, idempotency_key AS key, epoch_ms(committed_at) AS ms, tables',
+      '_mr_loads',
+      `${where} ORDER BY committed_at DESC, load_id DESC LIMIT $2`,
+      [this.pipeline, filter.limit, ...given.map((name) => filter[name]!)],
+    );
+    return rows.map(({ key, ms, tables, ...rest }) => ({ ...rest, idempotencyKey: key ?? undefined, committedAt: new Date(ms), tables: JSON.parse(tables) as LoadRecord['tables'] }));
+  }
+
+  async saveSchema(schema: Schema): Promise<void> {
+    await this.dropSchema(rootNameOf(schema));
+    await this.dataset.run(`INSERT INTO ${this.dataset.table('_mr_schemas')} VALUES ($1, $2)`, [rootNameOf(schema), JSON.stringify(schema)]);
+  }
+
+  dropSchema(root: string): Promise<void> {
+    return this.dataset.run(`DELETE FROM ${this.dataset.table('_mr_schemas')} WHERE lower(table_name) = lower($1)`, [root]);
+  }
+
+  async saveState(change: StateChange, loadId: string): Promise<void> {
+    const { dataset } = this;
+    const { state, clearSeen, addSeen } = change;
+    const key = this.keyOf(change);
+    const seen = dataset.table('_mr_seen');
+    const listAt = (position: number): string => `unnest(json_transform_strict($${position}, '["VARCHAR"]'))`;
+    await dataset.run(`DELETE FROM ${dataset.table('_mr_state')} WHERE ${OF_RESOURCE}`, key);
+    await dataset.run(`INSERT INTO ${dataset.table('_mr_state')} VALUES ($1, $2, $3, $4, $5)`, [...key, loadId, state]);
+    if (clearSeen === 'all') await dataset.run(`DELETE FROM ${seen} WHERE ${OF_RESOURCE}`, key);
+    else if (clearSeen.length > 0) await dataset.run(`DELETE FROM ${seen} WHERE ${OF_RESOURCE} AND scope IN (SELECT ${listAt(4)})`, [...key, JSON.stringify(clearSeen)]);
+    if (addSeen.length === 0) return;
+    const lists = [0, 1].map((part) => JSON.stringify(addSeen.map((entry) => entry[part])));
+    await dataset.run(`INSERT INTO ${seen} SELECT $1, $2, $3, ${listAt(4)}, ${listAt(5)}`, [...key, ...lists]);
+  }
+
+  /** Its idempotency keys go too, or a run with one of them would not bring the rows back. */
+  async dropResource(id: ResourceId): Promise<void> {
+    const { dataset } = this;
+    for (const table of ['_mr_state', '_mr_seen']) await dataset.run(`DELETE FROM ${dataset.table(table)} WHERE ${OF_RESOURCE}`, this.keyOf(id));
+    await dataset.run(`UPDATE ${dataset.table('_mr_loads')} SET idempotency_key = NULL WHERE ${OF_RESOURCE}`, this.keyOf(id));
+  }
+
+  async saveLoad(load: Load, now: Date): Promise<void> {
+    const loads = this.dataset.table('_mr_loads');
+    await this.dataset.run(`DELETE FROM ${loads} WHERE pipeline = $1 AND committed_at < CAST($2 AS TIMESTAMPTZ)`, [this.pipeline, load.pruneBefore.toISOString()]);
+    const values = [load.loadId, ...this.keyOf(load), load.idempotencyKey ?? null, now.toISOString(), JSON.stringify(load.tables)];
+    await this.dataset.run(`INSERT INTO ${loads} VALUES ($1, $2, $3, $4, $5, $6, $7)`, values);
+  }
+
+  /** Also refuses a dataset that a later Millrace wrote. Never call it between `create` and its commit, which may roll back. */
+  async exist(): Promise<boolean> {
+    if (this.isKnownToExist) return true;
+    if (!(await this.dataset.tableNames()).has('_mr_format')) return false;
+    const [format] = await this.dataset.select<{ version: number }>(`SELECT max(version) AS version FROM ${this.dataset.table('_mr_format')}`);
+    checkFormatVersion(`The dataset "${this.dataset.name}"`, format!.version, FORMAT_VERSION);
+    return (this.isKnownToExist = true);
+  }
+
+  private keyOf({ source, resource }: ResourceId): string[] {
+    return [this.pipeline, source, resource];
+  }
+
+  private async select<Row>(columns: string, table: keyof typeof TABLES, where: string, parameters: readonly QueryParameter[]): Promise<Row[]> {
+    return (await this.exist()) ? this.dataset.select<Row>(`SELECT ${columns} FROM ${this.dataset.table(table)} WHERE ${where}`, parameters) : [];
+  }
+}

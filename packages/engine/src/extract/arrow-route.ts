@@ -1,0 +1,128 @@
+// Arrow batches into column buffers, a column at a time. No row is ever built.
+import { ARROW, arrowFields, arrowReader, arrowTypeOf, isValidAt, offsetAt } from '@millrace/core';
+import type { Data, Field, RecordBatch } from 'apache-arrow';
+import { convert, type Scalar } from '../schema/convert.js';
+import type { Evolution } from '../schema/evolution.js';
+import { jsonText } from '../schema/json-text.js';
+import type { Table } from '../schema/layout.js';
+import { columnsOf, coversRequired, isContainer, placeFields, type ColumnPlacement, type Placement } from '../schema/placement.js';
+import { Misfit, tryFastPath } from './fast-path.js';
+import { CELL_BYTES } from './row-walk.js';
+
+/** The rows that a table gains from a batch. */
+interface NewRows {
+  readonly table: Table;
+  /** The place of the first in the table's buffers. */
+  readonly first: number;
+  readonly rootIds: ArrayLike<number>;
+}
+
+/** For each new row, where its value is in an Arrow array; -1 for null. */
+type Picks = Int32Array;
+
+/** Writes the Arrow value at `index` to `row`, and gives the bytes that it took beyond the fixed width. */
+type Copy = (row: number, index: number) => number;
+
+const SAFE_HIGH_WORD = 2 ** 21 - 1;
+
+/** For types whose bytes the column holds as they are. */
+function rawCopy({ column, from }: ColumnPlacement, data: Data, evolution: Evolution): Copy | undefined {
+  const { buffer, kind } = column;
+  const { typeId, bitWidth, unit, precision } = arrowTypeOf(data);
+  const values = data.values as Uint8Array | undefined;
+  if (from.type !== kind || !values) return undefined;
+  if (data.valueOffsets && kind !== 'json') return (row, index) => buffer.setBytes(row, values, offsetAt(data, index), offsetAt(data, index + 1));
+  if ((typeId === ARROW.int && bitWidth < 64) || (typeId === ARROW.float && precision > 0) || (typeId === ARROW.date && unit === 0)) {
+    return (row, index) => column.store(row, values[index]!);
+  }
+  if (typeId === ARROW.timestamp && unit !== 2) {
+    const longs = data.values as BigInt64Array;
+    return (row, index) => {
+      const micros = unit === 3 ? longs[index]! / 1000n : longs[index]! * (unit === 1 ? 1000n : 1_000_000n);
+      if (unit === 3 ? micros * 1000n !== longs[index] : BigInt.asIntN(64, micros) !== micros) throw new Misfit();
+      return column.store(row, micros);
+    };
+  }
+  if (typeId !== ARROW.int && typeId !== ARROW.timestamp) return undefined;
+  const words = new Int32Array(values.buffer, values.byteOffset, values.byteLength / 4);
+  return (row, index) => {
+    const high = words[index * 2 + 1]!;
+    buffer.setHalves(row, words[index * 2]!, high);
+    if (kind === 'bigint' && Math.abs(high) > SAFE_HIGH_WORD && !Number.isSafeInteger(Number(buffer.longAt(row)))) evolution.markWide(column);
+    return 0;
+  };
+}
+
+function convertingCopy({ slot, column, from }: ColumnPlacement, field: Field, data: Data, evolution: Evolution): Copy {
+  const read = arrowReader(field, data);
+  const misfit = (): never => {
+    throw new Misfit();
+  };
+  return (row, index) => {
+    const value = read(index);
+    if (value === null) return slot.declared?.isRequired ? misfit() : 0;
+    const cell =
+      column.kind === 'json'
+        ? jsonText(value, evolution.context.settings.maxNestingDepth, misfit)
+        : isContainer(from) || from.type === 'json' || from.type === 'empty'
+          ? undefined
+          : convert(value as Scalar, from.type, column.type, slot.declared);
+    const bytes = cell === undefined ? -1 : column.store(row, cell);
+    if (typeof cell === 'bigint' && column.kind === 'bigint') evolution.markWide(column);
+    return bytes < 0 ? misfit() : bytes;
+  };
+}
+
+class BatchCopy {
+  bytes = 0;
+
+  constructor(private readonly evolution: Evolution) {}
+
+  copy(placement: Placement, field: Field, data: Data, outer: Picks, rows: NewRows): void {
+    const picks = data.nullBitmap?.length ? outer.map((index) => (index >= 0 && isValidAt(data, index) ? index : -1)) : outer;
+    const { children } = arrowTypeOf(data);
+    if (placement.kind === 'column') return this.copyColumn(placement, field, data, picks, rows);
+    if (data.dictionary) throw new Misfit();
+    if (placement.kind === 'struct') return placement.members.forEach((member, at) => this.copy(member, children[at]!, data.children[at]!, picks, rows));
+    const { table } = placement;
+    const first = table.rows;
+    const items: number[] = [];
+    const rootIds: number[] = [];
+    picks.forEach((index, at) => {
+      if (index < 0) return;
+      for (let start = offsetAt(data, index), end = offsetAt(data, index + 1), item = start; item < end; item++) {
+        table.openRow(rows.table.firstId + rows.first + at, rows.rootIds[at]!, item - start);
+        items.push(item);
+        rootIds.push(rows.rootIds[at]!);
+      }
+    });
+    this.copy(placement.item, children[0]!, data.children[0]!, Int32Array.from(items), { table, first, rootIds });
+  }
+
+  private copyColumn(placement: ColumnPlacement, field: Field, data: Data, picks: Picks, { first }: NewRows): void {
+    const { maxRowBytes } = this.evolution.context.settings;
+    if (placement.slot.declared?.isRequired && picks.includes(-1)) throw new Misfit();
+    const copy = rawCopy(placement, data, this.evolution) ?? convertingCopy(placement, field, data, this.evolution);
+    for (let at = 0; at < picks.length; at++) {
+      const bytes = picks[at]! < 0 ? 0 : copy(first + at, picks[at]!);
+      if (bytes > maxRowBytes) throw new Misfit();
+      this.bytes += bytes + CELL_BYTES;
+    }
+  }
+}
+
+/** Gives the bytes buffered, or `undefined`, having changed nothing, for a batch that needs the row path. */
+export function writeBatch(evolution: Evolution, batch: RecordBatch): Promise<number | undefined> {
+  const fields = arrowFields(batch.schema.fields);
+  return tryFastPath(evolution, () => {
+    const table = evolution.root();
+    const placement = placeFields(evolution, table.scope, fields, 0);
+    if (!coversRequired(evolution, columnsOf(placement).map(({ slot }) => slot))) throw new Misfit();
+    const first = table.rows;
+    const picks = new Int32Array(batch.numRows).map((_, index) => index);
+    const rootIds = Float64Array.from(picks, () => table.firstId + table.openRow(0, 0, 0));
+    const copier = new BatchCopy(evolution);
+    copier.copy(placement, batch.schema.fields[0]!, batch.data, picks, { table, first, rootIds });
+    return copier.bytes;
+  });
+}

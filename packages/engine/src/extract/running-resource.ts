@@ -1,0 +1,114 @@
+import {
+  areSpellings, type ArrowPage, type Call, type ColumnType, type ReadContext, type ResourceContext, type ResourceSpec, type RowsPage, type Settings,
+} from '@millrace/core';
+import { setImmediate } from 'node:timers/promises';
+import type { Catalog } from '../catalog.js';
+import { admitPage, sizeOf, type Located } from '../incremental/admit-page.js';
+import type { Cursor } from '../incremental/cursor.js';
+import { Progress, scopeOfParent } from '../incremental/progress.js';
+import type { Session } from '../run/session.js';
+import { declarationsOf } from '../schema/declarations.js';
+import { BadRows } from './bad-rows.js';
+import { rootTableName } from './package-output.js';
+
+/** A source that never waits would otherwise keep signals, timers and finished writes from being seen. */
+const LONGEST_TURN_MS = 50;
+
+/** One resource or transformer over a whole run, however many commits that takes. */
+export class RunningResource {
+  readonly settings: Settings;
+  readonly badRows: BadRows;
+  readonly refresh: boolean;
+  private located = 0;
+  private extracted = 0;
+  private turnEnds = 0;
+
+  private constructor(
+    readonly spec: ResourceSpec,
+    source: string,
+    readonly progress: Progress,
+    private readonly catalog: Catalog,
+    private readonly session: Session,
+    readonly signal: AbortSignal,
+  ) {
+    const { pageSize = session.settings.pageSize, incremental } = spec.options;
+    this.settings = { ...session.settings, pageSize: Math.min(pageSize, incremental?.commitEvery ?? Infinity) };
+    this.badRows = new BadRows({ pipeline: session.pipeline, source, resource: spec.name }, spec.options);
+    this.refresh = session.options.refresh ?? false;
+  }
+
+  static async start(spec: ResourceSpec, source: string, catalog: Catalog, session: Session, signal: AbortSignal): Promise<RunningResource> {
+    const id = { source, resource: spec.name };
+    const stored = catalog.stateOf(id);
+    const seen = stored && spec.options.incremental ? await catalog.seenOf(id) : [];
+    const progress = new Progress(id, spec.options, stored, seen, session.options.refresh ?? false, (message) => session.recorder.warn(spec.name, message));
+    return new RunningResource(spec, source, progress, catalog, session, signal);
+  }
+
+  contextFor(cursor: Cursor | undefined): ResourceContext {
+    return {
+      incremental: { startValue: cursor?.start?.value, endValue: cursor?.end?.value },
+      state: this.progress.state,
+      signal: this.signal,
+      log: (message) => this.session.recorder.log(this.spec.name, message),
+    };
+  }
+
+  readContext(direct: boolean): ReadContext {
+    return {
+      signal: this.signal,
+      settings: this.settings,
+      direct,
+      parallelism: 1,
+      warn: (message) => this.session.recorder.warn(this.spec.name, message),
+      reject: (bad) => this.badRows.reject(bad),
+      knownType: (key) => this.knownType(key),
+    };
+  }
+
+  /** One call of a transformer. */
+  call(parent: unknown, from: ResourceSpec): Call {
+    const cursor = this.spec.options.incremental && this.progress.cursorFor(scopeOfParent(parent, from.options));
+    let rows = 0;
+    const admit: Call['admit'] = (page) => {
+      if (!cursor || (page.kind !== 'rows' && page.kind !== 'arrow')) return page;
+      const first = rows;
+      rows += sizeOf(page);
+      const locate = (page.kind === 'rows' && page.locate) || ((index: number): string => `row ${first + index + 1} for the parent ${scopeOfParent(parent, from.options)}`);
+      return admitPage(cursor, { page, locate }, (bad) => this.badRows.reject(bad)).page;
+    };
+    return { context: this.contextFor(cursor), read: this.readContext(false), admit };
+  }
+
+  /** Rows that do not know where they came from are counted. */
+  locate(page: RowsPage | ArrowPage): Located {
+    const first = this.located;
+    this.located += sizeOf(page);
+    return { page, locate: (page.kind === 'rows' && page.locate) || ((index) => `row ${first + index + 1}`) };
+  }
+
+  noteRows(rows: number): void {
+    if (rows > 0) this.session.recorder.emit({ type: 'progress', resource: this.spec.name, rows: (this.extracted += rows) });
+  }
+
+  async breathe(): Promise<void> {
+    if (performance.now() >= this.turnEnds) {
+      await setImmediate();
+      this.turnEnds = performance.now() + LONGEST_TURN_MS;
+    }
+    this.signal.throwIfAborted();
+  }
+
+  private knownType(key: string): ColumnType | undefined {
+    const { table = this.spec.name } = this.spec.options;
+    const declared = declarationsOf(this.spec.options).find(({ path, type }) => type && areSpellings(path, key));
+    // A number with a unit is still a number in its file.
+    if (declared) return declared.unit ? undefined : declared.type;
+    const schema = typeof table === 'string' ? this.catalog.schemaOf(rootTableName(table, this.session)) : undefined;
+    const root = schema?.tables[0];
+    const stored = root?.keys.find(({ spellings }) => spellings.includes(key)) ?? root?.keys.find(({ spellings }) => spellings.some((spelling) => areSpellings(spelling, key)));
+    const column = root?.columns.find(({ name }) => name === stored?.column);
+    if (!column || column.untyped) return undefined;
+    return column.type === 'decimal' ? { type: column.type, precision: column.precision, scale: column.scale } : { type: column.type };
+  }
+}

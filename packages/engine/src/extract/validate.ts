@@ -1,0 +1,27 @@
+import type { BadRow, RowsPage } from '@millrace/core';
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { Locate } from '../incremental/admit-page.js';
+
+const MOST_ISSUES = 5;
+
+function describeIssue({ path = [], message }: StandardSchemaV1.Issue): string {
+  const where = path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.');
+  return where ? `"${where}": ${message}` : message;
+}
+
+/** The validator's output for each row that it accepts. */
+export async function validatePage(validator: StandardSchemaV1, page: RowsPage, locate: Locate, reject: (bad: BadRow) => void): Promise<RowsPage & { locate: Locate }> {
+  const rows: unknown[] = [];
+  const indices: number[] = [];
+  for (const [index, row] of page.rows.entries()) {
+    const pending = validator['~standard'].validate(row);
+    const result = pending instanceof Promise ? await pending : pending;
+    if (result.issues) {
+      reject({ position: locate(index), reason: `It fails validation: ${result.issues.slice(0, MOST_ISSUES).map(describeIssue).join('; ')}.`, row });
+    } else {
+      rows.push(result.value);
+      indices.push(index);
+    }
+  }
+  return { ...page, rows, locate: (index) => locate(indices[index]!) };
+}

@@ -1,0 +1,97 @@
+import { keyList, PipelineError, type ResourceId, type ResourceOptions, type ResourceState, type SeenEntry } from '@millrace/core';
+import type { PackageState } from '../packages/manifest.js';
+import { describeValue, isNull, valueAt } from '../schema/values.js';
+import { Cursor } from './cursor.js';
+import { parseState, printState, type StateDocument, type StoredCursor } from './state.js';
+
+/** The scope of the cursor that a transformer keeps for one row of its parent. */
+export function scopeOfParent(parent: unknown, options: ResourceOptions): string {
+  if (Array.isArray(parent)) throw new PipelineError('INVALID_OPTION', 'An incremental transformer keeps a cursor for each row of its parent, so it cannot have batch: true.');
+  const values = keyList(options.primaryKey).map((path) => {
+    const value = valueAt(parent, path);
+    if (isNull(value)) throw new PipelineError('BAD_ROW', `A parent row has no "${path}", so this transformer cannot keep a cursor for it.`);
+    return typeof value === 'string' ? value : describeValue(value);
+  });
+  return JSON.stringify(values);
+}
+
+/** How far one resource has come: its cursors and the user's state, from the start of a run through its commits. */
+export class Progress {
+  /** The user's `ctx.state`. */
+  readonly state: Record<string, unknown>;
+  /** The root tables that the resource has written, in any run. */
+  tables: readonly string[];
+  private readonly cursors = new Map<string, Cursor>();
+  private readonly seen = new Map<string, string[]>();
+  private readonly keepsState: boolean;
+  private readonly storedCursor: StoredCursor | undefined;
+  private readonly stored: StateDocument;
+  private saved: { text: string; loadId: string | null };
+  /** Whether the next commit starts the resource anew. */
+  private resets: boolean;
+
+  constructor(
+    private readonly id: ResourceId,
+    private readonly options: ResourceOptions,
+    stored: ResourceState | undefined,
+    seen: readonly SeenEntry[],
+    private readonly refresh: boolean,
+    private readonly warn: (message: string) => void,
+  ) {
+    const { incremental, writeDisposition } = options;
+    this.stored = parseState(stored);
+    this.saved = { text: printState(this.stored), loadId: stored?.loadId ?? null };
+    this.keepsState = incremental?.endValue === undefined;
+    this.resets = refresh || writeDisposition === 'replace';
+    this.tables = this.stored.tables;
+    this.state = refresh ? {} : parseState(stored).state;
+    this.storedCursor = this.resets ? undefined : this.stored.cursor;
+    if (!this.storedCursor || !incremental || !this.keepsState) return;
+    const { path, direction } = this.storedCursor;
+    if (path !== incremental.cursor || direction !== (incremental.direction ?? 'asc')) {
+      throw new PipelineError('INVALID_OPTION', `The stored cursor is "${path}", moving '${direction}', and says nothing about the new one. Put it back, or load anew with refresh: true.`);
+    }
+    for (const [scope, hash] of seen) (this.seen.get(scope) ?? this.seen.set(scope, []).get(scope)!).push(hash);
+  }
+
+  cursorFor(scope: string): Cursor | undefined {
+    if (!this.options.incremental) return undefined;
+    if (!this.cursors.has(scope)) {
+      const stored = this.keepsState ? this.storedCursor?.values[scope] : undefined;
+      this.cursors.set(scope, new Cursor(this.options, stored, this.seen.get(scope) ?? [], this.warn));
+      this.seen.delete(scope);
+    }
+    return this.cursors.get(scope);
+  }
+
+  /** The state to commit with a load that writes `tables`, or `undefined` if the stored one still stands. */
+  checkpoint(loadId: string, tables: readonly string[]): PackageState | undefined {
+    this.tables = [...new Set([...this.tables, ...tables])];
+    const changes = [...(this.keepsState ? this.cursors : [])].map(([scope, cursor]) => ({ scope, ...cursor.takeSeen() }));
+    const state = this.keepsState ? this.state : this.refresh ? {} : this.stored.state;
+    const text = printState({ tables: this.tables, cursor: this.currentCursor(), state });
+    const addSeen = changes.flatMap(({ scope, hashes }) => hashes.map((hash): SeenEntry => [scope, hash]));
+    const { resets, saved } = this;
+    const clearsSeen = resets && this.stored.cursor !== undefined;
+    if (text === saved.text && addSeen.length === 0 && !clearsSeen) return undefined;
+    this.saved = { text, loadId };
+    this.resets = false;
+    // Rows that were picked by a cursor or by state are right only after the load that those came from.
+    const dependsOnState = !resets && this.keepsState && (this.options.incremental !== undefined || Object.keys({ ...this.stored.state, ...state }).length > 0);
+    return {
+      ...this.id,
+      state: text,
+      clearSeen: resets ? 'all' : changes.filter(({ hasMoved }) => hasMoved).map(({ scope }) => scope),
+      addSeen,
+      ...(dependsOnState && { basedOn: saved.loadId }),
+    };
+  }
+
+  private currentCursor(): StoredCursor | undefined {
+    const { incremental, writeDisposition } = this.options;
+    if (!incremental || !this.keepsState || writeDisposition === 'replace') return this.storedCursor;
+    const reached = [...this.cursors].flatMap(([scope, { last }]) => (last ? [[scope, last.value] as const] : []));
+    const values = { ...this.storedCursor?.values, ...Object.fromEntries(reached) };
+    return Object.keys(values).length === 0 ? undefined : { path: incremental.cursor, direction: incremental.direction ?? 'asc', values };
+  }
+}

@@ -1,0 +1,24 @@
+import { LongFraction } from '@millrace/core';
+import { createHash } from 'node:crypto';
+import { isFields, isNull, plainOf, Unloadable } from '../schema/values.js';
+
+/** Key order, nulls and whether a number came as text make no difference, since they make none to the tables. */
+function canonical(raw: unknown, ancestors: unknown[]): string {
+  const value = plainOf(raw);
+  if (isNull(value) || value instanceof Unloadable || ancestors.includes(raw) || ancestors.length > 1000) return '';
+  if (value instanceof LongFraction) return JSON.stringify(String(Number(value.text)));
+  if (value instanceof Date) return JSON.stringify(value.toISOString());
+  if (value instanceof Uint8Array) return `b${Buffer.from(value).toString('base64')}`;
+  if (typeof value !== 'object') return JSON.stringify(`${value as string}`);
+  ancestors.push(raw);
+  const text = isFields(value)
+    ? `{${Object.keys(value).sort().flatMap((key) => (isNull(value[key]) ? [] : `${JSON.stringify(key)}:${canonical(value[key], ancestors)}`)).join(',')}}`
+    : `[${(value as unknown[]).map((item) => canonical(item, ancestors)).join(',')}]`;
+  ancestors.pop();
+  return text;
+}
+
+/** 128 bits of a row's content. It is stored in `_mr_seen`, so it must never change. */
+export function hashRow(row: unknown): string {
+  return createHash('sha256').update(canonical(row, [])).digest('base64url').slice(0, 22);
+}

@@ -1,0 +1,44 @@
+import { PipelineError, QUARANTINE_TABLE, rootNameOf, type Schema } from '@millrace/core';
+import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { partsOf, type Manifest, type PackageWrite } from '../packages/manifest.js';
+import type { SealedPackage } from '../packages/store.js';
+import { withRetries } from '../run/retry.js';
+import type { Session } from '../run/session.js';
+import { unifySchemas } from './unify.js';
+
+/** Checks that the package's own files are whole, and that those it refers to are as they were. */
+export async function checkFiles({ folder, manifest }: SealedPackage): Promise<void> {
+  const statOf = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> => stat(path).catch(() => undefined);
+  for (const part of partsOf(manifest)) {
+    if ('file' in part) {
+      const path = join(folder, part.file);
+      if ((await statOf(path))?.size !== part.bytes) throw new PipelineError('PACKAGE_UNUSABLE', `The package's file ${path} is missing or cut short.`);
+      continue;
+    }
+    const found = await Promise.all(part.sources.map(({ path }) => statOf(path)));
+    const changed = part.sources.find(({ size, modifiedMs }, index) => found[index]?.size !== size || found[index].mtimeMs !== modifiedMs);
+    if (changed) throw new PipelineError('FILE_CHANGED', `${changed.path} was changed or removed after it was listed. Run again to read it as it is now.`);
+  }
+}
+
+/** The package's writes, each with a schema that grows from the one now stored. No file is rewritten: parts are cast as they load. */
+export function settleWrites({ writes }: Manifest, schemas: readonly Schema[]): PackageWrite[] {
+  return writes.map((write) => {
+    const root = rootNameOf(write.schema);
+    if (root === QUARANTINE_TABLE) return write;
+    const base = schemas.find((schema) => rootNameOf(schema).toLowerCase() === root.toLowerCase());
+    const schema = unifySchemas(base, write.base, write.schema, write.truncate);
+    const parts = schema.tables.map(({ name }) => write.parts[write.schema.tables.findIndex((table) => table.name === name)] ?? []);
+    return { ...write, base, schema, parts };
+  });
+}
+
+export function normalizePackage(extracted: SealedPackage, session: Session): Promise<SealedPackage> {
+  const { manifest, loadId } = extracted;
+  return session.recorder.timed('normalize', manifest, loadId, async () => {
+    await checkFiles(extracted);
+    const schemas = await withRetries(session, manifest.resource, () => session.client.readSchemas());
+    return session.store.seal(extracted, { ...manifest, writes: settleWrites(manifest, schemas) }, 'normalized');
+  });
+}

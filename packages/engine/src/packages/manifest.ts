@@ -1,0 +1,64 @@
+// What a load package holds, as it is stored. Plain data: any process can finish a package from its folder.
+import type { ParquetColumn } from '@millrace/columnar';
+import type { FileStamp, ResourceId, ResourceReport, Schema, StateChange, WriteRules } from '@millrace/core';
+
+export const PACKAGE_FORMAT_VERSION = 1;
+
+/** Some rows of one table. They have its link columns, as integers, and `columns`. */
+export type Part = FilePart | ScanPart;
+
+interface PartBase {
+  readonly rows: number;
+  readonly columns: readonly ParquetColumn[];
+  /** To add to `_mr_id`, `_mr_parent_id` and `_mr_root_id`, where the part counts from 0. */
+  readonly firstIds?: readonly [id: number, parent: number, root: number];
+}
+
+/** A Parquet file in the package's folder. */
+export interface FilePart extends PartBase {
+  readonly file: string;
+  readonly bytes: number;
+}
+
+/** The user's own files, read where they lie. */
+export interface ScanPart extends PartBase {
+  readonly sql: string;
+  readonly sources: readonly FileStamp[];
+}
+
+export interface PackageWrite extends WriteRules {
+  readonly schema: Schema;
+  /** The stored schema that `schema` grew from. */
+  readonly base?: Schema;
+  /** In the order of the schema's tables. */
+  readonly parts: readonly (readonly Part[])[];
+}
+
+export interface PackageState extends StateChange {
+  /** If set, the package holds only while the stored state is still the one from this load, or `null` for none. */
+  readonly basedOn?: string | null;
+}
+
+export type RowCounts = Pick<ResourceReport, 'quarantinedRows' | 'discardedRows' | 'discardedValues'>;
+
+export interface Manifest extends ResourceId {
+  readonly formatVersion: number;
+  readonly loadId: string;
+  readonly idempotencyKey?: string;
+  /** The resource and its transformers. */
+  readonly resources: Readonly<Record<string, RowCounts>>;
+  readonly writes: readonly PackageWrite[];
+  readonly states: readonly PackageState[];
+}
+
+export const countRows = (parts: readonly Part[]): number => parts.reduce((sum, { rows }) => sum + rows, 0);
+
+export const partsOf = (manifest: Manifest): Part[] => manifest.writes.flatMap(({ parts }) => parts.flat());
+
+export const bytesOf = (manifest: Manifest): number => partsOf(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);
+
+/** The rows that a package brings to each of the user's tables. */
+export function tableRowsOf({ writes }: Manifest): Record<string, { rows: number }> {
+  const tables = writes.flatMap(({ schema, parts }) => schema.tables.map(({ name }, index) => [name, { rows: countRows(parts[index]!) }] as const));
+  return Object.fromEntries(tables.filter(([name]) => !name.startsWith('_mr_')));
+}

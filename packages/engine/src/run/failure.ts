@@ -1,0 +1,35 @@
+import { messageOf, PipelineError, systemCodeOf, type ErrorCode, type RunReport } from '@millrace/core';
+import type { Failure } from './recorder.js';
+
+function isDiskFull(error: unknown): boolean {
+  const code = systemCodeOf(error);
+  return code === 'ENOSPC' || code === 'EDQUOT' || /No space left on device|Disk quota exceeded/.test(messageOf(error));
+}
+
+export function aborted(signal: AbortSignal): PipelineError {
+  const reason: unknown = signal.reason;
+  if (reason instanceof PipelineError) return reason;
+  return new PipelineError('ABORTED', 'The run was aborted. What had committed stays, and the next run carries on from there.', { cause: reason });
+}
+
+/** Any error as a `PipelineError`. `code` is for one that has none of ours. */
+export function failureOf(error: unknown, code: ErrorCode): PipelineError {
+  const cause = error instanceof PipelineError ? (error.cause ?? error) : error;
+  if (isDiskFull(cause) && !(error instanceof PipelineError && error.code === 'DISK_FULL')) {
+    const cure = 'Nothing of this load was committed. Free some space, or move "workDir" or the destination to a larger volume, and run again.';
+    return new PipelineError('DISK_FULL', `The disk is full: ${messageOf(cause)}. ${cure}`, { cause });
+  }
+  return error instanceof PipelineError ? error : new PipelineError(code, messageOf(error), { cause: error });
+}
+
+/** The same failure with more words. It keeps the first cause, so that a user finds their own error one step down. */
+export function reworded(error: PipelineError, message: string, report?: RunReport): PipelineError {
+  return new PipelineError(error.code, message, { cause: error.cause, report });
+}
+
+/** What a run rejects with. */
+export function failureOfRun(failures: readonly Failure[], report: RunReport): PipelineError {
+  const { resource, error } = failures[0]!;
+  if (failures.length === 1) return reworded(error, `Resource "${resource}": ${error.message}`, report);
+  return reworded(error, `${failures.length} resources failed.${failures.map((each) => `\n- "${each.resource}": ${each.error.message}`).join('')}`, report);
+}

@@ -1,0 +1,113 @@
+import type { PipelineError, PipelineEvent, ResourceId, ResourceReport, RunReport, Stage, Unit, Warning } from '@millrace/core';
+import { bytesOf, tableRowsOf, type Manifest } from '../packages/manifest.js';
+
+/** Past this, new warnings are only counted. */
+const MOST_WARNINGS = 1000;
+
+export interface Failure {
+  readonly resource: string;
+  readonly error: PipelineError;
+}
+
+/** Gathers the report of one run, and tells listeners as it goes. */
+export class Recorder {
+  readonly failures: Failure[] = [];
+  private readonly resources = new Map<string, ResourceReport>();
+  private readonly tables = new Map<string, { rows: number }>();
+  private readonly warnings = new Map<string, Warning>();
+  private readonly loadIds = new Set<string>();
+  private readonly stages: RunReport['stages'] = { extract: { seconds: 0 }, normalize: { seconds: 0 }, load: { seconds: 0 } };
+  private readonly stored = new Map<string, number>();
+  private peakStorageBytes = 0;
+
+  constructor(
+    private readonly units: readonly Unit[],
+    readonly emit: (event: PipelineEvent) => void,
+  ) {}
+
+  /** A resource's name in the report: `source.resource` where two sources of the run share the plain one. */
+  labelOf({ source, resource }: ResourceId): string {
+    const isShared = this.units.some((unit) => unit.source !== source && [unit.resource, ...unit.transformers].some(({ name }) => name === resource));
+    return isShared ? `${source}.${resource}` : resource;
+  }
+
+  async timed<Result>(stage: Stage, id: ResourceId, loadId: string, work: () => Promise<Result>): Promise<Result> {
+    const event = { stage, resource: this.labelOf(id), loadId };
+    const started = performance.now();
+    this.emit({ type: 'stage-started', ...event });
+    try {
+      const result = await work();
+      this.emit({ type: 'stage-finished', ...event });
+      return result;
+    } finally {
+      this.stages[stage].seconds += (performance.now() - started) / 1000;
+    }
+  }
+
+  warn(resource: string, text: string): void {
+    const isListed = this.warnings.size < MOST_WARNINGS || this.warnings.has(`${resource}\n${text}`);
+    const message = isListed ? text : `There are more warnings than the ${MOST_WARNINGS} listed.`;
+    const known = this.warnings.get(`${resource}\n${message}`);
+    if (known) return void known.count++;
+    this.warnings.set(`${resource}\n${message}`, { resource, message, count: 1 });
+    this.emit({ type: 'warning', resource, message });
+  }
+
+  log(resource: string, message: string): void {
+    this.emit({ type: 'log', resource, message });
+  }
+
+  /** Notes the bytes that a package has on disk. */
+  hold(manifest: Manifest): void {
+    this.stored.set(manifest.loadId, bytesOf(manifest));
+    this.peakStorageBytes = Math.max(this.peakStorageBytes, [...this.stored.values()].reduce((sum, bytes) => sum + bytes, 0));
+  }
+
+  release(loadId: string): void {
+    this.stored.delete(loadId);
+  }
+
+  /** Notes a package that has come as far as this run takes it. */
+  reach(manifest: Manifest, status: 'extracted' | 'normalized' | 'loaded'): void {
+    this.loadIds.add(manifest.loadId);
+    for (const [name, { rows }] of Object.entries(tableRowsOf(manifest))) this.tables.set(name, { rows: (this.tables.get(name)?.rows ?? 0) + rows });
+    this.count(manifest);
+    for (const resource of Object.keys(manifest.resources)) this.reportOf({ source: manifest.source, resource }).status = status;
+  }
+
+  /** Notes a unit's resources and what they left out, whether or not they had anything to write. */
+  count({ source, resources }: Pick<Manifest, 'source' | 'resources'>): void {
+    for (const [resource, counts] of Object.entries(resources)) {
+      const report = this.reportOf({ source, resource });
+      for (const name of ['quarantinedRows', 'discardedRows', 'discardedValues'] as const) if (counts[name]) report[name] = (report[name] ?? 0) + counts[name];
+    }
+  }
+
+  /** `resources` commit together, the unit's own first. */
+  fail(source: string, resources: readonly string[], error: PipelineError): void {
+    const { code, message } = error;
+    for (const resource of resources) Object.assign(this.reportOf({ source, resource }), { status: 'failed', error: { code, message } });
+    const resource = this.labelOf({ source, resource: resources[0]! });
+    this.failures.push({ resource, error });
+    this.emit({ type: 'failed', resource, code, message });
+  }
+
+  report(): RunReport {
+    return {
+      loadIds: [...this.loadIds],
+      resources: Object.fromEntries(this.resources),
+      tables: Object.fromEntries(this.tables),
+      warnings: [...this.warnings.values()],
+      stages: this.stages,
+      peakMemoryBytes: process.resourceUsage().maxRSS * 1024,
+      peakStorageBytes: this.peakStorageBytes,
+      advice: [],
+    };
+  }
+
+  private reportOf(id: ResourceId): ResourceReport {
+    const label = this.labelOf(id);
+    if (!this.resources.has(label)) this.resources.set(label, { status: 'skipped' });
+    return this.resources.get(label)!;
+  }
+}

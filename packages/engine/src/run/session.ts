@@ -1,0 +1,18 @@
+import type { Abilities, Destination, DestinationClient, RunOptions, Settings } from '@millrace/core';
+import type { PackageStore } from '../packages/store.js';
+import type { Recorder } from './recorder.js';
+
+/** What every stage has while the pipeline holds its lock. */
+export interface Session {
+  readonly pipeline: string;
+  readonly settings: Settings;
+  readonly options: RunOptions;
+  readonly destination: Destination;
+  readonly abilities: Abilities;
+  readonly client: DestinationClient;
+  readonly store: PackageStore;
+  readonly recorder: Recorder;
+  readonly signal: AbortSignal;
+  /** The root tables that loads of this run have emptied, in lower case, each with the resource that did. */
+  readonly emptied: Map<string, string>;
+}

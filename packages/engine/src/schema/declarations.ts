@@ -1,0 +1,70 @@
+import { areSpellings, DEFAULT_SCALE, keyList, MAX_PRECISION, type ColumnOptions, type ColumnType, type ResourceOptions } from '@millrace/core';
+import { describeValue, isFields, isNull, RowProblem, valueAt } from './values.js';
+
+/** All that a resource's options say about one source key. */
+export interface Declaration extends Pick<ColumnOptions, 'unit' | 'dedupSort' | 'hardDelete'> {
+  readonly path: string;
+  readonly type?: ColumnType;
+  /** A primary or merge key: never null, never a variant. */
+  readonly isKey: boolean;
+  readonly isRequired: boolean;
+  /** A value that does not fit the column is a bad row, where it would otherwise go to a variant. */
+  readonly isStrict: boolean;
+}
+
+/** A declaration on its way down the keys of a row: `rest` is the part of its path that is left. */
+export interface Sought {
+  readonly rest: string;
+  readonly declaration: Declaration;
+}
+
+export function declarationsOf(options: ResourceOptions): Declaration[] {
+  const keys = [...keyList(options.primaryKey), ...keyList(options.mergeKey)];
+  const columns = new Map(Object.entries(options.columns ?? {}));
+  const paths = new Set([...columns.keys(), ...keys, ...keyList(options.incremental?.cursor)]);
+  return [...paths].map((path) => {
+    const { type, precision = MAX_PRECISION, scale = DEFAULT_SCALE, nullable, unit, dedupSort, hardDelete } = columns.get(path) ?? {};
+    const isKey = keys.includes(path);
+    return {
+      path,
+      type: type && (type === 'decimal' ? { type, precision, scale } : { type }),
+      unit,
+      dedupSort,
+      hardDelete,
+      isKey,
+      isRequired: isKey || nullable === false,
+      isStrict: isKey || type !== undefined || dedupSort !== undefined,
+    };
+  });
+}
+
+/** Several declarations may reach one key, in different spellings. */
+export function combine(declarations: readonly Declaration[]): Declaration | undefined {
+  if (declarations.length < 2) return declarations[0];
+  const some = (flag: 'isKey' | 'isRequired' | 'isStrict'): boolean => declarations.some((declaration) => declaration[flag]);
+  const typed = declarations.find(({ type }) => type) ?? declarations[0]!;
+  return { ...typed, isKey: some('isKey'), isRequired: some('isRequired'), isStrict: some('isStrict') };
+}
+
+/**
+ * Splits the declarations of an object into those that end at one of its keys and those that go on inside it.
+ * Another spelling counts unless `isSibling` says that some other key has it exactly.
+ */
+export function follow(sought: readonly Sought[], spellings: readonly string[], isSibling: (key: string) => boolean): { here: Declaration[]; inside: Sought[] } {
+  const matches = (step: string): boolean => spellings.includes(step) || (!step.includes('.') && !isSibling(step) && spellings.some((key) => areSpellings(key, step)));
+  const inside = sought.flatMap(({ rest, declaration }) =>
+    [...rest.matchAll(/\./g)].filter(({ index }) => matches(rest.slice(0, index))).map(({ index }) => ({ rest: rest.slice(index + 1), declaration })),
+  );
+  return { here: sought.filter(({ rest }) => matches(rest)).map(({ declaration }) => declaration), inside };
+}
+
+const everyItemHas = (items: unknown[], rest: string): true | undefined => items.every((item) => !isNull(valueAt(item, rest, everyItemHas))) || undefined;
+
+export function checkRequired(row: unknown, { path, isKey }: Declaration): void {
+  const value = valueAt(row, path, isKey ? undefined : everyItemHas);
+  if (isNull(value)) {
+    const cure = isKey ? 'A key needs a value in every row.' : 'It is declared with nullable: false.';
+    throw new RowProblem(`"${path}" is null or missing. ${cure}`);
+  }
+  if (isKey && (Array.isArray(value) || isFields(value))) throw new RowProblem(`The key "${path}" is ${describeValue(value)}. A key must be a single value.`);
+}

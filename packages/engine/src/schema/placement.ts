@@ -1,0 +1,50 @@
+// Where the columns of a typed source go. Arrow batches and file scans both follow this plan.
+import type { ColumnType, SourceField, SourceType } from '@millrace/core';
+import type { Evolution } from './evolution.js';
+import type { Column, Scope, Slot, Table } from './layout.js';
+
+export interface ColumnPlacement {
+  readonly kind: 'column';
+  readonly slot: Slot;
+  readonly column: Column;
+  readonly from: SourceType;
+}
+
+export type Placement =
+  | ColumnPlacement
+  | { readonly kind: 'struct'; readonly members: readonly Placement[] }
+  | { readonly kind: 'list'; readonly table: Table; readonly item: Placement };
+
+/** The keys under which a list's scalar items and inner lists are filed. */
+export const VALUE_KEY = 'value';
+export const LIST_KEY = 'list';
+
+export const isContainer = (type: SourceType): type is Exclude<SourceType, ColumnType | { type: 'empty' }> => type.type === 'struct' || type.type === 'list';
+
+/** `level` counts the objects and lists around the slot. */
+export function placeValue(evolution: Evolution, slot: Slot, from: SourceType, level: number): Placement {
+  if (!isContainer(from)) return { kind: 'column', slot, from, column: evolution.adopt(slot, from.type === 'empty' ? undefined : from) };
+  if (slot.declared?.type || level >= (evolution.context.options.maxTableNesting ?? Infinity)) {
+    return { kind: 'column', slot, from, column: evolution.adopt(slot, { type: 'json' }) };
+  }
+  if (from.type === 'struct') return placeFields(evolution, evolution.innerOf(slot), from.fields, level + 1);
+  const table = evolution.itemsOf(slot);
+  if (from.item.type === 'struct') return { kind: 'list', table, item: placeFields(evolution, table.scope, from.item.fields, level + 1) };
+  const itemSlot = evolution.slotFor(table.scope, from.item.type === 'list' ? LIST_KEY : VALUE_KEY);
+  return { kind: 'list', table, item: placeValue(evolution, itemSlot, from.item, level + 1) };
+}
+
+export function placeFields(evolution: Evolution, scope: Scope, fields: readonly SourceField[], level: number): Placement {
+  evolution.registerKeys(scope, fields.map(({ key }) => key));
+  return { kind: 'struct', members: fields.map(({ key, type }) => placeValue(evolution, scope.byKey.get(key)!, type, level)) };
+}
+
+export function columnsOf(placement: Placement): ColumnPlacement[] {
+  if (placement.kind === 'column') return [placement];
+  return placement.kind === 'list' ? columnsOf(placement.item) : placement.members.flatMap(columnsOf);
+}
+
+/** Whether each key that may not be null has a column here, where a fast path can check it. */
+export function coversRequired(evolution: Evolution, slots: readonly Slot[]): boolean {
+  return evolution.required.every((required) => slots.some((slot) => slot.declarations.includes(required) && !(required.isKey && slot.scope.table.parent)));
+}
