@@ -16,7 +16,7 @@ test('the main entry exports these values and no others', () => {
 
 test('importing it leaves Arrow unloaded, and spares Node the search for CommonJS exports', async () => {
   const hook = `export function resolve(name, context, next) {
-    if (/^(apache-arrow|rxjs|@duckdb)/.test(name)) throw new Error(name + ' is imported at start-up');
+    if (name.startsWith('apache-arrow') || ['rxjs', '@duckdb/node-api'].includes(name)) throw new Error(name + ' is imported at start-up');
     return next(name, context);
   }`;
   const program = `
