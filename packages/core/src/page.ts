@@ -72,7 +72,7 @@ export interface ReadContext {
   /** How many pages of files may be read at once: more than 1 below `.parallelize()`. */
   readonly parallelism: number;
   /** Warnings with equal text are counted and listed once. */
-  warn(message: string): void;
+  readonly warn: (message: string) => void;
   /** Reports a row that could not be read. Throws, or under `onBadRow: 'quarantine'` keeps the row and returns. */
   reject(bad: BadRow): void;
   /** The declared or stored type of a top-level key, for sources whose files state none. */

@@ -96,7 +96,8 @@ export class Engine {
     const started = performance.now();
     const recorder = new Recorder(units, this.emit);
     checkOptions('run()', options, RUN_RULES);
-    const { signal, release } = watchForStop(options.signal);
+    const watch = watchForStop(options.signal);
+    const { signal } = watch;
     let fatal: PipelineError | undefined;
     try {
       checkUnits(units, { settings, abilities });
@@ -111,7 +112,7 @@ export class Engine {
     } catch (error) {
       fatal = signal.aborted ? aborted(signal) : failureOf(error, 'DESTINATION_FAILED');
     } finally {
-      release();
+      watch.release();
     }
     const report = (this.lastTrace = recorder.report());
     if (settings.progress && (!fatal || report.loadIds.length > 0)) process.stderr.write(summaryOf(pipeline, destination.id, report, (performance.now() - started) / 1000));

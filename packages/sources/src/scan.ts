@@ -14,7 +14,8 @@ export interface Scan extends Omit<ScanPage, 'kind' | 'rows'> {
 
 function selectionOf(type: SourceType, column: string): string {
   if (type.type === 'empty') return 'NULL';
-  return type.type === 'struct' || type.type === 'list' ? column : `CAST(${column} AS ${duckDBType(type)})`;
+  // A decimal field may be a HUGEINT, which user code sees as an integer.
+  return type.type === 'struct' || type.type === 'list' || type.type === 'decimal' ? column : `CAST(${column} AS ${duckDBType(type)})`;
 }
 
 /** DuckDB's type with the source's own keys for struct members, which DuckDB may have renamed. */

@@ -1,8 +1,8 @@
 // How DuckDB reads JSON into the schema as it stands: each leaf as JSON text, then a cast that checks it.
 import { castTemporalSql, duckDBType, hasTemporalFormSql, quoteName, quoteText } from '@millrace/columnar';
 import type { Evolution } from '../schema/evolution.js';
-import type { Scope, Slot, Table } from '../schema/layout.js';
-import { columnsOf, coversRequired, LIST_KEY, VALUE_KEY, type ColumnPlacement, type Placement } from '../schema/placement.js';
+import { LIST_KEY, VALUE_KEY, type Scope, type Slot, type Table } from '../schema/layout.js';
+import { columnsOf, coversRequired, type ColumnPlacement, type Placement } from '../schema/placement.js';
 import { epochSql, MISFIT } from './scan-route.js';
 import { tableQueries, type TableQuery } from './unnest-sql.js';
 

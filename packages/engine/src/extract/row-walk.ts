@@ -3,8 +3,8 @@ import { convert, keepsType, lastMicros, typeOfValue, type Cell, type Scalar } f
 import { checkRequired } from '../schema/declarations.js';
 import { Discard, type Evolution } from '../schema/evolution.js';
 import { CYCLE, hasCycle, jsonText, tooDeep } from '../schema/json-text.js';
-import type { Column, Scope, Slot, Table } from '../schema/layout.js';
-import { isContainer, LIST_KEY, VALUE_KEY } from '../schema/placement.js';
+import { LIST_KEY, VALUE_KEY, type Column, type Scope, type Slot, type Table } from '../schema/layout.js';
+import { isContainer } from '../schema/placement.js';
 import { describeValue, isFields, isNull, plainOf, RowProblem, Unloadable, type Fields } from '../schema/values.js';
 
 const JSON_TYPE: ColumnType = { type: 'json' };
@@ -20,7 +20,10 @@ function typesByKey(stated: SourceType | undefined): Map<string, SourceType> | u
   return lookups.get(stated.fields);
 }
 
-const isEmpty = (value: unknown): boolean => (Array.isArray(value) ? value.length === 0 : isFields(value) && Object.keys(value).length === 0);
+function isEmpty(raw: unknown): boolean {
+  const value = plainOf(raw);
+  return Array.isArray(value) ? value.length === 0 : isFields(value) && Object.keys(value).length === 0;
+}
 
 /** Walks each row once, into the column buffers of a root table and its nested tables. */
 export class RowWalk {
@@ -85,11 +88,12 @@ export class RowWalk {
     this.opened[this.openedCount++] = table;
     this.bufferedBytes += (table.columns.length + table.links.length) * CELL_BYTES;
     const item = plainOf(raw);
-    if (isFields(item)) {
+    const isWhole = stated?.type === 'json';
+    if (isFields(item) && !isWhole) {
       table.itemForm = 'object';
       this.writeFields(table.scope, item, row, level, typesByKey(stated));
     } else if (!isNull(item)) {
-      const isList = Array.isArray(item);
+      const isList = Array.isArray(item) && !isWhole;
       table.itemForm = isList ? 'list' : 'scalar';
       this.writeValue(this.evolution.slotFor(table.scope, isList ? LIST_KEY : VALUE_KEY), item, row, level, table.parent && stated);
     } else if (table.parent && stated && !isContainer(stated)) {

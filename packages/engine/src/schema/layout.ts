@@ -136,6 +136,10 @@ export class Scope {
 export const ROOT_LINKS = ['_mr_id'] as const;
 export const NESTED_LINKS = ['_mr_id', '_mr_parent_id', '_mr_root_id', '_mr_list_idx'] as const;
 
+/** The keys under which a list's scalar items and inner lists are filed. */
+export const VALUE_KEY = 'value';
+export const LIST_KEY = 'list';
+
 export class Table {
   readonly columns: Column[] = [];
   readonly columnNames = new Set<string>();
@@ -204,6 +208,8 @@ export function tablesOf(schema: Schema, sought: readonly Sought[]): Table[] {
       return scope;
     };
     fill(table.scope, keys);
+    const onlyKey = keys.length === 1 ? keys[0]!.spellings[0] : undefined;
+    table.itemForm = onlyKey === VALUE_KEY ? 'scalar' : onlyKey === LIST_KEY ? 'list' : 'object';
     live.set(name, table);
     return table;
   }

@@ -1,7 +1,7 @@
 // Where the columns of a typed source go. Arrow batches and file scans both follow this plan.
 import type { ColumnType, SourceField, SourceType } from '@millrace/core';
 import type { Evolution } from './evolution.js';
-import type { Column, Scope, Slot, Table } from './layout.js';
+import { LIST_KEY, VALUE_KEY, type Column, type Scope, type Slot, type Table } from './layout.js';
 
 export interface ColumnPlacement {
   readonly kind: 'column';
@@ -14,10 +14,6 @@ export type Placement =
   | ColumnPlacement
   | { readonly kind: 'struct'; readonly members: readonly Placement[] }
   | { readonly kind: 'list'; readonly table: Table; readonly item: Placement };
-
-/** The keys under which a list's scalar items and inner lists are filed. */
-export const VALUE_KEY = 'value';
-export const LIST_KEY = 'list';
 
 export const isContainer = (type: SourceType): type is Exclude<SourceType, ColumnType | { type: 'empty' }> => type.type === 'struct' || type.type === 'list';
 

@@ -19,7 +19,8 @@ export interface Sample {
 /** A column's type, and the SQL that makes its values from the text of its cells. */
 export interface Conversion {
   readonly type: SourceType;
-  sql(cell: string, delimiter: string): string;
+  readonly hasWideIntegers?: false;
+  readonly sql: (cell: string, delimiter: string) => string;
 }
 
 const SAMPLES_KEPT = 200;
@@ -87,7 +88,7 @@ export class Column {
     if (reading.castSql) return { type, sql: reading.castSql };
     // As a HUGEINT, a long whole number reaches user code as an integer and not as the text of a decimal.
     const target = type.type === 'decimal' && type.scale === 0 && !reading.digitsSql ? 'HUGEINT' : duckDBType(type);
-    return { type, sql: (cell, delimiter) => `CAST(${reading.plainSql(cell, delimiter)} AS ${target})` };
+    return { type, ...(reading.isSafeInteger && { hasWideIntegers: false }), sql: (cell, delimiter) => `CAST(${reading.plainSql(cell, delimiter)} AS ${target})` };
   }
 
   /** The preferred reading that is left, and the best one for each other assumption that could contest it. */

@@ -183,7 +183,7 @@ describe('bad rows', () => {
     await expect(read('a,b\n1,"x\n2,"y"\n')).rejects.toMatchObject({ code: 'BAD_ROW', message: expect.stringContaining('line 2') });
   });
 
-  test.each([['as it is', (text) => text], ['gzipped', gzipSync], ['copied', (text) => `${text}\r\n`]])('rows know their lines, %s', async (_, save) => {
+  test.each([['as it is', (text: string) => text], ['gzipped', gzipSync], ['copied', (text: string) => `${text}\r\n`]])('rows know their lines, %s', async (_, save) => {
     const { positions } = await read({ 'a.csv': 'a,b\n', 'b.csv': save('My title\n\na,b\n1,"x\ny"\n\n,\n2,z\n'), 'c.csv': 'a,b\n3,z' });
     expect(positions).toEqual(['b.csv, line 4', 'b.csv, line 8', 'c.csv, line 2']);
   });

@@ -96,13 +96,10 @@ function readingsIn(notation: Notation, known: ColumnType | undefined): Reading[
   if (known?.type === 'double') return doubles;
 
   const whole = (mark: Mark): string => `0|${SIGN}(?:[1-9]\\d*${notation.grouped ? `|${thousands(otherMark(mark))}|${thousands(SPACERS)}` : ''})`;
-  const printsBack = {
-    ...reading({ type: 'bigint' }, notation, () => String.raw`0|-?[1-9]\d{0,18}`),
-    fitsSql: (cell: string) => `CAST(TRY_CAST(${cell} AS BIGINT) AS VARCHAR) = ${cell}`,
-  };
+  const short = { ...reading({ type: 'bigint' }, notation, () => String.raw`0|-?[1-9]\d{0,14}`), isSafeInteger: true };
   const exact = reading({ type: 'decimal' }, notation, number);
   return [
-    ...(notation.grouped ? [] : [printsBack]),
+    ...(notation.grouped ? [] : [short]),
     reading({ type: 'bigint' }, notation, whole, (plain) => `TRY_CAST(${plain} AS BIGINT) IS NOT NULL`),
     reading({ type: 'decimal', precision: MAX_PRECISION, scale: 0 }, notation, whole, (plain) => `length(ltrim(${plain}, '-')) <= ${MAX_PRECISION}`),
     ...doubles,

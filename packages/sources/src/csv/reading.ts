@@ -13,6 +13,8 @@ export interface Reading {
    */
   readonly assumes?: string;
   readonly allowsThousands?: boolean;
+  /** Its whole numbers are all below 2^53, so the engine need not scan for larger ones. */
+  readonly isSafeInteger?: boolean;
   /** Set when fitting is not proof enough: the column stays text, and the warning names this option, if any. */
   readonly doubt?: { readonly option?: 'decimalMark' | 'dateFormat' };
   /** False only for a value that `fitsSql` refuses too, so that one sample can rule a reading out. */
@@ -21,7 +23,7 @@ export interface Reading {
   /** The text of a cell that fits, as programs spell it. */
   plainSql(cell: string, delimiter: string): string;
   /** The value of a cell that fits, when that takes more than a cast of `plainSql`. */
-  castSql?(cell: string): string;
+  readonly castSql?: (cell: string) => string;
   digitsSql?(cell: string, delimiter: string): { whole: string; scale: string };
 }
 

@@ -46,7 +46,7 @@ export function* scansOf(
   conversions: ReadonlyMap<Column, Conversion>,
   options: CsvOptions,
 ): Generator<Scan> {
-  const fields: SourceField[] = [...conversions].map(([{ key }, { type }]) => ({ key, type }));
+  const fields: SourceField[] = [...conversions].map(([{ key }, { sql: _, ...stated }]) => ({ key, ...stated }));
   if (options.fileColumn) fields.push({ key: options.fileColumn, type: { type: 'text' } });
 
   function groupSql(group: readonly PlacedFile[]): string {
