@@ -3,6 +3,12 @@ import type { Manifest } from './packages/manifest.js';
 
 export const isSameResource = (a: ResourceId, b: ResourceId): boolean => a.source === b.source && a.resource === b.resource;
 
+/** The stored schemas as they will be once `pending` packages load. */
+export function schemasAfter(stored: readonly Schema[], pending: readonly Manifest[]): Schema[] {
+  const all = [...stored, ...pending.flatMap(({ writes }) => writes.map(({ schema }) => schema))];
+  return [...new Map(all.map((schema) => [rootNameOf(schema).toLowerCase(), schema])).values()];
+}
+
 /** The schemas and state that extraction starts from: the destination's, as they will be once pending packages load. */
 export class Catalog {
   private readonly schemas = new Map<string, Schema>();
@@ -13,7 +19,7 @@ export class Catalog {
     schemas: readonly Schema[],
     readonly states: readonly ResourceState[],
   ) {
-    for (const schema of [...schemas, ...pending.flatMap(({ writes }) => writes.map((write) => write.schema))]) this.schemas.set(rootNameOf(schema).toLowerCase(), schema);
+    for (const schema of schemasAfter(schemas, pending)) this.schemas.set(rootNameOf(schema).toLowerCase(), schema);
   }
 
   static async read(client: DestinationClient, pending: readonly Manifest[]): Promise<Catalog> {

@@ -1,10 +1,10 @@
 import { rootNameOf, type Page, type ResourceId, type ResourceSpec, type Sink, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import { Catalog, isSameResource } from '../catalog.js';
+import { Catalog } from '../catalog.js';
 import type { Cursor } from '../incremental/cursor.js';
-import { parseState, printState } from '../incremental/state.js';
+import { forgottenStates, warnOfLostTables } from '../incremental/emptied-tables.js';
 import { newLoadId } from '../packages/load-id.js';
-import { countRows, PACKAGE_FORMAT_VERSION, type Manifest, type PackageState, type PackageWrite } from '../packages/manifest.js';
+import { countRows, PACKAGE_FORMAT_VERSION, type Manifest, type PackageWrite } from '../packages/manifest.js';
 import type { LoadPackage, SealedPackage } from '../packages/store.js';
 import { specsOf, twoReplace } from '../run/check-units.js';
 import { failureOf } from '../run/failure.js';
@@ -28,6 +28,7 @@ class UnitExtraction {
 
   constructor(
     private readonly unit: Unit,
+    private readonly units: readonly Unit[],
     private readonly resources: readonly RunningResource[],
     private readonly session: Session,
     private readonly stop: AbortController,
@@ -107,7 +108,7 @@ class UnitExtraction {
     for (const [name, writer] of writers) tables.set(name, await writer.finish());
     const writes = (await output.finish()).filter(changesAnything);
     const written = new Set(writes.map(({ schema }) => rootNameOf(schema)));
-    const states = this.resources.flatMap(({ spec, progress }) => progress.checkpoint(loadId, tables.get(spec.name)!.filter((table) => written.has(table))) ?? []);
+    const states = this.resources.flatMap(({ spec, progress }) => progress.checkpoint(loadId, tables.get(spec.name)!.filter((table) => written.has(table)), writes.length > 0) ?? []);
     return {
       formatVersion: PACKAGE_FORMAT_VERSION,
       loadId,
@@ -116,29 +117,16 @@ class UnitExtraction {
       idempotencyKey: this.reader.isDone ? this.session.options.idempotencyKey : undefined,
       resources: Object.fromEntries([...writers].map(([name, writer]) => [name, writer.counts])),
       writes,
-      states: [...states, ...(this.session.options.refresh ? this.forgottenStates(writes, catalog) : [])],
+      states: [...states, ...(this.session.options.refresh ? forgottenStates(this.unit, this.units, writes, catalog, this.session) : [])],
     };
-  }
-
-  /** A refresh also takes away the rows that other resources put in its tables, so their cursors must go too. */
-  private forgottenStates(writes: readonly PackageWrite[], catalog: Catalog): PackageState[] {
-    const emptied = writes.filter(({ truncate }) => truncate).map(({ schema }) => rootNameOf(schema));
-    return catalog.states.flatMap((stored): PackageState[] => {
-      const { source, resource } = stored;
-      const { tables } = parseState(stored);
-      const shared = tables.find((table) => emptied.includes(table));
-      if (!shared || specsOf(this.unit).some(({ name }) => isSameResource(stored, { source: this.id.source, resource: name }))) return [];
-      this.session.recorder.warn(this.id.resource, `The refresh of "${shared}" also removes the rows of "${source}.${resource}", which will start from the beginning.`);
-      return [{ source, resource, state: printState({ tables, state: {} }), clearSeen: 'all', addSeen: [] }];
-    });
   }
 }
 
 /**
- * Extracts a unit into packages: one, or one for each `commitEvery`. The source waits while the caller handles each.
+ * Extracts one of a run's `units` into packages: one, or one for each `commitEvery`. The source waits while the caller handles each.
  * `pending` holds the packages that have not loaded yet, and the caller adds to it those that it leaves so.
  */
-export async function* extractUnit(unit: Unit, session: Session, pending: readonly Manifest[]): AsyncGenerator<SealedPackage> {
+export async function* extractUnit(unit: Unit, units: readonly Unit[], session: Session, pending: readonly Manifest[]): AsyncGenerator<SealedPackage> {
   const id = { source: unit.source, resource: unit.resource.name };
   const fromDestination = <Result>(work: () => Promise<Result>): Promise<Result> =>
     withRetries(session, id.resource, work).catch((error: unknown) => Promise.reject(failureOf(error, 'DESTINATION_FAILED')));
@@ -147,6 +135,9 @@ export async function* extractUnit(unit: Unit, session: Session, pending: readon
   let catalog = await readCatalog();
   session.recorder.count({ source: unit.source, resources: Object.fromEntries(specsOf(unit).map(({ name }) => [name, {}])) });
   if (idempotencyKey && (await fromDestination(() => catalog.hasCommitted(id, idempotencyKey)))) return;
+  warnOfLostTables(unit, catalog, session);
+  // Ids tell which of two snapshots is newer, so ours must follow that of a machine whose clock is ahead.
+  const [latest] = await fromDestination(() => session.client.readLoads({ ...id, limit: 1 }));
 
   const stop = new AbortController();
   const follow = (): void => stop.abort(session.signal.reason);
@@ -156,9 +147,9 @@ export async function* extractUnit(unit: Unit, session: Session, pending: readon
   try {
     const resources: RunningResource[] = [];
     for (const spec of specsOf(unit)) resources.push(await fromDestination(() => RunningResource.start(spec, unit.source, catalog, session, stop.signal)));
-    extraction = new UnitExtraction(unit, resources, session, stop);
+    extraction = new UnitExtraction(unit, units, resources, session, stop);
     for (;;) {
-      const sealed = await extraction.nextPackage(catalog, pending.at(-1)?.loadId);
+      const sealed = await extraction.nextPackage(catalog, [latest, pending.at(-1)].flatMap((load) => load?.loadId ?? []).sort().at(-1));
       if (sealed) yield sealed;
       for (const { truncate, schema } of sealed?.manifest.writes ?? []) if (truncate) session.emptied.set(rootNameOf(schema).toLowerCase(), `${id.source}.${id.resource}`);
       if (extraction.reader.isDone) return;

@@ -65,7 +65,7 @@ export class Progress {
   }
 
   /** The state to commit with a load that writes `tables`, or `undefined` if the stored one still stands. */
-  checkpoint(loadId: string, tables: readonly string[]): PackageState | undefined {
+  checkpoint(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
     this.tables = [...new Set([...this.tables, ...tables])];
     const changes = [...(this.keepsState ? this.cursors : [])].map(([scope, cursor]) => ({ scope, ...cursor.takeSeen() }));
     const state = this.keepsState ? this.state : this.refresh ? {} : this.stored.state;
@@ -73,17 +73,19 @@ export class Progress {
     const addSeen = changes.flatMap(({ scope, hashes }) => hashes.map((hash): SeenEntry => [scope, hash]));
     const { resets, saved } = this;
     const clearsSeen = resets && this.stored.cursor !== undefined;
-    if (text === saved.text && addSeen.length === 0 && !clearsSeen) return undefined;
-    this.saved = { text, loadId };
-    this.resets = false;
     // Rows that were picked by a cursor or by state are right only after the load that those came from.
     const dependsOnState = !resets && this.keepsState && (this.options.incremental !== undefined || Object.keys({ ...this.stored.state, ...state }).length > 0);
+    // Such rows, and those of a refresh, carry their state even when it is unchanged: it may have changed by the time they load.
+    const isTiedToRows = unitWrites && (dependsOnState || (resets && this.refresh));
+    if (text === saved.text && addSeen.length === 0 && !clearsSeen && !isTiedToRows) return undefined;
+    this.saved = { text, loadId };
+    this.resets = false;
     return {
       ...this.id,
       state: text,
       clearSeen: resets ? 'all' : changes.filter(({ hasMoved }) => hasMoved).map(({ scope }) => scope),
       addSeen,
-      ...(dependsOnState && { basedOn: saved.loadId }),
+      ...(!resets && { basedOn: saved.loadId, isOptional: !dependsOnState }),
     };
   }
 

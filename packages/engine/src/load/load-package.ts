@@ -1,14 +1,24 @@
-import { PipelineError, type Load } from '@millrace/core';
+import { PipelineError, QUARANTINE_TABLE, rootNameOf, type DestinationClient, type Load, type ResourceState } from '@millrace/core';
+import { isDeepStrictEqual } from 'node:util';
 import { isSameResource } from '../catalog.js';
 import { checkFiles, settleWrites } from '../normalize/normalize-package.js';
-import { tableRowsOf } from '../packages/manifest.js';
+import { rootsOf, tableRowsOf, type Manifest, type PackageState } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
 import { writeOf } from './table-data.js';
 
-/** Pipelines that share a table can change its schema between our reading it and our commit. */
-const SCHEMA_RACES = 5;
+const isStale = (change: PackageState, stored: readonly ResourceState[]): boolean =>
+  change.basedOn !== undefined && change.basedOn !== (stored.find((state) => isSameResource(state, change))?.loadId ?? null);
+
+/** Whether the package has only whole snapshots, of which a later one has committed. It would turn their tables back. */
+async function isOldSnapshot(manifest: Manifest, client: DestinationClient): Promise<boolean> {
+  const { source, resource, loadId } = manifest;
+  const writes = manifest.writes.filter(({ schema }) => rootNameOf(schema) !== QUARANTINE_TABLE);
+  if (writes.length === 0 || !writes.every(({ disposition, mergeKey }) => disposition === 'replace' || (disposition === 'scd2' && mergeKey.length === 0))) return false;
+  const [latest] = await client.readLoads({ source, resource, limit: 1 });
+  return latest !== undefined && latest.loadId > loadId && rootsOf(manifest).every((root) => Object.hasOwn(latest.tables, root));
+}
 
 /** Why a package need not load, if so: its load id has committed, or another load has done its work. */
 export async function findObsolete({ manifest, loadId }: SealedPackage, { client }: Session): Promise<'committed' | 'superseded' | undefined> {
@@ -16,20 +26,23 @@ export async function findObsolete({ manifest, loadId }: SealedPackage, { client
   if ((await client.readLoads({ loadId, limit: 1 })).length > 0) return 'committed';
   if (idempotencyKey && (await client.readLoads({ source, resource, idempotencyKey, limit: 1 })).length > 0) return 'superseded';
   const stored = await client.readStates();
-  const isStale = manifest.states.some((change) => change.basedOn !== undefined && change.basedOn !== (stored.find((state) => isSameResource(state, change))?.loadId ?? null));
-  return isStale ? 'superseded' : undefined;
+  return manifest.states.some((change) => !change.isOptional && isStale(change, stored)) || (await isOldSnapshot(manifest, client)) ? 'superseded' : undefined;
 }
 
 async function commit(normalized: SealedPackage, { client, settings, signal }: Session): Promise<void> {
-  const { loadId, source, resource, idempotencyKey, states } = normalized.manifest;
-  for (let race = 1; ; race++) {
-    const writes = settleWrites(normalized.manifest, await client.readSchemas()).map((write) => writeOf(normalized, write));
+  const { loadId, source, resource, idempotencyKey } = normalized.manifest;
+  const stored = normalized.manifest.states.some(({ isOptional }) => isOptional) ? await client.readStates() : [];
+  const states = normalized.manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
+  for (;;) {
+    const schemas = await client.readSchemas();
+    const writes = settleWrites(normalized.manifest, schemas).map((write) => writeOf(normalized, write));
     const pruneBefore = new Date(Math.max(0, Date.now() - settings.retention));
     const load: Load = { loadId, source, resource, idempotencyKey, states, writes, tables: tableRowsOf(normalized.manifest), pruneBefore, verify: () => checkFiles(normalized) };
     try {
       return await client.commit(load, signal);
     } catch (error) {
-      if (error instanceof PipelineError && error.code === 'SCHEMA_CONFLICT' && race < SCHEMA_RACES) continue;
+      // A pipeline that shares the table committed first. Each such race has a winner, so they end.
+      if (error instanceof PipelineError && error.code === 'SCHEMA_CONFLICT' && !isDeepStrictEqual(schemas, await client.readSchemas())) continue;
       // A file that is being rewritten looks damaged, and the change is the cause to name.
       await checkFiles(normalized);
       throw error;

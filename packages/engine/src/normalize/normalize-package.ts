@@ -1,6 +1,7 @@
 import { PipelineError, QUARANTINE_TABLE, rootNameOf, type Schema } from '@millrace/core';
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { schemasAfter } from '../catalog.js';
 import { partsOf, type Manifest, type PackageWrite } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
@@ -34,11 +35,12 @@ export function settleWrites({ writes }: Manifest, schemas: readonly Schema[]): 
   });
 }
 
-export function normalizePackage(extracted: SealedPackage, session: Session): Promise<SealedPackage> {
+/** `waiting` holds the packages that will load before this one. */
+export function normalizePackage(extracted: SealedPackage, session: Session, waiting: readonly Manifest[]): Promise<SealedPackage> {
   const { manifest, loadId } = extracted;
   return session.recorder.timed('normalize', manifest, loadId, async () => {
     await checkFiles(extracted);
     const schemas = await withRetries(session, manifest.resource, () => session.client.readSchemas());
-    return session.store.seal(extracted, { ...manifest, writes: settleWrites(manifest, schemas) }, 'normalized');
+    return session.store.seal(extracted, { ...manifest, writes: settleWrites(manifest, schemasAfter(schemas, waiting)) }, 'normalized');
   });
 }

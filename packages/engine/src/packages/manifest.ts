@@ -1,6 +1,6 @@
 // What a load package holds, as it is stored. Plain data: any process can finish a package from its folder.
 import type { ParquetColumn } from '@millrace/columnar';
-import type { FileStamp, ResourceId, ResourceReport, Schema, StateChange, WriteRules } from '@millrace/core';
+import { rootNameOf, type FileStamp, type ResourceId, type ResourceReport, type Schema, type StateChange, type WriteRules } from '@millrace/core';
 
 export const PACKAGE_FORMAT_VERSION = 1;
 
@@ -37,6 +37,8 @@ export interface PackageWrite extends WriteRules {
 export interface PackageState extends StateChange {
   /** If set, the package holds only while the stored state is still the one from this load, or `null` for none. */
   readonly basedOn?: string | null;
+  /** The rows do not depend on this state, so past `basedOn` they load without it. */
+  readonly isOptional?: boolean;
 }
 
 export type RowCounts = Pick<ResourceReport, 'quarantinedRows' | 'discardedRows' | 'discardedValues'>;
@@ -56,6 +58,9 @@ export const countRows = (parts: readonly Part[]): number => parts.reduce((sum, 
 export const partsOf = (manifest: Manifest): Part[] => manifest.writes.flatMap(({ parts }) => parts.flat());
 
 export const bytesOf = (manifest: Manifest): number => partsOf(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);
+
+/** The user's root tables that a package writes. */
+export const rootsOf = ({ writes }: Manifest): string[] => writes.map(({ schema }) => rootNameOf(schema)).filter((name) => !name.startsWith('_mr_'));
 
 /** The rows that a package brings to each of the user's tables. */
 export function tableRowsOf({ writes }: Manifest): Record<string, { rows: number }> {

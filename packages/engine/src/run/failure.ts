@@ -3,7 +3,7 @@ import type { Failure } from './recorder.js';
 
 function isDiskFull(error: unknown): boolean {
   const code = systemCodeOf(error);
-  return code === 'ENOSPC' || code === 'EDQUOT' || /No space left on device|Disk quota exceeded/.test(messageOf(error));
+  return code === 'ENOSPC' || code === 'EDQUOT' || code === 'EFBIG' || /No space left on device|Disk quota exceeded|File too large/.test(messageOf(error));
 }
 
 export function aborted(signal: AbortSignal): PipelineError {
@@ -16,7 +16,7 @@ export function aborted(signal: AbortSignal): PipelineError {
 export function failureOf(error: unknown, code: ErrorCode): PipelineError {
   const cause = error instanceof PipelineError ? (error.cause ?? error) : error;
   if (isDiskFull(cause) && !(error instanceof PipelineError && error.code === 'DISK_FULL')) {
-    const cure = 'Nothing of this load was committed. Free some space, or move "workDir" or the destination to a larger volume, and run again.';
+    const cure = 'No load is half done, and no cursor has moved without its rows. Free some space, or move "workDir" or the destination to a larger volume, and run again.';
     return new PipelineError('DISK_FULL', `The disk is full: ${messageOf(cause)}. ${cure}`, { cause });
   }
   return error instanceof PipelineError ? error : new PipelineError(code, messageOf(error), { cause: error });

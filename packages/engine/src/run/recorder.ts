@@ -48,7 +48,10 @@ export class Recorder {
     const isListed = this.warnings.size < MOST_WARNINGS || this.warnings.has(`${resource}\n${text}`);
     const message = isListed ? text : `There are more warnings than the ${MOST_WARNINGS} listed.`;
     const known = this.warnings.get(`${resource}\n${message}`);
-    if (known) return void known.count++;
+    if (known) {
+      known.count++;
+      return;
+    }
     this.warnings.set(`${resource}\n${message}`, { resource, message, count: 1 });
     this.emit({ type: 'warning', resource, message });
   }
@@ -90,6 +93,10 @@ export class Recorder {
     const resource = this.labelOf({ source, resource: resources[0]! });
     this.failures.push({ resource, error });
     this.emit({ type: 'failed', resource, code, message });
+  }
+
+  hasSucceeded(id: ResourceId): boolean {
+    return this.reportOf(id).status !== 'failed';
   }
 
   report(): RunReport {
