@@ -1,3 +1,4 @@
+import type { DuckDBConnection } from '@duckdb/node-api';
 import { connectInUtc, queryArrow, queryRows } from '@millrace/columnar';
 import {
   messageOf, PipelineError, rootNameOf,
@@ -21,28 +22,31 @@ export class DuckDBClient implements DestinationClient {
     private readonly database: Database,
     private readonly dataset: Dataset,
     pipeline: string,
-    private readonly lock: string | undefined,
+    private readonly release: () => void,
   ) {
     this.records = new Records(dataset, pipeline);
   }
 
   /** Takes over the caller's hold on the database, also when it fails. */
-  static async connect(database: Database, { pipeline, dataset = 'main', access }: ConnectOptions): Promise<DuckDBClient> {
-    const lock = access === 'write' ? JSON.stringify([dataset.toLowerCase(), pipeline]) : undefined;
-    if (lock && database.running.has(lock)) {
+  static async connect(database: Database, options: ConnectOptions): Promise<DuckDBClient> {
+    const { pipeline, dataset = 'main', access } = options;
+    let unlock: (() => void) | undefined;
+    let connection: DuckDBConnection | undefined;
+    const release = (): void => {
+      connection?.closeSync();
+      unlock?.();
       database.release();
-      throw new PipelineError('ALREADY_RUNNING', `The pipeline "${pipeline}" is already running in this process. Wait for that run to end, or give this one another name.`);
-    }
-    if (lock) database.running.add(lock);
-    const connection = await connectInUtc(database.instance);
-    const [current] = await queryRows<{ catalog: string }>(connection, 'SELECT current_database() AS catalog');
-    const client = new DuckDBClient(database, new Dataset(connection, current!.catalog, dataset), pipeline, lock);
+    };
     try {
+      if (access === 'write') unlock = database.lock(options);
+      connection = await connectInUtc(database.instance);
+      const [current] = await queryRows<{ catalog: string }>(connection, 'SELECT current_database() AS catalog');
+      const client = new DuckDBClient(database, new Dataset(connection, current!.catalog, dataset), pipeline, release);
       // So that users' queries can leave the dataset out of names.
-      if ((await client.records.exist()) && !lock) await connection.run(`USE ${client.dataset.qualifiedName}`);
+      if ((await client.records.exist()) && access === 'read') await connection.run(`USE ${client.dataset.qualifiedName}`);
       return client;
     } catch (error) {
-      await client.close();
+      release();
       throw error;
     }
   }
@@ -101,9 +105,7 @@ export class DuckDBClient implements DestinationClient {
   }
 
   async close(): Promise<void> {
-    this.dataset.connection.closeSync();
-    if (this.lock) this.database.running.delete(this.lock);
-    this.database.release();
+    this.release();
   }
 
   private async checkSchemas(writes: readonly Write[]): Promise<void> {
@@ -111,7 +113,7 @@ export class DuckDBClient implements DestinationClient {
     for (const { schema, previous } of writes) {
       const root = schema && rootNameOf(schema);
       if (root && !isDeepStrictEqual(previous, stored.find((other) => rootNameOf(other).toLowerCase() === root.toLowerCase()))) {
-        throw new PipelineError('SCHEMA_CONFLICT', `Other loads keep changing the schema of "${root}". Run again.`);
+        throw new PipelineError('SCHEMA_CONFLICT', `Another load has just changed the schema of "${root}". Run again.`);
       }
     }
   }

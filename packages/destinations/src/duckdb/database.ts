@@ -2,20 +2,41 @@
 import { DuckDBInstance } from '@duckdb/node-api';
 import { duckDBOptions } from '@millrace/columnar';
 import { messageOf, PipelineError, type ConnectOptions } from '@millrace/core';
-import { existsSync, mkdirSync, realpathSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 
 export class FileBusy extends PipelineError {}
 
+const runIdOf = ({ pipeline, dataset = 'main' }: ConnectOptions): string =>
+  createHash('sha256').update(JSON.stringify([dataset.toLowerCase(), pipeline])).digest('hex').slice(0, 12);
+
+/** Tells a process that finds the file locked whether to wait. It is no lock itself, so one that a dead run left holds up nothing. */
+const runMarkOf = (path: string, options: ConnectOptions): string => `${path}.${runIdOf(options)}.run`;
+
 export class Database {
   /** The pipelines that are running. The process's death clears this, and the file's lock with it. */
-  readonly running = new Set<string>();
+  private readonly running = new Set<string>();
   private turn: Promise<unknown> = Promise.resolve();
 
   constructor(
     readonly instance: DuckDBInstance,
     readonly release: () => void,
+    private readonly path?: string,
   ) {}
+
+  /** Takes the pipeline's lock, and gives the function that frees it. */
+  lock(options: ConnectOptions): () => void {
+    const id = runIdOf(options);
+    if (this.running.has(id)) throw alreadyRunning(options, 'this process');
+    const mark = this.path && runMarkOf(this.path, options);
+    if (mark) writeFileSync(mark, String(process.pid));
+    this.running.add(id);
+    return () => {
+      this.running.delete(id);
+      if (mark) rmSync(mark, { force: true });
+    };
+  }
 
   /** One commit at a time: two merges that each saw a key absent would both add it. */
   inTurn<Result>(commit: () => Promise<Result>): Promise<Result> {
@@ -34,14 +55,28 @@ interface OpenFile {
 
 const openFiles = new Map<string, OpenFile>();
 
-function failureToOpen(path: string, error: unknown, { pipeline, access }: ConnectOptions): PipelineError {
+function isMarkedBy(mark: string, pid: string | undefined): boolean {
+  try {
+    return readFileSync(mark, 'utf8') === pid;
+  } catch {
+    return false;
+  }
+}
+
+function alreadyRunning({ pipeline }: ConnectOptions, where: string): PipelineError {
+  return new PipelineError('ALREADY_RUNNING', `The pipeline "${pipeline}" is already running in ${where}. Wait for that run to end, or give this one another name.`);
+}
+
+function failureToOpen(path: string, error: unknown, options: ConnectOptions): PipelineError {
+  const { access } = options;
   const message = messageOf(error);
   if (!/Could not set lock|already open|being used by another process/i.test(message)) {
     return new PipelineError('DESTINATION_FAILED', `Cannot open ${path} as a DuckDB database: ${message}`, { cause: error });
   }
   const holder = /\(PID (\d+)\)/.exec(message)?.[1];
-  const who = `another run of "${pipeline}", another pipeline or a SQL client`;
-  const text = `${path} is open in another process${holder ? ` (PID ${holder})` : ''}: ${who}. DuckDB lets one process at a time write a file. Wait for it to end, or close it.`;
+  const where = `another process${holder ? ` (PID ${holder})` : ''}`;
+  if (access === 'write' && isMarkedBy(runMarkOf(path, options), holder)) return alreadyRunning(options, where);
+  const text = `${path} is open in ${where}, such as a pipeline or a SQL client. DuckDB lets one process at a time write a file. Wait for it to end, or close it.`;
   return new FileBusy(access === 'write' ? 'ALREADY_RUNNING' : 'DESTINATION_FAILED', text, { cause: error });
 }
 
@@ -58,12 +93,14 @@ function open(path: string, options: ConnectOptions): OpenFile {
     users: 0,
     closed: new Promise((resolve) => (markClosed = resolve)),
     database: DuckDBInstance.create(path, config).then(
-      (instance) =>
-        new Database(instance, () => {
+      (instance) => {
+        const release = (): void => {
           if (--file.users > 0) return;
           instance.closeSync();
           forget();
-        }),
+        };
+        return new Database(instance, release, path);
+      },
       (error: unknown) => {
         forget();
         throw failureToOpen(path, error, options);
