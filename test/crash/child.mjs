@@ -1,0 +1,17 @@
+// Runs one day of the scenario, and dies by SIGKILL the `nth` time that it reaches `step`.
+import { open, runDay } from './scenario.mjs';
+import { targets } from './targets.mjs';
+
+const job = JSON.parse(process.argv[2]);
+let remaining = job.nth ?? 1;
+
+function reach(step) {
+  if (step === job.step && --remaining === 0) process.kill(process.pid, 'SIGKILL');
+}
+
+const pipe = open(job);
+targets[job.target].onCommitStep(reach);
+pipe.events$.subscribe((event) => reach('stage' in event ? event.type.replace('stage', event.stage) : event.type));
+console.log('started');
+await runDay(pipe, job, job.day, () => reach('mid-extract'));
+console.log('finished');

@@ -1,0 +1,71 @@
+// A shop whose orders change from day 1 to day 2, loaded in each of the ways that promise every row once.
+import { defineResource, pipeline } from 'millrace';
+import { join } from 'node:path';
+import { targets } from './targets.mjs';
+
+const inPieces = (size) => ({ cursor: 'seq', rowOrder: 'asc', commitEvery: Math.ceil(size / 4) });
+
+export const WAYS = {
+  append: () => ({ incremental: { cursor: 'seq' } }),
+  replace: () => ({ writeDisposition: 'replace' }),
+  merge: () => ({ writeDisposition: 'merge', primaryKey: 'id', incremental: { cursor: 'seq' } }),
+  scd2: () => ({ writeDisposition: 'scd2', primaryKey: 'id' }),
+  'append with an idempotencyKey': () => ({}),
+  'append in pieces': (size) => ({ incremental: inPieces(size) }),
+  'merge in pieces': (size) => ({ writeDisposition: 'merge', primaryKey: 'id', incremental: inPieces(size) }),
+};
+
+/** Sorted by `seq`, which three rows share. Day 2 removes, changes and adds rows, widens a column, and brings a column and a table. */
+function ordersOf(day, size) {
+  const order = (id, seq) => ({ id, seq, total: id, items: [{ sku: `a${id}`, tags: ['x', 'y'] }, { sku: `b${id}`, tags: [] }] });
+  const first = Array.from({ length: size }, (_, id) => order(id, Math.floor(id / 3)));
+  if (day === 1) return first;
+  const last = first.at(-1).seq;
+  const ids = [...first.filter(({ id }) => id % 4 === 1).map(({ id }) => id), ...first.map(({ id }) => size + id)];
+  const fresh = ids.map((id, index) => ({ ...order(id, last + Math.floor((index + 1) / 3)), total: id + 0.5, note: `n${id}`, items: [{ sku: `c${id}`, tags: ['z'] }], refunds: [id] }));
+  return [...first.filter(({ id }) => id % 4 > 1), ...fresh];
+}
+
+export const workDirOf = (folder) => join(folder, 'work');
+
+export function open({ target, folder, size }) {
+  return pipeline({ name: 'shop', destination: targets[target].destination(folder), workDir: workDirOf(folder), progress: false, pageSize: Math.ceil(size / 5) });
+}
+
+export function runDay(pipe, { way, size }, day, midway = () => {}) {
+  const orders = defineResource({ name: 'orders', ...WAYS[way](size) }, async function* () {
+    const rows = ordersOf(day, size);
+    const page = Math.ceil(size / 5);
+    for (let at = 0; at < rows.length; at += page) {
+      if (at === page * 6) midway();
+      yield rows.slice(at, at + page);
+    }
+  });
+  return pipe.run(orders, way.includes('idempotencyKey') ? { idempotencyKey: `day ${day}` } : {});
+}
+
+const TABLES = ['orders', 'orders__items', 'orders__items__tags', 'orders__refunds'];
+
+/** Every row of every table, with each id replaced by the row that it stands for and each time by its rank. */
+export async function contentOf({ target, folder }) {
+  const client = await targets[target].destination(folder).connect({ pipeline: 'shop', dataset: undefined, settings: { cpuLimit: 1, workDir: workDirOf(folder) }, access: 'read' });
+  try {
+    const stored = (await client.readSchemas()).flatMap(({ tables }) => tables.map(({ name }) => name));
+    const described = new Map();
+    const content = {};
+    for (const table of TABLES.filter((name) => stored.includes(name))) {
+      const rows = await client.query(`SELECT * FROM ${table}`, []);
+      const times = [...new Set(rows.flatMap((row) => [row._mr_valid_from, row._mr_valid_to]).filter(Boolean))].sort((a, b) => Date.parse(a) - Date.parse(b));
+      content[table] = rows.map(({ _mr_id, _mr_load_id, _mr_parent_id, _mr_root_id, _mr_valid_from, _mr_valid_to, ...values }) => {
+        if (described.has(_mr_id)) throw new Error(`The id ${_mr_id} is used twice.`);
+        if (_mr_root_id && !(described.has(_mr_root_id) && described.has(_mr_parent_id))) throw new Error(`A row of ${table} has no parent.`);
+        described.set(_mr_id, `${described.get(_mr_parent_id) ?? `${times.indexOf(_mr_valid_from)}..${times.indexOf(_mr_valid_to)}`} ${JSON.stringify(values)}`);
+        return described.get(_mr_id);
+      });
+      content[table].sort();
+    }
+    return content;
+  } finally {
+    await client.close();
+  }
+}
