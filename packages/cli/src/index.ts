@@ -1,9 +1,15 @@
-import { PipelineError } from '@millrace/core';
+import { messageOf } from '@millrace/core';
 import { Command } from 'commander';
+import { addDrop } from './commands/drop.js';
 import { addInit } from './commands/init.js';
+import { addQuery } from './commands/query.js';
+import { addRetry } from './commands/retry.js';
+import { addSchema } from './commands/schema.js';
+import { addStatus } from './commands/status.js';
 import { readInstallation } from './installation.js';
+import { printableLines } from './output/text.js';
 
-const COMMANDS = [addInit];
+const COMMANDS = [addInit, addStatus, addSchema, addQuery, addRetry, addDrop];
 
 /** Runs `millrace` with these arguments. `packageRoot` is the folder of Millrace's own package.json. */
 export async function runCommandLine(args: readonly string[], packageRoot: string): Promise<void> {
@@ -13,8 +19,8 @@ export async function runCommandLine(args: readonly string[], packageRoot: strin
   try {
     await program.parseAsync(args, { from: 'user' });
   } catch (error) {
-    if (!(error instanceof PipelineError)) throw error;
-    console.error(`error: ${error.message}`);
-    process.exitCode = 1;
+    console.error(`error: ${printableLines(messageOf(error))}`);
+    // A signal that stopped the work has set a status of its own.
+    process.exitCode ||= 1;
   }
 }

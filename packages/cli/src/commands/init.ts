@@ -2,6 +2,7 @@ import { PipelineError } from '@millrace/core';
 import type { Command } from 'commander';
 import { resolve } from 'node:path';
 import type { Installation } from '../installation.js';
+import { shellWord } from '../output/text.js';
 import { listTemplates, renderTemplate } from '../templates.js';
 import { writeProject } from '../write-project.js';
 
@@ -14,10 +15,6 @@ function templateTable(installation: Installation): string {
   const templates = listTemplates(installation);
   const width = Math.max(...templates.map(({ name }) => name.length));
   return templates.map(({ name, description }) => `${name.padEnd(width)}  ${description}`).join('\n');
-}
-
-function shellWord(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
 function scaffold(installation: Installation, template: string, folder: string, { json }: InitOptions): void {

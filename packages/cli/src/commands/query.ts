@@ -1,0 +1,69 @@
+import { messageOf, PipelineError } from '@millrace/core';
+import type { Table } from 'apache-arrow';
+import type { Command } from 'commander';
+import { isNumeric, valuesOf } from '../output/result.js';
+import { alignRows } from '../output/table.js';
+import { counted, printLines, toJson } from '../output/text.js';
+import { openTarget, wholeNumber, withTargetOptions, type TargetOptions } from '../target/options.js';
+
+interface QueryOptions extends TargetOptions {
+  maxRows: number;
+  maxWidth: number;
+  json?: boolean;
+}
+
+const NULL = 'NULL';
+const JSON_LINES_AT_ONCE = 1000;
+
+function cellOf(value: unknown): string {
+  if (value === null) return NULL;
+  // Bare, these would pass for a null, for no cell, or for shorter text.
+  if (typeof value === 'string') return value === NULL || value === '' || value !== value.trim() ? toJson(value) : value;
+  if (value instanceof Uint8Array) return `0x${Buffer.from(value).toString('hex')}`;
+  return typeof value === 'number' ? String(value) : toJson(value);
+}
+
+function printTable(result: Table, { maxRows, maxWidth }: QueryOptions): void {
+  const { fields } = result.schema;
+  const rows: string[][] = [];
+  for (const values of valuesOf(result)) if (rows.push(values.map(cellOf)) === maxRows) break;
+  const right = fields.flatMap((field, at) => (isNumeric(field) ? [at] : []));
+  const total = counted(result.numRows, 'row');
+  const footer = rows.length < result.numRows ? `The first ${rows.length} of ${total}. For all, add --max-rows 0 or --json.` : total;
+  printLines([...alignRows([fields.map(({ name }) => name), ...rows], { right, header: true, maxWidth: maxWidth || Infinity }), '', footer]);
+}
+
+/** A row to a line, and in pieces, since the whole may be longer than a string can be. */
+function printRowsAsJson(result: Table): void {
+  const keys = result.schema.fields.map(({ name }) => toJson(name));
+  let lines = ['['];
+  let left = result.numRows;
+  for (const values of valuesOf(result)) {
+    if (lines.push(`  {${values.map((value, at) => `${keys[at]}:${toJson(value)}`).join(',')}}${--left > 0 ? ',' : ''}`) < JSON_LINES_AT_ONCE) continue;
+    console.log(lines.join('\n'));
+    lines = [];
+  }
+  console.log([...lines, ']'].join('\n'));
+}
+
+async function query(sql: string, options: QueryOptions): Promise<void> {
+  if (sql.replace(/--.*|\/\*[^]*?\*\/|[;\s]/g, '') === '') throw new PipelineError('INVALID_OPTION', 'The query is empty. Give one in quotes, as in: millrace query "SELECT * FROM orders"');
+  const { manager } = await openTarget(options, { about: 'dataset' });
+  const result = await manager.query(sql).catch((cause: unknown) => {
+    if (!/Cannot execute statement .* read-only mode/.test(messageOf(cause))) throw cause;
+    throw new PipelineError('QUERY_FAILED', 'This statement would change the database, and "millrace query" only reads. To remove tables, use "millrace drop".', { cause });
+  });
+  if (options.json) printRowsAsJson(result);
+  else printTable(result, options);
+}
+
+export function addQuery(program: Command): void {
+  const command = program
+    .command('query')
+    .description('run SQL on the destination, which is opened read-only')
+    .argument('<sql>', 'the query, in quotes')
+    .option('--max-rows <count>', 'rows that the table shows; 0 for all', wholeNumber, 100)
+    .option('--max-width <count>', 'characters that a cell shows; 0 for all', wholeNumber, 50)
+    .option('--json', 'print every row, whole, as JSON');
+  withTargetOptions(command).action(query);
+}

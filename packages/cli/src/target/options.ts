@@ -1,0 +1,51 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { shellWord } from '../output/text.js';
+import type { Need, Target } from './find.js';
+
+/** The options that name a destination. `destinations.ts` says what each means. */
+export const DESTINATION_OPTIONS = {
+  duckdb: { value: 'file', description: 'the DuckDB file; needs no working folder' },
+} as const;
+
+export type DestinationKind = keyof typeof DESTINATION_OPTIONS;
+
+export interface TargetOptions extends Partial<Record<DestinationKind, string>> {
+  pipeline?: string;
+  dataset?: string;
+  workDir?: string;
+}
+
+function someText(text: string): string {
+  // An unset shell variable must not fall back to some other pipeline.
+  if (text === '') throw new InvalidArgumentError('It is empty.');
+  return text;
+}
+
+export function wholeNumber(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Give a whole number.');
+  return Number(text);
+}
+
+/** Adds the options that say which pipeline a command is about. */
+export function withTargetOptions(command: Command): Command {
+  const options = [
+    new Option('--pipeline <name>', 'the pipeline, when there are several'),
+    ...Object.entries(DESTINATION_OPTIONS).map(([kind, { value, description }]) => new Option(`--${kind} <${value}>`, description)),
+    new Option('--dataset <name>', 'the dataset, when there are several'),
+    new Option('--work-dir <folder>', 'the working folder (default: MILLRACE_WORK_DIR, or .millrace)'),
+  ];
+  for (const option of options) command.addOption(option.argParser(someText).helpGroup('Which pipeline:'));
+  return command;
+}
+
+/** These options as they are typed, each after a space. */
+export function flagsOf(options: TargetOptions): string {
+  const kinds = Object.keys(DESTINATION_OPTIONS) as DestinationKind[];
+  const flags = [['pipeline', options.pipeline], ...kinds.map((kind) => [kind, options[kind]]), ['dataset', options.dataset], ['work-dir', options.workDir]];
+  return flags.map(([flag, value]) => (value === undefined ? '' : ` --${flag} ${shellWord(value)}`)).join('');
+}
+
+/** Loads the engine only now, which `init` and `--help` do without. */
+export async function openTarget(options: TargetOptions, need: Need): Promise<Target> {
+  return (await import('./find.js')).findTarget(options, need);
+}

@@ -1,0 +1,109 @@
+// What a drop takes with it, so that no cursor is left speaking of rows that are gone.
+import { PipelineError, rootNameOf, suggest, type DestinationClient, type ResourceId, type Schema } from '@millrace/core';
+import { isSameResource } from '../catalog.js';
+import type { PipelineIdentity } from '../packages/store.js';
+import { DatasetReader, type TableSize } from './dataset-reader.js';
+import type { PackageSummary } from './packages.js';
+import { fullNameOf, remembers, schemasOf, storedResourceOf, type StoredResource } from './resources.js';
+
+/** How many of a resource's latest loads are asked which tables its transformers write. */
+const LOADS_ASKED = 100;
+
+/** A resource that was not named, and has rows in a table that goes. */
+export interface Sharer extends ResourceId {
+  readonly pipeline: string;
+  readonly tables: readonly string[];
+  /** Whether it has a cursor or `ctx.state`. These go if it is of the same pipeline. */
+  readonly remembers: boolean;
+}
+
+export interface DropPlan {
+  readonly roots: readonly string[];
+  readonly tables: readonly TableSize[];
+  /** The resources whose state goes. */
+  readonly resources: readonly ResourceId[];
+  readonly packages: readonly PackageSummary[];
+  readonly sharers: readonly Sharer[];
+  readonly warnings: readonly string[];
+}
+
+const idOf = ({ source, resource }: ResourceId): ResourceId => ({ source, resource });
+const isAmong = (ids: readonly ResourceId[], id: ResourceId): boolean => ids.some((other) => isSameResource(other, id));
+const resourcesOf = ({ source = '', resources }: PackageSummary): ResourceId[] => resources.map((resource) => ({ source, resource }));
+
+function resourceNamed(name: string, known: readonly StoredResource[], schemas: readonly Schema[]): StoredResource {
+  const inFull = known.filter((each) => fullNameOf(each) === name);
+  const matches = inFull.length > 0 ? inFull : known.filter(({ resource }) => resource === name);
+  if (matches.length === 1) return matches[0]!;
+  const listed = (ids: readonly ResourceId[]): string => ids.map(fullNameOf).join(', ');
+  if (matches.length > 1) throw new PipelineError('INVALID_OPTION', `Several sources have a resource "${name}". Choose from: ${listed(matches)}.`);
+  const writers = known.filter((each) => schemasOf(each, schemas).some(({ tables }) => tables.some((table) => table.name === name)));
+  const names = [...new Set(known.map((each) => (name.includes('.') ? fullNameOf(each) : each.resource)))];
+  const advice = writers.length > 0 ? `That table is written by ${listed(writers)}.` : suggest(name, names);
+  throw new PipelineError('INVALID_OPTION', `There is no resource "${name}". ${advice}`);
+}
+
+/** State does not say which transformers a resource has, but its load records hold their tables. */
+async function warningsOfUnits(client: DestinationClient, stored: readonly StoredResource[], dropped: readonly ResourceId[], kept: readonly Schema[]): Promise<string[]> {
+  const warnings: string[] = [];
+  const written = new Map<StoredResource, Set<string>>();
+  for (const each of stored) written.set(each, new Set((await client.readLoads({ ...idOf(each), limit: LOADS_ASKED })).flatMap(({ tables }) => Object.keys(tables))));
+  for (const [parent, tables] of written) {
+    if (!remembers(parent)) continue;
+    const isFed = (each: StoredResource): boolean => each.tables.some((table) => tables.has(table) && !parent.tables.includes(table));
+    for (const child of stored.filter((each) => each.source === parent.source && written.get(each)!.size === 0 && isFed(each))) {
+      const [above, below] = [fullNameOf(parent), fullNameOf(child)];
+      if (isAmong(dropped, child) && !isAmong(dropped, parent)) {
+        warnings.push(`${below} is fed by ${above}, whose cursor stays, so it will get new rows only. To load it whole again, drop both.`);
+      } else if (isAmong(dropped, parent) && !isAmong(dropped, child) && schemasOf(child, kept).length > 0) {
+        warnings.push(`${below} stays, and ${above} will feed it from the beginning. If it appends, its rows will repeat; then drop both.`);
+      }
+    }
+  }
+  return warnings;
+}
+
+export async function planDrop(
+  client: DestinationClient,
+  { name: pipeline, dataset }: PipelineIdentity,
+  packages: readonly PackageSummary[],
+  names: readonly string[] | 'all',
+): Promise<DropPlan> {
+  const reader = await DatasetReader.open(client, dataset);
+  const schemas = await client.readSchemas();
+  const stored = (await client.readStates()).map(storedResourceOf);
+  const known = [...stored];
+  for (const id of packages.flatMap(resourcesOf)) if (!isAmong(known, id)) known.push({ ...id, tables: [], state: {} });
+
+  const named = names === 'all' ? known : [...new Set(names.map((name) => resourceNamed(name, known, schemas)))];
+  const doomed = schemasOf({ tables: named.flatMap(({ tables }) => tables) }, schemas);
+  const kept = schemas.filter((schema) => !doomed.includes(schema));
+  const dropped = [...named];
+  const sharers: Sharer[] = [];
+  const others = (await reader.statesOfOthers(pipeline)).map((state) => [state.pipeline, storedResourceOf(state)] as const);
+  for (const [owner, other] of [...stored.map((each) => [pipeline, each] as const), ...others]) {
+    const tables = schemasOf(other, doomed).map(rootNameOf);
+    if (tables.length === 0 || named.includes(other)) continue;
+    sharers.push({ pipeline: owner, ...idOf(other), tables, remembers: remembers(other) });
+    if (owner !== pipeline) continue;
+    const [remaining] = schemasOf(other, kept);
+    if (!remaining) dropped.push(other);
+    else if (remembers(other)) {
+      const loss = `Dropping "${tables[0]}" also removes the rows of ${fullNameOf(other)}`;
+      throw new PipelineError('INVALID_OPTION', `${loss}, which could not load them again without repeating its rows in "${rootNameOf(remaining)}". Name that resource too.`);
+    }
+  }
+
+  const quarantined = (await reader.quarantined(pipeline)).filter((each) => isAmong(dropped, each));
+  return {
+    roots: doomed.map(rootNameOf),
+    tables: await reader.sizesOf(doomed),
+    resources: dropped.filter((each) => stored.includes(each)).map(idOf),
+    packages: packages.filter((each) => names === 'all' || resourcesOf(each).some((id) => isAmong(dropped, id))),
+    sharers,
+    warnings: [
+      ...(await warningsOfUnits(client, stored, dropped, kept)),
+      ...quarantined.map((each) => `The bad rows of ${fullNameOf(each)} stay in _mr_quarantine (${each.rows}).`),
+    ],
+  };
+}

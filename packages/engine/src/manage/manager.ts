@@ -1,0 +1,115 @@
+import { PipelineError, type Destination, type DestinationClient, type RunReport, type Schema } from '@millrace/core';
+import type { Table } from 'apache-arrow';
+import { isDeepStrictEqual } from 'node:util';
+import { Engine } from '../engine.js';
+import type { LoadPackage, PipelineIdentity } from '../packages/store.js';
+import { finishPackages } from '../run/stages.js';
+import { readPipelines } from './dataset-reader.js';
+import { planDrop, type DropPlan } from './drop-plan.js';
+import { listKept, pickPackages, readPackages, type PackageSummary } from './packages.js';
+import { readStatus, type StoredStatus } from './status.js';
+
+/** Resources with their tables, or packages alone: those named, or else all that failed. */
+export type DropRequest = { readonly resources: readonly string[] | 'all' } | { readonly loadIds: readonly string[] };
+
+export interface RetriedLoad extends Pick<PackageSummary, 'loadId' | 'source' | 'resources' | 'tables'> {
+  /** `discarded` had committed before, or another load has done its work. */
+  readonly outcome: 'loaded' | 'discarded' | 'failed' | 'pending';
+}
+
+export interface RetryResult {
+  readonly loads: readonly RetriedLoad[];
+  readonly warnings: RunReport['warnings'];
+  readonly error?: PipelineError;
+}
+
+/** Only the user's program knows how long its load records must stay, so a retry prunes none. */
+const KEEP_RECORDS = '36500d';
+
+/** Inspects and repairs a pipeline without its program. */
+export class PipelineManager {
+  readonly identity: PipelineIdentity;
+  private readonly engine: Engine;
+
+  constructor({ name, destination, dataset, workDir }: { name: string; destination: Destination; dataset?: string; workDir: string }) {
+    this.identity = { name, destination: destination.id, dataset };
+    this.engine = new Engine({ name, destination, dataset, workDir, progress: false, retention: KEEP_RECORDS });
+  }
+
+  packages(): Promise<PackageSummary[]> {
+    return readPackages(this.engine.store);
+  }
+
+  /** All those in the destination. */
+  pipelines(): Promise<PipelineIdentity[]> {
+    return this.engine.read((client) => readPipelines(client, this.identity.destination));
+  }
+
+  status(loads: number): Promise<StoredStatus> {
+    return this.engine.read((client) => readStatus(client, this.identity, loads));
+  }
+
+  schemas(): Promise<Schema[]> {
+    return this.engine.read((client) => client.readSchemas());
+  }
+
+  query(sql: string): Promise<Table> {
+    return this.engine.queryArrow(sql);
+  }
+
+  /** Loads these packages, or else all that failed. It resolves also when some fail again. */
+  async retry(loadIds: readonly string[]): Promise<RetryResult> {
+    let picked = pickPackages(await this.packages(), loadIds);
+    if (picked.length === 0) return { loads: [], warnings: [] };
+    let started = false;
+    let error: PipelineError | undefined;
+    const report = await this.engine
+      .inSession([], {}, async (session) => {
+        picked = pickPackages(await this.packages(), loadIds);
+        started = true;
+        await finishPackages(await this.locate(picked), ['normalize', 'load'], session);
+      })
+      .catch((failure: unknown) => {
+        if (!started || !(failure instanceof PipelineError) || !failure.report) throw failure;
+        error = failure;
+        return failure.report;
+      });
+    const left = await this.packages();
+    const loads = picked.map(({ loadId, source, resources, tables }): RetriedLoad => {
+      const outcome = report.loadIds.includes(loadId) ? 'loaded' : (left.find((each) => each.loadId === loadId)?.status ?? 'discarded');
+      return { loadId, source, resources, tables, outcome };
+    });
+    return { loads, warnings: report.warnings, error };
+  }
+
+  /** Changes nothing, and holds nothing while the user decides. */
+  planDrop(request: DropRequest): Promise<DropPlan> {
+    return this.plan(request, (work) => this.engine.read(work));
+  }
+
+  /** Gives what it deleted. With `agreed`, it refuses to delete anything else than that. */
+  async drop(request: DropRequest, agreed?: DropPlan): Promise<DropPlan> {
+    let plan!: DropPlan;
+    await this.engine.inSession([], {}, async ({ client, store, signal }) => {
+      plan = await this.plan(request, (work) => work(client));
+      if (agreed && !isDeepStrictEqual(plan, agreed)) {
+        throw new PipelineError('ALREADY_RUNNING', 'The tables or packages changed while the question was open. Nothing was deleted. Run the command again.');
+      }
+      signal.throwIfAborted();
+      // Packages first: one that outlived a crash here would bring part of a table back.
+      for (const found of await this.locate(plan.packages)) await store.remove(found);
+      if (plan.roots.length + plan.resources.length > 0) await client.drop(plan.roots, plan.resources);
+    });
+    return plan;
+  }
+
+  private async plan(request: DropRequest, withClient: (work: (client: DestinationClient) => Promise<DropPlan>) => Promise<DropPlan>): Promise<DropPlan> {
+    const packages = await this.packages();
+    if ('resources' in request) return withClient((client) => planDrop(client, this.identity, packages, request.resources));
+    return { roots: [], tables: [], resources: [], packages: pickPackages(packages, request.loadIds), sharers: [], warnings: [] };
+  }
+
+  private async locate(summaries: readonly PackageSummary[]): Promise<LoadPackage[]> {
+    return (await listKept(this.engine.store)).filter(({ loadId }) => summaries.some((each) => each.loadId === loadId));
+  }
+}

@@ -1,0 +1,48 @@
+import { messageOf, PipelineError } from '@millrace/core';
+import { existsSync } from 'node:fs';
+import { tableRowsOf } from '../packages/manifest.js';
+import type { LoadPackage, PackageStore } from '../packages/store.js';
+
+/** A load that has not committed. A package whose manifest cannot be read has no source, resources or tables. */
+export interface PackageSummary {
+  readonly loadId: string;
+  /** The next run finishes a `pending` package, and leaves a `failed` one alone. */
+  readonly status: 'pending' | 'failed';
+  readonly source?: string;
+  readonly resources: readonly string[];
+  readonly tables: Readonly<Record<string, { rows: number }>>;
+  readonly reason?: string;
+  readonly folder: string;
+}
+
+export const listKept = (store: PackageStore): Promise<LoadPackage[]> => store.list('extracted', 'normalized', 'failed');
+
+async function summarize(found: LoadPackage, store: PackageStore): Promise<PackageSummary[]> {
+  const { loadId, folder } = found;
+  const status = found.status === 'failed' ? 'failed' : 'pending';
+  const reason = await store.failureOf(found);
+  try {
+    const { manifest } = await store.read(found);
+    return [{ loadId, status, source: manifest.source, resources: Object.keys(manifest.resources), tables: tableRowsOf(manifest), reason, folder }];
+  } catch (error) {
+    // A run that is going on may have moved it since it was listed.
+    return existsSync(folder) ? [{ loadId, status, resources: [], tables: {}, reason: reason ?? messageOf(error), folder }] : [];
+  }
+}
+
+/** Oldest first. It needs neither the lock nor the destination. */
+export async function readPackages(store: PackageStore): Promise<PackageSummary[]> {
+  const summaries: PackageSummary[] = [];
+  for (const found of await listKept(store)) summaries.push(...(await summarize(found, store)));
+  return summaries;
+}
+
+/** The packages with these ids, or else all that failed. */
+export function pickPackages(packages: readonly PackageSummary[], loadIds: readonly string[]): PackageSummary[] {
+  const missing = loadIds.find((id) => !packages.some(({ loadId }) => loadId === id));
+  if (missing !== undefined) {
+    const advice = packages.length > 0 ? `Choose from: ${packages.map(({ loadId }) => loadId).join(', ')}.` : 'None is.';
+    throw new PipelineError('INVALID_OPTION', `No load "${missing}" is pending or failed in the working folder. ${advice} A load that has committed has no package.`);
+  }
+  return packages.filter(({ loadId, status }) => (loadIds.length > 0 ? loadIds.includes(loadId) : status === 'failed'));
+}

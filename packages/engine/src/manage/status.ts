@@ -1,0 +1,39 @@
+import type { DestinationClient, LoadRecord, ResourceId } from '@millrace/core';
+import { isSameResource } from '../catalog.js';
+import type { StoredCursor } from '../incremental/state.js';
+import type { PipelineIdentity } from '../packages/store.js';
+import { DatasetReader, type TableSize } from './dataset-reader.js';
+import { schemasOf, storedResourceOf } from './resources.js';
+
+export interface ResourceStatus extends ResourceId {
+  readonly cursor: StoredCursor | undefined;
+  /** Whole tables: rows that other resources wrote count too. */
+  readonly tables: readonly TableSize[];
+  readonly quarantinedRows: number;
+  /** The user's `ctx.state`, which may hold secrets. */
+  readonly state: Record<string, unknown>;
+}
+
+export interface StoredStatus {
+  readonly resources: readonly ResourceStatus[];
+  /** Newest first. */
+  readonly loads: readonly LoadRecord[];
+}
+
+export async function readStatus(client: DestinationClient, { name, dataset }: PipelineIdentity, loads: number): Promise<StoredStatus> {
+  const reader = await DatasetReader.open(client, dataset);
+  const schemas = await client.readSchemas();
+  const quarantined = await reader.quarantined(name);
+  const stored = (await client.readStates()).map(storedResourceOf);
+  // A resource whose rows were all bad may have no state.
+  for (const { source, resource } of quarantined) {
+    if (!stored.some((other) => isSameResource(other, { source, resource }))) stored.push({ source, resource, tables: [], state: {} });
+  }
+  const resources: ResourceStatus[] = [];
+  for (const each of stored) {
+    const { source, resource, cursor, state } = each;
+    const quarantinedRows = quarantined.find((other) => isSameResource(other, each))?.rows ?? 0;
+    resources.push({ source, resource, cursor, tables: await reader.sizesOf(schemasOf(each, schemas)), quarantinedRows, state });
+  }
+  return { resources, loads: await client.readLoads({ limit: loads }) };
+}
