@@ -1,17 +1,12 @@
-import { duckdb, pipeline } from 'millrace';
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { testRun } from 'millrace/testing';
+import { expect, test } from 'vitest';
 import { Shop } from './source.js';
 
 test('loads the sample files', { timeout: 30_000 }, async () => {
-  const workDir = await mkdtemp(join(tmpdir(), 'shop-'));
-  onTestFinished(() => rm(workDir, { recursive: true }));
-  const shop = pipeline({ name: 'shop', destination: duckdb(join(workDir, 'test.duckdb')), workDir, progress: false });
+  const { tables, columns } = await testRun(new Shop('./data'));
 
-  const report = await shop.run(new Shop('./data'));
-
-  expect(report.tables).toEqual({ sales: { rows: 5 }, products: { rows: 3 }, products__tags: { rows: 5 } });
-  expect(await shop.query('SELECT quantity, post_code FROM sales WHERE sale_id = 1')).toEqual([{ quantity: 2, post_code: '0150' }]);
+  expect(tables.sales).toHaveLength(5);
+  expect(tables.sales?.[0]).toEqual({ sale_id: 1, sold_at: '2025-01-06T09:14:00Z', sku: 'TEA-01', quantity: 2, post_code: '0150' });
+  expect(tables.products__tags).toHaveLength(5);
+  expect(columns.products).toMatchObject({ price__amount: 'double' });
 });

@@ -1,5 +1,6 @@
 import * as millrace from 'millrace';
 import * as engine from 'millrace/engine';
+import * as testing from 'millrace/testing';
 import { expect, test } from 'vitest';
 import { CHECKOUT, run } from './sandbox.js';
 
@@ -14,7 +15,11 @@ test('the main entry exports these values and no others', () => {
   ]);
 });
 
-test('importing it leaves Arrow unloaded, and spares Node the search for CommonJS exports', async () => {
+test('so does the testing entry', () => {
+  expect(Object.keys(testing).sort()).toEqual(['testPipeline', 'testRun']);
+});
+
+test('importing the main entry leaves Arrow unloaded, and spares Node the search for CommonJS exports', async () => {
   const hook = `export function resolve(name, context, next) {
     if (name.startsWith('apache-arrow') || ['rxjs', '@duckdb/node-api'].includes(name)) throw new Error(name + ' is imported at start-up');
     return next(name, context);

@@ -13,6 +13,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   sdk: ['core', 'streams', 'engine'],
   sources: ['core', 'columnar', 'streams', 'storage'],
   destinations: ['core', 'columnar', 'storage'],
+  testing: ['core', 'columnar', 'engine', 'sdk', 'destinations'],
   cli: ['core', 'columnar', 'streams', 'storage', 'engine', 'sdk', 'sources', 'destinations'],
 };
 

@@ -64,7 +64,7 @@ describe('the tarball', () => {
   test('imports no private workspace', () => {
     const dist = join(host, 'node_modules/millrace/dist');
     const files = readdirSync(dist, { recursive: true, encoding: 'utf8' }).filter((name) => /\.(js|d\.ts)$/.test(name));
-    expect(files).toEqual(expect.arrayContaining(['index.js', 'index.d.ts', 'engine.js', 'engine.d.ts']));
+    expect(files).toEqual(expect.arrayContaining(['index.js', 'index.d.ts', 'engine.js', 'engine.d.ts', 'testing.js', 'testing.d.ts']));
     expect(files.filter((name) => /['"]@millrace\//.test(readFileSync(join(dist, name), 'utf8')))).toEqual([]);
   });
 

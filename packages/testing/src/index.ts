@@ -1,0 +1,1 @@
+export { testPipeline, testRun, type TestPipeline, type TestPipelineOptions, type TestResult } from './test-pipeline.js';

@@ -1,0 +1,3 @@
+export { testPipeline, testRun } from '@millrace/testing';
+
+export type { TestPipeline, TestPipelineOptions, TestResult } from '@millrace/testing';
