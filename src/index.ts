@@ -1,4 +1,4 @@
-export { PipelineError } from '@millrace/core';
+export { PipelineError, secret } from '@millrace/core';
 export { duckdb } from '@millrace/destinations';
 export { defineResource, defineSource, flow, pipeline, resource, source, transformer } from '@millrace/sdk';
 export { filesystem, readCsv, readJson, readJsonl, readParquet } from '@millrace/sources';

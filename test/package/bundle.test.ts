@@ -11,7 +11,7 @@ test('the entries share one PipelineError', () => {
 test('the main entry exports these values and no others', () => {
   expect(Object.keys(millrace).sort()).toEqual([
     'PipelineError', 'defineResource', 'defineSource', 'duckdb', 'filesystem', 'flow', 'pipeline',
-    'readCsv', 'readJson', 'readJsonl', 'readParquet', 'resource', 'source', 'transformer',
+    'readCsv', 'readJson', 'readJsonl', 'readParquet', 'resource', 'secret', 'source', 'transformer',
   ]);
 });
 

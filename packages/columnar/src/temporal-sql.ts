@@ -15,9 +15,9 @@ const PATTERNS: Readonly<Record<TemporalType, string>> = {
 
 /** SQL for the value of a text of the right form; null for a day that does not exist. */
 export function castTemporalSql(type: TemporalType, text: string): string {
+  const cast = (spelt: string): string => `TRY_CAST(${spelt} AS ${duckDBType({ type })})`;
   // DuckDB wants seconds before a zone.
-  const spelt = type === 'timestamp' ? `CASE WHEN ${text}[17] = ':' THEN ${text} ELSE ${text}[:16] || ':00' || ${text}[17:] END` : text;
-  return `TRY_CAST(${spelt} AS ${duckDBType({ type })})`;
+  return type === 'timestamp' ? `coalesce(${cast(text)}, ${cast(`${text}[:16] || ':00' || ${text}[17:]`)})` : cast(text);
 }
 
 /** SQL that tells whether a text has the form of this type. `castTemporalSql` then tells whether the day exists. */

@@ -1,5 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { KeyOf, PathOf } from './keys.js';
+import type { ResourceSettingOptions } from './settings.js';
 import type { DataType } from './types.js';
 
 export const WRITE_DISPOSITIONS = ['append', 'replace', 'merge', 'scd2'] as const;
@@ -55,7 +56,7 @@ export interface IncrementalOptions<Row = unknown> {
   commitEvery?: number;
 }
 
-export interface ResourceOptions<Row = unknown> {
+export interface ResourceOptions<Row = unknown> extends ResourceSettingOptions {
   /** The table's name (default: the resource's), or a function that picks one for each row. */
   table?: string | { pick(row: Row): string }['pick'];
   /** Default `'append'`. */
@@ -78,8 +79,6 @@ export interface ResourceOptions<Row = unknown> {
   incremental?: IncrementalOptions<Row>;
   /** `false` feeds transformers without loading a table. */
   selected?: boolean;
-  /** Rows buffered before a flush, in place of the pipeline's setting. */
-  pageSize?: number;
 }
 
 export interface RunOptions {

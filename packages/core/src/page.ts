@@ -75,6 +75,10 @@ export interface ReadContext {
   readonly warn: (message: string) => void;
   /** Reports a row that could not be read. Throws, or under `onBadRow: 'quarantine'` keeps the row and returns. */
   reject(bad: BadRow): void;
+  /** Adds to one of the resource's counts in the trace, such as the files listed. */
+  readonly tally?: (name: string, amount: number) => void;
+  /** Call before writing more bytes under `settings.scratchDir`. It throws if `storageLimit` has no room for them. */
+  readonly reserve?: (what: string, bytes: number) => void;
   /** The declared or stored type of a top-level key, for sources whose files state none. */
   knownType(key: string): ColumnType | undefined;
 }

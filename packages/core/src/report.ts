@@ -32,12 +32,14 @@ export interface RunReport {
   stages: Record<Stage, { seconds: number }>;
   /** The most resident memory that the process has held. */
   peakMemoryBytes: number;
-  /** The most bytes of load packages that this run held on disk at once. */
+  /** The most that the pipeline's working folder held at once. */
   peakStorageBytes: number;
   advice: string[];
 }
 
 export type PipelineEvent =
+  /** `resources` lists those that the call was given, without their transformers. */
+  | { type: 'started'; pipeline: string; destination: string; resources: string[] }
   | { type: 'stage-started' | 'stage-finished'; stage: Stage; resource: string; loadId: string }
   /** `rows` counts the resource's rows extracted so far. */
   | { type: 'progress'; resource: string; rows: number }
@@ -46,4 +48,5 @@ export type PipelineEvent =
   | { type: 'retry'; resource: string; attempt: number; message: string }
   | { type: 'committed'; resource: string; loadId: string; tables: Record<string, { rows: number }> }
   | { type: 'failed'; resource: string; code: ErrorCode; message: string }
-  | { type: 'finished'; report: RunReport };
+  /** `error` is what stopped the whole run. Resources that failed alone are in the report. */
+  | { type: 'finished'; report: RunReport; seconds: number; error?: { code: ErrorCode; message: string } };

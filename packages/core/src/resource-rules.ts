@@ -2,6 +2,7 @@ import { checkOptions, either, isRecord, listOf, oneOf, rules, wholeNumber, type
 import { PipelineError } from './errors.js';
 import { CONTRACT_MODES, WRITE_DISPOSITIONS, type ColumnOptions, type ResourceOptions } from './options.js';
 import { parseDuration } from './quantities.js';
+import { SETTING_RULES } from './settings.js';
 import { DATA_TYPES, DEFAULT_SCALE, MAX_PRECISION } from './types.js';
 
 const keys = either(rules.text, listOf(rules.text));
@@ -25,7 +26,10 @@ export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, Rule>> = {
   maxBadRows: wholeNumber(0),
   incremental: rules.object,
   selected: rules.flag,
-  pageSize: wholeNumber(1),
+  pageSize: SETTING_RULES.pageSize,
+  extractParallelism: SETTING_RULES.extractParallelism,
+  loaderFileSize: SETTING_RULES.loaderFileSize,
+  fileMaxBytes: SETTING_RULES.fileMaxBytes,
 };
 
 export const RUN_RULES: Readonly<Record<string, Rule>> = {

@@ -1,28 +1,47 @@
-import { availableParallelism } from 'node:os';
+import { availableParallelism, totalmem } from 'node:os';
 import { checkOptions, oneOf, rules, wholeNumber, type Rule } from './check.js';
+import { readContainer } from './container.js';
 import { PipelineError } from './errors.js';
 import { parseBytes, parseDuration } from './quantities.js';
 
-/** Each can also be set in the environment, which wins: `fileMaxBytes` is `MILLRACE_FILE_MAX_BYTES`. */
-export interface SettingOptions {
+/** The settings that a source or a resource can also have. */
+export interface ResourceSettingOptions {
   /** Rows buffered before a flush; fewer when rows are wide. Default 50,000. */
   pageSize?: number;
-  /** Pages read at once below `.parallelize()`. Default 5. */
+  /** Resources read at once, and pages read at once below `.parallelize()`. Default 5. */
   extractParallelism?: number;
-  /** DuckDB's threads. Default: the cores. */
-  cpuLimit?: number;
   /** Rows in a load file. No limit by default. */
   loaderFileSize?: number;
   /** Bytes in a load file. Default `'128Mi'`. */
   fileMaxBytes?: number | string;
+}
+
+/** Each can also be set in the environment, which wins: `fileMaxBytes` is `MILLRACE_FILE_MAX_BYTES`. */
+export interface SettingOptions extends ResourceSettingOptions {
+  /** Presets for the other settings. Default `'balanced'`. */
+  profile?: 'balanced' | 'resource' | 'time';
+  /** Threads that work at once, DuckDB's included. Default: the container's quota, else the cores. */
+  cpuLimit?: number;
+  /** Threads that check, cast and unnest files. Default: `cpuLimit`. */
+  normalizeWorkers?: number;
+  /** Threads that load into the destination. Default: `cpuLimit`. */
+  loadWorkers?: number;
+  /** For the whole process. Default: 75% of the container's limit, and at most `'1Gi'`. */
+  memoryLimit?: number | string;
+  /** Bytes in the working folder. No limit by default. */
+  storageLimit?: number | string;
+  /** Free bytes that the working folder needs for a run to start. */
+  storageRequest?: number | string;
   /** The scratch folder. Default `.millrace`. */
   workDir?: string;
-  /** How long load records stay. Default `'30d'`. */
+  /** `false` stages all resources and commits them once. */
+  chunkedLoad?: boolean;
+  /** How long load records and traces stay. Default `'30d'`. */
   retention?: string;
   /** `'direct'` keeps source names. Default `'snake_case'`. */
   naming?: 'snake_case' | 'direct';
-  /** `false` silences the summary and the logs on standard error. */
-  progress?: 'log' | false;
+  /** What goes to standard error. Default: `'bar'` on a terminal, else `'log'`. */
+  progress?: 'bar' | 'log' | 'json' | false;
   /** Objects and lists inside one another in a row. Default 100. */
   maxNestingDepth?: number;
   /** Bytes in one row or line. Default `'64Mi'`. */
@@ -33,57 +52,123 @@ export interface SettingOptions {
   maxTables?: number;
 }
 
-/** Settings with their defaults applied. Sizes are bytes, and `retention` is milliseconds. */
-export type Settings = Readonly<Required<Omit<SettingOptions, Measured>> & Record<Measured, number>>;
-type Measured = 'fileMaxBytes' | 'maxRowBytes' | 'retention';
+/** Settings with their defaults applied. Sizes are bytes, `retention` is milliseconds, and no limit is `Infinity`. */
+export type Settings = Readonly<Required<Omit<SettingOptions, Measured>> & Record<Measured, number>> & {
+  /** For temporary files. In a run, it counts against `storageLimit` and is swept after a crash. */
+  readonly scratchDir: string;
+};
+type Name = keyof SettingOptions;
+type Measured = 'fileMaxBytes' | 'maxRowBytes' | 'memoryLimit' | 'storageLimit' | 'storageRequest' | 'retention';
 
 interface Setting {
   readonly rule: Rule;
-  readonly fallback: unknown;
   readonly measure?: (value: unknown) => number | undefined;
+  /** dlt's name for it in the environment. */
+  readonly alias?: string;
 }
 
-const count = (fallback: number, most?: number): Setting => ({ rule: wholeNumber(1, most), fallback });
-const measured = (expected: string, measure: (value: unknown) => number | undefined, fallback: string): Setting => ({
-  rule: { expected, accepts: (value) => (measure(value) ?? 0) > 0 },
-  measure,
-  fallback,
-});
-const size = (fallback: string): Setting => measured("a number of bytes or a quantity such as '512Mi'", parseBytes, fallback);
+const MIB = 2 ** 20;
+/** Node and DuckDB take about half of this before any data. */
+const LEAST_MEMORY = 256 * MIB;
 
-const SETTINGS: Readonly<Record<keyof Settings, Setting>> = {
-  pageSize: count(50_000),
-  extractParallelism: count(5),
-  cpuLimit: count(availableParallelism()),
-  loaderFileSize: count(Infinity),
-  fileMaxBytes: size('128Mi'),
-  workDir: { rule: rules.text, fallback: '.millrace' },
-  retention: measured("a duration such as '12h' or '30d'", parseDuration, '30d'),
-  naming: { rule: oneOf('snake_case', 'direct'), fallback: 'snake_case' },
-  progress: { rule: oneOf('log', false), fallback: 'log' },
+const count: Setting = { rule: wholeNumber(1) };
+const size = (least: string = '1'): Setting => ({
+  rule: {
+    expected: `a number of bytes or a quantity such as '512Mi'${least === '1' ? '' : `, at least '${least}'`}`,
+    accepts: (value) => (parseBytes(value) ?? 0) >= parseBytes(least)!,
+  },
+  measure: parseBytes,
+});
+
+const SETTINGS: Readonly<Record<Name, Setting>> = {
+  profile: { rule: oneOf('balanced', 'resource', 'time') },
+  pageSize: count,
+  extractParallelism: count,
+  cpuLimit: count,
+  normalizeWorkers: count,
+  loadWorkers: { ...count, alias: 'LOAD__WORKERS' },
+  loaderFileSize: count,
+  fileMaxBytes: { ...size(), alias: 'DATA_WRITER__FILE_MAX_BYTES' },
+  memoryLimit: size(`${LEAST_MEMORY / MIB}Mi`),
+  storageLimit: size('1Mi'),
+  storageRequest: size(),
+  workDir: { rule: rules.text },
+  chunkedLoad: { rule: rules.flag },
+  retention: { rule: { expected: "a duration such as '12h' or '30d'", accepts: (value) => (parseDuration(value) ?? 0) > 0 }, measure: parseDuration },
+  naming: { rule: oneOf('snake_case', 'direct') },
+  progress: { rule: oneOf('bar', 'log', 'json', false) },
   // The walk recurses, so the depth stays well inside the call stack.
-  maxNestingDepth: count(100, 1000),
-  maxRowBytes: size('64Mi'),
-  maxColumns: count(10_000),
-  maxTables: count(1000),
+  maxNestingDepth: { rule: wholeNumber(1, 1000) },
+  maxRowBytes: size(),
+  maxColumns: count,
+  maxTables: count,
 };
 
-export const SETTING_RULES: Readonly<Record<string, Rule>> = Object.fromEntries(Object.entries(SETTINGS).map(([name, { rule }]) => [name, rule]));
+export const SETTING_RULES = Object.fromEntries(Object.entries(SETTINGS).map(([name, { rule }]) => [name, rule])) as Readonly<Record<Name, Rule>>;
+export const RESOURCE_SETTINGS = ['pageSize', 'extractParallelism', 'loaderFileSize', 'fileMaxBytes'] as const satisfies readonly (keyof ResourceSettingOptions)[];
 
-function fromEnvironment(name: string, { rule }: Setting): unknown {
-  const variable = `MILLRACE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
-  const text = process.env[variable];
-  if (!text) return undefined;
-  const value = [text, Number(text), text === 'false' ? false : text].find((reading) => rule.accepts(reading));
-  if (value === undefined) throw new PipelineError('INVALID_OPTION', `The environment variable ${variable} must be ${rule.expected}, not "${text}".`);
-  return value;
+function fromEnvironment(name: string, { rule, alias }: Setting): unknown {
+  const variable = [`MILLRACE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`, alias].find((each) => each && process.env[each]);
+  if (!variable) return undefined;
+  const text = process.env[variable]!;
+  const flag = /^(?:true|false)$/i.test(text) ? text.length === 4 : text;
+  const value = [text, Number(text), flag].find((reading) => rule.accepts(reading));
+  if (value !== undefined) return value;
+  throw new PipelineError('INVALID_OPTION', `"${name}" must be ${rule.expected}, but the environment variable ${variable} is "${text}".`);
+}
+
+/** The named settings that the environment or the options give. */
+function givenSettings(names: readonly Name[], options: SettingOptions): Partial<Settings> {
+  return Object.fromEntries(
+    names.flatMap((name) => {
+      const setting = SETTINGS[name];
+      const value = fromEnvironment(name, setting) ?? options[name];
+      return value === undefined ? [] : [[name, setting.measure ? setting.measure(value) : value]];
+    }),
+  );
+}
+
+function defaultsOf(profile: Settings['profile'], givenCpus: number | undefined): Omit<Settings, 'scratchDir'> {
+  const container = readContainer();
+  const cpuLimit = givenCpus ?? (profile === 'resource' ? 1 : Math.ceil(container.cpuQuota ?? availableParallelism()));
+  const preset = {
+    balanced: { pageSize: 50_000, extractParallelism: 5, memory: 1024 * MIB },
+    resource: { pageSize: 10_000, extractParallelism: 1, memory: 300 * MIB },
+    time: { pageSize: 120_000, extractParallelism: 16, memory: 4096 * MIB },
+  }[profile];
+  return {
+    profile,
+    pageSize: preset.pageSize,
+    extractParallelism: preset.extractParallelism,
+    cpuLimit,
+    normalizeWorkers: cpuLimit,
+    loadWorkers: cpuLimit,
+    loaderFileSize: Infinity,
+    fileMaxBytes: 128 * MIB,
+    memoryLimit: Math.max(LEAST_MEMORY, Math.min(preset.memory, Math.floor((container.memoryBytes ?? totalmem()) * 0.75))),
+    storageLimit: Infinity,
+    storageRequest: 0,
+    workDir: '.millrace',
+    chunkedLoad: true,
+    retention: parseDuration('30d')!,
+    naming: 'snake_case',
+    progress: process.stderr.isTTY ? 'bar' : 'log',
+    maxNestingDepth: 100,
+    maxRowBytes: 64 * MIB,
+    maxColumns: 10_000,
+    maxTables: 1000,
+  };
 }
 
 export function resolveSettings(options: SettingOptions = {}): Settings {
   checkOptions('Settings', options, SETTING_RULES);
-  const entries = Object.entries(SETTINGS).map(([name, setting]) => {
-    const value = fromEnvironment(name, setting) ?? options[name as keyof Settings] ?? setting.fallback;
-    return [name, setting.measure ? setting.measure(value) : value];
-  });
-  return Object.fromEntries(entries) as Settings;
+  const given = givenSettings(Object.keys(SETTINGS) as Name[], options);
+  const settings = { ...defaultsOf(given.profile ?? 'balanced', given.cpuLimit), ...given };
+  const { cpuLimit, normalizeWorkers, loadWorkers } = settings;
+  return { ...settings, scratchDir: settings.workDir, normalizeWorkers: Math.min(normalizeWorkers, cpuLimit), loadWorkers: Math.min(loadWorkers, cpuLimit) };
+}
+
+/** The pipeline's settings with a resource's own on top. The environment still wins. */
+export function resourceSettings(settings: Settings, options: ResourceSettingOptions): Settings {
+  return { ...settings, ...givenSettings(RESOURCE_SETTINGS, options) };
 }

@@ -5,14 +5,16 @@ import {
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { PackageStore } from './packages/store.js';
+import { watchRun } from './progress/index.js';
 import { checkUnits } from './run/check-units.js';
 import { aborted, failureOf, failureOfRun, reworded } from './run/failure.js';
+import { Meter } from './run/meter.js';
 import { Recorder } from './run/recorder.js';
 import { withRetries } from './run/retry.js';
+import { Scratch } from './run/scratch.js';
 import type { Session } from './run/session.js';
 import { watchForStop } from './run/signals.js';
 import { extractAll, finishPackages, runAll } from './run/stages.js';
-import { lineOf, summaryOf } from './run/summary.js';
 
 export interface EngineOptions extends SettingOptions {
   /** The pipeline's identity in the destination: its state and its lock go by this name. */
@@ -38,8 +40,9 @@ export class Engine {
     checkOptions('pipeline()', options, { name: rules.text, destination: destinationRule, dataset: rules.text, ...SETTING_RULES }, ['name', 'destination']);
     const { name, destination, dataset, ...settings } = options;
     this.target = { name, destination, dataset };
-    this.settings = resolveSettings(settings);
-    this.store = new PackageStore(this.settings.workDir, { name, destination: destination.id, dataset });
+    const resolved = resolveSettings(settings);
+    this.store = new PackageStore(resolved.workDir, { name, destination: destination.id, dataset });
+    this.settings = { ...resolved, scratchDir: this.store.scratchFolder };
   }
 
   run(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
@@ -78,7 +81,7 @@ export class Engine {
 
   /** Uses the destination without taking the pipeline's lock. */
   async read<Result>(work: (client: DestinationClient) => Promise<Result>): Promise<Result> {
-    const client = await this.connect('read', new AbortController().signal, new Recorder([], this.emit));
+    const client = await this.connect('read', new AbortController().signal, new Recorder([], this.emitter()));
     try {
       return await work(client);
     } catch (error) {
@@ -94,8 +97,11 @@ export class Engine {
     const { name: pipeline, destination } = this.target;
     const { abilities } = destination;
     const started = performance.now();
-    const recorder = new Recorder(units, this.emit);
     checkOptions('run()', options, RUN_RULES);
+    const recorder = new Recorder(units, this.emitter());
+    const meter = new Meter();
+    const scratch = new Scratch(store.folder, settings);
+    recorder.emit({ type: 'started', pipeline, destination: destination.id, resources: units.map(({ source, resource }) => recorder.labelOf({ source, resource: resource.name })) });
     const watch = watchForStop(options.signal);
     const { signal } = watch;
     let fatal: PipelineError | undefined;
@@ -105,7 +111,8 @@ export class Engine {
       const client = await this.connect('write', signal, recorder);
       try {
         await store.prepare().catch((error: unknown) => Promise.reject(this.workDirFailure(error)));
-        await work({ pipeline, settings, options, destination, abilities, client, store, recorder, signal, emptied: new Map() });
+        scratch.checkRequest();
+        await work({ pipeline, settings, options, destination, abilities, client, store, recorder, meter, scratch, signal, emptied: new Map() });
       } finally {
         await client.close();
       }
@@ -115,18 +122,19 @@ export class Engine {
       watch.release();
     }
     const report = (this.lastTrace = recorder.report());
-    if (settings.progress && (!fatal || report.loadIds.length > 0)) process.stderr.write(summaryOf(pipeline, destination.id, report, (performance.now() - started) / 1000));
-    this.emit({ type: 'finished', report });
+    recorder.emit({ type: 'finished', report, seconds: (performance.now() - started) / 1000, ...(fatal && { error: { code: fatal.code, message: fatal.message } }) });
     if (fatal) throw reworded(fatal, fatal.message, report);
     if (recorder.failures.length > 0) throw failureOfRun(recorder.failures, report);
     return report;
   }
 
-  private readonly emit = (event: PipelineEvent): void => {
-    const line = this.settings.progress && lineOf(event);
-    if (line) process.stderr.write(line);
-    for (const listener of this.listeners) listener(event);
-  };
+  private emitter(): (event: PipelineEvent) => void {
+    const show = watchRun(this.settings);
+    return (event) => {
+      show(event);
+      for (const listener of this.listeners) listener(event);
+    };
+  }
 
   private async connect(access: ConnectOptions['access'], signal: AbortSignal, recorder: Recorder): Promise<DestinationClient> {
     const { name: pipeline, destination, dataset } = this.target;

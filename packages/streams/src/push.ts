@@ -1,4 +1,4 @@
-import { formatBytes, pagesOfItem, PipelineError, type ReadContext } from '@millrace/core';
+import { formatBytes, pagesOfItem, PipelineError, weigh, type ReadContext } from '@millrace/core';
 import type { Observable, Subscription } from 'rxjs';
 import type { UserPage } from './pages.js';
 import { Monitor, Queue } from './queue.js';
@@ -7,19 +7,6 @@ import { Scope } from './scope.js';
 /** About how much an Observable may emit ahead of its reader. */
 const MAX_BACKLOG_BYTES = 256 * 2 ** 20;
 const LOOSE_ROWS = 1000;
-const SAMPLES = 8;
-
-/** Roughly the memory that a value holds. Long lists are sampled. */
-function weigh(value: unknown, depth: number = 0): number {
-  if (typeof value === 'string') return 16 + value.length;
-  if (typeof value !== 'object' || value === null || depth > 4) return 16;
-  if (ArrayBuffer.isView(value)) return 64 + value.byteLength;
-  const parts: unknown[] = Array.isArray(value) ? value : Object.values(value);
-  const stride = Array.isArray(value) ? Math.ceil(parts.length / SAMPLES) : 1;
-  let bytes = 32;
-  for (let index = 0; index < parts.length; index += stride) bytes += weigh(parts[index], depth + 1) * Math.min(stride, parts.length - index);
-  return bytes;
-}
 
 interface Entry {
   readonly page: UserPage;

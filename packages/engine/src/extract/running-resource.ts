@@ -1,5 +1,5 @@
 import {
-  areSpellings, type ArrowPage, type Call, type ColumnType, type ReadContext, type ResourceContext, type ResourceSpec, type RowsPage, type Settings,
+  areSpellings, resourceSettings, type ArrowPage, type Call, type ColumnType, type ReadContext, type ResourceContext, type ResourceSpec, type RowsPage, type Settings,
 } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 import type { Catalog } from '../catalog.js';
@@ -31,8 +31,8 @@ export class RunningResource {
     private readonly session: Session,
     readonly signal: AbortSignal,
   ) {
-    const { pageSize = session.settings.pageSize, incremental } = spec.options;
-    this.settings = { ...session.settings, pageSize: Math.min(pageSize, incremental?.commitEvery ?? Infinity) };
+    const settings = resourceSettings(session.settings, spec.options);
+    this.settings = { ...settings, pageSize: Math.min(settings.pageSize, spec.options.incremental?.commitEvery ?? Infinity) };
     this.badRows = new BadRows({ pipeline: session.pipeline, source, resource: spec.name }, spec.options);
     this.refresh = session.options.refresh ?? false;
   }
@@ -62,6 +62,10 @@ export class RunningResource {
       parallelism: 1,
       warn: (message) => this.session.recorder.warn(this.spec.name, message),
       reject: (bad) => this.badRows.reject(bad),
+      tally: (name, amount) => this.session.meter.add('tallies', this.spec.name, name, amount),
+      reserve: (what, bytes) => {
+        if (bytes > this.session.scratch.room) throw this.session.scratch.exceeded(what, bytes, 'Raise "storageLimit".');
+      },
       knownType: (key) => this.knownType(key),
     };
   }

@@ -12,6 +12,7 @@ import { unifySchemas } from './unify.js';
 export async function checkFiles({ folder, manifest }: SealedPackage): Promise<void> {
   const statOf = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> => stat(path).catch(() => undefined);
   for (const part of partsOf(manifest)) {
+    if ('staged' in part) continue;
     if ('file' in part) {
       const path = join(folder, part.file);
       if ((await statOf(path))?.size !== part.bytes) throw new PipelineError('PACKAGE_UNUSABLE', `The package's file ${path} is missing or cut short.`);

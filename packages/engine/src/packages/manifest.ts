@@ -5,7 +5,7 @@ import { rootNameOf, type FileStamp, type ResourceId, type ResourceReport, type 
 export const PACKAGE_FORMAT_VERSION = 1;
 
 /** Some rows of one table. They have its link columns, as integers, and `columns`. */
-export type Part = FilePart | ScanPart;
+export type Part = FilePart | ScanPart | StagedPart;
 
 interface PartBase {
   readonly rows: number;
@@ -24,6 +24,15 @@ export interface FilePart extends PartBase {
 export interface ScanPart extends PartBase {
   readonly sql: string;
   readonly sources: readonly FileStamp[];
+}
+
+/** Files that moved on to the destination's staging, to stay within `storageLimit`. */
+export interface StagedPart extends PartBase {
+  /** As the destination's `stage` named it. */
+  readonly staged: string;
+  /** Of the files that it was. */
+  readonly files: number;
+  readonly bytes: number;
 }
 
 export interface PackageWrite extends WriteRules {

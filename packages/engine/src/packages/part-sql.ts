@@ -12,4 +12,4 @@ export function readFilesSql(folder: string, parts: readonly FilePart[]): string
 }
 
 /** For a FROM clause. */
-export const readPartSql = (folder: string, part: Part): string => ('file' in part ? readFilesSql(folder, [part]) : `(${part.sql})`);
+export const readPartSql = (folder: string, part: Part): string => ('file' in part ? readFilesSql(folder, [part]) : 'sql' in part ? `(${part.sql})` : part.staged);

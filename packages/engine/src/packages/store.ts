@@ -68,6 +68,11 @@ export class PackageStore {
     this.folder = resolve(workDir, `${identity.name.replace(/[^\w-]+/g, '_').slice(0, 60)}-${hash.slice(0, 12)}`);
   }
 
+  /** For files that do not outlive a run. */
+  get scratchFolder(): string {
+    return join(this.folder, 'extracting', 'temporary');
+  }
+
   async prepare(): Promise<void> {
     await rm(join(this.folder, 'extracting'), { recursive: true, force: true });
     await mkdir(this.folder, { recursive: true });

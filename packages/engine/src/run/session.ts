@@ -1,6 +1,8 @@
 import type { Abilities, Destination, DestinationClient, RunOptions, Settings } from '@millrace/core';
 import type { PackageStore } from '../packages/store.js';
+import type { Meter } from './meter.js';
 import type { Recorder } from './recorder.js';
+import type { Scratch } from './scratch.js';
 
 /** What every stage has while the pipeline holds its lock. */
 export interface Session {
@@ -12,6 +14,8 @@ export interface Session {
   readonly client: DestinationClient;
   readonly store: PackageStore;
   readonly recorder: Recorder;
+  readonly meter: Meter;
+  readonly scratch: Scratch;
   readonly signal: AbortSignal;
   /** The root tables that loads of this run have emptied, in lower case, each with the resource that did. */
   readonly emptied: Map<string, string>;

@@ -31,10 +31,15 @@ export class CleanCopies {
       if (line.length * 3 > longest) longest = Math.max(longest, Buffer.byteLength(line));
       return line;
     };
+    const { reserve } = this.context;
     async function* copy(batches: AsyncIterable<CsvRecord[]>): AsyncGenerator<string> {
       // A line to skip, so that DuckDB does not take a line break in the first cell for the file's line ending.
       yield 'rows\n';
-      for await (const records of batches) yield records.map(toLine).join('');
+      for await (const records of batches) {
+        const text = records.map(toLine).join('');
+        reserve?.(`A clean copy of ${file.url}`, Buffer.byteLength(text));
+        yield text;
+      }
     }
     try {
       const path = await this.nextPath();
@@ -53,9 +58,9 @@ export class CleanCopies {
 
   private async nextPath(): Promise<string> {
     if (!this.folder) {
-      const workDir = resolve(this.context.settings.workDir);
-      await mkdir(workDir, { recursive: true });
-      this.folder = await mkdtemp(join(workDir, '.csv-'));
+      const scratch = resolve(this.context.settings.scratchDir);
+      await mkdir(scratch, { recursive: true });
+      this.folder = await mkdtemp(join(scratch, '.csv-'));
     }
     return join(this.folder, `${this.count++}.csv`);
   }

@@ -2,8 +2,6 @@ import { formatBytes, PipelineError, type Settings } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { isUtf8 } from 'node:buffer';
 
-/** Large enough to be worth a trip through DuckDB, and small enough that several fit in memory. */
-export const BLOCK_BYTES = 8 << 20;
 export const LINE_FEED = 10;
 
 /** Lines of JSON from one file. Each ends with a line feed. */

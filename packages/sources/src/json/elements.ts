@@ -1,6 +1,6 @@
-import { PipelineError, type Settings } from '@millrace/core';
+import { budgetOf, PipelineError, type Settings } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
-import { BLOCK_BYTES, checkedBlock, LINE_FEED, notUtf8, positionOf, tooLong, type Block } from './block.js';
+import { checkedBlock, LINE_FEED, notUtf8, positionOf, tooLong, type Block } from './block.js';
 import { contentOf } from './content.js';
 import { cureForCharacter } from './habits.js';
 import { Route } from './route.js';
@@ -115,7 +115,7 @@ function explain({ kind, expected, byte, isAtValue }: ScanFailure, position: str
 }
 
 /** Turns the elements of the array at `path` into blocks of JSON lines, checking the whole document on the way. */
-export async function* elementBlocks(file: FileItem, path: string | undefined, settings: Settings, blockBytes: number = BLOCK_BYTES): AsyncGenerator<Block> {
+export async function* elementBlocks(file: FileItem, path: string | undefined, settings: Settings, blockBytes: number = budgetOf(settings).block): AsyncGenerator<Block> {
   const splitter = new Splitter(file, path, settings);
   try {
     for await (const chunk of contentOf(file, () => splitter.scanner.line)) {

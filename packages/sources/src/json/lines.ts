@@ -1,6 +1,6 @@
-import { PipelineError, type Settings } from '@millrace/core';
+import { budgetOf, PipelineError, type Settings } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
-import { BLOCK_BYTES, checkedBlock, LINE_FEED, positionOf, tooLong, type Block } from './block.js';
+import { checkedBlock, LINE_FEED, positionOf, tooLong, type Block } from './block.js';
 import { contentOf } from './content.js';
 
 /** How much of a file is looked at to tell whether it is JSON and not JSON Lines. */
@@ -33,7 +33,7 @@ function blockOf(file: FileItem, bytes: Buffer, firstLine: number, isLast: boole
 const lineLocator = (file: FileItem, firstLine: number) => (line: number): string => positionOf(file, firstLine + line);
 
 /** Cuts a JSON Lines file into blocks of whole lines. It finds the line feeds, and neither decodes nor parses. */
-export async function* lineBlocks(file: FileItem, settings: Settings, blockBytes: number = BLOCK_BYTES): AsyncGenerator<Block> {
+export async function* lineBlocks(file: FileItem, settings: Settings, blockBytes: number = budgetOf(settings).block): AsyncGenerator<Block> {
   let held: Buffer[] = [];
   let heldBytes = 0;
   // The line that is not yet complete: its number, and where it starts among the held bytes.

@@ -1,8 +1,8 @@
-import type { BadRow, JsonLinesPage, Page, ReadContext, RowsPage } from '@millrace/core';
+import { budgetOf, type BadRow, type JsonLinesPage, type Page, type ReadContext, type RowsPage } from '@millrace/core';
 import { fractionsForUserCode } from '../long-fractions.js';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from '../reader-options.js';
 import { arrowPages } from './arrow.js';
-import { BLOCK_BYTES, type Block } from './block.js';
+import type { Block } from './block.js';
 import { RowPager } from './rows.js';
 
 /** Small, since the engine may want only the first few rows. */
@@ -30,6 +30,7 @@ function linesPage(parts: readonly Block[], fileColumn: string | undefined, cont
 
 /** Small files share a page, and so one trip through DuckDB, unless each row must name its file. */
 async function* linesPages(blocks: AsyncIterable<Block>, fileColumn: string | undefined, context: ReadContext): AsyncGenerator<JsonLinesPage> {
+  const blockBytes = budgetOf(context.settings).block;
   const held: Block[] = [];
   let heldBytes = 0;
   const take = (): JsonLinesPage => {
@@ -37,10 +38,10 @@ async function* linesPages(blocks: AsyncIterable<Block>, fileColumn: string | un
     return linesPage(held.splice(0), fileColumn, context);
   };
   for await (const block of blocks) {
-    if (held.length > 0 && heldBytes + block.bytes.length > BLOCK_BYTES) yield take();
+    if (held.length > 0 && heldBytes + block.bytes.length > blockBytes) yield take();
     held.push(block);
     heldBytes += block.bytes.length;
-    if (heldBytes >= BLOCK_BYTES || fileColumn !== undefined) yield take();
+    if (heldBytes >= blockBytes || fileColumn !== undefined) yield take();
   }
   if (held.length > 0) yield take();
 }

@@ -1,0 +1,34 @@
+// The limits of the container that the process runs in, from Linux's control groups.
+import { readFileSync } from 'node:fs';
+import { availableParallelism, totalmem } from 'node:os';
+
+export interface Container {
+  /** In cores, possibly a fraction. */
+  readonly cpuQuota: number | undefined;
+  readonly memoryBytes: number | undefined;
+}
+
+/** The first of some control files that exists: version 2's, then version 1's. */
+export function readControlFile(...names: string[]): string | undefined {
+  const root = process.env.MILLRACE_CGROUP_ROOT ?? '/sys/fs/cgroup';
+  for (const name of names) {
+    try {
+      return readFileSync(`${root}/${name}`, 'utf8');
+    } catch {
+      continue;
+    }
+  }
+  return undefined;
+}
+
+/** No limit is written as `max`, as -1 or as a huge number. */
+const below = (value: number, most: number): number | undefined => (value > 0 && value < most ? value : undefined);
+
+export function readContainer(): Container {
+  const [quota, period] = (readControlFile('cpu.max') ?? `${readControlFile('cpu/cpu.cfs_quota_us')} ${readControlFile('cpu/cpu.cfs_period_us')}`).split(/\s+/);
+  const memory = [Number(readControlFile('memory.max', 'memory/memory.limit_in_bytes')), process.constrainedMemory() ?? 0];
+  return {
+    cpuQuota: below(Number(quota) / Number(period), availableParallelism()),
+    memoryBytes: below(Math.min(...memory.filter((bytes) => bytes > 0)), totalmem()),
+  };
+}

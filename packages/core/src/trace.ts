@@ -1,0 +1,86 @@
+import type { ErrorCode } from './errors.js';
+import type { WriteDisposition } from './options.js';
+import type { Stage, Warning } from './report.js';
+
+export const TRACE_FORMAT_VERSION = 1;
+
+/** What some stretch of a run used. CPU and memory are the whole process's. */
+export interface Usage {
+  seconds: number;
+  cpuSeconds: number;
+  peakMemoryBytes: number;
+  peakStorageBytes: number;
+}
+
+/** One stage of one load. */
+export interface TraceSpan extends Usage {
+  stage: Stage;
+  resource: string;
+  loadId: string;
+  /** Seconds into the run. */
+  start: number;
+  failed: boolean;
+  rows: number;
+  bytes: number;
+  files: number;
+  retries: number;
+  /** Spent waiting for the source to give a page. */
+  sourceSeconds: number;
+  /** For which the source was held back: by transformers, by flushes, or by the storage budget. */
+  backpressureSeconds: number;
+}
+
+export interface TraceTable {
+  name: string;
+  resource: string;
+  /** For a nested table. */
+  parent?: string;
+  disposition: WriteDisposition;
+  columns: number;
+  rows: number;
+  /** Of its load files, or of the user's files that it was read from in place. */
+  bytes: number;
+  files: number;
+  /** What the destination spent on its rows. */
+  loadSeconds: number;
+}
+
+export interface SchemaChange {
+  table: string;
+  column?: string;
+  change: 'new table' | 'new column' | 'new variant' | 'new type';
+  from?: string;
+  to?: string;
+}
+
+export interface Advice {
+  /** Stable, such as `'memory-in-extract'`. */
+  kind: string;
+  resource?: string;
+  /** What holds the run back, with the figure that shows it. */
+  finding: string;
+  /** The one change to try first. */
+  change: string;
+}
+
+/** Everything measured in one run. It is kept on disk as JSON, and holds no row and no secret. */
+export interface Trace extends Usage {
+  formatVersion: number;
+  runId: string;
+  pipeline: string;
+  destination: string;
+  startedAt: string;
+  /** As they applied. Sizes are bytes, and one without a limit is left out. */
+  settings: Record<string, string | number | boolean>;
+  spans: TraceSpan[];
+  tables: TraceTable[];
+  /** Evenly spread over the run, and at most a few hundred. Each has the peaks since the one before. */
+  samples: { at: number; memoryBytes: number; storageBytes: number; cpuSeconds: number }[];
+  schemaChanges: SchemaChange[];
+  warnings: Warning[];
+  failures: { resource: string; code: ErrorCode; message: string }[];
+  /** The most telling first. Empty for a healthy run. */
+  advice: Advice[];
+  /** What to ask for to run this again, with headroom. */
+  pod: { cpu: number; memoryBytes: number; storageBytes: number };
+}

@@ -1,0 +1,54 @@
+import { budgetOf, formatBytes, PipelineError, type Settings } from '@millrace/core';
+import { readdirSync, statfsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+
+/** Files come and go while they are counted. */
+function bytesUnder(folder: string): number {
+  try {
+    return readdirSync(folder, { withFileTypes: true }).reduce((sum, entry) => {
+      const path = join(folder, entry.name);
+      return sum + (entry.isDirectory() ? bytesUnder(path) : (statSync(path, { throwIfNoEntry: false })?.size ?? 0));
+    }, 0);
+  } catch {
+    return 0;
+  }
+}
+
+/** The pipeline's folder on disk. It is measured and not tallied, so spills, copies and kept packages all count. */
+export class Scratch {
+  /** The most that any measurement has found. */
+  peakBytes = 0;
+
+  constructor(
+    private readonly folder: string,
+    private readonly settings: Settings,
+  ) {}
+
+  measure(): number {
+    const bytes = bytesUnder(this.folder);
+    this.peakBytes = Math.max(this.peakBytes, bytes);
+    return bytes;
+  }
+
+  /** Bytes that files may still take. */
+  get room(): number {
+    return this.settings.storageLimit === Infinity ? Infinity : budgetOf(this.settings).files - this.measure();
+  }
+
+  checkRequest(): void {
+    const { storageRequest } = this.settings;
+    if (storageRequest === 0) return;
+    const { bavail, bsize } = statfsSync(this.folder);
+    if (bavail * bsize >= storageRequest) return;
+    const problem = `"storageRequest" asks for ${formatBytes(storageRequest)}, but the volume of ${this.folder} has ${formatBytes(bavail * bsize)} free.`;
+    throw new PipelineError('DISK_FULL', `${problem} Nothing was read. Free some space, or move "workDir".`);
+  }
+
+  /** `what` needs the bytes, as in `The table "orders"`. */
+  exceeded(what: string, bytes: number, cure: string): PipelineError {
+    const kept = bytesUnder(join(this.folder, 'failed'));
+    const clear = kept > 0 ? ` Failed loads keep ${formatBytes(kept)} of that: clear them with "millrace drop --failed".` : '';
+    const problem = `${what} needs room for ${formatBytes(bytes)} more, but ${formatBytes(this.measure())} of the "storageLimit" of ${formatBytes(this.settings.storageLimit)} is in use.`;
+    return new PipelineError('LIMIT_EXCEEDED', `${problem}${clear} ${cure}`);
+  }
+}
