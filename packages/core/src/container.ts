@@ -32,3 +32,17 @@ export function readContainer(): Container {
     memoryBytes: below(Math.min(...memory.filter((bytes) => bytes > 0)), totalmem()),
   };
 }
+
+export interface Throttling {
+  /** The scheduler's periods, 100 ms each by default, in which the container had work. */
+  readonly periods: number;
+  /** Those in which it used up its quota and had to wait. */
+  readonly throttledPeriods: number;
+}
+
+/** Counted since the container started. Both are 0 without a quota. */
+export function readThrottling(): Throttling {
+  const stat = readControlFile('cpu.stat', 'cpu/cpu.stat') ?? '';
+  const count = (line: RegExp): number => Number(line.exec(stat)?.[1] ?? 0);
+  return { periods: count(/^nr_periods (\d+)/m), throttledPeriods: count(/^nr_throttled (\d+)/m) };
+}

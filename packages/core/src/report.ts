@@ -30,10 +30,11 @@ export interface RunReport {
   tables: Record<string, { rows: number }>;
   warnings: Warning[];
   stages: Record<Stage, { seconds: number }>;
-  /** The most resident memory that the process has held. */
+  /** The most resident memory that the process held during this run. */
   peakMemoryBytes: number;
   /** The most that the pipeline's working folder held at once. */
   peakStorageBytes: number;
+  /** What holds the run back and what to change, the most telling first. Empty for a healthy run. */
   advice: string[];
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { parseEnv } from 'node:util';
+import { unescape } from 'node:querystring';
+import { inspect, parseEnv } from 'node:util';
 import { PipelineError, systemCodeOf } from './errors.js';
 
 const MOUNTED_SECRETS = '/run/secrets';
@@ -8,6 +9,22 @@ const SHORTEST_HIDDEN = 4;
 
 /** The name of each secret read so far, by each form in which its value may turn up. */
 const known = new Map<string, string>();
+/** Finds those forms, the longest first, and the marks that already stand for them. */
+let finder: RegExp | undefined;
+
+const markOf = (name: string): string => `[secret ${name}]`;
+
+function remember(name: string, value: string): void {
+  const url = URL.canParse(value) ? new URL(value) : undefined;
+  // A driver's error may quote a URL's password alone, or as a basic authorization header has it.
+  const parts = url?.password ? [value, url.password, unescape(url.password), unescape(`${url.username}:${url.password}`)] : [value];
+  for (const part of parts.filter(({ length }) => length >= SHORTEST_HIDDEN)) {
+    const inForm = new URLSearchParams({ '': part }).toString().slice(1);
+    for (const form of [part, encodeURIComponent(part), inForm, JSON.stringify(part).slice(1, -1), Buffer.from(part).toString('base64')]) known.set(form, name);
+  }
+  const texts = new Set([...known].flatMap(([form, owner]) => [form, markOf(owner)]));
+  if (texts.size > 0) finder = new RegExp([...texts].sort((a, b) => b.length - a.length).map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|'), 'g');
+}
 
 function readOptional(path: string): string | undefined {
   try {
@@ -39,26 +56,50 @@ export function secret(name: string): string {
       : `Set the environment variable ${name}, add ${name}=… to .env, set ${name}_FILE to a file that holds it, or mount it at ${MOUNTED_SECRETS}/${name}.`;
     throw new PipelineError('INVALID_OPTION', `The secret ${name} is not set. ${cure}`);
   }
-  const password = URL.canParse(value) ? new URL(value).password : '';
-  for (const part of [value, password]) {
-    const forms = [part, encodeURIComponent(part), JSON.stringify(part).slice(1, -1), Buffer.from(part).toString('base64')];
-    if (part.length >= SHORTEST_HIDDEN) for (const form of forms) known.set(form, name);
-  }
+  remember(name, value);
   return value;
 }
 
-/** The text with each secret's value replaced by its name. */
+/** The text with each secret's value replaced by its name. Redacting it again changes nothing. */
 export function redact(text: string): string {
-  return [...known].sort(([a], [b]) => b.length - a.length).reduce((result, [value, name]) => result.replaceAll(value, `[secret ${name}]`), text);
+  return finder ? text.replace(finder, (found) => (known.has(found) ? markOf(known.get(found)!) : found)) : text;
+}
+
+/** Further down than Node prints. */
+const DEEPEST = 8;
+
+/** Getters are left alone, bar those that make an error's text. */
+function membersOf(value: object): [string, unknown][] {
+  const isError = value instanceof Error;
+  const keys = isError ? [...new Set(['stack', 'message', ...Object.getOwnPropertyNames(value)])] : Object.keys(value);
+  return keys.map((key) => [key, isError && (key === 'stack' || key === 'message') ? value[key] : Object.getOwnPropertyDescriptor(value, key)?.value]);
+}
+
+/** An error is changed in place. Anything else may be live, such as a client and its credentials, so one that shows a secret is copied. */
+function concealed(value: unknown, done: Map<object, unknown>, depth: number): unknown {
+  if (typeof value === 'string') return redact(value);
+  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value) || depth > DEEPEST) return value;
+  if (done.has(value)) return done.get(value);
+  done.set(value, value);
+  const members = membersOf(value);
+  const changed = members.flatMap(([key, member]) => {
+    const hidden = concealed(member, done, value instanceof Error && member instanceof Error ? depth : depth + 1);
+    return Object.is(hidden, member) ? [] : [[key, hidden] as const];
+  });
+  const define = (key: string, member: unknown): boolean => Reflect.defineProperty(value, key, { value: member });
+  if (value instanceof Error && changed.every(([key, member]) => define(key, member))) return value;
+  let result: unknown = value;
+  if (changed.length > 0) result = Object.assign(Array.isArray(value) ? [] : {}, Object.fromEntries([...members, ...changed]));
+  else if (members.length === 0) {
+    // A URL, a Map or a Headers has no members, but prints its content.
+    const shown = inspect(value, { breakLength: Infinity });
+    if (redact(shown) !== shown) result = redact(shown);
+  }
+  done.set(value, result);
+  return result;
 }
 
 /** Redacts, in place, an error and what it holds: Node prints all of that for an uncaught one. */
-export function redactDeep(value: unknown, visited: Set<unknown> = new Set(), depth: number = 0): void {
-  if (known.size === 0 || typeof value !== 'object' || value === null || ArrayBuffer.isView(value) || depth > 8 || visited.size === visited.add(value).size) return;
-  for (const key of Object.getOwnPropertyNames(value)) {
-    const member: unknown = key === 'stack' ? (value as Error).stack : Object.getOwnPropertyDescriptor(value, key)?.value;
-    if (typeof member === 'string' && redact(member) !== member) Reflect.set(value, key, redact(member));
-    // Anything else may be a live object that the program still uses, such as a client and its credentials.
-    else if (member instanceof Error || (key === 'errors' && Array.isArray(member))) redactDeep(member, visited, depth + 1);
-  }
+export function redactDeep(error: unknown): void {
+  if (finder) concealed(error, new Map(), 0);
 }

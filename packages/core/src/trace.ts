@@ -28,6 +28,27 @@ export interface TraceSpan extends Usage {
   sourceSeconds: number;
   /** For which the source was held back: by transformers, by flushes, or by the storage budget. */
   backpressureSeconds: number;
+  /** For which the main thread had nothing to run. */
+  idleSeconds?: number;
+  /** What the process held when the stage began. */
+  startMemoryBytes?: number;
+}
+
+/** How a resource was read, with its transformers. */
+export interface TraceResource {
+  name: string;
+  /** The settings and options that shape its files, as they applied. One without a limit is left out. */
+  pageSize: number;
+  extractParallelism: number;
+  fileMaxBytes: number;
+  loaderFileSize?: number;
+  commitEvery?: number;
+  /** The most rows that were written at once. */
+  largestPageRows: number;
+  /** What its readers counted, such as `filesListed`. */
+  counts: Record<string, number>;
+  /** The files that it read, by the day of their last change. Equal entries in two runs stand for the same files. */
+  fileDays: [day: number, bytes: number, checksum: number][];
 }
 
 export interface TraceTable {
@@ -43,6 +64,12 @@ export interface TraceTable {
   files: number;
   /** What the destination spent on its rows. */
   loadSeconds: number;
+  /** How many of `files` are the user's own. */
+  filesInPlace?: number;
+  /** Whether the destination did not have it yet. */
+  isNew?: boolean;
+  /** Before compression, with its share of all columns. Only for rows that passed through JavaScript. */
+  largestColumn?: { name: string; bytes: number; share: number };
 }
 
 export interface SchemaChange {
@@ -74,13 +101,22 @@ export interface Trace extends Usage {
   settings: Record<string, string | number | boolean>;
   spans: TraceSpan[];
   tables: TraceTable[];
+  resources?: TraceResource[];
+  /** The container's limits, and in how many of the scheduler's periods of this run it was held to its quota. */
+  container?: { cpuQuota?: number; memoryBytes?: number; periods: number; throttledPeriods: number };
+  /** Whether the run had `refresh: true`. */
+  refresh?: boolean;
   /** Evenly spread over the run, and at most a few hundred. Each has the peaks since the one before. */
   samples: { at: number; memoryBytes: number; storageBytes: number; cpuSeconds: number }[];
   schemaChanges: SchemaChange[];
   warnings: Warning[];
+  /** What stopped the whole run comes last, under the pipeline's name. */
   failures: { resource: string; code: ErrorCode; message: string }[];
   /** The most telling first. Empty for a healthy run. */
   advice: Advice[];
   /** What to ask for to run this again, with headroom. */
   pod: { cpu: number; memoryBytes: number; storageBytes: number };
 }
+
+/** The tallies that make `TraceResource.fileDays`. Each is followed by `:` and the day, counted from 1970. */
+export const FILE_DAY_TALLY = { bytes: 'bytesOfDay', checksum: 'checksumOfDay' } as const;

@@ -1,9 +1,10 @@
 import {
-  checkOptions, isRecord, PipelineError, resolveSettings, rules, RUN_RULES, SETTING_RULES,
+  checkOptions, isRecord, PipelineError, redact, redactDeep, resolveSettings, rules, RUN_RULES, SETTING_RULES,
   type ConnectOptions, type Destination, type DestinationClient, type PipelineEvent, type QueryParameter, type Rule, type RunOptions, type RunReport,
   type SettingOptions, type Settings, type Unit,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
+import { adviseOn, sentenceOf } from './advice/index.js';
 import { PackageStore } from './packages/store.js';
 import { watchRun } from './progress/index.js';
 import { checkUnits } from './run/check-units.js';
@@ -15,6 +16,8 @@ import { Scratch } from './run/scratch.js';
 import type { Session } from './run/session.js';
 import { watchForStop } from './run/signals.js';
 import { extractAll, finishPackages, runAll } from './run/stages.js';
+import { TraceStore } from './trace/store.js';
+import { Tracer } from './trace/tracer.js';
 
 export interface EngineOptions extends SettingOptions {
   /** The pipeline's identity in the destination: its state and its lock go by this name. */
@@ -25,6 +28,8 @@ export interface EngineOptions extends SettingOptions {
 }
 
 export type StageOptions = Pick<RunOptions, 'signal'>;
+
+type Work = (session: Session) => Promise<unknown>;
 
 const destinationRule: Rule = { expected: "a destination, such as duckdb('data.duckdb')", accepts: (value) => isRecord(value) && typeof value.connect === 'function' };
 
@@ -46,19 +51,19 @@ export class Engine {
   }
 
   run(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
-    return this.inSession(units, options, (session) => runAll(units, session));
+    return this.inRun(units, options, (session) => runAll(units, session));
   }
 
   extract(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
-    return this.inSession(units, options, (session) => extractAll(units, session));
+    return this.inRun(units, options, (session) => extractAll(units, session));
   }
 
   normalize(options: StageOptions = {}): Promise<RunReport> {
-    return this.inSession([], options, async (session) => finishPackages(await this.store.list('extracted'), ['normalize'], session));
+    return this.inRun([], options, async (session) => finishPackages(await this.store.list('extracted'), ['normalize'], session));
   }
 
   load(options: StageOptions = {}): Promise<RunReport> {
-    return this.inSession([], options, async (session) => {
+    return this.inRun([], options, async (session) => {
       const [waiting] = await this.store.list('extracted');
       if (waiting) session.recorder.warn(session.pipeline, `Load ${waiting.loadId} is extracted but not normalized. Call normalize() first.`);
       await finishPackages(await this.store.list('normalized'), ['load'], session);
@@ -92,16 +97,26 @@ export class Engine {
   }
 
   /** Does some work under the pipeline's lock, and reports on it. */
-  async inSession(units: readonly Unit[], options: RunOptions, work: (session: Session) => Promise<unknown>): Promise<RunReport> {
+  inSession(units: readonly Unit[], options: RunOptions, work: Work): Promise<RunReport> {
+    return this.session(units, options, work, 'repair');
+  }
+
+  private inRun(units: readonly Unit[], options: RunOptions, work: Work): Promise<RunReport> {
+    return this.session(units, options, work, 'run');
+  }
+
+  /** A repair leaves a trace only if it took a package through a stage. */
+  private async session(units: readonly Unit[], options: RunOptions, work: Work, purpose: 'run' | 'repair'): Promise<RunReport> {
     const { settings, store } = this;
     const { name: pipeline, destination } = this.target;
     const { abilities } = destination;
-    const started = performance.now();
     checkOptions('run()', options, RUN_RULES);
-    const recorder = new Recorder(units, this.emitter());
     const meter = new Meter();
     const scratch = new Scratch(store.folder, settings);
-    recorder.emit({ type: 'started', pipeline, destination: destination.id, resources: units.map(({ source, resource }) => recorder.labelOf({ source, resource: resource.name })) });
+    const tracer = new Tracer(settings, meter, scratch);
+    const recorder = new Recorder(units, this.emitter(), tracer);
+    const labelOf = ({ source, resource }: Unit): string => recorder.labelOf({ source, resource: resource.name });
+    recorder.emit({ type: 'started', pipeline, destination: redact(destination.id), resources: units.map(labelOf) });
     const watch = watchForStop(options.signal);
     const { signal } = watch;
     let fatal: PipelineError | undefined;
@@ -111,21 +126,31 @@ export class Engine {
       const client = await this.connect('write', signal, recorder);
       try {
         await store.prepare().catch((error: unknown) => Promise.reject(this.workDirFailure(error)));
+        tracer.watchStorage();
         scratch.checkRequest();
         await work({ pipeline, settings, options, destination, abilities, client, store, recorder, meter, scratch, signal, emptied: new Map() });
       } finally {
         await client.close();
       }
     } catch (error) {
-      fatal = signal.aborted ? aborted(signal) : failureOf(error, 'DESTINATION_FAILED');
+      fatal = failureOf(signal.aborted ? aborted(signal) : error, 'DESTINATION_FAILED');
     } finally {
       watch.release();
     }
-    const report = (this.lastTrace = recorder.report());
-    recorder.emit({ type: 'finished', report, seconds: (performance.now() - started) / 1000, ...(fatal && { error: { code: fatal.code, message: fatal.message } }) });
-    if (fatal) throw reworded(fatal, fatal.message, report);
-    if (recorder.failures.length > 0) throw failureOfRun(recorder.failures, report);
-    return report;
+    const recorded = recorder.report();
+    const failures = [...recorder.failures, ...(fatal ? [{ resource: pipeline, error: fatal }] : [])];
+    const trace = tracer.finish({ pipeline, destination: destination.id, units, labelOf, refresh: options.refresh ?? false, warnings: recorded.warnings, failures });
+    const traces = new TraceStore(store.folder);
+    trace.advice = await adviseOn(trace, () => traces.history());
+    // The folder belongs to the run that has the lock.
+    if (fatal?.code !== 'ALREADY_RUNNING' && (purpose === 'run' || trace.spans.length > 0)) traces.keep(trace, settings, scratch);
+    const { peakMemoryBytes, peakStorageBytes, seconds } = trace;
+    const report = (this.lastTrace = { ...recorded, peakMemoryBytes, peakStorageBytes, advice: trace.advice.map(sentenceOf) });
+    recorder.emit({ type: 'finished', report, seconds, ...(fatal && { error: { code: fatal.code, message: fatal.message } }) });
+    if (failures.length === 0) return report;
+    const failure = fatal ? reworded(fatal, fatal.message, report) : failureOfRun(recorder.failures, report);
+    redactDeep(failure);
+    throw failure;
   }
 
   private emitter(): (event: PipelineEvent) => void {

@@ -5,3 +5,4 @@ export { PipelineManager, type DropRequest, type RetriedLoad } from './manage/ma
 export type { PackageSummary } from './manage/packages.js';
 export type { ResourceStatus, StoredStatus } from './manage/status.js';
 export { listPipelines, type PipelineIdentity } from './packages/store.js';
+export { listTraces, readTrace } from './trace/store.js';

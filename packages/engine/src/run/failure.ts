@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, systemCodeOf, type ErrorCode, type RunReport } from '@millrace/core';
+import { messageOf, PipelineError, redactDeep, systemCodeOf, type ErrorCode, type RunReport } from '@millrace/core';
 import type { Failure } from './recorder.js';
 
 function isDiskFull(error: unknown): boolean {
@@ -12,14 +12,20 @@ export function aborted(signal: AbortSignal): PipelineError {
   return new PipelineError('ABORTED', 'The run was aborted. What had committed stays, and the next run carries on from there.', { cause: reason });
 }
 
-/** Any error as a `PipelineError`. `code` is for one that has none of ours. */
-export function failureOf(error: unknown, code: ErrorCode): PipelineError {
+function classified(error: unknown, code: ErrorCode): PipelineError {
   const cause = error instanceof PipelineError ? (error.cause ?? error) : error;
   if (isDiskFull(cause) && !(error instanceof PipelineError && error.code === 'DISK_FULL')) {
     const cure = 'No load is half done, and no cursor has moved without its rows. Free some space, or move "workDir" or the destination to a larger volume, and run again.';
     return new PipelineError('DISK_FULL', `The disk is full: ${messageOf(cause)}. ${cure}`, { cause });
   }
   return error instanceof PipelineError ? error : new PipelineError(code, messageOf(error), { cause: error });
+}
+
+/** Any error as a `PipelineError` that shows no secret. `code` is for one that has none of ours. */
+export function failureOf(error: unknown, code: ErrorCode): PipelineError {
+  const failure = classified(error, code);
+  redactDeep(failure);
+  return failure;
 }
 
 /** The same failure with more words. It keeps the first cause, so that a user finds their own error one step down. */

@@ -1,5 +1,6 @@
-import type { PipelineError, PipelineEvent, ResourceId, ResourceReport, RunReport, Stage, Unit, Warning } from '@millrace/core';
-import { bytesOf, tableRowsOf, type Manifest } from '../packages/manifest.js';
+import { redact, type PipelineError, type PipelineEvent, type ResourceId, type ResourceReport, type RunReport, type Stage, type Unit, type Warning } from '@millrace/core';
+import { tableRowsOf, type Manifest } from '../packages/manifest.js';
+import type { Tracer } from '../trace/tracer.js';
 
 /** Past this, new warnings are only counted. */
 const MOST_WARNINGS = 1000;
@@ -17,13 +18,17 @@ export class Recorder {
   private readonly warnings = new Map<string, Warning>();
   private readonly loadIds = new Set<string>();
   private readonly stages: RunReport['stages'] = { extract: { seconds: 0 }, normalize: { seconds: 0 }, load: { seconds: 0 } };
-  private readonly stored = new Map<string, number>();
-  private peakStorageBytes = 0;
 
   constructor(
     private readonly units: readonly Unit[],
-    readonly emit: (event: PipelineEvent) => void,
+    private readonly listener: (event: PipelineEvent) => void,
+    private readonly tracer?: Tracer,
   ) {}
+
+  emit(event: PipelineEvent): void {
+    this.tracer?.observe(event);
+    this.listener('message' in event ? { ...event, message: redact(event.message) } : event);
+  }
 
   /** A resource's name in the report: `source.resource` where two sources of the run share the plain one. */
   labelOf({ source, resource }: ResourceId): string {
@@ -34,17 +39,22 @@ export class Recorder {
   async timed<Result>(stage: Stage, id: ResourceId, loadId: string, work: () => Promise<Result>): Promise<Result> {
     const event = { stage, resource: this.labelOf(id), loadId };
     const started = performance.now();
-    this.emit({ type: 'stage-started', ...event });
+    const endSpan = this.tracer?.startSpan(event);
+    let failed = true;
     try {
+      this.emit({ type: 'stage-started', ...event });
       const result = await work();
+      failed = false;
       this.emit({ type: 'stage-finished', ...event });
       return result;
     } finally {
       this.stages[stage].seconds += (performance.now() - started) / 1000;
+      endSpan?.(failed);
     }
   }
 
-  warn(resource: string, text: string): void {
+  warn(resource: string, given: string): void {
+    const text = redact(given);
     const isListed = this.warnings.size < MOST_WARNINGS || this.warnings.has(`${resource}\n${text}`);
     const message = isListed ? text : `There are more warnings than the ${MOST_WARNINGS} listed.`;
     const known = this.warnings.get(`${resource}\n${message}`);
@@ -60,14 +70,13 @@ export class Recorder {
     this.emit({ type: 'log', resource, message });
   }
 
-  /** Notes the bytes that a package has on disk. */
+  /** Notes what a package holds. */
   hold(manifest: Manifest): void {
-    this.stored.set(manifest.loadId, bytesOf(manifest));
-    this.peakStorageBytes = Math.max(this.peakStorageBytes, [...this.stored.values()].reduce((sum, bytes) => sum + bytes, 0));
+    this.tracer?.hold(manifest);
   }
 
   release(loadId: string): void {
-    this.stored.delete(loadId);
+    this.tracer?.release(loadId);
   }
 
   /** Notes a package that has come as far as this run takes it. */
@@ -75,6 +84,7 @@ export class Recorder {
     this.loadIds.add(manifest.loadId);
     for (const [name, { rows }] of Object.entries(tableRowsOf(manifest))) this.tables.set(name, { rows: (this.tables.get(name)?.rows ?? 0) + rows });
     this.count(manifest);
+    this.tracer?.contents.add(manifest, () => this.labelOf(manifest), status === 'loaded');
     for (const resource of Object.keys(manifest.resources)) this.reportOf({ source: manifest.source, resource }).status = status;
   }
 
@@ -88,7 +98,8 @@ export class Recorder {
 
   /** `resources` commit together, the unit's own first. */
   fail(source: string, resources: readonly string[], error: PipelineError): void {
-    const { code, message } = error;
+    const { code } = error;
+    const message = redact(error.message);
     for (const resource of resources) Object.assign(this.reportOf({ source, resource }), { status: 'failed', error: { code, message } });
     const resource = this.labelOf({ source, resource: resources[0]! });
     this.failures.push({ resource, error });
@@ -99,16 +110,14 @@ export class Recorder {
     return this.reportOf(id).status !== 'failed';
   }
 
-  report(): RunReport {
+  /** All of the report that does not come from the trace. */
+  report(): Omit<RunReport, 'peakMemoryBytes' | 'peakStorageBytes' | 'advice'> {
     return {
       loadIds: [...this.loadIds],
       resources: Object.fromEntries(this.resources),
       tables: Object.fromEntries(this.tables),
       warnings: [...this.warnings.values()],
       stages: this.stages,
-      peakMemoryBytes: process.resourceUsage().maxRSS * 1024,
-      peakStorageBytes: this.peakStorageBytes,
-      advice: [],
     };
   }
 

@@ -1,0 +1,72 @@
+// What a run's packages held: their tables, and what those changed in the schema.
+import { describeType, sameType, type KeySchema, type SchemaChange, type TableSchema, type TraceTable } from '@millrace/core';
+import { countRows, type Manifest, type PackageWrite, type Part } from '../packages/manifest.js';
+import type { Meter } from '../run/meter.js';
+
+const MOST_CHANGES = 1000;
+
+export interface Size {
+  rows: number;
+  bytes: number;
+  files: number;
+  filesInPlace: number;
+}
+
+export function sizeOfParts(parts: readonly Part[]): Size {
+  const inPlace = new Map(parts.flatMap((part) => ('sources' in part ? part.sources.map(({ path, size }) => [path, size] as const) : [])));
+  const size = { rows: countRows(parts), bytes: 0, files: inPlace.size, filesInPlace: inPlace.size };
+  for (const bytes of inPlace.values()) size.bytes += bytes;
+  for (const part of parts) {
+    if ('sources' in part) continue;
+    size.bytes += part.bytes;
+    size.files += 'files' in part ? part.files : 1;
+  }
+  return size;
+}
+
+const variantsOf = (keys: readonly KeySchema[]): string[] => keys.flatMap((key) => [...(key.variants ?? []), ...variantsOf(key.keys ?? [])]);
+
+function changesOf({ name: table, columns, keys }: TableSchema, base: TableSchema | undefined): SchemaChange[] {
+  if (!base) return [{ table, change: 'new table' }];
+  const stored = new Map(base.columns.map((column) => [column.name, column]));
+  const variants = new Set(variantsOf(keys));
+  return columns.flatMap((column): SchemaChange[] => {
+    const before = stored.get(column.name);
+    const change = { table, column: column.name, to: describeType(column) };
+    if (!before) return [{ ...change, change: variants.has(column.name) ? 'new variant' : 'new column' }];
+    return sameType(before, column) ? [] : [{ ...change, change: 'new type', from: describeType(before) }];
+  });
+}
+
+function largestColumnOf(columns: ReadonlyMap<string, number> | undefined): TraceTable['largestColumn'] {
+  const all = [...(columns ?? [])].sort((a, b) => b[1] - a[1]);
+  const total = all.reduce((sum, [, bytes]) => sum + bytes, 0);
+  return total > 0 ? { name: all[0]![0], bytes: all[0]![1], share: all[0]![1] / total } : undefined;
+}
+
+export class Contents {
+  readonly schemaChanges: SchemaChange[] = [];
+  private readonly tables = new Map<string, TraceTable & Size>();
+
+  /** The schema has changed only once the package has loaded. */
+  add({ writes }: Manifest, resourceOf: (write: PackageWrite) => string, hasLoaded: boolean): void {
+    for (const write of writes) {
+      for (const [index, schema] of write.schema.tables.entries()) {
+        const { name, parent, columns } = schema;
+        if (name.startsWith('_mr_')) continue;
+        const base = write.base?.tables.find((table) => table.name === name);
+        const empty = { rows: 0, bytes: 0, files: 0, filesInPlace: 0, columns: 0, loadSeconds: 0 };
+        const table = this.tables.get(name) ?? { name, resource: resourceOf(write), parent, disposition: write.disposition, isNew: !base, ...empty };
+        const size = sizeOfParts(write.parts[index]!);
+        for (const total of ['rows', 'bytes', 'files', 'filesInPlace'] as const) table[total] += size[total];
+        table.columns = columns.length;
+        this.tables.set(name, table);
+        if (hasLoaded) this.schemaChanges.push(...changesOf(schema, base).slice(0, MOST_CHANGES - this.schemaChanges.length));
+      }
+    }
+  }
+
+  tablesWith({ loadSeconds, columnBytes }: Meter): TraceTable[] {
+    return [...this.tables.values()].map((table) => ({ ...table, loadSeconds: loadSeconds.get(table.name) ?? 0, largestColumn: largestColumnOf(columnBytes.get(table.name)) }));
+  }
+}

@@ -1,0 +1,92 @@
+import type { Trace } from '@millrace/core';
+import type { Scratch } from '../run/scratch.js';
+
+const INTERVAL_MS = 50;
+/** Events may come by the thousand a second. */
+const LEAST_GAP_MS = 10;
+const MOST_SAMPLES = 300;
+/** Walking a folder of many files takes long, so it gets one part in this many of the time. */
+const STORAGE_PAUSE = 100;
+
+type Sample = Trace['samples'][number];
+
+export interface Peaks {
+  peakMemoryBytes: number;
+  peakStorageBytes: number;
+}
+
+const cpuSecondsOf = (usage: NodeJS.ResourceUsage): number => (usage.userCPUTime + usage.systemCPUTime) / 1e6;
+
+/** Follows the memory, scratch and CPU of one run: on a timer, and at events, since a busy main thread holds timers up. */
+export class Sampler {
+  /** The latest reading. */
+  now: Sample = { at: 0, memoryBytes: 0, storageBytes: 0, cpuSeconds: 0 };
+  samples: Sample[] = [];
+  /** Each is raised to every peak that is seen while it is in here. */
+  readonly watchers = new Set<Peaks>();
+  private readonly started = performance.now();
+  private readonly firstUsage = process.resourceUsage();
+  private readonly timer = setInterval(() => this.tick(), INTERVAL_MS).unref();
+  private maxRss = this.firstUsage.maxRSS;
+  private slotSeconds = INTERVAL_MS / 1000;
+  private scratch: Scratch | undefined;
+  private maxStorage = 0;
+  private storageDue = 0;
+
+  watchStorage(scratch: Scratch): void {
+    this.scratch = scratch;
+    this.sample(true);
+  }
+
+  tick(): void {
+    if (performance.now() - this.started >= this.now.at * 1000 + LEAST_GAP_MS) this.sample();
+  }
+
+  /** `withStorage` measures the folder even if that is not due. */
+  sample(withStorage: boolean = false): Sample {
+    const time = performance.now();
+    const usage = process.resourceUsage();
+    let { storageBytes } = this.now;
+    if (this.scratch && (withStorage || time >= this.storageDue)) {
+      storageBytes = this.scratch.measure();
+      this.storageDue = time + Math.max(INTERVAL_MS / 2, (performance.now() - time) * STORAGE_PAUSE);
+    }
+    this.now = { at: (time - this.started) / 1000, memoryBytes: process.memoryUsage.rss(), storageBytes, cpuSeconds: cpuSecondsOf(usage) - cpuSecondsOf(this.firstUsage) };
+    // A high-water mark that has risen since the last reading is a peak of this run, even if it has passed.
+    const maxStorage = this.scratch?.peakBytes ?? 0;
+    const peak = {
+      ...this.now,
+      memoryBytes: Math.max(this.now.memoryBytes, usage.maxRSS > this.maxRss ? usage.maxRSS * 1024 : 0),
+      storageBytes: Math.max(storageBytes, maxStorage > this.maxStorage ? maxStorage : 0),
+    };
+    this.maxRss = usage.maxRSS;
+    this.maxStorage = maxStorage;
+    for (const watcher of this.watchers) {
+      watcher.peakMemoryBytes = Math.max(watcher.peakMemoryBytes, peak.memoryBytes);
+      watcher.peakStorageBytes = Math.max(watcher.peakStorageBytes, peak.storageBytes);
+    }
+    this.keep(peak);
+    if (this.samples.length > MOST_SAMPLES) this.thinOut();
+    return this.now;
+  }
+
+  stop(): Sample {
+    clearInterval(this.timer);
+    return this.sample();
+  }
+
+  /** Readings in one slot of time become one sample. */
+  private keep(sample: Sample): void {
+    const last = this.samples.at(-1);
+    if (last && Math.floor(last.at / this.slotSeconds) === Math.floor(sample.at / this.slotSeconds)) {
+      Object.assign(last, sample, { memoryBytes: Math.max(last.memoryBytes, sample.memoryBytes), storageBytes: Math.max(last.storageBytes, sample.storageBytes) });
+    } else this.samples.push(sample);
+  }
+
+  private thinOut(): void {
+    const { samples } = this;
+    this.samples = [];
+    this.slotSeconds *= 2;
+    for (const sample of samples) this.keep(sample);
+  }
+}

@@ -1,0 +1,162 @@
+import {
+  readContainer, readThrottling, redact, TRACE_FORMAT_VERSION,
+  type PipelineEvent, type Settings, type Trace, type TraceSpan, type Unit, type Warning,
+} from '@millrace/core';
+import type { Manifest } from '../packages/manifest.js';
+import type { Meter } from '../run/meter.js';
+import type { Failure } from '../run/recorder.js';
+import type { Scratch } from '../run/scratch.js';
+import { Contents, sizeOfParts, type Size } from './contents.js';
+import { podFor } from './pod.js';
+import { traceResource } from './resources.js';
+import { Sampler } from './sampler.js';
+import { newRunId } from './store.js';
+
+/** Past this, as under a small `commitEvery`, a span is added to its resource's last one of that stage. */
+const MOST_SPANS = 900;
+const SUMS = ['seconds', 'cpuSeconds', 'rows', 'bytes', 'files', 'retries', 'sourceSeconds', 'backpressureSeconds', 'idleSeconds'] as const;
+/** The members that hold the user's text. The others are words of the format, which a secret may happen to spell. */
+const USERS_TEXT = new Set(['pipeline', 'destination', 'workDir', 'resource', 'name', 'parent', 'table', 'column', 'message']);
+
+export interface Outcome {
+  readonly pipeline: string;
+  readonly destination: string;
+  readonly units: readonly Unit[];
+  readonly labelOf: (unit: Unit) => string;
+  readonly refresh: boolean;
+  readonly warnings: Warning[];
+  readonly failures: readonly Failure[];
+}
+
+/** Without secrets, and without digits that only make the file longer. */
+function tidy(key: string, value: unknown): unknown {
+  if (typeof value === 'number') return Number.isInteger(value) ? value : Number(value.toFixed(6));
+  return typeof value === 'string' && USERS_TEXT.has(key) ? redact(value) : value;
+}
+
+/** Measures one run, from its construction to `finish`. */
+export class Tracer {
+  readonly contents = new Contents();
+  private readonly startedAt = new Date();
+  private readonly sampler = new Sampler();
+  private readonly peaks = { peakMemoryBytes: 0, peakStorageBytes: 0 };
+  private readonly throttling = readThrottling();
+  private readonly spans: Required<TraceSpan>[] = [];
+  private readonly packages = new Map<string, Size>();
+  private readonly extracted = new Map<string, number>();
+  private readonly largestPages = new Map<string, number>();
+  private rows = 0;
+  private retries = 0;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly meter: Meter,
+    private readonly scratch: Scratch,
+  ) {
+    this.sampler.watchers.add(this.peaks);
+    this.sampler.sample();
+  }
+
+  /** Call it once the folder is this run's, and swept. */
+  watchStorage(): void {
+    this.sampler.watchStorage(this.scratch);
+  }
+
+  observe(event: PipelineEvent): void {
+    if (event.type === 'finished') return;
+    if (event.type === 'retry') this.retries++;
+    if (event.type === 'progress') {
+      const before = this.extracted.get(event.resource) ?? 0;
+      // A count that falls is that of another source's resource with the same name.
+      const rows = event.rows > before ? event.rows - before : event.rows;
+      this.rows += rows;
+      this.extracted.set(event.resource, event.rows);
+      this.largestPages.set(event.resource, Math.max(rows, this.largestPages.get(event.resource) ?? 0));
+    }
+    this.sampler.tick();
+  }
+
+  hold({ loadId, writes }: Manifest): void {
+    this.packages.set(loadId, sizeOfParts(writes.flatMap(({ schema, parts }) => (schema.tables[0]!.name.startsWith('_mr_') ? [] : parts.flat()))));
+  }
+
+  release(loadId: string): void {
+    this.packages.delete(loadId);
+  }
+
+  /** Gives the function that ends the span. */
+  startSpan(id: Pick<TraceSpan, 'stage' | 'resource' | 'loadId'>): (failed: boolean) => void {
+    const { sampler } = this;
+    const first = sampler.sample();
+    const before = this.totals();
+    const held = this.packages.get(id.loadId);
+    const peaks = { peakMemoryBytes: first.memoryBytes, peakStorageBytes: first.storageBytes };
+    sampler.watchers.add(peaks);
+    return (failed) => {
+      const last = sampler.sample(true);
+      sampler.watchers.delete(peaks);
+      const after = this.totals();
+      const spent = (total: keyof typeof before): number => after[total] - before[total];
+      const { rows, bytes, files } = this.packages.get(id.loadId) ?? held ?? { rows: spent('rows'), bytes: 0, files: 0 };
+      this.add({
+        ...id,
+        start: first.at,
+        seconds: last.at - first.at,
+        cpuSeconds: last.cpuSeconds - first.cpuSeconds,
+        startMemoryBytes: first.memoryBytes,
+        ...peaks,
+        failed,
+        rows,
+        bytes,
+        files,
+        retries: spent('retries'),
+        sourceSeconds: spent('sourceSeconds'),
+        backpressureSeconds: spent('backpressureSeconds'),
+        idleSeconds: spent('idleSeconds'),
+      });
+    };
+  }
+
+  /** The trace, as yet without advice. */
+  finish({ pipeline, destination, units, labelOf, refresh, warnings, failures }: Outcome): Trace {
+    const { meter, settings } = this;
+    const last = this.sampler.stop();
+    const { periods, throttledPeriods } = readThrottling();
+    const trace = {
+      formatVersion: TRACE_FORMAT_VERSION,
+      runId: newRunId(this.startedAt),
+      pipeline,
+      destination,
+      startedAt: this.startedAt.toISOString(),
+      seconds: last.at,
+      cpuSeconds: last.cpuSeconds,
+      ...this.peaks,
+      refresh,
+      settings: Object.fromEntries(Object.entries(settings).filter(([name, value]) => name !== 'scratchDir' && value !== Infinity)),
+      container: { ...readContainer(), periods: periods - this.throttling.periods, throttledPeriods: throttledPeriods - this.throttling.throttledPeriods },
+      spans: this.spans,
+      tables: this.contents.tablesWith(meter),
+      resources: units
+        .filter((unit) => this.spans.some(({ stage, resource }) => stage === 'extract' && resource === labelOf(unit)))
+        .map((unit) => traceResource(unit, labelOf(unit), settings, meter, this.largestPages)),
+      samples: this.sampler.samples,
+      schemaChanges: this.contents.schemaChanges,
+      warnings,
+      failures: failures.map(({ resource, error: { code, message } }) => ({ resource, code, message })),
+      advice: [],
+    };
+    return JSON.parse(JSON.stringify({ ...trace, pod: podFor(trace) }, tidy)) as Trace;
+  }
+
+  private totals(): Record<'rows' | 'retries' | 'sourceSeconds' | 'backpressureSeconds' | 'idleSeconds', number> {
+    const { sourceSeconds, backpressureSeconds } = this.meter;
+    return { rows: this.rows, retries: this.retries, sourceSeconds, backpressureSeconds, idleSeconds: performance.eventLoopUtilization().idle / 1000 };
+  }
+
+  private add(span: Required<TraceSpan>): void {
+    const earlier = this.spans.length < MOST_SPANS || span.failed ? undefined : this.spans.findLast(({ stage, resource }) => stage === span.stage && resource === span.resource);
+    if (!earlier) return void this.spans.push(span);
+    for (const total of SUMS) earlier[total] += span[total];
+    for (const peak of ['peakMemoryBytes', 'peakStorageBytes'] as const) earlier[peak] = Math.max(earlier[peak], span[peak]);
+  }
+}
