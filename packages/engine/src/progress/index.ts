@@ -1,14 +1,15 @@
 import type { PipelineEvent, Settings } from '@millrace/core';
-import { lineOf, summaryOf } from './summary.js';
+import { jsonLines } from './json-lines.js';
+import { recordSpans } from './spans.js';
+import { textProgress } from './text-progress.js';
 
-/** What shows one run from outside. It gets every event, from `started` to `finished`. */
+/** What shows one run from outside. It gets every event, from `started` to `finished`, or only the retries of a query. */
 export function watchRun({ progress }: Settings): (event: PipelineEvent) => void {
-  let started: Extract<PipelineEvent, { type: 'started' }> | undefined;
+  const show = progress === 'json' ? jsonLines() : progress ? textProgress(progress) : undefined;
+  let record: ((event: PipelineEvent) => void) | undefined;
   return (event) => {
-    if (!progress) return;
-    if (event.type === 'started') started = event;
-    const isSummary = event.type === 'finished' && started && (!event.error || event.report.loadIds.length > 0);
-    const text = isSummary ? summaryOf(started!.pipeline, started!.destination, event.report, event.seconds) : lineOf(event);
-    if (text) process.stderr.write(text);
+    if (event.type === 'started') record = recordSpans(event);
+    else record?.(event);
+    show?.(event);
   };
 }

@@ -1,12 +1,9 @@
 import type { PipelineEvent, RunReport } from '@millrace/core';
+import { counted, printable } from './words.js';
 
 const MOST_TABLES = 30;
 const MOST_WARNINGS = 10;
-
-const counted = (count: number, noun: string): string => `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
-
-/** Names and messages hold users' text, which must not steer the terminal. */
-const printable = (line: string): string => line.replace(/\p{Cc}/gu, ' ');
+const MOST_ADVICE = 3;
 
 function cut(lines: readonly string[], most: number): string[] {
   return lines.length <= most ? [...lines] : [...lines.slice(0, most), `and ${lines.length - most} more in the report`];
@@ -31,7 +28,12 @@ export function summaryOf(pipeline: string, destination: string, report: RunRepo
     ...(discardedValues ? [`${name}: ${counted(discardedValues, 'value')} discarded by the contract`] : []),
   ]);
   const warnings = report.warnings.map(({ resource, message, count }) => `warning (${resource}): ${message}${count > 1 ? ` (${counted(count, 'time')})` : ''}`);
-  const details = [...cut(tables.map(([name, rows]) => `${name.padEnd(nameWidth!)}  ${rows.padStart(rowsWidth!)}`), MOST_TABLES), ...notes, ...cut(warnings, MOST_WARNINGS)];
+  const details = [
+    ...cut(tables.map(([name, rows]) => `${name.padEnd(nameWidth!)}  ${rows.padStart(rowsWidth!)}`), MOST_TABLES),
+    ...notes,
+    ...cut(warnings, MOST_WARNINGS),
+    ...cut(report.advice.map((advice) => `advice: ${advice}`), MOST_ADVICE),
+  ];
   return [`${pipeline}: ${headline(report, destination)} in ${seconds.toFixed(1)} s`, ...details.map((line) => `  ${line}`)].map((line) => `${printable(line)}\n`).join('');
 }
 

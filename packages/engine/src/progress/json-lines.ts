@@ -1,0 +1,27 @@
+import type { PipelineEvent } from '@millrace/core';
+
+const PROGRESS_MS = 1000;
+
+/** Every event as a line of JSON. Of `progress` events only each resource's latest is written: once a second, and before a stage ends. */
+export function jsonLines(): (event: PipelineEvent) => void {
+  const held = new Map<string, PipelineEvent>();
+  let pipeline: string | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  const write = (event: PipelineEvent): void => void process.stderr.write(`${JSON.stringify({ time: new Date(), pipeline, ...event })}\n`);
+  const flush = (): void => {
+    clearTimeout(timer);
+    timer = undefined;
+    held.forEach(write);
+    held.clear();
+  };
+  return (event) => {
+    if (event.type === 'progress') {
+      held.set(event.resource, event);
+      timer ??= setTimeout(flush, PROGRESS_MS).unref();
+      return;
+    }
+    if (event.type === 'started') pipeline = event.pipeline;
+    if (event.type === 'stage-finished' || event.type === 'failed' || event.type === 'finished') flush();
+    write(event);
+  };
+}

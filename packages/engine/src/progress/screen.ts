@@ -1,0 +1,112 @@
+// The live lines at the foot of the terminal. There is one terminal, so all the runs of a process share them.
+import type { Cut } from './status-text.js';
+
+type Frame = (columns: number, cut: Cut) => string[];
+
+const FRAME_MS = 100;
+/** A run that ends sooner draws nothing, and never loads the libraries. */
+const FIRST_FRAME_MS = 300;
+const NEWLINE = 0x0a;
+
+/** Calls `before` ahead of each write to the stream. Gives the function that ends that. */
+function overhear(stream: NodeJS.WriteStream, before: (chunk: string | Uint8Array) => void): () => void {
+  const write = Reflect.get(stream, 'write');
+  const overheard = (...args: [string | Uint8Array]): boolean => {
+    before(args[0]);
+    return write.apply(stream, args);
+  };
+  stream.write = overheard;
+  return () => {
+    if (stream.write === overheard) stream.write = write;
+  };
+}
+
+class Screen {
+  readonly frames = new Set<Frame>();
+  private readonly releases: (() => void)[];
+  private timer: NodeJS.Timeout;
+  private redraw: NodeJS.Immediate | undefined;
+  private pen: { draw(text: string): void; erase(): void; cut: Cut } | undefined;
+  private isWriting = false;
+  /** Someone else has begun a line, such as a prompt, that a frame would ruin. */
+  private isMidLine = false;
+
+  constructor() {
+    this.releases = [process.stdout, process.stderr].filter(({ isTTY }) => isTTY).map((stream) => overhear(stream, (chunk) => this.makeWay(chunk)));
+    // A run is never worth less for want of a picture.
+    this.timer = setTimeout(() => void this.start().catch(() => {}), FIRST_FRAME_MS).unref();
+  }
+
+  erase(): void {
+    this.pen?.erase();
+  }
+
+  close(): void {
+    clearTimeout(this.timer);
+    clearImmediate(this.redraw);
+    this.pen = undefined;
+    for (const release of this.releases) release();
+  }
+
+  private async start(): Promise<void> {
+    const [{ createLogUpdate }, { default: cut }] = await Promise.all([import('log-update'), import('cli-truncate')]);
+    if (this.frames.size === 0) return;
+    const terminal = {
+      isTTY: true,
+      // A pseudo-terminal that was never given a size says zero.
+      get columns(): number {
+        return process.stderr.columns || 80;
+      },
+      get rows(): number {
+        return process.stderr.rows || 24;
+      },
+      write: (text: string): void => {
+        this.isWriting = true;
+        process.stderr.write(text);
+        this.isWriting = false;
+      },
+    };
+    // The cursor stays, since nothing could bring it back after SIGKILL.
+    const update = createLogUpdate(terminal as unknown as NodeJS.WriteStream, { showCursor: true });
+    this.pen = { draw: update, erase: () => update.clear(), cut };
+    this.timer = setInterval(() => this.draw(), FRAME_MS).unref();
+    this.draw();
+  }
+
+  private draw(): void {
+    const { pen } = this;
+    if (!pen || this.isMidLine) return;
+    // Some terminals wrap on reaching the last column.
+    const columns = Math.max(1, (process.stderr.columns || 80) - 1);
+    pen.draw([...this.frames].flatMap((frame) => frame(columns, pen.cut)).join('\n'));
+  }
+
+  /** Other output, the user's `console.log` included, takes the place of the lines, which then come back below it. */
+  private makeWay(chunk: string | Uint8Array): void {
+    if (this.isWriting || !chunk?.length) return;
+    this.isMidLine = typeof chunk === 'string' ? !/\n(?:\x1b\[[\d;]*m)*$/.test(chunk.slice(-64)) : chunk.at(-1) !== NEWLINE;
+    if (!this.pen) return;
+    this.erase();
+    this.redraw ??= setImmediate(() => {
+      this.redraw = undefined;
+      this.draw();
+    }).unref();
+  }
+}
+
+let screen: Screen | undefined;
+
+export const canDraw = (): boolean => process.stderr.isTTY && process.env.TERM !== 'dumb';
+
+/** Keeps a frame's lines up to date on standard error. Gives the function that takes them away. */
+export function showLive(frame: Frame): () => void {
+  const shared = (screen ??= new Screen());
+  shared.frames.add(frame);
+  return () => {
+    shared.frames.delete(frame);
+    shared.erase();
+    if (shared.frames.size > 0) return;
+    shared.close();
+    screen = undefined;
+  };
+}

@@ -1,0 +1,114 @@
+import { systemCodeOf, type ErrorCode, type PipelineEvent, type RunReport, type Stage } from '@millrace/core';
+import type * as OpenTelemetry from '@opentelemetry/api';
+import { createRequire } from 'node:module';
+import type { Started } from './status.js';
+
+type Api = typeof OpenTelemetry;
+type Failure = { code: ErrorCode; message: string };
+
+interface OpenStage {
+  readonly span: OpenTelemetry.Span;
+  readonly stage: Stage;
+  readonly resource: string;
+  readonly loadId: string;
+  readonly rowsBefore: number;
+}
+
+/** Where every 1.x copy of the API keeps what an SDK has registered. */
+const REGISTRY = Symbol.for('opentelemetry.js.api.1');
+
+/** Without a tracer provider, spans would go nowhere, so the API is not even looked for. */
+function findApi(): Api | undefined {
+  if (!(globalThis as { [REGISTRY]?: { trace?: unknown } })[REGISTRY]?.trace) return undefined;
+  try {
+    return createRequire(import.meta.url)('@opentelemetry/api') as Api;
+  } catch (error) {
+    // An agent may have brought a copy of its own, out of our reach.
+    if (systemCodeOf(error) === 'MODULE_NOT_FOUND') return undefined;
+    throw error;
+  }
+}
+
+const totalRows = (tables: RunReport['tables']): number => Object.values(tables).reduce((sum, { rows }) => sum + rows, 0);
+
+class RunSpans {
+  private readonly tracer: OpenTelemetry.Tracer;
+  private readonly run: OpenTelemetry.Span;
+  private readonly context: OpenTelemetry.Context;
+  private readonly open = new Set<OpenStage>();
+  private readonly rows = new Map<string, number>();
+  private readonly failures: Failure[] = [];
+
+  constructor(
+    private readonly api: Api,
+    { pipeline, destination, resources }: Started,
+  ) {
+    this.tracer = api.trace.getTracer('millrace');
+    this.run = this.tracer.startSpan(`run ${pipeline}`, { attributes: { 'millrace.pipeline': pipeline, 'millrace.destination': destination, 'millrace.resources': resources } });
+    this.context = api.trace.setSpan(api.context.active(), this.run);
+  }
+
+  note(event: PipelineEvent): void {
+    switch (event.type) {
+      case 'stage-started': {
+        const { stage, resource, loadId } = event;
+        const attributes = { 'millrace.stage': stage, 'millrace.resource': resource, 'millrace.load_id': loadId };
+        const span = this.tracer.startSpan(`${stage} ${resource}`, { attributes }, this.context);
+        this.open.add({ span, stage, resource, loadId, rowsBefore: this.rows.get(resource) ?? 0 });
+        break;
+      }
+      case 'progress':
+        this.rows.set(event.resource, event.rows);
+        break;
+      case 'stage-finished':
+        for (const each of this.open) if (each.loadId === event.loadId && each.stage === event.stage) this.end(each);
+        break;
+      case 'committed':
+        for (const { span, loadId } of this.open) if (loadId === event.loadId) span.setAttribute('millrace.rows', totalRows(event.tables));
+        break;
+      case 'retry':
+        this.spanOf(event.resource).addEvent('retry', { 'millrace.attempt': event.attempt, message: event.message });
+        break;
+      case 'warning':
+        this.spanOf(event.resource).addEvent('warning', { 'millrace.resource': event.resource, message: event.message });
+        break;
+      case 'failed':
+        this.failures.push({ code: event.code, message: `${event.resource}: ${event.message}` });
+        for (const each of this.open) if (each.resource === event.resource) this.end(each, event);
+        break;
+      case 'finished':
+        this.finish(event.report, event.error ?? this.failures[0]);
+    }
+  }
+
+  private spanOf(resource: string): OpenTelemetry.Span {
+    return [...this.open].find((each) => each.resource === resource)?.span ?? this.run;
+  }
+
+  private mark(span: OpenTelemetry.Span, failure: Failure | undefined): void {
+    if (failure) span.setStatus({ code: this.api.SpanStatusCode.ERROR, message: failure.message }).setAttribute('error.type', failure.code);
+  }
+
+  private end(open: OpenStage, failure?: Failure): void {
+    const { span, stage, resource, rowsBefore } = open;
+    if (stage === 'extract') span.setAttribute('millrace.rows', (this.rows.get(resource) ?? 0) - rowsBefore);
+    this.mark(span, failure);
+    span.end();
+    this.open.delete(open);
+  }
+
+  private finish({ tables, peakMemoryBytes, peakStorageBytes }: RunReport, failure: Failure | undefined): void {
+    for (const each of this.open) this.end(each, failure);
+    this.run.setAttributes({ 'millrace.rows': totalRows(tables), 'millrace.peak_memory_bytes': peakMemoryBytes, 'millrace.peak_storage_bytes': peakStorageBytes });
+    this.mark(this.run, failure);
+    this.run.end();
+  }
+}
+
+/** Starts a run's span under the caller's active one, if the program uses OpenTelemetry. Gives what takes the later events. */
+export function recordSpans(started: Started): ((event: PipelineEvent) => void) | undefined {
+  const api = findApi();
+  if (!api) return undefined;
+  const spans = new RunSpans(api, started);
+  return (event) => spans.note(event);
+}
