@@ -18,10 +18,11 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
   checkOptions('filesystem()', options, RULES, ['bucketUrl']);
   const { bucketUrl, fileGlob = '*', filesPerPage = 100 } = options;
   const storage = openStorage(bucketUrl);
-  return flowOf(async function* ({ signal }: ReadContext): AsyncGenerator<Page> {
+  return flowOf(async function* ({ signal, tally }: ReadContext): AsyncGenerator<Page> {
     let rows: FileItem[] = [];
     let isEmpty = true;
-    for await (const file of storage.list(fileGlob, signal)) {
+    for await (const file of storage.list(fileGlob, signal, tally)) {
+      tally?.('filesMatched', 1);
       isEmpty = false;
       if (rows.push(file) < filesPerPage) continue;
       yield { kind: 'rows', rows };

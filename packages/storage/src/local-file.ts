@@ -3,12 +3,12 @@ import type { Stats } from 'node:fs';
 import { open, readFile, stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { pathToFileURL } from 'node:url';
-import { fileItem, type FileItem } from './storage.js';
+import { fileItem, tallyRead, type FileItem, type Tally } from './storage.js';
 
 const READ_BYTES = 1 << 20;
 
 // Kept beside the item, since `modifiedAt` rounds the time to milliseconds.
-const stamps = new WeakMap<FileItem, FileStamp>();
+const stamps = new WeakMap<FileItem, () => FileStamp>();
 
 export function unreadable(path: string, cause: unknown, cure: string = 'Check that this process may read it.'): PipelineError {
   return new PipelineError('FILE_UNREADABLE', `Cannot read ${path} (${messageOf(cause)}). ${cure}`, { cause });
@@ -56,19 +56,25 @@ async function bytesOf(stamp: FileStamp): Promise<Buffer> {
   return bytes;
 }
 
-export function localFile(path: string, name: string, { size, mtime, mtimeMs }: Stats): FileItem {
+export function localFile(path: string, name: string, { size, mtime, mtimeMs }: Stats, tally?: Tally): FileItem {
   const stamp = { path, size, modifiedMs: mtimeMs };
+  let isRead = false;
+  const forReading = (): FileStamp => {
+    if (!isRead) tallyRead(file, tally);
+    isRead = true;
+    return stamp;
+  };
   const file = fileItem(
     { url: pathToFileURL(path).href, name, size, modifiedAt: mtime },
-    { open: () => Readable.from(chunksOf(stamp), { objectMode: false }), readBytes: () => bytesOf(stamp) },
+    { open: () => Readable.from(chunksOf(forReading()), { objectMode: false }), readBytes: () => bytesOf(forReading()) },
   );
-  stamps.set(file, stamp);
+  stamps.set(file, forReading);
   return file;
 }
 
 /** The path, size and exact `mtimeMs` that a local file had when it was listed. */
 export function stampOf(file: FileItem): FileStamp {
-  const stamp = stamps.get(file);
+  const stamp = stamps.get(file)?.();
   if (stamp) return stamp;
   throw new PipelineError('INVALID_SOURCE', 'A reader needs the very file items that filesystem() yields. Filter them if you like, but do not copy or replace them.');
 }

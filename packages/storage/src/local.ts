@@ -4,7 +4,7 @@ import { readdir, realpath, stat } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import { compileGlob, type Glob } from './glob.js';
 import { localFile, unreadable } from './local-file.js';
-import type { FileItem, Storage } from './storage.js';
+import type { FileItem, Storage, Tally } from './storage.js';
 
 /** Files whose size and time are fetched together. */
 const STATS_AT_ONCE = 64;
@@ -23,9 +23,12 @@ async function isFolder(entry: Dirent, path: string): Promise<boolean> {
   return entry.isSymbolicLink() ? stat(path).then((target) => target.isDirectory(), () => false) : entry.isDirectory();
 }
 
-async function wantedEntries(root: string, folder: string, glob: Glob): Promise<Entry[]> {
+async function wantedEntries(root: string, folder: string, glob: Glob, tally: Tally): Promise<Entry[]> {
   const wanted: (Entry & { order: Buffer })[] = [];
-  for (const entry of await readdir(join(root, folder), { withFileTypes: true })) {
+  const entries = await readdir(join(root, folder), { withFileTypes: true });
+  tally?.('foldersListed', 1);
+  tally?.('namesListed', entries.length);
+  for (const entry of entries) {
     const path = folder + entry.name;
     const name = (await isFolder(entry, join(root, path))) ? `${path}/` : path;
     if (name === path ? !glob.matches(path) : !glob.reaches(path)) continue;
@@ -44,13 +47,13 @@ async function statsOf(path: string, { isOdd }: Entry): Promise<Stats | undefine
 }
 
 /** `above` holds the real paths of the folders that led here: a link to one of them, or to a folder that holds one, is a loop. */
-async function* walk(root: string, folder: string, glob: Glob, above: readonly string[], signal?: AbortSignal): AsyncGenerator<FileItem> {
+async function* walk(root: string, folder: string, glob: Glob, above: readonly string[], signal?: AbortSignal, tally?: Tally): AsyncGenerator<FileItem> {
   let real: string;
   let entries: Entry[];
   try {
     real = await realpath(join(root, folder));
     if (above.some((path) => join(path, sep).startsWith(join(real, sep)))) return;
-    entries = await wantedEntries(root, folder, glob);
+    entries = await wantedEntries(root, folder, glob, tally);
   } catch (error) {
     if (isAbsent(error)) return;
     throw unreadable(join(root, folder), error);
@@ -61,8 +64,8 @@ async function* walk(root: string, folder: string, glob: Glob, above: readonly s
     const found = await Promise.all(some.map((entry) => statsOf(join(root, entry.name), entry)));
     for (const [index, { name }] of some.entries()) {
       const stats = found[index];
-      if (name.endsWith('/')) yield* walk(root, name, glob, [...above, real], signal);
-      else if (stats?.isFile()) yield localFile(join(root, name), name, stats);
+      if (name.endsWith('/')) yield* walk(root, name, glob, [...above, real], signal, tally);
+      else if (stats?.isFile()) yield localFile(join(root, name), name, stats, tally);
     }
   }
 }
@@ -70,9 +73,9 @@ async function* walk(root: string, folder: string, glob: Glob, above: readonly s
 export function localStorage(root: string): Storage {
   return {
     location: root,
-    list(pattern, signal) {
+    list(pattern, signal, tally) {
       const glob = compileGlob(pattern);
-      return walk(root, glob.prefix, glob, [], signal);
+      return walk(root, glob.prefix, glob, [], signal, tally);
     },
   };
 }

@@ -1,4 +1,4 @@
-import { isRecord } from '@millrace/core';
+import { FILE_DAY_TALLY, isRecord, type ReadContext } from '@millrace/core';
 import type { Readable } from 'node:stream';
 
 /** A file as it was when listed. Its functions are not enumerable, so a listing loads as a table. */
@@ -20,8 +20,24 @@ export interface FileItem {
 export interface Storage {
   /** The resolved location, without credentials, for messages. */
   readonly location: string;
-  /** The files whose names match, in the order of those names' UTF-8 bytes. It looks no further than it is pulled. */
-  list(glob: string, signal?: AbortSignal): AsyncIterable<FileItem>;
+  /**
+   * The files whose names match, in the order of those names' UTF-8 bytes. It looks no further than it is pulled.
+   * `tally` is told of the `foldersListed` and `namesListed` on the way, and of the files that are later read.
+   */
+  list(glob: string, signal?: AbortSignal, tally?: Tally): AsyncIterable<FileItem>;
+}
+
+export type Tally = ReadContext['tally'];
+
+const DAY_MS = 86_400_000;
+
+/** By the day of its last change, which lets two traces be compared without either holding a list of files. */
+export function tallyRead({ size, modifiedAt }: FileItem, tally: Tally): void {
+  const day = Math.floor(modifiedAt.getTime() / DAY_MS);
+  tally?.('filesRead', 1);
+  tally?.('bytesRead', size);
+  tally?.(`${FILE_DAY_TALLY.bytes}:${day}`, size);
+  tally?.(`${FILE_DAY_TALLY.checksum}:${day}`, modifiedAt.getTime() - day * DAY_MS);
 }
 
 export function fileItem(facts: Omit<FileItem, 'open' | 'readBytes'>, { open, readBytes }: Record<'open' | 'readBytes', () => unknown>): FileItem {

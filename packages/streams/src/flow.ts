@@ -74,7 +74,10 @@ export class Flow<Row = unknown, Batch = Row[]> implements PageSource, AsyncIter
    * generator function is then called once for each page.
    */
   parallelize(): Flow<Row, Batch> {
-    return new Flow((context) => this.#read({ ...context, parallelism: context.settings.extractParallelism }));
+    return new Flow((context) => {
+      context.tally?.('parallelized', 1);
+      return this.#read({ ...context, parallelism: context.settings.extractParallelism });
+    });
   }
 
   [READ_PAGES](context: ReadContext): AsyncIterable<Page> {

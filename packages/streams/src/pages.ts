@@ -18,6 +18,17 @@ export function readAbove(read: Read, context: ReadContext, signal: AbortSignal 
   return userPages(read({ ...context, signal, direct: false }));
 }
 
+/** Reads the steps above one that runs the user's code, and tells the trace what that code is given. */
+export async function* readForStep(read: Read, context: ReadContext, signal: AbortSignal): AsyncGenerator<UserPage> {
+  for await (const page of readAbove(read, context, signal)) {
+    const first = page.kind === 'rows' ? (page.rows[0] as { readBytes?: unknown } | null | undefined) : undefined;
+    const areFiles = typeof first?.readBytes === 'function';
+    context.tally?.(areFiles ? 'stepFilePages' : 'stepPages', 1);
+    context.tally?.(areFiles ? 'stepFiles' : 'stepRows', sizeOf(page));
+    yield page;
+  }
+}
+
 export const sizeOf = (page: UserPage): number => (page.kind === 'rows' ? page.rows.length : page.batch.numRows);
 
 /** A page as user code sees it. The array is a copy, which that code may sort or empty. */

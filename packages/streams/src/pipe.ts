@@ -4,7 +4,7 @@ import { isObservable, readData } from './data.js';
 import { Feed } from './feed.js';
 import { orderedFlatMap } from './ordered.js';
 import { Origin } from './origin.js';
-import { contentsOf, readAbove, sizeOf, type Read, type UserPage } from './pages.js';
+import { contentsOf, readAbove, readForStep, sizeOf, type Read, type UserPage } from './pages.js';
 import { isReader, pipeReader } from './reader.js';
 import { scoped } from './scope.js';
 
@@ -21,7 +21,7 @@ function pipeGenerator(read: Read, step: StepFunction): Read {
     if (sizeOf(page) > 0) yield* call([page], context);
   }
   return (context) => {
-    const above = (signal: AbortSignal): AsyncIterable<UserPage> => readAbove(read, context, signal);
+    const above = (signal: AbortSignal): AsyncIterable<UserPage> => readForStep(read, context, signal);
     if (context.parallelism > 1) return orderedFlatMap(above, context.parallelism, (page, signal) => callWithOne(page, { ...context, signal }), context.signal);
     return closing(scoped(context.signal, above), (pages) => call(pages, context));
   };

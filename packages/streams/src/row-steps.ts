@@ -1,6 +1,6 @@
 import { messageOf, PipelineError, rowsOf, type RowsPage } from '@millrace/core';
 import { orderedFlatMap } from './ordered.js';
-import { canJoin, joinPages, readAbove, sizeOf, slicePage, type Read, type UserPage } from './pages.js';
+import { canJoin, joinPages, readAbove, readForStep, sizeOf, slicePage, type Read, type UserPage } from './pages.js';
 import { scoped } from './scope.js';
 
 type RowFunction = (row: unknown) => unknown;
@@ -29,7 +29,9 @@ function rowStep(step: string, read: Read, apply: RowFunction, combine: (page: R
     const page = rowsOf(above);
     yield combine(page, await applyToRows(step, page, apply, signal));
   }
-  return (context) => orderedFlatMap((signal) => readAbove(read, context, signal), context.parallelism, each, context.signal);
+  // A filter over files picks them, and does not read them.
+  const above = step === '.map()' ? readForStep : readAbove;
+  return (context) => orderedFlatMap((signal) => above(read, context, signal), context.parallelism, each, context.signal);
 }
 
 export function mapRows(read: Read, change: RowFunction): Read {
