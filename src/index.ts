@@ -21,6 +21,7 @@ export type {
   SchemaContract,
   SettingOptions,
   Stage,
+  Trace,
   Warning,
   WriteDisposition,
 } from '@millrace/core';

@@ -6,6 +6,7 @@ import { PipelineError, systemCodeOf } from './errors.js';
 const MOUNTED_SECRETS = '/run/secrets';
 /** Hiding a shorter value would garble every message that has the same letters, and so give it away. */
 const SHORTEST_HIDDEN = 4;
+const SHORTEST_START = 8;
 
 /** The name of each secret read so far, by each form in which its value may turn up. */
 const known = new Map<string, string>();
@@ -60,9 +61,22 @@ export function secret(name: string): string {
   return value;
 }
 
+/** Messages quote a long value cut short, which may leave the start of a secret before the `…`. */
+function redactCutOff(text: string): string {
+  for (const [form, name] of known) {
+    const start = form.slice(0, SHORTEST_START);
+    for (let at = text.indexOf(start, Math.max(0, text.length - form.length)); at >= 0; at = text.indexOf(start, at + 1)) {
+      if (form.startsWith(text.slice(at))) return text.slice(0, at) + markOf(name);
+    }
+  }
+  return text;
+}
+
 /** The text with each secret's value replaced by its name. Redacting it again changes nothing. */
 export function redact(text: string): string {
-  return finder ? text.replace(finder, (found) => (known.has(found) ? markOf(known.get(found)!) : found)) : text;
+  if (!finder) return text;
+  const parts = text.replace(finder, (found) => (known.has(found) ? markOf(known.get(found)!) : found)).split('…');
+  return parts.map((part, index) => (index < parts.length - 1 ? redactCutOff(part) : part)).join('…');
 }
 
 /** Further down than Node prints. */

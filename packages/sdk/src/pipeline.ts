@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, type PipelineEvent, type RunReport } from '@millrace/core';
+import { messageOf, PipelineError, redactDeep, type PipelineEvent, type RunReport } from '@millrace/core';
 import { Engine, type EngineOptions } from '@millrace/engine';
 import type { RowOf } from '@millrace/streams';
 import type { Table } from 'apache-arrow';
@@ -40,7 +40,9 @@ function prepare(caller: string, input: unknown, options: unknown): Job {
   try {
     return jobOf(caller, input, options);
   } catch (error) {
-    throw error instanceof PipelineError ? error : new PipelineError('INVALID_SOURCE', `${caller} could not read its source: ${messageOf(error)}`, { cause: error });
+    const failure = error instanceof PipelineError ? error : new PipelineError('INVALID_SOURCE', `${caller} could not read its source: ${messageOf(error)}`, { cause: error });
+    redactDeep(failure);
+    throw failure;
   }
 }
 

@@ -1,5 +1,8 @@
-import { redact, type PipelineError, type PipelineEvent, type ResourceId, type ResourceReport, type RunReport, type Stage, type Unit, type Warning } from '@millrace/core';
-import { tableRowsOf, type Manifest } from '../packages/manifest.js';
+import {
+  areSpellings, redact, rootNameOf,
+  type PipelineError, type PipelineEvent, type ResourceId, type ResourceReport, type RunReport, type Stage, type Unit, type Warning,
+} from '@millrace/core';
+import { tableRowsOf, unitsOf, type Manifest } from '../packages/manifest.js';
 import type { Tracer } from '../trace/tracer.js';
 
 /** Past this, new warnings are only counted. */
@@ -83,9 +86,11 @@ export class Recorder {
   reach(manifest: Manifest, status: 'extracted' | 'normalized' | 'loaded'): void {
     this.loadIds.add(manifest.loadId);
     for (const [name, { rows }] of Object.entries(tableRowsOf(manifest))) this.tables.set(name, { rows: (this.tables.get(name)?.rows ?? 0) + rows });
-    this.count(manifest);
-    this.tracer?.contents.add(manifest, () => this.labelOf(manifest), status === 'loaded');
-    for (const resource of Object.keys(manifest.resources)) this.reportOf({ source: manifest.source, resource }).status = status;
+    this.tracer?.contents.add(manifest, ({ schema }) => this.labelOf(this.writerOf(rootNameOf(schema), manifest)), status === 'loaded');
+    for (const unit of unitsOf(manifest)) {
+      this.count(unit);
+      for (const resource of Object.keys(unit.resources)) this.reportOf({ source: unit.source, resource }).status = status;
+    }
   }
 
   /** Notes a unit's resources and what they left out, whether or not they had anything to write. */
@@ -119,6 +124,16 @@ export class Recorder {
       warnings: [...this.warnings.values()],
       stages: this.stages,
     };
+  }
+
+  /** A package of several units does not say which wrote a table, so this goes by name. */
+  private writerOf(root: string, manifest: Manifest): ResourceId {
+    const writer = unitsOf(manifest).find(({ source, resource, resources }) => {
+      const unit = this.units.find((each) => each.source === source && each.resource.name === resource);
+      const tables = unit ? [unit.resource, ...unit.transformers].map(({ name, options }) => options.table ?? name) : Object.keys(resources);
+      return tables.some((table) => typeof table === 'string' && areSpellings(table, root));
+    });
+    return writer ?? manifest;
   }
 
   private reportOf(id: ResourceId): ResourceReport {

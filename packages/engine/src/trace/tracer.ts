@@ -137,7 +137,7 @@ export class Tracer {
       spans: this.spans,
       tables: this.contents.tablesWith(meter),
       resources: units
-        .filter((unit) => this.spans.some(({ stage, resource }) => stage === 'extract' && resource === labelOf(unit)))
+        .filter((unit) => this.spans.some(({ stage, resource }) => stage === 'extract' && (resource === labelOf(unit) || !settings.chunkedLoad)))
         .map((unit) => traceResource(unit, labelOf(unit), settings, meter, this.largestPages)),
       samples: this.sampler.samples,
       schemaChanges: this.contents.schemaChanges,
