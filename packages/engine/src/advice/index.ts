@@ -1,12 +1,20 @@
 import type { Advice, Trace } from '@millrace/core';
+import { busyCpu, throttledCpu } from './cpu.js';
+import { highMemory } from './memory.js';
+import { fewPages, serialFiles, wideListing } from './reading.js';
+import { repeatedWork } from './repeats.js';
 import type { History, Rule } from './rule.js';
+import { blobColumn, deepNesting, smallFiles } from './shape.js';
 
 /** What can end a run comes first, then work that need not be done, then work that could go faster. */
-const RULES: readonly Rule[] = [];
+const RULES: readonly Rule[] = [highMemory, repeatedWork, throttledCpu, serialFiles, fewPages, smallFiles, deepNesting, blobColumn, wideListing, busyCpu];
 
+/** Each resource gets one piece at most: the one change to try first. */
 export async function adviseOn(trace: Trace, history: History): Promise<Advice[]> {
   const advice: Advice[] = [];
-  for (const rule of RULES) advice.push(...(await rule(trace, history)));
+  for (const rule of RULES) {
+    for (const piece of await rule(trace, history)) if (!advice.some(({ resource }) => resource === piece.resource)) advice.push(piece);
+  }
   return advice;
 }
 

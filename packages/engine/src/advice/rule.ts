@@ -25,8 +25,12 @@ export interface Extraction extends Required<Pick<TraceSpan, 'seconds' | 'cpuSec
   readonly resource: TraceResource;
 }
 
+/** Under `chunkedLoad: false` all resources share their spans, which bear the name of the first. */
+export const sharesSpans = ({ settings, resources = [] }: Trace): boolean => !settings.chunkedLoad && resources.length > 1;
+
 /** The resources whose extraction took long enough to matter, with its totals. */
 export function longExtractions(trace: Trace): Extraction[] {
+  if (sharesSpans(trace)) return [];
   return (trace.resources ?? []).flatMap((resource) => {
     const total = (name: Exclude<keyof Extraction, 'resource'>): number => sum(spansOf(trace, 'extract', resource.name), (span) => span[name]);
     const seconds = total('seconds');
