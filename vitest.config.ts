@@ -9,7 +9,7 @@ export default defineConfig({
         test: {
           name: 'e2e',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/package/**'],
+          exclude: ['test/package/**', 'test/report/**'],
           testTimeout: 120_000,
           hookTimeout: 120_000,
           // Node loads the bundle itself, as it does for users.
@@ -17,6 +17,8 @@ export default defineConfig({
         },
       },
       { test: { name: 'package', include: ['test/package/**/*.test.ts'], testTimeout: 300_000, hookTimeout: 300_000 } },
+      // Needs Chromium, so `npm test` leaves it out.
+      { test: { name: 'browser', include: ['test/report/**/*.test.ts'], testTimeout: 120_000, hookTimeout: 120_000, server: { deps: { external: [/\/dist\//] } } } },
     ],
   },
 });

@@ -1,5 +1,6 @@
 import { defineResource, defineSource, duckdb, pipeline } from 'millrace';
 import { execFile } from 'node:child_process';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { tempFolder } from '../support/project.js';
@@ -41,3 +42,29 @@ export const shop = () =>
     }),
     defineResource({ name: 'users', writeDisposition: 'replace' }, () => [{ id: 1 }]),
   ]);
+
+/** The files of a working folder's traces, oldest first. */
+export const traceFiles = (workDir: string) =>
+  readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((name) => /traces.*\.json$/.test(name)).map((name) => join(workDir, name)).sort();
+
+/** Edits a stored trace, for what would take a long run to bring about. */
+export function editTrace(file: string, edit: (trace: any) => void) {
+  const trace = JSON.parse(readFileSync(file, 'utf8'));
+  edit(trace);
+  writeFileSync(file, JSON.stringify(trace));
+}
+
+/** Makes a trace's first resource into 200, one after the other for three hours. The hundredth is the slowest. */
+export function enlarge(trace) {
+  const names = Array.from({ length: 200 }, (_, at) => `warehouse_inventory_movements_by_region_and_day_${at}`);
+  const stages = trace.spans.slice(0, 3);
+  const large = { rows: 123_456_789, bytes: 987e9, files: 7400, peakMemoryBytes: 1020 * 2 ** 20, peakStorageBytes: 88e9 };
+  trace.seconds = 0;
+  trace.spans = names.flatMap((resource, at) => stages.map((span) => {
+    const seconds = at === 100 ? 600 : 15;
+    return { ...span, ...large, resource, seconds, cpuSeconds: seconds * 1.5, start: (trace.seconds += seconds) - seconds };
+  }));
+  trace.tables = names.map((name) => ({ ...trace.tables[0], ...large, name, resource: name }));
+  trace.schemaChanges = names.map((table) => ({ table, change: 'new table' }));
+  trace.samples = names.map((_, at) => ({ at: (trace.seconds * (at + 1)) / 200, memoryBytes: 4e8 + (at % 7) * 5e7, storageBytes: (at % 5) * 2e10, cpuSeconds: at * 80 }));
+}

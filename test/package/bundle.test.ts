@@ -19,9 +19,9 @@ test('so does the testing entry', () => {
   expect(Object.keys(testing).sort()).toEqual(['testPipeline', 'testRun']);
 });
 
-test('importing the main entry leaves Arrow unloaded, and spares Node the search for CommonJS exports', async () => {
+test('importing the main entry leaves Arrow and the display libraries unloaded, and spares Node the search for CommonJS exports', async () => {
   const hook = `export function resolve(name, context, next) {
-    if (name.startsWith('apache-arrow') || ['rxjs', '@duckdb/node-api'].includes(name)) throw new Error(name + ' is imported at start-up');
+    if (name.startsWith('apache-arrow') || ['rxjs', '@duckdb/node-api', 'log-update', 'cli-truncate', '@opentelemetry/api'].includes(name)) throw new Error(name + ' is imported at start-up');
     return next(name, context);
   }`;
   const program = `

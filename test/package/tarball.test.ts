@@ -61,6 +61,17 @@ describe('the tarball', () => {
     expect(listed.map(({ name }) => name)).toEqual(foldersIn('templates'));
   });
 
+  test('runs without OpenTelemetry, also beside an agent that has a copy of its own', async () => {
+    expect(existsSync(join(host, 'node_modules/@opentelemetry'))).toBe(false);
+    const program = `
+      import { duckdb, pipeline } from 'millrace';
+      globalThis[Symbol.for('opentelemetry.js.api.1')] = { version: '1.9.0', trace: {} };
+      console.log((await pipeline({ name: 'plain', destination: duckdb(':memory:') }).run([{ id: 1 }], { table: 'users' })).tables.users.rows);`;
+    expect(await run(host, process.execPath, '--input-type=module', '--eval', program)).toBe('1\n');
+    expect(await run(host, 'npx', 'millrace', 'trace')).toContain('Suggested pod');
+    expect(await run(host, 'npx', 'millrace', 'report', '--output', '-')).toContain('<h1>plain</h1>');
+  });
+
   test('imports no private workspace', () => {
     const dist = join(host, 'node_modules/millrace/dist');
     const files = readdirSync(dist, { recursive: true, encoding: 'utf8' }).filter((name) => /\.(js|d\.ts)$/.test(name));

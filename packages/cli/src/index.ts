@@ -3,13 +3,15 @@ import { Command } from 'commander';
 import { addDrop } from './commands/drop.js';
 import { addInit } from './commands/init.js';
 import { addQuery } from './commands/query.js';
+import { addReport } from './commands/report.js';
 import { addRetry } from './commands/retry.js';
 import { addSchema } from './commands/schema.js';
 import { addStatus } from './commands/status.js';
+import { addTrace } from './commands/trace.js';
 import { readInstallation } from './installation.js';
 import { printableLines } from './output/text.js';
 
-const COMMANDS = [addInit, addStatus, addSchema, addQuery, addRetry, addDrop];
+const COMMANDS = [addInit, addStatus, addTrace, addReport, addSchema, addQuery, addRetry, addDrop];
 
 /** Runs `millrace` with these arguments. `packageRoot` is the folder of Millrace's own package.json. */
 export async function runCommandLine(args: readonly string[], packageRoot: string): Promise<void> {

@@ -26,12 +26,12 @@ type Open = (identity: PipelineIdentity) => PipelineManager;
 /** For reading a destination before any pipeline is known. */
 const NO_PIPELINE = 'millrace';
 
-const refusal = (message: string): PipelineError => new PipelineError('INVALID_OPTION', message);
-const datasetOf = ({ destination, dataset }: PipelineIdentity): string | undefined => dataset ?? defaultDatasetOf(destination);
+export const refusal = (message: string): PipelineError => new PipelineError('INVALID_OPTION', message);
+export const datasetOf = ({ destination, dataset }: PipelineIdentity): string | undefined => dataset ?? defaultDatasetOf(destination);
 const isIn = (identity: PipelineIdentity, dataset: string | undefined): boolean => datasetOf(identity)?.toLowerCase() === dataset?.toLowerCase();
 const optionsOf = (identity: PipelineIdentity): TargetOptions => ({ pipeline: identity.name, ...optionsOfDestination(identity.destination), dataset: datasetOf(identity) });
 
-async function inWorkDir(workDir: string): Promise<PipelineIdentity[]> {
+export async function inWorkDir(workDir: string): Promise<PipelineIdentity[]> {
   try {
     return await listPipelines(workDir);
   } catch (error) {
@@ -54,7 +54,7 @@ async function holdersOf(loadIds: readonly string[], candidates: readonly Pipeli
   throw refusal(`No load "${loadIds[0]}" is pending or failed in the working folder. A load that has committed has no package.`);
 }
 
-function ambiguity(candidates: readonly PipelineIdentity[]): PipelineError {
+export function ambiguity(candidates: readonly PipelineIdentity[]): PipelineError {
   const places = new Set(candidates.map(({ destination }) => destination));
   const lines = candidates.map((each) => {
     const isUnique = candidates.filter(({ name }) => name === each.name).length === 1;
@@ -64,10 +64,30 @@ function ambiguity(candidates: readonly PipelineIdentity[]): PipelineError {
   return refusal(`There are several pipelines. Add one of:\n${lines.sort().join('\n')}`);
 }
 
-export async function findTarget(options: TargetOptions, { about, loadIds = [], impatient }: Need): Promise<Target> {
+/** Those that `--dataset` and `--pipeline` leave, which is at least one. */
+export function narrowed(all: readonly PipelineIdentity[], options: TargetOptions, place: string): PipelineIdentity[] {
+  let candidates = [...all];
+  if (options.dataset !== undefined) {
+    const names = [...new Set(candidates.flatMap((each) => datasetOf(each) ?? []))];
+    candidates = candidates.filter((each) => isIn(each, options.dataset));
+    if (candidates.length === 0) throw refusal(`No pipeline in ${place} has the dataset "${options.dataset}". ${suggest(options.dataset, names)}`);
+  }
+  if (options.pipeline !== undefined) {
+    const names = [...new Set(candidates.map(({ name }) => name))];
+    candidates = candidates.filter(({ name }) => name === options.pipeline);
+    if (candidates.length === 0) throw refusal(`There is no pipeline "${options.pipeline}" in ${place}. ${suggest(options.pipeline, names)}`);
+  }
+  return candidates;
+}
+
+export function workDirOf(options: TargetOptions): string {
   // The environment wins over a program's settings, but not over what the user has just typed.
   if (options.workDir !== undefined) process.env.MILLRACE_WORK_DIR = options.workDir;
-  const { workDir } = resolveSettings();
+  return resolveSettings().workDir;
+}
+
+export async function findTarget(options: TargetOptions, { about, loadIds = [], impatient }: Need): Promise<Target> {
+  const workDir = workDirOf(options);
   const given = destinationOfOptions(options);
   const open: Open = ({ name, destination: id, dataset }) => {
     const destination = given ?? destinationOfId(id);
@@ -88,16 +108,7 @@ export async function findTarget(options: TargetOptions, { about, loadIds = [], 
     const found = local.length > 0 ? `Only pipelines into ':memory:' have used ${place}` : `No pipeline has used ${place}`;
     throw refusal(`${found}. Run this where the pipeline runs, or give --work-dir or --duckdb.`);
   }
-  if (options.dataset !== undefined) {
-    const names = [...new Set(candidates.flatMap((each) => datasetOf(each) ?? []))];
-    candidates = candidates.filter((each) => isIn(each, options.dataset));
-    if (candidates.length === 0) throw refusal(`No pipeline in ${place} has the dataset "${options.dataset}". ${suggest(options.dataset, names)}`);
-  }
-  if (options.pipeline !== undefined) {
-    const names = [...new Set(candidates.map(({ name }) => name))];
-    candidates = candidates.filter(({ name }) => name === options.pipeline);
-    if (candidates.length === 0) throw refusal(`There is no pipeline "${options.pipeline}" in ${place}. ${suggest(options.pipeline, names)}`);
-  }
+  candidates = narrowed(candidates, options, place);
   if (candidates.length > 1 && loadIds.length > 0) candidates = await holdersOf(loadIds, candidates, open);
   const first = candidates[0]!;
   const isSamePlace = candidates.every((each) => each.destination === first.destination && isIn(each, datasetOf(first)));

@@ -1,10 +1,11 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { shellWord } from '../output/text.js';
 import type { Need, Target } from './find.js';
+import type { Runs } from './runs.js';
 
 /** The options that name a destination. `destinations.ts` says what each means. */
 export const DESTINATION_OPTIONS = {
-  duckdb: { value: 'file', description: 'the DuckDB file; needs no working folder' },
+  duckdb: { value: 'file', description: 'the DuckDB file that it loads into' },
 } as const;
 
 export type DestinationKind = keyof typeof DESTINATION_OPTIONS;
@@ -48,4 +49,8 @@ export function flagsOf(options: TargetOptions): string {
 /** Loads the engine only now, which `init` and `--help` do without. */
 export async function openTarget(options: TargetOptions, need: Need): Promise<Target> {
   return (await import('./find.js')).findTarget(options, need);
+}
+
+export async function openRuns(options: TargetOptions): Promise<Runs> {
+  return (await import('./runs.js')).findRuns(options);
 }
