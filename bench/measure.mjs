@@ -9,12 +9,12 @@ const SIDES = ['baseline', 'millrace'];
 export const script = (name) => fileURLToPath(new URL(name, import.meta.url));
 
 // Settings in the environment would tune the run.
-const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('MILLRACE_')));
+export const defaultEnvironment = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('MILLRACE_')));
 
 function runProcess(side, workload, data, folder) {
   const args = ['--require', script('peak-memory.cjs'), script(`${side}.mjs`), workload, data, 'out.duckdb'];
   const started = performance.now();
-  const { status, signal, output } = spawnSync(process.execPath, args, { cwd: folder, env, encoding: 'utf8', stdio: ['ignore', 'ignore', 'pipe', 'pipe'] });
+  const { status, signal, output } = spawnSync(process.execPath, args, { cwd: folder, env: defaultEnvironment, encoding: 'utf8', stdio: ['ignore', 'ignore', 'pipe', 'pipe'] });
   const seconds = (performance.now() - started) / 1000;
   if (status !== 0) throw new Error(`${side} ended with ${signal ?? `status ${status}`}:\n${output[2]}`);
   return { seconds, bytes: Number(output[3]) };
@@ -25,7 +25,7 @@ function summarize(workload, side, database) {
   return JSON.parse(execFileSync(process.execPath, [script('summarize.mjs'), workload, side, database], { encoding: 'utf8' }));
 }
 
-function median(values) {
+export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }

@@ -1,6 +1,7 @@
 import { tableFromArrays } from 'apache-arrow';
 import fc from 'fast-check';
 import { filesystem, readCsv, readParquet } from 'millrace';
+import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
 import { loadByStages } from '../support/stages.js';
@@ -65,7 +66,9 @@ test('a CSV file gives the same table directly as through user code, and is not 
   expect(direct.rowsInDuckDB).toBe(2);
   expect(direct.tables.t!.columns).toEqual({ id: 'bigint', price: 'double', code: 'text', at: 'timestamp', long: 'decimal', blank: 'text' });
   expect((await loadByStages(rows.filter(() => true))).tables).toEqual(direct.tables);
-  expect((await memoryProject().pipe.run(rows, { table: 't' })).peakStorageBytes).toBe(0);
+  const { pipe, workDir } = memoryProject();
+  await pipe.extract(rows, { table: 't' });
+  expect(readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.parquet'))).toEqual([]);
 });
 
 test('a column that user code drops or changes does not keep its stated type', async () => {

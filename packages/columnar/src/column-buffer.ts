@@ -114,6 +114,22 @@ export class ColumnBuffer {
     this.byteLength = this.words[rows]!;
   }
 
+  /** Empties it for the next page, and gives back its memory if this page, of `rows`, used little of it. */
+  clear(rows: number): void {
+    if (this.bytes.length > Math.max(4096, this.byteLength * 4)) this.bytes = Buffer.from(NOTHING);
+    this.truncate(0, rows);
+    if (this.capacity <= Math.max(FIRST_CAPACITY, rows * 4)) return;
+    this.validity = new Uint8Array(NOTHING);
+    this.words = new Int32Array(NOTHING);
+    this.capacity = 0;
+    this.grow(0);
+  }
+
+  /** What its first `rows` take. */
+  sizeOf(rows: number): number {
+    return this.isVariable ? this.byteLength + rows * 4 : rows * (this.width || 1 / 8);
+  }
+
   private mark(row: number): void {
     if (row >= this.capacity) this.grow(row);
     this.validity[row >> 3]! |= 1 << (row & 7);

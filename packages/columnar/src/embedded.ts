@@ -1,12 +1,19 @@
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
-import type { Settings } from '@millrace/core';
+import { budgetOf, type Settings } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { resolve } from 'node:path';
 
 /** The options of every DuckDB that Millrace opens. None may download an extension. */
-export function duckDBOptions(settings: Pick<Settings, 'cpuLimit'>): Record<string, string> {
-  return { autoinstall_known_extensions: 'false', threads: String(settings.cpuLimit) };
+export const DUCKDB_OPTIONS = { autoinstall_known_extensions: 'false', enable_external_file_cache: 'false' } as const;
+
+/** A size as DuckDB's settings take it. */
+export const duckDBSize = (bytes: number): string => `${Math.max(0, Math.floor(bytes / 1024))}KiB`;
+
+/** DuckDB makes the folder when it first spills, and removes it when it closes. Outside a run there is no scratch folder. */
+export function spillFolder(scratchDir: string | undefined): string {
+  return resolve(scratchDir !== undefined && existsSync(scratchDir) ? scratchDir : tmpdir(), `millrace-spill-${randomUUID()}`);
 }
 
 /** A connection that prints and parses times the same way on every machine. */
@@ -21,15 +28,27 @@ export interface Lease {
   release(): void;
 }
 
-let shared: { instance: Promise<DuckDBInstance>; leases: number } | undefined;
+/** By scratch folder, so that each pipeline's spills count against its own budget. */
+const instances = new Map<string, { instance: Promise<DuckDBInstance>; leases: number }>();
+
+function create(settings: Settings): Promise<DuckDBInstance> {
+  const { duckDB, spill } = budgetOf(settings);
+  return DuckDBInstance.create(':memory:', {
+    ...DUCKDB_OPTIONS,
+    threads: String(settings.normalizeWorkers),
+    memory_limit: duckDBSize(duckDB),
+    temp_directory: spillFolder(settings.scratchDir),
+    ...(spill < Infinity && { max_temp_directory_size: duckDBSize(spill) }),
+  });
+}
 
 /**
- * A connection to the process's one in-memory DuckDB, which lives as long as any lease does. An abort interrupts
- * the running query.
+ * A connection to the pipeline's in-memory DuckDB, which lives as long as any lease does. An abort interrupts the
+ * running query.
  */
 export async function leaseEmbedded(settings: Settings, signal?: AbortSignal): Promise<Lease> {
-  const options = { ...duckDBOptions(settings), temp_directory: join(tmpdir(), `millrace-spill-${randomUUID()}`) };
-  const held = (shared ??= { instance: DuckDBInstance.create(':memory:', options), leases: 0 });
+  const held = instances.get(settings.scratchDir) ?? { instance: create(settings), leases: 0 };
+  instances.set(settings.scratchDir, held);
   held.leases++;
   const instance = await held.instance;
   const connection = await connectInUtc(instance);
@@ -41,7 +60,7 @@ export async function leaseEmbedded(settings: Settings, signal?: AbortSignal): P
       signal?.removeEventListener('abort', interrupt);
       connection.closeSync();
       if (--held.leases > 0) return;
-      shared = undefined;
+      instances.delete(settings.scratchDir);
       instance.closeSync();
     },
   };

@@ -15,9 +15,7 @@ const PATTERNS: Readonly<Record<TemporalType, string>> = {
 
 /** SQL for the value of a text of the right form; null for a day that does not exist. */
 export function castTemporalSql(type: TemporalType, text: string): string {
-  const cast = (spelt: string): string => `TRY_CAST(${spelt} AS ${duckDBType({ type })})`;
-  // DuckDB wants seconds before a zone.
-  return type === 'timestamp' ? `coalesce(${cast(text)}, ${cast(`${text}[:16] || ':00' || ${text}[17:]`)})` : cast(text);
+  return `TRY_CAST(${text} AS ${duckDBType({ type })})`;
 }
 
 /** SQL that tells whether a text has the form of this type. `castTemporalSql` then tells whether the day exists. */

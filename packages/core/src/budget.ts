@@ -4,6 +4,21 @@ const MIB = 2 ** 20;
 /** What Node, the libraries and an idle DuckDB hold before any data. */
 const BASE_BYTES = 140 * MIB;
 
+/** DuckDB cannot work in much less than its share of this. */
+const LEAST_ROOM = 100 * MIB;
+
+let runs = 0;
+
+/** Counts `work` among the runs that share the process's memory. */
+export async function sharingMemory<Result>(work: () => Promise<Result>): Promise<Result> {
+  runs++;
+  try {
+    return await work();
+  } finally {
+    runs--;
+  }
+}
+
 /** How `memoryLimit` and `storageLimit` are shared out, in bytes. */
 export interface Budget {
   /** For the DuckDB instances that are at work. Extracting and loading take turns, so each may use it all. */
@@ -22,10 +37,10 @@ export interface Budget {
 
 /**
  * The parts add up to less than the limit: each buffer is copied once or twice on its way out, and garbage waits
- * for the collector. `runs` is how many pipelines share the process.
+ * for the collector. Runs that share the process share its memory, so ask again for each piece of work.
  */
-export function budgetOf({ memoryLimit, storageLimit }: Pick<Settings, 'memoryLimit' | 'storageLimit'>, runs: number = 1): Budget {
-  const room = (memoryLimit - BASE_BYTES) / runs;
+export function budgetOf({ memoryLimit, storageLimit }: Pick<Settings, 'memoryLimit' | 'storageLimit'>): Budget {
+  const room = Math.max((memoryLimit - BASE_BYTES) / Math.max(1, runs), LEAST_ROOM);
   return {
     duckDB: Math.floor(room * 0.5),
     buffer: Math.floor(Math.min(32 * MIB, room / 28, storageLimit / 8)),

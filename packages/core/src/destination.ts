@@ -39,6 +39,10 @@ export interface DestinationClient {
   readLoads(filter: LoadFilter): Promise<LoadRecord[]>;
   /** Publishes all of a load or none of it. Committing a load id a second time does nothing. */
   commit(load: Load, signal: AbortSignal): Promise<void>;
+  /** Takes rows ahead of their load's commit, where no reader sees them. Gives what to read them by in a query. */
+  stage(loadId: string, rows: Rows & { readonly query: string }, signal: AbortSignal): Promise<string>;
+  /** Removes what this pipeline has staged, bar that of the loads in `keep`. A commit removes its own. */
+  clearStaging(keep: readonly string[]): Promise<void>;
   /** Removes root tables with their nested tables and schemas, and the state of resources, in one commit. */
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void>;
   query(sql: string, parameters: readonly QueryParameter[]): Promise<Record<string, unknown>[]>;
@@ -82,12 +86,20 @@ export interface LoadRecord extends ResourceId {
 }
 
 export interface Load extends Omit<LoadRecord, 'committedAt'> {
+  /** Further resources that commit with it, each of which gets a load record too. */
+  readonly companions: readonly ResourceId[];
   readonly writes: readonly Write[];
+  /** Whether some of its rows were staged. */
+  readonly isStaged: boolean;
+  /** How much the destination may spill to the working folder. */
+  readonly spillBytes: number;
   readonly states: readonly StateChange[];
   /** The pipeline's load records from before this time may go. */
   readonly pruneBefore: Date;
   /** Call it after reading the rows and before publishing them. It throws if a file changed meanwhile. */
   verify(): Promise<void>;
+  /** Tells the trace what a table's rows took. */
+  noteTime(table: string, seconds: number): void;
 }
 
 /** How a root table's rows are matched. All names are columns. */
@@ -111,7 +123,15 @@ export interface Write extends WriteRules {
   readonly tables: readonly TableData[];
 }
 
-export interface TableData {
+/** How much data there is, for a destination to size its work by. */
+export interface Rows {
+  readonly rowCount: number;
+  readonly columnCount: number;
+  /** An estimate of one row in memory. */
+  readonly rowBytes: number;
+}
+
+export interface TableData extends Rows {
   readonly name: string;
   readonly parent?: string;
   readonly columns: readonly ColumnSchema[];

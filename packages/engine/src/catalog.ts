@@ -1,5 +1,5 @@
 import { rootNameOf, type DestinationClient, type ResourceId, type ResourceState, type Schema, type SeenEntry } from '@millrace/core';
-import type { Manifest } from './packages/manifest.js';
+import { unitsOf, type Manifest } from './packages/manifest.js';
 
 export const isSameResource = (a: ResourceId, b: ResourceId): boolean => a.source === b.source && a.resource === b.resource;
 
@@ -53,7 +53,7 @@ export class Catalog {
   }
 
   async hasCommitted(id: ResourceId, idempotencyKey: string): Promise<boolean> {
-    if (this.pending.some((manifest) => isSameResource(manifest, id) && manifest.idempotencyKey === idempotencyKey)) return true;
+    if (this.pending.some((manifest) => unitsOf(manifest).some((unit) => isSameResource(unit, id)) && manifest.idempotencyKey === idempotencyKey)) return true;
     return (await this.client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
   }
 }

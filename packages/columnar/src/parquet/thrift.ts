@@ -2,8 +2,8 @@
 
 const TYPE = { true: 1, false: 2, i32: 5, i64: 6, binary: 8, list: 9, struct: 12 } as const;
 
-/** A plain number is an i32, and a bigint an i64. */
-export type ThriftValue = boolean | number | bigint | string | ThriftStruct | ThriftValue[];
+/** A plain number is an i32, a bigint an i64, and bytes are a struct that is already encoded. */
+export type ThriftValue = boolean | number | bigint | string | Buffer | ThriftStruct | ThriftValue[];
 
 /** Fields by their ids. */
 export interface ThriftStruct {
@@ -31,7 +31,9 @@ function pushValue(out: number[], value: ThriftValue): void {
   // A boolean field is wholly in its header.
   if (typeof value === 'boolean') return;
   if (typeof value === 'number' || typeof value === 'bigint') return pushZigzag(out, Number(value));
-  if (typeof value === 'string') {
+  if (Buffer.isBuffer(value)) {
+    for (const byte of value) out.push(byte);
+  } else if (typeof value === 'string') {
     const bytes = Buffer.from(value);
     pushVarint(out, bytes.length);
     for (const byte of bytes) out.push(byte);

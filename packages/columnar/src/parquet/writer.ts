@@ -1,6 +1,6 @@
 // Flat tables only, written straight from column buffers. The numbers are the ids in Parquet's parquet.thrift.
 import type { ColumnType, DataType } from '@millrace/core';
-import { appendFile } from 'node:fs/promises';
+import { writeFile } from 'node:fs/promises';
 import { compress } from 'snappy';
 import type { ColumnBuffer } from '../column-buffer.js';
 import { encodePage, ENCODING } from './encode.js';
@@ -38,7 +38,8 @@ export class ParquetWriter {
   /** On disk so far. */
   bytes = 0;
   rows = 0;
-  private readonly rowGroups: ThriftStruct[] = [];
+  /** Encoded at once: as objects, those of a large file of wide rows would take a great deal of memory. */
+  private readonly rowGroups: Buffer[] = [];
 
   constructor(
     readonly path: string,
@@ -69,7 +70,7 @@ export class ParquetWriter {
       plainBytes += header.length + size;
       return { 2: 0n, 3: { 1: PHYSICAL[type], 2: [encoding, ENCODING.rle], 3: [name], 4: SNAPPY, 5: BigInt(rows), 6: plain, 7: stored, 9: start } };
     });
-    this.rowGroups.push({ 1: chunks, 2: BigInt(plainBytes), 3: BigInt(rows) });
+    this.rowGroups.push(encodeThrift({ 1: chunks, 2: BigInt(plainBytes), 3: BigInt(rows) }));
     await this.append(pieces);
   }
 
@@ -83,8 +84,9 @@ export class ParquetWriter {
   }
 
   private async append(pieces: readonly Buffer[]): Promise<void> {
-    const data = Buffer.concat(pieces);
-    await appendFile(this.path, data);
-    this.bytes += data.length;
+    // Many small pieces are joined to spare system calls, and a few large ones are not, to spare a copy.
+    const size = pieces.reduce((sum, { length }) => sum + length, 0);
+    await writeFile(this.path, size / pieces.length < 256 << 10 ? Buffer.concat(pieces) : pieces, { flag: 'a' });
+    this.bytes += size;
   }
 }

@@ -1,9 +1,9 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { connectInUtc, queryArrow, queryRows } from '@millrace/columnar';
+import { queryArrow, queryRows, quoteName } from '@millrace/columnar';
 import {
-  messageOf, PipelineError, rootNameOf,
-  type ConnectOptions, type DestinationClient, type Load, type LoadFilter, type LoadRecord, type QueryParameter, type ResourceId, type ResourceState, type Schema,
-  type SeenEntry, type Write,
+  budgetOf, formatBytes, messageOf, PipelineError, rootNameOf,
+  type ConnectOptions, type DestinationClient, type Load, type LoadFilter, type LoadRecord, type QueryParameter, type ResourceId, type ResourceState, type Rows,
+  type Schema, type SeenEntry, type Settings, type Write,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { isDeepStrictEqual } from 'node:util';
@@ -12,38 +12,59 @@ import { Dataset } from './dataset.js';
 import { migrateTable } from './ddl.js';
 import { keepHistory } from './history.js';
 import { Incoming } from './incoming.js';
+import { runIdOf } from './locks.js';
 import { merge } from './merge.js';
+import type { Hold } from './open-files.js';
 import { Records } from './records.js';
+import { isOutOfMemory, sizingFor } from './sizing.js';
+import { Staging } from './staging.js';
+
+/** DuckDB's words for a budget that ran out say nothing of the setting that made it. */
+function failureToWrite(what: string, error: unknown, { memoryLimit, storageLimit }: Settings): unknown {
+  if (error instanceof PipelineError) return error;
+  const problem = `Cannot load ${what}: ${messageOf(error).split('\n')[0]!.replace(/\.?$/, '.')}`;
+  if (!isOutOfMemory(error)) return new PipelineError('DESTINATION_FAILED', problem, { cause: error });
+  const isSpill = storageLimit < Infinity && /offload/.test(problem);
+  const cure = `Raise "memoryLimit", which is ${formatBytes(memoryLimit)}${isSpill ? `, or "storageLimit", which is ${formatBytes(storageLimit)} and bounds what DuckDB may spill` : ''}.`;
+  return new PipelineError('LIMIT_EXCEEDED', `${problem} ${cure}`, { cause: error });
+}
 
 export class DuckDBClient implements DestinationClient {
+  private readonly dataset: Dataset;
   private readonly records: Records;
+  private readonly staging: Staging;
+  private readonly settings: Settings;
+  private schemas: { generation: number; found: Schema[] } | undefined;
 
   private constructor(
     private readonly database: Database,
-    private readonly dataset: Dataset,
-    pipeline: string,
+    connection: DuckDBConnection,
+    options: ConnectOptions,
     private readonly release: () => void,
   ) {
-    this.records = new Records(dataset, pipeline);
+    this.dataset = new Dataset(connection, database.catalog, options.dataset ?? 'main');
+    this.records = new Records(this.dataset, options.pipeline);
+    this.staging = new Staging(new Dataset(connection, database.catalog, `_mr_staging_${runIdOf(options)}`));
+    this.settings = options.settings;
   }
 
   /** Takes over the caller's hold on the database, also when it fails. */
-  static async connect(database: Database, options: ConnectOptions): Promise<DuckDBClient> {
-    const { pipeline, dataset = 'main', access } = options;
+  static async connect(hold: Hold, options: ConnectOptions): Promise<DuckDBClient> {
+    const { database } = hold;
     let unlock: (() => void) | undefined;
     let connection: DuckDBConnection | undefined;
     const release = (): void => {
       connection?.closeSync();
       unlock?.();
-      database.release();
+      hold.release();
     };
     try {
-      if (access === 'write') unlock = database.lock(options);
-      connection = await connectInUtc(database.instance);
-      const [current] = await queryRows<{ catalog: string }>(connection, 'SELECT current_database() AS catalog');
-      const client = new DuckDBClient(database, new Dataset(connection, current!.catalog, dataset), pipeline, release);
+      if (options.access === 'write') unlock = database.lock(options);
+      connection = await database.connect();
+      const client = new DuckDBClient(database, connection, options, release);
+      const hasDataset = await client.records.exist();
       // So that users' queries can leave the dataset out of names.
-      if ((await client.records.exist()) && access === 'read') await connection.run(`USE ${client.dataset.qualifiedName}`);
+      if (options.access === 'read') await connection.run(`USE ${hasDataset ? client.dataset.qualifiedName : quoteName(database.catalog)}`);
       return client;
     } catch (error) {
       release();
@@ -51,8 +72,10 @@ export class DuckDBClient implements DestinationClient {
     }
   }
 
-  readSchemas(): Promise<Schema[]> {
-    return this.records.schemas();
+  async readSchemas(): Promise<Schema[]> {
+    const { generation } = this.database;
+    if (this.schemas?.generation !== generation) this.schemas = { generation, found: await this.records.schemas() };
+    return this.schemas.found;
   }
 
   readStates(): Promise<ResourceState[]> {
@@ -69,19 +92,26 @@ export class DuckDBClient implements DestinationClient {
 
   commit(load: Load, signal: AbortSignal): Promise<void> {
     return this.database.inTurn(async () => {
-      if ((await this.records.loads({ loadId: load.loadId, limit: 1 })).length > 0) return;
-      await this.checkSchemas(load.writes);
-      const interrupt = (): void => this.dataset.connection.interrupt();
-      signal.addEventListener('abort', interrupt);
-      await this.dataset.inTransaction(async () => {
-        try {
-          await this.publish(load, signal);
-        } finally {
-          // Neither the commit nor the rollback may be interrupted.
-          signal.removeEventListener('abort', interrupt);
-        }
-      });
+      const tables = load.writes.flatMap((write) => write.tables);
+      const publish = async (): Promise<void> => {
+        if ((await this.records.loads({ loadId: load.loadId, limit: 1 })).length > 0) return;
+        await this.checkSchemas(load.writes);
+        await this.dataset.inTransaction(() => this.interruptibly(signal, () => this.publish(load, signal)));
+      };
+      const matchesRows = load.writes.some(({ disposition }) => disposition === 'merge' || disposition === 'scd2');
+      await this.database.sized(sizingFor(tables, matchesRows, this.settings), load.spillBytes, publish);
     });
+  }
+
+  stage(loadId: string, rows: Rows & { query: string }, signal: AbortSignal): Promise<string> {
+    const add = (): Promise<string> => this.interruptibly(signal, () => this.staging.add(loadId, rows.query));
+    return this.database
+      .inTurn(() => this.database.sized(sizingFor([rows], false, this.settings), budgetOf(this.settings).spill, add))
+      .catch((error: unknown) => Promise.reject(failureToWrite('rows into staging', error, this.settings)));
+  }
+
+  clearStaging(keep: readonly string[]): Promise<void> {
+    return this.database.inTurn(() => this.staging.remove((loadId) => !keep.includes(loadId)));
   }
 
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
@@ -97,7 +127,8 @@ export class DuckDBClient implements DestinationClient {
   }
 
   query(sql: string, parameters: readonly QueryParameter[]): Promise<Record<string, unknown>[]> {
-    return queryRows(this.dataset.connection, sql, parameters);
+    // It may be any statement, if a run in this process has the database open for writing.
+    return queryRows(this.dataset.connection, sql, parameters).finally(() => this.database.generation++);
   }
 
   queryArrow(sql: string, parameters: readonly QueryParameter[]): Promise<Table> {
@@ -108,8 +139,19 @@ export class DuckDBClient implements DestinationClient {
     this.release();
   }
 
+  /** Never around a commit or a rollback, which must run to their end. */
+  private async interruptibly<Result>(signal: AbortSignal, work: () => Promise<Result>): Promise<Result> {
+    const interrupt = (): void => this.dataset.connection.interrupt();
+    signal.addEventListener('abort', interrupt);
+    try {
+      return await work();
+    } finally {
+      signal.removeEventListener('abort', interrupt);
+    }
+  }
+
   private async checkSchemas(writes: readonly Write[]): Promise<void> {
-    const stored = await this.records.schemas();
+    const stored = await this.readSchemas();
     for (const { schema, previous } of writes) {
       const root = schema && rootNameOf(schema);
       if (root && !isDeepStrictEqual(previous, stored.find((other) => rootNameOf(other).toLowerCase() === root.toLowerCase()))) {
@@ -124,21 +166,18 @@ export class DuckDBClient implements DestinationClient {
     const existing = await this.dataset.tableNames();
     for (const write of load.writes) {
       signal.throwIfAborted();
-      try {
-        await this.write(write, existing, now);
-      } catch (error) {
-        if (error instanceof PipelineError) throw error;
-        throw new PipelineError('DESTINATION_FAILED', `Cannot load the table "${write.tables[0]!.name}": ${messageOf(error).split('\n')[0]!.replace(/\.?$/, '.')}`, { cause: error });
-      }
+      await this.write(write, load, existing, now).catch((error: unknown) => Promise.reject(failureToWrite(`the table "${write.tables[0]!.name}"`, error, this.settings)));
     }
+    if (load.isStaged) await this.staging.remove((loadId) => loadId === load.loadId);
     for (const state of load.states) await this.records.saveState(state, load.loadId);
     await this.records.saveLoad(load, now);
     await load.verify();
     signal.throwIfAborted();
   }
 
-  private async write(write: Write, existing: ReadonlySet<string>, now: Date): Promise<void> {
+  private async write(write: Write, load: Load, existing: ReadonlySet<string>, now: Date): Promise<void> {
     const { dataset } = this;
+    const started = performance.now();
     const incoming = new Incoming(dataset);
     // DuckDB cannot alter a table after changing its rows in the same transaction.
     for (const table of write.tables) await migrateTable(dataset, write, table, existing);
@@ -148,5 +187,8 @@ export class DuckDBClient implements DestinationClient {
     else for (const table of write.tables) await incoming.insert(table);
     await incoming.dropScratch();
     if (write.schema && !isDeepStrictEqual(write.schema, write.previous)) await this.records.saveSchema(write.schema);
+    const [root, ...nested] = write.tables;
+    for (const table of nested) load.noteTime(table.name, incoming.seconds.get(table)!);
+    load.noteTime(root!.name, nested.reduce((rest, table) => rest - incoming.seconds.get(table)!, (performance.now() - started) / 1000));
   }
 }

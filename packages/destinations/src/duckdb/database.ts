@@ -1,29 +1,69 @@
-// One instance for each file in a process. The operating system's lock keeps out other processes, but not a second instance in this one.
-import { DuckDBInstance } from '@duckdb/node-api';
-import { duckDBOptions } from '@millrace/columnar';
-import { messageOf, PipelineError, type ConnectOptions } from '@millrace/core';
-import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
+import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, queryRows, quoteName, quoteText, spillFolder } from '@millrace/columnar';
+import { budgetOf, type ConnectOptions } from '@millrace/core';
+import { rmSync, writeFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { alreadyRunning, isLocked, reopeningMarkOf, runIdOf, runMarkOf } from './locks.js';
+import { isOutOfMemory, USUAL_ROW_GROUP, type Sizing } from './sizing.js';
 
-export class FileBusy extends PipelineError {}
+/** Between loads DuckDB gives up its cache, since extraction has the same share of memory. */
+const IDLE_BYTES = 48 * 2 ** 20;
+const REOPEN_ATTEMPTS = 50;
 
-const runIdOf = ({ pipeline, dataset = 'main' }: ConnectOptions): string =>
-  createHash('sha256').update(JSON.stringify([dataset.toLowerCase(), pipeline])).digest('hex').slice(0, 12);
+/** As DuckDB itself would name a file's database. */
+function catalogOf(path: string): string {
+  const stem = basename(path).split('.').find(Boolean) ?? 'file';
+  return ['memory', 'main', 'temp', 'system'].includes(stem.toLowerCase()) ? `${stem}_db` : stem;
+}
 
-/** Tells a process that finds the file locked whether to wait. It is no lock itself, so one that a dead run left holds up nothing. */
-const runMarkOf = (path: string, options: ConnectOptions): string => `${path}.${runIdOf(options)}.run`;
-
+/** One database, shared by all the clients that this process has of it. */
 export class Database {
+  /** Rises whenever tables may have changed. No other process can change them while we hold the file. */
+  generation = 0;
+  users = 0;
   /** The pipelines that are running. The process's death clears this, and the file's lock with it. */
   private readonly running = new Set<string>();
   private turn: Promise<unknown> = Promise.resolve();
+  private reopening: Promise<unknown> = Promise.resolve();
+  private rowGroupRows = USUAL_ROW_GROUP;
 
-  constructor(
-    readonly instance: DuckDBInstance,
-    readonly release: () => void,
-    private readonly path?: string,
+  private constructor(
+    private readonly instance: DuckDBInstance,
+    private readonly control: DuckDBConnection,
+    readonly catalog: string,
+    private readonly path: string | undefined,
+    private readonly access: ConnectOptions['access'],
   ) {}
+
+  /** Without a path the data itself is in memory, where no budget can hold it. */
+  static async open(path: string | undefined, { settings, access }: ConnectOptions): Promise<Database> {
+    const instance = await DuckDBInstance.create(':memory:', {
+      ...DUCKDB_OPTIONS,
+      threads: String(settings.loadWorkers),
+      temp_directory: spillFolder(path && access === 'write' ? settings.scratchDir : undefined),
+      // The old storage version lets DuckDB 1.x clients read the file.
+      ...(path && { storage_compatibility_version: 'v1.0.0', memory_limit: duckDBSize(budgetOf(settings).duckDB) }),
+    });
+    const database = new Database(instance, await instance.connect(), path ? catalogOf(path) : 'memory', path, access);
+    try {
+      if (path) await database.attach(USUAL_ROW_GROUP);
+      return database;
+    } catch (error) {
+      database.close();
+      throw error;
+    }
+  }
+
+  async connect(): Promise<DuckDBConnection> {
+    await this.reopening;
+    return connectInUtc(this.instance);
+  }
+
+  close(): void {
+    this.control.closeSync();
+    this.instance.closeSync();
+  }
 
   /** Takes the pipeline's lock, and gives the function that frees it. */
   lock(options: ConnectOptions): () => void {
@@ -38,92 +78,76 @@ export class Database {
     };
   }
 
-  /** One commit at a time: two merges that each saw a key absent would both add it. */
-  inTurn<Result>(commit: () => Promise<Result>): Promise<Result> {
-    const result = this.turn.then(commit);
+  /** One change at a time: two merges that each saw a key absent would both add it. */
+  inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
+    const result = this.turn.then(change).finally(() => this.generation++);
     this.turn = result.catch(() => {});
     return result;
   }
-}
 
-interface OpenFile {
-  readonly database: Promise<Database>;
-  readonly access: ConnectOptions['access'];
-  readonly closed: Promise<void>;
-  users: number;
-}
-
-const openFiles = new Map<string, OpenFile>();
-
-function isMarkedBy(mark: string, pid: string | undefined): boolean {
-  try {
-    return readFileSync(mark, 'utf8') === pid;
-  } catch {
-    return false;
+  /** Does heavy work with DuckDB set for it. Call it in turn, with work that changes nothing when it fails. */
+  async sized<Result>(sizing: Sizing, spillBytes: number, work: () => Promise<Result>): Promise<Result> {
+    if (!this.path) return work();
+    const { memoryBytes, budgetBytes, threads, rowGroupRows, keepsOrder } = sizing;
+    const memory = (bytes: number): string => `SET memory_limit = '${duckDBSize(bytes)}'`;
+    const spill = spillBytes === Infinity ? 'RESET max_temp_directory_size' : `SET max_temp_directory_size = '${duckDBSize(spillBytes)}'`;
+    // Other clients may be using memory, and would lose the file if it were reopened.
+    const isAlone = this.users === 1;
+    await this.control.run(`${memory(isAlone ? memoryBytes : budgetBytes)}; SET threads = ${threads}; SET preserve_insertion_order = ${keepsOrder}; ${spill}`);
+    try {
+      if (rowGroupRows !== this.rowGroupRows && this.users === 1) await this.reopen(rowGroupRows);
+      return await work().catch(async (error: unknown) => {
+        if (!isOutOfMemory(error) || (memoryBytes === budgetBytes && threads === 1)) throw error;
+        // Sizes are estimates, and some rows are far larger than the rest.
+        await this.control.run(`${memory(budgetBytes)}; SET threads = 1`);
+        return work();
+      });
+    } finally {
+      // What DuckDB cannot give up, it may keep.
+      if (isAlone) await this.control.run(memory(IDLE_BYTES)).catch(() => {});
+      await this.control.run(`SET preserve_insertion_order = true; ${memory(budgetBytes)}`).catch(() => {});
+    }
   }
-}
 
-function alreadyRunning({ pipeline }: ConnectOptions, where: string): PipelineError {
-  return new PipelineError('ALREADY_RUNNING', `The pipeline "${pipeline}" is already running in ${where}. Wait for that run to end, or give this one another name.`);
-}
-
-function failureToOpen(path: string, error: unknown, options: ConnectOptions): PipelineError {
-  const { access } = options;
-  const message = messageOf(error);
-  if (!/Could not set lock|already open|being used by another process/i.test(message)) {
-    return new PipelineError('DESTINATION_FAILED', `Cannot open ${path} as a DuckDB database: ${message}`, { cause: error });
+  private async attach(rowGroupRows: number): Promise<void> {
+    const mode = this.access === 'read' ? 'READ_ONLY' : `ROW_GROUP_SIZE ${rowGroupRows}`;
+    await this.control.run(`ATTACH ${quoteText(this.path!)} AS ${quoteName(this.catalog)} (TYPE duckdb, ${mode})`);
+    this.rowGroupRows = rowGroupRows;
+    if (this.access === 'write') await this.guardSmallRowGroups();
   }
-  const holder = /\(PID (\d+)\)/.exec(message)?.[1];
-  const where = `another process${holder ? ` (PID ${holder})` : ''}`;
-  if (access === 'write' && isMarkedBy(runMarkOf(path, options), holder)) return alreadyRunning(options, where);
-  const text = `${path} is open in ${where}, such as a pipeline or a SQL client. DuckDB lets one process at a time write a file. Wait for it to end, or close it.`;
-  return new FileBusy(access === 'write' ? 'ALREADY_RUNNING' : 'DESTINATION_FAILED', text, { cause: error });
-}
 
-function open(path: string, options: ConnectOptions): OpenFile {
-  let markClosed: () => void;
-  const forget = (): void => {
-    openFiles.delete(path);
-    markClosed();
-  };
-  // The old storage version lets DuckDB 1.x clients read the file.
-  const config = { ...duckDBOptions(options.settings), storage_compatibility_version: 'v1.0.0', access_mode: options.access === 'read' ? 'READ_ONLY' : 'READ_WRITE' };
-  const file: OpenFile = {
-    access: options.access,
-    users: 0,
-    closed: new Promise((resolve) => (markClosed = resolve)),
-    database: DuckDBInstance.create(path, config).then(
-      (instance) => {
-        const release = (): void => {
-          if (--file.users > 0) return;
-          instance.closeSync();
-          forget();
-        };
-        return new Database(instance, release, path);
-      },
-      (error: unknown) => {
-        forget();
-        throw failureToOpen(path, error, options);
-      },
-    ),
-  };
-  openFiles.set(path, file);
-  return file;
-}
+  /**
+   * Any checkpoint merges every table's row groups up to the size that the file was opened with, which for wide
+   * rows takes gigabytes. So the file remembers the smallest size it was given, and merges only at that size.
+   */
+  private async guardSmallRowGroups(): Promise<void> {
+    const { control, rowGroupRows } = this;
+    const table = `${quoteName(this.catalog)}.main._mr_row_groups`;
+    const isNoted = (await queryRows(control, `FROM duckdb_tables() WHERE schema_name = 'main' AND table_name = '_mr_row_groups'`)).length > 0;
+    const [noted] = isNoted ? await queryRows<{ size: number }>(control, `SELECT min(size) AS size FROM ${table}`) : [];
+    const smallest = noted?.size ?? USUAL_ROW_GROUP;
+    if (rowGroupRows < smallest) await control.run(`CREATE OR REPLACE TABLE ${table} AS SELECT ${rowGroupRows} AS size`);
+    await control.run(rowGroupRows > smallest ? 'SET max_vacuum_tasks = 0' : 'RESET max_vacuum_tasks');
+  }
 
-export async function openFile(given: string, options: ConnectOptions): Promise<Database> {
-  if (options.access === 'write') mkdirSync(dirname(given), { recursive: true });
-  if (!existsSync(dirname(given))) throw notYetMade(given);
-  const path = existsSync(given) ? realpathSync(given) : join(realpathSync(dirname(given)), basename(given));
-  while (options.access === 'write' && openFiles.get(path)?.access === 'read') await openFiles.get(path)!.closed;
-  if (options.access === 'read' && !openFiles.has(path) && !existsSync(path)) throw notYetMade(given);
-  const file = openFiles.get(path) ?? open(path, options);
-  file.users++;
-  return file.database;
-}
-
-const notYetMade = (path: string): PipelineError => new PipelineError('DESTINATION_FAILED', `${path} does not exist yet. Run the pipeline first.`);
-
-export async function openMemory({ settings }: ConnectOptions): Promise<Database> {
-  return new Database(await DuckDBInstance.create(':memory:', duckDBOptions(settings)), () => {});
+  /** A row group's size can only be given when a file is opened. The mark keeps other runs out while we do not hold the file. */
+  private reopen(rowGroupRows: number): Promise<void> {
+    const mark = reopeningMarkOf(this.path!);
+    const swap = async (): Promise<void> => {
+      await this.control.run(`CHECKPOINT ${quoteName(this.catalog)}`);
+      writeFileSync(mark, '');
+      await this.control.run(`DETACH ${quoteName(this.catalog)}`);
+      for (let attempt = 1; ; attempt++) {
+        try {
+          return await this.attach(rowGroupRows);
+        } catch (error) {
+          if (attempt === REOPEN_ATTEMPTS || !isLocked(error)) throw error;
+          await setTimeout(100);
+        }
+      }
+    };
+    const swapped = swap().finally(() => rmSync(mark, { force: true }));
+    this.reopening = swapped.catch(() => {});
+    return swapped;
+  }
 }

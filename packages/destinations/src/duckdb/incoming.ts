@@ -10,6 +10,8 @@ const MOST_BRANCHES = 32;
 export class Incoming {
   private readonly scratch: string[] = [];
   private readonly staged = new Map<TableData, string>();
+  /** What inserting took, for each table. */
+  readonly seconds = new Map<TableData, number>();
 
   constructor(readonly dataset: Dataset) {}
 
@@ -36,11 +38,13 @@ export class Incoming {
 
   /** Adds the rows, bar those whose root's id is in the table `skipped`. */
   async insert(table: TableData, skipped?: string, constants: Readonly<Record<string, string>> = {}): Promise<void> {
+    const started = performance.now();
     const columns = [...loadedColumns(table).map(([name]) => name), ...Object.keys(constants)].map(quoteName).join(', ');
     const filter = skipped ? ` WHERE ${table.parent ? '_mr_root_id' : '_mr_id'} NOT IN (SELECT _mr_id FROM ${skipped})` : '';
     for (const rows of this.staged.has(table) ? [this.staged.get(table)!] : this.batchesOf(table)) {
       await this.dataset.run(`INSERT INTO ${this.dataset.table(table.name)} (${columns}) SELECT ${['*', ...Object.values(constants)].join(', ')} FROM ${rows}${filter}`);
     }
+    this.seconds.set(table, (performance.now() - started) / 1000);
   }
 
   async dropScratch(): Promise<void> {

@@ -2,7 +2,9 @@ import { messageOf, PipelineError, type Destination } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
 import { DuckDBClient } from './client.js';
-import { FileBusy, openFile, openMemory, type Database } from './database.js';
+import { Database } from './database.js';
+import { FileBusy } from './locks.js';
+import { holdFile } from './open-files.js';
 
 const IN_MEMORY = ':memory:';
 
@@ -19,7 +21,10 @@ export function duckdb(path: string): Destination {
     id: `duckdb:${file ?? `${IN_MEMORY}${randomUUID().slice(0, 8)}`}`,
     // DuckDB sets no limit. This one keeps keys that are really data from making unreadable names.
     abilities: { maxNameBytes: 255, widensIntegers: true },
-    connect: async (options) => DuckDBClient.connect(await (file ? openFile(file, options) : (memory ??= openMemory(options))), options),
+    async connect(options) {
+      const hold = file ? await holdFile(file, options) : { database: await (memory ??= Database.open(undefined, options)), release: () => {} };
+      return DuckDBClient.connect(hold, options);
+    },
     isTransient: (error) => error instanceof FileBusy || /TransactionContext Error: .*conflict/i.test(messageOf(error)),
   };
 }

@@ -97,8 +97,10 @@ export class Records {
   async saveLoad(load: Load, now: Date): Promise<void> {
     const loads = this.dataset.table('_mr_loads');
     await this.dataset.run(`DELETE FROM ${loads} WHERE pipeline = $1 AND committed_at < CAST($2 AS TIMESTAMPTZ)`, [this.pipeline, load.pruneBefore.toISOString()]);
-    const values = [load.loadId, ...this.keyOf(load), load.idempotencyKey ?? null, now.toISOString(), JSON.stringify(load.tables)];
-    await this.dataset.run(`INSERT INTO ${loads} VALUES ($1, $2, $3, $4, $5, $6, $7)`, values);
+    for (const id of [load, ...load.companions]) {
+      const values = [load.loadId, ...this.keyOf(id), load.idempotencyKey ?? null, now.toISOString(), JSON.stringify(load.tables)];
+      await this.dataset.run(`INSERT INTO ${loads} VALUES ($1, $2, $3, $4, $5, $6, $7)`, values);
+    }
   }
 
   /** Also refuses a dataset that a later Millrace wrote. Never call it between `create` and its commit, which may roll back. */

@@ -96,6 +96,7 @@ class BatchCopy {
         rootIds.push(rows.rootIds[at]!);
       }
     });
+    this.bytes += items.length * table.links.length * CELL_BYTES;
     this.copy(placement.item, children[0]!, data.children[0]!, Int32Array.from(items), { table, first, rootIds });
   }
 
@@ -123,6 +124,6 @@ export function writeBatch(evolution: Evolution, batch: RecordBatch): Promise<nu
     const rootIds = Float64Array.from(picks, () => table.firstId + table.openRow(0, 0, 0));
     const copier = new BatchCopy(evolution);
     copier.copy(placement, batch.schema.fields[0]!, batch.data, picks, { table, first, rootIds });
-    return copier.bytes;
+    return copier.bytes + picks.length * CELL_BYTES;
   });
 }

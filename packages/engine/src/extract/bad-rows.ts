@@ -1,4 +1,4 @@
-import { PipelineError, type BadRow, type ErrorCode, type ResourceId, type ResourceOptions } from '@millrace/core';
+import { PipelineError, redact, type BadRow, type ErrorCode, type ResourceId, type ResourceOptions } from '@millrace/core';
 import { jsonText } from '../schema/json-text.js';
 import type { QuarantinedRow } from './package-output.js';
 
@@ -23,6 +23,6 @@ export class BadRows {
     if (onBadRow !== 'quarantine') throw new PipelineError(code, `${problem} To set such rows aside and load the rest, use onBadRow: 'quarantine'.`);
     if (++this.count > maxBadRows) throw new PipelineError(code, `More than ${maxBadRows} rows are bad, which is the "maxBadRows". The last is at ${problem}`);
     const text = jsonText(row, DEEPEST_KEPT, (unloadable) => `[${unloadable === 'too deep' ? unloadable : unloadable.description}]`);
-    this.waiting.push({ ...this.owner, position: position.toWellFormed(), reason: reason.toWellFormed(), row: text });
+    this.waiting.push({ ...this.owner, position: redact(position.toWellFormed()), reason: redact(reason.toWellFormed()), row: text });
   }
 }

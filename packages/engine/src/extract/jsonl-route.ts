@@ -9,12 +9,16 @@ import type { Piece, RootOutput } from './root-output.js';
 
 /** Below this, starting DuckDB's queries costs more than walking the rows. */
 const LEAST_BYTES = 128 << 10;
+/** The most that a value adds to a block's files beyond its text: a list item with its four links. */
+const BYTES_PER_VALUE = 40;
 /** Each running query holds one of libuv's four threads, and file I/O needs one too. */
 const MOST_BLOCKS_AT_ONCE = 3;
 const LONGEST_PAUSE = 16;
 
 export interface JsonLinesSink {
   writeRows(page: RowsPage): Promise<unknown>;
+  /** Tells whether the storage budget has, or can be given, room for this many bytes. */
+  findRoom(bytes: number): Promise<boolean>;
   /** Gives false, having changed nothing, when the rows must go by the row path after all. */
   addPieces(pieces: readonly Piece[], rowsAt: (numbers: readonly number[]) => unknown[]): Promise<boolean>;
 }
@@ -66,7 +70,10 @@ export class JsonLinesRoute {
     // Its failure surfaces when its turn comes.
     attempt.catch(() => {});
     this.blocks.push({ page, rest, skip, version: this.output.evolution.version, attempt });
-    if (this.blocks.length > Math.min(this.output.evolution.context.settings.cpuLimit, MOST_BLOCKS_AT_ONCE - 1)) await this.accept(this.blocks.shift()!);
+    const { normalizeWorkers, storageLimit } = this.output.evolution.context.settings;
+    // Under a storage limit each block must find its room before the next one asks.
+    const atOnce = storageLimit < Infinity || normalizeWorkers === 1 ? 1 : MOST_BLOCKS_AT_ONCE;
+    if (this.blocks.length >= atOnce) await this.accept(this.blocks.shift()!);
   }
 
   async drain(): Promise<void> {
@@ -109,7 +116,8 @@ export class JsonLinesRoute {
     const plan = planJson(this.output.evolution, page.constants ?? {});
     const census = plan && takeCensus(bufferOf(page), skip);
     if (!census || (plan.hasDecimals && census.longestFraction > 15)) return undefined;
-    const { files } = this.output;
+    const { files, evolution } = this.output;
+    if (evolution.context.settings.storageLimit < Infinity && !(await this.sink.findRoom(page.bytes.length * 3 + census.values * BYTES_PER_VALUE))) return undefined;
     const path = files.pathOf(files.newName('block', 'jsonl'));
     const pieces: Piece[] = [];
     try {
@@ -130,7 +138,7 @@ export class JsonLinesRoute {
     const options = `format = 'newline_delimited', records = 'true', compression = 'uncompressed', hive_partitioning = false, maximum_object_size = ${bytes.length + 1}`;
     const read = `read_json(${quotePath(path)}, columns = {${plan.columns.join(', ')}}, ${options}) AS json(${plan.columns.map((_, index) => `c${index}`).join(', ')})`;
     const numbered = `(SELECT row_number() OVER () - 1 AS n, * FROM ${read})`;
-    // Planned before anything is awaited, while the schema is still the one that the plan saw.
+    // Planned before another block's rows can change the schema that the plan saw.
     const direct = plan.queries(numbered);
     const queries = direct.length === 1 ? direct : plan.queries('block');
     await writeFile(path, bytes);

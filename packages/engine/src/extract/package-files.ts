@@ -3,12 +3,16 @@ import { quoteText, type ParquetColumn } from '@millrace/columnar';
 import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { FilePart, Part } from '../packages/manifest.js';
+import type { Meter } from '../run/meter.js';
 
 /** The files of the package that is being extracted. */
 export class PackageFiles {
   private count = 0;
 
-  constructor(readonly folder: string) {}
+  constructor(
+    readonly folder: string,
+    readonly meter: Meter,
+  ) {}
 
   newName(table: string, extension: string = 'parquet'): string {
     return `${String(++this.count).padStart(6, '0')}-${table.replace(/\W+/g, '_').slice(0, 60)}.${extension}`;

@@ -1,13 +1,11 @@
-import { fitName, normalizeName, PipelineError, QUARANTINE_TABLE, rootNameOf, type Abilities, type ResourceSpec, type Settings } from '@millrace/core';
+import { budgetOf, fitName, normalizeName, PipelineError, QUARANTINE_TABLE, resourceSettings, rootNameOf, type Abilities, type ResourceSpec, type Settings } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../catalog.js';
 import type { PackageWrite } from '../packages/manifest.js';
 import type { EvolutionContext } from '../schema/evolution.js';
-import { PackageFiles } from './package-files.js';
+import type { PackageFiles } from './package-files.js';
 import { RootOutput } from './root-output.js';
-
-/** The buffers are flushed at this size, so wide rows make for shorter pages. */
-const BUFFER_BYTES = 32 << 20;
+import type { StorageRoom } from './storage-room.js';
 
 const SHAPING_OPTIONS = ['writeDisposition', 'primaryKey', 'mergeKey', 'columns', 'maxTableNesting', 'schemaContract'] as const;
 const QUARANTINE_COLUMNS = ['pipeline', 'source', 'resource', 'position', 'reason', 'row'] as const;
@@ -27,18 +25,20 @@ export const rootTableName = (name: string, { settings, abilities }: Pick<Output
 
 /** All the tables of the package that is being extracted. */
 export class PackageOutput {
-  private readonly files: PackageFiles;
   private readonly roots = new Map<string, { output: RootOutput; writers: ResourceSpec[] }>();
   private quarantined: RootOutput | undefined;
   private bufferedBytes = 0;
   private bufferedRows = 0;
+  /** The buffers are flushed at this size, so wide rows make for shorter pages. */
+  bufferLimit: number;
   private turn: Promise<unknown> = Promise.resolve();
 
   constructor(
-    folder: string,
+    private readonly files: PackageFiles,
+    private readonly room: StorageRoom,
     private readonly context: OutputContext,
   ) {
-    this.files = new PackageFiles(folder);
+    this.bufferLimit = budgetOf(context.settings).buffer;
   }
 
   /** Runs one write at a time: a unit's resources share these buffers, and a write may pause to flush them. */
@@ -75,18 +75,28 @@ export class PackageOutput {
   }
 
   /** Counts what was just buffered, and tells whether it is time to flush. */
-  isFullAfter(rows: number, bytes: number, pageSize: number): boolean {
+  isFullAfter(rows: number, bytes: number, { pageSize, loaderFileSize, fileMaxBytes }: Settings): boolean {
     this.bufferedRows += rows;
     this.bufferedBytes += bytes;
-    return this.bufferedRows >= pageSize || this.bufferedBytes >= BUFFER_BYTES;
+    return this.bufferedRows >= Math.min(pageSize, loaderFileSize) || this.bufferedBytes >= Math.min(this.bufferLimit, fileMaxBytes);
   }
 
   async flush(): Promise<void> {
+    await this.files.meter.time('backpressureSeconds', async () => {
+      if (this.bufferedRows > 0) await this.room.make(this.bufferedBytes, this.outputs);
+      await this.settle();
+    });
     this.bufferedBytes = this.bufferedRows = 0;
+    this.bufferLimit = budgetOf(this.context.settings).buffer;
     for (const output of this.outputs) await output.flush();
   }
 
+  findRoom(bytes: number): Promise<boolean> {
+    return this.room.find(bytes + this.bufferedBytes, this.outputs);
+  }
+
   async finish(): Promise<PackageWrite[]> {
+    await this.flush();
     const writes: PackageWrite[] = [];
     for (const output of this.outputs) {
       const write = await output.finish();
@@ -115,6 +125,7 @@ export class PackageOutput {
     const context: EvolutionContext = {
       ...this.context,
       options: spec.options,
+      settings: resourceSettings(this.context.settings, spec.options),
       truncates: this.context.truncates(spec, name),
       countTables: () => this.outputsOf(spec).reduce((count, { evolution }) => count + evolution.tables.length, 0),
       isTableTaken: (lowerCase) => this.isTableTaken(lowerCase),

@@ -1,6 +1,7 @@
 import { leaseEmbedded } from '@millrace/columnar';
 import { messageOf, rowsOf, type ArrowPage, type BadRow, type Page, type ResourceSpec, type RowsPage, type ScanPage, type SourceType } from '@millrace/core';
-import { admitPage, keepRows, sizeOf, type Located } from '../incremental/admit-page.js';
+import type { RecordBatch } from 'apache-arrow';
+import { admitPage, keepRows, sizeOf, type Locate } from '../incremental/admit-page.js';
 import { admitPieces, type RowsAt } from '../incremental/admit-pieces.js';
 import type { Cursor } from '../incremental/cursor.js';
 import type { RowCounts } from '../packages/manifest.js';
@@ -10,6 +11,7 @@ import { tryFastPath } from './fast-path.js';
 import { JsonLinesRoute } from './jsonl-route.js';
 import { rootTableName, type OutputContext, type PackageOutput } from './package-output.js';
 import type { Piece, RootOutput } from './root-output.js';
+import { CELL_BYTES } from './row-walk.js';
 import type { RunningResource } from './running-resource.js';
 import { scanPieces } from './scan-route.js';
 import { validatePage } from './validate.js';
@@ -23,7 +25,6 @@ export class ResourceWriter {
   private quarantinedRows = 0;
   private jsonLines: JsonLinesRoute | undefined;
   private readonly spec: ResourceSpec;
-  private readonly pageSize: number;
   private readonly outputsByName = new Map<string, RootOutput>();
 
   constructor(
@@ -34,7 +35,6 @@ export class ResourceWriter {
     private readonly cursor: Cursor | undefined,
   ) {
     this.spec = resource.spec;
-    this.pageSize = Math.min(resource.settings.pageSize, context.settings.loaderFileSize);
   }
 
   /** Resolves to the rows that were accepted. Pages that only DuckDB reads have none to show. */
@@ -45,7 +45,7 @@ export class ResourceWriter {
   private async route(page: Page): Promise<RowsPage | ArrowPage> {
     this.resource.signal.throwIfAborted();
     if (page.kind === 'jsonl') {
-      const sink = { writeRows: (rows: RowsPage) => this.writeVisible(rows), addPieces: this.addJsonPieces };
+      const sink = { writeRows: (rows: RowsPage) => this.writeVisible(rows), findRoom: (bytes: number) => this.output.findRoom(bytes), addPieces: this.addJsonPieces };
       this.jsonLines ??= new JsonLinesRoute(this.outputFor(undefined), sink, this.resource.signal);
       await this.jsonLines.write(page);
       // Stopping early and committing in pieces both need to know where the rows stand.
@@ -58,8 +58,8 @@ export class ResourceWriter {
     return NO_ROWS;
   }
 
-  /** Opens the tables that a load touches even without rows for them, and gives the names of all that it writes. */
-  async finish(): Promise<string[]> {
+  /** Opens the tables that a load touches even without rows for them. */
+  async finish(): Promise<void> {
     await this.jsonLines?.drain();
     await this.takeQuarantined();
     const { table, selected, writeDisposition } = this.spec.options;
@@ -67,6 +67,10 @@ export class ResourceWriter {
     if (selected !== false && typeof table === 'function' && (this.resource.refresh || writeDisposition === 'replace' || writeDisposition === 'scd2')) {
       for (const name of this.resource.progress.tables) this.output.root(this.spec, name);
     }
+  }
+
+  /** The root tables that it writes. */
+  get tables(): string[] {
     return this.output.outputsOf(this.spec).map(({ evolution }) => evolution.rootName);
   }
 
@@ -108,7 +112,7 @@ export class ResourceWriter {
     for (const row of this.resource.badRows.waiting.splice(0)) {
       this.output.quarantine(row);
       this.quarantinedRows++;
-      if (this.output.isFullAfter(1, 0, this.pageSize)) await this.output.flush();
+      if (this.output.isFullAfter(1, 0, this.resource.settings)) await this.output.flush();
     }
   }
 
@@ -120,33 +124,39 @@ export class ResourceWriter {
       const page = await validatePage(validate, rowsOf(located.page), located.locate, this.reject);
       located = { page, locate: page.locate };
     }
-    const accepted = selected === false || (await this.writeArrow(located.page)) ? located : await this.writeRows(located);
+    const dropped = new Set<number>();
+    if (selected !== false) await (located.page.kind === 'arrow' ? this.writeArrow(located.page.batch, located.locate, dropped) : this.writeRows(located.page, located.locate, dropped));
     this.count(sizeOf(located.page));
     await this.takeQuarantined();
     await this.resource.breathe();
-    return accepted.page;
+    return dropped.size === 0 ? located.page : keepRows(located, Array.from({ length: sizeOf(located.page) }, (_, index) => index).filter((index) => !dropped.has(index))).page;
   }
 
-  private async writeArrow(page: RowsPage | ArrowPage): Promise<boolean> {
-    if (page.kind !== 'arrow' || typeof this.spec.options.table === 'function') return false;
-    const bytes = await writeBatch(this.outputFor(undefined).evolution, page.batch);
-    if (bytes !== undefined && this.output.isFullAfter(page.batch.numRows, bytes, this.pageSize)) await this.output.flush();
-    return bytes !== undefined;
-  }
-
-  private async writeRows(located: Located): Promise<Located> {
-    const { rows, fields } = rowsOf(located.page);
-    const stated: SourceType | undefined = fields && { type: 'struct', fields };
-    const dropped = new Set<number>();
-    for (let index = 0; index < rows.length; ) {
-      index = this.walkUntilFull(rows, index, stated, located, dropped);
-      if (this.output.isFullAfter(0, 0, this.pageSize)) await this.output.flush();
+  /** In slices that fit the buffers, however large the batch. */
+  private async writeArrow(batch: RecordBatch, locate: Locate, dropped: Set<number>): Promise<void> {
+    const { settings } = this.resource;
+    const rowBytes = Math.max(batch.data.byteLength / Math.max(1, batch.numRows), batch.numCols * CELL_BYTES);
+    const size = Math.max(1, Math.floor(Math.min(settings.pageSize, settings.loaderFileSize, this.output.bufferLimit / 2 / rowBytes)));
+    for (let start = 0; start === 0 || start < batch.numRows; start += size) {
+      const slice = size >= batch.numRows ? batch : batch.slice(start, Math.min(start + size, batch.numRows));
+      const bytes = typeof this.spec.options.table === 'function' ? undefined : await writeBatch(this.outputFor(undefined).evolution, slice);
+      const droppedHere = new Set<number>();
+      if (bytes === undefined) await this.writeRows(rowsOf({ kind: 'arrow', batch: slice }), (index) => locate(start + index), droppedHere);
+      else if (this.output.isFullAfter(slice.numRows, bytes, settings)) await this.output.flush();
+      for (const index of droppedHere) dropped.add(start + index);
     }
-    return dropped.size === 0 ? located : keepRows(located, [...rows.keys()].filter((index) => !dropped.has(index)));
+  }
+
+  private async writeRows({ rows, fields }: RowsPage, locate: Locate, dropped: Set<number>): Promise<void> {
+    const stated: SourceType | undefined = fields && { type: 'struct', fields };
+    for (let index = 0; index < rows.length; ) {
+      index = this.walkUntilFull(rows, index, stated, locate, dropped);
+      if (this.output.isFullAfter(0, 0, this.resource.settings)) await this.output.flush();
+    }
   }
 
   /** The hot loop, kept apart from any `await`. Gives the index of the first row that it left. */
-  private walkUntilFull(rows: readonly unknown[], start: number, stated: SourceType | undefined, { locate }: Located, dropped: Set<number>): number {
+  private walkUntilFull(rows: readonly unknown[], start: number, stated: SourceType | undefined, locate: Locate, dropped: Set<number>): number {
     const fixed = typeof this.spec.options.table === 'function' ? undefined : this.outputFor(undefined);
     for (let index = start; index < rows.length; index++) {
       const row = rows[index];
@@ -154,7 +164,7 @@ export class ResourceWriter {
         const { walk } = fixed ?? this.outputFor(row);
         const before = walk.bufferedBytes;
         if (!walk.write(row, stated)) dropped.add(index);
-        if (this.output.isFullAfter(1, walk.bufferedBytes - before, this.pageSize)) return index + 1;
+        if (this.output.isFullAfter(1, walk.bufferedBytes - before, this.resource.settings)) return index + 1;
       } catch (error) {
         if (!(error instanceof RowProblem)) throw error;
         this.resource.badRows.reject({ position: locate(index), reason: error.message, row }, error.code);
@@ -203,6 +213,7 @@ export class ResourceWriter {
   }
 
   private async addPieces(output: RootOutput, pieces: readonly Piece[]): Promise<void> {
+    await this.output.flush();
     await output.addPieces(pieces);
     this.count(pieces[0]?.part.rows ?? 0);
   }

@@ -68,6 +68,14 @@ export class RootOutput {
     return slots.find(({ column, scope, declarations }) => column && !scope.table.parent && declarations.some((declaration) => declaration.path === path));
   }
 
+  /** Hands each table's sealed files to `move`, which gives the parts that take their place. */
+  async moveFiles(move: (table: Table, parts: readonly Part[]) => Promise<Part[]>): Promise<void> {
+    for (const [table, files] of this.tableFiles) {
+      await files.seal();
+      files.parts = await move(table, files.parts);
+    }
+  }
+
   private async seal(): Promise<void> {
     await this.flush();
     for (const files of this.tableFiles.values()) await files.seal();

@@ -78,6 +78,8 @@ export async function scanPieces(output: RootOutput, page: ScanPage, connection:
   const queries = tableQueries(root, members, `(${page.sql})`, withEpochCheck);
   const known = new Map(members.map((member, index) => [member, page.fields[index]!.hasWideIntegers]));
   const canRefer = queries.length === 1 && page.files.length > 0 && !columns.some(({ slot }) => slot.declared?.unit);
+  // Nothing tells beforehand how large a copy will be, and the row path writes in steps of a known size.
+  if (!canRefer && evolution.context.settings.storageLimit < Infinity) throw new Misfit();
   const pieces: Piece[] = [];
   try {
     for (const query of queries) {

@@ -9,8 +9,8 @@ import type { PackageFiles } from './package-files.js';
 
 /** The parts of one table, in source order. */
 export class TableFiles {
-  readonly parts: Part[] = [];
-  private open: { writer: ParquetWriter; columns: ParquetColumn[] } | undefined;
+  parts: Part[] = [];
+  private open: { writer: ParquetWriter; columns: ParquetColumn[]; plainBytes: number } | undefined;
   private writing: Promise<void> = Promise.resolve();
 
   constructor(
@@ -22,30 +22,34 @@ export class TableFiles {
   /** Empties the table's buffers. Compressing and writing them goes on behind the next rows' walk. */
   async flush(): Promise<void> {
     const { table, settings } = this;
-    if (table.rows === 0) return;
+    if (table.rows === 0) return table.clear();
     await this.writing;
     const typed = table.columns.filter(({ untyped }) => !untyped);
     const columns = typed.map(({ name, type }) => ({ name, ...type }));
+    const buffers = [...table.links, ...typed.map(({ buffer }) => buffer)];
+    const plainBytes = Math.ceil(buffers.reduce((sum, buffer) => sum + buffer.sizeOf(table.rows), 0));
+    for (const { name, buffer } of typed) this.files.meter.add('columnBytes', table.name, name, buffer.sizeOf(table.rows));
     if (this.open) {
       const { writer } = this.open;
-      const isFull = writer.bytes >= settings.fileMaxBytes || writer.rows + table.rows > settings.loaderFileSize;
+      // These rows are expected to compress as the file's others did.
+      const isFull = writer.bytes * (1 + plainBytes / this.open.plainBytes) > settings.fileMaxBytes || writer.rows + table.rows > settings.loaderFileSize;
       if (isFull || !isDeepStrictEqual(columns, this.open.columns)) await this.seal();
     }
-    this.open ??= { columns, writer: this.newWriter(columns) };
-    this.writing = this.open.writer.writeRowGroup([...table.links, ...typed.map(({ buffer }) => buffer)], table.rows);
+    this.open ??= { columns, plainBytes: 0, writer: this.newWriter(columns) };
+    this.open.plainBytes += plainBytes;
+    this.writing = this.open.writer.writeRowGroup(buffers, table.rows);
     // Its failure surfaces at the next flush or seal.
     this.writing.catch(() => {});
-    table.firstId += table.rows;
-    table.truncate(0);
+    table.clear();
   }
 
   async seal(): Promise<void> {
     await this.writing;
     if (!this.open) return;
-    const { writer, columns } = this.open;
+    const { writer, columns, plainBytes } = this.open;
     this.open = undefined;
     await writer.close();
-    this.parts.push({ file: basename(writer.path), bytes: writer.bytes, rows: writer.rows, columns });
+    this.parts.push({ file: basename(writer.path), bytes: writer.bytes, plainBytes, rows: writer.rows, columns });
   }
 
   /** Resolves once nothing more will be written. */

@@ -3,7 +3,7 @@ import type { DuckDBConnection } from '@duckdb/node-api';
 import { queryRows, quoteText } from '@millrace/columnar';
 import { Misfit } from '../extract/fast-path.js';
 import type { Piece, RootOutput } from '../extract/root-output.js';
-import { partColumnSql, readPartSql } from '../packages/part-sql.js';
+import { partColumnSql, plainBytesOf, readPartSql } from '../packages/part-sql.js';
 import { MICROS_PER_UNIT } from '../schema/convert.js';
 import type { Slot } from '../schema/layout.js';
 import { valueAt } from '../schema/values.js';
@@ -90,5 +90,8 @@ export async function admitPieces(cursor: Cursor, output: RootOutput, pieces: re
     return [];
   }
   const isRepeat = repeats.length > 0 ? `_mr_id IN (SELECT CAST(unnest(string_split('${repeats.join(',')}', ',')) AS BIGINT))` : 'false';
-  return rewrite(output, pieces, `${wanted} AND NOT (${isRepeat})`, connection);
+  const keep = `${wanted} AND NOT (${isRepeat})`;
+  if (!('sql' in root)) return rewrite(output, pieces, keep, connection);
+  const rows = survey.wanted - repeats.length;
+  return [{ ...pieces[0]!, part: { ...root, rows, sql: `FROM ${from} WHERE ${keep}`, plainBytes: Math.ceil((plainBytesOf(root) * rows) / root.rows) } }];
 }

@@ -10,13 +10,14 @@ import { parseState, printState } from './state.js';
 const holds = (unit: Unit, { source, resource }: ResourceId): boolean => unit.source === source && specsOf(unit).some(({ name }) => name === resource);
 
 /** A refresh also takes away the rows that other resources put in its tables, so their cursors must go too. */
-export function forgottenStates(unit: Unit, units: readonly Unit[], writes: readonly PackageWrite[], catalog: Catalog, { recorder }: Session): PackageState[] {
+export function forgottenStates(own: readonly Unit[], units: readonly Unit[], writes: readonly PackageWrite[], catalog: Catalog, { recorder }: Session): PackageState[] {
+  const unit = own[0]!;
   const emptied = writes.filter(({ truncate }) => truncate).map(({ schema }) => rootNameOf(schema));
   return catalog.states.flatMap((stored): PackageState[] => {
     const { source, resource } = stored;
     const { tables, cursor, state } = parseState(stored);
     const shared = tables.find((table) => emptied.includes(table));
-    if (!shared || holds(unit, stored)) return [];
+    if (!shared || own.some((each) => holds(each, stored))) return [];
     const place = units.findIndex((other) => holds(other, stored));
     const loss = `The refresh of "${shared}" also removes the rows of "${source}.${resource}"`;
     if (place < 0) {

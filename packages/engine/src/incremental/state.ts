@@ -1,5 +1,5 @@
 // What a resource keeps between runs, as it is stored in `_mr_state`.
-import { checkFormatVersion, parseJson, PipelineError, type ResourceState } from '@millrace/core';
+import { checkFormatVersion, parseJson, PipelineError, redact, type ResourceState } from '@millrace/core';
 import { jsonText } from '../schema/json-text.js';
 import { describeValue, plainOf } from '../schema/values.js';
 import type { StoredValue } from './point.js';
@@ -44,7 +44,9 @@ function checkPlain(value: unknown, path: string, depth: number): void {
 
 export function printState({ tables, cursor, state }: StateDocument): string {
   checkPlain(state, 'ctx.state', 0);
-  return jsonText({ formatVersion: STATE_FORMAT_VERSION, tables, cursor, state }, MAX_STATE_DEPTH + 2, () => {
+  const text = jsonText({ formatVersion: STATE_FORMAT_VERSION, tables, cursor, state }, MAX_STATE_DEPTH + 2, () => {
     throw new PipelineError('INVALID_SOURCE', 'The state holds text with half of a surrogate pair, which cannot be stored.');
   });
+  if (redact(text) !== text) throw new PipelineError('INVALID_SOURCE', 'The state holds the value of a secret, and is stored as plain text. Read the secret anew in each run.');
+  return text;
 }

@@ -1,8 +1,8 @@
-import { PipelineError, QUARANTINE_TABLE, rootNameOf, type DestinationClient, type Load, type ResourceState } from '@millrace/core';
+import { budgetOf, PipelineError, QUARANTINE_TABLE, rootNameOf, type DestinationClient, type Load, type ResourceState } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { isSameResource } from '../catalog.js';
 import { checkFiles, settleWrites } from '../normalize/normalize-package.js';
-import { rootsOf, tableRowsOf, type Manifest, type PackageState } from '../packages/manifest.js';
+import { partsOf, rootsOf, tableRowsOf, type Manifest, type PackageState } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
@@ -20,6 +20,12 @@ async function isOldSnapshot(manifest: Manifest, client: DestinationClient): Pro
   return latest !== undefined && latest.loadId > loadId && rootsOf(manifest).every((root) => Object.hasOwn(latest.tables, root));
 }
 
+/** Whether the package merges rows that may be older than the stored ones. */
+export async function isOvertakenMerge({ source, resource, loadId, writes }: Manifest, client: DestinationClient): Promise<boolean> {
+  if (!writes.some(({ disposition, dedupSort }) => (disposition === 'merge' || disposition === 'scd2') && !dedupSort)) return false;
+  return (await client.readLoads({ source, resource, limit: 1 })).some((latest) => latest.loadId > loadId);
+}
+
 /** Why a package need not load, if so: its load id has committed, or another load has done its work. */
 export async function findObsolete({ manifest, loadId }: SealedPackage, { client }: Session): Promise<'committed' | 'superseded' | undefined> {
   const { source, resource, idempotencyKey } = manifest;
@@ -29,15 +35,22 @@ export async function findObsolete({ manifest, loadId }: SealedPackage, { client
   return manifest.states.some((change) => !change.isOptional && isStale(change, stored)) || (await isOldSnapshot(manifest, client)) ? 'superseded' : undefined;
 }
 
-async function commit(normalized: SealedPackage, { client, settings, signal }: Session): Promise<void> {
-  const { loadId, source, resource, idempotencyKey } = normalized.manifest;
+async function commit(normalized: SealedPackage, { client, settings, signal, scratch, meter }: Session): Promise<void> {
+  const { loadId, source, resource, idempotencyKey, companions = [] } = normalized.manifest;
   const stored = normalized.manifest.states.some(({ isOptional }) => isOptional) ? await client.readStates() : [];
   const states = normalized.manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
   for (;;) {
     const schemas = await client.readSchemas();
     const writes = settleWrites(normalized.manifest, schemas).map((write) => writeOf(normalized, write));
     const pruneBefore = new Date(Math.max(0, Date.now() - settings.retention));
-    const load: Load = { loadId, source, resource, idempotencyKey, states, writes, tables: tableRowsOf(normalized.manifest), pruneBefore, verify: () => checkFiles(normalized) };
+    const load: Load = {
+      loadId, source, resource, companions, idempotencyKey, states, writes, pruneBefore,
+      tables: tableRowsOf(normalized.manifest),
+      isStaged: partsOf(normalized.manifest).some((part) => 'staged' in part),
+      spillBytes: scratch.room + budgetOf(settings).spill,
+      verify: () => checkFiles(normalized),
+      noteTime: (table, seconds) => meter.loadSeconds.set(table, (meter.loadSeconds.get(table) ?? 0) + seconds),
+    };
     try {
       return await client.commit(load, signal);
     } catch (error) {

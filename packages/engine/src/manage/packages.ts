@@ -1,6 +1,6 @@
 import { messageOf, PipelineError } from '@millrace/core';
 import { existsSync } from 'node:fs';
-import { tableRowsOf } from '../packages/manifest.js';
+import { tableRowsOf, unitsOf } from '../packages/manifest.js';
 import type { LoadPackage, PackageStore } from '../packages/store.js';
 
 /** A load that has not committed. A package whose manifest cannot be read has no source, resources or tables. */
@@ -23,7 +23,7 @@ async function summarize(found: LoadPackage, store: PackageStore): Promise<Packa
   const reason = await store.failureOf(found);
   try {
     const { manifest } = await store.read(found);
-    return [{ loadId, status, source: manifest.source, resources: Object.keys(manifest.resources), tables: tableRowsOf(manifest), reason, folder }];
+    return [{ loadId, status, source: manifest.source, resources: unitsOf(manifest).flatMap(({ resources }) => Object.keys(resources)), tables: tableRowsOf(manifest), reason, folder }];
   } catch (error) {
     // A run that is going on may have moved it since it was listed.
     return existsSync(folder) ? [{ loadId, status, resources: [], tables: {}, reason: reason ?? messageOf(error), folder }] : [];

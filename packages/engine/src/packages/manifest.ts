@@ -10,6 +10,8 @@ export type Part = FilePart | ScanPart | StagedPart;
 interface PartBase {
   readonly rows: number;
   readonly columns: readonly ParquetColumn[];
+  /** Before compression, where that is known. */
+  readonly plainBytes?: number;
   /** To add to `_mr_id`, `_mr_parent_id` and `_mr_root_id`, where the part counts from 0. */
   readonly firstIds?: readonly [id: number, parent: number, root: number];
 }
@@ -52,15 +54,22 @@ export interface PackageState extends StateChange {
 
 export type RowCounts = Pick<ResourceReport, 'quarantinedRows' | 'discardedRows' | 'discardedValues'>;
 
-export interface Manifest extends ResourceId {
+export interface ManifestUnit extends ResourceId {
+  /** The resource and its transformers. */
+  readonly resources: Readonly<Record<string, RowCounts>>;
+}
+
+export interface Manifest extends ManifestUnit {
   readonly formatVersion: number;
   readonly loadId: string;
   readonly idempotencyKey?: string;
-  /** The resource and its transformers. */
-  readonly resources: Readonly<Record<string, RowCounts>>;
+  /** The further units of a package that commits a whole run. */
+  readonly companions?: readonly ManifestUnit[];
   readonly writes: readonly PackageWrite[];
   readonly states: readonly PackageState[];
 }
+
+export const unitsOf = (manifest: Manifest): ManifestUnit[] => [manifest, ...(manifest.companions ?? [])];
 
 export const countRows = (parts: readonly Part[]): number => parts.reduce((sum, { rows }) => sum + rows, 0);
 

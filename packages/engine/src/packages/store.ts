@@ -70,12 +70,12 @@ export class PackageStore {
 
   /** For files that do not outlive a run. */
   get scratchFolder(): string {
-    return join(this.folder, 'extracting', 'temporary');
+    return join(this.folder, 'temporary');
   }
 
   async prepare(): Promise<void> {
-    await rm(join(this.folder, 'extracting'), { recursive: true, force: true });
-    await mkdir(this.folder, { recursive: true });
+    for (const debris of [join(this.folder, 'extracting'), this.scratchFolder]) await rm(debris, { recursive: true, force: true });
+    await mkdir(this.scratchFolder, { recursive: true });
     await writeAtomically(join(this.folder, IDENTITY), JSON.stringify({ formatVersion: PACKAGE_FORMAT_VERSION, ...this.identity }));
   }
 

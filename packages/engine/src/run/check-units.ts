@@ -33,6 +33,9 @@ export function checkUnits(units: readonly Unit[], context: Pick<OutputContext, 
   const ids = new Set<string>();
   for (const unit of units) {
     checkUnit(unit);
+    if (!context.settings.chunkedLoad && unit.resource.options.incremental?.commitEvery) {
+      throw refuse(`"${unit.resource.name}" has "commitEvery", but chunkedLoad: false commits only once. Remove one of them.`);
+    }
     for (const { name, options } of specsOf(unit)) {
       const id = JSON.stringify([unit.source, name]);
       if (ids.has(id)) throw refuse(`The source "${unit.source}" has two resources named "${name}", which would share their state. Rename one of them, or the source.`);

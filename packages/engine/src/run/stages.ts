@@ -1,7 +1,7 @@
 // The order of work: which packages and units go through which stages, and what a failure does to the rest.
-import { PipelineError, type Unit } from '@millrace/core';
-import { extractUnit } from '../extract/extract-unit.js';
-import { findObsolete, loadPackage } from '../load/load-package.js';
+import { PipelineError, sharingMemory, type Unit } from '@millrace/core';
+import { Extractor } from '../extract/extractor.js';
+import { findObsolete, isOvertakenMerge, loadPackage } from '../load/load-package.js';
 import { normalizePackage } from '../normalize/normalize-package.js';
 import { timeOfLoad } from '../packages/load-id.js';
 import { rootsOf, type Manifest } from '../packages/manifest.js';
@@ -66,6 +66,9 @@ async function resume(found: LoadPackage, session: Session, willLoad: boolean, p
     if (timeOfLoad(found.loadId) < prunedBefore) {
       throw new PipelineError('PACKAGE_UNUSABLE', 'A package is older than the load records that "retention" keeps, so nothing shows whether it has loaded.');
     }
+    if (found.status === 'failed' && (await isOvertakenMerge(sealed.manifest, session.client))) {
+      recorder.warn(sealed.manifest.resource, `Later loads have committed since ${found.loadId} failed. Its rows replace theirs wherever the keys match.`);
+    }
     recorder.hold(sealed.manifest);
     return sealed;
   } catch (error) {
@@ -109,27 +112,45 @@ export async function finishPackages(packages: readonly LoadPackage[], stages: r
   });
 }
 
-/** A unit that fails does not stop the others, unless its package waits: loads commit in the order of their extraction. */
-async function eachUnit(units: readonly Unit[], session: Session, work: (unit: Unit) => Promise<void>): Promise<void> {
-  for (const [index, unit] of units.entries()) {
-    try {
-      await work(unit);
-    } catch (error) {
-      session.signal.throwIfAborted();
-      session.recorder.fail(unit.source, specsOf(unit).map(({ name }) => name), failureOf(error, 'SOURCE_FAILED'));
-      if (!(error instanceof Postponed)) continue;
-      for (const { resource } of units.slice(index + 1)) session.recorder.warn(resource.name, `It did not run, since the load of "${unit.resource.name}" is waiting.`);
-      return;
+/** Whatever was staged for a load that has no package any more can never commit. */
+async function sweepStaging({ client, store }: Session): Promise<void> {
+  await client.clearStaging((await store.list('extracted', 'normalized', 'failed')).map(({ loadId }) => loadId));
+}
+
+/**
+ * Extracts the units and hands on each package. A unit that fails does not stop the others, unless they commit
+ * together or its package waits: loads commit in the order of their extraction.
+ */
+async function extractEach(extractor: Extractor, session: Session, handle: (sealed: SealedPackage) => Promise<void>): Promise<void> {
+  const { units } = extractor;
+  const { recorder, settings, signal } = session;
+  try {
+    for (const batch of settings.chunkedLoad ? units.map((unit) => [unit]) : [units]) {
+      try {
+        for await (const sealed of extractor.packagesOf(batch)) await handle(sealed);
+      } catch (error) {
+        await sweepStaging(session).catch(() => {});
+        signal.throwIfAborted();
+        const failed = extractor.current ?? batch[0]!;
+        recorder.fail(failed.source, specsOf(failed).map(({ name }) => name), failureOf(error, 'SOURCE_FAILED'));
+        for (const { resource } of batch.filter((unit) => unit !== failed)) recorder.warn(resource.name, `It did not load, since it commits together with "${failed.resource.name}".`);
+        if (!(error instanceof Postponed)) continue;
+        for (const { resource } of units.slice(units.indexOf(batch.at(-1)!) + 1)) recorder.warn(resource.name, `It did not run, since the load of "${failed.resource.name}" is waiting.`);
+        return;
+      }
     }
+  } finally {
+    await extractor.close();
   }
 }
 
 export async function runAll(units: readonly Unit[], session: Session): Promise<void> {
   const { store, recorder, pipeline } = session;
   for (const { loadId } of await store.list('failed')) recorder.warn(pipeline, `Load ${loadId} failed in an earlier run and is kept. ${howToResolve(loadId)}`);
-  if (!(await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session))) return;
-  await eachUnit(units, session, async (unit) => {
-    for await (const sealed of extractUnit(unit, units, session, [])) await advance(sealed, ['normalize', 'load'], session);
+  await sharingMemory(async () => {
+    if (!(await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session))) return;
+    await withRetries(session, pipeline, () => sweepStaging(session));
+    await extractEach(new Extractor(units, session, [], true), session, (sealed) => advance(sealed, ['normalize', 'load'], session));
   });
 }
 
@@ -141,10 +162,10 @@ export async function extractAll(units: readonly Unit[], session: Session): Prom
     if (sealed) pending.push(sealed.manifest);
   });
   if (!mayGoOn) return;
-  await eachUnit(units, session, async (unit) => {
-    for await (const { manifest } of extractUnit(unit, units, session, pending)) {
+  await sharingMemory(() =>
+    extractEach(new Extractor(units, session, pending, false), session, async ({ manifest }) => {
       pending.push(manifest);
       recorder.reach(manifest, 'extracted');
-    }
-  });
+    }),
+  );
 }

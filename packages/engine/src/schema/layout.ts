@@ -177,6 +177,13 @@ export class Table {
     return row;
   }
 
+  /** After its buffers were written out. */
+  clear(): void {
+    for (const buffer of [...this.links, ...this.columns.map((column) => column.buffer)]) buffer.clear(this.rows);
+    this.firstId += this.rows;
+    this.rows = 0;
+  }
+
   truncate(rows: number): void {
     for (const link of this.links) link.truncate(rows, this.rows);
     for (const column of this.columns) column.buffer.truncate(rows, this.rows);

@@ -1,0 +1,59 @@
+// Checks that loads stay within their budgets. See README.md in the folder above.
+import { Argument, Command } from 'commander';
+import { median } from '../measure.mjs';
+import { watch } from './watch.mjs';
+
+const MIB = 2 ** 20;
+const mib = (bytes) => `${(bytes / MIB).toFixed(bytes < 10 * MIB ? 1 : 0)} MiB`;
+
+/** Runs the variants in turns. Gives the median time of each, and its highest peaks. */
+async function compare(runs, workload, variants) {
+  const samples = variants.map(() => []);
+  for (let run = 0; run < runs; run++) for (const [at, [rows, settings]] of variants.entries()) samples[at].push(await watch(workload, Math.round(rows * options.scale), settings));
+  return samples.map((own, at) => {
+    const most = (figure) => Math.max(...own.map((sample) => sample[figure]));
+    const result = { seconds: median(own.map(({ seconds }) => seconds)), memory: most('memoryBytes'), scratch: most('scratchBytes'), largestFile: most('largestFileBytes') };
+    const [rows, settings] = variants[at];
+    console.log(`  ${Math.round(rows * options.scale).toLocaleString('en-US')} rows, ${JSON.stringify(settings)}: ${result.seconds.toFixed(1)} s, memory ${mib(result.memory)}, scratch ${mib(result.scratch)}, largest file ${mib(result.largestFile)}`);
+    return result;
+  });
+}
+
+function check(what, ratio, most) {
+  console.log(`  ${what}: ${ratio.toFixed(2)}, at most ${most}${ratio <= most ? '' : '  MISSED'}`);
+  if (!(ratio <= most)) process.exitCode = 1;
+}
+
+const CHECKS = {
+  async wide() {
+    const peaks = (await compare(1, 'wide', ['128Mi', '2Gi'].map((fileMaxBytes) => [1_000_000, { memoryLimit: '1Gi', fileMaxBytes }]))).map(({ memory }) => memory);
+    check('memory ÷ limit', Math.max(...peaks) / (1024 * MIB), 1);
+    check('higher peak ÷ lower', Math.max(...peaks) / Math.min(...peaks), 1.2);
+  },
+  async incompressible() {
+    const [load] = await compare(3, 'incompressible', [[100_000, { storageLimit: '64Mi', memoryLimit: '512Mi' }]]);
+    check('memory ÷ limit', load.memory / (512 * MIB), 1);
+    check('scratch ÷ limit', load.scratch / (64 * MIB), 1);
+  },
+  async tables() {
+    const [chunked, whole] = await compare(5, 'tables', [[100_000, {}], [100_000, { chunkedLoad: false }]]);
+    check("scratch ÷ the largest table's files", chunked.scratch / chunked.largestFile, 1.5);
+    check('time ÷ that of one commit', chunked.seconds / whole.seconds, 1.15);
+  },
+  async growth() {
+    const [small, large] = await compare(1, 'orders', [[1_000_000, {}], [10_000_000, {}]]);
+    check('memory at ten times the rows', large.memory / small.memory, 1.25);
+    check('time at ten times the rows', large.seconds / small.seconds, 11);
+  },
+};
+
+const command = new Command('npm run bench:budgets --')
+  .addArgument(new Argument('[checks...]', 'default: all').choices(Object.keys(CHECKS)))
+  .option('--scale <factor>', 'size of the data', Number, 1)
+  .parse();
+const options = command.opts();
+
+for (const name of command.args.length > 0 ? command.args : Object.keys(CHECKS)) {
+  console.log(name);
+  await CHECKS[name]();
+}

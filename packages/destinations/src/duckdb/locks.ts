@@ -1,0 +1,42 @@
+// The file's own lock keeps other processes out and dies with its holder. The marks beside it only say who holds it, and why.
+import { messageOf, PipelineError, type ConnectOptions } from '@millrace/core';
+import { createHash } from 'node:crypto';
+import { readFileSync, statSync } from 'node:fs';
+
+/** Reopening takes milliseconds, so an older mark is a dead run's. */
+const REOPENING_MARK_MS = 4000;
+
+export class FileBusy extends PipelineError {}
+
+export const runIdOf = ({ pipeline, dataset = 'main' }: ConnectOptions): string =>
+  createHash('sha256').update(JSON.stringify([dataset.toLowerCase(), pipeline])).digest('hex').slice(0, 12);
+
+/** Tells a process that finds the file locked whether to wait. */
+export const runMarkOf = (path: string, options: ConnectOptions): string => `${path}.${runIdOf(options)}.run`;
+
+export const reopeningMarkOf = (path: string): string => `${path}.reopening`;
+
+export const isBeingReopened = (path: string): boolean => Math.abs(Date.now() - (statSync(reopeningMarkOf(path), { throwIfNoEntry: false })?.mtimeMs ?? 0)) < REOPENING_MARK_MS;
+
+export const isLocked = (error: unknown): boolean => /Could not set lock|already open|being used by another process/i.test(messageOf(error));
+
+function isMarkedBy(mark: string, pid: string | undefined): boolean {
+  try {
+    return readFileSync(mark, 'utf8') === pid;
+  } catch {
+    return false;
+  }
+}
+
+export function alreadyRunning({ pipeline }: ConnectOptions, where: string): PipelineError {
+  return new PipelineError('ALREADY_RUNNING', `The pipeline "${pipeline}" is already running in ${where}. Wait for that run to end, or give this one another name.`);
+}
+
+/** `cause` is DuckDB's error, if it gave one. */
+export function heldElsewhere(path: string, options: ConnectOptions, cause?: unknown): PipelineError {
+  const holder = /\(PID (\d+)\)/.exec(messageOf(cause))?.[1];
+  const where = `another process${holder ? ` (PID ${holder})` : ''}`;
+  if (options.access === 'write' && isMarkedBy(runMarkOf(path, options), holder)) return alreadyRunning(options, where);
+  const text = `${path} is open in ${where}, such as a pipeline or a SQL client. DuckDB lets one process at a time write a file. Wait for it to end, or close it.`;
+  return new FileBusy(options.access === 'write' ? 'ALREADY_RUNNING' : 'DESTINATION_FAILED', text, { cause });
+}

@@ -1,0 +1,46 @@
+import { budgetOf, messageOf, type Rows, type Settings } from '@millrace/core';
+
+const MIB = 2 ** 20;
+export const USUAL_ROW_GROUP = 122_880;
+const LEAST_ROW_GROUP = 2048;
+/** Each thread holds a block for every column, and another for its nulls. */
+const BYTES_PER_COLUMN = 0.5 * MIB;
+const BYTES_PER_THREAD = 32 * MIB;
+const LEAST_BYTES = 128 * MIB;
+/** A thread's row group is in memory several times over while it is read, filled and compressed. */
+const ROW_GROUP_COPIES = 4;
+/** With fewer rows than this, keeping them in order costs nothing worth having. */
+const LEAST_UNORDERED_ROWS = 250_000;
+
+export const isOutOfMemory = (error: unknown): boolean => /Out of Memory|failed to (?:allocate|pin)/i.test(messageOf(error));
+
+/** How DuckDB must be set for some rows to load within the memory budget. */
+export interface Sizing {
+  readonly memoryBytes: number;
+  /** The most that it may have if `memoryBytes` turns out too little. */
+  readonly budgetBytes: number;
+  readonly threads: number;
+  readonly rowGroupRows: number;
+  readonly keepsOrder: boolean;
+}
+
+/** `matchesRows` is for a merge, whose joins can use all the memory that there is. */
+export function sizingFor(tables: readonly (Rows & { readonly queries?: readonly string[] })[], matchesRows: boolean, settings: Settings): Sizing {
+  const budget = budgetOf(settings).duckDB;
+  const most = (measure: 'columnCount' | 'rowBytes'): number => tables.reduce((found, table) => Math.max(found, table[measure]), 1);
+  const fixedBytes = BYTES_PER_THREAD + most('columnCount') * BYTES_PER_COLUMN;
+  const bytesPerRow = most('rowBytes') * ROW_GROUP_COPIES;
+  const threads = Math.max(1, Math.min(settings.loadWorkers, Math.floor(budget / (fixedBytes + LEAST_ROW_GROUP * bytesPerRow + BYTES_PER_THREAD))));
+  const fitting = Math.max(LEAST_ROW_GROUP, (budget / threads - fixedBytes) / bytesPerRow);
+  // In powers of two, so that like loads agree on the size.
+  const rowGroupRows = fitting >= USUAL_ROW_GROUP ? USUAL_ROW_GROUP : 2 ** Math.floor(Math.log2(fitting));
+  return {
+    // DuckDB fills whatever it is given with blocks that it has already written, so an insert gets only what it needs.
+    memoryBytes: matchesRows ? budget : Math.min(budget, Math.max(LEAST_BYTES, threads * (fixedBytes + rowGroupRows * bytesPerRow))),
+    budgetBytes: budget,
+    threads,
+    rowGroupRows,
+    // To keep their order, DuckDB runs the branches of a union one after another.
+    keepsOrder: threads === 1 || !tables.some(({ queries = [], rowCount }) => queries.length > 1 && rowCount >= LEAST_UNORDERED_ROWS),
+  };
+}

@@ -1,0 +1,91 @@
+import type { Page, ResourceId, Sink, Unit } from '@millrace/core';
+import type { Catalog } from '../catalog.js';
+import type { Cursor } from '../incremental/cursor.js';
+import { specsOf } from '../run/check-units.js';
+import type { Session } from '../run/session.js';
+import type { OutputContext, PackageOutput } from './package-output.js';
+import { PageReader, untilAborted, withinGrace } from './page-reader.js';
+import { ResourceWriter } from './resource-writer.js';
+import { RunningResource } from './running-resource.js';
+
+export type Writers = ReadonlyMap<RunningResource, ResourceWriter>;
+
+/** One unit from its first page to its last, however many packages that takes. */
+export class RunningUnit {
+  readonly id: ResourceId;
+  readonly reader: PageReader;
+  private readonly cursor: Cursor | undefined;
+  private readonly follow = (): void => this.stop.abort(this.session.signal.reason);
+
+  private constructor(
+    readonly unit: Unit,
+    private readonly resources: readonly RunningResource[],
+    private readonly session: Session,
+    private readonly stop: AbortController,
+  ) {
+    const { validate, table, selected } = unit.resource.options;
+    const direct = unit.transformers.length === 0 && !validate && typeof table !== 'function' && selected !== false;
+    const root = resources[0]!;
+    this.id = { source: unit.source, resource: unit.resource.name };
+    this.cursor = root.progress.cursorFor('');
+    this.reader = new PageReader(() => unit.read(root.contextFor(this.cursor), root.readContext(direct)), stop.signal);
+    session.signal.throwIfAborted();
+    session.signal.addEventListener('abort', this.follow);
+  }
+
+  /** Reads the unit's state. None of the user's code runs yet. */
+  static async start(unit: Unit, catalog: Catalog, session: Session): Promise<RunningUnit> {
+    const stop = new AbortController();
+    const resources: RunningResource[] = [];
+    for (const spec of specsOf(unit)) resources.push(await RunningResource.start(spec, unit.source, catalog, session, stop.signal));
+    return new RunningUnit(unit, resources, session, stop);
+  }
+
+  /** Writes the unit's rows into a package: all of them, or those up to the next `commitEvery`. On failure, it has stopped writing. */
+  async fill(output: PackageOutput, context: OutputContext): Promise<Writers> {
+    const writers: Writers = new Map(this.resources.map((resource, index) => [resource, new ResourceWriter(resource, output, context, index === 0 ? this.cursor : undefined)]));
+    const filling = this.pour(writers);
+    try {
+      await untilAborted(filling, this.stop.signal);
+      return writers;
+    } catch (error) {
+      this.stop.abort(error);
+      await Promise.all([withinGrace(filling), this.reader.close()]);
+      await Promise.all([...writers.values()].map((writer) => writer.settle()));
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.session.signal.removeEventListener('abort', this.follow);
+    if (!this.reader.isDone) this.stop.abort();
+    await this.reader.close();
+  }
+
+  private async *acceptedPages(writer: ResourceWriter): AsyncGenerator<Page> {
+    const { meter } = this.session;
+    const { commitEvery = Infinity } = this.unit.resource.options.incremental ?? {};
+    while (writer.rows < commitEvery && !this.reader.isDone) {
+      const page = await meter.time('sourceSeconds', () => this.reader.next());
+      if (page) {
+        const accepted = await writer.write(page);
+        const offered = performance.now();
+        yield accepted;
+        meter.backpressureSeconds += (performance.now() - offered) / 1000;
+      }
+      if (this.cursor?.isExhausted) await this.reader.stop();
+    }
+  }
+
+  private async pour(writers: Writers): Promise<void> {
+    const named = (name: string | undefined): RunningResource => this.resources.find(({ spec }) => spec.name === name)!;
+    const pages = this.acceptedPages(writers.get(this.resources[0]!)!);
+    const sink: Sink = {
+      call: (name, parent) => named(name).call(parent, named(named(name).spec.from).spec),
+      write: (name, page) => writers.get(named(name))!.write(page),
+    };
+    if (this.unit.transform) await this.unit.transform(pages, sink, this.stop.signal);
+    else while (!(await pages.next()).done);
+    for (const writer of writers.values()) await writer.finish();
+  }
+}
