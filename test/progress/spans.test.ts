@@ -34,6 +34,14 @@ test('each piece of a resource that commits in pieces has its own rows', async (
   expect(rowsBySpan().filter(([name]) => name !== 'normalize log')).toEqual([['extract log', 2], ['load log', 2], ['extract log', 1], ['load log', 1], ['run test', 3]]);
 });
 
+test('rows are counted for resources that share a name, and for those that commit together', async () => {
+  const sourceOf = (name: string, rows: number[]) => defineSource({ name }, [defineResource({ name: 'users', table: name }, () => rows)]);
+  await memoryProject().pipe.run([sourceOf('eu', [1, 2]), sourceOf('us', [1, 2, 3])]);
+  const together = defineSource({ name: 'api' }, [defineResource({ name: 'a' }, () => [1]), defineResource({ name: 'b' }, () => [1, 2, 3])]);
+  await memoryProject({ chunkedLoad: false }).pipe.run(together);
+  expect(rowsBySpan().filter(([name]) => String(name).startsWith('extract'))).toEqual([['extract eu.users', 2], ['extract us.users', 3], ['extract a', 4]]);
+});
+
 test('a failure marks its stage and the run, without the secret in its message', async () => {
   vi.stubEnv('SPAN_TOKEN', 'open-sesame');
   onTestFinished(() => void vi.unstubAllEnvs());

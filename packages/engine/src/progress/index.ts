@@ -4,11 +4,11 @@ import { recordSpans } from './spans.js';
 import { textProgress } from './text-progress.js';
 
 /** What shows one run from outside. It gets every event, from `started` to `finished`, or only the retries of a query. */
-export function watchRun({ progress }: Settings): (event: PipelineEvent) => void {
-  const show = progress === 'json' ? jsonLines() : progress ? textProgress(progress) : undefined;
+export function watchRun({ progress, chunkedLoad }: Settings): (event: PipelineEvent) => void {
+  const show = progress === 'json' ? jsonLines() : progress ? textProgress(progress, chunkedLoad) : undefined;
   let record: ((event: PipelineEvent) => void) | undefined;
   return (event) => {
-    if (event.type === 'started') record = recordSpans(event);
+    if (event.type === 'started') record = recordSpans(event, chunkedLoad);
     else record?.(event);
     show?.(event);
   };

@@ -7,7 +7,7 @@ import { clock } from './words.js';
 
 afterEach(() => void vi.restoreAllMocks());
 
-const tracking = () => new StatusTracker({ type: 'started', pipeline: 'shop', destination: 'duckdb:x', resources: ['a', 'b', 'c'] });
+const tracking = (chunkedLoad = true) => new StatusTracker({ type: 'started', pipeline: 'shop', destination: 'duckdb:x', resources: ['a', 'b', 'c'] }, chunkedLoad);
 
 test('a resource that reads ahead does not take the place of the current one', () => {
   const tracker = tracking();
@@ -20,7 +20,17 @@ test('a resource that reads ahead does not take the place of the current one', (
 test("an earlier run's package counts as no resource done", () => {
   const tracker = tracking();
   tracker.note({ type: 'stage-started', stage: 'load', resource: 'c', loadId: '0' });
-  expect(tracker.status()).toMatchObject({ done: 0, current: { resource: 'c', stage: 'load', rows: undefined } });
+  expect(tracker.status()).toMatchObject({ done: 0, current: { resource: 'c', stage: 'load' } });
+  expect(tracker.status().current.rows).toBeUndefined();
+});
+
+test('without chunkedLoad, the status moves through the resources of the one stage', () => {
+  const tracker = tracking(false);
+  tracker.note({ type: 'stage-started', stage: 'extract', resource: 'a', loadId: '1' });
+  for (const [resource, rows] of [['a', 5], ['c', 2], ['transformer', 70], ['c', 4]] as const) tracker.note({ type: 'progress', resource, rows });
+  expect(tracker.status()).toMatchObject({ done: 2, current: { resource: 'c', rows: 4 } });
+  tracker.note({ type: 'stage-started', stage: 'load', resource: 'a', loadId: '1' });
+  expect(tracker.status()).toMatchObject({ current: { resource: 'all resources', stage: 'load', rows: 9 } });
 });
 
 test('the summary ends with the first advice', () => {

@@ -1,7 +1,7 @@
 import { systemCodeOf, type ErrorCode, type PipelineEvent, type RunReport, type Stage } from '@millrace/core';
 import type * as OpenTelemetry from '@opentelemetry/api';
 import { createRequire } from 'node:module';
-import type { Started } from './status.js';
+import { StatusTracker, type Started } from './status.js';
 
 type Api = typeof OpenTelemetry;
 type Failure = { code: ErrorCode; message: string };
@@ -11,7 +11,6 @@ interface OpenStage {
   readonly stage: Stage;
   readonly resource: string;
   readonly loadId: string;
-  readonly rowsBefore: number;
 }
 
 /** Where every 1.x copy of the API keeps what an SDK has registered. */
@@ -36,11 +35,11 @@ class RunSpans {
   private readonly run: OpenTelemetry.Span;
   private readonly context: OpenTelemetry.Context;
   private readonly open = new Set<OpenStage>();
-  private readonly rows = new Map<string, number>();
   private readonly failures: Failure[] = [];
 
   constructor(
     private readonly api: Api,
+    private readonly tracker: StatusTracker,
     { pipeline, destination, resources }: Started,
   ) {
     this.tracer = api.trace.getTracer('millrace');
@@ -49,17 +48,15 @@ class RunSpans {
   }
 
   note(event: PipelineEvent): void {
+    this.tracker.note(event);
     switch (event.type) {
       case 'stage-started': {
         const { stage, resource, loadId } = event;
         const attributes = { 'millrace.stage': stage, 'millrace.resource': resource, 'millrace.load_id': loadId };
         const span = this.tracer.startSpan(`${stage} ${resource}`, { attributes }, this.context);
-        this.open.add({ span, stage, resource, loadId, rowsBefore: this.rows.get(resource) ?? 0 });
+        this.open.add({ span, stage, resource, loadId });
         break;
       }
-      case 'progress':
-        this.rows.set(event.resource, event.rows);
-        break;
       case 'stage-finished':
         for (const each of this.open) if (each.loadId === event.loadId && each.stage === event.stage) this.end(each);
         break;
@@ -74,7 +71,7 @@ class RunSpans {
         break;
       case 'failed':
         this.failures.push({ code: event.code, message: `${event.resource}: ${event.message}` });
-        for (const each of this.open) if (each.resource === event.resource) this.end(each, event);
+        for (const each of this.open) this.end(each, event);
         break;
       case 'finished':
         this.finish(event.report, event.error ?? this.failures[0]);
@@ -90,8 +87,8 @@ class RunSpans {
   }
 
   private end(open: OpenStage, failure?: Failure): void {
-    const { span, stage, resource, rowsBefore } = open;
-    if (stage === 'extract') span.setAttribute('millrace.rows', (this.rows.get(resource) ?? 0) - rowsBefore);
+    const { span, stage } = open;
+    if (stage === 'extract') span.setAttribute('millrace.rows', this.tracker.extractedRows);
     this.mark(span, failure);
     span.end();
     this.open.delete(open);
@@ -106,9 +103,9 @@ class RunSpans {
 }
 
 /** Starts a run's span under the caller's active one, if the program uses OpenTelemetry. Gives what takes the later events. */
-export function recordSpans(started: Started): ((event: PipelineEvent) => void) | undefined {
+export function recordSpans(started: Started, chunkedLoad: boolean): ((event: PipelineEvent) => void) | undefined {
   const api = findApi();
   if (!api) return undefined;
-  const spans = new RunSpans(api, started);
+  const spans = new RunSpans(api, new StatusTracker(started, chunkedLoad), started);
   return (event) => spans.note(event);
 }

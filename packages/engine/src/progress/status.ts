@@ -22,63 +22,69 @@ export interface Status {
   };
 }
 
-interface Work {
-  readonly resource: string;
-  readonly stage: Stage;
-  readonly loadId: string;
-  readonly since: number;
-}
-
 /** Follows a run's events. Each costs little, since a source may give a page for every row. */
 export class StatusTracker {
   private readonly since = performance.now();
-  private readonly rows = new Map<string, number>();
-  private readonly firstExtracted = new Map<string, number>();
-  /** By resource, in the order in which they began. Those after the first are reading ahead. */
-  private readonly open = new Map<string, Work>();
-  private readonly extractedLoads = new Set<string>();
-  private latest: Work | undefined;
+  private stage: { name: Stage; resource: string; loadId: string; since: number } | undefined;
+  /** The resource whose turn it is, with its rows over all its loads. */
+  private turn: { resource: string; rows: number; since: number } | undefined;
+  private load = { id: '', rows: 0 };
   private done = 0;
   private failed = 0;
   private warnings = 0;
 
-  constructor(private readonly run: Started) {}
+  /** Without `chunkedLoad`, each stage covers all resources, under the name of the first. */
+  constructor(
+    private readonly run: Started,
+    private readonly chunkedLoad: boolean,
+  ) {}
+
+  /** Those that resources, without their transformers, have given to the latest load. */
+  get extractedRows(): number {
+    return this.load.rows;
+  }
 
   note(event: PipelineEvent): void {
-    if (event.type === 'progress') this.rows.set(event.resource, event.rows);
+    if (event.type === 'progress') this.count(event.resource, event.rows);
     else if (event.type === 'warning') this.warnings++;
-    else if (event.type === 'stage-started') this.begin({ ...event, since: performance.now() });
-    else if (event.type === 'stage-finished' || event.type === 'failed') {
-      if (event.type === 'failed') this.failed++;
-      this.open.delete(event.resource);
-      this.advance();
+    else if (event.type === 'failed') this.failed++;
+    else if (event.type === 'stage-started') {
+      this.stage = { name: event.stage, resource: event.resource, loadId: event.loadId, since: performance.now() };
+      if (event.stage !== 'extract') return;
+      this.load = { id: event.loadId, rows: 0 };
+      this.giveTurn(event.resource);
     }
   }
 
   status(): Status {
-    const { run, done, failed, warnings, latest } = this;
+    const { run, done, failed, warnings, stage, turn, load } = this;
     const now = performance.now();
     const status = { pipeline: run.pipeline, seconds: (now - this.since) / 1000, done, total: run.resources.length, failed, warnings };
-    if (!latest) return status;
-    const { resource, stage, loadId, since } = latest;
-    const rows = this.extractedLoads.has(loadId) ? (this.rows.get(resource) ?? 0) : undefined;
-    const rowsPerSecond = stage === 'extract' && rows ? (rows * 1000) / Math.max(1, now - this.firstExtracted.get(resource)!) : undefined;
-    return { ...status, current: { resource, stage, stageSeconds: (now - since) / 1000, rows, rowsPerSecond } };
+    if (!stage) return status;
+    const current = { resource: stage.resource, stage: stage.name, stageSeconds: (now - stage.since) / 1000 };
+    if (!turn || stage.loadId !== load.id) return { ...status, current };
+    const { resource, rows, since } = turn;
+    if (stage.name === 'extract') return { ...status, current: { ...current, resource, rows, rowsPerSecond: (rows * 1000) / Math.max(1, now - since) } };
+    return { ...status, current: { ...current, ...(this.chunkedLoad || status.total === 1 ? { rows } : { resource: 'all resources', rows: load.rows }) } };
   }
 
-  private begin(work: Work): void {
-    if (work.stage === 'extract') {
-      this.extractedLoads.add(work.loadId);
-      if (!this.firstExtracted.has(work.resource)) this.firstExtracted.set(work.resource, work.since);
+  /** Resources take their turns in order, and no event says that one is through: all those before this one are. */
+  private giveTurn(resource: string): void {
+    if (this.turn?.resource === resource) return;
+    this.turn = { resource, rows: 0, since: performance.now() };
+    this.done = Math.max(this.done, this.run.resources.indexOf(resource));
+  }
+
+  private count(name: string, rows: number): void {
+    if (!this.turn) return;
+    // Where two sources share a name, stages go by `source.resource` and rows by the plain one.
+    const isNamed = (label: string): boolean => label === name || label.endsWith(`.${name}`);
+    if (!isNamed(this.turn.resource) || rows <= this.turn.rows) {
+      const later = this.chunkedLoad ? undefined : this.run.resources.slice(this.done + 1).find(isNamed);
+      if (later === undefined) return;
+      this.giveTurn(later);
     }
-    this.open.set(work.resource, work);
-    this.advance();
-  }
-
-  /** Resources take their turns in order, and no event says that one is through: all those before the current one are. */
-  private advance(): void {
-    const works = [...this.open.values()];
-    this.latest = works.find(({ stage }) => stage !== 'extract') ?? works[0] ?? this.latest;
-    if (this.latest && this.extractedLoads.has(this.latest.loadId)) this.done = Math.max(this.done, this.run.resources.indexOf(this.latest.resource));
+    this.load.rows += rows - this.turn.rows;
+    this.turn.rows = rows;
   }
 }

@@ -12,11 +12,11 @@ function showLines(tracker: StatusTracker): () => void {
 }
 
 /** Progress for people: a status that timers keep fresh, the source's logs, and a summary at the end. */
-export function textProgress(style: 'bar' | 'log'): (event: PipelineEvent) => void {
+export function textProgress(style: 'bar' | 'log', chunkedLoad: boolean): (event: PipelineEvent) => void {
   let run: { started: Started; tracker: StatusTracker; stop(): void } | undefined;
   return (event) => {
     if (event.type === 'started') {
-      const tracker = new StatusTracker(event);
+      const tracker = new StatusTracker(event, chunkedLoad);
       const stop = style === 'bar' && canDraw() ? showLive((columns, cut) => statusFrame(tracker.status(), columns, cut)) : showLines(tracker);
       run = { started: event, tracker, stop };
     } else if (event.type === 'finished' && run) {
