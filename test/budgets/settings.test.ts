@@ -1,5 +1,5 @@
 import { DuckDBConnection } from '@duckdb/node-api';
-import { defineResource, filesystem, readCsv, secret, type PipelineOptions } from 'millrace';
+import { defineResource, filesystem, flow, readCsv, readJsonl, secret, type PipelineOptions } from 'millrace';
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -34,6 +34,20 @@ test('wide rows make for shorter pages, and more so under a lower memoryLimit', 
   const large = Array.from({ length: 1000 }, () => ({ text: 'x'.repeat(50_000) }));
   expect((await filesOf({ memoryLimit: '1Gi' }, {}, large)).rowGroups).toBe(2);
   expect((await filesOf({ memoryLimit: '256Mi' }, {}, large)).rowGroups).toBeGreaterThan(10);
+});
+
+test('large rows reach user code in short pages', async () => {
+  const { write, data } = project();
+  const large = Array.from({ length: 100 }, (_, id) => ({ id, text: 'x'.repeat(200_000) }));
+  write('a.jsonl', large.map((row) => JSON.stringify(row)).join('\n'));
+  write('a.csv', ['id,text', ...large.map(({ id, text }) => `${id},${text}`)].join('\n'));
+  const files = (fileGlob: string) => filesystem({ bucketUrl: data, fileGlob });
+  for (const rows of [flow(large), files('*.jsonl').pipe(readJsonl()), files('*.csv').pipe(readCsv())]) {
+    const lengths: number[] = [];
+    for await (const page of rows) lengths.push(page.length);
+    expect(Math.max(...lengths)).toBeLessThan(25);
+    expect(lengths.reduce((sum, length) => sum + length)).toBe(100);
+  }
 });
 
 test('loaderFileSize bounds the rows of a file', async () => {

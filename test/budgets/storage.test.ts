@@ -1,6 +1,6 @@
 import { defineResource, defineSource, duckdb, filesystem, readCsv, readJsonl, type Destination } from 'millrace';
 import { createHash } from 'node:crypto';
-import { readdirSync, statSync } from 'node:fs';
+import { readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { memoryProject, project } from '../support/project.js';
@@ -19,13 +19,12 @@ const bytesUnder = (folder: string) =>
 
 const stagedTables = (pipe: any) => pipe.query(`SELECT table_name FROM duckdb_tables() WHERE starts_with(schema_name, '_mr_staging')`);
 
-function failingCommits(destination: Destination, isTransient: boolean): Destination {
+function failingCommits(destination: Destination, isDiskFull: boolean): Destination {
   return {
     ...destination,
-    isTransient: () => false,
     async connect(options) {
       const client = await destination.connect(options);
-      client.commit = () => Promise.reject(Object.assign(new Error('No commit'), isTransient && { code: 'ENOSPC' }));
+      client.commit = () => Promise.reject(Object.assign(new Error('No commit'), isDiskFull && { code: 'ENOSPC' }));
       return client;
     },
   };
@@ -81,6 +80,15 @@ test("staged rows wait with their package, out of another pipeline's reach", asy
   await open({ name: 'other' }).run([{ id: 1 }], { table: 'other' });
   expect((await pipe.run([])).tables).toMatchObject({ t: { rows: 3000 } });
   expect(await pipe.query('SELECT count(DISTINCT id) AS ids FROM t')).toEqual([{ ids: 3000 }]);
+});
+
+test('staged rows whose package was lost with the working folder are swept, and never load', async () => {
+  const { pipe, open, file, workDir } = project({ storageLimit: '1Mi' });
+  await expect(open({ destination: failingCommits(duckdb(file), true) }).run(noisyRows(3000), { table: 't' })).rejects.toMatchObject({ code: 'DISK_FULL' });
+  expect(await stagedTables(pipe)).not.toEqual([]);
+  rmSync(workDir, { recursive: true });
+  await pipe.run([{ id: 1 }], { table: 't' });
+  expect([await stagedTables(pipe), await pipe.query('SELECT count(*) AS n FROM t')]).toEqual([[], [{ n: 1 }]]);
 });
 
 test('extract() alone cannot free room, so that table fails and the others go on', async () => {

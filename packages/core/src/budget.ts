@@ -25,6 +25,8 @@ export interface Budget {
   readonly duckDB: number;
   /** Rows that are buffered before a flush. */
   readonly buffer: number;
+  /** A page of rows that Millrace puts together for user code. Several are under way at once. */
+  readonly page: number;
   /** A block of JSONL. */
   readonly block: number;
   /** Pages that later resources read ahead, in all. */
@@ -44,6 +46,7 @@ export function budgetOf({ memoryLimit, storageLimit }: Pick<Settings, 'memoryLi
   return {
     duckDB: Math.floor(room * 0.5),
     buffer: Math.floor(Math.min(32 * MIB, room / 28, storageLimit / 8)),
+    page: Math.floor(Math.min(4 * MIB, room / 200)),
     block: Math.floor(Math.min(8 * MIB, room / 100, storageLimit / 32)),
     prefetch: Math.floor(room / 20),
     files: storageLimit * (7 / 8),

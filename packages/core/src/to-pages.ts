@@ -1,9 +1,13 @@
 import type { RecordBatch, Table } from 'apache-arrow';
+import { budgetOf } from './budget.js';
 import { PipelineError } from './errors.js';
 import { isPageSource, READ_PAGES, type ArrowPage, type Page, type ReadContext, type RowsPage } from './page.js';
+import type { Settings } from './settings.js';
+import { weigh } from './weigh.js';
 
 /** Single rows travel together in pages of at most this many. */
 const LOOSE_ROWS = 1000;
+const WEIGH_EVERY = 32;
 
 const ARROW_TABLE = Symbol.for('apache-arrow/Table');
 const ARROW_BATCH = Symbol.for('apache-arrow/RecordBatch');
@@ -20,35 +24,55 @@ export function pagesOfItem(item: unknown): (RowsPage | ArrowPage)[] | undefined
   return ('batches' in item ? item.batches : [item]).map((batch) => ({ kind: 'arrow', batch }));
 }
 
-function* pagesOfIterable(items: Iterable<unknown>, limit: number): Generator<Page> {
-  let rows: unknown[] = [];
+/** Gathers single rows into pages, of fewer rows when they are large. */
+class LooseRows {
+  private rows: unknown[] = [];
+  private bytes = 0;
+  private rowBytes = 0;
+  private readonly mostRows: number;
+  private readonly mostBytes: number;
+
+  constructor(settings: Settings) {
+    this.mostRows = Math.min(LOOSE_ROWS, settings.pageSize);
+    this.mostBytes = budgetOf(settings).page;
+  }
+
+  get isEmpty(): boolean {
+    return this.rows.length === 0;
+  }
+
+  /** Tells whether the page is full. */
+  add(row: unknown): boolean {
+    if (this.rows.length % WEIGH_EVERY === 0) this.rowBytes = weigh(row);
+    return this.rows.push(row) >= this.mostRows || (this.bytes += this.rowBytes) >= this.mostBytes;
+  }
+
+  take(): Page[] {
+    const { rows } = this;
+    [this.rows, this.bytes] = [[], 0];
+    return rows.length > 0 ? [{ kind: 'rows', rows }] : [];
+  }
+}
+
+function* pagesOfIterable(items: Iterable<unknown>, loose: LooseRows): Generator<Page> {
   for (const item of items) {
     const pages = pagesOfItem(item);
-    if (!pages && rows.push(item) < limit) continue;
-    if (rows.length > 0) yield { kind: 'rows', rows };
-    rows = [];
-    if (pages) yield* pages;
+    if (pages || loose.add(item)) yield* [...loose.take(), ...(pages ?? [])];
   }
-  if (rows.length > 0) yield { kind: 'rows', rows };
+  yield* loose.take();
 }
 
 /** How long single rows wait for company, so that a slow producer's rows still reach its transformers. */
 const LOOSE_ROW_WAIT_MS = 50;
 
-async function* pagesOfAsyncIterable(items: AsyncIterable<unknown>, limit: number): AsyncGenerator<Page> {
-  let rows: unknown[] = [];
+async function* pagesOfAsyncIterable(items: AsyncIterable<unknown>, loose: LooseRows): AsyncGenerator<Page> {
   let due = 0;
   for await (const item of items) {
     const pages = pagesOfItem(item);
-    if (!pages) {
-      if (rows.length === 0) due = Date.now() + LOOSE_ROW_WAIT_MS;
-      if (rows.push(item) < limit && Date.now() < due) continue;
-    }
-    if (rows.length > 0) yield { kind: 'rows', rows };
-    rows = [];
-    if (pages) yield* pages;
+    if (loose.isEmpty) due = Date.now() + LOOSE_ROW_WAIT_MS;
+    if (pages || loose.add(item) || Date.now() >= due) yield* [...loose.take(), ...(pages ?? [])];
   }
-  if (rows.length > 0) yield { kind: 'rows', rows };
+  yield* loose.take();
 }
 
 /**
@@ -57,12 +81,11 @@ async function* pagesOfAsyncIterable(items: AsyncIterable<unknown>, limit: numbe
  */
 export async function* toPages(pending: unknown, context: ReadContext): AsyncGenerator<Page> {
   const data: unknown = await pending;
-  const limit = Math.min(LOOSE_ROWS, context.settings.pageSize);
   if (isPageSource(data)) return yield* data[READ_PAGES](context);
   if (isArrow(data)) return yield* pagesOfItem(data) ?? [];
   if (typeof data === 'object' && data !== null) {
-    if (Symbol.asyncIterator in data) return yield* pagesOfAsyncIterable(data as AsyncIterable<unknown>, limit);
-    if (Symbol.iterator in data) return yield* pagesOfIterable(data as Iterable<unknown>, limit);
+    if (Symbol.asyncIterator in data) return yield* pagesOfAsyncIterable(data as AsyncIterable<unknown>, new LooseRows(context.settings));
+    if (Symbol.iterator in data) return yield* pagesOfIterable(data as Iterable<unknown>, new LooseRows(context.settings));
   }
   const found = data === undefined || data === null ? String(data) : `a single ${typeof data}`;
   throw new PipelineError('INVALID_SOURCE', `Expected an array, an iterable, an Observable or a Flow of rows, but got ${found}. To load one row, put it in an array.`);

@@ -1,10 +1,11 @@
-import { messageOf, PipelineError, rowsOf, type Page, type RowsPage, type Sink } from '@millrace/core';
+import { messageOf, PipelineError, rowsOf, weigh, type Page, type RowsPage, type Sink } from '@millrace/core';
 import { canJoin, contentOf, fanOut, joinPages, orderedFlatMap, readData, sizeOf, userPages, type Scope, type UserPage } from '@millrace/streams';
 import type { ResourceTree } from './define.js';
 
 // Small pages are joined before they are written, but never across pages of the parent, and only a few from one call.
 // Otherwise each level of a chain would multiply how far the first producer runs ahead.
 const JOINED_ROWS = 1000;
+const JOINED_BYTES = 2 << 20;
 const JOINED_PAGES_OF_A_CALL = 4;
 const JOIN_WAIT_MS = 50;
 /** Finished calls that may wait behind a slow one. */
@@ -34,11 +35,12 @@ async function* inputsOf(pages: AsyncIterable<UserPage>, batch: boolean): AsyncG
 async function* coalesce(outputs: AsyncIterable<Output>): AsyncGenerator<UserPage> {
   let held: RowsPage[] = [];
   let rows = 0;
+  let bytes = 0;
   let due = 0;
   const release = (): RowsPage => {
     const page = joinPages(held);
     held = [];
-    rows = 0;
+    rows = bytes = 0;
     return page;
   };
   for await (const output of outputs) {
@@ -48,7 +50,8 @@ async function* coalesce(outputs: AsyncIterable<Output>): AsyncGenerator<UserPag
     else {
       if (held.push(output) === 1) due = Date.now() + JOIN_WAIT_MS;
       rows += output.rows.length;
-      if (rows >= JOINED_ROWS || Date.now() >= due) yield release();
+      bytes += weigh(output.rows[0]) * output.rows.length;
+      if (rows >= JOINED_ROWS || bytes >= JOINED_BYTES || Date.now() >= due) yield release();
     }
   }
 }

@@ -1,6 +1,6 @@
 import { DuckDBListType, DuckDBStructType, DuckDBTypeId, type DuckDBConnection, type DuckDBType } from '@duckdb/node-api';
 import { batchOfSlices, duckDBType, leaseEmbedded, rowsOfSlices, slicesOf, type ResultColumn, type Slice } from '@millrace/columnar';
-import { messageOf, PipelineError, type LongFraction, type Page, type ReadContext, type RowsPage, type ScanPage, type SourceType } from '@millrace/core';
+import { budgetOf, messageOf, PipelineError, type LongFraction, type Page, type ReadContext, type RowsPage, type ScanPage, type SourceType } from '@millrace/core';
 import { checkUnchanged } from '@millrace/storage';
 import { fractionsForUserCode } from './long-fractions.js';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from './reader-options.js';
@@ -14,8 +14,8 @@ export interface Scan extends Omit<ScanPage, 'kind' | 'rows'> {
 
 function selectionOf(type: SourceType, column: string): string {
   if (type.type === 'empty') return 'NULL';
-  // A decimal field may be a HUGEINT, which user code sees as an integer.
-  return type.type === 'struct' || type.type === 'list' || type.type === 'decimal' ? column : `CAST(${column} AS ${duckDBType(type)})`;
+  // A whole decimal may be a HUGEINT, which user code sees as an integer.
+  return type.type === 'struct' || type.type === 'list' || type.scale === 0 ? column : `CAST(${column} AS ${duckDBType(type)})`;
 }
 
 /** DuckDB's type with the source's own keys for struct members, which DuckDB may have renamed. */
@@ -70,12 +70,18 @@ function rowPages(scan: Scan, size: number, context: ReadContext, onLongFraction
 
 const arrowPage: PageMaker<Page> = async (slices, columns) => ({ kind: 'arrow', batch: await batchOfSlices(slices, columns) });
 
+/** Fewer than the default when rows are wide. A file is taken to double when it is unpacked. */
+function fittingRows({ files, fields, rowCount }: Scan, { settings }: ReadContext): number {
+  const rowBytes = Math.max(fields.length * 16, (2 * files.reduce((sum, { size }) => sum + size, 0)) / Math.max(1, rowCount));
+  return Math.max(1, Math.min(DEFAULT_CHUNK_SIZE, Math.floor(budgetOf(settings).page / rowBytes)));
+}
+
 /** The scan as one page for the engine, or streamed as rows or Arrow batches when user code is to see it. */
 export async function* scanPages(scan: Scan, options: Pick<ReaderOptions, 'chunkSize' | 'arrow'>, context: ReadContext): AsyncIterable<Page> {
   const { files, fields, rowCount, sql } = scan;
-  const size = options.chunkSize ?? DEFAULT_CHUNK_SIZE;
+  const size = options.chunkSize ?? fittingRows(scan, context);
   const rows = (only?: string): AsyncIterable<RowsPage> =>
-    rowPages(only ? { ...scan, sql: `FROM (${sql}) WHERE n IN (${only}) ORDER BY n` } : scan, DEFAULT_CHUNK_SIZE, context, (fraction) => fraction);
+    rowPages(only ? { ...scan, sql: `FROM (${sql}) WHERE n IN (${only}) ORDER BY n` } : scan, fittingRows(scan, context), context, (fraction) => fraction);
   if (context.direct) yield { kind: 'scan', files, fields, rowCount, sql, rows };
   else if (options.arrow) yield* stream(scan, size, context, arrowPage);
   else yield* rowPages(scan, size, context, fractionsForUserCode(context));

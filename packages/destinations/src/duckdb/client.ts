@@ -62,9 +62,8 @@ export class DuckDBClient implements DestinationClient {
       if (options.access === 'write') unlock = database.lock(options);
       connection = await database.connect();
       const client = new DuckDBClient(database, connection, options, release);
-      const hasDataset = await client.records.exist();
-      // So that users' queries can leave the dataset out of names.
-      if (options.access === 'read') await connection.run(`USE ${hasDataset ? client.dataset.qualifiedName : quoteName(database.catalog)}`);
+      // So that queries can leave the dataset out of names.
+      await connection.run(`USE ${(await client.records.exist()) ? client.dataset.qualifiedName : `${quoteName(database.catalog)}.main`}`);
       return client;
     } catch (error) {
       release();
@@ -136,6 +135,7 @@ export class DuckDBClient implements DestinationClient {
   }
 
   async close(): Promise<void> {
+    await this.database.checkpointIfLast();
     this.release();
   }
 

@@ -60,6 +60,11 @@ export class Database {
     return connectInUtc(this.instance);
   }
 
+  /** Closing would do this itself, but on the main thread. If it fails, the log still has every commit. */
+  async checkpointIfLast(): Promise<void> {
+    if (this.path && this.access === 'write' && this.users === 1) await this.control.run(`CHECKPOINT ${quoteName(this.catalog)}`).catch(() => {});
+  }
+
   close(): void {
     this.control.closeSync();
     this.instance.closeSync();

@@ -19,13 +19,14 @@ export class RunningResource {
   readonly settings: Settings;
   readonly badRows: BadRows;
   readonly refresh: boolean;
+  private label: string | undefined;
   private located = 0;
   private extracted = 0;
   private turnEnds = 0;
 
   private constructor(
     readonly spec: ResourceSpec,
-    source: string,
+    private readonly source: string,
     readonly progress: Progress,
     private readonly catalog: Catalog,
     private readonly session: Session,
@@ -92,7 +93,9 @@ export class RunningResource {
   }
 
   noteRows(rows: number): void {
-    if (rows > 0) this.session.recorder.emit({ type: 'progress', resource: this.spec.name, rows: (this.extracted += rows) });
+    const { recorder } = this.session;
+    this.label ??= recorder.labelOf({ source: this.source, resource: this.spec.name });
+    if (rows > 0) recorder.emit({ type: 'progress', resource: this.label, rows: (this.extracted += rows) });
   }
 
   async breathe(): Promise<void> {

@@ -48,7 +48,8 @@ async function* linesPages(blocks: AsyncIterable<Block>, fileColumn: string | un
 
 async function* rowPages(blocks: AsyncIterable<Block>, { chunkSize, fileColumn }: ReaderOptions, context: ReadContext): AsyncGenerator<RowsPage> {
   const reject = (bad: BadRow): void => context.reject(bad);
-  const pager = new RowPager({ size: chunkSize ?? DEFAULT_CHUNK_SIZE, fileColumn, onLongFraction: fractionsForUserCode(context), reject });
+  const extent = chunkSize ? { size: chunkSize } : { size: DEFAULT_CHUNK_SIZE, bytes: budgetOf(context.settings).page };
+  const pager = new RowPager({ ...extent, fileColumn, onLongFraction: fractionsForUserCode(context), reject });
   for await (const block of blocks) yield* pager.add(block);
   yield* pager.flush();
 }

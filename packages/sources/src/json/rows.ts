@@ -4,6 +4,8 @@ import { cureForLine } from './habits.js';
 
 export interface RowOptions {
   readonly size: number;
+  /** A page ends early once its lines have this many bytes. */
+  readonly bytes?: number;
   readonly fileColumn: string | undefined;
   readonly onLongFraction: (fraction: LongFraction) => unknown;
   readonly reject: (bad: BadRow) => void;
@@ -29,6 +31,7 @@ export class RowPager {
   private rows: unknown[] = [];
   private locators: Block['locate'][] = [];
   private lines: number[] = [];
+  private bytes = 0;
 
   constructor(private readonly options: RowOptions) {}
 
@@ -38,8 +41,9 @@ export class RowPager {
     for (let start = 0, line = 0; start < bytes.length; line++) {
       const end = bytes.indexOf(LINE_FEED, start);
       this.parse(bytes.toString('utf8', start, end), block, line);
+      this.bytes += end - start;
       start = end + 1;
-      if (this.rows.length >= this.options.size) yield* this.flush();
+      if (this.rows.length >= this.options.size || this.bytes >= (this.options.bytes ?? Infinity)) yield* this.flush();
     }
   }
 
@@ -47,7 +51,7 @@ export class RowPager {
   *flush(): Generator<RowsPage> {
     const { rows, locators, lines } = this;
     if (rows.length === 0) return;
-    [this.rows, this.locators, this.lines] = [[], [], []];
+    [this.rows, this.locators, this.lines, this.bytes] = [[], [], [], 0];
     yield { kind: 'rows', rows, locate: (index) => locators[index]!(lines[index]!) };
   }
 
