@@ -34,7 +34,6 @@ export class DuckDBClient implements DestinationClient {
   private readonly records: Records;
   private readonly staging: Staging;
   private readonly settings: Settings;
-  private schemas: { generation: number; found: Schema[] } | undefined;
 
   private constructor(
     private readonly database: Database,
@@ -42,9 +41,9 @@ export class DuckDBClient implements DestinationClient {
     options: ConnectOptions,
     private readonly release: () => void,
   ) {
-    this.dataset = new Dataset(connection, database.catalog, options.dataset ?? 'main');
+    this.dataset = new Dataset(connection, database, options.dataset ?? 'main');
     this.records = new Records(this.dataset, options.pipeline);
-    this.staging = new Staging(new Dataset(connection, database.catalog, `_mr_staging_${runIdOf(options)}`));
+    this.staging = new Staging(new Dataset(connection, database, `_mr_staging_${runIdOf(options)}`));
     this.settings = options.settings;
   }
 
@@ -71,14 +70,12 @@ export class DuckDBClient implements DestinationClient {
     }
   }
 
-  async readSchemas(): Promise<Schema[]> {
-    const { generation } = this.database;
-    if (this.schemas?.generation !== generation) this.schemas = { generation, found: await this.records.schemas() };
-    return this.schemas.found;
+  readSchemas(): Promise<Schema[]> {
+    return this.dataset.remembered('schemas', () => this.records.schemas());
   }
 
   readStates(): Promise<ResourceState[]> {
-    return this.records.states();
+    return this.dataset.remembered('states', () => this.records.states());
   }
 
   readSeen(resource: ResourceId): Promise<SeenEntry[]> {
@@ -109,8 +106,8 @@ export class DuckDBClient implements DestinationClient {
       .catch((error: unknown) => Promise.reject(failureToWrite('rows into staging', error, this.settings)));
   }
 
-  clearStaging(keep: readonly string[]): Promise<void> {
-    return this.database.inTurn(() => this.staging.remove((loadId) => !keep.includes(loadId)));
+  async clearStaging(keep: readonly string[]): Promise<void> {
+    if (!(await this.staging.isEmpty())) await this.database.inTurn(() => this.staging.remove((loadId) => !keep.includes(loadId)));
   }
 
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
@@ -162,8 +159,8 @@ export class DuckDBClient implements DestinationClient {
 
   private async publish(load: Load, signal: AbortSignal): Promise<void> {
     const now = new Date();
-    await this.records.create();
     const existing = await this.dataset.tableNames();
+    await this.records.create();
     for (const write of load.writes) {
       signal.throwIfAborted();
       await this.write(write, load, existing, now).catch((error: unknown) => Promise.reject(failureToWrite(`the table "${write.tables[0]!.name}"`, error, this.settings)));

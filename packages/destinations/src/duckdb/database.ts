@@ -27,6 +27,8 @@ export class Database {
   private turn: Promise<unknown> = Promise.resolve();
   private reopening: Promise<unknown> = Promise.resolve();
   private rowGroupRows = USUAL_ROW_GROUP;
+  /** Loaded since DuckDB last gave up its cache. */
+  private cachedBytes = 0;
 
   private constructor(
     private readonly instance: DuckDBInstance,
@@ -34,6 +36,7 @@ export class Database {
     readonly catalog: string,
     private readonly path: string | undefined,
     private readonly access: ConnectOptions['access'],
+    private readonly threads: number,
   ) {}
 
   /** Without a path the data itself is in memory, where no budget can hold it. */
@@ -45,7 +48,7 @@ export class Database {
       // The old storage version lets DuckDB 1.x clients read the file.
       ...(path && { storage_compatibility_version: 'v1.0.0', memory_limit: duckDBSize(budgetOf(settings).duckDB) }),
     });
-    const database = new Database(instance, await instance.connect(), path ? catalogOf(path) : 'memory', path, access);
+    const database = new Database(instance, await instance.connect(), path ? catalogOf(path) : 'memory', path, access, settings.loadWorkers);
     try {
       if (path) await database.attach(USUAL_ROW_GROUP);
       return database;
@@ -92,8 +95,11 @@ export class Database {
 
   /** Does heavy work with DuckDB set for it. Call it in turn, with work that changes nothing when it fails. */
   async sized<Result>(sizing: Sizing, spillBytes: number, work: () => Promise<Result>): Promise<Result> {
-    if (!this.path) return work();
-    const { memoryBytes, budgetBytes, threads, rowGroupRows, keepsOrder } = sizing;
+    const { memoryBytes, budgetBytes, dataBytes, threads, rowGroupRows, keepsOrder } = sizing;
+    this.cachedBytes += dataBytes;
+    const isLight = this.cachedBytes < IDLE_BYTES && memoryBytes < budgetBytes && spillBytes === Infinity && rowGroupRows === this.rowGroupRows;
+    if (!this.path || isLight) return work();
+    this.cachedBytes = 0;
     const memory = (bytes: number): string => `SET memory_limit = '${duckDBSize(bytes)}'`;
     const spill = spillBytes === Infinity ? 'RESET max_temp_directory_size' : `SET max_temp_directory_size = '${duckDBSize(spillBytes)}'`;
     // Other clients may be using memory, and would lose the file if it were reopened.
@@ -110,7 +116,7 @@ export class Database {
     } finally {
       // What DuckDB cannot give up, it may keep.
       if (isAlone) await this.control.run(memory(IDLE_BYTES)).catch(() => {});
-      await this.control.run(`SET preserve_insertion_order = true; ${memory(budgetBytes)}`).catch(() => {});
+      await this.control.run(`SET preserve_insertion_order = true; SET threads = ${this.threads}; ${memory(budgetBytes)}`).catch(() => {});
     }
   }
 

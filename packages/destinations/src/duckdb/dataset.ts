@@ -1,18 +1,20 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { queryRows, quoteName } from '@millrace/columnar';
 import type { QueryParameter } from '@millrace/core';
+import type { Database } from './database.js';
 
 /** One schema of one database, over one connection. */
 export class Dataset {
   /** In full, since a file `shop.duckdb` with a schema `shop` makes shorter names ambiguous. */
   readonly qualifiedName: string;
+  private readonly answers = new Map<string, { generation: number; answer: unknown }>();
 
   constructor(
     readonly connection: DuckDBConnection,
-    private readonly catalog: string,
+    private readonly database: Database,
     readonly name: string,
   ) {
-    this.qualifiedName = `${quoteName(catalog)}.${quoteName(name)}`;
+    this.qualifiedName = `${quoteName(database.catalog)}.${quoteName(name)}`;
   }
 
   table(name: string): string {
@@ -27,10 +29,18 @@ export class Dataset {
     return queryRows<Row>(this.connection, sql, parameters);
   }
 
+  /** Asks again only after a change to the database has ended, so inside one it may tell what was there before. */
+  async remembered<Answer>(question: string, ask: () => Promise<Answer>): Promise<Answer> {
+    const { generation } = this.database;
+    if (this.answers.get(question)?.generation !== generation) this.answers.set(question, { generation, answer: await ask() });
+    return this.answers.get(question)!.answer as Answer;
+  }
+
   /** In lower case, views too. */
   async tableNames(): Promise<Set<string>> {
     const where = 'WHERE database_name = $1 AND lower(schema_name) = lower($2)';
-    const rows = await this.select<{ name: string }>(`SELECT table_name AS name FROM duckdb_tables() ${where} UNION ALL SELECT view_name FROM duckdb_views() ${where}`, [this.catalog, this.name]);
+    const sql = `SELECT table_name AS name FROM duckdb_tables() ${where} UNION ALL SELECT view_name FROM duckdb_views() ${where}`;
+    const rows = await this.remembered('tables', () => this.select<{ name: string }>(sql, [this.database.catalog, this.name]));
     return new Set(rows.map(({ name }) => name.toLowerCase()));
   }
 

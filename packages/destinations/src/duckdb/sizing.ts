@@ -19,6 +19,8 @@ export interface Sizing {
   readonly memoryBytes: number;
   /** The most that it may have if `memoryBytes` turns out too little. */
   readonly budgetBytes: number;
+  /** Of all the rows. */
+  readonly dataBytes: number;
   readonly threads: number;
   readonly rowGroupRows: number;
   readonly keepsOrder: boolean;
@@ -38,6 +40,7 @@ export function sizingFor(tables: readonly (Rows & { readonly queries?: readonly
     // DuckDB fills whatever it is given with blocks that it has already written, so an insert gets only what it needs.
     memoryBytes: matchesRows ? budget : Math.min(budget, Math.max(LEAST_BYTES, threads * (fixedBytes + rowGroupRows * bytesPerRow))),
     budgetBytes: budget,
+    dataBytes: tables.reduce((sum, { rowCount, rowBytes }) => sum + rowCount * rowBytes, 0),
     threads,
     rowGroupRows,
     // To keep their order, DuckDB runs the branches of a union one after another.

@@ -12,6 +12,10 @@ export class Staging {
     return table;
   }
 
+  async isEmpty(): Promise<boolean> {
+    return (await this.schema.tableNames()).size === 0;
+  }
+
   async remove(isDoomed: (loadId: string) => boolean): Promise<void> {
     const names = [...(await this.schema.tableNames())];
     // The names come in lower case, and a load id has one capital.

@@ -1,4 +1,5 @@
 import type { Page, ResourceId, Sink, Unit } from '@millrace/core';
+import { setMaxListeners } from 'node:events';
 import type { Catalog } from '../catalog.js';
 import type { Cursor } from '../incremental/cursor.js';
 import { specsOf } from '../run/check-units.js';
@@ -36,6 +37,8 @@ export class RunningUnit {
   /** Reads the unit's state. None of the user's code runs yet. */
   static async start(unit: Unit, catalog: Catalog, session: Session): Promise<RunningUnit> {
     const stop = new AbortController();
+    // Every query, page and call of the unit may listen to it at once.
+    setMaxListeners(0, stop.signal);
     const resources: RunningResource[] = [];
     for (const spec of specsOf(unit)) resources.push(await RunningResource.start(spec, unit.source, catalog, session, stop.signal));
     return new RunningUnit(unit, resources, session, stop);

@@ -77,12 +77,9 @@ export class StatusTracker {
 
   private count(name: string, rows: number): void {
     if (!this.turn) return;
-    // Where two sources share a name, stages go by `source.resource` and rows by the plain one.
-    const isNamed = (label: string): boolean => label === name || label.endsWith(`.${name}`);
-    if (!isNamed(this.turn.resource) || rows <= this.turn.rows) {
-      const later = this.chunkedLoad ? undefined : this.run.resources.slice(this.done + 1).find(isNamed);
-      if (later === undefined) return;
-      this.giveTurn(later);
+    if (name !== this.turn.resource) {
+      if (this.chunkedLoad || !this.run.resources.includes(name, this.done + 1)) return;
+      this.giveTurn(name);
     }
     this.load.rows += rows - this.turn.rows;
     this.turn.rows = rows;

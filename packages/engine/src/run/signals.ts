@@ -1,4 +1,5 @@
 import { PipelineError } from '@millrace/core';
+import { setMaxListeners } from 'node:events';
 import { constants } from 'node:os';
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
@@ -22,6 +23,8 @@ function stopAll(signal: NodeJS.Signals): void {
 /** A signal that aborts with the caller's, or on SIGINT or SIGTERM. */
 export function watchForStop(outer: AbortSignal | undefined): { signal: AbortSignal; release(): void } {
   const run = new AbortController();
+  // Each resource that is under way listens to it.
+  setMaxListeners(0, run.signal);
   const follow = (): void => run.abort(outer!.reason);
   if (outer?.aborted) follow();
   outer?.addEventListener('abort', follow);
