@@ -33,6 +33,7 @@ describe.each(Object.entries(targets))('%s', (target, { commitSteps, save }) => 
     { way: 'append with an idempotencyKey', at: ['extract-finished', 'committed'] },
     { way: 'append in pieces', at: ['extract-finished', 'committed'], nth: 2 },
     { way: 'merge in pieces', at: ['mid-extract'] },
+    { way: 'append through staging', at: ['mid-extract', 'extract-finished', 'committed'] },
   ];
 
   describe.each(cases)('$way', ({ way, at, nth }) => {

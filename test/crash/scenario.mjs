@@ -1,5 +1,6 @@
 // A shop whose orders change from day 1 to day 2, loaded in each of the ways that promise every row once.
 import { defineResource, pipeline } from 'millrace';
+import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { targets } from './targets.mjs';
 
@@ -12,6 +13,7 @@ export const WAYS = {
   scd2: () => ({ writeDisposition: 'scd2', primaryKey: 'id' }),
   'append with an idempotencyKey': () => ({}),
   'append in pieces': (size) => ({ incremental: inPieces(size) }),
+  'append through staging': () => ({ incremental: { cursor: 'seq' } }),
   'merge in pieces': (size) => ({ writeDisposition: 'merge', primaryKey: 'id', incremental: inPieces(size) }),
 };
 
@@ -28,13 +30,19 @@ function ordersOf(day, size) {
 
 export const workDirOf = (folder) => join(folder, 'work');
 
-export function open({ target, folder, size }) {
-  return pipeline({ name: 'shop', destination: targets[target].destination(folder), workDir: workDirOf(folder), progress: false, pageSize: Math.ceil(size / 5) });
+const isStaged = (way) => way?.includes('staging');
+
+/** Makes a day's rows twice the storage limit. */
+const withBulk = (size) => (row) => ({ ...row, bulk: createHash('shake256', { outputLength: Math.ceil(1.5e6 / size) }).update(String(row.id)).digest('base64') });
+
+export function open({ target, folder, size, way }) {
+  const settings = { workDir: workDirOf(folder), progress: false, pageSize: Math.ceil(size / 5), storageLimit: isStaged(way) ? '1Mi' : undefined };
+  return pipeline({ name: 'shop', destination: targets[target].destination(folder), ...settings });
 }
 
 export function runDay(pipe, { way, size }, day, midway = () => {}) {
   const orders = defineResource({ name: 'orders', ...WAYS[way](size) }, async function* () {
-    const rows = ordersOf(day, size);
+    const rows = isStaged(way) ? ordersOf(day, size).map(withBulk(size)) : ordersOf(day, size);
     const page = Math.ceil(size / 5);
     for (let at = 0; at < rows.length; at += page) {
       if (at === page * 6) midway();
@@ -47,25 +55,21 @@ export function runDay(pipe, { way, size }, day, midway = () => {}) {
 const TABLES = ['orders', 'orders__items', 'orders__items__tags', 'orders__refunds'];
 
 /** Every row of every table, with each id replaced by the row that it stands for and each time by its rank. */
-export async function contentOf({ target, folder }) {
-  const client = await targets[target].destination(folder).connect({ pipeline: 'shop', dataset: undefined, settings: { cpuLimit: 1, workDir: workDirOf(folder) }, access: 'read' });
-  try {
-    const stored = (await client.readSchemas()).flatMap(({ tables }) => tables.map(({ name }) => name));
-    const described = new Map();
-    const content = {};
-    for (const table of TABLES.filter((name) => stored.includes(name))) {
-      const rows = await client.query(`SELECT * FROM ${table}`, []);
-      const times = [...new Set(rows.flatMap((row) => [row._mr_valid_from, row._mr_valid_to]).filter(Boolean))].sort((a, b) => Date.parse(a) - Date.parse(b));
-      content[table] = rows.map(({ _mr_id, _mr_load_id, _mr_parent_id, _mr_root_id, _mr_valid_from, _mr_valid_to, ...values }) => {
-        if (described.has(_mr_id)) throw new Error(`The id ${_mr_id} is used twice.`);
-        if (_mr_root_id && !(described.has(_mr_root_id) && described.has(_mr_parent_id))) throw new Error(`A row of ${table} has no parent.`);
-        described.set(_mr_id, `${described.get(_mr_parent_id) ?? `${times.indexOf(_mr_valid_from)}..${times.indexOf(_mr_valid_to)}`} ${JSON.stringify(values)}`);
-        return described.get(_mr_id);
-      });
-      content[table].sort();
-    }
-    return content;
-  } finally {
-    await client.close();
+export async function contentOf(job) {
+  const pipe = open(job);
+  const stored = (await pipe.query('SELECT table_name FROM information_schema.tables')).map(({ table_name }) => table_name);
+  const described = new Map();
+  const content = {};
+  for (const table of TABLES.filter((name) => stored.includes(name))) {
+    const rows = await pipe.query(`SELECT * FROM ${table}`);
+    const times = [...new Set(rows.flatMap((row) => [row._mr_valid_from, row._mr_valid_to]).filter(Boolean))].sort((a, b) => Date.parse(a) - Date.parse(b));
+    content[table] = rows.map(({ _mr_id, _mr_load_id, _mr_parent_id, _mr_root_id, _mr_valid_from, _mr_valid_to, ...values }) => {
+      if (described.has(_mr_id)) throw new Error(`The id ${_mr_id} is used twice.`);
+      if (_mr_root_id && !(described.has(_mr_root_id) && described.has(_mr_parent_id))) throw new Error(`A row of ${table} has no parent.`);
+      described.set(_mr_id, `${described.get(_mr_parent_id) ?? `${times.indexOf(_mr_valid_from)}..${times.indexOf(_mr_valid_to)}`} ${JSON.stringify(values)}`);
+      return described.get(_mr_id);
+    });
+    content[table].sort();
   }
+  return content;
 }
