@@ -49,5 +49,5 @@ const bench = pipeline({ name: 'bench', destination: duckdb('out.duckdb'), workD
 const { tables } = await bench.run(defineSource({ name: 'bench' }, resources));
 for (const name of Object.keys(TABLES[workload])) {
   const [{ count, sum }] = await bench.query(`SELECT count(*) AS count, sum(id)::DOUBLE AS sum FROM ${name}`);
-  if (count !== tables[name].rows || sum !== (count * (count - 1)) / 2 || count < rows / 2) throw new Error(`${name} has ${count} rows, whose ids sum to ${sum}`);
+  if (count !== tables[name].rows || sum !== (count * (count - 1)) / 2 || count < rows / 2) throw new Error(`${name} has ${Number(count)} rows, whose ids sum to ${Number(sum)}`);
 }

@@ -64,7 +64,7 @@ export async function contentOf(job) {
     const rows = await pipe.query(`SELECT * FROM ${table}`);
     const times = [...new Set(rows.flatMap((row) => [row._mr_valid_from, row._mr_valid_to]).filter(Boolean))].sort((a, b) => Date.parse(a) - Date.parse(b));
     content[table] = rows.map(({ _mr_id, _mr_load_id, _mr_parent_id, _mr_root_id, _mr_valid_from, _mr_valid_to, ...values }) => {
-      if (described.has(_mr_id)) throw new Error(`The id ${_mr_id} is used twice.`);
+      if (described.has(_mr_id)) throw new Error(`The id ${String(_mr_id)} is used twice.`);
       if (_mr_root_id && !(described.has(_mr_root_id) && described.has(_mr_parent_id))) throw new Error(`A row of ${table} has no parent.`);
       described.set(_mr_id, `${described.get(_mr_parent_id) ?? `${times.indexOf(_mr_valid_from)}..${times.indexOf(_mr_valid_to)}`} ${JSON.stringify(values)}`);
       return described.get(_mr_id);
