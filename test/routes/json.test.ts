@@ -88,3 +88,10 @@ test.each([
 test.each(['{"price":NaN}', '{"price":-Infinity}', '{"id":1,}', '{"tags":["x",]}', '{"id":1}{"id":2}', '{"id":01}', '{"note":"\\ud800"}'])('a late %s is a bad row', async (last) => {
   await expect(loadByStages(afterTidyRows(last))).rejects.toMatchObject({ code: 'BAD_ROW', message: expect.stringContaining('rows.jsonl, line 2001') });
 });
+
+test('a line that is set aside among the first rows shifts none of the others', async () => {
+  const { write, data } = memoryProject();
+  write('rows.jsonl', Array.from({ length: 3000 }, (_, id) => (id === 5 ? '{"id":}' : JSON.stringify({ ...TIDY, id }))).join('\n'));
+  const { tables } = await loadByStages(filesystem({ bucketUrl: data }).pipe(readJsonl()), { onBadRow: 'quarantine' });
+  expect(tables.t!.rows.map(({ id }) => id)).toEqual([...Array(3000).keys()].filter((id) => id !== 5));
+});

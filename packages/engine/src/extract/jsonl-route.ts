@@ -96,8 +96,8 @@ export class JsonLinesRoute {
       result = await this.attempt(page, skip);
     }
     if (result) {
-      const { rowStarts } = result.census;
-      const rowAt = (n: number): unknown => ({ ...(parseJson(bufferOf(page).toString('utf8', rowStarts[skip + n], rowStarts[skip + n + 1])) as object), ...page.constants });
+      const { census } = result;
+      const rowAt = (n: number): unknown => ({ ...lineAt(page, census, skip + n), ...page.constants });
       this.nextPause = 0;
       if (await this.sink.addPieces(result.pieces, (numbers) => numbers.map(rowAt))) return;
       await this.discard(result.pieces);
@@ -121,6 +121,8 @@ export class JsonLinesRoute {
     const path = files.pathOf(files.newName('block', 'jsonl'));
     const pieces: Piece[] = [];
     try {
+      // The row path may have set aside one of the lines before `skip`, and then `skip` rows are not `skip` lines.
+      for (let row = 0; row < skip; row++) lineAt(page, census, row);
       if (await this.split(plan, page.bytes.subarray(census.rowStarts[skip]), path, pieces, census.values + (census.rowStarts.length - skip) * plan.constants)) return { pieces, census };
     } catch {
       // Whatever DuckDB could not read, the row path loads or explains.
@@ -161,3 +163,5 @@ export class JsonLinesRoute {
 }
 
 const bufferOf = ({ bytes }: JsonLinesPage): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+
+const lineAt = (page: JsonLinesPage, { rowStarts }: Census, row: number): object => parseJson(bufferOf(page).toString('utf8', rowStarts[row], rowStarts[row + 1])) as object;
