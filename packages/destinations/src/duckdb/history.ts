@@ -3,6 +3,12 @@ import type { TableData, Write } from '@millrace/core';
 import type { Incoming } from './incoming.js';
 import { match } from './matching.js';
 
+/** Without key order and nulls. Normalizing rounds long fractions, so those are also taken as they are written. */
+const contentOfJson = (json: string): string[] => [
+  `json_normalize(json_strip_nulls(${json}))`,
+  String.raw`list_sort(regexp_extract_all(CAST(${json} AS VARCHAR), '\d[\d.]{16,}'))`,
+];
+
 /**
  * A query for each row's `_mr_hash`, which covers its children. Stored rows are hashed anew in each load, so a
  * widened or added column is never taken for a change.
@@ -11,7 +17,7 @@ function hashesOf(table: TableData, tables: readonly TableData[], rowsOf: (table
   const children = tables.filter(({ parent }) => parent === table.name);
   const values = [
     table.parent ? 'own._mr_list_idx' : '0',
-    ...table.columns.map(({ name, type }) => (type === 'json' ? `json_normalize(json_strip_nulls(own.${quoteName(name)}))` : `own.${quoteName(name)}`)),
+    ...table.columns.flatMap(({ name, type }) => (type === 'json' ? contentOfJson(`own.${quoteName(name)}`) : `own.${quoteName(name)}`)),
     ...children.map((_, index) => `child${index}._mr_hash`),
   ];
   const joins = children.map((child, index) => {

@@ -30,7 +30,8 @@ function rawCopy({ column, from }: ColumnPlacement, data: Data, evolution: Evolu
   const { buffer, kind } = column;
   const { typeId, bitWidth, unit, precision } = arrowTypeOf(data);
   const values = data.values as Uint8Array | undefined;
-  if (from.type !== kind || !values) return undefined;
+  // An unsigned 64-bit integer is a decimal, whose cells are twice as wide.
+  if (from.type !== kind || kind === 'decimal' || !values) return undefined;
   if (data.valueOffsets && kind !== 'json') return (row, index) => buffer.setBytes(row, values, offsetAt(data, index), offsetAt(data, index + 1));
   if ((typeId === ARROW.int && bitWidth < 64) || (typeId === ARROW.float && precision > 0) || (typeId === ARROW.date && unit === 0)) {
     return (row, index) => column.store(row, values[index]!);

@@ -68,6 +68,7 @@ export async function extractPackage(plan: PackagePlan, session: Session): Promi
     settings,
     abilities,
     catalog: plan.catalog,
+    refresh: session.options.refresh ?? false,
     truncates: (spec, table) => truncates(current, spec, table, session),
     warn: (name, text) => recorder.warn(name, text),
   };

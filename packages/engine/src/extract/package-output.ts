@@ -15,6 +15,7 @@ export interface OutputContext {
   readonly settings: Settings;
   readonly abilities: Abilities;
   readonly catalog: Catalog;
+  readonly refresh: boolean;
   /** Asked once for each table: whether this load empties it first. */
   truncates(spec: ResourceSpec, table: string): boolean;
   warn(resource: string, message: string): void;

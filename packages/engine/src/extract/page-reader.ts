@@ -30,7 +30,12 @@ export interface PrefetchAllowance {
 
 function weightOf(page: Page): number {
   if (page.kind === 'scan') return 0;
-  return page.kind === 'rows' ? weigh(page.rows) : page.kind === 'arrow' ? page.batch.data.byteLength : page.bytes.length;
+  try {
+    return page.kind === 'rows' ? weigh(page.rows) : page.kind === 'arrow' ? page.batch.data.byteLength : page.bytes.length;
+  } catch {
+    // A row's getter threw. It will again when the row is written, and fail its own resource.
+    return 0;
+  }
 }
 
 /** A resource's pages, read in as many stretches as its unit has commits. */

@@ -118,18 +118,22 @@ export class ResourceWriter {
 
   private async writeVisible(incoming: RowsPage | ArrowPage): Promise<RowsPage | ArrowPage> {
     const { validate, selected } = this.spec.options;
-    let located = this.resource.locate(incoming);
-    if (this.cursor) located = admitPage(this.cursor, located, this.reject);
-    if (validate) {
-      const page = await validatePage(validate, rowsOf(located.page), located.locate, this.reject);
-      located = { page, locate: page.locate };
-    }
+    const arrived = this.resource.locate(incoming);
+    const admitted = this.cursor && admitPage(this.cursor, arrived, this.reject);
+    const { page: wanted, locate } = admitted ?? arrived;
+    const valid = validate && (await validatePage(validate, rowsOf(wanted), locate, this.reject));
+    const located = valid ?? { page: wanted, locate };
+    const { page } = located;
     const dropped = new Set<number>();
-    if (selected !== false) await (located.page.kind === 'arrow' ? this.writeArrow(located.page.batch, located.locate, dropped) : this.writeRows(located.page, located.locate, dropped));
-    this.count(sizeOf(located.page));
+    if (selected !== false) await (page.kind === 'arrow' ? this.writeArrow(page.batch, located.locate, dropped) : this.writeRows(page, located.locate, dropped));
+    const loaded = valid && new Set(valid.indices.filter((_, index) => !dropped.has(index)));
+    const hasLoaded = (index: number): boolean => loaded?.has(index) ?? !dropped.has(index);
+    if (admitted) admitted.advance(hasLoaded);
+    else this.resource.noteWritten(wanted, hasLoaded);
+    this.count(sizeOf(page));
     await this.takeQuarantined();
     await this.resource.breathe();
-    return dropped.size === 0 ? located.page : keepRows(located, Array.from({ length: sizeOf(located.page) }, (_, index) => index).filter((index) => !dropped.has(index))).page;
+    return dropped.size === 0 ? page : keepRows(located, Array.from({ length: sizeOf(page) }, (_, index) => index).filter((index) => !dropped.has(index))).page;
   }
 
   /** In slices that fit the buffers, however large the batch. */

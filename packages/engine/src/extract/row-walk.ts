@@ -5,6 +5,7 @@ import { Discard, type Evolution } from '../schema/evolution.js';
 import { CYCLE, hasCycle, jsonText, tooDeep } from '../schema/json-text.js';
 import { LIST_KEY, VALUE_KEY, type Column, type Scope, type Slot, type Table } from '../schema/layout.js';
 import { isContainer } from '../schema/placement.js';
+import { RequiredCells } from '../schema/required-cells.js';
 import { describeValue, isFields, isNull, plainOf, RowProblem, Unloadable, type Fields } from '../schema/values.js';
 
 const JSON_TYPE: ColumnType = { type: 'json' };
@@ -39,12 +40,14 @@ export class RowWalk {
   private row: unknown;
   private rootId = 0;
   private depth = 0;
+  private readonly requiredCells: RequiredCells | undefined;
   private readonly maxNesting: number;
   private readonly maxDepth: number;
   private readonly maxRowBytes: number;
 
   constructor(private readonly evolution: Evolution) {
     const { options, settings } = evolution.context;
+    this.requiredCells = evolution.required.length > 0 ? new RequiredCells(evolution) : undefined;
     this.maxNesting = options.maxTableNesting ?? Infinity;
     this.maxDepth = settings.maxNestingDepth;
     this.maxRowBytes = settings.maxRowBytes;
@@ -62,6 +65,7 @@ export class RowWalk {
       const root = evolution.root();
       this.rootId = root.firstId + root.rows;
       this.writeItem(root, row, 0, 0, 0, stated);
+      this.requiredCells?.check(root);
       if (this.bufferedBytes - bytesBefore > this.maxRowBytes) {
         throw new RowProblem(`It holds more than ${formatBytes(this.maxRowBytes)}. Split it, or raise "maxRowBytes".`, 'LIMIT_EXCEEDED');
       }
@@ -72,6 +76,7 @@ export class RowWalk {
       return false;
     }
     if (evolution.mark > 0) evolution.keep();
+    this.requiredCells?.keep();
     return true;
   }
 
@@ -141,7 +146,7 @@ export class RowWalk {
 
   private writeValue(slot: Slot, value: unknown, row: number, level: number, stated: SourceType | undefined): void {
     const { column } = slot;
-    if (column !== undefined && (stated === undefined || stated.type === column.kind) && this.writeTidy(column, value, row)) return;
+    if (column !== undefined && !column.untyped && (stated === undefined || stated.type === column.kind) && this.writeTidy(column, value, row)) return;
     try {
       this.writeAny(slot, plainOf(value), row, level, stated);
     } catch (error) {
@@ -159,7 +164,7 @@ export class RowWalk {
       else return false;
     } else if (typeof value === 'string') {
       if (kind === 'text') {
-        const bytes = column.untyped ? -1 : buffer.setText(row, value);
+        const bytes = buffer.setText(row, value);
         this.bufferedBytes += bytes;
         return bytes >= 0;
       }
@@ -181,7 +186,8 @@ export class RowWalk {
       if (stated?.type === 'json' && !slot.declared?.type) return this.writeJson(slot, value, row);
       return this.writeScalar(slot, value as Scalar, row, stated);
     }
-    if (level >= this.maxNesting || slot.declared?.type || stated?.type === 'json') return this.writeJson(slot, value, row);
+    const isMarker = slot.declared?.hardDelete === true && !isEmpty(value);
+    if (level >= this.maxNesting || slot.declared?.type || isMarker || stated?.type === 'json') return this.writeJson(slot, value, row);
     if (!isList) this.writeFields(this.evolution.innerOf(slot), value, row, level + 1, typesByKey(stated));
     else if (value.length > 0) this.writeList(slot, value, row, level + 1, stated?.type === 'list' ? stated.item : undefined);
     else if (stated?.type === 'list') this.noteUnfilled(slot, stated, level);

@@ -19,6 +19,8 @@ export class RunningResource {
   readonly settings: Settings;
   readonly badRows: BadRows;
   readonly refresh: boolean;
+  /** A transformer's rows that move their cursor only once they have loaded. Pages are joined on the way, so it goes by row. */
+  private readonly awaitingWrite = new WeakMap<object, (hasLoaded: boolean) => void>();
   private label: string | undefined;
   private located = 0;
   private extracted = 0;
@@ -80,9 +82,18 @@ export class RunningResource {
       const first = rows;
       rows += sizeOf(page);
       const locate = (page.kind === 'rows' && page.locate) || ((index: number): string => `row ${first + index + 1} for the parent ${scopeOfParent(parent, from.options)}`);
-      return admitPage(cursor, { page, locate }, (bad) => this.badRows.reject(bad)).page;
+      const admitted = admitPage(cursor, { page, locate }, (bad) => this.badRows.reject(bad));
+      const waiting = admitted.page.kind === 'rows' && this.spec.options.onBadRow === 'quarantine' ? admitted.page.rows : [];
+      if (waiting.length === 0 || !waiting.every((row) => row instanceof Object)) admitted.advance();
+      else waiting.forEach((row, index) => this.awaitingWrite.set(row, (hasLoaded) => admitted.advanceTo(index, hasLoaded)));
+      return admitted.page;
     };
     return { context: this.contextFor(cursor), read: this.readContext(false), admit };
+  }
+
+  /** Tells a transformer's cursors what became of the rows that they let through. */
+  noteWritten(page: RowsPage | ArrowPage, hasLoaded: (index: number) => boolean): void {
+    if (page.kind === 'rows' && this.spec.options.incremental) page.rows.forEach((row, index) => this.awaitingWrite.get(row as object)?.(hasLoaded(index)));
   }
 
   /** Rows that do not know where they came from are counted. */
@@ -111,7 +122,7 @@ export class RunningResource {
     const declared = declarationsOf(this.spec.options).find(({ path, type }) => type && areSpellings(path, key));
     // A number with a unit is still a number in its file.
     if (declared) return declared.unit ? undefined : declared.type;
-    const schema = typeof table === 'string' ? this.catalog.schemaOf(rootTableName(table, this.session)) : undefined;
+    const schema = typeof table === 'string' && !this.refresh ? this.catalog.schemaOf(rootTableName(table, this.session)) : undefined;
     const root = schema?.tables[0];
     const stored = root?.keys.find(({ spellings }) => spellings.includes(key)) ?? root?.keys.find(({ spellings }) => spellings.some((spelling) => areSpellings(spelling, key)));
     const column = root?.columns.find(({ name }) => name === stored?.column);

@@ -1,6 +1,6 @@
 import type { BadRow, RowsPage } from '@millrace/core';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { Locate } from '../incremental/admit-page.js';
+import type { Locate, Located } from '../incremental/admit-page.js';
 
 const MOST_ISSUES = 5;
 
@@ -9,8 +9,8 @@ function describeIssue({ path = [], message }: StandardSchemaV1.Issue): string {
   return where ? `"${where}": ${message}` : message;
 }
 
-/** The validator's output for each row that it accepts. */
-export async function validatePage(validator: StandardSchemaV1, page: RowsPage, locate: Locate, reject: (bad: BadRow) => void): Promise<RowsPage & { locate: Locate }> {
+/** The validator's output for each row that it accepts, and the `indices` of those rows. */
+export async function validatePage(validator: StandardSchemaV1, page: RowsPage, locate: Locate, reject: (bad: BadRow) => void): Promise<Located & { indices: number[] }> {
   const rows: unknown[] = [];
   const indices: number[] = [];
   for (const [index, row] of page.rows.entries()) {
@@ -23,5 +23,6 @@ export async function validatePage(validator: StandardSchemaV1, page: RowsPage, 
       indices.push(index);
     }
   }
-  return { ...page, rows, locate: (index) => locate(indices[index]!) };
+  const kept: Locate = (index) => locate(indices[index]!);
+  return { page: { ...page, rows, locate: kept }, locate: kept, indices };
 }

@@ -32,8 +32,15 @@ function cursorReader({ schema, data }: RecordBatch, path: string): (index: numb
   return exact >= 0 ? read : (index) => valueAt({ [field.name]: read(index) }, path);
 }
 
+export interface Admitted extends Located {
+  /** Call it once the rows are written, or with no argument if none can be turned away. */
+  readonly advance: (hasLoaded?: (index: number) => boolean) => void;
+  /** The same for a single row. */
+  readonly advanceTo: (index: number, hasLoaded: boolean) => void;
+}
+
 /** The page without the rows that the cursor rules out. An Arrow batch stays one. */
-export function admitPage(cursor: Cursor, located: Located, reject: (bad: BadRow) => void): Located {
+export function admitPage(cursor: Cursor, located: Located, reject: (bad: BadRow) => void): Admitted {
   const { page, locate } = located;
   const rowAt = page.kind === 'rows' ? (index: number): unknown => page.rows[index] : arrowRowReader(page.batch);
   const candidates: Candidates = {
@@ -42,5 +49,10 @@ export function admitPage(cursor: Cursor, located: Located, reject: (bad: BadRow
     valueAt: page.kind === 'rows' ? (index) => valueAt(page.rows[index], cursor.path) : cursorReader(page.batch, cursor.path),
     reject: (index, reason) => reject({ position: locate(index), reason, row: rowAt(index) }),
   };
-  return keepRows(located, cursor.select(candidates));
+  const { indices, points } = cursor.select(candidates);
+  return {
+    ...keepRows(located, indices),
+    advance: (hasLoaded) => cursor.advance(points, (index) => rowAt(indices[index]!), hasLoaded),
+    advanceTo: (index, hasLoaded) => cursor.advance([points[index]], () => rowAt(indices[index]!), () => hasLoaded),
+  };
 }

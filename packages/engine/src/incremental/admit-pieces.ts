@@ -67,6 +67,11 @@ export async function admitPieces(cursor: Cursor, output: RootOutput, pieces: re
   const survey = (await queryRows<Survey>(connection, `SELECT ${counts.join(', ')}, ${furthest} FROM ${from}`))[0]!;
   if (survey.unusable > 0) throw new Misfit();
 
+  if (cursor.rowOrder) {
+    const goesBack = `${key} ${cursor.rowOrder === 'asc' ? '<' : '>'} lag(${key}) OVER (ORDER BY _mr_id)`;
+    if ((await queryRows(connection, `SELECT 1 FROM ${from} WHERE ${value} IS NOT NULL QUALIFY ${goesBack} LIMIT 1`)).length > 0) cursor.warnOfDisorder();
+  }
+
   const repeats: number[] = [];
   if (survey.furthest !== null) {
     const edges = [cursor.start?.key, typeof survey.furthest === 'string' ? BigInt(survey.furthest) : survey.furthest].filter((edge) => edge !== undefined);
@@ -77,7 +82,9 @@ export async function admitPieces(cursor: Cursor, output: RootOutput, pieces: re
       const reject = (_: number, reason: string): never => {
         throw new Error(reason);
       };
-      const kept = new Set(cursor.select({ count: rows.length, valueAt: (index) => valueAt(rows[index], cursor.path), rowAt: (index) => rows[index], reject }));
+      const { indices, points } = cursor.select({ count: rows.length, valueAt: (index) => valueAt(rows[index], cursor.path), rowAt: (index) => rows[index], reject });
+      cursor.advance(points, (index) => rows[indices[index]!]);
+      const kept = new Set(indices);
       rows.forEach((_, index) => kept.has(index) || repeats.push(numbers[done + index]!));
       done += rows.length;
     }

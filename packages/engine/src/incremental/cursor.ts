@@ -12,6 +12,12 @@ export interface Candidates {
   reject(index: number, reason: string): void;
 }
 
+export interface Selection {
+  readonly indices: number[];
+  /** For each index. A null cursor that is included has none. */
+  readonly points: (Point | undefined)[];
+}
+
 /** One cursor over one run: it picks the rows that are new, and notes how far they reach. */
 export class Cursor {
   readonly path: string;
@@ -49,45 +55,50 @@ export class Cursor {
     const lagsPastInitial = resumed && initial && this.order(resumed, initial) < 0 && this.order(this.last!, initial) >= 0;
     this.start = lagsPastInitial ? initial : (resumed ?? initial);
     for (const hash of seen) this.loaded.set(hash, (this.loaded.get(hash) ?? 0) + 1);
+    if (this.remembersRows && this.last && seen.length === 0) {
+      warn(`The last run did not append, so nothing shows which rows it loaded with "${cursor}" at ${describeValue(stored)}. They may load again.`);
+    }
     if (this.start && this.end && !(this.order(this.start, this.end) <= 0)) {
       throw new PipelineError('INVALID_OPTION', `"endValue" must be of the same kind as "initialValue", and not ${this.sign > 0 ? 'below' : 'above'} it.`);
     }
+  }
+
+  get rowOrder(): 'asc' | 'desc' | undefined {
+    return this.options.incremental!.rowOrder;
   }
 
   get onNull(): 'fail' | 'include' | 'exclude' {
     return this.options.incremental!.onNull ?? 'fail';
   }
 
-  /** The indices of the rows to load. */
-  select(rows: Candidates): number[] {
-    const kept: number[] = [];
-    let furthest: number[] = [];
+  /** The rows to load. The cursor stays where it is until `advance` hears what became of them. */
+  select(rows: Candidates): Selection {
+    const selection: Selection = { indices: [], points: [] };
     for (let index = 0; index < rows.count; index++) {
       const value = rows.valueAt(index);
-      if (isNull(value)) {
-        if (this.onNull === 'include') kept.push(index);
-        if (this.onNull === 'fail') rows.reject(index, `The cursor "${this.path}" is null or missing. To load or skip such rows, set "onNull" to 'include' or 'exclude'.`);
-        continue;
+      const point = isNull(value) ? undefined : this.pointOf(value, rows, index);
+      if (isNull(value) && this.onNull === 'fail') {
+        rows.reject(index, `The cursor "${this.path}" is null or missing. To load or skip such rows, set "onNull" to 'include' or 'exclude'.`);
       }
-      const point = pointOf(value);
-      const other = this.last ?? this.start ?? this.end;
-      if (!point || (other && Number.isNaN(compare(point, other)))) {
-        const problem = point ? `cannot be compared with ${describeValue(other!.value)}` : 'is not a number, a time or text';
-        rows.reject(index, `The cursor "${this.path}" is ${describeValue(value)}, which ${problem}.`);
-        continue;
-      }
-      if (!this.isInRange(point) || this.wasLoaded(point, rows, index)) continue;
-      kept.push(index);
-      const ahead = this.last ? this.order(point, this.last) : 1;
-      if (ahead > 0) {
-        this.moveTo(point);
-        furthest = [index];
-      } else if (ahead === 0) {
-        furthest.push(index);
-      }
+      if (point ? !this.isInRange(point) || this.wasLoaded(point, rows, index) : !isNull(value) || this.onNull !== 'include') continue;
+      selection.indices.push(index);
+      selection.points.push(point);
     }
-    if (this.remembersRows) for (const index of furthest) this.newHashes.push(hashRow(rows.rowAt(index)));
-    return kept;
+    return selection;
+  }
+
+  /** Moves on to the furthest selected row that loaded. A bad row must not move it: its value may be what is bad. */
+  advance(points: Selection['points'], rowAt: (index: number) => unknown, hasLoaded: (index: number) => boolean = () => true): void {
+    points.forEach((point, index) => {
+      if (point && hasLoaded(index) && (!this.last || this.order(point, this.last) > 0)) this.moveTo(point);
+    });
+    const { last } = this;
+    if (this.remembersRows && last) points.forEach((point, index) => point && compare(point, last) === 0 && this.newHashes.push(hashRow(rowAt(index))));
+  }
+
+  warnOfDisorder(): void {
+    const { rowOrder } = this.options.incremental!;
+    this.warn(`The rows are not sorted by "${this.path}" as rowOrder: '${rowOrder}' promises, so a run can miss some. Sort them, or remove "rowOrder".`);
   }
 
   /** What has changed at the boundary since the last call. */
@@ -102,6 +113,16 @@ export class Cursor {
   noteOutside(side: 'before' | 'past'): void {
     const { rowOrder, direction = 'asc' } = this.options.incremental!;
     if (rowOrder && (rowOrder === direction) === (side === 'past')) this.isExhausted = true;
+  }
+
+  /** Rejects a value that cannot be compared with the others. */
+  private pointOf(value: unknown, rows: Candidates, index: number): Point | undefined {
+    const point = pointOf(value);
+    const other = this.last ?? this.start ?? this.end ?? this.previous;
+    if (point && !(other && Number.isNaN(compare(point, other)))) return point;
+    const problem = point ? `cannot be compared with ${describeValue(other!.value)}` : 'is not a number, a time or text';
+    rows.reject(index, `The cursor "${this.path}" is ${describeValue(value)}, which ${problem}.`);
+    return undefined;
   }
 
   private order(a: Point, b: Point): number {
@@ -123,9 +144,7 @@ export class Cursor {
 
   private isInRange(point: Point): boolean {
     const { rowOrder } = this.options.incremental!;
-    if (rowOrder && this.previous && compare(point, this.previous) * (rowOrder === 'asc' ? 1 : -1) < 0) {
-      this.warn(`The rows are not sorted by "${this.path}" as rowOrder: '${rowOrder}' promises, so a run can miss some. Sort them, or remove "rowOrder".`);
-    }
+    if (rowOrder && this.previous && compare(point, this.previous) * (rowOrder === 'asc' ? 1 : -1) < 0) this.warnOfDisorder();
     this.previous = point;
     const side = this.start && this.order(point, this.start) < 0 ? 'before' : this.end && this.order(point, this.end) >= 0 ? 'past' : undefined;
     if (side) this.noteOutside(side);

@@ -1,7 +1,8 @@
 import { keyList, PipelineError, type ResourceId, type ResourceOptions, type ResourceState, type SeenEntry } from '@millrace/core';
 import type { PackageState } from '../packages/manifest.js';
-import { describeValue, isNull, valueAt } from '../schema/values.js';
+import { isNull, valueAt } from '../schema/values.js';
 import { Cursor } from './cursor.js';
+import { canonicalText } from './row-hash.js';
 import { parseState, printState, type StateDocument, type StoredCursor } from './state.js';
 
 /** The scope of the cursor that a transformer keeps for one row of its parent. */
@@ -10,9 +11,9 @@ export function scopeOfParent(parent: unknown, options: ResourceOptions): string
   const values = keyList(options.primaryKey).map((path) => {
     const value = valueAt(parent, path);
     if (isNull(value)) throw new PipelineError('BAD_ROW', `A parent row has no "${path}", so this transformer cannot keep a cursor for it.`);
-    return typeof value === 'string' ? value : describeValue(value);
+    return value;
   });
-  return JSON.stringify(values);
+  return canonicalText(values);
 }
 
 /** How far one resource has come: its cursors and the user's state, from the start of a run through its commits. */

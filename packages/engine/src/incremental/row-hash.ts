@@ -6,7 +6,7 @@ import { isFields, isNull, plainOf, Unloadable } from '../schema/values.js';
 function canonical(raw: unknown, ancestors: unknown[]): string {
   const value = plainOf(raw);
   if (isNull(value) || value instanceof Unloadable || ancestors.includes(raw) || ancestors.length > 1000) return '';
-  if (value instanceof LongFraction) return JSON.stringify(String(Number(value.text)));
+  if (value instanceof LongFraction) return JSON.stringify(value.fitsDouble ? String(Number(value.text)) : value.text);
   if (value instanceof Date) return JSON.stringify(value.toISOString());
   if (value instanceof Uint8Array) return `b${Buffer.from(value).toString('base64')}`;
   if (typeof value !== 'object') return JSON.stringify(`${value as string}`);
@@ -18,7 +18,9 @@ function canonical(raw: unknown, ancestors: unknown[]): string {
   return text;
 }
 
+export const canonicalText = (value: unknown): string => canonical(value, []);
+
 /** 128 bits of a row's content. It is stored in `_mr_seen`, so it must never change. */
 export function hashRow(row: unknown): string {
-  return createHash('sha256').update(canonical(row, [])).digest('base64url').slice(0, 22);
+  return createHash('sha256').update(canonicalText(row)).digest('base64url').slice(0, 22);
 }

@@ -41,9 +41,9 @@ export function declarationsOf(options: ResourceOptions): Declaration[] {
 /** Several declarations may reach one key, in different spellings. */
 export function combine(declarations: readonly Declaration[]): Declaration | undefined {
   if (declarations.length < 2) return declarations[0];
-  const some = (flag: 'isKey' | 'isRequired' | 'isStrict'): boolean => declarations.some((declaration) => declaration[flag]);
+  const some = (flag: 'isKey' | 'isRequired' | 'isStrict' | 'hardDelete'): boolean => declarations.some((declaration) => declaration[flag]);
   const typed = declarations.find(({ type }) => type) ?? declarations[0]!;
-  return { ...typed, isKey: some('isKey'), isRequired: some('isRequired'), isStrict: some('isStrict') };
+  return { ...typed, isKey: some('isKey'), isRequired: some('isRequired'), isStrict: some('isStrict'), hardDelete: some('hardDelete') };
 }
 
 /**

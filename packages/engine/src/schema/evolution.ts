@@ -20,6 +20,8 @@ export interface EvolutionContext {
   readonly abilities: Abilities;
   /** Whether the stored rows are about to go, so that a column can take any declared type. */
   readonly truncates: boolean;
+  /** Whether the run is a refresh, in which the columns of emptied tables take their types anew. */
+  readonly refresh: boolean;
   /** How many tables the resource has opened, over all its roots. */
   countTables(): number;
   /** Whether a table of another root, stored or new, has this name. */
@@ -47,7 +49,11 @@ export class Evolution {
     this.required = this.declarations.filter(({ isRequired }) => isRequired);
     this.sought = this.declarations.map((declaration) => ({ rest: declaration.path, declaration }));
     this.tables = stored ? tablesOf(stored, this.sought) : [];
-    for (const slot of this.tables[0]?.scope.allSlots() ?? []) this.applyDeclaredType(slot);
+    const startsAnew = context.truncates && context.refresh && this.modeOf('dataType') === 'evolve';
+    for (const slot of this.tables[0]?.scope.allSlots() ?? []) {
+      if (startsAnew && slot.column) slot.column.untyped = true;
+      this.applyDeclaredType(slot);
+    }
     this.keep();
   }
 
@@ -56,6 +62,7 @@ export class Evolution {
   }
 
   rollBack(mark: number): void {
+    if (this.journal.length > mark) this.version++;
     while (this.journal.length > mark) this.journal.pop()!.undo();
   }
 
@@ -121,7 +128,7 @@ export class Evolution {
       return slot.column;
     }
     const { table } = slot.scope;
-    if (table.isStored && !slot.declared?.type) this.enforce('columns', `"${slot.path}" would be a new column of the table "${table.name}"`);
+    if (table.isStored && !slot.declared?.isStrict && !slot.declared?.hardDelete) this.enforce('columns', `"${slot.path}" would be a new column of the table "${table.name}"`);
     const column = this.addColumn(table, slot.steps, type);
     this.change(() => (slot.column = undefined));
     return (slot.column = column);
@@ -148,7 +155,8 @@ export class Evolution {
 
   variantFor(slot: Slot, type: ColumnType): Column {
     const main = slot.column!;
-    this.enforce('dataType', `"${slot.path}" is ${type.type}, and the column "${main.name}" is ${describeType(main.type)}`);
+    // Without its marker, a deleted row would load as a live one.
+    if (!slot.declared?.hardDelete) this.enforce('dataType', `"${slot.path}" is ${type.type}, and the column "${main.name}" is ${describeType(main.type)}`);
     let variant = slot.variants.find(({ kind }) => kind === type.type);
     if (!variant) {
       variant = this.addColumn(slot.scope.table, [...slot.steps, `v_${type.type}`], type);

@@ -20,7 +20,7 @@ export const isContainer = (type: SourceType): type is Exclude<SourceType, Colum
 /** `level` counts the objects and lists around the slot. */
 export function placeValue(evolution: Evolution, slot: Slot, from: SourceType, level: number): Placement {
   if (!isContainer(from)) return { kind: 'column', slot, from, column: evolution.adopt(slot, from.type === 'empty' ? undefined : from) };
-  if (slot.declared?.type || level >= (evolution.context.options.maxTableNesting ?? Infinity)) {
+  if (slot.declared?.type || slot.declared?.hardDelete || level >= (evolution.context.options.maxTableNesting ?? Infinity)) {
     return { kind: 'column', slot, from, column: evolution.adopt(slot, { type: 'json' }) };
   }
   if (from.type === 'struct') return placeFields(evolution, evolution.innerOf(slot), from.fields, level + 1);
