@@ -20,6 +20,7 @@ export * from './settings.js';
 export * from './time.js';
 export * from './to-pages.js';
 export * from './trace.js';
+export * from './turns.js';
 export * from './types.js';
 export type * from './unit.js';
 export * from './weigh.js';

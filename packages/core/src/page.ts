@@ -19,6 +19,8 @@ export interface ArrowPage {
   readonly batch: RecordBatch;
 }
 
+export const sizeOf = (page: RowsPage | ArrowPage): number => (page.kind === 'rows' ? page.rows.length : page.batch.numRows);
+
 /** A local file as it was when listed. A load that refers to it checks that it has not changed. */
 export interface FileStamp {
   readonly path: string;

@@ -1,4 +1,4 @@
-import type { ArrowPage, Page, ReadContext, RowsPage } from '@millrace/core';
+import { sizeOf, type ArrowPage, type Page, type ReadContext, type RowsPage } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 
 export type Read = (context: ReadContext) => AsyncIterable<Page>;
@@ -29,7 +29,7 @@ export async function* readForStep(read: Read, context: ReadContext, signal: Abo
   }
 }
 
-export const sizeOf = (page: UserPage): number => (page.kind === 'rows' ? page.rows.length : page.batch.numRows);
+export { sizeOf };
 
 /** A page as user code sees it. The array is a copy, which that code may sort or empty. */
 export const contentOf = (page: UserPage): unknown[] | RecordBatch => (page.kind === 'rows' ? page.rows.slice() : page.batch);

@@ -1,6 +1,6 @@
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
 import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, queryRows, quoteName, quoteText, spillFolder } from '@millrace/columnar';
-import { budgetOf, type ConnectOptions } from '@millrace/core';
+import { budgetOf, takingTurns, type ConnectOptions } from '@millrace/core';
 import { rmSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -24,7 +24,7 @@ export class Database {
   users = 0;
   /** The pipelines that are running. The process's death clears this, and the file's lock with it. */
   private readonly running = new Set<string>();
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly takeTurn = takingTurns();
   private reopening: Promise<unknown> = Promise.resolve();
   private rowGroupRows = USUAL_ROW_GROUP;
   /** Loaded since DuckDB last gave up its cache. */
@@ -88,9 +88,7 @@ export class Database {
 
   /** One change at a time: two merges that each saw a key absent would both add it. */
   inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
-    const result = this.turn.then(change).finally(() => this.generation++);
-    this.turn = result.catch(() => {});
-    return result;
+    return this.takeTurn(() => change().finally(() => this.generation++));
   }
 
   /** Does heavy work with DuckDB set for it. Call it in turn, with work that changes nothing when it fails. */

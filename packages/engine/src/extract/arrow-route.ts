@@ -6,7 +6,7 @@ import type { Evolution } from '../schema/evolution.js';
 import { jsonText } from '../schema/json-text.js';
 import type { Table } from '../schema/layout.js';
 import { columnsOf, coversRequired, isContainer, placeFields, type ColumnPlacement, type Placement } from '../schema/placement.js';
-import { Misfit, tryFastPath } from './fast-path.js';
+import { Misfit, misfit, tryFastPath } from './fast-path.js';
 import { CELL_BYTES } from './row-walk.js';
 
 /** The rows that a table gains from a batch. */
@@ -56,9 +56,6 @@ function rawCopy({ column, from }: ColumnPlacement, data: Data, evolution: Evolu
 
 function convertingCopy({ slot, column, from }: ColumnPlacement, field: Field, data: Data, evolution: Evolution): Copy {
   const read = arrowReader(field, data);
-  const misfit = (): never => {
-    throw new Misfit();
-  };
   return (row, index) => {
     const value = read(index);
     if (value === null) return slot.declared?.isRequired ? misfit() : 0;

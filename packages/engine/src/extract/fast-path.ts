@@ -4,6 +4,13 @@ import { RowProblem } from '../schema/values.js';
 /** A fast path met a value that it cannot place exactly as the row path would. */
 export class Misfit extends Error {}
 
+export function misfit(): never {
+  throw new Misfit();
+}
+
+/** What a checked cast raises in SQL. */
+export const MISFIT = 'millrace: misfit';
+
 /**
  * Fast paths take only data that fits as it is. Variants, contracts and bad rows have one home, the row path, so
  * on meeting any of them this undoes the attempt and gives `undefined`.

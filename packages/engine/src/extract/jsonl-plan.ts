@@ -3,7 +3,8 @@ import { castTemporalSql, duckDBType, hasTemporalFormSql, quoteName, quoteText }
 import type { Evolution } from '../schema/evolution.js';
 import { LIST_KEY, VALUE_KEY, type Scope, type Slot, type Table } from '../schema/layout.js';
 import { columnsOf, coversRequired, type ColumnPlacement, type Placement } from '../schema/placement.js';
-import { epochSql, MISFIT } from './scan-route.js';
+import { MISFIT } from './fast-path.js';
+import { epochSql } from './scan-route.js';
 import { tableQueries, type TableQuery } from './unnest-sql.js';
 
 /** Past this many leaves, DuckDB spends more on the keys that a row lacks than the row path does on those it has. */

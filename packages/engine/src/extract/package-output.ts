@@ -1,4 +1,4 @@
-import { budgetOf, fitName, normalizeName, PipelineError, QUARANTINE_TABLE, resourceSettings, rootNameOf, type Abilities, type ResourceSpec, type Settings } from '@millrace/core';
+import { budgetOf, fitName, normalizeName, PipelineError, QUARANTINE_TABLE, resourceSettings, rootNameOf, takingTurns, type Abilities, type ResourceSpec, type Settings } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../catalog.js';
 import type { PackageWrite } from '../packages/manifest.js';
@@ -32,7 +32,8 @@ export class PackageOutput {
   private bufferedRows = 0;
   /** The buffers are flushed at this size, so wide rows make for shorter pages. */
   bufferLimit: number;
-  private turn: Promise<unknown> = Promise.resolve();
+  /** Runs one write at a time: a unit's resources share these buffers, and a write may pause to flush them. */
+  readonly inTurn = takingTurns();
 
   constructor(
     private readonly files: PackageFiles,
@@ -40,13 +41,6 @@ export class PackageOutput {
     private readonly context: OutputContext,
   ) {
     this.bufferLimit = budgetOf(context.settings).buffer;
-  }
-
-  /** Runs one write at a time: a unit's resources share these buffers, and a write may pause to flush them. */
-  inTurn<Result>(write: () => Promise<Result>): Promise<Result> {
-    const result = this.turn.then(write);
-    this.turn = result.catch(() => {});
-    return result;
   }
 
   /** `name` is the table's name in the destination. */

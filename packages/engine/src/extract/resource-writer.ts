@@ -1,7 +1,7 @@
 import { leaseEmbedded } from '@millrace/columnar';
-import { messageOf, rowsOf, type ArrowPage, type BadRow, type Page, type ResourceSpec, type RowsPage, type ScanPage, type SourceType } from '@millrace/core';
+import { messageOf, rowsOf, sizeOf, type ArrowPage, type BadRow, type Page, type ResourceSpec, type RowsPage, type ScanPage, type SourceType } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
-import { admitPage, keepRows, sizeOf, type Locate } from '../incremental/admit-page.js';
+import { admitPage, keepRows, type Locate } from '../incremental/admit-page.js';
 import { admitPieces, type RowsAt } from '../incremental/admit-pieces.js';
 import type { Cursor } from '../incremental/cursor.js';
 import type { RowCounts } from '../packages/manifest.js';

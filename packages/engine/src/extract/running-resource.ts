@@ -1,9 +1,9 @@
 import {
-  areSpellings, resourceSettings, type ArrowPage, type Call, type ColumnType, type ReadContext, type ResourceContext, type ResourceSpec, type RowsPage, type Settings,
+  areSpellings, resourceSettings, sizeOf, type ArrowPage, type Call, type ColumnType, type ReadContext, type ResourceContext, type ResourceSpec, type RowsPage, type Settings,
 } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 import type { Catalog } from '../catalog.js';
-import { admitPage, sizeOf, type Located } from '../incremental/admit-page.js';
+import { admitPage, type Located } from '../incremental/admit-page.js';
 import type { Cursor } from '../incremental/cursor.js';
 import { Progress, scopeOfParent } from '../incremental/progress.js';
 import type { Session } from '../run/session.js';

@@ -6,7 +6,7 @@ import type { Part } from '../packages/manifest.js';
 import { partColumnSql, readPartSql } from '../packages/part-sql.js';
 import { castsWithoutLoss, MICROS_PER_UNIT } from '../schema/convert.js';
 import { columnsOf, coversRequired, isContainer, placeFields, type ColumnPlacement, type Placement } from '../schema/placement.js';
-import { Misfit } from './fast-path.js';
+import { Misfit, misfit, MISFIT } from './fast-path.js';
 import type { Piece, RootOutput } from './root-output.js';
 import { tableQueries, type TableQuery } from './unnest-sql.js';
 
@@ -37,9 +37,6 @@ interface Check {
 
 /** What only the values can tell: nulls where none may be, and integers that a double cannot hold. */
 function checksOf(output: RootOutput, { placements }: TableQuery, known: ReadonlyMap<Placement, boolean | undefined>): Check[] {
-  const misfit = (): never => {
-    throw new Misfit();
-  };
   return placements.flatMap((placement): Check[] => {
     const { slot, column, from } = placement;
     const name = partColumnSql(column.name);
@@ -63,9 +60,6 @@ function withEpochCheck(placement: ColumnPlacement, value: string): string {
   const sql = leafSql(placement, value);
   return placement.from.type === 'bigint' && placement.slot.declared?.unit ? `CASE WHEN ${value} IS NOT NULL THEN coalesce(${sql}, error('${MISFIT}')) END` : sql;
 }
-
-/** What a checked cast raises in SQL. */
-export const MISFIT = 'millrace: misfit';
 
 /** Throws `Misfit`, leaving no file, for a page that needs the row path. */
 export async function scanPieces(output: RootOutput, page: ScanPage, connection: DuckDBConnection): Promise<Piece[]> {

@@ -1,5 +1,5 @@
 import { takeRows } from '@millrace/columnar';
-import { arrowReader, arrowRowReader, type ArrowPage, type BadRow, type RowsPage } from '@millrace/core';
+import { arrowReader, arrowRowReader, sizeOf, type ArrowPage, type BadRow, type RowsPage } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 import { valueAt } from '../schema/values.js';
 import type { Candidates, Cursor } from './cursor.js';
@@ -11,8 +11,6 @@ export interface Located {
   readonly page: RowsPage | ArrowPage;
   readonly locate: Locate;
 }
-
-export const sizeOf = (page: RowsPage | ArrowPage): number => (page.kind === 'rows' ? page.rows.length : page.batch.numRows);
 
 export function keepRows({ page, locate }: Located, indices: readonly number[]): Located {
   if (indices.length === sizeOf(page)) return { page, locate };
