@@ -22,11 +22,36 @@ export default defineConfig({
           server: { deps: { external: [/\/dist\//] } },
         },
       },
-      { test: { name: 'package', setupFiles, include: ['test/package/**/*.test.ts'], testTimeout: 300_000, hookTimeout: 300_000 } },
+      {
+        test: {
+          name: 'package',
+          setupFiles,
+          include: ['test/package/**/*.test.ts'],
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
+        },
+      },
       // Needs the servers that test/services/run.mjs starts.
-      { test: { name: 'services', setupFiles, include: ['test/services/**/*.test.ts'], testTimeout: 180_000, hookTimeout: 180_000, server: { deps: { external: [/\/dist\//] } } } },
+      {
+        test: {
+          name: 'services',
+          setupFiles,
+          include: ['test/services/**/*.test.ts'],
+          testTimeout: 180_000,
+          hookTimeout: 180_000,
+          server: { deps: { external: [/\/dist\//] } },
+        },
+      },
       // Needs Chromium, so `npm test` leaves it out.
-      { test: { name: 'browser', include: ['test/report/**/*.test.ts'], testTimeout: 120_000, hookTimeout: 120_000, server: { deps: { external: [/\/dist\//] } } } },
+      {
+        test: {
+          name: 'browser',
+          include: ['test/report/**/*.test.ts'],
+          testTimeout: 120_000,
+          hookTimeout: 120_000,
+          server: { deps: { external: [/\/dist\//] } },
+        },
+      },
     ],
   },
 });

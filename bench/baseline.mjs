@@ -50,7 +50,10 @@ const workloads = {
   },
   async ragged(db) {
     // Without these, DuckDB drops the keys that its sample lacks, or makes a map of them.
-    await db.run('CREATE TEMP TABLE raw AS FROM read_json($1, union_by_name = true, sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1)', [join(data, 'ragged/*.jsonl')]);
+    await db.run(
+      'CREATE TEMP TABLE raw AS FROM read_json($1, union_by_name = true, sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1)',
+      [join(data, 'ragged/*.jsonl')],
+    );
     await db.run(`
       CREATE TABLE events AS SELECT id, "at", kind, amount, user.id AS user__id, user.geo.city AS user__geo__city, unnest(props) FROM raw;
       CREATE TABLE items AS SELECT id, generate_subscripts(items, 1) AS position, unnest(items, recursive := true) FROM raw;
@@ -58,13 +61,20 @@ const workloads = {
   },
   wide: (db) => db.run('CREATE TABLE events AS FROM read_parquet($1)', [join(data, 'wide/*.parquet')]),
   async tables(db) {
-    for (const table of readdirSync(join(data, 'tables'))) await db.run(`CREATE TABLE ${table} AS FROM read_csv($1)`, [join(data, 'tables', table, '*.csv')]);
+    for (const table of readdirSync(join(data, 'tables')))
+      await db.run(`CREATE TABLE ${table} AS FROM read_csv($1)`, [join(data, 'tables', table, '*.csv')]);
   },
   files: (db) => db.run('CREATE TABLE events AS FROM read_csv($1)', [join(data, 'files/*.csv')]),
   postgres() {
-    const copies = readdirSync(join(data, 'csv')).map((name) => `\\copy bench_data.events FROM '${name}' (FORMAT csv, HEADER)`);
-    const commands = ['CREATE SCHEMA bench_data', `CREATE TABLE bench_data.events ${COLUMNS}`, ...copies].flatMap((command) => ['-c', command]);
-    execFileSync(process.env.PSQL, [process.env.DATABASE_URL, '-Xq1', '-v', 'ON_ERROR_STOP=1', ...commands], { cwd: join(data, 'csv') });
+    const copies = readdirSync(join(data, 'csv')).map(
+      (name) => `\\copy bench_data.events FROM '${name}' (FORMAT csv, HEADER)`,
+    );
+    const commands = ['CREATE SCHEMA bench_data', `CREATE TABLE bench_data.events ${COLUMNS}`, ...copies].flatMap(
+      (command) => ['-c', command],
+    );
+    execFileSync(process.env.PSQL, [process.env.DATABASE_URL, '-Xq1', '-v', 'ON_ERROR_STOP=1', ...commands], {
+      cwd: join(data, 'csv'),
+    });
   },
   async objects(db) {
     await db.run(`CREATE TABLE events ${COLUMNS}`);
@@ -73,7 +83,9 @@ const workloads = {
   async merge(db) {
     await db.run(`CREATE TEMP TABLE incoming ${COLUMNS}`);
     await append(db, 'incoming');
-    await db.run('BEGIN; DELETE FROM events WHERE id IN (SELECT id FROM incoming); INSERT INTO events FROM incoming; COMMIT');
+    await db.run(
+      'BEGIN; DELETE FROM events WHERE id IN (SELECT id FROM incoming); INSERT INTO events FROM incoming; COMMIT',
+    );
   },
 };
 

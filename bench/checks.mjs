@@ -7,18 +7,41 @@ const totals = (table, ...sums) => `SELECT count(*), ${sums.join(', ')} FROM ${t
 
 const COLUMNS = { source: ['customerId', 'isGift', 'createdAt'], snake: ['customer_id', 'is_gift', 'created_at'] };
 const flat = (table, [customerId, isGift, createdAt]) =>
-  totals(table, 'sum(id)', `sum(${customerId})`, cents('amount'), 'sum(quantity)', `count_if(${isGift})`, instant(createdAt), 'count(note)', ...['email', 'city', 'status', 'note'].map(text));
+  totals(
+    table,
+    'sum(id)',
+    `sum(${customerId})`,
+    cents('amount'),
+    'sum(quantity)',
+    `count_if(${isGift})`,
+    instant(createdAt),
+    'count(note)',
+    ...['email', 'city', 'status', 'note'].map(text),
+  );
 
 /** Millrace and dlt make the same tables, bar the prefix of their own columns. */
 const bySide = (baseline, tool) => ({ baseline, millrace: tool('_mr'), dlt: tool('_dlt') });
 const alike = (...queries) => bySide(queries, () => queries);
-const fromFiles = (...tables) => bySide(tables.map((table) => flat(table, COLUMNS.source)), () => tables.map((table) => flat(table, COLUMNS.snake)));
-const withParent = (table, parent, own) => `${table} AS item JOIN ${parent} ON item.${own}_parent_id = ${parent}.${own}_id`;
+const fromFiles = (...tables) =>
+  bySide(
+    tables.map((table) => flat(table, COLUMNS.source)),
+    () => tables.map((table) => flat(table, COLUMNS.snake)),
+  );
+const withParent = (table, parent, own) =>
+  `${table} AS item JOIN ${parent} ON item.${own}_parent_id = ${parent}.${own}_id`;
 
 const raggedEvents = (properties) =>
-  totals('events', 'sum(id)', instant('"at"'), text('kind'), cents('amount'), 'sum(user__id)', text('user__geo__city'),
+  totals(
+    'events',
+    'sum(id)',
+    instant('"at"'),
+    text('kind'),
+    cents('amount'),
+    'sum(user__id)',
+    text('user__geo__city'),
     // The sides order these columns differently.
-    text(`list_sort([UNPACK(CAST(COLUMNS('${properties}') AS VARCHAR))])`));
+    text(`list_sort([UNPACK(CAST(COLUMNS('${properties}') AS VARCHAR))])`),
+  );
 
 export const QUERIES = {
   tiny: alike(totals('items', 'sum(id)', text('name'))),
@@ -32,24 +55,51 @@ export const QUERIES = {
       totals('discounts', text('code'), 'sum(percent)'),
     ],
     (own) => [
-      totals('orders', 'sum(id)', cents('total'), instant('created_at'), 'sum(customer__id)', text('customer__address__city')),
+      totals(
+        'orders',
+        'sum(id)',
+        cents('total'),
+        instant('created_at'),
+        'sum(customer__id)',
+        text('customer__address__city'),
+      ),
       totals('orders__tags', text('value'), `sum(${own}_list_idx + 1)`),
-      totals(withParent('orders__line_items', 'orders', own), text('sku'), 'sum(quantity)', cents('unit_price'), `sum(id * (${own}_list_idx + 1))`),
+      totals(
+        withParent('orders__line_items', 'orders', own),
+        text('sku'),
+        'sum(quantity)',
+        cents('unit_price'),
+        `sum(id * (${own}_list_idx + 1))`,
+      ),
       totals('orders__line_items__discounts', text('code'), 'sum(percent)'),
     ],
   ),
   objects: alike(flat('events', COLUMNS.snake)),
   merge: alike(flat('events', COLUMNS.snake)),
   ragged: bySide(
-    [raggedEvents('^p\\d+$'), totals('items', text('sku'), 'sum(quantity)', 'sum(id * position)'), totals('labels', text('value'), 'sum(position)')],
+    [
+      raggedEvents('^p\\d+$'),
+      totals('items', text('sku'), 'sum(quantity)', 'sum(id * position)'),
+      totals('labels', text('value'), 'sum(position)'),
+    ],
     (own) => [
       raggedEvents('^props__'),
-      totals(withParent('events__items', 'events', own), text('sku'), 'sum(quantity)', `sum(id * (${own}_list_idx + 1))`),
+      totals(
+        withParent('events__items', 'events', own),
+        text('sku'),
+        'sum(quantity)',
+        `sum(id * (${own}_list_idx + 1))`,
+      ),
       totals('events__labels', text('value'), `sum(${own}_list_idx + 1)`),
     ],
   ),
   wide: alike(totals('events', 'sum(id)', text("COLUMNS('^field')"))),
   tables: fromFiles(...Array.from({ length: 23 }, (_, at) => `t${at}`)),
   files: fromFiles('events'),
-  postgres: alike(totals('bench_data.events', 'sum(hashtextextended(ROW(id, customer_id, email, city, status, amount, quantity, is_gift, created_at, note)::text, 0))')),
+  postgres: alike(
+    totals(
+      'bench_data.events',
+      'sum(hashtextextended(ROW(id, customer_id, email, city, status, amount, quantity, is_gift, created_at, note)::text, 0))',
+    ),
+  ),
 };

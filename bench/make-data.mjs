@@ -63,7 +63,10 @@ const order = (id) => ({
     sku: `SKU-${pick(id, 30 + n, 5_000)}`,
     quantity: 1 + pick(id, 40 + n, 9),
     unitPrice: money(id, 50 + n),
-    discounts: pick(id, 60 + n, 3) === 0 ? [{ code: WORDS[pick(id, 70 + n, WORDS.length)], percent: 5 + pick(id, 80 + n, 30) }] : [],
+    discounts:
+      pick(id, 60 + n, 3) === 0
+        ? [{ code: WORDS[pick(id, 70 + n, WORDS.length)], percent: 5 + pick(id, 80 + n, 30) }]
+        : [],
   })),
 });
 
@@ -73,17 +76,27 @@ const pad = (count) => Array.from({ length: count }, (_, at) => at);
 function event(id) {
   const has = (field, oneIn) => pick(id, field, oneIn) === 0;
   const newest = Math.floor(id / 4000) % 50;
-  const property = (number) => [`p${number}`, [pick(id, 90, 1000), WORDS[pick(id, 91, WORDS.length)], money(id, 92), has(93, 2)][number % 4]];
-  const item = (at) => ({ sku: `SKU-${pick(id, 30 + at, 5_000)}`, ...(has(40 + at, 2) && { quantity: 1 + pick(id, 45 + at, 9) }), ...(has(50 + at, 4) && { note: null }) });
+  const property = (number) => [
+    `p${number}`,
+    [pick(id, 90, 1000), WORDS[pick(id, 91, WORDS.length)], money(id, 92), has(93, 2)][number % 4],
+  ];
+  const item = (at) => ({
+    sku: `SKU-${pick(id, 30 + at, 5_000)}`,
+    ...(has(40 + at, 2) && { quantity: 1 + pick(id, 45 + at, 9) }),
+    ...(has(50 + at, 4) && { note: null }),
+  });
   const entries = Object.entries({
     id,
     at: instant(id),
     kind: STATUSES[pick(id, 4, STATUSES.length)],
-    user: has(1, 10) ? null : { id: pick(id, 2, 100_000), ...(has(3, 3) && { geo: { city: CITIES[pick(id, 5, CITIES.length)] } }) },
+    user: has(1, 10)
+      ? null
+      : { id: pick(id, 2, 100_000), ...(has(3, 3) && { geo: { city: CITIES[pick(id, 5, CITIES.length)] } }) },
     props: Object.fromEntries(pad(pick(id, 6, 5)).map((at) => property(Math.max(0, newest - pick(id, 70 + at, 12))))),
     ...(has(7, 2) && { amount: money(id, 8) }),
     ...(has(9, 3) && { items: pad(pick(id, 10, 6)).map(item) }),
-    ...(id > 15_000 && has(11, 4) && { labels: pad(pick(id, 12, 3)).map((at) => WORDS[pick(id, 20 + at, WORDS.length)]) }),
+    ...(id > 15_000 &&
+      has(11, 4) && { labels: pad(pick(id, 12, 3)).map((at) => WORDS[pick(id, 20 + at, WORDS.length)]) }),
   });
   const turn = pick(id, 13, 3);
   return Object.fromEntries([...entries.slice(turn), ...entries.slice(0, turn)]);
@@ -104,7 +117,14 @@ function writeParts(folder, extension, files, rowsPerFile, toLine, header) {
 }
 
 const writeCsv = (folder, files, rowsPerFile) =>
-  writeParts(folder, 'csv', files, rowsPerFile, (id) => Object.values(flatRow(id)).map(csvCell).join(','), Object.keys(flatRow(1)).join(','));
+  writeParts(
+    folder,
+    'csv',
+    files,
+    rowsPerFile,
+    (id) => Object.values(flatRow(id)).map(csvCell).join(','),
+    Object.keys(flatRow(1)).join(','),
+  );
 
 const csvParts = writeCsv('csv', 20, 100_000);
 writeCsv('files', 10_000, 5);
@@ -117,13 +137,21 @@ const connection = await (await DuckDBInstance.create()).connect();
 const literal = (path) => `'${path.replaceAll("'", "''")}'`;
 mkdirSync(join(dir, 'parquet'), { recursive: true });
 for (const name of csvParts) {
-  await connection.run(`COPY (FROM read_csv(${literal(join(dir, 'csv', `${name}.csv`))})) TO ${literal(join(dir, 'parquet', `${name}.parquet`))}`);
+  await connection.run(
+    `COPY (FROM read_csv(${literal(join(dir, 'csv', `${name}.csv`))})) TO ${literal(join(dir, 'parquet', `${name}.parquet`))}`,
+  );
 }
 
 // A quarter text, a quarter fractions, and half whole numbers.
-const wideValue = (at) => [`'word ' || hash(id, ${at}) % 5000`, `(hash(id, ${at}) % 100000)::DOUBLE / 100`][at % 4] ?? `(hash(id, ${at}) % 100000)::BIGINT`;
+const wideValue = (at) =>
+  [`'word ' || hash(id, ${at}) % 5000`, `(hash(id, ${at}) % 100000)::DOUBLE / 100`][at % 4] ??
+  `(hash(id, ${at}) % 100000)::BIGINT`;
 mkdirSync(join(dir, 'wide'));
 for (const file of pad(Math.max(1, Math.round(10 * Number(scale))))) {
-  const rows = `SELECT id, ${pad(399).map((at) => `${wideValue(at)} AS field${at}`).join(', ')} FROM range(${file * 20_000}, ${(file + 1) * 20_000}) AS ids(id)`;
-  await connection.run(`COPY (${rows}) TO ${literal(join(dir, 'wide', `part-${String(file).padStart(2, '0')}.parquet`))}`);
+  const rows = `SELECT id, ${pad(399)
+    .map((at) => `${wideValue(at)} AS field${at}`)
+    .join(', ')} FROM range(${file * 20_000}, ${(file + 1) * 20_000}) AS ids(id)`;
+  await connection.run(
+    `COPY (${rows}) TO ${literal(join(dir, 'wide', `part-${String(file).padStart(2, '0')}.parquet`))}`,
+  );
 }

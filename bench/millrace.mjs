@@ -12,13 +12,22 @@ const [workload, data, out] = process.argv.slice(2);
 const files = (fileGlob) => filesystem({ bucketUrl: data, fileGlob });
 
 const workloads = {
-  tiny: (bench) => bench.run([1, 2, 3].map((id) => ({ id, name: `row ${id}` })), { table: 'items' }),
+  tiny: (bench) =>
+    bench.run(
+      [1, 2, 3].map((id) => ({ id, name: `row ${id}` })),
+      { table: 'items' },
+    ),
   csv: (bench) => bench.run(files('csv/*.csv').pipe(readCsv()), { table: 'events' }),
   parquet: (bench) => bench.run(files('parquet/*.parquet').pipe(readParquet()), { table: 'events' }),
   nested: (bench) => bench.run(files('nested/*.jsonl').pipe(readJsonl()), { table: 'orders' }),
   ragged: (bench) => bench.run(files('ragged/*.jsonl').pipe(readJsonl()), { table: 'events' }),
   wide: (bench) => bench.run(files('wide/*.parquet').pipe(readParquet()), { table: 'events' }),
-  tables: (bench) => bench.run(readdirSync(join(data, 'tables')).map((name) => defineResource({ name }, () => files(`tables/${name}/*.csv`).pipe(readCsv())))),
+  tables: (bench) =>
+    bench.run(
+      readdirSync(join(data, 'tables')).map((name) =>
+        defineResource({ name }, () => files(`tables/${name}/*.csv`).pipe(readCsv())),
+      ),
+    ),
   files: (bench) => bench.run(files('files/*.csv').pipe(readCsv()), { table: 'events' }),
   postgres: (bench) => workloads.csv(bench),
   objects: (bench) => bench.run(pages(data), { table: 'events' }),
@@ -29,5 +38,8 @@ if (!Object.hasOwn(workloads, workload) || !out) {
   console.error(`usage: node millrace.mjs ${Object.keys(workloads).join('|')} DATA_DIR OUT.duckdb`);
   process.exit(2);
 }
-const target = workload === 'postgres' ? { destination: postgres(process.env.DATABASE_URL), dataset: 'bench_data' } : { destination: duckdb(out) };
+const target =
+  workload === 'postgres'
+    ? { destination: postgres(process.env.DATABASE_URL), dataset: 'bench_data' }
+    : { destination: duckdb(out) };
 await workloads[workload](pipeline({ name: 'bench', ...target }));

@@ -23,7 +23,8 @@ const command = new Command('npm run bench --')
   .option('--chart <file>', 'write the times as an SVG chart')
   .parse();
 const options = command.opts();
-if (!Number.isInteger(options.runs) || options.runs < 1) command.error('error: --runs must be a whole number, 1 or more');
+if (!Number.isInteger(options.runs) || options.runs < 1)
+  command.error('error: --runs must be a whole number, 1 or more');
 if (!(options.scale > 0)) command.error('error: --scale must be a number above 0');
 
 function ensureData(folder) {
@@ -44,18 +45,38 @@ const data = resolved(options.data ?? script(`data/scale-${options.scale}`));
 ensureData(data);
 
 const workloads = command.args.length > 0 ? command.args : WORKLOADS;
-const probe = spawnSync(options.python, ['-c', 'import dlt; print(dlt.__version__)'], { encoding: 'utf8', env: { ...process.env, RUNTIME__DLTHUB_TELEMETRY: 'false' } });
+const probe = spawnSync(options.python, ['-c', 'import dlt; print(dlt.__version__)'], {
+  encoding: 'utf8',
+  env: { ...process.env, RUNTIME__DLTHUB_TELEMETRY: 'false' },
+});
 const hasDlt = options.dlt && probe.status === 0;
-if (options.dlt && !hasDlt) console.error(`${options.python} cannot import dlt, so it is left out. Name another Python with --python.`);
-const sides = ['baseline', 'millrace', ...(hasDlt ? ['dlt'] : []), ...(hasDlt && options.dltDefault ? ['dlt-default'] : [])];
+if (options.dlt && !hasDlt)
+  console.error(`${options.python} cannot import dlt, so it is left out. Name another Python with --python.`);
+const sides = [
+  'baseline',
+  'millrace',
+  ...(hasDlt ? ['dlt'] : []),
+  ...(hasDlt && options.dltDefault ? ['dlt-default'] : []),
+];
 const servers = workloads.includes('postgres') && (await startServers(['postgres']));
 const env = servers ? { DATABASE_URL: server('postgres').url, PSQL: server('postgres').psql } : {};
 
 const NAMES = { baseline: 'Baseline', millrace: 'Millrace', dlt: 'dlt tuned', 'dlt-default': 'dlt default' };
-const printRow = (cells) => console.log(`| ${cells.map((cell, at) => (at === 0 ? cell.padEnd(8) : cell.padStart(at === 1 ? 9 : 19))).join(' | ')} |`);
-const headings = ['Workload', 'Rows', ...sides.map((side) => NAMES[side]), 'Millrace ÷ baseline', ...(hasDlt ? ['dlt tuned ÷ Millrace'] : [])];
+const printRow = (cells) =>
+  console.log(
+    `| ${cells.map((cell, at) => (at === 0 ? cell.padEnd(8) : cell.padStart(at === 1 ? 9 : 19))).join(' | ')} |`,
+  );
+const headings = [
+  'Workload',
+  'Rows',
+  ...sides.map((side) => NAMES[side]),
+  'Millrace ÷ baseline',
+  ...(hasDlt ? ['dlt tuned ÷ Millrace'] : []),
+];
 
-console.log(`Medians of ${options.runs}, on ${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}${hasDlt ? `, dlt ${probe.stdout.trim()}` : ''}\n`);
+console.log(
+  `Medians of ${options.runs}, on ${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}${hasDlt ? `, dlt ${probe.stdout.trim()}` : ''}\n`,
+);
 printRow(headings);
 printRow(headings.map(() => '---'));
 const results = [];
@@ -63,8 +84,16 @@ for (const workload of workloads) {
   try {
     const result = measure(workload, sides, { ...options, data, env });
     const ratio = (a, b) => (result[a].seconds / result[b].seconds).toFixed(2);
-    const figures = sides.map((side) => `${result[side].seconds.toFixed(2)} s, ${(result[side].bytes / 2 ** 20).toFixed(0)} MiB`);
-    printRow([workload, result.rows.toLocaleString('en-US'), ...figures, ratio('millrace', 'baseline'), ...(hasDlt ? [ratio('dlt', 'millrace')] : [])]);
+    const figures = sides.map(
+      (side) => `${result[side].seconds.toFixed(2)} s, ${(result[side].bytes / 2 ** 20).toFixed(0)} MiB`,
+    );
+    printRow([
+      workload,
+      result.rows.toLocaleString('en-US'),
+      ...figures,
+      ratio('millrace', 'baseline'),
+      ...(hasDlt ? [ratio('dlt', 'millrace')] : []),
+    ]);
     results.push(result);
   } catch (error) {
     console.error(`${workload} failed: ${error.message}`);
@@ -72,4 +101,8 @@ for (const workload of workloads) {
   }
 }
 if (servers) await servers.stop();
-if (options.chart) writeFileSync(resolved(options.chart), chartOf(results, Object.fromEntries(sides.map((side) => [side, NAMES[side]]))));
+if (options.chart)
+  writeFileSync(
+    resolved(options.chart),
+    chartOf(results, Object.fromEntries(sides.map((side) => [side, NAMES[side]]))),
+  );

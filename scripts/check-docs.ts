@@ -20,7 +20,10 @@ function defaultPages(): string[] {
 function blocksOf(page: string): Block[] {
   const text = readFileSync(page, 'utf8').replaceAll('\r\n', '\n');
   // Blank lines stand in for the text above, so that the compiler's line numbers are the page's.
-  return [...text.matchAll(BLOCK)].map((match) => ({ page, code: `${text.slice(0, match.index).replace(/[^\n]/g, '')}\n${match[1]}` }));
+  return [...text.matchAll(BLOCK)].map((match) => ({
+    page,
+    code: `${text.slice(0, match.index).replace(/[^\n]/g, '')}\n${match[1]}`,
+  }));
 }
 
 function compile(blocks: readonly Block[]): boolean {
@@ -30,8 +33,13 @@ function compile(blocks: readonly Block[]): boolean {
   try {
     blocks.forEach(({ code }, index) => writeFileSync(join(folder, `block-${index}.ts`), `${code}export {};\n`));
     writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ extends: resolve('templates/_base/tsconfig.json') }));
-    const { status, stdout, stderr } = spawnSync(process.execPath, [TSC, '--pretty', 'false'], { cwd: folder, encoding: 'utf8' });
-    process.stderr.write(stdout.replace(/^block-(\d+)\.ts/gm, (_name, index: string) => blocks[Number(index)]!.page) + stderr);
+    const { status, stdout, stderr } = spawnSync(process.execPath, [TSC, '--pretty', 'false'], {
+      cwd: folder,
+      encoding: 'utf8',
+    });
+    process.stderr.write(
+      stdout.replace(/^block-(\d+)\.ts/gm, (_name, index: string) => blocks[Number(index)]!.page) + stderr,
+    );
     return status === 0;
   } finally {
     rmSync(folder, { recursive: true });

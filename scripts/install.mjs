@@ -6,6 +6,9 @@ const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ??
 
 if (modified('node_modules/.package-lock.json') < modified('package-lock.json')) {
   // The build follows as a step of its own, so `prepare` is not wanted here.
-  const { status } = spawnSync('npm install --no-save --include=dev --ignore-scripts --no-audit --no-fund', { shell: true, stdio: 'inherit' });
+  const { status } = spawnSync('npm install --no-save --include=dev --ignore-scripts --no-audit --no-fund', {
+    shell: true,
+    stdio: 'inherit',
+  });
   process.exitCode = status ?? 1;
 }

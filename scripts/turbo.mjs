@@ -4,4 +4,5 @@ import { createRequire } from 'node:module';
 
 const turbo = createRequire(import.meta.url).resolve('turbo/bin/turbo');
 const env = { ...process.env, TURBO_TELEMETRY_DISABLED: '1' };
-process.exitCode = spawnSync(process.execPath, [turbo, 'run', ...process.argv.slice(2)], { env, stdio: 'inherit' }).status ?? 1;
+process.exitCode =
+  spawnSync(process.execPath, [turbo, 'run', ...process.argv.slice(2)], { env, stdio: 'inherit' }).status ?? 1;

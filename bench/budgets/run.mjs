@@ -9,12 +9,21 @@ const mib = (bytes) => `${(bytes / MIB).toFixed(bytes < 10 * MIB ? 1 : 0)} MiB`;
 /** Runs the variants in turns. Gives the median time of each, and its highest peaks. */
 async function compare(runs, workload, variants) {
   const samples = variants.map(() => []);
-  for (let run = 0; run < runs; run++) for (const [at, [rows, settings]] of variants.entries()) samples[at].push(await watch(workload, Math.round(rows * options.scale), settings));
+  for (let run = 0; run < runs; run++)
+    for (const [at, [rows, settings]] of variants.entries())
+      samples[at].push(await watch(workload, Math.round(rows * options.scale), settings));
   return samples.map((own, at) => {
     const most = (figure) => Math.max(...own.map((sample) => sample[figure]));
-    const result = { seconds: median(own.map(({ seconds }) => seconds)), memory: most('memoryBytes'), scratch: most('scratchBytes'), largestFile: most('largestFileBytes') };
+    const result = {
+      seconds: median(own.map(({ seconds }) => seconds)),
+      memory: most('memoryBytes'),
+      scratch: most('scratchBytes'),
+      largestFile: most('largestFileBytes'),
+    };
     const [rows, settings] = variants[at];
-    console.log(`  ${Math.round(rows * options.scale).toLocaleString('en-US')} rows, ${JSON.stringify(settings)}: ${result.seconds.toFixed(1)} s, memory ${mib(result.memory)}, scratch ${mib(result.scratch)}, largest file ${mib(result.largestFile)}`);
+    console.log(
+      `  ${Math.round(rows * options.scale).toLocaleString('en-US')} rows, ${JSON.stringify(settings)}: ${result.seconds.toFixed(1)} s, memory ${mib(result.memory)}, scratch ${mib(result.scratch)}, largest file ${mib(result.largestFile)}`,
+    );
     return result;
   });
 }
@@ -26,7 +35,13 @@ function check(what, ratio, most) {
 
 const CHECKS = {
   async wide() {
-    const peaks = (await compare(1, 'wide', ['128Mi', '2Gi'].map((fileMaxBytes) => [1_000_000, { memoryLimit: '1Gi', fileMaxBytes }]))).map(({ memory }) => memory);
+    const peaks = (
+      await compare(
+        1,
+        'wide',
+        ['128Mi', '2Gi'].map((fileMaxBytes) => [1_000_000, { memoryLimit: '1Gi', fileMaxBytes }]),
+      )
+    ).map(({ memory }) => memory);
     check('memory ÷ limit', Math.max(...peaks) / (1024 * MIB), 1);
     check('higher peak ÷ lower', Math.max(...peaks) / Math.min(...peaks), 1.2);
   },
@@ -36,12 +51,18 @@ const CHECKS = {
     check('scratch ÷ limit', load.scratch / (64 * MIB), 1);
   },
   async tables() {
-    const [chunked, whole] = await compare(5, 'tables', [[100_000, {}], [100_000, { chunkedLoad: false }]]);
+    const [chunked, whole] = await compare(5, 'tables', [
+      [100_000, {}],
+      [100_000, { chunkedLoad: false }],
+    ]);
     check("scratch ÷ the largest table's files", chunked.scratch / chunked.largestFile, 1.5);
     check('time ÷ that of one commit', chunked.seconds / whole.seconds, 1.15);
   },
   async growth() {
-    const [small, large] = await compare(1, 'orders', [[1_000_000, {}], [10_000_000, {}]]);
+    const [small, large] = await compare(1, 'orders', [
+      [1_000_000, {}],
+      [10_000_000, {}],
+    ]);
     check('memory at ten times the rows', large.memory / small.memory, 1.25);
     check('time at ten times the rows', large.seconds / small.seconds, 11);
   },

@@ -12,8 +12,12 @@ if (side === 'duckdb') {
   instance.closeSync();
 } else {
   const { duckdb, filesystem, pipeline, readCsv } = await import('millrace');
-  const rows = filesystem({ bucketUrl, fileGlob: '*.csv', credentials: credentials && JSON.parse(credentials) }).pipe(readCsv());
+  const rows = filesystem({ bucketUrl, fileGlob: '*.csv', credentials: credentials && JSON.parse(credentials) }).pipe(
+    readCsv(),
+  );
   const started = performance.now();
-  await pipeline({ name: 'bench', destination: duckdb(out) }).run(side === 'parallel' ? rows.parallelize() : rows, { table: 'readings' });
+  await pipeline({ name: 'bench', destination: duckdb(out) }).run(side === 'parallel' ? rows.parallelize() : rows, {
+    table: 'readings',
+  });
   console.log((performance.now() - started) / 1000);
 }

@@ -35,7 +35,9 @@ function* filesOf(count) {
 async function sumsIn(database) {
   const instance = await DuckDBInstance.create(database);
   const connection = await instance.connect();
-  const sums = await connection.runAndReadAll('SELECT count(*), sum(id), count(DISTINCT sensor), sum(level), sum(epoch_ms(taken_at)), count_if(is_valid) FROM readings');
+  const sums = await connection.runAndReadAll(
+    'SELECT count(*), sum(id), count(DISTINCT sensor), sum(level), sum(epoch_ms(taken_at)), count_if(is_valid) FROM readings',
+  );
   connection.closeSync();
   instance.closeSync();
   return sums.getRows()[0].map(String).join(' ');
@@ -49,13 +51,21 @@ async function timeSides(sides, fileCount, bucketUrl, ...more) {
     for (const [index, side] of sides.entries()) {
       const cwd = mkdtempSync(join(scratch, side));
       const started = performance.now();
-      const { stdout } = await promisify(execFile)(process.execPath, [script('files/load.mjs'), side, bucketUrl, 'out.duckdb', ...more], { cwd, env: defaultEnvironment });
+      const { stdout } = await promisify(execFile)(
+        process.execPath,
+        [script('files/load.mjs'), side, bucketUrl, 'out.duckdb', ...more],
+        { cwd, env: defaultEnvironment },
+      );
       seconds[index].push({ whole: (performance.now() - started) / 1000, run: Number(stdout) });
       const sums = await sumsIn(join(cwd, 'out.duckdb'));
-      if (sums !== (expected ??= sums) || !sums.startsWith(`${fileCount * ROWS_IN_FILE} `)) throw new Error(`${side} loaded other rows: ${sums}, against ${expected}`);
+      if (sums !== (expected ??= sums) || !sums.startsWith(`${fileCount * ROWS_IN_FILE} `))
+        throw new Error(`${side} loaded other rows: ${sums}, against ${expected}`);
     }
   }
-  return seconds.map((own) => ({ whole: median(own.map(({ whole }) => whole)), run: median(own.map(({ run }) => run)) }));
+  return seconds.map((own) => ({
+    whole: median(own.map(({ whole }) => whole)),
+    run: median(own.map(({ run }) => run)),
+  }));
 }
 
 function report(line, holds) {
@@ -72,9 +82,16 @@ const CHECKS = {
     const { endpoint, region, ...keys } = credentials;
     const client = new S3Client({ endpoint, region, credentials: keys, forcePathStyle: true });
     try {
-      for (const [name, Body] of filesOf(count)) await client.send(new PutObjectCommand({ Bucket: bucket, Key: `readings/${name}`, Body }));
-      const [serial, parallel] = await timeSides(['serial', 'parallel'], count, `s3://${bucket}/readings`, JSON.stringify({ ...credentials, endpoint: proxy.url }));
-      const times = (part) => `${serial[part].toFixed(2)} s, and ${parallel[part].toFixed(2)} s with .parallelize(): ${(serial[part] / parallel[part]).toFixed(2)} times as fast`;
+      for (const [name, Body] of filesOf(count))
+        await client.send(new PutObjectCommand({ Bucket: bucket, Key: `readings/${name}`, Body }));
+      const [serial, parallel] = await timeSides(
+        ['serial', 'parallel'],
+        count,
+        `s3://${bucket}/readings`,
+        JSON.stringify({ ...credentials, endpoint: proxy.url }),
+      );
+      const times = (part) =>
+        `${serial[part].toFixed(2)} s, and ${parallel[part].toFixed(2)} s with .parallelize(): ${(serial[part] / parallel[part]).toFixed(2)} times as fast`;
       report(`${count} files behind 50 ms: run() takes ${times('run')} (at least 4)`, serial.run / parallel.run >= 4);
       console.log(`       With Node's start and the import of Millrace: ${times('whole')}`);
     } finally {
@@ -91,7 +108,10 @@ const CHECKS = {
     for (const [name, text] of filesOf(count)) writeFileSync(join(folder, name), text);
     const [{ whole: baseline }, { whole: millrace }] = await timeSides(['duckdb', 'serial'], count, folder);
     const times = `DuckDB ${baseline.toFixed(2)} s, Millrace ${millrace.toFixed(2)} s`;
-    report(`${count} tiny local files: ${times}: ${(millrace / baseline).toFixed(2)} times as long (at most 3)`, millrace / baseline <= 3);
+    report(
+      `${count} tiny local files: ${times}: ${(millrace / baseline).toFixed(2)} times as long (at most 3)`,
+      millrace / baseline <= 3,
+    );
   },
 };
 

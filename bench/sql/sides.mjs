@@ -18,7 +18,14 @@ async function load(reflectionLevel) {
 
 const sides = {
   async baseline() {
-    execFileSync(process.env.PSQL, [url, '-Xq', '-v', 'ON_ERROR_STOP=1', '-c', `\\copy ${table} TO 'rows.csv' (FORMAT csv, HEADER)`]);
+    execFileSync(process.env.PSQL, [
+      url,
+      '-Xq',
+      '-v',
+      'ON_ERROR_STOP=1',
+      '-c',
+      `\\copy ${table} TO 'rows.csv' (FORMAT csv, HEADER)`,
+    ]);
     const { DuckDBInstance } = createRequire(import.meta.url)('@duckdb/node-api');
     const instance = await DuckDBInstance.create('out.duckdb', { storage_compatibility_version: 'v1.0.0' });
     const connection = await instance.connect();
@@ -32,11 +39,14 @@ const sides = {
   // In a process of its own, since Linux counts a parent's memory in its child's peak.
   async summary() {
     const { duckdb, pipeline } = await import('millrace');
-    const sums = table === 'wide'
-      ? 'sum(id), sum(c1), max(c1499)'
-      : `sum(id), sum(customer_id), sum(length(email || city || status)), sum(amount::DECIMAL(12,2)), sum(quantity),
+    const sums =
+      table === 'wide'
+        ? 'sum(id), sum(c1), max(c1499)'
+        : `sum(id), sum(customer_id), sum(length(email || city || status)), sum(amount::DECIMAL(12,2)), sum(quantity),
          count_if(is_gift), sum(epoch_us(created_at)), sum(length(note))`;
-    const [row] = await pipeline({ name: 'bench', destination: duckdb('out.duckdb') }).query(`SELECT count(*), ${sums} FROM ${table}`);
+    const [row] = await pipeline({ name: 'bench', destination: duckdb('out.duckdb') }).query(
+      `SELECT count(*), ${sums} FROM ${table}`,
+    );
     console.log(Object.values(row).join());
   },
 };

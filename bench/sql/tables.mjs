@@ -12,8 +12,19 @@ export const events = (name, rows) => `
 
 /** Every other column may not be null, and one in ten is a numeric without a precision. */
 export function wide(columns, rows) {
-  const kinds = [['numeric', 'n / 4.0'], ...Array.from({ length: 3 }, () => [['smallint', 'n % 100'], ['boolean', 'n % 2 = 0'], ['text', 'chr(97 + n % 26)']]).flat()];
-  const all = Array.from({ length: columns - 1 }, (_, index) => [`c${index + 1}`, ...kinds[(index + 1) % kinds.length], index % 2 === 0 ? 'NOT NULL' : '']);
+  const kinds = [
+    ['numeric', 'n / 4.0'],
+    ...Array.from({ length: 3 }, () => [
+      ['smallint', 'n % 100'],
+      ['boolean', 'n % 2 = 0'],
+      ['text', 'chr(97 + n % 26)'],
+    ]).flat(),
+  ];
+  const all = Array.from({ length: columns - 1 }, (_, index) => [
+    `c${index + 1}`,
+    ...kinds[(index + 1) % kinds.length],
+    index % 2 === 0 ? 'NOT NULL' : '',
+  ]);
   return `
     CREATE TABLE wide (id integer PRIMARY KEY, ${all.map(([name, type, , rule]) => `${name} ${type} ${rule}`).join(', ')});
     INSERT INTO wide SELECT n, ${all.map(([, , value]) => value).join(', ')} FROM generate_series(1, ${rows}) n`;

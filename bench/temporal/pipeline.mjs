@@ -3,8 +3,12 @@ import { defineResource, defineSource, filesystem, postgres, readJsonl } from 'm
 import { distributedPipeline } from 'millrace/temporal';
 
 export function shipping({ api, bucketUrl, credentials, url, address, dataset }) {
-  const orders = defineResource({ name: 'orders' }, () => filesystem({ bucketUrl: `${bucketUrl}/orders`, credentials, filesPerPage: 1 }).pipe(readJsonl()));
-  const shipments = defineResource({ name: 'shipments', from: 'orders', concurrency: 4 }, async ({ id }, { signal }) => (await fetch(`${api}/${id}`, { signal })).json());
+  const orders = defineResource({ name: 'orders' }, () =>
+    filesystem({ bucketUrl: `${bucketUrl}/orders`, credentials, filesPerPage: 1 }).pipe(readJsonl()),
+  );
+  const shipments = defineResource({ name: 'shipments', from: 'orders', concurrency: 4 }, async ({ id }, { signal }) =>
+    (await fetch(`${api}/${id}`, { signal })).json(),
+  );
   return distributedPipeline({
     name: 'shipping',
     destination: postgres(url),

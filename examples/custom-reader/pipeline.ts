@@ -29,4 +29,8 @@ const entries = filesystem({ bucketUrl, fileGlob: '*.log' }).pipe(readPairs).par
 const logs = pipeline({ name: 'logs', destination: duckdb('logs.duckdb') });
 await logs.run(entries, { table: 'entries', writeDisposition: 'replace', columns: { ms: { type: 'bigint' } } });
 
-console.table(await logs.query('SELECT file, count(*) AS entries, max(time) AS latest, max(ms) AS slowest_ms FROM entries GROUP BY file ORDER BY file'));
+console.table(
+  await logs.query(
+    'SELECT file, count(*) AS entries, max(time) AS latest, max(ms) AS slowest_ms FROM entries GROUP BY file ORDER BY file',
+  ),
+);

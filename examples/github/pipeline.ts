@@ -9,7 +9,9 @@ import { startStandIn } from './stand-in.js';
 const [named] = process.argv.slice(2);
 const [owner = '', repo = ''] = (named ?? 'sample/sample').split('/');
 const standIn = named ? undefined : await startStandIn();
-const api = standIn ? { baseUrl: standIn.url } : { baseUrl: process.env.GITHUB_API_URL ?? 'https://api.github.com', token: process.env.GITHUB_TOKEN };
+const api = standIn
+  ? { baseUrl: standIn.url }
+  : { baseUrl: process.env.GITHUB_API_URL ?? 'https://api.github.com', token: process.env.GITHUB_TOKEN };
 
 const github = pipeline({ name: 'github', destination: duckdb(standIn ? 'github-sample.duckdb' : 'github.duckdb') });
 await github.run(new GitHub({ ...api, owner, repo })).finally(() => standIn?.stop());

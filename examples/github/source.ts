@@ -53,7 +53,10 @@ export class GitHub {
     if (comments === 0) return [];
     const { owner, repo } = this.repository;
     return this.api
-      .paginate<Comment>('/repos/{owner}/{repo}/issues/{number}/comments', { pathParams: { owner, repo, number }, params: { per_page: 100 } })
+      .paginate<Comment>('/repos/{owner}/{repo}/issues/{number}/comments', {
+        pathParams: { owner, repo, number },
+        params: { per_page: 100 },
+      })
       .map((comment) => ({ ...comment, issue_id: id }));
   }
 }

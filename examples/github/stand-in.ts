@@ -7,9 +7,30 @@ const PAGE_SIZE = 2;
 
 export async function startStandIn() {
   const issues = [
-    { id: 903, number: 3, title: 'Document the flags', updated_at: '2025-05-09T07:00:00Z', labels: [{ name: 'docs' }], comments: [] as string[] },
-    { id: 902, number: 2, title: 'Crash on empty input', updated_at: '2025-05-06T12:30:00Z', labels: [{ name: 'bug' }], comments: ['Seen here too.', 'Which version?', 'Fixed.'] },
-    { id: 901, number: 1, title: 'Support Windows', updated_at: '2025-05-02T18:10:00Z', labels: [], comments: ['Planned.'] },
+    {
+      id: 903,
+      number: 3,
+      title: 'Document the flags',
+      updated_at: '2025-05-09T07:00:00Z',
+      labels: [{ name: 'docs' }],
+      comments: [] as string[],
+    },
+    {
+      id: 902,
+      number: 2,
+      title: 'Crash on empty input',
+      updated_at: '2025-05-06T12:30:00Z',
+      labels: [{ name: 'bug' }],
+      comments: ['Seen here too.', 'Which version?', 'Fixed.'],
+    },
+    {
+      id: 901,
+      number: 1,
+      title: 'Support Windows',
+      updated_at: '2025-05-02T18:10:00Z',
+      labels: [],
+      comments: ['Planned.'],
+    },
   ];
   const requests: string[] = [];
 
@@ -31,5 +52,10 @@ export async function startStandIn() {
     response.end(JSON.stringify(list.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE)));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, issues, requests, stop: () => server.close().closeAllConnections() };
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    issues,
+    requests,
+    stop: () => server.close().closeAllConnections(),
+  };
 }

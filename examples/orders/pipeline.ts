@@ -32,7 +32,8 @@ class Mill {
   @transformer({ from: 'orders' })
   *pallets(order: Order): Generator<Pallet> {
     const total = order.lineItems.reduce((sum, item) => sum + item.kilos, 0);
-    for (let left = total; left > 0; left -= KILOS_PER_PALLET) yield { orderId: order.id, kilos: Math.min(left, KILOS_PER_PALLET) };
+    for (let left = total; left > 0; left -= KILOS_PER_PALLET)
+      yield { orderId: order.id, kilos: Math.min(left, KILOS_PER_PALLET) };
   }
 }
 

@@ -12,7 +12,8 @@ const OFFLINE = -1;
 
 function* readings(day: number, read: (minute: number) => Pick<Reading, 'levelCm' | 'battery'>): Generator<Reading> {
   for (let minute = 0; minute < 1440; minute++) {
-    for (const sensor of ['weir', 'sluice']) yield { sensor, takenAt: new Date(Date.UTC(2025, 5, day, 0, minute)), ...read(minute) };
+    for (const sensor of ['weir', 'sluice'])
+      yield { sensor, takenAt: new Date(Date.UTC(2025, 5, day, 0, minute)), ...read(minute) };
   }
 }
 
@@ -20,7 +21,10 @@ const monday = readings(2, (minute) => ({ levelCm: minute % 60 === 0 ? OFFLINE :
 const tuesday = readings(3, (minute) => ({ levelCm: 80 + (minute % 28) / 4, battery: { volts: 3.7 } }));
 
 const river = pipeline({ name: 'river', destination: duckdb('river.duckdb') });
-await river.run(flow(monday).filter((reading) => reading.levelCm !== OFFLINE), { table: 'readings', writeDisposition: 'replace' });
+await river.run(
+  flow(monday).filter((reading) => reading.levelCm !== OFFLINE),
+  { table: 'readings', writeDisposition: 'replace' },
+);
 await river.run(tuesday, { table: 'readings', writeDisposition: 'append' });
 
 console.table(

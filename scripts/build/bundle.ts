@@ -16,7 +16,18 @@ const { outputFiles, metafile } = await build({
   target: 'node20',
   sourcemap: true,
   external: EXTERNAL_PACKAGES,
-  plugins: [loadWithRequire(['@duckdb/node-api', '@duckdb/node-bindings', 'csv-parse', 'fastest-levenshtein', 'picomatch', 'reflect-metadata', 'rxjs', 'snappy'])],
+  plugins: [
+    loadWithRequire([
+      '@duckdb/node-api',
+      '@duckdb/node-bindings',
+      'csv-parse',
+      'fastest-levenshtein',
+      'picomatch',
+      'reflect-metadata',
+      'rxjs',
+      'snappy',
+    ]),
+  ],
   metafile: true,
   write: false,
   logLevel: 'warning',
@@ -35,6 +46,15 @@ const workflows = await build({
 }).catch(() => process.exit(1));
 
 const undeclared = Object.keys(metafile.inputs).find((path) => path.includes('node_modules/'));
-if (undeclared) throw new Error(`${undeclared} would be copied into the bundle. Add its package to the root's "dependencies".`);
+if (undeclared)
+  throw new Error(`${undeclared} would be copied into the bundle. Add its package to the root's "dependencies".`);
 
-writeOutput(new Map([...outputFiles, ...workflows.outputFiles].map(({ path, text }) => [path, path.endsWith('.js') ? loadingChunksAlike(text) : text])), /\.js(\.map)?$/);
+writeOutput(
+  new Map(
+    [...outputFiles, ...workflows.outputFiles].map(({ path, text }) => [
+      path,
+      path.endsWith('.js') ? loadingChunksAlike(text) : text,
+    ]),
+  ),
+  /\.js(\.map)?$/,
+);

@@ -21,7 +21,9 @@ function collect(module: string): void {
   const folder = posix.dirname(module);
   const imported: string[] = [];
   const relink = (specifier: string): string => {
-    const target = specifier.startsWith('.') ? posix.join(folder, specifier) : `packages/${specifier.slice('@millrace/'.length)}/src/index.js`;
+    const target = specifier.startsWith('.')
+      ? posix.join(folder, specifier)
+      : `packages/${specifier.slice('@millrace/'.length)}/src/index.js`;
     imported.push(target);
     return posix.relative(folder, target).replace(/^(?!\.\.\/)/, './');
   };
@@ -32,7 +34,18 @@ function collect(module: string): void {
 
 try {
   // Checking is the job of `npm run typecheck`; an install from git should not wait for it.
-  const options = ['--noEmit', 'false', '--noCheck', '--declaration', '--emitDeclarationOnly', '--stripInternal', '--rootDir', '.', '--outDir', emitted];
+  const options = [
+    '--noEmit',
+    'false',
+    '--noCheck',
+    '--declaration',
+    '--emitDeclarationOnly',
+    '--stripInternal',
+    '--rootDir',
+    '.',
+    '--outDir',
+    emitted,
+  ];
   execFileSync(process.execPath, [TSC, '-p', '.', ...options], { stdio: 'inherit' });
   for (const name of LIBRARY_ENTRIES) {
     collect(`src/${name}.js`);

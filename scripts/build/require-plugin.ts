@@ -11,7 +11,9 @@ export function loadWithRequire(packages: readonly string[]): Plugin {
   return {
     name: 'load-with-require',
     setup(build) {
-      build.onResolve({ filter: /^[@\w]/ }, ({ path }) => (packages.includes(path) ? { path, namespace: 'require' } : undefined));
+      build.onResolve({ filter: /^[@\w]/ }, ({ path }) =>
+        packages.includes(path) ? { path, namespace: 'require' } : undefined,
+      );
       build.onLoad({ filter: /./, namespace: 'require' }, ({ path }) => {
         const names = Object.keys(require(path) as object).filter((name) => name !== 'default');
         const lines = [

@@ -17,4 +17,8 @@ const warehouse = pipeline({ name: 'exports', destination: duckdb('warehouse.duc
 const report = await warehouse.run(new Exports(BUCKET_URL || './data', credentials()));
 
 console.log(`Loaded ${report.tables['orders']?.rows ?? 0} new rows.`);
-console.table(await warehouse.query('SELECT store, count(*) AS orders, sum(total) AS revenue FROM orders GROUP BY store ORDER BY store'));
+console.table(
+  await warehouse.query(
+    'SELECT store, count(*) AS orders, sum(total) AS revenue FROM orders GROUP BY store ORDER BY store',
+  ),
+);

@@ -13,9 +13,27 @@ export interface Reply {
 }
 
 const TICKETS: Ticket[] = [
-  { id: 1, subject: 'Invoice is missing', openedAt: '2025-03-03T08:12:00Z', reporter: { team: 'finance', plan: 'pro' }, labels: ['billing'] },
-  { id: 2, subject: 'Export times out', openedAt: '2025-03-04T13:45:00Z', reporter: { team: 'data', plan: 'pro' }, labels: ['bug', 'urgent'] },
-  { id: 3, subject: 'Add a dark theme', openedAt: '2025-03-06T16:20:00Z', reporter: { team: 'design', plan: 'free' }, labels: [] },
+  {
+    id: 1,
+    subject: 'Invoice is missing',
+    openedAt: '2025-03-03T08:12:00Z',
+    reporter: { team: 'finance', plan: 'pro' },
+    labels: ['billing'],
+  },
+  {
+    id: 2,
+    subject: 'Export times out',
+    openedAt: '2025-03-04T13:45:00Z',
+    reporter: { team: 'data', plan: 'pro' },
+    labels: ['bug', 'urgent'],
+  },
+  {
+    id: 3,
+    subject: 'Add a dark theme',
+    openedAt: '2025-03-06T16:20:00Z',
+    reporter: { team: 'design', plan: 'free' },
+    labels: [],
+  },
 ];
 
 const REPLIES: Reply[] = [

@@ -33,8 +33,15 @@ export async function startSampleApi(): Promise<{ url: string; token: string; st
     const end = start + PAGE_SIZE;
     if (request.headers.authorization !== `Bearer ${TOKEN}`) response.writeHead(401).end();
     else if (!list) response.writeHead(404).end();
-    else response.setHeader('content-type', 'application/json').end(JSON.stringify({ data: list.slice(start, end), nextCursor: end < list.length ? String(end) : null }));
+    else
+      response
+        .setHeader('content-type', 'application/json')
+        .end(JSON.stringify({ data: list.slice(start, end), nextCursor: end < list.length ? String(end) : null }));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, token: TOKEN, stop: () => server.close().closeAllConnections() };
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    token: TOKEN,
+    stop: () => server.close().closeAllConnections(),
+  };
 }

@@ -7,7 +7,13 @@ test('loads the sample database, and then only from its cursor on', { timeout: 3
   const first = await shop.run(shopDatabase('sqlite:shop.db'));
 
   expect(first.tables.customers?.[0]).toEqual({ id: 1, name: 'Harbour Café' });
-  expect(first.tables.orders?.[0]).toEqual({ id: 1, customer_id: 1, total: '19.90', paid: true, updated_at: '2025-01-06T09:14:00Z' });
+  expect(first.tables.orders?.[0]).toEqual({
+    id: 1,
+    customer_id: 1,
+    total: '19.90',
+    paid: true,
+    updated_at: '2025-01-06T09:14:00Z',
+  });
 
   const second = await shop.run(shopDatabase('sqlite:shop.db'));
   expect(second.report.tables.orders).toEqual({ rows: 1 });

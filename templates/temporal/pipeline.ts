@@ -16,5 +16,9 @@ export default shop;
 if (process.argv[1] === import.meta.filename) {
   const report = await shop.run();
   console.log(`Loaded ${report.tables['orders']?.rows ?? 0} new rows.`);
-  console.table(await shop.query('SELECT store, count(*) AS orders, sum(total) AS revenue FROM orders GROUP BY store ORDER BY store'));
+  console.table(
+    await shop.query(
+      'SELECT store, count(*) AS orders, sum(total) AS revenue FROM orders GROUP BY store ORDER BY store',
+    ),
+  );
 }

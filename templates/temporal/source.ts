@@ -7,6 +7,8 @@ export class Shop {
   /** Each page of files is a shard, which any worker may read. With many small files, leave `filesPerPage` at its default of 100. */
   @resource({ writeDisposition: 'merge', primaryKey: 'order_id', columns: { total: { type: 'double' } } })
   orders() {
-    return filesystem({ bucketUrl: this.bucketUrl, fileGlob: 'orders/*.csv', filesPerPage: 1, incremental: true }).pipe(readCsv()).parallelize();
+    return filesystem({ bucketUrl: this.bucketUrl, fileGlob: 'orders/*.csv', filesPerPage: 1, incremental: true })
+      .pipe(readCsv())
+      .parallelize();
   }
 }

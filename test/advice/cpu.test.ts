@@ -13,17 +13,30 @@ test('busy CPU with low throughput', async () => {
   const { pipe, workDir } = memoryProject();
   const customers = rowsOf(100_000, (id) => ({ id, name: `customer ${id}` }));
   function* orders(customerOf, isDone) {
-    for (let rows = 0; !isDone(rows); rows += 200) yield rowsOf(200, (index) => ({ customer: customerOf(99_999 - index).name }));
+    for (let rows = 0; !isDone(rows); rows += 200)
+      yield rowsOf(200, (index) => ({ customer: customerOf(99_999 - index).name }));
   }
   // As many rows as take this machine long enough to matter.
   const before = process.cpuUsage();
-  await pipe.run(orders((wanted) => customers.find(({ id }) => id === wanted), () => process.cpuUsage(before).user > 2.5e6), { table: 't' });
+  await pipe.run(
+    orders(
+      (wanted) => customers.find(({ id }) => id === wanted),
+      () => process.cpuUsage(before).user > 2.5e6,
+    ),
+    { table: 't' },
+  );
   const { trace, finding, change } = advised(workDir, 'busy-cpu');
   expect(finding).toContain('rows a CPU second');
   expect(change).toContain("in the source's own code");
 
   const byId = new Map(customers.map((customer) => [customer.id, customer]));
-  await pipe.run(orders((wanted) => byId.get(wanted), (rows) => rows >= trace.tables[0].rows), { table: 't' });
+  await pipe.run(
+    orders(
+      (wanted) => byId.get(wanted),
+      (rows) => rows >= trace.tables[0].rows,
+    ),
+    { table: 't' },
+  );
   expect(rate(healthy(workDir))).toBeGreaterThan(rate(trace) * 2);
 });
 
@@ -33,7 +46,11 @@ test('a throttled CPU quota', async () => {
   vi.stubEnv('MILLRACE_CGROUP_ROOT', root);
   const { open, workDir } = memoryProject();
   const stat = { periods: 5000, throttled: 4000 };
-  const publish = () => writeFileSync(join(root, 'cpu.stat'), `usage_usec 1\nnr_periods ${stat.periods}\nnr_throttled ${stat.throttled}\nthrottled_usec 1\n`);
+  const publish = () =>
+    writeFileSync(
+      join(root, 'cpu.stat'),
+      `usage_usec 1\nnr_periods ${stat.periods}\nnr_throttled ${stat.throttled}\nthrottled_usec 1\n`,
+    );
   function* pages(quota) {
     for (let id = 0; id < 30; id++) {
       const periods = Math.ceil(0.8 / quota);

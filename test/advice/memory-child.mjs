@@ -5,7 +5,10 @@ const { file, workDir, stage, rows, pageRows, settings, options } = JSON.parse(p
 
 function* pages() {
   for (let start = 0; start < rows; start += pageRows) {
-    yield Array.from({ length: pageRows }, (_, index) => ({ id: start + index, text: Buffer.alloc(400, `${start + index} `).toString() }));
+    yield Array.from({ length: pageRows }, (_, index) => ({
+      id: start + index,
+      text: Buffer.alloc(400, `${start + index} `).toString(),
+    }));
   }
 }
 

@@ -9,7 +9,9 @@ import { advised, healthy, valueFor } from './support.js';
 const MIB = 2 ** 20;
 
 function child(job, env = {}) {
-  return promisify(execFile)(process.execPath, [join(import.meta.dirname, 'memory-child.mjs'), JSON.stringify(job)], { env: { ...process.env, ...env } });
+  return promisify(execFile)(process.execPath, [join(import.meta.dirname, 'memory-child.mjs'), JSON.stringify(job)], {
+    env: { ...process.env, ...env },
+  });
 }
 
 test('memory high in extract', async () => {
@@ -30,12 +32,21 @@ test('memory high in load', async () => {
   writeFileSync(join(root, 'memory.max'), String(400 * MIB));
   const loadUnder = async (memoryLimit) => {
     const { file, workDir } = project();
-    const job = { file, workDir, rows: 600_000, pageRows: 1000, settings: { memoryLimit }, options: { writeDisposition: 'merge', primaryKey: 'id' } };
+    const job = {
+      file,
+      workDir,
+      rows: 600_000,
+      pageRows: 1000,
+      settings: { memoryLimit },
+      options: { writeDisposition: 'merge', primaryKey: 'id' },
+    };
     for (const stage of ['extract', 'load']) await child({ ...job, stage }, { MILLRACE_CGROUP_ROOT: root });
     return workDir;
   };
   const { trace, finding, change } = advised(await loadUnder('4Gi'), 'memory-in-load');
   expect(finding).toContain("against the container's 400 MiB");
 
-  expect(healthy(await loadUnder(`${valueFor('memoryLimit', change)}Mi`)).peakMemoryBytes).toBeLessThan(trace.peakMemoryBytes);
+  expect(healthy(await loadUnder(`${valueFor('memoryLimit', change)}Mi`)).peakMemoryBytes).toBeLessThan(
+    trace.peakMemoryBytes,
+  );
 });

@@ -24,7 +24,10 @@ async function remoteFiles() {
   onTestFinished(() => void server.close());
   async function* download(pages: AsyncIterable<Pick<FileItem, 'name'>[]>) {
     for await (const files of pages) {
-      for (const { name } of files) yield (await (await fetch(`http://127.0.0.1:${(server.address() as AddressInfo).port}/${name}`)).json()) as object[];
+      for (const { name } of files)
+        yield (await (
+          await fetch(`http://127.0.0.1:${(server.address() as AddressInfo).port}/${name}`)
+        ).json()) as object[];
     }
   }
   return { ...place, requests, download, read: () => filesystem({ bucketUrl: place.data }).pipe(download) };
@@ -51,7 +54,13 @@ test('.parallelize() with too few pages', async () => {
   expect(finding).toContain('1 page for 5 workers');
   expect(requests.most).toBe(1);
 
-  await pipe.run(names.chunk(Number(/\.chunk\((\d+)\)/.exec(change)![1])).pipe(download).parallelize(), { table: 't' });
+  await pipe.run(
+    names
+      .chunk(Number(/\.chunk\((\d+)\)/.exec(change)![1]))
+      .pipe(download)
+      .parallelize(),
+    { table: 't' },
+  );
   expect(healthy(workDir).resources[0].counts.stepPages).toBe(10);
   expect(requests.most).toBeGreaterThan(2);
 });

@@ -9,7 +9,8 @@ const MIB = 2 ** 20;
 
 test('a large table replaced on every run', async () => {
   const { pipe, workDir } = memoryProject();
-  const upTo = (end, start = 0) => makeTable({ id: Int32Array.from({ length: end - start }, (_, index) => start + index) });
+  const upTo = (end, start = 0) =>
+    makeTable({ id: Int32Array.from({ length: end - start }, (_, index) => start + index) });
   const replace = (end, refresh = false) => pipe.run(upTo(end), { table: 't', writeDisposition: 'replace', refresh });
   for (const end of [1_000_000, 1_000_010]) expect((await replace(end)).advice).toEqual([]);
   await replace(1_000_020);
@@ -18,8 +19,15 @@ test('a large table replaced on every run', async () => {
   expect(change).toContain("writeDisposition: 'merge'");
   expect((await replace(1_000_020, true)).advice).toEqual([]);
 
-  const options = { name: 't', writeDisposition: 'merge', primaryKey: 'id', incremental: { cursor: 'id', initialValue: 1_000_020 } } as const;
-  await pipe.run(defineResource(options, ({ incremental }: ResourceContext<number>) => upTo(1_000_030, incremental.startValue)));
+  const options = {
+    name: 't',
+    writeDisposition: 'merge',
+    primaryKey: 'id',
+    incremental: { cursor: 'id', initialValue: 1_000_020 },
+  } as const;
+  await pipe.run(
+    defineResource(options, ({ incremental }: ResourceContext<number>) => upTo(1_000_030, incremental.startValue)),
+  );
   expect(healthy(workDir).tables[0].rows).toBe(10);
   expect(await pipe.query('SELECT count(*) AS n FROM t')).toEqual([{ n: 1_000_030 }]);
 });

@@ -22,7 +22,11 @@ test.each([
 
 test('many small load files, from commitEvery', async () => {
   const { pipe, workDir } = memoryProject();
-  const run = (table, commitEvery) => pipe.run(rowsOf(100, (id) => [{ id }]).values(), { table, incremental: { cursor: 'id', rowOrder: 'asc', commitEvery } });
+  const run = (table, commitEvery) =>
+    pipe.run(rowsOf(100, (id) => [{ id }]).values(), {
+      table,
+      incremental: { cursor: 'id', rowOrder: 'asc', commitEvery },
+    });
   await run('t', 1);
   expect(advised(workDir, 'small-files').change).toContain('Raise commitEvery from 1 to 10');
 
@@ -52,6 +56,9 @@ test('a blob column that dominates', async () => {
   expect(finding).toMatch(/"scan" of "invoices" holds 66.8 MiB/);
   expect(change).toContain('.map()');
 
-  await pipe.run(flow(invoices).map(({ id, url }) => ({ id, url })), { table: 'invoices' });
+  await pipe.run(
+    flow(invoices).map(({ id, url }) => ({ id, url })),
+    { table: 'invoices' },
+  );
   expect(healthy(workDir).tables[0].largestColumn.bytes).toBeLessThan(trace.tables[0].largestColumn.bytes / 1000);
 });

@@ -16,4 +16,5 @@ export function healthy(workDir: string) {
 }
 
 /** The number that advice gives for a setting, so that a test follows it to the letter. */
-export const valueFor = (setting: string, change: string) => Number(new RegExp(`${setting}: '?(\\d+)`).exec(change)![1]);
+export const valueFor = (setting: string, change: string) =>
+  Number(new RegExp(`${setting}: '?(\\d+)`).exec(change)![1]);

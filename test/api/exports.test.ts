@@ -3,7 +3,19 @@ import { expect, test } from 'vitest';
 
 const DESTINATIONS = ['clickhouse', 'duckdb', 'files', 'iceberg', 'postgres'];
 const DECLARING = ['defineResource', 'defineSource', 'flow', 'pipeline', 'resource', 'secret', 'source', 'transformer'];
-const SOURCES = ['copyFiles', 'filesystem', 'readCsv', 'readExcel', 'readJson', 'readJsonl', 'readParquet', 'restClient', 'sqlDatabase', 'sqlTable', 'storageOf'];
+const SOURCES = [
+  'copyFiles',
+  'filesystem',
+  'readCsv',
+  'readExcel',
+  'readJson',
+  'readJsonl',
+  'readParquet',
+  'restClient',
+  'sqlDatabase',
+  'sqlTable',
+  'storageOf',
+];
 
 test.each([
   ['millrace', () => import('millrace'), ['PipelineError', ...DESTINATIONS, ...DECLARING, ...SOURCES]],

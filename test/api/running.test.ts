@@ -15,7 +15,11 @@ test('a tenant of a decorated class loads from its cursor, with the settings of 
   class Shop {
     constructor(readonly tenant: string) {}
 
-    @resource({ writeDisposition: 'merge', primaryKey: 'id', incremental: { cursor: 'updatedAt', initialValue: '2025-01-01T00:00:00Z' } })
+    @resource({
+      writeDisposition: 'merge',
+      primaryKey: 'id',
+      incremental: { cursor: 'updatedAt', initialValue: '2025-01-01T00:00:00Z' },
+    })
     async *orders({ incremental }) {
       asked.push(incremental.startValue);
       yield [1, 2].map((id) => ({ id, updatedAt: `2025-02-0${id}T00:00:00Z` }));
@@ -28,7 +32,9 @@ test('a tenant of a decorated class loads from its cursor, with the settings of 
 
     @resource({ writeDisposition: 'replace', pageSize: 9 })
     visits() {
-      return filesystem({ bucketUrl: data, fileGlob: 'visits/**/*.csv', filesPerPage: 10 }).pipe(readCsv()).parallelize();
+      return filesystem({ bucketUrl: data, fileGlob: 'visits/**/*.csv', filesPerPage: 10 })
+        .pipe(readCsv())
+        .parallelize();
     }
   }
 
@@ -39,7 +45,9 @@ test('a tenant of a decorated class loads from its cursor, with the settings of 
     warnings: [],
     advice: [],
   });
-  expect(report.loadIds).toEqual((await pipe.query('SELECT DISTINCT load_id FROM _mr_loads ORDER BY 1')).map((row) => row.load_id));
+  expect(report.loadIds).toEqual(
+    (await pipe.query('SELECT DISTINCT load_id FROM _mr_loads ORDER BY 1')).map((row) => row.load_id),
+  );
   expect(Object.keys(report.stages)).toEqual(['extract', 'normalize', 'load']);
   for (const { seconds } of Object.values(report.stages)) expect(seconds).toBeGreaterThan(0);
   expect(report.peakMemoryBytes).toBeGreaterThan(30e6);
@@ -55,7 +63,11 @@ test('a failure has its name, code and cause, and a report that lastTrace keeps'
   const { pipe } = memoryProject();
   const cause = new Error('The API is down');
   const error = await pipe.run(Promise.reject(cause), { table: 'orders' }).catch((failure) => failure);
-  expect(error).toMatchObject({ name: 'PipelineError', code: 'SOURCE_FAILED', message: expect.stringMatching(/orders.*The API is down/) });
+  expect(error).toMatchObject({
+    name: 'PipelineError',
+    code: 'SOURCE_FAILED',
+    message: expect.stringMatching(/orders.*The API is down/),
+  });
   expect(error.cause).toBe(cause);
   expect(error.report.resources.orders).toMatchObject({ status: 'failed', error: { code: 'SOURCE_FAILED' } });
   expect(pipe.lastTrace).toEqual(error.report);
@@ -77,7 +89,10 @@ test('each kind of data takes each kind of item', async () => {
   const { pipe } = memoryProject();
   for (const [table, data] of Object.entries(kinds)) {
     await pipe.run(data, { table });
-    expect({ table, rows: await pipe.query(`FROM "${table}" SELECT id ORDER BY _mr_id`) }).toEqual({ table, rows: [1, 2, 3, 4].map((id) => ({ id })) });
+    expect({ table, rows: await pipe.query(`FROM "${table}" SELECT id ORDER BY _mr_id`) }).toEqual({
+      table,
+      rows: [1, 2, 3, 4].map((id) => ({ id })),
+    });
   }
 });
 
@@ -85,12 +100,24 @@ test('each unit reads epoch numbers', async () => {
   const { pipe } = memoryProject();
   const columns = Object.fromEntries(['s', 'ms', 'us'].map((unit) => [unit, { type: 'timestamp', unit }]));
   await pipe.run([{ s: 1_741_508_100, ms: 1_741_508_100_123, us: 1_741_508_100_123_456 }], { table: 't', columns });
-  expect(await pipe.query('SELECT s, ms, us FROM t')).toEqual([{ s: '2025-03-09T08:15:00Z', ms: '2025-03-09T08:15:00.123Z', us: '2025-03-09T08:15:00.123456Z' }]);
+  expect(await pipe.query('SELECT s, ms, us FROM t')).toEqual([
+    { s: '2025-03-09T08:15:00Z', ms: '2025-03-09T08:15:00.123Z', us: '2025-03-09T08:15:00.123456Z' },
+  ]);
 });
 
 test("the engine alone keeps state under a resource's source, and tells a subscriber until it leaves", async () => {
-  const engine = createEngine({ name: 'jobs', destination: duckdb(':memory:'), workDir: memoryProject().workDir, progress: false });
-  const jobs = (tenant: string) => ({ name: 'jobs', source: tenant, incremental: { cursor: 'id' }, data: ({ incremental }) => [{ id: (incremental.startValue ?? 0) + 1 }] });
+  const engine = createEngine({
+    name: 'jobs',
+    destination: duckdb(':memory:'),
+    workDir: memoryProject().workDir,
+    progress: false,
+  });
+  const jobs = (tenant: string) => ({
+    name: 'jobs',
+    source: tenant,
+    incremental: { cursor: 'id' },
+    data: ({ incremental }) => [{ id: (incremental.startValue ?? 0) + 1 }],
+  });
   const committed = [];
   const unsubscribe = engine.subscribe((event) => event.type === 'committed' && committed.push(event.loadId));
   const { loadIds } = await engine.run(jobs('north'));

@@ -54,7 +54,17 @@ test('each setting applies from the code, and from its variable over that', asyn
 
 test('the defaults are those of the manual', async () => {
   const settings = await applied({ cpuLimit: 3 });
-  expect(settings).toMatchObject({ pageSize: 50_000, extractParallelism: 5, normalizeWorkers: 3, loadWorkers: 3, fileMaxBytes: 128 * MIB, chunkedLoad: true, retention: 30 * 86_400e3, profile: 'balanced', naming: 'snake_case' });
+  expect(settings).toMatchObject({
+    pageSize: 50_000,
+    extractParallelism: 5,
+    normalizeWorkers: 3,
+    loadWorkers: 3,
+    fileMaxBytes: 128 * MIB,
+    chunkedLoad: true,
+    retention: 30 * 86_400e3,
+    profile: 'balanced',
+    naming: 'snake_case',
+  });
   expect(settings.memoryLimit).toBeLessThanOrEqual(1024 * MIB);
   expect(Object.keys(settings).filter((name) => ['loaderFileSize', 'storageLimit'].includes(name))).toEqual([]);
 });
@@ -64,7 +74,9 @@ test('secret() falls back on /run/secrets', () => {
   write('MILLRACE_TEST_MOUNTED', 'mounted-value\n');
   // A test may not write there, so that folder is read from another.
   const read = fs.readFileSync;
-  vi.spyOn(fs, 'readFileSync').mockImplementation((path, ...rest) => read(typeof path === 'string' ? path.replace(/^\/run\/secrets\//, join(data, '/')) : path, ...rest));
+  vi.spyOn(fs, 'readFileSync').mockImplementation((path, ...rest) =>
+    read(typeof path === 'string' ? path.replace(/^\/run\/secrets\//, join(data, '/')) : path, ...rest),
+  );
   syncBuiltinESMExports();
   expect(secret('MILLRACE_TEST_MOUNTED')).toBe('mounted-value');
 });

@@ -4,10 +4,17 @@ import { project } from '../support/project.js';
 
 test('large rows get small row groups, which a later load of narrow rows leaves alone', async () => {
   const { pipe } = project({ memoryLimit: '256Mi' });
-  const groupsOf = async (table: string) => (await pipe.query(`SELECT DISTINCT row_group_id FROM pragma_storage_info('${table}')`)).length;
-  await pipe.run(Array.from({ length: 8192 }, (_, id) => ({ id, text: String(id).padEnd(2000) })), { table: 'large' });
+  const groupsOf = async (table: string) =>
+    (await pipe.query(`SELECT DISTINCT row_group_id FROM pragma_storage_info('${table}')`)).length;
+  await pipe.run(
+    Array.from({ length: 8192 }, (_, id) => ({ id, text: String(id).padEnd(2000) })),
+    { table: 'large' },
+  );
   expect(await groupsOf('large')).toBe(4);
-  await pipe.run(Array.from({ length: 8192 }, (_, id) => ({ id })), { table: 'narrow' });
+  await pipe.run(
+    Array.from({ length: 8192 }, (_, id) => ({ id })),
+    { table: 'narrow' },
+  );
   expect([await groupsOf('large'), await groupsOf('narrow')]).toEqual([4, 1]);
 });
 

@@ -17,9 +17,16 @@ const ROWS = Array.from({ length: 1000 }, (_, id) => ({ id, noise: randomBytes(1
 async function filesOf(settings: Partial<PipelineOptions>, options: object = {}, rows: object[] = ROWS) {
   const { pipe, workDir } = memoryProject(settings);
   await pipe.extract(rows, { table: 't', ...options });
-  const manifest = join(workDir, readdirSync(workDir, { recursive: true, encoding: 'utf8' }).find((name) => name.endsWith('manifest.json'))!);
-  const parts: { file: string; rows: number; bytes: number }[] = JSON.parse(readFileSync(manifest, 'utf8')).writes[0].parts[0];
-  const [found] = await pipe.query<{ groups: number }>('SELECT sum(num_row_groups) AS groups FROM parquet_file_metadata($1)', [join(manifest, '..', '*.parquet')]);
+  const manifest = join(
+    workDir,
+    readdirSync(workDir, { recursive: true, encoding: 'utf8' }).find((name) => name.endsWith('manifest.json'))!,
+  );
+  const parts: { file: string; rows: number; bytes: number }[] = JSON.parse(readFileSync(manifest, 'utf8')).writes[0]
+    .parts[0];
+  const [found] = await pipe.query<{ groups: number }>(
+    'SELECT sum(num_row_groups) AS groups FROM parquet_file_metadata($1)',
+    [join(manifest, '..', '*.parquet')],
+  );
   return { parts, rowGroups: found!.groups };
 }
 
@@ -54,20 +61,30 @@ test('loaderFileSize bounds the rows of a file', async () => {
   expect((await filesOf({ loaderFileSize: 300 })).parts.map(({ rows }) => rows)).toEqual([300, 300, 300, 100]);
 });
 
-test.each(['code', 'MILLRACE_FILE_MAX_BYTES', 'DATA_WRITER__FILE_MAX_BYTES'])('fileMaxBytes from %s bounds the bytes of a file', async (where) => {
-  if (where !== 'code') vi.stubEnv(where, '200Ki');
-  const { parts } = await filesOf({ pageSize: 30, ...(where === 'code' && { fileMaxBytes: '200Ki' }) });
-  expect(parts).toHaveLength(6);
-  expect(Math.max(...parts.map(({ bytes }) => bytes))).toBeLessThanOrEqual(200 * 1024);
-});
+test.each(['code', 'MILLRACE_FILE_MAX_BYTES', 'DATA_WRITER__FILE_MAX_BYTES'])(
+  'fileMaxBytes from %s bounds the bytes of a file',
+  async (where) => {
+    if (where !== 'code') vi.stubEnv(where, '200Ki');
+    const { parts } = await filesOf({ pageSize: 30, ...(where === 'code' && { fileMaxBytes: '200Ki' }) });
+    expect(parts).toHaveLength(6);
+    expect(Math.max(...parts.map(({ bytes }) => bytes))).toBeLessThanOrEqual(200 * 1024);
+  },
+);
 
 /** How the DuckDB that checks a CSV file, and the one that loads it, are set while they do so. */
 async function duckDBSettings(settings: Partial<PipelineOptions>) {
   const found: Record<string, { threads: number; mebibytes: number }> = {};
   const run = Object.getOwnPropertyDescriptor(DuckDBConnection.prototype, 'run')!.value;
-  const spy = vi.spyOn(DuckDBConnection.prototype, 'run').mockImplementation(async function (this: DuckDBConnection, sql, ...rest) {
+  const spy = vi.spyOn(DuckDBConnection.prototype, 'run').mockImplementation(async function (
+    this: DuckDBConnection,
+    sql,
+    ...rest
+  ) {
     if (sql.includes('read_csv')) {
-      const result = await run.call(this, `SELECT current_setting('threads')::INT AS threads, (parse_formatted_bytes(current_setting('memory_limit')) >> 20)::INT AS mebibytes`);
+      const result = await run.call(
+        this,
+        `SELECT current_setting('threads')::INT AS threads, (parse_formatted_bytes(current_setting('memory_limit')) >> 20)::INT AS mebibytes`,
+      );
       [found[sql.startsWith('INSERT') ? 'load' : 'normalize']] = await result.getRowObjects();
     }
     return run.call(this, sql, ...rest);
@@ -81,7 +98,10 @@ async function duckDBSettings(settings: Partial<PipelineOptions>) {
 
 test('cpuLimit, normalizeWorkers and loadWorkers set the threads', async () => {
   expect(await duckDBSettings({ cpuLimit: 3 })).toMatchObject({ normalize: { threads: 3 }, load: { threads: 3 } });
-  expect(await duckDBSettings({ cpuLimit: 3, normalizeWorkers: 1, loadWorkers: 8 })).toMatchObject({ normalize: { threads: 1 }, load: { threads: 3 } });
+  expect(await duckDBSettings({ cpuLimit: 3, normalizeWorkers: 1, loadWorkers: 8 })).toMatchObject({
+    normalize: { threads: 1 },
+    load: { threads: 3 },
+  });
   vi.stubEnv('LOAD__WORKERS', '2');
   expect(await duckDBSettings({ cpuLimit: 3 })).toMatchObject({ load: { threads: 2 } });
 });
@@ -96,24 +116,41 @@ test("the defaults follow the container's limits", async () => {
 });
 
 test('a profile is a preset that single settings override', async () => {
-  const [resource, balanced, time] = [await duckDBSettings({ profile: 'resource' }), await duckDBSettings({}), await duckDBSettings({ profile: 'time' })];
+  const [resource, balanced, time] = [
+    await duckDBSettings({ profile: 'resource' }),
+    await duckDBSettings({}),
+    await duckDBSettings({ profile: 'time' }),
+  ];
   expect(resource.load.threads).toBe(1);
   expect(resource.normalize.mebibytes).toBeLessThan(balanced.normalize.mebibytes);
   expect(time.normalize.mebibytes).toBeGreaterThan(balanced.normalize.mebibytes);
-  expect((await duckDBSettings({ profile: 'resource', memoryLimit: '1Gi' })).normalize.mebibytes).toBe(balanced.normalize.mebibytes);
+  expect((await duckDBSettings({ profile: 'resource', memoryLimit: '1Gi' })).normalize.mebibytes).toBe(
+    balanced.normalize.mebibytes,
+  );
 });
 
 test('pipelines that run at once share memoryLimit', async () => {
   const alone = await duckDBSettings({ memoryLimit: '1Gi' });
-  const shared = await new Promise<typeof alone>((resolve) => void memoryProject().pipe.run(defineResource({ name: 'other' }, () => duckDBSettings({ memoryLimit: '1Gi' }).then((found) => (resolve(found), [])))));
+  const shared = await new Promise<typeof alone>(
+    (resolve) =>
+      void memoryProject().pipe.run(
+        defineResource({ name: 'other' }, () =>
+          duckDBSettings({ memoryLimit: '1Gi' }).then((found) => (resolve(found), [])),
+        ),
+      ),
+  );
   expect(shared.normalize.mebibytes).toBe(alone.normalize.mebibytes / 2);
 });
 
 test('a bad value names the setting and where it came from', () => {
-  expect(() => project({ memoryLimit: '64Mi' })).toThrow(`pipeline(): "memoryLimit" must be a number of bytes or a quantity such as '512Mi', at least '256Mi', not '64Mi'.`);
+  expect(() => project({ memoryLimit: '64Mi' })).toThrow(
+    `pipeline(): "memoryLimit" must be a number of bytes or a quantity such as '512Mi', at least '256Mi', not '64Mi'.`,
+  );
   expect(() => project({ storageLimt: '1Gi' } as any)).toThrow('Did you mean "storageLimit"?');
   vi.stubEnv('MILLRACE_CHUNKED_LOAD', 'no');
-  expect(() => project()).toThrow('"chunkedLoad" must be true or false, but the environment variable MILLRACE_CHUNKED_LOAD is "no".');
+  expect(() => project()).toThrow(
+    '"chunkedLoad" must be true or false, but the environment variable MILLRACE_CHUNKED_LOAD is "no".',
+  );
 });
 
 test('a secret is refused in state', async () => {

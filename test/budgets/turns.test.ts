@@ -6,9 +6,13 @@ import { memoryProject } from '../support/project.js';
 import { readTables, rowsIn } from '../support/tables.js';
 
 const sourceOf = (resources: Record<string, (context: ResourceContext) => any>, options: object = {}) =>
-  defineSource({ name: 's' }, Object.entries(resources).map(([name, read]) => defineResource({ name, ...options }, read)));
+  defineSource(
+    { name: 's' },
+    Object.entries(resources).map(([name, read]) => defineResource({ name, ...options }, read)),
+  );
 
-const parquetFiles = (workDir: string) => readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.parquet'));
+const parquetFiles = (workDir: string) =>
+  readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.parquet'));
 
 /** A first resource that holds its turn until `isReady`, and `later` ones that never wait. */
 function race(later: number, isReady: (pages: number[]) => boolean, page: () => object[] = () => [{ id: 1 }]) {
@@ -31,20 +35,31 @@ function race(later: number, isReady: (pages: number[]) => boolean, page: () => 
     state.ahead = [...pages];
     return [{ id: 1 }];
   }
-  return { state, source: sourceOf({ first, ...Object.fromEntries(pages.map((_, index) => [`later${index}`, endless(index)])) }) };
+  return {
+    state,
+    source: sourceOf({ first, ...Object.fromEntries(pages.map((_, index) => [`later${index}`, endless(index)])) }),
+  };
 }
 
 describe('table at a time', () => {
-  test.each([[true, 1], [false, 3]])('with chunkedLoad: %s, %i tables have files at once', async (chunkedLoad, most) => {
+  test.each([
+    [true, 1],
+    [false, 3],
+  ])('with chunkedLoad: %s, %i tables have files at once', async (chunkedLoad, most) => {
     const { pipe, workDir } = memoryProject({ chunkedLoad });
     const counts: number[] = [];
-    pipe.events$.subscribe((event) => event.type === 'stage-started' && event.stage === 'load' && counts.push(parquetFiles(workDir).length));
+    pipe.events$.subscribe(
+      (event) => event.type === 'stage-started' && event.stage === 'load' && counts.push(parquetFiles(workDir).length),
+    );
     const { loadIds } = await pipe.run(sourceOf({ a: () => [{ id: 1 }], b: () => [{ id: 2 }], c: () => [{ id: 3 }] }));
     expect(counts).toEqual(loadIds.map(() => most));
     expect([loadIds.length, parquetFiles(workDir)]).toEqual([3 / most, []]);
   });
 
-  test.each([[3, [32, 32, 0]], [1, [0, 0, 0]]])('with extractParallelism: %i, later resources read ahead by %j pages', async (extractParallelism, ahead) => {
+  test.each([
+    [3, [32, 32, 0]],
+    [1, [0, 0, 0]],
+  ])('with extractParallelism: %i, later resources read ahead by %j pages', async (extractParallelism, ahead) => {
     const { state, source } = race(3, (pages) => pages[1] === ahead[1]);
     const { tables } = await memoryProject({ extractParallelism }).pipe.run(source);
     expect(state.ahead).toEqual(ahead);
@@ -53,14 +68,20 @@ describe('table at a time', () => {
 
   test('they read ahead only as far as memoryLimit allows', async () => {
     const text = 'x'.repeat(2 ** 20);
-    const { state, source } = race(1, (pages) => pages[0]! > 0, () => [{ text }]);
+    const { state, source } = race(
+      1,
+      (pages) => pages[0]! > 0,
+      () => [{ text }],
+    );
     await memoryProject({ memoryLimit: '256Mi' }).pipe.run(source);
     expect(state.ahead[0]).toBeLessThan(8);
   });
 
   test('a failure while reading ahead waits for its turn, and an abort closes the sources that wait', async () => {
     const { pipe } = memoryProject();
-    const error = await pipe.run(sourceOf({ a: () => setTimeout(50, [{ id: 1 }]), b: () => Promise.reject(new Error('early')) })).catch((failure) => failure);
+    const error = await pipe
+      .run(sourceOf({ a: () => setTimeout(50, [{ id: 1 }]), b: () => Promise.reject(new Error('early')) }))
+      .catch((failure) => failure);
     expect(error).toMatchObject({ message: 'Resource "b": early', report: { resources: { a: { status: 'loaded' } } } });
 
     const stop = new AbortController();
@@ -75,8 +96,14 @@ describe('chunkedLoad: false', () => {
 
   test('one failure commits nothing, and names the resource', async () => {
     const { pipe } = memoryProject({ chunkedLoad: false });
-    const failing = sourceOf({ a: () => [{ id: 1 }], b: () => Promise.reject(new Error('down')), c: () => [{ id: 1 }] }, incremental);
-    await expect(pipe.run(failing)).rejects.toMatchObject({ message: 'Resource "b": down', report: { loadIds: [], resources: { a: { status: 'skipped' }, b: { status: 'failed' } } } });
+    const failing = sourceOf(
+      { a: () => [{ id: 1 }], b: () => Promise.reject(new Error('down')), c: () => [{ id: 1 }] },
+      incremental,
+    );
+    await expect(pipe.run(failing)).rejects.toMatchObject({
+      message: 'Resource "b": down',
+      report: { loadIds: [], resources: { a: { status: 'skipped' }, b: { status: 'failed' } } },
+    });
     expect(await readTables(pipe)).toEqual({});
   });
 

@@ -6,14 +6,34 @@ import { parseAllDocuments } from 'yaml';
 import { BIN, shopFolder } from './support.js';
 
 /** Text that means something to YAML, to a shell or to Kubernetes. */
-export const HOSTILE = ['a: b # c\n---\nkind: Pod', 'no', 'on', '~', '', '0o17', '1_000', '1e3', '1:30', '2025-01-01', '*x', '{a}', '"\'\\', ' x ', '$(HOME) $$ `id`', 'a\u0085b\u2028c\u007f\ufeff\t😀'];
+export const HOSTILE = [
+  'a: b # c\n---\nkind: Pod',
+  'no',
+  'on',
+  '~',
+  '',
+  '0o17',
+  '1_000',
+  '1e3',
+  '1:30',
+  '2025-01-01',
+  '*x',
+  '{a}',
+  '"\'\\',
+  ' x ',
+  '$(HOME) $$ `id`',
+  'a\u0085b\u2028c\u007f\ufeff\t😀',
+];
 
-export const podOf = (workload) => (workload.kind === 'CronJob' ? workload.spec.jobTemplate.spec.template : workload.spec.template);
+export const podOf = (workload) =>
+  workload.kind === 'CronJob' ? workload.spec.jobTemplate.spec.template : workload.spec.template;
 
 /** What the kubelet hands a container for a value or a word of its command. A `$(NAME)` that it would replace gives `REPLACED`. */
-export const expanded = (text: string) => text.replace(/\$(\$|\([^)]*\))/g, (_, what) => (what === '$' ? '$' : 'REPLACED'));
+export const expanded = (text: string) =>
+  text.replace(/\$(\$|\([^)]*\))/g, (_, what) => (what === '$' ? '$' : 'REPLACED'));
 
-export const environmentOf = (container) => Object.fromEntries(container.env.map(({ name, value }) => [name, expanded(value)]));
+export const environmentOf = (container) =>
+  Object.fromEntries(container.env.map(({ name, value }) => [name, expanded(value)]));
 
 /** Reads a manifest as Kubernetes does, in YAML 1.1. */
 export function readManifest(path: string) {
@@ -51,7 +71,15 @@ export function deployable(manifest = {}) {
   const shop = shopFolder();
   const write = (name: string, text: string) => writeFileSync(join(shop.folder, name), text);
   const read = (name: string) => readFileSync(join(shop.folder, name), 'utf8');
-  write('package.json', JSON.stringify({ name: 'shop', dependencies: { millrace: '^0.1.0' }, devDependencies: { tsx: '^4.0.0' }, ...manifest }));
+  write(
+    'package.json',
+    JSON.stringify({
+      name: 'shop',
+      dependencies: { millrace: '^0.1.0' },
+      devDependencies: { tsx: '^4.0.0' },
+      ...manifest,
+    }),
+  );
   write('package-lock.json', '{}');
   write('pipeline.ts', '');
   const attempt = (...args: string[]) => runHere(shop.folder, ['deploy', 'kubernetes', ...args]);

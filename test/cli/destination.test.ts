@@ -20,9 +20,14 @@ test('--destination opens what a module exports, with the working folder or with
   write('lake.mjs', 'export default make();');
   expect(await cli('status')).toMatchObject({ status: 1, error: expect.stringContaining('Add --destination') });
   for (const more of [[], ['--work-dir', 'elsewhere']]) {
-    expect(await json('status', '--destination', 'lake.mjs', ...more)).toMatchObject({ pipeline: 'shop', resources: [{ resource: 'orders' }, { resource: 'users' }] });
+    expect(await json('status', '--destination', 'lake.mjs', ...more)).toMatchObject({
+      pipeline: 'shop',
+      resources: [{ resource: 'orders' }, { resource: 'users' }],
+    });
   }
-  expect(await json('drop', 'users', '--yes', '--destination', 'lake.mjs')).toMatchObject({ tables: [{ name: 'users', rows: 1 }] });
+  expect(await json('drop', 'users', '--yes', '--destination', 'lake.mjs')).toMatchObject({
+    tables: [{ name: 'users', rows: 1 }],
+  });
 });
 
 test("a TypeScript module is run by the project's tsx", async () => {
@@ -30,7 +35,9 @@ test("a TypeScript module is run by the project's tsx", async () => {
   write('lake.mts', 'export const lake: object = make();');
   symlinkSync(fileURLToPath(new URL('../../node_modules', import.meta.url)), join(folder, 'node_modules'));
   expect(await json('query', 'SELECT count(*) AS n FROM orders', '--destination', 'lake.mts')).toEqual([{ n: 2 }]);
-  expect((await cli('status', '--destination', 'lake.mts', '--duckdb', 'a.duckdb')).error).toContain('cannot be used with');
+  expect((await cli('status', '--destination', 'lake.mts', '--duckdb', 'a.duckdb')).error).toContain(
+    'cannot be used with',
+  );
 });
 
 test('a module that will not do is refused in words, which show no password', async () => {

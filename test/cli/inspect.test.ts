@@ -7,14 +7,21 @@ import { shop, shopFolder } from './support.js';
 const refusal = (message: string) => ({ status: 1, out: '', error: expect.stringContaining(message) });
 
 test.each(['status', 'trace', 'schema', 'query', 'retry', 'drop'])('%s has help', async (command) => {
-  expect(await shopFolder().cli(command, '--help')).toMatchObject({ status: 0, out: expect.stringMatching(/--json[^]*--duckdb <file>/) });
+  expect(await shopFolder().cli(command, '--help')).toMatchObject({
+    status: 0,
+    out: expect.stringMatching(/--json[^]*--duckdb <file>/),
+  });
 });
 
 describe('finding the pipeline', () => {
   test('says what to do where none has run, and makes no file', async () => {
     const { cli, file, workDir, open } = shopFolder();
     expect(await cli('status')).toEqual(refusal('No pipeline has used the working folder'));
-    expect(await cli('drop', '--all', '--yes', '--duckdb', 'shop.duckdb')).toEqual({ status: 1, out: '', error: `error: ${file} does not exist yet. Run the pipeline first.\n` });
+    expect(await cli('drop', '--all', '--yes', '--duckdb', 'shop.duckdb')).toEqual({
+      status: 1,
+      out: '',
+      error: `error: ${file} does not exist yet. Run the pipeline first.\n`,
+    });
     expect(await cli('status', '--duckdb', '')).toEqual(refusal('It is empty'));
     expect([file, workDir].filter((path) => existsSync(path))).toEqual([]);
     await open({ destination: duckdb(':memory:') }).run([{ id: 1 }], { table: 'events' });
@@ -36,14 +43,19 @@ describe('finding the pipeline', () => {
     await pipe.run(shop());
     await open({ destination: duckdb(join(folder, 'copy.duckdb')) }).run([{ id: 1 }], { table: 'visits' });
     expect(await cli('query', 'SELECT 1')).toEqual(refusal(`--pipeline shop --duckdb ${file} --dataset main`));
-    expect(await json('status', '--duckdb', 'copy.duckdb', '--dataset', 'main')).toMatchObject({ resources: [{ resource: 'visits' }] });
+    expect(await json('status', '--duckdb', 'copy.duckdb', '--dataset', 'main')).toMatchObject({
+      resources: [{ resource: 'visits' }],
+    });
   });
 
   test('takes the default dataset for one, named or not', async () => {
     const { json, open, pipe } = shopFolder();
     await pipe.run([{ id: 1 }], { table: 'visits' });
     await open({ dataset: 'main' }).extract([{ id: 2 }], { table: 'visits' });
-    expect(await json('status')).toMatchObject({ resources: [{ resource: 'visits' }], packages: [{ status: 'pending' }] });
+    expect(await json('status')).toMatchObject({
+      resources: [{ resource: 'visits' }],
+      packages: [{ status: 'pending' }],
+    });
   });
 
   test('takes --work-dir before the environment', async () => {
@@ -52,16 +64,24 @@ describe('finding the pipeline', () => {
     const { loadIds } = await pipe.extract([{ id: 1 }], { table: 'events' });
     renameSync(workDir, join(folder, 'scratch'));
     expect((await withEnv({ MILLRACE_WORK_DIR: 'scratch' })('status')).out).toContain(`millrace retry ${loadIds[0]}\n`);
-    expect((await withEnv({ MILLRACE_WORK_DIR: 'other' })('status', '--work-dir', 'scratch')).out).toContain(`millrace retry ${loadIds[0]} --work-dir scratch\n`);
+    expect((await withEnv({ MILLRACE_WORK_DIR: 'other' })('status', '--work-dir', 'scratch')).out).toContain(
+      `millrace retry ${loadIds[0]} --work-dir scratch\n`,
+    );
   });
 
   test('needs only the file on a new machine, also with a dataset named like it', async () => {
     const { cli, json, open, workDir } = shopFolder();
     await open({ dataset: 'shop' }).run(shop());
     rmSync(workDir, { recursive: true });
-    expect(await json('status', '--duckdb', 'shop.duckdb')).toMatchObject({ pipeline: 'shop', dataset: 'shop', resources: [{ resource: 'orders' }, { resource: 'users' }] });
+    expect(await json('status', '--duckdb', 'shop.duckdb')).toMatchObject({
+      pipeline: 'shop',
+      dataset: 'shop',
+      resources: [{ resource: 'orders' }, { resource: 'users' }],
+    });
     expect(await cli('schema', '--duckdb', 'shop.duckdb', '--dataset', 'shp')).toEqual(refusal('Did you mean "shop"?'));
-    expect(await json('drop', 'users', '--yes', '--duckdb', 'shop.duckdb')).toMatchObject({ tables: [{ name: 'users', rows: 1 }] });
+    expect(await json('drop', 'users', '--yes', '--duckdb', 'shop.duckdb')).toMatchObject({
+      tables: [{ name: 'users', rows: 1 }],
+    });
   });
 
   test('names a damaged working folder', async () => {
@@ -78,16 +98,29 @@ describe('status', () => {
     const { loadIds } = await pipe.run(shop());
     const { out, status } = await cli('status');
     expect(status).toBe(0);
-    for (const text of ['updatedAt at "2025-03-02T10:00:00.654321Z"', 'orders__line_items (3 rows)', 'No load is pending or failed', ...loadIds]) expect(out).toContain(text);
+    for (const text of [
+      'updatedAt at "2025-03-02T10:00:00.654321Z"',
+      'orders__line_items (3 rows)',
+      'No load is pending or failed',
+      ...loadIds,
+    ])
+      expect(out).toContain(text);
     const data = await json('status', '--loads', '1');
-    expect(data).toMatchObject({ resources: [{ cursor: { path: 'updatedAt', value: '2025-03-02T10:00:00.654321Z' } }, { cursor: null }], loads: [{ loadId: loadIds[1] }] });
+    expect(data).toMatchObject({
+      resources: [{ cursor: { path: 'updatedAt', value: '2025-03-02T10:00:00.654321Z' } }, { cursor: null }],
+      loads: [{ loadId: loadIds[1] }],
+    });
     expect(out + JSON.stringify(data)).not.toContain('hunter2');
     expect((await cli('status', '--state')).out).toContain('{"token":"hunter2"}');
   });
 
   test('keeps a long cursor exact, and counts bad rows', async () => {
     const { cli, pipe } = shopFolder();
-    await pipe.run([{ id: 2n ** 63n - 1n }, { id: null }], { table: 'events', incremental: { cursor: 'id' }, onBadRow: 'quarantine' });
+    await pipe.run([{ id: 2n ** 63n - 1n }, { id: null }], {
+      table: 'events',
+      incremental: { cursor: 'id' },
+      onBadRow: 'quarantine',
+    });
     expect((await cli('status', '--json')).out).toMatch(/"value": 9223372036854775807\n[^]*"quarantinedRows": 1/);
   });
 
@@ -96,16 +129,28 @@ describe('status', () => {
     const failed = await failLoad([{ id: 1 }], { table: 'events' });
     let busy;
     await pipe.extract(defineResource({ name: 'slow' }, async () => ((busy = await cli('status')), [{ id: 1 }])));
-    expect(busy).toMatchObject({ status: 1, out: expect.stringContaining(`${failed}  failed  data.events  1 row`), error: expect.stringContaining('is open in another process') });
+    expect(busy).toMatchObject({
+      status: 1,
+      out: expect.stringContaining(`${failed}  failed  data.events  1 row`),
+      error: expect.stringContaining('is open in another process'),
+    });
     expect(busy.out).toMatch(/The server said no[^]*millrace retry[^]*millrace drop --load/);
     rmSync(file);
-    expect(await json('status')).toMatchObject({ resources: null, packages: [{ status: 'failed' }, { status: 'pending' }], error: { code: 'DESTINATION_FAILED' } });
+    expect(await json('status')).toMatchObject({
+      resources: null,
+      packages: [{ status: 'failed' }, { status: 'pending' }],
+      error: { code: 'DESTINATION_FAILED' },
+    });
   });
 
   test("lists the packages of a user's own destination", async () => {
     const { cli, open, file } = shopFolder();
     await open({ destination: { ...duckdb(file), id: 'own:place' } }).extract([{ id: 1 }], { table: 'events' });
-    expect(await cli('status')).toMatchObject({ status: 1, out: expect.stringContaining('pending  data.events'), error: expect.stringContaining('cannot open own:place') });
+    expect(await cli('status')).toMatchObject({
+      status: 1,
+      out: expect.stringContaining('pending  data.events'),
+      error: expect.stringContaining('cannot open own:place'),
+    });
   });
 });
 
@@ -123,7 +168,9 @@ describe('schema', () => {
         sku  text
       "
     `);
-    expect(await json('schema', 'orders__line_items')).toMatchObject({ tables: [{ parent: 'orders', sourcePath: [['lineItems']], columns: [{ name: 'sku', type: 'text' }] }] });
+    expect(await json('schema', 'orders__line_items')).toMatchObject({
+      tables: [{ parent: 'orders', sourcePath: [['lineItems']], columns: [{ name: 'sku', type: 'text' }] }],
+    });
     expect(await cli('schema', 'order')).toEqual(refusal('Did you mean "orders"?'));
   });
 
@@ -157,7 +204,16 @@ describe('schema', () => {
 describe('query', () => {
   async function loaded() {
     const folder = shopFolder();
-    await folder.pipe.run([{ id: 1, name: '東京' }, { id: 20, name: null }, { id: 3, name: 'NULL' }, { id: 4, name: '\x1b[2J\n' }, { id: 5, name: '語'.repeat(99) }], { table: 'towns' });
+    await folder.pipe.run(
+      [
+        { id: 1, name: '東京' },
+        { id: 20, name: null },
+        { id: 3, name: 'NULL' },
+        { id: 4, name: '\x1b[2J\n' },
+        { id: 5, name: '語'.repeat(99) },
+      ],
+      { table: 'towns' },
+    );
     return folder;
   }
 
@@ -179,23 +235,29 @@ describe('query', () => {
 
   test('keeps the order of columns, names those of no rows, and says when it stops early', async () => {
     const { cli } = await loaded();
-    expect((await cli('query', 'SELECT name, id AS "2025" FROM towns WHERE false;')).out).toBe('name  2025\n────  ────\n\n0 rows\n');
+    expect((await cli('query', 'SELECT name, id AS "2025" FROM towns WHERE false;')).out).toBe(
+      'name  2025\n────  ────\n\n0 rows\n',
+    );
     expect((await cli('query', 'FROM range(5000)')).out).toContain('The first 100 of 5,000 rows.');
   });
 
   test('gives exact JSON, with every row', async () => {
     const { cli, json } = await loaded();
     const columns = `9223372036854775807 AS a, sum(id) AS b, 1.50 AS c, '{"n":0.12345678901234567890123}'::JSON AS d, 'nan'::DOUBLE AS e, 'infinity'::DATE AS f, '-infinity'::TIMESTAMP AS g`;
-    const row = '{"a":9223372036854775807,"b":33,"c":"1.50","d":{"n":0.12345678901234567890123},"e":"NaN","f":"infinity","g":"-infinity"}';
+    const row =
+      '{"a":9223372036854775807,"b":33,"c":"1.50","d":{"n":0.12345678901234567890123},"e":"NaN","f":"infinity","g":"-infinity"}';
     expect((await cli('query', `SELECT ${columns} FROM towns`, '--json')).out).toBe(`[\n  ${row}\n]\n`);
     expect(await json('query', 'FROM range(5000)')).toHaveLength(5000);
-    expect(await json('query', `SELECT [{ s: sum(id) }] AS a, MAP { 'k': sum(id) } AS b FROM towns`)).toEqual([{ a: [{ s: 33 }], b: { k: 33 } }]);
+    expect(await json('query', `SELECT [{ s: sum(id) }] AS a, MAP { 'k': sum(id) } AS b FROM towns`)).toEqual([
+      { a: [{ s: 33 }], b: { k: 33 } },
+    ]);
     expect(await json('query', 'FROM range(0)')).toEqual([]);
   });
 
   test('changes nothing, and reports bad SQL without a stack', async () => {
     const { cli, pipe } = await loaded();
-    for (const sql of ['DELETE FROM towns', 'DROP TABLE towns; SELECT 1']) expect(await cli('query', sql)).toEqual(refusal('only reads'));
+    for (const sql of ['DELETE FROM towns', 'DROP TABLE towns; SELECT 1'])
+      expect(await cli('query', sql)).toEqual(refusal('only reads'));
     expect(await pipe.query('FROM towns')).toHaveLength(5);
     expect(await cli('query', '; -- nothing')).toEqual(refusal('The query is empty'));
     const failed = await cli('query', 'FROM town');

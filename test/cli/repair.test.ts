@@ -12,10 +12,23 @@ describe('retry', () => {
   test("takes the command in the engine's message as it stands, among several pipelines", async () => {
     const { cli, failLoad, open, pipe } = shopFolder();
     await open({ name: 'other' }).run([{ id: 1 }], { table: 'visits' });
-    const [first, second] = [await failLoad([{ id: 1 }], { table: 'events' }), await failLoad([{ id: 2 }], { table: 'events' })];
-    expect(await cli('retry', second)).toEqual({ status: 0, out: `${second}  loaded  data.events  1 row\n`, error: '' });
-    expect(await cli('retry', second)).toMatchObject({ status: 1, error: expect.stringContaining(`No load "${second}"`) });
-    expect(await cli('drop', '--load', first, '--yes')).toMatchObject({ status: 0, out: expect.stringContaining(first) });
+    const [first, second] = [
+      await failLoad([{ id: 1 }], { table: 'events' }),
+      await failLoad([{ id: 2 }], { table: 'events' }),
+    ];
+    expect(await cli('retry', second)).toEqual({
+      status: 0,
+      out: `${second}  loaded  data.events  1 row\n`,
+      error: '',
+    });
+    expect(await cli('retry', second)).toMatchObject({
+      status: 1,
+      error: expect.stringContaining(`No load "${second}"`),
+    });
+    expect(await cli('drop', '--load', first, '--yes')).toMatchObject({
+      status: 0,
+      out: expect.stringContaining(first),
+    });
     expect(await pipe.query('SELECT id FROM events')).toEqual([{ id: 2 }]);
   });
 
@@ -25,7 +38,10 @@ describe('retry', () => {
     await failLoad([{ id: 1 }], { table: 'visits' });
     await pipe.run([{ id: 1 }], { table: 'events', ...byId });
     await pipe.extract([{ id: 1 }], { table: 'later' });
-    expect(await json('retry')).toMatchObject({ loads: [{ outcome: 'discarded' }, { outcome: 'loaded' }], error: null });
+    expect(await json('retry')).toMatchObject({
+      loads: [{ outcome: 'discarded' }, { outcome: 'loaded' }],
+      error: null,
+    });
     expect(await pipe.query('SELECT id FROM events UNION ALL SELECT id FROM visits')).toHaveLength(2);
     expect(await cli('retry')).toMatchObject({ status: 0, out: 'The pipeline shop has no failed load.\n' });
     expect(await json('status')).toMatchObject({ packages: [{ status: 'pending' }] });
@@ -33,7 +49,10 @@ describe('retry', () => {
 
   test('reports a package that fails again, and still loads the rest', async () => {
     const { cli, json, failLoad } = shopFolder();
-    const [damaged, whole] = [await failLoad([{ id: 1 }], { table: 'events' }), await failLoad([{ id: 1 }], { table: 'visits' })];
+    const [damaged, whole] = [
+      await failLoad([{ id: 1 }], { table: 'events' }),
+      await failLoad([{ id: 1 }], { table: 'visits' }),
+    ];
     writeFileSync(join((await json('status')).packages[0].folder, 'manifest.json'), '');
     const { status, out, error } = await cli('retry');
     expect([status, error]).toEqual([1, expect.stringContaining('cannot be read')]);
@@ -47,7 +66,10 @@ describe('drop', () => {
   test('refuses without a terminal, having said what it would delete', async () => {
     const { cli, pipe, tables } = shopFolder();
     await pipe.run(shop());
-    expect(await cli('drop', 'orders')).toMatchObject({ status: 1, error: expect.stringMatching(/orders +2 rows\n +orders__line_items +3 rows[^]*Add --yes/) });
+    expect(await cli('drop', 'orders')).toMatchObject({
+      status: 1,
+      error: expect.stringMatching(/orders +2 rows\n +orders__line_items +3 rows[^]*Add --yes/),
+    });
     expect(await tables()).toEqual(['orders', 'orders__line_items', 'users']);
   });
 
@@ -55,7 +77,10 @@ describe('drop', () => {
     const { json, pipe, tables } = shopFolder();
     await pipe.run(shop());
     await pipe.extract(shop(), { refresh: true });
-    expect(await json('drop', 'orders', '--yes')).toMatchObject({ resources: [{ source: 'api', resource: 'orders' }], packages: [{ resources: ['orders'] }] });
+    expect(await json('drop', 'orders', '--yes')).toMatchObject({
+      resources: [{ source: 'api', resource: 'orders' }],
+      packages: [{ resources: ['orders'] }],
+    });
     expect(await tables()).toEqual(['users']);
     expect(await json('status')).toMatchObject({ packages: [{ resources: ['users'] }] });
     await pipe.run(shop());
@@ -64,7 +89,10 @@ describe('drop', () => {
 
   test('deletes nothing when a name or the request is unclear', async () => {
     const { cli, pipe, tables } = shopFolder();
-    await pipe.run([shop(), defineSource({ name: 'crm' }, [defineResource({ name: 'users', table: 'people' }, () => [{ id: 1 }])])]);
+    await pipe.run([
+      shop(),
+      defineSource({ name: 'crm' }, [defineResource({ name: 'users', table: 'people' }, () => [{ id: 1 }])]),
+    ]);
     const cases = {
       'orders ordrs': 'Did you mean "orders"?',
       users: 'Choose from: api.users, crm.users',
@@ -72,16 +100,24 @@ describe('drop', () => {
       'orders --all': 'Say what to drop',
       '--load ../..': 'No load "../.."',
     };
-    for (const [args, message] of Object.entries(cases)) expect(await cli('drop', ...args.split(' '), '--yes')).toMatchObject({ status: 1, error: expect.stringContaining(message) });
+    for (const [args, message] of Object.entries(cases))
+      expect(await cli('drop', ...args.split(' '), '--yes')).toMatchObject({
+        status: 1,
+        error: expect.stringContaining(message),
+      });
     await cli('drop', 'crm.users', '--yes');
     expect(await tables()).toEqual(['orders', 'orders__line_items', 'users']);
   });
 
   test('forgets the cursor of a resource that shares the table', async () => {
     const { cli, pipe } = shopFolder();
-    const both = ['north', 'south'].map((name) => defineResource({ name, table: 'sales', ...byId }, () => [{ id: 1, name }]));
+    const both = ['north', 'south'].map((name) =>
+      defineResource({ name, table: 'sales', ...byId }, () => [{ id: 1, name }]),
+    );
     await pipe.run(both);
-    expect((await cli('drop', 'north', '--yes')).out).toContain('data.south also writes sales. Its rows there go too, and so do its cursor and state');
+    expect((await cli('drop', 'north', '--yes')).out).toContain(
+      'data.south also writes sales. Its rows there go too, and so do its cursor and state',
+    );
     await pipe.run(both);
     expect(await pipe.query('SELECT name FROM sales ORDER BY 1')).toEqual([{ name: 'north' }, { name: 'south' }]);
   });
@@ -89,8 +125,17 @@ describe('drop', () => {
   test('refuses when that resource would then repeat its rows in another table', async () => {
     const { cli, pipe, tables } = shopFolder();
     await pipe.run([{ id: 1 }], { table: 'sales' });
-    await pipe.run([{ id: 1, kind: 'sales' }, { id: 2, kind: 'refunds' }], { name: 'feed', table: (row) => row.kind, ...byId });
-    expect(await cli('drop', 'sales', '--yes')).toMatchObject({ status: 1, error: expect.stringContaining('repeating its rows in "refunds". Name that resource too.') });
+    await pipe.run(
+      [
+        { id: 1, kind: 'sales' },
+        { id: 2, kind: 'refunds' },
+      ],
+      { name: 'feed', table: (row) => row.kind, ...byId },
+    );
+    expect(await cli('drop', 'sales', '--yes')).toMatchObject({
+      status: 1,
+      error: expect.stringContaining('repeating its rows in "refunds". Name that resource too.'),
+    });
     await cli('drop', 'sales', 'feed', '--yes');
     expect(await tables()).toEqual([]);
   });
@@ -126,7 +171,9 @@ describe('drop', () => {
     const { cli, pipe } = shopFolder();
     await pipe.run(new Desk());
     expect((await cli('drop', 'replies')).error).toContain('desk.replies is fed by desk.tickets, whose cursor stays');
-    expect((await cli('drop', 'tickets')).error).toContain('desk.replies stays, and desk.tickets will feed it from the beginning');
+    expect((await cli('drop', 'tickets')).error).toContain(
+      'desk.replies stays, and desk.tickets will feed it from the beginning',
+    );
     expect((await cli('drop', 'tickets', 'replies')).error).not.toContain('warning');
   });
 
@@ -143,7 +190,9 @@ describe('drop', () => {
     const { cli, json, pipe, failLoad, file } = shopFolder();
     const loadId = await failLoad([{ id: 1 }], { table: 'events' });
     let refused;
-    await pipe.run(defineResource({ name: 'slow' }, async () => ((refused = await cli('drop', '--failed', '--yes')), [])));
+    await pipe.run(
+      defineResource({ name: 'slow' }, async () => ((refused = await cli('drop', '--failed', '--yes')), [])),
+    );
     expect(refused).toMatchObject({ status: 1, error: expect.stringContaining('already running') });
     rmSync(file);
     expect(await json('drop', '--load', loadId, '--yes')).toMatchObject({ packages: [{ loadId }] });
@@ -158,7 +207,12 @@ describe.runIf(process.platform === 'linux')('the question', () => {
     onTestFinished(() => void child.kill());
     const closed = once(child, 'close');
     let screen = '';
-    await Promise.race([closed, new Promise((resolve) => child.stdout.on('data', (data) => (screen += data).includes('[y/N]') && resolve(screen)))]);
+    await Promise.race([
+      closed,
+      new Promise((resolve) =>
+        child.stdout.on('data', (data) => (screen += data).includes('[y/N]') && resolve(screen)),
+      ),
+    ]);
     child.stdin.write(await answer());
     return { status: (await closed)[0], screen };
   }
@@ -166,9 +220,16 @@ describe.runIf(process.platform === 'linux')('the question', () => {
   test('deletes on a yes, and not on Enter, Ctrl-C or Ctrl-D', async () => {
     const { folder, pipe, tables } = shopFolder();
     await pipe.run([{ id: 1 }], { table: 'users' });
-    for (const keys of ['\r', '\x03', '\x04']) expect(await dropInTerminal(folder, () => keys)).toEqual({ status: 1, screen: expect.stringContaining('Nothing was deleted') });
+    for (const keys of ['\r', '\x03', '\x04'])
+      expect(await dropInTerminal(folder, () => keys)).toEqual({
+        status: 1,
+        screen: expect.stringContaining('Nothing was deleted'),
+      });
     expect(await tables()).toEqual(['users']);
-    expect(await dropInTerminal(folder, () => 'y\r')).toEqual({ status: 0, screen: expect.stringMatching(/users +1 row[^]*Deleted\./) });
+    expect(await dropInTerminal(folder, () => 'y\r')).toEqual({
+      status: 0,
+      screen: expect.stringMatching(/users +1 row[^]*Deleted\./),
+    });
     expect(await tables()).toEqual([]);
   });
 
@@ -176,7 +237,10 @@ describe.runIf(process.platform === 'linux')('the question', () => {
     const { folder, pipe } = shopFolder();
     const load = () => pipe.run([{ id: 1 }], { table: 'users' });
     await load();
-    expect(await dropInTerminal(folder, () => load().then(() => 'y\r'))).toEqual({ status: 1, screen: expect.stringContaining('changed while the question was open') });
+    expect(await dropInTerminal(folder, () => load().then(() => 'y\r'))).toEqual({
+      status: 1,
+      screen: expect.stringContaining('changed while the question was open'),
+    });
     expect(await pipe.query('FROM users')).toHaveLength(2);
   });
 });

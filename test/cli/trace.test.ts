@@ -6,7 +6,12 @@ import { editTrace, enlarge, shop, shopFolder, traceFiles } from './support.js';
 
 /** The line with the destination's path may be of any length. */
 const tooWide = (out: string) => out.split('\n').filter((line) => line.length > 80 && !line.includes('.duckdb'));
-const advice = (kind: string) => ({ kind, resource: 'orders', finding: `Finding ${kind} ${'goes on and on '.repeat(9)}to its end.`, change: `Change ${kind}.` });
+const advice = (kind: string) => ({
+  kind,
+  resource: 'orders',
+  finding: `Finding ${kind} ${'goes on and on '.repeat(9)}to its end.`,
+  change: `Change ${kind}.`,
+});
 
 test('the last run, without its destination', async () => {
   const { pipe, cli, json, file, workDir } = shopFolder();
@@ -15,10 +20,14 @@ test('the last run, without its destination', async () => {
   rmSync(file);
   const { status, out } = await cli('trace');
   expect(status).toBe(0);
-  expect(out).toMatch(/^Pipeline shop in\s+duckdb:.*\nRun \S+ at \S+Z: succeeded\n\nTotals\n {2}Time .* 2 resources\n {2}Rows +6 /);
+  expect(out).toMatch(
+    /^Pipeline shop in\s+duckdb:.*\nRun \S+ at \S+Z: succeeded\n\nTotals\n {2}Time .* 2 resources\n {2}Rows +6 /,
+  );
   expect(out).toMatch(/\n {2}orders\n {3}extract .*\n {3}normalize .*\n {3}load /);
   expect(out).toMatch(/\n {2}orders__line_items +append +\d+ +3 /);
-  expect(out).toMatch(/new table +users\n[^]*Suggested pod\n {2}cpu: [\d.]+, memory: \d+[MG]i, ephemeral-storage: \d+Mi\n$/);
+  expect(out).toMatch(
+    /new table +users\n[^]*Suggested pod\n {2}cpu: [\d.]+, memory: \d+[MG]i, ephemeral-storage: \d+Mi\n$/,
+  );
   expect(out).not.toMatch(/earlier|hunter2/);
   expect(tooWide(out)).toEqual([]);
   expect(await json('trace')).toEqual(JSON.parse(readFileSync(traceFiles(workDir)[1], 'utf8')));
@@ -26,7 +35,9 @@ test('the last run, without its destination', async () => {
 
 test('a failed run, whose text cannot steer the terminal', async () => {
   const { pipe, cli } = shopFolder();
-  const broken = defineResource({ name: 'bro\x1b[2Jken' }, () => Promise.reject(new Error(`No \x1b[31mway ${'at all '.repeat(30)}`)));
+  const broken = defineResource({ name: 'bro\x1b[2Jken' }, () =>
+    Promise.reject(new Error(`No \x1b[31mway ${'at all '.repeat(30)}`)),
+  );
   await expect(pipe.run(defineSource({ name: 'api' }, [broken]))).rejects.toThrow('No');
   const { status, out } = await cli('trace');
   expect(status).toBe(0);
@@ -55,7 +66,10 @@ test('runs are listed newest first, and picked by a part of their id', async () 
   expect(runs.map(({ rows }) => rows)).toEqual([3, 2, 1]);
   expect((await json('trace', runs[1].runId.slice(-8))).runId).toBe(runs[1].runId);
   expect(await cli('trace', '2')).toMatchObject({ status: 1, error: expect.stringContaining('"2" fits 3 runs') });
-  expect(await cli('trace', '../x')).toMatchObject({ status: 1, error: expect.stringContaining('no trace of a run "../x"') });
+  expect(await cli('trace', '../x')).toMatchObject({
+    status: 1,
+    error: expect.stringContaining('no trace of a run "../x"'),
+  });
 
   writeFileSync(traceFiles(workDir)[1], '{');
   const { out, error } = await cli('trace', '--list');
@@ -79,7 +93,11 @@ test('a before and after names the settings that differ and the advice that went
   expect(tooWide(out)).toEqual([]);
 
   const [last, middle, first] = (await json('trace', '--list')).map(({ runId }) => runId);
-  expect(await json('trace', '--compare', first)).toMatchObject({ before: { runId: first }, after: { runId: last }, settings: [{ name: 'pageSize', before: 50_000, after: 700 }, {}] });
+  expect(await json('trace', '--compare', first)).toMatchObject({
+    before: { runId: first },
+    after: { runId: last },
+    settings: [{ name: 'pageSize', before: 50_000, after: 700 }, {}],
+  });
   expect((await cli('trace', '--compare', middle, first)).out).toMatch(/settings are the same[^]*Rows +4 +2 +-50%/);
   expect((await cli('trace', '--compare', last)).error).toContain('with itself');
   expect((await cli('trace', first, last)).error).toContain('two with --compare');
@@ -87,10 +105,16 @@ test('a before and after names the settings that differ and the advice that went
 
 test('among pipelines, an option or a run id picks one; runs in memory have traces too', async () => {
   const { open, cli, json } = shopFolder();
-  expect(await cli('trace')).toMatchObject({ status: 1, error: expect.stringContaining('No run has left a trace in the working folder') });
+  expect(await cli('trace')).toMatchObject({
+    status: 1,
+    error: expect.stringContaining('No run has left a trace in the working folder'),
+  });
   await open().run([1], { table: 'numbers' });
-  for (let run = 0; run < 2; run++) await open({ name: 'scratch', destination: duckdb(':memory:') }).run([1], { table: 'numbers' });
-  expect((await cli('trace')).error).toMatch(/several pipelines. Add one of:\n +--pipeline scratch\n +--pipeline shop\n$/);
+  for (let run = 0; run < 2; run++)
+    await open({ name: 'scratch', destination: duckdb(':memory:') }).run([1], { table: 'numbers' });
+  expect((await cli('trace')).error).toMatch(
+    /several pipelines. Add one of:\n +--pipeline scratch\n +--pipeline shop\n$/,
+  );
   const runs = await json('trace', '--list', '--pipeline', 'scratch');
   expect(runs).toHaveLength(2);
   expect((await json('trace', runs[1].runId)).pipeline).toBe('scratch');
@@ -100,7 +124,15 @@ test('among pipelines, an option or a run id picks one; runs in memory have trac
 test('report writes where it is told, or says why it cannot', async () => {
   const { pipe, cli, folder } = shopFolder();
   await pipe.run(shop());
-  expect(await cli('report')).toMatchObject({ status: 0, out: expect.stringMatching(/^Wrote .*millrace-report\.html\n$/) });
-  expect((await cli('report', '--output', '-')).out).toBe(`${readFileSync(join(folder, 'millrace-report.html'), 'utf8')}\n`);
-  expect(await cli('report', '--output', 'missing/page.html')).toMatchObject({ status: 1, error: expect.stringMatching(/Cannot write the report: .*missing/) });
+  expect(await cli('report')).toMatchObject({
+    status: 0,
+    out: expect.stringMatching(/^Wrote .*millrace-report\.html\n$/),
+  });
+  expect((await cli('report', '--output', '-')).out).toBe(
+    `${readFileSync(join(folder, 'millrace-report.html'), 'utf8')}\n`,
+  );
+  expect(await cli('report', '--output', 'missing/page.html')).toMatchObject({
+    status: 1,
+    error: expect.stringMatching(/Cannot write the report: .*missing/),
+  });
 });

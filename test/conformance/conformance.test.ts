@@ -7,7 +7,9 @@ import { comparableTables } from '../support/tables.js';
 
 const FOLDER = new URL('../../conformance/', import.meta.url);
 const names = readdirSync(FOLDER, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.json'));
-const cases = destinationSuite({ destination: duckdb(':memory:') }).filter(({ name }) => name.startsWith('conformance'));
+const cases = destinationSuite({ destination: duckdb(':memory:') }).filter(({ name }) =>
+  name.startsWith('conformance'),
+);
 
 test('DuckDB is held to every case', () => expect(cases).toHaveLength(names.length));
 
@@ -21,11 +23,29 @@ test.each(names)('%s gives the same from a file', async (name) => {
     for (const [index, rows] of (runs as unknown[][]).entries()) {
       write(`${index}.jsonl`, rows.map((row) => `${JSON.stringify(row)}\n`).join(''));
       const input = isFile ? filesystem({ bucketUrl: data, fileGlob: `${index}.jsonl` }).pipe(readJsonl()) : rows;
-      const run = pipe.run(input, { table, ...options, ...(index + 1 < contractFromRun && { schemaContract: undefined }) });
-      codes.push(await run.then(() => undefined, (failure) => failure.code));
+      const run = pipe.run(input, {
+        table,
+        ...options,
+        ...(index + 1 < contractFromRun && { schemaContract: undefined }),
+      });
+      codes.push(
+        await run.then(
+          () => undefined,
+          (failure) => failure.code,
+        ),
+      );
     }
-    const timeless = ({ _mr_valid_from, _mr_valid_to, ...row }: Record<string, any>) => ({ ...row, isActive: !_mr_valid_to, _parent: !!row._parent, _root: !!row._root });
-    const tables = Object.entries(await comparableTables(pipe)).map(([each, { columns, rows }]) => [each, columns, rows.map((row) => JSON.stringify(timeless(row))).sort()]);
+    const timeless = ({ _mr_valid_from, _mr_valid_to, ...row }: Record<string, any>) => ({
+      ...row,
+      isActive: !_mr_valid_to,
+      _parent: !!row._parent,
+      _root: !!row._root,
+    });
+    const tables = Object.entries(await comparableTables(pipe)).map(([each, { columns, rows }]) => [
+      each,
+      columns,
+      rows.map((row) => JSON.stringify(timeless(row))).sort(),
+    ]);
     return { codes, tables };
   }
   expect(await outcome(true)).toEqual(await outcome(false));

@@ -23,7 +23,11 @@ const reopen = async (job) => open(job, await destination(job.folder));
 /** The clock starts once the child has loaded its modules. A kill has landed only if the child had not finished its run. */
 async function runChild(job, day, killAfter) {
   await release?.();
-  const child = spawn(process.execPath, [fileURLToPath(new URL('child.mjs', import.meta.url)), JSON.stringify({ ...job, day })], { stdio: ['ignore', 'pipe', 'inherit'] });
+  const child = spawn(
+    process.execPath,
+    [fileURLToPath(new URL('child.mjs', import.meta.url)), JSON.stringify({ ...job, day })],
+    { stdio: ['ignore', 'pipe', 'inherit'] },
+  );
   let output = '';
   let started, timer;
   child.stdout.on('data', (text) => {
@@ -49,11 +53,17 @@ async function rehearse(way) {
 
 const trials = [];
 const { dispositions } = (await destination(root)).abilities;
-for (const way of Object.keys(WAYS)) if (dispositions.includes(way.split(' ')[0])) trials.push(...(await rehearse(way)));
+for (const way of Object.keys(WAYS))
+  if (dispositions.includes(way.split(' ')[0])) trials.push(...(await rehearse(way)));
 
-const draw = fc.noBias(fc.record({ trial: fc.nat(trials.length - 1), thousandths: fc.nat(1000), losesFolder: fc.boolean() }));
+const draw = fc.noBias(
+  fc.record({ trial: fc.nat(trials.length - 1), thousandths: fc.nat(1000), losesFolder: fc.boolean() }),
+);
 const counts = { kills: 0, late: 0, wrong: 0 };
-for (const { trial, thousandths, losesFolder } of fc.sample(draw, { seed: Number(seed), numRuns: Number(wanted) * 10 })) {
+for (const { trial, thousandths, losesFolder } of fc.sample(draw, {
+  seed: Number(seed),
+  numRuns: Number(wanted) * 10,
+})) {
   if (counts.kills === Number(wanted)) break;
   const { way, day, milliseconds, expected } = trials[trial];
   const job = jobOf(way);
@@ -71,11 +81,15 @@ for (const { trial, thousandths, losesFolder } of fc.sample(draw, { seed: Number
   );
   if (!problem) continue;
   counts.wrong++;
-  console.error(`${job.way}, day ${day}, killed at ${thousandths / 10}%, working folder ${losesFolder ? 'lost' : 'kept'}: ${problem}`);
+  console.error(
+    `${job.way}, day ${day}, killed at ${thousandths / 10}%, working folder ${losesFolder ? 'lost' : 'kept'}: ${problem}`,
+  );
 }
 await release?.();
 if (servers) await servers.stop();
 rmSync(root, { recursive: true, force: true });
 
-console.log(`${counts.kills} kills, ${counts.kills - counts.wrong} recovered exactly, ${counts.wrong} did not. ${counts.late} more came after the run and are not counted. Seed ${seed}.`);
+console.log(
+  `${counts.kills} kills, ${counts.kills - counts.wrong} recovered exactly, ${counts.wrong} did not. ${counts.late} more came after the run and are not counted. Seed ${seed}.`,
+);
 process.exitCode = counts.wrong === 0 && counts.kills === Number(wanted) ? 0 : 1;

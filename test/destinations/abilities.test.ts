@@ -18,7 +18,12 @@ describe.each([
   ['the day before the first', { years: [1900, 2299] }, { day: '1899-12-31' }, 'outside the years 1900 to 2299'],
   ['the day after the last', { years: [1900, 2299] }, { day: '2300-01-01' }, 'outside the years 1900 to 2299'],
 ])('%s is quarantined alone', (_, abilities, bad, reason) => {
-  const rows = range(COUNT).map((id) => ({ id, text: `row ${id}`, day: id % 2 ? '1900-01-01' : '2299-12-31', ...(id === COUNT - 2 && bad) }));
+  const rows = range(COUNT).map((id) => ({
+    id,
+    text: `row ${id}`,
+    day: id % 2 ? '1900-01-01' : '2299-12-31',
+    ...(id === COUNT - 2 && bad),
+  }));
   const jsonl = rows.map((row) => JSON.stringify(row)).join('\n');
 
   test.each(['rows', 'Arrow', 'CSV', 'JSONL', 'Parquet'])('from %s', async (route) => {
@@ -29,7 +34,16 @@ describe.each([
     const instance = await DuckDBInstance.create();
     await (await instance.connect()).run(`COPY (FROM read_json('${path}')) TO '${path}.parquet'`);
     instance.closeSync();
-    const vectors = { text: vectorFromArray(rows.map(({ text }) => text), new Utf8()), day: vectorFromArray(rows.map(({ day }) => new Date(day)), new DateDay()) };
+    const vectors = {
+      text: vectorFromArray(
+        rows.map(({ text }) => text),
+        new Utf8(),
+      ),
+      day: vectorFromArray(
+        rows.map(({ day }) => new Date(day)),
+        new DateDay(),
+      ),
+    };
     const input = {
       rows,
       Arrow: [new Table({ id: tableFromArrays({ id: Int32Array.from(range(COUNT)) }).getChild('id')!, ...vectors })],
@@ -38,7 +52,9 @@ describe.each([
       Parquet: files('*.parquet').pipe(readParquet()),
     }[route]!;
     await pipe.run(input, { table: 't', onBadRow: 'quarantine' });
-    expect(await pipe.query('SELECT count(*) AS n, count(*) FILTER (id = $1) AS bad FROM t', [COUNT - 2])).toEqual([{ n: COUNT - 1, bad: 0 }]);
+    expect(await pipe.query('SELECT count(*) AS n, count(*) FILTER (id = $1) AS bad FROM t', [COUNT - 2])).toEqual([
+      { n: COUNT - 1, bad: 0 },
+    ]);
     expect(await column(pipe, 'SELECT reason FROM _mr_quarantine')).toEqual([expect.stringContaining(reason)]);
   });
 });
@@ -54,7 +70,10 @@ test("a table stops short of the destination's columns, with room for Millrace's
   const row = (count: number) => [Object.fromEntries(range(count).map((index) => [`c${index}`, index]))];
   await pipe.run(row(6), { table: 't', writeDisposition: 'scd2' });
   expect(await pipe.query('DESCRIBE t')).toHaveLength(10);
-  expect(await failureOf(pipe.run(row(7), { table: 't' }))).toMatchObject({ code: 'LIMIT_EXCEEDED', message: expect.stringContaining('more than the 6 columns') });
+  expect(await failureOf(pipe.run(row(7), { table: 't' }))).toMatchObject({
+    code: 'LIMIT_EXCEEDED',
+    message: expect.stringContaining('more than the 6 columns'),
+  });
 });
 
 test.each([
@@ -66,5 +85,8 @@ test.each([
   [{ partitionBy: { column: 'day', transform: 'year' } }, `partitioned by 'year', which this destination cannot do`],
 ])('the layout %j is refused', async (options, message) => {
   const { pipe } = limited({ partitionTransforms: ['identity', 'hour', 'bucket'] });
-  expect((await failureOf(pipe.run([{ id: 1, day: '2024-02-29', tags: ['a'] }], { table: 't', ...options } as never))).message).toContain(message);
+  expect(
+    (await failureOf(pipe.run([{ id: 1, day: '2024-02-29', tags: ['a'] }], { table: 't', ...options } as never)))
+      .message,
+  ).toContain(message);
 });

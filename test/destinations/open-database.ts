@@ -15,7 +15,14 @@ export function testOpenDatabase(open: (path: string) => Promise<Opened>) {
   async function opened() {
     const folder = tempFolder();
     const user = await open(join(folder, 'mine.duckdb'));
-    const pipe = (more = {}) => pipeline({ name: 'test', destination: duckdb(user.database), workDir: join(folder, 'work'), progress: false, ...more });
+    const pipe = (more = {}) =>
+      pipeline({
+        name: 'test',
+        destination: duckdb(user.database),
+        workDir: join(folder, 'work'),
+        progress: false,
+        ...more,
+      });
     return { ...user, pipe };
   }
 
@@ -23,10 +30,19 @@ export function testOpenDatabase(open: (path: string) => Promise<Opened>) {
     const { all, pipe, close } = await opened();
     await all("SET GLOBAL TimeZone = 'Asia/Tokyo'");
     await all("SET memory_limit = '700MiB'");
-    const setup = async () => [await all('SELECT name, value FROM duckdb_settings() ORDER BY name'), await all('SELECT database_name FROM duckdb_databases() ORDER BY 1')];
+    const setup = async () => [
+      await all('SELECT name, value FROM duckdb_settings() ORDER BY name'),
+      await all('SELECT database_name FROM duckdb_databases() ORDER BY 1'),
+    ];
     const before = await setup();
-    await pipe({ dataset: 'shop' }).run([{ id: 1, at: '2025-01-01T23:00:00Z', tags: ['a'] }], { table: 't', writeDisposition: 'merge', primaryKey: 'id' });
-    expect(await pipe({ dataset: 'shop' }).query('SELECT CAST("at" AS DATE) AS day FROM t')).toEqual([{ day: '2025-01-01' }]);
+    await pipe({ dataset: 'shop' }).run([{ id: 1, at: '2025-01-01T23:00:00Z', tags: ['a'] }], {
+      table: 't',
+      writeDisposition: 'merge',
+      primaryKey: 'id',
+    });
+    expect(await pipe({ dataset: 'shop' }).query('SELECT CAST("at" AS DATE) AS day FROM t')).toEqual([
+      { day: '2025-01-01' },
+    ]);
     expect(await setup()).toEqual(before);
     expect(await all('SELECT value FROM shop.t__tags')).toEqual([{ value: 'a' }]);
     await close();
@@ -36,25 +52,50 @@ export function testOpenDatabase(open: (path: string) => Promise<Opened>) {
     const { pipe, close } = await opened();
     const sql = `SELECT sum(n) AS total, 1 AS a, 2 AS a, $1 AS given, 9007199254740993 = $2 AS same, [1, NULL] AS list, {'x': 1.50} AS struct, INTERVAL 36 HOUR AS span, NULL AS nothing,
       CAST('{"n":9007199254740993}' AS JSON) AS json, 'nan'::DOUBLE AS nan FROM (VALUES (9223372036854775807), (2)) AS v (n); `;
-    const parameters = ['\uFEFFit\'s', 2n ** 53n + 1n];
+    const parameters = ["\uFEFFit's", 2n ** 53n + 1n];
     expect(await pipe().query(sql, parameters)).toEqual(await memoryProject().pipe.query(sql, parameters));
-    expect((await pipe().queryArrow('SELECT n FROM range(3) AS t (n) ORDER BY n DESC -- a comment')).getChild('n')!.toArray()).toEqual(new BigInt64Array([2n, 1n, 0n]));
-    await expect(pipe().query('SELECT nope')).rejects.toMatchObject({ code: 'QUERY_FAILED', message: expect.stringContaining('nope') });
+    expect(
+      (await pipe().queryArrow('SELECT n FROM range(3) AS t (n) ORDER BY n DESC -- a comment'))
+        .getChild('n')!
+        .toArray(),
+    ).toEqual(new BigInt64Array([2n, 1n, 0n]));
+    await expect(pipe().query('SELECT nope')).rejects.toMatchObject({
+      code: 'QUERY_FAILED',
+      message: expect.stringContaining('nope'),
+    });
     await close();
   });
 
   test("scd2 compares JSON by content, and sees a null in a list or a key's own dot", async () => {
     const { pipe, close } = await opened();
-    const pairs = [[{ a: 1, b: { c: 2 } }, { b: { c: 2, d: null }, a: 1 }], [{ a: [1] }, { a: [1, null] }], [{ 'a.b': 1, a: {} }, { a: { b: 1 } }], [{ a: 1 }, { a: '1' }]];
-    for (const side of [0, 1]) await pipe().run(pairs.map((pair, id) => ({ id, doc: pair[side] })), { table: 't', writeDisposition: 'scd2', maxTableNesting: 0 });
-    expect(await pipe().query('SELECT id FROM t WHERE _mr_valid_to IS NOT NULL ORDER BY id')).toEqual([{ id: 1 }, { id: 2 }, { id: 3 }]);
+    const pairs = [
+      [
+        { a: 1, b: { c: 2 } },
+        { b: { c: 2, d: null }, a: 1 },
+      ],
+      [{ a: [1] }, { a: [1, null] }],
+      [{ 'a.b': 1, a: {} }, { a: { b: 1 } }],
+      [{ a: 1 }, { a: '1' }],
+    ];
+    for (const side of [0, 1])
+      await pipe().run(
+        pairs.map((pair, id) => ({ id, doc: pair[side] })),
+        { table: 't', writeDisposition: 'scd2', maxTableNesting: 0 },
+      );
+    expect(await pipe().query('SELECT id FROM t WHERE _mr_valid_to IS NOT NULL ORDER BY id')).toEqual([
+      { id: 1 },
+      { id: 2 },
+      { id: 3 },
+    ]);
     await close();
   });
 
   test('scd2 works on a table of one small column', async () => {
     const { pipe, close } = await opened();
     for (const on of [true, false]) await pipe().run([{ on }], { table: 't', writeDisposition: 'scd2' });
-    expect(await pipe().query('SELECT count(*) AS versions, count(_mr_valid_to) AS retired FROM t')).toEqual([{ versions: 2, retired: 1 }]);
+    expect(await pipe().query('SELECT count(*) AS versions, count(_mr_valid_to) AS retired FROM t')).toEqual([
+      { versions: 2, retired: 1 },
+    ]);
     await close();
   });
 
@@ -72,7 +113,11 @@ export function testOpenDatabase(open: (path: string) => Promise<Opened>) {
   test("two destinations made of it share the pipeline's lock", async () => {
     const { pipe, close } = await opened();
     async function* rows() {
-      yield { refusal: await pipe({ workDir: tempFolder() }).run([{ id: 1 }], { table: 'other' }).catch(({ code }) => code) };
+      yield {
+        refusal: await pipe({ workDir: tempFolder() })
+          .run([{ id: 1 }], { table: 'other' })
+          .catch(({ code }) => code),
+      };
     }
     await pipe().run(rows(), { table: 't' });
     expect(await pipe().query('SELECT refusal FROM t')).toEqual([{ refusal: 'ALREADY_RUNNING' }]);
@@ -82,6 +127,9 @@ export function testOpenDatabase(open: (path: string) => Promise<Opened>) {
   test('once closed, it gives a clear error', async () => {
     const { pipe, close } = await opened();
     await close();
-    await expect(pipe().run([{ id: 1 }], { table: 't' })).rejects.toMatchObject({ code: 'DESTINATION_FAILED', message: expect.stringContaining('Keep it open') });
+    await expect(pipe().run([{ id: 1 }], { table: 't' })).rejects.toMatchObject({
+      code: 'DESTINATION_FAILED',
+      message: expect.stringContaining('Keep it open'),
+    });
   });
 }

@@ -32,7 +32,12 @@ test.each([
   ['empty.xlsx', '', 'FILE_UNREADABLE', 'is empty'],
   ['other.ods', zipOf({ 'content.xml': '<a/>' }), 'FILE_UNREADABLE', 'not an .xlsx'],
   ['cut.xlsx', zipOf(parts()).subarray(0, 900), 'FILE_UNREADABLE', 'cut short'],
-  ['unfinished.xlsx', zipOf({ ...parts(), [SHEET]: parts()[SHEET]!.split('</sheetData>')[0]! }), 'FILE_UNREADABLE', 'cut short'],
+  [
+    'unfinished.xlsx',
+    zipOf({ ...parts(), [SHEET]: parts()[SHEET]!.split('</sheetData>')[0]! }),
+    'FILE_UNREADABLE',
+    'cut short',
+  ],
   ['flipped.xlsx', flipped(), 'FILE_UNREADABLE', 'checksum'],
   ['understated.xlsx', stating(SHEET, 10), 'FILE_UNREADABLE', 'more than its stated size'],
   ['huge.xlsx', stating(SHEET, 3 * 2 ** 30), 'LIMIT_EXCEEDED', 'maxUnpackedBytes'],
@@ -50,8 +55,12 @@ test('the glob that the lock file error suggests leaves it out', async () => {
 });
 
 test('the limits on rows and columns', async () => {
-  expect((await failureOf(sheetOf([['a'], ['x'.repeat(300_000)]]), {}, {}, { maxRowBytes: '100Ki' })).message).toMatch(/a\.xlsx.*maxRowBytes/);
-  expect((await failureOf(sheetOf([['a', 'b', 'c']]), {}, {}, { maxColumns: 2 })).message).toMatch(/a\.xlsx.*maxColumns/);
+  expect((await failureOf(sheetOf([['a'], ['x'.repeat(300_000)]]), {}, {}, { maxRowBytes: '100Ki' })).message).toMatch(
+    /a\.xlsx.*maxRowBytes/,
+  );
+  expect((await failureOf(sheetOf([['a', 'b', 'c']]), {}, {}, { maxColumns: 2 })).message).toMatch(
+    /a\.xlsx.*maxColumns/,
+  );
 });
 
 /** A file that is not on disk. `send` gives the bytes of each range. */
@@ -66,7 +75,10 @@ const remote = (name: string, bytes: Buffer, send: (range: Buffer) => AsyncItera
 
 test('a large remote file is read by ranges', async () => {
   const texts = Array.from({ length: 3000 }, (_, at) => `€😀${createHash('sha512').update(String(at)).digest('hex')}`);
-  const bytes = zipOf({ 'xl/media/image1.png': 'x'.repeat(3 << 20), ...partsOf([{ rows: [['text'], ...texts.map((text) => [text])] }]) }, 0);
+  const bytes = zipOf(
+    { 'xl/media/image1.png': 'x'.repeat(3 << 20), ...partsOf([{ rows: [['text'], ...texts.map((text) => [text])] }]) },
+    0,
+  );
   let sent = 0;
   const file = remote('a.xlsx', bytes, async function* (range) {
     sent += range.length;
@@ -81,12 +93,19 @@ test('a large remote file is read by ranges', async () => {
 test('.parallelize() reads files at once, and keeps their order', async () => {
   let [open, most] = [0, 0];
   const files = Array.from({ length: 6 }, (_, n) =>
-    remote(`${n}.xlsx`, sheetOf([['n', `c${n}`], [n, n]]), async function* (range) {
-      most = Math.max(most, ++open);
-      await new Promise((resolve) => setTimeout(resolve, 30 - n * 5));
-      open--;
-      yield range;
-    }),
+    remote(
+      `${n}.xlsx`,
+      sheetOf([
+        ['n', `c${n}`],
+        [n, n],
+      ]),
+      async function* (range) {
+        most = Math.max(most, ++open);
+        await new Promise((resolve) => setTimeout(resolve, 30 - n * 5));
+        open--;
+        yield range;
+      },
+    ),
   );
   const { pipe } = memoryProject({ extractParallelism: 3 });
   await pipe.run(flow(files).pipe(readExcel()).parallelize(), { table: 't' });

@@ -2,14 +2,33 @@ import { expect, test } from 'vitest';
 import { failureOf, load, read } from './support.js';
 import { sheetOf, workbookOf } from './workbook.js';
 
-const CLEAN = [['id', 'name', 'qty'], [1, 'a', 5], [2, 'b', 6]];
-const ROWS = [{ id: 1, name: 'a', qty: 5 }, { id: 2, name: 'b', qty: 6 }];
+const CLEAN = [
+  ['id', 'name', 'qty'],
+  [1, 'a', 5],
+  [2, 'b', 6],
+];
+const ROWS = [
+  { id: 1, name: 'a', qty: 5 },
+  { id: 2, name: 'b', qty: 6 },
+];
 
 test.each([
   ['a title', [['Sales'], ...CLEAN], '"Sales"'],
-  ['a title, a label and a gap', [['Sales by region'], ['Account', 123], [], ...CLEAN], '"Sales by region", "Account | 123"'],
+  [
+    'a title, a label and a gap',
+    [['Sales by region'], ['Account', 123], [], ...CLEAN],
+    '"Sales by region", "Account | 123"',
+  ],
   ['margins and blank rows', [[], ...CLEAN.flatMap((row) => [[null, null, ...row], [' ']])], undefined],
-  ['a blank column, and spaces and capitals in the header', [[' ID ', null, 'Name', 'QTY'], [1, null, 'a', 5], [2, null, 'b', 6]], undefined],
+  [
+    'a blank column, and spaces and capitals in the header',
+    [
+      [' ID ', null, 'Name', 'QTY'],
+      [1, null, 'a', 5],
+      [2, null, 'b', 6],
+    ],
+    undefined,
+  ],
 ])('%s gives the clean table', async (_, cells, skipped) => {
   const { rows, warnings } = await load(sheetOf(cells));
   expect(rows).toEqual(ROWS);
@@ -17,17 +36,46 @@ test.each([
 });
 
 test('titles above years, and above nothing but text', async () => {
-  expect(await read(sheetOf([['Sales by year'], ['region', 2023, 2024], ['north', 1, 2]]))).toEqual([{ region: 'north', 2023: 1, 2024: 2 }]);
+  expect(await read(sheetOf([['Sales by year'], ['region', 2023, 2024], ['north', 1, 2]]))).toEqual([
+    { region: 'north', 2023: 1, 2024: 2 },
+  ]);
   expect(await read(sheetOf([['Staff'], ['name', 'team'], ['a', 'b']], ['A1:B1']))).toEqual([{ name: 'a', team: 'b' }]);
 });
 
 test('a header with gaps is not taken for a title', async () => {
-  expect(await read(sheetOf([[null, 'name'], ['x', 'a'], ['y', 'b']]))).toEqual([{ column_1: 'x', name: 'a' }, { column_1: 'y', name: 'b' }]);
-  expect(await read(sheetOf([['name', 'qty'], ['a', 1, 'late'], ['b', 2]]))).toEqual([{ name: 'a', qty: 1, column_3: 'late' }, { name: 'b', qty: 2, column_3: null }]);
+  expect(
+    await read(
+      sheetOf([
+        [null, 'name'],
+        ['x', 'a'],
+        ['y', 'b'],
+      ]),
+    ),
+  ).toEqual([
+    { column_1: 'x', name: 'a' },
+    { column_1: 'y', name: 'b' },
+  ]);
+  expect(
+    await read(
+      sheetOf([
+        ['name', 'qty'],
+        ['a', 1, 'late'],
+        ['b', 2],
+      ]),
+    ),
+  ).toEqual([
+    { name: 'a', qty: 1, column_3: 'late' },
+    { name: 'b', qty: 2, column_3: null },
+  ]);
 });
 
 test('repeated, empty and awkward headers', async () => {
-  const { rows, warnings } = await load(sheetOf([['price', 'price', null, 'price_2', '__proto__'], [1, 2, 3, 4, 5]]));
+  const { rows, warnings } = await load(
+    sheetOf([
+      ['price', 'price', null, 'price_2', '__proto__'],
+      [1, 2, 3, 4, 5],
+    ]),
+  );
   expect(rows).toEqual([{ price: 1, price_3: 2, column_3: 3, price_2: 4, _proto: 5 }]);
   expect(warnings).toEqual([expect.stringMatching(/cell C2 has a value but no header.*"column_3"/)]);
 });
@@ -36,7 +84,16 @@ test('skipRows and header', async () => {
   expect(await read(sheetOf([['x', 'y', 'z'], [], ...CLEAN]), { skipRows: 2 })).toEqual(ROWS);
   expect(await read(sheetOf(CLEAN), { skipRows: 1, header: ['id', 'name', 'qty'] })).toEqual(ROWS);
   expect(await read(sheetOf([[1, 'a']]), { header: false })).toEqual([{ column_1: 1, column_2: 'a' }]);
-  expect((await load(sheetOf([[1, 2], [3, 4]]))).warnings).toEqual([expect.stringContaining('header: false')]);
+  expect(
+    (
+      await load(
+        sheetOf([
+          [1, 2],
+          [3, 4],
+        ]),
+      )
+    ).warnings,
+  ).toEqual([expect.stringContaining('header: false')]);
 });
 
 test('a header without rows makes its columns', async () => {
@@ -45,7 +102,13 @@ test('a header without rows makes its columns', async () => {
 });
 
 test('merged cells', async () => {
-  const cells = [['region', 'Q1', null, 'Q2'], [null, 'Jan', 'Feb', 'Apr', 'May'], ['north', 1, 2, 3, 4], [null, 5, null, 7, 8], [null, 9, 9, 9, 9]];
+  const cells = [
+    ['region', 'Q1', null, 'Q2'],
+    [null, 'Jan', 'Feb', 'Apr', 'May'],
+    ['north', 1, 2, 3, 4],
+    [null, 5, null, 7, 8],
+    [null, 9, 9, 9, 9],
+  ];
   const file = sheetOf(cells, ['A1:A2', 'B1:C1', 'D1:E1', 'A3:A4', 'B4:C4']);
   const { rows, warnings } = await load(file);
   expect(rows).toEqual([
@@ -55,7 +118,17 @@ test('merged cells', async () => {
   ]);
   expect(warnings).toEqual([expect.stringContaining('has two rows'), expect.stringMatching(/A3:A4.*mergedCells/)]);
   expect((await read(file, { mergedCells: 'first' })).map(({ region }) => region)).toEqual(['north', null, null]);
-  expect(await read(sheetOf([['name', null, 'city'], ['a', 'b', 'c']], ['A1:B1']))).toEqual([{ name: 'a', column_2: 'b', city: 'c' }]);
+  expect(
+    await read(
+      sheetOf(
+        [
+          ['name', null, 'city'],
+          ['a', 'b', 'c'],
+        ],
+        ['A1:B1'],
+      ),
+    ),
+  ).toEqual([{ name: 'a', column_2: 'b', city: 'c' }]);
 });
 
 const BOOK = workbookOf([
@@ -66,21 +139,44 @@ const BOOK = workbookOf([
 ]);
 
 test('by default the first visible sheet with cells is read, and the others are named', async () => {
-  expect(await load(BOOK)).toMatchObject({ rows: [{ n: 1 }], warnings: [expect.stringContaining('not read: "Old" (hidden), "July". Read: "May & June"')] });
+  expect(await load(BOOK)).toMatchObject({
+    rows: [{ n: 1 }],
+    warnings: [expect.stringContaining('not read: "Old" (hidden), "July". Read: "May & June"')],
+  });
 });
 
 test('sheets by name, by position, and all', async () => {
   expect(await load(BOOK, { sheet: 'july' })).toMatchObject({ rows: [{ n: 2 }], warnings: [] });
-  expect(await load(BOOK, { sheet: [4, 1] })).toMatchObject({ rows: [{ n: 2 }, { n: 0 }], warnings: [expect.stringContaining('the hidden "Old"')] });
+  expect(await load(BOOK, { sheet: [4, 1] })).toMatchObject({
+    rows: [{ n: 2 }, { n: 0 }],
+    warnings: [expect.stringContaining('the hidden "Old"')],
+  });
   const all = await load(BOOK, { sheet: '*', sheetColumn: 'tab' });
-  expect(all).toMatchObject({ rows: [{ n: 1, tab: 'May & June' }, { n: 2, tab: 'July' }], warnings: [expect.stringContaining('not read: "Old" (hidden).')] });
-  expect((await failureOf(BOOK, { sheet: 'Julie' })).message).toMatch(/a\.xlsx has no sheet "Julie"\. Did you mean "July"/);
+  expect(all).toMatchObject({
+    rows: [
+      { n: 1, tab: 'May & June' },
+      { n: 2, tab: 'July' },
+    ],
+    warnings: [expect.stringContaining('not read: "Old" (hidden).')],
+  });
+  expect((await failureOf(BOOK, { sheet: 'Julie' })).message).toMatch(
+    /a\.xlsx has no sheet "Julie"\. Did you mean "July"/,
+  );
   expect((await failureOf(BOOK, { sheet: 5 })).message).toContain('It has 4');
   expect((await failureOf(BOOK, { sheet: 0 })).message).toContain('starts at 1');
 });
 
 test('files that differ in their columns', async () => {
-  const files = { 'a.xlsx': sheetOf([['Order Id', 'qty'], [1, 2]]), 'b.xlsx': sheetOf([['note', 'order_id'], ['x', 'A7']]) };
+  const files = {
+    'a.xlsx': sheetOf([
+      ['Order Id', 'qty'],
+      [1, 2],
+    ]),
+    'b.xlsx': sheetOf([
+      ['note', 'order_id'],
+      ['x', 'A7'],
+    ]),
+  };
   expect((await load(files, { fileColumn: 'file' })).rows).toEqual([
     { order_id: '1', qty: 2, note: null, file: expect.stringMatching(/^file:.*a\.xlsx$/) },
     { order_id: 'A7', qty: null, note: 'x', file: expect.stringMatching(/b\.xlsx$/) },

@@ -7,18 +7,37 @@ type Files = Uint8Array | Record<string, Uint8Array | string>;
 
 export function folderWith(files: Files, settings?: Partial<PipelineOptions>) {
   const project = memoryProject(settings);
-  for (const [name, content] of Object.entries(files instanceof Uint8Array ? { 'a.xlsx': files } : files)) project.write(name, content);
-  return { ...project, flowOf: (options?: ExcelOptions, fileGlob = '*') => filesystem({ bucketUrl: project.data, fileGlob }).pipe(readExcel(options)) };
+  for (const [name, content] of Object.entries(files instanceof Uint8Array ? { 'a.xlsx': files } : files))
+    project.write(name, content);
+  return {
+    ...project,
+    flowOf: (options?: ExcelOptions, fileGlob = '*') =>
+      filesystem({ bucketUrl: project.data, fileGlob }).pipe(readExcel(options)),
+  };
 }
 
 /** Loads the files into the table `t`. */
-export async function load(files: Files, options?: ExcelOptions, resource: object = {}, settings?: Partial<PipelineOptions>) {
+export async function load(
+  files: Files,
+  options?: ExcelOptions,
+  resource: object = {},
+  settings?: Partial<PipelineOptions>,
+) {
   const { pipe, flowOf } = folderWith(files, settings);
   const report = await pipe.run(flowOf(options), { table: 't', ...resource });
-  return { pipe, types: (await readTables(pipe)).t!.columns, rows: await rowsIn(pipe, 't'), warnings: report.warnings.map(({ message }) => message) };
+  return {
+    pipe,
+    types: (await readTables(pipe)).t!.columns,
+    rows: await rowsIn(pipe, 't'),
+    warnings: report.warnings.map(({ message }) => message),
+  };
 }
 
-export const failureOf = (...args: Parameters<typeof load>) => load(...args).then(() => expect.unreachable(), (error) => error);
+export const failureOf = (...args: Parameters<typeof load>) =>
+  load(...args).then(
+    () => expect.unreachable(),
+    (error) => error,
+  );
 
 /** The rows that user code sees. */
 export async function read(files: Files, options?: ExcelOptions) {

@@ -6,7 +6,11 @@ const RELATIONS = 'http://schemas.openxmlformats.org/officeDocument/2006/relatio
 
 /** A cell as its attributes and content, and its number format as a code or a built-in id. */
 class Raw {
-  constructor(readonly attributes: string, readonly xml: string, readonly format?: string | number) {}
+  constructor(
+    readonly attributes: string,
+    readonly xml: string,
+    readonly format?: string | number,
+  ) {}
 }
 
 export const raw = (attributes: string, xml: string, format?: string | number) => new Raw(attributes, xml, format);
@@ -21,7 +25,8 @@ export interface TestSheet {
 }
 
 const escaped = (text: string) => text.replace(/[&<"]/g, (mark) => `&#${mark.charCodeAt(0)};`);
-const letters = (column: number): string => (column < 26 ? '' : letters(Math.floor(column / 26) - 1)) + String.fromCharCode(65 + (column % 26));
+const letters = (column: number): string =>
+  (column < 26 ? '' : letters(Math.floor(column / 26) - 1)) + String.fromCharCode(65 + (column % 26));
 const relations = (targets: string[][]) =>
   `<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">${targets
     .map(([type, target], at) => `<Relationship Id="r${at}" Type="${RELATIONS}/${type}" Target="${target}"/>`)
@@ -40,18 +45,33 @@ export function partsOf(sheets: TestSheet[], settings = ''): Record<string, stri
     return `<c r="${reference}" s="${formats.indexOf(format)}" ${attributes}>${xml}</c>`;
   };
   const sheetParts = sheets.map(({ rows, merges = [] }, at) => {
-    const data = rows.map((cells, row) => `<row r="${row + 1}">${cells.map((value, column) => cellOf(value, letters(column) + (row + 1))).join('')}</row>`);
+    const data = rows.map(
+      (cells, row) =>
+        `<row r="${row + 1}">${cells.map((value, column) => cellOf(value, letters(column) + (row + 1))).join('')}</row>`,
+    );
     const merged = merges.map((range) => `<mergeCell ref="${range}"/>`).join('');
-    return [`xl/worksheets/sheet${at}.xml`, `<worksheet xmlns="${MAIN}"><sheetData>${data.join('')}</sheetData><mergeCells>${merged}</mergeCells></worksheet>`];
+    return [
+      `xl/worksheets/sheet${at}.xml`,
+      `<worksheet xmlns="${MAIN}"><sheetData>${data.join('')}</sheetData><mergeCells>${merged}</mergeCells></worksheet>`,
+    ];
   });
-  const tabs = sheets.map(({ name, state = 'visible' }, at) => `<sheet name="${escaped(name ?? `Sheet${at + 1}`)}" sheetId="${at + 1}" state="${state}" r:id="r${at}"/>`);
-  const codes = formats.map((format, at) => (typeof format === 'string' ? `<numFmt numFmtId="${164 + at}" formatCode="${escaped(format)}"/>` : ''));
+  const tabs = sheets.map(
+    ({ name, state = 'visible' }, at) =>
+      `<sheet name="${escaped(name ?? `Sheet${at + 1}`)}" sheetId="${at + 1}" state="${state}" r:id="r${at}"/>`,
+  );
+  const codes = formats.map((format, at) =>
+    typeof format === 'string' ? `<numFmt numFmtId="${164 + at}" formatCode="${escaped(format)}"/>` : '',
+  );
   const styles = formats.map((format, at) => `<xf numFmtId="${typeof format === 'string' ? 164 + at : format}"/>`);
   return {
     '[Content_Types].xml': '<Types xmlns="http://schemas.openxmlformats.org/package/2006/content-types"/>',
     '_rels/.rels': relations([['officeDocument', 'xl/workbook.xml']]),
     'xl/workbook.xml': `<workbook xmlns="${MAIN}" xmlns:r="${RELATIONS}">${settings}<sheets>${tabs.join('')}</sheets></workbook>`,
-    'xl/_rels/workbook.xml.rels': relations([...sheetParts.map(([path]) => ['worksheet', `/${path}`]), ['styles', 'styles.xml'], ['sharedStrings', 'sharedStrings.xml']]),
+    'xl/_rels/workbook.xml.rels': relations([
+      ...sheetParts.map(([path]) => ['worksheet', `/${path}`]),
+      ['styles', 'styles.xml'],
+      ['sharedStrings', 'sharedStrings.xml'],
+    ]),
     'xl/styles.xml': `<styleSheet xmlns="${MAIN}"><numFmts>${codes.join('')}</numFmts><cellStyleXfs><xf numFmtId="14"/></cellStyleXfs><cellXfs>${styles.join('')}</cellXfs></styleSheet>`,
     'xl/sharedStrings.xml': `<sst xmlns="${MAIN}">${texts.map((text) => `<si><t xml:space="preserve">${escaped(text)}</t></si>`).join('')}</sst>`,
     ...Object.fromEntries(sheetParts),

@@ -3,7 +3,17 @@ import { defineResource, duckdb } from 'millrace';
 import { readdirSync, rmSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { memoryProject, project } from '../support/project.js';
-import { beforeStatements, column, failingCommits, failureOf, idsIn, packagesIn, range, rowsOf, startProgram } from './support.js';
+import {
+  beforeStatements,
+  column,
+  failingCommits,
+  failureOf,
+  idsIn,
+  packagesIn,
+  range,
+  rowsOf,
+  startProgram,
+} from './support.js';
 
 const withCursor = { table: 't', incremental: { cursor: 'id' } } as const;
 const merging = { table: 't', writeDisposition: 'merge', primaryKey: 'id' } as const;
@@ -18,7 +28,10 @@ test('the cursor comes back from the destination when the working folder is gone
 
 test('two pipelines merge into one new table at once', async () => {
   const { pipe, open } = project();
-  await Promise.all([pipe.run(rowsOf(...range(60)), merging), open({ name: 'other' }).run(rowsOf(...range(60, 40)), merging)]);
+  await Promise.all([
+    pipe.run(rowsOf(...range(60)), merging),
+    open({ name: 'other' }).run(rowsOf(...range(60, 40)), merging),
+  ]);
   expect(await idsIn(pipe)).toEqual(range(100));
 });
 
@@ -50,21 +63,37 @@ test('a merge that fails after its delete leaves the old row, and a retry leaves
   await pipe.run([{ id: 1, v: 'new', tags: ['new'] }], merging);
   expect(between).toEqual([[{ v: 'old', value: 'old' }], [{ v: 'old', value: 'old' }]]);
   expect(await content()).toEqual([{ v: 'new', value: 'new' }]);
-  expect(await column(pipe, 'SELECT table_name FROM duckdb_tables() ORDER BY 1')).toEqual(['_mr_format', '_mr_loads', '_mr_schemas', '_mr_seen', '_mr_state', 't', 't__tags']);
+  expect(await column(pipe, 'SELECT table_name FROM duckdb_tables() ORDER BY 1')).toEqual([
+    '_mr_format',
+    '_mr_loads',
+    '_mr_schemas',
+    '_mr_seen',
+    '_mr_state',
+    't',
+    't__tags',
+  ]);
 });
 
-test.each([/^BEGIN/, /^ALTER/, /^INSERT INTO \S+"orders"/, /^INSERT INTO \S+"_mr_state"/, /^COMMIT/])('a load that throws at %s names the table and changes nothing', async (statement) => {
-  const { pipe } = memoryProject();
-  const options = { ...withCursor, name: 'feed', table: 'orders' };
-  await pipe.run(rowsOf(1), options);
-  const mend = beforeStatements((sql) => statement.test(sql) && Promise.reject(new Error('planned')));
-  const error = await failureOf(pipe.run([{ id: 2, added: true }], options));
-  mend();
-  expect(error).toMatchObject({ name: 'PipelineError', code: 'DESTINATION_FAILED', message: expect.stringMatching(/"orders": planned\. /), cause: { message: 'planned' } });
-  expect(await pipe.query('SELECT * EXCLUDE (_mr_id, _mr_load_id) FROM orders')).toEqual([{ id: 1 }]);
-  await pipe.run(rowsOf(1, 2), options);
-  expect(await idsIn(pipe, 'orders')).toEqual([1, 2]);
-});
+test.each([/^BEGIN/, /^ALTER/, /^INSERT INTO \S+"orders"/, /^INSERT INTO \S+"_mr_state"/, /^COMMIT/])(
+  'a load that throws at %s names the table and changes nothing',
+  async (statement) => {
+    const { pipe } = memoryProject();
+    const options = { ...withCursor, name: 'feed', table: 'orders' };
+    await pipe.run(rowsOf(1), options);
+    const mend = beforeStatements((sql) => statement.test(sql) && Promise.reject(new Error('planned')));
+    const error = await failureOf(pipe.run([{ id: 2, added: true }], options));
+    mend();
+    expect(error).toMatchObject({
+      name: 'PipelineError',
+      code: 'DESTINATION_FAILED',
+      message: expect.stringMatching(/"orders": planned\. /),
+      cause: { message: 'planned' },
+    });
+    expect(await pipe.query('SELECT * EXCLUDE (_mr_id, _mr_load_id) FROM orders')).toEqual([{ id: 1 }]);
+    await pipe.run(rowsOf(1, 2), options);
+    expect(await idsIn(pipe, 'orders')).toEqual([1, 2]);
+  },
+);
 
 describe('when no more can be written', () => {
   // 2 or 4 MiB, by the shell's block size.

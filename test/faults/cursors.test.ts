@@ -21,19 +21,42 @@ test('a cursor keeps six digits, and nothing loads again', async () => {
 
 test('200,000 rows on one date load once in three runs, and the state stays small', async () => {
   const { pipe } = memoryProject();
-  for (const count of [200_000, 200_000, 200_001]) await pipe.run(range(count).map((id) => ({ id, day: '2025-01-01' })), { table: 't', incremental: { cursor: 'day' } });
-  expect(await pipe.query('SELECT count(*) AS n, count(DISTINCT id) AS ids FROM t')).toEqual([{ n: 200_001, ids: 200_001 }]);
+  for (const count of [200_000, 200_000, 200_001])
+    await pipe.run(
+      range(count).map((id) => ({ id, day: '2025-01-01' })),
+      { table: 't', incremental: { cursor: 'day' } },
+    );
+  expect(await pipe.query('SELECT count(*) AS n, count(DISTINCT id) AS ids FROM t')).toEqual([
+    { n: 200_001, ids: 200_001 },
+  ]);
   expect((await column(pipe, 'SELECT length(state) FROM _mr_state'))[0]).toBeLessThan(200);
 });
 
-test.each(['merge', 'scd2'] as const)('keys that join to the same text stay apart under %s', async (writeDisposition) => {
-  const { pipe } = memoryProject();
-  const tables = { numbers: [{ a: 4, b: 56 }, { a: 45, b: 6 }], texts: [{ a: 'x|', b: 'y' }, { a: 'x', b: '|y' }] };
-  for (const [table, rows] of Object.entries<{ a: unknown; b: unknown }[]>(tables)) {
-    for (const load of [[rows[0]], [rows[1]], rows]) await pipe.run(load, { table, writeDisposition, primaryKey: ['a', 'b'], mergeKey: ['a', 'b'] });
-    expect(await pipe.query(`SELECT a, b FROM ${table} ORDER BY length(CAST(b AS VARCHAR)) * ${table === 'texts' ? 1 : -1}`)).toEqual(rows);
-  }
-});
+test.each(['merge', 'scd2'] as const)(
+  'keys that join to the same text stay apart under %s',
+  async (writeDisposition) => {
+    const { pipe } = memoryProject();
+    const tables = {
+      numbers: [
+        { a: 4, b: 56 },
+        { a: 45, b: 6 },
+      ],
+      texts: [
+        { a: 'x|', b: 'y' },
+        { a: 'x', b: '|y' },
+      ],
+    };
+    for (const [table, rows] of Object.entries<{ a: unknown; b: unknown }[]>(tables)) {
+      for (const load of [[rows[0]], [rows[1]], rows])
+        await pipe.run(load, { table, writeDisposition, primaryKey: ['a', 'b'], mergeKey: ['a', 'b'] });
+      expect(
+        await pipe.query(
+          `SELECT a, b FROM ${table} ORDER BY length(CAST(b AS VARCHAR)) * ${table === 'texts' ? 1 : -1}`,
+        ),
+      ).toEqual(rows);
+    }
+  },
+);
 
 test('a day that is both merge key and cursor comes again with one more row', async () => {
   const { pipe } = memoryProject();
@@ -47,7 +70,10 @@ test('a day that is both merge key and cursor comes again with one more row', as
 test('an incremental transformer keeps a cursor for each parent', async () => {
   const { pipe } = memoryProject();
   const byParent = { A: rowsOf(90), B: rowsOf(20) };
-  const parents = defineResource({ name: 'parents', primaryKey: 'key', writeDisposition: 'merge' }, () => [{ key: 'A' }, { key: 'B' }]);
+  const parents = defineResource({ name: 'parents', primaryKey: 'key', writeDisposition: 'merge' }, () => [
+    { key: 'A' },
+    { key: 'B' },
+  ]);
   const t = defineResource({ name: 't', from: parents, incremental }, ({ key }) => byParent[key]);
   await pipe.run([parents, t]);
   byParent.B.push({ id: 30 });
@@ -95,13 +121,16 @@ describe('ctx.state', () => {
 describe('commitEvery', () => {
   const events = range(20).map((id) => ({ id, day: Math.floor(id / 3) }));
   const backfill = (failsAt: number, starts: unknown[] = []) =>
-    defineResource({ name: 't', incremental: { cursor: 'day', initialValue: 0, rowOrder: 'asc', commitEvery: 4 } }, async function* (context) {
-      starts.push(context.incremental.startValue);
-      for (const event of events.filter(({ day }) => day >= (context.incremental.startValue as number))) {
-        if (event.id === failsAt) throw new Error('planned');
-        yield [event];
-      }
-    });
+    defineResource(
+      { name: 't', incremental: { cursor: 'day', initialValue: 0, rowOrder: 'asc', commitEvery: 4 } },
+      async function* (context) {
+        starts.push(context.incremental.startValue);
+        for (const event of events.filter(({ day }) => day >= (context.incremental.startValue as number))) {
+          if (event.id === failsAt) throw new Error('planned');
+          yield [event];
+        }
+      },
+    );
 
   test('resumes within a run of equal cursor values', async () => {
     const { pipe } = memoryProject();
@@ -116,7 +145,10 @@ describe('commitEvery', () => {
 
   test("commits a transformer's rows with the piece that they came from", async () => {
     const { pipe } = memoryProject();
-    const details = (failsAt: number) => defineResource({ name: 'details', from: 't', concurrency: 3 }, ({ id }: any) => (id === failsAt ? JSON.parse('{') : [{ id }]));
+    const details = (failsAt: number) =>
+      defineResource({ name: 'details', from: 't', concurrency: 3 }, ({ id }: any) =>
+        id === failsAt ? JSON.parse('{') : [{ id }],
+      );
     await failureOf(pipe.run([backfill(-1), details(13)]));
     expect([await idsIn(pipe), await idsIn(pipe, 'details')]).toEqual([range(12), range(12)]);
     await pipe.run([backfill(-1), details(-1)]);
@@ -149,7 +181,8 @@ describe('commitEvery', () => {
 });
 
 describe('refresh', () => {
-  const feeding = (name: string, ids: number[], table: any = 't') => defineResource({ name, table, incremental }, () => rowsOf(...ids));
+  const feeding = (name: string, ids: number[], table: any = 't') =>
+    defineResource({ name, table, incremental }, () => rowsOf(...ids));
   const byParity = ({ id }) => (id % 2 === 0 ? 't' : 'odd');
 
   test('of a merge resource happens once: a later run with nothing new keeps the rows', async () => {
@@ -185,7 +218,9 @@ describe('refresh', () => {
     const { pipe } = memoryProject();
     const both = [feeding('a', [2]), feeding('b', [11, 12], byParity)];
     await pipe.run(both);
-    expect((await failureOf(pipe.run(both, { refresh: true, resources: ['a'] }))).message).toContain('Refresh both resources in one run');
+    expect((await failureOf(pipe.run(both, { refresh: true, resources: ['a'] }))).message).toContain(
+      'Refresh both resources in one run',
+    );
     await pipe.run(both, { refresh: true });
     await pipe.run(both);
     expect([await idsIn(pipe), await idsIn(pipe, 'odd')]).toEqual([[2, 12], [11]]);

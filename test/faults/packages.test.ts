@@ -36,10 +36,21 @@ describe('extracting twice before loading', () => {
   test('carries on from the waiting cursor and schema', async () => {
     const { pipe } = memoryProject();
     await pipe.extract([{ id: 1, v: 1 }], withCursor);
-    await pipe.extract([{ id: 1, v: 1 }, { id: 2, v: 2.5 }, { id: 3, v: 'x' }], withCursor);
+    await pipe.extract(
+      [
+        { id: 1, v: 1 },
+        { id: 2, v: 2.5 },
+        { id: 3, v: 'x' },
+      ],
+      withCursor,
+    );
     await pipe.normalize();
     await pipe.load();
-    expect(await column(pipe, 'SELECT coalesce(v__v_text, CAST(v AS VARCHAR)) FROM t ORDER BY id')).toEqual(['1.0', '2.5', 'x']);
+    expect(await column(pipe, 'SELECT coalesce(v__v_text, CAST(v AS VARCHAR)) FROM t ORDER BY id')).toEqual([
+      '1.0',
+      '2.5',
+      'x',
+    ]);
   });
 
   test.each([1, 2])('keeps a change of type between the packages, with %i calls of normalize()', async (calls) => {
@@ -57,7 +68,14 @@ describe('extracting twice before loading', () => {
 
 describe('a package that can never load', () => {
   const damages = {
-    'a file cut short': (folder: string) => truncateSync(join(folder, readdirSync(folder).find((name) => name.endsWith('.parquet'))!), 10),
+    'a file cut short': (folder: string) =>
+      truncateSync(
+        join(
+          folder,
+          readdirSync(folder).find((name) => name.endsWith('.parquet'))!,
+        ),
+        10,
+      ),
     'no manifest': (folder: string) => rmSync(join(folder, 'manifest.json')),
     'an empty manifest': (folder: string) => truncateSync(join(folder, 'manifest.json')),
   };
@@ -72,7 +90,9 @@ describe('a package that can never load', () => {
     expect(error.message).toContain(`"millrace retry ${loadId}", or delete it with "millrace drop --load ${loadId}"`);
     expect(await idsIn(pipe)).toEqual([1, 2, 3]);
     expect(packagesIn(workDir, 'failed').map((folder) => basename(folder))).toEqual([loadId]);
-    expect((await pipe.run(rowsOf(4), withCursor)).warnings).toMatchObject([{ message: expect.stringContaining(`millrace retry ${loadId}`) }]);
+    expect((await pipe.run(rowsOf(4), withCursor)).warnings).toMatchObject([
+      { message: expect.stringContaining(`millrace retry ${loadId}`) },
+    ]);
   });
 
   test('does not hold up extract() either', async () => {
@@ -91,7 +111,10 @@ describe('a package that can never load', () => {
     write('a.csv', 'id\n1\n');
     await pipe.extract(files(), { table: 't' });
     write('a.csv', 'id\n2\n3\n');
-    expect(await failureOf(pipe.run(files(), { table: 't' }))).toMatchObject({ code: 'FILE_CHANGED', message: expect.stringContaining('a.csv') });
+    expect(await failureOf(pipe.run(files(), { table: 't' }))).toMatchObject({
+      code: 'FILE_CHANGED',
+      message: expect.stringContaining('a.csv'),
+    });
     expect(await idsIn(pipe)).toEqual([2, 3]);
   });
 
@@ -99,7 +122,9 @@ describe('a package that can never load', () => {
     const { destination, failNext } = failingCommits(duckdb(':memory:'));
     const { pipe } = project({ destination });
     failNext({ when: 'while publishing' });
-    const { report } = await failureOf(pipe.run(['first', 't'].map((name) => defineResource({ name }, () => rowsOf(1)))));
+    const { report } = await failureOf(
+      pipe.run(['first', 't'].map((name) => defineResource({ name }, () => rowsOf(1)))),
+    );
     expect(report!.resources).toMatchObject({ first: { status: 'failed' }, t: { status: 'loaded' } });
     expect(await idsIn(pipe)).toEqual([1]);
   });
@@ -119,18 +144,33 @@ describe('a package that waited while another machine ran', () => {
     const options = { table: 't', writeDisposition: 'merge', primaryKey: 'id', incremental: { cursor: 'at' } } as const;
     await here.run([{ id: 1, at: 1 }], options);
     await here.extract([{ id: 1, at: 1 }], options);
-    await there.run([{ id: 1, at: 2 }, { id: 2, at: 3 }], options);
-    await here.run([{ id: 1, at: 2 }, { id: 2, at: 3 }], options);
+    await there.run(
+      [
+        { id: 1, at: 2 },
+        { id: 2, at: 3 },
+      ],
+      options,
+    );
+    await here.run(
+      [
+        { id: 1, at: 2 },
+        { id: 2, at: 3 },
+      ],
+      options,
+    );
     expect(await column(here, 'SELECT "at" FROM t ORDER BY id')).toEqual([2, 3]);
   });
 
-  test.each(['replace', 'scd2'] as const)('does not bring an older snapshot back under %s', async (writeDisposition) => {
-    const { here, there } = machines();
-    await here.extract(rowsOf(1), { table: 't', writeDisposition });
-    await there.run(rowsOf(2), { table: 't', writeDisposition });
-    await here.run([]);
-    expect(await idsIn(here)).toEqual([2]);
-  });
+  test.each(['replace', 'scd2'] as const)(
+    'does not bring an older snapshot back under %s',
+    async (writeDisposition) => {
+      const { here, there } = machines();
+      await here.extract(rowsOf(1), { table: 't', writeDisposition });
+      await there.run(rowsOf(2), { table: 't', writeDisposition });
+      await here.run([]);
+      expect(await idsIn(here)).toEqual([2]);
+    },
+  );
 
   test('loads its rows and leaves the cursor, when it is a backfill with an endValue', async () => {
     const { here, there } = machines();
@@ -166,7 +206,10 @@ describe('idempotencyKey', () => {
     const second = vi.fn(() => rowsOf(2)).mockImplementationOnce(() => JSON.parse('{'));
     const both = [defineResource({ name: 'a', table: 't' }, first), defineResource({ name: 'b', table: 't' }, second)];
     await failureOf(pipe.run(both, { idempotencyKey: 'monday' }));
-    expect((await pipe.run(both, { idempotencyKey: 'monday' })).resources).toEqual({ a: { status: 'skipped' }, b: { status: 'loaded' } });
+    expect((await pipe.run(both, { idempotencyKey: 'monday' })).resources).toEqual({
+      a: { status: 'skipped' },
+      b: { status: 'loaded' },
+    });
     expect(first).toHaveBeenCalledOnce();
     await pipe.run(both, { idempotencyKey: 'tuesday' });
     await open({ name: 'other' }).run(both, { idempotencyKey: 'monday' });
@@ -175,7 +218,8 @@ describe('idempotencyKey', () => {
 
   test('counts a package that is still waiting', async () => {
     const { pipe } = memoryProject();
-    for (const stage of ['extract', 'extract', 'run'] as const) await pipe[stage](rowsOf(1), { table: 't', idempotencyKey: 'k' });
+    for (const stage of ['extract', 'extract', 'run'] as const)
+      await pipe[stage](rowsOf(1), { table: 't', idempotencyKey: 'k' });
     expect(await idsIn(pipe)).toEqual([1]);
   });
 });
@@ -189,7 +233,10 @@ describe('retention', () => {
     const kept = await pipe.run(rowsOf(1), { table: 'second' });
     moveClock(5);
     const last = await pipe.run(rowsOf(1, 2), withCursor);
-    expect(await column(pipe, `SELECT load_id FROM _mr_loads WHERE pipeline = 'test' ORDER BY 1`)).toEqual([...kept.loadIds, ...last.loadIds]);
+    expect(await column(pipe, `SELECT load_id FROM _mr_loads WHERE pipeline = 'test' ORDER BY 1`)).toEqual([
+      ...kept.loadIds,
+      ...last.loadIds,
+    ]);
     expect(await column(pipe, `SELECT count(*) FROM _mr_loads WHERE pipeline = 'other'`)).toEqual([1]);
     expect(await idsIn(pipe)).toEqual([1, 2]);
   });
@@ -199,7 +246,10 @@ describe('retention', () => {
     await here.extract(rowsOf(1), { table: 't' });
     moveClock(60);
     await there.run(rowsOf(2), { table: 't' });
-    expect(await failureOf(here.run([]))).toMatchObject({ code: 'PACKAGE_UNUSABLE', message: expect.stringContaining('"retention"') });
+    expect(await failureOf(here.run([]))).toMatchObject({
+      code: 'PACKAGE_UNUSABLE',
+      message: expect.stringContaining('"retention"'),
+    });
     expect(await idsIn(here)).toEqual([2]);
   });
 });
@@ -214,7 +264,8 @@ describe('a newer format is refused', () => {
     const { pipe } = memoryProject();
     await pipe.run(rowsOf(1), withCursor);
     await pipe.query(sql);
-    for (const refresh of [false, true]) expect(await failureOf(pipe.run(rowsOf(2), { ...withCursor, refresh }))).toMatchObject(TOO_NEW);
+    for (const refresh of [false, true])
+      expect(await failureOf(pipe.run(rowsOf(2), { ...withCursor, refresh }))).toMatchObject(TOO_NEW);
   });
 
   test('in a package, which stays for the version that can load it', async () => {
@@ -223,7 +274,8 @@ describe('a newer format is refused', () => {
     const manifest = join(packagesIn(workDir, 'extracted')[0], 'manifest.json');
     const text = readFileSync(manifest, 'utf8');
     writeFileSync(manifest, '{"formatVersion":2}');
-    for (const stage of ['run', 'extract'] as const) expect(await failureOf(pipe[stage](rowsOf(2), withCursor))).toMatchObject(TOO_NEW);
+    for (const stage of ['run', 'extract'] as const)
+      expect(await failureOf(pipe[stage](rowsOf(2), withCursor))).toMatchObject(TOO_NEW);
     writeFileSync(manifest, text);
     await pipe.run([]);
     expect(await idsIn(pipe)).toEqual([1]);

@@ -11,7 +11,10 @@ const TSX = [process.execPath, createRequire(import.meta.url).resolve('tsx/cli')
 
 test('each stage can run in a process of its own', async () => {
   const place = project();
-  for (const [program, status] of [['extract', 'extracted'], ['normalize', 'normalized']]) {
+  for (const [program, status] of [
+    ['extract', 'extracted'],
+    ['normalize', 'normalized'],
+  ]) {
     expect(await startProgram(program, place).ended).toMatchObject({ code: 0, stderr: '' });
     expect(packagesIn(place.workDir, status)).toHaveLength(1);
   }
@@ -35,9 +38,16 @@ describe('signals', () => {
     return { ...outcome, debris };
   }
 
-  test.each(['SIGINT', 'SIGTERM'] as const)('%s closes the source, commits nothing and exits non-zero', async (signal) => {
-    expect(await stop('slow', signal)).toMatchObject({ stdout: 'waiting\nclosed\n', stderr: expect.stringContaining(`stopped by ${signal}`), debris: [] });
-  });
+  test.each(['SIGINT', 'SIGTERM'] as const)(
+    '%s closes the source, commits nothing and exits non-zero',
+    async (signal) => {
+      expect(await stop('slow', signal)).toMatchObject({
+        stdout: 'waiting\nclosed\n',
+        stderr: expect.stringContaining(`stopped by ${signal}`),
+        debris: [],
+      });
+    },
+  );
 
   // tsx follows up with SIGKILL when a busy machine keeps its child from answering at once, so only the outcome is certain.
   test.each(['SIGINT', 'SIGTERM'] as const)('%s stops a run under tsx', async (signal) => {
@@ -45,11 +55,17 @@ describe('signals', () => {
   });
 
   test('a source that ignores its signal does not keep the run alive', async () => {
-    expect(await stop('deaf', 'SIGTERM')).toMatchObject({ stderr: expect.stringContaining('stopped by SIGTERM'), debris: [] });
+    expect(await stop('deaf', 'SIGTERM')).toMatchObject({
+      stderr: expect.stringContaining('stopped by SIGTERM'),
+      debris: [],
+    });
   });
 
   test('nor the process, when the program catches the error', async () => {
-    expect(await stop('deaf, and catches the error', 'SIGTERM')).toMatchObject({ stdout: 'waiting\nABORTED\n', signal: 'SIGTERM' });
+    expect(await stop('deaf, and catches the error', 'SIGTERM')).toMatchObject({
+      stdout: 'waiting\nABORTED\n',
+      signal: 'SIGTERM',
+    });
   });
 
   test('a run leaves no listener behind', async () => {
@@ -60,7 +76,10 @@ describe('signals', () => {
 });
 
 describe('the lock', () => {
-  test.each([['a file', project], ['memory', memoryProject]])('refuses a second run in one process, on %s, and leaves the first alone', async (_, make) => {
+  test.each([
+    ['a file', project],
+    ['memory', memoryProject],
+  ])('refuses a second run in one process, on %s, and leaves the first alone', async (_, make) => {
     const { pipe, open, folder } = make();
     const [reached, resume] = [gate(), gate()];
     const first = pipe.run(
@@ -71,7 +90,8 @@ describe('the lock', () => {
       }),
     );
     await reached.opened;
-    for (const second of [pipe, open({ workDir: `${folder}/other` })]) expect((await failureOf(second.run(rowsOf(2), { table: 't' }))).code).toBe('ALREADY_RUNNING');
+    for (const second of [pipe, open({ workDir: `${folder}/other` })])
+      expect((await failureOf(second.run(rowsOf(2), { table: 't' }))).code).toBe('ALREADY_RUNNING');
     await open({ name: 'other' }).run(rowsOf(3), { table: 't' });
     resume.open();
     await first;
@@ -84,9 +104,13 @@ describe('the lock', () => {
     const { child, isWaiting, ended } = startProgram('slow', place);
     await isWaiting;
     const other = place.open({ name: 'other' });
-    for (const pipe of [place.pipe, other]) pipe.events$.subscribe((event) => event.type === 'retry' && child.stdin.end());
+    for (const pipe of [place.pipe, other])
+      pipe.events$.subscribe((event) => event.type === 'retry' && child.stdin.end());
     const error = await failureOf(place.pipe.run(rowsOf(8), { table: 't' }));
-    expect(error).toMatchObject({ code: 'ALREADY_RUNNING', message: expect.stringContaining(`"test" is already running in another process (PID ${child.pid})`) });
+    expect(error).toMatchObject({
+      code: 'ALREADY_RUNNING',
+      message: expect.stringContaining(`"test" is already running in another process (PID ${child.pid})`),
+    });
     await other.run(rowsOf(9), { table: 't' });
     expect((await ended).code).toBe(0);
     expect(await idsIn(other)).toEqual([2, 3, 9]);

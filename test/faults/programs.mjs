@@ -21,7 +21,8 @@ const slow = (heedsSignal) =>
     }
   });
 
-const noise = (rows) => Array.from({ length: rows }, (_, index) => ({ id: index + 2, noise: randomBytes(500).toString('hex') }));
+const noise = (rows) =>
+  Array.from({ length: rows }, (_, index) => ({ id: index + 2, noise: randomBytes(500).toString('hex') }));
 
 const programs = {
   slow: () => pipe.run(slow(true)),

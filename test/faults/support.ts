@@ -11,7 +11,8 @@ export const range = (count: number, from = 0) => Array.from({ length: count }, 
 
 export const rowsOf = (...ids: number[]) => ids.map((id) => ({ id }));
 
-export const column = async (pipe: Pipeline, sql: string) => (await pipe.query(sql)).map((row) => Object.values(row)[0]);
+export const column = async (pipe: Pipeline, sql: string) =>
+  (await pipe.query(sql)).map((row) => Object.values(row)[0]);
 
 export const idsIn = (pipe: Pipeline, table = 't') => column(pipe, `SELECT id FROM ${table} ORDER BY id`);
 
@@ -24,7 +25,13 @@ export const failureOf = (run: Promise<unknown>) =>
 /** The folders of the packages that have a status. */
 export function packagesIn(workDir: string, status: string) {
   const folders = readdirSync(workDir).map((name) => join(workDir, name, status));
-  return folders.filter((folder) => existsSync(folder)).flatMap((folder) => readdirSync(folder).sort().map((loadId) => join(folder, loadId)));
+  return folders
+    .filter((folder) => existsSync(folder))
+    .flatMap((folder) =>
+      readdirSync(folder)
+        .sort()
+        .map((loadId) => join(folder, loadId)),
+    );
 }
 
 interface Fault {
@@ -59,7 +66,11 @@ export function failingCommits(inner: Destination) {
 /** Calls `before` ahead of each statement that DuckDB runs, until the test ends or the result is called. */
 export function beforeStatements(before: (sql: string) => unknown) {
   const run = Reflect.get(DuckDBConnection.prototype, 'run');
-  const spy = vi.spyOn(DuckDBConnection.prototype, 'run').mockImplementation(async function (this: DuckDBConnection, sql, ...rest) {
+  const spy = vi.spyOn(DuckDBConnection.prototype, 'run').mockImplementation(async function (
+    this: DuckDBConnection,
+    sql,
+    ...rest
+  ) {
     await before(sql);
     return run.call(this, sql, ...rest);
   });
@@ -74,9 +85,17 @@ export function gate() {
 }
 
 /** Starts one of the programs of `programs.mjs`. `launcher` is the command that runs the file. */
-export function startProgram(program: string, place: { file: string; workDir: string }, { env = {}, launcher = [process.execPath], name = 'test' } = {}) {
+export function startProgram(
+  program: string,
+  place: { file: string; workDir: string },
+  { env = {}, launcher = [process.execPath], name = 'test' } = {},
+) {
   const job = JSON.stringify({ program, name, file: place.file, workDir: place.workDir });
-  const child = spawn(launcher[0], [...launcher.slice(1), fileURLToPath(new URL('programs.mjs', import.meta.url)), job], { env: { ...process.env, ...env } });
+  const child = spawn(
+    launcher[0],
+    [...launcher.slice(1), fileURLToPath(new URL('programs.mjs', import.meta.url)), job],
+    { env: { ...process.env, ...env } },
+  );
   const output = { stdout: '', stderr: '' };
   const waiting = gate();
   child.stdout.on('data', (text) => (output.stdout += text).includes('waiting') && waiting.open());

@@ -5,7 +5,8 @@ import { memoryProject } from '../support/project.js';
 import { bucketOf, parquetOf } from './support.js';
 
 const LIMITS = { maxRowBytes: 100_000, maxColumns: 20, maxNestingDepth: 5, maxTables: 3 };
-const many = (count: number, textOf: (index: number) => string) => Array.from({ length: count }, (_, index) => textOf(index)).join(',');
+const many = (count: number, textOf: (index: number) => string) =>
+  Array.from({ length: count }, (_, index) => textOf(index)).join(',');
 const refusal = (setting: string) => ({ code: 'LIMIT_EXCEEDED', message: expect.stringContaining(setting) });
 
 test.each([
@@ -27,8 +28,15 @@ test.each([
     if (range) return yield start.subarray(range.start, range.end);
     for (yield start; ; sent += more.length) yield more;
   }
-  const file: any = { url: 's3://bucket/a', name: 'a', size: 2 ** 40, open: (range?: any) => Readable.from(send(range), { objectMode: false }) };
-  await expect(memoryProject({ ...LIMITS, memoryLimit: '256Mi' }).pipe.run(flow([file]).pipe(reader), { table: 't' })).rejects.toMatchObject(refusal(setting));
+  const file: any = {
+    url: 's3://bucket/a',
+    name: 'a',
+    size: 2 ** 40,
+    open: (range?: any) => Readable.from(send(range), { objectMode: false }),
+  };
+  await expect(
+    memoryProject({ ...LIMITS, memoryLimit: '256Mi' }).pipe.run(flow([file]).pipe(reader), { table: 't' }),
+  ).rejects.toMatchObject(refusal(setting));
   expect(sent).toBeLessThan(16 * 2 ** 20);
 });
 
@@ -38,5 +46,7 @@ test.each([
   ['maxTables', many(4, (at) => `[1] AS k${at}`)],
 ])('%s refuses a Parquet file', async (setting, columns) => {
   const { files } = bucketOf({ 'a.parquet': await parquetOf(`SELECT ${columns}`) });
-  await expect(memoryProject(LIMITS).pipe.run(files().pipe(readParquet()), { table: 't' })).rejects.toMatchObject(refusal(setting));
+  await expect(memoryProject(LIMITS).pipe.run(files().pipe(readParquet()), { table: 't' })).rejects.toMatchObject(
+    refusal(setting),
+  );
 });

@@ -10,7 +10,10 @@ async function loadInTurn(loads: (string[] | [CsvOptions, string[]])[], runOptio
   for (const load of loads) {
     const [options, cells] = (typeof load[0] === 'string' ? [{}, load] : load) as [CsvOptions, string[]];
     write('a.csv', ['id;v', ...cells.map((cell, id) => `${id};${cell}`)].join('\n'));
-    const report = await pipe.run(filesystem({ bucketUrl: data }).pipe(readCsv(options)), { table: 't', ...runOptions });
+    const report = await pipe.run(filesystem({ bucketUrl: data }).pipe(readCsv(options)), {
+      table: 't',
+      ...runOptions,
+    });
     [count, warnings] = [cells.length, report.warnings.map((warning: any) => warning.message ?? warning)];
   }
   const rows = (await rowsIn(pipe, 't')).slice(-count);
@@ -31,18 +34,35 @@ test.each([
 });
 
 test('points in a column that had decimal commas are thousands, with a warning', async () => {
-  expect(await loadInTurn([['21,5'], ['1.234']])).toEqual({ values: [1234], warnings: [expect.stringContaining('decimalMark')] });
+  expect(await loadInTurn([['21,5'], ['1.234']])).toEqual({
+    values: [1234],
+    warnings: [expect.stringContaining('decimalMark')],
+  });
 });
 
 test.each([
-  [[['true'], ['FALSE', 'maybe', 'True']], [false, { variant: 'maybe' }, true]],
-  [[['1'], ['2,5', 'low', '0,0000001', '007']], [2.5, { variant: 'low' }, 1e-7, { variant: '007' }]],
-  [[['13/01/2025'], ['01/02/2025', '12/31/2025']], ['2025-02-01', { variant: '12/31/2025' }]],
-  [[['21,5'], ['1,234', 'low']], [1.234, { variant: 'low' }]],
+  [
+    [['true'], ['FALSE', 'maybe', 'True']],
+    [false, { variant: 'maybe' }, true],
+  ],
+  [
+    [['1'], ['2,5', 'low', '0,0000001', '007']],
+    [2.5, { variant: 'low' }, 1e-7, { variant: '007' }],
+  ],
+  [
+    [['13/01/2025'], ['01/02/2025', '12/31/2025']],
+    ['2025-02-01', { variant: '12/31/2025' }],
+  ],
+  [
+    [['21,5'], ['1,234', 'low']],
+    [1.234, { variant: 'low' }],
+  ],
 ])('only a misfit goes to the variant: %j', async (loads: any, values) => {
   expect((await loadInTurn(loads)).values).toEqual(values);
 });
 
 test('a replaced table keeps its spelling too', async () => {
-  expect((await loadInTurn([['13/01/2025'], ['01/02/2025']], { writeDisposition: 'replace' })).values).toEqual(['2025-02-01']);
+  expect((await loadInTurn([['13/01/2025'], ['01/02/2025']], { writeDisposition: 'replace' })).values).toEqual([
+    '2025-02-01',
+  ]);
 });

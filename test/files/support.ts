@@ -6,7 +6,8 @@ import { Readable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import { tempFolder } from '../support/project.js';
 
-export const lines = (count: number, lineOf: (index: number) => string) => Array.from({ length: count }, (_, index) => `${lineOf(index)}\n`).join('');
+export const lines = (count: number, lineOf: (index: number) => string) =>
+  Array.from({ length: count }, (_, index) => `${lineOf(index)}\n`).join('');
 
 interface Behaviour {
   /** Milliseconds before a file's first byte. */
@@ -16,7 +17,10 @@ interface Behaviour {
 }
 
 /** Stands in for a bucket, and counts what is asked of it. The services suite reads from a real one. */
-export function bucketOf(files: Record<string, string | Uint8Array>, { delay, chunkBytes = 1 << 16, onChunk }: Behaviour = {}) {
+export function bucketOf(
+  files: Record<string, string | Uint8Array>,
+  { delay, chunkBytes = 1 << 16, onChunk }: Behaviour = {},
+) {
   const traffic = { bytes: 0, open: 0, mostOpen: 0 };
   const items = Object.entries(files).map(([name, content], index): FileItem => {
     const bytes = Buffer.from(content);
@@ -35,13 +39,22 @@ export function bucketOf(files: Record<string, string | Uint8Array>, { delay, ch
       }
     }
     const open: FileItem['open'] = (range) => Readable.from(send(range));
-    return { url: `s3://bucket/${name}`, name, size: bytes.length, modifiedAt: new Date(0), open, readBytes: async () => Buffer.concat(await open().toArray()) };
+    return {
+      url: `s3://bucket/${name}`,
+      name,
+      size: bytes.length,
+      modifiedAt: new Date(0),
+      open,
+      readBytes: async () => Buffer.concat(await open().toArray()),
+    };
   });
   return { files: () => flow([items]), traffic, size: items.reduce((sum, { size }) => sum + size, 0) };
 }
 
 export function bytesUnder(folder: string): number {
-  const sizes = readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => statSync(join(folder, name), { throwIfNoEntry: false }));
+  const sizes = readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) =>
+    statSync(join(folder, name), { throwIfNoEntry: false }),
+  );
   return sizes.reduce((sum, stats) => sum + (stats?.isFile() ? stats.size : 0), 0);
 }
 

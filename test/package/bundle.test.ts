@@ -11,8 +11,31 @@ test('the entries share one PipelineError', () => {
 
 test('the main entry exports these values and no others', () => {
   expect(Object.keys(millrace).sort()).toEqual([
-    'PipelineError', 'clickhouse', 'copyFiles', 'defineResource', 'defineSource', 'duckdb', 'files', 'filesystem', 'flow', 'iceberg', 'pipeline', 'postgres',
-    'readCsv', 'readExcel', 'readJson', 'readJsonl', 'readParquet', 'resource', 'restClient', 'secret', 'source', 'sqlDatabase', 'sqlTable', 'storageOf', 'transformer',
+    'PipelineError',
+    'clickhouse',
+    'copyFiles',
+    'defineResource',
+    'defineSource',
+    'duckdb',
+    'files',
+    'filesystem',
+    'flow',
+    'iceberg',
+    'pipeline',
+    'postgres',
+    'readCsv',
+    'readExcel',
+    'readJson',
+    'readJsonl',
+    'readParquet',
+    'resource',
+    'restClient',
+    'secret',
+    'source',
+    'sqlDatabase',
+    'sqlTable',
+    'storageOf',
+    'transformer',
   ]);
 });
 

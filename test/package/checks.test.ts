@@ -28,15 +28,25 @@ async function refused(name: string, rule: string, files: Record<string, string>
     writeFileSync(join(root, path), code);
   }
   cpSync(join(CHECKOUT, '.oxlintrc.json'), join(root, '.oxlintrc.json'));
-  const { stdout } = await attempt(root, process.execPath, join(CHECKOUT, 'node_modules/oxlint/bin/oxlint'), '--format', 'json');
+  const { stdout } = await attempt(
+    root,
+    process.execPath,
+    join(CHECKOUT, 'node_modules/oxlint/bin/oxlint'),
+    '--format',
+    'json',
+  );
   const broken = JSON.parse(stdout).diagnostics.filter(({ code }) => code.includes(rule));
   return [...new Set<string>(broken.map(({ filename }) => filename))].sort();
 }
 
 test('the linter allows exactly the arrows between packages', async () => {
   const packages = foldersIn('packages');
-  const pairs = packages.flatMap((from) => packages.filter((to) => to !== from).map((to) => ({ from, to, path: `packages/${from}/src/${to}.ts` })));
-  const files = Object.fromEntries(pairs.map(({ to, path }) => [path, `import { thing } from '@millrace/${to}';\nthing();\n`]));
+  const pairs = packages.flatMap((from) =>
+    packages.filter((to) => to !== from).map((to) => ({ from, to, path: `packages/${from}/src/${to}.ts` })),
+  );
+  const files = Object.fromEntries(
+    pairs.map(({ to, path }) => [path, `import { thing } from '@millrace/${to}';\nthing();\n`]),
+  );
   const forbidden = pairs.filter(({ from, to }) => !MAY_IMPORT[from].includes(to));
   expect(await refused('arrows', 'no-restricted-imports', files)).toEqual(forbidden.map(({ path }) => path).sort());
 });
@@ -53,18 +63,36 @@ test('the linter refuses the ways round an arrow', async () => {
     'examples/private/pipeline.ts': "export * from '@millrace/core';",
   };
   const allowed = { 'packages/engine/src/load/own.ts': "export * from '../extract/index.js';" };
-  expect(await refused('detours', 'no-restricted-imports', { ...forbidden, ...allowed })).toEqual(Object.keys(forbidden).sort());
+  expect(await refused('detours', 'no-restricted-imports', { ...forbidden, ...allowed })).toEqual(
+    Object.keys(forbidden).sort(),
+  );
 });
 
 test('the linter refuses `any` in source but not in tests', async () => {
   const code = 'export type Loose = any;';
-  expect(await refused('any', 'no-explicit-any', { 'packages/core/src/a.ts': code, 'packages/core/src/a.test.ts': code })).toEqual(['packages/core/src/a.ts']);
+  expect(
+    await refused('any', 'no-explicit-any', { 'packages/core/src/a.ts': code, 'packages/core/src/a.test.ts': code }),
+  ).toEqual(['packages/core/src/a.ts']);
 });
 
 test('the docs check takes each block alone and names the line of a fault', async () => {
   const page = join(scratch, 'page.md');
   const good = ['```ts', "import { PipelineError } from 'millrace';", 'declare const error: PipelineError;', '```'];
-  writeFileSync(page, ['# Title', ...good, 'Text', ...good, '```sh', 'not code', '```', '```ts', "import { missing } from 'millrace';", '```'].join('\n'));
+  writeFileSync(
+    page,
+    [
+      '# Title',
+      ...good,
+      'Text',
+      ...good,
+      '```sh',
+      'not code',
+      '```',
+      '```ts',
+      "import { missing } from 'millrace';",
+      '```',
+    ].join('\n'),
+  );
   const { ok, stderr } = await attempt(CHECKOUT, 'npx', 'tsx', 'scripts/check-docs.ts', page);
   expect(ok).toBe(false);
   expect(stderr.trim().split('\n')).toEqual([expect.stringMatching(/page\.md\(15,10\).*'missing'/)]);

@@ -8,7 +8,18 @@ const scratch = scratchFolder();
 
 test('installed from a git URL, Millrace builds itself and scaffolds a pipeline that runs on the same commit', async () => {
   const repository = copyCheckout(join(scratch, 'repository'));
-  const git = (...args: string[]) => run(repository, 'git', '-c', 'user.name=test', '-c', 'user.email=test@example.com', '-c', 'commit.gpgsign=false', ...args);
+  const git = (...args: string[]) =>
+    run(
+      repository,
+      'git',
+      '-c',
+      'user.name=test',
+      '-c',
+      'user.email=test@example.com',
+      '-c',
+      'commit.gpgsign=false',
+      ...args,
+    );
   await git('init');
   await git('add', '.');
   await git('commit', '--no-verify', '--message', 'The working tree');
@@ -21,7 +32,9 @@ test('installed from a git URL, Millrace builds itself and scaffolds a pipeline 
 
   const project = join(scratch, 'project');
   await run(host, 'npx', 'millrace', 'init', 'generator', project);
-  expect(readJson(project, 'package.json').dependencies).toEqual({ millrace: `${url}#${(await git('rev-parse', 'HEAD')).trim()}` });
+  expect(readJson(project, 'package.json').dependencies).toEqual({
+    millrace: `${url}#${(await git('rev-parse', 'HEAD')).trim()}`,
+  });
 
   // Strict, so that this fails today if an npm that blocks unapproved scripts would leave Millrace unbuilt.
   await run(project, 'npm', 'install', '--strict-allow-scripts');

@@ -8,10 +8,13 @@ import { afterAll } from 'vitest';
 export const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
 
 // What npm and vitest add to the environment would lead a child back to the checkout and its tools.
-const INHERITED = /^(npm_(package|lifecycle)_|npm_config_local_prefix|INIT_CWD|NODE_ENV|NODE_PATH|VITEST|MILLRACE_|FORCE_COLOR|GIT_(DIR|WORK_TREE|INDEX_FILE))/;
+const INHERITED =
+  /^(npm_(package|lifecycle)_|npm_config_local_prefix|INIT_CWD|NODE_ENV|NODE_PATH|VITEST|MILLRACE_|FORCE_COLOR|GIT_(DIR|WORK_TREE|INDEX_FILE))/;
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !INHERITED.test(name))),
-  PATH: process.env.PATH.split(delimiter).filter((folder) => !folder.endsWith(join('node_modules', '.bin'))).join(delimiter),
+  PATH: process.env.PATH.split(delimiter)
+    .filter((folder) => !folder.endsWith(join('node_modules', '.bin')))
+    .join(delimiter),
   NO_COLOR: '1',
   npm_config_prefer_offline: 'true',
   npm_config_audit: 'false',
@@ -20,9 +23,15 @@ const env = {
   npm_config_yes: 'false',
 };
 
-export function attempt(cwd: string, program: string, ...args: string[]): Promise<{ ok: boolean; stdout: string; stderr: string }> {
+export function attempt(
+  cwd: string,
+  program: string,
+  ...args: string[]
+): Promise<{ ok: boolean; stdout: string; stderr: string }> {
   return new Promise((resolve) => {
-    execFile(program, args, { cwd, env, timeout: 280_000 }, (error, stdout, stderr) => resolve({ ok: !error, stdout, stderr: stderr || (error?.message ?? '') }));
+    execFile(program, args, { cwd, env, timeout: 280_000 }, (error, stdout, stderr) =>
+      resolve({ ok: !error, stdout, stderr: stderr || (error?.message ?? '') }),
+    );
   });
 }
 
@@ -42,9 +51,23 @@ export function scratchFolder(): string {
 
 /** Packing and preparing happen in a copy, so that the checkout's dist/ never changes under other tests. */
 export function copyCheckout(target: string, ...more: string[]): string {
-  const parts = ['package.json', 'package-lock.json', 'tsconfig.json', 'turbo.json', '.gitignore', '.npmrc', 'LICENSE', 'README.md'];
-  for (const part of [...parts, 'conformance', 'docs', 'packages', 'scripts', 'src', 'templates', ...more].filter((name) => existsSync(join(CHECKOUT, name)))) {
-    cpSync(join(CHECKOUT, part), join(target, part), { recursive: true, filter: (path) => basename(path) !== 'node_modules' });
+  const parts = [
+    'package.json',
+    'package-lock.json',
+    'tsconfig.json',
+    'turbo.json',
+    '.gitignore',
+    '.npmrc',
+    'LICENSE',
+    'README.md',
+  ];
+  for (const part of [...parts, 'conformance', 'docs', 'packages', 'scripts', 'src', 'templates', ...more].filter(
+    (name) => existsSync(join(CHECKOUT, name)),
+  )) {
+    cpSync(join(CHECKOUT, part), join(target, part), {
+      recursive: true,
+      filter: (path) => basename(path) !== 'node_modules',
+    });
   }
   return target;
 }

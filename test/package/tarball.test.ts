@@ -31,7 +31,10 @@ async function scaffold(template: string, name: string): Promise<string> {
 
 async function readyProject(template: string, name: string): Promise<string> {
   const project = await scaffold(template, name);
-  const needs = (folder: string) => ({ ...readJson(folder, 'package.json').dependencies, ...readJson(folder, 'package.json').devDependencies });
+  const needs = (folder: string) => ({
+    ...readJson(folder, 'package.json').dependencies,
+    ...readJson(folder, 'package.json').devDependencies,
+  });
   expect(needs(project)).toEqual(needs(installed));
   symlinkSync(join(installed, 'node_modules'), join(project, 'node_modules'), 'junction');
   return project;
@@ -84,34 +87,57 @@ describe('the tarball', () => {
       const destination = postgres('postgres://127.0.0.1:1/absent');
       const failure = await pipeline({ name: 'bare', destination, workDir: 'bare', progress: false }).run([{ id: 1 }], { table: 't' }).catch((error) => error);
       console.log(failure.code, failure.message, destinationSuite({ destination }).some(({ name }) => name.startsWith('conformance')));`;
-    expect(await run(host, process.execPath, '--input-type=module', '--eval', program)).toMatch(/^MISSING_PACKAGE .*Run: npm install pg pg-copy-streams true\n$/);
+    expect(await run(host, process.execPath, '--input-type=module', '--eval', program)).toMatch(
+      /^MISSING_PACKAGE .*Run: npm install pg pg-copy-streams true\n$/,
+    );
   });
 
   test('imports no private workspace', () => {
     const dist = join(host, 'node_modules/millrace/dist');
     const files = readdirSync(dist, { recursive: true, encoding: 'utf8' }).filter((name) => /\.(js|d\.ts)$/.test(name));
-    expect(files).toEqual(expect.arrayContaining(['index.js', 'index.d.ts', 'engine.js', 'engine.d.ts', 'testing.js', 'testing.d.ts', 'temporal.js', 'temporal.d.ts', 'temporal-workflows.js']));
+    expect(files).toEqual(
+      expect.arrayContaining([
+        'index.js',
+        'index.d.ts',
+        'engine.js',
+        'engine.d.ts',
+        'testing.js',
+        'testing.d.ts',
+        'temporal.js',
+        'temporal.d.ts',
+        'temporal-workflows.js',
+      ]),
+    );
     expect(files.filter((name) => /['"]@millrace\//.test(readFileSync(join(dist, name), 'utf8')))).toEqual([]);
   });
 
   test('has declarations that all resolve', async () => {
     const project = await readyProject('generator', 'declarations');
     const entries = Object.keys(readJson(CHECKOUT, 'package.json').exports).filter((entry) => !entry.endsWith('.json'));
-    writeFileSync(join(project, 'entries.ts'), entries.map((entry, at) => `export * as entry${at} from 'millrace${entry.slice(1)}';\n`).join(''));
-    writeFileSync(join(project, 'strict.json'), JSON.stringify({ extends: './tsconfig.json', files: ['entries.ts'], compilerOptions: { skipLibCheck: false } }));
+    writeFileSync(
+      join(project, 'entries.ts'),
+      entries.map((entry, at) => `export * as entry${at} from 'millrace${entry.slice(1)}';\n`).join(''),
+    );
+    writeFileSync(
+      join(project, 'strict.json'),
+      JSON.stringify({ extends: './tsconfig.json', files: ['entries.ts'], compilerOptions: { skipLibCheck: false } }),
+    );
     expect(await run(project, 'npx', 'tsc', '-p', 'strict.json')).toBe('');
   });
 });
 
 describe('a scaffold', () => {
   // The sql template needs a compiled driver and the temporal one a server, so test/services runs them.
-  test.each(foldersIn('templates').filter((name) => name !== 'sql' && name !== 'temporal'))('of %s type-checks, runs and passes its own test', async (template) => {
-    const project = await readyProject(template, `template-${template}`);
-    expect(existsSync(join(project, '.gitignore'))).toBe(true);
-    await run(project, 'npm', 'run', 'typecheck');
-    expect(await run(project, 'npm', 'start')).toMatch(printedBy(template));
-    expect(await run(project, 'npm', 'test')).toMatch(/Tests +\d+ passed/);
-  });
+  test.each(foldersIn('templates').filter((name) => name !== 'sql' && name !== 'temporal'))(
+    'of %s type-checks, runs and passes its own test',
+    async (template) => {
+      const project = await readyProject(template, `template-${template}`);
+      expect(existsSync(join(project, '.gitignore'))).toBe(true);
+      await run(project, 'npm', 'run', 'typecheck');
+      expect(await run(project, 'npm', 'start')).toMatch(printedBy(template));
+      expect(await run(project, 'npm', 'test')).toMatch(/Tests +\d+ passed/);
+    },
+  );
 
   test('works with legacy decorators', async () => {
     const project = await readyProject('generator', 'legacy');
@@ -124,7 +150,10 @@ describe('a scaffold', () => {
     const project = await readyProject('files', 'commonjs');
     editJson(join(project, 'package.json'), (manifest) => delete manifest.type);
     const [imports, ...body] = readFileSync(join(project, 'pipeline.ts'), 'utf8').split('\n\n');
-    writeFileSync(join(project, 'pipeline.ts'), `${imports}\nasync function main() {\n${body.join('\n')}}\nvoid main();\n`);
+    writeFileSync(
+      join(project, 'pipeline.ts'),
+      `${imports}\nasync function main() {\n${body.join('\n')}}\nvoid main();\n`,
+    );
     await run(project, 'npm', 'run', 'typecheck');
     expect(await run(project, 'npx', 'tsx', 'pipeline.ts')).toMatch(PRINTS.files);
   });

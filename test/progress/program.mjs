@@ -12,7 +12,8 @@ if (process.env.COLUMNS) {
 /** Waits until the test has seen what it was looking for. */
 const cue = () => once(process, 'message');
 const rows = (count) => Array.from({ length: count }, (_, id) => ({ id }));
-const open = (name, destination = duckdb(':memory:')) => pipeline({ name, destination, progress: process.env.COLUMNS ? undefined : 'bar' });
+const open = (name, destination = duckdb(':memory:')) =>
+  pipeline({ name, destination, progress: process.env.COLUMNS ? undefined : 'bar' });
 
 async function* waiting() {
   yield rows(1500);
@@ -25,7 +26,9 @@ const programs = {
     const connect = async (options) => {
       const client = await real.connect(options);
       const commit = client.commit.bind(client);
-      return Object.assign(client, { commit: async (load, signal) => (load.resource === 'orders' && (await cue()), commit(load, signal)) });
+      return Object.assign(client, {
+        commit: async (load, signal) => (load.resource === 'orders' && (await cue()), commit(load, signal)),
+      });
     };
     const orders = async function* ({ log }) {
       yield* waiting();
@@ -36,11 +39,20 @@ const programs = {
       console.log('yes');
     };
     const resources = { empty: () => [], users: () => rows(2), orders, later: () => rows(3) };
-    await open('shop', { ...real, connect }).run(defineSource({ name: 'api' }, Object.entries(resources).map(([name, read]) => defineResource({ name }, read))));
+    await open('shop', { ...real, connect }).run(
+      defineSource(
+        { name: 'api' },
+        Object.entries(resources).map(([name, read]) => defineResource({ name }, read)),
+      ),
+    );
   },
   wide: () => open('倉庫\x1b[2J'.repeat(8)).run(waiting(), { table: '注文'.repeat(20) }),
   two: () => Promise.all(['first', 'second'].map((name) => open(name).run(waiting(), { table: `${name}_rows` }))),
   long: () => open('shop').run(waiting(), { table: 'orders' }),
-  stuck: () => open('shop').run(setTimeout(1000).then(() => new Promise(() => {})), { table: 'orders' }),
+  stuck: () =>
+    open('shop').run(
+      setTimeout(1000).then(() => new Promise(() => {})),
+      { table: 'orders' },
+    ),
 };
 await programs[process.argv[2]]();

@@ -8,13 +8,21 @@ import { tempFolder } from '../support/project.js';
 
 function start(program: string, columns?: number, env = {}) {
   const terminal = new xterm.Terminal({ cols: columns || 200, rows: 40, convertEol: true, allowProposedApi: true });
-  const options = { cwd: tempFolder(), silent: true, execArgv: [], env: { ...process.env, TERM: 'xterm', COLUMNS: String(columns ?? ''), ...env } };
+  const options = {
+    cwd: tempFolder(),
+    silent: true,
+    execArgv: [],
+    env: { ...process.env, TERM: 'xterm', COLUMNS: String(columns ?? ''), ...env },
+  };
   const child = fork(fileURLToPath(new URL('program.mjs', import.meta.url)), [program], options);
   onTestFinished(() => void child.kill('SIGKILL'));
   const closed = once(child, 'close');
   let written = '';
   child.stderr.setEncoding('utf8').on('data', (text) => ((written += text), terminal.write(text)));
-  const screen = () => Array.from({ length: 40 }, (_, row) => terminal.buffer.active.getLine(row).translateToString(true)).join('\n').trimEnd();
+  const screen = () =>
+    Array.from({ length: 40 }, (_, row) => terminal.buffer.active.getLine(row).translateToString(true))
+      .join('\n')
+      .trimEnd();
   return {
     child,
     written: () => written,
@@ -23,14 +31,21 @@ function start(program: string, columns?: number, env = {}) {
     async end() {
       const [status] = await closed;
       await new Promise<void>((resolve) => terminal.write('', resolve));
-      return { status, lines: screen().split('\n').filter((line) => !line.startsWith('  advice')) };
+      return {
+        status,
+        lines: screen()
+          .split('\n')
+          .filter((line) => !line.startsWith('  advice')),
+      };
     },
   };
 }
 
 test('the bar follows the run, makes way for other output, and leaves only the summary', async () => {
   const run = start('talkative', 80);
-  await run.shows(/^shop {2}█{12}░{12} {2}2\/4 resources {2}0:\d\d\n. orders {2}extracting {2}1,500 rows {2}[\d,.]+ rows\/s$/);
+  await run.shows(
+    /^shop {2}█{12}░{12} {2}2\/4 resources {2}0:\d\d\n. orders {2}extracting {2}1,500 rows {2}[\d,.]+ rows\/s$/,
+  );
   run.cue();
   // No event comes during a load, and the clock still moves.
   await run.shows(/yes\nshop .*\n. orders {2}loading {2}1,500 rows {2}for 0:(?!00)\d\d$/);
@@ -38,7 +53,13 @@ test('the bar follows the run, makes way for other output, and leaves only the s
   const { status, lines } = await run.end();
   expect(status).toBe(0);
   expect(lines.slice(0, 7)).toEqual([
-    'orders: from the source', 'from the program', 'Go on? yes', expect.stringMatching(/^shop: loaded 1,505 rows/), '  users       2', '  orders  1,500', '  later       3',
+    'orders: from the source',
+    'from the program',
+    'Go on? yes',
+    expect.stringMatching(/^shop: loaded 1,505 rows/),
+    '  users       2',
+    '  orders  1,500',
+    '  later       3',
   ]);
   expect(lines.join('')).not.toMatch(/[█░]/);
 });
@@ -68,12 +89,19 @@ test('a killed run cannot leave the cursor hidden', async () => {
   expect(run.written()).not.toContain('\x1b[?25l');
 });
 
-test.each([['a terminal', 80, {}], ['a log', undefined, {}], ['JSON', undefined, { MILLRACE_PROGRESS: 'json' }]])('no timer for %s keeps the process alive', async (_, columns, env) => {
+test.each([
+  ['a terminal', 80, {}],
+  ['a log', undefined, {}],
+  ['JSON', undefined, { MILLRACE_PROGRESS: 'json' }],
+])('no timer for %s keeps the process alive', async (_, columns, env) => {
   // Node's status for a top-level await that can never settle.
   expect((await start('stuck', columns, env).end()).status).toBe(13);
 });
 
-test.each([['off a terminal', undefined, {}], ['on a dumb one', 200, { TERM: 'dumb' }]])('%s, a long run gets plain lines', async (_, columns, env) => {
+test.each([
+  ['off a terminal', undefined, {}],
+  ['on a dumb one', 200, { TERM: 'dumb' }],
+])('%s, a long run gets plain lines', async (_, columns, env) => {
   const run = start('long', columns, env);
   await run.shows(/^shop \[0:\d\d\] extracting orders, 1,500 rows, [\d,.]+ rows\/s$/m);
   run.cue();

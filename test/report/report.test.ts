@@ -11,23 +11,31 @@ let browser: Browser | undefined;
 afterAll(() => browser?.close());
 
 /** Also checks what holds for every page: it fetches nothing, logs no error and fits the window. */
-async function openReport({ cli, folder }: ReturnType<typeof shopFolder>, name: string, options: BrowserContextOptions = {}): Promise<Page> {
+async function openReport(
+  { cli, folder }: ReturnType<typeof shopFolder>,
+  name: string,
+  options: BrowserContextOptions = {},
+): Promise<Page> {
   expect(await cli('report', '--output', 'page.html')).toMatchObject({ status: 0 });
   browser ??= await launchBrowser();
   const page = await browser.newPage({ viewport: { width: 1200, height: 800 }, offline: true, ...options });
   onTestFinished(() => page.close());
   const happened = [];
-  page.on('request', (request) => happened.push(request.url())).on('console', (message) => happened.push(message.text()));
+  page
+    .on('request', (request) => happened.push(request.url()))
+    .on('console', (message) => happened.push(message.text()));
   const url = pathToFileURL(join(folder, 'page.html')).href;
   await page.goto(url);
-  if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true });
+  if (process.env.SCREENSHOTS)
+    await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true });
   expect(happened).toEqual([url]);
   expect(await page.evaluate('document.documentElement.scrollWidth - innerWidth')).toBe(0);
   expect(await page.content()).not.toMatch(/NaN|undefined|Infinity|<script/);
   return page;
 }
 
-const rowsOf = async (page: Page, id: string) => (await page.locator(`#${id} tbody tr`).allInnerTexts()).map((row) => row.split('\t'));
+const rowsOf = async (page: Page, id: string) =>
+  (await page.locator(`#${id} tbody tr`).allInnerTexts()).map((row) => row.split('\t'));
 const boxOf = (page: Page, selector: string) => page.locator(selector).first().boundingBox();
 
 test('a run with schema changes and a warning, with scripts off', async () => {
@@ -36,8 +44,16 @@ test('a run with schema changes and a warning, with scripts off', async () => {
   await project.pipe.run([{ id: 'x', size: 1.5, tags: ['a', 'b'] }], { table: 'items' });
   const page = await openReport(project, 'small', { javaScriptEnabled: false });
   expect(await page.locator('header').innerText()).toMatch(/^shop\s+succeeded/);
-  expect((await rowsOf(page, 'tables')).map((row) => [row[0], row[4]]).sort()).toEqual([['items', '1'], ['items__tags', '2']]);
-  expect(await rowsOf(page, 'schema')).toEqual(expect.arrayContaining([['items', 'new type', 'size', 'bigint to double'], ['items', 'new variant', 'id__v_text', 'text']]));
+  expect((await rowsOf(page, 'tables')).map((row) => [row[0], row[4]]).sort()).toEqual([
+    ['items', '1'],
+    ['items__tags', '2'],
+  ]);
+  expect(await rowsOf(page, 'schema')).toEqual(
+    expect.arrayContaining([
+      ['items', 'new type', 'size', 'bigint to double'],
+      ['items', 'new variant', 'id__v_text', 'text'],
+    ]),
+  );
   expect(await rowsOf(page, 'warnings')).toEqual([['items', expect.stringContaining('id__v_text'), '1 time']]);
   expect(await page.locator('#failures, #advice').count()).toBe(0);
   expect(await page.locator('#pod').innerText()).toMatch(/memory\s+\d+[MG]i/);
@@ -49,32 +65,51 @@ test('bars, curves and limits stand where their figures say', async () => {
   editTrace(traceFiles(project.workDir)[0], (trace) => {
     Object.assign(trace, { seconds: 10, peakMemoryBytes: 2 ** 29 });
     Object.assign(trace.spans[2], { start: 6, seconds: 3 });
-    trace.samples = [[6, 2 ** 28], [9, 2 ** 29], [10, 2 ** 28]].map(([at, memoryBytes]) => ({ at, memoryBytes, storageBytes: 0, cpuSeconds: at }));
+    trace.samples = [
+      [6, 2 ** 28],
+      [9, 2 ** 29],
+      [10, 2 ** 28],
+    ].map(([at, memoryBytes]) => ({ at, memoryBytes, storageBytes: 0, cpuSeconds: at }));
   });
   const page = await openReport(project, 'geometry');
-  const [track, bar, plot, limit] = await Promise.all(['.track', '.bar.load', '.plot', '.limit'].map((selector) => boxOf(page, selector)));
+  const [track, bar, plot, limit] = await Promise.all(
+    ['.track', '.bar.load', '.plot', '.limit'].map((selector) => boxOf(page, selector)),
+  );
   expect((bar.x - track.x) / track.width).toBeCloseTo(0.6);
   expect(bar.width / track.width).toBeCloseTo(0.3);
   expect([plot.x, plot.width]).toEqual([track.x, track.width]);
   const limitHeight = (100 * (plot.y + plot.height - limit.y - limit.height)) / plot.height;
-  const isFilled = (x: number, share: number) => page.evaluate(`document.querySelector('path').isPointInFill(new DOMPoint(${x}, ${100 - share * limitHeight}))`);
-  expect(await Promise.all([isFilled(30, 0.23), isFilled(30, 0.27), isFilled(75, 0.48), isFilled(75, 0.52)])).toEqual([true, false, true, false]);
+  const isFilled = (x: number, share: number) =>
+    page.evaluate(`document.querySelector('path').isPointInFill(new DOMPoint(${x}, ${100 - share * limitHeight}))`);
+  expect(await Promise.all([isFilled(30, 0.23), isFilled(30, 0.27), isFilled(75, 0.48), isFilled(75, 0.52)])).toEqual([
+    true,
+    false,
+    true,
+    false,
+  ]);
   expect((await page.locator('figcaption').allInnerTexts()).slice(0, 2)).toEqual([
-    'Memory peak 512 MiB memoryLimit 1 GiB', expect.stringContaining('storageLimit 100 GiB, far above this scale'),
+    'Memory peak 512 MiB memoryLimit 1 GiB',
+    expect.stringContaining('storageLimit 100 GiB, far above this scale'),
   ]);
 });
 
 test("a failed run, in which users' text stays text", async () => {
   const text = `"'><img src=x onerror=alert(1)></title></style>&amp;`;
   const project = shopFolder();
-  const resources = [defineResource({ name: `bad${text}` }, () => Promise.reject(new Error(text))), defineResource({ name: text }, () => [{ [text]: 1 }, { [text]: text }])];
-  await expect(project.open({ name: text, naming: 'direct' }).run(defineSource({ name: 'api' }, resources))).rejects.toThrow(text);
+  const resources = [
+    defineResource({ name: `bad${text}` }, () => Promise.reject(new Error(text))),
+    defineResource({ name: text }, () => [{ [text]: 1 }, { [text]: text }]),
+  ];
+  await expect(
+    project.open({ name: text, naming: 'direct' }).run(defineSource({ name: 'api' }, resources)),
+  ).rejects.toThrow(text);
   editTrace(traceFiles(project.workDir)[0], (trace) => (trace.advice = [{ kind: 'k', finding: text, change: text }]));
   const page = await openReport(project, 'failed');
   expect(await page.locator('img, [onerror]').count()).toBe(0);
   expect(await page.title()).toContain(text);
   expect(await page.locator('.outcome').innerText()).toBe('1 failure');
-  for (const part of ['h1', '#failures p', '#advice', '#tables', '#warnings']) expect(await page.locator(part).innerText()).toContain(text);
+  for (const part of ['h1', '#failures p', '#advice', '#tables', '#warnings'])
+    expect(await page.locator(part).innerText()).toContain(text);
   expect(await page.locator('.bar.failed').getAttribute('title')).toContain(`bad${text}: extract failed`);
 });
 

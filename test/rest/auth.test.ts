@@ -36,7 +36,9 @@ test.each(SIGN_INS)('%j goes to its own origin, and by no link or redirect to an
   });
   const client = api.client({ auth, headers: { 'x-tenant': 'tenant' } });
   const headers = { 'x-own': 'own' };
-  expect(await rowsOf(client.paginate('/first', { select: 'data', headers, paginator: { type: 'next-url' } }))).toEqual(ids(1, 2, 3));
+  expect(await rowsOf(client.paginate('/first', { select: 'data', headers, paginator: { type: 'next-url' } }))).toEqual(
+    ids(1, 2, 3),
+  );
   await client.get('/moved', { headers });
   await client.get(`${other.url}/whole`, { headers });
   for (const request of api.seen.filter(({ path }) => path !== '/token')) {
@@ -49,10 +51,14 @@ test.each(SIGN_INS)('%j goes to its own origin, and by no link or redirect to an
 
 test('a body is not redirected to another origin, and redirects end', async () => {
   const other = await serve((_, response) => response.writeHead(401).end());
-  const api = await serve(({ path }, response) => response.writeHead(307, { location: path === '/loop' ? '/loop' : other.url }).end());
+  const api = await serve(({ path }, response) =>
+    response.writeHead(307, { location: path === '/loop' ? '/loop' : other.url }).end(),
+  );
   expect((await failureOf(api.client({ auth: { ...OAUTH, in: 'body' } }).get('/'))).message).toContain('was not sent');
   expect(other.seen).toEqual([]);
-  expect((await failureOf(api.client().get('/'))).message).toContain(`It was sent no credentials: they go only to ${api.url}`);
+  expect((await failureOf(api.client().get('/'))).message).toContain(
+    `It was sent no credentials: they go only to ${api.url}`,
+  );
   expect((await failureOf(api.client().get('/loop'))).message).toContain('more than 10 times');
 });
 
@@ -69,12 +75,19 @@ async function oauthServer(grant: object = {}) {
 
 test('a token that expires mid-run is renewed, with no row lost or repeated', async () => {
   const api = await oauthServer();
-  expect(await rowsOf(api.client({ auth: { ...OAUTH, scope: 'a b' }, retry: false }).paginate('/', { paginator: { type: 'page' } }))).toEqual(ids(1, 2, 3));
+  expect(
+    await rowsOf(
+      api.client({ auth: { ...OAUTH, scope: 'a b' }, retry: false }).paginate('/', { paginator: { type: 'page' } }),
+    ),
+  ).toEqual(ids(1, 2, 3));
   expect(api.state.granted).toBe(2);
   expect(api.seen[0]).toMatchObject({
     method: 'POST',
     body: 'grant_type=client_credentials&scope=a+b',
-    headers: { authorization: `Basic ${base64('my%20id:client%2Fzebra%2B1')}`, 'content-type': 'application/x-www-form-urlencoded' },
+    headers: {
+      authorization: `Basic ${base64('my%20id:client%2Fzebra%2B1')}`,
+      'content-type': 'application/x-www-form-urlencoded',
+    },
   });
 });
 
@@ -86,7 +99,9 @@ test('many requests share one token, and one renewal', async () => {
     expect(api.state.granted).toBe(granted);
     api.state.valid = '';
   }
-  expect(api.seen[0].body).toBe('grant_type=client_credentials&audience=shop&client_id=my+id&client_secret=client%2Fzebra%2B1');
+  expect(api.seen[0].body).toBe(
+    'grant_type=client_credentials&audience=shop&client_id=my+id&client_secret=client%2Fzebra%2B1',
+  );
 });
 
 test('a token is renewed before its time is up, and one abort leaves it to the others', async () => {
@@ -108,7 +123,10 @@ test('wrong credentials fail, and do not loop', async () => {
     return path === '/token' ? { access_token: 'useless' } : response.writeHead(401).end('{"error":"invalid_client"}');
   });
   const failure = (tokenUrl: string) => failureOf(api.client({ auth: { ...OAUTH, tokenUrl } }).get('/'));
-  expect(await failure('/strict')).toMatchObject({ code: 'ACCESS_DENIED', message: expect.stringMatching(/POST .*strict gave 401.*clientSecret.*invalid_client/) });
+  expect(await failure('/strict')).toMatchObject({
+    code: 'ACCESS_DENIED',
+    message: expect.stringMatching(/POST .*strict gave 401.*clientSecret.*invalid_client/),
+  });
   expect(inspect(await failure('/form'))).not.toContain('zebra');
   expect((await failure('/token')).code).toBe('ACCESS_DENIED');
   expect(api.urls().filter((url) => url === '/token')).toHaveLength(4);
@@ -127,16 +145,26 @@ test.each(SIGN_INS)('%j appears in no error, log or trace, though the API repeat
   const client = api.client({ auth, headers: { 'X-Auth-Token': 'custom-zebra' }, retry: false });
   const params = { access_token: 'param-zebra' };
   const { pipe, workDir } = memoryProject({ progress: 'json' });
-  const errors = await Promise.all(['/fails', '/garbled', '/cut'].map((path) => failureOf(client.get(path, { params }))));
+  const errors = await Promise.all(
+    ['/fails', '/garbled', '/cut'].map((path) => failureOf(client.get(path, { params }))),
+  );
   errors.push(await failureOf(pipe.run(client.paginate('/fails', { params }), { table: 't' })));
   const paths = readdirSync(workDir, { recursive: true, encoding: 'utf8' }).map((name) => join(workDir, name));
   const files = paths.filter((path) => statSync(path).isFile()).map((path) => readFileSync(path, 'utf8'));
   expect(files.join()).toContain('Refused');
-  const shown = inspect([errors, errors.at(-1).report, pipe.lastTrace, client, written.mock.calls, files], { depth: 10, showHidden: true, maxStringLength: null });
+  const shown = inspect([errors, errors.at(-1).report, pipe.lastTrace, client, written.mock.calls, files], {
+    depth: 10,
+    showHidden: true,
+    maxStringLength: null,
+  });
   for (const form of ['zebra', base64('ann:pâss:zebra'), base64('user-zebra:')]) expect(shown).not.toContain(form);
 });
 
-test.each([{ auth: 'lone-zebra' }, { auth: { type: 'bearer', token: 'two\nzebra' } }, { baseUrl: 'http://ann:url-zebra@127.0.0.1' }])('%j is refused without showing it', (options) => {
+test.each([
+  { auth: 'lone-zebra' },
+  { auth: { type: 'bearer', token: 'two\nzebra' } },
+  { baseUrl: 'http://ann:url-zebra@127.0.0.1' },
+])('%j is refused without showing it', (options) => {
   let error: unknown;
   try {
     restClient({ baseUrl: 'http://127.0.0.1', ...(options as object) });
@@ -148,7 +176,9 @@ test.each([{ auth: 'lone-zebra' }, { auth: { type: 'bearer', token: 'two\nzebra'
 });
 
 test('when no token can be had, every request fails, whenever it began to wait', async () => {
-  const client = (await serve(() => [])).client({ auth: { type: 'bearer', token: () => Promise.reject(new Error('The vault is sealed')) } });
+  const client = (await serve(() => [])).client({
+    auth: { type: 'bearer', token: () => Promise.reject(new Error('The vault is sealed')) },
+  });
   const failures: Promise<Error>[] = [];
   while (failures.push(failureOf(client.get('/'))) < 30) await Promise.resolve();
   for (const failure of failures) expect((await failure).message).toBe('The vault is sealed');

@@ -12,57 +12,105 @@ test('link-header follows rel="next", wherever it stands', async () => {
     response.setHeader('link', ['</x>; title="a, <b>; rel=next"; rel=prev', '<?ids=1,2;3>; REL="last next"']);
     return ids(1);
   });
-  expect(await rowsOf(api.client().paginate('/items', { params: { n: 1 }, paginator: { type: 'link-header' } }))).toEqual(ids(1, 2));
+  expect(
+    await rowsOf(api.client().paginate('/items', { params: { n: 1 }, paginator: { type: 'link-header' } })),
+  ).toEqual(ids(1, 2));
   expect(api.urls()).toEqual(['/items?n=1', '/items?ids=1,2;3']);
 });
 
 test('next-url, under a key with dots, to a last page whose list is null', async () => {
-  const api = await serve((_, __, count) => (count === 1 ? { value: ids(1), '@odata.nextLink': 'items?skip=1' } : { value: null }));
-  expect(await rowsOf(api.client().paginate('items', { select: 'value', paginator: { type: 'next-url', path: '@odata.nextLink' } }))).toEqual(ids(1));
+  const api = await serve((_, __, count) =>
+    count === 1 ? { value: ids(1), '@odata.nextLink': 'items?skip=1' } : { value: null },
+  );
+  expect(
+    await rowsOf(
+      api.client().paginate('items', { select: 'value', paginator: { type: 'next-url', path: '@odata.nextLink' } }),
+    ),
+  ).toEqual(ids(1));
   expect(api.urls()).toEqual(['/items', '/items?skip=1']);
 });
 
 test('offset advances by the rows received, and stops on an empty page or at the total', async () => {
   const api = await serve(({ query }) => ({ total: 5, data: ALL.slice(Number(query.offset)).slice(0, 2) }));
-  expect(await rowsOf(api.client().paginate('/', { select: 'data', paginator: { type: 'offset', limit: 100 } }))).toEqual(ALL);
-  expect(api.seen.splice(0).map(({ url }) => url)).toEqual([0, 2, 4, 5].map((offset) => `/?offset=${offset}&limit=100`));
-  expect(await rowsOf(api.client().paginate('/', { select: 'data', paginator: { type: 'offset', limit: 2, total: 'total' } }))).toEqual(ALL);
+  expect(
+    await rowsOf(api.client().paginate('/', { select: 'data', paginator: { type: 'offset', limit: 100 } })),
+  ).toEqual(ALL);
+  expect(api.seen.splice(0).map(({ url }) => url)).toEqual(
+    [0, 2, 4, 5].map((offset) => `/?offset=${offset}&limit=100`),
+  );
+  expect(
+    await rowsOf(
+      api.client().paginate('/', { select: 'data', paginator: { type: 'offset', limit: 2, total: 'total' } }),
+    ),
+  ).toEqual(ALL);
   expect(api.seen).toHaveLength(3);
 });
 
 test('an offset that counts from 1 reaches the last row', async () => {
   const api = await serve(({ query }) => ({ total: 5, data: ALL.slice(Number(query.offset) - 1).slice(0, 2) }));
-  expect(await rowsOf(api.client().paginate('/', { select: 'data', paginator: { type: 'offset', limit: 2, start: 1, total: 'total' } }))).toEqual(ALL);
+  expect(
+    await rowsOf(
+      api.client().paginate('/', { select: 'data', paginator: { type: 'offset', limit: 2, start: 1, total: 'total' } }),
+    ),
+  ).toEqual(ALL);
 });
 
-test.each([{ type: 'offset', limit: 2, total: 'total' }, { type: 'page', totalPages: 'total' }] as const)('an empty $type before the total gives a warning', async (paginator) => {
+test.each([
+  { type: 'offset', limit: 2, total: 'total' },
+  { type: 'page', totalPages: 'total' },
+] as const)('an empty $type before the total gives a warning', async (paginator) => {
   const api = await serve((_request, _response, count) => ({ total: 5, data: count === 1 ? ids(1, 2) : [] }));
-  const { warnings } = await memoryProject().pipe.run(api.client().paginate('/', { select: 'data', paginator }), { table: 't' });
+  const { warnings } = await memoryProject().pipe.run(api.client().paginate('/', { select: 'data', paginator }), {
+    table: 't',
+  });
   expect(warnings).toMatchObject([{ message: expect.stringContaining('gave an empty page before the "total"') }]);
 });
 
 test.each([0, 1])('page counts from %i', async (start) => {
   const api = await serve(({ query }) => ({ pages: 3, data: ALL.slice((Number(query.page) - start) * 2).slice(0, 2) }));
-  for (const [totalPages, requests] of [[undefined, 4], ['pages', 3]] as const) {
-    expect(await rowsOf(api.client().paginate('/', { select: 'data', paginator: { type: 'page', start, limit: 2, totalPages } }))).toEqual(ALL);
+  for (const [totalPages, requests] of [
+    [undefined, 4],
+    ['pages', 3],
+  ] as const) {
+    expect(
+      await rowsOf(
+        api.client().paginate('/', { select: 'data', paginator: { type: 'page', start, limit: 2, totalPages } }),
+      ),
+    ).toEqual(ALL);
     expect(api.seen.splice(0)).toHaveLength(requests);
   }
 });
 
 test('cursors and rows keep every digit, in a query and in a body, past an empty page', async () => {
-  const pages = ['{"data":[{"id":9007199254740993}],"next":9007199254740995}', '{"data":[],"next":1700000000.123456789}', '{"data":[{"id":1}],"next":""}'];
+  const pages = [
+    '{"data":[{"id":9007199254740993}],"next":9007199254740995}',
+    '{"data":[],"next":1700000000.123456789}',
+    '{"data":[{"id":1}],"next":""}',
+  ];
   const api = await serve((_, __, count) => pages[(count - 1) % 3]);
   const { pipe } = memoryProject();
-  await pipe.run(api.client().paginate('/', { select: 'data', paginator: { type: 'cursor', path: 'next' } }), { table: 't' });
+  await pipe.run(api.client().paginate('/', { select: 'data', paginator: { type: 'cursor', path: 'next' } }), {
+    table: 't',
+  });
   expect(await rowsIn(pipe, 't')).toEqual([{ id: 9007199254740993n }, { id: 1 }]);
   expect(api.urls()).toEqual(['/', '/?cursor=9007199254740995', '/?cursor=1700000000.123456789']);
-  await rowsOf(api.client().paginate('/', { body: { vars: { n: 1 } }, select: 'data', paginator: { type: 'cursor', path: 'next', param: 'vars.after' } }));
-  expect(api.seen.slice(4).map(({ method, body }) => method + body)).toEqual(['POST{"vars":{"n":1,"after":9007199254740995}}', 'POST{"vars":{"n":1,"after":1700000000.123456789}}']);
+  await rowsOf(
+    api.client().paginate('/', {
+      body: { vars: { n: 1 } },
+      select: 'data',
+      paginator: { type: 'cursor', path: 'next', param: 'vars.after' },
+    }),
+  );
+  expect(api.seen.slice(4).map(({ method, body }) => method + body)).toEqual([
+    'POST{"vars":{"n":1,"after":9007199254740995}}',
+    'POST{"vars":{"n":1,"after":1700000000.123456789}}',
+  ]);
 });
 
 test('a last page that repeats its cursor stops on the flag, and is an error without one', async () => {
   const api = await serve(({ query }) => ({ data: ids(query.cursor ? 2 : 1), next: 'c', more: !query.cursor }));
-  const read = (more: object) => rowsOf(api.client().paginate('/', { select: 'data', paginator: { type: 'cursor', path: 'next', ...more } }));
+  const read = (more: object) =>
+    rowsOf(api.client().paginate('/', { select: 'data', paginator: { type: 'cursor', path: 'next', ...more } }));
   expect(await read({ hasMore: 'more' })).toEqual(ids(1, 2));
   expect((await failureOf(read({}))).message).toMatch(/page 2 repeats an earlier cursor.*hasMore/);
   expect((await failureOf(read({ hasMore: 'mroe' }))).message).toContain('neither true nor false at "mroe"');
@@ -71,13 +119,20 @@ test('a last page that repeats its cursor stops on the flag, and is an error wit
 
 test('links in a circle, and an offset that the API ignores, are errors', async () => {
   const api = await serve(({ path }) => ({ data: ids(1), next: path === '/a' ? '/b' : '/a' }));
-  expect((await failureOf(rowsOf(api.client().paginate('/a', { select: 'data', paginator: { type: 'next-url' } })))).message).toContain('a second time');
-  expect((await failureOf(rowsOf(api.client().paginate('/a', { select: 'data', paginator: { type: 'offset', limit: 1 } })))).message).toContain('ignore "offset"');
+  expect(
+    (await failureOf(rowsOf(api.client().paginate('/a', { select: 'data', paginator: { type: 'next-url' } })))).message,
+  ).toContain('a second time');
+  expect(
+    (await failureOf(rowsOf(api.client().paginate('/a', { select: 'data', paginator: { type: 'offset', limit: 1 } }))))
+      .message,
+  ).toContain('ignore "offset"');
   expect(api.seen).toHaveLength(4);
 });
 
 test("a user's own paginator and select", async () => {
-  const api = await serve(({ query }) => (Number(query.after) >= 5 ? {} : { data: ALL.slice(Number(query.after ?? 0)).slice(0, 3) }));
+  const api = await serve(({ query }) =>
+    Number(query.after) >= 5 ? {} : { data: ALL.slice(Number(query.after ?? 0)).slice(0, 3) },
+  );
   const pages = api.client().paginate<{ id: number }>('/', {
     params: { q: 'x' },
     select: (body: { data?: { id: number }[] }) => body.data ?? null,
@@ -96,17 +151,34 @@ test.each([
   ['<html>Sign in</html>', 'data', 'not valid JSON'],
 ])('%j under select %s is an error', async (body, select, words) => {
   const api = await serve(() => body);
-  expect(await failureOf(rowsOf(api.client().paginate('/', { select })))).toMatchObject({ code: 'SOURCE_FAILED', message: expect.stringContaining(words) });
+  expect(await failureOf(rowsOf(api.client().paginate('/', { select })))).toMatchObject({
+    code: 'SOURCE_FAILED',
+    message: expect.stringContaining(words),
+  });
 });
 
 test('a response that looks paged gives a warning, unless paginator is false', async () => {
-  const signs = [{ next_page_token: 'a' }, { meta: { hasMore: true } }, { total: 9 }, { total: 1, next: null }, { has_more: false, cursor: 'a' }];
+  const signs = [
+    { next_page_token: 'a' },
+    { meta: { hasMore: true } },
+    { total: 9 },
+    { total: 1, next: null },
+    { has_more: false, cursor: 'a' },
+  ];
   const api = await serve(({ query }) => ({ data: ids(1), ...signs[Number(query.sign)] }));
   const { pipe } = memoryProject();
   const warningsOf = async (sign: number, paginator?: any) =>
-    (await pipe.run(api.client().paginate('/items', { select: 'data', params: { sign }, paginator }), { table: 't' })).warnings.map(({ message }) => message).join();
-  expect(await warningsOf(0)).toMatch(/first page of GET .*\/items was read.*"next_page_token", but there is no paginator/);
-  expect(await warningsOf(1, { type: 'link-header' })).toMatch(/"meta.hasMore", but the link-header paginator found no next page/);
+    (
+      await pipe.run(api.client().paginate('/items', { select: 'data', params: { sign }, paginator }), { table: 't' })
+    ).warnings
+      .map(({ message }) => message)
+      .join();
+  expect(await warningsOf(0)).toMatch(
+    /first page of GET .*\/items was read.*"next_page_token", but there is no paginator/,
+  );
+  expect(await warningsOf(1, { type: 'link-header' })).toMatch(
+    /"meta.hasMore", but the link-header paginator found no next page/,
+  );
   expect(await warningsOf(2)).toContain('"total"');
   expect([await warningsOf(0, false), await warningsOf(3), await warningsOf(4)]).toEqual(['', '', '']);
 });
@@ -150,14 +222,21 @@ test("children are fetched at once, with the client's paginator, and their warni
   const { warnings } = await pipe.run(new Shop());
   expect(await rowsIn(pipe, 'lines')).toEqual(ids(11, 12, 31, 32));
   expect(await rowsIn(pipe, 'details')).toEqual(ids(1, 2, 3).map((row) => ({ ...row, size: 'large' })));
-  expect(warnings).toEqual([{ resource: 'tags', count: 3, message: expect.stringContaining(`${server.url}/orders/{id}/tags`) }]);
+  expect(warnings).toEqual([
+    { resource: 'tags', count: 3, message: expect.stringContaining(`${server.url}/orders/{id}/tags`) },
+  ]);
 });
 
 test('allowStatus does not excuse a later page, and a bad row names its page', async () => {
-  const api = await serve(({ query }, response) => (query.page === '1' ? [{ id: 1 }, { id: null }] : response.writeHead(404).end()));
+  const api = await serve(({ query }, response) =>
+    query.page === '1' ? [{ id: 1 }, { id: null }] : response.writeHead(404).end(),
+  );
   const pages = api.client().paginate('/', { paginator: { type: 'page' }, allowStatus: [404] });
   expect((await failureOf(rowsOf(pages))).message).toContain('?page=2 gave 404 Not Found');
-  expect((await failureOf(memoryProject().pipe.run(pages, { table: 't', writeDisposition: 'merge', primaryKey: 'id' }))).message).toContain('?page=1, row 2');
+  expect(
+    (await failureOf(memoryProject().pipe.run(pages, { table: 't', writeDisposition: 'merge', primaryKey: 'id' })))
+      .message,
+  ).toContain('?page=1, row 2');
 });
 
 test('no page is fetched that nobody waits for', async () => {
@@ -174,9 +253,15 @@ test('no page is fetched that nobody waits for', async () => {
 test('values stay text in paths and queries', async () => {
   const server = await serve(() => ({}));
   const api = server.client({ baseUrl: `${server.url}/v2/?version=7` });
-  await api.get('/files/{name}', { pathParams: { name: '../a/b?c#d é$&' }, params: { q: 'a&b=c+', id: [1, 2n ** 60n], at: new Date(0), none: undefined } });
-  expect(server.urls()).toEqual(['/v2/files/..%2Fa%2Fb%3Fc%23d%20%C3%A9%24%26?version=7&q=a%26b%3Dc%2B&id=1&id=1152921504606846976&at=1970-01-01T00%3A00%3A00.000Z']);
-  for (const name of ['..', '.', '', undefined as never]) expect((await failureOf(api.get('/files/{name}', { pathParams: { name } }))).code).toBe('INVALID_OPTION');
+  await api.get('/files/{name}', {
+    pathParams: { name: '../a/b?c#d é$&' },
+    params: { q: 'a&b=c+', id: [1, 2n ** 60n], at: new Date(0), none: undefined },
+  });
+  expect(server.urls()).toEqual([
+    '/v2/files/..%2Fa%2Fb%3Fc%23d%20%C3%A9%24%26?version=7&q=a%26b%3Dc%2B&id=1&id=1152921504606846976&at=1970-01-01T00%3A00%3A00.000Z',
+  ]);
+  for (const name of ['..', '.', '', undefined as never])
+    expect((await failureOf(api.get('/files/{name}', { pathParams: { name } }))).code).toBe('INVALID_OPTION');
   expect(server.seen).toHaveLength(1);
 });
 

@@ -18,7 +18,9 @@ test('429 with Retry-After, as seconds or as a date, and 403 with a reset time: 
   ] as const;
   await Promise.all(
     refusals.map(async ([status, headers]) => {
-      const api = await serve(({ query }, response, count) => (count === 2 ? response.writeHead(status, headers).end() : pageOf(query.page)));
+      const api = await serve(({ query }, response, count) =>
+        count === 2 ? response.writeHead(status, headers).end() : pageOf(query.page),
+      );
       expect(await rowsOf(api.client().paginate('/', PAGED))).toEqual(ids(1, 2, 3));
       expect(api.seen[2].at - api.seen[1].at).toBeGreaterThan(990);
     }),
@@ -40,31 +42,53 @@ test('a body that stalls, a cut connection and a 500 are tried again, with no ro
 });
 
 test('the last failure says the method, the URL, the status and the start of the body', async () => {
-  const api = await serve(({ path }, response) => (path === '/silent' ? undefined : response.writeHead(Number(path.slice(1))).end(`out of\n order ${'x'.repeat(1e5)}`)));
+  const api = await serve(({ path }, response) =>
+    path === '/silent' ? undefined : response.writeHead(Number(path.slice(1))).end(`out of\n order ${'x'.repeat(1e5)}`),
+  );
   const client = api.client({ retry: { attempts: 3, delay: 1 } });
   const { message } = await failureOf(client.get('/502', { params: { a: 1 } }));
-  expect(message).toContain(`GET ${api.url}/502?a=1 gave 502 Bad Gateway on the last of 3 tries. The response: out of order x`);
+  expect(message).toContain(
+    `GET ${api.url}/502?a=1 gave 502 Bad Gateway on the last of 3 tries. The response: out of order x`,
+  );
   expect(message.length).toBeLessThan(500);
   expect((await failureOf(client.get('/403'))).code).toBe('ACCESS_DENIED');
   expect((await failureOf(client.get('/404'))).code).toBe('SOURCE_FAILED');
   expect(api.seen).toHaveLength(5);
-  expect((await failureOf(api.client({ timeout: 20, retry: false }).get('/silent'))).message).toContain('no whole answer within the "timeout" of 0.02 s');
+  expect((await failureOf(api.client({ timeout: 20, retry: false }).get('/silent'))).message).toContain(
+    'no whole answer within the "timeout" of 0.02 s',
+  );
   await api.close();
   expect((await failureOf(client.get('/'))).message).toMatch(/ECONNREFUSED.*last of 3 tries/);
 });
 
 test('a POST is repeated only when it was turned away, or is said to be harmless', async () => {
-  const api = await serve(({ path }, response, count) => (count === 1 ? response.writeHead(Number(path.slice(1))).end() : []));
-  const triesOf = async (pending: Promise<unknown>) => [await pending.then(() => 'done', (error) => error.message), api.seen.splice(0).length];
-  expect(await triesOf(api.client().request('/500', { body: {} }))).toEqual([expect.stringContaining('idempotent: true'), 1]);
+  const api = await serve(({ path }, response, count) =>
+    count === 1 ? response.writeHead(Number(path.slice(1))).end() : [],
+  );
+  const triesOf = async (pending: Promise<unknown>) => [
+    await pending.then(
+      () => 'done',
+      (error) => error.message,
+    ),
+    api.seen.splice(0).length,
+  ];
+  expect(await triesOf(api.client().request('/500', { body: {} }))).toEqual([
+    expect.stringContaining('idempotent: true'),
+    1,
+  ]);
   expect(await triesOf(api.client().request('/429', { body: {} }))).toEqual(['done', 2]);
   expect(await triesOf(api.client().request('/500', { body: {}, idempotent: true }))).toEqual(['done', 2]);
   expect(await triesOf(rowsOf(api.client().paginate('/500', { body: {} })))).toEqual(['done', 2]);
 });
 
 test('the size limit counts decompressed bytes', async () => {
-  const api = await serve((_, response) => response.writeHead(200, { 'content-encoding': 'gzip' }).end(gzipSync(`[${' '.repeat(2 << 20)}]`)));
-  expect(await failureOf(api.client({ maxBodyBytes: '1Mi' }).get('/'))).toMatchObject({ code: 'LIMIT_EXCEEDED', message: expect.stringContaining('maxBodyBytes') });
+  const api = await serve((_, response) =>
+    response.writeHead(200, { 'content-encoding': 'gzip' }).end(gzipSync(`[${' '.repeat(2 << 20)}]`)),
+  );
+  expect(await failureOf(api.client({ maxBodyBytes: '1Mi' }).get('/'))).toMatchObject({
+    code: 'LIMIT_EXCEEDED',
+    message: expect.stringContaining('maxBodyBytes'),
+  });
   expect(api.seen).toHaveLength(1);
   expect(await api.client().get('/')).toEqual([]);
 });
@@ -87,9 +111,14 @@ test.each(['a response', 'Retry-After', 'the rate limit', 'a token'])('an abort 
     if (wait === 'Retry-After') return response.writeHead(429, { 'retry-after': '3000' }).end();
     return wait === 'the rate limit' ? ids(1) : undefined;
   });
-  const auth = wait === 'a token' ? ({ type: 'oauth2', tokenUrl: '/token', clientId: 'id', clientSecret: 'abort-secret' } as const) : undefined;
+  const auth =
+    wait === 'a token'
+      ? ({ type: 'oauth2', tokenUrl: '/token', clientId: 'id', clientSecret: 'abort-secret' } as const)
+      : undefined;
   const pages = api.client({ auth, timeout: '1h', rateLimit: { requests: 1, per: '1h' } }).paginate('/', PAGED);
-  expect((await failureOf(memoryProject().pipe.run(pages, { table: 't', signal: controller.signal }))).code).toBe('ABORTED');
+  expect((await failureOf(memoryProject().pipe.run(pages, { table: 't', signal: controller.signal }))).code).toBe(
+    'ABORTED',
+  );
   await closed;
   expect(api.seen).toHaveLength(1);
 });
@@ -98,5 +127,9 @@ test('a signal stops a single request, and a flow that is read by hand', async (
   const controller = new AbortController();
   const api = await serve((_, __, count) => (count === 2 ? controller.abort('enough') : undefined));
   const { signal } = controller;
-  expect(await Promise.all([api.client().get('/', { signal }), rowsOf(api.client().paginate('/', { signal }))].map(failureOf))).toEqual(['enough', 'enough']);
+  expect(
+    await Promise.all(
+      [api.client().get('/', { signal }), rowsOf(api.client().paginate('/', { signal }))].map(failureOf),
+    ),
+  ).toEqual(['enough', 'enough']);
 });

@@ -21,16 +21,26 @@ export async function serve(handle: (request: Seen, response: ServerResponse, co
     void (async () => {
       const { pathname, searchParams } = new URL(incoming.url!, 'http://local');
       const { method, url, headers } = incoming;
-      const request = { method: method!, url: url!, path: pathname, query: Object.fromEntries(searchParams), headers, at: performance.now(), body: await text(incoming) };
+      const request = {
+        method: method!,
+        url: url!,
+        path: pathname,
+        query: Object.fromEntries(searchParams),
+        headers,
+        at: performance.now(),
+        body: await text(incoming),
+      };
       const body = await handle(request, response, seen.push(request));
-      if (body !== undefined && body !== response) response.end(typeof body === 'string' || body instanceof Buffer ? body : JSON.stringify(body));
+      if (body !== undefined && body !== response)
+        response.end(typeof body === 'string' || body instanceof Buffer ? body : JSON.stringify(body));
     })();
   });
   await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
   const close = () => new Promise<void>((resolve) => server.close(() => resolve()).closeAllConnections());
   onTestFinished(close);
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const client = (options: Partial<RestClientOptions> = {}) => restClient({ baseUrl: url, retry: { delay: 1 }, ...options });
+  const client = (options: Partial<RestClientOptions> = {}) =>
+    restClient({ baseUrl: url, retry: { delay: 1 }, ...options });
   return { url, seen, client, close, urls: () => seen.map((request) => request.url) };
 }
 
@@ -40,6 +50,10 @@ export async function rowsOf<Row>(pages: AsyncIterable<Row[]>) {
   return rows;
 }
 
-export const failureOf = (pending: Promise<unknown>) => pending.then(() => expect.unreachable(), (error) => error);
+export const failureOf = (pending: Promise<unknown>) =>
+  pending.then(
+    () => expect.unreachable(),
+    (error) => error,
+  );
 
 export const ids = (...numbers: number[]) => numbers.map((id) => ({ id }));

@@ -43,7 +43,9 @@ test('random nested data gives the same tables by rows and by files, at any page
       throughDuckDB += Number(direct.rowsInDuckDB > 0);
       expect(direct.tables).toEqual(tables);
       expect((await loadByStages(pages(), {}, { pageSize })).tables).toEqual(tables);
-      expect((await loadByStages(filesystem({ bucketUrl: data, fileGlob: 'all.json' }).pipe(readJson()))).tables).toEqual(tables);
+      expect(
+        (await loadByStages(filesystem({ bucketUrl: data, fileGlob: 'all.json' }).pipe(readJson()))).tables,
+      ).toEqual(tables);
     }),
     { seed: Number(process.env.ROUTE_SEED ?? 20_250_309), numRuns: runs, endOnFailure: true },
   );
@@ -53,13 +55,18 @@ test('random nested data gives the same tables by rows and by files, at any page
 
 test('small untidy rows give the same tables one at a time as all at once', async () => {
   await fc.assert(
-    fc.asyncProperty(fc.array(fc.dictionary(key, oddValue, { maxKeys: 4 }), { minLength: 1, maxLength: 8 }), async (rows) => {
-      const { write, data } = memoryProject();
-      write('rows.jsonl', rows.map(toJson).join('\n'));
-      const { tables } = await loadByStages(rows);
-      expect((await loadByStages(rows, {}, { pageSize: 1 })).tables).toEqual(tables);
-      expect((await loadByStages(filesystem({ bucketUrl: data, fileGlob: '*' }).pipe(readJsonl()))).tables).toEqual(tables);
-    }),
+    fc.asyncProperty(
+      fc.array(fc.dictionary(key, oddValue, { maxKeys: 4 }), { minLength: 1, maxLength: 8 }),
+      async (rows) => {
+        const { write, data } = memoryProject();
+        write('rows.jsonl', rows.map(toJson).join('\n'));
+        const { tables } = await loadByStages(rows);
+        expect((await loadByStages(rows, {}, { pageSize: 1 })).tables).toEqual(tables);
+        expect((await loadByStages(filesystem({ bucketUrl: data, fileGlob: '*' }).pipe(readJsonl()))).tables).toEqual(
+          tables,
+        );
+      },
+    ),
     { seed: 7, numRuns: 25 },
   );
 });
@@ -73,25 +80,64 @@ function afterTidyRows(last: string) {
 }
 
 test.each([
-  '{"id":1.0,"price":3}', '{"id":1e3}', '{"id":2.6}', '{"id":"6"}', '{"id":9007199254740993}', '{"id":-0,"price":-0}', '{"price":9007199254740993}',
-  '{"price":0.1234567890123456789012}', '{"price":1e400}', '{"note":5}', '{"note":{"a":"b"}}', '{"note":"\\u0000\\"\\\\"}', '{"at":"2025-03-09"}',
-  '{"at":"2025-02-30T08:15:00Z"}', '{"ID":2}', '{"id":1,"id":2}', '{"new":[{}]}', '{"new" : false}', '{"tags":"x"}', '{"tags":[["x"]]}', '{"ship":5}',
-  '{"ship":{"by":"air"}}', '{"ship":[]}', '5', '[1]', '{}',
+  '{"id":1.0,"price":3}',
+  '{"id":1e3}',
+  '{"id":2.6}',
+  '{"id":"6"}',
+  '{"id":9007199254740993}',
+  '{"id":-0,"price":-0}',
+  '{"price":9007199254740993}',
+  '{"price":0.1234567890123456789012}',
+  '{"price":1e400}',
+  '{"note":5}',
+  '{"note":{"a":"b"}}',
+  '{"note":"\\u0000\\"\\\\"}',
+  '{"at":"2025-03-09"}',
+  '{"at":"2025-02-30T08:15:00Z"}',
+  '{"ID":2}',
+  '{"id":1,"id":2}',
+  '{"new":[{}]}',
+  '{"new" : false}',
+  '{"tags":"x"}',
+  '{"tags":[["x"]]}',
+  '{"ship":5}',
+  '{"ship":{"by":"air"}}',
+  '{"ship":[]}',
+  '5',
+  '[1]',
+  '{}',
 ])('a late %s loads as it does by rows', async (last) => {
-  const byRows = await loadByStages(afterTidyRows(last), { validate: { '~standard': { version: 1, vendor: 'test', validate: (value: unknown) => ({ value }) } } });
+  const byRows = await loadByStages(afterTidyRows(last), {
+    validate: { '~standard': { version: 1, vendor: 'test', validate: (value: unknown) => ({ value }) } },
+  });
   const direct = await loadByStages(afterTidyRows(last));
   // User code gets doubles, where the engine keeps all the digits.
-  if (/0\.1234|1e400/.test(last)) expect(Object.values(direct.tables.t!.rows.at(-1)!)).toContain(/"price":(.*)\}/.exec(last)![1]);
+  if (/0\.1234|1e400/.test(last))
+    expect(Object.values(direct.tables.t!.rows.at(-1)!)).toContain(/"price":(.*)\}/.exec(last)![1]);
   else expect(direct.tables).toEqual(byRows.tables);
 });
 
-test.each(['{"price":NaN}', '{"price":-Infinity}', '{"id":1,}', '{"tags":["x",]}', '{"id":1}{"id":2}', '{"id":01}', '{"note":"\\ud800"}'])('a late %s is a bad row', async (last) => {
-  await expect(loadByStages(afterTidyRows(last))).rejects.toMatchObject({ code: 'BAD_ROW', message: expect.stringContaining('rows.jsonl, line 2001') });
+test.each([
+  '{"price":NaN}',
+  '{"price":-Infinity}',
+  '{"id":1,}',
+  '{"tags":["x",]}',
+  '{"id":1}{"id":2}',
+  '{"id":01}',
+  '{"note":"\\ud800"}',
+])('a late %s is a bad row', async (last) => {
+  await expect(loadByStages(afterTidyRows(last))).rejects.toMatchObject({
+    code: 'BAD_ROW',
+    message: expect.stringContaining('rows.jsonl, line 2001'),
+  });
 });
 
 test('a line that is set aside among the first rows shifts none of the others', async () => {
   const { write, data } = memoryProject();
-  write('rows.jsonl', Array.from({ length: 3000 }, (_, id) => (id === 5 ? '{"id":}' : JSON.stringify({ ...TIDY, id }))).join('\n'));
+  write(
+    'rows.jsonl',
+    Array.from({ length: 3000 }, (_, id) => (id === 5 ? '{"id":}' : JSON.stringify({ ...TIDY, id }))).join('\n'),
+  );
   const { tables } = await loadByStages(filesystem({ bucketUrl: data }).pipe(readJsonl()), { onBadRow: 'quarantine' });
   expect(tables.t!.rows.map(({ id }) => id)).toEqual([...Array(3000).keys()].filter((id) => id !== 5));
 });

@@ -11,7 +11,10 @@ test('a large load on several threads keeps source order in its ids, and the las
   const folder = tempFolder();
   for (let file = 0; file < FILES; file++) {
     // Later files are shorter, so threads would finish them first.
-    const lines = Array.from({ length: ROWS }, (_, row) => `${file * ROWS + row},${row},${'x'.repeat(3 * (FILES - file))}`);
+    const lines = Array.from(
+      { length: ROWS },
+      (_, row) => `${file * ROWS + row},${row},${'x'.repeat(3 * (FILES - file))}`,
+    );
     writeFileSync(join(folder, `${file}.csv`), `place,key,filler\n${lines.join('\n')}\n`);
   }
   const { pipe } = project({ cpuLimit: 4 });
@@ -19,8 +22,12 @@ test('a large load on several threads keeps source order in its ids, and the las
   await pipe.run(rows(), { table: 'appended' });
   await pipe.run(rows(), { table: 'merged', writeDisposition: 'merge', primaryKey: 'key' });
   const ranked = 'SELECT place, row_number() OVER (ORDER BY _mr_id) - 1 AS rank FROM appended';
-  expect(await pipe.query(`SELECT count(*) AS rows FROM (${ranked}) WHERE place = rank`)).toEqual([{ rows: FILES * ROWS }]);
-  expect(await pipe.query('SELECT count(*) AS rows, min(place) AS first FROM merged')).toEqual([{ rows: ROWS, first: (FILES - 1) * ROWS }]);
+  expect(await pipe.query(`SELECT count(*) AS rows FROM (${ranked}) WHERE place = rank`)).toEqual([
+    { rows: FILES * ROWS },
+  ]);
+  expect(await pipe.query('SELECT count(*) AS rows, min(place) AS first FROM merged')).toEqual([
+    { rows: ROWS, first: (FILES - 1) * ROWS },
+  ]);
 });
 
 test('files that are too many for one statement all load', async () => {
@@ -28,8 +35,12 @@ test('files that are too many for one statement all load', async () => {
   // Each Parquet schema is a scan of its own.
   for (let file = 0; file < 12; file++) {
     const path = write(`${file}.parquet`, '');
-    await memoryProject().pipe.query(`COPY (SELECT range + ${file * 10} AS id, 1 AS own_${file} FROM range(10)) TO '${path}'`);
+    await memoryProject().pipe.query(
+      `COPY (SELECT range + ${file * 10} AS id, 1 AS own_${file} FROM range(10)) TO '${path}'`,
+    );
   }
   await pipe.run(filesystem({ bucketUrl: data }).pipe(readParquet()), { table: 'rows' });
-  expect(await pipe.query('SELECT count(*) AS rows, count(DISTINCT id) AS ids FROM rows')).toEqual([{ rows: 120, ids: 120 }]);
+  expect(await pipe.query('SELECT count(*) AS rows, count(DISTINCT id) AS ids FROM rows')).toEqual([
+    { rows: 120, ids: 120 },
+  ]);
 });

@@ -10,24 +10,63 @@ import { key } from './arbitraries.js';
 
 /** SQL for values of each type, from a whole number `h`. */
 const LEAVES = [
-  'h::INTEGER', '(h % 100)::TINYINT', 'h * 9007199254740993 // 1000', '(18446744073709551615 - abs(h))::UBIGINT', 'h / 7', '(h / 8)::FLOAT', 'h::DOUBLE', 'h % 3 = 0',
-  '(h * 0.05)::DECIMAL(9,2)', `(h::DECIMAL(30,4) * 12345678901234567.1)::DECIMAL(30,4)`, `repeat('é' || h, abs(h) % 30)`, `'2025-03-0' || (1 + abs(h) % 9)`, 'encode(h::VARCHAR)',
-  `DATE '1970-01-01' + (h * 300)::INTEGER`, 'make_timestamp(h * 10000000000001)', 'make_timestamptz(h * 10000000000001)', `TIME '00:00' + to_microseconds(abs(h) * 1000001)`,
-  'make_timestamp(h * 1000)::TIMESTAMP_NS', `json_object('k', h)`, `MAP {'k' || h: h}`, 'md5(h::VARCHAR)::UUID', 'NULL::BIGINT',
+  'h::INTEGER',
+  '(h % 100)::TINYINT',
+  'h * 9007199254740993 // 1000',
+  '(18446744073709551615 - abs(h))::UBIGINT',
+  'h / 7',
+  '(h / 8)::FLOAT',
+  'h::DOUBLE',
+  'h % 3 = 0',
+  '(h * 0.05)::DECIMAL(9,2)',
+  `(h::DECIMAL(30,4) * 12345678901234567.1)::DECIMAL(30,4)`,
+  `repeat('é' || h, abs(h) % 30)`,
+  `'2025-03-0' || (1 + abs(h) % 9)`,
+  'encode(h::VARCHAR)',
+  `DATE '1970-01-01' + (h * 300)::INTEGER`,
+  'make_timestamp(h * 10000000000001)',
+  'make_timestamptz(h * 10000000000001)',
+  `TIME '00:00' + to_microseconds(abs(h) * 1000001)`,
+  'make_timestamp(h * 1000)::TIMESTAMP_NS',
+  `json_object('k', h)`,
+  `MAP {'k' || h: h}`,
+  'md5(h::VARCHAR)::UUID',
+  'NULL::BIGINT',
 ];
 
 type Expression = (seed: string, depth: number) => string;
 const quoted = (name: string) => `"${name.replaceAll('"', '""')}"`;
 const orNull = (seed: string, sql: string) => `CASE WHEN hash(${seed}, 'null') % 5 > 0 THEN ${sql} END`;
-const members = (inner: fc.Arbitrary<Expression>) => fc.uniqueArray(fc.tuple(key.filter(Boolean), inner), { minLength: 1, maxLength: 4, selector: ([name]) => name.toLowerCase() });
+const members = (inner: fc.Arbitrary<Expression>) =>
+  fc.uniqueArray(fc.tuple(key.filter(Boolean), inner), {
+    minLength: 1,
+    maxLength: 4,
+    selector: ([name]) => name.toLowerCase(),
+  });
 
 function expression(depth: number): fc.Arbitrary<Expression> {
-  const leaf = fc.constantFrom(...LEAVES).map((sql): Expression => (seed) => orNull(seed, sql.replace(/\bh\b/g, `((hash(${seed}) % 2001)::BIGINT - 1000)`)));
+  const leaf = fc.constantFrom(...LEAVES).map(
+    (sql): Expression =>
+      (seed) =>
+        orNull(seed, sql.replace(/\bh\b/g, `((hash(${seed}) % 2001)::BIGINT - 1000)`)),
+  );
   if (depth === 0) return leaf;
-  const struct = members(expression(depth - 1)).map((fields): Expression => (seed, level) =>
-    orNull(seed, `struct_pack(${fields.map(([name, sql], index) => `${quoted(name)} := ${sql(`${seed}, ${index}`, level)}`).join(', ')})`));
-  const list = expression(depth - 1).map((item): Expression => (seed, level) =>
-    orNull(seed, `list_transform(range((hash(${seed}) % 4)::BIGINT), lambda i${level}: ${item(`${seed}, i${level}`, level + 1)})`));
+  const struct = members(expression(depth - 1)).map(
+    (fields): Expression =>
+      (seed, level) =>
+        orNull(
+          seed,
+          `struct_pack(${fields.map(([name, sql], index) => `${quoted(name)} := ${sql(`${seed}, ${index}`, level)}`).join(', ')})`,
+        ),
+  );
+  const list = expression(depth - 1).map(
+    (item): Expression =>
+      (seed, level) =>
+        orNull(
+          seed,
+          `list_transform(range((hash(${seed}) % 4)::BIGINT), lambda i${level}: ${item(`${seed}, i${level}`, level + 1)})`,
+        ),
+  );
   return fc.oneof(leaf, leaf, struct, list);
 }
 
@@ -45,14 +84,32 @@ test('random typed data gives the same tables from Parquet, as Arrow batches and
   let throughDuckDB = 0;
   const runs = Number(process.env.ROUTE_RUNS ?? 30);
   await fc.assert(
-    fc.asyncProperty(members(expression(3)), fc.integer({ min: 1, max: 25 }), fc.constantFrom(undefined, undefined, 0, 1), async (columns, chunkSize, maxTableNesting) => {
-      const select = columns.map(([name, sql], index) => `${sql(`r, ${index}`, 0)} AS ${quoted(name)}`).join(', ');
-      const files = await parquetOf(`SELECT ${select} FROM range(0, 30) AS t(r)`, `SELECT ${select} FROM range(30, 50) AS t(r)`);
-      const direct = await loadByStages(files.pipe(readParquet()), { maxTableNesting });
-      throughDuckDB += Number(direct.rowsInDuckDB === 50);
-      expect((await loadByStages(files.pipe(readParquet({ chunkSize })).map((row) => row), { maxTableNesting })).tables).toEqual(direct.tables);
-      expect((await loadByStages(files.pipe(readParquet({ chunkSize, arrow: true }), unchanged), { maxTableNesting })).tables).toEqual(direct.tables);
-    }),
+    fc.asyncProperty(
+      members(expression(3)),
+      fc.integer({ min: 1, max: 25 }),
+      fc.constantFrom(undefined, undefined, 0, 1),
+      async (columns, chunkSize, maxTableNesting) => {
+        const select = columns.map(([name, sql], index) => `${sql(`r, ${index}`, 0)} AS ${quoted(name)}`).join(', ');
+        const files = await parquetOf(
+          `SELECT ${select} FROM range(0, 30) AS t(r)`,
+          `SELECT ${select} FROM range(30, 50) AS t(r)`,
+        );
+        const direct = await loadByStages(files.pipe(readParquet()), { maxTableNesting });
+        throughDuckDB += Number(direct.rowsInDuckDB === 50);
+        expect(
+          (
+            await loadByStages(
+              files.pipe(readParquet({ chunkSize })).map((row) => row),
+              { maxTableNesting },
+            )
+          ).tables,
+        ).toEqual(direct.tables);
+        expect(
+          (await loadByStages(files.pipe(readParquet({ chunkSize, arrow: true }), unchanged), { maxTableNesting }))
+            .tables,
+        ).toEqual(direct.tables);
+      },
+    ),
     { seed: Number(process.env.ROUTE_SEED ?? 11), numRuns: runs, endOnFailure: true },
   );
   expect(throughDuckDB).toBeGreaterThan(runs / 2);
@@ -60,28 +117,52 @@ test('random typed data gives the same tables from Parquet, as Arrow batches and
 
 test('a CSV file gives the same table directly as through user code, and is not copied', async () => {
   const { write, data } = memoryProject();
-  write('a.csv', 'id,price,code,at,long,blank\n1,2,007,2025-03-09T08:15:00Z,12345678901234567890123,\n2,2.5,2025-01-01,,5,\n');
+  write(
+    'a.csv',
+    'id,price,code,at,long,blank\n1,2,007,2025-03-09T08:15:00Z,12345678901234567890123,\n2,2.5,2025-01-01,,5,\n',
+  );
   const rows = filesystem({ bucketUrl: data, fileGlob: '*' }).pipe(readCsv({ chunkSize: 1 }));
   const direct = await loadByStages(rows);
   expect(direct.rowsInDuckDB).toBe(2);
-  expect(direct.tables.t!.columns).toEqual({ id: 'bigint', price: 'double', code: 'text', at: 'timestamp', long: 'decimal', blank: 'text' });
+  expect(direct.tables.t!.columns).toEqual({
+    id: 'bigint',
+    price: 'double',
+    code: 'text',
+    at: 'timestamp',
+    long: 'decimal',
+    blank: 'text',
+  });
   expect((await loadByStages(rows.filter(() => true))).tables).toEqual(direct.tables);
   const { pipe, workDir } = memoryProject();
   await pipe.extract(rows, { table: 't' });
-  expect(readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.parquet'))).toEqual([]);
+  expect(
+    readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.parquet')),
+  ).toEqual([]);
 });
 
 test('a column that user code drops or changes does not keep its stated type', async () => {
-  const files = await parquetOf(`SELECT 1.50::DECIMAL(9,2) AS price, 'x' AS secret, {'a': 1, 'b': 2} AS inner, 5::DOUBLE AS kept`);
-  const mapped = files.pipe(readParquet<any>()).map(({ price, inner, kept }) => ({ price: Number(price), inner: { a: inner.a }, kept }));
-  expect((await loadByStages(mapped)).tables.t!.columns).toEqual({ price: 'double', inner__a: 'bigint', kept: 'double' });
+  const files = await parquetOf(
+    `SELECT 1.50::DECIMAL(9,2) AS price, 'x' AS secret, {'a': 1, 'b': 2} AS inner, 5::DOUBLE AS kept`,
+  );
+  const mapped = files
+    .pipe(readParquet<any>())
+    .map(({ price, inner, kept }) => ({ price: Number(price), inner: { a: inner.a }, kept }));
+  expect((await loadByStages(mapped)).tables.t!.columns).toEqual({
+    price: 'double',
+    inner__a: 'bigint',
+    kept: 'double',
+  });
 });
 
 test.each(['a file', 'Arrow'])('%s that does not fit the stored table follows the rules for values', async (route) => {
   const { pipe } = memoryProject();
   await pipe.run([{ count: 1, code: 5, big: 2n ** 60n, share: 0.5 }], { table: 't' });
-  const files = await parquetOf(`FROM (VALUES (2.5::DOUBLE, '6', 1.5::DOUBLE, 9007199254740993), (3, 'n/a', 2, 4)) AS t(count, code, big, share)`);
-  await pipe.run(route === 'Arrow' ? files.pipe(readParquet({ arrow: true }), unchanged) : files.pipe(readParquet()), { table: 't' });
+  const files = await parquetOf(
+    `FROM (VALUES (2.5::DOUBLE, '6', 1.5::DOUBLE, 9007199254740993), (3, 'n/a', 2, 4)) AS t(count, code, big, share)`,
+  );
+  await pipe.run(route === 'Arrow' ? files.pipe(readParquet({ arrow: true }), unchanged) : files.pipe(readParquet()), {
+    table: 't',
+  });
   const none = { code__v_text: null, big__v_double: null, share__v_bigint: null };
   expect(await rowsIn(pipe, 't')).toEqual([
     { ...none, count: 1, code: 5, big: 2n ** 60n, share: 0.5 },
@@ -92,9 +173,17 @@ test.each(['a file', 'Arrow'])('%s that does not fit the stored table follows th
 
 test.each(['a file', 'Arrow'])('a large integer from %s keeps its column from widening later', async (route) => {
   const { pipe } = memoryProject();
-  await pipe.run(route === 'Arrow' ? tableFromArrays({ n: BigInt64Array.of(9007199254740993n) }) : (await parquetOf('SELECT 9007199254740993 AS n')).pipe(readParquet()), { table: 't' });
+  await pipe.run(
+    route === 'Arrow'
+      ? tableFromArrays({ n: BigInt64Array.of(9007199254740993n) })
+      : (await parquetOf('SELECT 9007199254740993 AS n')).pipe(readParquet()),
+    { table: 't' },
+  );
   await pipe.run([{ n: 0.5 }], { table: 't' });
-  expect(await rowsIn(pipe, 't')).toEqual([{ n: 9007199254740993n, n__v_double: null }, { n: null, n__v_double: 0.5 }]);
+  expect(await rowsIn(pipe, 't')).toEqual([
+    { n: 9007199254740993n, n__v_double: null },
+    { n: null, n__v_double: 0.5 },
+  ]);
 });
 
 test('a column that a file left empty takes the type of its first value', async () => {
@@ -102,5 +191,8 @@ test('a column that a file left empty takes the type of its first value', async 
   write('a.csv', 'id,later\n1,\n');
   await pipe.run(filesystem({ bucketUrl: data, fileGlob: '*' }).pipe(readCsv()), { table: 't' });
   await pipe.run([{ id: 2, later: 2.5 }], { table: 't' });
-  expect(await rowsIn(pipe, 't')).toEqual([{ id: 1, later: null }, { id: 2, later: 2.5 }]);
+  expect(await rowsIn(pipe, 't')).toEqual([
+    { id: 1, later: null },
+    { id: 2, later: 2.5 },
+  ]);
 });

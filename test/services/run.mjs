@@ -8,7 +8,9 @@ import { dirname, join } from 'node:path';
 import { installServers, startServers } from './support/servers.mjs';
 
 const serversFile = (suite) => new URL(`${suite}/servers.json`, import.meta.url);
-const known = readdirSync(new URL('.', import.meta.url), { withFileTypes: true }).filter((entry) => entry.isDirectory() && existsSync(serversFile(entry.name))).map(({ name }) => name);
+const known = readdirSync(new URL('.', import.meta.url), { withFileTypes: true })
+  .filter((entry) => entry.isDirectory() && existsSync(serversFile(entry.name)))
+  .map(({ name }) => name);
 
 const given = process.argv.slice(2);
 const firstOption = given.findIndex((argument) => argument.startsWith('-')) >>> 0;
@@ -30,7 +32,10 @@ if (options.includes('--install-only')) {
   try {
     const vitest = join(dirname(createRequire(import.meta.url).resolve('vitest/package.json')), 'vitest.mjs');
     const paths = filters.map((filter) => `test/services/${filter}${filter.includes('/') ? '' : '/'}`);
-    const [code] = await once(spawn(process.execPath, [vitest, 'run', '--project', 'services', ...paths, ...options], { stdio: 'inherit' }), 'exit');
+    const [code] = await once(
+      spawn(process.execPath, [vitest, 'run', '--project', 'services', ...paths, ...options], { stdio: 'inherit' }),
+      'exit',
+    );
     process.exitCode = code ?? 1;
   } finally {
     await stop();

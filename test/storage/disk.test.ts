@@ -14,8 +14,11 @@ describe('a folder', () => {
     const root = tempFolder();
     const sizes = new Set();
     let isDone = false;
-    const writing = Promise.all([openStore(root).create('a', LARGE), openStore(root).write('b', streamed(LARGE))]).finally(() => (isDone = true));
-    for (let last = false; !last; ) {
+    const writing = Promise.all([
+      openStore(root).create('a', LARGE),
+      openStore(root).write('b', streamed(LARGE)),
+    ]).finally(() => (isDone = true));
+    for (let last = false; !last;) {
       last = isDone;
       for (const { size } of await all(openStore(root).list('*'))) sizes.add(size);
     }
@@ -26,7 +29,8 @@ describe('a folder', () => {
   it('writes into a folder that others keep emptying', async () => {
     const store = openStore(tempFolder());
     const churn = async (name) => {
-      for (let round = 0; round < 15; round++) await store.write(`x/y/${name}`, name).then(() => store.delete([`x/y/${name}`]));
+      for (let round = 0; round < 15; round++)
+        await store.write(`x/y/${name}`, name).then(() => store.delete([`x/y/${name}`]));
     };
     await Promise.all(['a', 'b', 'c'].map(churn));
     expect(readdirSync(store.location)).toEqual([]);
@@ -41,7 +45,10 @@ describe('copyFiles', () => {
     await pipe.run(copies(), { table: 'copies' });
     write('b.csv', 'n\n2\n');
     await pipe.run(copies(), { table: 'copies' });
-    expect(await rowsIn(pipe, 'copies')).toMatchObject([{ name: 'a.csv', size: 4, url: expect.stringContaining('/landing/a.csv') }, { name: 'b.csv' }]);
+    expect(await rowsIn(pipe, 'copies')).toMatchObject([
+      { name: 'a.csv', size: 4, url: expect.stringContaining('/landing/a.csv') },
+      { name: 'b.csv' },
+    ]);
     await pipe.run(copies().pipe(readCsv()), { table: 'numbers' });
     expect(await rowsIn(pipe, 'numbers')).toEqual([{ n: 1 }, { n: 2 }]);
   });
@@ -50,7 +57,9 @@ describe('copyFiles', () => {
     const { data, write, folder } = memoryProject();
     const names = Array.from({ length: 120 }, (_, index) => `${1000 + index}.txt`);
     for (const name of names) write(name, name);
-    const copies = await copyFiles(filesystem({ bucketUrl: data, filesPerPage: 7 }), join(folder, 'out'), { concurrency: 16 });
+    const copies = await copyFiles(filesystem({ bucketUrl: data, filesPerPage: 7 }), join(folder, 'out'), {
+      concurrency: 16,
+    });
     expect(copies.map(({ name }) => name)).toEqual(names);
     await copyFiles(copies[3], join(folder, 'one'));
     expect(readFileSync(join(folder, 'one/1003.txt'), 'utf8')).toBe('1003.txt');
@@ -59,9 +68,13 @@ describe('copyFiles', () => {
   it('refuses what would lose a file or never end', async () => {
     const { data, write, folder } = memoryProject();
     for (const name of ['x/a.txt', 'y/a.txt']) write(name, name);
-    const twins = await Promise.all(['x', 'y'].map(async (name) => (await all(filesystem({ bucketUrl: join(data, name) }))).flat()));
+    const twins = await Promise.all(
+      ['x', 'y'].map(async (name) => (await all(filesystem({ bucketUrl: join(data, name) }))).flat()),
+    );
     await expect(async () => copyFiles(twins, join(folder, 'out'))).rejects.toThrow('would both become "a.txt"');
-    await expect(async () => copyFiles(filesystem({ bucketUrl: data, fileGlob: '**' }), join(data, 'y'))).rejects.toThrow('in the folder that the copies go to');
+    await expect(async () =>
+      copyFiles(filesystem({ bucketUrl: data, fileGlob: '**' }), join(data, 'y')),
+    ).rejects.toThrow('in the folder that the copies go to');
     await expect(async () => copyFiles(['a.txt'], folder)).rejects.toMatchObject({ code: 'INVALID_SOURCE' });
     await expect(async () => copyFiles(twins[0], 'https://127.0.0.1:1/x/')).rejects.toThrow('can only be read');
     expect(() => copyFiles([], folder, { concurency: 2 })).toThrow('Did you mean "concurrency"');

@@ -35,7 +35,8 @@ export async function all<Item>(items: AsyncIterable<Item>) {
 }
 
 export const namesOf = async (files: AsyncIterable<{ name: string }>) => (await all(files)).map(({ name }) => name);
-export const inByteOrder = (names: string[]) => names.toSorted((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+export const inByteOrder = (names: string[]) =>
+  names.toSorted((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
 
 /** `newPlace` gives an empty folder of the store. */
 export function testStore(newPlace: () => Place) {
@@ -73,14 +74,25 @@ export function testStore(newPlace: () => Place) {
     expect(await namesOf(store.list('*/deep/*'))).toEqual(['a/deep/y.csv']);
     expect(await namesOf(store.list('{a/deep,b}/*.csv'))).toEqual(['a/deep/y.csv', 'b/x.csv']);
     expect(await namesOf(store.filesIn('a/'))).toEqual(['a/.hidden.csv', 'a/deep/y.csv', 'a/z.csv', 'a/z.json']);
-    expect([await store.folders(''), await store.folders('a/'), await store.folders('none/')]).toEqual([['a', 'b'], ['deep'], []]);
-    expect([await namesOf(store.list('none/*')), await namesOf(store.list('a.csv/*')), await store.file('a'), await store.file('none')]).toEqual([[], [], undefined, undefined]);
+    expect([await store.folders(''), await store.folders('a/'), await store.folders('none/')]).toEqual([
+      ['a', 'b'],
+      ['deep'],
+      [],
+    ]);
+    expect([
+      await namesOf(store.list('none/*')),
+      await namesOf(store.list('a.csv/*')),
+      await store.file('a'),
+      await store.file('none'),
+    ]).toEqual([[], [], undefined, undefined]);
   });
 
   it('counts what it lists and reads', async () => {
     const { store } = await storeWith('a.csv', 'b.csv', 'c.txt');
     const counts = {};
-    const [file] = await all(store.list('*.csv', undefined, (name, amount) => (counts[name] = (counts[name] ?? 0) + amount)));
+    const [file] = await all(
+      store.list('*.csv', undefined, (name, amount) => (counts[name] = (counts[name] ?? 0) + amount)),
+    );
     await Promise.all([file.readBytes(), text(file.open())]);
     expect(counts).toMatchObject({ foldersListed: 1, namesListed: 3, filesRead: 1, bytesRead: 5 });
     expect(Math.abs(file.modifiedAt.getTime() - Date.now())).toBeLessThan(600_000);
@@ -90,8 +102,17 @@ export function testStore(newPlace: () => Place) {
     const { store } = await storeWith('large');
     await Promise.all([store.write('large', streamed(LARGE)), store.write('empty', '')]);
     const [empty, large] = await all(store.filesIn(''));
-    expect([empty.size, (await empty.readBytes()).length, digestOf(await buffer(large.open()))]).toEqual([0, 0, digestOf(LARGE)]);
-    for (const [start, end] of [[0, 1], [5, 5], [8 * MIB - 3, 8 * MIB + 3], [LARGE.length - 8, LARGE.length + 100]]) {
+    expect([empty.size, (await empty.readBytes()).length, digestOf(await buffer(large.open()))]).toEqual([
+      0,
+      0,
+      digestOf(LARGE),
+    ]);
+    for (const [start, end] of [
+      [0, 1],
+      [5, 5],
+      [8 * MIB - 3, 8 * MIB + 3],
+      [LARGE.length - 8, LARGE.length + 100],
+    ]) {
       expect(await buffer(large.open({ start, end }))).toEqual(LARGE.subarray(start, end));
     }
     expect(() => large.open({ start: 5, end: 2 })).toThrow('start <= end');
@@ -110,7 +131,12 @@ export function testStore(newPlace: () => Place) {
 
   it('lets one of several callers create a file', async () => {
     const { place, store } = await storeWith();
-    const rivals = [store, store, openStore(place.bucketUrl, place.credentials), openStore(place.bucketUrl, place.credentials)];
+    const rivals = [
+      store,
+      store,
+      openStore(place.bucketUrl, place.credentials),
+      openStore(place.bucketUrl, place.credentials),
+    ];
     for (const name of ['log/1', 'log/2', 'log/3', 'log/4']) {
       const wins = await Promise.all(rivals.map((rival, index) => rival.create(name, `by ${index}`)));
       expect(wins.filter(Boolean)).toHaveLength(1);
@@ -124,7 +150,11 @@ export function testStore(newPlace: () => Place) {
     const { store } = await storeWith('changed', 'gone');
     await store.write('empty', '');
     const files = await all(store.list('*'));
-    await Promise.all([store.write('changed', 'longer than it was'), store.write('empty', 'full'), store.delete(['gone'])]);
+    await Promise.all([
+      store.write('changed', 'longer than it was'),
+      store.write('empty', 'full'),
+      store.delete(['gone']),
+    ]);
     for (const file of files) {
       const failure = { code: 'FILE_CHANGED', message: expect.stringContaining(file.name) };
       await expect(text(file.open())).rejects.toMatchObject(failure);
@@ -144,8 +174,13 @@ export function testStore(newPlace: () => Place) {
   it('copies files in and out, and hands the storage to user code', async () => {
     const [place, { data, write }, back] = [newPlace(), memoryProject(), tempFolder()];
     for (const name of ['a 1.bin', 'in/b#2.bin']) write(name, Buffer.from([0xff, 0, name.length]));
-    const copies = await copyFiles(filesystem({ bucketUrl: data, fileGlob: '**' }), place.bucketUrl, { credentials: place.credentials });
-    expect(copies.map(({ name, size }) => [name, size])).toEqual([['a 1.bin', 3], ['in/b#2.bin', 3]]);
+    const copies = await copyFiles(filesystem({ bucketUrl: data, fileGlob: '**' }), place.bucketUrl, {
+      credentials: place.credentials,
+    });
+    expect(copies.map(({ name, size }) => [name, size])).toEqual([
+      ['a 1.bin', 3],
+      ['in/b#2.bin', 3],
+    ]);
     const [page] = await all(filesystem({ ...place, fileGlob: '**' }));
     expect(page.map(({ url }) => url)).toEqual(copies.map(({ url }) => url));
     await copyFiles(page, back);
@@ -160,11 +195,15 @@ export function testStore(newPlace: () => Place) {
   it('loads each new CSV file once', async () => {
     const { place, store } = await storeWith();
     const { pipe } = project();
-    const load = () => pipe.run(filesystem({ ...place, fileGlob: '*.csv', incremental: true }).pipe(readCsv()), { table: 'probes' });
+    const load = () =>
+      pipe.run(filesystem({ ...place, fileGlob: '*.csv', incremental: true }).pipe(readCsv()), { table: 'probes' });
     await store.write('b é.csv', 'probe;temp\np1;21,5\n');
     await load();
     await store.write('a #.csv', 'probe;temp\np2;3,25\n');
     await load();
-    expect(await rowsIn(pipe, 'probes')).toEqual([{ probe: 'p1', temp: 21.5 }, { probe: 'p2', temp: 3.25 }]);
+    expect(await rowsIn(pipe, 'probes')).toEqual([
+      { probe: 'p1', temp: 21.5 },
+      { probe: 'p2', temp: 3.25 },
+    ]);
   });
 }

@@ -21,11 +21,15 @@ export function testDestination(target: URL, only = /./) {
       await release?.();
       rmSync(folder, { recursive: true, force: true });
     });
-    for (const { name, run } of destinationSuite({ destination: await destination(folder) })) if (only.test(name)) test.concurrent(name, run);
+    for (const { name, run } of destinationSuite({ destination: await destination(folder) }))
+      if (only.test(name)) test.concurrent(name, run);
   });
 }
 
-const packagesIn = (workDir: string) => readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((path) => /^[^/]+\/(extract|normalized|failed)\w*\/./.test(path));
+const packagesIn = (workDir: string) =>
+  readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((path) =>
+    /^[^/]+\/(extract|normalized|failed)\w*\/./.test(path),
+  );
 
 /** The tables after each of two undisturbed days, in a DuckDB with the same abilities. */
 async function undisturbed(way: string, abilities: object) {
@@ -48,7 +52,12 @@ export function testCrashes(target: URL, { inEveryStage = false } = {}) {
     rmSync(probe, { recursive: true });
 
     // Each step, with whether the load stands by then. A stage starts in the same breath as the last one finishes.
-    const early = { 'extract-started': false, 'mid-extract': false, 'extract-finished': false, 'normalize-finished': false };
+    const early = {
+      'extract-started': false,
+      'mid-extract': false,
+      'extract-finished': false,
+      'normalize-finished': false,
+    };
     const stands = { ...early, ...commitSteps, committed: true, 'load-finished': true };
     const inCommit = Object.keys(commitSteps);
     const steps = inEveryStage ? Object.keys(stands) : [...inCommit, 'committed'];
@@ -63,41 +72,56 @@ export function testCrashes(target: URL, { inEveryStage = false } = {}) {
     const cases = ways
       .filter(({ way }) => abilities.dispositions.includes(way.split(' ')[0]))
       .flatMap(({ at, ...rest }, place) =>
-        at.flatMap((step, index) => (inEveryStage && inCommit.includes(step) ? [0, 1] : [place + index]).map((turn) => ({ ...rest, step, folder: turn % 2 ? 'lost' : 'kept' }))),
+        at.flatMap((step, index) =>
+          (inEveryStage && inCommit.includes(step) ? [0, 1] : [place + index]).map((turn) => ({
+            ...rest,
+            step,
+            folder: turn % 2 ? 'lost' : 'kept',
+          })),
+        ),
       );
 
     async function kill(job: object, more: object) {
       await release?.();
-      const ended = await new Promise((resolve) => execFile(process.execPath, [CHILD, JSON.stringify({ ...job, ...more })], (error, _stdout, stderr) => resolve([error?.signal, stderr])));
+      const ended = await new Promise((resolve) =>
+        execFile(process.execPath, [CHILD, JSON.stringify({ ...job, ...more })], (error, _stdout, stderr) =>
+          resolve([error?.signal, stderr]),
+        ),
+      );
       expect(ended).toEqual(['SIGKILL', expect.not.stringContaining('Error')]);
     }
     const reopen = async (job: { folder: string }) => open(job, await destination(job.folder));
     afterAll(() => release?.());
 
-    test.each(cases)('$way at $step, with the working folder $folder, the next run gives the tables of an undisturbed one', async ({ way, step, nth, folder }) => {
-      const { before, after } = await undisturbed(way, abilities);
-      const job = newJob(target.href, way, 20, tempFolder());
-      await runDay(await reopen(job), job, 1);
-      await kill(job, { day: 2, step, nth });
-      const pipe = await reopen(job);
-      const isHalfApplied = stands[step] && inCommit.includes(step) && !abilities.commitsTogether;
-      if (!way.includes('pieces') && !isHalfApplied) expect(await contentOf(pipe), 'before the next run').toEqual(stands[step] ? after : before);
+    test.each(cases)(
+      '$way at $step, with the working folder $folder, the next run gives the tables of an undisturbed one',
+      async ({ way, step, nth, folder }) => {
+        const { before, after } = await undisturbed(way, abilities);
+        const job = newJob(target.href, way, 20, tempFolder());
+        await runDay(await reopen(job), job, 1);
+        await kill(job, { day: 2, step, nth });
+        const pipe = await reopen(job);
+        const isHalfApplied = stands[step] && inCommit.includes(step) && !abilities.commitsTogether;
+        if (!way.includes('pieces') && !isHalfApplied)
+          expect(await contentOf(pipe), 'before the next run').toEqual(stands[step] ? after : before);
 
-      if (folder === 'lost') rmSync(workDirOf(job.folder), { recursive: true });
-      if (isHalfApplied) {
-        await pipe.run([]);
-        expect(await contentOf(pipe), 'rolled forward by a run that reads nothing').toEqual(after);
-      }
-      const { warnings } = await runDay(pipe, job, 2);
-      expect(await contentOf(pipe)).toEqual(after);
-      expect(warnings.filter(({ message }) => !message.includes('total__v_double'))).toEqual([]);
-      expect(packagesIn(workDirOf(job.folder))).toEqual([]);
-    });
+        if (folder === 'lost') rmSync(workDirOf(job.folder), { recursive: true });
+        if (isHalfApplied) {
+          await pipe.run([]);
+          expect(await contentOf(pipe), 'rolled forward by a run that reads nothing').toEqual(after);
+        }
+        const { warnings } = await runDay(pipe, job, 2);
+        expect(await contentOf(pipe)).toEqual(after);
+        expect(warnings.filter(({ message }) => !message.includes('total__v_double'))).toEqual([]);
+        expect(packagesIn(workDirOf(job.folder))).toEqual([]);
+      },
+    );
 
     test('the very first load survives a kill in its commit, and another while it recovers', async () => {
       const { before } = await undisturbed('append', abilities);
       const job = newJob(target.href, 'append', 20, tempFolder());
-      for (const step of [inCommit.findLast((each) => !stands[each]), inCommit.find((each) => stands[each])]) if (step) await kill(job, { day: 1, step });
+      for (const step of [inCommit.findLast((each) => !stands[each]), inCommit.find((each) => stands[each])])
+        if (step) await kill(job, { day: 1, step });
       const pipe = await reopen(job);
       await runDay(pipe, job, 1);
       expect(await contentOf(pipe)).toEqual(before);

@@ -16,7 +16,8 @@ export function project(options: Partial<PipelineOptions> = {}) {
   const folder = tempFolder();
   const file = join(folder, 'test.duckdb');
   const workDir = join(folder, 'work');
-  const open = (more: Partial<PipelineOptions> = {}) => pipeline({ name: 'test', destination: duckdb(file), workDir, progress: false, ...options, ...more });
+  const open = (more: Partial<PipelineOptions> = {}) =>
+    pipeline({ name: 'test', destination: duckdb(file), workDir, progress: false, ...options, ...more });
   const write = (name: string, content: string | Uint8Array) => {
     const path = join(folder, 'data', name);
     mkdirSync(dirname(path), { recursive: true });
@@ -27,4 +28,5 @@ export function project(options: Partial<PipelineOptions> = {}) {
 }
 
 /** The same in memory, which is much quicker to open. */
-export const memoryProject = (options: Partial<PipelineOptions> = {}) => project({ destination: duckdb(':memory:'), ...options });
+export const memoryProject = (options: Partial<PipelineOptions> = {}) =>
+  project({ destination: duckdb(':memory:'), ...options });

@@ -2,10 +2,12 @@
 import { crc32 } from 'node:zlib';
 import { beforeEach } from 'vitest';
 
-const SLOW = /^test\/(?:services|crash|cli|model|budgets|advice|destinations|faults|progress|package\/(?:git|image|tarball))\b/;
+const SLOW =
+  /^test\/(?:services|crash|cli|model|budgets|advice|destinations|faults|progress|package\/(?:git|image|tarball))\b/;
 
 const [turn, step] = (process.env.TEST_SAMPLE ?? '0/1').split('/').map(Number);
-if (!Number.isInteger(turn) || !Number.isInteger(step) || step < 1) throw new Error('TEST_SAMPLE must be two whole numbers, such as 2/4.');
+if (!Number.isInteger(turn) || !Number.isInteger(step) || step < 1)
+  throw new Error('TEST_SAMPLE must be two whole numbers, such as 2/4.');
 
 const testsOf = (task) => task.tasks?.flatMap(testsOf) ?? [task];
 

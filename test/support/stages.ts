@@ -6,8 +6,12 @@ import { comparableTables } from './tables.js';
 
 /** The root rows of the pending packages that DuckDB placed, which are the parts that count their ids from 0. */
 export function rowsInDuckDB(workDir: string): number {
-  const manifests = readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('manifest.json'));
-  const parts = manifests.flatMap((name) => JSON.parse(readFileSync(join(workDir, name), 'utf8')).writes.flatMap((write: any) => write.parts[0]));
+  const manifests = readdirSync(workDir, { recursive: true, encoding: 'utf8' }).filter((name) =>
+    name.endsWith('manifest.json'),
+  );
+  const parts = manifests.flatMap((name) =>
+    JSON.parse(readFileSync(join(workDir, name), 'utf8')).writes.flatMap((write: any) => write.parts[0]),
+  );
   return parts.reduce((sum, part) => sum + (part.firstIds ? part.rows : 0), 0);
 }
 

@@ -11,18 +11,40 @@ const MIB = 2 ** 20;
 
 test('a run leaves its stages, tables and settings on disk, and no row', async () => {
   const { pipe, workDir } = memoryProject({ pageSize: 700 });
-  const report = await pipe.run(rowsOf(1000, (id) => ({ id, note: 'private words', tags: [1, 2] })), { table: 'items' });
+  const report = await pipe.run(
+    rowsOf(1000, (id) => ({ id, note: 'private words', tags: [1, 2] })),
+    { table: 'items' },
+  );
   const trace = lastTrace(workDir);
-  expect(trace).toMatchObject({ formatVersion: 1, pipeline: 'test', settings: { pageSize: 700 }, advice: [], failures: [] });
+  expect(trace).toMatchObject({
+    formatVersion: 1,
+    pipeline: 'test',
+    settings: { pageSize: 700 },
+    advice: [],
+    failures: [],
+  });
   expect(trace.settings).not.toHaveProperty('storageLimit');
-  expect(trace.spans).toMatchObject(['extract', 'normalize', 'load'].map((stage) => ({ stage, resource: 'items', loadId: report.loadIds[0], rows: 3000, files: 2, failed: false })));
+  expect(trace.spans).toMatchObject(
+    ['extract', 'normalize', 'load'].map((stage) => ({
+      stage,
+      resource: 'items',
+      loadId: report.loadIds[0],
+      rows: 3000,
+      files: 2,
+      failed: false,
+    })),
+  );
   expect(trace.tables).toMatchObject([
     { name: 'items', rows: 1000, columns: 2, files: 1, disposition: 'append', largestColumn: { name: 'note' } },
     { name: 'items__tags', parent: 'items', rows: 2000 },
   ]);
   expect(trace.tables[0].loadSeconds).toBeGreaterThan(0);
   expect(trace.tables[0].bytes + trace.tables[1].bytes).toBe(trace.spans[0].bytes);
-  expect(report).toMatchObject({ peakMemoryBytes: trace.peakMemoryBytes, peakStorageBytes: trace.peakStorageBytes, advice: [] });
+  expect(report).toMatchObject({
+    peakMemoryBytes: trace.peakMemoryBytes,
+    peakStorageBytes: trace.peakStorageBytes,
+    advice: [],
+  });
   expect(Math.max(...trace.samples.map(({ memoryBytes }) => memoryBytes))).toBe(trace.peakMemoryBytes);
   expect(trace.peakStorageBytes).toBeGreaterThan(trace.spans[0].bytes);
   expect(trace.pod.memoryBytes * 0.75).toBeGreaterThan(trace.peakMemoryBytes);
@@ -56,9 +78,15 @@ test('schema changes are listed by the run that made them', async () => {
 
 test('resources that commit together each keep their tables and their status', async () => {
   const { pipe, workDir } = memoryProject({ chunkedLoad: false });
-  const report = await pipe.run([defineResource({ name: 'first' }, () => [{ a: 1 }]), defineResource({ name: 'second', table: 'otherRows' }, () => [{ a: 2 }])]);
+  const report = await pipe.run([
+    defineResource({ name: 'first' }, () => [{ a: 1 }]),
+    defineResource({ name: 'second', table: 'otherRows' }, () => [{ a: 2 }]),
+  ]);
   expect(report.resources).toEqual({ first: { status: 'loaded' }, second: { status: 'loaded' } });
-  expect(lastTrace(workDir).tables).toMatchObject([{ name: 'first', resource: 'first' }, { name: 'other_rows', resource: 'second' }]);
+  expect(lastTrace(workDir).tables).toMatchObject([
+    { name: 'first', resource: 'first' },
+    { name: 'other_rows', resource: 'second' },
+  ]);
 });
 
 test('a failed run has a trace, with how far it came', async () => {
@@ -68,7 +96,10 @@ test('a failed run has a trace, with how far it came', async () => {
     throw new Error('gone');
   }
   await expect(pipe.run(broken(), { table: 't' })).rejects.toThrow('gone');
-  expect(lastTrace(workDir)).toMatchObject({ spans: [{ stage: 'extract', failed: true, rows: 2 }], failures: [{ resource: 't', code: 'SOURCE_FAILED', message: 'gone' }] });
+  expect(lastTrace(workDir)).toMatchObject({
+    spans: [{ stage: 'extract', failed: true, rows: 2 }],
+    failures: [{ resource: 't', code: 'SOURCE_FAILED', message: 'gone' }],
+  });
   await expect(pipe.run([{ id: 1 }], { table: 't', signal: AbortSignal.abort() })).rejects.toThrow('aborted');
   expect(lastTrace(workDir)).toMatchObject({ spans: [], failures: [{ resource: 'test', code: 'ABORTED' }] });
 });
@@ -79,7 +110,9 @@ test('retries count for the stage that needed them', async () => {
   const connect = async (options) => {
     const client = await inner.connect(options);
     const commit = client.commit.bind(client);
-    return Object.assign(client, { commit: (load, signal) => (refusals-- > 0 ? Promise.reject(new Error('busy')) : commit(load, signal)) });
+    return Object.assign(client, {
+      commit: (load, signal) => (refusals-- > 0 ? Promise.reject(new Error('busy')) : commit(load, signal)),
+    });
   };
   const { pipe, workDir } = project({ destination: { ...inner, connect, isTransient: () => true } });
   await pipe.run([{ id: 1 }], { table: 't' });

@@ -13,12 +13,26 @@ import { addWorker } from './commands/worker.js';
 import { readInstallation } from './installation.js';
 import { printableLines } from './output/text.js';
 
-const COMMANDS = [addInit, addStatus, addTrace, addReport, addSchema, addQuery, addRetry, addDrop, addDeploy, addWorker];
+const COMMANDS = [
+  addInit,
+  addStatus,
+  addTrace,
+  addReport,
+  addSchema,
+  addQuery,
+  addRetry,
+  addDrop,
+  addDeploy,
+  addWorker,
+];
 
 /** Runs `millrace` with these arguments. `packageRoot` is the folder of Millrace's own package.json. */
 export async function runCommandLine(args: readonly string[], packageRoot: string): Promise<void> {
   const installation = readInstallation(packageRoot);
-  const program = new Command('millrace').description('Data pipelines in TypeScript').version(installation.version).showHelpAfterError('Add --help for usage.');
+  const program = new Command('millrace')
+    .description('Data pipelines in TypeScript')
+    .version(installation.version)
+    .showHelpAfterError('Add --help for usage.');
   for (const addCommand of COMMANDS) addCommand(program, installation);
   try {
     await program.parseAsync(args, { from: 'user' });

@@ -17,7 +17,9 @@ function fileSpecifier(path: string, folder: string): string {
 /** npm records where each package came from in a lockfile of its own, even when the project keeps none. */
 function recordedOrigin(project: string, root: string): string | undefined {
   const lockfile = join(project, 'node_modules', '.package-lock.json');
-  return existsSync(lockfile) ? readJsonFile<Lockfile>(lockfile).packages?.[withSlashes(relative(project, root))]?.resolved : undefined;
+  return existsSync(lockfile)
+    ? readJsonFile<Lockfile>(lockfile).packages?.[withSlashes(relative(project, root))]?.resolved
+    : undefined;
 }
 
 /** A scaffold gets committed, so a token in a URL stays behind. An SSH user name is no secret, and is needed. */
@@ -32,5 +34,7 @@ export function dependencyOn({ root, version }: Pick<Installation, 'root' | 'ver
   const project = root.slice(0, modules + 1);
   const origin = recordedOrigin(project, root);
   if (origin === undefined || origin.includes(`/millrace/-/millrace-${version}.tgz`)) return `^${version}`;
-  return origin.startsWith('file:') ? fileSpecifier(resolve(project, origin.slice('file:'.length)), folder) : withoutCredentials(origin);
+  return origin.startsWith('file:')
+    ? fileSpecifier(resolve(project, origin.slice('file:'.length)), folder)
+    : withoutCredentials(origin);
 }

@@ -20,25 +20,39 @@ export interface Template {
 }
 
 export function listTemplates({ root }: Installation): Template[] {
-  const folders = readdirSync(join(root, 'templates'), { withFileTypes: true }).filter((entry) => entry.isDirectory() && entry.name !== BASE);
-  return folders.map(({ name }) => ({ name, description: readJsonFile<Template>(join(root, 'templates', name, DESCRIPTOR)).description }));
+  const folders = readdirSync(join(root, 'templates'), { withFileTypes: true }).filter(
+    (entry) => entry.isDirectory() && entry.name !== BASE,
+  );
+  return folders.map(({ name }) => ({
+    name,
+    description: readJsonFile<Template>(join(root, 'templates', name, DESCRIPTOR)).description,
+  }));
 }
 
 function filesIn(folder: string): [path: string, content: Buffer][] {
-  const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter((path) => path !== DESCRIPTOR && statSync(join(folder, path)).isFile());
+  const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter(
+    (path) => path !== DESCRIPTOR && statSync(join(folder, path)).isFile(),
+  );
   // npm leaves any file named .gitignore out of a tarball.
   return paths.map((path) => [path === 'gitignore' ? '.gitignore' : path, readFileSync(join(folder, path))]);
 }
 
 function packageName(folder: string): string {
-  const name = basename(folder).toLowerCase().replace(/[^a-z0-9]+/g, '-').replace(/^-|-$/g, '');
+  const name = basename(folder)
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .replace(/^-|-$/g, '');
   return name === '' || name === 'millrace' ? 'pipeline' : name;
 }
 
 function manifestFor(installation: Installation, folder: string, drivers: readonly string[]): string {
-  const versionsOf = (names: readonly string[]): object => Object.fromEntries(names.map((name) => [name, installation.devDependencies[name]]));
+  const versionsOf = (names: readonly string[]): object =>
+    Object.fromEntries(names.map((name) => [name, installation.devDependencies[name]]));
   const scripted = ['esbuild', ...drivers.filter((name) => NEEDS_INSTALL_SCRIPT.includes(name))];
-  const approvals = [...scripted.map((name) => [name, true] as const), ...drivers.flatMap((name) => NEEDLESS_SCRIPTS[name] ?? []).map((name) => [name, false] as const)];
+  const approvals = [
+    ...scripted.map((name) => [name, true] as const),
+    ...drivers.flatMap((name) => NEEDLESS_SCRIPTS[name] ?? []).map((name) => [name, false] as const),
+  ];
   const millrace = dependencyOn(installation, folder);
   const manifest = {
     name: packageName(folder),
@@ -56,8 +70,14 @@ function manifestFor(installation: Installation, folder: string, drivers: readon
 /** The files of a new project in the absolute path `folder`, by their paths inside it. */
 export function renderTemplate(installation: Installation, name: string, folder: string): Map<string, Buffer | string> {
   const known = listTemplates(installation).map((template) => template.name);
-  if (!known.includes(name)) throw new PipelineError('INVALID_OPTION', `There is no template "${name}". ${suggest(name, known)}`);
-  const { dependencies = [] } = readJsonFile<{ dependencies?: string[] }>(join(installation.root, 'templates', name, DESCRIPTOR));
+  if (!known.includes(name))
+    throw new PipelineError('INVALID_OPTION', `There is no template "${name}". ${suggest(name, known)}`);
+  const { dependencies = [] } = readJsonFile<{ dependencies?: string[] }>(
+    join(installation.root, 'templates', name, DESCRIPTOR),
+  );
   const copied = [BASE, name].flatMap((part) => filesIn(join(installation.root, 'templates', part)));
-  return new Map<string, Buffer | string>([['package.json', manifestFor(installation, folder, dependencies)], ...copied]);
+  return new Map<string, Buffer | string>([
+    ['package.json', manifestFor(installation, folder, dependencies)],
+    ...copied,
+  ]);
 }

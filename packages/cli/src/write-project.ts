@@ -29,6 +29,10 @@ export function writeProject(folder: string, files: ReadonlyMap<string, Buffer |
     }
   } catch (cause) {
     if (cause instanceof PipelineError) throw cause;
-    throw new PipelineError('INVALID_OPTION', `Cannot write a project in ${folder} (${messageOf(cause)}). Name a folder that you can write to.`, { cause });
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `Cannot write a project in ${folder} (${messageOf(cause)}). Name a folder that you can write to.`,
+      { cause },
+    );
   }
 }

@@ -9,7 +9,8 @@ function bitsOf(indices: readonly number[], isSet: (index: number) => boolean): 
   return bits;
 }
 
-const sameKind = (like: Values, length: number): Values => new (like.constructor as new (length: number) => Values)(length);
+const sameKind = (like: Values, length: number): Values =>
+  new (like.constructor as new (length: number) => Values)(length);
 
 function gather(values: Values, indices: readonly number[], stride: number): Values {
   const taken = sameKind(values, indices.length * stride);
@@ -34,14 +35,25 @@ function take(data: Data, indices: readonly number[]): Data {
     inner = items;
     values &&= gather(values, items, 1);
   } else if (typeId === ARROW.bool) {
-    values = bitsOf(indices, (index) => ((data.values as Uint8Array)[(data.offset + index) >> 3]! & (1 << ((data.offset + index) & 7))) !== 0);
+    values = bitsOf(
+      indices,
+      (index) => ((data.values as Uint8Array)[(data.offset + index) >> 3]! & (1 << ((data.offset + index) & 7))) !== 0,
+    );
   } else {
     values &&= gather(values, indices, typeId === ARROW.utf8View || typeId === ARROW.binaryView ? 16 : data.stride);
   }
   const validity = data.nullBitmap?.length ? bitsOf(indices, (index) => isValidAt(data, index)) : undefined;
   const nullCount = typeId === ARROW.null ? indices.length : validity ? -1 : 0;
   const buffers = [offsets, values, validity, undefined] as unknown as Data['buffers'];
-  return data.clone(data.type, 0, indices.length, nullCount, buffers, data.children.map((child) => take(child, inner)), data.variadicBuffers);
+  return data.clone(
+    data.type,
+    0,
+    indices.length,
+    nullCount,
+    buffers,
+    data.children.map((child) => take(child, inner)),
+    data.variadicBuffers,
+  );
 }
 
 /** The rows of a batch at rising `indices`, still as columns. */

@@ -1,7 +1,19 @@
 import type { ColumnType, DataType } from '@millrace/core';
 
 /** Bytes for each value. Booleans are bits, and the types without a width have offsets into `bytes`. */
-const WIDTHS: Readonly<Record<DataType, number>> = { bool: 0, text: 0, json: 0, binary: 0, date: 4, bigint: 8, double: 8, timestamp: 8, datetime: 8, time: 8, decimal: 16 };
+const WIDTHS: Readonly<Record<DataType, number>> = {
+  bool: 0,
+  text: 0,
+  json: 0,
+  binary: 0,
+  date: 4,
+  bigint: 8,
+  double: 8,
+  timestamp: 8,
+  datetime: 8,
+  time: 8,
+  decimal: 16,
+};
 
 const FIRST_CAPACITY = 256;
 /** Past this length, one native call beats copying characters in JavaScript. */
@@ -125,7 +137,7 @@ export class ColumnBuffer {
   setBytes(row: number, source: Uint8Array, start: number = 0, end: number = source.length): number {
     const bytes = this.reserve(end - start);
     if (end - start > SHORT_TEXT) bytes.set(source.subarray(start, end), this.byteLength);
-    else for (let from = start, to = this.byteLength; from < end; ) bytes[to++] = source[from++]!;
+    else for (let from = start, to = this.byteLength; from < end;) bytes[to++] = source[from++]!;
     return this.finishValue(row, end - start);
   }
 
@@ -191,7 +203,8 @@ export class ColumnBuffer {
 
   private reserve(more: number): Buffer {
     const needed = this.byteLength + more;
-    if (needed > this.bytes.length) this.bytes = Buffer.from(grown(this.bytes.subarray(0, this.byteLength), Math.ceil(needed * 1.5) + 1024).buffer);
+    if (needed > this.bytes.length)
+      this.bytes = Buffer.from(grown(this.bytes.subarray(0, this.byteLength), Math.ceil(needed * 1.5) + 1024).buffer);
     return this.bytes;
   }
 
@@ -205,7 +218,10 @@ export class ColumnBuffer {
   private grow(row: number): void {
     let capacity = this.capacity || FIRST_CAPACITY;
     while (capacity <= row) capacity *= 2;
-    const { buffer } = grown(new Uint8Array(this.words.buffer), this.isVariable ? (capacity + 2) * 4 : capacity * (this.width || 1 / 8));
+    const { buffer } = grown(
+      new Uint8Array(this.words.buffer),
+      this.isVariable ? (capacity + 2) * 4 : capacity * (this.width || 1 / 8),
+    );
     this.words = new Int32Array(buffer);
     this.doubles = new Float64Array(buffer);
     this.longs = new BigInt64Array(buffer);

@@ -13,7 +13,10 @@ export const duckDBSize = (bytes: number): string => `${Math.max(0, Math.floor(b
 
 /** DuckDB makes the folder when it first spills, and removes it when it closes. Outside a run there is no scratch folder. */
 export function spillFolder(scratchDir: string | undefined): string {
-  return resolve(scratchDir !== undefined && existsSync(scratchDir) ? scratchDir : tmpdir(), `millrace-spill-${randomUUID()}`);
+  return resolve(
+    scratchDir !== undefined && existsSync(scratchDir) ? scratchDir : tmpdir(),
+    `millrace-spill-${randomUUID()}`,
+  );
 }
 
 /** A connection that prints and parses times the same way on every machine. */
@@ -52,7 +55,11 @@ function create(settings: Settings, threading: Threading): Promise<DuckDBInstanc
  * A connection to the pipeline's in-memory DuckDB, which lives as long as any lease does. An abort interrupts the
  * running query.
  */
-export async function leaseEmbedded(settings: Settings, signal?: AbortSignal, threading: Threading = 'shared'): Promise<Lease> {
+export async function leaseEmbedded(
+  settings: Settings,
+  signal?: AbortSignal,
+  threading: Threading = 'shared',
+): Promise<Lease> {
   const key = `${threading} ${settings.scratchDir}`;
   const held = instances.get(key) ?? { instance: create(settings, threading), leases: 0 };
   instances.set(key, held);

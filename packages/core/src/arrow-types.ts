@@ -86,7 +86,10 @@ function sourceTypeOf(field: Field, type: ArrowType = arrowTypeOf(field)): Sourc
     case ARROW.fixedList:
       return { type: 'list', item: sourceTypeOf(type.children[0]!) };
     default:
-      throw new PipelineError('INVALID_SOURCE', `The Arrow column "${field.name}" has the type ${String(field.type)}, which no column type holds. Cast it to text or a number.`);
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `The Arrow column "${field.name}" has the type ${String(field.type)}, which no column type holds. Cast it to text or a number.`,
+      );
   }
 }
 
@@ -95,7 +98,8 @@ export const holdsJson = (field: Field): boolean => field.metadata.get('ARROW:ex
 export function arrowFields(fields: readonly Field[]): SourceField[] {
   const names = new Set<string>();
   return fields.map((field) => {
-    if (names.has(field.name)) throw new PipelineError('INVALID_SOURCE', `An Arrow batch has two columns named "${field.name}". Rename one.`);
+    if (names.has(field.name))
+      throw new PipelineError('INVALID_SOURCE', `An Arrow batch has two columns named "${field.name}". Rename one.`);
     names.add(field.name);
     return { key: field.name, type: sourceTypeOf(field) };
   });

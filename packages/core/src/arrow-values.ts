@@ -21,13 +21,22 @@ export function isValidAt(data: Data, index: number): boolean {
 
 /** Where item `index` of a list, map, text or binary starts in its child or its bytes. */
 export function offsetAt(data: Data, index: number): number {
-  return arrowTypeOf(data).typeId === ARROW.fixedList ? index * arrowTypeOf(data).listSize : Number((data.valueOffsets as ArrayLike<number | bigint>)[index]);
+  return arrowTypeOf(data).typeId === ARROW.fixedList
+    ? index * arrowTypeOf(data).listSize
+    : Number((data.valueOffsets as ArrayLike<number | bigint>)[index]);
 }
 
 function halfToNumber(bits: number): number {
   const exponent = (bits >> 10) & 31;
   const fraction = (bits & 1023) / 1024;
-  const size = exponent === 31 ? (fraction ? NaN : Infinity) : exponent ? 2 ** (exponent - 15) * (1 + fraction) : 2 ** -14 * fraction;
+  const size =
+    exponent === 31
+      ? fraction
+        ? NaN
+        : Infinity
+      : exponent
+        ? 2 ** (exponent - 15) * (1 + fraction)
+        : 2 ** -14 * fraction;
   return bits & 0x8000 ? -size : size;
 }
 
@@ -36,7 +45,8 @@ function bytesReader(data: Data): (index: number) => Buffer {
   const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
   const values = asBuffer(data.values as Uint8Array);
   if (typeId === ARROW.fixedBinary) return (index) => values.subarray(index * byteWidth, (index + 1) * byteWidth);
-  if (typeId !== ARROW.utf8View && typeId !== ARROW.binaryView) return (index) => values.subarray(offsetAt(data, index), offsetAt(data, index + 1));
+  if (typeId !== ARROW.utf8View && typeId !== ARROW.binaryView)
+    return (index) => values.subarray(offsetAt(data, index), offsetAt(data, index + 1));
   return (index) => {
     const view = index * 16;
     const length = values.readInt32LE(view);
@@ -47,7 +57,10 @@ function bytesReader(data: Data): (index: number) => Buffer {
 }
 
 function dictionaryReader(field: Field, data: Data, onFraction: OnFraction): ArrowReader {
-  const chunks = data.dictionary!.data.map((chunk) => ({ length: chunk.length, read: arrowReader(field, chunk, onFraction) }));
+  const chunks = data.dictionary!.data.map((chunk) => ({
+    length: chunk.length,
+    read: arrowReader(field, chunk, onFraction),
+  }));
   return (index) => {
     let at = Number((data.values as ArrayLike<number | bigint>)[index]);
     for (const { length, read } of chunks) {
@@ -61,7 +74,8 @@ function dictionaryReader(field: Field, data: Data, onFraction: OnFraction): Arr
 function nestedReader(data: Data, onFraction: OnFraction): ArrowReader {
   const { typeId, children } = arrowTypeOf(data);
   const readers = children.map((child, position) => arrowReader(child, data.children[position]!, onFraction));
-  if (typeId === ARROW.struct) return (index) => Object.fromEntries(children.map(({ name }, position) => [name, readers[position]!(index)]));
+  if (typeId === ARROW.struct)
+    return (index) => Object.fromEntries(children.map(({ name }, position) => [name, readers[position]!(index)]));
   const items = (index: number): unknown[] => {
     const start = offsetAt(data, index);
     return Array.from({ length: offsetAt(data, index + 1) - start }, (_, item) => readers[0]!(start + item));
@@ -69,7 +83,8 @@ function nestedReader(data: Data, onFraction: OnFraction): ArrowReader {
   if (typeId !== ARROW.map) return items;
   const [key, value] = arrowTypeOf(children[0]!).children.map(({ name }) => name) as [string, string];
   const asKey = (name: unknown): string => (typeof name === 'object' ? JSON.stringify(name) : `${name as string}`);
-  return (index) => Object.fromEntries((items(index) as Record<string, unknown>[]).map((entry) => [asKey(entry[key]), entry[value]]));
+  return (index) =>
+    Object.fromEntries((items(index) as Record<string, unknown>[]).map((entry) => [asKey(entry[key]), entry[value]]));
 }
 
 function presentReader(field: Field, data: Data, onFraction: OnFraction): ArrowReader {
@@ -91,26 +106,34 @@ function presentReader(field: Field, data: Data, onFraction: OnFraction): ArrowR
       return (index) => {
         const words = type.bitWidth / 32;
         let unscaled = 0n;
-        for (let word = words - 1; word >= 0; word--) unscaled = (unscaled << 32n) | BigInt(numbers[index * words + word]! >>> 0);
+        for (let word = words - 1; word >= 0; word--)
+          unscaled = (unscaled << 32n) | BigInt(numbers[index * words + word]! >>> 0);
         return formatDecimal(BigInt.asIntN(type.bitWidth, unscaled), type.scale);
       };
     case ARROW.date:
       if (type.unit === 0) return (index) => formatDate(numbers[index]!);
       // A day in milliseconds should be midnight. One that is not keeps its clock.
-      return (index) => (longs[index]! % 86_400_000n ? formatMoment(longs[index]! * 1000n, 'datetime') : formatDate(Number(longs[index]! / 86_400_000n)));
+      return (index) =>
+        longs[index]! % 86_400_000n
+          ? formatMoment(longs[index]! * 1000n, 'datetime')
+          : formatDate(Number(longs[index]! / 86_400_000n));
     case ARROW.time:
     case ARROW.timestamp:
       return (index) => {
         const nanos = BigInt(longs[index]!) * NANOS_PER_UNIT[type.unit]!;
         const rest = ((nanos % 1000n) + 1000n) % 1000n;
         const micros = (nanos - rest) / 1000n;
-        return type.typeId === ARROW.time ? formatTime(Number(micros), Number(rest)) : formatMoment(micros, type.timezone ? 'timestamp' : 'datetime', Number(rest));
+        return type.typeId === ARROW.time
+          ? formatTime(Number(micros), Number(rest))
+          : formatMoment(micros, type.timezone ? 'timestamp' : 'datetime', Number(rest));
       };
     case ARROW.utf8:
     case ARROW.largeUtf8:
     case ARROW.utf8View: {
       const bytes = bytesReader(data);
-      return holdsJson(field) ? (index) => parseJson(bytes(index).toString(), onFraction) : (index) => bytes(index).toString();
+      return holdsJson(field)
+        ? (index) => parseJson(bytes(index).toString(), onFraction)
+        : (index) => bytes(index).toString();
     }
     case ARROW.binary:
     case ARROW.largeBinary:
@@ -130,7 +153,8 @@ export function arrowReader(field: Field, data: Data, onFraction?: OnFraction): 
   return (index) => (isValidAt(data, index) ? read(index) : null);
 }
 
-export const arrowRowReader = (batch: RecordBatch, onFraction?: OnFraction): ArrowReader => nestedReader(batch.data, onFraction);
+export const arrowRowReader = (batch: RecordBatch, onFraction?: OnFraction): ArrowReader =>
+  nestedReader(batch.data, onFraction);
 
 /** A page's rows as user code sees them. */
 export function rowsOf(page: RowsPage | ArrowPage, onFraction?: OnFraction): RowsPage {

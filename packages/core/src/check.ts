@@ -8,7 +8,8 @@ export interface Rule {
   accepts(value: unknown): boolean;
 }
 
-export const isRecord = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null && !Array.isArray(value);
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 export const rules = {
   text: { expected: 'a string that is not empty', accepts: (value) => typeof value === 'string' && value !== '' },
@@ -25,15 +26,24 @@ export function wholeNumber(least: number, most: number = Infinity): Rule {
 }
 
 export function oneOf(...choices: readonly unknown[]): Rule {
-  return { expected: `one of ${choices.map((choice) => inspect(choice)).join(', ')}`, accepts: (value) => choices.includes(value) };
+  return {
+    expected: `one of ${choices.map((choice) => inspect(choice)).join(', ')}`,
+    accepts: (value) => choices.includes(value),
+  };
 }
 
 export function either(...alternatives: readonly Rule[]): Rule {
-  return { expected: alternatives.map((rule) => rule.expected).join(', or '), accepts: (value) => alternatives.some((rule) => rule.accepts(value)) };
+  return {
+    expected: alternatives.map((rule) => rule.expected).join(', or '),
+    accepts: (value) => alternatives.some((rule) => rule.accepts(value)),
+  };
 }
 
 export function listOf(item: Rule): Rule {
-  return { expected: `a list in which each is ${item.expected}`, accepts: (value) => Array.isArray(value) && value.every((each) => item.accepts(each)) };
+  return {
+    expected: `a list in which each is ${item.expected}`,
+    accepts: (value) => Array.isArray(value) && value.every((each) => item.accepts(each)),
+  };
 }
 
 /** A sentence that proposes the nearest known name, or lists them all when none is near. */
@@ -45,13 +55,19 @@ export function suggest(name: string, known: readonly string[]): string {
 }
 
 /** Refuses unknown, missing and ill-formed options. `owner` starts the message, as in `readCsv()`. */
-export function checkOptions(owner: string, options: unknown, allowed: Readonly<Record<string, Rule>>, required: readonly string[] = []): void {
+export function checkOptions(
+  owner: string,
+  options: unknown,
+  allowed: Readonly<Record<string, Rule>>,
+  required: readonly string[] = [],
+): void {
   const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', `${owner}: ${problem}`);
   if (!isRecord(options)) throw refuse(`the options must be an object, not ${describeOption(options)}.`);
   for (const [name, value] of Object.entries(options)) {
     const rule = Object.hasOwn(allowed, name) ? allowed[name] : undefined;
     if (!rule) throw refuse(`unknown option "${name}". ${suggest(name, Object.keys(allowed))}`);
-    if (value !== undefined && !rule.accepts(value)) throw refuse(`"${name}" must be ${rule.expected}, not ${describeOption(value)}.`);
+    if (value !== undefined && !rule.accepts(value))
+      throw refuse(`"${name}" must be ${rule.expected}, not ${describeOption(value)}.`);
   }
   const missing = required.find((name) => options[name] === undefined);
   if (missing) throw refuse(`"${missing}" is required. Give ${allowed[missing]?.expected}.`);

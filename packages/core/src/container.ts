@@ -25,8 +25,14 @@ export function readControlFile(...names: string[]): string | undefined {
 const below = (value: number, most: number): number | undefined => (value > 0 && value < most ? value : undefined);
 
 export function readContainer(): Container {
-  const [quota, period] = (readControlFile('cpu.max') ?? `${readControlFile('cpu/cpu.cfs_quota_us')} ${readControlFile('cpu/cpu.cfs_period_us')}`).split(/\s+/);
-  const memory = [Number(readControlFile('memory.max', 'memory/memory.limit_in_bytes')), process.constrainedMemory() ?? 0];
+  const [quota, period] = (
+    readControlFile('cpu.max') ??
+    `${readControlFile('cpu/cpu.cfs_quota_us')} ${readControlFile('cpu/cpu.cfs_period_us')}`
+  ).split(/\s+/);
+  const memory = [
+    Number(readControlFile('memory.max', 'memory/memory.limit_in_bytes')),
+    process.constrainedMemory() ?? 0,
+  ];
   return {
     cpuQuota: below(Number(quota) / Number(period), availableParallelism()),
     memoryBytes: below(Math.min(...memory.filter((bytes) => bytes > 0)), totalmem()),

@@ -17,12 +17,14 @@ export interface DynamicSource {
   [FIND_RESOURCES](chosen: readonly string[] | undefined, signal: AbortSignal): Promise<readonly FoundResource[]>;
 }
 
-export const isDynamicSource = (value: unknown): value is DynamicSource => typeof value === 'object' && value !== null && FIND_RESOURCES in value;
+export const isDynamicSource = (value: unknown): value is DynamicSource =>
+  typeof value === 'object' && value !== null && FIND_RESOURCES in value;
 
 /** An option replaces its default, except that `columns` and `schemaContract` do so key by key. */
 export function withDefaults<Options extends ResourceOptions>(defaults: Options, own: Options): Options {
   const merged = { ...defaults, ...Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined)) };
   if (defaults.columns && own.columns) merged.columns = { ...defaults.columns, ...own.columns };
-  if (defaults.schemaContract && own.schemaContract) merged.schemaContract = { ...defaults.schemaContract, ...own.schemaContract };
+  if (defaults.schemaContract && own.schemaContract)
+    merged.schemaContract = { ...defaults.schemaContract, ...own.schemaContract };
   return merged;
 }

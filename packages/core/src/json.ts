@@ -9,7 +9,9 @@ export class LongFraction {
     const digits = significantDigits(this.text);
     const value = Number(this.text);
     if (!Number.isFinite(value) || (value === 0 && digits !== '')) return false;
-    return digits.length <= 17 || (digits.length <= 100 && significantDigits(value.toPrecision(digits.length)) === digits);
+    return (
+      digits.length <= 17 || (digits.length <= 100 && significantDigits(value.toPrecision(digits.length)) === digits)
+    );
   }
 }
 
@@ -58,7 +60,10 @@ function markLongNumbers(text: string): string {
 }
 
 /** `JSON.parse` that keeps whole numbers exact, as `bigint` past 2^53, and hands long fractions to `onLongFraction`. */
-export function parseJson(text: string, onLongFraction: (fraction: LongFraction) => unknown = (fraction) => Number(fraction.text)): unknown {
+export function parseJson(
+  text: string,
+  onLongFraction: (fraction: LongFraction) => unknown = (fraction) => Number(fraction.text),
+): unknown {
   // Parsed as it stands first, so that a syntax error speaks of the user's own text.
   const plain: unknown = JSON.parse(text);
   const marked = MAY_LOSE_DIGITS.test(text) ? markLongNumbers(text) : text;

@@ -3,7 +3,10 @@ import { expect, test } from 'vitest';
 import { areSpellings, normalizeName } from './names.js';
 
 test('normalizing a step twice changes nothing, and never gives the path separator', () => {
-  const unit = fc.oneof(fc.constantFrom(...'aB_ -.1İßǅℂΣé́'.split('')), fc.string({ unit: 'binary', minLength: 1, maxLength: 1 }));
+  const unit = fc.oneof(
+    fc.constantFrom(...'aB_ -.1İßǅℂΣé́'.split('')),
+    fc.string({ unit: 'binary', minLength: 1, maxLength: 1 }),
+  );
   fc.assert(
     fc.property(fc.string({ unit, maxLength: 8 }), (key) => {
       const name = normalizeName(key, 'snake_case');

@@ -12,8 +12,15 @@ const BETWEEN_WORDS = /(?<=[\p{L}\p{M}\p{N}])[\s_.-]+(?=[\p{L}\p{M}\p{N}])/gu;
 // Capitals without a small form, such as ℂ, are not a change of case: they would split again on a second pass.
 function lowerWords(key: string): string {
   const text = key.normalize('NFC');
-  const isCapital = (at: number): boolean => text.slice(at, at + 2).toLowerCase().codePointAt(0) !== text.codePointAt(at);
-  return text.replace(CASE_CHANGE, (_, at: number) => (isCapital(at) ? '_' : '')).toLowerCase().normalize('NFC');
+  const isCapital = (at: number): boolean =>
+    text
+      .slice(at, at + 2)
+      .toLowerCase()
+      .codePointAt(0) !== text.codePointAt(at);
+  return text
+    .replace(CASE_CHANGE, (_, at: number) => (isCapital(at) ? '_' : ''))
+    .toLowerCase()
+    .normalize('NFC');
 }
 
 /** The name for one step of a path. */

@@ -20,7 +20,8 @@ export interface ArrowPage {
   readonly batch: RecordBatch;
 }
 
-export const sizeOf = (page: RowsPage | ArrowPage): number => (page.kind === 'rows' ? page.rows.length : page.batch.numRows);
+export const sizeOf = (page: RowsPage | ArrowPage): number =>
+  page.kind === 'rows' ? page.rows.length : page.batch.numRows;
 
 /** A local file as it was when listed. A load that refers to it checks that it has not changed. */
 export interface FileStamp {
@@ -114,7 +115,10 @@ export interface LoadedFiles {
    * The listed files that are new or changed. They count as loaded once the resource has been read to its end. Under
    * `commitEvery` it gives one commit's worth, and the next call with the same `key` goes on with the same listing.
    */
-  pickNew<File extends ListedFile>(key: string, list: (signal: AbortSignal) => AsyncIterable<File>): AsyncIterable<File>;
+  pickNew<File extends ListedFile>(
+    key: string,
+    list: (signal: AbortSignal) => AsyncIterable<File>,
+  ): AsyncIterable<File>;
   /** A step stopped reading the one above it early, so some files that were picked may not have been read. */
   noteCutShort(): void;
 }

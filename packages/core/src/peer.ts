@@ -6,6 +6,10 @@ export async function importPeer<Module>(user: string, install: string, load: ()
     return await load();
   } catch (error) {
     if (!systemCodeOf(error)?.endsWith('MODULE_NOT_FOUND')) throw error;
-    throw new PipelineError('MISSING_PACKAGE', `${user} needs a package that is not installed. Run: npm install ${install}`, { cause: error });
+    throw new PipelineError(
+      'MISSING_PACKAGE',
+      `${user} needs a package that is not installed. Run: npm install ${install}`,
+      { cause: error },
+    );
   }
 }

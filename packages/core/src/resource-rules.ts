@@ -1,7 +1,13 @@
 import { checkOptions, either, isRecord, listOf, oneOf, rules, wholeNumber, type Rule } from './check.js';
 import { PipelineError } from './errors.js';
 import type { PartitionField } from './destination.js';
-import { CONTRACT_MODES, PARTITION_TRANSFORMS, WRITE_DISPOSITIONS, type ColumnOptions, type ResourceOptions } from './options.js';
+import {
+  CONTRACT_MODES,
+  PARTITION_TRANSFORMS,
+  WRITE_DISPOSITIONS,
+  type ColumnOptions,
+  type ResourceOptions,
+} from './options.js';
 import { parseDuration } from './quantities.js';
 import { SETTING_RULES } from './settings.js';
 import { DATA_TYPES, DEFAULT_SCALE, MAX_PRECISION } from './types.js';
@@ -11,7 +17,10 @@ const order = oneOf('asc', 'desc');
 const mode = oneOf(...CONTRACT_MODES);
 const cursorValue: Rule = {
   expected: 'a string, a number, a bigint or a Date',
-  accepts: (value) => typeof value === 'string' || typeof value === 'bigint' || Number.isFinite(value instanceof Date ? value.getTime() : value),
+  accepts: (value) =>
+    typeof value === 'string' ||
+    typeof value === 'bigint' ||
+    Number.isFinite(value instanceof Date ? value.getTime() : value),
 };
 
 export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, Rule>> = {
@@ -22,7 +31,10 @@ export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, Rule>> = {
   columns: rules.object,
   maxTableNesting: wholeNumber(0),
   schemaContract: rules.object,
-  validate: { expected: 'a Standard Schema validator', accepts: (value) => (isRecord(value) || typeof value === 'function') && '~standard' in value },
+  validate: {
+    expected: 'a Standard Schema validator',
+    accepts: (value) => (isRecord(value) || typeof value === 'function') && '~standard' in value,
+  },
   onBadRow: oneOf('fail', 'quarantine'),
   maxBadRows: wholeNumber(0),
   incremental: rules.object,
@@ -57,7 +69,8 @@ const INCREMENTAL_RULES: Readonly<Record<string, Rule>> = {
   endValue: cursorValue,
   lag: {
     expected: "a number, 0 or more, or a duration such as '90s', '1h' or '2d'",
-    accepts: (value) => (typeof value === 'number' ? Number.isFinite(value) && value >= 0 : parseDuration(value) !== undefined),
+    accepts: (value) =>
+      typeof value === 'number' ? Number.isFinite(value) && value >= 0 : parseDuration(value) !== undefined,
   },
   direction: order,
   onNull: oneOf('fail', 'include', 'exclude'),
@@ -65,9 +78,14 @@ const INCREMENTAL_RULES: Readonly<Record<string, Rule>> = {
   commitEvery: wholeNumber(1),
 };
 
-export const keyList = (key: string | readonly string[] | undefined): readonly string[] => (typeof key === 'string' ? [key] : (key ?? []));
+export const keyList = (key: string | readonly string[] | undefined): readonly string[] =>
+  typeof key === 'string' ? [key] : (key ?? []);
 
-const PARTITION_RULES: Readonly<Record<keyof PartitionField, Rule>> = { column: rules.text, transform: oneOf(...PARTITION_TRANSFORMS), buckets: wholeNumber(1, 2 ** 31 - 1) };
+const PARTITION_RULES: Readonly<Record<keyof PartitionField, Rule>> = {
+  column: rules.text,
+  transform: oneOf(...PARTITION_TRANSFORMS),
+  buckets: wholeNumber(1, 2 ** 31 - 1),
+};
 
 /** Each `column` is still a path in the source's spelling. */
 export function partitionList({ partitionBy = [] }: ResourceOptions): PartitionField[] {
@@ -75,8 +93,10 @@ export function partitionList({ partitionBy = [] }: ResourceOptions): PartitionF
 }
 
 function columnProblem({ type, precision, scale, unit }: ColumnOptions): string | undefined {
-  if ((precision !== undefined || scale !== undefined) && type !== 'decimal') return `"precision" and "scale" need type: 'decimal'.`;
-  if (precision !== undefined && (scale ?? DEFAULT_SCALE) > precision) return `"scale" (${scale ?? DEFAULT_SCALE}) cannot exceed "precision" (${precision}). Give a smaller scale.`;
+  if ((precision !== undefined || scale !== undefined) && type !== 'decimal')
+    return `"precision" and "scale" need type: 'decimal'.`;
+  if (precision !== undefined && (scale ?? DEFAULT_SCALE) > precision)
+    return `"scale" (${scale ?? DEFAULT_SCALE}) cannot exceed "precision" (${precision}). Give a smaller scale.`;
   if (unit && type !== 'timestamp' && type !== 'datetime') return `"unit" needs type: 'timestamp' or 'datetime'.`;
   return undefined;
 }
@@ -88,18 +108,26 @@ function writingProblem(options: ResourceOptions): string | undefined {
   const hasMergeKey = keyList(options.mergeKey).length > 0;
   const matchesRows = writeDisposition === 'merge' || writeDisposition === 'scd2';
   const sorts = columns.filter((column) => column?.dedupSort).length;
-  if (writeDisposition === 'merge' && !hasPrimaryKey && !hasMergeKey) return `writeDisposition: 'merge' needs a "primaryKey" or a "mergeKey".`;
+  if (writeDisposition === 'merge' && !hasPrimaryKey && !hasMergeKey)
+    return `writeDisposition: 'merge' needs a "primaryKey" or a "mergeKey".`;
   if (sorts > 1) return 'only one column can have "dedupSort".';
-  if (sorts > 0 && !(matchesRows && hasPrimaryKey)) return `"dedupSort" needs a "primaryKey" and writeDisposition: 'merge' or 'scd2'.`;
-  if (columns.some((column) => column?.hardDelete) && !matchesRows) return `"hardDelete" needs writeDisposition: 'merge' or 'scd2'.`;
-  if (options.maxBadRows !== undefined && options.onBadRow !== 'quarantine') return `"maxBadRows" needs onBadRow: 'quarantine'.`;
+  if (sorts > 0 && !(matchesRows && hasPrimaryKey))
+    return `"dedupSort" needs a "primaryKey" and writeDisposition: 'merge' or 'scd2'.`;
+  if (columns.some((column) => column?.hardDelete) && !matchesRows)
+    return `"hardDelete" needs writeDisposition: 'merge' or 'scd2'.`;
+  if (options.maxBadRows !== undefined && options.onBadRow !== 'quarantine')
+    return `"maxBadRows" needs onBadRow: 'quarantine'.`;
   if (incremental?.cursor === undefined) return undefined;
-  if (incremental.lag !== undefined && !matchesRows) return `"lag" reads rows again, which would repeat them. Use writeDisposition: 'merge' or 'scd2'.`;
-  if (writeDisposition === 'scd2' && !hasMergeKey) return 'an incremental scd2 load needs a "mergeKey", or it would retire every row that it did not read again.';
+  if (incremental.lag !== undefined && !matchesRows)
+    return `"lag" reads rows again, which would repeat them. Use writeDisposition: 'merge' or 'scd2'.`;
+  if (writeDisposition === 'scd2' && !hasMergeKey)
+    return 'an incremental scd2 load needs a "mergeKey", or it would retire every row that it did not read again.';
   const direction = incremental.direction ?? 'asc';
   if (incremental.commitEvery === undefined) return undefined;
-  if (incremental.rowOrder !== direction) return `"commitEvery" needs rowOrder: '${direction}', or a resumed run would skip rows.`;
-  if (incremental.endValue !== undefined && !matchesRows) return `with "endValue" no cursor is kept, so a resumed run would repeat the pieces of "commitEvery". Use writeDisposition: 'merge'.`;
+  if (incremental.rowOrder !== direction)
+    return `"commitEvery" needs rowOrder: '${direction}', or a resumed run would skip rows.`;
+  if (incremental.endValue !== undefined && !matchesRows)
+    return `with "endValue" no cursor is kept, so a resumed run would repeat the pieces of "commitEvery". Use writeDisposition: 'merge'.`;
   return undefined;
 }
 
@@ -110,19 +138,27 @@ export function checkResourceOptions(name: string, options: ResourceOptions): vo
     if (problem) throw new PipelineError('INVALID_OPTION', `${where}: ${problem}`);
   };
   checkOptions(owner, options, RESOURCE_RULES);
-  checkOptions(`${owner}, schemaContract`, options.schemaContract ?? {}, { tables: mode, columns: mode, dataType: mode });
+  checkOptions(`${owner}, schemaContract`, options.schemaContract ?? {}, {
+    tables: mode,
+    columns: mode,
+    dataType: mode,
+  });
   const { commitEvery, ...ofCursor } = options.incremental ?? {};
   const isForFiles = commitEvery !== undefined && Object.values(ofCursor).every((value) => value === undefined);
-  if (options.incremental) checkOptions(`${owner}, incremental`, options.incremental, INCREMENTAL_RULES, isForFiles ? [] : ['cursor']);
+  if (options.incremental)
+    checkOptions(`${owner}, incremental`, options.incremental, INCREMENTAL_RULES, isForFiles ? [] : ['cursor']);
   for (const [key, column = {}] of Object.entries(options.columns ?? {})) {
     checkOptions(`${owner}, column "${key}"`, column, COLUMN_RULES);
     refuse(`${owner}, column "${key}"`, columnProblem(column));
   }
   for (const field of partitionList(options)) {
     checkOptions(`${owner}, partitionBy`, field, PARTITION_RULES, ['column', 'transform']);
-    if ((field.transform === 'bucket') !== (field.buckets !== undefined)) refuse(`${owner}, partitionBy`, `transform: 'bucket' and "buckets" go together.`);
+    if ((field.transform === 'bucket') !== (field.buckets !== undefined))
+      refuse(`${owner}, partitionBy`, `transform: 'bucket' and "buckets" go together.`);
   }
-  const repeats = (list: readonly unknown[]): boolean => new Set(list.map((each) => JSON.stringify(each))).size < list.length;
-  if (repeats(partitionList(options)) || repeats(keyList(options.clusterBy))) refuse(owner, '"partitionBy" and "clusterBy" take each key once.');
+  const repeats = (list: readonly unknown[]): boolean =>
+    new Set(list.map((each) => JSON.stringify(each))).size < list.length;
+  if (repeats(partitionList(options)) || repeats(keyList(options.clusterBy)))
+    refuse(owner, '"partitionBy" and "clusterBy" take each key once.');
   refuse(owner, writingProblem(options));
 }

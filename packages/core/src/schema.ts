@@ -45,5 +45,8 @@ export const QUARANTINE_TABLE = '_mr_quarantine';
 /** Refuses stored data that a later Millrace wrote. */
 export function checkFormatVersion(what: string, found: number, supported: number): void {
   if (found <= supported) return;
-  throw new PipelineError('FORMAT_TOO_NEW', `${what} has format version ${found}, and this Millrace reads up to version ${supported}. Upgrade millrace.`);
+  throw new PipelineError(
+    'FORMAT_TOO_NEW',
+    `${what} has format version ${found}, and this Millrace reads up to version ${supported}. Upgrade millrace.`,
+  );
 }

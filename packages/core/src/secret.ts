@@ -19,13 +19,29 @@ const markOf = (name: string): string => `[secret ${name}]`;
 export function hideSecret(name: string, value: string): void {
   const url = URL.canParse(value) ? new URL(value) : undefined;
   // A driver's error may quote a URL's password alone, or as a basic authorization header has it.
-  const parts = url?.password ? [value, url.password, unescape(url.password), unescape(`${url.username}:${url.password}`)] : [value];
+  const parts = url?.password
+    ? [value, url.password, unescape(url.password), unescape(`${url.username}:${url.password}`)]
+    : [value];
   for (const part of parts.filter(({ length }) => length >= SHORTEST_HIDDEN)) {
     const inForm = new URLSearchParams({ '': part }).toString().slice(1);
-    for (const form of [part, encodeURIComponent(part), inForm, JSON.stringify(part).slice(1, -1), Buffer.from(part).toString('base64')]) known.set(form, name);
+    for (const form of [
+      part,
+      encodeURIComponent(part),
+      inForm,
+      JSON.stringify(part).slice(1, -1),
+      Buffer.from(part).toString('base64'),
+    ])
+      known.set(form, name);
   }
   const texts = new Set([...known].flatMap(([form, owner]) => [form, markOf(owner)]));
-  if (texts.size > 0) finder = new RegExp([...texts].sort((a, b) => b.length - a.length).map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|'), 'g');
+  if (texts.size > 0)
+    finder = new RegExp(
+      [...texts]
+        .sort((a, b) => b.length - a.length)
+        .map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'))
+        .join('|'),
+      'g',
+    );
 }
 
 /** A `/`, `?` or `#` in a password ends the URL's first part early, and the rest would be taken for a host and a database. */
@@ -38,14 +54,19 @@ function readOptional(path: string): string | undefined {
     return readFileSync(path, 'utf8');
   } catch (error) {
     if (systemCodeOf(error) === 'ENOENT') return undefined;
-    throw new PipelineError('INVALID_OPTION', `secret() cannot read ${path} (${systemCodeOf(error)}). Make it a file that this process may read.`, { cause: error });
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `secret() cannot read ${path} (${systemCodeOf(error)}). Make it a file that this process may read.`,
+      { cause: error },
+    );
   }
 }
 
 function lookUp(name: string): string | undefined {
   const file = process.env[`${name}_FILE`];
   const mounted = (path: string): string | undefined => readOptional(path)?.replace(/\r?\n$/, '');
-  const dotEnv = (): string | undefined => (parseEnv((readOptional('.env') ?? '').replace(/^\uFEFF/, '')) as NodeJS.Dict<string>)[name];
+  const dotEnv = (): string | undefined =>
+    (parseEnv((readOptional('.env') ?? '').replace(/^\uFEFF/, '')) as NodeJS.Dict<string>)[name];
   return process.env[name] || (file ? mounted(file) : dotEnv() || mounted(`${MOUNTED_SECRETS}/${name}`));
 }
 
@@ -54,7 +75,11 @@ function lookUp(name: string): string | undefined {
  * `/run/secrets/<name>`. From then on Millrace keeps the value out of its logs, traces and errors.
  */
 export function secret(name: string): string {
-  if (typeof name !== 'string' || !/^\w[\w.-]*$/.test(name)) throw new PipelineError('INVALID_OPTION', "secret() takes the name of a secret, such as 'API_TOKEN', and not its value.");
+  if (typeof name !== 'string' || !/^\w[\w.-]*$/.test(name))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      "secret() takes the name of a secret, such as 'API_TOKEN', and not its value.",
+    );
   const value = lookUp(name);
   if (!value) {
     const file = process.env[`${name}_FILE`];
@@ -71,7 +96,11 @@ export function secret(name: string): string {
 function redactCutOff(text: string): string {
   for (const [form, name] of known) {
     const start = form.slice(0, SHORTEST_START);
-    for (let at = text.indexOf(start, Math.max(0, text.length - form.length)); at >= 0; at = text.indexOf(start, at + 1)) {
+    for (
+      let at = text.indexOf(start, Math.max(0, text.length - form.length));
+      at >= 0;
+      at = text.indexOf(start, at + 1)
+    ) {
       if (form.startsWith(text.slice(at))) return text.slice(0, at) + markOf(name);
     }
   }
@@ -92,7 +121,10 @@ const DEEPEST = 8;
 function membersOf(value: object): [string, unknown][] {
   const isError = value instanceof Error;
   const keys = isError ? [...new Set(['stack', 'message', ...Object.getOwnPropertyNames(value)])] : Object.keys(value);
-  return keys.map((key) => [key, isError && (key === 'stack' || key === 'message') ? value[key] : Object.getOwnPropertyDescriptor(value, key)?.value]);
+  return keys.map((key) => [
+    key,
+    isError && (key === 'stack' || key === 'message') ? value[key] : Object.getOwnPropertyDescriptor(value, key)?.value,
+  ]);
 }
 
 /** An error is changed in place. Anything else may be live, such as a client and its credentials, so one that shows a secret is copied. */
@@ -109,7 +141,8 @@ function concealed(value: unknown, done: Map<object, unknown>, depth: number): u
   const define = (key: string, member: unknown): boolean => Reflect.defineProperty(value, key, { value: member });
   if (value instanceof Error && changed.every(([key, member]) => define(key, member))) return value;
   let result: unknown = value;
-  if (changed.length > 0) result = Object.assign(Array.isArray(value) ? [] : {}, Object.fromEntries([...members, ...changed]));
+  if (changed.length > 0)
+    result = Object.assign(Array.isArray(value) ? [] : {}, Object.fromEntries([...members, ...changed]));
   else if (members.length === 0) {
     // A URL, a Map or a Headers has no members, but prints its content.
     const shown = inspect(value, { breakLength: Infinity });

@@ -94,7 +94,10 @@ const SETTINGS: Readonly<Record<Name, Setting>> = {
   storageRequest: size(),
   workDir: { rule: rules.text },
   chunkedLoad: { rule: rules.flag },
-  retention: { rule: { expected: "a duration such as '12h' or '30d'", accepts: (value) => (parseDuration(value) ?? 0) > 0 }, measure: parseDuration },
+  retention: {
+    rule: { expected: "a duration such as '12h' or '30d'", accepts: (value) => (parseDuration(value) ?? 0) > 0 },
+    measure: parseDuration,
+  },
   naming: { rule: oneOf('snake_case', 'direct') },
   progress: { rule: oneOf('bar', 'log', 'json', false) },
   // The walk recurses, so the depth stays well inside the call stack.
@@ -104,17 +107,29 @@ const SETTINGS: Readonly<Record<Name, Setting>> = {
   maxTables: count,
 };
 
-export const SETTING_RULES = Object.fromEntries(Object.entries(SETTINGS).map(([name, { rule }]) => [name, rule])) as Readonly<Record<Name, Rule>>;
-export const RESOURCE_SETTINGS = ['pageSize', 'extractParallelism', 'loaderFileSize', 'fileMaxBytes'] as const satisfies readonly (keyof ResourceSettingOptions)[];
+export const SETTING_RULES = Object.fromEntries(
+  Object.entries(SETTINGS).map(([name, { rule }]) => [name, rule]),
+) as Readonly<Record<Name, Rule>>;
+export const RESOURCE_SETTINGS = [
+  'pageSize',
+  'extractParallelism',
+  'loaderFileSize',
+  'fileMaxBytes',
+] as const satisfies readonly (keyof ResourceSettingOptions)[];
 
 function fromEnvironment(name: string, { rule, alias }: Setting): unknown {
-  const variable = [`MILLRACE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`, alias].find((each) => each && process.env[each]);
+  const variable = [`MILLRACE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`, alias].find(
+    (each) => each && process.env[each],
+  );
   if (!variable) return undefined;
   const text = process.env[variable]!;
   const flag = /^(?:true|false)$/i.test(text) ? text.length === 4 : text;
   const value = [text, Number(text), flag].find((reading) => rule.accepts(reading));
   if (value !== undefined) return value;
-  throw new PipelineError('INVALID_OPTION', `"${name}" must be ${rule.expected}, but the environment variable ${variable} is "${text}".`);
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `"${name}" must be ${rule.expected}, but the environment variable ${variable} is "${text}".`,
+  );
 }
 
 /** The named settings that the environment or the options give. */
@@ -145,7 +160,10 @@ function defaultsOf(profile: Settings['profile'], givenCpus: number | undefined)
     loadWorkers: cpuLimit,
     loaderFileSize: Infinity,
     fileMaxBytes: 128 * MIB,
-    memoryLimit: Math.max(LEAST_MEMORY, Math.min(preset.memory, Math.floor((container.memoryBytes ?? totalmem()) * 0.75))),
+    memoryLimit: Math.max(
+      LEAST_MEMORY,
+      Math.min(preset.memory, Math.floor((container.memoryBytes ?? totalmem()) * 0.75)),
+    ),
     storageLimit: Infinity,
     storageRequest: 0,
     workDir: '.millrace',
@@ -165,7 +183,12 @@ export function resolveSettings(options: SettingOptions = {}): Settings {
   const given = givenSettings(Object.keys(SETTINGS) as Name[], options);
   const settings = { ...defaultsOf(given.profile ?? 'balanced', given.cpuLimit), ...given };
   const { cpuLimit, normalizeWorkers, loadWorkers } = settings;
-  return { ...settings, scratchDir: settings.workDir, normalizeWorkers: Math.min(normalizeWorkers, cpuLimit), loadWorkers: Math.min(loadWorkers, cpuLimit) };
+  return {
+    ...settings,
+    scratchDir: settings.workDir,
+    normalizeWorkers: Math.min(normalizeWorkers, cpuLimit),
+    loadWorkers: Math.min(loadWorkers, cpuLimit),
+  };
 }
 
 /** The pipeline's settings with a resource's own on top. The environment still wins. */

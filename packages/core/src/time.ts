@@ -63,7 +63,8 @@ function readZone(text: string, at: number): boolean {
   if (sign === 90) return rest === 0;
   if (sign !== 43 && sign !== 45) return false;
   const hours = pair(text, at + 1);
-  const minutes = rest === 2 ? 0 : rest === 4 || (rest === 5 && text.charCodeAt(at + 3) === 58) ? pair(text, text.length - 2) : -1;
+  const minutes =
+    rest === 2 ? 0 : rest === 4 || (rest === 5 && text.charCodeAt(at + 3) === 58) ? pair(text, text.length - 2) : -1;
   if (hours < 0 || hours > 23 || minutes < 0 || minutes > 59) return false;
   temporal.micros -= (44 - sign) * (hours * 60 + minutes) * 60e6;
   return true;
@@ -109,7 +110,9 @@ export function formatDate(days: number): string {
 /** `HH:MM:SS`, with three, six or nine more digits when the value needs them. */
 export function formatTime(micros: number, nanos: number = 0): string {
   const two = (value: number): string => String(Math.floor(value)).padStart(2, '0');
-  const fraction = String((micros % 1e6) * 1000 + nanos).padStart(9, '0').replace(/(?:000)+$/, '');
+  const fraction = String((micros % 1e6) * 1000 + nanos)
+    .padStart(9, '0')
+    .replace(/(?:000)+$/, '');
   return `${two(micros / 3600e6)}:${two((micros / 60e6) % 60)}:${two((micros / 1e6) % 60)}${fraction && `.${fraction}`}`;
 }
 

@@ -85,9 +85,14 @@ export async function* toPages(pending: unknown, context: ReadContext): AsyncGen
   if (isPageSource(data)) return yield* data[READ_PAGES](context);
   if (isArrow(data)) return yield* pagesOfItem(data) ?? [];
   if (typeof data === 'object' && data !== null) {
-    if (Symbol.asyncIterator in data) return yield* pagesOfAsyncIterable(data as AsyncIterable<unknown>, new LooseRows(context.settings));
-    if (Symbol.iterator in data) return yield* pagesOfIterable(data as Iterable<unknown>, new LooseRows(context.settings));
+    if (Symbol.asyncIterator in data)
+      return yield* pagesOfAsyncIterable(data as AsyncIterable<unknown>, new LooseRows(context.settings));
+    if (Symbol.iterator in data)
+      return yield* pagesOfIterable(data as Iterable<unknown>, new LooseRows(context.settings));
   }
   const found = data === undefined || data === null ? String(data) : `a single ${typeof data}`;
-  throw new PipelineError('INVALID_SOURCE', `Expected an array, an iterable, an Observable or a Flow of rows, but got ${found}. To load one row, put it in an array.`);
+  throw new PipelineError(
+    'INVALID_SOURCE',
+    `Expected an array, an iterable, an Observable or a Flow of rows, but got ${found}. To load one row, put it in an array.`,
+  );
 }

@@ -1,4 +1,16 @@
-export const DATA_TYPES = ['text', 'bigint', 'double', 'decimal', 'bool', 'timestamp', 'datetime', 'date', 'time', 'binary', 'json'] as const;
+export const DATA_TYPES = [
+  'text',
+  'bigint',
+  'double',
+  'decimal',
+  'bool',
+  'timestamp',
+  'datetime',
+  'date',
+  'time',
+  'binary',
+  'json',
+] as const;
 
 /** What a column holds. `timestamp` is an instant and `datetime` has no zone; both keep microseconds. */
 export type DataType = (typeof DATA_TYPES)[number];

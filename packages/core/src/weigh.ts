@@ -8,6 +8,7 @@ export function weigh(value: unknown, depth: number = 0): number {
   const parts: unknown[] = Array.isArray(value) ? value : Object.values(value);
   const stride = Array.isArray(value) ? Math.ceil(parts.length / SAMPLES) : 1;
   let bytes = 32;
-  for (let index = 0; index < parts.length; index += stride) bytes += weigh(parts[index], depth + 1) * Math.min(stride, parts.length - index);
+  for (let index = 0; index < parts.length; index += stride)
+    bytes += weigh(parts[index], depth + 1) * Math.min(stride, parts.length - index);
   return bytes;
 }

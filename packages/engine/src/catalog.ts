@@ -1,7 +1,15 @@
-import { rootNameOf, type DestinationClient, type ResourceId, type ResourceState, type Schema, type SeenEntry } from '@millrace/core';
+import {
+  rootNameOf,
+  type DestinationClient,
+  type ResourceId,
+  type ResourceState,
+  type Schema,
+  type SeenEntry,
+} from '@millrace/core';
 import { unitsOf, type Manifest } from './packages/manifest.js';
 
-export const isSameResource = (a: ResourceId, b: ResourceId): boolean => a.source === b.source && a.resource === b.resource;
+export const isSameResource = (a: ResourceId, b: ResourceId): boolean =>
+  a.source === b.source && a.resource === b.resource;
 
 /** The stored schemas as they will be once `pending` packages load. */
 export function schemasAfter(stored: readonly Schema[], pending: readonly Manifest[]): Schema[] {
@@ -27,7 +35,10 @@ export class Catalog {
   static async read(client: Records, pending: readonly Manifest[]): Promise<Catalog> {
     let states = await client.readStates();
     for (const { loadId, states: changes } of pending) {
-      states = [...states.filter((state) => !changes.some((change) => isSameResource(change, state))), ...changes.map((change) => ({ ...change, loadId }))];
+      states = [
+        ...states.filter((state) => !changes.some((change) => isSameResource(change, state))),
+        ...changes.map((change) => ({ ...change, loadId })),
+      ];
     }
     return new Catalog(client, pending, await client.readSchemas(), states);
   }
@@ -47,7 +58,9 @@ export class Catalog {
 
   async seenOf(id: ResourceId): Promise<SeenEntry[]> {
     let seen = await this.client.readSeen(id);
-    for (const { clearSeen, addSeen } of this.pending.flatMap(({ states }) => states.filter((change) => isSameResource(change, id)))) {
+    for (const { clearSeen, addSeen } of this.pending.flatMap(({ states }) =>
+      states.filter((change) => isSameResource(change, id)),
+    )) {
       const cleared = new Set(clearSeen);
       seen = [...(clearSeen === 'all' ? [] : seen.filter(([scope]) => !cleared.has(scope))), ...addSeen];
     }
@@ -55,7 +68,13 @@ export class Catalog {
   }
 
   async hasCommitted(id: ResourceId, idempotencyKey: string): Promise<boolean> {
-    if (this.pending.some((manifest) => unitsOf(manifest).some((unit) => isSameResource(unit, id)) && manifest.idempotencyKey === idempotencyKey)) return true;
+    if (
+      this.pending.some(
+        (manifest) =>
+          unitsOf(manifest).some((unit) => isSameResource(unit, id)) && manifest.idempotencyKey === idempotencyKey,
+      )
+    )
+      return true;
     return (await this.client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
   }
 }

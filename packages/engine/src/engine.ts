@@ -1,7 +1,24 @@
 import {
-  checkOptions, isRecord, PipelineError, redact, redactDeep, resolveSettings, rules, RUN_RULES, SETTING_RULES,
-  type ConnectOptions, type Destination, type DestinationClient, type PipelineEvent, type QueryParameter, type Rule, type RunOptions, type RunReport,
-  type SettingOptions, type Settings, type Unit,
+  checkOptions,
+  isRecord,
+  PipelineError,
+  redact,
+  redactDeep,
+  resolveSettings,
+  rules,
+  RUN_RULES,
+  SETTING_RULES,
+  type ConnectOptions,
+  type Destination,
+  type DestinationClient,
+  type PipelineEvent,
+  type QueryParameter,
+  type Rule,
+  type RunOptions,
+  type RunReport,
+  type SettingOptions,
+  type Settings,
+  type Unit,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { adviseOn, sentenceOf } from './advice/index.js';
@@ -31,7 +48,10 @@ export type StageOptions = Pick<RunOptions, 'signal'>;
 
 type Work = (session: Session) => Promise<unknown>;
 
-const destinationRule: Rule = { expected: "a destination, such as duckdb('data.duckdb')", accepts: (value) => isRecord(value) && typeof value.connect === 'function' };
+const destinationRule: Rule = {
+  expected: "a destination, such as duckdb('data.duckdb')",
+  accepts: (value) => isRecord(value) && typeof value.connect === 'function',
+};
 
 /** Sequences the stages of one pipeline. Between calls it holds nothing open. */
 export class Engine {
@@ -42,7 +62,12 @@ export class Engine {
   private readonly listeners = new Set<(event: PipelineEvent) => void>();
 
   constructor(options: EngineOptions) {
-    checkOptions('pipeline()', options, { name: rules.text, destination: destinationRule, dataset: rules.text, ...SETTING_RULES }, ['name', 'destination']);
+    checkOptions(
+      'pipeline()',
+      options,
+      { name: rules.text, destination: destinationRule, dataset: rules.text, ...SETTING_RULES },
+      ['name', 'destination'],
+    );
     const { name, destination, dataset, ...settings } = options;
     this.target = { name, destination, dataset };
     const resolved = resolveSettings(settings);
@@ -59,13 +84,19 @@ export class Engine {
   }
 
   normalize(options: StageOptions = {}): Promise<RunReport> {
-    return this.inRun([], options, async (session) => finishPackages(await this.store.list('extracted'), ['normalize'], session));
+    return this.inRun([], options, async (session) =>
+      finishPackages(await this.store.list('extracted'), ['normalize'], session),
+    );
   }
 
   load(options: StageOptions = {}): Promise<RunReport> {
     return this.inRun([], options, async (session) => {
       const [waiting] = await this.store.list('extracted');
-      if (waiting) session.recorder.warn(session.pipeline, `Load ${waiting.loadId} is extracted but not normalized. Call normalize() first.`);
+      if (waiting)
+        session.recorder.warn(
+          session.pipeline,
+          `Load ${waiting.loadId} is extracted but not normalized. Call normalize() first.`,
+        );
       await finishPackages(await this.store.list('normalized'), ['load'], session);
     });
   }
@@ -106,7 +137,12 @@ export class Engine {
   }
 
   /** A repair leaves a trace only if it took a package through a stage. */
-  private async session(units: readonly Unit[], options: RunOptions, work: Work, purpose: 'run' | 'repair'): Promise<RunReport> {
+  private async session(
+    units: readonly Unit[],
+    options: RunOptions,
+    work: Work,
+    purpose: 'run' | 'repair',
+  ): Promise<RunReport> {
     const { settings, store } = this;
     const { name: pipeline, destination } = this.target;
     const { abilities } = destination;
@@ -128,7 +164,20 @@ export class Engine {
         await store.prepare().catch((error: unknown) => Promise.reject(this.workDirFailure(error)));
         tracer.watchStorage();
         scratch.checkRequest();
-        await work({ pipeline, settings, options, destination, abilities, client, store, recorder, meter, scratch, signal, emptied: new Map() });
+        await work({
+          pipeline,
+          settings,
+          options,
+          destination,
+          abilities,
+          client,
+          store,
+          recorder,
+          meter,
+          scratch,
+          signal,
+          emptied: new Map(),
+        });
       } finally {
         await client.close();
       }
@@ -139,14 +188,33 @@ export class Engine {
     }
     const recorded = recorder.report();
     const failures = [...recorder.failures, ...(fatal ? [{ resource: pipeline, error: fatal }] : [])];
-    const trace = tracer.finish({ pipeline, destination: destination.id, units, labelOf, refresh: options.refresh ?? false, warnings: recorded.warnings, failures });
+    const trace = tracer.finish({
+      pipeline,
+      destination: destination.id,
+      units,
+      labelOf,
+      refresh: options.refresh ?? false,
+      warnings: recorded.warnings,
+      failures,
+    });
     const traces = new TraceStore(store.folder);
     trace.advice = await adviseOn(trace, () => traces.history());
     // The folder belongs to the run that has the lock.
-    if (fatal?.code !== 'ALREADY_RUNNING' && (purpose === 'run' || trace.spans.length > 0)) traces.keep(trace, settings, scratch);
+    if (fatal?.code !== 'ALREADY_RUNNING' && (purpose === 'run' || trace.spans.length > 0))
+      traces.keep(trace, settings, scratch);
     const { peakMemoryBytes, peakStorageBytes, seconds } = trace;
-    const report = (this.lastTrace = { ...recorded, peakMemoryBytes, peakStorageBytes, advice: trace.advice.map(sentenceOf) });
-    recorder.emit({ type: 'finished', report, seconds, ...(fatal && { error: { code: fatal.code, message: fatal.message } }) });
+    const report = (this.lastTrace = {
+      ...recorded,
+      peakMemoryBytes,
+      peakStorageBytes,
+      advice: trace.advice.map(sentenceOf),
+    });
+    recorder.emit({
+      type: 'finished',
+      report,
+      seconds,
+      ...(fatal && { error: { code: fatal.code, message: fatal.message } }),
+    });
     if (failures.length === 0) return report;
     const failure = fatal ? reworded(fatal, fatal.message, report) : failureOfRun(recorder.failures, report);
     redactDeep(failure);
@@ -165,10 +233,16 @@ export class Engine {
     };
   }
 
-  private async connect(access: ConnectOptions['access'], signal: AbortSignal, recorder: Recorder): Promise<DestinationClient> {
+  private async connect(
+    access: ConnectOptions['access'],
+    signal: AbortSignal,
+    recorder: Recorder,
+  ): Promise<DestinationClient> {
     const { name: pipeline, destination, dataset } = this.target;
     try {
-      return await withRetries({ destination, signal, recorder }, pipeline, () => destination.connect({ pipeline, dataset, settings: this.settings, access }));
+      return await withRetries({ destination, signal, recorder }, pipeline, () =>
+        destination.connect({ pipeline, dataset, settings: this.settings, access }),
+      );
     } catch (error) {
       throw failureOf(error, 'DESTINATION_FAILED');
     }
@@ -176,6 +250,11 @@ export class Engine {
 
   private workDirFailure(error: unknown): PipelineError {
     const failure = failureOf(error, 'INVALID_OPTION');
-    return failure.code === 'DISK_FULL' ? failure : reworded(failure, `Cannot write to the working folder: ${failure.message}. Set "workDir" to a folder that can be written.`);
+    return failure.code === 'DISK_FULL'
+      ? failure
+      : reworded(
+          failure,
+          `Cannot write to the working folder: ${failure.message}. Set "workDir" to a folder that can be written.`,
+        );
   }
 }

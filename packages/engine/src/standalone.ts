@@ -1,6 +1,15 @@
 import {
-  checkOptions, RESOURCE_RULES, rules, toPages,
-  type PipelineEvent, type QueryParameter, type ResourceContext, type ResourceOptions, type RunOptions, type RunReport, type Unit,
+  checkOptions,
+  RESOURCE_RULES,
+  rules,
+  toPages,
+  type PipelineEvent,
+  type QueryParameter,
+  type ResourceContext,
+  type ResourceOptions,
+  type RunOptions,
+  type RunReport,
+  type Unit,
 } from '@millrace/core';
 import type { RecordBatch, Table } from 'apache-arrow';
 import { Engine, type EngineOptions, type StageOptions } from './engine.js';
@@ -34,10 +43,21 @@ export interface StagedEngine {
 }
 
 function unitOf(resource: EngineResource): Unit {
-  const dataRule = { expected: 'rows, or a function that gives them', accepts: (value: unknown) => value instanceof Object };
-  checkOptions('A resource', resource, { ...RESOURCE_RULES, name: rules.text, source: rules.text, data: dataRule }, ['name', 'data']);
+  const dataRule = {
+    expected: 'rows, or a function that gives them',
+    accepts: (value: unknown) => value instanceof Object,
+  };
+  checkOptions('A resource', resource, { ...RESOURCE_RULES, name: rules.text, source: rules.text, data: dataRule }, [
+    'name',
+    'data',
+  ]);
   const { name, source = 'data', data, ...options } = resource;
-  return { source, resource: { name, options }, transformers: [], read: (context, read) => toPages(typeof data === 'function' ? data(context) : data, read) };
+  return {
+    source,
+    resource: { name, options },
+    transformers: [],
+    read: (context, read) => toPages(typeof data === 'function' ? data(context) : data, read),
+  };
 }
 
 export function createEngine(options: EngineOptions): StagedEngine {

@@ -7,7 +7,9 @@ type Methods = Record<string, unknown>;
 
 /** Whether any of our decorators is on the value's class. */
 export function isDecorated(value: unknown): value is object {
-  return typeof value === 'object' && value !== null && (sourceOptionsOf(value).length > 0 || membersOf(value).length > 0);
+  return (
+    typeof value === 'object' && value !== null && (sourceOptionsOf(value).length > 0 || membersOf(value).length > 0)
+  );
 }
 
 const nameOf = ({ method, options }: Member): string => options.name ?? method;
@@ -19,19 +21,33 @@ function sourceName(instance: object, name: SourceOptions['name']): string {
   try {
     given = name(instance as never);
   } catch (error) {
-    throw new PipelineError('INVALID_SOURCE', `@source on ${className}: the "name" function failed: ${messageOf(error)}`, { cause: error });
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `@source on ${className}: the "name" function failed: ${messageOf(error)}`,
+      { cause: error },
+    );
   }
   if (typeof given === 'string' && given !== '') return given;
-  throw new PipelineError('INVALID_SOURCE', `@source on ${className}: the "name" function must return a string that is not empty.`);
+  throw new PipelineError(
+    'INVALID_SOURCE',
+    `@source on ${className}: the "name" function must return a string that is not empty.`,
+  );
 }
 
 /** `from` names a method, whose resource may have another name. */
-function parentOf(instance: object, { method, options: { from } }: Member, members: readonly Member[]): string | undefined {
+function parentOf(
+  instance: object,
+  { method, options: { from } }: Member,
+  members: readonly Member[],
+): string | undefined {
   if (from === undefined) return undefined;
   const parent = members.find((member) => member.method === from) ?? members.find((member) => nameOf(member) === from);
   if (parent) return nameOf(parent);
   if (typeof (instance as Methods)[from] !== 'function') return from;
-  throw new PipelineError('INVALID_SOURCE', `${instance.constructor.name}.${method}() reads from ${from}(), which is not decorated. Put @resource() or @transformer() on ${from}().`);
+  throw new PipelineError(
+    'INVALID_SOURCE',
+    `${instance.constructor.name}.${method}() reads from ${from}(), which is not decorated. Put @resource() or @transformer() on ${from}().`,
+  );
 }
 
 /** The source that an instance of a decorated class stands for. */
@@ -39,15 +55,26 @@ export function sourceOfInstance(instance: object): Source {
   const className = instance.constructor.name;
   const layers = sourceOptionsOf(instance);
   const members = membersOf(instance);
-  if (layers.length === 0) throw new PipelineError('INVALID_SOURCE', `${className} has resources but is not a source. Put @source({ name }) on the class.`);
-  if (members.length === 0) throw new PipelineError('INVALID_SOURCE', `${className} has no resources. Put @resource() on each method that gives rows.`);
+  if (layers.length === 0)
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `${className} has resources but is not a source. Put @source({ name }) on the class.`,
+    );
+  if (members.length === 0)
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `${className} has no resources. Put @resource() on each method that gives rows.`,
+    );
 
   const { name, ...defaults } = layers.reduce(withDefaults);
   const define = defineResource as (options: object, call: (...parameters: unknown[]) => unknown) => Resource;
   const resources = members.map((member) => {
     // Looked up on the instance, so that an override runs even when it is not decorated.
     const method = (instance as Methods)[member.method] as (...parameters: unknown[]) => unknown;
-    return define({ ...member.options, name: nameOf(member), from: parentOf(instance, member, members) }, method.bind(instance));
+    return define(
+      { ...member.options, name: nameOf(member), from: parentOf(instance, member, members) },
+      method.bind(instance),
+    );
   });
   return defineSource({ ...defaults, name: sourceName(instance, name) }, resources);
 }

@@ -16,17 +16,23 @@ function prune(tree: ResourceTree, chosen: readonly string[] | undefined): Resou
 /** A cursor moves for the whole tree below it, so a table that a selection leaves out will miss those rows. */
 function selectionWarnings(declared: ResourceTree, running: ResourceTree): string[] {
   const runs = new Map(flatten(running).map((tree) => [tree.name, tree]));
-  const isLeftOut = ({ name, options }: ResourceTree): boolean => options.selected !== false && (runs.get(name)?.options ?? { selected: false }).selected === false;
+  const isLeftOut = ({ name, options }: ResourceTree): boolean =>
+    options.selected !== false && (runs.get(name)?.options ?? { selected: false }).selected === false;
   return flatten(declared).flatMap((tree) => {
     const missed = flatten(tree).filter(isLeftOut);
     if (!tree.options.incremental || !runs.has(tree.name) || missed.length === 0) return [];
     const names = missed.map(({ name }) => `"${name}"`).join(', ');
-    return [`The cursor of "${tree.name}" moves on in this run, but "resources" leaves out ${names}, which will miss these rows. Use refresh: true to load them.`];
+    return [
+      `The cursor of "${tree.name}" moves on in this run, but "resources" leaves out ${names}, which will miss these rows. Use refresh: true to load them.`,
+    ];
   });
 }
 
 function transformersOf(parent: ResourceTree): ResourceSpec[] {
-  return parent.children.flatMap((child) => [{ name: child.name, options: child.options, from: parent.name }, ...transformersOf(child)]);
+  return parent.children.flatMap((child) => [
+    { name: child.name, options: child.options, from: parent.name },
+    ...transformersOf(child),
+  ]);
 }
 
 function unitOf(source: string, root: ResourceTree, warnings: readonly string[]): Unit {
@@ -63,7 +69,9 @@ function unitOf(source: string, root: ResourceTree, warnings: readonly string[])
   };
 }
 
-export const namesIn = (sources: readonly Source[]): string[] => [...new Set(sources.flatMap((source) => source[SOURCE].flatMap(flatten).map(({ name }) => name)))];
+export const namesIn = (sources: readonly Source[]): string[] => [
+  ...new Set(sources.flatMap((source) => source[SOURCE].flatMap(flatten).map(({ name }) => name))),
+];
 
 /** The units of one run. `chosen` is its `resources` option. */
 export function compile(sources: readonly Source[], chosen?: readonly string[]): Unit[] {
@@ -72,16 +80,26 @@ export function compile(sources: readonly Source[], chosen?: readonly string[]):
     for (const { name } of source[SOURCE].flatMap(flatten)) {
       const identity = JSON.stringify([source.name, name]);
       if (seen.has(identity)) {
-        const advice = 'They would share one cursor. Give each source its own name, such as @source({ name: (self) => self.tenant }).';
-        throw new PipelineError('INVALID_SOURCE', `Two sources named "${source.name}" both have a resource "${name}". ${advice}`);
+        const advice =
+          'They would share one cursor. Give each source its own name, such as @source({ name: (self) => self.tenant }).';
+        throw new PipelineError(
+          'INVALID_SOURCE',
+          `Two sources named "${source.name}" both have a resource "${name}". ${advice}`,
+        );
       }
       seen.add(identity);
     }
   }
   const names = namesIn(sources);
   const unknown = chosen?.find((name) => !names.includes(name));
-  if (unknown !== undefined) throw new PipelineError('INVALID_OPTION', `"resources" names "${unknown}", but there is no such resource. ${suggest(unknown, names)}`);
+  if (unknown !== undefined)
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `"resources" names "${unknown}", but there is no such resource. ${suggest(unknown, names)}`,
+    );
   return sources.flatMap((source) =>
-    source[SOURCE].flatMap((declared) => prune(declared, chosen).map((root) => unitOf(source.name, root, selectionWarnings(declared, root)))),
+    source[SOURCE].flatMap((declared) =>
+      prune(declared, chosen).map((root) => unitOf(source.name, root, selectionWarnings(declared, root))),
+    ),
   );
 }

@@ -29,7 +29,8 @@ export type ClassOf<First, This> = First extends Callable ? This : First;
 type ResultOf<Method> = Method extends (...parameters: never[]) => infer Result ? Result : unknown;
 export type RowOfMethod<Method> = RowOf<ResultOf<Method>>;
 
-export type MethodName<Class> = { [Key in keyof Class]: Class[Key] extends Callable ? Key : never }[keyof Class] & string;
+export type MethodName<Class> = { [Key in keyof Class]: Class[Key] extends Callable ? Key : never }[keyof Class] &
+  string;
 
 /** Nothing fits this, so the compiler's error shows the sentence. */
 interface Problem<Sentence extends string> {
@@ -44,13 +45,22 @@ export type ResourceVerdict<Method> = Method extends (context: AnyContext) => Re
 
 /** Rows of no stated shape fit whatever the transformer says that they are. */
 type Stated<Row, Input> = unknown extends Row ? never : string extends keyof Row ? never : Input;
-type InputFrom<Parent, Batch> = Batch extends true ? Stated<RowOfMethod<Parent>, PageOf<ResultOf<Parent>>> : Stated<RowOfMethod<Parent>, RowOfMethod<Parent>>;
+type InputFrom<Parent, Batch> = Batch extends true
+  ? Stated<RowOfMethod<Parent>, PageOf<ResultOf<Parent>>>
+  : Stated<RowOfMethod<Parent>, RowOfMethod<Parent>>;
 
 /** A misspelt `from` is inferred as every method's name. That is an error already, and needs no second one. */
 type ParentOf<Class, From> = [MethodName<Class>] extends [From] ? unknown : Class[From & keyof Class];
 
-export type TransformerVerdict<Method, Class, From, Batch> = Method extends (parent: never, context: AnyContext) => TransformerData
+export type TransformerVerdict<Method, Class, From, Batch> = Method extends (
+  parent: never,
+  context: AnyContext,
+) => TransformerData
   ? Method extends (parent: InputFrom<ParentOf<Class, From>, Batch>, context: AnyContext) => unknown
     ? unknown
-    : Problem<Batch extends true ? 'The first parameter must take a page of the parent' : 'The first parameter must take a row of the parent'>
+    : Problem<
+        Batch extends true
+          ? 'The first parameter must take a page of the parent'
+          : 'The first parameter must take a row of the parent'
+      >
   : Problem<'A transformer takes a row and a ResourceContext, and returns an array, an iterable, an Observable, a Flow or nothing'>;

@@ -3,7 +3,16 @@ import type { KeyOf, PathOf, ResourceContext } from '@millrace/core';
 import type { RecordBatch, Table } from 'apache-arrow';
 import { of } from 'rxjs';
 import { expectTypeOf } from 'vitest';
-import { defineResource, defineSource, flow, resource, source, transformer, type Flow, type Pipeline } from './index.js';
+import {
+  defineResource,
+  defineSource,
+  flow,
+  resource,
+  source,
+  transformer,
+  type Flow,
+  type Pipeline,
+} from './index.js';
 
 interface Order {
   id: number;
@@ -22,7 +31,9 @@ declare const orders: Order[];
 declare const table: Table;
 declare const untyped: Flow<Record<string, unknown>>;
 
-expectTypeOf<PathOf<Order>>().toEqualTypeOf<'id' | 'updatedAt' | 'customer' | 'customer.id' | 'customer.since' | 'lines'>();
+expectTypeOf<PathOf<Order>>().toEqualTypeOf<
+  'id' | 'updatedAt' | 'customer' | 'customer.id' | 'customer.since' | 'lines'
+>();
 expectTypeOf<KeyOf<Order>>().toEqualTypeOf<PathOf<Order> | 'lines.sku'>();
 expectTypeOf<PathOf<{ a: 1 } | { b: 2 }>>().toEqualTypeOf<'a' | 'b'>();
 expectTypeOf<PathOf<{ meta: Record<string, number> }>>().toEqualTypeOf<'meta' | `meta.${string}`>();
@@ -39,7 +50,11 @@ expectTypeOf<'parent.nam'>().not.toExtend<PathOf<Category>>();
 export class Shop {
   constructor(readonly tenant: string) {}
 
-  @resource({ primaryKey: ['id', 'customer.id'], columns: { 'lines.sku': { type: 'text' } }, incremental: { cursor: 'updatedAt' } })
+  @resource({
+    primaryKey: ['id', 'customer.id'],
+    columns: { 'lines.sku': { type: 'text' } },
+    incremental: { cursor: 'updatedAt' },
+  })
   async *orders({ incremental, state }: ResourceContext<string, { page: number }>): AsyncGenerator<Order[]> {
     state.page = 1;
     yield orders.filter((order) => order.updatedAt >= incremental.startValue);
@@ -209,12 +224,17 @@ export class Wrong {
 }
 
 const parent = defineResource({ name: 'orders', primaryKey: 'id' }, ({ signal }) => (signal.aborted ? [] : orders));
-const since = defineResource({ name: 'since', incremental: { cursor: 'updatedAt' } }, async function* (_context: ResourceContext<string>) {
-  yield orders;
-});
+const since = defineResource(
+  { name: 'since', incremental: { cursor: 'updatedAt' } },
+  async function* (_context: ResourceContext<string>) {
+    yield orders;
+  },
+);
 const routed = defineResource({ name: 'routed', table: (order) => order.updatedAt }, () => orders);
 const lines = defineResource({ name: 'lines', from: parent, primaryKey: 'sku' }, (order) => order.lines);
-const counts = defineResource({ name: 'counts', from: lines, batch: true }, (page) => [{ skus: page.map((line) => line.sku) }]);
+const counts = defineResource({ name: 'counts', from: lines, batch: true }, (page) => [
+  { skus: page.map((line) => line.sku) },
+]);
 const byName = defineResource({ name: 'byName', from: 'orders' }, (order: Order) => order.lines);
 const defined = defineSource({ name: 'shop' }, [parent, since, routed, lines, counts, byName]);
 // @ts-expect-error misspelt key

@@ -1,7 +1,21 @@
 import { checkOptions, either, PipelineError, rules, type Rule } from '@millrace/core';
-import type { ClassOf, MethodDecorator, MethodName, MethodOf, ResourceVerdict, RowOfMethod, TransformerVerdict } from './decorator-types.js';
+import type {
+  ClassOf,
+  MethodDecorator,
+  MethodName,
+  MethodOf,
+  ResourceVerdict,
+  RowOfMethod,
+  TransformerVerdict,
+} from './decorator-types.js';
 import { memberOf, recordMember, recordSource, type Member } from './metadata.js';
-import { NAMED_RESOURCE_RULES, TRANSFORMER_RULES, type NamedResourceOptions, type SourceOptions, type TransformerOptions } from './options.js';
+import {
+  NAMED_RESOURCE_RULES,
+  TRANSFORMER_RULES,
+  type NamedResourceOptions,
+  type SourceOptions,
+  type TransformerOptions,
+} from './options.js';
 
 // Without its parentheses a decorator is called with what it decorates, and would replace that.
 function refuseBareUse(decorator: string, parameters: readonly unknown[]): void {
@@ -10,7 +24,12 @@ function refuseBareUse(decorator: string, parameters: readonly unknown[]): void 
   }
 }
 
-function methodDecorator(decorator: string, parameters: readonly unknown[], allowed: Readonly<Record<string, Rule>>, required: readonly string[]): unknown {
+function methodDecorator(
+  decorator: string,
+  parameters: readonly unknown[],
+  allowed: Readonly<Record<string, Rule>>,
+  required: readonly string[],
+): unknown {
   refuseBareUse(decorator, parameters);
   const [options = {}] = parameters;
   return (first: unknown, second: unknown, descriptor?: PropertyDescriptor): void => {
@@ -20,7 +39,10 @@ function methodDecorator(decorator: string, parameters: readonly unknown[], allo
       ? context.kind === 'method' && !context.static && !context.private
       : typeof first === 'object' && typeof descriptor?.value === 'function';
     if (!isInstanceMethod || typeof name !== 'string') {
-      throw new PipelineError('INVALID_SOURCE', `${decorator} goes on a method that is neither static nor #private, which "${String(name)}" is not.`);
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `${decorator} goes on a method that is neither static nor #private, which "${String(name)}" is not.`,
+      );
     }
     checkOptions(`${decorator} on ${name}()`, options, allowed, required);
     const member = memberOf(name, { ...(options as Member['options']) });
@@ -35,11 +57,14 @@ function methodDecorator(decorator: string, parameters: readonly unknown[], allo
 export function source<Class extends abstract new (...parameters: never[]) => object>(
   options?: NoInfer<SourceOptions<InstanceOf<Class>>>,
 ): (sourceClass: Class, context?: { readonly kind: 'class' }) => void;
-export function source(...parameters: unknown[]): (sourceClass: { readonly name: string; readonly prototype: object }) => void {
+export function source(
+  ...parameters: unknown[]
+): (sourceClass: { readonly name: string; readonly prototype: object }) => void {
   refuseBareUse('@source', parameters);
   const [options = {}] = parameters;
   return (sourceClass) => {
-    if (typeof sourceClass !== 'function' || !('prototype' in sourceClass)) throw new PipelineError('INVALID_SOURCE', '@source goes on a class.');
+    if (typeof sourceClass !== 'function' || !('prototype' in sourceClass))
+      throw new PipelineError('INVALID_SOURCE', '@source goes on a class.');
     const { name } = sourceClass as { readonly name: string };
     checkOptions(`@source on ${name}`, options, { ...NAMED_RESOURCE_RULES, name: either(rules.text, rules.callable) });
     recordSource(sourceClass, { ...(options as SourceOptions) });
@@ -57,7 +82,13 @@ export function resource(...parameters: unknown[]): unknown {
 }
 
 /** Marks a method that is called with each row of the method named in `from`, or with each page under `batch: true`, and a `ResourceContext`. */
-export function transformer<First, This, Method, From extends MethodName<ClassOf<First, This>>, Batch extends boolean = false>(
+export function transformer<
+  First,
+  This,
+  Method,
+  From extends MethodName<ClassOf<First, This>>,
+  Batch extends boolean = false,
+>(
   options: NoInfer<TransformerOptions<RowOfMethod<MethodOf<First, Method>>, unknown>> & { from: From; batch?: Batch },
 ): MethodDecorator<First, This, Method, TransformerVerdict<MethodOf<First, Method>, ClassOf<First, This>, From, Batch>>;
 export function transformer(...parameters: unknown[]): unknown {

@@ -1,6 +1,22 @@
-import { checkOptions, either, PipelineError, rules, suggest, withDefaults, type ResourceContext, type ResourceOptions, type Rule } from '@millrace/core';
+import {
+  checkOptions,
+  either,
+  PipelineError,
+  rules,
+  suggest,
+  withDefaults,
+  type ResourceContext,
+  type ResourceOptions,
+  type Rule,
+} from '@millrace/core';
 import type { PageOf, ResourceData, RowOf } from '@millrace/streams';
-import { NAMED_RESOURCE_RULES, TRANSFORMER_RULES, type NamedResourceOptions, type TransformerData, type TransformerOptions } from './options.js';
+import {
+  NAMED_RESOURCE_RULES,
+  TRANSFORMER_RULES,
+  type NamedResourceOptions,
+  type TransformerData,
+  type TransformerOptions,
+} from './options.js';
 
 export const RESOURCE: unique symbol = Symbol.for('millrace.resource');
 export const SOURCE: unique symbol = Symbol.for('millrace.source');
@@ -33,14 +49,23 @@ export interface ResourceTree extends Omit<Definition, 'from'> {
   readonly children: readonly ResourceTree[];
 }
 
-export const isResource = (value: unknown): value is Resource => typeof value === 'object' && value !== null && RESOURCE in value;
-export const isSource = (value: unknown): value is Source => typeof value === 'object' && value !== null && SOURCE in value;
+export const isResource = (value: unknown): value is Resource =>
+  typeof value === 'object' && value !== null && RESOURCE in value;
+export const isSource = (value: unknown): value is Source =>
+  typeof value === 'object' && value !== null && SOURCE in value;
 
 const parentRule: Rule = either(rules.text, { expected: 'a resource from defineResource()', accepts: isResource });
 
 type Named = { name: string };
 type Defined<Data> = Resource<RowOf<Data>, PageOf<Data>>;
-type InputOf<From, Batch> = From extends Resource<infer Row, infer Page> ? (Batch extends true ? Page : Row) : Batch extends true ? unknown[] : unknown;
+type InputOf<From, Batch> =
+  From extends Resource<infer Row, infer Page>
+    ? Batch extends true
+      ? Page
+      : Row
+    : Batch extends true
+      ? unknown[]
+      : unknown;
 
 /** Declares a transformer. With the parent itself as `from`, in place of its name, the first parameter is typed. */
 export function defineResource<
@@ -52,29 +77,59 @@ export function defineResource<
   State extends object = Record<string, unknown>,
 >(
   options: NoInfer<Omit<TransformerOptions<RowOf<Data>>, 'from' | 'batch'>> & Named & { from: From; batch?: Batch },
-  transform: (parent: From extends string ? Input : InputOf<From, Batch>, context: ResourceContext<Cursor, State>) => Data,
+  transform: (
+    parent: From extends string ? Input : InputOf<From, Batch>,
+    context: ResourceContext<Cursor, State>,
+  ) => Data,
 ): Defined<Data>;
 /** Declares a resource without a class. Nothing runs before `run`. */
-export function defineResource<Data extends ResourceData, Cursor = unknown, State extends object = Record<string, unknown>>(
+export function defineResource<
+  Data extends ResourceData,
+  Cursor = unknown,
+  State extends object = Record<string, unknown>,
+>(
   options: NoInfer<NamedResourceOptions<RowOf<Data>>> & Named & { from?: never },
   read: (context: ResourceContext<Cursor, State>) => Data,
 ): Defined<Data>;
-export function defineResource(options: Partial<TransformerOptions<unknown, string | Resource>> & Named, call: (...parameters: never[]) => unknown): Resource {
+export function defineResource(
+  options: Partial<TransformerOptions<unknown, string | Resource>> & Named,
+  call: (...parameters: never[]) => unknown,
+): Resource {
   const owner = typeof options?.name === 'string' ? `Resource "${options.name}"` : 'defineResource()';
   checkOptions(owner, options, { ...TRANSFORMER_RULES, from: parentRule }, ['name']);
   const { name, from, concurrency, batch, ...rest } = options;
   if (from === undefined && (concurrency ?? batch) !== undefined) {
-    throw new PipelineError('INVALID_OPTION', `${owner}: "concurrency" and "batch" are for transformers. Add "from", or leave them out.`);
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `${owner}: "concurrency" and "batch" are for transformers. Add "from", or leave them out.`,
+    );
   }
-  if (typeof call !== 'function') throw new PipelineError('INVALID_SOURCE', `${owner}: the second argument must be a function that returns the rows.`);
-  return { name, [RESOURCE]: { options: rest, from, concurrency: concurrency ?? 1, batch: batch ?? false, call: call as Definition['call'] } };
+  if (typeof call !== 'function')
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `${owner}: the second argument must be a function that returns the rows.`,
+    );
+  return {
+    name,
+    [RESOURCE]: {
+      options: rest,
+      from,
+      concurrency: concurrency ?? 1,
+      batch: batch ?? false,
+      call: call as Definition['call'],
+    },
+  };
 }
 
 /** The resources by name. A parent that is given as `from` but not listed joins them, to run without loading a table. */
 function indexResources(owner: string, listed: readonly Resource[]): Map<string, Resource> {
   const byName = new Map<string, Resource>();
   const add = (resource: Resource): void => {
-    if (byName.has(resource.name)) throw new PipelineError('INVALID_SOURCE', `${owner} has two resources named "${resource.name}". Give one of them another "name".`);
+    if (byName.has(resource.name))
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `${owner} has two resources named "${resource.name}". Give one of them another "name".`,
+      );
     byName.set(resource.name, resource);
   };
   listed.forEach(add);
@@ -94,11 +149,17 @@ function checkAncestors(owner: string, resource: Resource, byName: ReadonlyMap<s
   for (let name = parentName(resource); name !== undefined; name = parentName(byName.get(name)!)) {
     if (!byName.has(name)) {
       const others = [...byName.keys()].filter((other) => other !== path.at(-1));
-      throw new PipelineError('INVALID_SOURCE', `${owner}: transformer "${path.at(-1)}" reads from "${name}", which is not one of its resources. ${suggest(name, others)}`);
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `${owner}: transformer "${path.at(-1)}" reads from "${name}", which is not one of its resources. ${suggest(name, others)}`,
+      );
     }
     if (path.includes(name)) {
       const cycle = [...path.slice(path.indexOf(name)), name].join(' reads from ');
-      throw new PipelineError('INVALID_SOURCE', `${owner} has a cycle: ${cycle}. Every transformer must lead back to a resource.`);
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `${owner} has a cycle: ${cycle}. Every transformer must lead back to a resource.`,
+      );
     }
     path.push(name);
   }
@@ -109,14 +170,18 @@ export function defineSource(options: ResourceOptions & Named, resources: readon
   const owner = typeof options?.name === 'string' ? `Source "${options.name}"` : 'defineSource()';
   checkOptions(owner, options, NAMED_RESOURCE_RULES, ['name']);
   if (!Array.isArray(resources) || !resources.every(isResource)) {
-    throw new PipelineError('INVALID_SOURCE', `${owner}: the second argument must be a list of resources from defineResource().`);
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `${owner}: the second argument must be a list of resources from defineResource().`,
+    );
   }
   const { name, ...defaults } = options;
   const byName = indexResources(owner, resources);
   const all = [...byName.values()];
   for (const resource of all) checkAncestors(owner, resource, byName);
 
-  const childrenOf = (parent: string | undefined): ResourceTree[] => all.filter((resource) => parentName(resource) === parent).map(grow);
+  const childrenOf = (parent: string | undefined): ResourceTree[] =>
+    all.filter((resource) => parentName(resource) === parent).map(grow);
   function grow(resource: Resource): ResourceTree {
     const { options: own, concurrency, batch, call } = resource[RESOURCE];
     const applied = withDefaults(defaults, resources.includes(resource) ? own : { ...own, selected: false });

@@ -15,21 +15,42 @@ function failedUnit({ name }: DynamicSource, error: unknown): Unit {
   };
 }
 
-async function resolve(source: DynamicSource, chosen: readonly string[] | undefined, signal: AbortSignal): Promise<Source> {
+async function resolve(
+  source: DynamicSource,
+  chosen: readonly string[] | undefined,
+  signal: AbortSignal,
+): Promise<Source> {
   const found = await source[FIND_RESOURCES](chosen, signal);
-  return defineSource({ name: source.name }, found.map(({ name, options, data }) => defineResource({ ...options, name }, () => data as unknown as ResourceData)));
+  return defineSource(
+    { name: source.name },
+    found.map(({ name, options, data }) => defineResource({ ...options, name }, () => data as unknown as ResourceData)),
+  );
 }
 
 /** The units of one run, once the sources that find their resources have done so. */
-export async function findAndCompile(given: readonly (Source | DynamicSource)[], chosen?: readonly string[], signal: AbortSignal = new AbortController().signal): Promise<Unit[]> {
+export async function findAndCompile(
+  given: readonly (Source | DynamicSource)[],
+  chosen?: readonly string[],
+  signal: AbortSignal = new AbortController().signal,
+): Promise<Unit[]> {
   const sources: Source[] = [];
   const failed: Unit[] = [];
   for (const source of given) {
     if (!isDynamicSource(source)) sources.push(source);
-    else await resolve(source, chosen, signal).then((found) => sources.push(found), (error: unknown) => failed.push(failedUnit(source, error)));
+    else
+      await resolve(source, chosen, signal).then(
+        (found) => sources.push(found),
+        (error: unknown) => failed.push(failedUnit(source, error)),
+      );
   }
   if (failed.length === 0) return compile(sources, chosen);
   // A name that is not known may belong to the source that failed.
   const known = namesIn(sources);
-  return [...failed, ...compile(sources, chosen?.filter((name) => known.includes(name)))];
+  return [
+    ...failed,
+    ...compile(
+      sources,
+      chosen?.filter((name) => known.includes(name)),
+    ),
+  ];
 }

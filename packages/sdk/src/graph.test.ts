@@ -10,7 +10,8 @@ import { compile } from './compile.js';
 import { defineResource, defineSource, type Resource } from './define.js';
 import { runUnits } from './run-units.test-util.js';
 
-const run = (resources: Resource[], hooks?: Parameters<typeof runUnits>[1]) => runUnits(compile([defineSource({ name: 'test' }, resources)]), hooks);
+const run = (resources: Resource[], hooks?: Parameters<typeof runUnits>[1]) =>
+  runUnits(compile([defineSource({ name: 'test' }, resources)]), hooks);
 const upTo = (count: number) => Array.from({ length: count }, (_, index) => index);
 const aborted = async (signal: AbortSignal) => signal.aborted || once(signal, 'abort');
 
@@ -31,7 +32,9 @@ describe.each([500, 50_000])('a producer of %i pages that never waits leads by a
       }
     });
     const transformers = Object.entries(parents).map(([name, from]) =>
-      defineResource({ name, from, concurrency }, (row) => (name === last && slow === 'transformer' ? turn([row]) : [row])),
+      defineResource({ name, from, concurrency }, (row) =>
+        name === last && slow === 'transformer' ? turn([row]) : [row],
+      ),
     );
     await run([root, ...transformers], {
       async write(name, page) {
@@ -79,7 +82,10 @@ const graphs = fc.record({
   slowSink: fc.boolean(),
 });
 
-function build({ pages, nodes }: typeof graphs extends fc.Arbitrary<infer Graph> ? Graph : never, beforeRow: () => void = () => undefined) {
+function build(
+  { pages, nodes }: typeof graphs extends fc.Arbitrary<infer Graph> ? Graph : never,
+  beforeRow: () => void = () => undefined,
+) {
   const life = { open: 0, rootRuns: 0 };
   let next = 0;
   const rootPages = pages.map((size) => upTo(size).map(() => next++));
@@ -131,45 +137,67 @@ test('random graphs finish with the right rows in the right order', async () => 
 });
 
 test('wherever a random graph fails or is aborted, it rejects with that reason and every generator has closed', async () => {
-  const property = fc.asyncProperty(graphs, fc.nat(12), fc.constantFrom('transformer', 'sink', 'abort'), async (graph, after, how) => {
-    const controller = new AbortController();
-    let left = after;
-    const trip = () => {
-      if (left-- !== 0) return;
-      if (how === 'abort') controller.abort(new Error('tripped'));
-      else throw new Error('tripped');
-    };
-    const { resources, life } = build(graph, how === 'sink' ? undefined : trip);
-    const outcome = await run(resources, { signal: controller.signal, write: how === 'sink' ? trip : undefined }).catch((error: Error) => error);
-    expect(outcome instanceof Error && outcome.message.includes('tripped')).toBe(left < 0);
-    expect(life.open).toBe(0);
-  });
+  const property = fc.asyncProperty(
+    graphs,
+    fc.nat(12),
+    fc.constantFrom('transformer', 'sink', 'abort'),
+    async (graph, after, how) => {
+      const controller = new AbortController();
+      let left = after;
+      const trip = () => {
+        if (left-- !== 0) return;
+        if (how === 'abort') controller.abort(new Error('tripped'));
+        else throw new Error('tripped');
+      };
+      const { resources, life } = build(graph, how === 'sink' ? undefined : trip);
+      const outcome = await run(resources, {
+        signal: controller.signal,
+        write: how === 'sink' ? trip : undefined,
+      }).catch((error: Error) => error);
+      expect(outcome instanceof Error && outcome.message.includes('tripped')).toBe(left < 0);
+      expect(life.open).toBe(0);
+    },
+  );
   await fc.assert(property, { seed: 2, numRuns: 300 });
 });
 
-test.each(['transformer', 'sink'])('a failing %s aborts the signals that the resource and other calls wait on', async (culprit) => {
-  const closed: string[] = [];
-  const waiter = (name: string) =>
-    async function* (...parameters: unknown[]) {
-      try {
-        yield [1];
-        await aborted((parameters.at(-1) as ResourceContext).signal);
-      } finally {
-        closed.push(name);
-      }
-    };
-  const cause = new Error('no such order');
-  const failing = defineResource({ name: 'failing', from: 'root' }, async () => {
-    await turn();
-    if (culprit === 'transformer') throw cause;
-    return [1];
-  });
-  const running = run([defineResource({ name: 'root' }, waiter('root')), defineResource({ name: 'other', from: 'root' }, waiter('other')), failing], {
-    write: (name) => (name === 'failing' ? Promise.reject(cause) : undefined),
-  });
-  await expect(running).rejects.toMatchObject(culprit === 'sink' ? cause : { code: 'SOURCE_FAILED', message: 'Transformer "failing" failed: no such order', cause });
-  expect(closed.sort()).toEqual(['other', 'root']);
-});
+test.each(['transformer', 'sink'])(
+  'a failing %s aborts the signals that the resource and other calls wait on',
+  async (culprit) => {
+    const closed: string[] = [];
+    const waiter = (name: string) =>
+      async function* (...parameters: unknown[]) {
+        try {
+          yield [1];
+          await aborted((parameters.at(-1) as ResourceContext).signal);
+        } finally {
+          closed.push(name);
+        }
+      };
+    const cause = new Error('no such order');
+    const failing = defineResource({ name: 'failing', from: 'root' }, async () => {
+      await turn();
+      if (culprit === 'transformer') throw cause;
+      return [1];
+    });
+    const running = run(
+      [
+        defineResource({ name: 'root' }, waiter('root')),
+        defineResource({ name: 'other', from: 'root' }, waiter('other')),
+        failing,
+      ],
+      {
+        write: (name) => (name === 'failing' ? Promise.reject(cause) : undefined),
+      },
+    );
+    await expect(running).rejects.toMatchObject(
+      culprit === 'sink'
+        ? cause
+        : { code: 'SOURCE_FAILED', message: 'Transformer "failing" failed: no such order', cause },
+    );
+    expect(closed.sort()).toEqual(['other', 'root']);
+  },
+);
 
 test("a transformer's failure keeps its code and tells where its row came from", async () => {
   const root = defineResource({ name: 'root' }, () =>
@@ -180,7 +208,10 @@ test("a transformer's failure keeps its code and tells where its row came from",
   const child = defineResource({ name: 'child', from: root }, (row) => {
     if (row === 2) throw new PipelineError('NO_FILES', 'Nothing matches.');
   });
-  await expect(run([root, child])).rejects.toMatchObject({ code: 'NO_FILES', message: 'Transformer "child" failed on the row from a.csv, line 3: Nothing matches.' });
+  await expect(run([root, child])).rejects.toMatchObject({
+    code: 'NO_FILES',
+    message: 'Transformer "child" failed on the row from a.csv, line 3: Nothing matches.',
+  });
 });
 
 test('a failure unsubscribes from an Observable that has gone quiet', async () => {
@@ -215,7 +246,10 @@ test('small pages are admitted one by one and written together; children see onl
       defineResource({ name: 'child', from: 'root' }, (row) => [row]),
       defineResource({ name: 'pages', from: 'child', batch: true }, (page) => [page]),
     ],
-    { admit: keep((row) => row % 2 === 0), write: (name, page) => (name === 'child' ? keep((row) => row % 3 === 0)(page) : page) },
+    {
+      admit: keep((row) => row % 2 === 0),
+      write: (name, page) => (name === 'child' ? keep((row) => row % 3 === 0)(page) : page),
+    },
   );
   expect(rows['pages']).toEqual(upTo(500).map((index) => index * 6));
   expect(pages['child']!.length).toBeLessThan(150);
@@ -231,7 +265,10 @@ test('a transformer may return nothing, an Observable, Arrow or a Flow, which is
       yield { kind: 'rows', rows: [{ direct }] };
     }),
   ];
-  const { rows, pages } = await run([defineResource({ name: 'root' }, () => upTo(5)), defineResource({ name: 'child', from: 'root' }, (row: number) => results[row])]);
+  const { rows, pages } = await run([
+    defineResource({ name: 'root' }, () => upTo(5)),
+    defineResource({ name: 'child', from: 'root' }, (row: number) => results[row]),
+  ]);
   expect(rows['child']).toEqual([{ n: 1 }, { n: 2 }, { direct: false }]);
   expect(pages['child']!.map((page) => page.kind)).toEqual(['rows', 'arrow', 'rows']);
 });

@@ -1,5 +1,16 @@
 import { messageOf, PipelineError, rowsOf, weigh, type Page, type RowsPage, type Sink } from '@millrace/core';
-import { canJoin, contentOf, fanOut, joinPages, orderedFlatMap, readData, sizeOf, userPages, type Scope, type UserPage } from '@millrace/streams';
+import {
+  canJoin,
+  contentOf,
+  fanOut,
+  joinPages,
+  orderedFlatMap,
+  readData,
+  sizeOf,
+  userPages,
+  type Scope,
+  type UserPage,
+} from '@millrace/streams';
 import type { ResourceTree } from './define.js';
 
 // Small pages are joined before they are written, but never across pages of the parent, and only a few from one call.
@@ -27,7 +38,8 @@ async function* inputsOf(pages: AsyncIterable<UserPage>, batch: boolean): AsyncG
     if (batch) yield { value: contentOf(page), endsPage: true, position: () => undefined };
     else {
       const { rows, locate } = rowsOf(page);
-      for (const [index, value] of rows.entries()) yield { value, endsPage: index === rows.length - 1, position: () => locate?.(index) };
+      for (const [index, value] of rows.entries())
+        yield { value, endsPage: index === rows.length - 1, position: () => locate?.(index) };
     }
   }
 }
@@ -74,7 +86,9 @@ export class TransformerGraph {
 
   /** Shows the pages to each transformer, and what those write to theirs. It never rejects: a failure is the scope's reason. */
   async feed(pages: AsyncIterable<Page>, transformers: readonly ResourceTree[]): Promise<void> {
-    const branches = transformers.map((each) => (input: AsyncIterable<UserPage>) => this.feed(this.#written(each, input), each.children));
+    const branches = transformers.map(
+      (each) => (input: AsyncIterable<UserPage>) => this.feed(this.#written(each, input), each.children),
+    );
     try {
       if (branches.length > 0) await fanOut(this.#watched(pages), branches, this.#scope.signal);
       else for await (const _page of pages) this.#scope.signal.throwIfAborted();
@@ -96,7 +110,13 @@ export class TransformerGraph {
   async *#written(transformer: ResourceTree, pages: AsyncIterable<UserPage>): AsyncGenerator<Page> {
     const { name, batch, concurrency } = transformer;
     const window = concurrency + Math.min(concurrency, CALLS_AHEAD);
-    const outputs = orderedFlatMap(inputsOf(pages, batch), concurrency, (input) => this.#call(transformer, input), this.#scope.signal, window);
+    const outputs = orderedFlatMap(
+      inputsOf(pages, batch),
+      concurrency,
+      (input) => this.#call(transformer, input),
+      this.#scope.signal,
+      window,
+    );
     for await (const page of coalesce(outputs)) {
       let accepted: Page;
       try {

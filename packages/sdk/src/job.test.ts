@@ -17,7 +17,9 @@ const shop = defineSource({ name: 'shop' }, [
 
 /** What would run, with the unselected in brackets. */
 const planOf = async (input: unknown, options?: object) =>
-  (await jobOf('run()', input, options)).units.map((unit) => [unit.resource, ...unit.transformers].map(({ name, options }) => (options.selected === false ? `(${name})` : name)));
+  (await jobOf('run()', input, options)).units.map((unit) =>
+    [unit.resource, ...unit.transformers].map(({ name, options }) => (options.selected === false ? `(${name})` : name)),
+  );
 
 describe('selection', () => {
   test('parents come first, and what feeds no table does not run', async () => {
@@ -38,7 +40,8 @@ describe('selection', () => {
   test('a selection that moves a cursor past a table warns', async () => {
     const parent = defineResource({ name: 'parent', incremental: { cursor: 'at' } }, () => [{ at: 1 }]);
     const both = [parent, defineResource({ name: 'child', from: parent }, (row) => [row])];
-    const warningsOf = async (resources?: string[]) => (await runUnits((await jobOf('run()', both, { resources })).units)).warnings;
+    const warningsOf = async (resources?: string[]) =>
+      (await runUnits((await jobOf('run()', both, { resources })).units)).warnings;
     expect(await warningsOf(['child'])).toEqual([expect.stringContaining('leaves out "parent"')]);
     expect(await warningsOf(['parent'])).toEqual([expect.stringContaining('leaves out "child"')]);
     expect(await warningsOf()).toEqual([]);
@@ -52,7 +55,9 @@ describe('a source that finds its resources', () => {
 
   test('runs beside others, and takes a selection', async () => {
     expect(await planOf([found, orders])).toEqual([['a'], ['b'], ['orders']]);
-    expect((await runUnits((await jobOf('run()', found, { resources: ['b'] })).units)).rows).toEqual({ b: [{ name: 'b' }] });
+    expect((await runUnits((await jobOf('run()', found, { resources: ['b'] })).units)).rows).toEqual({
+      b: [{ name: 'b' }],
+    });
     await expect(planOf(found, { resources: ['c'] })).rejects.toThrow('there is no such resource');
   });
 
@@ -66,7 +71,9 @@ describe('data', () => {
   test('its options are split between the resource and the run', async () => {
     const job = await jobOf('run()', [{ id: 1 }], { table: 'events', primaryKey: 'id', refresh: true });
     expect(job.options).toEqual({ refresh: true });
-    expect(job.units).toMatchObject([{ source: 'data', resource: { name: 'events', options: { table: 'events', primaryKey: 'id' } } }]);
+    expect(job.units).toMatchObject([
+      { source: 'data', resource: { name: 'events', options: { table: 'events', primaryKey: 'id' } } },
+    ]);
     expect((await runUnits(job.units)).rows).toEqual({ events: [{ id: 1 }] });
   });
 

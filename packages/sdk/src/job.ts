@@ -1,4 +1,16 @@
-import { checkOptions, isDynamicSource, isPageSource, isRecord, listOf, PipelineError, rules, RUN_RULES, type DynamicSource, type RunOptions, type Unit } from '@millrace/core';
+import {
+  checkOptions,
+  isDynamicSource,
+  isPageSource,
+  isRecord,
+  listOf,
+  PipelineError,
+  rules,
+  RUN_RULES,
+  type DynamicSource,
+  type RunOptions,
+  type Unit,
+} from '@millrace/core';
 import type { ResourceData } from '@millrace/streams';
 import { isDecorated, sourceOfInstance } from './class-source.js';
 import { compile } from './compile.js';
@@ -12,7 +24,9 @@ export interface SourceRunOptions extends RunOptions {
 }
 
 /** The resource's name is `name`, or else the table's. */
-export type DataRunOptions<Row = unknown> = RunOptions & NamedResourceOptions<Row> & ({ table: string } | { name: string });
+export type DataRunOptions<Row = unknown> = RunOptions &
+  NamedResourceOptions<Row> &
+  ({ table: string } | { name: string });
 
 /** What the engine is asked to do. */
 export interface Job {
@@ -23,12 +37,15 @@ export interface Job {
 /** The source, in state, of data and resources that are run without one. */
 const LOOSE_SOURCE = 'data';
 
-const isDeclared = (value: unknown): value is object => isSource(value) || isDynamicSource(value) || isResource(value) || isDecorated(value);
+const isDeclared = (value: unknown): value is object =>
+  isSource(value) || isDynamicSource(value) || isResource(value) || isDecorated(value);
 
 function refuseFunction(value: unknown): void {
   if (typeof value !== 'function') return;
   const isClass = /^class\b/.test(Function.prototype.toString.call(value));
-  const advice = isClass ? `the class ${value.name}. Pass an instance: new ${value.name}(…).` : 'a function. Pass what it returns, or wrap it in defineResource().';
+  const advice = isClass
+    ? `the class ${value.name}. Pass an instance: new ${value.name}(…).`
+    : 'a function. Pass what it returns, or wrap it in defineResource().';
   throw new PipelineError('INVALID_SOURCE', `Expected a source or data, but got ${advice}`);
 }
 
@@ -39,7 +56,11 @@ async function sourcesJob(caller: string, inputs: readonly unknown[], given: unk
     .filter((input) => !isResource(input))
     .map((input, index): Source | DynamicSource => {
       refuseFunction(input);
-      if (!isDeclared(input)) throw new PipelineError('INVALID_SOURCE', `${caller}: item ${inputs.indexOf(input, index) + 1} of the list is not a source. Load data in a run of its own.`);
+      if (!isDeclared(input))
+        throw new PipelineError(
+          'INVALID_SOURCE',
+          `${caller}: item ${inputs.indexOf(input, index) + 1} of the list is not a source. Load data in a run of its own.`,
+        );
       return isSource(input) || isDynamicSource(input) ? input : sourceOfInstance(input);
     });
   const loose = inputs.filter(isResource);
@@ -48,7 +69,10 @@ async function sourcesJob(caller: string, inputs: readonly unknown[], given: unk
 }
 
 function dataJob(caller: string, data: unknown, given: unknown): Job {
-  const isData = typeof data === 'object' && data !== null && (isPageSource(data) || [Symbol.iterator, Symbol.asyncIterator, 'then', 'subscribe'].some((key) => key in data));
+  const isData =
+    typeof data === 'object' &&
+    data !== null &&
+    (isPageSource(data) || [Symbol.iterator, Symbol.asyncIterator, 'then', 'subscribe'].some((key) => key in data));
   if (!isData) {
     const expected = 'an instance of a @source class, or data: an array, an iterable, an Observable or a Flow of rows';
     throw new PipelineError('INVALID_SOURCE', `${caller} takes ${expected}. To load one row, put it in an array.`);
@@ -57,13 +81,18 @@ function dataJob(caller: string, data: unknown, given: unknown): Job {
   const { refresh, idempotencyKey, signal, ...options } = given as RunOptions & NamedResourceOptions;
   const name = options.name ?? options.table;
   if (typeof name !== 'string') {
-    const advice = name ? 'when "table" is a function, give a "name" too.' : `data needs a table, as in { table: 'events' }.`;
+    const advice = name
+      ? 'when "table" is a function, give a "name" too.'
+      : `data needs a table, as in { table: 'events' }.`;
     throw new PipelineError('INVALID_OPTION', `${caller}: ${advice}`);
   }
   // The engine reads later, and until then a rejection would count as unhandled and end the process.
   if (data instanceof Promise) data.catch(() => undefined);
   const resource = defineResource({ ...options, name }, () => data as ResourceData);
-  return { units: compile([defineSource({ name: LOOSE_SOURCE }, [resource])]), options: { refresh, idempotencyKey, signal } };
+  return {
+    units: compile([defineSource({ name: LOOSE_SOURCE }, [resource])]),
+    options: { refresh, idempotencyKey, signal },
+  };
 }
 
 /** Makes sense of the arguments of `run` and `extract`. */
@@ -73,6 +102,8 @@ export async function jobOf(caller: string, input: unknown, options: unknown = {
   if (!Array.isArray(input)) return dataJob(caller, input, options);
   const namesTable = isRecord(options) && (options.table ?? options.name) !== undefined;
   // With a table, the list may be millions of rows, so only its first item is asked.
-  const isSources = namesTable ? isDeclared(input[0]) : input.length === 0 || input.some((item) => typeof item === 'function' || isDeclared(item));
+  const isSources = namesTable
+    ? isDeclared(input[0])
+    : input.length === 0 || input.some((item) => typeof item === 'function' || isDeclared(item));
   return isSources ? sourcesJob(caller, input, options) : dataJob(caller, input, options);
 }

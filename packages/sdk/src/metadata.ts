@@ -14,7 +14,11 @@ export interface Member {
 
 let decorated = 0;
 
-export const memberOf = (method: string, options: Member['options']): Member => ({ method, options, order: decorated++ });
+export const memberOf = (method: string, options: Member['options']): Member => ({
+  method,
+  options,
+  order: decorated++,
+});
 
 /** `holder` is the prototype under legacy decorators. Standard ones never see that, so there it is each instance. */
 export function recordMember(holder: object, member: Member): void {
@@ -25,7 +29,8 @@ export function recordSource(sourceClass: { readonly prototype: object }, option
   Reflect.defineMetadata(SOURCE_OPTIONS, options, sourceClass.prototype);
 }
 
-const ownMembers = (holder: object): readonly Member[] => (Reflect.getOwnMetadata(MEMBERS, holder) as Member[] | undefined) ?? [];
+const ownMembers = (holder: object): readonly Member[] =>
+  (Reflect.getOwnMetadata(MEMBERS, holder) as Member[] | undefined) ?? [];
 
 /** An object and its prototypes, the most distant first. */
 function lineage(object: object | null): object[] {
@@ -40,5 +45,7 @@ export function membersOf(instance: object): Member[] {
 
 /** The options of each `@source` on the instance's classes, the base class's first. */
 export function sourceOptionsOf(instance: object): SourceOptions[] {
-  return lineage(instance).flatMap((holder) => (Reflect.getOwnMetadata(SOURCE_OPTIONS, holder) as SourceOptions | undefined) ?? []);
+  return lineage(instance).flatMap(
+    (holder) => (Reflect.getOwnMetadata(SOURCE_OPTIONS, holder) as SourceOptions | undefined) ?? [],
+  );
 }

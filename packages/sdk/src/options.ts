@@ -2,14 +2,19 @@ import { RESOURCE_RULES, rules, wholeNumber, type ResourceOptions, type Rule } f
 import type { ResourceData } from '@millrace/streams';
 
 /** What a transformer may return: what a resource may, or nothing. */
-export type TransformerData = ResourceData | null | undefined | void | PromiseLike<ResourceData | null | undefined | void>;
+export type TransformerData =
+  ResourceData | null | undefined | void | PromiseLike<ResourceData | null | undefined | void>;
 
 export interface NamedResourceOptions<Row = unknown> extends ResourceOptions<Row> {
   /** Its identity in state and in `resources`, and its table's name unless `table` gives one. Default: the method's. */
   name?: string;
 }
 
-export interface TransformerOptions<Row = unknown, From = string, Batch extends boolean = boolean> extends NamedResourceOptions<Row> {
+export interface TransformerOptions<
+  Row = unknown,
+  From = string,
+  Batch extends boolean = boolean,
+> extends NamedResourceOptions<Row> {
   /** The resource or transformer whose rows this one is called with. */
   from: From;
   /** Calls that may run at once. The output keeps the parent's order. Default 1. */
@@ -27,4 +32,9 @@ export interface SourceOptions<Instance = never> extends ResourceOptions {
 type Rules = Readonly<Record<string, Rule>>;
 
 export const NAMED_RESOURCE_RULES: Rules = { name: rules.text, ...RESOURCE_RULES };
-export const TRANSFORMER_RULES: Rules = { ...NAMED_RESOURCE_RULES, from: rules.text, concurrency: wholeNumber(1), batch: rules.flag };
+export const TRANSFORMER_RULES: Rules = {
+  ...NAMED_RESOURCE_RULES,
+  from: rules.text,
+  concurrency: wholeNumber(1),
+  batch: rules.flag,
+};

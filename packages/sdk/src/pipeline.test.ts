@@ -23,7 +23,11 @@ class Shop {
     private readonly broken?: number,
   ) {}
 
-  @resource({ writeDisposition: 'merge', primaryKey: 'id', incremental: { cursor: 'updatedAt', initialValue: '2025-01-01T00:00:00Z' } })
+  @resource({
+    writeDisposition: 'merge',
+    primaryKey: 'id',
+    incremental: { cursor: 'updatedAt', initialValue: '2025-01-01T00:00:00Z' },
+  })
   async *orders({ incremental }: ResourceContext<string>): AsyncGenerator<Order[]> {
     try {
       for (const order of this.all) if (order.updatedAt >= incremental.startValue) yield [order];
@@ -45,7 +49,12 @@ let shop: Pipeline;
 
 beforeEach(async () => {
   folder = await mkdtemp(join(tmpdir(), 'millrace-sdk-'));
-  shop = pipeline({ name: 'shop', destination: duckdb(join(folder, 'shop.duckdb')), workDir: join(folder, 'work'), progress: false });
+  shop = pipeline({
+    name: 'shop',
+    destination: duckdb(join(folder, 'shop.duckdb')),
+    workDir: join(folder, 'work'),
+    progress: false,
+  });
 });
 afterEach(() => rm(folder, { recursive: true, force: true }));
 
@@ -58,7 +67,9 @@ test('a class loads, reports its progress and carries on from its cursor', async
   expect(shop.lastTrace).toEqual(report);
 
   expect((await shop.run(new Shop(orders))).tables).toEqual({ orders: { rows: 2 }, shipments: { rows: 2 } });
-  expect(await shop.query('SELECT order_id FROM shipments ORDER BY 1')).toEqual([1, 2, 3].map((id) => ({ order_id: id })));
+  expect(await shop.query('SELECT order_id FROM shipments ORDER BY 1')).toEqual(
+    [1, 2, 3].map((id) => ({ order_id: id })),
+  );
   expect(events.filter(({ type }) => type === 'committed')).toHaveLength(1);
 });
 
@@ -68,7 +79,11 @@ test('a selected transformer loads without its parent', async () => {
 
 test('a failing transformer is named, closes its parent and loads nothing', async () => {
   const failing = new Shop(orders, 1);
-  await expect(shop.run(failing)).rejects.toMatchObject({ name: 'PipelineError', code: 'SOURCE_FAILED', message: expect.stringMatching(/"shipments".*no such order/) });
+  await expect(shop.run(failing)).rejects.toMatchObject({
+    name: 'PipelineError',
+    code: 'SOURCE_FAILED',
+    message: expect.stringMatching(/"shipments".*no such order/),
+  });
   expect(failing.closed).toBe(true);
   await expect(shop.query('SELECT * FROM orders')).rejects.toMatchObject({ name: 'PipelineError' });
 });
@@ -99,8 +114,12 @@ test('data loads in one call or stage by stage', async () => {
 
 test('mistakes reject, and never throw', async () => {
   await expect(shop.run(Shop as any)).rejects.toMatchObject({ name: 'PipelineError', code: 'INVALID_SOURCE' });
-  await expect(shop.run(orders, { table: 'orders', primarykey: 'id' } as any)).rejects.toMatchObject({ code: 'INVALID_OPTION' });
-  await expect(shop.run(Promise.reject(new Error('offline')), { table: 'orders' })).rejects.toMatchObject({ code: 'SOURCE_FAILED' });
+  await expect(shop.run(orders, { table: 'orders', primarykey: 'id' } as any)).rejects.toMatchObject({
+    code: 'INVALID_OPTION',
+  });
+  await expect(shop.run(Promise.reject(new Error('offline')), { table: 'orders' })).rejects.toMatchObject({
+    code: 'SOURCE_FAILED',
+  });
 });
 
 test('a producer leads a slow transformer by at most 64 pages', async () => {

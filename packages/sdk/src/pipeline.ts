@@ -40,7 +40,12 @@ export async function prepare(caller: string, input: unknown, options: unknown):
   try {
     return await jobOf(caller, input, options);
   } catch (error) {
-    const failure = error instanceof PipelineError ? error : new PipelineError('INVALID_SOURCE', `${caller} could not read its source: ${messageOf(error)}`, { cause: error });
+    const failure =
+      error instanceof PipelineError
+        ? error
+        : new PipelineError('INVALID_SOURCE', `${caller} could not read its source: ${messageOf(error)}`, {
+            cause: error,
+          });
     redactDeep(failure);
     throw failure;
   }

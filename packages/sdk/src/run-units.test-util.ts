@@ -1,4 +1,12 @@
-import { resolveSettings, rowsOf, type Page, type ReadContext, type ResourceContext, type Sink, type Unit } from '@millrace/core';
+import {
+  resolveSettings,
+  rowsOf,
+  type Page,
+  type ReadContext,
+  type ResourceContext,
+  type Sink,
+  type Unit,
+} from '@millrace/core';
 import type { UserPage } from '@millrace/streams';
 
 interface Hooks {
@@ -15,9 +23,17 @@ interface Outcome {
 }
 
 /** Plays the engine's part, and keeps what is written. */
-export async function runUnits(units: readonly Unit[], { signal = new AbortController().signal, admit = (page) => page, write }: Hooks = {}): Promise<Outcome> {
+export async function runUnits(
+  units: readonly Unit[],
+  { signal = new AbortController().signal, admit = (page) => page, write }: Hooks = {},
+): Promise<Outcome> {
   const outcome: Outcome = { rows: {}, pages: {}, warnings: [] };
-  const context: ResourceContext = { incremental: { startValue: undefined, endValue: undefined }, state: {}, signal, log: () => undefined };
+  const context: ResourceContext = {
+    incremental: { startValue: undefined, endValue: undefined },
+    state: {},
+    signal,
+    log: () => undefined,
+  };
   const read: ReadContext = {
     signal,
     settings: resolveSettings(),

@@ -9,6 +9,8 @@ test.each([
   ['legacy', ['--experimentalDecorators']],
 ])('right code compiles and wrong code does not, with %s decorators', (_mode, flags) => {
   const tsc = path('../../../node_modules/typescript/bin/tsc');
-  const { stdout, stderr, status } = spawnSync(process.execPath, [tsc, '-p', path('./tsconfig.types.json'), ...flags], { encoding: 'utf8' });
+  const { stdout, stderr, status } = spawnSync(process.execPath, [tsc, '-p', path('./tsconfig.types.json'), ...flags], {
+    encoding: 'utf8',
+  });
   expect({ output: stdout + stderr, status }).toEqual({ output: '', status: 0 });
 });

@@ -57,7 +57,10 @@ interface WaveLimits<Item> {
 }
 
 /** Consecutive items that fit on disk together. One that is too large comes alone. Sizes decide, and never timing. */
-export async function* wavesOf<Item>(items: AsyncIterable<Item> | Iterable<Item>, most: WaveLimits<Item>): AsyncGenerator<Item[]> {
+export async function* wavesOf<Item>(
+  items: AsyncIterable<Item> | Iterable<Item>,
+  most: WaveLimits<Item>,
+): AsyncGenerator<Item[]> {
   const wave: Item[] = [];
   let bytes = 0;
   for await (const item of items) {

@@ -9,20 +9,35 @@ interface FileShard {
 
 function listedOf(file: FileItem & ListedFile): Listed {
   const { name, size, modifiedAt, version = '' } = file;
-  return { name, size, modifiedMs: modifiedAt.getTime(), version: isLocal(file) ? String(stampOf(file).modifiedMs) : version };
+  return {
+    name,
+    size,
+    modifiedMs: modifiedAt.getTime(),
+    version: isLocal(file) ? String(stampOf(file).modifiedMs) : version,
+  };
 }
 
-const shardOf = ({ location }: Store, page: readonly FileItem[]): FileShard => ({ location, files: page.map(listedOf) });
+const shardOf = ({ location }: Store, page: readonly FileItem[]): FileShard => ({
+  location,
+  files: page.map(listedOf),
+});
 
 function filesOfShard(store: Store, { location, files }: FileShard, { tally }: ReadContext): FileItem[] {
   if (location !== store.location) {
-    throw new PipelineError('INVALID_SOURCE', `One worker listed ${location}, and another reads ${store.location}. Give every worker the same "bucketUrl", in a store that all can reach.`);
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `One worker listed ${location}, and another reads ${store.location}. Give every worker the same "bucketUrl", in a store that all can reach.`,
+    );
   }
   return files.map((file) => store.recall(file, tally));
 }
 
 /** The pages that this reading is to give: all of them, those of one shard, or none when it hands them over as a plan. */
-export async function* pagesOrShards(store: Store, pages: AsyncGenerator<FileItem[]>, context: ReadContext): AsyncGenerator<FileItem[]> {
+export async function* pagesOrShards(
+  store: Store,
+  pages: AsyncGenerator<FileItem[]>,
+  context: ReadContext,
+): AsyncGenerator<FileItem[]> {
   const { plan, takeShard } = context.split ?? {};
   if (takeShard) return yield filesOfShard(store, takeShard() as FileShard, context);
   if (!plan) return yield* pages;

@@ -6,7 +6,10 @@ import { readJsonl } from './json/index.js';
 import { collect, folderOf, rowsIn } from './test-support.js';
 
 it('yields pages of files in path order, anew for each reading', async () => {
-  const files = filesystem({ bucketUrl: folderOf({ 'c.txt': '', 'a.txt': '', 'b.txt': '', 'deep/d.txt': '' }), filesPerPage: 2 });
+  const files = filesystem({
+    bucketUrl: folderOf({ 'c.txt': '', 'a.txt': '', 'b.txt': '', 'deep/d.txt': '' }),
+    filesPerPage: 2,
+  });
   const namesOf = async () => (await collect(files)).map((page) => page.map(({ name }) => name));
   expect(await namesOf()).toEqual([['a.txt', 'b.txt'], ['c.txt']]);
   expect(await namesOf()).toEqual([['a.txt', 'b.txt'], ['c.txt']]);
@@ -15,7 +18,10 @@ it('yields pages of files in path order, anew for each reading', async () => {
 it.each(['.', 'missing', 'a.txt'])('shows the resolved location when nothing matches in %s', async (folder) => {
   const location = join(folderOf({ 'a.txt': '' }), folder);
   const files = filesystem({ bucketUrl: relative('.', location), fileGlob: '*.csv' });
-  await expect(rowsIn(files)).rejects.toMatchObject({ code: 'NO_FILES', message: expect.stringContaining(`"*.csv" in ${location}.`) });
+  await expect(rowsIn(files)).rejects.toMatchObject({
+    code: 'NO_FILES',
+    message: expect.stringContaining(`"*.csv" in ${location}.`),
+  });
 });
 
 it('refuses bad options at once', () => {

@@ -16,7 +16,13 @@ export interface FilesystemOptions {
   credentials?: Credentials;
 }
 
-const RULES = { bucketUrl: rules.text, fileGlob: rules.text, filesPerPage: wholeNumber(1), incremental: rules.flag, credentials: CREDENTIALS_RULE };
+const RULES = {
+  bucketUrl: rules.text,
+  fileGlob: rules.text,
+  filesPerPage: wholeNumber(1),
+  incremental: rules.flag,
+  credentials: CREDENTIALS_RULE,
+};
 
 /** Lists files in path order, lazily. Pipe it into a reader such as `readCsv()`, or load the listing itself. */
 export function filesystem(options: FilesystemOptions): Flow<FileItem> {
@@ -39,8 +45,14 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
 
   function wanted(context: ReadContext): AsyncIterable<FileItem> {
     if (!incremental) return listed(context.signal, context);
-    if (context.loadedFiles) return context.loadedFiles.pickNew(JSON.stringify([storage.location, fileGlob]), (signal) => listed(signal, context));
-    throw new PipelineError('INVALID_SOURCE', 'filesystem({ incremental: true }) remembers files in a pipeline. Return its Flow from the resource, and do not iterate it yourself.');
+    if (context.loadedFiles)
+      return context.loadedFiles.pickNew(JSON.stringify([storage.location, fileGlob]), (signal) =>
+        listed(signal, context),
+      );
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      'filesystem({ incremental: true }) remembers files in a pipeline. Return its Flow from the resource, and do not iterate it yourself.',
+    );
   }
 
   async function* pages(context: ReadContext): AsyncGenerator<FileItem[]> {
@@ -59,7 +71,11 @@ export async function* filesOf(reader: string, pages: AsyncIterable<readonly unk
   for await (const page of pages) {
     for (const item of page) {
       if (isFileItem(item)) yield item;
-      else throw new PipelineError('INVALID_SOURCE', `${reader} reads the file items that filesystem() yields. Filter them if you like, but do not copy or replace them.`);
+      else
+        throw new PipelineError(
+          'INVALID_SOURCE',
+          `${reader} reads the file items that filesystem() yields. Filter them if you like, but do not copy or replace them.`,
+        );
     }
   }
 }

@@ -12,4 +12,8 @@ export interface ReaderOptions {
 
 export const DEFAULT_CHUNK_SIZE = 5000;
 
-export const READER_RULES: Readonly<Record<keyof ReaderOptions, Rule>> = { chunkSize: wholeNumber(1), arrow: rules.flag, fileColumn: rules.text };
+export const READER_RULES: Readonly<Record<keyof ReaderOptions, Rule>> = {
+  chunkSize: wholeNumber(1),
+  arrow: rules.flag,
+  fileColumn: rules.text,
+};

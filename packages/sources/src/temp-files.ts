@@ -42,7 +42,11 @@ export class TempFiles {
   }
 
   /** `what` starts a message, as in `A row group of s3://bucket/a.parquet`. */
-  async fill({ path, size }: TempFile, what: string, content: () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>): Promise<void> {
+  async fill(
+    { path, size }: TempFile,
+    what: string,
+    content: () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+  ): Promise<void> {
     const { bytes } = await this.open();
     if (this.used + size > bytes) {
       const problem = `${what} needs ${formatBytes(size)} on disk, but "storageLimit" leaves this reader ${formatBytes(Math.max(0, bytes - this.used))}.`;
@@ -58,7 +62,11 @@ export class TempFiles {
     } catch (cause) {
       this.context.signal.throwIfAborted();
       if (systemCodeOf(cause) !== 'ENOSPC') throw cause;
-      throw new PipelineError('DISK_FULL', `${what} does not fit on the disk. Free some space, move "workDir", or set "storageLimit".`, { cause });
+      throw new PipelineError(
+        'DISK_FULL',
+        `${what} does not fit on the disk. Free some space, move "workDir", or set "storageLimit".`,
+        { cause },
+      );
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);
     }

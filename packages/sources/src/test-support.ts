@@ -1,4 +1,13 @@
-import { PipelineError, READ_PAGES, resolveSettings, type BadRow, type Page, type PageSource, type ReadContext, type SettingOptions } from '@millrace/core';
+import {
+  PipelineError,
+  READ_PAGES,
+  resolveSettings,
+  type BadRow,
+  type Page,
+  type PageSource,
+  type ReadContext,
+  type SettingOptions,
+} from '@millrace/core';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -20,7 +29,16 @@ export function contextOf(overrides: Partial<ReadContext> = {}, settings: Settin
     throw new PipelineError('BAD_ROW', `${position}: ${reason}`);
   };
   const { signal } = new AbortController();
-  return { signal, settings: resolveSettings(settings), direct: false, parallelism: 1, warn: () => {}, reject, knownType: () => undefined, ...overrides };
+  return {
+    signal,
+    settings: resolveSettings(settings),
+    direct: false,
+    parallelism: 1,
+    warn: () => {},
+    reject,
+    knownType: () => undefined,
+    ...overrides,
+  };
 }
 
 export async function collect<Item>(items: AsyncIterable<Item> | Iterable<Item>): Promise<Item[]> {
@@ -29,7 +47,8 @@ export async function collect<Item>(items: AsyncIterable<Item> | Iterable<Item>)
   return all;
 }
 
-export const pagesOf = (source: PageSource, context: ReadContext = contextOf()): Promise<Page[]> => collect(source[READ_PAGES](context));
+export const pagesOf = (source: PageSource, context: ReadContext = contextOf()): Promise<Page[]> =>
+  collect(source[READ_PAGES](context));
 
 /** The rows of every page, taking the row path for pages that are meant for DuckDB. */
 export async function rowsIn(source: PageSource, context: ReadContext = contextOf()): Promise<unknown[]> {

@@ -100,9 +100,16 @@ const KINDS = {
   s3: {
     open: { endpoint, region: text, accessKeyId: text, forcePathStyle: flag, anonymous: flag },
     secrets: { secretAccessKey: text, sessionToken: text },
-    needs: [['accessKeyId', 'secretAccessKey'], ['secretAccessKey', 'accessKeyId'], ['sessionToken', 'accessKeyId']],
+    needs: [
+      ['accessKeyId', 'secretAccessKey'],
+      ['secretAccessKey', 'accessKeyId'],
+      ['sessionToken', 'accessKeyId'],
+    ],
   },
-  gs: { open: { endpoint, projectId: text, keyFilename: text, anonymous: flag }, secrets: { key: text, accessToken: text } },
+  gs: {
+    open: { endpoint, projectId: text, keyFilename: text, anonymous: flag },
+    secrets: { key: text, accessToken: text },
+  },
   az: {
     open: { endpoint, accountName: text, anonymous: flag },
     secrets: { accountKey: text, sasToken: text, connectionString: text },
@@ -123,7 +130,10 @@ interface CredentialsByScheme {
   https: HttpCredentials;
 }
 
-export function checkedCredentials<Scheme extends keyof typeof KINDS>(scheme: Scheme, credentials: Credentials): CredentialsByScheme[Scheme] {
+export function checkedCredentials<Scheme extends keyof typeof KINDS>(
+  scheme: Scheme,
+  credentials: Credentials,
+): CredentialsByScheme[Scheme] {
   const { open, secrets, needs = [] }: Kind = KINDS[scheme];
   const owner = `"credentials" for ${scheme}://`;
   const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', `${owner}: ${problem}`);

@@ -16,7 +16,10 @@ export function isTransient(error: unknown): boolean {
 }
 
 export function changed(place: string, how: string): PipelineError {
-  return new PipelineError('FILE_CHANGED', `${place} ${how} after it was listed. Run again once nothing is writing to it.`);
+  return new PipelineError(
+    'FILE_CHANGED',
+    `${place} ${how} after it was listed. Run again once nothing is writing to it.`,
+  );
 }
 
 export function nothingToCopy(place: string): PipelineError {
@@ -24,5 +27,8 @@ export function nothingToCopy(place: string): PipelineError {
 }
 
 export function noClient(place: string): PipelineError {
-  return new PipelineError('INVALID_OPTION', `${place} is not reached through an SDK, so withClient() has no client to give.`);
+  return new PipelineError(
+    'INVALID_OPTION',
+    `${place} is not reached through an SDK, so withClient() has no client to give.`,
+  );
 }

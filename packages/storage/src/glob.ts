@@ -25,7 +25,9 @@ const OPTIONS = { nonegate: true, noextglob: true, posix: true, flags: 's' };
 // macOS and other systems store an accented letter in different ways.
 function matcher(pattern: string): (name: string) => boolean {
   // These are ordinary in file names, as in `report (1).csv`, but picomatch gives them a meaning.
-  const plain = pattern.normalize().replace(/\\.|\[[^\]]*\]|[()|"+]/g, (token) => (token.length === 1 ? `[${token}]` : token));
+  const plain = pattern
+    .normalize()
+    .replace(/\\.|\[[^\]]*\]|[()|"+]/g, (token) => (token.length === 1 ? `[${token}]` : token));
   const isMatch = picomatch(plain, OPTIONS);
   return (name) => name === pattern || isMatch(name.normalize());
 }
@@ -33,7 +35,9 @@ function matcher(pattern: string): (name: string) => boolean {
 /** It stops at a letter that can be stored in two ways. */
 function stemOf(pattern: string): string {
   const letters = Array.from(pattern.normalize());
-  return letters.slice(0, letters.findIndex((letter) => SPECIAL.test(letter) || letter.normalize('NFD') !== letter) >>> 0).join('');
+  return letters
+    .slice(0, letters.findIndex((letter) => SPECIAL.test(letter) || letter.normalize('NFD') !== letter) >>> 0)
+    .join('');
 }
 
 export function compileGlob(given: string): Glob {
@@ -41,11 +45,17 @@ export function compileGlob(given: string): Glob {
   const steps = pattern.split('/');
   if (steps.some((step) => step === '' || step === '..')) {
     const cure = 'Put the folder in "bucketUrl", and in "fileGlob" a pattern for files below it, such as "**/*.csv".';
-    throw new PipelineError('INVALID_OPTION', `"fileGlob" cannot start or end with "/" or hold "..", as "${given}" does. ${cure}`);
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `"fileGlob" cannot start or end with "/" or hold "..", as "${given}" does. ${cure}`,
+    );
   }
   // picomatch would take {1..12} for [1-12], and so leave out all files but two.
   if (/\{(?:\d{2,}\.\.\d|\d\.\.\d{2})/.test(pattern)) {
-    throw new PipelineError('INVALID_OPTION', `"fileGlob" cannot hold a range of numbers, as "${given}" does. List them, as in {08,09,10}, or write {0[89],1[0-2]}.`);
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `"fileGlob" cannot hold a range of numbers, as "${given}" does. List them, as in {08,09,10}, or write {0[89],1[0-2]}.`,
+    );
   }
   const folders = steps.slice(0, -1);
   const before = (stop: RegExp): string[] => folders.slice(0, folders.findIndex((step) => stop.test(step)) >>> 0);
@@ -55,12 +65,17 @@ export function compileGlob(given: string): Glob {
   const wantsHidden = /(?:^|[/{,])\./.test(pattern);
   const depthOf = (folder: string): number => folder.split('/').length - 1;
   return {
-    prefix: before(SPECIAL).map((step) => `${step}/`).join(''),
+    prefix: before(SPECIAL)
+      .map((step) => `${step}/`)
+      .join(''),
     // To picomatch, `logs/**` would also match a file named `logs`.
     matches: matcher(pattern.replace(/(?:\/\*\*)+$/, '/**/*')),
     reaches(folder) {
       const names = folder.split('/');
-      return names.length <= depth && names.every((name, level) => levels[level]?.(name) ?? (wantsHidden || !name.startsWith('.')));
+      return (
+        names.length <= depth &&
+        names.every((name, level) => levels[level]?.(name) ?? (wantsHidden || !name.startsWith('.')))
+      );
     },
     stemIn: (folder) => (depthOf(folder) > levels.length ? '' : stemOf(steps.slice(depthOf(folder)).join('/'))),
     isChoosyIn: (folder) => depth !== Infinity || depthOf(folder) < levels.length,

@@ -1,7 +1,24 @@
 export { eachAtOnce } from './at-once.js';
-export { CREDENTIALS_RULE, type AzureCredentials, type Credentials, type GcsCredentials, type HttpCredentials, type S3Credentials, type SftpCredentials } from './credentials.js';
+export {
+  CREDENTIALS_RULE,
+  type AzureCredentials,
+  type Credentials,
+  type GcsCredentials,
+  type HttpCredentials,
+  type S3Credentials,
+  type SftpCredentials,
+} from './credentials.js';
 export { isTransient } from './failures.js';
 export { checkUnchanged, isLocal, stampOf } from './local-file.js';
 export { isUnfinished } from './names.js';
 export { openStorage, openStore } from './open.js';
-export { isFileItem, originOf, type ByteRange, type Content, type FileItem, type Listed, type Storage, type Store } from './storage.js';
+export {
+  isFileItem,
+  originOf,
+  type ByteRange,
+  type Content,
+  type FileItem,
+  type Listed,
+  type Storage,
+  type Store,
+} from './storage.js';

@@ -11,7 +11,11 @@ const READ_BYTES = 1 << 20;
 // Kept beside the item, since `modifiedAt` rounds the time to milliseconds.
 const stamps = new WeakMap<FileItem, () => FileStamp>();
 
-export function unreadable(path: string, cause: unknown, cure: string = 'Check that this process may read it.'): PipelineError {
+export function unreadable(
+  path: string,
+  cause: unknown,
+  cure: string = 'Check that this process may read it.',
+): PipelineError {
   return new PipelineError('FILE_UNREADABLE', `Cannot read ${path} (${messageOf(cause)}). ${cure}`, { cause });
 }
 
@@ -34,8 +38,10 @@ async function* chunksOf(stamp: FileStamp, { start, end }: ByteRange): AsyncGene
   const handle = await open(stamp.path).catch(fail);
   try {
     if (start === end) compare(stamp, await handle.stat());
-    for (let at = start; at < end; ) {
-      const { buffer, bytesRead } = await handle.read({ buffer: Buffer.allocUnsafe(Math.min(end - at, READ_BYTES)), position: at }).catch(fail);
+    for (let at = start; at < end;) {
+      const { buffer, bytesRead } = await handle
+        .read({ buffer: Buffer.allocUnsafe(Math.min(end - at, READ_BYTES)), position: at })
+        .catch(fail);
       // After every read, so that no byte of a newer version is ever handed on.
       compare(stamp, await handle.stat().catch(fail));
       if (bytesRead === 0) throw changed(stamp.path, 'was cut short');
@@ -53,7 +59,13 @@ async function bytesOf(stamp: FileStamp): Promise<Buffer> {
   return bytes;
 }
 
-export function localFile(store: Store, path: string, name: string, { size, mtime, mtimeMs }: Pick<Stats, 'size' | 'mtime' | 'mtimeMs'>, tally?: Tally): FileItem {
+export function localFile(
+  store: Store,
+  path: string,
+  name: string,
+  { size, mtime, mtimeMs }: Pick<Stats, 'size' | 'mtime' | 'mtimeMs'>,
+  tally?: Tally,
+): FileItem {
   const stamp = { path, size, modifiedMs: mtimeMs };
   const facts = { url: pathToFileURL(path).href, name, size, modifiedAt: mtime };
   const count = tallyOnce(facts, tally);
@@ -76,5 +88,8 @@ export const isLocal = (file: FileItem): boolean => file.url.startsWith('file:')
 export function stampOf(file: FileItem): FileStamp {
   const stamp = stamps.get(file)?.();
   if (stamp) return stamp;
-  throw new PipelineError('INVALID_SOURCE', 'A reader needs the very file items that filesystem() yields. Filter them if you like, but do not copy or replace them.');
+  throw new PipelineError(
+    'INVALID_SOURCE',
+    'A reader needs the very file items that filesystem() yields. Filter them if you like, but do not copy or replace them.',
+  );
 }

@@ -20,7 +20,12 @@ export const isAbsent = (error: unknown): boolean => ['ENOENT', 'ENOTDIR'].inclu
 
 async function isFolder(entry: Dirent, path: string): Promise<boolean> {
   // A broken link counts as a file, so that it is reported if the glob wants it.
-  return entry.isSymbolicLink() ? stat(path).then((target) => target.isDirectory(), () => false) : entry.isDirectory();
+  return entry.isSymbolicLink()
+    ? stat(path).then(
+        (target) => target.isDirectory(),
+        () => false,
+      )
+    : entry.isDirectory();
 }
 
 async function wantedEntries(root: string, folder: string, glob: Glob, tally: Tally): Promise<Entry[]> {
@@ -38,10 +43,12 @@ async function wantedEntries(root: string, folder: string, glob: Glob, tally: Ta
 }
 
 export async function foldersIn(root: string, folder: string): Promise<string[]> {
-  const entries = await wantedEntries(root, folder, { ...everythingIn(folder), matches: () => false }, undefined).catch((error: unknown) => {
-    if (isAbsent(error)) return [];
-    throw unreadable(join(root, folder), error);
-  });
+  const entries = await wantedEntries(root, folder, { ...everythingIn(folder), matches: () => false }, undefined).catch(
+    (error: unknown) => {
+      if (isAbsent(error)) return [];
+      throw unreadable(join(root, folder), error);
+    },
+  );
   return entries.map(({ name }) => name.slice(folder.length, -1));
 }
 
@@ -50,12 +57,23 @@ async function statsOf(path: string, { isOdd }: Entry): Promise<Stats | undefine
     return await stat(path);
   } catch (error) {
     if (isAbsent(error) && !isOdd) return undefined;
-    throw unreadable(path, error, isOdd ? 'If it is a broken link, or its name is not UTF-8, mend it or leave it out of "fileGlob".' : undefined);
+    throw unreadable(
+      path,
+      error,
+      isOdd ? 'If it is a broken link, or its name is not UTF-8, mend it or leave it out of "fileGlob".' : undefined,
+    );
   }
 }
 
 /** `above` holds the real paths of the folders that led here: a link to one of them, or to a folder that holds one, is a loop. */
-export async function* walk(store: Store, folder: string, glob: Glob, above: readonly string[], signal?: AbortSignal, tally?: Tally): AsyncGenerator<FileItem> {
+export async function* walk(
+  store: Store,
+  folder: string,
+  glob: Glob,
+  above: readonly string[],
+  signal?: AbortSignal,
+  tally?: Tally,
+): AsyncGenerator<FileItem> {
   const root = store.location;
   let real: string;
   let entries: Entry[];

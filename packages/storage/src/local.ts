@@ -1,6 +1,18 @@
 import { messageOf, PipelineError, systemCodeOf } from '@millrace/core';
 import { constants } from 'node:fs';
-import { copyFile, link, mkdir, open, rename, rm, rmdir, stat, unlink, writeFile, type FileHandle } from 'node:fs/promises';
+import {
+  copyFile,
+  link,
+  mkdir,
+  open,
+  rename,
+  rm,
+  rmdir,
+  stat,
+  unlink,
+  writeFile,
+  type FileHandle,
+} from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { eachAtOnce } from './at-once.js';
 import { chunksOfContent } from './content.js';
@@ -18,9 +30,13 @@ function unwritable(path: string, cause: unknown): unknown {
   if (cause instanceof PipelineError) return cause;
   const failure = `Cannot write ${path} (${messageOf(cause)}).`;
   const code = systemCodeOf(cause) ?? '';
-  if (['ENOSPC', 'EDQUOT'].includes(code)) return new PipelineError('DISK_FULL', `${failure} Free some space there.`, { cause });
-  if (['EACCES', 'EROFS'].includes(code)) return new PipelineError('ACCESS_DENIED', `${failure} Check that this process may write there.`, { cause });
-  const cure = messageOf(cause).includes(', link ') ? 'The file system must support hard links.' : 'Check that "bucketUrl" is a folder that this process may write.';
+  if (['ENOSPC', 'EDQUOT'].includes(code))
+    return new PipelineError('DISK_FULL', `${failure} Free some space there.`, { cause });
+  if (['EACCES', 'EROFS'].includes(code))
+    return new PipelineError('ACCESS_DENIED', `${failure} Check that this process may write there.`, { cause });
+  const cure = messageOf(cause).includes(', link ')
+    ? 'The file system must support hard links.'
+    : 'Check that "bucketUrl" is a folder that this process may write.';
   return new PipelineError('DESTINATION_FAILED', `${failure} ${cure}`, { cause });
 }
 
@@ -36,7 +52,8 @@ async function openNew(path: string): Promise<FileHandle> {
   for (let tries = 0; ; tries++) {
     try {
       const first = tries > 0 ? await mkdir(dirname(path), { recursive: true }) : undefined;
-      for (let folder = dirname(path); first && folder.length >= first.length; folder = dirname(folder)) await syncFolder(dirname(folder));
+      for (let folder = dirname(path); first && folder.length >= first.length; folder = dirname(folder))
+        await syncFolder(dirname(folder));
       return await open(path, 'wx');
     } catch (error) {
       if (systemCodeOf(error) !== 'ENOENT' || tries === FOLDER_TRIES) throw error;
@@ -59,11 +76,18 @@ async function linkIfFree(unfinished: string, path: string): Promise<boolean> {
 type Fill = (handle: FileHandle, unfinished: string) => Promise<void>;
 
 /** Fills a hidden file, and gives it its name once it is whole and on the disk. */
-async function publish<Result>(path: string, fill: Fill, place: (unfinished: string, path: string) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+async function publish<Result>(
+  path: string,
+  fill: Fill,
+  place: (unfinished: string, path: string) => Promise<Result>,
+  signal?: AbortSignal,
+): Promise<Result> {
   const unfinished = join(dirname(path), unfinishedName());
   try {
     const handle = await openNew(unfinished);
-    await fill(handle, unfinished).then(() => handle.sync()).finally(() => handle.close());
+    await fill(handle, unfinished)
+      .then(() => handle.sync())
+      .finally(() => handle.close());
     signal?.throwIfAborted();
     const result = await place(unfinished, path);
     await syncFolder(dirname(path)).catch((error: unknown) => (isAbsent(error) ? undefined : Promise.reject(error)));
@@ -78,7 +102,10 @@ async function publish<Result>(path: string, fill: Fill, place: (unfinished: str
 
 export function localStore(root: string): Store {
   const pathOf = (name: string): string => join(root, checkedName(name));
-  const fillWith = (content: Content, signal?: AbortSignal): Fill => (handle) => writeFile(handle, chunksOfContent(content, signal), { signal });
+  const fillWith =
+    (content: Content, signal?: AbortSignal): Fill =>
+    (handle) =>
+      writeFile(handle, chunksOfContent(content, signal), { signal });
 
   /** As in a bucket, a folder lasts no longer than its files. */
   async function removeIfEmpty(folder: string): Promise<void> {
@@ -97,20 +124,30 @@ export function localStore(root: string): Store {
     folders: async (folder) => foldersIn(root, checkedFolder(folder)),
     async file(name, _signal, tally) {
       const path = pathOf(name);
-      const stats = await stat(path).catch((error: unknown) => (isAbsent(error) ? undefined : Promise.reject(unreadable(path, error))));
+      const stats = await stat(path).catch((error: unknown) =>
+        isAbsent(error) ? undefined : Promise.reject(unreadable(path, error)),
+      );
       return stats?.isFile() ? localFile(store, path, name, stats, tally) : undefined;
     },
-    recall: ({ name, size, modifiedMs, version }, tally) => localFile(store, pathOf(name), name, { size, mtime: new Date(modifiedMs), mtimeMs: Number(version) }, tally),
+    recall: ({ name, size, modifiedMs, version }, tally) =>
+      localFile(store, pathOf(name), name, { size, mtime: new Date(modifiedMs), mtimeMs: Number(version) }, tally),
     write: async (name, content, signal) => publish(pathOf(name), fillWith(content, signal), rename, signal),
     create: async (name, content, signal) => publish(pathOf(name), fillWith(content, signal), linkIfFree, signal),
     async copy(from, to, signal) {
       if (!(await store.file(from))) throw nothingToCopy(pathOf(from));
-      await publish(pathOf(to), (_handle, unfinished) => copyFile(pathOf(from), unfinished, constants.COPYFILE_FICLONE), rename, signal);
+      await publish(
+        pathOf(to),
+        (_handle, unfinished) => copyFile(pathOf(from), unfinished, constants.COPYFILE_FICLONE),
+        rename,
+        signal,
+      );
     },
     async delete(names, signal, { keepFolders } = {}) {
       await eachAtOnce(names.map(pathOf), DELETES_AT_ONCE, async (path) => {
         signal?.throwIfAborted();
-        await unlink(path).catch((error: unknown) => (isAbsent(error) ? undefined : Promise.reject(unwritable(path, error))));
+        await unlink(path).catch((error: unknown) =>
+          isAbsent(error) ? undefined : Promise.reject(unwritable(path, error)),
+        );
       });
       if (!keepFolders) for (const folder of new Set(names.map(folderOf))) await removeIfEmpty(folder);
     },

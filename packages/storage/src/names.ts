@@ -5,12 +5,20 @@ const UNFINISHED = '.mr-unfinished-';
 
 /** Gives the name back, unless it could leave the store's folder or mean two things there. */
 export function checkedName(name: string): string {
-  const isBad = typeof name !== 'string' || name.includes('\0') || name.split('/').includes('') || name.split(/[/\\]/).some((step) => step === '.' || step === '..');
+  const isBad =
+    typeof name !== 'string' ||
+    name.includes('\0') ||
+    name.split('/').includes('') ||
+    name.split(/[/\\]/).some((step) => step === '.' || step === '..');
   if (!isBad) return name;
-  throw new PipelineError('INVALID_OPTION', `${JSON.stringify(name)} cannot name a file. Give a path below "bucketUrl", with no empty, "." or ".." step.`);
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `${JSON.stringify(name)} cannot name a file. Give a path below "bucketUrl", with no empty, "." or ".." step.`,
+  );
 }
 
-export const checkedFolder = (folder: string): string => (folder === '' ? '' : `${checkedName(folder.replace(/\/$/, ''))}/`);
+export const checkedFolder = (folder: string): string =>
+  folder === '' ? '' : `${checkedName(folder.replace(/\/$/, ''))}/`;
 
 /** The folder that holds a name: `''`, or ending in `/`. */
 export const folderOf = (name: string): string => name.slice(0, name.lastIndexOf('/') + 1);

@@ -38,14 +38,26 @@ it.each([
 it('hides the secrets that it is given', () => {
   openStore('s3://a', { accessKeyId: 'id', secretAccessKey: 'first-secret', sessionToken: 'second-secret' });
   openStore('sftp://me:third%2Fsecret@host.invalid');
-  openStore('https://host.invalid/a?format=csv&sig=fourth-secret', { headers: { authorization: 'Bearer fifth-secret' } });
+  openStore('https://host.invalid/a?format=csv&sig=fourth-secret', {
+    headers: { authorization: 'Bearer fifth-secret' },
+  });
   expect(redact('first-secret second-secret third/secret fourth-secret fifth-secret csv')).toBe(
     '[secret secretAccessKey] [secret sessionToken] [secret password] [secret query] [secret authorization] csv',
   );
 });
 
 it('reads the patterns of known_hosts', () => {
-  const text = ['# a.example ssh-rsa AAAA1', '*.example,!bad.example ssh-ed25519 AAAA2 a comment\r', '[a.example]:2222 ssh-rsa AAAA3', '@cert-authority * ssh-rsa AAAA4'].join('\n');
+  const text = [
+    '# a.example ssh-rsa AAAA1',
+    '*.example,!bad.example ssh-ed25519 AAAA2 a comment\r',
+    '[a.example]:2222 ssh-rsa AAAA3',
+    '@cert-authority * ssh-rsa AAAA4',
+  ].join('\n');
   const typesFor = (host, port) => keysInKnownHosts(text, host, port).keys.map(({ type }) => type);
-  expect([typesFor('A.example', 22), typesFor('a.example', 2222), typesFor('bad.example', 22), typesFor('aXexample', 22)]).toEqual([['ssh-ed25519'], ['ssh-rsa'], [], []]);
+  expect([
+    typesFor('A.example', 22),
+    typesFor('a.example', 2222),
+    typesFor('bad.example', 22),
+    typesFor('aXexample', 22),
+  ]).toEqual([['ssh-ed25519'], ['ssh-rsa'], [], []]);
 });

@@ -19,7 +19,10 @@ function pathOfUrl(url: string): string {
     // A folder's name may hold these two, and a file URL has no use for a query or a fragment.
     return fileURLToPath(url.replace(/[#?]/g, encodeURIComponent));
   } catch (error) {
-    throw new PipelineError('INVALID_OPTION', `"bucketUrl" is not a valid file URL (${messageOf(error)}). Write file:///absolute/path, or give a plain path.`);
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `"bucketUrl" is not a valid file URL (${messageOf(error)}). Write file:///absolute/path, or give a plain path.`,
+    );
   }
 }
 
@@ -27,7 +30,10 @@ function pathOfUrl(url: string): string {
 function bucketAndRoot(bucketUrl: string, scheme: string): [bucket: string, root: string] {
   const [, bucket, path = ''] = /^\w+:\/\/([\w$][\w.-]*)(?:\/(.*))?$/s.exec(bucketUrl) ?? [];
   if (bucket) return [bucket, checkedFolder(path)];
-  throw new PipelineError('INVALID_OPTION', `"bucketUrl" must look like ${scheme}://bucket/folder. Keys and endpoints go in "credentials".`);
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `"bucketUrl" must look like ${scheme}://bucket/folder. Keys and endpoints go in "credentials".`,
+  );
 }
 
 /** The store at a path or URL. A relative path starts from the working directory. Nothing is read or imported yet. */
@@ -36,7 +42,8 @@ export function openStore(bucketUrl: string, credentials: Credentials = {}, pati
   // A folder ignores credentials, so that one program can run on either.
   if (scheme === undefined) return localStore(resolve(bucketUrl));
   if (scheme === 'file') return localStore(resolve(pathOfUrl(bucketUrl)));
-  if (scheme === 'https' || scheme === 'http') return webStore(bucketUrl, checkedCredentials('https', credentials), patience);
+  if (scheme === 'https' || scheme === 'http')
+    return webStore(bucketUrl, checkedCredentials('https', credentials), patience);
   if (scheme === 'sftp') {
     const { server, root } = sftpAddress(bucketUrl, checkedCredentials(scheme, credentials));
     return remoteStore(sftpDriver(server), root, patience);
@@ -44,12 +51,17 @@ export function openStore(bucketUrl: string, credentials: Credentials = {}, pati
   if (scheme === 's3' || scheme === 'gs' || scheme === 'az') {
     const [bucket, root] = bucketAndRoot(bucketUrl, scheme);
     if (scheme === 's3') return remoteStore(s3Driver(bucket, checkedCredentials(scheme, credentials)), root, patience);
-    if (scheme === 'gs') return remoteStore(gcsDriver(bucket, checkedCredentials(scheme, credentials), patience), root, patience);
+    if (scheme === 'gs')
+      return remoteStore(gcsDriver(bucket, checkedCredentials(scheme, credentials), patience), root, patience);
     return remoteStore(azureDriver(bucket, checkedCredentials(scheme, credentials)), root, patience);
   }
   // Only the scheme is shown, since the rest may hold credentials.
-  const cure = 'Give a local path, or a URL that starts with file://, s3://, gs://, az://, sftp://, https:// or http://.';
-  throw new PipelineError('INVALID_OPTION', `"bucketUrl" starts with ${scheme}://, which Millrace cannot read. ${cure}`);
+  const cure =
+    'Give a local path, or a URL that starts with file://, s3://, gs://, az://, sftp://, https:// or http://.';
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `"bucketUrl" starts with ${scheme}://, which Millrace cannot read. ${cure}`,
+  );
 }
 
 /** For reading only. */

@@ -1,4 +1,13 @@
-import { appendFileSync, mkdirSync, mkdtempSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  mkdirSync,
+  mkdtempSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -43,27 +52,50 @@ describe('listing', () => {
     ['missing/*', []],
     ['a.csv/*', []],
   ])('matches %s', async (glob, expected) => {
-    expect(await namesOf(folderOf('a.csv', 'b.json', 'x/c.csv', 'x/deep/d.csv', 'y/e.csv', '.hidden.csv', '.git/f.csv'), glob)).toEqual(expected);
+    expect(
+      await namesOf(
+        folderOf('a.csv', 'b.json', 'x/c.csv', 'x/deep/d.csv', 'y/e.csv', '.hidden.csv', '.git/f.csv'),
+        glob,
+      ),
+    ).toEqual(expected);
   });
 
   it('looks only where a match can be', () => {
     const glob = compileGlob('logs/eu/2025-*/*.csv');
     expect(glob.prefix).toBe('logs/eu/');
-    expect(['logs/eu/2025-01', 'logs/eu/2024-01', 'logs/eu/2025-01/old'].map((folder) => glob.reaches(folder))).toEqual([true, false, false]);
+    expect(['logs/eu/2025-01', 'logs/eu/2024-01', 'logs/eu/2025-01/old'].map((folder) => glob.reaches(folder))).toEqual(
+      [true, false, false],
+    );
     expect(compileGlob('**/*.csv').reaches('a/.git')).toBe(false);
   });
 
   it('reads a folder only when the listing gets there', async () => {
     const root = folderOf('a/1.csv', 'b/2.csv');
     const names = [];
-    for await (const { name } of openStorage(root).list('**')) if (names.push(name) === 1) writeFileSync(join(root, 'b/3.csv'), '');
+    for await (const { name } of openStorage(root).list('**'))
+      if (names.push(name) === 1) writeFileSync(join(root, 'b/3.csv'), '');
     expect(names).toEqual(['a/1.csv', 'b/2.csv', 'b/3.csv']);
   });
 
-  it.each(['a b', '50%25', 'no#1', '[1]', 'st*r', `it's "so"`, 'café', 'report (1)', 'a+b', 'a|b', '!a', 'two\nlines', 'q?'])('takes %j as a name', async (stem) => {
+  it.each([
+    'a b',
+    '50%25',
+    'no#1',
+    '[1]',
+    'st*r',
+    `it's "so"`,
+    'café',
+    'report (1)',
+    'a+b',
+    'a|b',
+    '!a',
+    'two\nlines',
+    'q?',
+  ])('takes %j as a name', async (stem) => {
     const name = `${stem}/${stem}.csv`;
     const root = folderOf(name);
-    for (const glob of ['**/*.csv', name, `${stem}/${stem}.*`]) expect(await namesOf(pathToFileURL(root).href, glob)).toEqual([name]);
+    for (const glob of ['**/*.csv', name, `${stem}/${stem}.*`])
+      expect(await namesOf(pathToFileURL(root).href, glob)).toEqual([name]);
     const [file] = await list(root, '*/*');
     expect(fileURLToPath(file.url)).toBe(join(root, name));
     expect([await text(file.open()), String(await file.readBytes())]).toEqual([name, name]);
@@ -85,13 +117,17 @@ describe('listing', () => {
   it('reports a broken link that matches', async () => {
     const root = folderOf();
     symlinkSync('gone', join(root, 'a.csv'));
-    await expect(list(root, '*.csv')).rejects.toMatchObject({ code: 'FILE_UNREADABLE', message: expect.stringContaining('a.csv') });
+    await expect(list(root, '*.csv')).rejects.toMatchObject({
+      code: 'FILE_UNREADABLE',
+      message: expect.stringContaining('a.csv'),
+    });
   });
 
   it('refuses other schemes without showing credentials, and globs that leave the folder', async () => {
     expect(() => openStorage('ftp://me:hunter2@example.invalid/x')).toThrow(/^(?!.*hunter2).*ftp:\/\/.*local path/);
     expect(() => openStorage('file://data/x')).toThrow('file:///absolute/path');
-    for (const glob of ['../*.csv', '/etc/*']) await expect(list('.', glob)).rejects.toMatchObject({ code: 'INVALID_OPTION' });
+    for (const glob of ['../*.csv', '/etc/*'])
+      await expect(list('.', glob)).rejects.toMatchObject({ code: 'INVALID_OPTION' });
   });
 });
 
@@ -99,7 +135,12 @@ describe('a file item', () => {
   it('shows only its facts, and keeps an exact stamp', async () => {
     const path = join(folderOf('a.csv'), 'a.csv');
     const [file] = await list(dirname(path), '*');
-    expect({ ...file }).toEqual({ url: pathToFileURL(path).href, name: 'a.csv', size: 5, modifiedAt: statSync(path).mtime });
+    expect({ ...file }).toEqual({
+      url: pathToFileURL(path).href,
+      name: 'a.csv',
+      size: 5,
+      modifiedAt: statSync(path).mtime,
+    });
     expect(stampOf(file)).toEqual({ path, size: 5, modifiedMs: statSync(path).mtimeMs });
     expect(() => stampOf({ ...file })).toThrow('filesystem()');
   });
@@ -129,5 +170,6 @@ describe('a file item', () => {
 });
 
 it('refuses a range of numbers, which would match only some of them', () => {
-  for (const glob of ['{1..12}.csv', 'day-{01..15}/*']) expect(() => openStorage('.').list(glob)).toThrow('range of numbers');
+  for (const glob of ['{1..12}.csv', 'day-{01..15}/*'])
+    expect(() => openStorage('.').list(glob)).toThrow('range of numbers');
 });

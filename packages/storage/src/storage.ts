@@ -96,14 +96,25 @@ export function tallyOnce(facts: FileFacts, tally: Tally): () => void {
 
 /** A range may reach past the end of the file, as in `slice`. */
 export function rangeWithin(size: number, { start, end }: ByteRange = { start: 0, end: size }): ByteRange {
-  if (Number.isInteger(start) && start >= 0 && (Number.isInteger(end) || end === Infinity) && end >= start) return { start: Math.min(start, size), end: Math.min(end, size) };
-  throw new PipelineError('INVALID_OPTION', `open() takes { start, end }, whole numbers with 0 <= start <= end, not ${start} and ${end}.`);
+  if (Number.isInteger(start) && start >= 0 && (Number.isInteger(end) || end === Infinity) && end >= start)
+    return { start: Math.min(start, size), end: Math.min(end, size) };
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `open() takes { start, end }, whole numbers with 0 <= start <= end, not ${start} and ${end}.`,
+  );
 }
 
 const origins = new WeakMap<FileItem, Store>();
 
-export function fileItem(store: Store, facts: FileFacts, { open, readBytes }: Pick<FileItem, 'open' | 'readBytes'>): FileItem {
-  const file = Object.defineProperties({ ...facts }, { open: { value: open }, readBytes: { value: readBytes } }) as FileItem;
+export function fileItem(
+  store: Store,
+  facts: FileFacts,
+  { open, readBytes }: Pick<FileItem, 'open' | 'readBytes'>,
+): FileItem {
+  const file = Object.defineProperties(
+    { ...facts },
+    { open: { value: open }, readBytes: { value: readBytes } },
+  ) as FileItem;
   origins.set(file, store);
   return file;
 }

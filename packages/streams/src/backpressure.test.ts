@@ -13,11 +13,23 @@ afterEach(() => void vi.useRealTimers());
 describe('operators', () => {
   test.each<[string, Operator]>([
     ['map', rx.map((page) => page)],
-    ['bufferCount', rx.pipe(rx.bufferCount(7), rx.map((pages) => pages.flat()))],
+    [
+      'bufferCount',
+      rx.pipe(
+        rx.bufferCount(7),
+        rx.map((pages) => pages.flat()),
+      ),
+    ],
     ['concatMap', rx.concatMap(slowly)],
     ['mergeMap', rx.mergeMap(slowly)],
     ['mergeMap with a limit', rx.mergeMap(slowly, 3)],
-    ['concatMap over single rows', rx.pipe(rx.mergeAll(), rx.concatMap((row) => turn(row)))],
+    [
+      'concatMap over single rows',
+      rx.pipe(
+        rx.mergeAll(),
+        rx.concatMap((row) => turn(row)),
+      ),
+    ],
     ['concatMap before share', rx.pipe(rx.concatMap(slowly), rx.share())],
     ['concatMap after share', rx.pipe(rx.share(), rx.concatMap(slowly))],
     ['concatMap after a timer that ends', rx.pipe(rx.timeout({ first: 60_000 }), rx.concatMap(slowly))],
@@ -25,8 +37,20 @@ describe('operators', () => {
     ['takeUntil', rx.takeUntil(rx.NEVER)],
     ['delay', rx.delay(0)],
     ['observeOn', rx.observeOn(rx.asapScheduler)],
-    ['groupBy', rx.pipe(rx.groupBy(([row]) => row! % 3), rx.mergeMap((group) => group.pipe(rx.concatMap(slowly))))],
-    ['windowCount', rx.pipe(rx.windowCount(20), rx.concatMap((window) => window.pipe(rx.mergeAll(), rx.toArray())))],
+    [
+      'groupBy',
+      rx.pipe(
+        rx.groupBy(([row]) => row! % 3),
+        rx.mergeMap((group) => group.pipe(rx.concatMap(slowly))),
+      ),
+    ],
+    [
+      'windowCount',
+      rx.pipe(
+        rx.windowCount(20),
+        rx.concatMap((window) => window.pipe(rx.mergeAll(), rx.toArray())),
+      ),
+    ],
   ])('%s loses nothing and holds the producer back', async (_name, operator) => {
     const producer = new Producer();
     const rows: number[] = [];
@@ -43,7 +67,7 @@ describe('operators', () => {
   test('an asynchronous operator that emits nothing still holds the producer back', async () => {
     const producer = new Producer();
     let [done, lead] = [0, 0];
-    const work = async () => (lead = Math.max(lead, producer.produced - done++), turn());
+    const work = async () => ((lead = Math.max(lead, producer.produced - done++)), turn());
     await collect(flow(producer.pages(5000)).pipe(rx.concatMap(work), rx.ignoreElements()));
     expect(done).toBe(5000);
     expect(lead).toBeLessThanOrEqual(64);
@@ -52,9 +76,30 @@ describe('operators', () => {
   test.each<[string, Operator, unknown[]]>([
     ['filter', rx.filter(([row]) => row === 19_999), [19_999]],
     ['reduce', rx.reduce((count, page) => count + page.length, 0), [20_000]],
-    ['a large bufferCount', rx.pipe(rx.bufferCount(15_000), rx.map((pages) => pages.length)), [15_000, 5000]],
-    ['groups that end with the input', rx.pipe(rx.groupBy(([row]) => row! % 2), rx.mergeMap((group) => group.pipe(rx.count()))), [10_000, 10_000]],
-    ['bufferTime', rx.pipe(rx.bufferTime(60_000), rx.map((pages) => pages.length)), [20_000]],
+    [
+      'a large bufferCount',
+      rx.pipe(
+        rx.bufferCount(15_000),
+        rx.map((pages) => pages.length),
+      ),
+      [15_000, 5000],
+    ],
+    [
+      'groups that end with the input',
+      rx.pipe(
+        rx.groupBy(([row]) => row! % 2),
+        rx.mergeMap((group) => group.pipe(rx.count())),
+      ),
+      [10_000, 10_000],
+    ],
+    [
+      'bufferTime',
+      rx.pipe(
+        rx.bufferTime(60_000),
+        rx.map((pages) => pages.length),
+      ),
+      [20_000],
+    ],
   ])('%s is not starved of input', async (_name, operator, expected) => {
     expect((await collect(flow(new Producer().pages(20_000)).pipe(operator))).flat()).toEqual(expected);
   });
@@ -67,9 +112,13 @@ describe('operators', () => {
 
   test("an operator's error closes the source, and the source's error reaches the operators", async () => {
     const producer = new Producer();
-    await expect(collect(flow(producer.pages()).pipe(rx.concatMap(() => Promise.reject(new Error('broken')))))).rejects.toThrow('broken');
+    await expect(
+      collect(flow(producer.pages()).pipe(rx.concatMap(() => Promise.reject(new Error('broken'))))),
+    ).rejects.toThrow('broken');
     expect(producer.closed).toBe(true);
-    const recovered = flow(Promise.reject<number[]>(new Error('broken'))).pipe(rx.catchError((error: Error) => rx.of(error.message)));
+    const recovered = flow(Promise.reject<number[]>(new Error('broken'))).pipe(
+      rx.catchError((error: Error) => rx.of(error.message)),
+    );
     expect(await collect(recovered)).toEqual([['broken']]);
   });
 
@@ -95,7 +144,9 @@ describe('operators', () => {
 
   test('an operator that floods its reader is refused', async () => {
     const page = ['x'.repeat(2 ** 20)];
-    await expect(collect(flow([1]).pipe(rx.concatMap(() => rx.range(0, Infinity).pipe(rx.map(() => page)))))).rejects.toMatchObject(refusal);
+    await expect(
+      collect(flow([1]).pipe(rx.concatMap(() => rx.range(0, Infinity).pipe(rx.map(() => page))))),
+    ).rejects.toMatchObject(refusal);
   });
 });
 
@@ -115,7 +166,16 @@ describe('Observables as data', () => {
   test('one that runs away is refused and unsubscribed', async () => {
     const row = { text: 'x'.repeat(10_000) };
     const finalize = vi.fn();
-    await expect(collect(flow(rx.range(0, Infinity).pipe(rx.map(() => row), rx.finalize(finalize))))).rejects.toMatchObject(refusal);
+    await expect(
+      collect(
+        flow(
+          rx.range(0, Infinity).pipe(
+            rx.map(() => row),
+            rx.finalize(finalize),
+          ),
+        ),
+      ),
+    ).rejects.toMatchObject(refusal);
     expect(finalize).toHaveBeenCalledOnce();
   });
 

@@ -15,7 +15,10 @@ const startedGenerators = new WeakSet<object>();
 function refuseSecondReading(data: unknown): void {
   if (!types.isGeneratorObject(data)) return;
   if (startedGenerators.has(data)) {
-    throw new PipelineError('INVALID_SOURCE', 'This generator has been read before, and a generator gives its rows only once. Call its function again for each run.');
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      'This generator has been read before, and a generator gives its rows only once. Call its function again for each run.',
+    );
   }
   startedGenerators.add(data);
 }

@@ -15,7 +15,8 @@ const READY_PAGES = 2;
 const STALL_MINUTES = 10;
 const MAX_HEAP_SHARE = 0.75;
 
-const ADVICE = 'Move that work into a @transformer or an async generator function, which are given pages only as they ask for them.';
+const ADVICE =
+  'Move that work into a @transformer or an async generator function, which are given pages only as they ask for them.';
 
 /** Pushes pages into a chain of RxJS operators no faster than they, and whoever reads their output, can take them. */
 export class Feed {
@@ -41,7 +42,11 @@ export class Feed {
 
   /** The subscribe function of the Observable that the first operator gets. */
   readonly subscribe = (subscriber: Subscriber<unknown>): void => {
-    if (!this.#draining) throw new PipelineError('INVALID_SOURCE', 'A step of .pipe() that subscribes to its pages must return an Observable.');
+    if (!this.#draining)
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        'A step of .pipe() that subscribes to its pages must return an Observable.',
+      );
     const scope = new Scope(this.#scope.signal);
     subscriber.add(() => scope.close());
     this.#work.watchInput(subscriber);
@@ -102,7 +107,9 @@ export class Feed {
         cancel();
       }
       if (outcome === 'stalled' && this.#backlog.emitted === emitted) {
-        this.#fail(`An RxJS operator has held ${WINDOW} pages for ${STALL_MINUTES} minutes without emitting or finishing its work.`);
+        this.#fail(
+          `An RxJS operator has held ${WINDOW} pages for ${STALL_MINUTES} minutes without emitting or finishing its work.`,
+        );
       }
     }
   }
@@ -110,7 +117,8 @@ export class Feed {
   // `toArray`, `zip` and hand-written operators can keep pages with no work under way.
   #checkHeap(): void {
     const heap = getHeapStatistics();
-    if (heap.used_heap_size > heap.heap_size_limit * MAX_HEAP_SHARE) this.#fail('Memory is nearly full, and an RxJS operator may be keeping the pages that it is given.');
+    if (heap.used_heap_size > heap.heap_size_limit * MAX_HEAP_SHARE)
+      this.#fail('Memory is nearly full, and an RxJS operator may be keeping the pages that it is given.');
   }
 
   // Through the scope, where `catchError` and `retry` cannot take it for an error of the source.

@@ -11,7 +11,15 @@ export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
 /** The pages that the engine would get. */
 export function pagesOf(source: PageSource, signal: AbortSignal = new AbortController().signal): Promise<Page[]> {
   const ignore = (): undefined => undefined;
-  const context: ReadContext = { signal, settings: resolveSettings(), direct: true, parallelism: 1, warn: ignore, reject: ignore, knownType: ignore };
+  const context: ReadContext = {
+    signal,
+    settings: resolveSettings(),
+    direct: true,
+    parallelism: 1,
+    warn: ignore,
+    reject: ignore,
+    knownType: ignore,
+  };
   return collect(source[READ_PAGES](context));
 }
 

@@ -34,7 +34,12 @@ test('chunk and limit keep Arrow; map gives rows with their types', async () => 
   const arrow = flow(tableFromArrays({ n: Int32Array.from(upTo(10)) }));
   const batches = await collect(arrow.chunk(4).limit(6));
   expect(batches.map((batch) => [...batch.getChild('n')!])).toEqual([upTo(4), [4, 5]]);
-  const mapped = await pagesOf(arrow.chunk(4).limit(5).map(({ n }) => ({ n })));
+  const mapped = await pagesOf(
+    arrow
+      .chunk(4)
+      .limit(5)
+      .map(({ n }) => ({ n })),
+  );
   expect(mapped[1]).toMatchObject({ rows: [{ n: 4 }], fields: [{ key: 'n', type: { type: 'bigint' } }] });
 });
 
@@ -75,7 +80,15 @@ describe('types and positions', () => {
   const odd = (page: { n: number }[]) => page.filter(({ n }) => n % 2 === 1);
 
   test.each<[string, (rows: Flow<{ n: number }>) => Flow]>([
-    ['filter, map, chunk and limit', (rows) => rows.filter(({ n }) => n % 2 === 1).map((row) => ({ ...row })).chunk(2).limit(3)],
+    [
+      'filter, map, chunk and limit',
+      (rows) =>
+        rows
+          .filter(({ n }) => n % 2 === 1)
+          .map((row) => ({ ...row }))
+          .chunk(2)
+          .limit(3),
+    ],
     ['an operator', (rows) => rows.pipe(map(odd))],
     [
       'a generator',

@@ -1,4 +1,14 @@
-import { PipelineError, READ_PAGES, resolveSettings, rules, wholeNumber, type Page, type PageSource, type ReadContext, type Rule } from '@millrace/core';
+import {
+  PipelineError,
+  READ_PAGES,
+  resolveSettings,
+  rules,
+  wholeNumber,
+  type Page,
+  type PageSource,
+  type ReadContext,
+  type Rule,
+} from '@millrace/core';
 import { readData } from './data.js';
 import { contentsOf, readAbove, unsplit, type Read } from './pages.js';
 import { pipeAll } from './pipe.js';
@@ -8,7 +18,10 @@ import type { FlowOf, ResourceData, Step, StepOutput } from './types.js';
 
 function check(method: string, argument: unknown, rule: Rule): void {
   if (rule.accepts(argument)) return;
-  throw new PipelineError('INVALID_OPTION', `${method} takes ${rule.expected}, not ${typeof argument === 'number' ? argument : typeof argument}.`);
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `${method} takes ${rule.expected}, not ${typeof argument === 'number' ? argument : typeof argument}.`,
+  );
 }
 
 /**
@@ -25,7 +38,11 @@ export class Flow<Row = unknown, Batch = Row[]> implements PageSource, AsyncIter
   /** Adds readers such as `readCsv()`, RxJS operators over pages, or async generator functions over pages. */
   pipe<A extends StepOutput>(a: Step<Flow<Row, Batch>, A>): FlowOf<A>;
   pipe<A extends StepOutput, B extends StepOutput>(a: Step<Flow<Row, Batch>, A>, b: Step<A, B>): FlowOf<B>;
-  pipe<A extends StepOutput, B extends StepOutput, C extends StepOutput>(a: Step<Flow<Row, Batch>, A>, b: Step<A, B>, c: Step<B, C>): FlowOf<C>;
+  pipe<A extends StepOutput, B extends StepOutput, C extends StepOutput>(
+    a: Step<Flow<Row, Batch>, A>,
+    b: Step<A, B>,
+    c: Step<B, C>,
+  ): FlowOf<C>;
   pipe<A extends StepOutput, B extends StepOutput, C extends StepOutput, D extends StepOutput>(
     a: Step<Flow<Row, Batch>, A>,
     b: Step<A, B>,
@@ -101,7 +118,9 @@ export class Flow<Row = unknown, Batch = Row[]> implements PageSource, AsyncIter
       },
       knownType: () => undefined,
     };
-    yield* contentsOf(scoped(context.signal, (signal) => readAbove(this.#read, context, signal))) as AsyncIterable<Batch>;
+    yield* contentsOf(
+      scoped(context.signal, (signal) => readAbove(this.#read, context, signal)),
+    ) as AsyncIterable<Batch>;
   }
 }
 

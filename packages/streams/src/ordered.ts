@@ -17,12 +17,22 @@ type Each<T, R> = (item: T, signal: AbortSignal) => AsyncIterable<R>;
  * `window` is how many items may be started and not yet consumed. Above `concurrency`, finished items wait for a
  * slow one without holding up the next.
  */
-export function orderedFlatMap<T, R>(items: Items<T>, concurrency: number, each: Each<T, R>, signal: AbortSignal, window: number = concurrency): AsyncIterable<R> {
+export function orderedFlatMap<T, R>(
+  items: Items<T>,
+  concurrency: number,
+  each: Each<T, R>,
+  signal: AbortSignal,
+  window: number = concurrency,
+): AsyncIterable<R> {
   const open = typeof items === 'function' ? items : (): Sequence<T> => items;
   return concurrency > 1 ? concurrently(open, concurrency, window, each, signal) : serially(open, each, signal);
 }
 
-async function* serially<T, R>(open: (signal: AbortSignal) => Sequence<T>, each: Each<T, R>, signal: AbortSignal): AsyncGenerator<R> {
+async function* serially<T, R>(
+  open: (signal: AbortSignal) => Sequence<T>,
+  each: Each<T, R>,
+  signal: AbortSignal,
+): AsyncGenerator<R> {
   const scope = new Scope(signal);
   try {
     for await (const item of open(scope.signal)) {

@@ -14,10 +14,17 @@ export async function* userPages(pages: AsyncIterable<Page>): AsyncGenerator<Use
 }
 
 /** For a step whose result depends on more than one page, so that the source above it cannot be read in shards. */
-export const unsplit = (read: Read): Read => (context) => read({ ...context, split: undefined });
+export const unsplit =
+  (read: Read): Read =>
+  (context) =>
+    read({ ...context, split: undefined });
 
 /** Reads the steps above one that looks at rows. */
-export async function* readAbove(read: Read, context: ReadContext, signal: AbortSignal = context.signal): AsyncGenerator<UserPage> {
+export async function* readAbove(
+  read: Read,
+  context: ReadContext,
+  signal: AbortSignal = context.signal,
+): AsyncGenerator<UserPage> {
   let hasEnded = false;
   try {
     yield* userPages(read({ ...context, signal, direct: false, cursor: undefined }));
@@ -35,7 +42,10 @@ export async function* readForStep(read: Read, context: ReadContext, signal: Abo
   for await (const page of readAbove(read, context, signal)) {
     const first = page.kind === 'rows' ? (page.rows[0] as { readBytes?: unknown } | null | undefined) : undefined;
     const areFiles = typeof first?.readBytes === 'function';
-    const shares = areFiles && context.parallelism > 1 ? Array.from({ length: sizeOf(page) }, (_, at) => slicePage(page, at, at + 1)) : [page];
+    const shares =
+      areFiles && context.parallelism > 1
+        ? Array.from({ length: sizeOf(page) }, (_, at) => slicePage(page, at, at + 1))
+        : [page];
     context.tally?.(areFiles ? 'stepFilePages' : 'stepPages', shares.length);
     context.tally?.(areFiles ? 'stepFiles' : 'stepRows', sizeOf(page));
     yield* shares;
@@ -45,16 +55,20 @@ export async function* readForStep(read: Read, context: ReadContext, signal: Abo
 export { sizeOf };
 
 /** A page as user code sees it. The array is a copy, which that code may sort or empty. */
-export const contentOf = (page: UserPage): unknown[] | RecordBatch => (page.kind === 'rows' ? page.rows.slice() : page.batch);
+export const contentOf = (page: UserPage): unknown[] | RecordBatch =>
+  page.kind === 'rows' ? page.rows.slice() : page.batch;
 
 /** The contents of the pages that have rows. */
-export async function* contentsOf(pages: AsyncIterable<UserPage> | Iterable<UserPage>): AsyncGenerator<unknown[] | RecordBatch> {
+export async function* contentsOf(
+  pages: AsyncIterable<UserPage> | Iterable<UserPage>,
+): AsyncGenerator<unknown[] | RecordBatch> {
   for await (const page of pages) if (sizeOf(page) > 0) yield contentOf(page);
 }
 
 export function slicePage(page: UserPage, start: number, end: number): UserPage {
   if (start === 0 && end >= sizeOf(page)) return page;
-  if (page.kind === 'arrow') return { kind: 'arrow', batch: page.batch.slice(start, Math.min(end, page.batch.numRows)) };
+  if (page.kind === 'arrow')
+    return { kind: 'arrow', batch: page.batch.slice(start, Math.min(end, page.batch.numRows)) };
   const { locate } = page;
   return { ...page, rows: page.rows.slice(start, end), locate: locate && ((index): string => locate(start + index)) };
 }

@@ -10,7 +10,8 @@ import { scoped } from './scope.js';
 
 type StepFunction = (pages: AsyncIterable<unknown>) => unknown;
 
-const isGeneratorFunction = (step: unknown): boolean => (step as { [Symbol.toStringTag]?: string })[Symbol.toStringTag] === 'AsyncGeneratorFunction';
+const isGeneratorFunction = (step: unknown): boolean =>
+  (step as { [Symbol.toStringTag]?: string })[Symbol.toStringTag] === 'AsyncGeneratorFunction';
 
 function pipeGenerator(read: Read, step: StepFunction): Read {
   function call(pages: AsyncIterable<UserPage> | Iterable<UserPage>, context: ReadContext): AsyncIterable<Page> {
@@ -21,14 +22,24 @@ function pipeGenerator(read: Read, step: StepFunction): Read {
     if (sizeOf(page) > 0) yield* call([page], context);
   }
   return (context) => {
-    const above = (signal: AbortSignal): AsyncIterable<UserPage> => readForStep(context.parallelism > 1 ? read : unsplit(read), context, signal);
-    if (context.parallelism > 1) return orderedFlatMap(above, context.parallelism, (page, signal) => callWithOne(page, { ...context, signal }), context.signal);
+    const above = (signal: AbortSignal): AsyncIterable<UserPage> =>
+      readForStep(context.parallelism > 1 ? read : unsplit(read), context, signal);
+    if (context.parallelism > 1)
+      return orderedFlatMap(
+        above,
+        context.parallelism,
+        (page, signal) => callWithOne(page, { ...context, signal }),
+        context.signal,
+      );
     return closing(scoped(context.signal, above), (pages) => call(pages, context));
   };
 }
 
 /** Closes the input even if the user's code took pages from it by hand and left it open. */
-async function* closing<T>(input: AsyncGenerator<T>, use: (input: AsyncIterable<T>) => AsyncIterable<Page>): AsyncGenerator<Page> {
+async function* closing<T>(
+  input: AsyncGenerator<T>,
+  use: (input: AsyncIterable<T>) => AsyncIterable<Page>,
+): AsyncGenerator<Page> {
   try {
     yield* use(input);
   } finally {
@@ -51,16 +62,32 @@ function pipeFunctions(read: Read, steps: readonly StepFunction[]): Read {
     let chain: Observable<unknown> = source;
     try {
       for (const [index, step] of steps.entries()) {
-        const pages = contentsOf(chain === source ? origin.watch(scoped(context.signal, (signal) => readAbove(read, context, signal))) : feed.drain(chain));
+        const pages = contentsOf(
+          chain === source
+            ? origin.watch(scoped(context.signal, (signal) => readAbove(read, context, signal)))
+            : feed.drain(chain),
+        );
         const above = chain;
-        const result = step(Object.assign(new Observable((subscriber) => above.pipe(noteCut).subscribe(subscriber)), { [Symbol.asyncIterator]: () => pages }));
+        const result = step(
+          Object.assign(new Observable((subscriber) => above.pipe(noteCut).subscribe(subscriber)), {
+            [Symbol.asyncIterator]: () => pages,
+          }),
+        );
         if (isObservable(result)) chain = result;
         else if (typeof result === 'object' && result !== null && Symbol.asyncIterator in result) {
-          const rest = pipeAll((below) => origin.labelAll(readData(result, { ...below, direct: false })), steps.slice(index + 1));
+          const rest = pipeAll(
+            (below) => origin.labelAll(readData(result, { ...below, direct: false })),
+            steps.slice(index + 1),
+          );
           return yield* closing(pages, () => rest(context));
         } else {
-          const advice = isReader(result) ? 'Call the reader, as in .pipe(readCsv()).' : 'For a function of one row, use .map().';
-          throw new PipelineError('INVALID_SOURCE', `A step of .pipe() must return an Observable or an async iterable. ${advice}`);
+          const advice = isReader(result)
+            ? 'Call the reader, as in .pipe(readCsv()).'
+            : 'For a function of one row, use .map().';
+          throw new PipelineError(
+            'INVALID_SOURCE',
+            `A step of .pipe() must return an Observable or an async iterable. ${advice}`,
+          );
         }
       }
       yield* feed.drain(chain);
@@ -75,7 +102,10 @@ export function pipeAll(read: Read, steps: readonly unknown[]): Read {
   const [step] = steps;
   if (isReader(step)) return pipeAll(pipeReader(read, step), steps.slice(1));
   if (typeof step !== 'function') {
-    throw new PipelineError('INVALID_OPTION', '.pipe() takes readers such as readCsv(), RxJS operators and async generator functions.');
+    throw new PipelineError(
+      'INVALID_OPTION',
+      '.pipe() takes readers such as readCsv(), RxJS operators and async generator functions.',
+    );
   }
   if (isGeneratorFunction(step)) return pipeAll(pipeGenerator(read, step as StepFunction), steps.slice(1));
   const other = steps.findIndex((each) => typeof each !== 'function' || isGeneratorFunction(each));

@@ -39,7 +39,9 @@ export class Backlog implements AsyncIterable<UserPage> {
   async collect(items: Observable<unknown>): Promise<Subscription> {
     const { tap } = await import('rxjs');
     // Throwing inside the chain unsubscribes, which stops even a source that never returns from `subscribe`.
-    return items.pipe(tap((item) => this.#add(item))).subscribe({ error: (error) => this.#queue.error(error), complete: () => this.#queue.complete() });
+    return items
+      .pipe(tap((item) => this.#add(item)))
+      .subscribe({ error: (error) => this.#queue.error(error), complete: () => this.#queue.complete() });
   }
 
   /** Starts a new page for the next single row. */

@@ -30,7 +30,8 @@ export function defineReader<In, Out, OutPage = Out[]>(
   return { [READER]: read, [NEEDS_ALL_PAGES]: needsAllPages };
 }
 
-export const isReader = (step: unknown): step is Reader<unknown, unknown> => typeof step === 'object' && step !== null && READER in step;
+export const isReader = (step: unknown): step is Reader<unknown, unknown> =>
+  typeof step === 'object' && step !== null && READER in step;
 
 export function pipeReader(read: Read, reader: Reader<unknown, unknown>): Read {
   async function* inputs(context: ReadContext): AsyncGenerator<readonly unknown[]> {

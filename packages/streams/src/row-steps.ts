@@ -5,7 +5,8 @@ import { scoped } from './scope.js';
 
 type RowFunction = (row: unknown) => unknown;
 
-const isThenable = (value: unknown): value is PromiseLike<unknown> => typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
+const isThenable = (value: unknown): value is PromiseLike<unknown> =>
+  typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
 
 async function applyToRows(step: string, page: RowsPage, apply: RowFunction, signal: AbortSignal): Promise<unknown[]> {
   const results: unknown[] = [];
@@ -20,18 +21,28 @@ async function applyToRows(step: string, page: RowsPage, apply: RowFunction, sig
     return results;
   } catch (error) {
     if (signal.aborted || !page.locate || error instanceof PipelineError) throw error;
-    throw new PipelineError('SOURCE_FAILED', `The function given to ${step} failed at ${page.locate(results.length)}: ${messageOf(error)}`, { cause: error });
+    throw new PipelineError(
+      'SOURCE_FAILED',
+      `The function given to ${step} failed at ${page.locate(results.length)}: ${messageOf(error)}`,
+      { cause: error },
+    );
   }
 }
 
-function rowStep(step: string, read: Read, apply: RowFunction, combine: (page: RowsPage, results: unknown[]) => RowsPage): Read {
+function rowStep(
+  step: string,
+  read: Read,
+  apply: RowFunction,
+  combine: (page: RowsPage, results: unknown[]) => RowsPage,
+): Read {
   async function* each(above: UserPage, signal: AbortSignal): AsyncGenerator<RowsPage> {
     const page = rowsOf(above);
     yield combine(page, await applyToRows(step, page, apply, signal));
   }
   // A filter over files picks them, and does not read them.
   const above = step === '.map()' ? readForStep : readAbove;
-  return (context) => orderedFlatMap((signal) => above(read, context, signal), context.parallelism, each, context.signal);
+  return (context) =>
+    orderedFlatMap((signal) => above(read, context, signal), context.parallelism, each, context.signal);
 }
 
 export function mapRows(read: Read, change: RowFunction): Read {
@@ -43,7 +54,11 @@ export function filterRows(read: Read, keeps: RowFunction): Read {
     const kept: number[] = [];
     for (let index = 0; index < verdicts.length; index++) if (verdicts[index]) kept.push(index);
     const { rows, locate } = page;
-    return { ...page, rows: kept.map((index) => rows[index]), locate: locate && ((index): string => locate(kept[index]!)) };
+    return {
+      ...page,
+      rows: kept.map((index) => rows[index]),
+      locate: locate && ((index): string => locate(kept[index]!)),
+    };
   });
 }
 
@@ -61,7 +76,7 @@ export function chunkRows(read: Read, size: number): Read {
       if (count > 0 && (page.kind === 'arrow' || !canJoin(held[0]!, page))) yield release();
       // A page with no rows may still declare columns.
       if (sizeOf(page) === 0 && count === 0) yield page;
-      for (let start = 0; start < sizeOf(page); ) {
+      for (let start = 0; start < sizeOf(page);) {
         const piece = slicePage(page, start, start + size - count);
         start += sizeOf(piece);
         if (piece.kind === 'arrow') yield piece;

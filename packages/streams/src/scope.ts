@@ -28,7 +28,10 @@ export class Scope {
 }
 
 /** Iterates under a signal that aborts when the consumer stops early, so that work started ahead of it ends too. */
-export async function* scoped<T>(parent: AbortSignal, open: (signal: AbortSignal) => AsyncIterable<T>): AsyncGenerator<T> {
+export async function* scoped<T>(
+  parent: AbortSignal,
+  open: (signal: AbortSignal) => AsyncIterable<T>,
+): AsyncGenerator<T> {
   const scope = new Scope(parent);
   try {
     for await (const item of open(scope.signal)) {

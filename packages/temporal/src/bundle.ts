@@ -14,6 +14,10 @@ const SCRIPT = `
 export async function bundleWorkflows(workflows: URL): Promise<{ code: string }> {
   const sdk = createRequire(import.meta.url).resolve('@temporalio/worker');
   const options = { env: { ...process.env, NODE_OPTIONS: '' }, maxBuffer: Infinity };
-  const { stdout } = await promisify(execFile)(process.execPath, ['--eval', SCRIPT, sdk, fileURLToPath(workflows)], options);
+  const { stdout } = await promisify(execFile)(
+    process.execPath,
+    ['--eval', SCRIPT, sdk, fileURLToPath(workflows)],
+    options,
+  );
   return { code: stdout };
 }

@@ -12,7 +12,8 @@ export interface WorkerLog {
 
 export function logOf({ settings: { progress }, engine: { name, destination } }: Fleet): WorkerLog {
   const text = (event: PipelineEvent): void => {
-    const line = event.type === 'finished' ? summaryOf(name, redact(destination.id), event.report, event.seconds) : lineOf(event);
+    const line =
+      event.type === 'finished' ? summaryOf(name, redact(destination.id), event.report, event.seconds) : lineOf(event);
     if (line) process.stderr.write(line);
   };
   const write = progress === 'json' ? jsonLines() : text;

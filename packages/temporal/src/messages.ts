@@ -10,7 +10,11 @@ export interface RunRequest {
   readonly pipeline: string;
   readonly dataset?: string;
   readonly heartbeatMs: number;
-  readonly options: { readonly resources?: readonly string[]; readonly refresh?: boolean; readonly idempotencyKey?: string };
+  readonly options: {
+    readonly resources?: readonly string[];
+    readonly refresh?: boolean;
+    readonly idempotencyKey?: string;
+  };
   /** Where the caller will look for the report. A scheduled run has no caller. */
   readonly reportId?: string;
 }
@@ -25,7 +29,8 @@ export function troubleOf(error: unknown): Trouble | undefined {
   for (let cause = error; cause instanceof Error; cause = cause.cause) {
     const { name, type, message, details } = cause as Error & { type?: string; details?: readonly unknown[] };
     if (name === 'TimeoutFailure') return undefined;
-    if (name === 'ApplicationFailure' && /^[A-Z_]+$/.test(type ?? '')) return { code: type as ErrorCode, message, stored: details?.[0] as Trouble['stored'] };
+    if (name === 'ApplicationFailure' && /^[A-Z_]+$/.test(type ?? ''))
+      return { code: type as ErrorCode, message, stored: details?.[0] as Trouble['stored'] };
   }
   return undefined;
 }

@@ -1,4 +1,16 @@
-import { checkOptions, hideSecret, isRecord, parseDuration, PipelineError, resolveSettings, rules, SETTING_RULES, wholeNumber, type Rule, type Settings } from '@millrace/core';
+import {
+  checkOptions,
+  hideSecret,
+  isRecord,
+  parseDuration,
+  PipelineError,
+  resolveSettings,
+  rules,
+  SETTING_RULES,
+  wholeNumber,
+  type Rule,
+  type Settings,
+} from '@millrace/core';
 import type { EngineOptions } from '@millrace/engine';
 import type { Runnable } from '@millrace/sdk';
 import { CREDENTIALS_RULE, type Credentials } from '@millrace/storage';
@@ -47,13 +59,22 @@ export interface Fleet {
 
 const OWNER = 'distributedPipeline()';
 
-export const DURATION: Rule = { expected: "a duration of a second or more, such as '90s' or '1h'", accepts: (value) => (parseDuration(value) ?? 0) >= 1000 };
+export const DURATION: Rule = {
+  expected: "a duration of a second or more, such as '90s' or '1h'",
+  accepts: (value) => (parseDuration(value) ?? 0) >= 1000,
+};
 
 const RULES = {
   name: rules.text,
-  destination: { expected: 'a destination, such as postgres(url)', accepts: (value) => isRecord(value) && typeof value['connect'] === 'function' },
+  destination: {
+    expected: 'a destination, such as postgres(url)',
+    accepts: (value) => isRecord(value) && typeof value['connect'] === 'function',
+  },
   dataset: rules.text,
-  source: { expected: 'a source, such as new Shop(), or a list of sources', accepts: (value) => typeof value === 'object' && value !== null },
+  source: {
+    expected: 'a source, such as new Shop(), or a list of sources',
+    accepts: (value) => typeof value === 'object' && value !== null,
+  },
   stagingUrl: rules.text,
   stagingCredentials: CREDENTIALS_RULE,
   temporal: rules.object,
@@ -69,12 +90,24 @@ export const fromEnvironment = (name: string): string | undefined => process.env
 export function fleetOf(options: DistributedPipelineOptions): Fleet {
   const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', `${OWNER}: ${problem}`);
   checkOptions(OWNER, options, RULES, ['name', 'destination', 'source']);
-  const { source, stagingUrl = fromEnvironment('MILLRACE_STAGING_URL'), stagingCredentials, temporal = {}, heartbeatTimeout = '1m', rowsPerShard = 1_000_000, ...engine } = options;
+  const {
+    source,
+    stagingUrl = fromEnvironment('MILLRACE_STAGING_URL'),
+    stagingCredentials,
+    temporal = {},
+    heartbeatTimeout = '1m',
+    rowsPerShard = 1_000_000,
+    ...engine
+  } = options;
   const { name, destination: _destination, dataset, ...given } = engine;
   checkOptions(`${OWNER}, temporal`, temporal, TEMPORAL_RULES);
   const settings = resolveSettings(given);
-  if (!settings.chunkedLoad) throw refuse('each resource commits by itself, so "chunkedLoad" cannot be false. Remove it, or use pipeline().');
-  if (stagingUrl === undefined) throw refuse("the workers need a place to share files. Give \"stagingUrl\", such as 's3://bucket/staging', or set MILLRACE_STAGING_URL.");
+  if (!settings.chunkedLoad)
+    throw refuse('each resource commits by itself, so "chunkedLoad" cannot be false. Remove it, or use pipeline().');
+  if (stagingUrl === undefined)
+    throw refuse(
+      'the workers need a place to share files. Give "stagingUrl", such as \'s3://bucket/staging\', or set MILLRACE_STAGING_URL.',
+    );
   const {
     address = fromEnvironment('TEMPORAL_ADDRESS') ?? '127.0.0.1:7233',
     namespace = fromEnvironment('TEMPORAL_NAMESPACE') ?? 'default',
@@ -83,5 +116,18 @@ export function fleetOf(options: DistributedPipelineOptions): Fleet {
   } = temporal;
   if (apiKey) hideSecret('TEMPORAL_API_KEY', apiKey);
   const heartbeatMs = parseDuration(heartbeatTimeout)!;
-  return { engine, settings, source, stagingUrl, stagingCredentials, address, namespace, apiKey, taskQueue, workflowId: `${name}@${taskQueue}`, heartbeatMs, rowsPerShard };
+  return {
+    engine,
+    settings,
+    source,
+    stagingUrl,
+    stagingCredentials,
+    address,
+    namespace,
+    apiKey,
+    taskQueue,
+    workflowId: `${name}@${taskQueue}`,
+    heartbeatMs,
+    rowsPerShard,
+  };
 }

@@ -14,7 +14,10 @@ import { Staging } from './staging.js';
 const LONGEST_TASK_MS = 10_000;
 const CANCEL_AGAIN_MS = 2000;
 
-export function requestOf({ engine: { name, dataset }, heartbeatMs }: Fleet, options: RunRequest['options']): RunRequest {
+export function requestOf(
+  { engine: { name, dataset }, heartbeatMs }: Fleet,
+  options: RunRequest['options'],
+): RunRequest {
   return { formatVersion: PROTOCOL_VERSION, pipeline: name, dataset, heartbeatMs, options };
 }
 
@@ -29,7 +32,8 @@ async function hasWorkers(client: Client, { namespace, taskQueue }: Fleet): Prom
 
 /** Only a worker can act on a cancellation, so a workflow that has none is terminated. */
 async function cancelUntil(ended: AbortSignal, handle: WorkflowHandle, client: Client, fleet: Fleet): Promise<void> {
-  const ask = async (): Promise<unknown> => ((await hasWorkers(client, fleet)) ? handle.cancel() : handle.terminate('It was cancelled, and has no worker.'));
+  const ask = async (): Promise<unknown> =>
+    (await hasWorkers(client, fleet)) ? handle.cancel() : handle.terminate('It was cancelled, and has no worker.');
   while (!ended.aborted) {
     // It fails if the run has just ended, or if Temporal cannot be reached just now.
     await ask().catch(() => {});
@@ -41,12 +45,18 @@ async function cancelUntil(ended: AbortSignal, handle: WorkflowHandle, client: C
 function execute(fleet: Fleet, request: RunRequest, signal: AbortSignal): Promise<Error | undefined> {
   const { workflowId, taskQueue, engine } = fleet;
   return withClient(fleet, async (client, { WorkflowExecutionAlreadyStartedError, WorkflowFailedError }) => {
-    if (!(await hasWorkers(client, fleet))) logOf(fleet).note(`Waiting for a worker on the task queue ${taskQueue}. Start one with "millrace worker".`);
+    if (!(await hasWorkers(client, fleet)))
+      logOf(fleet).note(`Waiting for a worker on the task queue ${taskQueue}. Start one with "millrace worker".`);
     if (signal.aborted) throw aborted(signal);
-    const handle = await client.workflow.start('millraceRun', { workflowId, args: [request], ...workflowOptions(fleet) }).catch((error: unknown) => {
-      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-      throw new PipelineError('ALREADY_RUNNING', `The pipeline "${engine.name}" is already running, as the workflow ${workflowId}. Wait for it to end, or cancel it in Temporal.`);
-    });
+    const handle = await client.workflow
+      .start('millraceRun', { workflowId, args: [request], ...workflowOptions(fleet) })
+      .catch((error: unknown) => {
+        if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+        throw new PipelineError(
+          'ALREADY_RUNNING',
+          `The pipeline "${engine.name}" is already running, as the workflow ${workflowId}. Wait for it to end, or cancel it in Temporal.`,
+        );
+      });
     const wait = new AbortController();
     const cancel = (): void => void cancelUntil(wait.signal, handle, client, fleet);
     signal.addEventListener('abort', cancel);
@@ -57,7 +67,11 @@ function execute(fleet: Fleet, request: RunRequest, signal: AbortSignal): Promis
     } catch (error) {
       if (error instanceof WorkflowFailedError) return error;
       const { code, message, cause } = temporalFailure(fleet, error);
-      throw new PipelineError(code, `${message} The run may still load: look at the workflow ${workflowId} before you run again.`, { cause });
+      throw new PipelineError(
+        code,
+        `${message} The run may still load: look at the workflow ${workflowId} before you run again.`,
+        { cause },
+      );
     } finally {
       wait.abort();
       signal.removeEventListener('abort', cancel);
@@ -68,13 +82,23 @@ function execute(fleet: Fleet, request: RunRequest, signal: AbortSignal): Promis
 function unreported(failure: Error | undefined, { workflowId }: Fleet, staging: Staging): PipelineError {
   const trouble = troubleOf(failure);
   if (failure?.cause instanceof Error && failure.cause.name === 'TerminatedFailure') {
-    return new PipelineError('ABORTED', `The workflow ${workflowId} was terminated. What had committed stays, and the next run carries on from there.`);
+    return new PipelineError(
+      'ABORTED',
+      `The workflow ${workflowId} was terminated. What had committed stays, and the next run carries on from there.`,
+    );
   }
   const ending = failure ? `failed (${trouble?.message ?? failure.message})` : 'succeeded';
-  return new PipelineError(trouble?.code ?? 'TEMPORAL_FAILED', `The run ${ending}, but has no report in ${staging.location}. The workers and the caller need the same staging.`);
+  return new PipelineError(
+    trouble?.code ?? 'TEMPORAL_FAILED',
+    `The run ${ending}, but has no report in ${staging.location}. The workers and the caller need the same staging.`,
+  );
 }
 
-export async function run(fleet: Fleet, options: RunRequest['options'], outer: AbortSignal | undefined): Promise<RunReport> {
+export async function run(
+  fleet: Fleet,
+  options: RunRequest['options'],
+  outer: AbortSignal | undefined,
+): Promise<RunReport> {
   const started = performance.now();
   const staging = new Staging(fleet);
   const reportId = randomUUID();
@@ -86,7 +110,12 @@ export async function run(fleet: Fleet, options: RunRequest['options'], outer: A
     const outcome = await staging.takeOutcome(reportId);
     if (!outcome) throw unreported(failure, fleet, staging);
     const { report, error } = concludeRun(outcome);
-    logOf(fleet).event({ type: 'finished', report, seconds: (performance.now() - started) / 1000, error: outcome.fatal });
+    logOf(fleet).event({
+      type: 'finished',
+      report,
+      seconds: (performance.now() - started) / 1000,
+      error: outcome.fatal,
+    });
     if (error) throw error;
     return report;
   } finally {

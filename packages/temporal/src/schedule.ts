@@ -15,14 +15,29 @@ export interface ScheduleOptions {
 }
 
 export async function schedule(fleet: Fleet, options: ScheduleOptions): Promise<void> {
-  checkOptions('schedule()', options, { cron: rules.text, timeZone: rules.text, every: DURATION, resources: listOf(rules.text) });
+  checkOptions('schedule()', options, {
+    cron: rules.text,
+    timeZone: rules.text,
+    every: DURATION,
+    resources: listOf(rules.text),
+  });
   const { cron, timeZone, every, resources } = options;
-  if ((cron === undefined) === (every === undefined)) throw new PipelineError('INVALID_OPTION', 'schedule(): give either "cron" or "every".');
-  if (every !== undefined && timeZone !== undefined) throw new PipelineError('INVALID_OPTION', 'schedule(): "timeZone" goes with "cron". An interval has none.');
+  if ((cron === undefined) === (every === undefined))
+    throw new PipelineError('INVALID_OPTION', 'schedule(): give either "cron" or "every".');
+  if (every !== undefined && timeZone !== undefined)
+    throw new PipelineError('INVALID_OPTION', 'schedule(): "timeZone" goes with "cron". An interval has none.');
   const scheduleId = fleet.workflowId;
   const wanted = {
-    spec: cron === undefined ? { intervals: [{ every: parseDuration(every)! }] } : { cronExpressions: [cron], timezone: timeZone },
-    action: { type: 'startWorkflow' as const, workflowType: 'millraceScheduled', args: [fleet.workflowId, requestOf(fleet, { resources })], ...workflowOptions(fleet) },
+    spec:
+      cron === undefined
+        ? { intervals: [{ every: parseDuration(every)! }] }
+        : { cronExpressions: [cron], timezone: timeZone },
+    action: {
+      type: 'startWorkflow' as const,
+      workflowType: 'millraceScheduled',
+      args: [fleet.workflowId, requestOf(fleet, { resources })],
+      ...workflowOptions(fleet),
+    },
     policies: { overlap: 'SKIP' as const },
   };
   await withClient(fleet, async (client, { ScheduleAlreadyRunning }) => {

@@ -26,7 +26,8 @@ function parse<Content>(name: string, text: string): Content {
   return content;
 }
 
-const contentOf = async <Content>(file: FileItem): Promise<Content> => parse(file.url, (await file.readBytes()).toString());
+const contentOf = async <Content>(file: FileItem): Promise<Content> =>
+  parse(file.url, (await file.readBytes()).toString());
 
 /** Every shard reads the same few documents, and none ever changes. */
 class Remembered {
@@ -60,7 +61,11 @@ export class Attempt implements Shelf {
   readonly files: Shelf['files'] = {
     put: async (_loadId, path, signal) => {
       const name = this.newName();
-      await this.store.write(this.folder + name, { size: (await stat(path)).size, open: () => createReadStream(path) }, signal);
+      await this.store.write(
+        this.folder + name,
+        { size: (await stat(path)).size, open: () => createReadStream(path) },
+        signal,
+      );
       return name;
     },
     get: async (name, path, signal) => pipeline((await this.find(name)).open(), createWriteStream(path), { signal }),
@@ -76,7 +81,10 @@ export class Attempt implements Shelf {
 
   async get<Document>(ref: Ref<Document>): Promise<Document> {
     const name = this.folder + ref;
-    return parse(name, this.remembered.get(name) ?? this.remembered.add(name, (await (await this.find(ref)).readBytes()).toString()));
+    return parse(
+      name,
+      this.remembered.get(name) ?? this.remembered.add(name, (await (await this.find(ref)).readBytes()).toString()),
+    );
   }
 
   async getEach<Document>(refs: readonly Ref<Document>[]): Promise<Document[]> {
@@ -98,7 +106,10 @@ export class Attempt implements Shelf {
   private async find(name: string): Promise<FileItem> {
     const file = await this.store.file(this.folder + name);
     if (file) return file;
-    throw new PipelineError('PACKAGE_UNUSABLE', `The staged file ${this.folder}${name} is not in ${this.store.location}. Let nothing else delete from there during a run, and run again.`);
+    throw new PipelineError(
+      'PACKAGE_UNUSABLE',
+      `The staged file ${this.folder}${name} is not in ${this.store.location}. Let nothing else delete from there during a run, and run again.`,
+    );
   }
 }
 
@@ -108,7 +119,9 @@ export class Staging {
   private readonly remembered = new Remembered();
 
   constructor({ stagingUrl, stagingCredentials, engine, namespace, workflowId }: Fleet) {
-    const hash = createHash('sha256').update(JSON.stringify([namespace, workflowId, engine.dataset])).digest('hex');
+    const hash = createHash('sha256')
+      .update(JSON.stringify([namespace, workflowId, engine.dataset]))
+      .digest('hex');
     this.store = openStore(stagingUrl, stagingCredentials);
     this.folder = `${engine.name.replace(/[^\w-]+/g, '_').slice(0, 60)}-${hash.slice(0, 12)}/`;
   }
@@ -162,7 +175,8 @@ export class Staging {
 
   private async deleteIn(folder: string, isDoomed: (file: FileItem) => boolean): Promise<void> {
     const names: string[] = [];
-    for await (const file of this.store.filesIn(folder)) if (isDoomed(file) && names.push(file.name) === DELETES_IN_A_BATCH) await this.store.delete(names.splice(0));
+    for await (const file of this.store.filesIn(folder))
+      if (isDoomed(file) && names.push(file.name) === DELETES_IN_A_BATCH) await this.store.delete(names.splice(0));
     await this.store.delete(names);
   }
 

@@ -22,8 +22,10 @@ function isAlive(pid: number): boolean {
 /** Names a folder that no worker has used, and deletes those of this machine's workers that were killed. */
 export async function newWorkerFolder(workDir: string): Promise<string> {
   for (const name of await readdir(workDir).catch(() => [])) {
-    const [, pid, life] = (name.startsWith(PREFIX) && /^(\d+)-([0-9a-f]{8})-\d+$/.exec(name.slice(PREFIX.length))) || [];
-    if (pid && (Number(pid) === process.pid ? life !== LIFE : !isAlive(Number(pid)))) await rm(join(workDir, name), { recursive: true, force: true });
+    const [, pid, life] =
+      (name.startsWith(PREFIX) && /^(\d+)-([0-9a-f]{8})-\d+$/.exec(name.slice(PREFIX.length))) || [];
+    if (pid && (Number(pid) === process.pid ? life !== LIFE : !isAlive(Number(pid))))
+      await rm(join(workDir, name), { recursive: true, force: true });
   }
   return join(workDir, `${PREFIX}${process.pid}-${LIFE}-${++workers}`);
 }

@@ -28,12 +28,24 @@ function quieten({ Runtime, DefaultLogger, IllegalStateError }: typeof Sdk): voi
 
 /** Takes steps until the signal, SIGINT or SIGTERM, and then finishes the one under way or hands it back. */
 export async function work(fleet: Fleet, workflows: URL, signal: AbortSignal | undefined): Promise<void> {
-  const { namespace, taskQueue, heartbeatMs, settings: { workDir, memoryLimit } } = fleet;
-  const [sdk, activitySdk] = await importTemporal(() => Promise.all([import('@temporalio/worker'), import('@temporalio/activity')]));
+  const {
+    namespace,
+    taskQueue,
+    heartbeatMs,
+    settings: { workDir, memoryLimit },
+  } = fleet;
+  const [sdk, activitySdk] = await importTemporal(() =>
+    Promise.all([import('@temporalio/worker'), import('@temporalio/activity')]),
+  );
   const log = logOf(fleet);
   const folder = await newWorkerFolder(workDir);
   let idleBytes = PLAIN_IDLE_BYTES;
-  const activities = activitiesOf(fleet, { workDir: folder, reservedBytes: () => Math.max(0, idleBytes - PLAIN_IDLE_BYTES), listener: log.event }, log, activitySdk);
+  const activities = activitiesOf(
+    fleet,
+    { workDir: folder, reservedBytes: () => Math.max(0, idleBytes - PLAIN_IDLE_BYTES), listener: log.event },
+    log,
+    activitySdk,
+  );
   quieten(sdk);
   try {
     const connection = await sdk.NativeConnection.connect(connectionOptions(fleet));
@@ -54,10 +66,14 @@ export async function work(fleet: Fleet, workflows: URL, signal: AbortSignal | u
         ...SHUTDOWN,
       });
       // Tells of a staging that cannot be reached before a run does, and spares the first step the loading of its SDK.
-      await new Staging(fleet).isOpen('none').catch((error: unknown) => log.failure(`The staging cannot be read: ${messageOf(error)}`));
+      await new Staging(fleet)
+        .isOpen('none')
+        .catch((error: unknown) => log.failure(`The staging cannot be read: ${messageOf(error)}`));
       idleBytes = process.memoryUsage.rss();
       if (idleBytes + LEAST_STEP_BYTES > memoryLimit) {
-        log.failure(`An idle worker holds ${formatBytes(idleBytes)}, so this one may exceed its "memoryLimit" of ${formatBytes(memoryLimit)}. Raise that to ${formatBytes(idleBytes + LEAST_STEP_BYTES)} or more.`);
+        log.failure(
+          `An idle worker holds ${formatBytes(idleBytes)}, so this one may exceed its "memoryLimit" of ${formatBytes(memoryLimit)}. Raise that to ${formatBytes(idleBytes + LEAST_STEP_BYTES)} or more.`,
+        );
       }
       const stop = (): void => {
         if (worker.getState() === 'RUNNING') worker.shutdown();

@@ -2,7 +2,15 @@
 // a change to its order of commands breaks the runs that are under way.
 import type { ShardEngine } from '@millrace/engine';
 import {
-  ActivityCancellationType, ApplicationFailure, CancellationScope, continueAsNew, ContinueAsNew, executeChild, isCancellation, proxyActivities, workflowInfo,
+  ActivityCancellationType,
+  ApplicationFailure,
+  CancellationScope,
+  continueAsNew,
+  ContinueAsNew,
+  executeChild,
+  isCancellation,
+  proxyActivities,
+  workflowInfo,
 } from '@temporalio/workflow';
 import type { Activities, TallyRef } from './activities.js';
 import { troubleOf, type RunRequest, type Trouble } from './messages.js';
@@ -52,13 +60,23 @@ function stepsOf({ heartbeatMs }: Run): Activities {
 }
 
 function troubleIn(error: unknown): Trouble {
-  if (isCancellation(error)) return { code: 'ABORTED', message: 'The run was cancelled. What had committed stays, and the next run carries on from there.' };
+  if (isCancellation(error))
+    return {
+      code: 'ABORTED',
+      message: 'The run was cancelled. What had committed stays, and the next run carries on from there.',
+    };
   const cure = 'See whether they run out of memory, and raise "heartbeatTimeout" if your code keeps one busy for long.';
-  return troubleOf(error) ?? { code: 'TEMPORAL_FAILED', message: `The workers stopped or fell silent ${MOST_ATTEMPTS} times in one step. ${cure}` };
+  return (
+    troubleOf(error) ?? {
+      code: 'TEMPORAL_FAILED',
+      message: `The workers stopped or fell silent ${MOST_ATTEMPTS} times in one step. ${cure}`,
+    }
+  );
 }
 
 /** A step may end as usual though it was cancelled. A new execution would not know, so the next step of this one must meet that. */
-const isTimeToStartAfresh = (): boolean => workflowInfo().historyLength > MOST_EVENTS && !CancellationScope.current().consideredCancelled;
+const isTimeToStartAfresh = (): boolean =>
+  workflowInfo().historyLength > MOST_EVENTS && !CancellationScope.current().consideredCancelled;
 
 /** Like `Promise.all`, but a failure cancels the others and waits for them, so that none is still writing. */
 function together<Value>(start: () => Promise<Value>[]): Promise<Value[]> {
@@ -76,13 +94,18 @@ function together<Value>(start: () => Promise<Value>[]): Promise<Value[]> {
 }
 
 /** Extracts a unit's shards in rounds, until all are accepted. */
-export async function millraceShards(run: Run, assignment: Assignment, given: ShardProgress): Promise<Pick<Planned, 'ledger'> | Objected> {
+export async function millraceShards(
+  run: Run,
+  assignment: Assignment,
+  given: ShardProgress,
+): Promise<Pick<Planned, 'ledger'> | Objected> {
   const steps = stepsOf(run);
   let progress = given;
   while (progress.next < progress.shards.count) {
     if (isTimeToStartAfresh()) await continueAsNew<typeof millraceShards>(run, assignment, progress);
     const { shards, ledger, basis, next, results: known, window } = progress;
-    const extract = async (_: unknown, place: number): Promise<Result> => known[place] ?? steps.extract(run.name, assignment, shards.plan, next + place, basis);
+    const extract = async (_: unknown, place: number): Promise<Result> =>
+      known[place] ?? steps.extract(run.name, assignment, shards.plan, next + place, basis);
     const results = await together(() => Array.from({ length: Math.min(window, shards.count - next) }, extract));
     const round = await steps.settle(run.name, assignment, ledger, results);
     if ('objection' in round) return round;
@@ -91,7 +114,10 @@ export async function millraceShards(run: Run, assignment: Assignment, given: Sh
       ledger: round.ledger,
       basis: round.basis,
       next: next + round.accepted,
-      results: [...results.map((result, place) => (round.again.includes(place) ? null : result)), ...known.slice(results.length)].slice(round.accepted),
+      results: [
+        ...results.map((result, place) => (round.again.includes(place) ? null : result)),
+        ...known.slice(results.length),
+      ].slice(round.accepted),
       window: Math.min(WINDOW.most, Math.max(WINDOW.least, round.accepted * WINDOW.growth)),
     };
   }
@@ -99,27 +125,43 @@ export async function millraceShards(run: Run, assignment: Assignment, given: Sh
 }
 
 /** With an objection, the unit is read in one piece. */
-async function extractUnit(run: Run, unit: number, assignment: Assignment, objection?: Objected['objection']): Promise<Planned['ledger']> {
+async function extractUnit(
+  run: Run,
+  unit: number,
+  assignment: Assignment,
+  objection?: Objected['objection'],
+): Promise<Planned['ledger']> {
   const planned = await stepsOf(run).plan(run.name, assignment, objection);
   if ('objection' in planned) return extractUnit(run, unit, assignment, planned.objection);
   const { shards, ledger } = planned;
   if (!shards) return ledger;
   const { workflowId, taskTimeoutMs } = workflowInfo();
   const progress: ShardProgress = { shards, ledger, next: 0, results: [], window: WINDOW.first };
-  const done = await executeChild(millraceShards, { workflowId: `${workflowId}/${unit}`, workflowTaskTimeout: taskTimeoutMs, args: [run, assignment, progress] });
+  const done = await executeChild(millraceShards, {
+    workflowId: `${workflowId}/${unit}`,
+    workflowTaskTimeout: taskTimeoutMs,
+    args: [run, assignment, progress],
+  });
   return 'objection' in done ? extractUnit(run, unit, assignment, done.objection) : done.ledger;
 }
 
-async function commitUnit(progress: RunProgress, first: Assignment, extracting: Promise<Planned['ledger']>): Promise<void> {
+async function commitUnit(
+  progress: RunProgress,
+  first: Assignment,
+  extracting: Promise<Planned['ledger']>,
+): Promise<void> {
   const { run, next: unit } = progress;
   const steps = stepsOf(run);
   let [assignment, ledger] = [first, await extracting];
-  for (let starts = 1; ; ) {
+  for (let starts = 1; ;) {
     const done = await steps.commit(run.name, assignment, ledger, progress.tally!);
     if ('tally' in done) progress.tally = done.tally;
     if ('tally' in done && !done.isStale) return;
     if ('tally' in done && starts++ === MOST_STARTS) {
-      throw ApplicationFailure.nonRetryable('Another run of this pipeline committed each time before this one could. Let only one of them run.', 'ALREADY_RUNNING');
+      throw ApplicationFailure.nonRetryable(
+        'Another run of this pipeline committed each time before this one could. Let only one of them run.',
+        'ALREADY_RUNNING',
+      );
     }
     if ('tally' in done) assignment = (await steps.assign(run.name, unit, 1, done.tally))[0]!;
     ledger = await extractUnit(run, unit, assignment, 'objection' in done ? done.objection : undefined);
@@ -157,7 +199,11 @@ async function runUnits(request: RunRequest, progress: RunProgress): Promise<voi
 
 function firstProgress({ heartbeatMs }: RunRequest): RunProgress {
   const { startTime, runId } = workflowInfo();
-  return { run: { name: `${startTime.toISOString().replace(/[-:.Z]/g, '')}-${runId.slice(-12)}`, heartbeatMs }, startedMs: startTime.getTime(), next: 0 };
+  return {
+    run: { name: `${startTime.toISOString().replace(/[-:.Z]/g, '')}-${runId.slice(-12)}`, heartbeatMs },
+    startedMs: startTime.getTime(),
+    next: 0,
+  };
 }
 
 export async function millraceRun(request: RunRequest, progress: RunProgress = firstProgress(request)): Promise<void> {
@@ -172,13 +218,20 @@ export async function millraceRun(request: RunRequest, progress: RunProgress = f
   }
   const code = await CancellationScope.nonCancellable(async () => {
     try {
-      return await steps.report(run.name, request.reportId, (Date.now() - startedMs) / 1000, progress.tally, stopped === undefined ? undefined : troubleIn(stopped));
+      return await steps.report(
+        run.name,
+        request.reportId,
+        (Date.now() - startedMs) / 1000,
+        progress.tally,
+        stopped === undefined ? undefined : troubleIn(stopped),
+      );
     } finally {
       await steps.sweep(run.name);
     }
   });
   if (isCancellation(stopped)) throw stopped;
-  if (code) throw ApplicationFailure.nonRetryable(`The run failed with ${code}. The message is in the workers' logs.`, code);
+  if (code)
+    throw ApplicationFailure.nonRetryable(`The run failed with ${code}. The message is in the workers' logs.`, code);
 }
 
 /** A schedule gives each of its workflows a new id. The run has the pipeline's one, so it is skipped while a caller's run is going too. */

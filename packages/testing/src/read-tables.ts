@@ -11,7 +11,8 @@ export interface TestTables {
   readonly columns: Record<string, Record<string, TypeName>>;
 }
 
-const withoutInternals = (row: Row): Row => Object.fromEntries(Object.entries(row).filter(([name]) => !name.startsWith('_mr_')));
+const withoutInternals = (row: Row): Row =>
+  Object.fromEntries(Object.entries(row).filter(([name]) => !name.startsWith('_mr_')));
 
 /** Ids rise only within a load, and a nested row has its load from its root. */
 function selectInOrder(table: string, root: string): string {
@@ -23,7 +24,9 @@ function selectInOrder(table: string, root: string): string {
 export async function readTables(client: DestinationClient, internalColumns: boolean): Promise<TestTables> {
   const schemas = await client.readSchemas();
   const names = schemas.flatMap((schema) => schema.tables.map(({ name }) => ({ name, root: rootNameOf(schema) })));
-  const quarantine = await client.query!('SELECT 1 FROM information_schema.tables WHERE table_name = $1', [QUARANTINE_TABLE]);
+  const quarantine = await client.query!('SELECT 1 FROM information_schema.tables WHERE table_name = $1', [
+    QUARANTINE_TABLE,
+  ]);
   if (quarantine.length > 0) names.push({ name: QUARANTINE_TABLE, root: QUARANTINE_TABLE });
   const tables: [string, Row[]][] = [];
   for (const { name, root } of names) {
@@ -32,6 +35,12 @@ export async function readTables(client: DestinationClient, internalColumns: boo
   }
   const columns = schemas
     .flatMap((schema) => schema.tables)
-    .map((table) => [table.name, Object.fromEntries(table.columns.map((column) => [column.name, describeType(column) as TypeName]))] as const);
+    .map(
+      (table) =>
+        [
+          table.name,
+          Object.fromEntries(table.columns.map((column) => [column.name, describeType(column) as TypeName])),
+        ] as const,
+    );
   return { tables: Object.fromEntries(tables), columns: Object.fromEntries(columns) };
 }

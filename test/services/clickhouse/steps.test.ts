@@ -8,7 +8,10 @@ import { intercept } from './target.mjs';
 /** Holds back the first statement that matches, until `wake`. */
 function sleepBefore(pattern: RegExp) {
   let [fall, wake] = [() => {}, () => {}];
-  const [asleep, awake] = [new Promise<void>((resolve) => (fall = resolve)), new Promise<void>((resolve) => (wake = resolve))];
+  const [asleep, awake] = [
+    new Promise<void>((resolve) => (fall = resolve)),
+    new Promise<void>((resolve) => (wake = resolve)),
+  ];
   let isFirst = true;
   const stop = intercept(async (sql: string, send: () => Promise<unknown>) => {
     if (isFirst && pattern.test(sql)) {
@@ -33,20 +36,23 @@ test.each([
   ['append', /^RENAME/, [1, 2]],
   ['append', /^ALTER TABLE \S+ ATTACH/, [1, 2]],
   ['append', /^DROP TABLE \S+draft/, [1, 2]],
-] as const)('%s that sleeps before %s is finished by another, and undoes no later load when it wakes', async (writeDisposition, pattern, landed) => {
-  const { pipe, open, ids, leftovers } = dataset();
-  await pipe.run(rowsOf(1), { table: 't' });
-  const { asleep, wake } = sleepBefore(pattern);
-  const sleeper = pipe.run(rowsOf(2), { table: 't', writeDisposition });
-  await asleep;
-  const other = open({ name: 'other' });
-  await other.run([]);
-  expect(await ids()).toEqual(landed);
-  await other.run(rowsOf(3), { table: 't', writeDisposition: 'replace' });
-  wake();
-  await sleeper;
-  expect([await ids(), await leftovers()]).toEqual([[3], []]);
-});
+] as const)(
+  '%s that sleeps before %s is finished by another, and undoes no later load when it wakes',
+  async (writeDisposition, pattern, landed) => {
+    const { pipe, open, ids, leftovers } = dataset();
+    await pipe.run(rowsOf(1), { table: 't' });
+    const { asleep, wake } = sleepBefore(pattern);
+    const sleeper = pipe.run(rowsOf(2), { table: 't', writeDisposition });
+    await asleep;
+    const other = open({ name: 'other' });
+    await other.run([]);
+    expect(await ids()).toEqual(landed);
+    await other.run(rowsOf(3), { table: 't', writeDisposition: 'replace' });
+    wake();
+    await sleeper;
+    expect([await ids(), await leftovers()]).toEqual([[3], []]);
+  },
+);
 
 test('a drop that sleeps does not take a later table of that name', async () => {
   const { name, open, ids, leftovers } = dataset();
@@ -80,8 +86,14 @@ test.each([
 test('an upload that is cut among several files is tried again, and no row doubles', async () => {
   const { proxy, open, sql } = await throughProxy();
   proxy.cutAfter(150_000, 'up');
-  await open({ fileMaxBytes: '64Ki', loadWorkers: 2 }).run(Array.from({ length: 30_000 }, (_, id) => ({ id })), { table: 't' });
-  expect([proxy.counts.faults, await sql('SELECT count() AS n, uniqExact(id) AS ids FROM DB.t')]).toEqual([1, [{ n: 30_000, ids: 30_000 }]]);
+  await open({ fileMaxBytes: '64Ki', loadWorkers: 2 }).run(
+    Array.from({ length: 30_000 }, (_, id) => ({ id })),
+    { table: 't' },
+  );
+  expect([proxy.counts.faults, await sql('SELECT count() AS n, uniqExact(id) AS ids FROM DB.t')]).toEqual([
+    1,
+    [{ n: 30_000, ids: 30_000 }],
+  ]);
 });
 
 test('an abort while the drafts are built changes nothing and leaves nothing', async () => {
@@ -95,16 +107,27 @@ test('an abort while the drafts are built changes nothing and leaves nothing', a
   await asleep;
   stop.abort();
   wake();
-  expect([(await run).code, await ids(), await ofTable('create_table_query'), await leftovers()]).toEqual(['ABORTED', [1], before, []]);
+  expect([(await run).code, await ids(), await ofTable('create_table_query'), await leftovers()]).toEqual([
+    'ABORTED',
+    [1],
+    before,
+    [],
+  ]);
 });
 
 test('of many who append one entry to the journal at once, one wins, and the journal stays small', async () => {
   const { open, sql, ids, name } = dataset();
-  await Promise.all([1, 2, 3].map(async (id) => {
-    for (const round of [0, 10, 20]) await open({ name: `p${id}` }).run(rowsOf(id + round), { table: 't' });
-  }));
+  await Promise.all(
+    [1, 2, 3].map(async (id) => {
+      for (const round of [0, 10, 20]) await open({ name: `p${id}` }).run(rowsOf(id + round), { table: 't' });
+    }),
+  );
   expect(await ids()).toEqual([1, 2, 3, 11, 12, 13, 21, 22, 23]);
-  expect((await sql(`SHOW TABLES FROM ${name}`)).map((row) => row.name)).toEqual(['_mr_journal', '_mr_journal_head', 't']);
+  expect((await sql(`SHOW TABLES FROM ${name}`)).map((row) => row.name)).toEqual([
+    '_mr_journal',
+    '_mr_journal_head',
+    't',
+  ]);
   // Entry 16 prunes those before it, bar the rows of losers that come late.
   expect(await sql('SELECT number FROM DB._mr_journal WHERE number <= 8')).toEqual([]);
 });

@@ -4,7 +4,11 @@ import { server } from '../support/servers.mjs';
 
 export const destination = () => clickhouse(server('clickhouse'));
 
-export const commitSteps = { 'just before the intent': false, 'just after the intent': true, 'just after the first table': true };
+export const commitSteps = {
+  'just before the intent': false,
+  'just after the intent': true,
+  'just after the first table': true,
+};
 
 /** Has `around(sql, send)` send each of this process's statements. Gives a function that ends it. */
 export function intercept(around) {
@@ -25,7 +29,8 @@ export function onCommitStep(notify) {
     const result = await send();
     if (isIntent) notify('just after the intent');
     isPrepared &&= !isIntent;
-    if (/^(EXCHANGE|RENAME TABLE \S+ TO \S+`orders|ALTER TABLE \S+`orders\w*` ATTACH)/.test(sql)) notify('just after the first table');
+    if (/^(EXCHANGE|RENAME TABLE \S+ TO \S+`orders|ALTER TABLE \S+`orders\w*` ATTACH)/.test(sql))
+      notify('just after the first table');
     return result;
   });
 }

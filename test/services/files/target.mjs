@@ -7,7 +7,11 @@ export function destination() {
   return files({ bucketUrl: `s3://${bucket}/files-destination`, credentials });
 }
 
-export const commitSteps = { 'just before the intent': false, 'between two tables': true, 'just before the marker': true };
+export const commitSteps = {
+  'just before the intent': false,
+  'between two tables': true,
+  'just before the marker': true,
+};
 
 export function onCommitStep(notify) {
   const send = Reflect.get(Object.getPrototypeOf(S3Client.prototype), 'send');

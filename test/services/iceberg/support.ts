@@ -17,9 +17,17 @@ export const s3 = new S3Client({ endpoint, region, credentials: keys, forcePathS
 export function lake(given: Partial<IcebergOptions> = {}) {
   const dataset = `test_${randomBytes(6).toString('hex')}`;
   const open = (settings: Partial<PipelineOptions> = {}, options = given) =>
-    pipeline({ name: 'test', dataset, destination: iceberg({ ...seaweed, ...options }), workDir: tempFolder(), progress: false, ...settings });
+    pipeline({
+      name: 'test',
+      dataset,
+      destination: iceberg({ ...seaweed, ...options }),
+      workDir: tempFolder(),
+      progress: false,
+      ...settings,
+    });
   const url = `${seaweed.catalogUrl}/v1/namespaces/${dataset}/tables`;
-  const json = async (path: string, body?: object): Promise<any> => (await fetch(url + path, body && { method: 'POST', body: JSON.stringify(body) })).json();
+  const json = async (path: string, body?: object): Promise<any> =>
+    (await fetch(url + path, body && { method: 'POST', body: JSON.stringify(body) })).json();
   return {
     dataset,
     open,
@@ -29,8 +37,12 @@ export function lake(given: Partial<IcebergOptions> = {}) {
     update: (table: string, ...updates: object[]) => json(`/${table}`, { requirements: [], updates }),
     /** Those that clients wrote, without the catalog's own. */
     objects: async (folder: string) => {
-      const { Contents = [] } = await s3.send(new ListObjectsV2Command({ Bucket: seaweed.warehouse, Prefix: `${dataset}/${folder}/` }));
-      return Contents.map(({ Key, Size }) => ({ key: Key!, bytes: Size! })).filter(({ key }) => !/\.json$|\/$/.test(key));
+      const { Contents = [] } = await s3.send(
+        new ListObjectsV2Command({ Bucket: seaweed.warehouse, Prefix: `${dataset}/${folder}/` }),
+      );
+      return Contents.map(({ Key, Size }) => ({ key: Key!, bytes: Size! })).filter(
+        ({ key }) => !/\.json$|\/$/.test(key),
+      );
     },
   };
 }
@@ -54,14 +66,17 @@ export async function pass({ method, path, body }: Call): Promise<Reply> {
   return { status: response.status, body: await response.text() };
 }
 
-export const isCommit = ({ method, path }: Call, table = String.raw`\w+`) => method === 'POST' && new RegExp(`/tables/${table}$`).test(path);
+export const isCommit = ({ method, path }: Call, table = String.raw`\w+`) =>
+  method === 'POST' && new RegExp(`/tables/${table}$`).test(path);
 
 /** A server in front of the catalog, for what SeaweedFS does not do. With no reply, it cuts the connection. */
 export async function front(handle: (call: Call) => Promise<Reply | undefined>) {
   const listener = createServer((request, response) => {
     void text(request)
       .then((body) => handle({ method: request.method!, path: request.url!, headers: request.headers, body }))
-      .catch((error) => reply(400, { error: { message: `The front failed: ${error.stack.replaceAll('\n', ' ').slice(-400)}` } }))
+      .catch((error) =>
+        reply(400, { error: { message: `The front failed: ${error.stack.replaceAll('\n', ' ').slice(-400)}` } }),
+      )
       .then((answer) => (answer ? response.writeHead(answer.status).end(answer.body) : response.destroy()));
   }).listen(0, '127.0.0.1');
   await once(listener, 'listening');

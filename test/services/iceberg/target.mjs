@@ -4,7 +4,11 @@ import { server } from '../support/servers.mjs';
 
 export const destination = () => iceberg(server('seaweedfs'));
 
-export const commitSteps = { 'while files are staged': false, 'before the first table': true, 'between two tables': true };
+export const commitSteps = {
+  'while files are staged': false,
+  'before the first table': true,
+  'between two tables': true,
+};
 
 export function onCommitStep(notify) {
   const { fetch } = globalThis;
@@ -19,5 +23,8 @@ export function onCommitStep(notify) {
 }
 
 function onUpload(path, listener) {
-  subscribe('http.client.request.start', ({ request }) => request.method === 'PUT' && path.test(request.path) && listener());
+  subscribe(
+    'http.client.request.start',
+    ({ request }) => request.method === 'PUT' && path.test(request.path) && listener(),
+  );
 }

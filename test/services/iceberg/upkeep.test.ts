@@ -12,23 +12,49 @@ const parquet = (objects: { key: string; bytes: number }[]) => objects.filter(({
 test('a load is one snapshot of files that fileMaxBytes sizes, and a merge fetches only the keys of those that can match', async () => {
   const { open, metadata, objects, dataset } = lake();
   const pipe = open({ fileMaxBytes: '4Mi' });
-  await pipe.run(range(60_000).map((id) => ({ id, a: noise(id), b: noise(-id) })), { table: 't' });
+  await pipe.run(
+    range(60_000).map((id) => ({ id, a: noise(id), b: noise(-id) })),
+    { table: 't' },
+  );
   const files = parquet(await objects('t/data'));
-  expect([files.length > 2, files.filter(({ bytes }) => bytes > 1.02 * 4 * 2 ** 20), (await metadata('t')).snapshots.length]).toEqual([true, [], 1]);
+  expect([
+    files.length > 2,
+    files.filter(({ bytes }) => bytes > 1.02 * 4 * 2 ** 20),
+    (await metadata('t')).snapshots.length,
+  ]).toEqual([true, [], 1]);
 
   const fetched = new Map<string, number>();
   const count = ({ request: { method, path }, response }: any) => {
-    if (method === 'GET' && path.includes(`${dataset}/t/data/`)) fetched.set(path, (fetched.get(path) ?? 0) + Number(response.headers['content-length']));
+    if (method === 'GET' && path.includes(`${dataset}/t/data/`))
+      fetched.set(path, (fetched.get(path) ?? 0) + Number(response.headers['content-length']));
   };
   subscribe('http.client.response.finish', count);
-  await pipe.run([{ id: 7, a: 'new' }, { id: 60_000, a: 'new' }], MERGE).finally(() => unsubscribe('http.client.response.finish', count));
+  await pipe
+    .run(
+      [
+        { id: 7, a: 'new' },
+        { id: 60_000, a: 'new' },
+      ],
+      MERGE,
+    )
+    .finally(() => unsubscribe('http.client.response.finish', count));
   expect([...fetched.values()].map((bytes) => bytes < 2 * 2 ** 20)).toEqual([true]);
-  expect(await pipe.query("SELECT count(*) AS rows, count(*) FILTER (a = 'new') AS fresh FROM t")).toEqual([{ rows: 60_001, fresh: 2 }]);
+  expect(await pipe.query("SELECT count(*) AS rows, count(*) FILTER (a = 'new') AS fresh FROM t")).toEqual([
+    { rows: 60_001, fresh: 2 },
+  ]);
 
   // The stored files are now larger than all the room that there is.
   const tight = open({ storageLimit: '4Mi' });
-  const { peakStorageBytes } = await tight.run([{ id: 20_000, a: 'newer' }], { ...MERGE, writeDisposition: 'scd2', primaryKey: undefined, mergeKey: 'id' });
-  expect(await pipe.query('SELECT a, _mr_valid_to IS NULL AS active FROM t WHERE id = 20000 ORDER BY 2')).toEqual([{ a: noise(20_000), active: false }, { a: 'newer', active: true }]);
+  const { peakStorageBytes } = await tight.run([{ id: 20_000, a: 'newer' }], {
+    ...MERGE,
+    writeDisposition: 'scd2',
+    primaryKey: undefined,
+    mergeKey: 'id',
+  });
+  expect(await pipe.query('SELECT a, _mr_valid_to IS NULL AS active FROM t WHERE id = 20000 ORDER BY 2')).toEqual([
+    { a: noise(20_000), active: false },
+    { a: 'newer', active: true },
+  ]);
   expect(peakStorageBytes).toBeLessThanOrEqual(4 * 2 ** 20);
 });
 
@@ -58,14 +84,24 @@ test('snapshots past the retention expire with the files that only they use, bar
 
 test('neither manifests nor delete files pile up', async () => {
   const { pipe, open, metadata, dataset } = lake();
-  await pipe.run(range(30).map((id) => ({ id, round: 0 })), MERGE);
+  await pipe.run(
+    range(30).map((id) => ({ id, round: 0 })),
+    MERGE,
+  );
   for (const id of range(18)) await pipe.run([{ id, round: 1 }], MERGE);
-  expect((await metadata('t')).snapshots.at(-1).summary).toMatchObject({ 'total-data-files': '19', 'total-delete-files': '1', 'total-position-deletes': '18' });
+  expect((await metadata('t')).snapshots.at(-1).summary).toMatchObject({
+    'total-data-files': '19',
+    'total-delete-files': '1',
+    'total-position-deletes': '18',
+  });
   let manifests = 0;
-  const count = ({ request: { method, path } }: any) => (manifests += Number(method === 'GET' && path.includes(dataset) && /-m\d+\.avro/.test(path)));
+  const count = ({ request: { method, path } }: any) =>
+    (manifests += Number(method === 'GET' && path.includes(dataset) && /-m\d+\.avro/.test(path)));
   subscribe('http.client.request.start', count);
   onTestFinished(() => void unsubscribe('http.client.request.start', count));
-  expect(await open().query('SELECT count(*) AS rows, sum(round)::INT AS fresh FROM t')).toEqual([{ rows: 30, fresh: 18 }]);
+  expect(await open().query('SELECT count(*) AS rows, sum(round)::INT AS fresh FROM t')).toEqual([
+    { rows: 30, fresh: 18 },
+  ]);
   expect(manifests).toBe(5);
 });
 
@@ -73,29 +109,50 @@ test('a load that fails after writing files leaves none, and makes no table', as
   const { pipe, tables, objects, update, metadata } = lake();
   await pipe.run([{ id: 1, tags: [1] }], { table: 'b' });
   const { schemas } = await metadata('b__tags');
-  await update('b__tags', { action: 'add-schema', schema: { ...schemas[1], 'schema-id': 2, fields: schemas[1].fields.map((field) => ({ ...field, required: true })) } }, { action: 'set-current-schema', 'schema-id': -1 });
+  await update(
+    'b__tags',
+    {
+      action: 'add-schema',
+      schema: {
+        ...schemas[1],
+        'schema-id': 2,
+        fields: schemas[1].fields.map((field) => ({ ...field, required: true })),
+      },
+    },
+    { action: 'set-current-schema', 'schema-id': -1 },
+  );
   const before = [await tables(), await objects('b'), await metadata('b')];
-  await expect(pipe.run([{ id: 2, more: 1, aliases: ['x'], tags: [null] }], { table: 'b' })).rejects.toThrow('is required');
+  await expect(pipe.run([{ id: 2, more: 1, aliases: ['x'], tags: [null] }], { table: 'b' })).rejects.toThrow(
+    'is required',
+  );
   expect([await tables(), await objects('b'), await metadata('b')]).toEqual(before);
   expect([await objects('b__aliases'), await objects('millrace_journal/data/_millrace/attempts')]).toEqual([[], []]);
 });
 
 test('a partition spec that the catalog would refuse is refused before the load is recorded', async () => {
   const options = { table: 't', columns: { id: { type: 'bigint' } }, partitionBy: ['id', 'id'] } as const;
-  await expect(lake().pipe.run([], options)).rejects.toMatchObject({ code: 'INVALID_OPTION', message: expect.stringContaining('each key once') });
+  await expect(lake().pipe.run([], options)).rejects.toMatchObject({
+    code: 'INVALID_OPTION',
+    message: expect.stringContaining('each key once'),
+  });
 });
 
 test('a table whose records were lost is not loaded again without a refresh', async () => {
   const { pipe, open, objects } = lake();
   await pipe.run([{ id: 1 }], { table: 't' });
-  for (const { key } of await objects('millrace_journal')) await s3.send(new DeleteObjectCommand({ Bucket: seaweed.warehouse, Key: key }));
+  for (const { key } of await objects('millrace_journal'))
+    await s3.send(new DeleteObjectCommand({ Bucket: seaweed.warehouse, Key: key }));
   await expect(open().run([{ id: 1 }], { table: 't' })).rejects.toThrow("the dataset's records do not have it");
   await open().run([{ id: 1 }], { table: 't', refresh: true });
   expect(await open().query('SELECT id FROM t')).toEqual([{ id: 1 }]);
 });
 
 test('the store lets only one of two writers create a journal entry', async () => {
-  const create = (Body: string, Key: string) => s3.send(new PutObjectCommand({ Bucket: seaweed.warehouse, Key, Body, IfNoneMatch: '*' })).then(() => 200, (error) => error.$metadata.httpStatusCode);
+  const create = (Body: string, Key: string) =>
+    s3.send(new PutObjectCommand({ Bucket: seaweed.warehouse, Key, Body, IfNoneMatch: '*' })).then(
+      () => 200,
+      (error) => error.$metadata.httpStatusCode,
+    );
   const key = `${lake().dataset}/probe/data/entry`;
   expect((await Promise.all([create('a', key), create('b', key)])).sort()).toEqual([200, 412]);
 });

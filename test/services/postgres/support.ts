@@ -21,7 +21,8 @@ export async function session(at: string = url) {
 export function dataset() {
   const name = newName();
   const workDir = tempFolder();
-  const open = (more = {}) => pipeline({ name: 'test', dataset: name, destination: postgres(url), workDir, progress: false, ...more });
+  const open = (more = {}) =>
+    pipeline({ name: 'test', dataset: name, destination: postgres(url), workDir, progress: false, ...more });
   return { name, workDir, open, pipe: open() };
 }
 

@@ -21,7 +21,12 @@ async function uploaded(files: Record<string, string | Uint8Array>) {
   await upload(files);
   const proxy = await startProxy(port);
   onTestFinished(() => proxy.close());
-  return { bucketUrl, proxy, upload, listing: filesystem({ bucketUrl, credentials: { ...credentials, endpoint: proxy.url } }) };
+  return {
+    bucketUrl,
+    proxy,
+    upload,
+    listing: filesystem({ bucketUrl, credentials: { ...credentials, endpoint: proxy.url } }),
+  };
 }
 
 test.each([
@@ -34,25 +39,36 @@ test.each([
   const { listing, bucketUrl } = await uploaded(Object.fromEntries(names.map((name) => [name, content])));
   const { pipe } = memoryProject();
   await pipe.run(listing.pipe(reader({ fileColumn: 'file' })).parallelize(), { table: 't' });
-  expect(await rowsIn(pipe, 't')).toEqual(names.map((name) => ({ probe: 'p1', temp: 21.5, file: `${bucketUrl}/${name}` })));
+  expect(await rowsIn(pipe, 't')).toEqual(
+    names.map((name) => ({ probe: 'p1', temp: 21.5, file: `${bucketUrl}/${name}` })),
+  );
 });
 
 test('a CSV file larger than storageLimit loads, over a connection that is cut', async () => {
-  const { listing, proxy } = await uploaded({ 'a.csv': `id,qty,noise\n${lines(2500, (id) => `${id},${id === 2499 ? 2.75 : 4},x${randomBytes(900).toString('hex')}`)}` });
+  const { listing, proxy } = await uploaded({
+    'a.csv': `id,qty,noise\n${lines(2500, (id) => `${id},${id === 2499 ? 2.75 : 4},x${randomBytes(900).toString('hex')}`)}`,
+  });
   proxy.cutAfter(1_000_000);
   const { pipe } = memoryProject({ storageLimit: '4Mi' });
   const { peakStorageBytes } = await pipe.run(listing.pipe(readCsv()), { table: 't' });
-  expect(await pipe.query('SELECT count(*) AS rows, count(DISTINCT id) AS ids, min(qty) AS qty FROM t')).toEqual([{ rows: 2500, ids: 2500, qty: 2.75 }]);
+  expect(await pipe.query('SELECT count(*) AS rows, count(DISTINCT id) AS ids, min(qty) AS qty FROM t')).toEqual([
+    { rows: 2500, ids: 2500, qty: 2.75 },
+  ]);
   expect(peakStorageBytes).toBeLessThanOrEqual(4 * 2 ** 20);
   expect(proxy.counts.faults).toBe(1);
 });
 
 test('Parquet columns that are not asked for stay in the bucket', async () => {
-  const content = await parquetOf('SELECT i AS id, sha256(i::VARCHAR) AS hash FROM range(40000) t(i)', ', ROW_GROUP_SIZE 8192');
+  const content = await parquetOf(
+    'SELECT i AS id, sha256(i::VARCHAR) AS hash FROM range(40000) t(i)',
+    ', ROW_GROUP_SIZE 8192',
+  );
   const { listing, proxy } = await uploaded({ 'a.parquet': content });
   const { pipe } = memoryProject();
   await pipe.run(listing.pipe(readParquet({ columns: ['id'] })), { table: 't' });
-  expect(await pipe.query('SELECT count(DISTINCT id) AS ids, max(id) AS last FROM t')).toEqual([{ ids: 40_000, last: 39_999 }]);
+  expect(await pipe.query('SELECT count(DISTINCT id) AS ids, max(id) AS last FROM t')).toEqual([
+    { ids: 40_000, last: 39_999 },
+  ]);
   expect(proxy.counts.down).toBeLessThan(content.length / 5);
 });
 
@@ -61,6 +77,9 @@ test('an object that is replaced after the listing is named, and nothing commits
   const { pipe } = memoryProject();
   const replace = () => upload({ 'a.csv': 'id,v\n2,y\n' }).then(() => true);
   const run = pipe.run(listing.filter(replace).pipe(readCsv()), { table: 't' });
-  await expect(run).rejects.toMatchObject({ code: 'FILE_CHANGED', message: expect.stringContaining(`${bucketUrl}/a.csv`) });
+  await expect(run).rejects.toMatchObject({
+    code: 'FILE_CHANGED',
+    message: expect.stringContaining(`${bucketUrl}/a.csv`),
+  });
   expect(await readTables(pipe)).toEqual({});
 });

@@ -18,14 +18,29 @@ const SOURCE = [
 ].join('\n');
 
 function build(modules, folder) {
-  fromDebian(['g++', 'patchelf'], () => ['g++', 'patchelf'].every((program) => spawnSync(program, ['--version']).status === 0));
+  fromDebian(['g++', 'patchelf'], () =>
+    ['g++', 'patchelf'].every((program) => spawnSync(program, ['--version']).status === 0),
+  );
   mkdirSync(folder);
   copyFileSync(join(modules, BINDINGS, 'libduckdb.so'), join(folder, LIBRARY));
   run('patchelf', ['--set-soname', LIBRARY, join(folder, LIBRARY)]);
   writeFileSync(join(folder, 'binding.cpp'), SOURCE);
   const sources = join(modules, 'duckdb/src');
-  const includes = [sources, join(sources, 'duckdb/src/include'), join(modules, 'node-addon-api'), join(dirname(process.execPath), '../include/node')];
-  const flags = ['-std=c++17', '-O0', '-w', '-shared', '-fPIC', '-DNAPI_VERSION=6', ...includes.map((path) => `-I${path}`)];
+  const includes = [
+    sources,
+    join(sources, 'duckdb/src/include'),
+    join(modules, 'node-addon-api'),
+    join(dirname(process.execPath), '../include/node'),
+  ];
+  const flags = [
+    '-std=c++17',
+    '-O0',
+    '-w',
+    '-shared',
+    '-fPIC',
+    '-DNAPI_VERSION=6',
+    ...includes.map((path) => `-I${path}`),
+  ];
   run('g++', [...flags, 'binding.cpp', LIBRARY, `-Wl,-rpath,${folder}`, '-o', 'duckdb.node'], { cwd: folder });
 }
 

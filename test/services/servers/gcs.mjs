@@ -24,12 +24,28 @@ export async function start(folder) {
   const endpoint = `http://127.0.0.1:${port}`;
   const program = fileURLToPath(new URL('../storage/gcs-emulator.cjs', import.meta.url));
   const isReady = async () => (await fetch(`${endpoint}/storage/v1/b/${BUCKET}/o`)).ok;
-  await launch(folder, process.execPath, [program, lib, String(port), BUCKET, SUBJECT_TOKEN], { env: { NODE_PATH: libraries }, isReady });
+  await launch(folder, process.execPath, [program, lib, String(port), BUCKET, SUBJECT_TOKEN], {
+    env: { NODE_PATH: libraries },
+    isReady,
+  });
   // The one kind of Google key that names its own token server, so that signing in stays on this machine.
   const keyFor = (name, token) => {
     writeFileSync(join(folder, name), token);
-    const source = { credential_source: { file: join(folder, name) }, subject_token_type: 'urn:ietf:params:oauth:token-type:jwt' };
-    return JSON.stringify({ type: 'external_account', audience: 'millrace', token_url: `${endpoint}/token`, ...source });
+    const source = {
+      credential_source: { file: join(folder, name) },
+      subject_token_type: 'urn:ietf:params:oauth:token-type:jwt',
+    };
+    return JSON.stringify({
+      type: 'external_account',
+      audience: 'millrace',
+      token_url: `${endpoint}/token`,
+      ...source,
+    });
   };
-  return { port, bucket: BUCKET, credentials: { endpoint, projectId: 'millrace', key: keyFor('right', SUBJECT_TOKEN) }, wrongKey: keyFor('wrong', 'not-the-secret') };
+  return {
+    port,
+    bucket: BUCKET,
+    credentials: { endpoint, projectId: 'millrace', key: keyFor('right', SUBJECT_TOKEN) },
+    wrongKey: keyFor('wrong', 'not-the-secret'),
+  };
 }

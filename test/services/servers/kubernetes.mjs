@@ -14,7 +14,10 @@ export const install = () => fromConda('kubernetes', ['--no-deps', 'kubernetes-s
 /** Sends YAML or JSON text to the server that `start` gave. */
 export async function callApi({ url, token, caFile }, method, path, body) {
   const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/yaml' };
-  const [response] = await once(request(url + path, { method, headers, ca: readFileSync(caFile) }).end(body), 'response');
+  const [response] = await once(
+    request(url + path, { method, headers, ca: readFileSync(caFile) }).end(body),
+    'response',
+  );
   return { status: response.statusCode, warnings: response.headersDistinct.warning ?? [], body: await text(response) };
 }
 
@@ -22,9 +25,19 @@ const flagsOf = (flags) => Object.entries(flags).map(([name, value]) => `--${nam
 
 async function startEtcd(folder) {
   const [client, peer] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
-  const flags = { 'data-dir': 'data', 'listen-client-urls': client, 'advertise-client-urls': client, 'listen-peer-urls': peer, 'initial-advertise-peer-urls': peer, 'initial-cluster': `default=${peer}` };
+  const flags = {
+    'data-dir': 'data',
+    'listen-client-urls': client,
+    'advertise-client-urls': client,
+    'listen-peer-urls': peer,
+    'initial-advertise-peer-urls': peer,
+    'initial-cluster': `default=${peer}`,
+  };
   mkdirSync(folder);
-  await launch(folder, join(install(), 'etcd'), flagsOf(flags), { env: {}, isReady: async () => (await fetch(`${client}/health`)).ok });
+  await launch(folder, join(install(), 'etcd'), flagsOf(flags), {
+    env: {},
+    isReady: async () => (await fetch(`${client}/health`)).ok,
+  });
   return client;
 }
 
@@ -32,7 +45,10 @@ export async function start(folder) {
   const port = await freePort();
   const api = { url: `https://127.0.0.1:${port}`, token: randomUUID(), caFile: join(folder, 'certs/apiserver.crt') };
   writeFileSync(join(folder, 'tokens.csv'), `${api.token},tester,1,system:masters\n`);
-  writeFileSync(join(folder, 'accounts.key'), generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({ type: 'sec1', format: 'pem' }));
+  writeFileSync(
+    join(folder, 'accounts.key'),
+    generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({ type: 'sec1', format: 'pem' }),
+  );
   const flags = {
     'etcd-servers': await startEtcd(join(folder, 'etcd')),
     'bind-address': '127.0.0.1',
@@ -49,6 +65,9 @@ export async function start(folder) {
     'service-account-signing-key-file': 'accounts.key',
     'service-cluster-ip-range': '10.0.0.0/24',
   };
-  await launch(folder, join(install(), 'kube-apiserver'), flagsOf(flags), { env: {}, isReady: async () => (await callApi(api, 'GET', '/readyz')).status === 200 });
+  await launch(folder, join(install(), 'kube-apiserver'), flagsOf(flags), {
+    env: {},
+    isReady: async () => (await callApi(api, 'GET', '/readyz')).status === 200,
+  });
   return api;
 }

@@ -7,11 +7,16 @@ import { cached, fromDebian, run } from '../support/install.mjs';
 const BINARY = 'build/Release/better_sqlite3.node';
 
 function compile(driver, folder) {
-  fromDebian(['g++', 'make', 'python3'], () => ['g++', 'make', 'python3'].every((program) => existsSync(`/usr/bin/${program}`)));
+  fromDebian(['g++', 'make', 'python3'], () =>
+    ['g++', 'make', 'python3'].every((program) => existsSync(`/usr/bin/${program}`)),
+  );
   const sources = join(folder, 'sources');
   cpSync(driver, sources, { recursive: true });
   // Through npm, which brings node-gyp and knows where Node's headers are. Unoptimized, it takes a fraction of the time.
-  run('npm', ['run', 'build-release'], { cwd: sources, env: { ...process.env, CFLAGS: '-O0', CXXFLAGS: '-O0', JOBS: 'max' } });
+  run('npm', ['run', 'build-release'], {
+    cwd: sources,
+    env: { ...process.env, CFLAGS: '-O0', CXXFLAGS: '-O0', JOBS: 'max' },
+  });
   renameSync(join(sources, BINARY), join(folder, 'driver.node'));
   rmSync(sources, { recursive: true });
 }

@@ -8,6 +8,11 @@ export async function start(folder) {
   const [program, port, env] = [join(install(), 'temporal'), await freePort(), { HOME: folder }];
   const address = `127.0.0.1:${port}`;
   const isReady = () => run(program, ['workflow', 'count', '--address', address], { env }).includes('Total');
-  await launch(folder, program, ['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--headless', '--log-level', 'error'], { env, isReady });
+  await launch(
+    folder,
+    program,
+    ['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--headless', '--log-level', 'error'],
+    { env, isReady },
+  );
   return { address };
 }

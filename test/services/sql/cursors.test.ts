@@ -2,12 +2,25 @@ import { defineResource, sqlDatabase, sqlTable, type IncrementalOptions, type Sq
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { memoryProject } from '../../support/project.js';
 import { rowsIn } from '../../support/tables.js';
-import { DATABASES, failureOf, idsIn, mariadbClient, mariadbDatabase, postgresClient, postgresDatabase, postgresUser, type TestDatabase } from './support.js';
+import {
+  DATABASES,
+  failureOf,
+  idsIn,
+  mariadbClient,
+  mariadbDatabase,
+  postgresClient,
+  postgresDatabase,
+  postgresUser,
+  type TestDatabase,
+} from './support.js';
 
-const insert = (values: string[], first = 1) => `INSERT INTO t VALUES ${values.map((value, index) => `(${first + index}, ${value})`).join(', ')}`;
-const tableWith = (type: string, values: string[]) => `CREATE TABLE t (id integer PRIMARY KEY, c ${type}); ${insert(values)}`;
+const insert = (values: string[], first = 1) =>
+  `INSERT INTO t VALUES ${values.map((value, index) => `(${first + index}, ${value})`).join(', ')}`;
+const tableWith = (type: string, values: string[]) =>
+  `CREATE TABLE t (id integer PRIMARY KEY, c ${type}); ${insert(values)}`;
 const quoted = (...texts: string[]) => texts.map((text) => `'${text.replaceAll("'", "''")}'`);
-const source = ({ at }: Pick<TestDatabase, 'at'>, options: SqlDatabaseTableOptions) => sqlDatabase({ ...at, tables: { t: options } });
+const source = ({ at }: Pick<TestDatabase, 'at'>, options: SqlDatabaseTableOptions) =>
+  sqlDatabase({ ...at, tables: { t: options } });
 
 /** Each range must load the rows that the engine picks by itself, which it does below a `.map()`. */
 async function expectSameAsEngine({ at }: TestDatabase, ranges: Omit<IncrementalOptions, 'cursor'>[]) {
@@ -17,7 +30,9 @@ async function expectSameAsEngine({ at }: TestDatabase, ranges: Omit<Incremental
     const table = sqlTable({ ...at, table: 't' });
     return [
       defineResource({ name: `pushed${index}`, incremental }, () => table),
-      defineResource({ name: `plain${index}`, incremental: { ...incremental, rowOrder: undefined } }, () => table.map((row) => row)),
+      defineResource({ name: `plain${index}`, incremental: { ...incremental, rowOrder: undefined } }, () =>
+        table.map((row) => row),
+      ),
     ];
   });
   const { warnings } = await pipe.run(resources);
@@ -25,39 +40,79 @@ async function expectSameAsEngine({ at }: TestDatabase, ranges: Omit<Incremental
   for (const [index, range] of ranges.entries()) {
     const expected = await idsIn(pipe, `plain${index}`);
     expect(expected).not.toEqual([]);
-    expect(await idsIn(pipe, `pushed${index}`), JSON.stringify(range, (_, value) => (typeof value === 'bigint' ? `${value}` : value))).toEqual(expected);
+    expect(
+      await idsIn(pipe, `pushed${index}`),
+      JSON.stringify(range, (_, value) => (typeof value === 'bigint' ? `${value}` : value)),
+    ).toEqual(expected);
   }
 }
 
 describe.each(DATABASES)('$kind', ({ kind, open, datetime, series }) => {
-  const folded = { PostgreSQL: 'text COLLATE "und-x-icu"', MariaDB: 'varchar(40) COLLATE utf8mb4_general_ci', SQLite: 'text COLLATE NOCASE' }[kind]!;
+  const folded = {
+    PostgreSQL: 'text COLLATE "und-x-icu"',
+    MariaDB: 'varchar(40) COLLATE utf8mb4_general_ci',
+    SQLite: 'text COLLATE NOCASE',
+  }[kind]!;
 
   test('a text cursor misses no row for its collation', async () => {
-    const database = await open(tableWith(folded, [...quoted('a', 'B', 'b', 'Z', '_x', "o'k\\", "o'k", 'é', '\u{1F30D}', '\uFFFD', 'b '), 'NULL']));
+    const database = await open(
+      tableWith(folded, [
+        ...quoted('a', 'B', 'b', 'Z', '_x', "o'k\\", "o'k", 'é', '\u{1F30D}', '\uFFFD', 'b '),
+        'NULL',
+      ]),
+    );
     await expectSameAsEngine(database, [
-      { initialValue: 'Z' }, { initialValue: 'B', endValue: 'b ', rowOrder: 'asc' }, { initialValue: "o'k\\", direction: 'desc' }, { initialValue: '\u{1F30D}' },
+      { initialValue: 'Z' },
+      { initialValue: 'B', endValue: 'b ', rowOrder: 'asc' },
+      { initialValue: "o'k\\", direction: 'desc' },
+      { initialValue: '\u{1F30D}' },
     ]);
   });
 
   test('text that spells numbers is compared as numbers', async () => {
-    await expectSameAsEngine(await open(tableWith(folded, quoted('9', '10', '100', '-5', '9.5'))), [{ initialValue: '9' }, { initialValue: 0, endValue: 100, rowOrder: 'asc' }]);
+    await expectSameAsEngine(await open(tableWith(folded, quoted('9', '10', '100', '-5', '9.5'))), [
+      { initialValue: '9' },
+      { initialValue: 0, endValue: 100, rowOrder: 'asc' },
+    ]);
   });
 
   test('text that spells times is compared as instants', async () => {
-    const times = quoted('2025-01-01T23:30:00-11:00', '2025-01-02 09:00:00', '2025-01-03T00:00:00+14:00', '2025-01-02T08:00:00Z', '2025-01-02', '2024-12-01');
+    const times = quoted(
+      '2025-01-01T23:30:00-11:00',
+      '2025-01-02 09:00:00',
+      '2025-01-03T00:00:00+14:00',
+      '2025-01-02T08:00:00Z',
+      '2025-01-02',
+      '2024-12-01',
+    );
     await expectSameAsEngine(await open(tableWith(folded, times)), [
-      { initialValue: '2025-01-02T08:30:00Z' }, { initialValue: '2025-01-02T00:00:00Z', endValue: '2025-01-02T10:15:00Z', rowOrder: 'asc' },
+      { initialValue: '2025-01-02T08:30:00Z' },
+      { initialValue: '2025-01-02T00:00:00Z', endValue: '2025-01-02T10:15:00Z', rowOrder: 'asc' },
     ]);
   });
 
   test('a value that is no time is a bad row, and is not filtered away', async () => {
-    const database = await open(kind === 'SQLite' ? tableWith(datetime, ['1800000000']) : tableWith(folded, quoted('03/04/2026')));
-    const running = memoryProject().pipe.run(source(database, { incremental: { cursor: 'c', initialValue: '2025-01-01' } }));
+    const database = await open(
+      kind === 'SQLite' ? tableWith(datetime, ['1800000000']) : tableWith(folded, quoted('03/04/2026')),
+    );
+    const running = memoryProject().pipe.run(
+      source(database, { incremental: { cursor: 'c', initialValue: '2025-01-01' } }),
+    );
     expect(await failureOf(running)).toMatchObject({ code: 'BAD_ROW' });
   });
 
   test('times compare to the microsecond, in any spelling of the bounds', async () => {
-    const database = await open(tableWith(datetime, [...quoted('2025-01-02 10:00:00.123456', '2025-01-02 10:00:00.123455', '2025-01-02 00:00:00', '1969-12-31 23:59:59'), 'NULL']));
+    const database = await open(
+      tableWith(datetime, [
+        ...quoted(
+          '2025-01-02 10:00:00.123456',
+          '2025-01-02 10:00:00.123455',
+          '2025-01-02 00:00:00',
+          '1969-12-31 23:59:59',
+        ),
+        'NULL',
+      ]),
+    );
     await expectSameAsEngine(database, [
       { initialValue: '2025-01-02T19:00:00.123456+09:00' },
       { initialValue: new Date(-1000), endValue: '2025-01-02T10:00:00.123456', onNull: 'include', rowOrder: 'asc' },
@@ -66,20 +121,39 @@ describe.each(DATABASES)('$kind', ({ kind, open, datetime, series }) => {
   });
 
   test('numbers compare exactly, and fractions as the engine compares them', async () => {
-    const integers = await open(tableWith('bigint', ['9007199254740992', '9007199254740993', '9007199254740994', '2', '3']));
-    await expectSameAsEngine(integers, [{ initialValue: 9007199254740993n }, { initialValue: 2.5, endValue: '9007199254740993' }, { initialValue: 2.5, direction: 'desc' }]);
-    const decimals = await open(tableWith('decimal(30,20)', ['0.09999999999999999999', '0.1', '0.10000000000000000001', '-0.5', '7']));
-    await expectSameAsEngine(decimals, [{ initialValue: '0.1' }, { initialValue: 0.1, endValue: -1, direction: 'desc' }]);
+    const integers = await open(
+      tableWith('bigint', ['9007199254740992', '9007199254740993', '9007199254740994', '2', '3']),
+    );
+    await expectSameAsEngine(integers, [
+      { initialValue: 9007199254740993n },
+      { initialValue: 2.5, endValue: '9007199254740993' },
+      { initialValue: 2.5, direction: 'desc' },
+    ]);
+    const decimals = await open(
+      tableWith('decimal(30,20)', ['0.09999999999999999999', '0.1', '0.10000000000000000001', '-0.5', '7']),
+    );
+    await expectSameAsEngine(decimals, [
+      { initialValue: '0.1' },
+      { initialValue: 0.1, endValue: -1, direction: 'desc' },
+    ]);
   });
 
   test('a table with a cursor is merged on its primary key, and null cursors follow onNull', async () => {
-    const database = await open(`CREATE TABLE t (id integer PRIMARY KEY, c integer, note text); ${insert([`1, 'a'`, `2, 'b'`])}`);
+    const database = await open(
+      `CREATE TABLE t (id integer PRIMARY KEY, c integer, note text); ${insert([`1, 'a'`, `2, 'b'`])}`,
+    );
     const { pipe } = memoryProject();
     await pipe.run(source(database, { incremental: { cursor: 'c' } }));
     await database.run(`UPDATE t SET c = 3, note = 'changed' WHERE id = 1; ${insert([`NULL, 'no cursor'`], 3)}`);
-    expect(await failureOf(pipe.run(source(database, { incremental: { cursor: 'c' } })))).toMatchObject({ code: 'BAD_ROW' });
+    expect(await failureOf(pipe.run(source(database, { incremental: { cursor: 'c' } })))).toMatchObject({
+      code: 'BAD_ROW',
+    });
     await pipe.run(source(database, { incremental: { cursor: 'c', onNull: 'include' } }));
-    expect(await pipe.query('SELECT note FROM t ORDER BY id')).toEqual([{ note: 'changed' }, { note: 'b' }, { note: 'no cursor' }]);
+    expect(await pipe.query('SELECT note FROM t ORDER BY id')).toEqual([
+      { note: 'changed' },
+      { note: 'b' },
+      { note: 'no cursor' },
+    ]);
   });
 
   test('a limit takes the next rows with their ties, and moves on however many the lag reads again', async () => {
@@ -94,19 +168,31 @@ describe.each(DATABASES)('$kind', ({ kind, open, datetime, series }) => {
   });
 
   test('a limit follows the order of times that are text, downwards too', async () => {
-    const database = await open(tableWith(folded, quoted('2025-01-02T01:00:00+09:00', '2025-01-01T20:00:00Z', '2025-01-01 18:00:00')));
+    const database = await open(
+      tableWith(folded, quoted('2025-01-02T01:00:00+09:00', '2025-01-01T20:00:00Z', '2025-01-01 18:00:00')),
+    );
     const { pipe } = memoryProject();
-    for (let run = 0; run < 4; run++) await pipe.run(source(database, { limit: 1, writeDisposition: 'append', incremental: { cursor: 'c', direction: 'desc' } }));
+    for (let run = 0; run < 4; run++)
+      await pipe.run(
+        source(database, { limit: 1, writeDisposition: 'append', incremental: { cursor: 'c', direction: 'desc' } }),
+      );
     expect(await idsIn(pipe, 't', '_mr_load_id')).toEqual([2, 3, 1]);
   });
 
   test('commitEvery resumes after a failure, with every row once', async () => {
-    const database = await open(`CREATE TABLE t (id integer, c integer); INSERT INTO t SELECT n, 100 - n % 50 FROM ${series(150)}`);
+    const database = await open(
+      `CREATE TABLE t (id integer, c integer); INSERT INTO t SELECT n, 100 - n % 50 FROM ${series(150)}`,
+    );
     const { pipe } = memoryProject();
-    const options = { writeDisposition: 'append', incremental: { cursor: 'c', rowOrder: 'asc', commitEvery: 40 } } as const;
+    const options = {
+      writeDisposition: 'append',
+      incremental: { cursor: 'c', rowOrder: 'asc', commitEvery: 40 },
+    } as const;
     const stop = new AbortController();
     const watching = pipe.events$.subscribe(({ type }) => type === 'committed' && stop.abort());
-    expect(await failureOf(pipe.run(source(database, options), { signal: stop.signal }))).toMatchObject({ code: 'ABORTED' });
+    expect(await failureOf(pipe.run(source(database, options), { signal: stop.signal }))).toMatchObject({
+      code: 'ABORTED',
+    });
     watching.unsubscribe();
     expect(await idsIn(pipe)).toHaveLength(40);
     await pipe.run(source(database, options));
@@ -146,10 +232,15 @@ describe('a server in Tokyo and a process in Denver load the same rows as under 
     await pipe.run(source({ at }, options));
     await database.run(insert(quoted('2024-03-10 02:30:01', '2024-03-10 02:29:59'), 3));
     await pipe.run(source({ at }, options));
-    expect((await rowsIn(pipe, 't')).map(({ c }) => c)).toEqual(['01:59:59', '02:30:00', '02:30:01'].map((time) => `2024-03-10T${time}${zone}`));
+    expect((await rowsIn(pipe, 't')).map(({ c }) => c)).toEqual(
+      ['01:59:59', '02:30:00', '02:30:01'].map((time) => `2024-03-10T${time}${zone}`),
+    );
   }
 
-  test.each([['timestamp', ''], ['timestamptz', 'Z']])('PostgreSQL %s', async (type, zone) => {
+  test.each([
+    ['timestamp', ''],
+    ['timestamptz', 'Z'],
+  ])('PostgreSQL %s', async (type, zone) => {
     const database = await postgresDatabase(tableWith(type, VALUES));
     const at = await postgresUser(database, 'tokyo-password', { TimeZone: 'Asia/Tokyo' });
     await database.run(`GRANT SELECT ON t TO ${database.name}`);
@@ -157,7 +248,10 @@ describe('a server in Tokyo and a process in Denver load the same rows as under 
   });
 
   // The test server's own zone is Tokyo's.
-  test.each([['datetime', ''], ['timestamp', 'Z']])('MariaDB %s', async (type, zone) => {
+  test.each([
+    ['datetime', ''],
+    ['timestamp', 'Z'],
+  ])('MariaDB %s', async (type, zone) => {
     const database = await mariadbDatabase(tableWith(type, VALUES));
     expect(await database.run('SELECT @@global.time_zone AS zone')).toEqual([{ zone: '+09:00' }]);
     await expectUnmoved(database, database.at, zone);
@@ -166,21 +260,43 @@ describe('a server in Tokyo and a process in Denver load the same rows as under 
 
 test("under onNull: 'include', the filter lets through the values that load as null", async () => {
   const ranges = [{ initialValue: '2025-01-01', endValue: '2026-01-01', onNull: 'include', rowOrder: 'asc' }] as const;
-  await expectSameAsEngine(await postgresDatabase(tableWith('date NOT NULL', quoted('-infinity', 'infinity', '2025-06-01', '2020-01-01'))), [...ranges]);
-  await expectSameAsEngine(await mariadbDatabase(tableWith('date NOT NULL', quoted('0000-00-00', '2020-00-01', '2020-02-31', '2025-06-01', '2020-01-01'))), [...ranges]);
+  await expectSameAsEngine(
+    await postgresDatabase(tableWith('date NOT NULL', quoted('-infinity', 'infinity', '2025-06-01', '2020-01-01'))),
+    [...ranges],
+  );
+  await expectSameAsEngine(
+    await mariadbDatabase(
+      tableWith('date NOT NULL', quoted('0000-00-00', '2020-00-01', '2020-02-31', '2025-06-01', '2020-01-01')),
+    ),
+    [...ranges],
+  );
 });
 
 test("under onNull: 'fail', a value that loads as null fails, though it sorts before the range", async () => {
-  const databases = [await postgresDatabase(tableWith('date NOT NULL', quoted('-infinity'))), await mariadbDatabase(tableWith('timestamp NOT NULL', quoted('0000-00-00')))];
+  const databases = [
+    await postgresDatabase(tableWith('date NOT NULL', quoted('-infinity'))),
+    await mariadbDatabase(tableWith('timestamp NOT NULL', quoted('0000-00-00'))),
+  ];
   const { pipe } = memoryProject();
   for (const database of databases) {
-    expect(await failureOf(pipe.run(source(database, { incremental: { cursor: 'c', initialValue: '2025-01-01' } })))).toMatchObject({ code: 'BAD_ROW' });
+    expect(
+      await failureOf(pipe.run(source(database, { incremental: { cursor: 'c', initialValue: '2025-01-01' } }))),
+    ).toMatchObject({ code: 'BAD_ROW' });
   }
 });
 
 test('a padded or a four-byte cursor misses no row', async () => {
-  await expectSameAsEngine(await postgresDatabase(tableWith('char(4)', quoted('ab', 'aa', 'abc'))), [{ initialValue: 'ab  ' }, { initialValue: 'ab  ', direction: 'desc' }]);
-  for (const database of [await postgresDatabase(tableWith('real', ['0.1', '0.7'])), await mariadbDatabase(tableWith('float', ['0.1', '0.7']))]) {
-    await expectSameAsEngine(database, [{ initialValue: Math.fround(0.7) }, { initialValue: Math.fround(0.1), direction: 'desc' }]);
+  await expectSameAsEngine(await postgresDatabase(tableWith('char(4)', quoted('ab', 'aa', 'abc'))), [
+    { initialValue: 'ab  ' },
+    { initialValue: 'ab  ', direction: 'desc' },
+  ]);
+  for (const database of [
+    await postgresDatabase(tableWith('real', ['0.1', '0.7'])),
+    await mariadbDatabase(tableWith('float', ['0.1', '0.7'])),
+  ]) {
+    await expectSameAsEngine(database, [
+      { initialValue: Math.fround(0.7) },
+      { initialValue: Math.fround(0.1), direction: 'desc' },
+    ]);
   }
 });

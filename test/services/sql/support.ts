@@ -37,7 +37,9 @@ export async function mariadbClient(name: string) {
   const client = await mysql.createConnection({ uri: server('mariadb').url, multipleStatements: true });
   onTestFinished(() => client.end());
   const run = async (sql: string) => (await client.query(sql))[0] as any[];
-  await run(`CREATE DATABASE IF NOT EXISTS ${name} CHARACTER SET utf8mb4; USE ${name}; SET time_zone = '+00:00', sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,ALLOW_INVALID_DATES'`);
+  await run(
+    `CREATE DATABASE IF NOT EXISTS ${name} CHARACTER SET utf8mb4; USE ${name}; SET time_zone = '+00:00', sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,ALLOW_INVALID_DATES'`,
+  );
   return run;
 }
 
@@ -58,13 +60,24 @@ export async function sqliteDatabase(sql = ''): Promise<TestDatabase> {
 
 /** Each with its way to spell a time without a zone, and the whole numbers from 1 as the column `n`. */
 export const DATABASES = [
-  { kind: 'PostgreSQL', open: postgresDatabase, datetime: 'timestamp', series: (count: number) => `generate_series(1, ${count}) AS numbers (n)` },
-  { kind: 'MariaDB', open: mariadbDatabase, datetime: 'datetime(6)', series: (count: number) => `(SELECT seq AS n FROM seq_1_to_${count}) AS numbers` },
+  {
+    kind: 'PostgreSQL',
+    open: postgresDatabase,
+    datetime: 'timestamp',
+    series: (count: number) => `generate_series(1, ${count}) AS numbers (n)`,
+  },
+  {
+    kind: 'MariaDB',
+    open: mariadbDatabase,
+    datetime: 'datetime(6)',
+    series: (count: number) => `(SELECT seq AS n FROM seq_1_to_${count}) AS numbers`,
+  },
   {
     kind: 'SQLite',
     open: sqliteDatabase,
     datetime: 'datetime',
-    series: (count: number) => `(WITH RECURSIVE numbers (n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM numbers LIMIT ${count}) SELECT n FROM numbers)`,
+    series: (count: number) =>
+      `(WITH RECURSIVE numbers (n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM numbers LIMIT ${count}) SELECT n FROM numbers)`,
   },
 ];
 
@@ -79,12 +92,23 @@ export async function idsIn(pipe: { query(sql: string): Promise<any[]> }, table 
   return (await pipe.query(`SELECT id FROM ${table} ORDER BY ${order}`)).map(({ id }) => id);
 }
 
-export const failureOf = (run: Promise<unknown>): Promise<any> => run.then(() => Promise.reject(new Error('It did not fail')), (error) => error);
+export const failureOf = (run: Promise<unknown>): Promise<any> =>
+  run.then(
+    () => Promise.reject(new Error('It did not fail')),
+    (error) => error,
+  );
 
 /** A user of the test's own. `settings` are its session's defaults. */
 export async function postgresUser(database: TestDatabase, password: string, settings: Record<string, string> = {}) {
   const { name } = database;
-  const defaults = Object.entries(settings).map(([setting, value]) => `ALTER ROLE ${name} SET ${setting} = '${value}';`);
-  await database.run(`CREATE ROLE ${name} LOGIN PASSWORD '${password}'; GRANT USAGE ON SCHEMA ${name} TO ${name}; ${defaults.join('')}`);
-  return { url: `postgres://${name}:${encodeURIComponent(password)}@127.0.0.1:${server('postgres').port}/postgres?application_name=${name}`, schema: name };
+  const defaults = Object.entries(settings).map(
+    ([setting, value]) => `ALTER ROLE ${name} SET ${setting} = '${value}';`,
+  );
+  await database.run(
+    `CREATE ROLE ${name} LOGIN PASSWORD '${password}'; GRANT USAGE ON SCHEMA ${name} TO ${name}; ${defaults.join('')}`,
+  );
+  return {
+    url: `postgres://${name}:${encodeURIComponent(password)}@127.0.0.1:${server('postgres').port}/postgres?application_name=${name}`,
+    schema: name,
+  };
 }

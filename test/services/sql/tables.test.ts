@@ -23,38 +23,61 @@ describe.each(DATABASES)('$kind', ({ open, series }) => {
     expect(await idsIn(pipe, 'customers')).toEqual([1, 3]);
     expect((await readTables(pipe)).unused).toEqual({ columns: { id: 'bigint', note: 'text' }, rows: [] });
     expect(Object.keys((await pipe.run(source, { resources: ['orders'] })).tables)).toEqual(['orders']);
-    expect(Object.keys((await pipe.run(sqlDatabase({ ...at, excludeTables: ['orders', 'added', 'customers'] }))).resources)).toEqual(['unused']);
+    expect(
+      Object.keys((await pipe.run(sqlDatabase({ ...at, excludeTables: ['orders', 'added', 'customers'] }))).resources),
+    ).toEqual(['unused']);
   });
 
-  test.each(['full', 'limited'] as const)('each table has its options, under %s reflection', async (reflectionLevel) => {
-    const { at, run } = await open(SHOP);
-    const { pipe } = memoryProject();
-    const source = sqlDatabase({
-      ...at,
-      defaults: { reflectionLevel, excludeColumns: ['SSN', 'pasword'] },
-      tables: {
-        customers: { table: 'people', where: "name <> 'O''Neil' -- a comment" },
-        orders: { incremental: { cursor: 'total' } },
-        large: { includeColumns: ['total'], limit: 1, incremental: { cursor: 'total' } },
-      },
-    });
-    const { warnings } = await pipe.run(source);
-    expect(warnings.map(({ message }) => message)).toEqual([expect.stringContaining('names "pasword"'), expect.stringContaining('no primary key')]);
-    await run('UPDATE orders SET total = 40 WHERE shop = 1 AND id = 1');
-    await pipe.run(source);
-    expect((await rowsIn(pipe, 'people')).sort((a, b) => a.id - b.id)).toEqual([{ id: 1, name: 'Ada' }, { id: 2, name: 'Bo' }]);
-    expect(await pipe.query('SELECT total FROM orders ORDER BY id, shop')).toEqual([{ total: '40.00' }, { total: '20.00' }, { total: '30.00' }]);
-    expect(await rowsIn(pipe, 'large')).toEqual([{ total: '20.00' }, { total: '30.00' }]);
-  });
+  test.each(['full', 'limited'] as const)(
+    'each table has its options, under %s reflection',
+    async (reflectionLevel) => {
+      const { at, run } = await open(SHOP);
+      const { pipe } = memoryProject();
+      const source = sqlDatabase({
+        ...at,
+        defaults: { reflectionLevel, excludeColumns: ['SSN', 'pasword'] },
+        tables: {
+          customers: { table: 'people', where: "name <> 'O''Neil' -- a comment" },
+          orders: { incremental: { cursor: 'total' } },
+          large: { includeColumns: ['total'], limit: 1, incremental: { cursor: 'total' } },
+        },
+      });
+      const { warnings } = await pipe.run(source);
+      expect(warnings.map(({ message }) => message)).toEqual([
+        expect.stringContaining('names "pasword"'),
+        expect.stringContaining('no primary key'),
+      ]);
+      await run('UPDATE orders SET total = 40 WHERE shop = 1 AND id = 1');
+      await pipe.run(source);
+      expect((await rowsIn(pipe, 'people')).sort((a, b) => a.id - b.id)).toEqual([
+        { id: 1, name: 'Ada' },
+        { id: 2, name: 'Bo' },
+      ]);
+      expect(await pipe.query('SELECT total FROM orders ORDER BY id, shop')).toEqual([
+        { total: '40.00' },
+        { total: '20.00' },
+        { total: '30.00' },
+      ]);
+      expect(await rowsIn(pipe, 'large')).toEqual([{ total: '20.00' }, { total: '30.00' }]);
+    },
+  );
 
   test('a query keeps its order, and takes a cursor and a transformer', async () => {
     const { at, name } = await open(SHOP);
     const query = `SELECT id, name AS "Who?" FROM ${name}.customers WHERE name <> '$1 ? :x' ORDER BY id DESC; -- all`;
-    expect(await rowsFrom({ url: at.url, query })).toEqual([{ id: 3, 'Who?': "O'Neil" }, { id: 2, 'Who?': 'Bo' }, { id: 1, 'Who?': 'Ada' }]);
+    expect(await rowsFrom({ url: at.url, query })).toEqual([
+      { id: 3, 'Who?': "O'Neil" },
+      { id: 2, 'Who?': 'Bo' },
+      { id: 1, 'Who?': 'Ada' },
+    ]);
     expect(await rowsFrom({ ...at, table: 'customers', limit: 1, includeColumns: ['id'] })).toEqual([{ id: 1 }]);
     const { pipe } = memoryProject();
-    const people = defineResource({ name: 'people', incremental: { cursor: 'id', initialValue: 2 } }, () => sqlTable<{ id: number }>({ url: at.url, query }));
-    const bought = defineResource({ name: 'bought', from: people }, ({ id }) => sqlTable({ ...at, table: 'orders', where: `id = ${id}` }));
+    const people = defineResource({ name: 'people', incremental: { cursor: 'id', initialValue: 2 } }, () =>
+      sqlTable<{ id: number }>({ url: at.url, query }),
+    );
+    const bought = defineResource({ name: 'bought', from: people }, ({ id }) =>
+      sqlTable({ ...at, table: 'orders', where: `id = ${id}` }),
+    );
     await pipe.run([people, bought]);
     expect(await idsIn(pipe, 'people')).toEqual([2, 3]);
     expect(await rowsIn(pipe, 'bought')).toEqual([{ shop: 1, id: 2, total: '30.00' }]);
@@ -67,7 +90,10 @@ describe.each(DATABASES)('$kind', ({ open, series }) => {
       CREATE TABLE ${quote(table)} (${columns.map((name) => `${quote(name)} integer NOT NULL`).join(', ')}, PRIMARY KEY ("x.y"));
       INSERT INTO ${quote(table)} VALUES (1, 2, 3, 4), (1, 3, 3, 5)`);
     const { pipe } = memoryProject({ naming: 'direct' });
-    const source = sqlDatabase({ ...at, defaults: { incremental: { cursor: columns[3]!, initialValue: 5, rowOrder: 'asc' } } });
+    const source = sqlDatabase({
+      ...at,
+      defaults: { incremental: { cursor: columns[3]!, initialValue: 5, rowOrder: 'asc' } },
+    });
     await pipe.run(source);
     await pipe.run(source);
     const expected = columns.map((name, index) => [name, [1, 3, 3, 5][index]]);
@@ -76,10 +102,15 @@ describe.each(DATABASES)('$kind', ({ open, series }) => {
   });
 
   test('a row that is updated while its table is read comes once, as it was', async () => {
-    const { at, run } = await open(`CREATE TABLE t (id integer PRIMARY KEY, v integer, pad text); INSERT INTO t SELECT n, 0, '${'x'.repeat(600)}' FROM ${series(20_000)}`);
+    const { at, run } = await open(
+      `CREATE TABLE t (id integer PRIMARY KEY, v integer, pad text); INSERT INTO t SELECT n, 0, '${'x'.repeat(600)}' FROM ${series(20_000)}`,
+    );
     const seen: Record<string, any>[] = [];
     for await (const page of sqlTable({ ...at, table: 't' })) {
-      if (seen.length === 0) await run('UPDATE t SET id = id + 20000 WHERE id < 10; UPDATE t SET v = 1 WHERE id > 19900; DELETE FROM t WHERE id = 19000');
+      if (seen.length === 0)
+        await run(
+          'UPDATE t SET id = id + 20000 WHERE id < 10; UPDATE t SET v = 1 WHERE id > 19900; DELETE FROM t WHERE id = 19000',
+        );
       seen.push(...page.map(({ id, v }) => ({ id, v })));
     }
     expect(seen.map(({ id, v }) => id + v).join()).toBe(Array.from({ length: 20_000 }, (_, index) => index + 1).join());
@@ -88,11 +119,18 @@ describe.each(DATABASES)('$kind', ({ open, series }) => {
   test('a mistake is named, and the other tables still load', async () => {
     const { at } = await open(SHOP);
     const { pipe } = memoryProject();
-    const messageOf = async (options: object) => (await failureOf(pipe.run(sqlDatabase({ ...at, ...options })))).message;
-    expect(await messageOf({ tables: ['custommers'] })).toMatch(/no table or view "custommers".*Did you mean "customers"\?/);
-    expect(await messageOf({ tables: { customers: { excludeColumns: ['snn'] }, orders: {} } })).toMatch(/names "snn", but "customers" has no such column. Did you mean "ssn"\?/);
+    const messageOf = async (options: object) =>
+      (await failureOf(pipe.run(sqlDatabase({ ...at, ...options })))).message;
+    expect(await messageOf({ tables: ['custommers'] })).toMatch(
+      /no table or view "custommers".*Did you mean "customers"\?/,
+    );
+    expect(await messageOf({ tables: { customers: { excludeColumns: ['snn'] }, orders: {} } })).toMatch(
+      /names "snn", but "customers" has no such column. Did you mean "ssn"\?/,
+    );
     expect(Object.keys(await readTables(pipe))).toEqual(['orders']);
-    expect(await messageOf({ tables: { orders: { incremental: { cursor: 'totl' } } } })).toMatch(/cursor "totl" is not among the columns.*Did you mean "total"\?/);
+    expect(await messageOf({ tables: { orders: { incremental: { cursor: 'totl' } } } })).toMatch(
+      /cursor "totl" is not among the columns.*Did you mean "total"\?/,
+    );
     expect(await messageOf({ tables: { orders: { where: 'nope = 1' } } })).toMatch(/Cannot read "orders" from .*nope/);
     expect((await failureOf(rowsFrom({ ...at, table: 'order' }))).message).toContain('Did you mean "orders"?');
     expect(await idsIn(pipe, 'orders')).toHaveLength(3);
@@ -106,7 +144,10 @@ test('a partitioned table loads once, and a partition or a materialized view whe
     INSERT INTO t SELECT generate_series(1, 5); CREATE MATERIALIZED VIEW kept AS SELECT * FROM t`);
   const { pipe } = memoryProject();
   expect((await pipe.run(sqlDatabase(at))).tables).toEqual({ t: { rows: 5 } });
-  expect((await pipe.run(sqlDatabase({ ...at, tables: ['low', 'kept'] }))).tables).toEqual({ low: { rows: 2 }, kept: { rows: 5 } });
+  expect((await pipe.run(sqlDatabase({ ...at, tables: ['low', 'kept'] }))).tables).toEqual({
+    low: { rows: 2 },
+    kept: { rows: 5 },
+  });
 });
 
 test("an heir's row is not merged away for having its parent's key, and partitions keep theirs", async () => {
@@ -114,7 +155,9 @@ test("an heir's row is not merged away for having its parent's key, and partitio
     CREATE TABLE t (id int PRIMARY KEY, c int); CREATE TABLE heir () INHERITS (t); INSERT INTO t VALUES (1, 1); INSERT INTO heir VALUES (1, 2);
     CREATE TABLE parted (id int PRIMARY KEY, c int) PARTITION BY RANGE (id)`);
   const { pipe } = memoryProject();
-  const { warnings } = await pipe.run(sqlDatabase({ ...at, tables: ['t', 'parted'], defaults: { incremental: { cursor: 'c' } } }));
+  const { warnings } = await pipe.run(
+    sqlDatabase({ ...at, tables: ['t', 'parted'], defaults: { incremental: { cursor: 'c' } } }),
+  );
   expect(await idsIn(pipe)).toEqual([1, 1]);
   expect(warnings).toMatchObject([{ resource: 't', message: expect.stringContaining('no primary key') }]);
 });
@@ -124,7 +167,9 @@ test('a table that row-level security filters loads with a warning', async () =>
   const at = await postgresUser(database, 'policy-password');
   await database.run(`GRANT SELECT ON t TO ${database.name}`);
   const { pipe } = memoryProject();
-  expect((await pipe.run(sqlDatabase(at))).warnings).toMatchObject([{ message: expect.stringContaining('Row-level security may hide rows of "t"') }]);
+  expect((await pipe.run(sqlDatabase(at))).warnings).toMatchObject([
+    { message: expect.stringContaining('Row-level security may hide rows of "t"') },
+  ]);
   expect((await pipe.run(sqlDatabase(database.at))).warnings).toEqual([]);
 });
 
@@ -139,5 +184,7 @@ test('a contract may discard a new column that cannot be null', async () => {
 
 test('a query cannot write', async () => {
   const { at, name } = await postgresDatabase('CREATE SEQUENCE counter');
-  expect((await failureOf(rowsFrom({ url: at.url, query: `SELECT nextval('${name}.counter')` }))).message).toContain('read-only transaction');
+  expect((await failureOf(rowsFrom({ url: at.url, query: `SELECT nextval('${name}.counter')` }))).message).toContain(
+    'read-only transaction',
+  );
 });

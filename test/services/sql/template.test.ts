@@ -10,15 +10,20 @@ const CHECKOUT = fileURLToPath(new URL('../../../', import.meta.url));
 
 test('the sql template type-checks, runs and passes its own test as it is scaffolded', async () => {
   const project = tempFolder();
-  const run = async (command: string, ...args: string[]) => (await promisify(execFile)(command, args, { cwd: project, env: { ...process.env, NO_COLOR: '1' } })).stdout;
+  const run = async (command: string, ...args: string[]) =>
+    (await promisify(execFile)(command, args, { cwd: project, env: { ...process.env, NO_COLOR: '1' } })).stdout;
   await run(process.execPath, join(CHECKOUT, 'dist/cli.js'), 'init', 'sql', project);
   const manifest = JSON.parse(readFileSync(join(project, 'package.json'), 'utf8'));
-  expect(manifest).toMatchObject({ dependencies: { 'better-sqlite3': expect.stringMatching(/^\^12/) }, allowScripts: { 'better-sqlite3': true } });
+  expect(manifest).toMatchObject({
+    dependencies: { 'better-sqlite3': expect.stringMatching(/^\^12/) },
+    allowScripts: { 'better-sqlite3': true },
+  });
 
   // In place of an install, which would compile the driver again.
   mkdirSync(join(project, 'node_modules'));
   symlinkSync(CHECKOUT, join(project, 'node_modules/millrace'));
-  for (const name of readdirSync(join(CHECKOUT, 'node_modules')).filter((each) => each !== 'millrace')) symlinkSync(join(CHECKOUT, 'node_modules', name), join(project, 'node_modules', name));
+  for (const name of readdirSync(join(CHECKOUT, 'node_modules')).filter((each) => each !== 'millrace'))
+    symlinkSync(join(CHECKOUT, 'node_modules', name), join(project, 'node_modules', name));
 
   await run('npm', 'run', 'typecheck');
   expect(await run('npm', 'start')).toMatch(/Hill Bakery.*1.*120\.00/);

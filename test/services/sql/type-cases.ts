@@ -3,7 +3,10 @@ export type TypeCase = [declared: string, type: string, ...values: [sql: string,
 
 /** The table `t`, with a column `c<i>` for each case. Its last row is all nulls. */
 export function tableOf(cases: TypeCase[]) {
-  const rows = Array.from({ length: Math.max(...cases.map(({ length }) => length)) - 1 }, (_, row) => [row, ...cases.map(([, , ...values]) => values[row]?.[0] ?? 'NULL')]);
+  const rows = Array.from({ length: Math.max(...cases.map(({ length }) => length)) - 1 }, (_, row) => [
+    row,
+    ...cases.map(([, , ...values]) => values[row]?.[0] ?? 'NULL'),
+  ]);
   const columns = cases.map(([declared], index) => `c${index} ${declared}`);
   return `CREATE TABLE t (id integer PRIMARY KEY, ${columns.join(', ')}); INSERT INTO t VALUES ${rows.map((row) => `(${row.join(', ')})`).join(', ')}`;
 }
@@ -12,18 +15,40 @@ const same = (text: string): [string, string] => [`'${text}'`, text];
 const bytes = new Uint8Array([0, 255, 39]);
 const WIDE = '123456789012345678901234567890123456789012.5';
 const UUID = 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11';
-const BIGINT: TypeCase = ['bigint', 'bigint', ['9223372036854775807', 2n ** 63n - 1n], ['-9223372036854775808', -(2n ** 63n)], ['-5', -5]];
+const BIGINT: TypeCase = [
+  'bigint',
+  'bigint',
+  ['9223372036854775807', 2n ** 63n - 1n],
+  ['-9223372036854775808', -(2n ** 63n)],
+  ['-5', -5],
+];
 const TEXT: TypeCase = ['text', 'text', [`'it''s "€🌍"\n\\'`, `it's "€🌍"\n\\`], same(''), same('2024-01-01')];
-const DOUBLE: TypeCase = ['double precision', 'double', ['1e0', 1], ['0.30000000000000004e0', 0.1 + 0.2], ['-1.7976931348623157e308', -Number.MAX_VALUE]];
+const DOUBLE: TypeCase = [
+  'double precision',
+  'double',
+  ['1e0', 1],
+  ['0.30000000000000004e0', 0.1 + 0.2],
+  ['-1.7976931348623157e308', -Number.MAX_VALUE],
+];
 const DATE: TypeCase = ['date', 'date', same('2024-02-29'), same('0001-01-01'), same('9999-12-31')];
-const JSON_CASE: TypeCase = ['json', 'json', [`'{"a": [1, {"b": null}], "id": 9007199254740993}'`, { a: [1, { b: null }], id: 9007199254740993n }], [`'"text"'`, 'text'], [`'[]'`, []]];
+const JSON_CASE: TypeCase = [
+  'json',
+  'json',
+  [`'{"a": [1, {"b": null}], "id": 9007199254740993}'`, { a: [1, { b: null }], id: 9007199254740993n }],
+  [`'"text"'`, 'text'],
+  [`'[]'`, []],
+];
 
 export const POSTGRES_PREAMBLE = `
   CREATE TYPE mood AS ENUM ('sad', 'so so'); CREATE TYPE pair AS (a int, b text);
   CREATE DOMAIN amount AS numeric(10,3); CREATE DOMAIN price AS amount CHECK (VALUE > 0); CREATE DOMAIN tags AS text[];`;
 
 export const POSTGRES_TYPES: TypeCase[] = [
-  BIGINT, TEXT, DOUBLE, DATE, JSON_CASE,
+  BIGINT,
+  TEXT,
+  DOUBLE,
+  DATE,
+  JSON_CASE,
   ['boolean', 'bool', ['true', true], ['false', false]],
   ['smallint', 'bigint', ['-32768', -32768], ['32767', 32767]],
   ['integer', 'bigint', ['-2147483648', -2147483648]],
@@ -42,7 +67,13 @@ export const POSTGRES_TYPES: TypeCase[] = [
   ['uuid', 'text', same(UUID)],
   ['bytea', 'binary', [`'\\x00ff27'`, bytes], [`''`, new Uint8Array()]],
   ['jsonb', 'json', [`'{"k": "\\u00e9"}'`, { k: 'é' }], [`'1.5'`, 1.5]],
-  ['timestamptz', 'timestamp', same('1955-07-01T00:00:00.000001Z'), same('9999-12-31T23:59:59.999999Z'), [`'2024-03-10 02:30+05:45'`, '2024-03-09T20:45:00Z']],
+  [
+    'timestamptz',
+    'timestamp',
+    same('1955-07-01T00:00:00.000001Z'),
+    same('9999-12-31T23:59:59.999999Z'),
+    [`'2024-03-10 02:30+05:45'`, '2024-03-09T20:45:00Z'],
+  ],
   ['timestamp', 'datetime', same('2024-03-10T02:30:00'), same('0001-01-01T00:00:00.120')],
   ['time', 'time', same('23:59:59.999999'), same('00:00:00')],
   ['timetz', 'text', same('10:00:00+05:30')],
@@ -55,14 +86,30 @@ export const POSTGRES_TYPES: TypeCase[] = [
   ['mood', 'text', same('so so')],
   ['price', 'decimal', same('1.250')],
   ['pair', 'json', [`'(1,)'`, { a: 1, b: null }]],
-  ['bigint[]', 'json', [`'{1,NULL,9007199254740993}'`, [1, null, 9007199254740993n]], [`'{}'`, []], [`'{{1,2},{3,4}}'`, [[1, 2], [3, 4]]]],
+  [
+    'bigint[]',
+    'json',
+    [`'{1,NULL,9007199254740993}'`, [1, null, 9007199254740993n]],
+    [`'{}'`, []],
+    [
+      `'{{1,2},{3,4}}'`,
+      [
+        [1, 2],
+        [3, 4],
+      ],
+    ],
+  ],
   ['tags', 'json', [`ARRAY['a,b', 'NULL', '"']`, ['a,b', 'NULL', '"']]],
   ['mood[]', 'json', [`'{sad}'`, ['sad']]],
   ['bytea[]', 'json', [`ARRAY['\\x00ff'::bytea]`, ['\\x00ff']]],
 ];
 
 export const MARIADB_TYPES: TypeCase[] = [
-  BIGINT, TEXT, DOUBLE, DATE, JSON_CASE,
+  BIGINT,
+  TEXT,
+  DOUBLE,
+  DATE,
+  JSON_CASE,
   ['boolean', 'bool', ['true', true], ['false', false]],
   ['tinyint(1)', 'bigint', ['1', 1], ['-7', -7]],
   ['tinyint unsigned', 'bigint', ['255', 255]],
@@ -94,7 +141,11 @@ export const MARIADB_TYPES: TypeCase[] = [
 ];
 
 export const SQLITE_TYPES: TypeCase[] = [
-  BIGINT, TEXT, DOUBLE, DATE, JSON_CASE,
+  BIGINT,
+  TEXT,
+  DOUBLE,
+  DATE,
+  JSON_CASE,
   ['BOOLEAN', 'bool', ['1', true], ['0', false]],
   ['DECIMAL(10,2)', 'decimal', ['19.9', '19.90'], ['-3', '-3.00']],
   ['NUMERIC', 'double', ['1', 1], ['2.5', 2.5]],

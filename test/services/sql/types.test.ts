@@ -2,24 +2,46 @@ import { postgres, sqlDatabase, sqlTable } from 'millrace';
 import { describe, expect, test } from 'vitest';
 import { memoryProject, project } from '../../support/project.js';
 import { readTables, rowsIn } from '../../support/tables.js';
-import { mariadbDatabase, postgresDatabase, postgresUser, rowsFrom, sqliteDatabase, type TestDatabase } from './support.js';
-import { MARIADB_TYPES, POSTGRES_PREAMBLE, POSTGRES_TYPES, SQLITE_TYPES, tableOf, type TypeCase } from './type-cases.js';
+import {
+  mariadbDatabase,
+  postgresDatabase,
+  postgresUser,
+  rowsFrom,
+  sqliteDatabase,
+  type TestDatabase,
+} from './support.js';
+import {
+  MARIADB_TYPES,
+  POSTGRES_PREAMBLE,
+  POSTGRES_TYPES,
+  SQLITE_TYPES,
+  tableOf,
+  type TypeCase,
+} from './type-cases.js';
 
-const messagesOf = (report: { warnings: { message: string; count: number }[] }) => report.warnings.map(({ message, count }) => `${count}: ${message}`);
+const messagesOf = (report: { warnings: { message: string; count: number }[] }) =>
+  report.warnings.map(({ message, count }) => `${count}: ${message}`);
 
 async function expectArrival(at: TestDatabase['at'], cases: TypeCase[]) {
   const { pipe } = memoryProject();
   const direct = await pipe.run(sqlDatabase({ ...at, tables: ['t'] }));
-  const mapped = await pipe.run(sqlTable({ ...at, table: 't' }).map((row) => ({ ...row })), { table: 'mapped' });
+  const mapped = await pipe.run(
+    sqlTable({ ...at, table: 't' }).map((row) => ({ ...row })),
+    { table: 'mapped' },
+  );
   expect([...direct.warnings, ...mapped.warnings]).toEqual([]);
   const tables = await readTables(pipe);
   const seen = await rowsFrom({ ...at, table: 't' });
   const column = (rows: Record<string, any>[], index: number) => rows.map((row) => row[`c${index}`]);
   cases.forEach(([declared, type, ...values], index) => {
     const expected = Array.from(seen, (_, row) => values[row]?.[1] ?? null);
-    expect.soft(column(seen, index), `${declared} in user code`).toEqual(Array.from(seen, (_, row) => values[row]?.[2] ?? expected[row]));
+    expect
+      .soft(column(seen, index), `${declared} in user code`)
+      .toEqual(Array.from(seen, (_, row) => values[row]?.[2] ?? expected[row]));
     for (const name of ['t', 'mapped']) {
-      expect.soft([tables[name]!.columns[`c${index}`], ...column(tables[name]!.rows, index)], `${declared} in ${name}`).toEqual([type, ...expected]);
+      expect
+        .soft([tables[name]!.columns[`c${index}`], ...column(tables[name]!.rows, index)], `${declared} in ${name}`)
+        .toEqual([type, ...expected]);
     }
   });
 }
@@ -28,8 +50,13 @@ describe('every common type arrives exactly, also through user code', () => {
   test('PostgreSQL, whatever the session is set to', async () => {
     const database = await postgresDatabase(POSTGRES_PREAMBLE + tableOf(POSTGRES_TYPES));
     const odd = {
-      TimeZone: 'Asia/Tokyo', DateStyle: 'German', IntervalStyle: 'sql_standard', extra_float_digits: '-5', bytea_output: 'escape',
-      standard_conforming_strings: 'off', client_encoding: 'LATIN1',
+      TimeZone: 'Asia/Tokyo',
+      DateStyle: 'German',
+      IntervalStyle: 'sql_standard',
+      extra_float_digits: '-5',
+      bytea_output: 'escape',
+      standard_conforming_strings: 'off',
+      client_encoding: 'LATIN1',
     };
     const at = await postgresUser(database, 'types-password', odd);
     await database.run(`GRANT SELECT ON t TO ${database.name}`);
@@ -42,7 +69,9 @@ describe('every common type arrives exactly, also through user code', () => {
     const tests = POSTGRES_TYPES.map(([declared, type], index) => {
       const [source, copy] = [`t.c${index}`, `copy.c${index}`];
       if (type === 'json') return `to_jsonb(${source}) IS NOT DISTINCT FROM ${copy}::jsonb`;
-      return type === 'decimal' ? `${source}::numeric IS NOT DISTINCT FROM ${copy}` : `${source}::text IS NOT DISTINCT FROM ${copy}::${declared}::text`;
+      return type === 'decimal'
+        ? `${source}::numeric IS NOT DISTINCT FROM ${copy}`
+        : `${source}::text IS NOT DISTINCT FROM ${copy}::${declared}::text`;
     });
     const rows = await run(`SELECT ARRAY[${tests.join(', ')}] AS same FROM t JOIN ${name}_copy.t copy USING (id)`);
     expect(rows.map(({ same }) => POSTGRES_TYPES.filter((_, index) => !same[index]))).toEqual([[], [], [], []]);
@@ -60,25 +89,41 @@ describe('every common type arrives exactly, also through user code', () => {
 
 describe('PostgreSQL', () => {
   test('a numeric takes its type from the catalog, however many whole values come first', async () => {
-    const { at } = await postgresDatabase('CREATE TABLE t (x numeric(20,8)); INSERT INTO t SELECT generate_series(1, 2000); INSERT INTO t VALUES (0.00000001)');
+    const { at } = await postgresDatabase(
+      'CREATE TABLE t (x numeric(20,8)); INSERT INTO t SELECT generate_series(1, 2000); INSERT INTO t VALUES (0.00000001)',
+    );
     const { pipe } = memoryProject();
     await pipe.run(sqlDatabase(at));
-    expect(await pipe.query('SELECT typeof(min(x)) AS type, min(x) AS least, count(*) AS n FROM t')).toEqual([{ type: 'DECIMAL(20,8)', least: '0.00000001', n: 2001 }]);
+    expect(await pipe.query('SELECT typeof(min(x)) AS type, min(x) AS least, count(*) AS n FROM t')).toEqual([
+      { type: 'DECIMAL(20,8)', least: '0.00000001', n: 2001 },
+    ]);
   });
 
   test('numerics of every size and sign equal what the server prints', async () => {
-    const scales = [[38, 0], [38, 9], [38, 30], [18, 2], [16, 5], [9, 7]] as const;
+    const scales = [
+      [38, 0],
+      [38, 9],
+      [38, 30],
+      [18, 2],
+      [16, 5],
+      [9, 7],
+    ] as const;
     const values = scales.map(
-      ([p, s], at) => `trunc((random() - 0.5)::numeric * (random()::numeric + 1e-30) * 10::numeric ^ (n % ${p} - ${s} + 1), n % 7 * ${s} / 6)::numeric(${p},${s}) AS c${at}`,
+      ([p, s], at) =>
+        `trunc((random() - 0.5)::numeric * (random()::numeric + 1e-30) * 10::numeric ^ (n % ${p} - ${s} + 1), n % 7 * ${s} / 6)::numeric(${p},${s}) AS c${at}`,
     );
-    const { at, run } = await postgresDatabase(`SELECT setseed(0.5); CREATE TABLE t AS SELECT ${values.join(', ')} FROM generate_series(1, 3000) n`);
+    const { at, run } = await postgresDatabase(
+      `SELECT setseed(0.5); CREATE TABLE t AS SELECT ${values.join(', ')} FROM generate_series(1, 3000) n`,
+    );
     const { pipe } = memoryProject();
     await pipe.run(sqlDatabase(at));
     expect(await rowsIn(pipe, 't')).toEqual(await run('SELECT * FROM t'));
   });
 
   test('a later value that the stored type does not hold goes to a variant column', async () => {
-    const { at, run } = await postgresDatabase(`CREATE TABLE t (x numeric, closes time); INSERT INTO t VALUES (1.5, '18:00')`);
+    const { at, run } = await postgresDatabase(
+      `CREATE TABLE t (x numeric, closes time); INSERT INTO t VALUES (1.5, '18:00')`,
+    );
     const { pipe } = memoryProject();
     await pipe.run(sqlDatabase(at));
     await run(`INSERT INTO t VALUES (-0.123456789012345, '24:00')`);
@@ -99,8 +144,14 @@ describe('PostgreSQL', () => {
       expect.stringMatching(/^1: .*"day" holds -infinity/),
       expect.stringMatching(/^1: .*"x" holds NaN/),
     ]);
-    expect(await rowsIn(pipe, 't')).toEqual([{ until: null, day: null, x: null, f: NaN }, { until: null, day: '2024-02-29', x: '1.00', f: -Infinity }]);
-    await pipe.run(sqlTable({ ...at, table: 't' }), { table: 'kept', columns: { until: { type: 'text' }, x: { type: 'text' } } });
+    expect(await rowsIn(pipe, 't')).toEqual([
+      { until: null, day: null, x: null, f: NaN },
+      { until: null, day: '2024-02-29', x: '1.00', f: -Infinity },
+    ]);
+    await pipe.run(sqlTable({ ...at, table: 't' }), {
+      table: 'kept',
+      columns: { until: { type: 'text' }, x: { type: 'text' } },
+    });
     expect((await rowsIn(pipe, 'kept'))[0]).toMatchObject({ until: 'infinity', x: 'NaN' });
   });
 
@@ -118,11 +169,19 @@ describe('PostgreSQL', () => {
   });
 
   test('JSON keeps every digit and its own null', async () => {
-    const { at } = await postgresDatabase(`CREATE TABLE t (doc jsonb NOT NULL); INSERT INTO t VALUES ('[0.12345678901234567890123]'), ('null')`);
+    const { at } = await postgresDatabase(
+      `CREATE TABLE t (doc jsonb NOT NULL); INSERT INTO t VALUES ('[0.12345678901234567890123]'), ('null')`,
+    );
     const { pipe } = memoryProject();
     await pipe.run(sqlDatabase(at));
-    expect(await pipe.query('SELECT doc::VARCHAR AS text FROM t ORDER BY _mr_id')).toEqual([{ text: '[0.12345678901234567890123]' }, { text: 'null' }]);
-    const { warnings } = await pipe.run(sqlTable({ ...at, table: 't' }).map((row) => row), { table: 'mapped' });
+    expect(await pipe.query('SELECT doc::VARCHAR AS text FROM t ORDER BY _mr_id')).toEqual([
+      { text: '[0.12345678901234567890123]' },
+      { text: 'null' },
+    ]);
+    const { warnings } = await pipe.run(
+      sqlTable({ ...at, table: 't' }).map((row) => row),
+      { table: 'mapped' },
+    );
     expect(warnings[0]!.message).toContain('"doc" was rounded');
   });
 });
@@ -141,18 +200,29 @@ describe('MariaDB', () => {
     ]);
     const { columns, rows } = (await readTables(pipe)).t!;
     expect(columns).toEqual({ day: 'date', at: 'datetime', stamp: 'timestamp' });
-    expect(rows).toMatchObject([{ day: null, at: null, stamp: null }, { day: null, at: null, stamp: null }]);
+    expect(rows).toMatchObject([
+      { day: null, at: null, stamp: null },
+      { day: null, at: null, stamp: null },
+    ]);
     await pipe.run(sqlTable({ ...at, table: 't' }), { table: 'kept', columns: { day: { type: 'text' } } });
     expect((await rowsIn(pipe, 'kept'))[0]!.day).toBe('0000-00-00');
   });
 
   test('a decimal takes its type from the catalog, and a later value that a settled type does not hold goes to a variant column', async () => {
-    const { at, run } = await mariadbDatabase(`CREATE TABLE t (x decimal(20,8), flag tinyint(1), span time); INSERT INTO t SELECT seq, 1, '10:00' FROM seq_1_to_2000`);
+    const { at, run } = await mariadbDatabase(
+      `CREATE TABLE t (x decimal(20,8), flag tinyint(1), span time); INSERT INTO t SELECT seq, 1, '10:00' FROM seq_1_to_2000`,
+    );
     const { pipe } = memoryProject();
     await pipe.run(sqlDatabase(at));
     await run(`INSERT INTO t VALUES (0.00000001, 7, '100:00:00')`);
     await pipe.run(sqlDatabase(at));
-    expect((await rowsIn(pipe, 't')).at(-1)).toEqual({ x: '0.00000001', flag: null, span: null, flag__v_bigint: 7, span__v_text: '100:00:00' });
+    expect((await rowsIn(pipe, 't')).at(-1)).toEqual({
+      x: '0.00000001',
+      flag: null,
+      span: null,
+      flag__v_bigint: 7,
+      span__v_text: '100:00:00',
+    });
   });
 });
 
@@ -163,7 +233,16 @@ test("SQLite's values that are not of their column's type go to variant columns"
   const { pipe } = memoryProject();
   expect((await pipe.run(sqlDatabase(at))).warnings).toHaveLength(5);
   expect(await rowsIn(pipe, 't')).toMatchObject([
-    { n: null, n__v_text: 'n/a', flag: null, flag__v_bigint: 2, price: null, price__v_double: 0.125, anything: 1, doc: '{broken' },
+    {
+      n: null,
+      n__v_text: 'n/a',
+      flag: null,
+      flag__v_bigint: 2,
+      price: null,
+      price__v_double: 0.125,
+      anything: 1,
+      doc: '{broken',
+    },
     { n: 5, flag: true, price: '19.90', anything: null, anything__v_binary: new Uint8Array([0, 255]), doc: { a: 1 } },
   ]);
 });

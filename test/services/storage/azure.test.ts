@@ -6,17 +6,24 @@ import { behindProxy, readInProgram, testBucket, testRemote } from './remote.js'
 
 const { port, bucket, credentials } = server('azurite');
 const { endpoint, accountName, accountKey } = credentials;
-const placeAt = (at, id) => ({ bucketUrl: `az://${bucket}/storage ${id}%20`, credentials: { ...credentials, endpoint: `http://127.0.0.1:${at}/${accountName}` } });
+const placeAt = (at, id) => ({
+  bucketUrl: `az://${bucket}/storage ${id}%20`,
+  credentials: { ...credentials, endpoint: `http://127.0.0.1:${at}/${accountName}` },
+});
 const wrongKey = btoa('not-the-secret');
 const target = { port, placeAt, wrong: { credentials: { accountKey: wrongKey }, secret: wrongKey } };
 
 testStore(() => placeAt(port, crypto.randomUUID()));
 testRemote(target);
-testBucket(target, (client, key, bytes, blobContentEncoding) => client.getBlockBlobClient(key).upload(bytes, bytes.length, { blobHTTPHeaders: { blobContentEncoding } }));
+testBucket(target, (client, key, bytes, blobContentEncoding) =>
+  client.getBlockBlobClient(key).upload(bytes, bytes.length, { blobHTTPHeaders: { blobContentEncoding } }),
+);
 
 it('signs in by a SAS token or a connection string in the environment, and lets the process end', async () => {
   const { bucketUrl } = placeAt(port, crypto.randomUUID());
-  const permit = await openStore(bucketUrl, credentials).withClient((client: any) => client.generateSasUrl({ permissions: 'racwdl', expiresOn: new Date(Date.now() + 3_600_000) }));
+  const permit = await openStore(bucketUrl, credentials).withClient((client: any) =>
+    client.generateSasUrl({ permissions: 'racwdl', expiresOn: new Date(Date.now() + 3_600_000) }),
+  );
   const store = openStore(bucketUrl, { endpoint, sasToken: new URL(permit).search });
   await store.write('a', 'found');
   await store.copy('a', 'b');
@@ -29,7 +36,9 @@ it('copies inside the service, and passes the folders of a hierarchical namespac
   const { proxy, store, direct } = await behindProxy(target);
   await direct.write('sub/a', LARGE.subarray(0, 500_000));
   const folder = `${store.location.slice(`az://${bucket}/`.length)}sub`;
-  await direct.withClient((client: any) => client.getBlockBlobClient(folder).upload('', 0, { metadata: { hdi_isfolder: 'true' } }));
+  await direct.withClient((client: any) =>
+    client.getBlockBlobClient(folder).upload('', 0, { metadata: { hdi_isfolder: 'true' } }),
+  );
   await store.copy('sub/a', 'sub/b');
   expect(proxy.counts.down).toBeLessThan(100_000);
   expect(await namesOf(store.filesIn(''))).toEqual(['sub/a', 'sub/b']);

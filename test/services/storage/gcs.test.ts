@@ -12,27 +12,41 @@ import { readInProgram, testBucket, testRemote } from './remote.js';
 const { port, bucket: open, credentials, wrongKey } = server('gcs');
 const { endpoint, projectId } = credentials;
 const bucket = `${open}-private`;
-const placeAt = (at, id) => ({ bucketUrl: `gs://${bucket}/storage ${id}%20`, credentials: { ...credentials, endpoint: `http://127.0.0.1:${at}` } });
+const placeAt = (at, id) => ({
+  bucketUrl: `gs://${bucket}/storage ${id}%20`,
+  credentials: { ...credentials, endpoint: `http://127.0.0.1:${at}` },
+});
 const target = { port, placeAt, wrong: { credentials: { key: wrongKey }, secret: 'not-the-secret' } };
 
 testStore(() => placeAt(port, crypto.randomUUID()));
 testRemote(target);
-testBucket(target, (client, key, bytes, contentEncoding) => client.bucket(bucket).file(key).save(bytes, { resumable: false, validation: false, metadata: { contentEncoding } }));
+testBucket(target, (client, key, bytes, contentEncoding) =>
+  client.bucket(bucket).file(key).save(bytes, { resumable: false, validation: false, metadata: { contentEncoding } }),
+);
 
 it('signs in by the default credentials or a token, and lets the process end', async () => {
   const { bucketUrl } = placeAt(port, crypto.randomUUID());
   await openStore(bucketUrl, { endpoint, projectId, accessToken: 'gcs-access-token' }).write('a', 'found');
-  await expect(namesOf(openStore(bucketUrl, { endpoint, projectId, accessToken: 'an-expired-token' }).list('*'))).rejects.toMatchObject({ code: 'ACCESS_DENIED' });
+  await expect(
+    namesOf(openStore(bucketUrl, { endpoint, projectId, accessToken: 'an-expired-token' }).list('*')),
+  ).rejects.toMatchObject({ code: 'ACCESS_DENIED' });
   const keyFile = join(tempFolder(), 'key.json');
   writeFileSync(keyFile, credentials.key);
-  expect(await readInProgram({ bucketUrl, credentials: { endpoint, projectId, anonymous: false } }, { GOOGLE_APPLICATION_CREDENTIALS: keyFile })).toBe('found');
+  expect(
+    await readInProgram(
+      { bucketUrl, credentials: { endpoint, projectId, anonymous: false } },
+      { GOOGLE_APPLICATION_CREDENTIALS: keyFile },
+    ),
+  ).toBe('found');
 });
 
 it('does not sign in to an emulator unless given a key', async () => {
   const store = openStore(`gs://${open}/${crypto.randomUUID()}`, { endpoint });
   await store.write('a', 'a');
   expect(await namesOf(store.list('*'))).toEqual(['a']);
-  await expect(namesOf(openStore(`gs://${bucket}`, { endpoint }).list('*'))).rejects.toMatchObject({ code: 'ACCESS_DENIED' });
+  await expect(namesOf(openStore(`gs://${bucket}`, { endpoint }).list('*'))).rejects.toMatchObject({
+    code: 'ACCESS_DENIED',
+  });
 });
 
 it('does not load a file again for new metadata, which moves its time, but does for new bytes', async () => {
@@ -41,11 +55,18 @@ it('does not load a file again for new metadata, which moves its time, but does 
   const store = openStore(bucketUrl, { endpoint });
   const { pipe } = memoryProject();
   // The emulator takes this call only at its short path.
-  const patch = { method: 'PATCH', headers: { 'content-type': 'application/json' }, body: '{"metadata":{"owner":"sales"}}' };
-  const relabel = async () => expect((await fetch(`${endpoint}/b/${open}/o/${folder}%2Fa.csv`, patch)).status).toBe(200);
+  const patch = {
+    method: 'PATCH',
+    headers: { 'content-type': 'application/json' },
+    body: '{"metadata":{"owner":"sales"}}',
+  };
+  const relabel = async () =>
+    expect((await fetch(`${endpoint}/b/${open}/o/${folder}%2Fa.csv`, patch)).status).toBe(200);
   for (const change of [() => store.write('a.csv', 'n\n1\n'), relabel, () => store.write('a.csv', 'n\n2\n')]) {
     await change();
-    await pipe.run(filesystem({ bucketUrl, credentials: { endpoint }, incremental: true }).pipe(readCsv()), { table: 't' });
+    await pipe.run(filesystem({ bucketUrl, credentials: { endpoint }, incremental: true }).pipe(readCsv()), {
+      table: 't',
+    });
   }
   expect(await rowsIn(pipe, 't')).toEqual([{ n: 1 }, { n: 2 }]);
 });

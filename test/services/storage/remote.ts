@@ -17,12 +17,19 @@ export interface Target {
   wrong: { credentials: object; secret: string };
 }
 
-export const failureOf = (work: Promise<unknown>) => work.then(() => expect.unreachable(), (error) => error);
+export const failureOf = (work: Promise<unknown>) =>
+  work.then(
+    () => expect.unreachable(),
+    (error) => error,
+  );
 
 /** Runs a program on the built package, which must exit by itself, with no environment but this. */
 export function runProgram(source: string, env: Record<string, string> = {}) {
   const offline = { AWS_EC2_METADATA_DISABLED: 'true', METADATA_SERVER_DETECTION: 'none', HOME: '/nonexistent' };
-  return promisify(execFile)(process.execPath, ['--input-type=module', '--eval', source], { env: { ...offline, ...env }, timeout: 120_000 });
+  return promisify(execFile)(process.execPath, ['--input-type=module', '--eval', source], {
+    env: { ...offline, ...env },
+    timeout: 120_000,
+  });
 }
 
 /** What the first file of a listing holds, as another process sees it. It leaves a second read unfinished. */
@@ -87,7 +94,8 @@ export function testRemote(target: Target) {
     proxy.cutAfter(3 * MIB);
     const got: Buffer[] = [];
     const read = async () => {
-      for await (const chunk of file.open()) if (got.push(chunk) === 1) await direct.write('a', LARGE.subarray(MIB, 6 * MIB));
+      for await (const chunk of file.open())
+        if (got.push(chunk) === 1) await direct.write('a', LARGE.subarray(MIB, 6 * MIB));
     };
     await expect(read()).rejects.toMatchObject({ code: 'FILE_CHANGED' });
     expect(digestOf(Buffer.concat(got))).toBe(digestOf(data.subarray(0, Buffer.concat(got).length)));
@@ -113,7 +121,10 @@ export function testRemote(target: Target) {
   it('refuses wrong credentials without showing them', async () => {
     const { bucketUrl, credentials } = target.placeAt(target.port, 'denied');
     const wrong = { ...credentials, ...target.wrong.credentials };
-    for (const work of [() => all(filesystem({ bucketUrl, credentials: wrong })), () => openStore(bucketUrl, wrong).write('a', 'a')]) {
+    for (const work of [
+      () => all(filesystem({ bucketUrl, credentials: wrong })),
+      () => openStore(bucketUrl, wrong).write('a', 'a'),
+    ]) {
       const error = await failureOf(work());
       expect([error.code, isTransient(error)]).toEqual(['ACCESS_DENIED', false]);
       expect(inspect(error, { depth: 10, showHidden: true })).not.toContain(target.wrong.secret);
@@ -122,11 +133,17 @@ export function testRemote(target: Target) {
 }
 
 /** For the stores that have buckets. `putRaw` stores an object by the SDK's own client. */
-export function testBucket(target: Target, putRaw: (client: any, key: string, bytes: Buffer, contentEncoding?: string) => Promise<unknown>) {
+export function testBucket(
+  target: Target,
+  putRaw: (client: any, key: string, bytes: Buffer, contentEncoding?: string) => Promise<unknown>,
+) {
   it('names a bucket that does not exist', async () => {
     const { bucketUrl, credentials } = target.placeAt(target.port, 'x');
     const store = openStore(bucketUrl.replace(/\/\/[^/]+/, '//no-such-bucket'), credentials);
-    const failure = { code: 'INVALID_OPTION', message: expect.stringMatching(/There is no (bucket|container) "no-such-bucket"/) };
+    const failure = {
+      code: 'INVALID_OPTION',
+      message: expect.stringMatching(/There is no (bucket|container) "no-such-bucket"/),
+    };
     await expect(all(store.list('*'))).rejects.toMatchObject(failure);
     await expect(store.create('a', 'a')).rejects.toMatchObject(failure);
   });

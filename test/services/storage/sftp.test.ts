@@ -30,7 +30,12 @@ it('trusts a host by any of its keys, a fingerprint or known_hosts', async () =>
   const knownHosts = join(tempFolder(), 'known_hosts');
   writeFileSync(knownHosts, `other.example ${hostKey}\n[127.0.0.1]:${port} ${secondHostKey}\n`);
   execFileSync('ssh-keygen', ['-H', '-f', knownHosts], { stdio: 'ignore' });
-  for (const trust of [{ hostKey: secondHostKey }, { hostKey: fingerprintOf(hostKey) }, { hostKey: [fingerprintOf(secondHostKey)] }, { knownHosts }]) {
+  for (const trust of [
+    { hostKey: secondHostKey },
+    { hostKey: fingerprintOf(hostKey) },
+    { hostKey: [fingerprintOf(secondHostKey)] },
+    { knownHosts },
+  ]) {
     expect(await list({ password, ...trust })).toEqual(['a']);
   }
 });
@@ -60,7 +65,10 @@ it('signs in by key, by agent, and by a password in the URL, which stays out of 
   await expect.poll(() => existsSync(agent), { timeout: 30_000 }).toBe(true);
   execFileSync('ssh-add', ['-q', '-'], { input: privateKey, env: { ...process.env, SSH_AUTH_SOCK: agent } });
   for (const way of [{ privateKey }, locked, { agent }]) expect(await list({ hostKey, ...way })).toEqual(['a']);
-  await expect(list({ hostKey, ...locked, passphrase: 'not-the-phrase' })).rejects.toMatchObject({ code: 'ACCESS_DENIED', message: expect.stringContaining('passphrase') });
+  await expect(list({ hostKey, ...locked, passphrase: 'not-the-phrase' })).rejects.toMatchObject({
+    code: 'ACCESS_DENIED',
+    message: expect.stringContaining('passphrase'),
+  });
   const [file] = await all(openStore(bucketUrl.replace('@', `:${password}@`), { hostKey }).list('*'));
   expect(file.url).toBe(`${bucketUrl.replace(`${username}@`, '')}/a`);
 });
@@ -83,11 +91,17 @@ it('uses ~/.ssh, and keeps the process alive only while there is work', async ()
 it('follows links but not round a loop, and notices a file that grows while it is read', async () => {
   const { list, folder, bucketUrl } = await seeded();
   mkdirSync(join(folder, 'sub'));
-  for (const [link, to] of [['sub/loop', '..'], ['sub/b', '../a'], ['twin', 'sub']]) symlinkSync(to, join(folder, link));
+  for (const [link, to] of [
+    ['sub/loop', '..'],
+    ['sub/b', '../a'],
+    ['twin', 'sub'],
+  ])
+    symlinkSync(to, join(folder, link));
   expect(await list(credentials)).toEqual(['a', 'sub/b', 'twin/b']);
   writeFileSync(join(folder, 'log'), LARGE);
   const read = async () => {
-    for await (const _chunk of (await openStore(bucketUrl, credentials).file('log'))!.open()) appendFileSync(join(folder, 'log'), 'x');
+    for await (const _chunk of (await openStore(bucketUrl, credentials).file('log'))!.open())
+      appendFileSync(join(folder, 'log'), 'x');
   };
   await expect(read()).rejects.toMatchObject({ code: 'FILE_CHANGED' });
 });

@@ -34,20 +34,29 @@ const SERVERS = {
     const etag = `W/"${digestOf(body)}"`;
     if (start === undefined) return response.writeHead(200, { etag, 'content-length': body.length }).end(body);
     if (start >= body.length) return response.writeHead(416).end();
-    response.writeHead(206, { etag, 'content-range': `bytes ${start}-${end}/${body.length}` }).end(body.subarray(start, end + 1));
+    response
+      .writeHead(206, { etag, 'content-range': `bytes ${start}-${end}/${body.length}` })
+      .end(body.subarray(start, end + 1));
   },
-  'a time but no ranges': (body, _request, response) => response.writeHead(200, { 'last-modified': MODIFIED.toUTCString(), 'content-length': body.length }).end(body),
-  'neither a length nor a time': (body, _request, response) => response.writeHead(200, { 'transfer-encoding': 'chunked' }).end(body),
+  'a time but no ranges': (body, _request, response) =>
+    response.writeHead(200, { 'last-modified': MODIFIED.toUTCString(), 'content-length': body.length }).end(body),
+  'neither a length nor a time': (body, _request, response) =>
+    response.writeHead(200, { 'transfer-encoding': 'chunked' }).end(body),
 };
 
-const fileAt = async (url, glob = '*', credentials = {}) => (await all(openStore(url, credentials, HASTY).list(glob)))[0];
+const fileAt = async (url, glob = '*', credentials = {}) =>
+  (await all(openStore(url, credentials, HASTY).list(glob)))[0];
 
 describe.each(Object.entries(SERVERS))('a server with %s', (_kind, answer) => {
   it('gives the file and ranges of it, also over a connection that is cut', async () => {
     const proxy = await startProxy((await serve((request, response) => answer(data, request, response))).port);
     onTestFinished(() => proxy.close());
     const file = await fileAt(`${proxy.url}/files/caf%C3%A9%20%231.bin`);
-    expect({ ...file }).toMatchObject({ url: `${proxy.url}/files/caf%C3%A9%20%231.bin`, name: 'café #1.bin', size: MIB });
+    expect({ ...file }).toMatchObject({
+      url: `${proxy.url}/files/caf%C3%A9%20%231.bin`,
+      name: 'café #1.bin',
+      size: MIB,
+    });
     expect(await buffer(file.open({ start: 70_000, end: 70_010 }))).toEqual(data.subarray(70_000, 70_010));
     await expect.poll(() => proxy.open()).toBeLessThan(2);
     proxy.cutAfter(MIB / 2);
@@ -67,7 +76,10 @@ describe.each(Object.entries(SERVERS))('a server with %s', (_kind, answer) => {
   it('is loaded once by an incremental resource', async () => {
     const { url } = await serve((request, response) => answer(Buffer.from('n\n1\n'), request, response));
     const { pipe } = project();
-    for (const signature of ['first', 'second']) await pipe.run(filesystem({ bucketUrl: `${url}/a.csv?sig=${signature}`, incremental: true }).pipe(readCsv()), { table: 'numbers' });
+    for (const signature of ['first', 'second'])
+      await pipe.run(filesystem({ bucketUrl: `${url}/a.csv?sig=${signature}`, incremental: true }).pipe(readCsv()), {
+        table: 'numbers',
+      });
     expect(await rowsIn(pipe, 'numbers')).toEqual([{ n: 1 }]);
   });
 });
@@ -77,7 +89,8 @@ const plain = SERVERS['a time but no ranges'];
 it('keeps a signed query and a password out of the URL and of errors', async () => {
   const authorization = `Basic ${btoa('me:pass/word')}`;
   const { url } = await serve((request, response) => {
-    const isAllowed = request.url === '/a.csv?sig=abc%2Bdef0123456789&v=1' && request.headers.authorization === authorization;
+    const isAllowed =
+      request.url === '/a.csv?sig=abc%2Bdef0123456789&v=1' && request.headers.authorization === authorization;
     return isAllowed ? plain(Buffer.from('a'), request, response) : response.writeHead(403).end(request.url);
   });
   const signed = `${url.replace('//', '//me:pass%2Fword@')}/a.csv?sig=abc%2Bdef0123456789&v=1`;
@@ -94,7 +107,10 @@ it('goes by the ETag where the time is always new, and takes no plain parameter 
   });
   const { pipe } = project();
   for (body of ['n\n1\n', 'n\n1\n', 'n\n2\n']) {
-    await pipe.run(filesystem({ bucketUrl: `${url}/a.csv?report=customer_orders`, incremental: true }).pipe(readCsv()), { table: 'customer_orders' });
+    await pipe.run(
+      filesystem({ bucketUrl: `${url}/a.csv?report=customer_orders`, incremental: true }).pipe(readCsv()),
+      { table: 'customer_orders' },
+    );
   }
   expect(await rowsIn(pipe, 'customer_orders')).toEqual([{ n: 1 }, { n: 2 }]);
 });
@@ -107,8 +123,15 @@ it("gives a file's neighbour through storageOf()", async () => {
 
 it('follows redirects, without taking headers to another origin', async () => {
   const seen: unknown[] = [];
-  const other = await serve((request, response) => (seen.push(request.headers['x-key']), plain(Buffer.from('far'), request, response)));
-  const { url } = await serve((request, response) => (seen.push(request.headers['x-key']), response.writeHead(302, { location: request.url === '/a' ? other.url : '/round' }).end()));
+  const other = await serve(
+    (request, response) => (seen.push(request.headers['x-key']), plain(Buffer.from('far'), request, response)),
+  );
+  const { url } = await serve(
+    (request, response) => (
+      seen.push(request.headers['x-key']),
+      response.writeHead(302, { location: request.url === '/a' ? other.url : '/round' }).end()
+    ),
+  );
   expect(await text((await fileAt(`${url}/a`, '*', { headers: { 'x-key': 'mine' } })).open())).toBe('far');
   expect(seen).toEqual(['mine', undefined, 'mine', undefined]);
   await expect(fileAt(`${url}/round`)).rejects.toThrow('redirects more than');
@@ -119,18 +142,29 @@ it('tries a busy server again, gives encoded bytes as they are, and says what it
   let refusals = 2;
   const { url } = await serve((request, response) => {
     if (request.url !== '/data/a.csv') return response.writeHead(404).end();
-    return refusals-- > 0 ? response.writeHead(503).end() : plain(zipped, request, response.setHeader('content-encoding', 'gzip'));
+    return refusals-- > 0
+      ? response.writeHead(503).end()
+      : plain(zipped, request, response.setHeader('content-encoding', 'gzip'));
   });
-  for (const folder of ['data', 'data/']) expect(await (await fileAt(`${url}/${folder}`, 'a.csv')).readBytes()).toEqual(zipped);
-  await expect(all(filesystem({ bucketUrl: `${url}/b.csv` }))).rejects.toMatchObject({ code: 'NO_FILES', message: expect.stringContaining(`${url}/b.csv`) });
+  for (const folder of ['data', 'data/'])
+    expect(await (await fileAt(`${url}/${folder}`, 'a.csv')).readBytes()).toEqual(zipped);
+  await expect(all(filesystem({ bucketUrl: `${url}/b.csv` }))).rejects.toMatchObject({
+    code: 'NO_FILES',
+    message: expect.stringContaining(`${url}/b.csv`),
+  });
   await expect(fileAt(`${url}/data/`, '*.csv')).rejects.toThrow('cannot be searched');
 });
 
 it('reads over TLS only from a server that it can trust', async () => {
   const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(tempFolder(), name));
   const subject = ['-subj', '/CN=test', '-addext', 'subjectAltName=IP:127.0.0.1'];
-  execFileSync('openssl', ['req', '-x509', '-newkey', 'ed25519', '-nodes', '-keyout', key, '-out', cert, ...subject], { stdio: 'ignore' });
-  const { url } = await serve((request, response) => plain(Buffer.from('found'), request, response), { key: readFileSync(key), cert: readFileSync(cert) });
+  execFileSync('openssl', ['req', '-x509', '-newkey', 'ed25519', '-nodes', '-keyout', key, '-out', cert, ...subject], {
+    stdio: 'ignore',
+  });
+  const { url } = await serve((request, response) => plain(Buffer.from('found'), request, response), {
+    key: readFileSync(key),
+    cert: readFileSync(cert),
+  });
   expect(await readInProgram({ bucketUrl: `${url}/a` }, { NODE_EXTRA_CA_CERTS: cert })).toBe('found');
   await expect(fileAt(`${url}/a`)).rejects.toThrow('self-signed certificate');
 });

@@ -4,12 +4,19 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-export const CACHE = process.env.TEST_SERVERS_CACHE ?? fileURLToPath(new URL('../../../.cache/servers', import.meta.url));
+export const CACHE =
+  process.env.TEST_SERVERS_CACHE ?? fileURLToPath(new URL('../../../.cache/servers', import.meta.url));
 
 export function run(command, args, options = {}) {
-  const { status, error, stdout, stderr } = spawnSync(command, args, { encoding: 'utf8', maxBuffer: 2 ** 28, ...options });
-  if (error?.code === 'ENOENT') throw new Error(`The service tests need ${command}, which is not on PATH. Install it and run again.`);
-  if (status !== 0) throw new Error(`${command} ${args.join(' ')} failed.\n${`${stdout}${stderr}`.slice(-3000)}`, { cause: error });
+  const { status, error, stdout, stderr } = spawnSync(command, args, {
+    encoding: 'utf8',
+    maxBuffer: 2 ** 28,
+    ...options,
+  });
+  if (error?.code === 'ENOENT')
+    throw new Error(`The service tests need ${command}, which is not on PATH. Install it and run again.`);
+  if (status !== 0)
+    throw new Error(`${command} ${args.join(' ')} failed.\n${`${stdout}${stderr}`.slice(-3000)}`, { cause: error });
   return stdout;
 }
 
@@ -30,7 +37,22 @@ export function cached(name, recipe, fill) {
 
 /** Gives the folder of its programs. */
 export function fromConda(name, packages) {
-  return join(cached(name, packages, (folder) => run('micromamba', ['create', '--yes', '--quiet', '--prefix', folder, '--override-channels', '--channel', 'conda-forge', ...packages])), 'bin');
+  return join(
+    cached(name, packages, (folder) =>
+      run('micromamba', [
+        'create',
+        '--yes',
+        '--quiet',
+        '--prefix',
+        folder,
+        '--override-channels',
+        '--channel',
+        'conda-forge',
+        ...packages,
+      ]),
+    ),
+    'bin',
+  );
 }
 
 /** Gives the folder that holds its node_modules. No install script runs. */
@@ -38,14 +60,23 @@ export function fromNpm(name, packages) {
   return cached(name, packages, (folder) => {
     mkdirSync(folder);
     writeFileSync(join(folder, 'package.json'), '{ "private": true }\n');
-    run('npm', ['install', '--prefix', folder, '--ignore-scripts', '--no-audit', '--no-fund', ...packages], { cwd: folder });
+    run('npm', ['install', '--prefix', folder, '--ignore-scripts', '--no-audit', '--no-fund', ...packages], {
+      cwd: folder,
+    });
   });
 }
 
 export function fromDebian(packages, isThere) {
   if (isThere()) return;
   console.log(`Installing ${packages.join(', ')}`);
-  const asRoot = (...words) => run(process.getuid() === 0 ? 'env' : 'sudo', ['DEBIAN_FRONTEND=noninteractive', 'apt-get', '-o', 'DPkg::Lock::Timeout=300', ...words]);
+  const asRoot = (...words) =>
+    run(process.getuid() === 0 ? 'env' : 'sudo', [
+      'DEBIAN_FRONTEND=noninteractive',
+      'apt-get',
+      '-o',
+      'DPkg::Lock::Timeout=300',
+      ...words,
+    ]);
   asRoot('update', '-qq');
   asRoot('install', '-y', '-qq', '--no-install-recommends', ...packages);
 }

@@ -37,14 +37,20 @@ export async function launch(folder, command, args, { isReady, ...options }) {
   running.add(child);
   child.once('exit', () => running.delete(child));
   let problem = 'it never became ready';
-  for (const deadline = Date.now() + START_SECONDS * 1000; running.has(child) && Date.now() < deadline; await setTimeout(100)) {
+  for (
+    const deadline = Date.now() + START_SECONDS * 1000;
+    running.has(child) && Date.now() < deadline;
+    await setTimeout(100)
+  ) {
     try {
       if (await isReady()) return { logFile };
     } catch (error) {
       problem = error.message;
     }
   }
-  throw new Error(`${command} did not start: ${running.has(child) ? problem : 'it exited'}.\n${readFileSync(logFile, 'utf8').slice(-3000)}`);
+  throw new Error(
+    `${command} did not start: ${running.has(child) ? problem : 'it exited'}.\n${readFileSync(logFile, 'utf8').slice(-3000)}`,
+  );
 }
 
 /** Their data is thrown away, so none needs a clean shutdown. */

@@ -17,9 +17,14 @@ export async function startProxy(targetPort, { latencyMs = 0 } = {}) {
     from.on('data', (chunk) => {
       if (link.isBroken) return;
       const [fault] = faults[direction];
-      if (direction === 'up' && lostAnswers[0]?.test(chunk.toString('latin1'))) link.losesAnswer = Boolean(lostAnswers.shift());
+      if (direction === 'up' && lostAnswers[0]?.test(chunk.toString('latin1')))
+        link.losesAnswer = Boolean(lostAnswers.shift());
       // An interim "100 Continue" is not the answer.
-      if (direction === 'down' && link.losesAnswer && !/^HTTP\/1\.1 100 [^\r]*\r\n\r\n$/.test(chunk.toString('latin1'))) {
+      if (
+        direction === 'down' &&
+        link.losesAnswer &&
+        !/^HTTP\/1\.1 100 [^\r]*\r\n\r\n$/.test(chunk.toString('latin1'))
+      ) {
         counts.faults++;
         link.isBroken = true;
         return cut();
@@ -45,7 +50,10 @@ export async function startProxy(targetPort, { latencyMs = 0 } = {}) {
 
   const proxy = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
     counts.connections++;
-    const link = { client, server: connect({ host: '127.0.0.1', port: targetPort, allowHalfOpen: true, noDelay: true }) };
+    const link = {
+      client,
+      server: connect({ host: '127.0.0.1', port: targetPort, allowHalfOpen: true, noDelay: true }),
+    };
     carry(link.client, link.server, 'up', link);
     carry(link.server, link.client, 'down', link);
   }).listen(0, '127.0.0.1');

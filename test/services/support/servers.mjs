@@ -37,6 +37,9 @@ export async function startServers(names) {
 /** What a server's `start` gave. */
 export function server(name) {
   const found = JSON.parse(process.env.TEST_SERVERS ?? '{}')[name];
-  if (!found) throw new Error(`The server "${name}" is not running. List it in the suite's servers.json, and use npm run test:services.`);
+  if (!found)
+    throw new Error(
+      `The server "${name}" is not running. List it in the suite's servers.json, and use npm run test:services.`,
+    );
   return found;
 }

@@ -30,25 +30,39 @@ async function startGate() {
     else response.end();
   });
   await once(http.listen(0, '127.0.0.1'), 'listening');
-  const hold = (point: string) => new Promise<{ pid: number; release: () => void }>((resolve) => holds.set(point, resolve));
-  return { url: `http://127.0.0.1:${(http.address() as any).port}`, hold, close: () => http.close().closeAllConnections() };
+  const hold = (point: string) =>
+    new Promise<{ pid: number; release: () => void }>((resolve) => holds.set(point, resolve));
+  return {
+    url: `http://127.0.0.1:${(http.address() as any).port}`,
+    hold,
+    close: () => http.close().closeAllConnections(),
+  };
 }
 
 /** Ids differ from load to load, so rows are told by their place in the order of ids, and links by the place that they point to. */
 async function tablesIn(db: pg.Client, schema: string, roots: string[]) {
-  const listed = await db.query('SELECT table_name, column_name, data_type, numeric_scale FROM information_schema.columns WHERE table_schema = $1 ORDER BY 1, ordinal_position', [schema]);
+  const listed = await db.query(
+    'SELECT table_name, column_name, data_type, numeric_scale FROM information_schema.columns WHERE table_schema = $1 ORDER BY 1, ordinal_position',
+    [schema],
+  );
   const places = new Map<string, string>();
   const tables: Record<string, { columns: string[]; rows: any[] }> = {};
   for (const name of new Set<string>(listed.rows.map((row) => row.table_name))) {
     if (!roots.includes(name.split('__')[0])) continue;
     const own = listed.rows.filter((row) => row.table_name === name);
-    const order = name.includes('__') ? `(SELECT _mr_load_id FROM "${schema}"."${name.split('__')[0]}" root WHERE root._mr_id = t._mr_root_id)` : '_mr_load_id';
+    const order = name.includes('__')
+      ? `(SELECT _mr_load_id FROM "${schema}"."${name.split('__')[0]}" root WHERE root._mr_id = t._mr_root_id)`
+      : '_mr_load_id';
     const { rows } = await db.query(`SELECT * FROM "${schema}"."${name}" t ORDER BY ${order}, _mr_id`);
     rows.forEach((row, place) => places.set(row._mr_id, `${name} ${place}`));
-    tables[name] = { columns: own.map((row) => `${row.column_name} ${row.data_type} ${row.numeric_scale ?? ''}`.trim()), rows };
+    tables[name] = {
+      columns: own.map((row) => `${row.column_name} ${row.data_type} ${row.numeric_scale ?? ''}`.trim()),
+      rows,
+    };
   }
   for (const row of Object.values(tables).flatMap(({ rows }) => rows)) {
-    for (const link of ['_mr_id', '_mr_parent_id', '_mr_root_id'].filter((name) => name in row)) row[link] = places.get(row[link]) ?? 'nowhere';
+    for (const link of ['_mr_id', '_mr_parent_id', '_mr_root_id'].filter((name) => name in row))
+      row[link] = places.get(row[link]) ?? 'nowhere';
     for (const stamp of ['_mr_load_id', '_mr_valid_from', '_mr_valid_to']) row[stamp] &&= 'set';
   }
   return tables;
@@ -59,30 +73,53 @@ export async function startFleet() {
   const { bucket, credentials } = server('minio');
   const [{ address }, { url }] = [server('temporal'), server('postgres')];
   const gate = await startGate();
-  const setup = { gate: gate.url, name: `t${randomUUID().slice(0, 8)}`, folder: mkdtempSync(join(tmpdir(), 'millrace-fleet-')) };
+  const setup = {
+    gate: gate.url,
+    name: `t${randomUUID().slice(0, 8)}`,
+    folder: mkdtempSync(join(tmpdir(), 'millrace-fleet-')),
+  };
   const staging = `${setup.name}-staging/`;
-  const variables = { SHOP_SETUP: JSON.stringify(setup), SHOP_TOKEN: TOKEN, TEMPORAL_ADDRESS: address, MILLRACE_TASK_QUEUE: setup.name, MILLRACE_STAGING_URL: `s3://${bucket}/${staging}` };
+  const variables = {
+    SHOP_SETUP: JSON.stringify(setup),
+    SHOP_TOKEN: TOKEN,
+    TEMPORAL_ADDRESS: address,
+    MILLRACE_TASK_QUEUE: setup.name,
+    MILLRACE_STAGING_URL: `s3://${bucket}/${staging}`,
+  };
   const workers = new Map<number, { child: ChildProcess; folder: string; log: string }>();
   // Workers start in half the time without tsx. The template's test has one load TypeScript.
   const module = pathOf(`../../../.cache/${setup.name}.mjs`);
-  buildSync({ entryPoints: [pathOf('pipeline.ts')], outfile: module, bundle: true, packages: 'external', format: 'esm', target: 'node20' });
+  buildSync({
+    entryPoints: [pathOf('pipeline.ts')],
+    outfile: module,
+    bundle: true,
+    packages: 'external',
+    format: 'esm',
+    target: 'node20',
+  });
 
   function startWorker() {
     const folder = mkdtempSync(join(setup.folder, 'worker-'));
-    const child = spawn(process.execPath, [pathOf('../../../dist/cli.js'), 'worker', module], { cwd: folder, env: { ...process.env, ...variables, MILLRACE_PROGRESS: 'log', MILLRACE_WORK_DIR: '' } });
+    const child = spawn(process.execPath, [pathOf('../../../dist/cli.js'), 'worker', module], {
+      cwd: folder,
+      env: { ...process.env, ...variables, MILLRACE_PROGRESS: 'log', MILLRACE_WORK_DIR: '' },
+    });
     const worker = { child, folder, log: '' };
     workers.set(child.pid!, worker);
     child.once('exit', () => workers.delete(child.pid!));
     return new Promise<void>((resolve, reject) => {
       child.stderr.on('data', (text) => (worker.log += text).includes('is ready') && resolve());
-      child.once('exit', (code) => (code ? reject(new Error(`A worker exited with ${code}:\n${worker.log}`)) : resolve()));
+      child.once('exit', (code) =>
+        code ? reject(new Error(`A worker exited with ${code}:\n${worker.log}`)) : resolve(),
+      );
     });
   }
 
   const ready = Promise.all([startWorker(), startWorker(), startWorker()]);
   Object.assign(process.env, variables, { MILLRACE_PROGRESS: 'false', MILLRACE_WORK_DIR: join(setup.folder, 'local') });
   const { default: fleet } = await import('./pipeline.js');
-  const local = (dataset: string) => pipeline({ name: 'shop', destination: postgres(url), dataset: `${setup.name}_${dataset}` });
+  const local = (dataset: string) =>
+    pipeline({ name: 'shop', destination: postgres(url), dataset: `${setup.name}_${dataset}` });
   const s3 = new S3({ endpoint: credentials.endpoint, region: credentials.region, credentials, forcePathStyle: true });
   const db = new pg.Client(url);
   await db.connect();
@@ -90,15 +127,26 @@ export async function startFleet() {
 
   return {
     ...setup,
-    fleet, gate, workers, ready, db, temporal,
+    fleet,
+    gate,
+    workers,
+    ready,
+    db,
+    temporal,
     workflowId: `shop@${setup.name}`,
     runLocally: (options: object, dataset = 'local') => local(dataset).run(new Shop(setup), options),
     /** In the bucket. A file is its text, or its rows. */
     async upload(folder: string, files: Record<string, string | unknown[]>) {
-      const textOf = (content: string | unknown[]) => (typeof content === 'string' ? content : content.map((row) => `${JSON.stringify(row)}\n`).join(''));
-      await Promise.all(Object.entries(files).map(([name, content]) => s3.putObject({ Bucket: bucket, Key: `${setup.name}/${folder}/${name}`, Body: textOf(content) })));
+      const textOf = (content: string | unknown[]) =>
+        typeof content === 'string' ? content : content.map((row) => `${JSON.stringify(row)}\n`).join('');
+      await Promise.all(
+        Object.entries(files).map(([name, content]) =>
+          s3.putObject({ Bucket: bucket, Key: `${setup.name}/${folder}/${name}`, Body: textOf(content) }),
+        ),
+      );
     },
-    staged: async () => ((await s3.listObjectsV2({ Bucket: bucket, Prefix: staging })).Contents ?? []).map(({ Key }) => Key!),
+    staged: async () =>
+      ((await s3.listObjectsV2({ Bucket: bucket, Prefix: staging })).Contents ?? []).map(({ Key }) => Key!),
     /** Gives the fleet's. */
     async expectSameTables(...roots: string[]) {
       const tables = await tablesIn(db, `${setup.name}_fleet`, roots);
@@ -108,8 +156,12 @@ export async function startFleet() {
     },
     /** For a resource that reads what "plain" does. */
     async expectPlainTables(root: string) {
-      if (!(await tablesIn(db, `${setup.name}_local`, ['plain'])).plain) await local('local').run(new Shop(setup), { resources: ['plain'] });
-      const [tables, expected] = [await tablesIn(db, `${setup.name}_fleet`, [root]), await tablesIn(db, `${setup.name}_local`, ['plain'])];
+      if (!(await tablesIn(db, `${setup.name}_local`, ['plain'])).plain)
+        await local('local').run(new Shop(setup), { resources: ['plain'] });
+      const [tables, expected] = [
+        await tablesIn(db, `${setup.name}_fleet`, [root]),
+        await tablesIn(db, `${setup.name}_local`, ['plain']),
+      ];
       expect(expected.plain.rows).not.toEqual([]);
       expect(JSON.parse(JSON.stringify(tables).replaceAll(`"${root}`, '"plain'))).toEqual(expected);
     },
@@ -123,7 +175,8 @@ export async function startFleet() {
         const earlier = events![0].workflowExecutionStartedEventAttributes!.continuedExecutionRunId;
         if (earlier) await follow(workflowId, earlier);
         for (const event of events!) {
-          const ended = event.childWorkflowExecutionCompletedEventAttributes ?? event.childWorkflowExecutionFailedEventAttributes;
+          const ended =
+            event.childWorkflowExecutionCompletedEventAttributes ?? event.childWorkflowExecutionFailedEventAttributes;
           if (ended) await follow(ended.workflowExecution!.workflowId!, ended.workflowExecution!.runId!);
         }
       }
@@ -144,7 +197,11 @@ export async function startFleet() {
 export function stepsIn(histories: any[][], type?: string): { attempt: number; worker: string }[] {
   return histories.flatMap((events) =>
     events.flatMap(({ activityTaskStartedEventAttributes: started }) =>
-      started && (!type || events[Number(started.scheduledEventId) - 1].activityTaskScheduledEventAttributes.activityType.name === type) ? { attempt: started.attempt, worker: started.identity } : [],
+      started &&
+      (!type ||
+        events[Number(started.scheduledEventId) - 1].activityTaskScheduledEventAttributes.activityType.name === type)
+        ? { attempt: started.attempt, worker: started.identity }
+        : [],
     ),
   );
 }

@@ -13,16 +13,23 @@ const CLI = join(CHECKOUT, 'dist/cli.js');
 
 test('the temporal template type-checks, runs on a worker and passes its own test as it is scaffolded', async () => {
   const project = tempFolder();
-  const options = { cwd: project, env: { ...process.env, NO_COLOR: '1', TEMPORAL_ADDRESS: server('temporal').address } };
+  const options = {
+    cwd: project,
+    env: { ...process.env, NO_COLOR: '1', TEMPORAL_ADDRESS: server('temporal').address },
+  };
   const run = async (command: string, ...args: string[]) => (await promisify(execFile)(command, args, options)).stdout;
   await run(process.execPath, CLI, 'init', 'temporal', project);
   const manifest = JSON.parse(readFileSync(join(project, 'package.json'), 'utf8'));
-  expect(manifest).toMatchObject({ dependencies: { '@temporalio/worker': expect.stringMatching(/^\^1\./) }, allowScripts: { '@swc/core': false } });
+  expect(manifest).toMatchObject({
+    dependencies: { '@temporalio/worker': expect.stringMatching(/^\^1\./) },
+    allowScripts: { '@swc/core': false },
+  });
 
   // In place of an install, which would fetch 200 MB.
   mkdirSync(join(project, 'node_modules'));
   symlinkSync(CHECKOUT, join(project, 'node_modules/millrace'));
-  for (const name of readdirSync(join(CHECKOUT, 'node_modules')).filter((each) => each !== 'millrace')) symlinkSync(join(CHECKOUT, 'node_modules', name), join(project, 'node_modules', name));
+  for (const name of readdirSync(join(CHECKOUT, 'node_modules')).filter((each) => each !== 'millrace'))
+    symlinkSync(join(CHECKOUT, 'node_modules', name), join(project, 'node_modules', name));
 
   const worker = spawn(process.execPath, [CLI, 'worker', 'pipeline.ts'], { ...options, stdio: 'ignore' });
   onTestFinished(() => void worker.kill('SIGKILL'));

@@ -1,5 +1,15 @@
 import { Option, type Command } from 'commander';
-import { count, cores, cronSchedule, dnsLabel, dnsSubdomain, imageReference, listOf, size, timeZone } from '../deploy/arguments.js';
+import {
+  count,
+  cores,
+  cronSchedule,
+  dnsLabel,
+  dnsSubdomain,
+  imageReference,
+  listOf,
+  size,
+  timeZone,
+} from '../deploy/arguments.js';
 import type { DeployOptions } from '../deploy/options.js';
 import { withTargetOptions } from '../target/options.js';
 
@@ -8,7 +18,10 @@ function optionGroups(): Record<string, Option[]> {
   const cronJob = [
     new Option('--schedule <cron>', 'when it runs').default('0 * * * *').argParser(cronSchedule),
     new Option('--time-zone <zone>', "the schedule's time zone").default('UTC').argParser(timeZone),
-    new Option('--data <size>', 'run in a persistent volume that keeps a DuckDB file (default: 10Gi, if the pipeline has one)').argParser(size),
+    new Option(
+      '--data <size>',
+      'run in a persistent volume that keeps a DuckDB file (default: 10Gi, if the pipeline has one)',
+    ).argParser(size),
     new Option('--no-data', 'give it no such volume'),
   ];
   return {
@@ -16,9 +29,14 @@ function optionGroups(): Record<string, Option[]> {
       new Option('--name <name>', 'of the workload (default: from --pipeline, or from package.json)'),
       new Option('--namespace <name>', 'the Kubernetes namespace').argParser(dnsLabel),
       new Option('--image <reference>', 'the image that the pods run (default: NAME:latest)').argParser(imageReference),
-      new Option('--secret <name>', 'a Secret whose keys become environment variables; repeatable (default: NAME, if it exists)').argParser(listOf(dnsSubdomain)),
+      new Option(
+        '--secret <name>',
+        'a Secret whose keys become environment variables; repeatable (default: NAME, if it exists)',
+      ).argParser(listOf(dnsSubdomain)),
       // Checked later, since the parser's own message would quote a value that may be a secret.
-      new Option('--env <NAME=VALUE>', 'an environment variable that is no secret; repeatable').argParser(listOf(String)),
+      new Option('--env <NAME=VALUE>', 'an environment variable that is no secret; repeatable').argParser(
+        listOf(String),
+      ),
       new Option('--service-account <name>', "the pods' service account").argParser(dnsSubdomain),
       new Option('--output <folder>', 'where the manifests go').default('k8s'),
       new Option('--no-dockerfile', 'write only the manifests'),
@@ -51,6 +69,9 @@ export function addDeploy(program: Command): void {
     .command('kubernetes')
     .description('write a Dockerfile and manifests, for a CronJob or for workers; contacts no cluster')
     .argument('[module]', "the pipeline's program, or the module that the workers serve", 'pipeline.ts');
-  for (const [heading, options] of Object.entries(optionGroups())) for (const option of options) command.addOption(option.helpGroup(heading));
-  withTargetOptions(command).action(async (module: string, options: DeployOptions) => (await import('../deploy/index.js')).deploy(module, options));
+  for (const [heading, options] of Object.entries(optionGroups()))
+    for (const option of options) command.addOption(option.helpGroup(heading));
+  withTargetOptions(command).action(async (module: string, options: DeployOptions) =>
+    (await import('../deploy/index.js')).deploy(module, options),
+  );
 }

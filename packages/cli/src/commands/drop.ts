@@ -18,12 +18,16 @@ interface DropOptions extends TargetOptions {
 
 function requestOf(resources: readonly string[], { load, failed, all }: DropOptions): DropRequest {
   if ([resources.length > 0, load, failed, all].filter(Boolean).length !== 1) {
-    throw new PipelineError('INVALID_OPTION', 'Say what to drop, with one of: the names of resources, --load ID, --failed or --all.');
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'Say what to drop, with one of: the names of resources, --load ID, --failed or --all.',
+    );
   }
   return load || failed ? { loadIds: load ?? [] } : { resources: all ? 'all' : resources };
 }
 
-const isEmpty = ({ tables, resources, packages }: DropPlan): boolean => tables.length + resources.length + packages.length === 0;
+const isEmpty = ({ tables, resources, packages }: DropPlan): boolean =>
+  tables.length + resources.length + packages.length === 0;
 
 function warningsOf({ sharers, warnings }: DropPlan, { manager, optionsFor }: Target): string[] {
   const shared = sharers.map(({ pipeline, source, resource, tables, remembers }) => {
@@ -40,17 +44,39 @@ function warningsOf({ sharers, warnings }: DropPlan, { manager, optionsFor }: Ta
 function planLines(verb: string, plan: DropPlan, target: Target): string[] {
   const { name, destination, dataset } = target.manager.identity;
   const items = [
-    ...section('Tables', alignRows(plan.tables.map((table) => [table.name, counted(table.rows, 'row')]), { right: [1] })),
-    ...section('Cursors and state', plan.resources.map(({ source, resource }) => `${source}.${resource}`)),
-    ...section('Pending and failed loads', alignRows(plan.packages.map((each) => [each.loadId, each.status, ...contentsOf(each)]), { right: [3] })),
+    ...section(
+      'Tables',
+      alignRows(
+        plan.tables.map((table) => [table.name, counted(table.rows, 'row')]),
+        { right: [1] },
+      ),
+    ),
+    ...section(
+      'Cursors and state',
+      plan.resources.map(({ source, resource }) => `${source}.${resource}`),
+    ),
+    ...section(
+      'Pending and failed loads',
+      alignRows(
+        plan.packages.map((each) => [each.loadId, each.status, ...contentsOf(each)]),
+        { right: [3] },
+      ),
+    ),
   ];
   const title = `${verb} from the pipeline ${name} in ${destination}${dataset === undefined ? '' : `, dataset ${dataset}`}:`;
-  return paragraphs([title, ...indented(items)], warningsOf(plan, target).map((warning) => `warning: ${warning}`));
+  return paragraphs(
+    [title, ...indented(items)],
+    warningsOf(plan, target).map((warning) => `warning: ${warning}`),
+  );
 }
 
 async function askAbout(plan: DropPlan, target: Target): Promise<void> {
   console.error(`${planLines('This deletes', plan, target).map(printable).join('\n')}\n`);
-  if (!canAsk()) throw new PipelineError('INVALID_OPTION', 'Nothing was deleted, since there is no terminal to ask on. Add --yes to delete without a question.');
+  if (!canAsk())
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'Nothing was deleted, since there is no terminal to ask on. Add --yes to delete without a question.',
+    );
   if (!(await confirm('Delete for good?'))) throw new PipelineError('ABORTED', 'Nothing was deleted.');
 }
 
@@ -64,8 +90,17 @@ async function drop(resources: string[], options: DropOptions): Promise<void> {
     plan = await manager.drop(request, options.yes ? undefined : plan);
   }
   const { tables, resources: forgotten, packages } = plan;
-  if (options.json) return printJson({ pipeline: manager.identity.name, tables, resources: forgotten, packages, warnings: warningsOf(plan, target) });
-  printLines(isEmpty(plan) ? ['There is nothing to delete.'] : options.yes ? planLines('Deleted', plan, target) : ['Deleted.']);
+  if (options.json)
+    return printJson({
+      pipeline: manager.identity.name,
+      tables,
+      resources: forgotten,
+      packages,
+      warnings: warningsOf(plan, target),
+    });
+  printLines(
+    isEmpty(plan) ? ['There is nothing to delete.'] : options.yes ? planLines('Deleted', plan, target) : ['Deleted.'],
+  );
 }
 
 export function addDrop(program: Command): void {

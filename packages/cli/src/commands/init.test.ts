@@ -1,4 +1,13 @@
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -27,7 +36,16 @@ test('writes a project, with a valid name whatever the folder is called', async 
   const project = join(folder, 'new', "Ana's Sales (2025)");
   const { out, status } = await init('files', project);
   expect(status).toBe(0);
-  expect(readdirSync(project).sort()).toEqual(['.gitignore', 'README.md', 'data', 'package.json', 'pipeline.ts', 'source.test.ts', 'source.ts', 'tsconfig.json']);
+  expect(readdirSync(project).sort()).toEqual([
+    '.gitignore',
+    'README.md',
+    'data',
+    'package.json',
+    'pipeline.ts',
+    'source.test.ts',
+    'source.ts',
+    'tsconfig.json',
+  ]);
   expect(JSON.parse(readFileSync(join(project, 'package.json'), 'utf8')).name).toBe('ana-s-sales-2025');
   expect(out).toContain(`cd '${folder}/new/Ana'\\''s Sales (2025)'`);
 });
@@ -55,7 +73,10 @@ test.each([
 
 test('refuses a file given as the folder', async () => {
   writeFileSync(join(folder, 'file'), '');
-  expect(await init('files', join(folder, 'file'))).toMatchObject({ status: 1, error: expect.stringContaining('Cannot write a project in') });
+  expect(await init('files', join(folder, 'file'))).toMatchObject({
+    status: 1,
+    error: expect.stringContaining('Cannot write a project in'),
+  });
 });
 
 test.each([
@@ -63,7 +84,10 @@ test.each([
   ['_base', 'There is no template'],
   ['../docs', 'There is no template'],
 ])('refuses the template %s', async (template, message) => {
-  expect(await init(template, join(folder, 'new'))).toMatchObject({ status: 1, error: expect.stringContaining(message) });
+  expect(await init(template, join(folder, 'new'))).toMatchObject({
+    status: 1,
+    error: expect.stringContaining(message),
+  });
   expect(existsSync(join(folder, 'new'))).toBe(false);
 });
 

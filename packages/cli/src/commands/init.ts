@@ -23,7 +23,11 @@ function scaffold(installation: Installation, template: string, folder: string, 
   writeProject(location, files);
   const paths = [...files.keys()].sort();
   if (json) return console.log(JSON.stringify({ template, folder: location, files: paths }, null, 2));
-  const steps = [...(location === process.cwd() ? [] : [`cd ${shellWord(folder)}`]), 'npm install', 'npx tsx pipeline.ts'];
+  const steps = [
+    ...(location === process.cwd() ? [] : [`cd ${shellWord(folder)}`]),
+    'npm install',
+    'npx tsx pipeline.ts',
+  ];
   const indented = (lines: string[]): string => lines.map((line) => `  ${line}`).join('\n');
   console.log(`Created a "${template}" pipeline in ${location}:\n${indented(paths)}\n\nNext:\n${indented(steps)}`);
 }
@@ -37,9 +41,15 @@ export function addInit(program: Command, installation: Installation): void {
     .option('--list', 'list the templates')
     .option('--json', 'print the result as JSON')
     .action((template: string | undefined, folder: string, options: InitOptions) => {
-      if (options.list) return console.log(options.json ? JSON.stringify(listTemplates(installation), null, 2) : templateTable(installation));
+      if (options.list)
+        return console.log(
+          options.json ? JSON.stringify(listTemplates(installation), null, 2) : templateTable(installation),
+        );
       if (template === undefined) {
-        throw new PipelineError('INVALID_OPTION', `Name a template, as in "millrace init files my-pipeline".\n\n${templateTable(installation)}`);
+        throw new PipelineError(
+          'INVALID_OPTION',
+          `Name a template, as in "millrace init files my-pipeline".\n\n${templateTable(installation)}`,
+        );
       }
       scaffold(installation, template, folder, options);
     });

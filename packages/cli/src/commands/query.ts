@@ -18,7 +18,8 @@ const JSON_LINES_AT_ONCE = 1000;
 function cellOf(value: unknown): string {
   if (value === null) return NULL;
   // Bare, these would pass for a null, for no cell, or for shorter text.
-  if (typeof value === 'string') return value === NULL || value === '' || value !== value.trim() ? toJson(value) : value;
+  if (typeof value === 'string')
+    return value === NULL || value === '' || value !== value.trim() ? toJson(value) : value;
   if (value instanceof Uint8Array) return `0x${Buffer.from(value).toString('hex')}`;
   return typeof value === 'number' ? String(value) : toJson(value);
 }
@@ -29,8 +30,13 @@ function printTable(result: Table, { maxRows, maxWidth }: QueryOptions): void {
   for (const values of valuesOf(result)) if (rows.push(values.map(cellOf)) === maxRows) break;
   const right = fields.flatMap((field, at) => (isNumeric(field) ? [at] : []));
   const total = counted(result.numRows, 'row');
-  const footer = rows.length < result.numRows ? `The first ${rows.length} of ${total}. For all, add --max-rows 0 or --json.` : total;
-  printLines([...alignRows([fields.map(({ name }) => name), ...rows], { right, header: true, maxWidth: maxWidth || Infinity }), '', footer]);
+  const footer =
+    rows.length < result.numRows ? `The first ${rows.length} of ${total}. For all, add --max-rows 0 or --json.` : total;
+  printLines([
+    ...alignRows([fields.map(({ name }) => name), ...rows], { right, header: true, maxWidth: maxWidth || Infinity }),
+    '',
+    footer,
+  ]);
 }
 
 /** A row to a line, and in pieces, since the whole may be longer than a string can be. */
@@ -39,7 +45,11 @@ function printRowsAsJson(result: Table): void {
   let lines = ['['];
   let left = result.numRows;
   for (const values of valuesOf(result)) {
-    if (lines.push(`  {${values.map((value, at) => `${keys[at]}:${toJson(value)}`).join(',')}}${--left > 0 ? ',' : ''}`) < JSON_LINES_AT_ONCE) continue;
+    if (
+      lines.push(`  {${values.map((value, at) => `${keys[at]}:${toJson(value)}`).join(',')}}${--left > 0 ? ',' : ''}`) <
+      JSON_LINES_AT_ONCE
+    )
+      continue;
     console.log(lines.join('\n'));
     lines = [];
   }
@@ -47,11 +57,19 @@ function printRowsAsJson(result: Table): void {
 }
 
 async function query(sql: string, options: QueryOptions): Promise<void> {
-  if (sql.replace(/--.*|\/\*[^]*?\*\/|[;\s]/g, '') === '') throw new PipelineError('INVALID_OPTION', 'The query is empty. Give one in quotes, as in: millrace query "SELECT * FROM orders"');
+  if (sql.replace(/--.*|\/\*[^]*?\*\/|[;\s]/g, '') === '')
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'The query is empty. Give one in quotes, as in: millrace query "SELECT * FROM orders"',
+    );
   const { manager } = await openTarget(options, { about: 'dataset' });
   const result = await manager.query(sql).catch((cause: unknown) => {
     if (!/Cannot execute statement .* read-only mode|in a read-only transaction/.test(messageOf(cause))) throw cause;
-    throw new PipelineError('QUERY_FAILED', 'This statement would change the database, and "millrace query" only reads. To remove tables, use "millrace drop".', { cause });
+    throw new PipelineError(
+      'QUERY_FAILED',
+      'This statement would change the database, and "millrace query" only reads. To remove tables, use "millrace drop".',
+      { cause },
+    );
   });
   if (options.json) printRowsAsJson(result);
   else printTable(result, options);

@@ -15,7 +15,11 @@ async function report(id: string | undefined, options: ReportOptions): Promise<v
   if (options.output === '-') return console.log(page);
   const file = resolve(options.output);
   await writeFile(file, page).catch((error: unknown) => {
-    throw new PipelineError('INVALID_OPTION', `Cannot write the report: ${messageOf(error)}. Give --output a file in a folder that can be written.`, { cause: error });
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `Cannot write the report: ${messageOf(error)}. Give --output a file in a folder that can be written.`,
+      { cause: error },
+    );
   });
   printLines([`Wrote ${file}`]);
 }

@@ -11,11 +11,23 @@ interface RetryOptions extends TargetOptions {
 async function retry(loadIds: string[], options: RetryOptions): Promise<void> {
   const { manager } = await openTarget(options, { about: 'pipeline', loadIds });
   const { loads, warnings, error } = await manager.retry(loadIds);
-  if (options.json) printJson({ pipeline: manager.identity.name, loads, warnings, error: error && { code: error.code, message: error.message } });
+  if (options.json)
+    printJson({
+      pipeline: manager.identity.name,
+      loads,
+      warnings,
+      error: error && { code: error.code, message: error.message },
+    });
   else if (loads.length === 0) printLines([`The pipeline ${manager.identity.name} has no failed load.`]);
   else {
     const notes = warnings.map(({ resource, message }) => `warning (${resource}): ${message}`);
-    printLines([...alignRows(loads.map((load) => [load.loadId, load.outcome, ...contentsOf(load)]), { right: [3] }), ...notes]);
+    printLines([
+      ...alignRows(
+        loads.map((load) => [load.loadId, load.outcome, ...contentsOf(load)]),
+        { right: [3] },
+      ),
+      ...notes,
+    ]);
   }
   if (error) throw error;
 }

@@ -1,6 +1,11 @@
 import { PATH_SEPARATOR, PipelineError, suggest } from '@millrace/core';
 import { Option, type Command } from 'commander';
-import { describeTables, type DescribedColumn, type DescribedTable, type SourcePath } from '../output/described-tables.js';
+import {
+  describeTables,
+  type DescribedColumn,
+  type DescribedTable,
+  type SourcePath,
+} from '../output/described-tables.js';
 import { mermaidOf } from '../output/mermaid.js';
 import { alignRows } from '../output/table.js';
 import { indented, paragraphs, printJson, printLines, toJson } from '../output/text.js';
@@ -17,7 +22,14 @@ function pickTables(tables: readonly DescribedTable[], names: readonly string[])
   const picked = new Set<string | undefined>();
   for (const name of names) {
     const table = tables.find((each) => each.name.toLowerCase() === name.toLowerCase());
-    if (!table) throw new PipelineError('INVALID_OPTION', `There is no table "${name}". ${suggest(name, tables.map((each) => each.name))}`);
+    if (!table)
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `There is no table "${name}". ${suggest(
+          name,
+          tables.map((each) => each.name),
+        )}`,
+      );
     picked.add(table.name);
   }
   for (const { name, parent } of tables) if (picked.has(parent)) picked.add(name);
@@ -26,17 +38,26 @@ function pickTables(tables: readonly DescribedTable[], names: readonly string[])
 
 function pathText(path: SourcePath): string {
   const keyText = (key: string): string => (/^[\p{L}\p{M}\p{N}_]+$/u.test(key) ? key : toJson(key));
-  return path.map((spellings) => (spellings.length > 1 ? `(${spellings.map(keyText).join(' | ')})` : spellings.map(keyText).join(''))).join('.');
+  return path
+    .map((spellings) =>
+      spellings.length > 1 ? `(${spellings.map(keyText).join(' | ')})` : spellings.map(keyText).join(''),
+    )
+    .join('.');
 }
 
 function noteOn({ name, sourcePath, variantOf, untyped }: DescribedColumn): string {
   if (variantOf !== undefined) return `values that did not fit ${variantOf}`;
-  const isObvious = sourcePath.every((spellings) => spellings.length <= 1) && [name, ''].includes(sourcePath.flat().join(PATH_SEPARATOR));
+  const isObvious =
+    sourcePath.every((spellings) => spellings.length <= 1) &&
+    [name, ''].includes(sourcePath.flat().join(PATH_SEPARATOR));
   return [...(isObvious ? [] : [`from ${pathText(sourcePath)}`]), ...(untyped ? ['only nulls so far'] : [])].join(', ');
 }
 
 function tableLines({ name, parent, sourcePath, columns }: DescribedTable): string[] {
-  const title = parent === undefined ? name : `${name} (nested in ${parent}${pathText(sourcePath) && `, from ${pathText(sourcePath)}`})`;
+  const title =
+    parent === undefined
+      ? name
+      : `${name} (nested in ${parent}${pathText(sourcePath) && `, from ${pathText(sourcePath)}`})`;
   return [title, ...indented(alignRows(columns.map((column) => [column.name, column.type, noteOn(column)])))];
 }
 

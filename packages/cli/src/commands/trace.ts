@@ -28,9 +28,17 @@ async function list(runs: readonly Run[], { all, json }: TraceOptions): Promise<
 
 function pairOf(runs: Runs, [first, second]: readonly string[]): [Run, Run] {
   const before = first === undefined ? runs.history().at(-2) : runs.pick(first);
-  if (!before) throw new PipelineError('INVALID_OPTION', 'Only one run has left a trace. Run the pipeline again, and then compare.');
+  if (!before)
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'Only one run has left a trace. Run the pipeline again, and then compare.',
+    );
   const after = second === undefined ? runs.history(before).at(-1)! : runs.pick(second);
-  if (before === after) throw new PipelineError('INVALID_OPTION', `That would compare the run ${before.id} with itself. Name an earlier run, or two runs.`);
+  if (before === after)
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `That would compare the run ${before.id} with itself. Name an earlier run, or two runs.`,
+    );
   return [before, after];
 }
 

@@ -6,7 +6,8 @@ interface Workable {
   work(): Promise<void>;
 }
 
-const isWorkable = (value: unknown): value is Workable => isRecord(value) && typeof value['work'] === 'function' && typeof value['schedule'] === 'function';
+const isWorkable = (value: unknown): value is Workable =>
+  isRecord(value) && typeof value['work'] === 'function' && typeof value['schedule'] === 'function';
 
 async function worker(path: string): Promise<void> {
   const missing = 'There is no such file. Give a module that has: export default distributedPipeline(…).';

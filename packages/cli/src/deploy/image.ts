@@ -25,9 +25,18 @@ const IGNORED = [
 ];
 
 /** Node itself is the first process, so that SIGTERM reaches the run. */
-export const runCommand = ({ module, isTypeScript }: Project): string[] => ['node', ...(isTypeScript ? ['--import', 'tsx'] : []), module];
+export const runCommand = ({ module, isTypeScript }: Project): string[] => [
+  'node',
+  ...(isTypeScript ? ['--import', 'tsx'] : []),
+  module,
+];
 
-export const workerCommand = ({ module }: Project): string[] => ['node', 'node_modules/millrace/dist/cli.js', 'worker', module];
+export const workerCommand = ({ module }: Project): string[] => [
+  'node',
+  'node_modules/millrace/dist/cli.js',
+  'worker',
+  module,
+];
 
 /** As JSON, which no shell reads. */
 const execForm = (words: readonly string[]): string => `[${words.map((word) => toJson(word)).join(', ')}]`;

@@ -25,11 +25,22 @@ export interface Workload {
 const literal = (text: string): string => text.replaceAll('$', '$$$$');
 
 /** The component keeps a Deployment from selecting the pods of a CronJob with the same name. */
-const labelsOf = ({ name, kind }: Workload): object => ({ 'app.kubernetes.io/name': name, 'app.kubernetes.io/component': kind === 'CronJob' ? 'run' : 'worker' });
+const labelsOf = ({ name, kind }: Workload): object => ({
+  'app.kubernetes.io/name': name,
+  'app.kubernetes.io/component': kind === 'CronJob' ? 'run' : 'worker',
+});
 
-const metadataOf = (workload: Workload, name: string): object => ({ name, namespace: workload.options.namespace, labels: labelsOf(workload) });
+const metadataOf = (workload: Workload, name: string): object => ({
+  name,
+  namespace: workload.options.namespace,
+  labels: labelsOf(workload),
+});
 
-const claimSpec = (bytes: number, { storageClass }: DeployOptions): object => ({ accessModes: ['ReadWriteOnce'], storageClassName: storageClass, resources: { requests: { storage: quantity(bytes) } } });
+const claimSpec = (bytes: number, { storageClass }: DeployOptions): object => ({
+  accessModes: ['ReadWriteOnce'],
+  storageClassName: storageClass,
+  resources: { requests: { storage: quantity(bytes) } },
+});
 
 /** The volumes that outlast a pod, with their sizes. */
 function claimsOf({ kind, sizing, dataBytes, options }: Workload): Map<string, number> {
@@ -42,10 +53,16 @@ function claimsOf({ kind, sizing, dataBytes, options }: Workload): Map<string, n
 function volumesOf(workload: Workload): { name: string }[] {
   const { name, kind, sizing, options } = workload;
   const emptyDir = (bytes: number): object => ({ emptyDir: { sizeLimit: quantity(bytes) } });
-  const claimed = [...claimsOf(workload).keys()].map((volume) => ({ name: volume, persistentVolumeClaim: { claimName: `${name}-${volume}` } }));
+  const claimed = [...claimsOf(workload).keys()].map((volume) => ({
+    name: volume,
+    persistentVolumeClaim: { claimName: `${name}-${volume}` },
+  }));
   // Workers must not share a working folder, so each pod gets a claim of its own.
   const ownClaim = { ephemeral: { volumeClaimTemplate: { spec: claimSpec(sizing.scratchBytes, options) } } };
-  const scratch = options.persistent && kind === 'CronJob' ? [] : [{ name: 'scratch', ...(options.persistent ? ownClaim : emptyDir(sizing.scratchBytes)) }];
+  const scratch =
+    options.persistent && kind === 'CronJob'
+      ? []
+      : [{ name: 'scratch', ...(options.persistent ? ownClaim : emptyDir(sizing.scratchBytes)) }];
   return [...scratch, ...claimed, { name: 'tmp', ...emptyDir(TMP_BYTES) }];
 }
 
@@ -56,7 +73,9 @@ function environmentOf({ sizing: { budgets }, environment, dataBytes, project }:
     MILLRACE_MEMORY_LIMIT: quantity(budgets.memoryLimit),
     MILLRACE_STORAGE_LIMIT: quantity(budgets.storageLimit),
     // Found through a link, it would cover none of the project's files.
-    ...(dataBytes !== undefined && project.isTypeScript && project.hasTsconfig && { TSX_TSCONFIG_PATH: `${APP}/tsconfig.json` }),
+    ...(dataBytes !== undefined &&
+      project.isTypeScript &&
+      project.hasTsconfig && { TSX_TSCONFIG_PATH: `${APP}/tsconfig.json` }),
     ...environment,
   };
 }
@@ -68,12 +87,25 @@ function containerOf(workload: Workload): object {
   return {
     name: 'millrace',
     image,
-    ...(dataBytes === undefined ? { workingDir: APP, command } : { workingDir: MOUNTS.data, command: ['sh', '-c', LINK_PROJECT, 'sh', ...command] }),
-    env: Object.entries(environmentOf(workload)).map(([variable, value]) => ({ name: variable, value: literal(value) })),
-    envFrom: options.secret?.map((secret) => ({ secretRef: { name: secret } })) ?? [{ secretRef: { name, optional: true } }],
-    resources: { requests: { cpu: String(sizing.cpuRequest), ...bytes }, limits: { cpu: String(sizing.cpuLimit), ...bytes } },
+    ...(dataBytes === undefined
+      ? { workingDir: APP, command }
+      : { workingDir: MOUNTS.data, command: ['sh', '-c', LINK_PROJECT, 'sh', ...command] }),
+    env: Object.entries(environmentOf(workload)).map(([variable, value]) => ({
+      name: variable,
+      value: literal(value),
+    })),
+    envFrom: options.secret?.map((secret) => ({ secretRef: { name: secret } })) ?? [
+      { secretRef: { name, optional: true } },
+    ],
+    resources: {
+      requests: { cpu: String(sizing.cpuRequest), ...bytes },
+      limits: { cpu: String(sizing.cpuLimit), ...bytes },
+    },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
-    volumeMounts: volumesOf(workload).map((volume) => ({ name: volume.name, mountPath: MOUNTS[volume.name as keyof typeof MOUNTS] })),
+    volumeMounts: volumesOf(workload).map((volume) => ({
+      name: volume.name,
+      mountPath: MOUNTS[volume.name as keyof typeof MOUNTS],
+    })),
   };
 }
 
@@ -87,7 +119,13 @@ function podOf(workload: Workload): object {
       // A Service named "temporal" or "millrace" would otherwise add variables with those prefixes.
       enableServiceLinks: false,
       terminationGracePeriodSeconds: 60,
-      securityContext: { runAsNonRoot: true, runAsUser: USER_ID, runAsGroup: USER_ID, fsGroup: USER_ID, seccompProfile: { type: 'RuntimeDefault' } },
+      securityContext: {
+        runAsNonRoot: true,
+        runAsUser: USER_ID,
+        runAsGroup: USER_ID,
+        fsGroup: USER_ID,
+        seccompProfile: { type: 'RuntimeDefault' },
+      },
       containers: [containerOf(workload)],
       volumes: volumesOf(workload),
     },
@@ -98,12 +136,23 @@ function cronJobOf(workload: Workload): object {
   const { schedule, timeZone } = workload.options;
   // A repeat of the whole job would add the rows of an `append` without a cursor again, so a failed run waits for the next.
   const jobTemplate = { spec: { backoffLimit: 0, template: podOf(workload) } };
-  const spec = { schedule, timeZone, concurrencyPolicy: 'Forbid', startingDeadlineSeconds: 300, failedJobsHistoryLimit: 3, jobTemplate };
+  const spec = {
+    schedule,
+    timeZone,
+    concurrencyPolicy: 'Forbid',
+    startingDeadlineSeconds: 300,
+    failedJobsHistoryLimit: 3,
+    jobTemplate,
+  };
   return { apiVersion: 'batch/v1', kind: 'CronJob', metadata: metadataOf(workload, workload.name), spec };
 }
 
 function deploymentOf(workload: Workload): object {
-  const spec = { replicas: workload.options.workers, selector: { matchLabels: labelsOf(workload) }, template: podOf(workload) };
+  const spec = {
+    replicas: workload.options.workers,
+    selector: { matchLabels: labelsOf(workload) },
+    template: podOf(workload),
+  };
   return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: metadataOf(workload, workload.name), spec };
 }
 

@@ -26,7 +26,8 @@ export function insideProject(path: string): string | undefined {
 }
 
 function readManifest(): { name?: unknown; dependencies?: Dependencies; devDependencies?: Dependencies } {
-  if (!existsSync('package.json')) throw refusal(`${resolve()} has no package.json. Run this in the folder of the pipeline's project.`);
+  if (!existsSync('package.json'))
+    throw refusal(`${resolve()} has no package.json. Run this in the folder of the pipeline's project.`);
   try {
     return { ...readJsonFile<object>('package.json') };
   } catch (error) {
@@ -36,25 +37,50 @@ function readManifest(): { name?: unknown; dependencies?: Dependencies; devDepen
 
 function isOutOfReach(specifier: string): boolean {
   const [, path] = /^(?:file:|(?=[./]))(.+)$/.exec(specifier) ?? [];
-  return specifier.startsWith('git+file:') || (path !== undefined && (isAbsolute(path) || insideProject(path) === undefined));
+  return (
+    specifier.startsWith('git+file:') || (path !== undefined && (isAbsolute(path) || insideProject(path) === undefined))
+  );
 }
 
 export function readProject(modulePath: string): Project {
   const { name, dependencies = {}, devDependencies = {} } = readManifest();
   const module = insideProject(modulePath);
-  if (module === undefined) throw refusal(`${resolve(modulePath)} is outside ${resolve()}, which is what goes into the image. Run this in the folder of the pipeline's project.`);
-  if (!statSync(modulePath, { throwIfNoEntry: false })?.isFile()) throw refusal(`There is no file ${resolve(modulePath)}. Name the pipeline's module, as in "millrace deploy kubernetes src/main.ts".`);
+  if (module === undefined)
+    throw refusal(
+      `${resolve(modulePath)} is outside ${resolve()}, which is what goes into the image. Run this in the folder of the pipeline's project.`,
+    );
+  if (!statSync(modulePath, { throwIfNoEntry: false })?.isFile())
+    throw refusal(
+      `There is no file ${resolve(modulePath)}. Name the pipeline's module, as in "millrace deploy kubernetes src/main.ts".`,
+    );
 
   const isTypeScript = /\.[cm]?tsx?$/.test(module);
   const needed = ['millrace', ...(isTypeScript ? ['tsx'] : [])].filter((each) => dependencies[each] === undefined);
   const promoted = Object.fromEntries(Object.entries(devDependencies).filter(([each]) => needed.includes(each)));
   const hasLockfile = existsSync('package-lock.json') || existsSync('npm-shrinkwrap.json');
   const warnings = [
-    ...needed.filter((each) => !(each in promoted)).map((each) => `The image will lack ${each}, since package.json does not list it. Run: npm install ${each}`),
+    ...needed
+      .filter((each) => !(each in promoted))
+      .map((each) => `The image will lack ${each}, since package.json does not list it. Run: npm install ${each}`),
     ...Object.entries({ ...dependencies, ...promoted })
       .filter(([, specifier]) => isOutOfReach(specifier))
-      .map(([each]) => `The image cannot be built yet: ${each} is installed from a path that the build cannot see. Put its tarball (from "npm pack") in this folder, and run: npm install ./THAT-FILE.tgz`),
-    ...(hasLockfile ? [] : ['There is no package-lock.json, so the image may get other versions than you tested. Run "npm install", and then this command again.']),
+      .map(
+        ([each]) =>
+          `The image cannot be built yet: ${each} is installed from a path that the build cannot see. Put its tarball (from "npm pack") in this folder, and run: npm install ./THAT-FILE.tgz`,
+      ),
+    ...(hasLockfile
+      ? []
+      : [
+          'There is no package-lock.json, so the image may get other versions than you tested. Run "npm install", and then this command again.',
+        ]),
   ];
-  return { name: typeof name === 'string' ? name : basename(resolve()), module: `./${module}`, isTypeScript, hasTsconfig: existsSync('tsconfig.json'), hasLockfile, promoted, warnings };
+  return {
+    name: typeof name === 'string' ? name : basename(resolve()),
+    module: `./${module}`,
+    isTypeScript,
+    hasTsconfig: existsSync('tsconfig.json'),
+    hasLockfile,
+    promoted,
+    warnings,
+  };
 }

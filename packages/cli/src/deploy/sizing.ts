@@ -39,21 +39,38 @@ const shareOf = (bytes: number, share: number): number => Math.floor((bytes * sh
 /** What the pipeline's own code has set, as far as a trace tells. */
 function settingsInCode(trace: Trace | undefined): SettingOptions {
   if (!trace) return {};
-  const [fileMaxBytes, loadWorkers, cpuLimit] = ['fileMaxBytes', 'loadWorkers', 'cpuLimit'].map((name) => Number(trace.settings[name])) as [number, number, number];
+  const [fileMaxBytes, loadWorkers, cpuLimit] = ['fileMaxBytes', 'loadWorkers', 'cpuLimit'].map((name) =>
+    Number(trace.settings[name]),
+  ) as [number, number, number];
   const ofResources = (trace.resources ?? []).map((resource) => resource.fileMaxBytes);
-  return { fileMaxBytes: ofResources.length > 0 ? Math.max(...ofResources) : fileMaxBytes, ...(loadWorkers < cpuLimit && { loadWorkers }) };
+  return {
+    fileMaxBytes: ofResources.length > 0 ? Math.max(...ofResources) : fileMaxBytes,
+    ...(loadWorkers < cpuLimit && { loadWorkers }),
+  };
 }
 
-function sizeMemory(suggested: number, { isTypeScript }: Project, { memory, workers }: DeployOptions): { memoryBytes: number; memoryLimit: number } {
+function sizeMemory(
+  suggested: number,
+  { isTypeScript }: Project,
+  { memory, workers }: DeployOptions,
+): { memoryBytes: number; memoryLimit: number } {
   const worker = workers === undefined ? 0 : WORKER_BYTES;
   const loader = isTypeScript ? TSX_BYTES : 0;
   const least = worker + Math.max(LEAST_MEMORY_LIMIT / MEMORY_SHARE, LEAST_MEMORY_LIMIT + loader);
   const memoryBytes = memory ?? Math.max(suggested + worker, roundUp(least));
-  if (memoryBytes < least) throw refusal(`A pod of ${quantity(memoryBytes)} leaves Millrace too little memory. Give --memory ${quantity(least)} or more.`);
+  if (memoryBytes < least)
+    throw refusal(
+      `A pod of ${quantity(memoryBytes)} leaves Millrace too little memory. Give --memory ${quantity(least)} or more.`,
+    );
   return { memoryBytes, memoryLimit: Math.min(shareOf(memoryBytes, MEMORY_SHARE), memoryBytes - loader) };
 }
 
-export function sizePod(trace: Trace | undefined, project: Project, options: DeployOptions, environment: Environment): { sizing: Sizing; warnings: string[] } {
+export function sizePod(
+  trace: Trace | undefined,
+  project: Project,
+  options: DeployOptions,
+  environment: Environment,
+): { sizing: Sizing; warnings: string[] } {
   const pod = trace?.pod ?? WITHOUT_TRACE;
   const cpuRequest = options.cpu ?? pod.cpu;
   // Threads are whole, and a quota below their number would throttle them.
@@ -69,8 +86,14 @@ export function sizePod(trace: Trace | undefined, project: Project, options: Dep
     const problem = `The scratch volume of ${quantity(scratchBytes)} is smaller than ${FILES_IN_FLIGHT} × fileMaxBytes (${quantity(fileMaxBytes)}) × loadWorkers (${loadWorkers}), so loads may wait for room or fail.`;
     warnings.push(`${problem} Give --scratch ${quantity(inFlight)} or more, or lower fileMaxBytes.`);
   }
-  if (trace && trace.peakMemoryBytes > memoryBytes) warnings.push(`The run ${trace.runId} used ${quantity(trace.peakMemoryBytes)} of memory, more than the pod has. Try it with MILLRACE_MEMORY_LIMIT=${quantity(memoryLimit)} first.`);
-  if (trace && trace.failures.length > 0) warnings.push(`The run ${trace.runId} failed, so it may have used less than a whole run does. Pick another with --run.`);
+  if (trace && trace.peakMemoryBytes > memoryBytes)
+    warnings.push(
+      `The run ${trace.runId} used ${quantity(trace.peakMemoryBytes)} of memory, more than the pod has. Try it with MILLRACE_MEMORY_LIMIT=${quantity(memoryLimit)} first.`,
+    );
+  if (trace && trace.failures.length > 0)
+    warnings.push(
+      `The run ${trace.runId} failed, so it may have used less than a whole run does. Pick another with --run.`,
+    );
 
   const ephemeralStorageBytes = (options.persistent ? 0 : scratchBytes) + TMP_BYTES + LOG_BYTES;
   const budgets = { cpuLimit, memoryLimit, storageLimit: shareOf(scratchBytes, STORAGE_SHARE) };

@@ -4,7 +4,8 @@ import { createHash } from 'node:crypto';
 import { lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 
-const headerOf = (body: string): string => `# Written by "millrace deploy kubernetes", which replaces it unless you edit it. Checksum ${createHash('sha256').update(body).digest('hex').slice(0, 12)}\n`;
+const headerOf = (body: string): string =>
+  `# Written by "millrace deploy kubernetes", which replaces it unless you edit it. Checksum ${createHash('sha256').update(body).digest('hex').slice(0, 12)}\n`;
 
 function isUsers(path: string): boolean {
   const found = lstatSync(path, { throwIfNoEntry: false });
@@ -20,7 +21,10 @@ export function writeFiles(files: ReadonlyMap<string, string>, force: boolean): 
     const kept = force ? [] : [...files.keys()].filter(isUsers);
     if (kept.length > 0) {
       const keep = kept.some((path) => path.endsWith('.yaml')) ? '--output with another folder' : '--no-dockerfile';
-      throw new PipelineError('INVALID_OPTION', `Nothing was written, since that would replace your own work in ${kept.join(', ')}. Give ${keep} to keep it, or --force to replace it.`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `Nothing was written, since that would replace your own work in ${kept.join(', ')}. Give ${keep} to keep it, or --force to replace it.`,
+      );
     }
     for (const path of files.keys()) mkdirSync(dirname(path), { recursive: true });
     for (const [path, body] of files) {
@@ -30,6 +34,10 @@ export function writeFiles(files: ReadonlyMap<string, string>, force: boolean): 
     }
   } catch (cause) {
     if (cause instanceof PipelineError) throw cause;
-    throw new PipelineError('INVALID_OPTION', `Cannot write the files: ${messageOf(cause)}. Check that this folder and --output can be written.`, { cause });
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `Cannot write the files: ${messageOf(cause)}. Check that this folder and --output can be written.`,
+      { cause },
+    );
   }
 }

@@ -13,7 +13,9 @@ function textOf(object: object): string {
       if (typeof node.value === 'string' && !PLAIN.test(node.value)) node.type = Scalar.QUOTE_DOUBLE;
     },
   });
-  return document.toString({ doubleQuotedAsJSON: true, lineWidth: 0 }).replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return document
+    .toString({ doubleQuotedAsJSON: true, lineWidth: 0 })
+    .replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
 export const toYaml = (objects: readonly object[]): string => objects.map(textOf).join('---\n');

@@ -42,6 +42,13 @@ function columnsOf({ columns, keys }: TableSchema): DescribedColumn[] {
 }
 
 export function describeTables({ tables }: Schema): DescribedTable[] {
-  const lists = new Map(tables.flatMap(({ keys }) => [...keysIn(keys)].map(([{ table }, path]) => [table, path] as const)));
-  return tables.map((table) => ({ name: table.name, parent: table.parent, sourcePath: lists.get(table.name) ?? [], columns: columnsOf(table) }));
+  const lists = new Map(
+    tables.flatMap(({ keys }) => [...keysIn(keys)].map(([{ table }, path]) => [table, path] as const)),
+  );
+  return tables.map((table) => ({
+    name: table.name,
+    parent: table.parent,
+    sourcePath: lists.get(table.name) ?? [],
+    columns: columnsOf(table),
+  }));
 }

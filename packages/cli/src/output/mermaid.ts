@@ -3,12 +3,16 @@ import type { DescribedColumn, DescribedTable } from './described-tables.js';
 
 /** All but letters, digits and inner underscores become entity codes, so that nothing is read as Mermaid, Markdown or HTML. */
 function label(text: string): string {
-  return text.replace(/(?<=[\p{L}\p{N}])_+(?=[\p{L}\p{N}])|([^\p{L}\p{M}\p{N}])/gu, (match, other?: string) => (other ? `#${other.codePointAt(0)};` : match));
+  return text.replace(/(?<=[\p{L}\p{N}])_+(?=[\p{L}\p{N}])|([^\p{L}\p{M}\p{N}])/gu, (match, other?: string) =>
+    other ? `#${other.codePointAt(0)};` : match,
+  );
 }
 
 /** An attribute's name cannot be quoted, so one that Mermaid would misread gets a stand-in. */
 function attributeName(name: string): string {
-  const word = name.replace(/[^A-Za-z0-9]/gu, (other) => (/^(?=\p{L})[\u00c0-\uffff]$/u.test(other) ? other : '_')).replace(/_+$/, '');
+  const word = name
+    .replace(/[^A-Za-z0-9]/gu, (other) => (/^(?=\p{L})[\u00c0-\uffff]$/u.test(other) ? other : '_'))
+    .replace(/_+$/, '');
   return /^(?:$|\d|[pfu]k\b)/i.test(word) ? `_${word}` : word;
 }
 
@@ -27,7 +31,13 @@ function attributesOf(columns: readonly DescribedColumn[]): string[] {
 /** An entity relationship diagram. */
 export function mermaidOf(tables: readonly DescribedTable[]): string[] {
   const ids = new Map<string | undefined, string>(tables.map(({ name }, index) => [name, `t${index + 1}`]));
-  const entities = tables.flatMap(({ name, columns }) => [`  ${ids.get(name)}["${label(name)}"] {`, ...attributesOf(columns).map((line) => `    ${line}`), '  }']);
-  const links = tables.filter(({ parent }) => ids.has(parent)).map(({ name, parent }) => `  ${ids.get(parent)} ||--o{ ${ids.get(name)} : "_mr_parent_id"`);
+  const entities = tables.flatMap(({ name, columns }) => [
+    `  ${ids.get(name)}["${label(name)}"] {`,
+    ...attributesOf(columns).map((line) => `    ${line}`),
+    '  }',
+  ]);
+  const links = tables
+    .filter(({ parent }) => ids.has(parent))
+    .map(({ name, parent }) => `  ${ids.get(parent)} ||--o{ ${ids.get(name)} : "_mr_parent_id"`);
   return ['erDiagram', ...entities, ...links];
 }

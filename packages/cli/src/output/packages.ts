@@ -1,9 +1,19 @@
 import type { PackageSummary } from '@millrace/engine';
 import { counted } from './text.js';
 
-export const totalRows = (tables: PackageSummary['tables']): string => counted(Object.values(tables).reduce((sum, { rows }) => sum + rows, 0), 'row');
+export const totalRows = (tables: PackageSummary['tables']): string =>
+  counted(
+    Object.values(tables).reduce((sum, { rows }) => sum + rows, 0),
+    'row',
+  );
 
 /** The cells that say what a package holds. */
-export function contentsOf({ source, resources, tables }: Pick<PackageSummary, 'source' | 'resources' | 'tables'>): [string, string] {
-  return source === undefined ? ['unreadable', ''] : [resources.map((resource) => `${source}.${resource}`).join(', '), totalRows(tables)];
+export function contentsOf({
+  source,
+  resources,
+  tables,
+}: Pick<PackageSummary, 'source' | 'resources' | 'tables'>): [string, string] {
+  return source === undefined
+    ? ['unreadable', '']
+    : [resources.map((resource) => `${source}.${resource}`).join(', '), totalRows(tables)];
 }

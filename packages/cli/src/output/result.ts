@@ -5,13 +5,21 @@ import { RawJson } from './text.js';
 
 /** Arrow has no infinite times, and the destination gives its largest ones for them. */
 const INFINITE_TIMES = new Map(
-  ([[1, 'infinity'], [-1, '-infinity']] as const).flatMap(([sign, word]) => [
+  (
+    [
+      [1, 'infinity'],
+      [-1, '-infinity'],
+    ] as const
+  ).flatMap(([sign, word]) => [
     [formatDate(sign * (2 ** 31 - 1)), word] as const,
-    ...(['timestamp', 'datetime'] as const).map((type) => [formatMoment(BigInt(sign) * (2n ** 63n - 1n), type), word] as const),
+    ...(['timestamp', 'datetime'] as const).map(
+      (type) => [formatMoment(BigInt(sign) * (2n ** 63n - 1n), type), word] as const,
+    ),
   ]),
 );
 
-export const isNumeric = (field: Field): boolean => ([ARROW.int, ARROW.float, ARROW.decimal] as number[]).includes(arrowTypeOf(field).typeId);
+export const isNumeric = (field: Field): boolean =>
+  ([ARROW.int, ARROW.float, ARROW.decimal] as number[]).includes(arrowTypeOf(field).typeId);
 
 /** DuckDB's JSON also admits NaN and trailing commas, which can be printed only as a string. */
 function jsonOf(text: string): RawJson | string {
@@ -27,7 +35,8 @@ function jsonOf(text: string): RawJson | string {
 function withIntegers(value: unknown, field: Field): unknown {
   if (value === null) return null;
   const { typeId, scale, children } = arrowTypeOf(field);
-  const mapped = (fieldOf: (key: string) => Field): object => Object.fromEntries(Object.entries(value as object).map(([key, each]) => [key, withIntegers(each, fieldOf(key))]));
+  const mapped = (fieldOf: (key: string) => Field): object =>
+    Object.fromEntries(Object.entries(value as object).map(([key, each]) => [key, withIntegers(each, fieldOf(key))]));
   if (typeId === ARROW.list) return (value as unknown[]).map((item) => withIntegers(item, children[0]!));
   if (typeId === ARROW.struct) return mapped((key) => children.find(({ name }) => name === key)!);
   if (typeId === ARROW.map) return mapped(() => arrowTypeOf(children[0]!).children[1]!);
@@ -36,13 +45,16 @@ function withIntegers(value: unknown, field: Field): unknown {
 
 function readerOf(field: Field, data: Data): ArrowReader {
   const { typeId } = arrowTypeOf(field);
-  const converted = (read: ArrowReader, convert: (text: string) => unknown): ArrowReader => (index) => {
-    const text = read(index) as string | null;
-    return text === null ? null : convert(text);
-  };
+  const converted =
+    (read: ArrowReader, convert: (text: string) => unknown): ArrowReader =>
+    (index) => {
+      const text = read(index) as string | null;
+      return text === null ? null : convert(text);
+    };
   if (holdsJson(field)) return converted(arrowReader(field.clone({ metadata: new Map() }), data), jsonOf);
   const read = arrowReader(field, data);
-  if (typeId === ARROW.date || typeId === ARROW.timestamp) return converted(read, (text) => INFINITE_TIMES.get(text) ?? text);
+  if (typeId === ARROW.date || typeId === ARROW.timestamp)
+    return converted(read, (text) => INFINITE_TIMES.get(text) ?? text);
   return (index) => withIntegers(read(index), field);
 }
 

@@ -31,11 +31,19 @@ function fitted(cell: string, maxWidth: number): string {
 }
 
 /** Lines whose columns align in a terminal, wide characters included. */
-export function alignRows(rows: readonly (readonly string[])[], { right = [], header = false, maxWidth = Infinity }: TableLayout = {}): string[] {
+export function alignRows(
+  rows: readonly (readonly string[])[],
+  { right = [], header = false, maxWidth = Infinity }: TableLayout = {},
+): string[] {
   // A number that is cut would read as another number.
   const cells = rows.map((row) => row.map((cell, at) => fitted(cell, right.includes(at) ? Infinity : maxWidth)));
   const widths = (cells[0] ?? []).map((_, at) => cells.reduce((most, row) => Math.max(most, widthOf(row[at]!)), 0));
-  if (header) cells.splice(1, 0, widths.map((width) => '─'.repeat(width)));
+  if (header)
+    cells.splice(
+      1,
+      0,
+      widths.map((width) => '─'.repeat(width)),
+    );
   const padded = (cell: string, at: number): string => {
     const padding = ' '.repeat(widths[at]! - widthOf(cell));
     return right.includes(at) ? padding + cell : cell + padding;

@@ -9,7 +9,9 @@ export type Content = Markup | string | number | false | undefined | readonly Co
 function textOf(content: Content): string {
   if (content instanceof Markup) return content.text;
   if (typeof content === 'object') return content.map(textOf).join('');
-  return content === false || content === undefined ? '' : String(content).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+  return content === false || content === undefined
+    ? ''
+    : String(content).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
 export function html(strings: TemplateStringsArray, ...contents: Content[]): Markup {

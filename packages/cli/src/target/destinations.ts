@@ -7,7 +7,8 @@ import type { TargetOptions } from './options.js';
 /** By the start of an id. */
 const DEFAULT_DATASETS = { 'duckdb:': 'main', 'postgres:': 'public' };
 
-export const defaultDatasetOf = (id: string): string | undefined => Object.entries(DEFAULT_DATASETS).find(([start]) => id.startsWith(start))?.[1];
+export const defaultDatasetOf = (id: string): string | undefined =>
+  Object.entries(DEFAULT_DATASETS).find(([start]) => id.startsWith(start))?.[1];
 
 /** Such a database ended with its process. */
 export const wasInMemory = (id: string): boolean => id.startsWith('duckdb::memory:');
@@ -27,6 +28,14 @@ export function optionsOfDestination(id: string): TargetOptions {
 export function destinationOfId(id: string): Destination {
   const { duckdb: file } = optionsOfDestination(id);
   if (file !== undefined) return duckdb(file);
-  const failure = new PipelineError('DESTINATION_FAILED', `The command line cannot open ${id} by itself. Add --destination with a module that exports it.`);
-  return { id, abilities: { maxNameBytes: 0, widensIntegers: false, dispositions: [], commitsTogether: false }, connect: () => Promise.reject(failure), isTransient: () => false };
+  const failure = new PipelineError(
+    'DESTINATION_FAILED',
+    `The command line cannot open ${id} by itself. Add --destination with a module that exports it.`,
+  );
+  return {
+    id,
+    abilities: { maxNameBytes: 0, widensIntegers: false, dispositions: [], commitsTogether: false },
+    connect: () => Promise.reject(failure),
+    isTransient: () => false,
+  };
 }

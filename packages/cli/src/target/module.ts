@@ -5,7 +5,8 @@ import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 
-const isDestination = (value: unknown): value is Destination => isRecord(value) && typeof value['id'] === 'string' && typeof value['connect'] === 'function';
+const isDestination = (value: unknown): value is Destination =>
+  isRecord(value) && typeof value['id'] === 'string' && typeof value['connect'] === 'function';
 
 /** TypeScript goes through the project's own tsx, which is what runs its pipeline. */
 async function importFile(file: string): Promise<Record<string, unknown>> {
@@ -22,7 +23,12 @@ async function importFile(file: string): Promise<Record<string, unknown>> {
 }
 
 /** The module's one export of a kind. `missing` is the message if there is no such file. */
-export async function exportOfModule<Export>(path: string, isWanted: (value: unknown) => value is Export, kind: string, missing: string): Promise<Export> {
+export async function exportOfModule<Export>(
+  path: string,
+  isWanted: (value: unknown) => value is Export,
+  kind: string,
+  missing: string,
+): Promise<Export> {
   const file = resolve(path);
   // The path is not shown, since it may be a URL with a password, given by mistake.
   if (!existsSync(file)) throw new PipelineError('INVALID_OPTION', missing);
@@ -32,11 +38,21 @@ export async function exportOfModule<Export>(path: string, isWanted: (value: unk
   // A module that was compiled to CommonJS has its exports inside its default one.
   const inner = isRecord(exported['default']) ? exported['default'] : {};
   const preferred = [exported['default'], inner['default']].find(isWanted);
-  const found = preferred ? [preferred] : [...new Set([...Object.values(exported), ...Object.values(inner)].filter(isWanted))];
+  const found = preferred
+    ? [preferred]
+    : [...new Set([...Object.values(exported), ...Object.values(inner)].filter(isWanted))];
   if (found.length === 1) return found[0]!;
-  throw new PipelineError('INVALID_OPTION', `${file} exports ${found.length === 0 ? `no ${kind}` : `several ${kind}s`}. Make the one to open its default export.`);
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `${file} exports ${found.length === 0 ? `no ${kind}` : `several ${kind}s`}. Make the one to open its default export.`,
+  );
 }
 
 export function destinationOfModule(path: string): Promise<Destination> {
-  return exportOfModule(path, isDestination, 'destination', 'There is no such file as --destination names. Give a module that has: export default postgres(…), or another destination.');
+  return exportOfModule(
+    path,
+    isDestination,
+    'destination',
+    'There is no such file as --destination names. Give a module that has: export default postgres(…), or another destination.',
+  );
 }

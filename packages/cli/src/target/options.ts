@@ -38,7 +38,13 @@ export function withTargetOptions(command: Command): Command {
 
 /** These options as they are typed, each after a space. */
 export function flagsOf(options: TargetOptions): string {
-  const flags = [['pipeline', options.pipeline], ['duckdb', options.duckdb], ['destination', options.destination], ['dataset', options.dataset], ['work-dir', options.workDir]];
+  const flags = [
+    ['pipeline', options.pipeline],
+    ['duckdb', options.duckdb],
+    ['destination', options.destination],
+    ['dataset', options.dataset],
+    ['work-dir', options.workDir],
+  ];
   return flags.map(([flag, value]) => (value === undefined ? '' : ` --${flag} ${shellWord(value)}`)).join('');
 }
 

@@ -14,7 +14,11 @@ export interface Run {
 
 /** Each in-memory database has an id of its own, and a dataset can be spelt in several ways, yet the runs are one pipeline's. */
 const keyOf = (identity: PipelineIdentity): string =>
-  JSON.stringify([identity.name, wasInMemory(identity.destination) ? '' : identity.destination, datasetOf(identity)?.toLowerCase()]);
+  JSON.stringify([
+    identity.name,
+    wasInMemory(identity.destination) ? '' : identity.destination,
+    datasetOf(identity)?.toLowerCase(),
+  ]);
 
 export class Runs {
   /** `all` is oldest first, and not empty. */
@@ -33,7 +37,9 @@ export class Runs {
     if (id === undefined) return this.history().at(-1)!;
     const [found, ...others] = id === '' ? [] : this.all.filter((run) => run.id.startsWith(id) || run.id.endsWith(id));
     if (found && others.length === 0) return found;
-    throw refusal(`${found ? `"${id}" fits ${others.length + 1} runs` : `There is no trace of a run "${id}"`}. "millrace trace --list" shows the ids.`);
+    throw refusal(
+      `${found ? `"${id}" fits ${others.length + 1} runs` : `There is no trace of a run "${id}"`}. "millrace trace --list" shows the ids.`,
+    );
   }
 }
 
@@ -41,10 +47,14 @@ async function searchRuns(options: TargetOptions): Promise<{ runs: Runs | undefi
   const workDir = workDirOf(options);
   const place = `the working folder ${resolve(workDir)}`;
   const given = (await destinationOfOptions(options))?.id;
-  const local = (await inWorkDir(workDir)).filter(({ destination }) => given === undefined || destination === given || (wasInMemory(given) && wasInMemory(destination)));
+  const local = (await inWorkDir(workDir)).filter(
+    ({ destination }) =>
+      given === undefined || destination === given || (wasInMemory(given) && wasInMemory(destination)),
+  );
   const runs: Run[] = [];
   for (const identity of local.length > 0 ? narrowed(local, options, place) : []) {
-    for (const id of await listTraces(workDir, identity)) runs.push({ id, identity, read: () => readTrace(workDir, identity, id) });
+    for (const id of await listTraces(workDir, identity))
+      runs.push({ id, identity, read: () => readTrace(workDir, identity, id) });
   }
   const absence = `No run${given ? ` into ${given}` : ''} has left a trace in ${place}. Run this where the pipeline runs, or give --work-dir.`;
   return { runs: runs.length > 0 ? new Runs(runs.sort((a, b) => (a.id < b.id ? -1 : 1))) : undefined, absence };

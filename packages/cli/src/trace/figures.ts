@@ -14,8 +14,10 @@ export interface ResourceWork {
   readonly spans: readonly TraceSpan[];
 }
 
-export const sumOf = <Item>(items: readonly Item[], of: (item: Item) => number): number => items.reduce((sum, item) => sum + of(item), 0);
-export const peakOf = <Item>(items: readonly Item[], of: (item: Item) => number): number => items.reduce((peak, item) => Math.max(peak, of(item)), 0);
+export const sumOf = <Item>(items: readonly Item[], of: (item: Item) => number): number =>
+  items.reduce((sum, item) => sum + of(item), 0);
+export const peakOf = <Item>(items: readonly Item[], of: (item: Item) => number): number =>
+  items.reduce((peak, item) => Math.max(peak, of(item)), 0);
 
 export function grouped<Item>(items: readonly Item[], keyOf: (item: Item) => string): [string, Item[]][] {
   const groups = new Map(items.map((item): [string, Item[]] => [keyOf(item), []]));
@@ -55,15 +57,26 @@ export function stageTotals(spans: readonly TraceSpan[]): Totals[] {
 export const STAGE_COLUMNS = ['time', 'CPU', 'rows', 'bytes', 'files', 'memory', 'scratch'];
 
 export const stageCells = (totals: Totals): string[] => [
-  duration(totals.seconds), duration(totals.cpuSeconds), countWithin(totals.rows, 11), size(totals.bytes), countWithin(totals.files, 5),
-  size(totals.peakMemoryBytes), size(totals.peakStorageBytes),
+  duration(totals.seconds),
+  duration(totals.cpuSeconds),
+  countWithin(totals.rows, 11),
+  size(totals.bytes),
+  countWithin(totals.files, 5),
+  size(totals.peakMemoryBytes),
+  size(totals.peakStorageBytes),
 ];
 
 /** In the order in which they began. */
 export function resourcesOf({ spans }: Trace): ResourceWork[] {
-  return grouped(spans.toSorted((a, b) => a.start - b.start), ({ resource }) => resource).map(([name, own]) => (
-    { name, seconds: sumOf(own, ({ seconds }) => seconds), failed: own.some(({ failed }) => failed), spans: own }
-  ));
+  return grouped(
+    spans.toSorted((a, b) => a.start - b.start),
+    ({ resource }) => resource,
+  ).map(([name, own]) => ({
+    name,
+    seconds: sumOf(own, ({ seconds }) => seconds),
+    failed: own.some(({ failed }) => failed),
+    spans: own,
+  }));
 }
 
 /** Those that failed, and then the slowest. */
@@ -72,7 +85,8 @@ export const notable = (resources: readonly ResourceWork[], most: number): Resou
 
 export const rowsOf = ({ tables }: Trace): number => sumOf(tables, ({ rows }) => rows);
 export const rateOf = (trace: Trace): number => (trace.seconds > 0 ? rowsOf(trace) / trace.seconds : 0);
-export const outcomeOf = ({ failures }: Trace): string => (failures.length > 0 ? counted(failures.length, 'failure') : 'succeeded');
+export const outcomeOf = ({ failures }: Trace): string =>
+  failures.length > 0 ? counted(failures.length, 'failure') : 'succeeded';
 
 export function limitOf({ settings }: Trace, name: 'memoryLimit' | 'storageLimit' | 'cpuLimit'): number | undefined {
   const limit = settings[name];
@@ -82,18 +96,35 @@ export function limitOf({ settings }: Trace, name: 'memoryLimit' | 'storageLimit
 /** The run's main figures, each with what to hold it against. */
 export function headlineOf(trace: Trace): { name: string; value: string; note: string }[] {
   const { seconds, cpuSeconds, peakMemoryBytes, peakStorageBytes } = trace;
-  const against = (peak: number, limit: number | undefined): string => (limit ? `${Math.round((100 * peak) / limit)}% of the ${size(limit)} limit` : 'no limit');
+  const against = (peak: number, limit: number | undefined): string =>
+    limit ? `${Math.round((100 * peak) / limit)}% of the ${size(limit)} limit` : 'no limit';
   const cores = limitOf(trace, 'cpuLimit');
   return [
     { name: 'Time', value: duration(seconds), note: counted(resourcesOf(trace).length, 'resource') },
     { name: 'Rows', value: countWithin(rowsOf(trace), 11), note: `${rounded(rateOf(trace))} a second` },
-    { name: 'CPU', value: duration(cpuSeconds), note: `${rounded(seconds > 0 ? cpuSeconds / seconds : 0)}${cores ? ` of ${counted(cores, 'core')}` : ' cores'} busy` },
-    { name: 'Peak memory', value: size(peakMemoryBytes), note: against(peakMemoryBytes, limitOf(trace, 'memoryLimit')) },
-    { name: 'Peak scratch', value: size(peakStorageBytes), note: against(peakStorageBytes, limitOf(trace, 'storageLimit')) },
+    {
+      name: 'CPU',
+      value: duration(cpuSeconds),
+      note: `${rounded(seconds > 0 ? cpuSeconds / seconds : 0)}${cores ? ` of ${counted(cores, 'core')}` : ' cores'} busy`,
+    },
+    {
+      name: 'Peak memory',
+      value: size(peakMemoryBytes),
+      note: against(peakMemoryBytes, limitOf(trace, 'memoryLimit')),
+    },
+    {
+      name: 'Peak scratch',
+      value: size(peakStorageBytes),
+      note: against(peakStorageBytes, limitOf(trace, 'storageLimit')),
+    },
   ];
 }
 
 /** By Kubernetes' names. */
-export const podOf = ({ pod }: Trace): [string, string][] => [['cpu', String(pod.cpu)], ['memory', quantity(pod.memoryBytes)], ['ephemeral-storage', quantity(pod.storageBytes)]];
+export const podOf = ({ pod }: Trace): [string, string][] => [
+  ['cpu', String(pod.cpu)],
+  ['memory', quantity(pod.memoryBytes)],
+  ['ephemeral-storage', quantity(pod.storageBytes)],
+];
 
 export const typeChangeOf = ({ from, to }: SchemaChange): string => (from && to ? `${from} to ${to}` : (to ?? ''));

@@ -6,10 +6,13 @@ export const count = (value: number): string => Math.round(value).toLocaleString
 
 /** In full while that takes at most `width` characters, and then like `24.7B`. */
 export const countWithin = (value: number, width: number): string =>
-  count(value).length <= width ? count(value) : value.toLocaleString('en-US', { notation: 'compact', maximumSignificantDigits: 3 });
+  count(value).length <= width
+    ? count(value)
+    : value.toLocaleString('en-US', { notation: 'compact', maximumSignificantDigits: 3 });
 
 /** About three digits, so that columns of them stay narrow. */
-export const rounded = (value: number): string => (value >= 100 ? count(value) : String(Number(value.toFixed(value >= 10 ? 1 : 2))));
+export const rounded = (value: number): string =>
+  value >= 100 ? count(value) : String(Number(value.toFixed(value >= 10 ? 1 : 2)));
 
 export function size(bytes: number): string {
   const power = [0, 1, 2, 3].find((each) => bytes / 1024 ** each < 999.5) ?? 4;
@@ -19,7 +22,8 @@ export function size(bytes: number): string {
 export function duration(seconds: number): string {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 99.95) return `${seconds.toFixed(1)} s`;
-  const [whole, large, small] = seconds < 3599.5 ? [Math.round(seconds), 'm', 's'] : [Math.round(seconds / 60), 'h', 'm'];
+  const [whole, large, small] =
+    seconds < 3599.5 ? [Math.round(seconds), 'm', 's'] : [Math.round(seconds / 60), 'h', 'm'];
   return `${Math.floor(whole / 60)}${large}${String(whole % 60).padStart(2, '0')}${small}`;
 }
 
@@ -41,5 +45,7 @@ function exactly(value: number, units: Readonly<Record<string, number>>): string
 export function settingText(name: string, value: string | number | boolean | undefined): string {
   if (typeof value !== 'number') return String(value ?? 'none');
   if (name === 'retention') return exactly(value, { d: 86_400e3, h: 3600e3, m: 60e3, s: 1e3, ms: 1 });
-  return SIZE_SETTINGS.has(name) ? exactly(value, { Gi: 1024 * MIB, G: 1e9, Mi: MIB, M: 1e6, Ki: 1024 }) : String(value);
+  return SIZE_SETTINGS.has(name)
+    ? exactly(value, { Gi: 1024 * MIB, G: 1e9, Mi: MIB, M: 1e6, Ki: 1024 })
+    : String(value);
 }

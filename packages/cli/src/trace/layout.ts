@@ -11,7 +11,9 @@ const NARROWEST_NAME = 16;
 
 /** A word longer than a line, such as a path, stays whole so that it can be copied. */
 export function wrapped(text: string, lead: string = '', hang: string = ' '.repeat(lead.length)): string[] {
-  return wrapAnsi(printableLines(text), WIDTH - hang.length).split('\n').map((line, at) => (at === 0 ? lead : hang) + line);
+  return wrapAnsi(printableLines(text), WIDTH - hang.length)
+    .split('\n')
+    .map((line, at) => (at === 0 ? lead : hang) + line);
 }
 
 /** A header, then names with figures. The names are cut to the room that the figures leave. */
@@ -21,7 +23,11 @@ export function figureTable(rows: readonly (readonly string[])[]): string[] {
   return rows.length > 1 ? alignRows(rows, { right, maxWidth: Math.max(NARROWEST_NAME, WIDTH - taken) }) : [];
 }
 
-export const leftOut = (shown: number, total: number, which: string = 'more'): string[] => (total > shown ? [`and ${total - shown} ${which}, shown by --all`] : []);
+export const leftOut = (shown: number, total: number, which: string = 'more'): string[] =>
+  total > shown ? [`and ${total - shown} ${which}, shown by --all`] : [];
 
 export const adviceLines = (advice: readonly Advice[]): string[] =>
-  advice.flatMap(({ finding, change }, at) => [...wrapped(finding, `${at + 1}. `), ...wrapped(change, '   Try: ', '        ')]);
+  advice.flatMap(({ finding, change }, at) => [
+    ...wrapped(finding, `${at + 1}. `),
+    ...wrapped(change, '   Try: ', '        '),
+  ]);

@@ -1,7 +1,19 @@
 import type { Trace } from '@millrace/core';
 import { alignRows } from '../output/table.js';
 import { counted, paragraphs, section } from '../output/text.js';
-import { headlineOf, highest, notable, outcomeOf, podOf, resourcesOf, STAGE_COLUMNS, stageCells, stageTotals, typeChangeOf, type Totals } from './figures.js';
+import {
+  headlineOf,
+  highest,
+  notable,
+  outcomeOf,
+  podOf,
+  resourcesOf,
+  STAGE_COLUMNS,
+  stageCells,
+  stageTotals,
+  typeChangeOf,
+  type Totals,
+} from './figures.js';
 import { count, duration, instant, size } from './format.js';
 import { adviceLines, figureTable, leftOut, wrapped } from './layout.js';
 
@@ -23,43 +35,93 @@ function noteOf({ failed, seconds, sourceSeconds, backpressureSeconds, retries }
 function stageLines(trace: Trace, most: number): string[] {
   const resources = resourcesOf(trace);
   const shown = notable(resources, most);
-  const groups = [...shown, ...(resources.length > 1 ? [{ name: `All ${resources.length} resources`, spans: trace.spans }] : [])];
+  const groups = [
+    ...shown,
+    ...(resources.length > 1 ? [{ name: `All ${resources.length} resources`, spans: trace.spans }] : []),
+  ];
   const totals = groups.map(({ spans }) => stageTotals(spans));
-  const [header, ...lines] = figureTable([['', ...STAGE_COLUMNS], ...totals.flat().map((each) => [` ${each.stage}`, ...stageCells(each)])]);
+  const [header, ...lines] = figureTable([
+    ['', ...STAGE_COLUMNS],
+    ...totals.flat().map((each) => [` ${each.stage}`, ...stageCells(each)]),
+  ]);
   const blocks = groups.flatMap(({ name }, at) => [
     ...(at === shown.length ? leftOut(shown.length, resources.length, 'quicker') : []),
     name,
-    ...totals[at]!.flatMap((each) => [lines.shift()!, ...(at < shown.length && noteOf(each) ? [`   ${noteOf(each)}`] : [])]),
+    ...totals[at]!.flatMap((each) => [
+      lines.shift()!,
+      ...(at < shown.length && noteOf(each) ? [`   ${noteOf(each)}`] : []),
+    ]),
   ]);
   return header === undefined ? [] : [header, ...blocks];
 }
 
 function tableLines({ tables }: Trace, most: number): string[] {
   const shown = highest(tables, most, ({ bytes }) => bytes);
-  const rows = shown.map((table) => [table.name, table.disposition, count(table.columns), count(table.rows), size(table.bytes), count(table.files), duration(table.loadSeconds)]);
-  return [...figureTable([['', 'write', 'columns', 'rows', 'bytes', 'files', 'load'], ...rows]), ...leftOut(shown.length, tables.length, 'smaller')];
+  const rows = shown.map((table) => [
+    table.name,
+    table.disposition,
+    count(table.columns),
+    count(table.rows),
+    size(table.bytes),
+    count(table.files),
+    duration(table.loadSeconds),
+  ]);
+  return [
+    ...figureTable([['', 'write', 'columns', 'rows', 'bytes', 'files', 'load'], ...rows]),
+    ...leftOut(shown.length, tables.length, 'smaller'),
+  ];
 }
 
 function schemaLines({ schemaChanges }: Trace, most: number): string[] {
   // A type that moved says more than a table that is new.
-  const shown = highest(schemaChanges, most, ({ change }) => ['new table', 'new column', 'new variant', 'new type'].indexOf(change));
-  const lines = shown.flatMap((each) => wrapped(`${each.table}${each.column ? `.${each.column}` : ''}${typeChangeOf(each) && ` (${typeChangeOf(each)})`}`, each.change.padEnd(13)));
+  const shown = highest(schemaChanges, most, ({ change }) =>
+    ['new table', 'new column', 'new variant', 'new type'].indexOf(change),
+  );
+  const lines = shown.flatMap((each) =>
+    wrapped(
+      `${each.table}${each.column ? `.${each.column}` : ''}${typeChangeOf(each) && ` (${typeChangeOf(each)})`}`,
+      each.change.padEnd(13),
+    ),
+  );
   return [...lines, ...leftOut(shown.length, schemaChanges.length)];
 }
 
 export function traceLines(trace: Trace, all: boolean): string[] {
   const { warnings, failures, advice } = trace;
   const most = all ? Infinity : MOST;
-  const listed = (texts: string[]): string[] => [...texts.slice(0, most).flatMap((text) => wrapped(text, '', '  ')), ...leftOut(most, texts.length)];
+  const listed = (texts: string[]): string[] => [
+    ...texts.slice(0, most).flatMap((text) => wrapped(text, '', '  ')),
+    ...leftOut(most, texts.length),
+  ];
   return paragraphs(
-    [...wrapped(`Pipeline ${trace.pipeline} in ${trace.destination}`, '', '  '), `Run ${trace.runId} at ${instant(trace.startedAt)}: ${outcomeOf(trace)}`],
-    section('Totals', alignRows(headlineOf(trace).map(({ name, value, note }) => [name, value, note]), { right: [1] })),
+    [
+      ...wrapped(`Pipeline ${trace.pipeline} in ${trace.destination}`, '', '  '),
+      `Run ${trace.runId} at ${instant(trace.startedAt)}: ${outcomeOf(trace)}`,
+    ],
+    section(
+      'Totals',
+      alignRows(
+        headlineOf(trace).map(({ name, value, note }) => [name, value, note]),
+        { right: [1] },
+      ),
+    ),
     section('Stages', stageLines(trace, most)),
     section('Tables', tableLines(trace, most)),
     section('Schema changes', schemaLines(trace, most)),
-    section('Warnings', listed(warnings.map((each) => `${each.resource}: ${each.message}${each.count > 1 ? ` (${counted(each.count, 'time')})` : ''}`))),
+    section(
+      'Warnings',
+      listed(
+        warnings.map(
+          (each) => `${each.resource}: ${each.message}${each.count > 1 ? ` (${counted(each.count, 'time')})` : ''}`,
+        ),
+      ),
+    ),
     section('Failures', listed(failures.map(({ resource, code, message }) => `${resource} (${code}): ${message}`))),
     section('Advice', adviceLines(advice)),
-    section('Suggested pod', [podOf(trace).map((pair) => pair.join(': ')).join(', ')]),
+    section('Suggested pod', [
+      podOf(trace)
+        .map((pair) => pair.join(': '))
+        .join(', '),
+    ]),
   );
 }

@@ -40,7 +40,8 @@ function definitionLevels(column: ColumnBuffer, rows: number, present: number): 
 /** DELTA_BINARY_PACKED with whole-byte widths: compression takes up the slack, and no bits need shifting. */
 function packedLengths(offsets: Int32Array, valid: Int32Array): Uint8Array {
   const lengths = new Int32Array(valid.length);
-  for (let index = 0; index < valid.length; index++) lengths[index] = offsets[valid[index]! + 1]! - offsets[valid[index]!]!;
+  for (let index = 0; index < valid.length; index++)
+    lengths[index] = offsets[valid[index]! + 1]! - offsets[valid[index]!]!;
   const out = new Uint8Array(32 + Math.ceil(lengths.length / DELTA_BLOCK) * (DELTA_BLOCK * 4 + 16));
   let head: number[] = [];
   for (const value of [DELTA_BLOCK, MINIBLOCKS, lengths.length]) pushVarint(head, value);
@@ -63,7 +64,8 @@ function packedLengths(offsets: Int32Array, valid: Int32Array): Uint8Array {
     out.set(head, at);
     at += head.length;
     for (let index = first, to = at; index < end; index++) {
-      for (let byte = 0; byte < width; byte++) out[to++] = (lengths[index]! - lengths[index - 1]! - least) >>> (byte * 8);
+      for (let byte = 0; byte < width; byte++)
+        out[to++] = (lengths[index]! - lengths[index - 1]! - least) >>> (byte * 8);
     }
     const perMiniblock = DELTA_BLOCK / MINIBLOCKS;
     at += Math.ceil((end - first) / perMiniblock) * perMiniblock * width;
@@ -73,7 +75,8 @@ function packedLengths(offsets: Int32Array, valid: Int32Array): Uint8Array {
 
 function packedBooleans(bits: Int32Array, valid: Int32Array): Uint8Array {
   const out = new Uint8Array(Math.ceil(valid.length / 8));
-  for (let index = 0; index < valid.length; index++) out[index >> 3]! |= ((bits[valid[index]! >> 5]! >> (valid[index]! & 31)) & 1) << (index & 7);
+  for (let index = 0; index < valid.length; index++)
+    out[index >> 3]! |= ((bits[valid[index]! >> 5]! >> (valid[index]! & 31)) & 1) << (index & 7);
   return out;
 }
 
@@ -84,7 +87,8 @@ function fixedValues({ words, width }: ColumnBuffer, valid: Int32Array, rows: nu
   // Parquet's decimals are big-endian.
   const isReversed = width === 16;
   for (let index = 0, to = 0; index < valid.length; index++) {
-    for (let word = 0; word < size; word++) out[to++] = words[valid[index]! * size + (isReversed ? size - 1 - word : word)]!;
+    for (let word = 0; word < size; word++)
+      out[to++] = words[valid[index]! * size + (isReversed ? size - 1 - word : word)]!;
   }
   return isReversed ? Buffer.from(out.buffer).swap32() : new Uint8Array(out.buffer);
 }
@@ -93,6 +97,10 @@ function fixedValues({ words, width }: ColumnBuffer, valid: Int32Array, rows: nu
 export function encodePage(column: ColumnBuffer, rows: number): Buffer {
   const valid = validRows(column, rows);
   const levels = definitionLevels(column, rows, valid.length);
-  if (column.isVariable) return Buffer.concat([levels, packedLengths(column.words, valid), column.bytes.subarray(0, column.byteLength)]);
-  return Buffer.concat([levels, column.width === 0 ? packedBooleans(column.words, valid) : fixedValues(column, valid, rows)]);
+  if (column.isVariable)
+    return Buffer.concat([levels, packedLengths(column.words, valid), column.bytes.subarray(0, column.byteLength)]);
+  return Buffer.concat([
+    levels,
+    column.width === 0 ? packedBooleans(column.words, valid) : fixedValues(column, valid, rows),
+  ]);
 }

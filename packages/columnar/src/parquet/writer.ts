@@ -12,7 +12,19 @@ const OPTIONAL = 1;
 const DATA_PAGE = 0;
 const MICROS = { 2: {} };
 
-const PHYSICAL: Readonly<Record<DataType, number>> = { bool: 0, date: 1, bigint: 2, timestamp: 2, datetime: 2, time: 2, double: 5, text: 6, json: 6, binary: 6, decimal: 7 };
+const PHYSICAL: Readonly<Record<DataType, number>> = {
+  bool: 0,
+  date: 1,
+  bigint: 2,
+  timestamp: 2,
+  datetime: 2,
+  time: 2,
+  double: 5,
+  text: 6,
+  json: 6,
+  binary: 6,
+  decimal: 7,
+};
 const LOGICAL: Readonly<Partial<Record<DataType, ThriftStruct>>> = {
   text: { 1: {} },
   date: { 6: {} },
@@ -30,7 +42,9 @@ export interface ParquetColumn extends ColumnType {
 
 function schemaElement({ name, type, precision, scale }: ParquetColumn): ThriftStruct {
   const element = { 1: PHYSICAL[type], 3: OPTIONAL, 4: name, 6: CONVERTED[type], 10: LOGICAL[type] };
-  return type === 'decimal' ? { ...element, 2: 16, 7: scale, 8: precision, 10: { 5: { 1: scale, 2: precision } } } : element;
+  return type === 'decimal'
+    ? { ...element, 2: 16, 7: scale, 8: precision, 10: { 5: { 1: scale, 2: precision } } }
+    : element;
 }
 
 /** A Snappy-compressed Parquet file. It holds no handle between writes, so a load may have a thousand of them open. */
@@ -55,7 +69,11 @@ export class ParquetWriter {
     const pages = await Promise.all(
       buffers.map(async (buffer) => {
         const body = encodePage(buffer, rows);
-        return { size: body.length, packed: await compress(body), encoding: buffer.isVariable ? ENCODING.deltaLengthByteArray : ENCODING.plain };
+        return {
+          size: body.length,
+          packed: await compress(body),
+          encoding: buffer.isVariable ? ENCODING.deltaLengthByteArray : ENCODING.plain,
+        };
       }),
     );
     const pieces: Buffer[] = this.bytes === 0 ? [MAGIC] : [];
@@ -63,12 +81,29 @@ export class ParquetWriter {
     let plainBytes = 0;
     const chunks = pages.map(({ size, packed, encoding }, index): ThriftStruct => {
       const { name, type } = this.columns[index]!;
-      const header = encodeThrift({ 1: DATA_PAGE, 2: size, 3: packed.length, 5: { 1: rows, 2: encoding, 3: ENCODING.rle, 4: ENCODING.rle } });
+      const header = encodeThrift({
+        1: DATA_PAGE,
+        2: size,
+        3: packed.length,
+        5: { 1: rows, 2: encoding, 3: ENCODING.rle, 4: ENCODING.rle },
+      });
       const [start, plain, stored] = [offset, header.length + size, header.length + packed.length].map(BigInt);
       pieces.push(header, packed);
       offset += header.length + packed.length;
       plainBytes += header.length + size;
-      return { 2: 0n, 3: { 1: PHYSICAL[type], 2: [encoding, ENCODING.rle], 3: [name], 4: SNAPPY, 5: BigInt(rows), 6: plain, 7: stored, 9: start } };
+      return {
+        2: 0n,
+        3: {
+          1: PHYSICAL[type],
+          2: [encoding, ENCODING.rle],
+          3: [name],
+          4: SNAPPY,
+          5: BigInt(rows),
+          6: plain,
+          7: stored,
+          9: start,
+        },
+      };
     });
     this.rowGroups.push(encodeThrift({ 1: chunks, 2: BigInt(plainBytes), 3: BigInt(rows) }));
     await this.append(pieces);

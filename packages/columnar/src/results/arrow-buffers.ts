@@ -10,7 +10,10 @@ export interface Part {
 export const lengthOf = (parts: readonly Part[]): number => parts.reduce((sum, { rows }) => sum + rows.length, 0);
 
 /** Visits the rows that are not null. `visitorFor` is called once a part; `at` is the row's place in the column. */
-function eachPresent(parts: readonly Part[], visitorFor: (vector: RawVector) => (row: number, at: number) => void): void {
+function eachPresent(
+  parts: readonly Part[],
+  visitorFor: (vector: RawVector) => (row: number, at: number) => void,
+): void {
   let at = 0;
   for (const { vector, rows } of parts) {
     const visit = visitorFor(vector);
@@ -53,7 +56,8 @@ export function gatherFixed(parts: readonly Part[], width: number, slotWidth: nu
     const values = new Words(bytes.buffer, bytes.byteOffset, vector.size * words);
     return (row, at) => {
       const sign = values[(row + 1) * words - 1]! >> 31;
-      for (let word = 0; word < slotWords; word++) slots[at * slotWords + word] = word < words ? values[row * words + word]! : sign;
+      for (let word = 0; word < slotWords; word++)
+        slots[at * slotWords + word] = word < words ? values[row * words + word]! : sign;
     };
   });
   return buffer;

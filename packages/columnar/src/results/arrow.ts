@@ -1,7 +1,15 @@
 import { DuckDBTypeId, type DuckDBType } from '@duckdb/node-api';
 import type * as ArrowModule from 'apache-arrow';
 import type { Data, DataType, Field, RecordBatch, Struct } from 'apache-arrow';
-import { gatherBits, gatherBytes, gatherFixed, gatherLists, gatherValidity, lengthOf, type Part } from './arrow-buffers.js';
+import {
+  gatherBits,
+  gatherBytes,
+  gatherFixed,
+  gatherLists,
+  gatherValidity,
+  lengthOf,
+  type Part,
+} from './arrow-buffers.js';
 import { getterOf, isJson, jsonText } from './rows.js';
 import type { ResultColumn, Slice } from './slices.js';
 import { RawVector } from './vector.js';
@@ -16,36 +24,67 @@ interface Column {
 /** The types that DuckDB lays out as Arrow does, with their width in DuckDB. Only decimals are wider in Arrow. */
 function fixedLayout(arrow: Arrow, type: DuckDBType): [DataType, number] | undefined {
   switch (type.typeId) {
-    case DuckDBTypeId.TINYINT: return [new arrow.Int8(), 1];
-    case DuckDBTypeId.SMALLINT: return [new arrow.Int16(), 2];
-    case DuckDBTypeId.INTEGER: return [new arrow.Int32(), 4];
-    case DuckDBTypeId.BIGINT: return [new arrow.Int64(), 8];
-    case DuckDBTypeId.UTINYINT: return [new arrow.Uint8(), 1];
-    case DuckDBTypeId.USMALLINT: return [new arrow.Uint16(), 2];
-    case DuckDBTypeId.UINTEGER: return [new arrow.Uint32(), 4];
-    case DuckDBTypeId.UBIGINT: return [new arrow.Uint64(), 8];
-    case DuckDBTypeId.HUGEINT: return [new arrow.Decimal(0, 38, 128), 16];
-    case DuckDBTypeId.FLOAT: return [new arrow.Float32(), 4];
-    case DuckDBTypeId.DOUBLE: return [new arrow.Float64(), 8];
-    case DuckDBTypeId.DECIMAL: return [new arrow.Decimal(type.scale, type.width, 128), type.width <= 4 ? 2 : type.width <= 9 ? 4 : type.width <= 18 ? 8 : 16];
-    case DuckDBTypeId.DATE: return [new arrow.DateDay(), 4];
-    case DuckDBTypeId.TIME: return [new arrow.TimeMicrosecond(), 8];
-    case DuckDBTypeId.TIME_NS: return [new arrow.TimeNanosecond(), 8];
-    case DuckDBTypeId.TIMESTAMP_S: return [new arrow.TimestampSecond(), 8];
-    case DuckDBTypeId.TIMESTAMP_MS: return [new arrow.TimestampMillisecond(), 8];
-    case DuckDBTypeId.TIMESTAMP: return [new arrow.TimestampMicrosecond(), 8];
-    case DuckDBTypeId.TIMESTAMP_NS: return [new arrow.TimestampNanosecond(), 8];
-    case DuckDBTypeId.TIMESTAMP_TZ: return [new arrow.TimestampMicrosecond('UTC'), 8];
-    case DuckDBTypeId.TIMESTAMP_TZ_NS: return [new arrow.TimestampNanosecond('UTC'), 8];
-    default: return undefined;
+    case DuckDBTypeId.TINYINT:
+      return [new arrow.Int8(), 1];
+    case DuckDBTypeId.SMALLINT:
+      return [new arrow.Int16(), 2];
+    case DuckDBTypeId.INTEGER:
+      return [new arrow.Int32(), 4];
+    case DuckDBTypeId.BIGINT:
+      return [new arrow.Int64(), 8];
+    case DuckDBTypeId.UTINYINT:
+      return [new arrow.Uint8(), 1];
+    case DuckDBTypeId.USMALLINT:
+      return [new arrow.Uint16(), 2];
+    case DuckDBTypeId.UINTEGER:
+      return [new arrow.Uint32(), 4];
+    case DuckDBTypeId.UBIGINT:
+      return [new arrow.Uint64(), 8];
+    case DuckDBTypeId.HUGEINT:
+      return [new arrow.Decimal(0, 38, 128), 16];
+    case DuckDBTypeId.FLOAT:
+      return [new arrow.Float32(), 4];
+    case DuckDBTypeId.DOUBLE:
+      return [new arrow.Float64(), 8];
+    case DuckDBTypeId.DECIMAL:
+      return [
+        new arrow.Decimal(type.scale, type.width, 128),
+        type.width <= 4 ? 2 : type.width <= 9 ? 4 : type.width <= 18 ? 8 : 16,
+      ];
+    case DuckDBTypeId.DATE:
+      return [new arrow.DateDay(), 4];
+    case DuckDBTypeId.TIME:
+      return [new arrow.TimeMicrosecond(), 8];
+    case DuckDBTypeId.TIME_NS:
+      return [new arrow.TimeNanosecond(), 8];
+    case DuckDBTypeId.TIMESTAMP_S:
+      return [new arrow.TimestampSecond(), 8];
+    case DuckDBTypeId.TIMESTAMP_MS:
+      return [new arrow.TimestampMillisecond(), 8];
+    case DuckDBTypeId.TIMESTAMP:
+      return [new arrow.TimestampMicrosecond(), 8];
+    case DuckDBTypeId.TIMESTAMP_NS:
+      return [new arrow.TimestampNanosecond(), 8];
+    case DuckDBTypeId.TIMESTAMP_TZ:
+      return [new arrow.TimestampMicrosecond('UTC'), 8];
+    case DuckDBTypeId.TIMESTAMP_TZ_NS:
+      return [new arrow.TimestampNanosecond('UTC'), 8];
+    default:
+      return undefined;
   }
 }
 
-const becomesJson = (type: DuckDBType): boolean => type.typeId === DuckDBTypeId.UNION || type.typeId === DuckDBTypeId.VARIANT;
-const memberOf = (parts: readonly Part[], index: number): Part[] => parts.map(({ vector, rows }) => ({ vector: vector.member(index), rows }));
+const becomesJson = (type: DuckDBType): boolean =>
+  type.typeId === DuckDBTypeId.UNION || type.typeId === DuckDBTypeId.VARIANT;
+const memberOf = (parts: readonly Part[], index: number): Part[] =>
+  parts.map(({ vector, rows }) => ({ vector: vector.member(index), rows }));
 
 function structOf(arrow: Arrow, members: readonly Column[], validity: { length: number }): Data<Struct> {
-  return arrow.makeData({ type: new arrow.Struct(members.map(({ field }) => field)), ...validity, children: members.map(({ data }) => data) });
+  return arrow.makeData({
+    type: new arrow.Struct(members.map(({ field }) => field)),
+    ...validity,
+    children: members.map(({ data }) => data),
+  });
 }
 
 /** Types that Arrow lacks become the text that a row would show. */
@@ -73,13 +112,26 @@ function dataOf(arrow: Arrow, type: DuckDBType, parts: readonly Part[]): Data {
     case DuckDBTypeId.BOOLEAN:
       return arrow.makeData({ type: new arrow.Bool(), ...validity, data: gatherBits(parts) });
     case DuckDBTypeId.VARCHAR:
-      return arrow.makeData({ type: new arrow.Utf8(), ...validity, ...gatherBytes(parts, (vector, append) => vector.strings(append)) });
+      return arrow.makeData({
+        type: new arrow.Utf8(),
+        ...validity,
+        ...gatherBytes(parts, (vector, append) => vector.strings(append)),
+      });
     case DuckDBTypeId.BLOB:
     case DuckDBTypeId.GEOMETRY:
-      return arrow.makeData({ type: new arrow.Binary(), ...validity, ...gatherBytes(parts, (vector, append) => vector.strings(append)) });
+      return arrow.makeData({
+        type: new arrow.Binary(),
+        ...validity,
+        ...gatherBytes(parts, (vector, append) => vector.strings(append)),
+      });
     case DuckDBTypeId.STRUCT: {
-      const nameAt = (index: number): string => (type.entryCount > 1 && type.isTuple ? String(index) : type.entryNames[index]!);
-      return structOf(arrow, type.entryTypes.map((member, index) => columnOf(arrow, nameAt(index), member, memberOf(parts, index))), validity);
+      const nameAt = (index: number): string =>
+        type.entryCount > 1 && type.isTuple ? String(index) : type.entryNames[index]!;
+      return structOf(
+        arrow,
+        type.entryTypes.map((member, index) => columnOf(arrow, nameAt(index), member, memberOf(parts, index))),
+        validity,
+      );
     }
     case DuckDBTypeId.LIST:
     case DuckDBTypeId.ARRAY: {
@@ -89,27 +141,55 @@ function dataOf(arrow: Arrow, type: DuckDBType, parts: readonly Part[]): Data {
     }
     case DuckDBTypeId.MAP: {
       const { valueOffsets, items } = gatherLists(parts, type);
-      const members = [columnOf(arrow, 'key', type.keyType, memberOf(items, 0), false), columnOf(arrow, 'value', type.valueType, memberOf(items, 1))];
+      const members = [
+        columnOf(arrow, 'key', type.keyType, memberOf(items, 0), false),
+        columnOf(arrow, 'value', type.valueType, memberOf(items, 1)),
+      ];
       const child = structOf(arrow, members, { length: lengthOf(items) });
-      return arrow.makeData({ type: new arrow.Map_(new arrow.Field('entries', child.type, false)), ...validity, valueOffsets, child });
+      return arrow.makeData({
+        type: new arrow.Map_(new arrow.Field('entries', child.type, false)),
+        ...validity,
+        valueOffsets,
+        child,
+      });
     }
     default:
       return arrow.makeData({ type: new arrow.Utf8(), ...validity, ...printed(parts, type) });
   }
 }
 
-function columnOf(arrow: Arrow, name: string, type: DuckDBType, parts: readonly Part[], nullable: boolean = true): Column {
+function columnOf(
+  arrow: Arrow,
+  name: string,
+  type: DuckDBType,
+  parts: readonly Part[],
+  nullable: boolean = true,
+): Column {
   const data = dataOf(arrow, type, parts);
-  const metadata = new Map(isJson(type) || becomesJson(type) ? [['ARROW:extension:name', 'arrow.json'], ['ARROW:extension:metadata', '']] : []);
+  const metadata = new Map(
+    isJson(type) || becomesJson(type)
+      ? [
+          ['ARROW:extension:name', 'arrow.json'],
+          ['ARROW:extension:metadata', ''],
+        ]
+      : [],
+  );
   return { field: new arrow.Field(name, data.type, nullable, metadata), data };
 }
 
 /** One Arrow batch, with buffers of its own, from the first `columns.length` columns. No slices give an empty batch. */
 export async function batchOfSlices(slices: readonly Slice[], columns: readonly ResultColumn[]): Promise<RecordBatch> {
   const arrow = await import('apache-arrow');
-  const selections = slices.map(({ chunk, start, end }) => ({ chunk, rows: Array.from({ length: end - start }, (_, index) => start + index) }));
-  const partsOf = (column: number): Part[] => selections.map(({ chunk, rows }) => ({ vector: RawVector.of(chunk, column), rows }));
+  const selections = slices.map(({ chunk, start, end }) => ({
+    chunk,
+    rows: Array.from({ length: end - start }, (_, index) => start + index),
+  }));
+  const partsOf = (column: number): Part[] =>
+    selections.map(({ chunk, rows }) => ({ vector: RawVector.of(chunk, column), rows }));
   const members = columns.map(({ name, type }, index) => columnOf(arrow, name, type, partsOf(index)));
   const length = selections.reduce((sum, { rows }) => sum + rows.length, 0);
-  return new arrow.RecordBatch(new arrow.Schema(members.map(({ field }) => field)), structOf(arrow, members, { length }));
+  return new arrow.RecordBatch(
+    new arrow.Schema(members.map(({ field }) => field)),
+    structOf(arrow, members, { length }),
+  );
 }

@@ -1,4 +1,12 @@
-import { blobValue, DOUBLE, listValue, timestampTZValue, type DuckDBConnection, type DuckDBResult, type DuckDBValue } from '@duckdb/node-api';
+import {
+  blobValue,
+  DOUBLE,
+  listValue,
+  timestampTZValue,
+  type DuckDBConnection,
+  type DuckDBResult,
+  type DuckDBValue,
+} from '@duckdb/node-api';
 import type { RecordBatch, Table } from 'apache-arrow';
 import { batchOfSlices } from './arrow.js';
 import { jsonText, rowsOfSlices } from './rows.js';
@@ -16,7 +24,11 @@ function parameterOf(value: unknown): DuckDBValue {
 
 function start(connection: DuckDBConnection, sql: string, params: readonly unknown[]): Promise<DuckDBResult> {
   // The library would bind 1e30 as a BIGINT, since it is whole.
-  const types = Object.fromEntries(params.flatMap((value, index) => (typeof value === 'number' && !Number.isSafeInteger(value) ? [[index + 1, DOUBLE]] : [])));
+  const types = Object.fromEntries(
+    params.flatMap((value, index) =>
+      typeof value === 'number' && !Number.isSafeInteger(value) ? [[index + 1, DOUBLE]] : [],
+    ),
+  );
   const values = Object.fromEntries(params.map((value, index) => [index + 1, parameterOf(value)]));
   return connection.stream(sql, values, types);
 }
@@ -33,21 +45,34 @@ function columnsOf(result: DuckDBResult): ResultColumn[] {
 }
 
 /** Like `queryRows`, but streams the rows in pages. */
-export async function* queryPages<Row = Record<string, unknown>>(connection: DuckDBConnection, sql: string, params: readonly unknown[], pageRows: number): AsyncGenerator<Row[]> {
+export async function* queryPages<Row = Record<string, unknown>>(
+  connection: DuckDBConnection,
+  sql: string,
+  params: readonly unknown[],
+  pageRows: number,
+): AsyncGenerator<Row[]> {
   const result = await start(connection, sql, params);
   const columns = columnsOf(result);
   for await (const slices of slicesOf(result, pageRows)) yield rowsOfSlices(slices, columns) as Row[];
 }
 
 /** Runs a query, with `params` for its `?` or `$1` marks, and gives its rows as user code sees them. */
-export async function queryRows<Row = Record<string, unknown>>(connection: DuckDBConnection, sql: string, params: readonly unknown[] = []): Promise<Row[]> {
+export async function queryRows<Row = Record<string, unknown>>(
+  connection: DuckDBConnection,
+  sql: string,
+  params: readonly unknown[] = [],
+): Promise<Row[]> {
   const rows: Row[] = [];
   for await (const page of queryPages<Row>(connection, sql, params, PAGE_ROWS)) for (const row of page) rows.push(row);
   return rows;
 }
 
 /** Like `queryRows`, but gives an Arrow table. */
-export async function queryArrow(connection: DuckDBConnection, sql: string, params: readonly unknown[] = []): Promise<Table> {
+export async function queryArrow(
+  connection: DuckDBConnection,
+  sql: string,
+  params: readonly unknown[] = [],
+): Promise<Table> {
   const arrow = await import('apache-arrow');
   const result = await start(connection, sql, params);
   const columns = columnsOf(result);

@@ -7,7 +7,8 @@ const instance = await DuckDBInstance.create();
 const connection = await instance.connect();
 afterAll(() => instance.closeSync());
 
-const valueOf = async (expression, params = []) => (await queryRows(connection, `SELECT ${expression} AS v`, params))[0].v;
+const valueOf = async (expression, params = []) =>
+  (await queryRows(connection, `SELECT ${expression} AS v`, params))[0].v;
 
 describe('rows', () => {
   it.each([
@@ -31,7 +32,13 @@ describe('rows', () => {
     [String.raw`'\x00\xFFa'::BLOB`, new Uint8Array([0, 255, 97])],
     ["chr(65279) || 'starts with a mark'", '\uFEFFstarts with a mark'],
     ['[[1, NULL], NULL, []]', [[1, null], null, []]],
-    ['[[1, 2], [3, 4]]::INTEGER[2][2]', [[1, 2], [3, 4]]],
+    [
+      '[[1, 2], [3, 4]]::INTEGER[2][2]',
+      [
+        [1, 2],
+        [3, 4],
+      ],
+    ],
     ["{a: ['1'::JSON], b: NULL::STRUCT(c INTEGER)}", { a: [1], b: null }],
     ["MAP {1: 'a', 2: NULL}", { 1: 'a', 2: null }],
     ["(1, 'a')", [1, 'a']],
@@ -43,24 +50,39 @@ describe('rows', () => {
   });
 
   it('keeps __proto__ as a column, a member and a map key', async () => {
-    const [row] = await queryRows(connection, `SELECT {'__proto__': MAP {'__proto__': 1}} AS __proto__, 2 AS constructor`);
+    const [row] = await queryRows(
+      connection,
+      `SELECT {'__proto__': MAP {'__proto__': 1}} AS __proto__, 2 AS constructor`,
+    );
     expect(JSON.stringify(row)).toBe('{"__proto__":{"__proto__":{"__proto__":1}},"constructor":2}');
   });
 
   it('reads long, short and repeated strings in any order', async () => {
-    const rows = await queryRows(connection, `SELECT i, if(i % 7 = 0, NULL, repeat('é', i % 300) || i) AS s, ['a long text that repeats', 'and another long text'][i % 2 + 1] AS r
-      FROM range(5000) t(i) ORDER BY i % 3, i DESC`);
+    const rows = await queryRows(
+      connection,
+      `SELECT i, if(i % 7 = 0, NULL, repeat('é', i % 300) || i) AS s, ['a long text that repeats', 'and another long text'][i % 2 + 1] AS r
+      FROM range(5000) t(i) ORDER BY i % 3, i DESC`,
+    );
     expect(rows).toHaveLength(5000);
-    expect(rows).toEqual(rows.map(({ i }) => ({ i, s: i % 7 === 0 ? null : 'é'.repeat(i % 300) + i, r: i % 2 ? 'and another long text' : 'a long text that repeats' })));
+    expect(rows).toEqual(
+      rows.map(({ i }) => ({
+        i,
+        s: i % 7 === 0 ? null : 'é'.repeat(i % 300) + i,
+        r: i % 2 ? 'and another long text' : 'a long text that repeats',
+      })),
+    );
   });
 
   it('keeps columns that share a name', async () => {
     expect(await queryRows(connection, 'SELECT 1 AS a, 2 AS a')).toEqual([{ a: 1, 'a:1': 2 }]);
   });
 
-  it.each([["it's"], [1e30], [0.5], [2n ** 70n], [new Uint8Array([1])], [['a', 'b']], [null]])('binds %s', async (value) => {
-    expect(await valueOf('?', [value])).toEqual(value);
-  });
+  it.each([["it's"], [1e30], [0.5], [2n ** 70n], [new Uint8Array([1])], [['a', 'b']], [null]])(
+    'binds %s',
+    async (value) => {
+      expect(await valueOf('?', [value])).toEqual(value);
+    },
+  );
 
   it('binds a Date as an instant', async () => {
     expect(await valueOf('$1', [new Date(1500)])).toBe('1970-01-01T00:00:01.500Z');
@@ -72,7 +94,9 @@ describe('rows', () => {
   });
 
   it('fails when the query fails after its first rows', async () => {
-    await expect(queryRows(connection, "SELECT if(i < 50000, i, error('late')) FROM range(60000) t(i)")).rejects.toThrow('late');
+    await expect(
+      queryRows(connection, "SELECT if(i < 50000, i, error('late')) FROM range(60000) t(i)"),
+    ).rejects.toThrow('late');
   });
 });
 
@@ -82,7 +106,10 @@ describe('slices', () => {
     for await (const page of slicesOf(await connection.stream('FROM range(1000000000)'), 3000)) {
       if (sizes.push(page.map(({ start, end }) => end - start)) === 2) break;
     }
-    expect(sizes).toEqual([[2048, 952], [1096, 1904]]);
+    expect(sizes).toEqual([
+      [2048, 952],
+      [1096, 1904],
+    ]);
     expect(await valueOf('1')).toBe(1);
   });
 });
@@ -96,9 +123,13 @@ describe('Arrow', () => {
   });
 
   it('keeps every digit of decimals and times', async () => {
-    const table = await queryArrow(connection, `SELECT (-1.5)::DECIMAL(4,1) a, (-1.5)::DECIMAL(9,1) b, (-1.5)::DECIMAL(18,1) c, (-1.5)::DECIMAL(38,1) d,
-      '1969-12-31 23:59:59.999999+00'::TIMESTAMPTZ t`);
-    for (const name of 'abcd') expect([...table.getChild(name).data[0].values]).toEqual([2 ** 32 - 15, 2 ** 32 - 1, 2 ** 32 - 1, 2 ** 32 - 1]);
+    const table = await queryArrow(
+      connection,
+      `SELECT (-1.5)::DECIMAL(4,1) a, (-1.5)::DECIMAL(9,1) b, (-1.5)::DECIMAL(18,1) c, (-1.5)::DECIMAL(38,1) d,
+      '1969-12-31 23:59:59.999999+00'::TIMESTAMPTZ t`,
+    );
+    for (const name of 'abcd')
+      expect([...table.getChild(name).data[0].values]).toEqual([2 ** 32 - 15, 2 ** 32 - 1, 2 ** 32 - 1, 2 ** 32 - 1]);
     expect([...table.getChild('t').data[0].values]).toEqual([-1n]);
     expect(table.schema.fields[0].type).toMatchObject({ precision: 4, scale: 1 });
     expect(table.schema.fields[4].type.timezone).toBe('UTC');
@@ -107,7 +138,8 @@ describe('Arrow', () => {
   it('marks JSON, at any depth, also when there are no rows', async () => {
     const { schema, numRows } = await queryArrow(connection, `SELECT '1'::JSON AS j, ['1'::JSON] AS l WHERE false`);
     expect(numRows).toBe(0);
-    for (const field of [schema.fields[0], schema.fields[1].type.children[0]]) expect(field.metadata.get('ARROW:extension:name')).toBe('arrow.json');
+    for (const field of [schema.fields[0], schema.fields[1].type.children[0]])
+      expect(field.metadata.get('ARROW:extension:name')).toBe('arrow.json');
   });
 
   it("takes every one of DuckDB's types", async () => {
@@ -115,6 +147,7 @@ describe('Arrow', () => {
     const table = tableFromIPC(tableToIPC(await queryArrow(connection, 'FROM test_all_types()')));
     expect(Object.values(rows[2]).filter((value) => value !== null)).toEqual([]);
     expect(table.schema.fields.map(({ name }) => name)).toEqual(Object.keys(rows[0]));
-    for (const name of ['uuid', 'interval', 'small_enum', 'varchar', 'usmallint', 'float']) expect([...table.getChild(name)]).toEqual(rows.map((row) => row[name]));
+    for (const name of ['uuid', 'interval', 'small_enum', 'varchar', 'usmallint', 'float'])
+      expect([...table.getChild(name)]).toEqual(rows.map((row) => row[name]));
   });
 });

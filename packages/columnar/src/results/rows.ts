@@ -16,7 +16,9 @@ export function jsonText(value: unknown): string {
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
   if (Array.isArray(value)) return `[${value.map(jsonText).join(',')}]`;
-  return `{${Object.entries(value).map(([key, member]) => `${JSON.stringify(key)}:${jsonText(member)}`).join(',')}}`;
+  return `{${Object.entries(value)
+    .map(([key, member]) => `${JSON.stringify(key)}:${jsonText(member)}`)
+    .join(',')}}`;
 }
 
 function objectGetter(keys: readonly string[], members: readonly Getter[]): (row: number) => Row {
@@ -29,7 +31,11 @@ function objectGetter(keys: readonly string[], members: readonly Getter[]): (row
   };
 }
 
-function listGetter<Item>(vector: RawVector, type: DuckDBType, getterFor: (items: RawVector) => (row: number) => Item): (row: number) => Item[] {
+function listGetter<Item>(
+  vector: RawVector,
+  type: DuckDBType,
+  getterFor: (items: RawVector) => (row: number) => Item,
+): (row: number) => Item[] {
   const lists = vector.lists(type);
   const item = getterFor(lists.items);
   return (row) => {
@@ -60,7 +66,9 @@ function presentGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnL
     case DuckDBTypeId.STRUCT: {
       const members = type.entryTypes.map((memberType, index) => inner(vector.member(index), memberType));
       // The members of a tuple have no names.
-      return members.length > 1 && type.isTuple ? (row) => members.map((member) => member(row)) : objectGetter(type.entryNames, members);
+      return members.length > 1 && type.isTuple
+        ? (row) => members.map((member) => member(row))
+        : objectGetter(type.entryNames, members);
     }
     case DuckDBTypeId.MAP: {
       const entries = listGetter(vector, type, (items) => {
@@ -90,11 +98,18 @@ export function getterOf(vector: RawVector, type: DuckDBType, onLongFraction?: O
 }
 
 /** Rows as user code sees them, from the first `columns.length` columns. `onLongFraction` is that of `parseJson`. */
-export function rowsOfSlices(slices: readonly Slice[], columns: readonly ResultColumn[], onLongFraction?: OnLongFraction): Row[] {
+export function rowsOfSlices(
+  slices: readonly Slice[],
+  columns: readonly ResultColumn[],
+  onLongFraction?: OnLongFraction,
+): Row[] {
   const names = columns.map(({ name }) => name);
   const rows: Row[] = [];
   for (const { chunk, start, end } of slices) {
-    const rowAt = objectGetter(names, columns.map(({ type }, index) => getterOf(RawVector.of(chunk, index), type, onLongFraction)));
+    const rowAt = objectGetter(
+      names,
+      columns.map(({ type }, index) => getterOf(RawVector.of(chunk, index), type, onLongFraction)),
+    );
     for (let row = start; row < end; row++) rows.push(rowAt(row));
   }
   return rows;

@@ -43,14 +43,17 @@ function plainValue(value: DuckDBValue): unknown {
   if (value instanceof DuckDBVariantValue) return plainValue(value.value);
   if (value instanceof DuckDBDateValue) return dateText(value.days);
   if (value instanceof DuckDBListValue) return value.items.map(plainValue);
-  if (value instanceof DuckDBStructValue) return Object.fromEntries(Object.entries(value.entries).map(([key, entry]) => [key, plainValue(entry)]));
+  if (value instanceof DuckDBStructValue)
+    return Object.fromEntries(Object.entries(value.entries).map(([key, entry]) => [key, plainValue(entry)]));
   return 'bytes' in value ? new Uint8Array(value.bytes) : value.toString();
 }
 
 /** Reads the values that are not null from a vector of a type that holds no other. */
 export function scalarGetter(vector: RawVector, type: DuckDBType): Getter {
-  const from = <Item>(items: ArrayLike<Item>, convert?: (item: Item) => unknown): Getter => (convert ? (row) => convert(items[row]!) : (row) => items[row]);
-  const moments = (perSecond: bigint, kind: 'timestamp' | 'datetime'): Getter => from(vector.view(BigInt64Array), (ticks) => momentText(ticks, perSecond, kind));
+  const from = <Item>(items: ArrayLike<Item>, convert?: (item: Item) => unknown): Getter =>
+    convert ? (row) => convert(items[row]!) : (row) => items[row];
+  const moments = (perSecond: bigint, kind: 'timestamp' | 'datetime'): Getter =>
+    from(vector.view(BigInt64Array), (ticks) => momentText(ticks, perSecond, kind));
   switch (type.typeId) {
     case DuckDBTypeId.BOOLEAN:
       return from(vector.view(Uint8Array), Boolean);

@@ -19,7 +19,7 @@ export async function* slicesOf(result: DuckDBResult, size: number): AsyncGenera
     let page: Slice[] = [];
     let room = size;
     for await (const chunk of result) {
-      for (let start = 0; start < chunk.rowCount; ) {
+      for (let start = 0; start < chunk.rowCount;) {
         const end = Math.min(chunk.rowCount, start + room);
         page.push({ chunk, start, end });
         room -= end - start;

@@ -48,7 +48,10 @@ export class RawVector {
 
   /** The values as a typed array, with `perRow` elements for each. */
   view<Items>(Items: ArrayType<Items>, perRow: number = 1): Items {
-    const bytes = this.size === 0 ? new Uint8Array() : bindings.vector_get_data(this.handle, this.size * perRow * Items.BYTES_PER_ELEMENT);
+    const bytes =
+      this.size === 0
+        ? new Uint8Array()
+        : bindings.vector_get_data(this.handle, this.size * perRow * Items.BYTES_PER_ELEMENT);
     return new Items(bytes.buffer as ArrayBuffer, bytes.byteOffset, this.size * perRow);
   }
 
@@ -64,7 +67,11 @@ export class RawVector {
       if (length <= INLINE_STRING_BYTES) return take(slots, row * STRING_BYTES + 4, row * STRING_BYTES + 4 + length);
       const [low, high] = [words[row * 4 + 2]!, words[row * 4 + 3]!];
       if (high !== windowHigh || low < windowLow || low + length > windowLow + window.length) {
-        window = bindings.get_data_from_pointer(slots.buffer, slots.byteOffset + row * STRING_BYTES + 8, this.endOfRun(words, row) - low) as Buffer;
+        window = bindings.get_data_from_pointer(
+          slots.buffer,
+          slots.byteOffset + row * STRING_BYTES + 8,
+          this.endOfRun(words, row) - low,
+        ) as Buffer;
         [windowLow, windowHigh] = [low, high];
       }
       return take(window, low - windowLow, low - windowLow + length);
@@ -94,7 +101,11 @@ export class RawVector {
       return { items, start: (row) => row * type.length, length: () => type.length };
     }
     const entries = this.view(BigUint64Array, 2);
-    const items = new RawVector(this.chunk, bindings.list_vector_get_child(this.handle), bindings.list_vector_get_size(this.handle));
+    const items = new RawVector(
+      this.chunk,
+      bindings.list_vector_get_child(this.handle),
+      bindings.list_vector_get_size(this.handle),
+    );
     return { items, start: (row) => Number(entries[row * 2]), length: (row) => Number(entries[row * 2 + 1]) };
   }
 }

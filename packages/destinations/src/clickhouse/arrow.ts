@@ -35,14 +35,25 @@ export async function arrowTableOf(bytes: Uint8Array, columns: readonly ResultCo
   const given = arrow.tableFromIPC(bytes);
   const fields = given.schema.fields.map((field, index) => {
     const { type } = columnTypeOf(parseType(columns[index]!.type));
-    if (type === 'json') return field.clone({ metadata: new Map([['ARROW:extension:name', 'arrow.json'], ['ARROW:extension:metadata', '']]) });
+    if (type === 'json')
+      return field.clone({
+        metadata: new Map([
+          ['ARROW:extension:name', 'arrow.json'],
+          ['ARROW:extension:metadata', ''],
+        ]),
+      });
     if (type === 'binary') return field.clone({ type: new arrow.Binary() });
-    return type === 'datetime' && arrow.DataType.isTimestamp(field.type) ? field.clone({ type: new arrow.Timestamp(field.type.unit) }) : field;
+    return type === 'datetime' && arrow.DataType.isTimestamp(field.type)
+      ? field.clone({ type: new arrow.Timestamp(field.type.unit) })
+      : field;
   });
   const schema = new arrow.Schema(fields);
   const batches = given.batches.map(({ data }) => {
     const children = data.children.map((child, index) => child.clone(fields[index]!.type as DataType));
-    return new arrow.RecordBatch(schema, arrow.makeData({ type: new arrow.Struct(fields), length: data.length, children }));
+    return new arrow.RecordBatch(
+      schema,
+      arrow.makeData({ type: new arrow.Struct(fields), length: data.length, children }),
+    );
   });
   return new arrow.Table(schema, batches);
 }

@@ -49,10 +49,18 @@ export class Database {
     const { version, isCloud, engine } = found!;
     const refuse = (problem: string): PipelineError => new PipelineError('DESTINATION_FAILED', problem);
     const [year = 0, month = 0] = version.split('.').map(Number);
-    if ((year - OLDEST[0] || month - OLDEST[1]) < 0) throw refuse(`This ClickHouse is version ${version}, and Millrace needs ${OLDEST.join('.')} or later. Upgrade the server.`);
-    if (access === 'write' && isCloud === 'true') throw refuse('Millrace cannot yet commit safely to ClickHouse Cloud, whose tables are shared by several servers. Use a single server.');
+    if ((year - OLDEST[0] || month - OLDEST[1]) < 0)
+      throw refuse(
+        `This ClickHouse is version ${version}, and Millrace needs ${OLDEST.join('.')} or later. Upgrade the server.`,
+      );
+    if (access === 'write' && isCloud === 'true')
+      throw refuse(
+        'Millrace cannot yet commit safely to ClickHouse Cloud, whose tables are shared by several servers. Use a single server.',
+      );
     if (access === 'write' && engine && engine !== 'Atomic') {
-      throw refuse(`The database "${name}" has the engine ${engine}, and Millrace commits safely only to an Atomic one, on a single server. Choose another "dataset".`);
+      throw refuse(
+        `The database "${name}" has the engine ${engine}, and Millrace commits safely only to an Atomic one, on a single server. Choose another "dataset".`,
+      );
     }
     return new Database(server, name, Boolean(engine));
   }
@@ -62,23 +70,29 @@ export class Database {
   }
 
   async exists(): Promise<boolean> {
-    return (this.isKnownToExist ||= (await this.server.select(`SELECT 1 FROM system.databases WHERE name = ${textSql(this.name)}`)).length > 0);
+    return (this.isKnownToExist ||=
+      (await this.server.select(`SELECT 1 FROM system.databases WHERE name = ${textSql(this.name)}`)).length > 0);
   }
 
   /** Only if it is missing, since even IF NOT EXISTS needs the grant. */
   async create(): Promise<void> {
-    if (!this.isKnownToExist) await this.server.run(`CREATE DATABASE IF NOT EXISTS ${nameSql(this.name)} ENGINE = Atomic`);
+    if (!this.isKnownToExist)
+      await this.server.run(`CREATE DATABASE IF NOT EXISTS ${nameSql(this.name)} ENGINE = Atomic`);
     this.isKnownToExist = true;
   }
 
   /** The tables and views whose names start so. */
   list(prefix: string, call?: Call): Promise<Listed[]> {
-    return this.server.select(`SELECT name, uuid FROM system.tables WHERE database = ${textSql(this.name)} AND startsWith(name, ${textSql(prefix)}) ORDER BY name`, call);
+    return this.server.select(
+      `SELECT name, uuid FROM system.tables WHERE database = ${textSql(this.name)} AND startsWith(name, ${textSql(prefix)}) ORDER BY name`,
+      call,
+    );
   }
 
   /** Those of these tables that exist. */
   async catalog(names: readonly string[], signal: AbortSignal): Promise<CatalogTable[]> {
-    const among = (column: string): string => `database = ${textSql(this.name)} AND ${column} IN (${names.map(textSql).join(', ')})`;
+    const among = (column: string): string =>
+      `database = ${textSql(this.name)} AND ${column} IN (${names.map(textSql).join(', ')})`;
     const [tables, columns] = await Promise.all([
       this.server.select<Omit<CatalogTable, 'columns'>>(
         `SELECT name, engine, engine_full AS engineFull, if(partition_key = 'tuple()', '', partition_key) AS partitionKey, sorting_key AS sortingKey,
@@ -95,6 +109,10 @@ export class Database {
   }
 
   async drop(tables: readonly { readonly name: string }[], call?: Call): Promise<void> {
-    if (tables.length > 0) await this.server.run(`DROP TABLE IF EXISTS ${tables.map(({ name }) => this.table(name)).join(', ')}`, { ...call, settings: DROP_SETTINGS });
+    if (tables.length > 0)
+      await this.server.run(`DROP TABLE IF EXISTS ${tables.map(({ name }) => this.table(name)).join(', ')}`, {
+        ...call,
+        settings: DROP_SETTINGS,
+      });
   }
 }

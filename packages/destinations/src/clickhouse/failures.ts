@@ -18,9 +18,19 @@ const SIGN_IN = [192, 193, 194, 195, 516];
 const FORBIDDEN = [452, 497];
 /** TOO_MANY_SIMULTANEOUS_QUERIES, SOCKET_TIMEOUT, NETWORK_ERROR, ABORTED, TOO_MANY_PARTS, CANNOT_SCHEDULE_TASK, DEADLOCK_AVOIDED, SERVER_OVERLOADED. */
 const PASSING = [202, 209, 210, 236, 252, 439, 473, 745];
-const PASSING_ON_THE_WAY = ['ECONNREFUSED', 'ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN', 'EHOSTUNREACH', 'ENETUNREACH', 'ERR_STREAM_PREMATURE_CLOSE'];
+const PASSING_ON_THE_WAY = [
+  'ECONNREFUSED',
+  'ECONNRESET',
+  'EPIPE',
+  'ETIMEDOUT',
+  'EAI_AGAIN',
+  'EHOSTUNREACH',
+  'ENETUNREACH',
+  'ERR_STREAM_PREMATURE_CLOSE',
+];
 /** The client gives neither a code for its own timeout nor the status of a proxy's answer. */
-const PASSING_WORDS = /^Timeout error|^$|Bad Gateway|Service (Temporarily )?Unavailable|Gateway Time-?out|Too Many Requests/i;
+const PASSING_WORDS =
+  /^Timeout error|^$|Bad Gateway|Service (Temporarily )?Unavailable|Gateway Time-?out|Too Many Requests/i;
 
 /** Not a `PipelineError`, so that the engine gives it the code of what it was doing, and names the table. */
 class ServerFailure extends Error {
@@ -34,7 +44,8 @@ class ServerFailure extends Error {
   }
 }
 
-export const hasCode = (error: unknown, ...codes: readonly number[]): boolean => error instanceof ServerFailure && codes.some((code) => code === error.serverCode);
+export const hasCode = (error: unknown, ...codes: readonly number[]): boolean =>
+  error instanceof ServerFailure && codes.some((code) => code === error.serverCode);
 
 export const isTransient = (error: unknown): boolean => error instanceof ServerFailure && error.isTransient;
 
@@ -45,15 +56,34 @@ export function failureOf(cause: unknown, origin: string, username: string): Err
   if (!/^\d+$/.test(given)) {
     const isPassing = given ? PASSING_ON_THE_WAY.includes(given) : PASSING_WORDS.test(message);
     const problem = `No proper answer came from ClickHouse at ${origin} (${message.replace(/\s+/g, ' ').slice(0, 200) || given || 'it was empty'}).`;
-    return new ServerFailure(`${problem} Check that it runs, and that "url" is its HTTP interface, usually port 8123 or 8443.`, undefined, isPassing, cause);
+    return new ServerFailure(
+      `${problem} Check that it runs, and that "url" is its HTTP interface, usually port 8123 or 8443.`,
+      undefined,
+      isPassing,
+      cause,
+    );
   }
   const code = Number(given);
   const says = `ClickHouse says: ${message.slice(0, 1000).replace(/\.?$/, '.')}`;
-  if (SIGN_IN.includes(code)) return new PipelineError('ACCESS_DENIED', `ClickHouse at ${origin} refused the sign-in of "${username}". Check "username" and "password".`, { cause });
+  if (SIGN_IN.includes(code))
+    return new PipelineError(
+      'ACCESS_DENIED',
+      `ClickHouse at ${origin} refused the sign-in of "${username}". Check "username" and "password".`,
+      { cause },
+    );
   // Otherwise it is `query` that keeps a statement from writing.
   const isReadOnlyUser = code === CODES.readOnly && message.includes('Cannot modify');
-  if (FORBIDDEN.includes(code) || isReadOnlyUser) return new PipelineError('ACCESS_DENIED', `${says} Allow that for "${username}", or sign in as another user.`, { cause });
-  if (code === CODES.noSpace) return new PipelineError('DISK_FULL', `${says} Free some space on the server.`, { cause });
+  if (FORBIDDEN.includes(code) || isReadOnlyUser)
+    return new PipelineError('ACCESS_DENIED', `${says} Allow that for "${username}", or sign in as another user.`, {
+      cause,
+    });
+  if (code === CODES.noSpace)
+    return new PipelineError('DISK_FULL', `${says} Free some space on the server.`, { cause });
   // The server's total is also spent by others' queries.
-  return new ServerFailure(says, code, PASSING.includes(code) || (code === CODES.memoryLimit && message.includes('(total)')), cause);
+  return new ServerFailure(
+    says,
+    code,
+    PASSING.includes(code) || (code === CODES.memoryLimit && message.includes('(total)')),
+    cause,
+  );
 }

@@ -9,8 +9,15 @@ import type { Workshop } from './workshop.js';
 export type RowsOf = (table: TableData) => string;
 
 /** A query for each row's `_mr_hash`, which covers its children. Stored rows are hashed anew in each load, so a widened or added column is no change. */
-function hashesOf(table: TableData, tables: readonly TableData[], rowsOf: RowsOf, contentOf: (json: string) => string): string {
-  const values = table.columns.map(({ name, type }) => (type === 'json' ? contentOf(nameSql(name)) : comparable(nameSql(name), type)));
+function hashesOf(
+  table: TableData,
+  tables: readonly TableData[],
+  rowsOf: RowsOf,
+  contentOf: (json: string) => string,
+): string {
+  const values = table.columns.map(({ name, type }) =>
+    type === 'json' ? contentOf(nameSql(name)) : comparable(nameSql(name), type),
+  );
   // A tuple prints its strings in quotes and its nulls as NULL, so two differ in print whenever they differ at all.
   const printed = `toString(tuple(${[table.parent ? '_mr_list_idx' : '0', ...values].join(', ')}))`;
   const own = `SELECT _mr_id, ${table.parent ? '_mr_parent_id, ' : ''}sipHash128(${printed}) AS _mr_own FROM ${rowsOf(table)}`;
@@ -24,14 +31,23 @@ function hashesOf(table: TableData, tables: readonly TableData[], rowsOf: RowsOf
 }
 
 /** Marks the new versions as `added` and those that retire as `removed`. Gives the moment of both, as SQL. */
-export async function decideHistory(shop: Workshop, write: Write, marks: Marks, incoming: RowsOf, stored: RowsOf | undefined): Promise<string> {
+export async function decideHistory(
+  shop: Workshop,
+  write: Write,
+  marks: Marks,
+  incoming: RowsOf,
+  stored: RowsOf | undefined,
+): Promise<string> {
   const { tables, mergeKey } = write;
   const root = tables[0]!;
   const active = stored && `(SELECT * FROM ${stored(root)} WHERE _mr_valid_to IS NULL)`;
   const { chosen, isReplaced, yields } = await match(write, marks, incoming(root), active);
   // A row with the content of an incoming one has its keys too, so the rows that cannot retire need no hash.
   const atStake = `(SELECT * FROM ${active} WHERE ${mergeKey.length > 0 ? isReplaced : yields})`;
-  const before: RowsOf | undefined = stored && ((table) => (table.parent ? `(SELECT * FROM ${stored(table)} WHERE _mr_root_id IN (SELECT _mr_id FROM ${atStake}))` : atStake));
+  const before: RowsOf | undefined =
+    stored &&
+    ((table) =>
+      table.parent ? `(SELECT * FROM ${stored(table)} WHERE _mr_root_id IN (SELECT _mr_id FROM ${atStake}))` : atStake);
 
   const contentOf = await contentOfJson(shop, tables, before ? [incoming, before] : [incoming]);
   await marks.add('after', `(${hashesOf(root, tables, incoming, contentOf)}) WHERE _mr_id IN ${chosen}`, '_mr_hash');
@@ -39,11 +55,20 @@ export async function decideHistory(shop: Workshop, write: Write, marks: Marks, 
     await marks.add('before', `(${hashesOf(root, tables, before, contentOf)})`, '_mr_hash');
     await marks.add('removed', `${marks.of('before', '*')} WHERE _mr_hash NOT IN ${marks.of('after', '_mr_hash')}`);
   }
-  await marks.add('added', `${marks.of('after', '*')} WHERE _mr_hash NOT IN ${marks.of('before', '_mr_hash')} ORDER BY toUInt128(_mr_id) DESC LIMIT 1 BY _mr_hash`);
+  await marks.add(
+    'added',
+    `${marks.of('after', '*')} WHERE _mr_hash NOT IN ${marks.of('before', '_mr_hash')} ORDER BY toUInt128(_mr_id) DESC LIMIT 1 BY _mr_hash`,
+  );
 
   // Never at or before a stored time, even if this machine's clock is behind the last one's.
-  const latest = ['_mr_valid_from', '_mr_valid_to'].map((name) => `ifNull(toUnixTimestamp64Micro(max(${name})), 0) + 1`);
+  const latest = ['_mr_valid_from', '_mr_valid_to'].map(
+    (name) => `ifNull(toUnixTimestamp64Micro(max(${name})), 0) + 1`,
+  );
   const now = shop.attempt.now.getTime() * 1000;
-  const [found] = stored ? await shop.select<{ micros: string }>(`SELECT toString(greatest(toInt64(${now}), ${latest.join(', ')})) AS micros FROM ${stored(root)}`) : [];
+  const [found] = stored
+    ? await shop.select<{ micros: string }>(
+        `SELECT toString(greatest(toInt64(${now}), ${latest.join(', ')})) AS micros FROM ${stored(root)}`,
+      )
+    : [];
   return `fromUnixTimestamp64Micro(toInt64(${found?.micros ?? now}), 'UTC')`;
 }

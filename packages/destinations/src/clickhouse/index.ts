@@ -1,4 +1,15 @@
-import { checkOptions, hideSecret, isRecord, PARTITION_TRANSFORMS, PipelineError, rules, WRITE_DISPOSITIONS, type Abilities, type Destination, type Rule } from '@millrace/core';
+import {
+  checkOptions,
+  hideSecret,
+  isRecord,
+  PARTITION_TRANSFORMS,
+  PipelineError,
+  rules,
+  WRITE_DISPOSITIONS,
+  type Abilities,
+  type Destination,
+  type Rule,
+} from '@millrace/core';
 import { unescape } from 'node:querystring';
 import { stepwiseDestination } from '../stepwise/destination.js';
 import { isTransient } from './failures.js';
@@ -16,14 +27,18 @@ export interface ClickHouseOptions {
 }
 
 const RULES: Readonly<Record<keyof ClickHouseOptions, Rule>> = {
-  url: { expected: 'an http:// or https:// URL, such as http://localhost:8123', accepts: (value) => typeof value === 'string' && /^https?:\/\//i.test(value) && URL.canParse(value) },
+  url: {
+    expected: 'an http:// or https:// URL, such as http://localhost:8123',
+    accepts: (value) => typeof value === 'string' && /^https?:\/\//i.test(value) && URL.canParse(value),
+  },
   username: rules.text,
   // A rule that fails shows the value, so this is judged apart.
   password: { expected: 'a string', accepts: () => true },
   database: rules.text,
   settings: {
     expected: 'an object of strings, numbers and booleans',
-    accepts: (value) => isRecord(value) && Object.values(value).every((each) => ['string', 'number', 'boolean'].includes(typeof each)),
+    accepts: (value) =>
+      isRecord(value) && Object.values(value).every((each) => ['string', 'number', 'boolean'].includes(typeof each)),
   },
 };
 
@@ -44,15 +59,30 @@ const ABILITIES: Abilities = {
 export function clickhouse(options: ClickHouseOptions): Destination {
   checkOptions('clickhouse()', options, RULES, ['url']);
   const url = new URL(options.url);
-  const { username = unescape(url.username) || 'default', password = unescape(url.password), database = unescape(url.pathname.slice(1)) || 'default', settings = {} } = options;
-  if (typeof password !== 'string') throw new PipelineError('INVALID_OPTION', 'clickhouse(): "password" must be a string.');
+  const {
+    username = unescape(url.username) || 'default',
+    password = unescape(url.password),
+    database = unescape(url.pathname.slice(1)) || 'default',
+    settings = {},
+  } = options;
+  if (typeof password !== 'string')
+    throw new PipelineError('INVALID_OPTION', 'clickhouse(): "password" must be a string.');
   if (url.password) hideSecret('ClickHouse password', options.url);
   hideSecret('ClickHouse password', password);
-  if (url.search) throw new PipelineError('INVALID_OPTION', 'clickhouse(): "url" takes nothing after a "?". Give "username", "password", "database" and "settings" as options.');
+  if (url.search)
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'clickhouse(): "url" takes nothing after a "?". Give "username", "password", "database" and "settings" as options.',
+    );
   return stepwiseDestination({
     id: `clickhouse:${url.origin}/${database}`,
     abilities: ABILITIES,
     isTransient,
-    open: async (...given) => (await import('./open.js')).openClickHouse({ origin: url.origin, username, password, settings }, database, ...given),
+    open: async (...given) =>
+      (await import('./open.js')).openClickHouse(
+        { origin: url.origin, username, password, settings },
+        database,
+        ...given,
+      ),
   });
 }

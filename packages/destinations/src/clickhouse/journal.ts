@@ -31,16 +31,23 @@ export class TableJournal implements Journal {
 
   async read(after: number): Promise<JournalEntry[]> {
     const { database } = this;
-    for (let head = await this.readHead(); head && head.number > after; ) {
+    for (let head = await this.readHead(); head && head.number > after;) {
       const sql = `SELECT number, token, previous, text FROM ${database.table(JOURNAL_TABLE)} WHERE number > ${after} AND number <= ${head.number}`;
-      const rows = new Map((await database.server.select<JournalEntry & Head & { previous: string }>(sql)).map((row) => [row.token, row]));
+      const rows = new Map(
+        (await database.server.select<JournalEntry & Head & { previous: string }>(sql)).map((row) => [row.token, row]),
+      );
       const entries: JournalEntry[] = [];
-      for (let row = rows.get(head.token); row; row = rows.get(row.previous)) entries.push({ number: row.number, text: row.text });
+      for (let row = rows.get(head.token); row; row = rows.get(row.previous))
+        entries.push({ number: row.number, text: row.text });
       if (entries.length > 0) return entries.reverse();
       // Others may have gone on, and pruned the entry.
       const lost = head;
       head = await this.readHead();
-      if (head?.token === lost.token) throw new PipelineError('DESTINATION_FAILED', `Entry ${lost.number} is missing from "${JOURNAL_TABLE}" in "${database.name}". Restore the database from a backup, or drop it.`);
+      if (head?.token === lost.token)
+        throw new PipelineError(
+          'DESTINATION_FAILED',
+          `Entry ${lost.number} is missing from "${JOURNAL_TABLE}" in "${database.name}". Restore the database from a backup, or drop it.`,
+        );
     }
     return [];
   }
@@ -53,7 +60,9 @@ export class TableJournal implements Journal {
     const head = { number, token: newToken() };
     await database.server.insertRow(database.table(JOURNAL_TABLE), [number, head.token, previous.token, text]);
     try {
-      await database.server.run(`ALTER TABLE ${database.table(HEAD_TABLE)} ADD COLUMN ${columnOf(head)} UInt8, DROP COLUMN ${columnOf(previous)}`);
+      await database.server.run(
+        `ALTER TABLE ${database.table(HEAD_TABLE)} ADD COLUMN ${columnOf(head)} UInt8, DROP COLUMN ${columnOf(previous)}`,
+      );
     } catch (error) {
       if (hasCode(error, CODES.noSuchColumn)) return false;
       throw error;
@@ -63,15 +72,22 @@ export class TableJournal implements Journal {
   }
 
   async prune(before: number): Promise<void> {
-    await this.database.server.run(`ALTER TABLE ${this.database.table(JOURNAL_TABLE)} DELETE WHERE number < ${before}`, { settings: ALTER_SETTINGS });
+    await this.database.server.run(
+      `ALTER TABLE ${this.database.table(JOURNAL_TABLE)} DELETE WHERE number < ${before}`,
+      { settings: ALTER_SETTINGS },
+    );
   }
 
   private async create(): Promise<void> {
     const { database } = this;
     await database.create();
     const engine = `MergeTree ORDER BY number SETTINGS ${SYNCED}`;
-    await database.server.run(`CREATE TABLE IF NOT EXISTS ${database.table(JOURNAL_TABLE)} (number UInt64, token String, previous String, text String) ENGINE = ${engine}`);
-    await database.server.run(`CREATE TABLE IF NOT EXISTS ${database.table(HEAD_TABLE)} (${columnOf(START)} UInt8) ENGINE = Null`);
+    await database.server.run(
+      `CREATE TABLE IF NOT EXISTS ${database.table(JOURNAL_TABLE)} (number UInt64, token String, previous String, text String) ENGINE = ${engine}`,
+    );
+    await database.server.run(
+      `CREATE TABLE IF NOT EXISTS ${database.table(HEAD_TABLE)} (${columnOf(START)} UInt8) ENGINE = Null`,
+    );
     this.head = START;
   }
 

@@ -28,20 +28,43 @@ async function* batchesOf(pages: AsyncIterable<Text[]>, bytes: number): AsyncGen
 }
 
 /** Gives the SQL for the content of a JSON value from these rows. */
-export async function contentOfJson(shop: Workshop, tables: readonly TableData[], sides: readonly RowsOf[]): Promise<(json: string) => string> {
+export async function contentOfJson(
+  shop: Workshop,
+  tables: readonly TableData[],
+  sides: readonly RowsOf[],
+): Promise<(json: string) => string> {
   const texts = tables.flatMap((table) => {
     const columns = table.columns.filter(({ type }) => type === 'json').map(({ name }) => `toString(${nameSql(name)})`);
-    return columns.length > 0 ? sides.map((rowsOf) => `SELECT arrayJoin([${columns.join(', ')}]) AS _mr_text FROM ${rowsOf(table)}`) : [];
+    return columns.length > 0
+      ? sides.map((rowsOf) => `SELECT arrayJoin([${columns.join(', ')}]) AS _mr_text FROM ${rowsOf(table)}`)
+      : [];
   });
   if (texts.length === 0) return (json) => json;
-  const { database, attempt: { signal }, settings } = shop;
-  const contents = await shop.scratch('json', '(key String, content String) ENGINE = Join(ANY, LEFT, key) SETTINGS persistent = 0');
+  const {
+    database,
+    attempt: { signal },
+    settings,
+  } = shop;
+  const contents = await shop.scratch(
+    'json',
+    '(key String, content String) ENGINE = Join(ANY, LEFT, key) SETTINGS persistent = 0',
+  );
   const distinct = `SELECT DISTINCT ${keySql('_mr_text')} AS key, CAST(_mr_text AS Nullable(String)) AS text FROM (${texts.join(' UNION ALL ')}) WHERE _mr_text IS NOT NULL`;
   const lease = await leaseEmbedded(settings, signal);
   try {
-    for await (const batch of batchesOf(pagesOf(database.server.send(distinct, { signal })) as AsyncIterable<Text[]>, budgetOf(settings).page)) {
-      const rows = await queryRows(lease.connection, HASH_SQL, [batch.map(({ key }) => key), batch.map(({ text }) => text)]);
-      await database.server.insert(`${contents} FORMAT JSONEachRow`, [rows.map((row) => JSON.stringify(row)).join('\n')], signal);
+    for await (const batch of batchesOf(
+      pagesOf(database.server.send(distinct, { signal })) as AsyncIterable<Text[]>,
+      budgetOf(settings).page,
+    )) {
+      const rows = await queryRows(lease.connection, HASH_SQL, [
+        batch.map(({ key }) => key),
+        batch.map(({ text }) => text),
+      ]);
+      await database.server.insert(
+        `${contents} FORMAT JSONEachRow`,
+        [rows.map((row) => JSON.stringify(row)).join('\n')],
+        signal,
+      );
     }
   } finally {
     lease.release();

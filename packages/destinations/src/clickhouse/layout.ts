@@ -20,12 +20,18 @@ const LITERAL = /^(nan|inf|infinity|true|false)$/i;
 function partitionSql({ column, transform, buckets }: PartitionField): string {
   const name = nameSql(column);
   switch (transform) {
-    case 'identity': return name;
-    case 'year': return `toYear(${name})`;
-    case 'month': return `toYYYYMM(${name})`;
-    case 'day': return `toYYYYMMDD(${name})`;
-    case 'hour': return `intDiv(toYYYYMMDDhhmmss(${name}), 10000)`;
-    case 'bucket': return `cityHash64(${name}) % ${buckets}`;
+    case 'identity':
+      return name;
+    case 'year':
+      return `toYear(${name})`;
+    case 'month':
+      return `toYYYYMM(${name})`;
+    case 'day':
+      return `toYYYYMMDD(${name})`;
+    case 'hour':
+      return `intDiv(toYYYYMMDDhhmmss(${name}), 10000)`;
+    case 'bucket':
+      return `cityHash64(${name}) % ${buckets}`;
   }
 }
 
@@ -33,7 +39,11 @@ function wantedLayout({ partitionBy = [], clusterBy = [], primaryKey, mergeKey }
   // A merge finds nested rows by their root.
   if (table.parent) return { partitionKey: '', sortingKey: '_mr_root_id' };
   const literal = [...partitionBy.map(({ column }) => column), ...clusterBy].find((name) => LITERAL.test(name));
-  if (literal) throw new PipelineError('INVALID_OPTION', `ClickHouse cannot lay "${table.name}" out by a column named "${literal}". Rename that key, or choose another.`);
+  if (literal)
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `ClickHouse cannot lay "${table.name}" out by a column named "${literal}". Rename that key, or choose another.`,
+    );
   const fields = partitionBy.map(partitionSql).join(', ');
   const order = [clusterBy, primaryKey, mergeKey].find((key) => key.length > 0) ?? [];
   const usable = order.filter((name) => !LITERAL.test(name) && table.columns.some((column) => column.name === name));
@@ -49,18 +59,29 @@ async function isSame(server: Server, wanted: string, stored: string): Promise<b
 }
 
 /** The layout that the table is to get, or `undefined` if it keeps its own. One that has rows to keep cannot change. */
-export async function newLayoutOf(server: Server, write: Write, table: TableData, stored: CatalogTable | undefined): Promise<Layout | undefined> {
+export async function newLayoutOf(
+  server: Server,
+  write: Write,
+  table: TableData,
+  stored: CatalogTable | undefined,
+): Promise<Layout | undefined> {
   const wanted = wantedLayout(write, table);
   if (!stored) return wanted;
   // Without a list, the load could not tell what the resource asks for.
   if (table.parent || !write.partitionBy) return undefined;
-  for (const [option, key] of [['partitionBy', 'partitionKey'], ['clusterBy', 'sortingKey']] as const) {
+  for (const [option, key] of [
+    ['partitionBy', 'partitionKey'],
+    ['clusterBy', 'sortingKey'],
+  ] as const) {
     if (!write.truncate && !write[option]?.length) continue;
     if (await isSame(server, wanted[key], stored[key])) continue;
     if (write.truncate || stored.isEmpty) return wanted;
     const [asked, found] = [wanted[key], stored[key] || 'nothing'];
     const problem = `"${option}" asks for ${asked}, but "${table.name}" is ${key === 'sortingKey' ? 'sorted' : 'partitioned'} by ${found}, and ClickHouse cannot change that in place.`;
-    throw new PipelineError('INVALID_OPTION', `${problem} Load the table anew with refresh: true, or leave "${option}" out to keep the table as it is.`);
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `${problem} Load the table anew with refresh: true, or leave "${option}" out to keep the table as it is.`,
+    );
   }
   return undefined;
 }
@@ -68,9 +89,13 @@ export async function newLayoutOf(server: Server, write: Write, table: TableData
 /** What follows `ENGINE =`. The TTL and settings of `like` carry over. */
 export function engineSql({ partitionKey, sortingKey }: Layout, like?: CatalogTable): string {
   const full = like?.engineFull ?? '';
-  const [ttlAt, settingsAt] = [/ TTL | SETTINGS |$/, / SETTINGS |$/].map((clause) => withoutQuoted(full).search(clause));
+  const [ttlAt, settingsAt] = [/ TTL | SETTINGS |$/, / SETTINGS |$/].map((clause) =>
+    withoutQuoted(full).search(clause),
+  );
   const kept = full.slice(settingsAt).replace(' SETTINGS ', '');
-  const settings = [kept, ...KEY_SETTINGS.filter((name) => !kept.includes(name)).map((name) => `${name} = 1`)].filter(Boolean);
+  const settings = [kept, ...KEY_SETTINGS.filter((name) => !kept.includes(name)).map((name) => `${name} = 1`)].filter(
+    Boolean,
+  );
   const order = sortingKey === '' || withoutQuoted(sortingKey).includes(',') ? `tuple(${sortingKey})` : sortingKey;
   return `MergeTree PARTITION BY ${partitionKey || 'tuple()'} ORDER BY ${order}${full.slice(ttlAt, settingsAt)} SETTINGS ${settings.join(', ')}`;
 }

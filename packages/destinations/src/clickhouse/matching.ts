@@ -14,7 +14,13 @@ export class Marks {
   ) {}
 
   static async create(shop: Workshop): Promise<Marks> {
-    return new Marks(shop, await shop.scratch('marks', '(_mr_mark LowCardinality(String), _mr_id UUID, _mr_hash UInt128) ENGINE = MergeTree ORDER BY _mr_mark'));
+    return new Marks(
+      shop,
+      await shop.scratch(
+        'marks',
+        '(_mr_mark LowCardinality(String), _mr_id UUID, _mr_hash UInt128) ENGINE = MergeTree ORDER BY _mr_mark',
+      ),
+    );
   }
 
   /** `rows` follows FROM. */
@@ -49,12 +55,19 @@ export function comparable(value: string, type: DataType): string {
 }
 
 /** `incoming` and `current` are root rows, for a FROM clause. There is no `current` when no stored row stays. */
-export async function match(write: Write, marks: Marks, incoming: string, current: string | undefined): Promise<Matching> {
+export async function match(
+  write: Write,
+  marks: Marks,
+  incoming: string,
+  current: string | undefined,
+): Promise<Matching> {
   const { primaryKey, mergeKey, dedupSort, hardDelete } = write;
-  const typeOf = (name: string): DataType => write.tables[0]!.columns.find((column) => column.name === name)?.type ?? 'text';
+  const typeOf = (name: string): DataType =>
+    write.tables[0]!.columns.find((column) => column.name === name)?.type ?? 'text';
   const valueOf = (name: string): string => comparable(nameSql(name), typeOf(name));
   const listOf = (key: readonly string[]): string => key.map(valueOf).join(', ');
-  const hasKeyIn = (key: readonly string[], rows: string): string => `(${listOf(key)}) IN (SELECT ${listOf(key)} FROM ${rows})`;
+  const hasKeyIn = (key: readonly string[], rows: string): string =>
+    `(${listOf(key)}) IN (SELECT ${listOf(key)} FROM ${rows})`;
 
   let [fresh, yields] = [incoming, 'true'];
   if (current && dedupSort && primaryKey.length > 0) {
@@ -66,15 +79,25 @@ export async function match(write: Write, marks: Marks, incoming: string, curren
     const rivals = `(SELECT ${keyed}, ${best}(${sort}) AS _mr_best FROM ${incoming} GROUP BY ${keys.join(', ')})`;
     const pairs = `(SELECT _mr_id, ${keyed}, ${sort} AS _mr_rank FROM ${contested}) AS stored ALL INNER JOIN ${rivals} AS rival USING (${keys.join(', ')})`;
     await marks.add('winner', `${pairs} WHERE coalesce(_mr_rank ${outranks} _mr_best, _mr_rank IS NOT NULL)`);
-    await marks.add('beaten', `${incoming} WHERE ${hasKeyIn(primaryKey, `${contested} AND _mr_id IN ${marks.of('winner')}`)}`);
+    await marks.add(
+      'beaten',
+      `${incoming} WHERE ${hasKeyIn(primaryKey, `${contested} AND _mr_id IN ${marks.of('winner')}`)}`,
+    );
     fresh = `(SELECT * FROM ${incoming} WHERE _mr_id NOT IN ${marks.of('beaten')})`;
     yields = `_mr_id NOT IN ${marks.of('winner')}`;
   }
 
   // A text or JSON column holds `false` as its text, and a boolean prints so.
-  const isDeleted = hardDelete.map((name) => `ifNull(toString(${nameSql(name)}) != 'false', false)`).join(' OR ') || 'false';
+  const isDeleted =
+    hardDelete.map((name) => `ifNull(toString(${nameSql(name)}) != 'false', false)`).join(' OR ') || 'false';
   // UUIDs sort by their second half, and numbers as they are written.
-  const order = [listOf(primaryKey), dedupSort && `${valueOf(dedupSort.column)} ${dedupSort.order} NULLS LAST`, 'toUInt128(_mr_id) DESC'].filter(Boolean).join(', ');
+  const order = [
+    listOf(primaryKey),
+    dedupSort && `${valueOf(dedupSort.column)} ${dedupSort.order} NULLS LAST`,
+    'toUInt128(_mr_id) DESC',
+  ]
+    .filter(Boolean)
+    .join(', ');
   const firstOfKey = primaryKey.length > 0 ? ` ORDER BY ${order} LIMIT 1 BY ${listOf(primaryKey)}` : '';
   const matches = [primaryKey, mergeKey].filter((key) => key.length > 0).map((key) => hasKeyIn(key, fresh));
   return {

@@ -8,7 +8,8 @@ export const ATTEMPT_PREFIX = '_mr_attempt_';
 export const FILES_PREFIX = '_mr_files_';
 export const DROP_PREFIX = '_mr_drop_';
 
-export const isWorkTable = (name: string): boolean => [JOURNAL_TABLE, ATTEMPT_PREFIX, FILES_PREFIX, DROP_PREFIX].some((prefix) => name.startsWith(prefix));
+export const isWorkTable = (name: string): boolean =>
+  [JOURNAL_TABLE, ATTEMPT_PREFIX, FILES_PREFIX, DROP_PREFIX].some((prefix) => name.startsWith(prefix));
 
 export const prefixOfAttempt = (attemptId: string): string => `${ATTEMPT_PREFIX}${attemptId}__`;
 export const attemptOf = (table: string): string => table.slice(ATTEMPT_PREFIX.length, table.lastIndexOf('__'));

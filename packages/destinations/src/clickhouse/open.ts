@@ -6,7 +6,12 @@ import { Server, type Address } from './server.js';
 import type { Step } from './steps.js';
 import { tablesOf } from './tables.js';
 
-export async function openClickHouse(address: Address, defaultDatabase: string, connect: ConnectOptions, records: ReadRecords): ReturnType<OpenStepwise<Step>> {
+export async function openClickHouse(
+  address: Address,
+  defaultDatabase: string,
+  connect: ConnectOptions,
+  records: ReadRecords,
+): ReturnType<OpenStepwise<Step>> {
   // Besides the uploads, a download and a statement may be under way.
   const server = await Server.open(address, connect.settings.loadWorkers + 3);
   try {

@@ -10,7 +10,8 @@ import type { Publication } from './steps.js';
 import { upload } from './upload.js';
 import type { Workshop } from './workshop.js';
 
-const isUntouched = (plan: Plan, removesRows: boolean): boolean => plan.keepsRows && plan.table.rowCount === 0 && !removesRows && !changesShape(plan);
+const isUntouched = (plan: Plan, removesRows: boolean): boolean =>
+  plan.keepsRows && plan.table.rowCount === 0 && !removesRows && !changesShape(plan);
 
 /** `append` and `replace`. */
 async function addRows(shop: Workshop, plans: readonly Plan[]): Promise<Publication[]> {
@@ -27,7 +28,12 @@ async function uploadAside(shop: Workshop, tables: readonly TableData[]): Promis
   const rows = new Map<TableData, string>();
   for (const table of tables) {
     const columns = loadedColumns(table).map(columnOf);
-    rows.set(table, table.rowCount === 0 ? noRowsSql(columns) : await shop.scratch('incoming', `(${definitionsSql(columns)}) ENGINE = MergeTree ORDER BY tuple()`));
+    rows.set(
+      table,
+      table.rowCount === 0
+        ? noRowsSql(columns)
+        : await shop.scratch('incoming', `(${definitionsSql(columns)}) ENGINE = MergeTree ORDER BY tuple()`),
+    );
     await upload(shop, table, rows.get(table)!);
   }
   return (table) => rows.get(table)!;
@@ -37,7 +43,13 @@ async function uploadAside(shop: Workshop, tables: readonly TableData[]): Promis
 async function matchRows(shop: Workshop, write: Write, plans: readonly Plan[]): Promise<Publication[]> {
   const root = plans[0]!;
   const incoming = await uploadAside(shop, write.tables);
-  const stored: RowsOf | undefined = root.keepsRows ? (table) => storedRowsSql(shop, plans.find((plan) => plan.table === table)!) : undefined;
+  const stored: RowsOf | undefined = root.keepsRows
+    ? (table) =>
+        storedRowsSql(
+          shop,
+          plans.find((plan) => plan.table === table)!,
+        )
+    : undefined;
   const marks = await Marks.create(shop);
   const moment = write.disposition === 'scd2' ? await decideHistory(shop, write, marks, incoming, stored) : undefined;
   if (!moment) {
@@ -58,12 +70,20 @@ async function matchRows(shop: Workshop, write: Write, plans: readonly Plan[]): 
     const isMarked = (mark: 'added' | 'removed'): string => `${rootIdOf(table)} IN ${marks.of(mark)}`;
     if (removesRows && isVersioned) {
       const values = draft.columns.map((name) => (name === '_mr_valid_to' ? moment : nameSql(name)));
-      await shop.fill(`${draft.sql} (${namesSql(draft.columns)})`, `SELECT ${values.join(', ')} FROM ${draft.sql} WHERE ${isMarked('removed')} AND _mr_valid_to IS NULL`);
+      await shop.fill(
+        `${draft.sql} (${namesSql(draft.columns)})`,
+        `SELECT ${values.join(', ')} FROM ${draft.sql} WHERE ${isMarked('removed')} AND _mr_valid_to IS NULL`,
+      );
     }
-    if (removesRows) await removeRows(shop, plan, draft, `${isMarked('removed')}${isVersioned ? ' AND _mr_valid_to IS NULL' : ''}`);
+    if (removesRows)
+      await removeRows(shop, plan, draft, `${isMarked('removed')}${isVersioned ? ' AND _mr_valid_to IS NULL' : ''}`);
     const names = namesSql(loadedColumns(table).map(([name]) => name));
     const [from, value] = isVersioned ? [', _mr_valid_from', `, ${moment}`] : ['', ''];
-    if (table.rowCount > 0) await shop.fill(`${draft.sql} (${names}${from})`, `SELECT ${names}${value} FROM ${incoming(table)} WHERE ${isMarked('added')}`);
+    if (table.rowCount > 0)
+      await shop.fill(
+        `${draft.sql} (${names}${from})`,
+        `SELECT ${names}${value} FROM ${incoming(table)} WHERE ${isMarked('added')}`,
+      );
     steps.push(draft.step);
   }
   return steps;

@@ -33,12 +33,21 @@ export class Queries {
   private async callsFor(sql: string): Promise<(more?: ServerSettings) => Call> {
     const { database } = this;
     // With 2, a query may still have a SETTINGS clause.
-    const base: Record<string, ServerSettings[string]> = { ...QUERY_SETTINGS, readonly: 2, ...((await database.exists()) && { database: database.name }) };
-    const names = namedIn(sql, RECORD_TABLES.map(({ name }) => name));
+    const base: Record<string, ServerSettings[string]> = {
+      ...QUERY_SETTINGS,
+      readonly: 2,
+      ...((await database.exists()) && { database: database.name }),
+    };
+    const names = namedIn(
+      sql,
+      RECORD_TABLES.map(({ name }) => name),
+    );
     const form = new FormData();
     for (const [name, rows] of Object.entries(names.length > 0 ? await this.records(names) : {})) {
       const { columns } = RECORD_TABLES.find((table) => table.name === name)!;
-      base[`${name}_structure`] = definitionsSql(columns.map((column) => ({ name: column.name, type: typeSql(column) })));
+      base[`${name}_structure`] = definitionsSql(
+        columns.map((column) => ({ name: column.name, type: typeSql(column) })),
+      );
       base[`${name}_format`] = 'JSONEachRow';
       form.append(name, new Blob(rows.map((row) => `${JSON.stringify(row)}\n`)), name);
     }

@@ -39,11 +39,21 @@ export class Server {
   ) {}
 
   static async open(address: Address, connections: number): Promise<Server> {
-    const { createClient, ClickHouseLogLevel } = await importPeer('clickhouse()', '@clickhouse/client', () => import('@clickhouse/client'));
+    const { createClient, ClickHouseLogLevel } = await importPeer(
+      'clickhouse()',
+      '@clickhouse/client',
+      () => import('@clickhouse/client'),
+    );
     const { origin: url, username, password } = address;
     const client = createClient({
-      url, username, password, application: 'millrace', request_timeout: SILENCE_MS, max_open_connections: connections,
-      keep_alive: { enabled: true, eagerly_destroy_stale_sockets: true }, log: { level: ClickHouseLogLevel.OFF },
+      url,
+      username,
+      password,
+      application: 'millrace',
+      request_timeout: SILENCE_MS,
+      max_open_connections: connections,
+      keep_alive: { enabled: true, eagerly_destroy_stale_sockets: true },
+      log: { level: ClickHouseLogLevel.OFF },
     });
     return new Server(client, address);
   }
@@ -52,16 +62,35 @@ export class Server {
   async *send(sql: string, call: Call = {}): AsyncGenerator<Buffer> {
     const { signal, lock, body, headers } = call;
     const id = `millrace-${lock ?? randomUUID()}`;
-    const settings = { ...this.address.settings, ...(call.base ?? OWN_SETTINGS), ...roomFor(sql), ...call.settings } as ClickHouseSettings;
+    const settings = {
+      ...this.address.settings,
+      ...(call.base ?? OWN_SETTINGS),
+      ...roomFor(sql),
+      ...call.settings,
+    } as ClickHouseSettings;
     signal?.throwIfAborted();
     try {
-      const request = { query: sql, query_id: id, clickhouse_settings: settings, abort_signal: signal, http_headers: headers };
-      const { stream } = await this.client.exec(body ? { ...request, values: Readable.from(body, { objectMode: false }) } : request);
+      const request = {
+        query: sql,
+        query_id: id,
+        clickhouse_settings: settings,
+        abort_signal: signal,
+        http_headers: headers,
+      };
+      const { stream } = await this.client.exec(
+        body ? { ...request, values: Readable.from(body, { objectMode: false }) } : request,
+      );
       yield* (signal ? addAbortSignal(signal, stream) : stream) as AsyncIterable<Buffer>;
     } catch (error) {
       if (!signal?.aborted) throw failureOf(error, this.address.origin, this.address.username);
       // A closed connection does not stop a statement. One under a lock is part of a commit, and is left to finish.
-      if (!lock) await this.client.command({ query: `KILL QUERY WHERE query_id = ${textSql(id)} ASYNC`, abort_signal: AbortSignal.timeout(KILL_MS) }).catch(() => {});
+      if (!lock)
+        await this.client
+          .command({
+            query: `KILL QUERY WHERE query_id = ${textSql(id)} ASYNC`,
+            abort_signal: AbortSignal.timeout(KILL_MS),
+          })
+          .catch(() => {});
       throw signal.reason;
     }
   }
@@ -84,17 +113,25 @@ export class Server {
   }
 
   /** `target` is what follows INSERT INTO, up to the format's name. It goes in the body, since a URL cannot hold thousands of columns. */
-  async insert(target: string, data: AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>, signal?: AbortSignal): Promise<void> {
+  async insert(
+    target: string,
+    data: AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>,
+    signal?: AbortSignal,
+  ): Promise<void> {
     async function* body(): AsyncGenerator<Uint8Array | string> {
       yield `${target}\n`;
       yield* data;
     }
-    await buffer(this.send('INSERT INTO', { signal, body: body(), settings: { ...INSERT_SETTINGS, ...roomFor(target) } }));
+    await buffer(
+      this.send('INSERT INTO', { signal, body: body(), settings: { ...INSERT_SETTINGS, ...roomFor(target) } }),
+    );
   }
 
   /** The server's parallel parser would refuse a very long row. */
   insertRow(table: string, values: readonly (string | number)[]): Promise<void> {
-    return this.insert(`${table} SETTINGS input_format_parallel_parsing = 0 FORMAT JSONCompactEachRow`, [JSON.stringify(values)]);
+    return this.insert(`${table} SETTINGS input_format_parallel_parsing = 0 FORMAT JSONCompactEachRow`, [
+      JSON.stringify(values),
+    ]);
   }
 
   close(): Promise<void> {

@@ -4,7 +4,10 @@ import { RESULT_SETTINGS } from './values.js';
 export type ServerSettings = Readonly<Record<string, string | number | boolean>>;
 
 /** A limit with the mode `break` would cut a result short without a word. */
-const OVERFLOWS = ['read', 'result', 'set', 'join', 'group_by', 'sort', 'distinct', 'timeout'].map((limit) => [`${limit}_overflow_mode`, 'throw']);
+const OVERFLOWS = ['read', 'result', 'set', 'join', 'group_by', 'sort', 'distinct', 'timeout'].map((limit) => [
+  `${limit}_overflow_mode`,
+  'throw',
+]);
 
 /** For users' queries too. */
 const COMMON: ServerSettings = {
@@ -22,7 +25,12 @@ const COMMON: ServerSettings = {
   offset: 0,
 };
 
-export const QUERY_SETTINGS: ServerSettings = { ...COMMON, join_use_nulls: 1, date_time_input_format: 'best_effort', cast_string_to_date_time_mode: 'best_effort' };
+export const QUERY_SETTINGS: ServerSettings = {
+  ...COMMON,
+  join_use_nulls: 1,
+  date_time_input_format: 'best_effort',
+  cast_string_to_date_time_mode: 'best_effort',
+};
 
 export const OWN_SETTINGS: ServerSettings = {
   ...COMMON,
@@ -51,15 +59,26 @@ export const INSERT_SETTINGS: ServerSettings = {
 
 export const DEFINE_SETTINGS: ServerSettings = { allow_suspicious_primary_key: 1 };
 
-export const ALTER_SETTINGS: ServerSettings = { alter_sync: 2, mutations_sync: 2, lightweight_deletes_sync: 2, lightweight_delete_mode: 'alter_update' };
+export const ALTER_SETTINGS: ServerSettings = {
+  alter_sync: 2,
+  mutations_sync: 2,
+  lightweight_deletes_sync: 2,
+  lightweight_delete_mode: 'alter_update',
+};
 
 /** A drop waits for no reader. */
-export const DROP_SETTINGS: ServerSettings = { max_table_size_to_drop: 0, database_atomic_wait_for_drop_and_detach_synchronously: 0, check_referential_table_dependencies: 0 };
+export const DROP_SETTINGS: ServerSettings = {
+  max_table_size_to_drop: 0,
+  database_atomic_wait_for_drop_and_detach_synchronously: 0,
+  check_referential_table_dependencies: 0,
+};
 
 /** Table settings for the journal. The server syncs its head as it does all metadata, and after a power cut the rows that it names must be there too. */
 export const SYNCED = 'fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1';
 
 /** The server's default limits suit statements of a few hundred columns. */
 export function roomFor(sql: string): ServerSettings {
-  return sql.length < 20_000 ? {} : { max_query_size: sql.length * 4, max_ast_elements: sql.length * 4, max_expanded_ast_elements: sql.length * 40 };
+  return sql.length < 20_000
+    ? {}
+    : { max_query_size: sql.length * 4, max_ast_elements: sql.length * 4, max_expanded_ast_elements: sql.length * 40 };
 }

@@ -1,7 +1,8 @@
 // ClickHouse's spelling of names and values. Unlike standard SQL, it takes a backslash as an escape in both.
 import { PipelineError, type QueryParameter } from '@millrace/core';
 
-const quoted = (mark: string, text: string): string => `${mark}${text.replaceAll('\\', '\\\\').replaceAll(mark, `\\${mark}`).replaceAll('\0', '\\0')}${mark}`;
+const quoted = (mark: string, text: string): string =>
+  `${mark}${text.replaceAll('\\', '\\\\').replaceAll(mark, `\\${mark}`).replaceAll('\0', '\\0')}${mark}`;
 
 export const nameSql = (name: string): string => quoted('`', name);
 export const textSql = (text: string): string => quoted("'", text);
@@ -11,7 +12,17 @@ const STRING = String.raw`'(?:[^'\\]|\\[^])*'`;
 const BACKTICKED = '`(?:[^`\\\\]|\\\\[^])*`';
 const COMMENT = String.raw`(?:--|//|#[ !]).*|/\*[^]*?\*/`;
 const HEREDOC = String.raw`\$(?<tag>(?:[A-Za-z_]\w*)?)\$[^]*?\$\k<tag>\$`;
-const TOKEN = new RegExp([STRING, BACKTICKED, '(?:"[^"]*")+', `(?<comment>${COMMENT})`, HEREDOC, String.raw`(?<![\w$])\$(?<position>\d+)`].join('|'), 'g');
+const TOKEN = new RegExp(
+  [
+    STRING,
+    BACKTICKED,
+    '(?:"[^"]*")+',
+    `(?<comment>${COMMENT})`,
+    HEREDOC,
+    String.raw`(?<![\w$])\$(?<position>\d+)`,
+  ].join('|'),
+  'g',
+);
 
 function valueSql(value: QueryParameter): string {
   if (typeof value === 'string') return textSql(value);
@@ -26,7 +37,11 @@ export function translate(sql: string, parameters: readonly QueryParameter[]): s
     if (comment) return ' ';
     if (!position) return token.startsWith('"') ? nameSql(token.slice(1, -1).replaceAll('""', '"')) : token;
     const value = parameters[Number(position) - 1];
-    if (value === undefined) throw new PipelineError('QUERY_FAILED', `The query has $${position}, but no value for it. Give one for each parameter.`);
+    if (value === undefined)
+      throw new PipelineError(
+        'QUERY_FAILED',
+        `The query has $${position}, but no value for it. Give one for each parameter.`,
+      );
     return valueSql(value);
   });
   return translated.trim().replace(/;+$/, '');

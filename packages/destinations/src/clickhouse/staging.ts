@@ -10,7 +10,8 @@ import { textSql } from './sql.js';
 
 const CHUNK_BYTES = 2 ** 20;
 /** A granule of few chunks, so that the server reads a file in little memory. */
-const DEFINITION = '(file String, position UInt32, bytes String CODEC(NONE)) ENGINE = MergeTree ORDER BY (file, position) SETTINGS index_granularity = 8';
+const DEFINITION =
+  '(file String, position UInt32, bytes String CODEC(NONE)) ENGINE = MergeTree ORDER BY (file, position) SETTINGS index_granularity = 8';
 
 /** The chunks as RowBinary has a UInt32 and a string, whose length is a LEB128 number, here always in three bytes. */
 async function* rowsOf(path: string): AsyncGenerator<Uint8Array> {
@@ -39,7 +40,11 @@ export class TableStaging implements StagedFiles {
     const [table, file] = [this.prefix + loadId, newToken()];
     await database.create();
     await database.server.run(`CREATE TABLE IF NOT EXISTS ${database.table(table)} ${DEFINITION}`, { signal });
-    await database.server.insert(`${database.table(table)} SELECT '${file}', position, bytes FROM input('position UInt32, bytes String') FORMAT RowBinary`, rowsOf(path), signal);
+    await database.server.insert(
+      `${database.table(table)} SELECT '${file}', position, bytes FROM input('position UInt32, bytes String') FORMAT RowBinary`,
+      rowsOf(path),
+      signal,
+    );
     return `${table}/${file}/${(await stat(path)).size}`;
   }
 
@@ -48,7 +53,11 @@ export class TableStaging implements StagedFiles {
     const [table, file, size] = name.split('/') as [string, string, string];
     const sql = `SELECT bytes FROM ${database.table(table)} WHERE file = ${textSql(file)} ORDER BY position FORMAT RawBLOB`;
     await pipeline(database.server.send(sql, { signal }), createWriteStream(path));
-    if ((await stat(path)).size !== Number(size)) throw new PipelineError('PACKAGE_UNUSABLE', `A file that was staged in "${table}" is no longer whole. Run again to extract its rows anew.`);
+    if ((await stat(path)).size !== Number(size))
+      throw new PipelineError(
+        'PACKAGE_UNUSABLE',
+        `A file that was staged in "${table}" is no longer whole. Run again to extract its rows anew.`,
+      );
   }
 
   async loads(): Promise<string[]> {

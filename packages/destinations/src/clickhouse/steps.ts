@@ -28,7 +28,8 @@ interface Removal {
 
 export type Step = Publication | Removal;
 
-const uuidOf = async (database: Database, table: string, call: Call): Promise<string | undefined> => (await database.list(table, call)).find(({ name }) => name === table)?.uuid;
+const uuidOf = async (database: Database, table: string, call: Call): Promise<string | undefined> =>
+  (await database.list(table, call)).find(({ name }) => name === table)?.uuid;
 
 /** A rename uses its draft up, so it needs no claim. */
 async function create(database: Database, { table, draft }: Publication, call: Call): Promise<void> {
@@ -42,18 +43,34 @@ async function create(database: Database, { table, draft }: Publication, call: C
 
 /** The parts are added all at once, so a few ids tell. Some are taken from each partition, since a TTL may have emptied others. */
 async function isAttached({ server }: Database, draft: string, target: string, call: Call): Promise<boolean> {
-  return (await server.select(`SELECT 1 FROM ${target} WHERE _mr_id IN (SELECT _mr_id FROM ${draft} LIMIT 1000 BY _partition_id) LIMIT 1`, call)).length > 0;
+  return (
+    (
+      await server.select(
+        `SELECT 1 FROM ${target} WHERE _mr_id IN (SELECT _mr_id FROM ${draft} LIMIT 1000 BY _partition_id) LIMIT 1`,
+        call,
+      )
+    ).length > 0
+  );
 }
 
-async function publishClaimed(database: Database, step: Publication, claimed: string, isFirstTry: boolean, call: Call): Promise<void> {
+async function publishClaimed(
+  database: Database,
+  step: Publication,
+  claimed: string,
+  isFirstTry: boolean,
+  call: Call,
+): Promise<void> {
   const { server } = database;
   const [draft, target] = [database.table(claimed), database.table(step.table)];
   // After an exchange, the draft's name holds the old table.
-  if (!isFirstTry && (await uuidOf(database, claimed, call)) !== step.uuid) return server.run(`DROP TABLE ${draft}`, { ...call, settings: DROP_SETTINGS });
+  if (!isFirstTry && (await uuidOf(database, claimed, call)) !== step.uuid)
+    return server.run(`DROP TABLE ${draft}`, { ...call, settings: DROP_SETTINGS });
   // Someone has dropped the table meanwhile.
-  if (!isFirstTry && !(await uuidOf(database, step.table, call))) return server.run(`RENAME TABLE ${draft} TO ${target}`, call);
+  if (!isFirstTry && !(await uuidOf(database, step.table, call)))
+    return server.run(`RENAME TABLE ${draft} TO ${target}`, call);
   if (step.action === 'exchange') return server.run(`EXCHANGE TABLES ${draft} AND ${target}`, call);
-  if (isFirstTry || !(await isAttached(database, draft, target, call))) await server.run(`ALTER TABLE ${target} ATTACH PARTITION ALL FROM ${draft}`, call);
+  if (isFirstTry || !(await isAttached(database, draft, target, call)))
+    await server.run(`ALTER TABLE ${target} ATTACH PARTITION ALL FROM ${draft}`, call);
   // Within the step: once a later load has removed these rows, nothing would show that they had been added.
   await server.run(`DROP TABLE ${draft}`, { ...call, settings: DROP_SETTINGS });
 }
@@ -80,7 +97,8 @@ async function remove(database: Database, { table, uuid }: Removal, call: Call):
   const ticket = database.table(`${prefix}${newToken()}`);
   await database.server.run(`CREATE TABLE ${ticket} (ticket UInt8) ENGINE = Null`, call);
   try {
-    if ((await uuidOf(database, table, call)) === uuid) await database.server.run(`DROP TABLE ${ticket}, ${database.table(table)}`, { ...call, settings: DROP_SETTINGS });
+    if ((await uuidOf(database, table, call)) === uuid)
+      await database.server.run(`DROP TABLE ${ticket}, ${database.table(table)}`, { ...call, settings: DROP_SETTINGS });
   } catch (error) {
     if (!hasCode(error, CODES.unknownTable)) throw error;
   }
@@ -97,8 +115,14 @@ export function applyStep(database: Database, step: Step, signal: AbortSignal): 
 export async function prepareDrop(database: Database, names: readonly string[]): Promise<Step[]> {
   if (names.length === 0) return [];
   const where = `database = ${textSql(database.name)} AND name IN (${names.map(textSql).join(', ')})`;
-  const tables = await database.server.select<{ name: string; uuid: string; users: string[] }>(`SELECT name, uuid, loading_dependent_table AS users FROM system.tables WHERE ${where}`);
+  const tables = await database.server.select<{ name: string; uuid: string; users: string[] }>(
+    `SELECT name, uuid, loading_dependent_table AS users FROM system.tables WHERE ${where}`,
+  );
   const used = tables.find(({ users }) => users.length > 0);
-  if (used) throw new PipelineError('DESTINATION_FAILED', `Cannot drop "${used.name}", since "${used.users[0]}" depends on it. Drop that first.`);
+  if (used)
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `Cannot drop "${used.name}", since "${used.users[0]}" depends on it. Drop that first.`,
+    );
   return tables.map(({ name, uuid }) => ({ action: 'drop', table: name, uuid }));
 }

@@ -14,16 +14,30 @@ async function describe({ server, name: database }: Database): Promise<StoredTab
   const columns = 'arraySort(groupArray((position, name, type)))';
   const sql = `SELECT table, ${columns} AS columns FROM system.columns WHERE database = ${textSql(database)} GROUP BY table ORDER BY table`;
   const tables = await server.select<{ table: string; columns: [number, string, string][] }>(sql);
-  return tables.filter(({ table }) => !isWorkTable(table)).map((each) => ({ name: each.table, columns: each.columns.map(([, name, type]) => ({ name, ...columnTypeOf(parseType(type)) })) }));
+  return tables
+    .filter(({ table }) => !isWorkTable(table))
+    .map((each) => ({
+      name: each.table,
+      columns: each.columns.map(([, name, type]) => ({ name, ...columnTypeOf(parseType(type)) })),
+    }));
 }
 
-export function tablesOf(database: Database, { pipeline, settings }: ConnectOptions, records: ReadRecords): Tables<Step> {
+export function tablesOf(
+  database: Database,
+  { pipeline, settings }: ConnectOptions,
+  records: ReadRecords,
+): Tables<Step> {
   const { server } = database;
   const queries = new Queries(database, records);
   return {
     names: async () => (await database.list('')).map(({ name }) => name).filter((name) => !isWorkTable(name)),
     describe: () => describe(database),
-    datasets: async () => (await server.select<{ database: string }>(`SELECT database FROM system.tables WHERE name = '${HEAD_TABLE}' ORDER BY database`)).map((row) => row.database),
+    datasets: async () =>
+      (
+        await server.select<{ database: string }>(
+          `SELECT database FROM system.tables WHERE name = '${HEAD_TABLE}' ORDER BY database`,
+        )
+      ).map((row) => row.database),
     query: (sql, parameters) => queries.rows(sql, parameters),
     queryArrow: (sql, parameters) => queries.arrow(sql, parameters),
     prepare: (write, attempt) => prepare(new Workshop(database, attempt, { ...settings, ...write.fileLimits }), write),

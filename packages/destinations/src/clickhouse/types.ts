@@ -52,7 +52,9 @@ export function parseType(spelt: string): ParsedType {
   if (marked) return { family: marked, parameters: [] };
   const [, family = spelt, list] = /^(\w+)\(([^]*)\)$/.exec(spelt) ?? [];
   const parameters = list ? splitAtCommas(list) : [];
-  return ['Nullable', 'LowCardinality', 'SimpleAggregateFunction'].includes(family) ? parseType(parameters.at(-1)!) : { family, parameters };
+  return ['Nullable', 'LowCardinality', 'SimpleAggregateFunction'].includes(family)
+    ? parseType(parameters.at(-1)!)
+    : { family, parameters };
 }
 
 /** The reverse of `typeSql`, and the nearest for other types. Those with none, such as a UUID, count as text. */

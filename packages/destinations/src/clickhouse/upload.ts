@@ -20,15 +20,23 @@ function passageOf(definition: Definition, field: string): Passage {
 }
 
 /** Inserts a table's new rows as Parquet files, up to `loadWorkers` at once. Fields are numbered, since the reader gives meaning to dots in names. */
-export async function upload({ database, attempt, settings }: Workshop, table: TableData, target: string): Promise<void> {
+export async function upload(
+  { database, attempt, settings }: Workshop,
+  table: TableData,
+  target: string,
+): Promise<void> {
   const columns = loadedColumns(table);
   const passages = columns.map((column, index) => passageOf(column, `f${index}`));
   const select = passages.map(([written], index) => `${written} AS f${index}`).join(', ');
   const structure = passages.map(([, type], index) => `f${index} ${type}`).join(', ');
   const insert = `${target} (${namesSql(columns.map(([name]) => name))}) SELECT ${passages.map(([, , read]) => read).join(', ')} FROM input(${textSql(structure)}) FORMAT Parquet`;
   const { signal, load } = attempt;
-  await exportFiles(table, { format: 'parquet', select, settings, spillBytes: load.spillBytes, signal }, async ({ path }) => {
-    const file = createReadStream(path);
-    await database.server.insert(insert, file, signal).finally(() => file.destroy());
-  });
+  await exportFiles(
+    table,
+    { format: 'parquet', select, settings, spillBytes: load.spillBytes, signal },
+    async ({ path }) => {
+      const file = createReadStream(path);
+      await database.server.insert(insert, file, signal).finally(() => file.destroy());
+    },
+  );
 }

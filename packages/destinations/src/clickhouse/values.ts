@@ -18,12 +18,20 @@ export const RESULT_SETTINGS = {
 } as const;
 
 /** These two are the only characters past ASCII that the server escapes. */
-const bytesOf = (raw: string): Buffer => Buffer.from(raw.replace(/[\u2028\u2029]/g, (separator) => Buffer.from(separator).toString('latin1')), 'latin1');
+const bytesOf = (raw: string): Buffer =>
+  Buffer.from(
+    raw.replace(/[\u2028\u2029]/g, (separator) => Buffer.from(separator).toString('latin1')),
+    'latin1',
+  );
 const textOf = (raw: string): string => (/[\x80-\uffff]/.test(raw) ? bytesOf(raw).toString() : raw);
-const numberOf = (value: string | number): number => (typeof value === 'number' ? value : Number(value.replace('inf', 'Infinity')));
+const numberOf = (value: string | number): number =>
+  typeof value === 'number' ? value : Number(value.replace('inf', 'Infinity'));
 
 /** Keeps as many groups of three digits as the fraction needs. */
-const trimFraction = (text: string): string => text.replace(/\.(\d+)/, (_, digits: string) => `.${digits.padEnd(9, '0')}`.replace(/(?:000)+$/, '').replace(/\.$/, ''));
+const trimFraction = (text: string): string =>
+  text.replace(/\.(\d+)/, (_, digits: string) =>
+    `.${digits.padEnd(9, '0')}`.replace(/(?:000)+$/, '').replace(/\.$/, ''),
+  );
 
 function jsonOf(raw: string): unknown {
   try {
@@ -37,7 +45,9 @@ function jsonOf(raw: string): unknown {
 function anyOf(value: unknown): unknown {
   if (typeof value === 'string') return textOf(value);
   if (typeof value !== 'object' || value === null) return value;
-  return Array.isArray(value) ? value.map(anyOf) : Object.fromEntries(Object.entries(value).map(([key, member]) => [textOf(key), anyOf(member)]));
+  return Array.isArray(value)
+    ? value.map(anyOf)
+    : Object.fromEntries(Object.entries(value).map(([key, member]) => [textOf(key), anyOf(member)]));
 }
 
 function tupleConverter(members: readonly string[]): Convert {
@@ -45,7 +55,10 @@ function tupleConverter(members: readonly string[]): Convert {
   const converters = members.map((member, index) => converterOf(named[index]?.[3] ?? member));
   const valuesOf = (items: never[]): unknown[] => items.map((item, index) => converters[index]!(item));
   if (!named[0]) return valuesOf;
-  return (items: never[]) => Object.fromEntries(valuesOf(items).map((value, index) => [named[index]![1] ?? named[index]![2]!.replace(/\\(.)/g, '$1'), value]));
+  return (items: never[]) =>
+    Object.fromEntries(
+      valuesOf(items).map((value, index) => [named[index]![1] ?? named[index]![2]!.replace(/\\(.)/g, '$1'), value]),
+    );
 }
 
 function presentConverter(spelt: string): Convert {
@@ -55,17 +68,25 @@ function presentConverter(spelt: string): Convert {
   if (family === 'Array' || family === 'Map') {
     const item = converterOf(parameters.at(-1)!);
     if (family === 'Array') return (items: never[]) => items.map(item);
-    return (map: Record<string, never>) => Object.fromEntries(Object.entries(map).map(([key, value]) => [textOf(key), item(value)]));
+    return (map: Record<string, never>) =>
+      Object.fromEntries(Object.entries(map).map(([key, value]) => [textOf(key), item(value)]));
   }
   switch (columnTypeOf(parsed).type) {
-    case 'bigint': return (value: string | number) => (typeof value === 'number' ? value : toInteger(BigInt(value)));
-    case 'double': return numberOf;
-    case 'binary': return (raw: string) => new Uint8Array(bytesOf(raw));
-    case 'json': return jsonOf;
+    case 'bigint':
+      return (value: string | number) => (typeof value === 'number' ? value : toInteger(BigInt(value)));
+    case 'double':
+      return numberOf;
+    case 'binary':
+      return (raw: string) => new Uint8Array(bytesOf(raw));
+    case 'json':
+      return jsonOf;
     case 'time':
-    case 'timestamp': return trimFraction;
-    case 'datetime': return (text: string) => trimFraction(text).slice(0, -1);
-    default: return anyOf;
+    case 'timestamp':
+      return trimFraction;
+    case 'datetime':
+      return (text: string) => trimFraction(text).slice(0, -1);
+    default:
+      return anyOf;
   }
 }
 

@@ -1,9 +1,24 @@
 import { quoteName, quotePath, quoteText, typeOfDuckDB } from '@millrace/columnar';
 import {
-  budgetOf, formatBytes, messageOf, PipelineError,
-  type ConnectOptions, type DestinationClient, type FileStaging, type Load, type LoadFilter, type LoadRecord, type Piece, type QueryParameter, type QueryStaging, type ResourceId,
-  type ResourceState, type StoredTable,
-  type Schema, type SeenEntry, type Settings,
+  budgetOf,
+  formatBytes,
+  messageOf,
+  PipelineError,
+  type ConnectOptions,
+  type DestinationClient,
+  type FileStaging,
+  type Load,
+  type LoadFilter,
+  type LoadRecord,
+  type Piece,
+  type QueryParameter,
+  type QueryStaging,
+  type ResourceId,
+  type ResourceState,
+  type StoredTable,
+  type Schema,
+  type SeenEntry,
+  type Settings,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { SentIncoming, type OpenIncoming } from '../sql/incoming.js';
@@ -17,11 +32,21 @@ import { isOutOfMemory, sizingFor } from './sizing.js';
 import { Staging } from './staging.js';
 
 /** DuckDB's words for a budget that ran out say nothing of the setting that made it. */
-function failureToWrite(what: string, error: unknown, { memoryLimit, storageLimit }: Settings, { isShared }: Host): unknown {
+function failureToWrite(
+  what: string,
+  error: unknown,
+  { memoryLimit, storageLimit }: Settings,
+  { isShared }: Host,
+): unknown {
   if (error instanceof PipelineError) return error;
   const problem = `Cannot load ${what}: ${messageOf(error).split('\n')[0]!.replace(/\.?$/, '.')}`;
   if (!isOutOfMemory(error)) return new PipelineError('DESTINATION_FAILED', problem, { cause: error });
-  if (isShared) return new PipelineError('LIMIT_EXCEEDED', `${problem} Raise memory_limit on the database that duckdb() was given.`, { cause: error });
+  if (isShared)
+    return new PipelineError(
+      'LIMIT_EXCEEDED',
+      `${problem} Raise memory_limit on the database that duckdb() was given.`,
+      { cause: error },
+    );
   const isSpill = storageLimit < Infinity && /offload/.test(problem);
   const cure = `Raise "memoryLimit", which is ${formatBytes(memoryLimit)}${isSpill ? `, or "storageLimit", which is ${formatBytes(storageLimit)} and bounds what DuckDB may spill` : ''}.`;
   return new PipelineError('LIMIT_EXCEEDED', `${problem} ${cure}`, { cause: error });
@@ -48,7 +73,9 @@ export class DuckDBClient implements DestinationClient {
     this.place = database.place;
     const clear = (keep: readonly string[]): Promise<void> => this.clearStaging(keep);
     // Rows that were staged in another copy of DuckDB could not be read by the queries of a load.
-    this.staging = channel.sender ? { ...this.stagingOfFiles(), clear } : { putQuery: (...given) => this.stage(...given), clear };
+    this.staging = channel.sender
+      ? { ...this.stagingOfFiles(), clear }
+      : { putQuery: (...given) => this.stage(...given), clear };
   }
 
   /** Takes over the caller's hold on the database, also when it fails. */
@@ -69,7 +96,9 @@ export class DuckDBClient implements DestinationClient {
       channel = await database.connect(options.settings);
       const client = new DuckDBClient(database, channel, options, release);
       // So that queries can leave the dataset out of names.
-      await channel.run(`USE ${(await client.records.exist()) ? client.dataset.qualifiedName : `${quoteName(database.catalog)}.main`}`);
+      await channel.run(
+        `USE ${(await client.records.exist()) ? client.dataset.qualifiedName : `${quoteName(database.catalog)}.main`}`,
+      );
       return client;
     } catch (error) {
       await release();
@@ -110,18 +139,26 @@ export class DuckDBClient implements DestinationClient {
     const add = (): Promise<string> => this.interruptibly(signal, () => this.staged.add(loadId, rows.query));
     return this.database
       .inTurn(() => this.database.sized(sizingFor([rows], false, this.settings), budgetOf(this.settings).spill, add))
-      .catch((error: unknown) => Promise.reject(failureToWrite('rows into staging', error, this.settings, this.database)));
+      .catch((error: unknown) =>
+        Promise.reject(failureToWrite('rows into staging', error, this.settings, this.database)),
+      );
   }
 
   private stagingOfFiles(): Omit<FileStaging, 'clear'> {
     return {
-      put: (loadId, path, signal) => this.stage(loadId, { query: `SELECT content FROM read_blob(${quotePath(path)})`, rowCount: 1, columnCount: 1, rowBytes: 1 }, signal),
+      put: (loadId, path, signal) =>
+        this.stage(
+          loadId,
+          { query: `SELECT content FROM read_blob(${quotePath(path)})`, rowCount: 1, columnCount: 1, rowBytes: 1 },
+          signal,
+        ),
       get: (table, path) => this.channel.run(`COPY ${table} TO ${quoteText(path)} (FORMAT blob)`),
     };
   }
 
   private async clearStaging(keep: readonly string[]): Promise<void> {
-    if (!(await this.staged.isEmpty())) await this.database.inTurn(() => this.staged.remove((loadId) => !keep.includes(loadId)));
+    if (!(await this.staged.isEmpty()))
+      await this.database.inTurn(() => this.staged.remove((loadId) => !keep.includes(loadId)));
   }
 
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
@@ -131,16 +168,24 @@ export class DuckDBClient implements DestinationClient {
   }
 
   async describe(): Promise<StoredTable[]> {
-    const sql = 'SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE database_name = $1 AND lower(schema_name) = lower($2) ORDER BY table_name, column_index';
+    const sql =
+      'SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE database_name = $1 AND lower(schema_name) = lower($2) ORDER BY table_name, column_index';
     const tables = new Map<string, StoredTable['columns'][number][]>();
-    for (const row of await this.dataset.select<Record<'table_name' | 'column_name' | 'data_type', string>>(sql, [this.database.catalog, this.dataset.name])) {
-      (tables.get(row.table_name) ?? tables.set(row.table_name, []).get(row.table_name)!).push({ name: row.column_name, ...typeOfDuckDB(row.data_type) });
+    for (const row of await this.dataset.select<Record<'table_name' | 'column_name' | 'data_type', string>>(sql, [
+      this.database.catalog,
+      this.dataset.name,
+    ])) {
+      (tables.get(row.table_name) ?? tables.set(row.table_name, []).get(row.table_name)!).push({
+        name: row.column_name,
+        ...typeOfDuckDB(row.data_type),
+      });
     }
     return [...tables].map(([name, columns]) => ({ name, columns }));
   }
 
   async datasets(): Promise<string[]> {
-    const sql = "SELECT schema_name AS name FROM duckdb_tables() WHERE database_name = $1 AND table_name = '_mr_format' ORDER BY 1";
+    const sql =
+      "SELECT schema_name AS name FROM duckdb_tables() WHERE database_name = $1 AND table_name = '_mr_format' ORDER BY 1";
     return (await this.dataset.select<{ name: string }>(sql, [this.database.catalog])).map(({ name }) => name);
   }
 
@@ -172,12 +217,15 @@ export class DuckDBClient implements DestinationClient {
   private async publish(load: Load, signal: AbortSignal): Promise<void> {
     const { dataset } = this;
     const send = this.channel.sender?.(load, signal);
-    const openIncoming: OpenIncoming = (scratch) => (send ? new SentIncoming(dataset, scratch, send) : new PieceIncoming(dataset, scratch, this.database));
+    const openIncoming: OpenIncoming = (scratch) =>
+      send ? new SentIncoming(dataset, scratch, send) : new PieceIncoming(dataset, scratch, this.database);
     const writing: Writing = { dataset, load, openIncoming, now: new Date(), existing: await dataset.tableNames() };
     await this.records.create();
     for (const write of load.writes) {
       signal.throwIfAborted();
-      await applyWrite(write, writing).catch((error: unknown) => Promise.reject(failureToWrite(`the table "${write.tables[0]!.name}"`, error, this.settings, this.database)));
+      await applyWrite(write, writing).catch((error: unknown) =>
+        Promise.reject(failureToWrite(`the table "${write.tables[0]!.name}"`, error, this.settings, this.database)),
+      );
     }
     if (load.isStaged) await this.staged.remove((loadId) => loadId === load.loadId);
     await this.records.save(load, writing.now);

@@ -54,7 +54,14 @@ export class Database extends Host {
       // The old storage version lets DuckDB 1.x clients read the file.
       ...(path && { storage_compatibility_version: 'v1.0.0', memory_limit: duckDBSize(budgetOf(settings).duckDB) }),
     });
-    const database = new Database(instance, await instance.connect(), path ? catalogOf(path) : 'memory', path, access, settings.loadWorkers);
+    const database = new Database(
+      instance,
+      await instance.connect(),
+      path ? catalogOf(path) : 'memory',
+      path,
+      access,
+      settings.loadWorkers,
+    );
     try {
       if (path) await database.attach(USUAL_ROW_GROUP);
       return database;
@@ -71,7 +78,8 @@ export class Database extends Host {
 
   /** Closing would do this itself, but on the main thread. If it fails, the log still has every commit. */
   override async checkpointIfLast(): Promise<void> {
-    if (this.path && this.access === 'write' && this.users === 1) await this.control.run(`CHECKPOINT ${quoteName(this.catalog)}`).catch(() => {});
+    if (this.path && this.access === 'write' && this.users === 1)
+      await this.control.run(`CHECKPOINT ${quoteName(this.catalog)}`).catch(() => {});
   }
 
   close(): void {
@@ -99,13 +107,23 @@ export class Database extends Host {
     const { memoryBytes, budgetBytes, dataBytes, threads, rowGroupRows, keepsOrder, matchesRows } = sizing;
     const isTightInsert = !matchesRows && memoryBytes < budgetBytes;
     this.cachedBytes += dataBytes;
-    const isLight = this.cachedBytes < IDLE_BYTES && isTightInsert && spillBytes === Infinity && rowGroupRows === this.rowGroupRows && threads === this.threads;
+    const isLight =
+      this.cachedBytes < IDLE_BYTES &&
+      isTightInsert &&
+      spillBytes === Infinity &&
+      rowGroupRows === this.rowGroupRows &&
+      threads === this.threads;
     if (!this.path || isLight) return work();
     this.cachedBytes = 0;
-    const spill = spillBytes === Infinity ? 'RESET max_temp_directory_size' : `SET max_temp_directory_size = '${duckDBSize(spillBytes)}'`;
+    const spill =
+      spillBytes === Infinity
+        ? 'RESET max_temp_directory_size'
+        : `SET max_temp_directory_size = '${duckDBSize(spillBytes)}'`;
     // Other clients may be using memory, and would lose the file if it were reopened.
     const isAlone = this.users === 1;
-    await this.control.run(`${memory(isAlone ? memoryBytes : budgetBytes)}; SET threads = ${threads}; SET preserve_insertion_order = ${keepsOrder}; ${spill}`);
+    await this.control.run(
+      `${memory(isAlone ? memoryBytes : budgetBytes)}; SET threads = ${threads}; SET preserve_insertion_order = ${keepsOrder}; ${spill}`,
+    );
     try {
       if (rowGroupRows !== this.rowGroupRows && this.users === 1) await this.reopen(rowGroupRows);
       // A merge holds tables that would have to spill.
@@ -121,7 +139,9 @@ export class Database extends Host {
       this.insertBytes = undefined;
       // What DuckDB cannot give up, it may keep.
       if (isAlone) await this.control.run(memory(IDLE_BYTES)).catch(() => {});
-      await this.control.run(`SET preserve_insertion_order = true; SET threads = ${this.threads}; ${memory(budgetBytes)}`).catch(() => {});
+      await this.control
+        .run(`SET preserve_insertion_order = true; SET threads = ${this.threads}; ${memory(budgetBytes)}`)
+        .catch(() => {});
     }
   }
 
@@ -145,10 +165,13 @@ export class Database extends Host {
   private async guardSmallRowGroups(): Promise<void> {
     const { control, rowGroupRows } = this;
     const table = `${quoteName(this.catalog)}.main._mr_row_groups`;
-    const isNoted = (await queryRows(control, `FROM duckdb_tables() WHERE schema_name = 'main' AND table_name = '_mr_row_groups'`)).length > 0;
+    const isNoted =
+      (await queryRows(control, `FROM duckdb_tables() WHERE schema_name = 'main' AND table_name = '_mr_row_groups'`))
+        .length > 0;
     const [noted] = isNoted ? await queryRows<{ size: number }>(control, `SELECT min(size) AS size FROM ${table}`) : [];
     const smallest = noted?.size ?? USUAL_ROW_GROUP;
-    if (rowGroupRows < smallest) await control.run(`CREATE OR REPLACE TABLE ${table} AS SELECT ${rowGroupRows} AS size`);
+    if (rowGroupRows < smallest)
+      await control.run(`CREATE OR REPLACE TABLE ${table} AS SELECT ${rowGroupRows} AS size`);
     await control.run(rowGroupRows > smallest ? 'SET max_vacuum_tasks = 0' : 'RESET max_vacuum_tasks');
   }
 

@@ -38,14 +38,17 @@ export class Dataset implements SqlDataset {
   /** Asks again only after a change to the database has ended, so inside one it may tell what was there before. */
   async remembered<Answer>(question: string, ask: () => Promise<Answer>): Promise<Answer> {
     const { generation } = this.database;
-    if (this.answers.get(question)?.generation !== generation) this.answers.set(question, { generation, answer: await ask() });
+    if (this.answers.get(question)?.generation !== generation)
+      this.answers.set(question, { generation, answer: await ask() });
     return this.answers.get(question)!.answer as Answer;
   }
 
   async tableNames(): Promise<Set<string>> {
     const where = 'WHERE database_name = $1 AND lower(schema_name) = lower($2)';
     const sql = `SELECT table_name AS name FROM duckdb_tables() ${where} UNION ALL SELECT view_name FROM duckdb_views() ${where}`;
-    const rows = await this.remembered('tables', () => this.select<{ name: string }>(sql, [this.database.catalog, this.name]));
+    const rows = await this.remembered('tables', () =>
+      this.select<{ name: string }>(sql, [this.database.catalog, this.name]),
+    );
     return new Set(rows.map(({ name }) => name.toLowerCase()));
   }
 

@@ -47,7 +47,10 @@ function apiDriver(connection: ApiConnection): Driver {
   return {
     run: (sql, parameters) => connection.run(sql, parameters && [...parameters]),
     async select<Row>(sql: string, parameters: readonly QueryParameter[]): Promise<Row[]> {
-      const result = await connection.runAndReadAll(`SELECT CAST(to_json(_mr_row) AS VARCHAR) FROM (${sql}) AS _mr_row`, [...parameters]);
+      const result = await connection.runAndReadAll(
+        `SELECT CAST(to_json(_mr_row) AS VARCHAR) FROM (${sql}) AS _mr_row`,
+        [...parameters],
+      );
       return result.getRows().map(([json]) => JSON.parse(json) as Row);
     },
     interrupt: () => connection.interrupt(),
@@ -57,7 +60,9 @@ function apiDriver(connection: ApiConnection): Driver {
 
 function literalOf(value: QueryParameter): string {
   if (typeof value === 'number' && !Number.isSafeInteger(value)) return `CAST('${value}' AS DOUBLE)`;
-  return value === null || ['number', 'bigint', 'boolean'].includes(typeof value) ? String(value) : quoteText(String(value));
+  return value === null || ['number', 'bigint', 'boolean'].includes(typeof value)
+    ? String(value)
+    : quoteText(String(value));
 }
 
 /**
@@ -66,14 +71,24 @@ function literalOf(value: QueryParameter): string {
  */
 function asyncDriver(connection: AsyncConnection): Driver {
   const run: Driver['run'] = (sql, parameters = []) =>
-    connection.exec(parameters.length > 0 ? `PREPARE _mr_statement AS ${sql}; EXECUTE _mr_statement(${parameters.map(literalOf).join(', ')})` : sql);
+    connection.exec(
+      parameters.length > 0
+        ? `PREPARE _mr_statement AS ${sql}; EXECUTE _mr_statement(${parameters.map(literalOf).join(', ')})`
+        : sql,
+    );
   return {
     run,
     async select<Row>(sql: string, parameters: readonly QueryParameter[]): Promise<Row[]> {
       const path = `${spillFolder(undefined)}.jsonl`;
       try {
-        await run(`COPY (SELECT to_json(_mr_row) AS json FROM (${sql}) AS _mr_row) TO ${quoteText(path)} (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', PRESERVE_ORDER true)`, parameters);
-        return (await readFile(path, 'utf8')).split('\n').filter(Boolean).map((line) => JSON.parse(line) as Row);
+        await run(
+          `COPY (SELECT to_json(_mr_row) AS json FROM (${sql}) AS _mr_row) TO ${quoteText(path)} (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', PRESERVE_ORDER true)`,
+          parameters,
+        );
+        return (await readFile(path, 'utf8'))
+          .split('\n')
+          .filter(Boolean)
+          .map((line) => JSON.parse(line) as Row);
       } finally {
         await rm(path, { force: true });
       }

@@ -50,7 +50,9 @@ export class ForeignChannel implements Channel {
     const spillBytes = load.isStaged ? load.spillBytes / 2 : load.spillBytes;
     const inTurn = takingTurns();
     return async (table, target) => {
-      await exportFiles(table, { format: 'parquet', settings: this.settings, spillBytes, signal }, ({ path }) => inTurn(() => this.run(`INSERT INTO ${target} FROM ${parquetAt(path)}`)));
+      await exportFiles(table, { format: 'parquet', settings: this.settings, spillBytes, signal }, ({ path }) =>
+        inTurn(() => this.run(`INSERT INTO ${target} FROM ${parquetAt(path)}`)),
+      );
     };
   }
 
@@ -62,16 +64,28 @@ export class ForeignChannel implements Channel {
     return this.driver.close();
   }
 
-  private async readBack<Result>(given: string, parameters: readonly QueryParameter[], read: (connection: DuckDBConnection, sql: string) => Promise<Result>): Promise<Result> {
+  private async readBack<Result>(
+    given: string,
+    parameters: readonly QueryParameter[],
+    read: (connection: DuckDBConnection, sql: string) => Promise<Result>,
+  ): Promise<Result> {
     // The line break ends a comment.
     const sql = `${given.replace(/;\s*$/, '')}\n`;
     const columns = await this.select<{ column_name: string; column_type: string }>(`DESCRIBE ${sql}`, parameters);
-    const sent = columns.map(({ column_type: type }, index) => `CAST(#${index + 1} AS ${NOT_IN_PARQUET.test(type) ? 'VARCHAR' : type}) AS c${index}`);
-    const received = columns.map(({ column_name: name, column_type: type }, index) => `CAST(c${index} AS ${type}) AS ${quoteName(name)}`);
+    const sent = columns.map(
+      ({ column_type: type }, index) =>
+        `CAST(#${index + 1} AS ${NOT_IN_PARQUET.test(type) ? 'VARCHAR' : type}) AS c${index}`,
+    );
+    const received = columns.map(
+      ({ column_name: name, column_type: type }, index) => `CAST(c${index} AS ${type}) AS ${quoteName(name)}`,
+    );
     const path = `${spillFolder(undefined)}.parquet`;
     const lease = await leaseEmbedded(this.settings);
     try {
-      await this.run(`COPY (SELECT ${sent.join(', ')} FROM (${sql})) TO ${quoteText(path)} (FORMAT parquet, PRESERVE_ORDER true)`, parameters);
+      await this.run(
+        `COPY (SELECT ${sent.join(', ')} FROM (${sql})) TO ${quoteText(path)} (FORMAT parquet, PRESERVE_ORDER true)`,
+        parameters,
+      );
       return await read(lease.connection, `SELECT ${received.join(', ')} FROM ${parquetAt(path)}`);
     } finally {
       lease.release();

@@ -23,24 +23,37 @@ class Guest extends Host {
     const { database } = this;
     if (database instanceof DuckDBInstance) return ownChannel(database).catch(failToConnect);
     const channel = new ForeignChannel(await driverOf(database).catch(failToConnect), settings);
-    await channel.run("SET SESSION TimeZone = 'UTC'; SET SESSION Calendar = 'gregorian'").catch(async (error: unknown) => {
-      await channel.close();
-      failToConnect(error);
-    });
+    await channel
+      .run("SET SESSION TimeZone = 'UTC'; SET SESSION Calendar = 'gregorian'")
+      .catch(async (error: unknown) => {
+        await channel.close();
+        failToConnect(error);
+      });
     return channel;
   }
 }
 
 function failToConnect(cause: unknown): never {
-  throw new PipelineError('DESTINATION_FAILED', `Cannot connect to the database that duckdb() was given: ${messageOf(cause)}. Keep it open until the call has ended.`, { cause });
+  throw new PipelineError(
+    'DESTINATION_FAILED',
+    `Cannot connect to the database that duckdb() was given: ${messageOf(cause)}. Keep it open until the call has ended.`,
+    { cause },
+  );
 }
 
 async function open(database: OpenDatabase): Promise<Host> {
   const driver = await driverOf(database).catch(failToConnect);
   try {
-    const sql = 'SELECT database_name AS catalog, path, version() AS version FROM duckdb_databases() WHERE database_name = current_database()';
-    const { catalog, path, version } = (await driver.select<{ catalog: string; path: string | null; version: string }>(sql, []))[0]!;
-    if (/^v(?:0|1\.[0-3])\./.test(version)) throw new PipelineError('INVALID_OPTION', `duckdb() was given a database of DuckDB ${version}, and needs 1.4 or later. Upgrade it, or give the file's path.`);
+    const sql =
+      'SELECT database_name AS catalog, path, version() AS version FROM duckdb_databases() WHERE database_name = current_database()';
+    const { catalog, path, version } = (
+      await driver.select<{ catalog: string; path: string | null; version: string }>(sql, [])
+    )[0]!;
+    if (/^v(?:0|1\.[0-3])\./.test(version))
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `duckdb() was given a database of DuckDB ${version}, and needs 1.4 or later. Upgrade it, or give the file's path.`,
+      );
     return new Guest(database, catalog, path ? resolve(path) : randomUUID());
   } finally {
     await driver.close();

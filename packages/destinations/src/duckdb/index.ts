@@ -16,10 +16,17 @@ function placeOf(given: unknown): [name: string, hold: (options: ConnectOptions)
   // Neither library tells the path without a query.
   if (isOpenDatabase(given)) return [':open:', async () => lasting((await import('./guest.js')).guestOf(given))];
   if (typeof given !== 'string' || given === '') {
-    throw new PipelineError('INVALID_OPTION', "duckdb() takes the path of a database file, ':memory:', a DuckDBInstance of @duckdb/node-api, or a Database of duckdb-async. Await it first if it is a promise.");
+    throw new PipelineError(
+      'INVALID_OPTION',
+      "duckdb() takes the path of a database file, ':memory:', a DuckDBInstance of @duckdb/node-api, or a Database of duckdb-async. Await it first if it is a promise.",
+    );
   }
   let memory: Promise<Database> | undefined;
-  if (given === IN_MEMORY) return [`${IN_MEMORY}${randomUUID().slice(0, 8)}`, (options) => lasting((memory ??= Database.open(undefined, options)))];
+  if (given === IN_MEMORY)
+    return [
+      `${IN_MEMORY}${randomUUID().slice(0, 8)}`,
+      (options) => lasting((memory ??= Database.open(undefined, options))),
+    ];
   // Resolved now, so that a later change of directory cannot move the destination.
   const file = resolve(given);
   return [file, (options) => holdFile(file, options)];

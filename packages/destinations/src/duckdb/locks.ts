@@ -13,9 +13,11 @@ export const runMarkOf = (path: string, options: ConnectOptions): string => `${p
 
 export const reopeningMarkOf = (path: string): string => `${path}.reopening`;
 
-export const isBeingReopened = (path: string): boolean => Math.abs(Date.now() - (statSync(reopeningMarkOf(path), { throwIfNoEntry: false })?.mtimeMs ?? 0)) < REOPENING_MARK_MS;
+export const isBeingReopened = (path: string): boolean =>
+  Math.abs(Date.now() - (statSync(reopeningMarkOf(path), { throwIfNoEntry: false })?.mtimeMs ?? 0)) < REOPENING_MARK_MS;
 
-export const isLocked = (error: unknown): boolean => /Could not set lock|already open|being used by another process/i.test(messageOf(error));
+export const isLocked = (error: unknown): boolean =>
+  /Could not set lock|already open|being used by another process/i.test(messageOf(error));
 
 function isMarkedBy(mark: string, pid: string | undefined): boolean {
   try {

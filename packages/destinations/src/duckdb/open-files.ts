@@ -17,11 +17,16 @@ interface OpenFile {
 
 const openFiles = new Map<string, OpenFile>();
 
-const notYetMade = (path: string): PipelineError => new PipelineError('DESTINATION_FAILED', `${path} does not exist yet. Run the pipeline first.`);
+const notYetMade = (path: string): PipelineError =>
+  new PipelineError('DESTINATION_FAILED', `${path} does not exist yet. Run the pipeline first.`);
 
 async function openDatabase(path: string, options: ConnectOptions): Promise<Database> {
   const database = await Database.open(path, options).catch((cause: unknown) => {
-    throw isLocked(cause) ? heldElsewhere(path, options, cause) : new PipelineError('DESTINATION_FAILED', `Cannot open ${path} as a DuckDB database: ${messageOf(cause)}`, { cause });
+    throw isLocked(cause)
+      ? heldElsewhere(path, options, cause)
+      : new PipelineError('DESTINATION_FAILED', `Cannot open ${path} as a DuckDB database: ${messageOf(cause)}`, {
+          cause,
+        });
   });
   if (!isBeingReopened(path)) return database;
   database.close();

@@ -8,7 +8,9 @@ export class Staging {
   /** Gives the new table's full name. */
   async add(loadId: string, query: string): Promise<string> {
     const table = this.schema.table(`${loadId}/${randomUUID()}`);
-    await this.schema.run(`CREATE SCHEMA IF NOT EXISTS ${this.schema.qualifiedName}; CREATE TABLE ${table} AS ${query}`);
+    await this.schema.run(
+      `CREATE SCHEMA IF NOT EXISTS ${this.schema.qualifiedName}; CREATE TABLE ${table} AS ${query}`,
+    );
     return table;
   }
 

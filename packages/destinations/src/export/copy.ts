@@ -17,16 +17,27 @@ export interface Pace {
   readonly signal: AbortSignal;
 }
 
-const inOrder = (paths: readonly string[]): string[] => paths.toSorted(new Intl.Collator('en', { numeric: true }).compare);
+const inOrder = (paths: readonly string[]): string[] =>
+  paths.toSorted(new Intl.Collator('en', { numeric: true }).compare);
 
-export async function copyWhole(connection: DuckDBConnection, { query, folder, options }: Copy): Promise<{ paths: string[]; rowCount: number }> {
-  const result = await connection.runAndReadAll(`COPY (${query}) TO ${quoteText(folder)} (${[...options, 'RETURN_FILES'].join(', ')})`);
+export async function copyWhole(
+  connection: DuckDBConnection,
+  { query, folder, options }: Copy,
+): Promise<{ paths: string[]; rowCount: number }> {
+  const result = await connection.runAndReadAll(
+    `COPY (${query}) TO ${quoteText(folder)} (${[...options, 'RETURN_FILES'].join(', ')})`,
+  );
   const [rowCount, paths] = result.getRowsJS()[0] as [bigint, string[]];
   return { paths: inOrder(paths), rowCount: Number(rowCount) };
 }
 
 /** Calls `take` with each file as soon as it is whole, and gives the number of rows in all. */
-export async function copyPaced(connection: DuckDBConnection, copy: Copy, pace: Pace, take: (path: string) => void): Promise<number> {
+export async function copyPaced(
+  connection: DuckDBConnection,
+  copy: Copy,
+  pace: Pace,
+  take: (path: string) => void,
+): Promise<number> {
   const taken = new Set<string>();
   const takeNew = (paths: readonly string[]): void => {
     for (const path of inOrder(paths)) if (taken.size < taken.add(path).size) take(path);
@@ -42,7 +53,9 @@ export async function copyPaced(connection: DuckDBConnection, copy: Copy, pace: 
     }
     return pace.hasRoom();
   };
-  const { paths, rowCount } = await withGate(connection, mayPass, (condition) => copyWhole(connection, { ...copy, query: `FROM (${copy.query}) WHERE ${condition}` }));
+  const { paths, rowCount } = await withGate(connection, mayPass, (condition) =>
+    copyWhole(connection, { ...copy, query: `FROM (${copy.query}) WHERE ${condition}` }),
+  );
   takeNew(paths);
   return rowCount;
 }

@@ -22,14 +22,22 @@ function explained(error: unknown, { settings }: ExportOptions): unknown {
   if (error instanceof PipelineError || !isOutOfMemory(error)) return error;
   const problem = messageOf(error).split('\n')[0]!.replace(/\.?$/, '.');
   const setting = settings.storageLimit < Infinity && /offload/.test(problem) ? 'storageLimit' : 'memoryLimit';
-  return new PipelineError('LIMIT_EXCEEDED', `Cannot write the rows as files: ${problem} Raise "${setting}", which is ${formatBytes(settings[setting])}.`, { cause: error });
+  return new PipelineError(
+    'LIMIT_EXCEEDED',
+    `Cannot write the rows as files: ${problem} Raise "${setting}", which is ${formatBytes(settings[setting])}.`,
+    { cause: error },
+  );
 }
 
 /**
  * Turns rows into local files, and gives what `consume` made of each. Up to `loadWorkers` calls run at once, and a file
  * is deleted when its call ends. After a failure, it rejects once the other calls have settled.
  */
-export async function exportFiles<Result>(rows: Exportable, options: ExportOptions, consume: (file: ExportedFile) => Promise<Result>): Promise<Result[]> {
+export async function exportFiles<Result>(
+  rows: Exportable,
+  options: ExportOptions,
+  consume: (file: ExportedFile) => Promise<Result>,
+): Promise<Result[]> {
   const { settings, signal, spillBytes } = options;
   if (rows.rowCount === 0) return [];
   const folder = spillFolder(settings.scratchDir);

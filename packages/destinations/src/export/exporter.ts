@@ -23,7 +23,11 @@ const SLICES_IN_A_BATCH = 8;
 export type Connections = Readonly<Record<'writer' | 'gatherer' | 'measurer', DuckDBConnection>>;
 
 // Bloom filters would stay in memory until their file ends.
-const parquetOptions = ({ rowGroupRows }: Sizing): string[] => ['FORMAT parquet', 'WRITE_BLOOM_FILTER false', `ROW_GROUP_SIZE ${rowGroupRows}`];
+const parquetOptions = ({ rowGroupRows }: Sizing): string[] => [
+  'FORMAT parquet',
+  'WRITE_BLOOM_FILTER false',
+  `ROW_GROUP_SIZE ${rowGroupRows}`,
+];
 
 export class Exporter<Result> {
   private readonly results: [index: number, result: Result][] = [];
@@ -56,7 +60,8 @@ export class Exporter<Result> {
       for await (const piece of rows.pieces()) {
         stopping.signal.throwIfAborted();
         const isWorthAFile = !sizing.joinsPieces || piece.rowCount >= Math.min(rows.rowCount, sizing.batchRows / 2);
-        if (this.gatheredRows === 0 && isWorthAFile && (!sizing.sorts || piece.rowCount <= sizing.writableRows)) await this.write(`(${piece.query})`, piece.rowCount);
+        if (this.gatheredRows === 0 && isWorthAFile && (!sizing.sorts || piece.rowCount <= sizing.writableRows))
+          await this.write(`(${piece.query})`, piece.rowCount);
         else await this.gather(piece);
       }
       await this.flush();
@@ -66,7 +71,8 @@ export class Exporter<Result> {
     await this.slices.shrinkTo();
     await this.output.shrinkTo();
     stopping.signal.throwIfAborted();
-    if (this.owedRows !== 0) throw new Error(`The files that DuckDB wrote are ${this.owedRows} rows short of what it counted.`);
+    if (this.owedRows !== 0)
+      throw new Error(`The files that DuckDB wrote are ${this.owedRows} rows short of what it counted.`);
     return this.results.sort(([a], [b]) => a - b).map(([, result]) => result);
   }
 
@@ -82,16 +88,27 @@ export class Exporter<Result> {
     const { sizing, slices } = this;
     const { gatherer } = this.connections;
     const groups = Math.ceil(sizing.batchRows / SLICES_IN_A_BATCH / sizing.rowGroupRows);
-    const copy = { query, folder: this.newPath(), options: [...parquetOptions(sizing), `ROW_GROUPS_PER_FILE ${groups}`] };
+    const copy = {
+      query,
+      folder: this.newPath(),
+      options: [...parquetOptions(sizing), `ROW_GROUPS_PER_FILE ${groups}`],
+    };
     const take = (path: string): void => slices.add(path, (bytes) => this.keep(path, bytes));
     if (rowCount <= sizing.writableRows) (await copyWhole(gatherer, copy)).paths.forEach(take);
-    else await copyPaced(gatherer, copy, { rowsBetweenLooks: sizing.rowGroupRows, hasRoom: () => slices.heldBytes === 0, signal: this.stopping.signal }, take);
+    else
+      await copyPaced(
+        gatherer,
+        copy,
+        { rowsBetweenLooks: sizing.rowGroupRows, hasRoom: () => slices.heldBytes === 0, signal: this.stopping.signal },
+        take,
+      );
     await slices.shrinkTo();
   }
 
   private async keep(slice: string, bytes: number): Promise<void> {
     const { rowCount } = await this.measure(slice, 'parquet');
-    if (this.gatheredRows + rowCount > this.sizing.batchRows || this.gatheredBytes + bytes > this.sizing.shareBytes) await this.flush();
+    if (this.gatheredRows + rowCount > this.sizing.batchRows || this.gatheredBytes + bytes > this.sizing.shareBytes)
+      await this.flush();
     const path = this.newPath();
     await rename(slice, path);
     this.gathered.push(path);
@@ -102,7 +119,11 @@ export class Exporter<Result> {
   private async flush(): Promise<void> {
     if (this.gatheredRows === 0) return;
     const paths = this.gathered.splice(0);
-    await this.write(`read_parquet([${paths.map(quotePath).join(', ')}], hive_partitioning = false)`, this.gatheredRows, false);
+    await this.write(
+      `read_parquet([${paths.map(quotePath).join(', ')}], hive_partitioning = false)`,
+      this.gatheredRows,
+      false,
+    );
     [this.gatheredRows, this.gatheredBytes] = [0, 0];
     for (const path of paths) await rm(path);
   }
@@ -116,14 +137,21 @@ export class Exporter<Result> {
     signal.throwIfAborted();
     const copy = this.copyOf(from, rowCount);
     if (mayBePaced && rowCount > sizing.writableRows) {
-      const pace = { rowsBetweenLooks: Math.min(sizing.rowGroupRows, sizing.batchRows / 4), hasRoom: () => output.heldBytes <= sizing.shareBytes, signal };
+      const pace = {
+        rowsBetweenLooks: Math.min(sizing.rowGroupRows, sizing.batchRows / 4),
+        hasRoom: () => output.heldBytes <= sizing.shareBytes,
+        signal,
+      };
       const written = await copyPaced(writer, copy, pace, (path) => this.hand(path, []));
       this.owedRows += written;
       return;
     }
     const { paths, rowCount: written } = await copyWhole(writer, copy);
     this.owedRows += written;
-    const partitions = await this.partitionsOf(paths.map((path) => relative(copy.folder, path)), from);
+    const partitions = await this.partitionsOf(
+      paths.map((path) => relative(copy.folder, path)),
+      from,
+    );
     const before = output.heldBytes;
     paths.forEach((path, index) => this.hand(path, partitions[index]!));
     sizing.learn(written, output.heldBytes - before);
@@ -134,7 +162,8 @@ export class Exporter<Result> {
     this.output.add(path, async (bytes) => {
       const measures = await this.measure(path, this.options.format);
       this.owedRows -= measures.rowCount;
-      if (measures.rowCount > 0) this.results.push([index, await this.consume({ ...measures, path, index, bytes, partition })]);
+      if (measures.rowCount > 0)
+        this.results.push([index, await this.consume({ ...measures, path, index, bytes, partition })]);
     });
   }
 
@@ -150,8 +179,12 @@ export class Exporter<Result> {
     // A piece may count rows that its query leaves out.
     const isNumbered = sizing.sorts && rowCount > settings.loaderFileSize;
     const splits = Object.entries({
-      ...(valuesSql && { [PARTITION]: `if(strlen(${valuesSql}) > ${MOST_KEY_BYTES}, '${HASHED}' || md5(${valuesSql}), hex(${valuesSql}))` }),
-      ...(isNumbered && { [FILE_NUMBER]: `(row_number() OVER (${valuesSql ? `PARTITION BY ${valuesSql}` : ''}) - 1) // ${settings.loaderFileSize}` }),
+      ...(valuesSql && {
+        [PARTITION]: `if(strlen(${valuesSql}) > ${MOST_KEY_BYTES}, '${HASHED}' || md5(${valuesSql}), hex(${valuesSql}))`,
+      }),
+      ...(isNumbered && {
+        [FILE_NUMBER]: `(row_number() OVER (${valuesSql ? `PARTITION BY ${valuesSql}` : ''}) - 1) // ${settings.loaderFileSize}`,
+      }),
     });
     const ids = Object.entries(fieldIds).map(([name, id]) => `${quoteText(name)}: ${id}`);
     const options = [
@@ -161,7 +194,11 @@ export class Exporter<Result> {
       ...(splits.length > 0 ? [`PARTITION_BY (${splits.map(([name]) => name).join(', ')})`] : []),
       ...(sortBy.length > 0 ? [`ORDER_BY (${sortBy.map(quoteName).join(', ')})`] : []),
     ];
-    return { query: `SELECT ${[...splits.map(([name, sql]) => `${sql} AS ${name}`), select].join(', ')} FROM ${from}`, folder: this.newPath(), options };
+    return {
+      query: `SELECT ${[...splits.map(([name, sql]) => `${sql} AS ${name}`), select].join(', ')} FROM ${from}`,
+      folder: this.newPath(),
+      options,
+    };
   }
 
   private async partitionsOf(names: readonly string[], from: string): Promise<ExportedFile['partition'][]> {
@@ -169,7 +206,11 @@ export class Exporter<Result> {
     if (!valuesSql) return names.map(() => []);
     const keys = names.map((name) => /=(\w+)/.exec(name)![1]!);
     const sql = `SELECT '${HASHED}' || md5(list), list FROM (SELECT DISTINCT ${valuesSql} AS list FROM ${from})`;
-    const hashed = new Map((keys.some((key) => key.startsWith(HASHED)) ? (await this.connections.writer.runAndReadAll(sql)).getRows() : []) as [string, string][]);
+    const hashed = new Map(
+      (keys.some((key) => key.startsWith(HASHED))
+        ? (await this.connections.writer.runAndReadAll(sql)).getRows()
+        : []) as [string, string][],
+    );
     return keys.map((key) => JSON.parse(hashed.get(key) ?? Buffer.from(key, 'hex').toString()) as (string | null)[]);
   }
 }

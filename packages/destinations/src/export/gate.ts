@@ -26,14 +26,21 @@ function inodeOf(descriptor: string): bigint | undefined {
 export function closedFiles(folder: string): string[] {
   if (!existsSync(DESCRIPTORS) || !existsSync(folder)) return [];
   const written = readdirSync(folder)
-    .map((name) => ({ path: join(folder, name), stats: statSync(join(folder, name), { bigint: true, throwIfNoEntry: false }) }))
+    .map((name) => ({
+      path: join(folder, name),
+      stats: statSync(join(folder, name), { bigint: true, throwIfNoEntry: false }),
+    }))
     .filter(({ stats }) => stats?.size);
   const open = new Set(readdirSync(DESCRIPTORS).map(inodeOf));
   return written.filter(({ stats }) => !open.has(stats!.ino)).map(({ path }) => path);
 }
 
 /** Gives `work` a condition for a WHERE clause. `mayPass` is asked about each vector, and again about one row while it says no. */
-export function withGate<Result>(connection: DuckDBConnection, mayPass: (rowCount: number) => boolean, work: (condition: string) => Promise<Result>): Promise<Result> {
+export function withGate<Result>(
+  connection: DuckDBConnection,
+  mayPass: (rowCount: number) => boolean,
+  work: (condition: string) => Promise<Result>,
+): Promise<Result> {
   const name = `_mr_gate_${gates++}`;
   const gate = DuckDBScalarFunction.create({
     name,
@@ -48,6 +55,8 @@ export function withGate<Result>(connection: DuckDBConnection, mayPass: (rowCoun
     },
   });
   connection.registerScalarFunction(gate);
-  const tries = ['true', ...SLEEPS_MS.map((ms) => `sleep_ms(${ms}) IS NULL`)].map((first) => `WHEN ${name}(${first}) THEN true`);
+  const tries = ['true', ...SLEEPS_MS.map((ms) => `sleep_ms(${ms}) IS NULL`)].map(
+    (first) => `WHEN ${name}(${first}) THEN true`,
+  );
   return inTurn(() => work(`CASE ${tries.join(' ')} ELSE ${name}(true) IS NOT NULL END`));
 }

@@ -29,6 +29,8 @@ async function measureText(path: string, isCsv: boolean): Promise<Measures> {
 
 export async function measureFile(connection: DuckDBConnection, path: string, format: ExportFormat): Promise<Measures> {
   if (format !== 'parquet') return measureText(path, format === 'csv');
-  const [footer] = (await connection.runAndReadAll(`SELECT num_rows FROM parquet_file_metadata(${quotePath(path)})`)).getRows();
+  const [footer] = (
+    await connection.runAndReadAll(`SELECT num_rows FROM parquet_file_metadata(${quotePath(path)})`)
+  ).getRows();
   return { rowCount: Number(footer![0]) };
 }

@@ -35,8 +35,13 @@ export class Sizing {
     const { settings, spillBytes, format, partitionBy = [], sortBy = [] } = options;
     this.sorts = partitionBy.length + sortBy.length > 0 || rows.rowCount > settings.loaderFileSize;
     this.memoryBytes = budgetOf(settings).duckDB;
-    this.shareBytes = Math.min(spillBytes, Math.max(LEAST_ROOM[this.sorts ? 'split' : 'plain'], FILES_OF_ROOM * settings.fileMaxBytes)) / 3;
-    this.diskBytesPerRow = format === 'parquet' ? rows.rowBytes : 2 * rows.rowBytes + (format === 'jsonl' ? 24 * rows.columnCount : 0);
+    this.shareBytes =
+      Math.min(
+        spillBytes,
+        Math.max(LEAST_ROOM[this.sorts ? 'split' : 'plain'], FILES_OF_ROOM * settings.fileMaxBytes),
+      ) / 3;
+    this.diskBytesPerRow =
+      format === 'parquet' ? rows.rowBytes : 2 * rows.rowBytes + (format === 'jsonl' ? 24 * rows.columnCount : 0);
     const budget = this.sorts ? this.memoryBytes / 2 : this.memoryBytes;
     const fixedBytes = BYTES_PER_THREAD + rows.columnCount * BYTES_PER_COLUMN;
     const bytesPerRow = rows.rowBytes * ROW_GROUP_COPIES;
@@ -57,7 +62,9 @@ export class Sizing {
 
   /** The most rows that a statement may write without ever waiting for its consumer. */
   get writableRows(): number {
-    const sortable = this.sorts ? (this.memoryBytes / 4 + this.shareBytes / 2) / (SORT_GROWTH * this.rows.rowBytes) : Infinity;
+    const sortable = this.sorts
+      ? (this.memoryBytes / 4 + this.shareBytes / 2) / (SORT_GROWTH * this.rows.rowBytes)
+      : Infinity;
     return Math.max(1, Math.floor(Math.min(sortable, this.shareBytes / this.diskBytesPerRow)));
   }
 

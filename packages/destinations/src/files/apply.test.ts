@@ -10,22 +10,29 @@ import { Layout } from './layout.js';
 const folder = mkdtempSync(join(tmpdir(), 'millrace-files-'));
 afterAll(() => rmSync(folder, { recursive: true }));
 const { signal } = new AbortController();
-const fenceOf = (sequence, isDone = false) => ({ sequence, isDone: async () => isDone, check: () => (isDone ? Promise.reject(new Error('done')) : Promise.resolve()) });
-
-it.each(['append', 'replace', 'drop'])('a replace that is applied again after a later %s changes nothing, even if its staged files are still there', async (later) => {
-  const place = { store: openStore(folder), layout: new Layout(later) };
-  const staged = async (attemptId, replaces) => {
-    await place.store.write(place.layout.staged(attemptId, 't', 0), attemptId);
-    const table = { name: 't', replaces, columns: [], format: 'csv', lineBytes: 1, files: [['', 1, 1]] };
-    return { attemptId, loadId: `20250101T000000000-${attemptId}`, pipeline: 'p', tables: [table] } as any;
-  };
-  const names = async () => (await filesIn(place.store, place.layout.table('t'))).map(({ name }) => name);
-  const old = await staged('a', true);
-  await applyLoad(place, old, fenceOf(1), signal);
-  if (later === 'drop') await removeEarlier(place, 't', fenceOf(3), signal);
-  else await applyLoad(place, await staged('b', later === 'replace'), fenceOf(3), signal);
-  const before = await names();
-  expect(before).toHaveLength({ append: 3, replace: 2, drop: 0 }[later]!);
-  await applyLoad(place, old, fenceOf(1, true), signal).catch((error) => expect(error.message).toBe('done'));
-  expect(await names()).toEqual(before);
+const fenceOf = (sequence, isDone = false) => ({
+  sequence,
+  isDone: async () => isDone,
+  check: () => (isDone ? Promise.reject(new Error('done')) : Promise.resolve()),
 });
+
+it.each(['append', 'replace', 'drop'])(
+  'a replace that is applied again after a later %s changes nothing, even if its staged files are still there',
+  async (later) => {
+    const place = { store: openStore(folder), layout: new Layout(later) };
+    const staged = async (attemptId, replaces) => {
+      await place.store.write(place.layout.staged(attemptId, 't', 0), attemptId);
+      const table = { name: 't', replaces, columns: [], format: 'csv', lineBytes: 1, files: [['', 1, 1]] };
+      return { attemptId, loadId: `20250101T000000000-${attemptId}`, pipeline: 'p', tables: [table] } as any;
+    };
+    const names = async () => (await filesIn(place.store, place.layout.table('t'))).map(({ name }) => name);
+    const old = await staged('a', true);
+    await applyLoad(place, old, fenceOf(1), signal);
+    if (later === 'drop') await removeEarlier(place, 't', fenceOf(3), signal);
+    else await applyLoad(place, await staged('b', later === 'replace'), fenceOf(3), signal);
+    const before = await names();
+    expect(before).toHaveLength({ append: 3, replace: 2, drop: 0 }[later]!);
+    await applyLoad(place, old, fenceOf(1, true), signal).catch((error) => expect(error.message).toBe('done'));
+    expect(await names()).toEqual(before);
+  },
+);

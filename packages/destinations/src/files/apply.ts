@@ -16,19 +16,35 @@ export interface LoadStep {
   readonly tables: readonly TableChange[];
 }
 
-function pathsOf({ layout }: Place, { loadId }: LoadStep, { name, files, format }: TableChange, sequence: number): string[] {
+function pathsOf(
+  { layout }: Place,
+  { loadId }: LoadStep,
+  { name, files, format }: TableChange,
+  sequence: number,
+): string[] {
   return files.map(([folder], index) => layout.table(name) + folder + dataFileName(sequence, loadId, index, format));
 }
 
 /** Removes a table's files from before this commit, and what killed writes left. Files that Millrace did not write stay. */
-export async function removeEarlier({ store, layout }: Place, table: string, fence: Fence, signal: AbortSignal): Promise<void> {
+export async function removeEarlier(
+  { store, layout }: Place,
+  table: string,
+  fence: Fence,
+  signal: AbortSignal,
+): Promise<void> {
   const files = await filesIn(store, layout.table(table), signal);
   const debris = files.filter(({ name }) => isUnfinished(name));
   if (debris.length > 0) await fence.check();
   // First, so that a query that overlaps a drop finds no table, and never a part of one.
-  await store.delete(files.filter((file) => sequenceOfVersion(file) < fence.sequence).map(({ name }) => name), signal);
+  await store.delete(
+    files.filter((file) => sequenceOfVersion(file) < fence.sequence).map(({ name }) => name),
+    signal,
+  );
   const earlier = files.filter(({ name }) => (factsOfDataFile(name)?.sequence ?? Infinity) < fence.sequence);
-  await store.delete([...earlier, ...debris].map(({ name }) => name), signal);
+  await store.delete(
+    [...earlier, ...debris].map(({ name }) => name),
+    signal,
+  );
 }
 
 /** Makes the files that are in place part of the table, and then removes what they replace. */
@@ -39,10 +55,18 @@ async function publish(place: Place, change: TableChange, fence: Fence, signal: 
   const { latest, files } = await readVersions(place, layout.table(name));
   if (!latest) await fence.check();
   if (!latest || latest.sequence < sequence) {
-    await store.create(layout.version(name, sequence), JSON.stringify(versionAfter(replaces ? undefined : latest, name, columns, lineBytes, sequence)), signal);
+    await store.create(
+      layout.version(name, sequence),
+      JSON.stringify(versionAfter(replaces ? undefined : latest, name, columns, lineBytes, sequence)),
+      signal,
+    );
   }
   if (replaces && latest) await removeEarlier(place, name, fence, signal);
-  else await store.delete(files.filter((file) => sequenceOfVersion(file) < sequence).map((file) => file.name), signal);
+  else
+    await store.delete(
+      files.filter((file) => sequenceOfVersion(file) < sequence).map((file) => file.name),
+      signal,
+    );
 }
 
 /** A process that woke late may have put back files that a later load had replaced or dropped. */
@@ -56,7 +80,11 @@ async function takeBack(place: Place, step: LoadStep, sequence: number): Promise
 function markerOf(place: Place, step: LoadStep, sequence: number): string {
   const tables = step.tables.map((change) => {
     const paths = pathsOf(place, step, change, sequence);
-    const files = change.files.map(([, rows, bytes], index) => ({ path: paths[index]!.slice(place.layout.root.length), rows, bytes }));
+    const files = change.files.map(([, rows, bytes], index) => ({
+      path: paths[index]!.slice(place.layout.root.length),
+      rows,
+      bytes,
+    }));
     return { name: change.name, replaces: change.replaces, files };
   });
   return `${JSON.stringify({ formatVersion: FORMAT_VERSION, loadId: step.loadId, sequence, pipeline: step.pipeline, tables }, undefined, 2)}\n`;
@@ -65,7 +93,11 @@ function markerOf(place: Place, step: LoadStep, sequence: number): string {
 export async function applyLoad(place: Place, step: LoadStep, fence: Fence, signal: AbortSignal): Promise<void> {
   const { store, layout } = place;
   const { sequence } = fence;
-  const copies = step.tables.flatMap((change) => pathsOf(place, step, change, sequence).map((to, index) => [layout.staged(step.attemptId, change.name, index), to] as const));
+  const copies = step.tables.flatMap((change) =>
+    pathsOf(place, step, change, sequence).map(
+      (to, index) => [layout.staged(step.attemptId, change.name, index), to] as const,
+    ),
+  );
   try {
     await eachAtOnce(copies, REQUESTS_AT_ONCE, ([from, to]) => store.copy(from, to, signal));
     await eachAtOnce(step.tables, REQUESTS_AT_ONCE, (change) => publish(place, change, fence, signal));

@@ -15,17 +15,34 @@ export interface FilesOptions {
 
 /** Tables as Parquet, JSONL or CSV files, in a folder or a bucket. It can append and replace. */
 export function files(options: FilesOptions): Destination {
-  checkOptions('files()', options, { bucketUrl: rules.text, format: oneOf(...FORMATS), credentials: CREDENTIALS_RULE }, ['bucketUrl']);
+  checkOptions(
+    'files()',
+    options,
+    { bucketUrl: rules.text, format: oneOf(...FORMATS), credentials: CREDENTIALS_RULE },
+    ['bucketUrl'],
+  );
   const { bucketUrl, format = 'parquet', credentials } = options;
   const store = openStore(bucketUrl, credentials);
   return stepwiseDestination({
     id: `files:${store.location}`,
-    abilities: { maxNameBytes: 255, widensIntegers: true, dispositions: ['append', 'replace'], commitsTogether: false, partitionTransforms: PARTITION_TRANSFORMS },
+    abilities: {
+      maxNameBytes: 255,
+      widensIntegers: true,
+      dispositions: ['append', 'replace'],
+      commitsTogether: false,
+      partitionTransforms: PARTITION_TRANSFORMS,
+    },
     isTransient,
     async open(connection, records) {
-      const [{ storeJournal }, { fileTables }] = await Promise.all([import('../stepwise/stores.js'), import('./tables.js')]);
+      const [{ storeJournal }, { fileTables }] = await Promise.all([
+        import('../stepwise/stores.js'),
+        import('./tables.js'),
+      ]);
       const layout = new Layout(connection.dataset);
-      return { journal: storeJournal(store, layout.journal), tables: fileTables({ store, layout }, format, connection, records) };
+      return {
+        journal: storeJournal(store, layout.journal),
+        tables: fileTables({ store, layout }, format, connection, records),
+      };
     },
   });
 }

@@ -18,7 +18,9 @@ function writtenSql([name, type]: Definition, format: ExportFormat): string {
     case 'binary':
       return `to_base64(${column})`;
     case 'double':
-      return format === 'csv' ? `if(isfinite(${column}), ${text}, ${notFinite})` : `if(isfinite(${column}), to_json(${column}), to_json(${notFinite}))`;
+      return format === 'csv'
+        ? `if(isfinite(${column}), ${text}, ${notFinite})`
+        : `if(isfinite(${column}), to_json(${column}), to_json(${notFinite}))`;
     case 'timestamp':
     case 'datetime':
       // ISO 8601. A time before the year 1 keeps DuckDB's spelling.
@@ -33,16 +35,24 @@ function writtenSql([name, type]: Definition, format: ExportFormat): string {
 
 /** The SELECT list that gives a file's columns. */
 export function writtenColumns(columns: readonly Definition[], format: ExportFormat): string {
-  return format === 'parquet' ? '*' : columns.map((column) => `${writtenSql(column, format)} AS ${quoteName(column[0])}`).join(', ');
+  return format === 'parquet'
+    ? '*'
+    : columns.map((column) => `${writtenSql(column, format)} AS ${quoteName(column[0])}`).join(', ');
 }
 
 /** For a FROM clause over files that have just these columns. No line of them is longer than `lineBytes`. */
-export function readFilesSql(paths: readonly string[], columns: readonly Definition[], format: ExportFormat, lineBytes: number): string {
+export function readFilesSql(
+  paths: readonly string[],
+  columns: readonly Definition[],
+  format: ExportFormat,
+  lineBytes: number,
+): string {
   const files = `[${paths.map(quotePath).join(', ')}], hive_partitioning = false`;
   if (format === 'parquet') return `read_parquet(${files})`;
   const asText = `${files}, compression = 'uncompressed', columns = {${columns.map(([name]) => `${quoteText(name)}: 'VARCHAR'`).join(', ')}}`;
   const line = Math.max(LEAST_LINE_BYTES, lineBytes + 2);
-  if (format === 'jsonl') return `read_json(${asText}, format = 'newline_delimited', records = 'true', maximum_object_size = ${line})`;
+  if (format === 'jsonl')
+    return `read_json(${asText}, format = 'newline_delimited', records = 'true', maximum_object_size = ${line})`;
   const dialect = String.raw`auto_detect = false, header = true, delim = ',', quote = '"', escape = '"', new_line = '\n', allow_quoted_nulls = false`;
   return `read_csv(${asText}, ${dialect}, max_line_size = ${line}, buffer_size = ${2 * line})`;
 }

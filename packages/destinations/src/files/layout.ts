@@ -19,7 +19,8 @@ export interface Place {
   readonly layout: Layout;
 }
 
-const percentEncoded = (text: string): string => [...Buffer.from(text)].map((byte) => `%${byte.toString(16).toUpperCase().padStart(2, '0')}`).join('');
+const percentEncoded = (text: string): string =>
+  [...Buffer.from(text)].map((byte) => `%${byte.toString(16).toUpperCase().padStart(2, '0')}`).join('');
 
 /** Text as one step of a path, with Hive's `%XX` for all that could mean something there. Windows drops a dot at the end. */
 function stepOf(text: string, mostBytes: number): string {
@@ -38,7 +39,8 @@ export function nameOfFolder(folder: string): string | undefined {
 
 /** Such as `country=NO/day=2025-01-31/`. */
 export function partitionFolder(names: readonly string[], values: readonly (string | null)[]): string {
-  const valueOf = (value: string | null): string => (value === null ? NULL_PARTITION : stepOf(value, MOST_PART_BYTES).replace(/^_(?=_HIVE_)/, percentEncoded));
+  const valueOf = (value: string | null): string =>
+    value === null ? NULL_PARTITION : stepOf(value, MOST_PART_BYTES).replace(/^_(?=_HIVE_)/, percentEncoded);
   return names.map((name, index) => `${stepOf(name, MOST_PART_BYTES)}=${valueOf(values[index]!)}/`).join('');
 }
 

@@ -14,8 +14,14 @@ export function partitionOf({ column, transform, buckets }: PartitionField, { co
   const value = type === 'binary' ? `hex(${quoteName(column)})` : quoteName(column);
   if (transform === 'identity') return { name: column, sql: value };
   // A reader would take the folder's value in place of a column of the same name.
-  const name = firstFreeName(`${column}_${transform}`, (candidate) => columns.some((each) => each.name.toLowerCase() === candidate.toLowerCase()));
+  const name = firstFreeName(`${column}_${transform}`, (candidate) =>
+    columns.some((each) => each.name.toLowerCase() === candidate.toLowerCase()),
+  );
   // DuckDB's own hash may change between its releases.
-  if (transform === 'bucket') return { name, sql: `CAST('0x' || left(md5(CAST(${value} AS VARCHAR)), 8) AS BIGINT) % ${buckets}` };
-  return { name, sql: `strftime(${type === 'timestamp' ? `make_timestamp(epoch_us(${value}))` : value}, '${TIME_PATTERNS[transform]}')` };
+  if (transform === 'bucket')
+    return { name, sql: `CAST('0x' || left(md5(CAST(${value} AS VARCHAR)), 8) AS BIGINT) % ${buckets}` };
+  return {
+    name,
+    sql: `strftime(${type === 'timestamp' ? `make_timestamp(epoch_us(${value}))` : value}, '${TIME_PATTERNS[transform]}')`,
+  };
 }

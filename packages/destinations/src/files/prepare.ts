@@ -33,21 +33,36 @@ async function checkIsOurs(place: Place, write: Write, { name }: TableData): Pro
 function checkPath({ store, layout }: Place, table: string, below: string): void {
   if (Buffer.byteLength(`${store.location}/${layout.table(table)}${below}`) <= MOST_PATH_BYTES) return;
   const cure = 'Partition by fewer columns, or by a bucket of those with long values, or choose shorter names.';
-  throw new PipelineError('LIMIT_EXCEEDED', `A file of the table "${table}" would have a path longer than ${MOST_PATH_BYTES} bytes, which stores refuse. ${cure}`);
+  throw new PipelineError(
+    'LIMIT_EXCEEDED',
+    `A file of the table "${table}" would have a path longer than ${MOST_PATH_BYTES} bytes, which stores refuse. ${cure}`,
+  );
 }
 
 /** Gives `undefined` if the table stays as it is. */
-export async function prepareTable(place: Place, write: Write, table: TableData, format: ExportFormat, settings: Settings, attempt: Attempt): Promise<TableChange | undefined> {
+export async function prepareTable(
+  place: Place,
+  write: Write,
+  table: TableData,
+  format: ExportFormat,
+  settings: Settings,
+  attempt: Attempt,
+): Promise<TableChange | undefined> {
   const { id, load, signal } = attempt;
   const { name, parent, rowCount } = table;
   const previous = write.previous?.tables.find((each) => each.name === name);
   if (rowCount === 0 && !write.truncate && isDeepStrictEqual(previous?.columns, table.columns)) return undefined;
   await checkIsOurs(place, write, table);
   const started = performance.now();
-  const columns = loadedColumns(table).map(([column, type]): Definition => [column, type === 'uuid' ? type : { type: type.type, precision: type.precision, scale: type.scale }]);
+  const columns = loadedColumns(table).map(([column, type]): Definition => [
+    column,
+    type === 'uuid' ? type : { type: type.type, precision: type.precision, scale: type.scale },
+  ]);
   const partitions = parent ? [] : (write.partitionBy ?? []).map((field) => partitionOf(field, table));
   const options = {
-    format, settings, signal,
+    format,
+    settings,
+    signal,
     spillBytes: load.spillBytes,
     select: writtenColumns(columns, format),
     partitionBy: partitions.map(({ sql }) => sql),
@@ -56,7 +71,10 @@ export async function prepareTable(place: Place, write: Write, table: TableData,
   };
   let lineBytes = 0;
   const files = await exportFiles(table, options, async (file) => {
-    const folder = partitionFolder(partitions.map((partition) => partition.name), file.partition);
+    const folder = partitionFolder(
+      partitions.map((partition) => partition.name),
+      file.partition,
+    );
     checkPath(place, name, folder + dataFileName(0, load.loadId, file.index, format));
     await upload(place.store, place.layout.staged(id, name, file.index), file.path, signal);
     lineBytes = Math.max(file.longestRecord ?? 0, lineBytes);

@@ -27,12 +27,18 @@ function definitionAt({ name, types }: StoredColumn, sequence: number): Definiti
 function valueSql(column: StoredColumn, { sequence, format }: Group): string {
   const written = definitionAt(column, sequence);
   const later = column.types.filter(([since]) => since > sequence);
-  return later.reduce((value, [, type]) => `CAST(${value} AS ${sqlTypeOf(type)})`, written ? readValueSql(written, format) : 'NULL');
+  return later.reduce(
+    (value, [, type]) => `CAST(${value} AS ${sqlTypeOf(type)})`,
+    written ? readValueSql(written, format) : 'NULL',
+  );
 }
 
 function groupSql({ columns, lineBytes }: TableVersion, group: Group): string {
-  const written = columns.map((column) => definitionAt(column, group.sequence)).filter((column) => column !== undefined);
-  const from = group.paths.length > 0 ? `FROM ${readFilesSql(group.paths, written, group.format, lineBytes)}` : 'WHERE false';
+  const written = columns
+    .map((column) => definitionAt(column, group.sequence))
+    .filter((column) => column !== undefined);
+  const from =
+    group.paths.length > 0 ? `FROM ${readFilesSql(group.paths, written, group.format, lineBytes)}` : 'WHERE false';
   return `SELECT ${columns.map((column) => `${valueSql(column, group)} AS ${quoteName(column.name)}`).join(', ')} ${from}`;
 }
 
@@ -44,14 +50,24 @@ export async function selectOf({ store, layout }: Place, version: TableVersion, 
       return facts && facts.sequence >= version.since && facts.sequence <= version.sequence ? [{ file, ...facts }] : [];
     })
     .sort((a, b) => a.sequence - b.sequence)
-    .map((each, index) => ({ ...each, path: isLocal(each.file) ? stampOf(each.file).path : join(folder, String(index)) }));
-  await eachAtOnce(files.filter(({ file }) => !isLocal(file)), DOWNLOADS_AT_ONCE, ({ file, path }) => download(file, path));
+    .map((each, index) => ({
+      ...each,
+      path: isLocal(each.file) ? stampOf(each.file).path : join(folder, String(index)),
+    }));
+  await eachAtOnce(
+    files.filter(({ file }) => !isLocal(file)),
+    DOWNLOADS_AT_ONCE,
+    ({ file, path }) => download(file, path),
+  );
   const changes = [...new Set(version.columns.flatMap(({ types }) => types.map(([since]) => since)))];
   const groups: Group[] = [];
   for (const { sequence, format, path } of files) {
     const last = groups.at(-1);
-    if (last?.format === format && !changes.some((since) => since > last.sequence && since <= sequence)) last.paths.push(path);
+    if (last?.format === format && !changes.some((since) => since > last.sequence && since <= sequence))
+      last.paths.push(path);
     else groups.push({ sequence, format, paths: [path] });
   }
-  return (groups.length > 0 ? groups : [{ sequence: 0, format: 'parquet' as const, paths: [] }]).map((group) => groupSql(version, group)).join(' UNION ALL ');
+  return (groups.length > 0 ? groups : [{ sequence: 0, format: 'parquet' as const, paths: [] }])
+    .map((group) => groupSql(version, group))
+    .join(' UNION ALL ');
 }

@@ -14,35 +14,48 @@ type Queries = Pick<Tables<Step>, 'query' | 'queryArrow'>;
 const QUERY_TRIES = 5;
 
 async function tableFolders({ store, layout }: Place): Promise<string[]> {
-  return (await store.folders(layout.root)).filter((folder) => !folder.startsWith('_mr_') || folder === QUARANTINE_TABLE);
+  return (await store.folders(layout.root)).filter(
+    (folder) => !folder.startsWith('_mr_') || folder === QUARANTINE_TABLE,
+  );
 }
 
-const versionIn = async (place: Place, folder: string): Promise<TableVersion | undefined> => (await readVersions(place, `${place.layout.root}${folder}/`)).latest;
+const versionIn = async (place: Place, folder: string): Promise<TableVersion | undefined> =>
+  (await readVersions(place, `${place.layout.root}${folder}/`)).latest;
 
 async function namesOf(place: Place): Promise<string[]> {
-  const names = await Promise.all((await tableFolders(place)).map(async (folder) => nameOfFolder(folder) ?? (await versionIn(place, folder))?.name));
+  const names = await Promise.all(
+    (await tableFolders(place)).map(async (folder) => nameOfFolder(folder) ?? (await versionIn(place, folder))?.name),
+  );
   return names.filter((name) => name !== undefined);
 }
 
 async function describe(place: Place): Promise<StoredTable[]> {
   const versions = await Promise.all((await tableFolders(place)).map((folder) => versionIn(place, folder)));
-  return versions.filter((version) => version !== undefined).map(({ name, columns }) => ({
-    name,
-    columns: columns.map((column) => {
-      const type = column.types.at(-1)![1];
-      return { name: column.name, ...(type === 'uuid' ? { type: 'text' as const } : type) };
-    }),
-  }));
+  return versions
+    .filter((version) => version !== undefined)
+    .map(({ name, columns }) => ({
+      name,
+      columns: columns.map((column) => {
+        const type = column.types.at(-1)![1];
+        return { name: column.name, ...(type === 'uuid' ? { type: 'text' as const } : type) };
+      }),
+    }));
 }
 
 async function datasetsOf({ store }: Place): Promise<string[]> {
   const found: string[] = [];
-  for (const name of (await store.folders('')).map(nameOfFolder)) if (name && (await store.folders(new Layout(name).journal)).length > 0) found.push(name);
+  for (const name of (await store.folders('')).map(nameOfFolder))
+    if (name && (await store.folders(new Layout(name).journal)).length > 0) found.push(name);
   return found;
 }
 
 /** A replace deletes files that a query may be reading, but only after it has written its version. The query then starts again. */
-async function undisturbed<Result>(place: Place, { settings }: ConnectOptions, records: ReadRecords, ask: (queries: Queries) => Promise<Result>): Promise<Result> {
+async function undisturbed<Result>(
+  place: Place,
+  { settings }: ConnectOptions,
+  records: ReadRecords,
+  ask: (queries: Queries) => Promise<Result>,
+): Promise<Result> {
   for (let tries = 1; tries <= QUERY_TRIES; tries++) {
     const used: TableVersion[] = [];
     const select = async (table: string, folder: string): Promise<string | undefined> => {
@@ -50,15 +63,25 @@ async function undisturbed<Result>(place: Place, { settings }: ConnectOptions, r
       if (version) used.push(version);
       return version && selectOf(place, version, folder);
     };
-    const answer = ask(embeddedQueries({ settings, records, dataset: place.layout.dataset, names: () => namesOf(place), select }));
+    const answer = ask(
+      embeddedQueries({ settings, records, dataset: place.layout.dataset, names: () => namesOf(place), select }),
+    );
     await answer.catch(() => {});
     const now = await Promise.all(used.map(({ name }) => latestVersion(place, name)));
     if (used.every(({ since }, index) => now[index]?.since === since)) return answer;
   }
-  throw new PipelineError('QUERY_FAILED', `A table was replaced while the query read it, ${QUERY_TRIES} times in a row. Ask again between two loads.`);
+  throw new PipelineError(
+    'QUERY_FAILED',
+    `A table was replaced while the query read it, ${QUERY_TRIES} times in a row. Ask again between two loads.`,
+  );
 }
 
-export function fileTables(place: Place, format: ExportFormat, options: ConnectOptions, records: ReadRecords): Tables<Step> {
+export function fileTables(
+  place: Place,
+  format: ExportFormat,
+  options: ConnectOptions,
+  records: ReadRecords,
+): Tables<Step> {
   const { store, layout } = place;
   const { pipeline, settings } = options;
   return {
@@ -66,7 +89,8 @@ export function fileTables(place: Place, format: ExportFormat, options: ConnectO
     describe: () => describe(place),
     datasets: () => datasetsOf(place),
     query: (sql, parameters) => undisturbed(place, options, records, (queries) => queries.query(sql, parameters)),
-    queryArrow: (sql, parameters) => undisturbed(place, options, records, (queries) => queries.queryArrow(sql, parameters)),
+    queryArrow: (sql, parameters) =>
+      undisturbed(place, options, records, (queries) => queries.queryArrow(sql, parameters)),
     async prepare(write, attempt) {
       const tables: TableChange[] = [];
       for (const table of write.tables) {
@@ -77,9 +101,13 @@ export function fileTables(place: Place, format: ExportFormat, options: ConnectO
     },
     isIndependent: () => true,
     // One step, since one marker tells of all the tables.
-    combine: (steps) => (steps.length > 1 ? [{ ...steps[0]!, tables: steps.flatMap((step) => ('tables' in step ? step.tables : [])) }] : [...steps]),
+    combine: (steps) =>
+      steps.length > 1
+        ? [{ ...steps[0]!, tables: steps.flatMap((step) => ('tables' in step ? step.tables : [])) }]
+        : [...steps],
     prepareDrop: async (names) => names.map((drop) => ({ drop })),
-    apply: (step, signal, fence) => ('drop' in step ? removeEarlier(place, step.drop, fence, signal) : applyLoad(place, step, fence, signal)),
+    apply: (step, signal, fence) =>
+      'drop' in step ? removeEarlier(place, step.drop, fence, signal) : applyLoad(place, step, fence, signal),
     attempts: () => namesIn(store, layout.attempts),
     sweep: (attemptId) => removeFolder(store, `${layout.attempts}${attemptId}/`),
     staging: storeStaging(store, layout.staging, pipeline),

@@ -27,10 +27,14 @@ export interface TableVersion {
 }
 
 /** NaN for a file that is no version. */
-export const sequenceOfVersion = ({ name }: FileItem): number => Number(new RegExp(`/${VERSIONS}/(\\d{10})$`).exec(name)?.[1]);
+export const sequenceOfVersion = ({ name }: FileItem): number =>
+  Number(new RegExp(`/${VERSIONS}/(\\d{10})$`).exec(name)?.[1]);
 
 /** The latest version in a table's folder, with the files of all that are there. */
-export async function readVersions({ store, layout }: Place, folder: string): Promise<{ latest?: TableVersion; files: FileItem[] }> {
+export async function readVersions(
+  { store, layout }: Place,
+  folder: string,
+): Promise<{ latest?: TableVersion; files: FileItem[] }> {
   const files = (await filesIn(store, `${folder}${VERSIONS}/`)).filter((file) => sequenceOfVersion(file) > 0);
   if (files.length === 0) return { files };
   const text = await textOf(files.at(-1)!);
@@ -40,10 +44,17 @@ export async function readVersions({ store, layout }: Place, folder: string): Pr
   return { latest, files };
 }
 
-export const latestVersion = async (place: Place, table: string): Promise<TableVersion | undefined> => (await readVersions(place, place.layout.table(table))).latest;
+export const latestVersion = async (place: Place, table: string): Promise<TableVersion | undefined> =>
+  (await readVersions(place, place.layout.table(table))).latest;
 
 /** `kept` is the version whose rows stay. */
-export function versionAfter(kept: TableVersion | undefined, name: string, columns: readonly Definition[], lineBytes: number, sequence: number): TableVersion {
+export function versionAfter(
+  kept: TableVersion | undefined,
+  name: string,
+  columns: readonly Definition[],
+  lineBytes: number,
+  sequence: number,
+): TableVersion {
   const stored = new Map(kept?.columns.map((column) => [column.name, column.types]));
   return {
     formatVersion: FORMAT_VERSION,

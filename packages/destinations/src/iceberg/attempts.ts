@@ -43,10 +43,17 @@ export class Attempts {
 
   /** Before any file is written to these tables. */
   async announce(id: string, tables: readonly Table[], signal: AbortSignal): Promise<void> {
-    const targets = tables.map(({ name, catalogName, metadata }): Target => ({ name, catalogName, location: locationOf(metadata), sequence: metadata['last-sequence-number'] ?? 0 }));
+    const targets = tables.map(({ name, catalogName, metadata }): Target => ({
+      name,
+      catalogName,
+      location: locationOf(metadata),
+      sequence: metadata['last-sequence-number'] ?? 0,
+    }));
     const name = this.newName(id, 'note');
     this.own.get(id)!.targets.push(...targets);
-    await this.home.writing((store, folder) => store.write(folder + name, JSON.stringify({ version: NOTE_VERSION, targets }), signal));
+    await this.home.writing((store, folder) =>
+      store.write(folder + name, JSON.stringify({ version: NOTE_VERSION, targets }), signal),
+    );
   }
 
   /** Stores a local file until the sweep, and gives its name for `fetch`. */
@@ -59,7 +66,11 @@ export class Attempts {
   fetch(name: string, path: string, signal: AbortSignal): Promise<void> {
     return this.home.writing(async (store, folder) => {
       const file = await store.file(folder + name, signal);
-      if (!file) throw new PipelineError('DESTINATION_FAILED', `${folder}${name}, which a recorded load needs, is no longer in ${store.location}. Restore it.`);
+      if (!file)
+        throw new PipelineError(
+          'DESTINATION_FAILED',
+          `${folder}${name}, which a recorded load needs, is no longer in ${store.location}. Restore it.`,
+        );
       await download(file, path, signal);
     });
   }
@@ -84,12 +95,15 @@ export class Attempts {
     this.own.delete(id);
     const { targets, names } = own ?? (await this.readNotes(id));
     for (const target of targets) if (!own?.clean.has(target.name)) await this.sweepTable(id, target);
-    if (names.length > 0) await this.home.reading(undefined, (store, folder) => store.delete(names.map((name) => folder + name)));
+    if (names.length > 0)
+      await this.home.reading(undefined, (store, folder) => store.delete(names.map((name) => folder + name)));
   }
 
   private newName(id: string, kind: string): string {
     const name = `attempts/${id}/${kind}-${randomUUID()}`;
-    (this.own.get(id) ?? this.own.set(id, { targets: [], names: [], fresh: new Set(), clean: new Set() }).get(id)!).names.push(name);
+    (
+      this.own.get(id) ?? this.own.set(id, { targets: [], names: [], fresh: new Set(), clean: new Set() }).get(id)!
+    ).names.push(name);
     return name;
   }
 
@@ -111,11 +125,19 @@ export class Attempts {
     const files: TableFiles = table?.files ?? (await this.namespace.filesAt(catalogName, location));
     const metadata = await files.list(`${location}/metadata/`);
     // A table has been here, and may have been renamed with the attempt's files in it.
-    if ((!table || locationOf(table.metadata) !== location) && metadata.some((path) => path.includes('.metadata.json'))) return;
-    const unused = new Set([...(await files.list(dataFolderOf(location, id))), ...metadata.filter((path) => path.includes(uuidStartOf(id)))]);
+    if ((!table || locationOf(table.metadata) !== location) && metadata.some((path) => path.includes('.metadata.json')))
+      return;
+    const unused = new Set([
+      ...(await files.list(dataFolderOf(location, id))),
+      ...metadata.filter((path) => path.includes(uuidStartOf(id))),
+    ]);
     if (table && unused.size > 0) {
-      const lists = (table.metadata.snapshots ?? []).filter((snapshot) => (snapshot['sequence-number'] ?? 0) > sequence).map((snapshot) => snapshot['manifest-list']);
-      const manifests = [...(await manifestsOf(table, lists)).values()].filter((manifest) => manifest.sequence_number > sequence);
+      const lists = (table.metadata.snapshots ?? [])
+        .filter((snapshot) => (snapshot['sequence-number'] ?? 0) > sequence)
+        .map((snapshot) => snapshot['manifest-list']);
+      const manifests = [...(await manifestsOf(table, lists)).values()].filter(
+        (manifest) => manifest.sequence_number > sequence,
+      );
       for (const path of [...lists, ...manifests.map((manifest) => manifest.manifest_path)]) unused.delete(path);
       for await (const path of filesOf(table, manifests)) unused.delete(path);
     }

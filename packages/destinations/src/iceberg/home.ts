@@ -5,9 +5,14 @@ import { storeJournal, storeStaging, type Journal, type StagedFiles } from '../s
 import { locationOf, type Schema } from './format/metadata.js';
 import { JOURNAL_TABLE, type Namespace, type Table } from './namespace.js';
 
-const SCHEMA: Schema = { type: 'struct', 'schema-id': 0, fields: [{ id: 1, name: 'unused', required: false, type: 'string' }] };
+const SCHEMA: Schema = {
+  type: 'struct',
+  'schema-id': 0,
+  fields: [{ id: 1, name: 'unused', required: false, type: 'string' }],
+};
 const PROPERTIES = {
-  comment: "Millrace keeps this dataset's cursors, schemas and load records in this table's location. Do not drop it or remove its orphan files.",
+  comment:
+    "Millrace keeps this dataset's cursors, schemas and load records in this table's location. Do not drop it or remove its orphan files.",
   // Iceberg's own clean-up refuses such a table, and also passes over folders that start with `_`.
   'gc.enabled': 'false',
 };
@@ -21,7 +26,9 @@ export class Home {
 
   /** Gives `absent` if the dataset has never been written, and creates nothing. `folder` ends in `/`. */
   async reading<Result>(absent: Result, work: (store: Store, folder: string) => Promise<Result>): Promise<Result> {
-    this.table ??= await (this.finding ??= this.namespace.load(JOURNAL_TABLE, JOURNAL_TABLE).finally(() => (this.finding = undefined)));
+    this.table ??= await (this.finding ??= this.namespace
+      .load(JOURNAL_TABLE, JOURNAL_TABLE)
+      .finally(() => (this.finding = undefined)));
     return this.table ? this.writing(work) : absent;
   }
 
@@ -32,31 +39,67 @@ export class Home {
 
   /** It makes the namespace too. */
   async ensure(): Promise<Table> {
-    return (this.table ??= await (this.making ??= this.namespace.createTable(JOURNAL_TABLE, SCHEMA, PROPERTIES).finally(() => (this.making = undefined))));
+    return (this.table ??= await (this.making ??= this.namespace
+      .createTable(JOURNAL_TABLE, SCHEMA, PROPERTIES)
+      .finally(() => (this.making = undefined))));
   }
 
   journal(): Journal {
-    const on = <Result>(work: (journal: Journal) => Promise<Result>) => (store: Store, folder: string) => work(storeJournal(store, `${folder}journal/`));
+    const on =
+      <Result>(work: (journal: Journal) => Promise<Result>) =>
+      (store: Store, folder: string) =>
+        work(storeJournal(store, `${folder}journal/`));
     return {
-      read: (after) => this.reading([], on((journal) => journal.read(after))),
+      read: (after) =>
+        this.reading(
+          [],
+          on((journal) => journal.read(after)),
+        ),
       append: (entry) => this.writing(on((journal) => journal.append(entry))),
-      prune: (before) => this.reading(undefined, on((journal) => journal.prune(before))),
+      prune: (before) =>
+        this.reading(
+          undefined,
+          on((journal) => journal.prune(before)),
+        ),
       attachments: {
-        names: () => this.reading([], on(({ attachments }) => attachments.names())),
-        get: (name) => this.reading(undefined, on(({ attachments }) => attachments.get(name))),
+        names: () =>
+          this.reading(
+            [],
+            on(({ attachments }) => attachments.names()),
+          ),
+        get: (name) =>
+          this.reading(
+            undefined,
+            on(({ attachments }) => attachments.get(name)),
+          ),
         put: (name, text) => this.writing(on(({ attachments }) => attachments.put(name, text))),
-        delete: (names) => this.reading(undefined, on(({ attachments }) => attachments.delete(names))),
+        delete: (names) =>
+          this.reading(
+            undefined,
+            on(({ attachments }) => attachments.delete(names)),
+          ),
       },
     };
   }
 
   staging(pipeline: string): StagedFiles {
-    const on = <Result>(work: (staged: StagedFiles) => Promise<Result>) => (store: Store, folder: string) => work(storeStaging(store, `${folder}staging/`, pipeline));
+    const on =
+      <Result>(work: (staged: StagedFiles) => Promise<Result>) =>
+      (store: Store, folder: string) =>
+        work(storeStaging(store, `${folder}staging/`, pipeline));
     return {
       put: (...given) => this.writing(on((staged) => staged.put(...given))),
       get: (...given) => this.writing(on((staged) => staged.get(...given))),
-      loads: () => this.reading([], on((staged) => staged.loads())),
-      remove: (loadId) => this.reading(undefined, on((staged) => staged.remove(loadId))),
+      loads: () =>
+        this.reading(
+          [],
+          on((staged) => staged.loads()),
+        ),
+      remove: (loadId) =>
+        this.reading(
+          undefined,
+          on((staged) => staged.remove(loadId)),
+        ),
     };
   }
 }

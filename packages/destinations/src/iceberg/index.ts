@@ -15,7 +15,13 @@ export function iceberg(options: IcebergOptions): Destination {
   const stores = new Stores(catalog);
   return stepwiseDestination({
     id: `iceberg:${catalog.root}${options.warehouse === undefined ? '' : `#${options.warehouse}`}`,
-    abilities: { maxNameBytes: 255, widensIntegers: false, dispositions: WRITE_DISPOSITIONS, commitsTogether: false, partitionTransforms: PARTITION_TRANSFORMS },
+    abilities: {
+      maxNameBytes: 255,
+      widensIntegers: false,
+      dispositions: WRITE_DISPOSITIONS,
+      commitsTogether: false,
+      partitionTransforms: PARTITION_TRANSFORMS,
+    },
     isTransient: (error) => (error instanceof CatalogError ? error.isTransient : isTransient(error)),
     async open(connection, records) {
       const [{ loadAvro }, { openDataset }] = await Promise.all([import('./format/avro.js'), import('./tables.js')]);

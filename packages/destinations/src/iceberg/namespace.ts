@@ -26,7 +26,11 @@ export interface Table extends TableView {
 }
 
 function standInFor(name: string): string {
-  const letters = name.toLowerCase().replace(/[^a-z\d_]+/g, '_').slice(0, 200).replace(/^_+|_+$/g, '');
+  const letters = name
+    .toLowerCase()
+    .replace(/[^a-z\d_]+/g, '_')
+    .slice(0, 200)
+    .replace(/^_+|_+$/g, '');
   return `${letters || 'table'}_x${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
 }
 
@@ -44,7 +48,9 @@ export class Namespace {
   async names(): Promise<Map<string, string>> {
     const names = new Map<string, string>();
     for (const listed of await this.catalog.tables(this.dataset)) {
-      const own = STAND_IN.test(listed) ? (await this.catalog.load(this.dataset, listed))?.metadata.properties?.[NAME_PROPERTY] : undefined;
+      const own = STAND_IN.test(listed)
+        ? (await this.catalog.load(this.dataset, listed))?.metadata.properties?.[NAME_PROPERTY]
+        : undefined;
       if (listed !== JOURNAL_TABLE) names.set(own !== undefined && standInFor(own) === listed ? own : listed, listed);
     }
     return names;
@@ -65,15 +71,24 @@ export class Namespace {
 
   async createTable(name: string, schema: Schema, properties: Properties): Promise<Table> {
     await this.catalog.createNamespace(this.dataset);
-    const loaded = await this.catalog.create(this.dataset, { name, schema, properties: { 'format-version': `${FORMAT_VERSION}`, ...properties }, 'stage-create': false }).catch(async (error: unknown) => {
-      return (hasStatus(error, 409) && (await this.catalog.load(this.dataset, name))) || Promise.reject(error);
-    });
+    const loaded = await this.catalog
+      .create(this.dataset, {
+        name,
+        schema,
+        properties: { 'format-version': `${FORMAT_VERSION}`, ...properties },
+        'stage-create': false,
+      })
+      .catch(async (error: unknown) => {
+        return (hasStatus(error, 409) && (await this.catalog.load(this.dataset, name))) || Promise.reject(error);
+      });
     return this.tableOf(name, name, loaded, false);
   }
 
   /** The files that were written for a table that does not exist. */
   async filesAt(catalogName: string, location: string): Promise<TableFiles> {
-    const grant = hasKeys(this.catalog.options.credentials) ? await this.catalog.load(this.dataset, JOURNAL_TABLE) : await this.reserve(catalogName, location);
+    const grant = hasKeys(this.catalog.options.credentials)
+      ? await this.catalog.load(this.dataset, JOURNAL_TABLE)
+      : await this.reserve(catalogName, location);
     return new TableFiles(this.stores, grant ?? {}, async () => undefined);
   }
 
@@ -82,13 +97,20 @@ export class Namespace {
     if (!SAFE_NAME.test(name) || name === JOURNAL_TABLE) return false;
     return this.catalog.load(this.dataset, name).then(
       (found) => !found,
-      (error: unknown) => (error instanceof CatalogError && (error.status === 400 || error.status === 500) ? false : Promise.reject(error)),
+      (error: unknown) =>
+        error instanceof CatalogError && (error.status === 400 || error.status === 500) ? false : Promise.reject(error),
     );
   }
 
   /** Columns and partitions come with the commit. So its ids hold, even where the catalog builds it on what another run staged. */
   private reserve(name: string, location?: string): Promise<LoadedTable> {
-    return this.catalog.create(this.dataset, { name, location, schema: NO_COLUMNS, properties: { 'format-version': `${FORMAT_VERSION}` }, 'stage-create': true });
+    return this.catalog.create(this.dataset, {
+      name,
+      location,
+      schema: NO_COLUMNS,
+      properties: { 'format-version': `${FORMAT_VERSION}` },
+      'stage-create': true,
+    });
   }
 
   private async stage(name: string, catalogName: string): Promise<Table> {
@@ -102,7 +124,14 @@ export class Namespace {
   private tableOf(name: string, catalogName: string, loaded: LoadedTable, isStaged: boolean): Table {
     const { metadata } = loaded;
     const renew = async (): Promise<LoadedTable | undefined> =>
-      (await this.catalog.load(this.dataset, catalogName)) ?? (isStaged ? this.reserve(catalogName, locationOf(metadata)) : undefined);
-    return { name, catalogName, metadata, metadataLocation: isStaged ? undefined : (loaded['metadata-location'] ?? ''), files: new TableFiles(this.stores, loaded, renew) };
+      (await this.catalog.load(this.dataset, catalogName)) ??
+      (isStaged ? this.reserve(catalogName, locationOf(metadata)) : undefined);
+    return {
+      name,
+      catalogName,
+      metadata,
+      metadataLocation: isStaged ? undefined : (loaded['metadata-location'] ?? ''),
+      files: new TableFiles(this.stores, loaded, renew),
+    };
   }
 }

@@ -31,21 +31,43 @@ const unshown: Rule = { expected: rules.text.expected, accepts: () => true };
 
 function takeSecret(name: string, value: unknown): void {
   if (value === undefined) return;
-  if (!rules.text.accepts(value)) throw new PipelineError('INVALID_OPTION', `iceberg(): "${name}" must be ${rules.text.expected}.`);
+  if (!rules.text.accepts(value))
+    throw new PipelineError('INVALID_OPTION', `iceberg(): "${name}" must be ${rules.text.expected}.`);
   hideSecret(name, value as string);
 }
 
 export function checkIcebergOptions(options: IcebergOptions): void {
-  checkOptions('iceberg()', options, { catalogUrl: address, warehouse: rules.text, token: unshown, oauth2: unshown, credentials: CREDENTIALS_RULE }, ['catalogUrl']);
+  checkOptions(
+    'iceberg()',
+    options,
+    { catalogUrl: address, warehouse: rules.text, token: unshown, oauth2: unshown, credentials: CREDENTIALS_RULE },
+    ['catalogUrl'],
+  );
   const { catalogUrl, token, oauth2 } = options;
-  if (/[?#]/.test(catalogUrl)) throw new PipelineError('INVALID_OPTION', 'iceberg(): "catalogUrl" must have no query. Name a warehouse with "warehouse".');
+  if (/[?#]/.test(catalogUrl))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'iceberg(): "catalogUrl" must have no query. Name a warehouse with "warehouse".',
+    );
   takeSecret('token', token);
   if (token !== undefined && /[^\x21-\x7e]/.test(token)) {
-    throw new PipelineError('INVALID_OPTION', 'iceberg(): "token" has a space, a line break or another character that no token has. Give it alone, without "Bearer".');
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'iceberg(): "token" has a space, a line break or another character that no token has. Give it alone, without "Bearer".',
+    );
   }
   if (oauth2 === undefined) return;
-  if (!isRecord(oauth2)) throw new PipelineError('INVALID_OPTION', 'iceberg(): "oauth2" must be an object with "clientId" and "clientSecret".');
+  if (!isRecord(oauth2))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'iceberg(): "oauth2" must be an object with "clientId" and "clientSecret".',
+    );
   if (token !== undefined) throw new PipelineError('INVALID_OPTION', 'iceberg(): give "token" or "oauth2", not both.');
-  checkOptions('iceberg(): "oauth2"', oauth2, { clientId: rules.text, clientSecret: unshown, tokenUrl: address, scope: rules.text }, ['clientId', 'clientSecret']);
+  checkOptions(
+    'iceberg(): "oauth2"',
+    oauth2,
+    { clientId: rules.text, clientSecret: unshown, tokenUrl: address, scope: rules.text },
+    ['clientId', 'clientSecret'],
+  );
   takeSecret('clientSecret', oauth2.clientSecret);
 }

@@ -20,23 +20,41 @@ const LOOKUPS_AT_ONCE = 8;
 async function loadTables(namespace: Namespace, wanted?: readonly string[]): Promise<Table[]> {
   const names = [...(await namespace.names())].filter(([name]) => wanted?.includes(name) ?? true);
   const tables: (Table | undefined)[] = [];
-  await eachAtOnce(names, LOOKUPS_AT_ONCE, async ([name, catalogName], index) => (tables[index] = await namespace.load(name, catalogName)));
+  await eachAtOnce(
+    names,
+    LOOKUPS_AT_ONCE,
+    async ([name, catalogName], index) => (tables[index] = await namespace.load(name, catalogName)),
+  );
   return tables.filter((table) => table !== undefined);
 }
 
 /** Another engine's table may be of a format version that has types unknown to us, or no list of schemas. */
 function described({ name, metadata }: Table): StoredTable[] {
-  return metadata['format-version'] === FORMAT_VERSION ? [{ name, columns: schemaOf(metadata).fields.map((field) => ({ name: field.name, ...columnTypeOf(field) })) }] : [];
+  return metadata['format-version'] === FORMAT_VERSION
+    ? [{ name, columns: schemaOf(metadata).fields.map((field) => ({ name: field.name, ...columnTypeOf(field) })) }]
+    : [];
 }
 
 async function datasetsIn(catalog: Catalog): Promise<string[]> {
   const found: string[] = [];
-  await eachAtOnce(await catalog.namespaces(), LOOKUPS_AT_ONCE, async (dataset) => (await catalog.load(dataset, JOURNAL_TABLE)) && found.push(dataset));
+  await eachAtOnce(
+    await catalog.namespaces(),
+    LOOKUPS_AT_ONCE,
+    async (dataset) => (await catalog.load(dataset, JOURNAL_TABLE)) && found.push(dataset),
+  );
   return found.sort();
 }
 
-export function openDataset(stores: Stores, { pipeline, dataset = DEFAULT_DATASET, settings }: ConnectOptions, records: ReadRecords): { journal: Journal; tables: Tables<Step> } {
-  if (dataset.split('.').includes('')) throw new PipelineError('INVALID_OPTION', `"dataset" must be an Iceberg namespace, such as 'sales' or 'sales.europe', not '${dataset}'.`);
+export function openDataset(
+  stores: Stores,
+  { pipeline, dataset = DEFAULT_DATASET, settings }: ConnectOptions,
+  records: ReadRecords,
+): { journal: Journal; tables: Tables<Step> } {
+  if (dataset.split('.').includes(''))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `"dataset" must be an Iceberg namespace, such as 'sales' or 'sales.europe', not '${dataset}'.`,
+    );
   const namespace = new Namespace(stores, dataset);
   const home = new Home(namespace);
   const attempts = new Attempts(namespace, home);
@@ -56,11 +74,21 @@ export function openDataset(stores: Stores, { pipeline, dataset = DEFAULT_DATASE
     async prepare(write, attempt) {
       await home.ensure();
       const steps = await prepare(namespace, attempts, { ...settings, ...write.fileLimits }, write, attempt);
-      attempts.prepared(attempt.id, write.tables.map(({ name }) => name), steps.map(({ name }) => name));
+      attempts.prepared(
+        attempt.id,
+        write.tables.map(({ name }) => name),
+        steps.map(({ name }) => name),
+      );
       return steps;
     },
     async prepareDrop(wanted) {
-      return (await loadTables(namespace, wanted)).map(({ name, catalogName, metadata }) => ({ version: STEP_VERSION, kind: 'drop', name, catalogName, uuid: metadata['table-uuid'] }));
+      return (await loadTables(namespace, wanted)).map(({ name, catalogName, metadata }) => ({
+        version: STEP_VERSION,
+        kind: 'drop',
+        name,
+        catalogName,
+        uuid: metadata['table-uuid'],
+      }));
     },
     apply: (step, signal, fence) => applier.apply(step, signal, fence),
     attempts: () => attempts.list(),

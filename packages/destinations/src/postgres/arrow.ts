@@ -28,14 +28,23 @@ function castSql(text: string, type: string): string {
 export async function arrowOf(result: TextResult, settings: Settings): Promise<Table> {
   const { fields, rows } = result;
   const names = namesOf(fields).map(quoteName);
-  const values = fields.map((field, index) => `${castSql(`c${index}`, field.dataTypeID === NUMERIC ? decimalType(result, index) : kindOf(field).type)} AS ${names[index]}`);
+  const values = fields.map(
+    (field, index) =>
+      `${castSql(`c${index}`, field.dataTypeID === NUMERIC ? decimalType(result, index) : kindOf(field).type)} AS ${names[index]}`,
+  );
   const sql = `SELECT ${values.join(', ')} FROM (SELECT ${fields.map((_, index) => `${DUCKDB_DIALECT.itemsOf(`$${index + 1}`)} AS c${index}`).join(', ')})`;
   const lease = await leaseEmbedded(settings);
   try {
     const tables: Table[] = [];
     for (let start = 0; start === 0 || start < rows.length; start += BATCH_ROWS) {
       const batch = rows.slice(start, start + BATCH_ROWS);
-      tables.push(await queryArrow(lease.connection, sql, fields.map((_, index) => JSON.stringify(batch.map((row) => row[index])))));
+      tables.push(
+        await queryArrow(
+          lease.connection,
+          sql,
+          fields.map((_, index) => JSON.stringify(batch.map((row) => row[index]))),
+        ),
+      );
     }
     return tables[0]!.concat(...tables.slice(1));
   } finally {

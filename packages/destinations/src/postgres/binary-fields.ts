@@ -122,7 +122,8 @@ function numeric(precision: number, scale: number): FieldEncoder {
         for (let group = 0; group < groups; group++) {
           const from = point + (group - wholeGroups) * 4 + (group < wholeGroups ? 0 : 1);
           let digit = 0;
-          for (let at = from; at < from + 4; at++) digit = digit * 10 + (at >= first && at < end ? text[at]! - ZERO : 0);
+          for (let at = from; at < from + 4; at++)
+            digit = digit * 10 + (at >= first && at < end ? text[at]! - ZERO : 0);
           view.setInt16(to + 8 + group * 2, digit);
         }
       });

@@ -52,7 +52,10 @@ function* blocksOf(chunk: DuckDBDataChunk, encoders: readonly FieldEncoder[]): G
 }
 
 /** The chunks' columns are what the encoders select. */
-export async function* binaryRows(chunks: AsyncIterable<DuckDBDataChunk>, encoders: readonly FieldEncoder[]): AsyncGenerator<Buffer> {
+export async function* binaryRows(
+  chunks: AsyncIterable<DuckDBDataChunk>,
+  encoders: readonly FieldEncoder[],
+): AsyncGenerator<Buffer> {
   yield HEADER;
   for await (const chunk of chunks) yield* blocksOf(chunk, encoders);
   yield TRAILER;

@@ -1,7 +1,18 @@
 import {
-  PipelineError, takingTurns,
-  type ConnectOptions, type DestinationClient, type FileStaging, type Load, type LoadFilter, type LoadRecord, type QueryParameter, type ResourceId,
-  type ResourceState, type Schema, type SeenEntry, type StoredTable,
+  PipelineError,
+  takingTurns,
+  type ConnectOptions,
+  type DestinationClient,
+  type FileStaging,
+  type Load,
+  type LoadFilter,
+  type LoadRecord,
+  type QueryParameter,
+  type ResourceId,
+  type ResourceState,
+  type Schema,
+  type SeenEntry,
+  type StoredTable,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { Records } from '../sql/records.js';
@@ -39,7 +50,10 @@ export class PostgresClient implements DestinationClient {
   static async connect(server: Server, options: ConnectOptions): Promise<PostgresClient> {
     const { dataset = 'public' } = options;
     if (Buffer.byteLength(dataset) > MAX_NAME_BYTES) {
-      throw new PipelineError('INVALID_OPTION', `The dataset "${dataset}" has a name of more than ${MAX_NAME_BYTES} bytes, which Postgres would cut short. Choose a shorter one.`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `The dataset "${dataset}" has a name of more than ${MAX_NAME_BYTES} bytes, which Postgres would cut short. Choose a shorter one.`,
+      );
     }
     const client = new PostgresClient(server, dataset, options);
     await client.open();
@@ -69,17 +83,23 @@ export class PostgresClient implements DestinationClient {
 
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
     return this.use('drop the tables', async ({ dataset, records }) => {
-      if (await records.exist()) await dataset.inTransaction(() => dataset.lock('table', roots).then(() => records.drop(roots, resources)));
+      if (await records.exist())
+        await dataset.inTransaction(() => dataset.lock('table', roots).then(() => records.drop(roots, resources)));
     });
   }
 
   describe(): Promise<StoredTable[]> {
-    return this.use('list the tables', async ({ dataset }) => (await dataset.describe()).filter(({ name }) => !name.startsWith(STAGING_PREFIX)));
+    return this.use('list the tables', async ({ dataset }) =>
+      (await dataset.describe()).filter(({ name }) => !name.startsWith(STAGING_PREFIX)),
+    );
   }
 
   datasets(): Promise<string[]> {
-    const sql = "SELECT schemaname FROM pg_tables WHERE tablename = '_mr_format' AND has_schema_privilege(schemaname, 'USAGE') ORDER BY 1";
-    return this.use('list the datasets', async ({ dataset }) => (await dataset.select<{ schemaname: string }>(sql)).map(({ schemaname }) => schemaname));
+    const sql =
+      "SELECT schemaname FROM pg_tables WHERE tablename = '_mr_format' AND has_schema_privilege(schemaname, 'USAGE') ORDER BY 1";
+    return this.use('list the datasets', async ({ dataset }) =>
+      (await dataset.select<{ schemaname: string }>(sql)).map(({ schemaname }) => schemaname),
+    );
   }
 
   async query(sql: string, parameters: readonly QueryParameter[]): Promise<Record<string, unknown>[]> {
@@ -100,7 +120,9 @@ export class PostgresClient implements DestinationClient {
   }
 
   private use<Result>(action: string, work: (link: Link) => Promise<Result>): Promise<Result> {
-    return this.takeTurn(async () => work(await this.liveLink())).catch((error: unknown) => Promise.reject(failureTo(action, error)));
+    return this.takeTurn(async () => work(await this.liveLink())).catch((error: unknown) =>
+      Promise.reject(failureTo(action, error)),
+    );
   }
 
   private async liveLink(): Promise<Link> {

@@ -21,7 +21,8 @@ const MOST_LOOKUPS = 10_000;
 const LEAST_VACUUMED_BYTES = 2 ** 20;
 
 /** The planner takes a join to give one row when it cannot tell, and a nested loop over that is quadratic. */
-const needsHashJoins = ({ disposition, tables }: Write): boolean => disposition === 'scd2' || (disposition === 'merge' && tables.some(({ rowCount }) => rowCount > MOST_LOOKUPS));
+const needsHashJoins = ({ disposition, tables }: Write): boolean =>
+  disposition === 'scd2' || (disposition === 'merge' && tables.some(({ rowCount }) => rowCount > MOST_LOOKUPS));
 
 async function write(each: Write, writing: Writing): Promise<void> {
   const { dataset } = writing;
@@ -38,17 +39,28 @@ async function write(each: Write, writing: Writing): Promise<void> {
 async function publish(load: Load, { dataset, records, staging }: Link, reader: PieceReader): Promise<string[]> {
   if (!(await records.exist())) await dataset.lock('dataset');
   else if ((await records.loads({ loadId: load.loadId, limit: 1 })).length > 0) return [];
-  await dataset.lock('table', load.writes.map(({ tables }) => tables[0]!.name));
+  await dataset.lock(
+    'table',
+    load.writes.map(({ tables }) => tables[0]!.name),
+  );
   checkSchemas(load.writes, await records.schemas());
   const existing = await dataset.tableNames();
   const send = sendByCopy(dataset.connection, reader);
-  const writing: Writing = { dataset, existing, load, now: new Date(), openIncoming: (scratch) => new SentIncoming(dataset, scratch, send) };
+  const writing: Writing = {
+    dataset,
+    existing,
+    load,
+    now: new Date(),
+    openIncoming: (scratch) => new SentIncoming(dataset, scratch, send),
+  };
   await records.create();
   for (const each of load.writes) await write(each, writing);
   if (load.isStaged) await staging.keep('others', [load.loadId]);
   await records.save(load, writing.now);
   await load.verify();
-  return load.writes.flatMap(({ truncate, tables }) => (truncate ? tables.map(({ name }) => name).filter((name) => existing.has(name)) : []));
+  return load.writes.flatMap(({ truncate, tables }) =>
+    truncate ? tables.map(({ name }) => name).filter((name) => existing.has(name)) : [],
+  );
 }
 
 /**
@@ -58,7 +70,8 @@ async function publish(load: Load, { dataset, records, staging }: Link, reader: 
 async function vacuum(dataset: Dataset, names: readonly string[]): Promise<void> {
   const sql = `SELECT name FROM ${dataset.dialect.itemsOf('$1')} AS name WHERE pg_table_size(CAST(name AS regclass)) >= ${LEAST_VACUUMED_BYTES}`;
   const large = await dataset.select<{ name: string }>(sql, [JSON.stringify(names.map((name) => dataset.table(name)))]);
-  if (large.length > 0) await dataset.run(`VACUUM (SKIP_LOCKED, TRUNCATE false) ${large.map(({ name }) => name).join(', ')}`);
+  if (large.length > 0)
+    await dataset.run(`VACUUM (SKIP_LOCKED, TRUNCATE false) ${large.map(({ name }) => name).join(', ')}`);
 }
 
 export async function commitLoad(load: Load, link: Link, settings: Settings, signal: AbortSignal): Promise<void> {

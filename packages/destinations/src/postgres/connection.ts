@@ -43,7 +43,10 @@ const WRITE_SETTINGS = {
 };
 
 const loadDriver = (): Promise<[typeof import('pg'), typeof import('pg-copy-streams')]> =>
-  importPeer('postgres()', 'pg pg-copy-streams', async () => [(await import('pg')).default as typeof import('pg'), await import('pg-copy-streams')]);
+  importPeer('postgres()', 'pg pg-copy-streams', async () => [
+    (await import('pg')).default as typeof import('pg'),
+    await import('pg-copy-streams'),
+  ]);
 
 /** One session with the server. Once it is lost, every call fails. */
 export class Connection {
@@ -56,7 +59,11 @@ export class Connection {
     client.on('error', (cause) => this.noteLoss(cause));
   }
 
-  static async open({ url, ssl }: Server, schema: string, { access, pipeline: name }: ConnectOptions): Promise<Connection> {
+  static async open(
+    { url, ssl }: Server,
+    schema: string,
+    { access, pipeline: name }: ConnectOptions,
+  ): Promise<Connection> {
     const [pg, { from }] = await loadDriver();
     const client = new pg.Client({
       connectionString: url,
@@ -73,7 +80,10 @@ export class Connection {
       await client.connect().catch((error: unknown) => {
         throw !systemCodeOf(error) && /terminated|timeout/.test(messageOf(error)) ? connection.noteLoss(error) : error;
       });
-      await connection.configure({ ...SETTINGS, ...(access === 'write' ? WRITE_SETTINGS : { default_transaction_read_only: 'on' }) });
+      await connection.configure({
+        ...SETTINGS,
+        ...(access === 'write' ? WRITE_SETTINGS : { default_transaction_read_only: 'on' }),
+      });
       // Apart, since the schema's name is read by the settings above.
       await connection.configure({ search_path: `${quoteName(schema)}, public` });
       // So that the server stops work for a client that is gone. One on Windows refuses it.
@@ -91,12 +101,18 @@ export class Connection {
 
   /** Without `values` it may be several statements, and gives the result of the last. */
   async send(text: string, values?: readonly unknown[]): Promise<TextResult> {
-    const query = { text, rowMode: 'array', ...(values && { values: [...values], queryMode: 'extended' }) } as QueryArrayConfig;
+    const query = {
+      text,
+      rowMode: 'array',
+      ...(values && { values: [...values], queryMode: 'extended' }),
+    } as QueryArrayConfig;
     return [await this.watched(() => this.client.query(query))].flat().at(-1)!;
   }
 
   copy(statement: string, data: AsyncIterable<Buffer>): Promise<void> {
-    return this.watched(() => pipeline(data, this.client.query(this.copyFrom(statement, { highWaterMark: COPY_AHEAD_BYTES }))));
+    return this.watched(() =>
+      pipeline(data, this.client.query(this.copyFrom(statement, { highWaterMark: COPY_AHEAD_BYTES }))),
+    );
   }
 
   /** An abort ends the session, which stops any statement and any wait. */
@@ -121,7 +137,9 @@ export class Connection {
   /** Leaves out the settings that this version of the server lacks. */
   private async configure(settings: Readonly<Record<string, string>>): Promise<void> {
     const rows = Object.entries(settings).map((entry) => `(${entry.map(quoteText).join(', ')})`);
-    await this.send(`SELECT pg_catalog.set_config(name, value, false) FROM (VALUES ${rows.join(', ')}) AS wanted (name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL`);
+    await this.send(
+      `SELECT pg_catalog.set_config(name, value, false) FROM (VALUES ${rows.join(', ')}) AS wanted (name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL`,
+    );
   }
 
   private noteLoss(cause: unknown): ConnectionLost {

@@ -23,7 +23,8 @@ export class Dataset implements SqlDataset {
 
   /** It asks first, since even IF NOT EXISTS needs the right to make schemas. Call it under `lock('dataset')`. */
   async create(): Promise<void> {
-    if ((await this.select('SELECT 1 FROM pg_namespace WHERE nspname = $1', [this.name])).length === 0) await this.run(`CREATE SCHEMA ${this.qualifiedName}`);
+    if ((await this.select('SELECT 1 FROM pg_namespace WHERE nspname = $1', [this.name])).length === 0)
+      await this.run(`CREATE SCHEMA ${this.qualifiedName}`);
   }
 
   table(name: string): string {
@@ -46,7 +47,12 @@ export class Dataset implements SqlDataset {
 
   async columnTypes(table: string): Promise<Map<string, string>> {
     const sql = `SELECT attname, format_type(atttypid, atttypmod) AS type FROM pg_attribute WHERE attrelid = CAST($1 AS regclass) AND ${IS_COLUMN}`;
-    return new Map((await this.select<{ attname: string; type: string }>(sql, [this.table(table)])).map(({ attname, type }) => [attname, type]));
+    return new Map(
+      (await this.select<{ attname: string; type: string }>(sql, [this.table(table)])).map(({ attname, type }) => [
+        attname,
+        type,
+      ]),
+    );
   }
 
   async describe(): Promise<StoredTable[]> {
@@ -54,12 +60,20 @@ export class Dataset implements SqlDataset {
     const sql = `SELECT relname AS name, ${columns} AS columns FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
       WHERE ${IN_SCHEMA} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND ${IS_COLUMN} GROUP BY relname ORDER BY relname`;
     const tables = await this.select<{ name: string; columns: [string, string][] }>(sql, [this.name]);
-    return tables.map((table) => ({ name: table.name, columns: table.columns.map(([name, type]) => ({ name, ...typeOfPostgres(type) })) }));
+    return tables.map((table) => ({
+      name: table.name,
+      columns: table.columns.map(([name, type]) => ({ name, ...typeOfPostgres(type) })),
+    }));
   }
 
   /** The advisory lock for something in this dataset. Every release must give the same number, to exclude the others. */
   lockKey(kind: 'dataset' | 'pipeline' | 'table', name: string): bigint {
-    return createHash('sha256').update(JSON.stringify(['millrace', this.name, kind, name])).digest().readBigUInt64BE() >> 1n;
+    return (
+      createHash('sha256')
+        .update(JSON.stringify(['millrace', this.name, kind, name]))
+        .digest()
+        .readBigUInt64BE() >> 1n
+    );
   }
 
   /** Waits for other loads, and holds them off until the transaction ends. Always in one order, so that two never wait for each other. */

@@ -8,15 +8,28 @@ export class LockBusy extends PipelineError {}
 
 /** Connections, serialization, deadlock, too many clients, lock timeout, and a server that is stopping or starting. */
 const TRANSIENT_STATES = /^(?:08(?!P01)...|40001|40P01|53300|55P03|57P0[1235])$/;
-const TRANSIENT_SYSTEM_CODES = ['ECONNREFUSED', 'ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN', 'EHOSTUNREACH', 'ENETUNREACH'];
+const TRANSIENT_SYSTEM_CODES = [
+  'ECONNREFUSED',
+  'ECONNRESET',
+  'EPIPE',
+  'ETIMEDOUT',
+  'EAI_AGAIN',
+  'EHOSTUNREACH',
+  'ENETUNREACH',
+];
 
 /** Whether the server sent it. Its `code` is then an SQLSTATE. */
-export const isFromServer = (error: unknown): error is Error & { code: string; severity: string; detail?: string; hint?: string } => error instanceof Error && 'severity' in error;
+export const isFromServer = (
+  error: unknown,
+): error is Error & { code: string; severity: string; detail?: string; hint?: string } =>
+  error instanceof Error && 'severity' in error;
 
 export function isTransient(error: unknown): boolean {
   if (error instanceof LockBusy || error instanceof ConnectionLost) return true;
   if (error instanceof PipelineError) return isTransient(error.cause);
-  return isFromServer(error) ? TRANSIENT_STATES.test(error.code) : TRANSIENT_SYSTEM_CODES.includes(systemCodeOf(error) ?? '');
+  return isFromServer(error)
+    ? TRANSIENT_STATES.test(error.code)
+    : TRANSIENT_SYSTEM_CODES.includes(systemCodeOf(error) ?? '');
 }
 
 const VIEW_CURE = 'Drop the view, run again, and then make the view anew.';
@@ -25,7 +38,10 @@ const VIEW_CURE = 'Drop the view, run again, and then make the view anew.';
 const CURES: Readonly<Record<string, readonly [ErrorCode, string]>> = {
   '28000': ['ACCESS_DENIED', "Check the URL's user, and that pg_hba.conf lets it in with or without TLS."],
   '28P01': ['ACCESS_DENIED', "Check the URL's user and password."],
-  '42501': ['ACCESS_DENIED', "A load needs to own its tables, CREATE on the dataset's schema, and TEMPORARY on the database. Making a new dataset needs CREATE on the database."],
+  '42501': [
+    'ACCESS_DENIED',
+    "A load needs to own its tables, CREATE on the dataset's schema, and TEMPORARY on the database. Making a new dataset needs CREATE on the database.",
+  ],
   '3D000': ['DESTINATION_FAILED', 'Create the database first, or name another in the URL.'],
   '53100': ['DISK_FULL', 'Nothing was changed. Free some space on the Postgres server, and run again.'],
   '54000 RelationGetBufferForTuple': [
@@ -45,6 +61,9 @@ export function failureTo(action: string, error: unknown): PipelineError {
   // Failing at each of a host's addresses gives an error with a code and no words.
   const problem = `Cannot ${action}: ${sentence(messageOf(error) || (systemCodeOf(error) ?? 'no answer'))}`;
   if (!isFromServer(error)) return new PipelineError('DESTINATION_FAILED', problem, { cause: error });
-  const [code, cure] = CURES[`${error.code} ${String(Reflect.get(error, 'routine'))}`] ?? CURES[error.code] ?? ['DESTINATION_FAILED', error.hint];
-  return new PipelineError(code, [problem, error.detail && sentence(error.detail), cure].filter(Boolean).join(' '), { cause: error });
+  const [code, cure] = CURES[`${error.code} ${String(Reflect.get(error, 'routine'))}`] ??
+    CURES[error.code] ?? ['DESTINATION_FAILED', error.hint];
+  return new PipelineError(code, [problem, error.detail && sentence(error.detail), cure].filter(Boolean).join(' '), {
+    cause: error,
+  });
 }

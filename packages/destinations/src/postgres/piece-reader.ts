@@ -22,7 +22,7 @@ export class PieceReader {
     const result = await connection.stream(query);
     let ahead: Promise<DuckDBDataChunk | null> | undefined;
     try {
-      for (let chunk; (chunk = await (ahead ?? result.fetchChunk())) && chunk.rowCount > 0; ) {
+      for (let chunk; (chunk = await (ahead ?? result.fetchChunk())) && chunk.rowCount > 0;) {
         ahead = this.settings.loadWorkers > 1 ? result.fetchChunk() : undefined;
         // Its failure is met in the next turn.
         ahead?.catch(() => {});

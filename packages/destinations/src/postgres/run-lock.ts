@@ -19,7 +19,11 @@ export class RunLock {
   async take(dataset: Dataset, records: Records): Promise<void> {
     const key = dataset.lockKey('pipeline', this.options.pipeline);
     // The server may not know yet that this client's last session is dead.
-    if (this.session) await dataset.run('SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = $1 AND backend_start = $2', [this.session.pid, this.session.started]);
+    if (this.session)
+      await dataset.run(
+        'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = $1 AND backend_start = $2',
+        [this.session.pid, this.session.started],
+      );
     const sql = `SET LOCAL lock_timeout = '${WAIT}'; SELECT pg_advisory_lock(${key}); SELECT pid, backend_start AS started FROM pg_stat_get_activity(pg_backend_pid())`;
     [this.session] = await dataset.select<{ pid: number; started: string }>(sql).catch(async (error: unknown) => {
       throw isFromServer(error) && error.code === LOCK_NOT_AVAILABLE ? await this.refusal(dataset, key) : error;
@@ -27,7 +31,8 @@ export class RunLock {
     const [newest] = await records.loads({ limit: 1 });
     if (this.knownLoads.size === 0) this.knownLoads.add(newest?.loadId);
     // What this run read at its start no longer holds.
-    if (!this.knownLoads.has(newest?.loadId)) throw alreadyRunning(this.options, 'another process, which committed while this one had lost its connection');
+    if (!this.knownLoads.has(newest?.loadId))
+      throw alreadyRunning(this.options, 'another process, which committed while this one had lost its connection');
   }
 
   noteLoad(loadId: string): void {
@@ -36,7 +41,9 @@ export class RunLock {
 
   private async refusal(dataset: Dataset, key: bigint): Promise<Error> {
     const isIt = `locktype = 'advisory' AND granted AND classid = ${key >> 32n} AND objid = ${key & 0xffffffffn} AND objsubid = 1 AND datname = current_database()`;
-    const [holder] = await dataset.select<{ pid: number; state: string | null }>(`SELECT pid, state FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE ${isIt}`);
+    const [holder] = await dataset.select<{ pid: number; state: string | null }>(
+      `SELECT pid, state FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE ${isIt}`,
+    );
     const error = alreadyRunning(this.options, `another session${holder ? ` (Postgres process ${holder.pid})` : ''}`);
     // An idle session ends the moment that its client does, so its client is alive.
     return holder && holder.state !== 'active' ? error : new LockBusy(error.code, error.message);

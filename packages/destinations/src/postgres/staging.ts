@@ -23,9 +23,11 @@ export class Staging {
     const name = randomUUID();
     if (!(await this.exists())) await dataset.inTransaction(() => this.create(), signal);
     await dataset.inTransaction(async () => {
-      const add = (number: number, bytes: Buffer): Promise<void> => dataset.run(`INSERT INTO ${table} VALUES ($1, $2, $3, $4)`, [loadId, name, number, bytes]);
+      const add = (number: number, bytes: Buffer): Promise<void> =>
+        dataset.run(`INSERT INTO ${table} VALUES ($1, $2, $3, $4)`, [loadId, name, number, bytes]);
       let number = 0;
-      for await (const bytes of createReadStream(path, { highWaterMark: CHUNK_BYTES })) await add(number++, bytes as Buffer);
+      for await (const bytes of createReadStream(path, { highWaterMark: CHUNK_BYTES }))
+        await add(number++, bytes as Buffer);
       // An empty chunk ends the file, so one that is gone never reads as empty.
       await add(number, Buffer.alloc(0));
     }, signal);
@@ -42,7 +44,8 @@ export class Staging {
     if (!(await this.exists())) return;
     const stays = `load_id ${which === 'only' ? 'IN' : 'NOT IN'} (SELECT ${dataset.dialect.itemsOf('$1')})`;
     const parameters = [JSON.stringify(loadIds)];
-    if ((await dataset.select(`SELECT 1 FROM ${table} WHERE ${stays} LIMIT 1`, parameters)).length === 0) await dataset.run(`DROP TABLE ${table}`);
+    if ((await dataset.select(`SELECT 1 FROM ${table} WHERE ${stays} LIMIT 1`, parameters)).length === 0)
+      await dataset.run(`DROP TABLE ${table}`);
     else await dataset.run(`DELETE FROM ${table} WHERE NOT (${stays})`, parameters);
   }
 
@@ -55,14 +58,25 @@ export class Staging {
     await this.dataset.create();
     // The files are compressed already.
     const uncompressed = `ALTER TABLE ${this.table} ALTER bytes SET STORAGE EXTERNAL`;
-    await this.dataset.run(`CREATE TABLE ${this.table} (load_id text, name text, number integer, bytes bytea, PRIMARY KEY (name, number)); ${uncompressed}`);
+    await this.dataset.run(
+      `CREATE TABLE ${this.table} (load_id text, name text, number integer, bytes bytea, PRIMARY KEY (name, number)); ${uncompressed}`,
+    );
   }
 
   private async *chunksOf(name: string): AsyncGenerator<Uint8Array> {
     const isThere = await this.exists();
     for (let number = 0; ; number++) {
-      const [chunk] = isThere ? await this.dataset.select<{ bytes: Uint8Array }>(`SELECT bytes FROM ${this.table} WHERE name = $1 AND number = $2`, [name, number]) : [];
-      if (!chunk) throw new PipelineError('PACKAGE_UNUSABLE', `A file that this load staged in ${this.table} is gone. Run again, to extract its rows anew.`);
+      const [chunk] = isThere
+        ? await this.dataset.select<{ bytes: Uint8Array }>(
+            `SELECT bytes FROM ${this.table} WHERE name = $1 AND number = $2`,
+            [name, number],
+          )
+        : [];
+      if (!chunk)
+        throw new PipelineError(
+          'PACKAGE_UNUSABLE',
+          `A file that this load staged in ${this.table} is gone. Run again, to extract its rows anew.`,
+        );
       if (chunk.bytes.length === 0) return;
       yield chunk.bytes;
     }

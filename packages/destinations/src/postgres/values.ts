@@ -20,7 +20,8 @@ interface Kind {
 }
 
 /** Three digits of a fraction, or six. */
-const clockOf = (text: string): string => text.replace(/\.\d+/, (fraction) => fraction.padEnd(fraction.length > 4 ? 7 : 4, '0'));
+const clockOf = (text: string): string =>
+  text.replace(/\.\d+/, (fraction) => fraction.padEnd(fraction.length > 4 ? 7 : 4, '0'));
 
 function momentOf(text: string): string {
   const [, digits, day, clock, zone, era] = /^(\d+)(-\d\d-\d\d)(?: ([\d:.]+))?(\+00)?( BC)?$/.exec(text) ?? [];
@@ -57,7 +58,8 @@ const KINDS: Readonly<Record<number, Kind>> = {
 /** A sum of integers is a `numeric` without a declared size. */
 const COMPUTED_NUMERIC: Kind = { ...TEXT, read: (text) => (/^-?\d+$/.test(text) ? integerOf(text) : text) };
 
-export const kindOf = ({ dataTypeID, dataTypeModifier }: Field): Kind => (dataTypeID === NUMERIC && dataTypeModifier < 0 ? COMPUTED_NUMERIC : (KINDS[dataTypeID] ?? TEXT));
+export const kindOf = ({ dataTypeID, dataTypeModifier }: Field): Kind =>
+  dataTypeID === NUMERIC && dataTypeModifier < 0 ? COMPUTED_NUMERIC : (KINDS[dataTypeID] ?? TEXT);
 
 /** A name that repeats becomes `name:1`, `name:2`, as in DuckDB's results. */
 export function namesOf(fields: readonly Field[]): string[] {
@@ -71,5 +73,7 @@ export function namesOf(fields: readonly Field[]): string[] {
 
 export function rowsOf({ fields, rows }: TextResult): Record<string, unknown>[] {
   const [names, kinds] = [namesOf(fields), fields.map(kindOf)];
-  return rows.map((row) => Object.fromEntries(row.map((text, index) => [names[index]!, text === null ? null : kinds[index]!.read(text)])));
+  return rows.map((row) =>
+    Object.fromEntries(row.map((text, index) => [names[index]!, text === null ? null : kinds[index]!.read(text)])),
+  );
 }

@@ -2,9 +2,20 @@ import type { ColumnType, TableData, Write } from '@millrace/core';
 
 export type Definition = readonly [name: string, type: ColumnType | 'uuid'];
 
-const ROOT_COLUMNS: readonly Definition[] = [['_mr_load_id', { type: 'text' }], ['_mr_id', 'uuid']];
-const NESTED_COLUMNS: readonly Definition[] = [['_mr_id', 'uuid'], ['_mr_parent_id', 'uuid'], ['_mr_root_id', 'uuid'], ['_mr_list_idx', { type: 'bigint' }]];
-const HISTORY_COLUMNS: readonly Definition[] = [['_mr_valid_from', { type: 'timestamp' }], ['_mr_valid_to', { type: 'timestamp' }]];
+const ROOT_COLUMNS: readonly Definition[] = [
+  ['_mr_load_id', { type: 'text' }],
+  ['_mr_id', 'uuid'],
+];
+const NESTED_COLUMNS: readonly Definition[] = [
+  ['_mr_id', 'uuid'],
+  ['_mr_parent_id', 'uuid'],
+  ['_mr_root_id', 'uuid'],
+  ['_mr_list_idx', { type: 'bigint' }],
+];
+const HISTORY_COLUMNS: readonly Definition[] = [
+  ['_mr_valid_from', { type: 'timestamp' }],
+  ['_mr_valid_to', { type: 'timestamp' }],
+];
 
 /** The columns of a table's pieces, in their order. */
 export function loadedColumns({ columns, parent }: Pick<TableData, 'columns' | 'parent'>): Definition[] {

@@ -5,7 +5,10 @@ import type { Dialect, Session } from './session.js';
 /** `contentOf` gives a value for some JSON, in which key order and null members make no difference. */
 export function duckDBDialect(contentOf: (json: string) => string): Dialect {
   // Parsing rounds long fractions, so those are also taken as they are written.
-  const partsOfJson = (json: string): string[] => [contentOf(json), String.raw`list_sort(regexp_extract_all(CAST(${json} AS VARCHAR), '\d[\d.]{16,}'))`];
+  const partsOfJson = (json: string): string[] => [
+    contentOf(json),
+    String.raw`list_sort(regexp_extract_all(CAST(${json} AS VARCHAR), '\d[\d.]{16,}'))`,
+  ];
   return {
     typeOf: (type) => (type === 'uuid' ? 'UUID' : duckDBType(type)),
     temporary: 'temp.main',

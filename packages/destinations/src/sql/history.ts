@@ -17,7 +17,12 @@ export interface HistoryDecision {
  * A query for each row's `_mr_hash`, which covers its children. Stored rows are hashed anew in each load, so a
  * widened or added column is never taken for a change.
  */
-function hashesOf(dialect: Dialect, table: TableData, tables: readonly TableData[], rowsOf: (table: TableData) => string): string {
+function hashesOf(
+  dialect: Dialect,
+  table: TableData,
+  tables: readonly TableData[],
+  rowsOf: (table: TableData) => string,
+): string {
   const children = tables.filter(({ parent }) => parent === table.name);
   const values: Typed[] = [
     [table.parent ? 'own._mr_list_idx' : '0', 'bigint'],
@@ -42,17 +47,29 @@ export async function decideHistory(write: Write, scratch: Scratch, sides: Sides
   const fresh = new Map<TableData, string>();
   for (const table of tables) fresh.set(table, await sides.incoming(table));
   const activeRowsOf = (table: TableData): string =>
-    table.parent ? `(SELECT * FROM ${sides.stored(table)} AS nested WHERE _mr_root_id IN (SELECT _mr_id FROM ${active} AS root))` : active;
-  const lacks = (table: string, column: string): string => `NOT EXISTS (SELECT 1 FROM ${table} AS other WHERE other.${column} = hashed.${column})`;
+    table.parent
+      ? `(SELECT * FROM ${sides.stored(table)} AS nested WHERE _mr_root_id IN (SELECT _mr_id FROM ${active} AS root))`
+      : active;
+  const lacks = (table: string, column: string): string =>
+    `NOT EXISTS (SELECT 1 FROM ${table} AS other WHERE other.${column} = hashed.${column})`;
   const before = await scratch.keep(hashesOf(dialect, root, tables, activeRowsOf));
-  const after = await scratch.keep(`SELECT * FROM (${hashesOf(dialect, root, tables, (table) => fresh.get(table)!)}) AS hashed WHERE ${lacks(skipped, '_mr_id')}`);
+  const after = await scratch.keep(
+    `SELECT * FROM (${hashesOf(dialect, root, tables, (table) => fresh.get(table)!)}) AS hashed WHERE ${lacks(skipped, '_mr_id')}`,
+  );
   const newest = `(SELECT ${dialect.first('_mr_id', 'desc')} AS _mr_id FROM ${after} AS hashed WHERE ${lacks(before, '_mr_hash')} GROUP BY _mr_hash)`;
-  await scratch.add(skipped, `SELECT _mr_id FROM ${after} AS hashed WHERE ${lacks(await scratch.keep(newest), '_mr_id')}`);
+  await scratch.add(
+    skipped,
+    `SELECT _mr_id FROM ${after} AS hashed WHERE ${lacks(await scratch.keep(newest), '_mr_id')}`,
+  );
 
   // Never at or before a stored time, even if this machine's clock is behind the last one's.
   const latest = `max(greatest(_mr_valid_from, _mr_valid_to)) + INTERVAL '1 microsecond'`;
-  const moments = await scratch.keep(`SELECT greatest(CAST(${quoteText(now.toISOString())} AS TIMESTAMPTZ), ${latest}) AS moment FROM ${sides.stored(root)} AS version`);
+  const moments = await scratch.keep(
+    `SELECT greatest(CAST(${quoteText(now.toISOString())} AS TIMESTAMPTZ), ${latest}) AS moment FROM ${sides.stored(root)} AS version`,
+  );
   const isGone = `stored._mr_id IN (SELECT _mr_id FROM ${before} AS hashed WHERE ${lacks(after, '_mr_hash')})`;
-  const retired = (mergeKey.length > 0 ? dialect.anyOf(matches) : ['true']).map((isMatched) => `${isGone} AND ${isMatched} AND ${yields}`);
+  const retired = (mergeKey.length > 0 ? dialect.anyOf(matches) : ['true']).map(
+    (isMatched) => `${isGone} AND ${isMatched} AND ${yields}`,
+  );
   return { skipped, retired, moment: `(SELECT moment FROM ${moments})` };
 }

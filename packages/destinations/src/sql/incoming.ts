@@ -13,12 +13,23 @@ export interface Incoming extends Pick<Sides, 'incoming'> {
 
 export type OpenIncoming = (scratch: Scratch) => Incoming;
 
-const loadedNames = (table: TableData): string => loadedColumns(table).map(([name]) => quoteName(name)).join(', ');
+const loadedNames = (table: TableData): string =>
+  loadedColumns(table)
+    .map(([name]) => quoteName(name))
+    .join(', ');
 
 /** The statement for `Incoming.insert`, given the rows for a FROM clause. */
-export function insertSql(dataset: SqlDataset, table: TableData, rows: string, skipped?: string, constants: Readonly<Record<string, string>> = {}): string {
+export function insertSql(
+  dataset: SqlDataset,
+  table: TableData,
+  rows: string,
+  skipped?: string,
+  constants: Readonly<Record<string, string>> = {},
+): string {
   const columns = [loadedNames(table), ...Object.keys(constants).map(quoteName)].join(', ');
-  const filter = skipped ? ` WHERE NOT EXISTS (SELECT 1 FROM ${skipped} AS skipped WHERE skipped._mr_id = fresh.${rootIdOf(table)})` : '';
+  const filter = skipped
+    ? ` WHERE NOT EXISTS (SELECT 1 FROM ${skipped} AS skipped WHERE skipped._mr_id = fresh.${rootIdOf(table)})`
+    : '';
   return `INSERT INTO ${dataset.table(table.name)} (${columns}) SELECT ${['*', ...Object.values(constants)].join(', ')} FROM ${rows} AS fresh${filter}`;
 }
 
@@ -47,7 +58,8 @@ export class SentIncoming implements Incoming {
 
   async insert(table: TableData, skipped?: string, constants: Readonly<Record<string, string>> = {}): Promise<void> {
     if (table.rowCount === 0) return;
-    if (!skipped && !this.kept.has(table) && Object.keys(constants).length === 0) return this.send(table, `${this.dataset.table(table.name)} (${loadedNames(table)})`);
+    if (!skipped && !this.kept.has(table) && Object.keys(constants).length === 0)
+      return this.send(table, `${this.dataset.table(table.name)} (${loadedNames(table)})`);
     await this.dataset.run(insertSql(this.dataset, table, await this.incoming(table), skipped, constants));
   }
 }

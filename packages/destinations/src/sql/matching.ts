@@ -18,7 +18,8 @@ export interface Matching {
   readonly yields: string;
 }
 
-const typeOf = ({ tables }: Write, name: string): DataType => tables[0]!.columns.find((column) => column.name === name)?.type ?? 'text';
+const typeOf = ({ tables }: Write, name: string): DataType =>
+  tables[0]!.columns.find((column) => column.name === name)?.type ?? 'text';
 
 function isDeleted(write: Write): string {
   const testOf = (name: string): string => {
@@ -34,13 +35,18 @@ function isDeleted(write: Write): string {
 export async function match(write: Write, scratch: Scratch, sides: Sides, current: string): Promise<Matching> {
   const { primaryKey, mergeKey, dedupSort } = write;
   const { dialect } = scratch.session;
-  const valueOf = (row: string, name: string): string => dialect.comparable([`${row}.${quoteName(name)}`, typeOf(write, name)], name === dedupSort?.column);
-  const valuesOf = (row: string, names: readonly string[]): string => names.map((name) => `${valueOf(row, name)} AS ${quoteName(name)}`).join(', ');
-  const sameKey = (key: readonly string[], a: string, b: string): string => key.map((name) => `${valueOf(a, name)} = ${valueOf(b, name)}`).join(' AND ');
+  const valueOf = (row: string, name: string): string =>
+    dialect.comparable([`${row}.${quoteName(name)}`, typeOf(write, name)], name === dedupSort?.column);
+  const valuesOf = (row: string, names: readonly string[]): string =>
+    names.map((name) => `${valueOf(row, name)} AS ${quoteName(name)}`).join(', ');
+  const sameKey = (key: readonly string[], a: string, b: string): string =>
+    key.map((name) => `${valueOf(a, name)} = ${valueOf(b, name)}`).join(' AND ');
 
   const columns = [...new Set([...primaryKey, ...mergeKey, ...(dedupSort ? [dedupSort.column] : [])])];
   const selected = ['_mr_id', valuesOf('fresh', columns), `${isDeleted(write)} AS _mr_deleted`].filter(Boolean);
-  const keys = await scratch.keep(`SELECT ${selected.join(', ')} FROM ${await sides.incoming(write.tables[0]!)} AS fresh`);
+  const keys = await scratch.keep(
+    `SELECT ${selected.join(', ')} FROM ${await sides.incoming(write.tables[0]!)} AS fresh`,
+  );
   const skipped = await scratch.keep(`SELECT _mr_id FROM ${keys} WHERE _mr_deleted`);
   let yields = 'true';
   if (primaryKey.length > 0) {
@@ -55,13 +61,17 @@ export async function match(write: Write, scratch: Scratch, sides: Sides, curren
       const rivals = `(SELECT ${key}, ${dialect.first(quoteName(dedupSort.column), dedupSort.order)} AS _mr_best FROM ${keys} GROUP BY ${key})`;
       const wins = `coalesce(${sort} ${dedupSort.order === 'desc' ? '>' : '<'} _mr_best, ${sort} IS NOT NULL)`;
       const pairs = `${current} AS stored JOIN ${rivals} AS rival ON ${sameKey(primaryKey, 'stored', 'rival')}`;
-      const winners = await scratch.keep(`SELECT ${valuesOf('stored', primaryKey)}, stored._mr_id FROM ${pairs} WHERE ${wins}`);
+      const winners = await scratch.keep(
+        `SELECT ${valuesOf('stored', primaryKey)}, stored._mr_id FROM ${pairs} WHERE ${wins}`,
+      );
       const beaten = `${keys} AS fresh WHERE EXISTS (SELECT 1 FROM ${winners} AS winner WHERE ${sameKey(primaryKey, 'winner', 'fresh')})`;
       await scratch.add(skipped, `SELECT _mr_id FROM ${beaten}`);
       await scratch.session.run(`DELETE FROM ${beaten}`);
       yields = `NOT EXISTS (SELECT 1 FROM ${winners} AS winner WHERE winner._mr_id = stored._mr_id)`;
     }
   }
-  const matches = [primaryKey, mergeKey].filter((key) => key.length > 0).map((key) => `EXISTS (SELECT 1 FROM ${keys} AS fresh WHERE ${sameKey(key, 'fresh', 'stored')})`);
+  const matches = [primaryKey, mergeKey]
+    .filter((key) => key.length > 0)
+    .map((key) => `EXISTS (SELECT 1 FROM ${keys} AS fresh WHERE ${sameKey(key, 'fresh', 'stored')})`);
   return { skipped, matches, yields };
 }

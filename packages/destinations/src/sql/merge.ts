@@ -15,6 +15,7 @@ export async function decideMerge(write: Write, scratch: Scratch, sides: Sides):
   const { skipped, matches, yields } = await match(write, scratch, sides, sides.stored(write.tables[0]!));
   const skipsAny = (await session.select(`SELECT 1 FROM ${skipped} LIMIT 1`)).length > 0;
   // A load without rows may come before its key has a column.
-  const replaced = matches.length > 0 ? session.dialect.anyOf(matches).map((isMatched) => `${isMatched} AND ${yields}`) : ['false'];
+  const replaced =
+    matches.length > 0 ? session.dialect.anyOf(matches).map((isMatched) => `${isMatched} AND ${yields}`) : ['false'];
   return { skipped: skipsAny ? skipped : undefined, replaced };
 }

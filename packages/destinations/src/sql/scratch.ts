@@ -21,7 +21,13 @@ export class Scratch {
   }
 
   async drop(): Promise<void> {
-    if (this.names.length > 0) await this.session.run(this.names.splice(0).map((name) => `DROP TABLE ${name}`).join('; '));
+    if (this.names.length > 0)
+      await this.session.run(
+        this.names
+          .splice(0)
+          .map((name) => `DROP TABLE ${name}`)
+          .join('; '),
+      );
   }
 
   private fill(table: string, statement: string): Promise<void> {

@@ -25,6 +25,9 @@ export class Attached {
   async get<Value>(name: string): Promise<Value> {
     const text = await this.attachments.get(name);
     if (text !== undefined) return JSON.parse(text) as Value;
-    throw new MissingAttachment('DESTINATION_FAILED', `Millrace's records in ${this.place} lack their attachment ${name}. Restore it, or load into a new dataset.`);
+    throw new MissingAttachment(
+      'DESTINATION_FAILED',
+      `Millrace's records in ${this.place} lack their attachment ${name}. Restore it, or load into a new dataset.`,
+    );
   }
 }

@@ -1,7 +1,17 @@
 import {
   rootNameOf,
-  type ConnectOptions, type DestinationClient, type FileStaging, type Load, type LoadFilter, type LoadRecord, type QueryParameter, type ResourceId,
-  type ResourceState, type Schema, type SeenEntry, type StoredTable,
+  type ConnectOptions,
+  type DestinationClient,
+  type FileStaging,
+  type Load,
+  type LoadFilter,
+  type LoadRecord,
+  type QueryParameter,
+  type ResourceId,
+  type ResourceState,
+  type Schema,
+  type SeenEntry,
+  type StoredTable,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { isDeepStrictEqual } from 'node:util';
@@ -11,13 +21,21 @@ import { failureToPrepare } from './failures.js';
 import { findLoads, historyChangeOf } from './history.js';
 import type { Ledger } from './ledger.js';
 import { RECORD_TABLES } from './record-tables.js';
-import { isSameResource, pipelineIn, type Outcome, type PipelineRecords, type Records, type StoredState } from './records.js';
+import {
+  isSameResource,
+  pipelineIn,
+  type Outcome,
+  type PipelineRecords,
+  type Records,
+  type StoredState,
+} from './records.js';
 import { entriesOf, seenAfter } from './seen.js';
 import type { Writer } from './writer.js';
 
 export const NEVER_ABORTED: AbortSignal = new AbortController().signal;
 
-const lowerCase = (tables: readonly { readonly name: string }[]): string[] => tables.map(({ name }) => name.toLowerCase());
+const lowerCase = (tables: readonly { readonly name: string }[]): string[] =>
+  tables.map(({ name }) => name.toLowerCase());
 const byText = (a: string, b: string): number => Number(a > b) - Number(a < b);
 
 export class StepwiseClient<Step> implements DestinationClient {
@@ -47,7 +65,8 @@ export class StepwiseClient<Step> implements DestinationClient {
   async readSchemas(): Promise<Schema[]> {
     const { head, records } = await this.ledger.refresh();
     // A run asks several times for each load. Its commit looks at the tables afresh.
-    if (this.options.access === 'read' || this.listed?.head !== head) this.listed = { head, schemas: await this.schemasIn(records) };
+    if (this.options.access === 'read' || this.listed?.head !== head)
+      this.listed = { head, schemas: await this.schemasIn(records) };
     return structuredClone(this.listed.schemas).sort((a, b) => byText(rootNameOf(a), rootNameOf(b)));
   }
 
@@ -77,8 +96,16 @@ export class StepwiseClient<Step> implements DestinationClient {
       {
         tables: writes.flatMap((write) => lowerCase(write.tables)),
         dependsOn: writes.flatMap((write) => (tables.isIndependent?.(write) ? [] : lowerCase(write.tables))),
-        isMade: async (records) => (await findLoads(this.own(records).history, { loadId, limit: 1 }, ledger.attached)).length > 0,
-        check: async (records) => checkSchemas(writes, await this.schemasIn(records, writes.flatMap(({ schema }) => (schema ? lowerCase(schema.tables.slice(0, 1)) : [])))),
+        isMade: async (records) =>
+          (await findLoads(this.own(records).history, { loadId, limit: 1 }, ledger.attached)).length > 0,
+        check: async (records) =>
+          checkSchemas(
+            writes,
+            await this.schemasIn(
+              records,
+              writes.flatMap(({ schema }) => (schema ? lowerCase(schema.tables.slice(0, 1)) : [])),
+            ),
+          ),
         prepare: (id, records) => this.prepare({ id, load, now: new Date(), signal }, this.own(records)),
       },
       signal,
@@ -90,14 +117,22 @@ export class StepwiseClient<Step> implements DestinationClient {
   async drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
     const { head, records } = await this.ledger.refresh();
     if (head === 0) return;
-    const tablesIn = (schemas: readonly Schema[]): Schema['tables'] => schemas.filter((schema) => roots.includes(rootNameOf(schema))).flatMap(({ tables }) => tables);
+    const tablesIn = (schemas: readonly Schema[]): Schema['tables'] =>
+      schemas.filter((schema) => roots.includes(rootNameOf(schema))).flatMap(({ tables }) => tables);
     const tables = [...new Set([...roots.map((root) => root.toLowerCase()), ...lowerCase(tablesIn(records.schemas))])];
     const prepare = async (_id: string, { schemas }: Records): Promise<Outcome & { steps: Step[] }> => {
       const names = tablesIn(schemas).map(({ name }) => name);
       const droppedResources = resources.map(({ source, resource }) => ({ source, resource }));
-      return { steps: names.length > 0 ? await this.tables.prepareDrop(names) : [], droppedRoots: roots, droppedResources };
+      return {
+        steps: names.length > 0 ? await this.tables.prepareDrop(names) : [],
+        droppedRoots: roots,
+        droppedResources,
+      };
     };
-    await this.writer.make({ tables, dependsOn: tables, isMade: async () => false, check: async () => {}, prepare }, NEVER_ABORTED);
+    await this.writer.make(
+      { tables, dependsOn: tables, isMade: async () => false, check: async () => {}, prepare },
+      NEVER_ABORTED,
+    );
   }
 
   async describe(): Promise<StoredTable[]> {
@@ -149,16 +184,27 @@ export class StepwiseClient<Step> implements DestinationClient {
       signal.throwIfAborted();
       const started = performance.now();
       const root = write.tables[0]!.name;
-      steps = steps.concat(await this.tables.prepare(write, attempt).catch((error: unknown) => Promise.reject(failureToPrepare(root, error))));
+      steps = steps.concat(
+        await this.tables
+          .prepare(write, attempt)
+          .catch((error: unknown) => Promise.reject(failureToPrepare(root, error))),
+      );
       if (!timed.has(root)) load.noteTime(root, (performance.now() - started) / 1000);
     }
     const states: StoredState[] = [];
     for (const change of load.states) {
       const { source, resource, state } = change;
-      const seen = await seenAfter(own.states.find((stored) => isSameResource(stored, change))?.seen, change, attached, id);
+      const seen = await seenAfter(
+        own.states.find((stored) => isSameResource(stored, change))?.seen,
+        change,
+        attached,
+        id,
+      );
       states.push({ source, resource, state, loadId: load.loadId, seen });
     }
-    const schemas = load.writes.flatMap(({ schema, previous }) => (schema && !isDeepStrictEqual(schema, previous) ? [schema] : []));
+    const schemas = load.writes.flatMap(({ schema, previous }) =>
+      schema && !isDeepStrictEqual(schema, previous) ? [schema] : [],
+    );
     const history = await historyChangeOf(load, new Date(), own.history, attached, id);
     await load.verify();
     return { steps: this.tables.combine?.(steps, attempt) ?? steps, schemas, states, load: history };

@@ -6,9 +6,17 @@ import { readRecordTables } from './record-tables.js';
 import { Writer } from './writer.js';
 
 /** Connects without the local lock. */
-export async function connectStepwise<Step>(id: string, open: OpenStepwise<Step>, options: ConnectOptions, unlock: () => void): Promise<DestinationClient> {
+export async function connectStepwise<Step>(
+  id: string,
+  open: OpenStepwise<Step>,
+  options: ConnectOptions,
+  unlock: () => void,
+): Promise<DestinationClient> {
   const { journal, tables } = await open(options, (names) => readRecordTables(ledger, names));
-  const ledger: Ledger = new Ledger(journal, options.dataset === undefined ? id : `the dataset "${options.dataset}" in ${id}`);
+  const ledger: Ledger = new Ledger(
+    journal,
+    options.dataset === undefined ? id : `the dataset "${options.dataset}" in ${id}`,
+  );
   const writer = new Writer(ledger, tables, journal.attachments, options.pipeline);
   try {
     await (options.access === 'write' ? writer.begin(NEVER_ABORTED) : ledger.refresh());

@@ -86,4 +86,7 @@ export type RecordRow = Record<string, string | number | null>;
 /** Millrace's own tables as the journal has them, for `query` to show: those named, or else all. None before the first commit. */
 export type ReadRecords = (names?: readonly string[]) => Promise<Readonly<Record<string, readonly RecordRow[]>>>;
 
-export type OpenStepwise<Step> = (options: ConnectOptions, records: ReadRecords) => Promise<{ readonly journal: Journal; readonly tables: Tables<Step> }>;
+export type OpenStepwise<Step> = (
+  options: ConnectOptions,
+  records: ReadRecords,
+) => Promise<{ readonly journal: Journal; readonly tables: Tables<Step> }>;

@@ -15,7 +15,9 @@ export interface StepwiseOptions<Step> {
 export function stepwiseDestination<Step>(given: StepwiseOptions<Step>): Destination {
   const { id, abilities, open } = given;
   const isTransient = (error: unknown): boolean =>
-    error instanceof Unfinished || given.isTransient(error) || (error instanceof Error && error.cause !== undefined && isTransient(error.cause));
+    error instanceof Unfinished ||
+    given.isTransient(error) ||
+    (error instanceof Error && error.cause !== undefined && isTransient(error.cause));
   return {
     id,
     abilities,

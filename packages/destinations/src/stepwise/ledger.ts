@@ -34,7 +34,7 @@ export class Ledger {
   refresh(): Promise<View> {
     return this.inTurn(async () => {
       this.isChecked = false;
-      for (let gaps = 0; ; ) {
+      for (let gaps = 0; ;) {
         const entries = await this.journal.read(this.view.head);
         if (entries.length === 0) break;
         if (this.fold(entries)) gaps = 0;
@@ -66,7 +66,10 @@ export class Ledger {
     return this.inTurn(async () => {
       const number = base.head + 1;
       const isCheckpoint = number % CHECKPOINT_EVERY === 0;
-      const entry: Entry = { formatVersion: FORMAT_VERSION, ...(isCheckpoint ? { checkpoint: recordsAfter(base.records, change, number) } : change) };
+      const entry: Entry = {
+        formatVersion: FORMAT_VERSION,
+        ...(isCheckpoint ? { checkpoint: recordsAfter(base.records, change, number) } : change),
+      };
       const written = { number, text: JSON.stringify(entry) };
       this.isChecked = false;
       if (!(await this.journal.append(written))) return;
@@ -78,11 +81,17 @@ export class Ledger {
 
   /** Gives false if it stopped at a gap. */
   private fold(entries: readonly JournalEntry[]): boolean {
-    const start = Math.max(0, entries.findLastIndex((entry) => 'checkpoint' in this.parse(entry)));
+    const start = Math.max(
+      0,
+      entries.findLastIndex((entry) => 'checkpoint' in this.parse(entry)),
+    );
     for (const stored of entries.slice(start)) {
       const entry = this.parse(stored);
       if (!('checkpoint' in entry) && stored.number !== this.view.head + 1) return false;
-      this.view = { head: stored.number, records: 'checkpoint' in entry ? entry.checkpoint : recordsAfter(this.view.records, entry, stored.number) };
+      this.view = {
+        head: stored.number,
+        records: 'checkpoint' in entry ? entry.checkpoint : recordsAfter(this.view.records, entry, stored.number),
+      };
     }
     return true;
   }
@@ -100,6 +109,9 @@ export class Ledger {
   }
 
   private damaged(how: string): PipelineError {
-    return new PipelineError('DESTINATION_FAILED', `The journal of ${this.place} is damaged: ${how}. Restore it, or load into a new dataset.`);
+    return new PipelineError(
+      'DESTINATION_FAILED',
+      `The journal of ${this.place} is damaged: ${how}. Restore it, or load into a new dataset.`,
+    );
   }
 }

@@ -12,10 +12,14 @@ import { pipelineKey } from './records.js';
 const held = new Set<string>();
 
 function alreadyRunning({ pipeline }: ConnectOptions, where: string): PipelineError {
-  return new PipelineError('ALREADY_RUNNING', `The pipeline "${pipeline}" is already running in ${where}, with this working folder. Wait for that run to end.`);
+  return new PipelineError(
+    'ALREADY_RUNNING',
+    `The pipeline "${pipeline}" is already running in ${where}, with this working folder. Wait for that run to end.`,
+  );
 }
 
-const openLock = (path: string): Promise<DuckDBInstance> => DuckDBInstance.create(path, { ...DUCKDB_OPTIONS, threads: '1' });
+const openLock = (path: string): Promise<DuckDBInstance> =>
+  DuckDBInstance.create(path, { ...DUCKDB_OPTIONS, threads: '1' });
 
 async function takeLock(path: string): Promise<DuckDBInstance> {
   try {
@@ -37,8 +41,13 @@ export async function lockLocally(destinationId: string, options: ConnectOptions
   };
   // Beside the scratch folder, which is emptied at the start of a run.
   const scratch = resolve(options.settings.scratchDir);
-  const folder = await mkdir(dirname(scratch), { recursive: true }).then(() => realpath(dirname(scratch))).catch(fail);
-  const path = join(folder, `${basename(scratch)}-${pipelineKey(JSON.stringify([destinationId, options.dataset, options.pipeline]))}.lock`);
+  const folder = await mkdir(dirname(scratch), { recursive: true })
+    .then(() => realpath(dirname(scratch)))
+    .catch(fail);
+  const path = join(
+    folder,
+    `${basename(scratch)}-${pipelineKey(JSON.stringify([destinationId, options.dataset, options.pipeline]))}.lock`,
+  );
   if (held.has(path)) throw alreadyRunning(options, 'this process');
   held.add(path);
   const instance = await takeLock(path).catch((error: unknown) => {

@@ -15,17 +15,35 @@ function randomOf(seed) {
 
 /** A step sets a table to rows that were worked out from the stored ones, so one that is stale or out of turn loses rows. */
 function newWorld() {
-  return { entries: new Map(), attachments: new Map(), tables: new Map(), staged: new Map(), parked: new Set<string>(), bytes: 0, writes: 0 };
+  return {
+    entries: new Map(),
+    attachments: new Map(),
+    tables: new Map(),
+    staged: new Map(),
+    parked: new Set<string>(),
+    bytes: 0,
+    writes: 0,
+  };
 }
 
 /** `around` wraps each call that a process makes. */
 function connect(world, pipeline, around = (call) => call(), access: any = 'write') {
-  const wrapped = (calls) => Object.fromEntries(Object.entries<any>(calls).map(([name, call]) => [name, (...given) => around(async () => call(...given), name)]));
+  const wrapped = (calls) =>
+    Object.fromEntries(
+      Object.entries<any>(calls).map(([name, call]) => [name, (...given) => around(async () => call(...given), name)]),
+    );
   const counted = (text) => ((world.bytes += text?.length ?? 0), text);
   const journal = {
     ...wrapped({
-      read: (after) => [...world.entries].filter(([number]) => number > after).sort(([a], [b]) => a - b).map(([number, text]) => ({ number, text: counted(text) })),
-      append: ({ number, text }) => (world.writes++, !world.entries.has(number) && Boolean(world.entries.set(number, counted(text)))),
+      read: (after) =>
+        [...world.entries]
+          .filter(([number]) => number > after)
+          .sort(([a], [b]) => a - b)
+          .map(([number, text]) => ({ number, text: counted(text) })),
+      append: ({ number, text }) => (
+        world.writes++,
+        !world.entries.has(number) && Boolean(world.entries.set(number, counted(text)))
+      ),
       prune: (before) => [...world.entries.keys()].forEach((number) => number < before && world.entries.delete(number)),
     }),
     attachments: wrapped({
@@ -53,16 +71,33 @@ function connect(world, pipeline, around = (call) => call(), access: any = 'writ
       attempts: () => [...new Set([...world.staged.keys()].map((key) => key.split('/')[0]))],
       sweep: (id) => [...world.staged.keys()].forEach((key) => key.startsWith(`${id}/`) && world.staged.delete(key)),
     }),
-    staging: wrapped({ put: (loadId) => world.parked.add(loadId), loads: () => [...world.parked], remove: (loadId) => world.parked.delete(loadId) }),
+    staging: wrapped({
+      put: (loadId) => world.parked.add(loadId),
+      loads: () => [...world.parked],
+      remove: (loadId) => world.parked.delete(loadId),
+    }),
     close: async () => {},
   };
-  return connectStepwise('memory', async () => ({ journal, tables }) as any, { pipeline, dataset: undefined, settings, access }, () => {});
+  return connectStepwise(
+    'memory',
+    async () => ({ journal, tables }) as any,
+    { pipeline, dataset: undefined, settings, access },
+    () => {},
+  );
 }
 
 let loads = 0;
 const loadOf = (more) => ({
-  ...RESOURCE, loadId: `load${String(++loads).padStart(8, '0')}`, companions: [], writes: [], states: [], tables: {}, pruneBefore: new Date(0),
-  verify: async () => {}, noteTime() {}, ...more,
+  ...RESOURCE,
+  loadId: `load${String(++loads).padStart(8, '0')}`,
+  companions: [],
+  writes: [],
+  states: [],
+  tables: {},
+  pruneBefore: new Date(0),
+  verify: async () => {},
+  noteTime() {},
+  ...more,
 });
 const entries = (scope, count, from = 0) => Array.from({ length: count }, (_, index) => [scope, `hash${from + index}`]);
 const seenLoad = (clearSeen, addSeen) => loadOf({ states: [{ ...RESOURCE, state: '', clearSeen, addSeen }] });
@@ -72,9 +107,16 @@ async function nextLoad(client, pipeline, seenEach = 60) {
   const cursor = Number((await client.readStates())[0]?.state ?? 0);
   const schemas = await client.readSchemas();
   const writes = [pipeline, 'shared'].map((name) => ({
-    schema: { tables: [{ name }] }, previous: schemas.find(({ tables }) => tables[0].name === name), tables: [{ name, added: [`${pipeline}${cursor}`] }],
+    schema: { tables: [{ name }] },
+    previous: schemas.find(({ tables }) => tables[0].name === name),
+    tables: [{ name, added: [`${pipeline}${cursor}`] }],
   }));
-  return loadOf({ writes, states: [{ ...RESOURCE, state: String(cursor + 1), clearSeen: [], addSeen: entries('', seenEach, cursor * seenEach) }] });
+  return loadOf({
+    writes,
+    states: [
+      { ...RESOURCE, state: String(cursor + 1), clearSeen: [], addSeen: entries('', seenEach, cursor * seenEach) },
+    ],
+  });
 }
 
 /** Connects anew, and checks that each pipeline's rows, state, seen entries and load records agree. Gives its cursors. */
@@ -147,7 +189,8 @@ describe('writers that interleave', () => {
       const acknowledged = { a: 0, b: 0 };
       // Each call waits a number of turns: mostly few, and now and then enough for a checkpoint and a pruning to pass.
       const pause = async () => {
-        for (let turns = random() < 0.015 ? 30_000 * random() : 30 * random(); turns > 0; turns--) await Promise.resolve();
+        for (let turns = random() < 0.015 ? 30_000 * random() : 30 * random(); turns > 0; turns--)
+          await Promise.resolve();
       };
       const runOnce = (pipeline) =>
         new Promise<void>((resolve, reject) => {
@@ -156,7 +199,8 @@ describe('writers that interleave', () => {
             if (random() < 0.004) return new Promise(() => resolve());
             const lowest = Math.min(...world.entries.keys());
             const result = await call();
-            if (name === 'append' && Math.min(...world.entries.keys()) < lowest && lowest < Infinity) met.add('a pruned number');
+            if (name === 'append' && Math.min(...world.entries.keys()) < lowest && lowest < Infinity)
+              met.add('a pruned number');
             await pause();
             if (random() < 0.004) throw new Error('cut off');
             return result;
@@ -170,11 +214,19 @@ describe('writers that interleave', () => {
           };
           work().then(resolve, (error) => {
             met.add(error.code);
-            if (['ALREADY_RUNNING', 'SCHEMA_CONFLICT'].includes(error.code) || /cut off|lack their attachment/.test(error.message)) resolve();
+            if (
+              ['ALREADY_RUNNING', 'SCHEMA_CONFLICT'].includes(error.code) ||
+              /cut off|lack their attachment/.test(error.message)
+            )
+              resolve();
             else reject(new Error(`seed ${seed}`, { cause: error }));
           });
         });
-      await Promise.all(['a', 'a', 'b'].map(async (pipeline) => { for (let count = 0; count < 6; count++) await runOnce(pipeline); }));
+      await Promise.all(
+        ['a', 'a', 'b'].map(async (pipeline) => {
+          for (let count = 0; count < 6; count++) await runOnce(pipeline);
+        }),
+      );
       const [a, b] = await expectWhole(world, ['a', 'b']);
       expect([a! >= acknowledged.a, b! >= acknowledged.b]).toEqual([true, true]);
     }

@@ -1,6 +1,16 @@
 // `query` for a destination that has no SQL of its own: the tables that a statement names become views in a DuckDB.
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
-import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, duckDBType, queryArrow, queryRows, quoteName, quoteText, spillFolder } from '@millrace/columnar';
+import {
+  connectInUtc,
+  DUCKDB_OPTIONS,
+  duckDBSize,
+  duckDBType,
+  queryArrow,
+  queryRows,
+  quoteName,
+  quoteText,
+  spillFolder,
+} from '@millrace/columnar';
 import { budgetOf, type Settings } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -22,7 +32,11 @@ const READS_CATALOG = /\binformation_schema\b|\bduckdb_(?:tables|views|columns)\
 
 /** Those of the names that a statement may mean, in any dialect: all that it has as whole words, in any case and quoting. */
 export function namedIn(sql: string, names: readonly string[]): string[] {
-  const plain = (text: string): string => text.toLowerCase().replace(/["'`\\]/g, '\0').replace(/\0+/g, '\0');
+  const plain = (text: string): string =>
+    text
+      .toLowerCase()
+      .replace(/["'`\\]/g, '\0')
+      .replace(/\0+/g, '\0');
   const text = plain(` ${sql} `);
   const isWord = (at: number): boolean => /[\p{L}\p{N}_]/u.test(text[at] ?? '');
   return names.filter((name) => {
@@ -35,19 +49,31 @@ export function namedIn(sql: string, names: readonly string[]): string[] {
 }
 
 /** Shows the named ones among Millrace's own tables in a DuckDB. */
-async function showRecords(connection: DuckDBConnection, records: ReadRecords, names: readonly string[]): Promise<void> {
+async function showRecords(
+  connection: DuckDBConnection,
+  records: ReadRecords,
+  names: readonly string[],
+): Promise<void> {
   for (const [name, rows] of Object.entries(await records(names))) {
     const { columns } = RECORD_TABLES.find((table) => table.name === name)!;
     const shape = JSON.stringify([Object.fromEntries(columns.map((column) => [column.name, duckDBType(column)]))]);
-    await connection.run(`CREATE TABLE _mr_held.main.${name} AS SELECT unnest(json_transform_strict($1, ${quoteText(shape)}), recursive := true)`, [JSON.stringify(rows)]);
+    await connection.run(
+      `CREATE TABLE _mr_held.main.${name} AS SELECT unnest(json_transform_strict($1, ${quoteText(shape)}), recursive := true)`,
+      [JSON.stringify(rows)],
+    );
     // A view, so that a statement that would change it fails and does not seem to work.
     await connection.run(`CREATE VIEW ${name} AS FROM _mr_held.main.${name}`);
   }
 }
 
-async function withViews<Result>(options: EmbeddedQueryOptions, sql: string, work: (connection: DuckDBConnection) => Promise<Result>): Promise<Result> {
+async function withViews<Result>(
+  options: EmbeddedQueryOptions,
+  sql: string,
+  work: (connection: DuckDBConnection) => Promise<Result>,
+): Promise<Result> {
   const { settings, records, dataset = 'main' } = options;
-  const wanted = (names: readonly string[]): readonly string[] => (READS_CATALOG.test(sql) ? names : namedIn(sql, names));
+  const wanted = (names: readonly string[]): readonly string[] =>
+    READS_CATALOG.test(sql) ? names : namedIn(sql, names);
   const folder = spillFolder(undefined);
   const instance = await DuckDBInstance.create(':memory:', {
     ...DUCKDB_OPTIONS,
@@ -58,7 +84,9 @@ async function withViews<Result>(options: EmbeddedQueryOptions, sql: string, wor
   const connection = await connectInUtc(instance);
   try {
     await mkdir(folder, { mode: 0o700 });
-    await connection.run(`ATTACH ':memory:' AS _mr_held; CREATE SCHEMA IF NOT EXISTS memory.${quoteName(dataset)}; USE memory.${quoteName(dataset)}`);
+    await connection.run(
+      `ATTACH ':memory:' AS _mr_held; CREATE SCHEMA IF NOT EXISTS memory.${quoteName(dataset)}; USE memory.${quoteName(dataset)}`,
+    );
     await showRecords(connection, records, wanted(RECORD_TABLES.map(({ name }) => name)));
     for (const [index, table] of wanted(await options.names()).entries()) {
       const own = join(folder, String(index));

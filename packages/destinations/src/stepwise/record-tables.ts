@@ -12,32 +12,57 @@ const TYPES: Readonly<Record<string, DataType>> = { BIGINT: 'bigint', TEXT: 'tex
 
 export const RECORD_TABLES: readonly StoredTable[] = Object.entries(DEFINITIONS).map(([name, definition]) => ({
   name,
-  columns: definition.split(', ').map((column) => column.split(' ')).map(([name, type]) => ({ name: name!, type: TYPES[type!]! })),
+  columns: definition
+    .split(', ')
+    .map((column) => column.split(' '))
+    .map(([name, type]) => ({ name: name!, type: TYPES[type!]! })),
 }));
 
 type RowsOf<From> = (from: From, attached: Attached) => Promise<RecordRow[]>;
 
-const ofEachPipeline = (rowsOf: RowsOf<PipelineRecords>): RowsOf<Records> => async ({ pipelines }, attached) =>
-  (await Promise.all(pipelines.map((pipeline) => rowsOf(pipeline, attached)))).flat();
+const ofEachPipeline =
+  (rowsOf: RowsOf<PipelineRecords>): RowsOf<Records> =>
+  async ({ pipelines }, attached) =>
+    (await Promise.all(pipelines.map((pipeline) => rowsOf(pipeline, attached)))).flat();
 
 const ROWS: Readonly<Record<keyof typeof DEFINITIONS, RowsOf<Records>>> = {
   _mr_format: async () => [{ version: FORMAT_VERSION }],
-  _mr_schemas: async ({ schemas }) => schemas.map((schema) => ({ table_name: rootNameOf(schema), schema: JSON.stringify(schema) })),
-  _mr_state: ofEachPipeline(async ({ name, states }) => states.map(({ source, resource, loadId, state }) => ({ pipeline: name, source, resource, load_id: loadId, state }))),
+  _mr_schemas: async ({ schemas }) =>
+    schemas.map((schema) => ({ table_name: rootNameOf(schema), schema: JSON.stringify(schema) })),
+  _mr_state: ofEachPipeline(async ({ name, states }) =>
+    states.map(({ source, resource, loadId, state }) => ({ pipeline: name, source, resource, load_id: loadId, state })),
+  ),
   _mr_seen: ofEachPipeline(async ({ name, states }, attached) => {
-    const rows = states.map(async ({ source, resource, seen }) => (await entriesOf(seen, attached)).map(([scope, hash]) => ({ pipeline: name, source, resource, scope, hash })));
+    const rows = states.map(async ({ source, resource, seen }) =>
+      (await entriesOf(seen, attached)).map(([scope, hash]) => ({ pipeline: name, source, resource, scope, hash })),
+    );
     return (await Promise.all(rows)).flat();
   }),
   _mr_loads: ofEachPipeline(async ({ name, history }, attached) =>
-    (await findLoads(history, { limit: Infinity }, attached)).reverse().map(({ loadId, source, resource, idempotencyKey = null, committedAt, tables }) => ({
-      load_id: loadId, pipeline: name, source, resource, idempotency_key: idempotencyKey, committed_at: committedAt.toISOString(), tables: JSON.stringify(tables),
-    })),
+    (await findLoads(history, { limit: Infinity }, attached))
+      .reverse()
+      .map(({ loadId, source, resource, idempotencyKey = null, committedAt, tables }) => ({
+        load_id: loadId,
+        pipeline: name,
+        source,
+        resource,
+        idempotency_key: idempotencyKey,
+        committed_at: committedAt.toISOString(),
+        tables: JSON.stringify(tables),
+      })),
   ),
 };
 
-export async function readRecordTables(ledger: Ledger, names: readonly string[] = Object.keys(ROWS)): Promise<Record<string, RecordRow[]>> {
+export async function readRecordTables(
+  ledger: Ledger,
+  names: readonly string[] = Object.keys(ROWS),
+): Promise<Record<string, RecordRow[]>> {
   const wanted = Object.entries(ROWS).filter(([name]) => names.includes(name));
   const view = wanted.length > 0 ? await ledger.refresh() : undefined;
   if (!view?.head) return {};
-  return ledger.reading(view, async (records) => Object.fromEntries(await Promise.all(wanted.map(async ([name, rowsOf]) => [name, await rowsOf(records, ledger.attached)] as const))));
+  return ledger.reading(view, async (records) =>
+    Object.fromEntries(
+      await Promise.all(wanted.map(async ([name, rowsOf]) => [name, await rowsOf(records, ledger.attached)] as const)),
+    ),
+  );
 }

@@ -58,16 +58,29 @@ export type Entry = { readonly formatVersion: number } & (Change | { readonly ch
 
 export const NO_RECORDS: Records = { schemas: [], pipelines: [], touched: [] };
 
-export const isSameResource = (a: ResourceId, b: ResourceId): boolean => a.source === b.source && a.resource === b.resource;
+export const isSameResource = (a: ResourceId, b: ResourceId): boolean =>
+  a.source === b.source && a.resource === b.resource;
 
 /** A pipeline's name, fit for the name of a folder or table. */
 export const pipelineKey = (name: string): string => createHash('sha256').update(name).digest('hex').slice(0, 12);
 
 export function pipelineIn({ pipelines }: Records, name: string): PipelineRecords {
-  return pipelines.find((pipeline) => pipeline.name === name) ?? { name, turn: 0, run: '', attempt: '', states: [], history: NO_HISTORY };
+  return (
+    pipelines.find((pipeline) => pipeline.name === name) ?? {
+      name,
+      turn: 0,
+      run: '',
+      attempt: '',
+      states: [],
+      history: NO_HISTORY,
+    }
+  );
 }
 
-const withPipeline = ({ pipelines }: Records, changed: PipelineRecords): PipelineRecords[] => [...pipelines.filter(({ name }) => name !== changed.name), changed];
+const withPipeline = ({ pipelines }: Records, changed: PipelineRecords): PipelineRecords[] => [
+  ...pipelines.filter(({ name }) => name !== changed.name),
+  changed,
+];
 
 function published(records: Records, intent: PendingIntent): Records {
   const { schemas = [], states = [], droppedRoots = [], droppedResources = [] } = intent;
@@ -78,7 +91,10 @@ function published(records: Records, intent: PendingIntent): Records {
     schemas: [...records.schemas.filter((schema) => !goneRoots.has(rootNameOf(schema).toLowerCase())), ...schemas],
     pipelines: withPipeline(records, {
       ...pipeline,
-      states: [...pipeline.states.filter((state) => !goneStates.some((gone) => isSameResource(gone, state))), ...states],
+      states: [
+        ...pipeline.states.filter((state) => !goneStates.some((gone) => isSameResource(gone, state))),
+        ...states,
+      ],
       history: historyAfter(pipeline.history, intent.sequence, intent.load, droppedResources),
     }),
     touched: records.touched,
@@ -86,11 +102,17 @@ function published(records: Records, intent: PendingIntent): Records {
 }
 
 export function recordsAfter(records: Records, change: Change, number: number): Records {
-  if ('done' in change) return records.pending?.sequence === change.done ? published(records, records.pending) : records;
+  if ('done' in change)
+    return records.pending?.sequence === change.done ? published(records, records.pending) : records;
   const { intent } = change;
   const begun = {
     schemas: records.schemas,
-    pipelines: withPipeline(records, { ...pipelineIn(records, intent.pipeline), turn: number, run: intent.run, attempt: intent.attempt }),
+    pipelines: withPipeline(records, {
+      ...pipelineIn(records, intent.pipeline),
+      turn: number,
+      run: intent.run,
+      attempt: intent.attempt,
+    }),
     touched: [...new Map([...records.touched, ...intent.tables.map((table) => [table, number] as const)])],
   };
   const pending = { ...intent, sequence: number };

@@ -23,7 +23,10 @@ const sizeOf = ({ clear, add }: Layer): number => clear.length + add.length;
 
 function stacked(older: Layer, newer: Layer): Layer {
   const cleared = new Set(newer.clear);
-  return { clear: [...new Set([...older.clear, ...cleared])], add: older.add.filter(([scope]) => !cleared.has(scope)).concat(newer.add) };
+  return {
+    clear: [...new Set([...older.clear, ...cleared])],
+    add: older.add.filter(([scope]) => !cleared.has(scope)).concat(newer.add),
+  };
 }
 
 export async function entriesOf({ parts, latest }: Seen, attached: Attached): Promise<SeenEntry[]> {
@@ -31,11 +34,17 @@ export async function entriesOf({ parts, latest }: Seen, attached: Attached): Pr
   return [...[...layers, latest].reduce(stacked, EMPTY).add];
 }
 
-export async function seenAfter(stored: Seen | undefined, { clearSeen, addSeen }: StateChange, attached: Attached, attemptId: string): Promise<Seen> {
+export async function seenAfter(
+  stored: Seen | undefined,
+  { clearSeen, addSeen }: StateChange,
+  attached: Attached,
+  attemptId: string,
+): Promise<Seen> {
   const kept = clearSeen === 'all' ? undefined : stored;
   const parts = [...(kept?.parts ?? [])];
   let latest = stacked(kept?.latest ?? EMPTY, { clear: clearSeen === 'all' ? [] : clearSeen, add: addSeen });
-  while (sizeOf(latest) > MOST_IN_JOURNAL && parts.length > 0 && parts.at(-1)!.size <= 2 * sizeOf(latest)) latest = stacked(await attached.get<Layer>(parts.pop()!.name), latest);
+  while (sizeOf(latest) > MOST_IN_JOURNAL && parts.length > 0 && parts.at(-1)!.size <= 2 * sizeOf(latest))
+    latest = stacked(await attached.get<Layer>(parts.pop()!.name), latest);
   if (parts.length === 0) latest = { clear: [], add: latest.add };
   if (sizeOf(latest) <= MOST_IN_JOURNAL) return { parts, latest };
   return { parts: [...parts, { name: await attached.put(attemptId, latest), size: sizeOf(latest) }], latest: EMPTY };

@@ -37,7 +37,11 @@ export async function textOf(file: FileItem): Promise<string | undefined> {
 }
 
 export async function upload(store: Store, name: string, path: string, signal: AbortSignal): Promise<void> {
-  await store.write(name, { size: (await stat(path)).size, open: () => createReadStream(path, { highWaterMark: 1 << 20 }) }, signal);
+  await store.write(
+    name,
+    { size: (await stat(path)).size, open: () => createReadStream(path, { highWaterMark: 1 << 20 }) },
+    signal,
+  );
 }
 
 export function download(file: FileItem, path: string, signal?: AbortSignal): Promise<void> {
@@ -53,16 +57,23 @@ export function storeJournal(store: Store, folder: string): Journal {
   async function read(after: number): Promise<JournalEntry[]> {
     const files = (await filesIn(store, entries)).filter((file) => numberOf(file) > after);
     const texts = await Promise.all(files.map(textOf));
-    return texts.includes(undefined) ? read(after) : files.map((file, index) => ({ number: numberOf(file), text: texts[index]! }));
+    return texts.includes(undefined)
+      ? read(after)
+      : files.map((file, index) => ({ number: numberOf(file), text: texts[index]! }));
   }
 
   return {
     read,
     append: ({ number, text }) => store.create(entries + String(number).padStart(12, '0'), text),
     async prune(before) {
-      const isDebris = ({ name, modifiedAt }: FileItem): boolean => isUnfinished(name) && modifiedAt.getTime() < Date.now() - ABANDONED_MS;
+      const isDebris = ({ name, modifiedAt }: FileItem): boolean =>
+        isUnfinished(name) && modifiedAt.getTime() < Date.now() - ABANDONED_MS;
       const files = await filesIn(store, folder);
-      await store.delete(files.filter((file) => (file.name.startsWith(entries) && numberOf(file) < before) || isDebris(file)).map(({ name }) => name));
+      await store.delete(
+        files
+          .filter((file) => (file.name.startsWith(entries) && numberOf(file) < before) || isDebris(file))
+          .map(({ name }) => name),
+      );
     },
     attachments: {
       names: async () => (await namesIn(store, attachments)).filter((name) => !isUnfinished(name)),
@@ -84,7 +95,11 @@ export function storeStaging(store: Store, folder: string, pipelineName: string)
     },
     async get(name, path, signal) {
       const file = await store.file(own + name, signal);
-      if (!file) throw new PipelineError('PACKAGE_UNUSABLE', `The staged file ${own + name} is no longer in ${store.location}. Run again to extract its rows anew.`);
+      if (!file)
+        throw new PipelineError(
+          'PACKAGE_UNUSABLE',
+          `The staged file ${own + name} is no longer in ${store.location}. Run again to extract its rows anew.`,
+        );
       await download(file, path, signal);
     },
     loads: () => namesIn(store, own),

@@ -5,7 +5,15 @@ import { attemptOfAttachment } from './attached.js';
 import type { Attachments, Tables } from './contract.js';
 import { nameOfIntent, overtaken, unfinished } from './failures.js';
 import type { Ledger, View } from './ledger.js';
-import { attachmentsOf, pipelineIn, pipelineKey, type Intent, type Outcome, type PendingIntent, type Records } from './records.js';
+import {
+  attachmentsOf,
+  pipelineIn,
+  pipelineKey,
+  type Intent,
+  type Outcome,
+  type PendingIntent,
+  type Records,
+} from './records.js';
 
 /** A change that a run wants to make. */
 export interface Proposal<Step> {
@@ -19,12 +27,17 @@ export interface Proposal<Step> {
   prepare(attemptId: string, records: Records): Promise<Outcome & { readonly steps: readonly Step[] }>;
 }
 
-const isTouched = (records: Records, tables: readonly string[], after: number): boolean => records.touched.some(([table, sequence]) => sequence > after && tables.includes(table));
+const isTouched = (records: Records, tables: readonly string[], after: number): boolean =>
+  records.touched.some(([table, sequence]) => sequence > after && tables.includes(table));
 
 /** An attempt's id holds the turn that it builds on. Once its pipeline has moved on, it is either done or can never be recorded. */
 function isOver(attemptId: string, { pipelines, pending }: Records): boolean {
   const [, key, turn] = /^([0-9a-f]{12})_(\d+)_[0-9a-f]+$/.exec(attemptId) ?? [];
-  return key !== undefined && attemptId !== pending?.attempt && Number(turn) !== (pipelines.find(({ name }) => pipelineKey(name) === key)?.turn ?? 0);
+  return (
+    key !== undefined &&
+    attemptId !== pending?.attempt &&
+    Number(turn) !== (pipelines.find(({ name }) => pipelineKey(name) === key)?.turn ?? 0)
+  );
 }
 
 /** One run's right to write. It lasts until another run of the pipeline records an intent. */
@@ -55,7 +68,10 @@ export class Writer<Step> {
   /** Keeps every earlier run from committing, so that what it staged can go. */
   claim(signal: AbortSignal): Promise<void> {
     const isMade = async (records: Records): Promise<boolean> => pipelineIn(records, this.pipeline).run === this.run;
-    return this.make({ tables: [], dependsOn: [], isMade, check: async () => {}, prepare: async () => ({ steps: [] }) }, signal);
+    return this.make(
+      { tables: [], dependsOn: [], isMade, check: async () => {}, prepare: async () => ({ steps: [] }) },
+      signal,
+    );
   }
 
   /** Throws if another run has taken over. */
@@ -75,11 +91,16 @@ export class Writer<Step> {
     }
     const attachedNow = attachmentsOf(pipelineIn(view.records, this.pipeline));
     // The change stands whether or not this works, and the next run tries again.
-    if (this.hasLeftovers || attachedBefore.some((name) => !attachedNow.includes(name))) await this.tidy().catch(() => {});
+    if (this.hasLeftovers || attachedBefore.some((name) => !attachedNow.includes(name)))
+      await this.tidy().catch(() => {});
   }
 
   /** Prepares the change once, and offers it until it is recorded or its steps are stale. */
-  private async attempt(proposal: Proposal<Step>, base: View, signal: AbortSignal): Promise<{ view: View; isRecorded: boolean }> {
+  private async attempt(
+    proposal: Proposal<Step>,
+    base: View,
+    signal: AbortSignal,
+  ): Promise<{ view: View; isRecorded: boolean }> {
     const { pipeline, run } = this;
     const { turn } = pipelineIn(base.records, pipeline);
     const id = `${pipelineKey(pipeline)}_${turn}_${randomBytes(6).toString('hex')}`;
@@ -87,7 +108,13 @@ export class Writer<Step> {
     let isInDoubt = false;
     try {
       await proposal.check(base.records);
-      const intent: Intent = { ...(await proposal.prepare(id, base.records)), pipeline, run, attempt: id, tables: proposal.tables };
+      const intent: Intent = {
+        ...(await proposal.prepare(id, base.records)),
+        pipeline,
+        run,
+        attempt: id,
+        tables: proposal.tables,
+      };
       for (;;) {
         signal.throwIfAborted();
         const offered = view;
@@ -117,7 +144,9 @@ export class Writer<Step> {
     const view = await this.ledger
       .append(base, { intent })
       .then(() => this.ledger.refresh())
-      .catch((error: unknown) => Promise.reject(unfinished(`${nameOfIntent(intent)} may or may not be recorded`, error)));
+      .catch((error: unknown) =>
+        Promise.reject(unfinished(`${nameOfIntent(intent)} may or may not be recorded`, error)),
+      );
     return this.settle(view, signal);
   }
 
@@ -127,7 +156,9 @@ export class Writer<Step> {
     while (view.records.pending) {
       const { pending } = view.records;
       view = await this.finish(pending, view, signal).catch((error: unknown) => {
-        return Promise.reject(unfinished(`${nameOfIntent(pending)} is recorded, and must be finished before any other. That failed`, error));
+        return Promise.reject(
+          unfinished(`${nameOfIntent(pending)} is recorded, and must be finished before any other. That failed`, error),
+        );
       });
     }
     return view;
@@ -135,7 +166,8 @@ export class Writer<Step> {
 
   private async finish({ sequence, steps }: PendingIntent, view: View, signal: AbortSignal): Promise<View> {
     let isKnownDone = false;
-    const isDone = async (): Promise<boolean> => (isKnownDone ||= (await this.ledger.refresh()).records.pending?.sequence !== sequence);
+    const isDone = async (): Promise<boolean> =>
+      (isKnownDone ||= (await this.ledger.refresh()).records.pending?.sequence !== sequence);
     const check = async (): Promise<void> => {
       if (await isDone()) throw new Error('Another process has finished this load.');
     };
@@ -168,6 +200,8 @@ export class Writer<Step> {
     const doomed = unused.filter((name) => isOver(attemptOfAttachment(name), records));
     for (const id of attempts) if (isOver(id, records)) await this.tables.sweep(id);
     if (doomed.length > 0) await this.attachments.delete(doomed);
-    this.hasLeftovers = [...attempts, ...unused.map(attemptOfAttachment)].some((id) => this.isOwn(id) && !isOver(id, records));
+    this.hasLeftovers = [...attempts, ...unused.map(attemptOfAttachment)].some(
+      (id) => this.isOwn(id) && !isOver(id, records),
+    );
   }
 }

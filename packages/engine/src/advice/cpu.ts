@@ -17,14 +17,23 @@ export function throttledCpu({ container, settings, pod }: Trace): Advice[] {
     Number(settings.cpuLimit) > threads
       ? `Set cpuLimit: ${threads}: with ${settings.cpuLimit} threads the quota is spent early in each period.`
       : `Raise the container's CPU limit to ${pod.cpu}.`;
-  return [{ kind: 'cpu-throttled', finding: `The CPU quota of ${cpuQuota} stopped the process in ${percent(throttledPeriods / periods)} of the scheduler's periods.`, change }];
+  return [
+    {
+      kind: 'cpu-throttled',
+      finding: `The CPU quota of ${cpuQuota} stopped the process in ${percent(throttledPeriods / periods)} of the scheduler's periods.`,
+      change,
+    },
+  ];
 }
 
 function changeFor({ resource: { counts, pageSize }, sourceSeconds, seconds }: Extraction): string {
-  if (sourceSeconds < seconds / 2 && pageSize < SMALL_PAGE_ROWS) return `Leave out pageSize: at ${pageSize} rows, flushing costs more than the rows do.`;
+  if (sourceSeconds < seconds / 2 && pageSize < SMALL_PAGE_ROWS)
+    return `Leave out pageSize: at ${pageSize} rows, flushing costs more than the rows do.`;
   const profile = 'Run it with "node --cpu-prof" to find the costly call';
-  if (counts.filesRead && counts.stepPages) return `${profile} in the steps after the reader. Without steps, the rows never enter JavaScript.`;
-  if (sourceSeconds >= seconds / 2) return `${percent(Math.min(1, sourceSeconds / seconds))} of the time is in the source's own code. ${profile}, and take it out of the loop over rows.`;
+  if (counts.filesRead && counts.stepPages)
+    return `${profile} in the steps after the reader. Without steps, the rows never enter JavaScript.`;
+  if (sourceSeconds >= seconds / 2)
+    return `${percent(Math.min(1, sourceSeconds / seconds))} of the time is in the source's own code. ${profile}, and take it out of the loop over rows.`;
   return `${profile}, starting with its transformers and its "validate".`;
 }
 
@@ -36,7 +45,11 @@ export function busyCpu(trace: Trace): Advice[] {
     if (rows === 0 || tables.length === 0 || cpuSeconds < LONG_SECONDS || idleSeconds > seconds / 4) return [];
     const values = sum(tables, (table) => table.rows * table.columns);
     const uncompressed = sum(tables, ({ largestColumn }) => largestColumn && largestColumn.bytes / largestColumn.share);
-    if (values / cpuSeconds >= SLOW_VALUES || Math.max(bytes, uncompressed, resource.counts.bytesRead ?? 0) / cpuSeconds >= SLOW_BYTES) return [];
+    if (
+      values / cpuSeconds >= SLOW_VALUES ||
+      Math.max(bytes, uncompressed, resource.counts.bytesRead ?? 0) / cpuSeconds >= SLOW_BYTES
+    )
+      return [];
     const finding = `Extracting "${resource.name}" kept the CPU busy for ${duration(cpuSeconds)}, at only ${count(rows / cpuSeconds)} rows a CPU second.`;
     return { kind: 'busy-cpu', resource: resource.name, finding, change: changeFor(extraction) };
   });

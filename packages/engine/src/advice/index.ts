@@ -7,13 +7,25 @@ import type { History, Rule } from './rule.js';
 import { blobColumn, deepNesting, smallFiles } from './shape.js';
 
 /** What can end a run comes first, then work that need not be done, then work that could go faster. */
-const RULES: readonly Rule[] = [highMemory, repeatedWork, throttledCpu, serialFiles, fewPages, smallFiles, deepNesting, blobColumn, wideListing, busyCpu];
+const RULES: readonly Rule[] = [
+  highMemory,
+  repeatedWork,
+  throttledCpu,
+  serialFiles,
+  fewPages,
+  smallFiles,
+  deepNesting,
+  blobColumn,
+  wideListing,
+  busyCpu,
+];
 
 /** Each resource gets one piece at most: the one change to try first. */
 export async function adviseOn(trace: Trace, history: History): Promise<Advice[]> {
   const advice: Advice[] = [];
   for (const rule of RULES) {
-    for (const piece of await rule(trace, history)) if (!advice.some(({ resource }) => resource === piece.resource)) advice.push(piece);
+    for (const piece of await rule(trace, history))
+      if (!advice.some(({ resource }) => resource === piece.resource)) advice.push(piece);
   }
   return advice;
 }

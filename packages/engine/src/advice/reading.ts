@@ -15,34 +15,38 @@ function waitsOnSource({ seconds, sourceSeconds, idleSeconds, cpuSeconds }: Extr
 const pageSizeFor = (items: number, workers: number): number => Math.max(1, Math.floor(items / (workers * 2)));
 
 export function serialFiles(trace: Trace): Advice[] {
-  return longExtractions(trace).filter(waitsOnSource).flatMap(({ resource: { name, counts, extractParallelism }, sourceSeconds }) => {
-    const { stepFiles = 0, filesMatched = stepFiles } = counts;
-    const files = Math.min(stepFiles, filesMatched);
-    if (files < 2 || (counts.parallelized && extractParallelism > 1)) return [];
-    const workers = extractParallelism > 1 ? extractParallelism : 5;
-    const steps = [
-      ...(counts.parallelized ? [] : ['.parallelize() after the step that reads them']),
-      ...(extractParallelism > 1 ? [] : [`extractParallelism: ${workers}`]),
-    ];
-    const finding = `"${name}" read ${count(files)} files one at a time, and waited ${duration(sourceSeconds)} for them with the CPU idle.`;
-    return { kind: 'serial-files', resource: name, finding, change: `Use ${steps.join(', with ')}.` };
-  });
+  return longExtractions(trace)
+    .filter(waitsOnSource)
+    .flatMap(({ resource: { name, counts, extractParallelism }, sourceSeconds }) => {
+      const { stepFiles = 0, filesMatched = stepFiles } = counts;
+      const files = Math.min(stepFiles, filesMatched);
+      if (files < 2 || (counts.parallelized && extractParallelism > 1)) return [];
+      const workers = extractParallelism > 1 ? extractParallelism : 5;
+      const steps = [
+        ...(counts.parallelized ? [] : ['.parallelize() after the step that reads them']),
+        ...(extractParallelism > 1 ? [] : [`extractParallelism: ${workers}`]),
+      ];
+      const finding = `"${name}" read ${count(files)} files one at a time, and waited ${duration(sourceSeconds)} for them with the CPU idle.`;
+      return { kind: 'serial-files', resource: name, finding, change: `Use ${steps.join(', with ')}.` };
+    });
 }
 
 export function fewPages(trace: Trace): Advice[] {
-  return longExtractions(trace).filter(waitsOnSource).flatMap(({ resource: { name, counts, extractParallelism }, sourceSeconds }) => {
-    // Workers share files one by one, whatever their pages.
-    const [pages = 0, items = 0] = counts.stepFiles ? [] : [counts.stepPages, counts.stepRows];
-    // Unless the workers in use could at least double, smaller pages gain little.
-    if (!counts.parallelized || pages === 0 || pages * 2 > Math.min(items, extractParallelism)) return [];
-    const size = pageSizeFor(items, extractParallelism);
-    return {
-      kind: 'few-pages',
-      resource: name,
-      finding: `.parallelize() in "${name}" had ${pages === 1 ? '1 page' : `${pages} pages`} for ${extractParallelism} workers, and the run waited ${duration(sourceSeconds)} with the CPU idle.`,
-      change: `Put .chunk(${size}) before the step that waits: workers share pages, not rows.`,
-    };
-  });
+  return longExtractions(trace)
+    .filter(waitsOnSource)
+    .flatMap(({ resource: { name, counts, extractParallelism }, sourceSeconds }) => {
+      // Workers share files one by one, whatever their pages.
+      const [pages = 0, items = 0] = counts.stepFiles ? [] : [counts.stepPages, counts.stepRows];
+      // Unless the workers in use could at least double, smaller pages gain little.
+      if (!counts.parallelized || pages === 0 || pages * 2 > Math.min(items, extractParallelism)) return [];
+      const size = pageSizeFor(items, extractParallelism);
+      return {
+        kind: 'few-pages',
+        resource: name,
+        finding: `.parallelize() in "${name}" had ${pages === 1 ? '1 page' : `${pages} pages`} for ${extractParallelism} workers, and the run waited ${duration(sourceSeconds)} with the CPU idle.`,
+        change: `Put .chunk(${size}) before the step that waits: workers share pages, not rows.`,
+      };
+    });
 }
 
 export function wideListing({ resources = [] }: Trace): Advice[] {
@@ -52,6 +56,11 @@ export function wideListing({ resources = [] }: Trace): Advice[] {
       foldersListed > 1
         ? 'Start fileGlob with the folders that hold those files, in place of "**" or "*": no other folder is listed then.'
         : 'Keep those files in a folder of their own, and point bucketUrl at it.';
-    return { kind: 'wide-listing', resource: name, finding: `"${name}" listed ${count(namesListed)} names to match ${count(filesMatched)}.`, change };
+    return {
+      kind: 'wide-listing',
+      resource: name,
+      finding: `"${name}" listed ${count(namesListed)} names to match ${count(filesMatched)}.`,
+      change,
+    };
   });
 }

@@ -6,30 +6,51 @@ const EARLIER_RUNS = 2;
 /** How much of a run's work the earlier ones must have done too. */
 const SAME_SHARE = 0.8;
 
-const tablesOf = ({ tables }: Trace, resource: string): TraceTable[] => tables.filter((table) => table.resource === resource);
-const replacedOf = (trace: Trace, resource: string): TraceTable[] => tablesOf(trace, resource).filter(({ disposition }) => disposition === 'replace');
-const hasFailed = ({ failures, pipeline }: Trace, name: string): boolean => failures.some(({ resource }) => resource === name || resource === pipeline);
+const tablesOf = ({ tables }: Trace, resource: string): TraceTable[] =>
+  tables.filter((table) => table.resource === resource);
+const replacedOf = (trace: Trace, resource: string): TraceTable[] =>
+  tablesOf(trace, resource).filter(({ disposition }) => disposition === 'replace');
+const hasFailed = ({ failures, pipeline }: Trace, name: string): boolean =>
+  failures.some(({ resource }) => resource === name || resource === pipeline);
 
 /** Empty unless there are enough. */
 async function earlierRuns(name: string, history: History): Promise<Trace[]> {
   const runs: Trace[] = [];
   for await (const trace of history()) {
-    if (trace.resources?.some((resource) => resource.name === name) && !hasFailed(trace, name) && runs.push(trace) === EARLIER_RUNS) return runs;
+    if (
+      trace.resources?.some((resource) => resource.name === name) &&
+      !hasFailed(trace, name) &&
+      runs.push(trace) === EARLIER_RUNS
+    )
+      return runs;
   }
   return [];
 }
 
-function filesReread(trace: Trace, { name, counts: { bytesRead = 0 }, fileDays }: TraceResource, earlier: readonly Trace[]): Advice | undefined {
-  const seen = earlier.map(({ resources }) => new Set(resources!.find((resource) => resource.name === name)!.fileDays.map(String)));
-  const again = sum(fileDays.filter((entry) => seen.every((days) => days.has(String(entry)))), ([, bytes]) => bytes);
+function filesReread(
+  trace: Trace,
+  { name, counts: { bytesRead = 0 }, fileDays }: TraceResource,
+  earlier: readonly Trace[],
+): Advice | undefined {
+  const seen = earlier.map(
+    ({ resources }) => new Set(resources!.find((resource) => resource.name === name)!.fileDays.map(String)),
+  );
+  const again = sum(
+    fileDays.filter((entry) => seen.every((days) => days.has(String(entry)))),
+    ([, bytes]) => bytes,
+  );
   if (again < MANY_BYTES || again < sum(fileDays, ([, bytes]) => bytes) * SAME_SHARE) return undefined;
   const skip = 'set incremental: true on filesystem()';
-  const keepsOldRows = tablesOf(trace, name).every(({ disposition }) => disposition === 'append' || disposition === 'merge');
+  const keepsOldRows = tablesOf(trace, name).every(
+    ({ disposition }) => disposition === 'append' || disposition === 'merge',
+  );
   return {
     kind: 'files-reread',
     resource: name,
     finding: `"${name}" read ${formatBytes(bytesRead)} of files, and ${percent(again / bytesRead)} of that is unchanged and was read by the last ${EARLIER_RUNS} runs too.`,
-    change: keepsOldRows ? `To read each once, ${skip}.` : `To read each once, use writeDisposition: 'append' or 'merge', and ${skip}.`,
+    change: keepsOldRows
+      ? `To read each once, ${skip}.`
+      : `To read each once, use writeDisposition: 'append' or 'merge', and ${skip}.`,
   };
 }
 
@@ -50,12 +71,16 @@ export async function repeatedWork(trace: Trace, history: History): Promise<Advi
   const advice: Advice[] = [];
   for (const resource of trace.refresh ? [] : (trace.resources ?? [])) {
     const tables = tablesOf(trace, resource.name);
-    const bytes = Math.max(resource.counts.bytesRead ?? 0, sum(tables, (table) => table.bytes));
+    const bytes = Math.max(
+      resource.counts.bytesRead ?? 0,
+      sum(tables, (table) => table.bytes),
+    );
     const isLarge = bytes >= MANY_BYTES || sum(tables, (table) => table.rows) >= MANY_ROWS;
     // A table that was not there needs all its rows, whatever earlier runs read.
     if (!isLarge || hasFailed(trace, resource.name) || tables.some(({ isNew, parent }) => isNew && !parent)) continue;
     const earlier = await earlierRuns(resource.name, history);
-    const piece = earlier.length > 0 && (filesReread(trace, resource, earlier) ?? largeReplace(trace, resource, earlier));
+    const piece =
+      earlier.length > 0 && (filesReread(trace, resource, earlier) ?? largeReplace(trace, resource, earlier));
     if (piece) advice.push(piece);
   }
   return advice;

@@ -14,28 +14,42 @@ export type History = () => AsyncIterable<Trace>;
 
 export type Rule = (trace: Trace, history: History) => Advice[] | Promise<Advice[]>;
 
-export const sum = <Item>(items: readonly Item[], of: (item: Item) => number | undefined): number => items.reduce((total, item) => total + (of(item) ?? 0), 0);
+export const sum = <Item>(items: readonly Item[], of: (item: Item) => number | undefined): number =>
+  items.reduce((total, item) => total + (of(item) ?? 0), 0);
 
 export const count = (value: number): string => grouped(Math.round(value));
 export const percent = (share: number): string => `${Math.round(share * 100)}%`;
 export const duration = (seconds: number): string => `${seconds.toFixed(1)} s`;
 
-export const spansOf = ({ spans }: Trace, stage: Stage, resource: string): TraceSpan[] => spans.filter((span) => span.stage === stage && span.resource === resource);
+export const spansOf = ({ spans }: Trace, stage: Stage, resource: string): TraceSpan[] =>
+  spans.filter((span) => span.stage === stage && span.resource === resource);
 
-export interface Extraction extends Required<Pick<TraceSpan, 'seconds' | 'cpuSeconds' | 'sourceSeconds' | 'idleSeconds' | 'rows' | 'bytes'>> {
+export interface Extraction extends Required<
+  Pick<TraceSpan, 'seconds' | 'cpuSeconds' | 'sourceSeconds' | 'idleSeconds' | 'rows' | 'bytes'>
+> {
   readonly resource: TraceResource;
 }
 
 /** Under `chunkedLoad: false` all resources share their spans, which bear the name of the first. */
-export const sharesSpans = ({ settings, resources = [] }: Trace): boolean => !settings.chunkedLoad && resources.length > 1;
+export const sharesSpans = ({ settings, resources = [] }: Trace): boolean =>
+  !settings.chunkedLoad && resources.length > 1;
 
 /** The resources whose extraction took long enough to matter, with its totals. */
 export function longExtractions(trace: Trace): Extraction[] {
   if (sharesSpans(trace)) return [];
   return (trace.resources ?? []).flatMap((resource) => {
-    const total = (name: Exclude<keyof Extraction, 'resource'>): number => sum(spansOf(trace, 'extract', resource.name), (span) => span[name]);
+    const total = (name: Exclude<keyof Extraction, 'resource'>): number =>
+      sum(spansOf(trace, 'extract', resource.name), (span) => span[name]);
     const seconds = total('seconds');
     if (seconds < Math.max(LONG_SECONDS, trace.seconds * LEAST_SHARE)) return [];
-    return { resource, seconds, cpuSeconds: total('cpuSeconds'), sourceSeconds: total('sourceSeconds'), idleSeconds: total('idleSeconds'), rows: total('rows'), bytes: total('bytes') };
+    return {
+      resource,
+      seconds,
+      cpuSeconds: total('cpuSeconds'),
+      sourceSeconds: total('sourceSeconds'),
+      idleSeconds: total('idleSeconds'),
+      rows: total('rows'),
+      bytes: total('bytes'),
+    };
   });
 }

@@ -10,18 +10,31 @@ const DOMINANT_SHARE = 0.8;
 const BLOB_BYTES = 4096;
 
 /** Only a cause that the user can remove is worth naming. */
-function changeForFiles(tables: readonly TraceTable[], files: number, { loaderFileSize, fileMaxBytes, commitEvery }: TraceResource): string | undefined {
+function changeForFiles(
+  tables: readonly TraceTable[],
+  files: number,
+  { loaderFileSize, fileMaxBytes, commitEvery }: TraceResource,
+): string | undefined {
   const rows = sum(tables, (table) => table.rows);
   const rootRows = sum(tables, (table) => (table.parent ? 0 : table.rows));
-  if (loaderFileSize && rows / loaderFileSize >= files / 2) return `Leave out loaderFileSize, which ends a file at ${count(loaderFileSize)} rows.`;
-  if (sum(tables, (table) => table.bytes) / fileMaxBytes >= files / 2) return `Leave out fileMaxBytes, which ends a file at ${formatBytes(fileMaxBytes)}.`;
-  if (commitEvery && (rootRows / commitEvery) * tables.length >= files / 10) return `Raise commitEvery from ${count(commitEvery)} to ${count(Math.ceil(rootRows / 10))}: each commit ends a file.`;
+  if (loaderFileSize && rows / loaderFileSize >= files / 2)
+    return `Leave out loaderFileSize, which ends a file at ${count(loaderFileSize)} rows.`;
+  if (sum(tables, (table) => table.bytes) / fileMaxBytes >= files / 2)
+    return `Leave out fileMaxBytes, which ends a file at ${formatBytes(fileMaxBytes)}.`;
+  if (commitEvery && (rootRows / commitEvery) * tables.length >= files / 10)
+    return `Raise commitEvery from ${count(commitEvery)} to ${count(Math.ceil(rootRows / 10))}: each commit ends a file.`;
   return undefined;
 }
 
 export function smallFiles(trace: Trace): Advice[] {
   return (trace.resources ?? []).flatMap((resource) => {
-    const tables = trace.tables.filter((table) => table.resource === resource.name && !table.filesInPlace && table.files >= MANY_FILES && table.bytes / table.files < SMALL_FILE_BYTES);
+    const tables = trace.tables.filter(
+      (table) =>
+        table.resource === resource.name &&
+        !table.filesInPlace &&
+        table.files >= MANY_FILES &&
+        table.bytes / table.files < SMALL_FILE_BYTES,
+    );
     const files = sum(tables, (table) => table.files);
     const change = files > 0 && changeForFiles(tables, files, resource);
     if (!change) return [];
@@ -32,7 +45,8 @@ export function smallFiles(trace: Trace): Advice[] {
 
 export function deepNesting({ tables }: Trace): Advice[] {
   const byName = new Map(tables.map((table) => [table.name, table]));
-  const depthOf = ({ parent }: TraceTable): number => (parent !== undefined && byName.has(parent) ? 1 + depthOf(byName.get(parent)!) : 0);
+  const depthOf = ({ parent }: TraceTable): number =>
+    parent !== undefined && byName.has(parent) ? 1 + depthOf(byName.get(parent)!) : 0;
   return [...new Set(tables.map(({ resource }) => resource))].flatMap((resource) => {
     const own = tables.filter((table) => table.resource === resource);
     const rows = sum(own, (table) => table.rows);
@@ -48,9 +62,17 @@ export function deepNesting({ tables }: Trace): Advice[] {
 }
 
 export function blobColumn({ tables }: Trace): Advice[] {
-  const total = sum(tables, ({ bytes, largestColumn }) => (largestColumn ? largestColumn.bytes / largestColumn.share : bytes));
+  const total = sum(tables, ({ bytes, largestColumn }) =>
+    largestColumn ? largestColumn.bytes / largestColumn.share : bytes,
+  );
   return tables.flatMap(({ name, resource, rows, columns, largestColumn: column }) => {
-    if (!column || columns < 2 || column.bytes < Math.max(MANY_BYTES, total * DOMINANT_SHARE) || column.bytes / rows < BLOB_BYTES) return [];
+    if (
+      !column ||
+      columns < 2 ||
+      column.bytes < Math.max(MANY_BYTES, total * DOMINANT_SHARE) ||
+      column.bytes / rows < BLOB_BYTES
+    )
+      return [];
     return {
       kind: 'blob-column',
       resource,

@@ -1,11 +1,27 @@
 // Arrow batches into column buffers, a column at a time. No row is ever built.
-import { ARROW, arrowFields, arrowReader, arrowTypeOf, isValidAt, keepFraction, MICROS_PER_DAY, offsetAt } from '@millrace/core';
+import {
+  ARROW,
+  arrowFields,
+  arrowReader,
+  arrowTypeOf,
+  isValidAt,
+  keepFraction,
+  MICROS_PER_DAY,
+  offsetAt,
+} from '@millrace/core';
 import type { Data, Field, RecordBatch } from 'apache-arrow';
 import { convert, type Scalar } from '../schema/convert.js';
 import type { Evolution } from '../schema/evolution.js';
 import { jsonText } from '../schema/json-text.js';
 import type { Table } from '../schema/layout.js';
-import { columnsOf, coversRequired, isContainer, placeFields, type ColumnPlacement, type Placement } from '../schema/placement.js';
+import {
+  columnsOf,
+  coversRequired,
+  isContainer,
+  placeFields,
+  type ColumnPlacement,
+  type Placement,
+} from '../schema/placement.js';
 import { hasCalendar } from '../schema/value-limits.js';
 import { copyRun, SAFE_HIGH_WORD } from './arrow-runs.js';
 import { Misfit, misfit, tryFastPath } from './fast-path.js';
@@ -36,11 +52,22 @@ function rawCopy({ column, from }: ColumnPlacement, field: Field, data: Data, ev
   if (from.type !== kind || !values) return undefined;
   if (kind === 'decimal') {
     // Not an unsigned 64-bit integer, which is a decimal too.
-    if (typeId !== ARROW.decimal || bitWidth !== 128 || arrowTypeOf(data).scale !== column.type.scale || precision > column.type.precision!) return undefined;
+    if (
+      typeId !== ARROW.decimal ||
+      bitWidth !== 128 ||
+      arrowTypeOf(data).scale !== column.type.scale ||
+      precision > column.type.precision!
+    )
+      return undefined;
     return (row, index) => (buffer.setWords(row, values, index * 4), 0);
   }
-  if (data.valueOffsets && (kind !== 'json' || field.metadata.get(CHECKED_JSON) === 'true')) return (row, index) => buffer.setBytes(row, values, offsetAt(data, index), offsetAt(data, index + 1));
-  if ((typeId === ARROW.int && bitWidth < 64) || (typeId === ARROW.float && precision > 0) || (typeId === ARROW.date && unit === 0)) {
+  if (data.valueOffsets && (kind !== 'json' || field.metadata.get(CHECKED_JSON) === 'true'))
+    return (row, index) => buffer.setBytes(row, values, offsetAt(data, index), offsetAt(data, index + 1));
+  if (
+    (typeId === ARROW.int && bitWidth < 64) ||
+    (typeId === ARROW.float && precision > 0) ||
+    (typeId === ARROW.date && unit === 0)
+  ) {
     return (row, index) => column.store(row, values[index]!);
   }
   if (typeId === ARROW.timestamp && unit !== 2) {
@@ -57,7 +84,8 @@ function rawCopy({ column, from }: ColumnPlacement, field: Field, data: Data, ev
     const high = words[index * 2 + 1]!;
     buffer.setHalves(row, words[index * 2]!, high);
     if (kind === 'time' && (high < 0 || buffer.longAt(row) >= MICROS_PER_DAY)) throw new Misfit();
-    if (kind === 'bigint' && Math.abs(high) > SAFE_HIGH_WORD && !Number.isSafeInteger(Number(buffer.longAt(row)))) evolution.markWide(column);
+    if (kind === 'bigint' && Math.abs(high) > SAFE_HIGH_WORD && !Number.isSafeInteger(Number(buffer.longAt(row))))
+      evolution.markWide(column);
     return 0;
   };
 }
@@ -87,18 +115,24 @@ class BatchCopy {
   /** A column of the batch itself, where every row has its own place in the array. */
   copyTop(placement: Placement, field: Field, data: Data, picks: Picks, rows: NewRows): void {
     const firstByte = placement.kind === 'column' ? placement.column.buffer.byteLength : 0;
-    const bytes = placement.kind === 'column' ? copyRun(placement, data, rows.first, picks.length, this.evolution) : undefined;
+    const bytes =
+      placement.kind === 'column' ? copyRun(placement, data, rows.first, picks.length, this.evolution) : undefined;
     if (bytes === undefined) return this.copy(placement, field, data, picks, rows);
     this.bytes += bytes + picks.length * CELL_BYTES;
     this.checkLimits(placement as ColumnPlacement, firstByte, rows.first, picks.length);
   }
 
   private copy(placement: Placement, field: Field, data: Data, outer: Picks, rows: NewRows): void {
-    const picks = data.nullBitmap?.length ? outer.map((index) => (index >= 0 && isValidAt(data, index) ? index : -1)) : outer;
+    const picks = data.nullBitmap?.length
+      ? outer.map((index) => (index >= 0 && isValidAt(data, index) ? index : -1))
+      : outer;
     const { children } = arrowTypeOf(data);
     if (placement.kind === 'column') return this.copyColumn(placement, field, data, picks, rows);
     if (data.dictionary) throw new Misfit();
-    if (placement.kind === 'struct') return placement.members.forEach((member, at) => this.copy(member, children[at]!, data.children[at]!, picks, rows));
+    if (placement.kind === 'struct')
+      return placement.members.forEach((member, at) =>
+        this.copy(member, children[at]!, data.children[at]!, picks, rows),
+      );
     const { table } = placement;
     const first = table.rows;
     const items: number[] = [];
@@ -118,7 +152,8 @@ class BatchCopy {
   private copyColumn(placement: ColumnPlacement, field: Field, data: Data, picks: Picks, { first }: NewRows): void {
     const { maxRowBytes } = this.evolution.context.settings;
     if (placement.slot.declared?.isRequired && picks.includes(-1)) throw new Misfit();
-    const copy = rawCopy(placement, field, data, this.evolution) ?? convertingCopy(placement, field, data, this.evolution);
+    const copy =
+      rawCopy(placement, field, data, this.evolution) ?? convertingCopy(placement, field, data, this.evolution);
     const firstByte = placement.column.buffer.byteLength;
     for (let at = 0; at < picks.length; at++) {
       const bytes = picks[at]! < 0 ? 0 : copy(first + at, picks[at]!);
@@ -128,12 +163,19 @@ class BatchCopy {
     this.checkLimits(placement, firstByte, first, picks.length);
   }
 
-  private checkLimits({ column: { buffer, kind } }: ColumnPlacement, firstByte: number, first: number, count: number): void {
+  private checkLimits(
+    { column: { buffer, kind } }: ColumnPlacement,
+    firstByte: number,
+    first: number,
+    count: number,
+  ): void {
     const { limits } = this.evolution;
-    if (kind === 'text' && limits.refusesNul && buffer.bytes.subarray(firstByte, buffer.byteLength).includes(0)) throw new Misfit();
+    if (kind === 'text' && limits.refusesNul && buffer.bytes.subarray(firstByte, buffer.byteLength).includes(0))
+      throw new Misfit();
     if (!limits.years || !hasCalendar(kind)) return;
     for (let row = first; row < first + count; row++) {
-      if (buffer.isValid(row) && limits.problemOf(kind, kind === 'date' ? buffer.words[row]! : buffer.longAt(row))) throw new Misfit();
+      if (buffer.isValid(row) && limits.problemOf(kind, kind === 'date' ? buffer.words[row]! : buffer.longAt(row)))
+        throw new Misfit();
     }
   }
 }
@@ -144,7 +186,13 @@ export function writeBatch(evolution: Evolution, batch: RecordBatch): Promise<nu
   return tryFastPath(evolution, () => {
     const table = evolution.root();
     const placement = placeFields(evolution, table.scope, fields, 0);
-    if (!coversRequired(evolution, columnsOf(placement).map(({ slot }) => slot))) throw new Misfit();
+    if (
+      !coversRequired(
+        evolution,
+        columnsOf(placement).map(({ slot }) => slot),
+      )
+    )
+      throw new Misfit();
     const first = table.rows;
     const picks = new Int32Array(batch.numRows);
     const rootIds = new Float64Array(batch.numRows);
@@ -154,7 +202,9 @@ export function writeBatch(evolution: Evolution, batch: RecordBatch): Promise<nu
     }
     const copier = new BatchCopy(evolution);
     const members = placement.kind === 'struct' ? placement.members : [];
-    members.forEach((member, at) => copier.copyTop(member, batch.schema.fields[at]!, batch.data.children[at]!, picks, { table, first, rootIds }));
+    members.forEach((member, at) =>
+      copier.copyTop(member, batch.schema.fields[at]!, batch.data.children[at]!, picks, { table, first, rootIds }),
+    );
     return copier.bytes + picks.length * CELL_BYTES;
   });
 }

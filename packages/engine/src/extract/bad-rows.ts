@@ -1,4 +1,11 @@
-import { PipelineError, redact, type BadRow, type ErrorCode, type ResourceId, type ResourceOptions } from '@millrace/core';
+import {
+  PipelineError,
+  redact,
+  type BadRow,
+  type ErrorCode,
+  type ResourceId,
+  type ResourceOptions,
+} from '@millrace/core';
 import { jsonText } from '../schema/json-text.js';
 import type { QuarantinedRow } from './package-output.js';
 
@@ -20,9 +27,23 @@ export class BadRows {
     const { onBadRow, maxBadRows = Infinity } = this.options;
     const problem = `${position}: ${reason}`;
     if (code !== 'BAD_ROW') throw new PipelineError(code, problem);
-    if (onBadRow !== 'quarantine') throw new PipelineError(code, `${problem} To set such rows aside and load the rest, use onBadRow: 'quarantine'.`);
-    if (++this.count > maxBadRows) throw new PipelineError(code, `More than ${maxBadRows} rows are bad, which is the "maxBadRows". The last is at ${problem}`);
-    const text = jsonText(row, DEEPEST_KEPT, (unloadable) => `[${unloadable === 'too deep' ? unloadable : unloadable.description}]`);
-    this.waiting.push({ ...this.owner, position: redact(position.toWellFormed()), reason: redact(reason.toWellFormed()), row: text });
+    if (onBadRow !== 'quarantine')
+      throw new PipelineError(code, `${problem} To set such rows aside and load the rest, use onBadRow: 'quarantine'.`);
+    if (++this.count > maxBadRows)
+      throw new PipelineError(
+        code,
+        `More than ${maxBadRows} rows are bad, which is the "maxBadRows". The last is at ${problem}`,
+      );
+    const text = jsonText(
+      row,
+      DEEPEST_KEPT,
+      (unloadable) => `[${unloadable === 'too deep' ? unloadable : unloadable.description}]`,
+    );
+    this.waiting.push({
+      ...this.owner,
+      position: redact(position.toWellFormed()),
+      reason: redact(reason.toWellFormed()),
+      row: text,
+    });
   }
 }

@@ -2,7 +2,14 @@ import { rootNameOf, type ResourceSpec, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../catalog.js';
 import { forgottenStates } from '../incremental/emptied-tables.js';
-import { countRows, PACKAGE_FORMAT_VERSION, unitsOf, type Manifest, type ManifestUnit, type PackageWrite } from '../packages/manifest.js';
+import {
+  countRows,
+  PACKAGE_FORMAT_VERSION,
+  unitsOf,
+  type Manifest,
+  type ManifestUnit,
+  type PackageWrite,
+} from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { twoReplace } from '../run/check-units.js';
 import type { Session } from '../run/session.js';
@@ -34,11 +41,23 @@ export function truncates(unit: RunningUnit, { options }: ResourceSpec, table: s
   return true;
 }
 
-async function manifestOf({ loadId, units, catalog }: PackagePlan, output: PackageOutput, filled: ReadonlyMap<RunningUnit, Writers>, session: Session): Promise<Manifest> {
+async function manifestOf(
+  { loadId, units, catalog }: PackagePlan,
+  output: PackageOutput,
+  filled: ReadonlyMap<RunningUnit, Writers>,
+  session: Session,
+): Promise<Manifest> {
   const writes = (await output.finish()).filter(changesAnything);
   const written = new Set(writes.map(({ schema }) => rootNameOf(schema)));
   const states = [...filled.values()].flatMap((writers) =>
-    [...writers].flatMap(([{ progress }, writer]) => progress.checkpoint(loadId, writer.tables.filter((table) => written.has(table)), writes.length > 0) ?? []),
+    [...writers].flatMap(
+      ([{ progress }, writer]) =>
+        progress.checkpoint(
+          loadId,
+          writer.tables.filter((table) => written.has(table)),
+          writes.length > 0,
+        ) ?? [],
+    ),
   );
   const [first, ...companions] = [...filled].map(([{ id }, writers]): ManifestUnit => ({
     ...id,
@@ -54,7 +73,18 @@ async function manifestOf({ loadId, units, catalog }: PackagePlan, output: Packa
     // Only the last piece says that the work is done.
     idempotencyKey: own.every(({ isDone }) => isDone) ? session.options.idempotencyKey : undefined,
     writes,
-    states: [...states, ...(session.options.refresh ? forgottenStates(own.map(({ unit }) => unit), units, writes, catalog, session) : [])],
+    states: [
+      ...states,
+      ...(session.options.refresh
+        ? forgottenStates(
+            own.map(({ unit }) => unit),
+            units,
+            writes,
+            catalog,
+            session,
+          )
+        : []),
+    ],
   };
 }
 

@@ -40,7 +40,10 @@ export class Extractor {
       let catalog = await this.readCatalog();
       const wanted: Unit[] = [];
       for (const unit of batch) {
-        session.recorder.count({ source: unit.source, resources: Object.fromEntries(specsOf(unit).map(({ name }) => [name, {}])) });
+        session.recorder.count({
+          source: unit.source,
+          resources: Object.fromEntries(specsOf(unit).map(({ name }) => [name, {}])),
+        });
         if (!(await this.hasCommitted(unit, catalog))) wanted.push(unit);
       }
       if (wanted.length === 0) return;
@@ -49,11 +52,17 @@ export class Extractor {
       // Ids tell which of two snapshots is newer, so ours must follow that of a machine whose clock is ahead.
       const [latest] = await this.fromDestination(() => session.client.readLoads({ ...id, limit: 1 }));
       for (;;) {
-        const loadId = newLoadId([latest, this.pending.at(-1)].flatMap((load) => load?.loadId ?? []).sort().at(-1));
+        const loadId = newLoadId(
+          [latest, this.pending.at(-1)]
+            .flatMap((load) => load?.loadId ?? [])
+            .sort()
+            .at(-1),
+        );
         const plan = { loadId, running: this.inTurn(wanted, catalog), units, catalog, mayStage };
         const sealed = await session.recorder.timed('extract', id, loadId, () => extractPackage(plan, session));
         if (sealed) yield sealed;
-        for (const { truncate, schema } of sealed?.manifest.writes ?? []) if (truncate) session.emptied.set(rootNameOf(schema).toLowerCase(), `${id.source}.${id.resource}`);
+        for (const { truncate, schema } of sealed?.manifest.writes ?? [])
+          if (truncate) session.emptied.set(rootNameOf(schema).toLowerCase(), `${id.source}.${id.resource}`);
         if (wanted.every((unit) => this.running.get(unit)!.isDone)) return;
         catalog = await this.readCatalog();
       }
@@ -91,7 +100,8 @@ export class Extractor {
     for (const unit of this.units.slice(place + 1, place + settings.extractParallelism)) {
       if (this.running.has(unit) || !this.mayPrefetch(unit)) continue;
       try {
-        if (!(await this.hasCommitted(unit, catalog))) void (await this.start(unit, catalog)).reader.prefetch(this.allowance);
+        if (!(await this.hasCommitted(unit, catalog)))
+          void (await this.start(unit, catalog)).reader.prefetch(this.allowance);
       } catch {
         // It will fail again in its own turn, under its own name.
         continue;
@@ -102,10 +112,15 @@ export class Extractor {
   /** Not where checkpoints would save state that is ahead of their rows, or where a reader must know what an earlier unit stores. */
   private mayPrefetch(unit: Unit): boolean {
     const tablesOf = (each: Unit): string[] =>
-      specsOf(each).flatMap(({ name, options: { table = name } }) => (typeof table === 'string' ? rootTableName(table, this.session).toLowerCase() : []));
+      specsOf(each).flatMap(({ name, options: { table = name } }) =>
+        typeof table === 'string' ? rootTableName(table, this.session).toLowerCase() : [],
+      );
     const [own] = tablesOf(unit);
     const waiting = this.units.slice(this.units.indexOf(this.current!), this.units.indexOf(unit));
-    return unit.resource.options.incremental?.commitEvery === undefined && !waiting.some((earlier) => tablesOf(earlier).includes(own!));
+    return (
+      unit.resource.options.incremental?.commitEvery === undefined &&
+      !waiting.some((earlier) => tablesOf(earlier).includes(own!))
+    );
   }
 
   private async hasCommitted(unit: Unit, catalog: Catalog): Promise<boolean> {
@@ -119,6 +134,8 @@ export class Extractor {
 
   private fromDestination<Result>(work: () => Promise<Result>): Promise<Result> {
     const name = this.current?.resource.name ?? this.session.pipeline;
-    return withRetries(this.session, name, work).catch((error: unknown) => Promise.reject(failureOf(error, 'DESTINATION_FAILED')));
+    return withRetries(this.session, name, work).catch((error: unknown) =>
+      Promise.reject(failureOf(error, 'DESTINATION_FAILED')),
+    );
   }
 }

@@ -15,7 +15,10 @@ export const MISFIT = 'millrace: misfit';
  * Fast paths take only data that fits as it is. Variants, contracts and bad rows have one home, the row path, so
  * on meeting any of them this undoes the attempt and gives `undefined`.
  */
-export async function tryFastPath<Result>(evolution: Evolution, attempt: () => Result | Promise<Result>): Promise<Result | undefined> {
+export async function tryFastPath<Result>(
+  evolution: Evolution,
+  attempt: () => Result | Promise<Result>,
+): Promise<Result | undefined> {
   const rowsBefore = evolution.tables.map(({ rows }) => rows);
   try {
     const result = await attempt();

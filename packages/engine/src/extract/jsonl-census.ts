@@ -10,15 +10,35 @@ export interface Census {
 
 /** An enum, because the bundler writes its values in place, where a constant would be a variable to look up for each byte. */
 const enum Byte {
-  TAB = 9, LINE_FEED = 10, RETURN = 13, SPACE = 32, QUOTE = 34, PLUS = 43, COMMA = 44, MINUS = 45, POINT = 46, COLON = 58,
-  OPEN_LIST = 91, BACKSLASH = 92, CLOSE_LIST = 93, SMALL_E = 101, F = 102, N = 110, T = 116, U = 117, OPEN_OBJECT = 123, CLOSE_OBJECT = 125,
+  TAB = 9,
+  LINE_FEED = 10,
+  RETURN = 13,
+  SPACE = 32,
+  QUOTE = 34,
+  PLUS = 43,
+  COMMA = 44,
+  MINUS = 45,
+  POINT = 46,
+  COLON = 58,
+  OPEN_LIST = 91,
+  BACKSLASH = 92,
+  CLOSE_LIST = 93,
+  SMALL_E = 101,
+  F = 102,
+  N = 110,
+  T = 116,
+  U = 117,
+  OPEN_OBJECT = 123,
+  CLOSE_OBJECT = 125,
 }
 
 const isDigit = (byte: number | undefined): boolean => byte! >= 48 && byte! <= 57;
 
 /** Whether DuckDB reads a number token as the row path does. It has no `-0`, and rounds long fractions without a word. */
 function isOrdinaryNumber(token: string): boolean {
-  return /^-?\d+$/.test(token) ? token !== '-0' : !/^-?\d{16}|e[+-]?\d{3}/i.test(token) && token.replace(/e.*|\D/gi, '').replace(/^0+/, '').length <= 17;
+  return /^-?\d+$/.test(token)
+    ? token !== '-0'
+    : !/^-?\d{16}|e[+-]?\d{3}/i.test(token) && token.replace(/e.*|\D/gi, '').replace(/^0+/, '').length <= 17;
 }
 
 /**
@@ -43,7 +63,10 @@ export function takeCensus(bytes: Buffer, skip: number): Census | undefined {
     if (isList.length === 0) {
       if (byte !== Byte.OPEN_OBJECT || previous !== Byte.LINE_FEED) return undefined;
       if (rowStarts.push(at) === skip + 1) values = 0;
-    } else if (byte !== Byte.CLOSE_LIST && (previous === Byte.OPEN_LIST || (previous === Byte.COMMA && isList[isList.length - 1]))) {
+    } else if (
+      byte !== Byte.CLOSE_LIST &&
+      (previous === Byte.OPEN_LIST || (previous === Byte.COMMA && isList[isList.length - 1]))
+    ) {
       values++;
     }
     if (byte === Byte.QUOTE) {
@@ -61,12 +84,24 @@ export function takeCensus(bytes: Buffer, skip: number): Census | undefined {
       const start = at;
       let isWhole = true;
       let hasExponent = false;
-      for (let next = bytes[at + 1]; isDigit(next) || next === Byte.POINT || next === Byte.MINUS || next === Byte.PLUS || (next! | 32) === Byte.SMALL_E; next = bytes[++at + 1]) {
+      for (
+        let next = bytes[at + 1];
+        isDigit(next) ||
+        next === Byte.POINT ||
+        next === Byte.MINUS ||
+        next === Byte.PLUS ||
+        (next! | 32) === Byte.SMALL_E;
+        next = bytes[++at + 1]
+      ) {
         isWhole &&= isDigit(next);
         hasExponent ||= (next! | 32) === Byte.SMALL_E;
       }
       const length = at + 1 - start;
-      if ((length > 15 || hasExponent || (byte === Byte.MINUS && length === 2)) && !isOrdinaryNumber(bytes.toString('latin1', start, at + 1))) return undefined;
+      if (
+        (length > 15 || hasExponent || (byte === Byte.MINUS && length === 2)) &&
+        !isOrdinaryNumber(bytes.toString('latin1', start, at + 1))
+      )
+        return undefined;
       if (!isWhole) longestFraction = Math.max(longestFraction, length);
       values++;
     } else if (byte === Byte.T || byte === Byte.F) {

@@ -33,10 +33,18 @@ function castOf(placement: ColumnPlacement, json: string): readonly [fits: strin
   const cast = (text: string): string => `TRY_CAST(${text} AS ${duckDBType(column.type)})`;
   switch (column.kind) {
     case 'text':
-      return [`starts_with(${json}, '"')`, `CASE WHEN contains(${json}, '\\') THEN json_extract_string(${json}, '$') ELSE ${unquoted} END`];
+      return [
+        `starts_with(${json}, '"')`,
+        `CASE WHEN contains(${json}, '\\') THEN json_extract_string(${json}, '$') ELSE ${unquoted} END`,
+      ];
     case 'bigint':
       // Times in microseconds have 16 digits, and one that starts below 9 is a safe integer.
-      return [matches(String.raw`-?(\d{1,15}(\.0)?|${column.hasWideIntegers ? String.raw`\d{16,19}` : String.raw`[1-8]\d{15}`})`), cast(json)];
+      return [
+        matches(
+          String.raw`-?(\d{1,15}(\.0)?|${column.hasWideIntegers ? String.raw`\d{16,19}` : String.raw`[1-8]\d{15}`})`,
+        ),
+        cast(json),
+      ];
     case 'double':
       return [matches(String.raw`-?(\d{1,15}|\d+[.e].*)`), cast(json)];
     case 'decimal': {
@@ -48,7 +56,8 @@ function castOf(placement: ColumnPlacement, json: string): readonly [fits: strin
     case 'date':
     case 'datetime':
     case 'timestamp':
-      if (slot.declared?.unit) return [matches(String.raw`-?\d{1,18}`), epochSql(placement, `TRY_CAST(${json} AS BIGINT)`)!];
+      if (slot.declared?.unit)
+        return [matches(String.raw`-?\d{1,18}`), epochSql(placement, `TRY_CAST(${json} AS BIGINT)`)!];
       return [hasTemporalFormSql(column.kind, unquoted), castTemporalSql(column.kind, unquoted)];
     default:
       return undefined;
@@ -59,7 +68,10 @@ function checkedSql(placement: ColumnPlacement, value: string, { limits }: Evolu
   const json = `CAST(${value} AS VARCHAR)`;
   const [fits, cast] = castOf(placement, json)!;
   // The route looks for a NUL in the block's bytes, which is cheaper.
-  const unholdable = placement.column.kind !== 'text' && !(limits.holdsWrittenYears && !placement.slot.declared?.unit) && limits.problemSql(placement.column.kind, `(${cast})`);
+  const unholdable =
+    placement.column.kind !== 'text' &&
+    !(limits.holdsWrittenYears && !placement.slot.declared?.unit) &&
+    limits.problemSql(placement.column.kind, `(${cast})`);
   const checked = `coalesce(CASE WHEN ${fits}${unholdable ? ` AND NOT ${unholdable}` : ''} THEN ${cast} END, error('${MISFIT}'))`;
   return placement.slot.declared?.isRequired ? checked : `CASE WHEN ${value} IS NOT NULL THEN ${checked} END`;
 }
@@ -67,7 +79,10 @@ function checkedSql(placement: ColumnPlacement, value: string, { limits }: Evolu
 function structOf(scope: Scope): Omit<Shape, 'key'> | undefined {
   const members = scope.slots.flatMap((slot) => shapeOf(slot) ?? []);
   if (members.length === 0) return undefined;
-  return { type: `STRUCT(${members.map(({ key, type }) => `${quoteName(key)} ${type}`).join(', ')})`, placement: { kind: 'struct', members: members.map(({ placement }) => placement) } };
+  return {
+    type: `STRUCT(${members.map(({ key, type }) => `${quoteName(key)} ${type}`).join(', ')})`,
+    placement: { kind: 'struct', members: members.map(({ placement }) => placement) },
+  };
 }
 
 function itemOf({ itemForm, scope }: Table): Omit<Shape, 'key'> | undefined {
@@ -87,7 +102,8 @@ function shapeOf(slot: Slot): Shape | undefined {
     const struct = inner && structOf(inner);
     if (struct) return { key, ...struct };
   }
-  const placement: ColumnPlacement | undefined = column && !column.untyped ? { kind: 'column', slot, column, from: column.type } : undefined;
+  const placement: ColumnPlacement | undefined =
+    column && !column.untyped ? { kind: 'column', slot, column, from: column.type } : undefined;
   return placement && castOf(placement, '') && { key, type: 'JSON', placement };
 }
 
@@ -95,7 +111,9 @@ function shapeOf(slot: Slot): Shape | undefined {
 export function planJson(evolution: Evolution, constants: Readonly<Record<string, string>>): JsonPlan | undefined {
   const [root] = evolution.tables;
   // DuckDB would print what stays JSON in its own way, and the census does not count an empty one.
-  const keepsJson = evolution.context.options.maxTableNesting !== undefined || evolution.declarations.some(({ type }) => type?.type === 'json');
+  const keepsJson =
+    evolution.context.options.maxTableNesting !== undefined ||
+    evolution.declarations.some(({ type }) => type?.type === 'json');
   if (!root || keepsJson) return undefined;
   const shapes = root.scope.slots.flatMap((slot) => shapeOf(slot) ?? []);
   const isConstant = ({ key }: Shape): boolean => Object.hasOwn(constants, key);
@@ -103,12 +121,26 @@ export function planJson(evolution: Evolution, constants: Readonly<Record<string
   const fixed = new Map(shapes.filter(isConstant).map(({ key, placement }) => [placement, constants[key]!]));
   const members = [...read.map(({ placement }) => placement), ...fixed.keys()];
   const leaves = members.flatMap(columnsOf);
-  const hasConstants = fixed.size === Object.keys(constants).length && [...fixed.keys()].every((placement) => placement.kind === 'column' && placement.column.kind === 'text');
-  if (read.length === 0 || leaves.length > MOST_LEAVES || !hasConstants || !coversRequired(evolution, leaves.map(({ slot }) => slot))) return undefined;
+  const hasConstants =
+    fixed.size === Object.keys(constants).length &&
+    [...fixed.keys()].every((placement) => placement.kind === 'column' && placement.column.kind === 'text');
+  if (
+    read.length === 0 ||
+    leaves.length > MOST_LEAVES ||
+    !hasConstants ||
+    !coversRequired(
+      evolution,
+      leaves.map(({ slot }) => slot),
+    )
+  )
+    return undefined;
   return {
     columns: read.map(({ key, type }) => `${quoteText(key)}: ${quoteText(type)}`),
     hasDecimals: leaves.some(({ column }) => column.kind === 'decimal'),
     constants: fixed.size,
-    queries: (source) => tableQueries(root, members, source, (placement, value) => (fixed.has(placement) ? quoteText(fixed.get(placement)!) : checkedSql(placement, value, evolution))),
+    queries: (source) =>
+      tableQueries(root, members, source, (placement, value) =>
+        fixed.has(placement) ? quoteText(fixed.get(placement)!) : checkedSql(placement, value, evolution),
+      ),
   };
 }

@@ -120,13 +120,26 @@ export class JsonLinesRoute {
     if (!census || (plan.hasDecimals && census.longestFraction > 15)) return undefined;
     const { files, evolution } = this.output;
     if (evolution.limits.refusesNul && bufferOf(page).includes('\\u0000')) return undefined;
-    if (evolution.context.settings.storageLimit < Infinity && !(await this.sink.findRoom(page.bytes.length * 3 + census.values * BYTES_PER_VALUE))) return undefined;
+    if (
+      evolution.context.settings.storageLimit < Infinity &&
+      !(await this.sink.findRoom(page.bytes.length * 3 + census.values * BYTES_PER_VALUE))
+    )
+      return undefined;
     const path = files.pathOf(files.newName('block', 'jsonl'));
     const pieces: Piece[] = [];
     try {
       // The row path may have set aside one of the lines before `skip`, and then `skip` rows are not `skip` lines.
       for (let row = 0; row < skip; row++) lineAt(page, census, row);
-      if (await this.split(plan, page.bytes.subarray(census.rowStarts[skip]), path, pieces, census.values + (census.rowStarts.length - skip) * plan.constants)) return { pieces, census };
+      if (
+        await this.split(
+          plan,
+          page.bytes.subarray(census.rowStarts[skip]),
+          path,
+          pieces,
+          census.values + (census.rowStarts.length - skip) * plan.constants,
+        )
+      )
+        return { pieces, census };
     } catch {
       // Whatever DuckDB could not read, the row path loads or explains.
       this.signal.throwIfAborted();
@@ -138,7 +151,13 @@ export class JsonLinesRoute {
   }
 
   /** Fills `pieces`, and tells whether they hold every value of the block. */
-  private async split(plan: JsonPlan, bytes: Uint8Array, path: string, pieces: Piece[], values: number): Promise<boolean> {
+  private async split(
+    plan: JsonPlan,
+    bytes: Uint8Array,
+    path: string,
+    pieces: Piece[],
+    values: number,
+  ): Promise<boolean> {
     const { files, evolution } = this.output;
     const options = `format = 'newline_delimited', records = 'true', compression = 'uncompressed', hive_partitioning = false, maximum_object_size = ${bytes.length + 1}`;
     const read = `read_json(${quotePath(path)}, columns = {${plan.columns.join(', ')}}, ${options}) AS json(${plan.columns.map((_, index) => `c${index}`).join(', ')})`;
@@ -157,7 +176,10 @@ export class JsonLinesRoute {
       }
       const paths = pieces.map(({ part }) => quotePath(files.pathOf((part as FilePart).file))).join(', ');
       const isCounted = `path_in_schema NOT IN ('_mr_id', '_mr_parent_id', '_mr_root_id')`;
-      const [found] = await queryRows<{ total: number | null }>(connection, `SELECT sum(num_values - stats_null_count) AS total FROM parquet_metadata([${paths}]) WHERE ${isCounted}`);
+      const [found] = await queryRows<{ total: number | null }>(
+        connection,
+        `SELECT sum(num_values - stats_null_count) AS total FROM parquet_metadata([${paths}]) WHERE ${isCounted}`,
+      );
       return (found!.total ?? 0) === values;
     } finally {
       lease.release();
@@ -167,4 +189,5 @@ export class JsonLinesRoute {
 
 const bufferOf = ({ bytes }: JsonLinesPage): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 
-const lineAt = (page: JsonLinesPage, { rowStarts }: Census, row: number): object => parseJson(bufferOf(page).toString('utf8', rowStarts[row], rowStarts[row + 1])) as object;
+const lineAt = (page: JsonLinesPage, { rowStarts }: Census, row: number): object =>
+  parseJson(bufferOf(page).toString('utf8', rowStarts[row], rowStarts[row + 1])) as object;

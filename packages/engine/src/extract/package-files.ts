@@ -23,10 +23,17 @@ export class PackageFiles {
   }
 
   /** Has DuckDB write a query's rows as a part. */
-  async copy(connection: DuckDBConnection, table: string, columns: readonly ParquetColumn[], sql: string): Promise<FilePart> {
+  async copy(
+    connection: DuckDBConnection,
+    table: string,
+    columns: readonly ParquetColumn[],
+    sql: string,
+  ): Promise<FilePart> {
     const file = this.newName(table);
     try {
-      const result = await connection.run(`COPY (${sql}) TO ${quoteText(this.pathOf(file))} (FORMAT parquet, COMPRESSION snappy, WRITE_BLOOM_FILTER false)`);
+      const result = await connection.run(
+        `COPY (${sql}) TO ${quoteText(this.pathOf(file))} (FORMAT parquet, COMPRESSION snappy, WRITE_BLOOM_FILTER false)`,
+      );
       return { file, columns, rows: result.rowsChanged, bytes: (await stat(this.pathOf(file))).size };
     } catch (error) {
       await rm(this.pathOf(file), { force: true });

@@ -1,4 +1,16 @@
-import { budgetOf, fitName, normalizeName, PipelineError, QUARANTINE_TABLE, resourceSettings, rootNameOf, takingTurns, type Abilities, type ResourceSpec, type Settings } from '@millrace/core';
+import {
+  budgetOf,
+  fitName,
+  normalizeName,
+  PipelineError,
+  QUARANTINE_TABLE,
+  resourceSettings,
+  rootNameOf,
+  takingTurns,
+  type Abilities,
+  type ResourceSpec,
+  type Settings,
+} from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../catalog.js';
 import type { PackageWrite } from '../packages/manifest.js';
@@ -7,7 +19,16 @@ import type { PackageFiles } from './package-files.js';
 import { RootOutput } from './root-output.js';
 import type { StorageRoom } from './storage-room.js';
 
-const SHAPING_OPTIONS = ['writeDisposition', 'primaryKey', 'mergeKey', 'columns', 'maxTableNesting', 'schemaContract', 'partitionBy', 'clusterBy'] as const;
+const SHAPING_OPTIONS = [
+  'writeDisposition',
+  'primaryKey',
+  'mergeKey',
+  'columns',
+  'maxTableNesting',
+  'schemaContract',
+  'partitionBy',
+  'clusterBy',
+] as const;
 const QUARANTINE_COLUMNS = ['pipeline', 'source', 'resource', 'position', 'reason', 'row'] as const;
 export type QuarantinedRow = Record<(typeof QUARANTINE_COLUMNS)[number], string>;
 
@@ -21,8 +42,10 @@ export interface OutputContext {
   warn(resource: string, message: string): void;
 }
 
-export const rootTableName = (name: string, { settings, abilities }: Pick<OutputContext, 'settings' | 'abilities'>): string =>
-  fitName(normalizeName(name, settings.naming), abilities.maxNameBytes);
+export const rootTableName = (
+  name: string,
+  { settings, abilities }: Pick<OutputContext, 'settings' | 'abilities'>,
+): string => fitName(normalizeName(name, settings.naming), abilities.maxNameBytes);
 
 /** All the tables of the package that is being extracted. */
 export class PackageOutput {
@@ -50,7 +73,11 @@ export class PackageOutput {
     if (open.writers.includes(spec)) return open.output;
     const first = open.writers[0]!;
     const differing = SHAPING_OPTIONS.find((option) => !isDeepStrictEqual(first.options[option], spec.options[option]));
-    if (differing) throw new PipelineError('INVALID_OPTION', `"${first.name}" and "${spec.name}" write the table "${name}" in one commit, so they need the same "${differing}".`);
+    if (differing)
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `"${first.name}" and "${spec.name}" write the table "${name}" in one commit, so they need the same "${differing}".`,
+      );
     open.writers.push(spec);
     return open.output;
   }
@@ -60,13 +87,31 @@ export class PackageOutput {
   }
 
   quarantine(row: QuarantinedRow): void {
-    const options = { columns: Object.fromEntries(QUARANTINE_COLUMNS.map((name) => [name, { type: 'text' as const }])) };
-    const settings = { ...this.context.settings, naming: 'direct' as const, maxRowBytes: Infinity, maxColumns: Infinity };
-    const context: EvolutionContext = { ...this.context, options, settings, truncates: false, countTables: () => 0, isTableTaken: () => false, warn: () => {} };
+    const options = {
+      columns: Object.fromEntries(QUARANTINE_COLUMNS.map((name) => [name, { type: 'text' as const }])),
+    };
+    const settings = {
+      ...this.context.settings,
+      naming: 'direct' as const,
+      maxRowBytes: Infinity,
+      maxColumns: Infinity,
+    };
+    const context: EvolutionContext = {
+      ...this.context,
+      options,
+      settings,
+      truncates: false,
+      countTables: () => 0,
+      isTableTaken: () => false,
+      warn: () => {},
+    };
     const { walk } = (this.quarantined ??= new RootOutput(QUARANTINE_TABLE, undefined, context, this.files));
     const before = walk.bufferedBytes;
     // Not every destination can hold a NUL, and that may be the very reason for the quarantine.
-    walk.write(Object.fromEntries(Object.entries(row).map(([name, text]) => [name, text.replaceAll('\0', '\\u0000')])), undefined);
+    walk.write(
+      Object.fromEntries(Object.entries(row).map(([name, text]) => [name, text.replaceAll('\0', '\\u0000')])),
+      undefined,
+    );
     this.bufferedBytes += walk.bufferedBytes - before;
   }
 
@@ -74,7 +119,10 @@ export class PackageOutput {
   isFullAfter(rows: number, bytes: number, { pageSize, loaderFileSize, fileMaxBytes }: Settings): boolean {
     this.bufferedRows += rows;
     this.bufferedBytes += bytes;
-    return this.bufferedRows >= Math.min(pageSize, loaderFileSize) || this.bufferedBytes >= Math.min(this.bufferLimit, fileMaxBytes);
+    return (
+      this.bufferedRows >= Math.min(pageSize, loaderFileSize) ||
+      this.bufferedBytes >= Math.min(this.bufferLimit, fileMaxBytes)
+    );
   }
 
   async flush(): Promise<void> {
@@ -112,12 +160,19 @@ export class PackageOutput {
   }
 
   private isTableTaken(lowerCase: string): boolean {
-    return this.context.catalog.hasTable(lowerCase) || this.outputs.some(({ evolution }) => evolution.tables.some(({ name }) => name.toLowerCase() === lowerCase));
+    return (
+      this.context.catalog.hasTable(lowerCase) ||
+      this.outputs.some(({ evolution }) => evolution.tables.some(({ name }) => name.toLowerCase() === lowerCase))
+    );
   }
 
   private openRoot(spec: ResourceSpec, wanted: string): RootOutput {
     const stored = this.context.catalog.schemaOf(wanted);
-    if (!stored && this.isTableTaken(wanted.toLowerCase())) throw new PipelineError('SCHEMA_CONFLICT', `"${wanted}" is already the name of a nested table. Choose another "table".`);
+    if (!stored && this.isTableTaken(wanted.toLowerCase()))
+      throw new PipelineError(
+        'SCHEMA_CONFLICT',
+        `"${wanted}" is already the name of a nested table. Choose another "table".`,
+      );
     const name = stored ? rootNameOf(stored) : wanted;
     const context: EvolutionContext = {
       ...this.context,

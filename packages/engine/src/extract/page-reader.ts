@@ -31,7 +31,11 @@ export interface PrefetchAllowance {
 function weightOf(page: Page): number {
   if (page.kind === 'scan') return 0;
   try {
-    return page.kind === 'rows' ? weigh(page.rows) : page.kind === 'arrow' ? page.batch.data.byteLength : page.bytes.length;
+    return page.kind === 'rows'
+      ? weigh(page.rows)
+      : page.kind === 'arrow'
+        ? page.batch.data.byteLength
+        : page.bytes.length;
   } catch {
     // A row's getter threw. It will again when the row is written, and fail its own resource.
     return 0;
@@ -54,10 +58,18 @@ export class PageReader {
   /** Reads ahead until the first call of `next`. It never rejects: a failure waits for its turn like a page. */
   async prefetch(allowance: PrefetchAllowance): Promise<void> {
     // The resource whose turn it is goes first, at each step.
-    for (await setImmediate(); this.mayPrefetch && !this.signal.aborted && this.ahead.length < MOST_PAGES_AHEAD && allowance.bytes > 0; await setImmediate()) {
+    for (
+      await setImmediate();
+      this.mayPrefetch && !this.signal.aborted && this.ahead.length < MOST_PAGES_AHEAD && allowance.bytes > 0;
+      await setImmediate()
+    ) {
       let weight = 0;
       // A copy, since a source may fill the same array again once it is asked for more.
-      const next = this.pull().then((result) => (!result.done && result.value.kind === 'rows' ? { value: { ...result.value, rows: result.value.rows.slice() } } : result));
+      const next = this.pull().then((result) =>
+        !result.done && result.value.kind === 'rows'
+          ? { value: { ...result.value, rows: result.value.rows.slice() } }
+          : result,
+      );
       this.ahead.push({ next, release: () => (allowance.bytes += weight) });
       const result = await next.catch(() => undefined);
       // A scan's temporary files last only until the next page is asked for.

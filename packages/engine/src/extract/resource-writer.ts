@@ -1,5 +1,17 @@
 import { leaseEmbedded } from '@millrace/columnar';
-import { keepFraction, messageOf, rowsOf, sizeOf, type ArrowPage, type BadRow, type Page, type ResourceSpec, type RowsPage, type ScanPage, type SourceType } from '@millrace/core';
+import {
+  keepFraction,
+  messageOf,
+  rowsOf,
+  sizeOf,
+  type ArrowPage,
+  type BadRow,
+  type Page,
+  type ResourceSpec,
+  type RowsPage,
+  type ScanPage,
+  type SourceType,
+} from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 import { admitPage, keepRows, type Locate } from '../incremental/admit-page.js';
 import { admitPieces, type RowsAt } from '../incremental/admit-pieces.js';
@@ -45,7 +57,11 @@ export class ResourceWriter {
   private async route(page: Page): Promise<RowsPage | ArrowPage> {
     this.resource.signal.throwIfAborted();
     if (page.kind === 'jsonl') {
-      const sink = { writeRows: (rows: RowsPage) => this.writeVisible(rows), findRoom: (bytes: number) => this.output.findRoom(bytes), addPieces: this.addJsonPieces };
+      const sink = {
+        writeRows: (rows: RowsPage) => this.writeVisible(rows),
+        findRoom: (bytes: number) => this.output.findRoom(bytes),
+        addPieces: this.addJsonPieces,
+      };
       this.jsonLines ??= new JsonLinesRoute(this.outputFor(undefined), sink, this.resource.signal);
       await this.jsonLines.write(page);
       // Stopping early and committing in pieces both need to know where the rows stand.
@@ -64,7 +80,11 @@ export class ResourceWriter {
     await this.takeQuarantined();
     const { table, selected, writeDisposition } = this.spec.options;
     if (selected !== false && typeof table !== 'function') this.outputFor(undefined);
-    if (selected !== false && typeof table === 'function' && (this.resource.refresh || writeDisposition === 'replace' || writeDisposition === 'scd2')) {
+    if (
+      selected !== false &&
+      typeof table === 'function' &&
+      (this.resource.refresh || writeDisposition === 'replace' || writeDisposition === 'scd2')
+    ) {
       for (const name of this.resource.progress.tables) this.output.root(this.spec, name);
     }
   }
@@ -80,8 +100,13 @@ export class ResourceWriter {
 
   get counts(): RowCounts {
     const walks = this.output.outputsOf(this.spec).map(({ walk }) => walk);
-    const sum = (count: 'discardedRows' | 'discardedValues'): number => walks.reduce((total, walk) => total + walk[count], 0);
-    const counts = { quarantinedRows: this.quarantinedRows, discardedRows: sum('discardedRows'), discardedValues: sum('discardedValues') };
+    const sum = (count: 'discardedRows' | 'discardedValues'): number =>
+      walks.reduce((total, walk) => total + walk[count], 0);
+    const counts = {
+      quarantinedRows: this.quarantinedRows,
+      discardedRows: sum('discardedRows'),
+      discardedValues: sum('discardedValues'),
+    };
     return Object.fromEntries(Object.entries(counts).filter(([, count]) => count > 0));
   }
 
@@ -102,9 +127,11 @@ export class ResourceWriter {
         throw new RowProblem(`The "table" function threw: ${messageOf(error)}.`);
       }
     }
-    if (typeof name !== 'string' || name === '') throw new RowProblem(`The "table" function gave ${describeValue(name)}. It must give a table's name.`);
+    if (typeof name !== 'string' || name === '')
+      throw new RowProblem(`The "table" function gave ${describeValue(name)}. It must give a table's name.`);
     let output = this.outputsByName.get(name);
-    if (!output) this.outputsByName.set(name, (output = this.output.root(this.spec, rootTableName(name, this.context))));
+    if (!output)
+      this.outputsByName.set(name, (output = this.output.root(this.spec, rootTableName(name, this.context))));
     return output;
   }
 
@@ -125,7 +152,10 @@ export class ResourceWriter {
     const located = valid ?? { page: wanted, locate };
     const { page } = located;
     const dropped = new Set<number>();
-    if (selected !== false) await (page.kind === 'arrow' ? this.writeArrow(page.batch, located.locate, dropped) : this.writeRows(page, located.locate, dropped));
+    if (selected !== false)
+      await (page.kind === 'arrow'
+        ? this.writeArrow(page.batch, located.locate, dropped)
+        : this.writeRows(page, located.locate, dropped));
     const loaded = valid && new Set(valid.indices.filter((_, index) => !dropped.has(index)));
     const hasLoaded = (index: number): boolean => loaded?.has(index) ?? !dropped.has(index);
     if (admitted) admitted.advance(hasLoaded);
@@ -133,19 +163,35 @@ export class ResourceWriter {
     this.count(sizeOf(page));
     await this.takeQuarantined();
     await this.resource.breathe();
-    return dropped.size === 0 ? page : keepRows(located, Array.from({ length: sizeOf(page) }, (_, index) => index).filter((index) => !dropped.has(index))).page;
+    return dropped.size === 0
+      ? page
+      : keepRows(
+          located,
+          Array.from({ length: sizeOf(page) }, (_, index) => index).filter((index) => !dropped.has(index)),
+        ).page;
   }
 
   /** In slices that fit the buffers, however large the batch. */
   private async writeArrow(batch: RecordBatch, locate: Locate, dropped: Set<number>): Promise<void> {
     const { settings } = this.resource;
     const rowBytes = Math.max(batch.data.byteLength / Math.max(1, batch.numRows), batch.numCols * CELL_BYTES);
-    const size = Math.max(1, Math.floor(Math.min(settings.pageSize, settings.loaderFileSize, this.output.bufferLimit / 2 / rowBytes)));
+    const size = Math.max(
+      1,
+      Math.floor(Math.min(settings.pageSize, settings.loaderFileSize, this.output.bufferLimit / 2 / rowBytes)),
+    );
     for (let start = 0; start === 0 || start < batch.numRows; start += size) {
       const slice = size >= batch.numRows ? batch : batch.slice(start, Math.min(start + size, batch.numRows));
-      const bytes = typeof this.spec.options.table === 'function' ? undefined : await writeBatch(this.outputFor(undefined).evolution, slice);
+      const bytes =
+        typeof this.spec.options.table === 'function'
+          ? undefined
+          : await writeBatch(this.outputFor(undefined).evolution, slice);
       const droppedHere = new Set<number>();
-      if (bytes === undefined) await this.writeRows(rowsOf({ kind: 'arrow', batch: slice }, keepFraction), (index) => locate(start + index), droppedHere);
+      if (bytes === undefined)
+        await this.writeRows(
+          rowsOf({ kind: 'arrow', batch: slice }, keepFraction),
+          (index) => locate(start + index),
+          droppedHere,
+        );
       else if (this.output.isFullAfter(slice.numRows, bytes, settings)) await this.output.flush();
       for (const index of droppedHere) dropped.add(start + index);
     }
@@ -153,14 +199,20 @@ export class ResourceWriter {
 
   private async writeRows({ rows, fields }: RowsPage, locate: Locate, dropped: Set<number>): Promise<void> {
     const stated: SourceType | undefined = fields && { type: 'struct', fields };
-    for (let index = 0; index < rows.length; ) {
+    for (let index = 0; index < rows.length;) {
       index = this.walkUntilFull(rows, index, stated, locate, dropped);
       if (this.output.isFullAfter(0, 0, this.resource.settings)) await this.output.flush();
     }
   }
 
   /** The hot loop, kept apart from any `await`. Gives the index of the first row that it left. */
-  private walkUntilFull(rows: readonly unknown[], start: number, stated: SourceType | undefined, locate: Locate, dropped: Set<number>): number {
+  private walkUntilFull(
+    rows: readonly unknown[],
+    start: number,
+    stated: SourceType | undefined,
+    locate: Locate,
+    dropped: Set<number>,
+  ): number {
     const fixed = typeof this.spec.options.table === 'function' ? undefined : this.outputFor(undefined);
     for (let index = start; index < rows.length; index++) {
       const row = rows[index];
@@ -183,7 +235,8 @@ export class ResourceWriter {
     async function* rowsAt(_numbers: readonly number[], query: string): AsyncGenerator<readonly unknown[]> {
       for await (const { rows } of page.rows(query)) yield rows;
     }
-    const hasRoom = page.plainBytes !== undefined && (await this.output.findRoom(page.plainBytes + page.rowCount * CELL_BYTES));
+    const hasRoom =
+      page.plainBytes !== undefined && (await this.output.findRoom(page.plainBytes + page.rowCount * CELL_BYTES));
     const lease = await leaseEmbedded(this.context.settings, this.resource.signal);
     try {
       const pieces = await tryFastPath(output.evolution, async () => {
@@ -200,7 +253,10 @@ export class ResourceWriter {
     }
   }
 
-  private readonly addJsonPieces = async (found: readonly Piece[], rowsAt: (numbers: readonly number[]) => unknown[]): Promise<boolean> => {
+  private readonly addJsonPieces = async (
+    found: readonly Piece[],
+    rowsAt: (numbers: readonly number[]) => unknown[],
+  ): Promise<boolean> => {
     const output = this.outputFor(undefined);
     const pieces = await tryFastPath(output.evolution, () => this.admit(output, found, (numbers) => [rowsAt(numbers)]));
     if (pieces) await this.addPieces(output, pieces);

@@ -44,7 +44,11 @@ export class RootOutput {
     const root = pieces[0]?.table;
     for (const { table, part } of pieces) {
       if (part.rows === 0) await this.files.discard([part]);
-      else this.filesOf(table).parts.push({ ...part, firstIds: [table.firstId, table.parent?.firstId ?? 0, root!.firstId] });
+      else
+        this.filesOf(table).parts.push({
+          ...part,
+          firstIds: [table.firstId, table.parent?.firstId ?? 0, root!.firstId],
+        });
     }
     for (const { table, ids } of pieces) table.firstId += ids;
   }
@@ -60,7 +64,14 @@ export class RootOutput {
     const layout = layoutOf(this.evolution, hasRows, (path) => this.rootSlotOf(path)?.column);
     // A table made now, without its layout, might have to keep that.
     if (!layout && !this.stored) return undefined;
-    return { ...this.rules(hasRows), ...layout, ...this.fileLimits(), schema: schemaOf(tables), base: this.stored, parts };
+    return {
+      ...this.rules(hasRows),
+      ...layout,
+      ...this.fileLimits(),
+      schema: schemaOf(tables),
+      base: this.stored,
+      parts,
+    };
   }
 
   async settle(): Promise<void> {
@@ -70,7 +81,10 @@ export class RootOutput {
   /** The slot whose column, in the root table, holds a declared path. */
   rootSlotOf(path: string): Slot | undefined {
     const slots = [...(this.evolution.tables[0]?.scope.allSlots() ?? [])];
-    return slots.find(({ column, scope, declarations }) => column && !scope.table.parent && declarations.some((declaration) => declaration.path === path));
+    return slots.find(
+      ({ column, scope, declarations }) =>
+        column && !scope.table.parent && declarations.some((declaration) => declaration.path === path),
+    );
   }
 
   /** Hands each table's sealed files to `move`, which gives the parts that take their place. */
@@ -87,7 +101,8 @@ export class RootOutput {
   }
 
   private filesOf(table: Table): TableFiles {
-    if (!this.tableFiles.has(table)) this.tableFiles.set(table, new TableFiles(table, this.files, this.evolution.context.settings));
+    if (!this.tableFiles.has(table))
+      this.tableFiles.set(table, new TableFiles(table, this.files, this.evolution.context.settings));
     return this.tableFiles.get(table)!;
   }
 
@@ -95,12 +110,18 @@ export class RootOutput {
   private async addEmptyColumns(): Promise<void> {
     const { evolution } = this;
     for (const [slot, { type, level }] of this.walk.unfilled) {
-      if (!isContainer(type) || !(slot.inner ?? slot.items ?? slot.column)) await tryFastPath(evolution, () => placeValue(evolution, slot, type, level));
+      if (!isContainer(type) || !(slot.inner ?? slot.items ?? slot.column))
+        await tryFastPath(evolution, () => placeValue(evolution, slot, type, level));
     }
     for (const declaration of evolution.declarations.filter(({ type }) => type)) {
       await tryFastPath(evolution, () => {
-        const bound = [...evolution.root().scope.allSlots()].find(({ declarations }) => declarations.includes(declaration));
-        evolution.columnFor(bound ?? this.slotAt(evolution.root().scope, declaration.path.split('.')), declaration.type);
+        const bound = [...evolution.root().scope.allSlots()].find(({ declarations }) =>
+          declarations.includes(declaration),
+        );
+        evolution.columnFor(
+          bound ?? this.slotAt(evolution.root().scope, declaration.path.split('.')),
+          declaration.type,
+        );
       });
     }
   }
@@ -120,13 +141,21 @@ export class RootOutput {
     const { options, truncates } = this.evolution.context;
     const { writeDisposition = 'append' } = options;
     const unkeyed = { truncate: truncates, primaryKey: [], mergeKey: [], hardDelete: [] };
-    if (writeDisposition === 'append' || writeDisposition === 'replace') return { ...unkeyed, disposition: writeDisposition };
+    if (writeDisposition === 'append' || writeDisposition === 'replace')
+      return { ...unkeyed, disposition: writeDisposition };
     // With no rows there is nothing to match. Only a whole snapshot says something by being empty.
-    if (!hasRows) return { ...unkeyed, disposition: writeDisposition === 'scd2' && keyList(options.mergeKey).length === 0 ? 'scd2' : 'append' };
+    if (!hasRows)
+      return {
+        ...unkeyed,
+        disposition: writeDisposition === 'scd2' && keyList(options.mergeKey).length === 0 ? 'scd2' : 'append',
+      };
     const keyColumn = (path: string): string => {
       const name = this.rootSlotOf(path)?.column?.name;
       if (name !== undefined) return name;
-      throw new PipelineError('INVALID_OPTION', `The key "${path}" is not a column of "${this.evolution.rootName}", since it lies inside a JSON column. Raise "maxTableNesting", or choose another key.`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `The key "${path}" is not a column of "${this.evolution.rootName}", since it lies inside a JSON column. Raise "maxTableNesting", or choose another key.`,
+      );
     };
     const marked = this.evolution.declarations.flatMap((declaration) => {
       const slot = declaration.dedupSort || declaration.hardDelete ? this.rootSlotOf(declaration.path) : undefined;

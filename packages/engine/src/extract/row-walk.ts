@@ -1,4 +1,12 @@
-import { describeType, formatBytes, readTemporal, temporal, type ColumnType, type SourceField, type SourceType } from '@millrace/core';
+import {
+  describeType,
+  formatBytes,
+  readTemporal,
+  temporal,
+  type ColumnType,
+  type SourceField,
+  type SourceType,
+} from '@millrace/core';
 import { convert, keepsType, lastMicros, typeOfValue, type Cell, type Scalar } from '../schema/convert.js';
 import { checkRequired } from '../schema/declarations.js';
 import { Discard, type Evolution } from '../schema/evolution.js';
@@ -18,7 +26,8 @@ const lookups = new WeakMap<readonly SourceField[], Map<string, SourceType>>();
 
 function typesByKey(stated: SourceType | undefined): Map<string, SourceType> | undefined {
   if (stated?.type !== 'struct') return undefined;
-  if (!lookups.has(stated.fields)) lookups.set(stated.fields, new Map(stated.fields.map(({ key, type }) => [key, type])));
+  if (!lookups.has(stated.fields))
+    lookups.set(stated.fields, new Map(stated.fields.map(({ key, type }) => [key, type])));
   return lookups.get(stated.fields);
 }
 
@@ -70,7 +79,10 @@ export class RowWalk {
       this.writeItem(root, row, 0, 0, 0, stated);
       this.requiredCells?.check(root);
       if (this.bufferedBytes - bytesBefore > this.maxRowBytes) {
-        throw new RowProblem(`It holds more than ${formatBytes(this.maxRowBytes)}. Split it, or raise "maxRowBytes".`, 'LIMIT_EXCEEDED');
+        throw new RowProblem(
+          `It holds more than ${formatBytes(this.maxRowBytes)}. Split it, or raise "maxRowBytes".`,
+          'LIMIT_EXCEEDED',
+        );
       }
     } catch (error) {
       this.takeBack(0, 0);
@@ -91,7 +103,14 @@ export class RowWalk {
     }
   }
 
-  private writeItem(table: Table, raw: unknown, parentId: number, listIndex: number, level: number, stated: SourceType | undefined): void {
+  private writeItem(
+    table: Table,
+    raw: unknown,
+    parentId: number,
+    listIndex: number,
+    level: number,
+    stated: SourceType | undefined,
+  ): void {
     const row = table.openRow(parentId, this.rootId, listIndex);
     this.opened[this.openedCount++] = table;
     this.bufferedBytes += (table.columns.length + table.links.length) * CELL_BYTES;
@@ -103,13 +122,25 @@ export class RowWalk {
     } else if (!isNull(item)) {
       const isList = Array.isArray(item) && !isWhole;
       table.itemForm = isList ? 'list' : 'scalar';
-      this.writeValue(this.evolution.slotFor(table.scope, isList ? LIST_KEY : VALUE_KEY), item, row, level, table.parent && stated);
+      this.writeValue(
+        this.evolution.slotFor(table.scope, isList ? LIST_KEY : VALUE_KEY),
+        item,
+        row,
+        level,
+        table.parent && stated,
+      );
     } else if (table.parent && stated && !isContainer(stated)) {
       this.noteUnfilled(this.evolution.slotFor(table.scope, VALUE_KEY), stated, level);
     }
   }
 
-  private writeFields(scope: Scope, fields: Fields, row: number, level: number, types: Map<string, SourceType> | undefined): void {
+  private writeFields(
+    scope: Scope,
+    fields: Fields,
+    row: number,
+    level: number,
+    types: Map<string, SourceType> | undefined,
+  ): void {
     if (++this.depth > this.maxDepth) throw this.depthProblem();
     let position = -1;
     let isRegistered = false;
@@ -138,7 +169,10 @@ export class RowWalk {
 
   /** Nulls and empty containers claim no name, unless a type is stated for them or they could be kept as JSON. */
   private counts(value: unknown, stated: SourceType | undefined, scope: Scope, level: number): boolean {
-    return stated !== undefined || !(isNull(value) || (level < this.maxNesting && scope.sought.length === 0 && isEmpty(value)));
+    return (
+      stated !== undefined ||
+      !(isNull(value) || (level < this.maxNesting && scope.sought.length === 0 && isEmpty(value)))
+    );
   }
 
   private register(scope: Scope, fields: Fields, level: number, types: Map<string, SourceType> | undefined): void {
@@ -149,7 +183,13 @@ export class RowWalk {
 
   private writeValue(slot: Slot, value: unknown, row: number, level: number, stated: SourceType | undefined): void {
     const { column } = slot;
-    if (column !== undefined && !column.untyped && (stated === undefined || stated.type === column.kind) && this.writeTidy(column, value, row)) return;
+    if (
+      column !== undefined &&
+      !column.untyped &&
+      (stated === undefined || stated.type === column.kind) &&
+      this.writeTidy(column, value, row)
+    )
+      return;
     try {
       this.writeAny(slot, plainOf(value), row, level, stated);
     } catch (error) {
@@ -191,9 +231,11 @@ export class RowWalk {
       return this.writeScalar(slot, value as Scalar, row, stated);
     }
     const isMarker = slot.declared?.hardDelete === true && !isEmpty(value);
-    if (level >= this.maxNesting || slot.declared?.type || isMarker || stated?.type === 'json') return this.writeJson(slot, value, row);
+    if (level >= this.maxNesting || slot.declared?.type || isMarker || stated?.type === 'json')
+      return this.writeJson(slot, value, row);
     if (!isList) this.writeFields(this.evolution.innerOf(slot), value, row, level + 1, typesByKey(stated));
-    else if (value.length > 0) this.writeList(slot, value, row, level + 1, stated?.type === 'list' ? stated.item : undefined);
+    else if (value.length > 0)
+      this.writeList(slot, value, row, level + 1, stated?.type === 'list' ? stated.item : undefined);
     else if (stated?.type === 'list') this.noteUnfilled(slot, stated, level);
   }
 
@@ -203,7 +245,13 @@ export class RowWalk {
     this.evolution.note(() => this.unfilled.delete(slot));
   }
 
-  private writeList(slot: Slot, items: readonly unknown[], parentRow: number, level: number, stated: SourceType | undefined): void {
+  private writeList(
+    slot: Slot,
+    items: readonly unknown[],
+    parentRow: number,
+    level: number,
+    stated: SourceType | undefined,
+  ): void {
     const table = this.evolution.itemsOf(slot);
     const parentId = slot.scope.table.firstId + parentRow;
     const depth = this.depth + 1;
@@ -225,7 +273,8 @@ export class RowWalk {
 
   private writeScalar(slot: Slot, value: Scalar, row: number, stated: SourceType | undefined): void {
     const { evolution } = this;
-    const isStated = stated !== undefined && stated.type !== 'empty' && !isContainer(stated) && keepsType(value, stated);
+    const isStated =
+      stated !== undefined && stated.type !== 'empty' && !isContainer(stated) && keepsType(value, stated);
     const type = isStated ? stated : typeOfValue(value);
     const column = evolution.adopt(slot, isStated || !slot.column || slot.column.untyped ? type : undefined);
     if (column.kind === 'json') return this.writeJson(slot, value, row);
@@ -256,21 +305,35 @@ export class RowWalk {
     const { declared } = slot;
     if (!declared?.isStrict) return this.evolution.variantFor(slot, type);
     const wanted = describeType(slot.column!.type);
-    const reason = declared.type ? `its declared type, ${wanted}` : `${wanted}, the type of this ${declared.isKey ? 'key' : 'dedupSort column'}`;
-    throw new RowProblem(`"${slot.path}" is ${describeValue(value)}, which does not fit ${reason}. Mend the value, or declare a type that holds it.`);
+    const reason = declared.type
+      ? `its declared type, ${wanted}`
+      : `${wanted}, the type of this ${declared.isKey ? 'key' : 'dedupSort column'}`;
+    throw new RowProblem(
+      `"${slot.path}" is ${describeValue(value)}, which does not fit ${reason}. Mend the value, or declare a type that holds it.`,
+    );
   }
 
   private storeVariant(slot: Slot, variant: Column, cell: Cell, row: number): void {
     const { name, type } = slot.column!;
     this.store(slot, variant, cell, row);
-    this.evolution.note(() => {}, `Values of "${slot.path}" that do not fit the ${describeType(type)} column "${name}" of "${slot.scope.table.name}" are in "${variant.name}".`);
+    this.evolution.note(
+      () => {},
+      `Values of "${slot.path}" that do not fit the ${describeType(type)} column "${name}" of "${slot.scope.table.name}" are in "${variant.name}".`,
+    );
   }
 
   private store(slot: Slot, column: Column, cell: Cell, row: number): void {
     const problem = this.limits.problemOf(column.kind, cell);
-    if (problem) throw new RowProblem(`"${slot.path}" holds ${problem}, which the destination cannot store. Change the value, or declare a type that holds it.`);
+    if (problem)
+      throw new RowProblem(
+        `"${slot.path}" holds ${problem}, which the destination cannot store. Change the value, or declare a type that holds it.`,
+      );
     const bytes = column.store(row, cell);
-    if (bytes < 0) throw this.unloadable(slot, new Unloadable('text with half of a surrogate pair, as left by cutting an emoji in two'));
+    if (bytes < 0)
+      throw this.unloadable(
+        slot,
+        new Unloadable('text with half of a surrogate pair, as left by cutting an emoji in two'),
+      );
     if (typeof cell === 'bigint' && column.kind === 'bigint') this.evolution.markWide(column);
     this.bufferedBytes += bytes;
   }
@@ -280,6 +343,8 @@ export class RowWalk {
   }
 
   private depthProblem(): RowProblem {
-    return hasCycle(this.row, this.maxDepth) ? new RowProblem(`It holds ${CYCLE}. Leave out the key that points back.`) : tooDeep(this.maxDepth);
+    return hasCycle(this.row, this.maxDepth)
+      ? new RowProblem(`It holds ${CYCLE}. Leave out the key that points back.`)
+      : tooDeep(this.maxDepth);
   }
 }

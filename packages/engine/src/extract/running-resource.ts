@@ -1,6 +1,17 @@
 import {
-  areSpellings, resourceSettings, rowsOf, sizeOf, type ArrowPage, type Call, type ColumnType, type ReadContext, type ResourceContext, type ResourceSpec, type RowsPage,
-  type ScratchShare, type Settings,
+  areSpellings,
+  resourceSettings,
+  rowsOf,
+  sizeOf,
+  type ArrowPage,
+  type Call,
+  type ColumnType,
+  type ReadContext,
+  type ResourceContext,
+  type ResourceSpec,
+  type RowsPage,
+  type ScratchShare,
+  type Settings,
 } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 import type { Catalog } from '../catalog.js';
@@ -43,16 +54,27 @@ export class RunningResource {
     readonly signal: AbortSignal,
   ) {
     const settings = resourceSettings(session.settings, spec.options);
-    this.settings = { ...settings, pageSize: Math.min(settings.pageSize, spec.options.incremental?.commitEvery ?? Infinity) };
+    this.settings = {
+      ...settings,
+      pageSize: Math.min(settings.pageSize, spec.options.incremental?.commitEvery ?? Infinity),
+    };
     this.badRows = new BadRows({ pipeline: session.pipeline, source, resource: spec.name }, spec.options);
     this.refresh = session.options.refresh ?? false;
   }
 
-  static async start(spec: ResourceSpec, source: string, catalog: Catalog, session: Session, signal: AbortSignal): Promise<RunningResource> {
+  static async start(
+    spec: ResourceSpec,
+    source: string,
+    catalog: Catalog,
+    session: Session,
+    signal: AbortSignal,
+  ): Promise<RunningResource> {
     const id = { source, resource: spec.name };
     const stored = catalog.stateOf(id);
     const seen = stored && (spec.options.incremental || parseState(stored).hasFiles) ? await catalog.seenOf(id) : [];
-    const progress = new Progress(id, spec.options, stored, seen, session.options.refresh ?? false, signal, (message) => session.recorder.warn(spec.name, message));
+    const progress = new Progress(id, spec.options, stored, seen, session.options.refresh ?? false, signal, (message) =>
+      session.recorder.warn(spec.name, message),
+    );
     return new RunningResource(spec, source, progress, catalog, session, signal);
   }
 
@@ -76,11 +98,14 @@ export class RunningResource {
       reject: (bad) => this.badRows.reject(bad),
       tally: (name, amount) => this.session.meter.add('tallies', this.spec.name, name, amount),
       reserve: (what, bytes) => {
-        if (bytes > this.session.scratch.room) throw this.session.scratch.exceeded(what, bytes, 'Raise "storageLimit".');
+        if (bytes > this.session.scratch.room)
+          throw this.session.scratch.exceeded(what, bytes, 'Raise "storageLimit".');
       },
       turn: () => untilAborted(this.turn, this.signal),
       scratch: async () => {
-        const { folder, bytes } = await (this.share ??= untilAborted(this.turn, this.signal).then(() => this.session.scratch.setAside()));
+        const { folder, bytes } = await (this.share ??= untilAborted(this.turn, this.signal).then(() =>
+          this.session.scratch.setAside(),
+        ));
         return { folder, bytes: bytes / sharers };
       },
       notes: this.progress.notes,
@@ -95,7 +120,10 @@ export class RunningResource {
   async releaseScratch(): Promise<void> {
     const held = this.share;
     this.share = undefined;
-    await held?.then((share) => this.session.scratch.release(share), () => {});
+    await held?.then(
+      (share) => this.session.scratch.release(share),
+      () => {},
+    );
   }
 
   /** One call of a transformer. */
@@ -108,19 +136,30 @@ export class RunningResource {
       const page = this.spec.options.onBadRow === 'quarantine' ? rowsOf(given) : given;
       const first = rows;
       rows += sizeOf(page);
-      const locate = (page.kind === 'rows' && page.locate) || ((index: number): string => `row ${first + index + 1} for the parent ${scopeOfParent(parent, from.options)}`);
+      const locate =
+        (page.kind === 'rows' && page.locate) ||
+        ((index: number): string => `row ${first + index + 1} for the parent ${scopeOfParent(parent, from.options)}`);
       const admitted = admitPage(cursor, { page, locate }, (bad) => this.badRows.reject(bad));
-      const waiting = admitted.page.kind === 'rows' && this.spec.options.onBadRow === 'quarantine' ? admitted.page.rows : [];
+      const waiting =
+        admitted.page.kind === 'rows' && this.spec.options.onBadRow === 'quarantine' ? admitted.page.rows : [];
       if (waiting.length === 0 || !waiting.every((row) => row instanceof Object)) admitted.advance();
-      else waiting.forEach((row, index) => this.awaitingWrite.set(row, (hasLoaded) => admitted.advanceTo(index, hasLoaded)));
+      else
+        waiting.forEach((row, index) =>
+          this.awaitingWrite.set(row, (hasLoaded) => admitted.advanceTo(index, hasLoaded)),
+        );
       return admitted.page;
     };
-    return { context: this.contextFor(cursor), read: this.readContext(false, cursor, this.settings.extractParallelism), admit };
+    return {
+      context: this.contextFor(cursor),
+      read: this.readContext(false, cursor, this.settings.extractParallelism),
+      admit,
+    };
   }
 
   /** Tells a transformer's cursors what became of the rows that they let through. */
   noteWritten(page: RowsPage | ArrowPage, hasLoaded: (index: number) => boolean): void {
-    if (page.kind === 'rows' && this.spec.options.incremental) page.rows.forEach((row, index) => this.awaitingWrite.get(row as object)?.(hasLoaded(index)));
+    if (page.kind === 'rows' && this.spec.options.incremental)
+      page.rows.forEach((row, index) => this.awaitingWrite.get(row as object)?.(hasLoaded(index)));
   }
 
   /** Rows that do not know where they came from are counted. */
@@ -150,11 +189,18 @@ export class RunningResource {
     const declared = declarationsOf(this.spec.options).find(({ path, type }) => type && areSpellings(path, key));
     // A number with a unit is still a number in its file.
     if (declared) return declared.unit ? undefined : declared.type;
-    const schema = typeof table === 'string' && !this.refresh ? this.catalog.schemaOf(rootTableName(table, this.session)) : undefined;
+    const schema =
+      typeof table === 'string' && !this.refresh
+        ? this.catalog.schemaOf(rootTableName(table, this.session))
+        : undefined;
     const root = schema?.tables[0];
-    const stored = root?.keys.find(({ spellings }) => spellings.includes(key)) ?? root?.keys.find(({ spellings }) => spellings.some((spelling) => areSpellings(spelling, key)));
+    const stored =
+      root?.keys.find(({ spellings }) => spellings.includes(key)) ??
+      root?.keys.find(({ spellings }) => spellings.some((spelling) => areSpellings(spelling, key)));
     const column = root?.columns.find(({ name }) => name === stored?.column);
     if (!column || column.untyped) return undefined;
-    return column.type === 'decimal' ? { type: column.type, precision: column.precision, scale: column.scale } : { type: column.type };
+    return column.type === 'decimal'
+      ? { type: column.type, precision: column.precision, scale: column.scale }
+      : { type: column.type };
   }
 }

@@ -31,7 +31,8 @@ export class RunningUnit {
     const root = resources[0]!;
     this.id = { source: unit.source, resource: unit.resource.name };
     this.cursor = root.progress.cursorFor('');
-    this.newReader = () => new PageReader(() => unit.read(root.contextFor(this.cursor), root.readContext(direct, this.cursor)), stop.signal);
+    this.newReader = () =>
+      new PageReader(() => unit.read(root.contextFor(this.cursor), root.readContext(direct, this.cursor)), stop.signal);
     this.reader = this.newReader();
     session.signal.throwIfAborted();
     session.signal.addEventListener('abort', this.follow);
@@ -43,7 +44,8 @@ export class RunningUnit {
     // Every query, page and call of the unit may listen to it at once.
     setMaxListeners(0, stop.signal);
     const resources: RunningResource[] = [];
-    for (const spec of specsOf(unit)) resources.push(await RunningResource.start(spec, unit.source, catalog, session, stop.signal));
+    for (const spec of specsOf(unit))
+      resources.push(await RunningResource.start(spec, unit.source, catalog, session, stop.signal));
     return new RunningUnit(unit, resources, session, stop);
   }
 
@@ -53,7 +55,12 @@ export class RunningUnit {
 
   /** Writes the unit's rows into a package: all of them, or those up to the next `commitEvery`. On failure, it has stopped writing. */
   async fill(output: PackageOutput, context: OutputContext): Promise<Writers> {
-    const writers: Writers = new Map(this.resources.map((resource, index) => [resource, new ResourceWriter(resource, output, context, index === 0 ? this.cursor : undefined)]));
+    const writers: Writers = new Map(
+      this.resources.map((resource, index) => [
+        resource,
+        new ResourceWriter(resource, output, context, index === 0 ? this.cursor : undefined),
+      ]),
+    );
     if (this.reader.isDone) this.reader = this.newReader();
     for (const resource of this.resources) resource.beginTurn();
     const filling = this.pour(writers);
@@ -90,7 +97,10 @@ export class RunningUnit {
     while ((writer.rows < commitEvery || this.files.hasRounds) && !this.reader.isDone) {
       const page = await meter.time('sourceSeconds', () => this.reader.next());
       if (this.files.hasRounds && !this.files.isUsed) {
-        throw new PipelineError('INVALID_OPTION', '"commitEvery" needs a "cursor" with a "rowOrder", or a resource that returns filesystem({ incremental: true }).');
+        throw new PipelineError(
+          'INVALID_OPTION',
+          '"commitEvery" needs a "cursor" with a "rowOrder", or a resource that returns filesystem({ incremental: true }).',
+        );
       }
       if (page) {
         const accepted = await writer.write(page);
@@ -114,7 +124,8 @@ export class RunningUnit {
     for (const [{ progress }, writer] of writers) {
       await writer.finish();
       // Files that a cursor left unread, or whose rows are still to come, are offered again, and the cursor sorts them out.
-      if (progress.files !== this.files || (this.reader.isDone && !this.cursor?.isExhausted)) progress.files.noteRead(writer.rows);
+      if (progress.files !== this.files || (this.reader.isDone && !this.cursor?.isExhausted))
+        progress.files.noteRead(writer.rows);
     }
     if (this.reader.isDone) await this.releaseScratch();
   }

@@ -5,7 +5,14 @@ import { messageOf, PipelineError, type ScanPage } from '@millrace/core';
 import type { Part } from '../packages/manifest.js';
 import { partColumnSql, readPartSql } from '../packages/part-sql.js';
 import { castsWithoutLoss, MICROS_PER_UNIT } from '../schema/convert.js';
-import { columnsOf, coversRequired, isContainer, placeFields, type ColumnPlacement, type Placement } from '../schema/placement.js';
+import {
+  columnsOf,
+  coversRequired,
+  isContainer,
+  placeFields,
+  type ColumnPlacement,
+  type Placement,
+} from '../schema/placement.js';
 import { Misfit, misfit, MISFIT } from './fast-path.js';
 import type { Piece, RootOutput } from './root-output.js';
 import { tableQueries, type TableQuery } from './unnest-sql.js';
@@ -36,53 +43,84 @@ interface Check {
 }
 
 /** What only the values can tell: nulls where none may be, values that the destination cannot hold, and integers that a double cannot. */
-function checksOf(output: RootOutput, page: ScanPage, { placements }: TableQuery, known: ReadonlyMap<Placement, boolean | undefined>): Check[] {
+function checksOf(
+  output: RootOutput,
+  page: ScanPage,
+  { placements }: TableQuery,
+  known: ReadonlyMap<Placement, boolean | undefined>,
+): Check[] {
   return placements.flatMap((placement): Check[] => {
     const { slot, column, from } = placement;
     const name = partColumnSql(column.name);
     const checks: Check[] = slot.declared?.isRequired ? [{ sql: `count(${name}) < count(*)`, onTrue: misfit }] : [];
     const { limits } = output.evolution;
-    const isSafe = column.kind === 'text' ? page.isFreeOfNul || from.type !== 'text' : page.isFromText && limits.holdsWrittenYears && !slot.declared?.unit;
+    const isSafe =
+      column.kind === 'text'
+        ? page.isFreeOfNul || from.type !== 'text'
+        : page.isFromText && limits.holdsWrittenYears && !slot.declared?.unit;
     const unholdable = !isSafe && limits.problemSql(column.kind, name);
     if (unholdable) checks.push({ sql: `bool_or(${unholdable})`, onTrue: misfit });
-    if (from.type !== 'bigint' || column.hasWideIntegers || (column.kind !== 'bigint' && column.kind !== 'double')) return checks;
+    if (from.type !== 'bigint' || column.hasWideIntegers || (column.kind !== 'bigint' && column.kind !== 'double'))
+      return checks;
     const onTrue = column.kind === 'bigint' ? (): void => output.evolution.markWide(column) : misfit;
     if (known.get(placement)) onTrue();
     if (known.get(placement) !== undefined) return checks;
-    return [...checks, { sql: `max(${name}) > ${Number.MAX_SAFE_INTEGER} OR min(${name}) < ${Number.MIN_SAFE_INTEGER}`, onTrue }];
+    return [
+      ...checks,
+      { sql: `max(${name}) > ${Number.MAX_SAFE_INTEGER} OR min(${name}) < ${Number.MIN_SAFE_INTEGER}`, onTrue },
+    ];
   });
 }
 
 async function runChecks(connection: DuckDBConnection, checks: readonly Check[], from: string): Promise<void> {
   if (checks.length === 0) return;
-  const [row] = await queryRows<{ results: (boolean | null)[] }>(connection, `SELECT [${checks.map(({ sql }) => sql).join(', ')}] AS results FROM ${from}`);
+  const [row] = await queryRows<{ results: (boolean | null)[] }>(
+    connection,
+    `SELECT [${checks.map(({ sql }) => sql).join(', ')}] AS results FROM ${from}`,
+  );
   checks.forEach((check, index) => row!.results[index] && check.onTrue());
 }
 
 /** Epoch numbers out of range would become null in `epochSql`, so they are looked for first. */
 function withEpochCheck(placement: ColumnPlacement, value: string): string {
   const sql = leafSql(placement, value);
-  return placement.from.type === 'bigint' && placement.slot.declared?.unit ? `CASE WHEN ${value} IS NOT NULL THEN coalesce(${sql}, error('${MISFIT}')) END` : sql;
+  return placement.from.type === 'bigint' && placement.slot.declared?.unit
+    ? `CASE WHEN ${value} IS NOT NULL THEN coalesce(${sql}, error('${MISFIT}')) END`
+    : sql;
 }
 
 /** Throws `Misfit`, leaving no file, for a page that needs the row path. `hasRoom` says that a flat copy of it fits the `storageLimit`. */
-export async function scanPieces(output: RootOutput, page: ScanPage, hasRoom: boolean, connection: DuckDBConnection): Promise<Piece[]> {
+export async function scanPieces(
+  output: RootOutput,
+  page: ScanPage,
+  hasRoom: boolean,
+  connection: DuckDBConnection,
+): Promise<Piece[]> {
   const { evolution, files } = output;
   const root = evolution.root();
   const placement = placeFields(evolution, root.scope, page.fields, 0);
   const members = placement.kind === 'struct' ? placement.members : [];
   const columns = columnsOf(placement);
-  if (!coversRequired(evolution, columns.filter(({ column }) => !column.untyped).map(({ slot }) => slot))) throw new Misfit();
+  if (
+    !coversRequired(
+      evolution,
+      columns.filter(({ column }) => !column.untyped).map(({ slot }) => slot),
+    )
+  )
+    throw new Misfit();
   const queries = tableQueries(root, members, `(${page.sql})`, withEpochCheck);
   const known = new Map(members.map((member, index) => [member, page.fields[index]!.hasWideIntegers]));
   const canRefer = queries.length === 1 && page.files.length > 0 && !columns.some(({ slot }) => slot.declared?.unit);
   // Nothing tells beforehand how large a nested copy will be, and the row path writes in steps of a known size.
-  if (!canRefer && !(hasRoom && queries.length === 1) && evolution.context.settings.storageLimit < Infinity) throw new Misfit();
+  if (!canRefer && !(hasRoom && queries.length === 1) && evolution.context.settings.storageLimit < Infinity)
+    throw new Misfit();
   const pieces: Piece[] = [];
   try {
     for (const query of queries) {
       const { table, sql } = query;
-      const part: Part = canRefer ? { sql, columns: query.columns, sources: page.files, rows: page.rowCount } : await files.copy(connection, table.name, query.columns, sql);
+      const part: Part = canRefer
+        ? { sql, columns: query.columns, sources: page.files, rows: page.rowCount }
+        : await files.copy(connection, table.name, query.columns, sql);
       pieces.push({ table, part, ids: part.rows });
       await runChecks(connection, checksOf(output, page, query, known), readPartSql(files.folder, part));
     }

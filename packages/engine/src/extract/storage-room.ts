@@ -35,13 +35,16 @@ export class StorageRoom {
 
   /** Staged files come back to this folder to load, so once one has gone, the rest must clear the way. */
   async finish(outputs: readonly RootOutput[]): Promise<void> {
-    if (this.hasStagedFiles) for (const output of outputs) await output.moveFiles((table, parts) => this.stage(table, parts));
+    if (this.hasStagedFiles)
+      for (const output of outputs) await output.moveFiles((table, parts) => this.stage(table, parts));
   }
 
   async make(bytes: number, outputs: readonly RootOutput[]): Promise<void> {
     if (await this.find(bytes, outputs)) return;
     const table = outputs.toSorted((a, b) => b.walk.bufferedBytes - a.walk.bufferedBytes)[0]!.evolution.rootName;
-    const cure = this.mayStage ? 'Raise "storageLimit".' : 'Raise "storageLimit", or use run(), which frees the room as it goes.';
+    const cure = this.mayStage
+      ? 'Raise "storageLimit".'
+      : 'Raise "storageLimit", or use run(), which frees the room as it goes.';
     throw this.session.scratch.exceeded(`The table "${table}"`, bytes, cure);
   }
 
@@ -49,8 +52,11 @@ export class StorageRoom {
     const moved: Part[] = [];
     const staging = this.session.client.staging!;
     try {
-      if ('put' in staging) for (const part of parts) moved.push('file' in part ? await this.stageFile(staging, part) : part);
-      else for (const group of groupParts(parts)) moved.push('file' in group[0]! ? await this.stageRows(staging, table, group as FilePart[]) : group[0]!);
+      if ('put' in staging)
+        for (const part of parts) moved.push('file' in part ? await this.stageFile(staging, part) : part);
+      else
+        for (const group of groupParts(parts))
+          moved.push('file' in group[0]! ? await this.stageRows(staging, table, group as FilePart[]) : group[0]!);
     } catch (error) {
       throw failureOf(error, 'DESTINATION_FAILED');
     }
@@ -67,11 +73,24 @@ export class StorageRoom {
 
   private async stageRows(staging: QueryStaging, table: Table, group: readonly FilePart[]): Promise<StagedPart> {
     const { columns } = group[0]!;
-    const links = NESTED_LINKS.slice(0, table.links.length).map((link, position) => (position < 3 ? `${linkSql(group, position as 0 | 1 | 2)} AS ${link}` : link));
+    const links = NESTED_LINKS.slice(0, table.links.length).map((link, position) =>
+      position < 3 ? `${linkSql(group, position as 0 | 1 | 2)} AS ${link}` : link,
+    );
     const query = `SELECT ${[...links, ...columns.map(({ name }) => partColumnSql(name))].join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
-    const staged = await staging.putQuery(this.loadId, { query, ...sizeOfParts(group, columns.length) }, this.session.signal);
+    const staged = await staging.putQuery(
+      this.loadId,
+      { query, ...sizeOfParts(group, columns.length) },
+      this.session.signal,
+    );
     await this.files.discard(group);
     const total = (bytesOf: (part: FilePart) => number): number => group.reduce((sum, part) => sum + bytesOf(part), 0);
-    return { staged, columns, rows: countRows(group), files: group.length, bytes: total(({ bytes }) => bytes), plainBytes: total(plainBytesOf) };
+    return {
+      staged,
+      columns,
+      rows: countRows(group),
+      files: group.length,
+      bytes: total(({ bytes }) => bytes),
+      plainBytes: total(plainBytesOf),
+    };
   }
 }

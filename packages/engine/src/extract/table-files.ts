@@ -28,12 +28,16 @@ export class TableFiles {
     const columns = typed.map(({ name, type }) => ({ name, ...type }));
     const buffers = [...table.links, ...typed.map(({ buffer }) => buffer)];
     const plainBytes = Math.ceil(buffers.reduce((sum, buffer) => sum + buffer.sizeOf(table.rows), 0));
-    for (const { name, buffer } of typed) this.files.meter.add('columnBytes', table.name, name, buffer.sizeOf(table.rows));
+    for (const { name, buffer } of typed)
+      this.files.meter.add('columnBytes', table.name, name, buffer.sizeOf(table.rows));
     if (this.open) {
       const { writer } = this.open;
       // These rows are expected to compress as the file's others did.
       // A file that is staged comes back whole, and needs room beside what the destination makes of it.
-      const isFull = writer.bytes * (1 + plainBytes / this.open.plainBytes) > Math.min(settings.fileMaxBytes, settings.storageLimit / 3) || writer.rows + table.rows > settings.loaderFileSize;
+      const isFull =
+        writer.bytes * (1 + plainBytes / this.open.plainBytes) >
+          Math.min(settings.fileMaxBytes, settings.storageLimit / 3) ||
+        writer.rows + table.rows > settings.loaderFileSize;
       if (isFull || !isDeepStrictEqual(columns, this.open.columns)) await this.seal();
     }
     this.open ??= { columns, plainBytes: 0, writer: this.newWriter(columns) };

@@ -10,14 +10,23 @@ function describeIssue({ path = [], message }: StandardSchemaV1.Issue): string {
 }
 
 /** The validator's output for each row that it accepts, and the `indices` of those rows. */
-export async function validatePage(validator: StandardSchemaV1, page: RowsPage, locate: Locate, reject: (bad: BadRow) => void): Promise<Located & { indices: number[] }> {
+export async function validatePage(
+  validator: StandardSchemaV1,
+  page: RowsPage,
+  locate: Locate,
+  reject: (bad: BadRow) => void,
+): Promise<Located & { indices: number[] }> {
   const rows: unknown[] = [];
   const indices: number[] = [];
   for (const [index, row] of page.rows.entries()) {
     const pending = validator['~standard'].validate(row);
     const result = pending instanceof Promise ? await pending : pending;
     if (result.issues) {
-      reject({ position: locate(index), reason: `It fails validation: ${result.issues.slice(0, MOST_ISSUES).map(describeIssue).join('; ')}.`, row });
+      reject({
+        position: locate(index),
+        reason: `It fails validation: ${result.issues.slice(0, MOST_ISSUES).map(describeIssue).join('; ')}.`,
+        row,
+      });
     } else {
       rows.push(result.value);
       indices.push(index);

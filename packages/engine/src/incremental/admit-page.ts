@@ -21,7 +21,9 @@ export function keepRows({ page, locate }: Located, indices: readonly number[]):
 
 /** Reads the one column that holds the cursor. */
 function cursorReader({ schema, data }: RecordBatch, path: string): (index: number) => unknown {
-  const holders = schema.fields.map(({ name }) => ({ [name]: path.startsWith(`${name}.`) ? { [path.slice(name.length + 1)]: true } : true }));
+  const holders = schema.fields.map(({ name }) => ({
+    [name]: path.startsWith(`${name}.`) ? { [path.slice(name.length + 1)]: true } : true,
+  }));
   const exact = schema.fields.findIndex(({ name }) => name === path);
   const position = exact >= 0 ? exact : holders.findIndex((holder) => valueAt(holder, path) === true);
   const field = schema.fields[position];
@@ -44,13 +46,19 @@ export function admitPage(cursor: Cursor, located: Located, reject: (bad: BadRow
   const candidates: Candidates = {
     count: sizeOf(page),
     rowAt,
-    valueAt: page.kind === 'rows' ? (index) => valueAt(page.rows[index], cursor.path) : cursorReader(page.batch, cursor.path),
+    valueAt:
+      page.kind === 'rows' ? (index) => valueAt(page.rows[index], cursor.path) : cursorReader(page.batch, cursor.path),
     reject: (index, reason) => reject({ position: locate(index), reason, row: rowAt(index) }),
   };
   const { indices, points } = cursor.select(candidates);
   return {
     ...keepRows(located, indices),
     advance: (hasLoaded) => cursor.advance(points, (index) => rowAt(indices[index]!), hasLoaded),
-    advanceTo: (index, hasLoaded) => cursor.advance([points[index]], () => rowAt(indices[index]!), () => hasLoaded),
+    advanceTo: (index, hasLoaded) =>
+      cursor.advance(
+        [points[index]],
+        () => rowAt(indices[index]!),
+        () => hasLoaded,
+      ),
   };
 }

@@ -62,14 +62,20 @@ export class Cursor {
     this.remembersRows = (options.writeDisposition ?? 'append') === 'append' && !this.end;
     this.last = this.boundary = pointOf(stored);
     const resumed = this.last && this.withLag(this.last);
-    const lagsPastInitial = resumed && initial && this.order(resumed, initial) < 0 && this.order(this.last!, initial) >= 0;
+    const lagsPastInitial =
+      resumed && initial && this.order(resumed, initial) < 0 && this.order(this.last!, initial) >= 0;
     this.start = lagsPastInitial ? initial : (resumed ?? initial);
     for (const hash of seen) this.loaded.set(hash, (this.loaded.get(hash) ?? 0) + 1);
     if (this.remembersRows && this.last && seen.length === 0) {
-      warn(`The last run did not append, so nothing shows which rows it loaded with "${cursor}" at ${describeValue(stored)}. They may load again.`);
+      warn(
+        `The last run did not append, so nothing shows which rows it loaded with "${cursor}" at ${describeValue(stored)}. They may load again.`,
+      );
     }
     if (this.start && this.end && !(this.order(this.start, this.end) <= 0)) {
-      throw new PipelineError('INVALID_OPTION', `"endValue" must be of the same kind as "initialValue", and not ${this.sign > 0 ? 'below' : 'above'} it.`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `"endValue" must be of the same kind as "initialValue", and not ${this.sign > 0 ? 'below' : 'above'} it.`,
+      );
     }
   }
 
@@ -83,7 +89,15 @@ export class Cursor {
 
   get range(): CursorRange {
     const { path, start, boundary, end, sign, onNull, rowOrder } = this;
-    return { path, start: start?.value, last: boundary?.value, end: end?.value, direction: sign > 0 ? 'asc' : 'desc', onNull, rowOrder };
+    return {
+      path,
+      start: start?.value,
+      last: boundary?.value,
+      end: end?.value,
+      direction: sign > 0 ? 'asc' : 'desc',
+      onNull,
+      rowOrder,
+    };
   }
 
   /** The rows to load. The cursor stays where it is until `advance` hears what became of them. */
@@ -93,9 +107,17 @@ export class Cursor {
       const value = rows.valueAt(index);
       const point = isNull(value) ? undefined : this.pointOf(value, rows, index);
       if (isNull(value) && this.onNull === 'fail') {
-        rows.reject(index, `The cursor "${this.path}" is null or missing. To load or skip such rows, set "onNull" to 'include' or 'exclude'.`);
+        rows.reject(
+          index,
+          `The cursor "${this.path}" is null or missing. To load or skip such rows, set "onNull" to 'include' or 'exclude'.`,
+        );
       }
-      if (point ? !this.isInRange(point) || this.wasLoaded(point, rows, index) : !isNull(value) || this.onNull !== 'include') continue;
+      if (
+        point
+          ? !this.isInRange(point) || this.wasLoaded(point, rows, index)
+          : !isNull(value) || this.onNull !== 'include'
+      )
+        continue;
       selection.indices.push(index);
       selection.points.push(point);
     }
@@ -103,17 +125,26 @@ export class Cursor {
   }
 
   /** Moves on to the furthest selected row that loaded. A bad row must not move it: its value may be what is bad. */
-  advance(points: Selection['points'], rowAt: (index: number) => unknown, hasLoaded: (index: number) => boolean = () => true): void {
+  advance(
+    points: Selection['points'],
+    rowAt: (index: number) => unknown,
+    hasLoaded: (index: number) => boolean = () => true,
+  ): void {
     points.forEach((point, index) => {
       if (point && hasLoaded(index) && (!this.last || this.order(point, this.last) > 0)) this.moveTo(point);
     });
     const { last } = this;
-    if (this.remembersRows && last) points.forEach((point, index) => point && compare(point, last) === 0 && this.newHashes.push(hashRow(rowAt(index))));
+    if (this.remembersRows && last)
+      points.forEach(
+        (point, index) => point && compare(point, last) === 0 && this.newHashes.push(hashRow(rowAt(index))),
+      );
   }
 
   warnOfDisorder(): void {
     const { rowOrder } = this.options.incremental!;
-    this.warn(`The rows are not sorted by "${this.path}" as rowOrder: '${rowOrder}' promises, so a run can miss some. Sort them, or remove "rowOrder".`);
+    this.warn(
+      `The rows are not sorted by "${this.path}" as rowOrder: '${rowOrder}' promises, so a run can miss some. Sort them, or remove "rowOrder".`,
+    );
   }
 
   /** What has changed at the boundary since the last call. */
@@ -126,7 +157,11 @@ export class Cursor {
 
   get portion(): CursorPortion {
     const value = this.last?.value;
-    return { last: typeof value === 'bigint' ? { bigint: String(value) } : value, hashes: this.newHashes, skipped: this.skipped };
+    return {
+      last: typeof value === 'bigint' ? { bigint: String(value) } : value,
+      hashes: this.newHashes,
+      skipped: this.skipped,
+    };
   }
 
   /** Moves as the shard's rows would have moved it. Gives false if it would have picked other rows than the shard did. */
@@ -151,7 +186,9 @@ export class Cursor {
     const point = pointOf(value);
     const other = this.last ?? this.start ?? this.end ?? this.previous;
     if (point && !(other && Number.isNaN(compare(point, other)))) return point;
-    const problem = point ? `cannot be compared with ${describeValue(other!.value)}` : 'is not a number, a time or text';
+    const problem = point
+      ? `cannot be compared with ${describeValue(other!.value)}`
+      : 'is not a number, a time or text';
     rows.reject(index, `The cursor "${this.path}" is ${describeValue(value)}, which ${problem}.`);
     return undefined;
   }
@@ -175,15 +212,22 @@ export class Cursor {
 
   private isInRange(point: Point): boolean {
     const { rowOrder } = this.options.incremental!;
-    if (rowOrder && this.previous && compare(point, this.previous) * (rowOrder === 'asc' ? 1 : -1) < 0) this.warnOfDisorder();
+    if (rowOrder && this.previous && compare(point, this.previous) * (rowOrder === 'asc' ? 1 : -1) < 0)
+      this.warnOfDisorder();
     this.previous = point;
-    const side = this.start && this.order(point, this.start) < 0 ? 'before' : this.end && this.order(point, this.end) >= 0 ? 'past' : undefined;
+    const side =
+      this.start && this.order(point, this.start) < 0
+        ? 'before'
+        : this.end && this.order(point, this.end) >= 0
+          ? 'past'
+          : undefined;
     if (side) this.noteOutside(side);
     return !side;
   }
 
   private wasLoaded(point: Point, rows: Candidates, index: number): boolean {
-    if (!this.remembersRows || this.loaded.size === 0 || !this.boundary || compare(point, this.boundary) !== 0) return false;
+    if (!this.remembersRows || this.loaded.size === 0 || !this.boundary || compare(point, this.boundary) !== 0)
+      return false;
     return this.takeLoaded(hashRow(rows.rowAt(index)));
   }
 

@@ -7,10 +7,17 @@ import { specsOf } from '../run/check-units.js';
 import type { Session } from '../run/session.js';
 import { parseState, printState, remembers } from './state.js';
 
-const holds = (unit: Unit, { source, resource }: ResourceId): boolean => unit.source === source && specsOf(unit).some(({ name }) => name === resource);
+const holds = (unit: Unit, { source, resource }: ResourceId): boolean =>
+  unit.source === source && specsOf(unit).some(({ name }) => name === resource);
 
 /** A refresh also takes away the rows that other resources put in its tables, so their cursors must go too. */
-export function forgottenStates(own: readonly Unit[], units: readonly Unit[], writes: readonly PackageWrite[], catalog: Catalog, { recorder }: Session): PackageState[] {
+export function forgottenStates(
+  own: readonly Unit[],
+  units: readonly Unit[],
+  writes: readonly PackageWrite[],
+  catalog: Catalog,
+  { recorder }: Session,
+): PackageState[] {
   const unit = own[0]!;
   const emptied = writes.filter(({ truncate }) => truncate).map(({ schema }) => rootNameOf(schema));
   return catalog.states.flatMap((stored): PackageState[] => {
@@ -24,7 +31,10 @@ export function forgottenStates(own: readonly Unit[], units: readonly Unit[], wr
     if (place < 0) {
       const kept = tables.find((table) => !emptied.includes(table) && catalog.schemaOf(table));
       if (kept && remembers(document)) {
-        throw new PipelineError('INVALID_OPTION', `${loss}, which could not load them again without repeating its rows in "${kept}". Refresh both resources in one run.`);
+        throw new PipelineError(
+          'INVALID_OPTION',
+          `${loss}, which could not load them again without repeating its rows in "${kept}". Refresh both resources in one run.`,
+        );
       }
       recorder.warn(unit.resource.name, `${loss}, which will start from the beginning.`);
     } else if (place < units.indexOf(unit) && recorder.hasSucceeded(stored)) {
@@ -38,12 +48,18 @@ export function forgottenStates(own: readonly Unit[], units: readonly Unit[], wr
 /** The cursor stays, since a table that is gone may have been archived. */
 export function warnOfLostTables(unit: Unit, catalog: Catalog, session: Session): void {
   if (session.options.refresh) return;
-  const states = specsOf(unit).map((spec) => ({ spec, ...parseState(catalog.stateOf({ source: unit.source, resource: spec.name })) }));
+  const states = specsOf(unit).map((spec) => ({
+    spec,
+    ...parseState(catalog.stateOf({ source: unit.source, resource: spec.name })),
+  }));
   if (!states.some(({ cursor, hasFiles }) => cursor ?? hasFiles)) return;
   for (const { spec, tables } of states) {
     const { table = spec.name } = spec.options;
     const name = typeof table === 'string' && rootTableName(table, session);
     if (!name || !tables.includes(name) || catalog.schemaOf(name)) continue;
-    session.recorder.warn(spec.name, `The table "${name}" is gone, but the cursor stays, so only new rows will load. To load them all again, use refresh: true.`);
+    session.recorder.warn(
+      spec.name,
+      `The table "${name}" is gone, but the cursor stays, so only new rows will load. To load them all again, use refresh: true.`,
+    );
   }
 }

@@ -1,4 +1,11 @@
-import { keyList, PipelineError, type ListedFile, type LoadedFiles, type ResourceOptions, type SeenEntry } from '@millrace/core';
+import {
+  keyList,
+  PipelineError,
+  type ListedFile,
+  type LoadedFiles,
+  type ResourceOptions,
+  type SeenEntry,
+} from '@millrace/core';
 
 /** In `_mr_seen`, a file's scope is this and its URL. A cursor's scope is empty or starts with a bracket. */
 const FILE_SCOPE = 'file ';
@@ -8,11 +15,16 @@ const FIRST_BYTES_PER_ROW = 4;
 export const isFileEntry = ([scope]: SeenEntry): boolean => scope.startsWith(FILE_SCOPE);
 
 function otherListing(): PipelineError {
-  const cure = 'Return one filesystem() with the same "bucketUrl" and "fileGlob" each time, and share() it between RxJS branches.';
-  return new PipelineError('INVALID_SOURCE', `Under "commitEvery" the resource is called again for each commit, and must go on with the listing that it began. ${cure}`);
+  const cure =
+    'Return one filesystem() with the same "bucketUrl" and "fileGlob" each time, and share() it between RxJS branches.';
+  return new PipelineError(
+    'INVALID_SOURCE',
+    `Under "commitEvery" the resource is called again for each commit, and must go on with the listing that it began. ${cure}`,
+  );
 }
 
-const versionOf = ({ size, modifiedAt, version }: ListedFile): string => version ?? `${size} ${modifiedAt.toISOString()}`;
+const versionOf = ({ size, modifiedAt, version }: ListedFile): string =>
+  version ?? `${size} ${modifiedAt.toISOString()}`;
 
 /**
  * Remembers a resource's files by URL and version. No one can tell which rows came from which file once user code
@@ -52,7 +64,10 @@ export class FileMemory implements LoadedFiles {
     return this.paused !== undefined;
   }
 
-  async *pickNew<File extends ListedFile>(key: string, list: (signal: AbortSignal) => AsyncIterable<File>): AsyncGenerator<File> {
+  async *pickNew<File extends ListedFile>(
+    key: string,
+    list: (signal: AbortSignal) => AsyncIterable<File>,
+  ): AsyncGenerator<File> {
     this.checkOptions();
     this.isUsed = true;
     const resumed = this.paused;
@@ -83,7 +98,10 @@ export class FileMemory implements LoadedFiles {
   noteRead(rows: number): void {
     if (this.wasCutShort) {
       const cure = 'Remove the step that stops early, such as .limit() or take(), or leave out incremental: true.';
-      throw new PipelineError('INVALID_SOURCE', `Incremental files were not read to their end, and would be skipped by every later run. ${cure}`);
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `Incremental files were not read to their end, and would be skipped by every later run. ${cure}`,
+      );
     }
     if (this.paused && !this.hasListedInRound) throw otherListing();
     this.hasListedInRound = false;
@@ -111,12 +129,15 @@ export class FileMemory implements LoadedFiles {
   }
 
   private async *newAmong(files: AsyncIterable<ListedFile>): AsyncGenerator<ListedFile> {
-    const repeats = (this.options.writeDisposition ?? 'append') === 'append' && this.options.incremental?.cursor === undefined;
+    const repeats =
+      (this.options.writeDisposition ?? 'append') === 'append' && this.options.incremental?.cursor === undefined;
     for await (const file of files) {
       const loaded = this.versions.get(FILE_SCOPE + file.url);
       if (loaded === versionOf(file)) continue;
       if (loaded !== undefined && repeats) {
-        this.warn(`${file.url} has changed since it loaded, and is appended again. To replace its old rows, merge with the reader's "fileColumn" as the "mergeKey".`);
+        this.warn(
+          `${file.url} has changed since it loaded, and is appended again. To replace its old rows, merge with the reader's "fileColumn" as the "mergeKey".`,
+        );
       }
       yield file;
     }
@@ -132,6 +153,9 @@ export class FileMemory implements LoadedFiles {
 
   private checkOptions(): void {
     if (this.options.writeDisposition !== 'scd2' || keyList(this.options.mergeKey).length > 0) return;
-    throw new PipelineError('INVALID_OPTION', 'scd2 over incremental files needs a "mergeKey", or it would retire the rows of every file that it did not read again.');
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'scd2 over incremental files needs a "mergeKey", or it would retire the rows of every file that it did not read again.',
+    );
   }
 }

@@ -1,5 +1,13 @@
 // Cursor values, and their order.
-import { formatDate, formatMoment, LongFraction, parseDuration, PipelineError, readTemporal, toInteger } from '@millrace/core';
+import {
+  formatDate,
+  formatMoment,
+  LongFraction,
+  parseDuration,
+  PipelineError,
+  readTemporal,
+  toInteger,
+} from '@millrace/core';
 import { lastMicros, MICROS_PER_UNIT } from '../schema/convert.js';
 
 /** As kept in state, and as user code sees it. */
@@ -21,22 +29,27 @@ export function pointOf(value: unknown): Point | undefined {
   if (value instanceof LongFraction) return pointOf(Number(value.text));
   if (value instanceof Date) return pointOf(value.toISOString());
   if (typeof value !== 'string') return undefined;
-  if (readTemporal(value) ?? readTemporal(value.replace(/(\.\d{6})\d+/, '$1'))) return { kind: 'time', key: lastMicros(), value };
+  if (readTemporal(value) ?? readTemporal(value.replace(/(\.\d{6})\d+/, '$1')))
+    return { kind: 'time', key: lastMicros(), value };
   // As text, "10" would sort before "9", and its row would be skipped.
   const numeral = NUMERAL.exec(value);
-  return numeral ? { kind: 'number', key: numeral[1] ? Number(value) : BigInt(value), value } : { kind: 'text', key: value, value };
+  return numeral
+    ? { kind: 'number', key: numeral[1] ? Number(value) : BigInt(value), value }
+    : { kind: 'text', key: value, value };
 }
 
 /** Negative, zero or positive; NaN for values of kinds that cannot be compared. */
 export function compare(a: Point, b: Point): number {
   if (a.kind === b.kind) return a.key < b.key ? -1 : a.key > b.key ? 1 : 0;
   // Some text ids are all digits.
-  const areStrings = a.kind !== 'time' && b.kind !== 'time' && typeof a.value === 'string' && typeof b.value === 'string';
+  const areStrings =
+    a.kind !== 'time' && b.kind !== 'time' && typeof a.value === 'string' && typeof b.value === 'string';
   return areStrings ? (a.value < b.value ? -1 : 1) : NaN;
 }
 
 function moveNumber({ key, value }: Point, by: number): StoredValue {
-  const moved = typeof key === 'bigint' ? toInteger(key + BigInt(by < 0 ? Math.floor(by) : Math.ceil(by))) : (key as number) + by;
+  const moved =
+    typeof key === 'bigint' ? toInteger(key + BigInt(by < 0 ? Math.floor(by) : Math.ceil(by))) : (key as number) + by;
   return typeof value === 'string' ? String(moved) : moved;
 }
 
@@ -48,11 +61,24 @@ function moveTime({ key, value }: Point, milliseconds: number): StoredValue {
 }
 
 /** The point that lies `lag` behind another, for a cursor that moves by `sign`. */
-export function lagged(point: Point, lag: number | string, sign: 1 | -1, unit: keyof typeof MICROS_PER_UNIT | undefined): Point {
+export function lagged(
+  point: Point,
+  lag: number | string,
+  sign: 1 | -1,
+  unit: keyof typeof MICROS_PER_UNIT | undefined,
+): Point {
   const milliseconds = parseDuration(lag);
   if (point.kind === 'time' && milliseconds !== undefined) return pointOf(moveTime(point, -sign * milliseconds))!;
   if (point.kind === 'number' && typeof lag === 'number') return pointOf(moveNumber(point, -sign * lag))!;
-  if (point.kind === 'number' && unit && milliseconds !== undefined) return pointOf(moveNumber(point, (-sign * milliseconds * 1000) / MICROS_PER_UNIT[unit]))!;
-  const cure = { time: "Give a duration such as '1h'.", number: 'Give a number.', text: 'A text cursor can have none.' }[point.kind];
-  throw new PipelineError('INVALID_OPTION', `"lag" is ${JSON.stringify(lag)}, but the cursor is ${point.kind === 'text' ? 'text' : `a ${point.kind}`}. ${cure}`);
+  if (point.kind === 'number' && unit && milliseconds !== undefined)
+    return pointOf(moveNumber(point, (-sign * milliseconds * 1000) / MICROS_PER_UNIT[unit]))!;
+  const cure = {
+    time: "Give a duration such as '1h'.",
+    number: 'Give a number.',
+    text: 'A text cursor can have none.',
+  }[point.kind];
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `"lag" is ${JSON.stringify(lag)}, but the cursor is ${point.kind === 'text' ? 'text' : `a ${point.kind}`}. ${cure}`,
+  );
 }

@@ -1,4 +1,11 @@
-import { keyList, PipelineError, type ResourceId, type ResourceOptions, type ResourceState, type SeenEntry } from '@millrace/core';
+import {
+  keyList,
+  PipelineError,
+  type ResourceId,
+  type ResourceOptions,
+  type ResourceState,
+  type SeenEntry,
+} from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { PackageState } from '../packages/manifest.js';
 import { isNull, valueAt } from '../schema/values.js';
@@ -9,10 +16,18 @@ import { parseState, printState, type StateDocument, type StoredCursor } from '.
 
 /** The scope of the cursor that a transformer keeps for one row of its parent. */
 export function scopeOfParent(parent: unknown, options: ResourceOptions): string {
-  if (Array.isArray(parent)) throw new PipelineError('INVALID_OPTION', 'An incremental transformer keeps a cursor for each row of its parent, so it cannot have batch: true.');
+  if (Array.isArray(parent))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'An incremental transformer keeps a cursor for each row of its parent, so it cannot have batch: true.',
+    );
   const values = keyList(options.primaryKey).map((path) => {
     const value = valueAt(parent, path);
-    if (isNull(value)) throw new PipelineError('BAD_ROW', `A parent row has no "${path}", so this transformer cannot keep a cursor for it.`);
+    if (isNull(value))
+      throw new PipelineError(
+        'BAD_ROW',
+        `A parent row has no "${path}", so this transformer cannot keep a cursor for it.`,
+      );
     return value;
   });
   return canonicalText(values);
@@ -72,9 +87,13 @@ export class Progress {
     if (!this.storedCursor || incremental?.cursor === undefined || !this.keepsState) return;
     const { path, direction } = this.storedCursor;
     if (path !== incremental.cursor || direction !== (incremental.direction ?? 'asc')) {
-      throw new PipelineError('INVALID_OPTION', `The stored cursor is "${path}", moving '${direction}', and says nothing about the new one. Put it back, or load anew with refresh: true.`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `The stored cursor is "${path}", moving '${direction}', and says nothing about the new one. Put it back, or load anew with refresh: true.`,
+      );
     }
-    for (const [scope, hash] of seen.filter((entry) => !isFileEntry(entry))) (this.seen.get(scope) ?? this.seen.set(scope, []).get(scope)!).push(hash);
+    for (const [scope, hash] of seen.filter((entry) => !isFileEntry(entry)))
+      (this.seen.get(scope) ?? this.seen.set(scope, []).get(scope)!).push(hash);
   }
 
   cursorFor(scope: string): Cursor | undefined {
@@ -90,18 +109,30 @@ export class Progress {
   /** The state to commit with a load that writes `tables`, or `undefined` if the stored one still stands. */
   checkpoint(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
     this.tables = [...new Set([...this.tables, ...tables])];
-    const changes = [...(this.keepsState ? this.cursors : [])].map(([scope, cursor]) => ({ scope, ...cursor.takeSeen() }));
+    const changes = [...(this.keepsState ? this.cursors : [])].map(([scope, cursor]) => ({
+      scope,
+      ...cursor.takeSeen(),
+    }));
     const state = this.keepsState ? this.state : this.refresh ? {} : this.stored.state;
     const files = this.files.takeChanges();
     this.hasFiles ||= files.added.length > 0;
     const notes = this.notes.size > 0 ? Object.fromEntries(this.notes) : undefined;
-    const text = printState({ tables: this.tables, cursor: this.currentCursor(), hasFiles: this.hasFiles || undefined, notes, state });
-    const addSeen = changes.flatMap(({ scope, hashes }) => hashes.map((hash): SeenEntry => [scope, hash])).concat(files.added);
+    const text = printState({
+      tables: this.tables,
+      cursor: this.currentCursor(),
+      hasFiles: this.hasFiles || undefined,
+      notes,
+      state,
+    });
+    const addSeen = changes
+      .flatMap(({ scope, hashes }) => hashes.map((hash): SeenEntry => [scope, hash]))
+      .concat(files.added);
     const { resets, saved } = this;
     const clearsSeen = resets && (this.stored.cursor ?? this.stored.hasFiles) !== undefined;
     const isIncremental = this.options.incremental !== undefined || this.files.isUsed;
     // Rows that were picked by a cursor or by state are right only after the load that those came from.
-    const dependsOnState = !resets && this.keepsState && (isIncremental || Object.keys({ ...this.stored.state, ...state }).length > 0);
+    const dependsOnState =
+      !resets && this.keepsState && (isIncremental || Object.keys({ ...this.stored.state, ...state }).length > 0);
     // Such rows, and those of a refresh, carry their state even when it is unchanged: it may have changed by the time they load.
     const isTiedToRows = unitWrites && (dependsOnState || (resets && this.refresh));
     if (text === saved.text && addSeen.length === 0 && !clearsSeen && !isTiedToRows) return undefined;
@@ -110,7 +141,12 @@ export class Progress {
     return {
       ...this.id,
       state: text,
-      clearSeen: resets ? 'all' : changes.filter(({ hasMoved }) => hasMoved).map(({ scope }) => scope).concat(files.stale),
+      clearSeen: resets
+        ? 'all'
+        : changes
+            .filter(({ hasMoved }) => hasMoved)
+            .map(({ scope }) => scope)
+            .concat(files.stale),
       addSeen,
       ...(!resets && { basedOn: saved.loadId, isOptional: !dependsOnState }),
     };
@@ -139,9 +175,12 @@ export class Progress {
 
   private currentCursor(): StoredCursor | undefined {
     const { incremental, writeDisposition } = this.options;
-    if (incremental?.cursor === undefined || !this.keepsState || writeDisposition === 'replace') return this.storedCursor;
+    if (incremental?.cursor === undefined || !this.keepsState || writeDisposition === 'replace')
+      return this.storedCursor;
     const reached = [...this.cursors].flatMap(([scope, { last }]) => (last ? [[scope, last.value] as const] : []));
     const values = { ...this.storedCursor?.values, ...Object.fromEntries(reached) };
-    return Object.keys(values).length === 0 ? undefined : { path: incremental.cursor, direction: incremental.direction ?? 'asc', values };
+    return Object.keys(values).length === 0
+      ? undefined
+      : { path: incremental.cursor, direction: incremental.direction ?? 'asc', values };
   }
 }

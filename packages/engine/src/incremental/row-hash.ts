@@ -12,7 +12,10 @@ function canonical(raw: unknown, ancestors: unknown[]): string {
   if (typeof value !== 'object') return JSON.stringify(`${value as string}`);
   ancestors.push(raw);
   const text = isFields(value)
-    ? `{${Object.keys(value).sort().flatMap((key) => (isNull(value[key]) ? [] : `${JSON.stringify(key)}:${canonical(value[key], ancestors)}`)).join(',')}}`
+    ? `{${Object.keys(value)
+        .sort()
+        .flatMap((key) => (isNull(value[key]) ? [] : `${JSON.stringify(key)}:${canonical(value[key], ancestors)}`))
+        .join(',')}}`
     : `[${(value as unknown[]).map((item) => canonical(item, ancestors)).join(',')}]`;
   ancestors.pop();
   return text;

@@ -27,7 +27,8 @@ export interface StateDocument {
 }
 
 /** Whether a resource's next run depends on what it has loaded before. */
-export const remembers = ({ cursor, hasFiles, state }: StateDocument): boolean => cursor !== undefined || hasFiles === true || Object.keys(state).length > 0;
+export const remembers = ({ cursor, hasFiles, state }: StateDocument): boolean =>
+  cursor !== undefined || hasFiles === true || Object.keys(state).length > 0;
 
 export function parseState(stored: Pick<ResourceState, 'resource' | 'state'> | undefined): StateDocument {
   if (!stored) return { tables: [], state: {} };
@@ -40,20 +41,40 @@ export function parseState(stored: Pick<ResourceState, 'resource' | 'state'> | u
 function checkPlain(value: unknown, path: string, depth: number): void {
   const isContainer = typeof value === 'object' && value !== null;
   const isPlain = isContainer
-    ? depth < MAX_STATE_DEPTH && (Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value) as object | null))
+    ? depth < MAX_STATE_DEPTH &&
+      (Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value) as object | null))
     : typeof value !== 'function' && typeof value !== 'symbol' && (typeof value !== 'number' || Number.isFinite(value));
   if (!isPlain) {
-    const found = depth < MAX_STATE_DEPTH ? (isContainer ? `a ${value.constructor.name}` : describeValue(plainOf(value))) : 'a cycle';
-    throw new PipelineError('INVALID_SOURCE', `${path.slice(0, 100)} holds ${found}. State is JSON: keep strings, numbers, bigints, booleans, arrays and plain objects in it.`);
+    const found =
+      depth < MAX_STATE_DEPTH
+        ? isContainer
+          ? `a ${value.constructor.name}`
+          : describeValue(plainOf(value))
+        : 'a cycle';
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `${path.slice(0, 100)} holds ${found}. State is JSON: keep strings, numbers, bigints, booleans, arrays and plain objects in it.`,
+    );
   }
   if (isContainer) for (const [key, member] of Object.entries(value)) checkPlain(member, `${path}.${key}`, depth + 1);
 }
 
 export function printState({ tables, cursor, hasFiles, notes, state }: StateDocument): string {
   checkPlain(state, 'ctx.state', 0);
-  const text = jsonText({ formatVersion: STATE_FORMAT_VERSION, tables, cursor, hasFiles, notes, state }, MAX_STATE_DEPTH + 2, () => {
-    throw new PipelineError('INVALID_SOURCE', 'The state holds text with half of a surrogate pair, which cannot be stored.');
-  });
-  if (redact(text) !== text) throw new PipelineError('INVALID_SOURCE', 'The state holds the value of a secret, and is stored as plain text. Read the secret anew in each run.');
+  const text = jsonText(
+    { formatVersion: STATE_FORMAT_VERSION, tables, cursor, hasFiles, notes, state },
+    MAX_STATE_DEPTH + 2,
+    () => {
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        'The state holds text with half of a surrogate pair, which cannot be stored.',
+      );
+    },
+  );
+  if (redact(text) !== text)
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      'The state holds the value of a secret, and is stored as plain text. Read the secret anew in each run.',
+    );
   return text;
 }

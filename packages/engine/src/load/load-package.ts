@@ -1,4 +1,12 @@
-import { budgetOf, PipelineError, QUARANTINE_TABLE, rootNameOf, type DestinationClient, type Load, type ResourceState } from '@millrace/core';
+import {
+  budgetOf,
+  PipelineError,
+  QUARANTINE_TABLE,
+  rootNameOf,
+  type DestinationClient,
+  type Load,
+  type ResourceState,
+} from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { isSameResource } from '../catalog.js';
 import { checkFiles, settleWrites } from '../normalize/normalize-package.js';
@@ -10,30 +18,52 @@ import type { Session } from '../run/session.js';
 import { writeOf } from './table-data.js';
 
 const isStale = (change: PackageState, stored: readonly ResourceState[]): boolean =>
-  change.basedOn !== undefined && change.basedOn !== (stored.find((state) => isSameResource(state, change))?.loadId ?? null);
+  change.basedOn !== undefined &&
+  change.basedOn !== (stored.find((state) => isSameResource(state, change))?.loadId ?? null);
 
 /** Whether the package has only whole snapshots, of which a later one has committed. It would turn their tables back. */
 async function isOldSnapshot(manifest: Manifest, client: DestinationClient): Promise<boolean> {
   const { source, resource, loadId } = manifest;
   const writes = manifest.writes.filter(({ schema }) => rootNameOf(schema) !== QUARANTINE_TABLE);
-  if (writes.length === 0 || !writes.every(({ disposition, mergeKey }) => disposition === 'replace' || (disposition === 'scd2' && mergeKey.length === 0))) return false;
+  if (
+    writes.length === 0 ||
+    !writes.every(
+      ({ disposition, mergeKey }) => disposition === 'replace' || (disposition === 'scd2' && mergeKey.length === 0),
+    )
+  )
+    return false;
   const [latest] = await client.readLoads({ source, resource, limit: 1 });
-  return latest !== undefined && latest.loadId > loadId && rootsOf(manifest).every((root) => Object.hasOwn(latest.tables, root));
+  return (
+    latest !== undefined &&
+    latest.loadId > loadId &&
+    rootsOf(manifest).every((root) => Object.hasOwn(latest.tables, root))
+  );
 }
 
 /** Whether the package merges rows that may be older than the stored ones. */
-export async function isOvertakenMerge({ source, resource, loadId, writes }: Manifest, client: DestinationClient): Promise<boolean> {
-  if (!writes.some(({ disposition, dedupSort }) => (disposition === 'merge' || disposition === 'scd2') && !dedupSort)) return false;
+export async function isOvertakenMerge(
+  { source, resource, loadId, writes }: Manifest,
+  client: DestinationClient,
+): Promise<boolean> {
+  if (!writes.some(({ disposition, dedupSort }) => (disposition === 'merge' || disposition === 'scd2') && !dedupSort))
+    return false;
   return (await client.readLoads({ source, resource, limit: 1 })).some((latest) => latest.loadId > loadId);
 }
 
 /** Why a package need not load, if so: its load id has committed, or another load has done its work. */
-export async function findObsolete({ manifest, loadId }: SealedPackage, { client }: Session): Promise<'committed' | 'superseded' | undefined> {
+export async function findObsolete(
+  { manifest, loadId }: SealedPackage,
+  { client }: Session,
+): Promise<'committed' | 'superseded' | undefined> {
   const { source, resource, idempotencyKey } = manifest;
   if ((await client.readLoads({ loadId, limit: 1 })).length > 0) return 'committed';
-  if (idempotencyKey && (await client.readLoads({ source, resource, idempotencyKey, limit: 1 })).length > 0) return 'superseded';
+  if (idempotencyKey && (await client.readLoads({ source, resource, idempotencyKey, limit: 1 })).length > 0)
+    return 'superseded';
   const stored = await client.readStates();
-  return manifest.states.some((change) => !change.isOptional && isStale(change, stored)) || (await isOldSnapshot(manifest, client)) ? 'superseded' : undefined;
+  return manifest.states.some((change) => !change.isOptional && isStale(change, stored)) ||
+    (await isOldSnapshot(manifest, client))
+    ? 'superseded'
+    : undefined;
 }
 
 async function commit(normalized: SealedPackage, session: Session): Promise<void> {
@@ -46,7 +76,14 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
     const writes = settleWrites(normalized.manifest, schemas).map((write) => writeOf(normalized, write, session));
     const pruneBefore = new Date(Math.max(0, Date.now() - settings.retention));
     const load: Load = {
-      loadId, source, resource, companions, idempotencyKey, states, writes, pruneBefore,
+      loadId,
+      source,
+      resource,
+      companions,
+      idempotencyKey,
+      states,
+      writes,
+      pruneBefore,
       tables: tableRowsOf(normalized.manifest),
       isStaged: partsOf(normalized.manifest).some(isStaged),
       spillBytes: scratch.room + budgetOf(settings).spill,
@@ -57,7 +94,12 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
       return await client.commit(load, signal);
     } catch (error) {
       // A pipeline that shares the table committed first. Each such race has a winner, so they end.
-      if (error instanceof PipelineError && error.code === 'SCHEMA_CONFLICT' && !isDeepStrictEqual(schemas, await client.readSchemas())) continue;
+      if (
+        error instanceof PipelineError &&
+        error.code === 'SCHEMA_CONFLICT' &&
+        !isDeepStrictEqual(schemas, await client.readSchemas())
+      )
+        continue;
       // A file that is being rewritten looks damaged, and the change is the cause to name.
       await checkFiles(normalized);
       throw error;

@@ -1,6 +1,12 @@
 // What the commands need of a destination beyond its contract, asked in standard SQL.
 import { quoteName } from '@millrace/columnar';
-import { QUARANTINE_TABLE, type DestinationClient, type ResourceId, type ResourceState, type Schema } from '@millrace/core';
+import {
+  QUARANTINE_TABLE,
+  type DestinationClient,
+  type ResourceId,
+  type ResourceState,
+  type Schema,
+} from '@millrace/core';
 
 export interface TableSize {
   readonly name: string;
@@ -28,22 +34,38 @@ export class DatasetReader {
   }
 
   quarantined(pipeline: string): Promise<(ResourceId & { rows: number })[]> {
-    return this.select('source, resource, count(*) AS "rows"', QUARANTINE_TABLE, 'WHERE pipeline = $1 GROUP BY source, resource ORDER BY source, resource', [pipeline]);
+    return this.select(
+      'source, resource, count(*) AS "rows"',
+      QUARANTINE_TABLE,
+      'WHERE pipeline = $1 GROUP BY source, resource ORDER BY source, resource',
+      [pipeline],
+    );
   }
 
   statesOfOthers(pipeline: string): Promise<(Omit<ResourceState, 'loadId'> & { pipeline: string })[]> {
-    return this.select('pipeline, source, resource, state', '_mr_state', 'WHERE pipeline <> $1 ORDER BY pipeline, source, resource', [pipeline]);
+    return this.select(
+      'pipeline, source, resource, state',
+      '_mr_state',
+      'WHERE pipeline <> $1 ORDER BY pipeline, source, resource',
+      [pipeline],
+    );
   }
 
   async pipelines(): Promise<string[]> {
     const names = new Set<string>();
     for (const table of ['_mr_state', '_mr_loads']) {
-      for (const { pipeline } of await this.select<{ pipeline: string }>('DISTINCT pipeline', table)) names.add(pipeline);
+      for (const { pipeline } of await this.select<{ pipeline: string }>('DISTINCT pipeline', table))
+        names.add(pipeline);
     }
     return [...names].sort();
   }
 
-  private async select<Row>(columns: string, table: string, rest: string = '', parameters: readonly string[] = []): Promise<Row[]> {
+  private async select<Row>(
+    columns: string,
+    table: string,
+    rest: string = '',
+    parameters: readonly string[] = [],
+  ): Promise<Row[]> {
     if (!this.client.query || !this.present.has(table.toLowerCase())) return [];
     return (await this.client.query(`SELECT ${columns} FROM ${quoteName(table)} ${rest}`, parameters)) as Row[];
   }

@@ -1,5 +1,12 @@
 // What a drop takes with it, so that no cursor is left speaking of rows that are gone.
-import { PipelineError, rootNameOf, suggest, type DestinationClient, type ResourceId, type Schema } from '@millrace/core';
+import {
+  PipelineError,
+  rootNameOf,
+  suggest,
+  type DestinationClient,
+  type ResourceId,
+  type Schema,
+} from '@millrace/core';
 import { isSameResource } from '../catalog.js';
 import type { PipelineIdentity } from '../packages/store.js';
 import { remembers } from '../incremental/state.js';
@@ -30,34 +37,59 @@ export interface DropPlan {
 
 const idOf = ({ source, resource }: ResourceId): ResourceId => ({ source, resource });
 const isAmong = (ids: readonly ResourceId[], id: ResourceId): boolean => ids.some((other) => isSameResource(other, id));
-const resourcesOf = ({ source = '', resources }: PackageSummary): ResourceId[] => resources.map((resource) => ({ source, resource }));
+const resourcesOf = ({ source = '', resources }: PackageSummary): ResourceId[] =>
+  resources.map((resource) => ({ source, resource }));
 
 function resourceNamed(name: string, known: readonly StoredResource[], schemas: readonly Schema[]): StoredResource {
   const inFull = known.filter((each) => fullNameOf(each) === name);
   const matches = inFull.length > 0 ? inFull : known.filter(({ resource }) => resource === name);
   if (matches.length === 1) return matches[0]!;
   const listed = (ids: readonly ResourceId[]): string => ids.map(fullNameOf).join(', ');
-  if (matches.length > 1) throw new PipelineError('INVALID_OPTION', `Several sources have a resource "${name}". Choose from: ${listed(matches)}.`);
-  const writers = known.filter((each) => schemasOf(each, schemas).some(({ tables }) => tables.some((table) => table.name === name)));
+  if (matches.length > 1)
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `Several sources have a resource "${name}". Choose from: ${listed(matches)}.`,
+    );
+  const writers = known.filter((each) =>
+    schemasOf(each, schemas).some(({ tables }) => tables.some((table) => table.name === name)),
+  );
   const names = [...new Set(known.map((each) => (name.includes('.') ? fullNameOf(each) : each.resource)))];
   const advice = writers.length > 0 ? `That table is written by ${listed(writers)}.` : suggest(name, names);
   throw new PipelineError('INVALID_OPTION', `There is no resource "${name}". ${advice}`);
 }
 
 /** State does not say which transformers a resource has, but its load records hold their tables. */
-async function warningsOfUnits(client: DestinationClient, stored: readonly StoredResource[], dropped: readonly ResourceId[], kept: readonly Schema[]): Promise<string[]> {
+async function warningsOfUnits(
+  client: DestinationClient,
+  stored: readonly StoredResource[],
+  dropped: readonly ResourceId[],
+  kept: readonly Schema[],
+): Promise<string[]> {
   const warnings: string[] = [];
   const written = new Map<StoredResource, Set<string>>();
-  for (const each of stored) written.set(each, new Set((await client.readLoads({ ...idOf(each), limit: LOADS_ASKED })).flatMap(({ tables }) => Object.keys(tables))));
+  for (const each of stored)
+    written.set(
+      each,
+      new Set(
+        (await client.readLoads({ ...idOf(each), limit: LOADS_ASKED })).flatMap(({ tables }) => Object.keys(tables)),
+      ),
+    );
   for (const [parent, tables] of written) {
     if (!remembers(parent)) continue;
-    const isFed = (each: StoredResource): boolean => each.tables.some((table) => tables.has(table) && !parent.tables.includes(table));
-    for (const child of stored.filter((each) => each.source === parent.source && written.get(each)!.size === 0 && isFed(each))) {
+    const isFed = (each: StoredResource): boolean =>
+      each.tables.some((table) => tables.has(table) && !parent.tables.includes(table));
+    for (const child of stored.filter(
+      (each) => each.source === parent.source && written.get(each)!.size === 0 && isFed(each),
+    )) {
       const [above, below] = [fullNameOf(parent), fullNameOf(child)];
       if (isAmong(dropped, child) && !isAmong(dropped, parent)) {
-        warnings.push(`${below} is fed by ${above}, whose cursor stays, so it will get new rows only. To load it whole again, drop both.`);
+        warnings.push(
+          `${below} is fed by ${above}, whose cursor stays, so it will get new rows only. To load it whole again, drop both.`,
+        );
       } else if (isAmong(dropped, parent) && !isAmong(dropped, child) && schemasOf(child, kept).length > 0) {
-        warnings.push(`${below} stays, and ${above} will feed it from the beginning. If it appends, its rows will repeat; then drop both.`);
+        warnings.push(
+          `${below} stays, and ${above} will feed it from the beginning. If it appends, its rows will repeat; then drop both.`,
+        );
       }
     }
   }
@@ -81,7 +113,9 @@ export async function planDrop(
   const kept = schemas.filter((schema) => !doomed.includes(schema));
   const dropped = [...named];
   const sharers: Sharer[] = [];
-  const others = (await reader.statesOfOthers(pipeline)).map((state) => [state.pipeline, storedResourceOf(state)] as const);
+  const others = (await reader.statesOfOthers(pipeline)).map(
+    (state) => [state.pipeline, storedResourceOf(state)] as const,
+  );
   for (const [owner, other] of [...stored.map((each) => [pipeline, each] as const), ...others]) {
     const tables = schemasOf(other, doomed).map(rootNameOf);
     if (tables.length === 0 || named.includes(other)) continue;
@@ -91,7 +125,10 @@ export async function planDrop(
     if (!remaining) dropped.push(other);
     else if (remembers(other)) {
       const loss = `Dropping "${tables[0]}" also removes the rows of ${fullNameOf(other)}`;
-      throw new PipelineError('INVALID_OPTION', `${loss}, which could not load them again without repeating its rows in "${rootNameOf(remaining)}". Name that resource too.`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `${loss}, which could not load them again without repeating its rows in "${rootNameOf(remaining)}". Name that resource too.`,
+      );
     }
   }
 

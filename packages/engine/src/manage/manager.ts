@@ -32,9 +32,20 @@ export class PipelineManager {
   private readonly engine: Engine;
   private readonly engineIn: (dataset: string | undefined) => Engine;
 
-  constructor({ name, destination, dataset, workDir }: { name: string; destination: Destination; dataset?: string; workDir: string }) {
+  constructor({
+    name,
+    destination,
+    dataset,
+    workDir,
+  }: {
+    name: string;
+    destination: Destination;
+    dataset?: string;
+    workDir: string;
+  }) {
     this.identity = { name, destination: destination.id, dataset };
-    this.engineIn = (inside) => new Engine({ name, destination, dataset: inside, workDir, progress: false, retention: KEEP_RECORDS });
+    this.engineIn = (inside) =>
+      new Engine({ name, destination, dataset: inside, workDir, progress: false, retention: KEEP_RECORDS });
     this.engine = this.engineIn(dataset);
   }
 
@@ -45,7 +56,9 @@ export class PipelineManager {
   /** All those in the destination. */
   async pipelines(): Promise<PipelineIdentity[]> {
     const found: PipelineIdentity[] = [];
-    for (const dataset of await this.engine.read(async (client) => (await client.datasets?.()) ?? [this.identity.dataset])) {
+    for (const dataset of await this.engine.read(
+      async (client) => (await client.datasets?.()) ?? [this.identity.dataset],
+    )) {
       const names = await this.engineIn(dataset).read(async (client) => (await DatasetReader.open(client)).pipelines());
       found.push(...names.map((name) => ({ name, destination: this.identity.destination, dataset })));
     }
@@ -83,7 +96,9 @@ export class PipelineManager {
       });
     const left = await this.packages();
     const loads = picked.map(({ loadId, source, resources, tables }): RetriedLoad => {
-      const outcome = report.loadIds.includes(loadId) ? 'loaded' : (left.find((each) => each.loadId === loadId)?.status ?? 'discarded');
+      const outcome = report.loadIds.includes(loadId)
+        ? 'loaded'
+        : (left.find((each) => each.loadId === loadId)?.status ?? 'discarded');
       return { loadId, source, resources, tables, outcome };
     });
     return { loads, warnings: report.warnings, error };
@@ -100,7 +115,10 @@ export class PipelineManager {
     await this.engine.inSession([], {}, async ({ client, store, signal }) => {
       plan = await this.plan(request, (work) => work(client));
       if (agreed && !isDeepStrictEqual(plan, agreed)) {
-        throw new PipelineError('ALREADY_RUNNING', 'The tables or packages changed while the question was open. Nothing was deleted. Run the command again.');
+        throw new PipelineError(
+          'ALREADY_RUNNING',
+          'The tables or packages changed while the question was open. Nothing was deleted. Run the command again.',
+        );
       }
       signal.throwIfAborted();
       // Packages first: one that outlived a crash here would bring part of a table back.
@@ -110,10 +128,21 @@ export class PipelineManager {
     return plan;
   }
 
-  private async plan(request: DropRequest, withClient: (work: (client: DestinationClient) => Promise<DropPlan>) => Promise<DropPlan>): Promise<DropPlan> {
+  private async plan(
+    request: DropRequest,
+    withClient: (work: (client: DestinationClient) => Promise<DropPlan>) => Promise<DropPlan>,
+  ): Promise<DropPlan> {
     const packages = await this.packages();
-    if ('resources' in request) return withClient((client) => planDrop(client, this.identity, packages, request.resources));
-    return { roots: [], tables: [], resources: [], packages: pickPackages(packages, request.loadIds), sharers: [], warnings: [] };
+    if ('resources' in request)
+      return withClient((client) => planDrop(client, this.identity, packages, request.resources));
+    return {
+      roots: [],
+      tables: [],
+      resources: [],
+      packages: pickPackages(packages, request.loadIds),
+      sharers: [],
+      warnings: [],
+    };
   }
 
   private async locate(summaries: readonly PackageSummary[]): Promise<LoadPackage[]> {

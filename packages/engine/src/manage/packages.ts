@@ -15,7 +15,8 @@ export interface PackageSummary {
   readonly folder: string;
 }
 
-export const listKept = (store: PackageStore): Promise<LoadPackage[]> => store.list('extracted', 'normalized', 'failed');
+export const listKept = (store: PackageStore): Promise<LoadPackage[]> =>
+  store.list('extracted', 'normalized', 'failed');
 
 async function summarize(found: LoadPackage, store: PackageStore): Promise<PackageSummary[]> {
   const { loadId, folder } = found;
@@ -23,10 +24,22 @@ async function summarize(found: LoadPackage, store: PackageStore): Promise<Packa
   const reason = await store.failureOf(found);
   try {
     const { manifest } = await store.read(found);
-    return [{ loadId, status, source: manifest.source, resources: unitsOf(manifest).flatMap(({ resources }) => Object.keys(resources)), tables: tableRowsOf(manifest), reason, folder }];
+    return [
+      {
+        loadId,
+        status,
+        source: manifest.source,
+        resources: unitsOf(manifest).flatMap(({ resources }) => Object.keys(resources)),
+        tables: tableRowsOf(manifest),
+        reason,
+        folder,
+      },
+    ];
   } catch (error) {
     // A run that is going on may have moved it since it was listed.
-    return existsSync(folder) ? [{ loadId, status, resources: [], tables: {}, reason: reason ?? messageOf(error), folder }] : [];
+    return existsSync(folder)
+      ? [{ loadId, status, resources: [], tables: {}, reason: reason ?? messageOf(error), folder }]
+      : [];
   }
 }
 
@@ -41,8 +54,12 @@ export async function readPackages(store: PackageStore): Promise<PackageSummary[
 export function pickPackages(packages: readonly PackageSummary[], loadIds: readonly string[]): PackageSummary[] {
   const missing = loadIds.find((id) => !packages.some(({ loadId }) => loadId === id));
   if (missing !== undefined) {
-    const advice = packages.length > 0 ? `Choose from: ${packages.map(({ loadId }) => loadId).join(', ')}.` : 'None is.';
-    throw new PipelineError('INVALID_OPTION', `No load "${missing}" is pending or failed in the working folder. ${advice} A load that has committed has no package.`);
+    const advice =
+      packages.length > 0 ? `Choose from: ${packages.map(({ loadId }) => loadId).join(', ')}.` : 'None is.';
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `No load "${missing}" is pending or failed in the working folder. ${advice} A load that has committed has no package.`,
+    );
   }
   return packages.filter(({ loadId, status }) => (loadIds.length > 0 ? loadIds.includes(loadId) : status === 'failed'));
 }

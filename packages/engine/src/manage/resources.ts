@@ -3,7 +3,11 @@ import { parseState, type StateDocument } from '../incremental/state.js';
 
 export interface StoredResource extends ResourceId, StateDocument {}
 
-export const storedResourceOf = (stored: Omit<ResourceState, 'loadId'>): StoredResource => ({ ...parseState(stored), source: stored.source, resource: stored.resource });
+export const storedResourceOf = (stored: Omit<ResourceState, 'loadId'>): StoredResource => ({
+  ...parseState(stored),
+  source: stored.source,
+  resource: stored.resource,
+});
 
 export const fullNameOf = ({ source, resource }: ResourceId): string => `${source}.${resource}`;
 

@@ -20,20 +20,32 @@ export interface StoredStatus {
   readonly loads: readonly LoadRecord[];
 }
 
-export async function readStatus(client: DestinationClient, { name }: PipelineIdentity, loads: number): Promise<StoredStatus> {
+export async function readStatus(
+  client: DestinationClient,
+  { name }: PipelineIdentity,
+  loads: number,
+): Promise<StoredStatus> {
   const reader = await DatasetReader.open(client);
   const schemas = await client.readSchemas();
   const quarantined = await reader.quarantined(name);
   const stored = (await client.readStates()).map(storedResourceOf);
   // A resource whose rows were all bad may have no state.
   for (const { source, resource } of quarantined) {
-    if (!stored.some((other) => isSameResource(other, { source, resource }))) stored.push({ source, resource, tables: [], state: {} });
+    if (!stored.some((other) => isSameResource(other, { source, resource })))
+      stored.push({ source, resource, tables: [], state: {} });
   }
   const resources: ResourceStatus[] = [];
   for (const each of stored) {
     const { source, resource, cursor, state } = each;
     const quarantinedRows = quarantined.find((other) => isSameResource(other, each))?.rows ?? 0;
-    resources.push({ source, resource, cursor, tables: await reader.sizesOf(schemasOf(each, schemas)), quarantinedRows, state });
+    resources.push({
+      source,
+      resource,
+      cursor,
+      tables: await reader.sizesOf(schemasOf(each, schemas)),
+      quarantinedRows,
+      state,
+    });
   }
   return { resources, loads: await client.readLoads({ limit: loads }) };
 }

@@ -8,12 +8,19 @@ import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
 import { unifySchemas } from './unify.js';
 
-const statOf = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> => stat(path).catch(() => undefined);
+const statOf = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> =>
+  stat(path).catch(() => undefined);
 
 export async function checkStamps(stamps: readonly FileStamp[]): Promise<void> {
   const found = await Promise.all(stamps.map(({ path }) => statOf(path)));
-  const changed = stamps.find(({ size, modifiedMs }, index) => found[index]?.size !== size || found[index].mtimeMs !== modifiedMs);
-  if (changed) throw new PipelineError('FILE_CHANGED', `${changed.path} was changed or removed after it was listed. Run again to read it as it is now.`);
+  const changed = stamps.find(
+    ({ size, modifiedMs }, index) => found[index]?.size !== size || found[index].mtimeMs !== modifiedMs,
+  );
+  if (changed)
+    throw new PipelineError(
+      'FILE_CHANGED',
+      `${changed.path} was changed or removed after it was listed. Run again to read it as it is now.`,
+    );
 }
 
 /** Checks that the package's own files are whole, and that those it refers to are as they were. */
@@ -22,7 +29,8 @@ export async function checkFiles({ folder, manifest }: SealedPackage): Promise<v
     if (isStaged(part)) continue;
     if ('file' in part) {
       const path = join(folder, part.file);
-      if ((await statOf(path))?.size !== part.bytes) throw new PipelineError('PACKAGE_UNUSABLE', `The package's file ${path} is missing or cut short.`);
+      if ((await statOf(path))?.size !== part.bytes)
+        throw new PipelineError('PACKAGE_UNUSABLE', `The package's file ${path} is missing or cut short.`);
       continue;
     }
     await checkStamps(part.sources);
@@ -36,17 +44,27 @@ export function settleWrites({ writes }: Manifest, schemas: readonly Schema[]): 
     if (root === QUARANTINE_TABLE) return write;
     const base = schemas.find((schema) => rootNameOf(schema).toLowerCase() === root.toLowerCase());
     const schema = unifySchemas(base, write.base, write.schema, write.truncate);
-    const parts = schema.tables.map(({ name }) => write.parts[write.schema.tables.findIndex((table) => table.name === name)] ?? []);
+    const parts = schema.tables.map(
+      ({ name }) => write.parts[write.schema.tables.findIndex((table) => table.name === name)] ?? [],
+    );
     return { ...write, base, schema, parts };
   });
 }
 
 /** `waiting` holds the packages that will load before this one. */
-export function normalizePackage(extracted: SealedPackage, session: Session, waiting: readonly Manifest[]): Promise<SealedPackage> {
+export function normalizePackage(
+  extracted: SealedPackage,
+  session: Session,
+  waiting: readonly Manifest[],
+): Promise<SealedPackage> {
   const { manifest, loadId } = extracted;
   return session.recorder.timed('normalize', manifest, loadId, async () => {
     await checkFiles(extracted);
     const schemas = await withRetries(session, manifest.resource, () => session.client.readSchemas());
-    return session.store.seal(extracted, { ...manifest, writes: settleWrites(manifest, schemasAfter(schemas, waiting)) }, 'normalized');
+    return session.store.seal(
+      extracted,
+      { ...manifest, writes: settleWrites(manifest, schemasAfter(schemas, waiting)) },
+      'normalized',
+    );
   });
 }

@@ -1,6 +1,14 @@
 // What a load package holds, as it is stored. Plain data: any process can finish a package from its folder.
 import type { ParquetColumn } from '@millrace/columnar';
-import { rootNameOf, type FileStamp, type ResourceId, type ResourceReport, type Schema, type StateChange, type WriteRules } from '@millrace/core';
+import {
+  rootNameOf,
+  type FileStamp,
+  type ResourceId,
+  type ResourceReport,
+  type Schema,
+  type StateChange,
+  type WriteRules,
+} from '@millrace/core';
 
 export const PACKAGE_FORMAT_VERSION = 1;
 
@@ -85,13 +93,17 @@ export const isStaged = (part: Part): part is StagedPart | StagedFilePart => 'st
 
 export const partsOf = (manifest: Manifest): Part[] => manifest.writes.flatMap(({ parts }) => parts.flat());
 
-export const bytesOf = (manifest: Manifest): number => partsOf(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);
+export const bytesOf = (manifest: Manifest): number =>
+  partsOf(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);
 
 /** The user's root tables that a package writes. */
-export const rootsOf = ({ writes }: Manifest): string[] => writes.map(({ schema }) => rootNameOf(schema)).filter((name) => !name.startsWith('_mr_'));
+export const rootsOf = ({ writes }: Manifest): string[] =>
+  writes.map(({ schema }) => rootNameOf(schema)).filter((name) => !name.startsWith('_mr_'));
 
 /** The rows that a package brings to each of the user's tables. */
 export function tableRowsOf({ writes }: Manifest): Record<string, { rows: number }> {
-  const tables = writes.flatMap(({ schema, parts }) => schema.tables.map(({ name }, index) => [name, { rows: countRows(parts[index]!) }] as const));
+  const tables = writes.flatMap(({ schema, parts }) =>
+    schema.tables.map(({ name }, index) => [name, { rows: countRows(parts[index]!) }] as const),
+  );
   return Object.fromEntries(tables.filter(([name]) => !name.startsWith('_mr_')));
 }

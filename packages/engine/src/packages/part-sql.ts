@@ -24,7 +24,8 @@ export function groupParts(parts: readonly Part[]): Part[][] {
   const groups: Part[][] = [];
   for (const part of parts) {
     const last = groups.at(-1);
-    if (last && 'file' in part && 'file' in last[0]! && isDeepStrictEqual(last[0].columns, part.columns)) last.push(part);
+    if (last && 'file' in part && 'file' in last[0]! && isDeepStrictEqual(last[0].columns, part.columns))
+      last.push(part);
     else groups.push([part]);
   }
   return groups;
@@ -40,11 +41,15 @@ export function linkSql(group: readonly Part[], position: 0 | 1 | 2): string {
 }
 
 /** Where only the size on disk is known, rows are taken to be twice that in memory. */
-export const plainBytesOf = (part: Part): number => part.plainBytes ?? 2 * ('sql' in part ? part.sources.reduce((sum, { size }) => sum + size, 0) : part.bytes);
+export const plainBytesOf = (part: Part): number =>
+  part.plainBytes ?? 2 * ('sql' in part ? part.sources.reduce((sum, { size }) => sum + size, 0) : part.bytes);
 
 export function sizeOfParts(parts: readonly Part[], columnCount: number): Rows {
   const rowCount = countRows(parts);
   // Where only a file's size is known, one of few rows is mostly footer.
-  const measured = parts.reduce((most, part) => Math.max(most, plainBytesOf(part) / Math.max(part.rows, part.plainBytes === undefined ? 1000 : 16)), 0);
+  const measured = parts.reduce(
+    (most, part) => Math.max(most, plainBytesOf(part) / Math.max(part.rows, part.plainBytes === undefined ? 1000 : 16)),
+    0,
+  );
   return { rowCount, columnCount, rowBytes: Math.ceil(Math.max(measured, columnCount * 8) + 32) };
 }

@@ -45,8 +45,12 @@ async function writeAtomically(path: string, text: string): Promise<void> {
 
 /** The pipelines that have used a working folder. */
 export async function listPipelines(workDir: string): Promise<PipelineIdentity[]> {
-  const folders = ((await unlessMissing(readdir(workDir, { withFileTypes: true }))) ?? []).filter((entry) => entry.isDirectory());
-  const texts = await Promise.all(folders.map(({ name }) => unlessMissing(readFile(join(workDir, name, IDENTITY), 'utf8'))));
+  const folders = ((await unlessMissing(readdir(workDir, { withFileTypes: true }))) ?? []).filter((entry) =>
+    entry.isDirectory(),
+  );
+  const texts = await Promise.all(
+    folders.map(({ name }) => unlessMissing(readFile(join(workDir, name, IDENTITY), 'utf8'))),
+  );
   return texts.flatMap((text) => {
     if (text === undefined) return [];
     const { formatVersion, ...identity } = JSON.parse(text) as PipelineIdentity & { formatVersion: number };
@@ -64,7 +68,9 @@ export class PackageStore {
     private readonly identity: PipelineIdentity,
   ) {
     // The hash keeps a package from ever loading into another destination, and the name from leaving its folder.
-    const hash = createHash('sha256').update(JSON.stringify([identity.name, identity.destination, identity.dataset])).digest('hex');
+    const hash = createHash('sha256')
+      .update(JSON.stringify([identity.name, identity.destination, identity.dataset]))
+      .digest('hex');
     this.folder = resolve(workDir, `${identity.name.replace(/[^\w-]+/g, '_').slice(0, 60)}-${hash.slice(0, 12)}`);
   }
 
@@ -74,9 +80,13 @@ export class PackageStore {
   }
 
   async prepare(): Promise<void> {
-    for (const debris of [join(this.folder, 'extracting'), this.scratchFolder]) await rm(debris, { recursive: true, force: true });
+    for (const debris of [join(this.folder, 'extracting'), this.scratchFolder])
+      await rm(debris, { recursive: true, force: true });
     await mkdir(this.scratchFolder, { recursive: true });
-    await writeAtomically(join(this.folder, IDENTITY), JSON.stringify({ formatVersion: PACKAGE_FORMAT_VERSION, ...this.identity }));
+    await writeAtomically(
+      join(this.folder, IDENTITY),
+      JSON.stringify({ formatVersion: PACKAGE_FORMAT_VERSION, ...this.identity }),
+    );
   }
 
   async create(loadId: string): Promise<LoadPackage> {
@@ -88,7 +98,11 @@ export class PackageStore {
   /** Oldest first. */
   async list(...statuses: PackageStatus[]): Promise<LoadPackage[]> {
     const found = await Promise.all(
-      statuses.map(async (status) => ((await unlessMissing(readdir(join(this.folder, status)))) ?? []).filter((name) => LOAD_ID.test(name)).map((name) => this.at(status, name))),
+      statuses.map(async (status) =>
+        ((await unlessMissing(readdir(join(this.folder, status)))) ?? [])
+          .filter((name) => LOAD_ID.test(name))
+          .map((name) => this.at(status, name)),
+      ),
     );
     return found.flat().sort((a, b) => (a.loadId < b.loadId ? -1 : 1));
   }
@@ -98,7 +112,11 @@ export class PackageStore {
     try {
       manifest = JSON.parse(await readFile(join(found.folder, MANIFEST), 'utf8')) as Manifest;
     } catch (error) {
-      throw new PipelineError('PACKAGE_UNUSABLE', `The manifest of load ${found.loadId} cannot be read: ${messageOf(error)}.`, { cause: error });
+      throw new PipelineError(
+        'PACKAGE_UNUSABLE',
+        `The manifest of load ${found.loadId} cannot be read: ${messageOf(error)}.`,
+        { cause: error },
+      );
     }
     checkFormatVersion(`The load package ${found.folder}`, manifest.formatVersion, PACKAGE_FORMAT_VERSION);
     return { ...found, manifest };

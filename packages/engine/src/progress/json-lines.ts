@@ -7,7 +7,8 @@ export function jsonLines(): (event: PipelineEvent) => void {
   const held = new Map<string, PipelineEvent>();
   let pipeline: string | undefined;
   let timer: NodeJS.Timeout | undefined;
-  const write = (event: PipelineEvent): void => void process.stderr.write(`${JSON.stringify({ time: new Date(), pipeline, ...event })}\n`);
+  const write = (event: PipelineEvent): void =>
+    void process.stderr.write(`${JSON.stringify({ time: new Date(), pipeline, ...event })}\n`);
   const flush = (): void => {
     clearTimeout(timer);
     timer = undefined;

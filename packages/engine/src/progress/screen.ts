@@ -32,7 +32,9 @@ class Screen {
   private isMidLine = false;
 
   constructor() {
-    this.releases = [process.stdout, process.stderr].filter(({ isTTY }) => isTTY).map((stream) => overhear(stream, (chunk) => this.makeWay(chunk)));
+    this.releases = [process.stdout, process.stderr]
+      .filter(({ isTTY }) => isTTY)
+      .map((stream) => overhear(stream, (chunk) => this.makeWay(chunk)));
     // A run is never worth less for want of a picture.
     this.timer = setTimeout(() => void this.start().catch(() => {}), FIRST_FRAME_MS).unref();
   }
@@ -84,7 +86,8 @@ class Screen {
   /** Other output, the user's `console.log` included, takes the place of the lines, which then come back below it. */
   private makeWay(chunk: string | Uint8Array): void {
     if (this.isWriting || !chunk?.length) return;
-    this.isMidLine = typeof chunk === 'string' ? !/\n(?:\x1b\[[\d;]*m)*$/.test(chunk.slice(-64)) : chunk.at(-1) !== NEWLINE;
+    this.isMidLine =
+      typeof chunk === 'string' ? !/\n(?:\x1b\[[\d;]*m)*$/.test(chunk.slice(-64)) : chunk.at(-1) !== NEWLINE;
     if (!this.pen) return;
     this.erase();
     this.redraw ??= setImmediate(() => {

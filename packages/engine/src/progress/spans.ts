@@ -28,7 +28,8 @@ function findApi(): Api | undefined {
   }
 }
 
-const totalRows = (tables: RunReport['tables']): number => Object.values(tables).reduce((sum, { rows }) => sum + rows, 0);
+const totalRows = (tables: RunReport['tables']): number =>
+  Object.values(tables).reduce((sum, { rows }) => sum + rows, 0);
 
 class RunSpans {
   private readonly tracer: OpenTelemetry.Tracer;
@@ -43,7 +44,13 @@ class RunSpans {
     { pipeline, destination, resources }: Started,
   ) {
     this.tracer = api.trace.getTracer('millrace');
-    this.run = this.tracer.startSpan(`run ${pipeline}`, { attributes: { 'millrace.pipeline': pipeline, 'millrace.destination': destination, 'millrace.resources': resources } });
+    this.run = this.tracer.startSpan(`run ${pipeline}`, {
+      attributes: {
+        'millrace.pipeline': pipeline,
+        'millrace.destination': destination,
+        'millrace.resources': resources,
+      },
+    });
     this.context = api.trace.setSpan(api.context.active(), this.run);
   }
 
@@ -61,13 +68,17 @@ class RunSpans {
         for (const each of this.open) if (each.loadId === event.loadId && each.stage === event.stage) this.end(each);
         break;
       case 'committed':
-        for (const { span, loadId } of this.open) if (loadId === event.loadId) span.setAttribute('millrace.rows', totalRows(event.tables));
+        for (const { span, loadId } of this.open)
+          if (loadId === event.loadId) span.setAttribute('millrace.rows', totalRows(event.tables));
         break;
       case 'retry':
         this.spanOf(event.resource).addEvent('retry', { 'millrace.attempt': event.attempt, message: event.message });
         break;
       case 'warning':
-        this.spanOf(event.resource).addEvent('warning', { 'millrace.resource': event.resource, message: event.message });
+        this.spanOf(event.resource).addEvent('warning', {
+          'millrace.resource': event.resource,
+          message: event.message,
+        });
         break;
       case 'failed':
         this.failures.push({ code: event.code, message: `${event.resource}: ${event.message}` });
@@ -83,7 +94,10 @@ class RunSpans {
   }
 
   private mark(span: OpenTelemetry.Span, failure: Failure | undefined): void {
-    if (failure) span.setStatus({ code: this.api.SpanStatusCode.ERROR, message: failure.message }).setAttribute('error.type', failure.code);
+    if (failure)
+      span
+        .setStatus({ code: this.api.SpanStatusCode.ERROR, message: failure.message })
+        .setAttribute('error.type', failure.code);
   }
 
   private end(open: OpenStage, failure?: Failure): void {
@@ -96,7 +110,11 @@ class RunSpans {
 
   private finish({ tables, peakMemoryBytes, peakStorageBytes }: RunReport, failure: Failure | undefined): void {
     for (const each of this.open) this.end(each, failure);
-    this.run.setAttributes({ 'millrace.rows': totalRows(tables), 'millrace.peak_memory_bytes': peakMemoryBytes, 'millrace.peak_storage_bytes': peakStorageBytes });
+    this.run.setAttributes({
+      'millrace.rows': totalRows(tables),
+      'millrace.peak_memory_bytes': peakMemoryBytes,
+      'millrace.peak_storage_bytes': peakStorageBytes,
+    });
     this.mark(this.run, failure);
     this.run.end();
   }

@@ -10,12 +10,17 @@ const DOING = { extract: 'extracting', normalize: 'normalizing', load: 'loading'
 /** Cuts text to a number of terminal columns. */
 export type Cut = (text: string, columns: number) => string;
 
-const present = (...parts: (string | false | undefined)[]): string[] => parts.filter((part): part is string => Boolean(part));
-const troubles = ({ failed, warnings }: Status): string[] => present(failed > 0 && `${failed} failed`, warnings > 0 && counted(warnings, 'warning'));
+const present = (...parts: (string | false | undefined)[]): string[] =>
+  parts.filter((part): part is string => Boolean(part));
+const troubles = ({ failed, warnings }: Status): string[] =>
+  present(failed > 0 && `${failed} failed`, warnings > 0 && counted(warnings, 'warning'));
 
 function figures({ stage, stageSeconds, rows, rowsPerSecond }: NonNullable<Status['current']>): string[] {
   const rate = rowsPerSecond && Number(rowsPerSecond.toPrecision(rowsPerSecond < 10 ? 2 : 3));
-  return present(rows !== undefined && counted(rows, 'row'), rate ? `${counted(rate, 'row')}/s` : stage !== 'extract' && `for ${clock(stageSeconds)}`);
+  return present(
+    rows !== undefined && counted(rows, 'row'),
+    rate ? `${counted(rate, 'row')}/s` : stage !== 'extract' && `for ${clock(stageSeconds)}`,
+  );
 }
 
 /** One plain line. */
@@ -37,8 +42,11 @@ export function statusFrame(status: Status, columns: number, cut: Cut): string[]
   const { pipeline, seconds, done, total, current } = status;
   const facts = present(total > 1 && `${done}/${total} resources`, clock(seconds), ...troubles(status));
   const width = Math.min(WIDEST_BAR, columns - [pipeline.slice(0, 24), '', ...facts].join(GAP).length);
-  if (total > 1 && width >= NARROWEST_BAR) facts.unshift('█'.repeat(Math.floor((width * done) / total)).padEnd(width, '░'));
+  if (total > 1 && width >= NARROWEST_BAR)
+    facts.unshift('█'.repeat(Math.floor((width * done) / total)).padEnd(width, '░'));
   const spinner = SPINNER[Math.floor(seconds * 10) % SPINNER.length]!;
-  const doing = current ? fitted(`${spinner} ${current.resource}`, [DOING[current.stage], ...figures(current)], columns, cut) : cut(`${spinner} starting`, columns);
+  const doing = current
+    ? fitted(`${spinner} ${current.resource}`, [DOING[current.stage], ...figures(current)], columns, cut)
+    : cut(`${spinner} starting`, columns);
   return [fitted(pipeline, facts, columns, cut), doing];
 }

@@ -59,13 +59,30 @@ export class StatusTracker {
   status(): Status {
     const { run, done, failed, warnings, stage, turn, load } = this;
     const now = performance.now();
-    const status = { pipeline: run.pipeline, seconds: (now - this.since) / 1000, done, total: run.resources.length, failed, warnings };
+    const status = {
+      pipeline: run.pipeline,
+      seconds: (now - this.since) / 1000,
+      done,
+      total: run.resources.length,
+      failed,
+      warnings,
+    };
     if (!stage) return status;
     const current = { resource: stage.resource, stage: stage.name, stageSeconds: (now - stage.since) / 1000 };
     if (!turn || stage.loadId !== load.id) return { ...status, current };
     const { resource, rows, since } = turn;
-    if (stage.name === 'extract') return { ...status, current: { ...current, resource, rows, rowsPerSecond: (rows * 1000) / Math.max(1, now - since) } };
-    return { ...status, current: { ...current, ...(this.chunkedLoad || status.total === 1 ? { rows } : { resource: 'all resources', rows: load.rows }) } };
+    if (stage.name === 'extract')
+      return {
+        ...status,
+        current: { ...current, resource, rows, rowsPerSecond: (rows * 1000) / Math.max(1, now - since) },
+      };
+    return {
+      ...status,
+      current: {
+        ...current,
+        ...(this.chunkedLoad || status.total === 1 ? { rows } : { resource: 'all resources', rows: load.rows }),
+      },
+    };
   }
 
   /** Resources take their turns in order, and no event says that one is through: all those before this one are. */

@@ -14,31 +14,55 @@ function headline({ resources, tables }: RunReport, destination: string): string
   const done = statuses.find((status) => status !== 'skipped' && status !== 'failed');
   const failed = statuses.filter((status) => status === 'failed').length;
   const rows = Object.values(tables).reduce((sum, table) => sum + table.rows, 0);
-  const outcome = done ? `${done} ${counted(rows, 'row')}${done === 'loaded' ? ` into ${destination}` : ''}` : failed ? 'loaded nothing' : 'had nothing to load';
+  const outcome = done
+    ? `${done} ${counted(rows, 'row')}${done === 'loaded' ? ` into ${destination}` : ''}`
+    : failed
+      ? 'loaded nothing'
+      : 'had nothing to load';
   return failed ? `${counted(failed, 'resource')} failed, ${outcome}` : outcome;
 }
 
 export function summaryOf(pipeline: string, destination: string, report: RunReport, seconds: number): string {
   const tables = Object.entries(report.tables).map(([name, { rows }]) => [name, grouped(rows)] as const);
-  const [nameWidth, rowsWidth] = [0, 1].map((part) => Math.max(0, ...tables.slice(0, MOST_TABLES).map((table) => table[part]!.length)));
-  const notes = Object.entries(report.resources).flatMap(([name, { status, quarantinedRows, discardedRows, discardedValues }]) => [
-    ...(status === 'failed' ? [`failed: ${name}`] : []),
-    ...(quarantinedRows ? [`${name}: ${counted(quarantinedRows, 'bad row')} in _mr_quarantine`] : []),
-    ...(discardedRows ? [`${name}: ${counted(discardedRows, 'row')} discarded by the contract`] : []),
-    ...(discardedValues ? [`${name}: ${counted(discardedValues, 'value')} discarded by the contract`] : []),
-  ]);
-  const warnings = report.warnings.map(({ resource, message, count }) => `warning (${resource}): ${message}${count > 1 ? ` (${counted(count, 'time')})` : ''}`);
+  const [nameWidth, rowsWidth] = [0, 1].map((part) =>
+    Math.max(0, ...tables.slice(0, MOST_TABLES).map((table) => table[part]!.length)),
+  );
+  const notes = Object.entries(report.resources).flatMap(
+    ([name, { status, quarantinedRows, discardedRows, discardedValues }]) => [
+      ...(status === 'failed' ? [`failed: ${name}`] : []),
+      ...(quarantinedRows ? [`${name}: ${counted(quarantinedRows, 'bad row')} in _mr_quarantine`] : []),
+      ...(discardedRows ? [`${name}: ${counted(discardedRows, 'row')} discarded by the contract`] : []),
+      ...(discardedValues ? [`${name}: ${counted(discardedValues, 'value')} discarded by the contract`] : []),
+    ],
+  );
+  const warnings = report.warnings.map(
+    ({ resource, message, count }) =>
+      `warning (${resource}): ${message}${count > 1 ? ` (${counted(count, 'time')})` : ''}`,
+  );
   const details = [
-    ...cut(tables.map(([name, rows]) => `${name.padEnd(nameWidth!)}  ${rows.padStart(rowsWidth!)}`), MOST_TABLES),
+    ...cut(
+      tables.map(([name, rows]) => `${name.padEnd(nameWidth!)}  ${rows.padStart(rowsWidth!)}`),
+      MOST_TABLES,
+    ),
     ...notes,
     ...cut(warnings, MOST_WARNINGS),
-    ...cut(report.advice.map((advice) => `advice: ${advice}`), MOST_ADVICE),
+    ...cut(
+      report.advice.map((advice) => `advice: ${advice}`),
+      MOST_ADVICE,
+    ),
   ];
-  return [`${pipeline}: ${headline(report, destination)} in ${seconds.toFixed(1)} s`, ...details.map((line) => `  ${line}`)].map((line) => `${printable(line)}\n`).join('');
+  return [
+    `${pipeline}: ${headline(report, destination)} in ${seconds.toFixed(1)} s`,
+    ...details.map((line) => `  ${line}`),
+  ]
+    .map((line) => `${printable(line)}\n`)
+    .join('');
 }
 
 /** The line for an event that is worth one while a run goes on. */
 export function lineOf(event: PipelineEvent): string | undefined {
   if (event.type === 'log') return `${printable(`${event.resource}: ${event.message}`)}\n`;
-  return event.type === 'retry' ? `${printable(`${event.resource}: attempt ${event.attempt} failed and will be repeated. ${event.message}`)}\n` : undefined;
+  return event.type === 'retry'
+    ? `${printable(`${event.resource}: attempt ${event.attempt} failed and will be repeated. ${event.message}`)}\n`
+    : undefined;
 }

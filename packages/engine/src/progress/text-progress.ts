@@ -17,12 +17,16 @@ export function textProgress(style: 'bar' | 'log', chunkedLoad: boolean): (event
   return (event) => {
     if (event.type === 'started') {
       const tracker = new StatusTracker(event, chunkedLoad);
-      const stop = style === 'bar' && canDraw() ? showLive((columns, cut) => statusFrame(tracker.status(), columns, cut)) : showLines(tracker);
+      const stop =
+        style === 'bar' && canDraw()
+          ? showLive((columns, cut) => statusFrame(tracker.status(), columns, cut))
+          : showLines(tracker);
       run = { started: event, tracker, stop };
     } else if (event.type === 'finished' && run) {
       run.stop();
       // A run that stopped before any load has only its error to tell.
-      if (!event.error || event.report.loadIds.length > 0) process.stderr.write(summaryOf(run.started.pipeline, run.started.destination, event.report, event.seconds));
+      if (!event.error || event.report.loadIds.length > 0)
+        process.stderr.write(summaryOf(run.started.pipeline, run.started.destination, event.report, event.seconds));
       run = undefined;
     } else {
       run?.tracker.note(event);

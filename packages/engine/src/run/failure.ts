@@ -3,19 +3,29 @@ import type { Failure } from './recorder.js';
 
 function isDiskFull(error: unknown): boolean {
   const code = systemCodeOf(error);
-  return code === 'ENOSPC' || code === 'EDQUOT' || code === 'EFBIG' || /No space left on device|Disk quota exceeded|File too large/.test(messageOf(error));
+  return (
+    code === 'ENOSPC' ||
+    code === 'EDQUOT' ||
+    code === 'EFBIG' ||
+    /No space left on device|Disk quota exceeded|File too large/.test(messageOf(error))
+  );
 }
 
 export function aborted(signal: AbortSignal): PipelineError {
   const reason: unknown = signal.reason;
   if (reason instanceof PipelineError) return reason;
-  return new PipelineError('ABORTED', 'The run was aborted. What had committed stays, and the next run carries on from there.', { cause: reason });
+  return new PipelineError(
+    'ABORTED',
+    'The run was aborted. What had committed stays, and the next run carries on from there.',
+    { cause: reason },
+  );
 }
 
 function classified(error: unknown, code: ErrorCode): PipelineError {
   const cause = error instanceof PipelineError ? (error.cause ?? error) : error;
   if (isDiskFull(cause) && !(error instanceof PipelineError && error.code === 'DISK_FULL')) {
-    const cure = 'No load is half done, and no cursor has moved without its rows. Free some space, or move "workDir" or the destination to a larger volume, and run again.';
+    const cure =
+      'No load is half done, and no cursor has moved without its rows. Free some space, or move "workDir" or the destination to a larger volume, and run again.';
     return new PipelineError('DISK_FULL', `The disk is full: ${messageOf(cause)}. ${cure}`, { cause });
   }
   return error instanceof PipelineError ? error : new PipelineError(code, messageOf(error), { cause: error });
@@ -37,5 +47,9 @@ export function reworded(error: PipelineError, message: string, report?: RunRepo
 export function failureOfRun(failures: readonly Failure[], report: RunReport): PipelineError {
   const { resource, error } = failures[0]!;
   if (failures.length === 1) return reworded(error, `Resource "${resource}": ${error.message}`, report);
-  return reworded(error, `${failures.length} resources failed.${failures.map((each) => `\n- "${each.resource}": ${each.error.message}`).join('')}`, report);
+  return reworded(
+    error,
+    `${failures.length} resources failed.${failures.map((each) => `\n- "${each.resource}": ${each.error.message}`).join('')}`,
+    report,
+  );
 }

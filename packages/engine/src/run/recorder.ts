@@ -1,6 +1,15 @@
 import {
-  areSpellings, redact, rootNameOf,
-  type PipelineError, type PipelineEvent, type ResourceId, type ResourceReport, type RunReport, type Stage, type Unit, type Warning,
+  areSpellings,
+  redact,
+  rootNameOf,
+  type PipelineError,
+  type PipelineEvent,
+  type ResourceId,
+  type ResourceReport,
+  type RunReport,
+  type Stage,
+  type Unit,
+  type Warning,
 } from '@millrace/core';
 import { tableRowsOf, unitsOf, type Manifest } from '../packages/manifest.js';
 import type { Tracer } from '../trace/tracer.js';
@@ -23,7 +32,11 @@ export class Recorder {
   private readonly tables = new Map<string, { rows: number }>();
   private readonly warnings = new Map<string, Warning>();
   private readonly loadIds = new Set<string>();
-  private readonly stages: RunReport['stages'] = { extract: { seconds: 0 }, normalize: { seconds: 0 }, load: { seconds: 0 } };
+  private readonly stages: RunReport['stages'] = {
+    extract: { seconds: 0 },
+    normalize: { seconds: 0 },
+    load: { seconds: 0 },
+  };
 
   constructor(
     private readonly units: readonly Unit[],
@@ -38,7 +51,9 @@ export class Recorder {
 
   /** A resource's name in the report: `source.resource` where two sources of the run share the plain one. */
   labelOf({ source, resource }: ResourceId): string {
-    const isShared = this.units.some((unit) => unit.source !== source && [unit.resource, ...unit.transformers].some(({ name }) => name === resource));
+    const isShared = this.units.some(
+      (unit) => unit.source !== source && [unit.resource, ...unit.transformers].some(({ name }) => name === resource),
+    );
     return isShared ? `${source}.${resource}` : resource;
   }
 
@@ -90,10 +105,15 @@ export class Recorder {
   reach(manifest: Manifest, status: 'extracted' | 'normalized' | 'loaded'): void {
     this.loadIds.add(manifest.loadId);
     this.addRows(tableRowsOf(manifest));
-    this.tracer?.contents.add(manifest, ({ schema }) => this.labelOf(this.writerOf(rootNameOf(schema), manifest)), status === 'loaded');
+    this.tracer?.contents.add(
+      manifest,
+      ({ schema }) => this.labelOf(this.writerOf(rootNameOf(schema), manifest)),
+      status === 'loaded',
+    );
     for (const unit of unitsOf(manifest)) {
       this.count(unit);
-      for (const resource of Object.keys(unit.resources)) this.reportOf({ source: unit.source, resource }).status = status;
+      for (const resource of Object.keys(unit.resources))
+        this.reportOf({ source: unit.source, resource }).status = status;
     }
   }
 
@@ -101,7 +121,8 @@ export class Recorder {
   count({ source, resources }: Pick<Manifest, 'source' | 'resources'>): void {
     for (const [resource, counts] of Object.entries(resources)) {
       const report = this.reportOf({ source, resource });
-      for (const name of ['quarantinedRows', 'discardedRows', 'discardedValues'] as const) if (counts[name]) report[name] = (report[name] ?? 0) + counts[name];
+      for (const name of ['quarantinedRows', 'discardedRows', 'discardedValues'] as const)
+        if (counts[name]) report[name] = (report[name] ?? 0) + counts[name];
     }
   }
 
@@ -109,7 +130,8 @@ export class Recorder {
   fail(source: string, resources: readonly string[], error: PipelineError): void {
     const { code } = error;
     const message = redact(error.message);
-    for (const resource of resources) Object.assign(this.reportOf({ source, resource }), { status: 'failed', error: { code, message } });
+    for (const resource of resources)
+      Object.assign(this.reportOf({ source, resource }), { status: 'failed', error: { code, message } });
     const resource = this.labelOf({ source, resource: resources[0]! });
     this.failures.push({ resource, error });
     this.emit({ type: 'failed', resource, code, message });
@@ -141,14 +163,17 @@ export class Recorder {
   }
 
   private addRows(tables: RunReport['tables']): void {
-    for (const [name, { rows }] of Object.entries(tables)) this.tables.set(name, { rows: (this.tables.get(name)?.rows ?? 0) + rows });
+    for (const [name, { rows }] of Object.entries(tables))
+      this.tables.set(name, { rows: (this.tables.get(name)?.rows ?? 0) + rows });
   }
 
   /** A package of several units does not say which wrote a table, so this goes by name. */
   private writerOf(root: string, manifest: Manifest): ResourceId {
     const writer = unitsOf(manifest).find(({ source, resource, resources }) => {
       const unit = this.units.find((each) => each.source === source && each.resource.name === resource);
-      const tables = unit ? [unit.resource, ...unit.transformers].map(({ name, options }) => options.table ?? name) : Object.keys(resources);
+      const tables = unit
+        ? [unit.resource, ...unit.transformers].map(({ name, options }) => options.table ?? name)
+        : Object.keys(resources);
       return tables.some((table) => typeof table === 'string' && areSpellings(table, root));
     });
     return writer ?? manifest;

@@ -35,7 +35,10 @@ export class Scratch {
   /** Bytes that files may still take. */
   get room(): number {
     if (this.settings.storageLimit === Infinity) return Infinity;
-    const promised = [...this.shares].reduce((sum, { folder, bytes }) => sum + Math.max(0, bytes - bytesUnder(folder)), 0);
+    const promised = [...this.shares].reduce(
+      (sum, { folder, bytes }) => sum + Math.max(0, bytes - bytesUnder(folder)),
+      0,
+    );
     return budgetOf(this.settings).files - this.measure() - promised;
   }
 
@@ -44,7 +47,10 @@ export class Scratch {
     const { storageLimit, scratchDir } = this.settings;
     const folder = await mkdtemp(join(scratchDir, 'source-'));
     // With the folder full, as when earlier resources wait for one commit, the source gets what is kept for spills.
-    const share = { folder, bytes: Math.floor(Math.max(Math.min(storageLimit / 3, this.room), budgetOf(this.settings).spill)) };
+    const share = {
+      folder,
+      bytes: Math.floor(Math.max(Math.min(storageLimit / 3, this.room), budgetOf(this.settings).spill)),
+    };
     this.shares.add(share);
     return share;
   }
@@ -66,7 +72,8 @@ export class Scratch {
   /** `what` needs the bytes, as in `The table "orders"`. */
   exceeded(what: string, bytes: number, cure: string): PipelineError {
     const kept = bytesUnder(join(this.folder, 'failed'));
-    const clear = kept > 0 ? ` Failed loads keep ${formatBytes(kept)} of that: clear them with "millrace drop --failed".` : '';
+    const clear =
+      kept > 0 ? ` Failed loads keep ${formatBytes(kept)} of that: clear them with "millrace drop --failed".` : '';
     const problem = `${what} needs room for ${formatBytes(bytes)} more, but ${formatBytes(this.measure())} of the "storageLimit" of ${formatBytes(this.settings.storageLimit)} is in use.`;
     return new PipelineError('LIMIT_EXCEEDED', `${problem}${clear} ${cure}`);
   }

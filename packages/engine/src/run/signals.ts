@@ -16,7 +16,13 @@ function stopAll(signal: NodeJS.Signals): void {
   // A second signal then ends the process at once.
   unlisten();
   process.exitCode = 128 + constants.signals[signal];
-  for (const run of running) run.abort(new PipelineError('ABORTED', `The run was stopped by ${signal}. What had committed stays, and the next run carries on from there.`));
+  for (const run of running)
+    run.abort(
+      new PipelineError(
+        'ABORTED',
+        `The run was stopped by ${signal}. What had committed stays, and the next run carries on from there.`,
+      ),
+    );
   if (process.listenerCount(signal) === 0) setTimeout(() => process.kill(process.pid, signal), GRACE_MS).unref();
 }
 

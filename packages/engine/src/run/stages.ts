@@ -13,7 +13,8 @@ import type { Session } from './session.js';
 
 export type LaterStage = 'normalize' | 'load';
 
-const howToResolve = (loadId: string): string => `Load it with "millrace retry ${loadId}", or delete it with "millrace drop --load ${loadId}".`;
+const howToResolve = (loadId: string): string =>
+  `Load it with "millrace retry ${loadId}", or delete it with "millrace drop --load ${loadId}".`;
 
 /** A failure that says nothing against the package, which waits for the next run. */
 class Postponed extends PipelineError {}
@@ -22,11 +23,19 @@ class Postponed extends PipelineError {}
 function failureToLoad(error: unknown, tables: readonly string[]): PipelineError {
   const failure = failureOf(error, 'DESTINATION_FAILED');
   if (error instanceof PipelineError || tables.length === 0) return failure;
-  return reworded(failure, `Cannot load ${tables.map((name) => `"${name}"`).join(', ')}: ${failure.message.replace(/\.?$/, '.')}`);
+  return reworded(
+    failure,
+    `Cannot load ${tables.map((name) => `"${name}"`).join(', ')}: ${failure.message.replace(/\.?$/, '.')}`,
+  );
 }
 
 /** Decides what becomes of a package that failed, and gives the error to report. */
-async function afterFailure(failed: LoadPackage, error: unknown, { destination, signal, store }: Session, tables: readonly string[] = []): Promise<PipelineError> {
+async function afterFailure(
+  failed: LoadPackage,
+  error: unknown,
+  { destination, signal, store }: Session,
+  tables: readonly string[] = [],
+): Promise<PipelineError> {
   signal.throwIfAborted();
   const { loadId } = failed;
   const failure = failureToLoad(error, tables);
@@ -35,14 +44,23 @@ async function afterFailure(failed: LoadPackage, error: unknown, { destination, 
     return new Postponed(failure.code, `${failure.message} ${next}`, { cause: failure.cause });
   }
   await store.setAside(failed, failure.message);
-  return reworded(failure, `${failure.message} Load ${loadId} is set aside and will not hold up the next run. ${howToResolve(loadId)}`);
+  return reworded(
+    failure,
+    `${failure.message} Load ${loadId} is set aside and will not hold up the next run. ${howToResolve(loadId)}`,
+  );
 }
 
 /** `waiting` holds the normalized packages that have not loaded, and gains this one if it stops there. */
-async function advance(sealed: SealedPackage, stages: readonly LaterStage[], session: Session, waiting: Manifest[] = []): Promise<void> {
+async function advance(
+  sealed: SealedPackage,
+  stages: readonly LaterStage[],
+  session: Session,
+  waiting: Manifest[] = [],
+): Promise<void> {
   let current = sealed;
   try {
-    if (stages.includes('normalize') && current.status !== 'normalized') current = await normalizePackage(current, session, waiting);
+    if (stages.includes('normalize') && current.status !== 'normalized')
+      current = await normalizePackage(current, session, waiting);
     if (stages.includes('load')) return await loadPackage(current, session);
   } catch (error) {
     throw await afterFailure(current, error, session, rootsOf(current.manifest));
@@ -52,26 +70,44 @@ async function advance(sealed: SealedPackage, stages: readonly LaterStage[], ses
 }
 
 /** Reads a package from an earlier run. Gives `undefined`, having removed it, if it has no more work to do, and leaves one that is another database's. */
-async function resume(found: LoadPackage, session: Session, willLoad: boolean, prunedBefore: number): Promise<SealedPackage | undefined> {
+async function resume(
+  found: LoadPackage,
+  session: Session,
+  willLoad: boolean,
+  prunedBefore: number,
+): Promise<SealedPackage | undefined> {
   const { store, recorder } = session;
   try {
     const sealed = await store.read(found);
     if (sealed.manifest.place !== session.client.place) {
-      recorder.warn(sealed.manifest.resource, `Load ${found.loadId} was made for another database, ${sealed.manifest.place}, and waits for a run into that one.`);
+      recorder.warn(
+        sealed.manifest.resource,
+        `Load ${found.loadId} was made for another database, ${sealed.manifest.place}, and waits for a run into that one.`,
+      );
       return undefined;
     }
     const obsolete = await withRetries(session, sealed.manifest.resource, () => findObsolete(sealed, session));
     // Until it is a package's turn to load, the load that it builds on may itself be waiting.
     if (obsolete === 'committed' || (obsolete && willLoad)) {
-      if (obsolete === 'superseded') recorder.warn(sealed.manifest.resource, `Load ${found.loadId} was discarded: another load has committed in its place.`);
+      if (obsolete === 'superseded')
+        recorder.warn(
+          sealed.manifest.resource,
+          `Load ${found.loadId} was discarded: another load has committed in its place.`,
+        );
       await store.remove(found);
       return undefined;
     }
     if (timeOfLoad(found.loadId) < prunedBefore) {
-      throw new PipelineError('PACKAGE_UNUSABLE', 'A package is older than the load records that "retention" keeps, so nothing shows whether it has loaded.');
+      throw new PipelineError(
+        'PACKAGE_UNUSABLE',
+        'A package is older than the load records that "retention" keeps, so nothing shows whether it has loaded.',
+      );
     }
     if (found.status === 'failed' && (await isOvertakenMerge(sealed.manifest, session.client))) {
-      recorder.warn(sealed.manifest.resource, `Later loads have committed since ${found.loadId} failed. Its rows replace theirs wherever the keys match.`);
+      recorder.warn(
+        sealed.manifest.resource,
+        `Later loads have committed since ${found.loadId} failed. Its rows replace theirs wherever the keys match.`,
+      );
     }
     recorder.hold(sealed.manifest);
     return sealed;
@@ -81,17 +117,29 @@ async function resume(found: LoadPackage, session: Session, willLoad: boolean, p
 }
 
 /** A package that cannot be read is dealt with when its turn comes. */
-const manifestOf = (found: LoadPackage, { store }: Session): Promise<Manifest | undefined> => store.read(found).then(({ manifest }) => manifest, () => undefined);
+const manifestOf = (found: LoadPackage, { store }: Session): Promise<Manifest | undefined> =>
+  store.read(found).then(
+    ({ manifest }) => manifest,
+    () => undefined,
+  );
 
 /** Reports the packages that fail. Gives false if one must wait, and so all later work too. */
-async function eachPackage(packages: readonly LoadPackage[], session: Session, work: (found: LoadPackage) => Promise<void>): Promise<boolean> {
+async function eachPackage(
+  packages: readonly LoadPackage[],
+  session: Session,
+  work: (found: LoadPackage) => Promise<void>,
+): Promise<boolean> {
   for (const found of packages) {
     const manifest = await manifestOf(found, session);
     try {
       await work(found);
     } catch (error) {
       session.signal.throwIfAborted();
-      session.recorder.fail(manifest?.source ?? '', manifest ? Object.keys(manifest.resources) : [found.loadId], failureOf(error, 'PACKAGE_UNUSABLE'));
+      session.recorder.fail(
+        manifest?.source ?? '',
+        manifest ? Object.keys(manifest.resources) : [found.loadId],
+        failureOf(error, 'PACKAGE_UNUSABLE'),
+      );
       if (error instanceof Postponed) return false;
     }
   }
@@ -99,7 +147,11 @@ async function eachPackage(packages: readonly LoadPackage[], session: Session, w
 }
 
 /** Takes the packages of earlier runs through some stages, oldest first. Gives false if one must wait, and so all later work too. */
-export async function finishPackages(packages: readonly LoadPackage[], stages: readonly LaterStage[], session: Session): Promise<boolean> {
+export async function finishPackages(
+  packages: readonly LoadPackage[],
+  stages: readonly LaterStage[],
+  session: Session,
+): Promise<boolean> {
   if (packages.length === 0) return true;
   const willLoad = stages.includes('load');
   const [latest] = await withRetries(session, session.pipeline, () => session.client.readLoads({ limit: 1 }));
@@ -110,7 +162,8 @@ export async function finishPackages(packages: readonly LoadPackage[], stages: r
   }
   return eachPackage(packages, session, async (found) => {
     // Retrying a package that was set aside is the user's word that it has not loaded.
-    const prunedBefore = latest && found.status !== 'failed' ? latest.committedAt.getTime() - session.settings.retention : 0;
+    const prunedBefore =
+      latest && found.status !== 'failed' ? latest.committedAt.getTime() - session.settings.retention : 0;
     const sealed = await resume(found, session, willLoad, prunedBefore);
     if (sealed) await advance(sealed, stages, session, waiting);
   });
@@ -125,7 +178,11 @@ async function sweepStaging({ client, store }: Session): Promise<void> {
  * Extracts the units and hands on each package. A unit that fails does not stop the others, unless they commit
  * together or its package waits: loads commit in the order of their extraction.
  */
-async function extractEach(extractor: Extractor, session: Session, handle: (sealed: SealedPackage) => Promise<void>): Promise<void> {
+async function extractEach(
+  extractor: Extractor,
+  session: Session,
+  handle: (sealed: SealedPackage) => Promise<void>,
+): Promise<void> {
   const { units } = extractor;
   const { recorder, settings, signal } = session;
   try {
@@ -136,10 +193,16 @@ async function extractEach(extractor: Extractor, session: Session, handle: (seal
         await sweepStaging(session).catch(() => {});
         signal.throwIfAborted();
         const failed = extractor.current ?? batch[0]!;
-        recorder.fail(failed.source, specsOf(failed).map(({ name }) => name), failureOf(error, 'SOURCE_FAILED'));
-        for (const { resource } of batch.filter((unit) => unit !== failed)) recorder.warn(resource.name, `It did not load, since it commits together with "${failed.resource.name}".`);
+        recorder.fail(
+          failed.source,
+          specsOf(failed).map(({ name }) => name),
+          failureOf(error, 'SOURCE_FAILED'),
+        );
+        for (const { resource } of batch.filter((unit) => unit !== failed))
+          recorder.warn(resource.name, `It did not load, since it commits together with "${failed.resource.name}".`);
         if (!(error instanceof Postponed)) continue;
-        for (const { resource } of units.slice(units.indexOf(batch.at(-1)!) + 1)) recorder.warn(resource.name, `It did not run, since the load of "${failed.resource.name}" is waiting.`);
+        for (const { resource } of units.slice(units.indexOf(batch.at(-1)!) + 1))
+          recorder.warn(resource.name, `It did not run, since the load of "${failed.resource.name}" is waiting.`);
         return;
       }
     }
@@ -150,11 +213,14 @@ async function extractEach(extractor: Extractor, session: Session, handle: (seal
 
 export async function runAll(units: readonly Unit[], session: Session): Promise<void> {
   const { store, recorder, pipeline } = session;
-  for (const { loadId } of await store.list('failed')) recorder.warn(pipeline, `Load ${loadId} failed in an earlier run and is kept. ${howToResolve(loadId)}`);
+  for (const { loadId } of await store.list('failed'))
+    recorder.warn(pipeline, `Load ${loadId} failed in an earlier run and is kept. ${howToResolve(loadId)}`);
   await sharingMemory(async () => {
     if (!(await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session))) return;
     await withRetries(session, pipeline, () => sweepStaging(session));
-    await extractEach(new Extractor(units, session, [], true), session, (sealed) => advance(sealed, ['normalize', 'load'], session));
+    await extractEach(new Extractor(units, session, [], true), session, (sealed) =>
+      advance(sealed, ['normalize', 'load'], session),
+    );
   });
 }
 

@@ -1,7 +1,17 @@
 // The one statement of which value fits which column. Every fast path must agree with it.
 import {
-  DEFAULT_SCALE, LongFraction, MAX_PRECISION, MICROS_PER_DAY, parseDecimal, parseTime, readTemporal, temporal, temporalMicros, toInteger,
-  type ColumnType, type DataType,
+  DEFAULT_SCALE,
+  LongFraction,
+  MAX_PRECISION,
+  MICROS_PER_DAY,
+  parseDecimal,
+  parseTime,
+  readTemporal,
+  temporal,
+  temporalMicros,
+  toInteger,
+  type ColumnType,
+  type DataType,
 } from '@millrace/core';
 import type { Declaration } from './declarations.js';
 
@@ -19,7 +29,8 @@ const fits64 = (value: bigint): boolean => BigInt.asIntN(64, value) === value;
 
 function typeOfLongFraction({ text }: LongFraction): ColumnType {
   for (let scale = DEFAULT_SCALE; scale <= MAX_PRECISION; scale++) {
-    if (parseDecimal(text, MAX_PRECISION, scale) !== undefined) return { type: 'decimal', precision: MAX_PRECISION, scale };
+    if (parseDecimal(text, MAX_PRECISION, scale) !== undefined)
+      return { type: 'decimal', precision: MAX_PRECISION, scale };
   }
   return { type: 'text' };
 }
@@ -29,15 +40,25 @@ export function typeOfValue(value: Scalar): ColumnType {
   if (typeof value === 'string') return { type: readTemporal(value) ?? 'text' };
   if (typeof value === 'number') return { type: Number.isSafeInteger(value) ? 'bigint' : 'double' };
   if (typeof value === 'boolean') return { type: 'bool' };
-  if (typeof value === 'bigint') return fits64(value) ? { type: 'bigint' } : toDecimal(value, WHOLE_DECIMAL) === undefined ? { type: 'text' } : WHOLE_DECIMAL;
-  if (value instanceof LongFraction) return value.fitsDouble ? typeOfValue(Number(value.text)) : typeOfLongFraction(value);
+  if (typeof value === 'bigint')
+    return fits64(value)
+      ? { type: 'bigint' }
+      : toDecimal(value, WHOLE_DECIMAL) === undefined
+        ? { type: 'text' }
+        : WHOLE_DECIMAL;
+  if (value instanceof LongFraction)
+    return value.fitsDouble ? typeOfValue(Number(value.text)) : typeOfLongFraction(value);
   return { type: value instanceof Date ? 'timestamp' : 'binary' };
 }
 
 /** Whether a value still has the form in which user code was given values of its source's type. */
 export function keepsType(value: Scalar, stated: ColumnType): boolean {
   if (stated.type === 'double') return typeof value === 'number';
-  if (stated.type === 'decimal') return (typeof value === 'string' || (stated.scale === 0 && !(value instanceof LongFraction))) && toDecimal(value, stated) !== undefined;
+  if (stated.type === 'decimal')
+    return (
+      (typeof value === 'string' || (stated.scale === 0 && !(value instanceof LongFraction))) &&
+      toDecimal(value, stated) !== undefined
+    );
   if (stated.type === 'time') return typeof value === 'string' && parseTime(value) !== undefined;
   return stated.type === 'text' && typeof value === 'string';
 }
@@ -49,11 +70,14 @@ function toText(value: Scalar): string | undefined {
 }
 
 /** Without the zeros that end a fraction, which say nothing about a decimal's value. */
-const trimmed = (text: string): string => (text.length < 80 && PLAIN_NUMBER.test(text) && text.includes('.') ? text.replace(/\.?0*$/, '') : text);
+const trimmed = (text: string): string =>
+  text.length < 80 && PLAIN_NUMBER.test(text) && text.includes('.') ? text.replace(/\.?0*$/, '') : text;
 
 function toBigint(value: Scalar, isDeclared: boolean): number | bigint | undefined {
   if (typeof value === 'number' && Number.isSafeInteger(value)) return value;
-  const isWhole = typeof value === 'bigint' || (typeof value === 'string' ? WHOLE_TEXT.test(value) : isDeclared && Number.isInteger(value));
+  const isWhole =
+    typeof value === 'bigint' ||
+    (typeof value === 'string' ? WHOLE_TEXT.test(value) : isDeclared && Number.isInteger(value));
   const whole = isWhole ? BigInt(value as string | number | bigint) : undefined;
   return whole !== undefined && fits64(whole) ? toInteger(whole) : undefined;
 }
@@ -62,15 +86,22 @@ function toDouble(value: Scalar, isDeclared: boolean): number | undefined {
   if (typeof value === 'number') return value;
   if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? Number(value) : undefined;
   // Declaring `double` is how a user accepts rounding.
-  if (value instanceof LongFraction) return isDeclared && Number.isFinite(Number(value.text)) ? Number(value.text) : undefined;
+  if (value instanceof LongFraction)
+    return isDeclared && Number.isFinite(Number(value.text)) ? Number(value.text) : undefined;
   if (typeof value !== 'string') return undefined;
   const number = Number(value);
-  return Number.isFinite(number) && String(number) === value && (Number.isSafeInteger(number) || !/^-?\d+$/.test(value)) ? number : undefined;
+  return Number.isFinite(number) && String(number) === value && (Number.isSafeInteger(number) || !/^-?\d+$/.test(value))
+    ? number
+    : undefined;
 }
 
-function toDecimal(value: Scalar, { precision = MAX_PRECISION, scale = DEFAULT_SCALE }: ColumnType): bigint | undefined {
+function toDecimal(
+  value: Scalar,
+  { precision = MAX_PRECISION, scale = DEFAULT_SCALE }: ColumnType,
+): bigint | undefined {
   if (value instanceof LongFraction) return parseDecimal(value.text, precision, scale);
-  const isNumber = typeof value === 'number' || typeof value === 'bigint' || (typeof value === 'string' && PLAIN_NUMBER.test(value));
+  const isNumber =
+    typeof value === 'number' || typeof value === 'bigint' || (typeof value === 'string' && PLAIN_NUMBER.test(value));
   return isNumber ? parseDecimal(String(value), precision, scale) : undefined;
 }
 
@@ -79,28 +110,44 @@ export function lastMicros(): number | bigint {
   return Math.abs(temporal.days) < 100_000 ? temporal.days * MICROS_PER_DAY + temporal.micros : temporalMicros();
 }
 
-function toMoment(value: Scalar, type: 'timestamp' | 'datetime', declared: Declaration | undefined): number | bigint | undefined {
+function toMoment(
+  value: Scalar,
+  type: 'timestamp' | 'datetime',
+  declared: Declaration | undefined,
+): number | bigint | undefined {
   if (value instanceof Date) return type === 'timestamp' ? BigInt(value.getTime()) * 1000n : undefined;
   if (typeof value === 'string') {
     const found = readTemporal(value);
-    if (found) return found === type || (found === 'date' && type === 'datetime' && declared?.type) ? lastMicros() : undefined;
+    if (found)
+      return found === type || (found === 'date' && type === 'datetime' && declared?.type) ? lastMicros() : undefined;
   }
   if (!declared?.unit) return undefined;
-  const micros = toDecimal(value, { type: 'decimal', precision: 18, scale: Math.log10(MICROS_PER_UNIT[declared.unit]) });
+  const micros = toDecimal(value, {
+    type: 'decimal',
+    precision: 18,
+    scale: Math.log10(MICROS_PER_UNIT[declared.unit]),
+  });
   return micros === undefined ? undefined : toInteger(micros);
 }
 
 function toDate(value: Scalar, isDeclared: boolean): number | undefined {
-  if (value instanceof Date) return isDeclared && value.getTime() % 86_400_000 === 0 ? value.getTime() / 86_400_000 : undefined;
+  if (value instanceof Date)
+    return isDeclared && value.getTime() % 86_400_000 === 0 ? value.getTime() / 86_400_000 : undefined;
   const found = typeof value === 'string' ? readTemporal(value) : undefined;
   return found === 'date' || (found === 'datetime' && isDeclared && temporal.micros === 0) ? temporal.days : undefined;
 }
 
 /** The cell for a value of the type `from` in a column of the type `to`, or `undefined` if it would not survive. */
-export function convert(raw: Scalar, from: DataType, to: ColumnType, declared: Declaration | undefined): Cell | undefined {
+export function convert(
+  raw: Scalar,
+  from: DataType,
+  to: ColumnType,
+  declared: Declaration | undefined,
+): Cell | undefined {
   const isDeclared = declared?.type !== undefined;
   const value = raw instanceof LongFraction && to.type !== 'decimal' && raw.fitsDouble ? Number(raw.text) : raw;
-  const asNumber = (): Scalar => (typeof value === 'string' && (isDeclared || from === 'decimal') ? trimmed(value) : value);
+  const asNumber = (): Scalar =>
+    typeof value === 'string' && (isDeclared || from === 'decimal') ? trimmed(value) : value;
   switch (to.type) {
     case 'text':
       return toText(value);
@@ -129,8 +176,14 @@ export function convert(raw: Scalar, from: DataType, to: ColumnType, declared: D
 
 /** Whether every value of one type is also a value of another, printed the same. */
 export function castsWithoutLoss(from: ColumnType, to: ColumnType, hasWideIntegers: boolean): boolean {
-  const wholeDigits = ({ type, precision = 0, scale = 0 }: ColumnType): number => (type === 'bigint' ? 19 : precision - scale);
-  if (to.type === 'decimal') return (from.type === 'bigint' || from.type === 'decimal') && wholeDigits(to) >= wholeDigits(from) && to.scale! >= (from.scale ?? 0);
+  const wholeDigits = ({ type, precision = 0, scale = 0 }: ColumnType): number =>
+    type === 'bigint' ? 19 : precision - scale;
+  if (to.type === 'decimal')
+    return (
+      (from.type === 'bigint' || from.type === 'decimal') &&
+      wholeDigits(to) >= wholeDigits(from) &&
+      to.scale! >= (from.scale ?? 0)
+    );
   if (from.type === to.type) return true;
   if (to.type === 'double') return from.type === 'bigint' && !hasWideIntegers;
   return to.type === 'text' && (from.type === 'bigint' || from.type === 'bool');

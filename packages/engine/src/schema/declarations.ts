@@ -1,4 +1,13 @@
-import { areSpellings, DEFAULT_SCALE, keyList, MAX_PRECISION, partitionList, type ColumnOptions, type ColumnType, type ResourceOptions } from '@millrace/core';
+import {
+  areSpellings,
+  DEFAULT_SCALE,
+  keyList,
+  MAX_PRECISION,
+  partitionList,
+  type ColumnOptions,
+  type ColumnType,
+  type ResourceOptions,
+} from '@millrace/core';
 import { describeValue, isFields, isNull, RowProblem, valueAt } from './values.js';
 
 /** All that a resource's options say about one source key. */
@@ -24,7 +33,15 @@ export function declarationsOf(options: ResourceOptions): Declaration[] {
   const layout = [...partitionList(options).map(({ column }) => column), ...keyList(options.clusterBy)];
   const paths = new Set([...columns.keys(), ...keys, ...keyList(options.incremental?.cursor), ...layout]);
   return [...paths].map((path) => {
-    const { type, precision = MAX_PRECISION, scale = DEFAULT_SCALE, nullable, unit, dedupSort, hardDelete } = columns.get(path) ?? {};
+    const {
+      type,
+      precision = MAX_PRECISION,
+      scale = DEFAULT_SCALE,
+      nullable,
+      unit,
+      dedupSort,
+      hardDelete,
+    } = columns.get(path) ?? {};
     const isKey = keys.includes(path);
     return {
       path,
@@ -42,24 +59,42 @@ export function declarationsOf(options: ResourceOptions): Declaration[] {
 /** Several declarations may reach one key, in different spellings. */
 export function combine(declarations: readonly Declaration[]): Declaration | undefined {
   if (declarations.length < 2) return declarations[0];
-  const some = (flag: 'isKey' | 'isRequired' | 'isStrict' | 'hardDelete'): boolean => declarations.some((declaration) => declaration[flag]);
+  const some = (flag: 'isKey' | 'isRequired' | 'isStrict' | 'hardDelete'): boolean =>
+    declarations.some((declaration) => declaration[flag]);
   const typed = declarations.find(({ type }) => type) ?? declarations[0]!;
-  return { ...typed, isKey: some('isKey'), isRequired: some('isRequired'), isStrict: some('isStrict'), hardDelete: some('hardDelete') };
+  return {
+    ...typed,
+    isKey: some('isKey'),
+    isRequired: some('isRequired'),
+    isStrict: some('isStrict'),
+    hardDelete: some('hardDelete'),
+  };
 }
 
 /**
  * Splits the declarations of an object into those that end at one of its keys and those that go on inside it.
  * Another spelling counts unless `isSibling` says that some other key has it exactly.
  */
-export function follow(sought: readonly Sought[], spellings: readonly string[], isSibling: (key: string) => boolean): { here: Declaration[]; inside: Sought[] } {
-  const matches = (step: string): boolean => spellings.includes(step) || (!step.includes('.') && !isSibling(step) && spellings.some((key) => areSpellings(key, step)));
+export function follow(
+  sought: readonly Sought[],
+  spellings: readonly string[],
+  isSibling: (key: string) => boolean,
+): { here: Declaration[]; inside: Sought[] } {
+  const matches = (step: string): boolean =>
+    spellings.includes(step) ||
+    (!step.includes('.') && !isSibling(step) && spellings.some((key) => areSpellings(key, step)));
   const inside = sought.flatMap(({ rest, declaration }) =>
-    rest.includes('.') ? [...rest.matchAll(/\./g)].filter(({ index }) => matches(rest.slice(0, index))).map(({ index }) => ({ rest: rest.slice(index + 1), declaration })) : [],
+    rest.includes('.')
+      ? [...rest.matchAll(/\./g)]
+          .filter(({ index }) => matches(rest.slice(0, index)))
+          .map(({ index }) => ({ rest: rest.slice(index + 1), declaration }))
+      : [],
   );
   return { here: sought.filter(({ rest }) => matches(rest)).map(({ declaration }) => declaration), inside };
 }
 
-const everyItemHas = (items: unknown[], rest: string): true | undefined => items.every((item) => !isNull(valueAt(item, rest, everyItemHas))) || undefined;
+const everyItemHas = (items: unknown[], rest: string): true | undefined =>
+  items.every((item) => !isNull(valueAt(item, rest, everyItemHas))) || undefined;
 
 export function checkRequired(row: unknown, { path, isKey }: Declaration): void {
   const value = valueAt(row, path, isKey ? undefined : everyItemHas);
@@ -67,5 +102,6 @@ export function checkRequired(row: unknown, { path, isKey }: Declaration): void 
     const cure = isKey ? 'A key needs a value in every row.' : 'It is declared with nullable: false.';
     throw new RowProblem(`"${path}" is null or missing. ${cure}`);
   }
-  if (isKey && (Array.isArray(value) || isFields(value))) throw new RowProblem(`The key "${path}" is ${describeValue(value)}. A key must be a single value.`);
+  if (isKey && (Array.isArray(value) || isFields(value)))
+    throw new RowProblem(`The key "${path}" is ${describeValue(value)}. A key must be a single value.`);
 }

@@ -1,7 +1,19 @@
 import { ColumnBuffer } from '@millrace/columnar';
 import {
-  describeType, firstFreeName, fitName, normalizeName, PATH_SEPARATOR, PipelineError, sameType, spellingMarks,
-  type Abilities, type ColumnType, type ResourceOptions, type Schema, type SchemaContract, type Settings,
+  describeType,
+  firstFreeName,
+  fitName,
+  normalizeName,
+  PATH_SEPARATOR,
+  PipelineError,
+  sameType,
+  spellingMarks,
+  type Abilities,
+  type ColumnType,
+  type ResourceOptions,
+  type Schema,
+  type SchemaContract,
+  type Settings,
 } from '@millrace/core';
 import { castsWithoutLoss } from './convert.js';
 import { declarationsOf, type Declaration, type Sought } from './declarations.js';
@@ -108,21 +120,30 @@ export class Evolution {
 
   /** Gives each key of one object a slot, and parts spellings that meet in it. */
   registerKeys(scope: Scope, keys: readonly string[]): void {
-    const isParted = (key: string): boolean => scope.byKey.get(key)!.spellings.find((spelling) => spelling === key || keys.includes(spelling)) === key;
+    const isParted = (key: string): boolean =>
+      scope.byKey.get(key)!.spellings.find((spelling) => spelling === key || keys.includes(spelling)) === key;
     if (keys.every((key) => scope.byKey.has(key) && isParted(key))) return;
     const { maxColumns, naming } = this.context.settings;
     if (keys.length > maxColumns) throw this.tooManyColumns(scope.table);
     this.change(() => scope.reindex());
     for (const key of keys) {
       if (scope.byKey.has(key)) continue;
-      const twin = naming === 'direct' ? undefined : spellingMarks(key).map((mark) => scope.byMark.get(mark)).find(Boolean);
+      const twin =
+        naming === 'direct'
+          ? undefined
+          : spellingMarks(key)
+              .map((mark) => scope.byMark.get(mark))
+              .find(Boolean);
       if (twin) this.respell(twin, [...twin.spellings, key]);
       else this.addSlot(scope, key);
     }
     for (const key of keys) {
       if (isParted(key)) continue;
       const shared = scope.byKey.get(key)!;
-      this.respell(shared, shared.spellings.filter((spelling) => spelling !== key));
+      this.respell(
+        shared,
+        shared.spellings.filter((spelling) => spelling !== key),
+      );
       this.addSlot(scope, key);
     }
     scope.rebind();
@@ -137,14 +158,17 @@ export class Evolution {
     }
     const { table } = slot.scope;
     const isStored = table.isStored && !this.context.isTableNew?.(table.name);
-    if (isStored && !slot.declared?.isStrict && !slot.declared?.hardDelete) this.enforce('columns', `"${slot.path}" would be a new column of the table "${table.name}"`);
+    if (isStored && !slot.declared?.isStrict && !slot.declared?.hardDelete)
+      this.enforce('columns', `"${slot.path}" would be a new column of the table "${table.name}"`);
     const column = this.addColumn(table, slot.steps, type);
     this.change(() => (slot.column = undefined));
     return (slot.column = column);
   }
 
   canWiden({ column, declared }: Slot): boolean {
-    return column?.kind === 'bigint' && !column.hasWideIntegers && !declared?.type && this.context.abilities.widensIntegers;
+    return (
+      column?.kind === 'bigint' && !column.hasWideIntegers && !declared?.type && this.context.abilities.widensIntegers
+    );
   }
 
   /** For a source that states a type: the slot's column, widened for a `double` where that is free to do. */
@@ -159,13 +183,18 @@ export class Evolution {
     const integers = column.buffer;
     this.enforce('dataType', `"${slot.path}" has a fraction, and the column "${column.name}" is bigint`);
     this.retype(column, { type: 'double' });
-    for (let row = 0; row < slot.scope.table.rows; row++) if (integers.isValid(row)) column.buffer.setDouble(row, Number(integers.longAt(row)));
+    for (let row = 0; row < slot.scope.table.rows; row++)
+      if (integers.isValid(row)) column.buffer.setDouble(row, Number(integers.longAt(row)));
   }
 
   variantFor(slot: Slot, type: ColumnType): Column {
     const main = slot.column!;
     // Without its marker, a deleted row would load as a live one.
-    if (!slot.declared?.hardDelete) this.enforce('dataType', `"${slot.path}" is ${type.type}, and the column "${main.name}" is ${describeType(main.type)}`);
+    if (!slot.declared?.hardDelete)
+      this.enforce(
+        'dataType',
+        `"${slot.path}" is ${type.type}, and the column "${main.name}" is ${describeType(main.type)}`,
+      );
     let variant = slot.variants.find(({ kind }) => kind === type.type);
     if (!variant) {
       variant = this.addColumn(slot.scope.table, [...slot.steps, `v_${type.type}`], type);
@@ -193,13 +222,21 @@ export class Evolution {
   private enforce(entity: keyof SchemaContract, change: string): void {
     const mode = this.modeOf(entity);
     if (mode === 'evolve') return;
-    if (mode === 'freeze') throw new RowProblem(`${change}, but the schemaContract has ${entity}: 'freeze'. Mend the data, or relax the contract.`, 'CONTRACT_VIOLATED');
+    if (mode === 'freeze')
+      throw new RowProblem(
+        `${change}, but the schemaContract has ${entity}: 'freeze'. Mend the data, or relax the contract.`,
+        'CONTRACT_VIOLATED',
+      );
     throw mode === 'discard-row' && entity !== 'tables' ? Discard.ROW : Discard.VALUE;
   }
 
   private applyDeclaredType({ column, declared, scope }: Slot): void {
     if (!column || !declared?.type || (sameType(column.type, declared.type) && !column.untyped)) return;
-    if (!column.untyped && !this.context.truncates && !castsWithoutLoss(column.type, declared.type, column.hasWideIntegers)) {
+    if (
+      !column.untyped &&
+      !this.context.truncates &&
+      !castsWithoutLoss(column.type, declared.type, column.hasWideIntegers)
+    ) {
       throw new PipelineError(
         'SCHEMA_CONFLICT',
         `"${declared.path}" is declared ${describeType(declared.type)}, but the column "${column.name}" of "${scope.table.name}" holds ${describeType(column.type)}, ` +
@@ -224,7 +261,11 @@ export class Evolution {
 
   private addSlot(scope: Scope, key: string): void {
     const wanted = normalizeName(key, this.context.settings.naming);
-    const slot = new Slot(scope, firstFreeName(wanted, (name) => scope.names.has(name.toLowerCase())), [key]);
+    const slot = new Slot(
+      scope,
+      firstFreeName(wanted, (name) => scope.names.has(name.toLowerCase())),
+      [key],
+    );
     scope.add(slot);
     const warning = `In "${scope.table.name}", the key "${slot.path}" gives the name "${wanted}", which another key has. It is named "${slot.name}".`;
     this.change(() => scope.slots.pop(), slot.name === wanted ? undefined : warning);
@@ -252,12 +293,18 @@ export class Evolution {
     const most = (this.context.abilities.maxColumns ?? Infinity) - MOST_OWN_COLUMNS;
     if (table.columns.length >= most) {
       const cure = "Leave some keys out, or keep an object whole by declaring it with type: 'json'.";
-      throw new RowProblem(`The table "${table.name}" would have more than the ${most} columns that the destination has room for. ${cure}`, 'LIMIT_EXCEEDED');
+      throw new RowProblem(
+        `The table "${table.name}" would have more than the ${most} columns that the destination has room for. ${cure}`,
+        'LIMIT_EXCEEDED',
+      );
     }
-    const isReserved = (lowerCase: string): boolean => this.context.abilities.reservedColumns?.includes(lowerCase) ?? false;
+    const isReserved = (lowerCase: string): boolean =>
+      this.context.abilities.reservedColumns?.includes(lowerCase) ?? false;
     const name = this.freeName(steps, (candidate) => table.columnNames.has(candidate) || isReserved(candidate));
     const wanted = steps.join(PATH_SEPARATOR);
-    const warning = isReserved(wanted.toLowerCase()) ? `The destination keeps the column name "${wanted}" for itself, so in "${table.name}" it is "${name}".` : undefined;
+    const warning = isReserved(wanted.toLowerCase())
+      ? `The destination keeps the column name "${wanted}" for itself, so in "${table.name}" it is "${name}".`
+      : undefined;
     const column = new Column({ name, ...(type ?? { type: 'text', untyped: true }) });
     table.columns.push(column);
     table.columnNames.add(name.toLowerCase());
@@ -269,7 +316,10 @@ export class Evolution {
     const { maxTables } = this.context.settings;
     this.enforce('tables', `"${name}" would be a new table`);
     if (this.context.countTables() >= maxTables) {
-      throw new RowProblem(`"${name}" would be table number ${maxTables + 1} of this resource. Lower "maxTableNesting", or raise "maxTables".`, 'LIMIT_EXCEEDED');
+      throw new RowProblem(
+        `"${name}" would be table number ${maxTables + 1} of this resource. Lower "maxTableNesting", or raise "maxTables".`,
+        'LIMIT_EXCEEDED',
+      );
     }
     const table = new Table(name, owner, owner?.soughtInside ?? this.sought, false);
     this.tables.push(table);

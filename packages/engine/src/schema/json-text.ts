@@ -2,7 +2,10 @@ import { LongFraction } from '@millrace/core';
 import { isFields, isNull, plainOf, RowProblem, Unloadable } from './values.js';
 
 export function tooDeep(maxDepth: number): RowProblem {
-  return new RowProblem(`It nests deeper than ${maxDepth} levels. Flatten it, or raise "maxNestingDepth".`, 'LIMIT_EXCEEDED');
+  return new RowProblem(
+    `It nests deeper than ${maxDepth} levels. Flatten it, or raise "maxNestingDepth".`,
+    'LIMIT_EXCEEDED',
+  );
 }
 
 export const CYCLE = 'a cycle: an object that contains itself';
@@ -11,10 +14,18 @@ export const CYCLE = 'a cycle: an object that contains itself';
  * JSON text that keeps every digit. Binary becomes base64, and NaN and the infinities become strings. `onProblem`
  * throws, or gives the text to put in place of what JSON cannot hold.
  */
-export function jsonText(root: unknown, maxDepth: number, onProblem: (problem: Unloadable | 'too deep') => string): string {
+export function jsonText(
+  root: unknown,
+  maxDepth: number,
+  onProblem: (problem: Unloadable | 'too deep') => string,
+): string {
   const ancestors: unknown[] = [];
   const quoted = (text: string): string =>
-    JSON.stringify(text.isWellFormed() ? text : `${onProblem(new Unloadable('text with half of a surrogate pair'))}: ${JSON.stringify(text)}`);
+    JSON.stringify(
+      text.isWellFormed()
+        ? text
+        : `${onProblem(new Unloadable('text with half of a surrogate pair'))}: ${JSON.stringify(text)}`,
+    );
 
   function write(raw: unknown): string {
     const value = plainOf(raw);
@@ -30,7 +41,9 @@ export function jsonText(root: unknown, maxDepth: number, onProblem: (problem: U
     if (ancestors.length >= maxDepth) return quoted(onProblem('too deep'));
     ancestors.push(raw);
     const text = isFields(value)
-      ? `{${Object.entries(value).flatMap(([key, member]) => (member === undefined ? [] : `${quoted(key)}:${write(member)}`)).join(',')}}`
+      ? `{${Object.entries(value)
+          .flatMap(([key, member]) => (member === undefined ? [] : `${quoted(key)}:${write(member)}`))
+          .join(',')}}`
       : `[${Array.from(value as unknown[], write).join(',')}]`;
     ancestors.pop();
     return text;

@@ -1,6 +1,14 @@
 // A schema while rows are written to it: the stored form, with lookups and buffers attached.
 import { ColumnBuffer } from '@millrace/columnar';
-import { spellingMarks, type ColumnSchema, type ColumnType, type DataType, type KeySchema, type Schema, type TableSchema } from '@millrace/core';
+import {
+  spellingMarks,
+  type ColumnSchema,
+  type ColumnType,
+  type DataType,
+  type KeySchema,
+  type Schema,
+  type TableSchema,
+} from '@millrace/core';
 import type { Cell } from './convert.js';
 import { combine, follow, type Declaration, type Sought } from './declarations.js';
 
@@ -38,7 +46,12 @@ export class Column {
   }
 
   toSchema(): ColumnSchema {
-    return { name: this.name, ...this.type, ...(this.untyped && { untyped: true }), ...(this.hasWideIntegers && { hasWideIntegers: true }) };
+    return {
+      name: this.name,
+      ...this.type,
+      ...(this.untyped && { untyped: true }),
+      ...(this.hasWideIntegers && { hasWideIntegers: true }),
+    };
   }
 }
 

@@ -15,24 +15,42 @@ export type Placement =
   | { readonly kind: 'struct'; readonly members: readonly Placement[] }
   | { readonly kind: 'list'; readonly table: Table; readonly item: Placement };
 
-export const isContainer = (type: SourceType): type is Exclude<SourceType, ColumnType | { type: 'empty' }> => type.type === 'struct' || type.type === 'list';
+export const isContainer = (type: SourceType): type is Exclude<SourceType, ColumnType | { type: 'empty' }> =>
+  type.type === 'struct' || type.type === 'list';
 
 /** `level` counts the objects and lists around the slot. */
 export function placeValue(evolution: Evolution, slot: Slot, from: SourceType, level: number): Placement {
-  if (!isContainer(from)) return { kind: 'column', slot, from, column: evolution.adopt(slot, from.type === 'empty' ? undefined : from) };
-  if (slot.declared?.type || slot.declared?.hardDelete || level >= (evolution.context.options.maxTableNesting ?? Infinity)) {
+  if (!isContainer(from))
+    return { kind: 'column', slot, from, column: evolution.adopt(slot, from.type === 'empty' ? undefined : from) };
+  if (
+    slot.declared?.type ||
+    slot.declared?.hardDelete ||
+    level >= (evolution.context.options.maxTableNesting ?? Infinity)
+  ) {
     return { kind: 'column', slot, from, column: evolution.adopt(slot, { type: 'json' }) };
   }
   if (from.type === 'struct') return placeFields(evolution, evolution.innerOf(slot), from.fields, level + 1);
   const table = evolution.itemsOf(slot);
-  if (from.item.type === 'struct') return { kind: 'list', table, item: placeFields(evolution, table.scope, from.item.fields, level + 1) };
+  if (from.item.type === 'struct')
+    return { kind: 'list', table, item: placeFields(evolution, table.scope, from.item.fields, level + 1) };
   const itemSlot = evolution.slotFor(table.scope, from.item.type === 'list' ? LIST_KEY : VALUE_KEY);
   return { kind: 'list', table, item: placeValue(evolution, itemSlot, from.item, level + 1) };
 }
 
-export function placeFields(evolution: Evolution, scope: Scope, fields: readonly SourceField[], level: number): Placement {
-  evolution.registerKeys(scope, fields.map(({ key }) => key));
-  return { kind: 'struct', members: fields.map(({ key, type }) => placeValue(evolution, scope.byKey.get(key)!, type, level)) };
+export function placeFields(
+  evolution: Evolution,
+  scope: Scope,
+  fields: readonly SourceField[],
+  level: number,
+): Placement {
+  evolution.registerKeys(
+    scope,
+    fields.map(({ key }) => key),
+  );
+  return {
+    kind: 'struct',
+    members: fields.map(({ key, type }) => placeValue(evolution, scope.byKey.get(key)!, type, level)),
+  };
 }
 
 export function columnsOf(placement: Placement): ColumnPlacement[] {
@@ -42,5 +60,7 @@ export function columnsOf(placement: Placement): ColumnPlacement[] {
 
 /** Whether each key that may not be null has a column here, where a fast path can check it. */
 export function coversRequired(evolution: Evolution, slots: readonly Slot[]): boolean {
-  return evolution.required.every((required) => slots.some((slot) => slot.declarations.includes(required) && !(required.isKey && slot.scope.table.parent)));
+  return evolution.required.every((required) =>
+    slots.some((slot) => slot.declarations.includes(required) && !(required.isKey && slot.scope.table.parent)),
+  );
 }

@@ -32,24 +32,37 @@ export class RequiredCells {
       const column = this.keyColumns.get(declaration) ?? slots[0]!.column!;
       const isFilled = declaration.isKey
         ? column === slots[0]!.column && column.buffer.isValid(row)
-        : slots.some((slot) => slot.inner !== undefined || slot.items !== undefined || [slot.column!, ...slot.variants].some(({ buffer }) => buffer.isValid(row)));
+        : slots.some(
+            (slot) =>
+              slot.inner !== undefined ||
+              slot.items !== undefined ||
+              [slot.column!, ...slot.variants].some(({ buffer }) => buffer.isValid(row)),
+          );
       if (isFilled) continue;
-      const cause = 'the schemaContract discards its value, or the row has the key in a spelling that goes to another column';
-      throw new RowProblem(`"${declaration.path}" must have a value, but would not fill the column "${column.name}": ${cause}.`);
+      const cause =
+        'the schemaContract discards its value, or the row has the key in a spelling that goes to another column';
+      throw new RowProblem(
+        `"${declaration.path}" must have a value, but would not fill the column "${column.name}": ${cause}.`,
+      );
     }
   }
 
   /** Once a row has stayed. */
   keep(): void {
     this.bind();
-    for (const { declaration, slots } of this.bindings) if (declaration.isKey && slots[0] && !this.keyColumns.has(declaration)) this.keyColumns.set(declaration, slots[0].column!);
+    for (const { declaration, slots } of this.bindings)
+      if (declaration.isKey && slots[0] && !this.keyColumns.has(declaration))
+        this.keyColumns.set(declaration, slots[0].column!);
   }
 
   private bind(): void {
     const { version, required, tables } = this.evolution;
     if (version === this.version) return;
     const slots = [...(tables[0]?.scope.allSlots() ?? [])].filter(({ column, scope }) => column && !scope.table.parent);
-    this.bindings = required.map((declaration) => ({ declaration, slots: slots.filter(({ declarations }) => declarations.includes(declaration)) }));
+    this.bindings = required.map((declaration) => ({
+      declaration,
+      slots: slots.filter(({ declarations }) => declarations.includes(declaration)),
+    }));
     this.version = version;
   }
 }

@@ -36,11 +36,13 @@ export class ValueLimits {
 
   /** Words for a cell that the destination cannot hold. */
   problemOf(kind: DataType, cell: Cell): string | undefined {
-    if (kind === 'text') return this.refusesNul && (cell as string).includes('\0') ? 'text with a NUL character (U+0000)' : undefined;
+    if (kind === 'text')
+      return this.refusesNul && (cell as string).includes('\0') ? 'text with a NUL character (U+0000)' : undefined;
     if (!this.years || !hasCalendar(kind)) return undefined;
     const unit = kind === 'date' ? 1 : MICROS_PER_DAY;
     // Whole days in microseconds are exact as doubles, and a bigint compares exactly with a double.
-    const isInside = (cell as number | bigint) >= this.firstDay * unit && (cell as number | bigint) < this.endDay * unit;
+    const isInside =
+      (cell as number | bigint) >= this.firstDay * unit && (cell as number | bigint) < this.endDay * unit;
     return isInside ? undefined : `a date outside the years ${this.years[0]} to ${this.years[1]}`;
   }
 

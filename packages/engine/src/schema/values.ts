@@ -28,10 +28,13 @@ export function plainOf(value: unknown): unknown {
   if (value instanceof Date) return Number.isNaN(value.getTime()) ? new Unloadable('an invalid Date') : value;
   if (value instanceof Uint8Array || value instanceof LongFraction || value instanceof Unloadable) return value;
   if (value instanceof ArrayBuffer) return new Uint8Array(value);
-  if (value instanceof Set || (ArrayBuffer.isView(value) && Symbol.iterator in value)) return [...(value as Iterable<unknown>)];
+  if (value instanceof Set || (ArrayBuffer.isView(value) && Symbol.iterator in value))
+    return [...(value as Iterable<unknown>)];
   if (value instanceof Map) {
     const entries = [...(value as Map<unknown, unknown>)];
-    return entries.every(([key]) => typeof key === 'string') ? Object.fromEntries(entries) : new Unloadable('a Map whose keys are not all strings');
+    return entries.every(([key]) => typeof key === 'string')
+      ? Object.fromEntries(entries)
+      : new Unloadable('a Map whose keys are not all strings');
   }
   if ('toJSON' in value && typeof value.toJSON === 'function') {
     const json = (value.toJSON as () => unknown)();
@@ -45,7 +48,13 @@ export function plainOf(value: unknown): unknown {
 export function isFields(value: unknown): value is Fields {
   if (typeof value !== 'object' || value === null) return false;
   if (value.constructor === Object) return true;
-  return !(Array.isArray(value) || value instanceof Date || value instanceof Uint8Array || value instanceof LongFraction || value instanceof Unloadable);
+  return !(
+    Array.isArray(value) ||
+    value instanceof Date ||
+    value instanceof Uint8Array ||
+    value instanceof LongFraction ||
+    value instanceof Unloadable
+  );
 }
 
 export const isNull = (value: unknown): value is null | undefined => value === null || value === undefined;

@@ -5,7 +5,15 @@ import { changesAnything } from '../extract/extract-package.js';
 import { idOf } from '../extract/extractor.js';
 import { forgottenStates, warnOfLostTables } from '../incremental/emptied-tables.js';
 import { Progress } from '../incremental/progress.js';
-import { countRows, PACKAGE_FORMAT_VERSION, type Manifest, type PackageState, type PackageWrite, type Part, type RowCounts } from '../packages/manifest.js';
+import {
+  countRows,
+  PACKAGE_FORMAT_VERSION,
+  type Manifest,
+  type PackageState,
+  type PackageWrite,
+  type Part,
+  type RowCounts,
+} from '../packages/manifest.js';
 import { specsOf } from '../run/check-units.js';
 import type { Session } from '../run/session.js';
 import { schemaOf, tablesOf } from '../schema/layout.js';
@@ -28,7 +36,8 @@ export interface Shards {
 function finalSchema(writes: readonly ShardWrite[], folded: Schema | undefined): Schema {
   let schema = folded ?? writes[0]!.schema;
   for (const { grown, schema: own } of writes) {
-    if (!isDeepStrictEqual(grown, own)) schema = foldSchema(schema, grown, own, { mayWiden: false, keepsTypes: true }) ?? schema;
+    if (!isDeepStrictEqual(grown, own))
+      schema = foldSchema(schema, grown, own, { mayWiden: false, keepsTypes: true }) ?? schema;
   }
   return schemaOf(tablesOf(schema, []));
 }
@@ -40,11 +49,14 @@ function renumberedParts(writes: readonly ShardWrite[], { tables }: Schema): Par
   for (const write of writes) {
     for (const [index, { name, parent }] of write.schema.tables.entries()) {
       for (const part of write.parts[index]!) {
-        const [id, parentId, rootId] = [name, parent, tables[0]!.name].map((table, link) => (used.get(table) ?? 0) + (part.firstIds?.[link] ?? 0));
+        const [id, parentId, rootId] = [name, parent, tables[0]!.name].map(
+          (table, link) => (used.get(table) ?? 0) + (part.firstIds?.[link] ?? 0),
+        );
         parts.get(name)!.push({ ...part, firstIds: [id!, parentId!, rootId!] });
       }
     }
-    for (const [index, { name }] of write.schema.tables.entries()) used.set(name, (used.get(name) ?? 0) + write.ids[index]!);
+    for (const [index, { name }] of write.schema.tables.entries())
+      used.set(name, (used.get(name) ?? 0) + write.ids[index]!);
   }
   return [...parts.values()];
 }
@@ -57,7 +69,14 @@ function joinWrites(writes: readonly ShardWrite[], { snapshot, basis }: Shards):
   const { grown: _grown, ids: _ids, ...rules } = filled.at(-1) ?? writes.at(-1)!;
   const hardDelete = [...new Set(filled.flatMap((write) => write.hardDelete))];
   const dedupSort = filled.find((write) => write.dedupSort)?.dedupSort;
-  return { ...rules, hardDelete, dedupSort, schema, base: schemaNamed(snapshot.schemas, root), parts: renumberedParts(writes, schema) };
+  return {
+    ...rules,
+    hardDelete,
+    dedupSort,
+    schema,
+    base: schemaNamed(snapshot.schemas, root),
+    parts: renumberedParts(writes, schema),
+  };
 }
 
 function writesOf(shards: Shards): PackageWrite[] {
@@ -87,8 +106,17 @@ export async function assemble(shards: Shards, session: Session): Promise<Manife
     const id = { source: unit.source, resource: name };
     const own = results.flatMap((result) => result.resources.filter((resource) => resource.name === name));
     // The shards have given its warnings.
-    const progress = new Progress(id, options, catalog.stateOf(id), seen.get(name) ?? [], refresh, session.signal, () => {});
-    if (!own.every(({ portion }) => progress.absorb(portion))) return { reason: `the cursor of "${name}" depends on rows of other shards` };
+    const progress = new Progress(
+      id,
+      options,
+      catalog.stateOf(id),
+      seen.get(name) ?? [],
+      refresh,
+      session.signal,
+      () => {},
+    );
+    if (!own.every(({ portion }) => progress.absorb(portion)))
+      return { reason: `the cursor of "${name}" depends on rows of other shards` };
     const tables = [...new Set(own.flatMap((resource) => resource.tables))].filter((table) => written.has(table));
     const state = progress.checkpoint(loadId, tables, writes.length > 0);
     if (state) states.push(state);
@@ -96,5 +124,14 @@ export async function assemble(shards: Shards, session: Session): Promise<Manife
   }
   warnOfLostTables(unit, catalog, session);
   if (refresh) states.push(...forgottenStates([unit], units, writes, catalog, session));
-  return { formatVersion: PACKAGE_FORMAT_VERSION, loadId, place: snapshot.place, ...idOf(unit), resources: Object.fromEntries(resources), idempotencyKey, writes, states };
+  return {
+    formatVersion: PACKAGE_FORMAT_VERSION,
+    loadId,
+    place: snapshot.place,
+    ...idOf(unit),
+    resources: Object.fromEntries(resources),
+    idempotencyKey,
+    writes,
+    states,
+  };
 }

@@ -13,7 +13,12 @@ import type { Shelf } from './documents.js';
 const FETCHED_SHARE = 1 / 3;
 
 /** Files on disk load many to a query, so as many as fit come first. */
-async function fetchWhatFits(manifest: Manifest, { folder }: LoadPackage, { scratch, signal }: Session, shelf: Shelf): Promise<Manifest> {
+async function fetchWhatFits(
+  manifest: Manifest,
+  { folder }: LoadPackage,
+  { scratch, signal }: Session,
+  shelf: Shelf,
+): Promise<Manifest> {
   let room = scratch.room * FETCHED_SHARE;
   const fetched = new Map<Part, Part>();
   const files: [string, string][] = [];
@@ -25,7 +30,13 @@ async function fetchWhatFits(manifest: Manifest, { folder }: LoadPackage, { scra
     fetched.set(part, { ...rest, file });
   }
   await shelf.files.getEach(files, signal);
-  return { ...manifest, writes: manifest.writes.map((write) => ({ ...write, parts: write.parts.map((parts) => parts.map((part) => fetched.get(part) ?? part)) })) };
+  return {
+    ...manifest,
+    writes: manifest.writes.map((write) => ({
+      ...write,
+      parts: write.parts.map((parts) => parts.map((part) => fetched.get(part) ?? part)),
+    })),
+  };
 }
 
 /** The client, with the shelf in place of its own staging. */
@@ -48,7 +59,10 @@ function readingFrom({ files }: Shelf, client: DestinationClient): DestinationCl
 export async function commitShards(manifest: Manifest, session: Session, shelf: Shelf): Promise<boolean> {
   const { store, recorder, client, emptied } = session;
   if (manifest.place !== client.place) {
-    throw new PipelineError('INVALID_OPTION', `One worker connects to ${manifest.place}, and another to ${client.place}. Give every worker the same destination.`);
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `One worker connects to ${manifest.place}, and another to ${client.place}. Give every worker the same destination.`,
+    );
   }
   if (manifest.writes.length === 0 && manifest.states.length === 0 && !manifest.idempotencyKey) {
     recorder.count(manifest);
@@ -63,6 +77,7 @@ export async function commitShards(manifest: Manifest, session: Session, shelf: 
     const extracted = await store.seal(draft, await fetchWhatFits(manifest, draft, session, shelf), 'extracted');
     await loadPackage(await normalizePackage(extracted, own, []), own);
   }
-  for (const { truncate, schema } of manifest.writes) if (truncate) emptied.set(rootNameOf(schema).toLowerCase(), `${manifest.source}.${manifest.resource}`);
+  for (const { truncate, schema } of manifest.writes)
+    if (truncate) emptied.set(rootNameOf(schema).toLowerCase(), `${manifest.source}.${manifest.resource}`);
   return true;
 }

@@ -15,7 +15,9 @@ export interface Shelf {
   get<Document>(ref: Ref<Document>): Promise<Document>;
   /** In order, and only a few at a time. */
   getEach<Document>(refs: readonly Ref<Document>[]): Promise<Document[]>;
-  readonly files: FileStaging & { getEach(files: readonly (readonly [name: string, path: string])[], signal: AbortSignal): Promise<void> };
+  readonly files: FileStaging & {
+    getEach(files: readonly (readonly [name: string, path: string])[], signal: AbortSignal): Promise<void>;
+  };
 }
 
 export interface RunPlan {
@@ -84,7 +86,12 @@ export interface ShardResult extends Measured {
   /** A failure that may not arise from another schema. */
   readonly failure?: StoredFailure;
   readonly writes: readonly ShardWrite[];
-  readonly resources: readonly { readonly name: string; readonly counts: RowCounts; readonly tables: readonly string[]; readonly portion: Portion }[];
+  readonly resources: readonly {
+    readonly name: string;
+    readonly counts: RowCounts;
+    readonly tables: readonly string[];
+    readonly portion: Portion;
+  }[];
 }
 
 /** The shards of a unit that have been accepted, in order. */

@@ -1,5 +1,14 @@
 // One reading of a unit, by the code that a local run uses, into files on the shelf.
-import { PipelineError, rootNameOf, type Page, type ReadContext, type Schema, type SeenEntry, type Split, type Unit } from '@millrace/core';
+import {
+  PipelineError,
+  rootNameOf,
+  type Page,
+  type ReadContext,
+  type Schema,
+  type SeenEntry,
+  type Split,
+  type Unit,
+} from '@millrace/core';
 import { truncates } from '../extract/extract-package.js';
 import { PackageFiles } from '../extract/package-files.js';
 import { PackageOutput, type OutputContext } from '../extract/package-output.js';
@@ -30,14 +39,25 @@ async function* copying(pages: AsyncIterable<Page>): AsyncGenerator<Page> {
   }
 }
 
-async function shelved(part: Part, { loadId }: Reading, files: PackageFiles, shelf: Shelf, signal: AbortSignal): Promise<Part> {
+async function shelved(
+  part: Part,
+  { loadId }: Reading,
+  files: PackageFiles,
+  shelf: Shelf,
+  signal: AbortSignal,
+): Promise<Part> {
   if (!('file' in part)) return part;
   const { file, ...rest } = part;
   return { ...rest, stagedFile: await shelf.files.put(loadId, files.pathOf(file), signal) };
 }
 
 /** Tables start from the basis, but readers and contracts go by what was stored before the run, as in a local one. */
-async function outputContext({ snapshot, basis }: Reading, running: RunningUnit, emptying: Set<string>, session: Session): Promise<OutputContext & Pick<EvolutionContext, 'isTableNew'>> {
+async function outputContext(
+  { snapshot, basis }: Reading,
+  running: RunningUnit,
+  emptying: Set<string>,
+  session: Session,
+): Promise<OutputContext & Pick<EvolutionContext, 'isTableNew'>> {
   const { settings, abilities, options, recorder } = session;
   const stored = new Set(snapshot.schemas.flatMap(({ tables }) => tables.map(({ name }) => name)));
   return {
@@ -55,16 +75,33 @@ async function outputContext({ snapshot, basis }: Reading, running: RunningUnit,
   };
 }
 
-async function finishWrites(output: PackageOutput, writers: Writers): Promise<(PackageWrite & Pick<ShardWrite, 'grown' | 'ids'>)[]> {
-  const evolutions = new Map([...writers.keys()].flatMap(({ spec }) => output.outputsOf(spec)).map(({ evolution }) => [evolution.rootName, evolution]));
-  const grown = new Map<string, Schema>([...evolutions].flatMap(([root, { tables }]) => (tables.length > 0 ? [[root, schemaOf(tables, true)]] : [])));
+async function finishWrites(
+  output: PackageOutput,
+  writers: Writers,
+): Promise<(PackageWrite & Pick<ShardWrite, 'grown' | 'ids'>)[]> {
+  const evolutions = new Map(
+    [...writers.keys()]
+      .flatMap(({ spec }) => output.outputsOf(spec))
+      .map(({ evolution }) => [evolution.rootName, evolution]),
+  );
+  const grown = new Map<string, Schema>(
+    [...evolutions].flatMap(([root, { tables }]) => (tables.length > 0 ? [[root, schemaOf(tables, true)]] : [])),
+  );
   return (await output.finish()).map((write) => {
     const root = rootNameOf(write.schema);
-    return { ...write, grown: grown.get(root), ids: evolutions.get(root)?.tables.map(({ firstId }) => firstId) ?? write.parts.map(countRows) };
+    return {
+      ...write,
+      grown: grown.get(root),
+      ids: evolutions.get(root)?.tables.map(({ firstId }) => firstId) ?? write.parts.map(countRows),
+    };
   });
 }
 
-export async function extractShard(reading: Reading, session: Session, shelf: Shelf): Promise<Pick<ShardResult, 'writes' | 'resources'>> {
+export async function extractShard(
+  reading: Reading,
+  session: Session,
+  shelf: Shelf,
+): Promise<Pick<ShardResult, 'writes' | 'resources'>> {
   const { unit, loadId, snapshot, seen, split } = reading;
   const read: Unit['read'] = (context, given: ReadContext) => copying(unit.read(context, { ...given, split }));
   const running = await RunningUnit.start({ ...unit, read }, await catalogOf(snapshot, seen), session);
@@ -74,14 +111,27 @@ export async function extractShard(reading: Reading, session: Session, shelf: Sh
   const output = new PackageOutput(files, new StorageRoom(loadId, files, session, true), context);
   try {
     const writers = await running.fill(output, context);
-    if (!running.isDone) throw new PipelineError('INVALID_SOURCE', `"${unit.resource.name}" has "commitEvery" on some workers only. Give every worker the same code.`);
+    if (!running.isDone)
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `"${unit.resource.name}" has "commitEvery" on some workers only. Give every worker the same code.`,
+      );
     const writes: ShardWrite[] = [];
     for (const { base: _base, ...write } of await finishWrites(output, writers)) {
       const parts = write.parts.map((): Part[] => []);
-      for (const [table, own] of write.parts.entries()) for (const part of own) parts[table]!.push(await shelved(part, reading, files, shelf, session.signal));
+      for (const [table, own] of write.parts.entries())
+        for (const part of own) parts[table]!.push(await shelved(part, reading, files, shelf, session.signal));
       writes.push({ ...write, parts, truncate: emptying.has(rootNameOf(write.schema)) });
     }
-    return { writes, resources: [...writers].map(([{ spec, progress }, { counts, tables }]) => ({ name: spec.name, counts, tables, portion: progress.portion() })) };
+    return {
+      writes,
+      resources: [...writers].map(([{ spec, progress }, { counts, tables }]) => ({
+        name: spec.name,
+        counts,
+        tables,
+        portion: progress.portion(),
+      })),
+    };
   } finally {
     await output.settle();
     await running.close();

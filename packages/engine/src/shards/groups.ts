@@ -11,7 +11,9 @@ export function groupsOf(units: readonly Unit[], session: Session): number[] {
   let taken: Set<string> | undefined;
   for (const unit of units) {
     const given = specsOf(unit).map(({ name, options: { table = name } }) => table);
-    const tables = given.flatMap((table) => (typeof table === 'string' ? rootTableName(table, session).toLowerCase() : []));
+    const tables = given.flatMap((table) =>
+      typeof table === 'string' ? rootTableName(table, session).toLowerCase() : [],
+    );
     // A refresh may change a later unit's state, and a function may name any table.
     const isAlone = session.options.refresh === true || tables.length < given.length;
     if (!taken || isAlone || sizes.at(-1) === MOST_UNITS_AT_ONCE || tables.some((table) => taken!.has(table))) {

@@ -4,7 +4,10 @@ import type { Ref, ShardResult, ShardWrite, Shelf } from './documents.js';
 const RESULTS_AT_ONCE = 64;
 
 /** Reads the results of all a unit's shards. Most of each is a schema that the others repeat, and only one copy of that is kept. */
-export async function readResults(refs: readonly Ref<ShardResult>[], shelf: Pick<Shelf, 'getEach'>): Promise<ShardResult[]> {
+export async function readResults(
+  refs: readonly Ref<ShardResult>[],
+  shelf: Pick<Shelf, 'getEach'>,
+): Promise<ShardResult[]> {
   const copies = new Map<string, object>();
   function shared<Value extends object>(value: Value): Value {
     const hash = createHash('sha256').update(JSON.stringify(value)).digest('base64');
@@ -18,7 +21,8 @@ export async function readResults(refs: readonly Ref<ShardResult>[], shelf: Pick
   });
   const results: ShardResult[] = [];
   for (let first = 0; first < refs.length; first += RESULTS_AT_ONCE) {
-    for (const result of await shelf.getEach(refs.slice(first, first + RESULTS_AT_ONCE))) results.push({ ...result, writes: result.writes.map(lean) });
+    for (const result of await shelf.getEach(refs.slice(first, first + RESULTS_AT_ONCE)))
+      results.push({ ...result, writes: result.writes.map(lean) });
   }
   return results;
 }

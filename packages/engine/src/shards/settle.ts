@@ -23,17 +23,27 @@ export interface Round extends Fold {
   readonly again: readonly number[];
 }
 
-const withoutTypes = ({ tables }: Schema): Schema => ({ tables: tables.map((table) => ({ ...table, columns: table.columns.map((column) => ({ ...column, untyped: true })) })) });
+const withoutTypes = ({ tables }: Schema): Schema => ({
+  tables: tables.map((table) => ({ ...table, columns: table.columns.map((column) => ({ ...column, untyped: true })) })),
+});
 
 export function mayWiden(unit: Unit, { abilities }: Session): boolean {
-  return abilities.widensIntegers && specsOf(unit).every(({ options }) => (options.schemaContract?.dataType ?? 'evolve') === 'evolve');
+  return (
+    abilities.widensIntegers &&
+    specsOf(unit).every(({ options }) => (options.schemaContract?.dataType ?? 'evolve') === 'evolve')
+  );
 }
 
 /** Adds the result's verdicts to those agreed so far, and gives the reason if it cannot be one shard among others. */
-export function objectionTo({ verdicts, resources }: Pick<ShardResult, 'verdicts' | 'resources'>, agreed: Map<string, string>): Objection | undefined {
+export function objectionTo(
+  { verdicts, resources }: Pick<ShardResult, 'verdicts' | 'resources'>,
+  agreed: Map<string, string>,
+): Objection | undefined {
   const stateful = resources.find(({ portion }) => portion.changesState);
   if (stateful) return { reason: `"${stateful.name}" changes ctx.state` };
-  const notes = resources.flatMap(({ name, portion }) => portion.notes.map(([note, text]) => [`the reader's ${note} for "${name}"`, text] as const));
+  const notes = resources.flatMap(({ name, portion }) =>
+    portion.notes.map(([note, text]) => [`the reader's ${note} for "${name}"`, text] as const),
+  );
   for (const [subject, verdict] of [...verdicts, ...notes]) {
     if ((agreed.get(subject) ?? verdict) !== verdict) return { reason: `its shards disagree on ${subject}` };
     agreed.set(subject, verdict);
@@ -60,13 +70,17 @@ class Folder {
   after(result: ShardResult, base: Basis, folded: Basis): Basis | undefined {
     const isCurrent = this.isCurrent(base, folded);
     // What was refused or left out has left no trace in the schema, and might have fitted another.
-    if (!isCurrent && (result.failure || result.resources.some(({ counts }) => Object.keys(counts).length > 0))) return undefined;
+    if (!isCurrent && (result.failure || result.resources.some(({ counts }) => Object.keys(counts).length > 0)))
+      return undefined;
     const next = new Map(folded.map((schema) => [rootNameOf(schema).toLowerCase(), schema]));
     for (const { grown } of result.writes) {
       if (!grown || rootNameOf(grown) === QUARANTINE_TABLE) continue;
       const root = rootNameOf(grown).toLowerCase();
       const present = next.get(root);
-      const schema = present && !isCurrent ? foldSchema(present, this.startOf(root, base), grown, { mayWiden: this.mayWiden }) : grown;
+      const schema =
+        present && !isCurrent
+          ? foldSchema(present, this.startOf(root, base), grown, { mayWiden: this.mayWiden })
+          : grown;
       if (!schema) return undefined;
       next.set(root, schema);
     }
@@ -82,7 +96,11 @@ class Folder {
     const { settings, abilities } = this.session;
     const tables = basis.flatMap((schema) => schema.tables);
     const mostColumns = Math.min(settings.maxColumns, (abilities.maxColumns ?? Infinity) - OWN_COLUMNS);
-    return areDistinct(tables.map(({ name }) => name)) && tables.length <= settings.maxTables && tables.every(({ columns }) => columns.length <= mostColumns);
+    return (
+      areDistinct(tables.map(({ name }) => name)) &&
+      tables.length <= settings.maxTables &&
+      tables.every(({ columns }) => columns.length <= mostColumns)
+    );
   }
 }
 
@@ -90,12 +108,23 @@ function countBadRows({ resources }: ShardResult, totals: Map<string, number>, u
   for (const { name, counts } of resources) {
     const { maxBadRows = Infinity } = specsOf(unit).find((spec) => spec.name === name)!.options;
     totals.set(name, (totals.get(name) ?? 0) + (counts.quarantinedRows ?? 0));
-    if (totals.get(name)! > maxBadRows) throw new PipelineError('BAD_ROW', `More than ${maxBadRows} rows of "${name}" are bad, which is the "maxBadRows".`);
+    if (totals.get(name)! > maxBadRows)
+      throw new PipelineError(
+        'BAD_ROW',
+        `More than ${maxBadRows} rows of "${name}" are bad, which is the "maxBadRows".`,
+      );
   }
 }
 
 /** `refs` are the results of the shards that follow those in the ledger. It throws what one reading would have thrown at the first of them that fails. */
-export async function settle(unit: Unit, { schemas }: Snapshot, ledger: Ledger, refs: readonly Ref<ShardResult>[], session: Session, shelf: Shelf): Promise<Round | Objection> {
+export async function settle(
+  unit: Unit,
+  { schemas }: Snapshot,
+  ledger: Ledger,
+  refs: readonly Ref<ShardResult>[],
+  session: Session,
+  shelf: Shelf,
+): Promise<Round | Objection> {
   const results = await shelf.getEach(refs);
   const [agreed, badRows] = [new Map(ledger.verdicts), new Map(ledger.badRows)];
   for (const result of results) {
@@ -120,6 +149,11 @@ export async function settle(unit: Unit, { schemas }: Snapshot, ledger: Ledger, 
   }
   const again = results.flatMap((result, place) => (place >= accepted && !after(result) ? place : []));
   const basis = isDeepStrictEqual(folded, bases.get(ledger.basis)) ? ledger.basis : await shelf.put(folded);
-  const next: Ledger = { accepted: [...ledger.accepted, ...refs.slice(0, accepted)], basis, verdicts: [...agreed], badRows: [...badRows] };
+  const next: Ledger = {
+    accepted: [...ledger.accepted, ...refs.slice(0, accepted)],
+    basis,
+    verdicts: [...agreed],
+    badRows: [...badRows],
+  };
   return { ledger: await shelf.put(next), basis, accepted, again };
 }

@@ -10,7 +10,19 @@ import { withRetries } from '../run/retry.js';
 import { runAll } from '../run/stages.js';
 import { assemble } from './assemble.js';
 import { commitShards } from './commit.js';
-import { SHARDS_IN_A_CHUNK, type Assignment, type Basis, type Ledger, type Objection, type Ref, type RunPlan, type ShardPlan, type ShardResult, type StoredFailure, type Tally } from './documents.js';
+import {
+  SHARDS_IN_A_CHUNK,
+  type Assignment,
+  type Basis,
+  type Ledger,
+  type Objection,
+  type Ref,
+  type RunPlan,
+  type ShardPlan,
+  type ShardResult,
+  type StoredFailure,
+  type Tally,
+} from './documents.js';
 import { extractShard, type Reading } from './extract-shard.js';
 import { groupsOf } from './groups.js';
 import { emptyTally } from './outcome.js';
@@ -20,7 +32,13 @@ import { mayWiden, objectionTo, settle, type Fold, type Round } from './settle.j
 import { Workshop, type Job, type Step, type WorkerPlace } from './workshop.js';
 
 /** A row that fails so from one schema may fit another. */
-const DEPENDS_ON_SCHEMA: readonly ErrorCode[] = ['BAD_ROW', 'CONTRACT_VIOLATED', 'LIMIT_EXCEEDED', 'SCHEMA_CONFLICT', 'INVALID_OPTION'];
+const DEPENDS_ON_SCHEMA: readonly ErrorCode[] = [
+  'BAD_ROW',
+  'CONTRACT_VIOLATED',
+  'LIMIT_EXCEEDED',
+  'SCHEMA_CONFLICT',
+  'INVALID_OPTION',
+];
 
 export interface Planned extends Fold {
   /** Absent when the unit has been read whole. */
@@ -34,16 +52,25 @@ export interface Objected {
 function unitNamed(id: ResourceId, { units }: Job): Unit {
   const unit = units.find((each) => isSameResource(idOf(each), id));
   if (unit) return unit;
-  throw new PipelineError('SOURCE_FAILED', `A worker finds no resource "${id.resource}" in "${id.source}". Check that every worker has the same code, and can reach the source.`);
+  throw new PipelineError(
+    'SOURCE_FAILED',
+    `A worker finds no resource "${id.resource}" in "${id.source}". Check that every worker has the same code, and can reach the source.`,
+  );
 }
 
 /** A sorted source stops at its cursor's end, which a shard cannot see. A replaced table needs the rows that a split table leaves to the next run. */
 function maySplit({ resource: { options } }: Unit): boolean {
-  return options.incremental?.rowOrder === undefined && !(options.incremental && options.writeDisposition === 'replace');
+  return (
+    options.incremental?.rowOrder === undefined && !(options.incremental && options.writeDisposition === 'replace')
+  );
 }
 
 function tallyAfter(before: Tally, step: Step): Tally {
-  const failures = step.recorder.failures.map(({ resource, error: { code, message } }) => ({ resource, code, message: redact(message) }));
+  const failures = step.recorder.failures.map(({ resource, error: { code, message } }) => ({
+    resource,
+    code,
+    message: redact(message),
+  }));
   return { ...step.measure(), failures: [...before.failures, ...failures], emptied: [...step.emptied] };
 }
 
@@ -61,14 +88,20 @@ export class ShardEngine {
   begin(job: Job): Promise<RunPlan & { tally: Ref<Tally> }> {
     return this.workshop.offline(job, [], async (step) => {
       checkUnits(job.units, step);
-      return { units: job.units.map(idOf), groups: groupsOf(job.units, step), tally: await job.shelf.put(emptyTally()) };
+      return {
+        units: job.units.map(idOf),
+        groups: groupsOf(job.units, step),
+        tally: await job.shelf.put(emptyTally()),
+      };
     });
   }
 
   /** Reads what the units start from. */
   async assign(job: Job, ids: readonly ResourceId[], tally: Ref<Tally>): Promise<Ref<Assignment>[]> {
     const units = ids.map((id) => unitNamed(id, job));
-    return this.workshop.connected(job, (await job.shelf.get(tally)).emptied, (step) => withRetries(step, step.pipeline, () => assignUnits(units, step, job.shelf)));
+    return this.workshop.connected(job, (await job.shelf.get(tally)).emptied, (step) =>
+      withRetries(step, step.pipeline, () => assignUnits(units, step, job.shelf)),
+    );
   }
 
   /** Reads a unit for the first time. Its source either plans shards or gives all its rows, so that nothing is asked of it twice. */
@@ -100,10 +133,19 @@ export class ShardEngine {
     if (found) return { objection: await shelf.put(found) };
     // It has no rows, but it knows which incremental files the shards will read.
     const accepted = [await shelf.put<ShardResult>({ ...result, writes: [] })];
-    return { ledger: await shelf.put<Ledger>({ ...ledger, accepted }), shards: { plan: await shelf.put({ chunks }), count } };
+    return {
+      ledger: await shelf.put<Ledger>({ ...ledger, accepted }),
+      shards: { plan: await shelf.put({ chunks }), count },
+    };
   }
 
-  async extract(job: Job, ref: Ref<Assignment>, plan: Ref<ShardPlan>, index: number, basis: Ref<Basis> | undefined): Promise<Ref<ShardResult>> {
+  async extract(
+    job: Job,
+    ref: Ref<Assignment>,
+    plan: Ref<ShardPlan>,
+    index: number,
+    basis: Ref<Basis> | undefined,
+  ): Promise<Ref<ShardResult>> {
     const { shelf } = job;
     const [assignment, { chunks }] = await Promise.all([shelf.get(ref), shelf.get(plan)]);
     const shard = (await shelf.get(chunks[Math.floor(index / SHARDS_IN_A_CHUNK)]!))[index % SHARDS_IN_A_CHUNK];
@@ -115,35 +157,67 @@ export class ShardEngine {
     const result = await this.read(job, assignment, { seen: new Map(assignment.seen), split: { takeShard }, basis });
     // It has then read all its rows, which every other shard would too.
     if (takers !== 1 && !result.failure) {
-      throw new PipelineError('INVALID_SOURCE', 'The resource returned another source for a shard than for its plan. It must return the same on every worker.');
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        'The resource returned another source for a shard than for its plan. It must return the same on every worker.',
+      );
     }
     return shelf.put(result);
   }
 
-  async settle(job: Job, ref: Ref<Assignment>, ledger: Ref<Ledger>, results: readonly Ref<ShardResult>[]): Promise<Round | Objected> {
+  async settle(
+    job: Job,
+    ref: Ref<Assignment>,
+    ledger: Ref<Ledger>,
+    results: readonly Ref<ShardResult>[],
+  ): Promise<Round | Objected> {
     const { shelf } = job;
     const assignment = await shelf.get(ref);
     const [snapshot, before] = await Promise.all([shelf.get(assignment.snapshot), shelf.get(ledger)]);
-    const round = await this.workshop.offline(job, [], (step) => settle(unitNamed(assignment.unit, job), snapshot, before, results, step, shelf));
+    const round = await this.workshop.offline(job, [], (step) =>
+      settle(unitNamed(assignment.unit, job), snapshot, before, results, step, shelf),
+    );
     return 'reason' in round ? { objection: await shelf.put(round) } : round;
   }
 
   /** With `isStale`, nothing has loaded, and the unit must start again from a new assignment. */
-  async commit(job: Job, ref: Ref<Assignment>, ledger: Ref<Ledger>, tally: Ref<Tally>): Promise<{ tally: Ref<Tally>; isStale?: true } | Objected> {
+  async commit(
+    job: Job,
+    ref: Ref<Assignment>,
+    ledger: Ref<Ledger>,
+    tally: Ref<Tally>,
+  ): Promise<{ tally: Ref<Tally>; isStale?: true } | Objected> {
     const { shelf, units } = job;
-    const [assignment, { accepted, basis }, before] = await Promise.all([shelf.get(ref), shelf.get(ledger), shelf.get(tally)]);
+    const [assignment, { accepted, basis }, before] = await Promise.all([
+      shelf.get(ref),
+      shelf.get(ledger),
+      shelf.get(tally),
+    ]);
     const { loadId, mode } = assignment;
     const unit = unitNamed(assignment.unit, job);
-    const [snapshot, seen, results] = await Promise.all([shelf.get(assignment.snapshot), allSeenOf(assignment, shelf), readResults(accepted, shelf)]);
+    const [snapshot, seen, results] = await Promise.all([
+      shelf.get(assignment.snapshot),
+      allSeenOf(assignment, shelf),
+      readResults(accepted, shelf),
+    ]);
     return this.workshop.connected(job, before.emptied, async (step) => {
       step.absorb(before);
-      step.recorder.count({ source: unit.source, resources: Object.fromEntries(specsOf(unit).map(({ name }) => [name, {}])) });
+      step.recorder.count({
+        source: unit.source,
+        resources: Object.fromEntries(specsOf(unit).map(({ name }) => [name, {}])),
+      });
       if (mode === 'piecewise') await runAll([unit], step);
       if (mode !== 'shards') return { tally: await shelf.put(tallyAfter(before, step)) };
-      const manifest = await assemble({ unit, units, loadId, snapshot, seen, results, basis: basis ? await shelf.get(basis) : [] }, step);
+      const manifest = await assemble(
+        { unit, units, loadId, snapshot, seen, results, basis: basis ? await shelf.get(basis) : [] },
+        step,
+      );
       if ('reason' in manifest) return { objection: await shelf.put(manifest) };
       if (!(await commitShards(manifest, step, shelf))) {
-        step.recorder.warn(unit.resource.name, `Load ${loadId} was discarded: another load has committed in its place.`);
+        step.recorder.warn(
+          unit.resource.name,
+          `Load ${loadId} was discarded: another load has committed in its place.`,
+        );
         return { tally: await shelf.put(tallyAfter(before, step)), isStale: true };
       }
       for (const result of results) step.absorb(result);
@@ -157,22 +231,42 @@ export class ShardEngine {
     const unit = job.units.find((each) => isSameResource(idOf(each), id));
     return this.workshop.offline(job, before.emptied, (step) => {
       step.absorb(before);
-      step.recorder.fail(id.source, unit ? specsOf(unit).map(({ name }) => name) : [id.resource], new PipelineError(code, message));
+      step.recorder.fail(
+        id.source,
+        unit ? specsOf(unit).map(({ name }) => name) : [id.resource],
+        new PipelineError(code, message),
+      );
       return job.shelf.put(tallyAfter(before, step));
     });
   }
 
-  private async read(job: Job, assignment: Assignment, how: Pick<Reading, 'seen'> & { split?: Pick<Split, 'plan' | 'takeShard'>; basis?: Ref<Basis>; warning?: string }): Promise<ShardResult> {
+  private async read(
+    job: Job,
+    assignment: Assignment,
+    how: Pick<Reading, 'seen'> & { split?: Pick<Split, 'plan' | 'takeShard'>; basis?: Ref<Basis>; warning?: string },
+  ): Promise<ShardResult> {
     const { shelf } = job;
     const { loadId } = assignment;
     const unit = unitNamed(assignment.unit, job);
-    const [snapshot, basis] = await Promise.all([shelf.get(assignment.snapshot), how.basis ? shelf.get(how.basis) : []]);
+    const [snapshot, basis] = await Promise.all([
+      shelf.get(assignment.snapshot),
+      how.basis ? shelf.get(how.basis) : [],
+    ]);
     const verdicts = new Map<string, string>();
-    const decide = (subject: string, verdict: string): void => void verdicts.set(subject, (verdicts.get(subject) ?? '') + verdict);
+    const decide = (subject: string, verdict: string): void =>
+      void verdicts.set(subject, (verdicts.get(subject) ?? '') + verdict);
     return this.workshop.offline(job, snapshot.emptied, async (step) => {
-      const split = how.split && { ...how.split, decide, rowsPerShard: this.rowsPerShard, hasCursor: unit.resource.options.incremental !== undefined, mayWiden: mayWiden(unit, step) };
+      const split = how.split && {
+        ...how.split,
+        decide,
+        rowsPerShard: this.rowsPerShard,
+        hasCursor: unit.resource.options.incremental !== undefined,
+        mayWiden: mayWiden(unit, step),
+      };
       if (how.warning) step.recorder.warn(unit.resource.name, how.warning);
-      const extracting = step.recorder.timed('extract', assignment.unit, loadId, () => extractShard({ unit, loadId, snapshot, seen: how.seen, basis, split }, step, shelf));
+      const extracting = step.recorder.timed('extract', assignment.unit, loadId, () =>
+        extractShard({ unit, loadId, snapshot, seen: how.seen, basis, split }, step, shelf),
+      );
       const extracted = await extracting.catch((error: unknown) => {
         job.signal.throwIfAborted();
         const failure = failureOf(error, 'SOURCE_FAILED');

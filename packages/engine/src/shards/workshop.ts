@@ -1,5 +1,13 @@
 // The session in which a worker does one step. Nothing in its folder outlives the step.
-import { resolveSettings, sharingMemory, type DestinationClient, type PipelineEvent, type RunOptions, type Settings, type Unit } from '@millrace/core';
+import {
+  resolveSettings,
+  sharingMemory,
+  type DestinationClient,
+  type PipelineEvent,
+  type RunOptions,
+  type Settings,
+  type Unit,
+} from '@millrace/core';
 import { setMaxListeners } from 'node:events';
 import { rm } from 'node:fs/promises';
 import type { EngineOptions } from '../engine.js';
@@ -52,29 +60,50 @@ export class Workshop {
   /** Without a connection. Files that outgrow `storageLimit` move on to the shelf. */
   offline<Result>(job: Job, emptied: Tally['emptied'], work: (step: Step) => Promise<Result>): Promise<Result> {
     // Extraction asks a client for nothing else.
-    const client = { staging: job.shelf.files, close: async () => {} } as Pick<DestinationClient, 'staging' | 'close'> as DestinationClient;
+    const client = { staging: job.shelf.files, close: async () => {} } as Pick<
+      DestinationClient,
+      'staging' | 'close'
+    > as DestinationClient;
     return this.step(job, emptied, async () => client, work);
   }
 
   /** Under the pipeline's lock. */
   connected<Result>(job: Job, emptied: Tally['emptied'], work: (step: Step) => Promise<Result>): Promise<Result> {
     const { name: pipeline, destination, dataset } = this.options;
-    const connect = (): Promise<DestinationClient> => destination.connect({ pipeline, dataset, settings: this.settings, access: 'write' });
-    const connecting = (recorder: Recorder): Promise<DestinationClient> => withRetries({ destination, signal: job.signal, recorder }, pipeline, connect);
-    return this.step(job, emptied, connecting, work).catch((error: unknown) => Promise.reject(failureOf(error, 'DESTINATION_FAILED')));
+    const connect = (): Promise<DestinationClient> =>
+      destination.connect({ pipeline, dataset, settings: this.settings, access: 'write' });
+    const connecting = (recorder: Recorder): Promise<DestinationClient> =>
+      withRetries({ destination, signal: job.signal, recorder }, pipeline, connect);
+    return this.step(job, emptied, connecting, work).catch((error: unknown) =>
+      Promise.reject(failureOf(error, 'DESTINATION_FAILED')),
+    );
   }
 
   private get settings(): Settings {
     return { ...this.given, memoryLimit: this.given.memoryLimit - this.place.reservedBytes() };
   }
 
-  private async step<Result>({ units, options, signal }: Job, emptied: Tally['emptied'], connect: (recorder: Recorder) => Promise<DestinationClient>, work: (step: Step) => Promise<Result>): Promise<Result> {
-    const { settings, store, options: { name: pipeline, destination } } = this;
-    const [scratch, sampler, recorder] = [new Scratch(store.folder, settings), new Sampler(), new Recorder(units, this.place.listener)];
+  private async step<Result>(
+    { units, options, signal }: Job,
+    emptied: Tally['emptied'],
+    connect: (recorder: Recorder) => Promise<DestinationClient>,
+    work: (step: Step) => Promise<Result>,
+  ): Promise<Result> {
+    const {
+      settings,
+      store,
+      options: { name: pipeline, destination },
+    } = this;
+    const [scratch, sampler, recorder] = [
+      new Scratch(store.folder, settings),
+      new Sampler(),
+      new Recorder(units, this.place.listener),
+    ];
     const peaks = { peakMemoryBytes: 0, peakStorageBytes: 0 };
     const absorb = (other: Measured): void => {
       recorder.absorb(other.recorded);
-      for (const peak of ['peakMemoryBytes', 'peakStorageBytes'] as const) peaks[peak] = Math.max(peaks[peak], other[peak]);
+      for (const peak of ['peakMemoryBytes', 'peakStorageBytes'] as const)
+        peaks[peak] = Math.max(peaks[peak], other[peak]);
     };
     const measure = (): Measured => {
       sampler.sample(true);
@@ -87,7 +116,20 @@ export class Workshop {
       sampler.watchStorage(scratch);
       scratch.checkRequest();
       const client = await connect(recorder);
-      const session = { pipeline, settings, options, destination, abilities: destination.abilities, client, store, recorder, meter: new Meter(), scratch, signal, emptied: new Map(emptied) };
+      const session = {
+        pipeline,
+        settings,
+        options,
+        destination,
+        abilities: destination.abilities,
+        client,
+        store,
+        recorder,
+        meter: new Meter(),
+        scratch,
+        signal,
+        emptied: new Map(emptied),
+      };
       return await sharingMemory(() => work({ ...session, absorb, measure })).finally(() => client.close());
     } finally {
       sampler.stop();

@@ -1,5 +1,12 @@
 // What a run's packages held: their tables, and what those changed in the schema.
-import { describeType, sameType, type KeySchema, type SchemaChange, type TableSchema, type TraceTable } from '@millrace/core';
+import {
+  describeType,
+  sameType,
+  type KeySchema,
+  type SchemaChange,
+  type TableSchema,
+  type TraceTable,
+} from '@millrace/core';
 import { countRows, type Manifest, type PackageWrite, type Part } from '../packages/manifest.js';
 import type { Meter } from '../run/meter.js';
 
@@ -13,7 +20,9 @@ export interface Size {
 }
 
 export function sizeOfParts(parts: readonly Part[]): Size {
-  const inPlace = new Map(parts.flatMap((part) => ('sources' in part ? part.sources.map(({ path, size }) => [path, size] as const) : [])));
+  const inPlace = new Map(
+    parts.flatMap((part) => ('sources' in part ? part.sources.map(({ path, size }) => [path, size] as const) : [])),
+  );
   const size = { rows: countRows(parts), bytes: 0, files: inPlace.size, filesInPlace: inPlace.size };
   for (const bytes of inPlace.values()) size.bytes += bytes;
   for (const part of parts) {
@@ -24,7 +33,8 @@ export function sizeOfParts(parts: readonly Part[]): Size {
   return size;
 }
 
-const variantsOf = (keys: readonly KeySchema[]): string[] => keys.flatMap((key) => [...(key.variants ?? []), ...variantsOf(key.keys ?? [])]);
+const variantsOf = (keys: readonly KeySchema[]): string[] =>
+  keys.flatMap((key) => [...(key.variants ?? []), ...variantsOf(key.keys ?? [])]);
 
 function changesOf({ name: table, columns, keys }: TableSchema, base: TableSchema | undefined): SchemaChange[] {
   if (!base) return [{ table, change: 'new table' }];
@@ -56,17 +66,29 @@ export class Contents {
         if (name.startsWith('_mr_')) continue;
         const base = write.base?.tables.find((table) => table.name === name);
         const empty = { rows: 0, bytes: 0, files: 0, filesInPlace: 0, columns: 0, loadSeconds: 0 };
-        const table = this.tables.get(name) ?? { name, resource: resourceOf(write), parent, disposition: write.disposition, isNew: !base, ...empty };
+        const table = this.tables.get(name) ?? {
+          name,
+          resource: resourceOf(write),
+          parent,
+          disposition: write.disposition,
+          isNew: !base,
+          ...empty,
+        };
         const size = sizeOfParts(write.parts[index]!);
         for (const total of ['rows', 'bytes', 'files', 'filesInPlace'] as const) table[total] += size[total];
         table.columns = columns.length;
         this.tables.set(name, table);
-        if (hasLoaded) this.schemaChanges.push(...changesOf(schema, base).slice(0, MOST_CHANGES - this.schemaChanges.length));
+        if (hasLoaded)
+          this.schemaChanges.push(...changesOf(schema, base).slice(0, MOST_CHANGES - this.schemaChanges.length));
       }
     }
   }
 
   tablesWith({ loadSeconds, columnBytes }: Meter): TraceTable[] {
-    return [...this.tables.values()].map((table) => ({ ...table, loadSeconds: loadSeconds.get(table.name) ?? 0, largestColumn: largestColumnOf(columnBytes.get(table.name)) }));
+    return [...this.tables.values()].map((table) => ({
+      ...table,
+      loadSeconds: loadSeconds.get(table.name) ?? 0,
+      largestColumn: largestColumnOf(columnBytes.get(table.name)),
+    }));
   }
 }

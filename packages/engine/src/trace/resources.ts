@@ -4,7 +4,13 @@ import type { Meter } from '../run/meter.js';
 const MOST_FILE_DAYS = 400;
 
 /** What a unit's readers counted, with the settings that applied to it. */
-export function traceResource(unit: Unit, name: string, settings: Settings, { tallies }: Meter, largestPages: ReadonlyMap<string, number>): TraceResource {
+export function traceResource(
+  unit: Unit,
+  name: string,
+  settings: Settings,
+  { tallies }: Meter,
+  largestPages: ReadonlyMap<string, number>,
+): TraceResource {
   const { options } = unit.resource;
   const { pageSize, extractParallelism, fileMaxBytes, loaderFileSize } = resourceSettings(settings, options);
   const names = [unit.resource, ...unit.transformers].map((spec) => spec.name);

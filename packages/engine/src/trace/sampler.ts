@@ -51,7 +51,12 @@ export class Sampler {
       storageBytes = this.scratch.measure();
       this.storageDue = time + Math.max(INTERVAL_MS / 2, (performance.now() - time) * STORAGE_PAUSE);
     }
-    this.now = { at: (time - this.started) / 1000, memoryBytes: process.memoryUsage.rss(), storageBytes, cpuSeconds: cpuSecondsOf(usage) - cpuSecondsOf(this.firstUsage) };
+    this.now = {
+      at: (time - this.started) / 1000,
+      memoryBytes: process.memoryUsage.rss(),
+      storageBytes,
+      cpuSeconds: cpuSecondsOf(usage) - cpuSecondsOf(this.firstUsage),
+    };
     // A high-water mark that has risen since the last reading is a peak of this run, even if it has passed.
     const maxStorage = this.scratch?.peakBytes ?? 0;
     const peak = {
@@ -79,7 +84,10 @@ export class Sampler {
   private keep(sample: Sample): void {
     const last = this.samples.at(-1);
     if (last && Math.floor(last.at / this.slotSeconds) === Math.floor(sample.at / this.slotSeconds)) {
-      Object.assign(last, sample, { memoryBytes: Math.max(last.memoryBytes, sample.memoryBytes), storageBytes: Math.max(last.storageBytes, sample.storageBytes) });
+      Object.assign(last, sample, {
+        memoryBytes: Math.max(last.memoryBytes, sample.memoryBytes),
+        storageBytes: Math.max(last.storageBytes, sample.storageBytes),
+      });
     } else this.samples.push(sample);
   }
 

@@ -22,13 +22,22 @@ test('run ids sort by time, also within a millisecond', () => {
 });
 
 test('only whole traces are listed, oldest first', async () => {
-  const workDir = folderWith({ '20250102-000000-000.json': '', '20250101-000000-000.json': '', '20250103-000000-000.json.new': '', 'notes.json': '' });
+  const workDir = folderWith({
+    '20250102-000000-000.json': '',
+    '20250101-000000-000.json': '',
+    '20250103-000000-000.json.new': '',
+    'notes.json': '',
+  });
   expect(await listTraces(workDir, identity)).toEqual(['20250101-000000-000', '20250102-000000-000']);
   expect(await listTraces(workDir, { ...identity, name: 'other' })).toEqual([]);
 });
 
 test('a newer format, a damaged file and an unknown run are each refused by name', async () => {
-  const workDir = folderWith({ '20250101-000000-000.json': '{"formatVersion":1}', '20250102-000000-000.json': '{"formatVersion":2}', '20250103-000000-000.json': '{"for' });
+  const workDir = folderWith({
+    '20250101-000000-000.json': '{"formatVersion":1}',
+    '20250102-000000-000.json': '{"formatVersion":2}',
+    '20250103-000000-000.json': '{"for',
+  });
   expect(await readTrace(workDir, identity, '20250101-000000-000')).toEqual({ formatVersion: 1 });
   await expect(readTrace(workDir, identity, '20250102-000000-000')).rejects.toMatchObject({ code: 'FORMAT_TOO_NEW' });
   await expect(readTrace(workDir, identity, '20250103-000000-000')).rejects.toMatchObject({ code: 'FILE_UNREADABLE' });

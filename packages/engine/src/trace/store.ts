@@ -1,4 +1,12 @@
-import { checkFormatVersion, messageOf, PipelineError, systemCodeOf, TRACE_FORMAT_VERSION, type Settings, type Trace } from '@millrace/core';
+import {
+  checkFormatVersion,
+  messageOf,
+  PipelineError,
+  systemCodeOf,
+  TRACE_FORMAT_VERSION,
+  type Settings,
+  type Trace,
+} from '@millrace/core';
 import { mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -32,17 +40,25 @@ export class TraceStore {
   /** Oldest first. */
   list(ending: string = '.json'): string[] {
     try {
-      return readdirSync(this.folder).flatMap((name) => (name.endsWith(ending) ? name.slice(0, -ending.length) : [])).filter((id) => RUN_ID.test(id)).sort();
+      return readdirSync(this.folder)
+        .flatMap((name) => (name.endsWith(ending) ? name.slice(0, -ending.length) : []))
+        .filter((id) => RUN_ID.test(id))
+        .sort();
     } catch (error) {
       if (systemCodeOf(error) === 'ENOENT') return [];
-      throw new PipelineError('FILE_UNREADABLE', `Cannot list the traces in ${this.folder}: ${messageOf(error)}.`, { cause: error });
+      throw new PipelineError('FILE_UNREADABLE', `Cannot list the traces in ${this.folder}: ${messageOf(error)}.`, {
+        cause: error,
+      });
     }
   }
 
   async read(runId: string): Promise<Trace> {
     const known = this.list();
     if (!known.includes(runId)) {
-      throw new PipelineError('INVALID_OPTION', `There is no trace of the run "${runId}" in ${this.folder}.${known.length > 0 ? ` The latest is ${known.at(-1)}.` : ''}`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `There is no trace of the run "${runId}" in ${this.folder}.${known.length > 0 ? ` The latest is ${known.at(-1)}.` : ''}`,
+      );
     }
     const path = this.pathOf(runId);
     let trace: Trace;
@@ -50,7 +66,11 @@ export class TraceStore {
       trace = JSON.parse(await readFile(path, 'utf8')) as Trace;
       if (!Number.isInteger(trace?.formatVersion)) throw new Error('it has no "formatVersion"');
     } catch (error) {
-      throw new PipelineError('FILE_UNREADABLE', `The trace ${path} cannot be read: ${messageOf(error)}. Delete it, or pick another run.`, { cause: error });
+      throw new PipelineError(
+        'FILE_UNREADABLE',
+        `The trace ${path} cannot be read: ${messageOf(error)}. Delete it, or pick another run.`,
+        { cause: error },
+      );
     }
     checkFormatVersion(`The trace ${path}`, trace.formatVersion, TRACE_FORMAT_VERSION);
     return trace;
@@ -58,7 +78,9 @@ export class TraceStore {
 
   /** Those that can be read, newest first. */
   async *history(): AsyncGenerator<Trace> {
-    const runIds = await Promise.resolve().then(() => this.list()).catch(() => []);
+    const runIds = await Promise.resolve()
+      .then(() => this.list())
+      .catch(() => []);
     for (const runId of runIds.reverse()) {
       const trace = await this.read(runId).catch(() => undefined);
       if (trace) yield trace;
@@ -85,7 +107,8 @@ export class TraceStore {
     for (const runId of this.list('.json.new')) rmSync(`${this.pathOf(runId)}.new`, { force: true });
     for (const [index, runId] of this.list().reverse().entries()) {
       room -= statSync(this.pathOf(runId), { throwIfNoEntry: false })?.size ?? 0;
-      if (index + 1 >= MOST_TRACES || room < 0 || timeOfRun(runId) < before) rmSync(this.pathOf(runId), { force: true });
+      if (index + 1 >= MOST_TRACES || room < 0 || timeOfRun(runId) < before)
+        rmSync(this.pathOf(runId), { force: true });
     }
   }
 
@@ -94,7 +117,8 @@ export class TraceStore {
   }
 }
 
-const storeOf = (workDir: string, identity: PipelineIdentity): TraceStore => new TraceStore(new PackageStore(workDir, identity).folder);
+const storeOf = (workDir: string, identity: PipelineIdentity): TraceStore =>
+  new TraceStore(new PackageStore(workDir, identity).folder);
 
 /** The ids of a pipeline's runs that still have a trace, oldest first. */
 export async function listTraces(workDir: string, identity: PipelineIdentity): Promise<string[]> {

@@ -1,6 +1,14 @@
 import {
-  readContainer, readThrottling, redact, TRACE_FORMAT_VERSION,
-  type PipelineEvent, type Settings, type Trace, type TraceSpan, type Unit, type Warning,
+  readContainer,
+  readThrottling,
+  redact,
+  TRACE_FORMAT_VERSION,
+  type PipelineEvent,
+  type Settings,
+  type Trace,
+  type TraceSpan,
+  type Unit,
+  type Warning,
 } from '@millrace/core';
 import type { Manifest } from '../packages/manifest.js';
 import type { Meter } from '../run/meter.js';
@@ -14,9 +22,29 @@ import { newRunId } from './store.js';
 
 /** Past this, as under a small `commitEvery`, a span is added to its resource's last one of that stage. */
 const MOST_SPANS = 900;
-const SUMS = ['seconds', 'cpuSeconds', 'rows', 'bytes', 'files', 'retries', 'sourceSeconds', 'backpressureSeconds', 'idleSeconds'] as const;
+const SUMS = [
+  'seconds',
+  'cpuSeconds',
+  'rows',
+  'bytes',
+  'files',
+  'retries',
+  'sourceSeconds',
+  'backpressureSeconds',
+  'idleSeconds',
+] as const;
 /** The members that hold the user's text. The others are words of the format, which a secret may happen to spell. */
-const USERS_TEXT = new Set(['pipeline', 'destination', 'workDir', 'resource', 'name', 'parent', 'table', 'column', 'message']);
+const USERS_TEXT = new Set([
+  'pipeline',
+  'destination',
+  'workDir',
+  'resource',
+  'name',
+  'parent',
+  'table',
+  'column',
+  'message',
+]);
 
 export interface Outcome {
   readonly pipeline: string;
@@ -77,7 +105,12 @@ export class Tracer {
   }
 
   hold({ loadId, writes }: Manifest): void {
-    this.packages.set(loadId, sizeOfParts(writes.flatMap(({ schema, parts }) => (schema.tables[0]!.name.startsWith('_mr_') ? [] : parts.flat()))));
+    this.packages.set(
+      loadId,
+      sizeOfParts(
+        writes.flatMap(({ schema, parts }) => (schema.tables[0]!.name.startsWith('_mr_') ? [] : parts.flat())),
+      ),
+    );
   }
 
   release(loadId: string): void {
@@ -97,7 +130,8 @@ export class Tracer {
       sampler.watchers.delete(peaks);
       const after = this.totals();
       const spent = (total: keyof typeof before): number => after[total] - before[total];
-      const { rows, bytes, files } = this.packages.get(id.loadId) ?? held ?? { rows: spent('rows'), bytes: 0, files: 0 };
+      const { rows, bytes, files } = this.packages.get(id.loadId) ??
+        held ?? { rows: spent('rows'), bytes: 0, files: 0 };
       this.add({
         ...id,
         start: first.at,
@@ -132,12 +166,22 @@ export class Tracer {
       cpuSeconds: last.cpuSeconds,
       ...this.peaks,
       refresh,
-      settings: Object.fromEntries(Object.entries(settings).filter(([name, value]) => name !== 'scratchDir' && value !== Infinity)),
-      container: { ...readContainer(), periods: periods - this.throttling.periods, throttledPeriods: throttledPeriods - this.throttling.throttledPeriods },
+      settings: Object.fromEntries(
+        Object.entries(settings).filter(([name, value]) => name !== 'scratchDir' && value !== Infinity),
+      ),
+      container: {
+        ...readContainer(),
+        periods: periods - this.throttling.periods,
+        throttledPeriods: throttledPeriods - this.throttling.throttledPeriods,
+      },
       spans: this.spans,
       tables: this.contents.tablesWith(meter),
       resources: units
-        .filter((unit) => this.spans.some(({ stage, resource }) => stage === 'extract' && (resource === labelOf(unit) || !settings.chunkedLoad)))
+        .filter((unit) =>
+          this.spans.some(
+            ({ stage, resource }) => stage === 'extract' && (resource === labelOf(unit) || !settings.chunkedLoad),
+          ),
+        )
         .map((unit) => traceResource(unit, labelOf(unit), settings, meter, this.largestPages)),
       samples: this.sampler.samples,
       schemaChanges: this.contents.schemaChanges,
@@ -150,13 +194,23 @@ export class Tracer {
 
   private totals(): Record<'rows' | 'retries' | 'sourceSeconds' | 'backpressureSeconds' | 'idleSeconds', number> {
     const { sourceSeconds, backpressureSeconds } = this.meter;
-    return { rows: this.rows, retries: this.retries, sourceSeconds, backpressureSeconds, idleSeconds: performance.eventLoopUtilization().idle / 1000 };
+    return {
+      rows: this.rows,
+      retries: this.retries,
+      sourceSeconds,
+      backpressureSeconds,
+      idleSeconds: performance.eventLoopUtilization().idle / 1000,
+    };
   }
 
   private add(span: Required<TraceSpan>): void {
-    const earlier = this.spans.length < MOST_SPANS || span.failed ? undefined : this.spans.findLast(({ stage, resource }) => stage === span.stage && resource === span.resource);
+    const earlier =
+      this.spans.length < MOST_SPANS || span.failed
+        ? undefined
+        : this.spans.findLast(({ stage, resource }) => stage === span.stage && resource === span.resource);
     if (!earlier) return void this.spans.push(span);
     for (const total of SUMS) earlier[total] += span[total];
-    for (const peak of ['peakMemoryBytes', 'peakStorageBytes'] as const) earlier[peak] = Math.max(earlier[peak], span[peak]);
+    for (const peak of ['peakMemoryBytes', 'peakStorageBytes'] as const)
+      earlier[peak] = Math.max(earlier[peak], span[peak]);
   }
 }

@@ -19,7 +19,10 @@ const MOST_CHECKS_SIDE_BY_SIDE = 400;
 /** What to take the maximum of: a value that does not fit, and the digits needed on each side of the point. */
 function measuresOf(reading: Reading, cell: string, delimiter: string): string[] {
   const digits = reading.digitsSql?.(cell, delimiter);
-  return [`CASE WHEN ${reading.fitsSql(cell, delimiter)} THEN NULL ELSE ${cell} END`, ...(digits ? [digits.whole, digits.scale] : [])];
+  return [
+    `CASE WHEN ${reading.fitsSql(cell, delimiter)} THEN NULL ELSE ${cell} END`,
+    ...(digits ? [digits.whole, digits.scale] : []),
+  ];
 }
 
 /** Takes each reading's measures off the front of a result row. */
@@ -27,27 +30,43 @@ function takeAnswer(values: JS[], readings: readonly Reading[], delimiter: strin
   const hasValues = Number(values.shift() ?? 0) > 0;
   const findings = readings.map((reading): [Reading, Finding] => {
     const [value, whole, scale] = values.splice(0, reading.digitsSql ? 3 : 1);
-    return [reading, { misfit: typeof value === 'string' ? { value, delimiter } : undefined, whole: Number(whole ?? 0), scale: Number(scale ?? 0) }];
+    return [
+      reading,
+      {
+        misfit: typeof value === 'string' ? { value, delimiter } : undefined,
+        whole: Number(whole ?? 0),
+        scale: Number(scale ?? 0),
+      },
+    ];
   });
   return { hasValues, findings: new Map(findings) };
 }
 
 function rowCountsOf(histogram: JS | undefined): Map<number, number> {
-  return new Map(((histogram ?? []) as { key: bigint; value: bigint }[]).map(({ key, value }) => [Number(key), Number(value)]));
+  return new Map(
+    ((histogram ?? []) as { key: bigint; value: bigint }[]).map(({ key, value }) => [Number(key), Number(value)]),
+  );
 }
 
 /**
  * Checks the readings of each column in one scan of `cells`. Every column is counted, also one with nothing to
  * check, because DuckDB verifies the UTF-8 only of those that a query uses.
  */
-export async function checkCells(connection: DuckDBConnection, cells: string, readings: readonly Reading[][], delimiter: string): Promise<Checked> {
+export async function checkCells(
+  connection: DuckDBConnection,
+  cells: string,
+  readings: readonly Reading[][],
+  delimiter: string,
+): Promise<Checked> {
   const rowsOf = async (sql: string): Promise<JS[][]> => (await connection.runAndReadAll(sql)).getRowsJS();
   if (readings.flat().length <= MOST_CHECKS_SIDE_BY_SIDE) {
     const aggregates = readings.flatMap((own, at) => [
       `count(t${at})`,
       ...own.flatMap((reading) => measuresOf(reading, `t${at}`, delimiter)).map((sql) => `max(${sql})`),
     ]);
-    const [histogram, ...values] = (await rowsOf(`SELECT histogram(file_index), ${aggregates.join(', ')} FROM (${cells})`))[0]!;
+    const [histogram, ...values] = (
+      await rowsOf(`SELECT histogram(file_index), ${aggregates.join(', ')} FROM (${cells})`)
+    )[0]!;
     return { rowCounts: rowCountsOf(histogram), answers: readings.map((own) => takeAnswer(values, own, delimiter)) };
   }
 

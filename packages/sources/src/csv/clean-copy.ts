@@ -44,13 +44,20 @@ export async function cleanCopyOf(file: CsvFile, segment: Segment, context: Read
   add(records);
   if (!isQuoteOpen) return { bytes: Buffer.concat(parts), longestLineBytes, lineOf: lines.lineOf };
   const unfinished = segment.text.slice(offsetAfterLines(segment.text, reader.line - segment.firstLine));
-  throw Buffer.byteLength(unfinished) > context.settings.maxRowBytes ? rowTooLong(file.url, reader.line, context) : quoteLeftOpen(file.url, reader.line);
+  throw Buffer.byteLength(unfinished) > context.settings.maxRowBytes
+    ? rowTooLong(file.url, reader.line, context)
+    : quoteLeftOpen(file.url, reader.line);
 }
 
 /** Nothing for a blank row, or for a bad one that was set aside. */
-function cellsOf({ url, layout: { names, delimiter } }: CsvFile, record: CsvRecord, context: ReadContext): string[] | undefined {
+function cellsOf(
+  { url, layout: { names, delimiter } }: CsvFile,
+  record: CsvRecord,
+  context: ReadContext,
+): string[] | undefined {
   const { maxRowBytes } = context.settings;
-  if (record.text.length * 3 > maxRowBytes && Buffer.byteLength(record.text) > maxRowBytes) throw rowTooLong(url, record.line, context);
+  if (record.text.length * 3 > maxRowBytes && Buffer.byteLength(record.text) > maxRowBytes)
+    throw rowTooLong(url, record.line, context);
   if (isBlank(record, names.length)) return undefined;
   const cells = record.hasStrayQuote ? undefined : fitToHeader(record, names);
   if (cells) return cells;

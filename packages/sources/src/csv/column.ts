@@ -44,7 +44,11 @@ function reviveNumber(text: string): unknown {
   return String(number) === text || (digits.length <= 15 && Math.abs(number) >= 1e-307) ? number : text;
 }
 
-const REVIVERS: Partial<Record<ColumnType['type'], Conversion['revive']>> = { bool: reviveBoolean, bigint: reviveNumber, double: reviveNumber };
+const REVIVERS: Partial<Record<ColumnType['type'], Conversion['revive']>> = {
+  bool: reviveBoolean,
+  bigint: reviveNumber,
+  double: reviveNumber,
+};
 
 /** A column across all files. It starts with every reading, and drops those that a sample or a scan rules out. */
 export class Column {
@@ -66,7 +70,9 @@ export class Column {
   ) {
     const other = stored && OTHER_ORDER[stored];
     // A `dateFormat` assumes nothing, and so overrules what is stored.
-    this.candidates = this.readings = readings.filter(({ spelling, assumes }) => !other || spelling !== other || assumes === undefined);
+    this.candidates = this.readings = readings.filter(
+      ({ spelling, assumes }) => !other || spelling !== other || assumes === undefined,
+    );
   }
 
   see(sample: Sample): void {
@@ -88,7 +94,8 @@ export class Column {
   learn(reading: Reading, { misfit, whole, scale }: Finding): void {
     if (misfit) this.see(misfit);
     if (misfit || whole + scale > MAX_PRECISION) this.candidates = this.candidates.filter((other) => other !== reading);
-    else this.proven.set(reading, reading.digitsSql ? { type: 'decimal', precision: MAX_PRECISION, scale } : reading.type);
+    else
+      this.proven.set(reading, reading.digitsSql ? { type: 'decimal', precision: MAX_PRECISION, scale } : reading.type);
   }
 
   get hasDecimalCommas(): boolean {
@@ -99,7 +106,8 @@ export class Column {
   /** Beside a column of `21,5`, or where one is stored, a column of `1.234` may well hold thousands. */
   suspectThousands(isBesideCommas: boolean): void {
     const hadCommas = this.stored === 'decimal-comma' && this.samples.every(({ delimiter }) => delimiter !== ',');
-    this.isAmongDecimalCommas = (isBesideCommas || hadCommas) && ['double', 'decimal'].includes(this.candidates[0]?.type.type ?? '');
+    this.isAmongDecimalCommas =
+      (isBesideCommas || hadCommas) && ['double', 'decimal'].includes(this.candidates[0]?.type.type ?? '');
   }
 
   /** Call once nothing is unproven. */
@@ -109,7 +117,11 @@ export class Column {
     const [reading, rival] = this.settledByStored(this.contenders(), warn);
     if (!reading && this.nullWord && this.isTypedBarNullWords) warn(this.nullWordAdvice());
     if (!reading) return this.asMisfits();
-    const option = rival ? (reading.type.type.startsWith('date') ? 'dateFormat' : 'decimalMark') : reading.doubt?.option;
+    const option = rival
+      ? reading.type.type.startsWith('date')
+        ? 'dateFormat'
+        : 'decimalMark'
+      : reading.doubt?.option;
     if (option) warn(this.ambiguity(option));
     if (rival || reading.doubt) return AS_TEXT;
 
@@ -119,7 +131,12 @@ export class Column {
     if (reading.castSql) return { type, spelling, sql: reading.castSql };
     // As a HUGEINT, a long whole number reaches user code as an integer and not as the text of a decimal.
     const target = type.type === 'decimal' && type.scale === 0 && !reading.digitsSql ? 'HUGEINT' : duckDBType(type);
-    return { type, spelling, ...(reading.isSafeInteger && { hasWideIntegers: false }), sql: (cell, delimiter) => `CAST(${reading.plainSql(cell, delimiter)} AS ${target})` };
+    return {
+      type,
+      spelling,
+      ...(reading.isSafeInteger && { hasWideIntegers: false }),
+      sql: (cell, delimiter) => `CAST(${reading.plainSql(cell, delimiter)} AS ${target})`,
+    };
   }
 
   /** The preferred reading that is left, and the best one for each other assumption that could contest it. */
@@ -127,19 +144,29 @@ export class Column {
     const [first, ...others] = this.candidates;
     if (!first) return [];
     if (first.assumes === undefined) {
-      const rival = this.isAmongDecimalCommas && !first.doubt && !first.allowsThousands ? others.find(({ assumes }) => assumes === COMMA) : undefined;
+      const rival =
+        this.isAmongDecimalCommas && !first.doubt && !first.allowsThousands
+          ? others.find(({ assumes }) => assumes === COMMA)
+          : undefined;
       // A comma reading that fits without thousands shows that the column has no point at all.
       return rival && (rival.allowsThousands || !this.proven.has(rival)) ? [first, rival] : [first];
     }
-    return this.candidates.filter((reading) => reading === this.candidates.find(({ assumes }) => assumes === reading.assumes));
+    return this.candidates.filter(
+      (reading) => reading === this.candidates.find(({ assumes }) => assumes === reading.assumes),
+    );
   }
 
   /** Among readings that all fit, the one that the stored column was read with. */
   private settledByStored(contenders: Reading[], warn: (message: string) => void): Reading[] {
-    const kept = contenders.length > 1 && this.stored && contenders.find(({ spelling, doubt }) => spelling === this.stored && !doubt);
+    const kept =
+      contenders.length > 1 &&
+      this.stored &&
+      contenders.find(({ spelling, doubt }) => spelling === this.stored && !doubt);
     if (!kept) return contenders;
     if (contenders[0]!.assumes === undefined) {
-      warn(`The CSV column "${this.key}" had decimal commas in earlier loads, so its points were read as thousands. If they are not, give readCsv() decimalMark: '.'.`);
+      warn(
+        `The CSV column "${this.key}" had decimal commas in earlier loads, so its points were read as thousands. If they are not, give readCsv() decimalMark: '.'.`,
+      );
     }
     return [kept];
   }
@@ -157,25 +184,44 @@ export class Column {
    */
   private asMisfits(): Conversion {
     const scored = this.readings
-      .filter(({ type, doubt }) => !doubt && (type.type === this.known?.type || (type.type === 'double' && this.known?.type === 'bigint')))
-      .map((reading) => ({ reading, score: this.samples.filter(({ value, delimiter }) => reading.admits(value, delimiter)).length }));
+      .filter(
+        ({ type, doubt }) =>
+          !doubt && (type.type === this.known?.type || (type.type === 'double' && this.known?.type === 'bigint')),
+      )
+      .map((reading) => ({
+        reading,
+        score: this.samples.filter(({ value, delimiter }) => reading.admits(value, delimiter)).length,
+      }));
     const top = Math.max(...scored.map(({ score }) => score));
     const tied = scored.filter(({ score }) => score === top).map(({ reading }) => reading);
-    const asStored = tied[0]?.assumes === undefined || !this.stored ? [] : tied.filter(({ spelling }) => spelling === this.stored);
+    const asStored =
+      tied[0]?.assumes === undefined || !this.stored ? [] : tied.filter(({ spelling }) => spelling === this.stored);
     const leaders = asStored.length > 0 ? asStored : tied;
     const [first] = leaders;
-    if (!first || (first.assumes !== undefined && leaders.some(({ assumes }) => assumes !== first.assumes))) return AS_TEXT;
+    if (!first || (first.assumes !== undefined && leaders.some(({ assumes }) => assumes !== first.assumes)))
+      return AS_TEXT;
     const spelt = (reading: Reading, cell: string, delimiter: string): string =>
       // The engine takes a string for a number only if it prints back, which `1.50` does not.
-      reading.castSql ? reading.plainSql(cell, delimiter) : `regexp_replace(${reading.plainSql(cell, delimiter)}, '\\.0+$|(\\.\\d*[1-9])0+$', '\\1')`;
+      reading.castSql
+        ? reading.plainSql(cell, delimiter)
+        : `regexp_replace(${reading.plainSql(cell, delimiter)}, '\\.0+$|(\\.\\d*[1-9])0+$', '\\1')`;
     const cases = (cell: string, delimiter: string): string[] =>
-      leaders.filter(({ assumes }) => assumes === first.assumes).map((each) => `WHEN ${each.fitsSql(cell, delimiter)} THEN ${spelt(each, cell, delimiter)}`);
-    return { ...AS_TEXT, revive: REVIVERS[this.known!.type], sql: (cell, delimiter) => `CASE ${cases(cell, delimiter).join(' ')} ELSE ${cell} END` };
+      leaders
+        .filter(({ assumes }) => assumes === first.assumes)
+        .map((each) => `WHEN ${each.fitsSql(cell, delimiter)} THEN ${spelt(each, cell, delimiter)}`);
+    return {
+      ...AS_TEXT,
+      revive: REVIVERS[this.known!.type],
+      sql: (cell, delimiter) => `CASE ${cases(cell, delimiter).join(' ')} ELSE ${cell} END`,
+    };
   }
 
   private get isTypedBarNullWords(): boolean {
     const others = this.samples.filter(({ value }) => !NULL_WORD.test(value));
-    return others.length > 0 && this.readings.some((reading) => others.every(({ value, delimiter }) => reading.admits(value, delimiter)));
+    return (
+      others.length > 0 &&
+      this.readings.some((reading) => others.every(({ value, delimiter }) => reading.admits(value, delimiter)))
+    );
   }
 
   private nullWordAdvice(): string {

@@ -8,7 +8,11 @@ import { BOOLEAN_READING, type Reading } from './reading.js';
 import { Spellings } from './spellings.js';
 
 /** Ever looser ways for two files to name one column. */
-const LIKENESSES: readonly ((key: string) => string)[] = [(key) => key, (key) => spellingMarks(key)[1], (key) => spellingMarks(key)[0]];
+const LIKENESSES: readonly ((key: string) => string)[] = [
+  (key) => key,
+  (key) => spellingMarks(key)[1],
+  (key) => spellingMarks(key)[0],
+];
 
 const UNTOUCHED: readonly string[] = ['text', 'json', 'binary', 'time'];
 
@@ -37,7 +41,8 @@ export class Columns {
   /** Call once every layout has been added. */
   close(): void {
     const delimiters = new Set([...this.byLayout.keys()].map(({ delimiter }) => delimiter));
-    if (!delimiters.has(';') || delimiters.size === 1) for (const column of this.all) column.ruleOut((reading) => reading.needsSeveralDelimiters === true);
+    if (!delimiters.has(';') || delimiters.size === 1)
+      for (const column of this.all) column.ruleOut((reading) => reading.needsSeveralDelimiters === true);
   }
 
   /** The columns to load. Call once nothing is unproven. */
@@ -45,10 +50,14 @@ export class Columns {
     const { warn } = this.context;
     const kept = this.all.filter((column) => column.hasValues || !this.unnamed.has(column));
     for (const { key } of kept.filter((column) => this.unnamed.has(column))) {
-      warn(`A CSV column has values but no name, and is loaded as "${key}". If the header is on a later line, give readCsv() skipLines.`);
+      warn(
+        `A CSV column has values but no name, and is loaded as "${key}". If the header is on a later line, give readCsv() skipLines.`,
+      );
     }
     const conversions = new Map(kept.map((column) => [column, column.settle(warn)]));
-    this.spellings.keep([...conversions].flatMap(([{ key }, { spelling }]) => (spelling ? [[key, spelling] as const] : [])));
+    this.spellings.keep(
+      [...conversions].flatMap(([{ key }, { spelling }]) => (spelling ? [[key, spelling] as const] : [])),
+    );
     this.tellOtherShards(conversions);
     return conversions;
   }
@@ -78,35 +87,54 @@ export class Columns {
   private tellOtherShards(conversions: ReadonlyMap<Column, Conversion>): void {
     const { split, direct } = this.context;
     if (!split || conversions.size === 0) return;
-    split.decide('the separators of the CSV files', [...new Set([...this.byLayout.keys()].map(({ delimiter }) => delimiter))].sort().join(''));
+    split.decide(
+      'the separators of the CSV files',
+      [...new Set([...this.byLayout.keys()].map(({ delimiter }) => delimiter))].sort().join(''),
+    );
     // Beside a column of `21,5`, a column of `1.234` is in doubt.
     if ([...conversions.values()].some(({ type }) => type.type === 'double' || type.type === 'decimal')) {
-      split.decide('the decimal mark of the CSV files', String(this.all.some((column) => column.hasValues && column.hasDecimalCommas)));
+      split.decide(
+        'the decimal mark of the CSV files',
+        String(this.all.some((column) => column.hasValues && column.hasDecimalCommas)),
+      );
     }
     // User code is shown every column in every row.
-    if (!direct) split.decide('the columns of the CSV files', JSON.stringify([...conversions.keys()].map(({ key }) => key)));
+    if (!direct)
+      split.decide('the columns of the CSV files', JSON.stringify([...conversions.keys()].map(({ key }) => key)));
     // Where every row loads, the engine widens short whole numbers to what one reading would have made of them.
     const joinsNumbers = split.mayWiden && direct && !split.hasCursor;
     for (const [{ key }, { type, sql, spelling, hasWideIntegers }] of conversions) {
-      const isPlainNumber = joinsNumbers && !spelling && (type.type === 'double' || (type.type === 'bigint' && hasWideIntegers === false));
+      const isPlainNumber =
+        joinsNumbers && !spelling && (type.type === 'double' || (type.type === 'bigint' && hasWideIntegers === false));
       split.decide(`the spelling of a CSV column (${spellingMarks(key)[0]})`, key);
-      if (type.type !== 'empty') split.decide(`the type of the CSV column "${key}"`, isPlainNumber ? 'number' : JSON.stringify([type, sql('cell', ','), sql('cell', ';')]));
+      if (type.type !== 'empty')
+        split.decide(
+          `the type of the CSV column "${key}"`,
+          isPlainNumber ? 'number' : JSON.stringify([type, sql('cell', ','), sql('cell', ';')]),
+        );
     }
   }
 
   private create(key: string, isUnnamed: boolean): Column {
     const { maxColumns } = this.context.settings;
     if (this.all.length >= maxColumns) {
-      throw new PipelineError('LIMIT_EXCEEDED', `The CSV files have more than ${maxColumns} different columns. Narrow the fileGlob, or raise maxColumns.`);
+      throw new PipelineError(
+        'LIMIT_EXCEEDED',
+        `The CSV files have more than ${maxColumns} different columns. Narrow the fileGlob, or raise maxColumns.`,
+      );
     }
     if (key === this.options.fileColumn) {
-      throw new PipelineError('INVALID_OPTION', `readCsv(): the files have a column "${key}" of their own. Choose another name for "fileColumn".`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `readCsv(): the files have a column "${key}" of their own. Choose another name for "fileColumn".`,
+      );
     }
     const known = this.context.knownType(key);
     const column = new Column(key, this.readingsFor(known), known, known && this.spellings.of(key));
     this.all.push(column);
     if (isUnnamed) this.unnamed.add(column);
-    for (const { liken, columns } of this.indexes) columns.set(liken(key), [...(columns.get(liken(key)) ?? []), column]);
+    for (const { liken, columns } of this.indexes)
+      columns.set(liken(key), [...(columns.get(liken(key)) ?? []), column]);
     return column;
   }
 

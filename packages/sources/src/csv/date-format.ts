@@ -8,9 +8,23 @@ export interface DateFormat {
   readonly pattern: string;
 }
 
-const MONTHS = ['january', 'february', 'march', 'april', 'may', 'june', 'july', 'august', 'september', 'october', 'november', 'december'];
+const MONTHS = [
+  'january',
+  'february',
+  'march',
+  'april',
+  'may',
+  'june',
+  'july',
+  'august',
+  'september',
+  'october',
+  'november',
+  'december',
+];
 
-const anyOf = (words: readonly string[]): string => `(?:${words.join('|').replace(/[a-z]/g, (letter) => `[${letter}${letter.toUpperCase()}]`)})`;
+const anyOf = (words: readonly string[]): string =>
+  `(?:${words.join('|').replace(/[a-z]/g, (letter) => `[${letter}${letter.toUpperCase()}]`)})`;
 
 const PATTERNS: Readonly<Record<string, string>> = {
   '%Y': String.raw`[1-9]\d{3}`,
@@ -29,8 +43,29 @@ const PATTERNS: Readonly<Record<string, string>> = {
 };
 
 const TOKENS: Readonly<Record<string, string>> = {
-  YYYY: '%Y', yyyy: '%Y', YY: '%y', yy: '%y', MMMM: '%B', MMM: '%b', MM: '%m', M: '%m', DD: '%d', dd: '%d', D: '%d', d: '%d',
-  HH: '%H', H: '%H', hh: '%I', h: '%I', mm: '%M', ss: '%S', SSSSSS: '%f', SSS: '%f', A: '%p', a: '%p', Z: '%z',
+  YYYY: '%Y',
+  yyyy: '%Y',
+  YY: '%y',
+  yy: '%y',
+  MMMM: '%B',
+  MMM: '%b',
+  MM: '%m',
+  M: '%m',
+  DD: '%d',
+  dd: '%d',
+  D: '%d',
+  d: '%d',
+  HH: '%H',
+  H: '%H',
+  hh: '%I',
+  h: '%I',
+  mm: '%M',
+  ss: '%S',
+  SSSSSS: '%f',
+  SSS: '%f',
+  A: '%p',
+  a: '%p',
+  Z: '%z',
 };
 const TOKEN = new RegExp(`\\bUTC\\b|${Object.keys(TOKENS).join('|')}`, 'g');
 
@@ -45,14 +80,28 @@ function toStrptime(format: string): string {
 export function parseDateFormat(format: string): DateFormat | undefined {
   const strptime = toStrptime(format);
   const parts = strptime.match(/%.?|[^%]/gs) ?? [];
-  const count = (letters: string): number => parts.filter((part) => part.length === 2 && letters.includes(part[1]!)).length;
+  const count = (letters: string): number =>
+    parts.filter((part) => part.length === 2 && letters.includes(part[1]!)).length;
   if (parts.some((part) => part.startsWith('%') && !PATTERNS[part])) return undefined;
-  if (count('Yy') !== 1 || count('mbB') !== 1 || count('d') !== 1 || count('I') !== count('p') || count('M') > count('HI')) return undefined;
+  if (
+    count('Yy') !== 1 ||
+    count('mbB') !== 1 ||
+    count('d') !== 1 ||
+    count('I') !== count('p') ||
+    count('M') > count('HI')
+  )
+    return undefined;
   const isNumber = (part: string = ''): boolean => /^%[YymdHIMS]$/.test(part);
   const patterns = parts.map((part, at) => {
     const pattern = PATTERNS[part] ?? part.replace(/[\\^$.*+?()[\]{}|]/, '\\$&');
     // With nothing between two numbers, only their width tells them apart.
-    return isNumber(part) && (isNumber(parts[at - 1]) || isNumber(parts[at + 1])) ? pattern.replace(/(?<=[0\]])\?/, '') : pattern;
+    return isNumber(part) && (isNumber(parts[at - 1]) || isNumber(parts[at + 1]))
+      ? pattern.replace(/(?<=[0\]])\?/, '')
+      : pattern;
   });
-  return { type: count('z') > 0 ? 'timestamp' : count('HI') > 0 ? 'datetime' : 'date', strptime, pattern: patterns.join('') };
+  return {
+    type: count('z') > 0 ? 'timestamp' : count('HI') > 0 ? 'datetime' : 'date',
+    strptime,
+    pattern: patterns.join(''),
+  };
 }

@@ -54,7 +54,9 @@ export class Intake {
     const bytes = async (): Promise<number> => (await this.temp.capacity()) * DOWNLOAD_SHARE;
     for await (const wave of wavesOf(items, { items: FILES_AT_ONCE, bytes, bytesOf })) {
       const size = wave.reduce((sum, item) => sum + bytesOf(item), 0);
-      await this.scan(size > 0 && size > (await bytes()) ? await this.leaveRemote(wave[0]!) : await this.fetch(wave, size));
+      await this.scan(
+        size > 0 && size > (await bytes()) ? await this.leaveRemote(wave[0]!) : await this.fetch(wave, size),
+      );
     }
     for (const [at, piece] of this.pieces.entries()) {
       const last = this.pieces[at - 1];
@@ -74,11 +76,18 @@ export class Intake {
       this.context.signal.throwIfAborted();
       const place = download ?? stampOf(item);
       const surveyed = await this.survey.onDisk(item, place.path);
-      if (surveyed) arrivals.push({ file: surveyed.file, download, whole: surveyed.regular && wholePiece(surveyed.file, place, surveyed.regular, this.context.settings) });
+      if (surveyed)
+        arrivals.push({
+          file: surveyed.file,
+          download,
+          whole: surveyed.regular && wholePiece(surveyed.file, place, surveyed.regular, this.context.settings),
+        });
       else if (download) this.temp.free(download);
     };
     if (wave.every(isLocal)) for (const item of wave) await take(item);
-    else for await (const [item, download] of eachInParallel(wave, this.context, this.download)) await take(item, download);
+    else
+      for await (const [item, download] of eachInParallel(wave, this.context, this.download))
+        await take(item, download);
     return arrivals;
   }
 
@@ -118,7 +127,13 @@ export class Intake {
     const check = new RegularityCheck({ ...file.layout, newline: segment.newline });
     check.add(bytes);
     if (!check.facts) return undefined;
-    const piece = segmentPiece(file, await this.save(file, bytes), segment.firstLine, check.facts, this.context.settings);
+    const piece = segmentPiece(
+      file,
+      await this.save(file, bytes),
+      segment.firstLine,
+      check.facts,
+      this.context.settings,
+    );
     if ((await this.profiler.tryToScan([piece])).has(piece)) return piece;
     this.temp.free(piece);
     return undefined;

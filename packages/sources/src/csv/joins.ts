@@ -27,9 +27,12 @@ export class Joins {
   /** Joins the tiny ones among whole files, as far as there is room. */
   async make(pieces: readonly Piece[]): Promise<void> {
     const most = Math.min(TINY_BYTES, this.settings.maxRowBytes);
-    const tiny = pieces.filter(({ size, textBytes, file }) => size < most && textBytes < most && !/\d/.test(file.layout.delimiter));
+    const tiny = pieces.filter(
+      ({ size, textBytes, file }) => size < most && textBytes < most && !/\d/.test(file.layout.delimiter),
+    );
     for (const group of groupByScan(tiny)) {
-      for (let at = 0; at + LEAST_JOINED <= group.length; at += MOST_JOINED) await this.join(group.slice(at, at + MOST_JOINED));
+      for (let at = 0; at + LEAST_JOINED <= group.length; at += MOST_JOINED)
+        await this.join(group.slice(at, at + MOST_JOINED));
     }
   }
 
@@ -46,7 +49,10 @@ export class Joins {
   /** Each row gets a first cell that tells its file. Latin-1 keeps the bytes as they are, for DuckDB to verify. */
   private async join(pieces: readonly Piece[]): Promise<void> {
     const { layout } = pieces[0]!.file;
-    const row = new RegExp(layout.quote ? String.raw`(?:${quotedCellPattern(layout)}|[^\r\n])+` : String.raw`[^\r\n]+`, 'g');
+    const row = new RegExp(
+      layout.quote ? String.raw`(?:${quotedCellPattern(layout)}|[^\r\n])+` : String.raw`[^\r\n]+`,
+      'g',
+    );
     const parts = pieces.map((piece, place) => {
       const text = this.bytesOf(piece).toString('latin1').replace(BYTE_ORDER_MARK, '');
       const start = `\n${place}${layout.delimiter}`;

@@ -3,7 +3,10 @@ import { describe, expect, test } from 'vitest';
 import { read } from './test-support.js';
 
 const CLEAN = 'id,name,price\n1,Åse,2.5\n2,Bo,3\n';
-const ROWS = [{ id: 1, name: 'Åse', price: 2.5 }, { id: 2, name: 'Bo', price: 3 }];
+const ROWS = [
+  { id: 1, name: 'Åse', price: 2.5 },
+  { id: 2, name: 'Bo', price: 3 },
+];
 const many = (line, count = 30_000) => `${line}\n`.repeat(count);
 
 describe('gives the same table as the clean file', () => {
@@ -29,10 +32,17 @@ describe('gives the same table as the clean file', () => {
     ['a separator at the end of each row', 'id,name,price\n1,Åse,2.5,\n2,Bo,3,\n'],
     ['quotes everywhere', `\uFEFF${CLEAN.replace(/[^,\n]+/g, '"$&"')}`],
     ['gzip', gzipSync(CLEAN)],
-    ['gzip in two members, with mixed endings', Buffer.concat([gzipSync('id,name,price\n1,Åse,2.5\r\n'), gzipSync('2,Bo,3\n')])],
+    [
+      'gzip in two members, with mixed endings',
+      Buffer.concat([gzipSync('id,name,price\n1,Åse,2.5\r\n'), gzipSync('2,Bo,3\n')]),
+    ],
   ])('%s', async (_, content) => {
     const { rows, types, warnings } = await read(content);
-    expect({ rows, types, warnings }).toEqual({ rows: ROWS, types: { id: 'bigint', name: 'text', price: 'double' }, warnings: [] });
+    expect({ rows, types, warnings }).toEqual({
+      rows: ROWS,
+      types: { id: 'bigint', name: 'text', price: 'double' },
+      warnings: [],
+    });
   });
 
   test.each([
@@ -74,15 +84,21 @@ describe('title lines', () => {
     expect((await read('Sales\n\nland,2024\nNO,5\n')).rows).toEqual([{ land: 'NO', 2024: 5 }]);
   });
 
-  test.each([
-    'a,b\n1,2\n3,4,5\n6,7,8\n9,10,11\n',
-    'name,city\nAnn,Oslo\nBo,Rome,x\nCy,Bern,y\nDi,Riga,z\n',
-  ])('a header and a row above longer rows are not titles: %j', async (content) => {
-    await expect(read(content)).rejects.toMatchObject({ code: 'BAD_ROW', message: expect.stringContaining('a.csv, line 3') });
-  });
+  test.each(['a,b\n1,2\n3,4,5\n6,7,8\n9,10,11\n', 'name,city\nAnn,Oslo\nBo,Rome,x\nCy,Bern,y\nDi,Riga,z\n'])(
+    'a header and a row above longer rows are not titles: %j',
+    async (content) => {
+      await expect(read(content)).rejects.toMatchObject({
+        code: 'BAD_ROW',
+        message: expect.stringContaining('a.csv, line 3'),
+      });
+    },
+  );
 
   test('a header with empty cells is not a title', async () => {
-    expect((await read(',a,b\nx,y,z\np,q,r\n')).rows).toEqual([{ column_1: 'x', a: 'y', b: 'z' }, { column_1: 'p', a: 'q', b: 'r' }]);
+    expect((await read(',a,b\nx,y,z\np,q,r\n')).rows).toEqual([
+      { column_1: 'x', a: 'y', b: 'z' },
+      { column_1: 'p', a: 'q', b: 'r' },
+    ]);
   });
 
   test('skipLines: 0 skips nothing', async () => {
@@ -92,7 +108,10 @@ describe('title lines', () => {
 
 describe('one column', () => {
   test('a separator in one value does not split it', async () => {
-    expect(await read('note\nfirst\nsecond\nred;green\n')).toMatchObject({ rows: [{ note: 'first' }, { note: 'second' }, { note: 'red;green' }], warnings: [] });
+    expect(await read('note\nfirst\nsecond\nred;green\n')).toMatchObject({
+      rows: [{ note: 'first' }, { note: 'second' }, { note: 'red;green' }],
+      warnings: [],
+    });
   });
 
   test('a separator in every value loses nothing, and warns', async () => {
@@ -108,8 +127,14 @@ describe('one column', () => {
 
 describe('cells', () => {
   const QUOTES = 'a,b\n5" nail,"say ""hi""\r\nthen, go"\n"x","y"\n';
-  test.each([['in DuckDB', QUOTES], ['in a copy', `${QUOTES}\r\n`]])('quotes read alike %s', async (_, content) => {
-    expect((await read(content)).rows).toEqual([{ a: '5" nail', b: 'say "hi"\r\nthen, go' }, { a: 'x', b: 'y' }]);
+  test.each([
+    ['in DuckDB', QUOTES],
+    ['in a copy', `${QUOTES}\r\n`],
+  ])('quotes read alike %s', async (_, content) => {
+    expect((await read(content)).rows).toEqual([
+      { a: '5" nail', b: 'say "hi"\r\nthen, go' },
+      { a: 'x', b: 'y' },
+    ]);
   });
 
   test('text after a closing quote stays as written', async () => {
@@ -135,11 +160,21 @@ describe('cells', () => {
   test('repeated and empty header cells keep their values', async () => {
     const { rows, warnings } = await read('a,a,a_2,,A,__proto__\n1,2,3,4,5,6\n');
     expect(warnings).toEqual([expect.stringContaining('"column_4"')]);
-    expect(Object.entries(rows[0])).toEqual([['a', 1], ['a_3', 2], ['a_2', 3], ['column_4', 4], ['A', 5], ['__proto__', 6]]);
+    expect(Object.entries(rows[0])).toEqual([
+      ['a', 1],
+      ['a_3', 2],
+      ['a_2', 3],
+      ['column_4', 4],
+      ['A', 5],
+      ['__proto__', 6],
+    ]);
   });
 
   test('header: false', async () => {
-    expect((await read('\uFEFF1;x\n2;y\n', { header: false })).rows).toEqual([{ column_1: 1, column_2: 'x' }, { column_1: 2, column_2: 'y' }]);
+    expect((await read('\uFEFF1;x\n2;y\n', { header: false })).rows).toEqual([
+      { column_1: 1, column_2: 'x' },
+      { column_1: 2, column_2: 'y' },
+    ]);
     expect((await read('1,2\n3,4\n')).warnings).toEqual([expect.stringContaining('header: false')]);
   });
 
@@ -148,14 +183,20 @@ describe('cells', () => {
   });
 
   test('a header alone gives columns, and an empty file nothing', async () => {
-    expect(await read({ 'a.csv': '', 'b.csv': 'x,y', 'c.csv': '\uFEFF\n\n' })).toMatchObject({ rows: [], types: { x: 'empty', y: 'empty' } });
+    expect(await read({ 'a.csv': '', 'b.csv': 'x,y', 'c.csv': '\uFEFF\n\n' })).toMatchObject({
+      rows: [],
+      types: { x: 'empty', y: 'empty' },
+    });
   });
 });
 
 describe('bad rows', () => {
   test('too many cells', async () => {
     const content = 'sku,label\nA1, pad \nA2,x,y\n';
-    await expect(read(content)).rejects.toMatchObject({ code: 'BAD_ROW', message: expect.stringMatching(/a\.csv, line 3: .*3 cells/) });
+    await expect(read(content)).rejects.toMatchObject({
+      code: 'BAD_ROW',
+      message: expect.stringMatching(/a\.csv, line 3: .*3 cells/),
+    });
     expect(await read(content, {}, { quarantine: true })).toMatchObject({
       rows: [{ sku: 'A1', label: ' pad ' }],
       rejected: [{ position: 'a.csv, line 3', row: 'A2,x,y' }],
@@ -163,7 +204,11 @@ describe('bad rows', () => {
   });
 
   test('too few cells, late in one of many files', async () => {
-    const files = { 'a.csv': 'a,b,c\n1,2,3\n', 'b.csv': `a,b,c\r\n"x\r\ny",2,3\r\n\r\n${many('1,2,3\r')}4,5`, 'c.csv': 'a,b,c\n1,2,3\n' };
+    const files = {
+      'a.csv': 'a,b,c\n1,2,3\n',
+      'b.csv': `a,b,c\r\n"x\r\ny",2,3\r\n\r\n${many('1,2,3\r')}4,5`,
+      'c.csv': 'a,b,c\n1,2,3\n',
+    };
     await expect(read(files)).rejects.toThrow('b.csv, line 30005');
   });
 
@@ -171,20 +216,34 @@ describe('bad rows', () => {
     expect((await read('a,b\n1,2\nx\n3,4\n', {}, { quarantine: true })).types).toEqual({ a: 'bigint', b: 'bigint' });
   });
 
-  test.each(['a,b\n1,"x\n2,y\n', '\n"a,b\n1,2\n'])('a quote that is never closed fails, even in quarantine: %j', async (content) => {
-    await expect(read(content, {}, { quarantine: true })).rejects.toThrow('line 2: a quote is never closed');
-  });
+  test.each(['a,b\n1,"x\n2,y\n', '\n"a,b\n1,2\n'])(
+    'a quote that is never closed fails, even in quarantine: %j',
+    async (content) => {
+      await expect(read(content, {}, { quarantine: true })).rejects.toThrow('line 2: a quote is never closed');
+    },
+  );
 
   test('a quote left open megabytes from the end fails too', async () => {
     await expect(read(`a,b\n1,"${many('x'.repeat(999), 2500)}`)).rejects.toThrow('line 2: a quote is never closed');
   });
 
   test('a missing quote does not join two rows', async () => {
-    await expect(read('a,b\n1,"x\n2,"y"\n')).rejects.toMatchObject({ code: 'BAD_ROW', message: expect.stringContaining('line 2') });
+    await expect(read('a,b\n1,"x\n2,"y"\n')).rejects.toMatchObject({
+      code: 'BAD_ROW',
+      message: expect.stringContaining('line 2'),
+    });
   });
 
-  test.each([['as it is', (text: string) => text], ['gzipped', gzipSync], ['copied', (text: string) => `${text}\r\n`]])('rows know their lines, %s', async (_, save) => {
-    const { positions } = await read({ 'a.csv': 'a,b\n', 'b.csv': save('My title\n\na,b\n1,"x\ny"\n\n,\n2,z\n'), 'c.csv': 'a,b\n3,z' });
+  test.each([
+    ['as it is', (text: string) => text],
+    ['gzipped', gzipSync],
+    ['copied', (text: string) => `${text}\r\n`],
+  ])('rows know their lines, %s', async (_, save) => {
+    const { positions } = await read({
+      'a.csv': 'a,b\n',
+      'b.csv': save('My title\n\na,b\n1,"x\ny"\n\n,\n2,z\n'),
+      'c.csv': 'a,b\n3,z',
+    });
     expect(positions).toEqual(['b.csv, line 4', 'b.csv, line 8', 'c.csv, line 2']);
   });
 });
@@ -195,15 +254,27 @@ describe('files that cannot be read', () => {
     ['at the end', Buffer.from(`a,b\n${many('1,x')}2,é\n`, 'latin1')],
     ['in UTF-16', Buffer.from('a,b\n1,2\n', 'utf16le')],
   ])('bytes that are not UTF-8, %s', async (_, content) => {
-    await expect(read(content)).rejects.toMatchObject({ code: 'FILE_UNREADABLE', message: expect.stringMatching(/a\.csv is not UTF-8.*"encoding"/) });
+    await expect(read(content)).rejects.toMatchObject({
+      code: 'FILE_UNREADABLE',
+      message: expect.stringMatching(/a\.csv is not UTF-8.*"encoding"/),
+    });
   });
 
   test('gzip that is cut short or damaged', async () => {
     const whole = gzipSync(`a,b\n${many('1,x', 100_000)}`, { level: 0 });
     const damaged = Buffer.from(whole);
     damaged[damaged.lastIndexOf('1,x')] = 0x37;
-    for (const content of [whole.subarray(0, -4), whole.subarray(0, 300_000), whole.subarray(0, 1), Buffer.alloc(0), damaged]) {
-      await expect(read({ 'a.csv.gz': content })).rejects.toMatchObject({ code: 'FILE_UNREADABLE', message: expect.stringContaining('a.csv.gz') });
+    for (const content of [
+      whole.subarray(0, -4),
+      whole.subarray(0, 300_000),
+      whole.subarray(0, 1),
+      Buffer.alloc(0),
+      damaged,
+    ]) {
+      await expect(read({ 'a.csv.gz': content })).rejects.toMatchObject({
+        code: 'FILE_UNREADABLE',
+        message: expect.stringContaining('a.csv.gz'),
+      });
     }
   });
 });
@@ -218,7 +289,10 @@ describe('limits', () => {
     ['many columns', 'a,b,c,d\n', '4 columns'],
     ['many columns in all', { 'a.csv': 'a,b\n', 'b.csv': 'c,d\n' }, 'maxColumns'],
   ])('%s', async (_, content, words) => {
-    await expect(read(content, {}, { settings })).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED', message: expect.stringContaining(words) });
+    await expect(read(content, {}, { settings })).rejects.toMatchObject({
+      code: 'LIMIT_EXCEEDED',
+      message: expect.stringContaining(words),
+    });
   });
 
   test('a last row of megabytes is within them', async () => {
@@ -233,6 +307,13 @@ describe('limits', () => {
       'a.csv': header + line((at) => (at === 3 ? '' : at)),
       'b.csv': header + line((at) => ['x', '0.5', '0.123456789012345678', ''][at] ?? at),
     });
-    expect([rows.length, ...Object.values(types).slice(0, 5)]).toEqual([2, 'text', 'double', 'decimal(38,18)', 'empty', 'bigint']);
+    expect([rows.length, ...Object.values(types).slice(0, 5)]).toEqual([
+      2,
+      'text',
+      'double',
+      'decimal(38,18)',
+      'empty',
+      'bigint',
+    ]);
   });
 });

@@ -22,7 +22,10 @@ const LONG_HEAD_LENGTH = 1 << 20;
 
 export function rowTooLong(url: string, line: number, { settings }: ReadContext): PipelineError {
   const limit = `is longer than ${formatBytes(settings.maxRowBytes)}`;
-  return new PipelineError('LIMIT_EXCEEDED', `${url}, line ${line}: the row ${limit}. Look for a quote that is never closed, or raise maxRowBytes.`);
+  return new PipelineError(
+    'LIMIT_EXCEEDED',
+    `${url}, line ${line}: the row ${limit}. Look for a quote that is never closed, or raise maxRowBytes.`,
+  );
 }
 
 /** Never a row to set aside: the quote has swallowed all the rows after it. */
@@ -32,7 +35,11 @@ export function quoteLeftOpen(url: string, line: number): PipelineError {
 }
 
 /** Reads as little of a file as shows its layout. Gives nothing for a file with no cells. */
-export async function readLayout(file: TextFile, options: CsvOptions, context: ReadContext): Promise<Layout | undefined> {
+export async function readLayout(
+  file: TextFile,
+  options: CsvOptions,
+  context: ReadContext,
+): Promise<Layout | undefined> {
   const { skipLines = 0 } = options;
   let text = '';
   let lines = 0;
@@ -52,7 +59,13 @@ export async function readLayout(file: TextFile, options: CsvOptions, context: R
   return layoutOf(file, text, true, options, context);
 }
 
-function layoutOf(file: TextFile, text: string, isWholeFile: boolean, options: CsvOptions, context: ReadContext): Layout | undefined {
+function layoutOf(
+  file: TextFile,
+  text: string,
+  isWholeFile: boolean,
+  options: CsvOptions,
+  context: ReadContext,
+): Layout | undefined {
   const { header = true } = options;
   const stated = /^"?sep=([^\r\n"])"?[,;\t]*(?:[\r\n]|$)/i.exec(text)?.[1];
   const skipped = Math.max(options.skipLines ?? 0, stated ? 1 : 0);
@@ -68,7 +81,8 @@ function layoutOf(file: TextFile, text: string, isWholeFile: boolean, options: C
   if (header === true && first.text.includes('\0')) throw undecodable(file.url, options.encoding);
   if (Buffer.byteLength(first.text) > context.settings.maxRowBytes) throw rowTooLong(file.url, first.line, context);
 
-  const names = header === true ? first.cells.map((cell) => cell.trim()) : header || first.cells.map((_, at) => `column_${at + 1}`);
+  const names =
+    header === true ? first.cells.map((cell) => cell.trim()) : header || first.cells.map((_, at) => `column_${at + 1}`);
   const { maxColumns } = context.settings;
   if (names.length > maxColumns) {
     const problem = `${file.url} has ${names.length} columns, and the limit is ${maxColumns}.`;
@@ -77,7 +91,11 @@ function layoutOf(file: TextFile, text: string, isWholeFile: boolean, options: C
   warnAbout(file, table, header === true, context);
   const linesAbove = header === true ? first.lastLine : first.line - 1;
   const rows = table.records.slice(header === true ? 1 : 0).filter(({ hasStrayQuote }) => !hasStrayQuote);
-  const isPlain = first.line === first.lastLine && !first.hasStrayQuote && isPlainDialect(table.dialect) && new TextDecoder(options.encoding).encoding === 'utf-8';
+  const isPlain =
+    first.line === first.lastLine &&
+    !first.hasStrayQuote &&
+    isPlainDialect(table.dialect) &&
+    new TextDecoder(options.encoding).encoding === 'utf-8';
   return {
     ...table.dialect,
     names,
@@ -88,7 +106,12 @@ function layoutOf(file: TextFile, text: string, isWholeFile: boolean, options: C
 }
 
 /** A head without a record is blank, or its first record has not ended. */
-function checkNoOpenQuote({ url }: TextFile, { text, firstLine, isWholeFile }: Head, quote: string, context: ReadContext): void {
+function checkNoOpenQuote(
+  { url }: TextFile,
+  { text, firstLine, isWholeFile }: Head,
+  quote: string,
+  context: ReadContext,
+): void {
   if (!quote || !text.replaceAll(quote + quote, '').includes(quote)) return;
   const start = text.search(/[^\s,;|]/);
   const line = firstLine + (text.slice(0, start).match(LINE_BREAK)?.length ?? 0);
@@ -106,17 +129,31 @@ function newlineAbove(text: string, firstRecordLine: number, quote: string): str
 const excerpt = (text: string): string => JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
 
 // These name no file where many may share the cause, so that they are counted and not listed.
-function warnAbout({ url }: TextFile, { titles, records, dialect, doubt }: Table, hasHeader: boolean, { warn }: ReadContext): void {
+function warnAbout(
+  { url }: TextFile,
+  { titles, records, dialect, doubt }: Table,
+  hasHeader: boolean,
+  { warn }: ReadContext,
+): void {
   const { cells, text } = records[0]!;
   const first = excerpt(text);
   if (titles.length > 0) {
     const quoted = titles.map((title) => excerpt(title.text)).join(', ');
     warn(`Skipped above the header of ${url}: ${quoted}. Give readCsv() skipLines to say where the header is.`);
   }
-  if (doubt === 'titles') warn(`A CSV file that starts with ${first} was read as one column. If that line is a title, give readCsv() skipLines.`);
+  if (doubt === 'titles')
+    warn(
+      `A CSV file that starts with ${first} was read as one column. If that line is a title, give readCsv() skipLines.`,
+    );
   if (doubt === 'delimiter') {
-    warn(`A CSV file that starts with ${first} was split at ${excerpt(dialect.delimiter)}, but another separator fits too. Give readCsv() a delimiter.`);
+    warn(
+      `A CSV file that starts with ${first} was split at ${excerpt(dialect.delimiter)}, but another separator fits too. Give readCsv() a delimiter.`,
+    );
   }
-  if (dialect.isSpaced) warn(`A CSV file that starts with ${first} has a space after every separator. Spaces that start an unquoted cell were dropped.`);
-  if (hasHeader && cells.every(looksLikeValue)) warn(`The header of ${url} looks like data: ${first}. If the file has none, give readCsv() header: false.`);
+  if (dialect.isSpaced)
+    warn(
+      `A CSV file that starts with ${first} has a space after every separator. Spaces that start an unquoted cell were dropped.`,
+    );
+  if (hasHeader && cells.every(looksLikeValue))
+    warn(`The header of ${url} looks like data: ${first}. If the file has none, give readCsv() header: false.`);
 }

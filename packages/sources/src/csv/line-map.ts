@@ -17,11 +17,16 @@ export class LineMap {
     if (this.steps.at(-1)?.distance !== line - row) this.steps.push({ row, distance: line - row });
   }
 
-  readonly lineOf: LineFinder = (row) => (row < this.rowCount ? row + lastAtOrBefore(this.steps, (step) => step.row, row).distance : undefined);
+  readonly lineOf: LineFinder = (row) =>
+    row < this.rowCount ? row + lastAtOrBefore(this.steps, (step) => step.row, row).distance : undefined;
 }
 
 /** In a sorted list that has one. */
-export function lastAtOrBefore<Item>(items: readonly Item[], positionOf: (item: Item) => number, position: number): Item {
+export function lastAtOrBefore<Item>(
+  items: readonly Item[],
+  positionOf: (item: Item) => number,
+  position: number,
+): Item {
   let [low, high] = [0, items.length - 1];
   while (low < high) {
     const middle = Math.ceil((low + high) / 2);

@@ -27,7 +27,11 @@ const thousands = (separators: string): string => String.raw`[1-9]\d{0,2}(?:[${s
 
 /** A whole number above zero. */
 function countPattern(mark: Mark, grouped: Notation['grouped']): string {
-  return [String.raw`[1-9]\d*`, ...(grouped === true ? [thousands(otherMark(mark))] : []), ...(grouped ? [thousands(SPACERS)] : [])].join('|');
+  return [
+    String.raw`[1-9]\d*`,
+    ...(grouped === true ? [thousands(otherMark(mark))] : []),
+    ...(grouped ? [thousands(SPACERS)] : []),
+  ].join('|');
 }
 
 /** An exponent counts with a fraction or a sign, because a bare `1e5` is as likely a code. */
@@ -36,7 +40,12 @@ function numberPattern(mark: Mark, grouped: Notation['grouped']): string {
 }
 
 /** `check` is SQL over the plain text of a cell that matched the pattern. */
-function reading(type: ColumnType, notation: Notation, pattern: (mark: Mark) => string, check?: (plain: string) => string): Reading {
+function reading(
+  type: ColumnType,
+  notation: Notation,
+  pattern: (mark: Mark) => string,
+  check?: (plain: string) => string,
+): Reading {
   const forms = { '.': new Form(pattern('.')), ',': new Form(pattern(',')) };
   const plainSql = (cell: string, delimiter: string): string => {
     const mark = notation.mark(delimiter);
@@ -107,7 +116,12 @@ function readingsIn(notation: Notation, known: ColumnType | undefined): Reading[
   return [
     ...(notation.grouped ? [] : [short]),
     reading({ type: 'bigint' }, notation, whole, (plain) => `TRY_CAST(${plain} AS BIGINT) IS NOT NULL`),
-    reading({ type: 'decimal', precision: MAX_PRECISION, scale: 0 }, notation, whole, (plain) => `length(ltrim(${plain}, '-')) <= ${MAX_PRECISION}`),
+    reading(
+      { type: 'decimal', precision: MAX_PRECISION, scale: 0 },
+      notation,
+      whole,
+      (plain) => `length(ltrim(${plain}, '-')) <= ${MAX_PRECISION}`,
+    ),
     ...doubles,
     { ...exact, digitsSql: (cell, delimiter) => digitsOf(exact.plainSql(cell, delimiter)) },
   ];
@@ -116,7 +130,8 @@ function readingsIn(notation: Notation, known: ColumnType | undefined): Reading[
 /** With no decimal mark in sight, `912 345 678` may be a phone number and `192.168.100.200` an address. */
 function doubtfulGroups(mark: Mark, isStated: boolean): Reading[] {
   const notation = { assumes: mark === '.' ? POINT : COMMA, grouped: true, mark: () => mark };
-  const groupedBy = (separators: string): Reading => reading({ type: 'bigint' }, notation, () => `${SIGN}(?:0|[1-9]\\d*|${thousands(separators)})`);
+  const groupedBy = (separators: string): Reading =>
+    reading({ type: 'bigint' }, notation, () => `${SIGN}(?:0|[1-9]\\d*|${thousands(separators)})`);
   const spaced = { ...groupedBy(SPACERS), assumes: undefined, doubt: {} };
   return isStated ? [spaced] : [spaced, { ...groupedBy(otherMark(mark)), doubt: { option: 'decimalMark' } }];
 }
@@ -126,8 +141,18 @@ export function numberReadings(decimalMark: Mark | undefined, known: ColumnType 
   const isKnownNumber = known !== undefined && ['bigint', 'double', 'decimal'].includes(known.type);
   const marks = decimalMark ? [decimalMark] : (['.', ','] as const);
   const assumption = (mark: Mark): string | undefined => (decimalMark ? undefined : mark === '.' ? POINT : COMMA);
-  const ungrouped: Notation[] = marks.map((mark) => ({ assumes: mark === '.' ? undefined : assumption(mark), grouped: false, mark: () => mark }));
-  if (!decimalMark) ungrouped.push({ assumes: COMMA, grouped: false, needsSeveralDelimiters: true, mark: (delimiter) => (delimiter === ';' ? ',' : '.') });
+  const ungrouped: Notation[] = marks.map((mark) => ({
+    assumes: mark === '.' ? undefined : assumption(mark),
+    grouped: false,
+    mark: () => mark,
+  }));
+  if (!decimalMark)
+    ungrouped.push({
+      assumes: COMMA,
+      grouped: false,
+      needsSeveralDelimiters: true,
+      mark: (delimiter) => (delimiter === ';' ? ',' : '.'),
+    });
   return [
     ...ungrouped.flatMap((notation) => readingsIn(notation, known)),
     // `1 234` is the same number under either mark.

@@ -23,7 +23,10 @@ export interface CsvOptions extends ReaderOptions {
   allText?: boolean;
 }
 
-const textLike = (expected: string, pattern: RegExp): Rule => ({ expected, accepts: (value) => typeof value === 'string' && pattern.test(value) });
+const textLike = (expected: string, pattern: RegExp): Rule => ({
+  expected,
+  accepts: (value) => typeof value === 'string' && pattern.test(value),
+});
 
 function isEncoding(value: unknown): boolean {
   try {
@@ -35,8 +38,14 @@ function isEncoding(value: unknown): boolean {
 
 const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, Rule>> = {
   delimiter: textLike("a string without line breaks, such as ';'", /^[^\r\n]+$/),
-  quote: either(textLike('one punctuation character', /^[!-/:-@[-`{-~]$/), { expected: 'false', accepts: (value) => value === false }),
-  header: either(rules.flag, { expected: 'a list of column names', accepts: (value) => listOf(rules.text).accepts(value) && String(value) !== '' }),
+  quote: either(textLike('one punctuation character', /^[!-/:-@[-`{-~]$/), {
+    expected: 'false',
+    accepts: (value) => value === false,
+  }),
+  header: either(rules.flag, {
+    expected: 'a list of column names',
+    accepts: (value) => listOf(rules.text).accepts(value) && String(value) !== '',
+  }),
   skipLines: wholeNumber(0),
   encoding: { expected: "the name of an encoding, such as 'windows-1252' or 'utf-16le'", accepts: isEncoding },
   decimalMark: oneOf('.', ','),
@@ -51,7 +60,8 @@ const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, Ru
 export function checkCsvOptions(options: CsvOptions): void {
   checkOptions('readCsv()', options, { ...READER_RULES, ...CSV_RULES });
   const quote = quoteOf(options);
-  if (quote && options.delimiter?.includes(quote)) throw new PipelineError('INVALID_OPTION', 'readCsv(): "delimiter" and "quote" must differ.');
+  if (quote && options.delimiter?.includes(quote))
+    throw new PipelineError('INVALID_OPTION', 'readCsv(): "delimiter" and "quote" must differ.');
 }
 
 /** Empty when cells are never quoted. */

@@ -13,7 +13,11 @@ import { Profiler } from './profile.js';
 import { refilled } from './refill.js';
 import { runsOf, scanOf } from './scans.js';
 
-export async function* csvPages(pages: AsyncIterable<readonly FileItem[]>, options: CsvOptions, context: ReadContext): AsyncGenerator<Page> {
+export async function* csvPages(
+  pages: AsyncIterable<readonly FileItem[]>,
+  options: CsvOptions,
+  context: ReadContext,
+): AsyncGenerator<Page> {
   const columns = new Columns(options, context);
   const temp = new TempFiles(context);
   const joins = new Joins(temp, context.settings);
@@ -47,5 +51,7 @@ export async function* csvPages(pages: AsyncIterable<readonly FileItem[]>, optio
 }
 
 async function checkLocal(pieces: readonly Piece[]): Promise<void> {
-  await Promise.all([...new Set(pieces.map(({ file }) => file.stamp))].filter((stamp) => stamp !== undefined).map(checkUnchanged));
+  await Promise.all(
+    [...new Set(pieces.map(({ file }) => file.stamp))].filter((stamp) => stamp !== undefined).map(checkUnchanged),
+  );
 }

@@ -42,14 +42,24 @@ export interface Piece extends TempFile, TextFacts {
 
 export const isTemporary = ({ kind }: Piece): boolean => kind !== 'original';
 
-export const sourcesOf = (pieces: readonly Piece[]): Scan['sources'] => pieces.map(({ path, joined, file, textBytes }) => ({ path: joined?.file.path ?? path, label: file.url, size: textBytes }));
+export const sourcesOf = (pieces: readonly Piece[]): Scan['sources'] =>
+  pieces.map(({ path, joined, file, textBytes }) => ({
+    path: joined?.file.path ?? path,
+    label: file.url,
+    size: textBytes,
+  }));
 
 /** What the file of a `segment` piece holds. */
 export const segmentBytes = ({ text, newline }: Segment): Buffer => Buffer.from(LEAD_LINE + newline + text);
 
 const UNCOUNTED = { rowCount: 0, rowsBefore: 0 };
 
-export function wholePiece(file: CsvFile, { path, size }: TempFile, facts: TextFacts, { maxRowBytes }: Settings): Piece {
+export function wholePiece(
+  file: CsvFile,
+  { path, size }: TempFile,
+  facts: TextFacts,
+  { maxRowBytes }: Settings,
+): Piece {
   const { layout, isGzip } = file;
   return {
     file,
@@ -57,19 +67,49 @@ export function wholePiece(file: CsvFile, { path, size }: TempFile, facts: TextF
     size,
     kind: file.stamp ? 'original' : 'download',
     dialectSql: dialectSql(layout, layout.linesAbove, Math.min(maxRowBytes, USUAL_ROW_BYTES), isGzip),
-    lineOf: findLinesLazily({ path, size, isGzip, layout, linesAbove: layout.linesAbove, firstLine: layout.linesAbove + 1 }),
+    lineOf: findLinesLazily({
+      path,
+      size,
+      isGzip,
+      layout,
+      linesAbove: layout.linesAbove,
+      firstLine: layout.linesAbove + 1,
+    }),
     ...facts,
     ...UNCOUNTED,
   };
 }
 
-export function segmentPiece(file: CsvFile, place: TempFile, firstLine: number, facts: TextFacts, { maxRowBytes }: Settings): Piece {
+export function segmentPiece(
+  file: CsvFile,
+  place: TempFile,
+  firstLine: number,
+  facts: TextFacts,
+  { maxRowBytes }: Settings,
+): Piece {
   const { layout } = file;
   const lineOf = findLinesLazily({ ...place, isGzip: false, layout, linesAbove: 1, firstLine });
-  return { file, kind: 'segment', dialectSql: dialectSql(layout, 1, Math.min(maxRowBytes, USUAL_ROW_BYTES), false), lineOf, ...place, ...facts, ...UNCOUNTED };
+  return {
+    file,
+    kind: 'segment',
+    dialectSql: dialectSql(layout, 1, Math.min(maxRowBytes, USUAL_ROW_BYTES), false),
+    lineOf,
+    ...place,
+    ...facts,
+    ...UNCOUNTED,
+  };
 }
 
 export function copyPiece(file: CsvFile, place: TempFile, { bytes, longestLineBytes, lineOf }: CleanCopy): Piece {
   const sql = dialectSql({ delimiter: ',', quote: '"' }, 1, Math.max(longestLineBytes + 16, USUAL_ROW_BYTES), false);
-  return { file, kind: 'copy', dialectSql: sql, lineOf, textBytes: bytes.length, isFreeOfNul: !bytes.includes(0), ...place, ...UNCOUNTED };
+  return {
+    file,
+    kind: 'copy',
+    dialectSql: sql,
+    lineOf,
+    textBytes: bytes.length,
+    isFreeOfNul: !bytes.includes(0),
+    ...place,
+    ...UNCOUNTED,
+  };
 }

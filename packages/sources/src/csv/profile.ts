@@ -20,7 +20,10 @@ interface Batch {
 type Wanted = (column: Column, at: number) => readonly Reading[];
 
 const NO_DIGITS: Finding = { whole: 0, scale: 0 };
-const wider = (a: Finding, b: Finding): Finding => ({ whole: Math.max(a.whole, b.whole), scale: Math.max(a.scale, b.scale) });
+const wider = (a: Finding, b: Finding): Finding => ({
+  whole: Math.max(a.whole, b.whole),
+  scale: Math.max(a.scale, b.scale),
+});
 
 /** Checks every value of every file against the readings that its column could have, until each column is settled. */
 export class Profiler {
@@ -67,8 +70,14 @@ export class Profiler {
     for (const batch of batches) {
       // Short whole numbers fit most readings, and the one furthest from zero shows which.
       const isShort = batch.fitting.map((found) => [...found.keys()].some(({ isSafeInteger }) => isSafeInteger));
-      const furthest = isShort.map((is, at) => `${is ? `arg_max(t${at}, abs(t${at}::BIGINT))` : 'NULL::VARCHAR'} AS t${at}`);
-      await this.check(batch, (column, at) => (isShort[at] ? column.candidates : []), (cells) => `SELECT 0 AS file_index, ${furthest.join(', ')} FROM (${cells})`);
+      const furthest = isShort.map(
+        (is, at) => `${is ? `arg_max(t${at}, abs(t${at}::BIGINT))` : 'NULL::VARCHAR'} AS t${at}`,
+      );
+      await this.check(
+        batch,
+        (column, at) => (isShort[at] ? column.candidates : []),
+        (cells) => `SELECT 0 AS file_index, ${furthest.join(', ')} FROM (${cells})`,
+      );
       await this.check(batch, (column) => column.candidates);
     }
     return batches.flatMap(({ pieces }) => pieces.filter(isTemporary));
@@ -91,7 +100,9 @@ export class Profiler {
       const { columns, fitting } = parts[0]!;
       const shared = fitting.map((first, at) => {
         const common = [...first.keys()].filter((reading) => parts.every((part) => part.fitting[at]!.has(reading)));
-        return new Map(common.map((reading) => [reading, parts.map((part) => part.fitting[at]!.get(reading)!).reduce(wider)]));
+        return new Map(
+          common.map((reading) => [reading, parts.map((part) => part.fitting[at]!.get(reading)!).reduce(wider)]),
+        );
       });
       const batch = { pieces, columns, fitting: shared };
       this.batches.add(batch);
@@ -103,45 +114,70 @@ export class Profiler {
     for (;;) {
       const open = new Map(this.columns.all.map((column) => [column, column.unproven()]));
       if ([...open.values()].every((readings) => readings.length === 0)) return;
-      const standing = (column: Column): Reading[] => open.get(column)!.filter((reading) => column.candidates.includes(reading));
+      const standing = (column: Column): Reading[] =>
+        open.get(column)!.filter((reading) => column.candidates.includes(reading));
       for (const batch of this.batches) await this.check(batch, standing);
       const digits = new Map<Column, Map<Reading, Finding>>(this.columns.all.map((column) => [column, new Map()]));
       for (const { columns, fitting } of this.batches) {
         for (const [at, column] of columns.entries()) {
           for (const reading of standing(column)) {
-            digits.get(column)!.set(reading, wider(fitting[at]!.get(reading)!, digits.get(column)!.get(reading) ?? NO_DIGITS));
+            digits
+              .get(column)!
+              .set(reading, wider(fitting[at]!.get(reading)!, digits.get(column)!.get(reading) ?? NO_DIGITS));
           }
         }
       }
-      for (const column of open.keys()) for (const reading of standing(column)) column.learn(reading, digits.get(column)!.get(reading) ?? NO_DIGITS);
+      for (const column of open.keys())
+        for (const reading of standing(column)) column.learn(reading, digits.get(column)!.get(reading) ?? NO_DIGITS);
     }
   }
 
   private async add(pieces: readonly Piece[]): Promise<void> {
     const columns = this.columns.of(pieces[0]!.file.layout);
     const batch = { pieces, columns, fitting: columns.map(() => new Map<Reading, Finding>()) };
-    const rowCounts = await this.ask(batch, columns.map((column) => column.unproven()), cellsSql(pieces, this.nullValues));
+    const rowCounts = await this.ask(
+      batch,
+      columns.map((column) => column.unproven()),
+      cellsSql(pieces, this.nullValues),
+    );
     pieces.forEach((piece, index) => (piece.rowCount = rowCounts.get(index) ?? 0));
     this.batches.add(batch);
     if (pieces.some(isTemporary)) this.temporary.push(batch);
   }
 
   /** Scans a batch again if any wanted reading has not been checked on it. */
-  private async check(batch: Batch, wanted: Wanted, narrow: (cells: string) => string = (cells) => cells): Promise<void> {
-    const readings = batch.columns.map((column, at) => wanted(column, at).filter((reading) => !batch.fitting[at]!.has(reading)));
-    if (readings.some((own) => own.length > 0)) await this.ask(batch, readings, narrow(cellsSql(batch.pieces, this.nullValues)));
+  private async check(
+    batch: Batch,
+    wanted: Wanted,
+    narrow: (cells: string) => string = (cells) => cells,
+  ): Promise<void> {
+    const readings = batch.columns.map((column, at) =>
+      wanted(column, at).filter((reading) => !batch.fitting[at]!.has(reading)),
+    );
+    if (readings.some((own) => own.length > 0))
+      await this.ask(batch, readings, narrow(cellsSql(batch.pieces, this.nullValues)));
   }
 
-  private async ask({ pieces, columns, fitting }: Batch, readings: readonly Reading[][], cells: string): Promise<ReadonlyMap<number, number>> {
+  private async ask(
+    { pieces, columns, fitting }: Batch,
+    readings: readonly Reading[][],
+    cells: string,
+  ): Promise<ReadonlyMap<number, number>> {
     const { signal } = this.context;
     const { url, layout } = pieces[0]!.file;
     const { connection } = await this.lease;
     signal.throwIfAborted();
-    const { rowCounts, answers } = await checkCells(connection, cells, readings, layout.delimiter).catch((cause: unknown) => {
-      signal.throwIfAborted();
-      const which = `${url}${pieces.at(-1)!.file.url === url ? '' : ' or a file after it'}`;
-      throw new PipelineError('FILE_UNREADABLE', `${which} cannot be read, or changed while it was read: ${complaintOf(cause, sourcesOf(pieces))}`, { cause });
-    });
+    const { rowCounts, answers } = await checkCells(connection, cells, readings, layout.delimiter).catch(
+      (cause: unknown) => {
+        signal.throwIfAborted();
+        const which = `${url}${pieces.at(-1)!.file.url === url ? '' : ' or a file after it'}`;
+        throw new PipelineError(
+          'FILE_UNREADABLE',
+          `${which} cannot be read, or changed while it was read: ${complaintOf(cause, sourcesOf(pieces))}`,
+          { cause },
+        );
+      },
+    );
     for (const [at, { hasValues, findings }] of answers.entries()) {
       const column = columns[at]!;
       column.hasValues ||= hasValues;

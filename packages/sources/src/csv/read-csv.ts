@@ -9,7 +9,9 @@ import { checkCsvOptions, type CsvOptions } from './options.js';
  *
  * @example filesystem({ bucketUrl: './data', fileGlob: '*.csv' }).pipe(readCsv({ dateFormat: 'DD/MM/YYYY' }))
  */
-export function readCsv<Row = Record<string, unknown>>(options: CsvOptions & { arrow: true }): Reader<FileItem, Row, RecordBatch>;
+export function readCsv<Row = Record<string, unknown>>(
+  options: CsvOptions & { arrow: true },
+): Reader<FileItem, Row, RecordBatch>;
 export function readCsv<Row = Record<string, unknown>>(options?: CsvOptions): Reader<FileItem, Row>;
 export function readCsv<Row>(options: CsvOptions = {}): Reader<FileItem, Row, unknown> {
   checkCsvOptions(options);

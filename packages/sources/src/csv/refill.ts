@@ -36,10 +36,17 @@ export async function* refilled(
     const segments = open.get(file) ?? segmentsOf({ ...file, source }, cut.encoding, cut.length, context);
     open.set(file, segments);
     const next = await segments.next();
-    const bytes = next.done ? undefined : piece.kind === 'copy' ? (await cleanCopyOf(file, next.value, quietly)).bytes : segmentBytes(next.value);
+    const bytes = next.done
+      ? undefined
+      : piece.kind === 'copy'
+        ? (await cleanCopyOf(file, next.value, quietly)).bytes
+        : segmentBytes(next.value);
     const isLast = lastOf.get(file) === piece;
     if (bytes?.length !== piece.size || (isLast && !(await segments.next()).done)) {
-      throw new PipelineError('FILE_CHANGED', `${file.url} changed while it was read. Run again once nothing is writing to it.`);
+      throw new PipelineError(
+        'FILE_CHANGED',
+        `${file.url} changed while it was read. Run again once nothing is writing to it.`,
+      );
     }
     if (isLast) open.delete(file);
     return bytes;
@@ -53,7 +60,11 @@ export async function* refilled(
     }
   }
 
-  const limits = { items: Infinity, bytes: (): Promise<number> => temp.capacity(), bytesOf: (piece: Piece): number => (isTemporary(piece) ? piece.size : 0) };
+  const limits = {
+    items: Infinity,
+    bytes: (): Promise<number> => temp.capacity(),
+    bytesOf: (piece: Piece): number => (isTemporary(piece) ? piece.size : 0),
+  };
   try {
     for await (const wave of wavesOf(pieces, limits)) {
       for await (const _filled of eachInParallel(byFile(wave.filter(isTemporary)), context, fill));

@@ -42,20 +42,24 @@ export class RegularityCheck {
 
   /** Nothing unless the bytes so far passed. */
   get facts(): TextFacts | undefined {
-    return this.isRegular && !this.isInQuotes ? { textBytes: this.textBytes, isFreeOfNul: this.isFreeOfNul } : undefined;
+    return this.isRegular && !this.isInQuotes
+      ? { textBytes: this.textBytes, isFreeOfNul: this.isFreeOfNul }
+      : undefined;
   }
 
   add(bytes: Buffer): void {
     this.textBytes += bytes.length;
     this.isFreeOfNul &&= !bytes.includes(0);
-    for (let at = 0; at < bytes.length; at += USUAL_ROW_BYTES / 4) this.addPiece(bytes.subarray(at, at + USUAL_ROW_BYTES / 4));
+    for (let at = 0; at < bytes.length; at += USUAL_ROW_BYTES / 4)
+      this.addPiece(bytes.subarray(at, at + USUAL_ROW_BYTES / 4));
   }
 
   private addPiece(piece: Buffer): void {
     const bytes = this.isAtStart && piece.subarray(0, 3).equals(BYTE_ORDER_MARK) ? piece.subarray(3) : piece;
     this.isAtStart = false;
     if (!this.isRegular || bytes.length === 0) return;
-    const hasLoneReturn = this.layout.newline === '\r\n' && (bytes.includes('\r ') || (this.tail[1] === CR && bytes[0] === SPACE));
+    const hasLoneReturn =
+      this.layout.newline === '\r\n' && (bytes.includes('\r ') || (this.tail[1] === CR && bytes[0] === SPACE));
     this.bytesSinceBreak += bytes.length;
     this.isRegular = !hasLoneReturn && this.walkQuotes(bytes) && this.bytesSinceBreak <= USUAL_ROW_BYTES / 2;
     this.tail = [...this.tail, ...bytes.subarray(-2)].slice(-2);
@@ -67,7 +71,7 @@ export class RegularityCheck {
     const byteAt = (at: number): number | undefined => (at < 0 ? tail[at + 2] : bytes[at]);
     // One line break outside quotes is enough to show that the rows around this piece are short.
     let lineBreak = find(bytes, this.lineEnd, 0);
-    for (let at = 0; at < bytes.length; ) {
+    for (let at = 0; at < bytes.length;) {
       if (this.hasJustClosed) {
         this.hasJustClosed = false;
         if (bytes[at] !== quote && !isEdge(bytes[at])) return false;

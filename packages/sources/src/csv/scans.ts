@@ -40,8 +40,17 @@ export function* runsOf(pieces: readonly Piece[], { storageLimit }: Settings): G
 }
 
 /** One page. All pages have the same fields. */
-export function scanOf(run: readonly Piece[], columns: Columns, conversions: ReadonlyMap<Column, Conversion>, options: CsvOptions): Scan {
-  const fields: SourceField[] = [...conversions].map(([{ key }, { type, hasWideIntegers }]) => ({ key, type, ...(hasWideIntegers === false && { hasWideIntegers }) }));
+export function scanOf(
+  run: readonly Piece[],
+  columns: Columns,
+  conversions: ReadonlyMap<Column, Conversion>,
+  options: CsvOptions,
+): Scan {
+  const fields: SourceField[] = [...conversions].map(([{ key }, { type, hasWideIntegers }]) => ({
+    key,
+    type,
+    ...(hasWideIntegers === false && { hasWideIntegers }),
+  }));
   if (options.fileColumn) fields.push({ key: options.fileColumn, type: { type: 'text' } });
   let rowCount = 0;
   /** The `n` of each piece's first row. */
@@ -52,7 +61,9 @@ export function scanOf(run: readonly Piece[], columns: Columns, conversions: Rea
     const places = new Map(columns.of(layout).map((column, at) => [column, at]));
     const perFile = (values: readonly (string | number)[]): string =>
       new Set(values).size === 1 ? String(values[0]) : `[${values.join(', ')}][file_index::BIGINT + 1]`;
-    const values = [...conversions].map(([column, { sql }]) => sql(places.has(column) ? `t${places.get(column)}` : '(NULL::VARCHAR)', layout.delimiter));
+    const values = [...conversions].map(([column, { sql }]) =>
+      sql(places.has(column) ? `t${places.get(column)}` : '(NULL::VARCHAR)', layout.delimiter),
+    );
     if (options.fileColumn) values.push(perFile(group.map(({ file }) => quoteText(file.url))));
 
     // Files of other groups may lie between these, so each file's rows are moved to their place in the page.
@@ -62,11 +73,15 @@ export function scanOf(run: readonly Piece[], columns: Columns, conversions: Rea
     return `SELECT ${selected.join(', ')} FROM (${cellsSql(group, options.nullValues ?? [])})`;
   }
 
-  const plainBytesOf = (piece: Piece): number => piece.textBytes + piece.rowCount * (fields.length * VALUE_BYTES + (options.fileColumn ? Buffer.byteLength(piece.file.url) : 0));
+  const plainBytesOf = (piece: Piece): number =>
+    piece.textBytes +
+    piece.rowCount * (fields.length * VALUE_BYTES + (options.fileColumn ? Buffer.byteLength(piece.file.url) : 0));
   const groups = groupByScan(run).map(groupSql);
   return {
     // A temporary file is gone when the reader moves on, so the engine must take its rows now.
-    ...(run.some(isFleeting) ? { files: [], plainBytes: run.reduce((sum, piece) => sum + plainBytesOf(piece), 0) } : { files: run.map(({ file }) => file.stamp!) }),
+    ...(run.some(isFleeting)
+      ? { files: [], plainBytes: run.reduce((sum, piece) => sum + plainBytesOf(piece), 0) }
+      : { files: run.map(({ file }) => file.stamp!) }),
     sources: sourcesOf(run),
     isFromText: true,
     isFreeOfNul: run.every(({ isFreeOfNul }) => isFreeOfNul),

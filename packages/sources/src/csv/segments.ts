@@ -25,7 +25,7 @@ export function quotedCellPattern({ delimiter, quote, isSpaced }: Dialect): stri
 /** Where the first row ends, and the last one that ends within `most` characters. A longer first row is both. */
 function rowEnds(text: string, most: number, pattern: RegExp): { first: number; last: number } | undefined {
   let [first, last] = [0, 0];
-  for (pattern.lastIndex = 0; pattern.test(text); ) {
+  for (pattern.lastIndex = 0; pattern.test(text);) {
     const end = pattern.lastIndex;
     // At the very end, a quote may still be open, and a CR may be half of a CRLF.
     if (end === text.length || (first > 0 && end > most)) break;
@@ -36,10 +36,16 @@ function rowEnds(text: string, most: number, pattern: RegExp): { first: number; 
   return first > 0 ? { first, last } : undefined;
 }
 
-const endingBefore = (text: string, end: number): string => /\r?\n$|\r$/.exec(text.slice(Math.max(0, end - 2), end))?.[0] ?? '\n';
+const endingBefore = (text: string, end: number): string =>
+  /\r?\n$|\r$/.exec(text.slice(Math.max(0, end - 2), end))?.[0] ?? '\n';
 
 /** Segments of at most `length` characters, or of one longer row. They depend on the text alone, and not on how it arrives. */
-export async function* segmentsOf(file: CsvFile, encoding: string | undefined, length: number, context: ReadContext): AsyncGenerator<Segment> {
+export async function* segmentsOf(
+  file: CsvFile,
+  encoding: string | undefined,
+  length: number,
+  context: ReadContext,
+): AsyncGenerator<Segment> {
   const { layout } = file;
   const { maxRowBytes } = context.settings;
   const pattern = new RegExp(layout.quote ? `${LINE_BREAK.source}|${quotedCellPattern(layout)}` : LINE_BREAK, 'g');
@@ -47,7 +53,7 @@ export async function* segmentsOf(file: CsvFile, encoding: string | undefined, l
   let held = '';
   let firstLine = layout.linesAbove + 1;
   function* cut(): Generator<Segment> {
-    for (let ends; held.length > length + 1 && (ends = rowEnds(held, length, pattern)); ) {
+    for (let ends; held.length > length + 1 && (ends = rowEnds(held, length, pattern));) {
       const text = held.slice(0, ends.last);
       held = held.slice(ends.last);
       yield { text, firstLine, newline: endingBefore(text, ends.first) };
@@ -64,5 +70,6 @@ export async function* segmentsOf(file: CsvFile, encoding: string | undefined, l
     wanted = held.length > length + 1 ? Math.min(2 * held.length, maxRowBytes + 2) : length + 1;
   }
   yield* cut();
-  if (held !== '') yield { text: held, firstLine, newline: endingBefore(held, rowEnds(held, 0, pattern)?.first ?? held.length) };
+  if (held !== '')
+    yield { text: held, firstLine, newline: endingBefore(held, rowEnds(held, 0, pattern)?.first ?? held.length) };
 }

@@ -35,15 +35,22 @@ function firstRecords({ text, firstLine, isWholeFile }: Head, dialect: Dialect):
 }
 
 function widthOfLongestLine(text: string, delimiter: string): number {
-  return Math.max(...text.slice(0, PIECE).split(/[\r\n]+/, 5).map((line) => line.split(delimiter).length));
+  return Math.max(
+    ...text
+      .slice(0, PIECE)
+      .split(/[\r\n]+/, 5)
+      .map((line) => line.split(delimiter).length),
+  );
 }
 
 /** A number, a date or a flag: what rows hold and headers seldom do. */
-export const looksLikeValue = (cell: string): boolean => /^\s*(?:[-+]?\d[\d.,:/TZ +-]{0,40}|true|false)\s*$/i.test(cell);
+export const looksLikeValue = (cell: string): boolean =>
+  /^\s*(?:[-+]?\d[\d.,:/TZ +-]{0,40}|true|false)\s*$/i.test(cell);
 
 const filled = ({ cells }: CsvRecord): number => cells.filter((cell) => cell.trim() !== '').length;
 const reach = ({ cells }: CsvRecord): number => cells.findLastIndex((cell) => cell.trim() !== '') + 1;
-const fitsUnder = (header: CsvRecord, row: CsvRecord): boolean => row.cells.length >= reach(header) && reach(row) <= header.cells.length;
+const fitsUnder = (header: CsvRecord, row: CsvRecord): boolean =>
+  row.cells.length >= reach(header) && reach(row) <= header.cells.length;
 
 /**
  * Whether the records above this one are titles. Skipping a true header and its first rows would be far worse than
@@ -52,10 +59,13 @@ const fitsUnder = (header: CsvRecord, row: CsvRecord): boolean => row.cells.leng
 function areTitlesAbove(records: readonly CsvRecord[], at: number, delimiter: string): 'yes' | 'perhaps' | 'no' {
   const [above, header, rows] = [records.slice(0, at), records[at]!, records.slice(at + 1)];
   const fitting = rows.filter((row) => fitsUnder(header, row));
-  const isNarrower = (line: CsvRecord): boolean => filled(line) < filled(header) && (filled(line) === 1 || reach(line) < reach(header));
+  const isNarrower = (line: CsvRecord): boolean =>
+    filled(line) < filled(header) && (filled(line) === 1 || reach(line) < reach(header));
   const isComment = (line: CsvRecord): boolean => line.text.startsWith('#');
-  if (filled(header) < 2 || isComment(header) || looksLikeValue(header.cells[0]!) || fitting.length * 2 < rows.length) return 'no';
-  if (!above.every((line) => isNarrower(line) || (isComment(line) && line.cells.length !== header.cells.length))) return 'no';
+  if (filled(header) < 2 || isComment(header) || looksLikeValue(header.cells[0]!) || fitting.length * 2 < rows.length)
+    return 'no';
+  if (!above.every((line) => isNarrower(line) || (isComment(line) && line.cells.length !== header.cells.length)))
+    return 'no';
 
   const isSetApart = header.line > above.at(-1)!.lastLine + 1;
   const hasValues = header.cells.some(looksLikeValue);
@@ -86,7 +96,12 @@ function tableIn(head: Head, plain: Dialect, mayHaveTitles: boolean): Table {
   const table = splitTitles(firstRecords(head, plain), plain, mayHaveTitles);
   const isSpaced = ({ cells, text }: CsvRecord): boolean =>
     text.includes(`${plain.delimiter} `) &&
-    cells.slice(1).every((cell) => cell === '' || cell.startsWith(' ') || (plain.quote !== '' && text.includes(plain.quote + cell.slice(0, 1))));
+    cells
+      .slice(1)
+      .every(
+        (cell) =>
+          cell === '' || cell.startsWith(' ') || (plain.quote !== '' && text.includes(plain.quote + cell.slice(0, 1))),
+      );
   if (table.records.length < 2 || table.records[0]!.cells.length < 2 || !table.records.every(isSpaced)) return table;
   const spaced = { ...plain, isSpaced: true };
   return splitTitles(firstRecords(head, spaced), spaced, mayHaveTitles);
@@ -109,7 +124,12 @@ function meritsOf({ records, dialect }: Table): number[] {
   const fitting = records.filter((record) => fitsUnder(records[0]!, record) && !record.hasStrayQuote);
   const cells = fitting.flatMap((record) => record.cells);
   const share = (test: (cell: string) => boolean): number => cells.filter(test).length / Math.max(cells.length, 1);
-  return [fitting.length, -share((cell) => dialect.quote !== '' && cell.includes(dialect.quote)), share(looksLikeValue), records[0]!.cells.length];
+  return [
+    fitting.length,
+    -share((cell) => dialect.quote !== '' && cell.includes(dialect.quote)),
+    share(looksLikeValue),
+    records[0]!.cells.length,
+  ];
 }
 
 /** A single column has no delimiter to find. A comma in it is a cell too many, unless it is a decimal comma. */
@@ -121,7 +141,10 @@ function singleColumn(head: Head, quote: string, tables: readonly Table[]): Tabl
   return { ...table, doubt: tables.find(({ doubt }) => doubt)?.doubt };
 }
 
-export function sniff(head: Head, stated: { delimiter: string | undefined; quote: string; mayHaveTitles: boolean }): Table {
+export function sniff(
+  head: Head,
+  stated: { delimiter: string | undefined; quote: string; mayHaveTitles: boolean },
+): Table {
   const { quote, mayHaveTitles } = stated;
   const tableWith = (delimiter: string): Table => tableIn(head, { delimiter, quote, isSpaced: false }, mayHaveTitles);
   if (stated.delimiter !== undefined) return tableWith(stated.delimiter);

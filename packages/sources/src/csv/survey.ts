@@ -15,12 +15,14 @@ export interface Surveyed {
   readonly regular?: TextFacts;
 }
 
-const isGzipped = (start: Buffer, { name }: FileItem): boolean => (start[0] === 0x1f && start[1] === 0x8b) || (start.length < 2 && /\.gz$/i.test(name));
+const isGzipped = (start: Buffer, { name }: FileItem): boolean =>
+  (start[0] === 0x1f && start[1] === 0x8b) || (start.length < 2 && /\.gz$/i.test(name));
 
 /** In ranges that grow, for a reader that will soon stop. */
 async function* headOf(item: FileItem, first: Buffer, signal: AbortSignal): AsyncGenerator<Buffer> {
   yield first;
-  for (let start = first.length; start > 0 && start < item.size; start *= 4) yield* chunksOf(item, signal, { start, end: start * 4 });
+  for (let start = first.length; start > 0 && start < item.size; start *= 4)
+    yield* chunksOf(item, signal, { start, end: start * 4 });
 }
 
 /** Finds each file's layout. Files that agree get the same one. */
@@ -81,5 +83,11 @@ export class Survey {
 
 /** A header of several names on the first line settles the layout, so the next file that has it needs no sniffing. */
 function isToldByFirstLine({ linesAbove, newline, names, sample }: Layout, { header = true }: CsvOptions): boolean {
-  return header === true && linesAbove === 1 && newline !== undefined && sample.length > 0 && names.filter((name) => name !== '').length > 1;
+  return (
+    header === true &&
+    linesAbove === 1 &&
+    newline !== undefined &&
+    sample.length > 0 &&
+    names.filter((name) => name !== '').length > 1
+  );
 }

@@ -1,6 +1,14 @@
 import { leaseEmbedded } from '@millrace/columnar';
 import {
-  describeType, PipelineError, resolveSettings, type BadRow, type ColumnType, type Page, type ReadContext, type SettingOptions, type SourceField,
+  describeType,
+  PipelineError,
+  resolveSettings,
+  type BadRow,
+  type ColumnType,
+  type Page,
+  type ReadContext,
+  type SettingOptions,
+  type SourceField,
 } from '@millrace/core';
 import { openStorage, type FileItem } from '@millrace/storage';
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
@@ -34,7 +42,11 @@ const typesOf = (fields: readonly SourceField[]): Record<string, string> =>
   Object.fromEntries(fields.map(({ key, type }) => [key, describeType(type as ColumnType)]));
 
 /** Writes files to a folder of their own, and reads them as the engine or user code would. */
-export async function read(content: Content | Record<string, Content>, options: CsvOptions = {}, setup: Setup = {}): Promise<Result> {
+export async function read(
+  content: Content | Record<string, Content>,
+  options: CsvOptions = {},
+  setup: Setup = {},
+): Promise<Result> {
   checkCsvOptions(options);
   const folder = mkdtempSync(join(tmpdir(), 'millrace-csv-'));
   const result: Result = { rows: [], types: {}, positions: [], warnings: [], rejected: [] };
@@ -75,7 +87,8 @@ export async function read(content: Content | Record<string, Content>, options: 
       }
       if (result.rows.length !== expected) throw new Error('The page has not the rows that it counted.');
     }
-    if (readdirSync(folder).some((name) => name.startsWith('millrace-'))) throw new Error('A clean copy was left behind.');
+    if (readdirSync(folder).some((name) => name.startsWith('millrace-')))
+      throw new Error('A clean copy was left behind.');
     return result;
   } finally {
     lease.release();
@@ -84,7 +97,11 @@ export async function read(content: Content | Record<string, Content>, options: 
 }
 
 /** The type and values of a column `v` with these cells, and the warnings. */
-export async function column(cells: readonly string[], options?: CsvOptions, known?: ColumnType): Promise<[string, unknown[], ...string[]]> {
+export async function column(
+  cells: readonly string[],
+  options?: CsvOptions,
+  known?: ColumnType,
+): Promise<[string, unknown[], ...string[]]> {
   const text = ['id;v', ...cells.map((cell, index) => `${index};${cell}`)].join('\n');
   const { types, rows, warnings } = await read(text, options, { known: known && { v: known } });
   return [types['v']!, rows.map((row) => row['v']), ...warnings];

@@ -13,7 +13,8 @@ export interface TextFile {
 
 export function unreadable(url: string, cause: unknown): PipelineError {
   const code = systemCodeOf(cause);
-  if (code === 'ENOENT') return new PipelineError('FILE_CHANGED', `${url} was removed after it was listed. Run again.`, { cause });
+  if (code === 'ENOENT')
+    return new PipelineError('FILE_CHANGED', `${url} was removed after it was listed. Run again.`, { cause });
   const problem = code?.startsWith('Z_')
     ? `is not a whole gzip file (${messageOf(cause)}). Replace it with a complete copy.`
     : `cannot be read: ${messageOf(cause)}`;
@@ -33,11 +34,18 @@ export function readBytesAt(path: string, position: number, into: Buffer): Buffe
 const PIECE_BYTES = 1 << 18;
 
 /** The file's bytes in pieces of at most 256 KiB. Reading to the end verifies a gzip file's length and checksum. */
-export async function* bytesOf({ url, source, isGzip }: TextFile, signal: AbortSignal, pieceBytes: number = PIECE_BYTES): AsyncGenerator<Buffer> {
+export async function* bytesOf(
+  { url, source, isGzip }: TextFile,
+  signal: AbortSignal,
+  pieceBytes: number = PIECE_BYTES,
+): AsyncGenerator<Buffer> {
   try {
-    const stored = typeof source === 'string' ? createReadStream(source, { signal, highWaterMark: pieceBytes }) : source(signal);
+    const stored =
+      typeof source === 'string' ? createReadStream(source, { signal, highWaterMark: pieceBytes }) : source(signal);
     // A failure of either stream reaches the reader through the last one.
-    for await (const bytes of isGzip ? pipeline(Readable.from(stored, { objectMode: false }), createGunzip({ chunkSize: pieceBytes }), () => undefined) : stored) {
+    for await (const bytes of isGzip
+      ? pipeline(Readable.from(stored, { objectMode: false }), createGunzip({ chunkSize: pieceBytes }), () => undefined)
+      : stored) {
       for (let at = 0; at < bytes.length; at += pieceBytes) yield (bytes as Buffer).subarray(at, at + pieceBytes);
     }
   } catch (cause) {
@@ -52,7 +60,11 @@ export function undecodable(url: string, encoding: string | undefined, cause?: u
 }
 
 /** The file's text in pieces, without a byte-order mark. */
-export async function* textOf(file: TextFile, encoding: string | undefined, signal: AbortSignal): AsyncGenerator<string> {
+export async function* textOf(
+  file: TextFile,
+  encoding: string | undefined,
+  signal: AbortSignal,
+): AsyncGenerator<string> {
   const decoder = new TextDecoder(encoding, { fatal: true });
   try {
     for await (const bytes of bytesOf(file, signal, PIECE_BYTES / 4)) yield decoder.decode(bytes, { stream: true });

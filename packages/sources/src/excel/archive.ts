@@ -13,11 +13,16 @@ const ZIP_MARK = Buffer.from('PK');
 /** Of the container that holds both the old format and an encrypted workbook. */
 const COMPOUND_MARK = Buffer.from('d0cf11e0a1b11ae1', 'hex');
 
-export const unreadable = ({ url }: FileItem, problem: string, cause?: unknown): PipelineError => new PipelineError('FILE_UNREADABLE', `${url} ${problem}`, { cause });
+export const unreadable = ({ url }: FileItem, problem: string, cause?: unknown): PipelineError =>
+  new PipelineError('FILE_UNREADABLE', `${url} ${problem}`, { cause });
 
 export function damaged(file: FileItem, error: unknown): PipelineError {
   if (error instanceof PipelineError) return error;
-  return unreadable(file, `is damaged or cut short (${messageOf(error).replace(/\.(?: .*)?$/, '')}). Copy or save the workbook again.`, error);
+  return unreadable(
+    file,
+    `is damaged or cut short (${messageOf(error).replace(/\.(?: .*)?$/, '')}). Copy or save the workbook again.`,
+    error,
+  );
 }
 
 /** A file's bytes, through the range that was read last. For a small file that is all of it. */
@@ -34,7 +39,10 @@ class Bytes {
     const { size } = this.file;
     const end = Math.min(size, start + length);
     if (!this.holds(start, end)) {
-      const range = size <= budgetOf(this.context.settings).block ? { start: 0, end: size } : { start, end: Math.min(size, Math.max(end, start + WINDOW_BYTES)) };
+      const range =
+        size <= budgetOf(this.context.settings).block
+          ? { start: 0, end: size }
+          : { start, end: Math.min(size, Math.max(end, start + WINDOW_BYTES)) };
       this.held = await buffer(addAbortSignal(this.context.signal, this.file.open(range)));
       this.start = range.start;
     }
@@ -53,15 +61,28 @@ class Bytes {
 
 function checkIsZip(file: FileItem, head: Buffer): void {
   if (head.subarray(0, ZIP_MARK.length).equals(ZIP_MARK)) return;
-  if (!head.equals(COMPOUND_MARK)) throw unreadable(file, 'is not an .xlsx workbook. If it is text, use readCsv(); otherwise open it and save it as .xlsx.');
+  if (!head.equals(COMPOUND_MARK))
+    throw unreadable(
+      file,
+      'is not an .xlsx workbook. If it is text, use readCsv(); otherwise open it and save it as .xlsx.',
+    );
   if (/\.xls$/i.test(file.name)) throw unreadable(file, 'is in the old .xls format. Open it and save it as .xlsx.');
-  throw unreadable(file, 'is encrypted, or is an old .xls under another name. Open it and save it as .xlsx, with no password or sensitivity label.');
+  throw unreadable(
+    file,
+    'is encrypted, or is an old .xls under another name. Open it and save it as .xlsx, with no password or sensitivity label.',
+  );
 }
 
 async function directoryOf(file: FileItem, bytes: Bytes): Promise<ZipFile> {
   const yauzl = await import('yauzl');
   const reader = new (class extends yauzl.RandomAccessReader {
-    override read(target: Buffer, offset: number, length: number, position: number, done: (error: Error | null) => void): void {
+    override read(
+      target: Buffer,
+      offset: number,
+      length: number,
+      position: number,
+      done: (error: Error | null) => void,
+    ): void {
       if (position + length > file.size) return done(new Error('a part lies past the end'));
       bytes.read(position, length).then((found) => (found.copy(target, offset), done(null)), done);
     }
@@ -81,14 +102,21 @@ export class Archive {
 
   static async open(file: FileItem, maxUnpackedBytes: number, context: ReadContext): Promise<Archive> {
     if (/(?:^|\/)~\$[^/]*$/.test(file.name)) {
-      throw unreadable(file, `is the lock file of a workbook that is open in Office. Close that, or leave such files out with a "fileGlob" like '[^~]*.xlsx'.`);
+      throw unreadable(
+        file,
+        `is the lock file of a workbook that is open in Office. Close that, or leave such files out with a "fileGlob" like '[^~]*.xlsx'.`,
+      );
     }
     if (file.size === 0) throw unreadable(file, 'is empty, which no workbook is. Copy or save it again.');
     const bytes = new Bytes(file, context);
     try {
       checkIsZip(file, await bytes.read(0, COMPOUND_MARK.length));
       const zip = await directoryOf(file, bytes);
-      if (zip.entryCount > MOST_PARTS) throw new PipelineError('LIMIT_EXCEEDED', `${file.url} has more than ${MOST_PARTS} parts. Check that it is a workbook.`);
+      if (zip.entryCount > MOST_PARTS)
+        throw new PipelineError(
+          'LIMIT_EXCEEDED',
+          `${file.url} has more than ${MOST_PARTS} parts. Check that it is a workbook.`,
+        );
       const entries = new Map<string, Entry>();
       for await (const entry of zip.eachEntry()) entries.set(entry.fileName.toLowerCase(), entry);
       return new Archive(file, bytes, zip, entries, maxUnpackedBytes);
@@ -107,19 +135,29 @@ export class Archive {
   async *read(path: string): AsyncGenerator<Buffer> {
     const entry = this.entries.get(path.toLowerCase());
     if (!entry) throw new Error(`${path} is missing`);
-    if (!entry.canDecodeFileData()) throw unreadable(this.file, 'is a zip that is encrypted, or packed in a way that workbooks are not. Open it and save it as .xlsx.');
+    if (!entry.canDecodeFileData())
+      throw unreadable(
+        this.file,
+        'is a zip that is encrypted, or packed in a way that workbooks are not. Open it and save it as .xlsx.',
+      );
     if (entry.uncompressedSize > this.maxUnpackedBytes) {
       const problem = `${path} unpacks to ${formatBytes(entry.uncompressedSize)}, and the limit is ${formatBytes(this.maxUnpackedBytes)}`;
-      throw new PipelineError('LIMIT_EXCEEDED', `${this.file.url}: ${problem}. If you trust the file, give readExcel() a higher maxUnpackedBytes.`);
+      throw new PipelineError(
+        'LIMIT_EXCEEDED',
+        `${this.file.url}: ${problem}. If you trust the file, give readExcel() a higher maxUnpackedBytes.`,
+      );
     }
     const { fileDataStart } = await this.zip.readLocalFileHeaderPromise(entry, { minimal: true });
     const packed = this.bytes.stream(fileDataStart, fileDataStart + entry.compressedSize);
     // A failure on either side reaches whoever reads the result.
-    const chunks: AsyncIterable<Buffer> = entry.isCompressed() ? pipeline(packed, zlib.createInflateRaw({ chunkSize: PIECE_BYTES }), () => {}) : packed;
+    const chunks: AsyncIterable<Buffer> = entry.isCompressed()
+      ? pipeline(packed, zlib.createInflateRaw({ chunkSize: PIECE_BYTES }), () => {})
+      : packed;
     let size = 0;
     let checksum = 0;
     for await (const chunk of chunks) {
-      if ((size += chunk.length) > entry.uncompressedSize) throw new Error(`${path} unpacks to more than its stated size`);
+      if ((size += chunk.length) > entry.uncompressedSize)
+        throw new Error(`${path} unpacks to more than its stated size`);
       checksum = zlib.crc32(chunk, checksum);
       for (let at = 0; at < chunk.length; at += PIECE_BYTES) yield chunk.subarray(at, at + PIECE_BYTES);
     }

@@ -1,5 +1,14 @@
 import { ColumnBuffer } from '@millrace/columnar';
-import { parseDecimal, parseTime, readTemporal, temporal, temporalMicros, type ArrowPage, type ColumnType, type RowsPage } from '@millrace/core';
+import {
+  parseDecimal,
+  parseTime,
+  readTemporal,
+  temporal,
+  temporalMicros,
+  type ArrowPage,
+  type ColumnType,
+  type RowsPage,
+} from '@millrace/core';
 import type * as ArrowModule from 'apache-arrow';
 import type { Data } from 'apache-arrow';
 
@@ -37,14 +46,22 @@ function dataOf(arrow: Arrow, type: ColumnType, values: readonly unknown[]): Dat
     case 'double':
       return arrow.makeData({ type: new arrow.Float64(), ...base, data: new Float64Array(bytes) });
     case 'decimal':
-      return arrow.makeData({ type: new arrow.Decimal(type.scale!, type.precision!, 128), ...base, data: new Uint32Array(bytes) });
+      return arrow.makeData({
+        type: new arrow.Decimal(type.scale!, type.precision!, 128),
+        ...base,
+        data: new Uint32Array(bytes),
+      });
     case 'date':
       return arrow.makeData({ type: new arrow.DateDay(), ...base, data: new Int32Array(bytes) });
     case 'time':
       return arrow.makeData({ type: new arrow.TimeMicrosecond(), ...base, data: new BigInt64Array(bytes) });
     case 'datetime':
     case 'timestamp':
-      return arrow.makeData({ type: new arrow.TimestampMicrosecond(type.type === 'timestamp' ? 'UTC' : null), ...base, data: new BigInt64Array(bytes) });
+      return arrow.makeData({
+        type: new arrow.TimestampMicrosecond(type.type === 'timestamp' ? 'UTC' : null),
+        ...base,
+        data: new BigInt64Array(bytes),
+      });
     default:
       return arrow.makeData({ type: new arrow.Utf8(), ...base, valueOffsets: buffer.words, data: buffer.bytes });
   }
@@ -55,8 +72,20 @@ export async function arrowPage({ rows, fields = [] }: RowsPage): Promise<ArrowP
   const arrow = await import('apache-arrow');
   const { length } = rows;
   const children = fields.map(({ key, type }) =>
-    type.type === 'empty' ? arrow.makeData({ type: new arrow.Null(), length }) : dataOf(arrow, type as ColumnType, rows.map((row) => (row as Record<string, unknown>)[key])),
+    type.type === 'empty'
+      ? arrow.makeData({ type: new arrow.Null(), length })
+      : dataOf(
+          arrow,
+          type as ColumnType,
+          rows.map((row) => (row as Record<string, unknown>)[key]),
+        ),
   );
   const schema = new arrow.Schema(fields.map(({ key }, at) => new arrow.Field(key, children[at]!.type, true)));
-  return { kind: 'arrow', batch: new arrow.RecordBatch(schema, arrow.makeData({ type: new arrow.Struct(schema.fields), length, nullCount: 0, children })) };
+  return {
+    kind: 'arrow',
+    batch: new arrow.RecordBatch(
+      schema,
+      arrow.makeData({ type: new arrow.Struct(schema.fields), length, nullCount: 0, children }),
+    ),
+  };
 }

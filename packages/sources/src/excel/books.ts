@@ -9,7 +9,11 @@ import { pagesOfBook, type Book } from './pages.js';
 import { Surveyor, type Survey } from './survey.js';
 import { openWorkbook, roomForTexts } from './workbook.js';
 
-function surveysOf(files: AsyncIterable<FileItem>, options: ExcelOptions, context: ReadContext): AsyncIterable<Survey & { file: FileItem; textBytes: number }> {
+function surveysOf(
+  files: AsyncIterable<FileItem>,
+  options: ExcelOptions,
+  context: ReadContext,
+): AsyncIterable<Survey & { file: FileItem; textBytes: number }> {
   const inTurn = takingTurns();
   async function* survey(file: FileItem, signal: AbortSignal): ReturnType<typeof surveysOf> {
     const own = { ...context, signal };
@@ -22,13 +26,18 @@ function surveysOf(files: AsyncIterable<FileItem>, options: ExcelOptions, contex
   return orderedFlatMap(files, context.parallelism, survey, context.signal);
 }
 
-export async function* excelPages(files: AsyncIterable<FileItem>, options: ExcelOptions, context: ReadContext): AsyncGenerator<Page> {
+export async function* excelPages(
+  files: AsyncIterable<FileItem>,
+  options: ExcelOptions,
+  context: ReadContext,
+): AsyncGenerator<Page> {
   const columns = new Columns(options, context);
   const books: Book[] = [];
   let mostTextBytes = 1;
   for await (const { file, tables, warnings, textBytes } of surveysOf(files, options, context)) {
     for (const warning of warnings) context.warn(warning);
-    if (tables.length > 0) books.push({ file, tables: tables.map((table) => ({ ...table.layout, columns: columns.add(table.columns) })) });
+    if (tables.length > 0)
+      books.push({ file, tables: tables.map((table) => ({ ...table.layout, columns: columns.add(table.columns) })) });
     mostTextBytes = Math.max(mostTextBytes, textBytes);
   }
   if (books.length === 0) return;
@@ -39,7 +48,12 @@ export async function* excelPages(files: AsyncIterable<FileItem>, options: Excel
   }
   const parallelism = Math.min(context.parallelism, Math.floor(roomForTexts(context) / mostTextBytes));
   let isEmpty = true;
-  for await (const item of orderedFlatMap(listed(), parallelism, (book, signal) => pagesOfBook(book, fields, options, { ...context, signal }), context.signal)) {
+  for await (const item of orderedFlatMap(
+    listed(),
+    parallelism,
+    (book, signal) => pagesOfBook(book, fields, options, { ...context, signal }),
+    context.signal,
+  )) {
     if ('reason' in item) context.reject(item);
     else yield options.arrow && !context.direct ? await arrowPage(item) : item;
     isEmpty &&= 'reason' in item;

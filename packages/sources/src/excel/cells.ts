@@ -1,11 +1,32 @@
-import { formatDate, formatTime, LongFraction, MICROS_PER_DAY, parseTime, readTemporal, temporal } from '@millrace/core';
+import {
+  formatDate,
+  formatTime,
+  LongFraction,
+  MICROS_PER_DAY,
+  parseTime,
+  readTemporal,
+  temporal,
+} from '@millrace/core';
 import type { Format } from './formats.js';
 
 /**
  * `long` is a whole number past 2^53, and `exact` a fraction with more digits than a double holds: Excel writes
  * neither, but programs do. `uncomputed` is a formula without a result.
  */
-export type Kind = 'text' | 'whole' | 'fraction' | 'long' | 'exact' | 'bool' | 'date' | 'datetime' | 'timestamp' | 'time' | 'duration' | 'error' | 'uncomputed';
+export type Kind =
+  | 'text'
+  | 'whole'
+  | 'fraction'
+  | 'long'
+  | 'exact'
+  | 'bool'
+  | 'date'
+  | 'datetime'
+  | 'timestamp'
+  | 'time'
+  | 'duration'
+  | 'error'
+  | 'uncomputed';
 
 export interface Cell {
   /** From 0. */
@@ -27,7 +48,8 @@ export interface SheetRow {
 export const isSpace = ({ kind, text }: Cell): boolean => kind === 'text' && text.trim() === '';
 
 /** `A` for 0, and `AA` for 26. */
-export const lettersOf = (column: number): string => (column < 26 ? '' : lettersOf(Math.floor(column / 26) - 1)) + String.fromCharCode(65 + (column % 26));
+export const lettersOf = (column: number): string =>
+  (column < 26 ? '' : lettersOf(Math.floor(column / 26) - 1)) + String.fromCharCode(65 + (column % 26));
 
 const NUMBER = /^[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?$/i;
 const DAYS_FROM_1900 = 25_569;
@@ -40,7 +62,9 @@ const NOISE_MICROS = 50;
 /** Days since 1970. The 1900 system has a day 0 and a 29 February that never were; other programs count back from its day 61 below 0. */
 function dayOf(serialDay: number, is1904: boolean): number | undefined {
   if (!is1904 && (serialDay === 0 || serialDay === 60)) return undefined;
-  const day = is1904 ? serialDay - DAYS_FROM_1904 : serialDay - DAYS_FROM_1900 + (serialDay > 0 && serialDay < 60 ? 1 : 0);
+  const day = is1904
+    ? serialDay - DAYS_FROM_1904
+    : serialDay - DAYS_FROM_1900 + (serialDay > 0 && serialDay < 60 ? 1 : 0);
   return day >= FIRST_DAY && day <= LAST_DAY ? day : undefined;
 }
 
@@ -59,9 +83,12 @@ function timeCell(column: number, serial: number, format: Format, is1904: boolea
   const [days, micros] = [Math.floor(amount) + Math.floor(rounded / MICROS_PER_DAY), rounded % MICROS_PER_DAY];
   if (isSpan) {
     const hours = String(days * 24 + Math.floor(micros / 3600e6)).padStart(2, '0');
-    return days > LAST_DAY ? undefined : { column, kind: 'duration', text: `${serial < 0 ? '-' : ''}${hours}${formatTime(micros).slice(2)}` };
+    return days > LAST_DAY
+      ? undefined
+      : { column, kind: 'duration', text: `${serial < 0 ? '-' : ''}${hours}${formatTime(micros).slice(2)}` };
   }
-  if (days === 0 && (format === 'time' || (micros > 0 && !is1904))) return { column, kind: 'time', text: formatTime(micros) };
+  if (days === 0 && (format === 'time' || (micros > 0 && !is1904)))
+    return { column, kind: 'time', text: formatTime(micros) };
   const day = dayOf(days, is1904);
   return day === undefined ? undefined : momentCell(column, day, micros, format);
 }
@@ -73,8 +100,14 @@ export function numberCell(column: number, written: string, format: Format, is19
   const time = format === 'number' || format === 'padded' ? undefined : timeCell(column, value, format, is1904);
   if (time) return time;
   if (!Number.isSafeInteger(value) && /^-?\d+$/.test(written)) return { column, kind: 'long', text: written };
-  if ((written.length > 17 || !Number.isFinite(value)) && !new LongFraction(written).fitsDouble) return { column, kind: 'exact', text: written };
-  return { column, kind: Number.isSafeInteger(value) ? 'whole' : 'fraction', text: String(value), doubt: format === 'padded' ? format : undefined };
+  if ((written.length > 17 || !Number.isFinite(value)) && !new LongFraction(written).fitsDouble)
+    return { column, kind: 'exact', text: written };
+  return {
+    column,
+    kind: Number.isSafeInteger(value) ? 'whole' : 'fraction',
+    text: String(value),
+    doubt: format === 'padded' ? format : undefined,
+  };
 }
 
 /** Strict workbooks, and some programs, store a time as ISO 8601. */

@@ -1,6 +1,17 @@
 import {
-  firstFreeName, formatDecimal, formatMoment, parseDecimal, PipelineError, readTemporal, spellingMarks, temporal, temporalMicros, toInteger,
-  type ColumnType, type ReadContext, type SourceField,
+  firstFreeName,
+  formatDecimal,
+  formatMoment,
+  parseDecimal,
+  PipelineError,
+  readTemporal,
+  spellingMarks,
+  temporal,
+  temporalMicros,
+  toInteger,
+  type ColumnType,
+  type ReadContext,
+  type SourceField,
 } from '@millrace/core';
 import { isSpace, type Cell } from './cells.js';
 import type { ExcelOptions } from './options.js';
@@ -15,7 +26,14 @@ export interface Column {
 }
 
 const WORDS: Partial<Record<Trait, string>> = {
-  text: 'text', 'spelt date': 'text', bool: 'booleans', time: 'times', duration: 'durations', timestamp: 'times with a zone', date: 'dates', datetime: 'dates',
+  text: 'text',
+  'spelt date': 'text',
+  bool: 'booleans',
+  time: 'times',
+  duration: 'durations',
+  timestamp: 'times with a zone',
+  date: 'dates',
+  datetime: 'dates',
 };
 
 /** The columns of all sheets, in the order first seen and under the first spelling. */
@@ -32,9 +50,13 @@ export class Columns {
   add(found: readonly SheetColumn[]): Map<number, Column> {
     const written = new Set(found.map(({ name }) => name));
     const keys = new Set<string>();
-    for (const { name } of found) keys.add(firstFreeName(name, (key) => keys.has(key) || (key !== name && written.has(key))));
+    for (const { name } of found)
+      keys.add(firstFreeName(name, (key) => keys.has(key) || (key !== name && written.has(key))));
     const taken = new Set([...keys].map((key) => this.all.get(key)));
-    const respelt = (key: string): Column | undefined => spellingMarks(key).flatMap((mark) => this.byMark.get(mark) ?? []).find((column) => !taken.has(column));
+    const respelt = (key: string): Column | undefined =>
+      spellingMarks(key)
+        .flatMap((mark) => this.byMark.get(mark) ?? [])
+        .find((column) => !taken.has(column));
     return new Map(
       [...keys].map((key, at) => {
         const column = this.all.get(key) ?? respelt(key) ?? this.create(key, found[at]!);
@@ -55,18 +77,33 @@ export class Columns {
       this.warnAbout(column, known !== undefined);
       return { key: column.key, type: column.type ?? { type: 'empty' } };
     });
-    return [...fields, ...[fileColumn, sheetColumn].flatMap((key) => (key === undefined ? [] : [{ key, type: { type: 'text' } } as const]))];
+    return [
+      ...fields,
+      ...[fileColumn, sheetColumn].flatMap((key) =>
+        key === undefined ? [] : [{ key, type: { type: 'text' } } as const],
+      ),
+    ];
   }
 
   private create(key: string, { isUnnamed, profile }: SheetColumn): Column {
     const { settings, warn } = this.context;
     if (this.all.size >= settings.maxColumns) {
-      throw new PipelineError('LIMIT_EXCEEDED', `The sheets have more than ${settings.maxColumns} different columns. Narrow the fileGlob, or raise maxColumns.`);
+      throw new PipelineError(
+        'LIMIT_EXCEEDED',
+        `The sheets have more than ${settings.maxColumns} different columns. Narrow the fileGlob, or raise maxColumns.`,
+      );
     }
     const clash = (['fileColumn', 'sheetColumn'] as const).find((option) => this.options[option] === key);
-    if (clash) throw new PipelineError('INVALID_OPTION', `readExcel(): the sheets have a column "${key}" of their own. Choose another name for "${clash}".`);
+    if (clash)
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `readExcel(): the sheets have a column "${key}" of their own. Choose another name for "${clash}".`,
+      );
     const [example] = profile.examples.values();
-    if (isUnnamed && example) warn(`${example.position} has a value but no header, and its column is loaded as "${key}". If the header is further down, give readExcel() skipRows.`);
+    if (isUnnamed && example)
+      warn(
+        `${example.position} has a value but no header, and its column is loaded as "${key}". If the header is further down, give readExcel() skipRows.`,
+      );
     const column = { key, profile: new Profile() };
     this.all.set(key, column);
     for (const mark of spellingMarks(key)) this.byMark.set(mark, [...(this.byMark.get(mark) ?? []), column]);
@@ -76,21 +113,40 @@ export class Columns {
   private warnAbout({ key, profile, type }: Column, isKnown: boolean): void {
     const warnIf = (trait: Trait, problem: string, cure: string): void => {
       const example = profile.examples.get(trait);
-      if (example) this.context.warn(`The column "${key}" ${problem}, such as ${JSON.stringify(example.text)} at ${example.position}. ${cure}`);
+      if (example)
+        this.context.warn(
+          `The column "${key}" ${problem}, such as ${JSON.stringify(example.text)} at ${example.position}. ${cure}`,
+        );
     };
     warnIf('error', 'has errors', 'They were loaded as null. List them in "nullValues" if they are expected.');
-    warnIf('placeholder', 'has formulas that may never have been computed', 'Their writer saved 0. Open the workbook in a spreadsheet program and save it.');
+    warnIf(
+      'placeholder',
+      'has formulas that may never have been computed',
+      'Their writer saved 0. Open the workbook in a spreadsheet program and save it.',
+    );
     warnIf('padded', 'has numbers that the sheet pads with zeros', 'They were loaded as stored, without those zeros.');
     if (isKnown || type?.type !== 'text') return;
     const { traits } = profile;
     if (traits.length === 1) {
-      warnIf('numeral', 'has only numbers that are stored as text', `It was loaded as text. Declare its type in "columns" to have numbers, or to confirm 'text'.`);
-      warnIf('spelt date', 'has only dates that are stored as text', 'It was loaded as text. Make them dates in the sheet, or convert them with .map().');
+      warnIf(
+        'numeral',
+        'has only numbers that are stored as text',
+        `It was loaded as text. Declare its type in "columns" to have numbers, or to confirm 'text'.`,
+      );
+      warnIf(
+        'spelt date',
+        'has only dates that are stored as text',
+        'It was loaded as text. Make them dates in the sheet, or convert them with .map().',
+      );
     }
     const odd = (['text', 'spelt date'] as const).find((trait) => traits.includes(trait));
     const sorts = new Set(traits.map((trait) => WORDS[trait] ?? (trait === 'numeral' && odd ? 'text' : 'numbers')));
-    const cure = odd === 'text' ? 'Mend that cell, or list it in "nullValues" if it means no value.' : 'Give its cells one type in the sheet.';
-    if (sorts.size > 1) warnIf(odd ?? traits.at(-1)!, `was loaded as text, since it mixes ${[...sorts].join(' and ')}`, cure);
+    const cure =
+      odd === 'text'
+        ? 'Mend that cell, or list it in "nullValues" if it means no value.'
+        : 'Give its cells one type in the sheet.';
+    if (sorts.size > 1)
+      warnIf(odd ?? traits.at(-1)!, `was loaded as text, since it mixes ${[...sorts].join(' and ')}`, cure);
   }
 }
 
@@ -100,7 +156,10 @@ export function valueOf(cell: Cell, type: ColumnType | undefined): unknown {
   if (kind === 'error') return null;
   if (type?.type === 'text') return text;
   if (isSpace(cell)) return null;
-  const isNumber = kind === 'whole' || kind === 'fraction' || (kind === 'text' && (type?.type === 'bigint' || type?.type === 'double') && isNumeral(text));
+  const isNumber =
+    kind === 'whole' ||
+    kind === 'fraction' ||
+    (kind === 'text' && (type?.type === 'bigint' || type?.type === 'double') && isNumeral(text));
   switch (type?.type) {
     case 'decimal': {
       const digits = kind !== 'text' || isNumeral(text) ? parseDecimal(text, type.precision!, type.scale!) : undefined;
@@ -108,7 +167,8 @@ export function valueOf(cell: Cell, type: ColumnType | undefined): unknown {
       break;
     }
     case 'datetime':
-      if (kind !== 'datetime' && readTemporal(text)?.startsWith('date')) return formatMoment(temporalMicros(), 'datetime');
+      if (kind !== 'datetime' && readTemporal(text)?.startsWith('date'))
+        return formatMoment(temporalMicros(), 'datetime');
       break;
     case 'date':
       if (readTemporal(text) === 'datetime' && temporal.micros === 0) return text.slice(0, 10);

@@ -10,7 +10,9 @@ export function builtInFormat(id: number): Format {
   if (id === 22 || id === 77) return 'datetime';
   if (id === 46 || id === 79) return 'duration';
   if (between(id, 18, 21) || [32, 33, 45, 47, 75, 76, 78, 80].includes(id)) return 'time';
-  return between(id, 14, 17) || between(id, 27, 36) || between(id, 50, 58) || between(id, 71, 74) || id === 81 ? 'date' : 'number';
+  return between(id, 14, 17) || between(id, 27, 36) || between(id, 50, 58) || between(id, 71, 74) || id === 81
+    ? 'date'
+    : 'number';
 }
 
 export function formatOf(code: string): Format {

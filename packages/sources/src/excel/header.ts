@@ -30,7 +30,8 @@ function isGrouping(upper: SheetRow, lower: SheetRow | undefined, merges: readon
   const cells = filled(upper);
   if (lower?.number !== upper.number + 1 || cells.length < 2) return false;
   const groups = cells.filter((cell) => reachOf(cell, upper, merges) > cell.column);
-  const isSplit = (group: Cell): boolean => cellAt(lower, group.column) !== undefined && cellAt(lower, reachOf(group, upper, merges)) !== undefined;
+  const isSplit = (group: Cell): boolean =>
+    cellAt(lower, group.column) !== undefined && cellAt(lower, reachOf(group, upper, merges)) !== undefined;
   const alone = cells.filter((cell) => !groups.includes(cell));
   // With nothing but groups above it, a row that has values is more likely the first of the data.
   if (alone.length === 0 && filled(lower).some(isValue)) return false;
@@ -57,10 +58,16 @@ function headerAt(head: readonly SheetRow[], at: number, merges: readonly Merge[
 }
 
 /** Skipping a true header would be far worse than stopping at a title, so this takes evidence. */
-function hasTitlesAbove({ titles, rows, names }: Header, below: readonly SheetRow[], merges: readonly Merge[]): boolean {
+function hasTitlesAbove(
+  { titles, rows, names }: Header,
+  below: readonly SheetRow[],
+  merges: readonly Merge[],
+): boolean {
   const cells = rows.flatMap(filled);
   if (names.size < 2 || isValue(cells[0]!) || titles.some((title) => filled(title).length >= names.size)) return false;
-  const fitting = below.filter((row) => filled(row).filter(({ column }) => !names.has(column)).length <= (names.size > 2 ? 1 : 0));
+  const fitting = below.filter(
+    (row) => filled(row).filter(({ column }) => !names.has(column)).length <= (names.size > 2 ? 1 : 0),
+  );
   if (fitting.length * 2 < below.length) return false;
 
   const isSetApart = rows[0]!.number > titles.at(-1)!.number + 1;
@@ -70,7 +77,8 @@ function hasTitlesAbove({ titles, rows, names }: Header, below: readonly SheetRo
     return !isValue(name) && under.filter(isValue).length * 2 > under.length;
   });
   // Rows such as `Account | 123`. A header that leaves columns unnamed starts the same way.
-  if (titles.some((title) => filled(title).length > 1)) return !hasValues && (headsValues || (isSetApart && filled(titles[0]!).length === 1));
+  if (titles.some((title) => filled(title).length > 1))
+    return !hasValues && (headsValues || (isSetApart && filled(titles[0]!).length === 1));
   if (!hasValues && (isSetApart || headsValues)) return true;
   const [first] = filled(titles[0]!) as [Cell];
   const isMerged = reachOf(first, titles[0]!, merges) > first.column;

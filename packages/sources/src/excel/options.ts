@@ -1,4 +1,14 @@
-import { checkOptions, either, listOf, oneOf, parseBytes, PipelineError, rules, wholeNumber, type Rule } from '@millrace/core';
+import {
+  checkOptions,
+  either,
+  listOf,
+  oneOf,
+  parseBytes,
+  PipelineError,
+  rules,
+  wholeNumber,
+  type Rule,
+} from '@millrace/core';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 
 export interface ExcelOptions extends ReaderOptions {
@@ -18,8 +28,14 @@ export interface ExcelOptions extends ReaderOptions {
   maxUnpackedBytes?: number | string;
 }
 
-const oneSheet = either({ ...rules.text, expected: 'a name' }, { ...wholeNumber(1), expected: 'a position, which starts at 1' });
-const filledList = (item: Rule, expected: string): Rule => ({ expected, accepts: (value) => listOf(item).accepts(value) && String(value) !== '' });
+const oneSheet = either(
+  { ...rules.text, expected: 'a name' },
+  { ...wholeNumber(1), expected: 'a position, which starts at 1' },
+);
+const filledList = (item: Rule, expected: string): Rule => ({
+  expected,
+  accepts: (value) => listOf(item).accepts(value) && String(value) !== '',
+});
 
 const EXCEL_RULES: Readonly<Record<keyof ExcelOptions, Rule>> = {
   ...READER_RULES,
@@ -29,7 +45,10 @@ const EXCEL_RULES: Readonly<Record<keyof ExcelOptions, Rule>> = {
   skipRows: wholeNumber(0),
   nullValues: listOf({ expected: 'a string', accepts: (value) => typeof value === 'string' }),
   mergedCells: oneOf('repeat', 'first'),
-  maxUnpackedBytes: { expected: "a number of bytes or a quantity such as '4Gi'", accepts: (value) => (parseBytes(value) ?? 0) > 0 },
+  maxUnpackedBytes: {
+    expected: "a number of bytes or a quantity such as '4Gi'",
+    accepts: (value) => (parseBytes(value) ?? 0) > 0,
+  },
 };
 
 export function checkExcelOptions(options: ExcelOptions): void {

@@ -39,7 +39,12 @@ function repeating(merges: readonly Merge[]): (row: SheetRow) => readonly Cell[]
 }
 
 /** Bad rows travel with the pages, so that they are reported in source order. */
-export async function* pagesOfBook({ file, tables }: Book, fields: readonly SourceField[], options: ExcelOptions, context: ReadContext): AsyncGenerator<RowsPage | BadRow> {
+export async function* pagesOfBook(
+  { file, tables }: Book,
+  fields: readonly SourceField[],
+  options: ExcelOptions,
+  context: ReadContext,
+): AsyncGenerator<RowsPage | BadRow> {
   const { chunkSize, fileColumn, sheetColumn } = options;
   const mostBytes = chunkSize ? Infinity : budgetOf(context.settings).page;
   const workbook = await openWorkbook(file, options, context);
@@ -47,7 +52,9 @@ export async function* pagesOfBook({ file, tables }: Book, fields: readonly Sour
   for (const { sheet, rowsAbove, repeats, columns } of tables) {
     const place = placeOf(file, sheet);
     // Copying it makes even `__proto__` an ordinary key.
-    const blank = Object.fromEntries(fields.map(({ key }) => [key, key === fileColumn ? file.url : key === sheetColumn ? sheet.name : null]));
+    const blank = Object.fromEntries(
+      fields.map(({ key }) => [key, key === fileColumn ? file.url : key === sheetColumn ? sheet.name : null]),
+    );
     const cellsOf = repeating(repeats);
     let rows: object[] = [];
     let numbers: number[] = [];
@@ -63,7 +70,9 @@ export async function* pagesOfBook({ file, tables }: Book, fields: readonly Sour
         const cells = cellsOf(source);
         const uncomputed = cells.find(({ kind }) => kind === 'uncomputed');
         if (uncomputed) {
-          const row = Object.fromEntries(cells.map(({ column, text }) => [columns.get(column)?.key ?? lettersOf(column), text]));
+          const row = Object.fromEntries(
+            cells.map(({ column, text }) => [columns.get(column)?.key ?? lettersOf(column), text]),
+          );
           yield { position: `${place}, row ${source.number}`, reason: uncomputedReason(uncomputed), row };
           continue;
         }
@@ -74,7 +83,8 @@ export async function* pagesOfBook({ file, tables }: Book, fields: readonly Sour
           bytes += cell.text.length;
         }
         numbers.push(source.number);
-        if (rows.push(row) >= (chunkSize ?? DEFAULT_CHUNK_SIZE) || (bytes += fields.length * CELL_BYTES) >= mostBytes) yield take();
+        if (rows.push(row) >= (chunkSize ?? DEFAULT_CHUNK_SIZE) || (bytes += fields.length * CELL_BYTES) >= mostBytes)
+          yield take();
       }
     }
     if (rows.length > 0) yield take();

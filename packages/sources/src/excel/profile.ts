@@ -15,9 +15,11 @@ export interface Example {
 
 const NUMBERS: readonly Trait[] = ['whole', 'fraction', 'long', 'exact'];
 const TYPELESS: readonly Trait[] = ['error', 'uncomputed', 'padded', 'placeholder'];
-const SPELT_DATE = /^(?:\d\d?([/. -])(?:\d\d?|[A-Z][a-z]{2,8})\1\d{4}|\d{4}[/.]\d\d?[/.]\d\d?|[A-Z][a-z]{2,8} \d\d?, \d{4})(?: \d\d?:|$)/;
+const SPELT_DATE =
+  /^(?:\d\d?([/. -])(?:\d\d?|[A-Z][a-z]{2,8})\1\d{4}|\d{4}[/.]\d\d?[/.]\d\d?|[A-Z][a-z]{2,8} \d\d?, \d{4})(?: \d\d?:|$)/;
 
-export const isNumeral = (text: string): boolean => String(Number(text)) === text && Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER;
+export const isNumeral = (text: string): boolean =>
+  String(Number(text)) === text && Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER;
 
 export class Profile {
   /** The first cell with each trait. */
@@ -30,7 +32,12 @@ export class Profile {
   add(cell: Cell, locate: (cell: Cell) => string): void {
     if (isSpace(cell)) return;
     const { kind, text, doubt } = cell;
-    const trait = kind !== 'text' ? kind : isNumeral(text) ? 'numeral' : (readTemporal(text) ?? (SPELT_DATE.test(text) ? 'spelt date' : 'text'));
+    const trait =
+      kind !== 'text'
+        ? kind
+        : isNumeral(text)
+          ? 'numeral'
+          : (readTemporal(text) ?? (SPELT_DATE.test(text) ? 'spelt date' : 'text'));
     // A copy, since a slice would keep alive the whole piece of XML that it was cut from.
     const example = (): Example => ({ text: Buffer.from(text.slice(0, 60)).toString(), position: locate(cell) });
     if (!this.examples.has(trait)) this.examples.set(trait, example());
@@ -60,7 +67,8 @@ export class Profile {
     if (areAll('numeral')) return { type: 'text' };
     if (areAll('whole', 'long', 'numeral') && scale === 0 && !this.isPast64Bits) return { type: 'bigint' };
     if (areAll('whole', 'fraction', 'numeral')) return { type: 'double' };
-    if (areAll(...NUMBERS, 'numeral') && this.wholeDigits + scale <= MAX_PRECISION) return { type: 'decimal', precision: MAX_PRECISION, scale };
+    if (areAll(...NUMBERS, 'numeral') && this.wholeDigits + scale <= MAX_PRECISION)
+      return { type: 'decimal', precision: MAX_PRECISION, scale };
     const only = (['bool', 'date', 'timestamp', 'time'] as const).find((kind) => areAll(kind));
     return { type: only ?? (areAll('date', 'datetime') ? 'datetime' : 'text') };
   }

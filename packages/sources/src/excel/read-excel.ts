@@ -10,11 +10,16 @@ import { checkExcelOptions, type ExcelOptions } from './options.js';
  *
  * @example filesystem({ bucketUrl: './data', fileGlob: '*.xlsx' }).pipe(readExcel({ sheet: 'Orders' }))
  */
-export function readExcel<Row = Record<string, unknown>>(options: ExcelOptions & { arrow: true }): Reader<FileItem, Row, RecordBatch>;
+export function readExcel<Row = Record<string, unknown>>(
+  options: ExcelOptions & { arrow: true },
+): Reader<FileItem, Row, RecordBatch>;
 export function readExcel<Row = Record<string, unknown>>(options?: ExcelOptions): Reader<FileItem, Row>;
 export function readExcel<Row>(options: ExcelOptions = {}): Reader<FileItem, Row, unknown> {
   checkExcelOptions(options);
-  return defineReader<FileItem, Row>(async function* (pages, context) {
-    yield* (await import('./books.js')).excelPages(filesOf('readExcel()', pages), options, context);
-  }, { needsAllPages: true });
+  return defineReader<FileItem, Row>(
+    async function* (pages, context) {
+      yield* (await import('./books.js')).excelPages(filesOf('readExcel()', pages), options, context);
+    },
+    { needsAllPages: true },
+  );
 }

@@ -55,7 +55,8 @@ class SheetHandler implements Handler {
       else this.inline.open(name);
     } else if (name === 'c') {
       const column = reference ? columnOf(reference) : this.column + 1;
-      if (column <= this.column || column >= MOST_COLUMNS) throw new Error(`row ${this.number} has a cell out of place`);
+      if (column <= this.column || column >= MOST_COLUMNS)
+        throw new Error(`row ${this.number} has a cell out of place`);
       this.column = column;
       this.attributes = attributes;
       this.value = this.formula = undefined;
@@ -103,13 +104,22 @@ class SheetHandler implements Handler {
     }
     const format = workbook.formats[Number(style)] ?? 'number';
     const cell = type === 'd' ? isoCell(column, value, format) : numberCell(column, value, format, workbook.is1904);
-    return formula !== undefined && value === '0' && workbook.awaitsCalculation ? { ...cell, doubt: 'placeholder' } : cell;
+    return formula !== undefined && value === '0' && workbook.awaitsCalculation
+      ? { ...cell, doubt: 'placeholder' }
+      : cell;
   }
 }
 
 /** The rows that are not blank, a few at a time. A sheet lists its merged cells only after its last row. */
-export async function* rowsOf(workbook: Workbook, texts: SharedTexts, { path }: Sheet, context: ReadContext, onMerge?: (merge: Merge) => void): AsyncGenerator<SheetRow[]> {
+export async function* rowsOf(
+  workbook: Workbook,
+  texts: SharedTexts,
+  { path }: Sheet,
+  context: ReadContext,
+  onMerge?: (merge: Merge) => void,
+): AsyncGenerator<SheetRow[]> {
   if (path === undefined) return;
   const handler = new SheetHandler(workbook, texts, onMerge);
-  for await (const _ of parsing(workbook.archive, path, handler, context)) if (handler.rows.length > 0) yield handler.rows.splice(0);
+  for await (const _ of parsing(workbook.archive, path, handler, context))
+    if (handler.rows.length > 0) yield handler.rows.splice(0);
 }

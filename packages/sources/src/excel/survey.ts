@@ -32,21 +32,36 @@ export interface Survey {
 
 export const placeOf = ({ url }: FileItem, { name }: Sheet): string => `${url}, sheet "${name}"`;
 
-export const isNull = ({ kind, text }: Cell, { nullValues }: ExcelOptions): boolean => (kind === 'text' || kind === 'error') && nullValues?.includes(text) === true;
+export const isNull = ({ kind, text }: Cell, { nullValues }: ExcelOptions): boolean =>
+  (kind === 'text' || kind === 'error') && nullValues?.includes(text) === true;
 
 function quoted({ cells }: SheetRow): string {
   const text = cells.map((cell) => cell.text).join(' | ');
   return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
 }
 
-const listed = (sheets: readonly Sheet[]): string => sheets.map(({ name, isHidden }) => `"${name}"${isHidden ? ' (hidden)' : ''}`).join(', ');
+const listed = (sheets: readonly Sheet[]): string =>
+  sheets.map(({ name, isHidden }) => `"${name}"${isHidden ? ' (hidden)' : ''}`).join(', ');
 
 function sheetCalled(wanted: string | number, { sheets, archive }: Workbook): Sheet {
   const plain = (name: string): string => name.trim().normalize('NFC').toLowerCase();
-  const found = typeof wanted === 'number' ? sheets[wanted - 1] : (sheets.find(({ name }) => name === wanted) ?? sheets.find(({ name }) => plain(name) === plain(wanted)));
+  const found =
+    typeof wanted === 'number'
+      ? sheets[wanted - 1]
+      : (sheets.find(({ name }) => name === wanted) ?? sheets.find(({ name }) => plain(name) === plain(wanted)));
   if (found?.path !== undefined) return found;
-  if (found) throw new PipelineError('FILE_UNREADABLE', `${placeOf(archive.file, found)} is a chart or a macro, and has no cells. Choose another "sheet".`);
-  const cure = typeof wanted === 'number' ? `It has ${sheets.length}: ${listed(sheets)}.` : suggest(wanted, sheets.map(({ name }) => name));
+  if (found)
+    throw new PipelineError(
+      'FILE_UNREADABLE',
+      `${placeOf(archive.file, found)} is a chart or a macro, and has no cells. Choose another "sheet".`,
+    );
+  const cure =
+    typeof wanted === 'number'
+      ? `It has ${sheets.length}: ${listed(sheets)}.`
+      : suggest(
+          wanted,
+          sheets.map(({ name }) => name),
+        );
   throw new PipelineError('FILE_UNREADABLE', `${archive.file.url} has no sheet ${JSON.stringify(wanted)}. ${cure}`);
 }
 
@@ -64,22 +79,31 @@ export class Surveyor {
     const { workbook, survey } = this;
     const { sheet: wanted } = this.options;
     const isImplied = wanted === undefined || wanted === '*';
-    const candidates = isImplied ? workbook.sheets : new Set([wanted].flat().map((each) => sheetCalled(each, workbook)));
+    const candidates = isImplied
+      ? workbook.sheets
+      : new Set([wanted].flat().map((each) => sheetCalled(each, workbook)));
     const unread: Sheet[] = [];
     for (const sheet of candidates) {
       const isLeftOut = isImplied && (sheet.isHidden || (wanted === undefined && survey.tables.length > 0));
       if (!isLeftOut) await this.read(sheet);
       else if (await this.hasCells(sheet)) unread.push(sheet);
       if (!isLeftOut && sheet.isHidden && [wanted].flat().some((each) => workbook.sheets[Number(each) - 1] === sheet)) {
-        survey.warnings.push(`A workbook's sheet at a position that readExcel() was given is the hidden "${sheet.name}". Give "sheet" a name to be sure.`);
+        survey.warnings.push(
+          `A workbook's sheet at a position that readExcel() was given is the hidden "${sheet.name}". Give "sheet" a name to be sure.`,
+        );
       }
     }
     // It names no file, since many may share the cause, and are then counted and not listed.
     if (unread.length > 0) {
       const read = listed(survey.tables.map(({ layout }) => layout.sheet)) || 'none';
-      survey.warnings.push(`A workbook has sheets that were not read: ${listed(unread)}. Read: ${read}. Give readExcel() a "sheet": a name, a list of names or '*'.`);
+      survey.warnings.push(
+        `A workbook has sheets that were not read: ${listed(unread)}. Read: ${read}. Give readExcel() a "sheet": a name, a list of names or '*'.`,
+      );
     }
-    if (survey.tables.length === 0) survey.warnings.push(`${workbook.archive.file.url} has no cells in the sheets that were read, so it gave no rows.`);
+    if (survey.tables.length === 0)
+      survey.warnings.push(
+        `${workbook.archive.file.url} has no cells in the sheets that were read, so it gave no rows.`,
+      );
     return survey;
   }
 
@@ -103,7 +127,8 @@ export class Surveyor {
     const head: SheetRow[] = [];
     const merges: Merge[] = [];
     const later = new Map<number, Profile>();
-    const onMerge = (merge: Merge): unknown => (merge.bottom > merge.top || merge.top <= (head[HEAD_ROWS - 1]?.number ?? Infinity)) && merges.push(merge);
+    const onMerge = (merge: Merge): unknown =>
+      (merge.bottom > merge.top || merge.top <= (head[HEAD_ROWS - 1]?.number ?? Infinity)) && merges.push(merge);
     for await (const rows of rowsOf(this.workbook, this.texts, sheet, this.context, onMerge)) {
       for (const row of rows.filter(({ number }) => number > skipRows)) {
         if (head.length < HEAD_ROWS) head.push(row);
@@ -116,18 +141,34 @@ export class Surveyor {
     const rowsAbove = found?.rows.at(-1)!.number ?? skipRows;
     const profiles = new Map<number, Profile>();
     for (const row of head) if (row.number > rowsAbove) profile(profiles, row);
-    for (const [column, rest] of later) profiles.set(column, profiles.get(column) ?? rest).get(column)!.join(rest);
-    const repeats = mergedCells === 'first' ? [] : merges.filter(({ top, bottom }) => top > rowsAbove && bottom > top).sort((a, b) => a.top - b.top);
+    for (const [column, rest] of later)
+      profiles
+        .set(column, profiles.get(column) ?? rest)
+        .get(column)!
+        .join(rest);
+    const repeats =
+      mergedCells === 'first'
+        ? []
+        : merges.filter(({ top, bottom }) => top > rowsAbove && bottom > top).sort((a, b) => a.top - b.top);
     if (found) this.warnAbout(found, place);
     if (repeats[0] && mergedCells === undefined) {
       const { left, right, top, bottom } = repeats[0];
       const cure = "Give readExcel() mergedCells: 'repeat', or 'first' to keep each value once, as a sum needs.";
-      this.survey.warnings.push(`${place} has cells merged over several rows, such as ${lettersOf(left)}${top}:${lettersOf(right)}${bottom}. Each row got the value. ${cure}`);
+      this.survey.warnings.push(
+        `${place} has cells merged over several rows, such as ${lettersOf(left)}${top}:${lettersOf(right)}${bottom}. Each row got the value. ${cure}`,
+      );
     }
-    this.survey.tables.push({ layout: { sheet, rowsAbove, repeats }, columns: this.columnsOf(found?.names, profiles, place) });
+    this.survey.tables.push({
+      layout: { sheet, rowsAbove, repeats },
+      columns: this.columnsOf(found?.names, profiles, place),
+    });
   }
 
-  private columnsOf(written: Header['names'] | undefined, profiles: ReadonlyMap<number, Profile>, place: string): SheetColumn[] {
+  private columnsOf(
+    written: Header['names'] | undefined,
+    profiles: ReadonlyMap<number, Profile>,
+    place: string,
+  ): SheetColumn[] {
     const { header } = this.options;
     const used = [...(written?.keys() ?? []), ...profiles.keys()];
     // Places count from the table's first column, so that a margin changes nothing. Without a header, a margin cannot be told from a column of nulls.
@@ -135,7 +176,11 @@ export class Surveyor {
     const names = written ?? new Map(Array.isArray(header) ? (header as string[]).entries() : []);
     const columns = [...new Set([...names.keys(), ...used])].sort((a, b) => a - b);
     const { maxColumns } = this.context.settings;
-    if (columns.length > maxColumns) throw new PipelineError('LIMIT_EXCEEDED', `${place} has ${columns.length} columns, and the limit is ${maxColumns}. Raise maxColumns.`);
+    if (columns.length > maxColumns)
+      throw new PipelineError(
+        'LIMIT_EXCEEDED',
+        `${place} has ${columns.length} columns, and the limit is ${maxColumns}. Raise maxColumns.`,
+      );
     return columns.map((column) => ({
       column,
       name: names.get(column) ?? `column_${column - first + 1}`,
@@ -148,10 +193,23 @@ export class Surveyor {
     const { warnings } = this.survey;
     const [upper, lower] = rows as [SheetRow, SheetRow?];
     const uncomputed = rows.flatMap(({ cells }) => cells).find(({ kind }) => kind === 'uncomputed');
-    if (uncomputed) throw new PipelineError('FILE_UNREADABLE', `${place}, row ${upper.number}: the header cannot be read. ${uncomputedReason(uncomputed)}`);
-    if (titles.length > 0) warnings.push(`Skipped above the header of ${place}: ${titles.map(quoted).join(', ')}. Give readExcel() skipRows to say where the header is.`);
-    if (lower) warnings.push(`The header of ${place} has two rows, whose names were joined: ${quoted(upper)} and ${quoted(lower)}. To name the columns, give "skipRows" and "header".`);
-    else if (upper.cells.every(isValue)) warnings.push(`The header of ${place} looks like data: ${quoted(upper)}. If the sheet has none, give readExcel() header: false.`);
+    if (uncomputed)
+      throw new PipelineError(
+        'FILE_UNREADABLE',
+        `${place}, row ${upper.number}: the header cannot be read. ${uncomputedReason(uncomputed)}`,
+      );
+    if (titles.length > 0)
+      warnings.push(
+        `Skipped above the header of ${place}: ${titles.map(quoted).join(', ')}. Give readExcel() skipRows to say where the header is.`,
+      );
+    if (lower)
+      warnings.push(
+        `The header of ${place} has two rows, whose names were joined: ${quoted(upper)} and ${quoted(lower)}. To name the columns, give "skipRows" and "header".`,
+      );
+    else if (upper.cells.every(isValue))
+      warnings.push(
+        `The header of ${place} looks like data: ${quoted(upper)}. If the sheet has none, give readExcel() header: false.`,
+      );
   }
 }
 

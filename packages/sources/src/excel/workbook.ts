@@ -37,16 +37,28 @@ function checkedSize(archive: Archive, path: string, context: ReadContext): numb
   const size = archive.sizeOf(path) ?? 0;
   if (size <= roomForTexts(context)) return size;
   const problem = `${path} unpacks to ${formatBytes(size)}, and there is memory for ${formatBytes(roomForTexts(context))} of it`;
-  throw new PipelineError('LIMIT_EXCEEDED', `${archive.file.url}: ${problem}. Raise memoryLimit, or save the sheet as CSV.`);
+  throw new PipelineError(
+    'LIMIT_EXCEEDED',
+    `${archive.file.url}: ${problem}. Raise memoryLimit, or save the sheet as CSV.`,
+  );
 }
 
 /** The parts that a part refers to. `type` is the last word of the relation's, which strict workbooks share. */
-async function relationsOf(archive: Archive, part: string, context: ReadContext): Promise<{ id: string | undefined; type: string; path: string }[]> {
+async function relationsOf(
+  archive: Archive,
+  part: string,
+  context: ReadContext,
+): Promise<{ id: string | undefined; type: string; path: string }[]> {
   const folder = posix.dirname(part);
   const source = posix.join(folder, '_rels', `${posix.basename(part)}.rels`);
   const relations: Awaited<ReturnType<typeof relationsOf>> = [];
   const open = (name: string, { Id, Type = '', Target = '' }: Attributes): void => {
-    if (name === 'Relationship') relations.push({ id: Id, type: posix.basename(Type), path: posix.resolve('/', folder, Target.replaceAll('\\', '/')).slice(1) });
+    if (name === 'Relationship')
+      relations.push({
+        id: Id,
+        type: posix.basename(Type),
+        path: posix.resolve('/', folder, Target.replaceAll('\\', '/')).slice(1),
+      });
   };
   if (checkedSize(archive, source, context) > 0) await parse(archive, source, { open }, context);
   return relations;
@@ -66,7 +78,12 @@ async function formatsIn(archive: Archive, path: string | undefined, context: Re
 }
 
 /** As UTF-8 in one buffer, which is never larger than their XML. As strings they would take several times that. */
-async function textsIn(archive: Archive, path: string | undefined, size: number, context: ReadContext): Promise<SharedTexts> {
+async function textsIn(
+  archive: Archive,
+  path: string | undefined,
+  size: number,
+  context: ReadContext,
+): Promise<SharedTexts> {
   const bytes = Buffer.allocUnsafeSlow(size);
   // The shortest entry, `<si/>`, takes five bytes.
   const ends = new Uint32Array(Math.ceil(size / 5) + 1);
@@ -77,13 +94,25 @@ async function textsIn(archive: Archive, path: string | undefined, size: number,
     const start = ends[count]!;
     ends[++count] = start + bytes.write(rich.take(), start);
   };
-  if (path !== undefined && size > 0) await parse(archive, path, { open: (name) => rich.open(name), close, text: (text) => rich.text(text) }, context);
-  return (index) => (Number.isInteger(index) && index >= 0 && index < count ? bytes.toString('utf8', ends[index], ends[index + 1]) : undefined);
+  if (path !== undefined && size > 0)
+    await parse(archive, path, { open: (name) => rich.open(name), close, text: (text) => rich.text(text) }, context);
+  return (index) =>
+    Number.isInteger(index) && index >= 0 && index < count
+      ? bytes.toString('utf8', ends[index], ends[index + 1])
+      : undefined;
 }
 
-export async function openWorkbook(file: FileItem, { maxUnpackedBytes = '2Gi' }: ExcelOptions, context: ReadContext): Promise<Workbook> {
+export async function openWorkbook(
+  file: FileItem,
+  { maxUnpackedBytes = '2Gi' }: ExcelOptions,
+  context: ReadContext,
+): Promise<Workbook> {
   const archive = await Archive.open(file, parseBytes(maxUnpackedBytes)!, context);
-  const notWorkbook = (): PipelineError => unreadable(file, 'is a zip, but not an .xlsx workbook. If it is a spreadsheet, such as .ods or .xlsb, open it and save it as .xlsx.');
+  const notWorkbook = (): PipelineError =>
+    unreadable(
+      file,
+      'is a zip, but not an .xlsx workbook. If it is a spreadsheet, such as .ods or .xlsb, open it and save it as .xlsx.',
+    );
   const main = (await relationsOf(archive, '', context)).find(({ type }) => type === 'officeDocument')?.path;
   if (!main?.endsWith('.xml')) throw notWorkbook();
   checkedSize(archive, main, context);
@@ -99,7 +128,11 @@ export async function openWorkbook(file: FileItem, { maxUnpackedBytes = '2Gi' }:
     const part = relations.find((relation) => relation.id === id);
     const isHidden = (attributes['state'] ?? 'visible') !== 'visible';
     if (!part && !isHidden) throw new Error(`the sheet "${attributes['name']}" is missing`);
-    sheets.push({ name: unescaped(attributes['name'] ?? ''), isHidden, path: part?.type === 'worksheet' ? part.path : undefined });
+    sheets.push({
+      name: unescaped(attributes['name'] ?? ''),
+      isHidden,
+      path: part?.type === 'worksheet' ? part.path : undefined,
+    });
   };
   await parse(archive, main, { open }, context);
   if (sheets.length === 0) throw notWorkbook();
@@ -107,5 +140,12 @@ export async function openWorkbook(file: FileItem, { maxUnpackedBytes = '2Gi' }:
   const textsPath = pathOf('sharedStrings');
   const textBytes = textsPath === undefined ? 0 : checkedSize(archive, textsPath, context);
   const formats = await formatsIn(archive, pathOf('styles'), context);
-  return { archive, sheets, ...flags, formats, textBytes, sharedTexts: () => textsIn(archive, textsPath, textBytes, context) };
+  return {
+    archive,
+    sheets,
+    ...flags,
+    formats,
+    textBytes,
+    sharedTexts: () => textsIn(archive, textsPath, textBytes, context),
+  };
 }

@@ -18,10 +18,16 @@ export const localName = (name: string): string => name.slice(name.indexOf(':') 
 export const isOn = (flag: string | undefined): boolean => flag === '1' || flag === 'true';
 
 /** Undoes the `_x000D_` in which a workbook keeps characters that XML cannot. */
-export const unescaped = (text: string): string => text.replace(/_x([0-9A-Fa-f]{4})_/g, (_, code: string) => String.fromCharCode(parseInt(code, 16)));
+export const unescaped = (text: string): string =>
+  text.replace(/_x([0-9A-Fa-f]{4})_/g, (_, code: string) => String.fromCharCode(parseInt(code, 16)));
 
 /** Feeds a part to the handler, and yields after each piece so that what the handler has gathered can move on. */
-export async function* parsing(archive: Archive, path: string, handler: Handler, { settings, signal }: ReadContext): AsyncGenerator<void> {
+export async function* parsing(
+  archive: Archive,
+  path: string,
+  handler: Handler,
+  { settings, signal }: ReadContext,
+): AsyncGenerator<void> {
   const { SaxesParser } = await import('saxes');
   const parser = new SaxesParser({ position: false });
   const decoder = new TextDecoder('utf-8', { fatal: true });
@@ -42,7 +48,10 @@ export async function* parsing(archive: Archive, path: string, handler: Handler,
     for await (const piece of archive.read(path)) {
       signal.throwIfAborted();
       if (itemBytes > settings.maxRowBytes) {
-        throw new PipelineError('LIMIT_EXCEEDED', `${archive.file.url}: ${path} has a row or a text of more than ${formatBytes(settings.maxRowBytes)}. Raise maxRowBytes.`);
+        throw new PipelineError(
+          'LIMIT_EXCEEDED',
+          `${archive.file.url}: ${path} has a row or a text of more than ${formatBytes(settings.maxRowBytes)}. Raise maxRowBytes.`,
+        );
       }
       parser.write(decoder.decode(piece, { stream: true }));
       itemBytes += piece.length;

@@ -1,4 +1,13 @@
-import { isRecord, MAX_PRECISION, readTemporal, temporal, temporalMicros, type ArrowPage, type RowsPage, type Settings } from '@millrace/core';
+import {
+  isRecord,
+  MAX_PRECISION,
+  readTemporal,
+  temporal,
+  temporalMicros,
+  type ArrowPage,
+  type RowsPage,
+  type Settings,
+} from '@millrace/core';
 import type * as ArrowModule from 'apache-arrow';
 import type { Data, Struct } from 'apache-arrow';
 import { Shape, Shapes } from './shape.js';
@@ -34,7 +43,11 @@ function dataOf(arrow: Arrow, shape: Shape, values: readonly unknown[]): Data {
       return arrow.makeData({ type: new arrow.Int64(), ...base, data: BigInt64Array.from(values, integerOf) });
     case 'long integer': {
       const halves = BigInt64Array.from(values.flatMap((value) => [integerOf(value), integerOf(value) >> 64n]));
-      return arrow.makeData({ type: new arrow.Decimal(0, MAX_PRECISION, 128), ...base, data: new Uint32Array(halves.buffer) });
+      return arrow.makeData({
+        type: new arrow.Decimal(0, MAX_PRECISION, 128),
+        ...base,
+        data: new Uint32Array(halves.buffer),
+      });
     }
     case 'fraction':
       return arrow.makeData({ type: new arrow.Float64(), ...base, data: Float64Array.from(values, Number) });
@@ -48,16 +61,26 @@ function dataOf(arrow: Arrow, shape: Shape, values: readonly unknown[]): Data {
     case 'text': {
       const texts = values as (string | null)[];
       const valueOffsets = offsetsOf(texts, (text) => Buffer.byteLength(text));
-      return arrow.makeData({ type: new arrow.Utf8(), ...base, valueOffsets, data: new TextEncoder().encode(texts.join('')) });
+      return arrow.makeData({
+        type: new arrow.Utf8(),
+        ...base,
+        valueOffsets,
+        data: new TextEncoder().encode(texts.join('')),
+      });
     }
     case 'list': {
       const lists = values as (unknown[] | null)[];
-      const child = dataOf(arrow, shape.item ?? new Shape(''), lists.flatMap((list) => list ?? []));
+      const child = dataOf(
+        arrow,
+        shape.item ?? new Shape(''),
+        lists.flatMap((list) => list ?? []),
+      );
       const type = new arrow.List(new arrow.Field('item', child.type, true));
       return arrow.makeData({ type, ...base, valueOffsets: offsetsOf(lists, (list) => list.length), child });
     }
     case 'object': {
-      const valuesAt = (key: string): unknown[] => values.map((object) => (isRecord(object) && Object.hasOwn(object, key) ? object[key] : null));
+      const valuesAt = (key: string): unknown[] =>
+        values.map((object) => (isRecord(object) && Object.hasOwn(object, key) ? object[key] : null));
       const children = [...shape.members].map(([key, member]) => dataOf(arrow, member, valuesAt(key)));
       const fields = [...shape.members.keys()].map((key, index) => new arrow.Field(key, children[index]!.type, true));
       return arrow.makeData({ type: new arrow.Struct(fields), ...base, children });

@@ -34,9 +34,20 @@ export function checkedBlock(block: Block): Block {
 }
 
 export function notUtf8(position: string): PipelineError {
-  return new PipelineError('FILE_UNREADABLE', `${position}: these bytes are not UTF-8, which JSON must be. Save or convert the file as UTF-8.`);
+  return new PipelineError(
+    'FILE_UNREADABLE',
+    `${position}: these bytes are not UTF-8, which JSON must be. Save or convert the file as UTF-8.`,
+  );
 }
 
-export function tooLong(position: string, what: string, { maxRowBytes }: Settings, cure: string = 'Raise'): PipelineError {
-  return new PipelineError('LIMIT_EXCEEDED', `${position}: ${what} is longer than ${formatBytes(maxRowBytes)}. ${cure} the "maxRowBytes" setting.`);
+export function tooLong(
+  position: string,
+  what: string,
+  { maxRowBytes }: Settings,
+  cure: string = 'Raise',
+): PipelineError {
+  return new PipelineError(
+    'LIMIT_EXCEEDED',
+    `${position}: ${what} is longer than ${formatBytes(maxRowBytes)}. ${cure} the "maxRowBytes" setting.`,
+  );
 }

@@ -10,7 +10,11 @@ const INFLATED_CHUNK_BYTES = 256 << 10;
 type Chunks = AsyncIterable<Buffer>;
 
 /** Passes the chunks through `change` if they start with `mark`, however finely they are cut. */
-async function* whenMarked(chunks: Chunks, mark: Buffer, change: (head: Buffer, rest: Chunks) => Chunks): AsyncGenerator<Buffer> {
+async function* whenMarked(
+  chunks: Chunks,
+  mark: Buffer,
+  change: (head: Buffer, rest: Chunks) => Chunks,
+): AsyncGenerator<Buffer> {
   const iterator = chunks[Symbol.asyncIterator]();
   try {
     let head: Buffer = Buffer.alloc(0);
@@ -33,13 +37,19 @@ async function* joined(head: Buffer, rest: Chunks): AsyncGenerator<Buffer> {
 
 function inflated(head: Buffer, rest: Chunks): Chunks {
   // A failure on either side reaches whoever reads the result.
-  return pipeline(Readable.from(joined(head, rest), { objectMode: false }), createGunzip({ chunkSize: INFLATED_CHUNK_BYTES }), () => {});
+  return pipeline(
+    Readable.from(joined(head, rest), { objectMode: false }),
+    createGunzip({ chunkSize: INFLATED_CHUNK_BYTES }),
+    () => {},
+  );
 }
 
 /** A file's bytes, unzipped and without a byte-order mark. `line` tells how far the reader has come, for an error. */
 export async function* contentOf(file: JsonFile, line: () => number): AsyncGenerator<Buffer> {
   try {
-    yield* whenMarked(whenMarked(file.open(), GZIP_MARK, inflated), BYTE_ORDER_MARK, (head, rest) => joined(head.subarray(BYTE_ORDER_MARK.length), rest));
+    yield* whenMarked(whenMarked(file.open(), GZIP_MARK, inflated), BYTE_ORDER_MARK, (head, rest) =>
+      joined(head.subarray(BYTE_ORDER_MARK.length), rest),
+    );
   } catch (error) {
     const code = systemCodeOf(error);
     if (!code?.startsWith('Z_')) throw error;

@@ -8,8 +8,10 @@ import { JsonScanner, ScanFailure, type Listener } from './scanner.js';
 const SPACE = 32;
 
 // A file is often a single line, so the element's number is given too.
-const elementLocator = (file: JsonFile, lines: readonly number[], before: number) => (index: number): string =>
-  `${positionOf(file, lines[index]!)}, element ${before + index + 1}`;
+const elementLocator =
+  (file: JsonFile, lines: readonly number[], before: number) =>
+  (index: number): string =>
+    `${positionOf(file, lines[index]!)}, element ${before + index + 1}`;
 
 /** Copies each row of a JSON document onto a line of its own. */
 class Splitter implements Listener {
@@ -50,7 +52,9 @@ class Splitter implements Listener {
 
   start(depth: number, isKey: boolean, offset: number): void {
     if (this.copying) return;
-    const isWanted = isKey ? this.route.wantsKey(depth) : this.route.enter(depth, String.fromCharCode(this.chunk[offset]!));
+    const isWanted = isKey
+      ? this.route.wantsKey(depth)
+      : this.route.enter(depth, String.fromCharCode(this.chunk[offset]!));
     if (isWanted) this.copying = { depth, isKey, line: this.scanner.line, from: offset };
   }
 
@@ -72,7 +76,11 @@ class Splitter implements Listener {
 
   /** The finished rows. */
   take(): Block {
-    const block = { file: this.file, bytes: this.output.subarray(0, this.whole), locate: elementLocator(this.file, this.lines, this.rowsTaken) };
+    const block = {
+      file: this.file,
+      bytes: this.output.subarray(0, this.whole),
+      locate: elementLocator(this.file, this.lines, this.rowsTaken),
+    };
     this.output = Buffer.from(this.output.subarray(this.whole, this.used));
     this.used -= this.whole;
     this.whole = 0;
@@ -87,7 +95,12 @@ class Splitter implements Listener {
     if (needed - this.whole > this.settings.maxRowBytes) {
       const position = positionOf(this.file, line);
       if (depth > 0) throw tooLong(position, 'this element', this.settings);
-      throw tooLong(position, 'the file is one object, and so one row, which', this.settings, 'Set "path" to the array of rows inside it, or raise');
+      throw tooLong(
+        position,
+        'the file is one object, and so one row, which',
+        this.settings,
+        'Set "path" to the array of rows inside it, or raise',
+      );
     }
     if (needed >= this.output.length) {
       const larger = Buffer.allocUnsafe(Math.ceil(needed * 1.5) + 1);
@@ -101,20 +114,43 @@ class Splitter implements Listener {
   }
 }
 
-function explain({ kind, expected, byte, isAtValue }: ScanFailure, position: string, { maxNestingDepth }: Settings): PipelineError {
-  const unreadable = (problem: string): PipelineError => new PipelineError('FILE_UNREADABLE', `${position}: ${problem}`);
-  if (kind === 'depth') return new PipelineError('LIMIT_EXCEEDED', `${position}: values nest more than ${maxNestingDepth} deep. Raise the "maxNestingDepth" setting.`);
-  if (byte === undefined) return unreadable(`the file ends where ${expected} should be, so it is empty or cut short. Copy or export it again.`);
+function explain(
+  { kind, expected, byte, isAtValue }: ScanFailure,
+  position: string,
+  { maxNestingDepth }: Settings,
+): PipelineError {
+  const unreadable = (problem: string): PipelineError =>
+    new PipelineError('FILE_UNREADABLE', `${position}: ${problem}`);
+  if (kind === 'depth')
+    return new PipelineError(
+      'LIMIT_EXCEEDED',
+      `${position}: values nest more than ${maxNestingDepth} deep. Raise the "maxNestingDepth" setting.`,
+    );
+  if (byte === undefined)
+    return unreadable(
+      `the file ends where ${expected} should be, so it is empty or cut short. Copy or export it again.`,
+    );
   // UTF-16 shows itself by its byte-order mark or its zero bytes.
   if (byte === 0 || byte >= 0xfe) return notUtf8(position);
-  if (kind === 'trailing') return unreadable('more follows the end of the JSON value. If each line is a row, use readJsonl(); otherwise remove what follows.');
-  const found = byte < 128 ? JSON.stringify(String.fromCharCode(byte)) : 'a character that is not ASCII, such as a curly quote or a no-break space';
+  if (kind === 'trailing')
+    return unreadable(
+      'more follows the end of the JSON value. If each line is a row, use readJsonl(); otherwise remove what follows.',
+    );
+  const found =
+    byte < 128
+      ? JSON.stringify(String.fromCharCode(byte))
+      : 'a character that is not ASCII, such as a curly quote or a no-break space';
   const cure = (isAtValue && cureForCharacter(String.fromCharCode(byte))) || 'Mend the file, or export it again.';
   return unreadable(`this is not valid JSON: expected ${expected}, but found ${found}. ${cure}`);
 }
 
 /** Turns the elements of the array at `path` into blocks of JSON lines, checking the whole document on the way. */
-export async function* elementBlocks(file: JsonFile, path: string | undefined, settings: Settings, blockBytes: number = budgetOf(settings).block): AsyncGenerator<Block> {
+export async function* elementBlocks(
+  file: JsonFile,
+  path: string | undefined,
+  settings: Settings,
+  blockBytes: number = budgetOf(settings).block,
+): AsyncGenerator<Block> {
   const splitter = new Splitter(file, path, settings);
   try {
     for await (const chunk of contentOf(file, () => splitter.scanner.line)) {

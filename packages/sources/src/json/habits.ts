@@ -10,7 +10,11 @@ interface Habit {
 const HABITS: readonly Habit[] = [
   { firsts: '`', pattern: /^\s*```/, cure: 'Remove the Markdown fence around the data.' },
   { firsts: '/#', pattern: /\/[/*]|^\s*#/, cure: 'JSON has no comments, so remove them.' },
-  { firsts: 'NI', pattern: /\b(?:NaN|Infinity|None)\b/, cure: 'JSON has no NaN, Infinity or None, so write null or a string.' },
+  {
+    firsts: 'NI',
+    pattern: /\b(?:NaN|Infinity|None)\b/,
+    cure: 'JSON has no NaN, Infinity or None, so write null or a string.',
+  },
   { firsts: ']}', pattern: /,\s*[\]}]|[\]}],\s*$/, cure: 'JSON allows a comma only between two values.' },
 ];
 

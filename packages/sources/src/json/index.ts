@@ -27,12 +27,18 @@ function blockReader(name: string, options: ReaderOptions, blocksOf: BlocksOf): 
       hasWarned = true;
       context.warn(`${labelOf(file)} is empty, so it gave no rows. Other empty files are not listed.`);
     }
-    return pagesOfBlocks(orderedFlatMap(filesOf(name, pages), context.parallelism, read, context.signal), options, context);
+    return pagesOfBlocks(
+      orderedFlatMap(filesOf(name, pages), context.parallelism, read, context.signal),
+      options,
+      context,
+    );
   });
 }
 
 /** Reads files that hold one JSON value on each line, gzipped or not. */
-export function readJsonl<Row = Record<string, unknown>>(options: ReaderOptions & { arrow: true }): Reader<FileItem, Row, RecordBatch>;
+export function readJsonl<Row = Record<string, unknown>>(
+  options: ReaderOptions & { arrow: true },
+): Reader<FileItem, Row, RecordBatch>;
 export function readJsonl<Row = Record<string, unknown>>(options?: ReaderOptions): Reader<FileItem, Row>;
 export function readJsonl(options: ReaderOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readJsonl()', options, READER_RULES);
@@ -40,7 +46,9 @@ export function readJsonl(options: ReaderOptions = {}): Reader<FileItem, unknown
 }
 
 /** Streams the elements of a JSON array, from files of any size, gzipped or not. A file that is one object is one row. */
-export function readJson<Row = Record<string, unknown>>(options: JsonOptions & { arrow: true }): Reader<FileItem, Row, RecordBatch>;
+export function readJson<Row = Record<string, unknown>>(
+  options: JsonOptions & { arrow: true },
+): Reader<FileItem, Row, RecordBatch>;
 export function readJson<Row = Record<string, unknown>>(options?: JsonOptions): Reader<FileItem, Row>;
 export function readJson(options: JsonOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readJson()', options, { ...READER_RULES, path: rules.text });

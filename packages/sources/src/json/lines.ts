@@ -13,14 +13,23 @@ function checkIsLines({ file, bytes }: Block, isWholeFile: boolean): void {
   const start = head.search(/[^ \t\r\n]/);
   if (start < 0) return;
   const end = bytes.indexOf(LINE_FEED, start);
-  const [opener, closer] = [head[start], bytes.toString('latin1', Math.max(start, end - 64), end).trimEnd().at(-1)];
+  const [opener, closer] = [
+    head[start],
+    bytes
+      .toString('latin1', Math.max(start, end - 64), end)
+      .trimEnd()
+      .at(-1),
+  ];
   const following = bytes.toString('latin1', end + 1, end + HEAD_BYTES);
   const isArray = ARRAY_START.test(head.slice(start)) && (closer !== ']' || (isWholeFile && following.trim() === ''));
   const isSpread = opener === '{' && closer !== '}' && /^\s*["\]}]|^\s*[ \t]\S/.test(following);
   if (!isArray && !isSpread) return;
   const problem = isArray ? 'this file is a JSON array' : 'this JSON is spread over several lines';
   const position = positionOf(file, head.slice(0, start).split('\n').length);
-  throw new PipelineError('FILE_UNREADABLE', `${position}: ${problem}, but readJsonl() needs one row on each line. Use readJson().`);
+  throw new PipelineError(
+    'FILE_UNREADABLE',
+    `${position}: ${problem}, but readJsonl() needs one row on each line. Use readJson().`,
+  );
 }
 
 function blockOf(file: JsonFile, bytes: Buffer, firstLine: number, isLast: boolean): Block {
@@ -29,10 +38,17 @@ function blockOf(file: JsonFile, bytes: Buffer, firstLine: number, isLast: boole
   return block;
 }
 
-const lineLocator = (file: JsonFile, firstLine: number) => (line: number): string => positionOf(file, firstLine + line);
+const lineLocator =
+  (file: JsonFile, firstLine: number) =>
+  (line: number): string =>
+    positionOf(file, firstLine + line);
 
 /** Cuts a JSON Lines file into blocks of whole lines. It finds the line feeds, and neither decodes nor parses. */
-export async function* lineBlocks(file: JsonFile, settings: Settings, blockBytes: number = budgetOf(settings).block): AsyncGenerator<Block> {
+export async function* lineBlocks(
+  file: JsonFile,
+  settings: Settings,
+  blockBytes: number = budgetOf(settings).block,
+): AsyncGenerator<Block> {
   let held: Buffer[] = [];
   let heldBytes = 0;
   // The line that is not yet complete: its number, and where it starts among the held bytes.
@@ -41,7 +57,12 @@ export async function* lineBlocks(file: JsonFile, settings: Settings, blockBytes
   let firstLine = 1;
   const checkLength = (lineEnd: number): void => {
     if (lineEnd - lineStart <= settings.maxRowBytes) return;
-    throw tooLong(positionOf(file, line), 'this line', settings, line === 1 ? 'If the file is one JSON document, use readJson(); otherwise raise' : 'Raise');
+    throw tooLong(
+      positionOf(file, line),
+      'this line',
+      settings,
+      line === 1 ? 'If the file is one JSON document, use readJson(); otherwise raise' : 'Raise',
+    );
   };
   for await (const chunk of contentOf(file, () => line)) {
     if (lineStart >= blockBytes) {

@@ -25,11 +25,20 @@ function linesPage(parts: readonly Block[], fileColumn: string | undefined, cont
     for (const block of blocks) yield* pager.add(block);
     yield* pager.flush();
   }
-  return { kind: 'jsonl', bytes, rows, ...(fileColumn !== undefined && { constants: { [fileColumn]: blocks[0]!.file.url } }) };
+  return {
+    kind: 'jsonl',
+    bytes,
+    rows,
+    ...(fileColumn !== undefined && { constants: { [fileColumn]: blocks[0]!.file.url } }),
+  };
 }
 
 /** Small files share a page, and so one trip through DuckDB, unless each row must name its file. */
-async function* linesPages(blocks: AsyncIterable<Block>, fileColumn: string | undefined, context: ReadContext): AsyncGenerator<JsonLinesPage> {
+async function* linesPages(
+  blocks: AsyncIterable<Block>,
+  fileColumn: string | undefined,
+  context: ReadContext,
+): AsyncGenerator<JsonLinesPage> {
   const blockBytes = budgetOf(context.settings).block;
   const held: Block[] = [];
   let heldBytes = 0;
@@ -46,7 +55,11 @@ async function* linesPages(blocks: AsyncIterable<Block>, fileColumn: string | un
   if (held.length > 0) yield take();
 }
 
-async function* rowPages(blocks: AsyncIterable<Block>, { chunkSize, fileColumn }: ReaderOptions, context: ReadContext): AsyncGenerator<RowsPage> {
+async function* rowPages(
+  blocks: AsyncIterable<Block>,
+  { chunkSize, fileColumn }: ReaderOptions,
+  context: ReadContext,
+): AsyncGenerator<RowsPage> {
   const reject = (bad: BadRow): void => context.reject(bad);
   const extent = chunkSize ? { size: chunkSize } : { size: DEFAULT_CHUNK_SIZE, bytes: budgetOf(context.settings).page };
   const pager = new RowPager({ ...extent, fileColumn, onLongFraction: fractionsForUserCode(context), reject });
@@ -55,7 +68,11 @@ async function* rowPages(blocks: AsyncIterable<Block>, { chunkSize, fileColumn }
 }
 
 /** Blocks as the engine wants them, or as rows or Arrow batches when user code is to see them. */
-export function pagesOfBlocks(blocks: AsyncIterable<Block>, options: ReaderOptions, context: ReadContext): AsyncIterable<Page> {
+export function pagesOfBlocks(
+  blocks: AsyncIterable<Block>,
+  options: ReaderOptions,
+  context: ReadContext,
+): AsyncIterable<Page> {
   if (context.direct) return linesPages(blocks, options.fileColumn, context);
   const pages = rowPages(blocks, options, context);
   return options.arrow ? arrowPages(pages, context.settings) : pages;

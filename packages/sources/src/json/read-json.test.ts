@@ -9,24 +9,41 @@ import { elementBlocks } from './elements.js';
 import { readJson } from './index.js';
 
 const settings = resolveSettings();
-const readOne = (content, options) => filesystem({ bucketUrl: folderOf({ 'a.json': content }) }).pipe(readJson(options));
+const readOne = (content, options) =>
+  filesystem({ bucketUrl: folderOf({ 'a.json': content }) }).pipe(readJson(options));
 
 async function elementsOf(text, size, path) {
   const bytes = Buffer.from(text);
-  const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) => bytes.subarray(index * size, (index + 1) * size));
+  const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) =>
+    bytes.subarray(index * size, (index + 1) * size),
+  );
   const blocks = await collect(elementBlocks({ name: 'a.json', open: () => Readable.from(chunks) }, path, settings, 8));
-  return blocks.flatMap((block) => String(block.bytes).split('\n').slice(0, -1).map((line) => JSON.parse(line)));
+  return blocks.flatMap((block) =>
+    String(block.bytes)
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line)),
+  );
 }
 
 describe.each([true, false])('with direct: %s', (direct) => {
-  const rows = (content, path) => rowsIn(readOne(content, { path }), contextOf({ direct }, { maxRowBytes: 100, maxNestingDepth: 5 }));
+  const rows = (content, path) =>
+    rowsIn(readOne(content, { path }), contextOf({ direct }, { maxRowBytes: 100, maxNestingDepth: 5 }));
 
   it.each([
-    ['\uFEFF [\r\n {"a":\r\n 1},\r\n {"a": 12345678901234567890}\r\n]\r\n', undefined, [{ a: 1 }, { a: 12345678901234567890n }]],
+    [
+      '\uFEFF [\r\n {"a":\r\n 1},\r\n {"a": 12345678901234567890}\r\n]\r\n',
+      undefined,
+      [{ a: 1 }, { a: 12345678901234567890n }],
+    ],
     [gzipSync('[1,"]",null,[2]]'), undefined, [1, ']', null, [2]]],
     ['[]', undefined, []],
     ['{\n"a": [1]\n}', undefined, [{ a: [1] }]],
-    ['{"x":{"items":[0]},"data":{"y":[{"items":[0]}],"it\\u0065ms":[1,{"items":[2]}],"z":[0]},"items":[0]}', 'data.items', [1, { items: [2] }]],
+    [
+      '{"x":{"items":[0]},"data":{"y":[{"items":[0]}],"it\\u0065ms":[1,{"items":[2]}],"z":[0]},"items":[0]}',
+      'data.items',
+      [1, { items: [2] }],
+    ],
     ['{"odata":1,"odata.value":[1]}', 'odata.value', [1]],
     ['{"items":null}', 'items', []],
     [`{"skipped":"${'x'.repeat(200)}","items":[1]}`, 'items', [1]],
@@ -35,7 +52,11 @@ describe.each([true, false])('with direct: %s', (direct) => {
   });
 
   it.each([
-    ['{"meta":1,"results":[]}', 'result', /nothing at "result": the top level has the keys "meta", "results". Did you mean "results"\?/],
+    [
+      '{"meta":1,"results":[]}',
+      'result',
+      /nothing at "result": the top level has the keys "meta", "results". Did you mean "results"\?/,
+    ],
     ['{"data":{"rows":[]},"more":1}', 'data.entries', /"data" has the keys "rows"/],
     ['{"data":[{"items":[]}]}', 'data.items', /"data" is an array, not an object/],
     ['[{"items":[]}]', 'items', /the file is an array.*leave it out/],
@@ -45,7 +66,11 @@ describe.each([true, false])('with direct: %s', (direct) => {
     ['', undefined, /line 1.*empty or cut short/],
     ['[1,\n2', undefined, /line 2.*cut short/],
     ['{"items":[1],"next":', 'items', /cut short/],
-    ['[1,\n2,\n]', undefined, /line 3: this is not valid JSON: expected a value, but found "]". JSON allows a comma only/],
+    [
+      '[1,\n2,\n]',
+      undefined,
+      /line 3: this is not valid JSON: expected a value, but found "]". JSON allows a comma only/,
+    ],
     ['["two\nlines"]', undefined, /line 1.*closing quote/],
     ['[{"a":NaN}]', undefined, /found "N". JSON has no NaN/],
     ['{"a":1}\n{"a":2}', undefined, /line 2.*readJsonl\(\)/],
@@ -56,7 +81,10 @@ describe.each([true, false])('with direct: %s', (direct) => {
     [`{"items":["${'x'.repeat(200)}"]}`, undefined, /Set "path".*maxRowBytes/],
     ['['.repeat(20), undefined, /maxNestingDepth/],
   ])('refuses case %#', async (content, path, message) => {
-    await expect(rows(content, path)).rejects.toMatchObject({ name: 'PipelineError', message: expect.stringMatching(new RegExp(`^a\\.json.*${message.source}`)) });
+    await expect(rows(content, path)).rejects.toMatchObject({
+      name: 'PipelineError',
+      message: expect.stringMatching(new RegExp(`^a\\.json.*${message.source}`)),
+    });
   });
 });
 
@@ -69,7 +97,8 @@ it('keeps the fast path, and locates a row by line and element', async () => {
 it('gives the same rows wherever the stream is cut', async () => {
   const rows = [{ '€🌍': '€🌍\\"' }, -1.5e-7, true, '🌍', [null]];
   const text = `\uFEFF${JSON.stringify({ '🌍': { '€': rows } }, null, 1)}`;
-  for (let size = 1; size <= Buffer.byteLength(text); size++) expect(await elementsOf(text, size, '🌍.€')).toEqual(rows);
+  for (let size = 1; size <= Buffer.byteLength(text); size++)
+    expect(await elementsOf(text, size, '🌍.€')).toEqual(rows);
 });
 
 it('streams an array that never ends', async () => {
@@ -79,19 +108,32 @@ it('streams an array that never ends', async () => {
   }
   const stream = Readable.from(endless());
   const sizes = [];
-  for await (const { bytes } of elementBlocks({ name: 'a.json', open: () => stream }, undefined, settings, 8000)) if (sizes.push(bytes.length) === 3) break;
+  for await (const { bytes } of elementBlocks({ name: 'a.json', open: () => stream }, undefined, settings, 8000))
+    if (sizes.push(bytes.length) === 3) break;
   expect([sizes, stream.destroyed]).toEqual([[8000, 8000, 8000], true]);
 });
 
 it('accepts and reads exactly what JSON.parse does', async () => {
-  const damage = fc.record({ at: fc.nat(), cut: fc.nat(2), put: fc.constantFrom('', ...'{}[]",:\\ \n\t01-+.eEunt/x'.split('')) });
-  const arrays = fc.array(fc.jsonValue({ maxDepth: 3 }), { maxLength: 4 });
-  const property = fc.asyncProperty(arrays, fc.nat(2), damage, fc.integer({ min: 1, max: 40 }), async (values, indent, { at, cut, put }, size) => {
-    const whole = JSON.stringify(values, null, indent);
-    const place = 1 + (at % whole.length);
-    const text = (whole.slice(0, place) + put + whole.slice(place + cut)).toWellFormed();
-    const expected = await Promise.resolve(text).then(JSON.parse).catch(() => 'FILE_UNREADABLE');
-    expect(await elementsOf(text, size).catch((error) => error.code)).toEqual(expected);
+  const damage = fc.record({
+    at: fc.nat(),
+    cut: fc.nat(2),
+    put: fc.constantFrom('', ...'{}[]",:\\ \n\t01-+.eEunt/x'.split('')),
   });
+  const arrays = fc.array(fc.jsonValue({ maxDepth: 3 }), { maxLength: 4 });
+  const property = fc.asyncProperty(
+    arrays,
+    fc.nat(2),
+    damage,
+    fc.integer({ min: 1, max: 40 }),
+    async (values, indent, { at, cut, put }, size) => {
+      const whole = JSON.stringify(values, null, indent);
+      const place = 1 + (at % whole.length);
+      const text = (whole.slice(0, place) + put + whole.slice(place + cut)).toWellFormed();
+      const expected = await Promise.resolve(text)
+        .then(JSON.parse)
+        .catch(() => 'FILE_UNREADABLE');
+      expect(await elementsOf(text, size).catch((error) => error.code)).toEqual(expected);
+    },
+  );
   await fc.assert(property, { seed: 7, numRuns: 1500 });
 });

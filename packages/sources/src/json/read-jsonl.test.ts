@@ -58,31 +58,52 @@ describe.each([true, false])('with direct: %s', (direct) => {
     ['Latin-1', Buffer.from('{"a":1}\n{"a":"é"}', 'latin1'), 'FILE_UNREADABLE', /^a.jsonl, line 2.*as UTF-8/],
     ['UTF-16', Buffer.from('\uFEFF{"a":1}', 'utf16le'), 'FILE_UNREADABLE', /line 1.*as UTF-8/],
     ['a truncated gzip', gzipSync(clean).subarray(0, -5), 'FILE_UNREADABLE', /^a.jsonl, line \d.*cut short.*again/],
-    ['a damaged gzip', Buffer.concat([gzipSync(clean).subarray(0, -8), Buffer.alloc(8, 1)]), 'FILE_UNREADABLE', /^a.jsonl.*damaged/],
+    [
+      'a damaged gzip',
+      Buffer.concat([gzipSync(clean).subarray(0, -8), Buffer.alloc(8, 1)]),
+      'FILE_UNREADABLE',
+      /^a.jsonl.*damaged/,
+    ],
     ['an array on one line', '[{"a":1},{"a":2}]\n', 'FILE_UNREADABLE', /line 1.*JSON array.*readJson\(\)/],
     ['an array on many lines', '\n[\n{"a":1},\n{"a":2}\n]', 'FILE_UNREADABLE', /line 2.*JSON array.*readJson\(\)/],
-    ['pretty-printed JSON', JSON.stringify({ a: 1 }, null, 2), 'FILE_UNREADABLE', /line 1.*several lines.*readJson\(\)/],
+    [
+      'pretty-printed JSON',
+      JSON.stringify({ a: 1 }, null, 2),
+      'FILE_UNREADABLE',
+      /line 1.*several lines.*readJson\(\)/,
+    ],
     ['a long line', `{}\n"${'x'.repeat(200)}"\n{}`, 'LIMIT_EXCEEDED', /^a.jsonl, line 2.*100 B.*maxRowBytes/],
   ])('refuses %s', async (_name, content, code, message) => {
-    await expect(rows(readOne(content), { maxRowBytes: 100 })).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
+    await expect(rows(readOne(content), { maxRowBytes: 100 })).rejects.toMatchObject({
+      code,
+      message: expect.stringMatching(message),
+    });
   });
 
   it('refuses a file that changed after it was listed', async () => {
     const root = folderOf({ 'a.jsonl': clean });
     const files = filesystem({ bucketUrl: root }).map((file) => (appendFileSync(join(root, file.name), '{}'), file));
-    await expect(rows(files.pipe(readJsonl()))).rejects.toMatchObject({ code: 'FILE_CHANGED', message: expect.stringContaining('a.jsonl') });
+    await expect(rows(files.pipe(readJsonl()))).rejects.toMatchObject({
+      code: 'FILE_CHANGED',
+      message: expect.stringContaining('a.jsonl'),
+    });
   });
 
   it("adds each row's file, and never over a key of the row's own", async () => {
     const root = folderOf({ a: '{"n":1}', b: '2' });
     const urlOf = (name) => pathToFileURL(join(root, name)).href;
     const files = filesystem({ bucketUrl: root });
-    expect(await rows(files.pipe(readJsonl({ fileColumn: 'from' })))).toEqual([{ n: 1, from: urlOf('a') }, { value: 2, from: urlOf('b') }]);
+    expect(await rows(files.pipe(readJsonl({ fileColumn: 'from' })))).toEqual([
+      { n: 1, from: urlOf('a') },
+      { value: 2, from: urlOf('b') },
+    ]);
     await expect(rows(files.pipe(readJsonl({ fileColumn: 'n' })))).rejects.toThrow('Give "fileColumn" another name');
   });
 
   it('keeps source order when files are read at once', async () => {
-    const files = Object.fromEntries(Array.from({ length: 20 }, (_, index) => [`${index + 10}`, `${index}\n${' '.repeat((20 - index) * 5000)}`]));
+    const files = Object.fromEntries(
+      Array.from({ length: 20 }, (_, index) => [`${index + 10}`, `${index}\n${' '.repeat((20 - index) * 5000)}`]),
+    );
     expect(await rowsIn(read(files), contextOf({ direct, parallelism: 5 }))).toEqual([...Array(20).keys()]);
   });
 });
@@ -103,7 +124,11 @@ describe('for the engine', () => {
     const context = contextOf({ direct: true, reject: (bad) => rejected.push(bad) });
     const [page] = await pagesOf(readOne(`${'0.12345678901234567890123\n'.repeat(1500)}oops\r\n7`), context);
     const [first] = page.rows();
-    expect([first.rows.length, first.rows[0], rejected]).toStrictEqual([1000, new LongFraction('0.12345678901234567890123'), []]);
+    expect([first.rows.length, first.rows[0], rejected]).toStrictEqual([
+      1000,
+      new LongFraction('0.12345678901234567890123'),
+      [],
+    ]);
     for (const _reading of [1, 2]) expect([...page.rows()][1].locate(500)).toBe('a.jsonl, line 1502');
     expect(rejected).toMatchObject([{ position: 'a.jsonl, line 1501', row: 'oops' }]);
   });
@@ -121,7 +146,9 @@ describe('for user code', () => {
     const context = contextOf({ warn: (message) => warnings.push(message) });
     await rowsIn(readOne('0.10000000000000001'), context);
     expect(warnings).toEqual([]);
-    expect(await rowsIn(readOne('0.12345678901234567890123\n'.repeat(2)), context)).toEqual([0.12345678901234568, 0.12345678901234568]);
+    expect(await rowsIn(readOne('0.12345678901234567890123\n'.repeat(2)), context)).toEqual([
+      0.12345678901234568, 0.12345678901234568,
+    ]);
     expect(warnings).toEqual([expect.stringContaining('rounded')]);
   });
 });
@@ -131,16 +158,34 @@ describe('blocks', () => {
     const text = '"€🌍"\n\n{"🌍":"€"}\r\n"€"\n';
     const bytes = pack(Buffer.from(`\uFEFF${text}`));
     for (let size = 1; size <= bytes.length; size++) {
-      const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) => bytes.subarray(index * size, (index + 1) * size));
+      const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) =>
+        bytes.subarray(index * size, (index + 1) * size),
+      );
       const blocks = await collect(lineBlocks(fileOf(chunks), resolveSettings(), 5));
-      const lines = blocks.flatMap((block) => String(block.bytes).split('\n').slice(0, -1).map((line, index) => `${block.locate(index)} ${line}`));
-      expect(lines).toEqual(text.split('\n').slice(0, -1).map((line, index) => `a.jsonl, line ${index + 1} ${line}`));
+      const lines = blocks.flatMap((block) =>
+        String(block.bytes)
+          .split('\n')
+          .slice(0, -1)
+          .map((line, index) => `${block.locate(index)} ${line}`),
+      );
+      expect(lines).toEqual(
+        text
+          .split('\n')
+          .slice(0, -1)
+          .map((line, index) => `a.jsonl, line ${index + 1} ${line}`),
+      );
     }
   });
 
   it('refuse an endless line as soon as it passes the limit, and close the stream', async () => {
-    const stream = Readable.from((function* () { for (;;) yield Buffer.alloc(100, 'x'); })());
-    await expect(collect(lineBlocks({ name: 'a', open: () => stream }, resolveSettings({ maxRowBytes: 1000 })))).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
+    const stream = Readable.from(
+      (function* () {
+        for (;;) yield Buffer.alloc(100, 'x');
+      })(),
+    );
+    await expect(
+      collect(lineBlocks({ name: 'a', open: () => stream }, resolveSettings({ maxRowBytes: 1000 }))),
+    ).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
     expect(stream.destroyed).toBe(true);
   });
 });
@@ -153,10 +198,26 @@ describe('arrow: true', () => {
     ];
     const [page] = await pagesOf(readOne(lines.join('\n'), { arrow: true }));
     expect(page.batch.schema.fields.map(({ type }) => String(type))).toEqual([
-      'Int64', 'Decimal[38e0]', 'Float64', 'Timestamp<MICROSECOND, UTC>', 'Date32<DAY>', 'Utf8', 'List<Struct<{__proto__:Bool}>>', 'Null',
+      'Int64',
+      'Decimal[38e0]',
+      'Float64',
+      'Timestamp<MICROSECOND, UTC>',
+      'Date32<DAY>',
+      'Utf8',
+      'List<Struct<{__proto__:Bool}>>',
+      'Null',
     ]);
     expect(rowsOf(page).rows).toEqual([
-      { id: 9007199254740993n, big: '-99999999999999999999', x: 1, at: '1955-07-01T00:00:00.000001Z', day: '2024-02-29', s: '2024-02-29', l: JSON.parse('[{"__proto__":true},null]'), none: null },
+      {
+        id: 9007199254740993n,
+        big: '-99999999999999999999',
+        x: 1,
+        at: '1955-07-01T00:00:00.000001Z',
+        day: '2024-02-29',
+        s: '2024-02-29',
+        l: JSON.parse('[{"__proto__":true},null]'),
+        none: null,
+      },
       { id: 2, big: '1', x: 0.5, at: null, day: null, s: '€🌍', l: null, none: null },
     ]);
   });
@@ -167,6 +228,7 @@ describe('arrow: true', () => {
     [`{"a":${'9'.repeat(39)}}`, /line 1.*38 digits/],
     ['{"a":"\\ud800"}', /line 1.*surrogate/],
   ])('refuses %j at any chunkSize', async (content, message) => {
-    for (const chunkSize of [1, 10]) await expect(pagesOf(readOne(content, { arrow: true, chunkSize }))).rejects.toThrow(message);
+    for (const chunkSize of [1, 10])
+      await expect(pagesOf(readOne(content, { arrow: true, chunkSize }))).rejects.toThrow(message);
   });
 });

@@ -3,7 +3,14 @@ import { PipelineError, suggest } from '@millrace/core';
 /** Keys remembered for an error message. */
 const MOST_KEYS = 50;
 
-const KINDS: Readonly<Record<string, string>> = { '{': 'an object', '[': 'an array', '"': 'a string', t: 'a boolean', f: 'a boolean', n: 'null' };
+const KINDS: Readonly<Record<string, string>> = {
+  '{': 'an object',
+  '[': 'an array',
+  '"': 'a string',
+  t: 'a boolean',
+  f: 'a boolean',
+  n: 'null',
+};
 
 /** An object on the way to the rows. */
 interface Stop {
@@ -71,9 +78,16 @@ export class Route {
     const { prefix = '', keys = [] } = this.furthest ?? {};
     const owner = prefix === '' ? 'the top level' : `"${prefix.slice(0, -1)}"`;
     const hint = suggest(this.path!.slice(prefix.length).split('.')[0]!, keys);
-    const listed = keys.length === 0 ? 'has no keys.' : `has the keys ${keys.map((key) => JSON.stringify(key)).join(', ')}${keys.length === MOST_KEYS ? ' and more' : ''}.`;
-    const found = this.deadEnd ? `${this.deadEnd}, not an object.` : `${owner} ${listed}${hint.startsWith('Did') ? ` ${hint}` : ''}`;
-    throw this.refusal(`there is nothing at "${this.path}": ${found} Set "path" to the keys that lead to the array, or leave it out if the file is the array.`);
+    const listed =
+      keys.length === 0
+        ? 'has no keys.'
+        : `has the keys ${keys.map((key) => JSON.stringify(key)).join(', ')}${keys.length === MOST_KEYS ? ' and more' : ''}.`;
+    const found = this.deadEnd
+      ? `${this.deadEnd}, not an object.`
+      : `${owner} ${listed}${hint.startsWith('Did') ? ` ${hint}` : ''}`;
+    throw this.refusal(
+      `there is nothing at "${this.path}": ${found} Set "path" to the keys that lead to the array, or leave it out if the file is the array.`,
+    );
   }
 
   private arrive(depth: number, opener: string, kind: string): boolean {
@@ -83,7 +97,8 @@ export class Route {
     else if (depth === 0 && opener === '{') return true;
     else if (depth === 0) throw this.refusal(`the file is ${kind}, but readJson() needs an array or an object.`);
     // Many programs write an empty list as null.
-    else if (opener !== 'n') throw this.refusal(`"${this.path}" is ${kind}, not an array. Set "path" to the keys that lead to the array.`);
+    else if (opener !== 'n')
+      throw this.refusal(`"${this.path}" is ${kind}, not an array. Set "path" to the keys that lead to the array.`);
     return false;
   }
 

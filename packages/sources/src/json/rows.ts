@@ -1,4 +1,12 @@
-import { isRecord, LongFraction, messageOf, parseJson, PipelineError, type BadRow, type RowsPage } from '@millrace/core';
+import {
+  isRecord,
+  LongFraction,
+  messageOf,
+  parseJson,
+  PipelineError,
+  type BadRow,
+  type RowsPage,
+} from '@millrace/core';
 import { LINE_FEED, type Block } from './block.js';
 import { cureForLine } from './habits.js';
 
@@ -14,16 +22,27 @@ export interface RowOptions {
 const BLANK = /^[ \t\r]*$/;
 
 function reasonOf(text: string, error: unknown): string {
-  if (/[}\]]\r+[{[]/.test(text)) return 'Its lines end in a carriage return alone. Save the file with LF or CRLF line endings.';
-  if (text.startsWith('\0') || text.startsWith('\0', 1)) return 'It holds zero bytes, as UTF-16 does. Save or convert the file as UTF-8.';
+  if (/[}\]]\r+[{[]/.test(text))
+    return 'Its lines end in a carriage return alone. Save the file with LF or CRLF line endings.';
+  if (text.startsWith('\0') || text.startsWith('\0', 1))
+    return 'It holds zero bytes, as UTF-16 does. Save or convert the file as UTF-8.';
   return `It is not valid JSON (${messageOf(error)}). ${cureForLine(text) ?? 'Each line must hold one whole JSON value.'}`;
 }
 
 function withFile(value: unknown, key: string, block: Block, line: number): Record<string, unknown> {
   // The engine puts a row that is not an object in `value` too.
   const row = isRecord(value) && !(value instanceof LongFraction) ? value : { value };
-  if (!Object.hasOwn(row, key)) return Object.defineProperty(row, key, { value: block.file.url, enumerable: true, writable: true, configurable: true });
-  throw new PipelineError('INVALID_OPTION', `${block.locate(line)}: the row has a key "${key}" of its own. Give "fileColumn" another name.`);
+  if (!Object.hasOwn(row, key))
+    return Object.defineProperty(row, key, {
+      value: block.file.url,
+      enumerable: true,
+      writable: true,
+      configurable: true,
+    });
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `${block.locate(line)}: the row has a key "${key}" of its own. Give "fileColumn" another name.`,
+  );
 }
 
 /** Parses blocks into pages of `size` rows. A page may span blocks and files. */

@@ -165,7 +165,8 @@ export class JsonScanner {
     }
     this.started(false, at);
     const isOpening = byte === OPEN_OBJECT || byte === OPEN_ARRAY;
-    if (isOpening && this.closers.push(byte === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY) > this.maxDepth) throw new ScanFailure('depth', 'less nesting', byte);
+    if (isOpening && this.closers.push(byte === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY) > this.maxDepth)
+      throw new ScanFailure('depth', 'less nesting', byte);
     return next;
   }
 

@@ -18,11 +18,16 @@ export function sourceSql(run: readonly Footer[], int96As: 'struct' | 'timestamp
 }
 
 export function refusal({ file }: Footer, key: string, problem: string): PipelineError {
-  return new PipelineError('FILE_UNREADABLE', `${file.label}: the column "${key}" ${problem}, or leave it out with "columns".`);
+  return new PipelineError(
+    'FILE_UNREADABLE',
+    `${file.label}: the column "${key}" ${problem}, or leave it out with "columns".`,
+  );
 }
 
-const leafNodes = (node: SchemaNode): SchemaNode[] => (node.children.length === 0 ? [node] : node.children.flatMap(leafNodes));
-const repeatsName = (nodes: readonly SchemaNode[]): boolean => new Set(nodes.map(({ name }) => name)).size < nodes.length;
+const leafNodes = (node: SchemaNode): SchemaNode[] =>
+  node.children.length === 0 ? [node] : node.children.flatMap(leafNodes);
+const repeatsName = (nodes: readonly SchemaNode[]): boolean =>
+  new Set(nodes.map(({ name }) => name)).size < nodes.length;
 const hasTwins = (node: SchemaNode): boolean => repeatsName(node.children) || node.children.some(hasTwins);
 
 /** Refuses what the footers show DuckDB would get wrong, or fail on halfway through. */
@@ -31,33 +36,65 @@ function checkReadable(run: readonly Footer[], nodes: readonly SchemaNode[]): vo
   const numbered = leafNodes(first.schema);
   const names = new Set<string>();
   for (const node of nodes) {
-    if (names.has(node.name) || hasTwins(node)) throw refusal(first, node.name, 'has two fields of the same name. Rename one');
+    if (names.has(node.name) || hasTwins(node))
+      throw refusal(first, node.name, 'has two fields of the same name. Rename one');
     names.add(node.name);
     const leaves = leafNodes(node);
     if (leaves.some(({ precision }) => (precision ?? 0) > MAX_PRECISION)) {
-      throw refusal(first, node.name, `is a decimal of more than ${MAX_PRECISION} digits, which would be rounded. Export it as text`);
+      throw refusal(
+        first,
+        node.name,
+        `is a decimal of more than ${MAX_PRECISION} digits, which would be rounded. Export it as text`,
+      );
     }
     const undecodable = run.find((footer) => footer.undecodable.some((index) => leaves.includes(numbered[index]!)));
-    if (undecodable) throw refusal(undecodable, node.name, 'uses LZO, or BYTE_STREAM_SPLIT on fixed-length values, which DuckDB cannot decode. Export it another way');
+    if (undecodable)
+      throw refusal(
+        undecodable,
+        node.name,
+        'uses LZO, or BYTE_STREAM_SPLIT on fixed-length values, which DuckDB cannot decode. Export it another way',
+      );
   }
 }
 
 /** The wanted columns that the files of a run have. */
-export async function columnsOf(connection: DuckDBConnection, run: readonly Footer[], wanted: readonly string[] | undefined, context: ReadContext): Promise<Column[]> {
+export async function columnsOf(
+  connection: DuckDBConnection,
+  run: readonly Footer[],
+  wanted: readonly string[] | undefined,
+  context: ReadContext,
+): Promise<Column[]> {
   const { file, schema } = run[0]!;
   const all = schema.children.map((node, index) => ({ node, index }));
   const chosen = wanted ? [...new Set(wanted)].flatMap((name) => all.filter(({ node }) => node.name === name)) : all;
-  checkReadable(run, chosen.map(({ node }) => node));
+  checkReadable(
+    run,
+    chosen.map(({ node }) => node),
+  );
   const result = await connection.run(`FROM ${sourceSql(run.slice(0, 1), 'timestamp')} LIMIT 0`);
-  const columns = chosen.map(({ node, index }) => ({ key: node.name, alias: `f${index}`, layout: layoutOf(result.columnType(index), node) }));
+  const columns = chosen.map(({ node, index }) => ({
+    key: node.name,
+    alias: `f${index}`,
+    layout: layoutOf(result.columnType(index), node),
+  }));
   const { maxNestingDepth } = context.settings;
   for (const { key, layout } of columns) {
     if (depthOf(layout) >= maxNestingDepth) {
       const cure = 'Leave it out with "columns", or raise "maxNestingDepth".';
-      throw new PipelineError('LIMIT_EXCEEDED', `${file.label}: the column "${key}" nests deeper than ${maxNestingDepth} levels. ${cure}`);
+      throw new PipelineError(
+        'LIMIT_EXCEEDED',
+        `${file.label}: the column "${key}" nests deeper than ${maxNestingDepth} levels. ${cure}`,
+      );
     }
-    if (!leavesOf(layout).some(({ leaf }) => leaf.type.typeId === DuckDBTypeId.TIME_TZ && leaf.node.logical?.includes('NanoSeconds'))) continue;
-    context.warn(`${file.label}: "${key}" is a time of day in nanoseconds, marked as UTC. DuckDB reads such a time to the microsecond only.`);
+    if (
+      !leavesOf(layout).some(
+        ({ leaf }) => leaf.type.typeId === DuckDBTypeId.TIME_TZ && leaf.node.logical?.includes('NanoSeconds'),
+      )
+    )
+      continue;
+    context.warn(
+      `${file.label}: "${key}" is a time of day in nanoseconds, marked as UTC. DuckDB reads such a time to the microsecond only.`,
+    );
   }
   return columns;
 }

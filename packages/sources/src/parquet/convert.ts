@@ -10,11 +10,18 @@ export type FineLeaves = ReadonlySet<Leaf>;
 export function sourceTypeOf(layout: Layout, fine: FineLeaves): SourceType {
   switch (layout.kind) {
     case 'leaf':
-      return layout.type.typeId === DuckDBTypeId.SQLNULL ? { type: 'empty' } : fine.has(layout) ? { type: 'text' } : columnTypeOf(layout);
+      return layout.type.typeId === DuckDBTypeId.SQLNULL
+        ? { type: 'empty' }
+        : fine.has(layout)
+          ? { type: 'text' }
+          : columnTypeOf(layout);
     case 'list':
       return { type: 'list', item: sourceTypeOf(layout.item, fine) };
     case 'struct':
-      return { type: 'struct', fields: layout.members.map((member) => ({ key: member.key, type: sourceTypeOf(member.layout, fine) })) };
+      return {
+        type: 'struct',
+        fields: layout.members.map((member) => ({ key: member.key, type: sourceTypeOf(member.layout, fine) })),
+      };
     case 'map':
       return { type: 'json' };
   }
@@ -29,7 +36,9 @@ function jsonSql(layout: Layout, value: string): string {
     case 'list':
       return `to_json(${eachSql(value, (item) => jsonSql(layout.item, item))})`;
     case 'struct': {
-      const members = layout.members.map((member, index) => `${quoteText(member.key)}, ${jsonSql(member.layout, memberSql(value, index))}`);
+      const members = layout.members.map(
+        (member, index) => `${quoteText(member.key)}, ${jsonSql(member.layout, memberSql(value, index))}`,
+      );
       return unlessNull(value, `json_object(${members.join(', ')})`);
     }
     case 'map': {
@@ -51,7 +60,9 @@ export function convertSql(layout: Layout, value: string, fine: FineLeaves): str
     case 'list':
       return eachSql(value, (item) => convertSql(layout.item, item, fine));
     case 'struct': {
-      const members = layout.members.map((member, index) => `m${index}: ${convertSql(member.layout, memberSql(value, index), fine)}`);
+      const members = layout.members.map(
+        (member, index) => `m${index}: ${convertSql(member.layout, memberSql(value, index), fine)}`,
+      );
       return unlessNull(value, `{${members.join(', ')}}`);
     }
     case 'map':

@@ -1,6 +1,16 @@
 // A Parquet file made of some row groups of another, with the bytes of some columns only. DuckDB reads it like any other.
 import type { ByteRange } from '@millrace/storage';
-import { i64, listOfStructs, readInteger, readList, readStruct, readText, struct, type Struct, type Value } from './thrift.js';
+import {
+  i64,
+  listOfStructs,
+  readInteger,
+  readList,
+  readStruct,
+  readText,
+  struct,
+  type Struct,
+  type Value,
+} from './thrift.js';
 
 export const MAGIC = Buffer.from('PAR1');
 
@@ -30,7 +40,8 @@ function joined(ranges: readonly ByteRange[]): ByteRange[] {
   const result: ByteRange[] = [];
   for (const range of ranges.toSorted((a, b) => a.start - b.start)) {
     const last = result.at(-1);
-    if (last && range.start <= last.end + GAP_BYTES) result[result.length - 1] = { start: last.start, end: Math.max(last.end, range.end) };
+    if (last && range.start <= last.end + GAP_BYTES)
+      result[result.length - 1] = { start: last.start, end: Math.max(last.end, range.end) };
     else result.push(range);
   }
   return result;
@@ -38,7 +49,9 @@ function joined(ranges: readonly ByteRange[]): ByteRange[] {
 
 /** The fields that hold the offset of a page. Some writers put 0 for a page that is not there. */
 const pagesOf = (metadata: Struct): number[] =>
-  [METADATA.dataPage, METADATA.indexPage, METADATA.dictionaryPage].filter((id) => metadata.has(id) && readInteger(metadata.get(id)) >= MAGIC.length);
+  [METADATA.dataPage, METADATA.indexPage, METADATA.dictionaryPage].filter(
+    (id) => metadata.has(id) && readInteger(metadata.get(id)) >= MAGIC.length,
+  );
 
 /** A file's footer. Its constructor throws a `RangeError` if that is damaged. */
 export class Excerpts {
@@ -57,8 +70,17 @@ export class Excerpts {
     const groups = this.footer.get(FILE.rowGroups);
     this.rowGroups = readList(groups).map((value) => {
       const group = readStruct(value);
-      const ranges = joined(readList(group.get(GROUP.columns)).flatMap((chunk) => this.rangeOf(readStruct(readStruct(chunk).get(CHUNK.metadata))) ?? []));
-      return { value, rowCount: readInteger(group.get(GROUP.rowCount)), ranges, bytes: lengthOf(ranges) + GAP_BYTES + value.bytes.length };
+      const ranges = joined(
+        readList(group.get(GROUP.columns)).flatMap(
+          (chunk) => this.rangeOf(readStruct(readStruct(chunk).get(CHUNK.metadata))) ?? [],
+        ),
+      );
+      return {
+        value,
+        rowCount: readInteger(group.get(GROUP.rowCount)),
+        ranges,
+        bytes: lengthOf(ranges) + GAP_BYTES + value.bytes.length,
+      };
     });
     this.baseBytes = footer.length - groups!.bytes.length + 32;
   }
@@ -97,7 +119,8 @@ export class Excerpts {
       const chunk = readStruct(each);
       const metadata = readStruct(chunk.get(CHUNK.metadata));
       const isKept = this.rangeOf(metadata) !== undefined;
-      for (const id of pagesOf(metadata)) metadata.set(id, isKept ? i64(moved(readInteger(metadata.get(id)))) : nowhere);
+      for (const id of pagesOf(metadata))
+        metadata.set(id, isKept ? i64(moved(readInteger(metadata.get(id)))) : nowhere);
       if (!isKept) metadata.set(METADATA.size, i64(0));
       for (const id of METADATA.bloomFilter) metadata.delete(id);
       for (const id of CHUNK.indexes) chunk.delete(id);

@@ -35,18 +35,29 @@ interface Part {
 }
 
 export function notParquet(label: string, complaint: string, cause?: unknown): PipelineError {
-  const cure = 'If it is cut short or damaged, copy or export it again; if it is another kind of file, leave it out of "fileGlob".';
+  const cure =
+    'If it is cut short or damaged, copy or export it again; if it is another kind of file, leave it out of "fileGlob".';
   return new PipelineError('FILE_UNREADABLE', `${label} cannot be read as Parquet (${complaint}). ${cure}`, { cause });
 }
 
-async function excerptsOf(item: FileItem, columns: readonly string[] | undefined, { settings }: ReadContext, signal: AbortSignal): Promise<Excerpts> {
+async function excerptsOf(
+  item: FileItem,
+  columns: readonly string[] | undefined,
+  { settings }: ReadContext,
+  signal: AbortSignal,
+): Promise<Excerpts> {
   const tailStart = Math.max(0, item.size - TAIL_BYTES);
   const tail = await bytesIn(item, signal, { start: tailStart, end: item.size });
-  if (tail.length < 8 || !tail.subarray(-4).equals(MAGIC)) throw notParquet(item.url, 'it does not end as a Parquet file does, or is encrypted');
+  if (tail.length < 8 || !tail.subarray(-4).equals(MAGIC))
+    throw notParquet(item.url, 'it does not end as a Parquet file does, or is encrypted');
   const length = tail.readUInt32LE(tail.length - 8);
   const start = item.size - 8 - length;
   if (start < MAGIC.length) throw notParquet(item.url, 'its footer is longer than the file');
-  if (length > settings.memoryLimit / 4) throw new PipelineError('LIMIT_EXCEEDED', `${item.url} has a footer of ${formatBytes(length)}. Raise "memoryLimit" to four times that.`);
+  if (length > settings.memoryLimit / 4)
+    throw new PipelineError(
+      'LIMIT_EXCEEDED',
+      `${item.url} has a footer of ${formatBytes(length)}. Raise "memoryLimit" to four times that.`,
+    );
   const missing = start < tailStart ? [await bytesIn(item, signal, { start, end: tailStart })] : [];
   try {
     return new Excerpts(Buffer.concat([...missing, tail]).subarray(-8 - length, -8), start, columns);
@@ -55,17 +66,31 @@ async function excerptsOf(item: FileItem, columns: readonly string[] | undefined
   }
 }
 
-async function* contentOf(item: FileItem, { ranges, tail }: { ranges: ByteRange[]; tail: Buffer }, signal: AbortSignal): AsyncGenerator<Buffer> {
+async function* contentOf(
+  item: FileItem,
+  { ranges, tail }: { ranges: ByteRange[]; tail: Buffer },
+  signal: AbortSignal,
+): AsyncGenerator<Buffer> {
   yield MAGIC;
   for (const range of ranges) yield* chunksOf(item, signal, range);
   yield tail;
 }
 
-async function* partsOf(items: AsyncIterable<FileItem>, columns: readonly string[] | undefined, waveBytes: () => Promise<number>, context: ReadContext): AsyncGenerator<Part> {
+async function* partsOf(
+  items: AsyncIterable<FileItem>,
+  columns: readonly string[] | undefined,
+  waveBytes: () => Promise<number>,
+  context: ReadContext,
+): AsyncGenerator<Part> {
   for await (const item of items) {
     const whole = { item, size: item.size, rowsBefore: 0 };
     if (isLocal(item)) yield { ...whole, size: 0 };
-    else if (item.size > (await waveBytes())) yield* partsOfLarge(item, await excerptsOf(item, columns, context, context.signal), (await waveBytes()) / EXCERPTS_IN_WAVE);
+    else if (item.size > (await waveBytes()))
+      yield* partsOfLarge(
+        item,
+        await excerptsOf(item, columns, context, context.signal),
+        (await waveBytes()) / EXCERPTS_IN_WAVE,
+      );
     else if (!columns || item.size <= TAIL_BYTES) yield { ...whole, content: (signal) => chunksOf(item, signal) };
     else {
       // Its footer is read in its turn, beside those of other files.
@@ -82,17 +107,32 @@ async function* partsOfLarge(item: FileItem, excerpts: Excerpts, most: number): 
   let rowsBefore = 0;
   const partOf = (groups: readonly RowGroup[]): Part => {
     const size = groups.reduce((sum, { bytes }) => sum + bytes, excerpts.baseBytes);
-    const part = { item, size, rowsBefore, content: (signal: AbortSignal): AsyncIterable<Buffer> => contentOf(item, excerpts.of(groups), signal) };
+    const part = {
+      item,
+      size,
+      rowsBefore,
+      content: (signal: AbortSignal): AsyncIterable<Buffer> => contentOf(item, excerpts.of(groups), signal),
+    };
     for (const { rowCount } of groups) rowsBefore += rowCount;
     return part;
   };
   // A file without rows still has columns.
   if (excerpts.rowGroups.length === 0) yield partOf([]);
-  for await (const groups of wavesOf(excerpts.rowGroups, { items: Infinity, bytes: () => most, bytesOf: ({ bytes }) => bytes })) yield partOf(groups);
+  for await (const groups of wavesOf(excerpts.rowGroups, {
+    items: Infinity,
+    bytes: () => most,
+    bytesOf: ({ bytes }) => bytes,
+  }))
+    yield partOf(groups);
 }
 
 /** The files in order, as many at a time as fit on disk. Each lot is there until the next is asked for. */
-export async function* fetched(items: AsyncIterable<FileItem>, columns: readonly string[] | undefined, temp: TempFiles, context: ReadContext): AsyncGenerator<ParquetFile[]> {
+export async function* fetched(
+  items: AsyncIterable<FileItem>,
+  columns: readonly string[] | undefined,
+  temp: TempFiles,
+  context: ReadContext,
+): AsyncGenerator<ParquetFile[]> {
   const bytes = async (): Promise<number> => Math.min(MOST_BYTES, (await temp.capacity()) * WAVE_SHARE);
   async function fetch({ item, size, rowsBefore, content }: Part, signal: AbortSignal): Promise<ParquetFile> {
     const facts = { url: item.url, label: labelOf(item), rowsBefore };
@@ -101,7 +141,11 @@ export async function* fetched(items: AsyncIterable<FileItem>, columns: readonly
     await temp.fill(place, `A row group of ${item.url}`, () => content(signal));
     return { ...facts, ...place };
   }
-  for await (const wave of wavesOf(partsOf(items, columns, bytes, context), { items: MOST_FILES, bytes, bytesOf: ({ size }) => size })) {
+  for await (const wave of wavesOf(partsOf(items, columns, bytes, context), {
+    items: MOST_FILES,
+    bytes,
+    bytesOf: ({ size }) => size,
+  })) {
     const files: ParquetFile[] = [];
     for await (const file of eachInParallel(wave, context, fetch)) files.push(file);
     yield files;

@@ -26,10 +26,15 @@ export interface Footer {
   readonly undecodable: readonly number[];
 }
 
-export const pathList = (files: readonly ParquetFile[]): string => `[${files.map((file) => quotePath(file.path)).join(', ')}]`;
+export const pathList = (files: readonly ParquetFile[]): string =>
+  `[${files.map((file) => quotePath(file.path)).join(', ')}]`;
 
 /** Runs `attempt` on each file alone, and throws an error that names the first one on which it fails. */
-export async function blame(connection: DuckDBConnection, files: readonly ParquetFile[], attempt: (file: ParquetFile) => Promise<unknown>): Promise<void> {
+export async function blame(
+  connection: DuckDBConnection,
+  files: readonly ParquetFile[],
+  attempt: (file: ParquetFile) => Promise<unknown>,
+): Promise<void> {
   // If DuckDB itself is down, every file would look guilty.
   if (files.length > 1 && !(await connection.run('SELECT 1').catch(() => false))) return;
   for (const file of files) {
@@ -69,17 +74,27 @@ const footersSql = (paths: string): string => `
 
 async function footersOf(connection: DuckDBConnection, files: readonly ParquetFile[]): Promise<Footer[]> {
   const distinct = [...new Map(files.map((file) => [file.path, file])).values()];
-  const rows = await queryRows<Omit<Footer, 'file' | 'schema'> & { path: string }>(connection, footersSql(pathList(distinct)));
+  const rows = await queryRows<Omit<Footer, 'file' | 'schema'> & { path: string }>(
+    connection,
+    footersSql(pathList(distinct)),
+  );
   const byPath = new Map(rows.map((row) => [row.path, row]));
   let last: Footer | undefined;
   return files.map((file) => {
     const { signature, rowCount, undecodable } = byPath.get(file.path)!;
-    last = last?.signature === signature ? { ...last, file, rowCount, undecodable } : { file, rowCount, undecodable, signature, schema: treeOf(signature) };
+    last =
+      last?.signature === signature
+        ? { ...last, file, rowCount, undecodable }
+        : { file, rowCount, undecodable, signature, schema: treeOf(signature) };
     return last;
   });
 }
 
-async function* eachFooter(connection: DuckDBConnection, files: readonly ParquetFile[], signal: AbortSignal): AsyncGenerator<Footer> {
+async function* eachFooter(
+  connection: DuckDBConnection,
+  files: readonly ParquetFile[],
+  signal: AbortSignal,
+): AsyncGenerator<Footer> {
   const read = (some: readonly ParquetFile[]): Promise<Footer[]> =>
     footersOf(connection, some).catch(async (error: unknown) => {
       signal.throwIfAborted();
@@ -90,7 +105,11 @@ async function* eachFooter(connection: DuckDBConnection, files: readonly Parquet
 }
 
 /** Runs of consecutive files with the same schema. */
-export async function* runsOf(connection: DuckDBConnection, files: readonly ParquetFile[], signal: AbortSignal): AsyncGenerator<Footer[]> {
+export async function* runsOf(
+  connection: DuckDBConnection,
+  files: readonly ParquetFile[],
+  signal: AbortSignal,
+): AsyncGenerator<Footer[]> {
   const run: Footer[] = [];
   for await (const footer of eachFooter(connection, files, signal)) {
     if (run.length > 0 && run[0]!.signature !== footer.signature) yield run.splice(0);

@@ -1,5 +1,14 @@
 import { leaseEmbedded } from '@millrace/columnar';
-import { checkOptions, listOf, PipelineError, rules, suggest, type Page, type ReadContext, type Rule } from '@millrace/core';
+import {
+  checkOptions,
+  listOf,
+  PipelineError,
+  rules,
+  suggest,
+  type Page,
+  type ReadContext,
+  type Rule,
+} from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { defineReader, type Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
@@ -21,12 +30,17 @@ const COLUMNS: Rule = {
   accepts: (value) => listOf(rules.text).accepts(value) && (value as string[]).length > 0,
 };
 
-async function* read(files: AsyncIterable<FileItem>, options: ParquetOptions, context: ReadContext): AsyncGenerator<Page> {
+async function* read(
+  files: AsyncIterable<FileItem>,
+  options: ParquetOptions,
+  context: ReadContext,
+): AsyncGenerator<Page> {
   const known = new Set<string>();
   const temp = new TempFiles(context);
   const lease = await leaseEmbedded(context.settings, context.signal);
   async function* runs(): AsyncGenerator<Footer[]> {
-    for await (const wave of fetched(files, options.columns, temp, context)) yield* runsOf(lease.connection, wave, context.signal);
+    for await (const wave of fetched(files, options.columns, temp, context))
+      yield* runsOf(lease.connection, wave, context.signal);
   }
   try {
     for await (const run of runs()) {
@@ -44,11 +58,17 @@ async function* read(files: AsyncIterable<FileItem>, options: ParquetOptions, co
     await temp.remove();
   }
   const missing = known.size > 0 ? options.columns?.find((name) => !known.has(name)) : undefined;
-  if (missing) throw new PipelineError('INVALID_OPTION', `readParquet(): "columns" names "${missing}", which no file has. ${suggest(missing, [...known])}`);
+  if (missing)
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `readParquet(): "columns" names "${missing}", which no file has. ${suggest(missing, [...known])}`,
+    );
 }
 
 /** Reads Parquet files, keeping their types. */
-export function readParquet<Row = Record<string, unknown>>(options: ParquetOptions & { arrow: true }): Reader<FileItem, Row, RecordBatch>;
+export function readParquet<Row = Record<string, unknown>>(
+  options: ParquetOptions & { arrow: true },
+): Reader<FileItem, Row, RecordBatch>;
 export function readParquet<Row = Record<string, unknown>>(options?: ParquetOptions): Reader<FileItem, Row>;
 export function readParquet(options: ParquetOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readParquet()', options, { ...READER_RULES, columns: COLUMNS });

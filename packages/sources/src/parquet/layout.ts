@@ -26,11 +26,22 @@ export function layoutOf(type: DuckDBType, node: SchemaNode): Layout {
     case DuckDBTypeId.ARRAY:
       return { kind: 'list', item: layoutOf(type.valueType, node) };
     case DuckDBTypeId.MAP:
-      return { kind: 'map', key: layoutOf(type.keyType, inner.children[0] ?? inner), value: layoutOf(type.valueType, inner.children[1] ?? inner) };
+      return {
+        kind: 'map',
+        key: layoutOf(type.keyType, inner.children[0] ?? inner),
+        value: layoutOf(type.valueType, inner.children[1] ?? inner),
+      };
     case DuckDBTypeId.STRUCT: {
       // DuckDB renames only members that clash, so the name of a lone member is the file's own.
-      if (type.entryCount === 1) return { kind: 'struct', members: [{ key: type.entryNames[0]!, layout: layoutOf(type.entryTypes[0]!, node) }] };
-      return { kind: 'struct', members: inner.children.map((child, index) => ({ key: child.name, layout: layoutOf(type.entryTypes[index]!, child) })) };
+      if (type.entryCount === 1)
+        return { kind: 'struct', members: [{ key: type.entryNames[0]!, layout: layoutOf(type.entryTypes[0]!, node) }] };
+      return {
+        kind: 'struct',
+        members: inner.children.map((child, index) => ({
+          key: child.name,
+          layout: layoutOf(type.entryTypes[index]!, child),
+        })),
+      };
     }
     default:
       return { kind: 'leaf', type, node: inner };
@@ -40,7 +51,10 @@ export function layoutOf(type: DuckDBType, node: SchemaNode): Layout {
 /** The structs, lists and maps around the deepest value. */
 export function depthOf(layout: Layout): number {
   if (layout.kind === 'leaf') return 0;
-  const inner = layout.kind === 'struct' ? layout.members.map((member) => member.layout) : [layout.kind === 'list' ? layout.item : layout.value];
+  const inner =
+    layout.kind === 'struct'
+      ? layout.members.map((member) => member.layout)
+      : [layout.kind === 'list' ? layout.item : layout.value];
   return 1 + Math.max(...inner.map(depthOf));
 }
 
@@ -50,7 +64,8 @@ export type Expression = (value: string) => string;
 export const memberSql = (struct: string, index: number): string => `struct_extract_at(${struct}, ${index + 1})`;
 
 /** An inner lambda may hide the parameter of an outer one, since each looks only at its own. */
-export const eachSql = (list: string, change: Expression): string => `list_transform(${list}, lambda item: ${change('item')})`;
+export const eachSql = (list: string, change: Expression): string =>
+  `list_transform(${list}, lambda item: ${change('item')})`;
 
 /** A leaf, with a way to ask whether any of its values in a row meets a condition. */
 export interface Reach {
@@ -61,15 +76,21 @@ export interface Reach {
 export function leavesOf(layout: Layout): Reach[] {
   const through = (inner: Layout, step: (value: string, condition: Expression) => string): Reach[] =>
     leavesOf(inner).map(({ leaf, any }) => ({ leaf, any: (condition) => (value) => step(value, any(condition)) }));
-  const throughList = (inner: Layout, list: Expression): Reach[] => through(inner, (value, condition) => `list_bool_or(${eachSql(list(value), condition)})`);
+  const throughList = (inner: Layout, list: Expression): Reach[] =>
+    through(inner, (value, condition) => `list_bool_or(${eachSql(list(value), condition)})`);
   switch (layout.kind) {
     case 'leaf':
       return [{ leaf: layout, any: (condition) => condition }];
     case 'list':
       return throughList(layout.item, (value) => value);
     case 'map':
-      return [...throughList(layout.key, (value) => `map_keys(${value})`), ...throughList(layout.value, (value) => `map_values(${value})`)];
+      return [
+        ...throughList(layout.key, (value) => `map_keys(${value})`),
+        ...throughList(layout.value, (value) => `map_values(${value})`),
+      ];
     case 'struct':
-      return layout.members.flatMap((member, index) => through(member.layout, (value, condition) => condition(memberSql(value, index))));
+      return layout.members.flatMap((member, index) =>
+        through(member.layout, (value, condition) => condition(memberSql(value, index))),
+      );
   }
 }

@@ -44,7 +44,9 @@ export function columnTypeOf(leaf: Leaf): ColumnType {
 
 export function castSql(leaf: Leaf, value: string): string {
   if (isInt96(leaf)) return `(${memberSql(value, 0)} + CAST(${memberSql(value, 1)} AS TIME))`;
-  return leaf.type.typeId === DuckDBTypeId.GEOMETRY ? `st_aswkb(${value})` : `CAST(${value} AS ${duckDBType(columnTypeOf(leaf))})`;
+  return leaf.type.typeId === DuckDBTypeId.GEOMETRY
+    ? `st_aswkb(${value})`
+    : `CAST(${value} AS ${duckDBType(columnTypeOf(leaf))})`;
 }
 
 const NANOSECOND_TYPES = [DuckDBTypeId.TIME_NS, DuckDBTypeId.TIMESTAMP_NS, DuckDBTypeId.TIMESTAMP_TZ_NS];
@@ -65,10 +67,14 @@ export function timeTextSql(leaf: Leaf, value: string): string | undefined {
   if (isInt96(leaf)) return respelt(`${text(memberSql(value, 0))} || ' ' || ${text(memberSql(value, 1))}`);
   const { typeId } = leaf.type;
   const { type } = columnTypeOf(leaf);
-  if (type === 'time' || type === 'datetime') return respelt(text(typeId === DuckDBTypeId.TIME_TZ ? castSql(leaf, value) : value));
+  if (type === 'time' || type === 'datetime')
+    return respelt(text(typeId === DuckDBTypeId.TIME_TZ ? castSql(leaf, value) : value));
   if (type !== 'timestamp') return undefined;
   // By way of the epoch, so that the connection's time zone plays no part. Infinity has no epoch.
-  const inUtc = typeId === DuckDBTypeId.TIMESTAMP_TZ_NS ? `make_timestamp_ns(epoch_ns(${value}))` : `make_timestamp(epoch_us(${value}))`;
+  const inUtc =
+    typeId === DuckDBTypeId.TIMESTAMP_TZ_NS
+      ? `make_timestamp_ns(epoch_ns(${value}))`
+      : `make_timestamp(epoch_us(${value}))`;
   return `coalesce(${respelt(text(inUtc))} || 'Z', ${text(value)})`;
 }
 

@@ -34,37 +34,68 @@ async function findLeaves(
     }),
   );
   if (probes.length === 0) return [];
-  const [firsts = []] = (await connection.runAndReadAll(`SELECT ${probes.map(({ sql }) => sql).join(', ')} FROM ${source}`)).getRows();
-  return probes.flatMap(({ key, leaf }, index) => (firsts[index] === null ? [] : [{ key, leaf, footer: run[Number(firsts[index])]! }]));
+  const [firsts = []] = (
+    await connection.runAndReadAll(`SELECT ${probes.map(({ sql }) => sql).join(', ')} FROM ${source}`)
+  ).getRows();
+  return probes.flatMap(({ key, leaf }, index) =>
+    firsts[index] === null ? [] : [{ key, leaf, footer: run[Number(firsts[index])]! }],
+  );
 }
 
-const outsideFourDigitYears: Expression = (value) => `${value} NOT BETWEEN TIMESTAMP '0001-01-01' AND TIMESTAMP '9999-12-31 23:59:59.999999'`;
+const outsideFourDigitYears: Expression = (value) =>
+  `${value} NOT BETWEEN TIMESTAMP '0001-01-01' AND TIMESTAMP '9999-12-31 23:59:59.999999'`;
 
-async function checkTimes(connection: DuckDBConnection, run: readonly Footer[], columns: readonly Column[], context: ReadContext): Promise<FineLeaves> {
+async function checkTimes(
+  connection: DuckDBConnection,
+  run: readonly Footer[],
+  columns: readonly Column[],
+  context: ReadContext,
+): Promise<FineLeaves> {
   // Writers overflow far INT96 times in different ways. This must come first: reading one as a struct brings DuckDB down.
-  const [far] = await findLeaves(connection, run, sourceSql(run, 'timestamp'), columns, (leaf) => (isInt96(leaf) ? outsideFourDigitYears : undefined));
-  if (far) throw refusal(far.footer, far.key, 'holds an INT96 time outside the years 1 to 9999, which cannot be read reliably. Export it as TIMESTAMP_MICROS');
+  const [far] = await findLeaves(connection, run, sourceSql(run, 'timestamp'), columns, (leaf) =>
+    isInt96(leaf) ? outsideFourDigitYears : undefined,
+  );
+  if (far)
+    throw refusal(
+      far.footer,
+      far.key,
+      'holds an INT96 time outside the years 1 to 9999, which cannot be read reliably. Export it as TIMESTAMP_MICROS',
+    );
   const fine = await findLeaves(connection, run, sourceSql(run, 'struct'), columns, finerThanMicros);
-  for (const { key, footer } of fine) context.warn(`${footer.file.label}: "${key}" holds times finer than a microsecond, so they are read as exact text.`);
+  for (const { key, footer } of fine)
+    context.warn(
+      `${footer.file.label}: "${key}" holds times finer than a microsecond, so they are read as exact text.`,
+    );
   const leaves = new Set(fine.map(({ leaf }) => leaf));
   for (const { key, layout } of columns) {
     const verdicts = leavesOf(layout).flatMap(({ leaf }) => (finerThanMicros(leaf) ? leaves.has(leaf) : []));
-    if (verdicts.length > 0) context.split?.decide(`whether "${key}" holds times finer than a microsecond`, verdicts.join());
+    if (verdicts.length > 0)
+      context.split?.decide(`whether "${key}" holds times finer than a microsecond`, verdicts.join());
   }
   return leaves;
 }
 
 /** SQL for the entry of a list that belongs to the row's file. */
 const byFile = (entries: readonly (string | number)[], type: string): string =>
-  entries.length === 1 ? `CAST(${entries[0]} AS ${type})` : `CAST([${entries.join(', ')}] AS ${type}[])[CAST(file_index AS BIGINT) + 1]`;
+  entries.length === 1
+    ? `CAST(${entries[0]} AS ${type})`
+    : `CAST([${entries.join(', ')}] AS ${type}[])[CAST(file_index AS BIGINT) + 1]`;
 
 /** One query over a run of files. Only footers are read, and the columns that count nanoseconds. */
-export async function planScan(connection: DuckDBConnection, run: readonly Footer[], options: ParquetOptions, context: ReadContext): Promise<Scan> {
+export async function planScan(
+  connection: DuckDBConnection,
+  run: readonly Footer[],
+  options: ParquetOptions,
+  context: ReadContext,
+): Promise<Scan> {
   const files = run.map(({ file }) => file);
   const columns = await columnsOf(connection, run, options.columns, context);
   const { fileColumn } = options;
   if (columns.some(({ key }) => key === fileColumn)) {
-    throw new PipelineError('INVALID_OPTION', `${files[0]!.label} has a column "${fileColumn}" of its own. Give "fileColumn" another name.`);
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `${files[0]!.label} has a column "${fileColumn}" of its own. Give "fileColumn" another name.`,
+    );
   }
   const everyValue = `max(hash(${columns.map(({ alias }) => alias).join(', ')}))`;
   const explain = (on: DuckDBConnection): Promise<void> =>
@@ -79,34 +110,60 @@ export async function planScan(connection: DuckDBConnection, run: readonly Foote
   const values = columns.map(({ alias, layout }) => convertSql(layout, alias, fine));
   if (fileColumn !== undefined) {
     fields.push({ key: fileColumn, type: { type: 'text' } });
-    values.push(byFile(files.map(({ url }) => quoteText(url)), 'VARCHAR'));
+    values.push(
+      byFile(
+        files.map(({ url }) => quoteText(url)),
+        'VARCHAR',
+      ),
+    );
   }
   let rowCount = 0;
   const starts = run.map((footer) => (rowCount += footer.rowCount) - footer.rowCount);
-  const selections = [...values.map((value, index) => `${value} AS c${index}`), `${byFile(starts, 'BIGINT')} + file_row_number AS n`];
+  const selections = [
+    ...values.map((value, index) => `${value} AS c${index}`),
+    `${byFile(starts, 'BIGINT')} + file_row_number AS n`,
+  ];
   const locate = (n: number): string => {
     const index = starts.findLastIndex((start) => start <= n);
     return `${files[index]!.label}, row ${files[index]!.rowsBefore + n - starts[index]! + 1}`;
   };
   const sql = `SELECT ${selections.join(', ')} FROM ${sourceSql(run, 'struct')}`;
   const stamps = files.flatMap(({ stamp }) => stamp ?? []);
-  const scan = { sources: files.map(({ path, label, size }) => ({ path, label, size: size * UNPACKING })), fields, rowCount, sql, locate, explain };
+  const scan = {
+    sources: files.map(({ path, label, size }) => ({ path, label, size: size * UNPACKING })),
+    fields,
+    rowCount,
+    sql,
+    locate,
+    explain,
+  };
   if (stamps.length === files.length) return { ...scan, files: stamps };
   const isCopyBounded = context.direct && context.settings.storageLimit < Infinity;
-  return { ...scan, files: [], plainBytes: isCopyBounded ? await plainBytesOf(connection, scan).catch(explaining) : undefined };
+  return {
+    ...scan,
+    files: [],
+    plainBytes: isCopyBounded ? await plainBytesOf(connection, scan).catch(explaining) : undefined,
+  };
 }
 
 /** Measured, since a footer does not tell how long the values of a dictionary become. Nothing for nested rows. */
-async function plainBytesOf(connection: DuckDBConnection, { fields, rowCount, sql }: Pick<Scan, 'fields' | 'rowCount' | 'sql'>): Promise<number | undefined> {
+async function plainBytesOf(
+  connection: DuckDBConnection,
+  { fields, rowCount, sql }: Pick<Scan, 'fields' | 'rowCount' | 'sql'>,
+): Promise<number | undefined> {
   let fixed = 0;
   const lengthsOf = (type: SourceType, value: string): (string | undefined)[] => {
-    if (type.type === 'struct') return type.fields.flatMap((field, index) => lengthsOf(field.type, memberSql(value, index)));
+    if (type.type === 'struct')
+      return type.fields.flatMap((field, index) => lengthsOf(field.type, memberSql(value, index)));
     fixed += rowCount * (type.type === 'decimal' ? 17 : 9);
     if (type.type === 'list') return [undefined];
-    return ['text', 'json', 'binary'].includes(type.type) ? [`sum(${type.type === 'binary' ? 'octet_length' : 'strlen'}(${value}))`] : [];
+    return ['text', 'json', 'binary'].includes(type.type)
+      ? [`sum(${type.type === 'binary' ? 'octet_length' : 'strlen'}(${value}))`]
+      : [];
   };
   const sums = fields.flatMap(({ type }, index) => lengthsOf(type, `c${index}`));
   if (sums.includes(undefined)) return undefined;
-  const [totals = []] = sums.length === 0 ? [] : (await connection.runAndReadAll(`SELECT ${sums.join(', ')} FROM (${sql})`)).getRows();
+  const [totals = []] =
+    sums.length === 0 ? [] : (await connection.runAndReadAll(`SELECT ${sums.join(', ')} FROM (${sql})`)).getRows();
   return totals.reduce((sum: number, total) => sum + Number(total), fixed);
 }

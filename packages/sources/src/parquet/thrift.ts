@@ -1,6 +1,18 @@
 // Thrift's compact protocol, read so that a footer can be changed in a few places and written back.
 
-const TYPE = { true: 1, false: 2, byte: 3, i16: 4, i32: 5, i64: 6, double: 7, binary: 8, list: 9, set: 10, struct: 12 } as const;
+const TYPE = {
+  true: 1,
+  false: 2,
+  byte: 3,
+  i16: 4,
+  i32: 5,
+  i64: 6,
+  double: 7,
+  binary: 8,
+  list: 9,
+  set: 10,
+  struct: 12,
+} as const;
 /** Far deeper than any footer. */
 const MOST_DEPTH = 64;
 
@@ -39,7 +51,7 @@ class Cursor {
 
   struct(depth: number): Struct {
     const fields: Struct = new Map();
-    for (let id = 0, header; (header = this.bytes.readUInt8(this.at++)) !== 0; ) {
+    for (let id = 0, header; (header = this.bytes.readUInt8(this.at++)) !== 0;) {
       id = header >> 4 === 0 ? this.integer() : id + (header >> 4);
       fields.set(id, this.value(header & 15, depth));
     }
@@ -95,6 +107,9 @@ export function struct(fields: Struct): Value {
 }
 
 export function listOfStructs(items: readonly Value[]): Value {
-  const header = items.length < 15 ? [Buffer.of((items.length << 4) | TYPE.struct)] : [Buffer.of(0xf0 | TYPE.struct), varint(items.length)];
+  const header =
+    items.length < 15
+      ? [Buffer.of((items.length << 4) | TYPE.struct)]
+      : [Buffer.of(0xf0 | TYPE.struct), varint(items.length)];
   return { type: TYPE.list, bytes: Buffer.concat([...header, ...items.map(({ bytes }) => bytes)]) };
 }

@@ -15,7 +15,14 @@ const VARIANTS: Readonly<Record<RestAuth['type'], Variant>> = {
   basic: [{ username: anyText, password: anyText }, ['username', 'password']],
   'api-key': [{ key: rules.text, name: rules.text, in: oneOf('header', 'query') }, ['key']],
   oauth2: [
-    { tokenUrl: rules.text, clientId: rules.text, clientSecret: rules.text, scope: rules.text, params: textsByName, in: oneOf('header', 'body') },
+    {
+      tokenUrl: rules.text,
+      clientId: rules.text,
+      clientSecret: rules.text,
+      scope: rules.text,
+      params: textsByName,
+      in: oneOf('header', 'body'),
+    },
     ['tokenUrl', 'clientId', 'clientSecret'],
   ],
 };
@@ -93,7 +100,8 @@ class Tokens implements SignIn {
 function usersTokens(give: () => string | Promise<string>): SignIn {
   return new Tokens(async () => {
     const value: unknown = await give();
-    if (typeof value !== 'string' || value === '') throw invalid('restClient() auth: the "token" function must give a string that is not empty.');
+    if (typeof value !== 'string' || value === '')
+      throw invalid('restClient() auth: the "token" function must give a string that is not empty.');
     return { value, renewAt: Infinity };
   });
 }
@@ -115,8 +123,20 @@ function oauth2(auth: Extract<RestAuth, { type: 'oauth2' }>, base: URL, policy: 
   const isInBody = auth.in === 'body';
   const signIn = isInBody ? withHeaders({}) : basic(encodeURIComponent(clientId), encodeURIComponent(clientSecret));
   const transport = new Transport({ origin: url.origin, headers: new Headers(), signIn, pace: new Pace() }, policy);
-  const fields = { grant_type: 'client_credentials', ...(scope && { scope }), ...params, ...(isInBody && { client_id: clientId, client_secret: clientSecret }) };
-  const request = { method: 'POST', url, headers: new Headers(), body: new URLSearchParams(fields), isIdempotent: true, allowStatus: [400, 401] };
+  const fields = {
+    grant_type: 'client_credentials',
+    ...(scope && { scope }),
+    ...params,
+    ...(isInBody && { client_id: clientId, client_secret: clientSecret }),
+  };
+  const request = {
+    method: 'POST',
+    url,
+    headers: new Headers(),
+    body: new URLSearchParams(fields),
+    isIdempotent: true,
+    allowStatus: [400, 401],
+  };
   return new Tokens(async (signal) => {
     const askedAt = Date.now();
     const answer = await transport.send(request, signal);
@@ -125,7 +145,12 @@ function oauth2(auth: Extract<RestAuth, { type: 'oauth2' }>, base: URL, policy: 
       throw failure('ACCESS_DENIED', request, `gave ${answer.status} and no token. ${cure}${quoteOf(answer)}`);
     }
     const { access_token: value, expires_in: seconds } = grantIn(answer);
-    if (typeof value !== 'string' || value === '') throw failure('ACCESS_DENIED', request, `gave ${answer.status}, but no JSON with an "access_token". Check "tokenUrl".`);
+    if (typeof value !== 'string' || value === '')
+      throw failure(
+        'ACCESS_DENIED',
+        request,
+        `gave ${answer.status}, but no JSON with an "access_token". Check "tokenUrl".`,
+      );
     const lifeMs = Number(seconds) * 1000 || Infinity;
     return { value, renewAt: askedAt + lifeMs - Math.min(lifeMs / 10, 60_000) };
   });
@@ -133,16 +158,24 @@ function oauth2(auth: Extract<RestAuth, { type: 'oauth2' }>, base: URL, policy: 
 
 export function signInOf(auth: RestAuth | undefined, base: URL, policy: Policy): SignIn {
   if (auth === undefined) return withHeaders({});
-  if (!isRecord(auth)) throw new PipelineError('INVALID_OPTION', `restClient(): "auth" must be an object such as { type: 'bearer', token }.`);
+  if (!isRecord(auth))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `restClient(): "auth" must be an object such as { type: 'bearer', token }.`,
+    );
   checkVariant('restClient() auth', auth, VARIANTS);
   switch (auth.type) {
     case 'bearer':
-      return typeof auth.token === 'string' ? withHeaders({ authorization: `Bearer ${auth.token}` }) : usersTokens(auth.token);
+      return typeof auth.token === 'string'
+        ? withHeaders({ authorization: `Bearer ${auth.token}` })
+        : usersTokens(auth.token);
     case 'basic':
       return basic(auth.username, auth.password);
     case 'api-key':
       hide('key', auth.key);
-      return auth.in === 'query' ? inQuery(auth.name ?? 'api_key', auth.key) : withHeaders({ [auth.name ?? 'X-API-Key']: auth.key });
+      return auth.in === 'query'
+        ? inQuery(auth.name ?? 'api_key', auth.key)
+        : withHeaders({ [auth.name ?? 'X-API-Key']: auth.key });
     case 'oauth2':
       return oauth2(auth, base, policy);
   }

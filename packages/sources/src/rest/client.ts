@@ -13,7 +13,13 @@ import type { PaginateOptions, RequestOptions, RestClient, RestClientOptions, Re
 
 function policyOf({ retry, timeout = '60s', maxBodyBytes = '64Mi' }: RestClientOptions): Policy {
   const { attempts = 5, delay = '1s', maxWait = '1h' } = retry === false ? { attempts: 1 } : (retry ?? {});
-  return { attempts, delayMs: millisecondsOf(delay), maxWaitMs: millisecondsOf(maxWait), timeoutMs: millisecondsOf(timeout), maxBodyBytes: parseBytes(maxBodyBytes)! };
+  return {
+    attempts,
+    delayMs: millisecondsOf(delay),
+    maxWaitMs: millisecondsOf(maxWait),
+    timeoutMs: millisecondsOf(timeout),
+    maxBodyBytes: parseBytes(maxBodyBytes)!,
+  };
 }
 
 /**
@@ -25,17 +31,38 @@ export function restClient(options: RestClientOptions): RestClient {
   checkClientOptions(options);
   checkPaginator('restClient()', options.paginator);
   const base = new URL(options.baseUrl);
-  if (base.username || base.password) throw invalid(`restClient(): "baseUrl" may not hold credentials. Give auth: { type: 'basic', username, password }.`);
+  if (base.username || base.password)
+    throw invalid(
+      `restClient(): "baseUrl" may not hold credentials. Give auth: { type: 'basic', username, password }.`,
+    );
   const policy = policyOf(options);
   const { rateLimit } = options;
   const pace = rateLimit ? new Pace(rateLimit.requests, millisecondsOf(rateLimit.per ?? '1s')) : new Pace();
-  const transport = new Transport({ origin: base.origin, headers: headersOf(options.headers), signIn: signInOf(options.auth, base, policy), pace }, policy);
-  const rounded = rounding(() => process.emitWarning(`${base.origin} gave a number with more digits than a JavaScript number holds. It was rounded.`, 'MillraceWarning'));
+  const transport = new Transport(
+    { origin: base.origin, headers: headersOf(options.headers), signIn: signInOf(options.auth, base, policy), pace },
+    policy,
+  );
+  const rounded = rounding(() =>
+    process.emitWarning(
+      `${base.origin} gave a number with more digits than a JavaScript number holds. It was rounded.`,
+      'MillraceWarning',
+    ),
+  );
 
-  async function single<Body>(owner: string, allowed: Readonly<Record<string, Rule>>, path: string, given: RequestOptions): Promise<RestResponse<Body>> {
+  async function single<Body>(
+    owner: string,
+    allowed: Readonly<Record<string, Rule>>,
+    path: string,
+    given: RequestOptions,
+  ): Promise<RestResponse<Body>> {
     checkOptions(owner, given, allowed);
     const answer = await transport.send(requestOf(base, path, given), given.signal ?? new AbortController().signal);
-    return { url: answer.request.url.href, status: answer.status, headers: answer.headers, body: bodyOf(answer, rounded) as Body };
+    return {
+      url: answer.request.url.href,
+      status: answer.status,
+      headers: answer.headers,
+      body: bodyOf(answer, rounded) as Body,
+    };
   }
 
   return {
@@ -43,10 +70,17 @@ export function restClient(options: RestClientOptions): RestClient {
       checkOptions('paginate()', given, PAGINATE_RULES);
       checkPaginator('paginate()', given.paginator);
       const { select, signal, paginator = options.paginator, idempotent = true } = given;
-      const listing = { request: requestOf(base, path, { ...given, idempotent }), select, signal, paginator } as Listing;
+      const listing = {
+        request: requestOf(base, path, { ...given, idempotent }),
+        select,
+        signal,
+        paginator,
+      } as Listing;
       return flowOf((context) => pagesOf(transport, listing, context));
     },
-    get: async <Body>(path: string, given: RequestOptions = {}): Promise<Body> => (await single<Body>('get()', GET_RULES, path, given)).body,
-    request: <Body>(path: string, given: RequestOptions = {}): Promise<RestResponse<Body>> => single('request()', REQUEST_RULES, path, given),
+    get: async <Body>(path: string, given: RequestOptions = {}): Promise<Body> =>
+      (await single<Body>('get()', GET_RULES, path, given)).body,
+    request: <Body>(path: string, given: RequestOptions = {}): Promise<RestResponse<Body>> =>
+      single('request()', REQUEST_RULES, path, given),
   };
 }

@@ -4,7 +4,8 @@ import { randomUUID } from 'node:crypto';
 /** `JSON.stringify` that writes every digit of a `bigint` or a long fraction. */
 export function exactJson(value: unknown): string {
   const mark = randomUUID();
-  const marked = (_key: string, each: unknown): unknown => (typeof each === 'bigint' ? mark + each : each instanceof LongFraction ? mark + each.text : each);
+  const marked = (_key: string, each: unknown): unknown =>
+    typeof each === 'bigint' ? mark + each : each instanceof LongFraction ? mark + each.text : each;
   return JSON.stringify(value, marked).replace(new RegExp(`"${mark}([^"]+)"`, 'g'), '$1');
 }
 
@@ -35,7 +36,11 @@ export function withValueAt(object: unknown, path: string, value: unknown): Reco
 }
 
 /** The members of a response around its lists, each with its dotted path. */
-export function* membersOf(value: unknown, levels: number = 4, prefix: string = ''): Generator<[path: string, value: unknown]> {
+export function* membersOf(
+  value: unknown,
+  levels: number = 4,
+  prefix: string = '',
+): Generator<[path: string, value: unknown]> {
   if (!isRecord(value) || levels === 0) return;
   for (const [key, member] of Object.entries(value)) {
     yield [prefix + key, member];

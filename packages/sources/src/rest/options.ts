@@ -1,10 +1,22 @@
-import { checkOptions, either, isRecord, listOf, oneOf, parseBytes, parseDuration, rules, wholeNumber, type Rule } from '@millrace/core';
+import {
+  checkOptions,
+  either,
+  isRecord,
+  listOf,
+  oneOf,
+  parseBytes,
+  parseDuration,
+  rules,
+  wholeNumber,
+  type Rule,
+} from '@millrace/core';
 import type { PaginateOptions, RequestOptions, RestClientOptions } from './types.js';
 
 /** A longer wait would overflow a timer. */
 const LONGEST_MS = 7 * 86_400_000;
 
-export const millisecondsOf = (duration: unknown): number => (typeof duration === 'number' ? duration : (parseDuration(duration) ?? NaN));
+export const millisecondsOf = (duration: unknown): number =>
+  typeof duration === 'number' ? duration : (parseDuration(duration) ?? NaN);
 
 const duration = (least: number): Rule => ({
   expected: "milliseconds or a duration such as '30s', up to a week",
@@ -13,14 +25,21 @@ const duration = (least: number): Rule => ({
 
 const off: Rule = { expected: 'false', accepts: (value) => value === false };
 // The entries of a Headers, a Map or URLSearchParams are not its keys, and would be left out unseen.
-const plainObject: Rule = { expected: 'a plain object', accepts: (value) => isRecord(value) && !(Symbol.iterator in value) };
+const plainObject: Rule = {
+  expected: 'a plain object',
+  accepts: (value) => isRecord(value) && !(Symbol.iterator in value),
+};
 
 export const textsByName: Rule = {
   expected: 'a plain object whose values are strings',
-  accepts: (value) => plainObject.accepts(value) && Object.values(value as object).every((each) => typeof each === 'string'),
+  accepts: (value) =>
+    plainObject.accepts(value) && Object.values(value as object).every((each) => typeof each === 'string'),
 };
 
-const paginator: Rule = { expected: "an object such as { type: 'link-header' }, or a function", accepts: (value) => isRecord(value) || typeof value === 'function' };
+const paginator: Rule = {
+  expected: "an object such as { type: 'link-header' }, or a function",
+  accepts: (value) => isRecord(value) || typeof value === 'function',
+};
 
 const CLIENT_RULES: Readonly<Record<keyof RestClientOptions, Rule>> = {
   baseUrl: {
@@ -34,7 +53,10 @@ const CLIENT_RULES: Readonly<Record<keyof RestClientOptions, Rule>> = {
   retry: either({ ...rules.object, expected: 'an object such as { attempts: 5 }' }, off),
   paginator,
   timeout: duration(1),
-  maxBodyBytes: { expected: "a number of bytes or a quantity such as '128Mi', up to '500Mi'", accepts: (value) => wholeNumber(1, 500 * 2 ** 20).accepts(parseBytes(value)) },
+  maxBodyBytes: {
+    expected: "a number of bytes or a quantity such as '128Mi', up to '500Mi'",
+    accepts: (value) => wholeNumber(1, 500 * 2 ** 20).accepts(parseBytes(value)),
+  },
 };
 
 export const GET_RULES = {
@@ -49,7 +71,11 @@ export const REQUEST_RULES: Readonly<Record<keyof RequestOptions, Rule>> = {
   method: oneOf('GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE'),
   body: {
     expected: 'JSON data, a string or URLSearchParams',
-    accepts: (value) => typeof value === 'string' || Array.isArray(value) || value instanceof URLSearchParams || plainObject.accepts(value),
+    accepts: (value) =>
+      typeof value === 'string' ||
+      Array.isArray(value) ||
+      value instanceof URLSearchParams ||
+      plainObject.accepts(value),
   },
   idempotent: rules.flag,
   allowStatus: listOf(wholeNumber(300, 599)),
@@ -65,15 +91,27 @@ export const NEXT_PAGE_RULES = { url: rules.text, params: plainObject, body: REQ
 
 export function checkClientOptions(options: RestClientOptions): void {
   checkOptions('restClient()', options, CLIENT_RULES, ['baseUrl']);
-  if (options.rateLimit) checkOptions('restClient() rateLimit', options.rateLimit, { requests: wholeNumber(1), per: duration(1) }, ['requests']);
-  if (options.retry) checkOptions('restClient() retry', options.retry, { attempts: wholeNumber(1), delay: duration(0), maxWait: duration(0) });
+  if (options.rateLimit)
+    checkOptions('restClient() rateLimit', options.rateLimit, { requests: wholeNumber(1), per: duration(1) }, [
+      'requests',
+    ]);
+  if (options.retry)
+    checkOptions('restClient() retry', options.retry, {
+      attempts: wholeNumber(1),
+      delay: duration(0),
+      maxWait: duration(0),
+    });
 }
 
 /** The rules for one `type` of an option, and the names that it requires. */
 export type Variant = readonly [rules: Readonly<Record<string, Rule>>, required: readonly string[]];
 
 /** Checks an object whose `type` decides what else it may have. */
-export function checkVariant(owner: string, options: { type: string }, variants: Readonly<Record<string, Variant>>): void {
+export function checkVariant(
+  owner: string,
+  options: { type: string },
+  variants: Readonly<Record<string, Variant>>,
+): void {
   const type = oneOf(...Object.keys(variants));
   checkOptions(owner, { type: options.type }, { type }, ['type']);
   const [allowed, required] = variants[options.type]!;

@@ -24,7 +24,9 @@ export class Pace {
 
   async run<Result>(send: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
     for (let wait = this.waitMs(); wait > 0; wait = this.waitMs()) {
-      await (wait === Infinity ? once(this.events, 'answer', { signal }) : sleep(Math.ceil(wait), undefined, { signal }));
+      await (wait === Infinity
+        ? once(this.events, 'answer', { signal })
+        : sleep(Math.ceil(wait), undefined, { signal }));
     }
     signal.throwIfAborted();
     this.unanswered++;

@@ -23,32 +23,54 @@ function rowsIn(answer: Answer, body: unknown, select: Listing['select']): reado
   if (body === undefined) throw refuse(`gave ${answer.status} with an empty body, where a list was expected.`);
   const found = typeof select === 'function' ? select(body) : select === undefined ? body : valueAt(body, select);
   if (found === null || Array.isArray(found)) return found ?? [];
-  if (typeof select === 'function') throw refuse('gave a response in which the "select" function found no list. It must give an array, or null for no rows.');
+  if (typeof select === 'function')
+    throw refuse(
+      'gave a response in which the "select" function found no list. It must give an array, or null for no rows.',
+    );
   const lists = [...membersOf(body)].filter(([, value]) => Array.isArray(value)).map(([path]) => `'${path}'`);
-  const withLists = lists.length > 0 ? `Give select: ${lists.slice(0, LISTS_NAMED).join(' or ')}.` : 'For a single object, use get().';
-  const problem = select === undefined ? 'a response that is not a list' : `${found === undefined ? 'nothing' : 'no list'} at "${select}"`;
-  throw refuse(`gave ${problem}. ${Array.isArray(body) ? 'The response is a list itself, so leave out "select".' : withLists}`);
+  const withLists =
+    lists.length > 0 ? `Give select: ${lists.slice(0, LISTS_NAMED).join(' or ')}.` : 'For a single object, use get().';
+  const problem =
+    select === undefined
+      ? 'a response that is not a list'
+      : `${found === undefined ? 'nothing' : 'no list'} at "${select}"`;
+  throw refuse(
+    `gave ${problem}. ${Array.isArray(body) ? 'The response is a list itself, so leave out "select".' : withLists}`,
+  );
 }
 
 function warnIfPaged(page: Fetched, { paginator }: Listing, { warn }: ReadContext): void {
   if (paginator === false || typeof paginator === 'function') return;
   const sign = signOfMore(page);
   if (!sign) return;
-  const cure = paginator ? `the ${paginator.type} paginator found no next page. Check its options` : 'there is no paginator. Give one';
-  warn(`Only the first page of ${endpointOf(page.request)} was read. The response has ${sign}, but ${cure}, or give paginator: false if that page is all.`);
+  const cure = paginator
+    ? `the ${paginator.type} paginator found no next page. Check its options`
+    : 'there is no paginator. Give one';
+  warn(
+    `Only the first page of ${endpointOf(page.request)} was read. The response has ${sign}, but ${cure}, or give paginator: false if that page is all.`,
+  );
 }
 
-async function* walk(transport: Transport, listing: Listing, context: ReadContext, signal: AbortSignal): AsyncGenerator<RowsPage> {
+async function* walk(
+  transport: Transport,
+  listing: Listing,
+  context: ReadContext,
+  signal: AbortSignal,
+): AsyncGenerator<RowsPage> {
   const { select, paginator } = listing;
   const pager = pagerOf(paginator, listing.request, context.warn);
   const rounded = rounding(() => context.warn(ROUNDED));
   const keepsFractions = context.direct && typeof select !== 'function' && typeof paginator !== 'function';
   const made = new Set<string>();
-  for (let request: Request | undefined = pager.first; request; ) {
+  for (let request: Request | undefined = pager.first; request;) {
     const identity = digestOf(`${request.url.href} ${textOfBody(request.body)}`);
     if (made.has(identity)) {
       const cure = 'If the API marks its last page with a flag, give the paginator that flag as "hasMore".';
-      throw failure('SOURCE_FAILED', request, `would be fetched a second time: page ${made.size} repeats an earlier cursor or link. ${cure}`);
+      throw failure(
+        'SOURCE_FAILED',
+        request,
+        `would be fetched a second time: page ${made.size} repeats an earlier cursor or link. ${cure}`,
+      );
     }
     const isFirst = made.add(identity).size === 1;
     // A later page that is missing leaves a gap, whatever its status.
@@ -63,7 +85,8 @@ async function* walk(transport: Transport, listing: Listing, context: ReadContex
     request = pager.next(page);
     if (isFirst && !request) warnIfPaged(page, listing, context);
     const { method, url } = answer.request;
-    if (rows.length > 0) yield { kind: 'rows', rows, locate: (index) => `${describe({ method, url })}, row ${index + 1}` };
+    if (rows.length > 0)
+      yield { kind: 'rows', rows, locate: (index) => `${describe({ method, url })}, row ${index + 1}` };
   }
 }
 

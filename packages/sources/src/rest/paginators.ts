@@ -42,12 +42,15 @@ export function checkPaginator(owner: string, paginator: Paginator<never> | fals
 
 export const digestOf = (text: string): string => createHash('sha256').update(text).digest('base64');
 
-const unfit = ({ answer }: Fetched, problem: string): PipelineError => failure('SOURCE_FAILED', answer.request, `${problem}${quoteOf(answer)}`);
+const unfit = ({ answer }: Fetched, problem: string): PipelineError =>
+  failure('SOURCE_FAILED', answer.request, `${problem}${quoteOf(answer)}`);
 
 /** The target of the `Link` header's `rel="next"`. Commas and semicolons may stand inside a URL or in quotes. */
 export function nextLinkIn(headers: Headers): string | undefined {
   for (const [, url, parameters] of (headers.get('link') ?? '').matchAll(/<([^<>]*)>((?:"(?:[^"\\]|\\.)*"|[^"<])*)/g)) {
-    const rel = [...parameters!.matchAll(/;\s*([\w*-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s;,]*))/g)].find(([, name]) => name!.toLowerCase() === 'rel');
+    const rel = [...parameters!.matchAll(/;\s*([\w*-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s;,]*))/g)].find(
+      ([, name]) => name!.toLowerCase() === 'rel',
+    );
     if ((rel?.[2] ?? rel?.[3])?.toLowerCase().split(/\s+/).includes('next')) return url;
   }
   return undefined;
@@ -60,10 +63,15 @@ function linked(page: Fetched, link: string | undefined): Request | undefined {
 function placed(request: Request, where: 'query' | 'body' | undefined, values: Record<string, unknown>): Request {
   const { body, method } = request;
   const isForm = body instanceof URLSearchParams;
-  if (where === 'query' || (where === undefined && !isRecord(body))) return { ...request, url: withParams(request.url, values) };
+  if (where === 'query' || (where === undefined && !isRecord(body)))
+    return { ...request, url: withParams(request.url, values) };
   if (isForm) return { ...request, body: withParams(new URL(`form:?${body.toString()}`), values).searchParams };
-  if (method === 'GET' || (body !== undefined && !isRecord(body))) throw invalid(`paginate(): a paginator with in: 'body' needs a "body" that is an object.`);
-  return { ...request, body: Object.entries(values).reduce<unknown>((object, [path, value]) => withValueAt(object, path, value), body) };
+  if (method === 'GET' || (body !== undefined && !isRecord(body)))
+    throw invalid(`paginate(): a paginator with in: 'body' needs a "body" that is an object.`);
+  return {
+    ...request,
+    body: Object.entries(values).reduce<unknown>((object, [path, value]) => withValueAt(object, path, value), body),
+  };
 }
 
 /** A link or a cursor. APIs mark the end by leaving it out, or with null, false or empty text. */
@@ -72,7 +80,10 @@ function pointerAt(page: Fetched, path: string, isCursor: boolean): unknown {
   if (value === undefined || value === null || value === false || value === '') return undefined;
   const isNumber = typeof value === 'number' || typeof value === 'bigint' || value instanceof LongFraction;
   if (typeof value === 'string' || (isCursor && isNumber)) return value;
-  throw unfit(page, `gave something other than ${isCursor ? 'a cursor' : 'a link'} at "${path}". Check the paginator's "path".`);
+  throw unfit(
+    page,
+    `gave something other than ${isCursor ? 'a cursor' : 'a link'} at "${path}". Check the paginator's "path".`,
+  );
 }
 
 function countAt(page: Fetched, path: string): number {
@@ -86,25 +97,35 @@ function counting(paginator: Kind<'offset' | 'page'>, request: Request, warn: Wa
   const { param = paginator.type, limitParam = isOffset ? 'limit' : 'per_page', limit, hasMore } = paginator;
   const total = isOffset ? paginator.total : paginator.totalPages;
   const given = request.url.searchParams.get(param) ?? valueAt(request.body, param);
-  if (given !== undefined) throw invalid(`paginate(): the paginator sets "${param}" itself. Leave it out of the request, and give the paginator a "start".`);
+  if (given !== undefined)
+    throw invalid(
+      `paginate(): the paginator sets "${param}" itself. Leave it out of the request, and give the paginator a "start".`,
+    );
   const start = paginator.start ?? (isOffset ? 0 : 1);
   let position = start;
   let lastRows: string | undefined;
-  const current = (): Request => placed(request, paginator.in, { [param]: position, ...(limit && { [limitParam]: limit }) });
+  const current = (): Request =>
+    placed(request, paginator.in, { [param]: position, ...(limit && { [limitParam]: limit }) });
   return {
     first: current(),
     next(page) {
       // An API that says there is more may have filtered a whole page away.
       if (page.rows.length === 0 && (isOffset || hasMore === undefined)) {
         if (total !== undefined && Number(valueAt(page.body, total)) > position) {
-          warn(`${endpointOf(page.request)} gave an empty page before the "${total}" that it states, so rows may be missing. If the API pages only so deep, ask for less at a time.`);
+          warn(
+            `${endpointOf(page.request)} gave an empty page before the "${total}" that it states, so rows may be missing. If the API pages only so deep, ask for less at a time.`,
+          );
         }
         return undefined;
       }
       const rows = digestOf(exactJson(page.rows));
       if (rows === lastRows) {
         const cure = `Check the paginator's "param", give it "hasMore" or "${isOffset ? 'total' : 'totalPages'}", or give paginator: false if there is one page.`;
-        throw failure('SOURCE_FAILED', page.answer.request, `gave the same rows as the page before, so the API seems to ignore "${param}". ${cure}`);
+        throw failure(
+          'SOURCE_FAILED',
+          page.answer.request,
+          `gave the same rows as the page before, so the API seems to ignore "${param}". ${cure}`,
+        );
       }
       lastRows = rows;
       position += isOffset ? page.rows.length : 1;
@@ -119,13 +140,18 @@ function stated(paginator: Stated, first: Request, warn: Warn): Pager {
     case 'link-header':
       return { first, next: (page) => linked(page, nextLinkIn(page.answer.headers)) };
     case 'next-url':
-      return { first, next: (page) => linked(page, pointerAt(page, paginator.path ?? 'next', false) as string | undefined) };
+      return {
+        first,
+        next: (page) => linked(page, pointerAt(page, paginator.path ?? 'next', false) as string | undefined),
+      };
     case 'cursor':
       return {
         first,
         next(page) {
           const cursor = pointerAt(page, paginator.path, true);
-          return cursor === undefined ? undefined : placed(first, paginator.in, { [paginator.param ?? 'cursor']: cursor });
+          return cursor === undefined
+            ? undefined
+            : placed(first, paginator.in, { [paginator.param ?? 'cursor']: cursor });
         },
       };
     default:
@@ -138,10 +164,16 @@ function flagged({ first, ...pager }: Pager, path: string): Pager {
     first,
     next(page) {
       const flag = valueAt(page.body, path);
-      if ([false, null, 0, 'false'].includes(flag as boolean) || (flag === undefined && page.rows.length === 0)) return undefined;
-      if (![true, 1, 'true'].includes(flag as boolean)) throw unfit(page, `gave neither true nor false at "${path}". Check the paginator's "hasMore".`);
+      if ([false, null, 0, 'false'].includes(flag as boolean) || (flag === undefined && page.rows.length === 0))
+        return undefined;
+      if (![true, 1, 'true'].includes(flag as boolean))
+        throw unfit(page, `gave neither true nor false at "${path}". Check the paginator's "hasMore".`);
       const next = pager.next(page);
-      if (!next) throw unfit(page, `says at "${path}" that there is more, but shows no way to the next page. Check the paginator.`);
+      if (!next)
+        throw unfit(
+          page,
+          `says at "${path}" that there is more, but shows no way to the next page. Check the paginator.`,
+        );
       return next;
     },
   };
@@ -151,11 +183,21 @@ function usersOwn(paginator: Exclude<Paginator, Stated>, first: Request): Pager 
   return {
     first,
     next({ request, answer, body, rows }) {
-      const next = paginator({ url: answer.request.url.href, status: answer.status, headers: answer.headers, body, rows });
+      const next = paginator({
+        url: answer.request.url.href,
+        status: answer.status,
+        headers: answer.headers,
+        body,
+        rows,
+      });
       if (next === undefined || next === null) return undefined;
-      if (next instanceof Promise) throw invalid('paginate(): a paginator function must give the next request itself, not a promise.');
+      if (next instanceof Promise)
+        throw invalid('paginate(): a paginator function must give the next request itself, not a promise.');
       checkOptions('The result of a paginator function', next, NEXT_PAGE_RULES);
-      const url = withParams(next.url === undefined ? request.url : linkFrom(answer.request, next.url), next.params ?? {});
+      const url = withParams(
+        next.url === undefined ? request.url : linkFrom(answer.request, next.url),
+        next.params ?? {},
+      );
       return { ...request, url, body: next.body ?? request.body };
     },
   };

@@ -37,7 +37,9 @@ export function headersOf(given: Readonly<Record<string, string>> = {}): Headers
       headers.set(name, value);
     } catch {
       // Not as a cause: it quotes the value.
-      throw invalid(`restClient(): the header ${JSON.stringify(name)} has a character that HTTP does not allow there, such as a line break.`);
+      throw invalid(
+        `restClient(): the header ${JSON.stringify(name)} has a character that HTTP does not allow there, such as a line break.`,
+      );
     }
   }
   return headers;
@@ -46,14 +48,24 @@ export function headersOf(given: Readonly<Record<string, string>> = {}): Headers
 function textOf(name: string, value: unknown): string {
   if (value instanceof LongFraction) return value.text;
   if (value instanceof Date && !Number.isNaN(value.getTime())) return value.toISOString();
-  if (typeof value === 'string' ? value.isWellFormed() : typeof value === 'bigint' || typeof value === 'boolean' || Number.isFinite(value)) return String(value);
+  if (
+    typeof value === 'string'
+      ? value.isWellFormed()
+      : typeof value === 'bigint' || typeof value === 'boolean' || Number.isFinite(value)
+  )
+    return String(value);
   throw invalid(`restClient(): the parameter "${name}" must be a string, a number, a boolean or a valid Date.`);
 }
 
 /** A copy of the URL with these parameters set. The others keep their spelling, which a signed link depends on. */
 export function withParams(url: URL, params: Readonly<Record<string, unknown>>): URL {
-  const kept = url.search.slice(1).split('&').filter((pair) => pair !== '' && !Object.hasOwn(params, [...new URLSearchParams(pair).keys()][0] ?? ''));
-  const added = Object.entries(params).flatMap(([name, value]) => [value ?? []].flat().map((each) => `${encodeURIComponent(name)}=${encodeURIComponent(textOf(name, each))}`));
+  const kept = url.search
+    .slice(1)
+    .split('&')
+    .filter((pair) => pair !== '' && !Object.hasOwn(params, [...new URLSearchParams(pair).keys()][0] ?? ''));
+  const added = Object.entries(params).flatMap(([name, value]) =>
+    [value ?? []].flat().map((each) => `${encodeURIComponent(name)}=${encodeURIComponent(textOf(name, each))}`),
+  );
   return Object.assign(new URL(url), { search: [...kept, ...added].join('&') });
 }
 
@@ -73,13 +85,20 @@ export function urlOf(base: URL, path: string, { pathParams, params = {} }: Requ
   if (typeof path !== 'string') throw invalid("restClient(): a request takes a path first, such as '/orders'.");
   const filled = filledIn(path, pathParams);
   // No spelling of these stays a name: URLs resolve `%2E%2E` too.
-  if (/(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\]|$)/i.test(filled.split('?')[0]!)) throw invalid(`restClient(): the path ${filled} has "." or ".." as a segment, which would lead elsewhere.`);
-  if (filled.includes('#')) throw invalid(`restClient(): the path ${filled} has a "#", and what follows it would not be sent. Give values through "pathParams" or "params".`);
+  if (/(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\]|$)/i.test(filled.split('?')[0]!))
+    throw invalid(`restClient(): the path ${filled} has "." or ".." as a segment, which would lead elsewhere.`);
+  if (filled.includes('#'))
+    throw invalid(
+      `restClient(): the path ${filled} has a "#", and what follows it would not be sent. Give values through "pathParams" or "params".`,
+    );
   const isWhole = /^https?:\/\//i.test(filled);
-  const below = /^(?:\?|$)/.test(filled) ? base.pathname + filled : `${base.pathname.replace(/\/$/, '')}/${filled.replace(/^\//, '')}`;
+  const below = /^(?:\?|$)/.test(filled)
+    ? base.pathname + filled
+    : `${base.pathname.replace(/\/$/, '')}/${filled.replace(/^\//, '')}`;
   if (isWhole && !URL.canParse(filled)) throw invalid('restClient(): the path starts as a URL does, but is not one.');
   const given = new URL(isWhole ? filled : base.origin + below);
-  if (given.username || given.password) throw invalid('restClient(): a URL may not hold a user name or a password. Give them as "auth".');
+  if (given.username || given.password)
+    throw invalid('restClient(): a URL may not hold a user name or a password. Give them as "auth".');
   const inherited = isWhole ? [] : [...base.searchParams].filter(([name]) => !given.searchParams.has(name));
   const url = withParams(given, { ...Object.fromEntries(inherited), ...params });
   for (const [name, value] of url.searchParams) if (SECRET_PARAM.test(name)) hide(name, value);
@@ -87,30 +106,56 @@ export function urlOf(base: URL, path: string, { pathParams, params = {} }: Requ
 }
 
 export function requestOf(base: URL, path: string, options: RequestOptions): Request {
-  const { body, method = body === undefined ? 'GET' : 'POST', idempotent = method !== 'POST' && method !== 'PATCH', allowStatus = [] } = options;
-  if (body !== undefined && (method === 'GET' || method === 'HEAD')) throw invalid(`restClient(): a ${method} request has no body. Give "params", or method: 'POST'.`);
-  return { method, url: urlOf(base, path, options), headers: headersOf(options.headers), body, isIdempotent: idempotent, allowStatus };
+  const {
+    body,
+    method = body === undefined ? 'GET' : 'POST',
+    idempotent = method !== 'POST' && method !== 'PATCH',
+    allowStatus = [],
+  } = options;
+  if (body !== undefined && (method === 'GET' || method === 'HEAD'))
+    throw invalid(`restClient(): a ${method} request has no body. Give "params", or method: 'POST'.`);
+  return {
+    method,
+    url: urlOf(base, path, options),
+    headers: headersOf(options.headers),
+    body,
+    isIdempotent: idempotent,
+    allowStatus,
+  };
 }
 
 /** Such as `GET https://api.example.com/orders?page=2`, with no secret. */
 export function describe({ method, url }: Pick<Request, 'method' | 'url'>): string {
-  const query = url.search.replace(/([^?&=]+)=[^&]*/g, (pair, name: string) => (SECRET_PARAM.test(name) || PERHAPS_SECRET_PARAM.test(name) ? `${name}=[secret]` : pair));
+  const query = url.search.replace(/([^?&=]+)=[^&]*/g, (pair, name: string) =>
+    SECRET_PARAM.test(name) || PERHAPS_SECRET_PARAM.test(name) ? `${name}=[secret]` : pair,
+  );
   return redact(`${method} ${url.origin}${url.pathname}${query}`);
 }
 
 /** Without the query and the ids, so that the children of every parent count as one warning. */
 export function endpointOf({ method, url }: Request): string {
-  return describe({ method, url: new URL(url.origin + url.pathname) }).replace(/(?<!\/)\/(?!\/|v\d+\b)[^/]*\d[^/]*/g, '/{id}');
+  return describe({ method, url: new URL(url.origin + url.pathname) }).replace(
+    /(?<!\/)\/(?!\/|v\d+\b)[^/]*\d[^/]*/g,
+    '/{id}',
+  );
 }
 
 /** The start of a body, on one line. Secrets go before it is cut, also where JSON has escaped their slashes. */
 export function excerptOf(text: string): string {
-  const line = redact(text.replaceAll('\\/', '/')).slice(0, EXCERPT_LENGTH * 10).replace(/[\s\p{Cc}]+/gu, ' ').trim();
+  const line = redact(text.replaceAll('\\/', '/'))
+    .slice(0, EXCERPT_LENGTH * 10)
+    .replace(/[\s\p{Cc}]+/gu, ' ')
+    .trim();
   return line.length > EXCERPT_LENGTH ? `${line.slice(0, EXCERPT_LENGTH).toWellFormed()}…` : line;
 }
 
 /** `problem` goes on from the request, as in `gave 500`. It is redacted here, since a client also works outside a pipeline. */
-export function failure(code: ErrorCode, request: Pick<Request, 'method' | 'url'>, problem: string, cause?: unknown): PipelineError {
+export function failure(
+  code: ErrorCode,
+  request: Pick<Request, 'method' | 'url'>,
+  problem: string,
+  cause?: unknown,
+): PipelineError {
   redactDeep(cause);
   return new PipelineError(code, `${describe(request)} ${redact(problem)}`, { cause });
 }
@@ -118,6 +163,7 @@ export function failure(code: ErrorCode, request: Pick<Request, 'method' | 'url'
 /** Where a link or a redirect leads. */
 export function linkFrom(request: Pick<Request, 'method' | 'url'>, link: string): URL {
   const url = URL.canParse(link, request.url.href) ? new URL(link, request.url) : undefined;
-  if (!url || !/^https?:$/.test(url.protocol)) throw failure('SOURCE_FAILED', request, `links to "${excerptOf(link)}", which is not an HTTP URL.`);
+  if (!url || !/^https?:$/.test(url.protocol))
+    throw failure('SOURCE_FAILED', request, `links to "${excerptOf(link)}", which is not an HTTP URL.`);
   return Object.assign(url, { username: '', password: '', hash: '' });
 }

@@ -40,14 +40,16 @@ const LONGEST_BACKOFF_MS = 60_000;
 function askedWaitMs(headers: Headers): number | undefined {
   const after = headers.get('retry-after') ?? '';
   if (/^\d+(?:\.\d+)?$/.test(after)) return Number(after) * 1000;
-  const reset = headers.get('x-ratelimit-remaining') === '0' ? /^\d{10}$/.exec(headers.get('x-ratelimit-reset') ?? '') : null;
+  const reset =
+    headers.get('x-ratelimit-remaining') === '0' ? /^\d{10}$/.exec(headers.get('x-ratelimit-reset') ?? '') : null;
   // Of HTTP's three forms of a date, one leaves out that it is GMT.
   const until = /\d:\d\d/.test(after) ? Date.parse(after.replace(/ \d{4}$/, '$& GMT')) : Number(reset?.[0]) * 1000;
   return Number.isNaN(until) ? undefined : Math.max(0, until - (Date.parse(headers.get('date') ?? '') || Date.now()));
 }
 
 /** Some APIs say "too many requests" with 403. */
-const isThrottled = ({ status, headers }: Answer): boolean => status === 429 || (status === 403 && askedWaitMs(headers) !== undefined);
+const isThrottled = ({ status, headers }: Answer): boolean =>
+  status === 429 || (status === 403 && askedWaitMs(headers) !== undefined);
 
 function redirected(answer: Answer, location: string): Request {
   const { request, status } = answer;
@@ -72,10 +74,15 @@ export class Transport {
   }
 
   private async persist(request: Request, signal: AbortSignal): Promise<Answer> {
-    for (let tries = 1, renewals = 0; ; ) {
+    for (let tries = 1, renewals = 0; ;) {
       const outcome = await this.follow(request, signal);
-      if ('status' in outcome && (isSuccess(outcome) || (request.allowStatus.includes(outcome.status) && !isThrottled(outcome)))) return outcome;
-      if ('status' in outcome && outcome.status === 401 && outcome.expire && renewals++ < MOST_RENEWALS) outcome.expire();
+      if (
+        'status' in outcome &&
+        (isSuccess(outcome) || (request.allowStatus.includes(outcome.status) && !isThrottled(outcome)))
+      )
+        return outcome;
+      if ('status' in outcome && outcome.status === 401 && outcome.expire && renewals++ < MOST_RENEWALS)
+        outcome.expire();
       else await this.backOff(outcome, tries++, signal);
     }
   }
@@ -85,16 +92,28 @@ export class Transport {
     const { attempts, delayMs, maxWaitMs } = this.policy;
     const answer = 'status' in outcome ? outcome : undefined;
     const wasRefused = 'status' in outcome ? isThrottled(outcome) : !outcome.mayHaveArrived;
-    const isPassing = 'status' in outcome ? wasRefused || outcome.status === 408 || (outcome.status >= 500 && outcome.status !== 501) : outcome.isPassing;
+    const isPassing =
+      'status' in outcome
+        ? wasRefused || outcome.status === 408 || (outcome.status >= 500 && outcome.status !== 501)
+        : outcome.isPassing;
     if (!isPassing || tries >= attempts) throw this.failureOf(outcome, tries);
     if (!wasRefused && !outcome.request.isIdempotent) {
-      throw this.failureOf(outcome, tries, 'It was not repeated, since the API may have acted on it. If that does no harm, give idempotent: true.');
+      throw this.failureOf(
+        outcome,
+        tries,
+        'It was not repeated, since the API may have acted on it. If that does no harm, give idempotent: true.',
+      );
     }
     const asked = answer && askedWaitMs(answer.headers);
     if (asked !== undefined && asked > maxWaitMs) {
-      throw this.failureOf(outcome, tries, `The API asks for a wait of ${Math.ceil(asked / 1000)} s. Run again later, or raise "maxWait" in "retry".`);
+      throw this.failureOf(
+        outcome,
+        tries,
+        `The API asks for a wait of ${Math.ceil(asked / 1000)} s. Run again later, or raise "maxWait" in "retry".`,
+      );
     }
-    const backoff = Math.min(delayMs * 2 ** (tries - 1), Math.max(delayMs, LONGEST_BACKOFF_MS)) * (0.5 + Math.random() / 2);
+    const backoff =
+      Math.min(delayMs * 2 ** (tries - 1), Math.max(delayMs, LONGEST_BACKOFF_MS)) * (0.5 + Math.random() / 2);
     const wait = asked || backoff;
     if (answer && wasRefused) this.endpoint.pace.pause(wait);
     await sleep(wait, undefined, { signal });
@@ -109,14 +128,23 @@ export class Transport {
       if (!location || first.allowStatus.includes(outcome.status)) return outcome;
       request = redirected(outcome, location);
     }
-    throw failure('SOURCE_FAILED', first, `was redirected more than ${MOST_REDIRECTS} times. Check the path and the sign-in.`);
+    throw failure(
+      'SOURCE_FAILED',
+      first,
+      `was redirected more than ${MOST_REDIRECTS} times. Check the path and the sign-in.`,
+    );
   }
 
   private async once(request: Request, signal: AbortSignal): Promise<Outcome> {
     const { origin, headers, signIn } = this.endpoint;
     if (request.url.origin !== origin) {
-      if (request.body === undefined) return exchange(request, { url: request.url, headers: new Headers() }, this.policy, signal);
-      throw failure('ACCESS_DENIED', request, `was not sent: a body may hold credentials, and so goes only to ${origin}. Make a client for the other origin.`);
+      if (request.body === undefined)
+        return exchange(request, { url: request.url, headers: new Headers() }, this.policy, signal);
+      throw failure(
+        'ACCESS_DENIED',
+        request,
+        `was not sent: a body may hold credentials, and so goes only to ${origin}. Make a client for the other origin.`,
+      );
     }
     const { url, expire, ...signed } = await signIn.apply(request.url, signal);
     const all = new Headers(Object.fromEntries([...headers, ...signed.headers, ...request.headers]));
@@ -125,13 +153,23 @@ export class Transport {
 
   private failureOf(outcome: Outcome, tries: number, advice?: string): PipelineError {
     const { request } = outcome;
-    const ending = (cure: string | undefined): string => `${tries > 1 ? ` on the last of ${tries} tries` : ''}.${cure ? ` ${cure}` : ''}`;
-    if (!('status' in outcome)) return failure('SOURCE_FAILED', request, outcome.problem + ending(advice), outcome.cause);
+    const ending = (cure: string | undefined): string =>
+      `${tries > 1 ? ` on the last of ${tries} tries` : ''}.${cure ? ` ${cure}` : ''}`;
+    if (!('status' in outcome))
+      return failure('SOURCE_FAILED', request, outcome.problem + ending(advice), outcome.cause);
     const { status } = outcome;
     const isDenied = (status === 401 || status === 403) && !isThrottled(outcome);
     const { origin } = this.endpoint;
-    const whenDenied = request.url.origin === origin ? 'Check "auth", and what it gives access to.' : `It was sent no credentials: they go only to ${origin}.`;
-    const cure = advice ?? (isDenied ? whenDenied : isThrottled(outcome) ? 'Give the client a lower "rateLimit".' : undefined);
-    return failure(isDenied ? 'ACCESS_DENIED' : 'SOURCE_FAILED', request, `gave ${status} ${STATUS_CODES[status] ?? ''}`.trim() + ending(cure) + quoteOf(outcome));
+    const whenDenied =
+      request.url.origin === origin
+        ? 'Check "auth", and what it gives access to.'
+        : `It was sent no credentials: they go only to ${origin}.`;
+    const cure =
+      advice ?? (isDenied ? whenDenied : isThrottled(outcome) ? 'Give the client a lower "rateLimit".' : undefined);
+    return failure(
+      isDenied ? 'ACCESS_DENIED' : 'SOURCE_FAILED',
+      request,
+      `gave ${status} ${STATUS_CODES[status] ?? ''}`.trim() + ending(cure) + quoteOf(outcome),
+    );
   }
 }

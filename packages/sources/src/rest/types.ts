@@ -167,7 +167,10 @@ export interface RestClient {
   /** The rows of every page. A page is fetched only when the one before has been taken. */
   paginate<Row = Record<string, unknown>>(path: string, options?: PaginateOptions<Row>): Flow<Row>;
   /** The body of one response. */
-  get<Body = Record<string, unknown>>(path: string, options?: Pick<RequestOptions, 'pathParams' | 'params' | 'headers' | 'signal'>): Promise<Body>;
+  get<Body = Record<string, unknown>>(
+    path: string,
+    options?: Pick<RequestOptions, 'pathParams' | 'params' | 'headers' | 'signal'>,
+  ): Promise<Body>;
   /** One request of any method, with the response's status and headers. */
   request<Body = unknown>(path: string, options?: RequestOptions): Promise<RestResponse<Body>>;
 }

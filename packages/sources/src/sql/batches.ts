@@ -12,29 +12,56 @@ export interface ColumnData {
 }
 
 /** The second mark says that the server has checked the text, so that it can load as it is. */
-const JSON_MARKS: [string, string][] = [['ARROW:extension:name', 'arrow.json'], ['millrace:checked', 'true']];
+const JSON_MARKS: [string, string][] = [
+  ['ARROW:extension:name', 'arrow.json'],
+  ['millrace:checked', 'true'],
+];
 
 function arrowTypeOf(arrow: typeof ArrowModule, type: SqlColumn['type']): DataType {
   switch (type.type) {
-    case 'empty': return new arrow.Null();
-    case 'bool': return new arrow.Bool();
-    case 'bigint': return new arrow.Int64();
-    case 'double': return new arrow.Float64();
-    case 'decimal': return new arrow.Decimal(type.scale!, type.precision!, 128);
-    case 'date': return new arrow.DateDay();
-    case 'time': return new arrow.TimeMicrosecond();
-    case 'datetime': return new arrow.TimestampMicrosecond();
-    case 'timestamp': return new arrow.TimestampMicrosecond('UTC');
-    case 'binary': return new arrow.Binary();
-    case 'text': case 'json': return new arrow.Utf8();
+    case 'empty':
+      return new arrow.Null();
+    case 'bool':
+      return new arrow.Bool();
+    case 'bigint':
+      return new arrow.Int64();
+    case 'double':
+      return new arrow.Float64();
+    case 'decimal':
+      return new arrow.Decimal(type.scale!, type.precision!, 128);
+    case 'date':
+      return new arrow.DateDay();
+    case 'time':
+      return new arrow.TimeMicrosecond();
+    case 'datetime':
+      return new arrow.TimestampMicrosecond();
+    case 'timestamp':
+      return new arrow.TimestampMicrosecond('UTC');
+    case 'binary':
+      return new arrow.Binary();
+    case 'text':
+    case 'json':
+      return new arrow.Utf8();
   }
 }
 
 /** Wraps the buffers without copying them. A batch of no rows needs none. */
-export function batchOf(columns: readonly SqlColumn[], length: number, buffers: readonly ColumnData[] = []): RecordBatch {
+export function batchOf(
+  columns: readonly SqlColumn[],
+  length: number,
+  buffers: readonly ColumnData[] = [],
+): RecordBatch {
   // Its CommonJS build loads much sooner, and user code never sees these batches.
   const arrow = createRequire(import.meta.url)('apache-arrow') as typeof ArrowModule;
-  const fields = columns.map(({ name, type }) => new arrow.Field(name, arrowTypeOf(arrow, type), true, new Map(type.type === 'json' ? JSON_MARKS : [])));
-  const children = fields.map(({ type }, index) => arrow.makeData({ type: type as ArrowModule.Utf8, length, ...(buffers[index] as object) }));
-  return new arrow.RecordBatch(new arrow.Schema(fields), arrow.makeData({ type: new arrow.Struct(fields), length, nullCount: 0, children }));
+  const fields = columns.map(
+    ({ name, type }) =>
+      new arrow.Field(name, arrowTypeOf(arrow, type), true, new Map(type.type === 'json' ? JSON_MARKS : [])),
+  );
+  const children = fields.map(({ type }, index) =>
+    arrow.makeData({ type: type as ArrowModule.Utf8, length, ...(buffers[index] as object) }),
+  );
+  return new arrow.RecordBatch(
+    new arrow.Schema(fields),
+    arrow.makeData({ type: new arrow.Struct(fields), length, nullCount: 0, children }),
+  );
 }

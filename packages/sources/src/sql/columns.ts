@@ -14,14 +14,22 @@ export function columnsNamed(name: string, names: readonly string[]): string[] {
 export function chooser(label: string, own: Lists, shared: Lists = {}): ChooseColumns {
   return (names) => {
     const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', problem);
-    if (new Set(names).size < names.length) throw refuse(`Two columns of ${label} are named "${names.find((name, at) => names.indexOf(name) < at)}". Rename one with AS.`);
+    if (new Set(names).size < names.length)
+      throw refuse(
+        `Two columns of ${label} are named "${names.find((name, at) => names.indexOf(name) < at)}". Rename one with AS.`,
+      );
     for (const option of ['includeColumns', 'excludeColumns'] as const) {
       const unknown = own[option]?.find((name) => columnsNamed(name, names).length === 0);
-      if (unknown !== undefined) throw refuse(`"${option}" names "${unknown}", but ${label} has no such column. ${suggest(unknown, names)}`);
+      if (unknown !== undefined)
+        throw refuse(`"${option}" names "${unknown}", but ${label} has no such column. ${suggest(unknown, names)}`);
     }
-    const chosen = new Set((own.includeColumns ?? shared.includeColumns)?.flatMap((name) => columnsNamed(name, names)) ?? names);
-    for (const name of [...(own.excludeColumns ?? []), ...(shared.excludeColumns ?? [])]) for (const column of columnsNamed(name, names)) chosen.delete(column);
-    if (chosen.size === 0) throw refuse(`No column of ${label} is left to read. Check "includeColumns" and "excludeColumns".`);
+    const chosen = new Set(
+      (own.includeColumns ?? shared.includeColumns)?.flatMap((name) => columnsNamed(name, names)) ?? names,
+    );
+    for (const name of [...(own.excludeColumns ?? []), ...(shared.excludeColumns ?? [])])
+      for (const column of columnsNamed(name, names)) chosen.delete(column);
+    if (chosen.size === 0)
+      throw refuse(`No column of ${label} is left to read. Check "includeColumns" and "excludeColumns".`);
     return chosen;
   };
 }
@@ -40,14 +48,26 @@ export async function settleOpenTypes(selection: Selection, session: Session): P
   const { columns, relation, limit } = selection;
   const open = columns.filter((column) => column.open);
   if (open.length === 0) return selection;
-  const rows = statementOf({ ...selection, order: limit === undefined ? [] : selection.order }, open.map(({ name }) => relation.column(name)));
+  const rows = statementOf(
+    { ...selection, order: limit === undefined ? [] : selection.order },
+    open.map(({ name }) => relation.column(name)),
+  );
   const alias = session.dialect.quote(relation.table?.name ?? 'q');
   const types = new Map<SqlColumn, SqlColumn>();
   // A statement may select only so many values.
   for (let start = 0; start < open.length; start += 500) {
     const some = open.slice(start, start + 500);
-    const [results] = await session.query(`SELECT ${some.flatMap((column) => column.open!.measures).join(', ')} FROM (${rows}) AS ${alias}`);
-    for (const column of some) types.set(column, session.dialect.retype(column, column.open!.settle(results!.splice(0, column.open!.measures.length).map(Number))));
+    const [results] = await session.query(
+      `SELECT ${some.flatMap((column) => column.open!.measures).join(', ')} FROM (${rows}) AS ${alias}`,
+    );
+    for (const column of some)
+      types.set(
+        column,
+        session.dialect.retype(
+          column,
+          column.open!.settle(results!.splice(0, column.open!.measures.length).map(Number)),
+        ),
+      );
   }
   return { ...selection, columns: columns.map((column) => types.get(column) ?? column) };
 }

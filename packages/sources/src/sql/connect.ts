@@ -31,7 +31,10 @@ export async function connect(address: Address, signal: AbortSignal): Promise<Se
     return await open(address, signal);
   } catch (error) {
     signal.throwIfAborted();
-    const cure = address.kind === 'sqlite' ? 'Check that "url" names a database file.' : 'Check "url", and that the server is running and can be reached.';
+    const cure =
+      address.kind === 'sqlite'
+        ? 'Check that "url" names a database file.'
+        : 'Check "url", and that the server is running and can be reached.';
     throw failureOf(address, 'Cannot connect to', error, cure);
   }
 }

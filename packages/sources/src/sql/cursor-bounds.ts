@@ -1,5 +1,12 @@
 // A cursor's bounds as SQL. The engine still judges every row, so a test here may let too many through, and never too few.
-import { formatDate, formatMoment, MICROS_PER_DAY, readTemporal, temporalMicros, type CursorValue } from '@millrace/core';
+import {
+  formatDate,
+  formatMoment,
+  MICROS_PER_DAY,
+  readTemporal,
+  temporalMicros,
+  type CursorValue,
+} from '@millrace/core';
 import type { Dialect, SqlColumn } from './session.js';
 
 /** A value as the engine compares it: text that spells a time or a number counts as one. */
@@ -13,7 +20,9 @@ export function boundOf(value: CursorValue): Bound {
   if (typeof value !== 'string') return { kind: 'number', value, text: String(value) };
   if (readTemporal(value.replace(/(\.\d{6})\d+/, '$1'))) return { kind: 'time', micros: temporalMicros(), text: value };
   const numeral = /^-?\d+(\.\d+)?$/.exec(value);
-  return numeral ? { kind: 'number', value: numeral[1] ? Number(value) : BigInt(value), text: value } : { kind: 'text', text: value };
+  return numeral
+    ? { kind: 'number', value: numeral[1] ? Number(value) : BigInt(value), text: value }
+    : { kind: 'text', text: value };
 }
 
 /** `undefined` for a year that has no four-digit form. */
@@ -46,7 +55,9 @@ function numberTest(sql: string, { type }: SqlColumn, value: number | bigint, si
 function dayTest(sql: string, micros: bigint, { sign }: Side, dialect: Dialect): string | undefined {
   const day = formatDate(Math.floor(Number(micros) / MICROS_PER_DAY) + (sign > 0 ? -1 : 2));
   const text = dialect.bytewise(sql);
-  return readTemporal(day) && `(${text} ${sign > 0 ? '>=' : '<'} ${dialect.literal(day)} OR ${text} NOT LIKE '____-__-__%')`;
+  return (
+    readTemporal(day) && `(${text} ${sign > 0 ? '>=' : '<'} ${dialect.literal(day)} OR ${text} NOT LIKE '____-__-__%')`
+  );
 }
 
 /** Against plain ASCII, the order of bytes in any encoding is JavaScript's order. Spaces at the end may be padding. */
@@ -56,7 +67,12 @@ function textTest(sql: string, text: string, side: Side, dialect: Dialect): stri
 }
 
 /** A test that holds for every value on one side of a bound, or `undefined` where the database cannot tell. */
-export function boundTest(column: SqlColumn, value: CursorValue | undefined, side: Side, dialect: Dialect): string | undefined {
+export function boundTest(
+  column: SqlColumn,
+  value: CursorValue | undefined,
+  side: Side,
+  dialect: Dialect,
+): string | undefined {
   if (value === undefined || !column.comparable) return undefined;
   const { sql, as } = column.comparable;
   const bound = boundOf(value);

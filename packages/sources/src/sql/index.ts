@@ -1,3 +1,8 @@
-export type { SqlDatabaseOptions, SqlReadOptions, SqlTableOptions, TableOptions as SqlDatabaseTableOptions } from './options.js';
+export type {
+  SqlDatabaseOptions,
+  SqlReadOptions,
+  SqlTableOptions,
+  TableOptions as SqlDatabaseTableOptions,
+} from './options.js';
 export { sqlDatabase, type SqlDatabase } from './sql-database.js';
 export { sqlTable } from './sql-table.js';

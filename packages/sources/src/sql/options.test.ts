@@ -5,7 +5,10 @@ import { addressOf } from './address.js';
 import { sqlDatabase, sqlTable } from './index.js';
 
 test.each([
-  ['postgresql://me:p%40ss-one@db.test:5433/shop?sslmode=verify-full', { kind: 'postgres', label: 'db.test:5433/shop', database: 'shop' }],
+  [
+    'postgresql://me:p%40ss-one@db.test:5433/shop?sslmode=verify-full',
+    { kind: 'postgres', label: 'db.test:5433/shop', database: 'shop' },
+  ],
   ['postgres://me@/shop?host=/run/postgresql', { kind: 'postgres', database: 'shop' }],
   ['postgres://db.test/shop?user=me@corp', { kind: 'postgres', label: 'db.test/shop' }],
   ['mariadb://me@db.test/my%20shop\n', { kind: 'mysql', database: 'my shop' }],
@@ -27,10 +30,16 @@ const url = 'postgres://db.test/shop';
 test.each<[() => unknown, string]>([
   [() => sqlTable({ url } as any), 'give either "table" or "query"'],
   [() => sqlTable({ url, query: 'SELECT 1', schema: 's' }), '"schema" goes with "table"'],
-  [() => sqlTable({ url, table: 't', incremental: { cursor: 'at' } } as any), '"incremental" is an option of the resource'],
+  [
+    () => sqlTable({ url, table: 't', incremental: { cursor: 'at' } } as any),
+    '"incremental" is an option of the resource',
+  ],
   [() => sqlTable({ url: 'oracle://db.test/shop', table: 't' }), 'must start with postgres://'],
   [() => sqlTable({ url: 'mysql://db.test/shop?ssl-mode=REQUIRED', table: 't' }), 'the MySQL driver has no "ssl-mode"'],
-  [() => sqlDatabase({ url, tables: { t: { excludeColums: ['a'] } as any } }), 'table "t": unknown option "excludeColums". Did you mean "excludeColumns"?'],
+  [
+    () => sqlDatabase({ url, tables: { t: { excludeColums: ['a'] } as any } }),
+    'table "t": unknown option "excludeColums". Did you mean "excludeColumns"?',
+  ],
   [() => sqlDatabase({ url, defaults: { limit: -1 } }), '"limit" must be a whole number'],
   [() => sqlDatabase({ url: undefined as any }), '"url" is required'],
 ])('refuses mistake %#', (make, message) => {

@@ -35,7 +35,9 @@ export interface SqlDatabaseOptions extends Located {
 }
 
 /** A table or view by its name, or a SELECT in the database's own SQL. */
-export type SqlTableOptions = Located & SqlReadOptions & ({ table: string; query?: never } | { query: string; table?: never });
+export type SqlTableOptions = Located &
+  SqlReadOptions &
+  ({ table: string; query?: never } | { query: string; table?: never });
 
 export const READ_RULES: Readonly<Record<keyof SqlReadOptions, Rule>> = {
   where: rules.text,

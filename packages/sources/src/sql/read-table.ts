@@ -5,7 +5,14 @@ import { chooser, fitKnownTypes, settleOpenTypes } from './columns.js';
 import { connect, failureOf } from './connect.js';
 import { selectForCursor } from './cursor-selection.js';
 import type { SqlReadOptions } from './options.js';
-import { queryRelation, tableRelation, type CatalogEntry, type Relation, type Selection, type Session } from './session.js';
+import {
+  queryRelation,
+  tableRelation,
+  type CatalogEntry,
+  type Relation,
+  type Selection,
+  type Session,
+} from './session.js';
 import { planShards, withinShard, withPlannedTypes, type TableShard } from './table-shards.js';
 
 export interface TableRequest {
@@ -17,24 +24,48 @@ export interface TableRequest {
   readonly shared?: SqlReadOptions;
 }
 
-export function noSuchTable(name: string, listed: readonly CatalogEntry[], { address, schema }: Pick<TableRequest, 'address' | 'schema'>): PipelineError {
+export function noSuchTable(
+  name: string,
+  listed: readonly CatalogEntry[],
+  { address, schema }: Pick<TableRequest, 'address' | 'schema'>,
+): PipelineError {
   const place = `${schema === undefined ? '' : `the schema "${schema}" of `}${address.label}`;
-  const hint = schema === undefined && name.includes('.') ? 'Give its schema as "schema".' : suggest(name, listed.map((entry) => entry.name));
+  const hint =
+    schema === undefined && name.includes('.')
+      ? 'Give its schema as "schema".'
+      : suggest(
+          name,
+          listed.map((entry) => entry.name),
+        );
   return new PipelineError('INVALID_OPTION', `There is no table or view "${name}" in ${place}. ${hint}`);
 }
 
-async function select(request: TableRequest, relation: Relation, label: string, session: Session, context: ReadContext, shard?: TableShard): Promise<Selection> {
+async function select(
+  request: TableRequest,
+  relation: Relation,
+  label: string,
+  session: Session,
+  context: ReadContext,
+  shard?: TableShard,
+): Promise<Selection> {
   const { where, limit, reflectionLevel } = request.options;
   const isFull = reflectionLevel !== 'limited';
   const described = await session.describe(relation, chooser(label, request.options, request.shared), isFull);
   if (!described) throw noSuchTable(relation.table!.name, await session.list(request.schema), request);
   const columns = fitKnownTypes(shard ? withPlannedTypes(described, shard, session) : described, session, context);
   // The line break ends any comment.
-  let selection: Selection = { relation, columns, conditions: where === undefined ? [] : [`(${where}\n)`], order: [], limit };
+  let selection: Selection = {
+    relation,
+    columns,
+    conditions: where === undefined ? [] : [`(${where}\n)`],
+    order: [],
+    limit,
+  };
   if (context.cursor) selection = await selectForCursor(selection, context.cursor, session, label);
   else if (limit !== undefined && isFull && relation.table) {
     const key = await session.primaryKey(relation);
-    if (key.every((name) => columns.some((column) => column.name === name))) selection = { ...selection, order: key.map((name) => relation.column(name)) };
+    if (key.every((name) => columns.some((column) => column.name === name)))
+      selection = { ...selection, order: key.map((name) => relation.column(name)) };
   }
   if (shard) selection = withinShard(selection, shard, session);
   return isFull ? settleOpenTypes(selection, session) : selection;
@@ -48,11 +79,27 @@ export async function* readTable(request: TableRequest, context: ReadContext): A
   await context.turn?.();
   const session = await connect(address, context.signal);
   try {
-    const relation = 'table' in target ? tableRelation(session.dialect, schema, target.table) : queryRelation(session.dialect, target.query);
+    const relation =
+      'table' in target
+        ? tableRelation(session.dialect, schema, target.table)
+        : queryRelation(session.dialect, target.query);
     await session.begin(relation);
-    const selection = await select(request, relation, label, session, context, context.split?.takeShard?.() as TableShard | undefined);
+    const selection = await select(
+      request,
+      relation,
+      label,
+      session,
+      context,
+      context.split?.takeShard?.() as TableShard | undefined,
+    );
     const { limit, reflectionLevel } = request.options;
-    if (relation.table && limit === undefined && reflectionLevel !== 'limited' && (await planShards(selection, session, context))) return;
+    if (
+      relation.table &&
+      limit === undefined &&
+      reflectionLevel !== 'limited' &&
+      (await planShards(selection, session, context))
+    )
+      return;
     // The columns exist, with their types, whatever the first rows hold and if there are none.
     if (context.direct) yield { kind: 'arrow', batch: batchOf(selection.columns, 0) };
     yield* session.read(selection, context, reflectionLevel !== 'limited');

@@ -1,4 +1,12 @@
-import { budgetOf, parseJson, weigh, type LongFraction, type ReadContext, type RowsPage, type SourceField } from '@millrace/core';
+import {
+  budgetOf,
+  parseJson,
+  weigh,
+  type LongFraction,
+  type ReadContext,
+  type RowsPage,
+  type SourceField,
+} from '@millrace/core';
 import { DEFAULT_CHUNK_SIZE } from '../reader-options.js';
 import type { SqlColumn } from './session.js';
 
@@ -9,7 +17,10 @@ export type Decode<Raw> = (raw: Raw) => unknown;
 export function jsonDecoder({ name }: SqlColumn, { direct, warn }: ReadContext): Decode<string> {
   const onLongFraction = (fraction: LongFraction): unknown => {
     if (direct) return fraction;
-    if (!fraction.fitsDouble) warn(`A number in the JSON column "${name}" was rounded for your code. To keep every digit, select the column as text in a "query".`);
+    if (!fraction.fitsDouble)
+      warn(
+        `A number in the JSON column "${name}" was rounded for your code. To keep every digit, select the column as text in a "query".`,
+      );
     return Number(fraction.text);
   };
   return (text) => parseJson(text, onLongFraction);

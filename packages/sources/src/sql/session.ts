@@ -104,7 +104,11 @@ export interface Session {
 
 export function tableRelation(dialect: Dialect, schema: string | undefined, name: string): Relation {
   const table = dialect.quote(name);
-  return { table: { schema, name }, from: schema === undefined ? table : `${dialect.quote(schema)}.${table}`, column: (column) => `${table}.${dialect.quote(column)}` };
+  return {
+    table: { schema, name },
+    from: schema === undefined ? table : `${dialect.quote(schema)}.${table}`,
+    column: (column) => `${table}.${dialect.quote(column)}`,
+  };
 }
 
 export function queryRelation(dialect: Dialect, query: string): Relation {
@@ -113,7 +117,14 @@ export function queryRelation(dialect: Dialect, query: string): Relation {
   return { from: `(${dialect.subquery?.(bare) ?? bare}\n) AS q`, column: (column) => `q.${dialect.quote(column)}` };
 }
 
-export function statementOf({ relation, columns, conditions, order, limit }: Selection, list: readonly string[] = columns.map(({ select }) => select)): string {
-  const clauses = [conditions.length > 0 && `WHERE ${conditions.join(' AND ')}`, order.length > 0 && `ORDER BY ${order.join(', ')}`, limit !== undefined && `LIMIT ${limit}`];
+export function statementOf(
+  { relation, columns, conditions, order, limit }: Selection,
+  list: readonly string[] = columns.map(({ select }) => select),
+): string {
+  const clauses = [
+    conditions.length > 0 && `WHERE ${conditions.join(' AND ')}`,
+    order.length > 0 && `ORDER BY ${order.join(', ')}`,
+    limit !== undefined && `LIMIT ${limit}`,
+  ];
   return [`SELECT ${list.join(', ')} FROM ${relation.from}`, ...clauses.filter(Boolean)].join(' ');
 }

@@ -13,12 +13,23 @@ const RULES = { url: rules.text, schema: rules.text, table: rules.text, query: r
  */
 export function sqlTable<Row = Record<string, unknown>>(options: SqlTableOptions): Flow<Row> {
   const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', `${OWNER}: ${problem}`);
-  const misplaced = isRecord(options) && Object.keys(options).find((name) => !Object.hasOwn(RULES, name) && Object.hasOwn(RESOURCE_RULES, name));
-  if (misplaced) throw refuse(`"${misplaced}" is an option of the resource. Give it to @resource() or to run(), or use sqlDatabase().`);
+  const misplaced =
+    isRecord(options) &&
+    Object.keys(options).find((name) => !Object.hasOwn(RULES, name) && Object.hasOwn(RESOURCE_RULES, name));
+  if (misplaced)
+    throw refuse(
+      `"${misplaced}" is an option of the resource. Give it to @resource() or to run(), or use sqlDatabase().`,
+    );
   checkOptions(OWNER, options, RULES, ['url']);
   const { url, schema, table, query, ...read } = options;
   if ((table === undefined) === (query === undefined)) throw refuse('give either "table" or "query".');
-  if (query !== undefined && schema !== undefined) throw refuse('"schema" goes with "table". In a query, write the schema before the name of each table.');
-  const request = { address: addressOf(OWNER, url), schema, target: table === undefined ? { query } : { table }, options: read };
+  if (query !== undefined && schema !== undefined)
+    throw refuse('"schema" goes with "table". In a query, write the schema before the name of each table.');
+  const request = {
+    address: addressOf(OWNER, url),
+    schema,
+    target: table === undefined ? { query } : { table },
+    options: read,
+  };
   return flowOf((context) => readTable(request, context));
 }

@@ -1,10 +1,29 @@
 import { quoteName } from '@millrace/columnar';
-import { formatDecimal, importPeer, MAX_PRECISION, messageOf, parseDecimal, PipelineError, toInteger, type Page, type ReadContext } from '@millrace/core';
+import {
+  formatDecimal,
+  importPeer,
+  MAX_PRECISION,
+  messageOf,
+  parseDecimal,
+  PipelineError,
+  toInteger,
+  type Page,
+  type ReadContext,
+} from '@millrace/core';
 import type { Database } from 'better-sqlite3';
 import { setImmediate } from 'node:timers/promises';
 import type { Address } from './address.js';
 import { jsonDecoder, RowPages, type Decode } from './row-pages.js';
-import { statementOf, type CatalogEntry, type ChooseColumns, type Dialect, type Relation, type Selection, type Session, type SqlColumn } from './session.js';
+import {
+  statementOf,
+  type CatalogEntry,
+  type ChooseColumns,
+  type Dialect,
+  type Relation,
+  type Selection,
+  type Session,
+  type SqlColumn,
+} from './session.js';
 
 type Stored = string | number | bigint | Buffer;
 
@@ -27,11 +46,18 @@ function typeOf(declared: string): SqlColumn['type'] {
   if (/^BOOL(?:EAN)?$/.test(declared)) return { type: 'bool' };
   if (declared === 'JSON') return { type: 'json' };
   if (declared === 'TIME') return { type: 'time' };
-  const [precision = 0, scale = 0] = /^(?:DECIMAL|NUMERIC) *\( *(\d+) *(?:, *(\d+) *)?\)$/.exec(declared)?.slice(1).map((digits) => Number(digits ?? 0)) ?? [];
-  return precision > 0 && precision <= MAX_PRECISION && scale <= precision ? { type: 'decimal', precision, scale } : { type: 'empty' };
+  const [precision = 0, scale = 0] =
+    /^(?:DECIMAL|NUMERIC) *\( *(\d+) *(?:, *(\d+) *)?\)$/
+      .exec(declared)
+      ?.slice(1)
+      .map((digits) => Number(digits ?? 0)) ?? [];
+  return precision > 0 && precision <= MAX_PRECISION && scale <= precision
+    ? { type: 'decimal', precision, scale }
+    : { type: 'empty' };
 }
 
-const plain = (value: Stored): unknown => (typeof value === 'bigint' ? toInteger(value) : value instanceof Buffer ? new Uint8Array(value) : value);
+const plain = (value: Stored): unknown =>
+  typeof value === 'bigint' ? toInteger(value) : value instanceof Buffer ? new Uint8Array(value) : value;
 
 /** Any column may hold any value. One that is not of its type stays as it is, and the engine gives it a variant column. */
 function decoderOf(column: SqlColumn, context: ReadContext): Decode<Stored> {
@@ -61,7 +87,10 @@ class SqliteSession implements Session {
   constructor(private readonly database: Database) {}
 
   async list(schema: string = 'main'): Promise<CatalogEntry[]> {
-    const rows = this.all(`SELECT name, type FROM pragma_table_list WHERE schema = ? AND name NOT LIKE 'sqlite!_%' ESCAPE '!'`, schema);
+    const rows = this.all(
+      `SELECT name, type FROM pragma_table_list WHERE schema = ? AND name NOT LIKE 'sqlite!_%' ESCAPE '!'`,
+      schema,
+    );
     return rows.map(([name, type]) => ({ name: name as string, isTable: type === 'table' }));
   }
 
@@ -72,21 +101,35 @@ class SqliteSession implements Session {
   async describe(relation: Relation, choose: ChooseColumns, isFull: boolean): Promise<SqlColumn[] | undefined> {
     const { table } = relation;
     const rows = table
-      ? this.all('SELECT name, type, "notnull" FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1', table.name, table.schema ?? 'main')
-      : this.database.prepare(`SELECT * FROM ${relation.from}`).columns().map(({ name, type }) => [name, type ?? '']);
+      ? this.all(
+          'SELECT name, type, "notnull" FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1',
+          table.name,
+          table.schema ?? 'main',
+        )
+      : this.database
+          .prepare(`SELECT * FROM ${relation.from}`)
+          .columns()
+          .map(({ name, type }) => [name, type ?? '']);
     if (rows.length === 0) return undefined;
     const chosen = choose(rows.map(([name]) => name as string));
     // In UTF-16 the order of bytes is not that of the letters.
     const isUtf8 = this.database.pragma('encoding', { simple: true }) === 'UTF-8';
-    return (rows as [string, string, bigint?][]).filter(([name]) => chosen.has(name)).map(([name, declared, notNull]) => {
-      const [type, sql] = [typeOf(declared.toUpperCase()), relation.column(name)];
-      const comparable = type.type !== 'text' ? ({ sql, as: 'loose' } as const) : isUtf8 ? ({ sql, as: 'text' } as const) : undefined;
-      return { name, type, select: sql, isNotNull: isFull && notNull === 1n, comparable };
-    });
+    return (rows as [string, string, bigint?][])
+      .filter(([name]) => chosen.has(name))
+      .map(([name, declared, notNull]) => {
+        const [type, sql] = [typeOf(declared.toUpperCase()), relation.column(name)];
+        const comparable =
+          type.type !== 'text' ? ({ sql, as: 'loose' } as const) : isUtf8 ? ({ sql, as: 'text' } as const) : undefined;
+        return { name, type, select: sql, isNotNull: isFull && notNull === 1n, comparable };
+      });
   }
 
   async primaryKey({ table }: Relation): Promise<string[]> {
-    return this.all('SELECT name FROM pragma_table_info(?, ?) WHERE pk > 0 ORDER BY pk', table!.name, table!.schema ?? 'main').flat() as string[];
+    return this.all(
+      'SELECT name FROM pragma_table_info(?, ?) WHERE pk > 0 ORDER BY pk',
+      table!.name,
+      table!.schema ?? 'main',
+    ).flat() as string[];
   }
 
   async query(sql: string): Promise<unknown[][]> {
@@ -94,7 +137,11 @@ class SqliteSession implements Session {
   }
 
   async *read(selection: Selection, context: ReadContext): AsyncGenerator<Page> {
-    const pages = new RowPages(selection.columns, selection.columns.map((column) => decoderOf(column, context)), context);
+    const pages = new RowPages(
+      selection.columns,
+      selection.columns.map((column) => decoderOf(column, context)),
+      context,
+    );
     for (const values of this.database.prepare<[], Stored[]>(statementOf(selection)).raw().iterate()) {
       if (!pages.add(values)) continue;
       yield* pages.take();
@@ -110,7 +157,10 @@ class SqliteSession implements Session {
   }
 
   private all(sql: string, ...parameters: string[]): unknown[][] {
-    return this.database.prepare<string[], unknown[]>(sql).raw().all(...parameters);
+    return this.database
+      .prepare<string[], unknown[]>(sql)
+      .raw()
+      .all(...parameters);
   }
 }
 
@@ -121,6 +171,10 @@ export async function openSqlite({ owner, location }: Address): Promise<Session>
   } catch (error) {
     if (!/bindings file|NODE_MODULE_VERSION/.test(messageOf(error))) throw error;
     const cure = 'Let its install script run, and then: npm rebuild better-sqlite3';
-    throw new PipelineError('MISSING_PACKAGE', `${owner} needs better-sqlite3, which is installed but not built for this Node. ${cure}`, { cause: error });
+    throw new PipelineError(
+      'MISSING_PACKAGE',
+      `${owner} needs better-sqlite3, which is installed but not built for this Node. ${cure}`,
+      { cause: error },
+    );
   }
 }

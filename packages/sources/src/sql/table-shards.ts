@@ -21,26 +21,39 @@ async function reachOf(selection: Selection, session: Session, { cursor }: ReadC
   if (!column?.comparable || !['number', 'time'].includes(column.comparable.as)) return undefined;
   const { path, direction } = cursor!;
   const conditions = [...selection.conditions, ...(column.unheld ? [`NOT (${column.unheld})`] : [])];
-  const value = (await session.query(statementOf({ ...selection, conditions }, [`${direction === 'asc' ? 'max' : 'min'}(${column.comparable.sql})`])))[0]![0];
+  const value = (
+    await session.query(
+      statementOf({ ...selection, conditions }, [`${direction === 'asc' ? 'max' : 'min'}(${column.comparable.sql})`]),
+    )
+  )[0]![0];
   return typeof value === 'string' ? { path, direction, value } : undefined;
 }
 
 /** Tells whether the table is to be read in shards, and so not now. */
 export async function planShards(selection: Selection, session: Session, context: ReadContext): Promise<boolean> {
   const { split } = context;
-  const ranges = split?.plan && selection.order.length === 0 && (await session.keyRanges?.(selection, split.rowsPerShard));
+  const ranges =
+    split?.plan && selection.order.length === 0 && (await session.keyRanges?.(selection, split.rowsPerShard));
   if (!ranges) return false;
   const reach = await reachOf(selection, session, context);
   if (split.hasCursor && !reach) return false;
   const types = selection.columns.map(({ name, type }) => [name, type] as const);
   await split.plan(ranges.map((range): TableShard => ({ range, types, reach })));
-  context.warn(`The table was read in ${ranges.length} key ranges, each from a snapshot of its own. For one snapshot, raise "rowsPerShard".`);
+  context.warn(
+    `The table was read in ${ranges.length} key ranges, each from a snapshot of its own. For one snapshot, raise "rowsPerShard".`,
+  );
   return true;
 }
 
-export function withPlannedTypes(columns: readonly SqlColumn[], { types }: TableShard, { dialect }: Session): SqlColumn[] {
+export function withPlannedTypes(
+  columns: readonly SqlColumn[],
+  { types }: TableShard,
+  { dialect }: Session,
+): SqlColumn[] {
   const planned = new Map(types);
-  return columns.map((column) => (column.open && planned.has(column.name) ? dialect.retype(column, planned.get(column.name) as ColumnType) : column));
+  return columns.map((column) =>
+    column.open && planned.has(column.name) ? dialect.retype(column, planned.get(column.name) as ColumnType) : column,
+  );
 }
 
 export function withinShard(selection: Selection, { range, reach }: TableShard, { dialect }: Session): Selection {

@@ -1,5 +1,13 @@
 import { budgetOf, checkOptions, PipelineError, rules, wholeNumber, type Page, type ReadContext } from '@millrace/core';
-import { CREDENTIALS_RULE, isFileItem, openStore, originOf, type Credentials, type FileItem, type Store } from '@millrace/storage';
+import {
+  CREDENTIALS_RULE,
+  isFileItem,
+  openStore,
+  originOf,
+  type Credentials,
+  type FileItem,
+  type Store,
+} from '@millrace/storage';
 import { defineReader, flow, orderedFlatMap, type Flow } from '@millrace/streams';
 import { filesOf } from '../filesystem.js';
 
@@ -27,20 +35,36 @@ function refuseOwnCopy(file: FileItem, target: Store): void {
   const origin = originOf(file);
   const [from, to] = [origin ? asFolder(origin) : '', asFolder(target)];
   if (!origin || to.length <= from.length || !(from + file.name).startsWith(to)) return;
-  throw new PipelineError('INVALID_OPTION', `copyFiles(): ${file.url} is in the folder that the copies go to. Copy to another folder, or leave that one out of "fileGlob".`);
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `copyFiles(): ${file.url} is in the folder that the copies go to. Copy to another folder, or leave that one out of "fileGlob".`,
+  );
 }
 
-async function* copies(files: AsyncIterable<FileItem>, target: Store, concurrency: number, context: ReadContext): AsyncGenerator<Page> {
+async function* copies(
+  files: AsyncIterable<FileItem>,
+  target: Store,
+  concurrency: number,
+  context: ReadContext,
+): AsyncGenerator<Page> {
   // Files of one listing differ in name, but those of several may not.
   const names = new Map<string, string>();
   async function* copy(file: FileItem, signal: AbortSignal): AsyncGenerator<FileItem> {
     refuseOwnCopy(file, target);
     const first = names.get(file.name) ?? file.url;
-    if (first !== file.url) throw new PipelineError('INVALID_SOURCE', `copyFiles(): ${first} and ${file.url} would both become "${file.name}". Copy them to different folders.`);
+    if (first !== file.url)
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `copyFiles(): ${first} and ${file.url} would both become "${file.name}". Copy them to different folders.`,
+      );
     if (names.size < MOST_NAMES) names.set(file.name, file.url);
     await target.write(file.name, file, signal);
     const made = await target.file(file.name, signal);
-    if (!made) throw new PipelineError('FILE_CHANGED', `The copy of ${file.url} was moved or deleted as soon as it arrived in ${target.location}.`);
+    if (!made)
+      throw new PipelineError(
+        'FILE_CHANGED',
+        `The copy of ${file.url} was moved or deleted as soon as it arrived in ${target.location}.`,
+      );
     yield made;
   }
   let rows: FileItem[] = [];
@@ -56,13 +80,26 @@ async function* copies(files: AsyncIterable<FileItem>, target: Store, concurrenc
  * Copies files below `bucketUrl` under their own names, byte for byte. The result is a `Flow` of the copies, to load
  * as a table or pipe into a reader. Awaiting it instead copies them all and gives them as a list.
  */
-export function copyFiles(files: Files, bucketUrl: string, options: CopyOptions = {}): Flow<FileItem> & PromiseLike<FileItem[]> {
+export function copyFiles(
+  files: Files,
+  bucketUrl: string,
+  options: CopyOptions = {},
+): Flow<FileItem> & PromiseLike<FileItem[]> {
   checkOptions('copyFiles()', options, RULES);
-  if (!rules.text.accepts(bucketUrl)) throw new PipelineError('INVALID_OPTION', 'copyFiles() takes the files, and then the path or URL of the folder to copy them to.');
+  if (!rules.text.accepts(bucketUrl))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      'copyFiles() takes the files, and then the path or URL of the folder to copy them to.',
+    );
   const target = openStore(bucketUrl, options.credentials);
   const copying = defineReader<unknown, FileItem>((pages, context) => {
     const affordable = Math.max(1, Math.floor(budgetOf(context.settings).duckDB / BYTES_PER_UPLOAD));
-    return copies(filesOf('copyFiles()', pages), target, options.concurrency ?? Math.min(context.settings.extractParallelism, affordable), context);
+    return copies(
+      filesOf('copyFiles()', pages),
+      target,
+      options.concurrency ?? Math.min(context.settings.extractParallelism, affordable),
+      context,
+    );
   });
   const copied = (flow(isFileItem(files) ? [files] : files) as Flow).pipe(copying);
   async function copyAll(): Promise<FileItem[]> {

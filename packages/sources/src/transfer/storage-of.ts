@@ -17,7 +17,9 @@ export interface FileStorage {
    * Lends the SDK's own client for as long as `work` runs: an `S3` client, Google's `Storage`, Azure's `ContainerClient`
    * or ssh2's `SFTPWrapper`. Give its type as that of the parameter. Disk and web servers have none.
    */
-  withClient<Client = unknown, Result = unknown>(work: (client: Client) => Result | PromiseLike<Result>): Promise<Result>;
+  withClient<Client = unknown, Result = unknown>(
+    work: (client: Client) => Result | PromiseLike<Result>,
+  ): Promise<Result>;
 }
 
 /** The storage behind a file item, or a page of them. */
@@ -26,15 +28,22 @@ export function storageOf(files: FileItem | readonly FileItem[]): FileStorage {
   const [store] = stores;
   if (!store || stores.size > 1) {
     const wanted = 'a file item that filesystem() gave, or a page of them from one filesystem()';
-    throw new PipelineError('INVALID_SOURCE', `storageOf() takes ${wanted}. It takes no Flow, copy of an item or empty page.`);
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `storageOf() takes ${wanted}. It takes no Flow, copy of an item or empty page.`,
+    );
   }
   return {
     location: store.location,
     list: (glob = '*') => store.list(glob),
     file: (name) => store.file(name),
     async write(name, content) {
-      if (typeof content === 'string' || content instanceof Uint8Array || isFileItem(content)) return store.write(name, content);
-      throw new PipelineError('INVALID_OPTION', 'write() takes a name, and then a string, a Uint8Array or a file item.');
+      if (typeof content === 'string' || content instanceof Uint8Array || isFileItem(content))
+        return store.write(name, content);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        'write() takes a name, and then a string, a Uint8Array or a file item.',
+      );
     },
     copy: (from, to) => store.copy(from, to),
     // Someone may be about to put the next file into an inbox that this empties.

@@ -32,24 +32,43 @@ function withEnvironment(given: AzureCredentials): AzureCredentials {
   return { ...given, accountName, connectionString, accountKey: variable('KEY'), sasToken: variable('SAS_TOKEN') };
 }
 
-async function connect(container: string, given: AzureCredentials, options?: Sdk.StoragePipelineOptions): Promise<Sdk.ContainerClient> {
+async function connect(
+  container: string,
+  given: AzureCredentials,
+  options?: Sdk.StoragePipelineOptions,
+): Promise<Sdk.ContainerClient> {
   const { endpoint, accountName, accountKey, sasToken, connectionString, anonymous } = withEnvironment(given);
   if (accountKey) hideSecret('accountKey', accountKey);
-  for (const [, name, value] of `${connectionString};${sasToken}`.matchAll(/\b(AccountKey|sig)=([^;&]+)/gi)) hideSecret(name!, value!);
-  const { BlobServiceClient, StorageSharedKeyCredential } = await importPeer('az://', '@azure/storage-blob', () => import('@azure/storage-blob'));
-  if (connectionString) return BlobServiceClient.fromConnectionString(connectionString, options).getContainerClient(container);
+  for (const [, name, value] of `${connectionString};${sasToken}`.matchAll(/\b(AccountKey|sig)=([^;&]+)/gi))
+    hideSecret(name!, value!);
+  const { BlobServiceClient, StorageSharedKeyCredential } = await importPeer(
+    'az://',
+    '@azure/storage-blob',
+    () => import('@azure/storage-blob'),
+  );
+  if (connectionString)
+    return BlobServiceClient.fromConnectionString(connectionString, options).getContainerClient(container);
   if (accountName ? !/^\w+$/.test(accountName) : accountKey || !endpoint) {
     const cure = 'Give "accountName" or "connectionString" in "credentials", or set AZURE_STORAGE_ACCOUNT.';
     throw new PipelineError('INVALID_OPTION', `az://${container} needs the name of its storage account. ${cure}`);
   }
   const url = endpoint ?? `https://${accountName}.blob.core.windows.net`;
-  const at = (address: string, credential?: Sdk.ContainerClient['credential']): Sdk.ContainerClient => new BlobServiceClient(address, credential, options).getContainerClient(container);
+  const at = (address: string, credential?: Sdk.ContainerClient['credential']): Sdk.ContainerClient =>
+    new BlobServiceClient(address, credential, options).getContainerClient(container);
   if (accountKey) return at(url, new StorageSharedKeyCredential(accountName!, accountKey));
   if (sasToken) return at(`${url}?${sasToken.replace(/^\?/, '')}`);
   if (anonymous) return at(url);
   // The SDK sends a token over https only.
-  if (!/^https:/i.test(url)) throw new PipelineError('ACCESS_DENIED', `az://${container} at an http:// endpoint needs "accountKey", "sasToken" or "anonymous" in "credentials".`);
-  const { DefaultAzureCredential } = await importPeer('az:// without a key', '@azure/identity', () => import('@azure/identity'));
+  if (!/^https:/i.test(url))
+    throw new PipelineError(
+      'ACCESS_DENIED',
+      `az://${container} at an http:// endpoint needs "accountKey", "sasToken" or "anonymous" in "credentials".`,
+    );
+  const { DefaultAzureCredential } = await importPeer(
+    'az:// without a key',
+    '@azure/identity',
+    () => import('@azure/identity'),
+  );
   return at(url, new DefaultAzureCredential());
 }
 
@@ -69,19 +88,35 @@ export function azureDriver(container: string, credentials: AzureCredentials): D
     },
     async list({ prefix, isFlat, token }, attempt) {
       const [client, options] = [await blobs(), { prefix, includeMetadata: true, ...heeding(attempt) }];
-      const pages = (isFlat ? client.listBlobsFlat(options) : client.listBlobsByHierarchy('/', options)).byPage({ continuationToken: token, maxPageSize: 1000 });
-      const { segment, continuationToken } = (await pages.next()).value as Sdk.ContainerListBlobHierarchySegmentResponse;
+      const pages = (isFlat ? client.listBlobsFlat(options) : client.listBlobsByHierarchy('/', options)).byPage({
+        continuationToken: token,
+        maxPageSize: 1000,
+      });
+      const { segment, continuationToken } = (await pages.next())
+        .value as Sdk.ContainerListBlobHierarchySegmentResponse;
       // An account with a hierarchical namespace lists each folder as an empty blob.
       const files = segment.blobItems.filter(({ metadata }) => metadata?.['hdi_isfolder'] !== 'true');
       return {
-        files: files.map(({ name, properties }) => ({ key: name, size: properties.contentLength ?? 0, modifiedAt: properties.lastModified, version: versionOf(properties.etag) })),
+        files: files.map(({ name, properties }) => ({
+          key: name,
+          size: properties.contentLength ?? 0,
+          modifiedAt: properties.lastModified,
+          version: versionOf(properties.etag),
+        })),
         folders: segment.blobPrefixes?.map(({ name }) => name) ?? [],
         token: continuationToken || undefined,
       };
     },
     async stat(key, attempt) {
-      const { contentLength = 0, lastModified, etag, metadata } = await (await blob(key)).getProperties(heeding(attempt));
-      return metadata?.['hdi_isfolder'] === 'true' ? undefined : { key, size: contentLength, modifiedAt: lastModified!, version: versionOf(etag), mark: metadata?.[MARK] };
+      const {
+        contentLength = 0,
+        lastModified,
+        etag,
+        metadata,
+      } = await (await blob(key)).getProperties(heeding(attempt));
+      return metadata?.['hdi_isfolder'] === 'true'
+        ? undefined
+        : { key, size: contentLength, modifiedAt: lastModified!, version: versionOf(etag), mark: metadata?.[MARK] };
     },
     async *read({ key, version }, { start, end }, attempt) {
       const options = { conditions: { ifMatch: `"${version}"` }, maxRetryRequests: 0, ...heeding(attempt) };
@@ -90,7 +125,12 @@ export function azureDriver(container: string, credentials: AzureCredentials): D
     },
     ...writingObjects(() => driver, {
       async put(key, bytes, mark, attempt) {
-        await (await blob(key)).upload(bytes, bytes.length, { ...heeding(attempt), ...(mark && { conditions: { ifNoneMatch: '*' }, metadata: { [MARK]: mark } }) });
+        await (
+          await blob(key)
+        ).upload(bytes, bytes.length, {
+          ...heeding(attempt),
+          ...(mark && { conditions: { ifNoneMatch: '*' }, metadata: { [MARK]: mark } }),
+        });
       },
       // Blocks that are never committed belong to no file. No request removes them: the service does, after a week.
       async putInParts(key, upload, send) {
@@ -106,12 +146,18 @@ export function azureDriver(container: string, credentials: AzureCredentials): D
     async copy({ key, size }, to, send) {
       if (size > LARGEST_COPY) return false;
       const [source, target] = [await blob(key), await blob(to)];
-      const permit = { permissions: 'r' as unknown as Sdk.BlobSASPermissions, expiresOn: new Date(Date.now() + COPY_PERMIT_MS) };
+      const permit = {
+        permissions: 'r' as unknown as Sdk.BlobSASPermissions,
+        expiresOn: new Date(Date.now() + COPY_PERMIT_MS),
+      };
       // The source must carry its own permit, even within an account. Only a key can sign one.
       const url = source.url.includes('?') ? source.url : await source.generateSasUrl(permit).catch(() => undefined);
       if (!url) return false;
       // A firewall may keep the service from its own account.
-      return send((attempt) => target.syncCopyFromURL(url, heeding(attempt)), { bytes: size / 100 }).then(() => true, () => false);
+      return send((attempt) => target.syncCopyFromURL(url, heeding(attempt)), { bytes: size / 100 }).then(
+        () => true,
+        () => false,
+      );
     },
     async delete(key, attempt) {
       await (await blob(key)).delete({ deleteSnapshots: 'include', ...heeding(attempt) });

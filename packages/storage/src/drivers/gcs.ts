@@ -4,7 +4,16 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream/promises';
 import type { GcsCredentials } from '../credentials.js';
-import { lazily, rangeHeader, StoreError, troubleOfStatus, unlessAbsent, type Driver, type Entry, type Trouble } from '../remote/driver.js';
+import {
+  lazily,
+  rangeHeader,
+  StoreError,
+  troubleOfStatus,
+  unlessAbsent,
+  type Driver,
+  type Entry,
+  type Trouble,
+} from '../remote/driver.js';
 import { exchange, isSuccess, refusalOf, startOf, within } from '../remote/http.js';
 import { MARK, writingObjects } from '../remote/objects.js';
 import { isNetworkFailure, type Attempt, type Patience } from '../remote/requests.js';
@@ -20,7 +29,10 @@ function parseKey(key: string): object {
     return JSON.parse(key) as object;
   } catch {
     // The parser's message would quote the key.
-    throw new PipelineError('INVALID_OPTION', '"credentials" for gs://: "key" must be the text of a JSON key file. Give a path as "keyFilename".');
+    throw new PipelineError(
+      'INVALID_OPTION',
+      '"credentials" for gs://: "key" must be the text of a JSON key file. Give a path as "keyFilename".',
+    );
   }
 }
 
@@ -43,7 +55,11 @@ function troubleOf(error: unknown): Trouble {
  * The SDK signs in, lists, copies and deletes. Bodies go over its JSON API directly: the SDK's streams cannot be
  * cancelled, and wait for ever on a connection that drops.
  */
-export function gcsDriver(bucketName: string, { endpoint, projectId, keyFilename, key: jsonKey, accessToken, anonymous }: GcsCredentials, { stallMs }: Patience): Driver {
+export function gcsDriver(
+  bucketName: string,
+  { endpoint, projectId, keyFilename, key: jsonKey, accessToken, anonymous }: GcsCredentials,
+  { stallMs }: Patience,
+): Driver {
   const address = endpoint ?? process.env['STORAGE_EMULATOR_HOST'];
   const isAnonymous = anonymous ?? (/^http:/i.test(address ?? '') && !keyFilename && !jsonKey && !accessToken);
   const apiEndpoint = endpoint ?? (isAnonymous && !address ? UNSIGNED_ENDPOINT : undefined);
@@ -51,7 +67,14 @@ export function gcsDriver(bucketName: string, { endpoint, projectId, keyFilename
 
   async function connect(more?: Sdk.StorageOptions): Promise<Sdk.Storage> {
     const { Storage } = await importPeer('gs://', '@google-cloud/storage', () => import('@google-cloud/storage'));
-    const client = new Storage({ apiEndpoint, projectId, keyFilename, ...(credentials && { credentials }), useAuthWithCustomEndpoint: !isAnonymous, ...more });
+    const client = new Storage({
+      apiEndpoint,
+      projectId,
+      keyFilename,
+      ...(credentials && { credentials }),
+      useAuthWithCustomEndpoint: !isAnonymous,
+      ...more,
+    });
     if (accessToken) (await client.authClient.getClient()).setCredentials({ access_token: accessToken });
     return client;
   }
@@ -66,9 +89,13 @@ export function gcsDriver(bucketName: string, { endpoint, projectId, keyFilename
     try {
       return Object.fromEntries(new Headers(await authClient.getRequestHeaders()));
     } catch (error) {
-      const isPassing = troubleOfStatus((error as { status?: number }).status) === 'transient' || isNetworkFailure(error);
+      const isPassing =
+        troubleOfStatus((error as { status?: number }).status) === 'transient' || isNetworkFailure(error);
       // A key file that does not parse would be quoted.
-      throw new StoreError(isPassing ? 'transient' : 'denied', `signing in failed: ${error instanceof SyntaxError ? 'the key file is not JSON' : messageOf(error)}`);
+      throw new StoreError(
+        isPassing ? 'transient' : 'denied',
+        `signing in failed: ${error instanceof SyntaxError ? 'the key file is not JSON' : messageOf(error)}`,
+      );
     }
   }
 
@@ -77,9 +104,18 @@ export function gcsDriver(bucketName: string, { endpoint, projectId, keyFilename
     return (await storage()).bucket(bucketName);
   }
 
-  async function call(path: string, attempt: Attempt, headers: Record<string, string>, body?: AsyncIterable<Uint8Array | string>): Promise<IncomingMessage> {
+  async function call(
+    path: string,
+    attempt: Attempt,
+    headers: Record<string, string>,
+    body?: AsyncIterable<Uint8Array | string>,
+  ): Promise<IncomingMessage> {
     const url = new URL((await storage()).apiEndpoint + path);
-    const response = await exchange(url, { method: body ? 'POST' : 'GET', headers: { ...headers, ...(await signIn()) }, body }, attempt);
+    const response = await exchange(
+      url,
+      { method: body ? 'POST' : 'GET', headers: { ...headers, ...(await signIn()) }, body },
+      attempt,
+    );
     if (isSuccess(response)) return response;
     throw refusalOf(response);
   }
@@ -90,7 +126,12 @@ export function gcsDriver(bucketName: string, { endpoint, projectId, keyFilename
   }
 
   /** One streamed request. The object appears only once the closing boundary has arrived. */
-  async function upload(name: string, chunks: AsyncIterable<Uint8Array> | Uint8Array[], mark: string | undefined, attempt: Attempt): Promise<void> {
+  async function upload(
+    name: string,
+    chunks: AsyncIterable<Uint8Array> | Uint8Array[],
+    mark: string | undefined,
+    attempt: Attempt,
+  ): Promise<void> {
     const boundary = randomUUID();
     async function* body(): AsyncGenerator<Uint8Array | string> {
       yield `--${boundary}\r\nContent-Type: application/json\r\n\r\n${JSON.stringify({ name, ...(mark && { metadata: { [MARK]: mark } }) })}\r\n`;
@@ -99,21 +140,37 @@ export function gcsDriver(bucketName: string, { endpoint, projectId, keyFilename
       yield `\r\n--${boundary}--`;
     }
     const path = `/upload/storage/v1/b/${bucketName}/o?uploadType=multipart&name=${encodeURIComponent(name)}${mark ? '&ifGenerationMatch=0' : ''}`;
-    const response = await call(path, attempt, { 'content-type': `multipart/related; boundary=${boundary}` }, body()).catch(ofBucket);
+    const response = await call(
+      path,
+      attempt,
+      { 'content-type': `multipart/related; boundary=${boundary}` },
+      body(),
+    ).catch(ofBucket);
     await finished(response.resume());
   }
 
   const driver: Driver = {
     bucket: `bucket "${bucketName}"`,
-    signInCure: 'Check "credentials", or the Application Default Credentials, and that they have this permission. For a public bucket, set "anonymous".',
+    signInCure:
+      'Check "credentials", or the Application Default Credentials, and that they have this permission. For a public bucket, set "anonymous".',
     listsFlat: true,
     urlOf: (key) => `gs://${bucketName}/${key}`,
     withClient: async (work) => work(await forUsers()),
     troubleOf,
     async list({ prefix, isFlat, token }) {
-      const query = { prefix, autoPaginate: false, maxResults: 1000, ...(!isFlat && { delimiter: '/' }), ...(token && { pageToken: token }) };
+      const query = {
+        prefix,
+        autoPaginate: false,
+        maxResults: 1000,
+        ...(!isFlat && { delimiter: '/' }),
+        ...(token && { pageToken: token }),
+      };
       const [, , answer] = await (await bucket()).getFiles(query).catch(ofBucket);
-      const { items = [], prefixes = [], nextPageToken } = answer as { items?: Sdk.FileMetadata[]; prefixes?: string[]; nextPageToken?: string };
+      const {
+        items = [],
+        prefixes = [],
+        nextPageToken,
+      } = answer as { items?: Sdk.FileMetadata[]; prefixes?: string[]; nextPageToken?: string };
       return { files: items.map(entryOf), folders: prefixes, token: nextPageToken };
     },
     stat: async (key) => entryOf((await (await bucket()).file(key).getMetadata())[0]),
@@ -122,7 +179,8 @@ export function gcsDriver(bucketName: string, { endpoint, projectId, keyFilename
       // Unless gzip is accepted, the server unzips an object that is stored with that Content-Encoding.
       const response = await call(path, attempt, { range: rangeHeader(range), 'accept-encoding': 'gzip' });
       try {
-        if ((response.headers['x-goog-generation'] ?? version) !== version) throw new StoreError('unmet', 'another generation');
+        if ((response.headers['x-goog-generation'] ?? version) !== version)
+          throw new StoreError('unmet', 'another generation');
         yield* within(response, startOf(response), range, attempt);
       } finally {
         response.destroy();
@@ -131,15 +189,19 @@ export function gcsDriver(bucketName: string, { endpoint, projectId, keyFilename
     ...writingObjects(() => driver, {
       async put(key, bytes, mark, attempt) {
         // Google's emulator ignores the condition, and would overwrite.
-        if (mark && address && (await driver.stat(key, attempt).catch(unlessAbsent(troubleOf)))) throw new StoreError('unmet', 'the file exists');
+        if (mark && address && (await driver.stat(key, attempt).catch(unlessAbsent(troubleOf))))
+          throw new StoreError('unmet', 'the file exists');
         await upload(key, [bytes], mark, attempt);
       },
       putInParts: (key, content, send) => send((attempt) => upload(key, content.chunks(), undefined, attempt)),
     }),
     async copy({ key, size }, to, send) {
-      const copy = async (objects: Sdk.Bucket): Promise<boolean> => Boolean(await objects.file(key).copy(objects.file(to)));
+      const copy = async (objects: Sdk.Bucket): Promise<boolean> =>
+        Boolean(await objects.file(key).copy(objects.file(to)));
       // The emulator answers "not implemented".
-      return send(async () => copy(await bucket()), { bytes: size / 100 }).catch((error: unknown) => (isRecord(error) && error['code'] === 501 ? false : Promise.reject(error)));
+      return send(async () => copy(await bucket()), { bytes: size / 100 }).catch((error: unknown) =>
+        isRecord(error) && error['code'] === 501 ? false : Promise.reject(error),
+      );
     },
     async delete(key) {
       await (await bucket()).file(key).delete();

@@ -17,7 +17,8 @@ export interface Trust {
   readonly source: string;
 }
 
-export const fingerprintOf = (key: Buffer): string => `SHA256:${createHash('sha256').update(key).digest('base64').replace(/=$/, '')}`;
+export const fingerprintOf = (key: Buffer): string =>
+  `SHA256:${createHash('sha256').update(key).digest('base64').replace(/=$/, '')}`;
 
 /** A fingerprint, or a public key with or without the words that a .pub file or `ssh-keyscan` puts around it. */
 export function pinnedKey(text: string): HostKey | undefined {
@@ -30,26 +31,47 @@ export function pinnedKey(text: string): HostKey | undefined {
 /** The first field of a known_hosts line: a hashed name, or patterns of which `!` ones rule a host out. */
 function covers(field: string, host: string): boolean {
   const [, version, salt, hash] = field.split('|');
-  if (version === '1') return createHmac('sha1', Buffer.from(salt ?? '', 'base64')).update(host).digest('base64') === hash;
-  const asRegExp = (pattern: string): RegExp => new RegExp(`^${pattern.replace(/^!/, '').replace(/\W/g, (sign) => ({ '*': '.*', '?': '.' })[sign] ?? `\\${sign}`)}$`, 'i');
+  if (version === '1')
+    return (
+      createHmac('sha1', Buffer.from(salt ?? '', 'base64'))
+        .update(host)
+        .digest('base64') === hash
+    );
+  const asRegExp = (pattern: string): RegExp =>
+    new RegExp(
+      `^${pattern.replace(/^!/, '').replace(/\W/g, (sign) => ({ '*': '.*', '?': '.' })[sign] ?? `\\${sign}`)}$`,
+      'i',
+    );
   const matching = field.split(',').filter((pattern) => asRegExp(pattern).test(host));
   return matching.length > 0 && !matching.some((pattern) => pattern.startsWith('!'));
 }
 
 export function keysInKnownHosts(text: string, host: string, port: number): Pick<Trust, 'keys' | 'revoked'> {
   const name = (port === 22 ? host : `[${host}]:${port}`).toLowerCase();
-  const lines = [...text.matchAll(/^[ \t]*(?:(@\S+)[ \t]+)?([^#\s]\S*)[ \t]+(.+)/gm)].filter(([, , field]) => covers(field!, name));
-  const marked = (wanted: string | undefined): HostKey[] => lines.flatMap(([, marker, , key]) => (marker === wanted && pinnedKey(key!)) || []);
+  const lines = [...text.matchAll(/^[ \t]*(?:(@\S+)[ \t]+)?([^#\s]\S*)[ \t]+(.+)/gm)].filter(([, , field]) =>
+    covers(field!, name),
+  );
+  const marked = (wanted: string | undefined): HostKey[] =>
+    lines.flatMap(([, marker, , key]) => (marker === wanted && pinnedKey(key!)) || []);
   return { keys: marked(undefined), revoked: marked('@revoked') };
 }
 
-export async function trustOf(host: string, port: number, hostKey: string | readonly string[] | undefined, knownHosts: string | undefined): Promise<Trust> {
-  if (hostKey !== undefined) return { keys: [hostKey].flat().map((text) => pinnedKey(text)!), revoked: [], source: '"hostKey"' };
+export async function trustOf(
+  host: string,
+  port: number,
+  hostKey: string | readonly string[] | undefined,
+  knownHosts: string | undefined,
+): Promise<Trust> {
+  if (hostKey !== undefined)
+    return { keys: [hostKey].flat().map((text) => pinnedKey(text)!), revoked: [], source: '"hostKey"' };
   const paths = knownHosts ? [knownHosts] : [join(homedir(), '.ssh', 'known_hosts'), '/etc/ssh/ssh_known_hosts'];
   const read = (path: string): Promise<string> =>
     readFile(path, 'utf8').catch((error: unknown) => {
       if (!knownHosts && systemCodeOf(error) === 'ENOENT') return '';
-      throw new PipelineError('INVALID_OPTION', `Cannot read the known hosts in ${path} (${systemCodeOf(error)}). Correct "knownHosts", or give "hostKey".`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `Cannot read the known hosts in ${path} (${systemCodeOf(error)}). Correct "knownHosts", or give "hostKey".`,
+      );
     });
   return { ...keysInKnownHosts((await Promise.all(paths.map(read))).join('\n'), host, port), source: paths[0]! };
 }
@@ -61,5 +83,8 @@ export function untrusted(server: string, fingerprint: string, { keys, revoked, 
       ? `which is not the one in ${source}. The key was changed, or this is another server`
       : `and ${source} does not know this server`;
   const cure = 'If the server\'s owner confirms that fingerprint, give it as "hostKey" in "credentials".';
-  return new PipelineError('ACCESS_DENIED', `${server} shows the host key ${fingerprint}, ${problem}. No password or key was sent. ${cure}`);
+  return new PipelineError(
+    'ACCESS_DENIED',
+    `${server} shows the host key ${fingerprint}, ${problem}. No password or key was sent. ${cure}`,
+  );
 }

@@ -40,10 +40,15 @@ async function connect(credentials: S3Credentials, maxAttempts?: number): Promis
   // Left to itself, the SDK would end by asking an EC2 machine for the region of a server that is not on AWS.
   const region = credentials.region ?? (endpoint && accessKeyId ? process.env['AWS_REGION'] || ANY_REGION : undefined);
   // To `import` it, Node would first search its megabyte of source for the names that it exports.
-  const { S3 } = await importPeer('s3://', '@aws-sdk/client-s3', async () => createRequire(import.meta.url)('@aws-sdk/client-s3') as typeof Sdk);
+  const { S3 } = await importPeer(
+    's3://',
+    '@aws-sdk/client-s3',
+    async () => createRequire(import.meta.url)('@aws-sdk/client-s3') as typeof Sdk,
+  );
   const config: Sdk.S3ClientConfig = {
     endpoint,
-    forcePathStyle: forcePathStyle ?? Boolean(endpoint ?? (process.env['AWS_ENDPOINT_URL_S3'] || process.env['AWS_ENDPOINT_URL'])),
+    forcePathStyle:
+      forcePathStyle ?? Boolean(endpoint ?? (process.env['AWS_ENDPOINT_URL_S3'] || process.env['AWS_ENDPOINT_URL'])),
     followRegionRedirects: true,
     ...(maxAttempts && { maxAttempts }),
     // Many S3-compatible servers refuse the newer checksums. The signature covers each body's SHA-256.
@@ -52,10 +57,16 @@ async function connect(credentials: S3Credentials, maxAttempts?: number): Promis
     // Readers may hold any number of files open, and would wait for each other under a limit.
     requestHandler: { httpAgent: { maxSockets: Infinity }, httpsAgent: { maxSockets: Infinity } },
     ...(accessKeyId && secretAccessKey && { credentials: { accessKeyId, secretAccessKey, sessionToken } }),
-    ...(anonymous && { credentials: { accessKeyId: '', secretAccessKey: '' }, signer: { sign: async (request) => request } }),
+    ...(anonymous && {
+      credentials: { accessKeyId: '', secretAccessKey: '' },
+      signer: { sign: async (request) => request },
+    }),
   };
   const client = quietly(() => new S3({ ...config, ...(region && { region }) }));
-  return client.config.region().then(() => client, () => new S3({ ...config, region: ANY_REGION }));
+  return client.config.region().then(
+    () => client,
+    () => new S3({ ...config, region: ANY_REGION }),
+  );
 }
 
 export function s3Driver(Bucket: string, credentials: S3Credentials): Driver {
@@ -73,42 +84,85 @@ export function s3Driver(Bucket: string, credentials: S3Credentials): Driver {
     },
     async list({ prefix, isFlat, token }, attempt) {
       // XML cannot hold every character that a key can.
-      const request = { Bucket, Prefix: prefix, Delimiter: isFlat ? undefined : '/', ContinuationToken: token, EncodingType: 'url' } as const;
-      const { Contents = [], CommonPrefixes = [], NextContinuationToken, EncodingType } = await (await s3()).listObjectsV2(request, heeding(attempt));
-      const decode = (text: string = ''): string => (EncodingType === 'url' ? decodeURIComponent(text.replaceAll('+', ' ')) : text);
+      const request = {
+        Bucket,
+        Prefix: prefix,
+        Delimiter: isFlat ? undefined : '/',
+        ContinuationToken: token,
+        EncodingType: 'url',
+      } as const;
+      const {
+        Contents = [],
+        CommonPrefixes = [],
+        NextContinuationToken,
+        EncodingType,
+      } = await (await s3()).listObjectsV2(request, heeding(attempt));
+      const decode = (text: string = ''): string =>
+        EncodingType === 'url' ? decodeURIComponent(text.replaceAll('+', ' ')) : text;
       return {
-        files: Contents.map(({ Key, Size, LastModified, ETag }) => ({ key: decode(Key), size: Size ?? 0, modifiedAt: LastModified!, version: versionOf(ETag) })),
+        files: Contents.map(({ Key, Size, LastModified, ETag }) => ({
+          key: decode(Key),
+          size: Size ?? 0,
+          modifiedAt: LastModified!,
+          version: versionOf(ETag),
+        })),
         folders: CommonPrefixes.map(({ Prefix }) => decode(Prefix)),
         token: NextContinuationToken,
       };
     },
     async stat(key, attempt) {
-      const { ContentLength, LastModified, ETag, Metadata } = await (await s3()).headObject({ Bucket, Key: key }, heeding(attempt));
-      return { key, size: ContentLength ?? 0, modifiedAt: LastModified!, version: versionOf(ETag), mark: Metadata?.[MARK] };
+      const { ContentLength, LastModified, ETag, Metadata } = await (
+        await s3()
+      ).headObject({ Bucket, Key: key }, heeding(attempt));
+      return {
+        key,
+        size: ContentLength ?? 0,
+        modifiedAt: LastModified!,
+        version: versionOf(ETag),
+        mark: Metadata?.[MARK],
+      };
     },
     async *read({ key, version }, range, attempt) {
-      const { Body } = await (await s3()).getObject({ Bucket, Key: key, Range: rangeHeader(range), IfMatch: `"${version}"` }, heeding(attempt));
+      const { Body } = await (
+        await s3()
+      ).getObject({ Bucket, Key: key, Range: rangeHeader(range), IfMatch: `"${version}"` }, heeding(attempt));
       yield* Body as AsyncIterable<Uint8Array>;
     },
     ...writingObjects(() => driver, {
       async put(Key, Body, mark, attempt) {
-        await (await s3()).putObject({ Bucket, Key, Body, ...(mark && { IfNoneMatch: '*', Metadata: { [MARK]: mark } }) }, heeding(attempt));
+        await (
+          await s3()
+        ).putObject(
+          { Bucket, Key, Body, ...(mark && { IfNoneMatch: '*', Metadata: { [MARK]: mark } }) },
+          heeding(attempt),
+        );
       },
       async putInParts(Key, upload, send) {
         const client = await s3();
         const mark = randomUUID();
-        const { UploadId } = await send((attempt) => client.createMultipartUpload({ Bucket, Key, Metadata: { [MARK]: mark } }, heeding(attempt)));
+        const { UploadId } = await send((attempt) =>
+          client.createMultipartUpload({ Bucket, Key, Metadata: { [MARK]: mark } }, heeding(attempt)),
+        );
         const target = { Bucket, Key, UploadId };
         try {
           const Parts = await sendParts(upload, send, async (Body, index, attempt) => {
             const { ETag } = await client.uploadPart({ ...target, PartNumber: index + 1, Body }, heeding(attempt));
             return { ETag, PartNumber: index + 1 };
           });
-          await send((attempt) => client.completeMultipartUpload({ ...target, MultipartUpload: { Parts } }, heeding(attempt)), { bytes: upload.size / 1000 });
+          await send(
+            (attempt) => client.completeMultipartUpload({ ...target, MultipartUpload: { Parts } }, heeding(attempt)),
+            { bytes: upload.size / 1000 },
+          );
         } catch (error) {
           // The upload is gone too when it was completed and the answer lost.
-          if ((error as Error).name === 'NoSuchUpload' && (await send((attempt) => driver.stat(Key, attempt)))?.mark === mark) return;
-          await send((attempt) => client.abortMultipartUpload(target, heeding(attempt)), { isCleanUp: true }).catch(() => {});
+          if (
+            (error as Error).name === 'NoSuchUpload' &&
+            (await send((attempt) => driver.stat(Key, attempt)))?.mark === mark
+          )
+            return;
+          await send((attempt) => client.abortMultipartUpload(target, heeding(attempt)), { isCleanUp: true }).catch(
+            () => {},
+          );
           throw error;
         }
       },
@@ -116,7 +170,9 @@ export function s3Driver(Bucket: string, credentials: S3Credentials): Driver {
     async copy({ key, size }, Key, send) {
       if (size > LARGEST_COPY) return false;
       const CopySource = `${Bucket}/${key}`.split('/').map(encodeURIComponent).join('/');
-      await send(async (attempt) => (await s3()).copyObject({ Bucket, Key, CopySource }, heeding(attempt)), { bytes: size / 100 });
+      await send(async (attempt) => (await s3()).copyObject({ Bucket, Key, CopySource }, heeding(attempt)), {
+        bytes: size / 100,
+      });
       return true;
     },
     async delete(Key, attempt) {

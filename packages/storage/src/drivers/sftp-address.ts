@@ -19,12 +19,16 @@ export function sftpAddress(bucketUrl: string, credentials: SftpCredentials): { 
   const username = credentials.username ?? unescape(url?.username ?? '');
   // A password with a bare `/` would make the user a host, and the rest of it a folder.
   if (!url?.hostname || !username || (!url.username && url.port && url.pathname.includes('@'))) {
-    const cure = 'The user may be in "credentials" instead, and a password is safer there. Write an @ in a folder as %40.';
+    const cure =
+      'The user may be in "credentials" instead, and a password is safer there. Write an @ in a folder as %40.';
     throw new PipelineError('INVALID_OPTION', `"bucketUrl" must look like sftp://user@host:22/folder. ${cure}`);
   }
   const password = credentials.password ?? (unescape(url.password) || undefined);
   if (url.password) hideSecret('password', unescape(url.password));
   const [hostname, port] = [url.hostname.toLowerCase(), Number(url.port || 22)];
   const origin = `sftp://${hostname}${port === 22 ? '' : `:${port}`}`;
-  return { server: { ...credentials, host: hostname.replace(/^\[|\]$/g, ''), port, username, password, origin }, root: checkedFolder(unescape(url.pathname).slice(1)) };
+  return {
+    server: { ...credentials, host: hostname.replace(/^\[|\]$/g, ''), port, username, password, origin },
+    root: checkedFolder(unescape(url.pathname).slice(1)),
+  };
 }

@@ -8,7 +8,9 @@ import { openSession, type Session } from './ssh.js';
 const IDLE_MS = 10_000;
 
 /** Makes one SFTP request, as in `ask((sftp, done) => sftp.stat(path, done))`. */
-export type Ask = <Result = void>(request: (sftp: SFTPWrapper, done: (error?: Error | null, result?: Result) => void) => void) => Promise<Result>;
+export type Ask = <Result = void>(
+  request: (sftp: SFTPWrapper, done: (error?: Error | null, result?: Result) => void) => void,
+) => Promise<Result>;
 
 export interface Lease {
   readonly sftp: SFTPWrapper;
@@ -65,7 +67,15 @@ export function sftpLink(server: SftpServer): (attempt: Attempt) => Promise<Leas
       },
       release() {
         attempt.signal.removeEventListener('abort', onStop);
-        if (--leases === 0) idle = setTimeout(() => void current?.then((last) => leases === 0 && last.close(), () => {}), IDLE_MS).unref();
+        if (--leases === 0)
+          idle = setTimeout(
+            () =>
+              void current?.then(
+                (last) => leases === 0 && last.close(),
+                () => {},
+              ),
+            IDLE_MS,
+          ).unref();
       },
     };
   };

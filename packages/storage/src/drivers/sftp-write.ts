@@ -16,7 +16,8 @@ export type Using = <Result>(attempt: Attempt, work: (lease: Lease) => Promise<R
 
 export const troubleOf = (error: unknown): Trouble => STATUSES[(error as { code: number }).code] ?? 'other';
 export const pathOf = (key: string): string => (key.startsWith('~/') ? `.${key.slice(1)}` : `/${key}`);
-export const statsOf = (ask: Ask, key: string): Promise<Stats | undefined> => ask<Stats>((sftp, done) => sftp.stat(pathOf(key), done)).catch(unlessAbsent(troubleOf));
+export const statsOf = (ask: Ask, key: string): Promise<Stats | undefined> =>
+  ask<Stats>((sftp, done) => sftp.stat(pathOf(key), done)).catch(unlessAbsent(troubleOf));
 
 /** ssh2 throws so when the server does not offer one of OpenSSH's extensions. */
 const isUnoffered = (error: unknown): boolean => error instanceof Error && error.message.includes('does not support');
@@ -26,7 +27,9 @@ async function makeFolder(ask: Ask, folder: string): Promise<void> {
   if (key === '' || key === '~' || (await statsOf(ask, key))) return;
   await makeFolder(ask, folderOf(key));
   // Another writer may have been quicker. If it is still missing, opening the file says so.
-  await ask((sftp, done) => sftp.mkdir(pathOf(key), done)).catch((error: unknown) => (troubleOf(error) === 'denied' ? Promise.reject(error) : undefined));
+  await ask((sftp, done) => sftp.mkdir(pathOf(key), done)).catch((error: unknown) =>
+    troubleOf(error) === 'denied' ? Promise.reject(error) : undefined,
+  );
 }
 
 async function openNew(ask: Ask, key: string): Promise<Buffer> {
@@ -42,7 +45,12 @@ async function openNew(ask: Ask, key: string): Promise<Buffer> {
 
 /** `write` and `create` fill a hidden file, and rename it once it is whole. */
 export function writingFiles(using: Using): Pick<Driver, 'write' | 'create'> {
-  async function publish<Result>(key: string, upload: Upload, send: Send, place: (ask: Ask, unfinished: string, isRetry: boolean) => Promise<Result>): Promise<Result> {
+  async function publish<Result>(
+    key: string,
+    upload: Upload,
+    send: Send,
+    place: (ask: Ask, unfinished: string, isRetry: boolean) => Promise<Result>,
+  ): Promise<Result> {
     const tried: string[] = [];
     let hasMoved = false;
     async function fill({ ask, discard }: Lease): Promise<string> {
@@ -52,9 +60,12 @@ export function writingFiles(using: Using): Pick<Driver, 'write' | 'create'> {
       const handle = await openNew(ask, unfinished);
       try {
         await eachAtOnce(partsOf(upload.chunks(), upload.size, PIECE_BYTES), PIECES_AT_ONCE, async (piece, index) => {
-          if (piece.length > 0) await ask((sftp, done) => sftp.write(handle, piece, 0, piece.length, index * PIECE_BYTES, done));
+          if (piece.length > 0)
+            await ask((sftp, done) => sftp.write(handle, piece, 0, piece.length, index * PIECE_BYTES, done));
         });
-        await ask((sftp, done) => sftp.ext_openssh_fsync(handle, done)).catch((error: unknown) => (isUnoffered(error) ? undefined : Promise.reject(error)));
+        await ask((sftp, done) => sftp.ext_openssh_fsync(handle, done)).catch((error: unknown) =>
+          isUnoffered(error) ? undefined : Promise.reject(error),
+        );
       } catch (error) {
         discard(handle);
         throw error;
@@ -70,35 +81,49 @@ export function writingFiles(using: Using): Pick<Driver, 'write' | 'create'> {
       return result;
     } finally {
       for (const stray of hasMoved ? tried.slice(0, -1) : tried) {
-        await send((attempt) => using(attempt, ({ ask }) => ask((sftp, done) => sftp.unlink(pathOf(stray), done))), { isCleanUp: true }).catch(() => {});
+        await send((attempt) => using(attempt, ({ ask }) => ask((sftp, done) => sftp.unlink(pathOf(stray), done))), {
+          isCleanUp: true,
+        }).catch(() => {});
       }
     }
   }
 
   /** The protocol's own rename fails if the name is taken. OpenSSH makes it with link(2), which is atomic. */
-  const renameIfFree = (ask: Ask, from: string, to: string): Promise<void> => ask((sftp, done) => sftp.rename(pathOf(from), pathOf(to), done));
+  const renameIfFree = (ask: Ask, from: string, to: string): Promise<void> =>
+    ask((sftp, done) => sftp.rename(pathOf(from), pathOf(to), done));
 
   return {
     write: (key, upload, send) =>
       publish(key, upload, send, async (ask, unfinished, isRetry) => {
         if (isRetry && !(await statsOf(ask, unfinished)) && (await statsOf(ask, key))?.size === upload.size) return;
-        await ask((sftp, done) => sftp.ext_openssh_rename(pathOf(unfinished), pathOf(key), done)).catch(async (error: unknown) => {
-          if (!isUnoffered(error)) throw error;
-          await ask((sftp, done) => sftp.unlink(pathOf(key), done)).catch(unlessAbsent(troubleOf));
-          await renameIfFree(ask, unfinished, key);
-        });
-      }),
-    create: (key, bytes, send) =>
-      publish(key, { size: bytes.length, chunks: () => chunksOfContent(bytes) }, send, async (ask, unfinished, isRetry) => {
-        // Looking first also guards against servers whose rename overwrites.
-        if (await statsOf(ask, key)) {
-          // A rename whose answer was lost has taken the hidden file away, and left these bytes.
-          return isRetry && !(await statsOf(ask, unfinished)) && bytes.equals(await ask<Buffer>((sftp, done) => sftp.readFile(pathOf(key), done)));
-        }
-        return renameIfFree(ask, unfinished, key).then(
-          () => true,
-          async (error: unknown) => ((await statsOf(ask, key)) ? false : Promise.reject(error)),
+        await ask((sftp, done) => sftp.ext_openssh_rename(pathOf(unfinished), pathOf(key), done)).catch(
+          async (error: unknown) => {
+            if (!isUnoffered(error)) throw error;
+            await ask((sftp, done) => sftp.unlink(pathOf(key), done)).catch(unlessAbsent(troubleOf));
+            await renameIfFree(ask, unfinished, key);
+          },
         );
       }),
+    create: (key, bytes, send) =>
+      publish(
+        key,
+        { size: bytes.length, chunks: () => chunksOfContent(bytes) },
+        send,
+        async (ask, unfinished, isRetry) => {
+          // Looking first also guards against servers whose rename overwrites.
+          if (await statsOf(ask, key)) {
+            // A rename whose answer was lost has taken the hidden file away, and left these bytes.
+            return (
+              isRetry &&
+              !(await statsOf(ask, unfinished)) &&
+              bytes.equals(await ask<Buffer>((sftp, done) => sftp.readFile(pathOf(key), done)))
+            );
+          }
+          return renameIfFree(ask, unfinished, key).then(
+            () => true,
+            async (error: unknown) => ((await statsOf(ask, key)) ? false : Promise.reject(error)),
+          );
+        },
+      ),
   };
 }

@@ -9,7 +9,12 @@ import { pathOf, PIECE_BYTES, PIECES_AT_ONCE, statsOf, troubleOf, writingFiles, 
 const END_OF_FILE = 1;
 const LINKS_AT_ONCE = 16;
 
-const entryOf = (key: string, { size, mtime }: Stats): Entry => ({ key, size, modifiedAt: new Date(mtime * 1000), version: `${size} ${mtime}` });
+const entryOf = (key: string, { size, mtime }: Stats): Entry => ({
+  key,
+  size,
+  modifiedAt: new Date(mtime * 1000),
+  version: `${size} ${mtime}`,
+});
 
 /** A batch at a time, so that a large folder is not taken for a stall. */
 async function namesIn({ ask, discard }: Lease, folder: string): Promise<FileEntryWithStats[]> {
@@ -28,9 +33,11 @@ async function namesIn({ ask, discard }: Lease, folder: string): Promise<FileEnt
 
 /** A link to a folder that led here, or to one that holds such a folder. */
 async function isLoop(ask: Ask, link: string): Promise<boolean> {
-  const real = async (key: string): Promise<string> => (await ask<string>((sftp, done) => sftp.realpath(pathOf(key), done))).replace(/\/?$/, '/');
+  const real = async (key: string): Promise<string> =>
+    (await ask<string>((sftp, done) => sftp.realpath(pathOf(key), done))).replace(/\/?$/, '/');
   const target = await real(link);
-  for (let folder = folderOf(link); folder !== ''; folder = folderOf(folder.slice(0, -1))) if ((await real(folder)).startsWith(target)) return true;
+  for (let folder = folderOf(link); folder !== ''; folder = folderOf(folder.slice(0, -1)))
+    if ((await real(folder)).startsWith(target)) return true;
   return target === '/';
 }
 
@@ -42,7 +49,12 @@ async function listFolder(lease: Lease, prefix: string): Promise<Listing> {
     const key = folder + filename;
     if (!key.startsWith(prefix)) return;
     // A broken link counts as a file, so that it is reported if the glob wants it.
-    const stats = (attrs.isSymbolicLink() && (await statsOf(ask, key).catch((error: unknown) => (error instanceof StoreError ? Promise.reject(error) : undefined)))) || attrs;
+    const stats =
+      (attrs.isSymbolicLink() &&
+        (await statsOf(ask, key).catch((error: unknown) =>
+          error instanceof StoreError ? Promise.reject(error) : undefined,
+        ))) ||
+      attrs;
     if (stats.isFile() || stats.isSymbolicLink()) files.push(entryOf(key, stats));
     else if (stats.isDirectory() && (stats === attrs || !(await isLoop(ask, key)))) folders.push(`${key}/`);
   });
@@ -52,14 +64,18 @@ async function listFolder(lease: Lease, prefix: string): Promise<Listing> {
 /** Fills the buffer, with several requests at once. A server may give fewer bytes than were asked for. */
 async function readInto(ask: Ask, handle: Buffer, buffer: Buffer, position: number): Promise<void> {
   const readPiece = async (from: number, to: number): Promise<void> => {
-    for (let at = from; at < to; ) {
+    for (let at = from; at < to;) {
       const count = await ask<number>((sftp, done) => sftp.read(handle, buffer, at, to - at, position + at, done));
       if (!count) throw new StoreError('unmet', 'it was cut short');
       at += count;
     }
   };
   const pieces = Math.ceil(buffer.length / PIECE_BYTES);
-  await Promise.all(Array.from({ length: pieces }, (_, index) => readPiece(index * PIECE_BYTES, Math.min(buffer.length, (index + 1) * PIECE_BYTES))));
+  await Promise.all(
+    Array.from({ length: pieces }, (_, index) =>
+      readPiece(index * PIECE_BYTES, Math.min(buffer.length, (index + 1) * PIECE_BYTES)),
+    ),
+  );
 }
 
 export function sftpDriver(server: SftpServer): Driver {
@@ -70,7 +86,8 @@ export function sftpDriver(server: SftpServer): Driver {
   };
   return {
     bucket: server.origin,
-    signInCure: 'Check the user and the "password", "privateKey" or "agent" in "credentials", and that the user may go there.',
+    signInCure:
+      'Check the user and the "password", "privateKey" or "agent" in "credentials", and that the user may go there.',
     listsFlat: false,
     urlOf: (key) => `${server.origin}/${encodedPath(key)}`,
     async withClient(work, send) {
@@ -95,11 +112,12 @@ export function sftpDriver(server: SftpServer): Driver {
       let handle: Buffer | undefined;
       try {
         const opened = (handle = await ask<Buffer>((sftp, done) => sftp.open(pathOf(key), 'r', done)));
-        for (let at = start; at < end; ) {
+        for (let at = start; at < end;) {
           const block = Buffer.allocUnsafe(Math.min(end - at, PIECE_BYTES * PIECES_AT_ONCE));
           await readInto(ask, opened, block, at);
           // After every block, so that no byte of a newer version is handed on.
-          if (entryOf(key, await ask<Stats>((sftp, done) => sftp.fstat(opened, done))).version !== version) throw new StoreError('unmet', 'another size or time');
+          if (entryOf(key, await ask<Stats>((sftp, done) => sftp.fstat(opened, done))).version !== version)
+            throw new StoreError('unmet', 'another size or time');
           at += block.length;
           yield block;
         }
@@ -111,6 +129,12 @@ export function sftpDriver(server: SftpServer): Driver {
     ...writingFiles(using),
     copy: async () => false,
     delete: (key, attempt) => using(attempt, ({ ask }) => ask((sftp, done) => sftp.unlink(pathOf(key), done))),
-    removeIfEmpty: (folder, attempt) => using(attempt, ({ ask }) => ask((sftp, done) => sftp.rmdir(pathOf(folder), done)).then(() => true, () => false)),
+    removeIfEmpty: (folder, attempt) =>
+      using(attempt, ({ ask }) =>
+        ask((sftp, done) => sftp.rmdir(pathOf(folder), done)).then(
+          () => true,
+          () => false,
+        ),
+      ),
   };
 }

@@ -27,23 +27,32 @@ export interface Session {
   close(): void;
 }
 
-async function waysToSignIn(ssh: Library, { username, password, privateKey, passphrase, agent }: SftpServer): Promise<Ssh.AnyAuthMethod[]> {
+async function waysToSignIn(
+  ssh: Library,
+  { username, password, privateKey, passphrase, agent }: SftpServer,
+): Promise<Ssh.AnyAuthMethod[]> {
   const isPrivateKey = (text: string): boolean => {
     const key = ssh.utils.parseKey(text, passphrase);
     return !(key instanceof Error) && key.isPrivateKey();
   };
   if (privateKey && !isPrivateKey(privateKey)) {
-    throw new PipelineError('ACCESS_DENIED', '"credentials" for sftp://: "privateKey" must be the text of a private key, with the right "passphrase" if it has one.');
+    throw new PipelineError(
+      'ACCESS_DENIED',
+      '"credentials" for sftp://: "privateKey" must be the text of a private key, with the right "passphrase" if it has one.',
+    );
   }
   const isLeftOpen = !password && !privateKey && !agent;
   const socket = isLeftOpen ? process.env['SSH_AUTH_SOCK'] : agent;
-  const usual = (isLeftOpen ? ['id_ed25519', 'id_ecdsa', 'id_rsa'] : []).map((name) => readFile(join(homedir(), '.ssh', name), 'utf8').catch(() => ''));
+  const usual = (isLeftOpen ? ['id_ed25519', 'id_ecdsa', 'id_rsa'] : []).map((name) =>
+    readFile(join(homedir(), '.ssh', name), 'utf8').catch(() => ''),
+  );
   const keys = privateKey ? [privateKey] : (await Promise.all(usual)).filter(isPrivateKey);
   const ways: Ssh.AnyAuthMethod[] = keys.map((key) => ({ type: 'publickey', username, key, passphrase }));
   if (socket) ways.unshift({ type: 'agent', username, agent: socket });
   if (!password) return ways;
   // Many servers ask for the password as the one question of a dialogue.
-  const prompt: Ssh.KeyboardInteractiveAuthMethod['prompt'] = (_name, _instructions, _language, questions, answer) => answer(questions.map(() => password));
+  const prompt: Ssh.KeyboardInteractiveAuthMethod['prompt'] = (_name, _instructions, _language, questions, answer) =>
+    answer(questions.map(() => password));
   return [...ways, { type: 'password', username, password }, { type: 'keyboard-interactive', username, prompt }];
 }
 
@@ -53,7 +62,14 @@ class UnknownKey extends Error {
   }
 }
 
-function open(ssh: Library, { host, port, username }: SftpServer, ways: Ssh.AnyAuthMethod[], trust: Trust, types: readonly string[], signal: AbortSignal): Promise<Session> {
+function open(
+  ssh: Library,
+  { host, port, username }: SftpServer,
+  ways: Ssh.AnyAuthMethod[],
+  trust: Trust,
+  types: readonly string[],
+  signal: AbortSignal,
+): Promise<Session> {
   return new Promise((resolve, reject) => {
     const lost = new AbortController();
     // Requests are small and wait for each other, so Nagle's algorithm would slow them many times over.
@@ -76,7 +92,11 @@ function open(ssh: Library, { host, port, username }: SftpServer, ways: Ssh.AnyA
     client.on('error', (error) => {
       // After an agent that fails, the next way is tried.
       if (error.level === 'agent') return;
-      fail(error.level === 'client-authentication' ? new StoreError('denied', `the server did not let "${username}" sign in`) : error);
+      fail(
+        error.level === 'client-authentication'
+          ? new StoreError('denied', `the server did not let "${username}" sign in`)
+          : error,
+      );
     });
     client.on('ready', () =>
       client.sftp((error, sftp) => {
@@ -86,23 +106,34 @@ function open(ssh: Library, { host, port, username }: SftpServer, ways: Ssh.AnyA
       }),
     );
     const serverHostKey = types.flatMap((type) => ALGORITHMS[type]!);
-    client.connect({ sock, username, hostVerifier, algorithms: { serverHostKey }, authHandler: [{ type: 'none', username }, ...ways], readyTimeout: 0 });
+    client.connect({
+      sock,
+      username,
+      hostVerifier,
+      algorithms: { serverHostKey },
+      authHandler: [{ type: 'none', username }, ...ways],
+      readyTimeout: 0,
+    });
   });
 }
 
 /** Nothing is sent to a server until it has proved a key that is known. */
 export async function openSession(server: SftpServer, signal: AbortSignal): Promise<Session> {
   const ssh = (await importPeer('sftp://', 'ssh2', () => import('ssh2'))).default;
-  const [ways, trust] = [await waysToSignIn(ssh, server), await trustOf(server.host, server.port, server.hostKey, server.knownHosts)];
+  const [ways, trust] = [
+    await waysToSignIn(ssh, server),
+    await trustOf(server.host, server.port, server.hostKey, server.knownHosts),
+  ];
   const isKnown = (type: string): number => Number(trust.keys.some((key) => key.type === type));
   // A server has keys of several types, and shows the first that it is asked for.
   let types = Object.keys(ALGORITHMS).sort((a, b) => isKnown(b) - isKnown(a));
-  for (let refusal: PipelineError | undefined; ; ) {
+  for (let refusal: PipelineError | undefined; ;) {
     try {
       signal.throwIfAborted();
       return await open(ssh, server, ways, trust, types, signal);
     } catch (error) {
-      if (!(error instanceof UnknownKey)) throw refusal && (error as Ssh.ClientErrorExtensions).level === 'handshake' ? refusal : error;
+      if (!(error instanceof UnknownKey))
+        throw refusal && (error as Ssh.ClientErrorExtensions).level === 'handshake' ? refusal : error;
       refusal ??= untrusted(server.origin, fingerprintOf(error.key), trust);
       // A bare fingerprint may be that of the server's next key. A key starts with the length and name of its type.
       const left = types.filter((type) => !error.key.subarray(4).toString('latin1').startsWith(type));

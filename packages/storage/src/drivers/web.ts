@@ -26,7 +26,10 @@ function factsOf({ statusCode, headers }: IncomingMessage): { size: number; vers
   return stamp && Number.isInteger(size) ? { size, version: `${size} ${stamp}` } : undefined;
 }
 
-async function* digesting(response: IncomingMessage, onEnd: (version: string, size: number) => void): AsyncGenerator<Uint8Array> {
+async function* digesting(
+  response: IncomingMessage,
+  onEnd: (version: string, size: number) => void,
+): AsyncGenerator<Uint8Array> {
   const hash = createHash('sha256');
   let size = 0;
   for await (const chunk of response as AsyncIterable<Buffer>) {
@@ -37,20 +40,36 @@ async function* digesting(response: IncomingMessage, onEnd: (version: string, si
   onEnd(BY_CONTENT + hash.digest('hex'), size);
 }
 
-function webDriver(folder: string, addressOf: (key: string) => URL, secretHeaders: Readonly<Record<string, string>>): Driver {
-  const readOnly = (): Promise<never> => Promise.reject(new PipelineError('INVALID_OPTION', `${folder} can only be read. Write to a folder, s3://, gs://, az:// or sftp://.`));
+function webDriver(
+  folder: string,
+  addressOf: (key: string) => URL,
+  secretHeaders: Readonly<Record<string, string>>,
+): Driver {
+  const readOnly = (): Promise<never> =>
+    Promise.reject(
+      new PipelineError(
+        'INVALID_OPTION',
+        `${folder} can only be read. Write to a folder, s3://, gs://, az:// or sftp://.`,
+      ),
+    );
 
   async function get(key: string, range: string | undefined, attempt: Attempt): Promise<IncomingMessage> {
     const first = addressOf(key);
     for (let url = first, redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
-      const headers = { 'user-agent': 'millrace', 'accept-encoding': 'identity', ...(url.origin === first.origin && secretHeaders), ...(range && { range }) };
+      const headers = {
+        'user-agent': 'millrace',
+        'accept-encoding': 'identity',
+        ...(url.origin === first.origin && secretHeaders),
+        ...(range && { range }),
+      };
       const response = await exchange(url, { headers }, attempt);
       if (isSuccess(response)) return response;
       const { location } = response.headers;
       if (!location || ![301, 302, 303, 307, 308].includes(response.statusCode!)) throw refusalOf(response);
       response.destroy();
       const next = new URL(location, url);
-      if (next.protocol !== 'https:' && next.protocol !== url.protocol) throw new Error(`it redirects from ${url.protocol} to ${next.protocol}`);
+      if (next.protocol !== 'https:' && next.protocol !== url.protocol)
+        throw new Error(`it redirects from ${url.protocol} to ${next.protocol}`);
       url = next;
     }
     throw new Error(`it redirects more than ${MOST_REDIRECTS} times`);
@@ -63,7 +82,8 @@ function webDriver(folder: string, addressOf: (key: string) => URL, secretHeader
     const modifiedAt = Number.isNaN(modifiedMs) ? new Date() : new Date(modifiedMs);
     let facts = factsOf(response);
     if (facts || response.statusCode === 206) response.destroy();
-    else for await (const _chunk of digesting(response, (version, size) => (facts = { version, size }))) attempt.touch();
+    else
+      for await (const _chunk of digesting(response, (version, size) => (facts = { version, size }))) attempt.touch();
     if (!facts && !range) throw new Error('the server sent part of the file when asked for all');
     return facts ? { key, modifiedAt, ...facts } : stat(key, undefined, attempt);
   }
@@ -77,7 +97,10 @@ function webDriver(folder: string, addressOf: (key: string) => URL, secretHeader
     troubleOf: (error) => (error instanceof StoreError ? error.trouble : 'other'),
     list: readOnly,
     // An empty file has no first byte.
-    stat: (key, attempt) => stat(key, 'bytes=0-0', attempt).catch((error: unknown) => (driver.troubleOf(error) === 'unmet' ? stat(key, undefined, attempt) : Promise.reject(error))),
+    stat: (key, attempt) =>
+      stat(key, 'bytes=0-0', attempt).catch((error: unknown) =>
+        driver.troubleOf(error) === 'unmet' ? stat(key, undefined, attempt) : Promise.reject(error),
+      ),
     async *read({ key, version, size }, range, attempt) {
       const check = (now: string | undefined): void => {
         if (now !== version) throw new StoreError('unmet', 'another version');
@@ -117,19 +140,26 @@ function hideSecretsOf(url: URL, headers: Readonly<Record<string, string>>): voi
   if (url.password) hideSecret('bucketUrl', url.href);
   const tokens = [...url.searchParams].filter(([name]) => SECRET_PARAM.test(name)).map(([, value]) => value);
   const query = [url.search.slice(1), ...tokens].map((value) => ['query', value] as const);
-  const inHeaders = Object.entries(headers).flatMap(([name, value]) => [value, value.split(' ').at(-1)!].map((part) => [name, part] as const));
+  const inHeaders = Object.entries(headers).flatMap(([name, value]) =>
+    [value, value.split(' ').at(-1)!].map((part) => [name, part] as const),
+  );
   for (const [name, value] of [...query, ...inHeaders]) if (value.length >= SHORTEST_TOKEN) hideSecret(name, value);
 }
 
 /** One file on a web server: the one that the URL names or, below a folder's URL, the one that the glob names. */
 export function webStore(bucketUrl: string, { headers = {} }: HttpCredentials, patience: Patience): Store {
-  if (!URL.canParse(bucketUrl)) throw new PipelineError('INVALID_OPTION', '"bucketUrl" is not a valid URL. It must look like https://example.com/data/sales.csv.');
+  if (!URL.canParse(bucketUrl))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      '"bucketUrl" is not a valid URL. It must look like https://example.com/data/sales.csv.',
+    );
   const url = new URL(bucketUrl);
   hideSecretsOf(url, headers);
   const cut = url.pathname.lastIndexOf('/') + 1;
   const ownName = unescape(url.pathname.slice(cut));
   const storeAt = (path: string, hasOwn?: boolean): Store => {
-    const addressOf = (key: string): URL => (hasOwn && key === ownName ? url : Object.assign(new URL(url), { pathname: path + encodedPath(key) }));
+    const addressOf = (key: string): URL =>
+      hasOwn && key === ownName ? url : Object.assign(new URL(url), { pathname: path + encodedPath(key) });
     return remoteStore(webDriver(url.origin + path, addressOf, headers), '', patience);
   };
   const below = storeAt(url.pathname.replace(/\/?$/, '/'));
@@ -139,9 +169,14 @@ export function webStore(bucketUrl: string, { headers = {} }: HttpCredentials, p
     async *list(pattern, signal, tally) {
       const isOwn = ownName !== '' && compileGlob(pattern).matches(ownName);
       if (!isOwn && /[*?[{]/.test(pattern)) {
-        throw new PipelineError('INVALID_OPTION', `A web server cannot be searched for "${pattern}". Give one file's URL as "bucketUrl", or its name as "fileGlob".`);
+        throw new PipelineError(
+          'INVALID_OPTION',
+          `A web server cannot be searched for "${pattern}". Give one file's URL as "bucketUrl", or its name as "fileGlob".`,
+        );
       }
-      const file = await (isOwn ? storeAt(url.pathname.slice(0, cut), true).file(ownName, signal, tally) : below.file(pattern, signal, tally));
+      const file = await (isOwn
+        ? storeAt(url.pathname.slice(0, cut), true).file(ownName, signal, tally)
+        : below.file(pattern, signal, tally));
       tally?.('namesListed', file ? 1 : 0);
       if (file) yield file;
     },

@@ -92,6 +92,8 @@ export function lazily<Value>(make: () => Promise<Value>): () => Promise<Value> 
 }
 
 /** For `catch`. */
-export const unlessAbsent = (troubleOf: (error: unknown) => Trouble) => (error: unknown): undefined => {
-  if (troubleOf(error) !== 'absent') throw error;
-};
+export const unlessAbsent =
+  (troubleOf: (error: unknown) => Trouble) =>
+  (error: unknown): undefined => {
+    if (troubleOf(error) !== 'absent') throw error;
+  };

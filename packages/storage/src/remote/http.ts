@@ -11,7 +11,11 @@ interface HttpRequest {
 }
 
 /** Not `fetch`, which unzips a body by its Content-Encoding and so cannot give the stored bytes, nor resume them. */
-export async function exchange(url: URL, { method, headers, body }: HttpRequest, attempt: Attempt): Promise<IncomingMessage> {
+export async function exchange(
+  url: URL,
+  { method, headers, body }: HttpRequest,
+  attempt: Attempt,
+): Promise<IncomingMessage> {
   const { request } = await (url.protocol === 'https:' ? import('node:https') : import('node:http'));
   return new Promise((resolve, reject) => {
     const outgoing = request(url, { method, headers, signal: attempt.signal }, (response) => {
@@ -41,14 +45,23 @@ export const isSuccess = ({ statusCode = 0 }: IncomingMessage): boolean => statu
 /** The body is left unread: it may quote the request, with its secrets. */
 export function refusalOf(response: IncomingMessage): StoreError {
   response.destroy();
-  return new StoreError(troubleOfStatus(response.statusCode), `HTTP ${response.statusCode} ${response.statusMessage}`.trim());
+  return new StoreError(
+    troubleOfStatus(response.statusCode),
+    `HTTP ${response.statusCode} ${response.statusMessage}`.trim(),
+  );
 }
 
 /** Where the body starts in the file. A server may ignore a range, and send everything. */
-export const startOf = (response: IncomingMessage): number => (response.statusCode === 206 ? Number(/^bytes (\d+)-/.exec(response.headers['content-range'] ?? '')?.[1]) : 0);
+export const startOf = (response: IncomingMessage): number =>
+  response.statusCode === 206 ? Number(/^bytes (\d+)-/.exec(response.headers['content-range'] ?? '')?.[1]) : 0;
 
 /** The part of the chunks that lies in the range, given where they start. */
-export async function* within(chunks: AsyncIterable<Uint8Array>, from: number, { start, end }: ByteRange, attempt: Attempt): AsyncGenerator<Uint8Array> {
+export async function* within(
+  chunks: AsyncIterable<Uint8Array>,
+  from: number,
+  { start, end }: ByteRange,
+  attempt: Attempt,
+): AsyncGenerator<Uint8Array> {
   if (!(from <= start)) throw new Error('the server sent other bytes than were asked for');
   let at = from;
   for await (const chunk of chunks) {

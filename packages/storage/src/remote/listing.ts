@@ -10,10 +10,14 @@ const FEW_FOLDERS = 8;
 const FOLDERS_IN_A_PAGE = 3;
 
 /** Hadoop marks a folder with the second kind. */
-const isFolderMarker = ({ key, size }: Entry): boolean => key.endsWith('/') || (size === 0 && key.endsWith('_$folder$'));
+const isFolderMarker = ({ key, size }: Entry): boolean =>
+  key.endsWith('/') || (size === 0 && key.endsWith('_$folder$'));
 
 function inByteOrder(files: readonly Entry[], folders: readonly string[]): (Entry | string)[] {
-  const keyed = [...files, ...folders].map((item) => ({ item, order: Buffer.from(typeof item === 'string' ? item : item.key) }));
+  const keyed = [...files, ...folders].map((item) => ({
+    item,
+    order: Buffer.from(typeof item === 'string' ? item : item.key),
+  }));
   return keyed.sort((a, b) => Buffer.compare(a.order, b.order)).map(({ item }) => item);
 }
 
@@ -30,7 +34,13 @@ export async function listFolders(driver: Driver, send: Send, prefix: string): P
 }
 
 /** The files below `root` that match, a page at a time. Folders are names, as the glob has them, and not keys. */
-export function listEntries(driver: Driver, send: Send, root: string, glob: Glob, tally?: Tally): AsyncGenerator<Entry> {
+export function listEntries(
+  driver: Driver,
+  send: Send,
+  root: string,
+  glob: Glob,
+  tally?: Tally,
+): AsyncGenerator<Entry> {
   const nameOf = (key: string): string => key.slice(root.length);
   const isWanted = (folder: string): boolean => glob.reaches(nameOf(folder).slice(0, -1));
 
@@ -46,7 +56,11 @@ export function listEntries(driver: Driver, send: Send, root: string, glob: Glob
     const wanted = new Set(folders.filter(isWanted));
     if (!driver.listsFlat || wanted.size <= FEW_FOLDERS) return undefined;
     const flat = await pageOf(prefix, true);
-    const covered = new Set(flat.files.map(({ key }) => key.slice(0, key.indexOf('/', prefix.length) + 1)).filter((folder) => wanted.has(folder)));
+    const covered = new Set(
+      flat.files
+        .map(({ key }) => key.slice(0, key.indexOf('/', prefix.length) + 1))
+        .filter((folder) => wanted.has(folder)),
+    );
     return !flat.token || covered.size >= FOLDERS_IN_A_PAGE ? flat : undefined;
   }
 
@@ -61,7 +75,10 @@ export function listEntries(driver: Driver, send: Send, root: string, glob: Glob
     // Google's emulator names all the folders on every page. So one beyond the page's last file waits, and none is walked twice.
     for (let waiting: string[] = [], known = new Set<string>(); ; page = await pageOf(prefix, isFlat, page.token)) {
       const items = inByteOrder(page.files, [...waiting, ...page.folders.filter((each) => !known.has(each))]);
-      const due = page.token && page.files.length > 0 ? items.findLastIndex((item) => typeof item !== 'string') + 1 : items.length;
+      const due =
+        page.token && page.files.length > 0
+          ? items.findLastIndex((item) => typeof item !== 'string') + 1
+          : items.length;
       [waiting, known] = [items.splice(due) as string[], new Set(page.folders)];
       for (const item of items) {
         if (typeof item !== 'string') {

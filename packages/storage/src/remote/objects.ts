@@ -26,7 +26,8 @@ interface Puts {
 
 /** `write` and `create` for a store of objects, each of which appears whole. */
 export function writingObjects(driver: () => Driver, puts: Puts): Pick<Driver, 'write' | 'create'> {
-  const troubleOf = (error: unknown): ReturnType<Driver['troubleOf']> => (error instanceof StoreError ? error.trouble : driver().troubleOf(error));
+  const troubleOf = (error: unknown): ReturnType<Driver['troubleOf']> =>
+    error instanceof StoreError ? error.trouble : driver().troubleOf(error);
   return {
     async write(key, upload, send) {
       if (upload.size > PART_BYTES) return puts.putInParts(key, upload, send);
@@ -46,14 +47,21 @@ export function writingObjects(driver: () => Driver, puts: Puts): Pick<Driver, '
       } catch (error) {
         if (troubleOf(error) !== 'unmet') throw error;
         // A try whose answer was lost may have made the file, and the next one then finds the name taken. The mark tells by whom.
-        return tries > 1 && (await send((attempt) => driver().stat(key, attempt)).catch(unlessAbsent(troubleOf)))?.mark === mark;
+        return (
+          tries > 1 &&
+          (await send((attempt) => driver().stat(key, attempt)).catch(unlessAbsent(troubleOf)))?.mark === mark
+        );
       }
     },
   };
 }
 
 /** Each part is retried by itself. Gives what `sendPart` gave for each, in order. */
-export async function sendParts<Receipt>(upload: Upload, send: Send, sendPart: (part: Buffer, index: number, attempt: Attempt) => Promise<Receipt>): Promise<Receipt[]> {
+export async function sendParts<Receipt>(
+  upload: Upload,
+  send: Send,
+  sendPart: (part: Buffer, index: number, attempt: Attempt) => Promise<Receipt>,
+): Promise<Receipt[]> {
   const receipts: Receipt[] = [];
   const parts = partsOf(upload.chunks(), upload.size, Math.max(PART_BYTES, Math.ceil(upload.size / MOST_PARTS)));
   await eachAtOnce(parts, PARTS_AT_ONCE, async (part, index) => {

@@ -5,14 +5,20 @@ import { StoreError, type Driver, type Entry } from './driver.js';
 import type { Requests } from './requests.js';
 
 /** Goes on from the last byte that it gave when a connection drops or stalls. Time spent waiting for the consumer is no stall. */
-async function* resuming(driver: Driver, requests: Requests, entry: Entry, { start, end }: ByteRange, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
-  for (let at = start, failures = 0; at < end; ) {
+async function* resuming(
+  driver: Driver,
+  requests: Requests,
+  entry: Entry,
+  { start, end }: ByteRange,
+  signal?: AbortSignal,
+): AsyncGenerator<Uint8Array> {
+  for (let at = start, failures = 0; at < end;) {
     const attempt = requests.attempt(signal);
     const chunks = driver.read(entry, { start: at, end }, attempt)[Symbol.asyncIterator]();
     let isOver = false;
     try {
       // To the very end, which lets the client use the connection again.
-      for (let next; !(next = await attempt.watch(() => chunks.next())).done; ) {
+      for (let next; !(next = await attempt.watch(() => chunks.next())).done;) {
         at += next.value.length;
         if (at > end) throw new Error('the server sent more bytes than were asked for');
         failures = 0;
@@ -23,13 +29,22 @@ async function* resuming(driver: Driver, requests: Requests, entry: Entry, { sta
     } catch (error) {
       await requests.recover(error, ++failures, signal);
     } finally {
-      void chunks.return?.().catch(() => {}).then(() => isOver || attempt.cancel());
+      void chunks
+        .return?.()
+        .catch(() => {})
+        .then(() => isOver || attempt.cancel());
     }
   }
 }
 
 /** The bytes of the version that was listed, or `FILE_CHANGED`. */
-export async function* readEntry(driver: Driver, requests: Requests, entry: Entry, range: ByteRange, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
+export async function* readEntry(
+  driver: Driver,
+  requests: Requests,
+  entry: Entry,
+  range: ByteRange,
+  signal?: AbortSignal,
+): AsyncGenerator<Uint8Array> {
   try {
     if (range.start < range.end) return yield* resuming(driver, requests, entry, range, signal);
     const now = await requests.sender(signal)((attempt) => driver.stat(entry.key, attempt));
@@ -37,7 +52,8 @@ export async function* readEntry(driver: Driver, requests: Requests, entry: Entr
   } catch (error) {
     signal?.throwIfAborted();
     const trouble = requests.troubleOf(error);
-    if (trouble === 'unmet' || trouble === 'absent') throw changed(driver.urlOf(entry.key), trouble === 'unmet' ? 'changed' : 'was replaced, moved or deleted');
+    if (trouble === 'unmet' || trouble === 'absent')
+      throw changed(driver.urlOf(entry.key), trouble === 'unmet' ? 'changed' : 'was replaced, moved or deleted');
     throw requests.explain(error, 'read', entry.key);
   }
 }

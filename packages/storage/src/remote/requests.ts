@@ -17,7 +17,8 @@ export const PATIENCE: Patience = { tries: 7, firstWaitMs: 200, stallMs: 60_000 
 /** A request whose progress cannot be seen is allowed a millisecond more for this many bytes. */
 const SLOWEST_BYTES_PER_MS = 32;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-const NETWORK_CODES = /^(?:ECONN\w+|EPIPE|ETIMEDOUT|EAI_AGAIN|E(?:HOST|NET)(?:UNREACH|DOWN)|ERR_STREAM_PREMATURE_CLOSE|ERR_SOCKET_CONNECTION_TIMEOUT)$/;
+const NETWORK_CODES =
+  /^(?:ECONN\w+|EPIPE|ETIMEDOUT|EAI_AGAIN|E(?:HOST|NET)(?:UNREACH|DOWN)|ERR_STREAM_PREMATURE_CLOSE|ERR_SOCKET_CONNECTION_TIMEOUT)$/;
 
 /** One try at a request. Its signal fires on a stall, and when the caller gives up. */
 export class Attempt {
@@ -35,7 +36,10 @@ export class Attempt {
     this.caller?.throwIfAborted();
     const giveUp = (): void => this.#stop.abort(this.caller?.reason);
     let stopped = (): void => {};
-    this.#timer = setTimeout(() => this.#stop.abort(new StoreError('transient', `no answer for ${Math.round(this.stallMs / 1000)} s`)), this.stallMs);
+    this.#timer = setTimeout(
+      () => this.#stop.abort(new StoreError('transient', `no answer for ${Math.round(this.stallMs / 1000)} s`)),
+      this.stallMs,
+    );
     this.caller?.addEventListener('abort', giveUp);
     try {
       return await new Promise<Result>((resolve, reject) => {
@@ -74,7 +78,8 @@ export type Send = <Result>(request: (attempt: Attempt) => Promise<Result>, opti
 
 export type Verb = 'list' | 'read' | 'write' | 'delete';
 
-export const isNetworkFailure = (error: unknown): boolean => error instanceof Error && (NETWORK_CODES.test(systemCodeOf(error) ?? '') || isNetworkFailure(error.cause));
+export const isNetworkFailure = (error: unknown): boolean =>
+  error instanceof Error && (NETWORK_CODES.test(systemCodeOf(error) ?? '') || isNetworkFailure(error.cause));
 
 /** Retries, time limits and messages, the same for every driver. */
 export class Requests {
@@ -117,13 +122,29 @@ export class Requests {
     if (error instanceof PipelineError) return error;
     const code = systemCodeOf(error);
     // A client's own error holds the request, and with it tokens that Millrace never saw and so cannot hide.
-    const cause = Object.assign(new Error(redact(messageOf(error).split('\n')[0]!.slice(0, 300) || (code ?? 'no reason given'))), code && { code });
+    const cause = Object.assign(
+      new Error(redact(messageOf(error).split('\n')[0]!.slice(0, 300) || (code ?? 'no reason given'))),
+      code && { code },
+    );
     const failure = `Cannot ${verb} ${this.driver.urlOf(key)} (${cause.message.replace(/\.$/, '')}).`;
     const trouble = this.troubleOf(error);
-    if (trouble === 'denied') return new PipelineError('ACCESS_DENIED', `${failure} ${this.driver.signInCure}`, { cause });
-    if (trouble === 'no-bucket') return new PipelineError('INVALID_OPTION', `${failure} There is no ${this.driver.bucket}. Create it, or correct "bucketUrl".`, { cause });
+    if (trouble === 'denied')
+      return new PipelineError('ACCESS_DENIED', `${failure} ${this.driver.signInCure}`, { cause });
+    if (trouble === 'no-bucket')
+      return new PipelineError(
+        'INVALID_OPTION',
+        `${failure} There is no ${this.driver.bucket}. Create it, or correct "bucketUrl".`,
+        { cause },
+      );
     const kind = verb === 'list' || verb === 'read' ? 'FILE_UNREADABLE' : 'DESTINATION_FAILED';
-    if (trouble !== 'transient') return new PipelineError(kind, `${failure} Check "bucketUrl" and "credentials".`, { cause });
-    return asTransient(new PipelineError(kind, `${failure} It was tried ${this.patience.tries} times. Check the address and the network, and run again.`, { cause }));
+    if (trouble !== 'transient')
+      return new PipelineError(kind, `${failure} Check "bucketUrl" and "credentials".`, { cause });
+    return asTransient(
+      new PipelineError(
+        kind,
+        `${failure} It was tried ${this.patience.tries} times. Check the address and the network, and run again.`,
+        { cause },
+      ),
+    );
   }
 }

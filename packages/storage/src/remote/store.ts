@@ -16,9 +16,15 @@ export function remoteStore(driver: Driver, root: string, patience: Patience): S
   const requests = new Requests(driver, patience);
   const keyOf = (name: string): string => root + checkedName(name);
   const orNothing = unlessAbsent((error) => requests.troubleOf(error));
-  const stat = (key: string, send: Send): Promise<Entry | undefined> => send((attempt) => driver.stat(key, attempt)).catch(orNothing);
+  const stat = (key: string, send: Send): Promise<Entry | undefined> =>
+    send((attempt) => driver.stat(key, attempt)).catch(orNothing);
 
-  async function explained<Result>(verb: Verb, key: string, signal: AbortSignal | undefined, work: (key: string, send: Send) => Promise<Result>): Promise<Result> {
+  async function explained<Result>(
+    verb: Verb,
+    key: string,
+    signal: AbortSignal | undefined,
+    work: (key: string, send: Send) => Promise<Result>,
+  ): Promise<Result> {
     try {
       return await work(key, requests.sender(signal));
     } catch (error) {
@@ -28,20 +34,29 @@ export function remoteStore(driver: Driver, root: string, patience: Patience): S
   }
 
   function itemOf(entry: Entry, tally?: Tally): FileItem {
-    const facts = { url: driver.urlOf(entry.key), name: entry.key.slice(root.length), size: entry.size, modifiedAt: entry.modifiedAt };
+    const facts = {
+      url: driver.urlOf(entry.key),
+      name: entry.key.slice(root.length),
+      size: entry.size,
+      modifiedAt: entry.modifiedAt,
+    };
     const count = tallyOnce(facts, tally);
     const read = (range?: ByteRange, signal?: AbortSignal): AsyncGenerator<Uint8Array> => {
       count();
       return readEntry(driver, requests, entry, rangeWithin(entry.size, range), signal);
     };
-    const file = fileItem(store, facts, { open: (range) => streamOf((signal) => read(range, signal)), readBytes: () => joined(read(), entry.size) });
+    const file = fileItem(store, facts, {
+      open: (range) => streamOf((signal) => read(range, signal)),
+      readBytes: () => joined(read(), entry.size),
+    });
     // For incremental loads. A store's time may move while the bytes stay, or stay for a second while they change.
     return Object.defineProperty(file, 'version', { value: entry.version });
   }
 
   async function* matching(glob: Glob, signal?: AbortSignal, tally?: Tally): AsyncGenerator<FileItem> {
     try {
-      for await (const entry of listEntries(driver, requests.sender(signal), root, glob, tally)) yield itemOf(entry, tally);
+      for await (const entry of listEntries(driver, requests.sender(signal), root, glob, tally))
+        yield itemOf(entry, tally);
     } catch (error) {
       signal?.throwIfAborted();
       throw requests.explain(error, 'list', root + glob.prefix);
@@ -59,27 +74,38 @@ export function remoteStore(driver: Driver, root: string, patience: Patience): S
     filesIn: (folder, signal) => matching(everythingIn(checkedFolder(folder)), signal),
     async folders(folder, signal) {
       const prefix = root + checkedFolder(folder);
-      return (await explained('list', prefix, signal, (key, send) => listFolders(driver, send, key))).map((key) => key.slice(prefix.length, -1));
+      return (await explained('list', prefix, signal, (key, send) => listFolders(driver, send, key))).map((key) =>
+        key.slice(prefix.length, -1),
+      );
     },
     async file(name, signal, tally) {
       const entry = await explained('read', keyOf(name), signal, stat);
       return entry && itemOf(entry, tally);
     },
-    recall: ({ name, size, modifiedMs, version }, tally) => itemOf({ key: keyOf(name), size, modifiedAt: new Date(modifiedMs), version }, tally),
+    recall: ({ name, size, modifiedMs, version }, tally) =>
+      itemOf({ key: keyOf(name), size, modifiedAt: new Date(modifiedMs), version }, tally),
     write: async (name, content, signal) =>
-      explained('write', keyOf(name), signal, (key, send) => driver.write(key, { size: sizeOfContent(content), chunks: () => chunksOfContent(content, signal) }, send)),
-    create: async (name, content, signal) => explained('write', keyOf(name), signal, (key, send) => driver.create(key, Buffer.from(content), send)),
+      explained('write', keyOf(name), signal, (key, send) =>
+        driver.write(key, { size: sizeOfContent(content), chunks: () => chunksOfContent(content, signal) }, send),
+      ),
+    create: async (name, content, signal) =>
+      explained('write', keyOf(name), signal, (key, send) => driver.create(key, Buffer.from(content), send)),
     async copy(from, to, signal) {
       const entry = await explained('read', keyOf(from), signal, stat);
       if (!entry) throw nothingToCopy(driver.urlOf(keyOf(from)));
-      if (!(await explained('write', keyOf(to), signal, (key, send) => driver.copy(entry, key, send)))) await store.write(to, itemOf(entry), signal);
+      if (!(await explained('write', keyOf(to), signal, (key, send) => driver.copy(entry, key, send))))
+        await store.write(to, itemOf(entry), signal);
     },
     async delete(names, signal, { keepFolders } = {}) {
-      const remove = (key: string, send: Send): Promise<void> => send((attempt) => driver.delete(key, attempt)).catch(orNothing);
+      const remove = (key: string, send: Send): Promise<void> =>
+        send((attempt) => driver.delete(key, attempt)).catch(orNothing);
       await eachAtOnce(names.map(keyOf), DELETES_AT_ONCE, (key) => explained('delete', key, signal, remove));
-      if (!keepFolders) for (const folder of new Set(names.map(folderOf))) await explained('delete', root + folder, signal, (_key, send) => removeIfEmpty(folder, send));
+      if (!keepFolders)
+        for (const folder of new Set(names.map(folderOf)))
+          await explained('delete', root + folder, signal, (_key, send) => removeIfEmpty(folder, send));
     },
-    withClient: (work) => driver.withClient(work, (request) => explained('read', root, undefined, (_key, send) => send(request))),
+    withClient: (work) =>
+      driver.withClient(work, (request) => explained('read', root, undefined, (_key, send) => send(request))),
   };
   return store;
 }

@@ -8,7 +8,10 @@ import { failureOf, range, rowsOf, type Check, type Trial } from './trial.js';
 const WITH_CURSOR = { table: 't', incremental: { cursor: 'id' } } as const;
 
 /** The same destination, with something around each commit. */
-function around(inner: Destination, wrap: (commit: DestinationClient['commit']) => DestinationClient['commit']): Destination {
+function around(
+  inner: Destination,
+  wrap: (commit: DestinationClient['commit']) => DestinationClient['commit'],
+): Destination {
   return {
     id: inner.id,
     abilities: inner.abilities,
@@ -22,7 +25,12 @@ function around(inner: Destination, wrap: (commit: DestinationClient['commit']) 
 }
 
 async function asWriter(trial: Trial, work: (client: DestinationClient) => Promise<void>): Promise<void> {
-  const client = await trial.destination.connect({ pipeline: 'suite', dataset: trial.dataset, settings: resolveSettings({ workDir: trial.folder }), access: 'write' });
+  const client = await trial.destination.connect({
+    pipeline: 'suite',
+    dataset: trial.dataset,
+    settings: resolveSettings({ workDir: trial.folder }),
+    access: 'write',
+  });
   await work(client).finally(() => client.close());
 }
 
@@ -40,33 +48,53 @@ export const COMMIT_CHECKS: readonly Check[] = [
       await trial.pipeline({ workDir: 'a' }).run(resource([1, 2]), { idempotencyKey: 'first' });
       await trial.pipeline({ workDir: 'b' }).run(resource([9]), { idempotencyKey: 'first' });
       await trial.pipeline({ workDir: 'c' }).run(resource([1, 2, 3]));
-      assert.deepEqual(starts, [[undefined, undefined], [2, `it's "2" \0 🌍`]]);
+      assert.deepEqual(starts, [
+        [undefined, undefined],
+        [2, `it's "2" \0 🌍`],
+      ]);
       assert.deepEqual(await trial.ids(), [1, 2, 3]);
     },
   },
   {
     name: '5,000 rows at one cursor value load once',
     async run(trial) {
-      for (const count of [5000, 5001, 5001]) await trial.pipeline().run(range(count).map((id) => ({ id, day: '2024-02-29' })), { table: 't', incremental: { cursor: 'day' } });
+      for (const count of [5000, 5001, 5001])
+        await trial.pipeline().run(
+          range(count).map((id) => ({ id, day: '2024-02-29' })),
+          { table: 't', incremental: { cursor: 'day' } },
+        );
       assert.deepEqual(await trial.ids(), range(5001));
     },
   },
   {
     name: 'a load id commits once',
     async run(trial) {
-      const twice = around(trial.destination, (commit) => (load, signal) => commit(load, signal).then(() => commit(load, signal)));
+      const twice = around(
+        trial.destination,
+        (commit) => (load, signal) => commit(load, signal).then(() => commit(load, signal)),
+      );
       const { loadIds } = await trial.pipeline({ destination: twice }).run([{ id: 1, tags: ['a'] }], { table: 't' });
       assert.deepEqual([await trial.ids(), await trial.data('t__tags')], [[1], [{ value: 'a' }]]);
       const loads = await trial.read((client) => client.readLoads({ limit: 5 }));
-      assert.deepEqual(loads.map(({ loadId, tables }) => [loadId, tables]), [[loadIds[0], { t: { rows: 1 }, t__tags: { rows: 1 } }]]);
+      assert.deepEqual(
+        loads.map(({ loadId, tables }) => [loadId, tables]),
+        [[loadIds[0], { t: { rows: 1 }, t__tags: { rows: 1 } }]],
+      );
     },
   },
   {
     name: 'a load that fails at its last check changes nothing, not even the columns',
     async run(trial) {
       await trial.pipeline().run(rowsOf([1]), WITH_CURSOR);
-      const failing = around(trial.destination, (commit) => (load, signal) => commit({ ...load, verify: () => Promise.reject(new Error('planned')) }, signal));
-      const failure = await failureOf(trial.pipeline({ destination: failing, workDir: 'other' }).run([{ id: 2, added: true, tags: ['a'] }], WITH_CURSOR));
+      const failing = around(
+        trial.destination,
+        (commit) => (load, signal) => commit({ ...load, verify: () => Promise.reject(new Error('planned')) }, signal),
+      );
+      const failure = await failureOf(
+        trial
+          .pipeline({ destination: failing, workDir: 'other' })
+          .run([{ id: 2, added: true, tags: ['a'] }], WITH_CURSOR),
+      );
       assert.match(failure.message, /planned/);
       assert.deepEqual([await trial.columns(), await trial.ids()], [{ t: { id: 'bigint' } }, [1]]);
       await trial.pipeline().run(rowsOf([1, 2]), WITH_CURSOR);
@@ -76,24 +104,30 @@ export const COMMIT_CHECKS: readonly Check[] = [
   {
     name: 'chunkedLoad: false commits several resources as one load',
     async run(trial) {
-      const source = defineSource({ name: 's' }, ['a', 'b'].map((name) => defineResource({ name }, () => rowsOf([1]))));
-      for (const workDir of ['one', 'two']) await trial.pipeline({ chunkedLoad: false, workDir }).run(source, { idempotencyKey: 'key' });
+      const source = defineSource(
+        { name: 's' },
+        ['a', 'b'].map((name) => defineResource({ name }, () => rowsOf([1]))),
+      );
+      for (const workDir of ['one', 'two'])
+        await trial.pipeline({ chunkedLoad: false, workDir }).run(source, { idempotencyKey: 'key' });
       assert.deepEqual([await trial.ids('a'), await trial.ids('b')], [[1], [1]]);
     },
   },
-  ...(['append', 'merge'] as const).map(
-    (writeDisposition): Check => ({
-      name: `two pipelines ${writeDisposition} to one new table at once: all rows load, or one is refused`,
-      isFor: ({ dispositions }) => dispositions.includes(writeDisposition),
-      async run(trial) {
-        const ids = [range(60), range(60, writeDisposition === 'merge' ? 40 : 60)];
-        const runs = await Promise.allSettled(ids.map((some, index) => trial.pipeline({ name: `p${index}` }).run(rowsOf(some), { table: 't', writeDisposition, primaryKey: 'id' })));
-        const loaded = ids.filter((_, index) => runs[index]!.status === 'fulfilled');
-        assert.ok(loaded.length > 0, 'Both runs failed.');
-        assert.deepEqual(await trial.ids(), [...new Set(loaded.flat())]);
-      },
-    }),
-  ),
+  ...(['append', 'merge'] as const).map((writeDisposition): Check => ({
+    name: `two pipelines ${writeDisposition} to one new table at once: all rows load, or one is refused`,
+    isFor: ({ dispositions }) => dispositions.includes(writeDisposition),
+    async run(trial) {
+      const ids = [range(60), range(60, writeDisposition === 'merge' ? 40 : 60)];
+      const runs = await Promise.allSettled(
+        ids.map((some, index) =>
+          trial.pipeline({ name: `p${index}` }).run(rowsOf(some), { table: 't', writeDisposition, primaryKey: 'id' }),
+        ),
+      );
+      const loaded = ids.filter((_, index) => runs[index]!.status === 'fulfilled');
+      assert.ok(loaded.length > 0, 'Both runs failed.');
+      assert.deepEqual(await trial.ids(), [...new Set(loaded.flat())]);
+    },
+  })),
   {
     name: 'two runs of one pipeline on two machines load no row twice',
     async run(trial) {
@@ -101,11 +135,17 @@ export const COMMIT_CHECKS: readonly Check[] = [
       const failures: PipelineError[] = [];
       const note = (error: unknown): void => void failures.push(error as PipelineError);
       async function* overtaken(): AsyncGenerator<{ id: number }[]> {
-        await trial.pipeline({ workDir: 'other' }).run(rowsOf([1, 2]), WITH_CURSOR).catch(note);
+        await trial
+          .pipeline({ workDir: 'other' })
+          .run(rowsOf([1, 2]), WITH_CURSOR)
+          .catch(note);
         yield rowsOf([1, 2]);
       }
       await trial.pipeline().run(overtaken(), WITH_CURSOR).catch(note);
-      assert.deepEqual(failures.map(({ code }) => code), ['ALREADY_RUNNING']);
+      assert.deepEqual(
+        failures.map(({ code }) => code),
+        ['ALREADY_RUNNING'],
+      );
       await trial.pipeline().run(rowsOf([1, 2]), WITH_CURSOR);
       assert.deepEqual(await trial.ids(), [1, 2]);
     },
@@ -114,7 +154,8 @@ export const COMMIT_CHECKS: readonly Check[] = [
     name: 'a reader sees 100 rows or 120 while they are replaced',
     isFor: ({ dispositions }) => dispositions.includes('replace'),
     async run(trial) {
-      const replace = (count: number): Promise<unknown> => trial.pipeline({ loaderFileSize: 30 }).run(rowsOf(range(count)), { table: 't', writeDisposition: 'replace' });
+      const replace = (count: number): Promise<unknown> =>
+        trial.pipeline({ loaderFileSize: 30 }).run(rowsOf(range(count)), { table: 't', writeDisposition: 'replace' });
       await replace(100);
       const counts = new Set<number>();
       const progress = { isDone: false };
@@ -124,7 +165,10 @@ export const COMMIT_CHECKS: readonly Check[] = [
         for (; !progress.isDone; await setImmediate()) counts.add((await trial.rows('t')).length);
       };
       await Promise.all([run, poll()]);
-      assert.deepEqual([...counts].filter((count) => count !== 100 && count !== 120), []);
+      assert.deepEqual(
+        [...counts].filter((count) => count !== 100 && count !== 120),
+        [],
+      );
       assert.deepEqual(await trial.ids(), range(120));
     },
   },
@@ -134,7 +178,12 @@ export const COMMIT_CHECKS: readonly Check[] = [
       const pipe = trial.pipeline();
       await pipe.run([{ id: 1, tags: ['a'] }], WITH_CURSOR);
       await pipe.run(rowsOf([1]), { table: 'kept' });
-      await asWriter(trial, async (client) => client.drop(['t'], (await client.readStates()).filter(({ resource }) => resource === 't')));
+      await asWriter(trial, async (client) =>
+        client.drop(
+          ['t'],
+          (await client.readStates()).filter(({ resource }) => resource === 't'),
+        ),
+      );
       assert.deepEqual(await trial.columns(), { kept: { id: 'bigint' } });
       await pipe.run(rowsOf([1]), WITH_CURSOR);
       assert.deepEqual([await trial.ids(), Object.keys(await trial.columns()).sort()], [[1], ['kept', 't']]);
@@ -144,9 +193,15 @@ export const COMMIT_CHECKS: readonly Check[] = [
     name: 'load records past the retention go',
     async run(trial) {
       await trial.pipeline().run(rowsOf([1]), { table: 't' });
-      const pruning = around(trial.destination, (commit) => (load, signal) => commit({ ...load, pruneBefore: new Date() }, signal));
+      const pruning = around(
+        trial.destination,
+        (commit) => (load, signal) => commit({ ...load, pruneBefore: new Date() }, signal),
+      );
       const { loadIds } = await trial.pipeline({ destination: pruning }).run(rowsOf([2]), { table: 't' });
-      assert.deepEqual((await trial.read((client) => client.readLoads({ limit: 5 }))).map(({ loadId }) => loadId), loadIds);
+      assert.deepEqual(
+        (await trial.read((client) => client.readLoads({ limit: 5 }))).map(({ loadId }) => loadId),
+        loadIds,
+      );
       assert.deepEqual(await trial.ids(), [1, 2]);
     },
   },

@@ -33,36 +33,71 @@ const AS_WRITTEN: Readonly<Record<string, (value: string) => string>> = {
   decimal: (text) => (text.includes('.') ? text.replace(/\.?0*$/, '') : text),
 };
 
-const sortedKeys = (_key: string, value: unknown): unknown => (value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+const sortedKeys = (_key: string, value: unknown): unknown =>
+  value?.constructor === Object
+    ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+    : value;
 
 const unordered = (tables: Tables): Outcome['tables'] =>
-  Object.fromEntries(Object.entries(tables).map(([name, { columns, rows }]) => [name, { columns, rows: rows.map((row) => JSON.stringify(row, sortedKeys)).sort() }]));
+  Object.fromEntries(
+    Object.entries(tables).map(([name, { columns, rows }]) => [
+      name,
+      { columns, rows: rows.map((row) => JSON.stringify(row, sortedKeys)).sort() },
+    ]),
+  );
 
 async function readTables(trial: Trial): Promise<Tables> {
   const stored: Tables = {};
   for (const [name, types] of Object.entries(await trial.columns())) {
-    stored[name] = { columns: Object.fromEntries(Object.entries(types).map(([column, type]) => [column, type.replace(/\(.*/, '')])), rows: await trial.rows(name) };
+    stored[name] = {
+      columns: Object.fromEntries(Object.entries(types).map(([column, type]) => [column, type.replace(/\(.*/, '')])),
+      rows: await trial.rows(name),
+    };
   }
   const written = ({ columns }: Tables[string], row: Row): Row =>
-    Object.fromEntries(Object.entries(dataOf(row)).map(([name, value]) => [name, value === null ? value : (AS_WRITTEN[columns[name]!]?.(value as string) ?? value)]));
+    Object.fromEntries(
+      Object.entries(dataOf(row)).map(([name, value]) => [
+        name,
+        value === null ? value : (AS_WRITTEN[columns[name]!]?.(value as string) ?? value),
+      ]),
+    );
   const asInCases = (name: string, row: Row): Row => {
-    const data = { ...written(stored[name]!, row), ...('_mr_valid_to' in row && { _active: row._mr_valid_to === null }) };
-    const parent = stored[Object.keys(stored).filter((other) => name.startsWith(`${other}__`)).sort((a, b) => b.length - a.length)[0]!];
+    const data = {
+      ...written(stored[name]!, row),
+      ...('_mr_valid_to' in row && { _active: row._mr_valid_to === null }),
+    };
+    const parent =
+      stored[
+        Object.keys(stored)
+          .filter((other) => name.startsWith(`${other}__`))
+          .sort((a, b) => b.length - a.length)[0]!
+      ];
     if (!parent) return data;
     const owners = parent.rows.filter(({ _mr_id }) => _mr_id === row._mr_parent_id);
     assert.equal(owners.length, 1, `A row of ${name} has ${owners.length} parents.`);
     return { ...data, _list_idx: row._mr_list_idx, _parent: written(parent, owners[0]!) };
   };
-  return Object.fromEntries(Object.entries(stored).map(([name, { columns, rows }]) => [name, { columns, rows: rows.map((row) => asInCases(name, row)) }]));
+  return Object.fromEntries(
+    Object.entries(stored).map(([name, { columns, rows }]) => [
+      name,
+      { columns, rows: rows.map((row) => asInCases(name, row)) },
+    ]),
+  );
 }
 
-async function play({ table, options, runs, contractFromRun = 1 }: Case, trial: Trial): Promise<Outcome & { isRefused: boolean }> {
+async function play(
+  { table, options, runs, contractFromRun = 1 }: Case,
+  trial: Trial,
+): Promise<Outcome & { isRefused: boolean }> {
   const pipe = trial.pipeline();
   const failed: number[] = [];
   let isRefused = false;
   for (const [index, rows] of runs.entries()) {
     const given = { ...options, table, ...(index + 1 < contractFromRun && { schemaContract: undefined }) };
-    const error = await pipe.run(rows, given).then(() => undefined, (failure: unknown) => failure as PipelineError);
+    const error = await pipe.run(rows, given).then(
+      () => undefined,
+      (failure: unknown) => failure as PipelineError,
+    );
     if (error && (error.name !== 'PipelineError' || error.code === 'DESTINATION_FAILED')) throw error;
     if (error) failed.push(index + 1);
     isRefused = error?.code === 'INVALID_OPTION';
@@ -74,11 +109,18 @@ async function run(given: Case, trial: Trial): Promise<void> {
   const { isRefused, ...outcome } = await play(given, trial);
   const { abilities } = trial;
   if (given.needs && abilities[given.needs] === false) {
-    const { failed, tables } = await Trial.with({ ...duckdb(':memory:'), abilities }, (reference) => play(given, reference));
+    const { failed, tables } = await Trial.with({ ...duckdb(':memory:'), abilities }, (reference) =>
+      play(given, reference),
+    );
     return assert.deepEqual(outcome, { failed, tables });
   }
   // Options that are refused once are refused in every later run.
-  const failed = given.errorOnRun === undefined ? [] : given.runs.map((_, index) => index + 1).filter((number) => (isRefused ? number >= given.errorOnRun! : number === given.errorOnRun));
+  const failed =
+    given.errorOnRun === undefined
+      ? []
+      : given.runs
+          .map((_, index) => index + 1)
+          .filter((number) => (isRefused ? number >= given.errorOnRun! : number === given.errorOnRun));
   assert.deepEqual(outcome, { failed, tables: unordered(given.tables) });
 }
 
@@ -88,7 +130,8 @@ export function conformanceChecks(folder: URL): Check[] {
     .sort()
     .map((name) => {
       const given = JSON.parse(readFileSync(new URL(name, folder), 'utf8')) as Case;
-      const isFor = ({ dispositions }: Abilities): boolean => dispositions.includes(given.options.writeDisposition ?? 'append');
+      const isFor = ({ dispositions }: Abilities): boolean =>
+        dispositions.includes(given.options.writeDisposition ?? 'append');
       return { name: `conformance: ${name.replace('.json', '')}`, isFor, run: (trial) => run(given, trial) };
     });
 }

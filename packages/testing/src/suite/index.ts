@@ -20,14 +20,23 @@ export interface DestinationCase {
   readonly run: () => Promise<void>;
 }
 
-const inGroup = (group: string, checks: readonly Check[]): Check[] => checks.map((check) => ({ ...check, name: `${group}: ${check.name}` }));
+const inGroup = (group: string, checks: readonly Check[]): Check[] =>
+  checks.map((check) => ({ ...check, name: `${group}: ${check.name}` }));
 
 /** `conformance` is the folder of the case files. */
 export function suiteOf(conformance: URL, options: DestinationSuiteOptions): DestinationCase[] {
   checkOptions('destinationSuite()', options, { destination: rules.object, readRows: rules.callable }, ['destination']);
   const { destination, readRows } = options;
-  const groups = { values: VALUE_CHECKS, writing: WRITING_CHECKS, commits: COMMIT_CHECKS, queries: readRows ? [] : QUERY_CHECKS };
-  return [...conformanceChecks(conformance), ...Object.entries(groups).flatMap(([group, checks]) => inGroup(group, checks))]
+  const groups = {
+    values: VALUE_CHECKS,
+    writing: WRITING_CHECKS,
+    commits: COMMIT_CHECKS,
+    queries: readRows ? [] : QUERY_CHECKS,
+  };
+  return [
+    ...conformanceChecks(conformance),
+    ...Object.entries(groups).flatMap(([group, checks]) => inGroup(group, checks)),
+  ]
     .filter(({ isFor }) => isFor?.(destination.abilities) ?? true)
     .map((check) => ({ name: check.name, run: () => Trial.with(destination, (trial) => check.run(trial), readRows) }));
 }

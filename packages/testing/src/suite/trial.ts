@@ -1,5 +1,11 @@
 import { quoteName } from '@millrace/columnar';
-import { describeType, type Abilities, type Destination, type DestinationClient, type PipelineError } from '@millrace/core';
+import {
+  describeType,
+  type Abilities,
+  type Destination,
+  type DestinationClient,
+  type PipelineError,
+} from '@millrace/core';
 import { Engine } from '@millrace/engine';
 import type { Pipeline, PipelineOptions } from '@millrace/sdk';
 import assert from 'node:assert/strict';
@@ -24,13 +30,21 @@ export const isOwn = (name: string): boolean => name.startsWith('_mr_');
 
 export const dataOf = (row: Row): Row => Object.fromEntries(Object.entries(row).filter(([name]) => !isOwn(name)));
 
-export const range = (count: number, from: number = 0): number[] => Array.from({ length: count }, (_, index) => from + index);
+export const range = (count: number, from: number = 0): number[] =>
+  Array.from({ length: count }, (_, index) => from + index);
 
 export const rowsOf = (ids: readonly number[]): { id: number }[] => ids.map((id) => ({ id }));
 
 export async function failureOf(run: Promise<unknown>): Promise<PipelineError> {
-  const failure = await run.then(() => undefined, (error: unknown) => error as PipelineError);
-  assert.equal(failure?.name, 'PipelineError', `The run should have failed with a PipelineError, and gave ${failure?.stack}.`);
+  const failure = await run.then(
+    () => undefined,
+    (error: unknown) => error as PipelineError,
+  );
+  assert.equal(
+    failure?.name,
+    'PipelineError',
+    `The run should have failed with a PipelineError, and gave ${failure?.stack}.`,
+  );
   return failure;
 }
 
@@ -47,7 +61,11 @@ export class Trial {
     this.abilities = destination.abilities;
   }
 
-  static async with<Result>(destination: Destination, work: (trial: Trial) => Promise<Result>, readRows?: ReadRows): Promise<Result> {
+  static async with<Result>(
+    destination: Destination,
+    work: (trial: Trial) => Promise<Result>,
+    readRows?: ReadRows,
+  ): Promise<Result> {
     const folder = await mkdtemp(join(tmpdir(), 'millrace-suite-'));
     try {
       return await work(new Trial(destination, folder, readRows));
@@ -68,13 +86,19 @@ export class Trial {
   /** The types of the user's columns, by table, as the destination's own catalog has them. */
   async columns(): Promise<Record<string, Record<string, string>>> {
     const tables = (await this.read((client) => client.describe())).filter(({ name }) => !isOwn(name));
-    return Object.fromEntries(tables.map(({ name, columns }) => [name, Object.fromEntries(columns.filter((each) => !isOwn(each.name)).map((each) => [each.name, describeType(each)]))]));
+    return Object.fromEntries(
+      tables.map(({ name, columns }) => [
+        name,
+        Object.fromEntries(columns.filter((each) => !isOwn(each.name)).map((each) => [each.name, describeType(each)])),
+      ]),
+    );
   }
 
   /** With their `_mr_` columns, in the order of their loads and then of the source. */
   async rows(table: string): Promise<Row[]> {
     const placeOf = (row: Row): string => `${(row._mr_load_id as string | undefined) ?? ''} ${row._mr_id as string}`;
-    const rows = await (this.readRows?.(this.dataset, table) ?? this.pipeline({ workDir: 'reader' }).query(`SELECT * FROM ${quoteName(table)}`));
+    const rows = await (this.readRows?.(this.dataset, table) ??
+      this.pipeline({ workDir: 'reader' }).query(`SELECT * FROM ${quoteName(table)}`));
     return rows.toSorted((a, b) => (placeOf(a) < placeOf(b) ? -1 : 1));
   }
 

@@ -5,9 +5,25 @@ import assert from 'node:assert/strict';
 import { failureOf, range, rowsOf, type Check, type Row, type Trial } from './trial.js';
 
 const AWKWARD = `../../a'b"; DROP TABLE kept; -- $1 ? \\ \``;
-const TEXTS = ['', ' pad ', 'NULL', '\\N', '\\.', 'a\tb\nc\r\nd\\', `"it's", so`, '€🌍é', '\u0001\u001f\u007f\uFEFF', 'long '.repeat(30_000)];
+const TEXTS = [
+  '',
+  ' pad ',
+  'NULL',
+  '\\N',
+  '\\.',
+  'a\tb\nc\r\nd\\',
+  `"it's", so`,
+  '€🌍é',
+  '\u0001\u001f\u007f\uFEFF',
+  'long '.repeat(30_000),
+];
 
-async function roundTrip(trial: Trial, rows: readonly Row[], types: Record<string, string>, columns: object = {}): Promise<void> {
+async function roundTrip(
+  trial: Trial,
+  rows: readonly Row[],
+  types: Record<string, string>,
+  columns: object = {},
+): Promise<void> {
   await trial.pipeline().run(rows, { table: 't', columns });
   assert.deepEqual(await trial.columns(), { t: types });
   assert.deepEqual(await trial.data('t'), rows);
@@ -33,7 +49,10 @@ async function isBadRow(trial: Trial, good: Row, bad: Row, reason: RegExp): Prom
   assert.match(failure.message, reason);
   await pipe.run([good, bad], { table: 't', onBadRow: 'quarantine' });
   assert.deepEqual(await trial.data('t'), [good]);
-  assert.deepEqual((await trial.data('_mr_quarantine')).map(({ row }) => JSON.parse(row as string) as unknown), [bad]);
+  assert.deepEqual(
+    (await trial.data('_mr_quarantine')).map(({ row }) => JSON.parse(row as string) as unknown),
+    [bad],
+  );
 }
 
 export const VALUE_CHECKS: readonly Check[] = [
@@ -42,7 +61,11 @@ export const VALUE_CHECKS: readonly Check[] = [
     run: (trial) =>
       roundTrip(
         trial,
-        [{ v: '-0.0500', small: '-0.01' }, { v: '12345678901234567890.1234', small: '999.99' }, { v: null, small: null }],
+        [
+          { v: '-0.0500', small: '-0.01' },
+          { v: '12345678901234567890.1234', small: '999.99' },
+          { v: null, small: null },
+        ],
         { v: 'decimal(30,4)', small: 'decimal(5,2)' },
         { v: { type: 'decimal', precision: 30, scale: 4 }, small: { type: 'decimal', precision: 5, scale: 2 } },
       ),
@@ -50,7 +73,9 @@ export const VALUE_CHECKS: readonly Check[] = [
   {
     name: 'times at the ends of the calendar are exact',
     run(trial) {
-      const [first, last] = (trial.abilities.years ?? [1, 9999]).map((year) => yearOf(Math.min(Math.max(year, 1), 9999)));
+      const [first, last] = (trial.abilities.years ?? [1, 9999]).map((year) =>
+        yearOf(Math.min(Math.max(year, 1), 9999)),
+      );
       const rows = [
         { at: '1955-07-01T00:00:00.000001Z', local: '1969-12-31T23:59:59.999999', day: '1969-12-31' },
         { at: `${last}-12-31T23:59:59.999999Z`, local: `${last}-12-31T23:59:59.999999`, day: `${last}-12-31` },
@@ -64,7 +89,12 @@ export const VALUE_CHECKS: readonly Check[] = [
     isFor: ({ years }) => years !== undefined && (years[0] > 1 || years[1] < 9999),
     run(trial) {
       const [first, last] = trial.abilities.years!;
-      return isBadRow(trial, { day: '2024-02-29' }, { day: first > 1 ? `${yearOf(first - 1)}-12-31` : `${yearOf(last + 1)}-01-01` }, /outside the years/);
+      return isBadRow(
+        trial,
+        { day: '2024-02-29' },
+        { day: first > 1 ? `${yearOf(first - 1)}-12-31` : `${yearOf(last + 1)}-01-01` },
+        /outside the years/,
+      );
     },
   },
   {
@@ -77,20 +107,43 @@ export const VALUE_CHECKS: readonly Check[] = [
   },
   {
     name: 'doubles are exact, NaN and the infinities too',
-    run: (trial) => roundTrip(trial, [0.1, 1 / 3, 5e-324, -1.7976931348623157e308, NaN, Infinity, -Infinity, null].map((v) => ({ v })), { v: 'double' }),
+    run: (trial) =>
+      roundTrip(
+        trial,
+        [0.1, 1 / 3, 5e-324, -1.7976931348623157e308, NaN, Infinity, -Infinity, null].map((v) => ({ v })),
+        { v: 'double' },
+      ),
   },
-  { name: 'text is exact, and empty text is not null', run: (trial) => roundTrip(trial, [...TEXTS, null].map((v) => ({ v })), { v: 'text' }) },
+  {
+    name: 'text is exact, and empty text is not null',
+    run: (trial) =>
+      roundTrip(
+        trial,
+        [...TEXTS, null].map((v) => ({ v })),
+        { v: 'text' },
+      ),
+  },
   {
     name: 'bytes, times of day and JSON are exact',
     async run(trial) {
       const rows = [
-        { bytes: Uint8Array.from(range(256)), clock: '23:59:59.999999', doc: { b: [1, 'a\u0000\\"', null], a: { big: 2n ** 70n } } },
+        {
+          bytes: Uint8Array.from(range(256)),
+          clock: '23:59:59.999999',
+          doc: { b: [1, 'a\u0000\\"', null], a: { big: 2n ** 70n } },
+        },
         { bytes: new Uint8Array(), clock: '00:00:00', doc: [] },
         { bytes: null, clock: null, doc: null },
       ];
       await trial.pipeline().run(rows, { table: 't', columns: { clock: { type: 'time' }, doc: { type: 'json' } } });
       assert.deepEqual(await trial.columns(), { t: { bytes: 'binary', clock: 'time', doc: 'json' } });
-      assert.deepEqual((await trial.data('t')).map(({ bytes, ...rest }) => ({ bytes: bytes && Uint8Array.from(bytes as Uint8Array), ...rest })), rows);
+      assert.deepEqual(
+        (await trial.data('t')).map(({ bytes, ...rest }) => ({
+          bytes: bytes && Uint8Array.from(bytes as Uint8Array),
+          ...rest,
+        })),
+        rows,
+      );
     },
   },
   {
@@ -105,13 +158,20 @@ export const VALUE_CHECKS: readonly Check[] = [
       }
     },
   },
-  { name: 'a NUL in text is a bad row', isFor: ({ holdsNul }) => holdsNul === false, run: (trial) => isBadRow(trial, { v: 'a' }, { v: 'a\0b' }, /NUL/) },
+  {
+    name: 'a NUL in text is a bad row',
+    isFor: ({ holdsNul }) => holdsNul === false,
+    run: (trial) => isBadRow(trial, { v: 'a' }, { v: 'a\0b' }, /NUL/),
+  },
   {
     name: 'a fraction in a bigint column goes to a variant',
     isFor: ({ widensIntegers }) => !widensIntegers,
     async run(trial) {
       for (const n of [1, 2.5]) await trial.pipeline().run([{ n }], { table: 't' });
-      assert.deepEqual(await trial.data('t'), [{ n: 1, n__v_double: null }, { n: null, n__v_double: 2.5 }]);
+      assert.deepEqual(await trial.data('t'), [
+        { n: 1, n__v_double: null },
+        { n: null, n__v_double: 2.5 },
+      ]);
     },
   },
   {
@@ -120,7 +180,10 @@ export const VALUE_CHECKS: readonly Check[] = [
       const columns = { later: { nullable: true } };
       await trial.pipeline().run([{ id: 1, later: null }], { table: 't', columns });
       await trial.pipeline().run([{ id: 2, later: '2024-02-29' }], { table: 't', columns });
-      assert.deepEqual(await trial.data('t'), [{ id: 1, later: null }, { id: 2, later: '2024-02-29' }]);
+      assert.deepEqual(await trial.data('t'), [
+        { id: 1, later: null },
+        { id: 2, later: '2024-02-29' },
+      ]);
     },
   },
   {
@@ -128,34 +191,51 @@ export const VALUE_CHECKS: readonly Check[] = [
     isFor: ({ reservedColumns = [] }) => reservedColumns.length > 0,
     async run(trial) {
       const names = trial.abilities.reservedColumns!;
-      const { warnings } = await trial.pipeline({ naming: 'direct' }).run([Object.fromEntries(names.map((name) => [name, 1]))], { table: 't' });
-      assert.deepEqual([await trial.data('t'), warnings.length], [[Object.fromEntries(names.map((name) => [`${name}_2`, 1]))], names.length]);
+      const { warnings } = await trial
+        .pipeline({ naming: 'direct' })
+        .run([Object.fromEntries(names.map((name) => [name, 1]))], { table: 't' });
+      assert.deepEqual(
+        [await trial.data('t'), warnings.length],
+        [[Object.fromEntries(names.map((name) => [`${name}_2`, 1]))], names.length],
+      );
     },
   },
   {
     name: 'names that are too long stay apart, from run to run',
     async run(trial) {
       const long = 'é'.repeat(trial.abilities.maxNameBytes);
-      for (const n of [1, 3]) await trial.pipeline().run([{ [`${long}a`]: n, [`${long}b`]: n + 1, [long]: [n] }], { table: long });
+      for (const n of [1, 3])
+        await trial.pipeline().run([{ [`${long}a`]: n, [`${long}b`]: n + 1, [long]: [n] }], { table: long });
       const tables = Object.keys(await trial.columns());
-      const values = await Promise.all(tables.map(async (table) => (await trial.data(table)).flatMap((row) => Object.values(row) as number[]).sort().join()));
+      const values = await Promise.all(
+        tables.map(async (table) =>
+          (await trial.data(table))
+            .flatMap((row) => Object.values(row) as number[])
+            .sort()
+            .join(),
+        ),
+      );
       assert.deepEqual(values.sort(), ['1,2,3,4', '1,3']);
     },
   },
-  ...WRITE_DISPOSITIONS.map(
-    (writeDisposition): Check => ({
-      name: `quotes, semicolons and ../ stay names under ${writeDisposition}`,
-      isFor: ({ dispositions }) => dispositions.includes(writeDisposition),
-      async run(trial) {
-        const pipe = trial.pipeline({ name: AWKWARD, naming: 'direct' });
-        await pipe.run(rowsOf([1]), { table: 'kept' });
-        const rows = [{ [AWKWARD]: AWKWARD, n: 1, "l'": [AWKWARD] }];
-        const resource = defineResource({ name: AWKWARD, writeDisposition, primaryKey: AWKWARD, mergeKey: AWKWARD, incremental: { cursor: 'n' } }, () => rows);
-        for (const idempotencyKey of [AWKWARD, undefined]) await pipe.run(resource, { idempotencyKey });
-        assert.deepEqual((await trial.data(AWKWARD)).map((row) => row[AWKWARD]), [AWKWARD]);
-        assert.deepEqual(await trial.data(`${AWKWARD}__l'`), [{ value: AWKWARD }]);
-        assert.deepEqual(await trial.ids('kept'), [1]);
-      },
-    }),
-  ),
+  ...WRITE_DISPOSITIONS.map((writeDisposition): Check => ({
+    name: `quotes, semicolons and ../ stay names under ${writeDisposition}`,
+    isFor: ({ dispositions }) => dispositions.includes(writeDisposition),
+    async run(trial) {
+      const pipe = trial.pipeline({ name: AWKWARD, naming: 'direct' });
+      await pipe.run(rowsOf([1]), { table: 'kept' });
+      const rows = [{ [AWKWARD]: AWKWARD, n: 1, "l'": [AWKWARD] }];
+      const resource = defineResource(
+        { name: AWKWARD, writeDisposition, primaryKey: AWKWARD, mergeKey: AWKWARD, incremental: { cursor: 'n' } },
+        () => rows,
+      );
+      for (const idempotencyKey of [AWKWARD, undefined]) await pipe.run(resource, { idempotencyKey });
+      assert.deepEqual(
+        (await trial.data(AWKWARD)).map((row) => row[AWKWARD]),
+        [AWKWARD],
+      );
+      assert.deepEqual(await trial.data(`${AWKWARD}__l'`), [{ value: AWKWARD }]);
+      assert.deepEqual(await trial.ids('kept'), [1]);
+    },
+  })),
 ];

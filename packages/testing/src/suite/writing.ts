@@ -6,47 +6,97 @@ import { dataOf, failureOf, range, rowsOf, type Check } from './trial.js';
 
 const MATCHING = ['merge', 'scd2'] as const;
 
-const can = (disposition: Abilities['dispositions'][number]) => ({ dispositions }: Abilities): boolean => dispositions.includes(disposition);
+const can =
+  (disposition: Abilities['dispositions'][number]) =>
+  ({ dispositions }: Abilities): boolean =>
+    dispositions.includes(disposition);
 
-const noise = (id: number): string => createHash('shake256', { outputLength: 3000 }).update(String(id)).digest('base64');
+const noise = (id: number): string =>
+  createHash('shake256', { outputLength: 3000 }).update(String(id)).digest('base64');
 
 export const WRITING_CHECKS: readonly Check[] = [
-  ...WRITE_DISPOSITIONS.map(
-    (writeDisposition): Check => ({
-      name: `${writeDisposition} is refused before anything is read`,
-      isFor: (abilities) => !can(writeDisposition)(abilities),
-      async run(trial) {
-        const unread = { [Symbol.iterator]: (): Iterator<{ id: number }> => assert.fail('The source was read.') };
-        const failure = await failureOf(trial.pipeline().run(unread, { table: 't', writeDisposition, primaryKey: 'id' }));
-        assert.match(failure.message, /which this destination cannot do/);
-        assert.deepEqual(await trial.columns(), {});
-      },
-    }),
-  ),
-  ...MATCHING.map(
-    (writeDisposition): Check => ({
-      name: `composite keys do not run together under ${writeDisposition}`,
-      isFor: can(writeDisposition),
-      async run(trial) {
-        const rows = [{ a: '4', b: '56' }, { a: '45', b: '6' }, { a: 'x|', b: 'y' }, { a: 'x', b: '|y' }, { a: 'X', b: '|y' }, { a: 'x ', b: '|y' }];
-        for (const some of [rows.filter((_, index) => index % 2 === 0), rows]) await trial.pipeline().run(some, { table: 't', writeDisposition, primaryKey: ['a', 'b'] });
-        const stored = await trial.rows('t');
-        assert.deepEqual(stored.map((row) => JSON.stringify([row.a, row.b, row._mr_valid_to ?? null])).sort(), rows.map(({ a, b }) => JSON.stringify([a, b, null])).sort());
-      },
-    }),
-  ),
+  ...WRITE_DISPOSITIONS.map((writeDisposition): Check => ({
+    name: `${writeDisposition} is refused before anything is read`,
+    isFor: (abilities) => !can(writeDisposition)(abilities),
+    async run(trial) {
+      const unread = { [Symbol.iterator]: (): Iterator<{ id: number }> => assert.fail('The source was read.') };
+      const failure = await failureOf(trial.pipeline().run(unread, { table: 't', writeDisposition, primaryKey: 'id' }));
+      assert.match(failure.message, /which this destination cannot do/);
+      assert.deepEqual(await trial.columns(), {});
+    },
+  })),
+  ...MATCHING.map((writeDisposition): Check => ({
+    name: `composite keys do not run together under ${writeDisposition}`,
+    isFor: can(writeDisposition),
+    async run(trial) {
+      const rows = [
+        { a: '4', b: '56' },
+        { a: '45', b: '6' },
+        { a: 'x|', b: 'y' },
+        { a: 'x', b: '|y' },
+        { a: 'X', b: '|y' },
+        { a: 'x ', b: '|y' },
+      ];
+      for (const some of [rows.filter((_, index) => index % 2 === 0), rows])
+        await trial.pipeline().run(some, { table: 't', writeDisposition, primaryKey: ['a', 'b'] });
+      const stored = await trial.rows('t');
+      assert.deepEqual(
+        stored.map((row) => JSON.stringify([row.a, row.b, row._mr_valid_to ?? null])).sort(),
+        rows.map(({ a, b }) => JSON.stringify([a, b, null])).sort(),
+      );
+    },
+  })),
   {
     name: 'scd2 sees a change in a value of any type, and none in the same values',
     isFor: can('scd2'),
     async run(trial) {
-      const base = { text: '', n: 1, x: NaN, d: '1.5', flag: true, at: '2024-01-01T00:00:00.000001Z', day: '2024-01-01', bytes: Uint8Array.of(1), doc: { a: 1, b: [2] }, list: [1, 2] };
-      const other = { text: null, n: 2, x: 0.5, d: '1.6', flag: false, at: '2024-01-01T00:00:00.000002Z', day: '2024-01-02', bytes: Uint8Array.of(2), doc: { a: 1, b: [3] }, list: [2, 1] };
-      const options = { table: 't', writeDisposition: 'scd2', primaryKey: 'id', columns: { d: { type: 'decimal' }, doc: { type: 'json' } } } as const;
-      const changes = [...Object.entries(other).map(([key, value]) => ({ [key]: value })), { doc: { b: [2], c: null, a: 1 } }];
-      await trial.pipeline().run(changes.map((_, id) => ({ id, ...base })), options);
-      await trial.pipeline().run(changes.map((change, id) => ({ id, ...base, ...change })), options);
+      const base = {
+        text: '',
+        n: 1,
+        x: NaN,
+        d: '1.5',
+        flag: true,
+        at: '2024-01-01T00:00:00.000001Z',
+        day: '2024-01-01',
+        bytes: Uint8Array.of(1),
+        doc: { a: 1, b: [2] },
+        list: [1, 2],
+      };
+      const other = {
+        text: null,
+        n: 2,
+        x: 0.5,
+        d: '1.6',
+        flag: false,
+        at: '2024-01-01T00:00:00.000002Z',
+        day: '2024-01-02',
+        bytes: Uint8Array.of(2),
+        doc: { a: 1, b: [3] },
+        list: [2, 1],
+      };
+      const options = {
+        table: 't',
+        writeDisposition: 'scd2',
+        primaryKey: 'id',
+        columns: { d: { type: 'decimal' }, doc: { type: 'json' } },
+      } as const;
+      const changes = [
+        ...Object.entries(other).map(([key, value]) => ({ [key]: value })),
+        { doc: { b: [2], c: null, a: 1 } },
+      ];
+      await trial.pipeline().run(
+        changes.map((_, id) => ({ id, ...base })),
+        options,
+      );
+      await trial.pipeline().run(
+        changes.map((change, id) => ({ id, ...base, ...change })),
+        options,
+      );
       const retired = (await trial.rows('t')).filter(({ _mr_valid_to }) => _mr_valid_to !== null);
-      assert.deepEqual(retired.map(({ id }) => id), range(changes.length - 1));
+      assert.deepEqual(
+        retired.map(({ id }) => id),
+        range(changes.length - 1),
+      );
     },
   },
   {
@@ -54,38 +104,65 @@ export const WRITING_CHECKS: readonly Check[] = [
     async run(trial) {
       const rows = range(40).map((id) => ({ id, [`c${id}`]: id }));
       await trial.pipeline({ loaderFileSize: 1, loadWorkers: 2 }).run(rows, { table: 't' });
-      assert.deepEqual((await trial.data('t')).map((row) => Object.fromEntries(Object.entries(row).filter(([, value]) => value !== null))), rows);
+      assert.deepEqual(
+        (await trial.data('t')).map((row) =>
+          Object.fromEntries(Object.entries(row).filter(([, value]) => value !== null)),
+        ),
+        rows,
+      );
     },
   },
-  ...(['append', 'merge'] as const).map(
-    (writeDisposition): Check => ({
-      name: `${writeDisposition} of more than the storageLimit goes through staging, or fails clearly`,
-      isFor: can(writeDisposition),
-      async run(trial) {
-        const pipe = trial.pipeline({ storageLimit: '2Mi' });
-        const rows = range(1000).map((id) => ({ id, noise: noise(id), tags: [id] }));
-        const run = pipe.run(rows, { table: 't', writeDisposition, primaryKey: 'id' });
-        if (!(await trial.read(async (client) => client.staging !== undefined))) return assert.equal((await failureOf(run)).code, 'LIMIT_EXCEEDED');
-        assert.ok((await run).peakStorageBytes <= 2 * 2 ** 20, 'The working folder outgrew the limit.');
-        const [stored, tags] = [await trial.rows('t'), await trial.rows('t__tags')];
-        assert.ok(stored.length === rows.length && stored.every((row, id) => row.id === id && row.noise === noise(id)), 'The rows differ.');
-        assert.deepEqual(tags.map(({ value, _mr_parent_id }) => [value, _mr_parent_id]), stored.map(({ id, _mr_id }) => [id, _mr_id]));
-      },
-    }),
-  ),
+  ...(['append', 'merge'] as const).map((writeDisposition): Check => ({
+    name: `${writeDisposition} of more than the storageLimit goes through staging, or fails clearly`,
+    isFor: can(writeDisposition),
+    async run(trial) {
+      const pipe = trial.pipeline({ storageLimit: '2Mi' });
+      const rows = range(1000).map((id) => ({ id, noise: noise(id), tags: [id] }));
+      const run = pipe.run(rows, { table: 't', writeDisposition, primaryKey: 'id' });
+      if (!(await trial.read(async (client) => client.staging !== undefined)))
+        return assert.equal((await failureOf(run)).code, 'LIMIT_EXCEEDED');
+      assert.ok((await run).peakStorageBytes <= 2 * 2 ** 20, 'The working folder outgrew the limit.');
+      const [stored, tags] = [await trial.rows('t'), await trial.rows('t__tags')];
+      assert.ok(
+        stored.length === rows.length && stored.every((row, id) => row.id === id && row.noise === noise(id)),
+        'The rows differ.',
+      );
+      assert.deepEqual(
+        tags.map(({ value, _mr_parent_id }) => [value, _mr_parent_id]),
+        stored.map(({ id, _mr_id }) => [id, _mr_id]),
+      );
+    },
+  })),
   {
     name: 'partitionBy and clusterBy change no row',
     async run(trial) {
       const offered = trial.abilities.partitionTransforms ?? ['identity'];
-      const rows = [{ id: 1, at: '1969-12-31T23:59:59.999999Z', tag: '../a/b=%2F' }, { id: 2, at: '2024-02-29T05:00:00Z', tag: '' }, { id: 3, at: null, tag: null }];
+      const rows = [
+        { id: 1, at: '1969-12-31T23:59:59.999999Z', tag: '../a/b=%2F' },
+        { id: 2, at: '2024-02-29T05:00:00Z', tag: '' },
+        { id: 3, at: null, tag: null },
+      ];
       const isMerged = can('merge')(trial.abilities);
       for (const transform of offered) {
-        const partitionBy: PartitionKey = transform === 'bucket' ? { column: 'id', transform, buckets: 4 } : { column: transform === 'identity' ? 'tag' : 'at', transform };
-        const options = { table: transform, partitionBy, clusterBy: 'at', primaryKey: 'id', writeDisposition: isMerged ? 'merge' : 'append' } as const;
+        const partitionBy: PartitionKey =
+          transform === 'bucket'
+            ? { column: 'id', transform, buckets: 4 }
+            : { column: transform === 'identity' ? 'tag' : 'at', transform };
+        const options = {
+          table: transform,
+          partitionBy,
+          clusterBy: 'at',
+          primaryKey: 'id',
+          writeDisposition: isMerged ? 'merge' : 'append',
+        } as const;
         // Under merge, a row moves to another partition.
         await trial.pipeline().run<object[]>(isMerged ? [{ ...rows[1], id: 1 }, rows[1]!] : rows.slice(1, 2), options);
         await trial.pipeline().run<object[]>([rows[0]!, rows[2]!], options);
-        assert.deepEqual((await trial.rows(transform)).map(dataOf).sort((a, b) => (a.id as number) - (b.id as number)), rows, transform);
+        assert.deepEqual(
+          (await trial.rows(transform)).map(dataOf).sort((a, b) => (a.id as number) - (b.id as number)),
+          rows,
+          transform,
+        );
       }
     },
   },
@@ -94,7 +171,10 @@ export const WRITING_CHECKS: readonly Check[] = [
     async run(trial) {
       await trial.pipeline().run([{ id: 'a', tags: [1] }], { table: 't' });
       await trial.pipeline().run(rowsOf([1]), { table: 't', refresh: true });
-      assert.deepEqual([(await trial.columns()).t, await trial.data('t'), await trial.data('t__tags')], [{ id: 'bigint' }, [{ id: 1 }], []]);
+      assert.deepEqual(
+        [(await trial.columns()).t, await trial.data('t'), await trial.data('t__tags')],
+        [{ id: 'bigint' }, [{ id: 1 }], []],
+      );
     },
   },
 ];

@@ -34,10 +34,20 @@ export class SignIn {
     return this.options.oauth2 !== undefined;
   }
 
-  private async ask({ clientId, clientSecret, tokenUrl = `${this.root}/v1/oauth/tokens`, scope = 'catalog' }: NonNullable<IcebergOptions['oauth2']>): Promise<Grant> {
+  private async ask({
+    clientId,
+    clientSecret,
+    tokenUrl = `${this.root}/v1/oauth/tokens`,
+    scope = 'catalog',
+  }: NonNullable<IcebergOptions['oauth2']>): Promise<Grant> {
     const who = `The OAuth2 server at ${tokenUrl.split('?')[0]}`;
     const asked = Date.now();
-    const form = new URLSearchParams({ grant_type: 'client_credentials', client_id: clientId, client_secret: clientSecret, scope });
+    const form = new URLSearchParams({
+      grant_type: 'client_credentials',
+      client_id: clientId,
+      client_secret: clientSecret,
+      scope,
+    });
     const answer = await send(who, tokenUrl, { method: 'POST', body: form, headers: { accept: 'application/json' } });
     const { access_token: token, expires_in: seconds } = isRecord(answer.body) ? answer.body : {};
     if (answer.status !== 200 || typeof token !== 'string') {

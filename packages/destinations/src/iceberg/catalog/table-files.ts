@@ -12,7 +12,10 @@ export function placeOf(location: string): Place {
   if (/^gc?s$/.test(scheme)) return { scheme: 'gs', bucketUrl: `gs://${authority}`, name };
   const [container, host] = authority.split('@');
   if (/^(abfs|wasb)s?$/.test(scheme) && host) return { scheme: 'az', bucketUrl: `az://${container}`, name, host };
-  throw new PipelineError('DESTINATION_FAILED', `The Iceberg catalog keeps files at ${location}, which Millrace cannot reach. It knows s3://, s3a://, gs://, abfss:// and file: locations.`);
+  throw new PipelineError(
+    'DESTINATION_FAILED',
+    `The Iceberg catalog keeps files at ${location}, which Millrace cannot reach. It knows s3://, s3a://, gs://, abfss:// and file: locations.`,
+  );
 }
 
 const MOST_CLIENTS = 32;
@@ -37,7 +40,8 @@ export class Stores {
   }
 
   remember(location: string, bytes: Buffer): Buffer {
-    if (!this.remembered.has(location)) this.rememberedBytes += this.remembered.set(location, bytes).get(location)!.length;
+    if (!this.remembered.has(location))
+      this.rememberedBytes += this.remembered.set(location, bytes).get(location)!.length;
     for (const [oldest, { length }] of this.remembered) {
       if (this.rememberedBytes <= MOST_REMEMBERED_BYTES) break;
       this.remembered.delete(oldest);
@@ -61,10 +65,15 @@ export class TableFiles {
   }
 
   async locate(location: string): Promise<[store: Store, name: string]> {
-    if (Date.now() >= this.renewAt) await (this.renewing ??= this.takeNewKeys().finally(() => (this.renewing = undefined)));
+    if (Date.now() >= this.renewAt)
+      await (this.renewing ??= this.takeNewKeys().finally(() => (this.renewing = undefined)));
     const { catalog } = this.stores;
     const place = placeOf(location);
-    const credentials = credentialsFor(place, propertiesFor(location, await catalog.config(), this.grant), catalog.options.credentials);
+    const credentials = credentialsFor(
+      place,
+      propertiesFor(location, await catalog.config(), this.grant),
+      catalog.options.credentials,
+    );
     return [this.stores.open(place.bucketUrl, credentials), place.name];
   }
 
@@ -76,11 +85,17 @@ export class TableFiles {
   async open(location: string, signal?: AbortSignal): Promise<FileItem> {
     const file = await this.find(location, signal);
     if (file) return file;
-    throw new PipelineError('DESTINATION_FAILED', `The Iceberg file ${location} is missing. If the table's snapshots were expired just now, try again.`);
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `The Iceberg file ${location} is missing. If the table's snapshots were expired just now, try again.`,
+    );
   }
 
   async read(location: string, signal?: AbortSignal): Promise<Buffer> {
-    return this.stores.recall(location) ?? this.stores.remember(location, await (await this.open(location, signal)).readBytes());
+    return (
+      this.stores.recall(location) ??
+      this.stores.remember(location, await (await this.open(location, signal)).readBytes())
+    );
   }
 
   async write(location: string, content: Buffer, signal?: AbortSignal): Promise<void> {

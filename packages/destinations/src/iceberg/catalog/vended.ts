@@ -22,27 +22,46 @@ const ADDRESS = ['endpoint', 'region', 'forcePathStyle', 'accountName', 'project
 /** Keys whose end the catalog does not tell are taken to last this long. */
 const USUAL_LIFE_MS = 15 * 60_000;
 
-const defined = (members: object): Credentials => Object.fromEntries(Object.entries(members).filter(([, value]) => value !== undefined && value !== ''));
+const defined = (members: object): Credentials =>
+  Object.fromEntries(Object.entries(members).filter(([, value]) => value !== undefined && value !== ''));
 
-export const hasKeys = (credentials: Credentials = {}): boolean => Object.keys(defined(credentials)).some((name) => !ADDRESS.includes(name));
+export const hasKeys = (credentials: Credentials = {}): boolean =>
+  Object.keys(defined(credentials)).some((name) => !ADDRESS.includes(name));
 
 /** The properties for a location: the catalog's, then the table's, then those with the longest prefix that fits. */
 export function propertiesFor(location: string, ofCatalog: Properties, grant: StorageGrant): Properties {
-  const fitting = (grant['storage-credentials'] ?? []).filter(({ prefix }) => location.startsWith(prefix)).sort((a, b) => b.prefix.length - a.prefix.length);
+  const fitting = (grant['storage-credentials'] ?? [])
+    .filter(({ prefix }) => location.startsWith(prefix))
+    .sort((a, b) => b.prefix.length - a.prefix.length);
   return { ...ofCatalog, ...grant.config, ...fitting[0]?.config };
 }
 
 function vendedFor({ scheme, host = '' }: Place, properties: Properties): [address: object, keys: object] {
-  if (scheme === 'gs') return [{ endpoint: properties['gcs.service.host'], projectId: properties['gcs.project-id'] }, { accessToken: properties['gcs.oauth2.token'] }];
+  if (scheme === 'gs')
+    return [
+      { endpoint: properties['gcs.service.host'], projectId: properties['gcs.project-id'] },
+      { accessToken: properties['gcs.oauth2.token'] },
+    ];
   if (scheme === 'az') {
     const accountName = host.split('.')[0];
-    const sasToken = properties[`adls.sas-token.${host}`] ?? properties[`adls.sas-token.${accountName}`] ?? properties['adls.sas-token'];
+    const sasToken =
+      properties[`adls.sas-token.${host}`] ??
+      properties[`adls.sas-token.${accountName}`] ??
+      properties['adls.sas-token'];
     return [{ accountName, endpoint: `https://${host.replace('.dfs.', '.blob.')}` }, { sasToken }];
   }
   const pathStyle = properties['s3.path-style-access'];
   return [
-    { endpoint: properties['s3.endpoint'], region: properties['s3.region'] ?? properties['client.region'], forcePathStyle: pathStyle && pathStyle === 'true' },
-    { accessKeyId: properties['s3.access-key-id'], secretAccessKey: properties['s3.secret-access-key'], sessionToken: properties['s3.session-token'] },
+    {
+      endpoint: properties['s3.endpoint'],
+      region: properties['s3.region'] ?? properties['client.region'],
+      forcePathStyle: pathStyle && pathStyle === 'true',
+    },
+    {
+      accessKeyId: properties['s3.access-key-id'],
+      secretAccessKey: properties['s3.secret-access-key'],
+      sessionToken: properties['s3.session-token'],
+    },
   ];
 }
 
@@ -56,8 +75,15 @@ export function credentialsFor(place: Place, properties: Properties, given: Cred
 
 /** When to ask for new keys: halfway through their life, so that an upload does not outlast them. */
 export function renewalOf(grant: StorageGrant, now: number): number {
-  const all = [grant.config ?? {}, ...(grant['storage-credentials'] ?? []).map(({ config }) => config)].flatMap((properties) => Object.entries(properties));
-  const ends = all.filter(([name]) => /expires-at|^expiration-time$/.test(name)).map(([, value]) => Number(value)).filter(Number.isFinite);
+  const all = [grant.config ?? {}, ...(grant['storage-credentials'] ?? []).map(({ config }) => config)].flatMap(
+    (properties) => Object.entries(properties),
+  );
+  const ends = all
+    .filter(([name]) => /expires-at|^expiration-time$/.test(name))
+    .map(([, value]) => Number(value))
+    .filter(Number.isFinite);
   if (ends.length > 0) return (now + Math.min(...ends)) / 2;
-  return all.some(([name]) => /^(s3\.session-token|gcs\.oauth2\.token|adls\.sas-token)/.test(name)) ? now + USUAL_LIFE_MS / 2 : Infinity;
+  return all.some(([name]) => /^(s3\.session-token|gcs\.oauth2\.token|adls\.sas-token)/.test(name))
+    ? now + USUAL_LIFE_MS / 2
+    : Infinity;
 }

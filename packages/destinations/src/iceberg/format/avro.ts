@@ -9,15 +9,28 @@ const SYNC = { type: 'fixed', name: 'sync', size: 16 };
 const HEADER = {
   type: 'record',
   name: 'header',
-  fields: [{ name: 'magic', type: { type: 'fixed', name: 'magic', size: 4 } }, { name: 'meta', type: { type: 'map', values: 'bytes' } }, { name: 'sync', type: SYNC }],
+  fields: [
+    { name: 'magic', type: { type: 'fixed', name: 'magic', size: 4 } },
+    { name: 'meta', type: { type: 'map', values: 'bytes' } },
+    { name: 'sync', type: SYNC },
+  ],
 };
-const BLOCK = { type: 'record', name: 'block', fields: [{ name: 'count', type: 'long' }, { name: 'data', type: 'bytes' }, { name: 'sync', type: SYNC }] };
+const BLOCK = {
+  type: 'record',
+  name: 'block',
+  fields: [
+    { name: 'count', type: 'long' },
+    { name: 'data', type: 'bytes' },
+    { name: 'sync', type: SYNC },
+  ],
+};
 /** avsc compiles code for each schema, which is worth keeping. */
 const MOST_KEPT = 64;
 
 const compiled = new Map<string, Type>();
 
-export const loadAvro = async (): Promise<typeof import('avsc')> => (await importPeer('iceberg()', 'avsc', () => import('avsc'))).default;
+export const loadAvro = async (): Promise<typeof import('avsc')> =>
+  (await importPeer('iceberg()', 'avsc', () => import('avsc'))).default;
 
 /** Every `long` is a `bigint`. */
 export async function avroType(schema: string): Promise<Type> {
@@ -38,20 +51,34 @@ export async function avroType(schema: string): Promise<Type> {
   });
   if (compiled.size === MOST_KEPT) compiled.clear();
   // The registry does not reach a long that has a logical type.
-  const typeHook = (part: Schema): Type | undefined => ((part as { type?: unknown }).type === 'long' ? long : undefined);
+  const typeHook = (part: Schema): Type | undefined =>
+    (part as { type?: unknown }).type === 'long' ? long : undefined;
   const type = Type.forSchema(JSON.parse(schema) as Schema, { registry: { long }, typeHook, wrapUnions: 'never' });
   compiled.set(schema, type);
   return type;
 }
 
-const framing = (): Promise<[Type, Type]> => Promise.all([avroType(JSON.stringify(HEADER)), avroType(JSON.stringify(BLOCK))]);
+const framing = (): Promise<[Type, Type]> =>
+  Promise.all([avroType(JSON.stringify(HEADER)), avroType(JSON.stringify(BLOCK))]);
 
 /** `records` are already encoded with `schema`. */
-export async function avroFile(schema: string, properties: Readonly<Record<string, string>>, records: readonly Buffer[]): Promise<Buffer> {
+export async function avroFile(
+  schema: string,
+  properties: Readonly<Record<string, string>>,
+  records: readonly Buffer[],
+): Promise<Buffer> {
   const [header, block] = await framing();
   const sync = randomBytes(16);
-  const meta = Object.fromEntries(Object.entries({ ...properties, 'avro.schema': schema, 'avro.codec': 'deflate' }).map(([key, value]) => [key, Buffer.from(value)]));
-  const blocks = records.length > 0 ? [block.toBuffer({ count: BigInt(records.length), data: deflateRawSync(Buffer.concat(records)), sync })] : [];
+  const meta = Object.fromEntries(
+    Object.entries({ ...properties, 'avro.schema': schema, 'avro.codec': 'deflate' }).map(([key, value]) => [
+      key,
+      Buffer.from(value),
+    ]),
+  );
+  const blocks =
+    records.length > 0
+      ? [block.toBuffer({ count: BigInt(records.length), data: deflateRawSync(Buffer.concat(records)), sync })]
+      : [];
   return Buffer.concat([header.toBuffer({ magic: MAGIC, meta, sync }), ...blocks]);
 }
 
@@ -60,7 +87,10 @@ async function inflaterOf(codec: string, location: string): Promise<(data: Buffe
   if (codec === 'deflate') return (data) => inflateRawSync(data);
   if (codec !== 'snappy') {
     const cure = 'Set the table\'s property "write.avro.compression-codec" to gzip, and rewrite its manifests.';
-    throw new PipelineError('DESTINATION_FAILED', `${location} is compressed with ${codec}, which Millrace cannot read. ${cure}`);
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `${location} is compressed with ${codec}, which Millrace cannot read. ${cure}`,
+    );
   }
   const { uncompressSync } = await import('snappy');
   // A checksum follows the data.
@@ -68,19 +98,26 @@ async function inflaterOf(codec: string, location: string): Promise<(data: Buffe
 }
 
 /** The records are decoded as they are pulled. `rename` may change the names in the file's schema first. */
-export async function readAvro<Item>(bytes: Buffer, location: string, rename: (schema: string) => string = (schema) => schema): Promise<Iterable<Item>> {
+export async function readAvro<Item>(
+  bytes: Buffer,
+  location: string,
+  rename: (schema: string) => string = (schema) => schema,
+): Promise<Iterable<Item>> {
   const [header, block] = await framing();
   const next = (type: Type, from: Buffer, offset: number): { value: unknown; offset: number } => {
     const decoded = bytes.subarray(0, 4).equals(MAGIC) ? type.decode(from, offset) : undefined;
     if (decoded && decoded.offset >= 0) return decoded;
-    throw new PipelineError('DESTINATION_FAILED', `The Iceberg file ${location} is cut short, or is not Avro. Roll the table back to an earlier snapshot.`);
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `The Iceberg file ${location} is cut short, or is not Avro. Roll the table back to an earlier snapshot.`,
+    );
   };
   const first = next(header, bytes, 0);
   const { meta } = first.value as { meta: Partial<Record<string, Buffer>> };
   const type = await avroType(rename(String(meta['avro.schema'])));
   const inflate = await inflaterOf(String(meta['avro.codec'] ?? 'null'), location);
   return (function* () {
-    for (let at = first.offset; at < bytes.length; ) {
+    for (let at = first.offset; at < bytes.length;) {
       const { value, offset: end } = next(block, bytes, at);
       const { count, data } = value as { count: bigint; data: Buffer };
       const records = inflate(data);

@@ -63,7 +63,8 @@ export interface Manifest {
   readonly partitions: readonly PartitionSummary[] | null;
 }
 
-export const metricOf = <Item>(metrics: ByField<Item> | undefined, id: number): Item | undefined => metrics?.find(({ key }) => key === id)?.value;
+export const metricOf = <Item>(metrics: ByField<Item> | undefined, id: number): Item | undefined =>
+  metrics?.find(({ key }) => key === id)?.value;
 
 interface AvroField {
   readonly 'field-id': number;
@@ -73,10 +74,19 @@ interface AvroField {
 }
 
 const required = (id: number, name: string, type: unknown): AvroField => ({ name, type, 'field-id': id });
-const optional = (id: number, name: string, type: unknown): AvroField => ({ name, type: ['null', type], default: null, 'field-id': id });
+const optional = (id: number, name: string, type: unknown): AvroField => ({
+  name,
+  type: ['null', type],
+  default: null,
+  'field-id': id,
+});
 const record = (name: string, fields: readonly AvroField[]): object => ({ type: 'record', name, fields });
 const list = (id: number, items: unknown): object => ({ type: 'array', items, 'element-id': id });
-const byField = (id: number, type: string): object => ({ type: 'array', logicalType: 'map', items: record(`k${id}_v${id + 1}`, [required(id, 'key', 'int'), required(id + 1, 'value', type)]) });
+const byField = (id: number, type: string): object => ({
+  type: 'array',
+  logicalType: 'map',
+  items: record(`k${id}_v${id + 1}`, [required(id, 'key', 'int'), required(id + 1, 'value', type)]),
+});
 
 export const LIST_FIELDS: readonly AvroField[] = [
   required(500, 'manifest_path', 'string'),
@@ -92,9 +102,19 @@ export const LIST_FIELDS: readonly AvroField[] = [
   required(512, 'added_rows_count', 'long'),
   required(513, 'existing_rows_count', 'long'),
   required(514, 'deleted_rows_count', 'long'),
-  optional(507, 'partitions', list(508, record('r508', [
-    required(509, 'contains_null', 'boolean'), optional(518, 'contains_nan', 'boolean'), optional(510, 'lower_bound', 'bytes'), optional(511, 'upper_bound', 'bytes'),
-  ]))),
+  optional(
+    507,
+    'partitions',
+    list(
+      508,
+      record('r508', [
+        required(509, 'contains_null', 'boolean'),
+        optional(518, 'contains_nan', 'boolean'),
+        optional(510, 'lower_bound', 'bytes'),
+        optional(511, 'upper_bound', 'bytes'),
+      ]),
+    ),
+  ),
   optional(519, 'key_metadata', 'bytes'),
 ];
 
@@ -109,7 +129,9 @@ function avroTypeOf(type: string, name: string): unknown {
   if (type.startsWith('fixed')) return { type: 'fixed', name, size: Number(/\d+/.exec(type)) };
   if (type === 'date') return { type: 'int', logicalType: 'date' };
   if (type === 'time') return { type: 'long', logicalType: 'time-micros' };
-  return type.startsWith('timestamp') ? { type: 'long', logicalType: 'timestamp-micros', 'adjust-to-utc': type === 'timestamptz' } : formOf(type);
+  return type.startsWith('timestamp')
+    ? { type: 'long', logicalType: 'timestamp-micros', 'adjust-to-utc': type === 'timestamptz' }
+    : formOf(type);
 }
 
 export interface PartitionColumn {
@@ -124,7 +146,14 @@ export function manifestSchema(partition: readonly PartitionColumn[]): string {
     required(134, 'content', 'int'),
     required(100, 'file_path', 'string'),
     required(101, 'file_format', 'string'),
-    required(102, 'partition', record('r102', partition.map(({ id, name, type }) => optional(id, name, avroTypeOf(type, `fixed_${id}`))))),
+    required(
+      102,
+      'partition',
+      record(
+        'r102',
+        partition.map(({ id, name, type }) => optional(id, name, avroTypeOf(type, `fixed_${id}`))),
+      ),
+    ),
     required(103, 'record_count', 'long'),
     required(104, 'file_size_in_bytes', 'long'),
     optional(108, 'column_sizes', byField(117, 'long')),
@@ -139,6 +168,12 @@ export function manifestSchema(partition: readonly PartitionColumn[]): string {
     optional(140, 'sort_order_id', 'int'),
     optional(143, 'referenced_data_file', 'string'),
   ]);
-  const numbers = [optional(1, 'snapshot_id', 'long'), optional(3, 'sequence_number', 'long'), optional(4, 'file_sequence_number', 'long')];
-  return JSON.stringify(record('manifest_entry', [required(0, 'status', 'int'), ...numbers, required(2, 'data_file', file)]));
+  const numbers = [
+    optional(1, 'snapshot_id', 'long'),
+    optional(3, 'sequence_number', 'long'),
+    optional(4, 'file_sequence_number', 'long'),
+  ];
+  return JSON.stringify(
+    record('manifest_entry', [required(0, 'status', 'int'), ...numbers, required(2, 'data_file', file)]),
+  );
 }

@@ -40,7 +40,12 @@ export interface Spec {
 
 export interface SortOrder {
   readonly 'order-id': number;
-  readonly fields: readonly { readonly 'source-id': number; readonly transform: string; readonly direction: string; readonly 'null-order': string }[];
+  readonly fields: readonly {
+    readonly 'source-id': number;
+    readonly transform: string;
+    readonly direction: string;
+    readonly 'null-order': string;
+  }[];
 }
 
 export interface Snapshot {
@@ -79,7 +84,9 @@ export interface TableMetadata {
   readonly refs?: Readonly<Partial<Record<string, Ref>>>;
 }
 
-export type Update = { readonly action: string; readonly schema?: Schema; readonly snapshot?: Snapshot } & Readonly<Record<string, unknown>>;
+export type Update = { readonly action: string; readonly schema?: Schema; readonly snapshot?: Snapshot } & Readonly<
+  Record<string, unknown>
+>;
 
 export interface Commit {
   readonly requirements: readonly Readonly<Record<string, unknown>>[];
@@ -90,21 +97,32 @@ export const FORMAT_VERSION = 2;
 
 export const isPrimitive = (field: Field): field is Primitive => typeof field.type === 'string';
 
-export const schemaOf = (metadata: TableMetadata, id: number = metadata['current-schema-id']): Schema => metadata.schemas.find((schema) => schema['schema-id'] === id)!;
+export const schemaOf = (metadata: TableMetadata, id: number = metadata['current-schema-id']): Schema =>
+  metadata.schemas.find((schema) => schema['schema-id'] === id)!;
 
-export const specOf = (metadata: TableMetadata, id: number = metadata['default-spec-id']): Spec => metadata['partition-specs'].find((spec) => spec['spec-id'] === id)!;
+export const specOf = (metadata: TableMetadata, id: number = metadata['default-spec-id']): Spec =>
+  metadata['partition-specs'].find((spec) => spec['spec-id'] === id)!;
 
 export function sortOrderOf(metadata: TableMetadata): SortOrder {
-  return metadata['sort-orders'].find((order) => order['order-id'] === metadata['default-sort-order-id']) ?? { 'order-id': 0, fields: [] };
+  return (
+    metadata['sort-orders'].find((order) => order['order-id'] === metadata['default-sort-order-id']) ?? {
+      'order-id': 0,
+      fields: [],
+    }
+  );
 }
 
-export function snapshotOf(metadata: TableMetadata, id: Id | null | undefined = metadata['current-snapshot-id']): Snapshot | undefined {
+export function snapshotOf(
+  metadata: TableMetadata,
+  id: Id | null | undefined = metadata['current-snapshot-id'],
+): Snapshot | undefined {
   return metadata.snapshots?.find((snapshot) => snapshot['snapshot-id'] === id);
 }
 
 export const locationOf = (metadata: TableMetadata): string => metadata.location.replace(/\/+$/, '');
 
-const flatten = (fields: readonly Field[]): Field[] => fields.flatMap((field) => (typeof field.type === 'string' ? field : flatten(field.type.fields ?? [])));
+const flatten = (fields: readonly Field[]): Field[] =>
+  fields.flatMap((field) => (typeof field.type === 'string' ? field : flatten(field.type.fields ?? [])));
 
 /** A partition's source may lie in a struct, or have been dropped since. */
 export function sourceOf(metadata: TableMetadata, id: number): Primitive | undefined {
@@ -117,6 +135,12 @@ export function sourceOf(metadata: TableMetadata, id: number): Primitive | undef
 
 export function checkVersion(name: string, { 'format-version': version }: TableMetadata): void {
   if (version === FORMAT_VERSION) return;
-  const cure = version < FORMAT_VERSION ? 'Set its property "format-version" to 2, or choose another "table".' : 'Choose another "table".';
-  throw new PipelineError('DESTINATION_FAILED', `The Iceberg table "${name}" has format version ${version}, and Millrace works with version ${FORMAT_VERSION} only. ${cure}`);
+  const cure =
+    version < FORMAT_VERSION
+      ? 'Set its property "format-version" to 2, or choose another "table".'
+      : 'Choose another "table".';
+  throw new PipelineError(
+    'DESTINATION_FAILED',
+    `The Iceberg table "${name}" has format version ${version}, and Millrace works with version ${FORMAT_VERSION} only. ${cure}`,
+  );
 }

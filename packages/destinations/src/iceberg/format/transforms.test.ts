@@ -9,7 +9,11 @@ const connection = await connectInUtc(await DuckDBInstance.create());
 afterAll(() => connection.closeSync());
 
 async function textOf(sql: string, type: string, value: string | null) {
-  const [row] = await queryRows<{ text: string | null }>(connection, `SELECT CAST(${sql} AS VARCHAR) AS text FROM (SELECT CAST($1 AS ${physicalType(type)}) AS v)`, [value]);
+  const [row] = await queryRows<{ text: string | null }>(
+    connection,
+    `SELECT CAST(${sql} AS VARCHAR) AS text FROM (SELECT CAST($1 AS ${physicalType(type)}) AS v)`,
+    [value],
+  );
   return row!.text;
 }
 
@@ -37,7 +41,9 @@ test.each([
 });
 
 test('a negative decimal is hashed in its fewest bytes', async () => {
-  expect(await apply('bucket[1000]', 'decimal(5,2)', '-1.28')).toBe(await apply('bucket[1000]', 'binary', String.raw`\x80`));
+  expect(await apply('bucket[1000]', 'decimal(5,2)', '-1.28')).toBe(
+    await apply('bucket[1000]', 'binary', String.raw`\x80`),
+  );
 });
 
 test.each([

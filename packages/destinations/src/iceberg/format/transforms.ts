@@ -2,7 +2,8 @@
 import { decimalOf, formOf, plainSql } from './values.js';
 
 /** Gives `value` a name inside `body`, so that it is written and worked out once. */
-const bind = (name: string, value: string, body: string): string => `list_transform([${value}], lambda ${name}: ${body})[1]`;
+const bind = (name: string, value: string, body: string): string =>
+  `list_transform([${value}], lambda ${name}: ${body})[1]`;
 
 // Words of 32 bits are held in UBIGINT, in which their products fit.
 const word = (value: number): string => `CAST(${value} AS UBIGINT)`;
@@ -10,9 +11,11 @@ const low = (sql: string): string => `((${sql}) & ${word(0xffffffff)})`;
 const times = (sql: string, factor: number): string => low(`${sql} * ${word(factor)}`);
 const rotate = (sql: string, bits: number): string => low(`(${sql} * ${word(2 ** 32 + 1)}) >> ${word(32 - bits)}`);
 const scramble = (block: string): string => times(rotate(times(block, 0xcc9e2d51), 15), 0x1b873593);
-const absorb = (hash: string, block: string): string => low(`${rotate(`xor(${hash}, ${scramble(block)})`, 13)} * ${word(5)} + ${word(0xe6546b64)}`);
+const absorb = (hash: string, block: string): string =>
+  low(`${rotate(`xor(${hash}, ${scramble(block)})`, 13)} * ${word(5)} + ${word(0xe6546b64)}`);
 const fold = (sql: string, bits: number): string => bind('_mr_h', sql, `xor(_mr_h, _mr_h >> ${word(bits)})`);
-const finish = (hash: string, length: string): string => fold(times(fold(times(fold(`xor(${hash}, CAST(${length} AS UBIGINT))`, 16), 0x85ebca6b), 13), 0xc2b2ae35), 16);
+const finish = (hash: string, length: string): string =>
+  fold(times(fold(times(fold(`xor(${hash}, CAST(${length} AS UBIGINT))`, 16), 0x85ebca6b), 13), 0xc2b2ae35), 16);
 
 function hashOfLong(sql: string): string {
   const half = (shift: number): string => `CAST((CAST(${sql} AS BIGINT) >> ${shift}) & 4294967295 AS UBIGINT)`;
@@ -21,10 +24,15 @@ function hashOfLong(sql: string): string {
 
 function hashOfHex(sql: string): string {
   // Little-endian. A short block is as if filled with zeros, which also makes an empty tail change nothing.
-  const block = (digits: string): string => String.raw`CAST('0x' || regexp_replace(rpad(${digits}, 8, '0'), '(..)(..)(..)(..)', '\4\3\2\1') AS UBIGINT)`;
+  const block = (digits: string): string =>
+    String.raw`CAST('0x' || regexp_replace(rpad(${digits}, 8, '0'), '(..)(..)(..)(..)', '\4\3\2\1') AS UBIGINT)`;
   const blocks = `list_transform(regexp_extract_all(_mr_hex, '.{8}'), lambda _mr_digits: ${block('_mr_digits')})`;
   const body = `list_reduce(${blocks}, lambda _mr_sum, _mr_block: ${absorb('_mr_sum', '_mr_block')}, ${word(0)})`;
-  return bind('_mr_hex', sql, finish(`xor(${body}, ${scramble(block('right(_mr_hex, strlen(_mr_hex) % 8)'))})`, 'strlen(_mr_hex) // 2'));
+  return bind(
+    '_mr_hex',
+    sql,
+    finish(`xor(${body}, ${scramble(block('right(_mr_hex, strlen(_mr_hex) % 8)'))})`, 'strlen(_mr_hex) // 2'),
+  );
 }
 
 const unscaled = (sql: string): string => `CAST(replace(CAST(${sql} AS VARCHAR), '.', '') AS HUGEINT)`;
@@ -39,13 +47,16 @@ function hexOfDecimal(sql: string): string {
 export function hashSql(type: string, sql: string): string {
   const form = formOf(type);
   if (form === 'int' || form === 'long') return hashOfLong(plainSql(type, sql));
-  return hashOfHex(form === 'decimal' ? hexOfDecimal(sql) : form === 'string' ? `hex(encode(${sql}))` : plainSql(type, sql));
+  return hashOfHex(
+    form === 'decimal' ? hexOfDecimal(sql) : form === 'string' ? `hex(encode(${sql}))` : plainSql(type, sql),
+  );
 }
 
 function truncated(type: string, sql: string, width: number): string {
   const down = (number: string): string => `${number} - (${number} % ${width} + ${width}) % ${width}`;
   const scale = decimalOf(type)?.scale;
-  if (scale !== undefined) return `CAST(CAST(${down(unscaled(sql))} AS VARCHAR) || 'e-${scale}' AS DECIMAL(38, ${scale}))`;
+  if (scale !== undefined)
+    return `CAST(CAST(${down(unscaled(sql))} AS VARCHAR) || 'e-${scale}' AS DECIMAL(38, ${scale}))`;
   if (type === 'string') return `left(${sql}, ${width})`;
   return formOf(type) === 'bytes' ? `left(hex(${sql}), ${2 * width})` : down(sql);
 }
@@ -60,7 +71,8 @@ export function resultType(transform: string, sourceType: string): string {
 export function transformSql(transform: string, type: string, sql: string): string | undefined {
   const [, name = transform, count] = /^(\w+)\[(\d+)\]$/.exec(transform) ?? [];
   // Dividing rounds toward zero, and the hours before 1970 must round down.
-  const whole = (micros: number): string => `(epoch_us(${sql}) // ${micros} - CAST(epoch_us(${sql}) % ${micros} < 0 AS INTEGER))`;
+  const whole = (micros: number): string =>
+    `(epoch_us(${sql}) // ${micros} - CAST(epoch_us(${sql}) % ${micros} < 0 AS INTEGER))`;
   const moment = type === 'timestamptz' ? `make_timestamp(epoch_us(${sql}))` : sql;
   switch (name) {
     case 'identity':

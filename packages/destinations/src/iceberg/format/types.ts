@@ -29,7 +29,8 @@ export function icebergType(column: ColumnType | 'uuid'): string {
 }
 
 /** Catalogs differ in the spaces of a decimal. */
-export const isSameType = (a: Field['type'], b: string): boolean => typeof a === 'string' && a.replaceAll(' ', '') === b.replaceAll(' ', '');
+export const isSameType = (a: Field['type'], b: string): boolean =>
+  typeof a === 'string' && a.replaceAll(' ', '') === b.replaceAll(' ', '');
 
 /** A UUID is `text`, and a struct, list or map is `json`. */
 export function columnTypeOf(field: Pick<Field, 'type' | 'doc'>): ColumnType {
@@ -37,7 +38,8 @@ export function columnTypeOf(field: Pick<Field, 'type' | 'doc'>): ColumnType {
   if (typeof type !== 'string' || (type === 'string' && hasMark(field, JSON_MARK))) return { type: 'json' };
   const decimal = decimalOf(type);
   if (decimal) return { type: 'decimal', ...decimal };
-  const widened = { int: 'long', float: 'double', uuid: 'string' }[type] ?? (formOf(type) === 'bytes' ? 'binary' : type);
+  const widened =
+    { int: 'long', float: 'double', uuid: 'string' }[type] ?? (formOf(type) === 'bytes' ? 'binary' : type);
   return { type: Object.entries(ICEBERG_TYPES).find(([, own]) => own === widened)![0] as DataType };
 }
 
@@ -60,7 +62,11 @@ export function conversionOf(sql: string, from: string, to: string): Conversion 
   if (isSameType(from, to)) return { value: `CAST(${sql} AS ${target})` };
   const value = `TRY_CAST(${sql} AS ${target})`;
   // 0.1 fits a float in that it prints as 0.1 again.
-  if (isNumeric(from) && isNumeric(to)) return { value, fits: `TRY_CAST(${from === 'double' && to === 'float' ? `CAST(${value} AS VARCHAR)` : value} AS ${source}) = ${sql}` };
+  if (isNumeric(from) && isNumeric(to))
+    return {
+      value,
+      fits: `TRY_CAST(${from === 'double' && to === 'float' ? `CAST(${value} AS VARCHAR)` : value} AS ${source}) = ${sql}`,
+    };
   if (from === 'string' && to === 'uuid') return { value, fits: `CAST(${value} AS VARCHAR) = lower(${sql})` };
   if (from === 'uuid' && to === 'string') return { value };
   return undefined;

@@ -13,7 +13,16 @@ export function decimalOf(type: string): { precision: number; scale: number } | 
 export const isFloating = (type: string): boolean => type === 'float' || type === 'double';
 
 const FORMS = {
-  boolean: 'boolean', int: 'int', date: 'int', long: 'long', time: 'long', timestamp: 'long', timestamptz: 'long', float: 'float', double: 'double', string: 'string',
+  boolean: 'boolean',
+  int: 'int',
+  date: 'int',
+  long: 'long',
+  time: 'long',
+  timestamp: 'long',
+  timestamptz: 'long',
+  float: 'float',
+  double: 'double',
+  string: 'string',
 } as const;
 
 /** How a type is held. */
@@ -22,8 +31,16 @@ export function formOf(type: string): (typeof FORMS)[keyof typeof FORMS] | 'deci
 }
 
 /** Big-endian two's complement, in the fewest bytes unless `size` is given. */
-export function signedBytes(value: bigint, size: number = Math.floor((value < 0n ? ~value : value).toString(2).length / 8) + 1): Buffer {
-  return Buffer.from(BigInt.asUintN(8 * size, value).toString(16).padStart(2 * size, '0'), 'hex');
+export function signedBytes(
+  value: bigint,
+  size: number = Math.floor((value < 0n ? ~value : value).toString(2).length / 8) + 1,
+): Buffer {
+  return Buffer.from(
+    BigInt.asUintN(8 * size, value)
+      .toString(16)
+      .padStart(2 * size, '0'),
+    'hex',
+  );
 }
 
 export function bytesOf(type: string, value: Value): Buffer {
@@ -63,7 +80,8 @@ export function valueOf(type: string, bytes: Buffer): Value {
 
 /** Iceberg's order: text by its UTF-8 bytes, and -0 before 0. Neither may be NaN. */
 export function compare(a: Value, b: Value): number {
-  if (typeof a === 'string' || Buffer.isBuffer(a)) return Buffer.compare(Buffer.from(a as string), Buffer.from(b as string));
+  if (typeof a === 'string' || Buffer.isBuffer(a))
+    return Buffer.compare(Buffer.from(a as string), Buffer.from(b as string));
   if (a === 0 && b === 0) return Number(Object.is(b, -0)) - Number(Object.is(a, -0));
   return a < b ? -1 : Number(a > b);
 }
@@ -95,7 +113,8 @@ export function parseValue(type: string, text: string): Value {
 
 /** SQL for a value. It still needs a cast to the column's type. */
 export function literalOf(type: string, value: Value): string {
-  if (Buffer.isBuffer(value)) return type === 'uuid' ? `'${value.toString('hex')}'` : `unhex('${value.toString('hex')}')`;
+  if (Buffer.isBuffer(value))
+    return type === 'uuid' ? `'${value.toString('hex')}'` : `unhex('${value.toString('hex')}')`;
   if (type === 'date') return `DATE '1970-01-01' + ${value}`;
   if (type === 'time') return `CAST(make_timestamp(${value}) AS TIME)`;
   if (type.startsWith('timestamp')) return `make_timestamp(${value})`;

@@ -45,8 +45,13 @@ function rangesOf(chunks: readonly Chunk[]): { ranges: ByteRange[]; shifts: Map<
 
 function movedChunk({ metadata, start }: Chunk, shift: number): Buffer {
   const kept = [...metadata].filter(([id]) => KEPT_FIELDS.includes(id));
-  const offsets = [9, 11].flatMap((id): [number, Encoded][] => (integerOf(metadata.get(id)) ? [[id, encode.i64(integerOf(metadata.get(id))! + shift)]] : []));
-  return encode.struct([[2, encode.i64(start + shift)], [3, encode.struct([...kept, ...offsets])]]).bytes;
+  const offsets = [9, 11].flatMap((id): [number, Encoded][] =>
+    integerOf(metadata.get(id)) ? [[id, encode.i64(integerOf(metadata.get(id))! + shift)]] : [],
+  );
+  return encode.struct([
+    [2, encode.i64(start + shift)],
+    [3, encode.struct([...kept, ...offsets])],
+  ]).bytes;
 }
 
 function excerptOf(footer: Footer, schema: readonly Buffer[], groups: readonly Group[], firstRow: number): Excerpt {
@@ -58,10 +63,19 @@ function excerptOf(footer: Footer, schema: readonly Buffer[], groups: readonly G
     for (const range of ranges) yield* footer.file.open(range);
     const moved = groups.map((group) => {
       const own = encode.structs(group.chunks.map((chunk) => movedChunk(chunk, shifts.get(chunk)!)));
-      return encode.struct([[1, own], [2, encode.i64(sizeOf(group.chunks))], [3, encode.i64(group.rows)]]).bytes;
+      return encode.struct([
+        [1, own],
+        [2, encode.i64(sizeOf(group.chunks))],
+        [3, encode.i64(group.rows)],
+      ]).bytes;
     });
     const kept = [...footer.fields].filter(([id]) => id === 1 || id === 6);
-    const { bytes } = encode.struct([...kept, [2, encode.structs(schema)], [3, encode.i64(rows)], [4, encode.structs(moved)]]);
+    const { bytes } = encode.struct([
+      ...kept,
+      [2, encode.structs(schema)],
+      [3, encode.i64(rows)],
+      [4, encode.structs(moved)],
+    ]);
     const length = Buffer.alloc(4);
     length.writeUInt32LE(bytes.length);
     yield Buffer.concat([bytes, length, MAGIC]);
@@ -72,12 +86,25 @@ function excerptOf(footer: Footer, schema: readonly Buffer[], groups: readonly G
 
 /** The schema of an excerpt, in which each column has a new name. */
 export function excerptSchema(columns: ReadonlyMap<string, FileColumn>): Buffer[] {
-  const root = encode.struct([[4, encode.text('excerpt')], [5, encode.i32(columns.size)]]).bytes;
-  return [root, ...[...columns].flatMap(([name, { elements }]) => [encode.struct(structOf(elements[0]!).set(4, encode.text(name))).bytes, ...elements.slice(1)])];
+  const root = encode.struct([
+    [4, encode.text('excerpt')],
+    [5, encode.i32(columns.size)],
+  ]).bytes;
+  return [
+    root,
+    ...[...columns].flatMap(([name, { elements }]) => [
+      encode.struct(structOf(elements[0]!).set(4, encode.text(name))).bytes,
+      ...elements.slice(1),
+    ]),
+  ];
 }
 
 /** Each has whole row groups, and no more than `mostBytes` of them unless one alone is larger. */
-export function* excerptsOf(footer: Footer, columns: ReadonlyMap<string, FileColumn>, mostBytes: number): Generator<Excerpt> {
+export function* excerptsOf(
+  footer: Footer,
+  columns: ReadonlyMap<string, FileColumn>,
+  mostBytes: number,
+): Generator<Excerpt> {
   const schema = excerptSchema(columns);
   const leaves = [...columns.values()].flatMap((column) => column.leaves);
   const groups: Group[] = [];

@@ -49,14 +49,19 @@ export function chunkOf(encoded: Buffer): Chunk {
 
 function columnsOf(elements: readonly Buffer[]): FileColumn[] {
   const columns: FileColumn[] = [];
-  for (let at = 1, leaf = 0; at < elements.length; ) {
+  for (let at = 1, leaf = 0; at < elements.length;) {
     const [first, top, leaves] = [at, structOf(elements[at]!), [] as number[]];
     for (let left = 1; left > 0; left--) {
       const children = integerOf(structOf(elements[at++]!).get(5)) ?? 0;
       if (children === 0) leaves.push(leaf++);
       left += children;
     }
-    columns.push({ name: String(binaryOf(top.get(4))), fieldId: integerOf(top.get(9)), elements: elements.slice(first, at), leaves });
+    columns.push({
+      name: String(binaryOf(top.get(4))),
+      fieldId: integerOf(top.get(9)),
+      elements: elements.slice(first, at),
+      leaves,
+    });
   }
   return columns;
 }
@@ -68,7 +73,11 @@ async function tailOf(file: Bytes, length: number): Promise<Buffer> {
 }
 
 export async function readFooter(file: Bytes, location: string): Promise<Footer> {
-  const unreadable = (reason: string): PipelineError => new PipelineError('DESTINATION_FAILED', `${location} cannot be read as Parquet (${reason}). Restore it, or roll its table back.`);
+  const unreadable = (reason: string): PipelineError =>
+    new PipelineError(
+      'DESTINATION_FAILED',
+      `${location} cannot be read as Parquet (${reason}). Restore it, or roll its table back.`,
+    );
   let tail = await tailOf(file, TAIL_BYTES);
   if (tail.length < 12 || !tail.subarray(-4).equals(MAGIC)) throw unreadable('it is cut short or encrypted');
   const length = tail.readUInt32LE(tail.length - 8) + 8;
@@ -76,8 +85,11 @@ export async function readFooter(file: Bytes, location: string): Promise<Footer>
   const from = file.size - tail.length;
   try {
     const fields = structOf(tail.subarray(-length));
-    const rowGroups = itemsOf(fields.get(4)!).map(structOf).map((group): RowGroup => ({ rows: integerOf(group.get(3))!, chunks: () => itemsOf(group.get(1)!) }));
-    const open: Bytes['open'] = (range) => (range.start >= from ? [tail.subarray(range.start - from, range.end - from)] : file.open(range));
+    const rowGroups = itemsOf(fields.get(4)!)
+      .map(structOf)
+      .map((group): RowGroup => ({ rows: integerOf(group.get(3))!, chunks: () => itemsOf(group.get(1)!) }));
+    const open: Bytes['open'] = (range) =>
+      range.start >= from ? [tail.subarray(range.start - from, range.end - from)] : file.open(range);
     return { fields, rowGroups, columns: columnsOf(itemsOf(fields.get(2)!)), file: { size: file.size, open } };
   } catch (error) {
     throw unreadable(messageOf(error));

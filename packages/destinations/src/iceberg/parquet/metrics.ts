@@ -35,7 +35,13 @@ function roundUp(value: string | Buffer): string | Buffer | undefined {
 }
 
 export function boundsOf(type: string, lower: Value, upper: Value): [lower: Value, upper: Value | undefined] {
-  if (type === 'string') return [Array.from(lower as string).slice(0, BOUND_LENGTH).join(''), roundUp(upper as string)];
+  if (type === 'string')
+    return [
+      Array.from(lower as string)
+        .slice(0, BOUND_LENGTH)
+        .join(''),
+      roundUp(upper as string),
+    ];
   if (type === 'binary') return [(lower as Buffer).subarray(0, BOUND_LENGTH), roundUp(upper as Buffer)];
   // Parquet does not tell the two zeros apart.
   return isFloating(type) ? [lower === 0 ? -0 : lower, upper === 0 ? 0 : upper] : [lower, upper];
@@ -43,7 +49,10 @@ export function boundsOf(type: string, lower: Value, upper: Value): [lower: Valu
 
 /** `fields` are the file's columns, in order. */
 export async function metricsOf(file: ExportedFile, fields: readonly Primitive[]): Promise<Partial<ContentFile>> {
-  const footer = await readFooter({ size: file.bytes, open: ({ start, end }) => createReadStream(file.path, { start, end: end - 1 }) }, file.path);
+  const footer = await readFooter(
+    { size: file.bytes, open: ({ start, end }) => createReadStream(file.path, { start, end: end - 1 }) },
+    file.path,
+  );
   const tallies = fields.map((): Tally => ({ bytes: 0, nulls: 0, nans: 0, isBounded: true }));
   const offsets: bigint[] = [];
   for (const group of footer.rowGroups) {
@@ -57,8 +66,11 @@ export async function metricsOf(file: ExportedFile, fields: readonly Primitive[]
       if (nulls === group.rows) continue;
       tally.nans += integerOf(statistics.get(9)) ?? NaN;
       const held = decimalOf(type) && integerOf(metadata.get(1)) !== FIXED_LENGTH ? 'long' : type;
-      const [lower, upper] = [6, 5].map((id) => binaryOf(statistics.get(id))).map((bytes) => bytes && valueOf(held, bytes));
-      if (lower === undefined || upper === undefined || Number.isNaN(lower) || Number.isNaN(upper)) tally.isBounded = false;
+      const [lower, upper] = [6, 5]
+        .map((id) => binaryOf(statistics.get(id)))
+        .map((bytes) => bytes && valueOf(held, bytes));
+      if (lower === undefined || upper === undefined || Number.isNaN(lower) || Number.isNaN(upper))
+        tally.isBounded = false;
       else {
         if (tally.lower === undefined || compare(lower, tally.lower) < 0) tally.lower = lower;
         if (tally.upper === undefined || compare(upper, tally.upper) > 0) tally.upper = upper;
@@ -71,10 +83,12 @@ export async function metricsOf(file: ExportedFile, fields: readonly Primitive[]
       return value === undefined ? [] : { key: field.id, value };
     });
   const count = (value: number): bigint | undefined => (Number.isInteger(value) ? BigInt(value) : undefined);
-  const bound = (side: 0 | 1) => ({ isBounded, lower, upper }: Tally, { type }: Primitive): Buffer | undefined => {
-    const value = isBounded && lower !== undefined ? boundsOf(type, lower, upper!)[side] : undefined;
-    return value === undefined ? undefined : bytesOf(type, value);
-  };
+  const bound =
+    (side: 0 | 1) =>
+    ({ isBounded, lower, upper }: Tally, { type }: Primitive): Buffer | undefined => {
+      const value = isBounded && lower !== undefined ? boundsOf(type, lower, upper!)[side] : undefined;
+      return value === undefined ? undefined : bytesOf(type, value);
+    };
   return {
     column_sizes: each(({ bytes }) => count(bytes)),
     value_counts: each(() => count(file.rowCount)),

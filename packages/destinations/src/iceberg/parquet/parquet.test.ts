@@ -19,29 +19,59 @@ afterAll(() => {
 
 async function fileOf(name: string, select: string, rowCount: number) {
   const path = join(folder, name);
-  await connection.run(`COPY (SELECT ${select} FROM range(${rowCount}) AS rows (i)) TO '${path}' (FORMAT parquet, ROW_GROUP_SIZE 2048)`);
+  await connection.run(
+    `COPY (SELECT ${select} FROM range(${rowCount}) AS rows (i)) TO '${path}' (FORMAT parquet, ROW_GROUP_SIZE 2048)`,
+  );
   return { path, rowCount, bytes: statSync(path).size, index: 0, partition: [] };
 }
 
 test('excerpts have the wanted columns under new names, and little else is fetched', async () => {
-  const { path, bytes } = await fileOf('wide', "i AS id, repeat(md5(i::VARCHAR), 2) || md5((-i)::VARCHAR) AS noise, {a: i % 3, b: [i, NULL]} AS nest, 'k' || i % 2 AS kind", 80_000);
+  const { path, bytes } = await fileOf(
+    'wide',
+    "i AS id, repeat(md5(i::VARCHAR), 2) || md5((-i)::VARCHAR) AS noise, {a: i % 3, b: [i, NULL]} AS nest, 'k' || i % 2 AS kind",
+    80_000,
+  );
   const content = readFileSync(path);
   let fetched = 0;
-  const open = ({ start, end }: { start: number; end: number }) => ((fetched += end - start), [content.subarray(start, end)]);
+  const open = ({ start, end }: { start: number; end: number }) => (
+    (fetched += end - start),
+    [content.subarray(start, end)]
+  );
   const footer = await readFooter({ size: bytes, open }, path);
-  const excerpts = [...excerptsOf(footer, new Map([['x', footer.columns[3]!], ['y', footer.columns[2]!], ['z', footer.columns[0]!]]), 300_000)];
+  const excerpts = [
+    ...excerptsOf(
+      footer,
+      new Map([
+        ['x', footer.columns[3]!],
+        ['y', footer.columns[2]!],
+        ['z', footer.columns[0]!],
+      ]),
+      300_000,
+    ),
+  ];
   const rows = [];
   for (const { firstRow, write } of excerpts) {
     await write(`${path}-part`);
-    rows.push(...(await queryRows(connection, `SELECT *, ${firstRow} + file_row_number AS place FROM read_parquet('${path}-part')`)));
+    rows.push(
+      ...(await queryRows(
+        connection,
+        `SELECT *, ${firstRow} + file_row_number AS place FROM read_parquet('${path}-part')`,
+      )),
+    );
   }
   expect(excerpts.length).toBeGreaterThan(2);
-  expect(JSON.stringify(rows)).toBe(JSON.stringify(await queryRows(connection, `SELECT kind AS x, nest AS y, id AS z, id AS place FROM read_parquet('${path}')`)));
+  expect(JSON.stringify(rows)).toBe(
+    JSON.stringify(
+      await queryRows(connection, `SELECT kind AS x, nest AS y, id AS z, id AS place FROM read_parquet('${path}')`),
+    ),
+  );
   expect(fetched).toBeLessThan(bytes / 2);
 });
 
 test('a file that is cut short is named', async () => {
-  await expect(readFooter({ size: 4, open: () => [Buffer.from('PAR1')] }, 's3://b/f')).rejects.toThrow('s3://b/f cannot be read as Parquet');
+  await expect(readFooter({ size: 4, open: () => [Buffer.from('PAR1')] }, 's3://b/f')).rejects.toThrow(
+    's3://b/f cannot be read as Parquet',
+  );
 });
 
 test('bounds cover every row group, or are left out', async () => {
@@ -53,15 +83,33 @@ test('bounds cover every row group, or are left out', async () => {
     ['double', '0::DOUBLE', [-0, 0]],
     // In UTF-16 these two sort the other way round.
     ['string', "CASE WHEN i < 2048 THEN '🌍' ELSE '～' END", ['～', '🌍']],
-    ['uuid', "CAST(repeat(CASE WHEN i < 2048 THEN 'f' ELSE '1' END, 32) AS UUID)", [Buffer.alloc(16, 0x11), Buffer.alloc(16, 0xff)]],
+    [
+      'uuid',
+      "CAST(repeat(CASE WHEN i < 2048 THEN 'f' ELSE '1' END, 32) AS UUID)",
+      [Buffer.alloc(16, 0x11), Buffer.alloc(16, 0xff)],
+    ],
     ['date', 'NULL::DATE', [undefined, undefined]],
   ] as const;
   const file = await fileOf('bounds', columns.map(([, sql], id) => `${sql} AS c${id}`).join(', '), 5000);
-  const metrics = await metricsOf(file, columns.map(([type], id) => ({ id, name: `c${id}`, type, required: false })));
-  const found = columns.map(([type], id) => [metrics.lower_bounds, metrics.upper_bounds].map((side) => metricOf(side, id)).map((bytes) => bytes && valueOf(type, bytes)));
+  const metrics = await metricsOf(
+    file,
+    columns.map(([type], id) => ({ id, name: `c${id}`, type, required: false })),
+  );
+  const found = columns.map(([type], id) =>
+    [metrics.lower_bounds, metrics.upper_bounds]
+      .map((side) => metricOf(side, id))
+      .map((bytes) => bytes && valueOf(type, bytes)),
+  );
   expect(found).toEqual(columns.map(([, , bounds]) => bounds));
-  expect([metricOf(metrics.null_value_counts, 0), metricOf(metrics.null_value_counts, 7), metrics.split_offsets?.length]).toEqual([2048n, 5000n, 3]);
-  expect(metrics.nan_value_counts).toEqual([{ key: 3, value: 1n }, { key: 4, value: 0n }]);
+  expect([
+    metricOf(metrics.null_value_counts, 0),
+    metricOf(metrics.null_value_counts, 7),
+    metrics.split_offsets?.length,
+  ]).toEqual([2048n, 5000n, 3]);
+  expect(metrics.nan_value_counts).toEqual([
+    { key: 3, value: 1n },
+    { key: 4, value: 0n },
+  ]);
 });
 
 test('long bounds are cut short, and still enclose the value', () => {

@@ -1,6 +1,18 @@
 // Takes Thrift's compact protocol apart one level at a time, so that what is not looked at is copied as it is.
 
-const TYPE = { true: 1, false: 2, byte: 3, i32: 5, i64: 6, double: 7, binary: 8, list: 9, set: 10, map: 11, struct: 12 } as const;
+const TYPE = {
+  true: 1,
+  false: 2,
+  byte: 3,
+  i32: 5,
+  i64: 6,
+  double: 7,
+  binary: 8,
+  list: 9,
+  set: 10,
+  map: 11,
+  struct: 12,
+} as const;
 
 /** A value that is still encoded. */
 export interface Encoded {
@@ -45,7 +57,8 @@ class Reader {
   eachItem(visit: (type: number) => void): void {
     const head = this.bytes.readUInt8(this.at++);
     // A boolean takes a byte of its own only in a list.
-    for (let left = head >> 4 === 15 ? this.varint() : head >> 4; left > 0; left--) visit((head & 15) <= TYPE.false ? TYPE.byte : head & 15);
+    for (let left = head >> 4 === 15 ? this.varint() : head >> 4; left > 0; left--)
+      visit((head & 15) <= TYPE.false ? TYPE.byte : head & 15);
   }
 
   private readonly skip = (type: number): void => {
@@ -72,19 +85,30 @@ export function itemsOf(list: Encoded): Buffer[] {
 
 export const integerOf = (value: Encoded | undefined): number | undefined => value && new Reader(value.bytes).zigzag();
 
-export const binaryOf = (value: Encoded | undefined): Buffer | undefined => value?.bytes.subarray(value.bytes.length - new Reader(value.bytes).varint());
+export const binaryOf = (value: Encoded | undefined): Buffer | undefined =>
+  value?.bytes.subarray(value.bytes.length - new Reader(value.bytes).varint());
 
-const digitsOf = (value: number): number[] => (value < 128 ? [value] : [128 + (value % 128), ...digitsOf(Math.floor(value / 128))]);
+const digitsOf = (value: number): number[] =>
+  value < 128 ? [value] : [128 + (value % 128), ...digitsOf(Math.floor(value / 128))];
 const varint = (value: number): Buffer => Buffer.from(digitsOf(value));
 
 /** Integers are never negative here. */
 export const encode = {
   i32: (value: number): Encoded => ({ type: TYPE.i32, bytes: varint(2 * value) }),
   i64: (value: number): Encoded => ({ type: TYPE.i64, bytes: varint(2 * value) }),
-  text: (value: string): Encoded => ({ type: TYPE.binary, bytes: Buffer.concat([varint(Buffer.byteLength(value)), Buffer.from(value)]) }),
-  structs: (items: readonly Buffer[]): Encoded => ({ type: TYPE.list, bytes: Buffer.concat([Buffer.of(0xf0 | TYPE.struct), varint(items.length), ...items]) }),
+  text: (value: string): Encoded => ({
+    type: TYPE.binary,
+    bytes: Buffer.concat([varint(Buffer.byteLength(value)), Buffer.from(value)]),
+  }),
+  structs: (items: readonly Buffer[]): Encoded => ({
+    type: TYPE.list,
+    bytes: Buffer.concat([Buffer.of(0xf0 | TYPE.struct), varint(items.length), ...items]),
+  }),
   struct: (fields: Iterable<readonly [number, Encoded]>): Encoded => ({
     type: TYPE.struct,
-    bytes: Buffer.concat([...[...fields].flatMap(([id, { type, bytes }]) => [Buffer.of(type), varint(2 * id), bytes]), Buffer.of(0)]),
+    bytes: Buffer.concat([
+      ...[...fields].flatMap(([id, { type, bytes }]) => [Buffer.of(type), varint(2 * id), bytes]),
+      Buffer.of(0),
+    ]),
   }),
 };

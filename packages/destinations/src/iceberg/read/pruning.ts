@@ -11,29 +11,47 @@ import type { StoredFile } from './stored-files.js';
 const FILES_IN_A_QUERY = 5000;
 
 /** The numbers of the files whose bounds enclose no value of the field in `keys`. */
-async function outOfBounds(session: Session, stored: readonly StoredFile[], { id, name, type }: Primitive, keys: string): Promise<number[]> {
+async function outOfBounds(
+  session: Session,
+  stored: readonly StoredFile[],
+  { id, name, type }: Primitive,
+  keys: string,
+): Promise<number[]> {
   const ranges = stored.flatMap(({ number, lower_bounds, upper_bounds }) => {
     const bounds = [lower_bounds, upper_bounds].flatMap((side) => metricOf(side, id) ?? []);
-    return bounds.length === 2 ? `(${number}, ${bounds.map((bytes) => `CAST(${literalOf(type, valueOf(type, bytes))} AS ${physicalType(type)})`).join(', ')})` : [];
+    return bounds.length === 2
+      ? `(${number}, ${bounds.map((bytes) => `CAST(${literalOf(type, valueOf(type, bytes))} AS ${physicalType(type)})`).join(', ')})`
+      : [];
   });
   const numbers: number[] = [];
   while (ranges.length > 0) {
     // Each range meets the least value that is not below it.
     const values = `(SELECT ${quoteName(name)} AS value FROM ${keys} WHERE ${quoteName(name)} IS NOT NULL)`;
     const pairs = `(VALUES ${ranges.splice(0, FILES_IN_A_QUERY).join(', ')}) AS ranges (number, least, most) ASOF LEFT JOIN ${values} ON least <= value`;
-    for (const { number } of await session.select<{ number: number }>(`SELECT number FROM ${pairs} WHERE value IS NULL OR value > most`)) numbers.push(number);
+    for (const { number } of await session.select<{ number: number }>(
+      `SELECT number FROM ${pairs} WHERE value IS NULL OR value > most`,
+    ))
+      numbers.push(number);
   }
   return numbers;
 }
 
 /** Bounds tell nothing here, since a bucket has values from all over. */
-async function inOtherBuckets(session: Session, metadata: TableMetadata, stored: readonly StoredFile[], { id, name, type }: Primitive, keys: string): Promise<number[]> {
+async function inOtherBuckets(
+  session: Session,
+  metadata: TableMetadata,
+  stored: readonly StoredFile[],
+  { id, name, type }: Primitive,
+  keys: string,
+): Promise<number[]> {
   const numbers: number[] = [];
   for (const spec of metadata['partition-specs']) {
     const own = stored.filter(({ specId }) => specId === spec['spec-id']);
     const index = spec.fields.findIndex((field) => field['source-id'] === id && field.transform.startsWith('bucket'));
     if (index < 0 || own.length === 0) continue;
-    const found = await session.select<{ bucket: number }>(`SELECT DISTINCT CAST(${transformSql(spec.fields[index]!.transform, type, quoteName(name))} AS INTEGER) AS bucket FROM ${keys}`);
+    const found = await session.select<{ bucket: number }>(
+      `SELECT DISTINCT CAST(${transformSql(spec.fields[index]!.transform, type, quoteName(name))} AS INTEGER) AS bucket FROM ${keys}`,
+    );
     const buckets = new Set<unknown>(found.map(({ bucket }) => bucket));
     for (const { number, partition } of own) if (!buckets.has(partition[index])) numbers.push(number);
   }
@@ -53,8 +71,14 @@ export async function filesThatMayMatch(
     let left = stored;
     // Bounds leave NaN out.
     for (const field of key.filter(({ type }) => !isFloating(type))) {
-      const ruledOut = new Set([...(await outOfBounds(session, left, field, keys)), ...(await inOtherBuckets(session, metadata, left, field, keys))]);
-      left = left.filter(({ number, null_value_counts: nulls, rows }) => !ruledOut.has(number) && metricOf(nulls, field.id) !== BigInt(rows));
+      const ruledOut = new Set([
+        ...(await outOfBounds(session, left, field, keys)),
+        ...(await inOtherBuckets(session, metadata, left, field, keys)),
+      ]);
+      left = left.filter(
+        ({ number, null_value_counts: nulls, rows }) =>
+          !ruledOut.has(number) && metricOf(nulls, field.id) !== BigInt(rows),
+      );
     }
     for (const file of left) wanted.add(file);
   }

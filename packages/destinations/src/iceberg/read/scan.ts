@@ -44,39 +44,68 @@ interface Fetched extends Omit<Part, 'excerpt'>, Omit<Excerpt, 'write'> {
 }
 
 /** A struct, list or map is read as its file has it. */
-const typed = (field: Field, sql: string): string => `${isPrimitive(field) ? `CAST(${sql} AS ${physicalType(field.type)})` : sql} AS ${quoteName(field.name)}`;
+const typed = (field: Field, sql: string): string =>
+  `${isPrimitive(field) ? `CAST(${sql} AS ${physicalType(field.type)})` : sql} AS ${quoteName(field.name)}`;
 
-export const noRowsOf = (fields: readonly Field[]): string => `SELECT ${[...fields.map((field) => typed(field, 'NULL')), `0 AS ${FILE}`, `CAST(0 AS BIGINT) AS ${POSITION}`].join(', ')} LIMIT 0`;
+export const noRowsOf = (fields: readonly Field[]): string =>
+  `SELECT ${[...fields.map((field) => typed(field, 'NULL')), `0 AS ${FILE}`, `CAST(0 AS BIGINT) AS ${POSITION}`].join(', ')} LIMIT 0`;
 
 /** Files that were imported have no ids, and the table says which names mean which field. */
 function columnsById(metadata: TableMetadata, columns: readonly FileColumn[]): Map<number | undefined, FileColumn> {
-  if (columns.some(({ fieldId }) => fieldId !== undefined)) return new Map(columns.map((column) => [column.fieldId, column]));
-  const mapping = JSON.parse(metadata.properties?.['schema.name-mapping.default'] ?? '[]') as { names: string[]; 'field-id'?: number }[];
-  return new Map(columns.map((column) => [mapping.find(({ names }) => names.includes(column.name))?.['field-id'], column]));
+  if (columns.some(({ fieldId }) => fieldId !== undefined))
+    return new Map(columns.map((column) => [column.fieldId, column]));
+  const mapping = JSON.parse(metadata.properties?.['schema.name-mapping.default'] ?? '[]') as {
+    names: string[];
+    'field-id'?: number;
+  }[];
+  return new Map(
+    columns.map((column) => [mapping.find(({ names }) => names.includes(column.name))?.['field-id'], column]),
+  );
 }
 
 /** A column that a file lacks is null, unless the file's partition gives its value. */
 function absentValue(metadata: TableMetadata, file: StoredFile, field: Field): string {
-  const value = file.partition[specOf(metadata, file.specId).fields.findIndex((own) => own['source-id'] === field.id && own.transform === 'identity')] ?? null;
+  const value =
+    file.partition[
+      specOf(metadata, file.specId).fields.findIndex(
+        (own) => own['source-id'] === field.id && own.transform === 'identity',
+      )
+    ] ?? null;
   return value === null ? 'NULL' : literalOf(field.type as string, value);
 }
 
-async function* partsOf({ metadata, files }: TableView, file: StoredFile, fields: readonly Field[], { mostBytes, signal }: Workspace): AsyncGenerator<Part> {
+async function* partsOf(
+  { metadata, files }: TableView,
+  file: StoredFile,
+  fields: readonly Field[],
+  { mostBytes, signal }: Workspace,
+): AsyncGenerator<Part> {
   const footer = await readFooter(await files.open(file.file_path, signal), file.file_path);
   const byId = columnsById(metadata, footer.columns);
-  const wanted = new Map<string, FileColumn>(fields.flatMap(({ id }) => (byId.has(id) ? [[`f${id}`, byId.get(id)!] as const] : [])));
+  const wanted = new Map<string, FileColumn>(
+    fields.flatMap(({ id }) => (byId.has(id) ? [[`f${id}`, byId.get(id)!] as const] : [])),
+  );
   if (wanted.size === 0) wanted.set('any', footer.columns[0]!);
-  const select = fields.map((field) => typed(field, byId.has(field.id) ? `f${field.id}` : absentValue(metadata, file, field))).join(', ');
+  const select = fields
+    .map((field) => typed(field, byId.has(field.id) ? `f${field.id}` : absentValue(metadata, file, field)))
+    .join(', ');
   const shape = Buffer.concat(excerptSchema(wanted)).toString('latin1') + select;
   for (const excerpt of excerptsOf(footer, wanted, mostBytes)) yield { file, excerpt, shape, select };
 }
 
 /** A query for the `FILE` and `POSITION` of the deleted rows of these files, if there may be any. */
-export async function fetchDeletes({ files }: TableView, stored: readonly StoredFile[], folder: string, signal?: AbortSignal): Promise<string | undefined> {
+export async function fetchDeletes(
+  { files }: TableView,
+  stored: readonly StoredFile[],
+  folder: string,
+  signal?: AbortSignal,
+): Promise<string | undefined> {
   const locations = [...new Set(stored.flatMap(({ deletes }) => deletes.map(({ location }) => location)))];
   if (locations.length === 0) return undefined;
   const paths = locations.map((_, index) => join(folder, `deletes-${index}.parquet`));
-  await eachAtOnce(locations, FETCHES_AT_ONCE, async (location, index) => download(await files.open(location, signal), paths[index]!, signal));
+  await eachAtOnce(locations, FETCHES_AT_ONCE, async (location, index) =>
+    download(await files.open(location, signal), paths[index]!, signal),
+  );
   const numbers = `(VALUES ${stored.map(({ file_path: path, number }) => `(${quoteText(path)}, ${number})`).join(', ')}) AS numbers (file_path, ${FILE})`;
   return `SELECT ${FILE}, pos AS ${POSITION} FROM read_parquet([${paths.map(quotePath).join(', ')}], hive_partitioning = false) JOIN ${numbers} USING (file_path)`;
 }
@@ -85,7 +114,8 @@ function pieceOf(parts: readonly Fetched[], deleted: string | undefined, columnC
   const groups = new Map<string, Fetched[]>();
   for (const part of parts) (groups.get(part.shape) ?? groups.set(part.shape, []).get(part.shape)!).push(part);
   const selects = [...groups.values()].map((group) => {
-    const ofPart = (numberOf: (part: Fetched) => number): string => `[${group.map(numberOf).join(', ')}][CAST(file_index AS INTEGER) + 1]`;
+    const ofPart = (numberOf: (part: Fetched) => number): string =>
+      `[${group.map(numberOf).join(', ')}][CAST(file_index AS INTEGER) + 1]`;
     const place = `${ofPart(({ file }) => file.number)} AS ${FILE}, ${ofPart(({ firstRow }) => firstRow)} + file_row_number AS ${POSITION}`;
     return `SELECT ${group[0]!.select}, ${place} FROM read_parquet([${group.map(({ path }) => quotePath(path)).join(', ')}], hive_partitioning = false)`;
   });
@@ -115,7 +145,12 @@ function* batchesOf(stored: readonly StoredFile[], mostBytes: number): Generator
 }
 
 /** The rows have these fields under their names, then `FILE` and `POSITION`. A piece lasts until the next is asked for. */
-export async function* scan(table: TableView, stored: readonly StoredFile[], fields: readonly Field[], workspace: Workspace): AsyncGenerator<Piece> {
+export async function* scan(
+  table: TableView,
+  stored: readonly StoredFile[],
+  fields: readonly Field[],
+  workspace: Workspace,
+): AsyncGenerator<Piece> {
   const { mostBytes, signal } = workspace;
   for (const batch of batchesOf(stored, mostBytes)) {
     const folder = await mkdtemp(join(workspace.folder, 'scan-'));

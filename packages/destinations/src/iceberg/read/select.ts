@@ -19,6 +19,7 @@ export async function selectAll(table: Table, folder: string): Promise<string> {
   checkVersion(table.name, table.metadata);
   const { fields } = schemaOf(table.metadata);
   const queries: string[] = [];
-  for await (const { query } of scan(table, await storedFilesOf(table, []), fields, { folder, mostBytes: Infinity })) queries.push(`(${query})`);
+  for await (const { query } of scan(table, await storedFilesOf(table, []), fields, { folder, mostBytes: Infinity }))
+    queries.push(`(${query})`);
   return `SELECT ${fields.map(shown).join(', ')} FROM (${queries.join(' UNION ALL ') || noRowsOf(fields)})`;
 }

@@ -1,7 +1,14 @@
 // The data files of a table's current snapshot, each with the deletes that apply to it.
 import { PipelineError } from '@millrace/core';
 import { eachAtOnce } from '@millrace/storage';
-import { CONTENT, DELETE_IDS, metricOf, type ByField, type ContentFile, type Entry } from '../format/manifest-schemas.js';
+import {
+  CONTENT,
+  DELETE_IDS,
+  metricOf,
+  type ByField,
+  type ContentFile,
+  type Entry,
+} from '../format/manifest-schemas.js';
 import { liveEntries, readManifestList } from '../format/manifests.js';
 import { snapshotOf } from '../format/metadata.js';
 import type { Table } from '../namespace.js';
@@ -14,7 +21,10 @@ export interface DeleteFile {
   readonly isOwn: boolean;
 }
 
-export interface StoredFile extends Pick<ContentFile, 'file_path' | 'file_format' | 'partition' | 'lower_bounds' | 'upper_bounds' | 'null_value_counts'> {
+export interface StoredFile extends Pick<
+  ContentFile,
+  'file_path' | 'file_format' | 'partition' | 'lower_bounds' | 'upper_bounds' | 'null_value_counts'
+> {
   /** Its place among the table's files. */
   readonly number: number;
   readonly specId: number;
@@ -24,15 +34,37 @@ export interface StoredFile extends Pick<ContentFile, 'file_path' | 'file_format
 }
 
 /** Only the statistics of the fields `ids` are kept: those of all would not fit in memory for a large, wide table. */
-export function storedFileOf(file: ContentFile, specId: number, number: number, ids: readonly number[] = []): StoredFile {
-  const kept = <Item>(metrics: ByField<Item> | undefined): ByField<Item> => metrics?.filter(({ key }) => ids.includes(key)) ?? null;
+export function storedFileOf(
+  file: ContentFile,
+  specId: number,
+  number: number,
+  ids: readonly number[] = [],
+): StoredFile {
+  const kept = <Item>(metrics: ByField<Item> | undefined): ByField<Item> =>
+    metrics?.filter(({ key }) => ids.includes(key)) ?? null;
   const { file_path, file_format, partition } = file;
-  const statistics = { lower_bounds: kept(file.lower_bounds), upper_bounds: kept(file.upper_bounds), null_value_counts: kept(file.null_value_counts) };
-  return { file_path, file_format, partition, ...statistics, number, specId, rows: Number(file.record_count), bytes: Number(file.file_size_in_bytes), deletes: [] };
+  const statistics = {
+    lower_bounds: kept(file.lower_bounds),
+    upper_bounds: kept(file.upper_bounds),
+    null_value_counts: kept(file.null_value_counts),
+  };
+  return {
+    file_path,
+    file_format,
+    partition,
+    ...statistics,
+    number,
+    specId,
+    rows: Number(file.record_count),
+    bytes: Number(file.file_size_in_bytes),
+    deletes: [],
+  };
 }
 
 function targetOf({ referenced_data_file: target, lower_bounds, upper_bounds }: ContentFile): string | undefined {
-  const [lower, upper] = [lower_bounds, upper_bounds].map((bounds) => metricOf(bounds, DELETE_IDS.file_path)?.toString());
+  const [lower, upper] = [lower_bounds, upper_bounds].map((bounds) =>
+    metricOf(bounds, DELETE_IDS.file_path)?.toString(),
+  );
   return target ?? (lower === upper ? lower : undefined);
 }
 
@@ -43,8 +75,12 @@ const partitionKey = (specId: number, { partition }: Pick<ContentFile, 'partitio
 function checkReadable({ name }: Table, { data_file: { content, file_format: format } }: Entry): void {
   if (content !== CONTENT.equalityDeletes && format.toUpperCase() === 'PARQUET') return;
   const found = content === CONTENT.equalityDeletes ? 'equality deletes' : `${format.toUpperCase()} files`;
-  const cure = 'Rewrite its data files as Parquet with the engine that wrote them. Until then Millrace can only append to it or replace its rows.';
-  throw new PipelineError('DESTINATION_FAILED', `The Iceberg table "${name}" has ${found}, which Millrace cannot read. ${cure}`);
+  const cure =
+    'Rewrite its data files as Parquet with the engine that wrote them. Until then Millrace can only append to it or replace its rows.';
+  throw new PipelineError(
+    'DESTINATION_FAILED',
+    `The Iceberg table "${name}" has ${found}, which Millrace cannot read. ${cure}`,
+  );
 }
 
 /** Oldest first. */
@@ -52,18 +88,33 @@ export async function storedFilesOf(table: Table, ids: readonly number[], signal
   const found: { file: StoredFile; sequence: bigint }[] = [];
   /** By the data file that they speak of, or else by their partition. */
   const deletes = new Map<string, DeleteFile[]>();
-  await eachAtOnce(await readManifestList(table.files, snapshotOf(table.metadata), signal), MANIFESTS_AT_ONCE, async (manifest) => {
-    for await (const entry of liveEntries(table, manifest, signal)) {
-      checkReadable(table, entry);
-      const { data_file: file } = entry;
-      if (file.content === CONTENT.data) found.push({ file: storedFileOf(file, manifest.partition_spec_id, 0, ids), sequence: entry.sequence_number! });
-      else {
-        const target = targetOf(file);
-        const key = target ?? partitionKey(manifest.partition_spec_id, file);
-        (deletes.get(key) ?? deletes.set(key, []).get(key)!).push({ location: file.file_path, isOwn: target !== undefined });
+  await eachAtOnce(
+    await readManifestList(table.files, snapshotOf(table.metadata), signal),
+    MANIFESTS_AT_ONCE,
+    async (manifest) => {
+      for await (const entry of liveEntries(table, manifest, signal)) {
+        checkReadable(table, entry);
+        const { data_file: file } = entry;
+        if (file.content === CONTENT.data)
+          found.push({
+            file: storedFileOf(file, manifest.partition_spec_id, 0, ids),
+            sequence: entry.sequence_number!,
+          });
+        else {
+          const target = targetOf(file);
+          const key = target ?? partitionKey(manifest.partition_spec_id, file);
+          (deletes.get(key) ?? deletes.set(key, []).get(key)!).push({
+            location: file.file_path,
+            isOwn: target !== undefined,
+          });
+        }
       }
-    }
-  });
+    },
+  );
   found.sort((a, b) => Number(a.sequence - b.sequence) || (a.file.file_path < b.file.file_path ? -1 : 1));
-  return found.map(({ file }, number) => ({ ...file, number, deletes: [file.file_path, partitionKey(file.specId, file)].flatMap((key) => deletes.get(key) ?? []) }));
+  return found.map(({ file }, number) => ({
+    ...file,
+    number,
+    deletes: [file.file_path, partitionKey(file.specId, file)].flatMap((key) => deletes.get(key) ?? []),
+  }));
 }

@@ -16,7 +16,11 @@ const FIRST_WAIT_MS = 25;
 
 /** A catalog may refuse a snapshot that is older than its last change. */
 function stamped({ requirements, updates }: Commit): Commit {
-  const timed = updates.map(({ snapshot, ...rest }) => (snapshot ? { ...rest, snapshot: { ...snapshot, 'timestamp-ms': Math.max(Date.now(), snapshot['timestamp-ms']) } } : rest));
+  const timed = updates.map(({ snapshot, ...rest }) =>
+    snapshot
+      ? { ...rest, snapshot: { ...snapshot, 'timestamp-ms': Math.max(Date.now(), snapshot['timestamp-ms']) } }
+      : rest,
+  );
   return { requirements, updates: timed };
 }
 
@@ -47,7 +51,11 @@ export class Applier {
 
   private async commit(recorded: CommitStep, signal: AbortSignal, fence: Fence): Promise<void> {
     const { namespace, attempts, settings } = this;
-    const { name, catalogName, purpose: { attemptId } } = recorded;
+    const {
+      name,
+      catalogName,
+      purpose: { attemptId },
+    } = recorded;
     let step = recorded;
     let failure: CatalogError | undefined;
     // What this client has just prepared is sent without a look at the table, since the commit's requirements guard it.
@@ -85,12 +93,18 @@ export class Applier {
     const [first] = step.addedManifests;
     if (first === undefined || (await files.find(first))) return;
     const cure = `To go on without its rows, set that table's property "${COMMITS_PROPERTY}" to ${step.number}, and then load the table anew with refresh: true.`;
-    throw new PipelineError('DESTINATION_FAILED', `The files that load ${step.purpose.loadId} wrote for the Iceberg table "${step.name}" have been removed. ${cure}`);
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `The files that load ${step.purpose.loadId} wrote for the Iceberg table "${step.name}" have been removed. ${cure}`,
+    );
   }
 
   /** The commit stands whether or not this works. What it leaves are orphans, which take room and do no harm. */
   private async tidy({ name, catalogName, expired }: CommitStep): Promise<void> {
     if (expired.length === 0) return;
-    await this.namespace.load(name, catalogName).then((table) => table && removeExpired(table, expired)).catch(() => {});
+    await this.namespace
+      .load(name, catalogName)
+      .then((table) => table && removeExpired(table, expired))
+      .catch(() => {});
   }
 }

@@ -21,7 +21,10 @@ export const dataFolderOf = (location: string, attemptId: string): string => `${
 
 /** Some stores take only manifests that are named by a UUID. Those of an attempt all start with this. */
 export function uuidStartOf(attemptId: string): string {
-  return createHash('sha256').update(attemptId).digest('hex').replace(/^(.{8})(.{4})(.{3})(.{3}).*/, '$1-$2-4$3-8$4-');
+  return createHash('sha256')
+    .update(attemptId)
+    .digest('hex')
+    .replace(/^(.{8})(.{4})(.{3})(.{3}).*/, '$1-$2-4$3-8$4-');
 }
 
 /** Below 2^53, so that tools that read JSON numbers as doubles keep it too. */
@@ -69,14 +72,22 @@ export class Change implements ManifestOwner {
 
   add(file: ContentFile, specId: number): Promise<void> {
     const key = `${specId} ${file.content}`;
-    const writer = this.writers.get(key) ?? this.writers.set(key, new ManifestWriter(this, specId, file.content)).get(key)!;
+    const writer =
+      this.writers.get(key) ?? this.writers.set(key, new ManifestWriter(this, specId, file.content)).get(key)!;
     this.addedBytes[file.content as 0 | 1] += Number(file.file_size_in_bytes);
-    return writer.add({ status: STATUS.added, snapshot_id: this.snapshotId, sequence_number: null, file_sequence_number: null, data_file: file });
+    return writer.add({
+      status: STATUS.added,
+      snapshot_id: this.snapshotId,
+      sequence_number: null,
+      file_sequence_number: null,
+      data_file: file,
+    });
   }
 
   /** Takes over the data files of an earlier try at this snapshot. Their entries inherit the new sequence number. */
   adopt(manifests: readonly Manifest[], bytes: number): void {
-    for (const manifest of manifests) this.adopted.push({ ...manifest, sequence_number: this.sequence, min_sequence_number: this.sequence });
+    for (const manifest of manifests)
+      this.adopted.push({ ...manifest, sequence_number: this.sequence, min_sequence_number: this.sequence });
     this.addedBytes[0] += bytes;
   }
 

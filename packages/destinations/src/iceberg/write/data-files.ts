@@ -19,10 +19,14 @@ const REFUSAL = '_mr_refusal ';
 /** A wanted column's values in the type of their field. One that would not come through unchanged fails the query. */
 export function fittedSql(table: string, { wanted, field }: Placed): string {
   const name = quoteName(wanted.name);
-  const { value, fits } = hasMark(wanted, UNTYPED_MARK) ? { value: `CAST(NULL AS ${physicalType(field.type)})`, fits: undefined } : conversionOf(name, wanted.type, field.type)!;
+  const { value, fits } = hasMark(wanted, UNTYPED_MARK)
+    ? { value: `CAST(NULL AS ${physicalType(field.type)})`, fits: undefined }
+    : conversionOf(name, wanted.type, field.type)!;
   if (!fits && !field.required) return value;
   const column = quoteText(`${REFUSAL}The column "${field.name}" of the Iceberg table "${table}" `);
-  const ifNull = field.required ? `error(${column} || 'is required, and a row has no value for it. Mend the row, or make the column optional.')` : 'NULL';
+  const ifNull = field.required
+    ? `error(${column} || 'is required, and a row has no value for it. Mend the row, or make the column optional.')`
+    : 'NULL';
   const misfit = `error(${column} || 'is ${field.type}, which cannot hold ' || left(CAST(${name} AS VARCHAR), 60) || ' exactly. Mend the row, or widen the column.')`;
   return `CASE WHEN ${name} IS NULL THEN ${ifNull} WHEN ${fits ?? 'true'} THEN ${value} ELSE ${misfit} END`;
 }
@@ -49,14 +53,19 @@ function partitionSql({ table, metadata }: Change, fields: readonly Primitive[])
     const field = fields.find((own) => own.id === id);
     const sql = transformSql(transform, sourceOf(metadata, id)?.type ?? 'int', quoteName(field?.name ?? ''));
     if (sql !== undefined) return field ? sql : 'NULL';
-    throw new PipelineError('DESTINATION_FAILED', `The Iceberg table "${table.name}" is partitioned by ${transform}, which Millrace does not know. Give the resource a "partitionBy".`);
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `The Iceberg table "${table.name}" is partitioned by ${transform}, which Millrace does not know. Give the resource a "partitionBy".`,
+    );
   });
 }
 
 /** Only an order such as `clusterBy` makes is followed. The spec lets a writer leave files unsorted. */
 function sortColumns({ metadata }: Change, fields: readonly Primitive[]): string[] | undefined {
   const names = sortOrderOf(metadata).fields.map(({ 'source-id': id, transform, direction, 'null-order': nulls }) => {
-    return transform === 'identity' && direction === 'asc' && nulls === 'nulls-last' ? fields.find((field) => field.id === id)?.name : undefined;
+    return transform === 'identity' && direction === 'asc' && nulls === 'nulls-last'
+      ? fields.find((field) => field.id === id)?.name
+      : undefined;
   });
   return names.length > 0 && names.every((name) => name !== undefined) ? names : undefined;
 }
@@ -67,10 +76,16 @@ export async function writeRows(change: Change, rows: Exportable, placed: readon
   const { table, metadata, files } = change;
   const { settings, spillBytes, signal } = change.job;
   const fields = placed.map(({ field }) => field);
-  const lacking = schemaOf(metadata).fields.find(({ id, required }) => required && !fields.some((field) => field.id === id));
+  const lacking = schemaOf(metadata).fields.find(
+    ({ id, required }) => required && !fields.some((field) => field.id === id),
+  );
   if (lacking) {
-    const cure = "Add it to the rows, or make the column optional. If their key is spelt the same, set naming: 'direct'.";
-    throw new PipelineError('SCHEMA_CONFLICT', `The Iceberg table "${table.name}" requires the column "${lacking.name}", which this load does not have. ${cure}`);
+    const cure =
+      "Add it to the rows, or make the column optional. If their key is spelt the same, set naming: 'direct'.";
+    throw new PipelineError(
+      'SCHEMA_CONFLICT',
+      `The Iceberg table "${table.name}" requires the column "${lacking.name}", which this load does not have. ${cure}`,
+    );
   }
   const specId = metadata['default-spec-id'];
   const partitionTypes = partitionColumns(metadata, specId).map(({ type }) => type);
@@ -79,12 +94,35 @@ export async function writeRows(change: Change, rows: Exportable, placed: readon
     const location = change.fileLocation();
     const metrics = await metricsOf(file, fields);
     await upload(...(await files.locate(location)), file.path, signal);
-    const partition = file.partition.map((text, index) => (text === null ? null : parseValue(partitionTypes[index]!, text)));
-    const facts = { content: CONTENT.data, file_path: location, file_format: 'PARQUET', record_count: BigInt(file.rowCount), file_size_in_bytes: BigInt(file.bytes) };
-    await change.add({ ...metrics, ...facts, partition, sort_order_id: sortBy ? metadata['default-sort-order-id'] : null }, specId);
+    const partition = file.partition.map((text, index) =>
+      text === null ? null : parseValue(partitionTypes[index]!, text),
+    );
+    const facts = {
+      content: CONTENT.data,
+      file_path: location,
+      file_format: 'PARQUET',
+      record_count: BigInt(file.rowCount),
+      file_size_in_bytes: BigInt(file.bytes),
+    };
+    await change.add(
+      { ...metrics, ...facts, partition, sort_order_id: sortBy ? metadata['default-sort-order-id'] : null },
+      specId,
+    );
   };
   const select = placed.map((own) => `${fittedSql(table.name, own)} AS ${quoteName(own.field.name)}`).join(', ');
   const fieldIds = Object.fromEntries(fields.map(({ name, id }) => [name, id]));
-  const options = { format: 'parquet', fieldIds, partitionBy: partitionSql(change, fields), sortBy, settings, spillBytes, signal } as const;
-  await exportFiles(mapPieces(rows, (query) => `SELECT ${select} FROM (${query})`), options, add);
+  const options = {
+    format: 'parquet',
+    fieldIds,
+    partitionBy: partitionSql(change, fields),
+    sortBy,
+    settings,
+    spillBytes,
+    signal,
+  } as const;
+  await exportFiles(
+    mapPieces(rows, (query) => `SELECT ${select} FROM (${query})`),
+    options,
+    add,
+  );
 }

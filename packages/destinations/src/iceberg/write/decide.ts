@@ -54,11 +54,23 @@ class Outline {
     private readonly scratch: Scratch,
   ) {
     this.isHistory = write.disposition === 'scd2';
-    const keys = table.parent ? [] : [...new Set([...write.primaryKey, ...write.mergeKey, ...(write.dedupSort ? [write.dedupSort.column] : []), ...write.hardDelete])];
+    const keys = table.parent
+      ? []
+      : [
+          ...new Set([
+            ...write.primaryKey,
+            ...write.mergeKey,
+            ...(write.dedupSort ? [write.dedupSort.column] : []),
+            ...write.hardDelete,
+          ]),
+        ];
     this.names = table.parent ? LINKS : keys;
     this.content = this.isHistory ? change.layout.placed.slice(0, table.columns.length).map(({ field }) => field) : [];
     this.deciding = this.isHistory && !table.parent ? [...this.content, this.field('_mr_valid_to')] : this.fields(keys);
-    this.data = { ...table, columns: [...keys.map((name) => ({ ...columnTypeOf(this.field(name)), name })), { name: DIGEST, type: 'binary' }] };
+    this.data = {
+      ...table,
+      columns: [...keys.map((name) => ({ ...columnTypeOf(this.field(name)), name })), { name: DIGEST, type: 'binary' }],
+    };
   }
 
   field(name: string): Primitive {
@@ -72,9 +84,16 @@ class Outline {
   /** In the stored types, so that both sides compare alike. */
   incoming(): Promise<string> {
     const fields = this.read([]);
-    const fitted = this.change.layout.placed.filter(({ field }) => fields.includes(field)).map((own) => `${fittedSql(this.table.name, own)} AS ${quoteName(own.field.name)}`);
+    const fitted = this.change.layout.placed
+      .filter(({ field }) => fields.includes(field))
+      .map((own) => `${fittedSql(this.table.name, own)} AS ${quoteName(own.field.name)}`);
     const rows = mapPieces(this.table, (query) => `SELECT ${fitted.join(', ')} FROM (${query})`);
-    return gather(this.scratch, rows.pieces(), noRowsOf(fields), (from) => `SELECT _mr_id, ${this.select()} FROM ${from}`);
+    return gather(
+      this.scratch,
+      rows.pieces(),
+      noRowsOf(fields),
+      (from) => `SELECT _mr_id, ${this.select()} FROM ${from}`,
+    );
   }
 
   /** Without the versions that have retired. */
@@ -82,8 +101,19 @@ class Outline {
     const { change, table } = this;
     const validity = this.isHistory && !table.parent ? VALIDITY : [];
     const fields = this.read(validity);
-    const columns = [`${table.parent ? '_mr_id' : rootIdSql(this.deciding)} AS _mr_id`, this.select(), ...validity, FILE, POSITION];
-    return gather(this.scratch, scan(change, files, fields, change.job), noRowsOf(fields), (from) => `SELECT ${columns.join(', ')} FROM ${from} WHERE ${where}`);
+    const columns = [
+      `${table.parent ? '_mr_id' : rootIdSql(this.deciding)} AS _mr_id`,
+      this.select(),
+      ...validity,
+      FILE,
+      POSITION,
+    ];
+    return gather(
+      this.scratch,
+      scan(change, files, fields, change.job),
+      noRowsOf(fields),
+      (from) => `SELECT ${columns.join(', ')} FROM ${from} WHERE ${where}`,
+    );
   }
 
   private read(more: readonly string[]): Primitive[] {
@@ -91,63 +121,128 @@ class Outline {
   }
 
   private select(): string {
-    return [...this.names.map((name) => `${quoteName(this.field(name).name)} AS ${quoteName(name)}`), `${digestOf(this.content)} AS ${DIGEST}`].join(', ');
+    return [
+      ...this.names.map((name) => `${quoteName(this.field(name).name)} AS ${quoteName(name)}`),
+      `${digestOf(this.content)} AS ${DIGEST}`,
+    ].join(', ');
   }
 }
 
 async function save(scratch: Scratch, { job }: Change, name: string, table: string): Promise<Saved | undefined> {
   const path = join(job.folder, `${name}.parquet`);
-  const [{ Count: count }] = (await scratch.session.select(`COPY (FROM ${table}) TO ${quoteText(path)} (FORMAT parquet)`)) as [{ Count: number }];
+  const [{ Count: count }] = (await scratch.session.select(
+    `COPY (FROM ${table}) TO ${quoteText(path)} (FORMAT parquet)`,
+  )) as [{ Count: number }];
   return count > 0 ? { path, rowCount: count } : undefined;
 }
 
 /** The root's files, and those among them that may have one of the incoming keys. */
-async function rootFiles(write: Write, root: Outline, scratch: Scratch, incoming: string, statistics: readonly string[]): Promise<[all: StoredFile[], matching: StoredFile[]]> {
+async function rootFiles(
+  write: Write,
+  root: Outline,
+  scratch: Scratch,
+  incoming: string,
+  statistics: readonly string[],
+): Promise<[all: StoredFile[], matching: StoredFile[]]> {
   const { change } = root;
   const keys = [write.primaryKey, write.mergeKey].filter(({ length }) => length > 0);
-  const all = write.truncate ? [] : await storedFilesOf(change.table, root.fields([...keys.flat(), ...statistics]).map(({ id }) => id), change.signal);
+  const all = write.truncate
+    ? []
+    : await storedFilesOf(
+        change.table,
+        root.fields([...keys.flat(), ...statistics]).map(({ id }) => id),
+        change.signal,
+      );
   if (write.disposition === 'scd2' && write.mergeKey.length === 0) return [all, all];
-  return [all, await filesThatMayMatch(scratch.session, change.metadata, all, keys.map((key) => root.fields(key)), incoming)];
+  return [
+    all,
+    await filesThatMayMatch(
+      scratch.session,
+      change.metadata,
+      all,
+      keys.map((key) => root.fields(key)),
+      incoming,
+    ),
+  ];
 }
 
 /** Deletes the root rows that meet the condition. */
-async function remove(root: Outline, scratch: Scratch, files: readonly StoredFile[], stored: string, condition: string): Promise<[table: string, gone: Decision['gone']]> {
-  const table = await scratch.keep(`SELECT _mr_id, ${FILE}, ${POSITION} FROM ${stored} AS stored WHERE ${condition} ORDER BY ${FILE}`);
+async function remove(
+  root: Outline,
+  scratch: Scratch,
+  files: readonly StoredFile[],
+  stored: string,
+  condition: string,
+): Promise<[table: string, gone: Decision['gone']]> {
+  const table = await scratch.keep(
+    `SELECT _mr_id, ${FILE}, ${POSITION} FROM ${stored} AS stored WHERE ${condition} ORDER BY ${FILE}`,
+  );
   const touched = await deleteRows(root.change, scratch.session, files, table);
   const saved = await save(scratch, root.change, 'gone', table);
   return [table, saved && { ...saved, files: touched, deciding: root.deciding }];
 }
 
-async function merge(write: Write, [root, ...nested]: readonly [Outline, ...Outline[]], scratch: Scratch): Promise<Decision> {
+async function merge(
+  write: Write,
+  [root, ...nested]: readonly [Outline, ...Outline[]],
+  scratch: Scratch,
+): Promise<Decision> {
   const incoming = await root.incoming();
   const [, files] = await rootFiles(write, root, scratch, incoming, []);
   const stored = await root.stored(files);
-  const { skipped, replaced } = await decideMerge({ ...write, tables: [root.data] }, scratch, { incoming: async () => incoming, stored: () => stored });
+  const { skipped, replaced } = await decideMerge({ ...write, tables: [root.data] }, scratch, {
+    incoming: async () => incoming,
+    stored: () => stored,
+  });
   const [ids, gone] = await remove(root, scratch, files, stored, replaced[0]!);
-  if (gone) for (const outline of nested) await deleteByRoot(outline.change, scratch, ids, outline.field('_mr_root_id'));
+  if (gone)
+    for (const outline of nested) await deleteByRoot(outline.change, scratch, ids, outline.field('_mr_root_id'));
   return { skipped: skipped === undefined ? undefined : await save(scratch, root.change, 'skipped', skipped), gone };
 }
 
-async function keepHistory(write: Write, outlines: readonly [Outline, ...Outline[]], scratch: Scratch, now: Date): Promise<Decision> {
+async function keepHistory(
+  write: Write,
+  outlines: readonly [Outline, ...Outline[]],
+  scratch: Scratch,
+  now: Date,
+): Promise<Decision> {
   const [root, ...nested] = outlines;
   const fresh = new Map<TableData, string>();
   for (const outline of outlines) fresh.set(outline.data, await outline.incoming());
   const [all, matching] = await rootFiles(write, root, scratch, fresh.get(root.data)!, VALIDITY);
-  const files = matching.filter(({ null_value_counts: nulls }) => metricOf(nulls, root.field('_mr_valid_to').id) !== 0n);
+  const files = matching.filter(
+    ({ null_value_counts: nulls }) => metricOf(nulls, root.field('_mr_valid_to').id) !== 0n,
+  );
   const active = await root.stored(files, '_mr_valid_to IS NULL');
   const stored = new Map([[root.data, active]]);
   for (const outline of nested) {
     const link = outline.field('_mr_root_id');
     const own = write.truncate ? [] : await storedFilesOf(outline.change.table, [link.id], outline.change.signal);
-    const wanted = await filesThatMayMatch(scratch.session, outline.change.metadata, own, [[link]], `(SELECT _mr_id AS _mr_root_id FROM ${active})`);
+    const wanted = await filesThatMayMatch(
+      scratch.session,
+      outline.change.metadata,
+      own,
+      [[link]],
+      `(SELECT _mr_id AS _mr_root_id FROM ${active})`,
+    );
     stored.set(outline.data, await outline.stored(wanted, `_mr_root_id IN (SELECT _mr_id FROM ${active})`));
   }
   // The new versions must start after every stored time. One retired row stands for all those that were not read.
-  const times = all.flatMap(({ upper_bounds: bounds }) => root.fields(VALIDITY).flatMap(({ id }) => metricOf(bounds, id) ?? [])).map((bytes) => valueOf('long', bytes) as bigint);
-  if (times.length > 0) await scratch.session.run(`INSERT INTO ${active} (_mr_valid_to) VALUES (make_timestamptz(${times.reduce((a, b) => (a > b ? a : b))}))`);
+  const times = all
+    .flatMap(({ upper_bounds: bounds }) => root.fields(VALIDITY).flatMap(({ id }) => metricOf(bounds, id) ?? []))
+    .map((bytes) => valueOf('long', bytes) as bigint);
+  if (times.length > 0)
+    await scratch.session.run(
+      `INSERT INTO ${active} (_mr_valid_to) VALUES (make_timestamptz(${times.reduce((a, b) => (a > b ? a : b))}))`,
+    );
 
   const sides: Sides = { incoming: async (table) => fresh.get(table)!, stored: (table) => stored.get(table)! };
-  const { skipped, retired, moment } = await decideHistory({ ...write, tables: outlines.map(({ data }) => data) }, scratch, sides, now);
+  const { skipped, retired, moment } = await decideHistory(
+    { ...write, tables: outlines.map(({ data }) => data) },
+    scratch,
+    sides,
+    now,
+  );
   const [, gone] = await remove(root, scratch, files, active, retired[0]!);
   const [{ micros }] = (await scratch.session.select(`SELECT epoch_us(${moment}) AS micros`)) as [{ micros: number }];
   return { skipped: await save(scratch, root.change, 'skipped', skipped), gone, moment: `make_timestamptz(${micros})` };
@@ -157,7 +252,10 @@ async function keepHistory(write: Write, outlines: readonly [Outline, ...Outline
 export async function decide(write: Write, changes: readonly Change[], now: Date): Promise<Decision> {
   if (write.disposition !== 'merge' && write.disposition !== 'scd2') return {};
   return withScratch(changes[0]!.job, (scratch) => {
-    const outlines = write.tables.map((table, index) => new Outline(write, table, changes[index]!, scratch)) as [Outline, ...Outline[]];
+    const outlines = write.tables.map((table, index) => new Outline(write, table, changes[index]!, scratch)) as [
+      Outline,
+      ...Outline[],
+    ];
     return write.disposition === 'merge' ? merge(write, outlines, scratch) : keepHistory(write, outlines, scratch, now);
   });
 }

@@ -11,7 +11,13 @@ import type { Change } from './change.js';
 
 export const readLocal = (path: string): string => `read_parquet(${quotePath(path)}, hive_partitioning = false)`;
 
-async function deleteFrom(change: Change, session: Session, file: StoredFile, doomed: string, folder: string): Promise<void> {
+async function deleteFrom(
+  change: Change,
+  session: Session,
+  file: StoredFile,
+  doomed: string,
+  folder: string,
+): Promise<void> {
   const { files, signal } = change;
   const earlier = await fetchDeletes(change, [file], folder, signal);
   const positions = `SELECT DISTINCT ${POSITION} FROM (SELECT ${FILE}, ${POSITION} FROM ${doomed} WHERE ${FILE} = ${file.number}${earlier ? ` UNION ALL ${earlier}` : ''})`;
@@ -25,14 +31,33 @@ async function deleteFrom(change: Change, session: Session, file: StoredFile, do
   await upload(...(await files.locate(location)), path, signal);
   // Readers tell by these bounds which data file it is for.
   const bounds = [{ key: DELETE_IDS.file_path, value: Buffer.from(file.file_path) }];
-  const facts = { file_path: location, file_format: 'PARQUET', record_count: BigInt(count), file_size_in_bytes: BigInt((await stat(path)).size) };
-  const target = { partition: file.partition, lower_bounds: bounds, upper_bounds: bounds, referenced_data_file: file.file_path };
+  const facts = {
+    file_path: location,
+    file_format: 'PARQUET',
+    record_count: BigInt(count),
+    file_size_in_bytes: BigInt((await stat(path)).size),
+  };
+  const target = {
+    partition: file.partition,
+    lower_bounds: bounds,
+    upper_bounds: bounds,
+    referenced_data_file: file.file_path,
+  };
   await change.add({ content: CONTENT.positionDeletes, ...facts, ...target }, file.specId);
 }
 
 /** `doomed` is a table with a `FILE` and a `POSITION`. Gives the files that lose rows. */
-export async function deleteRows(change: Change, session: Session, stored: readonly StoredFile[], doomed: string): Promise<StoredFile[]> {
-  const numbers = new Set((await session.select<{ number: number }>(`SELECT DISTINCT ${FILE} AS number FROM ${doomed}`)).map(({ number }) => number));
+export async function deleteRows(
+  change: Change,
+  session: Session,
+  stored: readonly StoredFile[],
+  doomed: string,
+): Promise<StoredFile[]> {
+  const numbers = new Set(
+    (await session.select<{ number: number }>(`SELECT DISTINCT ${FILE} AS number FROM ${doomed}`)).map(
+      ({ number }) => number,
+    ),
+  );
   const touched = stored.filter(({ number }) => numbers.has(number));
   for (const file of touched) {
     const folder = await mkdtemp(join(change.job.folder, 'deletes-'));

@@ -17,24 +17,34 @@ function historyOf(metadata: TableMetadata): Snapshot[] {
 /** Those that a new snapshot lets go. The one that it replaces always stays, for readers that are under way. */
 export function snapshotsToExpire(metadata: TableMetadata, before: number): Snapshot[] {
   const { properties = {}, refs = {} } = metadata;
-  const least = Number(refs['main']?.['min-snapshots-to-keep'] ?? properties['history.expire.min-snapshots-to-keep'] ?? 0);
+  const least = Number(
+    refs['main']?.['min-snapshots-to-keep'] ?? properties['history.expire.min-snapshots-to-keep'] ?? 0,
+  );
   const age = Number(refs['main']?.['max-snapshot-age-ms'] ?? properties['history.expire.max-snapshot-age-ms'] ?? 0);
   // Iceberg reads a flag in any case. A limit that cannot be read may have been meant to keep them all.
   if (!/^true$/i.test(properties['gc.enabled'] ?? 'true') || Number.isNaN(least + age)) return [];
   const named = new Set(Object.values(refs).map((ref) => ref!['snapshot-id']));
   const history = historyOf(metadata);
-  const lastRecent = history.findLastIndex((snapshot) => snapshot['timestamp-ms'] >= Math.min(before, Date.now() - age));
-  return history.slice(Math.max(1, least - 1, lastRecent + 1)).filter((snapshot) => !named.has(snapshot['snapshot-id'])).slice(-MOST_EXPIRED);
+  const lastRecent = history.findLastIndex(
+    (snapshot) => snapshot['timestamp-ms'] >= Math.min(before, Date.now() - age),
+  );
+  return history
+    .slice(Math.max(1, least - 1, lastRecent + 1))
+    .filter((snapshot) => !named.has(snapshot['snapshot-id']))
+    .slice(-MOST_EXPIRED);
 }
 
 export async function manifestsOf({ files }: TableView, lists: readonly string[]): Promise<Map<string, Manifest>> {
   const manifests = new Map<string, Manifest>();
-  for (const list of lists) for (const manifest of await readManifestList(files, { 'manifest-list': list })) manifests.set(manifest.manifest_path, manifest);
+  for (const list of lists)
+    for (const manifest of await readManifestList(files, { 'manifest-list': list }))
+      manifests.set(manifest.manifest_path, manifest);
   return manifests;
 }
 
 export async function* filesOf(table: TableView, manifests: Iterable<Manifest>): AsyncGenerator<string> {
-  for (const manifest of manifests) for await (const { data_file: file } of liveEntries(table, manifest)) yield file.file_path;
+  for (const manifest of manifests)
+    for await (const { data_file: file } of liveEntries(table, manifest)) yield file.file_path;
 }
 
 /** `lists` are the manifest lists of snapshots that a commit was to expire, and `table` is as it has been since. */
@@ -45,7 +55,10 @@ export async function removeExpired(table: TableView, lists: readonly string[]):
   if (expired.length === 0) return;
   // An old file that a recent snapshot uses is in every snapshot between, so the oldest of the unbroken history speaks for all of it.
   const spokenFor = new Set(historyOf(metadata).slice(0, -1));
-  const kept = await manifestsOf(table, retained.filter((snapshot) => !spokenFor.has(snapshot)).map((snapshot) => snapshot['manifest-list']));
+  const kept = await manifestsOf(
+    table,
+    retained.filter((snapshot) => !spokenFor.has(snapshot)).map((snapshot) => snapshot['manifest-list']),
+  );
   const dead = [...(await manifestsOf(table, expired)).values()].filter(({ manifest_path: path }) => !kept.has(path));
   const unused = new Set<string>();
   for await (const path of filesOf(table, dead)) unused.add(path);

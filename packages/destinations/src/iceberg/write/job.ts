@@ -7,18 +7,35 @@ import { explainRefusal } from './data-files.js';
 
 const MOST_FETCHED = 128 * 2 ** 20;
 
-function explain(table: string, { settings: { memoryLimit, storageLimit } }: Pick<Job, 'settings'>, error: unknown): unknown {
+function explain(
+  table: string,
+  { settings: { memoryLimit, storageLimit } }: Pick<Job, 'settings'>,
+  error: unknown,
+): unknown {
   if (error instanceof PipelineError || !isOutOfMemory(error)) return explainRefusal(error);
   const limits = `"memoryLimit", which is ${formatBytes(memoryLimit)}${storageLimit < Infinity ? `, or "storageLimit", which is ${formatBytes(storageLimit)}` : ''}`;
-  return new PipelineError('LIMIT_EXCEEDED', `Cannot load the table "${table}": ${messageOf(error).split('\n')[0]}. Raise ${limits}.`, { cause: error });
+  return new PipelineError(
+    'LIMIT_EXCEEDED',
+    `Cannot load the table "${table}": ${messageOf(error).split('\n')[0]}. Raise ${limits}.`,
+    { cause: error },
+  );
 }
 
 /** Gives work on a table a scratch folder, and shares the room there between stored files that it reads and new ones that it writes. */
-export async function withJob<Result>(table: string, given: Omit<Job, 'folder' | 'mostBytes'>, work: (job: Job) => Promise<Result>): Promise<Result> {
+export async function withJob<Result>(
+  table: string,
+  given: Omit<Job, 'folder' | 'mostBytes'>,
+  work: (job: Job) => Promise<Result>,
+): Promise<Result> {
   const folder = spillFolder(given.settings.scratchDir);
   await mkdir(folder, { mode: 0o700 });
   try {
-    return await work({ ...given, folder, mostBytes: Math.min(MOST_FETCHED, given.spillBytes / 4), spillBytes: given.spillBytes * (3 / 4) });
+    return await work({
+      ...given,
+      folder,
+      mostBytes: Math.min(MOST_FETCHED, given.spillBytes / 4),
+      spillBytes: given.spillBytes * (3 / 4),
+    });
   } catch (error) {
     given.signal.throwIfAborted();
     throw explain(table, given, error);

@@ -13,7 +13,10 @@ import type { Change, Job } from './change.js';
 import { deleteRows } from './deletes.js';
 
 /** It ends before any rows are exported, since each of the two may use all of DuckDB's memory. */
-export async function withScratch<Result>({ settings, signal }: Job, work: (scratch: Scratch) => Promise<Result>): Promise<Result> {
+export async function withScratch<Result>(
+  { settings, signal }: Job,
+  work: (scratch: Scratch) => Promise<Result>,
+): Promise<Result> {
   const lease = await leaseEmbedded(settings, signal);
   try {
     return await work(new Scratch(duckDBSession(lease.connection)));
@@ -23,7 +26,12 @@ export async function withScratch<Result>({ settings, signal }: Job, work: (scra
 }
 
 /** A table of what `select` takes from each piece. `empty` is a query with the pieces' columns and no rows. */
-export async function gather(scratch: Scratch, pieces: AsyncIterable<Piece>, empty: string, select: (rows: string) => string): Promise<string> {
+export async function gather(
+  scratch: Scratch,
+  pieces: AsyncIterable<Piece>,
+  empty: string,
+  select: (rows: string) => string,
+): Promise<string> {
   const table = await scratch.keep(select(`(${empty})`));
   for await (const { query } of pieces) await scratch.add(table, select(`(${query})`));
   return table;
@@ -31,20 +39,46 @@ export async function gather(scratch: Scratch, pieces: AsyncIterable<Piece>, emp
 
 /** The text comes first because DuckDB cannot hash the key that it makes of a few narrow values. */
 export const digestOf = (fields: readonly Primitive[]): string =>
-  fields.length > 0 ? DUCKDB_DIALECT.hashOf([["''", 'text'], ...fields.map((field): Typed => [quoteName(field.name), columnTypeOf(field).type])]) : '0';
+  fields.length > 0
+    ? DUCKDB_DIALECT.hashOf([
+        ["''", 'text'],
+        ...fields.map((field): Typed => [quoteName(field.name), columnTypeOf(field).type]),
+      ])
+    : '0';
 
 /** A root row's id. Rows that something else wrote have none, so one is made from the values that decide their fate. */
-export const rootIdSql = (deciding: readonly Primitive[]): string => `coalesce(_mr_id, CAST(CAST(${digestOf(deciding)} AS UHUGEINT) AS UUID))`;
+export const rootIdSql = (deciding: readonly Primitive[]): string =>
+  `coalesce(_mr_id, CAST(CAST(${digestOf(deciding)} AS UHUGEINT) AS UUID))`;
 
 /**
  * Deletes the rows whose root is in the table `ids`, by its column `_mr_id`. `link` is the field that holds the root's id,
  * and `deciding` is as for `rootIdSql`, for a root table.
  */
-export async function deleteByRoot(change: Change, scratch: Scratch, ids: string, link: Primitive, deciding?: readonly Primitive[]): Promise<void> {
+export async function deleteByRoot(
+  change: Change,
+  scratch: Scratch,
+  ids: string,
+  link: Primitive,
+  deciding?: readonly Primitive[],
+): Promise<void> {
   const { session } = scratch;
   const all = await storedFilesOf(change.table, [link.id], change.signal);
-  const stored = deciding ? all : await filesThatMayMatch(session, change.metadata, all, [[link]], `(SELECT _mr_id AS ${quoteName(link.name)} FROM ${ids})`);
+  const stored = deciding
+    ? all
+    : await filesThatMayMatch(
+        session,
+        change.metadata,
+        all,
+        [[link]],
+        `(SELECT _mr_id AS ${quoteName(link.name)} FROM ${ids})`,
+      );
   const fields = [link, ...(deciding ?? [])];
-  const select = (rows: string): string => `SELECT ${FILE}, ${POSITION} FROM ${rows} WHERE ${deciding ? rootIdSql(deciding) : quoteName(link.name)} IN (SELECT _mr_id FROM ${ids})`;
-  await deleteRows(change, session, stored, await gather(scratch, scan(change, stored, fields, change.job), noRowsOf(fields), select));
+  const select = (rows: string): string =>
+    `SELECT ${FILE}, ${POSITION} FROM ${rows} WHERE ${deciding ? rootIdSql(deciding) : quoteName(link.name)} IN (SELECT _mr_id FROM ${ids})`;
+  await deleteRows(
+    change,
+    session,
+    stored,
+    await gather(scratch, scan(change, stored, fields, change.job), noRowsOf(fields), select),
+  );
 }

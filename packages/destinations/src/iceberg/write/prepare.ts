@@ -22,40 +22,86 @@ const LOOKUPS_AT_ONCE = 4;
 function checkWritable(write: Write, table: Table): void {
   const { name, metadata } = table;
   checkVersion(name, metadata);
-  if (write.schema && !write.truncate && commitsOf(metadata) > 0 && !write.previous?.tables.some((known) => known.name === name)) {
+  if (
+    write.schema &&
+    !write.truncate &&
+    commitsOf(metadata) > 0 &&
+    !write.previous?.tables.some((known) => known.name === name)
+  ) {
     const problem = `Millrace wrote the Iceberg table "${name}", but the dataset's records do not have it, so this load might repeat its rows.`;
-    throw new PipelineError('DESTINATION_FAILED', `${problem} If the files of "${JOURNAL_TABLE}" were removed, restore them. Or load the table anew with refresh: true.`);
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `${problem} If the files of "${JOURNAL_TABLE}" were removed, restore them. Or load the table anew with refresh: true.`,
+    );
   }
-  const nested = write.disposition === 'scd2' && name === write.tables[0]!.name && schemaOf(metadata).fields.find((field) => !isPrimitive(field));
+  const nested =
+    write.disposition === 'scd2' &&
+    name === write.tables[0]!.name &&
+    schemaOf(metadata).fields.find((field) => !isPrimitive(field));
   if (nested) {
     const problem = `scd2 writes a version again when it retires, and Millrace cannot write the nested column "${nested.name}" of the Iceberg table "${name}".`;
     throw new PipelineError('SCHEMA_CONFLICT', `${problem} Choose another "table".`);
   }
 }
 
-const rulesFor = ({ truncate, partitionBy, clusterBy }: Write, { parent }: TableData): LayoutRules => (parent ? { truncate } : { truncate, partitionBy, clusterBy });
+const rulesFor = ({ truncate, partitionBy, clusterBy }: Write, { parent }: TableData): LayoutRules =>
+  parent ? { truncate } : { truncate, partitionBy, clusterBy };
 
 function newRows(table: TableData, { skipped, moment }: Decision): Exportable {
-  const validity = moment && !table.parent ? `, ${moment} AS _mr_valid_from, CAST(NULL AS TIMESTAMPTZ) AS _mr_valid_to` : '';
+  const validity =
+    moment && !table.parent ? `, ${moment} AS _mr_valid_from, CAST(NULL AS TIMESTAMPTZ) AS _mr_valid_to` : '';
   const filter = skipped ? ` WHERE ${rootIdOf(table)} NOT IN (SELECT _mr_id FROM ${readLocal(skipped.path)})` : '';
   return mapPieces(table, (query) => `SELECT *${validity} FROM (${query})${filter}`);
 }
 
 /** The versions that retire have been deleted, and are written again with their end. */
-function writeRetired(change: Change, root: TableData, { path, files, rowCount }: NonNullable<Decision['gone']>, moment: string): Promise<void> {
+function writeRetired(
+  change: Change,
+  root: TableData,
+  { path, files, rowCount }: NonNullable<Decision['gone']>,
+  moment: string,
+): Promise<void> {
   const fields = schemaOf(change.metadata).fields as Primitive[];
   // The load may have no rows to judge their size by.
-  const rowBytes = Math.max(root.rowBytes, 16 * fields.length + Math.max(...files.map(({ bytes, rows }) => Math.ceil(bytes / rows))));
-  const stored: Exportable = { rowCount, rowBytes, columnCount: fields.length, pieces: () => scan(change, files, fields, change.job) };
-  const rows = mapPieces(stored, (query) => `SELECT * REPLACE (${moment} AS _mr_valid_to) FROM (${query}) SEMI JOIN ${readLocal(path)} USING (${FILE}, ${POSITION})`);
-  return writeRows(change, rows, fields.map((field) => ({ wanted: { name: field.name, type: field.type }, field })));
+  const rowBytes = Math.max(
+    root.rowBytes,
+    16 * fields.length + Math.max(...files.map(({ bytes, rows }) => Math.ceil(bytes / rows))),
+  );
+  const stored: Exportable = {
+    rowCount,
+    rowBytes,
+    columnCount: fields.length,
+    pieces: () => scan(change, files, fields, change.job),
+  };
+  const rows = mapPieces(
+    stored,
+    (query) =>
+      `SELECT * REPLACE (${moment} AS _mr_valid_to) FROM (${query}) SEMI JOIN ${readLocal(path)} USING (${FILE}, ${POSITION})`,
+  );
+  return writeRows(
+    change,
+    rows,
+    fields.map((field) => ({ wanted: { name: field.name, type: field.type }, field })),
+  );
 }
 
-export async function prepare(namespace: Namespace, attempts: Attempts, settings: Settings, write: Write, { id, load, now, signal }: Attempt): Promise<CommitStep[]> {
+export async function prepare(
+  namespace: Namespace,
+  attempts: Attempts,
+  settings: Settings,
+  write: Write,
+  { id, load, now, signal }: Attempt,
+): Promise<CommitStep[]> {
   const tables: Table[] = [];
-  await eachAtOnce(write.tables, LOOKUPS_AT_ONCE, async ({ name }, index) => (tables[index] = await namespace.loadOrStage(name)));
+  await eachAtOnce(
+    write.tables,
+    LOOKUPS_AT_ONCE,
+    async ({ name }, index) => (tables[index] = await namespace.loadOrStage(name)),
+  );
   for (const table of tables) checkWritable(write, table);
-  const layouts = write.tables.map((data, index) => planLayout(tables[index]!, wantedColumns(write, data), rulesFor(write, data)));
+  const layouts = write.tables.map((data, index) =>
+    planLayout(tables[index]!, wantedColumns(write, data), rulesFor(write, data)),
+  );
   await attempts.announce(id, tables, signal);
 
   return withJob(tables[0]!.name, { attemptId: id, settings, spillBytes: load.spillBytes, signal }, async (job) => {
@@ -66,7 +112,11 @@ export async function prepare(namespace: Namespace, attempts: Attempts, settings
     const goneFile = gone && (await attempts.keep(id, gone.path, signal));
     const goneOf = (data: TableData): GoneRows | undefined => {
       if (!gone || !goneFile || (moment && data.parent)) return undefined;
-      return { file: goneFile, link: rootIdOf(data), ...(!data.parent && { deciding: gone.deciding.map(({ name }) => name) }) };
+      return {
+        file: goneFile,
+        link: rootIdOf(data),
+        ...(!data.parent && { deciding: gone.deciding.map(({ name }) => name) }),
+      };
     };
     const steps: CommitStep[] = [];
     for (const [index, data] of write.tables.entries()) {
@@ -75,7 +125,14 @@ export async function prepare(namespace: Namespace, attempts: Attempts, settings
       if (gone && moment && !data.parent) await writeRetired(change, data, gone, moment);
       await writeRows(change, newRows(data, decision), placed);
       const was = placed.flatMap(({ wanted, field }) => (wanted.was ? [[field.name, wanted.was] as const] : []));
-      const step = await stepOf(change, { ...rulesFor(write, data), attemptId: id, loadId: load.loadId, expireBefore: load.pruneBefore.getTime(), was, gone: goneOf(data) });
+      const step = await stepOf(change, {
+        ...rulesFor(write, data),
+        attemptId: id,
+        loadId: load.loadId,
+        expireBefore: load.pruneBefore.getTime(),
+        was,
+        gone: goneOf(data),
+      });
       if (step) steps.push(step);
       load.noteTime(data.name, (performance.now() - started) / 1000);
       started = performance.now();

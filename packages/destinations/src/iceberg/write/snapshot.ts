@@ -31,11 +31,15 @@ class Inheritance {
   async carry(inherited: readonly Manifest[]): Promise<Manifest[]> {
     const { change } = this;
     const kept: Manifest[] = [];
-    const live = inherited.filter((manifest) => manifest.added_files_count !== 0 || manifest.existing_files_count !== 0);
+    const live = inherited.filter(
+      (manifest) => manifest.added_files_count !== 0 || manifest.existing_files_count !== 0,
+    );
     for (const manifest of live) {
       // A list from version 1 may lack the counts, which only the manifest can then give.
       const isUncounted = manifest.added_files_count == null || manifest.added_rows_count == null;
-      const isCrowded = isSmall(manifest) && live.filter((other) => isSmall(other) && kindOf(other) === kindOf(manifest)).length >= MOST_SMALL_MANIFESTS;
+      const isCrowded =
+        isSmall(manifest) &&
+        live.filter((other) => isSmall(other) && kindOf(other) === kindOf(manifest)).length >= MOST_SMALL_MANIFESTS;
       if (!this.truncates && !isUncounted && !isCrowded && !(await this.losesFiles(manifest))) kept.push(manifest);
       else for await (const entry of liveEntries(change, manifest, change.signal)) await this.rewrite(manifest, entry);
     }
@@ -46,16 +50,20 @@ class Inheritance {
   private async losesFiles(manifest: Manifest): Promise<boolean> {
     const { change } = this;
     if (change.removed.size === 0) return false;
-    for await (const { data_file: file } of liveEntries(change, manifest, change.signal)) if (change.removed.has(file.file_path)) return true;
+    for await (const { data_file: file } of liveEntries(change, manifest, change.signal))
+      if (change.removed.has(file.file_path)) return true;
     return false;
   }
 
   private rewrite(manifest: Manifest, entry: Entry): Promise<void> {
     const { change, writers } = this;
     const key = kindOf(manifest);
-    const writer = writers.get(key) ?? writers.set(key, new ManifestWriter(change, manifest.partition_spec_id, manifest.content)).get(key)!;
+    const writer =
+      writers.get(key) ??
+      writers.set(key, new ManifestWriter(change, manifest.partition_spec_id, manifest.content)).get(key)!;
     const { data_file: file } = entry;
-    if (!this.truncates && !change.removed.has(file.file_path)) return writer.add({ ...entry, status: STATUS.existing });
+    if (!this.truncates && !change.removed.has(file.file_path))
+      return writer.add({ ...entry, status: STATUS.existing });
     this.removed[file.content]!.files++;
     this.removed[file.content]!.rows += file.record_count;
     this.removedBytes += file.file_size_in_bytes;
@@ -71,13 +79,23 @@ function tallyOf(manifests: readonly Manifest[], content: number): Tally {
   };
 }
 
-function summaryOf(change: Change, added: readonly Manifest[], all: readonly Manifest[], { removed, removedBytes }: Inheritance): Properties {
-  const [newData, newDeletes, data, deletes] = [added, all].flatMap((manifests) => [tallyOf(manifests, 0), tallyOf(manifests, 1)]) as [Tally, Tally, Tally, Tally];
+function summaryOf(
+  change: Change,
+  added: readonly Manifest[],
+  all: readonly Manifest[],
+  { removed, removedBytes }: Inheritance,
+): Properties {
+  const [newData, newDeletes, data, deletes] = [added, all].flatMap((manifests) => [
+    tallyOf(manifests, 0),
+    tallyOf(manifests, 1),
+  ]) as [Tally, Tally, Tally, Tally];
   const [goneData, gonePositions, goneEqualities] = removed as [Tally, Tally, Tally];
   const addedBytes = BigInt(change.addedBytes[0] + change.addedBytes[1]);
   const parent = snapshotOf(change.metadata);
-  const before = (total: string): bigint | undefined => (parent ? /^\d+$/.exec(parent.summary?.[total] ?? '')?.map(BigInt)[0] : 0n);
-  const total = (name: string, more: bigint): object => (before(name) === undefined ? {} : { [name]: before(name)! + more });
+  const before = (total: string): bigint | undefined =>
+    parent ? /^\d+$/.exec(parent.summary?.[total] ?? '')?.map(BigInt)[0] : 0n;
+  const total = (name: string, more: bigint): object =>
+    before(name) === undefined ? {} : { [name]: before(name)! + more };
   const changes = {
     'added-data-files': newData.files,
     'added-records': newData.rows,
@@ -101,12 +119,22 @@ function summaryOf(change: Change, added: readonly Manifest[], all: readonly Man
     ...total('total-equality-deletes', -goneEqualities.rows),
   };
   const removes = newDeletes.files > 0 || removed.some(({ files }) => files > 0);
-  const figures = [...Object.entries(changes).filter(([, value]) => value > 0), ...Object.entries(totals)].map(([name, value]) => [name, `${value}`]);
-  return { operation: !removes ? 'append' : newData.files > 0 ? 'overwrite' : 'delete', ...Object.fromEntries(figures) };
+  const figures = [...Object.entries(changes).filter(([, value]) => value > 0), ...Object.entries(totals)].map(
+    ([name, value]) => [name, `${value}`],
+  );
+  return {
+    operation: !removes ? 'append' : newData.files > 0 ? 'overwrite' : 'delete',
+    ...Object.fromEntries(figures),
+  };
 }
 
 /** Gives nothing if no row comes or goes. */
-export async function writeSnapshot(change: Change, added: readonly Manifest[], truncates: boolean, marks: Properties): Promise<Snapshot | undefined> {
+export async function writeSnapshot(
+  change: Change,
+  added: readonly Manifest[],
+  truncates: boolean,
+  marks: Properties,
+): Promise<Snapshot | undefined> {
   const { metadata, files, signal } = change;
   if (added.length === 0 && change.removed.size === 0 && !truncates) return undefined;
   const parent = snapshotOf(metadata);

@@ -1,6 +1,16 @@
 // A step holds a table's whole commit, ready to send, and what it takes to make it again if another writer gets in first.
 import { exactJson } from '../catalog/http.js';
-import { FORMAT_VERSION, schemaOf, snapshotOf, sortOrderOf, specOf, type Commit, type Snapshot, type TableMetadata, type Update } from '../format/metadata.js';
+import {
+  FORMAT_VERSION,
+  schemaOf,
+  snapshotOf,
+  sortOrderOf,
+  specOf,
+  type Commit,
+  type Snapshot,
+  type TableMetadata,
+  type Update,
+} from '../format/metadata.js';
 import { NAME_PROPERTY, type Table } from '../namespace.js';
 import type { Change } from './change.js';
 import { snapshotsToExpire } from './expiry.js';
@@ -85,7 +95,12 @@ function requirementsOf({ metadata, metadataLocation }: Table): Commit['requirem
 
 /** The catalog keeps nothing of a staged table, so its first commit says all. */
 function creationOf({ name, catalogName, metadata }: Table): Update[] {
-  const properties = { 'write.metadata.delete-after-commit.enabled': 'true', ...metadata.properties, ...(name !== catalogName && { [NAME_PROPERTY]: name }), 'format-version': undefined };
+  const properties = {
+    'write.metadata.delete-after-commit.enabled': 'true',
+    ...metadata.properties,
+    ...(name !== catalogName && { [NAME_PROPERTY]: name }),
+    'format-version': undefined,
+  };
   return [
     { action: 'assign-uuid', uuid: metadata['table-uuid'] },
     { action: 'upgrade-format-version', 'format-version': FORMAT_VERSION },
@@ -103,17 +118,30 @@ function creationOf({ name, catalogName, metadata }: Table): Update[] {
 function publicationOf({ refs }: TableMetadata, snapshot: Snapshot, expired: readonly Snapshot[]): Update[] {
   return [
     { action: 'add-snapshot', snapshot },
-    { ...refs?.['main'], action: 'set-snapshot-ref', 'ref-name': 'main', type: 'branch', 'snapshot-id': snapshot['snapshot-id'] },
+    {
+      ...refs?.['main'],
+      action: 'set-snapshot-ref',
+      'ref-name': 'main',
+      type: 'branch',
+      'snapshot-id': snapshot['snapshot-id'],
+    },
     // Some catalogs take one at a time.
     ...expired.map((old) => ({ action: 'remove-snapshots', 'snapshot-ids': [old['snapshot-id']] })),
   ];
 }
 
 /** Writes the rest of a change's files. Gives nothing if the table stays as it is. */
-export async function stepOf(change: Change, purpose: Purpose, number: number = commitsOf(change.table.metadata) + 1): Promise<CommitStep | undefined> {
+export async function stepOf(
+  change: Change,
+  purpose: Purpose,
+  number: number = commitsOf(change.table.metadata) + 1,
+): Promise<CommitStep | undefined> {
   const { table, layout } = change;
   const added = await change.addedManifests();
-  const snapshot = await writeSnapshot(change, added, purpose.truncate, { 'engine-name': 'millrace', 'millrace.load-id': purpose.loadId });
+  const snapshot = await writeSnapshot(change, added, purpose.truncate, {
+    'engine-name': 'millrace',
+    'millrace.load-id': purpose.loadId,
+  });
   if (!snapshot && layout.updates.length === 0) return undefined;
   const expired = snapshot ? snapshotsToExpire(table.metadata, purpose.expireBefore) : [];
   const isNew = table.metadataLocation === undefined;

@@ -4,8 +4,15 @@ import type { Socket } from 'node:net';
 import type { Address } from '../address.js';
 import { RowPages } from '../row-pages.js';
 import {
-  CONNECT_TIMEOUT_MS, statementOf,
-  type CatalogEntry, type ChooseColumns, type Dialect, type Relation, type Selection, type Session, type SqlColumn,
+  CONNECT_TIMEOUT_MS,
+  statementOf,
+  type CatalogEntry,
+  type ChooseColumns,
+  type Dialect,
+  type Relation,
+  type Selection,
+  type Session,
+  type SqlColumn,
 } from '../session.js';
 import { columnOf, decoderOf, type ResultField } from './types.js';
 
@@ -20,8 +27,13 @@ const ZONE = `'[+-][0-9]{2}:[0-9]{2}$'`;
 
 // The server would otherwise give up on a reader that waits for its destination, and cut a result short without a word.
 const SETTINGS = [
-  'NAMES utf8mb4', "time_zone = '+00:00'", "sql_mode = ''", `sql_select_limit = ${ALL_ROWS}`, 'sql_auto_is_null = 0',
-  `net_write_timeout = ${LONGEST_WAIT}`, `wait_timeout = ${LONGEST_WAIT}`,
+  'NAMES utf8mb4',
+  "time_zone = '+00:00'",
+  "sql_mode = ''",
+  `sql_select_limit = ${ALL_ROWS}`,
+  'sql_auto_is_null = 0',
+  `net_write_timeout = ${LONGEST_WAIT}`,
+  `wait_timeout = ${LONGEST_WAIT}`,
 ];
 
 const dialect: Dialect = {
@@ -34,13 +46,15 @@ const dialect: Dialect = {
   numberOf: (sql) => `CAST(${sql} AS DECIMAL(65,20))`,
   retype: (column, type) => ({ ...column, type, open: undefined, unheld: undefined }),
   // MariaDB ignores the ORDER BY of a subquery that has no LIMIT.
-  subquery: (query) => (/\border\s+by\b/i.test(query) && !/\b(?:limit|fetch)\b/i.test(query) ? `${query}\nLIMIT ${ALL_ROWS}` : query),
+  subquery: (query) =>
+    /\border\s+by\b/i.test(query) && !/\b(?:limit|fetch)\b/i.test(query) ? `${query}\nLIMIT ${ALL_ROWS}` : query,
 };
 
 /** The driver refuses a result with a name such as `__proto__`. */
 const renamed = (sql: string, index: number): string => `${sql} AS c${index}`;
 
-const schemaTest = (schema: string | undefined): string => `table_schema = ${schema === undefined ? 'DATABASE()' : dialect.literal(schema)}`;
+const schemaTest = (schema: string | undefined): string =>
+  `table_schema = ${schema === undefined ? 'DATABASE()' : dialect.literal(schema)}`;
 
 class MysqlSession implements Session {
   readonly dialect = dialect;
@@ -60,13 +74,17 @@ class MysqlSession implements Session {
 
   async prepare(): Promise<void> {
     const version = String((await this.query('SELECT VERSION()'))[0]![0]);
-    await this.run(`SET ${[...SETTINGS, `${version.includes('MariaDB') ? 'max_statement_time' : 'max_execution_time'} = 0`].join(', ')}`);
+    await this.run(
+      `SET ${[...SETTINGS, `${version.includes('MariaDB') ? 'max_statement_time' : 'max_execution_time'} = 0`].join(', ')}`,
+    );
     this.isBusy = false;
   }
 
   async list(schema: string | undefined): Promise<CatalogEntry[]> {
     this.checkSchema(schema);
-    const rows = await this.query(`SELECT table_name, table_type FROM information_schema.tables WHERE ${schemaTest(schema)}`);
+    const rows = await this.query(
+      `SELECT table_name, table_type FROM information_schema.tables WHERE ${schemaTest(schema)}`,
+    );
     return rows.map(([name, type]) => ({ name: name!, isTable: type === 'BASE TABLE' || type === 'SYSTEM VERSIONED' }));
   }
 
@@ -77,18 +95,27 @@ class MysqlSession implements Session {
   }
 
   async describe(relation: Relation, choose: ChooseColumns, isFull: boolean): Promise<SqlColumn[] | undefined> {
-    const fieldsOf = async (list: string): Promise<ResultField[]> => (await this.run(`SELECT ${list} FROM ${relation.from} LIMIT 0`)).fields;
+    const fieldsOf = async (list: string): Promise<ResultField[]> =>
+      (await this.run(`SELECT ${list} FROM ${relation.from} LIMIT 0`)).fields;
     const listed = relation.table ? await this.columnsOf(relation) : (await fieldsOf('*')).map(({ name }) => [name]);
     if (!listed) return undefined;
     const chosen = choose(listed.map(([name]) => name!));
     const wanted = listed.filter(([name]) => chosen.has(name!));
     const fields = await fieldsOf(wanted.map(([name], index) => renamed(relation.column(name!), index)).join(', '));
-    return wanted.map(([name, , nullable], index) => ({ name: name!, isNotNull: isFull && nullable === 'NO', ...columnOf(fields[index]!, relation.column(name!)) }));
+    return wanted.map(([name, , nullable], index) => ({
+      name: name!,
+      isNotNull: isFull && nullable === 'NO',
+      ...columnOf(fields[index]!, relation.column(name!)),
+    }));
   }
 
   async primaryKey({ table }: Relation): Promise<string[]> {
     const tests = [schemaTest(table!.schema), `table_name = ${dialect.literal(table!.name)}`, "index_name = 'PRIMARY'"];
-    return (await this.query(`SELECT column_name FROM information_schema.statistics WHERE ${tests.join(' AND ')} ORDER BY seq_in_index`)).flat() as string[];
+    return (
+      await this.query(
+        `SELECT column_name FROM information_schema.statistics WHERE ${tests.join(' AND ')} ORDER BY seq_in_index`,
+      )
+    ).flat() as string[];
   }
 
   async query(sql: string): Promise<(string | null)[][]> {
@@ -96,9 +123,16 @@ class MysqlSession implements Session {
   }
 
   async *read(selection: Selection, context: ReadContext): AsyncGenerator<Page> {
-    const pages = new RowPages(selection.columns, selection.columns.map((column) => decoderOf(column, context)), context);
+    const pages = new RowPages(
+      selection.columns,
+      selection.columns.map((column) => decoderOf(column, context)),
+      context,
+    );
     this.isBusy = true;
-    const sql = statementOf(selection, selection.columns.map(({ select }, index) => renamed(select, index)));
+    const sql = statementOf(
+      selection,
+      selection.columns.map(({ select }, index) => renamed(select, index)),
+    );
     const stream = this.connection.query({ sql, ...RAW }).stream();
     // A lost connection is not told to the stream.
     this.connection.on('error', (error) => stream.destroy(error));
@@ -115,11 +149,17 @@ class MysqlSession implements Session {
 
   private checkSchema(schema: string | undefined): void {
     const { owner, database } = this.address;
-    if (schema === undefined && !database) throw new PipelineError('INVALID_OPTION', `${owner}: name the database at the end of "url", or give it as "schema".`);
+    if (schema === undefined && !database)
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `${owner}: name the database at the end of "url", or give it as "schema".`,
+      );
   }
 
   private columnsOf({ from }: Relation): Promise<(string | null)[][] | undefined> {
-    return this.query(`SHOW COLUMNS FROM ${from}`).catch((error: unknown) => (systemCodeOf(error) === 'ER_NO_SUCH_TABLE' ? undefined : Promise.reject(error)));
+    return this.query(`SHOW COLUMNS FROM ${from}`).catch((error: unknown) =>
+      systemCodeOf(error) === 'ER_NO_SUCH_TABLE' ? undefined : Promise.reject(error),
+    );
   }
 
   private run(sql: string): Promise<{ rows: Cells[]; fields: ResultField[] }> {
@@ -136,7 +176,12 @@ export async function openMysql(address: Address, signal: AbortSignal): Promise<
   const { default: mysql } = await importPeer(address.owner, 'mysql2', () => import('mysql2'));
   signal.throwIfAborted();
   // No server may ask for a local file.
-  const connection = mysql.createConnection({ uri: address.location, connectTimeout: CONNECT_TIMEOUT_MS, enableKeepAlive: true, flags: ['-LOCAL_FILES'] });
+  const connection = mysql.createConnection({
+    uri: address.location,
+    connectTimeout: CONNECT_TIMEOUT_MS,
+    enableKeepAlive: true,
+    flags: ['-LOCAL_FILES'],
+  });
   const session = new MysqlSession(connection, address, signal);
   try {
     await session.prepare();

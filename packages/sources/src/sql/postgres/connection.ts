@@ -24,7 +24,12 @@ export class Connection {
   static async open({ owner, location }: Address, signal: AbortSignal): Promise<Connection> {
     const { default: pg } = await importPeer(owner, 'pg', () => import('pg'));
     signal.throwIfAborted();
-    const client = new pg.Client({ connectionString: location, connectionTimeoutMillis: CONNECT_TIMEOUT_MS, keepAlive: true, fallback_application_name: 'millrace' });
+    const client = new pg.Client({
+      connectionString: location,
+      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+      keepAlive: true,
+      fallback_application_name: 'millrace',
+    });
     const connection = new Connection(client, signal);
     try {
       await client.connect();
@@ -48,7 +53,10 @@ export class Connection {
   /** The rows of a SELECT, as the messages of a binary COPY. The server waits while they are not read. */
   copy(select: string, signal: AbortSignal): AsyncIterable<Buffer> {
     const stream = this.client.query(new CopyOut(`COPY (${select}) TO STDOUT (FORMAT binary)`));
-    return addAbortSignal(signal, stream.on('error', () => {}));
+    return addAbortSignal(
+      signal,
+      stream.on('error', () => {}),
+    );
   }
 
   /** pg cuts the connection if a query is under way. */

@@ -56,19 +56,28 @@ class BlockCutter {
 }
 
 /** Cuts the stream into blocks of about `size` bytes. Each is good until the next is asked for. */
-export async function* blocksOf(chunks: AsyncIterable<Buffer>, width: number, size: number, maxRowBytes: number): AsyncGenerator<Block> {
+export async function* blocksOf(
+  chunks: AsyncIterable<Buffer>,
+  width: number,
+  size: number,
+  maxRowBytes: number,
+): AsyncGenerator<Block> {
   const cutter = new BlockCutter(width);
   let buffer = Buffer.allocUnsafe(Math.min(size, 1 << 16));
   let held = 0;
   let wanted = size;
   for await (const chunk of chunks) {
-    if (held + chunk.length > buffer.length) buffer = Buffer.concat([buffer.subarray(0, held)], Math.max(wanted + (1 << 17), held + chunk.length));
+    if (held + chunk.length > buffer.length)
+      buffer = Buffer.concat([buffer.subarray(0, held)], Math.max(wanted + (1 << 17), held + chunk.length));
     held += chunk.copy(buffer, held);
     if (held < wanted) continue;
     const { block, rest } = cutter.cut(buffer.subarray(0, held));
     if (block.rows > 0) yield block;
     if (rest.length > maxRowBytes + width * 4 + 64) {
-      throw new PipelineError('LIMIT_EXCEEDED', `A row holds more than ${formatBytes(maxRowBytes)}. Leave out its large column, or raise "maxRowBytes".`);
+      throw new PipelineError(
+        'LIMIT_EXCEEDED',
+        `A row holds more than ${formatBytes(maxRowBytes)}. Leave out its large column, or raise "maxRowBytes".`,
+      );
     }
     held = rest.copy(buffer);
     // A row that is larger than a block is looked at again only when it has doubled.

@@ -16,9 +16,19 @@ export interface CopiedBatch {
 
 export const blockBytes = ({ settings }: ReadContext): number => Math.floor(budgetOf(settings).page / 2);
 
-export async function* copyBatches(connection: Connection, selection: Selection, context: ReadContext, signal: AbortSignal): AsyncGenerator<CopiedBatch> {
+export async function* copyBatches(
+  connection: Connection,
+  selection: Selection,
+  context: ReadContext,
+  signal: AbortSignal,
+): AsyncGenerator<CopiedBatch> {
   const { columns } = selection;
-  for await (const block of blocksOf(connection.copy(statementOf(selection), signal), columns.length, blockBytes(context), context.settings.maxRowBytes)) {
+  for await (const block of blocksOf(
+    connection.copy(statementOf(selection), signal),
+    columns.length,
+    blockBytes(context),
+    context.settings.maxRowBytes,
+  )) {
     const misfits = new Map<number, Map<number, string>>();
     const buffers = columns.map((column, index) =>
       decodeColumn(block, index, columns.length, column.type as ColumnType, {
@@ -33,23 +43,39 @@ export async function* copyBatches(connection: Connection, selection: Selection,
 /** The type `json`, unlike `jsonb`, takes an escape for half of a surrogate pair, which destinations refuse. */
 function hasHalfPair(values: Uint8Array): boolean {
   const bytes = Buffer.from(values.buffer, values.byteOffset, values.length);
-  return bytes.includes('\\u') && /\\ud[89a-f]/i.test(bytes.toString('latin1').replace(/\\\\|\\ud[89ab]..\\ud[c-f]../gi, ' '));
+  return (
+    bytes.includes('\\u') &&
+    /\\ud[89a-f]/i.test(bytes.toString('latin1').replace(/\\\\|\\ud[89ab]..\\ud[c-f]../gi, ' '))
+  );
 }
 
 /** Batches for the engine. User code gets rows, and so does the engine where a value needs a variant column or makes a bad row. */
-export async function* pagesOf(batches: AsyncIterable<CopiedBatch>, columns: readonly SqlColumn[], context: ReadContext): AsyncGenerator<Page> {
-  const decoders = columns.map((column) => (column.type.type === 'json' ? (jsonDecoder(column, context) as Decode<unknown>) : (value: unknown) => value));
+export async function* pagesOf(
+  batches: AsyncIterable<CopiedBatch>,
+  columns: readonly SqlColumn[],
+  context: ReadContext,
+): AsyncGenerator<Page> {
+  const decoders = columns.map((column) =>
+    column.type.type === 'json' ? (jsonDecoder(column, context) as Decode<unknown>) : (value: unknown) => value,
+  );
   const pages = new RowPages(columns, decoders, context);
   const { pageSize } = context.settings;
   for await (const { batch, misfits } of batches) {
     const { numRows, schema, data } = batch;
-    const isSound = ({ type }: SqlColumn, index: number): boolean => type.type !== 'json' || !hasHalfPair(data.children[index]!.values as Uint8Array);
+    const isSound = ({ type }: SqlColumn, index: number): boolean =>
+      type.type !== 'json' || !hasHalfPair(data.children[index]!.values as Uint8Array);
     if (context.direct && misfits.size === 0 && columns.every(isSound)) {
-      for (let start = 0; start < numRows; start += pageSize) yield { kind: 'arrow', batch: numRows <= pageSize ? batch : batch.slice(start, Math.min(start + pageSize, numRows)) };
+      for (let start = 0; start < numRows; start += pageSize)
+        yield {
+          kind: 'arrow',
+          batch: numRows <= pageSize ? batch : batch.slice(start, Math.min(start + pageSize, numRows)),
+        };
       continue;
     }
     // Without its marks, JSON is read as text.
-    const readers = schema.fields.map((field, index) => arrowReader(field.clone({ metadata: new Map() }), data.children[index]!));
+    const readers = schema.fields.map((field, index) =>
+      arrowReader(field.clone({ metadata: new Map() }), data.children[index]!),
+    );
     for (let row = 0; row < numRows; row++) {
       const values = readers.map((read) => read(row));
       for (const [column, text] of misfits.get(row) ?? []) values[column] = text;

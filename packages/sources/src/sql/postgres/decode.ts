@@ -19,7 +19,11 @@ const [MOST, LEAST] = [2 ** 31 - 1, -(2 ** 31)];
 /** Past this length, one native call beats copying bytes in JavaScript. */
 const SHORT_VALUE = 64;
 const NEGATIVE = 0x4000;
-const NOT_NUMBERS = new Map([[0xc000, 'NaN'], [0xd000, 'Infinity'], [0xf000, '-Infinity']]);
+const NOT_NUMBERS = new Map([
+  [0xc000, 'NaN'],
+  [0xd000, 'Infinity'],
+  [0xf000, '-Infinity'],
+]);
 const POWERS_OF_TEN = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
 
 /** Shared by all columns, since each is decoded in one go, and new buffers make the collector run. */
@@ -58,7 +62,8 @@ type Buffers = Pick<ColumnData, 'data' | 'valueOffsets'>;
 
 function bools(view: DataView, { starts }: Values): Buffers {
   const data = new Uint8Array(Math.ceil(starts.length / 64) * 8);
-  for (let row = 0; row < starts.length; row++) if (starts[row]! >= 0) data[row >> 3]! |= view.getUint8(starts[row]!) << (row & 7);
+  for (let row = 0; row < starts.length; row++)
+    if (starts[row]! >= 0) data[row >> 3]! |= view.getUint8(starts[row]!) << (row & 7);
   return { data };
 }
 
@@ -140,7 +145,12 @@ function longNumeric(view: DataView, at: number, scale: number): bigint | undefi
   return shift >= 0 ? digits * factor : digits % factor === 0n ? digits / factor : undefined;
 }
 
-function decimals(view: DataView, values: Values, { precision = 0, scale = 0 }: ColumnType, leftovers: Leftovers): Buffers {
+function decimals(
+  view: DataView,
+  values: Values,
+  { precision = 0, scale = 0 }: ColumnType,
+  leftovers: Leftovers,
+): Buffers {
   const { starts } = values;
   const words = new Uint32Array(starts.length * 4);
   const longs = new BigInt64Array(words.buffer);
@@ -162,7 +172,11 @@ function decimals(view: DataView, values: Values, { precision = 0, scale = 0 }: 
     const shift = (view.getInt16(at + 2) + 1 - count) * 4 + scale;
     const factor = POWERS_OF_TEN[Math.abs(shift)] ?? NaN;
     const size = shift >= 0 ? digits * factor : digits / factor;
-    if (digits <= Number.MAX_SAFE_INTEGER && size < shortLimit && (shift >= 0 || Math.floor(size) * factor === digits)) {
+    if (
+      digits <= Number.MAX_SAFE_INTEGER &&
+      size < shortLimit &&
+      (shift >= 0 || Math.floor(size) * factor === digits)
+    ) {
       const value = sign === NEGATIVE ? -size : size;
       words[row * 4] = value;
       words[row * 4 + 1] = Math.floor(value / 2 ** 32);
@@ -200,18 +214,35 @@ function strings({ bytes, view }: Block, { starts, byteLength }: Values): Buffer
 
 function buffersOf(block: Block, values: Values, type: ColumnType, leftovers: Leftovers): Buffers {
   switch (type.type) {
-    case 'bool': return bools(block.view, values);
-    case 'bigint': return integers(block.view, values);
-    case 'double': return doubles(block.view, values);
-    case 'decimal': return decimals(block.view, values, type, leftovers);
-    case 'date': return dates(block.view, values, leftovers);
-    case 'time': return times(block.view, values, leftovers);
-    case 'datetime': case 'timestamp': return moments(block.view, values, leftovers);
-    case 'text': case 'json': case 'binary': return strings(block, values);
+    case 'bool':
+      return bools(block.view, values);
+    case 'bigint':
+      return integers(block.view, values);
+    case 'double':
+      return doubles(block.view, values);
+    case 'decimal':
+      return decimals(block.view, values, type, leftovers);
+    case 'date':
+      return dates(block.view, values, leftovers);
+    case 'time':
+      return times(block.view, values, leftovers);
+    case 'datetime':
+    case 'timestamp':
+      return moments(block.view, values, leftovers);
+    case 'text':
+    case 'json':
+    case 'binary':
+      return strings(block, values);
   }
 }
 
-export function decodeColumn(block: Block, column: number, width: number, type: ColumnType, leftovers: Leftovers): ColumnData {
+export function decodeColumn(
+  block: Block,
+  column: number,
+  width: number,
+  type: ColumnType,
+  leftovers: Leftovers,
+): ColumnData {
   const values = new Values(block, column, width);
   const buffers = buffersOf(block, values, type, leftovers);
   return { ...buffers, nullCount: values.nullCount, ...(values.nullCount > 0 && { nullBitmap: values.nullBitmap }) };

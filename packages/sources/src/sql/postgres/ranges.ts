@@ -8,8 +8,12 @@ const LENGTH_BYTES = 4;
 
 export function withinRange(selection: Selection, { column, from, to }: KeyRange): Selection {
   const key = selection.relation.column(column);
-  const literal = (value: string): string => (column === PLACE_ON_DISK ? `'(${BigInt(value)},0)'::tid` : `${BigInt(value)}`);
-  const bounds = [from !== undefined && `${key} >= ${literal(from)}`, to !== undefined && `${key} < ${literal(to)}`].filter((bound) => bound !== false);
+  const literal = (value: string): string =>
+    column === PLACE_ON_DISK ? `'(${BigInt(value)},0)'::tid` : `${BigInt(value)}`;
+  const bounds = [
+    from !== undefined && `${key} >= ${literal(from)}`,
+    to !== undefined && `${key} < ${literal(to)}`,
+  ].filter((bound) => bound !== false);
   return { ...selection, conditions: [...selection.conditions, ...bounds] };
 }
 
@@ -28,5 +32,8 @@ export function* rangesOf(column: string, least: bigint, most: bigint, count: nu
 export async function estimate(connection: Connection, selection: Selection): Promise<{ rows: number; bytes: number }> {
   const text = (await connection.rows(`EXPLAIN (FORMAT JSON) ${statementOf(selection)}`))[0]![0]!;
   const [{ Plan: plan }] = JSON.parse(text) as [{ Plan: { 'Plan Rows': number; 'Plan Width': number } }];
-  return { rows: plan['Plan Rows'], bytes: plan['Plan Rows'] * (plan['Plan Width'] + selection.columns.length * LENGTH_BYTES) };
+  return {
+    rows: plan['Plan Rows'],
+    bytes: plan['Plan Rows'] * (plan['Plan Width'] + selection.columns.length * LENGTH_BYTES),
+  };
 }

@@ -3,7 +3,17 @@ import type { Page, ReadContext } from '@millrace/core';
 import { orderedFlatMap } from '@millrace/streams';
 import { Readable } from 'node:stream';
 import type { Address } from '../address.js';
-import { statementOf, type CatalogEntry, type ChooseColumns, type Dialect, type KeyRange, type Relation, type Selection, type Session, type SqlColumn } from '../session.js';
+import {
+  statementOf,
+  type CatalogEntry,
+  type ChooseColumns,
+  type Dialect,
+  type KeyRange,
+  type Relation,
+  type Selection,
+  type Session,
+  type SqlColumn,
+} from '../session.js';
 import { Connection } from './connection.js';
 import { blockBytes, copyBatches, pagesOf, type CopiedBatch } from './copy-pages.js';
 import { estimate, PLACE_ON_DISK, rangesOf, withinRange } from './ranges.js';
@@ -19,10 +29,20 @@ const MOST_SNAPSHOTS = 5;
 const BEGIN = 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY';
 // For this transaction only. Values print the same everywhere, and a reader may wait for its destination. Not every version has each.
 const SETTINGS = {
-  client_encoding: 'UTF8', TimeZone: 'UTC', DateStyle: 'ISO, MDY', IntervalStyle: 'postgres', extra_float_digits: '3', bytea_output: 'hex',
-  synchronize_seqscans: 'off', statement_timeout: '0', idle_in_transaction_session_timeout: '0', transaction_timeout: '0',
+  client_encoding: 'UTF8',
+  TimeZone: 'UTC',
+  DateStyle: 'ISO, MDY',
+  IntervalStyle: 'postgres',
+  extra_float_digits: '3',
+  bytea_output: 'hex',
+  synchronize_seqscans: 'off',
+  statement_timeout: '0',
+  idle_in_transaction_session_timeout: '0',
+  transaction_timeout: '0',
 };
-const SET = `SELECT set_config(name, value, true) FROM (VALUES ${Object.entries(SETTINGS).map(([name, value]) => `('${name}', '${value}')`).join(', ')}) AS wanted (name, value)
+const SET = `SELECT set_config(name, value, true) FROM (VALUES ${Object.entries(SETTINGS)
+  .map(([name, value]) => `('${name}', '${value}')`)
+  .join(', ')}) AS wanted (name, value)
   WHERE current_setting(name, true) IS NOT NULL`;
 /** The relations that this transaction has locked, and that are newer than its snapshot or have had new files since. */
 const REWRITTEN = `SELECT FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_class c ON c.oid = relation
@@ -38,7 +58,13 @@ const dialect: Dialect = {
   numberOf: (sql) => `(${sql})::numeric`,
   retype(column, type) {
     if (type.type === 'decimal') return { ...column, type, open: undefined };
-    return { ...column, type, select: `${column.select}::${type.type === 'double' ? 'float8' : 'text'}`, open: undefined, unheld: undefined };
+    return {
+      ...column,
+      type,
+      select: `${column.select}::${type.type === 'double' ? 'float8' : 'text'}`,
+      open: undefined,
+      unheld: undefined,
+    };
   },
 };
 
@@ -69,27 +95,43 @@ class PostgresSession implements Session {
   /** The lock comes first, since to a snapshot from before a TRUNCATE the table looks empty. Not every relation or user can take one. */
   async begin(relation: Relation): Promise<void> {
     const { table, from } = relation;
-    const isLocked = table && (await this.query(`${BEGIN}; LOCK TABLE ${from} IN ACCESS SHARE MODE`).catch(() => void 0));
+    const isLocked =
+      table && (await this.query(`${BEGIN}; LOCK TABLE ${from} IN ACCESS SHARE MODE`).catch(() => void 0));
     await this.query(isLocked ? SET : `${table ? 'ROLLBACK; ' : ''}${BEGIN}; ${SET}`);
     if (isLocked || (table && !(await this.exists(relation)))) return;
     // A SELECT takes the same locks, but after the snapshot, which must then be taken again if it has been overtaken.
     for (let tries = 1; (await this.query(`SELECT FROM ${from} LIMIT 0; ${REWRITTEN}`)).length > 0; tries++) {
-      if (tries === MOST_SNAPSHOTS) throw new Error('A table was emptied or rewritten each time that the read began. Run again when that has ended');
+      if (tries === MOST_SNAPSHOTS)
+        throw new Error(
+          'A table was emptied or rewritten each time that the read began. Run again when that has ended',
+        );
       await this.query(`ROLLBACK; ${BEGIN}; ${SET}`);
     }
   }
 
   async describe(relation: Relation, choose: ChooseColumns, isFull: boolean): Promise<SqlColumn[] | undefined> {
     const listed = relation.table
-      ? await this.query(`SELECT attname, atttypid, atttypmod${isFull ? ', attnotnull' : ''} FROM pg_catalog.pg_attribute
+      ? await this
+          .query(`SELECT attname, atttypid, atttypmod${isFull ? ', attnotnull' : ''} FROM pg_catalog.pg_attribute
           WHERE attrelid = ${oidOf(relation)} AND attnum > 0 AND NOT attisdropped ORDER BY attnum`)
-      : (await this.connection.run(`SELECT * FROM ${relation.from} LIMIT 0`)).fields.map(({ name, dataTypeID, dataTypeModifier }) => [name, dataTypeID, dataTypeModifier]);
+      : (await this.connection.run(`SELECT * FROM ${relation.from} LIMIT 0`)).fields.map(
+          ({ name, dataTypeID, dataTypeModifier }) => [name, dataTypeID, dataTypeModifier],
+        );
     if (listed.length === 0 && relation.table && !(await this.exists(relation))) return undefined;
-    const all = listed.map(([name, oid, modifier, notNull]) => ({ name: name as string, oid: Number(oid), modifier: Number(modifier), isNotNull: notNull === 't' }));
+    const all = listed.map(([name, oid, modifier, notNull]) => ({
+      name: name as string,
+      oid: Number(oid),
+      modifier: Number(modifier),
+      isNotNull: notNull === 't',
+    }));
     const chosen = choose(all.map(({ name }) => name));
     const wanted = all.filter(({ name }) => chosen.has(name));
     await this.types.fetch(wanted);
-    return wanted.map((column) => ({ name: column.name, isNotNull: column.isNotNull, ...this.types.readingOf(column, relation.column(column.name)) }));
+    return wanted.map((column) => ({
+      name: column.name,
+      isNotNull: column.isNotNull,
+      ...this.types.readingOf(column, relation.column(column.name)),
+    }));
   }
 
   /** None for a table that others inherit from, since their rows may repeat its key. Partitions may not. */
@@ -109,7 +151,9 @@ class PostgresSession implements Session {
   async *read(selection: Selection, context: ReadContext, isFull: boolean): AsyncGenerator<Page> {
     const { relation } = selection;
     if (relation.table && (await this.query(`SELECT row_security_active(${oidOf(relation)})`))[0]![0] === 't') {
-      context.warn(`Row-level security may hide rows of "${relation.table.name}" from this user. Read it as a user with BYPASSRLS, or as a "query" if that is meant.`);
+      context.warn(
+        `Row-level security may hide rows of "${relation.table.name}" from this user. Read it as a user with BYPASSRLS, or as a "query" if that is meant.`,
+      );
     }
     yield* pagesOf(this.batches(selection, context, isFull), selection.columns, context);
     await this.query('COMMIT');
@@ -132,11 +176,15 @@ class PostgresSession implements Session {
 
   private async *batches(given: Selection, context: ReadContext, isFull: boolean): AsyncGenerator<CopiedBatch> {
     const { relation, order, limit } = given;
-    if (!relation.table || order.length > 0 || limit !== undefined) return yield* copyBatches(this.connection, given, context, context.signal);
+    if (!relation.table || order.length > 0 || limit !== undefined)
+      return yield* copyBatches(this.connection, given, context, context.signal);
     const key = isFull ? await this.sortingKey(given) : [];
     const selection = { ...given, order: key.map((name) => relation.column(name)) };
     const readers = Math.min(context.settings.extractParallelism, MOST_READERS);
-    const count = readers > 1 ? Math.ceil((await estimate(this.connection, given)).bytes / (blockBytes(context) * BLOCKS_IN_A_RANGE)) : 1;
+    const count =
+      readers > 1
+        ? Math.ceil((await estimate(this.connection, given)).bytes / (blockBytes(context) * BLOCKS_IN_A_RANGE))
+        : 1;
     const ranges = count >= FEWEST_RANGES ? await this.split(given, key[0], count) : undefined;
     const idle = [this.connection, ...(ranges ? await this.recruit(selection, Math.min(readers, count) - 1) : [])];
     if (!ranges || idle.length === 1) return yield* copyBatches(this.connection, selection, context, context.signal);
@@ -160,13 +208,20 @@ class PostgresSession implements Session {
   }
 
   /** By the key, or else by the place on disk, which a server can seek from version 14. */
-  private async split(selection: Selection, key: string | undefined, count: number): Promise<Iterable<KeyRange> | undefined> {
+  private async split(
+    selection: Selection,
+    key: string | undefined,
+    count: number,
+  ): Promise<Iterable<KeyRange> | undefined> {
     const { relation } = selection;
     const [[least, most] = []] = await this.query(
       key === undefined
         ? `SELECT 0, pg_relation_size(oid) / current_setting('block_size')::int FROM pg_catalog.pg_class WHERE oid = ${oidOf(relation)} AND relkind IN ('r', 'm')
             AND NOT relhassubclass AND has_table_privilege(oid, 'SELECT') AND current_setting('server_version_num')::int >= 140000`
-        : statementOf({ ...selection, conditions: [] }, [`min(${relation.column(key)})`, `max(${relation.column(key)})`]),
+        : statementOf({ ...selection, conditions: [] }, [
+            `min(${relation.column(key)})`,
+            `max(${relation.column(key)})`,
+          ]),
     );
     return least && most ? rangesOf(key ?? PLACE_ON_DISK, BigInt(least), BigInt(most), count) : undefined;
   }
@@ -178,7 +233,9 @@ class PostgresSession implements Session {
       const helper = await Connection.open(this.address, this.signal);
       try {
         // An ALTER that waits for this connection would keep the helper waiting, and so this connection too.
-        await helper.run(`${BEGIN}; SET TRANSACTION SNAPSHOT ${snapshot}; ${SET}; SET LOCAL lock_timeout = '1s'; ${statementOf({ ...selection, limit: 0 })}`);
+        await helper.run(
+          `${BEGIN}; SET TRANSACTION SNAPSHOT ${snapshot}; ${SET}; SET LOCAL lock_timeout = '1s'; ${statementOf({ ...selection, limit: 0 })}`,
+        );
         this.helpers.push(helper);
       } catch {
         await helper.close();

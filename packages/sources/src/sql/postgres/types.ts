@@ -10,12 +10,33 @@ export interface PgType {
 
 type Reading = Omit<SqlColumn, 'name' | 'isNotNull'>;
 
-const OID = { bool: 16, bytea: 17, int8: 20, int2: 21, int4: 23, text: 25, oid: 26, json: 114, float4: 700, float8: 701, money: 790, bpchar: 1042, varchar: 1043,
-  date: 1082, time: 1083, timestamp: 1114, timestamptz: 1184, numeric: 1700, uuid: 2950, jsonb: 3802 };
+const OID = {
+  bool: 16,
+  bytea: 17,
+  int8: 20,
+  int2: 21,
+  int4: 23,
+  text: 25,
+  oid: 26,
+  json: 114,
+  float4: 700,
+  float8: 701,
+  money: 790,
+  bpchar: 1042,
+  varchar: 1043,
+  date: 1082,
+  time: 1083,
+  timestamp: 1114,
+  timestamptz: 1184,
+  numeric: 1700,
+  uuid: 2950,
+  jsonb: 3802,
+};
 const KNOWN = new Set(Object.values(OID));
 
 const TEXT: ColumnType = { type: 'text' };
-const decimal = (precision: number, scale: number): ColumnType => (precision > MAX_PRECISION ? TEXT : { type: 'decimal', precision, scale });
+const decimal = (precision: number, scale: number): ColumnType =>
+  precision > MAX_PRECISION ? TEXT : { type: 'decimal', precision, scale };
 
 /** What the catalog says of the types that are not built in: domains, enums, arrays and so on. */
 export class TypeCatalog {
@@ -28,9 +49,12 @@ export class TypeCatalog {
 
   async fetch(types: readonly PgType[]): Promise<void> {
     const wanted = [...new Set(types.map(({ oid }) => oid))].filter((oid) => !this.fetched.has(oid));
-    if (types.some(({ oid }) => oid === OID.money)) this.moneyScale = Number((await this.connection.rows('SELECT scale(0::money::numeric)'))[0]![0]);
+    if (types.some(({ oid }) => oid === OID.money))
+      this.moneyScale = Number((await this.connection.rows('SELECT scale(0::money::numeric)'))[0]![0]);
     if (wanted.length === 0) return;
-    const rows = await this.connection.rows(`SELECT oid, typbasetype, typtypmod, typcategory FROM pg_catalog.pg_type WHERE oid IN (${wanted.join(', ')})`);
+    const rows = await this.connection.rows(
+      `SELECT oid, typbasetype, typtypmod, typcategory FROM pg_catalog.pg_type WHERE oid IN (${wanted.join(', ')})`,
+    );
     for (const [oid, base, modifier, category] of rows) {
       this.fetched.add(Number(oid));
       if (base !== '0') this.bases.set(Number(oid), { oid: Number(base), modifier: Number(modifier) });
@@ -43,28 +67,61 @@ export class TypeCatalog {
   readingOf({ oid, modifier }: PgType, sql: string): Reading {
     const base = this.bases.get(oid);
     if (base) return this.readingOf({ oid: base.oid, modifier: Math.max(base.modifier, modifier) }, sql);
-    const number = (type: ColumnType, select: string = sql): Reading => ({ type, select, comparable: { sql: select, as: 'number' } });
+    const number = (type: ColumnType, select: string = sql): Reading => ({
+      type,
+      select,
+      comparable: { sql: select, as: 'number' },
+    });
     const endless = `${sql} IN ('infinity', '-infinity')`;
-    const moment = (type: ColumnType['type']): Reading => ({ type: { type }, select: sql, comparable: { sql, as: 'time' }, unheld: endless, usualUnheld: endless });
+    const moment = (type: ColumnType['type']): Reading => ({
+      type: { type },
+      select: sql,
+      comparable: { sql, as: 'time' },
+      unheld: endless,
+      usualUnheld: endless,
+    });
     const text = (select: string): Reading => ({ type: TEXT, select, comparable: { sql: select, as: 'text' } });
     switch (oid) {
-      case OID.bool: return { type: { type: 'bool' }, select: sql };
-      case OID.bytea: return { type: { type: 'binary' }, select: sql };
-      case OID.int2: case OID.int4: case OID.int8: return number({ type: 'bigint' });
-      case OID.oid: return number({ type: 'bigint' }, `${sql}::int8`);
-      case OID.float4: case OID.float8: return number({ type: 'double' });
-      case OID.money: return number(decimal(19, this.moneyScale), `${sql}::numeric`);
-      case OID.numeric: return numericReading(sql, modifier);
-      case OID.date: return moment('date');
-      case OID.timestamp: return moment('datetime');
-      case OID.timestamptz: return moment('timestamp');
-      case OID.time: return { type: { type: 'time' }, select: sql };
-      case OID.json: case OID.jsonb: return { type: { type: 'json' }, select: `${sql}::text` };
-      case OID.text: case OID.varchar: return text(sql);
-      case OID.bpchar: return { ...text(`${sql}::text`), select: sql };
-      case OID.uuid: return text(`${sql}::text`);
+      case OID.bool:
+        return { type: { type: 'bool' }, select: sql };
+      case OID.bytea:
+        return { type: { type: 'binary' }, select: sql };
+      case OID.int2:
+      case OID.int4:
+      case OID.int8:
+        return number({ type: 'bigint' });
+      case OID.oid:
+        return number({ type: 'bigint' }, `${sql}::int8`);
+      case OID.float4:
+      case OID.float8:
+        return number({ type: 'double' });
+      case OID.money:
+        return number(decimal(19, this.moneyScale), `${sql}::numeric`);
+      case OID.numeric:
+        return numericReading(sql, modifier);
+      case OID.date:
+        return moment('date');
+      case OID.timestamp:
+        return moment('datetime');
+      case OID.timestamptz:
+        return moment('timestamp');
+      case OID.time:
+        return { type: { type: 'time' }, select: sql };
+      case OID.json:
+      case OID.jsonb:
+        return { type: { type: 'json' }, select: `${sql}::text` };
+      case OID.text:
+      case OID.varchar:
+        return text(sql);
+      case OID.bpchar:
+        return { ...text(`${sql}::text`), select: sql };
+      case OID.uuid:
+        return text(`${sql}::text`);
       // A cast to text is not always what the server prints: an address would gain a mask.
-      default: return this.containers.has(oid) ? { type: { type: 'json' }, select: `to_json(${sql})::text` } : text(`CASE WHEN ${sql} IS NOT NULL THEN concat(${sql}) END`);
+      default:
+        return this.containers.has(oid)
+          ? { type: { type: 'json' }, select: `to_json(${sql})::text` }
+          : text(`CASE WHEN ${sql} IS NOT NULL THEN concat(${sql}) END`);
     }
   }
 }
@@ -72,15 +129,26 @@ export class TypeCatalog {
 /** The usual scale, or as near to it as the values allow. */
 function openNumeric(sql: string): OpenType {
   return {
-    measures: [`max(scale(${sql}))`, `length(trunc(max(abs(${sql})) FILTER (WHERE scale(${sql}) IS NOT NULL AND abs(${sql}) >= 1))::text)`],
-    settle: ([scale = 0, whole = 0]) => (scale + whole > MAX_PRECISION ? TEXT : decimal(MAX_PRECISION, Math.max(scale, Math.min(DEFAULT_SCALE, MAX_PRECISION - whole)))),
+    measures: [
+      `max(scale(${sql}))`,
+      `length(trunc(max(abs(${sql})) FILTER (WHERE scale(${sql}) IS NOT NULL AND abs(${sql}) >= 1))::text)`,
+    ],
+    settle: ([scale = 0, whole = 0]) =>
+      scale + whole > MAX_PRECISION
+        ? TEXT
+        : decimal(MAX_PRECISION, Math.max(scale, Math.min(DEFAULT_SCALE, MAX_PRECISION - whole))),
     fit: (known) => (known.type === 'decimal' || known.type === 'double' ? known : TEXT),
   };
 }
 
 function numericReading(sql: string, modifier: number): Reading {
   // Only NaN and the infinities have no scale.
-  const common = { comparable: { sql, as: 'number' }, select: sql, unheld: `(${sql} IS NOT NULL AND scale(${sql}) IS NULL)`, usualUnheld: `${sql} = 'NaN'` } as const;
+  const common = {
+    comparable: { sql, as: 'number' },
+    select: sql,
+    unheld: `(${sql} IS NOT NULL AND scale(${sql}) IS NULL)`,
+    usualUnheld: `${sql} = 'NaN'`,
+  } as const;
   if (modifier < 4) return { ...common, type: decimal(MAX_PRECISION, DEFAULT_SCALE), open: openNumeric(sql) };
   // The scale is eleven bits with a sign, and may exceed the precision.
   const [precision, scale] = [(modifier - 4) >> 16, ((modifier - 4) << 21) >> 21];
