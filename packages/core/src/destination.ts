@@ -23,6 +23,11 @@ export interface Abilities {
   readonly dispositions: readonly WriteDisposition[];
   /** Whether readers see all the tables of a load change at one moment. */
   readonly commitsTogether: boolean;
+  /**
+   * Whether a `merge` or `scd2` write may have `deletions`, `spared` and `nullableKeys`. Where it may not, a load that
+   * needs them is refused. Default false.
+   */
+  readonly matchesKeySets?: boolean;
   /** Whether `text` can hold U+0000. Where it cannot, such a value is a bad row. Default true. */
   readonly holdsNul?: boolean;
   /** Columns in a table, Millrace's own included. Default: no limit. */
@@ -66,8 +71,11 @@ export interface DestinationClient extends Partial<Queries> {
   readonly staging?: FileStaging | QueryStaging;
   /** Removes root tables with their nested tables and schemas, and the state of resources, in one commit. */
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void>;
-  /** The dataset's tables as the destination's own catalog has them, Millrace's tables and columns included. */
-  describe(): Promise<StoredTable[]>;
+  /**
+   * The dataset's tables as the destination's own catalog has them, Millrace's tables and columns included.
+   * With `only`, the other tables may be left out.
+   */
+  describe(only?: readonly string[]): Promise<StoredTable[]>;
   /** @internal The datasets that Millrace has written to, for the command line. */
   datasets?(): Promise<string[]>;
   close(): Promise<void>;
@@ -155,7 +163,13 @@ export interface WriteRules {
   readonly primaryKey: readonly string[];
   readonly mergeKey: readonly string[];
   readonly dedupSort?: { readonly column: string; readonly order: 'asc' | 'desc' };
+  /**
+   * An incoming row is a delete marker if one of these holds a value that is not null and not a false form. The false
+   * forms are `false`, 0, the time 1970-01-01T00:00:00, and the texts in `FALSE_MARKERS`, in any case.
+   */
   readonly hardDelete: readonly string[];
+  /** The key columns in which null matches null. In any other, a null matches nothing. */
+  readonly nullableKeys?: readonly string[];
   /** The root table's layout, where the resource asks for one. */
   readonly partitionBy?: readonly PartitionField[];
   readonly clusterBy?: readonly string[];
@@ -178,6 +192,24 @@ export interface Write extends WriteRules {
   readonly previous?: Schema;
   /** In the order of the schema. */
   readonly tables: readonly TableData[];
+  /**
+   * Keys whose rows go, although no new row has them. A `merge` with deletions may have no other key.
+   *
+   * - An incoming root row is left out, as if never sent, if a deletion has its key and a higher `_mr_id`.
+   * - Under `merge`, the stored root rows with these keys go, with their children, and compete with no incoming row.
+   * - Under `scd2` with a `mergeKey`, the current versions with these keys can retire too.
+   */
+  readonly deletions?: readonly KeySet[];
+  /** Under `scd2`: a current version with one of these keys stays, unless an incoming row or a deletion has its key. */
+  readonly spared?: KeySet;
+}
+
+/** Values of some columns of a root table. */
+export interface KeySet {
+  /** Columns of the root table, which `table` has too, in the same types. One may be `_mr_load_id`. */
+  readonly key: readonly string[];
+  /** Shaped as a root table's rows. It has at least one row, a key may repeat, and it is not stored. */
+  readonly table: TableData;
 }
 
 /** How much data there is, for a destination to size its work by. */

@@ -9,6 +9,9 @@ export type WriteDisposition = (typeof WRITE_DISPOSITIONS)[number];
 export const CONTRACT_MODES = ['evolve', 'freeze', 'discard-row', 'discard-value'] as const;
 export type ContractMode = (typeof CONTRACT_MODES)[number];
 
+/** In a `hardDelete` column, the texts that keep a row, in lower case. */
+export const FALSE_MARKERS: readonly string[] = ['', '0', 'false', 'f', 'no', 'n'];
+
 export const PARTITION_TRANSFORMS = ['identity', 'year', 'month', 'day', 'hour', 'bucket'] as const;
 export type PartitionTransform = (typeof PARTITION_TRANSFORMS)[number];
 
