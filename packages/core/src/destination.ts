@@ -200,7 +200,10 @@ export interface Write extends WriteRules {
    * - Under `scd2` with a `mergeKey`, the current versions with these keys can retire too.
    */
   readonly deletions?: readonly KeySet[];
-  /** Under `scd2`: a current version with one of these keys stays, unless an incoming row or a deletion has its key. */
+  /**
+   * Under `scd2`: a current version with one of these keys stays, unless an incoming row or a deletion has that key
+   * too, or an incoming row has the version's primary key.
+   */
   readonly spared?: KeySet;
 }
 

@@ -19,6 +19,7 @@ export * from './resource-rules.js';
 export * from './schema.js';
 export * from './secret.js';
 export * from './settings.js';
+export * from './spelled-time.js';
 export * from './time.js';
 export * from './to-pages.js';
 export * from './trace.js';

@@ -24,7 +24,7 @@ export type PartitionKey<Row = unknown> =
 export interface ColumnOptions {
   /** Wins over inference. A value that does not fit it is a bad row. */
   type?: DataType;
-  /** `false` makes a null or missing value a bad row. */
+  /** `false` makes a null or missing value a bad row. `true` lets a key be null, and null then matches null. */
   nullable?: boolean;
   /** Digits of a `decimal` (default 38). */
   precision?: number;
@@ -34,7 +34,7 @@ export interface ColumnOptions {
   unit?: 's' | 'ms' | 'us';
   /** Among rows with one primary key, the highest (`'desc'`) or lowest (`'asc'`) value wins. */
   dedupSort?: 'asc' | 'desc';
-  /** A value that is true, or not null and not a boolean, deletes the row's key. */
+  /** `true`, 1, `'yes'` or a time deletes the row's key. Null, `false`, 0, `''` and `'no'` keep it. */
   hardDelete?: boolean;
 }
 
@@ -71,7 +71,7 @@ export interface IncrementalOptions<Row = unknown> {
 export interface ResourceOptions<Row = unknown> extends ResourceSettingOptions {
   /** The table's name (default: the resource's), or a function that picks one for each row. */
   table?: string | { pick(row: Row): string }['pick'];
-  /** Default `'append'`. */
+  /** Default `'append'`. By default a transformer's rows follow their parent row. */
   writeDisposition?: WriteDisposition;
   /** In the source's spelling. */
   primaryKey?: PathOf<Row> | readonly PathOf<Row>[];
@@ -95,6 +95,8 @@ export interface ResourceOptions<Row = unknown> extends ResourceSettingOptions {
   clusterBy?: PathOf<Row> | readonly PathOf<Row>[];
   /** `false` feeds transformers without loading a table. */
   selected?: boolean;
+  /** The names of resources of the same source that must have committed before this one's code starts. */
+  after?: string | readonly string[];
 }
 
 export interface RunOptions {

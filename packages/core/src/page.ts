@@ -107,20 +107,48 @@ export interface ListedFile {
   readonly version?: string;
 }
 
+/** What to do with an incremental file that was rewritten, where its rows are appended. */
+export type OnFileChange = 'replace' | 'append';
+
+/** A listing whose files load once each. */
+export interface IncrementalFiles<File extends ListedFile> {
+  /** Tells this listing from any other. */
+  readonly key: string;
+  readonly onChange: OnFileChange | undefined;
+  list(signal: AbortSignal): AsyncIterable<File>;
+  /** Reads a file's first so many bytes, and gives their checksum. */
+  checksum(file: File, bytes: number): Promise<string>;
+  /** The checksum of a whole file that has been read. There is none if getting it would take another download. */
+  checksumIfRead(file: File): Promise<string | undefined>;
+}
+
+/** A built-in reader, as the memory of files needs to know it. */
+export interface FileReaderFacts {
+  readonly fileColumn: string | undefined;
+  /** Whether its pages go straight to the engine, so that no code can change the `fileColumn`. */
+  readonly isDirect: boolean;
+  /** For a format to which rows can be added: whether a file's first so many bytes are whole rows. */
+  endsRow?(file: ListedFile, bytes: number): Promise<boolean>;
+}
+
 /** The files that a resource has loaded, in this run and before. */
 export interface LoadedFiles {
   /** Whether an earlier run loaded any. */
   readonly hasAny: boolean;
   /**
-   * The listed files that are new or changed. They count as loaded once the resource has been read to its end. Under
-   * `commitEvery` it gives one commit's worth, and the next call with the same `key` goes on with the same listing.
+   * The listed files that are new or changed. They count as loaded once the resource has been read to its end. It may
+   * give only some, such as one commit's worth, and the resource is then called again for the others.
    */
-  pickNew<File extends ListedFile>(
-    key: string,
-    list: (signal: AbortSignal) => AsyncIterable<File>,
-  ): AsyncIterable<File>;
-  /** A step stopped reading the one above it early, so some files that were picked may not have been read. */
-  noteCutShort(): void;
+  pickNew<File extends ListedFile>(files: IncrementalFiles<File>): AsyncIterable<File>;
+  /** For a distributed run: the picked files go to shards, and each shard adopts its own. */
+  handOver(): void;
+  adopt<File extends ListedFile>(files: IncrementalFiles<File>, picked: readonly File[]): void;
+  /** A filter has dropped this row. If it is a picked file, it does not count as loaded. */
+  leaveOut(row: unknown): void;
+  /** Call it before asking for files. From then on, only those given to `noteReading` count as loaded. */
+  useReader(reader: FileReaderFacts): void;
+  /** Gives the number of the file's first bytes whose rows have loaded before, and are to be skipped. */
+  noteReading(file: ListedFile): number;
 }
 
 /** Lets a source be read in shards, on many machines. A shard is JSON, and the shards' rows in their order are the source's. */
@@ -163,6 +191,8 @@ export interface ReadContext {
   readonly notes?: Map<string, string>;
   /** Absent outside a pipeline. */
   readonly loadedFiles?: LoadedFiles;
+  /** A step has stopped reading the one above it early, so the source may have rows or files that were not seen. */
+  readonly noteCutShort?: () => void;
   /** Absent above a step that may change rows, since the cursor applies to what that step gives. */
   readonly cursor?: CursorRange;
   /** Only in a distributed run, and absent above a step that must see all the rows. */

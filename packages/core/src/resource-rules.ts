@@ -41,6 +41,7 @@ export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, Rule>> = {
   partitionBy: either(rules.text, rules.object, listOf(either(rules.text, rules.object))),
   clusterBy: keys,
   selected: rules.flag,
+  after: keys,
   pageSize: SETTING_RULES.pageSize,
   extractParallelism: SETTING_RULES.extractParallelism,
   loaderFileSize: SETTING_RULES.loaderFileSize,

@@ -28,7 +28,7 @@ export interface TableSchema {
   readonly name: string;
   /** For a nested table. */
   readonly parent?: string;
-  /** Without the `_mr_` columns. */
+  /** Without the `_mr_` columns that every table has. */
   readonly columns: readonly ColumnSchema[];
   readonly keys: readonly KeySchema[];
 }
@@ -36,6 +36,20 @@ export interface TableSchema {
 /** A root table and then its nested tables, each after its parent. */
 export interface Schema {
   readonly tables: readonly TableSchema[];
+  /** The resources that have rows in these tables. Format version 1 has no such list. */
+  readonly writers?: readonly TableWriter[];
+  /** Whether the tables still have rows from format version 1, whose writers may be missing from the list. */
+  readonly hasUnlistedWriters?: true;
+}
+
+export interface TableWriter {
+  readonly pipeline: string;
+  readonly source: string;
+  readonly resource: string;
+  /** The resource that it commits with: itself, or for a transformer the first of its ancestors. */
+  readonly unit: string;
+  /** What its rows have in `_mr_writer`. 0 stands for null, so a table with one writer needs no such column. */
+  readonly mark: number;
 }
 
 export const rootNameOf = (schema: Schema): string => schema.tables[0]!.name;

@@ -1,5 +1,5 @@
 import type { ResourceOptions } from './options.js';
-import type { Page, ReadContext } from './page.js';
+import type { ArrowPage, Page, ReadContext, RowsPage } from './page.js';
 
 /** What a resource or transformer is called with. `Cursor` is the type of its cursor's values. */
 export interface ResourceContext<Cursor = unknown, State extends object = Record<string, unknown>> {
@@ -21,38 +21,74 @@ export interface ResourceSpec {
   readonly options: ResourceOptions;
   /** For a transformer, the name of its parent. */
   readonly from?: string;
+  /** Whether it is a transformer that is called with pages. */
+  readonly batch?: boolean;
+  /** For such a transformer: the keys of its rows that hold their parent's key. */
+  readonly parentKey?: readonly string[];
+  /** Whether it is a transformer that states no `writeDisposition`. Its `options` then have its parent's. */
+  readonly follows?: boolean;
+  /** Whether it has a table, but the run's `resources` leave that out. Its `options` then have `selected: false`. */
+  readonly isLeftOut?: boolean;
 }
 
-/** One call of a transformer, as the engine sees it. */
-export interface Call {
+/** One invocation of a resource's or transformer's function. */
+export interface Reading {
   readonly context: ResourceContext;
   readonly read: ReadContext;
-  /** Drops the rows that the cursor rules out. Calls may do this in any order. */
-  admit(page: Page): Page;
+  /** Call it once the function's data has been read to its end. */
+  end(): Promise<void>;
+}
+
+/** A transformer's work for one row of its parent, or for one page under `batch: true`. */
+export interface Call {
+  readonly input: unknown;
+  /** Where the parent row came from. */
+  position(): string | undefined;
+  /** Usually one. Tables that have come to different points may each need their own. Ask for the next after `end`. */
+  readings(): Iterable<Reading>;
+  /** Whether the sink must hear of this call even if it gives no rows. */
+  readonly isTracked: boolean;
+}
+
+/** Neighbouring rows of a page that came from one call. Without a `reading` it has none, and the call has ended. */
+export interface CallRows {
+  readonly call: Call;
+  readonly reading?: Reading;
+  readonly count: number;
+}
+
+/** The rows of a page that passed a resource's cursor and checks. */
+export interface AcceptedPage {
+  readonly page: RowsPage | ArrowPage;
 }
 
 /** The engine's side of a unit's transformers. */
-export interface Sink {
-  /** `parent` is the row that the transformer is called with, or the page under `batch: true`. */
-  call(resource: string, parent: unknown): Call;
-  /**
-   * Takes a resource's pages in source order, one at a time. Resolves to the rows that were accepted, which are
-   * the ones that its own transformers get.
-   */
-  write(resource: string, page: Page): Promise<Page>;
+export interface Sink<Accepted extends AcceptedPage = AcceptedPage> {
+  /** The calls that a transformer owes for a page of its parent, in order. */
+  calls(transformer: string, parent: Accepted): Iterable<Call>;
+  /** Takes a transformer's pages in source order, one at a time. `origins` covers the page's rows. */
+  write(transformer: string, page: RowsPage | ArrowPage, origins: readonly CallRows[]): Promise<Accepted>;
 }
 
 /** A resource with its transformers: what commits together. */
 export interface Unit {
   readonly source: string;
+  /** Where the source's name comes from, if it is not a fixed text: its class, or a function of its instance. */
+  readonly namedBy?: 'class' | 'instance';
   readonly resource: ResourceSpec;
   /** Parents come before their children. */
   readonly transformers: readonly ResourceSpec[];
+  /** The names of the resource's declared transformers that this run does not call. */
+  readonly idleTransformers?: readonly string[];
   /** Starts the resource. Ending the iteration early must close it. */
   read(context: ResourceContext, read: ReadContext): AsyncIterable<Page>;
   /**
    * Feeds the resource's accepted pages through the transformers into the sink, and settles once every generator
    * has closed. Called once for each commit.
    */
-  transform?(pages: AsyncIterable<Page>, sink: Sink, signal: AbortSignal): Promise<void>;
+  transform?<Accepted extends AcceptedPage>(
+    pages: AsyncIterable<Accepted>,
+    sink: Sink<Accepted>,
+    signal: AbortSignal,
+  ): Promise<void>;
 }

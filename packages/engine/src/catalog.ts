@@ -5,7 +5,11 @@ import {
   type ResourceState,
   type Schema,
   type SeenEntry,
+  type StoredTable,
+  type TableWriter,
 } from '@millrace/core';
+import { parseState } from './incremental/state.js';
+import { hasUnlistedWriters, isSameWriter, withWriters } from './ownership/writers.js';
 import { unitsOf, type Manifest } from './packages/manifest.js';
 
 export const isSameResource = (a: ResourceId, b: ResourceId): boolean =>
@@ -13,17 +17,39 @@ export const isSameResource = (a: ResourceId, b: ResourceId): boolean =>
 
 /** The stored schemas as they will be once `pending` packages load. */
 export function schemasAfter(stored: readonly Schema[], pending: readonly Manifest[]): Schema[] {
-  const all = [...stored, ...pending.flatMap(({ writes }) => writes.map(({ schema }) => schema))];
-  return [...new Map(all.map((schema) => [rootNameOf(schema).toLowerCase(), schema])).values()];
+  const schemas = new Map(stored.map((schema) => [rootNameOf(schema).toLowerCase(), schema]));
+  for (const write of pending.flatMap(({ writes }) => writes)) {
+    const root = rootNameOf(write.schema).toLowerCase();
+    schemas.set(root, withWriters(write.schema.tables, schemas.get(root), write));
+  }
+  return [...schemas.values()];
 }
 
-export type Records = Pick<DestinationClient, 'readSchemas' | 'readStates' | 'readSeen' | 'readLoads'>;
+export type Records = Pick<DestinationClient, 'readSchemas' | 'readStates' | 'readSeen' | 'readLoads' | 'describe'>;
+
+/** What someone has taken away from a root table or its nested tables. */
+export interface Damage {
+  readonly isRootMissing: boolean;
+  readonly description: string;
+}
+
+function damageTo({ tables }: Schema, described: readonly StoredTable[]): Damage | undefined {
+  for (const { name, parent, columns } of tables) {
+    const found = described.find((table) => table.name.toLowerCase() === name.toLowerCase());
+    if (!found) return { isRootMissing: !parent, description: `the table "${name}" was dropped` };
+    const present = new Set(found.columns.map((column) => column.name.toLowerCase()));
+    const lost = columns.find((column) => !column.untyped && !present.has(column.name.toLowerCase()));
+    if (lost) return { isRootMissing: false, description: `the column "${lost.name}" of "${name}" was dropped` };
+  }
+  return undefined;
+}
 
 /** The schemas and state that extraction starts from: the destination's, as they will be once pending packages load. */
 export class Catalog {
   private readonly schemas = new Map<string, Schema>();
 
   private constructor(
+    private readonly pipeline: string,
     private readonly client: Records,
     private readonly pending: readonly Manifest[],
     schemas: readonly Schema[],
@@ -32,7 +58,7 @@ export class Catalog {
     for (const schema of schemasAfter(schemas, pending)) this.schemas.set(rootNameOf(schema).toLowerCase(), schema);
   }
 
-  static async read(client: Records, pending: readonly Manifest[]): Promise<Catalog> {
+  static async read(pipeline: string, client: Records, pending: readonly Manifest[]): Promise<Catalog> {
     let states = await client.readStates();
     for (const { loadId, states: changes } of pending) {
       states = [
@@ -40,7 +66,7 @@ export class Catalog {
         ...changes.map((change) => ({ ...change, loadId })),
       ];
     }
-    return new Catalog(client, pending, await client.readSchemas(), states);
+    return new Catalog(pipeline, client, pending, await client.readSchemas(), states);
   }
 
   /** Destinations tell names apart without regard to case. */
@@ -50,6 +76,48 @@ export class Catalog {
 
   hasTable(lowerCase: string): boolean {
     return [...this.schemas.values()].some(({ tables }) => tables.some(({ name }) => name.toLowerCase() === lowerCase));
+  }
+
+  /** The resources that have rows in a root table. Of those from format version 1, it knows this pipeline's. */
+  writersOf(root: string): TableWriter[] {
+    const schema = this.schemaOf(root);
+    const listed = schema?.writers ?? [];
+    if (!schema || !hasUnlistedWriters(schema)) return [...listed];
+    const unlisted = this.states
+      .filter((state) => parseState(state).tables.includes(rootNameOf(schema)))
+      .map(({ source, resource }) => ({ pipeline: this.pipeline, source, resource, unit: resource, mark: 0 }))
+      .filter((writer) => !listed.some((other) => isSameWriter(other, writer)));
+    return [...listed, ...unlisted];
+  }
+
+  /** The writer that a resource of this pipeline is in a root table, if it has rows there. */
+  findWriter(root: string, id: ResourceId): TableWriter | undefined {
+    const wanted = { pipeline: this.pipeline, source: id.source, resource: id.resource };
+    const isWanted = (writer: TableWriter): boolean => isSameWriter(writer, wanted);
+    return this.schemaOf(root)?.writers?.find(isWanted) ?? this.writersOf(root).find(isWanted);
+  }
+
+  hasRowsFrom(root: string, id: ResourceId): boolean {
+    return this.findWriter(root, id) !== undefined;
+  }
+
+  /**
+   * By root table. A table without nested ones that is gone has no schema either, so unless its columns matter it is
+   * not looked at. Nor is one that a pending package will write.
+   */
+  async findDamage(roots: readonly string[], columnsMatter: boolean): Promise<Map<string, Damage>> {
+    const pendingRoots = this.pending.flatMap(({ writes }) => writes.map(({ schema }) => rootNameOf(schema)));
+    const schemas = roots
+      .flatMap((root) => this.schemaOf(root) ?? [])
+      .filter((schema) => (columnsMatter || schema.tables.length > 1) && !pendingRoots.includes(rootNameOf(schema)));
+    const names = schemas.flatMap(({ tables }) => tables.map(({ name }) => name));
+    const described = names.length > 0 ? await this.client.describe(names) : [];
+    const damages = new Map<string, Damage>();
+    for (const schema of schemas) {
+      const damage = damageTo(schema, described);
+      if (damage) damages.set(rootNameOf(schema), damage);
+    }
+    return damages;
   }
 
   stateOf(id: ResourceId): ResourceState | undefined {

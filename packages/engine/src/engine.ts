@@ -25,6 +25,7 @@ import { adviseOn, sentenceOf } from './advice/index.js';
 import { PackageStore } from './packages/store.js';
 import { watchRun } from './progress/index.js';
 import { checkUnits } from './run/check-units.js';
+import { beforeQuery } from './run/early-queries.js';
 import { aborted, failureOf, failureOfRun, reworded } from './run/failure.js';
 import { Meter } from './run/meter.js';
 import { Recorder } from './run/recorder.js';
@@ -33,6 +34,7 @@ import { Scratch } from './run/scratch.js';
 import type { Session } from './run/session.js';
 import { watchForStop } from './run/signals.js';
 import { extractAll, finishPackages, runAll } from './run/stages.js';
+import { orderUnits, refuseAfter } from './run/unit-order.js';
 import { TraceStore } from './trace/store.js';
 import { Tracer } from './trace/tracer.js';
 
@@ -75,12 +77,13 @@ export class Engine {
     this.settings = { ...resolved, scratchDir: this.store.scratchFolder };
   }
 
-  run(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
-    return this.inRun(units, options, (session) => runAll(units, session));
+  async run(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
+    return this.inRun(orderUnits(units), options, (session) => runAll(session.units, session));
   }
 
-  extract(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
-    return this.inRun(units, options, (session) => extractAll(units, session));
+  async extract(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
+    refuseAfter(units, 'extract() commits nothing', 'Use run(), or extract and load the two one after the other.');
+    return this.inRun(orderUnits(units), options, (session) => extractAll(session.units, session));
   }
 
   normalize(options: StageOptions = {}): Promise<RunReport> {
@@ -117,6 +120,7 @@ export class Engine {
 
   /** Uses the destination without taking the pipeline's lock. */
   async read<Result>(work: (client: DestinationClient) => Promise<Result>): Promise<Result> {
+    await beforeQuery(this.target.destination.id);
     const client = await this.connect('read', new AbortController().signal, new Recorder([], this.emitter()));
     try {
       return await work(client);
@@ -168,6 +172,7 @@ export class Engine {
           pipeline,
           settings,
           options,
+          units,
           destination,
           abilities,
           client,

@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, withDefaults } from '@millrace/core';
+import { keyList, messageOf, PipelineError, withDefaults } from '@millrace/core';
 import { defineResource, defineSource, type Resource, type Source } from './define.js';
 import { membersOf, sourceOptionsOf, type Member } from './metadata.js';
 import type { SourceOptions } from './options.js';
@@ -50,6 +50,20 @@ function parentOf(
   );
 }
 
+/** `after` too may name a method whose resource has another name. */
+function afterNames({ options }: Member, members: readonly Member[]): string[] | undefined {
+  if (options.after === undefined) return undefined;
+  return keyList(options.after).map((name) => {
+    const member = members.find(({ method }) => method === name);
+    return member ? nameOf(member) : name;
+  });
+}
+
+function namedBy(name: SourceOptions['name']): Source['namedBy'] {
+  if (name === undefined) return 'class';
+  return typeof name === 'function' ? 'instance' : undefined;
+}
+
 /** The source that an instance of a decorated class stands for. */
 export function sourceOfInstance(instance: object): Source {
   const className = instance.constructor.name;
@@ -72,9 +86,14 @@ export function sourceOfInstance(instance: object): Source {
     // Looked up on the instance, so that an override runs even when it is not decorated.
     const method = (instance as Methods)[member.method] as (...parameters: unknown[]) => unknown;
     return define(
-      { ...member.options, name: nameOf(member), from: parentOf(instance, member, members) },
+      {
+        ...member.options,
+        name: nameOf(member),
+        from: parentOf(instance, member, members),
+        after: afterNames(member, members),
+      },
       method.bind(instance),
     );
   });
-  return defineSource({ ...defaults, name: sourceName(instance, name) }, resources);
+  return { ...defineSource({ ...defaults, name: sourceName(instance, name) }, resources), namedBy: namedBy(name) };
 }

@@ -1,4 +1,4 @@
-import { PipelineError, suggest, type ResourceSpec, type Unit } from '@millrace/core';
+import { keyList, PipelineError, suggest, type ResourceSpec, type Unit } from '@millrace/core';
 import { readData, Scope } from '@millrace/streams';
 import { SOURCE, type ResourceTree, type Source } from './define.js';
 import { TransformerGraph } from './graph.js';
@@ -8,42 +8,51 @@ const flatten = (tree: ResourceTree): ResourceTree[] => [tree, ...tree.children.
 /** What must run for the chosen resources to load. */
 function prune(tree: ResourceTree, chosen: readonly string[] | undefined): ResourceTree[] {
   const children = tree.children.flatMap((child) => prune(child, chosen));
-  const selected = chosen ? chosen.includes(tree.name) : tree.options.selected !== false;
-  if (!selected && children.length === 0) return [];
-  return [{ ...tree, children, options: chosen ? { ...tree.options, selected } : tree.options }];
+  const isSelected = chosen ? chosen.includes(tree.name) : tree.options.selected !== false;
+  return isSelected || children.length > 0 ? [{ ...tree, children }] : [];
 }
 
-/** A cursor moves for the whole tree below it, so a table that a selection leaves out will miss those rows. */
-function selectionWarnings(declared: ResourceTree, running: ResourceTree): string[] {
-  const runs = new Map(flatten(running).map((tree) => [tree.name, tree]));
-  const isLeftOut = ({ name, options }: ResourceTree): boolean =>
-    options.selected !== false && (runs.get(name)?.options ?? { selected: false }).selected === false;
-  return flatten(declared).flatMap((tree) => {
-    const missed = flatten(tree).filter(isLeftOut);
-    if (!tree.options.incremental || !runs.has(tree.name) || missed.length === 0) return [];
-    const names = missed.map(({ name }) => `"${name}"`).join(', ');
-    return [
-      `The cursor of "${tree.name}" moves on in this run, but "resources" leaves out ${names}, which will miss these rows. Use refresh: true to load them.`,
-    ];
-  });
+/** The specs of a tree, parents first. */
+function listSpecs(tree: ResourceTree, chosen: readonly string[] | undefined, parent?: ResourceSpec): ResourceSpec[] {
+  const { name, batch, parentKey, options: declared } = tree;
+  const options = { ...declared };
+  if (chosen) options.selected = chosen.includes(name);
+  // A transformer with a cursor gives only its new rows, which cannot take the place of the earlier ones.
+  const follows = parent !== undefined && declared.writeDisposition === undefined && !declared.incremental;
+  if (follows) options.writeDisposition = parent.options.writeDisposition;
+  const isLeftOut = declared.selected !== false && options.selected === false;
+  const spec: ResourceSpec = { name, options, from: parent?.name, batch, parentKey, follows, isLeftOut };
+  return [spec, ...tree.children.flatMap((child) => listSpecs(child, chosen, spec))];
 }
 
-function transformersOf(parent: ResourceTree): ResourceSpec[] {
-  return parent.children.flatMap((child) => [
-    { name: child.name, options: child.options, from: parent.name },
-    ...transformersOf(child),
-  ]);
+/** Refuses an `after` that names no resource of the source. One that the run leaves out is no error. */
+function checkAfter(source: Source): void {
+  const all = source[SOURCE].flatMap(flatten);
+  const names = all.map(({ name }) => name);
+  for (const { name, options } of all) {
+    const unknown = keyList(options.after).find((earlier) => !names.includes(earlier));
+    if (unknown === undefined) continue;
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `Resource "${name}": "after" names "${unknown}", which is not a resource of "${source.name}". ${suggest(unknown, names)}`,
+    );
+  }
 }
 
-function unitOf(source: string, root: ResourceTree, warnings: readonly string[]): Unit {
+function unitOf(source: Source, declared: ResourceTree, root: ResourceTree, chosen?: readonly string[]): Unit {
+  const [resource, ...transformers] = listSpecs(root, chosen) as [ResourceSpec, ...ResourceSpec[]];
+  const running = flatten(root).map(({ name }) => name);
   // By the signal of the reading, since a worker reads one unit many times.
   const readings = new WeakMap<AbortSignal, Scope>();
   const unit: Unit = {
-    source,
-    resource: { name: root.name, options: root.options },
-    transformers: transformersOf(root),
+    source: source.name,
+    namedBy: source.namedBy,
+    resource,
+    transformers,
+    idleTransformers: flatten(declared)
+      .map(({ name }) => name)
+      .filter((name) => !running.includes(name)),
     async *read(context, read) {
-      for (const warning of warnings) read.warn(warning);
       const scope = new Scope(context.signal);
       readings.set(context.signal, scope);
       const { signal } = scope;
@@ -77,6 +86,7 @@ export const namesIn = (sources: readonly Source[]): string[] => [
 export function compile(sources: readonly Source[], chosen?: readonly string[]): Unit[] {
   const seen = new Set<string>();
   for (const source of sources) {
+    checkAfter(source);
     for (const { name } of source[SOURCE].flatMap(flatten)) {
       const identity = JSON.stringify([source.name, name]);
       if (seen.has(identity)) {
@@ -98,8 +108,6 @@ export function compile(sources: readonly Source[], chosen?: readonly string[]):
       `"resources" names "${unknown}", but there is no such resource. ${suggest(unknown, names)}`,
     );
   return sources.flatMap((source) =>
-    source[SOURCE].flatMap((declared) =>
-      prune(declared, chosen).map((root) => unitOf(source.name, root, selectionWarnings(declared, root))),
-    ),
+    source[SOURCE].flatMap((declared) => prune(declared, chosen).map((root) => unitOf(source, declared, root, chosen))),
   );
 }

@@ -1,6 +1,7 @@
 import {
   checkOptions,
   either,
+  keyList,
   PipelineError,
   rules,
   suggest,
@@ -8,6 +9,7 @@ import {
   type ResourceContext,
   type ResourceOptions,
   type Rule,
+  type Unit,
 } from '@millrace/core';
 import type { PageOf, ResourceData, RowOf } from '@millrace/streams';
 import {
@@ -33,6 +35,8 @@ export interface Resource<Row = unknown, Page = unknown> {
 export interface Source {
   readonly name: string;
   readonly [SOURCE]: readonly ResourceTree[];
+  /** @internal */
+  readonly namedBy?: Unit['namedBy'];
 }
 
 interface Definition {
@@ -40,6 +44,7 @@ interface Definition {
   readonly from: string | Resource | undefined;
   readonly concurrency: number;
   readonly batch: boolean;
+  readonly parentKey: readonly string[];
   readonly call: (...parameters: unknown[]) => unknown;
 }
 
@@ -97,7 +102,9 @@ export function defineResource(
 ): Resource {
   const owner = typeof options?.name === 'string' ? `Resource "${options.name}"` : 'defineResource()';
   checkOptions(owner, options, { ...TRANSFORMER_RULES, from: parentRule }, ['name']);
-  const { name, from, concurrency, batch, ...rest } = options;
+  const { name, from, concurrency, batch, parentKey, ...rest } = options;
+  if (parentKey !== undefined && batch !== true)
+    throw new PipelineError('INVALID_OPTION', `${owner}: "parentKey" is for transformers with batch: true.`);
   if (from === undefined && (concurrency ?? batch) !== undefined) {
     throw new PipelineError(
       'INVALID_OPTION',
@@ -116,6 +123,7 @@ export function defineResource(
       from,
       concurrency: concurrency ?? 1,
       batch: batch ?? false,
+      parentKey: keyList(parentKey),
       call: call as Definition['call'],
     },
   };
@@ -183,9 +191,9 @@ export function defineSource(options: ResourceOptions & Named, resources: readon
   const childrenOf = (parent: string | undefined): ResourceTree[] =>
     all.filter((resource) => parentName(resource) === parent).map(grow);
   function grow(resource: Resource): ResourceTree {
-    const { options: own, concurrency, batch, call } = resource[RESOURCE];
+    const { options: own, from: _from, ...calling } = resource[RESOURCE];
     const applied = withDefaults(defaults, resources.includes(resource) ? own : { ...own, selected: false });
-    return { name: resource.name, options: applied, concurrency, batch, call, children: childrenOf(resource.name) };
+    return { name: resource.name, options: applied, ...calling, children: childrenOf(resource.name) };
   }
   return { name, [SOURCE]: childrenOf(undefined) };
 }

@@ -1,4 +1,4 @@
-import { RESOURCE_RULES, rules, wholeNumber, type ResourceOptions, type Rule } from '@millrace/core';
+import { RESOURCE_RULES, rules, wholeNumber, type PathOf, type ResourceOptions, type Rule } from '@millrace/core';
 import type { ResourceData } from '@millrace/streams';
 
 /** What a transformer may return: what a resource may, or nothing. */
@@ -21,6 +21,8 @@ export interface TransformerOptions<
   concurrency?: number;
   /** `true` calls it with each page of its parent instead of each row. */
   batch?: Batch;
+  /** Under `batch: true`: the key of its rows that holds their parent's key, so that they can follow that row. */
+  parentKey?: PathOf<Row> | readonly PathOf<Row>[];
 }
 
 /** A source's name, and defaults for the options of its resources and transformers. */
@@ -37,4 +39,5 @@ export const TRANSFORMER_RULES: Rules = {
   from: rules.text,
   concurrency: wholeNumber(1),
   batch: rules.flag,
+  parentKey: RESOURCE_RULES.primaryKey,
 };

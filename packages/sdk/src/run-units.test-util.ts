@@ -1,17 +1,18 @@
 import {
   resolveSettings,
   rowsOf,
+  type AcceptedPage,
+  type Call,
   type Page,
   type ReadContext,
   type ResourceContext,
   type Sink,
   type Unit,
 } from '@millrace/core';
-import type { UserPage } from '@millrace/streams';
+import { contentOf, type UserPage } from '@millrace/streams';
 
 interface Hooks {
   signal?: AbortSignal;
-  admit?: (page: Page) => Page;
   /** May wait, fail, or give the page that was accepted. */
   write?: (resource: string, page: Page) => Promise<Page | void> | Page | void;
 }
@@ -25,7 +26,7 @@ interface Outcome {
 /** Plays the engine's part, and keeps what is written. */
 export async function runUnits(
   units: readonly Unit[],
-  { signal = new AbortController().signal, admit = (page) => page, write }: Hooks = {},
+  { signal = new AbortController().signal, write }: Hooks = {},
 ): Promise<Outcome> {
   const outcome: Outcome = { rows: {}, pages: {}, warnings: [] };
   const context: ResourceContext = {
@@ -45,17 +46,31 @@ export async function runUnits(
     },
     knownType: () => undefined,
   };
+  async function accept(resource: string, page: Page): Promise<AcceptedPage> {
+    const accepted = ((await write?.(resource, page)) ?? page) as UserPage;
+    (outcome.pages[resource] ??= []).push(accepted);
+    for (const row of rowsOf(accepted).rows) (outcome.rows[resource] ??= []).push(row);
+    return { page: accepted };
+  }
+  const callWith = (input: unknown, position?: string): Call => ({
+    input,
+    isTracked: false,
+    position: () => position,
+    readings: () => [{ context, read, end: async () => {} }],
+  });
+  const batched = units.flatMap(({ transformers }) =>
+    transformers.filter(({ batch }) => batch).map(({ name }) => name),
+  );
   const sink: Sink = {
-    call: () => ({ context, read, admit }),
-    async write(resource, page) {
-      const accepted = ((await write?.(resource, page)) ?? page) as UserPage;
-      (outcome.pages[resource] ??= []).push(accepted);
-      for (const row of rowsOf(accepted).rows) (outcome.rows[resource] ??= []).push(row);
-      return accepted;
+    calls(transformer, { page }) {
+      const { rows, locate } = rowsOf(page);
+      if (!batched.includes(transformer)) return rows.map((row, index) => callWith(row, locate?.(index)));
+      return rows.length > 0 ? [callWith(contentOf(page))] : [];
     },
+    write: accept,
   };
-  async function* written(unit: Unit): AsyncGenerator<Page> {
-    for await (const page of unit.read(context, read)) yield await sink.write(unit.resource.name, page);
+  async function* written(unit: Unit): AsyncGenerator<AcceptedPage> {
+    for await (const page of unit.read(context, read)) yield await accept(unit.resource.name, page);
   }
   for (const unit of units) {
     if (unit.transform) await unit.transform(written(unit), sink, signal);

@@ -50,4 +50,5 @@ export async function* pagesOrShards(
     for await (const page of pages) yield shardOf(store, page);
   }
   await plan(shards());
+  context.loadedFiles?.handOver();
 }

@@ -1,5 +1,24 @@
-import { checkOptions, PipelineError, rules, wholeNumber, type Page, type ReadContext } from '@millrace/core';
-import { CREDENTIALS_RULE, isFileItem, openStore, type Credentials, type FileItem } from '@millrace/storage';
+import {
+  checkOptions,
+  oneOf,
+  PipelineError,
+  rules,
+  wholeNumber,
+  type IncrementalFiles,
+  type OnFileChange,
+  type Page,
+  type ReadContext,
+} from '@millrace/core';
+import {
+  checksum,
+  checksumIfRead,
+  CREDENTIALS_RULE,
+  isFileItem,
+  openStore,
+  watchReads,
+  type Credentials,
+  type FileItem,
+} from '@millrace/storage';
 import { flowOf, type Flow } from '@millrace/streams';
 import { pagesOrShards } from './file-shards.js';
 
@@ -10,8 +29,13 @@ export interface FilesystemOptions {
   fileGlob?: string;
   /** File items in a page. Default 100. */
   filesPerPage?: number;
-  /** Skips the files that the resource has loaded, unless they have changed: by their ETag or generation, or else their size or modified time. */
+  /** Skips the files that the resource has loaded, unless their bytes have changed. */
   incremental?: boolean;
+  /**
+   * For an incremental file that was rewritten, where its rows are appended: `'replace'` its old rows, or `'append'`
+   * beside them. Without it, the run fails.
+   */
+  onChange?: OnFileChange;
   /** Default: the store's own chain, such as its environment variables. */
   credentials?: Credentials;
 }
@@ -21,13 +45,16 @@ const RULES = {
   fileGlob: rules.text,
   filesPerPage: wholeNumber(1),
   incremental: rules.flag,
+  onChange: oneOf('replace', 'append'),
   credentials: CREDENTIALS_RULE,
 };
 
 /** Lists files in path order, lazily. Pipe it into a reader such as `readCsv()`, or load the listing itself. */
 export function filesystem(options: FilesystemOptions): Flow<FileItem> {
   checkOptions('filesystem()', options, RULES, ['bucketUrl']);
-  const { bucketUrl, fileGlob = '*', filesPerPage = 100, incremental = false, credentials } = options;
+  const { bucketUrl, fileGlob = '*', filesPerPage = 100, incremental = false, onChange, credentials } = options;
+  if (onChange && !incremental)
+    throw new PipelineError('INVALID_OPTION', 'filesystem(): "onChange" needs incremental: true.');
   const storage = openStore(bucketUrl, credentials);
 
   async function* listed(signal: AbortSignal, { tally, loadedFiles }: ReadContext): AsyncGenerator<FileItem> {
@@ -35,6 +62,7 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
     for await (const file of storage.list(fileGlob, signal, tally)) {
       tally?.('filesMatched', 1);
       isEmpty = false;
+      if (incremental) watchReads(file);
       yield file;
     }
     // Once files have loaded from here, an empty folder is no slip in the options: they have been cleared away.
@@ -43,12 +71,17 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
     throw new PipelineError('NO_FILES', `No file matches "${fileGlob}" in ${storage.location}. ${cure}`);
   }
 
+  const incrementalFiles = (context: ReadContext): IncrementalFiles<FileItem> => ({
+    key: JSON.stringify([storage.location, fileGlob]),
+    onChange,
+    list: (signal) => listed(signal, context),
+    checksum,
+    checksumIfRead,
+  });
+
   function wanted(context: ReadContext): AsyncIterable<FileItem> {
     if (!incremental) return listed(context.signal, context);
-    if (context.loadedFiles)
-      return context.loadedFiles.pickNew(JSON.stringify([storage.location, fileGlob]), (signal) =>
-        listed(signal, context),
-      );
+    if (context.loadedFiles) return context.loadedFiles.pickNew(incrementalFiles(context));
     throw new PipelineError(
       'INVALID_SOURCE',
       'filesystem({ incremental: true }) remembers files in a pipeline. Return its Flow from the resource, and do not iterate it yourself.',
@@ -62,7 +95,13 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
   }
 
   return flowOf(async function* (context: ReadContext): AsyncGenerator<Page> {
-    for await (const rows of pagesOrShards(storage, pages(context), context)) yield { kind: 'rows', rows };
+    for await (const rows of pagesOrShards(storage, pages(context), context)) {
+      if (incremental && context.split?.takeShard) {
+        rows.forEach(watchReads);
+        context.loadedFiles?.adopt(incrementalFiles(context), rows);
+      }
+      yield { kind: 'rows', rows };
+    }
   });
 }
 

@@ -1,4 +1,5 @@
 export { eachAtOnce } from './at-once.js';
+export { checksum, checksumIfRead, watchReads } from './checksums.js';
 export {
   CREDENTIALS_RULE,
   type AzureCredentials,
@@ -9,7 +10,7 @@ export {
   type SftpCredentials,
 } from './credentials.js';
 export { isTransient } from './failures.js';
-export { checkUnchanged, isLocal, stampOf } from './local-file.js';
+export { beginningOfFile, checkUnchanged, isLocal, stampOf } from './local-file.js';
 export { isUnfinished } from './names.js';
 export { openStorage, openStore } from './open.js';
 export {

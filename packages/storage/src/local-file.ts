@@ -2,7 +2,9 @@ import { messageOf, PipelineError, systemCodeOf, type FileStamp } from '@millrac
 import type { Stats } from 'node:fs';
 import { open, readFile, stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
+import { noteRead } from './checksums.js';
 import { changed } from './failures.js';
 import { fileItem, rangeWithin, tallyOnce, type ByteRange, type FileItem, type Store, type Tally } from './storage.js';
 
@@ -39,14 +41,14 @@ async function* chunksOf(stamp: FileStamp, { start, end }: ByteRange): AsyncGene
   try {
     if (start === end) compare(stamp, await handle.stat());
     for (let at = start; at < end;) {
-      const { buffer, bytesRead } = await handle
+      const { buffer: chunk, bytesRead } = await handle
         .read({ buffer: Buffer.allocUnsafe(Math.min(end - at, READ_BYTES)), position: at })
         .catch(fail);
       // After every read, so that no byte of a newer version is ever handed on.
       compare(stamp, await handle.stat().catch(fail));
       if (bytesRead === 0) throw changed(stamp.path, 'was cut short');
       at += bytesRead;
-      yield buffer.subarray(0, bytesRead);
+      yield chunk.subarray(0, bytesRead);
     }
   } finally {
     await handle.close();
@@ -71,9 +73,10 @@ export function localFile(
   const count = tallyOnce(facts, tally);
   const forReading = (): FileStamp => {
     count();
+    noteRead(file);
     return stamp;
   };
-  const file = fileItem(store, facts, {
+  const file: FileItem = fileItem(store, facts, {
     open: (range) => Readable.from(chunksOf(forReading(), rangeWithin(size, range)), { objectMode: false }),
     readBytes: () => bytesOf(forReading()),
   });
@@ -81,8 +84,18 @@ export function localFile(
   return file;
 }
 
+const beginnings = new WeakSet<FileItem>();
+
+/** A file's first so many bytes, as a file of their own. It has no path, so readers treat it as a remote one. */
+export function beginningOfFile(file: FileItem, size: number): FileItem {
+  const open: FileItem['open'] = (range) => file.open(rangeWithin(size, range));
+  const beginning: FileItem = { ...file, size, open, readBytes: () => buffer(open()) };
+  beginnings.add(beginning);
+  return beginning;
+}
+
 /** Whether the file is on this machine's disk, so that `stampOf` applies. */
-export const isLocal = (file: FileItem): boolean => file.url.startsWith('file:');
+export const isLocal = (file: FileItem): boolean => file.url.startsWith('file:') && !beginnings.has(file);
 
 /** The path, size and exact `mtimeMs` that a local file had when it was listed. */
 export function stampOf(file: FileItem): FileStamp {

@@ -1,5 +1,6 @@
 import { FILE_DAY_TALLY, isRecord, PipelineError, type ReadContext } from '@millrace/core';
 import type { Readable } from 'node:stream';
+import { watchable } from './checksums.js';
 
 /** The bytes from `start` up to but not including `end`. */
 export interface ByteRange {
@@ -106,12 +107,9 @@ export function rangeWithin(size: number, { start, end }: ByteRange = { start: 0
 
 const origins = new WeakMap<FileItem, Store>();
 
-export function fileItem(
-  store: Store,
-  facts: FileFacts,
-  { open, readBytes }: Pick<FileItem, 'open' | 'readBytes'>,
-): FileItem {
-  const file = Object.defineProperties(
+export function fileItem(store: Store, facts: FileFacts, reads: Pick<FileItem, 'open' | 'readBytes'>): FileItem {
+  const { open, readBytes } = watchable(reads, () => file);
+  const file: FileItem = Object.defineProperties(
     { ...facts },
     { open: { value: open }, readBytes: { value: readBytes } },
   ) as FileItem;

@@ -30,7 +30,7 @@ export async function* readAbove(
     yield* userPages(read({ ...context, signal, direct: false, cursor: undefined }));
     hasEnded = true;
   } finally {
-    if (!hasEnded) context.loadedFiles?.noteCutShort();
+    if (!hasEnded) context.noteCutShort?.();
   }
 }
 

@@ -55,7 +55,7 @@ function pipeFunctions(read: Read, steps: readonly StepFunction[]): Read {
   return async function* (context) {
     const { Observable, tap } = await import('rxjs');
     // An operator such as take() may cut off one that still has pages queued, long after the input has ended.
-    const noteCut = tap({ unsubscribe: () => context.loadedFiles?.noteCutShort() });
+    const noteCut = tap({ unsubscribe: () => context.noteCutShort?.() });
     const origin = new Origin();
     const feed = new Feed(read, context, origin);
     const source = new Observable(feed.subscribe);

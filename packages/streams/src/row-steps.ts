@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, rowsOf, type RowsPage } from '@millrace/core';
+import { messageOf, PipelineError, rowsOf, type ReadContext, type RowsPage } from '@millrace/core';
 import { orderedFlatMap } from './ordered.js';
 import { canJoin, joinPages, readAbove, readForStep, sizeOf, slicePage, type Read, type UserPage } from './pages.js';
 import { scoped } from './scope.js';
@@ -33,16 +33,17 @@ function rowStep(
   step: string,
   read: Read,
   apply: RowFunction,
-  combine: (page: RowsPage, results: unknown[]) => RowsPage,
+  combine: (page: RowsPage, results: unknown[], context: ReadContext) => RowsPage,
 ): Read {
-  async function* each(above: UserPage, signal: AbortSignal): AsyncGenerator<RowsPage> {
-    const page = rowsOf(above);
-    yield combine(page, await applyToRows(step, page, apply, signal));
-  }
   // A filter over files picks them, and does not read them.
   const above = step === '.map()' ? readForStep : readAbove;
-  return (context) =>
-    orderedFlatMap((signal) => above(read, context, signal), context.parallelism, each, context.signal);
+  return (context) => {
+    async function* each(given: UserPage, signal: AbortSignal): AsyncGenerator<RowsPage> {
+      const page = rowsOf(given);
+      yield combine(page, await applyToRows(step, page, apply, signal), context);
+    }
+    return orderedFlatMap((signal) => above(read, context, signal), context.parallelism, each, context.signal);
+  };
 }
 
 export function mapRows(read: Read, change: RowFunction): Read {
@@ -50,10 +51,13 @@ export function mapRows(read: Read, change: RowFunction): Read {
 }
 
 export function filterRows(read: Read, keeps: RowFunction): Read {
-  return rowStep('.filter()', read, keeps, (page, verdicts) => {
-    const kept: number[] = [];
-    for (let index = 0; index < verdicts.length; index++) if (verdicts[index]) kept.push(index);
+  return rowStep('.filter()', read, keeps, (page, verdicts, { loadedFiles }) => {
     const { rows, locate } = page;
+    const kept: number[] = [];
+    for (let index = 0; index < verdicts.length; index++) {
+      if (verdicts[index]) kept.push(index);
+      else loadedFiles?.leaveOut(rows[index]);
+    }
     return {
       ...page,
       rows: kept.map((index) => rows[index]),

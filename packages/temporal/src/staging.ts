@@ -11,7 +11,7 @@ import { stat } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import type { Fleet } from './options.js';
 
-const STAGING_FORMAT_VERSION = 1;
+const STAGING_FORMAT_VERSION = 2;
 const READS_AT_ONCE = 16;
 const DELETES_IN_A_BATCH = 1000;
 const REMEMBERED_LENGTH = 4 << 20;

@@ -4,9 +4,9 @@ import type { Command } from 'commander';
 import { canAsk, confirm } from '../confirm.js';
 import { contentsOf } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
-import { counted, indented, paragraphs, printable, printJson, printLines, section, shellWord } from '../output/text.js';
+import { counted, indented, paragraphs, printable, printJson, printLines, section } from '../output/text.js';
 import type { Target } from '../target/find.js';
-import { flagsOf, openTarget, withTargetOptions, type TargetOptions } from '../target/options.js';
+import { openTarget, withTargetOptions, type TargetOptions } from '../target/options.js';
 
 interface DropOptions extends TargetOptions {
   load?: string[];
@@ -29,14 +29,13 @@ function requestOf(resources: readonly string[], { load, failed, all }: DropOpti
 const isEmpty = ({ tables, resources, packages }: DropPlan): boolean =>
   tables.length + resources.length + packages.length === 0;
 
-function warningsOf({ sharers, warnings }: DropPlan, { manager, optionsFor }: Target): string[] {
+function warningsOf({ sharers, warnings }: DropPlan, { manager }: Target): string[] {
   const shared = sharers.map(({ pipeline, source, resource, tables, remembers }) => {
     const name = `${source}.${resource}`;
     const isOwn = pipeline === manager.identity.name;
     const loss = `${name}${isOwn ? '' : ` of the pipeline ${pipeline}`} also writes ${tables.join(', ')}. Its rows there go too`;
     if (!remembers) return `${loss}.`;
-    if (isOwn) return `${loss}, and so do its cursor and state: it will start from the beginning.`;
-    return `${loss}, but its cursor stays. To load them again, also run: millrace drop ${shellWord(name)}${flagsOf(optionsFor(pipeline))}`;
+    return `${loss}, and it will start from the beginning.`;
   });
   return [...shared, ...warnings];
 }

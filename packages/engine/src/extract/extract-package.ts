@@ -1,7 +1,6 @@
-import { rootNameOf, type ResourceSpec, type Unit } from '@millrace/core';
+import { PipelineError, rootNameOf, type Abilities } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../catalog.js';
-import { forgottenStates } from '../incremental/emptied-tables.js';
 import {
   countRows,
   PACKAGE_FORMAT_VERSION,
@@ -11,7 +10,6 @@ import {
   type PackageWrite,
 } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
-import { twoReplace } from '../run/check-units.js';
 import type { Session } from '../run/session.js';
 import { PackageFiles } from './package-files.js';
 import { PackageOutput, type OutputContext } from './package-output.js';
@@ -22,32 +20,33 @@ export interface PackagePlan {
   readonly loadId: string;
   /** What goes into the package, in turn. */
   readonly running: AsyncIterable<RunningUnit> | Iterable<RunningUnit>;
-  /** All the run's units. */
-  readonly units: readonly Unit[];
   readonly catalog: Catalog;
   readonly mayStage: boolean;
 }
 
-export function changesAnything({ parts, schema, base, truncate, disposition }: PackageWrite): boolean {
-  return countRows(parts[0]!) > 0 || truncate || disposition === 'scd2' || !isDeepStrictEqual(schema, base);
+export function changesAnything({ parts, schema, base, truncate, disposition, deletions }: PackageWrite): boolean {
+  const removesRows = truncate || disposition === 'scd2' || (deletions !== undefined && base !== undefined);
+  return countRows(parts[0]!) > 0 || removesRows || !isDeepStrictEqual(schema.tables, base?.tables);
 }
 
-const labelOf = ({ id }: RunningUnit): string => `${id.source}.${id.resource}`;
-
-export function truncates(unit: RunningUnit, { options }: ResourceSpec, table: string, session: Session): boolean {
-  const emptier = session.emptied.get(table.toLowerCase());
-  if (options.writeDisposition !== 'replace') return session.options.refresh === true && emptier === undefined;
-  if (emptier !== undefined && emptier !== labelOf(unit)) throw twoReplace(table, emptier, labelOf(unit));
-  return true;
+/** Most such writes are refused before anything is read. These show only in the data. */
+export function checkKeySets(writes: readonly PackageWrite[], { matchesKeySets }: Abilities): void {
+  const write = writes.find(({ deletions, spared }) => deletions ?? spared);
+  if (!write || matchesKeySets) return;
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `This load must ${write.deletions ? 'delete' : 'keep'} some rows of "${rootNameOf(write.schema)}" by their key, and this destination cannot delete or match rows so. Load the table anew with refresh: true, or use another destination.`,
+  );
 }
 
 async function manifestOf(
-  { loadId, units, catalog }: PackagePlan,
+  { loadId }: PackagePlan,
   output: PackageOutput,
   filled: ReadonlyMap<RunningUnit, Writers>,
   session: Session,
 ): Promise<Manifest> {
   const writes = (await output.finish()).filter(changesAnything);
+  checkKeySets(writes, session.abilities);
   const written = new Set(writes.map(({ schema }) => rootNameOf(schema)));
   const states = [...filled.values()].flatMap((writers) =>
     [...writers].flatMap(
@@ -73,18 +72,7 @@ async function manifestOf(
     // Only the last piece says that the work is done.
     idempotencyKey: own.every(({ isDone }) => isDone) ? session.options.idempotencyKey : undefined,
     writes,
-    states: [
-      ...states,
-      ...(session.options.refresh
-        ? forgottenStates(
-            own.map(({ unit }) => unit),
-            units,
-            writes,
-            catalog,
-            session,
-          )
-        : []),
-    ],
+    states,
   };
 }
 
@@ -94,18 +82,16 @@ export async function extractPackage(plan: PackagePlan, session: Session): Promi
   const draft = await store.create(plan.loadId);
   const files = new PackageFiles(draft.folder, meter);
   const filled = new Map<RunningUnit, Writers>();
-  let current: RunningUnit;
   const context: OutputContext = {
     settings,
     abilities,
     catalog: plan.catalog,
     refresh: session.options.refresh ?? false,
-    truncates: (spec, table) => truncates(current, spec, table, session),
     warn: (name, text) => recorder.warn(name, text),
   };
   const output = new PackageOutput(files, new StorageRoom(plan.loadId, files, session, plan.mayStage), context);
   try {
-    for await (current of plan.running) filled.set(current, await current.fill(output, context));
+    for await (const running of plan.running) filled.set(running, await running.fill(output, plan.loadId));
     const manifest = await manifestOf(plan, output, filled, session);
     if (manifest.writes.length > 0 || manifest.states.length > 0 || manifest.idempotencyKey) {
       recorder.hold(manifest);
@@ -120,4 +106,23 @@ export async function extractPackage(plan: PackagePlan, session: Session): Promi
     await store.remove(draft).catch(() => {});
     throw error;
   }
+}
+
+/**
+ * For a unit whose rows turned out not to be sorted after some pieces had committed. Their cursor may have passed rows
+ * that were still to come, and the next run must know that.
+ */
+export async function sealDoubt(running: RunningUnit, loadId: string, session: Session): Promise<SealedPackage> {
+  const doubt = 'rows broke "rowOrder" after some pieces had committed';
+  const manifest: Manifest = {
+    formatVersion: PACKAGE_FORMAT_VERSION,
+    loadId,
+    place: session.client.place,
+    ...running.id,
+    resources: Object.fromEntries(running.resources.map(({ spec }) => [spec.name, {}])),
+    writes: [],
+    states: running.resources.flatMap(({ progress }) => progress.inDoubt(doubt) ?? []),
+  };
+  session.recorder.hold(manifest);
+  return session.store.seal(await session.store.create(loadId), manifest, 'extracted');
 }

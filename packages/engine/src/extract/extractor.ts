@@ -1,15 +1,15 @@
 import { budgetOf, rootNameOf, type ResourceId, type Unit } from '@millrace/core';
 import { Catalog } from '../catalog.js';
-import { warnOfLostTables } from '../incremental/emptied-tables.js';
+import { UnorderedPieces } from '../incremental/cursor.js';
+import { specsOf } from '../lineage/table-plan.js';
 import { newLoadId } from '../packages/load-id.js';
 import type { Manifest } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
-import { specsOf } from '../run/check-units.js';
 import { failureOf } from '../run/failure.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
-import { extractPackage } from './extract-package.js';
-import { rootTableName } from './package-output.js';
+import { checkAwaited, mustWaitFor } from '../run/unit-order.js';
+import { extractPackage, sealDoubt } from './extract-package.js';
 import type { PrefetchAllowance } from './page-reader.js';
 import { RunningUnit } from './running-unit.js';
 
@@ -34,7 +34,7 @@ export class Extractor {
 
   /** Extracts units that commit together: into one package, or one for each `commitEvery`. The source waits while the caller handles each. */
   async *packagesOf(batch: readonly Unit[]): AsyncGenerator<SealedPackage> {
-    const { session, units, mayStage } = this;
+    const { session, mayStage } = this;
     this.current = batch[0];
     try {
       let catalog = await this.readCatalog();
@@ -47,19 +47,30 @@ export class Extractor {
         if (!(await this.hasCommitted(unit, catalog))) wanted.push(unit);
       }
       if (wanted.length === 0) return;
-      for (const unit of wanted) warnOfLostTables(unit, catalog, session);
+      for (const unit of wanted)
+        checkAwaited(unit, session.units, (other) => !session.recorder.hasSucceeded(idOf(other)));
       const id = idOf(wanted[0]!);
       // Ids tell which of two snapshots is newer, so ours must follow that of a machine whose clock is ahead.
       const [latest] = await this.fromDestination(() => session.client.readLoads({ ...id, limit: 1 }));
-      for (;;) {
-        const loadId = newLoadId(
+      const nextLoadId = (): string =>
+        newLoadId(
           [latest, this.pending.at(-1)]
             .flatMap((load) => load?.loadId ?? [])
             .sort()
             .at(-1),
         );
-        const plan = { loadId, running: this.inTurn(wanted, catalog), units, catalog, mayStage };
-        const sealed = await session.recorder.timed('extract', id, loadId, () => extractPackage(plan, session));
+      for (let pieces = 0; ; pieces++) {
+        const loadId = nextLoadId();
+        const plan = { loadId, running: this.inTurn(wanted, catalog), catalog, mayStage };
+        let sealed: SealedPackage | undefined;
+        try {
+          sealed = await session.recorder.timed('extract', id, loadId, () => extractPackage(plan, session));
+        } catch (error) {
+          const running = this.running.get(wanted[0]!);
+          if (error instanceof UnorderedPieces && pieces > 0 && running)
+            yield await sealDoubt(running, nextLoadId(), session);
+          throw error;
+        }
         if (sealed) yield sealed;
         for (const { truncate, schema } of sealed?.manifest.writes ?? [])
           if (truncate) session.emptied.set(rootNameOf(schema).toLowerCase(), `${id.source}.${id.resource}`);
@@ -81,9 +92,16 @@ export class Extractor {
     for (const unit of units) {
       this.current = unit;
       const running = this.running.get(unit) ?? (await this.start(unit, catalog));
+      if (!running.resources[0].progress.hasCheckpointed) running.announceRestarts();
+      running.uncommitted = this.uncommittedBefore(unit, units);
       await this.prefetchAfter(unit, catalog);
       yield running;
     }
+  }
+
+  private uncommittedBefore(unit: Unit, batch: readonly Unit[]): string | undefined {
+    if (unit !== batch[0]) return 'Under chunkedLoad: false they commit with it, so run it by itself afterwards.';
+    return this.pending.length > 0 ? 'extract() commits nothing, so use run(), or call load() first.' : undefined;
   }
 
   private async start(unit: Unit, catalog: Catalog): Promise<RunningUnit> {
@@ -100,8 +118,7 @@ export class Extractor {
     for (const unit of this.units.slice(place + 1, place + settings.extractParallelism)) {
       if (this.running.has(unit) || !this.mayPrefetch(unit)) continue;
       try {
-        if (!(await this.hasCommitted(unit, catalog)))
-          void (await this.start(unit, catalog)).reader.prefetch(this.allowance);
+        if (!(await this.hasCommitted(unit, catalog))) void (await this.start(unit, catalog)).prefetch(this.allowance);
       } catch {
         // It will fail again in its own turn, under its own name.
         continue;
@@ -109,18 +126,11 @@ export class Extractor {
     }
   }
 
-  /** Not where checkpoints would save state that is ahead of their rows, or where a reader must know what an earlier unit stores. */
+  /** Don't prefetch a resource that uses `commitEvery`, or that depends on what an earlier one is still to store. */
   private mayPrefetch(unit: Unit): boolean {
-    const tablesOf = (each: Unit): string[] =>
-      specsOf(each).flatMap(({ name, options: { table = name } }) =>
-        typeof table === 'string' ? rootTableName(table, this.session).toLowerCase() : [],
-      );
-    const [own] = tablesOf(unit);
     const waiting = this.units.slice(this.units.indexOf(this.current!), this.units.indexOf(unit));
-    return (
-      unit.resource.options.incremental?.commitEvery === undefined &&
-      !waiting.some((earlier) => tablesOf(earlier).includes(own!))
-    );
+    const commitsInPieces = unit.resource.options.incremental?.commitEvery !== undefined;
+    return !commitsInPieces && !waiting.some((earlier) => mustWaitFor(unit, earlier, this.session));
   }
 
   private async hasCommitted(unit: Unit, catalog: Catalog): Promise<boolean> {
@@ -129,7 +139,7 @@ export class Extractor {
   }
 
   private readCatalog(): Promise<Catalog> {
-    return this.fromDestination(() => Catalog.read(this.session.client, this.pending));
+    return this.fromDestination(() => Catalog.read(this.session.pipeline, this.session.client, this.pending));
   }
 
   private fromDestination<Result>(work: () => Promise<Result>): Promise<Result> {

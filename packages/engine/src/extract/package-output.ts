@@ -1,22 +1,24 @@
 import {
   budgetOf,
-  fitName,
-  normalizeName,
   PipelineError,
   QUARANTINE_TABLE,
   resourceSettings,
   rootNameOf,
   takingTurns,
   type Abilities,
+  type ColumnSchema,
   type ResourceSpec,
   type Settings,
 } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../catalog.js';
-import type { PackageWrite } from '../packages/manifest.js';
+import { clearingFor, writerOf } from '../ownership/clearing.js';
+import { hasUnlistedWriters, hasWriterColumn, isSameUnit, WRITER_COLUMN } from '../ownership/writers.js';
+import type { PackageWrite, PackageWriter } from '../packages/manifest.js';
 import type { EvolutionContext } from '../schema/evolution.js';
 import type { PackageFiles } from './package-files.js';
 import { RootOutput } from './root-output.js';
+import type { RunningResource } from './running-resource.js';
 import type { StorageRoom } from './storage-room.js';
 
 const SHAPING_OPTIONS = [
@@ -37,19 +39,24 @@ export interface OutputContext {
   readonly abilities: Abilities;
   readonly catalog: Catalog;
   readonly refresh: boolean;
-  /** Asked once for each table: whether this load empties it first. */
-  truncates(spec: ResourceSpec, table: string): boolean;
+  /** For a shard: whether an earlier shard of the same load has given a table's columns their types anew. */
+  isRetyped?(table: string): boolean;
   warn(resource: string, message: string): void;
 }
 
-export const rootTableName = (
-  name: string,
-  { settings, abilities }: Pick<OutputContext, 'settings' | 'abilities'>,
-): string => fitName(normalizeName(name, settings.naming), abilities.maxNameBytes);
+interface OpenRoot {
+  readonly output: RootOutput;
+  readonly specs: ResourceSpec[];
+  readonly writers: PackageWriter[];
+  readonly truncates: boolean;
+}
+
+const WRITER_KEY: ColumnSchema = { name: WRITER_COLUMN, type: 'bigint' };
+const LOAD_KEY: ColumnSchema = { name: '_mr_load_id', type: 'text' };
 
 /** All the tables of the package that is being extracted. */
 export class PackageOutput {
-  private readonly roots = new Map<string, { output: RootOutput; writers: ResourceSpec[] }>();
+  private readonly roots = new Map<string, OpenRoot>();
   private quarantined: RootOutput | undefined;
   private bufferedBytes = 0;
   private bufferedRows = 0;
@@ -67,23 +74,46 @@ export class PackageOutput {
   }
 
   /** `name` is the table's name in the destination. */
-  root(spec: ResourceSpec, name: string): RootOutput {
-    const open = this.roots.get(name.toLowerCase());
-    if (!open) return this.openRoot(spec, name);
-    if (open.writers.includes(spec)) return open.output;
-    const first = open.writers[0]!;
-    const differing = SHAPING_OPTIONS.find((option) => !isDeepStrictEqual(first.options[option], spec.options[option]));
+  root(resource: RunningResource, name: string): RootOutput {
+    const { spec } = resource;
+    const known = this.roots.get(name.toLowerCase());
+    if (known?.specs.includes(spec)) return known.output;
+    const stored = this.context.catalog.schemaOf(name);
+    const clearing = known?.truncates ? 'none' : clearingFor(resource, stored ? rootNameOf(stored) : name);
+    const open = known ?? this.openRoot(resource, name, clearing === 'all');
+    const [first = spec] = open.specs;
+    const differing =
+      SHAPING_OPTIONS.find((option) => !isDeepStrictEqual(first.options[option], spec.options[option])) ??
+      (!first.follows !== !spec.follows && spec.options.writeDisposition && 'writeDisposition');
     if (differing)
       throw new PipelineError(
         'INVALID_OPTION',
         `"${first.name}" and "${spec.name}" write the table "${name}" in one commit, so they need the same "${differing}".`,
       );
-    open.writers.push(spec);
+    open.specs.push(spec);
+    this.addWriter(open, resource, clearing === 'own');
     return open.output;
   }
 
+  /** A table to try rows on, for a resource that does not load them in this run. Nothing of it is kept. */
+  trial(resource: RunningResource, name: string): RootOutput {
+    const context = { ...this.evolutionContext(resource, false), warn: () => {} };
+    return new RootOutput(name, this.context.catalog.schemaOf(name), context, this.files);
+  }
+
+  /** Deletes the rows that a resource's unit has in a table: all, or those of one load. */
+  deleteOwnRows(resource: RunningResource, output: RootOutput, loadId?: string): void {
+    const { catalog, progress } = resource;
+    const { rootName } = output.evolution;
+    const stored = catalog.schemaOf(rootName);
+    const isShared = stored !== undefined && hasWriterColumn(stored);
+    const mark = catalog.findWriter(rootName, progress.id)?.mark;
+    const key = [...(loadId ? [LOAD_KEY] : []), ...(isShared ? [WRITER_KEY] : [])];
+    output.addKey('deletes', key, [...(loadId ? [loadId] : []), ...(isShared ? [mark || undefined] : [])]);
+  }
+
   outputsOf(spec: ResourceSpec): RootOutput[] {
-    return [...this.roots.values()].filter(({ writers }) => writers.includes(spec)).map(({ output }) => output);
+    return [...this.roots.values()].filter(({ specs }) => specs.includes(spec)).map(({ output }) => output);
   }
 
   quarantine(row: QuarantinedRow): void {
@@ -145,7 +175,8 @@ export class PackageOutput {
     const writes: PackageWrite[] = [];
     for (const output of this.outputs) {
       const write = await output.finish();
-      if (write) writes.push(write);
+      const open = this.roots.get(output.evolution.rootName.toLowerCase());
+      if (write) writes.push(open ? { ...write, truncate: open.truncates, writers: open.writers } : write);
     }
     return writes;
   }
@@ -166,7 +197,19 @@ export class PackageOutput {
     );
   }
 
-  private openRoot(spec: ResourceSpec, wanted: string): RootOutput {
+  private evolutionContext({ spec }: RunningResource, truncates: boolean): EvolutionContext {
+    return {
+      ...this.context,
+      options: spec.options,
+      settings: resourceSettings(this.context.settings, spec.options),
+      truncates,
+      countTables: () => this.outputsOf(spec).reduce((count, { evolution }) => count + evolution.tables.length, 0),
+      isTableTaken: (lowerCase) => this.isTableTaken(lowerCase),
+      warn: (message) => this.context.warn(spec.name, message),
+    };
+  }
+
+  private openRoot(resource: RunningResource, wanted: string, truncates: boolean): OpenRoot {
     const stored = this.context.catalog.schemaOf(wanted);
     if (!stored && this.isTableTaken(wanted.toLowerCase()))
       throw new PipelineError(
@@ -174,17 +217,27 @@ export class PackageOutput {
         `"${wanted}" is already the name of a nested table. Choose another "table".`,
       );
     const name = stored ? rootNameOf(stored) : wanted;
-    const context: EvolutionContext = {
-      ...this.context,
-      options: spec.options,
-      settings: resourceSettings(this.context.settings, spec.options),
-      truncates: this.context.truncates(spec, name),
-      countTables: () => this.outputsOf(spec).reduce((count, { evolution }) => count + evolution.tables.length, 0),
-      isTableTaken: (lowerCase) => this.isTableTaken(lowerCase),
-      warn: (message) => this.context.warn(spec.name, message),
-    };
-    const output = new RootOutput(name, stored, context, this.files);
-    this.roots.set(name.toLowerCase(), { output, writers: [spec] });
-    return output;
+    const context = this.evolutionContext(resource, truncates && !this.context.isRetyped?.(name));
+    const output = new RootOutput(name, stored, context, this.files, resource.plan);
+    const open: OpenRoot = { output, specs: [], writers: [], truncates };
+    this.roots.set(name.toLowerCase(), open);
+    return open;
+  }
+
+  private addWriter({ output, writers, truncates }: OpenRoot, resource: RunningResource, clearsUnit: boolean): void {
+    const { catalog, progress, plan } = resource;
+    const { rootName } = output.evolution;
+    const writer = writerOf(resource);
+    const stored = truncates ? undefined : catalog.schemaOf(rootName);
+    const hasUnmarkedRows =
+      stored && hasUnlistedWriters(stored) && catalog.findWriter(rootName, progress.id)?.mark === 0;
+    if (clearsUnit) this.deleteOwnRows(resource, output);
+    writers.push({
+      ...writer,
+      firstRow: writers.find((other) => isSameUnit(other, writer))?.firstRow ?? output.nextRowId,
+      // Under scd2 a mark would be part of a row's content, and a renamed source would give every row a new version.
+      ...((hasUnmarkedRows || plan.disposition === 'scd2') && { isUnmarked: true }),
+      ...(clearsUnit && { clearsUnit }),
+    });
   }
 }

@@ -55,8 +55,11 @@ export class PageReader {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Reads ahead until the first call of `next`. It never rejects: a failure waits for its turn like a page. */
-  async prefetch(allowance: PrefetchAllowance): Promise<void> {
+  /**
+   * Reads ahead until the first call of `next`. It never rejects: a failure waits for its turn like a page.
+   * Tells whether the source has ended.
+   */
+  async prefetch(allowance: PrefetchAllowance): Promise<boolean> {
     // The resource whose turn it is goes first, at each step.
     for (
       await setImmediate();
@@ -72,10 +75,12 @@ export class PageReader {
       );
       this.ahead.push({ next, release: () => (allowance.bytes += weight) });
       const result = await next.catch(() => undefined);
+      if (!result || ('done' in result && result.done)) return true;
       // A scan's temporary files last only until the next page is asked for.
-      if (!result || ('done' in result && result.done) || result.value.kind === 'scan' || !this.mayPrefetch) return;
+      if (result.value.kind === 'scan' || !this.mayPrefetch) return false;
       allowance.bytes -= weight = weightOf(result.value);
     }
+    return false;
   }
 
   async next(): Promise<Page | undefined> {

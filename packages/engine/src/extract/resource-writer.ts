@@ -1,34 +1,34 @@
 import { leaseEmbedded } from '@millrace/columnar';
 import {
-  keepFraction,
-  messageOf,
-  rowsOf,
+  PipelineError,
   sizeOf,
   type ArrowPage,
-  type BadRow,
+  type CallRows,
   type Page,
-  type ResourceSpec,
   type RowsPage,
   type ScanPage,
-  type SourceType,
 } from '@millrace/core';
-import type { RecordBatch } from 'apache-arrow';
-import { admitPage, keepRows, type Locate } from '../incremental/admit-page.js';
 import { admitPieces, type RowsAt } from '../incremental/admit-pieces.js';
-import type { Cursor } from '../incremental/cursor.js';
+import { keyText } from '../incremental/row-hash.js';
+import { NO_ROWS, type PlacedEvent, type TracedPage } from '../lineage/lineage.js';
 import type { RowCounts } from '../packages/manifest.js';
-import { describeValue, RowProblem } from '../schema/values.js';
-import { writeBatch } from './arrow-route.js';
+import { checkMarkers } from './check-markers.js';
 import { tryFastPath } from './fast-path.js';
 import { JsonLinesRoute } from './jsonl-route.js';
-import { rootTableName, type OutputContext, type PackageOutput } from './package-output.js';
+import type { PackageOutput } from './package-output.js';
 import type { Piece, RootOutput } from './root-output.js';
 import { CELL_BYTES } from './row-walk.js';
+import { RowWriter } from './row-writer.js';
+import type { RunningCall, RunningReading } from './running-call.js';
 import type { RunningResource } from './running-resource.js';
 import { scanPieces } from './scan-route.js';
-import { validatePage } from './validate.js';
+import { Screening } from './screening.js';
 
-const NO_ROWS: RowsPage = { kind: 'rows', rows: [] };
+/** Where the pages of a unit's resource come from. */
+export interface PageOrigin {
+  readonly call: RunningCall;
+  readonly reading: RunningReading;
+}
 
 /** Sends the pages of one resource down the route that suits each, into one package. */
 export class ResourceWriter {
@@ -36,62 +36,55 @@ export class ResourceWriter {
   rows = 0;
   private quarantinedRows = 0;
   private jsonLines: JsonLinesRoute | undefined;
-  private readonly spec: ResourceSpec;
-  private readonly outputsByName = new Map<string, RootOutput>();
+  private readonly rowWriter: RowWriter;
+  /** Keys of the user's, which wait for their columns' last types. */
+  private readonly sparedKeys: unknown[][] = [];
+  private readonly reloadedGroups: string[] = [];
 
   constructor(
     private readonly resource: RunningResource,
     private readonly output: PackageOutput,
-    private readonly context: OutputContext,
-    /** For a resource. A transformer's cursors have seen its pages before they get here. */
-    private readonly cursor: Cursor | undefined,
   ) {
-    this.spec = resource.spec;
+    this.rowWriter = new RowWriter(resource, output);
   }
 
-  /** Resolves to the rows that were accepted. Pages that only DuckDB reads have none to show. */
-  write(page: Page): Promise<RowsPage | ArrowPage> {
-    return this.output.inTurn(() => this.route(page));
+  /** For a unit's resource. Pages that only DuckDB reads have no rows to hand on. */
+  writePage(page: Page, origin: PageOrigin): Promise<TracedPage> {
+    return this.output.inTurn(() => this.route(page, origin));
   }
 
-  private async route(page: Page): Promise<RowsPage | ArrowPage> {
-    this.resource.signal.throwIfAborted();
-    if (page.kind === 'jsonl') {
-      const sink = {
-        writeRows: (rows: RowsPage) => this.writeVisible(rows),
-        findRoom: (bytes: number) => this.output.findRoom(bytes),
-        addPieces: this.addJsonPieces,
-      };
-      this.jsonLines ??= new JsonLinesRoute(this.outputFor(undefined), sink, this.resource.signal);
-      await this.jsonLines.write(page);
-      // Stopping early and committing in pieces both need to know where the rows stand.
-      if (this.spec.options.incremental?.rowOrder) await this.jsonLines.drain();
-      return NO_ROWS;
-    }
-    await this.jsonLines?.drain();
-    if (page.kind !== 'scan') return this.writeVisible(page);
-    if (!(await this.writeScan(page))) for await (const rows of page.rows()) await this.writeVisible(rows);
-    return NO_ROWS;
+  /** For the pages of a transformer, and for the end of any call. */
+  writeCalls(page: RowsPage | ArrowPage, origins: readonly CallRows[]): Promise<TracedPage> {
+    return this.output.inTurn(async () => {
+      this.resource.signal.throwIfAborted();
+      await this.drainJsonLines();
+      const traced = await this.writeVisible(page, origins);
+      const ended = origins.filter(({ reading }) => !reading).map(({ call }) => call as RunningCall);
+      const events = ended.flatMap((call) => this.endCall(call, sizeOf(traced.page)));
+      return events.length > 0 ? { ...traced, events: [...traced.events, ...events] } : traced;
+    });
   }
 
-  /** Opens the tables that a load touches even without rows for them. */
+  /** Opens the tables that a load touches even without rows for them, and adds the keys that have waited. */
   async finish(): Promise<void> {
-    await this.jsonLines?.drain();
+    const { plan, spec, refresh, progress } = this.resource;
+    await this.drainJsonLines();
     await this.takeQuarantined();
-    const { table, selected, writeDisposition } = this.spec.options;
-    if (selected !== false && typeof table !== 'function') this.outputFor(undefined);
-    if (
-      selected !== false &&
-      typeof table === 'function' &&
-      (this.resource.refresh || writeDisposition === 'replace' || writeDisposition === 'scd2')
-    ) {
-      for (const name of this.resource.progress.tables) this.output.root(this.spec, name);
-    }
+    if (!plan.bit) return;
+    const emptiesTables = refresh || plan.isSnapshot || progress.retakesSnapshot();
+    if (typeof spec.options.table !== 'function' || emptiesTables) this.rowWriter.allOutputs();
+    this.checkOwnProgress();
+    const sparedPaths = plan.key(plan.key('primaryKey').length > 0 ? 'primaryKey' : 'mergeKey');
+    for (const values of this.sparedKeys)
+      for (const output of this.rowWriter.allOutputs()) output.addUserKey('spares', sparedPaths, values);
+    for (const url of this.reloadedGroups)
+      for (const output of this.rowWriter.allOutputs()) output.addUserKey('deletes', plan.key('mergeKey'), [url]);
+    this.deleteRewrittenFiles();
   }
 
   /** The root tables that it writes. */
   get tables(): string[] {
-    return this.output.outputsOf(this.spec).map(({ evolution }) => evolution.rootName);
+    return this.output.outputsOf(this.resource.spec).map(({ evolution }) => evolution.rootName);
   }
 
   async settle(): Promise<void> {
@@ -99,7 +92,7 @@ export class ResourceWriter {
   }
 
   get counts(): RowCounts {
-    const walks = this.output.outputsOf(this.spec).map(({ walk }) => walk);
+    const walks = this.output.outputsOf(this.resource.spec).map(({ walk }) => walk);
     const sum = (count: 'discardedRows' | 'discardedValues'): number =>
       walks.reduce((total, walk) => total + walk[count], 0);
     const counts = {
@@ -110,29 +103,79 @@ export class ResourceWriter {
     return Object.fromEntries(Object.entries(counts).filter(([, count]) => count > 0));
   }
 
-  private readonly reject = (bad: BadRow): void => this.resource.badRows.reject(bad);
+  private async route(page: Page, origin: PageOrigin): Promise<TracedPage> {
+    this.resource.signal.throwIfAborted();
+    const writeRows = (rows: RowsPage | ArrowPage): Promise<TracedPage> =>
+      this.writeVisible(rows, [{ ...origin, count: sizeOf(rows) }]);
+    if (page.kind === 'jsonl') {
+      const sink = {
+        writeRows,
+        findRoom: (bytes: number) => this.output.findRoom(bytes),
+        addPieces: (found: readonly Piece[], rowsAt: (numbers: readonly number[]) => unknown[]) =>
+          this.addJsonPieces(found, origin, rowsAt),
+      };
+      this.jsonLines ??= new JsonLinesRoute(this.rowWriter.outputFor(undefined), sink, this.resource.signal);
+      await this.jsonLines.write(page);
+      // Stopping early and committing in pieces both need to know where the rows stand.
+      if (this.resource.spec.options.incremental?.rowOrder) await this.jsonLines.drain();
+      return NO_ROWS;
+    }
+    await this.jsonLines?.drain();
+    if (page.kind !== 'scan') return writeRows(page);
+    if (!(await this.writeScan(page, origin))) for await (const rows of page.rows()) await writeRows(rows);
+    return NO_ROWS;
+  }
+
+  /** The route belongs to one reading, so the next gets a new one. */
+  private async drainJsonLines(): Promise<void> {
+    await this.jsonLines?.drain();
+    this.jsonLines = undefined;
+  }
+
+  /** Gives the events that the end of a call brings: a file that loads again replaces its group, even with no rows. */
+  private endCall(call: RunningCall, rowCount: number): PlacedEvent[] {
+    const { plan, spec } = this.resource;
+    call.saveCursors();
+    const groups = call.begun.splice(0).flatMap((reading) => reading.reloadedGroups);
+    for (const { url, audience } of groups) if (audience & plan.bit) this.reloadedGroups.push(url);
+    // The key of a routed row has its table in it, which a file without rows does not tell.
+    if (typeof spec.options.table === 'function') return [];
+    return groups.map(({ url, audience }) => ({
+      before: rowCount,
+      event: { type: 'replaced', plan, kind: 'mergeKey', key: keyText([url]), audience },
+    }));
+  }
+
+  /** A transformer that keeps its own place gives only new rows, which cannot take the place of those it gave before. */
+  private checkOwnProgress(): void {
+    const { plan, spec, progress } = this.resource;
+    const [own] = progress.positions;
+    if (!plan.parent || !own || !(own.hasState || own.files.isUsed)) return;
+    if (!spec.follows) {
+      for (const output of this.output.outputsOf(spec)) output.dropDeletions(plan.links.map(({ column }) => column));
+    } else if (plan.disposition !== 'append') {
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `Transformer "${spec.name}" keeps ${own.hasState ? 'ctx.state' : 'incremental files'}, so a call may give only its new rows, and following "${plan.parent.name}" would delete the earlier ones. Give it a "writeDisposition", such as 'append'.`,
+      );
+    }
+  }
+
+  private deleteRewrittenFiles(): void {
+    for (const { files } of this.resource.progress.positions) {
+      if (files.staleLoads.size + files.staleFiles.length === 0) continue;
+      for (const output of this.rowWriter.allOutputs()) {
+        for (const loadId of files.staleLoads) this.output.deleteOwnRows(this.resource, output, loadId);
+        for (const { fileColumn, url } of files.staleFiles) output.addUserKey('deletes', [fileColumn], [url]);
+      }
+      files.staleLoads.clear();
+      files.staleFiles.length = 0;
+    }
+  }
 
   private count(rows: number): void {
     this.rows += rows;
     this.resource.noteRows(rows);
-  }
-
-  private outputFor(row: unknown): RootOutput {
-    const { table = this.spec.name } = this.spec.options;
-    let name: unknown = table;
-    if (typeof table === 'function') {
-      try {
-        name = table(row);
-      } catch (error) {
-        throw new RowProblem(`The "table" function threw: ${messageOf(error)}.`);
-      }
-    }
-    if (typeof name !== 'string' || name === '')
-      throw new RowProblem(`The "table" function gave ${describeValue(name)}. It must give a table's name.`);
-    let output = this.outputsByName.get(name);
-    if (!output)
-      this.outputsByName.set(name, (output = this.output.root(this.spec, rootTableName(name, this.context))));
-    return output;
   }
 
   private async takeQuarantined(): Promise<void> {
@@ -143,105 +186,30 @@ export class ResourceWriter {
     }
   }
 
-  private async writeVisible(incoming: RowsPage | ArrowPage): Promise<RowsPage | ArrowPage> {
-    const { validate, selected } = this.spec.options;
-    const arrived = this.resource.locate(incoming);
-    const admitted = this.cursor && admitPage(this.cursor, arrived, this.reject);
-    const { page: wanted, locate } = admitted ?? arrived;
-    const valid = validate && (await validatePage(validate, rowsOf(wanted), locate, this.reject));
-    const located = valid ?? { page: wanted, locate };
-    const { page } = located;
-    const dropped = new Set<number>();
-    if (selected !== false)
-      await (page.kind === 'arrow'
-        ? this.writeArrow(page.batch, located.locate, dropped)
-        : this.writeRows(page, located.locate, dropped));
-    const loaded = valid && new Set(valid.indices.filter((_, index) => !dropped.has(index)));
-    const hasLoaded = (index: number): boolean => loaded?.has(index) ?? !dropped.has(index);
-    if (admitted) admitted.advance(hasLoaded);
-    else this.resource.noteWritten(wanted, hasLoaded);
-    this.count(sizeOf(page));
+  private async writeVisible(page: RowsPage | ArrowPage, origins: readonly CallRows[]): Promise<TracedPage> {
+    const screening = new Screening(this.resource, this.resource.locate(page), origins);
+    await screening.check();
+    await this.rowWriter.write(screening);
+    const traced = screening.conclude();
+    for (const values of screening.sparedKeys) this.sparedKeys.push(values);
+    this.count(screening.places.length);
     await this.takeQuarantined();
     await this.resource.breathe();
-    return dropped.size === 0
-      ? page
-      : keepRows(
-          located,
-          Array.from({ length: sizeOf(page) }, (_, index) => index).filter((index) => !dropped.has(index)),
-        ).page;
+    return traced;
   }
 
-  /** In slices that fit the buffers, however large the batch. */
-  private async writeArrow(batch: RecordBatch, locate: Locate, dropped: Set<number>): Promise<void> {
-    const { settings } = this.resource;
-    const rowBytes = Math.max(batch.data.byteLength / Math.max(1, batch.numRows), batch.numCols * CELL_BYTES);
-    const size = Math.max(
-      1,
-      Math.floor(Math.min(settings.pageSize, settings.loaderFileSize, this.output.bufferLimit / 2 / rowBytes)),
-    );
-    for (let start = 0; start === 0 || start < batch.numRows; start += size) {
-      const slice = size >= batch.numRows ? batch : batch.slice(start, Math.min(start + size, batch.numRows));
-      const bytes =
-        typeof this.spec.options.table === 'function'
-          ? undefined
-          : await writeBatch(this.outputFor(undefined).evolution, slice);
-      const droppedHere = new Set<number>();
-      if (bytes === undefined)
-        await this.writeRows(
-          rowsOf({ kind: 'arrow', batch: slice }, keepFraction),
-          (index) => locate(start + index),
-          droppedHere,
-        );
-      else if (this.output.isFullAfter(slice.numRows, bytes, settings)) await this.output.flush();
-      for (const index of droppedHere) dropped.add(start + index);
-    }
-  }
-
-  private async writeRows({ rows, fields }: RowsPage, locate: Locate, dropped: Set<number>): Promise<void> {
-    const stated: SourceType | undefined = fields && { type: 'struct', fields };
-    for (let index = 0; index < rows.length;) {
-      index = this.walkUntilFull(rows, index, stated, locate, dropped);
-      if (this.output.isFullAfter(0, 0, this.resource.settings)) await this.output.flush();
-    }
-  }
-
-  /** The hot loop, kept apart from any `await`. Gives the index of the first row that it left. */
-  private walkUntilFull(
-    rows: readonly unknown[],
-    start: number,
-    stated: SourceType | undefined,
-    locate: Locate,
-    dropped: Set<number>,
-  ): number {
-    const fixed = typeof this.spec.options.table === 'function' ? undefined : this.outputFor(undefined);
-    for (let index = start; index < rows.length; index++) {
-      const row = rows[index];
-      try {
-        const { walk } = fixed ?? this.outputFor(row);
-        const before = walk.bufferedBytes;
-        if (!walk.write(row, stated)) dropped.add(index);
-        if (this.output.isFullAfter(1, walk.bufferedBytes - before, this.resource.settings)) return index + 1;
-      } catch (error) {
-        if (!(error instanceof RowProblem)) throw error;
-        this.resource.badRows.reject({ position: locate(index), reason: error.message, row }, error.code);
-        dropped.add(index);
-      }
-    }
-    return rows.length;
-  }
-
-  private async writeScan(page: ScanPage): Promise<boolean> {
-    const output = this.outputFor(undefined);
+  private async writeScan(page: ScanPage, origin: PageOrigin): Promise<boolean> {
+    const output = this.rowWriter.outputFor(undefined);
     async function* rowsAt(_numbers: readonly number[], query: string): AsyncGenerator<readonly unknown[]> {
       for await (const { rows } of page.rows(query)) yield rows;
     }
     const hasRoom =
       page.plainBytes !== undefined && (await this.output.findRoom(page.plainBytes + page.rowCount * CELL_BYTES));
-    const lease = await leaseEmbedded(this.context.settings, this.resource.signal);
+    const lease = await leaseEmbedded(this.resource.session.settings, this.resource.signal);
     try {
       const pieces = await tryFastPath(output.evolution, async () => {
         const found = await scanPieces(output, page, hasRoom, lease.connection);
-        return this.admit(output, found, rowsAt).catch(async (error: unknown) => {
+        return this.admit(output, found, origin, rowsAt).catch(async (error: unknown) => {
           await output.files.discard(found.map(({ part }) => part));
           throw error;
         });
@@ -253,21 +221,33 @@ export class ResourceWriter {
     }
   }
 
-  private readonly addJsonPieces = async (
+  private async addJsonPieces(
     found: readonly Piece[],
+    origin: PageOrigin,
     rowsAt: (numbers: readonly number[]) => unknown[],
-  ): Promise<boolean> => {
-    const output = this.outputFor(undefined);
-    const pieces = await tryFastPath(output.evolution, () => this.admit(output, found, (numbers) => [rowsAt(numbers)]));
+  ): Promise<boolean> {
+    const output = this.rowWriter.outputFor(undefined);
+    const admit = (): Promise<readonly Piece[]> => this.admit(output, found, origin, (numbers) => [rowsAt(numbers)]);
+    const pieces = await tryFastPath(output.evolution, admit);
     if (pieces) await this.addPieces(output, pieces);
     return pieces !== undefined;
-  };
+  }
 
-  private async admit(output: RootOutput, pieces: readonly Piece[], rowsAt: RowsAt): Promise<readonly Piece[]> {
-    if (!this.cursor) return pieces;
-    const lease = await leaseEmbedded(this.context.settings, this.resource.signal);
+  /** What `Screening` is to rows that code can see. Such a resource has one table, and so one cursor. */
+  private async admit(
+    output: RootOutput,
+    pieces: readonly Piece[],
+    { call, reading }: PageOrigin,
+    rowsAt: RowsAt,
+  ): Promise<readonly Piece[]> {
+    const { markers, session, signal } = this.resource;
+    const [position] = reading.positions;
+    const cursor = position && call.cursorFor(position);
+    if (!cursor && markers.length === 0) return pieces;
+    const lease = await leaseEmbedded(session.settings, signal);
     try {
-      return await admitPieces(this.cursor, output, pieces, rowsAt, lease.connection);
+      await checkMarkers(markers, output, pieces, lease.connection);
+      return cursor ? await admitPieces(cursor, output, pieces, rowsAt, lease.connection) : pieces;
     } finally {
       lease.release();
     }

@@ -1,13 +1,25 @@
-import { keyList, PipelineError, type Schema, type WriteRules } from '@millrace/core';
+import type { ColumnSchema, Schema, WriteRules } from '@millrace/core';
+import type { TablePlan } from '../lineage/table-plan.js';
 import { countRows, type PackageWrite, type Part } from '../packages/manifest.js';
+import { convert, typeOfValue, type Cell, type Scalar } from '../schema/convert.js';
+import type { Declaration } from '../schema/declarations.js';
 import { Evolution, type EvolutionContext } from '../schema/evolution.js';
 import { schemaOf, type Scope, type Slot, type Table } from '../schema/layout.js';
 import { isContainer, placeValue } from '../schema/placement.js';
+import { isFields, isNull, Unloadable } from '../schema/values.js';
 import { tryFastPath } from './fast-path.js';
+import { KeyWriter } from './key-sets.js';
 import { layoutOf } from './layout-rules.js';
 import type { PackageFiles } from './package-files.js';
 import { RowWalk } from './row-walk.js';
 import { TableFiles } from './table-files.js';
+import { matchingRules } from './write-rules.js';
+
+/** What a key set does to the stored rows that have its keys. */
+export type KeyEffect = 'deletes' | 'spares';
+
+const isScalar = (value: unknown): value is Scalar =>
+  !isNull(value) && !Array.isArray(value) && !isFields(value) && !(value instanceof Unloadable);
 
 /** Rows that DuckDB split into tables, root first. Their ids count from 0. */
 export interface Piece {
@@ -22,19 +34,77 @@ export class RootOutput {
   readonly evolution: Evolution;
   readonly walk: RowWalk;
   private readonly tableFiles = new Map<Table, TableFiles>();
+  private readonly keySets: Record<KeyEffect, Map<string, KeyWriter>> = { deletes: new Map(), spares: new Map() };
 
   constructor(
     name: string,
     private readonly stored: Schema | undefined,
     context: EvolutionContext,
     readonly files: PackageFiles,
+    /** Absent for the quarantine, which only appends. */
+    private readonly plan?: TablePlan,
   ) {
     this.evolution = new Evolution(name, stored, context);
     this.walk = new RowWalk(this.evolution);
   }
 
+  /** The id that the root table's next row will get. */
+  get nextRowId(): number {
+    const [root] = this.evolution.tables;
+    return root ? root.firstId + root.rows : 0;
+  }
+
+  /** Puts a value in one of Millrace's own columns, for the row that was written last. */
+  link(column: string, value: string): void {
+    this.evolution.ownColumn(column).store(this.evolution.root().rows - 1, value);
+  }
+
+  /** An `undefined` cell is a null. */
+  addKey(
+    effect: KeyEffect,
+    columns: readonly ColumnSchema[],
+    cells: readonly (Cell | undefined)[],
+    isOrdered: boolean = false,
+  ): void {
+    const id = columns.map(({ name }) => name).join('\n');
+    let keys = this.keySets[effect].get(id);
+    if (!keys) {
+      keys = new KeyWriter(columns, isOrdered, this.files, this.evolution.context.settings);
+      this.keySets[effect].set(id, keys);
+      this.tableFiles.set(keys.table, keys.files);
+    }
+    keys.add(cells, this.nextRowId);
+  }
+
+  /** The same for the user's own keys, once their columns have their last types. A value that fits none has no stored row. */
+  addUserKey(effect: KeyEffect, paths: readonly string[], values: readonly unknown[]): void {
+    const slots = paths.flatMap((path) => this.rootSlotOf(path) ?? []);
+    if (slots.length < paths.length || slots.some(({ column }) => column?.untyped)) return;
+    const cells = slots.map(({ column, declared }, index) => {
+      const value = values[index];
+      return column && isScalar(value) ? convert(value, typeOfValue(value).type, column.type, declared) : undefined;
+    });
+    if (cells.some((cell, index) => cell === undefined && !isNull(values[index]))) return;
+    this.addKey(
+      effect,
+      slots.flatMap(({ column }) => (column ? { name: column.name, ...column.type } : [])),
+      cells,
+    );
+  }
+
+  /** Whether it has keys to delete, but no table. In a distributed run, an earlier shard may have made that. */
+  get hasIdleDeletions(): boolean {
+    return this.evolution.tables.length === 0 && this.keySets.deletes.size > 0;
+  }
+
+  /** Leaves out the deletions by these columns. */
+  dropDeletions(columns: readonly string[]): void {
+    for (const column of columns) this.keySets.deletes.delete(column);
+  }
+
   async flush(): Promise<void> {
-    for (const table of this.evolution.tables) await this.filesOf(table).flush();
+    for (const table of this.evolution.tables) this.filesOf(table);
+    for (const files of this.tableFiles.values()) await files.flush();
     this.walk.bufferedBytes = 0;
   }
 
@@ -64,13 +134,21 @@ export class RootOutput {
     const layout = layoutOf(this.evolution, hasRows, (path) => this.rootSlotOf(path)?.column);
     // A table made now, without its layout, might have to keep that.
     if (!layout && !this.stored) return undefined;
+    const { plan } = this;
+    const deletions = [...this.keySets.deletes.values()].map((keys) => keys.toPackage());
+    const [spared] = [...this.keySets.spares.values()].map((keys) => keys.toPackage());
+    for (const { column } of plan?.links ?? []) this.evolution.ownColumn(column);
+    const matching = plan && matchingRules(this, plan, hasRows, deletions.length > 0);
     return {
-      ...this.rules(hasRows),
+      ...(matching ?? { disposition: 'append', primaryKey: [], mergeKey: [], hardDelete: [] }),
+      truncate: this.evolution.context.truncates,
       ...layout,
       ...this.fileLimits(),
       schema: schemaOf(tables),
       base: this.stored,
       parts,
+      ...(deletions.length > 0 && { deletions }),
+      ...(spared && { spared }),
     };
   }
 
@@ -113,7 +191,10 @@ export class RootOutput {
       if (!isContainer(type) || !(slot.inner ?? slot.items ?? slot.column))
         await tryFastPath(evolution, () => placeValue(evolution, slot, type, level));
     }
-    for (const declaration of evolution.declarations.filter(({ type }) => type)) {
+    // A key that may be null needs its column even if it has been null throughout.
+    const needsColumn = ({ type, isKey, isRequired }: Declaration): boolean =>
+      type !== undefined || (isKey && !isRequired && this.nextRowId > 0);
+    for (const declaration of evolution.declarations.filter(needsColumn)) {
       await tryFastPath(evolution, () => {
         const bound = [...evolution.root().scope.allSlots()].find(({ declarations }) =>
           declarations.includes(declaration),
@@ -135,40 +216,5 @@ export class RootOutput {
     const { options, settings } = this.evolution.context;
     const own = (['fileMaxBytes', 'loaderFileSize'] as const).filter((name) => options[name] !== undefined);
     return own.length > 0 ? { fileLimits: Object.fromEntries(own.map((name) => [name, settings[name]])) } : {};
-  }
-
-  private rules(hasRows: boolean): WriteRules {
-    const { options, truncates } = this.evolution.context;
-    const { writeDisposition = 'append' } = options;
-    const unkeyed = { truncate: truncates, primaryKey: [], mergeKey: [], hardDelete: [] };
-    if (writeDisposition === 'append' || writeDisposition === 'replace')
-      return { ...unkeyed, disposition: writeDisposition };
-    // With no rows there is nothing to match. Only a whole snapshot says something by being empty.
-    if (!hasRows)
-      return {
-        ...unkeyed,
-        disposition: writeDisposition === 'scd2' && keyList(options.mergeKey).length === 0 ? 'scd2' : 'append',
-      };
-    const keyColumn = (path: string): string => {
-      const name = this.rootSlotOf(path)?.column?.name;
-      if (name !== undefined) return name;
-      throw new PipelineError(
-        'INVALID_OPTION',
-        `The key "${path}" is not a column of "${this.evolution.rootName}", since it lies inside a JSON column. Raise "maxTableNesting", or choose another key.`,
-      );
-    };
-    const marked = this.evolution.declarations.flatMap((declaration) => {
-      const slot = declaration.dedupSort || declaration.hardDelete ? this.rootSlotOf(declaration.path) : undefined;
-      return slot ? { ...declaration, columns: [slot.column!, ...slot.variants].map(({ name }) => name) } : [];
-    });
-    const sort = marked.find(({ dedupSort }) => dedupSort);
-    return {
-      disposition: writeDisposition,
-      truncate: truncates,
-      primaryKey: keyList(options.primaryKey).map(keyColumn),
-      mergeKey: keyList(options.mergeKey).map(keyColumn),
-      dedupSort: sort && { column: sort.columns[0]!, order: sort.dedupSort! },
-      hardDelete: marked.flatMap(({ hardDelete, columns }) => (hardDelete ? columns : [])),
-    };
   }
 }

@@ -73,7 +73,7 @@ export class RowWalk {
     this.row = row;
     try {
       if (row === undefined) throw new RowProblem('The row is undefined. Does a function lack its return?');
-      for (const declaration of evolution.required) checkRequired(row, declaration);
+      for (const declaration of evolution.checked) checkRequired(row, declaration);
       const root = evolution.root();
       this.rootId = root.firstId + root.rows;
       this.writeItem(root, row, 0, 0, 0, stated);

@@ -1,10 +1,8 @@
 import {
   areSpellings,
   resourceSettings,
-  rowsOf,
   sizeOf,
   type ArrowPage,
-  type Call,
   type ColumnType,
   type ReadContext,
   type ResourceContext,
@@ -12,30 +10,67 @@ import {
   type RowsPage,
   type ScratchShare,
   type Settings,
+  type Unit,
 } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../catalog.js';
-import { admitPage, type Located } from '../incremental/admit-page.js';
-import type { Cursor } from '../incremental/cursor.js';
-import { Progress, scopeOfParent } from '../incremental/progress.js';
-import { parseState } from '../incremental/state.js';
+import type { FileRound } from '../incremental/file-listing.js';
+import type { Position } from '../incremental/position.js';
+import type { Progress } from '../incremental/progress.js';
+import { keyText } from '../incremental/row-hash.js';
+import { matchesRows, type Audience, type KeyKind, type TablePlan } from '../lineage/table-plan.js';
 import { collectIfTight } from '../run/garbage.js';
 import type { Session } from '../run/session.js';
-import { declarationsOf } from '../schema/declarations.js';
+import { declarationsOf, type Declaration } from '../schema/declarations.js';
+import { markerDeclarations } from '../schema/delete-markers.js';
+import { valueAt } from '../schema/values.js';
 import { BadRows } from './bad-rows.js';
-import { rootTableName } from './package-output.js';
 import { untilAborted } from './page-reader.js';
+import type { Located } from './page-rows.js';
+import { fixedTableName } from './table-names.js';
 
 /** A source that never waits would otherwise keep signals, timers and finished writes from being seen. */
 const LONGEST_TURN_MS = 50;
 
+/** Tables with equal state are read together, and so share the object that the user's code changes. */
+function groupByState(positions: readonly Position[]): Position[][] {
+  const groups: [Position, ...Position[]][] = [];
+  for (const position of positions) {
+    const group = groups.find(([first]) => isDeepStrictEqual(first.state, position.state));
+    if (!group) groups.push([position]);
+    else {
+      position.state = group[0].state;
+      group.push(position);
+    }
+  }
+  return groups;
+}
+
 /** One resource or transformer over a whole run, however many commits that takes. */
 export class RunningResource {
+  readonly spec: ResourceSpec;
+  readonly plan: TablePlan;
   readonly settings: Settings;
   readonly badRows: BadRows;
   readonly refresh: boolean;
-  /** A transformer's rows that move their cursor only once they have loaded. Pages are joined on the way, so it goes by row. */
-  private readonly awaitingWrite = new WeakMap<object, (hasLoaded: boolean) => void>();
+  /** The positions in its rows, of its own table and of its descendants'. */
+  readonly stateGroups: readonly (readonly Position[])[];
+  /** Those that turn away older revisions, and the path of its `dedupSort` column. */
+  readonly revised: readonly Position[];
+  readonly sortPath: string;
+  readonly markers: readonly Declaration[];
+  /** The keys that its followers are linked by, and the tables that lose their rows when one of its rows loads again. */
+  readonly followedKeys: readonly KeyKind[];
+  readonly replacedAudience: Audience;
+  /** Keys that no table of its own checks. */
+  readonly keysToCheck: readonly Declaration[];
+  /** Whether its pages go straight to its table, so that DuckDB may read them. */
+  readonly isDirect: boolean;
+  /** Of the package that is being written. */
+  loadId = '';
+  /** Those that have been read to their end, and are not remembered yet. */
+  private readonly fileRounds: FileRound[] = [];
   private share: Promise<ScratchShare> | undefined;
   /** Tells a source that was started early that it may now use the disk. */
   beginTurn!: () => void;
@@ -45,75 +80,104 @@ export class RunningResource {
   private extracted = 0;
   private turnEnds = 0;
 
-  private constructor(
-    readonly spec: ResourceSpec,
-    private readonly source: string,
+  constructor(
     readonly progress: Progress,
-    private readonly catalog: Catalog,
-    private readonly session: Session,
+    positions: readonly Position[],
+    readonly unit: Unit,
+    readonly catalog: Catalog,
+    readonly session: Session,
     readonly signal: AbortSignal,
   ) {
+    const plan = (this.plan = progress.plan);
+    const spec = (this.spec = plan.spec);
     const settings = resourceSettings(session.settings, spec.options);
     this.settings = {
       ...settings,
       pageSize: Math.min(settings.pageSize, spec.options.incremental?.commitEvery ?? Infinity),
     };
-    this.badRows = new BadRows({ pipeline: session.pipeline, source, resource: spec.name }, spec.options);
+    const owner = { pipeline: session.pipeline, ...progress.id };
+    this.badRows = new BadRows(owner, spec.options, progress.badRows, this.warn);
     this.refresh = session.options.refresh ?? false;
-  }
+    this.stateGroups = groupByState(positions);
+    this.revised = positions.filter(({ revisions }) => revisions);
 
-  static async start(
-    spec: ResourceSpec,
-    source: string,
-    catalog: Catalog,
-    session: Session,
-    signal: AbortSignal,
-  ): Promise<RunningResource> {
-    const id = { source, resource: spec.name };
-    const stored = catalog.stateOf(id);
-    const seen = stored && (spec.options.incremental || parseState(stored).hasFiles) ? await catalog.seenOf(id) : [];
-    const progress = new Progress(id, spec.options, stored, seen, session.options.refresh ?? false, signal, (message) =>
-      session.recorder.warn(spec.name, message),
+    const declarations = declarationsOf(spec.options);
+    const { followers } = plan;
+    this.sortPath = declarations.find(({ dedupSort }) => dedupSort)?.path ?? '';
+    this.markers = markerDeclarations(spec.options);
+    this.followedKeys = (['primaryKey', 'mergeKey'] as const).filter(
+      (kind) => followers.length > 0 && plan.key(kind).length > 0,
     );
-    return new RunningResource(spec, source, progress, catalog, session, signal);
+    this.replacedAudience = matchesRows(plan.disposition)
+      ? followers.reduce((bits, each) => bits | each.audience, 0n)
+      : 0n;
+    const hasTable = spec.options.selected !== false || spec.isLeftOut === true;
+    this.keysToCheck = this.replacedAudience && !hasTable ? declarations.filter(({ isKey }) => isKey) : [];
+    const { validate, table } = spec.options;
+    const codeSeesRows = unit.transformers.length > 0 || validate !== undefined || typeof table === 'function';
+    this.isDirect = !codeSeesRows && plan.bit !== 0n && this.revised.length === 0;
   }
 
-  contextFor(cursor: Cursor | undefined): ResourceContext {
+  readonly warn = (message: string): void => this.session.recorder.warn(this.spec.name, message);
+
+  /** What tells a row, or its group, from the others of the resource. */
+  keyOfRow(kind: KeyKind, row: unknown): string {
+    const { table } = this.spec.options;
+    const values = this.plan.key(kind).map((path) => valueAt(row, path));
+    try {
+      return keyText(typeof table === 'function' ? [table(row), ...values] : values);
+    } catch {
+      // The "table" function has thrown, which makes this a bad row when it is written.
+      return keyText(values);
+    }
+  }
+
+  /** Remembers a round's files at once, so that the next call skips them, unless transformers may still read them. */
+  async noteFilesRead(round: FileRound): Promise<void> {
+    this.fileRounds.push(round);
+    if (this.plan.children.length === 0) await this.rememberFiles();
+  }
+
+  async rememberFiles(): Promise<void> {
+    for (const round of this.fileRounds.splice(0)) await round.remember(this.loadId);
+  }
+
+  contextFor(state: Record<string, unknown>, startValue: unknown, endValue: unknown): ResourceContext {
     return {
-      incremental: { startValue: cursor?.start?.value, endValue: cursor?.end?.value },
-      state: this.progress.state,
+      incremental: { startValue, endValue },
+      state,
       signal: this.signal,
       log: (message) => this.session.recorder.log(this.spec.name, message),
     };
   }
 
-  /** `sharers` is how many contexts may be in use at once. */
-  readContext(direct: boolean, cursor: Cursor | undefined, sharers: number = 1): ReadContext {
+  readContext(own: Pick<ReadContext, 'loadedFiles' | 'cursor' | 'noteCutShort' | 'reject'>): ReadContext {
+    // Several calls of a transformer may use the disk at once.
+    const sharers = this.plan.parent ? this.settings.extractParallelism : 1;
     return {
+      ...own,
       signal: this.signal,
       settings: this.settings,
-      direct,
+      direct: this.isDirect,
       parallelism: 1,
-      warn: (message) => this.session.recorder.warn(this.spec.name, message),
-      reject: (bad) => this.badRows.reject(bad),
+      warn: this.warn,
       tally: (name, amount) => this.session.meter.add('tallies', this.spec.name, name, amount),
       reserve: (what, bytes) => {
         if (bytes > this.session.scratch.room)
           throw this.session.scratch.exceeded(what, bytes, 'Raise "storageLimit".');
       },
-      turn: () => untilAborted(this.turn, this.signal),
+      turn: () => this.awaitTurn(),
       scratch: async () => {
-        const { folder, bytes } = await (this.share ??= untilAborted(this.turn, this.signal).then(() =>
-          this.session.scratch.setAside(),
-        ));
+        const { folder, bytes } = await (this.share ??= this.awaitTurn().then(() => this.session.scratch.setAside()));
         return { folder, bytes: bytes / sharers };
       },
       notes: this.progress.notes,
-      loadedFiles: this.progress.files,
-      // A `validate` step comes after the cursor, so the range holds for the source's own rows.
-      cursor: cursor?.range,
       knownType: (key) => this.knownType(key),
     };
+  }
+
+  awaitTurn(): Promise<void> {
+    return untilAborted(this.turn, this.signal);
   }
 
   /** Gives back the disk that its source was using. */
@@ -126,42 +190,6 @@ export class RunningResource {
     );
   }
 
-  /** One call of a transformer. */
-  call(parent: unknown, from: ResourceSpec): Call {
-    const cursor = this.spec.options.incremental && this.progress.cursorFor(scopeOfParent(parent, from.options));
-    let rows = 0;
-    const admit: Call['admit'] = (given) => {
-      if (!cursor || (given.kind !== 'rows' && given.kind !== 'arrow')) return given;
-      // Only rows can be followed to where they load or are set aside.
-      const page = this.spec.options.onBadRow === 'quarantine' ? rowsOf(given) : given;
-      const first = rows;
-      rows += sizeOf(page);
-      const locate =
-        (page.kind === 'rows' && page.locate) ||
-        ((index: number): string => `row ${first + index + 1} for the parent ${scopeOfParent(parent, from.options)}`);
-      const admitted = admitPage(cursor, { page, locate }, (bad) => this.badRows.reject(bad));
-      const waiting =
-        admitted.page.kind === 'rows' && this.spec.options.onBadRow === 'quarantine' ? admitted.page.rows : [];
-      if (waiting.length === 0 || !waiting.every((row) => row instanceof Object)) admitted.advance();
-      else
-        waiting.forEach((row, index) =>
-          this.awaitingWrite.set(row, (hasLoaded) => admitted.advanceTo(index, hasLoaded)),
-        );
-      return admitted.page;
-    };
-    return {
-      context: this.contextFor(cursor),
-      read: this.readContext(false, cursor, this.settings.extractParallelism),
-      admit,
-    };
-  }
-
-  /** Tells a transformer's cursors what became of the rows that they let through. */
-  noteWritten(page: RowsPage | ArrowPage, hasLoaded: (index: number) => boolean): void {
-    if (page.kind === 'rows' && this.spec.options.incremental)
-      page.rows.forEach((row, index) => this.awaitingWrite.get(row as object)?.(hasLoaded(index)));
-  }
-
   /** Rows that do not know where they came from are counted. */
   locate(page: RowsPage | ArrowPage): Located {
     const first = this.located;
@@ -171,7 +199,7 @@ export class RunningResource {
 
   noteRows(rows: number): void {
     const { recorder } = this.session;
-    this.label ??= recorder.labelOf({ source: this.source, resource: this.spec.name });
+    this.label ??= recorder.labelOf(this.progress.id);
     if (rows > 0) recorder.emit({ type: 'progress', resource: this.label, rows: (this.extracted += rows) });
   }
 
@@ -185,14 +213,11 @@ export class RunningResource {
   }
 
   private knownType(key: string): ColumnType | undefined {
-    const { table = this.spec.name } = this.spec.options;
+    const table = fixedTableName(this.spec, this.session);
     const declared = declarationsOf(this.spec.options).find(({ path, type }) => type && areSpellings(path, key));
     // A number with a unit is still a number in its file.
     if (declared) return declared.unit ? undefined : declared.type;
-    const schema =
-      typeof table === 'string' && !this.refresh
-        ? this.catalog.schemaOf(rootTableName(table, this.session))
-        : undefined;
+    const schema = table !== undefined && !this.refresh ? this.catalog.schemaOf(table) : undefined;
     const root = schema?.tables[0];
     const stored =
       root?.keys.find(({ spellings }) => spellings.includes(key)) ??

@@ -1,69 +1,111 @@
-import { PipelineError, type Page, type ResourceId, type Sink, type Unit } from '@millrace/core';
+import { PipelineError, type ResourceId, type Sink, type Unit } from '@millrace/core';
 import { setMaxListeners } from 'node:events';
 import type { Catalog } from '../catalog.js';
-import type { Cursor } from '../incremental/cursor.js';
-import type { FileMemory } from '../incremental/file-memory.js';
-import { specsOf } from '../run/check-units.js';
+import type { CursorPortion } from '../incremental/cursor.js';
+import { Progress, type Portion } from '../incremental/progress.js';
+import { callInputs } from '../lineage/call-inputs.js';
+import { NO_ROWS, type TracedPage } from '../lineage/lineage.js';
+import { planTables } from '../lineage/table-plan.js';
+import { checkRenames } from '../ownership/renames.js';
+import { guardQueries, type QueryGuard } from '../run/early-queries.js';
 import type { Session } from '../run/session.js';
-import type { OutputContext, PackageOutput } from './package-output.js';
-import { PageReader, untilAborted, withinGrace } from './page-reader.js';
+import type { PackageOutput } from './package-output.js';
+import { PageReader, untilAborted, withinGrace, type PrefetchAllowance } from './page-reader.js';
 import { ResourceWriter } from './resource-writer.js';
+import { RunningCall, type RunningReading } from './running-call.js';
 import { RunningResource } from './running-resource.js';
 
 export type Writers = ReadonlyMap<RunningResource, ResourceWriter>;
 
+/** What one shard did to a unit's progress, as JSON. */
+export interface UnitPortion {
+  /** In the order of the unit's resources. */
+  readonly resources: readonly Portion[];
+  /** The cursors in the rows of the unit's resource, in the order of its tables. */
+  readonly cursors: readonly CursorPortion[];
+  /** Why the unit cannot be read in shards, if it cannot. */
+  readonly needsOneReader?: string;
+}
+
 /** One unit from its first page to its last, however many packages that takes. */
 export class RunningUnit {
   readonly id: ResourceId;
-  reader: PageReader;
-  private readonly newReader: () => PageReader;
-  private readonly cursor: Cursor | undefined;
+  isDone = false;
+  /** If earlier units will not have committed by its turn: why, and what to do. Its queries are then refused. */
+  uncommitted: string | undefined;
+  /** Of the reading that is under way, or was last. */
+  private reader: PageReader = new PageReader(async function* () {}, AbortSignal.abort());
+  private earlyGuard: QueryGuard | undefined;
+  private readonly call: RunningCall;
+  private readonly readings: Iterator<RunningReading>;
+  private reading: RunningReading | undefined;
+  private hasPlainFiles = true;
   private readonly follow = (): void => this.stop.abort(this.session.signal.reason);
 
   private constructor(
     readonly unit: Unit,
-    private readonly resources: readonly RunningResource[],
+    readonly resources: readonly [RunningResource, ...RunningResource[]],
     private readonly session: Session,
     private readonly stop: AbortController,
   ) {
-    const { validate, table, selected } = unit.resource.options;
-    const direct = unit.transformers.length === 0 && !validate && typeof table !== 'function' && selected !== false;
-    const root = resources[0]!;
-    this.id = { source: unit.source, resource: unit.resource.name };
-    this.cursor = root.progress.cursorFor('');
-    this.newReader = () =>
-      new PageReader(() => unit.read(root.contextFor(this.cursor), root.readContext(direct, this.cursor)), stop.signal);
-    this.reader = this.newReader();
+    const [root] = resources;
+    this.id = root.progress.id;
+    this.call = new RunningCall(root, { value: undefined, audience: root.plan.audience, events: [] });
+    this.readings = this.call.readings();
+    this.reader = this.nextReader();
     session.signal.throwIfAborted();
     session.signal.addEventListener('abort', this.follow);
   }
 
-  /** Reads the unit's state. None of the user's code runs yet. */
-  static async start(unit: Unit, catalog: Catalog, session: Session): Promise<RunningUnit> {
+  /** Reads the unit's state. None of the user's code runs yet. `startedMs` must not be after it does. */
+  static async start(
+    unit: Unit,
+    catalog: Catalog,
+    session: Session,
+    startedMs: number = Date.now(),
+  ): Promise<RunningUnit> {
     const stop = new AbortController();
     // Every query, page and call of the unit may listen to it at once.
     setMaxListeners(0, stop.signal);
-    const resources: RunningResource[] = [];
-    for (const spec of specsOf(unit))
-      resources.push(await RunningResource.start(spec, unit.source, catalog, session, stop.signal));
-    return new RunningUnit(unit, resources, session, stop);
+    const progresses: Progress[] = [];
+    for (const plan of planTables(unit)) {
+      checkRenames(unit, plan, catalog, session);
+      progresses.push(await Progress.read(plan, unit, catalog, session, startedMs));
+    }
+    const positions = progresses.flatMap((progress) => progress.positions);
+    const resources = progresses.map((progress) => {
+      const own = positions.filter(({ owner }) => owner === progress.plan);
+      return new RunningResource(progress, own, unit, catalog, session, stop.signal);
+    });
+    return new RunningUnit(unit, resources as [RunningResource, ...RunningResource[]], session, stop);
   }
 
-  get isDone(): boolean {
-    return this.reader.isDone && !this.files.hasMore;
+  /** Tells the user of the tables that read their source from the beginning again. */
+  announceRestarts(): void {
+    for (const { progress, warn } of this.resources) {
+      const { restartCause } = progress.start;
+      if (restartCause) warn(`It reads its source from the beginning, since ${restartCause}.`);
+    }
+  }
+
+  /** Reads ahead until its turn. A query that its code makes meanwhile waits for that turn. */
+  async prefetch(allowance: PrefetchAllowance): Promise<void> {
+    const guard = (this.earlyGuard = guardQueries(this.beforeQuery));
+    if (await guard.run(() => this.reader.prefetch(allowance))) guard.release();
   }
 
   /** Writes the unit's rows into a package: all of them, or those up to the next `commitEvery`. On failure, it has stopped writing. */
-  async fill(output: PackageOutput, context: OutputContext): Promise<Writers> {
+  async fill(output: PackageOutput, loadId: string): Promise<Writers> {
     const writers: Writers = new Map(
-      this.resources.map((resource, index) => [
-        resource,
-        new ResourceWriter(resource, output, context, index === 0 ? this.cursor : undefined),
-      ]),
+      this.resources.map((resource) => [resource, new ResourceWriter(resource, output)]),
     );
-    if (this.reader.isDone) this.reader = this.newReader();
-    for (const resource of this.resources) resource.beginTurn();
-    const filling = this.pour(writers);
+    for (const resource of this.resources) {
+      resource.loadId = loadId;
+      resource.beginTurn();
+    }
+    const guard = this.uncommitted === undefined ? undefined : guardQueries(this.beforeQuery);
+    this.earlyGuard?.release();
+    const filling = guard ? guard.run(() => this.writeAll(writers)) : this.writeAll(writers);
     try {
       await untilAborted(filling, this.stop.signal);
       return writers;
@@ -72,61 +114,128 @@ export class RunningUnit {
       await Promise.all([withinGrace(filling), this.reader.close()]);
       await Promise.all([...writers.values()].map((writer) => writer.settle()));
       throw error;
+    } finally {
+      guard?.release();
     }
   }
 
   async close(): Promise<void> {
+    this.earlyGuard?.release();
     this.session.signal.removeEventListener('abort', this.follow);
     if (!this.isDone) this.stop.abort();
     await this.reader.close();
-    await withinGrace(this.files.close());
+    await withinGrace(this.reading?.listing.close());
     await this.releaseScratch();
   }
 
-  private get files(): FileMemory {
-    return this.resources[0]!.progress.files;
+  /** For a shard, in place of checkpoints. */
+  get portion(): UnitPortion {
+    const [{ stateGroups }] = this.resources;
+    const resources = this.resources.map(({ progress }) => progress.portion);
+    const stateful = this.resources.find((each) => each.stateGroups.flat().some(({ changesState }) => changesState));
+    let needsOneReader = stateful && `"${stateful.spec.name}" changes ctx.state`;
+    if (stateGroups.length > 1 || !this.hasPlainFiles)
+      needsOneReader ??= 'a file has changed, or its tables have come to different points';
+    return {
+      resources,
+      cursors: stateGroups.flat().flatMap((position) => this.call.cursorFor(position)?.portion ?? []),
+      needsOneReader,
+    };
+  }
+
+  /** Adds the shards' portions in order. Gives false if one reading of them all could have picked other rows. */
+  absorb(portions: readonly UnitPortion[]): boolean {
+    const cursors = this.resources[0].stateGroups.flat().flatMap((position) => this.call.cursorFor(position) ?? []);
+    const fits = portions.every(
+      (portion) =>
+        portion.cursors.every((own, place) => cursors[place]?.absorb(own)) &&
+        portion.resources.every((own, place) => this.resources[place]?.progress.absorb(own)),
+    );
+    if (fits) this.call.saveCursors();
+    return fits;
+  }
+
+  private readonly beforeQuery = async (destination: string): Promise<void> => {
+    if (destination !== this.session.destination.id) return;
+    await this.resources[0].awaitTurn();
+    if (this.uncommitted === undefined) return;
+    throw new PipelineError(
+      'QUERY_FAILED',
+      `"${this.id.resource}" queries the destination before the resources ahead of it have committed, and would see old rows. ${this.uncommitted}`,
+    );
+  };
+
+  /** Moves on to the next reading. Nothing is read until the reader is asked for a page. */
+  private nextReader(): PageReader {
+    const next = this.readings.next();
+    if (next.done) {
+      this.isDone = true;
+      return this.reader;
+    }
+    const reading = (this.reading = next.value);
+    return new PageReader(() => this.unit.read(reading.context, reading.read), this.stop.signal);
   }
 
   private async releaseScratch(): Promise<void> {
     for (const resource of this.resources) await resource.releaseScratch();
   }
 
-  private async *acceptedPages(writer: ResourceWriter): AsyncGenerator<Page> {
+  /** The pages of one reading, until it ends or has filled a piece. */
+  private async *readPages(reading: RunningReading, writer: ResourceWriter): AsyncGenerator<TracedPage> {
     const { meter } = this.session;
     const { commitEvery = Infinity } = this.unit.resource.options.incremental ?? {};
-    while ((writer.rows < commitEvery || this.files.hasRounds) && !this.reader.isDone) {
+    const { commitsRounds } = reading.listing;
+    while ((writer.rows < commitEvery || commitsRounds) && !this.reader.isDone) {
       const page = await meter.time('sourceSeconds', () => this.reader.next());
-      if (this.files.hasRounds && !this.files.isUsed) {
+      if (commitsRounds && !reading.files.isUsed) {
         throw new PipelineError(
           'INVALID_OPTION',
           '"commitEvery" needs a "cursor" with a "rowOrder", or a resource that returns filesystem({ incremental: true }).',
         );
       }
       if (page) {
-        const accepted = await writer.write(page);
+        const accepted = await writer.writePage(page, { call: this.call, reading });
         const offered = performance.now();
         yield accepted;
         meter.backpressureSeconds += (performance.now() - offered) / 1000;
       }
-      if (this.cursor?.isExhausted) await this.reader.stop();
+      if (reading.isExhausted) await this.reader.stop();
     }
   }
 
-  private async pour(writers: Writers): Promise<void> {
-    const named = (name: string | undefined): RunningResource => this.resources.find(({ spec }) => spec.name === name)!;
-    const pages = this.acceptedPages(writers.get(this.resources[0]!)!);
-    const sink: Sink = {
-      call: (name, parent) => named(name).call(parent, named(named(name).spec.from).spec),
-      write: (name, page) => writers.get(named(name))!.write(page),
+  /** The pages of one commit. */
+  private async *acceptedPages(writer: ResourceWriter): AsyncGenerator<TracedPage> {
+    for (let { reading } = this; reading && !this.isDone; { reading } = this) {
+      yield* this.readPages(reading, writer);
+      if (!this.reader.isDone) return;
+      // Files that a cursor left unread are offered again, and the cursor sorts them out.
+      if (!reading.isExhausted) await reading.end();
+      yield await writer.writeCalls(NO_ROWS.page, [{ call: this.call, count: 0 }]);
+      this.hasPlainFiles &&= reading.files.isPlain;
+      reading.listing.total.rows += writer.rows;
+      this.reader = this.nextReader();
+      if (reading.listing.commitsRounds) return;
+    }
+  }
+
+  private async writeAll(writers: Writers): Promise<void> {
+    const byName = new Map([...writers].map(([resource, writer]) => [resource.spec.name, { resource, writer }]));
+    const named = (name: string): { resource: RunningResource; writer: ResourceWriter } => byName.get(name)!;
+    const pages = this.acceptedPages(named(this.id.resource).writer);
+    const sink: Sink<TracedPage> = {
+      *calls(name, parentPage) {
+        const { resource } = named(name);
+        for (const input of callInputs(resource.plan, parentPage)) yield new RunningCall(resource, input);
+      },
+      write: (name, page, origins) => named(name).writer.writeCalls(page, origins),
     };
     if (this.unit.transform) await this.unit.transform(pages, sink, this.stop.signal);
     else while (!(await pages.next()).done);
-    for (const [{ progress }, writer] of writers) {
+    for (const [resource, writer] of writers) {
       await writer.finish();
-      // Files that a cursor left unread, or whose rows are still to come, are offered again, and the cursor sorts them out.
-      if (progress.files !== this.files || (this.reader.isDone && !this.cursor?.isExhausted))
-        progress.files.noteRead(writer.rows);
+      await resource.rememberFiles();
     }
-    if (this.reader.isDone) await this.releaseScratch();
+    this.call.saveCursors();
+    if (this.isDone || this.reading?.listing.commitsRounds) await this.releaseScratch();
   }
 }

@@ -1,6 +1,6 @@
-import type { BadRow, RowsPage } from '@millrace/core';
+import type { RowsPage } from '@millrace/core';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { Locate, Located } from '../incremental/admit-page.js';
+import type { Locate, Located } from './page-rows.js';
 
 const MOST_ISSUES = 5;
 
@@ -14,7 +14,7 @@ export async function validatePage(
   validator: StandardSchemaV1,
   page: RowsPage,
   locate: Locate,
-  reject: (bad: BadRow) => void,
+  reject: (index: number, reason: string) => void,
 ): Promise<Located & { indices: number[] }> {
   const rows: unknown[] = [];
   const indices: number[] = [];
@@ -22,11 +22,7 @@ export async function validatePage(
     const pending = validator['~standard'].validate(row);
     const result = pending instanceof Promise ? await pending : pending;
     if (result.issues) {
-      reject({
-        position: locate(index),
-        reason: `It fails validation: ${result.issues.slice(0, MOST_ISSUES).map(describeIssue).join('; ')}.`,
-        row,
-      });
+      reject(index, `It fails validation: ${result.issues.slice(0, MOST_ISSUES).map(describeIssue).join('; ')}.`);
     } else {
       rows.push(result.value);
       indices.push(index);

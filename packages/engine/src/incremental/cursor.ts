@@ -1,14 +1,21 @@
-import { PipelineError, type CursorRange, type ResourceOptions } from '@millrace/core';
+import { PipelineError, type CursorRange } from '@millrace/core';
 import { describeValue, isNull } from '../schema/values.js';
-import { compare, lagged, pointOf, type Point, type StoredValue } from './point.js';
+import type { CursorOrder } from './cursor-order.js';
+import { parsePoint, printValue, type LoadedRows, type PortableRows } from './loaded-rows.js';
+import { compare, pointOf, type Point, type StoredValue } from './point.js';
 import { hashRow } from './row-hash.js';
+import type { CursorExtras } from './state.js';
+import type { Tracking } from './tracking.js';
 
-/** Rows as a cursor needs them, whatever their route. `rowAt` is asked only for rows at a boundary. */
+/** A table that can take a row twice has at most this many remembered. Past that, they load again in the next run. */
+const MOST_OPTIONAL_HASHES = 10_000;
+
+/** Rows as a cursor needs them, whatever their route. `rowAt` is asked only for rows that must be remembered. */
 export interface Candidates {
-  readonly count: number;
+  readonly start: number;
+  readonly end: number;
   valueAt(index: number): unknown;
   rowAt(index: number): unknown;
-  /** Throws, or quarantines the row. */
   reject(index: number, reason: string): void;
 }
 
@@ -18,106 +25,106 @@ export interface Selection {
   readonly points: (Point | undefined)[];
 }
 
-/** What one shard did to a cursor, as JSON. */
-export interface CursorPortion {
-  readonly last?: string | number | { readonly bigint: string };
-  /** Of the rows that it loaded at `last`. */
-  readonly hashes: readonly string[];
-  /** Of the rows that it left out because an earlier run loaded them. */
-  readonly skipped: readonly string[];
+/** Where a cursor stands between runs. */
+export interface CursorPlace extends CursorExtras {
+  readonly last?: StoredValue;
 }
 
-/** One cursor over one run: it picks the rows that are new, and notes how far they reach. */
+/** What one shard did to a cursor, as JSON. */
+export interface CursorPortion {
+  readonly last: string;
+  readonly unhashedUpTo: string;
+  readonly hasUnhashedNulls: boolean;
+  readonly hasLoaded: boolean;
+  readonly isUnordered: boolean;
+  readonly rows: PortableRows;
+  /** The rows that it left out because an earlier run loaded them. */
+  readonly repeats: readonly (readonly [value: string, hash: string])[];
+}
+
+/** Rows broke `rowOrder` while they were committing in pieces. */
+export class UnorderedPieces extends PipelineError {}
+
+/** One table's cursor over one reading: it picks the rows that are new, and notes how far they reach. */
 export class Cursor {
-  readonly path: string;
-  /** 1 for a cursor that moves up. */
-  readonly sign: 1 | -1;
+  /** Where the source is asked to start. */
   readonly start: Point | undefined;
-  readonly end: Point | undefined;
-  /** Whether rows at the boundary are told apart by content. Other dispositions can load them again. */
-  readonly remembersRows: boolean;
-  /** The furthest value loaded, in this run or before. */
+  /** Rows before this are dropped. */
+  readonly lowest: Point | undefined;
+  /** The furthest value loaded, in this run or before, that was not in the future. */
   last: Point | undefined;
-  /** The rows are sorted and have left the range, so no later one can be wanted. */
-  isExhausted = false;
+  /** The value of the row before, for the check of `rowOrder`. */
+  previous: Point | undefined;
   private readonly boundary: Point | undefined;
-  /** How many rows with each hash were loaded at the boundary and have not come again yet. */
-  private readonly loaded = new Map<string, number>();
-  private newHashes: string[] = [];
-  private readonly skipped: string[] = [];
-  private hasMoved = false;
-  private previous: Point | undefined;
+  private readonly rows: LoadedRows;
+  private readonly repeats: [Point | undefined, string][] = [];
+  /** What earlier runs loaded without remembering it. */
+  private readonly earlierUnhashed: Point | undefined;
+  /** The same for this run. */
+  private unhashedUpTo: Point | undefined;
+  private hasUnhashedNulls = false;
+  private hasLoaded = false;
+  private hasLeftRange = false;
+  private pruneAt = 16;
+  private checksOrder = true;
+  private remembersRows = true;
 
   constructor(
-    private readonly options: ResourceOptions,
-    stored: StoredValue | undefined,
-    seen: readonly string[],
-    private readonly warn: (message: string) => void,
+    readonly order: CursorOrder,
+    readonly tracking: Tracking,
+    private readonly place: CursorPlace,
+    openRows: (boundary: Point | undefined) => LoadedRows,
+    /** Whether rows have broken `rowOrder`, in this run or before. */
+    public isUnordered: boolean,
   ) {
-    const { cursor, direction, initialValue, endValue } = options.incremental!;
-    const initial = pointOf(initialValue);
-    this.path = cursor!;
-    this.sign = direction === 'desc' ? -1 : 1;
-    this.end = pointOf(endValue);
-    this.remembersRows = (options.writeDisposition ?? 'append') === 'append' && !this.end;
-    this.last = this.boundary = pointOf(stored);
-    const resumed = this.last && this.withLag(this.last);
-    const lagsPastInitial =
-      resumed && initial && this.order(resumed, initial) < 0 && this.order(this.last!, initial) >= 0;
-    this.start = lagsPastInitial ? initial : (resumed ?? initial);
-    for (const hash of seen) this.loaded.set(hash, (this.loaded.get(hash) ?? 0) + 1);
-    if (this.remembersRows && this.last && seen.length === 0) {
-      warn(
-        `The last run did not append, so nothing shows which rows it loaded with "${cursor}" at ${describeValue(stored)}. They may load again.`,
-      );
-    }
-    if (this.start && this.end && !(this.order(this.start, this.end) <= 0)) {
-      throw new PipelineError(
-        'INVALID_OPTION',
-        `"endValue" must be of the same kind as "initialValue", and not ${this.sign > 0 ? 'below' : 'above'} it.`,
-      );
-    }
+    this.last = this.boundary = pointOf(place.last);
+    this.rows = openRows(this.boundary);
+    this.earlierUnhashed = pointOf(place.unhashedUpTo);
+    this.start = this.last ? this.resumeFrom(this.last) : order.initial;
+    this.lowest = tracking.takesEarlierRows ? order.initial : this.start;
+    if (this.last) order.checkSpelling(this.last, undefined);
   }
 
-  get rowOrder(): 'asc' | 'desc' | undefined {
-    return this.options.incremental!.rowOrder;
+  /** The rows are sorted and have left the range, so no later one can be wanted. */
+  get isExhausted(): boolean {
+    return this.hasLeftRange && !this.isUnordered;
   }
 
-  get onNull(): 'fail' | 'include' | 'exclude' {
-    return this.options.incremental!.onNull ?? 'fail';
+  /** Whether it has nothing to save. */
+  get isUntouched(): boolean {
+    return !this.hasLoaded && !this.isUnordered;
   }
 
   get range(): CursorRange {
-    const { path, start, boundary, end, sign, onNull, rowOrder } = this;
-    return {
-      path,
-      start: start?.value,
-      last: boundary?.value,
-      end: end?.value,
-      direction: sign > 0 ? 'asc' : 'desc',
-      onNull,
-      rowOrder,
-    };
+    const { path, end, direction, onNull, rowOrder } = this.order;
+    const start = this.lowest?.value;
+    return { path, start, last: this.boundary?.value, end: end?.value, direction, onNull, rowOrder };
+  }
+
+  /** The values at which a row may have loaded before. */
+  get expectedPoints(): Point[] {
+    return this.tracking.skipsRepeats ? this.rows.unmetPoints : [];
+  }
+
+  /** Whether a row with a null cursor may have loaded before. */
+  get expectsNulls(): boolean {
+    const { appends, skipsRepeats } = this.tracking;
+    return (skipsRepeats && this.rows.expects(undefined)) || (appends && this.place.hasUnhashedNulls === true);
+  }
+
+  /** Rows up to this value cannot be told from those that have loaded, and would then be appended twice. */
+  get doubtfulUpTo(): Point | undefined {
+    return this.tracking.appends ? this.earlierUnhashed : undefined;
   }
 
   /** The rows to load. The cursor stays where it is until `advance` hears what became of them. */
   select(rows: Candidates): Selection {
     const selection: Selection = { indices: [], points: [] };
-    for (let index = 0; index < rows.count; index++) {
+    for (let index = rows.start; index < rows.end; index++) {
       const value = rows.valueAt(index);
-      const point = isNull(value) ? undefined : this.pointOf(value, rows, index);
-      if (isNull(value) && this.onNull === 'fail') {
-        rows.reject(
-          index,
-          `The cursor "${this.path}" is null or missing. To load or skip such rows, set "onNull" to 'include' or 'exclude'.`,
-        );
-      }
-      if (
-        point
-          ? !this.isInRange(point) || this.wasLoaded(point, rows, index)
-          : !isNull(value) || this.onNull !== 'include'
-      )
-        continue;
+      const point = isNull(value) ? undefined : this.readPoint(value, rows, index);
+      const isWanted = isNull(value) ? this.takesNull(rows, index) : point !== undefined && this.isInRange(point);
+      if (!isWanted || this.isRepeat(point, rows, index)) continue;
       selection.indices.push(index);
       selection.points.push(point);
     }
@@ -126,116 +133,202 @@ export class Cursor {
 
   /** Moves on to the furthest selected row that loaded. A bad row must not move it: its value may be what is bad. */
   advance(
-    points: Selection['points'],
+    { indices, points }: Selection,
     rowAt: (index: number) => unknown,
     hasLoaded: (index: number) => boolean = () => true,
   ): void {
-    points.forEach((point, index) => {
-      if (point && hasLoaded(index) && (!this.last || this.order(point, this.last) > 0)) this.moveTo(point);
+    indices.forEach((index, at) => hasLoaded(index) && this.reach(points[at]));
+    if (!this.tracking.isResumed) return;
+    const isNeeded = this.neededValues();
+    if (this.rows.size >= this.pruneAt || !this.hasRoomFor(indices.length)) this.prune(isNeeded);
+    indices.forEach((index, at) => {
+      const point = points[at];
+      if (!hasLoaded(index) || !isNeeded(point)) return;
+      if (this.remembersRows && this.hasRoomFor(1)) this.rows.add(point, hashRow(rowAt(index)));
+      else this.noteUnhashed(point);
     });
-    const { last } = this;
-    if (this.remembersRows && last)
-      points.forEach(
-        (point, index) => point && compare(point, last) === 0 && this.newHashes.push(hashRow(rowAt(index))),
-      );
   }
 
-  warnOfDisorder(): void {
-    const { rowOrder } = this.options.incremental!;
-    this.warn(
-      `The rows are not sorted by "${this.path}" as rowOrder: '${rowOrder}' promises, so a run can miss some. Sort them, or remove "rowOrder".`,
-    );
+  /** Notes that a row with this value has loaded. */
+  reach(point: Point | undefined): void {
+    this.hasLoaded = true;
+    if (!point || (this.last && !(this.order.compare(point, this.last) > 0)) || this.order.isFuture(point)) return;
+    // A lag of the wrong kind should fail this run, not the next.
+    if (!this.last) this.order.lookBack(point);
+    this.last = point;
   }
 
-  /** What has changed at the boundary since the last call. */
-  takeSeen(): { hasMoved: boolean; hashes: string[] } {
-    const change = { hasMoved: this.hasMoved, hashes: this.newHashes };
-    this.hasMoved = false;
-    this.newHashes = [];
-    return change;
+  /** Whether this many more rows can be remembered. */
+  hasRoomFor(count: number): boolean {
+    return this.tracking.appends || this.rows.size + count <= MOST_OPTIONAL_HASHES;
   }
 
-  get portion(): CursorPortion {
-    const value = this.last?.value;
-    return {
-      last: typeof value === 'bigint' ? { bigint: String(value) } : value,
-      hashes: this.newHashes,
-      skipped: this.skipped,
-    };
+  /** For a page with more rows to remember than there is room for. It holds until `apartFromOrder` has ended. */
+  stopRemembering(hasNulls: boolean): void {
+    this.remembersRows = false;
+    this.hasUnhashedNulls ||= hasNulls;
   }
 
-  /** Moves as the shard's rows would have moved it. Gives false if it would have picked other rows than the shard did. */
-  absorb({ last, hashes, skipped }: CursorPortion): boolean {
-    if (!skipped.every((hash) => this.takeLoaded(hash))) return false;
-    const point = pointOf(typeof last === 'object' ? BigInt(last.bigint) : last);
-    if (!point) return true;
-    if (this.last && this.last.kind !== point.kind) return false;
-    if (!this.last || this.order(point, this.last) > 0) this.moveTo(point);
-    if (compare(point, this.last!) === 0) this.newHashes = this.newHashes.concat(hashes);
-    return true;
+  /** For showing the cursor some rows of a page whose order has been checked as a whole. */
+  async apartFromOrder<Result>(show: () => Promise<Result>): Promise<Result> {
+    this.checksOrder = false;
+    try {
+      return await show();
+    } finally {
+      this.checksOrder = this.remembersRows = true;
+    }
+  }
+
+  private noteUnhashed(point: Point | undefined): void {
+    if (point) this.unhashedUpTo = this.order.later(point, this.unhashedUpTo);
+    else this.hasUnhashedNulls = true;
   }
 
   /** Notes that a row lies before the start or past the end. */
   noteOutside(side: 'before' | 'past'): void {
-    const { rowOrder, direction = 'asc' } = this.options.incremental!;
-    if (rowOrder && (rowOrder === direction) === (side === 'past')) this.isExhausted = true;
+    const { rowOrder, direction } = this.order;
+    if (rowOrder && (rowOrder === direction) === (side === 'past')) this.hasLeftRange = true;
+  }
+
+  noteDisorder(): void {
+    const { path, rowOrder, commitsInPieces } = this.order;
+    this.isUnordered = true;
+    if (!commitsInPieces) return;
+    throw new UnorderedPieces(
+      'INVALID_SOURCE',
+      `The rows are not sorted by "${path}" as rowOrder: '${rowOrder}' promises, so a run that resumed from a piece would miss some. Sort them, or remove "rowOrder" and "commitEvery".`,
+    );
+  }
+
+  /** For a reading that a step ended early. Refuses it if the cursor may have passed rows that were not read. */
+  checkCutShort(): void {
+    const { path, rowOrder, direction } = this.order;
+    const isSorted = rowOrder === direction && !this.isUnordered;
+    if (!this.tracking.isResumed || this.last === this.boundary || isSorted || this.isExhausted) return;
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `A step such as .limit() or take() ended the reading early, so the cursor "${path}" could pass rows that were not read, and no later run would load them. Remove that step, or sort the rows by the cursor and give rowOrder: '${direction}'.`,
+    );
+  }
+
+  /** Writes the rows that the next run must know, and gives where it is to start. */
+  save(): CursorPlace {
+    const { appends } = this.tracking;
+    const isNeeded = this.neededValues();
+    // Under a merge, a row that has not come again may have been replaced, and must load if it returns.
+    const keepsEarlier = appends || !this.hasLoaded;
+    this.rows.save(this.last, isNeeded, keepsEarlier);
+    const earlier = keepsEarlier ? this.earlierUnhashed : undefined;
+    const unhashed = earlier ? this.order.later(earlier, this.unhashedUpTo) : this.unhashedUpTo;
+    const since = this.rememberedFrom();
+    return {
+      last: this.last?.value,
+      since: since === this.last ? undefined : since?.value,
+      unhashedUpTo: unhashed && isNeeded(unhashed) ? unhashed.value : undefined,
+      hasUnhashedNulls: this.hasUnhashedNulls || (keepsEarlier && this.place.hasUnhashedNulls) || undefined,
+    };
+  }
+
+  get portion(): CursorPortion {
+    this.prune(this.neededValues());
+    return {
+      last: printValue(this.last?.value),
+      unhashedUpTo: printValue(this.unhashedUpTo?.value),
+      hasUnhashedNulls: this.hasUnhashedNulls,
+      hasLoaded: this.hasLoaded,
+      isUnordered: this.isUnordered,
+      rows: this.rows.portable,
+      repeats: this.repeats.map(([point, hash]) => [printValue(point?.value), hash]),
+    };
+  }
+
+  /** Moves as the shard's rows would have moved it. Gives false if it would have picked other rows than the shard did. */
+  absorb(portion: CursorPortion): boolean {
+    if (!portion.repeats.every(([value, hash]) => this.rows.cross(parsePoint(value), hash))) return false;
+    const [last, unhashed] = [parsePoint(portion.last), parsePoint(portion.unhashedUpTo)];
+    if (last && this.last && Number.isNaN(compare(last, this.last))) return false;
+    if (portion.hasLoaded) this.reach(last);
+    this.isUnordered ||= portion.isUnordered;
+    if (unhashed) this.noteUnhashed(unhashed);
+    if (portion.hasUnhashedNulls) this.noteUnhashed(undefined);
+    for (const [value, hashes] of portion.rows) for (const hash of hashes) this.rows.add(parsePoint(value), hash);
+    return true;
+  }
+
+  /** The first value whose rows the next run may be given again. */
+  rememberedFrom(): Point | undefined {
+    const { last, order } = this;
+    return last && this.tracking.appends ? order.later(order.lookBack(last), this.start) : last;
+  }
+
+  /** A table that appends can look back only over the rows that it remembers. */
+  private resumeFrom(last: Point): Point {
+    const start = this.order.lookBack(last);
+    return this.tracking.appends ? this.order.later(start, pointOf(this.place.since) ?? last) : start;
+  }
+
+  private neededValues(): (point: Point | undefined) => boolean {
+    const from = this.rememberedFrom();
+    return (point) => !point || !from || !(this.order.compare(point, from) < 0);
+  }
+
+  private prune(isNeeded: (point: Point | undefined) => boolean): void {
+    this.rows.prune(isNeeded);
+    this.pruneAt = 2 * this.rows.size + 16;
+  }
+
+  private takesNull(rows: Candidates, index: number): boolean {
+    const { onNull, path } = this.order;
+    if (onNull === 'fail') {
+      const cure = `To load or skip such rows, set "onNull" to 'include' or 'exclude'.`;
+      rows.reject(index, `The cursor "${path}" is null or missing. ${cure}`);
+    }
+    return onNull === 'include';
   }
 
   /** Rejects a value that cannot be compared with the others. */
-  private pointOf(value: unknown, rows: Candidates, index: number): Point | undefined {
+  private readPoint(value: unknown, rows: Candidates, index: number): Point | undefined {
     const point = pointOf(value);
-    const other = this.last ?? this.start ?? this.end ?? this.previous;
+    const other = this.last ?? this.start ?? this.order.end ?? this.previous;
+    if (point) this.order.checkSpelling(point, other);
     if (point && !(other && Number.isNaN(compare(point, other)))) return point;
-    const problem = point
-      ? `cannot be compared with ${describeValue(other!.value)}`
-      : 'is not a number, a time or text';
-    rows.reject(index, `The cursor "${this.path}" is ${describeValue(value)}, which ${problem}.`);
+    const problem =
+      point && other ? `cannot be compared with ${describeValue(other.value)}` : 'is not a number, a time or text';
+    rows.reject(index, `The cursor "${this.order.path}" is ${describeValue(value)}, which ${problem}.`);
     return undefined;
   }
 
-  private order(a: Point, b: Point): number {
-    return compare(a, b) * this.sign;
-  }
-
-  private withLag(point: Point): Point {
-    const { lag } = this.options.incremental!;
-    return lag === undefined ? point : lagged(point, lag, this.sign, this.options.columns?.[this.path]?.unit);
-  }
-
-  private moveTo(point: Point): void {
-    // A lag of the wrong kind should fail this run, not the next.
-    if (!this.last) this.withLag(point);
-    this.last = point;
-    this.hasMoved = true;
-    if (this.newHashes.length > 0) this.newHashes = [];
-  }
-
   private isInRange(point: Point): boolean {
-    const { rowOrder } = this.options.incremental!;
-    if (rowOrder && this.previous && compare(point, this.previous) * (rowOrder === 'asc' ? 1 : -1) < 0)
-      this.warnOfDisorder();
-    this.previous = point;
-    const side =
-      this.start && this.order(point, this.start) < 0
-        ? 'before'
-        : this.end && this.order(point, this.end) >= 0
-          ? 'past'
-          : undefined;
-    if (side) this.noteOutside(side);
-    return !side;
+    const { order, previous, lowest } = this;
+    if (
+      order.rowOrder &&
+      this.checksOrder &&
+      previous &&
+      compare(point, previous) * (order.rowOrder === 'asc' ? 1 : -1) < 0
+    )
+      this.noteDisorder();
+    if (this.checksOrder) this.previous = point;
+    const isBefore = lowest !== undefined && order.compare(point, lowest) < 0;
+    const isPast = order.end !== undefined && order.compare(point, order.end) >= 0;
+    if (isBefore || isPast) this.noteOutside(isBefore ? 'before' : 'past');
+    return !isBefore && !isPast;
   }
 
-  private wasLoaded(point: Point, rows: Candidates, index: number): boolean {
-    if (!this.remembersRows || this.loaded.size === 0 || !this.boundary || compare(point, this.boundary) !== 0)
-      return false;
-    return this.takeLoaded(hashRow(rows.rowAt(index)));
-  }
-
-  private takeLoaded(hash: string): boolean {
-    const count = this.loaded.get(hash) ?? 0;
-    if (count > 1) this.loaded.set(hash, count - 1);
-    else this.loaded.delete(hash);
-    if (count > 0) this.skipped.push(hash);
-    return count > 0;
+  private isRepeat(point: Point | undefined, rows: Candidates, index: number): boolean {
+    if (!this.tracking.skipsRepeats) return false;
+    if (this.rows.expects(point)) {
+      const hash = hashRow(rows.rowAt(index));
+      if (this.rows.meet(point, hash)) return this.repeats.push([point, hash]) > 0;
+    }
+    const { doubtfulUpTo } = this;
+    const isDoubtful = point
+      ? doubtfulUpTo !== undefined && this.order.compare(point, doubtfulUpTo) <= 0
+      : this.tracking.appends && this.place.hasUnhashedNulls;
+    if (!isDoubtful) return false;
+    const { table } = this.tracking;
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `"${table}" appends, and nothing shows which rows it has loaded with "${this.order.path}" at ${describeValue(point?.value ?? null)}, so they could load twice. Give it a key and writeDisposition: 'merge', or load it anew with resources: ['${table}'] and refresh: true.`,
+    );
   }
 }

@@ -5,6 +5,7 @@ import {
   LongFraction,
   parseDuration,
   PipelineError,
+  readSpelledTime,
   readTemporal,
   toInteger,
 } from '@millrace/core';
@@ -33,9 +34,20 @@ export function pointOf(value: unknown): Point | undefined {
     return { kind: 'time', key: lastMicros(), value };
   // As text, "10" would sort before "9", and its row would be skipped.
   const numeral = NUMERAL.exec(value);
-  return numeral
-    ? { kind: 'number', key: numeral[1] ? Number(value) : BigInt(value), value }
-    : { kind: 'text', key: value, value };
+  if (numeral) return { kind: 'number', key: numeral[1] ? Number(value) : BigInt(value), value };
+  const iso = readSpelledTime(value);
+  return iso && readTemporal(iso) ? { kind: 'time', key: lastMicros(), value } : { kind: 'text', key: value, value };
+}
+
+/** The same for all the spellings of one value. */
+export const pointId = ({ kind, key }: Point): string => `${kind[0]}${key}`;
+
+const DIGITS = /\d+/g;
+
+/** Whether two texts differ only in a count, which their characters put in the wrong order: `A-10` and `A-9`. */
+export function isMiscounted(a: string, b: string): boolean {
+  if (a.length === b.length || a.replace(DIGITS, '0') !== b.replace(DIGITS, '0')) return false;
+  return a.localeCompare(b, 'en', { numeric: true }) < 0 !== a < b;
 }
 
 /** Negative, zero or positive; NaN for values of kinds that cannot be compared. */
@@ -55,6 +67,8 @@ function moveNumber({ key, value }: Point, by: number): StoredValue {
 
 function moveTime({ key, value }: Point, milliseconds: number): StoredValue {
   const micros = BigInt(key) + BigInt(milliseconds) * 1000n;
+  // A source that gives HTTP's spelling most likely takes it too.
+  if ((value as string).endsWith(' GMT')) return new Date(Number(micros / 1000n)).toUTCString();
   const type = readTemporal(value as string) ?? 'timestamp';
   if (type !== 'date') return formatMoment(micros, type);
   return formatDate((milliseconds < 0 ? Math.floor : Math.ceil)(Number(micros) / 86_400e6));

@@ -1,186 +1,216 @@
-import {
-  keyList,
-  PipelineError,
-  type ResourceId,
-  type ResourceOptions,
-  type ResourceState,
-  type SeenEntry,
-} from '@millrace/core';
-import { isDeepStrictEqual } from 'node:util';
+import { PipelineError, type ResourceId, type Unit } from '@millrace/core';
+import type { Catalog } from '../catalog.js';
+import { fixedTableName } from '../extract/table-names.js';
+import { matchesRows, type TablePlan } from '../lineage/table-plan.js';
 import type { PackageState } from '../packages/manifest.js';
-import { isNull, valueAt } from '../schema/values.js';
-import { Cursor, type CursorPortion } from './cursor.js';
-import { FileMemory, isFileEntry } from './file-memory.js';
-import { canonicalText } from './row-hash.js';
-import { parseState, printState, type StateDocument, type StoredCursor } from './state.js';
-
-/** The scope of the cursor that a transformer keeps for one row of its parent. */
-export function scopeOfParent(parent: unknown, options: ResourceOptions): string {
-  if (Array.isArray(parent))
-    throw new PipelineError(
-      'INVALID_OPTION',
-      'An incremental transformer keeps a cursor for each row of its parent, so it cannot have batch: true.',
-    );
-  const values = keyList(options.primaryKey).map((path) => {
-    const value = valueAt(parent, path);
-    if (isNull(value))
-      throw new PipelineError(
-        'BAD_ROW',
-        `A parent row has no "${path}", so this transformer cannot keep a cursor for it.`,
-      );
-    return value;
-  });
-  return canonicalText(values);
-}
+import type { Session } from '../run/session.js';
+import { Position, type Clock, type PositionPortion } from './position.js';
+import { decideStart, refreshCure, type Start } from './restart.js';
+import { Seen, SEEN_PREFIX, SeenSection, type SeenScopes } from './seen.js';
+import { holdsPlace, NO_POSITION, parseState, printState, remembers, type StoredWriting } from './state.js';
+import { readProgress, type StoredProgress } from './stored-progress.js';
 
 /** What one shard did to a resource's progress, as JSON. */
 export interface Portion {
-  readonly cursors: readonly (readonly [scope: string, cursor: CursorPortion])[];
-  /** Absent unless it read incremental files. */
-  readonly files?: readonly SeenEntry[];
+  /** In the order of the resource's ancestry. */
+  readonly positions: readonly PositionPortion[];
+  readonly seen: SeenScopes;
   /** Those that it changed. */
   readonly notes: readonly (readonly [name: string, note: string])[];
-  readonly changesState: boolean;
-  /** A state document with its `ctx.state`, if that has changed and is kept. */
-  readonly state?: string;
 }
 
-/** How far one resource has come: its cursors, its files and the user's state, from the start of a run through its commits. */
+const NOTHING_TO_JUDGE: Start = { lostTables: [], orphanedTables: [], hasRows: false };
+
+function describeWriting(plan: TablePlan, unit: Unit, session: Session): StoredWriting {
+  const { spec, disposition, parent, links, ancestry } = plan;
+  const markers = Object.entries(spec.options.columns ?? {}).flatMap(([path, column]) =>
+    column?.dedupSort || column?.hardDelete ? [[path, column.dedupSort ?? 'hardDelete']] : [],
+  );
+  const linked = links.map(({ column, ancestor, kind }) => [column, ancestor.key(kind)]);
+  const isParentHidden = parent?.spec.options.selected === false && !parent.spec.isLeftOut;
+  // Tenants that share this table, and not their parent's, may have parents with the same key.
+  const parentTable = parent && !isParentHidden ? fixedTableName(parent.spec, session) : undefined;
+  return {
+    table: fixedTableName(spec, session),
+    disposition,
+    keys: matchesRows(disposition)
+      ? JSON.stringify([plan.key('primaryKey'), plan.key('mergeKey'), markers])
+      : undefined,
+    hasCursor: ancestry.some(({ hasCursor }) => hasCursor) || undefined,
+    unit: parent && unit.resource.name,
+    links: links.length > 0 ? JSON.stringify(linked) : undefined,
+    linkScope: links.length > 0 ? JSON.stringify([parentTable ?? [unit.source], spec.name]) : undefined,
+  };
+}
+
+/** All that one resource or transformer keeps between runs, from the start of a run through its commits. */
 export class Progress {
-  /** The user's `ctx.state`. */
-  state: Record<string, unknown>;
+  /** Its table's position in its own rows, then in its parent's, and so on. None if it loads no table in this run. */
+  readonly positions: readonly Position[];
   readonly notes: Map<string, string>;
-  readonly files: FileMemory;
+  readonly badRows: SeenSection;
   /** The root tables that the resource has written, in any run. */
   tables: readonly string[];
-  private readonly cursors = new Map<string, Cursor>();
-  private readonly seen = new Map<string, string[]>();
-  private readonly keepsState: boolean;
-  private readonly storedCursor: StoredCursor | undefined;
-  private readonly stored: StateDocument;
+  /** Whether this run has sealed a package with its rows. */
+  hasCheckpointed = false;
+  private readonly seen: Seen;
+  private readonly writing: StoredWriting;
   private saved: { text: string; loadId: string | null };
-  /** Whether the next commit starts the resource anew. */
-  private resets: boolean;
-  private hasFiles: boolean;
 
-  constructor(
-    private readonly id: ResourceId,
-    private readonly options: ResourceOptions,
-    stored: ResourceState | undefined,
-    seen: readonly SeenEntry[],
+  private constructor(
+    readonly id: ResourceId,
+    readonly plan: TablePlan,
+    writing: StoredWriting,
+    private readonly stored: StoredProgress,
+    readonly start: Start,
     private readonly refresh: boolean,
-    signal: AbortSignal,
-    private readonly warn: (message: string) => void,
+    catalog: Catalog,
+    clock: Clock,
   ) {
-    const { incremental, writeDisposition } = options;
-    this.stored = parseState(stored);
-    this.saved = { text: printState(this.stored), loadId: stored?.loadId ?? null };
-    this.keepsState = incremental?.endValue === undefined;
-    this.resets = refresh || writeDisposition === 'replace';
-    this.tables = this.stored.tables;
-    this.state = refresh ? {} : parseState(stored).state;
-    this.storedCursor = this.resets ? undefined : this.stored.cursor;
-    this.hasFiles = !this.resets && this.stored.hasFiles === true;
-    this.notes = new Map(Object.entries((!refresh && this.stored.notes) || {}));
-    const remembersFiles = this.keepsState && writeDisposition !== 'replace';
-    this.files = new FileMemory(options, remembersFiles && this.hasFiles ? seen : [], remembersFiles, signal, warn);
-    if (!this.storedCursor || incremental?.cursor === undefined || !this.keepsState) return;
-    const { path, direction } = this.storedCursor;
-    if (path !== incremental.cursor || direction !== (incremental.direction ?? 'asc')) {
-      throw new PipelineError(
-        'INVALID_OPTION',
-        `The stored cursor is "${path}", moving '${direction}', and says nothing about the new one. Put it back, or load anew with refresh: true.`,
-      );
-    }
-    for (const [scope, hash] of seen.filter((entry) => !isFileEntry(entry)))
-      (this.seen.get(scope) ?? this.seen.set(scope, []).get(scope)!).push(hash);
+    const { document } = stored;
+    const record = catalog.stateOf(id);
+    this.saved = { text: record?.state ?? '', loadId: record?.loadId ?? null };
+    this.tables = document.tables.filter((name) => !start.lostTables.includes(name));
+    this.notes = new Map(Object.entries((!refresh && document.notes) || {}));
+    // Links that are stored must stay valid, whatever becomes of the names that their scope was made of.
+    this.writing = { ...writing, linkScope: writing.links && (document.writing?.linkScope ?? writing.linkScope) };
+    this.seen = new Seen(stored.seen, stored.isUpgraded);
+    this.badRows = new SeenSection(this.seen, SEEN_PREFIX.badRow);
+    const startsAnew = plan.bit !== 0n && (refresh || start.restartCause !== undefined);
+    // The quarantine keeps its rows, so those are still known.
+    if (startsAnew || (plan.bit !== 0n && plan.isSnapshot))
+      this.seen.forget((scope) => !scope.startsWith(SEEN_PREFIX.badRow));
+    this.positions = (plan.bit ? plan.ancestry : []).map((owner) => {
+      const own = owner === plan;
+      const place = (own ? document : document.ancestors?.[owner.name]) ?? NO_POSITION;
+      const { cursor, hasFiles, state } = startsAnew ? NO_POSITION : place;
+      const seen = new SeenSection(this.seen, own ? '' : SEEN_PREFIX.ancestor(owner.name));
+      return new Position(owner, plan, { cursor, hasFiles, state }, seen, clock);
+    });
   }
 
-  cursorFor(scope: string): Cursor | undefined {
-    if (this.options.incremental?.cursor === undefined) return undefined;
-    if (!this.cursors.has(scope)) {
-      const stored = this.keepsState ? this.storedCursor?.values[scope] : undefined;
-      this.cursors.set(scope, new Cursor(this.options, stored, this.seen.get(scope) ?? [], this.warn));
-      this.seen.delete(scope);
-    }
-    return this.cursors.get(scope);
+  static async read(
+    plan: TablePlan,
+    unit: Unit,
+    catalog: Catalog,
+    session: Session,
+    startedMs: number,
+  ): Promise<Progress> {
+    const id = { source: unit.source, resource: plan.name };
+    const { refresh = false } = session.options;
+    const described = describeWriting(plan, unit, session);
+    const stored = await readProgress(plan, id, described, catalog, startedMs);
+    // A backfill leaves the schedule's state alone, also where it writes in another way.
+    const isBackfill = unit.resource.options.incremental?.endValue !== undefined && !refresh;
+    const { links, linkScope } = described;
+    const writing =
+      isBackfill && stored.document.writing ? { ...stored.document.writing, links, linkScope } : described;
+    const start = plan.bit && !refresh ? await decideStart(plan, id, stored, writing, catalog) : NOTHING_TO_JUDGE;
+    const clock = { startedMs, retentionMs: session.settings.retention };
+    return new Progress(id, plan, writing, stored, start, refresh, catalog, clock);
+  }
+
+  get linkScope(): string {
+    return this.writing.linkScope ?? '';
+  }
+
+  /**
+   * Whether its table holds an earlier snapshot, which this run reads again to carry on from there. Throws if the
+   * rows are not a snapshot, and would double. Ask once the source has begun, so that its files are known.
+   */
+  retakesSnapshot(): boolean {
+    const { plan, stored, positions, start } = this;
+    const was = stored.document.writing;
+    if (!was || !start.hasRows || this.hasCheckpointed || was.disposition === 'append') return false;
+    if (was.disposition === 'replace' && plan.isReplacedByParent) return true;
+    if (plan.disposition !== 'append' || remembers({ ...stored.document, state: {} })) return false;
+    const readsAllAgain = positions.some(({ owner, files, tracking }) => {
+      const startsLater = owner.spec.options.incremental?.initialValue !== undefined && !was.hasCursor;
+      return tracking.appends && (files.isUsed || (owner.hasCursor && !startsLater));
+    });
+    if (!readsAllAgain || was.disposition === 'replace') return readsAllAgain;
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `"${plan.name}" now appends, but nothing shows which rows it loaded under '${was.disposition}', so they would double. Run it once more under '${was.disposition}', or ${refreshCure(plan.name)}.`,
+    );
   }
 
   /** The state to commit with a load that writes `tables`, or `undefined` if the stored one still stands. */
   checkpoint(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
+    const { saved, positions } = this;
     this.tables = [...new Set([...this.tables, ...tables])];
-    const changes = [...(this.keepsState ? this.cursors : [])].map(([scope, cursor]) => ({
-      scope,
-      ...cursor.takeSeen(),
-    }));
-    const state = this.keepsState ? this.state : this.refresh ? {} : this.stored.state;
-    const files = this.files.takeChanges();
-    this.hasFiles ||= files.added.length > 0;
-    const notes = this.notes.size > 0 ? Object.fromEntries(this.notes) : undefined;
-    const text = printState({
-      tables: this.tables,
-      cursor: this.currentCursor(),
-      hasFiles: this.hasFiles || undefined,
-      notes,
-      state,
-    });
-    const addSeen = changes
-      .flatMap(({ scope, hashes }) => hashes.map((hash): SeenEntry => [scope, hash]))
-      .concat(files.added);
-    const { resets, saved } = this;
-    const clearsSeen = resets && (this.stored.cursor ?? this.stored.hasFiles) !== undefined;
-    const isIncremental = this.options.incremental !== undefined || this.files.isUsed;
+    if (unitWrites) for (const { revisions } of positions) revisions?.prune();
+    const text = this.print();
+    const resets =
+      this.plan.bit !== 0n && !this.hasCheckpointed && (this.refresh || this.plan.disposition === 'replace');
+    // A load that starts anew holds whatever has committed since, so it must say all that is to be remembered.
+    const seen = this.seen.takeChange(resets && (this.refresh || remembers(this.stored.document)));
     // Rows that were picked by a cursor or by state are right only after the load that those came from.
-    const dependsOnState =
-      !resets && this.keepsState && (isIncremental || Object.keys({ ...this.stored.state, ...state }).length > 0);
+    const dependsOnState = !resets && positions.some(({ picksRows }) => picksRows);
     // Such rows, and those of a refresh, carry their state even when it is unchanged: it may have changed by the time they load.
     const isTiedToRows = unitWrites && (dependsOnState || (resets && this.refresh));
-    if (text === saved.text && addSeen.length === 0 && !clearsSeen && !isTiedToRows) return undefined;
+    const isSame = text === saved.text || (saved.loadId === null && this.isBlank(text));
+    this.hasCheckpointed = true;
+    if (isSame && seen.addSeen.length === 0 && seen.clearSeen.length === 0 && !isTiedToRows) return undefined;
     this.saved = { text, loadId };
-    this.resets = false;
     return {
       ...this.id,
       state: text,
-      clearSeen: resets
-        ? 'all'
-        : changes
-            .filter(({ hasMoved }) => hasMoved)
-            .map(({ scope }) => scope)
-            .concat(files.stale),
-      addSeen,
+      ...seen,
       ...(!resets && { basedOn: saved.loadId, isOptional: !dependsOnState }),
     };
   }
 
+  /** The state of the last checkpoint, marked as one that may have passed rows. */
+  inDoubt(doubt: string): PackageState | undefined {
+    const { text, loadId } = this.saved;
+    if (!this.plan.bit || loadId === null) return undefined;
+    const state = printState({ ...parseState({ ...this.id, state: text }), doubt });
+    return { ...this.id, state, clearSeen: [], addSeen: [], basedOn: loadId };
+  }
+
   /** For a shard, in place of a checkpoint. */
-  portion(): Portion {
-    const { state, keepsState, refresh, stored } = this;
-    const changesState = !isDeepStrictEqual(state, refresh ? {} : stored.state);
+  get portion(): Portion {
+    const { notes } = this.stored.document;
+    // Every shard moves the cursor of the unit's resource, so that has a portion of its own.
+    const prefix = this.plan.parent ? SEEN_PREFIX.ancestor(this.writing.unit ?? '') : '';
+    const unitCursorScopes = ['', SEEN_PREFIX.otherRows, SEEN_PREFIX.nullRows].map((scope) => prefix + scope);
     return {
-      cursors: keepsState ? [...this.cursors].map(([scope, { portion }]) => [scope, portion]) : [],
-      files: this.files.isUsed ? this.files.takeChanges().added : undefined,
-      notes: [...this.notes].filter(([name, note]) => refresh || stored.notes?.[name] !== note),
-      changesState,
-      state: changesState && keepsState ? printState({ tables: [], state }) : undefined,
+      positions: this.positions.map(({ portion }) => portion),
+      seen: this.seen.touched.filter(([scope]) => !unitCursorScopes.includes(scope)),
+      notes: [...this.notes].filter(([name, note]) => this.refresh || notes?.[name] !== note),
     };
   }
 
-  /** Adds the next shard's portion. Gives false if one reading of all the shards would have picked other rows. */
-  absorb({ cursors, files, notes, state }: Portion): boolean {
-    if (files) this.files.absorb(files);
+  /** Adds the next shard's portion. Gives false if one reading of all the shards could have picked other rows. */
+  absorb({ positions, seen, notes }: Portion): boolean {
     for (const [name, note] of notes) this.notes.set(name, note);
-    if (state !== undefined) this.state = parseState({ resource: this.id.resource, state }).state;
-    return cursors.every(([scope, portion]) => this.cursorFor(scope)!.absorb(portion));
+    return this.seen.absorb(seen) && positions.every((portion, place) => this.positions[place]?.absorb(portion));
   }
 
-  private currentCursor(): StoredCursor | undefined {
-    const { incremental, writeDisposition } = this.options;
-    if (incremental?.cursor === undefined || !this.keepsState || writeDisposition === 'replace')
-      return this.storedCursor;
-    const reached = [...this.cursors].flatMap(([scope, { last }]) => (last ? [[scope, last.value] as const] : []));
-    const values = { ...this.storedCursor?.values, ...Object.fromEntries(reached) };
-    return Object.keys(values).length === 0
-      ? undefined
-      : { path: incremental.cursor, direction: incremental.direction ?? 'asc', values };
+  /** A resource that has neither rows nor a position needs no state. */
+  private isBlank(text: string): boolean {
+    const document = parseState({ ...this.id, state: text });
+    return document.tables.length === 0 && !document.notes && !remembers(document);
+  }
+
+  private print(): string {
+    const { tables, writing, stored, start } = this;
+    const notes = this.notes.size > 0 ? Object.fromEntries(this.notes) : undefined;
+    const [own, ...others] = this.positions;
+    if (!own) return printState({ ...stored.document, notes }, stored.document.formatVersion);
+    const ancestors = others
+      .map((position) => [position.owner.name, position.toStored()] as const)
+      .filter(([, place]) => holdsPlace(place));
+    const was = stored.document.writing;
+    const keepsRows = start.hasRows && was !== undefined && was.disposition !== 'replace';
+    const hasUnlinkedRows = keepsRows && (was.hasUnlinkedRows || was.links !== writing.links);
+    return printState({
+      ...own.toStored(),
+      tables,
+      notes,
+      ancestors: ancestors.length > 0 ? Object.fromEntries(ancestors) : undefined,
+      writing: { ...writing, hasUnlinkedRows: hasUnlinkedRows || undefined },
+    });
   }
 }

@@ -1,5 +1,6 @@
-import { LongFraction } from '@millrace/core';
+import { LongFraction, readTemporal } from '@millrace/core';
 import { createHash } from 'node:crypto';
+import { lastMicros } from '../schema/convert.js';
 import { isFields, isNull, plainOf, Unloadable } from '../schema/values.js';
 
 /** Key order, nulls and whether a number came as text make no difference, since they make none to the tables. */
@@ -23,7 +24,17 @@ function canonical(raw: unknown, ancestors: unknown[]): string {
 
 export const canonicalText = (value: unknown): string => canonical(value, []);
 
-/** 128 bits of a row's content. It is stored in `_mr_seen`, so it must never change. */
-export function hashRow(row: unknown): string {
-  return createHash('sha256').update(canonicalText(row)).digest('base64url').slice(0, 22);
+/** 128 bits. It is stored in `_mr_seen` and in tables, so it must never change. */
+export const hashText = (text: string): string => createHash('sha256').update(text).digest('base64url').slice(0, 22);
+
+export const hashRow = (row: unknown): string => hashText(canonicalText(row));
+
+/** Equal for keys that a destination takes for the same, such as two spellings of one instant. It is stored too. */
+export function keyText(values: readonly unknown[]): string {
+  return canonicalText(
+    values.map((value) => {
+      const text = value instanceof Date ? value.toISOString() : value;
+      return typeof text === 'string' && readTemporal(text) ? { time: lastMicros() } : value;
+    }),
+  );
 }

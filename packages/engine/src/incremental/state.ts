@@ -1,39 +1,95 @@
 // What a resource keeps between runs, as it is stored in `_mr_state`.
-import { checkFormatVersion, parseJson, PipelineError, redact, type ResourceState } from '@millrace/core';
+import {
+  checkFormatVersion,
+  parseJson,
+  PipelineError,
+  redact,
+  type ResourceState,
+  type WriteDisposition,
+} from '@millrace/core';
 import { jsonText } from '../schema/json-text.js';
 import { describeValue, plainOf } from '../schema/values.js';
 import type { StoredValue } from './point.js';
 
-const STATE_FORMAT_VERSION = 1;
+export const STATE_FORMAT_VERSION = 2;
 const MAX_STATE_DEPTH = 100;
+
+/** What a cursor must know beyond its value, so that no row loads twice. */
+export interface CursorExtras {
+  /** Under a `lag`: from this value on, `_mr_seen` has every row that loaded. */
+  readonly since?: StoredValue;
+  /** Rows up to this value have loaded without going into `_mr_seen`. */
+  readonly unhashedUpTo?: StoredValue;
+  /** So have rows with a null cursor. */
+  readonly hasUnhashedNulls?: true;
+}
 
 export interface StoredCursor {
   readonly path: string;
   readonly direction: 'asc' | 'desc';
   /** By scope: `''` for a resource, and the parent's key for a transformer. */
   readonly values: Readonly<Record<string, StoredValue>>;
+  readonly extras?: Readonly<Record<string, CursorExtras>>;
+  /** Rows have broken the promise of `rowOrder`. */
+  readonly isUnordered?: true;
 }
 
-export interface StateDocument {
-  /** The root tables that the resource has written. */
-  readonly tables: readonly string[];
+/** How far one table has come in the rows of one resource or transformer. */
+export interface StoredPosition {
   readonly cursor?: StoredCursor;
   /** Whether `_mr_seen` holds files that it has loaded. */
   readonly hasFiles?: true;
-  /** The readers' `ReadContext.notes`. */
-  readonly notes?: Readonly<Record<string, string>>;
   /** The user's `ctx.state`. */
   readonly state: Record<string, unknown>;
 }
 
-/** Whether a resource's next run depends on what it has loaded before. */
-export const remembers = ({ cursor, hasFiles, state }: StateDocument): boolean =>
+/** How a resource's stored rows were written. */
+export interface StoredWriting {
+  /** Absent where a function picks the table. */
+  readonly table?: string;
+  readonly disposition: WriteDisposition;
+  /** The keys and markers that a `merge` or `scd2` went by. */
+  readonly keys?: string;
+  /** Whether a cursor picked them. */
+  readonly hasCursor?: true;
+  /** For a transformer: the first of its ancestors. */
+  readonly unit?: string;
+  /** What ties its rows to those of its ancestors, and the text that makes those links unique in the dataset. */
+  readonly links?: string;
+  readonly linkScope?: string;
+  /** Some of its rows lack those links. */
+  readonly hasUnlinkedRows?: true;
+}
+
+/** The position at the top is that of the resource's table in its own rows. */
+export interface StateDocument extends StoredPosition {
+  /** The root tables that the resource has written. */
+  readonly tables: readonly string[];
+  /** For a transformer: its table's position in the rows of each ancestor. */
+  readonly ancestors?: Readonly<Record<string, StoredPosition>>;
+  /** Absent in format version 1, and for a resource that has never loaded a table. */
+  readonly writing?: StoredWriting;
+  /** Why the positions may lie past rows that never loaded. */
+  readonly doubt?: string;
+  /** The readers' `ReadContext.notes`. */
+  readonly notes?: Readonly<Record<string, string>>;
+}
+
+export const NO_POSITION: StoredPosition = { state: {} };
+
+export const holdsPlace = ({ cursor, hasFiles, state }: StoredPosition): boolean =>
   cursor !== undefined || hasFiles === true || Object.keys(state).length > 0;
 
-export function parseState(stored: Pick<ResourceState, 'resource' | 'state'> | undefined): StateDocument {
-  if (!stored) return { tables: [], state: {} };
-  const { formatVersion, ...document } = parseJson(stored.state) as StateDocument & { formatVersion: number };
-  checkFormatVersion(`The state of "${stored.resource}"`, formatVersion, STATE_FORMAT_VERSION);
+/** Whether a resource's next run depends on what it has loaded before. */
+export const remembers = (document: StateDocument): boolean =>
+  holdsPlace(document) || Object.values(document.ancestors ?? {}).some(holdsPlace);
+
+export function parseState(
+  stored: Pick<ResourceState, 'resource' | 'state'> | undefined,
+): StateDocument & { readonly formatVersion: number } {
+  if (!stored) return { formatVersion: STATE_FORMAT_VERSION, tables: [], state: {} };
+  const document = parseJson(stored.state) as StateDocument & { formatVersion: number };
+  checkFormatVersion(`The state of "${stored.resource}"`, document.formatVersion, STATE_FORMAT_VERSION);
   return document;
 }
 
@@ -59,11 +115,12 @@ function checkPlain(value: unknown, path: string, depth: number): void {
   if (isContainer) for (const [key, member] of Object.entries(value)) checkPlain(member, `${path}.${key}`, depth + 1);
 }
 
-export function printState({ tables, cursor, hasFiles, notes, state }: StateDocument): string {
-  checkPlain(state, 'ctx.state', 0);
+export function printState(document: StateDocument, formatVersion: number = STATE_FORMAT_VERSION): string {
+  const { tables, cursor, hasFiles, notes, state, ancestors, writing, doubt } = document;
+  for (const position of [document, ...Object.values(ancestors ?? {})]) checkPlain(position.state, 'ctx.state', 0);
   const text = jsonText(
-    { formatVersion: STATE_FORMAT_VERSION, tables, cursor, hasFiles, notes, state },
-    MAX_STATE_DEPTH + 2,
+    { formatVersion, tables, cursor, hasFiles, notes, state, ancestors, writing, doubt },
+    MAX_STATE_DEPTH + 4,
     () => {
       throw new PipelineError(
         'INVALID_SOURCE',

@@ -6,11 +6,21 @@ import {
   type DestinationClient,
   type Load,
   type ResourceState,
+  type Schema,
 } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { isSameResource } from '../catalog.js';
 import { checkFiles, settleWrites } from '../normalize/normalize-package.js';
-import { isStaged, partsOf, rootsOf, tableRowsOf, type Manifest, type PackageState } from '../packages/manifest.js';
+import { isSameWriter } from '../ownership/writers.js';
+import {
+  isStaged,
+  partsOf,
+  rootsOf,
+  tableRowsOf,
+  type Manifest,
+  type PackageState,
+  type PackageWriter,
+} from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { collectIfTight } from '../run/garbage.js';
 import { withRetries } from '../run/retry.js';
@@ -40,6 +50,20 @@ async function isOldSnapshot(manifest: Manifest, client: DestinationClient): Pro
   );
 }
 
+/** Whether the package adds to rows that a table has lost since. Once it had loaded, nothing would show that loss. */
+async function hasLostItsBase({ writes, states }: Manifest, client: DestinationClient): Promise<boolean> {
+  if (!states.some(({ basedOn, isOptional }) => basedOn && !isOptional)) return false;
+  const schemas = await client.readSchemas();
+  return writes.some(({ schema, base, truncate, writers = [] }) => {
+    if (!base || truncate) return false;
+    const stored = schemas.find((other) => rootNameOf(other) === rootNameOf(schema));
+    if (!stored) return true;
+    const isIn = ({ writers: listed = [] }: Schema, writer: PackageWriter): boolean =>
+      listed.some((other) => isSameWriter(other, writer));
+    return writers.some((writer) => isIn(base, writer) && !isIn(stored, writer));
+  });
+}
+
 /** Whether the package merges rows that may be older than the stored ones. */
 export async function isOvertakenMerge(
   { source, resource, loadId, writes }: Manifest,
@@ -60,10 +84,11 @@ export async function findObsolete(
   if (idempotencyKey && (await client.readLoads({ source, resource, idempotencyKey, limit: 1 })).length > 0)
     return 'superseded';
   const stored = await client.readStates();
-  return manifest.states.some((change) => !change.isOptional && isStale(change, stored)) ||
-    (await isOldSnapshot(manifest, client))
-    ? 'superseded'
-    : undefined;
+  const isSuperseded =
+    manifest.states.some((change) => !change.isOptional && isStale(change, stored)) ||
+    (await isOldSnapshot(manifest, client)) ||
+    (await hasLostItsBase(manifest, client));
+  return isSuperseded ? 'superseded' : undefined;
 }
 
 async function commit(normalized: SealedPackage, session: Session): Promise<void> {

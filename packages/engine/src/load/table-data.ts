@@ -4,6 +4,7 @@ import {
   QUARANTINE_TABLE,
   rootNameOf,
   type FileStaging,
+  type KeySet,
   type Piece,
   type Settings,
   type TableData,
@@ -14,7 +15,8 @@ import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { firstRowId } from '../packages/load-id.js';
-import type { PackageWrite, Part } from '../packages/manifest.js';
+import { WRITER_COLUMN, writerMarkSql } from '../ownership/writers.js';
+import type { PackageKeys, PackageWrite, Part } from '../packages/manifest.js';
 import { groupParts, linkSql, partColumnSql, readGroupSql, sizeOfParts } from '../packages/part-sql.js';
 import type { LoadPackage } from '../packages/store.js';
 import type { Session } from '../run/session.js';
@@ -25,33 +27,36 @@ const MOST_BRANCHES = 32;
 const SCAN_BYTES = 8 * 2 ** 20;
 const SCAN_SHARE = 1 / 4;
 
-function queryOf(
-  loadId: string,
-  folder: string,
-  tables: readonly TableSchema[],
-  index: number,
-  group: readonly Part[],
-): string {
-  const { columns, parent } = tables[index]!;
+/** The rows of one table, or of a key set, as a package holds them. */
+interface StoredRows {
+  readonly table: Pick<TableSchema, 'name' | 'parent' | 'columns'>;
+  readonly parts: readonly Part[];
+  /** The places of the table and of its parent in the schema, which are part of their rows' ids. */
+  readonly index: number;
+  readonly parentIndex: number;
+  /** For a root table's own rows. */
+  readonly markSql?: (rowId: string) => string;
+}
+
+const LOAD_ID_COLUMN = '_mr_load_id';
+
+function queryOf(loadId: string, folder: string, rows: StoredRows, group: readonly Part[]): string {
+  const { table, index, parentIndex, markSql } = rows;
   const present = new Set(group[0]!.columns.map(({ name }) => name));
-  const values = columns.map(
-    (column) =>
-      `CAST(${present.has(column.name) ? partColumnSql(column.name) : 'NULL'} AS ${duckDBType(column)}) AS ${quoteName(column.name)}`,
+  const valueOf = (name: string): string => {
+    if (name === WRITER_COLUMN && markSql) return markSql(linkSql(group, 0));
+    return present.has(name) ? partColumnSql(name) : 'NULL';
+  };
+  const values = table.columns.map(
+    (column) => `CAST(${valueOf(column.name)} AS ${duckDBType(column)}) AS ${quoteName(column.name)}`,
   );
-  const id = (link: string, position: 0 | 1 | 2, table: number): string =>
-    `CAST(CAST('${firstRowId(loadId, table)}' AS UHUGEINT) + CAST(${linkSql(group, position)} AS UHUGEINT) AS UUID) AS ${link}`;
-  const links = parent
-    ? [
-        id('_mr_id', 0, index),
-        id(
-          '_mr_parent_id',
-          1,
-          tables.findIndex(({ name }) => name === parent),
-        ),
-        id('_mr_root_id', 2, 0),
-        '_mr_list_idx',
-      ]
-    : [`${quoteText(loadId)} AS _mr_load_id`, id('_mr_id', 0, index)];
+  const id = (link: string, position: 0 | 1 | 2, tableIndex: number): string =>
+    `CAST(CAST('${firstRowId(loadId, tableIndex)}' AS UHUGEINT) + CAST(${linkSql(group, position)} AS UHUGEINT) AS UUID) AS ${link}`;
+  // A key set may name the rows of earlier loads.
+  const load = present.has(LOAD_ID_COLUMN) ? LOAD_ID_COLUMN : `${quoteText(loadId)} AS ${LOAD_ID_COLUMN}`;
+  const links = table.parent
+    ? [id('_mr_id', 0, index), id('_mr_parent_id', 1, parentIndex), id('_mr_root_id', 2, 0), '_mr_list_idx']
+    : [load, id('_mr_id', 0, index)];
   return `SELECT ${[...values, ...links].join(', ')} FROM ${readGroupSql(folder, group)}`;
 }
 
@@ -70,15 +75,14 @@ function* batchesOf(parts: readonly Part[], settings: Settings): Generator<Part[
 
 async function* piecesOf(
   from: LoadPackage,
-  { schema, parts }: PackageWrite,
-  index: number,
+  rows: StoredRows,
   { client, settings, signal }: Session,
 ): AsyncGenerator<Piece> {
   const pieceOf = (folder: string, groups: readonly Part[][]): Piece => ({
-    query: groups.map((group) => queryOf(from.loadId, folder, schema.tables, index, group)).join(' UNION ALL '),
-    ...sizeOfParts(groups.flat(), schema.tables[index]!.columns.length),
+    query: groups.map((group) => queryOf(from.loadId, folder, rows, group)).join(' UNION ALL '),
+    ...sizeOfParts(groups.flat(), rows.table.columns.length),
   });
-  for (const groups of batchesOf(parts[index]!, settings)) {
+  for (const groups of batchesOf(rows.parts, settings)) {
     const part = groups[0]![0]!;
     if (!('stagedFile' in part)) {
       yield pieceOf(from.folder, groups);
@@ -108,19 +112,42 @@ async function* rowsOf(
   }
 }
 
+function tableData(from: LoadPackage, rows: StoredRows, session: Session): TableData {
+  const { name, parent, columns } = rows.table;
+  const pieces = (): AsyncIterable<Piece> => piecesOf(from, rows, session);
+  return {
+    name,
+    parent,
+    columns,
+    pieces,
+    rows: () => rowsOf(pieces(), session),
+    ...sizeOfParts(rows.parts, columns.length),
+  };
+}
+
 /** A package's write as the destination takes it. */
 export function writeOf(from: LoadPackage, write: PackageWrite, session: Session): Write {
-  const { schema, base, parts, ...rules } = write;
-  const tables = schema.tables.map(({ name, parent, columns }, index): TableData => {
-    const pieces = (): AsyncIterable<Piece> => piecesOf(from, write, index, session);
-    return {
-      name,
-      parent,
-      columns,
-      pieces,
-      rows: () => rowsOf(pieces(), session),
-      ...sizeOfParts(parts[index]!, columns.length),
-    };
+  const { schema, base, parts, deletions, spared, writers: _writers, ...rules } = write;
+  const tables = schema.tables.map((table, index) => {
+    const parentIndex = schema.tables.findIndex(({ name }) => name === table.parent);
+    const markSql = (rowId: string): string => writerMarkSql(write, rowId);
+    return tableData(from, { table, parts: parts[index]!, index, parentIndex, markSql }, session);
   });
-  return rootNameOf(schema) === QUARANTINE_TABLE ? { ...rules, tables } : { ...rules, tables, schema, previous: base };
+  if (rootNameOf(schema) === QUARANTINE_TABLE) return { ...rules, tables };
+  const keySet = (keys: PackageKeys): KeySet => {
+    const columns = keys.key.flatMap((key) => schema.tables[0]!.columns.find(({ name }) => name === key) ?? []);
+    const rows = { table: { name: '_mr_keys', columns }, parts: keys.parts, index: 0, parentIndex: 0 };
+    return { key: keys.key, table: tableData(from, rows, session) };
+  };
+  // The first writer of a table has no mark.
+  const isByWriter = deletions?.some(({ key }) => key.includes(WRITER_COLUMN));
+  return {
+    ...rules,
+    tables,
+    schema,
+    previous: base,
+    ...(isByWriter && { nullableKeys: [...(rules.nullableKeys ?? []), WRITER_COLUMN] }),
+    ...(deletions && { deletions: deletions.map(keySet) }),
+    ...(spared && rules.disposition === 'scd2' && { spared: keySet(spared) }),
+  };
 }

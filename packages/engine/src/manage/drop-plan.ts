@@ -14,9 +14,6 @@ import { DatasetReader, type TableSize } from './dataset-reader.js';
 import type { PackageSummary } from './packages.js';
 import { fullNameOf, schemasOf, storedResourceOf, type StoredResource } from './resources.js';
 
-/** How many of a resource's latest loads are asked which tables its transformers write. */
-const LOADS_ASKED = 100;
-
 /** A resource that was not named, and has rows in a table that goes. */
 export interface Sharer extends ResourceId {
   readonly pipeline: string;
@@ -56,44 +53,6 @@ function resourceNamed(name: string, known: readonly StoredResource[], schemas: 
   const names = [...new Set(known.map((each) => (name.includes('.') ? fullNameOf(each) : each.resource)))];
   const advice = writers.length > 0 ? `That table is written by ${listed(writers)}.` : suggest(name, names);
   throw new PipelineError('INVALID_OPTION', `There is no resource "${name}". ${advice}`);
-}
-
-/** State does not say which transformers a resource has, but its load records hold their tables. */
-async function warningsOfUnits(
-  client: DestinationClient,
-  stored: readonly StoredResource[],
-  dropped: readonly ResourceId[],
-  kept: readonly Schema[],
-): Promise<string[]> {
-  const warnings: string[] = [];
-  const written = new Map<StoredResource, Set<string>>();
-  for (const each of stored)
-    written.set(
-      each,
-      new Set(
-        (await client.readLoads({ ...idOf(each), limit: LOADS_ASKED })).flatMap(({ tables }) => Object.keys(tables)),
-      ),
-    );
-  for (const [parent, tables] of written) {
-    if (!remembers(parent)) continue;
-    const isFed = (each: StoredResource): boolean =>
-      each.tables.some((table) => tables.has(table) && !parent.tables.includes(table));
-    for (const child of stored.filter(
-      (each) => each.source === parent.source && written.get(each)!.size === 0 && isFed(each),
-    )) {
-      const [above, below] = [fullNameOf(parent), fullNameOf(child)];
-      if (isAmong(dropped, child) && !isAmong(dropped, parent)) {
-        warnings.push(
-          `${below} is fed by ${above}, whose cursor stays, so it will get new rows only. To load it whole again, drop both.`,
-        );
-      } else if (isAmong(dropped, parent) && !isAmong(dropped, child) && schemasOf(child, kept).length > 0) {
-        warnings.push(
-          `${below} stays, and ${above} will feed it from the beginning. If it appends, its rows will repeat; then drop both.`,
-        );
-      }
-    }
-  }
-  return warnings;
 }
 
 export async function planDrop(
@@ -139,9 +98,6 @@ export async function planDrop(
     resources: dropped.filter((each) => stored.includes(each)).map(idOf),
     packages: packages.filter((each) => names === 'all' || resourcesOf(each).some((id) => isAmong(dropped, id))),
     sharers,
-    warnings: [
-      ...(await warningsOfUnits(client, stored, dropped, kept)),
-      ...quarantined.map((each) => `The bad rows of ${fullNameOf(each)} stay in _mr_quarantine (${each.rows}).`),
-    ],
+    warnings: quarantined.map((each) => `The bad rows of ${fullNameOf(each)} stay in _mr_quarantine (${each.rows}).`),
   };
 }

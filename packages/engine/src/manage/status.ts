@@ -1,9 +1,9 @@
 import type { DestinationClient, LoadRecord, ResourceId } from '@millrace/core';
 import { isSameResource } from '../catalog.js';
-import type { StoredCursor } from '../incremental/state.js';
+import type { StoredCursor, StoredPosition } from '../incremental/state.js';
 import type { PipelineIdentity } from '../packages/store.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
-import { schemasOf, storedResourceOf } from './resources.js';
+import { schemasOf, storedResourceOf, type StoredResource } from './resources.js';
 
 export interface ResourceStatus extends ResourceId {
   readonly cursor: StoredCursor | undefined;
@@ -20,6 +20,15 @@ export interface StoredStatus {
   readonly loads: readonly LoadRecord[];
 }
 
+/** A resource without a table has no position of its own, so one of its transformers' is shown. */
+function positionIn(resource: StoredResource, all: readonly StoredResource[]): StoredPosition {
+  if (resource.writing) return resource;
+  const fed = all.flatMap(
+    ({ source, ancestors }) => (source === resource.source && ancestors?.[resource.resource]) || [],
+  );
+  return fed[0] ?? resource;
+}
+
 export async function readStatus(
   client: DestinationClient,
   { name }: PipelineIdentity,
@@ -29,14 +38,18 @@ export async function readStatus(
   const schemas = await client.readSchemas();
   const quarantined = await reader.quarantined(name);
   const stored = (await client.readStates()).map(storedResourceOf);
-  // A resource whose rows were all bad may have no state.
-  for (const { source, resource } of quarantined) {
+  // A resource that only feeds transformers may have no state, nor one whose rows were all bad.
+  const feeders = stored.flatMap(({ source, ancestors = {} }) =>
+    Object.keys(ancestors).map((resource) => ({ source, resource })),
+  );
+  for (const { source, resource } of [...feeders, ...quarantined]) {
     if (!stored.some((other) => isSameResource(other, { source, resource })))
       stored.push({ source, resource, tables: [], state: {} });
   }
   const resources: ResourceStatus[] = [];
   for (const each of stored) {
-    const { source, resource, cursor, state } = each;
+    const { source, resource } = each;
+    const { cursor, state } = positionIn(each, stored);
     const quarantinedRows = quarantined.find((other) => isSameResource(other, each))?.rows ?? 0;
     resources.push({
       source,

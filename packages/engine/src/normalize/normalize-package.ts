@@ -2,6 +2,7 @@ import { PipelineError, QUARANTINE_TABLE, rootNameOf, type FileStamp, type Schem
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { schemasAfter } from '../catalog.js';
+import { withWriters } from '../ownership/writers.js';
 import { isStaged, partsOf, type Manifest, type PackageWrite } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
@@ -43,7 +44,8 @@ export function settleWrites({ writes }: Manifest, schemas: readonly Schema[]): 
     const root = rootNameOf(write.schema);
     if (root === QUARANTINE_TABLE) return write;
     const base = schemas.find((schema) => rootNameOf(schema).toLowerCase() === root.toLowerCase());
-    const schema = unifySchemas(base, write.base, write.schema, write.truncate);
+    const { tables } = unifySchemas(base, write.base, write.schema, write.truncate);
+    const schema = withWriters(tables, base, write);
     const parts = schema.tables.map(
       ({ name }) => write.parts[write.schema.tables.findIndex((table) => table.name === name)] ?? [],
     );

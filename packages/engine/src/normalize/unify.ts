@@ -93,7 +93,7 @@ export function unifySchemas(
   incoming: Schema,
   truncates: boolean,
 ): Schema {
-  if (!stored || isDeepStrictEqual(stored, base)) return incoming;
+  if (!stored || isDeepStrictEqual(stored.tables, base?.tables)) return incoming;
   const mergeTable = (a: TableSchema, b: TableSchema): TableSchema => {
     const baseColumns = base?.tables.find(({ name }) => name === a.name)?.columns;
     const columns = union(a.columns, b.columns, (x, y) =>

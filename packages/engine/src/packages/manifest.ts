@@ -7,10 +7,11 @@ import {
   type ResourceReport,
   type Schema,
   type StateChange,
+  type TableWriter,
   type WriteRules,
 } from '@millrace/core';
 
-export const PACKAGE_FORMAT_VERSION = 1;
+export const PACKAGE_FORMAT_VERSION = 2;
 
 /** Some rows of one table. They have its link columns, as integers, and `columns`. */
 export type Part = FilePart | ScanPart | StagedPart | StagedFilePart;
@@ -51,12 +52,34 @@ export interface StagedPart extends PartBase {
   readonly bytes: number;
 }
 
+/** A `KeySet`. Its parts have the key's columns, and as `_mr_id` the id of the first row that the key leaves alone. */
+export interface PackageKeys {
+  readonly key: readonly string[];
+  readonly parts: readonly Part[];
+  /** Without it every `_mr_id` is 0, and the keys apply to stored rows alone. */
+  readonly isOrdered?: true;
+}
+
+/** A resource that has rows in a write. Its mark is settled when the package loads. */
+export interface PackageWriter extends Omit<TableWriter, 'mark'> {
+  /** The id of its unit's first row. A write has one unit's rows after another's. */
+  readonly firstRow: number;
+  /** Whether its rows are to have no mark, even if other units write the table. */
+  readonly isUnmarked?: true;
+  /** Whether the write deletes the stored rows of its unit. */
+  readonly clearsUnit?: true;
+}
+
 export interface PackageWrite extends WriteRules {
   readonly schema: Schema;
   /** The stored schema that `schema` grew from. */
   readonly base?: Schema;
   /** In the order of the schema's tables. */
   readonly parts: readonly (readonly Part[])[];
+  readonly deletions?: readonly PackageKeys[];
+  readonly spared?: PackageKeys;
+  /** Absent for the quarantine, and in format version 1. */
+  readonly writers?: readonly PackageWriter[];
 }
 
 export interface PackageState extends StateChange {
@@ -91,7 +114,30 @@ export const countRows = (parts: readonly Part[]): number => parts.reduce((sum, 
 
 export const isStaged = (part: Part): part is StagedPart | StagedFilePart => 'staged' in part || 'stagedFile' in part;
 
-export const partsOf = (manifest: Manifest): Part[] => manifest.writes.flatMap(({ parts }) => parts.flat());
+export const partsOf = (manifest: Manifest): Part[] =>
+  manifest.writes.flatMap(({ parts, deletions = [], spared }) => [
+    ...parts.flat(),
+    ...deletions.flatMap((keys) => keys.parts),
+    ...(spared?.parts ?? []),
+  ]);
+
+/** The same write with each of its parts changed, one after another. */
+export async function mapParts<Write extends Omit<PackageWrite, 'base'>>(
+  write: Write,
+  change: (part: Part) => Part | Promise<Part>,
+): Promise<Write> {
+  async function changeAll(parts: readonly Part[]): Promise<Part[]> {
+    const changed: Part[] = [];
+    for (const part of parts) changed.push(await change(part));
+    return changed;
+  }
+  const parts: Part[][] = [];
+  for (const own of write.parts) parts.push(await changeAll(own));
+  const deletions: PackageKeys[] = [];
+  for (const keys of write.deletions ?? []) deletions.push({ ...keys, parts: await changeAll(keys.parts) });
+  const spared = write.spared && { ...write.spared, parts: await changeAll(write.spared.parts) };
+  return { ...write, parts, ...(write.deletions && { deletions }), ...(spared && { spared }) };
+}
 
 export const bytesOf = (manifest: Manifest): number =>
   partsOf(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);

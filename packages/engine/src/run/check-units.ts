@@ -7,40 +7,91 @@ import {
   type ResourceSpec,
   type Unit,
 } from '@millrace/core';
-import { rootTableName, type OutputContext } from '../extract/package-output.js';
+import { fixedTableName, type Naming } from '../extract/table-names.js';
+import { declarationsOf } from '../schema/declarations.js';
+import { matchesRows, planTables, specsOf, type TablePlan } from '../lineage/table-plan.js';
+import { refuseAfter } from './unit-order.js';
 
 const refuse = (message: string): PipelineError => new PipelineError('INVALID_OPTION', message);
 
-export const specsOf = (unit: Unit): ResourceSpec[] => [unit.resource, ...unit.transformers];
-
-export function twoReplace(table: string, first: string, second: string): PipelineError {
+export function twoSnapshots(table: string, first: string, second: string): PipelineError {
   return refuse(
     `"${first}" and "${second}" both replace the table "${table}", so one would undo the other. Give each its own "table", or append.`,
   );
 }
 
-function checkUnit(unit: Unit): void {
-  const specs = specsOf(unit);
-  for (const { name, options } of specs) checkResourceOptions(name, options);
-  for (const { name, from, options } of unit.transformers.filter((spec) => spec.options.incremental)) {
-    if (options.incremental!.commitEvery)
-      throw refuse(`Transformer "${name}": "commitEvery" belongs on the resource, whose transformers commit with it.`);
-    if (keyList(specs.find((spec) => spec.name === from)?.options.primaryKey).length === 0) {
-      throw refuse(
-        `Transformer "${name}" is incremental, so it keeps a cursor for each row of "${from}". Give "${from}" a "primaryKey".`,
-      );
-    }
+function checkOwnCursor({ name, spec, parent }: TablePlan): void {
+  if (!parent || !spec.options.incremental) return;
+  if (spec.options.incremental.commitEvery)
+    throw refuse(`Transformer "${name}": "commitEvery" belongs on the resource, whose transformers commit with it.`);
+  const reason = `Transformer "${name}" is incremental, so it keeps a cursor for each row of "${parent.name}"`;
+  if (keyList(parent.spec.options.primaryKey).length === 0)
+    throw refuse(`${reason}. Give "${parent.name}" a "primaryKey".`);
+  if (spec.batch) throw refuse(`${reason}, and cannot have batch: true.`);
+}
+
+/** A snapshot of only the parents that have changed would lose the rows of all the others. */
+function checkSnapshot({ name, ancestry, isSnapshot, disposition, bit, spec }: TablePlan): void {
+  const incremental = ancestry.slice(1).find((each) => each.hasCursor && !each.isSnapshot);
+  if (
+    !isSnapshot ||
+    !bit ||
+    spec.follows ||
+    !incremental ||
+    incremental.spec.options.incremental?.endValue !== undefined
+  )
+    return;
+  throw refuse(
+    `Transformer "${name}" has writeDisposition: '${disposition}', but the cursor of "${incremental.name}" gives it only the rows that have changed, so it would lose the rows of all the others. Leave out "writeDisposition", and its rows follow their parent.`,
+  );
+}
+
+function checkParentKey({ name, spec, parent, links, isReplacedByParent }: TablePlan): void {
+  if (!parent || !spec.batch || links.length === 0) return;
+  const primaryKey = parent.key('primaryKey');
+  const key = primaryKey.length > 0 ? primaryKey : parent.key('mergeKey');
+  if (key.length > 0 && key.length === spec.parentKey?.length) return;
+  if (key.length === 0 && !isReplacedByParent) return;
+  const cure =
+    key.length > 0
+      ? `Give it a "parentKey": the key of its rows that holds the "${key.join('" and "')}" of "${parent.name}".`
+      : `Remove batch: true, or give it a "primaryKey" and writeDisposition: 'merge'.`;
+  throw refuse(
+    `Transformer "${name}" is called with pages, so nothing shows which row of "${parent.name}" each of its rows must follow. ${cure}`,
+  );
+}
+
+function checkPieces({ name, disposition, spec }: TablePlan): void {
+  const isSnapshot = disposition === 'replace' || disposition === 'scd2';
+  const whole = isSnapshot
+    ? `writeDisposition: '${disposition}'`
+    : keyList(spec.options.mergeKey).length > 0 && 'a "mergeKey"';
+  if (whole) throw refuse(`"${name}" has ${whole}, which needs all its rows in one commit. Remove "commitEvery".`);
+}
+
+function checkKeySets(
+  { name, bit, parent, isReplacedByParent, disposition, spec }: TablePlan,
+  abilities: Abilities,
+): void {
+  if (!bit || abilities.matchesKeySets) return;
+  if (isReplacedByParent) {
+    throw refuse(
+      `The rows of "${name}" go when their row of "${parent?.name}" loads again, and this destination cannot delete rows so. Give "${name}" a "primaryKey" and writeDisposition: 'merge', or 'append'.`,
+    );
   }
-  if (!unit.resource.options.incremental) return;
-  const isPiecewise = unit.resource.options.incremental.commitEvery !== undefined;
-  for (const { name, options } of specs) {
-    const { writeDisposition, mergeKey } = options;
-    const whole =
-      writeDisposition === 'replace' || writeDisposition === 'scd2'
-        ? `writeDisposition: '${writeDisposition}'`
-        : keyList(mergeKey).length > 0 && 'a "mergeKey"';
-    if (isPiecewise && whole)
-      throw refuse(`"${name}" has ${whole}, which needs all its rows in one commit. Remove "commitEvery".`);
+  const hasNullableKey = declarationsOf(spec.options).some(({ isKey, isRequired }) => isKey && !isRequired);
+  if (hasNullableKey && matchesRows(disposition))
+    throw refuse(`"${name}" has a key with nullable: true, and this destination cannot match nulls.`);
+}
+
+function checkUnit(unit: Unit, plans: readonly TablePlan[]): void {
+  for (const { name, options, follows } of specsOf(unit))
+    checkResourceOptions(name, follows ? { ...options, writeDisposition: undefined } : options);
+  for (const plan of plans) {
+    checkOwnCursor(plan);
+    checkSnapshot(plan);
+    checkParentKey(plan);
+    if (unit.resource.options.incremental?.commitEvery !== undefined) checkPieces(plan);
   }
 }
 
@@ -62,30 +113,34 @@ function checkAbilities({ name, options }: ResourceSpec, { dispositions, partiti
 }
 
 /** Refuses, before anything is read, what could not load rightly. */
-export function checkUnits(units: readonly Unit[], context: Pick<OutputContext, 'settings' | 'abilities'>): void {
+export function checkUnits(units: readonly Unit[], context: Naming): void {
+  if (!context.settings.chunkedLoad) refuseAfter(units, 'chunkedLoad: false commits only once', 'Remove one of them.');
   const replacers = new Map<string, Unit>();
   const ids = new Set<string>();
   for (const unit of units) {
-    checkUnit(unit);
-    for (const spec of specsOf(unit)) checkAbilities(spec, context.abilities);
+    const plans = planTables(unit);
+    checkUnit(unit, plans);
+    for (const plan of plans) {
+      checkAbilities(plan.spec, context.abilities);
+      checkKeySets(plan, context.abilities);
+    }
     if (!context.settings.chunkedLoad && unit.resource.options.incremental?.commitEvery) {
       throw refuse(
         `"${unit.resource.name}" has "commitEvery", but chunkedLoad: false commits only once. Remove one of them.`,
       );
     }
-    for (const { name, options } of specsOf(unit)) {
+    for (const { name, spec, bit, isSnapshot } of plans) {
       const id = JSON.stringify([unit.source, name]);
       if (ids.has(id))
         throw refuse(
           `The source "${unit.source}" has two resources named "${name}", which would share their state. Rename one of them, or the source.`,
         );
       ids.add(id);
-      const { table = name, writeDisposition, selected } = options;
-      if (writeDisposition !== 'replace' || selected === false || typeof table !== 'string') continue;
-      const stored = rootTableName(table, context);
+      const stored = fixedTableName(spec, context);
+      if (!isSnapshot || !bit || stored === undefined) continue;
       const other = replacers.get(stored.toLowerCase()) ?? unit;
       if (other !== unit)
-        throw twoReplace(stored, `${other.source}.${other.resource.name}`, `${unit.source}.${unit.resource.name}`);
+        throw twoSnapshots(stored, `${other.source}.${other.resource.name}`, `${unit.source}.${unit.resource.name}`);
       replacers.set(stored.toLowerCase(), unit);
     }
   }

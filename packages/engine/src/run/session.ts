@@ -1,4 +1,4 @@
-import type { Abilities, Destination, DestinationClient, RunOptions, Settings } from '@millrace/core';
+import type { Abilities, Destination, DestinationClient, RunOptions, Settings, Unit } from '@millrace/core';
 import type { PackageStore } from '../packages/store.js';
 import type { Meter } from './meter.js';
 import type { Recorder } from './recorder.js';
@@ -9,6 +9,8 @@ export interface Session {
   readonly pipeline: string;
   readonly settings: Settings;
   readonly options: RunOptions;
+  /** All the run's units, in the order in which they commit. */
+  readonly units: readonly Unit[];
   readonly destination: Destination;
   readonly abilities: Abilities;
   readonly client: DestinationClient;

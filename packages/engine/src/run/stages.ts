@@ -1,12 +1,12 @@
 // The order of work: which packages and units go through which stages, and what a failure does to the rest.
 import { PipelineError, sharingMemory, type Unit } from '@millrace/core';
 import { Extractor } from '../extract/extractor.js';
+import { specsOf } from '../lineage/table-plan.js';
 import { findObsolete, isOvertakenMerge, loadPackage } from '../load/load-package.js';
 import { normalizePackage } from '../normalize/normalize-package.js';
 import { timeOfLoad } from '../packages/load-id.js';
 import { rootsOf, type Manifest } from '../packages/manifest.js';
 import type { LoadPackage, SealedPackage } from '../packages/store.js';
-import { specsOf } from './check-units.js';
 import { failureOf, reworded } from './failure.js';
 import { withRetries } from './retry.js';
 import type { Session } from './session.js';
@@ -18,6 +18,9 @@ const howToResolve = (loadId: string): string =>
 
 /** A failure that says nothing against the package, which waits for the next run. */
 class Postponed extends PipelineError {}
+
+/** A package that can never load, since it would turn rows back. */
+class Overtaken extends PipelineError {}
 
 /** A destination's own error may not say which tables it was about. */
 function failureToLoad(error: unknown, tables: readonly string[]): PipelineError {
@@ -44,10 +47,8 @@ async function afterFailure(
     return new Postponed(failure.code, `${failure.message} ${next}`, { cause: failure.cause });
   }
   await store.setAside(failed, failure.message);
-  return reworded(
-    failure,
-    `${failure.message} Load ${loadId} is set aside and will not hold up the next run. ${howToResolve(loadId)}`,
-  );
+  const cure = error instanceof Overtaken ? `Delete it with "millrace drop --load ${loadId}".` : howToResolve(loadId);
+  return reworded(failure, `${failure.message} Load ${loadId} is set aside and will not hold up the next run. ${cure}`);
 }
 
 /** `waiting` holds the normalized packages that have not loaded, and gains this one if it stops there. */
@@ -103,10 +104,10 @@ async function resume(
         'A package is older than the load records that "retention" keeps, so nothing shows whether it has loaded.',
       );
     }
-    if (found.status === 'failed' && (await isOvertakenMerge(sealed.manifest, session.client))) {
-      recorder.warn(
-        sealed.manifest.resource,
-        `Later loads have committed since ${found.loadId} failed. Its rows replace theirs wherever the keys match.`,
+    if (willLoad && (await isOvertakenMerge(sealed.manifest, session.client))) {
+      throw new Overtaken(
+        'PACKAGE_UNUSABLE',
+        `A later load of "${sealed.manifest.resource}" has committed, and this one would put older rows in place of its rows. Run the source again to load what it has now.`,
       );
     }
     recorder.hold(sealed.manifest);

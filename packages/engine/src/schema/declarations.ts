@@ -14,7 +14,7 @@ import { describeValue, isFields, isNull, RowProblem, valueAt } from './values.j
 export interface Declaration extends Pick<ColumnOptions, 'unit' | 'dedupSort' | 'hardDelete'> {
   readonly path: string;
   readonly type?: ColumnType;
-  /** A primary or merge key: never null, never a variant. */
+  /** A primary or merge key: never a variant, and null only if it is declared `nullable`. */
   readonly isKey: boolean;
   readonly isRequired: boolean;
   /** A value that does not fit the column is a bad row, where it would otherwise go to a variant. */
@@ -50,7 +50,7 @@ export function declarationsOf(options: ResourceOptions): Declaration[] {
       dedupSort,
       hardDelete,
       isKey,
-      isRequired: isKey || nullable === false,
+      isRequired: nullable === undefined ? isKey : !nullable,
       isStrict: isKey || type !== undefined || dedupSort !== undefined,
     };
   });
@@ -96,10 +96,12 @@ export function follow(
 const everyItemHas = (items: unknown[], rest: string): true | undefined =>
   items.every((item) => !isNull(valueAt(item, rest, everyItemHas))) || undefined;
 
-export function checkRequired(row: unknown, { path, isKey }: Declaration): void {
+export function checkRequired(row: unknown, { path, isKey, isRequired }: Declaration): void {
   const value = valueAt(row, path, isKey ? undefined : everyItemHas);
-  if (isNull(value)) {
-    const cure = isKey ? 'A key needs a value in every row.' : 'It is declared with nullable: false.';
+  if (isNull(value) && isRequired) {
+    const cure = isKey
+      ? 'A key needs a value in every row. To let null match null, declare its column with nullable: true.'
+      : 'It is declared with nullable: false.';
     throw new RowProblem(`"${path}" is null or missing. ${cure}`);
   }
   if (isKey && (Array.isArray(value) || isFields(value)))

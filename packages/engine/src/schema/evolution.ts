@@ -53,6 +53,8 @@ export class Evolution {
   readonly tables: Table[];
   readonly declarations: readonly Declaration[];
   readonly required: readonly Declaration[];
+  /** Those, and the keys that may be null. */
+  readonly checked: readonly Declaration[];
   readonly limits: ValueLimits;
   /** Rises with each change. */
   version = 0;
@@ -67,6 +69,7 @@ export class Evolution {
     this.limits = new ValueLimits(context.abilities);
     this.declarations = declarationsOf(context.options);
     this.required = this.declarations.filter(({ isRequired }) => isRequired);
+    this.checked = this.declarations.filter(({ isRequired, isKey }) => isRequired || isKey);
     this.sought = this.declarations.map((declaration) => ({ rest: declaration.path, declaration }));
     this.tables = stored ? tablesOf(stored, this.sought) : [];
     const startsAnew = context.truncates && context.refresh && this.modeOf('dataType') === 'evolve';
@@ -163,6 +166,17 @@ export class Evolution {
     const column = this.addColumn(table, slot.steps, type);
     this.change(() => (slot.column = undefined));
     return (slot.column = column);
+  }
+
+  /** One of Millrace's text columns in the root table. No key of the source leads to it, and no contract governs it. */
+  ownColumn(name: string): Column {
+    const { columns, columnNames } = this.root();
+    let column = columns.findLast((each) => each.name === name);
+    if (!column) {
+      columns.push((column = new Column({ name, type: 'text' })));
+      columnNames.add(name);
+    }
+    return column;
   }
 
   canWiden({ column, declared }: Slot): boolean {

@@ -60,7 +60,7 @@ export function columnsOf(placement: Placement): ColumnPlacement[] {
 
 /** Whether each key that may not be null has a column here, where a fast path can check it. */
 export function coversRequired(evolution: Evolution, slots: readonly Slot[]): boolean {
-  return evolution.required.every((required) =>
+  return evolution.checked.every((required) =>
     slots.some((slot) => slot.declarations.includes(required) && !(required.isKey && slot.scope.table.parent)),
   );
 }

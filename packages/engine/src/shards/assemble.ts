@@ -1,20 +1,21 @@
 // Makes one load package of a unit's accepted shards.
 import { rootNameOf, type Schema, type SeenEntry, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import { changesAnything } from '../extract/extract-package.js';
+import { changesAnything, checkKeySets } from '../extract/extract-package.js';
 import { idOf } from '../extract/extractor.js';
-import { forgottenStates, warnOfLostTables } from '../incremental/emptied-tables.js';
-import { Progress } from '../incremental/progress.js';
+import { RunningUnit } from '../extract/running-unit.js';
+import { isSameWriter } from '../ownership/writers.js';
+import { timeOfLoad } from '../packages/load-id.js';
 import {
   countRows,
   PACKAGE_FORMAT_VERSION,
   type Manifest,
+  type PackageKeys,
   type PackageState,
   type PackageWrite,
   type Part,
   type RowCounts,
 } from '../packages/manifest.js';
-import { specsOf } from '../run/check-units.js';
 import type { Session } from '../run/session.js';
 import { schemaOf, tablesOf } from '../schema/layout.js';
 import type { Basis, Objection, ShardResult, ShardWrite, Snapshot } from './documents.js';
@@ -23,8 +24,6 @@ import { catalogOf, schemaNamed } from './records.js';
 
 export interface Shards {
   readonly unit: Unit;
-  /** All the run's units. */
-  readonly units: readonly Unit[];
   readonly loadId: string;
   readonly snapshot: Snapshot;
   readonly seen: ReadonlyMap<string, readonly SeenEntry[]>;
@@ -61,16 +60,43 @@ function renumberedParts(writes: readonly ShardWrite[], { tables }: Schema): Par
   return [...parts.values()];
 }
 
+/** The key sets of all the shards, by their key. An ordered one's ids go on as the root table's do. */
+function joinKeys(writes: readonly ShardWrite[], keysOf: (write: ShardWrite) => readonly PackageKeys[]): PackageKeys[] {
+  const joined = new Map<string, PackageKeys>();
+  let firstId = 0;
+  for (const write of writes) {
+    for (const keys of keysOf(write)) {
+      const id = keys.key.join('\n');
+      const parts = keys.parts.map((part): Part => (keys.isOrdered ? { ...part, firstIds: [firstId, 0, 0] } : part));
+      joined.set(id, { ...keys, parts: [...(joined.get(id)?.parts ?? []), ...parts] });
+    }
+    firstId += write.ids[0] ?? 0;
+  }
+  return [...joined.values()];
+}
+
 function joinWrites(writes: readonly ShardWrite[], { snapshot, basis }: Shards): PackageWrite {
   const root = rootNameOf(writes[0]!.schema);
   const schema = finalSchema(writes, schemaNamed(basis, root));
   // Only a shard with rows knows the columns of its keys.
   const filled = writes.filter(({ parts }) => countRows(parts[0]!) > 0);
-  const { grown: _grown, ids: _ids, ...rules } = filled.at(-1) ?? writes.at(-1)!;
+  const {
+    grown: _grown,
+    ids: _ids,
+    ...rules
+  } = filled.at(-1) ?? writes.findLast((write) => write.deletions) ?? writes.at(-1)!;
+  const deletions = joinKeys(writes, (write) => write.deletions ?? []);
+  const [spared] = joinKeys(writes, (write) => (write.spared ? [write.spared] : []));
+  const writers = writes.flatMap((write) => write.writers ?? []);
   const hardDelete = [...new Set(filled.flatMap((write) => write.hardDelete))];
   const dedupSort = filled.find((write) => write.dedupSort)?.dedupSort;
   return {
     ...rules,
+    disposition: deletions.length > 0 && rules.disposition === 'append' ? 'merge' : rules.disposition,
+    deletions: deletions.length > 0 ? deletions : undefined,
+    spared,
+    writers:
+      rules.writers && writers.filter((writer) => writers.find((other) => isSameWriter(other, writer)) === writer),
     hardDelete,
     dedupSort,
     schema,
@@ -95,35 +121,30 @@ function totalOf(counts: readonly RowCounts[]): RowCounts {
 }
 
 export async function assemble(shards: Shards, session: Session): Promise<Manifest | Objection> {
-  const { unit, units, loadId, snapshot, seen, results } = shards;
-  const { refresh = false, idempotencyKey } = session.options;
-  const catalog = await catalogOf(snapshot);
+  const { unit, loadId, snapshot, seen, results } = shards;
+  const { idempotencyKey } = session.options;
   const writes = writesOf(shards);
+  checkKeySets(writes, session.abilities);
   const written = new Set(writes.map(({ schema }) => rootNameOf(schema)));
+  const running = await RunningUnit.start(
+    unit,
+    await catalogOf(session.pipeline, snapshot, seen),
+    session,
+    timeOfLoad(loadId),
+  );
+  const isWhole = running.absorb(results.flatMap(({ portion }) => portion ?? []));
+  await running.close();
+  if (!isWhole) return { reason: `what "${unit.resource.name}" remembers depends on rows of other shards` };
+  running.announceRestarts();
   const states: PackageState[] = [];
   const resources: [string, RowCounts][] = [];
-  for (const { name, options } of specsOf(unit)) {
-    const id = { source: unit.source, resource: name };
-    const own = results.flatMap((result) => result.resources.filter((resource) => resource.name === name));
-    // The shards have given its warnings.
-    const progress = new Progress(
-      id,
-      options,
-      catalog.stateOf(id),
-      seen.get(name) ?? [],
-      refresh,
-      session.signal,
-      () => {},
-    );
-    if (!own.every(({ portion }) => progress.absorb(portion)))
-      return { reason: `the cursor of "${name}" depends on rows of other shards` };
+  for (const { spec, progress } of running.resources) {
+    const own = results.flatMap((result) => result.resources.filter(({ name }) => name === spec.name));
     const tables = [...new Set(own.flatMap((resource) => resource.tables))].filter((table) => written.has(table));
     const state = progress.checkpoint(loadId, tables, writes.length > 0);
     if (state) states.push(state);
-    resources.push([name, totalOf(own.map(({ counts }) => counts))]);
+    resources.push([spec.name, totalOf(own.map(({ counts }) => counts))]);
   }
-  warnOfLostTables(unit, catalog, session);
-  if (refresh) states.push(...forgottenStates([unit], units, writes, catalog, session));
   return {
     formatVersion: PACKAGE_FORMAT_VERSION,
     loadId,

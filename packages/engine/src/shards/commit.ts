@@ -3,7 +3,7 @@ import { PipelineError, rootNameOf, type DestinationClient } from '@millrace/cor
 import { join } from 'node:path';
 import { findObsolete, loadPackage } from '../load/load-package.js';
 import { normalizePackage } from '../normalize/normalize-package.js';
-import { partsOf, type Manifest, type Part } from '../packages/manifest.js';
+import { mapParts, partsOf, type Manifest, type Part } from '../packages/manifest.js';
 import type { LoadPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
@@ -30,13 +30,10 @@ async function fetchWhatFits(
     fetched.set(part, { ...rest, file });
   }
   await shelf.files.getEach(files, signal);
-  return {
-    ...manifest,
-    writes: manifest.writes.map((write) => ({
-      ...write,
-      parts: write.parts.map((parts) => parts.map((part) => fetched.get(part) ?? part)),
-    })),
-  };
+  const writes = await Promise.all(
+    manifest.writes.map((write) => mapParts(write, (part) => fetched.get(part) ?? part)),
+  );
+  return { ...manifest, writes };
 }
 
 /** The client, with the shelf in place of its own staging. */
@@ -50,7 +47,7 @@ function readingFrom({ files }: Shelf, client: DestinationClient): DestinationCl
     readLoads: (filter) => client.readLoads(filter),
     commit: (load, signal) => client.commit({ ...load, isStaged: false }, signal),
     drop: (roots, resources) => client.drop(roots, resources),
-    describe: () => client.describe(),
+    describe: (only) => client.describe(only),
     close: () => client.close(),
   };
 }

@@ -1,7 +1,7 @@
 // What the steps of a distributed run hand each other. Each document is JSON, and is written once under a name of its
 // own, so a step that is run twice cannot change what the first attempt wrote.
-import type { ErrorCode, FileStaging, ResourceId, ResourceState, Schema, SeenEntry } from '@millrace/core';
-import type { Portion } from '../incremental/progress.js';
+import type { ErrorCode, FileStaging, ResourceId, ResourceState, Schema, SeenEntry, StoredTable } from '@millrace/core';
+import type { UnitPortion } from '../extract/running-unit.js';
 import type { PackageWrite, RowCounts } from '../packages/manifest.js';
 import type { Recorded } from '../run/recorder.js';
 import type { Peaks } from '../trace/sampler.js';
@@ -47,6 +47,8 @@ export interface Snapshot {
   readonly place?: string;
   readonly schemas: readonly Schema[];
   readonly states: readonly ResourceState[];
+  /** The tables that the units have written, as the destination has them. */
+  readonly described: readonly StoredTable[];
   readonly emptied: Tally['emptied'];
 }
 
@@ -58,10 +60,16 @@ export interface Assignment {
   readonly mode: 'shards' | 'done' | 'piecewise';
   readonly snapshot: Ref<Snapshot>;
   /** By resource, without `loadedFiles`. */
-  readonly seen: readonly (readonly [resource: string, entries: readonly SeenEntry[]])[];
-  /** The resource's own incremental files. Its shards do not need them. */
-  readonly loadedFiles?: Ref<readonly SeenEntry[]>;
+  readonly seen: SeenByResource;
+  /** The incremental files of the unit's resource. Its shards do not need them. */
+  readonly loadedFiles?: Ref<SeenByResource>;
+  /** Whether it is extracted at once with earlier units, and has no `after` to say that it needs none of them. */
+  readonly startsEarly?: true;
+  /** Why it must not start. */
+  readonly refusal?: StoredFailure;
 }
+
+export type SeenByResource = readonly (readonly [resource: string, entries: readonly SeenEntry[]])[];
 
 export const SHARDS_IN_A_CHUNK = 32;
 
@@ -90,8 +98,11 @@ export interface ShardResult extends Measured {
     readonly name: string;
     readonly counts: RowCounts;
     readonly tables: readonly string[];
-    readonly portion: Portion;
   }[];
+  /** Absent after a failure. */
+  readonly portion?: UnitPortion;
+  /** Whether it left out deletions from a table that it did not know. */
+  readonly hasIdleDeletions?: boolean;
 }
 
 /** The shards of a unit that have been accepted, in order. */

@@ -9,13 +9,13 @@ import {
   type Split,
   type Unit,
 } from '@millrace/core';
-import { truncates } from '../extract/extract-package.js';
 import { PackageFiles } from '../extract/package-files.js';
 import { PackageOutput, type OutputContext } from '../extract/package-output.js';
 import { RunningUnit, type Writers } from '../extract/running-unit.js';
 import { StorageRoom } from '../extract/storage-room.js';
 import { checkStamps } from '../normalize/normalize-package.js';
-import { countRows, type PackageWrite, type Part } from '../packages/manifest.js';
+import { timeOfLoad } from '../packages/load-id.js';
+import { countRows, mapParts, type PackageWrite, type Part } from '../packages/manifest.js';
 import type { Session } from '../run/session.js';
 import type { EvolutionContext } from '../schema/evolution.js';
 import { schemaOf } from '../schema/layout.js';
@@ -29,6 +29,7 @@ export interface Reading {
   readonly seen: ReadonlyMap<string, readonly SeenEntry[]>;
   readonly basis: Basis;
   readonly split: Split | undefined;
+  readonly startsEarly: boolean;
 }
 
 /** The worker that commits cannot see this one's disk, so a package cannot refer to a file there. */
@@ -54,8 +55,6 @@ async function shelved(
 /** Tables start from the basis, but readers and contracts go by what was stored before the run, as in a local one. */
 async function outputContext(
   { snapshot, basis }: Reading,
-  running: RunningUnit,
-  emptying: Set<string>,
   session: Session,
 ): Promise<OutputContext & Pick<EvolutionContext, 'isTableNew'>> {
   const { settings, abilities, options, recorder } = session;
@@ -63,13 +62,9 @@ async function outputContext(
   return {
     settings,
     abilities,
-    catalog: await catalogOf({ schemas: [...snapshot.schemas, ...basis], states: [] }),
+    catalog: await catalogOf(session.pipeline, { schemas: [...snapshot.schemas, ...basis], states: [], described: [] }),
     refresh: options.refresh ?? false,
-    truncates(spec, table) {
-      if (truncates(running, spec, table, session)) emptying.add(table);
-      // Columns that an earlier shard has typed anew stay so.
-      return emptying.has(table) && !schemaNamed(basis, table);
-    },
+    isRetyped: (table) => schemaNamed(basis, table) !== undefined,
     isTableNew: (name) => !stored.has(name),
     warn: (name, text) => recorder.warn(name, text),
   };
@@ -101,36 +96,32 @@ export async function extractShard(
   reading: Reading,
   session: Session,
   shelf: Shelf,
-): Promise<Pick<ShardResult, 'writes' | 'resources'>> {
+): Promise<Pick<ShardResult, 'writes' | 'resources' | 'portion' | 'hasIdleDeletions'>> {
   const { unit, loadId, snapshot, seen, split } = reading;
   const read: Unit['read'] = (context, given: ReadContext) => copying(unit.read(context, { ...given, split }));
-  const running = await RunningUnit.start({ ...unit, read }, await catalogOf(snapshot, seen), session);
+  const catalog = await catalogOf(session.pipeline, snapshot, seen);
+  const running = await RunningUnit.start({ ...unit, read }, catalog, session, timeOfLoad(loadId));
+  if (reading.startsEarly) running.uncommitted = 'Name those that it needs in "after".';
   const files = new PackageFiles((await session.store.create(loadId)).folder, session.meter);
-  const emptying = new Set<string>();
-  const context = await outputContext(reading, running, emptying, session);
+  const context = await outputContext(reading, session);
   const output = new PackageOutput(files, new StorageRoom(loadId, files, session, true), context);
   try {
-    const writers = await running.fill(output, context);
+    const writers = await running.fill(output, loadId);
     if (!running.isDone)
       throw new PipelineError(
         'INVALID_SOURCE',
         `"${unit.resource.name}" has "commitEvery" on some workers only. Give every worker the same code.`,
       );
     const writes: ShardWrite[] = [];
-    for (const { base: _base, ...write } of await finishWrites(output, writers)) {
-      const parts = write.parts.map((): Part[] => []);
-      for (const [table, own] of write.parts.entries())
-        for (const part of own) parts[table]!.push(await shelved(part, reading, files, shelf, session.signal));
-      writes.push({ ...write, parts, truncate: emptying.has(rootNameOf(write.schema)) });
-    }
+    for (const { base: _base, ...write } of await finishWrites(output, writers))
+      writes.push(await mapParts(write, (part) => shelved(part, reading, files, shelf, session.signal)));
     return {
       writes,
-      resources: [...writers].map(([{ spec, progress }, { counts, tables }]) => ({
-        name: spec.name,
-        counts,
-        tables,
-        portion: progress.portion(),
-      })),
+      resources: [...writers].map(([{ spec }, { counts, tables }]) => ({ name: spec.name, counts, tables })),
+      portion: running.portion,
+      hasIdleDeletions: [...writers.keys()].some(({ spec }) =>
+        output.outputsOf(spec).some((each) => each.hasIdleDeletions),
+      ),
     };
   } finally {
     await output.settle();

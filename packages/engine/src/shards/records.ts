@@ -2,18 +2,22 @@
 import { rootNameOf, type ResourceId, type Schema, type SeenEntry, type Unit } from '@millrace/core';
 import { Catalog } from '../catalog.js';
 import { idOf } from '../extract/extractor.js';
-import { isFileEntry } from '../incremental/file-memory.js';
+import { SEEN_PREFIX } from '../incremental/seen.js';
+import { parseState } from '../incremental/state.js';
+import { specsOf } from '../lineage/table-plan.js';
 import { newLoadId } from '../packages/load-id.js';
-import { specsOf } from '../run/check-units.js';
+import { failureOf } from '../run/failure.js';
 import type { Session } from '../run/session.js';
-import type { Assignment, Ref, Shelf, Snapshot } from './documents.js';
+import { checkAwaited } from '../run/unit-order.js';
+import type { Assignment, Ref, SeenByResource, Shelf, Snapshot, StoredFailure } from './documents.js';
 
 export const schemaNamed = (schemas: readonly Schema[], root: string): Schema | undefined =>
   schemas.find((schema) => rootNameOf(schema).toLowerCase() === root.toLowerCase());
 
 /** `seen` is by resource. */
 export function catalogOf(
-  { schemas, states }: Pick<Snapshot, 'schemas' | 'states'>,
+  pipeline: string,
+  { schemas, states, described }: Pick<Snapshot, 'schemas' | 'states' | 'described'>,
   seen: ReadonlyMap<string, readonly SeenEntry[]> = new Map(),
 ): Promise<Catalog> {
   const records = {
@@ -21,65 +25,83 @@ export function catalogOf(
     readStates: async () => [...states],
     readSeen: async ({ resource }: ResourceId) => [...(seen.get(resource) ?? [])],
     readLoads: async () => [],
+    describe: async () => [...described],
   };
-  return Catalog.read(records, []);
+  return Catalog.read(pipeline, records, []);
 }
 
-/** With the files that the resource has loaded. */
+/** With the files that the unit has loaded. */
 export async function allSeenOf(
-  { unit, seen, loadedFiles }: Assignment,
+  { seen, loadedFiles }: Assignment,
   shelf: Shelf,
 ): Promise<Map<string, readonly SeenEntry[]>> {
-  const all = new Map(seen);
-  if (loadedFiles) all.set(unit.resource, [...all.get(unit.resource)!, ...(await shelf.get(loadedFiles))]);
-  return all;
+  const files = new Map(loadedFiles && (await shelf.get(loadedFiles)));
+  return new Map(seen.map(([resource, entries]) => [resource, entries.concat(files.get(resource) ?? [])]));
+}
+
+function refusalOf(unit: Unit, { units, recorder }: Session): StoredFailure | undefined {
+  try {
+    checkAwaited(unit, units, (other) => !recorder.hasSucceeded(idOf(other)));
+    return undefined;
+  } catch (error) {
+    const { code, message } = failureOf(error, 'SOURCE_FAILED');
+    return { code, message };
+  }
 }
 
 async function assign(
   unit: Unit,
   snapshot: Ref<Snapshot>,
   { states }: Snapshot,
-  { client, options }: Session,
+  session: Session,
   shelf: Shelf,
 ): Promise<Assignment> {
+  const { client, options } = session;
   const id = idOf(unit);
   const { idempotencyKey } = options;
   const isDone =
     idempotencyKey !== undefined && (await client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
   const mode = isDone ? 'done' : unit.resource.options.incremental?.commitEvery ? 'piecewise' : 'shards';
   const [latest] = await client.readLoads({ ...id, limit: 1 });
-  const seen = new Map<string, SeenEntry[]>();
+  const seen: [string, SeenEntry[]][] = [];
+  const files: [string, SeenEntry[]][] = [];
   for (const { name } of specsOf(unit)) {
     const hasAny =
       mode === 'shards' && states.some(({ source, resource }) => source === unit.source && resource === name);
-    seen.set(name, hasAny ? await client.readSeen({ source: unit.source, resource: name }) : []);
+    const entries = hasAny ? await client.readSeen({ source: unit.source, resource: name }) : [];
+    const prefix = (name === id.resource ? '' : SEEN_PREFIX.ancestor(id.resource)) + SEEN_PREFIX.file;
+    seen.push([name, entries.filter(([scope]) => !scope.startsWith(prefix))]);
+    files.push([name, entries.filter(([scope]) => scope.startsWith(prefix))]);
   }
-  const own = seen.get(id.resource)!;
-  const files = own.filter(isFileEntry);
-  seen.set(
-    id.resource,
-    own.filter((entry) => !isFileEntry(entry)),
-  );
+  const hasFiles = files.some(([, entries]) => entries.length > 0);
   return {
     unit: id,
     loadId: newLoadId(latest?.loadId),
     mode,
     snapshot,
-    seen: [...seen],
-    loadedFiles: files.length > 0 ? await shelf.put<readonly SeenEntry[]>(files) : undefined,
+    seen,
+    loadedFiles: hasFiles ? await shelf.put<SeenByResource>(files) : undefined,
+    refusal: isDone ? undefined : refusalOf(unit, session),
   };
 }
 
 export async function assignUnits(units: readonly Unit[], session: Session, shelf: Shelf): Promise<Ref<Assignment>[]> {
   const { client, emptied } = session;
-  const snapshot: Snapshot = {
-    place: client.place,
-    states: await client.readStates(),
-    schemas: await client.readSchemas(),
-    emptied: [...emptied],
-  };
+  const [states, schemas] = [await client.readStates(), await client.readSchemas()];
+  const roots = states
+    .filter(({ source, resource }) =>
+      units.some((unit) => unit.source === source && specsOf(unit).some(({ name }) => name === resource)),
+    )
+    .flatMap((state) => parseState(state).tables);
+  const names = roots.flatMap((root) => schemaNamed(schemas, root)?.tables.map(({ name }) => name) ?? []);
+  const described = names.length > 0 ? await client.describe(names) : [];
+  const snapshot: Snapshot = { place: client.place, states, schemas, described, emptied: [...emptied] };
   const ref = await shelf.put(snapshot);
   const assignments: Ref<Assignment>[] = [];
-  for (const unit of units) assignments.push(await shelf.put(await assign(unit, ref, snapshot, session, shelf)));
+  for (const unit of units) {
+    const startsEarly = unit !== units[0] && specsOf(unit).every(({ options }) => options.after === undefined);
+    const assignment = await assign(unit, ref, snapshot, session, shelf);
+    assignments.push(await shelf.put<Assignment>({ ...assignment, ...(startsEarly && { startsEarly }) }));
+  }
   return assignments;
 }

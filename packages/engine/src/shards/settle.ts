@@ -1,7 +1,7 @@
 // Accepts a unit's shards in source order, as far as their results are those of one reading.
 import { PipelineError, QUARANTINE_TABLE, rootNameOf, type Schema, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import { specsOf } from '../run/check-units.js';
+import { specsOf } from '../lineage/table-plan.js';
 import type { Session } from '../run/session.js';
 import type { Basis, Ledger, Objection, Ref, ShardResult, Shelf, Snapshot } from './documents.js';
 import { areDistinct, foldSchema } from './fold-schema.js';
@@ -36,13 +36,12 @@ export function mayWiden(unit: Unit, { abilities }: Session): boolean {
 
 /** Adds the result's verdicts to those agreed so far, and gives the reason if it cannot be one shard among others. */
 export function objectionTo(
-  { verdicts, resources }: Pick<ShardResult, 'verdicts' | 'resources'>,
+  { verdicts, resources, portion }: Pick<ShardResult, 'verdicts' | 'resources' | 'portion'>,
   agreed: Map<string, string>,
 ): Objection | undefined {
-  const stateful = resources.find(({ portion }) => portion.changesState);
-  if (stateful) return { reason: `"${stateful.name}" changes ctx.state` };
-  const notes = resources.flatMap(({ name, portion }) =>
-    portion.notes.map(([note, text]) => [`the reader's ${note} for "${name}"`, text] as const),
+  if (portion?.needsOneReader) return { reason: portion.needsOneReader };
+  const notes = (portion?.resources ?? []).flatMap((own, place) =>
+    own.notes.map(([note, text]) => [`the reader's ${note} for "${resources[place]?.name}"`, text] as const),
   );
   for (const [subject, verdict] of [...verdicts, ...notes]) {
     if ((agreed.get(subject) ?? verdict) !== verdict) return { reason: `its shards disagree on ${subject}` };
@@ -70,8 +69,8 @@ class Folder {
   after(result: ShardResult, base: Basis, folded: Basis): Basis | undefined {
     const isCurrent = this.isCurrent(base, folded);
     // What was refused or left out has left no trace in the schema, and might have fitted another.
-    if (!isCurrent && (result.failure || result.resources.some(({ counts }) => Object.keys(counts).length > 0)))
-      return undefined;
+    const leftOutRows = result.resources.some(({ counts }) => Object.keys(counts).length > 0);
+    if (!isCurrent && (result.failure || leftOutRows || result.hasIdleDeletions)) return undefined;
     const next = new Map(folded.map((schema) => [rootNameOf(schema).toLowerCase(), schema]));
     for (const { grown } of result.writes) {
       if (!grown || rootNameOf(grown) === QUARANTINE_TABLE) continue;
@@ -89,7 +88,8 @@ class Folder {
 
   private startOf(root: string, base: Basis): Schema | undefined {
     const stored = schemaNamed(this.stored, root);
-    return schemaNamed(base, root) ?? (stored && this.session.options.refresh ? withoutTypes(stored) : stored);
+    if (!stored) return schemaNamed(base, root);
+    return schemaNamed(base, root) ?? (this.session.options.refresh ? withoutTypes(stored) : { tables: stored.tables });
   }
 
   private isWithinLimits(basis: Basis): boolean {

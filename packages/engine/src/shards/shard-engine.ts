@@ -4,10 +4,12 @@ import { PipelineError, redact, type ErrorCode, type ResourceId, type Split, typ
 import { isSameResource } from '../catalog.js';
 import { idOf } from '../extract/extractor.js';
 import type { EngineOptions } from '../engine.js';
-import { checkUnits, specsOf } from '../run/check-units.js';
+import { specsOf } from '../lineage/table-plan.js';
+import { checkUnits } from '../run/check-units.js';
 import { failureOf } from '../run/failure.js';
 import { withRetries } from '../run/retry.js';
 import { runAll } from '../run/stages.js';
+import { orderUnits } from '../run/unit-order.js';
 import { assemble } from './assemble.js';
 import { commitShards } from './commit.js';
 import {
@@ -88,9 +90,10 @@ export class ShardEngine {
   begin(job: Job): Promise<RunPlan & { tally: Ref<Tally> }> {
     return this.workshop.offline(job, [], async (step) => {
       checkUnits(job.units, step);
+      const units = orderUnits(job.units);
       return {
-        units: job.units.map(idOf),
-        groups: groupsOf(job.units, step),
+        units: units.map(idOf),
+        groups: groupsOf(units, step),
         tally: await job.shelf.put(emptyTally()),
       };
     });
@@ -99,9 +102,11 @@ export class ShardEngine {
   /** Reads what the units start from. */
   async assign(job: Job, ids: readonly ResourceId[], tally: Ref<Tally>): Promise<Ref<Assignment>[]> {
     const units = ids.map((id) => unitNamed(id, job));
-    return this.workshop.connected(job, (await job.shelf.get(tally)).emptied, (step) =>
-      withRetries(step, step.pipeline, () => assignUnits(units, step, job.shelf)),
-    );
+    const before = await job.shelf.get(tally);
+    return this.workshop.connected(job, before.emptied, (step) => {
+      step.absorb(before);
+      return withRetries(step, step.pipeline, () => assignUnits(units, step, job.shelf));
+    });
   }
 
   /** Reads a unit for the first time. Its source either plans shards or gives all its rows, so that nothing is asked of it twice. */
@@ -109,6 +114,7 @@ export class ShardEngine {
     const { shelf } = job;
     const assignment = await shelf.get(ref);
     const ledger: Ledger = { accepted: [], verdicts: [], badRows: [] };
+    if (assignment.refusal) throw new PipelineError(assignment.refusal.code, assignment.refusal.message);
     if (assignment.mode !== 'shards') return { ledger: await shelf.put(ledger) };
     const unit = unitNamed(assignment.unit, job);
     const chunks: Ref<readonly unknown[]>[] = [];
@@ -187,7 +193,7 @@ export class ShardEngine {
     ledger: Ref<Ledger>,
     tally: Ref<Tally>,
   ): Promise<{ tally: Ref<Tally>; isStale?: true } | Objected> {
-    const { shelf, units } = job;
+    const { shelf } = job;
     const [assignment, { accepted, basis }, before] = await Promise.all([
       shelf.get(ref),
       shelf.get(ledger),
@@ -209,7 +215,7 @@ export class ShardEngine {
       if (mode === 'piecewise') await runAll([unit], step);
       if (mode !== 'shards') return { tally: await shelf.put(tallyAfter(before, step)) };
       const manifest = await assemble(
-        { unit, units, loadId, snapshot, seen, results, basis: basis ? await shelf.get(basis) : [] },
+        { unit, loadId, snapshot, seen, results, basis: basis ? await shelf.get(basis) : [] },
         step,
       );
       if ('reason' in manifest) return { objection: await shelf.put(manifest) };
@@ -265,7 +271,11 @@ export class ShardEngine {
       };
       if (how.warning) step.recorder.warn(unit.resource.name, how.warning);
       const extracting = step.recorder.timed('extract', assignment.unit, loadId, () =>
-        extractShard({ unit, loadId, snapshot, seen: how.seen, basis, split }, step, shelf),
+        extractShard(
+          { unit, loadId, snapshot, seen: how.seen, basis, split, startsEarly: assignment.startsEarly === true },
+          step,
+          shelf,
+        ),
       );
       const extracted = await extracting.catch((error: unknown) => {
         job.signal.throwIfAborted();

@@ -120,6 +120,7 @@ export class Workshop {
         pipeline,
         settings,
         options,
+        units,
         destination,
         abilities: destination.abilities,
         client,

@@ -1,7 +1,6 @@
 import { leaseEmbedded } from '@millrace/columnar';
 import type { Page, ReadContext } from '@millrace/core';
 import { checkUnchanged, type FileItem } from '@millrace/storage';
-import { filesOf } from '../filesystem.js';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
 import { Columns } from './columns.js';
@@ -14,7 +13,7 @@ import { refilled } from './refill.js';
 import { runsOf, scanOf } from './scans.js';
 
 export async function* csvPages(
-  pages: AsyncIterable<readonly FileItem[]>,
+  files: AsyncIterable<FileItem>,
   options: CsvOptions,
   context: ReadContext,
 ): AsyncGenerator<Page> {
@@ -27,7 +26,7 @@ export async function* csvPages(
   try {
     const profiler = new Profiler(lease, columns, joins, options.nullValues ?? [], context);
     const intake = new Intake(columns, profiler, joins, temp, options, context);
-    await intake.read(filesOf('readCsv()', pages));
+    await intake.read(files);
     columns.close();
     await profiler.settle();
     // What was learnt about a file holds only for the file as it was listed.

@@ -1,6 +1,7 @@
 import type { FileItem } from '@millrace/storage';
-import { defineReader, type Reader } from '@millrace/streams';
+import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
+import { defineFileReader } from '../file-reader.js';
 import { checkCsvOptions, type CsvOptions } from './options.js';
 
 /**
@@ -15,7 +16,7 @@ export function readCsv<Row = Record<string, unknown>>(
 export function readCsv<Row = Record<string, unknown>>(options?: CsvOptions): Reader<FileItem, Row>;
 export function readCsv<Row>(options: CsvOptions = {}): Reader<FileItem, Row, unknown> {
   checkCsvOptions(options);
-  return defineReader<FileItem, Row>(async function* (pages, context) {
-    yield* (await import('./pages.js')).csvPages(pages, options, context);
+  return defineFileReader<Row>({ name: 'readCsv()', hasLines: true }, options, async function* (files, context) {
+    yield* (await import('./pages.js')).csvPages(files, options, context);
   });
 }

@@ -64,11 +64,11 @@ export async function read(
       result.rejected.push({ ...bad, position: basename(bad.position) });
     },
   };
-  async function* listing(): AsyncGenerator<FileItem[]> {
+  async function* listing(): AsyncGenerator<FileItem> {
     const items: FileItem[] = [];
     for await (const item of openStorage(folder).list('*')) items.push(item);
     setup.afterListing?.(folder);
-    yield items;
+    yield* items;
   }
   const lease = await leaseEmbedded(context.settings);
   try {

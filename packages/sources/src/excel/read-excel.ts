@@ -1,7 +1,7 @@
 import type { FileItem } from '@millrace/storage';
-import { defineReader, type Reader } from '@millrace/streams';
+import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { filesOf } from '../filesystem.js';
+import { defineFileReader } from '../file-reader.js';
 import { checkExcelOptions, type ExcelOptions } from './options.js';
 
 /**
@@ -16,10 +16,7 @@ export function readExcel<Row = Record<string, unknown>>(
 export function readExcel<Row = Record<string, unknown>>(options?: ExcelOptions): Reader<FileItem, Row>;
 export function readExcel<Row>(options: ExcelOptions = {}): Reader<FileItem, Row, unknown> {
   checkExcelOptions(options);
-  return defineReader<FileItem, Row>(
-    async function* (pages, context) {
-      yield* (await import('./books.js')).excelPages(filesOf('readExcel()', pages), options, context);
-    },
-    { needsAllPages: true },
-  );
+  return defineFileReader<Row>({ name: 'readExcel()', needsAllPages: true }, options, async function* (files, context) {
+    yield* (await import('./books.js')).excelPages(files, options, context);
+  });
 }

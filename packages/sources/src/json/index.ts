@@ -1,9 +1,9 @@
 import { checkOptions, rules, type Settings } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
-import { defineReader, orderedFlatMap, type Reader } from '@millrace/streams';
+import { orderedFlatMap, type Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
 import { chunksOf, labelOf } from '../downloads.js';
-import { filesOf } from '../filesystem.js';
+import { defineFileReader, type FileFormat } from '../file-reader.js';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 import type { Block, JsonFile } from './block.js';
 import { elementBlocks } from './elements.js';
@@ -17,8 +17,12 @@ export interface JsonOptions extends ReaderOptions {
 
 type BlocksOf = (file: JsonFile, settings: Settings) => AsyncIterable<Block>;
 
-function blockReader(name: string, options: ReaderOptions, blocksOf: BlocksOf): Reader<FileItem, unknown, unknown> {
-  return defineReader((pages, context) => {
+function blockReader(
+  format: FileFormat,
+  options: ReaderOptions,
+  blocksOf: BlocksOf,
+): Reader<FileItem, unknown, unknown> {
+  return defineFileReader(format, options, (files, context) => {
     let hasWarned = false;
     async function* read(file: FileItem, signal: AbortSignal): AsyncGenerator<Block> {
       yield* blocksOf({ name: labelOf(file), url: file.url, open: () => chunksOf(file, signal) }, context.settings);
@@ -27,11 +31,7 @@ function blockReader(name: string, options: ReaderOptions, blocksOf: BlocksOf): 
       hasWarned = true;
       context.warn(`${labelOf(file)} is empty, so it gave no rows. Other empty files are not listed.`);
     }
-    return pagesOfBlocks(
-      orderedFlatMap(filesOf(name, pages), context.parallelism, read, context.signal),
-      options,
-      context,
-    );
+    return pagesOfBlocks(orderedFlatMap(files, context.parallelism, read, context.signal), options, context);
   });
 }
 
@@ -42,7 +42,7 @@ export function readJsonl<Row = Record<string, unknown>>(
 export function readJsonl<Row = Record<string, unknown>>(options?: ReaderOptions): Reader<FileItem, Row>;
 export function readJsonl(options: ReaderOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readJsonl()', options, READER_RULES);
-  return blockReader('readJsonl()', options, lineBlocks);
+  return blockReader({ name: 'readJsonl()', hasLines: true }, options, lineBlocks);
 }
 
 /** Streams the elements of a JSON array, from files of any size, gzipped or not. A file that is one object is one row. */
@@ -52,5 +52,5 @@ export function readJson<Row = Record<string, unknown>>(
 export function readJson<Row = Record<string, unknown>>(options?: JsonOptions): Reader<FileItem, Row>;
 export function readJson(options: JsonOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readJson()', options, { ...READER_RULES, path: rules.text });
-  return blockReader('readJson()', options, (file, settings) => elementBlocks(file, options.path, settings));
+  return blockReader({ name: 'readJson()' }, options, (file, settings) => elementBlocks(file, options.path, settings));
 }

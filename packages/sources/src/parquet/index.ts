@@ -10,9 +10,9 @@ import {
   type Rule,
 } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
-import { defineReader, type Reader } from '@millrace/streams';
+import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { filesOf } from '../filesystem.js';
+import { defineFileReader } from '../file-reader.js';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
@@ -72,5 +72,5 @@ export function readParquet<Row = Record<string, unknown>>(
 export function readParquet<Row = Record<string, unknown>>(options?: ParquetOptions): Reader<FileItem, Row>;
 export function readParquet(options: ParquetOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readParquet()', options, { ...READER_RULES, columns: COLUMNS });
-  return defineReader((pages, context) => read(filesOf('readParquet()', pages), options, context));
+  return defineFileReader({ name: 'readParquet()' }, options, (files, context) => read(files, options, context));
 }

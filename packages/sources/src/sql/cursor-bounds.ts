@@ -3,6 +3,7 @@ import {
   formatDate,
   formatMoment,
   MICROS_PER_DAY,
+  readSpelledTime,
   readTemporal,
   temporalMicros,
   type CursorValue,
@@ -14,6 +15,10 @@ export type Bound =
   | { readonly kind: 'number'; readonly value: number | bigint; readonly text: string }
   | { readonly kind: 'time'; readonly micros: bigint; readonly text: string }
   | { readonly kind: 'text'; readonly text: string };
+
+/** The engine compares such text as a time, and the database would compare its bytes. */
+export const isSpelledTime = (value: unknown): boolean =>
+  typeof value === 'string' && boundOf(value).kind === 'text' && readSpelledTime(value) !== undefined;
 
 export function boundOf(value: CursorValue): Bound {
   if (value instanceof Date) return boundOf(value.toISOString());
@@ -73,7 +78,7 @@ export function boundTest(
   side: Side,
   dialect: Dialect,
 ): string | undefined {
-  if (value === undefined || !column.comparable) return undefined;
+  if (value === undefined || !column.comparable || isSpelledTime(value)) return undefined;
   const { sql, as } = column.comparable;
   const bound = boundOf(value);
   if (bound.kind === 'text') return as === 'text' ? textTest(sql, bound.text, side, dialect) : undefined;

@@ -1,6 +1,6 @@
 // Narrows and sorts a selection for a resource's cursor.
 import { areSpellings, PipelineError, suggest, type CursorRange } from '@millrace/core';
-import { boundOf, boundTest, momentLiteral, type Bound } from './cursor-bounds.js';
+import { boundOf, boundTest, isSpelledTime, momentLiteral, type Bound } from './cursor-bounds.js';
 import { statementOf, type Selection, type Session, type SqlColumn } from './session.js';
 
 /** Values that show what a text column spells. */
@@ -40,6 +40,7 @@ async function sortKeyOf(column: SqlColumn, selection: Selection, session: Sessi
     statementOf({ ...selection, conditions: [...selection.conditions, `${sql} IS NOT NULL`], limit: SAMPLES }, [sql]),
   );
   if (samples.every(([value]) => typeof value !== 'string')) return { sql, valueOf: number };
+  if (samples.some(([value]) => isSpelledTime(value))) return undefined;
   const areAll = (kind: Bound['kind']): boolean => samples.every(([value]) => boundOf(String(value)).kind === kind);
   const kind = (['time', 'number'] as const).find(areAll) ?? 'text';
   const keyOf = (text: string): string =>

@@ -67,6 +67,8 @@ async function select(
     if (key.every((name) => columns.some((column) => column.name === name)))
       selection = { ...selection, order: key.map((name) => relation.column(name)) };
   }
+  // Behind a step of the user's, the limit knows nothing of the resource's cursor.
+  if (!context.cursor && limit !== undefined) context.noteCutShort?.();
   if (shard) selection = withinShard(selection, shard, session);
   return isFull ? settleOpenTypes(selection, session) : selection;
 }

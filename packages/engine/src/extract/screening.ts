@@ -1,0 +1,258 @@
+// Decides, for each row of a page, which tables it is for. That is all but the checks that writing the row makes.
+import { rowsOf, sizeOf, type CallRows, type ErrorCode } from '@millrace/core';
+import type { Cursor, Selection } from '../incremental/cursor.js';
+import { pointOf } from '../incremental/point.js';
+import type { Position } from '../incremental/position.js';
+import { keyText } from '../incremental/row-hash.js';
+import { NO_ROWS, type Lineage, type PlacedEvent, type RowEvent, type TracedPage } from '../lineage/lineage.js';
+import type { Audience, KeyKind } from '../lineage/table-plan.js';
+import { checkRequired } from '../schema/declarations.js';
+import { markerProblem, readMarker } from '../schema/delete-markers.js';
+import { isNull, RowProblem, valueAt } from '../schema/values.js';
+import { keepRows, rowReader, valueReader, type Located } from './page-rows.js';
+import type { RunningCall, RunningReading } from './running-call.js';
+import type { RunningResource } from './running-resource.js';
+import { validatePage } from './validate.js';
+
+/** The rows of the page that one call gave. */
+interface Span {
+  readonly call: RunningCall;
+  readonly reading: RunningReading | undefined;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** A row's place is its index in the page as it arrived. Its index is that in `rows`, which loses the rows that fail. */
+export class Screening {
+  /** The rows that are still wanted, after `validate`. */
+  rows: Located;
+  /** The place of each. */
+  places: number[];
+  /** By place. */
+  readonly audiences: Audience[];
+  readonly lineages: (Lineage | undefined)[] = [];
+  /** The ancestors' events, before places. */
+  readonly events: PlacedEvent[] = [];
+  /** Under `scd2`: the keys of the bad rows that were meant for the resource's own table. */
+  readonly sparedKeys: unknown[][] = [];
+  private readonly spans: Span[] = [];
+  private readonly selections: [Cursor, Selection][] = [];
+  private readonly failed = new Set<number>();
+  private readonly deleted = new Set<number>();
+  private readonly sparings: RowEvent[] = [];
+  private readonly arrivedRowAt: (place: number) => unknown;
+  private reader: { rows: Located; read: (index: number) => unknown } | undefined;
+
+  constructor(
+    private readonly resource: RunningResource,
+    private readonly arrived: Located,
+    origins: readonly CallRows[],
+  ) {
+    this.rows = arrived;
+    this.arrivedRowAt = rowReader(arrived.page);
+    this.audiences = new Array<Audience>(sizeOf(arrived.page));
+    this.places = Array.from(this.audiences.keys());
+    let start = 0;
+    for (const origin of origins) {
+      const span = {
+        call: origin.call as RunningCall,
+        reading: origin.reading as RunningReading | undefined,
+        start,
+        end: start + origin.count,
+      };
+      this.spans.push(span);
+      this.audiences.fill(span.reading?.audience ?? 0n, start, span.end);
+      for (const event of span.call.takeEvents()) this.events.push({ before: start, event });
+      start = span.end;
+    }
+  }
+
+  async check(): Promise<void> {
+    const { plan, spec } = this.resource;
+    if (plan.hasCursor) this.applyCursors();
+    if (spec.options.validate) {
+      const reject = (index: number, reason: string): void => this.reject(index, reason);
+      const valid = await validatePage(spec.options.validate, rowsOf(this.rows.page), this.rows.locate, reject);
+      this.places = valid.indices.map((index) => this.places[index]!);
+      this.rows = valid;
+    }
+    if (plan.links.length > 0) this.findLineages();
+    if (this.resource.keysToCheck.length > 0) this.checkKeys();
+    if (this.resource.markers.length > 0) this.readMarkers();
+    if (this.resource.revised.length > 0) this.places.forEach((_, index) => this.dropOutranked(index));
+    this.narrow();
+  }
+
+  /** Fails the load, or quarantines the row at an index. */
+  reject(index: number, reason: string, code?: ErrorCode): void {
+    this.rejectAt(this.places[index]!, reason, code);
+  }
+
+  /** For a row that a contract leaves out. */
+  discard(index: number): void {
+    this.fail(this.places[index]!);
+  }
+
+  /** Call it once the rows are written. It moves the cursors, and gives the rows for the resource's transformers. */
+  conclude(): TracedPage {
+    const hasLoaded = (place: number): boolean => !this.failed.has(place);
+    for (const [cursor, selection] of this.selections) cursor.advance(selection, this.arrivedRowAt, hasLoaded);
+    if (this.resource.revised.length > 0)
+      this.places.forEach((place, index) => hasLoaded(place) && this.noteRevision(index));
+    return this.resource.plan.children.length > 0 ? this.trace() : NO_ROWS;
+  }
+
+  private rejectAt(place: number, reason: string, code?: ErrorCode): void {
+    if (this.failed.has(place)) return;
+    const { call, reading } = this.spans.find(({ end }) => place < end) ?? {};
+    const bad = { position: this.arrived.locate(place), reason, row: this.arrivedRowAt(place) };
+    this.resource.badRows.reject(bad, code, call?.identify(reading, bad.position));
+    this.fail(place);
+  }
+
+  private fail(place: number): void {
+    const { plan } = this.resource;
+    const audience = this.spans.find(({ end }) => place < end)?.reading?.audience ?? 0n;
+    this.failed.add(place);
+    this.audiences[place] = 0n;
+    if (plan.disposition !== 'scd2') return;
+    const kind = plan.key('primaryKey').length > 0 ? 'primaryKey' : 'mergeKey';
+    const row = this.arrivedRowAt(place);
+    const values = plan.key(kind).map((path) => valueAt(row, path));
+    if (values.every(isNull)) return;
+    if (audience & plan.bit) this.sparedKeys.push(values);
+    this.sparings.push({ type: 'spared', plan, kind, key: this.resource.keyOfRow(kind, row), audience });
+  }
+
+  /** Takes the rows that no table wants out of `rows`. */
+  private narrow(): void {
+    const isWanted = (place: number): boolean => this.audiences[place] !== 0n;
+    if (this.places.every(isWanted)) return;
+    const indices = [...this.places.keys()].filter((index) => isWanted(this.places[index]!));
+    this.rows = keepRows(this.rows, indices);
+    this.places = this.places.filter(isWanted);
+  }
+
+  private applyCursors(): void {
+    const valueAt = valueReader(this.arrived.page, this.resource.spec.options.incremental?.cursor ?? '');
+    const reject = (place: number, reason: string): void => this.rejectAt(place, reason);
+    for (const { call, reading, start, end } of this.spans) {
+      this.audiences.fill(0n, start, end);
+      for (const position of reading?.positions ?? []) {
+        const cursor = call.cursorFor(position);
+        if (!cursor) continue;
+        const { bit } = position.table;
+        const selection = cursor.select({ start, end, valueAt, rowAt: this.arrivedRowAt, reject });
+        this.selections.push([cursor, selection]);
+        for (const place of selection.indices)
+          this.audiences[place] = this.audiences[place] ? this.audiences[place] | bit : bit;
+      }
+    }
+    for (const place of this.failed) this.audiences[place] = 0n;
+    this.narrow();
+  }
+
+  private findLineages(): void {
+    const rowAt = rowReader(this.rows.page);
+    const { parentKey = [] } = this.resource.spec;
+    let span = 0;
+    this.places.forEach((place, index) => {
+      while (this.spans[span]!.end <= place) span++;
+      const { lineage, lineagesByKey } = this.spans[span]!.call.source;
+      if (!lineagesByKey) return void (this.lineages[place] = lineage);
+      const key = keyText(parentKey.map((path) => valueAt(rowAt(index), path)));
+      if (lineagesByKey.has(key)) this.lineages[place] = lineagesByKey.get(key);
+      else
+        this.reject(
+          index,
+          `Its "parentKey" is ${key.slice(0, 80)}, and no row of the page that it was called with has that key.`,
+        );
+    });
+  }
+
+  private checkKeys(): void {
+    const rowAt = rowReader(this.rows.page);
+    for (const index of this.places.keys()) {
+      try {
+        for (const declaration of this.resource.keysToCheck) checkRequired(rowAt(index), declaration);
+      } catch (error) {
+        if (!(error instanceof RowProblem)) throw error;
+        this.reject(index, error.message);
+      }
+    }
+  }
+
+  private readMarkers(): void {
+    for (const declaration of this.resource.markers) {
+      const markerAt = valueReader(this.rows.page, declaration.path);
+      this.places.forEach((place, index) => {
+        const deletes = readMarker(markerAt(index), declaration);
+        if (deletes === undefined) this.reject(index, markerProblem(markerAt(index), declaration));
+        else if (deletes) this.deleted.add(place);
+      });
+    }
+  }
+
+  /** Takes a row from the tables that have had a later revision of it. Gives the positions of the others. */
+  private dropOutranked(index: number): Position[] {
+    const place = this.places[index]!;
+    const { key, revision } = this.revisionAt(index);
+    return this.resource.revised.filter(({ table, revisions }) => {
+      const audience = this.audiences[place] ?? 0n;
+      if (!(audience & table.bit)) return false;
+      const isOutranked = revisions?.isOutranked(key, revision) === true;
+      // What feeds on a follower's rows has no use for this row either.
+      if (isOutranked) this.audiences[place] = audience & ~(table === this.resource.plan ? table.bit : table.audience);
+      return !isOutranked;
+    });
+  }
+
+  /** A row earlier in the page may outrank this one too, which shows only once that has loaded. */
+  private noteRevision(index: number): void {
+    const { key, revision } = this.revisionAt(index);
+    const isDeleted = this.deleted.has(this.places[index]!);
+    for (const { revisions } of this.dropOutranked(index)) revisions?.note(key, revision, isDeleted);
+  }
+
+  private revisionAt(index: number): { key: string; revision: ReturnType<typeof pointOf> } {
+    const row = this.currentRowAt(index);
+    return { key: this.resource.keyOfRow('primaryKey', row), revision: pointOf(valueAt(row, this.resource.sortPath)) };
+  }
+
+  private currentRowAt(index: number): unknown {
+    if (this.reader?.rows !== this.rows) this.reader = { rows: this.rows, read: rowReader(this.rows.page) };
+    return this.reader.read(index);
+  }
+
+  private trace(): TracedPage {
+    const { plan, followedKeys, replacedAudience } = this.resource;
+    const descendants = plan.audience & ~plan.bit;
+    const events: PlacedEvent[] = this.sparings.map((event) => ({ before: 0, event }));
+    const indices: number[] = [];
+    const audiences: Audience[] = [];
+    const lineages: (Lineage | undefined)[] = [];
+    let next = 0;
+    const passEvents = (upTo: number): void => {
+      for (let placed = this.events[next]; placed && placed.before <= upTo; placed = this.events[++next])
+        events.push({ before: indices.length, event: placed.event });
+    };
+    this.places.forEach((place, index) => {
+      passEvents(place);
+      let audience = (this.audiences[place] ?? 0n) & descendants;
+      if (!audience) return;
+      const keys: Partial<Record<KeyKind, string>> = {};
+      for (const kind of followedKeys) {
+        const key = (keys[kind] = this.resource.keyOfRow(kind, this.currentRowAt(index)));
+        if (audience & replacedAudience)
+          events.push({ before: indices.length, event: { type: 'replaced', plan, kind, key, audience } });
+      }
+      if (this.deleted.has(place)) audience &= ~replacedAudience;
+      // A deleted row stays in the page, so that a page's transformer can tell that an earlier version of it is gone.
+      indices.push(index);
+      audiences.push(audience);
+      lineages.push(followedKeys.length > 0 ? { plan, parent: this.lineages[place], ...keys } : this.lineages[place]);
+    });
+    passEvents(Infinity);
+    return { page: keepRows(this.rows, indices).page, audiences, lineages, events };
+  }
+}

@@ -1,0 +1,251 @@
+// No one can tell which rows came from which file once user code has been at them. So files are handed out in rounds:
+// one invocation of the resource, whose files all go to the same tables, and count as loaded once it has drained.
+import {
+  PipelineError,
+  type FileReaderFacts,
+  type IncrementalFiles,
+  type ListedFile,
+  type LoadedFiles,
+} from '@millrace/core';
+import type { Audience, TablePlan } from '../lineage/table-plan.js';
+import { FileChanges } from './file-changes.js';
+import { fileVersion, type FileRecord } from './file-memory.js';
+import type { Position } from './position.js';
+
+/** So few that the first commit, which measures the real figure, errs on the small side. */
+const FIRST_BYTES_PER_ROW = 4;
+const CHECKSUMS_AT_ONCE = 8;
+
+/** A file, and the tables that need the same part of it. */
+interface PickedFile {
+  readonly file: ListedFile;
+  readonly files: IncrementalFiles<ListedFile>;
+  readonly positions: readonly Position[];
+  readonly loadedBytes: number;
+}
+
+const audienceOf = (positions: readonly Position[]): Audience =>
+  positions.reduce((bits, { table }) => bits | table.bit, 0n);
+
+function otherListing(): PipelineError {
+  const cure =
+    'Return one filesystem() with the same "bucketUrl" and "fileGlob" each time, and share() it between RxJS branches.';
+  return new PipelineError(
+    'INVALID_SOURCE',
+    `Under "commitEvery" the resource is called again for each commit, and must go on with the listing that it began. ${cure}`,
+  );
+}
+
+/** What the rounds of one call share. */
+export class FileListing {
+  /** Under `commitEvery`: the listing that the next round goes on with. */
+  paused:
+    { key: string; picks: AsyncIterator<PickedFile>; next: PickedFile; audience: Audience | undefined } | undefined;
+  /** Whether the last round passed over files that other tables need. */
+  hasDeferred = false;
+  /** By URL, the tables that earlier rounds have given a file to. It is kept only where there are several tables. */
+  readonly served = new Map<string, Audience>();
+  readonly total = { bytes: 0, rows: 0 };
+
+  constructor(
+    readonly owner: TablePlan,
+    readonly positions: readonly Position[],
+    readonly signal: AbortSignal,
+  ) {}
+
+  /** Whether each round is a commit. */
+  get commitsRounds(): boolean {
+    const { incremental } = this.owner.spec.options;
+    return incremental !== undefined && incremental.cursor === undefined;
+  }
+
+  get hasMore(): boolean {
+    return this.paused !== undefined || this.hasDeferred;
+  }
+
+  get roundBytes(): number {
+    const wanted = this.owner.spec.options.incremental?.commitEvery;
+    if (!this.commitsRounds || wanted === undefined) return Infinity;
+    const { bytes, rows } = this.total;
+    // Files without rows tell nothing, so the rounds double until one has some.
+    return Math.max(1, rows > 0 ? (wanted * bytes) / rows : Math.max(bytes, wanted * FIRST_BYTES_PER_ROW));
+  }
+
+  async close(): Promise<void> {
+    await this.paused?.picks.return?.(undefined);
+    this.paused = undefined;
+  }
+}
+
+export class FileRound implements LoadedFiles {
+  isUsed = false;
+  /** The tables that this round's rows are for. The first file decides. */
+  audience: Audience | undefined;
+  /** Whether a shard could read any of its files without knowing more than their names. */
+  isPlain = true;
+  private readonly picks = new Map<unknown, PickedFile>();
+  private reader: FileReaderFacts | undefined;
+  /** Once there is a reader: the files that reached it. */
+  private readonly read = new Set<ListedFile>();
+
+  constructor(private readonly listing: FileListing) {
+    this.audience = listing.paused?.audience;
+    if (!listing.paused) listing.hasDeferred = false;
+  }
+
+  get hasAny(): boolean {
+    return this.listing.positions.some(({ files }) => files.hasAny);
+  }
+
+  /** The URLs that are values of the resource's `mergeKey`, of the files that load again. They may have no rows now. */
+  get reloadedGroups(): { url: string; audience: Audience }[] {
+    const { owner } = this.listing;
+    const [mergeKey, ...others] = owner.key('mergeKey');
+    if (mergeKey === undefined || mergeKey !== this.reader?.fileColumn || others.length > 0 || owner.hasCursor)
+      return [];
+    return this.loadedPicks().flatMap(({ file: { url }, positions }) => {
+      const audience = audienceOf(positions.filter(({ files }) => files.get(url)));
+      return audience ? [{ url, audience }] : [];
+    });
+  }
+
+  async *pickNew<File extends ListedFile>(files: IncrementalFiles<File>): AsyncGenerator<File> {
+    const { listing } = this;
+    const resumed = listing.paused;
+    // Another listing would repeat the files of earlier rounds, and two readers of one would each miss the other's.
+    if (listing.commitsRounds && (this.isUsed || (resumed && resumed.key !== files.key))) throw otherListing();
+    this.noteUse();
+    listing.paused = undefined;
+    const picks = resumed?.picks ?? this.pickAmong(files);
+    const until = listing.total.bytes + listing.roundBytes;
+    try {
+      for (let next = resumed ? { value: resumed.next } : await picks.next(); !next.done; next = await picks.next()) {
+        const pick = next.value as PickedFile;
+        if (listing.total.bytes >= until) {
+          listing.paused = { key: files.key, picks, next: pick, audience: this.audience };
+          return;
+        }
+        listing.total.bytes += pick.file.size - pick.loadedBytes;
+        if (pick.positions.some(({ tracking }) => tracking.isResumed)) this.picks.set(pick.file, pick);
+        yield pick.file as File;
+      }
+    } finally {
+      if (!listing.paused) await picks.return?.(undefined);
+    }
+  }
+
+  handOver(): void {
+    this.picks.clear();
+  }
+
+  adopt<File extends ListedFile>(files: IncrementalFiles<File>, picked: readonly File[]): void {
+    const { positions } = this.listing;
+    this.noteUse();
+    for (const file of picked) this.picks.set(file, { file, files, positions, loadedBytes: 0 });
+  }
+
+  leaveOut(row: unknown): void {
+    this.picks.delete(row);
+  }
+
+  useReader(reader: FileReaderFacts): void {
+    this.reader = reader;
+  }
+
+  noteReading(file: ListedFile): number {
+    const pick = this.picks.get(file);
+    if (pick) this.read.add(file);
+    return pick?.loadedBytes ?? 0;
+  }
+
+  /** The flow has drained. `isCutShort` says that a step stopped reading the one above it. */
+  checkEnd(isCutShort: boolean): void {
+    if (this.listing.paused && !this.isUsed) throw otherListing();
+    if (!isCutShort || this.picks.size === 0) return;
+    const cure = 'Remove the step that stops early, such as .limit() or take(), or leave out incremental: true.';
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      `Incremental files were not read to their end, and would be skipped by every later run. ${cure}`,
+    );
+  }
+
+  /** Call it once nothing more will read the round's files, since only those that were read get a checksum. */
+  async remember(loadId: string): Promise<void> {
+    const waiting = this.loadedPicks();
+    this.picks.clear();
+    while (waiting.length > 0)
+      await Promise.all(waiting.splice(-CHECKSUMS_AT_ONCE).map((pick) => this.rememberFile(pick, loadId)));
+  }
+
+  private async rememberFile({ file, files, positions }: PickedFile, loadId: string): Promise<void> {
+    const checksum = await files.checksumIfRead(file);
+    const fileColumn = this.reader?.isDirect ? this.reader.fileColumn : undefined;
+    for (const { files: memory, tracking } of positions) {
+      if (!tracking.isResumed) continue;
+      const earlier: FileRecord | undefined = tracking.appends ? memory.get(file.url) : undefined;
+      memory.remember(file.url, {
+        version: fileVersion(file),
+        size: file.size,
+        checksum,
+        loads: earlier ? earlier.loads && [...new Set([...earlier.loads, loadId])] : [loadId],
+        fileColumn: !earlier || earlier.fileColumn === fileColumn ? fileColumn : undefined,
+      });
+    }
+  }
+
+  private loadedPicks(): PickedFile[] {
+    return [...this.picks.values()].filter(({ file }) => !this.reader || this.read.has(file));
+  }
+
+  private noteUse(): void {
+    const { owner, positions } = this.listing;
+    if (owner.disposition === 'scd2' && owner.isSnapshot) {
+      throw new PipelineError(
+        'INVALID_OPTION',
+        'scd2 over incremental files needs a "mergeKey", or it would retire the rows of every file that it did not read again.',
+      );
+    }
+    this.isUsed = true;
+    for (const { files } of positions) files.isUsed = true;
+  }
+
+  private async *pickAmong<File extends ListedFile>(files: IncrementalFiles<File>): AsyncGenerator<PickedFile> {
+    const { positions, served, signal } = this.listing;
+    const changes = new FileChanges(files, this.reader);
+    for await (const file of await this.listAfterReplacing(files, changes, signal)) {
+      const needs = new Map<number, Position[]>();
+      for (const position of positions) {
+        if ((served.get(file.url) ?? 0n) & position.table.bit) continue;
+        const loadedBytes = await changes.loadedBytes(file, position);
+        if (loadedBytes !== undefined) needs.set(loadedBytes, [...(needs.get(loadedBytes) ?? []), position]);
+      }
+      for (const [loadedBytes, needing] of needs) {
+        const audience = audienceOf(needing);
+        this.audience ??= audience;
+        if (needing.length < positions.length || needing.some(({ files }) => files.get(file.url))) this.isPlain = false;
+        if (audience !== this.audience) {
+          this.listing.hasDeferred = true;
+          continue;
+        }
+        if (positions.length > 1) served.set(file.url, (served.get(file.url) ?? 0n) | audience);
+        yield { file, files, positions: needing, loadedBytes };
+      }
+    }
+  }
+
+  /** Replacing one file's rows may make others load again, so then the whole listing comes first. */
+  private async listAfterReplacing<File extends ListedFile>(
+    files: IncrementalFiles<File>,
+    changes: FileChanges<File>,
+    signal: AbortSignal,
+  ): Promise<AsyncIterable<File> | File[]> {
+    const replacing = this.listing.positions.filter((each) => each.appendsFiles && each.files.hasAny);
+    if (files.onChange !== 'replace' || replacing.length === 0) return files.list(signal);
+    const listing: File[] = [];
+    for await (const file of files.list(signal)) listing.push(file);
+    for (const position of replacing) await changes.forgetRewritten(listing, position);
+    if (replacing.some(({ files: memory }) => memory.staleLoads.size + memory.staleFiles.length > 0))
+      this.isPlain = false;
+    return listing;
+  }
+}

@@ -1,0 +1,124 @@
+// The rows that a cursor's value alone cannot rule out: those at its boundary, past it, or without a value.
+import { parseJson } from '@millrace/core';
+import { compare, pointId, pointOf, type Point, type StoredValue } from './point.js';
+import { SEEN_PREFIX, type SeenSection } from './seen.js';
+
+/** The hashes of the rows that have one cursor value. The group of null has no `point`. */
+interface RowGroup {
+  readonly point: Point | undefined;
+  /** How many rows with each hash loaded in earlier runs, and have not come again in this one. */
+  readonly unmet: Map<string, number>;
+  /** Those that have come again, and those that this run has loaded. */
+  readonly current: string[];
+}
+
+/** The groups as JSON, for a shard. */
+export type PortableRows = readonly (readonly [value: string, hashes: readonly string[]])[];
+
+const NULL_GROUP = 'null';
+
+export const printValue = (value: StoredValue | undefined): string =>
+  typeof value === 'bigint' ? String(value) : JSON.stringify(value ?? null);
+
+export const parsePoint = (text: string): Point | undefined => pointOf(parseJson(text));
+
+const idOfGroup = (point: Point | undefined): string => (point ? pointId(point) : NULL_GROUP);
+
+/** The loaded rows of one cursor, by the hashes of their content. Repeats count. */
+export class LoadedRows {
+  /** The hashes in all groups, bar the unmet ones. */
+  size = 0;
+  private unmetCount = 0;
+  private readonly groups = new Map<string, RowGroup>();
+
+  constructor(
+    private readonly seen: SeenSection,
+    private readonly scope: string,
+    boundary: Point | undefined,
+  ) {
+    for (const hash of seen.get(scope)) this.expect(boundary, hash);
+    for (const hash of seen.get(SEEN_PREFIX.nullRows + scope)) this.expect(undefined, hash);
+    for (const entry of seen.get(SEEN_PREFIX.otherRows + scope)) {
+      const space = entry.indexOf(' ');
+      this.expect(parsePoint(entry.slice(space + 1)), entry.slice(0, space));
+    }
+  }
+
+  /** The values, bar null, of the rows from earlier runs that have not come again. */
+  get unmetPoints(): Point[] {
+    return [...this.groups.values()].flatMap(({ point, unmet }) => (point && unmet.size > 0 ? [point] : []));
+  }
+
+  /** Whether a row with this value may have loaded before. It spares the hashing of all others. */
+  expects(point: Point | undefined): boolean {
+    return this.unmetCount > 0 && (this.groups.get(idOfGroup(point))?.unmet.size ?? 0) > 0;
+  }
+
+  /** Tells whether the row loaded in an earlier run, and then counts it as met. */
+  meet(point: Point | undefined, hash: string): boolean {
+    const isRepeat = this.cross(point, hash);
+    if (isRepeat) this.add(point, hash);
+    return isRepeat;
+  }
+
+  /** Crosses a row off those that are expected, and tells whether it was one. */
+  cross(point: Point | undefined, hash: string): boolean {
+    const group = this.groups.get(idOfGroup(point));
+    const count = group?.unmet.get(hash) ?? 0;
+    if (!group || count === 0) return false;
+    if (count > 1) group.unmet.set(hash, count - 1);
+    else group.unmet.delete(hash);
+    this.unmetCount--;
+    return true;
+  }
+
+  add(point: Point | undefined, hash: string): void {
+    this.groupFor(point).current.push(hash);
+    this.size++;
+  }
+
+  /** Lets go of this run's rows that no later run will ask about. The unmet ones may still come in this run. */
+  prune(isNeeded: (point: Point | undefined) => boolean): void {
+    for (const [id, group] of this.groups) {
+      if (isNeeded(group.point)) continue;
+      this.size -= group.current.splice(0).length;
+      if (group.unmet.size === 0) this.groups.delete(id);
+    }
+  }
+
+  /** Writes the groups that `isNeeded` picks, with or without their unmet rows. */
+  save(boundary: Point | undefined, isNeeded: (point: Point | undefined) => boolean, keepsUnmet: boolean): void {
+    let atBoundary: string[] = [];
+    let nulls: string[] = [];
+    const others: string[] = [];
+    for (const { point, unmet, current } of this.groups.values()) {
+      if (!isNeeded(point)) continue;
+      const earlier = keepsUnmet ? [...unmet].flatMap(([hash, count]) => new Array<string>(count).fill(hash)) : [];
+      const hashes = earlier.concat(current);
+      if (!point) nulls = hashes;
+      else if (boundary && compare(point, boundary) === 0) atBoundary = atBoundary.concat(hashes);
+      else for (const hash of hashes) others.push(`${hash} ${printValue(point.value)}`);
+    }
+    this.seen.set(this.scope, atBoundary);
+    this.seen.set(SEEN_PREFIX.nullRows + this.scope, nulls);
+    this.seen.set(SEEN_PREFIX.otherRows + this.scope, others);
+  }
+
+  /** This run's rows, met and new. */
+  get portable(): PortableRows {
+    return [...this.groups.values()].map(({ point, current }) => [printValue(point?.value), current]);
+  }
+
+  private expect(point: Point | undefined, hash: string): void {
+    const { unmet } = this.groupFor(point);
+    unmet.set(hash, (unmet.get(hash) ?? 0) + 1);
+    this.unmetCount++;
+  }
+
+  private groupFor(point: Point | undefined): RowGroup {
+    const id = idOfGroup(point);
+    let group = this.groups.get(id);
+    if (!group) this.groups.set(id, (group = { point, unmet: new Map(), current: [] }));
+    return group;
+  }
+}

@@ -1,0 +1,183 @@
+import { PipelineError } from '@millrace/core';
+import { isDeepStrictEqual } from 'node:util';
+import type { TablePlan } from '../lineage/table-plan.js';
+import { CursorOrder } from './cursor-order.js';
+import { Cursor, type CursorPlace } from './cursor.js';
+import { FileMemory } from './file-memory.js';
+import { LoadedRows } from './loaded-rows.js';
+import { Revisions } from './revisions.js';
+import { Seen, SEEN_PREFIX, SeenSection } from './seen.js';
+import { parseState, printState, type CursorExtras, type StoredCursor, type StoredPosition } from './state.js';
+import { trackingFor, type Tracking } from './tracking.js';
+
+/** When a run began to read, and for how long it remembers a deleted row. */
+export interface Clock {
+  readonly startedMs: number;
+  readonly retentionMs: number;
+}
+
+/** What one shard did to a position, bar its seen entries and the cursor of the unit's resource. */
+export interface PositionPortion {
+  /** A state document with the cursors that it moved, and `ctx.state`. */
+  readonly text: string;
+  readonly changesState: boolean;
+  readonly usesFiles: boolean;
+}
+
+const nothingSeen = (): SeenSection => new SeenSection(new Seen([]), '');
+
+function newRevisions(owner: TablePlan, table: TablePlan, seen: SeenSection, clock: Clock): Revisions | undefined {
+  const columns = Object.values(owner.spec.options.columns ?? {});
+  const order = columns.find((column) => column?.dedupSort)?.dedupSort;
+  const isNeeded =
+    table === owner
+      ? columns.some((column) => column?.hardDelete)
+      : table.links.some(({ ancestor, replaces }) => ancestor === owner && replaces);
+  return order && isNeeded
+    ? new Revisions(seen, order, table !== owner, clock.startedMs, clock.retentionMs)
+    : undefined;
+}
+
+/** How far one table has come in the rows of one resource, which is its own or an ancestor. */
+export class Position {
+  readonly tracking: Tracking;
+  readonly files: FileMemory;
+  readonly revisions: Revisions | undefined;
+  /** The owner's `ctx.state`. Tables that have come equally far share one object. */
+  state: Record<string, unknown>;
+  private readonly order: CursorOrder | undefined;
+  /** By scope, the cursors that this run has saved. */
+  private readonly places = new Map<string, CursorPlace>();
+  private readonly keepsState: boolean;
+  private isUnordered: boolean;
+
+  constructor(
+    readonly owner: TablePlan,
+    readonly table: TablePlan,
+    private readonly stored: StoredPosition,
+    private readonly seen: SeenSection,
+    clock: Clock,
+  ) {
+    const { options } = owner.spec;
+    const path = options.incremental?.cursor;
+    this.tracking = trackingFor(owner, table);
+    const { isResumed, isBackfill } = this.tracking;
+    const files = seen.section(SEEN_PREFIX.file);
+    if (!isResumed && !isBackfill && stored.hasFiles) files.forgetAll();
+    this.files = new FileMemory(isResumed ? files : nothingSeen(), isResumed && stored.hasFiles === true);
+    this.revisions = newRevisions(owner, table, seen.section(SEEN_PREFIX.revision), clock);
+    // State may be the owner's own kind of cursor, from which a snapshot would get only some rows.
+    this.keepsState = !isBackfill && (!table.isSnapshot || owner.isSnapshot);
+    this.state = this.keepsState || isBackfill ? structuredClone(stored.state) : {};
+    this.order = path === undefined ? undefined : new CursorOrder(path, options, clock.startedMs);
+    this.isUnordered = stored.cursor?.isUnordered === true && this.order?.rowOrder !== undefined;
+    if (isResumed && stored.cursor && this.order) checkSameCursor(stored.cursor, this.order);
+  }
+
+  /** Whether a file that was read twice would have its rows in the table twice. */
+  get appendsFiles(): boolean {
+    return this.tracking.appends && !this.order;
+  }
+
+  get hasState(): boolean {
+    return Object.keys({ ...this.stored.state, ...this.state }).length > 0;
+  }
+
+  get changesState(): boolean {
+    return !isDeepStrictEqual(this.state, this.keepsState || this.tracking.isBackfill ? this.stored.state : {});
+  }
+
+  /** Whether this run's rows were picked by what earlier runs loaded. */
+  get picksRows(): boolean {
+    const isIncremental = this.order !== undefined || this.files.isUsed;
+    return (this.tracking.isResumed && isIncremental) || (this.keepsState && this.hasState);
+  }
+
+  /** `scope` is `''` for the unit's resource, and a parent's key for a transformer. */
+  openCursor(scope: string): Cursor | undefined {
+    const { order, tracking } = this;
+    if (!order) return undefined;
+    const place = tracking.isResumed ? this.placeAt(scope) : {};
+    const seen = tracking.isResumed ? this.seen : nothingSeen();
+    return new Cursor(order, tracking, place, (last) => new LoadedRows(seen, scope, last), this.isUnordered);
+  }
+
+  saveCursor(scope: string, cursor: Cursor): void {
+    if (!this.tracking.isResumed || cursor.isUntouched) return;
+    this.places.set(scope, cursor.save());
+    this.isUnordered ||= cursor.isUnordered;
+  }
+
+  toStored(): StoredPosition {
+    if (this.tracking.isBackfill) return this.stored;
+    const state = this.keepsState ? this.state : {};
+    if (!this.tracking.isResumed) return { state };
+    return { cursor: this.cursorWith(this.stored.cursor), hasFiles: this.files.hasAny || undefined, state };
+  }
+
+  get portion(): PositionPortion {
+    const { state, files } = this;
+    return {
+      text: printState({
+        tables: [],
+        cursor: this.owner.parent && this.cursorWith(undefined),
+        hasFiles: files.hasAny || undefined,
+        state,
+      }),
+      changesState: this.changesState,
+      usesFiles: files.isUsed,
+    };
+  }
+
+  /** Gives false if an earlier shard has moved one of the same cursors. */
+  absorb({ text, changesState, usesFiles }: PositionPortion): boolean {
+    const { cursor, hasFiles, state } = parseState({ resource: this.owner.name, state: text });
+    this.files.isUsed ||= usesFiles;
+    this.files.hasAny ||= hasFiles === true;
+    this.isUnordered ||= cursor?.isUnordered === true;
+    if (changesState) this.state = state;
+    const scopes = Object.keys({ ...cursor?.values, ...cursor?.extras });
+    if (scopes.some((scope) => this.places.has(scope))) return false;
+    for (const scope of scopes) this.places.set(scope, placeIn(cursor, scope));
+    return true;
+  }
+
+  private placeAt(scope: string): CursorPlace {
+    return this.places.get(scope) ?? placeIn(this.stored.cursor, scope);
+  }
+
+  /** The cursors that this run has saved, over those of `earlier`. */
+  private cursorWith(earlier: StoredCursor | undefined): StoredCursor | undefined {
+    if (!this.order) return earlier;
+    const values = { ...earlier?.values };
+    const extras: Record<string, CursorExtras> = { ...earlier?.extras };
+    for (const [scope, { last, ...extra }] of this.places) {
+      if (last !== undefined) values[scope] = last;
+      if (Object.values(extra).some((value) => value !== undefined)) extras[scope] = extra;
+      else delete extras[scope];
+    }
+    // A cursor without a value may still have rows in `_mr_seen`: those that are null or in the future.
+    if (!earlier && this.places.size === 0) return undefined;
+    const { path, direction } = this.order;
+    const hasExtras = Object.keys(extras).length > 0;
+    return {
+      path,
+      direction,
+      values,
+      extras: hasExtras ? extras : undefined,
+      isUnordered: this.isUnordered || undefined,
+    };
+  }
+}
+
+function placeIn(cursor: StoredCursor | undefined, scope: string): CursorPlace {
+  return { last: cursor?.values[scope], ...cursor?.extras?.[scope] };
+}
+
+function checkSameCursor({ path, direction }: StoredCursor, order: CursorOrder): void {
+  if (path === order.path && direction === order.direction) return;
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `The stored cursor is "${path}", moving '${direction}', and says nothing about the new one. Put it back, or load anew with refresh: true.`,
+  );
+}

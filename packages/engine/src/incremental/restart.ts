@@ -1,0 +1,91 @@
+// A position says which rows a table has. These are the cases in which it no longer does, and what a run does then.
+import { PipelineError, type ResourceId } from '@millrace/core';
+import type { Catalog } from '../catalog.js';
+import { matchesRows, type TablePlan } from '../lineage/table-plan.js';
+import { remembers, type StoredWriting } from './state.js';
+import type { StoredProgress } from './stored-progress.js';
+
+export interface Start {
+  /** Why the table reads its source from the beginning, though it had a position. */
+  readonly restartCause?: string;
+  /** The root tables that no longer have the resource's rows. */
+  readonly lostTables: readonly string[];
+  /** Those that were dropped while their nested tables were not. */
+  readonly orphanedTables: readonly string[];
+  /** Whether the tables that it is about to write have rows of its own. */
+  readonly hasRows: boolean;
+}
+
+export const refreshCure = (name: string): string => `load it anew with resources: ['${name}'] and refresh: true`;
+
+function changeOfWriting(
+  plan: TablePlan,
+  was: StoredWriting,
+  now: StoredWriting,
+  hasRows: boolean,
+): string | undefined {
+  if (now.table !== undefined && now.table !== was.table && (was.table !== undefined || !hasRows))
+    return `its table is now "${now.table}"`;
+  if (!matchesRows(now.disposition)) return undefined;
+  if (now.disposition !== was.disposition) return `its writeDisposition is now '${now.disposition}'`;
+  if (now.keys !== was.keys) return 'its keys or markers have changed';
+  return plan.isReplacedByParent && now.links !== was.links
+    ? 'its rows are not yet linked to their parents'
+    : undefined;
+}
+
+/** Refuses to let a transformer follow its parent while it has rows that could not. */
+function checkFollowing(plan: TablePlan, { document, isUpgraded }: StoredProgress, now: StoredWriting): void {
+  const { writing: was } = document;
+  const { name, parent, spec } = plan;
+  if (!spec.follows || !was || was.disposition === 'replace' || now.disposition === 'append') return;
+  const isUnlinked = was.hasUnlinkedRows || was.links !== now.links;
+  if (!(plan.isReplacedByParent ? isUnlinked : isUpgraded)) return;
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `Transformer "${name}" states no writeDisposition, so its rows follow those of "${parent?.name}". But it has stored rows that do not say which parent row they came from. To keep them and add to them, give it writeDisposition: 'append'. Otherwise ${refreshCure(name)}.`,
+  );
+}
+
+function cannotRestart({ name }: TablePlan, cause: string, cure: string): PipelineError {
+  return new PipelineError('INVALID_OPTION', `"${name}" must read its source again, since ${cause}. But ${cure}.`);
+}
+
+/** Throws where neither carrying on nor starting again would leave the table right. */
+export async function decideStart(
+  plan: TablePlan,
+  id: ResourceId,
+  stored: StoredProgress,
+  now: StoredWriting,
+  catalog: Catalog,
+): Promise<Start> {
+  const { document } = stored;
+  const hasPlace = remembers(document) || document.doubt !== undefined;
+  const targets = document.tables.filter((name) => name.toLowerCase() === (now.table ?? name).toLowerCase());
+  const damage = await catalog.findDamage(targets, hasPlace);
+  const orphanedTables = targets.filter((name) => damage.get(name)?.isRootMissing);
+  const lostTables = targets.filter((name) => orphanedTables.includes(name) || !catalog.hasRowsFrom(name, id));
+  const keptTables = targets.filter((name) => !lostTables.includes(name));
+  const hasRows = keptTables.length > 0;
+  if (hasRows) checkFollowing(plan, stored, now);
+
+  const damaged = keptTables.find((name) => damage.has(name));
+  const restartCause =
+    (lostTables[0] && `the table "${lostTables[0]}" was dropped or emptied`) ??
+    (damaged && damage.get(damaged)?.description) ??
+    document.doubt ??
+    (document.writing && changeOfWriting(plan, document.writing, now, hasRows));
+  const start = { lostTables, orphanedTables, hasRows };
+  if (!restartCause || !hasPlace) return start;
+  if (hasRows && plan.disposition === 'append')
+    throw cannotRestart(
+      plan,
+      restartCause,
+      `it appends, so the rows that it has would double. Undo that, or ${refreshCure(plan.name)}`,
+    );
+  if (damaged && catalog.writersOf(damaged).length > 1) {
+    const cure = `other resources write "${damaged}" too, and could not tell. Undo that, or drop the whole table, which each then loads again`;
+    throw cannotRestart(plan, restartCause, cure);
+  }
+  return { ...start, restartCause };
+}

@@ -1,0 +1,50 @@
+// Under `dedupSort`, a stored row turns away its older revisions. These stand in where no stored row can: for a row
+// that was deleted, and for the tables that follow a row, whose calls are made before the destination has a say.
+import { parsePoint, printValue } from './loaded-rows.js';
+import { compare, type Point } from './point.js';
+import { hashText } from './row-hash.js';
+import type { SeenSection } from './seen.js';
+
+/** In place of the time of deletion. */
+const LIVE = 'live';
+
+function parseEntry(entry: string): { deletedMs: number; revision: Point | undefined } {
+  const space = entry.indexOf(' ');
+  const time = entry.slice(0, space);
+  return { deletedMs: time === LIVE ? Infinity : Number(time), revision: parsePoint(entry.slice(space + 1)) };
+}
+
+export class Revisions {
+  constructor(
+    private readonly seen: SeenSection,
+    private readonly order: 'asc' | 'desc',
+    /** False for the resource's own table, whose live rows speak for themselves. */
+    private readonly remembersLiveRows: boolean,
+    private readonly nowMs: number,
+    private readonly retentionMs: number,
+  ) {}
+
+  /** Whether a later revision of the row has come before. Null loses, and a tie goes to the new row. */
+  isOutranked(key: string, revision: Point | undefined): boolean {
+    const [entry] = this.seen.get(hashText(key));
+    const known = entry === undefined ? undefined : parseEntry(entry);
+    if (!known?.revision || this.hasExpired(known.deletedMs)) return false;
+    return !revision || compare(known.revision, revision) * (this.order === 'desc' ? 1 : -1) > 0;
+  }
+
+  note(key: string, revision: Point | undefined, isDeleted: boolean): void {
+    const isKept = revision && (isDeleted || this.remembersLiveRows);
+    this.seen.set(hashText(key), isKept ? [`${isDeleted ? this.nowMs : LIVE} ${printValue(revision.value)}`] : []);
+  }
+
+  /** Forgets the rows that were deleted longer ago than `retention`. */
+  prune(): void {
+    for (const scope of this.seen.scopes()) {
+      if (this.seen.get(scope).some((entry) => this.hasExpired(parseEntry(entry).deletedMs))) this.seen.set(scope, []);
+    }
+  }
+
+  private hasExpired(deletedMs: number): boolean {
+    return deletedMs < this.nowMs - this.retentionMs;
+  }
+}

@@ -1,0 +1,80 @@
+// Reads what a table's earlier runs have left, in today's format.
+import { rootNameOf, type ResourceId, type SeenEntry } from '@millrace/core';
+import type { Catalog } from '../catalog.js';
+import type { TablePlan } from '../lineage/table-plan.js';
+import { SEEN_PREFIX } from './seen.js';
+import {
+  holdsPlace,
+  parseState,
+  remembers,
+  STATE_FORMAT_VERSION,
+  type StateDocument,
+  type StoredPosition,
+  type StoredWriting,
+} from './state.js';
+import { doubtAbout, upgradePosition } from './version-one.js';
+
+export interface StoredProgress {
+  readonly document: ReturnType<typeof parseState>;
+  readonly seen: readonly SeenEntry[];
+  /** Whether it was stored in format version 1. */
+  readonly isUpgraded: boolean;
+}
+
+/** Whether `_mr_seen` may have entries for a resource. Asking costs a query. */
+function mayHaveSeen({ spec, ancestry }: TablePlan, document: StateDocument): boolean {
+  const sorts = ancestry.some((each) => Object.values(each.spec.options.columns ?? {}).some((one) => one?.dedupSort));
+  return remembers(document) || sorts || spec.options.onBadRow === 'quarantine';
+}
+
+/** Version 1 did not say how rows were written, so the options of today are taken to have held then. */
+function assumedWriting(
+  plan: TablePlan,
+  { tables }: StateDocument,
+  now: StoredWriting,
+  catalog: Catalog,
+): StoredWriting {
+  const schema = now.table === undefined ? undefined : catalog.schemaOf(now.table);
+  const wroteIt = schema ? tables.includes(rootNameOf(schema)) : tables.some((name) => name === now.table);
+  return {
+    ...now,
+    table: now.table === undefined || wroteIt ? now.table : (tables[0] ?? ''),
+    disposition: plan.spec.follows ? 'append' : now.disposition,
+    links: undefined,
+  };
+}
+
+export async function readProgress(
+  plan: TablePlan,
+  id: ResourceId,
+  writing: StoredWriting,
+  catalog: Catalog,
+  nowMs: number,
+): Promise<StoredProgress> {
+  const stored = catalog.stateOf(id);
+  const document = parseState(stored);
+  let seen = stored && mayHaveSeen(plan, document) ? await catalog.seenOf(id) : [];
+  if (document.formatVersion === STATE_FORMAT_VERSION || !plan.bit) return { document, seen, isUpgraded: false };
+
+  let doubt = doubtAbout(document.cursor, plan.spec.options, nowMs);
+  const own = upgradePosition(document, seen, plan.spec.options);
+  const ancestors: Record<string, StoredPosition> = {};
+  for (const { name, spec } of plan.ancestry.slice(1)) {
+    const ancestorId = { source: id.source, resource: name };
+    const theirs = parseState(catalog.stateOf(ancestorId));
+    if (!holdsPlace(theirs)) continue;
+    if (theirs.formatVersion === STATE_FORMAT_VERSION) {
+      doubt ??= `"${name}" has run without it since an earlier version of Millrace loaded both`;
+      continue;
+    }
+    const theirSeen = await catalog.seenOf(ancestorId);
+    doubt ??= doubtAbout(theirs.cursor, spec.options, nowMs);
+    ancestors[name] = upgradePosition(theirs, theirSeen, spec.options);
+    seen = seen.concat(theirSeen.map(([scope, hash]) => [SEEN_PREFIX.ancestor(name) + scope, hash]));
+  }
+  return {
+    document: { ...document, ...own, ancestors, doubt, writing: assumedWriting(plan, document, writing, catalog) },
+    seen,
+    isUpgraded: true,
+  };
+}

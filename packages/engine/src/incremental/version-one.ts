@@ -1,0 +1,46 @@
+// Format version 1 kept one position for a resource and all its transformers, and less about each cursor.
+import { looksLikeTime, readSpelledTime, readTemporal, type ResourceOptions, type SeenEntry } from '@millrace/core';
+import { CursorOrder } from './cursor-order.js';
+import { pointOf, type StoredValue } from './point.js';
+import type { CursorExtras, StoredCursor, StoredPosition } from './state.js';
+
+/** A time without a zone may be this far ahead of UTC and still be no mistake. */
+const ZONE_LEAD_MS = 86_400_000;
+
+/** Version 1 hashed only the rows that `append` loaded at the boundary. */
+export function upgradePosition(
+  { cursor, hasFiles, state }: StoredPosition,
+  seen: readonly SeenEntry[],
+  { incremental }: ResourceOptions,
+): StoredPosition {
+  if (!cursor) return { hasFiles, state };
+  const hashedScopes = new Set(seen.map(([scope]) => scope));
+  const hasUnhashedNulls = incremental?.onNull === 'include' || undefined;
+  const extras = Object.entries(cursor.values).flatMap(([scope, value]): [string, CursorExtras][] => {
+    const unhashedUpTo = hashedScopes.has(scope) ? undefined : value;
+    return unhashedUpTo !== undefined || hasUnhashedNulls ? [[scope, { unhashedUpTo, hasUnhashedNulls }]] : [];
+  });
+  return { cursor: { ...cursor, extras: extras.length > 0 ? Object.fromEntries(extras) : undefined }, hasFiles, state };
+}
+
+const wasComparedAsText = (value: StoredValue): boolean =>
+  typeof value === 'string' &&
+  !readTemporal(value.replace(/(\.\d{6})\d+/, '$1')) &&
+  (readSpelledTime(value) !== undefined || looksLikeTime(value));
+
+/** Why a cursor of version 1 may have passed rows that it never loaded. */
+export function doubtAbout(
+  cursor: StoredCursor | undefined,
+  options: ResourceOptions,
+  nowMs: number,
+): string | undefined {
+  if (!cursor || cursor.path !== options.incremental?.cursor) return undefined;
+  const order = new CursorOrder(cursor.path, options, nowMs + ZONE_LEAD_MS);
+  for (const value of Object.values(cursor.values)) {
+    const point = pointOf(value);
+    const problem = `an earlier version of Millrace moved the cursor "${cursor.path}" to ${JSON.stringify(String(value))}`;
+    if (wasComparedAsText(value)) return `${problem}, comparing times as text`;
+    if (point && order.isFuture(point)) return `${problem}, which is in the future`;
+  }
+  return undefined;
+}

@@ -1,0 +1,82 @@
+// Turns a page that a resource has accepted into the inputs of one of its transformers.
+import { rowsOf, sizeOf } from '@millrace/core';
+import { keepRows } from '../extract/page-rows.js';
+import { keyText } from '../incremental/row-hash.js';
+import { valueAt } from '../schema/values.js';
+import type { Lineage, RowEvent, TracedPage } from './lineage.js';
+import type { Audience, TablePlan } from './table-plan.js';
+
+export interface CallInput {
+  /** A row, or a page under `batch: true`. */
+  readonly value: unknown;
+  /** Empty for an input that only carries events, and calls nothing. */
+  readonly audience: Audience;
+  /** What happened to the ancestors' rows since the input before. */
+  readonly events: readonly RowEvent[];
+  readonly lineage?: Lineage;
+  /** For a page whose rows are followed: their lineages by their key. */
+  readonly lineagesByKey?: ReadonlyMap<string, Lineage | undefined>;
+  readonly position?: () => string | undefined;
+}
+
+const NO_EVENTS: readonly RowEvent[] = [];
+
+function* rowInputs(transformer: TablePlan, { page, audiences, lineages, events }: TracedPage): Generator<CallInput> {
+  const { rows, locate } = rowsOf(page);
+  const wanted = transformer.audience;
+  let next = 0;
+  const eventsBefore = (index: number): readonly RowEvent[] => {
+    const first = next;
+    while ((events[next]?.before ?? Infinity) <= index) next++;
+    return next === first
+      ? NO_EVENTS
+      : events.slice(first, next).flatMap(({ event }) => (event.audience & wanted ? [event] : []));
+  };
+  for (const [index, value] of rows.entries()) {
+    const audience = (audiences[index] ?? 0n) & wanted;
+    if (!audience) continue;
+    yield { value, audience, events: eventsBefore(index), lineage: lineages[index], position: () => locate?.(index) };
+  }
+  const rest = eventsBefore(rows.length);
+  if (rest.length > 0) yield { value: undefined, audience: 0n, events: rest };
+}
+
+/** By key, the last row that has it. A row that a later one replaces or deletes must give no rows of its own. */
+function lastRowsByKey(parent: TablePlan, traced: TracedPage): Map<string, number> {
+  const primaryKey = parent.key('primaryKey');
+  const paths = primaryKey.length > 0 ? primaryKey : parent.key('mergeKey');
+  const indices = new Map<string, number>();
+  for (const [index, row] of rowsOf(traced.page).rows.entries())
+    indices.set(keyText(paths.map((path) => valueAt(row, path))), index);
+  return indices;
+}
+
+function* pageInputs(transformer: TablePlan, parent: TablePlan, traced: TracedPage): Generator<CallInput> {
+  const { page, audiences, lineages } = traced;
+  const wanted = transformer.audience;
+  let events = traced.events.flatMap(({ event }) => (event.audience & wanted ? [event] : []));
+  const lastRows = transformer.links.length > 0 ? lastRowsByKey(parent, traced) : undefined;
+  const lineagesByKey = lastRows && new Map([...lastRows].map(([key, index]) => [key, lineages[index]]));
+  const dropsRepeats = transformer.isReplacedByParent && parent.key('primaryKey').length > 0;
+  const current = dropsRepeats ? new Set(lastRows?.values()) : undefined;
+  // A call's rows cannot be told apart, so rows for different tables go in different calls.
+  const indicesByAudience = new Map<Audience, number[]>();
+  for (let index = 0; index < sizeOf(page); index++) {
+    const audience = (audiences[index] ?? 0n) & wanted;
+    if (!audience || current?.has(index) === false) continue;
+    if (!indicesByAudience.has(audience)) indicesByAudience.set(audience, []);
+    indicesByAudience.get(audience)?.push(index);
+  }
+  for (const [audience, indices] of indicesByAudience) {
+    const kept = keepRows({ page, locate: String }, indices).page;
+    // The array is a copy, which the user's code may sort or empty.
+    yield { value: kept.kind === 'rows' ? kept.rows.slice() : kept.batch, audience, events, lineagesByKey };
+    events = [];
+  }
+  if (events.length > 0) yield { value: undefined, audience: 0n, events };
+}
+
+export function callInputs(transformer: TablePlan, parentPage: TracedPage): Iterable<CallInput> {
+  const { parent, spec } = transformer;
+  return spec.batch && parent ? pageInputs(transformer, parent, parentPage) : rowInputs(transformer, parentPage);
+}

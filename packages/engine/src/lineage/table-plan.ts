@@ -1,0 +1,123 @@
+// How the tables of a unit hang together: which descends from which, and what ties their rows to their ancestors'.
+import { keyList, type ResourceSpec, type Unit, type WriteDisposition } from '@millrace/core';
+
+/** A set of a unit's tables, with a bit for each. Tables may have come to different points, so each row has its own. */
+export type Audience = bigint;
+
+export type KeyKind = 'primaryKey' | 'mergeKey';
+
+/** A column of a transformer's table that holds a key of the ancestor row that each of its rows came from. */
+export interface Link {
+  readonly column: string;
+  readonly ancestor: TablePlan;
+  readonly kind: KeyKind;
+  /** Whether an ancestor row that loads again takes the place of these rows. It does not under `append`. */
+  readonly replaces: boolean;
+}
+
+export const specsOf = (unit: Unit): ResourceSpec[] => [unit.resource, ...unit.transformers];
+
+export const matchesRows = (disposition: WriteDisposition): boolean =>
+  disposition === 'merge' || disposition === 'scd2';
+
+/** `_mr_parent_key` and `_mr_parent_group`. For a grandparent, `_mr_parent2_key`, and so on. */
+function linkColumn(kind: KeyKind, generations: number): string {
+  return `_mr_parent${generations > 1 ? generations : ''}_${kind === 'primaryKey' ? 'key' : 'group'}`;
+}
+
+/** A resource or transformer in its place in a unit. */
+export class TablePlan {
+  readonly name: string;
+  readonly disposition: WriteDisposition;
+  /** Empty if it loads no table in this run. */
+  readonly bit: Audience;
+  readonly children: TablePlan[] = [];
+  /** Itself, then its parent, and so on. */
+  readonly ancestry: readonly TablePlan[];
+  readonly links: readonly Link[];
+
+  constructor(
+    readonly spec: ResourceSpec,
+    readonly parent: TablePlan | undefined,
+    place: number,
+  ) {
+    this.name = spec.name;
+    this.disposition = spec.options.writeDisposition ?? 'append';
+    this.bit = spec.options.selected === false ? 0n : 1n << BigInt(place);
+    this.ancestry = [this, ...(parent?.ancestry ?? [])];
+    this.links = parent && this.isLinkedTo(parent) ? this.linksTo(parent) : [];
+    parent?.children.push(this);
+  }
+
+  get hasCursor(): boolean {
+    return this.spec.options.incremental?.cursor !== undefined;
+  }
+
+  /** Itself and all its descendants, as far as they load a table. */
+  get tables(): TablePlan[] {
+    return [...(this.bit ? [this] : []), ...this.children.flatMap(({ tables }) => tables)];
+  }
+
+  get audience(): Audience {
+    return this.tables.reduce((bits, { bit }) => bits | bit, 0n);
+  }
+
+  /** The tables that are linked to its rows. */
+  get followers(): TablePlan[] {
+    return this.tables.filter(({ links }) => links.some(({ ancestor }) => ancestor === this));
+  }
+
+  /** Whether a load replaces whole groups of its rows, and so must have every row of them. */
+  get hasGroups(): boolean {
+    const hasOwn = matchesRows(this.disposition) && this.key('mergeKey').length > 0;
+    return hasOwn || this.links.some(({ kind, replaces }) => kind === 'mergeKey' && replaces);
+  }
+
+  /** Whether each load takes the place of all its rows. */
+  get isSnapshot(): boolean {
+    return this.disposition === 'replace' || (this.disposition === 'scd2' && !this.hasGroups);
+  }
+
+  /** Whether its rows go when their parent row loads again. */
+  get isReplacedByParent(): boolean {
+    return this.links.some(({ replaces }) => replaces);
+  }
+
+  /** The paths of one of its keys. A transformer that follows its parent is matched by its links alone. */
+  key(kind: KeyKind): readonly string[] {
+    return this.spec.follows ? [] : keyList(this.spec.options[kind]);
+  }
+
+  /**
+   * A transformer that merges by a primary key alone is not linked: several parents may give one of its rows, so no
+   * one of them can take it away.
+   */
+  private isLinkedTo(parent: TablePlan): boolean {
+    const { follows, batch, parentKey = [] } = this.spec;
+    const replacesGroups = this.disposition === 'merge' && this.key('mergeKey').length > 0 && !this.hasCursor;
+    if (!follows && !(replacesGroups && matchesRows(parent.disposition))) return false;
+    // Under `append` the links are only kept in case the parent comes to merge, which is no reason to refuse pages.
+    return matchesRows(parent.disposition) || (parent.disposition === 'append' && (!batch || parentKey.length > 0));
+  }
+
+  private linksTo(parent: TablePlan): Link[] {
+    const replaces = matchesRows(parent.disposition);
+    const own = (['primaryKey', 'mergeKey'] as const)
+      .filter((kind) => parent.key(kind).length > 0)
+      .map((kind) => ({ ancestor: parent, kind, replaces }));
+    return [...own, ...parent.links].map((link) => ({
+      ...link,
+      column: linkColumn(link.kind, this.ancestry.indexOf(link.ancestor)),
+    }));
+  }
+}
+
+/** Parents come before their children. */
+export function planTables(unit: Unit): TablePlan[] {
+  const plans: TablePlan[] = [];
+  for (const spec of specsOf(unit)) {
+    const parent = plans.find(({ name }) => name === spec.from);
+    plans.push(new TablePlan(spec, parent, plans.length));
+  }
+  return plans;
+}

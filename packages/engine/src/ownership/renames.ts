@@ -1,0 +1,55 @@
+// State goes by name. A resource that finds none may be an old one under a new name, and would load its rows again.
+import { PipelineError, type ResourceState, type Unit } from '@millrace/core';
+import type { Catalog } from '../catalog.js';
+import { fixedTableName } from '../extract/table-names.js';
+import { parseState, remembers } from '../incremental/state.js';
+import { specsOf, type TablePlan } from '../lineage/table-plan.js';
+import type { Session } from '../run/session.js';
+
+/** The source of data and resources that are run without one. */
+const LOOSE_SOURCE = 'data';
+
+function checkClassName(unit: Unit, { name }: TablePlan, writers: readonly ResourceState[], session: Session): void {
+  const isRunning = (source: string): boolean => session.units.some((each) => each.source === source);
+  const earlier = writers.find(
+    (state) =>
+      state.resource === name &&
+      state.source !== LOOSE_SOURCE &&
+      !isRunning(state.source) &&
+      remembers(parseState(state)),
+  );
+  if (unit.namedBy !== 'class' || !earlier) return;
+  throw new PipelineError(
+    'INVALID_SOURCE',
+    `The class ${unit.source} has no "name", and the cursor of "${name}" is stored under "${earlier.source}". If the class was renamed or minified, carry on with @source({ name: '${earlier.source}' }). If it is another source, give it a "name" of its own.`,
+  );
+}
+
+function checkTransformerName(unit: Unit, plan: TablePlan, writers: readonly ResourceState[]): void {
+  if (!plan.parent || !(plan.spec.follows || plan.disposition === 'append') || plan.isSnapshot) return;
+  const declared = [...specsOf(unit).map(({ name }) => name), ...(unit.idleTransformers ?? [])];
+  const earlier = writers.find((state) => {
+    const isRetired = state.source === unit.source && !declared.includes(state.resource);
+    const document = parseState(state);
+    const wouldRepeat = remembers(document) || plan.isReplacedByParent;
+    return isRetired && wouldRepeat && document.writing?.unit === unit.resource.name;
+  });
+  if (!earlier) return;
+  throw new PipelineError(
+    'INVALID_SOURCE',
+    `Transformer "${plan.name}" is new, and its table has the rows of "${earlier.resource}", which is gone. If it was renamed, carry on with name: '${earlier.resource}'. Otherwise load it anew with resources: ['${plan.name}'] and refresh: true.`,
+  );
+}
+
+export function checkRenames(unit: Unit, plan: TablePlan, catalog: Catalog, session: Session): void {
+  if (!plan.bit || catalog.stateOf({ source: unit.source, resource: plan.name })) return;
+  if (unit.namedBy !== 'class' && !plan.parent) return;
+  const table = fixedTableName(plan.spec, session)?.toLowerCase();
+  const writers = catalog.states.filter((state) =>
+    parseState(state).tables.some(
+      (name) => name.toLowerCase() === (table ?? name.toLowerCase()) && catalog.hasRowsFrom(name, state),
+    ),
+  );
+  checkClassName(unit, plan, writers, session);
+  if (!session.options.refresh) checkTransformerName(unit, plan, writers);
+}

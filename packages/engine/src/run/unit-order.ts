@@ -1,0 +1,69 @@
+// Which units must commit before which: by `after`, and where they write the same table.
+import { keyList, PipelineError, type Unit } from '@millrace/core';
+import { fixedTableName, type Naming } from '../extract/table-names.js';
+import { specsOf } from '../lineage/table-plan.js';
+
+/** Whether `after` puts a unit behind another. */
+export function comesAfter(unit: Unit, other: Unit): boolean {
+  const awaited = specsOf(unit).flatMap(({ options }) => keyList(options.after));
+  if (unit === other || unit.source !== other.source || awaited.length === 0) return false;
+  return specsOf(other).some(({ name, options }) => awaited.includes(name) && options.selected !== false);
+}
+
+/** Whether a unit's code may start only once an earlier unit has committed. */
+export function mustWaitFor(unit: Unit, earlier: Unit, naming: Naming): boolean {
+  const tablesOf = (each: Unit): (string | undefined)[] =>
+    specsOf(each).map((spec) => fixedTableName(spec, naming)?.toLowerCase());
+  const [own, theirs] = [tablesOf(unit), tablesOf(earlier)];
+  return comesAfter(unit, earlier) || own.some((table) => table !== undefined && theirs.includes(table));
+}
+
+function checkNotOwn(unit: Unit): void {
+  const specs = specsOf(unit);
+  for (const { name, options } of specs) {
+    const own = keyList(options.after).find((earlier) => specs.some((spec) => spec.name === earlier));
+    if (own === undefined) continue;
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `Resource "${name}": "after" names "${own}", which commits together with it. Name a resource that is not its parent, itself or one of their transformers.`,
+    );
+  }
+}
+
+/** The units in their own order, bar that each comes behind those that its `after` names. */
+export function orderUnits(units: readonly Unit[]): Unit[] {
+  const ordered = new Set<Unit>();
+  function place(unit: Unit, waiting: readonly Unit[]): void {
+    if (ordered.has(unit)) return;
+    if (waiting.includes(unit)) {
+      const cycle = [...waiting.slice(waiting.indexOf(unit)), unit].map(({ resource }) => `"${resource.name}"`);
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `"after" makes a cycle: ${cycle.join(' comes after ')}. Remove one of them.`,
+      );
+    }
+    checkNotOwn(unit);
+    const hasAfter = specsOf(unit).some(({ options }) => options.after !== undefined);
+    if (hasAfter) for (const other of units) if (comesAfter(unit, other)) place(other, [...waiting, unit]);
+    ordered.add(unit);
+  }
+  for (const unit of units) place(unit, []);
+  return [...ordered];
+}
+
+/** Refuses to start a unit unless all that its `after` names have committed. `hasFailed` tells of the run's earlier units. */
+export function checkAwaited(unit: Unit, units: readonly Unit[], hasFailed: (unit: Unit) => boolean): void {
+  const failed = units.find((other) => comesAfter(unit, other) && hasFailed(other));
+  if (!failed) return;
+  throw new PipelineError(
+    'SOURCE_FAILED',
+    `It did not run, since it comes after "${failed.resource.name}", which failed.`,
+  );
+}
+
+/** For `extract()` and `chunkedLoad: false`, under which nothing commits until all has been read. */
+export function refuseAfter(units: readonly Unit[], cause: string, cure: string): void {
+  const unit = units.find((each) => units.some((other) => comesAfter(each, other)));
+  if (!unit) return;
+  throw new PipelineError('INVALID_OPTION', `"${unit.resource.name}" has "after", but ${cause}. ${cure}`);
+}
