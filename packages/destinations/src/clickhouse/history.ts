@@ -1,7 +1,8 @@
 // `scd2`, by the rules of ../sql/history.ts.
 import type { TableData, Write } from '@millrace/core';
 import { contentOfJson } from './json-content.js';
-import { comparable, match, type Marks } from './matching.js';
+import { comparable } from './key-comparison.js';
+import { match, type Marks } from './matching.js';
 import { nameSql } from './sql.js';
 import type { Workshop } from './workshop.js';
 
@@ -41,7 +42,7 @@ export async function decideHistory(
   const { tables, mergeKey } = write;
   const root = tables[0]!;
   const active = stored && `(SELECT * FROM ${stored(root)} WHERE _mr_valid_to IS NULL)`;
-  const { chosen, isReplaced, yields } = await match(write, marks, incoming(root), active);
+  const { chosen, isReplaced, yields, isSpared } = await match(write, marks, incoming, active);
   // A row with the content of an incoming one has its keys too, so the rows that cannot retire need no hash.
   const atStake = `(SELECT * FROM ${active} WHERE ${mergeKey.length > 0 ? isReplaced : yields})`;
   const before: RowsOf | undefined =
@@ -53,7 +54,8 @@ export async function decideHistory(
   await marks.add('after', `(${hashesOf(root, tables, incoming, contentOf)}) WHERE _mr_id IN ${chosen}`, '_mr_hash');
   if (before) {
     await marks.add('before', `(${hashesOf(root, tables, before, contentOf)})`, '_mr_hash');
-    await marks.add('removed', `${marks.of('before', '*')} WHERE _mr_hash NOT IN ${marks.of('after', '_mr_hash')}`);
+    const isGone = `_mr_hash NOT IN ${marks.of('after', '_mr_hash')}`;
+    await marks.add('removed', `${marks.of('before', '*')} WHERE ${isGone} AND NOT ${isSpared}`);
   }
   await marks.add(
     'added',

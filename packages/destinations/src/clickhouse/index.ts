@@ -48,6 +48,7 @@ const ABILITIES: Abilities = {
   widensIntegers: true,
   dispositions: WRITE_DISPOSITIONS,
   commitsTogether: false,
+  matchesKeySets: true,
   // MergeTree's own hidden columns.
   reservedColumns: ['_row_exists', '_block_number', '_block_offset'],
   // Date32 clamps to these, and so does DateTime64 before version 26.7.

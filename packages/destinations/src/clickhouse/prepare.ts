@@ -1,6 +1,7 @@
 // All the work of a write is done on drafts. What is left for the commit is one step a table that moves no data.
 import type { TableData, Write } from '@millrace/core';
 import { loadedColumns, rootIdOf } from '../sql/columns.js';
+import { tablesAndKeySets } from '../sql/key-sets.js';
 import { draftOf, removeRows } from './draft.js';
 import { decideHistory, type RowsOf } from './history.js';
 import { Marks, match } from './matching.js';
@@ -42,7 +43,7 @@ async function uploadAside(shop: Workshop, tables: readonly TableData[]): Promis
 /** `merge` and `scd2`. */
 async function matchRows(shop: Workshop, write: Write, plans: readonly Plan[]): Promise<Publication[]> {
   const root = plans[0]!;
-  const incoming = await uploadAside(shop, write.tables);
+  const incoming = await uploadAside(shop, tablesAndKeySets(write));
   const stored: RowsOf | undefined = root.keepsRows
     ? (table) =>
         storedRowsSql(
@@ -53,7 +54,7 @@ async function matchRows(shop: Workshop, write: Write, plans: readonly Plan[]): 
   const marks = await Marks.create(shop);
   const moment = write.disposition === 'scd2' ? await decideHistory(shop, write, marks, incoming, stored) : undefined;
   if (!moment) {
-    const { chosen, isReplaced } = await match(write, marks, incoming(root.table), stored?.(root.table));
+    const { chosen, isReplaced } = await match(write, marks, incoming, stored?.(root.table));
     await marks.add('added', chosen);
     if (stored) await marks.add('removed', `${stored(root.table)} WHERE ${isReplaced}`);
   }

@@ -10,9 +10,11 @@ import { applyStep, prepareDrop, type Step } from './steps.js';
 import { columnTypeOf, parseType } from './types.js';
 import { Workshop } from './workshop.js';
 
-async function describe({ server, name: database }: Database): Promise<StoredTable[]> {
+async function describe({ server, name: database }: Database, only?: readonly string[]): Promise<StoredTable[]> {
+  if (only?.length === 0) return [];
+  const isWanted = only ? `table IN (${only.map(textSql).join(', ')})` : 'true';
   const columns = 'arraySort(groupArray((position, name, type)))';
-  const sql = `SELECT table, ${columns} AS columns FROM system.columns WHERE database = ${textSql(database)} GROUP BY table ORDER BY table`;
+  const sql = `SELECT table, ${columns} AS columns FROM system.columns WHERE database = ${textSql(database)} AND ${isWanted} GROUP BY table ORDER BY table`;
   const tables = await server.select<{ table: string; columns: [number, string, string][] }>(sql);
   return tables
     .filter(({ table }) => !isWorkTable(table))
@@ -31,7 +33,7 @@ export function tablesOf(
   const queries = new Queries(database, records);
   return {
     names: async () => (await database.list('')).map(({ name }) => name).filter((name) => !isWorkTable(name)),
-    describe: () => describe(database),
+    describe: (only) => describe(database, only),
     datasets: async () =>
       (
         await server.select<{ database: string }>(

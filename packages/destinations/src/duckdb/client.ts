@@ -1,4 +1,4 @@
-import { quoteName, quotePath, quoteText, typeOfDuckDB } from '@millrace/columnar';
+import { quoteName, quotePath, quoteText } from '@millrace/columnar';
 import {
   budgetOf,
   formatBytes,
@@ -22,10 +22,12 @@ import {
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { SentIncoming, type OpenIncoming } from '../sql/incoming.js';
+import { tablesAndKeySets } from '../sql/key-sets.js';
 import { checkSchemas, Records } from '../sql/records.js';
 import { runIdOf } from '../sql/runs.js';
 import { applyWrite, type Writing } from '../sql/write.js';
 import { Dataset } from './dataset.js';
+import { describeAll, describeTables } from './describe.js';
 import type { Channel, Hold, Host } from './host.js';
 import { PieceIncoming } from './incoming.js';
 import { isOutOfMemory, sizingFor } from './sizing.js';
@@ -124,7 +126,7 @@ export class DuckDBClient implements DestinationClient {
 
   commit(load: Load, signal: AbortSignal): Promise<void> {
     return this.database.inTurn(async () => {
-      const tables = load.writes.flatMap((write) => write.tables);
+      const tables = load.writes.flatMap(tablesAndKeySets);
       const publish = async (): Promise<void> => {
         if ((await this.records.loads({ loadId: load.loadId, limit: 1 })).length > 0) return;
         checkSchemas(load.writes, await this.readSchemas());
@@ -167,20 +169,10 @@ export class DuckDBClient implements DestinationClient {
     });
   }
 
-  async describe(): Promise<StoredTable[]> {
-    const sql =
-      'SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE database_name = $1 AND lower(schema_name) = lower($2) ORDER BY table_name, column_index';
-    const tables = new Map<string, StoredTable['columns'][number][]>();
-    for (const row of await this.dataset.select<Record<'table_name' | 'column_name' | 'data_type', string>>(sql, [
-      this.database.catalog,
-      this.dataset.name,
-    ])) {
-      (tables.get(row.table_name) ?? tables.set(row.table_name, []).get(row.table_name)!).push({
-        name: row.column_name,
-        ...typeOfDuckDB(row.data_type),
-      });
-    }
-    return [...tables].map(([name, columns]) => ({ name, columns }));
+  describe(only?: readonly string[]): Promise<StoredTable[]> {
+    return only
+      ? describeTables(this.dataset, this.database.catalog, only)
+      : describeAll(this.dataset, this.database.catalog);
   }
 
   async datasets(): Promise<string[]> {

@@ -1,5 +1,5 @@
-import type { TableData } from '@millrace/core';
-import { insertSql, type Incoming } from '../sql/incoming.js';
+import type { KeySet, TableData } from '@millrace/core';
+import { insertSql, unskippedRows, type Incoming } from '../sql/incoming.js';
 import type { Scratch } from '../sql/scratch.js';
 import type { SqlDataset } from '../sql/session.js';
 import type { Host } from './host.js';
@@ -24,11 +24,22 @@ export class PieceIncoming implements Incoming {
     return name;
   }
 
+  keySet({ table }: KeySet): Promise<string> {
+    return this.incoming(table);
+  }
+
   async insert(table: TableData, skipped?: string, constants?: Readonly<Record<string, string>>): Promise<void> {
-    for (const [index, rows] of (await this.batchesOf(table)).entries()) {
+    const batches = await this.batchesOf(table);
+    // If a transaction's first insert into a table is empty, DuckDB 2.0 hides the rows of a later one that fills a row group.
+    while (batches.length > 1 && !(await this.hasRows(unskippedRows(table, batches[0]!, skipped)))) batches.shift();
+    for (const [index, rows] of batches.entries()) {
       if (index > 0) await this.host.dropCache();
       await this.dataset.run(insertSql(this.dataset, table, rows, skipped, constants));
     }
+  }
+
+  private async hasRows(rows: string): Promise<boolean> {
+    return (await this.dataset.select(`SELECT 1 FROM ${rows} LIMIT 1`)).length > 0;
   }
 
   /** Staged rows are in this database, so every piece lasts. */

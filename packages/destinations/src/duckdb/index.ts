@@ -41,7 +41,13 @@ export function duckdb(database: string | DuckDBInstanceLike | DuckDBAsyncLike):
   return {
     id: `duckdb:${name}`,
     // DuckDB sets no limit. This one keeps keys that are really data from making unreadable names.
-    abilities: { maxNameBytes: 255, widensIntegers: true, dispositions: WRITE_DISPOSITIONS, commitsTogether: true },
+    abilities: {
+      maxNameBytes: 255,
+      widensIntegers: true,
+      dispositions: WRITE_DISPOSITIONS,
+      commitsTogether: true,
+      matchesKeySets: true,
+    },
     connect: async (options) => DuckDBClient.connect(await hold(options), options),
     isTransient: (error) => error instanceof FileBusy || /TransactionContext Error: .*conflict/i.test(messageOf(error)),
   };

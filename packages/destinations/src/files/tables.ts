@@ -29,8 +29,12 @@ async function namesOf(place: Place): Promise<string[]> {
   return names.filter((name) => name !== undefined);
 }
 
-async function describe(place: Place): Promise<StoredTable[]> {
-  const versions = await Promise.all((await tableFolders(place)).map((folder) => versionIn(place, folder)));
+async function describe(place: Place, only?: readonly string[]): Promise<StoredTable[]> {
+  const versions = await Promise.all(
+    only
+      ? [...new Set(only)].map((name) => latestVersion(place, name))
+      : (await tableFolders(place)).map((folder) => versionIn(place, folder)),
+  );
   return versions
     .filter((version) => version !== undefined)
     .map(({ name, columns }) => ({
@@ -86,7 +90,7 @@ export function fileTables(
   const { pipeline, settings } = options;
   return {
     names: () => namesOf(place),
-    describe: () => describe(place),
+    describe: (only) => describe(place, only),
     datasets: () => datasetsOf(place),
     query: (sql, parameters) => undisturbed(place, options, records, (queries) => queries.query(sql, parameters)),
     queryArrow: (sql, parameters) =>

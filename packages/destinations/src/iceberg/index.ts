@@ -20,6 +20,7 @@ export function iceberg(options: IcebergOptions): Destination {
       widensIntegers: false,
       dispositions: WRITE_DISPOSITIONS,
       commitsTogether: false,
+      matchesKeySets: true,
       partitionTransforms: PARTITION_TRANSFORMS,
     },
     isTransient: (error) => (error instanceof CatalogError ? error.isTransient : isTransient(error)),

@@ -25,6 +25,8 @@ export interface Table extends TableView {
   readonly metadataLocation: string | undefined;
 }
 
+const isPlain = (name: string): boolean => PLAIN_NAME.test(name) && name !== JOURNAL_TABLE;
+
 function standInFor(name: string): string {
   const letters = name
     .toLowerCase()
@@ -44,10 +46,12 @@ export class Namespace {
     this.catalog = stores.catalog;
   }
 
-  /** The catalog's name of each table, by Millrace's. */
-  async names(): Promise<Map<string, string>> {
+  /** The catalog's name of each table, by Millrace's. With `only`, no other table is looked up. */
+  async names(only?: readonly string[]): Promise<Map<string, string>> {
+    const wanted = only && new Set([...only, ...only.map(standInFor)]);
     const names = new Map<string, string>();
     for (const listed of await this.catalog.tables(this.dataset)) {
+      if (wanted && !wanted.has(listed)) continue;
       const own = STAND_IN.test(listed)
         ? (await this.catalog.load(this.dataset, listed))?.metadata.properties?.[NAME_PROPERTY]
         : undefined;
@@ -61,10 +65,17 @@ export class Namespace {
     return loaded && this.tableOf(name, catalogName, loaded, false);
   }
 
+  /** The catalog's names to look these tables up by, each by Millrace's name. A table may be listed and not exist. */
+  async lookupNames(names: readonly string[]): Promise<Map<string, string>> {
+    // A plain name is the catalog's too, so the namespace need not be listed.
+    if (names.every(isPlain)) return new Map(names.map((name) => [name, name]));
+    const listed = await this.names(names);
+    return new Map([...listed].filter(([name]) => names.includes(name)));
+  }
+
   /** The table, or else a staged one: it has a location and keys to it, but exists only once it is committed. */
   async loadOrStage(name: string): Promise<Table> {
-    const isPlain = PLAIN_NAME.test(name) && name !== JOURNAL_TABLE;
-    const known = isPlain ? name : (await this.names()).get(name);
+    const known = (await this.lookupNames([name])).get(name);
     const found = known === undefined ? undefined : await this.load(name, known);
     return found ?? this.stage(name, known ?? ((await this.allows(name)) ? name : standInFor(name)));
   }

@@ -18,7 +18,7 @@ const LOOKUPS_AT_ONCE = 8;
 
 /** Those of the named tables that exist, or else all. */
 async function loadTables(namespace: Namespace, wanted?: readonly string[]): Promise<Table[]> {
-  const names = [...(await namespace.names())].filter(([name]) => wanted?.includes(name) ?? true);
+  const names = [...(await (wanted ? namespace.lookupNames(wanted) : namespace.names()))];
   const tables: (Table | undefined)[] = [];
   await eachAtOnce(
     names,
@@ -69,7 +69,7 @@ export function openDataset(
   const tables: Tables<Step> = {
     ...embeddedQueries({ settings, records, dataset, names, select }),
     names,
-    describe: async () => (await loadTables(namespace)).flatMap(described),
+    describe: async (only) => (await loadTables(namespace, only)).flatMap(described),
     datasets: () => datasetsIn(stores.catalog),
     async prepare(write, attempt) {
       await home.ensure();

@@ -88,9 +88,9 @@ export class PostgresClient implements DestinationClient {
     });
   }
 
-  describe(): Promise<StoredTable[]> {
+  describe(only?: readonly string[]): Promise<StoredTable[]> {
     return this.use('list the tables', async ({ dataset }) =>
-      (await dataset.describe()).filter(({ name }) => !name.startsWith(STAGING_PREFIX)),
+      (await dataset.describe(only)).filter(({ name }) => !name.startsWith(STAGING_PREFIX)),
     );
   }
 

@@ -1,5 +1,6 @@
 import type { Load, Settings, Write } from '@millrace/core';
 import { SentIncoming } from '../sql/incoming.js';
+import { tablesAndKeySets } from '../sql/key-sets.js';
 import { checkSchemas, type Records } from '../sql/records.js';
 import { applyWrite, type Writing } from '../sql/write.js';
 import { sendByCopy } from './copy.js';
@@ -21,8 +22,12 @@ const MOST_LOOKUPS = 10_000;
 const LEAST_VACUUMED_BYTES = 2 ** 20;
 
 /** The planner takes a join to give one row when it cannot tell, and a nested loop over that is quadratic. */
-const needsHashJoins = ({ disposition, tables }: Write): boolean =>
-  disposition === 'scd2' || (disposition === 'merge' && tables.some(({ rowCount }) => rowCount > MOST_LOOKUPS));
+function needsHashJoins(each: Write): boolean {
+  if (each.disposition !== 'merge') return each.disposition === 'scd2';
+  // The planner has no statistics for the arrays that nullable keys are compared as.
+  const hasNullableKey = (each.nullableKeys ?? []).length > 0;
+  return hasNullableKey || tablesAndKeySets(each).some(({ rowCount }) => rowCount > MOST_LOOKUPS);
+}
 
 async function write(each: Write, writing: Writing): Promise<void> {
   const { dataset } = writing;

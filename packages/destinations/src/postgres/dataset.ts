@@ -55,11 +55,14 @@ export class Dataset implements SqlDataset {
     );
   }
 
-  async describe(): Promise<StoredTable[]> {
+  async describe(only?: readonly string[]): Promise<StoredTable[]> {
+    // An array of the catalog's own type for names lets the server use its index.
+    const isWanted = only ? `relname = ANY (CAST(ARRAY(SELECT ${this.dialect.itemsOf('$2')}) AS name[]))` : 'true';
+    const parameters = only ? [this.name, JSON.stringify(only)] : [this.name];
     const columns = 'json_agg(json_build_array(attname, format_type(atttypid, atttypmod)) ORDER BY attnum)';
     const sql = `SELECT relname AS name, ${columns} AS columns FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
-      WHERE ${IN_SCHEMA} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND ${IS_COLUMN} GROUP BY relname ORDER BY relname`;
-    const tables = await this.select<{ name: string; columns: [string, string][] }>(sql, [this.name]);
+      WHERE ${IN_SCHEMA} AND ${isWanted} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND ${IS_COLUMN} GROUP BY relname ORDER BY relname`;
+    const tables = await this.select<{ name: string; columns: [string, string][] }>(sql, parameters);
     return tables.map((table) => ({
       name: table.name,
       columns: table.columns.map(([name, type]) => ({ name, ...typeOfPostgres(type) })),

@@ -47,6 +47,8 @@ export const POSTGRES_DIALECT: Dialect = {
     // A key keeps its collation, so that an index on it can be used.
     return `(CAST(${sql} AS text)${isSorted ? ' COLLATE "C"' : ''})`;
   },
+  // Postgres cannot hash IS NOT DISTINCT FROM. It can hash arrays, in which nulls are equal.
+  equalOrBothNull: (left, right) => `ARRAY[${left}] = ARRAY[${right}]`,
   // Several types have no max().
   first: (value, order) => `(array_agg(${value} ORDER BY ${value} ${order} NULLS LAST))[1]`,
   hashOf: (values) => `sha256(convert_to(CAST(ROW(${values.map(contentOf).join(', ')}) AS text), 'UTF8'))`,

@@ -64,6 +64,7 @@ export function postgres(url: string, options: PostgresOptions = {}): Destinatio
       widensIntegers: true,
       dispositions: WRITE_DISPOSITIONS,
       commitsTogether: true,
+      matchesKeySets: true,
       holdsNul: false,
       maxColumns: 1600,
       reservedColumns: ['tableoid', 'xmin', 'cmin', 'xmax', 'cmax', 'ctid'],

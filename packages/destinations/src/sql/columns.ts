@@ -1,4 +1,4 @@
-import type { ColumnType, TableData, Write } from '@millrace/core';
+import type { ColumnType, DataType, TableData, Write } from '@millrace/core';
 
 export type Definition = readonly [name: string, type: ColumnType | 'uuid'];
 
@@ -25,6 +25,11 @@ export function loadedColumns({ columns, parent }: Pick<TableData, 'columns' | '
 /** The columns that the stored table must have. */
 export function storedColumns(write: Write, table: TableData): Definition[] {
   return [...loadedColumns(table), ...(write.disposition === 'scd2' && !table.parent ? HISTORY_COLUMNS : [])];
+}
+
+/** The type of a root table's column. `_mr_load_id`, which `columns` does not list, is text. */
+export function rootColumnType({ tables }: Write, name: string): DataType {
+  return tables[0]?.columns.find((column) => column.name === name)?.type ?? 'text';
 }
 
 /** The column that holds the id of a row's root. */

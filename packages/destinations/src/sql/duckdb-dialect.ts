@@ -14,6 +14,7 @@ export function duckDBDialect(contentOf: (json: string) => string): Dialect {
     temporary: 'temp.main',
     fold: (name) => name.toLowerCase(),
     comparable: ([sql]) => sql,
+    equalOrBothNull: (left, right) => `${left} IS NOT DISTINCT FROM ${right}`,
     first: (value, order) => `${order === 'desc' ? 'max' : 'min'}(${value})`,
     hashOf(values) {
       // The text keeps the key from being an integer, as a short one of fixed size would be.
@@ -23,6 +24,10 @@ export function duckDBDialect(contentOf: (json: string) => string): Dialect {
     },
     hashOfAll: (hash) => `bit_xor(${hash})`,
     itemsOf: (list) => `unnest(json_transform_strict(${list}, '["VARCHAR"]'))`,
+    // If a transaction's first insert into a table is empty, DuckDB 2.0 hides the rows of a later one that fills a
+    // row group. A row that comes and goes in between prevents that.
+    readyForInserts: (table) =>
+      `INSERT INTO ${table} DEFAULT VALUES; DELETE FROM ${table} WHERE rowid = (SELECT max(rowid) FROM ${table})`,
     anyOf: (conditions) => [`(${conditions.map((condition) => `(${condition})`).join(' OR ')})`],
   };
 }

@@ -42,7 +42,7 @@ export async function decideHistory(write: Write, scratch: Scratch, sides: Sides
   const { tables, mergeKey } = write;
   const root = tables[0]!;
   const active = `(SELECT * FROM ${sides.stored(root)} AS version WHERE _mr_valid_to IS NULL)`;
-  const { skipped, matches, yields } = await match(write, scratch, sides, active);
+  const { skipped, matches, yields, spared } = await match(write, scratch, sides, active);
 
   const fresh = new Map<TableData, string>();
   for (const table of tables) fresh.set(table, await sides.incoming(table));
@@ -67,7 +67,8 @@ export async function decideHistory(write: Write, scratch: Scratch, sides: Sides
   const moments = await scratch.keep(
     `SELECT greatest(CAST(${quoteText(now.toISOString())} AS TIMESTAMPTZ), ${latest}) AS moment FROM ${sides.stored(root)} AS version`,
   );
-  const isGone = `stored._mr_id IN (SELECT _mr_id FROM ${before} AS hashed WHERE ${lacks(after, '_mr_hash')})`;
+  const mayRetire = spared ? `${lacks(after, '_mr_hash')} AND ${lacks(spared, '_mr_id')}` : lacks(after, '_mr_hash');
+  const isGone = `stored._mr_id IN (SELECT _mr_id FROM ${before} AS hashed WHERE ${mayRetire})`;
   const retired = (mergeKey.length > 0 ? dialect.anyOf(matches) : ['true']).map(
     (isMatched) => `${isGone} AND ${isMatched} AND ${yields}`,
   );

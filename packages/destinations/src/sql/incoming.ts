@@ -1,12 +1,12 @@
 import { quoteName } from '@millrace/columnar';
-import type { TableData } from '@millrace/core';
+import type { KeySet, TableData } from '@millrace/core';
 import { loadedColumns, rootIdOf } from './columns.js';
 import type { Sides } from './matching.js';
 import type { Scratch } from './scratch.js';
 import type { SqlDataset } from './session.js';
 
 /** The new rows of a write, on their way into a dataset's tables. */
-export interface Incoming extends Pick<Sides, 'incoming'> {
+export interface Incoming extends Pick<Sides, 'incoming' | 'keySet'> {
   /** Adds the rows to their table, bar those whose root's id is in the table `skipped`. `constants` are further columns, as SQL. */
   insert(table: TableData, skipped?: string, constants?: Readonly<Record<string, string>>): Promise<void>;
 }
@@ -18,6 +18,12 @@ const loadedNames = (table: TableData): string =>
     .map(([name]) => quoteName(name))
     .join(', ');
 
+/** What follows FROM for those of `rows` whose root's id is not in the table `skipped`. */
+export function unskippedRows(table: TableData, rows: string, skipped?: string): string {
+  if (!skipped) return `${rows} AS fresh`;
+  return `${rows} AS fresh WHERE NOT EXISTS (SELECT 1 FROM ${skipped} AS skipped WHERE skipped._mr_id = fresh.${rootIdOf(table)})`;
+}
+
 /** The statement for `Incoming.insert`, given the rows for a FROM clause. */
 export function insertSql(
   dataset: SqlDataset,
@@ -27,10 +33,7 @@ export function insertSql(
   constants: Readonly<Record<string, string>> = {},
 ): string {
   const columns = [loadedNames(table), ...Object.keys(constants).map(quoteName)].join(', ');
-  const filter = skipped
-    ? ` WHERE NOT EXISTS (SELECT 1 FROM ${skipped} AS skipped WHERE skipped._mr_id = fresh.${rootIdOf(table)})`
-    : '';
-  return `INSERT INTO ${dataset.table(table.name)} (${columns}) SELECT ${['*', ...Object.values(constants)].join(', ')} FROM ${rows} AS fresh${filter}`;
+  return `INSERT INTO ${dataset.table(table.name)} (${columns}) SELECT ${['*', ...Object.values(constants)].join(', ')} FROM ${unskippedRows(table, rows, skipped)}`;
 }
 
 /** Adds a table's new rows to `target`, which is a table's name and then the columns in brackets. */
@@ -50,9 +53,22 @@ export class SentIncoming implements Incoming {
     const { dataset } = this;
     if (this.kept.has(table)) return this.kept.get(table)!;
     const name = await this.scratch.keep(`SELECT ${loadedNames(table)} FROM ${dataset.table(table.name)} LIMIT 0`);
+    await this.scratch.readyForInserts(name);
     await this.send(table, `${name} (${loadedNames(table)})`);
     if (dataset.dialect.analyze) await dataset.run(dataset.dialect.analyze(`${name} (${rootIdOf(table)})`));
     this.kept.set(table, name);
+    return name;
+  }
+
+  async keySet({ table }: KeySet): Promise<string> {
+    const { dataset } = this;
+    const columns = loadedColumns(table).map(
+      ([name, type]) => `CAST(NULL AS ${dataset.dialect.typeOf(type)}) AS ${quoteName(name)}`,
+    );
+    const name = await this.scratch.keep(`SELECT ${columns.join(', ')} LIMIT 0`);
+    await this.scratch.readyForInserts(name);
+    await this.send(table, `${name} (${loadedNames(table)})`);
+    if (dataset.dialect.analyze) await dataset.run(dataset.dialect.analyze(name));
     return name;
   }
 

@@ -9,7 +9,7 @@ export interface MergeDecision {
   readonly replaced: readonly string[];
 }
 
-/** Incoming rows replace, whole and with their children, the stored rows that they match. */
+/** Incoming rows replace, whole and with their children, the stored rows that they match. Rows with a deleted key go too. */
 export async function decideMerge(write: Write, scratch: Scratch, sides: Sides): Promise<MergeDecision> {
   const { session } = scratch;
   const { skipped, matches, yields } = await match(write, scratch, sides, sides.stored(write.tables[0]!));

@@ -3,6 +3,7 @@ import type { Session } from './session.js';
 /** Temporary tables. Each connection has its own, and a rollback leaves none. */
 export class Scratch {
   private readonly names: string[] = [];
+  private readonly readied = new Set<string>();
 
   constructor(readonly session: Session) {}
 
@@ -16,11 +17,21 @@ export class Scratch {
   }
 
   /** Adds a query's rows to a table that `keep` gave. */
-  add(table: string, query: string): Promise<void> {
-    return this.fill(table, `INSERT INTO ${table} ${query}`);
+  async add(table: string, query: string): Promise<void> {
+    await this.readyForInserts(table);
+    await this.fill(table, `INSERT INTO ${table} ${query}`);
+  }
+
+  /** Must come before rows are put in a kept table by other means than `add`. */
+  async readyForInserts(table: string): Promise<void> {
+    const statements = this.session.dialect.readyForInserts?.(table);
+    if (statements === undefined || this.readied.has(table)) return;
+    this.readied.add(table);
+    await this.session.run(statements);
   }
 
   async drop(): Promise<void> {
+    this.readied.clear();
     if (this.names.length > 0)
       await this.session.run(
         this.names

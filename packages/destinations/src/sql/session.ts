@@ -14,6 +14,8 @@ export interface Dialect {
   fold(name: string): string;
   /** In a form that has equality. If it is to be sorted, text then goes by its bytes. */
   comparable(value: Typed, isSorted: boolean): string;
+  /** Equality under which null equals null, in a form that a hash join can use. */
+  equalOrBothNull(left: string, right: string): string;
   /** An aggregate: the value that comes first in this order, nulls last. */
   first(value: string, order: 'asc' | 'desc'): string;
   /** Differs whenever any of the values does. In JSON, key order and null members make no difference. */
@@ -24,6 +26,8 @@ export interface Dialect {
   itemsOf(list: string): string;
   /** Conditions that together cover the same rows, each to be run as a statement of its own. */
   anyOf(conditions: readonly string[]): string[];
+  /** The statements that ready a temporary table, which may be empty, for further rows, if any are needed. */
+  readyForInserts?(table: string): string;
   /** The statement that readies a filled temporary table for joins, if one is needed. */
   analyze?(table: string): string;
 }

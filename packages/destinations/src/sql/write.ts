@@ -40,7 +40,11 @@ export async function applyWrite(write: Write, { dataset, openIncoming, existing
   let since = performance.now();
   const scratch = new Scratch(dataset);
   const incoming = openIncoming(scratch);
-  const sides: Sides = { incoming: (table) => incoming.incoming(table), stored: ({ name }) => dataset.table(name) };
+  const sides: Sides = {
+    incoming: (table) => incoming.incoming(table),
+    keySet: (keySet) => incoming.keySet(keySet),
+    stored: ({ name }) => dataset.table(name),
+  };
   // DuckDB cannot alter a table after changing its rows in the same transaction.
   for (const table of write.tables)
     for (const statement of await migrationOf(dataset, write, table, existing)) await dataset.run(statement);

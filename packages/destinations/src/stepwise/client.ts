@@ -135,8 +135,11 @@ export class StepwiseClient<Step> implements DestinationClient {
     );
   }
 
-  async describe(): Promise<StoredTable[]> {
-    const [{ head }, stored] = await Promise.all([this.ledger.refresh(), this.tables.describe()]);
+  async describe(only?: readonly string[]): Promise<StoredTable[]> {
+    // The journal only tells whether Millrace's own tables exist.
+    if (only && !RECORD_TABLES.some(({ name }) => only.includes(name)))
+      return (await this.tables.describe(only)).sort((a, b) => byText(a.name, b.name));
+    const [{ head }, stored] = await Promise.all([this.ledger.refresh(), this.tables.describe(only)]);
     const own = head === 0 ? [] : RECORD_TABLES.filter(({ name }) => !stored.some((table) => table.name === name));
     return [...own, ...stored].sort((a, b) => byText(a.name, b.name));
   }

@@ -58,29 +58,36 @@ async function inOtherBuckets(
   return numbers;
 }
 
-/** The files that may have a row that agrees with one in the table `keys` in all the fields of any one of `alternatives`. */
+async function hasNull(session: Session, { name }: Primitive, keys: string): Promise<boolean> {
+  return (await session.select(`SELECT 1 FROM ${keys} WHERE ${quoteName(name)} IS NULL LIMIT 1`)).length > 0;
+}
+
+/**
+ * The files that may have a row that agrees with one in the table `keys` in all the fields of `key`.
+ * In the fields `nullable`, null agrees with null.
+ */
 export async function filesThatMayMatch(
   session: Session,
   metadata: TableMetadata,
   stored: readonly StoredFile[],
-  alternatives: readonly (readonly Primitive[])[],
+  key: readonly Primitive[],
   keys: string,
+  nullable: readonly Primitive[] = [],
 ): Promise<StoredFile[]> {
-  const wanted = new Set<StoredFile>();
-  for (const key of alternatives) {
-    let left = stored;
-    // Bounds leave NaN out.
-    for (const field of key.filter(({ type }) => !isFloating(type))) {
-      const ruledOut = new Set([
-        ...(await outOfBounds(session, left, field, keys)),
-        ...(await inOtherBuckets(session, metadata, left, field, keys)),
-      ]);
-      left = left.filter(
-        ({ number, null_value_counts: nulls, rows }) =>
-          !ruledOut.has(number) && metricOf(nulls, field.id) !== BigInt(rows),
-      );
-    }
-    for (const file of left) wanted.add(file);
+  let left = [...stored];
+  // Bounds leave NaN out.
+  for (const field of key.filter(({ type }) => !isFloating(type))) {
+    const ruledOut = new Set([
+      ...(await outOfBounds(session, left, field, keys)),
+      ...(await inOtherBuckets(session, metadata, left, field, keys)),
+    ]);
+    const seeksNull = nullable.includes(field) && (await hasNull(session, field, keys));
+    left = left.filter(({ number, null_value_counts: nullCounts, rows }) => {
+      // A file from before the column was added has no count, and only nulls.
+      const nullCount = metricOf(nullCounts, field.id);
+      if (seeksNull && nullCount !== 0n) return true;
+      return !ruledOut.has(number) && nullCount !== BigInt(rows);
+    });
   }
-  return stored.filter((file) => wanted.has(file));
+  return left;
 }

@@ -1,8 +1,9 @@
 // `merge` and `scd2`. The shared SQL decides, on ids and keys and a digest of the other columns, so that only those are held.
 import { quoteName, quoteText } from '@millrace/columnar';
-import type { TableData, Write } from '@millrace/core';
+import type { KeySet, TableData, Write } from '@millrace/core';
 import { join } from 'node:path';
 import { decideHistory } from '../../sql/history.js';
+import { listKeySets, matchedColumns } from '../../sql/key-sets.js';
 import type { Sides } from '../../sql/matching.js';
 import { decideMerge } from '../../sql/merge.js';
 import type { Scratch } from '../../sql/scratch.js';
@@ -16,6 +17,7 @@ import { storedFilesOf, type StoredFile } from '../read/stored-files.js';
 import type { Change } from './change.js';
 import { fittedSql, mapPieces } from './data-files.js';
 import { deleteRows } from './deletes.js';
+import { gatherKeySet } from './key-sets.js';
 import { placedAs } from './layout.js';
 import { deleteByRoot, digestOf, gather, rootIdSql, withScratch } from './matching.js';
 
@@ -54,22 +56,18 @@ class Outline {
     private readonly scratch: Scratch,
   ) {
     this.isHistory = write.disposition === 'scd2';
-    const keys = table.parent
-      ? []
-      : [
-          ...new Set([
-            ...write.primaryKey,
-            ...write.mergeKey,
-            ...(write.dedupSort ? [write.dedupSort.column] : []),
-            ...write.hardDelete,
-          ]),
-        ];
+    const keys = table.parent ? [] : [...new Set([...matchedColumns(write), ...write.hardDelete])];
     this.names = table.parent ? LINKS : keys;
     this.content = this.isHistory ? change.layout.placed.slice(0, table.columns.length).map(({ field }) => field) : [];
     this.deciding = this.isHistory && !table.parent ? [...this.content, this.field('_mr_valid_to')] : this.fields(keys);
+    // scd2 hashes these columns, and a row's load id is no part of its content.
+    const columns = keys.filter((name) => name !== '_mr_load_id');
     this.data = {
       ...table,
-      columns: [...keys.map((name) => ({ ...columnTypeOf(this.field(name)), name })), { name: DIGEST, type: 'binary' }],
+      columns: [
+        ...columns.map((name) => ({ ...columnTypeOf(this.field(name)), name })),
+        { name: DIGEST, type: 'binary' },
+      ],
     };
   }
 
@@ -136,34 +134,43 @@ async function save(scratch: Scratch, { job }: Change, name: string, table: stri
   return count > 0 ? { path, rowCount: count } : undefined;
 }
 
-/** The root's files, and those among them that may have one of the incoming keys. */
+/** The scratch table of each of the write's key sets. */
+type KeySetTables = (keySet: KeySet) => string;
+
+async function gatherKeySets(write: Write, root: Outline, scratch: Scratch): Promise<KeySetTables> {
+  const tables = new Map<KeySet, string>();
+  for (const keySet of listKeySets(write))
+    tables.set(keySet, await gatherKeySet(scratch, keySet, root.change.layout.placed));
+  return (keySet) => tables.get(keySet)!;
+}
+
+/** The root's files, and those among them that may have one of the incoming or deleted keys. */
 async function rootFiles(
   write: Write,
   root: Outline,
   scratch: Scratch,
   incoming: string,
+  keySetTables: KeySetTables,
   statistics: readonly string[],
 ): Promise<[all: StoredFile[], matching: StoredFile[]]> {
   const { change } = root;
-  const keys = [write.primaryKey, write.mergeKey].filter(({ length }) => length > 0);
-  const all = write.truncate
-    ? []
-    : await storedFilesOf(
-        change.table,
-        root.fields([...keys.flat(), ...statistics]).map(({ id }) => id),
-        change.signal,
-      );
-  if (write.disposition === 'scd2' && write.mergeKey.length === 0) return [all, all];
-  return [
-    all,
-    await filesThatMayMatch(
-      scratch.session,
-      change.metadata,
-      all,
-      keys.map((key) => root.fields(key)),
-      incoming,
-    ),
-  ];
+  const { primaryKey, mergeKey, deletions = [], nullableKeys = [] } = write;
+  const searches = [
+    { key: primaryKey, rows: incoming },
+    { key: mergeKey, rows: incoming },
+    ...deletions.map((deletion) => ({ key: deletion.key, rows: keySetTables(deletion) })),
+  ].filter(({ key }) => key.length > 0);
+  const ids = root.fields([...searches.flatMap(({ key }) => key), ...statistics]).map(({ id }) => id);
+  const all = write.truncate ? [] : await storedFilesOf(change.table, ids, change.signal);
+  if (write.disposition === 'scd2' && mergeKey.length === 0) return [all, all];
+
+  const matching = new Set<StoredFile>();
+  for (const { key, rows } of searches) {
+    const nullable = root.fields(key.filter((name) => nullableKeys.includes(name)));
+    const files = await filesThatMayMatch(scratch.session, change.metadata, all, root.fields(key), rows, nullable);
+    for (const file of files) matching.add(file);
+  }
+  return [all, all.filter((file) => matching.has(file))];
 }
 
 /** Deletes the root rows that meet the condition. */
@@ -188,10 +195,12 @@ async function merge(
   scratch: Scratch,
 ): Promise<Decision> {
   const incoming = await root.incoming();
-  const [, files] = await rootFiles(write, root, scratch, incoming, []);
+  const keySetTables = await gatherKeySets(write, root, scratch);
+  const [, files] = await rootFiles(write, root, scratch, incoming, keySetTables, []);
   const stored = await root.stored(files);
   const { skipped, replaced } = await decideMerge({ ...write, tables: [root.data] }, scratch, {
     incoming: async () => incoming,
+    keySet: async (keySet) => keySetTables(keySet),
     stored: () => stored,
   });
   const [ids, gone] = await remove(root, scratch, files, stored, replaced[0]!);
@@ -209,7 +218,8 @@ async function keepHistory(
   const [root, ...nested] = outlines;
   const fresh = new Map<TableData, string>();
   for (const outline of outlines) fresh.set(outline.data, await outline.incoming());
-  const [all, matching] = await rootFiles(write, root, scratch, fresh.get(root.data)!, VALIDITY);
+  const keySetTables = await gatherKeySets(write, root, scratch);
+  const [all, matching] = await rootFiles(write, root, scratch, fresh.get(root.data)!, keySetTables, VALIDITY);
   const files = matching.filter(
     ({ null_value_counts: nulls }) => metricOf(nulls, root.field('_mr_valid_to').id) !== 0n,
   );
@@ -222,7 +232,7 @@ async function keepHistory(
       scratch.session,
       outline.change.metadata,
       own,
-      [[link]],
+      [link],
       `(SELECT _mr_id AS _mr_root_id FROM ${active})`,
     );
     stored.set(outline.data, await outline.stored(wanted, `_mr_root_id IN (SELECT _mr_id FROM ${active})`));
@@ -236,7 +246,11 @@ async function keepHistory(
       `INSERT INTO ${active} (_mr_valid_to) VALUES (make_timestamptz(${times.reduce((a, b) => (a > b ? a : b))}))`,
     );
 
-  const sides: Sides = { incoming: async (table) => fresh.get(table)!, stored: (table) => stored.get(table)! };
+  const sides: Sides = {
+    incoming: async (table) => fresh.get(table)!,
+    keySet: async (keySet) => keySetTables(keySet),
+    stored: (table) => stored.get(table)!,
+  };
   const { skipped, retired, moment } = await decideHistory(
     { ...write, tables: outlines.map(({ data }) => data) },
     scratch,

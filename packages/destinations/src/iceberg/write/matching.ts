@@ -69,7 +69,7 @@ export async function deleteByRoot(
         session,
         change.metadata,
         all,
-        [[link]],
+        [link],
         `(SELECT _mr_id AS ${quoteName(link.name)} FROM ${ids})`,
       );
   const fields = [link, ...(deciding ?? [])];
