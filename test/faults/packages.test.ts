@@ -2,6 +2,7 @@ import { defineResource, duckdb, filesystem, readCsv } from 'millrace';
 import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { runByHand } from '../support/by-hand.js';
 import { memoryProject, project } from '../support/project.js';
 import { column, failingCommits, failureOf, idsIn, packagesIn, rowsOf } from './support.js';
 
@@ -258,12 +259,12 @@ describe('a newer format is refused', () => {
   const TOO_NEW = { code: 'FORMAT_TOO_NEW', message: expect.stringContaining('Upgrade millrace') };
 
   test.each([
-    ['dataset', 'UPDATE _mr_format SET version = 2'],
+    ['dataset', 'UPDATE _mr_format SET version = 3'],
     ['state', `UPDATE _mr_state SET state = '{"formatVersion":2}'`],
   ])('in the %s', async (_, sql) => {
-    const { pipe } = memoryProject();
+    const { pipe, file } = project();
     await pipe.run(rowsOf(1), withCursor);
-    await pipe.query(sql);
+    await runByHand(sql, file);
     for (const refresh of [false, true])
       expect(await failureOf(pipe.run(rowsOf(2), { ...withCursor, refresh }))).toMatchObject(TOO_NEW);
   });
@@ -284,10 +285,10 @@ describe('a newer format is refused', () => {
 
 // Last, since load ids never go back within a process.
 test('a snapshot is not taken for older because the clock of the last load was ahead', async () => {
-  const { pipe } = memoryProject();
+  const { pipe, file } = project();
   const options = { table: 't', writeDisposition: 'replace' } as const;
   await pipe.run(rowsOf(1), options);
-  await pipe.query(`UPDATE _mr_loads SET load_id = $1 || load_id[5:]`, [String(new Date().getUTCFullYear() + 4)]);
+  await runByHand(`UPDATE _mr_loads SET load_id = '${new Date().getUTCFullYear() + 4}' || load_id[5:]`, file);
   await pipe.extract(rowsOf(2), options);
   await pipe.run([]);
   expect(await idsIn(pipe)).toEqual([2]);

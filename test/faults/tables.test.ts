@@ -2,6 +2,7 @@
 import { duckdb } from 'millrace';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { runByHand } from '../support/by-hand.js';
 import { memoryProject, project, tempFolder } from '../support/project.js';
 import { column, failureOf, idsIn, range, rowsOf } from './support.js';
 
@@ -60,8 +61,8 @@ describe('a table that the user', () => {
   test.each(['CREATE TABLE t AS SELECT 7 AS id', 'CREATE VIEW "T" AS SELECT 7 AS id'])(
     'made (%s) is never changed',
     async (sql) => {
-      const { pipe } = memoryProject();
-      await pipe.query(sql);
+      const { pipe, file } = project();
+      await runByHand(sql, file);
       expect((await failureOf(pipe.run(rowsOf(1), { table: 't', writeDisposition: 'replace' }))).message).toContain(
         'Millrace did not make it',
       );
@@ -72,10 +73,10 @@ describe('a table that the user', () => {
   test.each(['append', 'merge', 'scd2'] as const)(
     'gave a column and took one from still loads under %s',
     async (writeDisposition) => {
-      const { pipe } = memoryProject();
+      const { pipe, file } = project();
       const options = { table: 't', writeDisposition, mergeKey: 'id' } as const;
       await pipe.run([{ id: 1, v: 'a' }], options);
-      await pipe.query(`ALTER TABLE t ADD COLUMN own VARCHAR DEFAULT 'mine'; ALTER TABLE t DROP COLUMN v`);
+      await runByHand(`ALTER TABLE t ADD COLUMN own VARCHAR DEFAULT 'mine'; ALTER TABLE t DROP COLUMN v`, file);
       await pipe.run([{ id: 2, v: 'b' }], options);
       expect(await pipe.query(CONTENT)).toEqual([
         { id: 1, own: 'mine', v: null },
@@ -85,9 +86,9 @@ describe('a table that the user', () => {
   );
 
   test('retyped is refused until a refresh, since values could be rounded', async () => {
-    const { pipe } = memoryProject();
+    const { pipe, file } = project();
     await pipe.run([{ id: 1, v: 1.5 }], { table: 't' });
-    await pipe.query('ALTER TABLE t ALTER v TYPE INTEGER');
+    await runByHand('ALTER TABLE t ALTER v TYPE INTEGER', file);
     expect((await failureOf(pipe.run([{ id: 2, v: 2.5 }], { table: 't' }))).message).toMatch(
       /"v" of "t" was made INTEGER.*refresh: true/,
     );
@@ -96,10 +97,10 @@ describe('a table that the user', () => {
   });
 
   test('indexed and built a view on still merges and grows', async () => {
-    const { pipe } = memoryProject();
+    const { pipe, file } = project();
     const options = { table: 't', writeDisposition: 'merge', primaryKey: 'id' } as const;
     await pipe.run(rowsOf(1), options);
-    await pipe.query('CREATE UNIQUE INDEX by_id ON t (id); CREATE VIEW ids AS SELECT id FROM t');
+    await runByHand('CREATE UNIQUE INDEX by_id ON t (id); CREATE VIEW ids AS SELECT id FROM t', file);
     await pipe.run(
       [
         { id: 1, v: 1 },
@@ -114,10 +115,10 @@ describe('a table that the user', () => {
     ['flat', {}],
     ['nested', { tags: ['a'] }],
   ])('dropped (%s) is made again, with a warning that the cursor stays', async (_, more) => {
-    const { pipe } = memoryProject();
+    const { pipe, file } = project();
     const rows = [1, 2, 3].map((id) => ({ id, ...more }));
     await pipe.run(rows.slice(0, 2), withCursor);
-    await pipe.query('DROP TABLE t; DROP TABLE IF EXISTS t__tags');
+    await runByHand('DROP TABLE t; DROP TABLE IF EXISTS t__tags', file);
     expect((await pipe.run(rows, withCursor)).warnings).toMatchObject([
       { message: expect.stringMatching(/"t" is gone.*refresh: true/) },
     ]);
@@ -127,17 +128,17 @@ describe('a table that the user', () => {
   });
 
   test('dropped without its nested table is made again, and a refresh clears the rows left there', async () => {
-    const { pipe } = memoryProject();
+    const { pipe, file } = project();
     await pipe.run([{ id: 1, tags: ['old'] }], withCursor);
-    await pipe.query('DROP TABLE t');
+    await runByHand('DROP TABLE t', file);
     await pipe.run([{ id: 1, tags: ['new'] }], { ...withCursor, refresh: true });
     expect([await idsIn(pipe), await column(pipe, 'SELECT value FROM t__tags')]).toEqual([[1], ['new']]);
   });
 
   test('dropped with its whole dataset starts from the beginning', async () => {
-    const { pipe } = memoryProject({ dataset: 'shop' });
+    const { pipe, file } = project({ dataset: 'shop' });
     await pipe.run(rowsOf(1, 2), withCursor);
-    await pipe.query('DROP SCHEMA shop CASCADE');
+    await runByHand('DROP SCHEMA shop CASCADE', file);
     await pipe.run(rowsOf(1, 2), withCursor);
     expect(await idsIn(pipe)).toEqual([1, 2]);
   });

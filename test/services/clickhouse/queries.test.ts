@@ -81,7 +81,7 @@ test('a query that fails after many rows gives none, and a query cannot write', 
   expect([(await failureOf(pipe.query('TRUNCATE TABLE t'))).code, await ids()]).toEqual(['QUERY_FAILED', [1]]);
   const own =
     'WITH recent AS (SELECT * FROM _mr_loads WHERE committed_at > $1) SELECT resource, version FROM t JOIN recent ON load_id = t._mr_load_id CROSS JOIN _mr_format';
-  expect(await pipe.query(own, ['2020-01-01T00:00:00Z'])).toEqual([{ resource: 't', version: 1 }]);
+  expect(await pipe.query(own, ['2020-01-01T00:00:00Z'])).toEqual([{ resource: 't', version: 2 }]);
   expect((await pipe.queryArrow('SELECT hash FROM _mr_seen')).numRows).toBe(1);
 });
 

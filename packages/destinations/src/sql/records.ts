@@ -18,7 +18,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { SqlDataset } from './session.js';
 
 /** Of these tables, the schemas in them, and the `_mr_` columns. */
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 
 /** In types that every dialect knows. */
 export const RECORD_TABLES = {
@@ -55,7 +55,8 @@ export function checkSchemas(writes: readonly Write[], stored: readonly Schema[]
 }
 
 export class Records {
-  private isKnownToExist = false;
+  /** As it was first read. A version never falls. */
+  private foundVersion: number | undefined;
 
   constructor(
     private readonly dataset: SqlDataset,
@@ -130,6 +131,7 @@ export class Records {
       if (schema && !isDeepStrictEqual(schema, previous)) await this.saveSchema(schema);
     for (const state of load.states) await this.saveState(state, load.loadId);
     await this.saveLoad(load, now);
+    await this.raiseFormatVersion();
   }
 
   /** `DestinationClient.drop`, within the caller's transaction. */
@@ -139,6 +141,7 @@ export class Records {
       await this.dataset.run(`DROP TABLE IF EXISTS ${this.dataset.table(name)}`);
     for (const root of roots) await this.dropSchema(root);
     for (const resource of resources) await this.dropResource(resource);
+    await this.raiseFormatVersion();
   }
 
   private async saveSchema(schema: Schema): Promise<void> {
@@ -205,13 +208,22 @@ export class Records {
 
   /** Also refuses a dataset that a later Millrace wrote. Never call it between `create` and its commit, which may roll back. */
   async exist(): Promise<boolean> {
-    if (this.isKnownToExist) return true;
+    if (this.foundVersion !== undefined) return true;
     if (!(await this.dataset.tableNames()).has('_mr_format')) return false;
     const [format] = await this.dataset.select<{ version: number }>(
       `SELECT max(version) AS version FROM ${this.dataset.table('_mr_format')}`,
     );
     checkFormatVersion(`The dataset "${this.dataset.name}"`, format!.version, FORMAT_VERSION);
-    return (this.isKnownToExist = true);
+    this.foundVersion = format!.version;
+    return true;
+  }
+
+  /** Keeps earlier releases out of the dataset. It comes last in a commit, since other commits wait for this row. */
+  private async raiseFormatVersion(): Promise<void> {
+    if (this.foundVersion === undefined || this.foundVersion === FORMAT_VERSION) return;
+    await this.dataset.run(
+      `UPDATE ${this.dataset.table('_mr_format')} SET version = ${FORMAT_VERSION} WHERE version < ${FORMAT_VERSION}`,
+    );
   }
 
   private keyOf({ source, resource }: ResourceId): string[] {

@@ -13,12 +13,14 @@ const READS_WITH_A_GAP = 3;
 export interface View {
   /** The number of the last entry. */
   readonly head: number;
+  /** That of the last entry, and so of the dataset. */
+  readonly formatVersion: number;
   readonly records: Records;
 }
 
 export class Ledger {
   readonly attached: Attached;
-  private view: View = { head: 0, records: NO_RECORDS };
+  private view: View = { head: 0, formatVersion: FORMAT_VERSION, records: NO_RECORDS };
   private isChecked = false;
   private readonly inTurn = takingTurns();
 
@@ -67,7 +69,8 @@ export class Ledger {
       const number = base.head + 1;
       const isCheckpoint = number % CHECKPOINT_EVERY === 0;
       const entry: Entry = {
-        formatVersion: FORMAT_VERSION,
+        // Finishing an earlier release's load is no commit of this one, so that release may still go on.
+        formatVersion: 'done' in change ? base.formatVersion : FORMAT_VERSION,
         ...(isCheckpoint ? { checkpoint: recordsAfter(base.records, change, number) } : change),
       };
       const written = { number, text: JSON.stringify(entry) };
@@ -90,6 +93,7 @@ export class Ledger {
       if (!('checkpoint' in entry) && stored.number !== this.view.head + 1) return false;
       this.view = {
         head: stored.number,
+        formatVersion: entry.formatVersion,
         records: 'checkpoint' in entry ? entry.checkpoint : recordsAfter(this.view.records, entry, stored.number),
       };
     }

@@ -301,7 +301,7 @@ describe('records', () => {
   });
 
   it.each([
-    ['of a later format', (entries) => entries.set(3, '{"formatVersion":2}'), /format version 2/],
+    ['of a later format', (entries) => entries.set(3, '{"formatVersion":3}'), /format version 3/],
     ['with an entry missing', (entries) => entries.delete(1), /entry 1 is missing/],
     ['with an entry cut short', (entries) => entries.set(2, '{"form'), /entry 2 cannot be read/],
   ])('%s are refused', async (_name, damage, message) => {

@@ -4,8 +4,8 @@ import { RECORD_TABLES as DEFINITIONS } from '../sql/records.js';
 import type { Attached } from './attached.js';
 import type { RecordRow } from './contract.js';
 import { findLoads } from './history.js';
-import type { Ledger } from './ledger.js';
-import { FORMAT_VERSION, type PipelineRecords, type Records } from './records.js';
+import type { Ledger, View } from './ledger.js';
+import type { PipelineRecords, Records } from './records.js';
 import { entriesOf } from './seen.js';
 
 const TYPES: Readonly<Record<string, DataType>> = { BIGINT: 'bigint', TEXT: 'text', TIMESTAMPTZ: 'timestamp' };
@@ -25,8 +25,8 @@ const ofEachPipeline =
   async ({ pipelines }, attached) =>
     (await Promise.all(pipelines.map((pipeline) => rowsOf(pipeline, attached)))).flat();
 
-const ROWS: Readonly<Record<keyof typeof DEFINITIONS, RowsOf<Records>>> = {
-  _mr_format: async () => [{ version: FORMAT_VERSION }],
+const ROWS: Readonly<Record<keyof typeof DEFINITIONS, RowsOf<Records & Pick<View, 'formatVersion'>>>> = {
+  _mr_format: async ({ formatVersion }) => [{ version: formatVersion }],
   _mr_schemas: async ({ schemas }) =>
     schemas.map((schema) => ({ table_name: rootNameOf(schema), schema: JSON.stringify(schema) })),
   _mr_state: ofEachPipeline(async ({ name, states }) =>
@@ -60,9 +60,14 @@ export async function readRecordTables(
   const wanted = Object.entries(ROWS).filter(([name]) => names.includes(name));
   const view = wanted.length > 0 ? await ledger.refresh() : undefined;
   if (!view?.head) return {};
+  const { formatVersion } = view;
   return ledger.reading(view, async (records) =>
     Object.fromEntries(
-      await Promise.all(wanted.map(async ([name, rowsOf]) => [name, await rowsOf(records, ledger.attached)] as const)),
+      await Promise.all(
+        wanted.map(
+          async ([name, rowsOf]) => [name, await rowsOf({ ...records, formatVersion }, ledger.attached)] as const,
+        ),
+      ),
     ),
   );
 }

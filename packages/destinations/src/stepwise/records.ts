@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import { historyAfter, NO_HISTORY, type History, type HistoryChange } from './history.js';
 import type { Seen } from './seen.js';
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 export interface StoredState extends ResourceState {
   readonly seen: Seen;
