@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { defineResource, defineSource, filesystem, readCsv, readJsonl, readParquet } from 'millrace';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { runByHand } from '../support/by-hand.js';
 import { memoryProject } from '../support/project.js';
 import { rowsInDuckDB } from '../support/stages.js';
 import { comparableTables, rowsIn } from '../support/tables.js';
@@ -19,7 +20,7 @@ const asJsonl = (rows: object[]) => rows.map((row) => `${JSON.stringify(row)}${'
 
 async function asParquet(project: Project, rows: Event[]) {
   const columns = `{id: 'BIGINT', 'at': '${rows.some(({ at }) => typeof at === 'string') ? 'TIMESTAMPTZ' : 'BIGINT'}', note: 'VARCHAR'}`;
-  await project.pipe.query(
+  await runByHand(
     `COPY (FROM read_json('${project.write('in.jsonl', asJsonl(rows))}', columns = ${columns})) TO '${join(project.data, 'in.parquet')}'`,
   );
   return files(project, 'in.parquet');

@@ -3,7 +3,8 @@ import { filesystem, readCsv, readParquet } from 'millrace';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { memoryProject, project, tempFolder } from '../support/project.js';
+import { runByHand } from '../support/by-hand.js';
+import { project, tempFolder } from '../support/project.js';
 
 const [FILES, ROWS] = [10, 30_000];
 
@@ -35,9 +36,7 @@ test('files that are too many for one statement all load', async () => {
   // Each Parquet schema is a scan of its own.
   for (let file = 0; file < 12; file++) {
     const path = write(`${file}.parquet`, '');
-    await memoryProject().pipe.query(
-      `COPY (SELECT range + ${file * 10} AS id, 1 AS own_${file} FROM range(10)) TO '${path}'`,
-    );
+    await runByHand(`COPY (SELECT range + ${file * 10} AS id, 1 AS own_${file} FROM range(10)) TO '${path}'`);
   }
   await pipe.run(filesystem({ bucketUrl: data }).pipe(readParquet()), { table: 'rows' });
   expect(await pipe.query('SELECT count(*) AS rows, count(DISTINCT id) AS ids FROM rows')).toEqual([

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { filesystem, readCsv, readParquet } from 'millrace';
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { runByHand } from '../support/by-hand.js';
 import { memoryProject } from '../support/project.js';
 import { loadByStages } from '../support/stages.js';
 import { rowsIn } from '../support/tables.js';
@@ -71,8 +72,8 @@ function expression(depth: number): fc.Arbitrary<Expression> {
 }
 
 async function parquetOf(...queries: string[]) {
-  const { pipe, write, data } = memoryProject();
-  for (const [index, sql] of queries.entries()) await pipe.query(`COPY (${sql}) TO '${write(`${index}.parquet`, '')}'`);
+  const { write, data } = memoryProject();
+  for (const [index, sql] of queries.entries()) await runByHand(`COPY (${sql}) TO '${write(`${index}.parquet`, '')}'`);
   return filesystem({ bucketUrl: data, fileGlob: '*.parquet' });
 }
 

@@ -1,9 +1,9 @@
 // One file, since starting a worker costs more than most of the cases.
-import { duckdb, pipeline } from 'millrace';
 import { once } from 'node:events';
 import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { runByHand } from '../../support/by-hand.js';
 import { startFleet, stepsIn, textOf, TOKEN } from './support.js';
 
 let it: Awaited<ReturnType<typeof startFleet>>;
@@ -223,9 +223,8 @@ test("decimal commas in one shard put another shard's points in doubt, as in a l
 });
 
 test("times finer than a microsecond in one shard make another shard's text too, as in a local run", async () => {
-  const writer = pipeline({ name: 'writer', destination: duckdb(':memory:') });
   for (const nanos of [0, 1])
-    await writer.query(
+    await runByHand(
       `COPY (SELECT TIMESTAMP_NS '2025-03-09 08:15:00.00000000${nanos}' AS "at") TO '${join(it.folder, `${nanos}.parquet`)}'`,
     );
   await runBoth(['nanos']);

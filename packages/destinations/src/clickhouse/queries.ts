@@ -1,6 +1,7 @@
 import type { QueryParameter } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { buffer } from 'node:stream/consumers';
+import { checkStartsAsRead } from '../sql/read-only.js';
 import type { ReadRecords } from '../stepwise/contract.js';
 import { namedIn, RECORD_TABLES } from '../stepwise/index.js';
 import { ARROW_SETTINGS, arrowQueryOf, arrowTableOf, type ResultColumn } from './arrow.js';
@@ -20,12 +21,16 @@ export class Queries {
   ) {}
 
   async rows(given: string, parameters: readonly QueryParameter[]): Promise<Row[]> {
-    return this.database.server.select(translate(given, parameters), (await this.callsFor(given))());
+    const sql = translate(given, parameters);
+    checkStartsAsRead(sql);
+    return this.database.server.select(sql, (await this.callsFor(given))());
   }
 
   async arrow(given: string, parameters: readonly QueryParameter[]): Promise<Table> {
     const { server } = this.database;
-    const [sql, callWith] = [translate(given, parameters), await this.callsFor(given)];
+    const sql = translate(given, parameters);
+    checkStartsAsRead(sql);
+    const callWith = await this.callsFor(given);
     const columns = await server.select<ResultColumn>(`DESCRIBE (${sql})`, callWith());
     return arrowTableOf(await buffer(server.send(arrowQueryOf(sql, columns), callWith(ARROW_SETTINGS))), columns);
   }

@@ -4,6 +4,7 @@ import {
   formatBytes,
   messageOf,
   PipelineError,
+  takingTurns,
   type ConnectOptions,
   type DestinationClient,
   type FileStaging,
@@ -23,6 +24,7 @@ import {
 import type { Table } from 'apache-arrow';
 import { SentIncoming, type OpenIncoming } from '../sql/incoming.js';
 import { tablesAndKeySets } from '../sql/key-sets.js';
+import { checkReadOnly } from '../sql/read-only.js';
 import { checkSchemas, Records } from '../sql/records.js';
 import { runIdOf } from '../sql/runs.js';
 import { applyWrite, type Writing } from '../sql/write.js';
@@ -30,6 +32,7 @@ import { Dataset } from './dataset.js';
 import { describeAll, describeTables } from './describe.js';
 import type { Channel, Hold, Host } from './host.js';
 import { PieceIncoming } from './incoming.js';
+import { inReadOnlyTransaction } from './read-only.js';
 import { isOutOfMemory, sizingFor } from './sizing.js';
 import { Staging } from './staging.js';
 
@@ -61,6 +64,8 @@ export class DuckDBClient implements DestinationClient {
   readonly staging: FileStaging | QueryStaging;
   readonly place: string | undefined;
   private readonly settings: Settings;
+  /** Each query is a transaction, and a connection has one at a time. */
+  private readonly queryInTurn = takingTurns();
 
   private constructor(
     private readonly database: Host,
@@ -182,17 +187,21 @@ export class DuckDBClient implements DestinationClient {
   }
 
   query(sql: string, parameters: readonly QueryParameter[]): Promise<Record<string, unknown>[]> {
-    // It may be any statement, if a run in this process has the database open for writing.
-    return this.channel.query(sql, parameters).finally(() => this.database.generation++);
+    return this.reading(sql, () => this.channel.query(sql, parameters));
   }
 
   queryArrow(sql: string, parameters: readonly QueryParameter[]): Promise<Table> {
-    return this.channel.queryArrow(sql, parameters);
+    return this.reading(sql, () => this.channel.queryArrow(sql, parameters));
   }
 
   async close(): Promise<void> {
     await this.database.checkpointIfLast();
     await this.release();
+  }
+
+  private async reading<Result>(sql: string, query: () => Promise<Result>): Promise<Result> {
+    checkReadOnly(sql);
+    return this.queryInTurn(() => inReadOnlyTransaction(this.channel, query));
   }
 
   /** Never around a commit or a rollback, which must run to their end. */

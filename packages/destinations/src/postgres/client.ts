@@ -15,6 +15,7 @@ import {
   type StoredTable,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
+import { checkReadOnly } from '../sql/read-only.js';
 import { Records } from '../sql/records.js';
 import { runIdOf } from '../sql/runs.js';
 import { arrowOf } from './arrow.js';
@@ -116,6 +117,7 @@ export class PostgresClient implements DestinationClient {
 
   /** The server's own words say most about a user's SQL. */
   private ask(sql: string, parameters: readonly QueryParameter[]): Promise<TextResult> {
+    checkReadOnly(sql);
     return this.takeTurn(async () => (await this.liveLink()).dataset.connection.send(sql, parameters));
   }
 

@@ -14,6 +14,8 @@ import {
 import { budgetOf, type Settings } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { inReadOnlyTransaction } from '../duckdb/read-only.js';
+import { checkReadOnly } from '../sql/read-only.js';
 import type { ReadRecords, Tables } from './contract.js';
 import { RECORD_TABLES } from './record-tables.js';
 
@@ -71,6 +73,7 @@ async function withViews<Result>(
   sql: string,
   work: (connection: DuckDBConnection) => Promise<Result>,
 ): Promise<Result> {
+  checkReadOnly(sql);
   const { settings, records, dataset = 'main' } = options;
   const wanted = (names: readonly string[]): readonly string[] =>
     READS_CATALOG.test(sql) ? names : namedIn(sql, names);
@@ -94,7 +97,7 @@ async function withViews<Result>(
       const select = await options.select(table, own, connection);
       if (select !== undefined) await connection.run(`CREATE VIEW ${quoteName(table)} AS ${select}`);
     }
-    return await work(connection);
+    return await inReadOnlyTransaction(connection, () => work(connection));
   } finally {
     connection.closeSync();
     instance.closeSync();

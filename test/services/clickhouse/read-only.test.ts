@@ -1,0 +1,4 @@
+import { testReadOnlyQueries } from '../../support/read-only.js';
+import { destination } from './target.mjs';
+
+testReadOnlyQueries(destination);
