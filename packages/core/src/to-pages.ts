@@ -37,10 +37,6 @@ class LooseRows {
     this.mostBytes = budgetOf(settings).page;
   }
 
-  get isEmpty(): boolean {
-    return this.rows.length === 0;
-  }
-
   /** Tells whether the page is full. */
   add(row: unknown): boolean {
     if (this.rows.length % WEIGH_EVERY === 0) this.rowBytes = weigh(row);
@@ -55,24 +51,84 @@ class LooseRows {
 }
 
 function* pagesOfIterable(items: Iterable<unknown>, loose: LooseRows): Generator<Page> {
-  for (const item of items) {
-    const pages = pagesOfItem(item);
-    if (pages || loose.add(item)) yield* [...loose.take(), ...(pages ?? [])];
+  try {
+    for (const item of items) {
+      const pages = pagesOfItem(item);
+      if (pages || loose.add(item)) yield* [...loose.take(), ...(pages ?? [])];
+    }
+  } catch (error) {
+    // The rows before an error come before it, since a later step may catch it.
+    yield* loose.take();
+    throw error;
   }
   yield* loose.take();
 }
 
-/** How long single rows wait for company, so that a slow producer's rows still reach its transformers. */
+/** How long a single row waits for more rows, so that a slow producer's rows still reach its transformers. */
 const LOOSE_ROW_WAIT_MS = 50;
 
-async function* pagesOfAsyncIterable(items: AsyncIterable<unknown>, loose: LooseRows): AsyncGenerator<Page> {
-  let due = 0;
-  for await (const item of items) {
-    const pages = pagesOfItem(item);
-    if (loose.isEmpty) due = Date.now() + LOOSE_ROW_WAIT_MS;
-    if (pages || loose.add(item) || Date.now() >= due) yield* [...loose.take(), ...(pages ?? [])];
+/** Pages an async iterable. It sets one timer for each page, and none for each row. */
+class AsyncPager {
+  private readonly iterator: AsyncIterator<unknown>;
+  private hasEnded = false;
+  /** When the loose rows must go out, in milliseconds since 1970. */
+  private deadline = 0;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    items: AsyncIterable<unknown>,
+    private readonly loose: LooseRows,
+  ) {
+    this.iterator = items[Symbol.asyncIterator]();
   }
-  yield* loose.take();
+
+  async *pages(): AsyncGenerator<Page> {
+    try {
+      while (!this.hasEnded) {
+        let wake = (): void => {};
+        const isReady = new Promise<void>((resolve) => (wake = resolve));
+        const filling = this.fill(wake);
+        filling.then(wake, wake);
+        await isReady;
+        clearTimeout(this.timer);
+        // The source may still be working on an item. `fill` stops after that one, which keeps backpressure.
+        this.deadline = 0;
+        yield* this.loose.take();
+        // An error of the source is thrown here, after the rows that came before it.
+        const pages = await filling;
+        yield* [...this.loose.take(), ...pages];
+      }
+    } finally {
+      if (!this.hasEnded) await this.iterator.return?.();
+    }
+  }
+
+  /** Pulls single rows until their page is full or due. If an array or Arrow data ends the page, gives its pages. */
+  private async fill(onDeadline: () => void): Promise<Page[]> {
+    const { iterator, loose } = this;
+    for (let isFirst = true; ; isFirst = false) {
+      let next: IteratorResult<unknown>;
+      try {
+        next = await iterator.next();
+      } catch (error) {
+        this.hasEnded = true;
+        throw error;
+      }
+      if (next.done) {
+        this.hasEnded = true;
+        return [];
+      }
+      const pages = pagesOfItem(next.value);
+      if (pages) return pages;
+      if (loose.add(next.value)) return [];
+      if (isFirst) {
+        this.deadline = Date.now() + LOOSE_ROW_WAIT_MS;
+        this.timer = setTimeout(onDeadline, LOOSE_ROW_WAIT_MS);
+      }
+      // The clock is checked too, since a source that computes without I/O never lets a timer fire.
+      if (Date.now() >= this.deadline) return [];
+    }
+  }
 }
 
 /**
@@ -86,7 +142,7 @@ export async function* toPages(pending: unknown, context: ReadContext): AsyncGen
   if (isArrow(data)) return yield* pagesOfItem(data) ?? [];
   if (typeof data === 'object' && data !== null) {
     if (Symbol.asyncIterator in data)
-      return yield* pagesOfAsyncIterable(data as AsyncIterable<unknown>, new LooseRows(context.settings));
+      return yield* new AsyncPager(data as AsyncIterable<unknown>, new LooseRows(context.settings)).pages();
     if (Symbol.iterator in data)
       return yield* pagesOfIterable(data as Iterable<unknown>, new LooseRows(context.settings));
   }
