@@ -7,7 +7,15 @@ import {
   type SourceField,
   type SourceType,
 } from '@millrace/core';
-import { convert, keepsType, lastMicros, typeOfValue, type Cell, type Scalar } from '../schema/convert.js';
+import {
+  convert,
+  keepsType,
+  lastMicros,
+  truncateToMicros,
+  typeOfValue,
+  type Cell,
+  type Scalar,
+} from '../schema/convert.js';
 import { checkRequired } from '../schema/declarations.js';
 import { Discard, type Evolution } from '../schema/evolution.js';
 import { CYCLE, hasCycle, jsonText, tooDeep } from '../schema/json-text.js';
@@ -288,7 +296,12 @@ export class RowWalk {
     for (const variantType of [type, TEXT_TYPE]) {
       const variant = this.variantFor(slot, variantType, value);
       const variantCell = convert(value, type.type, variant.type, undefined);
-      if (variantCell !== undefined) return this.storeVariant(slot, variant, variantCell, row);
+      if (variantCell === undefined) continue;
+      this.storeVariant(slot, variant, variantCell, row);
+      // A time with nanoseconds also fills its column, so that queries by time find the row.
+      const time = truncateToMicros(value, column.type);
+      if (time !== undefined && !this.limits.problemOf(column.kind, time)) this.store(slot, column, time, row);
+      return;
     }
   }
 

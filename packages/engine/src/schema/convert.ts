@@ -130,6 +130,14 @@ function toMoment(
   return micros === undefined ? undefined : toInteger(micros);
 }
 
+const DIGITS_PAST_MICROS = /(?<=:\d\d\.\d{6})\d+/;
+
+/** The cell for a time that is finer than a microsecond, cut to fit a `timestamp` or `datetime` column. */
+export function truncateToMicros(value: Scalar, { type }: ColumnType): Cell | undefined {
+  if (typeof value !== 'string' || (type !== 'timestamp' && type !== 'datetime')) return undefined;
+  return toMoment(value.replace(DIGITS_PAST_MICROS, ''), type, undefined);
+}
+
 function toDate(value: Scalar, isDeclared: boolean): number | undefined {
   if (value instanceof Date)
     return isDeclared && value.getTime() % 86_400_000 === 0 ? value.getTime() / 86_400_000 : undefined;
