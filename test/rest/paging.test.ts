@@ -58,12 +58,54 @@ test('an offset that counts from 1 reaches the last row', async () => {
 test.each([
   { type: 'offset', limit: 2, total: 'total' },
   { type: 'page', totalPages: 'total' },
-] as const)('an empty $type before the total gives a warning', async (paginator) => {
+] as const)('an empty $type before the total fails the run', async (paginator) => {
   const api = await serve((_request, _response, count) => ({ total: 5, data: count === 1 ? ids(1, 2) : [] }));
-  const { warnings } = await memoryProject().pipe.run(api.client().paginate('/', { select: 'data', paginator }), {
-    table: 't',
+  const run = memoryProject().pipe.run(api.client().paginate('/', { select: 'data', paginator }), { table: 't' });
+  expect((await failureOf(run)).message).toMatch(/"total" states 5.*ask for less/);
+});
+
+test('without a paginator, standard links are followed, and paginator: false reads one page', async () => {
+  const api = await serve(({ path, query }, response) => {
+    if (query.page) return { value: ids(2), '@odata.count': 2 };
+    if (path === '/odata') return { value: ids(1), '@odata.count': 2, '@odata.nextLink': '?page=2' };
+    response.setHeader('link', '<?page=2>; rel="next"');
+    return { value: ids(1) };
   });
-  expect(warnings).toMatchObject([{ message: expect.stringContaining('gave an empty page before the "total"') }]);
+  for (const path of ['/odata', '/header']) {
+    expect(await rowsOf(api.client().paginate(path, { select: 'value' }))).toEqual(ids(1, 2));
+    expect(await rowsOf(api.client().paginate(path, { select: 'value', paginator: false }))).toEqual(ids(1));
+  }
+});
+
+test('links that end before the stated total are an error, unless the total moved as much', async () => {
+  const api = await serve(({ query }) => {
+    const totals = query.totals!.split(',').map(Number);
+    const page = Number(query.page ?? 1);
+    const next = page === 1 ? `?totals=${query.totals}&page=2` : null;
+    return { data: ids(page * 2 - 1, page * 2), total_count: totals[page - 1], next };
+  });
+  const read = (totals: string, more: object = {}) =>
+    rowsOf(
+      api.client().paginate<any>('/', { select: 'data', params: { totals }, paginator: { type: 'next-url' }, ...more }),
+    );
+  for (const totals of ['4,4', '4,6', '6,5']) expect(await read(totals)).toHaveLength(4);
+  for (const totals of ['5,5', '5000,5002', '5000,0'])
+    expect((await failureOf(read(totals))).message).toMatch(/after 4 rows, though "total_count" states 5/);
+  const own = ({ body }: any) => (body.next ? { url: body.next } : undefined);
+  expect(await read('5000,5000', { paginator: own })).toHaveLength(4);
+  expect(await read('4,4', { params: { totals: '4,4', page: 2 } })).toEqual(ids(3, 4));
+});
+
+test('a read that starts late in the list is complete with fewer rows than the total', async () => {
+  const api = await serve(({ query }) => {
+    const offset = query.page ? (Number(query.page) - 1) * 2 : Number(query.offset);
+    return { total: 5, pages: 3, data: ALL.slice(offset, offset + 2) };
+  });
+  for (const paginator of [
+    { type: 'offset', start: 4, total: 'total' },
+    { type: 'page', start: 3, totalPages: 'pages' },
+  ] as const)
+    expect(await rowsOf(api.client().paginate('/', { select: 'data', paginator }))).toEqual(ids(5));
 });
 
 test.each([0, 1])('page counts from %i', async (start) => {
@@ -157,33 +199,35 @@ test.each([
   });
 });
 
-test('a response that looks paged gives a warning, unless paginator is false', async () => {
-  const signs = [
-    { next_page_token: 'a' },
-    { meta: { hasMore: true } },
-    { total: 9 },
-    { total: 1, next: null },
-    { has_more: false, cursor: 'a' },
-  ];
-  const api = await serve(({ query }) => ({ data: ids(1), ...signs[Number(query.sign)] }));
+test.each([
+  [{ next_page_token: 'a' }, undefined, /"next_page_token", but there is no paginator/],
+  [{ meta: { hasMore: true } }, { type: 'link-header' }, /"meta.hasMore", but the link-header paginator found no next/],
+  [{ total: 9 }, undefined, /"total"/],
+  [{ offset: 'itr/rec' }, undefined, /"offset"/],
+  [{ after_cursor: 'a' }, undefined, /"after_cursor"/],
+  [{ nextPageStart: 25 }, undefined, /"nextPageStart"/],
+  [{ incomplete_results: true }, undefined, /"incomplete_results"/],
+] as const)('a first page with %j fails the run, unless it is all that is wanted', async (sign, paginator, words) => {
+  const api = await serve(() => ({ data: ids(1), ...sign }));
   const { pipe } = memoryProject();
-  const warningsOf = async (sign: number, paginator?: any) =>
-    (
-      await pipe.run(api.client().paginate('/items', { select: 'data', params: { sign }, paginator }), { table: 't' })
-    ).warnings
-      .map(({ message }) => message)
-      .join();
-  expect(await warningsOf(0)).toMatch(
-    /first page of GET .*\/items was read.*"next_page_token", but there is no paginator/,
-  );
-  expect(await warningsOf(1, { type: 'link-header' })).toMatch(
-    /"meta.hasMore", but the link-header paginator found no next page/,
-  );
-  expect(await warningsOf(2)).toContain('"total"');
-  expect([await warningsOf(0, false), await warningsOf(3), await warningsOf(4)]).toEqual(['', '', '']);
+  const pages = api.client().paginate('/items', { select: 'data', paginator });
+  expect((await failureOf(pipe.run(pages, { table: 't' }))).message).toMatch(words);
+  await pipe.run(pages.limit(1), { table: 't' });
+  await pipe.run(api.client().paginate('/items', { select: 'data', paginator: false }), { table: 't' });
+  expect(await rowsIn(pipe, 't')).toEqual(ids(1, 1));
 });
 
-test("children are fetched at once, with the client's paginator, and their warnings are counted", async () => {
+test.each([
+  { total: 1, next: null, offset: 0 },
+  { has_more: false, cursor: 'a' },
+  { end_of_stream: true, after_cursor: 'a' },
+  { _links: { next: { href: null } } },
+])('a first page with %j is the last', async (sign) => {
+  const api = await serve(() => ({ data: ids(1), ...sign }));
+  expect(await rowsOf(api.client().paginate('/', { select: 'data' }))).toEqual(ids(1));
+});
+
+test("children are fetched at once, with the client's paginator", async () => {
   let release!: () => void;
   const together = new Promise<void>((resolve) => (release = resolve));
   let waiting = 0;
@@ -191,7 +235,7 @@ test("children are fetched at once, with the client's paginator, and their warni
     const [, , id, child] = path.split('/');
     if (!id) return ids(1, 2, 3);
     if (!child) return { id: Number(id), size: 'large' };
-    if (child === 'tags') return { data: ids(0), total: 2 };
+    if (child === 'tags') return { data: ids(0), total: 1 };
     if (++waiting === 3) release();
     await together;
     if (id === '2') return response.writeHead(404).end();
@@ -222,9 +266,7 @@ test("children are fetched at once, with the client's paginator, and their warni
   const { warnings } = await pipe.run(new Shop());
   expect(await rowsIn(pipe, 'lines')).toEqual(ids(11, 12, 31, 32));
   expect(await rowsIn(pipe, 'details')).toEqual(ids(1, 2, 3).map((row) => ({ ...row, size: 'large' })));
-  expect(warnings).toEqual([
-    { resource: 'tags', count: 3, message: expect.stringContaining(`${server.url}/orders/{id}/tags`) },
-  ]);
+  expect(warnings).toEqual([]);
 });
 
 test('allowStatus does not excuse a later page, and a bad row names its page', async () => {

@@ -1,10 +1,10 @@
 import type { LongFraction, ReadContext, RowsPage } from '@millrace/core';
 import { Scope } from '@millrace/streams';
+import { CompletenessCheck } from './completeness.js';
 import { bodyOf, isSuccess, quoteOf, textOfBody, type Answer } from './exchange.js';
 import { membersOf, rounding, valueAt } from './json.js';
 import { digestOf, pagerOf, type Fetched } from './paginators.js';
-import { describe, endpointOf, failure, type Request } from './request.js';
-import { signOfMore } from './signs-of-more.js';
+import { describe, failure, type Request } from './request.js';
 import type { Transport } from './transport.js';
 import type { PaginateOptions } from './types.js';
 
@@ -39,18 +39,6 @@ function rowsIn(answer: Answer, body: unknown, select: Listing['select']): reado
   );
 }
 
-function warnIfPaged(page: Fetched, { paginator }: Listing, { warn }: ReadContext): void {
-  if (paginator === false || typeof paginator === 'function') return;
-  const sign = signOfMore(page);
-  if (!sign) return;
-  const cure = paginator
-    ? `the ${paginator.type} paginator found no next page. Check its options`
-    : 'there is no paginator. Give one';
-  warn(
-    `Only the first page of ${endpointOf(page.request)} was read. The response has ${sign}, but ${cure}, or give paginator: false if that page is all.`,
-  );
-}
-
 async function* walk(
   transport: Transport,
   listing: Listing,
@@ -58,7 +46,10 @@ async function* walk(
   signal: AbortSignal,
 ): AsyncGenerator<RowsPage> {
   const { select, paginator } = listing;
-  const pager = pagerOf(paginator, listing.request, context.warn);
+  const pager = pagerOf(paginator, listing.request);
+  // With `false` or a function, the user says where the list ends.
+  const isUsersEnding = paginator === false || typeof paginator === 'function';
+  const completeness = isUsersEnding ? undefined : new CompletenessCheck(listing.request, paginator);
   const rounded = rounding(() => context.warn(ROUNDED));
   const keepsFractions = context.direct && typeof select !== 'function' && typeof paginator !== 'function';
   const made = new Set<string>();
@@ -83,10 +74,12 @@ async function* walk(
     const page: Fetched = { request, answer, body: typeof paginator === 'function' ? body : exact, rows };
     // Before the rows go out, since the code that gets them may change them.
     request = pager.next(page);
-    if (isFirst && !request) warnIfPaged(page, listing, context);
+    const incomplete = completeness?.inspect(page, request === undefined);
     const { method, url } = answer.request;
     if (rows.length > 0)
       yield { kind: 'rows', rows, locate: (index) => `${describe({ method, url })}, row ${index + 1}` };
+    // After the rows, since a `.limit()` that they satisfy needs no others.
+    if (incomplete) throw incomplete;
   }
 }
 

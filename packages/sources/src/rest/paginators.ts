@@ -3,10 +3,9 @@ import { createHash } from 'node:crypto';
 import { quoteOf, type Answer } from './exchange.js';
 import { exactJson, valueAt, withValueAt } from './json.js';
 import { checkVariant, NEXT_PAGE_RULES, type Variant } from './options.js';
-import { endpointOf, failure, invalid, linkFrom, withParams, type Request } from './request.js';
+import { failure, invalid, linkFrom, withParams, type Request } from './request.js';
 import type { Paginator } from './types.js';
 
-type Warn = (message: string) => void;
 type Stated = Extract<Paginator, { type: string }>;
 type Kind<Type extends Stated['type']> = Extract<Stated, { type: Type }>;
 
@@ -86,13 +85,19 @@ function pointerAt(page: Fetched, path: string, isCursor: boolean): unknown {
   );
 }
 
+/** A next link that a standard defines, and so needs no paginator: RFC 8288's header, or OData's member. */
+function standardNextLink({ answer, body }: Fetched): string | undefined {
+  const links = [nextLinkIn(answer.headers), valueAt(body, '@odata.nextLink'), valueAt(body, 'odata.nextLink')];
+  return links.find((link): link is string => typeof link === 'string' && link !== '');
+}
+
 function countAt(page: Fetched, path: string): number {
   const value = valueAt(page.body, path);
   if ((typeof value === 'number' || typeof value === 'string') && /^\d+$/.test(String(value))) return Number(value);
   throw unfit(page, `gave no count at "${path}". Check the paginator.`);
 }
 
-function counting(paginator: Kind<'offset' | 'page'>, request: Request, warn: Warn): Pager {
+function counting(paginator: Kind<'offset' | 'page'>, request: Request): Pager {
   const isOffset = paginator.type === 'offset';
   const { param = paginator.type, limitParam = isOffset ? 'limit' : 'per_page', limit, hasMore } = paginator;
   const total = isOffset ? paginator.total : paginator.totalPages;
@@ -110,14 +115,7 @@ function counting(paginator: Kind<'offset' | 'page'>, request: Request, warn: Wa
     first: current(),
     next(page) {
       // An API that says there is more may have filtered a whole page away.
-      if (page.rows.length === 0 && (isOffset || hasMore === undefined)) {
-        if (total !== undefined && Number(valueAt(page.body, total)) > position) {
-          warn(
-            `${endpointOf(page.request)} gave an empty page before the "${total}" that it states, so rows may be missing. If the API pages only so deep, ask for less at a time.`,
-          );
-        }
-        return undefined;
-      }
+      if (page.rows.length === 0 && (isOffset || hasMore === undefined)) return undefined;
       const rows = digestOf(exactJson(page.rows));
       if (rows === lastRows) {
         const cure = `Check the paginator's "param", give it "hasMore" or "${isOffset ? 'total' : 'totalPages'}", or give paginator: false if there is one page.`;
@@ -135,7 +133,7 @@ function counting(paginator: Kind<'offset' | 'page'>, request: Request, warn: Wa
   };
 }
 
-function stated(paginator: Stated, first: Request, warn: Warn): Pager {
+function stated(paginator: Stated, first: Request): Pager {
   switch (paginator.type) {
     case 'link-header':
       return { first, next: (page) => linked(page, nextLinkIn(page.answer.headers)) };
@@ -155,7 +153,7 @@ function stated(paginator: Stated, first: Request, warn: Warn): Pager {
         },
       };
     default:
-      return counting(paginator, first, warn);
+      return counting(paginator, first);
   }
 }
 
@@ -203,9 +201,10 @@ function usersOwn(paginator: Exclude<Paginator, Stated>, first: Request): Pager 
   };
 }
 
-export function pagerOf(paginator: Paginator | false | undefined, first: Request, warn: Warn): Pager {
-  if (!paginator) return { first, next: () => undefined };
+export function pagerOf(paginator: Paginator | false | undefined, first: Request): Pager {
+  if (paginator === false) return { first, next: () => undefined };
+  if (paginator === undefined) return { first, next: (page) => linked(page, standardNextLink(page)) };
   if (typeof paginator === 'function') return usersOwn(paginator, first);
-  const pager = stated(paginator, first, warn);
+  const pager = stated(paginator, first);
   return paginator.hasMore === undefined ? pager : flagged(pager, paginator.hasMore);
 }

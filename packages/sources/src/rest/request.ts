@@ -132,14 +132,6 @@ export function describe({ method, url }: Pick<Request, 'method' | 'url'>): stri
   return redact(`${method} ${url.origin}${url.pathname}${query}`);
 }
 
-/** Without the query and the ids, so that the children of every parent count as one warning. */
-export function endpointOf({ method, url }: Request): string {
-  return describe({ method, url: new URL(url.origin + url.pathname) }).replace(
-    /(?<!\/)\/(?!\/|v\d+\b)[^/]*\d[^/]*/g,
-    '/{id}',
-  );
-}
-
 /** The start of a body, on one line. Secrets go before it is cut, also where JSON has escaped their slashes. */
 export function excerptOf(text: string): string {
   const line = redact(text.replaceAll('\\/', '/'))

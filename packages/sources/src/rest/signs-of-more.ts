@@ -1,30 +1,91 @@
+// Finds what a response says about rows that it does not hold.
 import { membersOf } from './json.js';
 import { nextLinkIn, type Fetched } from './paginators.js';
 
+/** A member of a response's body, or one of its `X-` headers. */
+interface Field {
+  /** Its place, for a message. */
+  readonly where: string;
+  /** Its own name in lower case, with only the letters. */
+  readonly key: string;
+  readonly value: unknown;
+  /** Whether it stands where APIs describe the list itself: at the top, or under a name such as `meta`. */
+  readonly describesList: boolean;
+}
+
+export interface StatedTotal {
+  readonly where: string;
+  readonly rows: number;
+}
+
 const POINTER =
-  /^(?:odata)?(?:next(?:page)?(?:url|uri|link|href|cursor|token|offset|key)?|nextrecordsurl|continuation(?:token)?)$/;
+  /^(?:odata)?(?:next(?:page)?(?:url|uri|link|href|cursor|token|offset|key|start)?|nextrecordsurl|continuation(?:token)?)$/;
 /** Also sent with a last page, beside a flag that says so. */
-const CURSOR = /^(?:(?:end)?cursor|after)$/;
-const FLAG = /^(?:has)?(?:more(?:pages|results|items)?|next(?:page)?)$/;
-const ROW_COUNT = /^(?:total(?:count|results|items|records|entries|elements|size)?|count)$/;
+const CURSOR = /^(?:(?:end|after)?cursor|after)$/;
+const MORE_FLAG = /^(?:has)?(?:more(?:pages|results|items)?|next(?:page)?)$/;
+const LAST_FLAG = /^(?:(?:is)?last(?:page)?|endofstream)$/;
+const ROW_COUNT = /^(?:total(?:count|results|items|records|entries|elements|size)?|(?:odata)?count)$/;
 const PAGE_COUNT = /^(?:totalpages|pagecount|lastpage|pages)$/;
+const LIST_METADATA = /^(?:@odata|_?meta(?:data)?|pag(?:e|ing|ination|e_?info))\./i;
+
+const lettersIn = (name: string): string => name.toLowerCase().replace(/[^a-z]/g, '');
+
+function fieldsIn({ answer, body }: Fetched): Field[] {
+  const members = [...membersOf(body)].map(([path, value]) => ({
+    where: `"${path}"`,
+    key: lettersIn(path.slice(path.lastIndexOf('.') + 1)),
+    value,
+    describesList: !path.includes('.') || LIST_METADATA.test(path),
+  }));
+  const headers = [...answer.headers]
+    .filter(([name]) => name.startsWith('x-'))
+    .map(([name, value]) => ({
+      where: `the header ${name}`,
+      key: lettersIn(name.slice(2)),
+      value,
+      describesList: true,
+    }));
+  return [...members, ...headers];
+}
+
+/** Zero for a value that is no count. */
+export function toCount(value: unknown): number {
+  const count = typeof value === 'number' || typeof value === 'string' ? Number(value) : 0;
+  return Number.isInteger(count) ? count : 0;
+}
+
+/** A link may be an object such as `{ href: null }`, which leads nowhere. */
+function isSet(value: unknown): boolean {
+  if (typeof value === 'object' && value !== null) return Object.values(value).some(Boolean);
+  return Boolean(value) && value !== 'false';
+}
+
+function marksLastPage({ key, value }: Field): boolean {
+  return (MORE_FLAG.test(key) && value === false) || (LAST_FLAG.test(key) && value === true);
+}
+
+function showsMore({ key, value, describesList }: Field, rowCount: number): boolean {
+  if (POINTER.test(key) || MORE_FLAG.test(key) || CURSOR.test(key)) return isSet(value);
+  // A numeric offset only repeats the request. Any other is a token for the next page.
+  if (key === 'offset') return describesList && typeof value === 'string' && Number.isNaN(Number(value));
+  if (ROW_COUNT.test(key)) return toCount(value) > rowCount;
+  return PAGE_COUNT.test(key) && toCount(value) > 1;
+}
 
 /** What in a first page says that there are others, if anything does. */
-export function signOfMore({ answer: { headers }, body, rows }: Fetched): string | undefined {
-  if (nextLinkIn(headers) !== undefined) return 'a Link header with rel="next"';
-  const named = [
-    ...[...membersOf(body)].map(([path, value]) => ({ where: `"${path}"`, key: path.split('.').at(-1)!, value })),
-    ...[...headers]
-      .filter(([name]) => name.startsWith('x-'))
-      .map(([name, value]) => ({ where: `the header ${name}`, key: name.slice(2), value })),
-  ].map((member) => ({ ...member, key: member.key.toLowerCase().replace(/[^a-z]/g, '') }));
-  if (named.some(({ key, value }) => FLAG.test(key) && value === false)) return undefined;
-  const shows = ({ key, value }: (typeof named)[number]): boolean => {
-    if (POINTER.test(key) || FLAG.test(key) || CURSOR.test(key)) return Boolean(value) && value !== 'false';
-    const count = typeof value === 'number' || typeof value === 'string' ? Number(value) : 0;
-    return (
-      Number.isInteger(count) && ((ROW_COUNT.test(key) && count > rows.length) || (PAGE_COUNT.test(key) && count > 1))
-    );
-  };
-  return named.find(shows)?.where;
+export function signOfMore(page: Fetched, isMidList: boolean): string | undefined {
+  if (nextLinkIn(page.answer.headers) !== undefined) return 'a Link header with rel="next"';
+  const fields = fieldsIn(page);
+  if (fields.some(marksLastPage)) return undefined;
+  // In the middle of a list, counts include the earlier pages, and a cursor may only repeat the request.
+  const relevant = isMidList ? fields.filter(({ key }) => POINTER.test(key) || MORE_FLAG.test(key)) : fields;
+  return relevant.find((field) => showsMore(field, page.rows.length))?.where;
+}
+
+/** The number of rows that a page states for the whole list. Of several counts, that is the largest. */
+export function findTotal(page: Fetched): StatedTotal | undefined {
+  return fieldsIn(page)
+    .filter(({ key, describesList }) => describesList && ROW_COUNT.test(key))
+    .map(({ where, value }) => ({ where, rows: toCount(value) }))
+    .sort((a, b) => b.rows - a.rows)[0];
 }

@@ -158,7 +158,7 @@ export interface RequestOptions {
 export interface PaginateOptions<Row = unknown> extends RequestOptions {
   /** The dotted path of the list of rows in a response, or a function that gives it. By default the response is the list. */
   select?: string | { pick(body: unknown): readonly Row[] | null }['pick'];
-  /** Default: the client's. `false` says that there is one page. */
+  /** Default: the client's, or else a standard next link is followed. `false` says that there is one page. */
   paginator?: Paginator<Row> | false;
 }
 
