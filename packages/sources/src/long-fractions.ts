@@ -1,17 +1,21 @@
-import type { LongFraction, ReadContext } from '@millrace/core';
+import { LongFraction } from '@millrace/core';
 
-const ROUNDED =
-  'A JSON number has more digits than a JavaScript number holds, and was rounded for your code. ' +
-  "To keep every digit, load the files with no code after the reader and declare the column as 'decimal' or 'text'.";
+/** A JSON number with more digits than a double holds. It loads with all of them, and works in arithmetic. */
+class ExactNumber extends LongFraction {
+  override valueOf(): number {
+    return Number(this.text);
+  }
 
-/** For `parseJson`: user code gets plain numbers, and hears once if that lost digits. */
-export function fractionsForUserCode(context: ReadContext): (fraction: LongFraction) => number {
-  let hasWarned = false;
-  return (fraction) => {
-    if (!hasWarned && !fraction.fitsDouble) {
-      hasWarned = true;
-      context.warn(ROUNDED);
-    }
-    return Number(fraction.text);
-  };
+  override toString(): string {
+    return this.text;
+  }
+
+  toJSON(): string {
+    return this.text;
+  }
+}
+
+/** For `parseJson`: user code gets a plain number, unless that would lose digits. */
+export function fractionForUserCode(fraction: LongFraction): number | LongFraction {
+  return fraction.fitsDouble ? Number(fraction.text) : new ExactNumber(fraction.text);
 }

@@ -26,7 +26,7 @@ import {
 } from '@millrace/core';
 import { checkUnchanged } from '@millrace/storage';
 import { complaintOf, type Labelled } from './downloads.js';
-import { fractionsForUserCode } from './long-fractions.js';
+import { fractionForUserCode } from './long-fractions.js';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from './reader-options.js';
 
 /** A scan whose query gives its rows in the order of `n`. Inside structs and lists, values must have their field's type already. */
@@ -162,5 +162,5 @@ export async function* scanPages(
     );
   if (context.direct) yield { kind: 'scan', files, fields, rowCount, sql, plainBytes, isFreeOfNul, isFromText, rows };
   else if (options.arrow) yield* stream(scan, size, context, arrowPage);
-  else yield* rowPages(scan, size, context, fractionsForUserCode(context));
+  else yield* rowPages(scan, size, context, fractionForUserCode);
 }

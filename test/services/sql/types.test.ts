@@ -178,11 +178,13 @@ describe('PostgreSQL', () => {
       { text: '[0.12345678901234567890123]' },
       { text: 'null' },
     ]);
-    const { warnings } = await pipe.run(
+    await pipe.run(
       sqlTable({ ...at, table: 't' }).map((row) => row),
       { table: 'mapped' },
     );
-    expect(warnings[0]!.message).toContain('"doc" was rounded');
+    expect(await pipe.query('SELECT doc::VARCHAR AS text FROM mapped WHERE doc IS NOT NULL')).toEqual([
+      { text: '[0.12345678901234567890123]' },
+    ]);
   });
 });
 

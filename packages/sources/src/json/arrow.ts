@@ -1,5 +1,6 @@
 import {
   isRecord,
+  LongFraction,
   MAX_PRECISION,
   readTemporal,
   temporal,
@@ -93,7 +94,7 @@ export async function* arrowPages(pages: AsyncIterable<RowsPage>, settings: Sett
   const arrow = await import('apache-arrow');
   const shapes = new Shapes(settings);
   for await (const page of pages) {
-    const rows = page.rows.map((value) => (isRecord(value) ? value : { value }));
+    const rows = page.rows.map((value) => (isRecord(value) && !(value instanceof LongFraction) ? value : { value }));
     rows.forEach((row, index) => shapes.add(row, () => page.locate!(index)));
     const data = dataOf(arrow, shapes.root, rows) as Data<Struct>;
     yield { kind: 'arrow', batch: new arrow.RecordBatch(new arrow.Schema(data.type.children), data) };

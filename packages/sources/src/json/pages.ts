@@ -1,5 +1,5 @@
 import { budgetOf, type BadRow, type JsonLinesPage, type Page, type ReadContext, type RowsPage } from '@millrace/core';
-import { fractionsForUserCode } from '../long-fractions.js';
+import { fractionForUserCode } from '../long-fractions.js';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from '../reader-options.js';
 import { arrowPages } from './arrow.js';
 import type { Block } from './block.js';
@@ -62,7 +62,7 @@ async function* rowPages(
 ): AsyncGenerator<RowsPage> {
   const reject = (bad: BadRow): void => context.reject(bad);
   const extent = chunkSize ? { size: chunkSize } : { size: DEFAULT_CHUNK_SIZE, bytes: budgetOf(context.settings).page };
-  const pager = new RowPager({ ...extent, fileColumn, onLongFraction: fractionsForUserCode(context), reject });
+  const pager = new RowPager({ ...extent, fileColumn, onLongFraction: fractionForUserCode, reject });
   for await (const block of blocks) yield* pager.add(block);
   yield* pager.flush();
 }

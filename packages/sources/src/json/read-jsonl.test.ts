@@ -141,15 +141,10 @@ describe('for user code', () => {
     expect([pages[1].locate(0), pages[1].locate(1)]).toEqual(['a, line 3', 'b, line 2']);
   });
 
-  it('warns once when a number is rounded', async () => {
-    const warnings = [];
-    const context = contextOf({ warn: (message) => warnings.push(message) });
-    await rowsIn(readOne('0.10000000000000001'), context);
-    expect(warnings).toEqual([]);
-    expect(await rowsIn(readOne('0.12345678901234567890123\n'.repeat(2)), context)).toEqual([
-      0.12345678901234568, 0.12345678901234568,
-    ]);
-    expect(warnings).toEqual([expect.stringContaining('rounded')]);
+  it('gives user code a number, or an exact object where a number would lose digits', async () => {
+    const [short, long] = await rowsIn(readOne('0.10000000000000001\n0.12345678901234567890123'));
+    expect(short).toBe(0.1);
+    expect([String(long), long + 1]).toEqual(['0.12345678901234567890123', 1.1234567890123457]);
   });
 });
 

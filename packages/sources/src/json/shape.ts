@@ -1,4 +1,11 @@
-import { MAX_PRECISION, PipelineError, readTemporal, type Settings, type TemporalType } from '@millrace/core';
+import {
+  LongFraction,
+  MAX_PRECISION,
+  PipelineError,
+  readTemporal,
+  type Settings,
+  type TemporalType,
+} from '@millrace/core';
 
 export type Kind =
   'null' | 'bool' | 'integer' | 'long integer' | 'fraction' | 'text' | TemporalType | 'list' | 'object';
@@ -70,6 +77,7 @@ export class Shapes {
   }
 
   private fit(shape: Shape, value: unknown, locate: () => string): void {
+    if (value instanceof LongFraction) throw noArrowType(locate(), shape, 'a fraction too long for a double');
     const met = kindOf(value);
     const kind = widen(shape.kind, met);
     if (!kind) throw noArrowType(locate(), shape, `both ${wordsFor(shape.kind)} and ${wordsFor(met)}`);

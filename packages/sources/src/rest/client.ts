@@ -1,8 +1,8 @@
 import { checkOptions, parseBytes, type Rule } from '@millrace/core';
 import { flowOf, type Flow } from '@millrace/streams';
+import { fractionForUserCode } from '../long-fractions.js';
 import { signInOf } from './auth.js';
 import { bodyOf } from './exchange.js';
-import { rounding } from './json.js';
 import { checkClientOptions, GET_RULES, millisecondsOf, PAGINATE_RULES, REQUEST_RULES } from './options.js';
 import { Pace } from './pace.js';
 import { pagesOf, type Listing } from './paginate.js';
@@ -42,12 +42,6 @@ export function restClient(options: RestClientOptions): RestClient {
     { origin: base.origin, headers: headersOf(options.headers), signIn: signInOf(options.auth, base, policy), pace },
     policy,
   );
-  const rounded = rounding(() =>
-    process.emitWarning(
-      `${base.origin} gave a number with more digits than a JavaScript number holds. It was rounded.`,
-      'MillraceWarning',
-    ),
-  );
 
   async function single<Body>(
     owner: string,
@@ -61,7 +55,7 @@ export function restClient(options: RestClientOptions): RestClient {
       url: answer.request.url.href,
       status: answer.status,
       headers: answer.headers,
-      body: bodyOf(answer, rounded) as Body,
+      body: bodyOf(answer, fractionForUserCode) as Body,
     };
   }
 

@@ -4,19 +4,13 @@ import { randomUUID } from 'node:crypto';
 /** `JSON.stringify` that writes every digit of a `bigint` or a long fraction. */
 export function exactJson(value: unknown): string {
   const mark = randomUUID();
-  const marked = (_key: string, each: unknown): unknown =>
-    typeof each === 'bigint' ? mark + each : each instanceof LongFraction ? mark + each.text : each;
+  function marked(this: Record<string, unknown>, key: string, each: unknown): unknown {
+    // The holder still has the fraction itself, where `each` is what its `toJSON` gave.
+    const original = this[key];
+    if (original instanceof LongFraction) return mark + original.text;
+    return typeof each === 'bigint' ? mark + each : each;
+  }
   return JSON.stringify(value, marked).replace(new RegExp(`"${mark}([^"]+)"`, 'g'), '$1');
-}
-
-/** For `parseJson`: gives plain numbers, and calls `warn` the first time that loses digits. */
-export function rounding(warn: () => void): (fraction: LongFraction) => number {
-  let hasWarned = false;
-  return (fraction) => {
-    if (!hasWarned && !fraction.fitsDouble) warn();
-    hasWarned ||= !fraction.fitsDouble;
-    return Number(fraction.text);
-  };
 }
 
 /** The value at a dotted path. A key may have dots of its own, as `@odata.nextLink` does. */

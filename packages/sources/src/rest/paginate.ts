@@ -1,8 +1,9 @@
 import type { LongFraction, ReadContext, RowsPage } from '@millrace/core';
 import { Scope } from '@millrace/streams';
+import { fractionForUserCode } from '../long-fractions.js';
 import { CompletenessCheck } from './completeness.js';
 import { bodyOf, isSuccess, quoteOf, textOfBody, type Answer } from './exchange.js';
-import { membersOf, rounding, valueAt } from './json.js';
+import { membersOf, valueAt } from './json.js';
 import { digestOf, pagerOf, type Fetched } from './paginators.js';
 import { describe, failure, type Request } from './request.js';
 import type { Transport } from './transport.js';
@@ -13,9 +14,6 @@ export interface Listing extends Pick<PaginateOptions, 'select' | 'paginator' | 
 }
 
 const LISTS_NAMED = 5;
-const ROUNDED =
-  'A response has a number with more digits than a JavaScript number holds, and it was rounded for your code. ' +
-  "To keep every digit, load the pages with no code after paginate() and declare the column as 'decimal' or 'text'.";
 
 function rowsIn(answer: Answer, body: unknown, select: Listing['select']): readonly unknown[] {
   const refuse = (problem: string): Error => failure('SOURCE_FAILED', answer.request, problem + quoteOf(answer));
@@ -50,7 +48,6 @@ async function* walk(
   // With `false` or a function, the user says where the list ends.
   const isUsersEnding = paginator === false || typeof paginator === 'function';
   const completeness = isUsersEnding ? undefined : new CompletenessCheck(listing.request, paginator);
-  const rounded = rounding(() => context.warn(ROUNDED));
   const keepsFractions = context.direct && typeof select !== 'function' && typeof paginator !== 'function';
   const made = new Set<string>();
   for (let request: Request | undefined = pager.first; request;) {
@@ -69,7 +66,7 @@ async function* walk(
     if (!isSuccess(answer)) return;
     let hasLongFractions = false;
     const exact = bodyOf(answer, (fraction): LongFraction => ((hasLongFractions = true), fraction));
-    const body = hasLongFractions && !keepsFractions ? bodyOf(answer, rounded) : exact;
+    const body = hasLongFractions && !keepsFractions ? bodyOf(answer, fractionForUserCode) : exact;
     const rows = rowsIn(answer, body, select);
     const page: Fetched = { request, answer, body: typeof paginator === 'function' ? body : exact, rows };
     // Before the rows go out, since the code that gets them may change them.

@@ -1,30 +1,12 @@
-import {
-  budgetOf,
-  parseJson,
-  weigh,
-  type LongFraction,
-  type ReadContext,
-  type RowsPage,
-  type SourceField,
-} from '@millrace/core';
+import { budgetOf, parseJson, weigh, type ReadContext, type RowsPage, type SourceField } from '@millrace/core';
+import { fractionForUserCode } from '../long-fractions.js';
 import { DEFAULT_CHUNK_SIZE } from '../reader-options.js';
 import type { SqlColumn } from './session.js';
 
 /** Turns what a driver gave for a column, if it is not null, into the value that user code sees. */
 export type Decode<Raw> = (raw: Raw) => unknown;
 
-/** The engine can keep every digit of a number, and user code cannot. */
-export function jsonDecoder({ name }: SqlColumn, { direct, warn }: ReadContext): Decode<string> {
-  const onLongFraction = (fraction: LongFraction): unknown => {
-    if (direct) return fraction;
-    if (!fraction.fitsDouble)
-      warn(
-        `A number in the JSON column "${name}" was rounded for your code. To keep every digit, select the column as text in a "query".`,
-      );
-    return Number(fraction.text);
-  };
-  return (text) => parseJson(text, onLongFraction);
-}
+export const decodeJson: Decode<string> = (text) => parseJson(text, fractionForUserCode);
 
 /** Gathers rows into pages that carry their columns' types. */
 export class RowPages<Raw> {

@@ -13,7 +13,7 @@ import {
 import type { Database } from 'better-sqlite3';
 import { setImmediate } from 'node:timers/promises';
 import type { Address } from './address.js';
-import { jsonDecoder, RowPages, type Decode } from './row-pages.js';
+import { decodeJson, RowPages, type Decode } from './row-pages.js';
 import {
   statementOf,
   type CatalogEntry,
@@ -70,10 +70,9 @@ function decoderOf(column: SqlColumn, context: ReadContext): Decode<Stored> {
     };
   }
   if (type.type !== 'json') return plain;
-  const parse = jsonDecoder(column, context);
   return (value) => {
     try {
-      return typeof value === 'string' ? parse(value) : plain(value);
+      return typeof value === 'string' ? decodeJson(value) : plain(value);
     } catch {
       context.warn(`The JSON column "${name}" holds text that is not JSON, which loads as a JSON string.`);
       return value;

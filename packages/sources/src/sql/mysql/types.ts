@@ -10,7 +10,7 @@ import {
   type ReadContext,
 } from '@millrace/core';
 import { warnOfUnheld } from '../columns.js';
-import { jsonDecoder, type Decode } from '../row-pages.js';
+import { decodeJson, type Decode } from '../row-pages.js';
 import type { OpenType, SqlColumn } from '../session.js';
 
 export interface ResultField {
@@ -178,10 +178,8 @@ export function decoderOf(column: SqlColumn, context: ReadContext): Decode<Buffe
         );
         return null;
       };
-    case 'json': {
-      const parse = jsonDecoder(column, context);
-      return (bytes) => parse(bytes.toString());
-    }
+    case 'json':
+      return (bytes) => decodeJson(bytes.toString());
     default:
       return (bytes) => bytes.toString();
   }

@@ -2,7 +2,7 @@ import { arrowReader, budgetOf, type ColumnType, type Page, type ReadContext } f
 import type { RecordBatch } from 'apache-arrow';
 import { batchOf } from '../batches.js';
 import { warnOfUnheld } from '../columns.js';
-import { jsonDecoder, RowPages, type Decode } from '../row-pages.js';
+import { decodeJson, RowPages, type Decode } from '../row-pages.js';
 import { statementOf, type Selection, type SqlColumn } from '../session.js';
 import type { Connection } from './connection.js';
 import { blocksOf } from './copy-blocks.js';
@@ -56,7 +56,7 @@ export async function* pagesOf(
   context: ReadContext,
 ): AsyncGenerator<Page> {
   const decoders = columns.map((column) =>
-    column.type.type === 'json' ? (jsonDecoder(column, context) as Decode<unknown>) : (value: unknown) => value,
+    column.type.type === 'json' ? (decodeJson as Decode<unknown>) : (value: unknown) => value,
   );
   const pages = new RowPages(columns, decoders, context);
   const { pageSize } = context.settings;
