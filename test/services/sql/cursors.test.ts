@@ -259,17 +259,16 @@ describe('a server in Tokyo and a process in Denver load the same rows as under 
 });
 
 test("under onNull: 'include', the filter lets through the values that load as null", async () => {
-  const ranges = [{ initialValue: '2025-01-01', endValue: '2026-01-01', onNull: 'include', rowOrder: 'asc' }] as const;
-  await expectSameAsEngine(
+  const range = { initialValue: '2025-01-01', endValue: '2026-01-01', onNull: 'include', rowOrder: 'asc' } as const;
+  const databases = [
     await postgresDatabase(tableWith('date NOT NULL', quoted('-infinity', 'infinity', '2025-06-01', '2020-01-01'))),
-    [...ranges],
-  );
-  await expectSameAsEngine(
-    await mariadbDatabase(
-      tableWith('date NOT NULL', quoted('0000-00-00', '2020-00-01', '2020-02-31', '2025-06-01', '2020-01-01')),
-    ),
-    [...ranges],
-  );
+    await mariadbDatabase(tableWith('date NOT NULL', quoted('0000-00-00', '2020-00-01', '2020-02-31', '2020-01-01'))),
+  ];
+  for (const database of databases) {
+    const { pipe } = memoryProject();
+    await pipe.run(source(database, { incremental: { cursor: 'c', ...range } }));
+    expect(await idsIn(pipe)).toEqual([1, 2, 3]);
+  }
 });
 
 test("under onNull: 'fail', a value that loads as null fails, though it sorts before the range", async () => {

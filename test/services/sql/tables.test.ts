@@ -162,15 +162,23 @@ test("an heir's row is not merged away for having its parent's key, and partitio
   expect(warnings).toMatchObject([{ resource: 't', message: expect.stringContaining('no primary key') }]);
 });
 
-test('a table that row-level security filters loads with a warning', async () => {
+test('a table that row-level security may filter fails, and each cure works', async () => {
   const database = await postgresDatabase('CREATE TABLE t AS SELECT 1 AS id; ALTER TABLE t ENABLE ROW LEVEL SECURITY');
   const at = await postgresUser(database, 'policy-password');
   await database.run(`GRANT SELECT ON t TO ${database.name}`);
   const { pipe } = memoryProject();
-  expect((await pipe.run(sqlDatabase(at))).warnings).toMatchObject([
-    { message: expect.stringContaining('Row-level security may hide rows of "t"') },
-  ]);
-  expect((await pipe.run(sqlDatabase(database.at))).warnings).toEqual([]);
+  const expectRefusal = () => expect(pipe.run(sqlDatabase(at))).rejects.toThrow('security may hide rows of "t"');
+  await expectRefusal();
+  await pipe.run(sqlTable({ url: at.url, query: `SELECT * FROM ${at.schema}.t` }), { table: 'seen' });
+  await database.run('CREATE POLICY others ON t TO pg_monitor USING (true); CREATE POLICY few ON t USING (id > 1)');
+  await expectRefusal();
+  await database.run(`CREATE POLICY every ON t FOR SELECT TO ${database.name} USING (true)`);
+  await pipe.run(sqlDatabase(at));
+  await database.run('CREATE POLICY narrow ON t AS RESTRICTIVE USING (id > 1)');
+  await expectRefusal();
+  expect(await idsIn(pipe)).toEqual([1]);
+  await database.run(`ALTER ROLE ${database.name} BYPASSRLS`);
+  await pipe.run(sqlDatabase(at));
 });
 
 test('a contract may discard a new column that cannot be null', async () => {

@@ -19,9 +19,6 @@ import {
   type TypeCase,
 } from './type-cases.js';
 
-const messagesOf = (report: { warnings: { message: string; count: number }[] }) =>
-  report.warnings.map(({ message, count }) => `${count}: ${message}`);
-
 async function expectArrival(at: TestDatabase['at'], cases: TypeCase[]) {
   const { pipe } = memoryProject();
   const direct = await pipe.run(sqlDatabase({ ...at, tables: ['t'] }));
@@ -134,19 +131,25 @@ describe('PostgreSQL', () => {
     ]);
   });
 
-  test('infinity and NaN load as null and are counted, unless the column is declared as text', async () => {
+  test('infinity and NaN are kept in variant columns, unless the column is declared as text', async () => {
     const { at } = await postgresDatabase(`
       CREATE TABLE t (until timestamptz NOT NULL, day date, x numeric(5,2), f float8);
-      INSERT INTO t VALUES ('infinity', '-infinity', 'NaN', 'NaN'), ('infinity', '2024-02-29', 1, '-Infinity')`);
+      INSERT INTO t VALUES ('infinity', '-infinity', 'NaN', 'NaN'), ('infinity', '2024-02-29', 1, '-Infinity'),
+        ('294276-12-31 23:59:59+00', NULL, NULL, NULL)`);
     const { pipe } = memoryProject();
-    expect(messagesOf(await pipe.run(sqlDatabase(at)))).toEqual([
-      expect.stringMatching(/^2: .*"until" holds infinity, which loads as null/),
-      expect.stringMatching(/^1: .*"day" holds -infinity/),
-      expect.stringMatching(/^1: .*"x" holds NaN/),
-    ]);
-    expect(await rowsIn(pipe, 't')).toEqual([
-      { until: null, day: null, x: null, f: NaN },
-      { until: null, day: '2024-02-29', x: '1.00', f: -Infinity },
+    await pipe.run(sqlDatabase(at));
+    expect(await rowsIn(pipe, 't')).toMatchObject([
+      {
+        until: null,
+        until__v_text: 'infinity',
+        day: null,
+        day__v_text: '-infinity',
+        x: null,
+        x__v_double: NaN,
+        f: NaN,
+      },
+      { until: null, until__v_text: 'infinity', day: '2024-02-29', x: '1.00', x__v_double: null, f: -Infinity },
+      { until: null, until__v_text: '+294276-12-31T23:59:59Z' },
     ]);
     await pipe.run(sqlTable({ ...at, table: 't' }), {
       table: 'kept',
@@ -189,22 +192,17 @@ describe('PostgreSQL', () => {
 });
 
 describe('MariaDB', () => {
-  test('zero dates load as null and are counted, unless the column is declared as text', async () => {
+  test('zero dates are kept in variant columns, unless the column is declared as text', async () => {
     const { at } = await mariadbDatabase(`
       CREATE TABLE t (day date NOT NULL, at datetime, stamp timestamp NULL);
       INSERT INTO t VALUES ('0000-00-00', '0000-00-00 00:00:00', 0), ('0000-00-00', '2024-02-31 10:00:00', NULL)`);
     const { pipe } = memoryProject();
-    expect(messagesOf(await pipe.run(sqlDatabase(at)))).toEqual([
-      expect.stringMatching(/^2: .*"day" holds 0000-00-00, which loads as null/),
-      expect.stringMatching(/^1: .*"at" holds 0000-00-00/),
-      expect.stringMatching(/^1: .*"stamp" holds 0000-00-00/),
-      expect.stringMatching(/^1: .*"at" holds a date that is not in the calendar/),
-    ]);
+    await pipe.run(sqlDatabase(at));
     const { columns, rows } = (await readTables(pipe)).t!;
-    expect(columns).toEqual({ day: 'date', at: 'datetime', stamp: 'timestamp' });
+    expect(columns).toMatchObject({ day: 'date', at: 'datetime', stamp: 'timestamp' });
     expect(rows).toMatchObject([
-      { day: null, at: null, stamp: null },
-      { day: null, at: null, stamp: null },
+      { day: null, day__v_text: '0000-00-00', at__v_text: '0000-00-00 00:00:00', stamp__v_text: '0000-00-00 00:00:00' },
+      { day: null, day__v_text: '0000-00-00', at__v_text: '2024-02-31 10:00:00', stamp__v_text: null },
     ]);
     await pipe.run(sqlTable({ ...at, table: 't' }), { table: 'kept', columns: { day: { type: 'text' } } });
     expect((await rowsIn(pipe, 'kept'))[0]!.day).toBe('0000-00-00');
@@ -246,5 +244,20 @@ test("SQLite's values that are not of their column's type go to variant columns"
       doc: '{broken',
     },
     { n: 5, flag: true, price: '19.90', anything: null, anything__v_binary: new Uint8Array([0, 255]), doc: { a: 1 } },
+  ]);
+});
+
+test('SQLite text that is not UTF-8 keeps its bytes in a variant column', async () => {
+  const invalid = ['636166e9', 'e961', '80', '6100ff', 'eda080', 'c1a1', 'e081a1', 'f08080a1'];
+  const values = invalid.map((hex) => `(CAST(x'${hex}' AS TEXT))`);
+  const { at } = await sqliteDatabase(
+    `CREATE TABLE t (s TEXT); INSERT INTO t VALUES ('é\uFFFD'), (''), ${values.join()}`,
+  );
+  const { pipe } = memoryProject();
+  await pipe.run(sqlDatabase(at));
+  expect(await rowsIn(pipe, 't')).toEqual([
+    { s: 'é\uFFFD', s__v_binary: null },
+    { s: '', s__v_binary: null },
+    ...invalid.map((hex) => ({ s: null, s__v_binary: new Uint8Array(Buffer.from(hex, 'hex')) })),
   ]);
 });

@@ -1,5 +1,5 @@
 // Which columns are read, and as what.
-import { PipelineError, suggest, type ReadContext } from '@millrace/core';
+import { areSpellings, PipelineError, suggest, type ReadContext } from '@millrace/core';
 import type { SqlReadOptions } from './options.js';
 import { statementOf, type ChooseColumns, type Selection, type Session, type SqlColumn } from './session.js';
 
@@ -34,7 +34,7 @@ export function chooser(label: string, own: Lists, shared: Lists = {}): ChooseCo
   };
 }
 
-/** Where the catalog leaves a type open, the one that is declared or stored decides. Text keeps what would load as null. */
+/** Where the catalog leaves a type open, the one that is declared or stored decides. Text also holds `infinity` and the like. */
 export function fitKnownTypes(columns: readonly SqlColumn[], { dialect }: Session, context: ReadContext): SqlColumn[] {
   return columns.map((column) => {
     const known = column.open || column.unheld ? context.knownType(column.name) : undefined;
@@ -72,6 +72,15 @@ export async function settleOpenTypes(selection: Selection, session: Session): P
   return { ...selection, columns: columns.map((column) => types.get(column) ?? column) };
 }
 
-export function warnOfUnheld({ warn }: ReadContext, { name }: SqlColumn, value: string): void {
-  warn(`The column "${name}" holds ${value}, which loads as null. To keep it, declare the column with type: 'text'.`);
+/**
+ * What loads for a value that is no number or time, such as `infinity`: the value, which the engine keeps in a variant
+ * column. In the cursor it has no place in the order, so there it is null and `onNull` decides.
+ */
+export function unheldValue<Value>(value: Value, { name }: SqlColumn, { cursor, warn }: ReadContext): Value | null {
+  if (!cursor || !(cursor.path === name || areSpellings(cursor.path, name))) return value;
+  if (cursor.onNull === 'include')
+    warn(
+      `The cursor "${name}" holds a value such as infinity or 0000-00-00, which counts as null. To keep it, select the column a second time, as text, in a "query".`,
+    );
+  return null;
 }

@@ -33,7 +33,7 @@ export interface SqlColumn {
   readonly isNotNull: boolean;
   /** SQL that a cursor's bounds can be compared with. `loose` may hold numbers or text. */
   readonly comparable?: { readonly sql: string; readonly as: 'number' | 'time' | 'text' | 'loose' };
-  /** A test for the values that its type does not hold, and that load as null. */
+  /** A test for the values that its type does not hold. They go to a variant column, and are null in a cursor. */
   readonly unheld?: string;
   /** A test for the usual ones among them, which an index can answer. */
   readonly usualUnheld?: string;

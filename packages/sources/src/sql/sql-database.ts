@@ -46,7 +46,7 @@ function resourceOptions(
 ): ResourceOptions {
   const primaryKey = given.primaryKey ?? (key.length > 0 ? key : undefined);
   const hasKey = keyList(primaryKey).length + keyList(given.mergeKey).length > 0;
-  // JSON has a null of its own, and a value that its type does not hold loads as one.
+  // JSON has a null of its own, and a value that its type does not hold leaves one in its column.
   const required = columns.filter(({ isNotNull, unheld, type }) => isNotNull && !unheld && type.type !== 'json');
   // A validator or a contract may leave out a value that the table has.
   const nullability = Object.fromEntries(

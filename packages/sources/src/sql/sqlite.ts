@@ -11,6 +11,7 @@ import {
   type ReadContext,
 } from '@millrace/core';
 import type { Database } from 'better-sqlite3';
+import { isUtf8 } from 'node:buffer';
 import { setImmediate } from 'node:timers/promises';
 import type { Address } from './address.js';
 import { decodeJson, RowPages, type Decode } from './row-pages.js';
@@ -80,10 +81,26 @@ function decoderOf(column: SqlColumn, context: ReadContext): Decode<Stored> {
   };
 }
 
+const IS_UTF8 = 'millrace_is_utf8';
+
+/** SQL for a value, which gives the bytes of text that is not UTF-8. The driver would replace them with U+FFFD. */
+function invalidTextAsBlob(sql: string): string {
+  const bytes = `CAST(${sql} AS BLOB)`;
+  // Plain ASCII skips the call into JavaScript. GLOB stops at a zero byte, so text with one is checked too.
+  const mayBeInvalid = `(${sql} GLOB '*[^' || char(1) || '-~]*' OR instr(${bytes}, x'00'))`;
+  return `CASE WHEN typeof(${sql}) = 'text' AND ${mayBeInvalid} AND NOT ${IS_UTF8}(${bytes}) THEN ${bytes} ELSE ${sql} END`;
+}
+
 class SqliteSession implements Session {
   readonly dialect = dialect;
 
-  constructor(private readonly database: Database) {}
+  constructor(private readonly database: Database) {
+    database.function(IS_UTF8, { deterministic: true }, (bytes: Buffer) => Number(isUtf8(bytes)));
+  }
+
+  private get storesUtf8(): boolean {
+    return this.database.pragma('encoding', { simple: true }) === 'UTF-8';
+  }
 
   async list(schema: string = 'main'): Promise<CatalogEntry[]> {
     const rows = this.all(
@@ -112,13 +129,13 @@ class SqliteSession implements Session {
     if (rows.length === 0) return undefined;
     const chosen = choose(rows.map(([name]) => name as string));
     // In UTF-16 the order of bytes is not that of the letters.
-    const isUtf8 = this.database.pragma('encoding', { simple: true }) === 'UTF-8';
+    const { storesUtf8 } = this;
     return (rows as [string, string, bigint?][])
       .filter(([name]) => chosen.has(name))
       .map(([name, declared, notNull]) => {
         const [type, sql] = [typeOf(declared.toUpperCase()), relation.column(name)];
-        const comparable =
-          type.type !== 'text' ? ({ sql, as: 'loose' } as const) : isUtf8 ? ({ sql, as: 'text' } as const) : undefined;
+        const asText = storesUtf8 ? ({ sql, as: 'text' } as const) : undefined;
+        const comparable = type.type === 'text' ? asText : ({ sql, as: 'loose' } as const);
         return { name, type, select: sql, isNotNull: isFull && notNull === 1n, comparable };
       });
   }
@@ -141,7 +158,9 @@ class SqliteSession implements Session {
       selection.columns.map((column) => decoderOf(column, context)),
       context,
     );
-    for (const values of this.database.prepare<[], Stored[]>(statementOf(selection)).raw().iterate()) {
+    const { storesUtf8 } = this;
+    const list = selection.columns.map(({ select }) => (storesUtf8 ? invalidTextAsBlob(select) : select));
+    for (const values of this.database.prepare<[], Stored[]>(statementOf(selection, list)).raw().iterate()) {
       if (!pages.add(values)) continue;
       yield* pages.take();
       // The driver never waits, so nothing else would get to run.

@@ -9,7 +9,7 @@ import {
   type ColumnType,
   type ReadContext,
 } from '@millrace/core';
-import { warnOfUnheld } from '../columns.js';
+import { unheldValue } from '../columns.js';
 import { decodeJson, type Decode } from '../row-pages.js';
 import type { OpenType, SqlColumn } from '../session.js';
 
@@ -171,12 +171,7 @@ export function decoderOf(column: SqlColumn, context: ReadContext): Decode<Buffe
           return type === 'date'
             ? text
             : `${text.slice(0, 10)}T${formatTime(temporal.micros)}${type === 'timestamp' ? 'Z' : ''}`;
-        warnOfUnheld(
-          context,
-          column,
-          text.startsWith('0000-00-00') ? '0000-00-00' : 'a date that is not in the calendar',
-        );
-        return null;
+        return unheldValue(text, column, context);
       };
     case 'json':
       return (bytes) => decodeJson(bytes.toString());

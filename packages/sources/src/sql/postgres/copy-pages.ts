@@ -1,7 +1,7 @@
 import { arrowReader, budgetOf, type ColumnType, type Page, type ReadContext } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 import { batchOf } from '../batches.js';
-import { warnOfUnheld } from '../columns.js';
+import { unheldValue } from '../columns.js';
 import { decodeJson, RowPages, type Decode } from '../row-pages.js';
 import { statementOf, type Selection, type SqlColumn } from '../session.js';
 import type { Connection } from './connection.js';
@@ -11,7 +11,7 @@ import { decodeColumn } from './decode.js';
 export interface CopiedBatch {
   readonly batch: RecordBatch;
   /** Values that their column's type does not hold, by row and then by column. */
-  readonly misfits: ReadonlyMap<number, ReadonlyMap<number, string>>;
+  readonly misfits: ReadonlyMap<number, ReadonlyMap<number, string | number>>;
 }
 
 export const blockBytes = ({ settings }: ReadContext): number => Math.floor(budgetOf(settings).page / 2);
@@ -29,13 +29,16 @@ export async function* copyBatches(
     blockBytes(context),
     context.settings.maxRowBytes,
   )) {
-    const misfits = new Map<number, Map<number, string>>();
-    const buffers = columns.map((column, index) =>
-      decodeColumn(block, index, columns.length, column.type as ColumnType, {
-        unheld: (what) => warnOfUnheld(context, column, what),
-        misfit: (row, text) => void misfits.set(row, (misfits.get(row) ?? new Map<number, string>()).set(index, text)),
-      }),
-    );
+    const misfits = new Map<number, Map<number, string | number>>();
+    const buffers = columns.map((column, index) => {
+      const misfit = (row: number, value: string | number | null): void => {
+        if (value === null) return;
+        const inRow = misfits.get(row) ?? new Map<number, string | number>();
+        misfits.set(row, inRow.set(index, value));
+      };
+      const unheld = (row: number, value: string | number): void => misfit(row, unheldValue(value, column, context));
+      return decodeColumn(block, index, columns.length, column.type as ColumnType, { misfit, unheld });
+    });
     yield { batch: batchOf(columns, block.rows, buffers), misfits };
   }
 }
@@ -78,7 +81,7 @@ export async function* pagesOf(
     );
     for (let row = 0; row < numRows; row++) {
       const values = readers.map((read) => read(row));
-      for (const [column, text] of misfits.get(row) ?? []) values[column] = text;
+      for (const [column, value] of misfits.get(row) ?? []) values[column] = value;
       if (pages.add(values)) yield* pages.take();
     }
     yield* pages.take();

@@ -1,12 +1,12 @@
 // A block of binary COPY into Arrow's buffers, a column at a time. No row is ever built.
-import { formatDecimal, MICROS_PER_DAY, type ColumnType } from '@millrace/core';
+import { formatDecimal, formatMoment, MICROS_PER_DAY, type ColumnType } from '@millrace/core';
 import type { ColumnData } from '../batches.js';
 import type { Block } from './copy-blocks.js';
 
 /** What to do with the values that a column's type does not hold. They are null in its buffers. */
 export interface Leftovers {
   /** One that stands for no number or time at all, such as `infinity`. */
-  unheld(what: string): void;
+  unheld(row: number, value: string | number): void;
   /** A true value, as text. */
   misfit(row: number, text: string): void;
 }
@@ -19,10 +19,11 @@ const [MOST, LEAST] = [2 ** 31 - 1, -(2 ** 31)];
 /** Past this length, one native call beats copying bytes in JavaScript. */
 const SHORT_VALUE = 64;
 const NEGATIVE = 0x4000;
+/** By a numeric's sign. They are numbers and not text, which a cursor would sort above every numeral. */
 const NOT_NUMBERS = new Map([
-  [0xc000, 'NaN'],
-  [0xd000, 'Infinity'],
-  [0xf000, '-Infinity'],
+  [0xc000, NaN],
+  [0xd000, Infinity],
+  [0xf000, -Infinity],
 ]);
 const POWERS_OF_TEN = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
 
@@ -98,13 +99,20 @@ function dates(view: DataView, values: Values, leftovers: Leftovers): Buffers {
     if (days !== MOST && days !== LEAST) data[row] = days + EPOCH_DAYS;
     else {
       values.setNull(row);
-      leftovers.unheld(days < 0 ? '-infinity' : 'infinity');
+      leftovers.unheld(row, days < 0 ? '-infinity' : 'infinity');
     }
   }
   return { data };
 }
 
-function moments(view: DataView, values: Values, leftovers: Leftovers): Buffers {
+/** The text of a time that is infinite, or that 64 bits cannot count from 1970. */
+function farTimeText(microsFrom2000: bigint, type: 'timestamp' | 'datetime'): string {
+  if (microsFrom2000 === 2n ** 63n - 1n) return 'infinity';
+  if (microsFrom2000 === -(2n ** 63n)) return '-infinity';
+  return formatMoment(microsFrom2000 + BigInt(EPOCH_DAYS * MICROS_PER_DAY), type);
+}
+
+function moments(view: DataView, values: Values, type: 'timestamp' | 'datetime', leftovers: Leftovers): Buffers {
   const { starts } = values;
   const words = new Int32Array(starts.length * 2);
   for (let row = 0; row < starts.length; row++) {
@@ -113,7 +121,7 @@ function moments(view: DataView, values: Values, leftovers: Leftovers): Buffers 
     const high = view.getInt32(at);
     if (high === LEAST || high >= MOST - EPOCH_HIGH - 1) {
       values.setNull(row);
-      leftovers.unheld(high === LEAST ? '-infinity' : high === MOST ? 'infinity' : 'a time past the year 294246');
+      leftovers.unheld(row, farTimeText(view.getBigInt64(at), type));
       continue;
     }
     const low = view.getUint32(at + 4) + EPOCH_LOW;
@@ -163,7 +171,7 @@ function decimals(
     const sign = view.getUint16(at + 4);
     if (sign > NEGATIVE) {
       values.setNull(row);
-      leftovers.unheld(NOT_NUMBERS.get(sign)!);
+      leftovers.unheld(row, NOT_NUMBERS.get(sign)!);
       continue;
     }
     // Most values are exact in a double, which spares making a bigint.
@@ -228,7 +236,7 @@ function buffersOf(block: Block, values: Values, type: ColumnType, leftovers: Le
       return times(block.view, values, leftovers);
     case 'datetime':
     case 'timestamp':
-      return moments(block.view, values, leftovers);
+      return moments(block.view, values, type.type, leftovers);
     case 'text':
     case 'json':
     case 'binary':

@@ -17,6 +17,7 @@ import {
 import { Connection } from './connection.js';
 import { blockBytes, copyBatches, pagesOf, type CopiedBatch } from './copy-pages.js';
 import { estimate, PLACE_ON_DISK, rangesOf, withinRange } from './ranges.js';
+import { checkRowSecurity } from './row-security.js';
 import { TypeCatalog } from './types.js';
 
 /** One thread decodes them all, and more would only wait for it. */
@@ -150,11 +151,7 @@ class PostgresSession implements Session {
 
   async *read(selection: Selection, context: ReadContext, isFull: boolean): AsyncGenerator<Page> {
     const { relation } = selection;
-    if (relation.table && (await this.query(`SELECT row_security_active(${oidOf(relation)})`))[0]![0] === 't') {
-      context.warn(
-        `Row-level security may hide rows of "${relation.table.name}" from this user. Read it as a user with BYPASSRLS, or as a "query" if that is meant.`,
-      );
-    }
+    if (relation.table) await checkRowSecurity(this.connection, relation.table.name, oidOf(relation));
     yield* pagesOf(this.batches(selection, context, isFull), selection.columns, context);
     await this.query('COMMIT');
   }
