@@ -84,16 +84,16 @@ test('skipRows and header', async () => {
   expect(await read(sheetOf([['x', 'y', 'z'], [], ...CLEAN]), { skipRows: 2 })).toEqual(ROWS);
   expect(await read(sheetOf(CLEAN), { skipRows: 1, header: ['id', 'name', 'qty'] })).toEqual(ROWS);
   expect(await read(sheetOf([[1, 'a']]), { header: false })).toEqual([{ column_1: 1, column_2: 'a' }]);
-  expect(
-    (
-      await load(
-        sheetOf([
-          [1, 2],
-          [3, 4],
-        ]),
-      )
-    ).warnings,
-  ).toEqual([expect.stringContaining('header: false')]);
+});
+
+test('a first row that looks like data is refused until header settles it', async () => {
+  const sheet = sheetOf([
+    ['Coffee', 3.5],
+    ['Tea', 2],
+  ]);
+  await expect(read(sheet)).rejects.toThrow(/row 1: .* looks like data.*header: false/);
+  expect(await read(sheet, { header: false })).toHaveLength(2);
+  expect(await read(sheet, { header: true })).toHaveLength(1);
 });
 
 test('a header without rows makes its columns', async () => {

@@ -223,7 +223,7 @@ test('error cells are null, and padded numbers are as stored, each with a warnin
   expect((await load(file, { nullValues: ['#DIV/0!'] })).warnings).toHaveLength(1);
 });
 
-test('a formula without a result is a bad row, and a placeholder result gives a warning', async () => {
+test('a formula without a result, or with a placeholder, is a bad row', async () => {
   const file = sheetOf([
     ['a', 'b'],
     [1, raw('t="str"', '<f>""</f><v></v>')],
@@ -236,10 +236,12 @@ test('a formula without a result is a bad row, and a placeholder result gives a 
   const { pipe, rows } = await load(file, {}, { onBadRow: 'quarantine' });
   expect(rows).toEqual([{ a: 1, b: null }]);
   expect(JSON.stringify(await pipe.query('FROM _mr_quarantine'))).toContain('=A3*2');
-  const { warnings } = await load(
-    workbookOf([{ rows: [['a'], [raw('', '<f>1+1</f><v>0</v>')]] }], '<calcPr fullCalcOnLoad="1"/>'),
-  );
-  expect(warnings).toEqual([expect.stringContaining('may never have been computed')]);
+  const zero = [{ rows: [['a'], [raw('', '<f>1-1</f><v>0</v>')]] }];
+  expect(await failureOf(workbookOf(zero, '<calcPr fullCalcOnLoad="1"/>'))).toMatchObject({
+    code: 'BAD_ROW',
+    message: expect.stringContaining('placeholder'),
+  });
+  expect(await read(workbookOf(zero))).toEqual([{ a: 0 }]);
 });
 
 test('stored and declared columns keep their types', async () => {

@@ -33,11 +33,10 @@ test.each([
   expect(await loadInTurn(loads)).toEqual({ values, warnings: [] });
 });
 
-test('points in a column that had decimal commas are thousands, with a warning', async () => {
-  expect(await loadInTurn([['21,5'], ['1.234']])).toEqual({
-    values: [1234],
-    warnings: [expect.stringContaining('decimalMark')],
-  });
+test('points in a column that had decimal commas or whole numbers are refused until decimalMark settles them', async () => {
+  for (const earlier of ['21,5', '21']) await expect(loadInTurn([[earlier], ['1.234']])).rejects.toThrow('decimalMark');
+  expect((await loadInTurn([['21,5'], [{ decimalMark: ',' }, ['1.234']]])).values).toEqual([1234]);
+  expect((await loadInTurn([['21,5'], [{ decimalMark: '.' }, ['1.234']]])).values).toEqual([1.234]);
 });
 
 test.each([

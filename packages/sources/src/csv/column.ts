@@ -1,5 +1,5 @@
 import { duckDBType } from '@millrace/columnar';
-import { MAX_PRECISION, type ColumnType, type SourceType } from '@millrace/core';
+import { MAX_PRECISION, PipelineError, type ColumnType, type SourceType } from '@millrace/core';
 import { COMMA } from './number-readings.js';
 import type { Reading, Spelling } from './reading.js';
 
@@ -103,18 +103,23 @@ export class Column {
     return reading?.assumes === COMMA && !reading.doubt && !rival;
   }
 
-  /** Beside a column of `21,5`, or where one is stored, a column of `1.234` may well hold thousands. */
+  /** A column of `1.234` may well hold thousands: beside a column of `21,5`, where one is stored, or between semicolons. */
   suspectThousands(isBesideCommas: boolean): void {
     const hadCommas = this.stored === 'decimal-comma' && this.samples.every(({ delimiter }) => delimiter !== ',');
+    const isKnownFraction = this.known?.type === 'double' || this.known?.type === 'decimal';
+    const hasSemicolons = !isKnownFraction && this.samples.some(({ delimiter }) => delimiter === ';');
     this.isAmongDecimalCommas =
-      (isBesideCommas || hadCommas) && ['double', 'decimal'].includes(this.candidates[0]?.type.type ?? '');
+      (isBesideCommas || hadCommas || hasSemicolons) &&
+      ['double', 'decimal'].includes(this.candidates[0]?.type.type ?? '');
   }
 
   /** Call once nothing is unproven. */
   settle(warn: (message: string) => void): Conversion {
     if (this.readings.length === 0) return AS_TEXT;
     if (!this.hasValues) return { ...AS_TEXT, type: { type: 'empty' } };
-    const [reading, rival] = this.settledByStored(this.contenders(), warn);
+    const [reading, rival] = this.settledByStored(this.contenders());
+    // Text would not be safe here: a column of numbers takes the text `1.234` as a fraction.
+    if (reading && rival && reading.assumes === undefined && this.isKnownNumber) throw this.ambiguousPoints();
     if (!reading && this.nullWord && this.isTypedBarNullWords) warn(this.nullWordAdvice());
     if (!reading) return this.asMisfits();
     const option = rival
@@ -157,18 +162,13 @@ export class Column {
   }
 
   /** Among readings that all fit, the one that the stored column was read with. */
-  private settledByStored(contenders: Reading[], warn: (message: string) => void): Reading[] {
-    const kept =
-      contenders.length > 1 &&
-      this.stored &&
-      contenders.find(({ spelling, doubt }) => spelling === this.stored && !doubt);
-    if (!kept) return contenders;
-    if (contenders[0]!.assumes === undefined) {
-      warn(
-        `The CSV column "${this.key}" had decimal commas in earlier loads, so its points were read as thousands. If they are not, give readCsv() decimalMark: '.'.`,
-      );
-    }
-    return [kept];
+  private settledByStored(contenders: Reading[]): Reading[] {
+    const [first] = contenders;
+    if (!first || !this.stored || contenders.length === 1) return contenders;
+    // Earlier decimal commas do not prove that `1.234` is thousands: another program may have written this file.
+    if (first.assumes === undefined) return this.stored === 'decimal-point' ? [first] : contenders;
+    const kept = contenders.find(({ spelling, doubt }) => spelling === this.stored && !doubt);
+    return kept ? [kept] : contenders;
   }
 
   /** Numbers also go to a `bigint`, which the engine may widen, and to times, which may be declared with a `unit`. */
@@ -221,6 +221,19 @@ export class Column {
     return (
       others.length > 0 &&
       this.readings.some((reading) => others.every(({ value, delimiter }) => reading.admits(value, delimiter)))
+    );
+  }
+
+  private get isKnownNumber(): boolean {
+    return ['bigint', 'double', 'decimal'].includes(this.known?.type ?? '');
+  }
+
+  private ambiguousPoints(): PipelineError {
+    const example = this.samples.find(({ value }) => value.includes('.'))?.value ?? '1.234';
+    return new PipelineError(
+      'FILE_UNREADABLE',
+      `The CSV column "${this.key}" has numbers such as "${example}", whose point may mark decimals or thousands. ` +
+        "Give readCsv() decimalMark: '.' for decimals, or ',' for thousands.",
     );
   }
 

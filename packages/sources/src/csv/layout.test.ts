@@ -175,7 +175,36 @@ describe('cells', () => {
       { column_1: 1, column_2: 'x' },
       { column_1: 2, column_2: 'y' },
     ]);
-    expect((await read('1,2\n3,4\n')).warnings).toEqual([expect.stringContaining('header: false')]);
+  });
+
+  test.each([
+    '1,2\n3,4\n',
+    '2025-01-02,Coffee,-3.50\n2025-01-03,Tea,-2.00\n2025-01-04,Pay,900\n',
+    '2025-01-02,Coffee,-3.50\n',
+    'Ann,2024\nBo,2023\n',
+    '7,NA\n8,2.5\n',
+  ])('a first row that looks like data is refused until header settles it: %j', async (content) => {
+    await expect(read(content)).rejects.toThrow(/a\.csv, line 1: .* looks like data.*header: false/);
+    const lines = content.trim().split('\n').length;
+    expect((await read(content, { header: false })).rows).toHaveLength(lines);
+    expect((await read(content, { header: true })).rows).toHaveLength(lines - 1);
+  });
+
+  test.each([
+    '2023,2024\n5,6.5\n',
+    'land,2023,2024\nNO,2001,6\nSE,7,8\n',
+    'land,2025-01-01,2025-02-01\nNO,5,6\n',
+    'land,0-14,15-24\nNO,5,6\n',
+    'id,1,2\n7,5,6\n',
+  ])('a header may hold years, dates or numbers: %j', async (content) => {
+    const { rows, warnings } = await read(content);
+    expect([rows.length, warnings]).toEqual([content.trim().split('\n').length - 1, []]);
+  });
+
+  test('two separators that fit alike are refused until delimiter settles it', async () => {
+    const content = 'name,city|tags\nAnn,Oslo|new\n';
+    await expect(read(content)).rejects.toThrow(/a\.csv, line 1: .*Give readCsv\(\) a delimiter/);
+    expect((await read(content, { delimiter: '|' })).rows).toEqual([{ 'name,city': 'Ann,Oslo', tags: 'new' }]);
   });
 
   test('commas in the names and values of a semicolon file', async () => {

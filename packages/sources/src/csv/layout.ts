@@ -1,7 +1,8 @@
 import { formatBytes, PipelineError, type ReadContext } from '@millrace/core';
+import { looksLikeData, missingHeaderAdvice } from '../missing-header.js';
 import { quoteOf, type CsvOptions } from './options.js';
 import { fitToHeader, isPlainDialect, type Dialect } from './records.js';
-import { looksLikeValue, sniff, type Head, type Table } from './sniff.js';
+import { sniff, type Head, type Table } from './sniff.js';
 import { LINE_BREAK, offsetAfterLines, textOf, undecodable, type TextFile } from './text.js';
 
 /** How a file is laid out. Files that agree share one. */
@@ -88,7 +89,8 @@ function layoutOf(
     const problem = `${file.url} has ${names.length} columns, and the limit is ${maxColumns}.`;
     throw new PipelineError('LIMIT_EXCEEDED', `${problem} Check its delimiter, or raise maxColumns.`);
   }
-  warnAbout(file, table, header === true, context);
+  refuseGuesses(file, table, options);
+  warnAbout(file, table, context);
   const linesAbove = header === true ? first.lastLine : first.line - 1;
   const rows = table.records.slice(header === true ? 1 : 0).filter(({ hasStrayQuote }) => !hasStrayQuote);
   const isPlain =
@@ -128,15 +130,22 @@ function newlineAbove(text: string, firstRecordLine: number, quote: string): str
 
 const excerpt = (text: string): string => JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
 
+/** A wrong guess here would cut values in two, or turn a row into column names. */
+function refuseGuesses({ url }: TextFile, { records, doubt }: Table, options: CsvOptions): void {
+  const [first, ...rows] = records;
+  if (!first) return;
+  const refuse = (problem: string): PipelineError =>
+    new PipelineError('FILE_UNREADABLE', `${url}, line ${first.line}: ${excerpt(first.text)} ${problem}`);
+  if (doubt === 'delimiter')
+    throw refuse('and the rows below it can be split at more than one separator. Give readCsv() a delimiter.');
+  const cellsBelow = rows.map(({ cells }) => cells);
+  if (options.header === undefined && looksLikeData(first.cells, cellsBelow))
+    throw refuse(`looks like data, and not like a header. ${missingHeaderAdvice('readCsv()')}`);
+}
+
 // These name no file where many may share the cause, so that they are counted and not listed.
-function warnAbout(
-  { url }: TextFile,
-  { titles, records, dialect, doubt }: Table,
-  hasHeader: boolean,
-  { warn }: ReadContext,
-): void {
-  const { cells, text } = records[0]!;
-  const first = excerpt(text);
+function warnAbout({ url }: TextFile, { titles, records, dialect, doubt }: Table, { warn }: ReadContext): void {
+  const first = excerpt(records[0]!.text);
   if (titles.length > 0) {
     const quoted = titles.map((title) => excerpt(title.text)).join(', ');
     warn(`Skipped above the header of ${url}: ${quoted}. Give readCsv() skipLines to say where the header is.`);
@@ -145,15 +154,8 @@ function warnAbout(
     warn(
       `A CSV file that starts with ${first} was read as one column. If that line is a title, give readCsv() skipLines.`,
     );
-  if (doubt === 'delimiter') {
-    warn(
-      `A CSV file that starts with ${first} was split at ${excerpt(dialect.delimiter)}, but another separator fits too. Give readCsv() a delimiter.`,
-    );
-  }
   if (dialect.isSpaced)
     warn(
       `A CSV file that starts with ${first} has a space after every separator. Spaces that start an unquoted cell were dropped.`,
     );
-  if (hasHeader && cells.every(looksLikeValue))
-    warn(`The header of ${url} looks like data: ${first}. If the file has none, give readCsv() header: false.`);
 }

@@ -7,7 +7,7 @@ export interface CsvOptions extends ReaderOptions {
   delimiter?: string;
   /** The character around cells that hold a delimiter or a line break. Default `"`; `false` when cells are never quoted. */
   quote?: string | false;
-  /** For files without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them. */
+  /** For files without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them. `true` confirms a header that looks like data. */
   header?: boolean | readonly string[];
   /** Lines above the header. By default title lines are recognized; `0` turns that off. */
   skipLines?: number;

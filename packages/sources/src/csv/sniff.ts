@@ -44,8 +44,7 @@ function widthOfLongestLine(text: string, delimiter: string): number {
 }
 
 /** A number, a date or a flag: what rows hold and headers seldom do. */
-export const looksLikeValue = (cell: string): boolean =>
-  /^\s*(?:[-+]?\d[\d.,:/TZ +-]{0,40}|true|false)\s*$/i.test(cell);
+const looksLikeValue = (cell: string): boolean => /^\s*(?:[-+]?\d[\d.,:/TZ +-]{0,40}|true|false)\s*$/i.test(cell);
 
 const filled = ({ cells }: CsvRecord): number => cells.filter((cell) => cell.trim() !== '').length;
 const reach = ({ cells }: CsvRecord): number => cells.findLastIndex((cell) => cell.trim() !== '') + 1;
@@ -155,5 +154,10 @@ export function sniff(
   const [best, next] = ranked;
   if (!best) return singleColumn(head, quote, tables);
   const isClose = next !== undefined && next.merits[0] === best.merits[0] && next.merits[1] === best.merits[1];
-  return isClose ? { ...best.table, doubt: 'delimiter' } : best.table;
+  // Commas are common inside names and numbers, so they yield to a tab or a semicolon that gives more numbers.
+  const areCommasInCells =
+    next?.table.dialect.delimiter === ',' &&
+    ['\t', ';'].includes(best.table.dialect.delimiter) &&
+    best.merits[2] !== next.merits[2];
+  return isClose && !areCommasInCells ? { ...best.table, doubt: 'delimiter' } : best.table;
 }

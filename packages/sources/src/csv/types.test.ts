@@ -22,7 +22,6 @@ describe('a new column', () => {
     [['1.234,5', '1 000,25', '7'], 'double', [1234.5, 1000.25, 7]],
     [['\u221217,25', '3'], 'double', [-17.25, 3]],
     [['\u22125'], 'bigint', [-5]],
-    [['1.234'], 'double', [1.234]],
     [['true', 'FALSE', 'True'], 'bool', [true, false, true]],
     [['2024-02-29', '0001-01-01'], 'date', ['2024-02-29', '0001-01-01']],
     [['2024-03-10 02:30'], 'datetime', ['2024-03-10T02:30:00']],
@@ -94,6 +93,21 @@ describe('a new column', () => {
     ];
     const [type, values] = await column(cells);
     expect([type, values.map(String)]).toEqual(['decimal(38,0)', cells]);
+  });
+
+  test('1.234 is in doubt between semicolons', async () => {
+    const content = 'stadt;einwohner;anteil\nUlm;128.928;0.125\nHof;46.000;1.500\n';
+    const { rows, warnings } = await read(content);
+    expect([rows[1], warnings]).toEqual([{ stadt: 'Hof', einwohner: '46.000', anteil: 1.5 }, [naming('decimalMark')]]);
+    expect((await read('a,b\n1,1.234\n')).rows).toEqual([{ a: 1, b: 1.234 }]);
+  });
+
+  test('1.234 in doubt is refused in a column of numbers, which would take it as a fraction', async () => {
+    const known = { a: { type: 'double' } };
+    await expect(read('a;b\n1.234;2,5\n', {}, { known })).rejects.toThrow(
+      /"a" has numbers such as "1.234".*decimalMark/,
+    );
+    expect((await read('a;b\n1.234;2,5\n', { decimalMark: ',' }, { known })).rows).toEqual([{ a: 1234, b: 2.5 }]);
   });
 
   test('1.234 is in doubt beside decimal commas', async () => {

@@ -35,7 +35,7 @@ export interface Cell {
   /** The value, with nothing lost: a number as JavaScript prints it, and a time as ISO 8601. */
   readonly text: string;
   /** Why the value may not be what its reader expects. */
-  readonly doubt?: 'padded' | 'placeholder';
+  readonly doubt?: 'padded';
 }
 
 export interface SheetRow {

@@ -119,11 +119,6 @@ export class Columns {
         );
     };
     warnIf('error', 'has errors', 'They were loaded as null. List them in "nullValues" if they are expected.');
-    warnIf(
-      'placeholder',
-      'has formulas that may never have been computed',
-      'Their writer saved 0. Open the workbook in a spreadsheet program and save it.',
-    );
     warnIf('padded', 'has numbers that the sheet pads with zeros', 'They were loaded as stored, without those zeros.');
     if (isKnown || type?.type !== 'text') return;
     const { traits } = profile;

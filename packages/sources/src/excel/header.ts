@@ -18,7 +18,7 @@ const filled = ({ cells }: SheetRow): Cell[] => cells.filter((cell) => !isSpace(
 const cellAt = (row: SheetRow, column: number): Cell | undefined => filled(row).find((cell) => cell.column === column);
 
 /** A number, a date or a flag, also as text: what rows hold and headers seldom do. */
-export const isValue = ({ kind, text }: Cell): boolean => kind !== 'text' || /^\s*[-+]?\d[\d.,:/ -]{0,30}$/.test(text);
+const isValue = ({ kind, text }: Cell): boolean => kind !== 'text' || /^\s*[-+]?\d[\d.,:/ -]{0,30}$/.test(text);
 
 /** The last column that a cell is merged across. */
 function reachOf({ column }: Cell, { number }: SheetRow, merges: readonly Merge[]): number {

@@ -16,7 +16,7 @@ export interface ExcelOptions extends ReaderOptions {
   sheet?: string | number | readonly (string | number)[];
   /** Adds a key of this name to every row, which holds the name of the row's sheet. */
   sheetColumn?: string;
-  /** For sheets without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them. */
+  /** For sheets without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them. `true` confirms a header that looks like data. */
   header?: boolean | readonly string[];
   /** Rows above the header, blank ones included. By default titles are recognized; `0` turns that off. */
   skipRows?: number;

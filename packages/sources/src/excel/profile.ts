@@ -14,7 +14,7 @@ export interface Example {
 }
 
 const NUMBERS: readonly Trait[] = ['whole', 'fraction', 'long', 'exact'];
-const TYPELESS: readonly Trait[] = ['error', 'uncomputed', 'padded', 'placeholder'];
+const TYPELESS: readonly Trait[] = ['error', 'uncomputed', 'padded'];
 const SPELT_DATE =
   /^(?:\d\d?([/. -])(?:\d\d?|[A-Z][a-z]{2,8})\1\d{4}|\d{4}[/.]\d\d?[/.]\d\d?|[A-Z][a-z]{2,8} \d\d?, \d{4})(?: \d\d?:|$)/;
 

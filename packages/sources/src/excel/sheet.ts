@@ -94,7 +94,10 @@ class SheetHandler implements Handler {
     if (type === 'inlineStr') return { column, kind: 'text', text: this.inline.take() || unescaped(this.value ?? '') };
     if (type === 'str' && this.value !== undefined) return { column, kind: 'text', text: unescaped(this.value) };
     const value = this.value?.trim();
-    if (!value) return formula === undefined ? undefined : { column, kind: 'uncomputed', text: `=${formula}` };
+    // A program that cannot compute formulas may save 0 for each, and mark the workbook for calculation.
+    const isPlaceholder = value === '0' && workbook.awaitsCalculation && (type ?? 'n') === 'n';
+    if (formula !== undefined && (!value || isPlaceholder)) return { column, kind: 'uncomputed', text: `=${formula}` };
+    if (!value) return undefined;
     if (type === 'b') return { column, kind: 'bool', text: String(isOn(value.toLowerCase())) };
     if (type === 'e') return { column, kind: 'error', text: value };
     if (type === 's') {
@@ -103,10 +106,7 @@ class SheetHandler implements Handler {
       return { column, kind: 'text', text };
     }
     const format = workbook.formats[Number(style)] ?? 'number';
-    const cell = type === 'd' ? isoCell(column, value, format) : numberCell(column, value, format, workbook.is1904);
-    return formula !== undefined && value === '0' && workbook.awaitsCalculation
-      ? { ...cell, doubt: 'placeholder' }
-      : cell;
+    return type === 'd' ? isoCell(column, value, format) : numberCell(column, value, format, workbook.is1904);
   }
 }
 

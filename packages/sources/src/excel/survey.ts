@@ -1,8 +1,9 @@
 // The first pass over a workbook: which sheets to read, their headers, and what their columns hold.
 import { PipelineError, suggest, type ReadContext } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
+import { looksLikeData, missingHeaderAdvice } from '../missing-header.js';
 import { isSpace, lettersOf, type Cell, type SheetRow } from './cells.js';
-import { findHeader, HEAD_ROWS, isValue, type Header } from './header.js';
+import { findHeader, HEAD_ROWS, type Header } from './header.js';
 import type { ExcelOptions } from './options.js';
 import { Profile } from './profile.js';
 import { rowsOf, type Merge } from './sheet.js';
@@ -151,6 +152,7 @@ export class Surveyor {
         ? []
         : merges.filter(({ top, bottom }) => top > rowsAbove && bottom > top).sort((a, b) => a.top - b.top);
     if (found) this.warnAbout(found, place);
+    if (found && this.options.header === undefined) refuseDataAsHeader(found, head, place);
     if (repeats[0] && mergedCells === undefined) {
       const { left, right, top, bottom } = repeats[0];
       const cure = "Give readExcel() mergedCells: 'repeat', or 'first' to keep each value once, as a sum needs.";
@@ -206,12 +208,24 @@ export class Surveyor {
       warnings.push(
         `The header of ${place} has two rows, whose names were joined: ${quoted(upper)} and ${quoted(lower)}. To name the columns, give "skipRows" and "header".`,
       );
-    else if (upper.cells.every(isValue))
-      warnings.push(
-        `The header of ${place} looks like data: ${quoted(upper)}. If the sheet has none, give readExcel() header: false.`,
-      );
   }
 }
 
+/** Taking a row of data for the header would lose that row. */
+function refuseDataAsHeader({ rows }: Header, head: readonly SheetRow[], place: string): void {
+  const [first, second] = rows;
+  if (!first || second) return;
+  const textsUnderHeader = ({ cells }: SheetRow): string[] => {
+    const texts = new Map(cells.map(({ column, text }) => [column, text]));
+    return first.cells.map(({ column }) => texts.get(column) ?? '');
+  };
+  const below = head.filter(({ number }) => number > first.number);
+  if (!looksLikeData(textsUnderHeader(first), below.map(textsUnderHeader))) return;
+  throw new PipelineError(
+    'FILE_UNREADABLE',
+    `${place}, row ${first.number}: ${quoted(first)} looks like data, and not like a header. ${missingHeaderAdvice('readExcel()')}`,
+  );
+}
+
 export const uncomputedReason = ({ column }: Cell): string =>
-  `The formula in column ${lettersOf(column)} has no saved result, as when a program wrote the file. Open the workbook in a spreadsheet program and save it.`;
+  `The formula in column ${lettersOf(column)} has no saved result, or only a placeholder of 0, as when a program wrote the file. Open the workbook in a spreadsheet program, recalculate it and save it.`;

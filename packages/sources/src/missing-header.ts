@@ -1,0 +1,44 @@
+// Tells a first row of data from a header, for CSV files and sheets.
+
+/** `period` is a date, a time or a range such as `15-24`. */
+type CellKind = 'name' | 'blank' | 'year' | 'number' | 'period' | 'flag';
+
+const NULL_WORD = /^(?:n\/?a|null|none|nan|-|\\N|#[a-z/0]+[!?]?)?$/i;
+const YEAR = /^(?:19|20)\d\d$/;
+const NUMBER = /^[-+]?[.,]?\d[\d., ]{0,40}(?:e[-+]?\d+)?$/i;
+const DOTTED_DATE = /^\d\d?\.\d\d?\.\d{2,4}$/;
+const PERIOD = /^\d[\d.,:/TZ +-]{0,40}$/;
+
+function classify(cell: string): CellKind {
+  const text = cell.trim();
+  if (NULL_WORD.test(text)) return 'blank';
+  if (YEAR.test(text)) return 'year';
+  if (NUMBER.test(text) && !DOTTED_DATE.test(text)) return 'number';
+  if (PERIOD.test(text)) return 'period';
+  return /^(?:true|false)$/i.test(text) ? 'flag' : 'name';
+}
+
+/** What a column's first cell seems to be, judged by the cells below it. */
+function judgeColumn(first: CellKind, below: readonly CellKind[]): 'header' | 'data' | 'unclear' {
+  if (first === 'blank') return 'unclear';
+  if (first === 'name') return below.length > 0 && !below.includes('name') ? 'header' : 'unclear';
+  // Years often head columns of numbers, and a few of those numbers may look like years.
+  if (first === 'year') return below.length > 0 && below.every((kind) => kind === 'year') ? 'data' : 'unclear';
+  const isAlike = (kind: CellKind): boolean => kind === first || (first === 'number' && kind === 'year');
+  return below.length === 0 || below.some(isAlike) ? 'data' : 'unclear';
+}
+
+/** True if the first row has a value like those below it, and no name that stands above a column of values. */
+export function looksLikeData(first: readonly string[], rows: readonly (readonly string[])[]): boolean {
+  // Most headers have only names, which spares a look at the rows of each of many files.
+  if (first.every((cell) => classify(cell) === 'name')) return false;
+  const verdicts = first.map((cell, column) => {
+    const below = rows.map((row) => classify(row[column] ?? '')).filter((kind) => kind !== 'blank');
+    return judgeColumn(classify(cell), below);
+  });
+  return verdicts.includes('data') && !verdicts.includes('header');
+}
+
+/** The cure, for an error that has quoted the row. */
+export const missingHeaderAdvice = (reader: string): string =>
+  `If there is no header, give ${reader} header: false, or a list of names. If that row is the header, give header: true.`;
