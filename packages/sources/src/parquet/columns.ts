@@ -86,15 +86,15 @@ export async function columnsOf(
         `${file.label}: the column "${key}" nests deeper than ${maxNestingDepth} levels. ${cure}`,
       );
     }
-    if (
-      !leavesOf(layout).some(
-        ({ leaf }) => leaf.type.typeId === DuckDBTypeId.TIME_TZ && leaf.node.logical?.includes('NanoSeconds'),
-      )
-    )
-      continue;
-    context.warn(
-      `${file.label}: "${key}" is a time of day in nanoseconds, marked as UTC. DuckDB reads such a time to the microsecond only.`,
+    const hasUtcNanoseconds = leavesOf(layout).some(
+      ({ leaf }) => leaf.type.typeId === DuckDBTypeId.TIME_TZ && leaf.node.logical?.includes('NanoSeconds'),
     );
+    if (hasUtcNanoseconds)
+      throw refusal(
+        run[0]!,
+        key,
+        'is a time of day in nanoseconds that is marked as UTC, which DuckDB would cut to microseconds. Export it in microseconds or as text',
+      );
   }
   return columns;
 }

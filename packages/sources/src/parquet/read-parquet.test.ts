@@ -121,6 +121,13 @@ describe('what DuckDB cannot write', () => {
   const columns = (...names) =>
     read(folderOf({ 'old.parquet': gunzipSync(Buffer.from(gzipped, 'base64')) }), { columns: names });
 
+  it('refuses a time of day in nanoseconds that is marked as UTC', async () => {
+    const root = await written({ a: "SELECT '08:15:00.000000001'::TIME_NS AS t" });
+    // In the footer, the flag `isAdjustedToUTC` comes just before the unit.
+    edit(join(root, 'a'), (bytes) => bytes.replace('\x12\x1c\x3c', '\x11\x1c\x3c'));
+    await expect(pagesOf(read(root))).rejects.toThrow(/"t" is a time of day in nanoseconds/);
+  });
+
   it('reads INT96 with its range and its nanoseconds', async () => {
     expect(await pagesOf(columns('whole', 'fine'))).toMatchObject([
       {
