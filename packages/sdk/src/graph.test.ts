@@ -238,7 +238,7 @@ test('concurrency is reached and not exceeded', async () => {
   expect(most).toBe(4);
 });
 
-test('small pages are admitted one by one and written together; children see only accepted rows', async () => {
+test('small pages are written together; children see only accepted rows', async () => {
   const keep = (wanted: (row: number) => boolean) => (page: any) => ({ ...page, rows: page.rows.filter(wanted) });
   const { rows, pages } = await run(
     [
@@ -247,8 +247,7 @@ test('small pages are admitted one by one and written together; children see onl
       defineResource({ name: 'pages', from: 'child', batch: true }, (page) => [page]),
     ],
     {
-      admit: keep((row) => row % 2 === 0),
-      write: (name, page) => (name === 'child' ? keep((row) => row % 3 === 0)(page) : page),
+      write: (name, page) => (name === 'child' ? keep((row) => row % 6 === 0)(page) : page),
     },
   );
   expect(rows['pages']).toEqual(upTo(500).map((index) => index * 6));

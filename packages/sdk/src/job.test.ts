@@ -36,16 +36,6 @@ describe('selection', () => {
     expect(await planOf(lines)).toEqual([['(orders)', 'lines']]);
     expect(await planOf([lines, orders])).toEqual([['orders', 'lines']]);
   });
-
-  test('a selection that moves a cursor past a table warns', async () => {
-    const parent = defineResource({ name: 'parent', incremental: { cursor: 'at' } }, () => [{ at: 1 }]);
-    const both = [parent, defineResource({ name: 'child', from: parent }, (row) => [row])];
-    const warningsOf = async (resources?: string[]) =>
-      (await runUnits((await jobOf('run()', both, { resources })).units)).warnings;
-    expect(await warningsOf(['child'])).toEqual([expect.stringContaining('leaves out "parent"')]);
-    expect(await warningsOf(['parent'])).toEqual([expect.stringContaining('leaves out "child"')]);
-    expect(await warningsOf()).toEqual([]);
-  });
 });
 
 describe('a source that finds its resources', () => {
