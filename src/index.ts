@@ -15,6 +15,7 @@ export type {
   ErrorCode,
   FileStaging,
   IncrementalOptions,
+  KeySet,
   Load,
   LoadFilter,
   LoadRecord,

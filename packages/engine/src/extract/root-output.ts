@@ -78,8 +78,10 @@ export class RootOutput {
 
   /** The same for the user's own keys, once their columns have their last types. A value that fits none has no stored row. */
   addUserKey(effect: KeyEffect, paths: readonly string[], values: readonly unknown[]): void {
-    const slots = paths.flatMap((path) => this.rootSlotOf(path) ?? []);
-    if (slots.length < paths.length || slots.some(({ column }) => column?.untyped)) return;
+    const slots = paths.flatMap(
+      (path) => this.rootSlotOf(path) ?? this.evolution.tables[0]?.scope.byKey.get(path) ?? [],
+    );
+    if (slots.length < paths.length || slots.some(({ column }) => column?.untyped !== false)) return;
     const cells = slots.map(({ column, declared }, index) => {
       const value = values[index];
       return column && isScalar(value) ? convert(value, typeOfValue(value).type, column.type, declared) : undefined;

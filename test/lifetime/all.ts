@@ -1,0 +1,15 @@
+import { testCursors } from './cursors.js';
+import { testFiles } from './files.js';
+import { testKeys } from './keys.js';
+import type { Target } from './support.js';
+import { testTenants } from './tenants.js';
+import { testTransformers } from './transformers.js';
+
+/** Routes differ only before a package is sealed, so most destinations try just one. */
+export function testLifetime(target: Target, routes: string[] = ['rows']) {
+  testTransformers(target);
+  testCursors(target, routes);
+  testKeys(target, routes);
+  testTenants(target);
+  testFiles(target);
+}
