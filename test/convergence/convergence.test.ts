@@ -1,0 +1,4 @@
+import { testConvergence } from './suite.js';
+
+testConvergence('duckdb', 60);
+testConvergence('files', 8);

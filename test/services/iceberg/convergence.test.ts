@@ -1,0 +1,3 @@
+import { testConvergence } from '../../convergence/suite.js';
+
+testConvergence('iceberg', 5);
