@@ -22,7 +22,7 @@ export function testFiles(target: Target) {
     const project = await setUp(target);
     function visits({ listing, reader = readCsv, steps, options, hasTransformer }: Shape = {}) {
       const parent = defineResource({ name: 'visits', ...options }, () => {
-        const files = filesystem({ bucketUrl: project.data, incremental: true, ...listing });
+        const files = filesystem({ bucketUrl: project.data, incremental: true, filesPerPage: 1, ...listing });
         return steps ? steps(files) : files.pipe(reader());
       });
       const child = defineResource({ name: 'hits', from: parent }, ({ id }: any) => [{ id }]);

@@ -1,6 +1,6 @@
 // The cases here follow a pipeline over several runs. Each file's function is called once for each destination.
 import { tableFromJSON } from 'apache-arrow';
-import { filesystem, pipeline, readCsv, readJsonl, type PipelineOptions } from 'millrace';
+import { filesystem, pipeline, readCsv, readJsonl, type Pipeline, type PipelineOptions } from 'millrace';
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -10,6 +10,8 @@ export interface Target {
   destination(folder: string): any;
   /** Whether it has `merge` and `scd2`. */
   merges: boolean;
+  /** In place of `pipeline`. */
+  pipeline?(options: PipelineOptions): Pipeline;
 }
 
 let clock = Date.UTC(2025, 0, 1) / 1000;
@@ -20,7 +22,7 @@ export async function setUp(target: Target, options: Partial<PipelineOptions> = 
   const destination = await target.destination(folder);
   const dataset = `life_${randomBytes(6).toString('hex')}`;
   const open = (more: Partial<PipelineOptions> = {}) =>
-    pipeline({
+    (target.pipeline ?? pipeline)({
       name: 'shop',
       destination,
       dataset,

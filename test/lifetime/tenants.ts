@@ -19,11 +19,13 @@ const MERGE = { writeDisposition: 'merge', primaryKey: ['tenant', 'id'] };
 
 export function testTenants(target: Target) {
   describe('tenants that share a table', () => {
-    test.runIf(target.merges).each([
-      ['append', {}, true],
-      ['merge', MERGE, true],
-      ['one commit', MERGE, false],
-    ])('under %s keep their rows when one is refreshed', async (_, options, chunkedLoad) => {
+    test
+      .runIf(target.merges)
+      .each([
+        ['append', {}, true],
+        ['merge', MERGE, true],
+        ...(target.pipeline ? [] : [['one commit', MERGE, false] as const]),
+      ])('under %s keep their rows when one is refreshed', async (_, options, chunkedLoad) => {
       const { pipe, read } = await setUp(target, { chunkedLoad });
       await pipe.run(['a', 'b', 'c'].map((tenant) => desk(tenant, [1, 2], options)));
       await pipe.run(desk('b', [2, 3], options), { refresh: true });

@@ -1,4 +1,4 @@
-import { resource, source, transformer } from 'millrace';
+import { defineResource, resource, source, transformer } from 'millrace';
 import { concat, defer, of } from 'rxjs';
 import { expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
@@ -34,5 +34,19 @@ test.each([generator, observable])('a transformer gets a row while its parent wa
   }
   const { pipe } = memoryProject();
   await pipe.run(new Slow());
+  expect(await rowsIn(pipe, 'children')).toEqual([{ id: 1 }, { id: 2 }]);
+});
+
+test("a transformer's own transformer gets a row while it waits", async () => {
+  let onSeen = (): void => {};
+  const seen = new Promise<void>((resolve) => (onSeen = resolve));
+  const root = defineResource({ name: 'root' }, () => [{ id: 0 }]);
+  const parents = defineResource({ name: 'parents', from: root }, () => generator(seen));
+  const children = defineResource({ name: 'children', from: parents }, ({ id }) => {
+    onSeen();
+    return [{ id }];
+  });
+  const { pipe } = memoryProject();
+  await pipe.run(children);
   expect(await rowsIn(pipe, 'children')).toEqual([{ id: 1 }, { id: 2 }]);
 });

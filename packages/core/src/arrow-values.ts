@@ -3,6 +3,7 @@ import type { Data, Field, RecordBatch } from 'apache-arrow';
 import { ARROW, arrowFields, arrowTypeOf, holdsJson } from './arrow-types.js';
 import { formatDecimal } from './decimal.js';
 import { parseJson, toInteger, type LongFraction } from './json.js';
+import { fractionForUserCode } from './long-fractions.js';
 import type { ArrowPage, RowsPage } from './page.js';
 import { formatDate, formatMoment, formatTime } from './time.js';
 
@@ -157,7 +158,7 @@ export const arrowRowReader = (batch: RecordBatch, onFraction?: OnFraction): Arr
   nestedReader(batch.data, onFraction);
 
 /** A page's rows as user code sees them. */
-export function rowsOf(page: RowsPage | ArrowPage, onFraction?: OnFraction): RowsPage {
+export function rowsOf(page: RowsPage | ArrowPage, onFraction: OnFraction = fractionForUserCode): RowsPage {
   if (page.kind === 'rows') return page;
   const { schema, numRows } = page.batch;
   const fields = arrowFields(schema.fields);

@@ -9,6 +9,7 @@ export * from './errors.js';
 export * from './found-source.js';
 export * from './json.js';
 export type * from './keys.js';
+export * from './long-fractions.js';
 export * from './names.js';
 export * from './options.js';
 export * from './page.js';

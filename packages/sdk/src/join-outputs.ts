@@ -23,6 +23,8 @@ class HeldRows {
   private rows = 0;
   private bytes = 0;
   private due = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private wake: ((isDue: boolean) => void) | undefined;
 
   get isEmpty(): boolean {
     return this.origins.length === 0;
@@ -40,7 +42,10 @@ class HeldRows {
   }
 
   add(page: RowsPage | undefined, origin: CallRows): void {
-    if (this.isEmpty) this.due = Date.now() + JOIN_WAIT_MS;
+    if (this.isEmpty) {
+      this.due = Date.now() + JOIN_WAIT_MS;
+      this.timer = setTimeout(this.expire, JOIN_WAIT_MS);
+    }
     this.origins.push(origin);
     if (!page) return;
     this.pages.push(page);
@@ -48,7 +53,22 @@ class HeldRows {
     this.bytes += weigh(page.rows[0]) * page.rows.length;
   }
 
+  /** Resolves when the next output has come or failed, or the rows are due, and tells whether it was the latter. */
+  isDueBefore(next: Promise<unknown>): Promise<boolean> {
+    return new Promise((resolve) => {
+      const arrive = (): void => resolve(false);
+      this.wake = resolve;
+      next.then(arrive, arrive);
+    });
+  }
+
+  private readonly expire = (): void => {
+    this.due = 0;
+    this.wake?.(true);
+  };
+
   release(): JoinedPage {
+    clearTimeout(this.timer);
     const { pages, origins } = this;
     this.pages = [];
     this.origins = [];
@@ -57,16 +77,27 @@ class HeldRows {
   }
 }
 
-export async function* joinOutputs(outputs: AsyncIterable<Output>): AsyncGenerator<JoinedPage> {
+export async function* joinOutputs(outputs: AsyncIterable<Output, void>): AsyncGenerator<JoinedPage> {
   const held = new HeldRows();
-  for await (const output of outputs) {
-    if (!held.isEmpty && (output === FLUSH || !held.takes(output.page))) yield held.release();
-    if (output === FLUSH) continue;
-    const { page, origin } = output;
-    if (page?.kind === 'arrow') yield { page, origins: [origin] };
-    else {
-      held.add(page, origin);
-      if (held.isFull) yield held.release();
+  const iterator = outputs[Symbol.asyncIterator]();
+  try {
+    for (;;) {
+      const pending = iterator.next();
+      // Rows must not wait for a slow call, since their own transformers wait for them.
+      if (!held.isEmpty && (await held.isDueBefore(pending))) yield held.release();
+      const { done, value: output } = await pending;
+      if (done) return;
+      if (!held.isEmpty && (output === FLUSH || !held.takes(output.page))) yield held.release();
+      if (output === FLUSH) continue;
+      const { page, origin } = output;
+      if (page?.kind === 'arrow') yield { page, origins: [origin] };
+      else {
+        held.add(page, origin);
+        if (held.isFull) yield held.release();
+      }
     }
+  } finally {
+    held.release();
+    await iterator.return?.();
   }
 }

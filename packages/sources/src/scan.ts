@@ -16,6 +16,7 @@ import {
 } from '@millrace/columnar';
 import {
   budgetOf,
+  fractionForUserCode,
   PipelineError,
   type LongFraction,
   type Page,
@@ -26,7 +27,6 @@ import {
 } from '@millrace/core';
 import { checkUnchanged } from '@millrace/storage';
 import { complaintOf, type Labelled } from './downloads.js';
-import { fractionForUserCode } from './long-fractions.js';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from './reader-options.js';
 
 /** A scan whose query gives its rows in the order of `n`. Inside structs and lists, values must have their field's type already. */

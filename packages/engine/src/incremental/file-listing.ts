@@ -101,10 +101,10 @@ export class FileRound implements LoadedFiles {
   get reloadedGroups(): { url: string; audience: Audience }[] {
     const { owner } = this.listing;
     const [mergeKey, ...others] = owner.key('mergeKey');
-    if (mergeKey === undefined || mergeKey !== this.reader?.fileColumn || others.length > 0 || owner.hasCursor)
-      return [];
+    if (mergeKey === undefined || mergeKey !== this.reader?.fileColumn || others.length > 0) return [];
     return this.loadedPicks().flatMap(({ file: { url }, positions }) => {
-      const audience = audienceOf(positions.filter(({ files }) => files.get(url)));
+      const getsAllRows = ({ tracking }: Position): boolean => !owner.hasCursor || tracking.takesEarlierRows;
+      const audience = audienceOf(positions.filter((each) => each.files.get(url) && getsAllRows(each)));
       return audience ? [{ url, audience }] : [];
     });
   }

@@ -20,11 +20,12 @@ export interface Tracking {
 
 /** Whether one group of a resource's `mergeKey` may have rows on both sides of its cursor. */
 function groupsSpanCursor(owner: TablePlan): boolean {
-  const { cursor = '', rowOrder } = owner.spec.options.incremental ?? {};
+  const { cursor = '' } = owner.spec.options.incremental ?? {};
   const [primaryKey, mergeKey] = [owner.key('primaryKey'), owner.key('mergeKey')];
   const groupIsOneRow = primaryKey.length > 0 && primaryKey.every((path) => mergeKey.includes(path));
-  const mergesGroups = owner.disposition === 'merge' && mergeKey.length > 0;
-  return mergesGroups && !groupIsOneRow && !mergeKey.includes(cursor) && !rowOrder;
+  // Under scd2, a mergeKey without a primaryKey is the row's own key.
+  const hasGroups = owner.hasGroups && mergeKey.length > 0 && (owner.disposition === 'merge' || primaryKey.length > 0);
+  return hasGroups && !groupIsOneRow && !mergeKey.includes(cursor);
 }
 
 export function trackingFor(owner: TablePlan, table: TablePlan): Tracking {

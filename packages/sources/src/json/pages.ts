@@ -1,5 +1,12 @@
-import { budgetOf, type BadRow, type JsonLinesPage, type Page, type ReadContext, type RowsPage } from '@millrace/core';
-import { fractionForUserCode } from '../long-fractions.js';
+import {
+  budgetOf,
+  fractionForUserCode,
+  type BadRow,
+  type JsonLinesPage,
+  type Page,
+  type ReadContext,
+  type RowsPage,
+} from '@millrace/core';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from '../reader-options.js';
 import { arrowPages } from './arrow.js';
 import type { Block } from './block.js';

@@ -1,6 +1,5 @@
-import { checkOptions, parseBytes, type Rule } from '@millrace/core';
+import { checkOptions, fractionForUserCode, parseBytes, type Rule } from '@millrace/core';
 import { flowOf, type Flow } from '@millrace/streams';
-import { fractionForUserCode } from '../long-fractions.js';
 import { signInOf } from './auth.js';
 import { bodyOf } from './exchange.js';
 import { checkClientOptions, GET_RULES, millisecondsOf, PAGINATE_RULES, REQUEST_RULES } from './options.js';

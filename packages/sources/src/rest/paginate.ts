@@ -1,6 +1,5 @@
-import type { LongFraction, ReadContext, RowsPage } from '@millrace/core';
+import { fractionForUserCode, type LongFraction, type ReadContext, type RowsPage } from '@millrace/core';
 import { Scope } from '@millrace/streams';
-import { fractionForUserCode } from '../long-fractions.js';
 import { CompletenessCheck } from './completeness.js';
 import { bodyOf, isSuccess, quoteOf, textOfBody, type Answer } from './exchange.js';
 import { membersOf, valueAt } from './json.js';

@@ -1,5 +1,12 @@
-import { budgetOf, parseJson, weigh, type ReadContext, type RowsPage, type SourceField } from '@millrace/core';
-import { fractionForUserCode } from '../long-fractions.js';
+import {
+  budgetOf,
+  fractionForUserCode,
+  parseJson,
+  weigh,
+  type ReadContext,
+  type RowsPage,
+  type SourceField,
+} from '@millrace/core';
 import { DEFAULT_CHUNK_SIZE } from '../reader-options.js';
 import type { SqlColumn } from './session.js';
 

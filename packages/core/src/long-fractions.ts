@@ -1,4 +1,4 @@
-import { LongFraction } from '@millrace/core';
+import { LongFraction } from './json.js';
 
 /** A JSON number with more digits than a double holds. It loads with all of them, and works in arithmetic. */
 class ExactNumber extends LongFraction {

@@ -1,0 +1,70 @@
+// A pipeline's life, with each run done by a worker. It is in this process, so that a test can change its source.
+import { defineResource, filesystem, postgres, readCsv } from 'millrace';
+import { distributedPipeline } from 'millrace/temporal';
+import { randomUUID } from 'node:crypto';
+import { expect, onTestFinished, test } from 'vitest';
+import { testLifetime } from '../../lifetime/all.js';
+import { setUp, type Target } from '../../lifetime/support.js';
+import { tempFolder } from '../../support/project.js';
+import { server } from '../support/servers.mjs';
+
+function onWorker(options): any {
+  const sources: object[] = [];
+  const fleet = distributedPipeline({
+    ...options,
+    source: sources,
+    stagingUrl: tempFolder(),
+    temporal: { address: server('temporal').address, taskQueue: randomUUID() },
+  });
+  const stop = new AbortController();
+  const working = fleet.work({ signal: stop.signal });
+  onTestFinished(() => {
+    stop.abort();
+    return working;
+  });
+  return {
+    query: fleet.query,
+    run(input, { table, ...rest }: any = {}) {
+      const given = table ? defineResource({ name: table, ...rest }, () => input) : input;
+      sources.splice(0, sources.length, ...[given].flat());
+      return fleet.run(table ? {} : rest);
+    },
+  };
+}
+
+const target: Target = { destination: () => postgres(server('postgres').url), merges: true, pipeline: onWorker };
+
+testLifetime(target);
+
+test('a parent that comes in several shards keeps the rows of its last version alone', async () => {
+  const { pipe, data, write, read } = await setUp(target);
+  const options = { writeDisposition: 'merge', primaryKey: 'id', incremental: { cursor: 'u' } } as const;
+  const orders = defineResource({ name: 'orders', ...options }, () =>
+    filesystem({ bucketUrl: data, filesPerPage: 1 }).pipe(readCsv<{ id: number; u: number; n: number }>()),
+  );
+  const ships = defineResource({ name: 'ships', from: orders }, ({ id, u, n }) =>
+    Array.from({ length: n }, () => ({ id, u })),
+  );
+  write('1.csv', 'id,u,n\n1,1,2\n2,1,1\n3,1,1\n');
+  write('2.csv', 'id,u,n\n1,2,1\n');
+  write('3.csv', 'id,u,n\n2,3,0\n');
+  const { warnings } = await pipe.run([orders, ships]);
+  expect([await read('ships', 'id, u'), warnings]).toEqual([['1:2', '3:1'], []]);
+  write('4.csv', 'id,u,n\n3,3,0\n');
+  await pipe.run([orders, ships]);
+  expect(await read('ships', 'id, u')).toEqual(['1:2']);
+  expect((await pipe.run([orders, ships])).loadIds).toEqual([]);
+});
+
+test('a query from a resource needs after, and does not run after a failure', async () => {
+  const { pipe, read } = await setUp(target);
+  const orders = (rows: unknown[]) => defineResource({ name: 'orders' }, () => rows);
+  const totals = (after?: string) =>
+    defineResource({ name: 'totals', writeDisposition: 'replace', after }, () =>
+      pipe.query('SELECT count(*) AS id FROM orders'),
+    );
+  await expect(pipe.run([orders([{ id: 1 }]), totals()])).rejects.toThrow(/would see old rows.*"after"/);
+  await pipe.run([totals('orders'), orders([{ id: 2 }])]);
+  expect(await read('totals')).toEqual(['2']);
+  await expect(pipe.run([totals('orders'), orders([undefined])])).rejects.toThrow(/comes after "orders", which failed/);
+});
