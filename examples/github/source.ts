@@ -48,7 +48,7 @@ export class GitHub {
     return this.api.paginate<Issue>('/repos/{owner}/{repo}/issues', { pathParams: { owner, repo }, params });
   }
 
-  @transformer({ from: 'issues', concurrency: 4, writeDisposition: 'merge', primaryKey: 'id' })
+  @transformer({ from: 'issues', concurrency: 4 })
   comments({ id, number, comments }: Issue): Flow<Comment & { issue_id: number }> | [] {
     if (comments === 0) return [];
     const { owner, repo } = this.repository;

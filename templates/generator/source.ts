@@ -15,8 +15,8 @@ export class HelpDesk {
     }
   }
 
-  /** Called for each ticket, four at a time. The replies commit together with the tickets. */
-  @transformer({ from: 'tickets', concurrency: 4, writeDisposition: 'replace' })
+  /** Called for each ticket, four at a time. The replies are replaced together with the tickets. */
+  @transformer({ from: 'tickets', concurrency: 4 })
   async *replies(ticket: Ticket): AsyncGenerator<Reply[]> {
     yield await this.api.replies(ticket.id);
   }

@@ -32,8 +32,8 @@ export class Shop {
     return this.api.paginate<Order>('/orders', { params: { since: incremental.startValue }, select: 'data' });
   }
 
-  /** Called for each order, four at a time. The shipments commit together with the orders. */
-  @transformer({ from: 'orders', concurrency: 4, writeDisposition: 'merge', primaryKey: 'id' })
+  /** Called for each order, four at a time. A changed order's shipments take the place of its old ones. */
+  @transformer({ from: 'orders', concurrency: 4 })
   shipments(order: Order): Flow<Shipment> {
     return this.api.paginate<Shipment>('/orders/{id}/shipments', { pathParams: { id: order.id }, select: 'data' });
   }

@@ -116,7 +116,7 @@ describe('drop', () => {
     );
     await pipe.run(both);
     expect((await cli('drop', 'north', '--yes')).out).toContain(
-      'data.south also writes sales. Its rows there go too, and so do its cursor and state',
+      'data.south also writes sales. Its rows there go too, and it will start from the beginning',
     );
     await pipe.run(both);
     expect(await pipe.query('SELECT name FROM sales ORDER BY 1')).toEqual([{ name: 'north' }, { name: 'south' }]);
@@ -140,7 +140,7 @@ describe('drop', () => {
     expect(await tables()).toEqual([]);
   });
 
-  test("--all leaves another pipeline's own tables, and says how to reset its cursor on a shared one", async () => {
+  test("--all leaves another pipeline's own tables, and that loads a shared one again", async () => {
     const { cli, pipe, open, tables, failLoad, json } = shopFolder();
     const other = open({ name: 'other' });
     await pipe.run(shop());
@@ -150,12 +150,12 @@ describe('drop', () => {
     const { out } = await cli('drop', '--all', '--pipeline', 'shop', '--yes');
     expect(await tables()).toEqual(['visits']);
     expect(await json('status', '--pipeline', 'shop')).toMatchObject({ resources: [], packages: [] });
-    await cli(.../also run: millrace (.*)/.exec(out)![1].split(' '), '--yes');
+    expect(out).toContain('of the pipeline other also writes users');
     await other.run([{ id: 7 }], { table: 'users', ...byId });
     expect(await pipe.query('SELECT id FROM users')).toEqual([{ id: 7 }]);
   });
 
-  test('warns when it would part a transformer from its parent', async () => {
+  test('of a transformer or its parent alone has the next run load that table again', async () => {
     @source({ name: 'desk' })
     class Desk {
       @resource(byId)
@@ -170,11 +170,11 @@ describe('drop', () => {
     }
     const { cli, pipe } = shopFolder();
     await pipe.run(new Desk());
-    expect((await cli('drop', 'replies')).error).toContain('desk.replies is fed by desk.tickets, whose cursor stays');
-    expect((await cli('drop', 'tickets')).error).toContain(
-      'desk.replies stays, and desk.tickets will feed it from the beginning',
-    );
-    expect((await cli('drop', 'tickets', 'replies')).error).not.toContain('warning');
+    for (const name of ['replies', 'tickets']) {
+      await cli('drop', name, '--yes');
+      expect(Object.keys((await pipe.run(new Desk())).tables)).toEqual([name]);
+    }
+    expect(await pipe.query('SELECT id, ticket FROM tickets, replies')).toEqual([{ id: 1, ticket: 1 }]);
   });
 
   test('keeps a name with quotes as a name', async () => {

@@ -205,23 +205,20 @@ describe('refresh', () => {
     expect(await idsIn(pipe)).toEqual([1, 11]);
   });
 
-  test('of one of them starts the other from the beginning', async () => {
+  test('of one of them leaves the rows of the other', async () => {
     const { pipe } = memoryProject();
     const both = [feeding('a', [1, 2]), feeding('b', [11, 12])];
     await pipe.run(both);
     expect((await pipe.run(both, { refresh: true, resources: ['a'] })).warnings[0].message).toContain('"data.b"');
-    await pipe.run(both);
+    expect((await pipe.run(both)).loadIds).toEqual([]);
     expect(await idsIn(pipe)).toEqual([1, 2, 11, 12]);
   });
 
-  test('is refused when the other would then repeat its rows in a second table', async () => {
+  test('of one of them leaves the other alone in a second table too', async () => {
     const { pipe } = memoryProject();
     const both = [feeding('a', [2]), feeding('b', [11, 12], byParity)];
     await pipe.run(both);
-    expect((await failureOf(pipe.run(both, { refresh: true, resources: ['a'] }))).message).toContain(
-      'Refresh both resources in one run',
-    );
-    await pipe.run(both, { refresh: true });
+    await pipe.run(both, { refresh: true, resources: ['a'] });
     await pipe.run(both);
     expect([await idsIn(pipe), await idsIn(pipe, 'odd')]).toEqual([[2, 12], [11]]);
   });

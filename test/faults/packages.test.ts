@@ -260,7 +260,7 @@ describe('a newer format is refused', () => {
 
   test.each([
     ['dataset', 'UPDATE _mr_format SET version = 3'],
-    ['state', `UPDATE _mr_state SET state = '{"formatVersion":2}'`],
+    ['state', `UPDATE _mr_state SET state = '{"formatVersion":3}'`],
   ])('in the %s', async (_, sql) => {
     const { pipe, file } = project();
     await pipe.run(rowsOf(1), withCursor);
@@ -274,7 +274,7 @@ describe('a newer format is refused', () => {
     await pipe.extract(rowsOf(1), withCursor);
     const manifest = join(packagesIn(workDir, 'extracted')[0], 'manifest.json');
     const text = readFileSync(manifest, 'utf8');
-    writeFileSync(manifest, '{"formatVersion":2}');
+    writeFileSync(manifest, '{"formatVersion":3}');
     for (const stage of ['run', 'extract'] as const)
       expect(await failureOf(pipe[stage](rowsOf(2), withCursor))).toMatchObject(TOO_NEW);
     writeFileSync(manifest, text);

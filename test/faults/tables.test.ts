@@ -114,16 +114,14 @@ describe('a table that the user', () => {
   test.each([
     ['flat', {}],
     ['nested', { tags: ['a'] }],
-  ])('dropped (%s) is made again, with a warning that the cursor stays', async (_, more) => {
+  ])('dropped (%s) is loaded again, with a warning', async (_, more) => {
     const { pipe, file } = project();
     const rows = [1, 2, 3].map((id) => ({ id, ...more }));
     await pipe.run(rows.slice(0, 2), withCursor);
     await runByHand('DROP TABLE t; DROP TABLE IF EXISTS t__tags', file);
     expect((await pipe.run(rows, withCursor)).warnings).toMatchObject([
-      { message: expect.stringMatching(/"t" is gone.*refresh: true/) },
+      { message: expect.stringMatching(/from the beginning, since the table "t" was dropped/) },
     ]);
-    expect(await idsIn(pipe)).toEqual([3]);
-    await pipe.run(rows, { ...withCursor, refresh: true });
     expect(await idsIn(pipe)).toEqual([1, 2, 3]);
   });
 

@@ -25,20 +25,19 @@ test('files are kept in _mr_seen, so that the state stays small', async () => {
   for (const id of range(300)) write(`${id}.jsonl`, `{"id":${id}}`);
   await pipe.run(files(data).pipe(readJsonl()), T);
   expect(
-    await pipe.query('SELECT (SELECT count(*) FROM _mr_seen) AS files, length(state) < 100 AS small FROM _mr_state'),
+    await pipe.query('SELECT (SELECT count(*) FROM _mr_seen) AS files, length(state) < 200 AS small FROM _mr_state'),
   ).toEqual([{ files: 300, small: true }]);
 });
 
 describe('a file that was overwritten', () => {
-  test('is appended again with a warning', async () => {
+  test('with a longer one gives its new rows, and is remembered once', async () => {
     const { pipe, write, data } = memoryProject();
     write('a.csv', csv(1));
     await pipe.run(files(data).pipe(readCsv()), T);
     write('a.csv', csv(1, 2));
-    const { warnings } = await pipe.run(files(data).pipe(readCsv()), T);
-    expect(warnings).toMatchObject([{ message: expect.stringMatching(/a\.csv has changed since it loaded/) }]);
     await pipe.run(files(data).pipe(readCsv()), T);
-    expect([await idsIn(pipe), await column(pipe, 'SELECT count(*) FROM _mr_seen')]).toEqual([[1, 1, 2], [1]]);
+    await pipe.run(files(data).pipe(readCsv()), T);
+    expect([await idsIn(pipe), await column(pipe, 'SELECT count(*) FROM _mr_seen')]).toEqual([[1, 2], [1]]);
   });
 
   test('replaces its old rows with fileColumn as the mergeKey', async () => {

@@ -10,8 +10,8 @@ export interface Target {
   destination(folder: string): any;
   /** Whether it has `merge` and `scd2`. */
   merges: boolean;
-  /** In place of `pipeline`. */
-  pipeline?(options: PipelineOptions): Pipeline;
+  /** For runs that are done elsewhere: a pipeline named `shop` with an empty dataset. */
+  remote?(): Promise<{ pipe: Pipeline; dataset: string }>;
 }
 
 let clock = Date.UTC(2025, 0, 1) / 1000;
@@ -20,9 +20,10 @@ let clock = Date.UTC(2025, 0, 1) / 1000;
 export async function setUp(target: Target, options: Partial<PipelineOptions> = {}) {
   const folder = tempFolder();
   const destination = await target.destination(folder);
-  const dataset = `life_${randomBytes(6).toString('hex')}`;
+  const remote = await target.remote?.();
+  const dataset = remote?.dataset ?? `life_${randomBytes(6).toString('hex')}`;
   const open = (more: Partial<PipelineOptions> = {}) =>
-    (target.pipeline ?? pipeline)({
+    pipeline({
       name: 'shop',
       destination,
       dataset,
@@ -31,7 +32,7 @@ export async function setUp(target: Target, options: Partial<PipelineOptions> = 
       ...options,
       ...more,
     });
-  const pipe = open();
+  const pipe = remote?.pipe ?? open();
   const data = join(folder, 'data');
   mkdirSync(data);
   return {

@@ -24,7 +24,7 @@ export function testTenants(target: Target) {
       .each([
         ['append', {}, true],
         ['merge', MERGE, true],
-        ...(target.pipeline ? [] : [['one commit', MERGE, false] as const]),
+        ...(target.remote ? [] : [['one commit', MERGE, false] as const]),
       ])('under %s keep their rows when one is refreshed', async (_, options, chunkedLoad) => {
       const { pipe, read } = await setUp(target, { chunkedLoad });
       await pipe.run(['a', 'b', 'c'].map((tenant) => desk(tenant, [1, 2], options)));

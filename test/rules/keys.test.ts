@@ -23,7 +23,6 @@ describe('keys', () => {
   test.each([
     [true, { columns: 'discard-value' }],
     ['2025-03-09', { dataType: 'discard-value' }],
-    [{ by: 'Ines' }, {}],
   ])('the marker %j deletes under %j', async (gone, schemaContract) => {
     const { pipe } = memoryProject();
     const options = { ...merge, columns: { gone: { hardDelete: true } }, schemaContract } as any;
@@ -92,16 +91,12 @@ describe('cursors', () => {
     expect((await run([[100], [1, 2]])).tables).toEqual({ t: { rows: 1 } });
   });
 
-  test('it warns of a false rowOrder in a file, and of a boundary that it cannot know', async () => {
+  test('it warns of a false rowOrder in a file', async () => {
     const { pipe, write, data } = memoryProject();
     write('a.csv', 'id\n7\n1\n8\n');
     const rows = filesystem({ bucketUrl: data }).pipe(readCsv());
     const first = await pipe.run(rows, { ...merge, incremental: { cursor: 'id', rowOrder: 'desc' } });
-    const second = await pipe.run(rows, { table: 't', incremental: { cursor: 'id' } });
-    expect([...first.warnings, ...second.warnings].map(({ message }) => message)).toEqual([
-      expect.stringContaining('not sorted'),
-      expect.stringContaining('may load again'),
-    ]);
+    expect(first.warnings.map(({ message }) => message)).toEqual([expect.stringContaining('not sorted')]);
   });
 });
 

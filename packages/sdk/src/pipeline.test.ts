@@ -66,7 +66,7 @@ test('a class loads, reports its progress and carries on from its cursor', async
   expect(report.tables).toEqual({ orders: { rows: 2 }, shipments: { rows: 2 } });
   expect(shop.lastTrace).toEqual(report);
 
-  expect((await shop.run(new Shop(orders))).tables).toEqual({ orders: { rows: 2 }, shipments: { rows: 2 } });
+  expect((await shop.run(new Shop(orders))).tables).toEqual({ orders: { rows: 1 }, shipments: { rows: 1 } });
   expect(await shop.query('SELECT order_id FROM shipments ORDER BY 1')).toEqual(
     [1, 2, 3].map((id) => ({ order_id: id })),
   );

@@ -69,16 +69,27 @@ export function defineFileReader<Row>(
   async function* readPages(pages: AsyncIterable<readonly FileItem[]>, context: ReadContext): AsyncGenerator<Page> {
     const { loadedFiles } = context;
     loadedFiles?.useReader({ fileColumn, isDirect: context.direct, endsRow: hasLines ? endsLine : undefined });
-    const grown = new Map<FileItem, number>();
+    const files = filesOf(name, pages);
+    let grown: { file: FileItem; loadedBytes: number } | undefined;
+    // A file that has grown is read by itself, and in its place, so that the rows keep their order.
     async function* wholeFiles(): AsyncGenerator<FileItem> {
-      for await (const file of filesOf(name, pages)) {
-        const loadedBytes = loadedFiles?.noteReading(file) ?? 0;
-        if (loadedBytes > 0) grown.set(file, loadedBytes);
-        else yield file;
+      for (let next = await files.next(); !next.done; next = await files.next()) {
+        const loadedBytes = loadedFiles?.noteReading(next.value) ?? 0;
+        if (loadedBytes > 0) return void (grown = { file: next.value, loadedBytes });
+        yield next.value;
       }
     }
-    yield* read(wholeFiles(), context);
-    for (const [file, loadedBytes] of grown) yield* addedRows(read, file, loadedBytes, context);
+    try {
+      yield* read(wholeFiles(), context);
+      while (grown) {
+        const { file, loadedBytes } = grown;
+        grown = undefined;
+        yield* addedRows(read, file, loadedBytes, context);
+        yield* read(wholeFiles(), context);
+      }
+    } finally {
+      await files.return(undefined);
+    }
   }
   return defineReader<FileItem, Row>(readPages, { needsAllPages });
 }

@@ -1,38 +1,54 @@
 // A pipeline's life, with each run done by a worker. It is in this process, so that a test can change its source.
 import { defineResource, filesystem, postgres, readCsv } from 'millrace';
 import { distributedPipeline } from 'millrace/temporal';
-import { randomUUID } from 'node:crypto';
-import { expect, onTestFinished, test } from 'vitest';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import pg from 'pg';
+import { afterAll, expect, test } from 'vitest';
 import { testLifetime } from '../../lifetime/all.js';
 import { setUp, type Target } from '../../lifetime/support.js';
-import { tempFolder } from '../../support/project.js';
 import { server } from '../support/servers.mjs';
 
-function onWorker(options): any {
-  const sources: object[] = [];
-  const fleet = distributedPipeline({
-    ...options,
-    source: sources,
-    stagingUrl: tempFolder(),
-    temporal: { address: server('temporal').address, taskQueue: randomUUID() },
-  });
-  const stop = new AbortController();
-  const working = fleet.work({ signal: stop.signal });
-  onTestFinished(() => {
-    stop.abort();
-    return working;
-  });
-  return {
-    query: fleet.query,
-    run(input, { table, ...rest }: any = {}) {
-      const given = table ? defineResource({ name: table, ...rest }, () => input) : input;
-      sources.splice(0, sources.length, ...[given].flat());
-      return fleet.run(table ? {} : rest);
-    },
-  };
+const { url } = server('postgres');
+const dataset = 'lifetime';
+const folder = mkdtempSync(join(tmpdir(), 'millrace-test-'));
+const sources: object[] = [];
+const fleet = distributedPipeline({
+  name: 'shop',
+  destination: postgres(url),
+  dataset,
+  source: sources,
+  progress: false,
+  workDir: join(folder, 'work'),
+  stagingUrl: join(folder, 'staging'),
+  temporal: { address: server('temporal').address },
+});
+const stop = new AbortController();
+const working = fleet.work({ signal: stop.signal });
+
+afterAll(async () => {
+  stop.abort();
+  await working;
+  rmSync(folder, { recursive: true });
+});
+
+function run(input, { table, ...rest }: any = {}) {
+  const given = table ? defineResource({ name: table, ...rest }, () => input) : input;
+  sources.splice(0, sources.length, ...[given].flat());
+  return fleet.run(table ? {} : rest);
 }
 
-const target: Target = { destination: () => postgres(server('postgres').url), merges: true, pipeline: onWorker };
+const target: Target = {
+  destination: () => postgres(url),
+  merges: true,
+  async remote() {
+    const client = new pg.Client(url);
+    await client.connect();
+    await client.query(`DROP SCHEMA IF EXISTS ${dataset} CASCADE`).finally(() => client.end());
+    return { dataset, pipe: { run, query: (sql) => fleet.query(sql) } as any };
+  },
+};
 
 testLifetime(target);
 

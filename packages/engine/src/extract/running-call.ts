@@ -148,7 +148,14 @@ export class RunningCall implements Call {
   saveCursors(): void {
     for (const { isCutShort, positions } of this.begun)
       if (isCutShort) for (const position of positions) this.cursors?.get(position)?.checkCutShort();
-    for (const [position, cursor] of this.cursors ?? []) position.saveCursor(this.cursorScope, cursor);
+    for (const [position, cursor] of this.cursors ?? []) {
+      position.saveCursor(this.cursorScope, cursor);
+      const { path, rowOrder } = cursor.order;
+      if (cursor.isUnordered)
+        this.resource.warn(
+          `The rows are not sorted by "${path}" as rowOrder: '${rowOrder}' promises, so each run reads them to their end. Remove "rowOrder".`,
+        );
+    }
   }
 
   /**

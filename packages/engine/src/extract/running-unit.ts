@@ -187,7 +187,7 @@ export class RunningUnit {
     const { commitsRounds } = reading.listing;
     while ((writer.rows < commitEvery || commitsRounds) && !this.reader.isDone) {
       const page = await meter.time('sourceSeconds', () => this.reader.next());
-      if (commitsRounds && !reading.files.isUsed) {
+      if (commitsRounds && !reading.files.isUsed && !reading.listing.paused) {
         throw new PipelineError(
           'INVALID_OPTION',
           '"commitEvery" needs a "cursor" with a "rowOrder", or a resource that returns filesystem({ incremental: true }).',
