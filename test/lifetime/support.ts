@@ -40,12 +40,12 @@ export async function setUp(target: Target, options: Partial<PipelineOptions> = 
     open,
     data,
     /** Each write gets a later time, as an upload would. */
-    write(name: string, content: string | Uint8Array) {
+    write: (name: string, content: string | Uint8Array) => {
       writeFileSync(join(data, name), content);
       utimesSync(join(data, name), ++clock, clock);
     },
     /** The sorted values of some columns, each row's joined by a colon. */
-    async read(table: string, columns = 'id', where = '1 = 1') {
+    read: async (table: string, columns = 'id', where = '1 = 1') => {
       const rows = await pipe.query(`SELECT ${columns} FROM ${table} WHERE ${where}`);
       return rows.map((row) => Object.values(row).map(String).join(':')).sort();
     },
