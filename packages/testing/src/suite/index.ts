@@ -1,6 +1,7 @@
 import { checkOptions, rules, type Destination } from '@millrace/core';
 import { COMMIT_CHECKS } from './commits.js';
 import { conformanceChecks } from './conformance.js';
+import { KEY_SET_CHECKS } from './key-sets.js';
 import { QUERY_CHECKS } from './queries.js';
 import { Trial, type Check } from './trial.js';
 import { VALUE_CHECKS } from './values.js';
@@ -30,6 +31,7 @@ export function suiteOf(conformance: URL, options: DestinationSuiteOptions): Des
   const groups = {
     values: VALUE_CHECKS,
     writing: WRITING_CHECKS,
+    'key sets': KEY_SET_CHECKS,
     commits: COMMIT_CHECKS,
     queries: readRows ? [] : QUERY_CHECKS,
   };
