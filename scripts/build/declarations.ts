@@ -13,6 +13,12 @@ const COMMENT_LINE = /^\s*(?:\/\*|\*)/;
 const emitted = mkdtempSync(join(tmpdir(), 'millrace-types-'));
 const files = new Map<string, string>();
 
+/** The file behind `@millrace/NAME` or `@millrace/NAME/PATH`. */
+function workspaceModule(specifier: string): string {
+  const [, name, ...path] = specifier.split('/');
+  return `packages/${name}/src/${path.join('/') || 'index'}.js`;
+}
+
 /** `module` is a path from the root as an import spells it, such as `src/index.js`. */
 function collect(module: string): void {
   const declaration = module.replace(/\.js$/, '.d.ts');
@@ -21,9 +27,7 @@ function collect(module: string): void {
   const folder = posix.dirname(module);
   const imported: string[] = [];
   const relink = (specifier: string): string => {
-    const target = specifier.startsWith('.')
-      ? posix.join(folder, specifier)
-      : `packages/${specifier.slice('@millrace/'.length)}/src/index.js`;
+    const target = specifier.startsWith('.') ? posix.join(folder, specifier) : workspaceModule(specifier);
     imported.push(target);
     return posix.relative(folder, target).replace(/^(?!\.\.\/)/, './');
   };

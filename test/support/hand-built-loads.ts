@@ -79,7 +79,7 @@ function toTable(
     rows() {
       throw new Error('The built-in destinations read pieces.');
     },
-    async *pieces() {
+    async *queries() {
       for (const piece of queries) if (piece.rowCount > 0) yield { ...piece, ...size };
     },
   };

@@ -1,4 +1,4 @@
-import { messageOf } from '@millrace/core';
+import { errorMessage } from '@millrace/core';
 import { Command } from 'commander';
 import { addDeploy } from './commands/deploy.js';
 import { addDrop } from './commands/drop.js';
@@ -37,7 +37,7 @@ export async function runCommandLine(args: readonly string[], packageRoot: strin
   try {
     await program.parseAsync(args, { from: 'user' });
   } catch (error) {
-    console.error(`error: ${printableLines(messageOf(error))}`);
+    console.error(`error: ${printableLines(errorMessage(error))}`);
     // A signal that stopped the work has set a status of its own.
     process.exitCode ||= 1;
   }

@@ -1,4 +1,4 @@
-import { messageOf, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError } from '@millrace/core';
 import { lstatSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 
@@ -31,7 +31,7 @@ export function writeProject(folder: string, files: ReadonlyMap<string, Buffer |
     if (cause instanceof PipelineError) throw cause;
     throw new PipelineError(
       'INVALID_OPTION',
-      `Cannot write a project in ${folder} (${messageOf(cause)}). Name a folder that you can write to.`,
+      `Cannot write a project in ${folder} (${errorMessage(cause)}). Name a folder that you can write to.`,
       { cause },
     );
   }

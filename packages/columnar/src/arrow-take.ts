@@ -1,4 +1,4 @@
-import { ARROW, arrowTypeOf, isValidAt, offsetAt } from '@millrace/core';
+import { ARROW, getArrowType, isValidAt, offsetAt } from '@millrace/core';
 import type { Data, RecordBatch } from 'apache-arrow';
 
 type Values = Uint8Array | Int32Array | BigInt64Array;
@@ -21,7 +21,7 @@ function gather(values: Values, indices: readonly number[], stride: number): Val
 }
 
 function take(data: Data, indices: readonly number[]): Data {
-  const { typeId } = arrowTypeOf(data);
+  const { typeId } = getArrowType(data);
   let offsets: Values | undefined;
   let values = data.values as Values | undefined;
   let inner = indices;

@@ -1,5 +1,5 @@
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
-import { budgetOf, type Settings } from '@millrace/core';
+import { splitBudget, type Settings } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -41,7 +41,7 @@ type Threading = 'shared' | 'alone';
 const instances = new Map<string, { instance: Promise<DuckDBInstance>; leases: number }>();
 
 function create(settings: Settings, threading: Threading): Promise<DuckDBInstance> {
-  const { duckDB, spill } = budgetOf(settings);
+  const { duckDB, spill } = splitBudget(settings);
   return DuckDBInstance.create(':memory:', {
     ...DUCKDB_OPTIONS,
     threads: String(threading === 'alone' ? 1 : settings.normalizeWorkers),

@@ -43,12 +43,12 @@ export interface ArrowType {
   readonly children: readonly Field[];
 }
 
-export const arrowTypeOf = (holder: Field | Data): ArrowType => holder.type as ArrowType;
+export const getArrowType = (holder: Field | Data): ArrowType => holder.type as ArrowType;
 
-function sourceTypeOf(field: Field, type: ArrowType = arrowTypeOf(field)): SourceType {
+function toSourceType(field: Field, type: ArrowType = getArrowType(field)): SourceType {
   switch (type.typeId) {
     case ARROW.dictionary:
-      return sourceTypeOf(field, type.dictionary as unknown as ArrowType);
+      return toSourceType(field, type.dictionary as unknown as ArrowType);
     case ARROW.null:
       return { type: 'empty' };
     case ARROW.int:
@@ -84,7 +84,7 @@ function sourceTypeOf(field: Field, type: ArrowType = arrowTypeOf(field)): Sourc
     case ARROW.list:
     case ARROW.largeList:
     case ARROW.fixedList:
-      return { type: 'list', item: sourceTypeOf(type.children[0]!) };
+      return { type: 'list', item: toSourceType(type.children[0]!) };
     default:
       throw new PipelineError(
         'INVALID_SOURCE',
@@ -101,6 +101,6 @@ export function arrowFields(fields: readonly Field[]): SourceField[] {
     if (names.has(field.name))
       throw new PipelineError('INVALID_SOURCE', `An Arrow batch has two columns named "${field.name}". Rename one.`);
     names.add(field.name);
-    return { key: field.name, type: sourceTypeOf(field) };
+    return { key: field.name, type: toSourceType(field) };
   });
 }

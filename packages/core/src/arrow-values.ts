@@ -1,6 +1,6 @@
 // Reads Arrow's buffers directly: the library's getters round timestamps to milliseconds and mangle decimals.
 import type { Data, Field, RecordBatch } from 'apache-arrow';
-import { ARROW, arrowFields, arrowTypeOf, holdsJson } from './arrow-types.js';
+import { ARROW, arrowFields, getArrowType, holdsJson } from './arrow-types.js';
 import { formatDecimal } from './decimal.js';
 import { parseJson, toInteger, type LongFraction } from './json.js';
 import { fractionForUserCode } from './long-fractions.js';
@@ -22,8 +22,8 @@ export function isValidAt(data: Data, index: number): boolean {
 
 /** Where item `index` of a list, map, text or binary starts in its child or its bytes. */
 export function offsetAt(data: Data, index: number): number {
-  return arrowTypeOf(data).typeId === ARROW.fixedList
-    ? index * arrowTypeOf(data).listSize
+  return getArrowType(data).typeId === ARROW.fixedList
+    ? index * getArrowType(data).listSize
     : Number((data.valueOffsets as ArrayLike<number | bigint>)[index]);
 }
 
@@ -42,7 +42,7 @@ function halfToNumber(bits: number): number {
 }
 
 function bytesReader(data: Data): (index: number) => Buffer {
-  const { typeId, byteWidth } = arrowTypeOf(data);
+  const { typeId, byteWidth } = getArrowType(data);
   const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
   const values = asBuffer(data.values as Uint8Array);
   if (typeId === ARROW.fixedBinary) return (index) => values.subarray(index * byteWidth, (index + 1) * byteWidth);
@@ -73,7 +73,7 @@ function dictionaryReader(field: Field, data: Data, onFraction: OnFraction): Arr
 }
 
 function nestedReader(data: Data, onFraction: OnFraction): ArrowReader {
-  const { typeId, children } = arrowTypeOf(data);
+  const { typeId, children } = getArrowType(data);
   const readers = children.map((child, position) => arrowReader(child, data.children[position]!, onFraction));
   if (typeId === ARROW.struct)
     return (index) => Object.fromEntries(children.map(({ name }, position) => [name, readers[position]!(index)]));
@@ -82,14 +82,14 @@ function nestedReader(data: Data, onFraction: OnFraction): ArrowReader {
     return Array.from({ length: offsetAt(data, index + 1) - start }, (_, item) => readers[0]!(start + item));
   };
   if (typeId !== ARROW.map) return items;
-  const [key, value] = arrowTypeOf(children[0]!).children.map(({ name }) => name) as [string, string];
+  const [key, value] = getArrowType(children[0]!).children.map(({ name }) => name) as [string, string];
   const asKey = (name: unknown): string => (typeof name === 'object' ? JSON.stringify(name) : `${name as string}`);
   return (index) =>
     Object.fromEntries((items(index) as Record<string, unknown>[]).map((entry) => [asKey(entry[key]), entry[value]]));
 }
 
 function presentReader(field: Field, data: Data, onFraction: OnFraction): ArrowReader {
-  const type = arrowTypeOf(data);
+  const type = getArrowType(data);
   const numbers = data.values as ArrayLike<number>;
   const longs = data.values as ArrayLike<bigint>;
   switch (type.typeId) {
@@ -158,7 +158,7 @@ export const arrowRowReader = (batch: RecordBatch, onFraction?: OnFraction): Arr
   nestedReader(batch.data, onFraction);
 
 /** A page's rows as user code sees them. */
-export function rowsOf(page: RowsPage | ArrowPage, onFraction: OnFraction = fractionForUserCode): RowsPage {
+export function toRowsPage(page: RowsPage | ArrowPage, onFraction: OnFraction = fractionForUserCode): RowsPage {
   if (page.kind === 'rows') return page;
   const { schema, numRows } = page.batch;
   const fields = arrowFields(schema.fields);

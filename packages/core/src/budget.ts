@@ -10,7 +10,7 @@ const LEAST_ROOM = 100 * MIB;
 let runs = 0;
 
 /** Counts `work` among the runs that share the process's memory. */
-export async function sharingMemory<Result>(work: () => Promise<Result>): Promise<Result> {
+export async function withSharedMemory<Result>(work: () => Promise<Result>): Promise<Result> {
   runs++;
   try {
     return await work();
@@ -41,7 +41,7 @@ export interface Budget {
  * The parts add up to less than the limit: each buffer is copied once or twice on its way out, and garbage waits
  * for the collector. Runs that share the process share its memory, so ask again for each piece of work.
  */
-export function budgetOf({ memoryLimit, storageLimit }: Pick<Settings, 'memoryLimit' | 'storageLimit'>): Budget {
+export function splitBudget({ memoryLimit, storageLimit }: Pick<Settings, 'memoryLimit' | 'storageLimit'>): Budget {
   const room = Math.max((memoryLimit - BASE_BYTES) / Math.max(1, runs), LEAST_ROOM);
   return {
     duckDB: Math.floor(room * 0.5),

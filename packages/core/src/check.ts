@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import { PipelineError } from './errors.js';
 
 /** What an option accepts, with the words for it. */
-export interface Rule {
+export interface OptionRule {
   readonly expected: string;
   accepts(value: unknown): boolean;
 }
@@ -16,30 +16,30 @@ export const rules = {
   flag: { expected: 'true or false', accepts: (value) => typeof value === 'boolean' },
   object: { expected: 'an object', accepts: isRecord },
   callable: { expected: 'a function', accepts: (value) => typeof value === 'function' },
-} as const satisfies Record<string, Rule>;
+} as const satisfies Record<string, OptionRule>;
 
-export function wholeNumber(least: number, most: number = Infinity): Rule {
+export function wholeNumber(least: number, most: number = Infinity): OptionRule {
   return {
     expected: most === Infinity ? `a whole number, ${least} or more` : `a whole number from ${least} to ${most}`,
     accepts: (value) => typeof value === 'number' && Number.isInteger(value) && value >= least && value <= most,
   };
 }
 
-export function oneOf(...choices: readonly unknown[]): Rule {
+export function oneOf(...choices: readonly unknown[]): OptionRule {
   return {
     expected: `one of ${choices.map((choice) => inspect(choice)).join(', ')}`,
     accepts: (value) => choices.includes(value),
   };
 }
 
-export function either(...alternatives: readonly Rule[]): Rule {
+export function either(...alternatives: readonly OptionRule[]): OptionRule {
   return {
     expected: alternatives.map((rule) => rule.expected).join(', or '),
     accepts: (value) => alternatives.some((rule) => rule.accepts(value)),
   };
 }
 
-export function listOf(item: Rule): Rule {
+export function listOf(item: OptionRule): OptionRule {
   return {
     expected: `a list in which each is ${item.expected}`,
     accepts: (value) => Array.isArray(value) && value.every((each) => item.accepts(each)),
@@ -58,7 +58,7 @@ export function suggest(name: string, known: readonly string[]): string {
 export function checkOptions(
   owner: string,
   options: unknown,
-  allowed: Readonly<Record<string, Rule>>,
+  allowed: Readonly<Record<string, OptionRule>>,
   required: readonly string[] = [],
 ): void {
   const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', `${owner}: ${problem}`);

@@ -51,13 +51,13 @@ export interface ConnectOptions {
 export type QueryParameter = string | number | bigint | boolean | null;
 
 /** SQL with `$1` parameters and double-quoted names, in which the dataset's tables need no prefix. */
-export interface Queries {
+export interface QueryRunner {
   query(sql: string, parameters: readonly QueryParameter[]): Promise<Record<string, unknown>[]>;
   queryArrow(sql: string, parameters: readonly QueryParameter[]): Promise<Table>;
 }
 
 /** A connection for one pipeline and dataset. State and load records are those of that pipeline. */
-export interface DestinationClient extends Partial<Queries> {
+export interface DestinationClient extends Partial<QueryRunner> {
   /** @internal For a destination whose `id` cannot tell one place from another until it connects. A package loads only where it was made. */
   readonly place?: string;
   readSchemas(): Promise<Schema[]>;
@@ -100,7 +100,7 @@ export interface FileStaging {
 /** The same for the built-in DuckDB destination, which runs the queries of a load itself. It is not for others, and may change. */
 export interface QueryStaging extends Pick<FileStaging, 'clear'> {
   /** Stores a query's rows, and gives what to read them by in a FROM clause. */
-  putQuery(loadId: string, piece: Piece, signal: AbortSignal): Promise<string>;
+  putQuery(loadId: string, piece: RowQuery, signal: AbortSignal): Promise<string>;
 }
 
 export interface ResourceId {
@@ -216,7 +216,7 @@ export interface KeySet {
 }
 
 /** How much data there is, for a destination to size its work by. */
-export interface Rows {
+export interface DataSize {
   readonly rowCount: number;
   readonly columnCount: number;
   /** An estimate of one row in memory. */
@@ -224,7 +224,7 @@ export interface Rows {
 }
 
 /** Some rows, as a DuckDB query over local files. They may be more than memory or the disk can hold. */
-export interface Piece extends Rows {
+export interface RowQuery extends DataSize {
   readonly query: string;
 }
 
@@ -232,12 +232,12 @@ export interface Piece extends Rows {
  * A table's new rows. Each has `columns`, then `_mr_load_id` and `_mr_id` for a root table, or `_mr_id`,
  * `_mr_parent_id`, `_mr_root_id` and `_mr_list_idx` for a nested one. Ids are UUIDs that rise in source order.
  */
-export interface TableData extends Rows {
+export interface TableData extends DataSize {
   readonly name: string;
   readonly parent?: string;
   readonly columns: readonly ColumnSchema[];
   /** The rows in pages, with values as `query` gives them. */
   rows(): AsyncIterable<Record<string, unknown>[]>;
   /** @internal The same rows for DuckDB to read. A piece that comes from `FileStaging` lasts only until the next is asked for. */
-  pieces(): AsyncIterable<Piece>;
+  queries(): AsyncIterable<RowQuery>;
 }

@@ -20,7 +20,7 @@ export interface ArrowPage {
   readonly batch: RecordBatch;
 }
 
-export const sizeOf = (page: RowsPage | ArrowPage): number =>
+export const pageLength = (page: RowsPage | ArrowPage): number =>
   page.kind === 'rows' ? page.rows.length : page.batch.numRows;
 
 /** A local file as it was when listed. A load that refers to it checks that it has not changed. */
@@ -152,7 +152,7 @@ export interface LoadedFiles {
 }
 
 /** Lets a source be read in shards, on many machines. A shard is JSON, and the shards' rows in their order are the source's. */
-export interface Split {
+export interface Sharding {
   /** Set for the first reading. A source that calls it then ends without rows, and is read once more for each shard. */
   readonly plan?: (shards: AsyncIterable<unknown> | Iterable<unknown>) => Promise<void>;
   /** Set for those later readings. */
@@ -196,7 +196,7 @@ export interface ReadContext {
   /** Absent above a step that may change rows, since the cursor applies to what that step gives. */
   readonly cursor?: CursorRange;
   /** Only in a distributed run, and absent above a step that must see all the rows. */
-  readonly split?: Split;
+  readonly split?: Sharding;
   /** The declared or stored type of a top-level key, for sources whose files state none. */
   knownType(key: string): ColumnType | undefined;
 }

@@ -1,4 +1,4 @@
-import { checkOptions, either, isRecord, listOf, oneOf, rules, wholeNumber, type Rule } from './check.js';
+import { checkOptions, either, isRecord, listOf, oneOf, rules, wholeNumber, type OptionRule } from './check.js';
 import { PipelineError } from './errors.js';
 import type { PartitionField } from './destination.js';
 import {
@@ -15,7 +15,7 @@ import { DATA_TYPES, DEFAULT_SCALE, MAX_PRECISION } from './types.js';
 const keys = either(rules.text, listOf(rules.text));
 const order = oneOf('asc', 'desc');
 const mode = oneOf(...CONTRACT_MODES);
-const cursorValue: Rule = {
+const cursorValue: OptionRule = {
   expected: 'a string, a number, a bigint or a Date',
   accepts: (value) =>
     typeof value === 'string' ||
@@ -23,7 +23,7 @@ const cursorValue: Rule = {
     Number.isFinite(value instanceof Date ? value.getTime() : value),
 };
 
-export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, Rule>> = {
+export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, OptionRule>> = {
   table: either(rules.text, rules.callable),
   writeDisposition: oneOf(...WRITE_DISPOSITIONS),
   primaryKey: keys,
@@ -48,13 +48,13 @@ export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, Rule>> = {
   fileMaxBytes: SETTING_RULES.fileMaxBytes,
 };
 
-export const RUN_RULES: Readonly<Record<string, Rule>> = {
+export const RUN_RULES: Readonly<Record<string, OptionRule>> = {
   refresh: rules.flag,
   idempotencyKey: rules.text,
   signal: { expected: 'an AbortSignal', accepts: (value) => value instanceof AbortSignal },
 };
 
-const COLUMN_RULES: Readonly<Record<keyof ColumnOptions, Rule>> = {
+const COLUMN_RULES: Readonly<Record<keyof ColumnOptions, OptionRule>> = {
   type: oneOf(...DATA_TYPES),
   nullable: rules.flag,
   precision: wholeNumber(1, MAX_PRECISION),
@@ -64,7 +64,7 @@ const COLUMN_RULES: Readonly<Record<keyof ColumnOptions, Rule>> = {
   hardDelete: rules.flag,
 };
 
-const INCREMENTAL_RULES: Readonly<Record<string, Rule>> = {
+const INCREMENTAL_RULES: Readonly<Record<string, OptionRule>> = {
   cursor: rules.text,
   initialValue: cursorValue,
   endValue: cursorValue,
@@ -82,7 +82,7 @@ const INCREMENTAL_RULES: Readonly<Record<string, Rule>> = {
 export const keyList = (key: string | readonly string[] | undefined): readonly string[] =>
   typeof key === 'string' ? [key] : (key ?? []);
 
-const PARTITION_RULES: Readonly<Record<keyof PartitionField, Rule>> = {
+const PARTITION_RULES: Readonly<Record<keyof PartitionField, OptionRule>> = {
   column: rules.text,
   transform: oneOf(...PARTITION_TRANSFORMS),
   buckets: wholeNumber(1, 2 ** 31 - 1),

@@ -52,7 +52,7 @@ export interface TableWriter {
   readonly mark: number;
 }
 
-export const rootNameOf = (schema: Schema): string => schema.tables[0]!.name;
+export const rootTableName = (schema: Schema): string => schema.tables[0]!.name;
 
 export const QUARANTINE_TABLE = '_mr_quarantine';
 

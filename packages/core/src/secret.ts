@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { unescape } from 'node:querystring';
 import { inspect, parseEnv } from 'node:util';
-import { PipelineError, systemCodeOf } from './errors.js';
+import { PipelineError, systemErrorCode } from './errors.js';
 
 const MOUNTED_SECRETS = '/run/secrets';
 /** Hiding a shorter value would garble every message that has the same letters, and so give it away. */
@@ -13,7 +13,7 @@ const known = new Map<string, string>();
 /** Finds those forms, the longest first, and the marks that already stand for them. */
 let finder: RegExp | undefined;
 
-const markOf = (name: string): string => `[secret ${name}]`;
+const redactionMark = (name: string): string => `[secret ${name}]`;
 
 /** Keeps a value out of logs, traces and errors. Connectors call it for each password, key and token that they are given. */
 export function hideSecret(name: string, value: string): void {
@@ -33,7 +33,7 @@ export function hideSecret(name: string, value: string): void {
     ])
       known.set(form, name);
   }
-  const texts = new Set([...known].flatMap(([form, owner]) => [form, markOf(owner)]));
+  const texts = new Set([...known].flatMap(([form, owner]) => [form, redactionMark(owner)]));
   if (texts.size > 0)
     finder = new RegExp(
       [...texts]
@@ -53,10 +53,10 @@ function readOptional(path: string): string | undefined {
   try {
     return readFileSync(path, 'utf8');
   } catch (error) {
-    if (systemCodeOf(error) === 'ENOENT') return undefined;
+    if (systemErrorCode(error) === 'ENOENT') return undefined;
     throw new PipelineError(
       'INVALID_OPTION',
-      `secret() cannot read ${path} (${systemCodeOf(error)}). Make it a file that this process may read.`,
+      `secret() cannot read ${path} (${systemErrorCode(error)}). Make it a file that this process may read.`,
       { cause: error },
     );
   }
@@ -101,7 +101,7 @@ function redactCutOff(text: string): string {
       at >= 0;
       at = text.indexOf(start, at + 1)
     ) {
-      if (form.startsWith(text.slice(at))) return text.slice(0, at) + markOf(name);
+      if (form.startsWith(text.slice(at))) return text.slice(0, at) + redactionMark(name);
     }
   }
   return text;
@@ -110,7 +110,9 @@ function redactCutOff(text: string): string {
 /** The text with each secret's value replaced by its name. Redacting it again changes nothing. */
 export function redact(text: string): string {
   if (!finder) return text;
-  const parts = text.replace(finder, (found) => (known.has(found) ? markOf(known.get(found)!) : found)).split('…');
+  const parts = text
+    .replace(finder, (found) => (known.has(found) ? redactionMark(known.get(found)!) : found))
+    .split('…');
   return parts.map((part, index) => (index < parts.length - 1 ? redactCutOff(part) : part)).join('…');
 }
 
@@ -118,7 +120,7 @@ export function redact(text: string): string {
 const DEEPEST = 8;
 
 /** Getters are left alone, bar those that make an error's text. */
-function membersOf(value: object): [string, unknown][] {
+function ownMembers(value: object): [string, unknown][] {
   const isError = value instanceof Error;
   const keys = isError ? [...new Set(['stack', 'message', ...Object.getOwnPropertyNames(value)])] : Object.keys(value);
   return keys.map((key) => [
@@ -133,7 +135,7 @@ function concealed(value: unknown, done: Map<object, unknown>, depth: number): u
   if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value) || depth > DEEPEST) return value;
   if (done.has(value)) return done.get(value);
   done.set(value, value);
-  const members = membersOf(value);
+  const members = ownMembers(value);
   const changed = members.flatMap(([key, member]) => {
     const hidden = concealed(member, done, value instanceof Error && member instanceof Error ? depth : depth + 1);
     return Object.is(hidden, member) ? [] : [[key, hidden] as const];

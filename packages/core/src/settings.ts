@@ -1,5 +1,5 @@
 import { availableParallelism, totalmem } from 'node:os';
-import { checkOptions, oneOf, rules, wholeNumber, type Rule } from './check.js';
+import { checkOptions, oneOf, rules, wholeNumber, type OptionRule } from './check.js';
 import { readContainer } from './container.js';
 import { PipelineError } from './errors.js';
 import { parseBytes, parseDuration } from './quantities.js';
@@ -61,7 +61,7 @@ type Name = keyof SettingOptions;
 type Measured = 'fileMaxBytes' | 'maxRowBytes' | 'memoryLimit' | 'storageLimit' | 'storageRequest' | 'retention';
 
 interface Setting {
-  readonly rule: Rule;
+  readonly rule: OptionRule;
   readonly measure?: (value: unknown) => number | undefined;
   /** dlt's name for it in the environment. */
   readonly alias?: string;
@@ -109,7 +109,7 @@ const SETTINGS: Readonly<Record<Name, Setting>> = {
 
 export const SETTING_RULES = Object.fromEntries(
   Object.entries(SETTINGS).map(([name, { rule }]) => [name, rule]),
-) as Readonly<Record<Name, Rule>>;
+) as Readonly<Record<Name, OptionRule>>;
 export const RESOURCE_SETTINGS = [
   'pageSize',
   'extractParallelism',
@@ -143,7 +143,7 @@ function givenSettings(names: readonly Name[], options: SettingOptions): Partial
   );
 }
 
-function defaultsOf(profile: Settings['profile'], givenCpus: number | undefined): Omit<Settings, 'scratchDir'> {
+function defaultSettings(profile: Settings['profile'], givenCpus: number | undefined): Omit<Settings, 'scratchDir'> {
   const container = readContainer();
   const cpuLimit = givenCpus ?? (profile === 'resource' ? 1 : Math.ceil(container.cpuQuota ?? availableParallelism()));
   const preset = {
@@ -181,7 +181,7 @@ function defaultsOf(profile: Settings['profile'], givenCpus: number | undefined)
 export function resolveSettings(options: SettingOptions = {}): Settings {
   checkOptions('Settings', options, SETTING_RULES);
   const given = givenSettings(Object.keys(SETTINGS) as Name[], options);
-  const settings = { ...defaultsOf(given.profile ?? 'balanced', given.cpuLimit), ...given };
+  const settings = { ...defaultSettings(given.profile ?? 'balanced', given.cpuLimit), ...given };
   const { cpuLimit, normalizeWorkers, loadWorkers } = settings;
   return {
     ...settings,

@@ -1,9 +1,9 @@
 import type { RecordBatch, Table } from 'apache-arrow';
-import { budgetOf } from './budget.js';
+import { splitBudget } from './budget.js';
 import { PipelineError } from './errors.js';
 import { isPageSource, READ_PAGES, type ArrowPage, type Page, type ReadContext, type RowsPage } from './page.js';
 import type { Settings } from './settings.js';
-import { weigh } from './weigh.js';
+import { estimateBytes } from './estimate-bytes.js';
 
 /** Single rows travel together in pages of at most this many. */
 const LOOSE_ROWS = 1000;
@@ -18,7 +18,7 @@ function isArrow(item: unknown): item is RecordBatch | Table {
 }
 
 /** The pages of an item that is an array or Arrow data, or `undefined` for a single row. */
-export function pagesOfItem(item: unknown): (RowsPage | ArrowPage)[] | undefined {
+export function itemToPages(item: unknown): (RowsPage | ArrowPage)[] | undefined {
   if (Array.isArray(item)) return [{ kind: 'rows', rows: item }];
   if (!isArrow(item)) return undefined;
   return ('batches' in item ? item.batches : [item]).map((batch) => ({ kind: 'arrow', batch }));
@@ -34,12 +34,12 @@ class LooseRows {
 
   constructor(settings: Settings) {
     this.mostRows = Math.min(LOOSE_ROWS, settings.pageSize);
-    this.mostBytes = budgetOf(settings).page;
+    this.mostBytes = splitBudget(settings).page;
   }
 
   /** Tells whether the page is full. */
   add(row: unknown): boolean {
-    if (this.rows.length % WEIGH_EVERY === 0) this.rowBytes = weigh(row);
+    if (this.rows.length % WEIGH_EVERY === 0) this.rowBytes = estimateBytes(row);
     return this.rows.push(row) >= this.mostRows || (this.bytes += this.rowBytes) >= this.mostBytes;
   }
 
@@ -53,7 +53,7 @@ class LooseRows {
 function* pagesOfIterable(items: Iterable<unknown>, loose: LooseRows): Generator<Page> {
   try {
     for (const item of items) {
-      const pages = pagesOfItem(item);
+      const pages = itemToPages(item);
       if (pages || loose.add(item)) yield* [...loose.take(), ...(pages ?? [])];
     }
   } catch (error) {
@@ -118,7 +118,7 @@ class AsyncPager {
         this.hasEnded = true;
         return [];
       }
-      const pages = pagesOfItem(next.value);
+      const pages = itemToPages(next.value);
       if (pages) return pages;
       if (loose.add(next.value)) return [];
       if (isFirst) {
@@ -139,7 +139,7 @@ export async function* toPages(pending: unknown, context: ReadContext): AsyncGen
   // A Flow may be a thenable, and awaiting that would read it outside the pipeline.
   const data: unknown = isPageSource(pending) ? pending : await pending;
   if (isPageSource(data)) return yield* data[READ_PAGES](context);
-  if (isArrow(data)) return yield* pagesOfItem(data) ?? [];
+  if (isArrow(data)) return yield* itemToPages(data) ?? [];
   if (typeof data === 'object' && data !== null) {
     if (Symbol.asyncIterator in data)
       return yield* new AsyncPager(data as AsyncIterable<unknown>, new LooseRows(context.settings)).pages();

@@ -32,7 +32,7 @@ export interface ResourceSpec {
 }
 
 /** One invocation of a resource's or transformer's function. */
-export interface Reading {
+export interface Invocation {
   readonly context: ResourceContext;
   readonly read: ReadContext;
   /** Call it once the function's data has been read to its end. */
@@ -40,20 +40,20 @@ export interface Reading {
 }
 
 /** A transformer's work for one row of its parent, or for one page under `batch: true`. */
-export interface Call {
+export interface TransformerCall {
   readonly input: unknown;
   /** Where the parent row came from. */
   position(): string | undefined;
   /** Usually one. Tables that have come to different points may each need their own. Ask for the next after `end`. */
-  readings(): Iterable<Reading>;
+  invocations(): Iterable<Invocation>;
   /** Whether the sink must hear of this call even if it gives no rows. */
   readonly isTracked: boolean;
 }
 
 /** Neighbouring rows of a page that came from one call. Without a `reading` it has none, and the call has ended. */
 export interface CallRows {
-  readonly call: Call;
-  readonly reading?: Reading;
+  readonly call: TransformerCall;
+  readonly invocation?: Invocation;
   readonly count: number;
 }
 
@@ -63,9 +63,9 @@ export interface AcceptedPage {
 }
 
 /** The engine's side of a unit's transformers. */
-export interface Sink<Accepted extends AcceptedPage = AcceptedPage> {
+export interface TransformerSink<Accepted extends AcceptedPage = AcceptedPage> {
   /** The calls that a transformer owes for a page of its parent, in order. */
-  calls(transformer: string, parent: Accepted): Iterable<Call>;
+  calls(transformer: string, parent: Accepted): Iterable<TransformerCall>;
   /** Takes a transformer's pages in source order, one at a time. `origins` covers the page's rows. */
   write(transformer: string, page: RowsPage | ArrowPage, origins: readonly CallRows[]): Promise<Accepted>;
 }
@@ -88,7 +88,7 @@ export interface Unit {
    */
   transform?<Accepted extends AcceptedPage>(
     pages: AsyncIterable<Accepted>,
-    sink: Sink<Accepted>,
+    sink: TransformerSink<Accepted>,
     signal: AbortSignal,
   ): Promise<void>;
 }

@@ -1,5 +1,5 @@
 import {
-  rootNameOf,
+  rootTableName,
   type DestinationClient,
   type ResourceId,
   type ResourceState,
@@ -17,9 +17,9 @@ export const isSameResource = (a: ResourceId, b: ResourceId): boolean =>
 
 /** The stored schemas as they will be once `pending` packages load. */
 export function schemasAfter(stored: readonly Schema[], pending: readonly Manifest[]): Schema[] {
-  const schemas = new Map(stored.map((schema) => [rootNameOf(schema).toLowerCase(), schema]));
+  const schemas = new Map(stored.map((schema) => [rootTableName(schema).toLowerCase(), schema]));
   for (const write of pending.flatMap(({ writes }) => writes)) {
-    const root = rootNameOf(write.schema).toLowerCase();
+    const root = rootTableName(write.schema).toLowerCase();
     schemas.set(root, withWriters(write.schema.tables, schemas.get(root), write));
   }
   return [...schemas.values()];
@@ -55,7 +55,7 @@ export class Catalog {
     schemas: readonly Schema[],
     readonly states: readonly ResourceState[],
   ) {
-    for (const schema of schemasAfter(schemas, pending)) this.schemas.set(rootNameOf(schema).toLowerCase(), schema);
+    for (const schema of schemasAfter(schemas, pending)) this.schemas.set(rootTableName(schema).toLowerCase(), schema);
   }
 
   static async read(pipeline: string, client: Records, pending: readonly Manifest[]): Promise<Catalog> {
@@ -84,7 +84,7 @@ export class Catalog {
     const listed = schema?.writers ?? [];
     if (!schema || !hasUnlistedWriters(schema)) return [...listed];
     const unlisted = this.states
-      .filter((state) => parseState(state).tables.includes(rootNameOf(schema)))
+      .filter((state) => parseState(state).tables.includes(rootTableName(schema)))
       .map(({ source, resource }) => ({ pipeline: this.pipeline, source, resource, unit: resource, mark: 0 }))
       .filter((writer) => !listed.some((other) => isSameWriter(other, writer)));
     return [...listed, ...unlisted];
@@ -106,16 +106,16 @@ export class Catalog {
    * not looked at. Nor is one that a pending package will write.
    */
   async findDamage(roots: readonly string[], columnsMatter: boolean): Promise<Map<string, Damage>> {
-    const pendingRoots = this.pending.flatMap(({ writes }) => writes.map(({ schema }) => rootNameOf(schema)));
+    const pendingRoots = this.pending.flatMap(({ writes }) => writes.map(({ schema }) => rootTableName(schema)));
     const schemas = roots
       .flatMap((root) => this.schemaOf(root) ?? [])
-      .filter((schema) => (columnsMatter || schema.tables.length > 1) && !pendingRoots.includes(rootNameOf(schema)));
+      .filter((schema) => (columnsMatter || schema.tables.length > 1) && !pendingRoots.includes(rootTableName(schema)));
     const names = schemas.flatMap(({ tables }) => tables.map(({ name }) => name));
     const described = names.length > 0 ? await this.client.describe(names) : [];
     const damages = new Map<string, Damage>();
     for (const schema of schemas) {
       const damage = damageTo(schema, described);
-      if (damage) damages.set(rootNameOf(schema), damage);
+      if (damage) damages.set(rootTableName(schema), damage);
     }
     return damages;
   }

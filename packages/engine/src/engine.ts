@@ -13,7 +13,7 @@ import {
   type DestinationClient,
   type PipelineEvent,
   type QueryParameter,
-  type Rule,
+  type OptionRule,
   type RunOptions,
   type RunReport,
   type SettingOptions,
@@ -50,7 +50,7 @@ export type StageOptions = Pick<RunOptions, 'signal'>;
 
 type Work = (session: Session) => Promise<unknown>;
 
-const destinationRule: Rule = {
+const destinationRule: OptionRule = {
   expected: "a destination, such as duckdb('data.duckdb')",
   accepts: (value) => isRecord(value) && typeof value.connect === 'function',
 };

@@ -1,4 +1,4 @@
-import { keyList, messageOf, PipelineError, withDefaults } from '@millrace/core';
+import { keyList, errorMessage, PipelineError, withDefaults } from '@millrace/core';
 import { defineResource, defineSource, type Resource, type Source } from './define.js';
 import { membersOf, sourceOptionsOf, type Member } from './metadata.js';
 import type { SourceOptions } from './options.js';
@@ -23,7 +23,7 @@ function sourceName(instance: object, name: SourceOptions['name']): string {
   } catch (error) {
     throw new PipelineError(
       'INVALID_SOURCE',
-      `@source on ${className}: the "name" function failed: ${messageOf(error)}`,
+      `@source on ${className}: the "name" function failed: ${errorMessage(error)}`,
       { cause: error },
     );
   }

@@ -1,4 +1,4 @@
-import { checkOptions, either, PipelineError, rules, type Rule } from '@millrace/core';
+import { checkOptions, either, PipelineError, rules, type OptionRule } from '@millrace/core';
 import type {
   ClassOf,
   MethodDecorator,
@@ -27,7 +27,7 @@ function refuseBareUse(decorator: string, parameters: readonly unknown[]): void 
 function methodDecorator(
   decorator: string,
   parameters: readonly unknown[],
-  allowed: Readonly<Record<string, Rule>>,
+  allowed: Readonly<Record<string, OptionRule>>,
   required: readonly string[],
 ): unknown {
   refuseBareUse(decorator, parameters);

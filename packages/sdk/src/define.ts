@@ -8,7 +8,7 @@ import {
   withDefaults,
   type ResourceContext,
   type ResourceOptions,
-  type Rule,
+  type OptionRule,
   type Unit,
 } from '@millrace/core';
 import type { PageOf, ResourceData, RowOf } from '@millrace/streams';
@@ -59,7 +59,10 @@ export const isResource = (value: unknown): value is Resource =>
 export const isSource = (value: unknown): value is Source =>
   typeof value === 'object' && value !== null && SOURCE in value;
 
-const parentRule: Rule = either(rules.text, { expected: 'a resource from defineResource()', accepts: isResource });
+const parentRule: OptionRule = either(rules.text, {
+  expected: 'a resource from defineResource()',
+  accepts: isResource,
+});
 
 type Named = { name: string };
 type Defined<Data> = Resource<RowOf<Data>, PageOf<Data>>;

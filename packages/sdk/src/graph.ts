@@ -1,13 +1,13 @@
 import {
-  messageOf,
+  errorMessage,
   PipelineError,
   type AcceptedPage,
-  type Call,
+  type TransformerCall,
   type CallRows,
-  type Reading,
-  type Sink,
+  type Invocation,
+  type TransformerSink,
 } from '@millrace/core';
-import { fanOut, orderedFlatMap, readData, sizeOf, type Scope, type UserPage } from '@millrace/streams';
+import { fanOut, orderedFlatMap, readData, pageLength, type Scope, type UserPage } from '@millrace/streams';
 import type { ResourceTree } from './define.js';
 import { FLUSH, joinOutputs, type Output } from './join-outputs.js';
 
@@ -18,24 +18,28 @@ const JOINED_PAGES_OF_A_CALL = 4;
 const CALLS_AHEAD = 8;
 
 interface Input {
-  readonly call: Call;
+  readonly call: TransformerCall;
   readonly endsPage: boolean;
 }
 
-function failureOf(transformer: string, call: Call, error: unknown): PipelineError {
+function failureOf(transformer: string, call: TransformerCall, error: unknown): PipelineError {
   const position = call.position();
-  const message = `Transformer "${transformer}" failed${position ? ` on the row from ${position}` : ''}: ${messageOf(error)}`;
+  const message = `Transformer "${transformer}" failed${position ? ` on the row from ${position}` : ''}: ${errorMessage(error)}`;
   return new PipelineError(error instanceof PipelineError ? error.code : 'SOURCE_FAILED', message, { cause: error });
 }
 
-const rowsOfCall = (call: Call, reading?: Reading, count: number = 0): CallRows => ({ call, reading, count });
+const rowsOfCall = (call: TransformerCall, reading?: Invocation, count: number = 0): CallRows => ({
+  call,
+  invocation: reading,
+  count,
+});
 
 /** The transformers of one unit at work. The first failure closes `scope`, which stops them all. */
 export class TransformerGraph<Accepted extends AcceptedPage> {
-  readonly #sink: Sink<Accepted>;
+  readonly #sink: TransformerSink<Accepted>;
   readonly #scope: Scope;
 
-  constructor(sink: Sink<Accepted>, scope: Scope) {
+  constructor(sink: TransformerSink<Accepted>, scope: Scope) {
     this.#sink = sink;
     this.#scope = scope;
   }
@@ -65,7 +69,7 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
 
   async *#inputs(transformer: string, pages: AsyncIterable<Accepted>): AsyncGenerator<Input> {
     for await (const page of pages) {
-      let previous: Call | undefined;
+      let previous: TransformerCall | undefined;
       for (const call of this.#sink.calls(transformer, page)) {
         if (previous) yield { call: previous, endsPage: false };
         previous = call;
@@ -100,14 +104,14 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
   async *#call({ name, options, call: transform }: ResourceTree, { call, endsPage }: Input): AsyncGenerator<Output> {
     const { signal } = this.#scope;
     try {
-      for (const reading of call.readings()) {
+      for (const reading of call.invocations()) {
         const data: unknown = (await transform(call.input, { ...reading.context, signal })) ?? [];
         // `direct: false` rules out the other kinds of page.
         const pages = readData(data, { ...reading.read, signal, direct: false }) as AsyncIterable<UserPage>;
         let count = 0;
         for await (const page of pages) {
-          if (sizeOf(page) === 0 && page.kind === 'rows' && !page.fields) continue;
-          yield { page, origin: rowsOfCall(call, reading, sizeOf(page)) };
+          if (pageLength(page) === 0 && page.kind === 'rows' && !page.fields) continue;
+          yield { page, origin: rowsOfCall(call, reading, pageLength(page)) };
           if (++count % JOINED_PAGES_OF_A_CALL === 0) yield FLUSH;
         }
         await reading.end();

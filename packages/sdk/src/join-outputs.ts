@@ -1,5 +1,5 @@
 // A transformer's calls often give a row or two each. Joined into larger pages, they cost less to write.
-import { weigh, type CallRows, type RowsPage } from '@millrace/core';
+import { estimateBytes, type CallRows, type RowsPage } from '@millrace/core';
 import { canJoin, joinPages, type UserPage } from '@millrace/streams';
 
 const JOINED_ROWS = 1000;
@@ -50,7 +50,7 @@ class HeldRows {
     if (!page) return;
     this.pages.push(page);
     this.rows += page.rows.length;
-    this.bytes += weigh(page.rows[0]) * page.rows.length;
+    this.bytes += estimateBytes(page.rows[0]) * page.rows.length;
   }
 
   /** Resolves when the next output has come or failed, or the rows are due, and tells whether it was the latter. */

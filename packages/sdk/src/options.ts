@@ -1,4 +1,4 @@
-import { RESOURCE_RULES, rules, wholeNumber, type PathOf, type ResourceOptions, type Rule } from '@millrace/core';
+import { RESOURCE_RULES, rules, wholeNumber, type PathOf, type ResourceOptions, type OptionRule } from '@millrace/core';
 import type { ResourceData } from '@millrace/streams';
 
 /** What a transformer may return: what a resource may, or nothing. */
@@ -31,7 +31,7 @@ export interface SourceOptions<Instance = never> extends ResourceOptions {
   name?: string | ((instance: Instance) => string);
 }
 
-type Rules = Readonly<Record<string, Rule>>;
+type Rules = Readonly<Record<string, OptionRule>>;
 
 export const NAMED_RESOURCE_RULES: Rules = { name: rules.text, ...RESOURCE_RULES };
 export const TRANSFORMER_RULES: Rules = {

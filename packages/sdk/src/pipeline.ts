@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, redactDeep, type PipelineEvent, type RunReport } from '@millrace/core';
+import { errorMessage, PipelineError, redactDeep, type PipelineEvent, type RunReport } from '@millrace/core';
 import { Engine, type EngineOptions } from '@millrace/engine';
 import type { RowOf } from '@millrace/streams';
 import type { Table } from 'apache-arrow';
@@ -43,7 +43,7 @@ export async function prepare(caller: string, input: unknown, options: unknown):
     const failure =
       error instanceof PipelineError
         ? error
-        : new PipelineError('INVALID_SOURCE', `${caller} could not read its source: ${messageOf(error)}`, {
+        : new PipelineError('INVALID_SOURCE', `${caller} could not read its source: ${errorMessage(error)}`, {
             cause: error,
           });
     redactDeep(failure);

@@ -1,12 +1,12 @@
 import {
   resolveSettings,
-  rowsOf,
+  toRowsPage,
   type AcceptedPage,
-  type Call,
+  type TransformerCall,
   type Page,
   type ReadContext,
   type ResourceContext,
-  type Sink,
+  type TransformerSink,
   type Unit,
 } from '@millrace/core';
 import { contentOf, type UserPage } from '@millrace/streams';
@@ -49,21 +49,21 @@ export async function runUnits(
   async function accept(resource: string, page: Page): Promise<AcceptedPage> {
     const accepted = ((await write?.(resource, page)) ?? page) as UserPage;
     (outcome.pages[resource] ??= []).push(accepted);
-    for (const row of rowsOf(accepted).rows) (outcome.rows[resource] ??= []).push(row);
+    for (const row of toRowsPage(accepted).rows) (outcome.rows[resource] ??= []).push(row);
     return { page: accepted };
   }
-  const callWith = (input: unknown, position?: string): Call => ({
+  const callWith = (input: unknown, position?: string): TransformerCall => ({
     input,
     isTracked: false,
     position: () => position,
-    readings: () => [{ context, read, end: async () => {} }],
+    invocations: () => [{ context, read, end: async () => {} }],
   });
   const batched = units.flatMap(({ transformers }) =>
     transformers.filter(({ batch }) => batch).map(({ name }) => name),
   );
-  const sink: Sink = {
+  const sink: TransformerSink = {
     calls(transformer, { page }) {
-      const { rows, locate } = rowsOf(page);
+      const { rows, locate } = toRowsPage(page);
       if (!batched.includes(transformer)) return rows.map((row, index) => callWith(row, locate?.(index)));
       return rows.length > 0 ? [callWith(contentOf(page))] : [];
     },

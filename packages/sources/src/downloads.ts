@@ -1,5 +1,5 @@
 // What the readers share for files that are not on this machine.
-import { messageOf, type ReadContext } from '@millrace/core';
+import { errorMessage, type ReadContext } from '@millrace/core';
 import { isLocal, type ByteRange, type FileItem } from '@millrace/storage';
 import { orderedFlatMap } from '@millrace/streams';
 import { addAbortSignal } from 'node:stream';
@@ -16,7 +16,7 @@ export interface Labelled {
 
 /** The first line of DuckDB's message, which must not show a temporary path. */
 export function complaintOf(error: unknown, files: readonly Labelled[]): string {
-  const line = messageOf(error).split('\n')[0]!;
+  const line = errorMessage(error).split('\n')[0]!;
   // The longest first, since one path may start another.
   const named = files.filter(({ path }) => line.includes(path)).sort((a, b) => b.path.length - a.path.length);
   return named.reduce((text, { path, label }) => text.replaceAll(path, () => label), line);

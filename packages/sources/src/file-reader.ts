@@ -1,6 +1,6 @@
 // What every built-in reader does for incremental files: it says which it reads, and skips the rows that a file had
 // before it grew.
-import { sizeOf, type ListedFile, type Page, type ReadContext } from '@millrace/core';
+import { pageLength, type ListedFile, type Page, type ReadContext } from '@millrace/core';
 import { beginningOfFile, type FileItem } from '@millrace/storage';
 import { defineReader, slicePage, userPages, type Reader } from '@millrace/streams';
 import { buffer } from 'node:stream/consumers';
@@ -54,10 +54,10 @@ async function* addedRows(
   const silent: ReadContext = { ...context, direct: false, warn: () => {}, reject: () => {} };
   let loadedRows = 0;
   for await (const page of userPages(read(only(beginningOfFile(file, loadedBytes)), silent)))
-    loadedRows += sizeOf(page);
+    loadedRows += pageLength(page);
   for await (const page of userPages(read(only(file), { ...context, direct: false }))) {
-    if (loadedRows < sizeOf(page)) yield slicePage(page, loadedRows, sizeOf(page));
-    loadedRows = Math.max(0, loadedRows - sizeOf(page));
+    if (loadedRows < pageLength(page)) yield slicePage(page, loadedRows, pageLength(page));
+    loadedRows = Math.max(0, loadedRows - pageLength(page));
   }
 }
 

@@ -1,4 +1,4 @@
-import { rules, wholeNumber, type Rule } from '@millrace/core';
+import { rules, wholeNumber, type OptionRule } from '@millrace/core';
 
 /** What every reader takes. */
 export interface ReaderOptions {
@@ -12,7 +12,7 @@ export interface ReaderOptions {
 
 export const DEFAULT_CHUNK_SIZE = 5000;
 
-export const READER_RULES: Readonly<Record<keyof ReaderOptions, Rule>> = {
+export const READER_RULES: Readonly<Record<keyof ReaderOptions, OptionRule>> = {
   chunkSize: wholeNumber(1),
   arrow: rules.flag,
   fileColumn: rules.text,

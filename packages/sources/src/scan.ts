@@ -15,7 +15,7 @@ import {
   type Slice,
 } from '@millrace/columnar';
 import {
-  budgetOf,
+  splitBudget,
   fractionForUserCode,
   PipelineError,
   type LongFraction,
@@ -142,7 +142,7 @@ function fittingRows({ sources, fields, rowCount }: Scan, { settings }: ReadCont
     fields.length * 16,
     sources.reduce((sum, { size }) => sum + size, 0) / Math.max(1, rowCount),
   );
-  return Math.max(1, Math.min(DEFAULT_CHUNK_SIZE, Math.floor(budgetOf(settings).page / rowBytes)));
+  return Math.max(1, Math.min(DEFAULT_CHUNK_SIZE, Math.floor(splitBudget(settings).page / rowBytes)));
 }
 
 /** The scan as one page for the engine, or streamed as rows or Arrow batches when user code is to see it. */

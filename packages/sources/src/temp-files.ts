@@ -1,4 +1,4 @@
-import { formatBytes, PipelineError, systemCodeOf, type ReadContext, type ScratchShare } from '@millrace/core';
+import { formatBytes, PipelineError, systemErrorCode, type ReadContext, type ScratchShare } from '@millrace/core';
 import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -61,7 +61,7 @@ export class TempFiles {
       for await (const chunk of content()) writeFileSync(descriptor, chunk);
     } catch (cause) {
       this.context.signal.throwIfAborted();
-      if (systemCodeOf(cause) !== 'ENOSPC') throw cause;
+      if (systemErrorCode(cause) !== 'ENOSPC') throw cause;
       throw new PipelineError(
         'DISK_FULL',
         `${what} does not fit on the disk. Free some space, move "workDir", or set "storageLimit".`,

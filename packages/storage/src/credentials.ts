@@ -1,4 +1,13 @@
-import { checkOptions, either, hideSecret, isRecord, listOf, PipelineError, rules, type Rule } from '@millrace/core';
+import {
+  checkOptions,
+  either,
+  hideSecret,
+  isRecord,
+  listOf,
+  PipelineError,
+  rules,
+  type OptionRule,
+} from '@millrace/core';
 import { pinnedKey } from './drivers/host-keys.js';
 
 /** For `s3://`. What is left out comes from the AWS SDK's usual chain. */
@@ -69,29 +78,29 @@ export interface HttpCredentials {
 export type Credentials = S3Credentials | GcsCredentials | AzureCredentials | SftpCredentials | HttpCredentials;
 
 /** For `checkOptions`. Opening the store checks the members, which depend on the scheme. */
-export const CREDENTIALS_RULE: Rule = rules.object;
+export const CREDENTIALS_RULE: OptionRule = rules.object;
 
 const { text, flag } = rules;
 
-const endpoint: Rule = {
+const endpoint: OptionRule = {
   expected: 'a URL that starts with https:// or http://',
   accepts: (value) => typeof value === 'string' && /^https?:\/\//i.test(value) && URL.canParse(value),
 };
 
-const hostKey: Rule = {
+const hostKey: OptionRule = {
   expected: "a public key such as 'ssh-ed25519 AAAA…' or a fingerprint such as 'SHA256:…'",
   accepts: (value) => typeof value === 'string' && pinnedKey(value) !== undefined,
 };
 
-const headers: Rule = {
+const headers: OptionRule = {
   expected: 'an object of header names and their text',
   accepts: (value) => isRecord(value) && Object.values(value).every((each) => typeof each === 'string'),
 };
 
 interface Kind {
-  readonly open: Readonly<Record<string, Rule>>;
+  readonly open: Readonly<Record<string, OptionRule>>;
   /** Kept out of all output. */
-  readonly secrets: Readonly<Record<string, Rule>>;
+  readonly secrets: Readonly<Record<string, OptionRule>>;
   /** The first of each pair is of no use without the second. */
   readonly needs?: readonly (readonly [string, string])[];
 }

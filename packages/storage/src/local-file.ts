@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, systemCodeOf, type FileStamp } from '@millrace/core';
+import { errorMessage, PipelineError, systemErrorCode, type FileStamp } from '@millrace/core';
 import type { Stats } from 'node:fs';
 import { open, readFile, stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
@@ -18,12 +18,12 @@ export function unreadable(
   cause: unknown,
   cure: string = 'Check that this process may read it.',
 ): PipelineError {
-  return new PipelineError('FILE_UNREADABLE', `Cannot read ${path} (${messageOf(cause)}). ${cure}`, { cause });
+  return new PipelineError('FILE_UNREADABLE', `Cannot read ${path} (${errorMessage(cause)}). ${cure}`, { cause });
 }
 
 function failureOf(path: string, error: unknown): PipelineError {
   if (error instanceof PipelineError) return error;
-  return systemCodeOf(error) === 'ENOENT' ? changed(path, 'was moved or deleted') : unreadable(path, error);
+  return systemErrorCode(error) === 'ENOENT' ? changed(path, 'was moved or deleted') : unreadable(path, error);
 }
 
 function compare({ path, size, modifiedMs }: FileStamp, now: Stats): void {

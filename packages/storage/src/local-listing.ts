@@ -1,4 +1,4 @@
-import { systemCodeOf } from '@millrace/core';
+import { systemErrorCode } from '@millrace/core';
 import type { Dirent, Stats } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join, sep } from 'node:path';
@@ -16,7 +16,7 @@ interface Entry {
   readonly isOdd: boolean;
 }
 
-export const isAbsent = (error: unknown): boolean => ['ENOENT', 'ENOTDIR'].includes(systemCodeOf(error) ?? '');
+export const isAbsent = (error: unknown): boolean => ['ENOENT', 'ENOTDIR'].includes(systemErrorCode(error) ?? '');
 
 async function isFolder(entry: Dirent, path: string): Promise<boolean> {
   // A broken link counts as a file, so that it is reported if the glob wants it.

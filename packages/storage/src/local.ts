@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, systemCodeOf } from '@millrace/core';
+import { errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
 import { constants } from 'node:fs';
 import {
   copyFile,
@@ -28,13 +28,13 @@ const FOLDER_TRIES = 10;
 
 function unwritable(path: string, cause: unknown): unknown {
   if (cause instanceof PipelineError) return cause;
-  const failure = `Cannot write ${path} (${messageOf(cause)}).`;
-  const code = systemCodeOf(cause) ?? '';
+  const failure = `Cannot write ${path} (${errorMessage(cause)}).`;
+  const code = systemErrorCode(cause) ?? '';
   if (['ENOSPC', 'EDQUOT'].includes(code))
     return new PipelineError('DISK_FULL', `${failure} Free some space there.`, { cause });
   if (['EACCES', 'EROFS'].includes(code))
     return new PipelineError('ACCESS_DENIED', `${failure} Check that this process may write there.`, { cause });
-  const cure = messageOf(cause).includes(', link ')
+  const cure = errorMessage(cause).includes(', link ')
     ? 'The file system must support hard links.'
     : 'Check that "bucketUrl" is a folder that this process may write.';
   return new PipelineError('DESTINATION_FAILED', `${failure} ${cure}`, { cause });
@@ -56,7 +56,7 @@ async function openNew(path: string): Promise<FileHandle> {
         await syncFolder(dirname(folder));
       return await open(path, 'wx');
     } catch (error) {
-      if (systemCodeOf(error) !== 'ENOENT' || tries === FOLDER_TRIES) throw error;
+      if (systemErrorCode(error) !== 'ENOENT' || tries === FOLDER_TRIES) throw error;
     }
   }
 }
@@ -67,7 +67,7 @@ async function linkIfFree(unfinished: string, path: string): Promise<boolean> {
     await link(unfinished, path);
     return true;
   } catch (error) {
-    if (systemCodeOf(error) !== 'EEXIST') throw error;
+    if (systemErrorCode(error) !== 'EEXIST') throw error;
     // NFS sends a request again when its answer is lost, and then meets its own link.
     return (await stat(unfinished)).nlink > 1;
   }

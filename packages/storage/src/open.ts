@@ -1,4 +1,4 @@
-import { messageOf, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError } from '@millrace/core';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { checkedCredentials, type Credentials } from './credentials.js';
@@ -21,7 +21,7 @@ function pathOfUrl(url: string): string {
   } catch (error) {
     throw new PipelineError(
       'INVALID_OPTION',
-      `"bucketUrl" is not a valid file URL (${messageOf(error)}). Write file:///absolute/path, or give a plain path.`,
+      `"bucketUrl" is not a valid file URL (${errorMessage(error)}). Write file:///absolute/path, or give a plain path.`,
     );
   }
 }

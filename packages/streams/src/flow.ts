@@ -7,7 +7,7 @@ import {
   type Page,
   type PageSource,
   type ReadContext,
-  type Rule,
+  type OptionRule,
 } from '@millrace/core';
 import { readData } from './data.js';
 import { contentsOf, readAbove, unsplit, type Read } from './pages.js';
@@ -16,7 +16,7 @@ import { chunkRows, filterRows, limitRows, mapRows } from './row-steps.js';
 import { scoped } from './scope.js';
 import type { FlowOf, ResourceData, Step, StepOutput } from './types.js';
 
-function check(method: string, argument: unknown, rule: Rule): void {
+function check(method: string, argument: unknown, rule: OptionRule): void {
   if (rule.accepts(argument)) return;
   throw new PipelineError(
     'INVALID_OPTION',

@@ -2,7 +2,7 @@ export { readData } from './data.js';
 export { fanOut } from './fan-out.js';
 export { flow, flowOf, type Flow } from './flow.js';
 export { orderedFlatMap } from './ordered.js';
-export { canJoin, contentOf, joinPages, sizeOf, slicePage, userPages, type UserPage } from './pages.js';
+export { canJoin, contentOf, joinPages, pageLength, slicePage, userPages, type UserPage } from './pages.js';
 export { defineReader, type Reader } from './reader.js';
 export { Scope } from './scope.js';
 export type { PageOf, ResourceData, RowOf } from './types.js';

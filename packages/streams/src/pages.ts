@@ -1,4 +1,4 @@
-import { sizeOf, type ArrowPage, type Page, type ReadContext, type RowsPage } from '@millrace/core';
+import { pageLength, type ArrowPage, type Page, type ReadContext, type RowsPage } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 
 export type Read = (context: ReadContext) => AsyncIterable<Page>;
@@ -44,15 +44,15 @@ export async function* readForStep(read: Read, context: ReadContext, signal: Abo
     const areFiles = typeof first?.readBytes === 'function';
     const shares =
       areFiles && context.parallelism > 1
-        ? Array.from({ length: sizeOf(page) }, (_, at) => slicePage(page, at, at + 1))
+        ? Array.from({ length: pageLength(page) }, (_, at) => slicePage(page, at, at + 1))
         : [page];
     context.tally?.(areFiles ? 'stepFilePages' : 'stepPages', shares.length);
-    context.tally?.(areFiles ? 'stepFiles' : 'stepRows', sizeOf(page));
+    context.tally?.(areFiles ? 'stepFiles' : 'stepRows', pageLength(page));
     yield* shares;
   }
 }
 
-export { sizeOf };
+export { pageLength };
 
 /** A page as user code sees it. The array is a copy, which that code may sort or empty. */
 export const contentOf = (page: UserPage): unknown[] | RecordBatch =>
@@ -62,11 +62,11 @@ export const contentOf = (page: UserPage): unknown[] | RecordBatch =>
 export async function* contentsOf(
   pages: AsyncIterable<UserPage> | Iterable<UserPage>,
 ): AsyncGenerator<unknown[] | RecordBatch> {
-  for await (const page of pages) if (sizeOf(page) > 0) yield contentOf(page);
+  for await (const page of pages) if (pageLength(page) > 0) yield contentOf(page);
 }
 
 export function slicePage(page: UserPage, start: number, end: number): UserPage {
-  if (start === 0 && end >= sizeOf(page)) return page;
+  if (start === 0 && end >= pageLength(page)) return page;
   if (page.kind === 'arrow')
     return { kind: 'arrow', batch: page.batch.slice(start, Math.min(end, page.batch.numRows)) };
   const { locate } = page;

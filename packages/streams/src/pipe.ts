@@ -4,7 +4,7 @@ import { isObservable, readData } from './data.js';
 import { Feed } from './feed.js';
 import { orderedFlatMap } from './ordered.js';
 import { Origin } from './origin.js';
-import { contentsOf, readAbove, readForStep, sizeOf, unsplit, type Read, type UserPage } from './pages.js';
+import { contentsOf, readAbove, readForStep, pageLength, unsplit, type Read, type UserPage } from './pages.js';
 import { isReader, pipeReader } from './reader.js';
 import { scoped } from './scope.js';
 
@@ -19,7 +19,7 @@ function pipeGenerator(read: Read, step: StepFunction): Read {
     return origin.labelAll(readData(step(contentsOf(origin.watch(pages))), { ...context, direct: false }));
   }
   async function* callWithOne(page: UserPage, context: ReadContext): AsyncGenerator<Page> {
-    if (sizeOf(page) > 0) yield* call([page], context);
+    if (pageLength(page) > 0) yield* call([page], context);
   }
   return (context) => {
     const above = (signal: AbortSignal): AsyncIterable<UserPage> =>

@@ -1,4 +1,4 @@
-import { formatBytes, pagesOfItem, PipelineError, weigh, type ReadContext } from '@millrace/core';
+import { formatBytes, itemToPages, PipelineError, estimateBytes, type ReadContext } from '@millrace/core';
 import type { Observable, Subscription } from 'rxjs';
 import type { UserPage } from './pages.js';
 import { Monitor, Queue } from './queue.js';
@@ -59,17 +59,17 @@ export class Backlog implements AsyncIterable<UserPage> {
       throw this.#overflow;
     }
     this.emitted++;
-    const pages = pagesOfItem(item);
+    const pages = itemToPages(item);
     if (!pages) return this.#addRow(item);
     this.cut();
     for (const page of pages) {
       if (page.kind === 'arrow') this.#enqueue(page, page.batch.data.byteLength);
-      else this.#enqueue({ kind: 'rows', rows: page.rows.slice() }, weigh(page.rows));
+      else this.#enqueue({ kind: 'rows', rows: page.rows.slice() }, estimateBytes(page.rows));
     }
   }
 
   #addRow(row: unknown): void {
-    const bytes = weigh(row);
+    const bytes = estimateBytes(row);
     if (this.#loose && this.#loose.rows.length < this.#looseLimit) {
       this.#loose.rows.push(row);
       this.#loose.entry.bytes += bytes;

@@ -1,4 +1,4 @@
-import { rowsOf, type Page, type ReadContext } from '@millrace/core';
+import { toRowsPage, type Page, type ReadContext } from '@millrace/core';
 import type { Flow } from './flow.js';
 import { readAbove, unsplit, type Read } from './pages.js';
 import { scoped } from './scope.js';
@@ -36,7 +36,7 @@ export const isReader = (step: unknown): step is Reader<unknown, unknown> =>
 export function pipeReader(read: Read, reader: Reader<unknown, unknown>): Read {
   async function* inputs(context: ReadContext): AsyncGenerator<readonly unknown[]> {
     for await (const page of scoped(context.signal, (signal) => readAbove(read, context, signal))) {
-      const { rows } = rowsOf(page);
+      const { rows } = toRowsPage(page);
       if (rows.length > 0) yield rows;
     }
   }

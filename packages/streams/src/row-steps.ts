@@ -1,6 +1,15 @@
-import { messageOf, PipelineError, rowsOf, type ReadContext, type RowsPage } from '@millrace/core';
+import { errorMessage, PipelineError, toRowsPage, type ReadContext, type RowsPage } from '@millrace/core';
 import { orderedFlatMap } from './ordered.js';
-import { canJoin, joinPages, readAbove, readForStep, sizeOf, slicePage, type Read, type UserPage } from './pages.js';
+import {
+  canJoin,
+  joinPages,
+  readAbove,
+  readForStep,
+  pageLength,
+  slicePage,
+  type Read,
+  type UserPage,
+} from './pages.js';
 import { scoped } from './scope.js';
 
 type RowFunction = (row: unknown) => unknown;
@@ -23,7 +32,7 @@ async function applyToRows(step: string, page: RowsPage, apply: RowFunction, sig
     if (signal.aborted || !page.locate || error instanceof PipelineError) throw error;
     throw new PipelineError(
       'SOURCE_FAILED',
-      `The function given to ${step} failed at ${page.locate(results.length)}: ${messageOf(error)}`,
+      `The function given to ${step} failed at ${page.locate(results.length)}: ${errorMessage(error)}`,
       { cause: error },
     );
   }
@@ -39,7 +48,7 @@ function rowStep(
   const above = step === '.map()' ? readForStep : readAbove;
   return (context) => {
     async function* each(given: UserPage, signal: AbortSignal): AsyncGenerator<RowsPage> {
-      const page = rowsOf(given);
+      const page = toRowsPage(given);
       yield combine(page, await applyToRows(step, page, apply, signal), context);
     }
     return orderedFlatMap((signal) => above(read, context, signal), context.parallelism, each, context.signal);
@@ -79,10 +88,10 @@ export function chunkRows(read: Read, size: number): Read {
     for await (const page of readAbove(read, context)) {
       if (count > 0 && (page.kind === 'arrow' || !canJoin(held[0]!, page))) yield release();
       // A page with no rows may still declare columns.
-      if (sizeOf(page) === 0 && count === 0) yield page;
-      for (let start = 0; start < sizeOf(page);) {
+      if (pageLength(page) === 0 && count === 0) yield page;
+      for (let start = 0; start < pageLength(page);) {
         const piece = slicePage(page, start, start + size - count);
-        start += sizeOf(piece);
+        start += pageLength(piece);
         if (piece.kind === 'arrow') yield piece;
         else {
           held.push(piece);
@@ -101,7 +110,7 @@ export function limitRows(read: Read, most: number): Read {
     if (left === 0) return;
     for await (const page of scoped(context.signal, (signal) => readAbove(read, context, signal))) {
       yield slicePage(page, 0, left);
-      left -= sizeOf(page);
+      left -= pageLength(page);
       if (left <= 0) return;
     }
   };

@@ -1,4 +1,4 @@
-import { importPeer, messageOf, PipelineError, redactDeep } from '@millrace/core';
+import { importPeer, errorMessage, PipelineError, redactDeep } from '@millrace/core';
 import type { Client, TLSConfig } from '@temporalio/client';
 import { readFileSync } from 'node:fs';
 import { fromEnvironment, type Fleet } from './options.js';
@@ -35,7 +35,7 @@ export function temporalFailure({ address }: Fleet, error: unknown): PipelineErr
   if (error instanceof PipelineError) return error;
   const reason = [error, (error as Error | undefined)?.cause]
     .filter(Boolean)
-    .map(messageOf)
+    .map(errorMessage)
     .join(': ')
     .replace(/\.?$/, '.');
   const failure = new PipelineError(

@@ -8,7 +8,7 @@ import {
   rules,
   SETTING_RULES,
   wholeNumber,
-  type Rule,
+  type OptionRule,
   type Settings,
 } from '@millrace/core';
 import type { EngineOptions } from '@millrace/engine';
@@ -59,7 +59,7 @@ export interface Fleet {
 
 const OWNER = 'distributedPipeline()';
 
-export const DURATION: Rule = {
+export const DURATION: OptionRule = {
   expected: "a duration of a second or more, such as '90s' or '1h'",
   accepts: (value) => (parseDuration(value) ?? 0) >= 1000,
 };
@@ -81,7 +81,7 @@ const RULES = {
   heartbeatTimeout: DURATION,
   rowsPerShard: wholeNumber(1),
   ...SETTING_RULES,
-} satisfies Record<keyof DistributedPipelineOptions, Rule>;
+} satisfies Record<keyof DistributedPipelineOptions, OptionRule>;
 
 const TEMPORAL_RULES = { address: rules.text, namespace: rules.text, apiKey: rules.text, taskQueue: rules.text };
 

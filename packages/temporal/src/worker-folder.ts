@@ -1,5 +1,5 @@
 // A worker's own folder in the working folder.
-import { systemCodeOf } from '@millrace/core';
+import { systemErrorCode } from '@millrace/core';
 import { randomBytes } from 'node:crypto';
 import { readdir, rm } from 'node:fs/promises';
 import { hostname } from 'node:os';
@@ -15,7 +15,7 @@ function isAlive(pid: number): boolean {
   try {
     return process.kill(pid, 0);
   } catch (error) {
-    return systemCodeOf(error) !== 'ESRCH';
+    return systemErrorCode(error) !== 'ESRCH';
   }
 }
 

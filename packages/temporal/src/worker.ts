@@ -1,4 +1,4 @@
-import { formatBytes, messageOf } from '@millrace/core';
+import { formatBytes, errorMessage } from '@millrace/core';
 import type * as Sdk from '@temporalio/worker';
 import { rm } from 'node:fs/promises';
 import { activitiesOf } from './activities.js';
@@ -68,7 +68,7 @@ export async function work(fleet: Fleet, workflows: URL, signal: AbortSignal | u
       // Tells of a staging that cannot be reached before a run does, and spares the first step the loading of its SDK.
       await new Staging(fleet)
         .isOpen('none')
-        .catch((error: unknown) => log.failure(`The staging cannot be read: ${messageOf(error)}`));
+        .catch((error: unknown) => log.failure(`The staging cannot be read: ${errorMessage(error)}`));
       idleBytes = process.memoryUsage.rss();
       if (idleBytes + LEAST_STEP_BYTES > memoryLimit) {
         log.failure(

@@ -1,5 +1,5 @@
 import { quoteName } from '@millrace/columnar';
-import { describeType, QUARANTINE_TABLE, rootNameOf, type DataType, type DestinationClient } from '@millrace/core';
+import { describeType, QUARANTINE_TABLE, rootTableName, type DataType, type DestinationClient } from '@millrace/core';
 
 type Row = Record<string, unknown>;
 type TypeName = Exclude<DataType, 'decimal'> | `decimal(${number},${number})`;
@@ -23,7 +23,7 @@ function selectInOrder(table: string, root: string): string {
 
 export async function readTables(client: DestinationClient, internalColumns: boolean): Promise<TestTables> {
   const schemas = await client.readSchemas();
-  const names = schemas.flatMap((schema) => schema.tables.map(({ name }) => ({ name, root: rootNameOf(schema) })));
+  const names = schemas.flatMap((schema) => schema.tables.map(({ name }) => ({ name, root: rootTableName(schema) })));
   const quarantine = await client.query!('SELECT 1 FROM information_schema.tables WHERE table_name = $1', [
     QUARANTINE_TABLE,
   ]);

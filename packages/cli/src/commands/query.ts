@@ -1,4 +1,4 @@
-import { messageOf, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import type { Command } from 'commander';
 import { isNumeric, valuesOf } from '../output/result.js';
@@ -64,7 +64,7 @@ async function query(sql: string, options: QueryOptions): Promise<void> {
     );
   const { manager } = await openTarget(options, { about: 'dataset' });
   const result = await manager.query(sql).catch((cause: unknown) => {
-    if (!/Cannot execute statement .* read-only mode|in a read-only transaction/.test(messageOf(cause))) throw cause;
+    if (!/Cannot execute statement .* read-only mode|in a read-only transaction/.test(errorMessage(cause))) throw cause;
     throw new PipelineError(
       'QUERY_FAILED',
       'This statement would change the database, and "millrace query" only reads. To remove tables, use "millrace drop".',

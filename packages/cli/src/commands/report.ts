@@ -1,4 +1,4 @@
-import { messageOf, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError } from '@millrace/core';
 import type { Command } from 'commander';
 import { writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
@@ -17,7 +17,7 @@ async function report(id: string | undefined, options: ReportOptions): Promise<v
   await writeFile(file, page).catch((error: unknown) => {
     throw new PipelineError(
       'INVALID_OPTION',
-      `Cannot write the report: ${messageOf(error)}. Give --output a file in a folder that can be written.`,
+      `Cannot write the report: ${errorMessage(error)}. Give --output a file in a folder that can be written.`,
       { cause: error },
     );
   });

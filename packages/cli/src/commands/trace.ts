@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, type Trace } from '@millrace/core';
+import { errorMessage, PipelineError, type Trace } from '@millrace/core';
 import { Option, type Command } from 'commander';
 import { printable, printJson, printLines } from '../output/text.js';
 import { openRuns, withTargetOptions, type TargetOptions } from '../target/options.js';
@@ -19,7 +19,9 @@ async function list(runs: readonly Run[], { all, json }: TraceOptions): Promise<
   const listed = runs.toReversed().slice(0, all || json ? Infinity : MOST_LISTED);
   for (const run of listed) {
     // One damaged trace must not hide the others.
-    const found = await run.read().catch((error: unknown) => console.error(`warning: ${printable(messageOf(error))}`));
+    const found = await run
+      .read()
+      .catch((error: unknown) => console.error(`warning: ${printable(errorMessage(error))}`));
     if (found) overviews.push(overviewOf(found));
   }
   if (json) printJson(overviews);

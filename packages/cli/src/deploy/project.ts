@@ -1,5 +1,5 @@
 // The user's project, as far as an image of it needs to know.
-import { messageOf } from '@millrace/core';
+import { errorMessage } from '@millrace/core';
 import { existsSync, statSync } from 'node:fs';
 import { basename, isAbsolute, relative, resolve, sep } from 'node:path';
 import { readJsonFile } from '../installation.js';
@@ -31,7 +31,7 @@ function readManifest(): { name?: unknown; dependencies?: Dependencies; devDepen
   try {
     return { ...readJsonFile<object>('package.json') };
   } catch (error) {
-    throw refusal(`Cannot read ${resolve('package.json')}: ${messageOf(error)}.`);
+    throw refusal(`Cannot read ${resolve('package.json')}: ${errorMessage(error)}.`);
   }
 }
 

@@ -1,5 +1,5 @@
 // Each file starts with a checksum of its rest, by which a later run tells its own work from the user's.
-import { messageOf, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError } from '@millrace/core';
 import { createHash } from 'node:crypto';
 import { lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
@@ -36,7 +36,7 @@ export function writeFiles(files: ReadonlyMap<string, string>, force: boolean): 
     if (cause instanceof PipelineError) throw cause;
     throw new PipelineError(
       'INVALID_OPTION',
-      `Cannot write the files: ${messageOf(cause)}. Check that this folder and --output can be written.`,
+      `Cannot write the files: ${errorMessage(cause)}. Check that this folder and --output can be written.`,
       { cause },
     );
   }

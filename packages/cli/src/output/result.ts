@@ -1,5 +1,13 @@
 // Results come as Arrow: it keeps the order of columns named like numbers, names those of no rows, and is compact.
-import { ARROW, arrowReader, arrowTypeOf, formatDate, formatMoment, holdsJson, type ArrowReader } from '@millrace/core';
+import {
+  ARROW,
+  arrowReader,
+  getArrowType,
+  formatDate,
+  formatMoment,
+  holdsJson,
+  type ArrowReader,
+} from '@millrace/core';
 import type { Data, Field, Table } from 'apache-arrow';
 import { RawJson } from './text.js';
 
@@ -19,7 +27,7 @@ const INFINITE_TIMES = new Map(
 );
 
 export const isNumeric = (field: Field): boolean =>
-  ([ARROW.int, ARROW.float, ARROW.decimal] as number[]).includes(arrowTypeOf(field).typeId);
+  ([ARROW.int, ARROW.float, ARROW.decimal] as number[]).includes(getArrowType(field).typeId);
 
 /** DuckDB's JSON also admits NaN and trailing commas, which can be printed only as a string. */
 function jsonOf(text: string): RawJson | string {
@@ -34,17 +42,17 @@ function jsonOf(text: string): RawJson | string {
 /** A sum of integers is a decimal without a fraction, which Arrow's reader gives as a string. */
 function withIntegers(value: unknown, field: Field): unknown {
   if (value === null) return null;
-  const { typeId, scale, children } = arrowTypeOf(field);
+  const { typeId, scale, children } = getArrowType(field);
   const mapped = (fieldOf: (key: string) => Field): object =>
     Object.fromEntries(Object.entries(value as object).map(([key, each]) => [key, withIntegers(each, fieldOf(key))]));
   if (typeId === ARROW.list) return (value as unknown[]).map((item) => withIntegers(item, children[0]!));
   if (typeId === ARROW.struct) return mapped((key) => children.find(({ name }) => name === key)!);
-  if (typeId === ARROW.map) return mapped(() => arrowTypeOf(children[0]!).children[1]!);
+  if (typeId === ARROW.map) return mapped(() => getArrowType(children[0]!).children[1]!);
   return typeId === ARROW.decimal && scale === 0 ? BigInt(value as string) : value;
 }
 
 function readerOf(field: Field, data: Data): ArrowReader {
-  const { typeId } = arrowTypeOf(field);
+  const { typeId } = getArrowType(field);
   const converted =
     (read: ArrowReader, convert: (text: string) => unknown): ArrowReader =>
     (index) => {

@@ -1,5 +1,5 @@
 // Which pipeline a command is about: from the working folder, or from the destination when an option names it.
-import { messageOf, PipelineError, resolveSettings, suggest, type Destination } from '@millrace/core';
+import { errorMessage, PipelineError, resolveSettings, suggest, type Destination } from '@millrace/core';
 import { listPipelines, PipelineManager, type PipelineIdentity } from '@millrace/engine';
 import { resolve } from 'node:path';
 import { printable } from '../output/text.js';
@@ -50,7 +50,7 @@ export async function inWorkDir(workDir: string): Promise<PipelineIdentity[]> {
     throw error instanceof PipelineError
       ? error
       : refusal(
-          `Cannot read the working folder ${resolve(workDir)}: ${messageOf(error)}. Name another with --work-dir.`,
+          `Cannot read the working folder ${resolve(workDir)}: ${errorMessage(error)}. Name another with --work-dir.`,
         );
   }
 }

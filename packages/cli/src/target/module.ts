@@ -1,5 +1,5 @@
 // A destination or a pipeline that the user's own module makes, with whatever credentials it needs.
-import { isRecord, messageOf, PipelineError, redact, type Destination } from '@millrace/core';
+import { isRecord, errorMessage, PipelineError, redact, type Destination } from '@millrace/core';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
@@ -33,7 +33,7 @@ export async function exportOfModule<Export>(
   // The path is not shown, since it may be a URL with a password, given by mistake.
   if (!existsSync(file)) throw new PipelineError('INVALID_OPTION', missing);
   const exported = await importFile(file).catch((cause: unknown) => {
-    throw new PipelineError('INVALID_OPTION', `Cannot import ${file}: ${redact(messageOf(cause))}`);
+    throw new PipelineError('INVALID_OPTION', `Cannot import ${file}: ${redact(errorMessage(cause))}`);
   });
   // A module that was compiled to CommonJS has its exports inside its default one.
   const inner = isRecord(exported['default']) ? exported['default'] : {};

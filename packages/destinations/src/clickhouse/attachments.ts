@@ -1,4 +1,4 @@
-import type { Attachments } from '../stepwise/contract.js';
+import type { Attachments } from '@millrace/connector/stepwise/contract';
 import type { Database } from './database.js';
 import { CODES, hasCode } from './failures.js';
 import { ATTACHMENTS_TABLE } from './names.js';

@@ -1,7 +1,7 @@
 // Which values of a `hardDelete` column delete their row, by the rules of ../sql/delete-markers.ts.
 import { FALSE_MARKERS, type DataType, type Write } from '@millrace/core';
-import { rootColumnType } from '../sql/columns.js';
-import { FALSE_JSON_PATTERN } from '../sql/delete-markers.js';
+import { rootColumnType } from '@millrace/connector/sql/columns';
+import { FALSE_JSON_PATTERN } from '@millrace/connector/sql/delete-markers';
 import { nameSql, textSql } from './sql.js';
 
 /** The condition may be null where the value is. */

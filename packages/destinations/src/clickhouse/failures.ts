@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, systemCodeOf } from '@millrace/core';
+import { errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
 
 /** ClickHouse's error codes that Millrace acts on. */
 export const CODES = {
@@ -51,8 +51,8 @@ export const isTransient = (error: unknown): boolean => error instanceof ServerF
 
 /** Puts what the client threw into words. */
 export function failureOf(cause: unknown, origin: string, username: string): Error {
-  const given = systemCodeOf(cause) ?? '';
-  const message = messageOf(cause).trim();
+  const given = systemErrorCode(cause) ?? '';
+  const message = errorMessage(cause).trim();
   if (!/^\d+$/.test(given)) {
     const isPassing = given ? PASSING_ON_THE_WAY.includes(given) : PASSING_WORDS.test(message);
     const problem = `No proper answer came from ClickHouse at ${origin} (${message.replace(/\s+/g, ' ').slice(0, 200) || given || 'it was empty'}).`;

@@ -8,10 +8,10 @@ import {
   WRITE_DISPOSITIONS,
   type Abilities,
   type Destination,
-  type Rule,
+  type OptionRule,
 } from '@millrace/core';
 import { unescape } from 'node:querystring';
-import { stepwiseDestination } from '../stepwise/destination.js';
+import { stepwiseDestination } from '@millrace/connector/stepwise/destination';
 import { isTransient } from './failures.js';
 
 export interface ClickHouseOptions {
@@ -26,7 +26,7 @@ export interface ClickHouseOptions {
   settings?: Readonly<Record<string, string | number | boolean>>;
 }
 
-const RULES: Readonly<Record<keyof ClickHouseOptions, Rule>> = {
+const RULES: Readonly<Record<keyof ClickHouseOptions, OptionRule>> = {
   url: {
     expected: 'an http:// or https:// URL, such as http://localhost:8123',
     accepts: (value) => typeof value === 'string' && /^https?:\/\//i.test(value) && URL.canParse(value),

@@ -1,8 +1,8 @@
 // Under `scd2`, JSON that differs only in key order and nulls is no change. ClickHouse cannot tell that without
 // rounding numbers, so each distinct text goes through the embedded DuckDB, and a table keeps what that made of it.
 import { leaseEmbedded, queryRows } from '@millrace/columnar';
-import { budgetOf, type TableData } from '@millrace/core';
-import { DUCKDB_DIALECT } from '../sql/duckdb-dialect.js';
+import { splitBudget, type TableData } from '@millrace/core';
+import { DUCKDB_DIALECT } from '@millrace/connector/sql/duckdb-dialect';
 import type { RowsOf } from './history.js';
 import { nameSql } from './sql.js';
 import { pagesOf } from './values.js';
@@ -54,7 +54,7 @@ export async function contentOfJson(
   try {
     for await (const batch of batchesOf(
       pagesOf(database.server.send(distinct, { signal })) as AsyncIterable<Text[]>,
-      budgetOf(settings).page,
+      splitBudget(settings).page,
     )) {
       const rows = await queryRows(lease.connection, HASH_SQL, [
         batch.map(({ key }) => key),

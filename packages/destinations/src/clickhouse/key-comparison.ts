@@ -1,5 +1,5 @@
 import type { DataType, Write } from '@millrace/core';
-import { rootColumnType } from '../sql/columns.js';
+import { rootColumnType } from '@millrace/connector/sql/columns';
 import { nameSql } from './sql.js';
 
 /** A value that compares as in DuckDB, where -0 is 0, and NaN equals itself and is above all numbers. */

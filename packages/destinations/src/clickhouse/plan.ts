@@ -1,7 +1,7 @@
 // How a stored table differs from what a write needs.
 import { PipelineError, type TableData, type Write } from '@millrace/core';
-import { storedColumns, type Definition } from '../sql/columns.js';
-import { foreignTable } from '../sql/ddl.js';
+import { storedColumns, type Definition } from '@millrace/connector/sql/columns';
+import { foreignTable } from '@millrace/connector/sql/ddl';
 import type { CatalogTable } from './database.js';
 import { newLayoutOf, type Layout } from './layout.js';
 import { nameSql, textSql } from './sql.js';

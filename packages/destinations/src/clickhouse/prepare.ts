@@ -1,7 +1,7 @@
 // All the work of a write is done on drafts. What is left for the commit is one step a table that moves no data.
 import type { TableData, Write } from '@millrace/core';
-import { loadedColumns, rootIdOf } from '../sql/columns.js';
-import { tablesAndKeySets } from '../sql/key-sets.js';
+import { loadedColumns, rootIdOf } from '@millrace/connector/sql/columns';
+import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import { draftOf, removeRows } from './draft.js';
 import { decideHistory, type RowsOf } from './history.js';
 import { Marks, match } from './matching.js';

@@ -1,9 +1,9 @@
 import type { QueryParameter } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { buffer } from 'node:stream/consumers';
-import { checkStartsAsRead } from '../sql/read-only.js';
-import type { ReadRecords } from '../stepwise/contract.js';
-import { namedIn, RECORD_TABLES } from '../stepwise/index.js';
+import { checkStartsAsRead } from '@millrace/connector/sql/read-only';
+import type { ReadRecords } from '@millrace/connector/stepwise/contract';
+import { namedIn, RECORD_TABLES } from '@millrace/connector/stepwise/index';
 import { ARROW_SETTINGS, arrowQueryOf, arrowTableOf, type ResultColumn } from './arrow.js';
 import type { Database } from './database.js';
 import { definitionsSql } from './plan.js';

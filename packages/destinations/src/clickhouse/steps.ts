@@ -3,7 +3,7 @@
 // earlier name useless, and only then looks whether the step has been done. A process that slept can thus do nothing.
 import { PipelineError } from '@millrace/core';
 import { setTimeout } from 'node:timers/promises';
-import { foreignTable } from '../sql/ddl.js';
+import { foreignTable } from '@millrace/connector/sql/ddl';
 import type { Database } from './database.js';
 import { CODES, hasCode } from './failures.js';
 import { DROP_PREFIX, newToken } from './names.js';

@@ -1,5 +1,5 @@
 import type { ConnectOptions, StoredTable } from '@millrace/core';
-import type { ReadRecords, Tables } from '../stepwise/contract.js';
+import type { ReadRecords, Tables } from '@millrace/connector/stepwise/contract';
 import type { Database } from './database.js';
 import { ATTEMPT_PREFIX, attemptOf, HEAD_TABLE, isWorkTable, prefixOfAttempt } from './names.js';
 import { prepare } from './prepare.js';

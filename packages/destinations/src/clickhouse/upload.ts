@@ -1,8 +1,8 @@
 import { quoteName } from '@millrace/columnar';
 import type { TableData } from '@millrace/core';
 import { createReadStream } from 'node:fs';
-import { exportFiles } from '../export/index.js';
-import { loadedColumns, type Definition } from '../sql/columns.js';
+import { exportFiles } from '@millrace/connector/export/index';
+import { loadedColumns, type Definition } from '@millrace/connector/sql/columns';
 import { columnOf } from './plan.js';
 import { namesSql, textSql } from './sql.js';
 import { unmarked } from './types.js';

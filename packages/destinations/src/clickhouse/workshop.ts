@@ -1,5 +1,5 @@
 import type { Settings } from '@millrace/core';
-import type { Attempt } from '../stepwise/contract.js';
+import type { Attempt } from '@millrace/connector/stepwise/contract';
 import type { Database } from './database.js';
 import { newToken, prefixOfAttempt } from './names.js';
 import { DEFINE_SETTINGS, INSERT_SETTINGS, type ServerSettings } from './settings.js';

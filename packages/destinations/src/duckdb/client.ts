@@ -1,17 +1,17 @@
 import { quoteName, quotePath, quoteText } from '@millrace/columnar';
 import {
-  budgetOf,
+  splitBudget,
   formatBytes,
-  messageOf,
+  errorMessage,
   PipelineError,
-  takingTurns,
+  createMutex,
   type ConnectOptions,
   type DestinationClient,
   type FileStaging,
   type Load,
   type LoadFilter,
   type LoadRecord,
-  type Piece,
+  type RowQuery,
   type QueryParameter,
   type QueryStaging,
   type ResourceId,
@@ -22,18 +22,18 @@ import {
   type Settings,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
-import { SentIncoming, type OpenIncoming } from '../sql/incoming.js';
-import { tablesAndKeySets } from '../sql/key-sets.js';
-import { checkReadOnly } from '../sql/read-only.js';
-import { checkSchemas, Records } from '../sql/records.js';
-import { runIdOf } from '../sql/runs.js';
-import { applyWrite, type Writing } from '../sql/write.js';
+import { SentIncoming, type OpenIncoming } from '@millrace/connector/sql/incoming';
+import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
+import { checkReadOnly } from '@millrace/connector/sql/read-only';
+import { checkSchemas, Records } from '@millrace/connector/sql/records';
+import { runIdOf } from '@millrace/connector/sql/runs';
+import { applyWrite, type Writing } from '@millrace/connector/sql/write';
 import { Dataset } from './dataset.js';
 import { describeAll, describeTables } from './describe.js';
 import type { Channel, Hold, Host } from './host.js';
 import { PieceIncoming } from './incoming.js';
-import { inReadOnlyTransaction } from './read-only.js';
-import { isOutOfMemory, sizingFor } from './sizing.js';
+import { inReadOnlyTransaction } from '@millrace/connector/duckdb/read-only';
+import { isOutOfMemory, sizingFor } from '@millrace/connector/duckdb/sizing';
 import { Staging } from './staging.js';
 
 /** DuckDB's words for a budget that ran out say nothing of the setting that made it. */
@@ -44,7 +44,7 @@ function failureToWrite(
   { isShared }: Host,
 ): unknown {
   if (error instanceof PipelineError) return error;
-  const problem = `Cannot load ${what}: ${messageOf(error).split('\n')[0]!.replace(/\.?$/, '.')}`;
+  const problem = `Cannot load ${what}: ${errorMessage(error).split('\n')[0]!.replace(/\.?$/, '.')}`;
   if (!isOutOfMemory(error)) return new PipelineError('DESTINATION_FAILED', problem, { cause: error });
   if (isShared)
     return new PipelineError(
@@ -65,7 +65,7 @@ export class DuckDBClient implements DestinationClient {
   readonly place: string | undefined;
   private readonly settings: Settings;
   /** Each query is a transaction, and a connection has one at a time. */
-  private readonly queryInTurn = takingTurns();
+  private readonly queryInTurn = createMutex();
 
   private constructor(
     private readonly database: Host,
@@ -142,10 +142,10 @@ export class DuckDBClient implements DestinationClient {
     });
   }
 
-  private stage(loadId: string, rows: Piece, signal: AbortSignal): Promise<string> {
+  private stage(loadId: string, rows: RowQuery, signal: AbortSignal): Promise<string> {
     const add = (): Promise<string> => this.interruptibly(signal, () => this.staged.add(loadId, rows.query));
     return this.database
-      .inTurn(() => this.database.sized(sizingFor([rows], false, this.settings), budgetOf(this.settings).spill, add))
+      .inTurn(() => this.database.sized(sizingFor([rows], false, this.settings), splitBudget(this.settings).spill, add))
       .catch((error: unknown) =>
         Promise.reject(failureToWrite('rows into staging', error, this.settings, this.database)),
       );

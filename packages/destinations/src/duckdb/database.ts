@@ -1,13 +1,13 @@
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
 import { DUCKDB_OPTIONS, duckDBSize, queryRows, quoteName, quoteText, spillFolder } from '@millrace/columnar';
-import { budgetOf, type ConnectOptions } from '@millrace/core';
+import { splitBudget, type ConnectOptions } from '@millrace/core';
 import { rmSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { Host, type Channel } from './host.js';
-import { isLocked, reopeningMarkOf, runMarkOf } from './locks.js';
+import { isLocked, reopeningMarkOf, runMarkOf } from '@millrace/connector/duckdb/locks';
 import { ownChannel } from './own-channel.js';
-import { isOutOfMemory, USUAL_ROW_GROUP, type Sizing } from './sizing.js';
+import { isOutOfMemory, USUAL_ROW_GROUP, type Sizing } from '@millrace/connector/duckdb/sizing';
 
 /** Between loads DuckDB gives up its cache, since extraction has the same share of memory. */
 const IDLE_BYTES = 48 * 2 ** 20;
@@ -52,7 +52,7 @@ export class Database extends Host {
       threads: String(settings.loadWorkers),
       temp_directory: spillFolder(path && access === 'write' ? settings.scratchDir : undefined),
       // The old storage version lets DuckDB 1.x clients read the file.
-      ...(path && { storage_compatibility_version: 'v1.0.0', memory_limit: duckDBSize(budgetOf(settings).duckDB) }),
+      ...(path && { storage_compatibility_version: 'v1.0.0', memory_limit: duckDBSize(splitBudget(settings).duckDB) }),
     });
     const database = new Database(
       instance,

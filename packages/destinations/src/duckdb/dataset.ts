@@ -1,6 +1,6 @@
 import { quoteName } from '@millrace/columnar';
 import type { QueryParameter } from '@millrace/core';
-import type { Dialect, SqlDataset } from '../sql/session.js';
+import type { Dialect, SqlDataset } from '@millrace/connector/sql/session';
 import type { Channel, Host } from './host.js';
 
 /** One schema of one database, over one connection. */

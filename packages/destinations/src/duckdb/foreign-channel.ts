@@ -2,11 +2,11 @@
 // So rows pass both ways as Parquet, between it and the embedded one.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { leaseEmbedded, queryArrow, queryRows, quoteName, quotePath, quoteText, spillFolder } from '@millrace/columnar';
-import { takingTurns, type Load, type QueryParameter, type Settings } from '@millrace/core';
+import { createMutex, type Load, type QueryParameter, type Settings } from '@millrace/core';
 import { rm } from 'node:fs/promises';
-import { exportFiles } from '../export/index.js';
-import { duckDBDialect } from '../sql/duckdb-dialect.js';
-import type { Send } from '../sql/incoming.js';
+import { exportFiles } from '@millrace/connector/export/index';
+import { duckDBDialect } from '@millrace/connector/sql/duckdb-dialect';
+import type { Send } from '@millrace/connector/sql/incoming';
 import type { Driver } from './drivers.js';
 import type { Channel } from './host.js';
 
@@ -48,7 +48,7 @@ export class ForeignChannel implements Channel {
   sender(load: Load, signal: AbortSignal): Send {
     // A staged file comes back into the same room.
     const spillBytes = load.isStaged ? load.spillBytes / 2 : load.spillBytes;
-    const inTurn = takingTurns();
+    const inTurn = createMutex();
     return async (table, target) => {
       await exportFiles(table, { format: 'parquet', settings: this.settings, spillBytes, signal }, ({ path }) =>
         inTurn(() => this.run(`INSERT INTO ${target} FROM ${parquetAt(path)}`)),

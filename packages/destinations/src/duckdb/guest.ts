@@ -1,5 +1,5 @@
 import { DuckDBInstance } from '@duckdb/node-api';
-import { messageOf, PipelineError, type Settings } from '@millrace/core';
+import { errorMessage, PipelineError, type Settings } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
 import { driverOf, type OpenDatabase } from './drivers.js';
@@ -36,7 +36,7 @@ class Guest extends Host {
 function failToConnect(cause: unknown): never {
   throw new PipelineError(
     'DESTINATION_FAILED',
-    `Cannot connect to the database that duckdb() was given: ${messageOf(cause)}. Keep it open until the call has ended.`,
+    `Cannot connect to the database that duckdb() was given: ${errorMessage(cause)}. Keep it open until the call has ended.`,
     { cause },
   );
 }

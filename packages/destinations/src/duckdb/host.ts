@@ -1,11 +1,11 @@
-import { takingTurns, type ConnectOptions, type Load, type Queries, type Settings } from '@millrace/core';
-import type { Send } from '../sql/incoming.js';
-import { alreadyRunning, runIdOf } from '../sql/runs.js';
-import type { Session } from '../sql/session.js';
-import type { Sizing } from './sizing.js';
+import { createMutex, type ConnectOptions, type Load, type QueryRunner, type Settings } from '@millrace/core';
+import type { Send } from '@millrace/connector/sql/incoming';
+import { alreadyRunning, runIdOf } from '@millrace/connector/sql/runs';
+import type { Session } from '@millrace/connector/sql/session';
+import type { Sizing } from '@millrace/connector/duckdb/sizing';
 
 /** One connection, through whichever library opened the database. */
-export interface Channel extends Session, Queries {
+export interface Channel extends Session, QueryRunner {
   /** Only another copy of DuckDB has it. Millrace's own runs the queries of a load itself. */
   sender?(load: Load, signal: AbortSignal): Send;
   interrupt(): void;
@@ -20,7 +20,7 @@ export abstract class Host {
   abstract readonly isShared: boolean;
   /** The pipelines that are running. The process's death clears this, and the file's lock with it. */
   private readonly running = new Set<string>();
-  private readonly takeTurn = takingTurns();
+  private readonly takeTurn = createMutex();
 
   constructor(
     readonly catalog: string,

@@ -1,7 +1,7 @@
 import type { KeySet, TableData } from '@millrace/core';
-import { insertSql, unskippedRows, type Incoming } from '../sql/incoming.js';
-import type { Scratch } from '../sql/scratch.js';
-import type { SqlDataset } from '../sql/session.js';
+import { insertSql, unskippedRows, type Incoming } from '@millrace/connector/sql/incoming';
+import type { Scratch } from '@millrace/connector/sql/scratch';
+import type { SqlDataset } from '@millrace/connector/sql/session';
 import type { Host } from './host.js';
 
 /** For a database that runs the queries of a load itself. */
@@ -46,7 +46,7 @@ export class PieceIncoming implements Incoming {
   private async batchesOf(table: TableData): Promise<string[]> {
     if (this.kept.has(table)) return [this.kept.get(table)!];
     const batches: string[] = [];
-    for await (const { query } of table.pieces()) batches.push(`(${query})`);
+    for await (const { query } of table.queries()) batches.push(`(${query})`);
     return batches;
   }
 }

@@ -1,11 +1,11 @@
-import { messageOf, PipelineError, WRITE_DISPOSITIONS, type ConnectOptions, type Destination } from '@millrace/core';
+import { errorMessage, PipelineError, WRITE_DISPOSITIONS, type ConnectOptions, type Destination } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
 import { DuckDBClient } from './client.js';
 import { Database } from './database.js';
 import { isOpenDatabase, type DuckDBAsyncLike, type DuckDBInstanceLike } from './drivers.js';
 import type { Hold, Host } from './host.js';
-import { FileBusy } from './locks.js';
+import { FileBusy } from '@millrace/connector/duckdb/locks';
 import { holdFile } from './open-files.js';
 
 const IN_MEMORY = ':memory:';
@@ -49,6 +49,7 @@ export function duckdb(database: string | DuckDBInstanceLike | DuckDBAsyncLike):
       matchesKeySets: true,
     },
     connect: async (options) => DuckDBClient.connect(await hold(options), options),
-    isTransient: (error) => error instanceof FileBusy || /TransactionContext Error: .*conflict/i.test(messageOf(error)),
+    isTransient: (error) =>
+      error instanceof FileBusy || /TransactionContext Error: .*conflict/i.test(errorMessage(error)),
   };
 }

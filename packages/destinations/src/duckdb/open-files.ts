@@ -1,10 +1,10 @@
 // One instance for each file in a process. The operating system's lock keeps out other processes, but not a second instance in this one.
-import { messageOf, PipelineError, type ConnectOptions } from '@millrace/core';
+import { errorMessage, PipelineError, type ConnectOptions } from '@millrace/core';
 import { existsSync, mkdirSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { Database } from './database.js';
 import type { Hold } from './host.js';
-import { heldElsewhere, isBeingReopened, isLocked } from './locks.js';
+import { heldElsewhere, isBeingReopened, isLocked } from '@millrace/connector/duckdb/locks';
 
 interface OpenFile {
   readonly database: Promise<Database>;
@@ -24,7 +24,7 @@ async function openDatabase(path: string, options: ConnectOptions): Promise<Data
   const database = await Database.open(path, options).catch((cause: unknown) => {
     throw isLocked(cause)
       ? heldElsewhere(path, options, cause)
-      : new PipelineError('DESTINATION_FAILED', `Cannot open ${path} as a DuckDB database: ${messageOf(cause)}`, {
+      : new PipelineError('DESTINATION_FAILED', `Cannot open ${path} as a DuckDB database: ${errorMessage(cause)}`, {
           cause,
         });
   });

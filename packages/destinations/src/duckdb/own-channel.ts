@@ -1,6 +1,6 @@
 import type { DuckDBInstance } from '@duckdb/node-api';
 import { connectInUtc, queryArrow, queryRows } from '@millrace/columnar';
-import { duckDBSession } from '../sql/duckdb-dialect.js';
+import { duckDBSession } from '@millrace/connector/sql/duckdb-dialect';
 import type { Channel } from './host.js';
 
 /** To an instance of the DuckDB that Millrace itself loads. */

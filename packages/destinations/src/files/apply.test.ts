@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it } from 'vitest';
-import { filesIn } from '../stepwise/stores.js';
+import { filesIn } from '@millrace/connector/stepwise/stores';
 import { applyLoad, removeEarlier } from './apply.js';
 import { Layout } from './layout.js';
 

@@ -1,8 +1,8 @@
 // Every file carries the sequence of its commit, and only files of a lower one are ever deleted. So applying a step
 // again, however late, cannot harm a later load.
 import { eachAtOnce, isUnfinished } from '@millrace/storage';
-import type { Fence } from '../stepwise/index.js';
-import { filesIn } from '../stepwise/stores.js';
+import type { Fence } from '@millrace/connector/stepwise/index';
+import { filesIn } from '@millrace/connector/stepwise/stores';
 import { dataFileName, factsOfDataFile, type Place } from './layout.js';
 import type { TableChange } from './prepare.js';
 import { FORMAT_VERSION, readVersions, sequenceOfVersion, versionAfter } from './versions.js';

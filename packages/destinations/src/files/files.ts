@@ -1,6 +1,6 @@
 import { checkOptions, oneOf, PARTITION_TRANSFORMS, rules, type Destination } from '@millrace/core';
 import { CREDENTIALS_RULE, isTransient, openStore, type Credentials } from '@millrace/storage';
-import { stepwiseDestination } from '../stepwise/destination.js';
+import { stepwiseDestination } from '@millrace/connector/stepwise/destination';
 import { FORMATS } from './formats.js';
 import { Layout } from './layout.js';
 
@@ -35,7 +35,7 @@ export function files(options: FilesOptions): Destination {
     isTransient,
     async open(connection, records) {
       const [{ storeJournal }, { fileTables }] = await Promise.all([
-        import('../stepwise/stores.js'),
+        import('@millrace/connector/stepwise/stores'),
         import('./tables.js'),
       ]);
       const layout = new Layout(connection.dataset);

@@ -1,10 +1,10 @@
 import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import { exportFiles, type ExportFormat } from '../export/index.js';
-import { loadedColumns, type Definition } from '../sql/columns.js';
-import { foreignTable } from '../sql/ddl.js';
-import type { Attempt } from '../stepwise/index.js';
-import { upload } from '../stepwise/stores.js';
+import { exportFiles, type ExportFormat } from '@millrace/connector/export/index';
+import { loadedColumns, type Definition } from '@millrace/connector/sql/columns';
+import { foreignTable } from '@millrace/connector/sql/ddl';
+import type { Attempt } from '@millrace/connector/stepwise/index';
+import { upload } from '@millrace/connector/stepwise/stores';
 import { writtenColumns } from './formats.js';
 import { dataFileName, partitionFolder, type Place } from './layout.js';
 import { partitionOf } from './partitions.js';

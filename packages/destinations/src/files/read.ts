@@ -2,9 +2,9 @@
 import { quoteName } from '@millrace/columnar';
 import { eachAtOnce, isLocal, stampOf } from '@millrace/storage';
 import { join } from 'node:path';
-import type { ExportFormat } from '../export/index.js';
-import type { Definition } from '../sql/columns.js';
-import { download, filesIn } from '../stepwise/stores.js';
+import type { ExportFormat } from '@millrace/connector/export/index';
+import type { Definition } from '@millrace/connector/sql/columns';
+import { download, filesIn } from '@millrace/connector/stepwise/stores';
 import { readFilesSql, readValueSql, sqlTypeOf } from './formats.js';
 import { factsOfDataFile, type Place } from './layout.js';
 import type { StoredColumn, TableVersion } from './versions.js';

@@ -1,7 +1,7 @@
 import { PipelineError, QUARANTINE_TABLE, type ConnectOptions, type StoredTable } from '@millrace/core';
-import type { ExportFormat } from '../export/index.js';
-import { embeddedQueries, storeStaging, type ReadRecords, type Tables } from '../stepwise/index.js';
-import { namesIn, removeFolder } from '../stepwise/stores.js';
+import type { ExportFormat } from '@millrace/connector/export/index';
+import { embeddedQueries, storeStaging, type ReadRecords, type Tables } from '@millrace/connector/stepwise/index';
+import { namesIn, removeFolder } from '@millrace/connector/stepwise/stores';
 import { applyLoad, removeEarlier, type LoadStep } from './apply.js';
 import { Layout, nameOfFolder, type Place } from './layout.js';
 import { prepareTable, type TableChange } from './prepare.js';

@@ -2,8 +2,8 @@
 import { checkFormatVersion } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { isDeepStrictEqual } from 'node:util';
-import type { Definition } from '../sql/columns.js';
-import { filesIn, textOf } from '../stepwise/stores.js';
+import type { Definition } from '@millrace/connector/sql/columns';
+import { filesIn, textOf } from '@millrace/connector/stepwise/stores';
 import { VERSIONS, type Place } from './layout.js';
 
 /** Of these versions, the markers, and the names and contents of the data files. */

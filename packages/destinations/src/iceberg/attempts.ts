@@ -1,7 +1,7 @@
 // An attempt writes its files straight to the tables' locations. A note in the dataset's own folder says which, for the sweep.
 import { checkFormatVersion, PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
-import { download, filesIn, namesIn, textOf, upload } from '../stepwise/stores.js';
+import { download, filesIn, namesIn, textOf, upload } from '@millrace/connector/stepwise/stores';
 import type { TableFiles } from './catalog/table-files.js';
 import { locationOf } from './format/metadata.js';
 import type { Home } from './home.js';

@@ -1,4 +1,4 @@
-import { checkOptions, hideSecret, isRecord, PipelineError, rules, type Rule } from '@millrace/core';
+import { checkOptions, hideSecret, isRecord, PipelineError, rules, type OptionRule } from '@millrace/core';
 import { CREDENTIALS_RULE, type Credentials } from '@millrace/storage';
 
 export interface IcebergOptions {
@@ -21,13 +21,13 @@ export interface IcebergOptions {
   credentials?: Credentials;
 }
 
-const address: Rule = {
+const address: OptionRule = {
   expected: 'a URL that starts with https:// or http://, with no user name or password',
   accepts: (value) => typeof value === 'string' && /^https?:\/\/[^@/]+(\/|$)/i.test(value) && URL.canParse(value),
 };
 
 /** A rule that fails shows the value, so a secret is judged apart. */
-const unshown: Rule = { expected: rules.text.expected, accepts: () => true };
+const unshown: OptionRule = { expected: rules.text.expected, accepts: () => true };
 
 function takeSecret(name: string, value: unknown): void {
   if (value === undefined) return;

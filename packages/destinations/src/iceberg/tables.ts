@@ -1,6 +1,6 @@
 import { PipelineError, type ConnectOptions, type StoredTable } from '@millrace/core';
 import { eachAtOnce } from '@millrace/storage';
-import { embeddedQueries, type Journal, type ReadRecords, type Tables } from '../stepwise/index.js';
+import { embeddedQueries, type Journal, type ReadRecords, type Tables } from '@millrace/connector/stepwise/index';
 import { Attempts } from './attempts.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { Stores } from './catalog/table-files.js';

@@ -2,7 +2,7 @@
 import { leaseEmbedded, queryArrow, quoteName } from '@millrace/columnar';
 import { MAX_PRECISION, type Settings } from '@millrace/core';
 import type { Table } from 'apache-arrow';
-import { DUCKDB_DIALECT } from '../sql/duckdb-dialect.js';
+import { DUCKDB_DIALECT } from '@millrace/connector/sql/duckdb-dialect';
 import { kindOf, namesOf, NUMERIC, type TextResult } from './values.js';
 
 const BATCH_ROWS = 16_384;

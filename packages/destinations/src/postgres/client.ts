@@ -1,6 +1,6 @@
 import {
   PipelineError,
-  takingTurns,
+  createMutex,
   type ConnectOptions,
   type DestinationClient,
   type FileStaging,
@@ -15,9 +15,9 @@ import {
   type StoredTable,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
-import { checkReadOnly } from '../sql/read-only.js';
-import { Records } from '../sql/records.js';
-import { runIdOf } from '../sql/runs.js';
+import { checkReadOnly } from '@millrace/connector/sql/read-only';
+import { Records } from '@millrace/connector/sql/records';
+import { runIdOf } from '@millrace/connector/sql/runs';
 import { arrowOf } from './arrow.js';
 import { commitLoad, type Link } from './commit.js';
 import { Connection, type Server } from './connection.js';
@@ -38,7 +38,7 @@ export class PostgresClient implements DestinationClient {
   private link!: Link;
   private readonly lock: RunLock | undefined;
   /** There is one connection, and a read must not land in another call's transaction. */
-  private readonly takeTurn = takingTurns();
+  private readonly takeTurn = createMutex();
 
   private constructor(
     private readonly server: Server,

@@ -1,8 +1,8 @@
 import type { Load, Settings, Write } from '@millrace/core';
-import { SentIncoming } from '../sql/incoming.js';
-import { tablesAndKeySets } from '../sql/key-sets.js';
-import { checkSchemas, type Records } from '../sql/records.js';
-import { applyWrite, type Writing } from '../sql/write.js';
+import { SentIncoming } from '@millrace/connector/sql/incoming';
+import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
+import { checkSchemas, type Records } from '@millrace/connector/sql/records';
+import { applyWrite, type Writing } from '@millrace/connector/sql/write';
 import { sendByCopy } from './copy.js';
 import type { Dataset } from './dataset.js';
 import { failureTo } from './errors.js';

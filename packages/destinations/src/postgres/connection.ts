@@ -1,5 +1,5 @@
 import { quoteName, quoteText } from '@millrace/columnar';
-import { importPeer, messageOf, systemCodeOf, type ConnectOptions } from '@millrace/core';
+import { importPeer, errorMessage, systemErrorCode, type ConnectOptions } from '@millrace/core';
 import { pipeline } from 'node:stream/promises';
 import type { ConnectionOptions } from 'node:tls';
 import type { Client, QueryArrayConfig } from 'pg';
@@ -78,7 +78,9 @@ export class Connection {
     const connection = new Connection(client, from);
     try {
       await client.connect().catch((error: unknown) => {
-        throw !systemCodeOf(error) && /terminated|timeout/.test(messageOf(error)) ? connection.noteLoss(error) : error;
+        throw !systemErrorCode(error) && /terminated|timeout/.test(errorMessage(error))
+          ? connection.noteLoss(error)
+          : error;
       });
       await connection.configure({
         ...SETTINGS,
@@ -143,7 +145,7 @@ export class Connection {
   }
 
   private noteLoss(cause: unknown): ConnectionLost {
-    return (this.loss ??= new ConnectionLost(`the connection was lost (${messageOf(cause)})`, { cause }));
+    return (this.loss ??= new ConnectionLost(`the connection was lost (${errorMessage(cause)})`, { cause }));
   }
 
   private async watched<Result>(call: () => Promise<Result>): Promise<Result> {

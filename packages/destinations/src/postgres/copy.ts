@@ -1,5 +1,5 @@
-import { loadedColumns } from '../sql/columns.js';
-import type { Send } from '../sql/incoming.js';
+import { loadedColumns } from '@millrace/connector/sql/columns';
+import type { Send } from '@millrace/connector/sql/incoming';
 import { encoderOf } from './binary-fields.js';
 import { binaryRows } from './binary-rows.js';
 import type { Connection } from './connection.js';
@@ -10,7 +10,7 @@ export function sendByCopy(connection: Connection, reader: PieceReader): Send {
   return async (table, target) => {
     const encoders = loadedColumns(table).map(([, type]) => encoderOf(type));
     const selected = encoders.map((encoder, index) => encoder.select(`#${index + 1}`)).join(', ');
-    for await (const { query } of table.pieces()) {
+    for await (const { query } of table.queries()) {
       const rows = binaryRows(reader.chunksOf(`SELECT ${selected} FROM (${query})`), encoders);
       // A failed COPY does not wait for its rows, and DuckDB must not be closed under a query.
       await connection.copy(`COPY ${target} FROM STDIN (FORMAT binary)`, rows).finally(() => rows.return(undefined));

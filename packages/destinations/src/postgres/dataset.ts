@@ -1,7 +1,7 @@
 import { quoteName } from '@millrace/columnar';
 import type { QueryParameter, StoredTable } from '@millrace/core';
 import { createHash } from 'node:crypto';
-import type { SqlDataset } from '../sql/session.js';
+import type { SqlDataset } from '@millrace/connector/sql/session';
 import type { Connection } from './connection.js';
 import { POSTGRES_DIALECT, typeOfPostgres } from './dialect.js';
 import { rowsOf } from './values.js';

@@ -1,5 +1,5 @@
 import { DATA_TYPES, type ColumnType, type DataType } from '@millrace/core';
-import type { Dialect, Typed } from '../sql/session.js';
+import type { Dialect, Typed } from '@millrace/connector/sql/session';
 
 /** Postgres cuts a longer name short, and says so only in a notice. */
 export const MAX_NAME_BYTES = 63;

@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, systemCodeOf, type ErrorCode } from '@millrace/core';
+import { errorMessage, PipelineError, systemErrorCode, type ErrorCode } from '@millrace/core';
 
 /** The connection broke, or never came about. */
 export class ConnectionLost extends Error {}
@@ -29,7 +29,7 @@ export function isTransient(error: unknown): boolean {
   if (error instanceof PipelineError) return isTransient(error.cause);
   return isFromServer(error)
     ? TRANSIENT_STATES.test(error.code)
-    : TRANSIENT_SYSTEM_CODES.includes(systemCodeOf(error) ?? '');
+    : TRANSIENT_SYSTEM_CODES.includes(systemErrorCode(error) ?? '');
 }
 
 const VIEW_CURE = 'Drop the view, run again, and then make the view anew.';
@@ -59,7 +59,7 @@ const sentence = (text: string): string => text.split('\n')[0]!.replace(/\.?$/, 
 export function failureTo(action: string, error: unknown): PipelineError {
   if (error instanceof PipelineError) return error;
   // Failing at each of a host's addresses gives an error with a code and no words.
-  const problem = `Cannot ${action}: ${sentence(messageOf(error) || (systemCodeOf(error) ?? 'no answer'))}`;
+  const problem = `Cannot ${action}: ${sentence(errorMessage(error) || (systemErrorCode(error) ?? 'no answer'))}`;
   if (!isFromServer(error)) return new PipelineError('DESTINATION_FAILED', problem, { cause: error });
   const [code, cure] = CURES[`${error.code} ${String(Reflect.get(error, 'routine'))}`] ??
     CURES[error.code] ?? ['DESTINATION_FAILED', error.hint];

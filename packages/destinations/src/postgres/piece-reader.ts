@@ -1,6 +1,6 @@
 import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
 import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, spillFolder } from '@millrace/columnar';
-import { budgetOf, type Settings } from '@millrace/core';
+import { splitBudget, type Settings } from '@millrace/core';
 
 /**
  * Runs a load's queries. One transaction is one server process, which a single thread outpaces, and further threads
@@ -45,7 +45,7 @@ export class PieceReader {
     const instance = await DuckDBInstance.create(':memory:', {
       ...DUCKDB_OPTIONS,
       threads: '1',
-      memory_limit: duckDBSize(budgetOf(settings).duckDB),
+      memory_limit: duckDBSize(splitBudget(settings).duckDB),
       temp_directory: spillFolder(settings.scratchDir),
       ...(spillBytes < Infinity && { max_temp_directory_size: duckDBSize(spillBytes) }),
     });

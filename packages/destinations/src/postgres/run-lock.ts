@@ -1,6 +1,6 @@
 import type { ConnectOptions } from '@millrace/core';
-import type { Records } from '../sql/records.js';
-import { alreadyRunning } from '../sql/runs.js';
+import type { Records } from '@millrace/connector/sql/records';
+import { alreadyRunning } from '@millrace/connector/sql/runs';
 import type { Dataset } from './dataset.js';
 import { isFromServer, LockBusy } from './errors.js';
 

@@ -3,7 +3,7 @@ import {
   ARROW,
   arrowFields,
   arrowReader,
-  arrowTypeOf,
+  getArrowType,
   isValidAt,
   keepFraction,
   MICROS_PER_DAY,
@@ -47,7 +47,7 @@ const CHECKED_JSON = 'millrace:checked';
 /** For types whose bytes the column holds as they are. */
 function rawCopy({ column, from }: ColumnPlacement, field: Field, data: Data, evolution: Evolution): Copy | undefined {
   const { buffer, kind } = column;
-  const { typeId, bitWidth, unit, precision } = arrowTypeOf(data);
+  const { typeId, bitWidth, unit, precision } = getArrowType(data);
   const values = data.values as Uint8Array | undefined;
   if (from.type !== kind || !values) return undefined;
   if (kind === 'decimal') {
@@ -55,7 +55,7 @@ function rawCopy({ column, from }: ColumnPlacement, field: Field, data: Data, ev
     if (
       typeId !== ARROW.decimal ||
       bitWidth !== 128 ||
-      arrowTypeOf(data).scale !== column.type.scale ||
+      getArrowType(data).scale !== column.type.scale ||
       precision > column.type.precision!
     )
       return undefined;
@@ -126,7 +126,7 @@ class BatchCopy {
     const picks = data.nullBitmap?.length
       ? outer.map((index) => (index >= 0 && isValidAt(data, index) ? index : -1))
       : outer;
-    const { children } = arrowTypeOf(data);
+    const { children } = getArrowType(data);
     if (placement.kind === 'column') return this.copyColumn(placement, field, data, picks, rows);
     if (data.dictionary) throw new Misfit();
     if (placement.kind === 'struct')

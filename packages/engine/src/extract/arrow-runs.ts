@@ -1,5 +1,5 @@
 // A top-level Arrow column whose layout is the buffer's own is copied whole, with no work for each value.
-import { ARROW, arrowTypeOf, isValidAt } from '@millrace/core';
+import { ARROW, getArrowType, isValidAt } from '@millrace/core';
 import type { Data } from 'apache-arrow';
 import type { Evolution } from '../schema/evolution.js';
 import type { ColumnPlacement } from '../schema/placement.js';
@@ -9,7 +9,7 @@ import { Misfit } from './fast-path.js';
 export const SAFE_HIGH_WORD = 2 ** 21 - 1;
 
 function hasOwnLayout({ column, from }: ColumnPlacement, data: Data): boolean {
-  const { typeId, bitWidth, unit, precision } = arrowTypeOf(data);
+  const { typeId, bitWidth, unit, precision } = getArrowType(data);
   if (from.type !== column.kind) return false;
   if (typeId === ARROW.utf8 || typeId === ARROW.binary) return column.kind !== 'json';
   if (typeId === ARROW.int) return bitWidth === 64 && column.kind === 'bigint';

@@ -1,4 +1,4 @@
-import { PipelineError, rootNameOf, type Abilities } from '@millrace/core';
+import { PipelineError, rootTableName, type Abilities } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../catalog.js';
 import {
@@ -35,7 +35,7 @@ export function checkKeySets(writes: readonly PackageWrite[], { matchesKeySets }
   if (!write || matchesKeySets) return;
   throw new PipelineError(
     'INVALID_OPTION',
-    `This load must ${write.deletions ? 'delete' : 'keep'} some rows of "${rootNameOf(write.schema)}" by their key, and this destination cannot delete or match rows so. Load the table anew with refresh: true, or use another destination.`,
+    `This load must ${write.deletions ? 'delete' : 'keep'} some rows of "${rootTableName(write.schema)}" by their key, and this destination cannot delete or match rows so. Load the table anew with refresh: true, or use another destination.`,
   );
 }
 
@@ -47,7 +47,7 @@ async function manifestOf(
 ): Promise<Manifest> {
   const writes = (await output.finish()).filter(changesAnything);
   checkKeySets(writes, session.abilities);
-  const written = new Set(writes.map(({ schema }) => rootNameOf(schema)));
+  const written = new Set(writes.map(({ schema }) => rootTableName(schema)));
   const states = [...filled.values()].flatMap((writers) =>
     [...writers].flatMap(
       ([{ progress }, writer]) =>

@@ -1,4 +1,4 @@
-import { budgetOf, rootNameOf, type ResourceId, type Unit } from '@millrace/core';
+import { splitBudget, rootTableName, type ResourceId, type Unit } from '@millrace/core';
 import { Catalog } from '../catalog.js';
 import { UnorderedPieces } from '../incremental/cursor.js';
 import { specsOf } from '../lineage/table-plan.js';
@@ -29,7 +29,7 @@ export class Extractor {
     private readonly pending: readonly Manifest[],
     private readonly mayStage: boolean,
   ) {
-    this.allowance = { bytes: budgetOf(session.settings).prefetch };
+    this.allowance = { bytes: splitBudget(session.settings).prefetch };
   }
 
   /** Extracts units that commit together: into one package, or one for each `commitEvery`. The source waits while the caller handles each. */
@@ -73,7 +73,7 @@ export class Extractor {
         }
         if (sealed) yield sealed;
         for (const { truncate, schema } of sealed?.manifest.writes ?? [])
-          if (truncate) session.emptied.set(rootNameOf(schema).toLowerCase(), `${id.source}.${id.resource}`);
+          if (truncate) session.emptied.set(rootTableName(schema).toLowerCase(), `${id.source}.${id.resource}`);
         if (wanted.every((unit) => this.running.get(unit)!.isDone)) return;
         catalog = await this.readCatalog();
       }

@@ -1,10 +1,10 @@
 import {
-  budgetOf,
+  splitBudget,
   PipelineError,
   QUARANTINE_TABLE,
   resourceSettings,
-  rootNameOf,
-  takingTurns,
+  rootTableName,
+  createMutex,
   type Abilities,
   type ColumnSchema,
   type ResourceSpec,
@@ -63,14 +63,14 @@ export class PackageOutput {
   /** The buffers are flushed at this size, so wide rows make for shorter pages. */
   bufferLimit: number;
   /** Runs one write at a time: a unit's resources share these buffers, and a write may pause to flush them. */
-  readonly inTurn = takingTurns();
+  readonly inTurn = createMutex();
 
   constructor(
     private readonly files: PackageFiles,
     private readonly room: StorageRoom,
     private readonly context: OutputContext,
   ) {
-    this.bufferLimit = budgetOf(context.settings).buffer;
+    this.bufferLimit = splitBudget(context.settings).buffer;
   }
 
   /** `name` is the table's name in the destination. */
@@ -79,7 +79,7 @@ export class PackageOutput {
     const known = this.roots.get(name.toLowerCase());
     if (known?.specs.includes(spec)) return known.output;
     const stored = this.context.catalog.schemaOf(name);
-    const clearing = known?.truncates ? 'none' : clearingFor(resource, stored ? rootNameOf(stored) : name);
+    const clearing = known?.truncates ? 'none' : clearingFor(resource, stored ? rootTableName(stored) : name);
     const open = known ?? this.openRoot(resource, name, clearing === 'all');
     const [first = spec] = open.specs;
     const differing =
@@ -161,7 +161,7 @@ export class PackageOutput {
       await this.settle();
     });
     this.bufferedBytes = this.bufferedRows = 0;
-    this.bufferLimit = budgetOf(this.context.settings).buffer;
+    this.bufferLimit = splitBudget(this.context.settings).buffer;
     for (const output of this.outputs) await output.flush();
   }
 
@@ -216,7 +216,7 @@ export class PackageOutput {
         'SCHEMA_CONFLICT',
         `"${wanted}" is already the name of a nested table. Choose another "table".`,
       );
-    const name = stored ? rootNameOf(stored) : wanted;
+    const name = stored ? rootTableName(stored) : wanted;
     const context = this.evolutionContext(resource, truncates && !this.context.isRetyped?.(name));
     const output = new RootOutput(name, stored, context, this.files, resource.plan);
     const open: OpenRoot = { output, specs: [], writers: [], truncates };

@@ -1,4 +1,4 @@
-import { weigh, type Page } from '@millrace/core';
+import { estimateBytes, type Page } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 
 /** How long a stopped source gets to close. One that is stuck in a call that ignores its signal never will. */
@@ -32,7 +32,7 @@ function weightOf(page: Page): number {
   if (page.kind === 'scan') return 0;
   try {
     return page.kind === 'rows'
-      ? weigh(page.rows)
+      ? estimateBytes(page.rows)
       : page.kind === 'arrow'
         ? page.batch.data.byteLength
         : page.bytes.length;

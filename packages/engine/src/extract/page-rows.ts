@@ -1,5 +1,5 @@
 import { takeRows } from '@millrace/columnar';
-import { arrowReader, arrowRowReader, sizeOf, type ArrowPage, type RowsPage } from '@millrace/core';
+import { arrowReader, arrowRowReader, pageLength, type ArrowPage, type RowsPage } from '@millrace/core';
 import { valueAt } from '../schema/values.js';
 
 export type Locate = (index: number) => string;
@@ -12,7 +12,7 @@ export interface Located {
 
 /** An Arrow batch stays one. */
 export function keepRows({ page, locate }: Located, indices: readonly number[]): Located {
-  if (indices.length === sizeOf(page)) return { page, locate };
+  if (indices.length === pageLength(page)) return { page, locate };
   const kept: Locate = (index) => locate(indices[index]!);
   if (page.kind === 'arrow') return { page: { kind: 'arrow', batch: takeRows(page.batch, indices) }, locate: kept };
   return { page: { ...page, rows: indices.map((index) => page.rows[index]), locate: kept }, locate: kept };

@@ -1,7 +1,7 @@
 import { leaseEmbedded } from '@millrace/columnar';
 import {
   PipelineError,
-  sizeOf,
+  pageLength,
   type ArrowPage,
   type CallRows,
   type Page,
@@ -59,8 +59,8 @@ export class ResourceWriter {
       this.resource.signal.throwIfAborted();
       await this.drainJsonLines();
       const traced = await this.writeVisible(page, origins);
-      const ended = origins.filter(({ reading }) => !reading).map(({ call }) => call as RunningCall);
-      const events = ended.flatMap((call) => this.endCall(call, sizeOf(traced.page)));
+      const ended = origins.filter(({ invocation: reading }) => !reading).map(({ call }) => call as RunningCall);
+      const events = ended.flatMap((call) => this.endCall(call, pageLength(traced.page)));
       return events.length > 0 ? { ...traced, events: [...traced.events, ...events] } : traced;
     });
   }
@@ -106,7 +106,7 @@ export class ResourceWriter {
   private async route(page: Page, origin: PageOrigin): Promise<TracedPage> {
     this.resource.signal.throwIfAborted();
     const writeRows = (rows: RowsPage | ArrowPage): Promise<TracedPage> =>
-      this.writeVisible(rows, [{ ...origin, count: sizeOf(rows) }]);
+      this.writeVisible(rows, [{ ...origin, count: pageLength(rows) }]);
     if (page.kind === 'jsonl') {
       const sink = {
         writeRows,

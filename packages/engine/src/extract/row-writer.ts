@@ -1,5 +1,12 @@
 // Writes the rows of a screened page into a resource's tables, by the row path or as Arrow columns.
-import { keepFraction, messageOf, rowsOf, type ColumnSchema, type RowsPage, type SourceType } from '@millrace/core';
+import {
+  keepFraction,
+  errorMessage,
+  toRowsPage,
+  type ColumnSchema,
+  type RowsPage,
+  type SourceType,
+} from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 import { hashText } from '../incremental/row-hash.js';
 import { keyOfAncestor, type Lineage, type RowEvent } from '../lineage/lineage.js';
@@ -35,7 +42,7 @@ export class RowWriter {
     if (!plan.bit && !spec.isLeftOut) return;
     const isPlain =
       plan.links.length === 0 && screening.places.every((place) => screening.audiences[place]! & plan.bit);
-    if (!isPlain || !plan.bit) await this.writeTraced(rowsOf(page, keepFraction), screening);
+    if (!isPlain || !plan.bit) await this.writeTraced(toRowsPage(page, keepFraction), screening);
     else if (page.kind === 'arrow') await this.writeArrow(page.batch, screening);
     else await this.writeRows(page, screening, 0);
   }
@@ -67,7 +74,7 @@ export class RowWriter {
       try {
         name = table(row);
       } catch (error) {
-        throw new RowProblem(`The "table" function threw: ${messageOf(error)}.`);
+        throw new RowProblem(`The "table" function threw: ${errorMessage(error)}.`);
       }
     }
     if (typeof name === 'string' && name !== '') return name;
@@ -93,7 +100,7 @@ export class RowWriter {
           ? undefined
           : await writeBatch(this.outputFor(undefined).evolution, slice);
       if (bytes === undefined)
-        await this.writeRows(rowsOf({ kind: 'arrow', batch: slice }, keepFraction), screening, start);
+        await this.writeRows(toRowsPage({ kind: 'arrow', batch: slice }, keepFraction), screening, start);
       else if (this.isFullAfter(slice.numRows, bytes)) await this.output.flush();
     }
   }

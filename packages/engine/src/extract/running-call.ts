@@ -1,4 +1,10 @@
-import { PipelineError, type Call, type ReadContext, type Reading, type ResourceContext } from '@millrace/core';
+import {
+  PipelineError,
+  type TransformerCall,
+  type ReadContext,
+  type Invocation,
+  type ResourceContext,
+} from '@millrace/core';
 import type { Cursor } from '../incremental/cursor.js';
 import { FileListing, FileRound } from '../incremental/file-listing.js';
 import type { Position } from '../incremental/position.js';
@@ -32,7 +38,7 @@ function earliest(cursors: readonly Cursor[], point: 'start' | 'lowest'): Cursor
 }
 
 /** One invocation of a resource's function, for tables that have the same `ctx.state` and need the same files. */
-export class RunningReading implements Reading {
+export class RunningReading implements Invocation {
   readonly context: ResourceContext;
   readonly read: ReadContext;
   readonly files: FileRound;
@@ -84,7 +90,7 @@ export class RunningReading implements Reading {
 }
 
 /** The whole reading of a unit's resource, or a transformer's work for one input. */
-export class RunningCall implements Call {
+export class RunningCall implements TransformerCall {
   /** Those that have begun, and that the writer has not finished with. */
   readonly begun: RunningReading[] = [];
   private events: readonly RowEvent[];
@@ -112,7 +118,7 @@ export class RunningCall implements Call {
     return this.source.position?.();
   }
 
-  *readings(): Generator<RunningReading> {
+  *invocations(): Generator<RunningReading> {
     const { plan, signal } = this.resource;
     for (const group of this.resource.stateGroups) {
       const positions = group.filter(({ table }) => table.bit & this.source.audience);

@@ -1,7 +1,7 @@
 import {
   areSpellings,
   resourceSettings,
-  sizeOf,
+  pageLength,
   type ArrowPage,
   type ColumnType,
   type ReadContext,
@@ -193,7 +193,7 @@ export class RunningResource {
   /** Rows that do not know where they came from are counted. */
   locate(page: RowsPage | ArrowPage): Located {
     const first = this.located;
-    this.located += sizeOf(page);
+    this.located += pageLength(page);
     return { page, locate: (page.kind === 'rows' && page.locate) || ((index) => `row ${first + index + 1}`) };
   }
 

@@ -1,4 +1,4 @@
-import { PipelineError, type ResourceId, type Sink, type Unit } from '@millrace/core';
+import { PipelineError, type ResourceId, type TransformerSink, type Unit } from '@millrace/core';
 import { setMaxListeners } from 'node:events';
 import type { Catalog } from '../catalog.js';
 import type { CursorPortion } from '../incremental/cursor.js';
@@ -51,7 +51,7 @@ export class RunningUnit {
     const [root] = resources;
     this.id = root.progress.id;
     this.call = new RunningCall(root, { value: undefined, audience: root.plan.audience, events: [] });
-    this.readings = this.call.readings();
+    this.readings = this.call.invocations();
     this.reader = this.nextReader();
     session.signal.throwIfAborted();
     session.signal.addEventListener('abort', this.follow);
@@ -222,7 +222,7 @@ export class RunningUnit {
     const byName = new Map([...writers].map(([resource, writer]) => [resource.spec.name, { resource, writer }]));
     const named = (name: string): { resource: RunningResource; writer: ResourceWriter } => byName.get(name)!;
     const pages = this.acceptedPages(named(this.id.resource).writer);
-    const sink: Sink<TracedPage> = {
+    const sink: TransformerSink<TracedPage> = {
       *calls(name, parentPage) {
         const { resource } = named(name);
         for (const input of callInputs(resource.plan, parentPage)) yield new RunningCall(resource, input);

@@ -1,7 +1,7 @@
 // Typed files into tables without leaving DuckDB. A flat file is not even copied: the package refers to it.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { duckDBType, queryRows } from '@millrace/columnar';
-import { messageOf, PipelineError, type ScanPage } from '@millrace/core';
+import { errorMessage, PipelineError, type ScanPage } from '@millrace/core';
 import type { Part } from '../packages/manifest.js';
 import { partColumnSql, readPartSql } from '../packages/part-sql.js';
 import { castsWithoutLoss, MICROS_PER_UNIT } from '../schema/convert.js';
@@ -128,6 +128,6 @@ export async function scanPieces(
   } catch (error) {
     await files.discard(pieces.map(({ part }) => part));
     // The reader's own rows give a damaged file its proper error.
-    throw error instanceof PipelineError || /No space left/i.test(messageOf(error)) ? error : new Misfit();
+    throw error instanceof PipelineError || /No space left/i.test(errorMessage(error)) ? error : new Misfit();
   }
 }

@@ -1,5 +1,5 @@
 // Decides, for each row of a page, which tables it is for. That is all but the checks that writing the row makes.
-import { rowsOf, sizeOf, type CallRows, type ErrorCode } from '@millrace/core';
+import { toRowsPage, pageLength, type CallRows, type ErrorCode } from '@millrace/core';
 import type { Cursor, Selection } from '../incremental/cursor.js';
 import { pointOf } from '../incremental/point.js';
 import type { Position } from '../incremental/position.js';
@@ -50,13 +50,13 @@ export class Screening {
   ) {
     this.rows = arrived;
     this.arrivedRowAt = rowReader(arrived.page);
-    this.audiences = new Array<Audience>(sizeOf(arrived.page));
+    this.audiences = new Array<Audience>(pageLength(arrived.page));
     this.places = Array.from(this.audiences.keys());
     let start = 0;
     for (const origin of origins) {
       const span = {
         call: origin.call as RunningCall,
-        reading: origin.reading as RunningReading | undefined,
+        reading: origin.invocation as RunningReading | undefined,
         start,
         end: start + origin.count,
       };
@@ -72,7 +72,7 @@ export class Screening {
     if (plan.hasCursor) this.applyCursors();
     if (spec.options.validate) {
       const reject = (index: number, reason: string): void => this.reject(index, reason);
-      const valid = await validatePage(spec.options.validate, rowsOf(this.rows.page), this.rows.locate, reject);
+      const valid = await validatePage(spec.options.validate, toRowsPage(this.rows.page), this.rows.locate, reject);
       this.places = valid.indices.map((index) => this.places[index]!);
       this.rows = valid;
     }

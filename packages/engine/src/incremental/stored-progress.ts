@@ -1,5 +1,5 @@
 // Reads what a table's earlier runs have left, in today's format.
-import { rootNameOf, type ResourceId, type SeenEntry } from '@millrace/core';
+import { rootTableName, type ResourceId, type SeenEntry } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import type { TablePlan } from '../lineage/table-plan.js';
 import { SEEN_PREFIX } from './seen.js';
@@ -35,7 +35,7 @@ function assumedWriting(
   catalog: Catalog,
 ): StoredWriting {
   const schema = now.table === undefined ? undefined : catalog.schemaOf(now.table);
-  const wroteIt = schema ? tables.includes(rootNameOf(schema)) : tables.some((name) => name === now.table);
+  const wroteIt = schema ? tables.includes(rootTableName(schema)) : tables.some((name) => name === now.table);
   return {
     ...now,
     table: now.table === undefined || wroteIt ? now.table : (tables[0] ?? ''),

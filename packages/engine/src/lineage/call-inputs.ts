@@ -1,5 +1,5 @@
 // Turns a page that a resource has accepted into the inputs of one of its transformers.
-import { rowsOf, sizeOf } from '@millrace/core';
+import { toRowsPage, pageLength } from '@millrace/core';
 import { keepRows } from '../extract/page-rows.js';
 import { keyText } from '../incremental/row-hash.js';
 import { valueAt } from '../schema/values.js';
@@ -22,7 +22,7 @@ export interface CallInput {
 const NO_EVENTS: readonly RowEvent[] = [];
 
 function* rowInputs(transformer: TablePlan, { page, audiences, lineages, events }: TracedPage): Generator<CallInput> {
-  const { rows, locate } = rowsOf(page);
+  const { rows, locate } = toRowsPage(page);
   const wanted = transformer.audience;
   let next = 0;
   const eventsBefore = (index: number): readonly RowEvent[] => {
@@ -46,7 +46,7 @@ function lastRowsByKey(parent: TablePlan, traced: TracedPage): Map<string, numbe
   const primaryKey = parent.key('primaryKey');
   const paths = primaryKey.length > 0 ? primaryKey : parent.key('mergeKey');
   const indices = new Map<string, number>();
-  for (const [index, row] of rowsOf(traced.page).rows.entries())
+  for (const [index, row] of toRowsPage(traced.page).rows.entries())
     indices.set(keyText(paths.map((path) => valueAt(row, path))), index);
   return indices;
 }
@@ -61,7 +61,7 @@ function* pageInputs(transformer: TablePlan, parent: TablePlan, traced: TracedPa
   const current = dropsRepeats ? new Set(lastRows?.values()) : undefined;
   // A call's rows cannot be told apart, so rows for different tables go in different calls.
   const indicesByAudience = new Map<Audience, number[]>();
-  for (let index = 0; index < sizeOf(page); index++) {
+  for (let index = 0; index < pageLength(page); index++) {
     const audience = (audiences[index] ?? 0n) & wanted;
     if (!audience || current?.has(index) === false) continue;
     if (!indicesByAudience.has(audience)) indicesByAudience.set(audience, []);

@@ -1,8 +1,8 @@
 import {
-  budgetOf,
+  splitBudget,
   PipelineError,
   QUARANTINE_TABLE,
-  rootNameOf,
+  rootTableName,
   type DestinationClient,
   type Load,
   type ResourceState,
@@ -34,7 +34,7 @@ const isStale = (change: PackageState, stored: readonly ResourceState[]): boolea
 /** Whether the package has only whole snapshots, of which a later one has committed. It would turn their tables back. */
 async function isOldSnapshot(manifest: Manifest, client: DestinationClient): Promise<boolean> {
   const { source, resource, loadId } = manifest;
-  const writes = manifest.writes.filter(({ schema }) => rootNameOf(schema) !== QUARANTINE_TABLE);
+  const writes = manifest.writes.filter(({ schema }) => rootTableName(schema) !== QUARANTINE_TABLE);
   if (
     writes.length === 0 ||
     !writes.every(
@@ -56,7 +56,7 @@ async function hasLostItsBase({ writes, states }: Manifest, client: DestinationC
   const schemas = await client.readSchemas();
   return writes.some(({ schema, base, truncate, writers = [] }) => {
     if (!base || truncate) return false;
-    const stored = schemas.find((other) => rootNameOf(other) === rootNameOf(schema));
+    const stored = schemas.find((other) => rootTableName(other) === rootTableName(schema));
     if (!stored) return true;
     const isIn = ({ writers: listed = [] }: Schema, writer: PackageWriter): boolean =>
       listed.some((other) => isSameWriter(other, writer));
@@ -111,7 +111,7 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
       pruneBefore,
       tables: tableRowsOf(normalized.manifest),
       isStaged: partsOf(normalized.manifest).some(isStaged),
-      spillBytes: scratch.room + budgetOf(settings).spill,
+      spillBytes: scratch.room + splitBudget(settings).spill,
       verify: () => checkFiles(normalized),
       noteTime: (table, seconds) => meter.loadSeconds.set(table, (meter.loadSeconds.get(table) ?? 0) + seconds),
     };
@@ -138,7 +138,7 @@ export function loadPackage(normalized: SealedPackage, session: Session): Promis
   const { recorder, store, settings } = session;
   return recorder.timed('load', manifest, loadId, async () => {
     // DuckDB is about to take its share, beside what the source left behind.
-    await collectIfTight(settings.memoryLimit - budgetOf(settings).duckDB);
+    await collectIfTight(settings.memoryLimit - splitBudget(settings).duckDB);
     await withRetries(session, manifest.resource, () => commit(normalized, session));
     recorder.reach(manifest, 'loaded');
     recorder.emit({ type: 'committed', resource: recorder.labelOf(manifest), loadId, tables: tableRowsOf(manifest) });

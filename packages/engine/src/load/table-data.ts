@@ -1,11 +1,11 @@
 import { duckDBType, leaseEmbedded, queryPages, quoteName, quoteText } from '@millrace/columnar';
 import {
-  budgetOf,
+  splitBudget,
   QUARANTINE_TABLE,
-  rootNameOf,
+  rootTableName,
   type FileStaging,
   type KeySet,
-  type Piece,
+  type RowQuery,
   type Settings,
   type TableData,
   type TableSchema,
@@ -62,7 +62,7 @@ function queryOf(loadId: string, folder: string, rows: StoredRows, group: readon
 
 /** Gives the groups that one piece reads. A staged file is a piece by itself, so that few are on disk at once. */
 function* batchesOf(parts: readonly Part[], settings: Settings): Generator<Part[][]> {
-  const mostScans = Math.max(settings.loadWorkers, (budgetOf(settings).duckDB * SCAN_SHARE) / SCAN_BYTES);
+  const mostScans = Math.max(settings.loadWorkers, (splitBudget(settings).duckDB * SCAN_SHARE) / SCAN_BYTES);
   const batch: Part[][] = [];
   for (const group of groupParts(parts)) {
     const isFull = batch.length === MOST_BRANCHES || batch.filter(([first]) => 'sql' in first!).length >= mostScans;
@@ -77,8 +77,8 @@ async function* piecesOf(
   from: LoadPackage,
   rows: StoredRows,
   { client, settings, signal }: Session,
-): AsyncGenerator<Piece> {
-  const pieceOf = (folder: string, groups: readonly Part[][]): Piece => ({
+): AsyncGenerator<RowQuery> {
+  const pieceOf = (folder: string, groups: readonly Part[][]): RowQuery => ({
     query: groups.map((group) => queryOf(from.loadId, folder, rows, group)).join(' UNION ALL '),
     ...sizeOfParts(groups.flat(), rows.table.columns.length),
   });
@@ -100,13 +100,13 @@ async function* piecesOf(
 }
 
 async function* rowsOf(
-  pieces: AsyncIterable<Piece>,
+  pieces: AsyncIterable<RowQuery>,
   { settings, signal }: Session,
 ): AsyncGenerator<Record<string, unknown>[]> {
   const lease = await leaseEmbedded(settings, signal);
   try {
     for await (const { query, rowBytes } of pieces)
-      yield* queryPages(lease.connection, query, [], Math.ceil(budgetOf(settings).page / rowBytes));
+      yield* queryPages(lease.connection, query, [], Math.ceil(splitBudget(settings).page / rowBytes));
   } finally {
     lease.release();
   }
@@ -114,12 +114,12 @@ async function* rowsOf(
 
 function tableData(from: LoadPackage, rows: StoredRows, session: Session): TableData {
   const { name, parent, columns } = rows.table;
-  const pieces = (): AsyncIterable<Piece> => piecesOf(from, rows, session);
+  const pieces = (): AsyncIterable<RowQuery> => piecesOf(from, rows, session);
   return {
     name,
     parent,
     columns,
-    pieces,
+    queries: pieces,
     rows: () => rowsOf(pieces(), session),
     ...sizeOfParts(rows.parts, columns.length),
   };
@@ -133,7 +133,7 @@ export function writeOf(from: LoadPackage, write: PackageWrite, session: Session
     const markSql = (rowId: string): string => writerMarkSql(write, rowId);
     return tableData(from, { table, parts: parts[index]!, index, parentIndex, markSql }, session);
   });
-  if (rootNameOf(schema) === QUARANTINE_TABLE) return { ...rules, tables };
+  if (rootTableName(schema) === QUARANTINE_TABLE) return { ...rules, tables };
   const keySet = (keys: PackageKeys): KeySet => {
     const columns = keys.key.flatMap((key) => schema.tables[0]!.columns.find(({ name }) => name === key) ?? []);
     const rows = { table: { name: '_mr_keys', columns }, parts: keys.parts, index: 0, parentIndex: 0 };

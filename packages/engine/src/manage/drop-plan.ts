@@ -1,7 +1,7 @@
 // What a drop takes with it, so that no cursor is left speaking of rows that are gone.
 import {
   PipelineError,
-  rootNameOf,
+  rootTableName,
   suggest,
   type DestinationClient,
   type ResourceId,
@@ -76,7 +76,7 @@ export async function planDrop(
     (state) => [state.pipeline, storedResourceOf(state)] as const,
   );
   for (const [owner, other] of [...stored.map((each) => [pipeline, each] as const), ...others]) {
-    const tables = schemasOf(other, doomed).map(rootNameOf);
+    const tables = schemasOf(other, doomed).map(rootTableName);
     if (tables.length === 0 || named.includes(other)) continue;
     sharers.push({ pipeline: owner, ...idOf(other), tables, remembers: remembers(other) });
     if (owner !== pipeline) continue;
@@ -86,14 +86,14 @@ export async function planDrop(
       const loss = `Dropping "${tables[0]}" also removes the rows of ${fullNameOf(other)}`;
       throw new PipelineError(
         'INVALID_OPTION',
-        `${loss}, which could not load them again without repeating its rows in "${rootNameOf(remaining)}". Name that resource too.`,
+        `${loss}, which could not load them again without repeating its rows in "${rootTableName(remaining)}". Name that resource too.`,
       );
     }
   }
 
   const quarantined = (await reader.quarantined(pipeline)).filter((each) => isAmong(dropped, each));
   return {
-    roots: doomed.map(rootNameOf),
+    roots: doomed.map(rootTableName),
     tables: await reader.sizesOf(doomed),
     resources: dropped.filter((each) => stored.includes(each)).map(idOf),
     packages: packages.filter((each) => names === 'all' || resourcesOf(each).some((id) => isAmong(dropped, id))),

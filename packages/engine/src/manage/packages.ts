@@ -1,4 +1,4 @@
-import { messageOf, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError } from '@millrace/core';
 import { existsSync } from 'node:fs';
 import { tableRowsOf, unitsOf } from '../packages/manifest.js';
 import type { LoadPackage, PackageStore } from '../packages/store.js';
@@ -38,7 +38,7 @@ async function summarize(found: LoadPackage, store: PackageStore): Promise<Packa
   } catch (error) {
     // A run that is going on may have moved it since it was listed.
     return existsSync(folder)
-      ? [{ loadId, status, resources: [], tables: {}, reason: reason ?? messageOf(error), folder }]
+      ? [{ loadId, status, resources: [], tables: {}, reason: reason ?? errorMessage(error), folder }]
       : [];
   }
 }

@@ -1,4 +1,4 @@
-import { rootNameOf, type ResourceId, type ResourceState, type Schema } from '@millrace/core';
+import { rootTableName, type ResourceId, type ResourceState, type Schema } from '@millrace/core';
 import { parseState, type StateDocument } from '../incremental/state.js';
 
 export interface StoredResource extends ResourceId, StateDocument {}
@@ -13,4 +13,4 @@ export const fullNameOf = ({ source, resource }: ResourceId): string => `${sourc
 
 /** Destinations tell names apart without regard to case. */
 export const schemasOf = ({ tables }: Pick<StateDocument, 'tables'>, schemas: readonly Schema[]): Schema[] =>
-  schemas.filter((schema) => tables.some((table) => table.toLowerCase() === rootNameOf(schema).toLowerCase()));
+  schemas.filter((schema) => tables.some((table) => table.toLowerCase() === rootTableName(schema).toLowerCase()));

@@ -1,4 +1,4 @@
-import { PipelineError, QUARANTINE_TABLE, rootNameOf, type FileStamp, type Schema } from '@millrace/core';
+import { PipelineError, QUARANTINE_TABLE, rootTableName, type FileStamp, type Schema } from '@millrace/core';
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { schemasAfter } from '../catalog.js';
@@ -41,9 +41,9 @@ export async function checkFiles({ folder, manifest }: SealedPackage): Promise<v
 /** The package's writes, each with a schema that grows from the one now stored. No file is rewritten: parts are cast as they load. */
 export function settleWrites({ writes }: Manifest, schemas: readonly Schema[]): PackageWrite[] {
   return writes.map((write) => {
-    const root = rootNameOf(write.schema);
+    const root = rootTableName(write.schema);
     if (root === QUARANTINE_TABLE) return write;
-    const base = schemas.find((schema) => rootNameOf(schema).toLowerCase() === root.toLowerCase());
+    const base = schemas.find((schema) => rootTableName(schema).toLowerCase() === root.toLowerCase());
     const { tables } = unifySchemas(base, write.base, write.schema, write.truncate);
     const schema = withWriters(tables, base, write);
     const parts = schema.tables.map(

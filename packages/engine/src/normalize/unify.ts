@@ -3,7 +3,7 @@ import {
   areSpellings,
   describeType,
   PipelineError,
-  rootNameOf,
+  rootTableName,
   sameType,
   type ColumnSchema,
   type KeySchema,
@@ -122,7 +122,7 @@ export function unifySchemas(
     if (!(error instanceof Conflict)) throw error;
     throw new PipelineError(
       'SCHEMA_CONFLICT',
-      `Another load changed "${rootNameOf(incoming)}" after this one was extracted: ${error.message}. Run again to extract with the new schema.`,
+      `Another load changed "${rootTableName(incoming)}" after this one was extracted: ${error.message}. Run again to extract with the new schema.`,
     );
   }
 }

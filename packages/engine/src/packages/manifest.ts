@@ -1,7 +1,7 @@
 // What a load package holds, as it is stored. Plain data: any process can finish a package from its folder.
 import type { ParquetColumn } from '@millrace/columnar';
 import {
-  rootNameOf,
+  rootTableName,
   type FileStamp,
   type ResourceId,
   type ResourceReport,
@@ -144,7 +144,7 @@ export const bytesOf = (manifest: Manifest): number =>
 
 /** The user's root tables that a package writes. */
 export const rootsOf = ({ writes }: Manifest): string[] =>
-  writes.map(({ schema }) => rootNameOf(schema)).filter((name) => !name.startsWith('_mr_'));
+  writes.map(({ schema }) => rootTableName(schema)).filter((name) => !name.startsWith('_mr_'));
 
 /** The rows that a package brings to each of the user's tables. */
 export function tableRowsOf({ writes }: Manifest): Record<string, { rows: number }> {

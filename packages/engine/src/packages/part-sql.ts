@@ -1,5 +1,5 @@
 import { quoteName, quotePath } from '@millrace/columnar';
-import type { Rows } from '@millrace/core';
+import type { DataSize } from '@millrace/core';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { NESTED_LINKS } from '../schema/layout.js';
@@ -44,7 +44,7 @@ export function linkSql(group: readonly Part[], position: 0 | 1 | 2): string {
 export const plainBytesOf = (part: Part): number =>
   part.plainBytes ?? 2 * ('sql' in part ? part.sources.reduce((sum, { size }) => sum + size, 0) : part.bytes);
 
-export function sizeOfParts(parts: readonly Part[], columnCount: number): Rows {
+export function sizeOfParts(parts: readonly Part[], columnCount: number): DataSize {
   const rowCount = countRows(parts);
   // Where only a file's size is known, one of few rows is mostly footer.
   const measured = parts.reduce(

@@ -1,4 +1,4 @@
-import { checkFormatVersion, messageOf, PipelineError, systemCodeOf } from '@millrace/core';
+import { checkFormatVersion, errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
 import { createHash } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
@@ -33,7 +33,7 @@ async function unlessMissing<Value>(pending: Promise<Value>): Promise<Value | un
   try {
     return await pending;
   } catch (error) {
-    if (systemCodeOf(error) === 'ENOENT') return undefined;
+    if (systemErrorCode(error) === 'ENOENT') return undefined;
     throw error;
   }
 }
@@ -114,7 +114,7 @@ export class PackageStore {
     } catch (error) {
       throw new PipelineError(
         'PACKAGE_UNUSABLE',
-        `The manifest of load ${found.loadId} cannot be read: ${messageOf(error)}.`,
+        `The manifest of load ${found.loadId} cannot be read: ${errorMessage(error)}.`,
         { cause: error },
       );
     }

@@ -1,4 +1,4 @@
-import { systemCodeOf, type ErrorCode, type PipelineEvent, type RunReport, type Stage } from '@millrace/core';
+import { systemErrorCode, type ErrorCode, type PipelineEvent, type RunReport, type Stage } from '@millrace/core';
 import type * as OpenTelemetry from '@opentelemetry/api';
 import { createRequire } from 'node:module';
 import { StatusTracker, type Started } from './status.js';
@@ -23,7 +23,7 @@ function findApi(): Api | undefined {
     return createRequire(import.meta.url)('@opentelemetry/api') as Api;
   } catch (error) {
     // An agent may have brought a copy of its own, out of our reach.
-    if (systemCodeOf(error) === 'MODULE_NOT_FOUND') return undefined;
+    if (systemErrorCode(error) === 'MODULE_NOT_FOUND') return undefined;
     throw error;
   }
 }

@@ -1,13 +1,20 @@
-import { messageOf, PipelineError, redactDeep, systemCodeOf, type ErrorCode, type RunReport } from '@millrace/core';
+import {
+  errorMessage,
+  PipelineError,
+  redactDeep,
+  systemErrorCode,
+  type ErrorCode,
+  type RunReport,
+} from '@millrace/core';
 import type { Failure } from './recorder.js';
 
 function isDiskFull(error: unknown): boolean {
-  const code = systemCodeOf(error);
+  const code = systemErrorCode(error);
   return (
     code === 'ENOSPC' ||
     code === 'EDQUOT' ||
     code === 'EFBIG' ||
-    /No space left on device|Disk quota exceeded|File too large/.test(messageOf(error))
+    /No space left on device|Disk quota exceeded|File too large/.test(errorMessage(error))
   );
 }
 
@@ -26,9 +33,9 @@ function classified(error: unknown, code: ErrorCode): PipelineError {
   if (isDiskFull(cause) && !(error instanceof PipelineError && error.code === 'DISK_FULL')) {
     const cure =
       'No load is half done, and no cursor has moved without its rows. Free some space, or move "workDir" or the destination to a larger volume, and run again.';
-    return new PipelineError('DISK_FULL', `The disk is full: ${messageOf(cause)}. ${cure}`, { cause });
+    return new PipelineError('DISK_FULL', `The disk is full: ${errorMessage(cause)}. ${cure}`, { cause });
   }
-  return error instanceof PipelineError ? error : new PipelineError(code, messageOf(error), { cause: error });
+  return error instanceof PipelineError ? error : new PipelineError(code, errorMessage(error), { cause: error });
 }
 
 /** Any error as a `PipelineError` that shows no secret. `code` is for one that has none of ours. */

@@ -1,7 +1,7 @@
 import {
   areSpellings,
   redact,
-  rootNameOf,
+  rootTableName,
   type PipelineError,
   type PipelineEvent,
   type ResourceId,
@@ -107,7 +107,7 @@ export class Recorder {
     this.addRows(tableRowsOf(manifest));
     this.tracer?.contents.add(
       manifest,
-      ({ schema }) => this.labelOf(this.writerOf(rootNameOf(schema), manifest)),
+      ({ schema }) => this.labelOf(this.writerOf(rootTableName(schema), manifest)),
       status === 'loaded',
     );
     for (const unit of unitsOf(manifest)) {

@@ -1,4 +1,4 @@
-import { messageOf } from '@millrace/core';
+import { errorMessage } from '@millrace/core';
 import { setTimeout } from 'node:timers/promises';
 import type { Session } from './session.js';
 
@@ -16,7 +16,7 @@ export async function withRetries<Result>(
       return await work();
     } catch (error) {
       if (attempt === ATTEMPTS || signal.aborted || !destination.isTransient(error)) throw error;
-      recorder.emit({ type: 'retry', resource, attempt, message: messageOf(error) });
+      recorder.emit({ type: 'retry', resource, attempt, message: errorMessage(error) });
       // Uneven, so that runs that collided do not collide again.
       await setTimeout(FIRST_WAIT_MS * 2 ** (attempt - 1) * (0.75 + Math.random() / 2), undefined, { signal });
     }

@@ -1,4 +1,4 @@
-import { budgetOf, formatBytes, PipelineError, type ScratchShare, type Settings } from '@millrace/core';
+import { splitBudget, formatBytes, PipelineError, type ScratchShare, type Settings } from '@millrace/core';
 import { readdirSync, statfsSync, statSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -39,7 +39,7 @@ export class Scratch {
       (sum, { folder, bytes }) => sum + Math.max(0, bytes - bytesUnder(folder)),
       0,
     );
-    return budgetOf(this.settings).files - this.measure() - promised;
+    return splitBudget(this.settings).files - this.measure() - promised;
   }
 
   /** A third of the limit, so that the load files made from what a source keeps there still have room. */
@@ -49,7 +49,7 @@ export class Scratch {
     // With the folder full, as when earlier resources wait for one commit, the source gets what is kept for spills.
     const share = {
       folder,
-      bytes: Math.floor(Math.max(Math.min(storageLimit / 3, this.room), budgetOf(this.settings).spill)),
+      bytes: Math.floor(Math.max(Math.min(storageLimit / 3, this.room), splitBudget(this.settings).spill)),
     };
     this.shares.add(share);
     return share;

@@ -1,5 +1,5 @@
 // The order of work: which packages and units go through which stages, and what a failure does to the rest.
-import { PipelineError, sharingMemory, type Unit } from '@millrace/core';
+import { PipelineError, withSharedMemory, type Unit } from '@millrace/core';
 import { Extractor } from '../extract/extractor.js';
 import { specsOf } from '../lineage/table-plan.js';
 import { findObsolete, isOvertakenMerge, loadPackage } from '../load/load-package.js';
@@ -216,7 +216,7 @@ export async function runAll(units: readonly Unit[], session: Session): Promise<
   const { store, recorder, pipeline } = session;
   for (const { loadId } of await store.list('failed'))
     recorder.warn(pipeline, `Load ${loadId} failed in an earlier run and is kept. ${howToResolve(loadId)}`);
-  await sharingMemory(async () => {
+  await withSharedMemory(async () => {
     if (!(await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session))) return;
     await withRetries(session, pipeline, () => sweepStaging(session));
     await extractEach(new Extractor(units, session, [], true), session, (sealed) =>
@@ -233,7 +233,7 @@ export async function extractAll(units: readonly Unit[], session: Session): Prom
     if (sealed) pending.push(sealed.manifest);
   });
   if (!mayGoOn) return;
-  await sharingMemory(() =>
+  await withSharedMemory(() =>
     extractEach(new Extractor(units, session, pending, false), session, async ({ manifest }) => {
       pending.push(manifest);
       recorder.reach(manifest, 'extracted');

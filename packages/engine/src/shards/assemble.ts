@@ -1,5 +1,5 @@
 // Makes one load package of a unit's accepted shards.
-import { rootNameOf, type Schema, type SeenEntry, type Unit } from '@millrace/core';
+import { rootTableName, type Schema, type SeenEntry, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { changesAnything, checkKeySets } from '../extract/extract-package.js';
 import { idOf } from '../extract/extractor.js';
@@ -76,7 +76,7 @@ function joinKeys(writes: readonly ShardWrite[], keysOf: (write: ShardWrite) => 
 }
 
 function joinWrites(writes: readonly ShardWrite[], { snapshot, basis }: Shards): PackageWrite {
-  const root = rootNameOf(writes[0]!.schema);
+  const root = rootTableName(writes[0]!.schema);
   const schema = finalSchema(writes, schemaNamed(basis, root));
   // Only a shard with rows knows the columns of its keys.
   const filled = writes.filter(({ parts }) => countRows(parts[0]!) > 0);
@@ -108,7 +108,7 @@ function joinWrites(writes: readonly ShardWrite[], { snapshot, basis }: Shards):
 function writesOf(shards: Shards): PackageWrite[] {
   const byRoot = new Map<string, ShardWrite[]>();
   for (const write of shards.results.flatMap(({ writes }) => writes)) {
-    const root = rootNameOf(write.schema);
+    const root = rootTableName(write.schema);
     (byRoot.get(root) ?? byRoot.set(root, []).get(root)!).push(write);
   }
   return [...byRoot.values()].map((writes) => joinWrites(writes, shards)).filter(changesAnything);
@@ -125,7 +125,7 @@ export async function assemble(shards: Shards, session: Session): Promise<Manife
   const { idempotencyKey } = session.options;
   const writes = writesOf(shards);
   checkKeySets(writes, session.abilities);
-  const written = new Set(writes.map(({ schema }) => rootNameOf(schema)));
+  const written = new Set(writes.map(({ schema }) => rootTableName(schema)));
   const running = await RunningUnit.start(
     unit,
     await catalogOf(session.pipeline, snapshot, seen),

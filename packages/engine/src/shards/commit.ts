@@ -1,5 +1,5 @@
 // Commits an assembled package, by the code that a local run uses.
-import { PipelineError, rootNameOf, type DestinationClient } from '@millrace/core';
+import { PipelineError, rootTableName, type DestinationClient } from '@millrace/core';
 import { join } from 'node:path';
 import { findObsolete, loadPackage } from '../load/load-package.js';
 import { normalizePackage } from '../normalize/normalize-package.js';
@@ -75,6 +75,6 @@ export async function commitShards(manifest: Manifest, session: Session, shelf: 
     await loadPackage(await normalizePackage(extracted, own, []), own);
   }
   for (const { truncate, schema } of manifest.writes)
-    if (truncate) emptied.set(rootNameOf(schema).toLowerCase(), `${manifest.source}.${manifest.resource}`);
+    if (truncate) emptied.set(rootTableName(schema).toLowerCase(), `${manifest.source}.${manifest.resource}`);
   return true;
 }

@@ -1,12 +1,12 @@
 // One reading of a unit, by the code that a local run uses, into files on the shelf.
 import {
   PipelineError,
-  rootNameOf,
+  rootTableName,
   type Page,
   type ReadContext,
   type Schema,
   type SeenEntry,
-  type Split,
+  type Sharding,
   type Unit,
 } from '@millrace/core';
 import { PackageFiles } from '../extract/package-files.js';
@@ -28,7 +28,7 @@ export interface Reading {
   readonly snapshot: Snapshot;
   readonly seen: ReadonlyMap<string, readonly SeenEntry[]>;
   readonly basis: Basis;
-  readonly split: Split | undefined;
+  readonly split: Sharding | undefined;
   readonly startsEarly: boolean;
 }
 
@@ -83,7 +83,7 @@ async function finishWrites(
     [...evolutions].flatMap(([root, { tables }]) => (tables.length > 0 ? [[root, schemaOf(tables, true)]] : [])),
   );
   return (await output.finish()).map((write) => {
-    const root = rootNameOf(write.schema);
+    const root = rootTableName(write.schema);
     return {
       ...write,
       grown: grown.get(root),

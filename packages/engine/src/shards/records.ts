@@ -1,5 +1,5 @@
 // The destination's records, read once under the pipeline's lock, for workers that do not connect to it.
-import { rootNameOf, type ResourceId, type Schema, type SeenEntry, type Unit } from '@millrace/core';
+import { rootTableName, type ResourceId, type Schema, type SeenEntry, type Unit } from '@millrace/core';
 import { Catalog } from '../catalog.js';
 import { idOf } from '../extract/extractor.js';
 import { SEEN_PREFIX } from '../incremental/seen.js';
@@ -12,7 +12,7 @@ import { checkAwaited } from '../run/unit-order.js';
 import type { Assignment, Ref, SeenByResource, Shelf, Snapshot, StoredFailure } from './documents.js';
 
 export const schemaNamed = (schemas: readonly Schema[], root: string): Schema | undefined =>
-  schemas.find((schema) => rootNameOf(schema).toLowerCase() === root.toLowerCase());
+  schemas.find((schema) => rootTableName(schema).toLowerCase() === root.toLowerCase());
 
 /** `seen` is by resource. */
 export function catalogOf(

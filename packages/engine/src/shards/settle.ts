@@ -1,5 +1,5 @@
 // Accepts a unit's shards in source order, as far as their results are those of one reading.
-import { PipelineError, QUARANTINE_TABLE, rootNameOf, type Schema, type Unit } from '@millrace/core';
+import { PipelineError, QUARANTINE_TABLE, rootTableName, type Schema, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { specsOf } from '../lineage/table-plan.js';
 import type { Session } from '../run/session.js';
@@ -62,7 +62,7 @@ class Folder {
   }
 
   isCurrent(base: Basis, folded: Basis): boolean {
-    return folded.every((schema) => isDeepStrictEqual(schema, this.startOf(rootNameOf(schema), base)));
+    return folded.every((schema) => isDeepStrictEqual(schema, this.startOf(rootTableName(schema), base)));
   }
 
   /** The basis after a result that was extracted from `base`, or `undefined` if it must be extracted again. */
@@ -71,10 +71,10 @@ class Folder {
     // What was refused or left out has left no trace in the schema, and might have fitted another.
     const leftOutRows = result.resources.some(({ counts }) => Object.keys(counts).length > 0);
     if (!isCurrent && (result.failure || leftOutRows || result.hasIdleDeletions)) return undefined;
-    const next = new Map(folded.map((schema) => [rootNameOf(schema).toLowerCase(), schema]));
+    const next = new Map(folded.map((schema) => [rootTableName(schema).toLowerCase(), schema]));
     for (const { grown } of result.writes) {
-      if (!grown || rootNameOf(grown) === QUARANTINE_TABLE) continue;
-      const root = rootNameOf(grown).toLowerCase();
+      if (!grown || rootTableName(grown) === QUARANTINE_TABLE) continue;
+      const root = rootTableName(grown).toLowerCase();
       const present = next.get(root);
       const schema =
         present && !isCurrent

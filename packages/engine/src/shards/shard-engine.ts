@@ -1,6 +1,6 @@
 // The steps of a distributed run. Any worker can do any step, any number of times: each reads the documents that it is
 // named, and writes new ones.
-import { PipelineError, redact, type ErrorCode, type ResourceId, type Split, type Unit } from '@millrace/core';
+import { PipelineError, redact, type ErrorCode, type ResourceId, type Sharding, type Unit } from '@millrace/core';
 import { isSameResource } from '../catalog.js';
 import { idOf } from '../extract/extractor.js';
 import type { EngineOptions } from '../engine.js';
@@ -119,7 +119,7 @@ export class ShardEngine {
     const unit = unitNamed(assignment.unit, job);
     const chunks: Ref<readonly unknown[]>[] = [];
     let count = 0;
-    const plan: Split['plan'] = async (shards) => {
+    const plan: Sharding['plan'] = async (shards) => {
       const chunk: unknown[] = [];
       for await (const shard of shards) {
         count++;
@@ -249,7 +249,7 @@ export class ShardEngine {
   private async read(
     job: Job,
     assignment: Assignment,
-    how: Pick<Reading, 'seen'> & { split?: Pick<Split, 'plan' | 'takeShard'>; basis?: Ref<Basis>; warning?: string },
+    how: Pick<Reading, 'seen'> & { split?: Pick<Sharding, 'plan' | 'takeShard'>; basis?: Ref<Basis>; warning?: string },
   ): Promise<ShardResult> {
     const { shelf } = job;
     const { loadId } = assignment;

@@ -1,7 +1,7 @@
 // The session in which a worker does one step. Nothing in its folder outlives the step.
 import {
   resolveSettings,
-  sharingMemory,
+  withSharedMemory,
   type DestinationClient,
   type PipelineEvent,
   type RunOptions,
@@ -131,7 +131,7 @@ export class Workshop {
         signal,
         emptied: new Map(emptied),
       };
-      return await sharingMemory(() => work({ ...session, absorb, measure })).finally(() => client.close());
+      return await withSharedMemory(() => work({ ...session, absorb, measure })).finally(() => client.close());
     } finally {
       sampler.stop();
       await rm(store.folder, { recursive: true, force: true });

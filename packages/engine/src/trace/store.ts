@@ -1,8 +1,8 @@
 import {
   checkFormatVersion,
-  messageOf,
+  errorMessage,
   PipelineError,
-  systemCodeOf,
+  systemErrorCode,
   TRACE_FORMAT_VERSION,
   type Settings,
   type Trace,
@@ -45,8 +45,8 @@ export class TraceStore {
         .filter((id) => RUN_ID.test(id))
         .sort();
     } catch (error) {
-      if (systemCodeOf(error) === 'ENOENT') return [];
-      throw new PipelineError('FILE_UNREADABLE', `Cannot list the traces in ${this.folder}: ${messageOf(error)}.`, {
+      if (systemErrorCode(error) === 'ENOENT') return [];
+      throw new PipelineError('FILE_UNREADABLE', `Cannot list the traces in ${this.folder}: ${errorMessage(error)}.`, {
         cause: error,
       });
     }
@@ -68,7 +68,7 @@ export class TraceStore {
     } catch (error) {
       throw new PipelineError(
         'FILE_UNREADABLE',
-        `The trace ${path} cannot be read: ${messageOf(error)}. Delete it, or pick another run.`,
+        `The trace ${path} cannot be read: ${errorMessage(error)}. Delete it, or pick another run.`,
         { cause: error },
       );
     }

@@ -1,5 +1,5 @@
 // The first pass: every file becomes pieces that DuckDB has read and checked.
-import { budgetOf, type ReadContext } from '@millrace/core';
+import { splitBudget, type ReadContext } from '@millrace/core';
 import { isLocal, stampOf, type FileItem } from '@millrace/storage';
 import { chunksOf, eachInParallel, wavesOf } from '../downloads.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
@@ -117,7 +117,7 @@ export class Intake {
   }
 
   private async fittingLength(): Promise<number> {
-    const { block } = budgetOf({ memoryLimit: this.context.settings.memoryLimit, storageLimit: Infinity });
+    const { block } = splitBudget({ memoryLimit: this.context.settings.memoryLimit, storageLimit: Infinity });
     return Math.ceil(Math.min(block, (await this.temp.capacity()) * SEGMENT_SHARE));
   }
 

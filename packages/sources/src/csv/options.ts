@@ -1,4 +1,13 @@
-import { checkOptions, either, listOf, oneOf, PipelineError, rules, wholeNumber, type Rule } from '@millrace/core';
+import {
+  checkOptions,
+  either,
+  listOf,
+  oneOf,
+  PipelineError,
+  rules,
+  wholeNumber,
+  type OptionRule,
+} from '@millrace/core';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 import { parseDateFormat } from './date-format.js';
 
@@ -23,7 +32,7 @@ export interface CsvOptions extends ReaderOptions {
   allText?: boolean;
 }
 
-const textLike = (expected: string, pattern: RegExp): Rule => ({
+const textLike = (expected: string, pattern: RegExp): OptionRule => ({
   expected,
   accepts: (value) => typeof value === 'string' && pattern.test(value),
 });
@@ -36,7 +45,7 @@ function isEncoding(value: unknown): boolean {
   }
 }
 
-const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, Rule>> = {
+const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, OptionRule>> = {
   delimiter: textLike("a string without line breaks, such as ';'", /^[^\r\n]+$/),
   quote: either(textLike('one punctuation character', /^[!-/:-@[-`{-~]$/), {
     expected: 'false',

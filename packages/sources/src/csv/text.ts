@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, systemCodeOf } from '@millrace/core';
+import { errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
 import { closeSync, createReadStream, openSync, readSync } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
@@ -12,12 +12,12 @@ export interface TextFile {
 }
 
 export function unreadable(url: string, cause: unknown): PipelineError {
-  const code = systemCodeOf(cause);
+  const code = systemErrorCode(cause);
   if (code === 'ENOENT')
     return new PipelineError('FILE_CHANGED', `${url} was removed after it was listed. Run again.`, { cause });
   const problem = code?.startsWith('Z_')
-    ? `is not a whole gzip file (${messageOf(cause)}). Replace it with a complete copy.`
-    : `cannot be read: ${messageOf(cause)}`;
+    ? `is not a whole gzip file (${errorMessage(cause)}). Replace it with a complete copy.`
+    : `cannot be read: ${errorMessage(cause)}`;
   return new PipelineError('FILE_UNREADABLE', `${url} ${problem}`, { cause });
 }
 
@@ -70,7 +70,9 @@ export async function* textOf(
     for await (const bytes of bytesOf(file, signal, PIECE_BYTES / 4)) yield decoder.decode(bytes, { stream: true });
     yield decoder.decode();
   } catch (cause) {
-    throw systemCodeOf(cause) === 'ERR_ENCODING_INVALID_ENCODED_DATA' ? undecodable(file.url, encoding, cause) : cause;
+    throw systemErrorCode(cause) === 'ERR_ENCODING_INVALID_ENCODED_DATA'
+      ? undecodable(file.url, encoding, cause)
+      : cause;
   }
 }
 

@@ -1,5 +1,5 @@
 // A workbook's zip, read by ranges: a large file is never held or copied whole.
-import { budgetOf, formatBytes, messageOf, PipelineError, type ReadContext } from '@millrace/core';
+import { splitBudget, formatBytes, errorMessage, PipelineError, type ReadContext } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { addAbortSignal, pipeline, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
@@ -20,7 +20,7 @@ export function damaged(file: FileItem, error: unknown): PipelineError {
   if (error instanceof PipelineError) return error;
   return unreadable(
     file,
-    `is damaged or cut short (${messageOf(error).replace(/\.(?: .*)?$/, '')}). Copy or save the workbook again.`,
+    `is damaged or cut short (${errorMessage(error).replace(/\.(?: .*)?$/, '')}). Copy or save the workbook again.`,
     error,
   );
 }
@@ -40,7 +40,7 @@ class Bytes {
     const end = Math.min(size, start + length);
     if (!this.holds(start, end)) {
       const range =
-        size <= budgetOf(this.context.settings).block
+        size <= splitBudget(this.context.settings).block
           ? { start: 0, end: size }
           : { start, end: Math.min(size, Math.max(end, start + WINDOW_BYTES)) };
       this.held = await buffer(addAbortSignal(this.context.signal, this.file.open(range)));

@@ -1,5 +1,5 @@
 // Reads each workbook twice: to learn the columns of all, and then for its rows.
-import { takingTurns, type Page, type ReadContext } from '@millrace/core';
+import { createMutex, type Page, type ReadContext } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { orderedFlatMap } from '@millrace/streams';
 import { arrowPage } from './arrow.js';
@@ -14,7 +14,7 @@ function surveysOf(
   options: ExcelOptions,
   context: ReadContext,
 ): AsyncIterable<Survey & { file: FileItem; textBytes: number }> {
-  const inTurn = takingTurns();
+  const inTurn = createMutex();
   async function* survey(file: FileItem, signal: AbortSignal): ReturnType<typeof surveysOf> {
     const own = { ...context, signal };
     const workbook = await openWorkbook(file, options, own);

@@ -7,7 +7,7 @@ import {
   PipelineError,
   rules,
   wholeNumber,
-  type Rule,
+  type OptionRule,
 } from '@millrace/core';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 
@@ -32,12 +32,12 @@ const oneSheet = either(
   { ...rules.text, expected: 'a name' },
   { ...wholeNumber(1), expected: 'a position, which starts at 1' },
 );
-const filledList = (item: Rule, expected: string): Rule => ({
+const filledList = (item: OptionRule, expected: string): OptionRule => ({
   expected,
   accepts: (value) => listOf(item).accepts(value) && String(value) !== '',
 });
 
-const EXCEL_RULES: Readonly<Record<keyof ExcelOptions, Rule>> = {
+const EXCEL_RULES: Readonly<Record<keyof ExcelOptions, OptionRule>> = {
   ...READER_RULES,
   sheet: either(oneSheet, filledList(oneSheet, 'a list of those')),
   sheetColumn: rules.text,

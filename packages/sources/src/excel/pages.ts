@@ -1,5 +1,5 @@
 // The second pass over a workbook, which gives its rows.
-import { budgetOf, type BadRow, type ReadContext, type RowsPage, type SourceField } from '@millrace/core';
+import { splitBudget, type BadRow, type ReadContext, type RowsPage, type SourceField } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { DEFAULT_CHUNK_SIZE } from '../reader-options.js';
 import { lettersOf, type Cell, type SheetRow } from './cells.js';
@@ -46,7 +46,7 @@ export async function* pagesOfBook(
   context: ReadContext,
 ): AsyncGenerator<RowsPage | BadRow> {
   const { chunkSize, fileColumn, sheetColumn } = options;
-  const mostBytes = chunkSize ? Infinity : budgetOf(context.settings).page;
+  const mostBytes = chunkSize ? Infinity : splitBudget(context.settings).page;
   const workbook = await openWorkbook(file, options, context);
   const texts = await workbook.sharedTexts();
   for (const { sheet, rowsAbove, repeats, columns } of tables) {

@@ -1,4 +1,4 @@
-import { budgetOf, formatBytes, parseBytes, PipelineError, type ReadContext } from '@millrace/core';
+import { splitBudget, formatBytes, parseBytes, PipelineError, type ReadContext } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { posix } from 'node:path';
 import { Archive, unreadable } from './archive.js';
@@ -30,7 +30,7 @@ export interface Workbook {
 export type SharedTexts = (index: number) => string | undefined;
 
 /** What the shared texts of all open workbooks may take. DuckDB has no part in reading them, so they borrow from its share. */
-export const roomForTexts = ({ settings }: ReadContext): number => budgetOf(settings).duckDB / 2;
+export const roomForTexts = ({ settings }: ReadContext): number => splitBudget(settings).duckDB / 2;
 
 /** For the parts that are held in memory. */
 function checkedSize(archive: Archive, path: string, context: ReadContext): number {

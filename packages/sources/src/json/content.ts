@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, systemCodeOf } from '@millrace/core';
+import { errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { positionOf, type JsonFile } from './block.js';
@@ -51,9 +51,9 @@ export async function* contentOf(file: JsonFile, line: () => number): AsyncGener
       joined(head.subarray(BYTE_ORDER_MARK.length), rest),
     );
   } catch (error) {
-    const code = systemCodeOf(error);
+    const code = systemErrorCode(error);
     if (!code?.startsWith('Z_')) throw error;
-    const problem = code === 'Z_BUF_ERROR' ? 'is cut short' : `is damaged (${messageOf(error)})`;
+    const problem = code === 'Z_BUF_ERROR' ? 'is cut short' : `is damaged (${errorMessage(error)})`;
     const message = `${positionOf(file, line())} or later: the gzip data ${problem}. Copy or export the file again.`;
     throw new PipelineError('FILE_UNREADABLE', message, { cause: error });
   }

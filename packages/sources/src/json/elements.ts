@@ -1,4 +1,4 @@
-import { budgetOf, PipelineError, type Settings } from '@millrace/core';
+import { splitBudget, PipelineError, type Settings } from '@millrace/core';
 import { checkedBlock, LINE_FEED, notUtf8, positionOf, tooLong, type Block, type JsonFile } from './block.js';
 import { contentOf } from './content.js';
 import { cureForCharacter } from './habits.js';
@@ -149,7 +149,7 @@ export async function* elementBlocks(
   file: JsonFile,
   path: string | undefined,
   settings: Settings,
-  blockBytes: number = budgetOf(settings).block,
+  blockBytes: number = splitBudget(settings).block,
 ): AsyncGenerator<Block> {
   const splitter = new Splitter(file, path, settings);
   try {

@@ -1,4 +1,4 @@
-import { budgetOf, PipelineError, type Settings } from '@millrace/core';
+import { splitBudget, PipelineError, type Settings } from '@millrace/core';
 import { checkedBlock, LINE_FEED, positionOf, tooLong, type Block, type JsonFile } from './block.js';
 import { contentOf } from './content.js';
 
@@ -47,7 +47,7 @@ const lineLocator =
 export async function* lineBlocks(
   file: JsonFile,
   settings: Settings,
-  blockBytes: number = budgetOf(settings).block,
+  blockBytes: number = splitBudget(settings).block,
 ): AsyncGenerator<Block> {
   let held: Buffer[] = [];
   let heldBytes = 0;

@@ -1,5 +1,5 @@
 import {
-  budgetOf,
+  splitBudget,
   fractionForUserCode,
   type BadRow,
   type JsonLinesPage,
@@ -46,7 +46,7 @@ async function* linesPages(
   fileColumn: string | undefined,
   context: ReadContext,
 ): AsyncGenerator<JsonLinesPage> {
-  const blockBytes = budgetOf(context.settings).block;
+  const blockBytes = splitBudget(context.settings).block;
   const held: Block[] = [];
   let heldBytes = 0;
   const take = (): JsonLinesPage => {
@@ -68,7 +68,9 @@ async function* rowPages(
   context: ReadContext,
 ): AsyncGenerator<RowsPage> {
   const reject = (bad: BadRow): void => context.reject(bad);
-  const extent = chunkSize ? { size: chunkSize } : { size: DEFAULT_CHUNK_SIZE, bytes: budgetOf(context.settings).page };
+  const extent = chunkSize
+    ? { size: chunkSize }
+    : { size: DEFAULT_CHUNK_SIZE, bytes: splitBudget(context.settings).page };
   const pager = new RowPager({ ...extent, fileColumn, onLongFraction: fractionForUserCode, reject });
   for await (const block of blocks) yield* pager.add(block);
   yield* pager.flush();

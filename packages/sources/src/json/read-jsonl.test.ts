@@ -1,4 +1,4 @@
-import { LongFraction, resolveSettings, rowsOf } from '@millrace/core';
+import { LongFraction, resolveSettings, toRowsPage } from '@millrace/core';
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
@@ -202,7 +202,7 @@ describe('arrow: true', () => {
       'List<Struct<{__proto__:Bool}>>',
       'Null',
     ]);
-    expect(rowsOf(page).rows).toEqual([
+    expect(toRowsPage(page).rows).toEqual([
       {
         id: 9007199254740993n,
         big: '-99999999999999999999',

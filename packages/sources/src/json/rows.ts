@@ -1,7 +1,7 @@
 import {
   isRecord,
   LongFraction,
-  messageOf,
+  errorMessage,
   parseJson,
   PipelineError,
   type BadRow,
@@ -26,7 +26,7 @@ function reasonOf(text: string, error: unknown): string {
     return 'Its lines end in a carriage return alone. Save the file with LF or CRLF line endings.';
   if (text.startsWith('\0') || text.startsWith('\0', 1))
     return 'It holds zero bytes, as UTF-16 does. Save or convert the file as UTF-8.';
-  return `It is not valid JSON (${messageOf(error)}). ${cureForLine(text) ?? 'Each line must hold one whole JSON value.'}`;
+  return `It is not valid JSON (${errorMessage(error)}). ${cureForLine(text) ?? 'Each line must hold one whole JSON value.'}`;
 }
 
 function withFile(value: unknown, key: string, block: Block, line: number): Record<string, unknown> {

@@ -1,5 +1,5 @@
 // Brings to disk what DuckDB needs of remote files, a lot at a time.
-import { formatBytes, messageOf, PipelineError, type FileStamp, type ReadContext } from '@millrace/core';
+import { formatBytes, errorMessage, PipelineError, type FileStamp, type ReadContext } from '@millrace/core';
 import { isLocal, stampOf, type ByteRange, type FileItem } from '@millrace/storage';
 import { bytesIn, chunksOf, eachInParallel, labelOf, wavesOf, type Labelled } from '../downloads.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
@@ -62,7 +62,7 @@ async function excerptsOf(
   try {
     return new Excerpts(Buffer.concat([...missing, tail]).subarray(-8 - length, -8), start, columns);
   } catch (cause) {
-    throw notParquet(item.url, `its footer is damaged: ${messageOf(cause)}`, cause);
+    throw notParquet(item.url, `its footer is damaged: ${errorMessage(cause)}`, cause);
   }
 }
 

@@ -7,7 +7,7 @@ import {
   suggest,
   type Page,
   type ReadContext,
-  type Rule,
+  type OptionRule,
 } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import type { Reader } from '@millrace/streams';
@@ -25,7 +25,7 @@ export interface ParquetOptions extends ReaderOptions {
   columns?: readonly string[];
 }
 
-const COLUMNS: Rule = {
+const COLUMNS: OptionRule = {
   expected: 'a list of one or more column names',
   accepts: (value) => listOf(rules.text).accepts(value) && (value as string[]).length > 0,
 };

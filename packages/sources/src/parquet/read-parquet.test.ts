@@ -1,6 +1,6 @@
 import { DuckDBInstance } from '@duckdb/node-api';
 import { queryRows, quoteText } from '@millrace/columnar';
-import { rowsOf } from '@millrace/core';
+import { toRowsPage } from '@millrace/core';
 import { mkdirSync, readFileSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -89,7 +89,7 @@ describe('types', () => {
     const expected = [{ v: value }, { v: null }];
     expect(scan.fields).toEqual([{ key: 'v', type: expectedType }]);
     expect(await rowsIn(read(root))).toEqual(expected);
-    expect((await pagesOf(read(root, { arrow: true }))).flatMap((page) => rowsOf(page).rows)).toEqual(expected);
+    expect((await pagesOf(read(root, { arrow: true }))).flatMap((page) => toRowsPage(page).rows)).toEqual(expected);
   });
 
   it('makes times text in all files when one is finer than a microsecond, with a warning', async () => {

@@ -1,4 +1,4 @@
-import { either, isRecord, oneOf, PipelineError, rules, type Rule } from '@millrace/core';
+import { either, isRecord, oneOf, PipelineError, rules, type OptionRule } from '@millrace/core';
 import { Scope } from '@millrace/streams';
 import { EventEmitter, once } from 'node:events';
 import { bodyOf, isSuccess, quoteOf, type Answer } from './exchange.js';
@@ -8,7 +8,7 @@ import { failure, headersOf, hide, invalid, urlOf, withParams } from './request.
 import { Transport, type Policy, type SignIn } from './transport.js';
 import type { RestAuth } from './types.js';
 
-const anyText: Rule = { expected: 'a string', accepts: (value) => typeof value === 'string' };
+const anyText: OptionRule = { expected: 'a string', accepts: (value) => typeof value === 'string' };
 
 const VARIANTS: Readonly<Record<RestAuth['type'], Variant>> = {
   bearer: [{ token: either(rules.text, rules.callable) }, ['token']],

@@ -1,4 +1,4 @@
-import { checkOptions, fractionForUserCode, parseBytes, type Rule } from '@millrace/core';
+import { checkOptions, fractionForUserCode, parseBytes, type OptionRule } from '@millrace/core';
 import { flowOf, type Flow } from '@millrace/streams';
 import { signInOf } from './auth.js';
 import { bodyOf } from './exchange.js';
@@ -44,7 +44,7 @@ export function restClient(options: RestClientOptions): RestClient {
 
   async function single<Body>(
     owner: string,
-    allowed: Readonly<Record<string, Rule>>,
+    allowed: Readonly<Record<string, OptionRule>>,
     path: string,
     given: RequestOptions,
   ): Promise<RestResponse<Body>> {

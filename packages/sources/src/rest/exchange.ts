@@ -1,5 +1,12 @@
 // One request and its answer, within a time and a size limit.
-import { formatBytes, messageOf, parseJson, PipelineError, systemCodeOf, type LongFraction } from '@millrace/core';
+import {
+  formatBytes,
+  errorMessage,
+  parseJson,
+  PipelineError,
+  systemErrorCode,
+  type LongFraction,
+} from '@millrace/core';
 import { Scope } from '@millrace/streams';
 import { exactJson } from './json.js';
 import { excerptOf, failure, type Request } from './request.js';
@@ -103,11 +110,11 @@ export async function exchange(
       };
     }
     const cause = (error instanceof Error && error.cause) || error;
-    const code = systemCodeOf(cause) ?? '';
+    const code = systemErrorCode(cause) ?? '';
     const mayHaveArrived = !NEVER_CONNECTED.test(code);
     return {
       request,
-      problem: `failed (${messageOf(cause) || code})`,
+      problem: `failed (${errorMessage(cause) || code})`,
       cause,
       isPassing: !mayHaveArrived || CUT_OFF.test(code),
       mayHaveArrived,

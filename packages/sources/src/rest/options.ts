@@ -8,7 +8,7 @@ import {
   parseDuration,
   rules,
   wholeNumber,
-  type Rule,
+  type OptionRule,
 } from '@millrace/core';
 import type { PaginateOptions, RequestOptions, RestClientOptions } from './types.js';
 
@@ -18,30 +18,30 @@ const LONGEST_MS = 7 * 86_400_000;
 export const millisecondsOf = (duration: unknown): number =>
   typeof duration === 'number' ? duration : (parseDuration(duration) ?? NaN);
 
-const duration = (least: number): Rule => ({
+const duration = (least: number): OptionRule => ({
   expected: "milliseconds or a duration such as '30s', up to a week",
   accepts: (value) => millisecondsOf(value) >= least && millisecondsOf(value) <= LONGEST_MS,
 });
 
-const off: Rule = { expected: 'false', accepts: (value) => value === false };
+const off: OptionRule = { expected: 'false', accepts: (value) => value === false };
 // The entries of a Headers, a Map or URLSearchParams are not its keys, and would be left out unseen.
-const plainObject: Rule = {
+const plainObject: OptionRule = {
   expected: 'a plain object',
   accepts: (value) => isRecord(value) && !(Symbol.iterator in value),
 };
 
-export const textsByName: Rule = {
+export const textsByName: OptionRule = {
   expected: 'a plain object whose values are strings',
   accepts: (value) =>
     plainObject.accepts(value) && Object.values(value as object).every((each) => typeof each === 'string'),
 };
 
-const paginator: Rule = {
+const paginator: OptionRule = {
   expected: "an object such as { type: 'link-header' }, or a function",
   accepts: (value) => isRecord(value) || typeof value === 'function',
 };
 
-const CLIENT_RULES: Readonly<Record<keyof RestClientOptions, Rule>> = {
+const CLIENT_RULES: Readonly<Record<keyof RestClientOptions, OptionRule>> = {
   baseUrl: {
     expected: 'a URL that starts with https:// or http://',
     accepts: (value) => typeof value === 'string' && /^https?:\/\//i.test(value) && URL.canParse(value),
@@ -64,9 +64,9 @@ export const GET_RULES = {
   params: plainObject,
   headers: textsByName,
   signal: { expected: 'an AbortSignal', accepts: (value) => value instanceof AbortSignal },
-} as const satisfies Record<string, Rule>;
+} as const satisfies Record<string, OptionRule>;
 
-export const REQUEST_RULES: Readonly<Record<keyof RequestOptions, Rule>> = {
+export const REQUEST_RULES: Readonly<Record<keyof RequestOptions, OptionRule>> = {
   ...GET_RULES,
   method: oneOf('GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE'),
   body: {
@@ -81,7 +81,7 @@ export const REQUEST_RULES: Readonly<Record<keyof RequestOptions, Rule>> = {
   allowStatus: listOf(wholeNumber(300, 599)),
 };
 
-export const PAGINATE_RULES: Readonly<Record<keyof PaginateOptions, Rule>> = {
+export const PAGINATE_RULES: Readonly<Record<keyof PaginateOptions, OptionRule>> = {
   ...REQUEST_RULES,
   select: either(rules.text, rules.callable),
   paginator: either(paginator, off),
@@ -104,7 +104,7 @@ export function checkClientOptions(options: RestClientOptions): void {
 }
 
 /** The rules for one `type` of an option, and the names that it requires. */
-export type Variant = readonly [rules: Readonly<Record<string, Rule>>, required: readonly string[]];
+export type Variant = readonly [rules: Readonly<Record<string, OptionRule>>, required: readonly string[]];
 
 /** Checks an object whose `type` decides what else it may have. */
 export function checkVariant(

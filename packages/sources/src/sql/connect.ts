@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, redactDeep, systemCodeOf } from '@millrace/core';
+import { errorMessage, PipelineError, redactDeep, systemErrorCode } from '@millrace/core';
 import type { Address } from './address.js';
 import type { Session } from './session.js';
 
@@ -15,8 +15,8 @@ const DENIED = /^(?:28...|42501|ER_\w*ACCESS_DENIED\w*)$/;
 export function failureOf(address: Address, doing: string, error: unknown, cure: string = ''): PipelineError {
   if (error instanceof PipelineError) return error;
   // A host with several addresses fails with a list of errors, and no message.
-  const reason = messageOf(error instanceof AggregateError ? error.errors[0] : error).replace(/\.?$/, '.');
-  const isDenied = DENIED.test(systemCodeOf(error) ?? '');
+  const reason = errorMessage(error instanceof AggregateError ? error.errors[0] : error).replace(/\.?$/, '.');
+  const isDenied = DENIED.test(systemErrorCode(error) ?? '');
   const advice = isDenied ? 'Check the user, its password and what it may read.' : cure;
   const message = `${doing} ${DATABASES[address.kind].title} at ${address.label}: ${reason} ${advice}`.trimEnd();
   const failure = new PipelineError(isDenied ? 'ACCESS_DENIED' : 'SOURCE_FAILED', message, { cause: error });

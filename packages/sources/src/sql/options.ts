@@ -1,4 +1,12 @@
-import { listOf, oneOf, RESOURCE_RULES, rules, wholeNumber, type ResourceOptions, type Rule } from '@millrace/core';
+import {
+  listOf,
+  oneOf,
+  RESOURCE_RULES,
+  rules,
+  wholeNumber,
+  type ResourceOptions,
+  type OptionRule,
+} from '@millrace/core';
 
 /** Which rows and columns to read. */
 export interface SqlReadOptions {
@@ -39,7 +47,7 @@ export type SqlTableOptions = Located &
   SqlReadOptions &
   ({ table: string; query?: never } | { query: string; table?: never });
 
-export const READ_RULES: Readonly<Record<keyof SqlReadOptions, Rule>> = {
+export const READ_RULES: Readonly<Record<keyof SqlReadOptions, OptionRule>> = {
   where: rules.text,
   includeColumns: listOf(rules.text),
   excludeColumns: listOf(rules.text),
@@ -47,4 +55,4 @@ export const READ_RULES: Readonly<Record<keyof SqlReadOptions, Rule>> = {
   limit: wholeNumber(0, Number.MAX_SAFE_INTEGER),
 };
 
-export const TABLE_RULES: Readonly<Record<string, Rule>> = { ...RESOURCE_RULES, ...READ_RULES };
+export const TABLE_RULES: Readonly<Record<string, OptionRule>> = { ...RESOURCE_RULES, ...READ_RULES };

@@ -1,8 +1,8 @@
 import {
-  budgetOf,
+  splitBudget,
   fractionForUserCode,
   parseJson,
-  weigh,
+  estimateBytes,
   type ReadContext,
   type RowsPage,
   type SourceField,
@@ -33,7 +33,7 @@ export class RowPages<Raw> {
     this.fields = columns.map(({ name, type }) => ({ key: name, type }));
     this.blank = Object.fromEntries(columns.map(({ name }) => [name, null]));
     this.mostRows = Math.min(DEFAULT_CHUNK_SIZE, settings.pageSize);
-    this.mostBytes = budgetOf(settings).page;
+    this.mostBytes = splitBudget(settings).page;
   }
 
   /** Tells whether the page is full. */
@@ -41,7 +41,7 @@ export class RowPages<Raw> {
     const row = { ...this.blank };
     for (let index = 0; index < values.length; index++) {
       const raw = values[index] as Raw | null;
-      this.bytes += weigh(raw);
+      this.bytes += estimateBytes(raw);
       if (raw !== null) row[this.fields[index]!.key] = this.decoders[index]!(raw);
     }
     return this.rows.push(row) >= this.mostRows || this.bytes >= this.mostBytes;

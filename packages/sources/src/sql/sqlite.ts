@@ -3,7 +3,7 @@ import {
   formatDecimal,
   importPeer,
   MAX_PRECISION,
-  messageOf,
+  errorMessage,
   parseDecimal,
   PipelineError,
   toInteger,
@@ -187,7 +187,7 @@ export async function openSqlite({ owner, location }: Address): Promise<Session>
   try {
     return new SqliteSession(new Sqlite(location, { readonly: true, fileMustExist: true }).defaultSafeIntegers());
   } catch (error) {
-    if (!/bindings file|NODE_MODULE_VERSION/.test(messageOf(error))) throw error;
+    if (!/bindings file|NODE_MODULE_VERSION/.test(errorMessage(error))) throw error;
     const cure = 'Let its install script run, and then: npm rebuild better-sqlite3';
     throw new PipelineError(
       'MISSING_PACKAGE',

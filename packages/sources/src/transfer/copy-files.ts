@@ -1,4 +1,12 @@
-import { budgetOf, checkOptions, PipelineError, rules, wholeNumber, type Page, type ReadContext } from '@millrace/core';
+import {
+  splitBudget,
+  checkOptions,
+  PipelineError,
+  rules,
+  wholeNumber,
+  type Page,
+  type ReadContext,
+} from '@millrace/core';
 import {
   CREDENTIALS_RULE,
   isFileItem,
@@ -93,7 +101,7 @@ export function copyFiles(
     );
   const target = openStore(bucketUrl, options.credentials);
   const copying = defineReader<unknown, FileItem>((pages, context) => {
-    const affordable = Math.max(1, Math.floor(budgetOf(context.settings).duckDB / BYTES_PER_UPLOAD));
+    const affordable = Math.max(1, Math.floor(splitBudget(context.settings).duckDB / BYTES_PER_UPLOAD));
     return copies(
       filesOf('copyFiles()', pages),
       target,

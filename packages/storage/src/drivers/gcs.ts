@@ -1,5 +1,5 @@
 import type * as Sdk from '@google-cloud/storage';
-import { importPeer, isRecord, messageOf, PipelineError } from '@millrace/core';
+import { importPeer, isRecord, errorMessage, PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream/promises';
@@ -94,7 +94,7 @@ export function gcsDriver(
       // A key file that does not parse would be quoted.
       throw new StoreError(
         isPassing ? 'transient' : 'denied',
-        `signing in failed: ${error instanceof SyntaxError ? 'the key file is not JSON' : messageOf(error)}`,
+        `signing in failed: ${error instanceof SyntaxError ? 'the key file is not JSON' : errorMessage(error)}`,
       );
     }
   }
@@ -122,7 +122,7 @@ export function gcsDriver(
 
   /** A listing or an upload names no object, so what is missing is the bucket. */
   function ofBucket(error: unknown): never {
-    throw troubleOf(error) === 'absent' ? new StoreError('no-bucket', messageOf(error)) : error;
+    throw troubleOf(error) === 'absent' ? new StoreError('no-bucket', errorMessage(error)) : error;
   }
 
   /** One streamed request. The object appears only once the closing boundary has arrived. */

@@ -1,4 +1,4 @@
-import { PipelineError, systemCodeOf } from '@millrace/core';
+import { PipelineError, systemErrorCode } from '@millrace/core';
 import { createHash, createHmac } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
@@ -67,10 +67,10 @@ export async function trustOf(
   const paths = knownHosts ? [knownHosts] : [join(homedir(), '.ssh', 'known_hosts'), '/etc/ssh/ssh_known_hosts'];
   const read = (path: string): Promise<string> =>
     readFile(path, 'utf8').catch((error: unknown) => {
-      if (!knownHosts && systemCodeOf(error) === 'ENOENT') return '';
+      if (!knownHosts && systemErrorCode(error) === 'ENOENT') return '';
       throw new PipelineError(
         'INVALID_OPTION',
-        `Cannot read the known hosts in ${path} (${systemCodeOf(error)}). Correct "knownHosts", or give "hostKey".`,
+        `Cannot read the known hosts in ${path} (${systemErrorCode(error)}). Correct "knownHosts", or give "hostKey".`,
       );
     });
   return { ...keysInKnownHosts((await Promise.all(paths.map(read))).join('\n'), host, port), source: paths[0]! };

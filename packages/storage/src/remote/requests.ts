@@ -1,4 +1,4 @@
-import { messageOf, PipelineError, redact, systemCodeOf } from '@millrace/core';
+import { errorMessage, PipelineError, redact, systemErrorCode } from '@millrace/core';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { asTransient } from '../failures.js';
 import { StoreError, type Driver, type Trouble } from './driver.js';
@@ -79,7 +79,7 @@ export type Send = <Result>(request: (attempt: Attempt) => Promise<Result>, opti
 export type Verb = 'list' | 'read' | 'write' | 'delete';
 
 export const isNetworkFailure = (error: unknown): boolean =>
-  error instanceof Error && (NETWORK_CODES.test(systemCodeOf(error) ?? '') || isNetworkFailure(error.cause));
+  error instanceof Error && (NETWORK_CODES.test(systemErrorCode(error) ?? '') || isNetworkFailure(error.cause));
 
 /** Retries, time limits and messages, the same for every driver. */
 export class Requests {
@@ -120,10 +120,10 @@ export class Requests {
 
   explain(error: unknown, verb: Verb, key: string): PipelineError {
     if (error instanceof PipelineError) return error;
-    const code = systemCodeOf(error);
+    const code = systemErrorCode(error);
     // A client's own error holds the request, and with it tokens that Millrace never saw and so cannot hide.
     const cause = Object.assign(
-      new Error(redact(messageOf(error).split('\n')[0]!.slice(0, 300) || (code ?? 'no reason given'))),
+      new Error(redact(errorMessage(error).split('\n')[0]!.slice(0, 300) || (code ?? 'no reason given'))),
       code && { code },
     );
     const failure = `Cannot ${verb} ${this.driver.urlOf(key)} (${cause.message.replace(/\.$/, '')}).`;

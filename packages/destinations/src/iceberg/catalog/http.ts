@@ -1,4 +1,4 @@
-import { isRecord, messageOf, parseJson, PipelineError } from '@millrace/core';
+import { isRecord, errorMessage, parseJson, PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 
 const TIMEOUT_MS = 60_000;
@@ -63,7 +63,7 @@ export async function send(who: string, url: string, init: RequestInit, signal?:
     return { status: response.status, body: jsonOf(await response.text()) };
   } catch (error) {
     signal?.throwIfAborted();
-    const reason = messageOf(error instanceof Error && error.cause ? error.cause : error);
+    const reason = errorMessage(error instanceof Error && error.cause ? error.cause : error);
     throw new CatalogError(
       `${who} did not answer (${reason}). Check its URL, and that it is running.`,
       undefined,

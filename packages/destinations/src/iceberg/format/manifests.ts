@@ -1,5 +1,5 @@
 // Reads and writes manifests and their lists.
-import { takingTurns } from '@millrace/core';
+import { createMutex } from '@millrace/core';
 import type { TableFiles } from '../catalog/table-files.js';
 import { avroFile, avroType, readAvro } from './avro.js';
 import {
@@ -143,7 +143,7 @@ interface Held extends Pick<Entry, 'status' | 'sequence_number'> {
 export class ManifestWriter {
   private readonly columns: PartitionColumn[];
   private readonly schema: string;
-  private readonly inTurn = takingTurns();
+  private readonly inTurn = createMutex();
   private readonly written: Manifest[] = [];
   private held: Held[] = [];
   private heldBytes = 0;

@@ -1,5 +1,5 @@
 // A Parquet file's footer. The numbers are the field ids of parquet.thrift.
-import { messageOf, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError } from '@millrace/core';
 import type { ByteRange } from '@millrace/storage';
 import { binaryOf, integerOf, itemsOf, structOf, type Struct } from './thrift.js';
 
@@ -92,6 +92,6 @@ export async function readFooter(file: Bytes, location: string): Promise<Footer>
       range.start >= from ? [tail.subarray(range.start - from, range.end - from)] : file.open(range);
     return { fields, rowGroups, columns: columnsOf(itemsOf(fields.get(2)!)), file: { size: file.size, open } };
   } catch (error) {
-    throw unreadable(messageOf(error));
+    throw unreadable(errorMessage(error));
   }
 }

@@ -1,6 +1,6 @@
 // Which stored files may hold a key, by their bounds and their buckets.
 import { quoteName } from '@millrace/columnar';
-import type { Session } from '../../sql/session.js';
+import type { Session } from '@millrace/connector/sql/session';
 import { metricOf } from '../format/manifest-schemas.js';
 import type { Primitive, TableMetadata } from '../format/metadata.js';
 import { transformSql } from '../format/transforms.js';

@@ -1,10 +1,10 @@
 // Stored rows as DuckDB queries over local excerpts of their files: by field id, and without the deleted ones.
 import { quoteName, quotePath, quoteText } from '@millrace/columnar';
-import type { Piece } from '@millrace/core';
+import type { RowQuery } from '@millrace/core';
 import { eachAtOnce } from '@millrace/storage';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { download } from '../../stepwise/stores.js';
+import { download } from '@millrace/connector/stepwise/stores';
 import type { TableView } from '../format/manifests.js';
 import { isPrimitive, specOf, type Field, type TableMetadata } from '../format/metadata.js';
 import { physicalType } from '../format/types.js';
@@ -110,7 +110,7 @@ export async function fetchDeletes(
   return `SELECT ${FILE}, pos AS ${POSITION} FROM read_parquet([${paths.map(quotePath).join(', ')}], hive_partitioning = false) JOIN ${numbers} USING (file_path)`;
 }
 
-function pieceOf(parts: readonly Fetched[], deleted: string | undefined, columnCount: number): Piece {
+function pieceOf(parts: readonly Fetched[], deleted: string | undefined, columnCount: number): RowQuery {
   const groups = new Map<string, Fetched[]>();
   for (const part of parts) (groups.get(part.shape) ?? groups.set(part.shape, []).get(part.shape)!).push(part);
   const selects = [...groups.values()].map((group) => {
@@ -150,7 +150,7 @@ export async function* scan(
   stored: readonly StoredFile[],
   fields: readonly Field[],
   workspace: Workspace,
-): AsyncGenerator<Piece> {
+): AsyncGenerator<RowQuery> {
   const { mostBytes, signal } = workspace;
   for (const batch of batchesOf(stored, mostBytes)) {
     const folder = await mkdtemp(join(workspace.folder, 'scan-'));

@@ -1,7 +1,7 @@
 // Sends a step's commit until the table has it.
-import { budgetOf, checkFormatVersion, PipelineError, type Settings } from '@millrace/core';
+import { splitBudget, checkFormatVersion, PipelineError, type Settings } from '@millrace/core';
 import { setTimeout } from 'node:timers/promises';
-import type { Fence } from '../../stepwise/index.js';
+import type { Fence } from '@millrace/connector/stepwise/index';
 import type { Attempts } from '../attempts.js';
 import { CatalogError } from '../catalog/http.js';
 import type { Commit } from '../format/metadata.js';
@@ -68,7 +68,7 @@ export class Applier {
         if (failure && (tries === TRIES || !(hasMoved || failure.isTransient || failure.status === 409))) break;
         await fence.check();
         if (!failure && table) await this.checkStaged(step, table);
-        const { files, spill } = budgetOf(settings);
+        const { files, spill } = splitBudget(settings);
         const given = { attemptId, settings, signal, spillBytes: Math.min(files / 2, 4 * spill) };
         const next = table && hasMoved ? await withJob(name, given, (job) => rebase(step, table, attempts, job)) : step;
         if (!next) return;

@@ -1,6 +1,6 @@
 // Brings a table's schema to the columns of a load.
 import { PipelineError, sameType, type ColumnSchema, type TableData, type Write } from '@millrace/core';
-import { storedColumns } from '../../sql/columns.js';
+import { storedColumns } from '@millrace/connector/sql/columns';
 import { isPrimitive, schemaOf, type Field, type Primitive } from '../format/metadata.js';
 import { conversionOf, hasMark, icebergType, isSameType, JSON_MARK, UNTYPED_MARK } from '../format/types.js';
 import { decimalOf } from '../format/values.js';

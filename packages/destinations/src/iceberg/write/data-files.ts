@@ -1,8 +1,8 @@
 // Turns rows into a table's data files.
 import { quoteName, quoteText } from '@millrace/columnar';
-import { messageOf, PipelineError } from '@millrace/core';
-import { exportFiles, type Exportable, type ExportedFile } from '../../export/index.js';
-import { upload } from '../../stepwise/stores.js';
+import { errorMessage, PipelineError } from '@millrace/core';
+import { exportFiles, type Exportable, type ExportedFile } from '@millrace/connector/export/index';
+import { upload } from '@millrace/connector/stepwise/stores';
 import { CONTENT } from '../format/manifest-schemas.js';
 import { partitionColumns } from '../format/manifests.js';
 import { schemaOf, sortOrderOf, sourceOf, specOf, type Primitive } from '../format/metadata.js';
@@ -32,7 +32,7 @@ export function fittedSql(table: string, { wanted, field }: Placed): string {
 }
 
 export function explainRefusal(error: unknown): unknown {
-  const [, refusal] = messageOf(error).split(REFUSAL);
+  const [, refusal] = errorMessage(error).split(REFUSAL);
   return refusal && !(error instanceof PipelineError) ? new PipelineError('BAD_ROW', refusal, { cause: error }) : error;
 }
 
@@ -42,8 +42,8 @@ export function mapPieces(rows: Exportable, map: (query: string) => string): Exp
     rowCount,
     columnCount,
     rowBytes,
-    async *pieces() {
-      for await (const piece of rows.pieces()) yield { ...piece, query: map(piece.query) };
+    async *queries() {
+      for await (const piece of rows.queries()) yield { ...piece, query: map(piece.query) };
     },
   };
 }

@@ -2,11 +2,11 @@
 import { quoteName, quoteText } from '@millrace/columnar';
 import type { KeySet, TableData, Write } from '@millrace/core';
 import { join } from 'node:path';
-import { decideHistory } from '../../sql/history.js';
-import { listKeySets, matchedColumns } from '../../sql/key-sets.js';
-import type { Sides } from '../../sql/matching.js';
-import { decideMerge } from '../../sql/merge.js';
-import type { Scratch } from '../../sql/scratch.js';
+import { decideHistory } from '@millrace/connector/sql/history';
+import { listKeySets, matchedColumns } from '@millrace/connector/sql/key-sets';
+import type { Sides } from '@millrace/connector/sql/matching';
+import { decideMerge } from '@millrace/connector/sql/merge';
+import type { Scratch } from '@millrace/connector/sql/scratch';
 import { metricOf } from '../format/manifest-schemas.js';
 import type { Primitive } from '../format/metadata.js';
 import { columnTypeOf } from '../format/types.js';
@@ -88,7 +88,7 @@ class Outline {
     const rows = mapPieces(this.table, (query) => `SELECT ${fitted.join(', ')} FROM (${query})`);
     return gather(
       this.scratch,
-      rows.pieces(),
+      rows.queries(),
       noRowsOf(fields),
       (from) => `SELECT _mr_id, ${this.select()} FROM ${from}`,
     );

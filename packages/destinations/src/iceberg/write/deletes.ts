@@ -2,8 +2,8 @@
 import { quotePath, quoteText } from '@millrace/columnar';
 import { mkdtemp, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Session } from '../../sql/session.js';
-import { upload } from '../../stepwise/stores.js';
+import type { Session } from '@millrace/connector/sql/session';
+import { upload } from '@millrace/connector/stepwise/stores';
 import { CONTENT, DELETE_IDS } from '../format/manifest-schemas.js';
 import { fetchDeletes, FILE, POSITION } from '../read/scan.js';
 import type { StoredFile } from '../read/stored-files.js';

@@ -1,7 +1,7 @@
 import { spillFolder } from '@millrace/columnar';
-import { formatBytes, messageOf, PipelineError } from '@millrace/core';
+import { formatBytes, errorMessage, PipelineError } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
-import { isOutOfMemory } from '../../duckdb/sizing.js';
+import { isOutOfMemory } from '@millrace/connector/duckdb/sizing';
 import type { Job } from './change.js';
 import { explainRefusal } from './data-files.js';
 
@@ -16,7 +16,7 @@ function explain(
   const limits = `"memoryLimit", which is ${formatBytes(memoryLimit)}${storageLimit < Infinity ? `, or "storageLimit", which is ${formatBytes(storageLimit)}` : ''}`;
   return new PipelineError(
     'LIMIT_EXCEEDED',
-    `Cannot load the table "${table}": ${messageOf(error).split('\n')[0]}. Raise ${limits}.`,
+    `Cannot load the table "${table}": ${errorMessage(error).split('\n')[0]}. Raise ${limits}.`,
     { cause: error },
   );
 }

@@ -1,6 +1,6 @@
 import { quoteName } from '@millrace/columnar';
 import type { KeySet } from '@millrace/core';
-import type { Scratch } from '../../sql/scratch.js';
+import type { Scratch } from '@millrace/connector/sql/scratch';
 import { conversionOf, physicalType } from '../format/types.js';
 import { noRowsOf } from '../read/scan.js';
 import type { Placed } from './columns.js';
@@ -26,7 +26,7 @@ export function gatherKeySet(scratch: Scratch, { key, table }: KeySet, root: rea
   const id = { ...placedAs(root, '_mr_id').field, type: 'uuid' };
   return gather(
     scratch,
-    rows.pieces(),
+    rows.queries(),
     noRowsOf([id, ...columns.map(({ field }) => field)]),
     (from) => `SELECT _mr_id, ${key.map(quoteName).join(', ')} FROM ${from}`,
   );

@@ -1,9 +1,9 @@
 // What finding stored rows takes, for a merge, for scd2, and again after another writer has moved them.
 import { leaseEmbedded, quoteName } from '@millrace/columnar';
-import type { Piece } from '@millrace/core';
-import { DUCKDB_DIALECT, duckDBSession } from '../../sql/duckdb-dialect.js';
-import { Scratch } from '../../sql/scratch.js';
-import type { Typed } from '../../sql/session.js';
+import type { RowQuery } from '@millrace/core';
+import { DUCKDB_DIALECT, duckDBSession } from '@millrace/connector/sql/duckdb-dialect';
+import { Scratch } from '@millrace/connector/sql/scratch';
+import type { Typed } from '@millrace/connector/sql/session';
 import type { Primitive } from '../format/metadata.js';
 import { columnTypeOf } from '../format/types.js';
 import { filesThatMayMatch } from '../read/pruning.js';
@@ -28,7 +28,7 @@ export async function withScratch<Result>(
 /** A table of what `select` takes from each piece. `empty` is a query with the pieces' columns and no rows. */
 export async function gather(
   scratch: Scratch,
-  pieces: AsyncIterable<Piece>,
+  pieces: AsyncIterable<RowQuery>,
   empty: string,
   select: (rows: string) => string,
 ): Promise<string> {

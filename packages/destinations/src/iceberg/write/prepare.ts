@@ -1,9 +1,9 @@
 // Writes all the files of a write, and gives a step for each table that changes.
 import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
 import { eachAtOnce } from '@millrace/storage';
-import type { Exportable } from '../../export/index.js';
-import { rootIdOf } from '../../sql/columns.js';
-import type { Attempt } from '../../stepwise/index.js';
+import type { Exportable } from '@millrace/connector/export/index';
+import { rootIdOf } from '@millrace/connector/sql/columns';
+import type { Attempt } from '@millrace/connector/stepwise/index';
 import type { Attempts } from '../attempts.js';
 import { checkVersion, isPrimitive, schemaOf, type Primitive } from '../format/metadata.js';
 import { JOURNAL_TABLE, type Namespace, type Table } from '../namespace.js';
@@ -71,7 +71,7 @@ function writeRetired(
     rowCount,
     rowBytes,
     columnCount: fields.length,
-    pieces: () => scan(change, files, fields, change.job),
+    queries: () => scan(change, files, fields, change.job),
   };
   const rows = mapPieces(
     stored,

@@ -57,7 +57,7 @@ async function rewrite(
     columnCount: fields.length,
     rowBytes: 16 * fields.length + Math.ceil((4 * total('bytes')) / total('rows')),
   };
-  await writeRows(change, { ...size, pieces: () => scan(intended, files, fields, change.job) }, change.layout.placed);
+  await writeRows(change, { ...size, queries: () => scan(intended, files, fields, change.job) }, change.layout.placed);
 }
 
 async function deleteAgain(change: Change, attempts: Attempts, { file, link, deciding }: GoneRows): Promise<void> {

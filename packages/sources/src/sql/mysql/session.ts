@@ -1,4 +1,4 @@
-import { importPeer, PipelineError, systemCodeOf, type Page, type ReadContext } from '@millrace/core';
+import { importPeer, PipelineError, systemErrorCode, type Page, type ReadContext } from '@millrace/core';
 import type { Connection } from 'mysql2';
 import type { Socket } from 'node:net';
 import type { Address } from '../address.js';
@@ -158,7 +158,7 @@ class MysqlSession implements Session {
 
   private columnsOf({ from }: Relation): Promise<(string | null)[][] | undefined> {
     return this.query(`SHOW COLUMNS FROM ${from}`).catch((error: unknown) =>
-      systemCodeOf(error) === 'ER_NO_SUCH_TABLE' ? undefined : Promise.reject(error),
+      systemErrorCode(error) === 'ER_NO_SUCH_TABLE' ? undefined : Promise.reject(error),
     );
   }
 

@@ -1,4 +1,4 @@
-import { arrowReader, budgetOf, type ColumnType, type Page, type ReadContext } from '@millrace/core';
+import { arrowReader, splitBudget, type ColumnType, type Page, type ReadContext } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 import { batchOf } from '../batches.js';
 import { unheldValue } from '../columns.js';
@@ -14,7 +14,7 @@ export interface CopiedBatch {
   readonly misfits: ReadonlyMap<number, ReadonlyMap<number, string | number>>;
 }
 
-export const blockBytes = ({ settings }: ReadContext): number => Math.floor(budgetOf(settings).page / 2);
+export const blockBytes = ({ settings }: ReadContext): number => Math.floor(splitBudget(settings).page / 2);
 
 export async function* copyBatches(
   connection: Connection,

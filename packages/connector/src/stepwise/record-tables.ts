@@ -1,5 +1,5 @@
 // The journal's records as the tables that other destinations keep them in.
-import { rootNameOf, type DataType, type StoredTable } from '@millrace/core';
+import { rootTableName, type DataType, type StoredTable } from '@millrace/core';
 import { RECORD_TABLES as DEFINITIONS } from '../sql/records.js';
 import type { Attached } from './attached.js';
 import type { RecordRow } from './contract.js';
@@ -28,7 +28,7 @@ const ofEachPipeline =
 const ROWS: Readonly<Record<keyof typeof DEFINITIONS, RowsOf<Records & Pick<View, 'formatVersion'>>>> = {
   _mr_format: async ({ formatVersion }) => [{ version: formatVersion }],
   _mr_schemas: async ({ schemas }) =>
-    schemas.map((schema) => ({ table_name: rootNameOf(schema), schema: JSON.stringify(schema) })),
+    schemas.map((schema) => ({ table_name: rootTableName(schema), schema: JSON.stringify(schema) })),
   _mr_state: ofEachPipeline(async ({ name, states }) =>
     states.map(({ source, resource, loadId, state }) => ({ pipeline: name, source, resource, load_id: loadId, state })),
   ),

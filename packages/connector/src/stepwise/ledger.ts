@@ -1,6 +1,6 @@
 // A view of the journal. Pruning frees old numbers, so a writer that was paused may win one that was taken long ago.
 // Such an entry always lies below a checkpoint, and so the view is known to be true only once a read finds nothing more.
-import { checkFormatVersion, PipelineError, takingTurns } from '@millrace/core';
+import { checkFormatVersion, PipelineError, createMutex } from '@millrace/core';
 import { Attached, MissingAttachment } from './attached.js';
 import type { Journal, JournalEntry } from './contract.js';
 import { FORMAT_VERSION, NO_RECORDS, recordsAfter, type Change, type Entry, type Records } from './records.js';
@@ -22,7 +22,7 @@ export class Ledger {
   readonly attached: Attached;
   private view: View = { head: 0, formatVersion: FORMAT_VERSION, records: NO_RECORDS };
   private isChecked = false;
-  private readonly inTurn = takingTurns();
+  private readonly inTurn = createMutex();
 
   constructor(
     private readonly journal: Journal,

@@ -2,7 +2,7 @@
 // system's on its file, and that goes with a dead process.
 import { DuckDBInstance } from '@duckdb/node-api';
 import { DUCKDB_OPTIONS } from '@millrace/columnar';
-import { messageOf, PipelineError, type ConnectOptions } from '@millrace/core';
+import { errorMessage, PipelineError, type ConnectOptions } from '@millrace/core';
 import { mkdir, realpath, rm } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { isLocked } from '../duckdb/locks.js';
@@ -36,7 +36,7 @@ async function takeLock(path: string): Promise<DuckDBInstance> {
 export async function lockLocally(destinationId: string, options: ConnectOptions): Promise<() => void> {
   const fail = (error: unknown): Promise<never> => {
     if (isLocked(error)) return Promise.reject(alreadyRunning(options, 'another process'));
-    const text = `Cannot write to the working folder: ${messageOf(error)}. Set "workDir" to a folder that can be written.`;
+    const text = `Cannot write to the working folder: ${errorMessage(error)}. Set "workDir" to a folder that can be written.`;
     return Promise.reject(new PipelineError('INVALID_OPTION', text, { cause: error }));
   };
   // Beside the scratch folder, which is emptied at the start of a run.

@@ -1,10 +1,10 @@
-import { messageOf, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError } from '@millrace/core';
 import type { Intent } from './records.js';
 
 /** The load stands, or may. It counts as transient whatever its cause, so that its package waits and is not set aside. */
 export class Unfinished extends PipelineError {}
 
-const sentenceOf = (error: unknown): string => messageOf(error).trim().replace(/\.?$/, '.');
+const sentenceOf = (error: unknown): string => errorMessage(error).trim().replace(/\.?$/, '.');
 
 export const nameOfIntent = ({ load, pipeline }: Intent): string =>
   `${load ? `Load ${load.record.loadId}` : 'A drop'} of the pipeline "${pipeline}"`;

@@ -1,7 +1,7 @@
 // COPY has no backpressure, and tells of its files only at its end. So a long one gets a filter that lets every row
 // through, but first asks this thread, and sleeps while the answer is no. Its finished files are those that it has closed.
 import { BOOLEAN, DuckDBScalarFunction, type DuckDBConnection } from '@duckdb/node-api';
-import { takingTurns } from '@millrace/core';
+import { createMutex } from '@millrace/core';
 import { existsSync, fstatSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 
@@ -10,7 +10,7 @@ const DESCRIPTORS = '/dev/fd';
 const SLEEPS_MS = Array.from({ length: 60 }, (_, index) => Math.round(10 * 1.15 ** index));
 
 /** A statement that sleeps holds one of the four threads that Node also needs to read the files that it waits for. */
-const inTurn = takingTurns();
+const inTurn = createMutex();
 let gates = 0;
 
 function inodeOf(descriptor: string): bigint | undefined {

@@ -2,7 +2,7 @@
 // as Parquet. So is a large one that must be split or sorted, since DuckDB would spill all of it before writing any.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { quoteName, quotePath, quoteText } from '@millrace/columnar';
-import { takingTurns, type Piece } from '@millrace/core';
+import { createMutex, type RowQuery } from '@millrace/core';
 import { rename, rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { copyPaced, copyWhole, type Copy } from './copy.js';
@@ -33,7 +33,7 @@ export class Exporter<Result> {
   private readonly results: [index: number, result: Result][] = [];
   private readonly output: Handover;
   private readonly slices: Handover;
-  private readonly measuring = takingTurns();
+  private readonly measuring = createMutex();
   private readonly gathered: string[] = [];
   private gatheredRows = 0;
   private gatheredBytes = 0;
@@ -57,7 +57,7 @@ export class Exporter<Result> {
   async run(rows: Exportable): Promise<Result[]> {
     const { sizing, stopping } = this;
     try {
-      for await (const piece of rows.pieces()) {
+      for await (const piece of rows.queries()) {
         stopping.signal.throwIfAborted();
         const isWorthAFile = !sizing.joinsPieces || piece.rowCount >= Math.min(rows.rowCount, sizing.batchRows / 2);
         if (this.gatheredRows === 0 && isWorthAFile && (!sizing.sorts || piece.rowCount <= sizing.writableRows))
@@ -84,7 +84,7 @@ export class Exporter<Result> {
     return this.measuring(() => measureFile(this.connections.measurer, path, format));
   }
 
-  private async gather({ query, rowCount }: Piece): Promise<void> {
+  private async gather({ query, rowCount }: RowQuery): Promise<void> {
     const { sizing, slices } = this;
     const { gatherer } = this.connections;
     const groups = Math.ceil(sizing.batchRows / SLICES_IN_A_BATCH / sizing.rowGroupRows);

@@ -1,5 +1,5 @@
 // The file's own lock keeps other processes out and dies with its holder. The marks beside it only say who holds it, and why.
-import { messageOf, PipelineError, type ConnectOptions } from '@millrace/core';
+import { errorMessage, PipelineError, type ConnectOptions } from '@millrace/core';
 import { readFileSync, statSync } from 'node:fs';
 import { alreadyRunning, runIdOf } from '../sql/runs.js';
 
@@ -17,7 +17,7 @@ export const isBeingReopened = (path: string): boolean =>
   Math.abs(Date.now() - (statSync(reopeningMarkOf(path), { throwIfNoEntry: false })?.mtimeMs ?? 0)) < REOPENING_MARK_MS;
 
 export const isLocked = (error: unknown): boolean =>
-  /Could not set lock|already open|being used by another process/i.test(messageOf(error));
+  /Could not set lock|already open|being used by another process/i.test(errorMessage(error));
 
 function isMarkedBy(mark: string, pid: string | undefined): boolean {
   try {
@@ -29,7 +29,7 @@ function isMarkedBy(mark: string, pid: string | undefined): boolean {
 
 /** `cause` is DuckDB's error, if it gave one. */
 export function heldElsewhere(path: string, options: ConnectOptions, cause?: unknown): PipelineError {
-  const holder = /\(PID (\d+)\)/.exec(messageOf(cause))?.[1];
+  const holder = /\(PID (\d+)\)/.exec(errorMessage(cause))?.[1];
   const where = `another process${holder ? ` (PID ${holder})` : ''}`;
   if (options.access === 'write' && isMarkedBy(runMarkOf(path, options), holder)) return alreadyRunning(options, where);
   const text = `${path} is open in ${where}, such as a pipeline or a SQL client. DuckDB lets one process at a time write a file. Wait for it to end, or close it.`;

@@ -1,4 +1,4 @@
-import { messageOf } from '@millrace/core';
+import { errorMessage } from '@millrace/core';
 import { refusedQuery } from '../sql/read-only.js';
 
 /** DuckDB's words for a write in a read-only transaction, to a database that was opened for reading, or to a view. */
@@ -13,7 +13,7 @@ export async function inReadOnlyTransaction<Result>(
   try {
     return await query();
   } catch (error) {
-    throw WRITE_REFUSED.test(messageOf(error)) ? refusedQuery('this one writes', error) : error;
+    throw WRITE_REFUSED.test(errorMessage(error)) ? refusedQuery('this one writes', error) : error;
   } finally {
     // The query's own failure says more than that of a rollback.
     await connection.run('ROLLBACK').catch(() => {});

@@ -1,4 +1,4 @@
-import { budgetOf, type Rows } from '@millrace/core';
+import { splitBudget, type DataSize } from '@millrace/core';
 import type { ExportOptions } from './types.js';
 
 const MIB = 2 ** 20;
@@ -29,12 +29,12 @@ export class Sizing {
   private diskBytesPerRow: number;
 
   constructor(
-    private readonly rows: Rows,
+    private readonly rows: DataSize,
     private readonly options: ExportOptions,
   ) {
     const { settings, spillBytes, format, partitionBy = [], sortBy = [] } = options;
     this.sorts = partitionBy.length + sortBy.length > 0 || rows.rowCount > settings.loaderFileSize;
-    this.memoryBytes = budgetOf(settings).duckDB;
+    this.memoryBytes = splitBudget(settings).duckDB;
     this.shareBytes =
       Math.min(
         spillBytes,

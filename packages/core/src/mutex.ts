@@ -1,5 +1,5 @@
 /** Gives a function that runs each piece of work once the one before has settled, whether or not it failed. */
-export function takingTurns(): <Result>(work: () => Promise<Result>) => Promise<Result> {
+export function createMutex(): <Result>(work: () => Promise<Result>) => Promise<Result> {
   let turn: Promise<unknown> = Promise.resolve();
   return (work) => {
     const result = turn.then(work);

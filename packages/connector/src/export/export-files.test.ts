@@ -41,7 +41,7 @@ describe('exportFiles', () => {
   it('joins small pieces into one file, in order', async () => {
     const rows = {
       ...numbers(0, 50),
-      async *pieces() {
+      async *queries() {
         for (let from = 0; from < 50; from += 10) yield numbers(from, from + 10);
       },
     };
@@ -79,7 +79,7 @@ describe('exportFiles', () => {
     const piece = { ...numbers(0, 10_000), rowCount: 1_000_000 };
     const rows = {
       ...numbers(0, 10_000),
-      async *pieces() {
+      async *queries() {
         yield piece;
       },
     };

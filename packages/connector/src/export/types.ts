@@ -1,10 +1,10 @@
-import type { Piece, Rows, Settings } from '@millrace/core';
+import type { RowQuery, DataSize, Settings } from '@millrace/core';
 
 export type ExportFormat = 'parquet' | 'jsonl' | 'csv';
 
 /** Rows to export, such as a `TableData`. Its pieces all have the same columns, and may read local files only. */
-export interface Exportable extends Rows {
-  pieces(): AsyncIterable<Piece>;
+export interface Exportable extends DataSize {
+  queries(): AsyncIterable<RowQuery>;
 }
 
 export interface ExportOptions {

@@ -1,7 +1,7 @@
 const SAMPLES = 8;
 
 /** Roughly the memory that a value holds. Long lists are sampled. */
-export function weigh(value: unknown, depth: number = 0): number {
+export function estimateBytes(value: unknown, depth: number = 0): number {
   if (typeof value === 'string') return 16 + value.length;
   if (typeof value !== 'object' || value === null || depth > 4) return 16;
   if (ArrayBuffer.isView(value)) return 64 + value.byteLength;
@@ -9,6 +9,6 @@ export function weigh(value: unknown, depth: number = 0): number {
   const stride = Array.isArray(value) ? Math.ceil(parts.length / SAMPLES) : 1;
   let bytes = 32;
   for (let index = 0; index < parts.length; index += stride)
-    bytes += weigh(parts[index], depth + 1) * Math.min(stride, parts.length - index);
+    bytes += estimateBytes(parts[index], depth + 1) * Math.min(stride, parts.length - index);
   return bytes;
 }

@@ -1,6 +1,6 @@
 import { DuckDBInstance } from '@duckdb/node-api';
 import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, spillFolder } from '@millrace/columnar';
-import { formatBytes, messageOf, PipelineError, type Piece } from '@millrace/core';
+import { formatBytes, errorMessage, PipelineError, type RowQuery } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isOutOfMemory } from '../duckdb/sizing.js';
@@ -8,10 +8,10 @@ import { Exporter } from './exporter.js';
 import { Sizing } from './sizing.js';
 import type { Exportable, ExportedFile, ExportOptions } from './types.js';
 
-export function ofQuery(piece: Piece): Exportable {
+export function ofQuery(piece: RowQuery): Exportable {
   return {
     ...piece,
-    async *pieces() {
+    async *queries() {
       yield piece;
     },
   };
@@ -20,7 +20,7 @@ export function ofQuery(piece: Piece): Exportable {
 /** DuckDB's words for a budget that ran out say nothing of the setting that made it. */
 function explained(error: unknown, { settings }: ExportOptions): unknown {
   if (error instanceof PipelineError || !isOutOfMemory(error)) return error;
-  const problem = messageOf(error).split('\n')[0]!.replace(/\.?$/, '.');
+  const problem = errorMessage(error).split('\n')[0]!.replace(/\.?$/, '.');
   const setting = settings.storageLimit < Infinity && /offload/.test(problem) ? 'storageLimit' : 'memoryLimit';
   return new PipelineError(
     'LIMIT_EXCEEDED',

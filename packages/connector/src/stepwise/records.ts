@@ -1,5 +1,5 @@
 // What the journal's entries hold, and what they add up to. All of it is stored as JSON, under `FORMAT_VERSION`.
-import { rootNameOf, type ResourceId, type ResourceState, type Schema } from '@millrace/core';
+import { rootTableName, type ResourceId, type ResourceState, type Schema } from '@millrace/core';
 import { createHash } from 'node:crypto';
 import { historyAfter, NO_HISTORY, type History, type HistoryChange } from './history.js';
 import type { Seen } from './seen.js';
@@ -84,11 +84,11 @@ const withPipeline = ({ pipelines }: Records, changed: PipelineRecords): Pipelin
 
 function published(records: Records, intent: PendingIntent): Records {
   const { schemas = [], states = [], droppedRoots = [], droppedResources = [] } = intent;
-  const goneRoots = new Set([...droppedRoots, ...schemas.map(rootNameOf)].map((name) => name.toLowerCase()));
+  const goneRoots = new Set([...droppedRoots, ...schemas.map(rootTableName)].map((name) => name.toLowerCase()));
   const goneStates = [...droppedResources, ...states];
   const pipeline = pipelineIn(records, intent.pipeline);
   return {
-    schemas: [...records.schemas.filter((schema) => !goneRoots.has(rootNameOf(schema).toLowerCase())), ...schemas],
+    schemas: [...records.schemas.filter((schema) => !goneRoots.has(rootTableName(schema).toLowerCase())), ...schemas],
     pipelines: withPipeline(records, {
       ...pipeline,
       states: [

@@ -1,4 +1,4 @@
-import { budgetOf, messageOf, type Rows, type Settings } from '@millrace/core';
+import { splitBudget, errorMessage, type DataSize, type Settings } from '@millrace/core';
 
 const MIB = 2 ** 20;
 export const USUAL_ROW_GROUP = 122_880;
@@ -17,7 +17,7 @@ const LEAST_SOLO_BYTES = 4 * MIB;
 const MATCHING_SHARE = 0.6;
 
 export const isOutOfMemory = (error: unknown): boolean =>
-  /Out of Memory|failed to (?:allocate|pin)/i.test(messageOf(error));
+  /Out of Memory|failed to (?:allocate|pin)/i.test(errorMessage(error));
 
 /** How DuckDB must be set for some rows to load within the memory budget. */
 export interface Sizing {
@@ -33,8 +33,8 @@ export interface Sizing {
 }
 
 /** `matchesRows` is for a merge. */
-export function sizingFor(tables: readonly Rows[], matchesRows: boolean, settings: Settings): Sizing {
-  const budget = budgetOf(settings).duckDB;
+export function sizingFor(tables: readonly DataSize[], matchesRows: boolean, settings: Settings): Sizing {
+  const budget = splitBudget(settings).duckDB;
   const most = (measure: 'columnCount' | 'rowBytes'): number =>
     tables.reduce((found, table) => Math.max(found, table[measure]), 1);
   const fixedBytes = BYTES_PER_THREAD + most('columnCount') * BYTES_PER_COLUMN;

@@ -1,5 +1,5 @@
 import {
-  rootNameOf,
+  rootTableName,
   type ConnectOptions,
   type DestinationClient,
   type FileStaging,
@@ -67,7 +67,7 @@ export class StepwiseClient<Step> implements DestinationClient {
     // A run asks several times for each load. Its commit looks at the tables afresh.
     if (this.options.access === 'read' || this.listed?.head !== head)
       this.listed = { head, schemas: await this.schemasIn(records) };
-    return structuredClone(this.listed.schemas).sort((a, b) => byText(rootNameOf(a), rootNameOf(b)));
+    return structuredClone(this.listed.schemas).sort((a, b) => byText(rootTableName(a), rootTableName(b)));
   }
 
   readStates(): Promise<ResourceState[]> {
@@ -118,7 +118,7 @@ export class StepwiseClient<Step> implements DestinationClient {
     const { head, records } = await this.ledger.refresh();
     if (head === 0) return;
     const tablesIn = (schemas: readonly Schema[]): Schema['tables'] =>
-      schemas.filter((schema) => roots.includes(rootNameOf(schema))).flatMap(({ tables }) => tables);
+      schemas.filter((schema) => roots.includes(rootTableName(schema))).flatMap(({ tables }) => tables);
     const tables = [...new Set([...roots.map((root) => root.toLowerCase()), ...lowerCase(tablesIn(records.schemas))])];
     const prepare = async (_id: string, { schemas }: Records): Promise<Outcome & { steps: Step[] }> => {
       const names = tablesIn(schemas).map(({ name }) => name);
@@ -168,7 +168,7 @@ export class StepwiseClient<Step> implements DestinationClient {
 
   /** A schema whose tables the user has all dropped is forgotten. */
   private async schemasIn(records: Records, roots?: readonly string[]): Promise<Schema[]> {
-    const schemas = records.schemas.filter((schema) => roots?.includes(rootNameOf(schema).toLowerCase()) ?? true);
+    const schemas = records.schemas.filter((schema) => roots?.includes(rootTableName(schema).toLowerCase()) ?? true);
     const present = new Set(schemas.length > 0 ? (await this.tables.names()).map((name) => name.toLowerCase()) : []);
     return schemas.filter(({ tables }) => lowerCase(tables).some((name) => present.has(name)));
   }

@@ -1,6 +1,6 @@
 // A destination that cannot commit several tables together supplies these two things, and `stepwiseDestination` makes
 // the guarantees out of them: stage every table, record the intent, apply each step, then publish state.
-import type { ConnectOptions, DestinationClient, FileStaging, Load, Queries, Write } from '@millrace/core';
+import type { ConnectOptions, DestinationClient, FileStaging, Load, QueryRunner, Write } from '@millrace/core';
 
 export interface JournalEntry {
   /** From 1, with no gaps bar those that `prune` left. */
@@ -55,7 +55,7 @@ export interface StagedFiles extends Pick<FileStaging, 'put' | 'get'> {
 }
 
 /** A dataset's tables. A `Step` is small JSON data without secrets: any process on any machine may apply it. */
-export interface Tables<Step> extends Queries, Pick<DestinationClient, 'describe' | 'datasets' | 'close'> {
+export interface Tables<Step> extends QueryRunner, Pick<DestinationClient, 'describe' | 'datasets' | 'close'> {
   /** The names of the tables that exist. Cheap, unlike `describe`. */
   names(): Promise<string[]>;
   /**

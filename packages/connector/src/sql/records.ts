@@ -2,7 +2,7 @@
 import {
   checkFormatVersion,
   PipelineError,
-  rootNameOf,
+  rootTableName,
   type Load,
   type LoadFilter,
   type LoadRecord,
@@ -41,12 +41,12 @@ const FILTER_COLUMNS = {
 /** Refuses writes that grew from a schema other than the stored one. */
 export function checkSchemas(writes: readonly Write[], stored: readonly Schema[]): void {
   for (const { schema, previous } of writes) {
-    const root = schema && rootNameOf(schema);
+    const root = schema && rootTableName(schema);
     if (
       root &&
       !isDeepStrictEqual(
         previous,
-        stored.find((other) => rootNameOf(other).toLowerCase() === root.toLowerCase()),
+        stored.find((other) => rootTableName(other).toLowerCase() === root.toLowerCase()),
       )
     ) {
       throw new PipelineError('SCHEMA_CONFLICT', `Another load has just changed the schema of "${root}". Run again.`);
@@ -136,7 +136,7 @@ export class Records {
 
   /** `DestinationClient.drop`, within the caller's transaction. */
   async drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
-    const schemas = (await this.schemas()).filter((schema) => roots.includes(rootNameOf(schema)));
+    const schemas = (await this.schemas()).filter((schema) => roots.includes(rootTableName(schema)));
     for (const { name } of schemas.flatMap(({ tables }) => tables))
       await this.dataset.run(`DROP TABLE IF EXISTS ${this.dataset.table(name)}`);
     for (const root of roots) await this.dropSchema(root);
@@ -145,9 +145,9 @@ export class Records {
   }
 
   private async saveSchema(schema: Schema): Promise<void> {
-    await this.dropSchema(rootNameOf(schema));
+    await this.dropSchema(rootTableName(schema));
     await this.dataset.run(`INSERT INTO ${this.dataset.table('_mr_schemas')} VALUES ($1, $2)`, [
-      rootNameOf(schema),
+      rootTableName(schema),
       JSON.stringify(schema),
     ]);
   }

@@ -11,7 +11,7 @@ import {
   quoteText,
   spillFolder,
 } from '@millrace/columnar';
-import { budgetOf, type Settings } from '@millrace/core';
+import { splitBudget, type Settings } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { inReadOnlyTransaction } from '../duckdb/read-only.js';
@@ -81,7 +81,7 @@ async function withViews<Result>(
   const instance = await DuckDBInstance.create(':memory:', {
     ...DUCKDB_OPTIONS,
     threads: String(settings.cpuLimit),
-    memory_limit: duckDBSize(budgetOf(settings).duckDB),
+    memory_limit: duckDBSize(splitBudget(settings).duckDB),
     temp_directory: join(folder, 'spill'),
   });
   const connection = await connectInUtc(instance);

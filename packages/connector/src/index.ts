@@ -1,0 +1,3 @@
+// All of `millrace/connector`. Every name here is a promise to connectors in other packages.
+export * from './destination.js';
+export * from './source.js';
