@@ -8,7 +8,7 @@ import {
   type StoredTable,
   type TableWriter,
 } from '@millrace/core';
-import { parseState } from './incremental/state.js';
+import { parseState } from './incremental/state-document.js';
 import { hasUnlistedWriters, isSameWriter, withWriters } from './ownership/writers.js';
 import { unitsOf, type Manifest } from './packages/manifest.js';
 
@@ -25,7 +25,10 @@ export function schemasAfter(stored: readonly Schema[], pending: readonly Manife
   return [...schemas.values()];
 }
 
-export type Records = Pick<DestinationClient, 'readSchemas' | 'readStates' | 'readSeen' | 'readLoads' | 'describe'>;
+export type CatalogSource = Pick<
+  DestinationClient,
+  'readSchemas' | 'readStates' | 'readSeen' | 'readLoads' | 'describe'
+>;
 
 /** What someone has taken away from a root table or its nested tables. */
 export interface Damage {
@@ -50,7 +53,7 @@ export class Catalog {
 
   private constructor(
     private readonly pipeline: string,
-    private readonly client: Records,
+    private readonly client: CatalogSource,
     private readonly pending: readonly Manifest[],
     schemas: readonly Schema[],
     readonly states: readonly ResourceState[],
@@ -58,7 +61,7 @@ export class Catalog {
     for (const schema of schemasAfter(schemas, pending)) this.schemas.set(rootTableName(schema).toLowerCase(), schema);
   }
 
-  static async read(pipeline: string, client: Records, pending: readonly Manifest[]): Promise<Catalog> {
+  static async read(pipeline: string, client: CatalogSource, pending: readonly Manifest[]): Promise<Catalog> {
     let states = await client.readStates();
     for (const { loadId, states: changes } of pending) {
       states = [
@@ -70,7 +73,7 @@ export class Catalog {
   }
 
   /** Destinations tell names apart without regard to case. */
-  schemaOf(root: string): Schema | undefined {
+  findSchema(root: string): Schema | undefined {
     return this.schemas.get(root.toLowerCase());
   }
 
@@ -79,8 +82,8 @@ export class Catalog {
   }
 
   /** The resources that have rows in a root table. Of those from format version 1, it knows this pipeline's. */
-  writersOf(root: string): TableWriter[] {
-    const schema = this.schemaOf(root);
+  listWriters(root: string): TableWriter[] {
+    const schema = this.findSchema(root);
     const listed = schema?.writers ?? [];
     if (!schema || !hasUnlistedWriters(schema)) return [...listed];
     const unlisted = this.states
@@ -94,7 +97,7 @@ export class Catalog {
   findWriter(root: string, id: ResourceId): TableWriter | undefined {
     const wanted = { pipeline: this.pipeline, source: id.source, resource: id.resource };
     const isWanted = (writer: TableWriter): boolean => isSameWriter(writer, wanted);
-    return this.schemaOf(root)?.writers?.find(isWanted) ?? this.writersOf(root).find(isWanted);
+    return this.findSchema(root)?.writers?.find(isWanted) ?? this.listWriters(root).find(isWanted);
   }
 
   hasRowsFrom(root: string, id: ResourceId): boolean {
@@ -108,7 +111,7 @@ export class Catalog {
   async findDamage(roots: readonly string[], columnsMatter: boolean): Promise<Map<string, Damage>> {
     const pendingRoots = this.pending.flatMap(({ writes }) => writes.map(({ schema }) => rootTableName(schema)));
     const schemas = roots
-      .flatMap((root) => this.schemaOf(root) ?? [])
+      .flatMap((root) => this.findSchema(root) ?? [])
       .filter((schema) => (columnsMatter || schema.tables.length > 1) && !pendingRoots.includes(rootTableName(schema)));
     const names = schemas.flatMap(({ tables }) => tables.map(({ name }) => name));
     const described = names.length > 0 ? await this.client.describe(names) : [];
@@ -120,11 +123,11 @@ export class Catalog {
     return damages;
   }
 
-  stateOf(id: ResourceId): ResourceState | undefined {
+  findState(id: ResourceId): ResourceState | undefined {
     return this.states.find((state) => isSameResource(state, id));
   }
 
-  async seenOf(id: ResourceId): Promise<SeenEntry[]> {
+  async readSeen(id: ResourceId): Promise<SeenEntry[]> {
     let seen = await this.client.readSeen(id);
     for (const { clearSeen, addSeen } of this.pending.flatMap(({ states }) =>
       states.filter((change) => isSameResource(change, id)),

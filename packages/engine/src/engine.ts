@@ -26,11 +26,11 @@ import { PackageStore } from './packages/store.js';
 import { watchRun } from './progress/index.js';
 import { checkUnits } from './run/check-units.js';
 import { beforeQuery } from './run/early-queries.js';
-import { aborted, failureOf, failureOfRun, reworded } from './run/failure.js';
+import { aborted, toPipelineError, toRunError, reworded } from './run/failure.js';
 import { Meter } from './run/meter.js';
 import { Recorder } from './run/recorder.js';
 import { withRetries } from './run/retry.js';
-import { Scratch } from './run/scratch.js';
+import { ScratchSpace } from './run/scratch.js';
 import type { Session } from './run/session.js';
 import { watchForStop } from './run/signals.js';
 import { extractAll, finishPackages, runAll } from './run/stages.js';
@@ -125,7 +125,7 @@ export class Engine {
     try {
       return await work(client);
     } catch (error) {
-      throw failureOf(error, 'QUERY_FAILED');
+      throw toPipelineError(error, 'QUERY_FAILED');
     } finally {
       await client.close();
     }
@@ -152,10 +152,10 @@ export class Engine {
     const { abilities } = destination;
     checkOptions('run()', options, RUN_RULES);
     const meter = new Meter();
-    const scratch = new Scratch(store.folder, settings);
+    const scratch = new ScratchSpace(store.folder, settings);
     const tracer = new Tracer(settings, meter, scratch);
     const recorder = new Recorder(units, this.emitter(), tracer);
-    const labelOf = ({ source, resource }: Unit): string => recorder.labelOf({ source, resource: resource.name });
+    const labelOf = ({ source, resource }: Unit): string => recorder.label({ source, resource: resource.name });
     recorder.emit({ type: 'started', pipeline, destination: redact(destination.id), resources: units.map(labelOf) });
     const watch = watchForStop(options.signal);
     const { signal } = watch;
@@ -187,7 +187,7 @@ export class Engine {
         await client.close();
       }
     } catch (error) {
-      fatal = failureOf(signal.aborted ? aborted(signal) : error, 'DESTINATION_FAILED');
+      fatal = toPipelineError(signal.aborted ? aborted(signal) : error, 'DESTINATION_FAILED');
     } finally {
       watch.release();
     }
@@ -221,7 +221,7 @@ export class Engine {
       ...(fatal && { error: { code: fatal.code, message: fatal.message } }),
     });
     if (failures.length === 0) return report;
-    const failure = fatal ? reworded(fatal, fatal.message, report) : failureOfRun(recorder.failures, report);
+    const failure = fatal ? reworded(fatal, fatal.message, report) : toRunError(recorder.failures, report);
     redactDeep(failure);
     throw failure;
   }
@@ -249,12 +249,12 @@ export class Engine {
         destination.connect({ pipeline, dataset, settings: this.settings, access }),
       );
     } catch (error) {
-      throw failureOf(error, 'DESTINATION_FAILED');
+      throw toPipelineError(error, 'DESTINATION_FAILED');
     }
   }
 
   private workDirFailure(error: unknown): PipelineError {
-    const failure = failureOf(error, 'INVALID_OPTION');
+    const failure = toPipelineError(error, 'INVALID_OPTION');
     return failure.code === 'DISK_FULL'
       ? failure
       : reworded(

@@ -7,7 +7,7 @@ export type { ResourceStatus, StoredStatus } from './manage/status.js';
 export { listPipelines, type PipelineIdentity } from './packages/store.js';
 export { jsonLines } from './progress/json-lines.js';
 export { lineOf, summaryOf } from './progress/summary.js';
-export { aborted, failureOf } from './run/failure.js';
+export { aborted, toPipelineError } from './run/failure.js';
 export { watchForStop } from './run/signals.js';
 export type { Ref, RunPlan, Shelf, StoredFailure } from './shards/documents.js';
 export { concludeRun, type Outcome } from './shards/outcome.js';

@@ -2,7 +2,7 @@
 import { checkFormatVersion, PipelineError, redact, type Destination, type ErrorCode, type Unit } from '@millrace/core';
 import {
   concludeRun,
-  failureOf,
+  toPipelineError,
   ShardEngine,
   type Job,
   type Ref,
@@ -93,7 +93,7 @@ export function activitiesOf(
   /** A message may quote a row, so Temporal is told only where it is. One about the staging itself cannot go there, and holds no row. */
   async function failureFor(run: string, error: unknown): Promise<Error> {
     const { attempt, activityType } = Context.current().info;
-    const { code, message } = failureOf(error, 'SOURCE_FAILED');
+    const { code, message } = toPipelineError(error, 'SOURCE_FAILED');
     log.failure(`${activityType} failed at attempt ${attempt}: ${message}`);
     // A lock may be that of a worker that died. A commit also waits for a live one, since its shards are worth keeping.
     const isRetried =
@@ -113,7 +113,7 @@ export function activitiesOf(
         details: isLate ? [] : [stored],
       });
     } catch (unstored) {
-      const failure = failureOf(unstored, 'DESTINATION_FAILED');
+      const failure = toPipelineError(unstored, 'DESTINATION_FAILED');
       return ApplicationFailure.create({
         type: failure.code,
         message: `The staging cannot be written: ${failure.message}`,

@@ -1,17 +1,17 @@
 import { takeRows } from '@millrace/columnar';
 import { arrowReader, arrowRowReader, pageLength, type ArrowPage, type RowsPage } from '@millrace/core';
-import { valueAt } from '../schema/values.js';
+import { valueAt } from '../normalize/values/plain-values.js';
 
 export type Locate = (index: number) => string;
 
 /** A page that user code could see, with where each of its rows came from. */
-export interface Located {
+export interface LocatedPage {
   readonly page: RowsPage | ArrowPage;
   readonly locate: Locate;
 }
 
 /** An Arrow batch stays one. */
-export function keepRows({ page, locate }: Located, indices: readonly number[]): Located {
+export function keepRows({ page, locate }: LocatedPage, indices: readonly number[]): LocatedPage {
   if (indices.length === pageLength(page)) return { page, locate };
   const kept: Locate = (index) => locate(indices[index]!);
   if (page.kind === 'arrow') return { page: { kind: 'arrow', batch: takeRows(page.batch, indices) }, locate: kept };

@@ -1,15 +1,15 @@
 // What a resource's `incremental` options say about values: their order, their range, and which cannot be trusted.
 import { looksLikeTime, PipelineError, type IncrementalOptions, type ResourceOptions } from '@millrace/core';
-import { MICROS_PER_UNIT } from '../schema/convert.js';
-import { describeValue } from '../schema/values.js';
-import { compare, isMiscounted, lagged, pointOf, type Point } from './point.js';
+import { MICROS_PER_UNIT } from '../normalize/values/convert.js';
+import { describeValue } from '../normalize/values/plain-values.js';
+import { compare, isMiscounted, subtractLag, toOrderedValue, type OrderedValue } from './ordered-value.js';
 
 export class CursorOrder {
   readonly path: string;
   /** 1 for a cursor that moves up. */
   readonly sign: 1 | -1;
-  readonly initial: Point | undefined;
-  readonly end: Point | undefined;
+  readonly initial: OrderedValue | undefined;
+  readonly end: OrderedValue | undefined;
   readonly direction: 'asc' | 'desc';
   readonly onNull: NonNullable<IncrementalOptions['onNull']>;
   readonly rowOrder: IncrementalOptions['rowOrder'];
@@ -26,8 +26,8 @@ export class CursorOrder {
     this.path = path;
     this.direction = incremental.direction ?? 'asc';
     this.sign = this.direction === 'desc' ? -1 : 1;
-    this.initial = pointOf(incremental.initialValue);
-    this.end = pointOf(incremental.endValue);
+    this.initial = toOrderedValue(incremental.initialValue);
+    this.end = toOrderedValue(incremental.endValue);
     this.onNull = incremental.onNull ?? 'fail';
     this.rowOrder = incremental.rowOrder;
     this.lag = incremental.lag;
@@ -43,25 +43,25 @@ export class CursorOrder {
   }
 
   /** Positive if the cursor reaches `a` after `b`. NaN for values of two kinds. */
-  compare(a: Point, b: Point): number {
+  compare(a: OrderedValue, b: OrderedValue): number {
     return compare(a, b) * this.sign;
   }
 
   /** The one that the cursor reaches later. */
-  later(a: Point, b: Point | undefined): Point {
+  later(a: OrderedValue, b: OrderedValue | undefined): OrderedValue {
     return b && this.compare(b, a) > 0 ? b : a;
   }
 
   /** Where to start again after `last`. A `lag` does not reach back past `initialValue`. */
-  lookBack(last: Point): Point {
+  lookBack(last: OrderedValue): OrderedValue {
     if (this.lag === undefined) return last;
     const { initial } = this;
-    const start = lagged(last, this.lag, this.sign, this.unit);
+    const start = subtractLag(last, this.lag, this.sign, this.unit);
     return initial && this.compare(last, initial) >= 0 ? this.later(start, initial) : start;
   }
 
   /** For a cursor of times that moves up: the key of the moment when reading began. */
-  presentKey(kind: Point['kind']): number | undefined {
+  presentKey(kind: OrderedValue['kind']): number | undefined {
     if (this.sign < 0) return undefined;
     // The clock counts whole milliseconds, and a row may be from the one that it shows.
     const micros = this.startedMs * 1000 + 999;
@@ -70,12 +70,12 @@ export class CursorOrder {
   }
 
   /** Such a row loads, but the cursor does not go there: rows with earlier times are still to come. */
-  isFuture({ kind, key }: Point): boolean {
+  isFuture({ kind, key }: OrderedValue): boolean {
     return (key as number | bigint) > (this.presentKey(kind) ?? Infinity);
   }
 
   /** Refuses text whose characters would put rows in the wrong order, and so lose some. */
-  checkSpelling({ kind, value }: Point, other: Point | undefined): void {
+  checkSpelling({ kind, value }: OrderedValue, other: OrderedValue | undefined): void {
     if (kind !== 'text') return;
     const problem = `The cursor "${this.path}" is ${describeValue(value)}`;
     if (looksLikeTime(String(value))) {

@@ -1,17 +1,17 @@
 import { PipelineError, type CursorRange } from '@millrace/core';
-import { describeValue, isNull } from '../schema/values.js';
+import { describeValue, isNull } from '../normalize/values/plain-values.js';
 import type { CursorOrder } from './cursor-order.js';
-import { parsePoint, printValue, type LoadedRows, type PortableRows } from './loaded-rows.js';
-import { compare, pointOf, type Point, type StoredValue } from './point.js';
+import { parseOrderedValue, printValue, type LoadedRows, type PortableRows } from './loaded-rows.js';
+import { compare, toOrderedValue, type OrderedValue, type StoredCursorValue } from './ordered-value.js';
 import { hashRow } from './row-hash.js';
-import type { CursorExtras } from './state.js';
-import type { Tracking } from './tracking.js';
+import type { CursorExtras } from './state-document.js';
+import type { ResumeRules } from './resume-rules.js';
 
 /** A table that can take a row twice has at most this many remembered. Past that, they load again in the next run. */
 const MOST_OPTIONAL_HASHES = 10_000;
 
 /** Rows as a cursor needs them, whatever their route. `rowAt` is asked only for rows that must be remembered. */
-export interface Candidates {
+export interface CursorInput {
   readonly start: number;
   readonly end: number;
   valueAt(index: number): unknown;
@@ -19,19 +19,19 @@ export interface Candidates {
   reject(index: number, reason: string): void;
 }
 
-export interface Selection {
+export interface CursorSelection {
   readonly indices: number[];
   /** For each index. A null cursor that is included has none. */
-  readonly points: (Point | undefined)[];
+  readonly points: (OrderedValue | undefined)[];
 }
 
 /** Where a cursor stands between runs. */
-export interface CursorPlace extends CursorExtras {
-  readonly last?: StoredValue;
+export interface CursorState extends CursorExtras {
+  readonly last?: StoredCursorValue;
 }
 
 /** What one shard did to a cursor, as JSON. */
-export interface CursorPortion {
+export interface CursorDelta {
   readonly last: string;
   readonly unhashedUpTo: string;
   readonly hasUnhashedNulls: boolean;
@@ -43,25 +43,25 @@ export interface CursorPortion {
 }
 
 /** Rows broke `rowOrder` while they were committing in pieces. */
-export class UnorderedPieces extends PipelineError {}
+export class UnsortedRowsError extends PipelineError {}
 
 /** One table's cursor over one reading: it picks the rows that are new, and notes how far they reach. */
 export class Cursor {
   /** Where the source is asked to start. */
-  readonly start: Point | undefined;
+  readonly start: OrderedValue | undefined;
   /** Rows before this are dropped. */
-  readonly lowest: Point | undefined;
+  readonly lowest: OrderedValue | undefined;
   /** The furthest value loaded, in this run or before, that was not in the future. */
-  last: Point | undefined;
+  last: OrderedValue | undefined;
   /** The value of the row before, for the check of `rowOrder`. */
-  previous: Point | undefined;
-  private readonly boundary: Point | undefined;
+  previous: OrderedValue | undefined;
+  private readonly boundary: OrderedValue | undefined;
   private readonly rows: LoadedRows;
-  private readonly repeats: [Point | undefined, string][] = [];
+  private readonly repeats: [OrderedValue | undefined, string][] = [];
   /** What earlier runs loaded without remembering it. */
-  private readonly earlierUnhashed: Point | undefined;
+  private readonly earlierUnhashed: OrderedValue | undefined;
   /** The same for this run. */
-  private unhashedUpTo: Point | undefined;
+  private unhashedUpTo: OrderedValue | undefined;
   private hasUnhashedNulls = false;
   private hasLoaded = false;
   private hasLeftRange = false;
@@ -71,17 +71,17 @@ export class Cursor {
 
   constructor(
     readonly order: CursorOrder,
-    readonly tracking: Tracking,
-    private readonly place: CursorPlace,
-    openRows: (boundary: Point | undefined) => LoadedRows,
+    readonly rules: ResumeRules,
+    private readonly place: CursorState,
+    openRows: (boundary: OrderedValue | undefined) => LoadedRows,
     /** Whether rows have broken `rowOrder`, in this run or before. */
     public isUnordered: boolean,
   ) {
-    this.last = this.boundary = pointOf(place.last);
+    this.last = this.boundary = toOrderedValue(place.last);
     this.rows = openRows(this.boundary);
-    this.earlierUnhashed = pointOf(place.unhashedUpTo);
+    this.earlierUnhashed = toOrderedValue(place.unhashedUpTo);
     this.start = this.last ? this.resumeFrom(this.last) : order.initial;
-    this.lowest = tracking.takesEarlierRows ? order.initial : this.start;
+    this.lowest = rules.takesEarlierRows ? order.initial : this.start;
     if (this.last) order.checkSpelling(this.last, undefined);
   }
 
@@ -102,24 +102,24 @@ export class Cursor {
   }
 
   /** The values at which a row may have loaded before. */
-  get expectedPoints(): Point[] {
-    return this.tracking.skipsRepeats ? this.rows.unmetPoints : [];
+  get expectedPoints(): OrderedValue[] {
+    return this.rules.skipsRepeats ? this.rows.unmetPoints : [];
   }
 
   /** Whether a row with a null cursor may have loaded before. */
   get expectsNulls(): boolean {
-    const { appends, skipsRepeats } = this.tracking;
+    const { appends, skipsRepeats } = this.rules;
     return (skipsRepeats && this.rows.expects(undefined)) || (appends && this.place.hasUnhashedNulls === true);
   }
 
   /** Rows up to this value cannot be told from those that have loaded, and would then be appended twice. */
-  get doubtfulUpTo(): Point | undefined {
-    return this.tracking.appends ? this.earlierUnhashed : undefined;
+  get doubtfulUpTo(): OrderedValue | undefined {
+    return this.rules.appends ? this.earlierUnhashed : undefined;
   }
 
   /** The rows to load. The cursor stays where it is until `advance` hears what became of them. */
-  select(rows: Candidates): Selection {
-    const selection: Selection = { indices: [], points: [] };
+  select(rows: CursorInput): CursorSelection {
+    const selection: CursorSelection = { indices: [], points: [] };
     for (let index = rows.start; index < rows.end; index++) {
       const value = rows.valueAt(index);
       const point = isNull(value) ? undefined : this.readPoint(value, rows, index);
@@ -133,12 +133,12 @@ export class Cursor {
 
   /** Moves on to the furthest selected row that loaded. A bad row must not move it: its value may be what is bad. */
   advance(
-    { indices, points }: Selection,
+    { indices, points }: CursorSelection,
     rowAt: (index: number) => unknown,
     hasLoaded: (index: number) => boolean = () => true,
   ): void {
     indices.forEach((index, at) => hasLoaded(index) && this.reach(points[at]));
-    if (!this.tracking.isResumed) return;
+    if (!this.rules.isResumed) return;
     const isNeeded = this.neededValues();
     if (this.rows.size >= this.pruneAt || !this.hasRoomFor(indices.length)) this.prune(isNeeded);
     indices.forEach((index, at) => {
@@ -150,7 +150,7 @@ export class Cursor {
   }
 
   /** Notes that a row with this value has loaded. */
-  reach(point: Point | undefined): void {
+  reach(point: OrderedValue | undefined): void {
     this.hasLoaded = true;
     if (!point || (this.last && !(this.order.compare(point, this.last) > 0)) || this.order.isFuture(point)) return;
     // A lag of the wrong kind should fail this run, not the next.
@@ -160,7 +160,7 @@ export class Cursor {
 
   /** Whether this many more rows can be remembered. */
   hasRoomFor(count: number): boolean {
-    return this.tracking.appends || this.rows.size + count <= MOST_OPTIONAL_HASHES;
+    return this.rules.appends || this.rows.size + count <= MOST_OPTIONAL_HASHES;
   }
 
   /** For a page with more rows to remember than there is room for. It holds until `apartFromOrder` has ended. */
@@ -179,7 +179,7 @@ export class Cursor {
     }
   }
 
-  private noteUnhashed(point: Point | undefined): void {
+  private noteUnhashed(point: OrderedValue | undefined): void {
     if (point) this.unhashedUpTo = this.order.later(point, this.unhashedUpTo);
     else this.hasUnhashedNulls = true;
   }
@@ -194,7 +194,7 @@ export class Cursor {
     const { path, rowOrder, commitsInPieces } = this.order;
     this.isUnordered = true;
     if (!commitsInPieces) return;
-    throw new UnorderedPieces(
+    throw new UnsortedRowsError(
       'INVALID_SOURCE',
       `The rows are not sorted by "${path}" as rowOrder: '${rowOrder}' promises, so a run that resumed from a piece would miss some. Sort them, or remove "rowOrder" and "commitEvery".`,
     );
@@ -204,7 +204,7 @@ export class Cursor {
   checkCutShort(): void {
     const { path, rowOrder, direction } = this.order;
     const isSorted = rowOrder === direction && !this.isUnordered;
-    if (!this.tracking.isResumed || this.last === this.boundary || isSorted || this.isExhausted) return;
+    if (!this.rules.isResumed || this.last === this.boundary || isSorted || this.isExhausted) return;
     throw new PipelineError(
       'INVALID_SOURCE',
       `A step such as .limit() or take() ended the reading early, so the cursor "${path}" could pass rows that were not read, and no later run would load them. Remove that step, or sort the rows by the cursor and give rowOrder: '${direction}'.`,
@@ -212,8 +212,8 @@ export class Cursor {
   }
 
   /** Writes the rows that the next run must know, and gives where it is to start. */
-  save(): CursorPlace {
-    const { appends } = this.tracking;
+  save(): CursorState {
+    const { appends } = this.rules;
     const isNeeded = this.neededValues();
     // Under a merge, a row that has not come again may have been replaced, and must load if it returns.
     const keepsEarlier = appends || !this.hasLoaded;
@@ -229,7 +229,7 @@ export class Cursor {
     };
   }
 
-  get portion(): CursorPortion {
+  get delta(): CursorDelta {
     this.prune(this.neededValues());
     return {
       last: printValue(this.last?.value),
@@ -243,41 +243,41 @@ export class Cursor {
   }
 
   /** Moves as the shard's rows would have moved it. Gives false if it would have picked other rows than the shard did. */
-  absorb(portion: CursorPortion): boolean {
-    if (!portion.repeats.every(([value, hash]) => this.rows.cross(parsePoint(value), hash))) return false;
-    const [last, unhashed] = [parsePoint(portion.last), parsePoint(portion.unhashedUpTo)];
+  absorb(delta: CursorDelta): boolean {
+    if (!delta.repeats.every(([value, hash]) => this.rows.cross(parseOrderedValue(value), hash))) return false;
+    const [last, unhashed] = [parseOrderedValue(delta.last), parseOrderedValue(delta.unhashedUpTo)];
     if (last && this.last && Number.isNaN(compare(last, this.last))) return false;
-    if (portion.hasLoaded) this.reach(last);
-    this.isUnordered ||= portion.isUnordered;
+    if (delta.hasLoaded) this.reach(last);
+    this.isUnordered ||= delta.isUnordered;
     if (unhashed) this.noteUnhashed(unhashed);
-    if (portion.hasUnhashedNulls) this.noteUnhashed(undefined);
-    for (const [value, hashes] of portion.rows) for (const hash of hashes) this.rows.add(parsePoint(value), hash);
+    if (delta.hasUnhashedNulls) this.noteUnhashed(undefined);
+    for (const [value, hashes] of delta.rows) for (const hash of hashes) this.rows.add(parseOrderedValue(value), hash);
     return true;
   }
 
   /** The first value whose rows the next run may be given again. */
-  rememberedFrom(): Point | undefined {
+  rememberedFrom(): OrderedValue | undefined {
     const { last, order } = this;
-    return last && this.tracking.appends ? order.later(order.lookBack(last), this.start) : last;
+    return last && this.rules.appends ? order.later(order.lookBack(last), this.start) : last;
   }
 
   /** A table that appends can look back only over the rows that it remembers. */
-  private resumeFrom(last: Point): Point {
+  private resumeFrom(last: OrderedValue): OrderedValue {
     const start = this.order.lookBack(last);
-    return this.tracking.appends ? this.order.later(start, pointOf(this.place.since) ?? last) : start;
+    return this.rules.appends ? this.order.later(start, toOrderedValue(this.place.since) ?? last) : start;
   }
 
-  private neededValues(): (point: Point | undefined) => boolean {
+  private neededValues(): (point: OrderedValue | undefined) => boolean {
     const from = this.rememberedFrom();
     return (point) => !point || !from || !(this.order.compare(point, from) < 0);
   }
 
-  private prune(isNeeded: (point: Point | undefined) => boolean): void {
+  private prune(isNeeded: (point: OrderedValue | undefined) => boolean): void {
     this.rows.prune(isNeeded);
     this.pruneAt = 2 * this.rows.size + 16;
   }
 
-  private takesNull(rows: Candidates, index: number): boolean {
+  private takesNull(rows: CursorInput, index: number): boolean {
     const { onNull, path } = this.order;
     if (onNull === 'fail') {
       const cure = `To load or skip such rows, set "onNull" to 'include' or 'exclude'.`;
@@ -287,8 +287,8 @@ export class Cursor {
   }
 
   /** Rejects a value that cannot be compared with the others. */
-  private readPoint(value: unknown, rows: Candidates, index: number): Point | undefined {
-    const point = pointOf(value);
+  private readPoint(value: unknown, rows: CursorInput, index: number): OrderedValue | undefined {
+    const point = toOrderedValue(value);
     const other = this.last ?? this.start ?? this.order.end ?? this.previous;
     if (point) this.order.checkSpelling(point, other);
     if (point && !(other && Number.isNaN(compare(point, other)))) return point;
@@ -298,7 +298,7 @@ export class Cursor {
     return undefined;
   }
 
-  private isInRange(point: Point): boolean {
+  private isInRange(point: OrderedValue): boolean {
     const { order, previous, lowest } = this;
     if (
       order.rowOrder &&
@@ -314,8 +314,8 @@ export class Cursor {
     return !isBefore && !isPast;
   }
 
-  private isRepeat(point: Point | undefined, rows: Candidates, index: number): boolean {
-    if (!this.tracking.skipsRepeats) return false;
+  private isRepeat(point: OrderedValue | undefined, rows: CursorInput, index: number): boolean {
+    if (!this.rules.skipsRepeats) return false;
     if (this.rows.expects(point)) {
       const hash = hashRow(rows.rowAt(index));
       if (this.rows.meet(point, hash)) return this.repeats.push([point, hash]) > 0;
@@ -323,9 +323,9 @@ export class Cursor {
     const { doubtfulUpTo } = this;
     const isDoubtful = point
       ? doubtfulUpTo !== undefined && this.order.compare(point, doubtfulUpTo) <= 0
-      : this.tracking.appends && this.place.hasUnhashedNulls;
+      : this.rules.appends && this.place.hasUnhashedNulls;
     if (!isDoubtful) return false;
-    const { table } = this.tracking;
+    const { table } = this.rules;
     throw new PipelineError(
       'INVALID_OPTION',
       `"${table}" appends, and nothing shows which rows it has loaded with "${this.order.path}" at ${describeValue(point?.value ?? null)}, so they could load twice. Give it a key and writeDisposition: 'merge', or load it anew with resources: ['${table}'] and refresh: true.`,

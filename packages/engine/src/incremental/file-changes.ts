@@ -52,7 +52,7 @@ export class FileChanges<File extends ListedFile> {
     for (const url of untraced) forgetLoadsOf(url, memory, listed);
   }
 
-  private async compare(file: File, { files: memory, tracking }: Position): Promise<LoadedBytes | 'rewritten'> {
+  private async compare(file: File, { files: memory, rules: tracking }: Position): Promise<LoadedBytes | 'rewritten'> {
     const record = memory.get(file.url);
     if (!record) return 0;
     if (record.version === fileVersion(file)) return undefined;

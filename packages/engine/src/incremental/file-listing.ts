@@ -7,7 +7,7 @@ import {
   type ListedFile,
   type LoadedFiles,
 } from '@millrace/core';
-import type { Audience, TablePlan } from '../lineage/table-plan.js';
+import type { TableSet, TablePlan } from '../lineage/table-plan.js';
 import { FileChanges } from './file-changes.js';
 import { fileVersion, type FileRecord } from './file-memory.js';
 import type { Position } from './position.js';
@@ -24,7 +24,7 @@ interface PickedFile {
   readonly loadedBytes: number;
 }
 
-const audienceOf = (positions: readonly Position[]): Audience =>
+const toTableSet = (positions: readonly Position[]): TableSet =>
   positions.reduce((bits, { table }) => bits | table.bit, 0n);
 
 function otherListing(): PipelineError {
@@ -40,11 +40,11 @@ function otherListing(): PipelineError {
 export class FileListing {
   /** Under `commitEvery`: the listing that the next round goes on with. */
   paused:
-    { key: string; picks: AsyncIterator<PickedFile>; next: PickedFile; audience: Audience | undefined } | undefined;
+    { key: string; picks: AsyncIterator<PickedFile>; next: PickedFile; targets: TableSet | undefined } | undefined;
   /** Whether the last round passed over files that other tables need. */
   hasDeferred = false;
   /** By URL, the tables that earlier rounds have given a file to. It is kept only where there are several tables. */
-  readonly served = new Map<string, Audience>();
+  readonly served = new Map<string, TableSet>();
   readonly total = { bytes: 0, rows: 0 };
 
   constructor(
@@ -80,7 +80,7 @@ export class FileListing {
 export class FileRound implements LoadedFiles {
   isUsed = false;
   /** The tables that this round's rows are for. The first file decides. */
-  audience: Audience | undefined;
+  targets: TableSet | undefined;
   /** Whether a shard could read any of its files without knowing more than their names. */
   isPlain = true;
   private readonly picks = new Map<unknown, PickedFile>();
@@ -89,7 +89,7 @@ export class FileRound implements LoadedFiles {
   private readonly read = new Set<ListedFile>();
 
   constructor(private readonly listing: FileListing) {
-    this.audience = listing.paused?.audience;
+    this.targets = listing.paused?.targets;
     if (!listing.paused) listing.hasDeferred = false;
   }
 
@@ -98,14 +98,14 @@ export class FileRound implements LoadedFiles {
   }
 
   /** The URLs that are values of the resource's `mergeKey`, of the files that load again. They may have no rows now. */
-  get reloadedGroups(): { url: string; audience: Audience }[] {
+  get reloadedGroups(): { url: string; targets: TableSet }[] {
     const { owner } = this.listing;
     const [mergeKey, ...others] = owner.key('mergeKey');
     if (mergeKey === undefined || mergeKey !== this.reader?.fileColumn || others.length > 0) return [];
     return this.loadedPicks().flatMap(({ file: { url }, positions }) => {
-      const getsAllRows = ({ tracking }: Position): boolean => !owner.hasCursor || tracking.takesEarlierRows;
-      const audience = audienceOf(positions.filter((each) => each.files.get(url) && getsAllRows(each)));
-      return audience ? [{ url, audience }] : [];
+      const getsAllRows = ({ rules: tracking }: Position): boolean => !owner.hasCursor || tracking.takesEarlierRows;
+      const targets = toTableSet(positions.filter((each) => each.files.get(url) && getsAllRows(each)));
+      return targets ? [{ url, targets }] : [];
     });
   }
 
@@ -122,11 +122,11 @@ export class FileRound implements LoadedFiles {
       for (let next = resumed ? { value: resumed.next } : await picks.next(); !next.done; next = await picks.next()) {
         const pick = next.value as PickedFile;
         if (listing.total.bytes >= until) {
-          listing.paused = { key: files.key, picks, next: pick, audience: this.audience };
+          listing.paused = { key: files.key, picks, next: pick, targets: this.targets };
           return;
         }
         listing.total.bytes += pick.file.size - pick.loadedBytes;
-        if (pick.positions.some(({ tracking }) => tracking.isResumed)) this.picks.set(pick.file, pick);
+        if (pick.positions.some(({ rules: tracking }) => tracking.isResumed)) this.picks.set(pick.file, pick);
         yield pick.file as File;
       }
     } finally {
@@ -180,7 +180,7 @@ export class FileRound implements LoadedFiles {
   private async rememberFile({ file, files, positions }: PickedFile, loadId: string): Promise<void> {
     const checksum = await files.checksumIfRead(file);
     const fileColumn = this.reader?.isDirect ? this.reader.fileColumn : undefined;
-    for (const { files: memory, tracking } of positions) {
+    for (const { files: memory, rules: tracking } of positions) {
       if (!tracking.isResumed) continue;
       const earlier: FileRecord | undefined = tracking.appends ? memory.get(file.url) : undefined;
       memory.remember(file.url, {
@@ -220,14 +220,14 @@ export class FileRound implements LoadedFiles {
         if (loadedBytes !== undefined) needs.set(loadedBytes, [...(needs.get(loadedBytes) ?? []), position]);
       }
       for (const [loadedBytes, needing] of needs) {
-        const audience = audienceOf(needing);
-        this.audience ??= audience;
+        const targets = toTableSet(needing);
+        this.targets ??= targets;
         if (needing.length < positions.length || needing.some(({ files }) => files.get(file.url))) this.isPlain = false;
-        if (audience !== this.audience) {
+        if (targets !== this.targets) {
           this.listing.hasDeferred = true;
           continue;
         }
-        if (positions.length > 1) served.set(file.url, (served.get(file.url) ?? 0n) | audience);
+        if (positions.length > 1) served.set(file.url, (served.get(file.url) ?? 0n) | targets);
         yield { file, files, positions: needing, loadedBytes };
       }
     }

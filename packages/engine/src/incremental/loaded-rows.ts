@@ -1,11 +1,11 @@
 // The rows that a cursor's value alone cannot rule out: those at its boundary, past it, or without a value.
 import { parseJson } from '@millrace/core';
-import { compare, pointId, pointOf, type Point, type StoredValue } from './point.js';
+import { compare, orderedValueId, toOrderedValue, type OrderedValue, type StoredCursorValue } from './ordered-value.js';
 import { SEEN_PREFIX, type SeenSection } from './seen.js';
 
 /** The hashes of the rows that have one cursor value. The group of null has no `point`. */
-interface RowGroup {
-  readonly point: Point | undefined;
+interface HashGroup {
+  readonly point: OrderedValue | undefined;
   /** How many rows with each hash loaded in earlier runs, and have not come again in this one. */
   readonly unmet: Map<string, number>;
   /** Those that have come again, and those that this run has loaded. */
@@ -17,52 +17,52 @@ export type PortableRows = readonly (readonly [value: string, hashes: readonly s
 
 const NULL_GROUP = 'null';
 
-export const printValue = (value: StoredValue | undefined): string =>
+export const printValue = (value: StoredCursorValue | undefined): string =>
   typeof value === 'bigint' ? String(value) : JSON.stringify(value ?? null);
 
-export const parsePoint = (text: string): Point | undefined => pointOf(parseJson(text));
+export const parseOrderedValue = (text: string): OrderedValue | undefined => toOrderedValue(parseJson(text));
 
-const idOfGroup = (point: Point | undefined): string => (point ? pointId(point) : NULL_GROUP);
+const idOfGroup = (point: OrderedValue | undefined): string => (point ? orderedValueId(point) : NULL_GROUP);
 
 /** The loaded rows of one cursor, by the hashes of their content. Repeats count. */
 export class LoadedRows {
   /** The hashes in all groups, bar the unmet ones. */
   size = 0;
   private unmetCount = 0;
-  private readonly groups = new Map<string, RowGroup>();
+  private readonly groups = new Map<string, HashGroup>();
 
   constructor(
     private readonly seen: SeenSection,
     private readonly scope: string,
-    boundary: Point | undefined,
+    boundary: OrderedValue | undefined,
   ) {
     for (const hash of seen.get(scope)) this.expect(boundary, hash);
     for (const hash of seen.get(SEEN_PREFIX.nullRows + scope)) this.expect(undefined, hash);
     for (const entry of seen.get(SEEN_PREFIX.otherRows + scope)) {
       const space = entry.indexOf(' ');
-      this.expect(parsePoint(entry.slice(space + 1)), entry.slice(0, space));
+      this.expect(parseOrderedValue(entry.slice(space + 1)), entry.slice(0, space));
     }
   }
 
   /** The values, bar null, of the rows from earlier runs that have not come again. */
-  get unmetPoints(): Point[] {
+  get unmetPoints(): OrderedValue[] {
     return [...this.groups.values()].flatMap(({ point, unmet }) => (point && unmet.size > 0 ? [point] : []));
   }
 
   /** Whether a row with this value may have loaded before. It spares the hashing of all others. */
-  expects(point: Point | undefined): boolean {
+  expects(point: OrderedValue | undefined): boolean {
     return this.unmetCount > 0 && (this.groups.get(idOfGroup(point))?.unmet.size ?? 0) > 0;
   }
 
   /** Tells whether the row loaded in an earlier run, and then counts it as met. */
-  meet(point: Point | undefined, hash: string): boolean {
+  meet(point: OrderedValue | undefined, hash: string): boolean {
     const isRepeat = this.cross(point, hash);
     if (isRepeat) this.add(point, hash);
     return isRepeat;
   }
 
   /** Crosses a row off those that are expected, and tells whether it was one. */
-  cross(point: Point | undefined, hash: string): boolean {
+  cross(point: OrderedValue | undefined, hash: string): boolean {
     const group = this.groups.get(idOfGroup(point));
     const count = group?.unmet.get(hash) ?? 0;
     if (!group || count === 0) return false;
@@ -72,13 +72,13 @@ export class LoadedRows {
     return true;
   }
 
-  add(point: Point | undefined, hash: string): void {
+  add(point: OrderedValue | undefined, hash: string): void {
     this.groupFor(point).current.push(hash);
     this.size++;
   }
 
   /** Lets go of this run's rows that no later run will ask about. The unmet ones may still come in this run. */
-  prune(isNeeded: (point: Point | undefined) => boolean): void {
+  prune(isNeeded: (point: OrderedValue | undefined) => boolean): void {
     for (const [id, group] of this.groups) {
       if (isNeeded(group.point)) continue;
       this.size -= group.current.splice(0).length;
@@ -87,7 +87,11 @@ export class LoadedRows {
   }
 
   /** Writes the groups that `isNeeded` picks, with or without their unmet rows. */
-  save(boundary: Point | undefined, isNeeded: (point: Point | undefined) => boolean, keepsUnmet: boolean): void {
+  save(
+    boundary: OrderedValue | undefined,
+    isNeeded: (point: OrderedValue | undefined) => boolean,
+    keepsUnmet: boolean,
+  ): void {
     let atBoundary: string[] = [];
     let nulls: string[] = [];
     const others: string[] = [];
@@ -109,13 +113,13 @@ export class LoadedRows {
     return [...this.groups.values()].map(({ point, current }) => [printValue(point?.value), current]);
   }
 
-  private expect(point: Point | undefined, hash: string): void {
+  private expect(point: OrderedValue | undefined, hash: string): void {
     const { unmet } = this.groupFor(point);
     unmet.set(hash, (unmet.get(hash) ?? 0) + 1);
     this.unmetCount++;
   }
 
-  private groupFor(point: Point | undefined): RowGroup {
+  private groupFor(point: OrderedValue | undefined): HashGroup {
     const id = idOfGroup(point);
     let group = this.groups.get(id);
     if (!group) this.groups.set(id, (group = { point, unmet: new Map(), current: [] }));

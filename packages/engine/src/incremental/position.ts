@@ -2,31 +2,31 @@ import { PipelineError } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { TablePlan } from '../lineage/table-plan.js';
 import { CursorOrder } from './cursor-order.js';
-import { Cursor, type CursorPlace } from './cursor.js';
+import { Cursor, type CursorState } from './cursor.js';
 import { FileMemory } from './file-memory.js';
 import { LoadedRows } from './loaded-rows.js';
 import { Revisions } from './revisions.js';
-import { Seen, SEEN_PREFIX, SeenSection } from './seen.js';
-import { parseState, printState, type CursorExtras, type StoredCursor, type StoredPosition } from './state.js';
-import { trackingFor, type Tracking } from './tracking.js';
+import { SeenEntries, SEEN_PREFIX, SeenSection } from './seen.js';
+import { parseState, printState, type CursorExtras, type StoredCursor, type StoredPosition } from './state-document.js';
+import { deriveResumeRules, type ResumeRules } from './resume-rules.js';
 
 /** When a run began to read, and for how long it remembers a deleted row. */
-export interface Clock {
+export interface RunClock {
   readonly startedMs: number;
   readonly retentionMs: number;
 }
 
 /** What one shard did to a position, bar its seen entries and the cursor of the unit's resource. */
-export interface PositionPortion {
+export interface PositionDelta {
   /** A state document with the cursors that it moved, and `ctx.state`. */
   readonly text: string;
   readonly changesState: boolean;
   readonly usesFiles: boolean;
 }
 
-const nothingSeen = (): SeenSection => new SeenSection(new Seen([]), '');
+const nothingSeen = (): SeenSection => new SeenSection(new SeenEntries([]), '');
 
-function newRevisions(owner: TablePlan, table: TablePlan, seen: SeenSection, clock: Clock): Revisions | undefined {
+function newRevisions(owner: TablePlan, table: TablePlan, seen: SeenSection, clock: RunClock): Revisions | undefined {
   const columns = Object.values(owner.spec.options.columns ?? {});
   const order = columns.find((column) => column?.dedupSort)?.dedupSort;
   const isNeeded =
@@ -40,14 +40,14 @@ function newRevisions(owner: TablePlan, table: TablePlan, seen: SeenSection, clo
 
 /** How far one table has come in the rows of one resource, which is its own or an ancestor. */
 export class Position {
-  readonly tracking: Tracking;
+  readonly rules: ResumeRules;
   readonly files: FileMemory;
   readonly revisions: Revisions | undefined;
   /** The owner's `ctx.state`. Tables that have come equally far share one object. */
   state: Record<string, unknown>;
   private readonly order: CursorOrder | undefined;
   /** By scope, the cursors that this run has saved. */
-  private readonly places = new Map<string, CursorPlace>();
+  private readonly places = new Map<string, CursorState>();
   private readonly keepsState: boolean;
   private isUnordered: boolean;
 
@@ -56,12 +56,12 @@ export class Position {
     readonly table: TablePlan,
     private readonly stored: StoredPosition,
     private readonly seen: SeenSection,
-    clock: Clock,
+    clock: RunClock,
   ) {
     const { options } = owner.spec;
     const path = options.incremental?.cursor;
-    this.tracking = trackingFor(owner, table);
-    const { isResumed, isBackfill } = this.tracking;
+    this.rules = deriveResumeRules(owner, table);
+    const { isResumed, isBackfill } = this.rules;
     const files = seen.section(SEEN_PREFIX.file);
     if (!isResumed && !isBackfill && stored.hasFiles) files.forgetAll();
     this.files = new FileMemory(isResumed ? files : nothingSeen(), isResumed && stored.hasFiles === true);
@@ -76,7 +76,7 @@ export class Position {
 
   /** Whether a file that was read twice would have its rows in the table twice. */
   get appendsFiles(): boolean {
-    return this.tracking.appends && !this.order;
+    return this.rules.appends && !this.order;
   }
 
   get hasState(): boolean {
@@ -84,18 +84,18 @@ export class Position {
   }
 
   get changesState(): boolean {
-    return !isDeepStrictEqual(this.state, this.keepsState || this.tracking.isBackfill ? this.stored.state : {});
+    return !isDeepStrictEqual(this.state, this.keepsState || this.rules.isBackfill ? this.stored.state : {});
   }
 
   /** Whether this run's rows were picked by what earlier runs loaded. */
   get picksRows(): boolean {
     const isIncremental = this.order !== undefined || this.files.isUsed;
-    return (this.tracking.isResumed && isIncremental) || (this.keepsState && this.hasState);
+    return (this.rules.isResumed && isIncremental) || (this.keepsState && this.hasState);
   }
 
   /** `scope` is `''` for the unit's resource, and a parent's key for a transformer. */
   openCursor(scope: string): Cursor | undefined {
-    const { order, tracking } = this;
+    const { order, rules: tracking } = this;
     if (!order) return undefined;
     const place = tracking.isResumed ? this.placeAt(scope) : {};
     const seen = tracking.isResumed ? this.seen : nothingSeen();
@@ -103,19 +103,19 @@ export class Position {
   }
 
   saveCursor(scope: string, cursor: Cursor): void {
-    if (!this.tracking.isResumed || cursor.isUntouched) return;
+    if (!this.rules.isResumed || cursor.isUntouched) return;
     this.places.set(scope, cursor.save());
     this.isUnordered ||= cursor.isUnordered;
   }
 
   toStored(): StoredPosition {
-    if (this.tracking.isBackfill) return this.stored;
+    if (this.rules.isBackfill) return this.stored;
     const state = this.keepsState ? this.state : {};
-    if (!this.tracking.isResumed) return { state };
+    if (!this.rules.isResumed) return { state };
     return { cursor: this.cursorWith(this.stored.cursor), hasFiles: this.files.hasAny || undefined, state };
   }
 
-  get portion(): PositionPortion {
+  get delta(): PositionDelta {
     const { state, files } = this;
     return {
       text: printState({
@@ -130,7 +130,7 @@ export class Position {
   }
 
   /** Gives false if an earlier shard has moved one of the same cursors. */
-  absorb({ text, changesState, usesFiles }: PositionPortion): boolean {
+  absorb({ text, changesState, usesFiles }: PositionDelta): boolean {
     const { cursor, hasFiles, state } = parseState({ resource: this.owner.name, state: text });
     this.files.isUsed ||= usesFiles;
     this.files.hasAny ||= hasFiles === true;
@@ -142,7 +142,7 @@ export class Position {
     return true;
   }
 
-  private placeAt(scope: string): CursorPlace {
+  private placeAt(scope: string): CursorState {
     return this.places.get(scope) ?? placeIn(this.stored.cursor, scope);
   }
 
@@ -170,7 +170,7 @@ export class Position {
   }
 }
 
-function placeIn(cursor: StoredCursor | undefined, scope: string): CursorPlace {
+function placeIn(cursor: StoredCursor | undefined, scope: string): CursorState {
   return { last: cursor?.values[scope], ...cursor?.extras?.[scope] };
 }
 

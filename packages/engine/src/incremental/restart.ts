@@ -2,10 +2,10 @@
 import { PipelineError, type ResourceId } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import { matchesRows, type TablePlan } from '../lineage/table-plan.js';
-import { remembers, type StoredWriting } from './state.js';
-import type { StoredProgress } from './stored-progress.js';
+import { isIncrementalState, type StoredWriteConfig } from './state-document.js';
+import type { SavedState } from './saved-state.js';
 
-export interface Start {
+export interface StartDecision {
   /** Why the table reads its source from the beginning, though it had a position. */
   readonly restartCause?: string;
   /** The root tables that no longer have the resource's rows. */
@@ -20,8 +20,8 @@ export const refreshCure = (name: string): string => `load it anew with resource
 
 function changeOfWriting(
   plan: TablePlan,
-  was: StoredWriting,
-  now: StoredWriting,
+  was: StoredWriteConfig,
+  now: StoredWriteConfig,
   hasRows: boolean,
 ): string | undefined {
   if (now.table !== undefined && now.table !== was.table && (was.table !== undefined || !hasRows))
@@ -35,7 +35,7 @@ function changeOfWriting(
 }
 
 /** Refuses to let a transformer follow its parent while it has rows that could not. */
-function checkFollowing(plan: TablePlan, { document, isUpgraded }: StoredProgress, now: StoredWriting): void {
+function checkFollowing(plan: TablePlan, { document, isUpgraded }: SavedState, now: StoredWriteConfig): void {
   const { writing: was } = document;
   const { name, parent, spec } = plan;
   if (!spec.follows || !was || was.disposition === 'replace' || now.disposition === 'append') return;
@@ -55,12 +55,12 @@ function cannotRestart({ name }: TablePlan, cause: string, cure: string): Pipeli
 export async function decideStart(
   plan: TablePlan,
   id: ResourceId,
-  stored: StoredProgress,
-  now: StoredWriting,
+  stored: SavedState,
+  now: StoredWriteConfig,
   catalog: Catalog,
-): Promise<Start> {
+): Promise<StartDecision> {
   const { document } = stored;
-  const hasPlace = remembers(document) || document.doubt !== undefined;
+  const hasPlace = isIncrementalState(document) || document.doubt !== undefined;
   const targets = document.tables.filter((name) => name.toLowerCase() === (now.table ?? name).toLowerCase());
   const damage = await catalog.findDamage(targets, hasPlace);
   const orphanedTables = targets.filter((name) => damage.get(name)?.isRootMissing);
@@ -83,7 +83,7 @@ export async function decideStart(
       restartCause,
       `it appends, so the rows that it has would double. Undo that, or ${refreshCure(plan.name)}`,
     );
-  if (damaged && catalog.writersOf(damaged).length > 1) {
+  if (damaged && catalog.listWriters(damaged).length > 1) {
     const cure = `other resources write "${damaged}" too, and could not tell. Undo that, or drop the whole table, which each then loads again`;
     throw cannotRestart(plan, restartCause, cure);
   }

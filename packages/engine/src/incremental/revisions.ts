@@ -1,17 +1,17 @@
 // Under `dedupSort`, a stored row turns away its older revisions. These stand in where no stored row can: for a row
 // that was deleted, and for the tables that follow a row, whose calls are made before the destination has a say.
-import { parsePoint, printValue } from './loaded-rows.js';
-import { compare, type Point } from './point.js';
+import { parseOrderedValue, printValue } from './loaded-rows.js';
+import { compare, type OrderedValue } from './ordered-value.js';
 import { hashText } from './row-hash.js';
 import type { SeenSection } from './seen.js';
 
 /** In place of the time of deletion. */
 const LIVE = 'live';
 
-function parseEntry(entry: string): { deletedMs: number; revision: Point | undefined } {
+function parseEntry(entry: string): { deletedMs: number; revision: OrderedValue | undefined } {
   const space = entry.indexOf(' ');
   const time = entry.slice(0, space);
-  return { deletedMs: time === LIVE ? Infinity : Number(time), revision: parsePoint(entry.slice(space + 1)) };
+  return { deletedMs: time === LIVE ? Infinity : Number(time), revision: parseOrderedValue(entry.slice(space + 1)) };
 }
 
 export class Revisions {
@@ -25,14 +25,14 @@ export class Revisions {
   ) {}
 
   /** Whether a later revision of the row has come before. Null loses, and a tie goes to the new row. */
-  isOutranked(key: string, revision: Point | undefined): boolean {
+  isOutranked(key: string, revision: OrderedValue | undefined): boolean {
     const [entry] = this.seen.get(hashText(key));
     const known = entry === undefined ? undefined : parseEntry(entry);
     if (!known?.revision || this.hasExpired(known.deletedMs)) return false;
     return !revision || compare(known.revision, revision) * (this.order === 'desc' ? 1 : -1) > 0;
   }
 
-  note(key: string, revision: Point | undefined, isDeleted: boolean): void {
+  note(key: string, revision: OrderedValue | undefined, isDeleted: boolean): void {
     const isKept = revision && (isDeleted || this.remembersLiveRows);
     this.seen.set(hashText(key), isKept ? [`${isDeleted ? this.nowMs : LIVE} ${printValue(revision.value)}`] : []);
   }

@@ -1,11 +1,11 @@
 import { LongFraction, readTemporal } from '@millrace/core';
 import { createHash } from 'node:crypto';
-import { lastMicros } from '../schema/convert.js';
-import { isFields, isNull, plainOf, Unloadable } from '../schema/values.js';
+import { lastMicros } from '../normalize/values/convert.js';
+import { isFields, isNull, toPlainValue, Unloadable } from '../normalize/values/plain-values.js';
 
 /** Key order, nulls and whether a number came as text make no difference, since they make none to the tables. */
 function canonical(raw: unknown, ancestors: unknown[]): string {
-  const value = plainOf(raw);
+  const value = toPlainValue(raw);
   if (isNull(value) || value instanceof Unloadable || ancestors.includes(raw) || ancestors.length > 1000) return '';
   if (value instanceof LongFraction) return JSON.stringify(value.fitsDouble ? String(Number(value.text)) : value.text);
   if (value instanceof Date) return JSON.stringify(value.toISOString());

@@ -21,7 +21,7 @@ function additions(before: readonly string[], after: readonly string[]): readonl
 }
 
 /** One resource's entries in `_mr_seen`, and what has changed since its last commit. */
-export class Seen {
+export class SeenEntries {
   private readonly scopes = new Map<string, readonly string[]>();
   /** What the scopes that have been set held at the last commit. */
   private readonly committed = new Map<string, readonly string[]>();
@@ -91,7 +91,7 @@ export class Seen {
 /** The scopes of `Seen` that start with one prefix. */
 export class SeenSection {
   constructor(
-    private readonly seen: Seen,
+    private readonly seen: SeenEntries,
     private readonly prefix: string,
   ) {}
 

@@ -1,8 +1,8 @@
 // Format version 1 kept one position for a resource and all its transformers, and less about each cursor.
 import { looksLikeTime, readSpelledTime, readTemporal, type ResourceOptions, type SeenEntry } from '@millrace/core';
 import { CursorOrder } from './cursor-order.js';
-import { pointOf, type StoredValue } from './point.js';
-import type { CursorExtras, StoredCursor, StoredPosition } from './state.js';
+import { toOrderedValue, type StoredCursorValue } from './ordered-value.js';
+import type { CursorExtras, StoredCursor, StoredPosition } from './state-document.js';
 
 /** A time without a zone may be this far ahead of UTC and still be no mistake. */
 const ZONE_LEAD_MS = 86_400_000;
@@ -23,7 +23,7 @@ export function upgradePosition(
   return { cursor: { ...cursor, extras: extras.length > 0 ? Object.fromEntries(extras) : undefined }, hasFiles, state };
 }
 
-const wasComparedAsText = (value: StoredValue): boolean =>
+const wasComparedAsText = (value: StoredCursorValue): boolean =>
   typeof value === 'string' &&
   !readTemporal(value.replace(/(\.\d{6})\d+/, '$1')) &&
   (readSpelledTime(value) !== undefined || looksLikeTime(value));
@@ -37,7 +37,7 @@ export function doubtAbout(
   if (!cursor || cursor.path !== options.incremental?.cursor) return undefined;
   const order = new CursorOrder(cursor.path, options, nowMs + ZONE_LEAD_MS);
   for (const value of Object.values(cursor.values)) {
-    const point = pointOf(value);
+    const point = toOrderedValue(value);
     const problem = `an earlier version of Millrace moved the cursor "${cursor.path}" to ${JSON.stringify(String(value))}`;
     if (wasComparedAsText(value)) return `${problem}, comparing times as text`;
     if (point && order.isFuture(point)) return `${problem}, which is in the future`;

@@ -1,6 +1,6 @@
 // What a transformer's rows know of the rows that they came from.
 import type { AcceptedPage } from '@millrace/core';
-import type { Audience, KeyKind, TablePlan } from './table-plan.js';
+import type { TableSet, KeyKind, TablePlan } from './table-plan.js';
 
 /** The keys of one row of `plan`, as `keyText` spells them, and those of its ancestors. */
 export interface Lineage extends Partial<Record<KeyKind, string>> {
@@ -15,7 +15,7 @@ export interface RowEvent {
   readonly plan: TablePlan;
   readonly kind: KeyKind;
   readonly key: string;
-  readonly audience: Audience;
+  readonly targets: TableSet;
 }
 
 /** An event in its place among the rows of a page. */
@@ -26,16 +26,16 @@ export interface PlacedEvent {
 }
 
 /** The rows that a resource hands to its transformers. */
-export interface TracedPage extends AcceptedPage {
+export interface ParentPage extends AcceptedPage {
   /** For each row. */
-  readonly audiences: readonly Audience[];
+  readonly rowTargets: readonly TableSet[];
   readonly lineages: readonly (Lineage | undefined)[];
   /** In order. */
   readonly events: readonly PlacedEvent[];
 }
 
-export const NO_ROWS: TracedPage = { page: { kind: 'rows', rows: [] }, audiences: [], lineages: [], events: [] };
+export const NO_ROWS: ParentPage = { page: { kind: 'rows', rows: [] }, rowTargets: [], lineages: [], events: [] };
 
-export function keyOfAncestor(lineage: Lineage | undefined, ancestor: TablePlan, kind: KeyKind): string | undefined {
-  return !lineage || lineage.plan === ancestor ? lineage?.[kind] : keyOfAncestor(lineage.parent, ancestor, kind);
+export function findAncestorKey(lineage: Lineage | undefined, ancestor: TablePlan, kind: KeyKind): string | undefined {
+  return !lineage || lineage.plan === ancestor ? lineage?.[kind] : findAncestorKey(lineage.parent, ancestor, kind);
 }

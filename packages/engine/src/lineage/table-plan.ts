@@ -2,12 +2,12 @@
 import { keyList, type ResourceSpec, type Unit, type WriteDisposition } from '@millrace/core';
 
 /** A set of a unit's tables, with a bit for each. Tables may have come to different points, so each row has its own. */
-export type Audience = bigint;
+export type TableSet = bigint;
 
 export type KeyKind = 'primaryKey' | 'mergeKey';
 
 /** A column of a transformer's table that holds a key of the ancestor row that each of its rows came from. */
-export interface Link {
+export interface AncestorLink {
   readonly column: string;
   readonly ancestor: TablePlan;
   readonly kind: KeyKind;
@@ -15,7 +15,7 @@ export interface Link {
   readonly replaces: boolean;
 }
 
-export const specsOf = (unit: Unit): ResourceSpec[] => [unit.resource, ...unit.transformers];
+export const listSpecs = (unit: Unit): ResourceSpec[] => [unit.resource, ...unit.transformers];
 
 export const matchesRows = (disposition: WriteDisposition): boolean =>
   disposition === 'merge' || disposition === 'scd2';
@@ -30,11 +30,11 @@ export class TablePlan {
   readonly name: string;
   readonly disposition: WriteDisposition;
   /** Empty if it loads no table in this run. */
-  readonly bit: Audience;
+  readonly bit: TableSet;
   readonly children: TablePlan[] = [];
   /** Itself, then its parent, and so on. */
   readonly ancestry: readonly TablePlan[];
-  readonly links: readonly Link[];
+  readonly links: readonly AncestorLink[];
 
   constructor(
     readonly spec: ResourceSpec,
@@ -58,7 +58,7 @@ export class TablePlan {
     return [...(this.bit ? [this] : []), ...this.children.flatMap(({ tables }) => tables)];
   }
 
-  get audience(): Audience {
+  get subtree(): TableSet {
     return this.tables.reduce((bits, { bit }) => bits | bit, 0n);
   }
 
@@ -100,7 +100,7 @@ export class TablePlan {
     return matchesRows(parent.disposition) || (parent.disposition === 'append' && (!batch || parentKey.length > 0));
   }
 
-  private linksTo(parent: TablePlan): Link[] {
+  private linksTo(parent: TablePlan): AncestorLink[] {
     const replaces = matchesRows(parent.disposition);
     const own = (['primaryKey', 'mergeKey'] as const)
       .filter((kind) => parent.key(kind).length > 0)
@@ -115,7 +115,7 @@ export class TablePlan {
 /** Parents come before their children. */
 export function planTables(unit: Unit): TablePlan[] {
   const plans: TablePlan[] = [];
-  for (const spec of specsOf(unit)) {
+  for (const spec of listSpecs(unit)) {
     const parent = plans.find(({ name }) => name === spec.from);
     plans.push(new TablePlan(spec, parent, plans.length));
   }

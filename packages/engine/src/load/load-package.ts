@@ -10,7 +10,7 @@ import {
 } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { isSameResource } from '../catalog.js';
-import { checkFiles, settleWrites } from '../normalize/normalize-package.js';
+import { checkFiles, reconcileWrites } from '../reconcile/reconcile-package.js';
 import { isSameWriter } from '../ownership/writers.js';
 import {
   isStaged,
@@ -98,7 +98,7 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
   const states = normalized.manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
   for (;;) {
     const schemas = await client.readSchemas();
-    const writes = settleWrites(normalized.manifest, schemas).map((write) => writeOf(normalized, write, session));
+    const writes = reconcileWrites(normalized.manifest, schemas).map((write) => writeOf(normalized, write, session));
     const pruneBefore = new Date(Math.max(0, Date.now() - settings.retention));
     const load: Load = {
       loadId,
@@ -141,7 +141,7 @@ export function loadPackage(normalized: SealedPackage, session: Session): Promis
     await collectIfTight(settings.memoryLimit - splitBudget(settings).duckDB);
     await withRetries(session, manifest.resource, () => commit(normalized, session));
     recorder.reach(manifest, 'loaded');
-    recorder.emit({ type: 'committed', resource: recorder.labelOf(manifest), loadId, tables: tableRowsOf(manifest) });
+    recorder.emit({ type: 'committed', resource: recorder.label(manifest), loadId, tables: tableRowsOf(manifest) });
     // The load stands whether or not this works, and the next run tries again.
     await store.remove(normalized).catch(() => {});
     recorder.release(loadId);

@@ -9,7 +9,7 @@ import {
 } from '@millrace/core';
 import { isSameResource } from '../catalog.js';
 import type { PipelineIdentity } from '../packages/store.js';
-import { remembers } from '../incremental/state.js';
+import { isIncrementalState } from '../incremental/state-document.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
 import type { PackageSummary } from './packages.js';
 import { fullNameOf, schemasOf, storedResourceOf, type StoredResource } from './resources.js';
@@ -78,11 +78,11 @@ export async function planDrop(
   for (const [owner, other] of [...stored.map((each) => [pipeline, each] as const), ...others]) {
     const tables = schemasOf(other, doomed).map(rootTableName);
     if (tables.length === 0 || named.includes(other)) continue;
-    sharers.push({ pipeline: owner, ...idOf(other), tables, remembers: remembers(other) });
+    sharers.push({ pipeline: owner, ...idOf(other), tables, remembers: isIncrementalState(other) });
     if (owner !== pipeline) continue;
     const [remaining] = schemasOf(other, kept);
     if (!remaining) dropped.push(other);
-    else if (remembers(other)) {
+    else if (isIncrementalState(other)) {
       const loss = `Dropping "${tables[0]}" also removes the rows of ${fullNameOf(other)}`;
       throw new PipelineError(
         'INVALID_OPTION',

@@ -1,5 +1,5 @@
 import { rootTableName, type ResourceId, type ResourceState, type Schema } from '@millrace/core';
-import { parseState, type StateDocument } from '../incremental/state.js';
+import { parseState, type StateDocument } from '../incremental/state-document.js';
 
 export interface StoredResource extends ResourceId, StateDocument {}
 

@@ -1,6 +1,6 @@
 import type { DestinationClient, LoadRecord, ResourceId } from '@millrace/core';
 import { isSameResource } from '../catalog.js';
-import type { StoredCursor, StoredPosition } from '../incremental/state.js';
+import type { StoredCursor, StoredPosition } from '../incremental/state-document.js';
 import type { PipelineIdentity } from '../packages/store.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
 import { schemasOf, storedResourceOf, type StoredResource } from './resources.js';

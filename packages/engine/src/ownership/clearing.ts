@@ -1,7 +1,7 @@
 // Which stored rows go before a load's own are written: none, those of the resource's unit, or all.
 import { PipelineError, type TableWriter, type Unit } from '@millrace/core';
-import type { RunningResource } from '../extract/running-resource.js';
-import { specsOf } from '../lineage/table-plan.js';
+import type { RunningResource } from '../extract/scheduling/running-resource.js';
+import { listSpecs } from '../lineage/table-plan.js';
 import { twoSnapshots } from '../run/check-units.js';
 import { isSameUnit, isSameWriter } from './writers.js';
 
@@ -9,35 +9,39 @@ export type Clearing = 'none' | 'own' | 'all';
 
 const fullName = ({ source, resource }: Pick<TableWriter, 'source' | 'resource'>): string => `${source}.${resource}`;
 
-export function writerOf({ progress, unit, session }: RunningResource): Omit<TableWriter, 'mark'> {
+export function describeWriter({
+  incrementalState: progress,
+  unit,
+  session,
+}: RunningResource): Omit<TableWriter, 'mark'> {
   return { pipeline: session.pipeline, ...progress.id, unit: unit.resource.name };
 }
 
 const isDeclaredIn = (unit: Unit, name: string): boolean =>
-  specsOf(unit).some((spec) => spec.name === name) || unit.idleTransformers?.includes(name) === true;
+  listSpecs(unit).some((spec) => spec.name === name) || unit.idleTransformers?.includes(name) === true;
 
 /** The table's writers that this run does not load. A transformer that its unit no longer has counts as that unit. */
 function absentWriters(resource: RunningResource, table: string): TableWriter[] {
   const { catalog, session, unit } = resource;
-  const own = writerOf(resource);
+  const own = describeWriter(resource);
   const isLoading = (writer: TableWriter): boolean =>
     writer.pipeline === session.pipeline &&
     session.units.some(
       (each) =>
         each.source === writer.source &&
-        specsOf(each).some(({ name, options }) => name === writer.resource && options.selected !== false),
+        listSpecs(each).some(({ name, options }) => name === writer.resource && options.selected !== false),
     );
   const isRetired = (writer: TableWriter): boolean => isSameUnit(writer, own) && !isDeclaredIn(unit, writer.resource);
-  return catalog.writersOf(table).filter((writer) => !isLoading(writer) && !isRetired(writer));
+  return catalog.listWriters(table).filter((writer) => !isLoading(writer) && !isRetired(writer));
 }
 
 /** Each tenant's snapshot would take the place of the others' rows. */
 function checkSnapshotIsAlone(resource: RunningResource, table: string): void {
   const { catalog, unit, session } = resource;
   if (unit.namedBy !== 'instance') return;
-  const own = writerOf(resource);
+  const own = describeWriter(resource);
   const tenant = catalog
-    .writersOf(table)
+    .listWriters(table)
     .find(
       (other) => other.pipeline === session.pipeline && other.resource === own.resource && other.source !== own.source,
     );
@@ -53,8 +57,8 @@ function refreshClearing(resource: RunningResource, table: string): Clearing {
   const others = absentWriters(resource, table);
   const [other] = others;
   if (!other) return 'all';
-  const own = catalog.writersOf(table).find((writer) => isSameWriter(writer, writerOf(resource)));
-  if (!own || resource.progress.hasCheckpointed) return 'none';
+  const own = catalog.listWriters(table).find((writer) => isSameWriter(writer, describeWriter(resource)));
+  if (!own || resource.incrementalState.hasCheckpointed) return 'none';
   const twin = others.find(({ mark }) => mark === own.mark) ?? (plan.disposition === 'scd2' ? other : undefined);
   if (twin || !session.abilities.matchesKeySets) {
     const cause = twin
@@ -72,8 +76,8 @@ function refreshClearing(resource: RunningResource, table: string): Clearing {
 }
 
 /** Asked once for each table of a package. */
-export function clearingFor(resource: RunningResource, table: string): Clearing {
-  const { plan, progress, session, unit } = resource;
+export function decideClearing(resource: RunningResource, table: string): Clearing {
+  const { plan, incrementalState: progress, session, unit } = resource;
   const emptier = session.emptied.get(table.toLowerCase());
   if (plan.isSnapshot) checkSnapshotIsAlone(resource, table);
   if (plan.disposition === 'replace') {

@@ -1,9 +1,9 @@
 // State goes by name. A resource that finds none may be an old one under a new name, and would load its rows again.
 import { PipelineError, type ResourceState, type Unit } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
-import { fixedTableName } from '../extract/table-names.js';
-import { parseState, remembers } from '../incremental/state.js';
-import { specsOf, type TablePlan } from '../lineage/table-plan.js';
+import { fixedTableName } from '../normalize/schema/table-names.js';
+import { parseState, isIncrementalState } from '../incremental/state-document.js';
+import { listSpecs, type TablePlan } from '../lineage/table-plan.js';
 import type { Session } from '../run/session.js';
 
 /** The source of data and resources that are run without one. */
@@ -16,7 +16,7 @@ function checkClassName(unit: Unit, { name }: TablePlan, writers: readonly Resou
       state.resource === name &&
       state.source !== LOOSE_SOURCE &&
       !isRunning(state.source) &&
-      remembers(parseState(state)),
+      isIncrementalState(parseState(state)),
   );
   if (unit.namedBy !== 'class' || !earlier) return;
   throw new PipelineError(
@@ -27,11 +27,11 @@ function checkClassName(unit: Unit, { name }: TablePlan, writers: readonly Resou
 
 function checkTransformerName(unit: Unit, plan: TablePlan, writers: readonly ResourceState[]): void {
   if (!plan.parent || !(plan.spec.follows || plan.disposition === 'append') || plan.isSnapshot) return;
-  const declared = [...specsOf(unit).map(({ name }) => name), ...(unit.idleTransformers ?? [])];
+  const declared = [...listSpecs(unit).map(({ name }) => name), ...(unit.idleTransformers ?? [])];
   const earlier = writers.find((state) => {
     const isRetired = state.source === unit.source && !declared.includes(state.resource);
     const document = parseState(state);
-    const wouldRepeat = remembers(document) || plan.isReplacedByParent;
+    const wouldRepeat = isIncrementalState(document) || plan.isReplacedByParent;
     return isRetired && wouldRepeat && document.writing?.unit === unit.resource.name;
   });
   if (!earlier) return;
@@ -42,7 +42,7 @@ function checkTransformerName(unit: Unit, plan: TablePlan, writers: readonly Res
 }
 
 export function checkRenames(unit: Unit, plan: TablePlan, catalog: Catalog, session: Session): void {
-  if (!plan.bit || catalog.stateOf({ source: unit.source, resource: plan.name })) return;
+  if (!plan.bit || catalog.findState({ source: unit.source, resource: plan.name })) return;
   if (unit.namedBy !== 'class' && !plan.parent) return;
   const table = fixedTableName(plan.spec, session)?.toLowerCase();
   const writers = catalog.states.filter((state) =>

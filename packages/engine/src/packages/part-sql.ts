@@ -2,7 +2,7 @@ import { quoteName, quotePath } from '@millrace/columnar';
 import type { DataSize } from '@millrace/core';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { NESTED_LINKS } from '../schema/layout.js';
+import { NESTED_LINKS } from '../normalize/schema/buffered-tables.js';
 import { countRows, type FilePart, type Part, type StagedPart } from './manifest.js';
 
 /** A column's name inside a part. One named `file_index` would hide DuckDB's own. */

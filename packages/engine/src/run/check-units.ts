@@ -7,9 +7,9 @@ import {
   type ResourceSpec,
   type Unit,
 } from '@millrace/core';
-import { fixedTableName, type Naming } from '../extract/table-names.js';
-import { declarationsOf } from '../schema/declarations.js';
-import { matchesRows, planTables, specsOf, type TablePlan } from '../lineage/table-plan.js';
+import { fixedTableName, type NamingContext } from '../normalize/schema/table-names.js';
+import { listDeclarations } from '../normalize/schema/declarations.js';
+import { matchesRows, planTables, listSpecs, type TablePlan } from '../lineage/table-plan.js';
 import { refuseAfter } from './unit-order.js';
 
 const refuse = (message: string): PipelineError => new PipelineError('INVALID_OPTION', message);
@@ -79,13 +79,13 @@ function checkKeySets(
       `The rows of "${name}" go when their row of "${parent?.name}" loads again, and this destination cannot delete rows so. Give "${name}" a "primaryKey" and writeDisposition: 'merge', or 'append'.`,
     );
   }
-  const hasNullableKey = declarationsOf(spec.options).some(({ isKey, isRequired }) => isKey && !isRequired);
+  const hasNullableKey = listDeclarations(spec.options).some(({ isKey, isRequired }) => isKey && !isRequired);
   if (hasNullableKey && matchesRows(disposition))
     throw refuse(`"${name}" has a key with nullable: true, and this destination cannot match nulls.`);
 }
 
 function checkUnit(unit: Unit, plans: readonly TablePlan[]): void {
-  for (const { name, options, follows } of specsOf(unit))
+  for (const { name, options, follows } of listSpecs(unit))
     checkResourceOptions(name, follows ? { ...options, writeDisposition: undefined } : options);
   for (const plan of plans) {
     checkOwnCursor(plan);
@@ -113,7 +113,7 @@ function checkAbilities({ name, options }: ResourceSpec, { dispositions, partiti
 }
 
 /** Refuses, before anything is read, what could not load rightly. */
-export function checkUnits(units: readonly Unit[], context: Naming): void {
+export function checkUnits(units: readonly Unit[], context: NamingContext): void {
   if (!context.settings.chunkedLoad) refuseAfter(units, 'chunkedLoad: false commits only once', 'Remove one of them.');
   const replacers = new Map<string, Unit>();
   const ids = new Set<string>();

@@ -6,7 +6,7 @@ import {
   type ErrorCode,
   type RunReport,
 } from '@millrace/core';
-import type { Failure } from './recorder.js';
+import type { ResourceFailure } from './recorder.js';
 
 function isDiskFull(error: unknown): boolean {
   const code = systemErrorCode(error);
@@ -39,7 +39,7 @@ function classified(error: unknown, code: ErrorCode): PipelineError {
 }
 
 /** Any error as a `PipelineError` that shows no secret. `code` is for one that has none of ours. */
-export function failureOf(error: unknown, code: ErrorCode): PipelineError {
+export function toPipelineError(error: unknown, code: ErrorCode): PipelineError {
   const failure = classified(error, code);
   redactDeep(failure);
   return failure;
@@ -51,7 +51,7 @@ export function reworded(error: PipelineError, message: string, report?: RunRepo
 }
 
 /** What a run rejects with. */
-export function failureOfRun(failures: readonly Failure[], report: RunReport): PipelineError {
+export function toRunError(failures: readonly ResourceFailure[], report: RunReport): PipelineError {
   const { resource, error } = failures[0]!;
   if (failures.length === 1) return reworded(error, `Resource "${resource}": ${error.message}`, report);
   return reworded(

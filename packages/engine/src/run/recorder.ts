@@ -17,17 +17,17 @@ import type { Tracer } from '../trace/tracer.js';
 /** Past this, new warnings are only counted. */
 const MOST_WARNINGS = 1000;
 
-export interface Failure {
+export interface ResourceFailure {
   readonly resource: string;
   readonly error: PipelineError;
 }
 
 /** All of a report that does not come from the trace. */
-export type Recorded = Omit<RunReport, 'peakMemoryBytes' | 'peakStorageBytes' | 'advice'>;
+export type RecordedReport = Omit<RunReport, 'peakMemoryBytes' | 'peakStorageBytes' | 'advice'>;
 
 /** Gathers the report of one run, and tells listeners as it goes. */
 export class Recorder {
-  readonly failures: Failure[] = [];
+  readonly failures: ResourceFailure[] = [];
   private readonly resources = new Map<string, ResourceReport>();
   private readonly tables = new Map<string, { rows: number }>();
   private readonly warnings = new Map<string, Warning>();
@@ -50,7 +50,7 @@ export class Recorder {
   }
 
   /** A resource's name in the report: `source.resource` where two sources of the run share the plain one. */
-  labelOf({ source, resource }: ResourceId): string {
+  label({ source, resource }: ResourceId): string {
     const isShared = this.units.some(
       (unit) => unit.source !== source && [unit.resource, ...unit.transformers].some(({ name }) => name === resource),
     );
@@ -58,7 +58,7 @@ export class Recorder {
   }
 
   async timed<Result>(stage: Stage, id: ResourceId, loadId: string, work: () => Promise<Result>): Promise<Result> {
-    const event = { stage, resource: this.labelOf(id), loadId };
+    const event = { stage, resource: this.label(id), loadId };
     const started = performance.now();
     const endSpan = this.tracer?.startSpan(event);
     let failed = true;
@@ -80,7 +80,7 @@ export class Recorder {
   }
 
   /** Takes over what another process recorded, and has told its own listeners. */
-  absorb({ loadIds, resources, tables, warnings, stages }: Recorded): void {
+  absorb({ loadIds, resources, tables, warnings, stages }: RecordedReport): void {
     for (const loadId of loadIds) this.loadIds.add(loadId);
     for (const [label, report] of Object.entries(resources)) this.resources.set(label, { ...report });
     this.addRows(tables);
@@ -107,7 +107,7 @@ export class Recorder {
     this.addRows(tableRowsOf(manifest));
     this.tracer?.contents.add(
       manifest,
-      ({ schema }) => this.labelOf(this.writerOf(rootTableName(schema), manifest)),
+      ({ schema }) => this.label(this.writerOf(rootTableName(schema), manifest)),
       status === 'loaded',
     );
     for (const unit of unitsOf(manifest)) {
@@ -132,7 +132,7 @@ export class Recorder {
     const message = redact(error.message);
     for (const resource of resources)
       Object.assign(this.reportOf({ source, resource }), { status: 'failed', error: { code, message } });
-    const resource = this.labelOf({ source, resource: resources[0]! });
+    const resource = this.label({ source, resource: resources[0]! });
     this.failures.push({ resource, error });
     this.emit({ type: 'failed', resource, code, message });
   }
@@ -141,7 +141,7 @@ export class Recorder {
     return this.reportOf(id).status !== 'failed';
   }
 
-  report(): Recorded {
+  report(): RecordedReport {
     return {
       loadIds: [...this.loadIds],
       resources: Object.fromEntries(this.resources),
@@ -180,7 +180,7 @@ export class Recorder {
   }
 
   private reportOf(id: ResourceId): ResourceReport {
-    const label = this.labelOf(id);
+    const label = this.label(id);
     if (!this.resources.has(label)) this.resources.set(label, { status: 'skipped' });
     return this.resources.get(label)!;
   }

@@ -16,7 +16,7 @@ function bytesUnder(folder: string): number {
 }
 
 /** The pipeline's folder on disk. It is measured and not tallied, so spills, copies and kept packages all count. */
-export class Scratch {
+export class ScratchSpace {
   /** The most that any measurement has found. */
   peakBytes = 0;
   private readonly shares = new Set<ScratchShare>();

@@ -2,7 +2,7 @@ import type { Abilities, Destination, DestinationClient, RunOptions, Settings, U
 import type { PackageStore } from '../packages/store.js';
 import type { Meter } from './meter.js';
 import type { Recorder } from './recorder.js';
-import type { Scratch } from './scratch.js';
+import type { ScratchSpace } from './scratch.js';
 
 /** What every stage has while the pipeline holds its lock. */
 export interface Session {
@@ -17,7 +17,7 @@ export interface Session {
   readonly store: PackageStore;
   readonly recorder: Recorder;
   readonly meter: Meter;
-  readonly scratch: Scratch;
+  readonly scratch: ScratchSpace;
   readonly signal: AbortSignal;
   /** The root tables that loads of this run have emptied, in lower case, each with the resource that did. */
   readonly emptied: Map<string, string>;

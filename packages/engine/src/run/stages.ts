@@ -1,13 +1,13 @@
 // The order of work: which packages and units go through which stages, and what a failure does to the rest.
 import { PipelineError, withSharedMemory, type Unit } from '@millrace/core';
-import { Extractor } from '../extract/extractor.js';
-import { specsOf } from '../lineage/table-plan.js';
+import { Extractor } from '../extract/scheduling/extractor.js';
+import { listSpecs } from '../lineage/table-plan.js';
 import { findObsolete, isOvertakenMerge, loadPackage } from '../load/load-package.js';
-import { normalizePackage } from '../normalize/normalize-package.js';
+import { reconcilePackage } from '../reconcile/reconcile-package.js';
 import { timeOfLoad } from '../packages/load-id.js';
 import { rootsOf, type Manifest } from '../packages/manifest.js';
 import type { LoadPackage, SealedPackage } from '../packages/store.js';
-import { failureOf, reworded } from './failure.js';
+import { toPipelineError, reworded } from './failure.js';
 import { withRetries } from './retry.js';
 import type { Session } from './session.js';
 
@@ -24,7 +24,7 @@ class Overtaken extends PipelineError {}
 
 /** A destination's own error may not say which tables it was about. */
 function failureToLoad(error: unknown, tables: readonly string[]): PipelineError {
-  const failure = failureOf(error, 'DESTINATION_FAILED');
+  const failure = toPipelineError(error, 'DESTINATION_FAILED');
   if (error instanceof PipelineError || tables.length === 0) return failure;
   return reworded(
     failure,
@@ -61,7 +61,7 @@ async function advance(
   let current = sealed;
   try {
     if (stages.includes('normalize') && current.status !== 'normalized')
-      current = await normalizePackage(current, session, waiting);
+      current = await reconcilePackage(current, session, waiting);
     if (stages.includes('load')) return await loadPackage(current, session);
   } catch (error) {
     throw await afterFailure(current, error, session, rootsOf(current.manifest));
@@ -139,7 +139,7 @@ async function eachPackage(
       session.recorder.fail(
         manifest?.source ?? '',
         manifest ? Object.keys(manifest.resources) : [found.loadId],
-        failureOf(error, 'PACKAGE_UNUSABLE'),
+        toPipelineError(error, 'PACKAGE_UNUSABLE'),
       );
       if (error instanceof Postponed) return false;
     }
@@ -189,15 +189,15 @@ async function extractEach(
   try {
     for (const batch of settings.chunkedLoad ? units.map((unit) => [unit]) : [units]) {
       try {
-        for await (const sealed of extractor.packagesOf(batch)) await handle(sealed);
+        for await (const sealed of extractor.extractPackages(batch)) await handle(sealed);
       } catch (error) {
         await sweepStaging(session).catch(() => {});
         signal.throwIfAborted();
         const failed = extractor.current ?? batch[0]!;
         recorder.fail(
           failed.source,
-          specsOf(failed).map(({ name }) => name),
-          failureOf(error, 'SOURCE_FAILED'),
+          listSpecs(failed).map(({ name }) => name),
+          toPipelineError(error, 'SOURCE_FAILED'),
         );
         for (const { resource } of batch.filter((unit) => unit !== failed))
           recorder.warn(resource.name, `It did not load, since it commits together with "${failed.resource.name}".`);

@@ -1,25 +1,25 @@
 // Which units must commit before which: by `after`, and where they write the same table.
 import { keyList, PipelineError, type Unit } from '@millrace/core';
-import { fixedTableName, type Naming } from '../extract/table-names.js';
-import { specsOf } from '../lineage/table-plan.js';
+import { fixedTableName, type NamingContext } from '../normalize/schema/table-names.js';
+import { listSpecs } from '../lineage/table-plan.js';
 
 /** Whether `after` puts a unit behind another. */
 export function comesAfter(unit: Unit, other: Unit): boolean {
-  const awaited = specsOf(unit).flatMap(({ options }) => keyList(options.after));
+  const awaited = listSpecs(unit).flatMap(({ options }) => keyList(options.after));
   if (unit === other || unit.source !== other.source || awaited.length === 0) return false;
-  return specsOf(other).some(({ name, options }) => awaited.includes(name) && options.selected !== false);
+  return listSpecs(other).some(({ name, options }) => awaited.includes(name) && options.selected !== false);
 }
 
 /** Whether a unit's code may start only once an earlier unit has committed. */
-export function mustWaitFor(unit: Unit, earlier: Unit, naming: Naming): boolean {
+export function mustWaitFor(unit: Unit, earlier: Unit, naming: NamingContext): boolean {
   const tablesOf = (each: Unit): (string | undefined)[] =>
-    specsOf(each).map((spec) => fixedTableName(spec, naming)?.toLowerCase());
+    listSpecs(each).map((spec) => fixedTableName(spec, naming)?.toLowerCase());
   const [own, theirs] = [tablesOf(unit), tablesOf(earlier)];
   return comesAfter(unit, earlier) || own.some((table) => table !== undefined && theirs.includes(table));
 }
 
 function checkNotOwn(unit: Unit): void {
-  const specs = specsOf(unit);
+  const specs = listSpecs(unit);
   for (const { name, options } of specs) {
     const own = keyList(options.after).find((earlier) => specs.some((spec) => spec.name === earlier));
     if (own === undefined) continue;
@@ -43,7 +43,7 @@ export function orderUnits(units: readonly Unit[]): Unit[] {
       );
     }
     checkNotOwn(unit);
-    const hasAfter = specsOf(unit).some(({ options }) => options.after !== undefined);
+    const hasAfter = listSpecs(unit).some(({ options }) => options.after !== undefined);
     if (hasAfter) for (const other of units) if (comesAfter(unit, other)) place(other, [...waiting, unit]);
     ordered.add(unit);
   }

@@ -1,9 +1,9 @@
 // Makes one load package of a unit's accepted shards.
 import { rootTableName, type Schema, type SeenEntry, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import { changesAnything, checkKeySets } from '../extract/extract-package.js';
-import { idOf } from '../extract/extractor.js';
-import { RunningUnit } from '../extract/running-unit.js';
+import { changesAnything, checkKeySets } from '../extract/scheduling/extract-package.js';
+import { getUnitId } from '../extract/scheduling/extractor.js';
+import { RunningUnit } from '../extract/scheduling/running-unit.js';
 import { isSameWriter } from '../ownership/writers.js';
 import { timeOfLoad } from '../packages/load-id.js';
 import {
@@ -17,7 +17,7 @@ import {
   type RowCounts,
 } from '../packages/manifest.js';
 import type { Session } from '../run/session.js';
-import { schemaOf, tablesOf } from '../schema/layout.js';
+import { toStoredSchema, openTables } from '../normalize/schema/buffered-tables.js';
 import type { Basis, Objection, ShardResult, ShardWrite, Snapshot } from './documents.js';
 import { foldSchema } from './fold-schema.js';
 import { catalogOf, schemaNamed } from './records.js';
@@ -38,7 +38,7 @@ function finalSchema(writes: readonly ShardWrite[], folded: Schema | undefined):
     if (!isDeepStrictEqual(grown, own))
       schema = foldSchema(schema, grown, own, { mayWiden: false, keepsTypes: true }) ?? schema;
   }
-  return schemaOf(tablesOf(schema, []));
+  return toStoredSchema(openTables(schema, []));
 }
 
 /** Each shard counted its rows from 0. Here they go on from the shard before, so that the last row of a key is still the last. */
@@ -138,7 +138,7 @@ export async function assemble(shards: Shards, session: Session): Promise<Manife
   running.announceRestarts();
   const states: PackageState[] = [];
   const resources: [string, RowCounts][] = [];
-  for (const { spec, progress } of running.resources) {
+  for (const { spec, incrementalState: progress } of running.resources) {
     const own = results.flatMap((result) => result.resources.filter(({ name }) => name === spec.name));
     const tables = [...new Set(own.flatMap((resource) => resource.tables))].filter((table) => written.has(table));
     const state = progress.checkpoint(loadId, tables, writes.length > 0);
@@ -149,7 +149,7 @@ export async function assemble(shards: Shards, session: Session): Promise<Manife
     formatVersion: PACKAGE_FORMAT_VERSION,
     loadId,
     place: snapshot.place,
-    ...idOf(unit),
+    ...getUnitId(unit),
     resources: Object.fromEntries(resources),
     idempotencyKey,
     writes,

@@ -2,7 +2,7 @@
 import { PipelineError, rootTableName, type DestinationClient } from '@millrace/core';
 import { join } from 'node:path';
 import { findObsolete, loadPackage } from '../load/load-package.js';
-import { normalizePackage } from '../normalize/normalize-package.js';
+import { reconcilePackage } from '../reconcile/reconcile-package.js';
 import { mapParts, partsOf, type Manifest, type Part } from '../packages/manifest.js';
 import type { LoadPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
@@ -72,7 +72,7 @@ export async function commitShards(manifest: Manifest, session: Session, shelf: 
   else {
     const own = { ...session, client: readingFrom(shelf, client) };
     const extracted = await store.seal(draft, await fetchWhatFits(manifest, draft, session, shelf), 'extracted');
-    await loadPackage(await normalizePackage(extracted, own, []), own);
+    await loadPackage(await reconcilePackage(extracted, own, []), own);
   }
   for (const { truncate, schema } of manifest.writes)
     if (truncate) emptied.set(rootTableName(schema).toLowerCase(), `${manifest.source}.${manifest.resource}`);

@@ -1,9 +1,9 @@
 // What the steps of a distributed run hand each other. Each document is JSON, and is written once under a name of its
 // own, so a step that is run twice cannot change what the first attempt wrote.
 import type { ErrorCode, FileStaging, ResourceId, ResourceState, Schema, SeenEntry, StoredTable } from '@millrace/core';
-import type { UnitPortion } from '../extract/running-unit.js';
+import type { UnitDelta } from '../extract/scheduling/running-unit.js';
 import type { PackageWrite, RowCounts } from '../packages/manifest.js';
-import type { Recorded } from '../run/recorder.js';
+import type { RecordedReport } from '../run/recorder.js';
 import type { Peaks } from '../trace/sampler.js';
 
 /** The name of a document. It says nothing of what the document holds. */
@@ -32,7 +32,7 @@ export interface StoredFailure {
 }
 
 export interface Measured extends Peaks {
-  readonly recorded: Recorded;
+  readonly recorded: RecordedReport;
 }
 
 /** The run's report so far. */
@@ -100,7 +100,7 @@ export interface ShardResult extends Measured {
     readonly tables: readonly string[];
   }[];
   /** Absent after a failure. */
-  readonly portion?: UnitPortion;
+  readonly portion?: UnitDelta;
   /** Whether it left out deletions from a table that it did not know. */
   readonly hasIdleDeletions?: boolean;
 }

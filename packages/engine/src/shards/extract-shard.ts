@@ -9,16 +9,16 @@ import {
   type Sharding,
   type Unit,
 } from '@millrace/core';
-import { PackageFiles } from '../extract/package-files.js';
-import { PackageOutput, type OutputContext } from '../extract/package-output.js';
-import { RunningUnit, type Writers } from '../extract/running-unit.js';
-import { StorageRoom } from '../extract/storage-room.js';
-import { checkStamps } from '../normalize/normalize-package.js';
+import { PackageFiles } from '../extract/output/package-files.js';
+import { PackageOutput, type OutputContext } from '../extract/output/package-output.js';
+import { RunningUnit, type ResourceWriters } from '../extract/scheduling/running-unit.js';
+import { StorageRoom } from '../extract/output/storage-room.js';
+import { checkStamps } from '../reconcile/reconcile-package.js';
 import { timeOfLoad } from '../packages/load-id.js';
 import { countRows, mapParts, type PackageWrite, type Part } from '../packages/manifest.js';
 import type { Session } from '../run/session.js';
-import type { EvolutionContext } from '../schema/evolution.js';
-import { schemaOf } from '../schema/layout.js';
+import type { EvolutionContext } from '../normalize/schema/evolution.js';
+import { toStoredSchema } from '../normalize/schema/buffered-tables.js';
 import type { Basis, ShardResult, ShardWrite, Shelf, Snapshot } from './documents.js';
 import { catalogOf, schemaNamed } from './records.js';
 
@@ -72,15 +72,15 @@ async function outputContext(
 
 async function finishWrites(
   output: PackageOutput,
-  writers: Writers,
+  writers: ResourceWriters,
 ): Promise<(PackageWrite & Pick<ShardWrite, 'grown' | 'ids'>)[]> {
   const evolutions = new Map(
     [...writers.keys()]
-      .flatMap(({ spec }) => output.outputsOf(spec))
+      .flatMap(({ spec }) => output.listOutputs(spec))
       .map(({ evolution }) => [evolution.rootName, evolution]),
   );
   const grown = new Map<string, Schema>(
-    [...evolutions].flatMap(([root, { tables }]) => (tables.length > 0 ? [[root, schemaOf(tables, true)]] : [])),
+    [...evolutions].flatMap(([root, { tables }]) => (tables.length > 0 ? [[root, toStoredSchema(tables, true)]] : [])),
   );
   return (await output.finish()).map((write) => {
     const root = rootTableName(write.schema);
@@ -118,9 +118,9 @@ export async function extractShard(
     return {
       writes,
       resources: [...writers].map(([{ spec }, { counts, tables }]) => ({ name: spec.name, counts, tables })),
-      portion: running.portion,
+      portion: running.delta,
       hasIdleDeletions: [...writers.keys()].some(({ spec }) =>
-        output.outputsOf(spec).some((each) => each.hasIdleDeletions),
+        output.listOutputs(spec).some((each) => each.hasIdleDeletions),
       ),
     };
   } finally {

@@ -1,9 +1,9 @@
 import { resolveSettings, type Schema } from '@millrace/core';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { RowWalk } from '../extract/row-walk.js';
-import { Evolution } from '../schema/evolution.js';
-import { schemaOf } from '../schema/layout.js';
+import { RowWalk } from '../normalize/row-walk.js';
+import { SchemaEvolution } from '../normalize/schema/evolution.js';
+import { toStoredSchema } from '../normalize/schema/buffered-tables.js';
 import { foldSchema } from './fold-schema.js';
 
 const settings = resolveSettings();
@@ -11,7 +11,7 @@ const settings = resolveSettings();
 /** The schema after some rows, and the cells that they filled. */
 function walk(from: Schema | undefined, rows: unknown[], widensIntegers: boolean) {
   const abilities = { maxNameBytes: 63, widensIntegers, dispositions: [], commitsTogether: true };
-  const evolution = new Evolution('t', from, {
+  const evolution = new SchemaEvolution('t', from, {
     options: {},
     settings,
     abilities,
@@ -30,7 +30,10 @@ function walk(from: Schema | undefined, rows: unknown[], widensIntegers: boolean
       ).flat(),
     ),
   );
-  return { schema: evolution.tables.length > 0 ? schemaOf(evolution.tables, true) : undefined, cells: cells.sort() };
+  return {
+    schema: evolution.tables.length > 0 ? toStoredSchema(evolution.tables, true) : undefined,
+    cells: cells.sort(),
+  };
 }
 
 const key = fc.constantFrom('a', 'a', 'a', 'b', 'b', 'A', 'a_b', 'aB', 'a__b', 'a__v_text', 'a_2');

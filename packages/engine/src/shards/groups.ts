@@ -1,5 +1,5 @@
 import type { Unit } from '@millrace/core';
-import { specsOf } from '../lineage/table-plan.js';
+import { listSpecs } from '../lineage/table-plan.js';
 import type { Session } from '../run/session.js';
 import { mustWaitFor } from '../run/unit-order.js';
 
@@ -9,7 +9,7 @@ const MOST_UNITS_AT_ONCE = 32;
 export function groupsOf(units: readonly Unit[], session: Session): number[] {
   // A refresh may take away a later unit's rows, and a function may name any table.
   const isAlone = (unit: Unit): boolean =>
-    session.options.refresh === true || specsOf(unit).some(({ options }) => typeof options.table === 'function');
+    session.options.refresh === true || listSpecs(unit).some(({ options }) => typeof options.table === 'function');
   const groups: Unit[][] = [];
   for (const unit of units) {
     const group = groups.at(-1);

@@ -1,5 +1,5 @@
 import { PipelineError, type RunReport } from '@millrace/core';
-import { failureOfRun } from '../run/failure.js';
+import { toRunError } from '../run/failure.js';
 import { Recorder } from '../run/recorder.js';
 import type { StoredFailure, Tally } from './documents.js';
 
@@ -26,5 +26,5 @@ export function concludeRun({ tally = emptyTally(), fatal }: Outcome): { report:
     resource,
     error: new PipelineError(code, message),
   }));
-  return failures.length > 0 ? { report, error: failureOfRun(failures, report) } : { report };
+  return failures.length > 0 ? { report, error: toRunError(failures, report) } : { report };
 }

@@ -1,12 +1,12 @@
 // The destination's records, read once under the pipeline's lock, for workers that do not connect to it.
 import { rootTableName, type ResourceId, type Schema, type SeenEntry, type Unit } from '@millrace/core';
 import { Catalog } from '../catalog.js';
-import { idOf } from '../extract/extractor.js';
+import { getUnitId } from '../extract/scheduling/extractor.js';
 import { SEEN_PREFIX } from '../incremental/seen.js';
-import { parseState } from '../incremental/state.js';
-import { specsOf } from '../lineage/table-plan.js';
+import { parseState } from '../incremental/state-document.js';
+import { listSpecs } from '../lineage/table-plan.js';
 import { newLoadId } from '../packages/load-id.js';
-import { failureOf } from '../run/failure.js';
+import { toPipelineError } from '../run/failure.js';
 import type { Session } from '../run/session.js';
 import { checkAwaited } from '../run/unit-order.js';
 import type { Assignment, Ref, SeenByResource, Shelf, Snapshot, StoredFailure } from './documents.js';
@@ -41,10 +41,10 @@ export async function allSeenOf(
 
 function refusalOf(unit: Unit, { units, recorder }: Session): StoredFailure | undefined {
   try {
-    checkAwaited(unit, units, (other) => !recorder.hasSucceeded(idOf(other)));
+    checkAwaited(unit, units, (other) => !recorder.hasSucceeded(getUnitId(other)));
     return undefined;
   } catch (error) {
-    const { code, message } = failureOf(error, 'SOURCE_FAILED');
+    const { code, message } = toPipelineError(error, 'SOURCE_FAILED');
     return { code, message };
   }
 }
@@ -57,7 +57,7 @@ async function assign(
   shelf: Shelf,
 ): Promise<Assignment> {
   const { client, options } = session;
-  const id = idOf(unit);
+  const id = getUnitId(unit);
   const { idempotencyKey } = options;
   const isDone =
     idempotencyKey !== undefined && (await client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
@@ -65,7 +65,7 @@ async function assign(
   const [latest] = await client.readLoads({ ...id, limit: 1 });
   const seen: [string, SeenEntry[]][] = [];
   const files: [string, SeenEntry[]][] = [];
-  for (const { name } of specsOf(unit)) {
+  for (const { name } of listSpecs(unit)) {
     const hasAny =
       mode === 'shards' && states.some(({ source, resource }) => source === unit.source && resource === name);
     const entries = hasAny ? await client.readSeen({ source: unit.source, resource: name }) : [];
@@ -90,7 +90,7 @@ export async function assignUnits(units: readonly Unit[], session: Session, shel
   const [states, schemas] = [await client.readStates(), await client.readSchemas()];
   const roots = states
     .filter(({ source, resource }) =>
-      units.some((unit) => unit.source === source && specsOf(unit).some(({ name }) => name === resource)),
+      units.some((unit) => unit.source === source && listSpecs(unit).some(({ name }) => name === resource)),
     )
     .flatMap((state) => parseState(state).tables);
   const names = roots.flatMap((root) => schemaNamed(schemas, root)?.tables.map(({ name }) => name) ?? []);
@@ -99,7 +99,7 @@ export async function assignUnits(units: readonly Unit[], session: Session, shel
   const ref = await shelf.put(snapshot);
   const assignments: Ref<Assignment>[] = [];
   for (const unit of units) {
-    const startsEarly = unit !== units[0] && specsOf(unit).every(({ options }) => options.after === undefined);
+    const startsEarly = unit !== units[0] && listSpecs(unit).every(({ options }) => options.after === undefined);
     const assignment = await assign(unit, ref, snapshot, session, shelf);
     assignments.push(await shelf.put<Assignment>({ ...assignment, ...(startsEarly && { startsEarly }) }));
   }

@@ -1,7 +1,7 @@
 // Accepts a unit's shards in source order, as far as their results are those of one reading.
 import { PipelineError, QUARANTINE_TABLE, rootTableName, type Schema, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import { specsOf } from '../lineage/table-plan.js';
+import { listSpecs } from '../lineage/table-plan.js';
 import type { Session } from '../run/session.js';
 import type { Basis, Ledger, Objection, Ref, ShardResult, Shelf, Snapshot } from './documents.js';
 import { areDistinct, foldSchema } from './fold-schema.js';
@@ -30,7 +30,7 @@ const withoutTypes = ({ tables }: Schema): Schema => ({
 export function mayWiden(unit: Unit, { abilities }: Session): boolean {
   return (
     abilities.widensIntegers &&
-    specsOf(unit).every(({ options }) => (options.schemaContract?.dataType ?? 'evolve') === 'evolve')
+    listSpecs(unit).every(({ options }) => (options.schemaContract?.dataType ?? 'evolve') === 'evolve')
   );
 }
 
@@ -106,7 +106,7 @@ class Folder {
 
 function countBadRows({ resources }: ShardResult, totals: Map<string, number>, unit: Unit): void {
   for (const { name, counts } of resources) {
-    const { maxBadRows = Infinity } = specsOf(unit).find((spec) => spec.name === name)!.options;
+    const { maxBadRows = Infinity } = listSpecs(unit).find((spec) => spec.name === name)!.options;
     totals.set(name, (totals.get(name) ?? 0) + (counts.quarantinedRows ?? 0));
     if (totals.get(name)! > maxBadRows)
       throw new PipelineError(

@@ -2,11 +2,11 @@
 // named, and writes new ones.
 import { PipelineError, redact, type ErrorCode, type ResourceId, type Sharding, type Unit } from '@millrace/core';
 import { isSameResource } from '../catalog.js';
-import { idOf } from '../extract/extractor.js';
+import { getUnitId } from '../extract/scheduling/extractor.js';
 import type { EngineOptions } from '../engine.js';
-import { specsOf } from '../lineage/table-plan.js';
+import { listSpecs } from '../lineage/table-plan.js';
 import { checkUnits } from '../run/check-units.js';
-import { failureOf } from '../run/failure.js';
+import { toPipelineError } from '../run/failure.js';
 import { withRetries } from '../run/retry.js';
 import { runAll } from '../run/stages.js';
 import { orderUnits } from '../run/unit-order.js';
@@ -52,7 +52,7 @@ export interface Objected {
 }
 
 function unitNamed(id: ResourceId, { units }: Job): Unit {
-  const unit = units.find((each) => isSameResource(idOf(each), id));
+  const unit = units.find((each) => isSameResource(getUnitId(each), id));
   if (unit) return unit;
   throw new PipelineError(
     'SOURCE_FAILED',
@@ -92,7 +92,7 @@ export class ShardEngine {
       checkUnits(job.units, step);
       const units = orderUnits(job.units);
       return {
-        units: units.map(idOf),
+        units: units.map(getUnitId),
         groups: groupsOf(units, step),
         tally: await job.shelf.put(emptyTally()),
       };
@@ -210,7 +210,7 @@ export class ShardEngine {
       step.absorb(before);
       step.recorder.count({
         source: unit.source,
-        resources: Object.fromEntries(specsOf(unit).map(({ name }) => [name, {}])),
+        resources: Object.fromEntries(listSpecs(unit).map(({ name }) => [name, {}])),
       });
       if (mode === 'piecewise') await runAll([unit], step);
       if (mode !== 'shards') return { tally: await shelf.put(tallyAfter(before, step)) };
@@ -234,12 +234,12 @@ export class ShardEngine {
   /** Records that a unit did not load. */
   async fail(job: Job, id: ResourceId, { code, message }: StoredFailure, tally: Ref<Tally>): Promise<Ref<Tally>> {
     const before = await job.shelf.get(tally);
-    const unit = job.units.find((each) => isSameResource(idOf(each), id));
+    const unit = job.units.find((each) => isSameResource(getUnitId(each), id));
     return this.workshop.offline(job, before.emptied, (step) => {
       step.absorb(before);
       step.recorder.fail(
         id.source,
-        unit ? specsOf(unit).map(({ name }) => name) : [id.resource],
+        unit ? listSpecs(unit).map(({ name }) => name) : [id.resource],
         new PipelineError(code, message),
       );
       return job.shelf.put(tallyAfter(before, step));
@@ -279,7 +279,7 @@ export class ShardEngine {
       );
       const extracted = await extracting.catch((error: unknown) => {
         job.signal.throwIfAborted();
-        const failure = failureOf(error, 'SOURCE_FAILED');
+        const failure = toPipelineError(error, 'SOURCE_FAILED');
         if (!DEPENDS_ON_SCHEMA.includes(failure.code)) throw failure;
         return { writes: [], resources: [], failure: { code: failure.code, message: failure.message } };
       });

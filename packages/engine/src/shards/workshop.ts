@@ -12,11 +12,11 @@ import { setMaxListeners } from 'node:events';
 import { rm } from 'node:fs/promises';
 import type { EngineOptions } from '../engine.js';
 import { PackageStore } from '../packages/store.js';
-import { failureOf } from '../run/failure.js';
+import { toPipelineError } from '../run/failure.js';
 import { Meter } from '../run/meter.js';
 import { Recorder } from '../run/recorder.js';
 import { withRetries } from '../run/retry.js';
-import { Scratch } from '../run/scratch.js';
+import { ScratchSpace } from '../run/scratch.js';
 import type { Session } from '../run/session.js';
 import { Sampler } from '../trace/sampler.js';
 import type { Measured, Shelf, Tally } from './documents.js';
@@ -75,7 +75,7 @@ export class Workshop {
     const connecting = (recorder: Recorder): Promise<DestinationClient> =>
       withRetries({ destination, signal: job.signal, recorder }, pipeline, connect);
     return this.step(job, emptied, connecting, work).catch((error: unknown) =>
-      Promise.reject(failureOf(error, 'DESTINATION_FAILED')),
+      Promise.reject(toPipelineError(error, 'DESTINATION_FAILED')),
     );
   }
 
@@ -95,7 +95,7 @@ export class Workshop {
       options: { name: pipeline, destination },
     } = this;
     const [scratch, sampler, recorder] = [
-      new Scratch(store.folder, settings),
+      new ScratchSpace(store.folder, settings),
       new Sampler(),
       new Recorder(units, this.place.listener),
     ];

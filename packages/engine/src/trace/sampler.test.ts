@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import type { Scratch } from '../run/scratch.js';
+import type { ScratchSpace } from '../run/scratch.js';
 import { Sampler } from './sampler.js';
 
 test('a long run keeps a few hundred samples, evenly spread and with its peak', () => {
@@ -7,7 +7,7 @@ test('a long run keeps a few hundred samples, evenly spread and with its peak', 
   onTestFinished(() => void vi.useRealTimers());
   const scratch = { peakBytes: 0, measure: () => 10 };
   const sampler = new Sampler();
-  sampler.watchStorage(scratch as Scratch);
+  sampler.watchStorage(scratch as ScratchSpace);
   vi.advanceTimersByTime(7000);
   scratch.peakBytes = 5000;
   vi.advanceTimersByTime(93_000);

@@ -1,5 +1,5 @@
 import type { Trace } from '@millrace/core';
-import type { Scratch } from '../run/scratch.js';
+import type { ScratchSpace } from '../run/scratch.js';
 
 const INTERVAL_MS = 50;
 /** Events may come by the thousand a second, and a reading takes several system calls. */
@@ -29,11 +29,11 @@ export class Sampler {
   private readonly timer = setInterval(() => this.tick(), INTERVAL_MS).unref();
   private maxRss = this.firstUsage.maxRSS;
   private slotSeconds = INTERVAL_MS / 1000;
-  private scratch: Scratch | undefined;
+  private scratch: ScratchSpace | undefined;
   private maxStorage = 0;
   private storageDue = 0;
 
-  watchStorage(scratch: Scratch): void {
+  watchStorage(scratch: ScratchSpace): void {
     this.scratch = scratch;
     this.sample(true);
   }

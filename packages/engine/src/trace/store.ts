@@ -11,7 +11,7 @@ import { mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } f
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { PackageStore, type PipelineIdentity } from '../packages/store.js';
-import type { Scratch } from '../run/scratch.js';
+import type { ScratchSpace } from '../run/scratch.js';
 
 const MOST_TRACES = 30;
 const MOST_BYTES = 8 * 2 ** 20;
@@ -88,7 +88,7 @@ export class TraceStore {
   }
 
   /** Writes a trace in place of the oldest. A run's outcome never depends on it, so it gives up quietly. */
-  keep(trace: Trace, settings: Settings, scratch: Scratch): void {
+  keep(trace: Trace, settings: Settings, scratch: ScratchSpace): void {
     const path = this.pathOf(trace.runId);
     const text = JSON.stringify(trace);
     const bytes = Buffer.byteLength(text);

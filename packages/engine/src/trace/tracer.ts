@@ -12,8 +12,8 @@ import {
 } from '@millrace/core';
 import type { Manifest } from '../packages/manifest.js';
 import type { Meter } from '../run/meter.js';
-import type { Failure } from '../run/recorder.js';
-import type { Scratch } from '../run/scratch.js';
+import type { ResourceFailure } from '../run/recorder.js';
+import type { ScratchSpace } from '../run/scratch.js';
 import { Contents, sizeOfParts, type Size } from './contents.js';
 import { podFor } from './pod.js';
 import { traceResource } from './resources.js';
@@ -53,7 +53,7 @@ export interface Outcome {
   readonly labelOf: (unit: Unit) => string;
   readonly refresh: boolean;
   readonly warnings: Warning[];
-  readonly failures: readonly Failure[];
+  readonly failures: readonly ResourceFailure[];
 }
 
 /** Without secrets, and without digits that only make the file longer. */
@@ -79,7 +79,7 @@ export class Tracer {
   constructor(
     private readonly settings: Settings,
     private readonly meter: Meter,
-    private readonly scratch: Scratch,
+    private readonly scratch: ScratchSpace,
   ) {
     this.sampler.watchers.add(this.peaks);
     this.sampler.sample();

@@ -1,0 +1,223 @@
+import { PipelineError, type ResourceId, type Unit } from '@millrace/core';
+import type { Catalog } from '../catalog.js';
+import { fixedTableName } from '../normalize/schema/table-names.js';
+import { matchesRows, type TablePlan } from '../lineage/table-plan.js';
+import type { PackageState } from '../packages/manifest.js';
+import type { Session } from '../run/session.js';
+import { Position, type RunClock, type PositionDelta } from './position.js';
+import { decideStart, refreshCure, type StartDecision } from './restart.js';
+import { SeenEntries, SEEN_PREFIX, SeenSection, type SeenScopes } from './seen.js';
+import {
+  hasPosition,
+  NO_POSITION,
+  parseState,
+  printState,
+  isIncrementalState,
+  type StoredWriteConfig,
+} from './state-document.js';
+import { readSavedState, type SavedState } from './saved-state.js';
+
+/** What one shard did to a resource's progress, as JSON. */
+export interface StateDelta {
+  /** In the order of the resource's ancestry. */
+  readonly positions: readonly PositionDelta[];
+  readonly seen: SeenScopes;
+  /** Those that it changed. */
+  readonly notes: readonly (readonly [name: string, note: string])[];
+}
+
+const NOTHING_TO_JUDGE: StartDecision = { lostTables: [], orphanedTables: [], hasRows: false };
+
+function describeWriting(plan: TablePlan, unit: Unit, session: Session): StoredWriteConfig {
+  const { spec, disposition, parent, links, ancestry } = plan;
+  const markers = Object.entries(spec.options.columns ?? {}).flatMap(([path, column]) =>
+    column?.dedupSort || column?.hardDelete ? [[path, column.dedupSort ?? 'hardDelete']] : [],
+  );
+  const linked = links.map(({ column, ancestor, kind }) => [column, ancestor.key(kind)]);
+  const isParentHidden = parent?.spec.options.selected === false && !parent.spec.isLeftOut;
+  // Tenants that share this table, and not their parent's, may have parents with the same key.
+  const parentTable = parent && !isParentHidden ? fixedTableName(parent.spec, session) : undefined;
+  return {
+    table: fixedTableName(spec, session),
+    disposition,
+    keys: matchesRows(disposition)
+      ? JSON.stringify([plan.key('primaryKey'), plan.key('mergeKey'), markers])
+      : undefined,
+    hasCursor: ancestry.some(({ hasCursor }) => hasCursor) || undefined,
+    unit: parent && unit.resource.name,
+    links: links.length > 0 ? JSON.stringify(linked) : undefined,
+    linkScope: links.length > 0 ? JSON.stringify([parentTable ?? [unit.source], spec.name]) : undefined,
+  };
+}
+
+/** All that one resource or transformer keeps between runs, from the start of a run through its commits. */
+export class IncrementalState {
+  /** Its table's position in its own rows, then in its parent's, and so on. None if it loads no table in this run. */
+  readonly positions: readonly Position[];
+  readonly notes: Map<string, string>;
+  readonly badRows: SeenSection;
+  /** The root tables that the resource has written, in any run. */
+  tables: readonly string[];
+  /** Whether this run has sealed a package with its rows. */
+  hasCheckpointed = false;
+  private readonly seen: SeenEntries;
+  private readonly writing: StoredWriteConfig;
+  private saved: { text: string; loadId: string | null };
+
+  private constructor(
+    readonly id: ResourceId,
+    readonly plan: TablePlan,
+    writing: StoredWriteConfig,
+    private readonly stored: SavedState,
+    readonly start: StartDecision,
+    private readonly refresh: boolean,
+    catalog: Catalog,
+    clock: RunClock,
+  ) {
+    const { document } = stored;
+    const record = catalog.findState(id);
+    this.saved = { text: record?.state ?? '', loadId: record?.loadId ?? null };
+    this.tables = document.tables.filter((name) => !start.lostTables.includes(name));
+    this.notes = new Map(Object.entries((!refresh && document.notes) || {}));
+    // Links that are stored must stay valid, whatever becomes of the names that their scope was made of.
+    this.writing = { ...writing, linkScope: writing.links && (document.writing?.linkScope ?? writing.linkScope) };
+    this.seen = new SeenEntries(stored.seen, stored.isUpgraded);
+    this.badRows = new SeenSection(this.seen, SEEN_PREFIX.badRow);
+    const startsAnew = plan.bit !== 0n && (refresh || start.restartCause !== undefined);
+    // The quarantine keeps its rows, so those are still known.
+    if (startsAnew || (plan.bit !== 0n && plan.isSnapshot))
+      this.seen.forget((scope) => !scope.startsWith(SEEN_PREFIX.badRow));
+    this.positions = (plan.bit ? plan.ancestry : []).map((owner) => {
+      const own = owner === plan;
+      const place = (own ? document : document.ancestors?.[owner.name]) ?? NO_POSITION;
+      const { cursor, hasFiles, state } = startsAnew ? NO_POSITION : place;
+      const seen = new SeenSection(this.seen, own ? '' : SEEN_PREFIX.ancestor(owner.name));
+      return new Position(owner, plan, { cursor, hasFiles, state }, seen, clock);
+    });
+  }
+
+  static async read(
+    plan: TablePlan,
+    unit: Unit,
+    catalog: Catalog,
+    session: Session,
+    startedMs: number,
+  ): Promise<IncrementalState> {
+    const id = { source: unit.source, resource: plan.name };
+    const { refresh = false } = session.options;
+    const described = describeWriting(plan, unit, session);
+    const stored = await readSavedState(plan, id, described, catalog, startedMs);
+    // A backfill leaves the schedule's state alone, also where it writes in another way.
+    const isBackfill = unit.resource.options.incremental?.endValue !== undefined && !refresh;
+    const { links, linkScope } = described;
+    const writing =
+      isBackfill && stored.document.writing ? { ...stored.document.writing, links, linkScope } : described;
+    const start = plan.bit && !refresh ? await decideStart(plan, id, stored, writing, catalog) : NOTHING_TO_JUDGE;
+    const clock = { startedMs, retentionMs: session.settings.retention };
+    return new IncrementalState(id, plan, writing, stored, start, refresh, catalog, clock);
+  }
+
+  get linkScope(): string {
+    return this.writing.linkScope ?? '';
+  }
+
+  /**
+   * Whether its table holds an earlier snapshot, which this run reads again to carry on from there. Throws if the
+   * rows are not a snapshot, and would double. Ask once the source has begun, so that its files are known.
+   */
+  retakesSnapshot(): boolean {
+    const { plan, stored, positions, start } = this;
+    const was = stored.document.writing;
+    if (!was || !start.hasRows || this.hasCheckpointed || was.disposition === 'append') return false;
+    if (was.disposition === 'replace' && plan.isReplacedByParent) return true;
+    if (plan.disposition !== 'append' || isIncrementalState({ ...stored.document, state: {} })) return false;
+    const readsAllAgain = positions.some(({ owner, files, rules: tracking }) => {
+      const startsLater = owner.spec.options.incremental?.initialValue !== undefined && !was.hasCursor;
+      return tracking.appends && (files.isUsed || (owner.hasCursor && !startsLater));
+    });
+    if (!readsAllAgain || was.disposition === 'replace') return readsAllAgain;
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `"${plan.name}" now appends, but nothing shows which rows it loaded under '${was.disposition}', so they would double. Run it once more under '${was.disposition}', or ${refreshCure(plan.name)}.`,
+    );
+  }
+
+  /** The state to commit with a load that writes `tables`, or `undefined` if the stored one still stands. */
+  checkpoint(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
+    const { saved, positions } = this;
+    this.tables = [...new Set([...this.tables, ...tables])];
+    if (unitWrites) for (const { revisions } of positions) revisions?.prune();
+    const text = this.print();
+    const resets =
+      this.plan.bit !== 0n && !this.hasCheckpointed && (this.refresh || this.plan.disposition === 'replace');
+    // A load that starts anew holds whatever has committed since, so it must say all that is to be remembered.
+    const seen = this.seen.takeChange(resets && (this.refresh || isIncrementalState(this.stored.document)));
+    // Rows that were picked by a cursor or by state are right only after the load that those came from.
+    const dependsOnState = !resets && positions.some(({ picksRows }) => picksRows);
+    // Such rows, and those of a refresh, carry their state even when it is unchanged: it may have changed by the time they load.
+    const isTiedToRows = unitWrites && (dependsOnState || (resets && this.refresh));
+    const isSame = text === saved.text || (saved.loadId === null && this.isBlank(text));
+    this.hasCheckpointed = true;
+    if (isSame && seen.addSeen.length === 0 && seen.clearSeen.length === 0 && !isTiedToRows) return undefined;
+    this.saved = { text, loadId };
+    return {
+      ...this.id,
+      state: text,
+      ...seen,
+      ...(!resets && { basedOn: saved.loadId, isOptional: !dependsOnState }),
+    };
+  }
+
+  /** The state of the last checkpoint, marked as one that may have passed rows. */
+  inDoubt(doubt: string): PackageState | undefined {
+    const { text, loadId } = this.saved;
+    if (!this.plan.bit || loadId === null) return undefined;
+    const state = printState({ ...parseState({ ...this.id, state: text }), doubt });
+    return { ...this.id, state, clearSeen: [], addSeen: [], basedOn: loadId };
+  }
+
+  /** For a shard, in place of a checkpoint. */
+  get delta(): StateDelta {
+    const { notes } = this.stored.document;
+    // Every shard moves the cursor of the unit's resource, so that has a portion of its own.
+    const prefix = this.plan.parent ? SEEN_PREFIX.ancestor(this.writing.unit ?? '') : '';
+    const unitCursorScopes = ['', SEEN_PREFIX.otherRows, SEEN_PREFIX.nullRows].map((scope) => prefix + scope);
+    return {
+      positions: this.positions.map(({ delta: portion }) => portion),
+      seen: this.seen.touched.filter(([scope]) => !unitCursorScopes.includes(scope)),
+      notes: [...this.notes].filter(([name, note]) => this.refresh || notes?.[name] !== note),
+    };
+  }
+
+  /** Adds the next shard's portion. Gives false if one reading of all the shards could have picked other rows. */
+  absorb({ positions, seen, notes }: StateDelta): boolean {
+    for (const [name, note] of notes) this.notes.set(name, note);
+    return this.seen.absorb(seen) && positions.every((delta, place) => this.positions[place]?.absorb(delta));
+  }
+
+  /** A resource that has neither rows nor a position needs no state. */
+  private isBlank(text: string): boolean {
+    const document = parseState({ ...this.id, state: text });
+    return document.tables.length === 0 && !document.notes && !isIncrementalState(document);
+  }
+
+  private print(): string {
+    const { tables, writing, stored, start } = this;
+    const notes = this.notes.size > 0 ? Object.fromEntries(this.notes) : undefined;
+    const [own, ...others] = this.positions;
+    if (!own) return printState({ ...stored.document, notes }, stored.document.formatVersion);
+    const ancestors = others
+      .map((position) => [position.owner.name, position.toStored()] as const)
+      .filter(([, place]) => hasPosition(place));
+    const was = stored.document.writing;
+    const keepsRows = start.hasRows && was !== undefined && was.disposition !== 'replace';
+    const hasUnlinkedRows = keepsRows && (was.hasUnlinkedRows || was.links !== writing.links);
+    return printState({
+      ...own.toStored(),
+      tables,
+      notes,
+      ancestors: ancestors.length > 0 ? Object.fromEntries(ancestors) : undefined,
+      writing: { ...writing, hasUnlinkedRows: hasUnlinkedRows || undefined },
+    });
+  }
+}

@@ -1,0 +1,99 @@
+// Cursor values, and their order.
+import {
+  formatDate,
+  formatMoment,
+  LongFraction,
+  parseDuration,
+  PipelineError,
+  readSpelledTime,
+  readTemporal,
+  toInteger,
+} from '@millrace/core';
+import { lastMicros, MICROS_PER_UNIT } from '../normalize/values/convert.js';
+
+/** As kept in state, and as user code sees it. */
+export type StoredCursorValue = string | number | bigint;
+
+export interface OrderedValue {
+  readonly kind: 'number' | 'time' | 'text';
+  /** What is compared: microseconds for a time. */
+  readonly key: string | number | bigint;
+  readonly value: StoredCursorValue;
+}
+
+const NUMERAL = /^-?\d+(\.\d+)?$/;
+
+/** Gives `undefined` for a value that has no order. */
+export function toOrderedValue(value: unknown): OrderedValue | undefined {
+  if (typeof value === 'number') return Number.isFinite(value) ? { kind: 'number', key: value, value } : undefined;
+  if (typeof value === 'bigint') return { kind: 'number', key: value, value: toInteger(value) };
+  if (value instanceof LongFraction) return toOrderedValue(Number(value.text));
+  if (value instanceof Date) return toOrderedValue(value.toISOString());
+  if (typeof value !== 'string') return undefined;
+  if (readTemporal(value) ?? readTemporal(value.replace(/(\.\d{6})\d+/, '$1')))
+    return { kind: 'time', key: lastMicros(), value };
+  // As text, "10" would sort before "9", and its row would be skipped.
+  const numeral = NUMERAL.exec(value);
+  if (numeral) return { kind: 'number', key: numeral[1] ? Number(value) : BigInt(value), value };
+  const iso = readSpelledTime(value);
+  return iso && readTemporal(iso) ? { kind: 'time', key: lastMicros(), value } : { kind: 'text', key: value, value };
+}
+
+/** The same for all the spellings of one value. */
+export const orderedValueId = ({ kind, key }: OrderedValue): string => `${kind[0]}${key}`;
+
+const DIGITS = /\d+/g;
+
+/** Whether two texts differ only in a count, which their characters put in the wrong order: `A-10` and `A-9`. */
+export function isMiscounted(a: string, b: string): boolean {
+  if (a.length === b.length || a.replace(DIGITS, '0') !== b.replace(DIGITS, '0')) return false;
+  return a.localeCompare(b, 'en', { numeric: true }) < 0 !== a < b;
+}
+
+/** Negative, zero or positive; NaN for values of kinds that cannot be compared. */
+export function compare(a: OrderedValue, b: OrderedValue): number {
+  if (a.kind === b.kind) return a.key < b.key ? -1 : a.key > b.key ? 1 : 0;
+  // Some text ids are all digits.
+  const areStrings =
+    a.kind !== 'time' && b.kind !== 'time' && typeof a.value === 'string' && typeof b.value === 'string';
+  return areStrings ? (a.value < b.value ? -1 : 1) : NaN;
+}
+
+function moveNumber({ key, value }: OrderedValue, by: number): StoredCursorValue {
+  const moved =
+    typeof key === 'bigint' ? toInteger(key + BigInt(by < 0 ? Math.floor(by) : Math.ceil(by))) : (key as number) + by;
+  return typeof value === 'string' ? String(moved) : moved;
+}
+
+function moveTime({ key, value }: OrderedValue, milliseconds: number): StoredCursorValue {
+  const micros = BigInt(key) + BigInt(milliseconds) * 1000n;
+  // A source that gives HTTP's spelling most likely takes it too.
+  if ((value as string).endsWith(' GMT')) return new Date(Number(micros / 1000n)).toUTCString();
+  const type = readTemporal(value as string) ?? 'timestamp';
+  if (type !== 'date') return formatMoment(micros, type);
+  return formatDate((milliseconds < 0 ? Math.floor : Math.ceil)(Number(micros) / 86_400e6));
+}
+
+/** The point that lies `lag` behind another, for a cursor that moves by `sign`. */
+export function subtractLag(
+  point: OrderedValue,
+  lag: number | string,
+  sign: 1 | -1,
+  unit: keyof typeof MICROS_PER_UNIT | undefined,
+): OrderedValue {
+  const milliseconds = parseDuration(lag);
+  if (point.kind === 'time' && milliseconds !== undefined)
+    return toOrderedValue(moveTime(point, -sign * milliseconds))!;
+  if (point.kind === 'number' && typeof lag === 'number') return toOrderedValue(moveNumber(point, -sign * lag))!;
+  if (point.kind === 'number' && unit && milliseconds !== undefined)
+    return toOrderedValue(moveNumber(point, (-sign * milliseconds * 1000) / MICROS_PER_UNIT[unit]))!;
+  const cure = {
+    time: "Give a duration such as '1h'.",
+    number: 'Give a number.',
+    text: 'A text cursor can have none.',
+  }[point.kind];
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `"lag" is ${JSON.stringify(lag)}, but the cursor is ${point.kind === 'text' ? 'text' : `a ${point.kind}`}. ${cure}`,
+  );
+}

@@ -1,0 +1,62 @@
+import { LongFraction } from '@millrace/core';
+import { isFields, isNull, toPlainValue, RowProblem, Unloadable } from './plain-values.js';
+
+export function tooDeep(maxDepth: number): RowProblem {
+  return new RowProblem(
+    `It nests deeper than ${maxDepth} levels. Flatten it, or raise "maxNestingDepth".`,
+    'LIMIT_EXCEEDED',
+  );
+}
+
+export const CYCLE = 'a cycle: an object that contains itself';
+
+/**
+ * JSON text that keeps every digit. Binary becomes base64, and NaN and the infinities become strings. `onProblem`
+ * throws, or gives the text to put in place of what JSON cannot hold.
+ */
+export function jsonText(
+  root: unknown,
+  maxDepth: number,
+  onProblem: (problem: Unloadable | 'too deep') => string,
+): string {
+  const ancestors: unknown[] = [];
+  const quoted = (text: string): string =>
+    JSON.stringify(
+      text.isWellFormed()
+        ? text
+        : `${onProblem(new Unloadable('text with half of a surrogate pair'))}: ${JSON.stringify(text)}`,
+    );
+
+  function write(raw: unknown): string {
+    const value = toPlainValue(raw);
+    if (isNull(value)) return 'null';
+    if (typeof value === 'string') return quoted(value);
+    if (typeof value === 'number') return Number.isFinite(value) ? String(value) : `"${value}"`;
+    if (typeof value === 'bigint' || typeof value === 'boolean') return String(value);
+    if (value instanceof LongFraction) return value.fitsDouble ? String(Number(value.text)) : value.text;
+    if (value instanceof Date) return `"${value.toISOString()}"`;
+    if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
+    if (value instanceof Unloadable) return quoted(onProblem(value));
+    if (ancestors.includes(raw)) return quoted(onProblem(new Unloadable(CYCLE)));
+    if (ancestors.length >= maxDepth) return quoted(onProblem('too deep'));
+    ancestors.push(raw);
+    const text = isFields(value)
+      ? `{${Object.entries(value)
+          .flatMap(([key, member]) => (member === undefined ? [] : `${quoted(key)}:${write(member)}`))
+          .join(',')}}`
+      : `[${Array.from(value as unknown[], write).join(',')}]`;
+    ancestors.pop();
+    return text;
+  }
+  return write(root);
+}
+
+/** Whether a row contains itself. Asked only once a walk has gone too deep. */
+export function hasCycle(row: unknown, maxDepth: number): boolean {
+  let found = false;
+  jsonText(row, maxDepth, (problem) => {
+    found ||= problem !== 'too deep' && problem.description === CYCLE;
+    return '';
+  });
+  return found;
+}

@@ -1,0 +1,72 @@
+import { PipelineError, QUARANTINE_TABLE, rootTableName, type FileStamp, type Schema } from '@millrace/core';
+import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { schemasAfter } from '../catalog.js';
+import { withWriters } from '../ownership/writers.js';
+import { isStaged, partsOf, type Manifest, type PackageWrite } from '../packages/manifest.js';
+import type { SealedPackage } from '../packages/store.js';
+import { withRetries } from '../run/retry.js';
+import type { Session } from '../run/session.js';
+import { unifySchemas } from './unify-schemas.js';
+
+const statOf = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> =>
+  stat(path).catch(() => undefined);
+
+export async function checkStamps(stamps: readonly FileStamp[]): Promise<void> {
+  const found = await Promise.all(stamps.map(({ path }) => statOf(path)));
+  const changed = stamps.find(
+    ({ size, modifiedMs }, index) => found[index]?.size !== size || found[index].mtimeMs !== modifiedMs,
+  );
+  if (changed)
+    throw new PipelineError(
+      'FILE_CHANGED',
+      `${changed.path} was changed or removed after it was listed. Run again to read it as it is now.`,
+    );
+}
+
+/** Checks that the package's own files are whole, and that those it refers to are as they were. */
+export async function checkFiles({ folder, manifest }: SealedPackage): Promise<void> {
+  for (const part of partsOf(manifest)) {
+    if (isStaged(part)) continue;
+    if ('file' in part) {
+      const path = join(folder, part.file);
+      if ((await statOf(path))?.size !== part.bytes)
+        throw new PipelineError('PACKAGE_UNUSABLE', `The package's file ${path} is missing or cut short.`);
+      continue;
+    }
+    await checkStamps(part.sources);
+  }
+}
+
+/** The package's writes, each with a schema that grows from the one now stored. No file is rewritten: parts are cast as they load. */
+export function reconcileWrites({ writes }: Manifest, schemas: readonly Schema[]): PackageWrite[] {
+  return writes.map((write) => {
+    const root = rootTableName(write.schema);
+    if (root === QUARANTINE_TABLE) return write;
+    const base = schemas.find((schema) => rootTableName(schema).toLowerCase() === root.toLowerCase());
+    const { tables } = unifySchemas(base, write.base, write.schema, write.truncate);
+    const schema = withWriters(tables, base, write);
+    const parts = schema.tables.map(
+      ({ name }) => write.parts[write.schema.tables.findIndex((table) => table.name === name)] ?? [],
+    );
+    return { ...write, base, schema, parts };
+  });
+}
+
+/** `waiting` holds the packages that will load before this one. */
+export function reconcilePackage(
+  extracted: SealedPackage,
+  session: Session,
+  waiting: readonly Manifest[],
+): Promise<SealedPackage> {
+  const { manifest, loadId } = extracted;
+  return session.recorder.timed('normalize', manifest, loadId, async () => {
+    await checkFiles(extracted);
+    const schemas = await withRetries(session, manifest.resource, () => session.client.readSchemas());
+    return session.store.seal(
+      extracted,
+      { ...manifest, writes: reconcileWrites(manifest, schemasAfter(schemas, waiting)) },
+      'normalized',
+    );
+  });
+}

@@ -1,0 +1,128 @@
+// A package's schema grew from the one stored when it was extracted. Another load may have changed that since.
+import {
+  areSpellings,
+  describeType,
+  PipelineError,
+  rootTableName,
+  sameType,
+  type ColumnSchema,
+  type KeySchema,
+  type Schema,
+  type TableSchema,
+} from '@millrace/core';
+import { isDeepStrictEqual } from 'node:util';
+import { castsWithoutLoss } from '../normalize/values/convert.js';
+
+class Conflict extends Error {}
+
+/** Both lists' items, matched by name. */
+function union<Item extends { readonly name: string }>(
+  stored: readonly Item[],
+  incoming: readonly Item[],
+  merge: (stored: Item, incoming: Item) => Item,
+): Item[] {
+  const items = new Map(stored.map((item) => [item.name.toLowerCase(), item]));
+  for (const item of incoming) {
+    const twin = items.get(item.name.toLowerCase());
+    if (twin && twin.name !== item.name) throw new Conflict(`"${item.name}" is now spelt "${twin.name}"`);
+    items.set(item.name.toLowerCase(), twin ? merge(twin, item) : item);
+  }
+  return [...items.values()];
+}
+
+function mergeColumn(
+  stored: ColumnSchema,
+  incoming: ColumnSchema,
+  base: ColumnSchema | undefined,
+  truncates: boolean,
+): ColumnSchema {
+  if (stored.untyped || incoming.untyped) return stored.untyped ? incoming : stored;
+  if (sameType(stored, incoming)) return incoming.hasWideIntegers ? incoming : stored;
+  const isRetyped = base !== undefined && sameType(base, stored);
+  const storedFits = castsWithoutLoss(stored, incoming, stored.hasWideIntegers ?? false);
+  if (isRetyped ? storedFits || truncates : storedFits && incoming.type === 'double') return incoming;
+  if (!isRetyped && castsWithoutLoss(incoming, stored, incoming.hasWideIntegers ?? false)) return stored;
+  throw new Conflict(
+    `the column "${stored.name}" is now ${describeType(stored)}, and this load has ${describeType(incoming)}`,
+  );
+}
+
+function mergeKey(stored: KeySchema, incoming: KeySchema): KeySchema {
+  const agreed = (part: 'column' | 'table'): string | undefined => {
+    if (stored[part] && incoming[part] && stored[part] !== incoming[part])
+      throw new Conflict(`the key "${incoming.spellings[0]}" now goes to "${stored[part]}"`);
+    return stored[part] ?? incoming[part];
+  };
+  if (!stored.spellings.some((a) => incoming.spellings.some((b) => areSpellings(a, b))))
+    throw new Conflict(`the name "${stored.name}" now belongs to the key "${stored.spellings[0]}"`);
+  const variants = [...new Set([...(stored.variants ?? []), ...(incoming.variants ?? [])])];
+  const keys = mergeKeys(stored.keys ?? [], incoming.keys ?? []);
+  const [column, table] = [agreed('column'), agreed('table')];
+  const spellings = [...new Set([...stored.spellings, ...incoming.spellings])];
+  return {
+    name: stored.name,
+    spellings,
+    ...(column && { column }),
+    ...(variants.length > 0 && { variants }),
+    ...(keys.length > 0 && { keys }),
+    ...(table && { table }),
+  };
+}
+
+function checkDistinct(names: readonly string[], what: string): void {
+  const seen = new Set<string>();
+  for (const name of names)
+    if (seen.size === seen.add(name).size) throw new Conflict(`the ${what} "${name}" now has two meanings`);
+}
+
+function mergeKeys(stored: readonly KeySchema[], incoming: readonly KeySchema[]): KeySchema[] {
+  const keys = union(stored, incoming, mergeKey);
+  checkDistinct(
+    keys.flatMap(({ spellings }) => spellings),
+    'key',
+  );
+  return keys;
+}
+
+const flatten = (keys: readonly KeySchema[]): KeySchema[] => keys.flatMap((key) => [key, ...flatten(key.keys ?? [])]);
+
+/** A schema that holds the stored rows and the incoming ones, converting only where that loses nothing. */
+export function unifySchemas(
+  stored: Schema | undefined,
+  base: Schema | undefined,
+  incoming: Schema,
+  truncates: boolean,
+): Schema {
+  if (!stored || isDeepStrictEqual(stored.tables, base?.tables)) return incoming;
+  const mergeTable = (a: TableSchema, b: TableSchema): TableSchema => {
+    const baseColumns = base?.tables.find(({ name }) => name === a.name)?.columns;
+    const columns = union(a.columns, b.columns, (x, y) =>
+      mergeColumn(
+        x,
+        y,
+        baseColumns?.find(({ name }) => name === x.name),
+        truncates,
+      ),
+    );
+    const keys = mergeKeys(a.keys, b.keys);
+    checkDistinct(
+      flatten(keys).flatMap(({ column, variants = [] }) => (column ? [column, ...variants] : [])),
+      'column',
+    );
+    return { ...a, columns, keys };
+  };
+  try {
+    const tables = union(stored.tables, incoming.tables, mergeTable);
+    checkDistinct(
+      tables.flatMap(({ keys }) => flatten(keys).flatMap(({ table }) => table ?? [])),
+      'table',
+    );
+    return { tables };
+  } catch (error) {
+    if (!(error instanceof Conflict)) throw error;
+    throw new PipelineError(
+      'SCHEMA_CONFLICT',
+      `Another load changed "${rootTableName(incoming)}" after this one was extracted: ${error.message}. Run again to extract with the new schema.`,
+    );
+  }
+}
