@@ -83,7 +83,8 @@ const loadsOf = async (resource: string) =>
 async function expectSameState() {
   for (const sql of [
     `SELECT resource, state FROM X._mr_state WHERE resource NOT IN ('plain', 'paused', 'appended') ORDER BY 1`,
-    'SELECT resource, scope, hash FROM X._mr_seen ORDER BY 1, 2, 3',
+    // A file's entry names the loads that read it, and no two runs share a load id.
+    String.raw`SELECT resource, scope, regexp_replace(hash, '\d{8}T\d{9}-\w{18}', 'load', 'g') FROM X._mr_seen ORDER BY 1, 2, 3`,
   ]) {
     const [fleet, local] = [
       await it.db.query(sql.replace('X', `${it.name}_fleet`)),

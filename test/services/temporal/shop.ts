@@ -204,7 +204,7 @@ export class Shop {
     return sqlTable({ url, table: `${this.setup.name}_accounts` });
   }
 
-  @transformer({ from: 'accounts', batch: true })
+  @transformer({ from: 'accounts', batch: true, writeDisposition: 'append' })
   async audits([first]: any[]) {
     await pass(this.setup, `reading account ${first.id}`);
     return [];
