@@ -1,5 +1,5 @@
 import type { ResourceOptions } from './options.js';
-import type { PageSource } from './page.js';
+import type { PageSource } from './read-context.js';
 
 export const FIND_RESOURCES: unique symbol = Symbol.for('millrace.findResources');
 

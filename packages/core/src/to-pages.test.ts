@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import type { ReadContext, RowsPage } from './page.js';
-import { resolveSettings } from './settings.js';
+import type { RowsPage } from './page.js';
+import { createStandaloneContext } from './read-context.js';
 import { toPages } from './to-pages.js';
 
 function read(data: unknown) {
-  const pages = toPages(data, { settings: resolveSettings({}) } as ReadContext);
+  const pages = toPages(data, createStandaloneContext());
   const next = async () => ((await pages.next()).value as RowsPage | undefined)?.rows;
   return { pages, next };
 }

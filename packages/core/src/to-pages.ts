@@ -1,7 +1,8 @@
 import type { RecordBatch, Table } from 'apache-arrow';
 import { splitBudget } from './budget.js';
 import { PipelineError } from './errors.js';
-import { isPageSource, READ_PAGES, type ArrowPage, type Page, type ReadContext, type RowsPage } from './page.js';
+import type { ArrowPage, Page, RowsPage } from './page.js';
+import { isPageSource, READ_PAGES, type InternalReadContext } from './read-context.js';
 import type { Settings } from './settings.js';
 import { estimateBytes } from './estimate-bytes.js';
 
@@ -135,7 +136,7 @@ class AsyncPager {
  * Turns what a resource returns, bar an Observable, into pages. It pulls only when asked for a page, and ending the
  * iteration closes the source.
  */
-export async function* toPages(pending: unknown, context: ReadContext): AsyncGenerator<Page> {
+export async function* toPages(pending: unknown, context: InternalReadContext): AsyncGenerator<Page> {
   // A Flow may be a thenable, and awaiting that would read it outside the pipeline.
   const data: unknown = isPageSource(pending) ? pending : await pending;
   if (isPageSource(data)) return yield* data[READ_PAGES](context);

@@ -1,5 +1,6 @@
 import type { ResourceOptions } from './options.js';
-import type { ArrowPage, Page, ReadContext, RowsPage } from './page.js';
+import type { ArrowPage, Page, RowsPage } from './page.js';
+import type { InternalReadContext } from './read-context.js';
 
 /** What a resource or transformer is called with. `Cursor` is the type of its cursor's values. */
 export interface ResourceContext<Cursor = unknown, State extends object = Record<string, unknown>> {
@@ -34,7 +35,7 @@ export interface ResourceSpec {
 /** One invocation of a resource's or transformer's function. */
 export interface Invocation {
   readonly context: ResourceContext;
-  readonly read: ReadContext;
+  readonly read: InternalReadContext;
   /** Call it once the function's data has been read to its end. */
   end(): Promise<void>;
 }
@@ -81,7 +82,7 @@ export interface Unit {
   /** The names of the resource's declared transformers that this run does not call. */
   readonly idleTransformers?: readonly string[];
   /** Starts the resource. Ending the iteration early must close it. */
-  read(context: ResourceContext, read: ReadContext): AsyncIterable<Page>;
+  read(context: ResourceContext, read: InternalReadContext): AsyncIterable<Page>;
   /**
    * Feeds the resource's accepted pages through the transformers into the sink, and settles once every generator
    * has closed. Called once for each commit.

@@ -260,8 +260,8 @@ test('a transformer may return nothing, an Observable, Arrow or a Flow, which is
     null,
     of({ n: 1 }),
     tableFromArrays({ n: Int32Array.of(2) }),
-    flowOf(async function* ({ direct }) {
-      yield { kind: 'rows', rows: [{ direct }] };
+    flowOf(async function* ({ hints }) {
+      yield { kind: 'rows', rows: [{ direct: hints.isDirect }] };
     }),
   ];
   const { rows, pages } = await run([

@@ -1,10 +1,11 @@
 import {
+  deriveContext,
   errorMessage,
   PipelineError,
   type AcceptedPage,
-  type TransformerCall,
   type CallRows,
   type Invocation,
+  type TransformerCall,
   type TransformerSink,
 } from '@millrace/core';
 import { fanOut, orderedFlatMap, readData, pageLength, type Scope, type UserPage } from '@millrace/streams';
@@ -106,8 +107,9 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
     try {
       for (const reading of call.invocations()) {
         const data: unknown = (await transform(call.input, { ...reading.context, signal })) ?? [];
-        // `direct: false` rules out the other kinds of page.
-        const pages = readData(data, { ...reading.read, signal, direct: false }) as AsyncIterable<UserPage>;
+        // A reading that is not direct has no other kinds of page.
+        const context = deriveContext(reading.read, { signal, hints: { isDirect: false } });
+        const pages = readData(data, context) as AsyncIterable<UserPage>;
         let count = 0;
         for await (const page of pages) {
           if (pageLength(page) === 0 && page.kind === 'rows' && !page.fields) continue;

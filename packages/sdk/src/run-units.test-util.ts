@@ -1,11 +1,10 @@
 import {
-  resolveSettings,
+  createStandaloneContext,
   toRowsPage,
   type AcceptedPage,
-  type TransformerCall,
   type Page,
-  type ReadContext,
   type ResourceContext,
+  type TransformerCall,
   type TransformerSink,
   type Unit,
 } from '@millrace/core';
@@ -35,17 +34,11 @@ export async function runUnits(
     signal,
     log: () => undefined,
   };
-  const read: ReadContext = {
+  const read = createStandaloneContext({
     signal,
-    settings: resolveSettings(),
-    direct: true,
-    parallelism: 1,
-    warn: (message) => void outcome.warnings.push(message),
-    reject: ({ reason }) => {
-      throw new Error(reason);
-    },
-    knownType: () => undefined,
-  };
+    hints: { isDirect: true },
+    report: { warn: (message) => void outcome.warnings.push(message) },
+  });
   async function accept(resource: string, page: Page): Promise<AcceptedPage> {
     const accepted = ((await write?.(resource, page)) ?? page) as UserPage;
     (outcome.pages[resource] ??= []).push(accepted);

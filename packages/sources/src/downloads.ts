@@ -40,7 +40,7 @@ export async function bytesIn(file: FileItem, signal: AbortSignal, range: ByteRa
 /** Works on as many items at once as `.parallelize()` allows, and gives the results in order. A slow item holds up no other. */
 export function eachInParallel<Item, Result>(
   items: readonly Item[],
-  { parallelism, signal }: ReadContext,
+  { hints: { parallelism }, signal }: ReadContext,
   work: (item: Item, signal: AbortSignal) => Promise<Result>,
 ): AsyncIterable<Result> {
   async function* each(item: Item, own: AbortSignal): AsyncGenerator<Result> {

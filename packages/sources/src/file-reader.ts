@@ -1,6 +1,6 @@
 // What every built-in reader does for incremental files: it says which it reads, and skips the rows that a file had
 // before it grew.
-import { pageLength, type ListedFile, type Page, type ReadContext } from '@millrace/core';
+import { deriveContext, pageLength, type InternalReadContext, type ListedFile, type Page } from '@millrace/core';
 import { beginningOfFile, type FileItem } from '@millrace/storage';
 import { defineReader, slicePage, userPages, type Reader } from '@millrace/streams';
 import { buffer } from 'node:stream/consumers';
@@ -9,7 +9,7 @@ import { createGunzip } from 'node:zlib';
 import { filesOf } from './filesystem.js';
 import type { ReaderOptions } from './reader-options.js';
 
-type ReadFiles = (files: AsyncIterable<FileItem>, context: ReadContext) => AsyncIterable<Page>;
+type ReadFiles = (files: AsyncIterable<FileItem>, context: InternalReadContext) => AsyncIterable<Page>;
 
 export interface FileFormat {
   /** As users call it, such as `readCsv()`. */
@@ -49,13 +49,14 @@ async function* addedRows(
   read: ReadFiles,
   file: FileItem,
   loadedBytes: number,
-  context: ReadContext,
+  context: InternalReadContext,
 ): AsyncGenerator<Page> {
-  const silent: ReadContext = { ...context, direct: false, warn: () => {}, reject: () => {} };
+  const indirect = deriveContext(context, { hints: { isDirect: false } });
+  const silent = deriveContext(indirect, { report: { warn: () => {}, badRow: () => {} } });
   let loadedRows = 0;
   for await (const page of userPages(read(only(beginningOfFile(file, loadedBytes)), silent)))
     loadedRows += pageLength(page);
-  for await (const page of userPages(read(only(file), { ...context, direct: false }))) {
+  for await (const page of userPages(read(only(file), indirect))) {
     if (loadedRows < pageLength(page)) yield slicePage(page, loadedRows, pageLength(page));
     loadedRows = Math.max(0, loadedRows - pageLength(page));
   }
@@ -66,9 +67,12 @@ export function defineFileReader<Row>(
   { fileColumn }: ReaderOptions,
   read: ReadFiles,
 ): Reader<FileItem, Row> {
-  async function* readPages(pages: AsyncIterable<readonly FileItem[]>, context: ReadContext): AsyncGenerator<Page> {
-    const { loadedFiles } = context;
-    loadedFiles?.useReader({ fileColumn, isDirect: context.direct, endsRow: hasLines ? endsLine : undefined });
+  async function* readPages(
+    pages: AsyncIterable<readonly FileItem[]>,
+    context: InternalReadContext,
+  ): AsyncGenerator<Page> {
+    const loadedFiles = context.files.loaded;
+    loadedFiles?.useReader({ fileColumn, isDirect: context.hints.isDirect, endsRow: hasLines ? endsLine : undefined });
     const files = filesOf(name, pages);
     let grown: { file: FileItem; loadedBytes: number } | undefined;
     // A file that has grown is read by itself, and in its place, so that the rows keep their order.

@@ -1,5 +1,5 @@
 // In a distributed run, each page of a listing is a shard.
-import { PipelineError, type ListedFile, type ReadContext } from '@millrace/core';
+import { PipelineError, type ListedFile, type InternalReadContext } from '@millrace/core';
 import { isLocal, stampOf, type FileItem, type Listed, type Store } from '@millrace/storage';
 
 interface FileShard {
@@ -22,7 +22,7 @@ const shardOf = ({ location }: Store, page: readonly FileItem[]): FileShard => (
   files: page.map(listedOf),
 });
 
-function filesOfShard(store: Store, { location, files }: FileShard, { tally }: ReadContext): FileItem[] {
+function filesOfShard(store: Store, { location, files }: FileShard, { tally }: InternalReadContext): FileItem[] {
   if (location !== store.location) {
     throw new PipelineError(
       'INVALID_SOURCE',
@@ -36,11 +36,11 @@ function filesOfShard(store: Store, { location, files }: FileShard, { tally }: R
 export async function* pagesOrShards(
   store: Store,
   pages: AsyncGenerator<FileItem[]>,
-  context: ReadContext,
+  context: InternalReadContext,
 ): AsyncGenerator<FileItem[]> {
-  const { plan, takeShard } = context.split ?? {};
-  if (takeShard) return yield filesOfShard(store, takeShard() as FileShard, context);
-  if (!plan) return yield* pages;
+  const { sharding } = context;
+  if (sharding.phase === 'read') return yield filesOfShard(store, sharding.takeShard() as FileShard, context);
+  if (sharding.phase === 'off') return yield* pages;
   const first = await pages.next();
   if (first.done) return;
   const second = await pages.next();
@@ -49,6 +49,6 @@ export async function* pagesOrShards(
     yield* [shardOf(store, first.value as FileItem[]), shardOf(store, second.value as FileItem[])];
     for await (const page of pages) yield shardOf(store, page);
   }
-  await plan(shards());
-  context.loadedFiles?.handOver();
+  await sharding.plan(shards());
+  context.files.loaded?.handOver();
 }

@@ -7,7 +7,7 @@ import {
   type IncrementalFiles,
   type OnFileChange,
   type Page,
-  type ReadContext,
+  type InternalReadContext,
 } from '@millrace/core';
 import {
   checksum,
@@ -57,21 +57,21 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
     throw new PipelineError('INVALID_OPTION', 'filesystem(): "onChange" needs incremental: true.');
   const storage = openStore(bucketUrl, credentials);
 
-  async function* listed(signal: AbortSignal, { tally, loadedFiles }: ReadContext): AsyncGenerator<FileItem> {
+  async function* listed(signal: AbortSignal, { tally, files }: InternalReadContext): AsyncGenerator<FileItem> {
     let isEmpty = true;
     for await (const file of storage.list(fileGlob, signal, tally)) {
-      tally?.('filesMatched', 1);
+      tally('filesMatched', 1);
       isEmpty = false;
       if (incremental) watchReads(file);
       yield file;
     }
     // Once files have loaded from here, an empty folder is no slip in the options: they have been cleared away.
-    if (!isEmpty || (incremental && loadedFiles?.hasAny)) return;
+    if (!isEmpty || (incremental && files.loaded?.hasAny)) return;
     const cure = 'Check that "bucketUrl" is the folder and "fileGlob" the files in it; "**/" looks in subfolders too.';
     throw new PipelineError('NO_FILES', `No file matches "${fileGlob}" in ${storage.location}. ${cure}`);
   }
 
-  const incrementalFiles = (context: ReadContext): IncrementalFiles<FileItem> => ({
+  const incrementalFiles = (context: InternalReadContext): IncrementalFiles<FileItem> => ({
     key: JSON.stringify([storage.location, fileGlob]),
     onChange,
     list: (signal) => listed(signal, context),
@@ -79,26 +79,26 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
     checksumIfRead,
   });
 
-  function wanted(context: ReadContext): AsyncIterable<FileItem> {
+  function wanted(context: InternalReadContext): AsyncIterable<FileItem> {
     if (!incremental) return listed(context.signal, context);
-    if (context.loadedFiles) return context.loadedFiles.pickNew(incrementalFiles(context));
+    if (context.files.loaded) return context.files.loaded.pickNew(incrementalFiles(context));
     throw new PipelineError(
       'INVALID_SOURCE',
       'filesystem({ incremental: true }) remembers files in a pipeline. Return its Flow from the resource, and do not iterate it yourself.',
     );
   }
 
-  async function* pages(context: ReadContext): AsyncGenerator<FileItem[]> {
+  async function* pages(context: InternalReadContext): AsyncGenerator<FileItem[]> {
     const files: FileItem[] = [];
     for await (const file of wanted(context)) if (files.push(file) === filesPerPage) yield files.splice(0);
     if (files.length > 0) yield files;
   }
 
-  return flowOf(async function* (context: ReadContext): AsyncGenerator<Page> {
+  return flowOf(async function* (context: InternalReadContext): AsyncGenerator<Page> {
     for await (const rows of pagesOrShards(storage, pages(context), context)) {
-      if (incremental && context.split?.takeShard) {
+      if (incremental && context.sharding.phase === 'read') {
         rows.forEach(watchReads);
-        context.loadedFiles?.adopt(incrementalFiles(context), rows);
+        context.files.loaded?.adopt(incrementalFiles(context), rows);
       }
       yield { kind: 'rows', rows };
     }

@@ -160,7 +160,8 @@ export async function* scanPages(
       context,
       (fraction) => fraction,
     );
-  if (context.direct) yield { kind: 'scan', files, fields, rowCount, sql, plainBytes, isFreeOfNul, isFromText, rows };
+  if (context.hints.isDirect)
+    yield { kind: 'scan', files, fields, rowCount, sql, plainBytes, isFreeOfNul, isFromText, rows };
   else if (options.arrow) yield* stream(scan, size, context, arrowPage);
   else yield* rowPages(scan, size, context, fractionForUserCode);
 }

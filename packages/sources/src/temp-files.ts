@@ -1,7 +1,12 @@
-import { formatBytes, PipelineError, systemErrorCode, type ReadContext, type ScratchShare } from '@millrace/core';
+import {
+  formatBytes,
+  PipelineError,
+  systemErrorCode,
+  type InternalReadContext,
+  type ScratchShare,
+} from '@millrace/core';
 import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 
 /** What a reader keeps on disk when no `storageLimit` says. */
@@ -21,7 +26,7 @@ export class TempFiles {
   private used = 0;
   private count = 0;
 
-  constructor(private readonly context: ReadContext) {}
+  constructor(private readonly context: InternalReadContext) {}
 
   /** The bytes to plan with. Without a `storageLimit`, one file may exceed them. */
   async capacity(): Promise<number> {
@@ -85,9 +90,8 @@ export class TempFiles {
   }
 
   private open(): Promise<ScratchShare> {
-    const { scratch, settings } = this.context;
     return (this.share ??= (async () => {
-      const { folder, bytes } = (await scratch?.()) ?? { folder: tmpdir(), bytes: settings.storageLimit };
+      const { folder, bytes } = await this.context.files.scratch();
       return { folder: await mkdtemp(join(resolve(folder), 'millrace-reader-')), bytes };
     })());
   }

@@ -1,11 +1,12 @@
 import {
+  createStandaloneContext,
   PipelineError,
   READ_PAGES,
   resolveSettings,
   type BadRow,
+  type InternalReadContext,
   type Page,
   type PageSource,
-  type ReadContext,
   type SettingOptions,
 } from '@millrace/core';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
@@ -24,21 +25,25 @@ export function folderOf(files: Record<string, string | Uint8Array> = {}): strin
   return root;
 }
 
-export function contextOf(overrides: Partial<ReadContext> = {}, settings: SettingOptions = {}): ReadContext {
-  const reject = ({ position, reason }: BadRow): never => {
-    throw new PipelineError('BAD_ROW', `${position}: ${reason}`);
-  };
-  const { signal } = new AbortController();
-  return {
+interface ContextSetup extends Partial<Pick<InternalReadContext, 'signal'>> {
+  direct?: boolean;
+  parallelism?: number;
+  warn?: (message: string) => void;
+  reject?: (bad: BadRow) => void;
+}
+
+function throwBadRow({ position, reason }: BadRow): never {
+  throw new PipelineError('BAD_ROW', `${position}: ${reason}`);
+}
+
+export function contextOf(setup: ContextSetup = {}, settings: SettingOptions = {}): InternalReadContext {
+  const { signal = new AbortController().signal, direct = false, parallelism = 1 } = setup;
+  return createStandaloneContext({
     signal,
     settings: resolveSettings(settings),
-    direct: false,
-    parallelism: 1,
-    warn: () => {},
-    reject,
-    knownType: () => undefined,
-    ...overrides,
-  };
+    hints: { isDirect: direct, parallelism },
+    report: { warn: setup.warn ?? (() => {}), badRow: setup.reject ?? throwBadRow },
+  });
 }
 
 export async function collect<Item>(items: AsyncIterable<Item> | Iterable<Item>): Promise<Item[]> {
@@ -47,11 +52,11 @@ export async function collect<Item>(items: AsyncIterable<Item> | Iterable<Item>)
   return all;
 }
 
-export const pagesOf = (source: PageSource, context: ReadContext = contextOf()): Promise<Page[]> =>
+export const pagesOf = (source: PageSource, context: InternalReadContext = contextOf()): Promise<Page[]> =>
   collect(source[READ_PAGES](context));
 
 /** The rows of every page, taking the row path for pages that are meant for DuckDB. */
-export async function rowsIn(source: PageSource, context: ReadContext = contextOf()): Promise<unknown[]> {
+export async function rowsIn(source: PageSource, context: InternalReadContext = contextOf()): Promise<unknown[]> {
   const rows: (readonly unknown[])[] = [];
   for await (const page of source[READ_PAGES](context)) {
     if (page.kind === 'arrow') throw new Error('Expected rows, but got an Arrow batch.');

@@ -1,4 +1,4 @@
-import { FILE_DAY_TALLY, isRecord, PipelineError, type ReadContext } from '@millrace/core';
+import { FILE_DAY_TALLY, isRecord, PipelineError, type InternalReadContext } from '@millrace/core';
 import type { Readable } from 'node:stream';
 import { watchable } from './checksums.js';
 
@@ -73,7 +73,7 @@ export interface Store extends Storage {
 
 export type FileFacts = Omit<FileItem, 'open' | 'readBytes'>;
 
-export type Tally = ReadContext['tally'];
+export type Tally = InternalReadContext['tally'] | undefined;
 
 const DAY_MS = 86_400_000;
 

@@ -1,4 +1,4 @@
-import { isPageSource, PipelineError, toPages, type Page, type ReadContext } from '@millrace/core';
+import { isPageSource, PipelineError, toPages, type Page, type InternalReadContext } from '@millrace/core';
 import type { Observable } from 'rxjs';
 import { types } from 'node:util';
 import { pagesOfObservable } from './push.js';
@@ -24,7 +24,7 @@ function refuseSecondReading(data: unknown): void {
 }
 
 /** The pages of anything that a resource may return. Ending the iteration closes the source. */
-export async function* readData(pending: unknown, context: ReadContext): AsyncGenerator<Page> {
+export async function* readData(pending: unknown, context: InternalReadContext): AsyncGenerator<Page> {
   // A Flow that can also be awaited would then be read outside the run.
   const data: unknown = isPageSource(pending) ? pending : await pending;
   context.signal.throwIfAborted();

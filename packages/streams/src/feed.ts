@@ -1,4 +1,4 @@
-import { PipelineError, type ReadContext } from '@millrace/core';
+import { PipelineError, type InternalReadContext } from '@millrace/core';
 import { getHeapStatistics } from 'node:v8';
 import type { Observable, Subscriber, Subscription } from 'rxjs';
 import { HiddenWork } from './hidden-work.js';
@@ -21,7 +21,7 @@ const ADVICE =
 /** Pushes pages into a chain of RxJS operators no faster than they, and whoever reads their output, can take them. */
 export class Feed {
   readonly #read: Read;
-  readonly #context: ReadContext;
+  readonly #context: InternalReadContext;
   readonly #origin: Origin;
   readonly #scope: Scope;
   readonly #monitor: Monitor;
@@ -31,7 +31,7 @@ export class Feed {
   #output: Subscription | undefined;
   #draining = false;
 
-  constructor(read: Read, context: ReadContext, origin: Origin) {
+  constructor(read: Read, context: InternalReadContext, origin: Origin) {
     this.#read = read;
     this.#context = context;
     this.#origin = origin;

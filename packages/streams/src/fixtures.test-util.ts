@@ -1,4 +1,4 @@
-import { READ_PAGES, resolveSettings, type Page, type PageSource, type ReadContext } from '@millrace/core';
+import { createStandaloneContext, READ_PAGES, type Page, type PageSource } from '@millrace/core';
 
 export const upTo = (count: number): number[] => Array.from({ length: count }, (_, index) => index);
 
@@ -10,16 +10,7 @@ export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
 
 /** The pages that the engine would get. */
 export function pagesOf(source: PageSource, signal: AbortSignal = new AbortController().signal): Promise<Page[]> {
-  const ignore = (): undefined => undefined;
-  const context: ReadContext = {
-    signal,
-    settings: resolveSettings(),
-    direct: true,
-    parallelism: 1,
-    warn: ignore,
-    reject: ignore,
-    knownType: ignore,
-  };
+  const context = createStandaloneContext({ signal, hints: { isDirect: true } });
   return collect(source[READ_PAGES](context));
 }
 

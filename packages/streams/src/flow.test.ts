@@ -1,4 +1,4 @@
-import type { ReadContext, RowsPage, SourceField } from '@millrace/core';
+import type { InternalReadContext, RowsPage, SourceField } from '@millrace/core';
 import { tableFromArrays } from 'apache-arrow';
 import { setImmediate as turn } from 'node:timers/promises';
 import { map, Subject } from 'rxjs';
@@ -116,13 +116,13 @@ describe('types and positions', () => {
 
 test('only a reader that is last reads directly, and parallelize applies above itself', async () => {
   async function contextOf(steps: (rows: Flow) => Flow) {
-    let seen: ReadContext | undefined;
+    let seen: InternalReadContext | undefined;
     const reader = defineReader<number, number>(async function* (pages, context) {
       seen = context;
       for await (const rows of pages) yield { kind: 'rows', rows };
     });
     await pagesOf(steps(flow([1]).parallelize().pipe(reader)));
-    return [seen!.direct, seen!.parallelism];
+    return [seen!.hints.isDirect, seen!.hints.parallelism];
   }
   expect(await contextOf((rows) => rows)).toEqual([true, 1]);
   expect(await contextOf((rows) => rows.parallelize())).toEqual([true, 5]);

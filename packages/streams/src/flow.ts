@@ -1,13 +1,14 @@
 import {
+  createStandaloneContext,
+  deriveContext,
   PipelineError,
   READ_PAGES,
-  resolveSettings,
   rules,
   wholeNumber,
+  type InternalReadContext,
+  type OptionRule,
   type Page,
   type PageSource,
-  type ReadContext,
-  type OptionRule,
 } from '@millrace/core';
 import { readData } from './data.js';
 import { contentsOf, readAbove, unsplit, type Read } from './pages.js';
@@ -92,32 +93,18 @@ export class Flow<Row = unknown, Batch = Row[]> implements PageSource, AsyncIter
    */
   parallelize(): Flow<Row, Batch> {
     return new Flow((context) => {
-      context.tally?.('parallelized', 1);
-      return this.#read({ ...context, parallelism: context.settings.extractParallelism });
+      context.tally('parallelized', 1);
+      return this.#read(deriveContext(context, { hints: { parallelism: context.settings.extractParallelism } }));
     });
   }
 
-  [READ_PAGES](context: ReadContext): AsyncIterable<Page> {
+  [READ_PAGES](context: InternalReadContext): AsyncIterable<Page> {
     return this.#read(context);
   }
 
   /** Reads the pages outside a pipeline, with the default settings and those of the environment. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Batch, void, undefined> {
-    const warned = new Set<string>();
-    const context: ReadContext = {
-      signal: new AbortController().signal,
-      settings: resolveSettings(),
-      direct: false,
-      parallelism: 1,
-      warn(message) {
-        if (!warned.has(message)) process.emitWarning(message, 'MillraceWarning');
-        warned.add(message);
-      },
-      reject({ position, reason }) {
-        throw new PipelineError('BAD_ROW', `Bad row at ${position}: ${reason}`);
-      },
-      knownType: () => undefined,
-    };
+    const context = createStandaloneContext();
     yield* contentsOf(
       scoped(context.signal, (signal) => readAbove(this.#read, context, signal)),
     ) as AsyncIterable<Batch>;
@@ -125,7 +112,9 @@ export class Flow<Row = unknown, Batch = Row[]> implements PageSource, AsyncIter
 }
 
 /** A `Flow` over a source that makes its own pages. `read` is called anew for each reading. */
-export function flowOf<Row, Batch = Row[]>(read: (context: ReadContext) => AsyncIterable<Page>): Flow<Row, Batch> {
+export function flowOf<Row, Batch = Row[]>(
+  read: (context: InternalReadContext) => AsyncIterable<Page>,
+): Flow<Row, Batch> {
   return new Flow(read);
 }
 

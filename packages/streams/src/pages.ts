@@ -1,7 +1,14 @@
-import { pageLength, type ArrowPage, type Page, type ReadContext, type RowsPage } from '@millrace/core';
+import {
+  deriveContext,
+  pageLength,
+  type ArrowPage,
+  type InternalReadContext,
+  type Page,
+  type RowsPage,
+} from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 
-export type Read = (context: ReadContext) => AsyncIterable<Page>;
+export type Read = (context: InternalReadContext) => AsyncIterable<Page>;
 
 /** The kinds of page that user code can be shown. */
 export type UserPage = RowsPage | ArrowPage;
@@ -17,20 +24,20 @@ export async function* userPages(pages: AsyncIterable<Page>): AsyncGenerator<Use
 export const unsplit =
   (read: Read): Read =>
   (context) =>
-    read({ ...context, split: undefined });
+    read({ ...context, sharding: { phase: 'off' } });
 
 /** Reads the steps above one that looks at rows. */
 export async function* readAbove(
   read: Read,
-  context: ReadContext,
+  context: InternalReadContext,
   signal: AbortSignal = context.signal,
 ): AsyncGenerator<UserPage> {
   let hasEnded = false;
   try {
-    yield* userPages(read({ ...context, signal, direct: false, cursor: undefined }));
+    yield* userPages(read(deriveContext(context, { signal, hints: { isDirect: false, cursor: undefined } })));
     hasEnded = true;
   } finally {
-    if (!hasEnded) context.noteCutShort?.();
+    if (!hasEnded) context.report.stoppedEarly();
   }
 }
 
@@ -38,16 +45,20 @@ export async function* readAbove(
  * Reads the steps above one that runs the user's code, and tells the trace what that code is given. Workers share
  * pages, so below `.parallelize()` each file is a page: twenty files would otherwise be work for one.
  */
-export async function* readForStep(read: Read, context: ReadContext, signal: AbortSignal): AsyncGenerator<UserPage> {
+export async function* readForStep(
+  read: Read,
+  context: InternalReadContext,
+  signal: AbortSignal,
+): AsyncGenerator<UserPage> {
   for await (const page of readAbove(read, context, signal)) {
     const first = page.kind === 'rows' ? (page.rows[0] as { readBytes?: unknown } | null | undefined) : undefined;
     const areFiles = typeof first?.readBytes === 'function';
     const shares =
-      areFiles && context.parallelism > 1
+      areFiles && context.hints.parallelism > 1
         ? Array.from({ length: pageLength(page) }, (_, at) => slicePage(page, at, at + 1))
         : [page];
-    context.tally?.(areFiles ? 'stepFilePages' : 'stepPages', shares.length);
-    context.tally?.(areFiles ? 'stepFiles' : 'stepRows', pageLength(page));
+    context.tally(areFiles ? 'stepFilePages' : 'stepPages', shares.length);
+    context.tally(areFiles ? 'stepFiles' : 'stepRows', pageLength(page));
     yield* shares;
   }
 }

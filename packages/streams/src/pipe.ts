@@ -1,4 +1,4 @@
-import { PipelineError, type Page, type ReadContext } from '@millrace/core';
+import { deriveContext, PipelineError, type InternalReadContext, type Page } from '@millrace/core';
 import type { Observable } from 'rxjs';
 import { isObservable, readData } from './data.js';
 import { Feed } from './feed.js';
@@ -14,20 +14,25 @@ const isGeneratorFunction = (step: unknown): boolean =>
   (step as { [Symbol.toStringTag]?: string })[Symbol.toStringTag] === 'AsyncGeneratorFunction';
 
 function pipeGenerator(read: Read, step: StepFunction): Read {
-  function call(pages: AsyncIterable<UserPage> | Iterable<UserPage>, context: ReadContext): AsyncIterable<Page> {
+  function call(
+    pages: AsyncIterable<UserPage> | Iterable<UserPage>,
+    context: InternalReadContext,
+  ): AsyncIterable<Page> {
     const origin = new Origin();
-    return origin.labelAll(readData(step(contentsOf(origin.watch(pages))), { ...context, direct: false }));
+    return origin.labelAll(
+      readData(step(contentsOf(origin.watch(pages))), deriveContext(context, { hints: { isDirect: false } })),
+    );
   }
-  async function* callWithOne(page: UserPage, context: ReadContext): AsyncGenerator<Page> {
+  async function* callWithOne(page: UserPage, context: InternalReadContext): AsyncGenerator<Page> {
     if (pageLength(page) > 0) yield* call([page], context);
   }
   return (context) => {
     const above = (signal: AbortSignal): AsyncIterable<UserPage> =>
-      readForStep(context.parallelism > 1 ? read : unsplit(read), context, signal);
-    if (context.parallelism > 1)
+      readForStep(context.hints.parallelism > 1 ? read : unsplit(read), context, signal);
+    if (context.hints.parallelism > 1)
       return orderedFlatMap(
         above,
-        context.parallelism,
+        context.hints.parallelism,
         (page, signal) => callWithOne(page, { ...context, signal }),
         context.signal,
       );
@@ -55,7 +60,7 @@ function pipeFunctions(read: Read, steps: readonly StepFunction[]): Read {
   return async function* (context) {
     const { Observable, tap } = await import('rxjs');
     // An operator such as take() may cut off one that still has pages queued, long after the input has ended.
-    const noteCut = tap({ unsubscribe: () => context.noteCutShort?.() });
+    const noteCut = tap({ unsubscribe: () => context.report.stoppedEarly() });
     const origin = new Origin();
     const feed = new Feed(read, context, origin);
     const source = new Observable(feed.subscribe);
@@ -76,7 +81,7 @@ function pipeFunctions(read: Read, steps: readonly StepFunction[]): Read {
         if (isObservable(result)) chain = result;
         else if (typeof result === 'object' && result !== null && Symbol.asyncIterator in result) {
           const rest = pipeAll(
-            (below) => origin.labelAll(readData(result, { ...below, direct: false })),
+            (below) => origin.labelAll(readData(result, deriveContext(below, { hints: { isDirect: false } }))),
             steps.slice(index + 1),
           );
           return yield* closing(pages, () => rest(context));

@@ -1,4 +1,4 @@
-import { formatBytes, itemToPages, PipelineError, estimateBytes, type ReadContext } from '@millrace/core';
+import { formatBytes, itemToPages, PipelineError, estimateBytes, type InternalReadContext } from '@millrace/core';
 import type { Observable, Subscription } from 'rxjs';
 import type { UserPage } from './pages.js';
 import { Monitor, Queue } from './queue.js';
@@ -26,7 +26,7 @@ export class Backlog implements AsyncIterable<UserPage> {
   #loose: { entry: Entry; rows: unknown[] } | undefined;
 
   /** `label` adds what is known of a page's origin at the time that it is emitted. */
-  constructor(monitor: Monitor, context: ReadContext, label: (page: UserPage) => UserPage = (page) => page) {
+  constructor(monitor: Monitor, context: InternalReadContext, label: (page: UserPage) => UserPage = (page) => page) {
     this.#queue = new Queue(monitor);
     this.#looseLimit = Math.min(LOOSE_ROWS, context.settings.pageSize);
     this.#label = label;
@@ -98,7 +98,10 @@ export class Backlog implements AsyncIterable<UserPage> {
   }
 }
 
-export async function* pagesOfObservable(items: Observable<unknown>, context: ReadContext): AsyncGenerator<UserPage> {
+export async function* pagesOfObservable(
+  items: Observable<unknown>,
+  context: InternalReadContext,
+): AsyncGenerator<UserPage> {
   const scope = new Scope(context.signal);
   const backlog = new Backlog(new Monitor(scope.signal), context);
   let subscription: Subscription | undefined;

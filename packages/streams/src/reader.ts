@@ -1,4 +1,4 @@
-import { toRowsPage, type Page, type ReadContext } from '@millrace/core';
+import { toRowsPage, type Page, type InternalReadContext } from '@millrace/core';
 import type { Flow } from './flow.js';
 import { readAbove, unsplit, type Read } from './pages.js';
 import { scoped } from './scope.js';
@@ -7,7 +7,7 @@ const READER: unique symbol = Symbol.for('millrace.reader');
 const NEEDS_ALL_PAGES: unique symbol = Symbol.for('millrace.needsAllPages');
 
 export interface ReaderStep<In, Output> {
-  readonly [READER]: (pages: AsyncIterable<readonly In[]>, context: ReadContext) => AsyncIterable<Page>;
+  readonly [READER]: (pages: AsyncIterable<readonly In[]>, context: InternalReadContext) => AsyncIterable<Page>;
   readonly [NEEDS_ALL_PAGES]?: boolean;
   /** Never set: it carries the type. */
   readonly '~output'?: Output;
@@ -24,7 +24,7 @@ export interface Reader<In, Out, OutPage = Out[]> extends ReaderStep<In, Flow<Ou
  * A reader that `needsAllPages` keeps its source from being read in shards.
  */
 export function defineReader<In, Out, OutPage = Out[]>(
-  read: (pages: AsyncIterable<readonly In[]>, context: ReadContext) => AsyncIterable<Page>,
+  read: (pages: AsyncIterable<readonly In[]>, context: InternalReadContext) => AsyncIterable<Page>,
   { needsAllPages = false }: { needsAllPages?: boolean } = {},
 ): Reader<In, Out, OutPage> {
   return { [READER]: read, [NEEDS_ALL_PAGES]: needsAllPages };
@@ -34,7 +34,7 @@ export const isReader = (step: unknown): step is Reader<unknown, unknown> =>
   typeof step === 'object' && step !== null && READER in step;
 
 export function pipeReader(read: Read, reader: Reader<unknown, unknown>): Read {
-  async function* inputs(context: ReadContext): AsyncGenerator<readonly unknown[]> {
+  async function* inputs(context: InternalReadContext): AsyncGenerator<readonly unknown[]> {
     for await (const page of scoped(context.signal, (signal) => readAbove(read, context, signal))) {
       const { rows } = toRowsPage(page);
       if (rows.length > 0) yield rows;

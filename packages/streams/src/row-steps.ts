@@ -1,4 +1,4 @@
-import { errorMessage, PipelineError, toRowsPage, type ReadContext, type RowsPage } from '@millrace/core';
+import { errorMessage, PipelineError, toRowsPage, type InternalReadContext, type RowsPage } from '@millrace/core';
 import { orderedFlatMap } from './ordered.js';
 import {
   canJoin,
@@ -42,7 +42,7 @@ function rowStep(
   step: string,
   read: Read,
   apply: RowFunction,
-  combine: (page: RowsPage, results: unknown[], context: ReadContext) => RowsPage,
+  combine: (page: RowsPage, results: unknown[], context: InternalReadContext) => RowsPage,
 ): Read {
   // A filter over files picks them, and does not read them.
   const above = step === '.map()' ? readForStep : readAbove;
@@ -51,7 +51,7 @@ function rowStep(
       const page = toRowsPage(given);
       yield combine(page, await applyToRows(step, page, apply, signal), context);
     }
-    return orderedFlatMap((signal) => above(read, context, signal), context.parallelism, each, context.signal);
+    return orderedFlatMap((signal) => above(read, context, signal), context.hints.parallelism, each, context.signal);
   };
 }
 
@@ -60,12 +60,12 @@ export function mapRows(read: Read, change: RowFunction): Read {
 }
 
 export function filterRows(read: Read, keeps: RowFunction): Read {
-  return rowStep('.filter()', read, keeps, (page, verdicts, { loadedFiles }) => {
+  return rowStep('.filter()', read, keeps, (page, verdicts, { files }) => {
     const { rows, locate } = page;
     const kept: number[] = [];
     for (let index = 0; index < verdicts.length; index++) {
       if (verdicts[index]) kept.push(index);
-      else loadedFiles?.leaveOut(rows[index]);
+      else files.loaded?.leaveOut(rows[index]);
     }
     return {
       ...page,

@@ -71,7 +71,7 @@ export interface StateDocument extends StoredPosition {
   readonly writing?: StoredWriteConfig;
   /** Why the positions may lie past rows that never loaded. */
   readonly doubt?: string;
-  /** The readers' `ReadContext.notes`. */
+  /** The readers' `FileServices.notes`. */
   readonly notes?: Readonly<Record<string, string>>;
 }
 

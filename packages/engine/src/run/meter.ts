@@ -8,7 +8,7 @@ export class Meter {
   readonly loadSeconds = new Map<string, number>();
   /** By table and column, before compression. Only for rows that pass through column buffers. */
   readonly columnBytes = new Map<string, Map<string, number>>();
-  /** By resource: what its readers counted with `ReadContext.tally`. */
+  /** By resource: what its readers counted with `InternalReadContext.tally`. */
   readonly tallies = new Map<string, Map<string, number>>();
 
   async time<Result>(total: 'sourceSeconds' | 'backpressureSeconds', work: () => Promise<Result>): Promise<Result> {

@@ -3,10 +3,10 @@ import {
   PipelineError,
   rootTableName,
   type Page,
-  type ReadContext,
+  type InternalReadContext,
   type Schema,
   type SeenEntry,
-  type Sharding,
+  type ActiveSharding,
   type Unit,
 } from '@millrace/core';
 import { PackageFiles } from '../extract/output/package-files.js';
@@ -28,7 +28,7 @@ export interface Reading {
   readonly snapshot: Snapshot;
   readonly seen: ReadonlyMap<string, readonly SeenEntry[]>;
   readonly basis: Basis;
-  readonly split: Sharding | undefined;
+  readonly split: ActiveSharding | undefined;
   readonly startsEarly: boolean;
 }
 
@@ -98,7 +98,8 @@ export async function extractShard(
   shelf: Shelf,
 ): Promise<Pick<ShardResult, 'writes' | 'resources' | 'portion' | 'hasIdleDeletions'>> {
   const { unit, loadId, snapshot, seen, split } = reading;
-  const read: Unit['read'] = (context, given: ReadContext) => copying(unit.read(context, { ...given, split }));
+  const read: Unit['read'] = (context, given: InternalReadContext) =>
+    copying(unit.read(context, { ...given, sharding: split ?? given.sharding }));
   const catalog = await catalogOf(session.pipeline, snapshot, seen);
   const running = await RunningUnit.start({ ...unit, read }, catalog, session, timeOfLoad(loadId));
   if (reading.startsEarly) running.uncommitted = 'Name those that it needs in "after".';

@@ -1,6 +1,14 @@
 // The steps of a distributed run. Any worker can do any step, any number of times: each reads the documents that it is
 // named, and writes new ones.
-import { PipelineError, redact, type ErrorCode, type ResourceId, type Sharding, type Unit } from '@millrace/core';
+import {
+  PipelineError,
+  redact,
+  type ErrorCode,
+  type ResourceId,
+  type ShardPlanning,
+  type ShardReading,
+  type Unit,
+} from '@millrace/core';
 import { isSameResource } from '../catalog.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
 import type { EngineOptions } from '../engine.js';
@@ -119,7 +127,7 @@ export class ShardEngine {
     const unit = unitNamed(assignment.unit, job);
     const chunks: Ref<readonly unknown[]>[] = [];
     let count = 0;
-    const plan: Sharding['plan'] = async (shards) => {
+    const plan: ShardPlanning['plan'] = async (shards) => {
       const chunk: unknown[] = [];
       for await (const shard of shards) {
         count++;
@@ -127,7 +135,7 @@ export class ShardEngine {
       }
       if (chunk.length > 0) chunks.push(await shelf.put<readonly unknown[]>(chunk));
     };
-    const split = objection || !maySplit(unit) ? undefined : { plan };
+    const split = objection || !maySplit(unit) ? undefined : ({ phase: 'plan', plan } as const);
     const warning = objection && `It was read again by one worker, since ${(await shelf.get(objection)).reason}.`;
     const result = await this.read(job, assignment, { seen: await allSeenOf(assignment, shelf), split, warning });
     if (result.failure) throw new PipelineError(result.failure.code, result.failure.message);
@@ -160,7 +168,11 @@ export class ShardEngine {
       takers++;
       return shard;
     };
-    const result = await this.read(job, assignment, { seen: new Map(assignment.seen), split: { takeShard }, basis });
+    const result = await this.read(job, assignment, {
+      seen: new Map(assignment.seen),
+      split: { phase: 'read', takeShard },
+      basis,
+    });
     // It has then read all its rows, which every other shard would too.
     if (takers !== 1 && !result.failure) {
       throw new PipelineError(
@@ -249,7 +261,11 @@ export class ShardEngine {
   private async read(
     job: Job,
     assignment: Assignment,
-    how: Pick<Reading, 'seen'> & { split?: Pick<Sharding, 'plan' | 'takeShard'>; basis?: Ref<Basis>; warning?: string },
+    how: Pick<Reading, 'seen'> & {
+      split?: Pick<ShardPlanning, 'phase' | 'plan'> | ShardReading;
+      basis?: Ref<Basis>;
+      warning?: string;
+    },
   ): Promise<ShardResult> {
     const { shelf } = job;
     const { loadId } = assignment;

@@ -66,6 +66,6 @@ function cellsOf(
     ? 'A quoted cell has text after its closing quote. Double each quote inside a cell, or give readCsv() quote: false.'
     : `The row has ${found} when split at ${JSON.stringify(delimiter)}, but the header has ${names.length}. ` +
       'Mend the row, or give readCsv() the right delimiter or skipLines.';
-  context.reject({ position: `${url}, line ${record.line}`, reason, row: record.text });
+  context.report.badRow({ position: `${url}, line ${record.line}`, reason, row: record.text });
   return undefined;
 }

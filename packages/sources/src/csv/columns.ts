@@ -1,4 +1,4 @@
-import { PipelineError, spellingMarks, type ColumnType, type ReadContext } from '@millrace/core';
+import { PipelineError, spellingMarks, type ColumnType, type InternalReadContext } from '@millrace/core';
 import { Column, type Conversion } from './column.js';
 import { dateReadings } from './date-readings.js';
 import type { Layout } from './layout.js';
@@ -28,9 +28,9 @@ export class Columns {
 
   constructor(
     private readonly options: CsvOptions,
-    private readonly context: ReadContext,
+    private readonly context: InternalReadContext,
   ) {
-    this.spellings = new Spellings(context.notes);
+    this.spellings = new Spellings(context.files.notes);
   }
 
   /** In the order of the layout's cells. */
@@ -47,7 +47,7 @@ export class Columns {
 
   /** The columns to load. Call once nothing is unproven. */
   settle(): Map<Column, Conversion> {
-    const { warn } = this.context;
+    const { warn } = this.context.report;
     const kept = this.all.filter((column) => column.hasValues || !this.unnamed.has(column));
     for (const { key } of kept.filter((column) => this.unnamed.has(column))) {
       warn(
@@ -85,30 +85,31 @@ export class Columns {
 
   /** A shard has seen only some of the files. Where all shards read a column alike, so would one reading of all. */
   private tellOtherShards(conversions: ReadonlyMap<Column, Conversion>): void {
-    const { split, direct } = this.context;
-    if (!split || conversions.size === 0) return;
-    split.decide(
+    const { sharding } = this.context;
+    const { isDirect } = this.context.hints;
+    if (sharding.phase === 'off' || conversions.size === 0) return;
+    sharding.decide(
       'the separators of the CSV files',
       [...new Set([...this.byLayout.keys()].map(({ delimiter }) => delimiter))].sort().join(''),
     );
     // Beside a column of `21,5`, a column of `1.234` is in doubt.
     if ([...conversions.values()].some(({ type }) => type.type === 'double' || type.type === 'decimal')) {
-      split.decide(
+      sharding.decide(
         'the decimal mark of the CSV files',
         String(this.all.some((column) => column.hasValues && column.hasDecimalCommas)),
       );
     }
     // User code is shown every column in every row.
-    if (!direct)
-      split.decide('the columns of the CSV files', JSON.stringify([...conversions.keys()].map(({ key }) => key)));
+    if (!isDirect)
+      sharding.decide('the columns of the CSV files', JSON.stringify([...conversions.keys()].map(({ key }) => key)));
     // Where every row loads, the engine widens short whole numbers to what one reading would have made of them.
-    const joinsNumbers = split.mayWiden && direct && !split.hasCursor;
+    const joinsNumbers = sharding.mayWiden && isDirect && !sharding.hasCursor;
     for (const [{ key }, { type, sql, spelling, hasWideIntegers }] of conversions) {
       const isPlainNumber =
         joinsNumbers && !spelling && (type.type === 'double' || (type.type === 'bigint' && hasWideIntegers === false));
-      split.decide(`the spelling of a CSV column (${spellingMarks(key)[0]})`, key);
+      sharding.decide(`the spelling of a CSV column (${spellingMarks(key)[0]})`, key);
       if (type.type !== 'empty')
-        split.decide(
+        sharding.decide(
           `the type of the CSV column "${key}"`,
           isPlainNumber ? 'number' : JSON.stringify([type, sql('cell', ','), sql('cell', ';')]),
         );
@@ -129,7 +130,7 @@ export class Columns {
         `readCsv(): the files have a column "${key}" of their own. Choose another name for "fileColumn".`,
       );
     }
-    const known = this.context.knownType(key);
+    const known = this.context.hints.knownType(key);
     const column = new Column(key, this.readingsFor(known), known, known && this.spellings.of(key));
     this.all.push(column);
     if (isUnnamed) this.unnamed.add(column);

@@ -1,5 +1,5 @@
 // The first pass: every file becomes pieces that DuckDB has read and checked.
-import { splitBudget, type ReadContext } from '@millrace/core';
+import { splitBudget, type InternalReadContext } from '@millrace/core';
 import { isLocal, stampOf, type FileItem } from '@millrace/storage';
 import { chunksOf, eachInParallel, wavesOf } from '../downloads.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
@@ -44,7 +44,7 @@ export class Intake {
     private readonly joins: Joins,
     private readonly temp: TempFiles,
     private readonly options: CsvOptions,
-    private readonly context: ReadContext,
+    private readonly context: InternalReadContext,
   ) {
     this.survey = new Survey(options, context);
   }

@@ -144,7 +144,11 @@ function refuseGuesses({ url }: TextFile, { records, doubt }: Table, options: Cs
 }
 
 // These name no file where many may share the cause, so that they are counted and not listed.
-function warnAbout({ url }: TextFile, { titles, records, dialect, doubt }: Table, { warn }: ReadContext): void {
+function warnAbout(
+  { url }: TextFile,
+  { titles, records, dialect, doubt }: Table,
+  { report: { warn } }: ReadContext,
+): void {
   const first = excerpt(records[0]!.text);
   if (titles.length > 0) {
     const quoted = titles.map((title) => excerpt(title.text)).join(', ');

@@ -1,5 +1,5 @@
 import { leaseEmbedded } from '@millrace/columnar';
-import type { Page, ReadContext } from '@millrace/core';
+import type { Page, InternalReadContext } from '@millrace/core';
 import { checkUnchanged, type FileItem } from '@millrace/storage';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
@@ -15,7 +15,7 @@ import { runsOf, scanOf } from './scans.js';
 export async function* csvPages(
   files: AsyncIterable<FileItem>,
   options: CsvOptions,
-  context: ReadContext,
+  context: InternalReadContext,
 ): AsyncGenerator<Page> {
   const columns = new Columns(options, context);
   const temp = new TempFiles(context);

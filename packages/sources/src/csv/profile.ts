@@ -1,5 +1,5 @@
 import type { Lease } from '@millrace/columnar';
-import { PipelineError, type ReadContext } from '@millrace/core';
+import { PipelineError, type InternalReadContext } from '@millrace/core';
 import { complaintOf } from '../downloads.js';
 import { checkCells } from './check-cells.js';
 import type { Column, Finding } from './column.js';
@@ -35,7 +35,7 @@ export class Profiler {
     private readonly columns: Columns,
     private readonly joins: Joins,
     private readonly nullValues: readonly string[],
-    private readonly context: ReadContext,
+    private readonly context: InternalReadContext,
   ) {}
 
   /** Counts the rows and checks the likeliest readings. Gives the pieces that DuckDB could read. */

@@ -1,5 +1,5 @@
 // The second pass, for pieces that did not fit on disk together.
-import { PipelineError, type ReadContext } from '@millrace/core';
+import { deriveContext, PipelineError, type InternalReadContext } from '@millrace/core';
 import { chunksOf, eachInParallel, wavesOf } from '../downloads.js';
 import type { TempFiles } from '../temp-files.js';
 import { cleanCopyOf } from './clean-copy.js';
@@ -20,12 +20,12 @@ export async function* refilled(
   pieces: readonly Piece[],
   temp: TempFiles,
   cut: { readonly encoding: string | undefined; readonly length: number },
-  context: ReadContext,
+  context: InternalReadContext,
 ): AsyncGenerator<readonly Piece[]> {
   // The pieces that are left come last, and the first ones need their room.
   for (const piece of pieces) temp.free(piece);
   // Bad rows were set aside by the first pass.
-  const quietly = { ...context, reject: (): void => {} };
+  const quietly = deriveContext(context, { report: { badRow: () => {} } });
   const lastOf = new Map(pieces.map((piece) => [piece.file, piece]));
   /** The files that have been read in part. */
   const open = new Map<CsvFile, AsyncGenerator<Segment>>();

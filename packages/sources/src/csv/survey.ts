@@ -1,4 +1,4 @@
-import type { ReadContext } from '@millrace/core';
+import type { InternalReadContext } from '@millrace/core';
 import { isLocal, stampOf, type FileItem } from '@millrace/storage';
 import { bytesIn, chunksOf } from '../downloads.js';
 import { readLayout, type Layout } from './layout.js';
@@ -33,7 +33,7 @@ export class Survey {
 
   constructor(
     private readonly options: CsvOptions,
-    private readonly context: ReadContext,
+    private readonly context: InternalReadContext,
   ) {}
 
   /** For a file whose bytes are at `path`. Gives nothing if it has no cells. */

@@ -1,12 +1,12 @@
 import { leaseEmbedded } from '@millrace/columnar';
 import {
+  createStandaloneContext,
   describeType,
   PipelineError,
   resolveSettings,
   type BadRow,
   type ColumnType,
   type Page,
-  type ReadContext,
   type SettingOptions,
   type SourceField,
 } from '@millrace/core';
@@ -50,20 +50,21 @@ export async function read(
   checkCsvOptions(options);
   const folder = mkdtempSync(join(tmpdir(), 'millrace-csv-'));
   const result: Result = { rows: [], types: {}, positions: [], warnings: [], rejected: [] };
-  const context: ReadContext = {
-    signal: new AbortController().signal,
+  const context = createStandaloneContext({
     settings: resolveSettings({ workDir: folder, ...setup.settings }),
-    direct: setup.direct ?? true,
-    parallelism: 1,
-    warn: (message) => result.warnings.push(message),
-    scratch: async () => ({ folder, bytes: setup.scratchBytes ?? Infinity }),
-    notes: setup.notes,
-    knownType: (key) => setup.known?.[key],
-    reject(bad) {
-      if (!setup.quarantine) throw new PipelineError('BAD_ROW', `${bad.position}: ${bad.reason}`);
-      result.rejected.push({ ...bad, position: basename(bad.position) });
+    hints: { isDirect: setup.direct ?? true, knownType: (key) => setup.known?.[key] },
+    files: {
+      scratch: async () => ({ folder, bytes: setup.scratchBytes ?? Infinity }),
+      notes: setup.notes ?? new Map(),
     },
-  };
+    report: {
+      warn: (message) => result.warnings.push(message),
+      badRow(bad) {
+        if (!setup.quarantine) throw new PipelineError('BAD_ROW', `${bad.position}: ${bad.reason}`);
+        result.rejected.push({ ...bad, position: basename(bad.position) });
+      },
+    },
+  });
   async function* listing(): AsyncGenerator<FileItem> {
     const items: FileItem[] = [];
     for await (const item of openStorage(folder).list('*')) items.push(item);

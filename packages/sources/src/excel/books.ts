@@ -20,10 +20,10 @@ function surveysOf(
     const workbook = await openWorkbook(file, options, own);
     const { textBytes } = workbook;
     const run = async (): Promise<Survey> => new Surveyor(workbook, await workbook.sharedTexts(), options, own).run();
-    const isLarge = textBytes * context.parallelism > roomForTexts(context);
+    const isLarge = textBytes * context.hints.parallelism > roomForTexts(context);
     yield { file, textBytes, ...(await (isLarge ? inTurn(run) : run())) };
   }
-  return orderedFlatMap(files, context.parallelism, survey, context.signal);
+  return orderedFlatMap(files, context.hints.parallelism, survey, context.signal);
 }
 
 export async function* excelPages(
@@ -35,7 +35,7 @@ export async function* excelPages(
   const books: Book[] = [];
   let mostTextBytes = 1;
   for await (const { file, tables, warnings, textBytes } of surveysOf(files, options, context)) {
-    for (const warning of warnings) context.warn(warning);
+    for (const warning of warnings) context.report.warn(warning);
     if (tables.length > 0)
       books.push({ file, tables: tables.map((table) => ({ ...table.layout, columns: columns.add(table.columns) })) });
     mostTextBytes = Math.max(mostTextBytes, textBytes);
@@ -46,7 +46,7 @@ export async function* excelPages(
   async function* listed(): AsyncGenerator<Book> {
     yield* books;
   }
-  const parallelism = Math.min(context.parallelism, Math.floor(roomForTexts(context) / mostTextBytes));
+  const parallelism = Math.min(context.hints.parallelism, Math.floor(roomForTexts(context) / mostTextBytes));
   let isEmpty = true;
   for await (const item of orderedFlatMap(
     listed(),
@@ -54,8 +54,8 @@ export async function* excelPages(
     (book, signal) => pagesOfBook(book, fields, options, { ...context, signal }),
     context.signal,
   )) {
-    if ('reason' in item) context.reject(item);
-    else yield options.arrow && !context.direct ? await arrowPage(item) : item;
+    if ('reason' in item) context.report.badRow(item);
+    else yield options.arrow && !context.hints.isDirect ? await arrowPage(item) : item;
     isEmpty &&= 'reason' in item;
   }
   // A header with no rows still makes its columns.

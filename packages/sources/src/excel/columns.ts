@@ -71,7 +71,7 @@ export class Columns {
   settle(): SourceField[] {
     const { fileColumn, sheetColumn, arrow } = this.options;
     const fields = [...this.all.values()].map((column): SourceField => {
-      const known = this.context.knownType(column.key);
+      const known = this.context.hints.knownType(column.key);
       // An Arrow column has no room for a misfit, so it follows the cells, and the engine sorts them out.
       column.type = known && (known.type === 'text' || !(arrow || known.type === 'json')) ? known : column.profile.type;
       this.warnAbout(column, known !== undefined);
@@ -86,7 +86,8 @@ export class Columns {
   }
 
   private create(key: string, { isUnnamed, profile }: SheetColumn): Column {
-    const { settings, warn } = this.context;
+    const { settings } = this.context;
+    const { warn } = this.context.report;
     if (this.all.size >= settings.maxColumns) {
       throw new PipelineError(
         'LIMIT_EXCEEDED',
@@ -114,7 +115,7 @@ export class Columns {
     const warnIf = (trait: Trait, problem: string, cure: string): void => {
       const example = profile.examples.get(trait);
       if (example)
-        this.context.warn(
+        this.context.report.warn(
           `The column "${key}" ${problem}, such as ${JSON.stringify(example.text)} at ${example.position}. ${cure}`,
         );
     };

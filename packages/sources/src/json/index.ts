@@ -29,9 +29,9 @@ function blockReader(
       // A failed export leaves an empty file, but so does a day without data.
       if (file.size > 0 || hasWarned) return;
       hasWarned = true;
-      context.warn(`${labelOf(file)} is empty, so it gave no rows. Other empty files are not listed.`);
+      context.report.warn(`${labelOf(file)} is empty, so it gave no rows. Other empty files are not listed.`);
     }
-    return pagesOfBlocks(orderedFlatMap(files, context.parallelism, read, context.signal), options, context);
+    return pagesOfBlocks(orderedFlatMap(files, context.hints.parallelism, read, context.signal), options, context);
   });
 }
 

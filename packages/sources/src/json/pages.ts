@@ -25,7 +25,7 @@ function linesPage(parts: readonly Block[], fileColumn: string | undefined, cont
     // The rows may be read more than once, but a bad line must be quarantined once.
     const reject = (bad: BadRow): void => {
       if (++met <= rejected) return;
-      context.reject(bad);
+      context.report.badRow(bad);
       rejected = met;
     };
     const pager = new RowPager({ size: ENGINE_PAGE_ROWS, fileColumn, onLongFraction: (fraction) => fraction, reject });
@@ -67,7 +67,7 @@ async function* rowPages(
   { chunkSize, fileColumn }: ReaderOptions,
   context: ReadContext,
 ): AsyncGenerator<RowsPage> {
-  const reject = (bad: BadRow): void => context.reject(bad);
+  const reject = (bad: BadRow): void => context.report.badRow(bad);
   const extent = chunkSize
     ? { size: chunkSize }
     : { size: DEFAULT_CHUNK_SIZE, bytes: splitBudget(context.settings).page };
@@ -82,7 +82,7 @@ export function pagesOfBlocks(
   options: ReaderOptions,
   context: ReadContext,
 ): AsyncIterable<Page> {
-  if (context.direct) return linesPages(blocks, options.fileColumn, context);
+  if (context.hints.isDirect) return linesPages(blocks, options.fileColumn, context);
   const pages = rowPages(blocks, options, context);
   return options.arrow ? arrowPages(pages, context.settings) : pages;
 }

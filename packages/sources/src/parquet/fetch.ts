@@ -1,5 +1,5 @@
 // Brings to disk what DuckDB needs of remote files, a lot at a time.
-import { formatBytes, errorMessage, PipelineError, type FileStamp, type ReadContext } from '@millrace/core';
+import { formatBytes, errorMessage, PipelineError, type FileStamp, type InternalReadContext } from '@millrace/core';
 import { isLocal, stampOf, type ByteRange, type FileItem } from '@millrace/storage';
 import { bytesIn, chunksOf, eachInParallel, labelOf, wavesOf, type Labelled } from '../downloads.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
@@ -43,7 +43,7 @@ export function notParquet(label: string, complaint: string, cause?: unknown): P
 async function excerptsOf(
   item: FileItem,
   columns: readonly string[] | undefined,
-  { settings }: ReadContext,
+  { settings }: InternalReadContext,
   signal: AbortSignal,
 ): Promise<Excerpts> {
   const tailStart = Math.max(0, item.size - TAIL_BYTES);
@@ -80,7 +80,7 @@ async function* partsOf(
   items: AsyncIterable<FileItem>,
   columns: readonly string[] | undefined,
   waveBytes: () => Promise<number>,
-  context: ReadContext,
+  context: InternalReadContext,
 ): AsyncGenerator<Part> {
   for await (const item of items) {
     const whole = { item, size: item.size, rowsBefore: 0 };
@@ -131,7 +131,7 @@ export async function* fetched(
   items: AsyncIterable<FileItem>,
   columns: readonly string[] | undefined,
   temp: TempFiles,
-  context: ReadContext,
+  context: InternalReadContext,
 ): AsyncGenerator<ParquetFile[]> {
   const bytes = async (): Promise<number> => Math.min(MOST_BYTES, (await temp.capacity()) * WAVE_SHARE);
   async function fetch({ item, size, rowsBefore, content }: Part, signal: AbortSignal): Promise<ParquetFile> {

@@ -6,7 +6,7 @@ import {
   rules,
   suggest,
   type Page,
-  type ReadContext,
+  type InternalReadContext,
   type OptionRule,
 } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
@@ -33,7 +33,7 @@ const COLUMNS: OptionRule = {
 async function* read(
   files: AsyncIterable<FileItem>,
   options: ParquetOptions,
-  context: ReadContext,
+  context: InternalReadContext,
 ): AsyncGenerator<Page> {
   const known = new Set<string>();
   const temp = new TempFiles(context);

@@ -1,6 +1,6 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { quoteText } from '@millrace/columnar';
-import { PipelineError, type ReadContext, type SourceField, type SourceType } from '@millrace/core';
+import { PipelineError, type InternalReadContext, type SourceField, type SourceType } from '@millrace/core';
 import type { Scan } from '../scan.js';
 import { columnsOf, refusal, sourceSql, type Column } from './columns.js';
 import { convertSql, sourceTypeOf, type FineLeaves } from './convert.js';
@@ -49,7 +49,7 @@ async function checkTimes(
   connection: DuckDBConnection,
   run: readonly Footer[],
   columns: readonly Column[],
-  context: ReadContext,
+  context: InternalReadContext,
 ): Promise<FineLeaves> {
   // Writers overflow far INT96 times in different ways. This must come first: reading one as a struct brings DuckDB down.
   const [far] = await findLeaves(connection, run, sourceSql(run, 'timestamp'), columns, (leaf) =>
@@ -63,14 +63,15 @@ async function checkTimes(
     );
   const fine = await findLeaves(connection, run, sourceSql(run, 'struct'), columns, finerThanMicros);
   for (const { key, footer } of fine)
-    context.warn(
+    context.report.warn(
       `${footer.file.label}: "${key}" holds times finer than a microsecond, so they are read as exact text.`,
     );
   const leaves = new Set(fine.map(({ leaf }) => leaf));
   for (const { key, layout } of columns) {
     const verdicts = leavesOf(layout).flatMap(({ leaf }) => (finerThanMicros(leaf) ? leaves.has(leaf) : []));
     if (verdicts.length > 0)
-      context.split?.decide(`whether "${key}" holds times finer than a microsecond`, verdicts.join());
+      if (context.sharding.phase !== 'off')
+        context.sharding.decide(`whether "${key}" holds times finer than a microsecond`, verdicts.join());
   }
   return leaves;
 }
@@ -86,7 +87,7 @@ export async function planScan(
   connection: DuckDBConnection,
   run: readonly Footer[],
   options: ParquetOptions,
-  context: ReadContext,
+  context: InternalReadContext,
 ): Promise<Scan> {
   const files = run.map(({ file }) => file);
   const columns = await columnsOf(connection, run, options.columns, context);
@@ -138,7 +139,7 @@ export async function planScan(
     explain,
   };
   if (stamps.length === files.length) return { ...scan, files: stamps };
-  const isCopyBounded = context.direct && context.settings.storageLimit < Infinity;
+  const isCopyBounded = context.hints.isDirect && context.settings.storageLimit < Infinity;
   return {
     ...scan,
     files: [],

@@ -47,7 +47,7 @@ async function* walk(
   // With `false` or a function, the user says where the list ends.
   const isUsersEnding = paginator === false || typeof paginator === 'function';
   const completeness = isUsersEnding ? undefined : new CompletenessCheck(listing.request, paginator);
-  const keepsFractions = context.direct && typeof select !== 'function' && typeof paginator !== 'function';
+  const keepsFractions = context.hints.isDirect && typeof select !== 'function' && typeof paginator !== 'function';
   const made = new Set<string>();
   for (let request: Request | undefined = pager.first; request;) {
     const identity = digestOf(`${request.url.href} ${textOfBody(request.body)}`);

@@ -37,7 +37,7 @@ export function chooser(label: string, own: Lists, shared: Lists = {}): ChooseCo
 /** Where the catalog leaves a type open, the one that is declared or stored decides. Text also holds `infinity` and the like. */
 export function fitKnownTypes(columns: readonly SqlColumn[], { dialect }: Session, context: ReadContext): SqlColumn[] {
   return columns.map((column) => {
-    const known = column.open || column.unheld ? context.knownType(column.name) : undefined;
+    const known = column.open || column.unheld ? context.hints.knownType(column.name) : undefined;
     const type = known && (column.open?.fit(known) ?? (known.type === 'text' ? known : undefined));
     return type ? dialect.retype(column, type) : column;
   });
@@ -76,7 +76,11 @@ export async function settleOpenTypes(selection: Selection, session: Session): P
  * What loads for a value that is no number or time, such as `infinity`: the value, which the engine keeps in a variant
  * column. In the cursor it has no place in the order, so there it is null and `onNull` decides.
  */
-export function unheldValue<Value>(value: Value, { name }: SqlColumn, { cursor, warn }: ReadContext): Value | null {
+export function unheldValue<Value>(
+  value: Value,
+  { name }: SqlColumn,
+  { hints: { cursor }, report: { warn } }: ReadContext,
+): Value | null {
   if (!cursor || !(cursor.path === name || areSpellings(cursor.path, name))) return value;
   if (cursor.onNull === 'include')
     warn(

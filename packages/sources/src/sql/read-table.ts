@@ -61,14 +61,14 @@ async function select(
     order: [],
     limit,
   };
-  if (context.cursor) selection = await selectForCursor(selection, context.cursor, session, label);
+  if (context.hints.cursor) selection = await selectForCursor(selection, context.hints.cursor, session, label);
   else if (limit !== undefined && isFull && relation.table) {
     const key = await session.primaryKey(relation);
     if (key.every((name) => columns.some((column) => column.name === name)))
       selection = { ...selection, order: key.map((name) => relation.column(name)) };
   }
   // Behind a step of the user's, the limit knows nothing of the resource's cursor.
-  if (!context.cursor && limit !== undefined) context.noteCutShort?.();
+  if (!context.hints.cursor && limit !== undefined) context.report.stoppedEarly();
   if (shard) selection = withinShard(selection, shard, session);
   return isFull ? settleOpenTypes(selection, session) : selection;
 }
@@ -78,7 +78,7 @@ export async function* readTable(request: TableRequest, context: ReadContext): A
   const { address, schema, target } = request;
   const label = 'table' in target ? `"${target.table}"` : 'the query';
   // Not before its turn: a snapshot that waits for other tables to load holds locks and old row versions on the server.
-  await context.turn?.();
+  await context.waitForTurn();
   const session = await connect(address, context.signal);
   try {
     const relation =
@@ -92,7 +92,7 @@ export async function* readTable(request: TableRequest, context: ReadContext): A
       label,
       session,
       context,
-      context.split?.takeShard?.() as TableShard | undefined,
+      context.sharding.phase === 'read' ? (context.sharding.takeShard() as TableShard) : undefined,
     );
     const { limit, reflectionLevel } = request.options;
     if (
@@ -103,7 +103,7 @@ export async function* readTable(request: TableRequest, context: ReadContext): A
     )
       return;
     // The columns exist, with their types, whatever the first rows hold and if there are none.
-    if (context.direct) yield { kind: 'arrow', batch: batchOf(selection.columns, 0) };
+    if (context.hints.isDirect) yield { kind: 'arrow', batch: batchOf(selection.columns, 0) };
     yield* session.read(selection, context, reflectionLevel !== 'limited');
   } catch (error) {
     context.signal.throwIfAborted();

@@ -156,9 +156,9 @@ class Schema {
     }
     async function* pages(context: ReadContext): AsyncGenerator<Page> {
       if (failure) throw failure;
-      if (options.writeDisposition === 'append' && !given.writeDisposition) context.warn(NO_KEY);
+      if (options.writeDisposition === 'append' && !given.writeDisposition) context.report.warn(NO_KEY);
       for (const column of unmatched)
-        context.warn(
+        context.report.warn(
           `"excludeColumns" in "defaults" names "${column}", but no table has such a column. Check its spelling.`,
         );
       unmatched.clear();

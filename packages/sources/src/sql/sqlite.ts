@@ -75,7 +75,7 @@ function decoderOf(column: SqlColumn, context: ReadContext): Decode<Stored> {
     try {
       return typeof value === 'string' ? decodeJson(value) : plain(value);
     } catch {
-      context.warn(`The JSON column "${name}" holds text that is not JSON, which loads as a JSON string.`);
+      context.report.warn(`The JSON column "${name}" holds text that is not JSON, which loads as a JSON string.`);
       return value;
     }
   };

@@ -16,7 +16,11 @@ export interface TableShard {
  * Each shard has a snapshot of its own. Were a late one to move the cursor past a change that an early one did not see,
  * no run would ever load that change. So all stop at one value, and leave what came since to the next run.
  */
-async function reachOf(selection: Selection, session: Session, { cursor }: ReadContext): Promise<TableShard['reach']> {
+async function reachOf(
+  selection: Selection,
+  session: Session,
+  { hints: { cursor } }: ReadContext,
+): Promise<TableShard['reach']> {
   const column = cursor && cursorColumn(selection, cursor.path, 'the table');
   if (!column?.comparable || !['number', 'time'].includes(column.comparable.as)) return undefined;
   const { path, direction } = cursor!;
@@ -31,15 +35,15 @@ async function reachOf(selection: Selection, session: Session, { cursor }: ReadC
 
 /** Tells whether the table is to be read in shards, and so not now. */
 export async function planShards(selection: Selection, session: Session, context: ReadContext): Promise<boolean> {
-  const { split } = context;
-  const ranges =
-    split?.plan && selection.order.length === 0 && (await session.keyRanges?.(selection, split.rowsPerShard));
+  const { sharding } = context;
+  if (sharding.phase !== 'plan') return false;
+  const ranges = selection.order.length === 0 && (await session.keyRanges?.(selection, sharding.rowsPerShard));
   if (!ranges) return false;
   const reach = await reachOf(selection, session, context);
-  if (split.hasCursor && !reach) return false;
+  if (sharding.hasCursor && !reach) return false;
   const types = selection.columns.map(({ name, type }) => [name, type] as const);
-  await split.plan(ranges.map((range): TableShard => ({ range, types, reach })));
-  context.warn(
+  await sharding.plan(ranges.map((range): TableShard => ({ range, types, reach })));
+  context.report.warn(
     `The table was read in ${ranges.length} key ranges, each from a snapshot of its own. For one snapshot, raise "rowsPerShard".`,
   );
   return true;

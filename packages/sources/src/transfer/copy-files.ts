@@ -5,7 +5,7 @@ import {
   rules,
   wholeNumber,
   type Page,
-  type ReadContext,
+  type InternalReadContext,
 } from '@millrace/core';
 import {
   CREDENTIALS_RULE,
@@ -53,7 +53,7 @@ async function* copies(
   files: AsyncIterable<FileItem>,
   target: Store,
   concurrency: number,
-  context: ReadContext,
+  context: InternalReadContext,
 ): AsyncGenerator<Page> {
   // Files of one listing differ in name, but those of several may not.
   const names = new Map<string, string>();

@@ -1,7 +1,7 @@
 import {
   PipelineError,
   type TransformerCall,
-  type ReadContext,
+  type InternalReadContext,
   type Invocation,
   type ResourceContext,
 } from '@millrace/core';
@@ -40,7 +40,7 @@ function earliest(cursors: readonly Cursor[], point: 'start' | 'lowest'): Cursor
 /** One invocation of a resource's function, for tables that have the same `ctx.state` and need the same files. */
 export class RunningInvocation implements Invocation {
   readonly context: ResourceContext;
-  readonly read: ReadContext;
+  readonly read: InternalReadContext;
   readonly files: FileRound;
   isCutShort = false;
   /** Once it has ended: the values of the `mergeKey` that are files which have loaded again. */
@@ -62,8 +62,8 @@ export class RunningInvocation implements Invocation {
       loadedFiles: this.files,
       // A `validate` step comes after the cursor, so the range holds for the source's own rows.
       cursor: earliest(cursors, 'lowest')?.range,
-      noteCutShort: () => (this.isCutShort = true),
-      reject: (bad) => resource.badRows.reject(bad, 'BAD_ROW', call.identify(this, bad.position)),
+      stoppedEarly: () => (this.isCutShort = true),
+      badRow: (bad) => resource.badRows.reject(bad, 'BAD_ROW', call.identify(this, bad.position)),
     });
   }
 

@@ -1,10 +1,13 @@
 import {
   areSpellings,
-  resourceSettings,
   pageLength,
+  resourceSettings,
   type ArrowPage,
   type ColumnType,
-  type ReadContext,
+  type CursorRange,
+  type InternalReadContext,
+  type LoadedFiles,
+  type ReadReporter,
   type ResourceContext,
   type ResourceSpec,
   type RowsPage,
@@ -45,6 +48,12 @@ function groupByState(positions: readonly Position[]): Position[][] {
     }
   }
   return groups;
+}
+
+/** The parts of a read context that belong to one invocation of the resource's function. */
+interface ReadingServices extends Pick<ReadReporter, 'badRow' | 'stoppedEarly'> {
+  readonly cursor: CursorRange | undefined;
+  readonly loadedFiles: LoadedFiles;
 }
 
 /** One resource or transformer over a whole run, however many commits that takes. */
@@ -151,29 +160,25 @@ export class RunningResource {
     };
   }
 
-  readContext(own: Pick<ReadContext, 'loadedFiles' | 'cursor' | 'noteCutShort' | 'reject'>): ReadContext {
-    // Several calls of a transformer may use the disk at once.
-    const sharers = this.plan.parent ? this.settings.extractParallelism : 1;
+  readContext(own: ReadingServices): InternalReadContext {
     return {
-      ...own,
       signal: this.signal,
       settings: this.settings,
-      direct: this.isDirect,
-      parallelism: 1,
-      warn: this.warn,
+      hints: { cursor: own.cursor, isDirect: this.isDirect, parallelism: 1, knownType: (key) => this.knownType(key) },
+      report: { warn: this.warn, badRow: own.badRow, stoppedEarly: own.stoppedEarly },
+      sharding: { phase: 'off' },
+      waitForTurn: () => this.awaitTurn(),
+      files: { loaded: own.loadedFiles, notes: this.incrementalState.notes, scratch: () => this.takeScratch() },
       tally: (name, amount) => this.session.meter.add('tallies', this.spec.name, name, amount),
-      reserve: (what, bytes) => {
-        if (bytes > this.session.scratch.room)
-          throw this.session.scratch.exceeded(what, bytes, 'Raise "storageLimit".');
-      },
-      turn: () => this.awaitTurn(),
-      scratch: async () => {
-        const { folder, bytes } = await (this.share ??= this.awaitTurn().then(() => this.session.scratch.setAside()));
-        return { folder, bytes: bytes / sharers };
-      },
-      notes: this.incrementalState.notes,
-      knownType: (key) => this.knownType(key),
     };
+  }
+
+  private async takeScratch(): Promise<ScratchShare> {
+    this.share ??= this.awaitTurn().then(() => this.session.scratch.setAside());
+    const { folder, bytes } = await this.share;
+    // Several calls of a transformer may use the disk at once.
+    const sharers = this.plan.parent ? this.settings.extractParallelism : 1;
+    return { folder, bytes: bytes / sharers };
   }
 
   awaitTurn(): Promise<void> {

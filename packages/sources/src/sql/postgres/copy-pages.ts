@@ -67,7 +67,7 @@ export async function* pagesOf(
     const { numRows, schema, data } = batch;
     const isSound = ({ type }: SqlColumn, index: number): boolean =>
       type.type !== 'json' || !hasHalfPair(data.children[index]!.values as Uint8Array);
-    if (context.direct && misfits.size === 0 && columns.every(isSound)) {
+    if (context.hints.isDirect && misfits.size === 0 && columns.every(isSound)) {
       for (let start = 0; start < numRows; start += pageSize)
         yield {
           kind: 'arrow',

@@ -1,0 +1,53 @@
+// The engine's memory of incremental files, as `filesystem()` and the file readers use it.
+
+export interface ListedFile {
+  readonly url: string;
+  readonly size: number;
+  readonly modifiedAt: Date;
+  /** What tells its versions apart, where its store gives no time. */
+  readonly version?: string;
+}
+
+/** What to do with an incremental file that was rewritten, where its rows are appended. */
+export type OnFileChange = 'replace' | 'append';
+
+/** A listing whose files load once each. */
+export interface IncrementalFiles<File extends ListedFile> {
+  /** Tells this listing from any other. */
+  readonly key: string;
+  readonly onChange: OnFileChange | undefined;
+  list(signal: AbortSignal): AsyncIterable<File>;
+  /** Reads a file's first so many bytes, and gives their checksum. */
+  checksum(file: File, bytes: number): Promise<string>;
+  /** The checksum of a whole file that has been read. There is none if getting it would take another download. */
+  checksumIfRead(file: File): Promise<string | undefined>;
+}
+
+/** A built-in reader, as the memory of files needs to know it. */
+export interface FileReaderFacts {
+  readonly fileColumn: string | undefined;
+  /** Whether its pages go straight to the engine, so that no code can change the `fileColumn`. */
+  readonly isDirect: boolean;
+  /** For a format to which rows can be added: whether a file's first so many bytes are whole rows. */
+  endsRow?(file: ListedFile, bytes: number): Promise<boolean>;
+}
+
+/** The files that a resource has loaded, in this run and before. */
+export interface LoadedFiles {
+  /** Whether an earlier run loaded any. */
+  readonly hasAny: boolean;
+  /**
+   * The listed files that are new or changed. They count as loaded once the resource has been read to its end. It may
+   * give only some, such as one commit's worth, and the resource is then called again for the others.
+   */
+  pickNew<File extends ListedFile>(files: IncrementalFiles<File>): AsyncIterable<File>;
+  /** For a distributed run: the picked files go to shards, and each shard adopts its own. */
+  handOver(): void;
+  adopt<File extends ListedFile>(files: IncrementalFiles<File>, picked: readonly File[]): void;
+  /** A filter has dropped this row. If it is a picked file, it does not count as loaded. */
+  leaveOut(row: unknown): void;
+  /** Call it before asking for files. From then on, only those given to `noteReading` count as loaded. */
+  useReader(reader: FileReaderFacts): void;
+  /** Gives the number of the file's first bytes whose rows have loaded before, and are to be skipped. */
+  noteReading(file: ListedFile): number;
+}

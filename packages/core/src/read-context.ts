@@ -1,0 +1,200 @@
+import { tmpdir } from 'node:os';
+import { PipelineError } from './errors.js';
+import type { LoadedFiles } from './loaded-files.js';
+import type { CursorValue } from './options.js';
+import type { Page } from './page.js';
+import { resolveSettings, type Settings } from './settings.js';
+import type { ColumnType } from './types.js';
+
+/** What a source is given for one reading. Every member works outside a pipeline too, where a `Flow` is iterated. */
+export interface ReadContext {
+  /** Aborts when the run stops, or when nothing wants more pages. */
+  readonly signal: AbortSignal;
+  /** The pipeline's settings, with the resource's own on top. */
+  readonly settings: Settings;
+  readonly hints: ReadHints;
+  readonly report: ReadReporter;
+  readonly sharding: Sharding;
+  /**
+   * Resolves once the resources before this one have loaded. Until then the source is only being read ahead, so wait
+   * for it before taking something that is costly to hold, such as a database snapshot.
+   */
+  waitForTurn(): Promise<void>;
+}
+
+/** What lets a source do less work, or do it faster. A source that ignores all of it still loads correctly. */
+export interface ReadHints {
+  /**
+   * The rows that the resource's cursor will let through. It is `undefined` if the resource has no cursor, or if a step
+   * such as `.map()` comes between, since the cursor applies to what that step gives.
+   */
+  readonly cursor: CursorRange | undefined;
+  /** Whether the pages go straight to their table, with no user code between. Arrow pages are then the fastest. */
+  readonly isDirect: boolean;
+  /** How many files may be read at once: more than 1 where `.parallelize()` follows. */
+  readonly parallelism: number;
+  /** Gives the declared or stored type of a top-level key, for a source that leaves some types open. */
+  readonly knownType: (key: string) => ColumnType | undefined;
+}
+
+/** A cursor's bounds, for a source that can leave other rows unread. The engine still checks every row that it gets. */
+export interface CursorRange {
+  /** The cursor's key, in the source's spelling. */
+  readonly path: string;
+  /** The inclusive bound, with any `lag` taken off. It is `undefined` on a first run without an `initialValue`. */
+  readonly start: CursorValue | undefined;
+  /** The furthest value loaded so far, before any `lag`. */
+  readonly last: CursorValue | undefined;
+  /** The exclusive bound. */
+  readonly end: CursorValue | undefined;
+  /** Under `'desc'` the cursor moves downwards, so `start` is the upper bound. */
+  readonly direction: 'asc' | 'desc';
+  /** Rows with a null cursor may be left unread only under `'exclude'`. */
+  readonly onNull: 'fail' | 'include' | 'exclude';
+  /** The order that the resource says its rows come in, if it says one. */
+  readonly rowOrder: 'asc' | 'desc' | undefined;
+}
+
+/** How a source tells the run about anything but good rows. */
+export interface ReadReporter {
+  /** Adds a warning to the run's report. Warnings with equal text are counted and listed once. */
+  readonly warn: (message: string) => void;
+  /** Reports a row that could not be read. It throws, or under `onBadRow: 'quarantine'` keeps the row and returns. */
+  readonly badRow: (bad: BadRow) => void;
+  /** Says that rows were left unread, as by a limit. The run then fails where its cursor would skip them for good. */
+  readonly stoppedEarly: () => void;
+}
+
+/** A row that a source could not read. */
+export interface BadRow {
+  /** Where the row is, such as `a.csv, line 7`. */
+  readonly position: string;
+  /** What is wrong and what to do, as whole sentences. */
+  readonly reason: string;
+  /** As much of the row as there is: its value, its cells or its text. */
+  readonly row: unknown;
+}
+
+/**
+ * Lets a distributed run read a source in shards, on many machines. A source that ignores it is read whole, by one.
+ * The phase is `'off'` in any other run, and where a later step must see all the rows.
+ */
+export type Sharding = { readonly phase: 'off' } | ShardPlanning | ShardReading;
+
+/** The first reading of a distributed run. The source either plans its shards or gives all its rows. */
+export interface ShardPlanning {
+  readonly phase: 'plan';
+  /** About how many rows a shard should have. */
+  readonly rowsPerShard: number;
+  /** Whether the resource has a cursor, even if `hints.cursor` does not show it. */
+  readonly hasCursor: boolean;
+  /**
+   * Hands over the shards, after which the source must end without rows. Each shard is a JSON value, and their rows,
+   * one shard after another, must be the source's rows.
+   */
+  readonly plan: (shards: AsyncIterable<unknown> | Iterable<unknown>) => Promise<void>;
+}
+
+/** A reading of one of the shards that the source planned. */
+export interface ShardReading {
+  readonly phase: 'read';
+  /** Gives the shard whose rows the source is to give. Call it exactly once. */
+  readonly takeShard: () => unknown;
+}
+
+/** Holds the shards of a reader that infers types to one result. */
+export interface ShardAgreement {
+  readonly hasCursor: boolean;
+  /** Whether a `bigint` column becomes `double` when a later shard has fractions. */
+  readonly mayWiden: boolean;
+  /** Records what a reader concluded from its files. If two shards differ, the resource is read again in one piece. */
+  readonly decide: (subject: string, verdict: string) => void;
+}
+
+/** The sharding of a distributed run, as the engine gives it. */
+export type ActiveSharding = (ShardPlanning | ShardReading) & ShardAgreement;
+
+/** Where a source may keep temporary files, such as downloads. */
+export interface ScratchShare {
+  /** An existing folder. In a pipeline it is the resource's own, and is removed once the resource has been read. */
+  readonly folder: string;
+  /** What the files in it may take at one time. It is `Infinity` without a `storageLimit`. */
+  readonly bytes: number;
+}
+
+/** What only `filesystem()` and the built-in file readers use. */
+export interface FileServices {
+  /** The memory of incremental files. Only a pipeline has one. */
+  readonly loaded: LoadedFiles | undefined;
+  /** A reader's own facts, such as how a column spells its dates. A commit saves them, and a refresh drops them. */
+  readonly notes: Map<string, string>;
+  /** Sets part of the scratch budget aside. It resolves once it is the resource's turn to use the disk. */
+  readonly scratch: () => Promise<ScratchShare>;
+}
+
+/** The whole context, which the engine builds. Connectors are promised only its `ReadContext`. */
+export interface InternalReadContext extends ReadContext {
+  readonly sharding: { readonly phase: 'off' } | ActiveSharding;
+  readonly files: FileServices;
+  /** Adds to one of the resource's counts in the trace, such as the files listed. */
+  readonly tally: (name: string, amount: number) => void;
+}
+
+type ContextGroup = 'hints' | 'report' | 'files';
+
+/** Members to replace in a context. A group's other members stay. */
+export type ReadContextChanges = Partial<Omit<InternalReadContext, ContextGroup>> & {
+  readonly [Group in ContextGroup]?: Partial<InternalReadContext[Group]>;
+};
+
+export function deriveContext(context: InternalReadContext, changes: ReadContextChanges): InternalReadContext {
+  const { hints, report, files } = changes;
+  return {
+    ...context,
+    ...changes,
+    hints: hints ? { ...context.hints, ...hints } : context.hints,
+    report: report ? { ...context.report, ...report } : context.report,
+    files: files ? { ...context.files, ...files } : context.files,
+  };
+}
+
+/** Makes the context of a reading outside a pipeline. A bad row throws, and warnings go to the process. */
+export function createStandaloneContext(changes: ReadContextChanges = {}): InternalReadContext {
+  const settings = changes.settings ?? resolveSettings();
+  const warned = new Set<string>();
+  const defaults: InternalReadContext = {
+    signal: new AbortController().signal,
+    settings,
+    hints: { cursor: undefined, isDirect: false, parallelism: 1, knownType: () => undefined },
+    report: {
+      warn(message) {
+        if (!warned.has(message)) process.emitWarning(message, 'MillraceWarning');
+        warned.add(message);
+      },
+      badRow({ position, reason }) {
+        throw new PipelineError('BAD_ROW', `Bad row at ${position}: ${reason}`);
+      },
+      stoppedEarly: () => {},
+    },
+    sharding: { phase: 'off' },
+    waitForTurn: async () => {},
+    files: {
+      loaded: undefined,
+      notes: new Map(),
+      scratch: async () => ({ folder: tmpdir(), bytes: settings.storageLimit }),
+    },
+    tally: () => {},
+  };
+  return deriveContext(defaults, changes);
+}
+
+export const READ_PAGES: unique symbol = Symbol.for('millrace.readPages');
+
+/** Anything that makes its own pages, as a `Flow` does. */
+export interface PageSource {
+  [READ_PAGES](context: InternalReadContext): AsyncIterable<Page>;
+}
+
+export function isPageSource(data: unknown): data is PageSource {
+  return typeof data === 'object' && data !== null && READ_PAGES in data;
+}
