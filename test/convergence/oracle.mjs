@@ -26,17 +26,21 @@ function assertMatchesSource(world, tables) {
 }
 
 /** Loads into a new database, unless neither the code nor the orders have changed since the last time. */
-async function loadAfresh(world) {
+async function loadAfresh(world, compared) {
+  // A run may be refused for `totals` alone, so it is loaded only where the run under test has loaded it.
+  const resources = allResources(world).filter((name) => name !== 'totals' || compared.includes(name));
   const tenantData = world.tenants.map(({ orders, files }) => ({ orders, files }));
-  const inputs = JSON.stringify([world.code, tenantData]);
+  const inputs = JSON.stringify([world.code, tenantData, resources]);
   if (world.freshLoad?.inputs === inputs) return world.freshLoad.tables;
 
   const workDir = join(world.folder, 'fresh');
   const pipe = pipeline({ name: 'fresh', destination: duckdb(':memory:'), workDir, ...SETTINGS });
-  await pipe.run(world.tenants.map((tenant) => buildSource(world, tenant))).catch((error) => {
+  const sources = world.tenants.map((tenant) => buildSource(world, tenant));
+  const options = resources.length < allResources(world).length ? { resources } : {};
+  await pipe.run(sources, options).catch((error) => {
     throw new Error(`A fresh load failed: ${error.message}`);
   });
-  const tables = await readTables(pipe, world.code, allResources(world));
+  const tables = await readTables(pipe, world.code, resources);
   assertMatchesSource(world, tables);
   world.freshLoad = { inputs, tables };
   return tables;
@@ -70,8 +74,9 @@ async function assertQuarantinedOnce(world) {
 
 /** Checks the tables after a run of these resources and tenants. The default is a whole run. */
 export async function assertConverged(world, { resources, tenants } = {}) {
-  const actual = await readTables(openPipeline(world), world.code, resources ?? allResources(world));
-  const expected = withPastRows(world, actual, await loadAfresh(world));
+  const compared = resources ?? allResources(world);
+  const actual = await readTables(openPipeline(world), world.code, compared);
+  const expected = withPastRows(world, actual, await loadAfresh(world, compared));
   const wasRun = (line) => !tenants || belongsTo(line, tenants);
   assertSameTables(filterLines(actual, wasRun), filterLines(expected, wasRun), 'The tables differ from a fresh load.');
   if (world.code.quarantines && !resources && !tenants) await assertQuarantinedOnce(world);
