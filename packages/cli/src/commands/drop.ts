@@ -1,10 +1,10 @@
-import { PipelineError } from '@millrace/core';
+import { PipelineError, pluralize } from '@millrace/core';
 import type { DropPlan, DropRequest } from '@millrace/engine';
 import type { Command } from 'commander';
 import { canAsk, confirm } from '../confirm.js';
 import { contentsOf } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
-import { counted, indented, paragraphs, printable, printJson, printLines, section } from '../output/text.js';
+import { indented, paragraphs, printable, printJson, printLines, section } from '../output/text.js';
 import type { Target } from '../target/find.js';
 import { openTarget, withTargetOptions, type TargetOptions } from '../target/options.js';
 
@@ -46,7 +46,7 @@ function planLines(verb: string, plan: DropPlan, target: Target): string[] {
     ...section(
       'Tables',
       alignRows(
-        plan.tables.map((table) => [table.name, counted(table.rows, 'row')]),
+        plan.tables.map((table) => [table.name, pluralize(table.rows, 'row')]),
         { right: [1] },
       ),
     ),

@@ -1,9 +1,9 @@
-import { errorMessage, PipelineError } from '@millrace/core';
+import { errorMessage, PipelineError, pluralize } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import type { Command } from 'commander';
 import { isNumeric, valuesOf } from '../output/result.js';
 import { alignRows } from '../output/table.js';
-import { counted, printLines, toJson } from '../output/text.js';
+import { printLines, toJson } from '../output/text.js';
 import { openTarget, wholeNumber, withTargetOptions, type TargetOptions } from '../target/options.js';
 
 interface QueryOptions extends TargetOptions {
@@ -29,7 +29,7 @@ function printTable(result: Table, { maxRows, maxWidth }: QueryOptions): void {
   const rows: string[][] = [];
   for (const values of valuesOf(result)) if (rows.push(values.map(cellOf)) === maxRows) break;
   const right = fields.flatMap((field, at) => (isNumeric(field) ? [at] : []));
-  const total = counted(result.numRows, 'row');
+  const total = pluralize(result.numRows, 'row');
   const footer =
     rows.length < result.numRows ? `The first ${rows.length} of ${total}. For all, add --max-rows 0 or --json.` : total;
   printLines([

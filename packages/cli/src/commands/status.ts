@@ -1,9 +1,9 @@
-import { PipelineError, type LoadRecord } from '@millrace/core';
+import { PipelineError, pluralize, type LoadRecord } from '@millrace/core';
 import type { PackageSummary, PipelineIdentity, ResourceStatus, StoredStatus } from '@millrace/engine';
 import type { Command } from 'commander';
 import { contentsOf, totalRows } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
-import { counted, indented, paragraphs, printJson, printLines, section, toJson } from '../output/text.js';
+import { indented, paragraphs, printJson, printLines, section, toJson } from '../output/text.js';
 import { flagsOf, openTarget, wholeNumber, withTargetOptions, type TargetOptions } from '../target/options.js';
 
 interface StatusOptions extends TargetOptions {
@@ -30,14 +30,14 @@ function resourceLines(resource: ResourceStatus, showsState: boolean | undefined
   const facts: string[][] = [];
   if (cursor) {
     const reached = cursor.valuesByParent
-      ? `for each of ${counted(Object.keys(cursor.valuesByParent).length, 'parent')}`
+      ? `for each of ${pluralize(Object.keys(cursor.valuesByParent).length, 'parent')}`
       : `at ${toJson(cursor.value)}`;
     facts.push(['cursor', `${cursor.path} ${reached}${cursor.direction === 'desc' ? ', moving down' : ''}`]);
   }
   if (stateKeys > 0)
-    facts.push(['state', showsState ? toJson(state) : `${counted(stateKeys, 'key')}, shown by --state`]);
-  for (const { name, rows } of tables) facts.push(['table', `${name} (${counted(rows, 'row')})`]);
-  if (quarantinedRows > 0) facts.push(['bad', `${counted(quarantinedRows, 'row')} in _mr_quarantine`]);
+    facts.push(['state', showsState ? toJson(state) : `${pluralize(stateKeys, 'key')}, shown by --state`]);
+  for (const { name, rows } of tables) facts.push(['table', `${name} (${pluralize(rows, 'row')})`]);
+  if (quarantinedRows > 0) facts.push(['bad', `${pluralize(quarantinedRows, 'row')} in _mr_quarantine`]);
   return [`${resource.source}.${resource.resource}`, ...indented(facts.length > 0 ? alignRows(facts) : ['no tables'])];
 }
 

@@ -1,4 +1,5 @@
-import { counted, paragraphs, section, shellWord } from '../output/text.js';
+import { pluralize } from '@millrace/core';
+import { paragraphs, section, shellWord } from '../output/text.js';
 import { quantity } from '../trace/format.js';
 import type { Workload } from './manifests.js';
 
@@ -36,7 +37,7 @@ export function summaryLines(
   ];
   return paragraphs(
     section(
-      `Wrote the ${kind} ${name}, ${workers === undefined ? `which runs at "${schedule}" ${timeZone}` : `of ${counted(workers, 'worker')}`}:`,
+      `Wrote the ${kind} ${name}, ${workers === undefined ? `which runs at "${schedule}" ${timeZone}` : `of ${pluralize(workers, 'worker')}`}:`,
       files,
     ),
     section(

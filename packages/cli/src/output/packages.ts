@@ -1,8 +1,8 @@
+import { pluralize } from '@millrace/core';
 import type { PackageSummary } from '@millrace/engine';
-import { counted } from './text.js';
 
 export const totalRows = (tables: PackageSummary['tables']): string =>
-  counted(
+  pluralize(
     Object.values(tables).reduce((sum, { rows }) => sum + rows, 0),
     'row',
   );

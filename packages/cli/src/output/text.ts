@@ -1,12 +1,12 @@
-/** Control characters, and those that break a line or turn its direction. */
-const STEERING = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+import { TERMINAL_CONTROLS } from '@millrace/core';
+
 const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
 const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
 /** Users' text on one line, unable to steer the terminal. */
 export const printable = (text: string): string =>
-  text.replace(STEERING, (character) => SHORT_ESCAPES[character] ?? escaped(character));
+  text.replace(TERMINAL_CONTROLS, (character) => SHORT_ESCAPES[character] ?? escaped(character));
 
 export const printableLines = (text: string): string => text.split('\n').map(printable).join('\n');
 
@@ -23,9 +23,6 @@ export const paragraphs = (...blocks: (readonly string[])[]): string[] =>
 export const section = (title: string, lines: readonly string[]): string[] =>
   lines.length > 0 ? [title, ...indented(lines)] : [];
 
-export const counted = (count: number, noun: string): string =>
-  `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
-
 export function shellWord(text: string): string {
   return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
@@ -38,12 +35,14 @@ export class RawJson {
 /** Keeps every digit of a `bigint`. Bytes become base64, and NaN and the infinities strings. With `margin`, a member has a line. */
 export function toJson(value: unknown, margin?: string): string {
   if (value instanceof RawJson)
-    return value.text.replace(STEERING, (character) => (character in SHORT_ESCAPES ? ' ' : escaped(character)));
+    return value.text.replace(TERMINAL_CONTROLS, (character) =>
+      character in SHORT_ESCAPES ? ' ' : escaped(character),
+    );
   if (typeof value === 'bigint') return String(value);
   if (typeof value === 'number' && !Number.isFinite(value)) return `"${value}"`;
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
   if (typeof value !== 'object' || value === null || value instanceof Date)
-    return JSON.stringify(value ?? null).replace(STEERING, escaped);
+    return JSON.stringify(value ?? null).replace(TERMINAL_CONTROLS, escaped);
   const inner = margin === undefined ? undefined : `${margin}  `;
   const members = Array.isArray(value)
     ? value.map((item) => toJson(item, inner))

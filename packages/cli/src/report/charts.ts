@@ -1,7 +1,6 @@
 // The timeline and the charts below it share one time axis. Places are percentages, so they fit any width with no script.
-import type { Trace, TraceSpan } from '@millrace/core';
+import { pluralize, type Trace, type TraceSpan } from '@millrace/core';
 import { range, ticks } from 'd3-array';
-import { counted } from '../output/text.js';
 import { limitOf, notable, peakOf, resourcesOf, STAGES } from '../trace/figures.js';
 import { duration, rounded, size } from '../trace/format.js';
 import { html, type Markup } from './html.js';
@@ -43,7 +42,7 @@ const timeAxis = (trace: Trace): Markup =>
 
 function lane(name: string, spans: readonly TraceSpan[], trace: Trace): Markup {
   const bars = spans.map(({ stage, resource, start, seconds, rows, failed }) => {
-    const title = `${resource}: ${stage}${failed ? ' failed' : ''}, ${duration(seconds)}, ${counted(rows, 'row')}`;
+    const title = `${resource}: ${stage}${failed ? ' failed' : ''}, ${duration(seconds)}, ${pluralize(rows, 'row')}`;
     return html`<b
       class="bar ${failed ? 'failed' : stage}"
       style="left:${percent(start, trace.seconds)}%;width:${percent(seconds, trace.seconds)}%"

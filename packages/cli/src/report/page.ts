@@ -1,5 +1,4 @@
-import type { Trace } from '@millrace/core';
-import { counted } from '../output/text.js';
+import { pluralize, type Trace } from '@millrace/core';
 import {
   headlineOf,
   outcomeOf,
@@ -116,7 +115,7 @@ function body(trace: Trace): Content {
         <p><strong>Try:</strong> ${change}</p>
       </li>`,
   );
-  const warningRows = warnings.map((each) => [each.resource, each.message, counted(each.count, 'time')]);
+  const warningRows = warnings.map((each) => [each.resource, each.message, pluralize(each.count, 'time')]);
   const changeRows = schemaChanges.map((each) => [each.table, each.change, each.column, typeChangeOf(each)]);
   const pairs = (entries: [string, string][]): Markup =>
     html`<dl class="pairs">

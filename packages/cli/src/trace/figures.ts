@@ -1,6 +1,5 @@
 // What the terminal and the page both work out from a trace.
-import type { SchemaChange, Stage, Trace, TraceSpan } from '@millrace/core';
-import { counted } from '../output/text.js';
+import { pluralize, type SchemaChange, type Stage, type Trace, type TraceSpan } from '@millrace/core';
 import { countWithin, duration, quantity, rounded, size } from './format.js';
 
 export const STAGES: readonly Stage[] = ['extract', 'normalize', 'load'];
@@ -86,7 +85,7 @@ export const notable = (resources: readonly ResourceWork[], most: number): Resou
 export const rowsOf = ({ tables }: Trace): number => sumOf(tables, ({ rows }) => rows);
 export const rateOf = (trace: Trace): number => (trace.seconds > 0 ? rowsOf(trace) / trace.seconds : 0);
 export const outcomeOf = ({ failures }: Trace): string =>
-  failures.length > 0 ? counted(failures.length, 'failure') : 'succeeded';
+  failures.length > 0 ? pluralize(failures.length, 'failure') : 'succeeded';
 
 export function limitOf({ settings }: Trace, name: 'memoryLimit' | 'storageLimit' | 'cpuLimit'): number | undefined {
   const limit = settings[name];
@@ -100,12 +99,12 @@ export function headlineOf(trace: Trace): { name: string; value: string; note: s
     limit ? `${Math.round((100 * peak) / limit)}% of the ${size(limit)} limit` : 'no limit';
   const cores = limitOf(trace, 'cpuLimit');
   return [
-    { name: 'Time', value: duration(seconds), note: counted(resourcesOf(trace).length, 'resource') },
+    { name: 'Time', value: duration(seconds), note: pluralize(resourcesOf(trace).length, 'resource') },
     { name: 'Rows', value: countWithin(rowsOf(trace), 11), note: `${rounded(rateOf(trace))} a second` },
     {
       name: 'CPU',
       value: duration(cpuSeconds),
-      note: `${rounded(seconds > 0 ? cpuSeconds / seconds : 0)}${cores ? ` of ${counted(cores, 'core')}` : ' cores'} busy`,
+      note: `${rounded(seconds > 0 ? cpuSeconds / seconds : 0)}${cores ? ` of ${pluralize(cores, 'core')}` : ' cores'} busy`,
     },
     {
       name: 'Peak memory',

@@ -1,6 +1,6 @@
-import type { Trace } from '@millrace/core';
+import { pluralize, type Trace } from '@millrace/core';
 import { alignRows } from '../output/table.js';
-import { counted, paragraphs, section } from '../output/text.js';
+import { paragraphs, section } from '../output/text.js';
 import {
   headlineOf,
   highest,
@@ -112,7 +112,7 @@ export function traceLines(trace: Trace, all: boolean): string[] {
       'Warnings',
       listed(
         warnings.map(
-          (each) => `${each.resource}: ${each.message}${each.count > 1 ? ` (${counted(each.count, 'time')})` : ''}`,
+          (each) => `${each.resource}: ${each.message}${each.count > 1 ? ` (${pluralize(each.count, 'time')})` : ''}`,
         ),
       ),
     ),

@@ -1,6 +1,5 @@
 // What the rules share: their shape, and what is large or long enough to speak of.
-import type { Advice, Stage, Trace, TraceResource, TraceSpan } from '@millrace/core';
-import { grouped } from '../progress/words.js';
+import { formatCount, type Advice, type Stage, type Trace, type TraceResource, type TraceSpan } from '@millrace/core';
 
 /** Starting Node and DuckDB takes about a second, so nothing shorter than this is worth a change. */
 export const LONG_SECONDS = 2;
@@ -17,7 +16,7 @@ export type Rule = (trace: Trace, history: History) => Advice[] | Promise<Advice
 export const sum = <Item>(items: readonly Item[], of: (item: Item) => number | undefined): number =>
   items.reduce((total, item) => total + (of(item) ?? 0), 0);
 
-export const count = (value: number): string => grouped(Math.round(value));
+export const count = (value: number): string => formatCount(value);
 export const percent = (share: number): string => `${Math.round(share * 100)}%`;
 export const duration = (seconds: number): string => `${seconds.toFixed(1)} s`;
 

@@ -1,5 +1,6 @@
+import { pluralize } from '@millrace/core';
 import type { Status } from './status.js';
-import { clock, counted, printable } from './words.js';
+import { clock, printable } from './words.js';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const WIDEST_BAR = 24;
@@ -13,13 +14,13 @@ export type Cut = (text: string, columns: number) => string;
 const present = (...parts: (string | false | undefined)[]): string[] =>
   parts.filter((part): part is string => Boolean(part));
 const troubles = ({ failed, warnings }: Status): string[] =>
-  present(failed > 0 && `${failed} failed`, warnings > 0 && counted(warnings, 'warning'));
+  present(failed > 0 && `${failed} failed`, warnings > 0 && pluralize(warnings, 'warning'));
 
 function figures({ stage, stageSeconds, rows, rowsPerSecond }: NonNullable<Status['current']>): string[] {
   const rate = rowsPerSecond && Number(rowsPerSecond.toPrecision(rowsPerSecond < 10 ? 2 : 3));
   return present(
-    rows !== undefined && counted(rows, 'row'),
-    rate ? `${counted(rate, 'row')}/s` : stage !== 'extract' && `for ${clock(stageSeconds)}`,
+    rows !== undefined && pluralize(rows, 'row'),
+    rate ? `${pluralize(rate, 'row')}/s` : stage !== 'extract' && `for ${clock(stageSeconds)}`,
   );
 }
 

@@ -1,5 +1,5 @@
-import type { PipelineEvent, RunReport } from '@millrace/core';
-import { counted, grouped, printable } from './words.js';
+import { formatCount, pluralize, type PipelineEvent, type RunReport } from '@millrace/core';
+import { printable } from './words.js';
 
 const MOST_TABLES = 30;
 const MOST_WARNINGS = 10;
@@ -15,29 +15,29 @@ function headline({ resources, tables }: RunReport, destination: string): string
   const failed = statuses.filter((status) => status === 'failed').length;
   const rows = Object.values(tables).reduce((sum, table) => sum + table.rows, 0);
   const outcome = done
-    ? `${done} ${counted(rows, 'row')}${done === 'loaded' ? ` into ${destination}` : ''}`
+    ? `${done} ${pluralize(rows, 'row')}${done === 'loaded' ? ` into ${destination}` : ''}`
     : failed
       ? 'loaded nothing'
       : 'had nothing to load';
-  return failed ? `${counted(failed, 'resource')} failed, ${outcome}` : outcome;
+  return failed ? `${pluralize(failed, 'resource')} failed, ${outcome}` : outcome;
 }
 
 export function summaryOf(pipeline: string, destination: string, report: RunReport, seconds: number): string {
-  const tables = Object.entries(report.tables).map(([name, { rows }]) => [name, grouped(rows)] as const);
+  const tables = Object.entries(report.tables).map(([name, { rows }]) => [name, formatCount(rows)] as const);
   const [nameWidth, rowsWidth] = [0, 1].map((part) =>
     Math.max(0, ...tables.slice(0, MOST_TABLES).map((table) => table[part]!.length)),
   );
   const notes = Object.entries(report.resources).flatMap(
     ([name, { status, quarantinedRows, discardedRows, discardedValues }]) => [
       ...(status === 'failed' ? [`failed: ${name}`] : []),
-      ...(quarantinedRows ? [`${name}: ${counted(quarantinedRows, 'bad row')} in _mr_quarantine`] : []),
-      ...(discardedRows ? [`${name}: ${counted(discardedRows, 'row')} discarded by the contract`] : []),
-      ...(discardedValues ? [`${name}: ${counted(discardedValues, 'value')} discarded by the contract`] : []),
+      ...(quarantinedRows ? [`${name}: ${pluralize(quarantinedRows, 'bad row')} in _mr_quarantine`] : []),
+      ...(discardedRows ? [`${name}: ${pluralize(discardedRows, 'row')} discarded by the contract`] : []),
+      ...(discardedValues ? [`${name}: ${pluralize(discardedValues, 'value')} discarded by the contract`] : []),
     ],
   );
   const warnings = report.warnings.map(
     ({ resource, message, count }) =>
-      `warning (${resource}): ${message}${count > 1 ? ` (${counted(count, 'time')})` : ''}`,
+      `warning (${resource}): ${message}${count > 1 ? ` (${pluralize(count, 'time')})` : ''}`,
   );
   const details = [
     ...cut(
