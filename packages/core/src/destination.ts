@@ -6,7 +6,7 @@ import type { ColumnType } from './types.js';
 
 /** Where a pipeline's tables live. It holds the truth: rows, schemas, state and the loads that committed. */
 export interface Destination {
-  /** Tells this place from any other, in messages and in load packages. It must hold no secret. */
+  /** Identifies this destination, in messages and in load packages. It must hold no secret. */
   readonly id: string;
   readonly abilities: Abilities;
   connect(options: ConnectOptions): Promise<DestinationClient>;
@@ -14,7 +14,10 @@ export interface Destination {
   isTransient(error: unknown): boolean;
 }
 
-/** What a destination can do. The engine refuses the rest before it extracts, and `destinationSuite` picks its cases by them. */
+/**
+ * What a destination can do. The engine refuses anything else before it extracts, and `destinationSuite` picks its
+ * cases by these.
+ */
 export interface Abilities {
   /** The longest name of a table or column, in bytes. */
   readonly maxNameBytes: number;
@@ -44,7 +47,10 @@ export interface ConnectOptions {
   readonly pipeline: string;
   readonly dataset: string | undefined;
   readonly settings: Settings;
-  /** Two clients that write for one pipeline never both commit: one fails with `ALREADY_RUNNING`, here or at its commit. */
+  /**
+   * Two clients that write for one pipeline must never both commit. One fails with `ALREADY_RUNNING`, when it connects
+   * or when it commits.
+   */
   readonly access: 'read' | 'write';
 }
 
@@ -58,16 +64,19 @@ export interface QueryRunner {
 
 /** A connection for one pipeline and dataset. State and load records are those of that pipeline. */
 export interface DestinationClient extends Partial<QueryRunner> {
-  /** @internal For a destination whose `id` cannot tell one place from another until it connects. A package loads only where it was made. */
+  /**
+   * @internal Identifies the database, where the destination's `id` cannot until it connects. A package loads only
+   * into the database that it was extracted for.
+   */
   readonly place?: string;
   readSchemas(): Promise<Schema[]>;
   readStates(): Promise<ResourceState[]>;
   readSeen(resource: ResourceId): Promise<SeenEntry[]>;
-  /** Newest first. */
+  /** Gives the newest loads first. */
   readLoads(filter: LoadFilter): Promise<LoadRecord[]>;
   /** Publishes all of a load or none of it. Committing a load id a second time does nothing. */
   commit(load: Load, signal: AbortSignal): Promise<void>;
-  /** Without it, a load that outgrows `storageLimit` fails. */
+  /** Room for a load's rows ahead of its commit. Without it, a load that outgrows `storageLimit` fails. */
   readonly staging?: FileStaging | QueryStaging;
   /** Removes root tables with their nested tables and schemas, and the state of resources, in one commit. */
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void>;
@@ -76,31 +85,31 @@ export interface DestinationClient extends Partial<QueryRunner> {
    * With `only`, the other tables may be left out.
    */
   describe(only?: readonly string[]): Promise<StoredTable[]>;
-  /** @internal The datasets that Millrace has written to, for the command line. */
+  /** Gives the datasets that Millrace has written to, for the command line. */
   datasets?(): Promise<string[]>;
   close(): Promise<void>;
 }
 
 export interface StoredTable {
   readonly name: string;
-  /** In order. A UUID is `text`. */
+  /** The columns in their order. A UUID counts as `text`. */
   readonly columns: readonly (ColumnType & { readonly name: string })[];
 }
 
-/** Keeps a load's files ahead of its commit, where no reader sees them, so that the working folder can stay small. */
+/** Keeps a load's files until its commit, where no reader sees them, so that the working folder can stay small. */
 export interface FileStaging {
   /** Stores a local file's bytes durably, and gives a name for them. */
   put(loadId: string, path: string, signal: AbortSignal): Promise<string>;
-  /** Writes them to a local file again. It is called during `commit`, while the load's rows are being read. */
+  /** Writes the bytes to a local file again. It is called during `commit`, while the load's rows are being read. */
   get(name: string, path: string, signal: AbortSignal): Promise<void>;
-  /** Removes what this pipeline has staged, bar that of the loads in `keep`. A commit removes its own. */
+  /** Removes what this pipeline has staged, except for the loads in `keep`. A commit removes its own. */
   clear(keep: readonly string[]): Promise<void>;
 }
 
-/** The same for the built-in DuckDB destination, which runs the queries of a load itself. It is not for others, and may change. */
+/** Staging for a destination that is a DuckDB database, and so runs `TableData.queries` itself. */
 export interface QueryStaging extends Pick<FileStaging, 'clear'> {
   /** Stores a query's rows, and gives what to read them by in a FROM clause. */
-  putQuery(loadId: string, piece: RowQuery, signal: AbortSignal): Promise<string>;
+  putQuery(loadId: string, rows: RowQuery, signal: AbortSignal): Promise<string>;
 }
 
 export interface ResourceId {
@@ -109,7 +118,7 @@ export interface ResourceId {
 }
 
 export interface ResourceState extends ResourceId {
-  /** The load that wrote it. */
+  /** The load that wrote this state. */
   readonly loadId: string;
   /** The engine's own text, to be kept as it is. */
   readonly state: string;
@@ -118,13 +127,15 @@ export interface ResourceState extends ResourceId {
 /** One row that was loaded at a cursor's boundary. `scope` tells a transformer's cursors apart. */
 export type SeenEntry = readonly [scope: string, hash: string];
 
+/** A resource's new state, which commits with a load. */
 export interface StateChange extends ResourceId {
   readonly state: string;
-  /** The scopes whose seen entries go, before `addSeen` is added. */
+  /** The scopes whose seen entries are deleted before `addSeen` is added. */
   readonly clearSeen: 'all' | readonly string[];
   readonly addSeen: readonly SeenEntry[];
 }
 
+/** Picks the load records that match every member that is given. */
 export interface LoadFilter extends Partial<ResourceId> {
   readonly loadId?: string;
   readonly idempotencyKey?: string;
@@ -138,27 +149,28 @@ export interface LoadRecord extends ResourceId {
   readonly tables: Readonly<Record<string, { rows: number }>>;
 }
 
+/** Everything that one commit publishes. */
 export interface Load extends Omit<LoadRecord, 'committedAt'> {
-  /** Further resources that commit with it, each of which gets a load record too. */
+  /** Further resources that commit with this load, each of which gets a load record too. */
   readonly companions: readonly ResourceId[];
   readonly writes: readonly Write[];
-  /** @internal Whether some of its rows were staged. */
+  /** Whether some of its rows are in the client's `staging`. */
   readonly isStaged: boolean;
-  /** @internal How much the destination may spill to the working folder. */
+  /** How many bytes the destination may write to the working folder. */
   readonly spillBytes: number;
   readonly states: readonly StateChange[];
-  /** The pipeline's load records from before this time may go. */
+  /** The pipeline's load records from before this time may be deleted. */
   readonly pruneBefore: Date;
   /** Call it after reading the rows and before publishing them. It throws if a file changed meanwhile. */
   verify(): Promise<void>;
-  /** @internal Tells the trace what a table's rows took. */
+  /** Tells the trace how long a table took to load. */
   noteTime(table: string, seconds: number): void;
 }
 
 /** How a root table's rows are matched. All names are columns. */
 export interface WriteRules {
   readonly disposition: WriteDisposition;
-  /** Whether the stored rows go first, as under `replace` and `refresh`. */
+  /** Whether the stored rows are deleted first, as under `replace` and `refresh`. */
   readonly truncate: boolean;
   readonly primaryKey: readonly string[];
   readonly mergeKey: readonly string[];
@@ -190,10 +202,10 @@ export interface Write extends WriteRules {
   readonly schema?: Schema;
   /** The stored schema that `schema` grew from. The commit fails with `SCHEMA_CONFLICT` if it has changed since. */
   readonly previous?: Schema;
-  /** In the order of the schema. */
+  /** The root table, and then its nested tables, each after its parent. */
   readonly tables: readonly TableData[];
   /**
-   * Keys whose rows go, although no new row has them. A `merge` with deletions may have no other key.
+   * Keys whose rows are deleted, although no new row has them. A `merge` with deletions may have no other key.
    *
    * - An incoming root row is left out, as if never sent, if a deletion has its key and a higher `_mr_id`.
    * - Under `merge`, the stored root rows with these keys go, with their children, and compete with no incoming row.
@@ -236,8 +248,11 @@ export interface TableData extends DataSize {
   readonly name: string;
   readonly parent?: string;
   readonly columns: readonly ColumnSchema[];
-  /** The rows in pages, with values as `query` gives them. */
+  /** The rows in pages, with values as `query` gives them. `ColumnReader` and `exportFiles` are faster. */
   rows(): AsyncIterable<Record<string, unknown>[]>;
-  /** @internal The same rows for DuckDB to read. A piece that comes from `FileStaging` lasts only until the next is asked for. */
+  /**
+   * The same rows as DuckDB queries, which `ColumnReader` and `exportFiles` run. Finish with each query before asking
+   * for the next: a file that was fetched from `FileStaging` is deleted then.
+   */
   queries(): AsyncIterable<RowQuery>;
 }

@@ -1,7 +1,7 @@
 // The file's own lock keeps other processes out and dies with its holder. The marks beside it only say who holds it, and why.
 import { errorMessage, PipelineError, type ConnectOptions } from '@millrace/core';
 import { readFileSync, statSync } from 'node:fs';
-import { alreadyRunning, runIdOf } from '../sql/runs.js';
+import { alreadyRunning, runKey } from '../sql/runs.js';
 
 /** Reopening takes milliseconds, so an older mark is a dead run's. */
 const REOPENING_MARK_MS = 4000;
@@ -9,7 +9,7 @@ const REOPENING_MARK_MS = 4000;
 export class FileBusy extends PipelineError {}
 
 /** Tells a process that finds the file locked whether to wait. */
-export const runMarkOf = (path: string, options: ConnectOptions): string => `${path}.${runIdOf(options)}.run`;
+export const runMarkOf = (path: string, options: ConnectOptions): string => `${path}.${runKey(options)}.run`;
 
 export const reopeningMarkOf = (path: string): string => `${path}.reopening`;
 

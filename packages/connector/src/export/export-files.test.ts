@@ -5,7 +5,7 @@ import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
-import { exportFiles, ofQuery } from './index.js';
+import { exportFiles } from './index.js';
 
 const scratchDir = mkdtempSync(join(tmpdir(), 'millrace-export-'));
 const duck = await (await DuckDBInstance.create(':memory:')).connect();
@@ -24,6 +24,12 @@ const numbers = (from, to) => ({
   rowCount: to - from,
   columnCount: 2,
   rowBytes: 80,
+});
+const ofQuery = (query) => ({
+  ...query,
+  async *queries() {
+    yield query;
+  },
 });
 const readers = { parquet: 'read_parquet', jsonl: 'read_json', csv: 'read_csv' };
 const idsIn = async (path, format = 'parquet') =>

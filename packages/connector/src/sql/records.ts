@@ -21,7 +21,7 @@ import type { SqlDataset } from './session.js';
 const FORMAT_VERSION = 2;
 
 /** In types that every dialect knows. */
-export const RECORD_TABLES = {
+export const RECORD_DDL = {
   _mr_format: 'version BIGINT',
   _mr_schemas: 'table_name TEXT, schema TEXT',
   _mr_state: 'pipeline TEXT, source TEXT, resource TEXT, load_id TEXT, state TEXT',
@@ -54,7 +54,7 @@ export function checkSchemas(writes: readonly Write[], stored: readonly Schema[]
   }
 }
 
-export class Records {
+export class RecordTables {
   /** As it was first read. A version never falls. */
   private foundVersion: number | undefined;
 
@@ -67,7 +67,7 @@ export class Records {
   async create(): Promise<void> {
     const { dataset } = this;
     if (await this.exist()) return;
-    const creates = Object.entries(RECORD_TABLES).map(
+    const creates = Object.entries(RECORD_DDL).map(
       ([name, columns]) => `CREATE TABLE IF NOT EXISTS ${dataset.table(name)} (${columns})`,
     );
     await dataset.create();
@@ -232,7 +232,7 @@ export class Records {
 
   private async select<Row>(
     columns: string,
-    table: keyof typeof RECORD_TABLES,
+    table: keyof typeof RECORD_DDL,
     where: string,
     parameters: readonly QueryParameter[],
   ): Promise<Row[]> {

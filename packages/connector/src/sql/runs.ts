@@ -2,7 +2,7 @@ import { PipelineError, type ConnectOptions } from '@millrace/core';
 import { createHash } from 'node:crypto';
 
 /** Tells a pipeline and its dataset from any other, in 12 characters that fit in any name. */
-export const runIdOf = ({ pipeline, dataset = 'main' }: ConnectOptions): string =>
+export const runKey = ({ pipeline, dataset = 'main' }: ConnectOptions): string =>
   createHash('sha256')
     .update(JSON.stringify([dataset.toLowerCase(), pipeline]))
     .digest('hex')

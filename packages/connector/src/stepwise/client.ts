@@ -16,7 +16,7 @@ import {
 import type { Table } from 'apache-arrow';
 import { isDeepStrictEqual } from 'node:util';
 import { checkSchemas } from '../sql/records.js';
-import type { Attempt, Tables } from './contract.js';
+import type { CommitAttempt, StepwiseTables } from './contract.js';
 import { failureToPrepare } from './failures.js';
 import { findLoads, historyChangeOf } from './history.js';
 import type { Ledger } from './ledger.js';
@@ -47,7 +47,7 @@ export class StepwiseClient<Step> implements DestinationClient {
   constructor(
     private readonly options: ConnectOptions,
     private readonly ledger: Ledger,
-    private readonly tables: Tables<Step>,
+    private readonly tables: StepwiseTables<Step>,
     private readonly writer: Writer<Step>,
     private readonly unlock: () => void,
   ) {
@@ -173,7 +173,7 @@ export class StepwiseClient<Step> implements DestinationClient {
     return schemas.filter(({ tables }) => lowerCase(tables).some((name) => present.has(name)));
   }
 
-  private async prepare(given: Attempt, own: PipelineRecords): Promise<Outcome & { steps: readonly Step[] }> {
+  private async prepare(given: CommitAttempt, own: PipelineRecords): Promise<Outcome & { steps: readonly Step[] }> {
     const { id, load, signal } = given;
     const { attached } = this.ledger;
     const timed = new Set<string>();

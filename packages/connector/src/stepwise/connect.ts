@@ -2,6 +2,7 @@ import type { ConnectOptions, DestinationClient } from '@millrace/core';
 import { NEVER_ABORTED, StepwiseClient } from './client.js';
 import type { OpenStepwise } from './contract.js';
 import { Ledger } from './ledger.js';
+import { lockLocally } from './local-lock.js';
 import { readRecordTables } from './record-tables.js';
 import { Writer } from './writer.js';
 
@@ -25,4 +26,19 @@ export async function connectStepwise<Step>(
     throw error;
   }
   return new StepwiseClient(options, ledger, tables, writer, unlock);
+}
+
+/** A client that writes holds the pipeline's local lock until it closes. */
+export async function lockAndConnect<Step>(
+  id: string,
+  open: OpenStepwise<Step>,
+  options: ConnectOptions,
+): Promise<DestinationClient> {
+  const unlock = options.access === 'write' ? await lockLocally(id, options) : (): void => {};
+  try {
+    return await connectStepwise(id, open, options, unlock);
+  } catch (error) {
+    unlock();
+    throw error;
+  }
 }

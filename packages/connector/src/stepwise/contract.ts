@@ -1,27 +1,45 @@
-// A destination that cannot commit several tables together supplies these two things, and `stepwiseDestination` makes
-// the guarantees out of them: stage every table, record the intent, apply each step, then publish state.
-import type { ConnectOptions, DestinationClient, FileStaging, Load, QueryRunner, Write } from '@millrace/core';
+// A destination that cannot commit several tables together supplies a `Journal` and `StepwiseTables`.
+// `stepwiseDestination` builds an atomic load from them: stage every table, record the intent, apply each step, and
+// then publish the state.
+import type {
+  ConnectOptions,
+  Destination,
+  DestinationClient,
+  FileStaging,
+  Load,
+  QueryRunner,
+  Write,
+} from '@millrace/core';
 
 export interface JournalEntry {
-  /** From 1, with no gaps bar those that `prune` left. */
+  /** Entries are numbered from 1, with no gaps except those that `prune` left. */
   readonly number: number;
   readonly text: string;
 }
 
-/** Large texts that entries refer to, and that would slow every read of the journal. Names are of `[a-z0-9_]`, and a text never changes. */
+/**
+ * Large texts that journal entries refer to, kept apart so that they do not slow every read of the journal. A name is
+ * made of `[a-z0-9_]`, and its text never changes.
+ */
 export interface Attachments {
   names(): Promise<string[]>;
   get(name: string): Promise<string | undefined>;
-  /** Durable once it resolves. */
+  /** The text must be durable once this resolves. */
   put(name: string, text: string): Promise<void>;
   delete(names: readonly string[]): Promise<void>;
 }
 
-/** A dataset's records, shared by all its pipelines: numbered texts that never change. */
+/** A dataset's commit log, shared by all its pipelines: numbered texts that never change. */
 export interface Journal {
-  /** The entries after this number, in order, with all that were there when it was called. None when the dataset does not exist, and reading creates nothing. */
+  /**
+   * Gives the entries after this number, in order, including all that existed when it was called. A dataset that does
+   * not exist has none, and reading creates nothing.
+   */
   read(after: number): Promise<JournalEntry[]>;
-  /** Durable once it resolves. Of all the callers with one number, in any process, at most one gets true, until that number is pruned. */
+  /**
+   * Writes the entry durably, unless its number is taken. Of all the callers with one number, in any process, at most
+   * one gets true, until that number is pruned.
+   */
   append(entry: JournalEntry): Promise<boolean>;
   /** Removes the entries before this number. */
   prune(before: number): Promise<void>;
@@ -29,64 +47,81 @@ export interface Journal {
 }
 
 /** One try at committing a load. */
-export interface Attempt {
-  /** Unique, of `[a-z0-9_]`, and at most 48 characters. Whatever is staged must be findable by it. */
+export interface CommitAttempt {
+  /** Unique, made of `[a-z0-9_]`, and at most 48 characters. Whatever is staged must be findable by this id. */
   readonly id: string;
   readonly load: Load;
   readonly now: Date;
   readonly signal: AbortSignal;
 }
 
-/** What a step knows of its intent. A process may be paused at any point, and wake after later loads have landed. */
+/**
+ * Tells a step whether its intent is still pending. A process may be paused at any point, and wake after later loads
+ * have landed.
+ */
 export interface Fence {
-  /** The same for all who apply this intent, and higher for each later intent in the dataset. */
+  /** The fencing token: the same for all who apply this intent, and higher for each later intent in the dataset. */
   readonly sequence: number;
   /** Throws if the intent is done. If it resolves, whatever was read before the call is older than any later intent. */
   check(): Promise<void>;
-  /** The same question, for a step that must take something back if it was late. */
+  /** Asks the same as `check` without throwing, for a step that must undo something if it was late. */
   isDone(): Promise<boolean>;
 }
 
 /** This pipeline's load files, moved out of the working folder ahead of their commit. */
 export interface StagedFiles extends Pick<FileStaging, 'put' | 'get'> {
-  /** The ids of the loads that have files here. */
+  /** Gives the ids of the loads that have files here. */
   loads(): Promise<string[]>;
   remove(loadId: string): Promise<void>;
 }
 
-/** A dataset's tables. A `Step` is small JSON data without secrets: any process on any machine may apply it. */
-export interface Tables<Step> extends QueryRunner, Pick<DestinationClient, 'describe' | 'datasets' | 'close'> {
-  /** The names of the tables that exist. Cheap, unlike `describe`. */
+/**
+ * A dataset's tables, which change in steps. A `Step` is small JSON data without secrets, since any process on any
+ * machine may apply it.
+ */
+export interface StepwiseTables<Step> extends QueryRunner, Pick<DestinationClient, 'describe' | 'datasets' | 'close'> {
+  /** Gives the names of the tables that exist. It should be cheap, unlike `describe`. */
   names(): Promise<string[]>;
   /**
-   * Stages a write durably, where no reader sees it, not even its new columns. It may read the stored rows: if another
-   * load changes these tables before the intent is recorded, the steps are thrown away. Whatever can fail for good must fail here.
+   * Stages a write durably, where no reader sees it or its new columns. It may read the stored rows: if another load
+   * changes these tables before the intent is recorded, the steps are thrown away. Whatever can fail permanently must
+   * fail here, and not in `apply`.
    */
-  prepare(write: Write, attempt: Attempt): Promise<Step[]>;
-  /** Whether a write's steps stay right whatever other loads do to the rows first. Then they are never prepared twice. */
+  prepare(write: Write, attempt: CommitAttempt): Promise<Step[]>;
+  /** Whether a write's steps stay right whatever other loads do to the rows first. If so, it is prepared only once. */
   isIndependent?(write: Write): boolean;
   /** Turns the steps of all a load's writes into those to record. */
-  combine?(steps: readonly Step[], attempt: Attempt): Step[];
-  /** The steps that remove these tables. */
+  combine?(steps: readonly Step[], attempt: CommitAttempt): Step[];
+  /** Gives the steps that remove these tables. */
   prepareDrop(names: readonly string[]): Promise<Step[]>;
   /**
-   * Steps are applied in order, again after a crash, and perhaps by two processes at once. A step that has been applied,
-   * wholly or in part, must end with the same result, and must not undo a later intent.
+   * Steps are applied in order, again after a crash, and perhaps by two processes at once. So a step must be
+   * idempotent, also when it was only partly applied, and must not undo a later intent.
    */
   apply(step: Step, signal: AbortSignal, fence: Fence): Promise<void>;
-  /** The attempts, of any pipeline, that have something staged. */
+  /** Gives the ids of the attempts, of any pipeline, that have something staged. */
   attempts(): Promise<string[]>;
-  /** Removes what an attempt staged and no table uses: after its steps have all been applied, or when they never will be. */
+  /** Removes what an attempt staged and no table uses. By then its steps have all been applied, or never will be. */
   sweep(attemptId: string): Promise<void>;
   readonly staging: StagedFiles;
 }
 
-export type RecordRow = Record<string, string | number | null>;
+/**
+ * Gives the rows of Millrace's own tables as the journal has them, by table, for `query` to show. Without `names` it
+ * gives all the tables. Before the first commit there are none.
+ */
+export type ReadRecords = (
+  names?: readonly string[],
+) => Promise<Readonly<Record<string, readonly Record<string, string | number | null>[]>>>;
 
-/** Millrace's own tables as the journal has them, for `query` to show: those named, or else all. None before the first commit. */
-export type ReadRecords = (names?: readonly string[]) => Promise<Readonly<Record<string, readonly RecordRow[]>>>;
+export interface StepwiseOptions<Step> extends Pick<Destination, 'id' | 'abilities'> {
+  /** Whether the same call may succeed a little later. It is asked about an error and about each of its causes. */
+  isTransient(error: unknown): boolean;
+  /** Connects to one dataset. */
+  readonly open: (
+    options: ConnectOptions,
+    records: ReadRecords,
+  ) => Promise<{ readonly journal: Journal; readonly tables: StepwiseTables<Step> }>;
+}
 
-export type OpenStepwise<Step> = (
-  options: ConnectOptions,
-  records: ReadRecords,
-) => Promise<{ readonly journal: Journal; readonly tables: Tables<Step> }>;
+export type OpenStepwise<Step> = StepwiseOptions<Step>['open'];

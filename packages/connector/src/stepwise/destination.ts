@@ -1,21 +1,15 @@
-import type { Abilities, Destination } from '@millrace/core';
-import type { OpenStepwise } from './contract.js';
-import { Unfinished } from './failures.js';
-import { lockLocally } from './local-lock.js';
+import type { Destination } from '@millrace/core';
+import type { StepwiseOptions } from './contract.js';
+import { UnfinishedCommit } from './failures.js';
 
-export interface StepwiseOptions<Step> {
-  readonly id: string;
-  readonly abilities: Abilities;
-  /** It is asked about an error and about each of its causes. */
-  isTransient(error: unknown): boolean;
-  readonly open: OpenStepwise<Step>;
-}
-
-/** A whole destination, out of a journal and of tables that change in steps. */
+/**
+ * Makes a destination for a store that cannot change several tables in one transaction. A load still lands whole and
+ * once: its tables are staged, its intent is recorded in the journal, and any later run finishes what a crash left.
+ */
 export function stepwiseDestination<Step>(given: StepwiseOptions<Step>): Destination {
   const { id, abilities, open } = given;
   const isTransient = (error: unknown): boolean =>
-    error instanceof Unfinished ||
+    error instanceof UnfinishedCommit ||
     given.isTransient(error) ||
     (error instanceof Error && error.cause !== undefined && isTransient(error.cause));
   return {
@@ -23,14 +17,8 @@ export function stepwiseDestination<Step>(given: StepwiseOptions<Step>): Destina
     abilities,
     isTransient,
     async connect(options) {
-      const { connectStepwise } = await import('./connect.js');
-      const unlock = options.access === 'write' ? await lockLocally(id, options) : (): void => {};
-      try {
-        return await connectStepwise(id, open, options, unlock);
-      } catch (error) {
-        unlock();
-        throw error;
-      }
+      const { lockAndConnect } = await import('./connect.js');
+      return lockAndConnect(id, open, options);
     },
   };
 }

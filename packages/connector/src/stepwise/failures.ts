@@ -2,7 +2,7 @@ import { errorMessage, PipelineError } from '@millrace/core';
 import type { Intent } from './records.js';
 
 /** The load stands, or may. It counts as transient whatever its cause, so that its package waits and is not set aside. */
-export class Unfinished extends PipelineError {}
+export class UnfinishedCommit extends PipelineError {}
 
 const sentenceOf = (error: unknown): string => errorMessage(error).trim().replace(/\.?$/, '.');
 
@@ -10,9 +10,9 @@ export const nameOfIntent = ({ load, pipeline }: Intent): string =>
   `${load ? `Load ${load.record.loadId}` : 'A drop'} of the pipeline "${pipeline}"`;
 
 export function unfinished(situation: string, error: unknown): PipelineError {
-  if (error instanceof Unfinished) return error;
+  if (error instanceof UnfinishedCommit) return error;
   const isOurs = error instanceof PipelineError;
-  return new Unfinished(isOurs ? error.code : 'DESTINATION_FAILED', `${situation}: ${sentenceOf(error)}`, {
+  return new UnfinishedCommit(isOurs ? error.code : 'DESTINATION_FAILED', `${situation}: ${sentenceOf(error)}`, {
     cause: isOurs ? (error.cause ?? error) : error,
   });
 }

@@ -1,15 +1,5 @@
-export type {
-  Attachments,
-  Attempt,
-  Fence,
-  Journal,
-  JournalEntry,
-  OpenStepwise,
-  ReadRecords,
-  RecordRow,
-  StagedFiles,
-  Tables,
-} from './contract.js';
-export { embeddedQueries, namedIn } from './queries.js';
+// What the built-in stepwise destinations share beyond `millrace/connector`.
+export type { OpenStepwise } from './contract.js';
+export { embeddedQueries, findMentionedNames } from './queries.js';
 export { RECORD_TABLES } from './record-tables.js';
 export { storeJournal, storeStaging } from './stores.js';

@@ -16,7 +16,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { inReadOnlyTransaction } from '../duckdb/read-only.js';
 import { checkReadOnly } from '../sql/read-only.js';
-import type { ReadRecords, Tables } from './contract.js';
+import type { ReadRecords, StepwiseTables } from './contract.js';
 import { RECORD_TABLES } from './record-tables.js';
 
 export interface EmbeddedQueryOptions {
@@ -33,7 +33,7 @@ export interface EmbeddedQueryOptions {
 const READS_CATALOG = /\binformation_schema\b|\bduckdb_(?:tables|views|columns)\b|^\s*show\s+(?:all\s+)?tables\b/i;
 
 /** Those of the names that a statement may mean, in any dialect: all that it has as whole words, in any case and quoting. */
-export function namedIn(sql: string, names: readonly string[]): string[] {
+export function findMentionedNames(sql: string, names: readonly string[]): string[] {
   const plain = (text: string): string =>
     text
       .toLowerCase()
@@ -76,7 +76,7 @@ async function withViews<Result>(
   checkReadOnly(sql);
   const { settings, records, dataset = 'main' } = options;
   const wanted = (names: readonly string[]): readonly string[] =>
-    READS_CATALOG.test(sql) ? names : namedIn(sql, names);
+    READS_CATALOG.test(sql) ? names : findMentionedNames(sql, names);
   const folder = spillFolder(undefined);
   const instance = await DuckDBInstance.create(':memory:', {
     ...DUCKDB_OPTIONS,
@@ -106,7 +106,7 @@ async function withViews<Result>(
 }
 
 /** Each query has a DuckDB and a folder of its own. They are outside the working folder, which a run may empty at any time. */
-export function embeddedQueries(options: EmbeddedQueryOptions): Pick<Tables<unknown>, 'query' | 'queryArrow'> {
+export function embeddedQueries(options: EmbeddedQueryOptions): Pick<StepwiseTables<unknown>, 'query' | 'queryArrow'> {
   return {
     query: (sql, parameters) => withViews(options, sql, (connection) => queryRows(connection, sql, parameters)),
     queryArrow: (sql, parameters) => withViews(options, sql, (connection) => queryArrow(connection, sql, parameters)),

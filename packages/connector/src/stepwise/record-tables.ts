@@ -1,12 +1,13 @@
 // The journal's records as the tables that other destinations keep them in.
 import { rootTableName, type DataType, type StoredTable } from '@millrace/core';
-import { RECORD_TABLES as DEFINITIONS } from '../sql/records.js';
+import { RECORD_DDL as DEFINITIONS } from '../sql/records.js';
 import type { Attached } from './attached.js';
-import type { RecordRow } from './contract.js';
 import { findLoads } from './history.js';
 import type { Ledger, View } from './ledger.js';
 import type { PipelineRecords, Records } from './records.js';
 import { entriesOf } from './seen.js';
+
+type RecordRow = Record<string, string | number | null>;
 
 const TYPES: Readonly<Record<string, DataType>> = { BIGINT: 'bigint', TEXT: 'text', TIMESTAMPTZ: 'timestamp' };
 

@@ -11,23 +11,23 @@ import { pipelineKey } from './records.js';
 /** A write that has been under way for this long was killed. */
 const ABANDONED_MS = 3_600_000;
 
-export async function filesIn(store: Store, folder: string, signal?: AbortSignal): Promise<FileItem[]> {
+export async function listFiles(store: Store, folder: string, signal?: AbortSignal): Promise<FileItem[]> {
   const files: FileItem[] = [];
   for await (const file of store.filesIn(folder, signal)) files.push(file);
   return files;
 }
 
 /** The first step below `folder` of each name there. */
-export async function namesIn(store: Store, folder: string): Promise<string[]> {
-  return [...new Set((await filesIn(store, folder)).map(({ name }) => name.slice(folder.length).split('/')[0]!))];
+export async function listChildNames(store: Store, folder: string): Promise<string[]> {
+  return [...new Set((await listFiles(store, folder)).map(({ name }) => name.slice(folder.length).split('/')[0]!))];
 }
 
 export async function removeFolder(store: Store, folder: string): Promise<void> {
-  await store.delete((await filesIn(store, folder)).map(({ name }) => name));
+  await store.delete((await listFiles(store, folder)).map(({ name }) => name));
 }
 
 /** Gives `undefined` for a file that went after it was listed. */
-export async function textOf(file: FileItem): Promise<string | undefined> {
+export async function readListedText(file: FileItem): Promise<string | undefined> {
   try {
     return (await file.readBytes()).toString();
   } catch (error) {
@@ -55,8 +55,8 @@ export function storeJournal(store: Store, folder: string): Journal {
   const numberOf = ({ name }: FileItem): number => Number(/^\d{12}$/.exec(name.slice(entries.length))?.[0]);
 
   async function read(after: number): Promise<JournalEntry[]> {
-    const files = (await filesIn(store, entries)).filter((file) => numberOf(file) > after);
-    const texts = await Promise.all(files.map(textOf));
+    const files = (await listFiles(store, entries)).filter((file) => numberOf(file) > after);
+    const texts = await Promise.all(files.map(readListedText));
     return texts.includes(undefined)
       ? read(after)
       : files.map((file, index) => ({ number: numberOf(file), text: texts[index]! }));
@@ -68,7 +68,7 @@ export function storeJournal(store: Store, folder: string): Journal {
     async prune(before) {
       const isDebris = ({ name, modifiedAt }: FileItem): boolean =>
         isUnfinished(name) && modifiedAt.getTime() < Date.now() - ABANDONED_MS;
-      const files = await filesIn(store, folder);
+      const files = await listFiles(store, folder);
       await store.delete(
         files
           .filter((file) => (file.name.startsWith(entries) && numberOf(file) < before) || isDebris(file))
@@ -76,8 +76,8 @@ export function storeJournal(store: Store, folder: string): Journal {
       );
     },
     attachments: {
-      names: async () => (await namesIn(store, attachments)).filter((name) => !isUnfinished(name)),
-      get: (name) => store.file(attachments + name).then((file) => file && textOf(file)),
+      names: async () => (await listChildNames(store, attachments)).filter((name) => !isUnfinished(name)),
+      get: (name) => store.file(attachments + name).then((file) => file && readListedText(file)),
       put: (name, text) => store.write(attachments + name, text),
       delete: (names) => store.delete(names.map((name) => attachments + name)),
     },
@@ -102,7 +102,7 @@ export function storeStaging(store: Store, folder: string, pipelineName: string)
         );
       await download(file, path, signal);
     },
-    loads: () => namesIn(store, own),
+    loads: () => listChildNames(store, own),
     remove: (loadId) => removeFolder(store, `${own}${loadId}/`),
   };
 }

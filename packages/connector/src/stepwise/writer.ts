@@ -2,7 +2,7 @@
 // checked against that view still holds when the intent takes effect.
 import { randomBytes } from 'node:crypto';
 import { attemptOfAttachment } from './attached.js';
-import type { Attachments, Tables } from './contract.js';
+import type { Attachments, StepwiseTables } from './contract.js';
 import { nameOfIntent, overtaken, unfinished } from './failures.js';
 import type { Ledger, View } from './ledger.js';
 import {
@@ -49,7 +49,7 @@ export class Writer<Step> {
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly tables: Tables<Step>,
+    private readonly tables: StepwiseTables<Step>,
     private readonly attachments: Attachments,
     private readonly pipeline: string,
   ) {}

@@ -1,4 +1,4 @@
-import type { Attachments } from '@millrace/connector/stepwise/contract';
+import type { Attachments } from '@millrace/connector';
 import type { Database } from './database.js';
 import { CODES, hasCode } from './failures.js';
 import { ATTACHMENTS_TABLE } from './names.js';

@@ -11,7 +11,7 @@ import {
   type OptionRule,
 } from '@millrace/core';
 import { unescape } from 'node:querystring';
-import { stepwiseDestination } from '@millrace/connector/stepwise/destination';
+import { stepwiseDestination } from '@millrace/connector';
 import { isTransient } from './failures.js';
 
 export interface ClickHouseOptions {

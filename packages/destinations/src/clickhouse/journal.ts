@@ -2,7 +2,7 @@
 // may add, each naming the one before, and the only column of a second table names the last that counts. Swapping that
 // column is the compare-and-swap. No name comes twice, so a caller that slept cannot win an old number.
 import { checkFormatVersion, PipelineError } from '@millrace/core';
-import type { Attachments, Journal, JournalEntry } from '@millrace/connector/stepwise/contract';
+import type { Attachments, Journal, JournalEntry } from '@millrace/connector';
 import { TableAttachments } from './attachments.js';
 import type { Database } from './database.js';
 import { CODES, hasCode } from './failures.js';

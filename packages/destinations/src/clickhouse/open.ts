@@ -1,5 +1,6 @@
 import type { ConnectOptions } from '@millrace/core';
-import type { OpenStepwise, ReadRecords } from '@millrace/connector/stepwise/index';
+import type { ReadRecords } from '@millrace/connector';
+import type { OpenStepwise } from '@millrace/connector/stepwise/index';
 import { Database } from './database.js';
 import { TableJournal } from './journal.js';
 import { Server, type Address } from './server.js';

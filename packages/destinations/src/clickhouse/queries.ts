@@ -2,8 +2,8 @@ import type { QueryParameter } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { buffer } from 'node:stream/consumers';
 import { checkStartsAsRead } from '@millrace/connector/sql/read-only';
-import type { ReadRecords } from '@millrace/connector/stepwise/contract';
-import { namedIn, RECORD_TABLES } from '@millrace/connector/stepwise/index';
+import type { ReadRecords } from '@millrace/connector';
+import { findMentionedNames, RECORD_TABLES } from '@millrace/connector/stepwise/index';
 import { ARROW_SETTINGS, arrowQueryOf, arrowTableOf, type ResultColumn } from './arrow.js';
 import type { Database } from './database.js';
 import { definitionsSql } from './plan.js';
@@ -43,7 +43,7 @@ export class Queries {
       readonly: 2,
       ...((await database.exists()) && { database: database.name }),
     };
-    const names = namedIn(
+    const names = findMentionedNames(
       sql,
       RECORD_TABLES.map(({ name }) => name),
     );

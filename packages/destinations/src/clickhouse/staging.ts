@@ -2,7 +2,7 @@ import { PipelineError } from '@millrace/core';
 import { createReadStream, createWriteStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
-import type { StagedFiles } from '@millrace/connector/stepwise/contract';
+import type { StagedFiles } from '@millrace/connector';
 import { pipelineKey } from '@millrace/connector/stepwise/records';
 import type { Database } from './database.js';
 import { FILES_PREFIX, newToken } from './names.js';

@@ -1,5 +1,5 @@
 import type { ConnectOptions, StoredTable } from '@millrace/core';
-import type { ReadRecords, Tables } from '@millrace/connector/stepwise/contract';
+import type { ReadRecords, StepwiseTables } from '@millrace/connector';
 import type { Database } from './database.js';
 import { ATTEMPT_PREFIX, attemptOf, HEAD_TABLE, isWorkTable, prefixOfAttempt } from './names.js';
 import { prepare } from './prepare.js';
@@ -28,7 +28,7 @@ export function tablesOf(
   database: Database,
   { pipeline, settings }: ConnectOptions,
   records: ReadRecords,
-): Tables<Step> {
+): StepwiseTables<Step> {
   const { server } = database;
   const queries = new Queries(database, records);
   return {

@@ -1,7 +1,7 @@
 import { quoteName } from '@millrace/columnar';
 import type { TableData } from '@millrace/core';
 import { createReadStream } from 'node:fs';
-import { exportFiles } from '@millrace/connector/export/index';
+import { exportFiles } from '@millrace/connector';
 import { loadedColumns, type Definition } from '@millrace/connector/sql/columns';
 import { columnOf } from './plan.js';
 import { namesSql, textSql } from './sql.js';

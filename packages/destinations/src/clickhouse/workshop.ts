@@ -1,5 +1,5 @@
 import type { Settings } from '@millrace/core';
-import type { Attempt } from '@millrace/connector/stepwise/contract';
+import type { CommitAttempt } from '@millrace/connector';
 import type { Database } from './database.js';
 import { newToken, prefixOfAttempt } from './names.js';
 import { DEFINE_SETTINGS, INSERT_SETTINGS, type ServerSettings } from './settings.js';
@@ -8,7 +8,7 @@ import { DEFINE_SETTINGS, INSERT_SETTINGS, type ServerSettings } from './setting
 export class Workshop {
   constructor(
     readonly database: Database,
-    readonly attempt: Attempt,
+    readonly attempt: CommitAttempt,
     readonly settings: Settings,
   ) {}
 

@@ -25,8 +25,8 @@ import type { Table } from 'apache-arrow';
 import { SentIncoming, type OpenIncoming } from '@millrace/connector/sql/incoming';
 import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import { checkReadOnly } from '@millrace/connector/sql/read-only';
-import { checkSchemas, Records } from '@millrace/connector/sql/records';
-import { runIdOf } from '@millrace/connector/sql/runs';
+import { checkSchemas, RecordTables } from '@millrace/connector/sql/records';
+import { runKey } from '@millrace/connector/sql/runs';
 import { applyWrite, type Writing } from '@millrace/connector/sql/write';
 import { Dataset } from './dataset.js';
 import { describeAll, describeTables } from './describe.js';
@@ -59,7 +59,7 @@ function failureToWrite(
 
 export class DuckDBClient implements DestinationClient {
   private readonly dataset: Dataset;
-  private readonly records: Records;
+  private readonly records: RecordTables;
   private readonly staged: Staging;
   readonly staging: FileStaging | QueryStaging;
   readonly place: string | undefined;
@@ -74,8 +74,8 @@ export class DuckDBClient implements DestinationClient {
     private readonly release: () => Promise<void>,
   ) {
     this.dataset = new Dataset(channel, database, options.dataset ?? 'main');
-    this.records = new Records(this.dataset, options.pipeline);
-    this.staged = new Staging(new Dataset(channel, database, `_mr_staging_${runIdOf(options)}`));
+    this.records = new RecordTables(this.dataset, options.pipeline);
+    this.staged = new Staging(new Dataset(channel, database, `_mr_staging_${runKey(options)}`));
     this.settings = options.settings;
     this.place = database.place;
     const clear = (keep: readonly string[]): Promise<void> => this.clearStaging(keep);

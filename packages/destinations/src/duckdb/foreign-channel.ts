@@ -4,7 +4,7 @@ import type { DuckDBConnection } from '@duckdb/node-api';
 import { leaseEmbedded, queryArrow, queryRows, quoteName, quotePath, quoteText, spillFolder } from '@millrace/columnar';
 import { createMutex, type Load, type QueryParameter, type Settings } from '@millrace/core';
 import { rm } from 'node:fs/promises';
-import { exportFiles } from '@millrace/connector/export/index';
+import { exportFiles } from '@millrace/connector';
 import { duckDBDialect } from '@millrace/connector/sql/duckdb-dialect';
 import type { Send } from '@millrace/connector/sql/incoming';
 import type { Driver } from './drivers.js';

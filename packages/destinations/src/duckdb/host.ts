@@ -1,6 +1,6 @@
 import { createMutex, type ConnectOptions, type Load, type QueryRunner, type Settings } from '@millrace/core';
 import type { Send } from '@millrace/connector/sql/incoming';
-import { alreadyRunning, runIdOf } from '@millrace/connector/sql/runs';
+import { alreadyRunning, runKey } from '@millrace/connector/sql/runs';
 import type { Session } from '@millrace/connector/sql/session';
 import type { Sizing } from '@millrace/connector/duckdb/sizing';
 
@@ -32,7 +32,7 @@ export abstract class Host {
 
   /** Takes the pipeline's lock, and gives the function that frees it. */
   lock(options: ConnectOptions): () => void {
-    const id = runIdOf(options);
+    const id = runKey(options);
     if (this.running.has(id)) throw alreadyRunning(options, 'this process');
     this.running.add(id);
     return () => void this.running.delete(id);

@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it } from 'vitest';
-import { filesIn } from '@millrace/connector/stepwise/stores';
+import { listFiles } from '@millrace/connector/stepwise/stores';
 import { applyLoad, removeEarlier } from './apply.js';
 import { Layout } from './layout.js';
 
@@ -25,7 +25,7 @@ it.each(['append', 'replace', 'drop'])(
       const table = { name: 't', replaces, columns: [], format: 'csv', lineBytes: 1, files: [['', 1, 1]] };
       return { attemptId, loadId: `20250101T000000000-${attemptId}`, pipeline: 'p', tables: [table] } as any;
     };
-    const names = async () => (await filesIn(place.store, place.layout.table('t'))).map(({ name }) => name);
+    const names = async () => (await listFiles(place.store, place.layout.table('t'))).map(({ name }) => name);
     const old = await staged('a', true);
     await applyLoad(place, old, fenceOf(1), signal);
     if (later === 'drop') await removeEarlier(place, 't', fenceOf(3), signal);

@@ -1,8 +1,8 @@
 // Every file carries the sequence of its commit, and only files of a lower one are ever deleted. So applying a step
 // again, however late, cannot harm a later load.
 import { eachAtOnce, isUnfinished } from '@millrace/storage';
-import type { Fence } from '@millrace/connector/stepwise/index';
-import { filesIn } from '@millrace/connector/stepwise/stores';
+import type { Fence } from '@millrace/connector';
+import { listFiles } from '@millrace/connector/stepwise/stores';
 import { dataFileName, factsOfDataFile, type Place } from './layout.js';
 import type { TableChange } from './prepare.js';
 import { FORMAT_VERSION, readVersions, sequenceOfVersion, versionAfter } from './versions.js';
@@ -32,7 +32,7 @@ export async function removeEarlier(
   fence: Fence,
   signal: AbortSignal,
 ): Promise<void> {
-  const files = await filesIn(store, layout.table(table), signal);
+  const files = await listFiles(store, layout.table(table), signal);
   const debris = files.filter(({ name }) => isUnfinished(name));
   if (debris.length > 0) await fence.check();
   // First, so that a query that overlaps a drop finds no table, and never a part of one.

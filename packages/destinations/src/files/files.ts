@@ -1,6 +1,6 @@
 import { checkOptions, oneOf, PARTITION_TRANSFORMS, rules, type Destination } from '@millrace/core';
 import { CREDENTIALS_RULE, isTransient, openStore, type Credentials } from '@millrace/storage';
-import { stepwiseDestination } from '@millrace/connector/stepwise/destination';
+import { stepwiseDestination } from '@millrace/connector';
 import { FORMATS } from './formats.js';
 import { Layout } from './layout.js';
 

@@ -1,6 +1,6 @@
 // Values on their way into JSONL and CSV, and back. What JSON has no exact form for is written as text.
 import { duckDBType, quoteName, quotePath, quoteText } from '@millrace/columnar';
-import type { ExportFormat } from '@millrace/connector/export/index';
+import type { ExportFormat } from '@millrace/connector';
 import type { Definition } from '@millrace/connector/sql/columns';
 
 export const FORMATS: readonly ExportFormat[] = ['parquet', 'jsonl', 'csv'];

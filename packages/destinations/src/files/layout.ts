@@ -1,7 +1,7 @@
 // Where everything is. Names that start with `_` are passed over by Hive, Spark, Athena and Arrow.
 import type { Store } from '@millrace/storage';
 import { createHash } from 'node:crypto';
-import type { ExportFormat } from '@millrace/connector/export/index';
+import type { ExportFormat } from '@millrace/connector';
 
 /** File systems allow 255 bytes, and a partition's folder has a name and a value. */
 const MOST_NAME_BYTES = 200;

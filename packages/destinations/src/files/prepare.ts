@@ -1,9 +1,8 @@
 import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import { exportFiles, type ExportFormat } from '@millrace/connector/export/index';
+import { exportFiles, type CommitAttempt, type ExportFormat } from '@millrace/connector';
 import { loadedColumns, type Definition } from '@millrace/connector/sql/columns';
 import { foreignTable } from '@millrace/connector/sql/ddl';
-import type { Attempt } from '@millrace/connector/stepwise/index';
 import { upload } from '@millrace/connector/stepwise/stores';
 import { writtenColumns } from './formats.js';
 import { dataFileName, partitionFolder, type Place } from './layout.js';
@@ -46,7 +45,7 @@ export async function prepareTable(
   table: TableData,
   format: ExportFormat,
   settings: Settings,
-  attempt: Attempt,
+  attempt: CommitAttempt,
 ): Promise<TableChange | undefined> {
   const { id, load, signal } = attempt;
   const { name, parent, rowCount } = table;

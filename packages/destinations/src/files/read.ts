@@ -2,9 +2,9 @@
 import { quoteName } from '@millrace/columnar';
 import { eachAtOnce, isLocal, stampOf } from '@millrace/storage';
 import { join } from 'node:path';
-import type { ExportFormat } from '@millrace/connector/export/index';
+import type { ExportFormat } from '@millrace/connector';
 import type { Definition } from '@millrace/connector/sql/columns';
-import { download, filesIn } from '@millrace/connector/stepwise/stores';
+import { download, listFiles } from '@millrace/connector/stepwise/stores';
 import { readFilesSql, readValueSql, sqlTypeOf } from './formats.js';
 import { factsOfDataFile, type Place } from './layout.js';
 import type { StoredColumn, TableVersion } from './versions.js';
@@ -44,7 +44,7 @@ function groupSql({ columns, lineBytes }: TableVersion, group: Group): string {
 
 /** Files in a bucket are fetched into `folder`. */
 export async function selectOf({ store, layout }: Place, version: TableVersion, folder: string): Promise<string> {
-  const files = (await filesIn(store, layout.table(version.name)))
+  const files = (await listFiles(store, layout.table(version.name)))
     .flatMap((file) => {
       const facts = factsOfDataFile(file.name);
       return facts && facts.sequence >= version.since && facts.sequence <= version.sequence ? [{ file, ...facts }] : [];

@@ -1,7 +1,7 @@
 import { PipelineError, QUARANTINE_TABLE, type ConnectOptions, type StoredTable } from '@millrace/core';
-import type { ExportFormat } from '@millrace/connector/export/index';
-import { embeddedQueries, storeStaging, type ReadRecords, type Tables } from '@millrace/connector/stepwise/index';
-import { namesIn, removeFolder } from '@millrace/connector/stepwise/stores';
+import type { ExportFormat, ReadRecords, StepwiseTables } from '@millrace/connector';
+import { embeddedQueries, storeStaging } from '@millrace/connector/stepwise/index';
+import { listChildNames, removeFolder } from '@millrace/connector/stepwise/stores';
 import { applyLoad, removeEarlier, type LoadStep } from './apply.js';
 import { Layout, nameOfFolder, type Place } from './layout.js';
 import { prepareTable, type TableChange } from './prepare.js';
@@ -9,7 +9,7 @@ import { selectOf } from './read.js';
 import { latestVersion, readVersions, type TableVersion } from './versions.js';
 
 type Step = LoadStep | { readonly drop: string };
-type Queries = Pick<Tables<Step>, 'query' | 'queryArrow'>;
+type Queries = Pick<StepwiseTables<Step>, 'query' | 'queryArrow'>;
 
 const QUERY_TRIES = 5;
 
@@ -85,7 +85,7 @@ export function fileTables(
   format: ExportFormat,
   options: ConnectOptions,
   records: ReadRecords,
-): Tables<Step> {
+): StepwiseTables<Step> {
   const { store, layout } = place;
   const { pipeline, settings } = options;
   return {
@@ -112,7 +112,7 @@ export function fileTables(
     prepareDrop: async (names) => names.map((drop) => ({ drop })),
     apply: (step, signal, fence) =>
       'drop' in step ? removeEarlier(place, step.drop, fence, signal) : applyLoad(place, step, fence, signal),
-    attempts: () => namesIn(store, layout.attempts),
+    attempts: () => listChildNames(store, layout.attempts),
     sweep: (attemptId) => removeFolder(store, `${layout.attempts}${attemptId}/`),
     staging: storeStaging(store, layout.staging, pipeline),
     close: async () => {},

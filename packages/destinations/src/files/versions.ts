@@ -3,7 +3,7 @@ import { checkFormatVersion } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { isDeepStrictEqual } from 'node:util';
 import type { Definition } from '@millrace/connector/sql/columns';
-import { filesIn, textOf } from '@millrace/connector/stepwise/stores';
+import { listFiles, readListedText } from '@millrace/connector/stepwise/stores';
 import { VERSIONS, type Place } from './layout.js';
 
 /** Of these versions, the markers, and the names and contents of the data files. */
@@ -35,9 +35,9 @@ export async function readVersions(
   { store, layout }: Place,
   folder: string,
 ): Promise<{ latest?: TableVersion; files: FileItem[] }> {
-  const files = (await filesIn(store, `${folder}${VERSIONS}/`)).filter((file) => sequenceOfVersion(file) > 0);
+  const files = (await listFiles(store, `${folder}${VERSIONS}/`)).filter((file) => sequenceOfVersion(file) > 0);
   if (files.length === 0) return { files };
-  const text = await textOf(files.at(-1)!);
+  const text = await readListedText(files.at(-1)!);
   if (text === undefined) return readVersions({ store, layout }, folder);
   const latest = JSON.parse(text) as TableVersion;
   checkFormatVersion(`The table ${folder} in ${store.location}`, latest.formatVersion, FORMAT_VERSION);

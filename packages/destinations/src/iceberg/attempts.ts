@@ -1,7 +1,7 @@
 // An attempt writes its files straight to the tables' locations. A note in the dataset's own folder says which, for the sweep.
 import { checkFormatVersion, PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
-import { download, filesIn, namesIn, textOf, upload } from '@millrace/connector/stepwise/stores';
+import { download, listFiles, listChildNames, readListedText, upload } from '@millrace/connector/stepwise/stores';
 import type { TableFiles } from './catalog/table-files.js';
 import { locationOf } from './format/metadata.js';
 import type { Home } from './home.js';
@@ -38,7 +38,7 @@ export class Attempts {
   ) {}
 
   list(): Promise<string[]> {
-    return this.home.reading([], (store, folder) => namesIn(store, `${folder}attempts/`));
+    return this.home.reading([], (store, folder) => listChildNames(store, `${folder}attempts/`));
   }
 
   /** Before any file is written to these tables. */
@@ -109,10 +109,10 @@ export class Attempts {
 
   private readNotes(id: string): Promise<Pick<Own, 'targets' | 'names'>> {
     return this.home.reading({ targets: [], names: [] }, async (store, folder) => {
-      const files = await filesIn(store, `${folder}attempts/${id}/`);
+      const files = await listFiles(store, `${folder}attempts/${id}/`);
       const targets: Target[] = [];
       for (const file of files.filter(({ name }) => /\/note-[\da-f-]+$/.test(name))) {
-        const note = JSON.parse((await textOf(file)) ?? '{}') as { version?: number; targets?: Target[] };
+        const note = JSON.parse((await readListedText(file)) ?? '{}') as { version?: number; targets?: Target[] };
         checkFormatVersion(file.url, note.version ?? 0, NOTE_VERSION);
         targets.push(...(note.targets ?? []));
       }

@@ -1,7 +1,8 @@
 // Millrace's own files for a dataset. They lie in the location of an empty table, because that is found through the
 // catalog alone, and because a catalog vends keys to its tables' locations only.
 import type { Store } from '@millrace/storage';
-import { storeJournal, storeStaging, type Journal, type StagedFiles } from '@millrace/connector/stepwise/index';
+import type { Journal, StagedFiles } from '@millrace/connector';
+import { storeJournal, storeStaging } from '@millrace/connector/stepwise/index';
 import { locationOf, type Schema } from './format/metadata.js';
 import { JOURNAL_TABLE, type Namespace, type Table } from './namespace.js';
 

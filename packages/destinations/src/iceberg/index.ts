@@ -1,6 +1,6 @@
 import { PARTITION_TRANSFORMS, WRITE_DISPOSITIONS, type Destination } from '@millrace/core';
 import { isTransient } from '@millrace/storage';
-import { stepwiseDestination } from '@millrace/connector/stepwise/destination';
+import { stepwiseDestination } from '@millrace/connector';
 import { Catalog } from './catalog/catalog.js';
 import { CatalogError } from './catalog/http.js';
 import { Stores } from './catalog/table-files.js';

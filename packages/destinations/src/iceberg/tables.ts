@@ -1,6 +1,7 @@
 import { PipelineError, type ConnectOptions, type StoredTable } from '@millrace/core';
 import { eachAtOnce } from '@millrace/storage';
-import { embeddedQueries, type Journal, type ReadRecords, type Tables } from '@millrace/connector/stepwise/index';
+import type { Journal, ReadRecords, StepwiseTables } from '@millrace/connector';
+import { embeddedQueries } from '@millrace/connector/stepwise/index';
 import { Attempts } from './attempts.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { Stores } from './catalog/table-files.js';
@@ -49,7 +50,7 @@ export function openDataset(
   stores: Stores,
   { pipeline, dataset = DEFAULT_DATASET, settings }: ConnectOptions,
   records: ReadRecords,
-): { journal: Journal; tables: Tables<Step> } {
+): { journal: Journal; tables: StepwiseTables<Step> } {
   if (dataset.split('.').includes(''))
     throw new PipelineError(
       'INVALID_OPTION',
@@ -66,7 +67,7 @@ export function openDataset(
     if (!table) throw new PipelineError('QUERY_FAILED', `The Iceberg table "${name}" was dropped just now.`);
     return selectAll(table, folder);
   };
-  const tables: Tables<Step> = {
+  const tables: StepwiseTables<Step> = {
     ...embeddedQueries({ settings, records, dataset, names, select }),
     names,
     describe: async (only) => (await loadTables(namespace, only)).flatMap(described),

@@ -16,8 +16,8 @@ import {
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { checkReadOnly } from '@millrace/connector/sql/read-only';
-import { Records } from '@millrace/connector/sql/records';
-import { runIdOf } from '@millrace/connector/sql/runs';
+import { RecordTables } from '@millrace/connector/sql/records';
+import { runKey } from '@millrace/connector/sql/runs';
 import { arrowOf } from './arrow.js';
 import { commitLoad, type Link } from './commit.js';
 import { Connection, type Server } from './connection.js';
@@ -141,9 +141,9 @@ export class PostgresClient implements DestinationClient {
     try {
       connection = await Connection.open(server, schema, options);
       const dataset = new Dataset(connection, schema);
-      const records = new Records(dataset, options.pipeline);
+      const records = new RecordTables(dataset, options.pipeline);
       await (this.lock ? this.lock.take(dataset, records) : records.exist());
-      this.link = { dataset, records, staging: new Staging(dataset, runIdOf({ ...options, dataset: schema })) };
+      this.link = { dataset, records, staging: new Staging(dataset, runKey({ ...options, dataset: schema })) };
     } catch (error) {
       await connection?.close();
       throw failureTo(`connect to ${server.id}`, error);

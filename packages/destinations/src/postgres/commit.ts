@@ -1,7 +1,7 @@
 import type { Load, Settings, Write } from '@millrace/core';
 import { SentIncoming } from '@millrace/connector/sql/incoming';
 import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
-import { checkSchemas, type Records } from '@millrace/connector/sql/records';
+import { checkSchemas, type RecordTables } from '@millrace/connector/sql/records';
 import { applyWrite, type Writing } from '@millrace/connector/sql/write';
 import { sendByCopy } from './copy.js';
 import type { Dataset } from './dataset.js';
@@ -12,7 +12,7 @@ import type { Staging } from './staging.js';
 /** What a client has while its connection lasts. */
 export interface Link {
   readonly dataset: Dataset;
-  readonly records: Records;
+  readonly records: RecordTables;
   readonly staging: Staging;
 }
 

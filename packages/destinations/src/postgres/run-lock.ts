@@ -1,5 +1,5 @@
 import type { ConnectOptions } from '@millrace/core';
-import type { Records } from '@millrace/connector/sql/records';
+import type { RecordTables } from '@millrace/connector/sql/records';
 import { alreadyRunning } from '@millrace/connector/sql/runs';
 import type { Dataset } from './dataset.js';
 import { isFromServer, LockBusy } from './errors.js';
@@ -16,7 +16,7 @@ export class RunLock {
 
   constructor(private readonly options: ConnectOptions) {}
 
-  async take(dataset: Dataset, records: Records): Promise<void> {
+  async take(dataset: Dataset, records: RecordTables): Promise<void> {
     const key = dataset.lockKey('pipeline', this.options.pipeline);
     // The server may not know yet that this client's last session is dead.
     if (this.session)

@@ -1,6 +1,6 @@
 // A data file's statistics for its manifest, from its own footer: Parquet encodes bounds nearly as Iceberg does.
 import { createReadStream } from 'node:fs';
-import type { ExportedFile } from '@millrace/connector/export/index';
+import type { ExportedFile } from '@millrace/connector';
 import type { ContentFile } from '../format/manifest-schemas.js';
 import type { Primitive } from '../format/metadata.js';
 import { bytesOf, compare, decimalOf, isFloating, valueOf, type Value } from '../format/values.js';

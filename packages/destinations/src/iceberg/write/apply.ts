@@ -1,7 +1,7 @@
 // Sends a step's commit until the table has it.
 import { splitBudget, checkFormatVersion, PipelineError, type Settings } from '@millrace/core';
 import { setTimeout } from 'node:timers/promises';
-import type { Fence } from '@millrace/connector/stepwise/index';
+import type { Fence } from '@millrace/connector';
 import type { Attempts } from '../attempts.js';
 import { CatalogError } from '../catalog/http.js';
 import type { Commit } from '../format/metadata.js';

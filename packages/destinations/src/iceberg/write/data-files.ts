@@ -1,7 +1,7 @@
 // Turns rows into a table's data files.
 import { quoteName, quoteText } from '@millrace/columnar';
 import { errorMessage, PipelineError } from '@millrace/core';
-import { exportFiles, type Exportable, type ExportedFile } from '@millrace/connector/export/index';
+import { exportFiles, type Exportable, type ExportedFile } from '@millrace/connector';
 import { upload } from '@millrace/connector/stepwise/stores';
 import { CONTENT } from '../format/manifest-schemas.js';
 import { partitionColumns } from '../format/manifests.js';

@@ -1,9 +1,8 @@
 // Writes all the files of a write, and gives a step for each table that changes.
 import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
 import { eachAtOnce } from '@millrace/storage';
-import type { Exportable } from '@millrace/connector/export/index';
+import type { CommitAttempt, Exportable } from '@millrace/connector';
 import { rootIdOf } from '@millrace/connector/sql/columns';
-import type { Attempt } from '@millrace/connector/stepwise/index';
 import type { Attempts } from '../attempts.js';
 import { checkVersion, isPrimitive, schemaOf, type Primitive } from '../format/metadata.js';
 import { JOURNAL_TABLE, type Namespace, type Table } from '../namespace.js';
@@ -90,7 +89,7 @@ export async function prepare(
   attempts: Attempts,
   settings: Settings,
   write: Write,
-  { id, load, now, signal }: Attempt,
+  { id, load, now, signal }: CommitAttempt,
 ): Promise<CommitStep[]> {
   const tables: Table[] = [];
   await eachAtOnce(

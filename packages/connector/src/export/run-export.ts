@@ -1,21 +1,12 @@
 import { DuckDBInstance } from '@duckdb/node-api';
 import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, spillFolder } from '@millrace/columnar';
-import { formatBytes, errorMessage, PipelineError, type RowQuery } from '@millrace/core';
+import { formatBytes, errorMessage, PipelineError } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isOutOfMemory } from '../duckdb/sizing.js';
 import { Exporter } from './exporter.js';
 import { Sizing } from './sizing.js';
 import type { Exportable, ExportedFile, ExportOptions } from './types.js';
-
-export function ofQuery(piece: RowQuery): Exportable {
-  return {
-    ...piece,
-    async *queries() {
-      yield piece;
-    },
-  };
-}
 
 /** DuckDB's words for a budget that ran out say nothing of the setting that made it. */
 function explained(error: unknown, { settings }: ExportOptions): unknown {
@@ -29,17 +20,13 @@ function explained(error: unknown, { settings }: ExportOptions): unknown {
   );
 }
 
-/**
- * Turns rows into local files, and gives what `consume` made of each. Up to `loadWorkers` calls run at once, and a file
- * is deleted when its call ends. After a failure, it rejects once the other calls have settled.
- */
-export async function exportFiles<Result>(
+/** The work of `exportFiles`, for at least one row. */
+export async function runExport<Result>(
   rows: Exportable,
   options: ExportOptions,
   consume: (file: ExportedFile) => Promise<Result>,
 ): Promise<Result[]> {
   const { settings, signal, spillBytes } = options;
-  if (rows.rowCount === 0) return [];
   const folder = spillFolder(settings.scratchDir);
   const sizing = new Sizing(rows, options);
   // A DuckDB of its own, since threads and memory are set for a whole instance.
