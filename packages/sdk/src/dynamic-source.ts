@@ -1,4 +1,4 @@
-import { FIND_RESOURCES, isDynamicSource, type DynamicSource, type Unit } from '@millrace/core';
+import { isDynamicSource, type DynamicSource, type Unit } from '@millrace/core';
 import type { ResourceData } from '@millrace/streams';
 import { compile, namesIn } from './compile.js';
 import { defineResource, defineSource, type Source } from './define.js';
@@ -20,10 +20,10 @@ async function resolve(
   chosen: readonly string[] | undefined,
   signal: AbortSignal,
 ): Promise<Source> {
-  const found = await source[FIND_RESOURCES](chosen, signal);
+  const found = await source.findResources({ selected: chosen, signal });
   return defineSource(
     { name: source.name },
-    found.map(({ name, options, data }) => defineResource({ ...options, name }, () => data as unknown as ResourceData)),
+    found.map(({ name, options, read }) => defineResource({ ...options, name }, read as () => ResourceData)),
   );
 }
 

@@ -1,5 +1,5 @@
 import { PipelineError, type ResourceContext } from '@millrace/core';
-import { flowOf } from '@millrace/streams';
+import { createFlow } from '@millrace/streams';
 import { tableFromArrays } from 'apache-arrow';
 import fc from 'fast-check';
 import { once } from 'node:events';
@@ -201,7 +201,7 @@ test.each(['transformer', 'sink'])(
 
 test("a transformer's failure keeps its code and tells where its row came from", async () => {
   const root = defineResource({ name: 'root' }, () =>
-    flowOf<number>(async function* () {
+    createFlow<number>(async function* () {
       yield { kind: 'rows', rows: [1, 2], locate: (index) => `a.csv, line ${index + 2}` };
     }),
   );
@@ -260,7 +260,7 @@ test('a transformer may return nothing, an Observable, Arrow or a Flow, which is
     null,
     of({ n: 1 }),
     tableFromArrays({ n: Int32Array.of(2) }),
-    flowOf(async function* ({ hints }) {
+    createFlow(async function* ({ hints }) {
       yield { kind: 'rows', rows: [{ direct: hints.isDirect }] };
     }),
   ];

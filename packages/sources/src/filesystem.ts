@@ -13,13 +13,12 @@ import {
   checksum,
   checksumIfRead,
   CREDENTIALS_RULE,
-  isFileItem,
   openStore,
   watchReads,
   type Credentials,
   type FileItem,
 } from '@millrace/storage';
-import { flowOf, type Flow } from '@millrace/streams';
+import { createFlow, type Flow } from '@millrace/streams';
 import { pagesOrShards } from './file-shards.js';
 
 export interface FilesystemOptions {
@@ -94,7 +93,7 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
     if (files.length > 0) yield files;
   }
 
-  return flowOf(async function* (context: InternalReadContext): AsyncGenerator<Page> {
+  return createFlow(async function* (context: InternalReadContext): AsyncGenerator<Page> {
     for await (const rows of pagesOrShards(storage, pages(context), context)) {
       if (incremental && context.sharding.phase === 'read') {
         rows.forEach(watchReads);
@@ -103,18 +102,4 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
       yield { kind: 'rows', rows };
     }
   });
-}
-
-/** The files of the pages that reach a reader, one by one. */
-export async function* filesOf(reader: string, pages: AsyncIterable<readonly unknown[]>): AsyncGenerator<FileItem> {
-  for await (const page of pages) {
-    for (const item of page) {
-      if (isFileItem(item)) yield item;
-      else
-        throw new PipelineError(
-          'INVALID_SOURCE',
-          `${reader} reads the file items that filesystem() yields. Filter them if you like, but do not copy or replace them.`,
-        );
-    }
-  }
 }

@@ -10,7 +10,7 @@ export interface ReaderOptions {
   fileColumn?: string;
 }
 
-export const DEFAULT_CHUNK_SIZE = 5000;
+export { DEFAULT_PAGE_ROWS as DEFAULT_CHUNK_SIZE } from '@millrace/connector/define-source';
 
 export const READER_RULES: Readonly<Record<keyof ReaderOptions, OptionRule>> = {
   chunkSize: wholeNumber(1),

@@ -4,7 +4,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { map, Subject } from 'rxjs';
 import { describe, expect, test } from 'vitest';
 import { collect, pagesOf, Producer, upTo } from './fixtures.test-util.js';
-import { defineReader, flow, flowOf, type Flow } from './index.js';
+import { defineReader, flow, createFlow, type Flow } from './index.js';
 
 async function* same<Page>(pages: AsyncIterable<Page>) {
   yield* pages;
@@ -76,7 +76,7 @@ describe('types and positions', () => {
     fields: own,
     locate: (index) => `${name}:${index}`,
   });
-  const typed = (...pages: RowsPage[]) => flowOf<{ n: number }>(() => same(pages as any));
+  const typed = (...pages: RowsPage[]) => createFlow<{ n: number }>(() => same(pages as any));
   const odd = (page: { n: number }[]) => page.filter(({ n }) => n % 2 === 1);
 
   test.each<[string, (rows: Flow<{ n: number }>) => Flow]>([

@@ -8,7 +8,6 @@ import {
   type InternalReadContext,
   type OptionRule,
   type Page,
-  type PageSource,
 } from '@millrace/core';
 import { readData } from './data.js';
 import { contentsOf, readAbove, unsplit, type Read } from './pages.js';
@@ -29,9 +28,10 @@ function check(method: string, argument: unknown, rule: OptionRule): void {
  * Rows that move in pages, and only as fast as they are read. Each method gives a new `Flow`, and nothing runs until
  * one is loaded or iterated. `Batch` is the type of a page: an array, or an Arrow `RecordBatch` where the source gives those.
  */
-export class Flow<Row = unknown, Batch = Row[]> implements PageSource, AsyncIterable<Batch> {
+export class Flow<Row = unknown, Batch = Row[]> implements AsyncIterable<Batch> {
   readonly #read: Read;
 
+  /** @internal */
   constructor(read: Read) {
     this.#read = read;
   }
@@ -98,6 +98,7 @@ export class Flow<Row = unknown, Batch = Row[]> implements PageSource, AsyncIter
     });
   }
 
+  /** @internal */
   [READ_PAGES](context: InternalReadContext): AsyncIterable<Page> {
     return this.#read(context);
   }
@@ -112,7 +113,7 @@ export class Flow<Row = unknown, Batch = Row[]> implements PageSource, AsyncIter
 }
 
 /** A `Flow` over a source that makes its own pages. `read` is called anew for each reading. */
-export function flowOf<Row, Batch = Row[]>(
+export function createFlow<Row, Batch = Row[]>(
   read: (context: InternalReadContext) => AsyncIterable<Page>,
 ): Flow<Row, Batch> {
   return new Flow(read);

@@ -1,6 +1,6 @@
 export { readData } from './data.js';
 export { fanOut } from './fan-out.js';
-export { flow, flowOf, type Flow } from './flow.js';
+export { flow, createFlow, type Flow } from './flow.js';
 export { orderedFlatMap } from './ordered.js';
 export { canJoin, contentOf, joinPages, pageLength, slicePage, userPages, type UserPage } from './pages.js';
 export { defineReader, type Reader } from './reader.js';

@@ -1,16 +1,20 @@
-import { toRowsPage, type Page, type InternalReadContext } from '@millrace/core';
+import { toRowsPage, type InternalReadContext, type Page } from '@millrace/core';
 import type { Flow } from './flow.js';
 import { readAbove, unsplit, type Read } from './pages.js';
 import { scoped } from './scope.js';
 
-const READER: unique symbol = Symbol.for('millrace.reader');
-const NEEDS_ALL_PAGES: unique symbol = Symbol.for('millrace.needsAllPages');
+/** Turns the pages of the step above, such as lists of files, into pages of rows. */
+type ReadInputs<In> = (pages: AsyncIterable<readonly In[]>, context: InternalReadContext) => AsyncIterable<Page>;
 
+/** A reader as `Flow.pipe` sees it. `Output` is the `Flow` that it gives. */
 export interface ReaderStep<In, Output> {
-  readonly [READER]: (pages: AsyncIterable<readonly In[]>, context: InternalReadContext) => AsyncIterable<Page>;
-  readonly [NEEDS_ALL_PAGES]?: boolean;
-  /** Never set: it carries the type. */
-  readonly '~output'?: Output;
+  readonly kind: 'millrace.reader';
+  /** Never set: it carries the types. */
+  readonly '~types'?: (input: In) => Output;
+  /** @internal */
+  readonly read: ReadInputs<In>;
+  /** @internal */
+  readonly needsAllPages: boolean;
 }
 
 /**
@@ -20,18 +24,18 @@ export interface ReaderStep<In, Output> {
 export interface Reader<In, Out, OutPage = Out[]> extends ReaderStep<In, Flow<Out, OutPage>> {}
 
 /**
- * `read` gets the context of whatever reads from it, so it may yield `scan` and `jsonl` pages when that is `direct`.
+ * `read` gets the context of whatever reads from it, so it may yield `scan` and `jsonl` pages when that is direct.
  * A reader that `needsAllPages` keeps its source from being read in shards.
  */
 export function defineReader<In, Out, OutPage = Out[]>(
-  read: (pages: AsyncIterable<readonly In[]>, context: InternalReadContext) => AsyncIterable<Page>,
+  read: ReadInputs<In>,
   { needsAllPages = false }: { needsAllPages?: boolean } = {},
 ): Reader<In, Out, OutPage> {
-  return { [READER]: read, [NEEDS_ALL_PAGES]: needsAllPages };
+  return { kind: 'millrace.reader', read, needsAllPages };
 }
 
 export const isReader = (step: unknown): step is Reader<unknown, unknown> =>
-  typeof step === 'object' && step !== null && READER in step;
+  typeof step === 'object' && step !== null && 'kind' in step && step.kind === 'millrace.reader';
 
 export function pipeReader(read: Read, reader: Reader<unknown, unknown>): Read {
   async function* inputs(context: InternalReadContext): AsyncGenerator<readonly unknown[]> {
@@ -40,6 +44,6 @@ export function pipeReader(read: Read, reader: Reader<unknown, unknown>): Read {
       if (rows.length > 0) yield rows;
     }
   }
-  const piped: Read = (context) => reader[READER](inputs(context), context);
-  return reader[NEEDS_ALL_PAGES] ? unsplit(piped) : piped;
+  const piped: Read = (context) => reader.read(inputs(context), context);
+  return reader.needsAllPages ? unsplit(piped) : piped;
 }

@@ -1,7 +1,7 @@
 import type { FileItem } from '@millrace/storage';
 import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { defineFileReader } from '../file-reader.js';
+import { defineBuiltInReader } from '@millrace/connector/file-reader';
 import { checkCsvOptions, type CsvOptions } from './options.js';
 
 /**
@@ -16,7 +16,10 @@ export function readCsv<Row = Record<string, unknown>>(
 export function readCsv<Row = Record<string, unknown>>(options?: CsvOptions): Reader<FileItem, Row>;
 export function readCsv<Row>(options: CsvOptions = {}): Reader<FileItem, Row, unknown> {
   checkCsvOptions(options);
-  return defineFileReader<Row>({ name: 'readCsv()', hasLines: true }, options, async function* (files, context) {
-    yield* (await import('./pages.js')).csvPages(files, options, context);
-  });
+  return defineBuiltInReader<Row>(
+    { name: 'readCsv()', hasLines: true, fileColumn: options.fileColumn },
+    async function* (files, context) {
+      yield* (await import('./pages.js')).csvPages(files, options, context);
+    },
+  );
 }

@@ -1,7 +1,7 @@
 import type { FileItem } from '@millrace/storage';
 import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { defineFileReader } from '../file-reader.js';
+import { defineBuiltInReader } from '@millrace/connector/file-reader';
 import { checkExcelOptions, type ExcelOptions } from './options.js';
 
 /**
@@ -16,7 +16,10 @@ export function readExcel<Row = Record<string, unknown>>(
 export function readExcel<Row = Record<string, unknown>>(options?: ExcelOptions): Reader<FileItem, Row>;
 export function readExcel<Row>(options: ExcelOptions = {}): Reader<FileItem, Row, unknown> {
   checkExcelOptions(options);
-  return defineFileReader<Row>({ name: 'readExcel()', needsAllPages: true }, options, async function* (files, context) {
-    yield* (await import('./books.js')).excelPages(files, options, context);
-  });
+  return defineBuiltInReader<Row>(
+    { name: 'readExcel()', needsAllFiles: true, fileColumn: options.fileColumn },
+    async function* (files, context) {
+      yield* (await import('./books.js')).excelPages(files, options, context);
+    },
+  );
 }

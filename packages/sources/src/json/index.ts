@@ -3,7 +3,7 @@ import type { FileItem } from '@millrace/storage';
 import { orderedFlatMap, type Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
 import { chunksOf, labelOf } from '../downloads.js';
-import { defineFileReader, type FileFormat } from '../file-reader.js';
+import { defineBuiltInReader, type FileReaderSpec } from '@millrace/connector/file-reader';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 import type { Block, JsonFile } from './block.js';
 import { elementBlocks } from './elements.js';
@@ -18,11 +18,11 @@ export interface JsonOptions extends ReaderOptions {
 type BlocksOf = (file: JsonFile, settings: Settings) => AsyncIterable<Block>;
 
 function blockReader(
-  format: FileFormat,
+  format: FileReaderSpec,
   options: ReaderOptions,
   blocksOf: BlocksOf,
 ): Reader<FileItem, unknown, unknown> {
-  return defineFileReader(format, options, (files, context) => {
+  return defineBuiltInReader({ ...format, fileColumn: options.fileColumn }, (files, context) => {
     let hasWarned = false;
     async function* read(file: FileItem, signal: AbortSignal): AsyncGenerator<Block> {
       yield* blocksOf({ name: labelOf(file), url: file.url, open: () => chunksOf(file, signal) }, context.settings);

@@ -12,7 +12,7 @@ import {
 import type { FileItem } from '@millrace/storage';
 import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { defineFileReader } from '../file-reader.js';
+import { defineBuiltInReader } from '@millrace/connector/file-reader';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
@@ -72,5 +72,7 @@ export function readParquet<Row = Record<string, unknown>>(
 export function readParquet<Row = Record<string, unknown>>(options?: ParquetOptions): Reader<FileItem, Row>;
 export function readParquet(options: ParquetOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readParquet()', options, { ...READER_RULES, columns: COLUMNS });
-  return defineFileReader({ name: 'readParquet()' }, options, (files, context) => read(files, options, context));
+  return defineBuiltInReader({ name: 'readParquet()', fileColumn: options.fileColumn }, (files, context) =>
+    read(files, options, context),
+  );
 }

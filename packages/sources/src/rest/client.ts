@@ -1,5 +1,5 @@
 import { checkOptions, fractionForUserCode, parseBytes, type OptionRule } from '@millrace/core';
-import { flowOf, type Flow } from '@millrace/streams';
+import { createFlow, type Flow } from '@millrace/streams';
 import { signInOf } from './auth.js';
 import { bodyOf } from './exchange.js';
 import { checkClientOptions, GET_RULES, millisecondsOf, PAGINATE_RULES, REQUEST_RULES } from './options.js';
@@ -69,7 +69,7 @@ export function restClient(options: RestClientOptions): RestClient {
         signal,
         paginator,
       } as Listing;
-      return flowOf((context) => pagesOf(transport, listing, context));
+      return createFlow((context) => pagesOf(transport, listing, context));
     },
     get: async <Body>(path: string, given: RequestOptions = {}): Promise<Body> =>
       (await single<Body>('get()', GET_RULES, path, given)).body,

@@ -1,4 +1,4 @@
-import { PipelineError, suggest, type Page, type ReadContext } from '@millrace/core';
+import { PipelineError, suggest, type SourcePage, type ReadContext } from '@millrace/core';
 import type { Address } from './address.js';
 import { batchOf } from './batches.js';
 import { chooser, fitKnownTypes, settleOpenTypes } from './columns.js';
@@ -74,7 +74,7 @@ async function select(
 }
 
 /** The pages of one table, view or query, from one snapshot. */
-export async function* readTable(request: TableRequest, context: ReadContext): AsyncGenerator<Page> {
+export async function* readTable(request: TableRequest, context: ReadContext): AsyncGenerator<SourcePage> {
   const { address, schema, target } = request;
   const label = 'table' in target ? `"${target.table}"` : 'the query';
   // Not before its turn: a snapshot that waits for other tables to load holds locks and old row versions on the server.

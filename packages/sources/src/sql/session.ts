@@ -1,5 +1,5 @@
 // What each kind of database provides.
-import type { ColumnType, Page, ReadContext } from '@millrace/core';
+import type { ColumnType, SourcePage, ReadContext } from '@millrace/core';
 
 /** How long a server gets to accept a connection. */
 export const CONNECT_TIMEOUT_MS = 30_000;
@@ -96,7 +96,7 @@ export interface Session {
   primaryKey(relation: Relation): Promise<string[]>;
   /** A few rows, as text or as numbers. */
   query(sql: string): Promise<unknown[][]>;
-  read(selection: Selection, context: ReadContext, isFull: boolean): AsyncIterable<Page>;
+  read(selection: Selection, context: ReadContext, isFull: boolean): AsyncIterable<SourcePage>;
   /** Ranges of about this many rows that are, one after another, what `read` gives. `undefined` where there are no such ranges, or only one. */
   keyRanges?(selection: Selection, rows: number): Promise<KeyRange[] | undefined>;
   close(): Promise<void>;

@@ -1,16 +1,14 @@
+import { defineDynamicSource, flowFromPages, type SourcePage } from '@millrace/connector';
 import {
   checkOptions,
   either,
-  FIND_RESOURCES,
   keyList,
   listOf,
   PipelineError,
-  READ_PAGES,
   rules,
   withDefaults,
   type DynamicSource,
   type FoundResource,
-  type Page,
   type ReadContext,
   type ResourceOptions,
 } from '@millrace/core';
@@ -154,7 +152,7 @@ class Schema {
     } catch (error) {
       failure = failureOf(address, `Cannot read "${name}" from`, error);
     }
-    async function* pages(context: ReadContext): AsyncGenerator<Page> {
+    async function* pages(context: ReadContext): AsyncGenerator<SourcePage> {
       if (failure) throw failure;
       if (options.writeDisposition === 'append' && !given.writeDisposition) context.report.warn(NO_KEY);
       for (const column of unmatched)
@@ -164,7 +162,7 @@ class Schema {
       unmatched.clear();
       yield* readTable({ address, schema, target: { table: name }, options: read, shared: defaults }, context);
     }
-    return { name, options, data: { [READ_PAGES]: pages } };
+    return { name, options, read: () => flowFromPages(pages) };
   }
 }
 
@@ -183,17 +181,15 @@ export function sqlDatabase(options: SqlDatabaseOptions): SqlDatabase {
   checkOptions(`${OWNER}, defaults`, defaults, TABLE_RULES);
   for (const [name, own] of named ?? []) checkOptions(`${OWNER}, table "${name}"`, own, TABLE_RULES);
   const address = addressOf(OWNER, url);
-  return {
-    name: options.name ?? ([address.database, schema].filter(Boolean).join('.') || address.kind),
-    async [FIND_RESOURCES](chosen, signal) {
-      const session = await connect(address, signal);
-      try {
-        return await new Schema(session, address, options).resources(named, chosen);
-      } catch (error) {
-        throw failureOf(address, 'Cannot list the tables of', error);
-      } finally {
-        await session.close();
-      }
-    },
-  };
+  const name = options.name ?? ([address.database, schema].filter(Boolean).join('.') || address.kind);
+  return defineDynamicSource({ name }, async ({ selected: chosen, signal }) => {
+    const session = await connect(address, signal);
+    try {
+      return await new Schema(session, address, options).resources(named, chosen);
+    } catch (error) {
+      throw failureOf(address, 'Cannot list the tables of', error);
+    } finally {
+      await session.close();
+    }
+  });
 }

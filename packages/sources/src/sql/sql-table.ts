@@ -1,5 +1,5 @@
 import { checkOptions, isRecord, PipelineError, RESOURCE_RULES, rules } from '@millrace/core';
-import { flowOf, type Flow } from '@millrace/streams';
+import { createFlow, type Flow } from '@millrace/streams';
 import { addressOf } from './address.js';
 import { READ_RULES, type SqlTableOptions } from './options.js';
 import { readTable } from './read-table.js';
@@ -31,5 +31,5 @@ export function sqlTable<Row = Record<string, unknown>>(options: SqlTableOptions
     target: table === undefined ? { query } : { table },
     options: read,
   };
-  return flowOf((context) => readTable(request, context));
+  return createFlow((context) => readTable(request, context));
 }

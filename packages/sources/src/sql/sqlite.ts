@@ -7,7 +7,7 @@ import {
   parseDecimal,
   PipelineError,
   toInteger,
-  type Page,
+  type SourcePage,
   type ReadContext,
 } from '@millrace/core';
 import type { Database } from 'better-sqlite3';
@@ -152,7 +152,7 @@ class SqliteSession implements Session {
     return this.all(sql);
   }
 
-  async *read(selection: Selection, context: ReadContext): AsyncGenerator<Page> {
+  async *read(selection: Selection, context: ReadContext): AsyncGenerator<SourcePage> {
     const pages = new RowPages(
       selection.columns,
       selection.columns.map((column) => decoderOf(column, context)),

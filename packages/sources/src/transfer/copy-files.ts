@@ -17,7 +17,7 @@ import {
   type Store,
 } from '@millrace/storage';
 import { defineReader, flow, orderedFlatMap, type Flow } from '@millrace/streams';
-import { filesOf } from '../filesystem.js';
+import { eachFile } from '@millrace/connector/file-reader';
 
 export interface CopyOptions {
   /** For `bucketUrl`. The files keep their own. */
@@ -103,7 +103,7 @@ export function copyFiles(
   const copying = defineReader<unknown, FileItem>((pages, context) => {
     const affordable = Math.max(1, Math.floor(splitBudget(context.settings).duckDB / BYTES_PER_UPLOAD));
     return copies(
-      filesOf('copyFiles()', pages),
+      eachFile('copyFiles()', pages),
       target,
       options.concurrency ?? Math.min(context.settings.extractParallelism, affordable),
       context,

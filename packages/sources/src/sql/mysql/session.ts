@@ -1,4 +1,4 @@
-import { importPeer, PipelineError, systemErrorCode, type Page, type ReadContext } from '@millrace/core';
+import { importPeer, PipelineError, systemErrorCode, type SourcePage, type ReadContext } from '@millrace/core';
 import type { Connection } from 'mysql2';
 import type { Socket } from 'node:net';
 import type { Address } from '../address.js';
@@ -122,7 +122,7 @@ class MysqlSession implements Session {
     return (await this.run(sql)).rows.map((cells) => cells.map((cell) => cell && cell.toString()));
   }
 
-  async *read(selection: Selection, context: ReadContext): AsyncGenerator<Page> {
+  async *read(selection: Selection, context: ReadContext): AsyncGenerator<SourcePage> {
     const pages = new RowPages(
       selection.columns,
       selection.columns.map((column) => decoderOf(column, context)),

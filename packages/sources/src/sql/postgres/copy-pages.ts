@@ -1,4 +1,4 @@
-import { arrowReader, splitBudget, type ColumnType, type Page, type ReadContext } from '@millrace/core';
+import { arrowReader, splitBudget, type ColumnType, type SourcePage, type ReadContext } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 import { batchOf } from '../batches.js';
 import { unheldValue } from '../columns.js';
@@ -57,7 +57,7 @@ export async function* pagesOf(
   batches: AsyncIterable<CopiedBatch>,
   columns: readonly SqlColumn[],
   context: ReadContext,
-): AsyncGenerator<Page> {
+): AsyncGenerator<SourcePage> {
   const decoders = columns.map((column) =>
     column.type.type === 'json' ? (decodeJson as Decode<unknown>) : (value: unknown) => value,
   );

@@ -1,5 +1,5 @@
 import { quoteName } from '@millrace/columnar';
-import type { Page, ReadContext } from '@millrace/core';
+import type { SourcePage, ReadContext } from '@millrace/core';
 import { orderedFlatMap } from '@millrace/streams';
 import { Readable } from 'node:stream';
 import type { Address } from '../address.js';
@@ -149,7 +149,7 @@ class PostgresSession implements Session {
     return this.connection.rows(sql);
   }
 
-  async *read(selection: Selection, context: ReadContext, isFull: boolean): AsyncGenerator<Page> {
+  async *read(selection: Selection, context: ReadContext, isFull: boolean): AsyncGenerator<SourcePage> {
     const { relation } = selection;
     if (relation.table) await checkRowSecurity(this.connection, relation.table.name, oidOf(relation));
     yield* pagesOf(this.batches(selection, context, isFull), selection.columns, context);

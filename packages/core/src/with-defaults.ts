@@ -1,0 +1,11 @@
+import type { ResourceOptions } from './options.js';
+
+/** Lays a resource's options over its source's. Each replaces its default, but `columns` and `schemaContract` merge. */
+export function withDefaults<Options extends ResourceOptions>(defaults: Options, own: Options): Options {
+  const given = Object.entries(own).filter(([, value]) => value !== undefined);
+  const merged = { ...defaults, ...Object.fromEntries(given) };
+  if (defaults.columns && own.columns) merged.columns = { ...defaults.columns, ...own.columns };
+  if (defaults.schemaContract && own.schemaContract)
+    merged.schemaContract = { ...defaults.schemaContract, ...own.schemaContract };
+  return merged;
+}
