@@ -1,40 +1,43 @@
 // Which values of a `hardDelete` column delete their row.
-import { quoteName, quoteText } from '@millrace/columnar';
+import { quoteText } from '@millrace/columnar';
 import { FALSE_MARKERS, type DataType, type Write } from '@millrace/core';
 import { rootColumnType } from './columns.js';
+import type { SqlDialect } from './dialect.js';
 
+const EPOCH = new Date(0);
 const JSON_ZERO = '-?0([.]0+)?(e[-+]?[0-9]+)?';
+/** The JSON texts that keep a row, in lower case. It uses only syntax that all regular expression engines share. */
+const FALSE_JSON_PATTERN = String.raw`^\s*(null|false|${JSON_ZERO}|"(${FALSE_MARKERS.join('|')})")\s*$`;
 
-/** A regular expression for the JSON texts that keep a row, in lower case. DuckDB, Postgres and ClickHouse read it alike. */
-export const FALSE_JSON_PATTERN = `^[[:space:]]*(null|false|${JSON_ZERO}|"(${FALSE_MARKERS.join('|')})")[[:space:]]*$`;
-
-/** The condition may be null where the value is. */
-function deletesSql(column: string, type: DataType): string {
+/** Whether the column's value deletes its row. The condition may be null where the value is. */
+function deletesSql(dialect: SqlDialect, column: string, type: DataType): string {
+  const lowerCaseText = `lower(CAST(${column} AS ${dialect.typeName({ type: 'text' })}))`;
   switch (type) {
     case 'bool':
       return column;
     case 'bigint':
     case 'double':
     case 'decimal':
-      return `${column} <> 0`;
+      return `${dialect.comparable([column, type], true)} <> 0`;
     case 'text':
-      return `lower(CAST(${column} AS VARCHAR)) NOT IN (${FALSE_MARKERS.map(quoteText).join(', ')})`;
+      return `${lowerCaseText} NOT IN (${FALSE_MARKERS.map(quoteText).join(', ')})`;
     case 'json':
-      return `NOT (lower(CAST(${column} AS VARCHAR)) ~ ${quoteText(FALSE_JSON_PATTERN)})`;
+      return `NOT (${dialect.matchesPattern(lowerCaseText, FALSE_JSON_PATTERN)})`;
     case 'timestamp':
-      return `${column} <> CAST('1970-01-01 00:00:00+00' AS TIMESTAMPTZ)`;
     case 'datetime':
-      return `${column} <> CAST('1970-01-01 00:00:00' AS TIMESTAMP)`;
     case 'date':
-      return `${column} <> CAST('1970-01-01' AS DATE)`;
+      return `${column} <> ${dialect.timeLiteral(EPOCH, type)}`;
     case 'time':
     case 'binary':
-      return `${column} IS NOT NULL`;
+      return 'true';
   }
 }
 
-/** Whether an incoming root row is a delete marker. The condition is never null. */
-export function isDeleteMarkerSql(write: Write): string {
-  const tests = write.hardDelete.map((name) => `(${deletesSql(quoteName(name), rootColumnType(write, name))}) IS TRUE`);
+/** Whether the incoming root row with this alias is a delete marker. The condition is never null. */
+export function isDeleteMarkerSql(dialect: SqlDialect, write: Write, alias: string): string {
+  const tests = write.hardDelete.map((name) => {
+    const column = `${alias}.${dialect.quoteName(name)}`;
+    return `(${column} IS NOT NULL AND ${deletesSql(dialect, column, rootColumnType(write, name))})`;
+  });
   return tests.join(' OR ') || 'false';
 }

@@ -1,76 +1,111 @@
-import { quoteName, quoteText } from '@millrace/columnar';
+// `scd2`: the current versions that the load no longer has retire, and the incoming rows that are new become versions.
 import type { TableData, Write } from '@millrace/core';
-import { match, type Sides } from './matching.js';
-import type { Scratch } from './scratch.js';
-import type { Dialect, Typed } from './session.js';
+import { rootTable } from './columns.js';
+import type { SqlDialect } from './dialect.js';
+import { lookUpValue, STORED_ROW } from './key-comparison.js';
+import { allOf, matchRows, type WriteRows } from './matching.js';
+import { rowHashesSql, type TableRows } from './row-hashes.js';
+import type { ScratchTables } from './scratch.js';
 
 export interface HistoryDecision {
-  /** As in `Matching`. The other incoming rows are new versions. */
+  /** A table with the `_mr_id` of the incoming root rows to leave out. The others are new versions. */
   readonly skipped: string;
-  /** The root row `stored` retires if it meets any of these. DuckDB's dialect gives exactly one. */
+  /**
+   * The root row with the alias `STORED_ROW` retires if it meets any of these conditions. There is exactly one, unless
+   * the dialect has an `anyOf` of its own.
+   */
   readonly retired: readonly string[];
-  /** A scalar subquery: the new `_mr_valid_from`, and the `_mr_valid_to` of what retires. */
+  /** A scalar subquery for the `_mr_valid_from` of the new versions, and the `_mr_valid_to` of those that retire. */
   readonly moment: string;
 }
 
 /**
- * A query for each row's `_mr_hash`, which covers its children. Stored rows are hashed anew in each load, so a
- * widened or added column is never taken for a change.
+ * For a database that cannot hash rows unaided. It is given the rows that are about to be hashed, and gives the
+ * dialect to hash them with. Since that is slow, only the versions that the load's keys match are then hashed.
  */
-function hashesOf(
-  dialect: Dialect,
-  table: TableData,
-  tables: readonly TableData[],
-  rowsOf: (table: TableData) => string,
-): string {
-  const children = tables.filter(({ parent }) => parent === table.name);
-  const values: Typed[] = [
-    [table.parent ? 'own._mr_list_idx' : '0', 'bigint'],
-    ...table.columns.map(({ name, type }): Typed => [`own.${quoteName(name)}`, type]),
-    ...children.map((_, index): Typed => [`child${index}._mr_hash`, 'binary']),
-  ];
-  const joins = children.map((child, index) => {
-    const items = `SELECT _mr_parent_id, ${dialect.hashOfAll('item._mr_hash')} AS _mr_hash FROM (${hashesOf(dialect, child, tables, rowsOf)}) AS item GROUP BY _mr_parent_id`;
-    return ` LEFT JOIN (${items}) AS child${index} ON child${index}._mr_parent_id = own._mr_id`;
-  });
-  return `SELECT own.${table.parent ? '_mr_parent_id' : '_mr_id'}, ${dialect.hashOf(values)} AS _mr_hash FROM ${rowsOf(table)} AS own${joins.join('')}`;
+export type PrepareHashing = (rows: readonly TableRows[]) => Promise<SqlDialect>;
+
+/** Whether the row `hashed` has a value in this column that no row of the scratch table has. */
+function isMissingFrom(dialect: SqlDialect, table: string, column: '_mr_id' | '_mr_hash'): string {
+  return dialect.hasNoMatch(lookUpValue(`hashed.${column}`, table, column));
 }
 
-/** `scd2`: the versions that the load no longer has retire, and those that are new are added. */
-export async function decideHistory(write: Write, scratch: Scratch, sides: Sides, now: Date): Promise<HistoryDecision> {
+async function locateIncoming(write: Write, rows: WriteRows): Promise<TableRows> {
+  const located = new Map<TableData, string>();
+  for (const table of write.tables) located.set(table, await rows.incoming(table));
+  return (table) => located.get(table)!;
+}
+
+/** Some stored root rows, and their nested rows. */
+function withNestedRows(roots: string, rows: WriteRows): TableRows {
+  return (table) => {
+    if (!table.parent) return roots;
+    const rootIds = `SELECT _mr_id FROM ${roots} AS _mr_root`;
+    return `(SELECT * FROM ${rows.stored(table)} AS _mr_nested WHERE _mr_root_id IN (${rootIds}))`;
+  };
+}
+
+/** Skips the incoming rows that equal a current version or a later incoming row. Both tables have ids and hashes. */
+async function skipUnchanged(scratch: ScratchTables, skipped: string, before: string, after: string): Promise<void> {
   const { dialect } = scratch.session;
-  const { tables, mergeKey } = write;
-  const root = tables[0]!;
-  const active = `(SELECT * FROM ${sides.stored(root)} AS version WHERE _mr_valid_to IS NULL)`;
-  const { skipped, matches, yields, spared } = await match(write, scratch, sides, active);
+  const place = dialect.comparable(['hashed._mr_id', 'uuid'], true);
+  const newVersions = await scratch.keep(
+    `SELECT ${dialect.first(place, 'desc')} AS _mr_place FROM ${after} AS hashed
+     WHERE ${isMissingFrom(dialect, before, '_mr_hash')} GROUP BY _mr_hash`,
+  );
+  const isNoNewVersion = dialect.hasNoMatch(lookUpValue(place, newVersions, '_mr_place'));
+  await scratch.add(skipped, `SELECT _mr_id FROM ${after} AS hashed WHERE ${isNoNewVersion}`);
+}
 
-  const fresh = new Map<TableData, string>();
-  for (const table of tables) fresh.set(table, await sides.incoming(table));
-  const activeRowsOf = (table: TableData): string =>
-    table.parent
-      ? `(SELECT * FROM ${sides.stored(table)} AS nested WHERE _mr_root_id IN (SELECT _mr_id FROM ${active} AS root))`
-      : active;
-  const lacks = (table: string, column: string): string =>
-    `NOT EXISTS (SELECT 1 FROM ${table} AS other WHERE other.${column} = hashed.${column})`;
-  const before = await scratch.keep(hashesOf(dialect, root, tables, activeRowsOf));
+/** Gives `HistoryDecision.moment`. It is after every stored time, even if this machine's clock is behind. */
+async function chooseMoment(scratch: ScratchTables, versions: string, now: Date): Promise<string> {
+  const { dialect } = scratch.session;
+  const clock = dialect.timeLiteral(now, 'timestamp');
+  const lastChange = `CASE WHEN _mr_valid_to IS NULL OR _mr_valid_to < _mr_valid_from
+    THEN _mr_valid_from ELSE _mr_valid_to END`;
+  const moment = `CASE WHEN _mr_latest >= ${clock} THEN ${dialect.addMicrosecond('_mr_latest')} ELSE ${clock} END`;
+  const table = await scratch.keep(
+    `SELECT ${moment} AS _mr_moment FROM (SELECT max(${lastChange}) AS _mr_latest FROM ${versions} AS _mr_row) AS times`,
+  );
+  return `(SELECT _mr_moment FROM ${table})`;
+}
+
+export async function decideHistory(
+  write: Write,
+  scratch: ScratchTables,
+  rows: WriteRows,
+  now: Date,
+  prepareHashing?: PrepareHashing,
+): Promise<HistoryDecision> {
+  const { dialect } = scratch.session;
+  const versions = rows.stored(rootTable(write));
+  const current = `(SELECT * FROM ${versions} AS _mr_version WHERE _mr_valid_to IS NULL)`;
+  const { skipped, matches, givesWay, spared } = await matchRows(write, scratch, rows, current);
+  // Without a merge key, the load stands for the whole table, so any version may retire.
+  const hasMergeKey = write.mergeKey.length > 0;
+
+  // A version with the content of an incoming row has its keys too, so a version that no key matches needs no hash.
+  const compared =
+    prepareHashing && hasMergeKey
+      ? `(SELECT * FROM ${current} AS ${STORED_ROW} WHERE ${matches.join(' OR ')})`
+      : current;
+  const storedRows = withNestedRows(compared, rows);
+  const incomingRows = await locateIncoming(write, rows);
+  const hashing = (await prepareHashing?.([incomingRows, storedRows])) ?? dialect;
+  const before = await scratch.keep(rowHashesSql(hashing, write, storedRows));
   const after = await scratch.keep(
-    `SELECT * FROM (${hashesOf(dialect, root, tables, (table) => fresh.get(table)!)}) AS hashed WHERE ${lacks(skipped, '_mr_id')}`,
+    `SELECT * FROM (${rowHashesSql(hashing, write, incomingRows)}) AS hashed
+     WHERE ${isMissingFrom(dialect, skipped, '_mr_id')}`,
   );
-  const newest = `(SELECT ${dialect.first('_mr_id', 'desc')} AS _mr_id FROM ${after} AS hashed WHERE ${lacks(before, '_mr_hash')} GROUP BY _mr_hash)`;
-  await scratch.add(
-    skipped,
-    `SELECT _mr_id FROM ${after} AS hashed WHERE ${lacks(await scratch.keep(newest), '_mr_id')}`,
-  );
+  await skipUnchanged(scratch, skipped, before, after);
 
-  // Never at or before a stored time, even if this machine's clock is behind the last one's.
-  const latest = `max(greatest(_mr_valid_from, _mr_valid_to)) + INTERVAL '1 microsecond'`;
-  const moments = await scratch.keep(
-    `SELECT greatest(CAST(${quoteText(now.toISOString())} AS TIMESTAMPTZ), ${latest}) AS moment FROM ${sides.stored(root)} AS version`,
+  const isOutdated = allOf(
+    isMissingFrom(dialect, after, '_mr_hash'),
+    spared && isMissingFrom(dialect, spared, '_mr_id'),
   );
-  const mayRetire = spared ? `${lacks(after, '_mr_hash')} AND ${lacks(spared, '_mr_id')}` : lacks(after, '_mr_hash');
-  const isGone = `stored._mr_id IN (SELECT _mr_id FROM ${before} AS hashed WHERE ${mayRetire})`;
-  const retired = (mergeKey.length > 0 ? dialect.anyOf(matches) : ['true']).map(
-    (isMatched) => `${isGone} AND ${isMatched} AND ${yields}`,
-  );
-  return { skipped, retired, moment: `(SELECT moment FROM ${moments})` };
+  const isGone = `${STORED_ROW}._mr_id IN (SELECT _mr_id FROM ${before} AS hashed WHERE ${isOutdated})`;
+  const retired = hasMergeKey
+    ? dialect.anyOf(matches).map((isMatched) => allOf(isGone, isMatched, givesWay))
+    : [allOf(isGone, givesWay)];
+  return { skipped, retired, moment: await chooseMoment(scratch, versions, now) };
 }

@@ -1,81 +1,109 @@
-import { quoteName } from '@millrace/columnar';
 import type { KeySet, TableData } from '@millrace/core';
-import { loadedColumns, rootIdOf } from './columns.js';
-import type { Sides } from './matching.js';
-import type { Scratch } from './scratch.js';
+import { loadedColumns, rootIdColumn } from './columns.js';
+import type { SqlDialect } from './dialect.js';
+import { INCOMING_ROW, lookUpValue } from './key-comparison.js';
+import type { WriteRows } from './matching.js';
+import type { ScratchTables } from './scratch.js';
 import type { SqlDataset } from './session.js';
 
 /** The new rows of a write, on their way into a dataset's tables. */
-export interface Incoming extends Pick<Sides, 'incoming' | 'keySet'> {
-  /** Adds the rows to their table, bar those whose root's id is in the table `skipped`. `constants` are further columns, as SQL. */
+export interface IncomingRows extends Pick<WriteRows, 'incoming' | 'keySet'> {
+  /**
+   * Adds the rows to their table, bar those whose root's id is in the table `skipped`. `constants` are further
+   * columns, with their values as SQL.
+   */
   insert(table: TableData, skipped?: string, constants?: Readonly<Record<string, string>>): Promise<void>;
 }
 
-export type OpenIncoming = (scratch: Scratch) => Incoming;
+export type OpenIncoming = (scratch: ScratchTables) => IncomingRows;
 
-const loadedNames = (table: TableData): string =>
-  loadedColumns(table)
-    .map(([name]) => quoteName(name))
+/** Adds a table's new rows to `target`, which is a table's name and then its `loadedColumns` in brackets. */
+export type Uploader = (table: TableData, target: string) => Promise<void>;
+
+function loadedNamesSql(dialect: SqlDialect, table: TableData): string {
+  return loadedColumns(table)
+    .map(([name]) => dialect.quoteName(name))
     .join(', ');
-
-/** What follows FROM for those of `rows` whose root's id is not in the table `skipped`. */
-export function unskippedRows(table: TableData, rows: string, skipped?: string): string {
-  if (!skipped) return `${rows} AS fresh`;
-  return `${rows} AS fresh WHERE NOT EXISTS (SELECT 1 FROM ${skipped} AS skipped WHERE skipped._mr_id = fresh.${rootIdOf(table)})`;
 }
 
-/** The statement for `Incoming.insert`, given the rows for a FROM clause. */
+/** What follows FROM for those of `rows` whose root's id is not in the table `skipped`. */
+export function unskippedRows(dialect: SqlDialect, table: TableData, rows: string, skipped?: string): string {
+  if (!skipped) return `${rows} AS ${INCOMING_ROW}`;
+  const lookup = lookUpValue(`${INCOMING_ROW}.${rootIdColumn(table)}`, skipped, '_mr_id');
+  return `${rows} AS ${INCOMING_ROW} WHERE ${dialect.hasNoMatch(lookup)}`;
+}
+
+/** The statement for `IncomingRows.insert`, given the rows for a FROM clause. */
 export function insertSql(
-  dataset: SqlDataset,
+  dataset: Pick<SqlDataset, 'dialect' | 'table'>,
   table: TableData,
   rows: string,
   skipped?: string,
   constants: Readonly<Record<string, string>> = {},
 ): string {
-  const columns = [loadedNames(table), ...Object.keys(constants).map(quoteName)].join(', ');
-  return `INSERT INTO ${dataset.table(table.name)} (${columns}) SELECT ${['*', ...Object.values(constants)].join(', ')} FROM ${unskippedRows(table, rows, skipped)}`;
+  const { dialect } = dataset;
+  const columns = [loadedNamesSql(dialect, table), ...Object.keys(constants).map((name) => dialect.quoteName(name))];
+  const values = ['*', ...Object.values(constants)];
+  return `INSERT INTO ${dataset.table(table.name)} (${columns.join(', ')})
+    SELECT ${values.join(', ')} FROM ${unskippedRows(dialect, table, rows, skipped)}`;
 }
 
-/** Adds a table's new rows to `target`, which is a table's name and then the columns in brackets. */
-export type Send = (table: TableData, target: string) => Promise<void>;
-
-/** For a database that cannot run the queries of a load. Rows are sent straight to their table, unless they must be compared or sifted first. */
-export class SentIncoming implements Incoming {
-  private readonly kept = new Map<TableData, string>();
+/**
+ * The incoming rows of a database that cannot read a load's files itself. They are uploaded straight to their table,
+ * or to a scratch table if they must first be compared or filtered.
+ */
+export class UploadedRows implements IncomingRows {
+  private readonly scratchTables = new Map<TableData, string>();
 
   constructor(
     private readonly dataset: SqlDataset,
-    private readonly scratch: Scratch,
-    private readonly send: Send,
+    private readonly scratch: ScratchTables,
+    private readonly upload: Uploader,
   ) {}
 
   async incoming(table: TableData): Promise<string> {
     const { dataset } = this;
-    if (this.kept.has(table)) return this.kept.get(table)!;
-    const name = await this.scratch.keep(`SELECT ${loadedNames(table)} FROM ${dataset.table(table.name)} LIMIT 0`);
-    await this.scratch.readyForInserts(name);
-    await this.send(table, `${name} (${loadedNames(table)})`);
-    if (dataset.dialect.analyze) await dataset.run(dataset.dialect.analyze(`${name} (${rootIdOf(table)})`));
-    this.kept.set(table, name);
+    const uploaded = this.scratchTables.get(table);
+    if (uploaded) return uploaded;
+    const columns = loadedNamesSql(dataset.dialect, table);
+    const name = await this.uploadToScratch(table, `SELECT ${columns} FROM ${dataset.table(table.name)} LIMIT 0`);
+    await this.analyze(`${name} (${rootIdColumn(table)})`);
+    this.scratchTables.set(table, name);
     return name;
   }
 
   async keySet({ table }: KeySet): Promise<string> {
-    const { dataset } = this;
+    const { dialect } = this.dataset;
     const columns = loadedColumns(table).map(
-      ([name, type]) => `CAST(NULL AS ${dataset.dialect.typeOf(type)}) AS ${quoteName(name)}`,
+      ([name, type]) => `CAST(NULL AS ${dialect.typeName(type)}) AS ${dialect.quoteName(name)}`,
     );
-    const name = await this.scratch.keep(`SELECT ${columns.join(', ')} LIMIT 0`);
-    await this.scratch.readyForInserts(name);
-    await this.send(table, `${name} (${loadedNames(table)})`);
-    if (dataset.dialect.analyze) await dataset.run(dataset.dialect.analyze(name));
+    const name = await this.uploadToScratch(table, `SELECT ${columns.join(', ')} LIMIT 0`);
+    await this.analyze(name);
     return name;
   }
 
   async insert(table: TableData, skipped?: string, constants: Readonly<Record<string, string>> = {}): Promise<void> {
+    const { dataset } = this;
     if (table.rowCount === 0) return;
-    if (!skipped && !this.kept.has(table) && Object.keys(constants).length === 0)
-      return this.send(table, `${this.dataset.table(table.name)} (${loadedNames(table)})`);
-    await this.dataset.run(insertSql(this.dataset, table, await this.incoming(table), skipped, constants));
+    const goesStraightIn = !skipped && !this.scratchTables.has(table) && Object.keys(constants).length === 0;
+    if (goesStraightIn) return this.uploadTo(table, dataset.table(table.name));
+    await dataset.run(insertSql(dataset, table, await this.incoming(table), skipped, constants));
+  }
+
+  /** `emptyQuery` has the table's columns and no rows. */
+  private async uploadToScratch(table: TableData, emptyQuery: string): Promise<string> {
+    const name = await this.scratch.keep(emptyQuery);
+    await this.scratch.readyForInserts(name);
+    await this.uploadTo(table, name);
+    return name;
+  }
+
+  private uploadTo(table: TableData, name: string): Promise<void> {
+    return this.upload(table, `${name} (${loadedNamesSql(this.dataset.dialect, table)})`);
+  }
+
+  private async analyze(target: string): Promise<void> {
+    const statement = this.dataset.dialect.analyze?.(target);
+    if (statement) await this.dataset.run(statement);
   }
 }

@@ -1,137 +1,192 @@
-// What `merge` and `scd2` share: which incoming rows count, and which stored rows they speak of. It changes only scratch tables.
-import { quoteName } from '@millrace/columnar';
+// What `merge` and `scd2` share: which incoming rows count, and which stored rows they refer to. Matching only
+// decides, and changes nothing but scratch tables. Each destination applies the decision in its own way.
 import type { KeySet, TableData, Write } from '@millrace/core';
+import { rootTable } from './columns.js';
 import { isDeleteMarkerSql } from './delete-markers.js';
-import { KeyComparison } from './key-comparison.js';
+import type { KeyLookup, SqlDialect } from './dialect.js';
+import { INCOMING_ROW, KeyComparison, lookUpValue, STORED_ROW } from './key-comparison.js';
 import { matchedColumns } from './key-sets.js';
-import type { Scratch } from './scratch.js';
+import type { ScratchTables } from './scratch.js';
 
 /** Where a write's rows are, each for a FROM clause that gives it an alias. All have the write's columns and types. */
-export interface Sides {
+export interface WriteRows {
   incoming(table: TableData): Promise<string>;
   /** Rows with at least the key's columns and `_mr_id`. */
   keySet(keySet: KeySet): Promise<string>;
   stored(table: TableData): string;
 }
 
-export interface Matching {
-  /** A table with the `_mr_id` of the incoming root rows that are not to be inserted, nor their children. An id may repeat. */
+/** The conditions are about the root row with the alias `STORED_ROW`. */
+export interface MatchResult {
+  /** A table with the `_mr_id` of the incoming root rows to leave out, with their children. An id may repeat. */
   readonly skipped: string;
-  /** For each key of the write, and each of its deletions: whether the row `stored` has an incoming or a deleted key. */
+  /** For each key of the write, and each of its deletions: whether the stored row has an incoming or a deleted key. */
   readonly matches: readonly string[];
-  /** Whether the row `stored` gives way, as it does unless it outranks the incoming rows with its primary key. */
-  readonly yields: string;
+  /** Where the write has a `dedupSort`: whether the stored row does not outrank the incoming rows with its key. */
+  readonly givesWay?: string;
   /** Where the write spares keys: a table with the `_mr_id` of the stored rows that stay for that reason. */
   readonly spared?: string;
 }
 
-/** The scratch tables that the steps of matching work on. */
-interface Candidates {
-  readonly scratch: Scratch;
-  readonly comparison: KeyComparison;
-  /** The `_mr_id` and the keys of the incoming root rows that may still replace stored ones. */
-  readonly keys: string;
-  /** As in `Matching`. */
-  readonly skipped: string;
-}
+/** The incoming root rows that may still replace stored ones, and the steps that thin them out. */
+class Candidates {
+  private readonly dialect: SqlDialect;
 
-/** Leaves out the incoming rows `fresh` that meet the condition, so that they replace no stored row either. */
-async function leaveOut({ scratch, keys, skipped }: Candidates, condition: string): Promise<void> {
-  const rows = `${keys} AS fresh WHERE ${condition}`;
-  await scratch.add(skipped, `SELECT _mr_id FROM ${rows}`);
-  await scratch.session.run(`DELETE FROM ${rows}`);
-}
-
-/** Leaves out the incoming rows that came before a deletion of their key. Gives whether the row `stored` has a deleted key. */
-async function applyDeletion(candidates: Candidates, key: readonly string[], rows: string): Promise<string> {
-  const { scratch, comparison } = candidates;
-  // One row for each key keeps the joins linear, however often a key repeats.
-  const lastId = scratch.session.dialect.first('deletion._mr_id', 'desc');
-  const latest = await scratch.keep(
-    `SELECT ${comparison.namedValues('deletion', key)}, ${lastId} AS _mr_last_id FROM ${rows} AS deletion GROUP BY ${comparison.values('deletion', key)}`,
-  );
-  const pairs = `${candidates.keys} AS sent JOIN ${latest} AS deletion ON ${comparison.sameKey(key, 'sent', 'deletion')}`;
-  const earlier = await scratch.keep(`SELECT sent._mr_id FROM ${pairs} WHERE sent._mr_id < deletion._mr_last_id`);
-  await leaveOut(candidates, `fresh._mr_id IN (SELECT _mr_id FROM ${earlier})`);
-  return comparison.hasKeyIn(latest, key, 'stored');
-}
-
-/** Skips all but the first in rank of the incoming rows with one primary key. */
-async function skipDuplicates(candidates: Candidates, { primaryKey, dedupSort }: Write): Promise<void> {
-  const { scratch, comparison, keys, skipped } = candidates;
-  const key = primaryKey.map(quoteName).join(', ');
-  const bySortColumn = dedupSort ? `fresh.${quoteName(dedupSort.column)} ${dedupSort.order} NULLS LAST, ` : '';
-  // Sorting only the keys that repeat is much cheaper than sorting all.
-  const repeated = `(SELECT ${key} FROM ${keys} GROUP BY ${key} HAVING count(*) > 1)`;
-  const rows = `${keys} AS fresh JOIN ${repeated} AS repeated ON ${comparison.sameKey(primaryKey, 'fresh', 'repeated')}`;
-  const rank = `row_number() OVER (PARTITION BY ${comparison.values('fresh', primaryKey)} ORDER BY ${bySortColumn}fresh._mr_id DESC)`;
-  const ranked = `SELECT fresh._mr_id, ${rank} AS _mr_rank FROM ${rows}`;
-  await scratch.add(skipped, `SELECT _mr_id FROM (${ranked}) AS ranked WHERE _mr_rank > 1`);
-}
-
-/**
- * Leaves out the incoming rows that a stored row outranks, and gives `Matching.yields`. A row `stored` that meets one of
- * `exclusions` does not compete.
- */
-async function skipOutranked(
-  candidates: Candidates,
-  { primaryKey, dedupSort }: Write,
-  current: string,
-  exclusions: readonly string[],
-): Promise<string> {
-  if (!dedupSort) return 'true';
-  const { scratch, comparison, keys } = candidates;
-  const key = primaryKey.map(quoteName).join(', ');
-  const sort = comparison.value('stored', dedupSort.column);
-  const best = scratch.session.dialect.first(quoteName(dedupSort.column), dedupSort.order);
-  const rivals = `(SELECT ${key}, ${best} AS _mr_best FROM ${keys} GROUP BY ${key})`;
-  const wins = `coalesce(${sort} ${dedupSort.order === 'desc' ? '>' : '<'} _mr_best, ${sort} IS NOT NULL)`;
-  const pairs = `${current} AS stored JOIN ${rivals} AS rival ON ${comparison.sameKey(primaryKey, 'stored', 'rival')}`;
-  const conditions = [wins, ...exclusions.map((isExcluded) => `NOT ${isExcluded}`)];
-  const winners = await scratch.keep(
-    `SELECT ${comparison.namedValues('stored', primaryKey)}, stored._mr_id FROM ${pairs} WHERE ${conditions.join(' AND ')}`,
-  );
-  await leaveOut(candidates, comparison.hasKeyIn(winners, primaryKey, 'fresh'));
-  return `NOT EXISTS (SELECT 1 FROM ${winners} AS winner WHERE winner._mr_id = stored._mr_id)`;
-}
-
-/** `current` is the stored root rows that incoming ones compete with. */
-export async function match(write: Write, scratch: Scratch, sides: Sides, current: string): Promise<Matching> {
-  const { primaryKey, mergeKey, deletions = [] } = write;
-  const comparison = new KeyComparison(write, scratch.session.dialect);
-  const selected = [
-    '_mr_id',
-    comparison.namedValues('fresh', matchedColumns(write)),
-    `${isDeleteMarkerSql(write)} AS _mr_deleted`,
-  ].filter(Boolean);
-  const keys = await scratch.keep(
-    `SELECT ${selected.join(', ')} FROM ${await sides.incoming(write.tables[0]!)} AS fresh`,
-  );
-  const skipped = await scratch.keep(`SELECT _mr_id FROM ${keys} WHERE _mr_deleted`);
-  const candidates: Candidates = { scratch, comparison, keys, skipped };
-
-  const hasDeletedKey: string[] = [];
-  for (const deletion of deletions)
-    hasDeletedKey.push(await applyDeletion(candidates, deletion.key, await sides.keySet(deletion)));
-
-  let yields = 'true';
-  if (primaryKey.length > 0) {
-    await skipDuplicates(candidates, write);
-    yields = await skipOutranked(candidates, write, current, write.disposition === 'merge' ? hasDeletedKey : []);
+  private constructor(
+    private readonly write: Write,
+    private readonly scratch: ScratchTables,
+    private readonly comparison: KeyComparison,
+    /** A key table with each candidate's `_mr_id` and matched columns. */
+    private keys: string,
+    /** As in `MatchResult`. */
+    readonly skipped: string,
+  ) {
+    this.dialect = scratch.session.dialect;
   }
 
-  const matchesBy = (...alternatives: (readonly string[])[]): string[] => [
-    ...alternatives.filter((key) => key.length > 0).map((key) => comparison.hasKeyIn(keys, key, 'stored')),
-    ...hasDeletedKey,
-  ];
-  const matching: Matching = { skipped, matches: matchesBy(primaryKey, mergeKey), yields };
-  if (!write.spared) return matching;
+  /** Starts from all incoming rows. A delete marker is skipped, but stays a candidate, so its stored row goes. */
+  static async collect(write: Write, scratch: ScratchTables, incoming: string): Promise<Candidates> {
+    const { dialect } = scratch.session;
+    const comparison = new KeyComparison(write, dialect);
+    const selected = [
+      '_mr_id',
+      ...comparison.select(matchedColumns(write), comparison.inRow(INCOMING_ROW)),
+      `${isDeleteMarkerSql(dialect, write, INCOMING_ROW)} AS _mr_deleted`,
+    ];
+    const keys = await scratch.keep(`SELECT ${selected.join(', ')} FROM ${incoming} AS ${INCOMING_ROW}`);
+    const skipped = await scratch.keep(`SELECT _mr_id FROM ${keys} WHERE _mr_deleted`);
+    return new Candidates(write, scratch, comparison, keys, skipped);
+  }
 
-  // An incoming primary key ends the sparing too, or that key would have two current versions.
-  const conditions = [
-    comparison.hasKeyIn(await sides.keySet(write.spared), write.spared.key, 'stored'),
-    ...matchesBy(write.spared.key, primaryKey).map((isMatched) => `NOT ${isMatched}`),
-  ];
-  const spared = await scratch.keep(`SELECT _mr_id FROM ${current} AS stored WHERE ${conditions.join(' AND ')}`);
-  return { ...matching, spared };
+  /** Leaves out the candidates that came before a deletion of their key. Gives a lookup of the stored row's key there. */
+  async applyDeletion(key: readonly string[], deletions: string): Promise<KeyLookup> {
+    const { scratch, comparison, dialect } = this;
+    // One row for each key keeps the joins linear, however often a key repeats.
+    const lastPlace = `${dialect.first(this.sourceOrder(INCOMING_ROW), 'desc')} AS _mr_last_place`;
+    const latest = await scratch.keep(
+      comparison.groupBy(key, comparison.inRow(INCOMING_ROW), `${deletions} AS ${INCOMING_ROW}`, lastPlace),
+    );
+    const deletion = comparison.lookUp(key, comparison.inKeyTable('candidate'), latest, 'deletion');
+    const earlier = await scratch.keep(
+      `SELECT _mr_id FROM ${this.keys} AS candidate ${comparison.join(deletion)}
+       WHERE ${this.sourceOrder('candidate')} < deletion._mr_last_place`,
+    );
+    await this.leaveOut(lookUpValue('candidate._mr_id', earlier, '_mr_id'));
+    return this.lookUpStored(key, latest);
+  }
+
+  /** Of the candidates with one primary key, skips all but the best by `dedupSort`, and then by coming last. */
+  async skipDuplicates(): Promise<void> {
+    const { scratch, comparison, dialect } = this;
+    const { primaryKey, dedupSort } = this.write;
+    const values = comparison.inKeyTable('candidate');
+    const candidates = `${this.keys} AS candidate`;
+    // Sorting only the keys that repeat is much cheaper than sorting all.
+    const repeatedKeys = `(${comparison.groupBy(primaryKey, values, candidates)} HAVING count(*) > 1)`;
+    const repeated = comparison.lookUp(primaryKey, values, repeatedKeys, 'repeated');
+    const order = [
+      ...(dedupSort ? [dialect.orderBy(values(dedupSort.column), dedupSort.order)] : []),
+      `${this.sourceOrder('candidate')} DESC`,
+    ];
+    const rank = `row_number() OVER (PARTITION BY ${primaryKey.map(values).join(', ')} ORDER BY ${order.join(', ')})`;
+    const ranked = `SELECT _mr_id, ${rank} AS _mr_rank FROM ${candidates} ${comparison.join(repeated)}`;
+    await scratch.add(this.skipped, `SELECT _mr_id FROM (${ranked}) AS ranked WHERE _mr_rank > 1`);
+  }
+
+  /**
+   * Leaves out the candidates that a stored row outranks by `dedupSort`, and gives `MatchResult.givesWay`. A stored
+   * row that one of `exclusions` finds does not compete.
+   */
+  async skipOutranked(current: string, exclusions: readonly KeyLookup[]): Promise<string | undefined> {
+    const { scratch, comparison, dialect } = this;
+    const { primaryKey, dedupSort } = this.write;
+    if (!dedupSort) return undefined;
+    const candidateValues = comparison.inKeyTable('candidate');
+    const storedValues = comparison.inRow(STORED_ROW);
+
+    const best = `${dialect.first(candidateValues(dedupSort.column), dedupSort.order)} AS _mr_best`;
+    const rivals = `(${comparison.groupBy(primaryKey, candidateValues, `${this.keys} AS candidate`, best)})`;
+    const rival = comparison.lookUp(primaryKey, storedValues, rivals, 'rival');
+    const storedRank = storedValues(dedupSort.column);
+    const outranks = dedupSort.order === 'desc' ? '>' : '<';
+    const conditions = [
+      // A tie goes to the incoming row, and any value outranks null.
+      `coalesce(${storedRank} ${outranks} rival._mr_best, ${storedRank} IS NOT NULL)`,
+      ...exclusions.map((exclusion) => dialect.hasNoMatch(exclusion)),
+      ...(dialect.filtersBeforeJoin ? [dialect.hasMatch(this.lookUpStored(primaryKey))] : []),
+    ];
+    const winners = await scratch.keep(
+      `SELECT _mr_id, ${comparison.select(primaryKey, storedValues).join(', ')}
+       FROM ${current} AS ${STORED_ROW} ${comparison.join(rival)} WHERE ${conditions.join(' AND ')}`,
+    );
+    await this.leaveOut(comparison.lookUp(primaryKey, candidateValues, winners));
+    return dialect.hasNoMatch(lookUpValue(`${STORED_ROW}._mr_id`, winners, '_mr_id'));
+  }
+
+  /** Looks the stored row up among the candidates, once for each of these keys that the write has. */
+  lookUpStoredByEach(...keys: (readonly string[])[]): KeyLookup[] {
+    return keys.filter((key) => key.length > 0).map((key) => this.lookUpStored(key));
+  }
+
+  /** Gives `MatchResult.spared`. `deleted` has the lookups that `applyDeletion` gave. */
+  findSpared(key: readonly string[], keySet: string, current: string, deleted: readonly KeyLookup[]): Promise<string> {
+    const { scratch, comparison, dialect } = this;
+    const selected = comparison.select(key, comparison.inRow(INCOMING_ROW));
+    const sparedKeys = `(SELECT ${selected.join(', ')} FROM ${keySet} AS ${INCOMING_ROW})`;
+    // An incoming primary key ends the sparing too, or that key would have two current versions.
+    const mentions = [...this.lookUpStoredByEach(key, this.write.primaryKey), ...deleted];
+    const conditions = [
+      dialect.hasMatch(this.lookUpStored(key, sparedKeys)),
+      ...mentions.map((mention) => dialect.hasNoMatch(mention)),
+    ];
+    return scratch.keep(`SELECT _mr_id FROM ${current} AS ${STORED_ROW} WHERE ${conditions.join(' AND ')}`);
+  }
+
+  private lookUpStored(key: readonly string[], keyTable: string = this.keys): KeyLookup {
+    return this.comparison.lookUp(key, this.comparison.inRow(STORED_ROW), keyTable);
+  }
+
+  /** Skips each row `candidate` for which the lookup finds a match, and stops it from replacing a stored row. */
+  private async leaveOut(lookup: KeyLookup): Promise<void> {
+    const { scratch, dialect } = this;
+    await scratch.add(this.skipped, `SELECT _mr_id FROM ${this.keys} AS candidate WHERE ${dialect.hasMatch(lookup)}`);
+    this.keys = await scratch.remove(this.keys, 'candidate', lookup);
+  }
+
+  /** A value that rises in the order in which the source gave the rows, as their ids do. */
+  private sourceOrder(alias: string): string {
+    return this.dialect.comparable([`${alias}._mr_id`, 'uuid'], true);
+  }
+}
+
+/** `current` is the stored root rows that incoming ones compete with, for a FROM clause. */
+export async function matchRows(
+  write: Write,
+  scratch: ScratchTables,
+  rows: WriteRows,
+  current: string,
+): Promise<MatchResult> {
+  const { primaryKey, mergeKey, deletions = [] } = write;
+  const candidates = await Candidates.collect(write, scratch, await rows.incoming(rootTable(write)));
+
+  const deleted: KeyLookup[] = [];
+  for (const deletion of deletions)
+    deleted.push(await candidates.applyDeletion(deletion.key, await rows.keySet(deletion)));
+
+  let givesWay: string | undefined;
+  if (primaryKey.length > 0) {
+    await candidates.skipDuplicates();
+    givesWay = await candidates.skipOutranked(current, write.disposition === 'merge' ? deleted : []);
+  }
+
+  const lookups = [...candidates.lookUpStoredByEach(primaryKey, mergeKey), ...deleted];
+  const matches = lookups.map((lookup) => scratch.session.dialect.hasMatch(lookup));
+  const spared =
+    write.spared && (await candidates.findSpared(write.spared.key, await rows.keySet(write.spared), current, deleted));
+  return { skipped: candidates.skipped, matches, givesWay, spared };
+}
+
+/** Joins the conditions that are present with AND. */
+export function allOf(...conditions: (string | undefined)[]): string {
+  return conditions.filter((condition) => condition !== undefined).join(' AND ');
 }

@@ -1,21 +1,26 @@
 import type { Write } from '@millrace/core';
-import { match, type Sides } from './matching.js';
-import type { Scratch } from './scratch.js';
+import { rootTable } from './columns.js';
+import { allOf, matchRows, type WriteRows } from './matching.js';
+import type { ScratchTables } from './scratch.js';
 
 export interface MergeDecision {
-  /** As in `Matching`. Absent when every incoming row is to be inserted. */
+  /** A table with the `_mr_id` of the incoming root rows to leave out. It is absent when there are none. */
   readonly skipped: string | undefined;
-  /** The root row `stored` goes, with its children, if it meets any of these. DuckDB's dialect gives exactly one. */
+  /**
+   * The root row with the alias `STORED_ROW` goes, with its children, if it meets any of these conditions. There is
+   * exactly one, unless the dialect has an `anyOf` of its own.
+   */
   readonly replaced: readonly string[];
 }
 
-/** Incoming rows replace, whole and with their children, the stored rows that they match. Rows with a deleted key go too. */
-export async function decideMerge(write: Write, scratch: Scratch, sides: Sides): Promise<MergeDecision> {
-  const { session } = scratch;
-  const { skipped, matches, yields } = await match(write, scratch, sides, sides.stored(write.tables[0]!));
-  const skipsAny = (await session.select(`SELECT 1 FROM ${skipped} LIMIT 1`)).length > 0;
-  // A load without rows may come before its key has a column.
-  const replaced =
-    matches.length > 0 ? session.dialect.anyOf(matches).map((isMatched) => `${isMatched} AND ${yields}`) : ['false'];
-  return { skipped: skipsAny ? skipped : undefined, replaced };
+/** `merge`: incoming rows replace the stored rows that they match, children included. Rows with a deleted key go too. */
+export async function decideMerge(write: Write, scratch: ScratchTables, rows: WriteRows): Promise<MergeDecision> {
+  const { dialect } = scratch.session;
+  const { skipped, matches, givesWay } = await matchRows(write, scratch, rows, rows.stored(rootTable(write)));
+  // A load without rows may come before its key has a column, and then has no key to match by.
+  const alternatives = matches.length > 0 ? dialect.anyOf(matches) : ['false'];
+  return {
+    skipped: (await scratch.hasRows(skipped)) ? skipped : undefined,
+    replaced: alternatives.map((isMatched) => allOf(isMatched, givesWay)),
+  };
 }

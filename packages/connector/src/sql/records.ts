@@ -82,7 +82,7 @@ export class RecordTables {
     const present = rows.length > 0 ? await this.dataset.tableNames() : undefined;
     return rows
       .map(({ schema }) => JSON.parse(schema) as Schema)
-      .filter(({ tables }) => tables.some(({ name }) => present!.has(this.dataset.dialect.fold(name))));
+      .filter(({ tables }) => tables.some(({ name }) => present!.has(this.dataset.dialect.foldName(name))));
   }
 
   states(): Promise<ResourceState[]> {
@@ -163,7 +163,7 @@ export class RecordTables {
     const { state, clearSeen, addSeen } = change;
     const key = this.keyOf(change);
     const seen = dataset.table('_mr_seen');
-    const listAt = (position: number): string => dataset.dialect.itemsOf(`$${position}`);
+    const listAt = (position: number): string => dataset.dialect.listItems(`$${position}`);
     await dataset.run(`DELETE FROM ${dataset.table('_mr_state')} WHERE ${OF_RESOURCE}`, key);
     await dataset.run(`INSERT INTO ${dataset.table('_mr_state')} VALUES ($1, $2, $3, $4, $5)`, [...key, loadId, state]);
     if (clearSeen === 'all') await dataset.run(`DELETE FROM ${seen} WHERE ${OF_RESOURCE}`, key);

@@ -1,67 +1,83 @@
-// Changes a dataset's tables as the decisions say. All of it runs inside the caller's transaction.
+// Applies a write to a dataset's tables in place, with DELETE, UPDATE and INSERT, inside the caller's transaction.
 import type { Load, Write } from '@millrace/core';
-import { migrationOf } from './ddl.js';
+import { rootTable } from './columns.js';
+import { planMigration } from './ddl.js';
 import { decideHistory } from './history.js';
 import type { OpenIncoming } from './incoming.js';
-import type { Sides } from './matching.js';
+import { STORED_ROW } from './key-comparison.js';
+import type { WriteRows } from './matching.js';
 import { decideMerge } from './merge.js';
-import { Scratch } from './scratch.js';
+import { ScratchTables } from './scratch.js';
 import type { SqlDataset } from './session.js';
 
-export interface Writing {
+/** What the writes of one commit share. */
+export interface WriteContext {
   readonly dataset: SqlDataset;
   readonly openIncoming: OpenIncoming;
-  /** The dataset's tables before the commit, folded. */
+  /** The folded names of the dataset's tables before the commit. */
   readonly existing: ReadonlySet<string>;
   readonly load: Load;
   readonly now: Date;
 }
 
-/** Gives the table of skipped ids, if any are. */
-async function deleteReplaced(
-  dataset: SqlDataset,
-  write: Write,
-  scratch: Scratch,
-  sides: Sides,
-): Promise<string | undefined> {
-  const [root, ...nested] = write.tables;
-  const { skipped, replaced } = await decideMerge(write, scratch, sides);
-  const doomed = replaced.map((condition) => `${dataset.table(root!.name)} AS stored WHERE ${condition}`);
-  if (nested.length > 0) {
-    const ids = await scratch.keep(doomed.map((rows) => `SELECT _mr_id FROM ${rows}`).join(' UNION ALL '));
-    for (const { name } of nested)
-      await dataset.run(`DELETE FROM ${dataset.table(name)} WHERE _mr_root_id IN (SELECT _mr_id FROM ${ids})`);
-  }
-  for (const rows of doomed) await dataset.run(`DELETE FROM ${rows}`);
-  return skipped;
+/** What is left to do once the stored rows have made way. */
+interface Insertion {
+  /** A table with the `_mr_id` of the incoming root rows to leave out. */
+  readonly skipped?: string;
+  /** Further columns of the root table, with their values as SQL. */
+  readonly rootConstants?: Readonly<Record<string, string>>;
 }
 
-export async function applyWrite(write: Write, { dataset, openIncoming, existing, load, now }: Writing): Promise<void> {
-  let since = performance.now();
-  const scratch = new Scratch(dataset);
+async function deleteReplaced(write: Write, scratch: ScratchTables, rows: WriteRows): Promise<Insertion> {
+  const { session } = scratch;
+  const { skipped, replaced } = await decideMerge(write, scratch, rows);
+  const selections = replaced.map(
+    (condition) => `${rows.stored(rootTable(write))} AS ${STORED_ROW} WHERE ${condition}`,
+  );
+  const nestedTables = write.tables.slice(1);
+  if (nestedTables.length > 0) {
+    const rootIds = await scratch.keep(selections.map((from) => `SELECT _mr_id FROM ${from}`).join(' UNION ALL '));
+    for (const table of nestedTables)
+      await session.run(`DELETE FROM ${rows.stored(table)} WHERE _mr_root_id IN (SELECT _mr_id FROM ${rootIds})`);
+  }
+  for (const from of selections) await session.run(`DELETE FROM ${from}`);
+  return { skipped };
+}
+
+async function retireVersions(write: Write, scratch: ScratchTables, rows: WriteRows, now: Date): Promise<Insertion> {
+  const { skipped, retired, moment } = await decideHistory(write, scratch, rows, now);
+  const root = rows.stored(rootTable(write));
+  for (const condition of retired)
+    await scratch.session.run(`UPDATE ${root} AS ${STORED_ROW} SET _mr_valid_to = ${moment} WHERE ${condition}`);
+  return { skipped, rootConstants: { _mr_valid_from: moment } };
+}
+
+/** Migrates the write's tables, removes or retires the stored rows that it replaces, and inserts its rows. */
+export async function applyWrite(write: Write, context: WriteContext): Promise<void> {
+  const { dataset, openIncoming, existing, load, now } = context;
+  let startedAt = performance.now();
+  const scratch = new ScratchTables(dataset);
   const incoming = openIncoming(scratch);
-  const sides: Sides = {
+  const rows: WriteRows = {
     incoming: (table) => incoming.incoming(table),
     keySet: (keySet) => incoming.keySet(keySet),
     stored: ({ name }) => dataset.table(name),
   };
-  // DuckDB cannot alter a table after changing its rows in the same transaction.
+
+  // Migrations come first, since DuckDB cannot alter a table after changing its rows in the same transaction.
   for (const table of write.tables)
-    for (const statement of await migrationOf(dataset, write, table, existing)) await dataset.run(statement);
-  if (write.truncate) for (const { name } of write.tables) await dataset.run(`DELETE FROM ${dataset.table(name)}`);
-  const history = write.disposition === 'scd2' ? await decideHistory(write, scratch, sides, now) : undefined;
-  if (history)
-    for (const condition of history.retired)
-      await dataset.run(
-        `UPDATE ${sides.stored(write.tables[0]!)} AS stored SET _mr_valid_to = ${history.moment} WHERE ${condition}`,
-      );
-  const skipped =
-    write.disposition === 'merge' ? await deleteReplaced(dataset, write, scratch, sides) : history?.skipped;
+    for (const statement of await planMigration(dataset, write, table, existing)) await dataset.run(statement);
+  if (write.truncate) for (const table of write.tables) await dataset.run(`DELETE FROM ${rows.stored(table)}`);
+
+  let insertion: Insertion = {};
+  if (write.disposition === 'merge') insertion = await deleteReplaced(write, scratch, rows);
+  if (write.disposition === 'scd2') insertion = await retireVersions(write, scratch, rows, now);
+
   for (const table of write.tables) {
-    await incoming.insert(table, skipped, history && !table.parent ? { _mr_valid_from: history.moment } : {});
-    // What came before the inserts counts for the root.
-    load.noteTime(table.name, (performance.now() - since) / 1000);
-    since = performance.now();
+    await incoming.insert(table, insertion.skipped, table.parent ? undefined : insertion.rootConstants);
+    // The time spent before the inserts counts for the root table.
+    load.noteTime(table.name, (performance.now() - startedAt) / 1000);
+    startedAt = performance.now();
   }
   await scratch.drop();
 }

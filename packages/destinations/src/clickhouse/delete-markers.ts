@@ -1,8 +1,9 @@
 // Which values of a `hardDelete` column delete their row, by the rules of ../sql/delete-markers.ts.
 import { FALSE_MARKERS, type DataType, type Write } from '@millrace/core';
 import { rootColumnType } from '@millrace/connector/sql/columns';
-import { FALSE_JSON_PATTERN } from '@millrace/connector/sql/delete-markers';
 import { nameSql, textSql } from './sql.js';
+
+const FALSE_JSON_PATTERN = `^[[:space:]]*(null|false|-?0([.]0+)?(e[-+]?[0-9]+)?|"(${FALSE_MARKERS.join('|')})")[[:space:]]*$`;
 
 /** The condition may be null where the value is. */
 function deletesSql(column: string, type: DataType): string {

@@ -8,7 +8,7 @@ import { nameSql } from './sql.js';
 import { pagesOf } from './values.js';
 import type { Workshop } from './workshop.js';
 
-const HASH_SQL = `SELECT key, CAST(${DUCKDB_DIALECT.hashOf([['CAST(text AS JSON)', 'json']])} AS VARCHAR) AS content FROM (SELECT unnest($1) AS key, unnest($2) AS text)`;
+const HASH_SQL = `SELECT key, CAST(${DUCKDB_DIALECT.hash([['CAST(text AS JSON)', 'json']])} AS VARCHAR) AS content FROM (SELECT unnest($1) AS key, unnest($2) AS text)`;
 
 type Text = { key: string; text: string };
 

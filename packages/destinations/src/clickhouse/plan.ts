@@ -1,7 +1,7 @@
 // How a stored table differs from what a write needs.
 import { PipelineError, type TableData, type Write } from '@millrace/core';
-import { storedColumns, type Definition } from '@millrace/connector/sql/columns';
-import { foreignTable } from '@millrace/connector/sql/ddl';
+import { storedColumns, type ColumnDefinition } from '@millrace/connector/sql/columns';
+import { foreignTableError } from '@millrace/connector/sql/ddl';
 import type { CatalogTable } from './database.js';
 import { newLayoutOf, type Layout } from './layout.js';
 import { nameSql, textSql } from './sql.js';
@@ -29,7 +29,7 @@ export interface Plan {
 }
 
 /** Millrace's own columns hold no null, bar the end of a version, and its start in rows from before `scd2`. */
-export function columnOf([name, type]: Definition): Column {
+export function columnOf([name, type]: ColumnDefinition): Column {
   if (name === '_mr_load_id') return { name, type: 'LowCardinality(String)' };
   return { name, type: name === '_mr_list_idx' ? 'Int64' : typeSql(type) };
 }
@@ -62,7 +62,7 @@ function checkNames(database: string, { name, columns }: TableData): void {
 async function planOf(shop: Workshop, write: Write, table: TableData, stored: CatalogTable | undefined): Promise<Plan> {
   checkNames(shop.database.name, table);
   const previous = write.previous?.tables.find(({ name }) => name === table.name);
-  if (stored && write.schema && !previous) throw foreignTable(table.name);
+  if (stored && write.schema && !previous) throw foreignTableError(table.name);
   if (stored && stored.engine !== 'MergeTree') {
     throw new PipelineError(
       'DESTINATION_FAILED',

@@ -1,6 +1,6 @@
 // All the work of a write is done on drafts. What is left for the commit is one step a table that moves no data.
 import type { TableData, Write } from '@millrace/core';
-import { loadedColumns, rootIdOf } from '@millrace/connector/sql/columns';
+import { loadedColumns, rootIdColumn } from '@millrace/connector/sql/columns';
 import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import { draftOf, removeRows } from './draft.js';
 import { decideHistory, type RowsOf } from './history.js';
@@ -68,7 +68,7 @@ async function matchRows(shop: Workshop, write: Write, plans: readonly Plan[]): 
     const removesRows = removesRoots && plan.keepsRows && (!moment || isVersioned);
     if (isUntouched(plan, removesRows)) continue;
     const draft = await draftOf(shop, plan, removesRows);
-    const isMarked = (mark: 'added' | 'removed'): string => `${rootIdOf(table)} IN ${marks.of(mark)}`;
+    const isMarked = (mark: 'added' | 'removed'): string => `${rootIdColumn(table)} IN ${marks.of(mark)}`;
     if (removesRows && isVersioned) {
       const values = draft.columns.map((name) => (name === '_mr_valid_to' ? moment : nameSql(name)));
       await shop.fill(

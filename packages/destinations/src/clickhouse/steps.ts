@@ -3,7 +3,7 @@
 // earlier name useless, and only then looks whether the step has been done. A process that slept can thus do nothing.
 import { PipelineError } from '@millrace/core';
 import { setTimeout } from 'node:timers/promises';
-import { foreignTable } from '@millrace/connector/sql/ddl';
+import { foreignTableError } from '@millrace/connector/sql/ddl';
 import type { Database } from './database.js';
 import { CODES, hasCode } from './failures.js';
 import { DROP_PREFIX, newToken } from './names.js';
@@ -37,7 +37,7 @@ async function create(database: Database, { table, draft }: Publication, call: C
     await database.server.run(`RENAME TABLE ${database.table(draft)} TO ${database.table(table)}`, call);
   } catch (error) {
     if (!hasCode(error, CODES.unknownTable, CODES.tableExists)) throw error;
-    if (await uuidOf(database, draft, call)) throw foreignTable(table);
+    if (await uuidOf(database, draft, call)) throw foreignTableError(table);
   }
 }
 

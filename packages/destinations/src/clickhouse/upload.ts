@@ -2,7 +2,7 @@ import { quoteName } from '@millrace/columnar';
 import type { TableData } from '@millrace/core';
 import { createReadStream } from 'node:fs';
 import { exportFiles } from '@millrace/connector';
-import { loadedColumns, type Definition } from '@millrace/connector/sql/columns';
+import { loadedColumns, type ColumnDefinition } from '@millrace/connector/sql/columns';
 import { columnOf } from './plan.js';
 import { namesSql, textSql } from './sql.js';
 import { unmarked } from './types.js';
@@ -12,7 +12,7 @@ import type { Workshop } from './workshop.js';
 type Passage = readonly [written: string, type: string, read: string];
 
 /** Parquet's UUID, JSON and TIME are read differently from one version of the server to the next, so they go as plain types. */
-function passageOf(definition: Definition, field: string): Passage {
+function passageOf(definition: ColumnDefinition, field: string): Passage {
   const [name, type] = [quoteName(definition[0]), definition[1]];
   if (type === 'uuid') return [`CAST(${name} AS VARCHAR)`, 'String', `toUUID(${field})`];
   if (type.type === 'json' || type.type === 'time') return [`CAST(${name} AS VARCHAR)`, 'Nullable(String)', field];

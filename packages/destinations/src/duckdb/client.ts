@@ -22,12 +22,12 @@ import {
   type Settings,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
-import { SentIncoming, type OpenIncoming } from '@millrace/connector/sql/incoming';
+import { UploadedRows, type OpenIncoming } from '@millrace/connector/sql/incoming';
 import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import { checkReadOnly } from '@millrace/connector/sql/read-only';
 import { checkSchemas, RecordTables } from '@millrace/connector/sql/records';
 import { runKey } from '@millrace/connector/sql/runs';
-import { applyWrite, type Writing } from '@millrace/connector/sql/write';
+import { applyWrite, type WriteContext } from '@millrace/connector/sql/write';
 import { Dataset } from './dataset.js';
 import { describeAll, describeTables } from './describe.js';
 import type { Channel, Hold, Host } from './host.js';
@@ -219,8 +219,14 @@ export class DuckDBClient implements DestinationClient {
     const { dataset } = this;
     const send = this.channel.sender?.(load, signal);
     const openIncoming: OpenIncoming = (scratch) =>
-      send ? new SentIncoming(dataset, scratch, send) : new PieceIncoming(dataset, scratch, this.database);
-    const writing: Writing = { dataset, load, openIncoming, now: new Date(), existing: await dataset.tableNames() };
+      send ? new UploadedRows(dataset, scratch, send) : new PieceIncoming(dataset, scratch, this.database);
+    const writing: WriteContext = {
+      dataset,
+      load,
+      openIncoming,
+      now: new Date(),
+      existing: await dataset.tableNames(),
+    };
     await this.records.create();
     for (const write of load.writes) {
       signal.throwIfAborted();

@@ -1,11 +1,12 @@
 import { quoteName } from '@millrace/columnar';
 import type { QueryParameter } from '@millrace/core';
-import type { Dialect, SqlDataset } from '@millrace/connector/sql/session';
+import type { SqlDialect } from '@millrace/connector/sql/dialect';
+import type { SqlDataset } from '@millrace/connector/sql/session';
 import type { Channel, Host } from './host.js';
 
 /** One schema of one database, over one connection. */
 export class Dataset implements SqlDataset {
-  readonly dialect: Dialect;
+  readonly dialect: SqlDialect;
   /** In full, since a file `shop.duckdb` with a schema `shop` makes shorter names ambiguous. */
   readonly qualifiedName: string;
   private readonly answers = new Map<string, { generation: number; answer: unknown }>();

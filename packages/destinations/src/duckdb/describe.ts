@@ -25,14 +25,14 @@ export async function describeTables(
   catalog: string,
   names: readonly string[],
 ): Promise<StoredTable[]> {
-  const wanted = new Set(names.map((name) => dataset.dialect.fold(name)));
+  const wanted = new Set(names.map((name) => dataset.dialect.foldName(name)));
   const existing = await dataset.select<{ name: string }>(
     `SELECT table_name AS name FROM duckdb_tables() WHERE ${IN_DATASET} ORDER BY table_name`,
     [catalog, dataset.name],
   );
   const tables: StoredTable[] = [];
   for (const { name } of existing) {
-    if (!wanted.has(dataset.dialect.fold(name))) continue;
+    if (!wanted.has(dataset.dialect.foldName(name))) continue;
     const rows = await dataset.select<Record<'column_name' | 'column_type', string>>(`DESCRIBE ${dataset.table(name)}`);
     tables.push({ name, columns: rows.map((row) => ({ name: row.column_name, ...typeOfDuckDB(row.column_type) })) });
   }

@@ -6,7 +6,7 @@ import { createMutex, type Load, type QueryParameter, type Settings } from '@mil
 import { rm } from 'node:fs/promises';
 import { exportFiles } from '@millrace/connector';
 import { duckDBDialect } from '@millrace/connector/sql/duckdb-dialect';
-import type { Send } from '@millrace/connector/sql/incoming';
+import type { Uploader } from '@millrace/connector/sql/incoming';
 import type { Driver } from './drivers.js';
 import type { Channel } from './host.js';
 
@@ -45,7 +45,7 @@ export class ForeignChannel implements Channel {
     return this.readBack(sql, parameters, queryArrow);
   }
 
-  sender(load: Load, signal: AbortSignal): Send {
+  sender(load: Load, signal: AbortSignal): Uploader {
     // A staged file comes back into the same room.
     const spillBytes = load.isStaged ? load.spillBytes / 2 : load.spillBytes;
     const inTurn = createMutex();

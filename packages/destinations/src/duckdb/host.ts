@@ -1,13 +1,13 @@
 import { createMutex, type ConnectOptions, type Load, type QueryRunner, type Settings } from '@millrace/core';
-import type { Send } from '@millrace/connector/sql/incoming';
+import type { Uploader } from '@millrace/connector/sql/incoming';
 import { alreadyRunning, runKey } from '@millrace/connector/sql/runs';
-import type { Session } from '@millrace/connector/sql/session';
+import type { SqlSession } from '@millrace/connector/sql/session';
 import type { Sizing } from '@millrace/connector/duckdb/sizing';
 
 /** One connection, through whichever library opened the database. */
-export interface Channel extends Session, QueryRunner {
+export interface Channel extends SqlSession, QueryRunner {
   /** Only another copy of DuckDB has it. Millrace's own runs the queries of a load itself. */
-  sender?(load: Load, signal: AbortSignal): Send;
+  sender?(load: Load, signal: AbortSignal): Uploader;
   interrupt(): void;
   close(): void | Promise<void>;
 }

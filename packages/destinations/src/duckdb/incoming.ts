@@ -1,16 +1,16 @@
 import type { KeySet, TableData } from '@millrace/core';
-import { insertSql, unskippedRows, type Incoming } from '@millrace/connector/sql/incoming';
-import type { Scratch } from '@millrace/connector/sql/scratch';
+import { insertSql, unskippedRows, type IncomingRows } from '@millrace/connector/sql/incoming';
+import type { ScratchTables } from '@millrace/connector/sql/scratch';
 import type { SqlDataset } from '@millrace/connector/sql/session';
 import type { Host } from './host.js';
 
 /** For a database that runs the queries of a load itself. */
-export class PieceIncoming implements Incoming {
+export class PieceIncoming implements IncomingRows {
   private readonly kept = new Map<TableData, string>();
 
   constructor(
     private readonly dataset: SqlDataset,
-    private readonly scratch: Scratch,
+    private readonly scratch: ScratchTables,
     private readonly host: Pick<Host, 'dropCache'>,
   ) {}
 
@@ -31,7 +31,11 @@ export class PieceIncoming implements Incoming {
   async insert(table: TableData, skipped?: string, constants?: Readonly<Record<string, string>>): Promise<void> {
     const batches = await this.batchesOf(table);
     // If a transaction's first insert into a table is empty, DuckDB 2.0 hides the rows of a later one that fills a row group.
-    while (batches.length > 1 && !(await this.hasRows(unskippedRows(table, batches[0]!, skipped)))) batches.shift();
+    while (
+      batches.length > 1 &&
+      !(await this.hasRows(unskippedRows(this.dataset.dialect, table, batches[0]!, skipped)))
+    )
+      batches.shift();
     for (const [index, rows] of batches.entries()) {
       if (index > 0) await this.host.dropCache();
       await this.dataset.run(insertSql(this.dataset, table, rows, skipped, constants));

@@ -1,16 +1,16 @@
 // Values on their way into JSONL and CSV, and back. What JSON has no exact form for is written as text.
 import { duckDBType, quoteName, quotePath, quoteText } from '@millrace/columnar';
 import type { ExportFormat } from '@millrace/connector';
-import type { Definition } from '@millrace/connector/sql/columns';
+import type { ColumnDefinition } from '@millrace/connector/sql/columns';
 
 export const FORMATS: readonly ExportFormat[] = ['parquet', 'jsonl', 'csv'];
 
 /** What DuckDB's readers allow by default. */
 const LEAST_LINE_BYTES = 2 ** 21;
 
-export const sqlTypeOf = (type: Definition[1]): string => (type === 'uuid' ? 'UUID' : duckDBType(type));
+export const sqlTypeOf = (type: ColumnDefinition[1]): string => (type === 'uuid' ? 'UUID' : duckDBType(type));
 
-function writtenSql([name, type]: Definition, format: ExportFormat): string {
+function writtenSql([name, type]: ColumnDefinition, format: ExportFormat): string {
   const column = quoteName(name);
   const text = `CAST(${column} AS VARCHAR)`;
   const notFinite = `CASE WHEN isnan(${column}) THEN 'NaN' WHEN ${column} > 0 THEN 'Infinity' WHEN ${column} < 0 THEN '-Infinity' END`;
@@ -34,7 +34,7 @@ function writtenSql([name, type]: Definition, format: ExportFormat): string {
 }
 
 /** The SELECT list that gives a file's columns. */
-export function writtenColumns(columns: readonly Definition[], format: ExportFormat): string {
+export function writtenColumns(columns: readonly ColumnDefinition[], format: ExportFormat): string {
   return format === 'parquet'
     ? '*'
     : columns.map((column) => `${writtenSql(column, format)} AS ${quoteName(column[0])}`).join(', ');
@@ -43,7 +43,7 @@ export function writtenColumns(columns: readonly Definition[], format: ExportFor
 /** For a FROM clause over files that have just these columns. No line of them is longer than `lineBytes`. */
 export function readFilesSql(
   paths: readonly string[],
-  columns: readonly Definition[],
+  columns: readonly ColumnDefinition[],
   format: ExportFormat,
   lineBytes: number,
 ): string {
@@ -58,7 +58,7 @@ export function readFilesSql(
 }
 
 /** A column of `readFilesSql`, in the type that it was written from. */
-export function readValueSql([name, type]: Definition, format: ExportFormat): string {
+export function readValueSql([name, type]: ColumnDefinition, format: ExportFormat): string {
   const isEncoded = format !== 'parquet' && type !== 'uuid' && type.type === 'binary';
   return isEncoded ? `from_base64(${quoteName(name)})` : `CAST(${quoteName(name)} AS ${sqlTypeOf(type)})`;
 }

@@ -1,8 +1,8 @@
 import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { exportFiles, type CommitAttempt, type ExportFormat } from '@millrace/connector';
-import { loadedColumns, type Definition } from '@millrace/connector/sql/columns';
-import { foreignTable } from '@millrace/connector/sql/ddl';
+import { loadedColumns, type ColumnDefinition } from '@millrace/connector/sql/columns';
+import { foreignTableError } from '@millrace/connector/sql/ddl';
 import { upload } from '@millrace/connector/stepwise/stores';
 import { writtenColumns } from './formats.js';
 import { dataFileName, partitionFolder, type Place } from './layout.js';
@@ -16,7 +16,7 @@ const MOST_PATH_BYTES = 1024;
 export interface TableChange {
   readonly name: string;
   readonly replaces: boolean;
-  readonly columns: readonly Definition[];
+  readonly columns: readonly ColumnDefinition[];
   readonly format: ExportFormat;
   readonly lineBytes: number;
   readonly files: readonly (readonly [partitionFolder: string, rows: number, bytes: number])[];
@@ -25,7 +25,7 @@ export interface TableChange {
 async function checkIsOurs(place: Place, write: Write, { name }: TableData): Promise<void> {
   // Reading the version refuses one that a later Millrace wrote.
   if (!write.schema || write.previous?.tables.some((table) => table.name === name)) await latestVersion(place, name);
-  else for await (const _ of place.store.filesIn(place.layout.table(name))) throw foreignTable(name);
+  else for await (const _ of place.store.filesIn(place.layout.table(name))) throw foreignTableError(name);
 }
 
 /** Files get their paths only once the load is recorded, when a refusal would hold up the dataset for good. */
@@ -53,7 +53,7 @@ export async function prepareTable(
   if (rowCount === 0 && !write.truncate && isDeepStrictEqual(previous?.columns, table.columns)) return undefined;
   await checkIsOurs(place, write, table);
   const started = performance.now();
-  const columns = loadedColumns(table).map(([column, type]): Definition => [
+  const columns = loadedColumns(table).map(([column, type]): ColumnDefinition => [
     column,
     type === 'uuid' ? type : { type: type.type, precision: type.precision, scale: type.scale },
   ]);

@@ -3,7 +3,7 @@ import { quoteName } from '@millrace/columnar';
 import { eachAtOnce, isLocal, stampOf } from '@millrace/storage';
 import { join } from 'node:path';
 import type { ExportFormat } from '@millrace/connector';
-import type { Definition } from '@millrace/connector/sql/columns';
+import type { ColumnDefinition } from '@millrace/connector/sql/columns';
 import { download, listFiles } from '@millrace/connector/stepwise/stores';
 import { readFilesSql, readValueSql, sqlTypeOf } from './formats.js';
 import { factsOfDataFile, type Place } from './layout.js';
@@ -18,7 +18,7 @@ interface Group {
   readonly paths: string[];
 }
 
-function definitionAt({ name, types }: StoredColumn, sequence: number): Definition | undefined {
+function definitionAt({ name, types }: StoredColumn, sequence: number): ColumnDefinition | undefined {
   const type = types.findLast(([since]) => since <= sequence)?.[1];
   return type && [name, type];
 }

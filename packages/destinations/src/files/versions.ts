@@ -2,7 +2,7 @@
 import { checkFormatVersion } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { isDeepStrictEqual } from 'node:util';
-import type { Definition } from '@millrace/connector/sql/columns';
+import type { ColumnDefinition } from '@millrace/connector/sql/columns';
 import { listFiles, readListedText } from '@millrace/connector/stepwise/stores';
 import { VERSIONS, type Place } from './layout.js';
 
@@ -12,7 +12,7 @@ export const FORMAT_VERSION = 1;
 export interface StoredColumn {
   readonly name: string;
   /** Oldest first, each with the sequence of the first files that have it. Earlier files than the first lack the column. */
-  readonly types: readonly (readonly [since: number, type: Definition[1]])[];
+  readonly types: readonly (readonly [since: number, type: ColumnDefinition[1]])[];
 }
 
 export interface TableVersion {
@@ -51,7 +51,7 @@ export const latestVersion = async (place: Place, table: string): Promise<TableV
 export function versionAfter(
   kept: TableVersion | undefined,
   name: string,
-  columns: readonly Definition[],
+  columns: readonly ColumnDefinition[],
   lineBytes: number,
   sequence: number,
 ): TableVersion {

@@ -32,7 +32,7 @@ export async function arrowOf(result: TextResult, settings: Settings): Promise<T
     (field, index) =>
       `${castSql(`c${index}`, field.dataTypeID === NUMERIC ? decimalType(result, index) : kindOf(field).type)} AS ${names[index]}`,
   );
-  const sql = `SELECT ${values.join(', ')} FROM (SELECT ${fields.map((_, index) => `${DUCKDB_DIALECT.itemsOf(`$${index + 1}`)} AS c${index}`).join(', ')})`;
+  const sql = `SELECT ${values.join(', ')} FROM (SELECT ${fields.map((_, index) => `${DUCKDB_DIALECT.listItems(`$${index + 1}`)} AS c${index}`).join(', ')})`;
   const lease = await leaseEmbedded(settings);
   try {
     const tables: Table[] = [];

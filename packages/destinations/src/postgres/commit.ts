@@ -1,8 +1,8 @@
 import type { Load, Settings, Write } from '@millrace/core';
-import { SentIncoming } from '@millrace/connector/sql/incoming';
+import { UploadedRows } from '@millrace/connector/sql/incoming';
 import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import { checkSchemas, type RecordTables } from '@millrace/connector/sql/records';
-import { applyWrite, type Writing } from '@millrace/connector/sql/write';
+import { applyWrite, type WriteContext } from '@millrace/connector/sql/write';
 import { sendByCopy } from './copy.js';
 import type { Dataset } from './dataset.js';
 import { failureTo } from './errors.js';
@@ -29,7 +29,7 @@ function needsHashJoins(each: Write): boolean {
   return hasNullableKey || tablesAndKeySets(each).some(({ rowCount }) => rowCount > MOST_LOOKUPS);
 }
 
-async function write(each: Write, writing: Writing): Promise<void> {
+async function write(each: Write, writing: WriteContext): Promise<void> {
   const { dataset } = writing;
   try {
     if (needsHashJoins(each)) await dataset.run('SET LOCAL enable_nestloop = off');
@@ -51,12 +51,12 @@ async function publish(load: Load, { dataset, records, staging }: Link, reader: 
   checkSchemas(load.writes, await records.schemas());
   const existing = await dataset.tableNames();
   const send = sendByCopy(dataset.connection, reader);
-  const writing: Writing = {
+  const writing: WriteContext = {
     dataset,
     existing,
     load,
     now: new Date(),
-    openIncoming: (scratch) => new SentIncoming(dataset, scratch, send),
+    openIncoming: (scratch) => new UploadedRows(dataset, scratch, send),
   };
   await records.create();
   for (const each of load.writes) await write(each, writing);
@@ -73,7 +73,7 @@ async function publish(load: Load, { dataset, records, staging }: Link, reader: 
  * load use their space. It does not shorten the file, which would lock readers out.
  */
 async function vacuum(dataset: Dataset, names: readonly string[]): Promise<void> {
-  const sql = `SELECT name FROM ${dataset.dialect.itemsOf('$1')} AS name WHERE pg_table_size(CAST(name AS regclass)) >= ${LEAST_VACUUMED_BYTES}`;
+  const sql = `SELECT name FROM ${dataset.dialect.listItems('$1')} AS name WHERE pg_table_size(CAST(name AS regclass)) >= ${LEAST_VACUUMED_BYTES}`;
   const large = await dataset.select<{ name: string }>(sql, [JSON.stringify(names.map((name) => dataset.table(name)))]);
   if (large.length > 0)
     await dataset.run(`VACUUM (SKIP_LOCKED, TRUNCATE false) ${large.map(({ name }) => name).join(', ')}`);

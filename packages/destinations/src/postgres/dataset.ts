@@ -3,7 +3,7 @@ import type { QueryParameter, StoredTable } from '@millrace/core';
 import { createHash } from 'node:crypto';
 import type { SqlDataset } from '@millrace/connector/sql/session';
 import type { Connection } from './connection.js';
-import { POSTGRES_DIALECT, typeOfPostgres } from './dialect.js';
+import { POSTGRES_DIALECT, parsePostgresType } from './dialect.js';
 import { rowsOf } from './values.js';
 
 const IN_SCHEMA = 'relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)';
@@ -57,7 +57,7 @@ export class Dataset implements SqlDataset {
 
   async describe(only?: readonly string[]): Promise<StoredTable[]> {
     // An array of the catalog's own type for names lets the server use its index.
-    const isWanted = only ? `relname = ANY (CAST(ARRAY(SELECT ${this.dialect.itemsOf('$2')}) AS name[]))` : 'true';
+    const isWanted = only ? `relname = ANY (CAST(ARRAY(SELECT ${this.dialect.listItems('$2')}) AS name[]))` : 'true';
     const parameters = only ? [this.name, JSON.stringify(only)] : [this.name];
     const columns = 'json_agg(json_build_array(attname, format_type(atttypid, atttypmod)) ORDER BY attnum)';
     const sql = `SELECT relname AS name, ${columns} AS columns FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
@@ -65,7 +65,7 @@ export class Dataset implements SqlDataset {
     const tables = await this.select<{ name: string; columns: [string, string][] }>(sql, parameters);
     return tables.map((table) => ({
       name: table.name,
-      columns: table.columns.map(([name, type]) => ({ name, ...typeOfPostgres(type) })),
+      columns: table.columns.map(([name, type]) => ({ name, ...parsePostgresType(type) })),
     }));
   }
 

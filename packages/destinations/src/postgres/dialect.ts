@@ -1,5 +1,5 @@
 import { DATA_TYPES, type ColumnType, type DataType } from '@millrace/core';
-import type { Dialect, Typed } from '@millrace/connector/sql/session';
+import { STANDARD_SQL, type SqlDialect, type SqlValue } from '@millrace/connector/sql/dialect';
 
 /** Postgres cuts a longer name short, and says so only in a notice. */
 export const MAX_NAME_BYTES = 63;
@@ -19,29 +19,30 @@ const TYPES: Readonly<Record<DataType, string>> = {
   json: 'json',
 };
 
-/** The reverse of the dialect's `typeOf`. Any other type, such as a UUID, counts as text. */
-export function typeOfPostgres(spelt: string): ColumnType {
+/** The reverse of the dialect's `typeName`. Any other type, such as a UUID, counts as text. */
+export function parsePostgresType(spelt: string): ColumnType {
   const [, precision, scale] = /^numeric\((\d+),(\d+)\)$/.exec(spelt) ?? [];
   if (precision) return { type: 'decimal', precision: Number(precision), scale: Number(scale) };
   return { type: DATA_TYPES.find((type) => type !== 'decimal' && TYPES[type] === spelt) ?? 'text' };
 }
 
-function contentOf([sql, type]: Typed): string {
-  // Zero has no sign in a sum.
+/** The value in a form whose text is the same whenever `scd2` takes two values for the same. */
+function normalize([sql, type]: SqlValue): string {
+  // Adding zero turns -0 into 0.
   if (type === 'double') return `${sql} + 0`;
   if (type !== 'json') return sql;
   // jsonb cannot hold U+0000, so U+0001 serves as an escape for it.
-  const escaped = String.raw`replace(replace(CAST(${sql} AS text), '\u0001', '\u0001\u0001'), '\u0000', '\u0001\u0002')`;
+  const doubled = String.raw`replace(CAST(${sql} AS text), '\u0001', '\u0001\u0001')`;
+  const escaped = String.raw`replace(${doubled}, '\u0000', '\u0001\u0002')`;
   return `jsonb_strip_nulls(CAST(${escaped} AS jsonb))`;
 }
 
-export const POSTGRES_DIALECT: Dialect = {
-  typeOf(type) {
+export const POSTGRES_DIALECT: SqlDialect = {
+  ...STANDARD_SQL,
+  typeName(type) {
     if (type === 'uuid') return type;
     return type.type === 'decimal' ? `numeric(${type.precision},${type.scale})` : TYPES[type.type];
   },
-  temporary: 'pg_temp',
-  fold: (name) => name,
   comparable([sql, type], isSorted) {
     if (type !== 'text' && type !== 'json') return sql;
     // A key keeps its collation, so that an index on it can be used.
@@ -51,11 +52,11 @@ export const POSTGRES_DIALECT: Dialect = {
   equalOrBothNull: (left, right) => `ARRAY[${left}] = ARRAY[${right}]`,
   // Several types have no max().
   first: (value, order) => `(array_agg(${value} ORDER BY ${value} ${order} NULLS LAST))[1]`,
-  hashOf: (values) => `sha256(convert_to(CAST(ROW(${values.map(contentOf).join(', ')}) AS text), 'UTF8'))`,
-  hashOfAll: (hash) => `sha256(string_agg(${hash}, '' ORDER BY ${hash}))`,
-  itemsOf: (list) => `json_array_elements_text(${list})`,
-  // Under an OR, a subquery is no join. One that outgrows work_mem is then run again for each row.
+  hash: (values) => `sha256(convert_to(CAST(ROW(${values.map(normalize).join(', ')}) AS text), 'UTF8'))`,
+  combineHashes: (hash) => `sha256(string_agg(${hash}, '' ORDER BY ${hash}))`,
+  // Under an OR, Postgres makes no join of a subquery, and runs one that outgrows work_mem again for each row.
   anyOf: (conditions) => [...conditions],
+  temporaryTable: (name) => `pg_temp.${name}`,
   // Autovacuum never sees a temporary table.
   analyze: (table) => `ANALYZE ${table}`,
 };

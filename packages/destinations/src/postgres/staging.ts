@@ -42,7 +42,7 @@ export class Staging {
   async keep(which: 'only' | 'others', loadIds: readonly string[]): Promise<void> {
     const { dataset, table } = this;
     if (!(await this.exists())) return;
-    const stays = `load_id ${which === 'only' ? 'IN' : 'NOT IN'} (SELECT ${dataset.dialect.itemsOf('$1')})`;
+    const stays = `load_id ${which === 'only' ? 'IN' : 'NOT IN'} (SELECT ${dataset.dialect.listItems('$1')})`;
     const parameters = [JSON.stringify(loadIds)];
     if ((await dataset.select(`SELECT 1 FROM ${table} WHERE ${stays} LIMIT 1`, parameters)).length === 0)
       await dataset.run(`DROP TABLE ${table}`);

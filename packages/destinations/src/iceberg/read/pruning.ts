@@ -1,6 +1,6 @@
 // Which stored files may hold a key, by their bounds and their buckets.
 import { quoteName } from '@millrace/columnar';
-import type { Session } from '@millrace/connector/sql/session';
+import type { SqlSession } from '@millrace/connector/sql/session';
 import { metricOf } from '../format/manifest-schemas.js';
 import type { Primitive, TableMetadata } from '../format/metadata.js';
 import { transformSql } from '../format/transforms.js';
@@ -12,7 +12,7 @@ const FILES_IN_A_QUERY = 5000;
 
 /** The numbers of the files whose bounds enclose no value of the field in `keys`. */
 async function outOfBounds(
-  session: Session,
+  session: SqlSession,
   stored: readonly StoredFile[],
   { id, name, type }: Primitive,
   keys: string,
@@ -38,7 +38,7 @@ async function outOfBounds(
 
 /** Bounds tell nothing here, since a bucket has values from all over. */
 async function inOtherBuckets(
-  session: Session,
+  session: SqlSession,
   metadata: TableMetadata,
   stored: readonly StoredFile[],
   { id, name, type }: Primitive,
@@ -58,7 +58,7 @@ async function inOtherBuckets(
   return numbers;
 }
 
-async function hasNull(session: Session, { name }: Primitive, keys: string): Promise<boolean> {
+async function hasNull(session: SqlSession, { name }: Primitive, keys: string): Promise<boolean> {
   return (await session.select(`SELECT 1 FROM ${keys} WHERE ${quoteName(name)} IS NULL LIMIT 1`)).length > 0;
 }
 
@@ -67,7 +67,7 @@ async function hasNull(session: Session, { name }: Primitive, keys: string): Pro
  * In the fields `nullable`, null agrees with null.
  */
 export async function filesThatMayMatch(
-  session: Session,
+  session: SqlSession,
   metadata: TableMetadata,
   stored: readonly StoredFile[],
   key: readonly Primitive[],

@@ -3,10 +3,11 @@ import { quoteName, quoteText } from '@millrace/columnar';
 import type { KeySet, TableData, Write } from '@millrace/core';
 import { join } from 'node:path';
 import { decideHistory } from '@millrace/connector/sql/history';
+import { STORED_ROW } from '@millrace/connector/sql/key-comparison';
 import { listKeySets, matchedColumns } from '@millrace/connector/sql/key-sets';
-import type { Sides } from '@millrace/connector/sql/matching';
+import type { WriteRows } from '@millrace/connector/sql/matching';
 import { decideMerge } from '@millrace/connector/sql/merge';
-import type { Scratch } from '@millrace/connector/sql/scratch';
+import type { ScratchTables } from '@millrace/connector/sql/scratch';
 import { metricOf } from '../format/manifest-schemas.js';
 import type { Primitive } from '../format/metadata.js';
 import { columnTypeOf } from '../format/types.js';
@@ -53,7 +54,7 @@ class Outline {
     write: Write,
     private readonly table: TableData,
     readonly change: Change,
-    private readonly scratch: Scratch,
+    private readonly scratch: ScratchTables,
   ) {
     this.isHistory = write.disposition === 'scd2';
     const keys = table.parent ? [] : [...new Set([...matchedColumns(write), ...write.hardDelete])];
@@ -126,7 +127,7 @@ class Outline {
   }
 }
 
-async function save(scratch: Scratch, { job }: Change, name: string, table: string): Promise<Saved | undefined> {
+async function save(scratch: ScratchTables, { job }: Change, name: string, table: string): Promise<Saved | undefined> {
   const path = join(job.folder, `${name}.parquet`);
   const [{ Count: count }] = (await scratch.session.select(
     `COPY (FROM ${table}) TO ${quoteText(path)} (FORMAT parquet)`,
@@ -137,7 +138,7 @@ async function save(scratch: Scratch, { job }: Change, name: string, table: stri
 /** The scratch table of each of the write's key sets. */
 type KeySetTables = (keySet: KeySet) => string;
 
-async function gatherKeySets(write: Write, root: Outline, scratch: Scratch): Promise<KeySetTables> {
+async function gatherKeySets(write: Write, root: Outline, scratch: ScratchTables): Promise<KeySetTables> {
   const tables = new Map<KeySet, string>();
   for (const keySet of listKeySets(write))
     tables.set(keySet, await gatherKeySet(scratch, keySet, root.change.layout.placed));
@@ -148,7 +149,7 @@ async function gatherKeySets(write: Write, root: Outline, scratch: Scratch): Pro
 async function rootFiles(
   write: Write,
   root: Outline,
-  scratch: Scratch,
+  scratch: ScratchTables,
   incoming: string,
   keySetTables: KeySetTables,
   statistics: readonly string[],
@@ -176,13 +177,13 @@ async function rootFiles(
 /** Deletes the root rows that meet the condition. */
 async function remove(
   root: Outline,
-  scratch: Scratch,
+  scratch: ScratchTables,
   files: readonly StoredFile[],
   stored: string,
   condition: string,
 ): Promise<[table: string, gone: Decision['gone']]> {
   const table = await scratch.keep(
-    `SELECT _mr_id, ${FILE}, ${POSITION} FROM ${stored} AS stored WHERE ${condition} ORDER BY ${FILE}`,
+    `SELECT _mr_id, ${FILE}, ${POSITION} FROM ${stored} AS ${STORED_ROW} WHERE ${condition} ORDER BY ${FILE}`,
   );
   const touched = await deleteRows(root.change, scratch.session, files, table);
   const saved = await save(scratch, root.change, 'gone', table);
@@ -192,7 +193,7 @@ async function remove(
 async function merge(
   write: Write,
   [root, ...nested]: readonly [Outline, ...Outline[]],
-  scratch: Scratch,
+  scratch: ScratchTables,
 ): Promise<Decision> {
   const incoming = await root.incoming();
   const keySetTables = await gatherKeySets(write, root, scratch);
@@ -212,7 +213,7 @@ async function merge(
 async function keepHistory(
   write: Write,
   outlines: readonly [Outline, ...Outline[]],
-  scratch: Scratch,
+  scratch: ScratchTables,
   now: Date,
 ): Promise<Decision> {
   const [root, ...nested] = outlines;
@@ -246,7 +247,7 @@ async function keepHistory(
       `INSERT INTO ${active} (_mr_valid_to) VALUES (make_timestamptz(${times.reduce((a, b) => (a > b ? a : b))}))`,
     );
 
-  const sides: Sides = {
+  const sides: WriteRows = {
     incoming: async (table) => fresh.get(table)!,
     keySet: async (keySet) => keySetTables(keySet),
     stored: (table) => stored.get(table)!,

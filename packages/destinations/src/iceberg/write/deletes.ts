@@ -2,7 +2,7 @@
 import { quotePath, quoteText } from '@millrace/columnar';
 import { mkdtemp, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Session } from '@millrace/connector/sql/session';
+import type { SqlSession } from '@millrace/connector/sql/session';
 import { upload } from '@millrace/connector/stepwise/stores';
 import { CONTENT, DELETE_IDS } from '../format/manifest-schemas.js';
 import { fetchDeletes, FILE, POSITION } from '../read/scan.js';
@@ -13,7 +13,7 @@ export const readLocal = (path: string): string => `read_parquet(${quotePath(pat
 
 async function deleteFrom(
   change: Change,
-  session: Session,
+  session: SqlSession,
   file: StoredFile,
   doomed: string,
   folder: string,
@@ -49,7 +49,7 @@ async function deleteFrom(
 /** `doomed` is a table with a `FILE` and a `POSITION`. Gives the files that lose rows. */
 export async function deleteRows(
   change: Change,
-  session: Session,
+  session: SqlSession,
   stored: readonly StoredFile[],
   doomed: string,
 ): Promise<StoredFile[]> {

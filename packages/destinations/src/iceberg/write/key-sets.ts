@@ -1,6 +1,6 @@
 import { quoteName } from '@millrace/columnar';
 import type { KeySet } from '@millrace/core';
-import type { Scratch } from '@millrace/connector/sql/scratch';
+import type { ScratchTables } from '@millrace/connector/sql/scratch';
 import { conversionOf, physicalType } from '../format/types.js';
 import { noRowsOf } from '../read/scan.js';
 import type { Placed } from './columns.js';
@@ -12,7 +12,7 @@ import { gather } from './matching.js';
  * Copies a key set to a scratch table, in the types of the root table's fields. A key that its field cannot hold is in no
  * stored row, so it is left out.
  */
-export function gatherKeySet(scratch: Scratch, { key, table }: KeySet, root: readonly Placed[]): Promise<string> {
+export function gatherKeySet(scratch: ScratchTables, { key, table }: KeySet, root: readonly Placed[]): Promise<string> {
   const columns = key.map((name) => {
     const { wanted, field } = placedAs(root, name);
     const column = quoteName(name);

@@ -2,8 +2,8 @@
 import { leaseEmbedded, quoteName } from '@millrace/columnar';
 import type { RowQuery } from '@millrace/core';
 import { DUCKDB_DIALECT, duckDBSession } from '@millrace/connector/sql/duckdb-dialect';
-import { Scratch } from '@millrace/connector/sql/scratch';
-import type { Typed } from '@millrace/connector/sql/session';
+import { ScratchTables } from '@millrace/connector/sql/scratch';
+import type { SqlValue } from '@millrace/connector/sql/dialect';
 import type { Primitive } from '../format/metadata.js';
 import { columnTypeOf } from '../format/types.js';
 import { filesThatMayMatch } from '../read/pruning.js';
@@ -15,11 +15,11 @@ import { deleteRows } from './deletes.js';
 /** It ends before any rows are exported, since each of the two may use all of DuckDB's memory. */
 export async function withScratch<Result>(
   { settings, signal }: Job,
-  work: (scratch: Scratch) => Promise<Result>,
+  work: (scratch: ScratchTables) => Promise<Result>,
 ): Promise<Result> {
   const lease = await leaseEmbedded(settings, signal);
   try {
-    return await work(new Scratch(duckDBSession(lease.connection)));
+    return await work(new ScratchTables(duckDBSession(lease.connection)));
   } finally {
     lease.release();
   }
@@ -27,7 +27,7 @@ export async function withScratch<Result>(
 
 /** A table of what `select` takes from each piece. `empty` is a query with the pieces' columns and no rows. */
 export async function gather(
-  scratch: Scratch,
+  scratch: ScratchTables,
   pieces: AsyncIterable<RowQuery>,
   empty: string,
   select: (rows: string) => string,
@@ -40,9 +40,9 @@ export async function gather(
 /** The text comes first because DuckDB cannot hash the key that it makes of a few narrow values. */
 export const digestOf = (fields: readonly Primitive[]): string =>
   fields.length > 0
-    ? DUCKDB_DIALECT.hashOf([
+    ? DUCKDB_DIALECT.hash([
         ["''", 'text'],
-        ...fields.map((field): Typed => [quoteName(field.name), columnTypeOf(field).type]),
+        ...fields.map((field): SqlValue => [quoteName(field.name), columnTypeOf(field).type]),
       ])
     : '0';
 
@@ -56,7 +56,7 @@ export const rootIdSql = (deciding: readonly Primitive[]): string =>
  */
 export async function deleteByRoot(
   change: Change,
-  scratch: Scratch,
+  scratch: ScratchTables,
   ids: string,
   link: Primitive,
   deciding?: readonly Primitive[],

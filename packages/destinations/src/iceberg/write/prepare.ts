@@ -2,7 +2,7 @@
 import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
 import { eachAtOnce } from '@millrace/storage';
 import type { CommitAttempt, Exportable } from '@millrace/connector';
-import { rootIdOf } from '@millrace/connector/sql/columns';
+import { rootIdColumn } from '@millrace/connector/sql/columns';
 import type { Attempts } from '../attempts.js';
 import { checkVersion, isPrimitive, schemaOf, type Primitive } from '../format/metadata.js';
 import { JOURNAL_TABLE, type Namespace, type Table } from '../namespace.js';
@@ -49,7 +49,7 @@ const rulesFor = ({ truncate, partitionBy, clusterBy }: Write, { parent }: Table
 function newRows(table: TableData, { skipped, moment }: Decision): Exportable {
   const validity =
     moment && !table.parent ? `, ${moment} AS _mr_valid_from, CAST(NULL AS TIMESTAMPTZ) AS _mr_valid_to` : '';
-  const filter = skipped ? ` WHERE ${rootIdOf(table)} NOT IN (SELECT _mr_id FROM ${readLocal(skipped.path)})` : '';
+  const filter = skipped ? ` WHERE ${rootIdColumn(table)} NOT IN (SELECT _mr_id FROM ${readLocal(skipped.path)})` : '';
   return mapPieces(table, (query) => `SELECT *${validity} FROM (${query})${filter}`);
 }
 
@@ -113,7 +113,7 @@ export async function prepare(
       if (!gone || !goneFile || (moment && data.parent)) return undefined;
       return {
         file: goneFile,
-        link: rootIdOf(data),
+        link: rootIdColumn(data),
         ...(!data.parent && { deciding: gone.deciding.map(({ name }) => name) }),
       };
     };
