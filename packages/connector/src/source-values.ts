@@ -28,7 +28,8 @@ export function parseCursorValue(value: CursorValue): ParsedCursorValue {
   if (value instanceof Date) return parseCursorValue(value.toISOString());
   if (typeof value !== 'string') return { kind: 'number', text: String(value), value };
   const toMicroseconds = value.replace(/(\.\d{6})\d+/, '$1');
-  if (readTemporal(toMicroseconds)) return { kind: 'time', text: value, micros: temporalMicros() };
+  const time = readTemporal(toMicroseconds);
+  if (time) return { kind: 'time', text: value, micros: temporalMicros(time) };
   const numeral = NUMERAL.exec(value);
   if (numeral) return { kind: 'number', text: value, value: numeral.groups?.fraction ? Number(value) : BigInt(value) };
   return { kind: readSpelledTime(value) === undefined ? 'text' : 'otherTime', text: value };

@@ -2,97 +2,160 @@
 
 export type TemporalType = 'date' | 'datetime' | 'timestamp';
 
-/** What `readTemporal` last read. One reused object, because it is called for every time in every row. */
-export const temporal = { days: 0, micros: 0 };
+/** A date or time that was read from text. One with a zone is converted to UTC. */
+export interface Temporal {
+  readonly type: TemporalType;
+  /** Days since 1970-01-01, for the date as it was written. */
+  readonly days: number;
+  /** Microseconds since the start of that day. A zone's offset can make this negative, or longer than a day. */
+  readonly micros: number;
+}
 
 export const MICROS_PER_DAY = 86_400_000_000;
+/** Within this many days of 1970, a count of microseconds is exact as a `number`. */
+export const MAX_EXACT_DAYS = 100_000;
 
-/** The value of two digits, or a negative number. */
-function pair(text: string, at: number): number {
-  const tens = text.charCodeAt(at) - 48;
-  const ones = text.charCodeAt(at + 1) - 48;
+/** The bundler writes an enum's values in place, which matters for code that runs on every time in every row. */
+const enum TimeChar {
+  SPACE = 32,
+  PLUS = 43,
+  MINUS = 45,
+  POINT = 46,
+  ZERO = 48,
+  COLON = 58,
+  T = 84,
+  Z = 90,
+}
+
+/** The value of the two digits at `at`. It is far below zero if they are not digits, so that sums stay negative. */
+function readTwoDigits(text: string, at: number): number {
+  const tens = text.charCodeAt(at) - TimeChar.ZERO;
+  const ones = text.charCodeAt(at + 1) - TimeChar.ZERO;
   return tens >= 0 && tens <= 9 && ones >= 0 && ones <= 9 ? tens * 10 + ones : -10_000;
 }
 
 const DAYS_BEFORE_MONTH = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
+/** The number of 1970-01-01, where 0001-01-01 is day 1. */
+const EPOCH_DAY = 719_163;
 
-function readDay(text: string): boolean {
-  const century = pair(text, 0);
-  const year = century * 100 + pair(text, 2);
-  const month = pair(text, 5);
-  const day = pair(text, 8);
-  if (year < 1 || month < 1 || month > 12 || day < 1) return false;
-  const leap = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 1 : 0;
-  const dayOfYear = DAYS_BEFORE_MONTH[month - 1]! + (month > 2 ? leap : 0) + day;
-  if (dayOfYear > DAYS_BEFORE_MONTH[month]! + (month > 1 ? leap : 0)) return false;
-  const past = year - 1;
-  temporal.days = past * 365 + ((past / 4) | 0) - ((past / 100) | 0) + ((past / 400) | 0) + dayOfYear - 719_163;
-  return true;
+/** Reads `YYYY-MM-DD` at the start of a text, as days since 1970. */
+function readDays(text: string): number | undefined {
+  if (text.length < 10 || text.charCodeAt(4) !== TimeChar.MINUS || text.charCodeAt(7) !== TimeChar.MINUS)
+    return undefined;
+  const year = readTwoDigits(text, 0) * 100 + readTwoDigits(text, 2);
+  const month = readTwoDigits(text, 5);
+  const day = readTwoDigits(text, 8);
+  if (year < 1 || month < 1 || month > 12 || day < 1) return undefined;
+  const leapDay = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 1 : 0;
+  const dayOfYear = DAYS_BEFORE_MONTH[month - 1]! + (month > 2 ? leapDay : 0) + day;
+  const lastDayOfMonth = DAYS_BEFORE_MONTH[month]! + (month > 1 ? leapDay : 0);
+  if (dayOfYear > lastDayOfMonth) return undefined;
+  const pastYears = year - 1;
+  const pastLeapDays = ((pastYears / 4) | 0) - ((pastYears / 100) | 0) + ((pastYears / 400) | 0);
+  return pastYears * 365 + pastLeapDays + dayOfYear - EPOCH_DAY;
 }
 
-/** Reads `HH:MM[:SS[.ffffff]]` into `temporal.micros`. Gives the index after it, or -1. */
-function readClock(text: string, from: number): number {
-  const hour = pair(text, from);
-  const minute = pair(text, from + 3);
-  if (hour < 0 || hour > 23 || minute < 0 || minute > 59 || text.charCodeAt(from + 2) !== 58) return -1;
-  let micros = (hour * 60 + minute) * 60e6;
-  let at = from + 5;
-  if (at < text.length && text.charCodeAt(at) === 58) {
-    const second = pair(text, at + 1);
-    if (second < 0 || second > 59) return -1;
-    micros += second * 1e6;
-    at += 3;
-    if (at < text.length && text.charCodeAt(at) === 46) {
-      const first = ++at;
-      for (let weight = 100_000; at < text.length; at++, weight = (weight / 10) | 0) {
-        const digit = text.charCodeAt(at) - 48;
-        if (digit < 0 || digit > 9) break;
-        if (weight === 0 && digit > 0) return -1;
-        micros += digit * weight;
-      }
-      if (at === first) return -1;
-    }
+/** Reads `HH:MM` or `HH:MM:SS`, which must fill the text from `start` to `end`, as seconds since midnight. */
+function readSeconds(text: string, start: number, end: number): number | undefined {
+  const hasSeconds = end - start === 8 && text.charCodeAt(start + 5) === TimeChar.COLON;
+  if (!hasSeconds && end - start !== 5) return undefined;
+  const hour = readTwoDigits(text, start);
+  const minute = readTwoDigits(text, start + 3);
+  const second = hasSeconds ? readTwoDigits(text, start + 6) : 0;
+  if (hour < 0 || hour > 23 || minute < 0 || minute > 59 || second < 0 || second > 59) return undefined;
+  return text.charCodeAt(start + 2) === TimeChar.COLON ? (hour * 60 + minute) * 60 + second : undefined;
+}
+
+/** Reads `.ffffff` from `start` to `end`, as microseconds. Further digits must be zeros. */
+function readFraction(text: string, start: number, end: number): number | undefined {
+  if (text.charCodeAt(start) !== TimeChar.POINT || end - start < 2) return undefined;
+  let micros = 0;
+  for (let at = start + 1, weight = 100_000; at < end; at++, weight = (weight / 10) | 0) {
+    const digit = text.charCodeAt(at) - TimeChar.ZERO;
+    if (digit < 0 || digit > 9 || (weight === 0 && digit > 0)) return undefined;
+    micros += digit * weight;
   }
-  temporal.micros = micros;
-  return at;
+  return micros;
 }
 
-function readZone(text: string, at: number): boolean {
-  const sign = text.charCodeAt(at);
-  const rest = text.length - at - 1;
-  if (sign === 90) return rest === 0;
-  if (sign !== 43 && sign !== 45) return false;
-  const hours = pair(text, at + 1);
-  const minutes =
-    rest === 2 ? 0 : rest === 4 || (rest === 5 && text.charCodeAt(at + 3) === 58) ? pair(text, text.length - 2) : -1;
-  if (hours < 0 || hours > 23 || minutes < 0 || minutes > 59) return false;
-  temporal.micros -= (44 - sign) * (hours * 60 + minutes) * 60e6;
-  return true;
+const isSign = (code: number): boolean => code === TimeChar.PLUS || code === TimeChar.MINUS;
+
+/** Where the zone of a date and time starts, or the text's length if it has none. */
+function findZone(text: string): number {
+  const { length } = text;
+  if (text.charCodeAt(length - 1) === TimeChar.Z) return length - 1;
+  if (isSign(text.charCodeAt(length - '+HH:MM'.length))) return length - '+HH:MM'.length;
+  if (isSign(text.charCodeAt(length - '+HHMM'.length))) return length - '+HHMM'.length;
+  if (isSign(text.charCodeAt(length - '+HH'.length))) return length - '+HH'.length;
+  return length;
+}
+
+/** Reads `+HH`, `+HHMM` or `+HH:MM` at the end of a text, as seconds ahead of UTC. */
+function readZoneOffset(text: string, start: number): number | undefined {
+  const length = text.length - start;
+  if (length === '+HH:MM'.length && text.charCodeAt(start + 3) !== TimeChar.COLON) return undefined;
+  const hours = readTwoDigits(text, start + 1);
+  const minutes = length === '+HH'.length ? 0 : readTwoDigits(text, text.length - 2);
+  if (hours < 0 || hours > 23 || minutes < 0 || minutes > 59) return undefined;
+  const seconds = (hours * 60 + minutes) * 60;
+  return text.charCodeAt(start) === TimeChar.PLUS ? seconds : 0 - seconds;
+}
+
+/** Reads all that follows the date, as microseconds since the start of that day in UTC. */
+function readMicrosOfDay(text: string, zoneStart: number): number | undefined {
+  const separator = text.charCodeAt(10);
+  if (separator !== TimeChar.T && separator !== TimeChar.SPACE) return undefined;
+  const secondsEnd = Math.min(zoneStart, 19);
+  const seconds = readSeconds(text, 11, secondsEnd);
+  const fraction = secondsEnd < zoneStart ? readFraction(text, secondsEnd, zoneStart) : 0;
+  const offset = zoneStart < text.length - 1 ? readZoneOffset(text, zoneStart) : 0;
+  if (seconds === undefined || fraction === undefined || offset === undefined) return undefined;
+  return (seconds - offset) * 1e6 + fraction;
 }
 
 /**
- * Tells which kind of time a string is, and leaves its value in `temporal`. The form is `YYYY-MM-DD`, then
- * optionally `T` or a space and `HH:MM[:SS[.ffffff]]`, then optionally `Z`, `+HH`, `+HHMM` or `+HH:MM`.
+ * Reads an ISO 8601 date or time. The form is `YYYY-MM-DD`, then optionally `T` or a space and
+ * `HH:MM[:SS[.ffffff]]`, then optionally `Z`, `+HH`, `+HHMM` or `+HH:MM`.
  */
-export function readTemporal(text: string): TemporalType | undefined {
-  if (text.length < 10 || text.charCodeAt(4) !== 45 || text.charCodeAt(7) !== 45 || !readDay(text)) return undefined;
-  temporal.micros = 0;
-  if (text.length === 10) return 'date';
-  const separator = text.charCodeAt(10);
-  const end = separator === 84 || separator === 32 ? readClock(text, 11) : -1;
-  if (end < 0) return undefined;
-  if (end === text.length) return 'datetime';
-  return readZone(text, end) ? 'timestamp' : undefined;
+export function readTemporal(text: string): Temporal | undefined {
+  const days = readDays(text);
+  if (days === undefined) return undefined;
+  if (text.length === 10) return { type: 'date', days, micros: 0 };
+  const zoneStart = findZone(text);
+  const micros = readMicrosOfDay(text, zoneStart);
+  if (micros === undefined) return undefined;
+  return { type: zoneStart < text.length ? 'timestamp' : 'datetime', days, micros };
 }
 
-/** Microseconds since midnight. */
+/** Reads exactly `YYYY-MM-DD`, as days since 1970. Unlike `readTemporal`, it makes no object. */
+export function readEpochDays(text: string): number | undefined {
+  return text.length === 10 ? readDays(text) : undefined;
+}
+
+/**
+ * Reads a time of one type as microseconds since 1970. Unlike `readTemporal`, it makes no object. It gives `undefined`
+ * for any other text, and for a time so far from 1970 that a `number` cannot hold it exactly.
+ */
+export function readEpochMicros(text: string, type: 'timestamp' | 'datetime'): number | undefined {
+  const days = text.length > 10 ? readDays(text) : undefined;
+  if (days === undefined || Math.abs(days) >= MAX_EXACT_DAYS) return undefined;
+  const zoneStart = findZone(text);
+  const hasZone = zoneStart < text.length;
+  const micros = hasZone === (type === 'timestamp') ? readMicrosOfDay(text, zoneStart) : undefined;
+  return micros === undefined ? undefined : days * MICROS_PER_DAY + micros;
+}
+
+/** Reads `HH:MM[:SS[.ffffff]]` as microseconds since midnight. */
 export function parseTime(text: string): number | undefined {
-  return readClock(text, 0) === text.length ? temporal.micros : undefined;
+  const secondsEnd = Math.min(text.length, 8);
+  const seconds = readSeconds(text, 0, secondsEnd);
+  const fraction = secondsEnd < text.length ? readFraction(text, secondsEnd, text.length) : 0;
+  return seconds === undefined || fraction === undefined ? undefined : seconds * 1e6 + fraction;
 }
 
-/** Microseconds since 1970 of what `readTemporal` last read. */
-export function temporalMicros(): bigint {
-  return BigInt(temporal.days) * BigInt(MICROS_PER_DAY) + BigInt(temporal.micros);
+/** Microseconds since 1970. */
+export function temporalMicros({ days, micros }: Temporal): bigint {
+  return BigInt(days) * BigInt(MICROS_PER_DAY) + BigInt(micros);
 }
 
 const DAYS_PER_400_YEARS = 146_097;
@@ -103,8 +166,9 @@ export function formatDate(days: number): string {
   const cycles = Math.floor(days / DAYS_PER_400_YEARS);
   const text = new Date((days - cycles * DAYS_PER_400_YEARS) * 86_400_000).toISOString();
   const year = Number(text.slice(0, 4)) + cycles * 400;
-  const sign = year < 0 ? '-' : year > 9999 ? '+' : '';
-  return `${sign}${String(Math.abs(year)).padStart(sign ? 6 : 4, '0')}${text.slice(4, 10)}`;
+  const monthAndDay = text.slice(4, 10);
+  if (year >= 0 && year <= 9999) return String(year).padStart(4, '0') + monthAndDay;
+  return (year < 0 ? '-' : '+') + String(Math.abs(year)).padStart(6, '0') + monthAndDay;
 }
 
 /** `HH:MM:SS`, with three, six or nine more digits when the value needs them. */
@@ -113,12 +177,14 @@ export function formatTime(micros: number, nanos: number = 0): string {
   const fraction = String((micros % 1e6) * 1000 + nanos)
     .padStart(9, '0')
     .replace(/(?:000)+$/, '');
-  return `${two(micros / 3600e6)}:${two((micros / 60e6) % 60)}:${two((micros / 1e6) % 60)}${fraction && `.${fraction}`}`;
+  const clock = `${two(micros / 3600e6)}:${two((micros / 60e6) % 60)}:${two((micros / 1e6) % 60)}`;
+  return fraction ? `${clock}.${fraction}` : clock;
 }
 
 /** A time as user code sees it: `2025-03-09T08:15:00Z` for an instant, and without the `Z` for a `datetime`. */
 export function formatMoment(micros: bigint, type: 'timestamp' | 'datetime', nanos: number = 0): string {
   const perDay = BigInt(MICROS_PER_DAY);
   const inDay = ((micros % perDay) + perDay) % perDay;
-  return `${formatDate(Number((micros - inDay) / perDay))}T${formatTime(Number(inDay), nanos)}${type === 'timestamp' ? 'Z' : ''}`;
+  const date = formatDate(Number((micros - inDay) / perDay));
+  return `${date}T${formatTime(Number(inDay), nanos)}${type === 'timestamp' ? 'Z' : ''}`;
 }

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { formatDecimal, parseDecimal } from './decimal.js';
 import { LongFraction, parseJson } from './json.js';
-import { formatMoment, readTemporal, temporalMicros } from './time.js';
+import { formatMoment, MAX_EXACT_DAYS, readEpochMicros, readTemporal, temporalMicros } from './time.js';
 
 test('times read as Date reads them, and print back', () => {
   fc.assert(
@@ -11,9 +11,13 @@ test('times read as Date reads them, and print back', () => {
       fc.constantFrom('Z', '+05:45', '-11:00'),
       (date, zone) => {
         const text = date.toISOString().replace('Z', zone);
-        expect(readTemporal(text)).toBe('timestamp');
-        expect(temporalMicros()).toBe(BigInt(Date.parse(text)) * 1000n);
-        expect(Date.parse(formatMoment(temporalMicros(), 'timestamp'))).toBe(Date.parse(text));
+        const time = readTemporal(text)!;
+        expect(time.type).toBe('timestamp');
+        expect(temporalMicros(time)).toBe(BigInt(Date.parse(text)) * 1000n);
+        const isExact = Math.abs(time.days) < MAX_EXACT_DAYS;
+        expect(readEpochMicros(text, 'timestamp')).toBe(isExact ? Date.parse(text) * 1000 : undefined);
+        expect(readEpochMicros(text, 'datetime')).toBeUndefined();
+        expect(Date.parse(formatMoment(temporalMicros(time), 'timestamp'))).toBe(Date.parse(text));
       },
     ),
     { seed: 1, numRuns: 2000 },

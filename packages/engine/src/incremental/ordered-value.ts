@@ -9,7 +9,7 @@ import {
   readTemporal,
   toInteger,
 } from '@millrace/core';
-import { lastMicros, MICROS_PER_UNIT } from '../normalize/values/convert.js';
+import { MICROS_PER_UNIT, toEpochMicros } from '../normalize/values/convert.js';
 
 /** As kept in state, and as user code sees it. */
 export type StoredCursorValue = string | number | bigint;
@@ -30,13 +30,13 @@ export function toOrderedValue(value: unknown): OrderedValue | undefined {
   if (value instanceof LongFraction) return toOrderedValue(Number(value.text));
   if (value instanceof Date) return toOrderedValue(value.toISOString());
   if (typeof value !== 'string') return undefined;
-  if (readTemporal(value) ?? readTemporal(value.replace(/(\.\d{6})\d+/, '$1')))
-    return { kind: 'time', key: lastMicros(), value };
+  const time = readTemporal(value) ?? readTemporal(value.replace(/(\.\d{6})\d+/, '$1'));
+  if (time) return { kind: 'time', key: toEpochMicros(time), value };
   // As text, "10" would sort before "9", and its row would be skipped.
   const numeral = NUMERAL.exec(value);
   if (numeral) return { kind: 'number', key: numeral[1] ? Number(value) : BigInt(value), value };
-  const iso = readSpelledTime(value);
-  return iso && readTemporal(iso) ? { kind: 'time', key: lastMicros(), value } : { kind: 'text', key: value, value };
+  const spelledTime = readTemporal(readSpelledTime(value) ?? '');
+  return spelledTime ? { kind: 'time', key: toEpochMicros(spelledTime), value } : { kind: 'text', key: value, value };
 }
 
 /** The same for all the spellings of one value. */
@@ -69,7 +69,7 @@ function moveTime({ key, value }: OrderedValue, milliseconds: number): StoredCur
   const micros = BigInt(key) + BigInt(milliseconds) * 1000n;
   // A source that gives HTTP's spelling most likely takes it too.
   if ((value as string).endsWith(' GMT')) return new Date(Number(micros / 1000n)).toUTCString();
-  const type = readTemporal(value as string) ?? 'timestamp';
+  const type = readTemporal(value as string)?.type ?? 'timestamp';
   if (type !== 'date') return formatMoment(micros, type);
   return formatDate((milliseconds < 0 ? Math.floor : Math.ceil)(Number(micros) / 86_400e6));
 }

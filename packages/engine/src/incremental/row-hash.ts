@@ -1,6 +1,6 @@
 import { LongFraction, readTemporal } from '@millrace/core';
 import { createHash } from 'node:crypto';
-import { lastMicros } from '../normalize/values/convert.js';
+import { toEpochMicros } from '../normalize/values/convert.js';
 import { isFields, isNull, toPlainValue, Unloadable } from '../normalize/values/plain-values.js';
 
 /** Key order, nulls and whether a number came as text make no difference, since they make none to the tables. */
@@ -34,7 +34,8 @@ export function keyText(values: readonly unknown[]): string {
   return canonicalText(
     values.map((value) => {
       const text = value instanceof Date ? value.toISOString() : value;
-      return typeof text === 'string' && readTemporal(text) ? { time: lastMicros() } : value;
+      const time = typeof text === 'string' ? readTemporal(text) : undefined;
+      return time ? { time: toEpochMicros(time) } : value;
     }),
   );
 }

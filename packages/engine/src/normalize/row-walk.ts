@@ -1,8 +1,9 @@
 import {
   describeType,
   formatBytes,
-  readTemporal,
-  temporal,
+  MICROS_PER_DAY,
+  readEpochDays,
+  readEpochMicros,
   type ColumnType,
   type SourceField,
   type SourceType,
@@ -10,7 +11,6 @@ import {
 import {
   convert,
   keepsType,
-  lastMicros,
   truncateToMicros,
   typeOfValue,
   type CellValue,
@@ -241,8 +241,15 @@ export class RowWalk {
         this.bufferedBytes += bytes;
         return bytes >= 0;
       }
-      if (readTemporal(value) !== kind || !this.limits.isWellInside(temporal.days)) return false;
-      column.store(row, kind === 'date' ? temporal.days : lastMicros());
+      if (kind === 'date') {
+        const days = readEpochDays(value);
+        if (days === undefined || !this.limits.isWellInside(days)) return false;
+        buffer.setInt32(row, days);
+      } else {
+        const micros = kind === 'timestamp' || kind === 'datetime' ? readEpochMicros(value, kind) : undefined;
+        if (micros === undefined || !this.limits.isWellInside(micros / MICROS_PER_DAY)) return false;
+        buffer.setInteger(row, micros);
+      }
     } else if (typeof value === 'boolean' && kind === 'bool') {
       buffer.setBool(row, value);
     } else {

@@ -20,7 +20,7 @@ const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
 function isoReading(type: TemporalType): Reading {
   return {
     type: { type },
-    admits: (value) => readTemporal(value) === type,
+    admits: (value) => readTemporal(value)?.type === type,
     fitsSql: (cell) => `(${hasTemporalFormSql(type, cell)} AND ${castTemporalSql(type, cell)} IS NOT NULL)`,
     plainSql: (cell) => cell,
     castSql: (cell) => castTemporalSql(type, cell),

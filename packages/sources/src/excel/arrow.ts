@@ -3,7 +3,6 @@ import {
   parseDecimal,
   parseTime,
   readTemporal,
-  temporal,
   temporalMicros,
   type ArrowPage,
   type ColumnType,
@@ -22,8 +21,11 @@ function store(buffer: ColumnBuffer, row: number, value: string): void {
   else if (type === 'bigint') buffer.setLong(row, BigInt(value));
   else if (type === 'decimal') buffer.setLong(row, parseDecimal(value, precision!, scale!)!);
   else if (type === 'time') buffer.setInteger(row, parseTime(value)!);
-  else if (readTemporal(value) === 'date') buffer.setInt32(row, temporal.days);
-  else buffer.setLong(row, temporalMicros());
+  else {
+    const time = readTemporal(value);
+    if (time?.type === 'date') buffer.setInt32(row, time.days);
+    else if (time) buffer.setLong(row, temporalMicros(time));
+  }
 }
 
 function dataOf(arrow: Arrow, type: ColumnType, values: readonly unknown[]): Data {

@@ -1,12 +1,4 @@
-import {
-  formatDate,
-  formatTime,
-  LongFraction,
-  MICROS_PER_DAY,
-  parseTime,
-  readTemporal,
-  temporal,
-} from '@millrace/core';
+import { formatDate, formatTime, LongFraction, MICROS_PER_DAY, parseTime, readTemporal } from '@millrace/core';
 import type { Format } from './formats.js';
 
 /**
@@ -116,7 +108,7 @@ export function isoCell(column: number, written: string, format: Format): Cell {
   const text = written.replace(/(?<=\.\d{6})\d+/, '');
   const clock = parseTime(text.replace(/^T/, ''));
   if (clock !== undefined) return { column, kind: 'time', text: formatTime(clock) };
-  const kind = readTemporal(text);
-  if (kind === undefined || kind === 'timestamp') return { column, kind: kind ?? 'text', text };
-  return momentCell(column, temporal.days, temporal.micros, kind === 'date' && format !== 'datetime' ? 'date' : format);
+  const time = readTemporal(text);
+  if (!time || time.type === 'timestamp') return { column, kind: time?.type ?? 'text', text };
+  return momentCell(column, time.days, time.micros, time.type === 'date' && format !== 'datetime' ? 'date' : format);
 }

@@ -6,7 +6,6 @@ import {
   PipelineError,
   readTemporal,
   spellingMarks,
-  temporal,
   temporalMicros,
   toInteger,
   type ColumnType,
@@ -162,12 +161,15 @@ export function valueOf(cell: Cell, type: ColumnType | undefined): unknown {
       if (digits !== undefined) return type.scale === 0 ? toInteger(digits) : formatDecimal(digits, type.scale!);
       break;
     }
-    case 'datetime':
-      if (kind !== 'datetime' && readTemporal(text)?.startsWith('date'))
-        return formatMoment(temporalMicros(), 'datetime');
+    case 'datetime': {
+      const time = kind === 'datetime' ? undefined : readTemporal(text);
+      if (time && time.type !== 'timestamp') return formatMoment(temporalMicros(time), 'datetime');
       break;
-    case 'date':
-      if (readTemporal(text) === 'datetime' && temporal.micros === 0) return text.slice(0, 10);
+    }
+    case 'date': {
+      const time = readTemporal(text);
+      if (time?.type === 'datetime' && time.micros === 0) return text.slice(0, 10);
+    }
   }
   return isNumber ? Number(text) : kind === 'long' ? BigInt(text) : kind === 'bool' ? text === 'true' : text;
 }

@@ -37,7 +37,7 @@ export class Profile {
         ? kind
         : isNumeral(text)
           ? 'numeral'
-          : (readTemporal(text) ?? (SPELT_DATE.test(text) ? 'spelt date' : 'text'));
+          : (readTemporal(text)?.type ?? (SPELT_DATE.test(text) ? 'spelt date' : 'text'));
     // A copy, since a slice would keep alive the whole piece of XML that it was cut from.
     const example = (): Example => ({ text: Buffer.from(text.slice(0, 60)).toString(), position: locate(cell) });
     if (!this.examples.has(trait)) this.examples.set(trait, example());

@@ -3,7 +3,6 @@ import {
   LongFraction,
   MAX_PRECISION,
   readTemporal,
-  temporal,
   temporalMicros,
   type ArrowPage,
   type RowsPage,
@@ -28,8 +27,11 @@ function offsetsOf<Value>(values: readonly (Value | null)[], lengthOf: (value: V
 }
 
 const integerOf = (value: unknown): bigint => BigInt((value as number | bigint | null) ?? 0);
-const daysOf = (value: unknown): number => (typeof value === 'string' && readTemporal(value) ? temporal.days : 0);
-const microsOf = (value: unknown): bigint => (typeof value === 'string' && readTemporal(value) ? temporalMicros() : 0n);
+const daysOf = (value: unknown): number => (typeof value === 'string' ? (readTemporal(value)?.days ?? 0) : 0);
+function microsOf(value: unknown): bigint {
+  const time = typeof value === 'string' ? readTemporal(value) : undefined;
+  return time ? temporalMicros(time) : 0n;
+}
 
 /** `values` all fit the shape, or are null. */
 function dataOf(arrow: Arrow, shape: Shape, values: readonly unknown[]): Data {

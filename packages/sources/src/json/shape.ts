@@ -29,7 +29,7 @@ const wordsFor = (kind: Kind): string =>
   NUMBERS.includes(kind) ? 'numbers' : STRINGS.includes(kind) ? 'strings' : kind === 'bool' ? 'booleans' : `${kind}s`;
 
 function kindOf(value: unknown): Kind {
-  if (typeof value === 'string') return readTemporal(value) ?? 'text';
+  if (typeof value === 'string') return readTemporal(value)?.type ?? 'text';
   if (typeof value === 'number') return Number.isSafeInteger(value) ? 'integer' : 'fraction';
   if (typeof value === 'bigint') return BigInt.asIntN(64, value) === value ? 'integer' : 'long integer';
   return typeof value === 'boolean' ? 'bool' : Array.isArray(value) ? 'list' : 'object';

@@ -23,7 +23,8 @@ export const isSpelledTime = (value: unknown): boolean =>
 export function boundOf(value: CursorValue): Bound {
   if (value instanceof Date) return boundOf(value.toISOString());
   if (typeof value !== 'string') return { kind: 'number', value, text: String(value) };
-  if (readTemporal(value.replace(/(\.\d{6})\d+/, '$1'))) return { kind: 'time', micros: temporalMicros(), text: value };
+  const time = readTemporal(value.replace(/(\.\d{6})\d+/, '$1'));
+  if (time) return { kind: 'time', micros: temporalMicros(time), text: value };
   const numeral = /^-?\d+(\.\d+)?$/.exec(value);
   return numeral
     ? { kind: 'number', value: numeral[1] ? Number(value) : BigInt(value), text: value }

@@ -2,16 +2,17 @@
 import {
   DEFAULT_SCALE,
   LongFraction,
+  MAX_EXACT_DAYS,
   MAX_PRECISION,
   MICROS_PER_DAY,
   parseDecimal,
   parseTime,
   readTemporal,
-  temporal,
   temporalMicros,
   toInteger,
   type ColumnType,
   type DataType,
+  type Temporal,
 } from '@millrace/core';
 import type { ColumnDeclaration } from '../schema/declarations.js';
 
@@ -37,7 +38,7 @@ function typeOfLongFraction({ text }: LongFraction): ColumnType {
 
 /** The type that a value gives a new column. */
 export function typeOfValue(value: ScalarValue): ColumnType {
-  if (typeof value === 'string') return { type: readTemporal(value) ?? 'text' };
+  if (typeof value === 'string') return { type: readTemporal(value)?.type ?? 'text' };
   if (typeof value === 'number') return { type: Number.isSafeInteger(value) ? 'bigint' : 'double' };
   if (typeof value === 'boolean') return { type: 'bool' };
   if (typeof value === 'bigint')
@@ -105,9 +106,9 @@ function toDecimal(
   return isNumber ? parseDecimal(String(value), precision, scale) : undefined;
 }
 
-/** Microseconds of what `readTemporal` last read. */
-export function lastMicros(): number | bigint {
-  return Math.abs(temporal.days) < 100_000 ? temporal.days * MICROS_PER_DAY + temporal.micros : temporalMicros();
+/** Microseconds since 1970. They are a `number`, which is cheaper, for the centuries in which that is exact. */
+export function toEpochMicros(time: Temporal): number | bigint {
+  return Math.abs(time.days) < MAX_EXACT_DAYS ? time.days * MICROS_PER_DAY + time.micros : temporalMicros(time);
 }
 
 function toMoment(
@@ -116,10 +117,10 @@ function toMoment(
   declared: ColumnDeclaration | undefined,
 ): number | bigint | undefined {
   if (value instanceof Date) return type === 'timestamp' ? BigInt(value.getTime()) * 1000n : undefined;
-  if (typeof value === 'string') {
-    const found = readTemporal(value);
-    if (found)
-      return found === type || (found === 'date' && type === 'datetime' && declared?.type) ? lastMicros() : undefined;
+  const time = typeof value === 'string' ? readTemporal(value) : undefined;
+  if (time) {
+    const isDeclaredMidnight = time.type === 'date' && type === 'datetime' && declared?.type !== undefined;
+    return time.type === type || isDeclaredMidnight ? toEpochMicros(time) : undefined;
   }
   if (!declared?.unit) return undefined;
   const micros = toDecimal(value, {
@@ -141,8 +142,10 @@ export function truncateToMicros(value: ScalarValue, { type }: ColumnType): Cell
 function toDate(value: ScalarValue, isDeclared: boolean): number | undefined {
   if (value instanceof Date)
     return isDeclared && value.getTime() % 86_400_000 === 0 ? value.getTime() / 86_400_000 : undefined;
-  const found = typeof value === 'string' ? readTemporal(value) : undefined;
-  return found === 'date' || (found === 'datetime' && isDeclared && temporal.micros === 0) ? temporal.days : undefined;
+  const time = typeof value === 'string' ? readTemporal(value) : undefined;
+  if (!time) return undefined;
+  const isDeclaredMidnight = isDeclared && time.type === 'datetime' && time.micros === 0;
+  return time.type === 'date' || isDeclaredMidnight ? time.days : undefined;
 }
 
 /** The cell for a value of the type `from` in a column of the type `to`, or `undefined` if it would not survive. */

@@ -1,6 +1,6 @@
 // Which values of a `hardDelete` column delete their row. Destinations tell only the false forms from the rest, so
 // anything that is neither must not reach them.
-import { FALSE_MARKERS, readSpelledTime, readTemporal, temporal, type ResourceOptions } from '@millrace/core';
+import { FALSE_MARKERS, readSpelledTime, readTemporal, type ResourceOptions } from '@millrace/core';
 import { listDeclarations, type ColumnDeclaration } from '../schema/declarations.js';
 import { describeValue, isFields, isNull } from './plain-values.js';
 
@@ -11,8 +11,8 @@ const LAST_REAL_DAY = Date.UTC(9998, 11, 31) / 86_400_000;
 
 function isRealTime(text: string): boolean {
   const iso = text.replace(/(\.\d{6})\d+/, '$1');
-  if (!readTemporal(iso) && !readTemporal(readSpelledTime(text) ?? '')) return false;
-  return temporal.days > 0 && temporal.days <= LAST_REAL_DAY;
+  const time = readTemporal(iso) ?? readTemporal(readSpelledTime(text) ?? '');
+  return time !== undefined && time.days > 0 && time.days <= LAST_REAL_DAY;
 }
 
 export const markerDeclarations = (options: ResourceOptions): ColumnDeclaration[] =>

@@ -4,7 +4,6 @@ import {
   MAX_PRECISION,
   parseTime,
   readTemporal,
-  temporal,
   toInteger,
   type ColumnType,
   type ReadContext,
@@ -167,10 +166,11 @@ export function decoderOf(column: SqlColumn, context: ReadContext): Decode<Buffe
     case 'timestamp':
       return (bytes) => {
         const text = ascii(bytes);
-        if (readTemporal(text))
+        const time = readTemporal(text);
+        if (time)
           return type === 'date'
             ? text
-            : `${text.slice(0, 10)}T${formatTime(temporal.micros)}${type === 'timestamp' ? 'Z' : ''}`;
+            : `${text.slice(0, 10)}T${formatTime(time.micros)}${type === 'timestamp' ? 'Z' : ''}`;
         return unheldValue(text, column, context);
       };
     case 'json':
