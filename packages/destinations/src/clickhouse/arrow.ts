@@ -1,7 +1,7 @@
-// The server's own Arrow, with the types that DuckDB would give.
-import type { DataType, Table } from 'apache-arrow';
+// `queryArrow` passes on the server's own Arrow, corrected to the types that DuckDB would give.
+import type { DataType, Field, Table } from 'apache-arrow';
 import { nameSql } from './sql.js';
-import { columnTypeOf, parseType } from './types.js';
+import { toColumnType, parseType } from './types.js';
 
 export const ARROW_SETTINGS = {
   default_format: 'ArrowStream',
@@ -10,13 +10,19 @@ export const ARROW_SETTINGS = {
   output_format_arrow_low_cardinality_as_dictionary: 0,
 } as const;
 
-export interface ResultColumn {
+const JSON_METADATA = [
+  ['ARROW:extension:name', 'arrow.json'],
+  ['ARROW:extension:metadata', ''],
+] as const;
+
+/** A column of a result, as the server's DESCRIBE gives it. */
+export interface DescribedColumn {
   readonly name: string;
   readonly type: string;
 }
 
-/** For the types that the server would write as bare bytes or numbers. */
-function castOf({ name, type }: ResultColumn): string[] {
+/** Gives a cast if the server would write the column as bare bytes or numbers, and otherwise none. */
+function castForArrow({ name, type }: DescribedColumn): string[] {
   const { family } = parseType(type);
   const value = nameSql(name);
   if (/^(UUID|IPv[46]|Enum\d+)$/.test(family)) return [`toString(${value}) AS ${value}`];
@@ -24,36 +30,31 @@ function castOf({ name, type }: ResultColumn): string[] {
   return family === 'DateTime' ? [`toDateTime64(${value}, 6, 'UTC') AS ${value}`] : [];
 }
 
-export function arrowQueryOf(sql: string, columns: readonly ResultColumn[]): string {
-  const casts = columns.flatMap(castOf);
+export function castQueryForArrow(sql: string, columns: readonly DescribedColumn[]): string {
+  const casts = columns.flatMap(castForArrow);
   return casts.length > 0 ? `SELECT * REPLACE (${casts.join(', ')}) FROM (${sql})` : sql;
 }
 
-/** Gives marked columns their own types. Their buffers are the same. */
-export async function arrowTableOf(bytes: Uint8Array, columns: readonly ResultColumn[]): Promise<Table> {
+/** Gives `json`, `binary` and `datetime` columns their own Arrow types. Their buffers stay the same. */
+export async function readArrowTable(bytes: Uint8Array, columns: readonly DescribedColumn[]): Promise<Table> {
   const arrow = await import('apache-arrow');
-  const given = arrow.tableFromIPC(bytes);
-  const fields = given.schema.fields.map((field, index) => {
-    const { type } = columnTypeOf(parseType(columns[index]!.type));
-    if (type === 'json')
-      return field.clone({
-        metadata: new Map([
-          ['ARROW:extension:name', 'arrow.json'],
-          ['ARROW:extension:metadata', ''],
-        ]),
-      });
+  const received = arrow.tableFromIPC(bytes);
+
+  function retype(field: Field<DataType>, column: DescribedColumn): Field<DataType> {
+    const { type } = toColumnType(parseType(column.type));
+    if (type === 'json') return field.clone({ metadata: new Map(JSON_METADATA) });
     if (type === 'binary') return field.clone({ type: new arrow.Binary() });
-    return type === 'datetime' && arrow.DataType.isTimestamp(field.type)
-      ? field.clone({ type: new arrow.Timestamp(field.type.unit) })
-      : field;
-  });
+    if (type === 'datetime' && arrow.DataType.isTimestamp(field.type))
+      return field.clone({ type: new arrow.Timestamp(field.type.unit) });
+    return field;
+  }
+
+  const fields = received.schema.fields.map((field, index) => retype(field, columns[index]!));
   const schema = new arrow.Schema(fields);
-  const batches = given.batches.map(({ data }) => {
-    const children = data.children.map((child, index) => child.clone(fields[index]!.type as DataType));
-    return new arrow.RecordBatch(
-      schema,
-      arrow.makeData({ type: new arrow.Struct(fields), length: data.length, children }),
-    );
+  const batches = received.batches.map(({ data }) => {
+    const children = data.children.map((child, index) => child.clone(fields[index]!.type));
+    const struct = arrow.makeData({ type: new arrow.Struct(fields), length: data.length, children });
+    return new arrow.RecordBatch(schema, struct);
   });
   return new arrow.Table(schema, batches);
 }

@@ -1,9 +1,9 @@
 import { PipelineError } from '@millrace/core';
-import type { Call, Server } from './server.js';
+import type { StatementOptions, ClickHouseServer } from './server.js';
 import { DROP_SETTINGS } from './settings.js';
 import { nameSql, textSql } from './sql.js';
 
-const OLDEST = [25, 8] as const;
+const MIN_VERSION = { year: 25, month: 8 };
 
 export interface CatalogColumn {
   readonly name: string;
@@ -25,94 +25,118 @@ export interface CatalogTable {
   readonly columns: readonly CatalogColumn[];
 }
 
-export interface Listed {
+export interface ListedTable {
   readonly name: string;
   readonly uuid: string;
 }
 
-/** A dataset. It reads only those system tables that need no grant. */
-export class Database {
+type ServerFacts = { version: string; isCloud: string; engine: string | null };
+
+/** `engine` is that of the database, and is empty if there is no such database. */
+async function readServerFacts(server: ClickHouseServer, database: string): Promise<ServerFacts> {
+  const engine = `(SELECT any(engine) FROM system.databases WHERE name = ${textSql(database)})`;
+  const sql = `SELECT version() AS version, toString(getSetting('cloud_mode')) AS isCloud, ${engine} AS engine
+    FORMAT JSONCompactEachRowWithNamesAndTypes`;
+  // Millrace's usual settings are left out, since an old server would not know them all.
+  const base = { offset: 0, extremes: 0, use_query_cache: 0, empty_result_for_aggregation_by_empty_set: 0 };
+  const [facts] = await server.select<ServerFacts>(sql, { base });
+  return facts!;
+}
+
+function checkVersion(version: string): void {
+  const [year = 0, month = 0] = version.split('.').map(Number);
+  const isTooOld = year < MIN_VERSION.year || (year === MIN_VERSION.year && month < MIN_VERSION.month);
+  if (isTooOld) {
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `This ClickHouse is version ${version}, and Millrace needs ${MIN_VERSION.year}.${MIN_VERSION.month} or later. ` +
+        'Upgrade the server.',
+    );
+  }
+}
+
+/** Refuses a database in which swapping tables and the journal's head would not be atomic. */
+function checkWritable(database: string, { isCloud, engine }: ServerFacts): void {
+  if (isCloud === 'true') {
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      'Millrace cannot yet commit safely to ClickHouse Cloud, whose tables are shared by several servers. ' +
+        'Use a single server.',
+    );
+  }
+  if (engine && engine !== 'Atomic') {
+    throw new PipelineError(
+      'DESTINATION_FAILED',
+      `The database "${database}" has the engine ${engine}, and Millrace commits safely only to an Atomic one, ` +
+        'on a single server. Choose another "dataset".',
+    );
+  }
+}
+
+/** The database that holds a dataset. It reads only those system tables that need no grant. */
+export class ClickHouseDatabase {
   private constructor(
-    readonly server: Server,
+    readonly server: ClickHouseServer,
     readonly name: string,
     private isKnownToExist: boolean,
   ) {}
 
-  /** Refuses to write where swapping tables and the journal's claims would not be atomic. */
-  static async open(server: Server, name: string, access: 'read' | 'write'): Promise<Database> {
-    const engineSql = `(SELECT any(engine) FROM system.databases WHERE name = ${textSql(name)})`;
-    // With none of Millrace's settings, which an old server would not know.
-    const [found] = await server.select<{ version: string; isCloud: string; engine: string | null }>(
-      `SELECT version() AS version, toString(getSetting('cloud_mode')) AS isCloud, ${engineSql} AS engine FORMAT JSONCompactEachRowWithNamesAndTypes`,
-      { base: { offset: 0, extremes: 0, use_query_cache: 0, empty_result_for_aggregation_by_empty_set: 0 } },
-    );
-    const { version, isCloud, engine } = found!;
-    const refuse = (problem: string): PipelineError => new PipelineError('DESTINATION_FAILED', problem);
-    const [year = 0, month = 0] = version.split('.').map(Number);
-    if ((year - OLDEST[0] || month - OLDEST[1]) < 0)
-      throw refuse(
-        `This ClickHouse is version ${version}, and Millrace needs ${OLDEST.join('.')} or later. Upgrade the server.`,
-      );
-    if (access === 'write' && isCloud === 'true')
-      throw refuse(
-        'Millrace cannot yet commit safely to ClickHouse Cloud, whose tables are shared by several servers. Use a single server.',
-      );
-    if (access === 'write' && engine && engine !== 'Atomic') {
-      throw refuse(
-        `The database "${name}" has the engine ${engine}, and Millrace commits safely only to an Atomic one, on a single server. Choose another "dataset".`,
-      );
-    }
-    return new Database(server, name, Boolean(engine));
+  static async open(server: ClickHouseServer, name: string, access: 'read' | 'write'): Promise<ClickHouseDatabase> {
+    const facts = await readServerFacts(server, name);
+    checkVersion(facts.version);
+    if (access === 'write') checkWritable(name, facts);
+    return new ClickHouseDatabase(server, name, Boolean(facts.engine));
   }
 
+  /** The table's name in full, quoted. */
   table(name: string): string {
     return `${nameSql(this.name)}.${nameSql(name)}`;
   }
 
   async exists(): Promise<boolean> {
-    return (this.isKnownToExist ||=
-      (await this.server.select(`SELECT 1 FROM system.databases WHERE name = ${textSql(this.name)}`)).length > 0);
+    if (this.isKnownToExist) return true;
+    const rows = await this.server.select(`SELECT 1 FROM system.databases WHERE name = ${textSql(this.name)}`);
+    this.isKnownToExist = rows.length > 0;
+    return this.isKnownToExist;
   }
 
-  /** Only if it is missing, since even IF NOT EXISTS needs the grant. */
+  /** Sends nothing for a database that is known to exist, since even IF NOT EXISTS needs the grant to make one. */
   async create(): Promise<void> {
     if (!this.isKnownToExist)
       await this.server.run(`CREATE DATABASE IF NOT EXISTS ${nameSql(this.name)} ENGINE = Atomic`);
     this.isKnownToExist = true;
   }
 
-  /** The tables and views whose names start so. */
-  list(prefix: string, call?: Call): Promise<Listed[]> {
-    return this.server.select(
-      `SELECT name, uuid FROM system.tables WHERE database = ${textSql(this.name)} AND startsWith(name, ${textSql(prefix)}) ORDER BY name`,
-      call,
-    );
+  /** The tables and views whose names start with the prefix. */
+  list(prefix: string, options?: StatementOptions): Promise<ListedTable[]> {
+    const where = `database = ${textSql(this.name)} AND startsWith(name, ${textSql(prefix)})`;
+    return this.server.select(`SELECT name, uuid FROM system.tables WHERE ${where} ORDER BY name`, options);
   }
 
-  /** Those of these tables that exist. */
+  /** Describes those of the named tables that exist. */
   async catalog(names: readonly string[], signal: AbortSignal): Promise<CatalogTable[]> {
-    const among = (column: string): string =>
+    const isNamed = (column: string): string =>
       `database = ${textSql(this.name)} AND ${column} IN (${names.map(textSql).join(', ')})`;
+    const tablesSql = `SELECT name, engine, engine_full AS engineFull,
+        if(partition_key = 'tuple()', '', partition_key) AS partitionKey,
+        sorting_key AS sortingKey,
+        toBool(ifNull(total_rows = 0, 0)) AS isEmpty,
+        toBool(position(create_table_query, ', PROJECTION ') > 0) AS hasProjections
+      FROM system.tables WHERE ${isNamed('name')}`;
+    const columnsSql = `SELECT table, name, type,
+        toBool(is_in_partition_key OR is_in_sorting_key) AS isKey,
+        toBool(default_kind NOT IN ('', 'DEFAULT')) AS isComputed
+      FROM system.columns WHERE ${isNamed('table')} ORDER BY position`;
     const [tables, columns] = await Promise.all([
-      this.server.select<Omit<CatalogTable, 'columns'>>(
-        `SELECT name, engine, engine_full AS engineFull, if(partition_key = 'tuple()', '', partition_key) AS partitionKey, sorting_key AS sortingKey,
-          toBool(ifNull(total_rows = 0, 0)) AS isEmpty, toBool(position(create_table_query, ', PROJECTION ') > 0) AS hasProjections FROM system.tables WHERE ${among('name')}`,
-        { signal },
-      ),
-      this.server.select<CatalogColumn & { table: string }>(
-        `SELECT table, name, type, toBool(is_in_partition_key OR is_in_sorting_key) AS isKey, toBool(default_kind NOT IN ('', 'DEFAULT')) AS isComputed
-          FROM system.columns WHERE ${among('table')} ORDER BY position`,
-        { signal },
-      ),
+      this.server.select<Omit<CatalogTable, 'columns'>>(tablesSql, { signal }),
+      this.server.select<CatalogColumn & { table: string }>(columnsSql, { signal }),
     ]);
     return tables.map((table) => ({ ...table, columns: columns.filter((column) => column.table === table.name) }));
   }
 
-  async drop(tables: readonly { readonly name: string }[], call?: Call): Promise<void> {
-    if (tables.length > 0)
-      await this.server.run(`DROP TABLE IF EXISTS ${tables.map(({ name }) => this.table(name)).join(', ')}`, {
-        ...call,
-        settings: DROP_SETTINGS,
-      });
+  async drop(tables: readonly { readonly name: string }[], options?: StatementOptions): Promise<void> {
+    if (tables.length === 0) return;
+    const names = tables.map(({ name }) => this.table(name)).join(', ');
+    await this.server.run(`DROP TABLE IF EXISTS ${names}`, { ...options, settings: DROP_SETTINGS });
   }
 }

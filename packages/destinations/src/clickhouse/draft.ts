@@ -1,72 +1,85 @@
 // A draft is a hidden table that a step will swap in, or whose parts it will add.
 import { randomUUID } from 'node:crypto';
+import type { AttemptContext } from './attempt.js';
 import { engineSql, NO_LAYOUT } from './layout.js';
-import { changesShape, definitionsSql, type Plan } from './plan.js';
+import { changesShape, definitionsSql, type TablePlan } from './plan.js';
 import { ALTER_SETTINGS, DEFINE_SETTINGS } from './settings.js';
 import { namesSql } from './sql.js';
-import type { Publication } from './steps.js';
-import type { Workshop } from './workshop.js';
+import type { PublishStep } from './steps.js';
 
 export interface Draft {
+  /** The draft's name in full, quoted. */
   readonly sql: string;
-  readonly step: Publication;
-  /** The columns that take values, the user's own among them. */
+  readonly step: PublishStep;
+  /** The columns that take values, including those that the user has added to the table. */
   readonly columns: readonly string[];
 }
 
-async function alter(shop: Workshop, table: string, { added, retyped }: Plan): Promise<void> {
+async function alterColumns(context: AttemptContext, table: string, { added, retyped }: TablePlan): Promise<void> {
   const changes = [
     ...retyped.map((column) => `MODIFY COLUMN ${definitionsSql([column])}`),
     ...added.map((column) => `ADD COLUMN ${definitionsSql([column])}`),
   ];
   if (changes.length > 0)
-    await shop.run(`ALTER TABLE ${table} ${changes.join(', ')}`, { ...ALTER_SETTINGS, ...DEFINE_SETTINGS });
+    await context.run(`ALTER TABLE ${table} ${changes.join(', ')}`, { ...ALTER_SETTINGS, ...DEFINE_SETTINGS });
+}
+
+function chooseAction(plan: TablePlan, removesRows: boolean): PublishStep['action'] {
+  if (!plan.stored) return 'create';
+  const onlyAddsRows = plan.keepsRows && !removesRows && !changesShape(plan);
+  return onlyAddsRows ? 'attach' : 'exchange';
+}
+
+function retypesKey({ stored, retyped }: TablePlan): boolean {
+  return retyped.some(({ name }) => stored?.columns.some((column) => column.isKey && column.name === name));
 }
 
 /**
  * Makes the draft, with the stored table's indexes, TTL, settings and further columns. It holds the stored rows only if
  * some are to go or the shape changes, and then as hard links to the same files where it can.
  */
-export async function draftOf(shop: Workshop, plan: Plan, removesRows: boolean): Promise<Draft> {
-  const { database } = shop;
-  const { stored, keepsRows, layout, retyped } = plan;
-  const [name, uuid] = [shop.newName('draft'), randomUUID()];
-  const [sql, target] = [database.table(name), database.table(plan.table.name)];
+export async function createDraft(
+  context: AttemptContext,
+  plan: TablePlan,
+  { removesRows }: { removesRows: boolean },
+): Promise<Draft> {
+  const { stored, layout } = plan;
+  const name = context.newTableName('draft');
+  const uuid = randomUUID();
+  const draft = context.database.table(name);
+  const target = context.database.table(plan.table.name);
+  const action = chooseAction(plan, removesRows);
+  const copiesRows = plan.keepsRows && action === 'exchange';
+  const storedNames = stored?.columns.filter(({ isComputed }) => !isComputed).map((column) => column.name) ?? [];
   const create = (definition: string): Promise<void> =>
-    shop.run(`CREATE TABLE ${sql} UUID '${uuid}' ${definition}`, DEFINE_SETTINGS);
-  const action = !stored ? 'create' : keepsRows && !removesRows && !changesShape(plan) ? 'attach' : 'exchange';
-  const held = stored?.columns.filter(({ isComputed }) => !isComputed).map((column) => column.name) ?? [];
-  const copiesRows = keepsRows && action === 'exchange';
+    context.run(`CREATE TABLE ${draft} UUID '${uuid}' ${definition}`, DEFINE_SETTINGS);
 
   if (!stored) {
     await create(`(${definitionsSql(plan.columns)}) ENGINE = ${engineSql(layout!)}`);
-  } else if (
-    layout ||
-    stored.columns.some((column) => column.isKey && retyped.some((each) => each.name === column.name))
-  ) {
+  } else if (layout || retypesKey(plan)) {
     // A key's type cannot be altered, so the change is made in a table that has no keys.
-    const pattern = await shop.scratch('pattern', `AS ${target} ENGINE = ${engineSql(NO_LAYOUT)}`);
-    await alter(shop, pattern, plan);
+    const pattern = await context.createTable('pattern', `AS ${target} ENGINE = ${engineSql(NO_LAYOUT)}`);
+    await alterColumns(context, pattern, plan);
     await create(`AS ${pattern} ENGINE = ${engineSql(layout ?? stored, stored)}`);
-    if (copiesRows) await shop.fill(`${sql} (${namesSql(held)})`, `SELECT ${namesSql(held)} FROM ${target}`);
+    const columns = namesSql(storedNames);
+    if (copiesRows) await context.insert(`${draft} (${columns})`, `SELECT ${columns} FROM ${target}`);
   } else {
     await create(`AS ${target}`);
-    if (copiesRows) await shop.run(`ALTER TABLE ${sql} ATTACH PARTITION ALL FROM ${target}`);
-    await alter(shop, sql, plan);
+    if (copiesRows) await context.run(`ALTER TABLE ${draft} ATTACH PARTITION ALL FROM ${target}`);
+    await alterColumns(context, draft, plan);
   }
   return {
-    sql,
-    columns: [...held, ...plan.added.map((column) => column.name)],
+    sql: draft,
+    columns: [...storedNames, ...plan.added.map((column) => column.name)],
     step: { action, table: plan.table.name, draft: name, uuid },
   };
 }
 
-/** Marks the rows as deleted in the parts that hold any. A projection would go stale that way, so then those parts are rewritten. */
-export function removeRows(shop: Workshop, { stored }: Plan, draft: Draft, condition: string): Promise<void> {
-  return shop.run(
-    stored?.hasProjections
-      ? `ALTER TABLE ${draft.sql} DELETE WHERE ${condition}`
-      : `DELETE FROM ${draft.sql} WHERE ${condition}`,
-    ALTER_SETTINGS,
-  );
+/**
+ * Marks the rows as deleted in the parts that hold any. A projection would go stale that way, so in a table that has
+ * one, those parts are rewritten instead.
+ */
+export function removeRows(context: AttemptContext, plan: TablePlan, draft: Draft, condition: string): Promise<void> {
+  const statement = plan.stored?.hasProjections ? `ALTER TABLE ${draft.sql} DELETE` : `DELETE FROM ${draft.sql}`;
+  return context.run(`${statement} WHERE ${condition}`, ALTER_SETTINGS);
 }

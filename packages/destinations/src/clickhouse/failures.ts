@@ -50,7 +50,7 @@ export const hasCode = (error: unknown, ...codes: readonly number[]): boolean =>
 export const isTransient = (error: unknown): boolean => error instanceof ServerFailure && error.isTransient;
 
 /** Puts what the client threw into words. */
-export function failureOf(cause: unknown, origin: string, username: string): Error {
+export function translateFailure(cause: unknown, origin: string, username: string): Error {
   const given = systemErrorCode(cause) ?? '';
   const message = errorMessage(cause).trim();
   if (!/^\d+$/.test(given)) {

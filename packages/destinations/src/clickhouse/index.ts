@@ -15,14 +15,20 @@ import { stepwiseDestination } from '@millrace/connector';
 import { isTransient } from './failures.js';
 
 export interface ClickHouseOptions {
-  /** The server's HTTP interface, such as `http://localhost:8123`. It may hold the next three, as in `https://user:password@host:8443/database`. */
+  /**
+   * The server's HTTP interface, such as `http://localhost:8123`. It may hold the next three options, as in
+   * `https://user:password@host:8443/database`.
+   */
   url: string;
   /** Default `'default'`. */
   username?: string;
   password?: string;
   /** The database of a pipeline that has no `dataset`. Default `'default'`. */
   database?: string;
-  /** ClickHouse settings for every statement, such as `{ max_threads: 4 }`. Those that Millrace relies on cannot be changed. */
+  /**
+   * ClickHouse settings for every statement, such as `{ max_threads: 4 }`. Those that Millrace relies on cannot be
+   * changed.
+   */
   settings?: Readonly<Record<string, string | number | boolean>>;
 }
 
@@ -32,7 +38,7 @@ const RULES: Readonly<Record<keyof ClickHouseOptions, OptionRule>> = {
     accepts: (value) => typeof value === 'string' && /^https?:\/\//i.test(value) && URL.canParse(value),
   },
   username: rules.text,
-  // A rule that fails shows the value, so this is judged apart.
+  // A rule that fails shows the value, so `clickhouse()` checks the password itself.
   password: { expected: 'a string', accepts: () => true },
   database: rules.text,
   settings: {
@@ -56,7 +62,10 @@ const ABILITIES: Abilities = {
   partitionTransforms: PARTITION_TRANSFORMS,
 };
 
-/** A ClickHouse server, version 25.8 or later. A dataset is a database, which is made if need be. It needs `@clickhouse/client`. */
+/**
+ * A ClickHouse server, version 25.8 or later. A dataset is a database, which is made if need be. It needs
+ * `@clickhouse/client`.
+ */
 export function clickhouse(options: ClickHouseOptions): Destination {
   checkOptions('clickhouse()', options, RULES, ['url']);
   const url = new URL(options.url);
@@ -73,17 +82,16 @@ export function clickhouse(options: ClickHouseOptions): Destination {
   if (url.search)
     throw new PipelineError(
       'INVALID_OPTION',
-      'clickhouse(): "url" takes nothing after a "?". Give "username", "password", "database" and "settings" as options.',
+      'clickhouse(): "url" takes nothing after a "?". ' +
+        'Give "username", "password", "database" and "settings" as options.',
     );
   return stepwiseDestination({
     id: `clickhouse:${url.origin}/${database}`,
     abilities: ABILITIES,
     isTransient,
-    open: async (...given) =>
-      (await import('./open.js')).openClickHouse(
-        { origin: url.origin, username, password, settings },
-        database,
-        ...given,
-      ),
+    async open(connect, records) {
+      const { openClickHouse } = await import('./open.js');
+      return openClickHouse({ origin: url.origin, username, password, settings }, database, connect, records);
+    },
   });
 }

@@ -11,7 +11,7 @@ export const DROP_PREFIX = '_mr_drop_';
 export const isWorkTable = (name: string): boolean =>
   [JOURNAL_TABLE, ATTEMPT_PREFIX, FILES_PREFIX, DROP_PREFIX].some((prefix) => name.startsWith(prefix));
 
-export const prefixOfAttempt = (attemptId: string): string => `${ATTEMPT_PREFIX}${attemptId}__`;
-export const attemptOf = (table: string): string => table.slice(ATTEMPT_PREFIX.length, table.lastIndexOf('__'));
+export const attemptPrefix = (attemptId: string): string => `${ATTEMPT_PREFIX}${attemptId}__`;
+export const parseAttemptId = (table: string): string => table.slice(ATTEMPT_PREFIX.length, table.lastIndexOf('__'));
 
 export const newToken = (): string => randomBytes(8).toString('hex');

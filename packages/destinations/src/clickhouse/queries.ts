@@ -4,62 +4,78 @@ import { buffer } from 'node:stream/consumers';
 import { checkStartsAsRead } from '@millrace/connector/sql/read-only';
 import type { ReadRecords } from '@millrace/connector';
 import { findMentionedNames, RECORD_TABLES } from '@millrace/connector/stepwise/index';
-import { ARROW_SETTINGS, arrowQueryOf, arrowTableOf, type ResultColumn } from './arrow.js';
-import type { Database } from './database.js';
+import { ARROW_SETTINGS, castQueryForArrow, readArrowTable, type DescribedColumn } from './arrow.js';
+import type { ClickHouseDatabase } from './database.js';
 import { definitionsSql } from './plan.js';
-import type { Call } from './server.js';
+import type { StatementOptions } from './server.js';
 import { QUERY_SETTINGS, type ServerSettings } from './settings.js';
-import { translate } from './sql.js';
+import { translateQuery } from './sql.js';
 import { typeSql } from './types.js';
-import type { Row } from './values.js';
+import type { ClickHouseRow } from './values.js';
 
-/** Users' SQL. `_mr_loads` and the rest live in the journal, so those that a query names are sent along as its external tables. */
-export class Queries {
+/** Record tables, in the form that the server takes as a query's external tables. */
+interface ExternalTables {
+  /** The structure and format of each. */
+  readonly settings: ServerSettings;
+  readonly form?: FormData;
+}
+
+/** Runs users' SQL. `_mr_loads` and the other record tables live in the journal, so a query takes along those it names. */
+export class UserQueries {
   constructor(
-    private readonly database: Database,
+    private readonly database: ClickHouseDatabase,
     private readonly records: ReadRecords,
   ) {}
 
-  async rows(given: string, parameters: readonly QueryParameter[]): Promise<Row[]> {
-    const sql = translate(given, parameters);
+  async rows(query: string, parameters: readonly QueryParameter[]): Promise<ClickHouseRow[]> {
+    const sql = translateQuery(query, parameters);
     checkStartsAsRead(sql);
-    return this.database.server.select(sql, (await this.callsFor(given))());
+    const external = await this.readExternalTables(query);
+    return this.database.server.select(sql, await this.statementOptions(external));
   }
 
-  async arrow(given: string, parameters: readonly QueryParameter[]): Promise<Table> {
+  async arrow(query: string, parameters: readonly QueryParameter[]): Promise<Table> {
     const { server } = this.database;
-    const sql = translate(given, parameters);
+    const sql = translateQuery(query, parameters);
     checkStartsAsRead(sql);
-    const callWith = await this.callsFor(given);
-    const columns = await server.select<ResultColumn>(`DESCRIBE (${sql})`, callWith());
-    return arrowTableOf(await buffer(server.send(arrowQueryOf(sql, columns), callWith(ARROW_SETTINGS))), columns);
+    const external = await this.readExternalTables(query);
+    const columns = await server.select<DescribedColumn>(`DESCRIBE (${sql})`, await this.statementOptions(external));
+    const options = { ...(await this.statementOptions(external)), settings: ARROW_SETTINGS };
+    const bytes = await buffer(server.send(castQueryForArrow(sql, columns), options));
+    return readArrowTable(bytes, columns);
   }
 
-  private async callsFor(sql: string): Promise<(more?: ServerSettings) => Call> {
-    const { database } = this;
-    // With 2, a query may still have a SETTINGS clause.
-    const base: Record<string, ServerSettings[string]> = {
-      ...QUERY_SETTINGS,
-      readonly: 2,
-      ...((await database.exists()) && { database: database.name }),
-    };
-    const names = findMentionedNames(
-      sql,
-      RECORD_TABLES.map(({ name }) => name),
-    );
+  private async readExternalTables(query: string): Promise<ExternalTables> {
+    const allNames = RECORD_TABLES.map(({ name }) => name);
+    const names = findMentionedNames(query, allNames);
+    if (names.length === 0) return { settings: {} };
+    const rowsByTable = await this.records(names);
+    const settings: Record<string, string> = {};
     const form = new FormData();
-    for (const [name, rows] of Object.entries(names.length > 0 ? await this.records(names) : {})) {
-      const { columns } = RECORD_TABLES.find((table) => table.name === name)!;
-      base[`${name}_structure`] = definitionsSql(
-        columns.map((column) => ({ name: column.name, type: typeSql(column) })),
-      );
-      base[`${name}_format`] = 'JSONEachRow';
+    for (const { name, columns } of RECORD_TABLES) {
+      const rows = rowsByTable[name];
+      if (!rows) continue;
+      const definitions = columns.map((column) => ({ name: column.name, type: typeSql(column) }));
+      settings[`${name}_structure`] = definitionsSql(definitions);
+      settings[`${name}_format`] = 'JSONEachRow';
       form.append(name, new Blob(rows.map((row) => `${JSON.stringify(row)}\n`)), name);
     }
-    return (settings) => {
-      if ([...form.keys()].length === 0) return { base, settings };
-      const { body, headers } = new Response(form);
-      return { base, settings, body: body!, headers: { 'Content-Type': headers.get('content-type')! } };
+    return { settings, form };
+  }
+
+  /** The options serve one statement, since their body can be read only once. */
+  private async statementOptions({ settings, form }: ExternalTables): Promise<StatementOptions> {
+    const { database } = this;
+    const base: ServerSettings = {
+      ...QUERY_SETTINGS,
+      // Unlike 1, the level 2 still lets a query have a SETTINGS clause.
+      readonly: 2,
+      ...((await database.exists()) && { database: database.name }),
+      ...settings,
     };
+    if (!form) return { base };
+    // A Response is the standard way to encode a form.
+    const { body, headers } = new Response(form);
+    return { base, body: body!, headers: { 'Content-Type': headers.get('content-type')! } };
   }
 }

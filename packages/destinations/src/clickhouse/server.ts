@@ -4,26 +4,27 @@ import { randomUUID } from 'node:crypto';
 import { addAbortSignal, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
-import { CODES, failureOf, hasCode } from './failures.js';
-import { INSERT_SETTINGS, OWN_SETTINGS, roomFor, type ServerSettings } from './settings.js';
+import { CODES, translateFailure, hasCode } from './failures.js';
+import { INSERT_SETTINGS, OWN_SETTINGS, sizeLimitsFor, type ServerSettings } from './settings.js';
 import { textSql } from './sql.js';
-import { pagesOf, type Row } from './values.js';
+import { readPages, type ClickHouseRow } from './values.js';
 
 /** A statement says nothing until it has ended, and may rewrite a large table. */
-const SILENCE_MS = 3_600_000;
-const KILL_MS = 2000;
+const REQUEST_TIMEOUT_MS = 3_600_000;
+const KILL_TIMEOUT_MS = 2000;
 
-export interface Address {
+export interface ClickHouseAddress {
   readonly origin: string;
   readonly username: string;
   readonly password: string;
   readonly settings: ServerSettings;
 }
 
-export interface Call {
+export interface StatementOptions {
   readonly signal?: AbortSignal;
-  /** In place of the settings for Millrace's own statements. */
+  /** Replaces `OWN_SETTINGS`, which are for Millrace's own statements. */
   readonly base?: ServerSettings;
+  /** Applied on top of `base`. */
   readonly settings?: ServerSettings;
   /** Statements with one lock take turns, whoever sends them, since the server refuses a query id that is in use. */
   readonly lock?: string;
@@ -31,14 +32,14 @@ export interface Call {
   readonly headers?: Record<string, string>;
 }
 
-/** Statements over HTTP. None is repeated here after a failure, since it may have taken effect. */
-export class Server {
+/** Sends statements over HTTP. None is repeated here after a failure, since it may have taken effect. */
+export class ClickHouseServer {
   private constructor(
     private readonly client: ClickHouseClient,
-    private readonly address: Address,
+    private readonly address: ClickHouseAddress,
   ) {}
 
-  static async open(address: Address, connections: number): Promise<Server> {
+  static async open(address: ClickHouseAddress, connections: number): Promise<ClickHouseServer> {
     const { createClient, ClickHouseLogLevel } = await importPeer(
       'clickhouse()',
       '@clickhouse/client',
@@ -50,23 +51,23 @@ export class Server {
       username,
       password,
       application: 'millrace',
-      request_timeout: SILENCE_MS,
+      request_timeout: REQUEST_TIMEOUT_MS,
       max_open_connections: connections,
       keep_alive: { enabled: true, eagerly_destroy_stale_sockets: true },
       log: { level: ClickHouseLogLevel.OFF },
     });
-    return new Server(client, address);
+    return new ClickHouseServer(client, address);
   }
 
-  /** The bytes of the answer. */
-  async *send(sql: string, call: Call = {}): AsyncGenerator<Buffer> {
-    const { signal, lock, body, headers } = call;
+  /** Yields the bytes of the answer. */
+  async *send(sql: string, options: StatementOptions = {}): AsyncGenerator<Buffer> {
+    const { signal, lock, body, headers } = options;
     const id = `millrace-${lock ?? randomUUID()}`;
     const settings = {
       ...this.address.settings,
-      ...(call.base ?? OWN_SETTINGS),
-      ...roomFor(sql),
-      ...call.settings,
+      ...(options.base ?? OWN_SETTINGS),
+      ...sizeLimitsFor(sql),
+      ...options.settings,
     } as ClickHouseSettings;
     signal?.throwIfAborted();
     try {
@@ -82,37 +83,35 @@ export class Server {
       );
       yield* (signal ? addAbortSignal(signal, stream) : stream) as AsyncIterable<Buffer>;
     } catch (error) {
-      if (!signal?.aborted) throw failureOf(error, this.address.origin, this.address.username);
+      if (!signal?.aborted) throw translateFailure(error, this.address.origin, this.address.username);
       // A closed connection does not stop a statement. One under a lock is part of a commit, and is left to finish.
-      if (!lock)
-        await this.client
-          .command({
-            query: `KILL QUERY WHERE query_id = ${textSql(id)} ASYNC`,
-            abort_signal: AbortSignal.timeout(KILL_MS),
-          })
-          .catch(() => {});
+      if (!lock) await this.kill(id);
       throw signal.reason;
     }
   }
 
-  async select<Result = Row>(sql: string, call: Call = {}): Promise<Result[]> {
+  async select<Result = ClickHouseRow>(sql: string, options: StatementOptions = {}): Promise<Result[]> {
     for (let waitMs = 2; ; waitMs = Math.min(waitMs * 2, 500)) {
       try {
-        const pages: Row[][] = [];
-        for await (const page of pagesOf(this.send(sql, call))) pages.push(page);
+        const pages: ClickHouseRow[][] = [];
+        for await (const page of readPages(this.send(sql, options))) pages.push(page);
         return pages.flat() as Result[];
       } catch (error) {
-        if (!call.lock || !hasCode(error, CODES.sameQueryId)) throw error;
-        await setTimeout(waitMs, undefined, { signal: call.signal });
+        // A statement whose lock is taken has not run, so it can wait its turn and be sent again.
+        if (!options.lock || !hasCode(error, CODES.sameQueryId)) throw error;
+        await setTimeout(waitMs, undefined, { signal: options.signal });
       }
     }
   }
 
-  async run(sql: string, call: Call = {}): Promise<void> {
-    await this.select(sql, call);
+  async run(sql: string, options: StatementOptions = {}): Promise<void> {
+    await this.select(sql, options);
   }
 
-  /** `target` is what follows INSERT INTO, up to the format's name. It goes in the body, since a URL cannot hold thousands of columns. */
+  /**
+   * `target` is what follows INSERT INTO, up to the format's name. It goes in the body, since a URL cannot hold
+   * thousands of columns.
+   */
   async insert(
     target: string,
     data: AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>,
@@ -123,11 +122,11 @@ export class Server {
       yield* data;
     }
     await buffer(
-      this.send('INSERT INTO', { signal, body: body(), settings: { ...INSERT_SETTINGS, ...roomFor(target) } }),
+      this.send('INSERT INTO', { signal, body: body(), settings: { ...INSERT_SETTINGS, ...sizeLimitsFor(target) } }),
     );
   }
 
-  /** The server's parallel parser would refuse a very long row. */
+  /** Inserts one row, without the server's parallel parser, which would refuse a very long one. */
   insertRow(table: string, values: readonly (string | number)[]): Promise<void> {
     return this.insert(`${table} SETTINGS input_format_parallel_parsing = 0 FORMAT JSONCompactEachRow`, [
       JSON.stringify(values),
@@ -136,5 +135,11 @@ export class Server {
 
   close(): Promise<void> {
     return this.client.close();
+  }
+
+  /** A failure is ignored, since the caller is already reporting an abort. */
+  private async kill(queryId: string): Promise<void> {
+    const query = `KILL QUERY WHERE query_id = ${textSql(queryId)} ASYNC`;
+    await this.client.command({ query, abort_signal: AbortSignal.timeout(KILL_TIMEOUT_MS) }).catch(() => {});
   }
 }

@@ -1,18 +1,15 @@
-// Sent with each request, so that no default of a server or a user's profile can change a result.
+// These settings are sent with each request, so that no default of a server or a profile can change a result.
 import { RESULT_SETTINGS } from './values.js';
 
 export type ServerSettings = Readonly<Record<string, string | number | boolean>>;
 
-/** A limit with the mode `break` would cut a result short without a word. */
-const OVERFLOWS = ['read', 'result', 'set', 'join', 'group_by', 'sort', 'distinct', 'timeout'].map((limit) => [
-  `${limit}_overflow_mode`,
-  'throw',
-]);
+const LIMITS = ['read', 'result', 'set', 'join', 'group_by', 'sort', 'distinct', 'timeout'];
 
-/** For users' queries too. */
+/** These apply to users' queries as well as to Millrace's own statements. */
 const COMMON: ServerSettings = {
   ...RESULT_SETTINGS,
-  ...(Object.fromEntries(OVERFLOWS) as ServerSettings),
+  // A limit with the mode `break` would cut a result short without a word.
+  ...Object.fromEntries(LIMITS.map((limit) => [`${limit}_overflow_mode`, 'throw'])),
   // The answer starts when the statement has ended, so a failure always comes as a status and never amid rows.
   wait_end_of_query: 1,
   http_write_exception_in_output_format: 0,
@@ -25,6 +22,7 @@ const COMMON: ServerSettings = {
   offset: 0,
 };
 
+/** For users' queries. */
 export const QUERY_SETTINGS: ServerSettings = {
   ...COMMON,
   join_use_nulls: 1,
@@ -32,9 +30,11 @@ export const QUERY_SETTINGS: ServerSettings = {
   cast_string_to_date_time_mode: 'best_effort',
 };
 
+/** For Millrace's own statements. */
 export const OWN_SETTINGS: ServerSettings = {
   ...COMMON,
   enable_analyzer: 1,
+  join_default_strictness: 'ALL',
   join_use_nulls: 0,
   transform_null_in: 0,
   prefer_column_name_to_alias: 0,
@@ -44,7 +44,7 @@ export const OWN_SETTINGS: ServerSettings = {
   cast_keep_nullable: 0,
   async_insert: 0,
   replace_running_query: 0,
-  // Starting its threads takes longer than these small results do.
+  // Starting the formatter's threads takes longer than formatting these small results.
   output_format_parallel_formatting: 0,
 };
 
@@ -73,11 +73,14 @@ export const DROP_SETTINGS: ServerSettings = {
   check_referential_table_dependencies: 0,
 };
 
-/** Table settings for the journal. The server syncs its head as it does all metadata, and after a power cut the rows that it names must be there too. */
-export const SYNCED = 'fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1';
+/**
+ * Table settings for the journal. The server syncs the journal's head as it does all metadata, so after a power cut
+ * the rows that the head names must be there too.
+ */
+export const FSYNC_SETTINGS = 'fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1';
 
-/** The server's default limits suit statements of a few hundred columns. */
-export function roomFor(sql: string): ServerSettings {
+/** Raises the server's limits for a long statement. The defaults suit a few hundred columns. */
+export function sizeLimitsFor(sql: string): ServerSettings {
   return sql.length < 20_000
     ? {}
     : { max_query_size: sql.length * 4, max_ast_elements: sql.length * 4, max_expanded_ast_elements: sql.length * 40 };

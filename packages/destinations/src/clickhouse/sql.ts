@@ -26,12 +26,15 @@ const TOKEN = new RegExp(
 
 function valueSql(value: QueryParameter): string {
   if (typeof value === 'string') return textSql(value);
-  // In brackets, so that a minus before a negative number starts no comment.
+  // A negative number goes in brackets, so that a minus before it starts no comment.
   return String(value).startsWith('-') ? `(${value})` : String(value);
 }
 
-/** A user's query with its `$1` parameters filled in and its double-quoted names read the standard way. It can be put in brackets. */
-export function translate(sql: string, parameters: readonly QueryParameter[]): string {
+/**
+ * Fills in the `$1` parameters of a user's query, and reads its double-quoted names the standard way. The result has
+ * no comment or final semicolon, so it can be put in brackets.
+ */
+export function translateQuery(sql: string, parameters: readonly QueryParameter[]): string {
   const translated = sql.replace(TOKEN, (token: string, ...rest: unknown[]) => {
     const { comment, position } = rest.at(-1) as Partial<Record<string, string>>;
     if (comment) return ' ';
@@ -47,7 +50,7 @@ export function translate(sql: string, parameters: readonly QueryParameter[]): s
   return translated.trim().replace(/;+$/, '');
 }
 
-/** The same length as SQL that the server printed, with blanks for what is quoted, so that a search finds only syntax. */
+/** Blanks out the quoted parts of SQL that the server printed, so that a search finds only syntax. Offsets stay. */
 export function withoutQuoted(sql: string): string {
   return sql.replace(new RegExp(`${STRING}|${BACKTICKED}`, 'g'), (token) => '_'.repeat(token.length));
 }

@@ -4,17 +4,17 @@ import { stat } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import type { StagedFiles } from '@millrace/connector';
 import { pipelineKey } from '@millrace/connector/stepwise/records';
-import type { Database } from './database.js';
+import type { ClickHouseDatabase } from './database.js';
 import { FILES_PREFIX, newToken } from './names.js';
 import { textSql } from './sql.js';
 
 const CHUNK_BYTES = 2 ** 20;
-/** A granule of few chunks, so that the server reads a file in little memory. */
-const DEFINITION =
-  '(file String, position UInt32, bytes String CODEC(NONE)) ENGINE = MergeTree ORDER BY (file, position) SETTINGS index_granularity = 8';
+/** A granule holds few chunks, so that the server reads a file in little memory. */
+const DEFINITION = `(file String, position UInt32, bytes String CODEC(NONE))
+  ENGINE = MergeTree ORDER BY (file, position) SETTINGS index_granularity = 8`;
 
-/** The chunks as RowBinary has a UInt32 and a string, whose length is a LEB128 number, here always in three bytes. */
-async function* rowsOf(path: string): AsyncGenerator<Uint8Array> {
+/** Each chunk is a row of RowBinary: its position as a UInt32, its length as LEB128 in three bytes, and its bytes. */
+async function* encodeChunks(path: string): AsyncGenerator<Uint8Array> {
   let position = 0;
   for await (const chunk of createReadStream(path, { highWaterMark: CHUNK_BYTES }) as AsyncIterable<Buffer>) {
     const head = Buffer.from([0, 0, 0, 0, chunk.length | 0x80, (chunk.length >> 7) | 0x80, chunk.length >> 14]);
@@ -28,7 +28,7 @@ export class TableStaging implements StagedFiles {
   private readonly prefix: string;
 
   constructor(
-    private readonly database: Database,
+    private readonly database: ClickHouseDatabase,
     pipelineName: string,
   ) {
     this.prefix = `${FILES_PREFIX}${pipelineKey(pipelineName)}_`;
@@ -36,22 +36,22 @@ export class TableStaging implements StagedFiles {
 
   async put(loadId: string, path: string, signal: AbortSignal): Promise<string> {
     const { database } = this;
+    const table = this.prefix + loadId;
     // Each try has a name of its own, so that what a failed one left is never read.
-    const [table, file] = [this.prefix + loadId, newToken()];
+    const file = newToken();
     await database.create();
     await database.server.run(`CREATE TABLE IF NOT EXISTS ${database.table(table)} ${DEFINITION}`, { signal });
-    await database.server.insert(
-      `${database.table(table)} SELECT '${file}', position, bytes FROM input('position UInt32, bytes String') FORMAT RowBinary`,
-      rowsOf(path),
-      signal,
-    );
-    return `${table}/${file}/${(await stat(path)).size}`;
+    const rows = `SELECT '${file}', position, bytes FROM input('position UInt32, bytes String')`;
+    await database.server.insert(`${database.table(table)} ${rows} FORMAT RowBinary`, encodeChunks(path), signal);
+    const { size } = await stat(path);
+    return `${table}/${file}/${size}`;
   }
 
   async get(name: string, path: string, signal: AbortSignal): Promise<void> {
     const { database } = this;
     const [table, file, size] = name.split('/') as [string, string, string];
-    const sql = `SELECT bytes FROM ${database.table(table)} WHERE file = ${textSql(file)} ORDER BY position FORMAT RawBLOB`;
+    const sql = `SELECT bytes FROM ${database.table(table)} WHERE file = ${textSql(file)}
+      ORDER BY position FORMAT RawBLOB`;
     await pipeline(database.server.send(sql, { signal }), createWriteStream(path));
     if ((await stat(path)).size !== Number(size))
       throw new PipelineError(

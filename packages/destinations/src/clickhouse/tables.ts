@@ -1,52 +1,70 @@
 import type { ConnectOptions, StoredTable } from '@millrace/core';
 import type { ReadRecords, StepwiseTables } from '@millrace/connector';
-import type { Database } from './database.js';
-import { ATTEMPT_PREFIX, attemptOf, HEAD_TABLE, isWorkTable, prefixOfAttempt } from './names.js';
+import { AttemptContext } from './attempt.js';
+import type { ClickHouseDatabase } from './database.js';
+import { ATTEMPT_PREFIX, parseAttemptId, HEAD_TABLE, isWorkTable, attemptPrefix } from './names.js';
 import { prepare } from './prepare.js';
-import { Queries } from './queries.js';
+import { UserQueries } from './queries.js';
 import { textSql } from './sql.js';
 import { TableStaging } from './staging.js';
-import { applyStep, prepareDrop, type Step } from './steps.js';
-import { columnTypeOf, parseType } from './types.js';
-import { Workshop } from './workshop.js';
+import { applyStep, prepareDrop, type ClickHouseStep } from './steps.js';
+import { toColumnType, parseType } from './types.js';
 
-async function describe({ server, name: database }: Database, only?: readonly string[]): Promise<StoredTable[]> {
+async function describe(
+  { server, name: database }: ClickHouseDatabase,
+  only?: readonly string[],
+): Promise<StoredTable[]> {
   if (only?.length === 0) return [];
   const isWanted = only ? `table IN (${only.map(textSql).join(', ')})` : 'true';
-  const columns = 'arraySort(groupArray((position, name, type)))';
-  const sql = `SELECT table, ${columns} AS columns FROM system.columns WHERE database = ${textSql(database)} AND ${isWanted} GROUP BY table ORDER BY table`;
-  const tables = await server.select<{ table: string; columns: [number, string, string][] }>(sql);
+  const tables = await server.select<{ table: string; columns: [position: number, name: string, type: string][] }>(
+    `SELECT table, arraySort(groupArray((position, name, type))) AS columns FROM system.columns
+     WHERE database = ${textSql(database)} AND ${isWanted} GROUP BY table ORDER BY table`,
+  );
   return tables
     .filter(({ table }) => !isWorkTable(table))
-    .map((each) => ({
-      name: each.table,
-      columns: each.columns.map(([, name, type]) => ({ name, ...columnTypeOf(parseType(type)) })),
+    .map(({ table, columns }) => ({
+      name: table,
+      columns: columns.map(([, name, type]) => ({ name, ...toColumnType(parseType(type)) })),
     }));
 }
 
-export function tablesOf(
-  database: Database,
+/** The databases that have a journal. */
+async function listDatasets({ server }: ClickHouseDatabase): Promise<string[]> {
+  const sql = `SELECT database FROM system.tables WHERE name = '${HEAD_TABLE}' ORDER BY database`;
+  const rows = await server.select<{ database: string }>(sql);
+  return rows.map(({ database }) => database);
+}
+
+async function listUserTables(database: ClickHouseDatabase): Promise<string[]> {
+  const tables = await database.list('');
+  return tables.map(({ name }) => name).filter((name) => !isWorkTable(name));
+}
+
+/** The ids of the attempts that still have tables. */
+async function listAttempts(database: ClickHouseDatabase): Promise<string[]> {
+  const tables = await database.list(ATTEMPT_PREFIX);
+  return [...new Set(tables.map(({ name }) => parseAttemptId(name)))];
+}
+
+export function openTables(
+  database: ClickHouseDatabase,
   { pipeline, settings }: ConnectOptions,
   records: ReadRecords,
-): StepwiseTables<Step> {
+): StepwiseTables<ClickHouseStep> {
   const { server } = database;
-  const queries = new Queries(database, records);
+  const queries = new UserQueries(database, records);
   return {
-    names: async () => (await database.list('')).map(({ name }) => name).filter((name) => !isWorkTable(name)),
+    names: () => listUserTables(database),
     describe: (only) => describe(database, only),
-    datasets: async () =>
-      (
-        await server.select<{ database: string }>(
-          `SELECT database FROM system.tables WHERE name = '${HEAD_TABLE}' ORDER BY database`,
-        )
-      ).map((row) => row.database),
+    datasets: () => listDatasets(database),
     query: (sql, parameters) => queries.rows(sql, parameters),
     queryArrow: (sql, parameters) => queries.arrow(sql, parameters),
-    prepare: (write, attempt) => prepare(new Workshop(database, attempt, { ...settings, ...write.fileLimits }), write),
+    prepare: (write, attempt) =>
+      prepare(new AttemptContext(database, attempt, { ...settings, ...write.fileLimits }), write),
     prepareDrop: (names) => prepareDrop(database, names),
     apply: (step, signal) => applyStep(database, step, signal),
-    attempts: async () => [...new Set((await database.list(ATTEMPT_PREFIX)).map(({ name }) => attemptOf(name)))],
-    sweep: async (attemptId) => database.drop(await database.list(prefixOfAttempt(attemptId))),
+    attempts: () => listAttempts(database),
+    sweep: async (attemptId) => database.drop(await database.list(attemptPrefix(attemptId))),
     staging: new TableStaging(database, pipeline),
     close: () => server.close(),
   };
