@@ -106,7 +106,7 @@ export class ResourceWriter {
   private async route(page: Page, origin: PageOrigin): Promise<ParentPage> {
     this.resource.signal.throwIfAborted();
     const writeRows = (rows: RowsPage | ArrowPage): Promise<ParentPage> =>
-      this.writeVisible(rows, [{ ...origin, count: pageLength(rows) }]);
+      this.writeVisible(rows, [{ call: origin.call, invocation: origin.reading, count: pageLength(rows) }]);
     if (page.kind === 'jsonl') {
       const sink = {
         writeRows,
