@@ -5,7 +5,7 @@ import { join } from 'node:path';
 export interface Installation {
   readonly root: string;
   readonly version: string;
-  /** The versions of the tools that Millrace is tested with, which scaffolds get too. */
+  /** The versions of the tools that Millrace is tested with, which new projects get too. */
   readonly devDependencies: Readonly<Record<string, string>>;
 }
 

@@ -1,17 +1,18 @@
-import { PipelineError, suggest } from '@millrace/core';
+import { suggest } from '@millrace/core';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { usageError } from './errors.js';
 import { readJsonFile, type Installation } from './installation.js';
 import { dependencyOn } from './origin.js';
 
 /** The folder of templates/ whose files every template gets. */
 const BASE = '_base';
-/** Describes a template, and is not copied. */
+/** This file describes a template, and is not copied. */
 const DESCRIPTOR = 'template.json';
 // Vite is named because vitest would take Vite 8, which cannot compile standard decorators.
 const TOOLS = ['@types/node', 'tsx', 'typescript', 'vite', 'vitest'];
 const NEEDS_INSTALL_SCRIPT = ['better-sqlite3'];
-/** By the driver that brings them. They work without their install scripts. */
+/** Packages that work without their install scripts, listed under the driver that depends on them. */
 const NEEDLESS_SCRIPTS: Record<string, string[]> = { '@temporalio/worker': ['@swc/core', 'protobufjs'] };
 
 export interface Template {
@@ -29,7 +30,7 @@ export function listTemplates({ root }: Installation): Template[] {
   }));
 }
 
-function filesIn(folder: string): [path: string, content: Buffer][] {
+function readTemplateFiles(folder: string): [path: string, content: Buffer][] {
   const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter(
     (path) => path !== DESCRIPTOR && statSync(join(folder, path)).isFile(),
   );
@@ -45,12 +46,12 @@ function packageName(folder: string): string {
   return name === '' || name === 'millrace' ? 'pipeline' : name;
 }
 
-function manifestFor(installation: Installation, folder: string, drivers: readonly string[]): string {
-  const versionsOf = (names: readonly string[]): object =>
+function renderPackageJson(installation: Installation, folder: string, drivers: readonly string[]): string {
+  const withVersions = (names: readonly string[]): object =>
     Object.fromEntries(names.map((name) => [name, installation.devDependencies[name]]));
-  const scripted = ['esbuild', ...drivers.filter((name) => NEEDS_INSTALL_SCRIPT.includes(name))];
+  const needScripts = ['esbuild', ...drivers.filter((name) => NEEDS_INSTALL_SCRIPT.includes(name))];
   const approvals = [
-    ...scripted.map((name) => [name, true] as const),
+    ...needScripts.map((name) => [name, true] as const),
     ...drivers.flatMap((name) => NEEDLESS_SCRIPTS[name] ?? []).map((name) => [name, false] as const),
   ];
   const millrace = dependencyOn(installation, folder);
@@ -59,9 +60,9 @@ function manifestFor(installation: Installation, folder: string, drivers: readon
     private: true,
     type: 'module',
     scripts: { start: 'tsx pipeline.ts', test: 'vitest run', typecheck: 'tsc' },
-    dependencies: { ...versionsOf(drivers), millrace },
-    devDependencies: versionsOf(TOOLS),
-    // npm 11 asks that install scripts be approved, and counts `prepare` as one unless the package came from a registry.
+    dependencies: { ...withVersions(drivers), millrace },
+    devDependencies: withVersions(TOOLS),
+    // npm 11 wants install scripts approved, and counts `prepare` as one unless the package came from a registry.
     allowScripts: { ...Object.fromEntries(approvals), ...(!millrace.startsWith('^') && { [millrace]: true }) },
   };
   return `${JSON.stringify(manifest, null, 2)}\n`;
@@ -70,14 +71,13 @@ function manifestFor(installation: Installation, folder: string, drivers: readon
 /** The files of a new project in the absolute path `folder`, by their paths inside it. */
 export function renderTemplate(installation: Installation, name: string, folder: string): Map<string, Buffer | string> {
   const known = listTemplates(installation).map((template) => template.name);
-  if (!known.includes(name))
-    throw new PipelineError('INVALID_OPTION', `There is no template "${name}". ${suggest(name, known)}`);
+  if (!known.includes(name)) throw usageError(`There is no template "${name}". ${suggest(name, known)}`);
   const { dependencies = [] } = readJsonFile<{ dependencies?: string[] }>(
     join(installation.root, 'templates', name, DESCRIPTOR),
   );
-  const copied = [BASE, name].flatMap((part) => filesIn(join(installation.root, 'templates', part)));
+  const copied = [BASE, name].flatMap((part) => readTemplateFiles(join(installation.root, 'templates', part)));
   return new Map<string, Buffer | string>([
-    ['package.json', manifestFor(installation, folder, dependencies)],
+    ['package.json', renderPackageJson(installation, folder, dependencies)],
     ...copied,
   ]);
 }

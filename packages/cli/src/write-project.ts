@@ -1,9 +1,10 @@
 import { errorMessage, PipelineError } from '@millrace/core';
 import { lstatSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
+import { usageError } from './errors.js';
 
-/** The part of `path` that is taken: the file itself, or something other than a folder where it needs one. */
-function obstacle(folder: string, path: string): string | undefined {
+/** Finds what is in the way of a new file: one of its name, or something other than a folder along its path. */
+function findObstacle(folder: string, path: string): string | undefined {
   let reached = '';
   for (const step of path.split(sep)) {
     reached = join(reached, step);
@@ -18,10 +19,10 @@ function obstacle(folder: string, path: string): string | undefined {
 export function writeProject(folder: string, files: ReadonlyMap<string, Buffer | string>): void {
   try {
     mkdirSync(folder, { recursive: true });
-    const taken = new Set([...files.keys()].flatMap((path) => obstacle(folder, path) ?? []));
+    const taken = new Set([...files.keys()].flatMap((path) => findObstacle(folder, path) ?? []));
     if (taken.size > 0) {
-      const message = `${folder} already has ${[...taken].sort().join(', ')}. Nothing was written. Name a new folder after the template.`;
-      throw new PipelineError('INVALID_OPTION', message);
+      const names = [...taken].sort().join(', ');
+      throw usageError(`${folder} already has ${names}. Nothing was written. Name a new folder after the template.`);
     }
     for (const [path, content] of files) {
       mkdirSync(dirname(join(folder, path)), { recursive: true });
@@ -29,10 +30,9 @@ export function writeProject(folder: string, files: ReadonlyMap<string, Buffer |
     }
   } catch (cause) {
     if (cause instanceof PipelineError) throw cause;
-    throw new PipelineError(
-      'INVALID_OPTION',
+    throw usageError(
       `Cannot write a project in ${folder} (${errorMessage(cause)}). Name a folder that you can write to.`,
-      { cause },
+      cause,
     );
   }
 }

@@ -1,12 +1,14 @@
 import { PipelineError, pluralize } from '@millrace/core';
-import type { DropPlan, DropRequest } from '@millrace/engine';
+import type { DropPlan, DropRequest, PipelineIdentity } from '@millrace/engine';
 import type { Command } from 'commander';
 import { canAsk, confirm } from '../confirm.js';
-import { contentsOf } from '../output/packages.js';
+import { usageError } from '../errors.js';
+import { printJson } from '../output/json.js';
+import { describeContents, describePipeline } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
-import { indented, paragraphs, printable, printJson, printLines, section } from '../output/text.js';
-import type { Target } from '../target/find.js';
-import { openTarget, withTargetOptions, type TargetOptions } from '../target/options.js';
+import { indented, paragraphs, printable, printLines, section } from '../output/text.js';
+import { openPipeline } from '../target/open.js';
+import { withTargetOptions, type TargetOptions } from '../target/options.js';
 
 interface DropOptions extends TargetOptions {
   load?: string[];
@@ -16,90 +18,69 @@ interface DropOptions extends TargetOptions {
   json?: boolean;
 }
 
-function requestOf(resources: readonly string[], { load, failed, all }: DropOptions): DropRequest {
-  if ([resources.length > 0, load, failed, all].filter(Boolean).length !== 1) {
-    throw new PipelineError(
-      'INVALID_OPTION',
-      'Say what to drop, with one of: the names of resources, --load ID, --failed or --all.',
-    );
+function parseRequest(resources: readonly string[], { load, failed, all }: DropOptions): DropRequest {
+  const choices = [resources.length > 0, load, failed, all].filter(Boolean);
+  if (choices.length !== 1) {
+    throw usageError('Say what to drop, with one of: the names of resources, --load ID, --failed or --all.');
   }
-  return load || failed ? { loadIds: load ?? [] } : { resources: all ? 'all' : resources };
+  if (load || failed) return { loadIds: load ?? [] };
+  return { resources: all ? 'all' : resources };
 }
 
 const isEmpty = ({ tables, resources, packages }: DropPlan): boolean =>
   tables.length + resources.length + packages.length === 0;
 
-function warningsOf({ sharers, warnings }: DropPlan, { manager }: Target): string[] {
-  const shared = sharers.map(({ pipeline, source, resource, tables, remembers }) => {
-    const name = `${source}.${resource}`;
-    const isOwn = pipeline === manager.identity.name;
-    const loss = `${name}${isOwn ? '' : ` of the pipeline ${pipeline}`} also writes ${tables.join(', ')}. Its rows there go too`;
-    if (!remembers) return `${loss}.`;
-    return `${loss}, and it will start from the beginning.`;
+function listWarnings({ sharers, warnings }: DropPlan, identity: PipelineIdentity): string[] {
+  const sharingWarnings = sharers.map(({ pipeline, source, resource, tables, remembers }) => {
+    const owner = pipeline === identity.name ? '' : ` of the pipeline ${pipeline}`;
+    const loss = `${source}.${resource}${owner} also writes ${tables.join(', ')}. Its rows there go too`;
+    return remembers ? `${loss}, and it will start from the beginning.` : `${loss}.`;
   });
-  return [...shared, ...warnings];
+  return [...sharingWarnings, ...warnings];
 }
 
-function planLines(verb: string, plan: DropPlan, target: Target): string[] {
-  const { name, destination, dataset } = target.manager.identity;
+function planLines(verb: string, plan: DropPlan, identity: PipelineIdentity): string[] {
+  const tables = plan.tables.map((table) => [table.name, pluralize(table.rows, 'row')]);
+  const resources = plan.resources.map(({ source, resource }) => `${source}.${resource}`);
+  const packages = plan.packages.map((summary) => [summary.loadId, summary.status, ...describeContents(summary)]);
   const items = [
-    ...section(
-      'Tables',
-      alignRows(
-        plan.tables.map((table) => [table.name, pluralize(table.rows, 'row')]),
-        { right: [1] },
-      ),
-    ),
-    ...section(
-      'Cursors and state',
-      plan.resources.map(({ source, resource }) => `${source}.${resource}`),
-    ),
-    ...section(
-      'Pending and failed loads',
-      alignRows(
-        plan.packages.map((each) => [each.loadId, each.status, ...contentsOf(each)]),
-        { right: [3] },
-      ),
-    ),
+    ...section('Tables', alignRows(tables, { right: [1] })),
+    ...section('Cursors and state', resources),
+    ...section('Pending and failed loads', alignRows(packages, { right: [3] })),
   ];
-  const title = `${verb} from the pipeline ${name} in ${destination}${dataset === undefined ? '' : `, dataset ${dataset}`}:`;
-  return paragraphs(
-    [title, ...indented(items)],
-    warningsOf(plan, target).map((warning) => `warning: ${warning}`),
-  );
+  const title = `${verb} from the pipeline ${describePipeline(identity)}:`;
+  const warnings = listWarnings(plan, identity).map((warning) => `warning: ${warning}`);
+  return paragraphs([title, ...indented(items)], warnings);
 }
 
-async function askAbout(plan: DropPlan, target: Target): Promise<void> {
-  console.error(`${planLines('This deletes', plan, target).map(printable).join('\n')}\n`);
+async function confirmPlan(plan: DropPlan, identity: PipelineIdentity): Promise<void> {
+  const lines = planLines('This deletes', plan, identity);
+  console.error(`${lines.map(printable).join('\n')}\n`);
   if (!canAsk())
-    throw new PipelineError(
-      'INVALID_OPTION',
+    throw usageError(
       'Nothing was deleted, since there is no terminal to ask on. Add --yes to delete without a question.',
     );
   if (!(await confirm('Delete for good?'))) throw new PipelineError('ABORTED', 'Nothing was deleted.');
 }
 
+function printOutcome(plan: DropPlan, identity: PipelineIdentity, { json, yes }: DropOptions): void {
+  const { tables, resources, packages } = plan;
+  if (json) printJson({ pipeline: identity.name, tables, resources, packages, warnings: listWarnings(plan, identity) });
+  else if (isEmpty(plan)) printLines(['There is nothing to delete.']);
+  // A user who was asked has seen the plan already.
+  else printLines(yes ? planLines('Deleted', plan, identity) : ['Deleted.']);
+}
+
 async function drop(resources: string[], options: DropOptions): Promise<void> {
-  const request = requestOf(resources, options);
-  const target = await openTarget(options, { about: 'pipeline', loadIds: options.load });
-  const { manager } = target;
+  const request = parseRequest(resources, options);
+  const manager = await openPipeline(options, { about: 'pipeline', loadIds: options.load });
   let plan = await manager.planDrop(request);
   if (!isEmpty(plan)) {
-    if (!options.yes) await askAbout(plan, target);
-    plan = await manager.drop(request, options.yes ? undefined : plan);
+    if (!options.yes) await confirmPlan(plan, manager.identity);
+    const confirmedPlan = options.yes ? undefined : plan;
+    plan = await manager.drop(request, confirmedPlan);
   }
-  const { tables, resources: forgotten, packages } = plan;
-  if (options.json)
-    return printJson({
-      pipeline: manager.identity.name,
-      tables,
-      resources: forgotten,
-      packages,
-      warnings: warningsOf(plan, target),
-    });
-  printLines(
-    isEmpty(plan) ? ['There is nothing to delete.'] : options.yes ? planLines('Deleted', plan, target) : ['Deleted.'],
-  );
+  printOutcome(plan, manager.identity, options);
 }
 
 export function addDrop(program: Command): void {

@@ -1,8 +1,8 @@
-import { PipelineError } from '@millrace/core';
 import type { Command } from 'commander';
 import { resolve } from 'node:path';
+import { usageError } from '../errors.js';
 import type { Installation } from '../installation.js';
-import { shellWord } from '../output/text.js';
+import { paragraphs, quoteForShell, section } from '../output/text.js';
 import { listTemplates, renderTemplate } from '../templates.js';
 import { writeProject } from '../write-project.js';
 
@@ -24,12 +24,12 @@ function scaffold(installation: Installation, template: string, folder: string, 
   const paths = [...files.keys()].sort();
   if (json) return console.log(JSON.stringify({ template, folder: location, files: paths }, null, 2));
   const steps = [
-    ...(location === process.cwd() ? [] : [`cd ${shellWord(folder)}`]),
+    ...(location === process.cwd() ? [] : [`cd ${quoteForShell(folder)}`]),
     'npm install',
     'npx tsx pipeline.ts',
   ];
-  const indented = (lines: string[]): string => lines.map((line) => `  ${line}`).join('\n');
-  console.log(`Created a "${template}" pipeline in ${location}:\n${indented(paths)}\n\nNext:\n${indented(steps)}`);
+  const lines = paragraphs(section(`Created a "${template}" pipeline in ${location}:`, paths), section('Next:', steps));
+  console.log(lines.join('\n'));
 }
 
 export function addInit(program: Command, installation: Installation): void {
@@ -46,10 +46,7 @@ export function addInit(program: Command, installation: Installation): void {
           options.json ? JSON.stringify(listTemplates(installation), null, 2) : templateTable(installation),
         );
       if (template === undefined) {
-        throw new PipelineError(
-          'INVALID_OPTION',
-          `Name a template, as in "millrace init files my-pipeline".\n\n${templateTable(installation)}`,
-        );
+        throw usageError(`Name a template, as in "millrace init files my-pipeline".\n\n${templateTable(installation)}`);
       }
       scaffold(installation, template, folder, options);
     });

@@ -1,24 +1,27 @@
-import { errorMessage, PipelineError } from '@millrace/core';
+import { errorMessage } from '@millrace/core';
 import type { Command } from 'commander';
 import { writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { usageError } from '../errors.js';
 import { printLines } from '../output/text.js';
-import { openRuns, withTargetOptions, type TargetOptions } from '../target/options.js';
+import { openRuns } from '../target/open.js';
+import { withTargetOptions, type TargetOptions } from '../target/options.js';
 
 interface ReportOptions extends TargetOptions {
   output: string;
 }
 
 async function report(id: string | undefined, options: ReportOptions): Promise<void> {
-  const trace = await (await openRuns(options)).pick(id).read();
-  const page = (await import('../report/page.js')).pageOf(trace);
+  const runs = await openRuns(options);
+  const trace = await runs.pick(id).read();
+  const { renderReport } = await import('../report/page.js');
+  const page = renderReport(trace);
   if (options.output === '-') return console.log(page);
   const file = resolve(options.output);
   await writeFile(file, page).catch((error: unknown) => {
-    throw new PipelineError(
-      'INVALID_OPTION',
+    throw usageError(
       `Cannot write the report: ${errorMessage(error)}. Give --output a file in a folder that can be written.`,
-      { cause: error },
+      error,
     );
   });
   printLines([`Wrote ${file}`]);

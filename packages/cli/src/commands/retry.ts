@@ -1,15 +1,17 @@
 import type { Command } from 'commander';
-import { contentsOf } from '../output/packages.js';
+import { printJson } from '../output/json.js';
+import { describeContents } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
-import { printJson, printLines } from '../output/text.js';
-import { openTarget, withTargetOptions, type TargetOptions } from '../target/options.js';
+import { printLines } from '../output/text.js';
+import { openPipeline } from '../target/open.js';
+import { withTargetOptions, type TargetOptions } from '../target/options.js';
 
 interface RetryOptions extends TargetOptions {
   json?: boolean;
 }
 
 async function retry(loadIds: string[], options: RetryOptions): Promise<void> {
-  const { manager } = await openTarget(options, { about: 'pipeline', loadIds });
+  const manager = await openPipeline(options, { about: 'pipeline', loadIds });
   const { loads, warnings, error } = await manager.retry(loadIds);
   if (options.json)
     printJson({
@@ -20,14 +22,9 @@ async function retry(loadIds: string[], options: RetryOptions): Promise<void> {
     });
   else if (loads.length === 0) printLines([`The pipeline ${manager.identity.name} has no failed load.`]);
   else {
+    const rows = loads.map((load) => [load.loadId, load.outcome, ...describeContents(load)]);
     const notes = warnings.map(({ resource, message }) => `warning (${resource}): ${message}`);
-    printLines([
-      ...alignRows(
-        loads.map((load) => [load.loadId, load.outcome, ...contentsOf(load)]),
-        { right: [3] },
-      ),
-      ...notes,
-    ]);
+    printLines([...alignRows(rows, { right: [3] }), ...notes]);
   }
   if (error) throw error;
 }

@@ -1,15 +1,18 @@
-import { PATH_SEPARATOR, PipelineError, suggest } from '@millrace/core';
+import { PATH_SEPARATOR, suggest } from '@millrace/core';
 import { Option, type Command } from 'commander';
+import { usageError } from '../errors.js';
 import {
   describeTables,
   type DescribedColumn,
   type DescribedTable,
   type SourcePath,
 } from '../output/described-tables.js';
-import { mermaidOf } from '../output/mermaid.js';
+import { printJson, toJson } from '../output/json.js';
+import { drawMermaid } from '../output/mermaid.js';
 import { alignRows } from '../output/table.js';
-import { indented, paragraphs, printJson, printLines, toJson } from '../output/text.js';
-import { openTarget, withTargetOptions, type TargetOptions } from '../target/options.js';
+import { indented, paragraphs, printLines } from '../output/text.js';
+import { openPipeline } from '../target/open.js';
+import { withTargetOptions, type TargetOptions } from '../target/options.js';
 
 interface SchemaOptions extends TargetOptions {
   mermaid?: boolean;
@@ -22,50 +25,51 @@ function pickTables(tables: readonly DescribedTable[], names: readonly string[])
   const picked = new Set<string | undefined>();
   for (const name of names) {
     const table = tables.find((each) => each.name.toLowerCase() === name.toLowerCase());
-    if (!table)
-      throw new PipelineError(
-        'INVALID_OPTION',
-        `There is no table "${name}". ${suggest(
-          name,
-          tables.map((each) => each.name),
-        )}`,
-      );
+    if (!table) {
+      const known = tables.map((each) => each.name);
+      throw usageError(`There is no table "${name}". ${suggest(name, known)}`);
+    }
     picked.add(table.name);
   }
   for (const { name, parent } of tables) if (picked.has(parent)) picked.add(name);
   return tables.filter(({ name }) => picked.has(name));
 }
 
-function pathText(path: SourcePath): string {
-  const keyText = (key: string): string => (/^[\p{L}\p{M}\p{N}_]+$/u.test(key) ? key : toJson(key));
-  return path
-    .map((spellings) =>
-      spellings.length > 1 ? `(${spellings.map(keyText).join(' | ')})` : spellings.map(keyText).join(''),
-    )
-    .join('.');
+const formatKey = (key: string): string => (/^[\p{L}\p{M}\p{N}_]+$/u.test(key) ? key : toJson(key));
+
+function formatPath(path: SourcePath): string {
+  const steps = path.map((spellings) => {
+    const keys = spellings.map(formatKey).join(' | ');
+    return spellings.length > 1 ? `(${keys})` : keys;
+  });
+  return steps.join('.');
 }
 
-function noteOn({ name, sourcePath, variantOf, untyped }: DescribedColumn): string {
+function formatColumnNote({ name, sourcePath, variantOf, untyped }: DescribedColumn): string {
   if (variantOf !== undefined) return `values that did not fit ${variantOf}`;
-  const isObvious =
-    sourcePath.every((spellings) => spellings.length <= 1) &&
-    [name, ''].includes(sourcePath.flat().join(PATH_SEPARATOR));
-  return [...(isObvious ? [] : [`from ${pathText(sourcePath)}`]), ...(untyped ? ['only nulls so far'] : [])].join(', ');
+  const hasOneSpelling = sourcePath.every((spellings) => spellings.length <= 1);
+  const joinedPath = sourcePath.flat().join(PATH_SEPARATOR);
+  const isPathObvious = hasOneSpelling && (joinedPath === name || joinedPath === '');
+  const notes: string[] = [];
+  if (!isPathObvious) notes.push(`from ${formatPath(sourcePath)}`);
+  if (untyped) notes.push('only nulls so far');
+  return notes.join(', ');
 }
 
 function tableLines({ name, parent, sourcePath, columns }: DescribedTable): string[] {
-  const title =
-    parent === undefined
-      ? name
-      : `${name} (nested in ${parent}${pathText(sourcePath) && `, from ${pathText(sourcePath)}`})`;
-  return [title, ...indented(alignRows(columns.map((column) => [column.name, column.type, noteOn(column)])))];
+  const path = formatPath(sourcePath);
+  const origin = path ? `, from ${path}` : '';
+  const title = parent === undefined ? name : `${name} (nested in ${parent}${origin})`;
+  const rows = columns.map((column) => [column.name, column.type, formatColumnNote(column)]);
+  return [title, ...indented(alignRows(rows))];
 }
 
 async function schema(names: string[], options: SchemaOptions): Promise<void> {
-  const { manager } = await openTarget(options, { about: 'dataset' });
-  const tables = pickTables((await manager.schemas()).flatMap(describeTables), names);
+  const manager = await openPipeline(options, { about: 'dataset' });
+  const schemas = await manager.schemas();
+  const tables = pickTables(schemas.flatMap(describeTables), names);
   if (options.json) return printJson({ tables });
-  if (options.mermaid) return printLines(mermaidOf(tables));
+  if (options.mermaid) return printLines(drawMermaid(tables));
   printLines(tables.length > 0 ? paragraphs(...tables.map(tableLines)) : ['There are no tables.']);
 }
 

@@ -1,10 +1,13 @@
 import { PipelineError, pluralize, type LoadRecord } from '@millrace/core';
 import type { PackageSummary, PipelineIdentity, ResourceStatus, StoredStatus } from '@millrace/engine';
 import type { Command } from 'commander';
-import { contentsOf, totalRows } from '../output/packages.js';
+import { printJson, toJson } from '../output/json.js';
+import { describeContents, describePipeline, formatTotalRows } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
-import { indented, paragraphs, printJson, printLines, section, toJson } from '../output/text.js';
-import { flagsOf, openTarget, wholeNumber, withTargetOptions, type TargetOptions } from '../target/options.js';
+import { indented, paragraphs, printLines, section } from '../output/text.js';
+import { openPipeline } from '../target/open.js';
+import { formatFlags, parseWholeNumber, withTargetOptions, type TargetOptions } from '../target/options.js';
+import { formatInstant } from '../trace/format.js';
 
 interface StatusOptions extends TargetOptions {
   loads: number;
@@ -12,10 +15,15 @@ interface StatusOptions extends TargetOptions {
   json?: boolean;
 }
 
-/** A transformer keeps a value for each row of its parent, by that row's key. */
-function cursorOf({
-  cursor,
-}: ResourceStatus): { path: string; direction: string; value?: unknown; valuesByParent?: object } | undefined {
+interface DescribedCursor {
+  readonly path: string;
+  readonly direction: string;
+  readonly value?: unknown;
+  /** A transformer keeps a value for each row of its parent, under that row's key. */
+  readonly valuesByParent?: object;
+}
+
+function describeCursor(cursor: ResourceStatus['cursor']): DescribedCursor | undefined {
   if (!cursor) return undefined;
   const { path, direction, values } = cursor;
   return Object.hasOwn(values, '')
@@ -25,7 +33,7 @@ function cursorOf({
 
 function resourceLines(resource: ResourceStatus, showsState: boolean | undefined): string[] {
   const { tables, quarantinedRows, state } = resource;
-  const cursor = cursorOf(resource);
+  const cursor = describeCursor(resource.cursor);
   const stateKeys = Object.keys(state).length;
   const facts: string[][] = [];
   if (cursor) {
@@ -42,16 +50,13 @@ function resourceLines(resource: ResourceStatus, showsState: boolean | undefined
 }
 
 function loadLines(loads: readonly LoadRecord[]): string[] {
-  const timeOf = (date: Date): string => date.toISOString().replace(/\.\d+/, '');
-  return alignRows(
-    loads.map((load) => [
-      timeOf(load.committedAt),
-      `${load.source}.${load.resource}`,
-      totalRows(load.tables),
-      load.loadId,
-    ]),
-    { right: [2] },
-  );
+  const rows = loads.map((load) => [
+    formatInstant(load.committedAt.toISOString()),
+    `${load.source}.${load.resource}`,
+    formatTotalRows(load.tables),
+    load.loadId,
+  ]);
+  return alignRows(rows, { right: [2] });
 }
 
 function packageLines(summary: PackageSummary, flags: string): string[] {
@@ -62,40 +67,36 @@ function packageLines(summary: PackageSummary, flags: string): string[] {
     `Delete it:  millrace drop --load ${loadId}${flags}`,
   ];
   return [
-    [loadId, status, ...contentsOf(summary)].join('  ').trimEnd(),
+    [loadId, status, ...describeContents(summary)].join('  ').trimEnd(),
     ...indented([...(reason?.split('\n') ?? []), ...next, ...commands]),
   ];
 }
 
 function printStatus(
-  { name, destination, dataset }: PipelineIdentity,
+  identity: PipelineIdentity,
   stored: StoredStatus | undefined,
   packages: readonly PackageSummary[],
   options: StatusOptions,
 ): void {
   const { resources = [], loads = [] } = stored ?? {};
-  const waiting = packages.flatMap((each) =>
-    packageLines(each, flagsOf({ destination: options.destination, workDir: options.workDir })),
-  );
+  const flags = formatFlags({ destination: options.destination, workDir: options.workDir });
+  const packageDetails = packages.flatMap((summary) => packageLines(summary, flags));
+  const resourceDetails = resources.flatMap((resource) => resourceLines(resource, options.state));
   printLines(
     paragraphs(
-      [`Pipeline ${name} in ${destination}${dataset === undefined ? '' : `, dataset ${dataset}`}`],
-      stored && resources.length === 0
-        ? ['No resource has tables or state.']
-        : section(
-            'Resources',
-            resources.flatMap((each) => resourceLines(each, options.state)),
-          ),
+      [`Pipeline ${describePipeline(identity)}`],
+      stored && resources.length === 0 ? ['No resource has tables or state.'] : section('Resources', resourceDetails),
       section('Recent loads', loadLines(loads)),
-      waiting.length > 0 ? section('Pending and failed loads', waiting) : ['No load is pending or failed.'],
+      packages.length > 0 ? section('Pending and failed loads', packageDetails) : ['No load is pending or failed.'],
     ),
   );
 }
 
 async function status(options: StatusOptions): Promise<void> {
-  const { manager } = await openTarget(options, { about: 'pipeline', impatient: true });
+  const manager = await openPipeline(options, { about: 'pipeline', failFast: true });
   const { name, destination, dataset } = manager.identity;
   const packages = await manager.packages();
+  // The local packages are shown even when the destination cannot be read.
   let failure: PipelineError | undefined;
   const stored = await manager.status(options.loads).catch((error: unknown) => {
     if (!(error instanceof PipelineError)) throw error;
@@ -105,7 +106,7 @@ async function status(options: StatusOptions): Promise<void> {
   if (options.json) {
     const resources = stored?.resources.map(({ state, ...rest }) => ({
       ...rest,
-      cursor: cursorOf({ ...rest, state }),
+      cursor: describeCursor(rest.cursor),
       ...(options.state && { state }),
     }));
     const error = failure && { code: failure.code, message: failure.message };
@@ -118,7 +119,7 @@ export function addStatus(program: Command): void {
   const command = program
     .command('status')
     .description("show a pipeline's cursors, tables and recent loads, and those that are pending or failed")
-    .option('--loads <count>', 'how many recent loads to list', wholeNumber, 10)
+    .option('--loads <count>', 'how many recent loads to list', parseWholeNumber, 10)
     .option('--state', "also print each resource's ctx.state, which may hold secrets")
     .option('--json', 'print the result as JSON');
   withTargetOptions(command).action(status);

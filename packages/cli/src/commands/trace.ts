@@ -1,8 +1,12 @@
-import { errorMessage, PipelineError, type Trace } from '@millrace/core';
+import { errorMessage, type Trace } from '@millrace/core';
 import { Option, type Command } from 'commander';
-import { printable, printJson, printLines } from '../output/text.js';
-import { openRuns, withTargetOptions, type TargetOptions } from '../target/options.js';
-import type { Run, Runs } from '../target/runs.js';
+import { usageError } from '../errors.js';
+import { printJson } from '../output/json.js';
+import { printLines, printWarning } from '../output/text.js';
+import { openRuns } from '../target/open.js';
+import { withTargetOptions, type TargetOptions } from '../target/options.js';
+import type { TracedRun, TracedRuns } from '../target/runs.js';
+import type { RunOverview } from '../trace/list.js';
 
 interface TraceOptions extends TargetOptions {
   list?: boolean;
@@ -11,36 +15,27 @@ interface TraceOptions extends TargetOptions {
   json?: boolean;
 }
 
-const MOST_LISTED = 20;
+const MAX_LISTED = 20;
 
-async function list(runs: readonly Run[], { all, json }: TraceOptions): Promise<void> {
-  const { listLines, overviewOf } = await import('../trace/list.js');
-  const overviews = [];
-  const listed = runs.toReversed().slice(0, all || json ? Infinity : MOST_LISTED);
+async function list(runs: readonly TracedRun[], { all, json }: TraceOptions): Promise<void> {
+  const { listLines, summarizeRun } = await import('../trace/list.js');
+  const overviews: RunOverview[] = [];
+  const listed = runs.toReversed().slice(0, all || json ? Infinity : MAX_LISTED);
   for (const run of listed) {
     // One damaged trace must not hide the others.
-    const found = await run
-      .read()
-      .catch((error: unknown) => console.error(`warning: ${printable(errorMessage(error))}`));
-    if (found) overviews.push(overviewOf(found));
+    const found = await run.read().catch((error: unknown) => printWarning(errorMessage(error)));
+    if (found) overviews.push(summarizeRun(found));
   }
   if (json) printJson(overviews);
   else printLines(listLines(overviews, runs.length - listed.length));
 }
 
-function pairOf(runs: Runs, [first, second]: readonly string[]): [Run, Run] {
+function pickRunsToCompare(runs: TracedRuns, [first, second]: readonly string[]): [TracedRun, TracedRun] {
   const before = first === undefined ? runs.history().at(-2) : runs.pick(first);
-  if (!before)
-    throw new PipelineError(
-      'INVALID_OPTION',
-      'Only one run has left a trace. Run the pipeline again, and then compare.',
-    );
-  const after = second === undefined ? runs.history(before).at(-1)! : runs.pick(second);
+  if (!before) throw usageError('Only one run has left a trace. Run the pipeline again, and then compare.');
+  const after = second === undefined ? runs.latest(before) : runs.pick(second);
   if (before === after)
-    throw new PipelineError(
-      'INVALID_OPTION',
-      `That would compare the run ${before.id} with itself. Name an earlier run, or two runs.`,
-    );
+    throw usageError(`That would compare the run ${before.id} with itself. Name an earlier run, or two runs.`);
   return [before, after];
 }
 
@@ -56,12 +51,13 @@ async function trace(ids: string[], options: TraceOptions, command: Command): Pr
   const runs = await openRuns(options);
   if (options.list) return list(runs.history(), options);
   if (options.compare) {
-    const [before, after] = pairOf(runs, ids);
+    const [before, after] = pickRunsToCompare(runs, ids);
     return compare(await before.read(), await after.read(), options);
   }
   const found = await runs.pick(ids[0]).read();
-  if (options.json) printJson(found);
-  else printLines((await import('../trace/show.js')).traceLines(found, options.all ?? false));
+  if (options.json) return printJson(found);
+  const { traceLines } = await import('../trace/show.js');
+  printLines(traceLines(found, options.all ?? false));
 }
 
 export function addTrace(program: Command): void {

@@ -1,17 +1,19 @@
 import { isRecord } from '@millrace/core';
 import type { Command } from 'commander';
-import { exportOfModule } from '../target/module.js';
+import { importExport } from '../target/module.js';
 
-interface Workable {
+/** What this command needs of a `distributedPipeline()`. */
+interface WorkerPipeline {
   work(): Promise<void>;
 }
 
-const isWorkable = (value: unknown): value is Workable =>
+const isDistributedPipeline = (value: unknown): value is WorkerPipeline =>
   isRecord(value) && typeof value['work'] === 'function' && typeof value['schedule'] === 'function';
 
 async function worker(path: string): Promise<void> {
-  const missing = 'There is no such file. Give a module that has: export default distributedPipeline(…).';
-  await (await exportOfModule(path, isWorkable, 'distributed pipeline', missing)).work();
+  const noFileMessage = 'There is no such file. Give a module that has: export default distributedPipeline(…).';
+  const pipeline = await importExport(path, isDistributedPipeline, 'distributed pipeline', noFileMessage);
+  await pipeline.work();
 }
 
 export function addWorker(program: Command): void {

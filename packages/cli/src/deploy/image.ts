@@ -1,7 +1,7 @@
-import { toJson } from '../output/text.js';
+import { toJson } from '../output/json.js';
 import type { Project } from './project.js';
 
-export const APP = '/app';
+export const APP_FOLDER = '/app';
 /** The user `node` of the base image. Kubernetes can tell only from a number that it is not root. */
 export const USER_ID = 1000;
 
@@ -38,42 +38,49 @@ export const workerCommand = ({ module }: Project): string[] => [
   module,
 ];
 
-/** As JSON, which no shell reads. */
+/** Docker's exec form is JSON, which no shell interprets. */
 const execForm = (words: readonly string[]): string => `[${words.map((word) => toJson(word)).join(', ')}]`;
 
-function promotions({ promoted }: Project): string[] {
-  const entries = Object.entries(promoted);
+/** Steps that move the devDependencies that the pod needs to `dependencies`, so that the install keeps them. */
+function promotionSteps({ neededDevDependencies }: Project): string[] {
+  const entries = Object.entries(neededDevDependencies);
   if (entries.length === 0) return [];
+  const additions = entries.map(([name, specifier]) => `dependencies.${name}=${specifier}`);
+  const deletions = entries.map(([name]) => `devDependencies.${name}`);
   return [
     '# The pod needs these, in the versions of the lockfile.',
-    `RUN ${execForm(['npm', 'pkg', 'set', ...entries.map(([name, specifier]) => `dependencies.${name}=${specifier}`)])}`,
-    `RUN ${execForm(['npm', 'pkg', 'delete', ...entries.map(([name]) => `devDependencies.${name}`)])}`,
+    `RUN ${execForm(['npm', 'pkg', 'set', ...additions])}`,
+    `RUN ${execForm(['npm', 'pkg', 'delete', ...deletions])}`,
   ];
 }
 
 export function dockerfile(project: Project): string {
   const node = `node:${process.versions.node.split('.')[0]}`;
+  const mounts = '--mount=type=secret,id=npmrc,target=/root/.npmrc --mount=type=cache,target=/root/.npm';
+  const install = project.hasLockfile ? 'ci' : 'install';
   return `# The full image has git and a compiler, which some packages need to install.
 FROM ${node} AS build
-WORKDIR ${APP}
-${['COPY . .', ...promotions(project)].join('\n')}
+WORKDIR ${APP_FOLDER}
+${['COPY . .', ...promotionSteps(project)].join('\n')}
 # For a private registry, build with: --secret id=npmrc,src=.npmrc
-RUN --mount=type=secret,id=npmrc,target=/root/.npmrc --mount=type=cache,target=/root/.npm npm ${project.hasLockfile ? 'ci' : 'install'} --omit=dev --no-audit --no-fund
+RUN ${mounts} npm ${install} --omit=dev --no-audit --no-fund
 
 # Debian and not Alpine, since the native modules need glibc.
 FROM ${node}-slim
 ENV NODE_ENV=production
-WORKDIR ${APP}
+WORKDIR ${APP_FOLDER}
 # The slim image has no root certificates, and Temporal does not use those of Node.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build ${APP}/node_modules node_modules
+COPY --from=build ${APP_FOLDER}/node_modules node_modules
 COPY --chown=${USER_ID}:${USER_ID} . .
 USER ${USER_ID}:${USER_ID}
 CMD ${execForm(runCommand(project))}
 `;
 }
 
-/** `paths` are more to leave out. A character that could mean something in a pattern is matched by `?`. */
+/** `paths` are ignored as well as the usual ones. */
 export function dockerignore(paths: readonly string[]): string {
-  return `${[...IGNORED, ...paths.map((path) => path.replace(/[^\w./-]/gu, '?'))].join('\n')}\n`;
+  // A character that could mean something in a pattern is matched by `?`.
+  const patterns = paths.map((path) => path.replace(/[^\w./-]/gu, '?'));
+  return `${[...IGNORED, ...patterns].join('\n')}\n`;
 }

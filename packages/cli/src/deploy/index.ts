@@ -1,29 +1,31 @@
 import type { Trace } from '@millrace/core';
 import { join } from 'node:path';
-import { printable, printJson, printLines } from '../output/text.js';
-import { refusal, workDirOf } from '../target/find.js';
-import { findRuns, tracedRuns } from '../target/runs.js';
-import { givenEnvironment, type Environment } from './environment.js';
+import { usageError } from '../errors.js';
+import { printJson } from '../output/json.js';
+import { printLines, printWarning } from '../output/text.js';
+import { resolveWorkDir } from '../target/candidates.js';
+import { findRuns, requireRuns } from '../target/runs.js';
+import { parseEnvironment, type Environment } from './environment.js';
 import { dockerfile, dockerignore } from './image.js';
-import { localData } from './local-data.js';
-import { manifestsOf, type Workload } from './manifests.js';
+import { planLocalData } from './local-data.js';
+import { buildManifests, type Workload } from './manifests.js';
 import { workloadName } from './names.js';
 import type { DeployOptions } from './options.js';
-import { insideProject, readProject } from './project.js';
+import { insideProject, readProject, type Project } from './project.js';
 import { sizePod } from './sizing.js';
 import { summaryLines } from './summary.js';
 import { writeFiles } from './write-files.js';
 import { toYaml } from './yaml-text.js';
 
-async function traceFor(options: DeployOptions): Promise<Trace | undefined> {
-  const runs = options.run === undefined ? await tracedRuns(options) : await findRuns(options);
+async function findTrace(options: DeployOptions): Promise<Trace | undefined> {
+  const runs = options.run === undefined ? (await findRuns(options)).runs : await requireRuns(options);
   return runs?.pick(options.run).read();
 }
 
 function workerWarnings({ workers, secret }: DeployOptions, environment: Environment): string[] {
   if (workers === undefined) return [];
   const { TEMPORAL_ADDRESS: address, MILLRACE_STAGING_URL: staging } = environment;
-  const warnings = [];
+  const warnings: string[] = [];
   if (address === undefined && secret === undefined)
     warnings.push(
       "The manifest has no address of Temporal. Give --temporal-address, unless the code or the pod's Secret has it.",
@@ -35,15 +37,24 @@ function workerWarnings({ workers, secret }: DeployOptions, environment: Environ
   return warnings;
 }
 
+/** The paths that local runs wrote to, which must stay out of the image. */
+function listGeneratedPaths(project: Project, dataPath: string | undefined, options: DeployOptions): string[] {
+  const paths = [dataPath, insideProject(resolveWorkDir(options))];
+  // A folder that holds the module must go into the image, whatever else it holds.
+  const holdsModule = (path: string): boolean => project.module.startsWith(`./${path}/`);
+  const isIgnoredAlready = (path: string): boolean => /(^|\/)\.millrace$|\.duckdb$/.test(path);
+  return paths.filter((path): path is string => !!path && !holdsModule(path) && !isIgnoredAlready(path));
+}
+
 export async function deploy(module: string, options: DeployOptions): Promise<void> {
   const project = readProject(module);
   const kind = options.workers === undefined ? 'CronJob' : 'Deployment';
   const name = workloadName(kind, options, project.name);
-  const environment = givenEnvironment(options);
-  const trace = await traceFor(options);
-  const data = localData(trace, project, options);
+  const environment = parseEnvironment(options);
+  const trace = await findTrace(options);
+  const data = planLocalData(trace, project, options);
   if (options.storageClass !== undefined && !options.persistent && data.bytes === undefined)
-    throw refusal('No volume would have that --storage-class. Add --persistent or --data.');
+    throw usageError('No volume would have that --storage-class. Add --persistent or --data.');
   const { sizing, warnings: sizeWarnings } = sizePod(trace, project, options, environment);
   const workload: Workload = {
     kind,
@@ -58,18 +69,11 @@ export async function deploy(module: string, options: DeployOptions): Promise<vo
 
   const files = new Map<string, string>();
   if (options.dockerfile) {
-    // A folder that holds the module must go into the image, whatever else it holds.
-    const generated = [data.path, insideProject(workDirOf(options))].filter(
-      (path): path is string => !!path && !project.module.startsWith(`./${path}/`),
-    );
-    files
-      .set('Dockerfile', dockerfile(project))
-      .set('.dockerignore', dockerignore(generated.filter((path) => !/(^|\/)\.millrace$|\.duckdb$/.test(path))));
+    files.set('Dockerfile', dockerfile(project));
+    files.set('.dockerignore', dockerignore(listGeneratedPaths(project, data.path, options)));
   }
-  files.set(
-    join(options.output, `${name}-${kind === 'CronJob' ? 'cronjob' : 'workers'}.yaml`),
-    toYaml(manifestsOf(workload)),
-  );
+  const manifestPath = join(options.output, `${name}-${kind === 'CronJob' ? 'cronjob' : 'workers'}.yaml`);
+  files.set(manifestPath, toYaml(buildManifests(workload)));
   writeFiles(files, options.force ?? false);
 
   const paths = [...files.keys()];
@@ -91,6 +95,6 @@ export async function deploy(module: string, options: DeployOptions): Promise<vo
       budgets,
       warnings,
     });
-  else printLines(summaryLines(workload, paths, trace?.runId));
-  for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
+  else printLines(summaryLines(workload, paths, manifestPath, trace?.runId));
+  for (const warning of warnings) printWarning(warning);
 }

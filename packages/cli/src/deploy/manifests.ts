@@ -1,98 +1,103 @@
-import { quantity } from '../trace/format.js';
+import { formatQuantity } from '../trace/format.js';
 import type { Environment } from './environment.js';
-import { APP, runCommand, USER_ID, workerCommand } from './image.js';
-import type { Kind } from './names.js';
+import { APP_FOLDER, runCommand, USER_ID, workerCommand } from './image.js';
+import type { WorkloadKind } from './names.js';
 import type { DeployOptions } from './options.js';
 import type { Project } from './project.js';
-import { TMP_BYTES, type Sizing } from './sizing.js';
+import { TMP_BYTES, type PodSizing } from './sizing.js';
 
 const MOUNTS = { scratch: '/scratch', tmp: '/tmp', data: '/data' };
-/** What the pipeline reads by a relative path is then still found, and what it makes stays on the volume. It replaces no file. */
-const LINK_PROJECT = `for path in ${APP}/*; do [ -e "\${path##*/}" ] || ln -s "$path" .; done; exec "$@"`;
+/**
+ * A script that links the project's files into the data volume, replacing no file, and then runs the command. The
+ * pipeline still finds what it reads by a relative path, and what it writes stays on the volume.
+ */
+const LINK_PROJECT = `for path in ${APP_FOLDER}/*; do [ -e "\${path##*/}" ] || ln -s "$path" .; done; exec "$@"`;
 
 export interface Workload {
-  readonly kind: Kind;
+  readonly kind: WorkloadKind;
   readonly name: string;
   readonly image: string;
   readonly project: Project;
-  readonly sizing: Sizing;
+  readonly sizing: PodSizing;
   readonly environment: Environment;
   readonly dataBytes: number | undefined;
   readonly options: DeployOptions;
 }
 
 /** Kubernetes would replace `$(NAME)` in a command or a value, and makes one `$` of two. */
-const literal = (text: string): string => text.replaceAll('$', '$$$$');
+const escapeDollars = (text: string): string => text.replaceAll('$', '$$$$');
 
 /** The component keeps a Deployment from selecting the pods of a CronJob with the same name. */
-const labelsOf = ({ name, kind }: Workload): object => ({
+const buildLabels = ({ name, kind }: Workload): object => ({
   'app.kubernetes.io/name': name,
   'app.kubernetes.io/component': kind === 'CronJob' ? 'run' : 'worker',
 });
 
-const metadataOf = (workload: Workload, name: string): object => ({
+const buildMetadata = (workload: Workload, name: string): object => ({
   name,
   namespace: workload.options.namespace,
-  labels: labelsOf(workload),
+  labels: buildLabels(workload),
 });
 
-const claimSpec = (bytes: number, { storageClass }: DeployOptions): object => ({
+const buildClaimSpec = (bytes: number, { storageClass }: DeployOptions): object => ({
   accessModes: ['ReadWriteOnce'],
   storageClassName: storageClass,
-  resources: { requests: { storage: quantity(bytes) } },
+  resources: { requests: { storage: formatQuantity(bytes) } },
 });
 
 /** The volumes that outlast a pod, with their sizes. */
-function claimsOf({ kind, sizing, dataBytes, options }: Workload): Map<string, number> {
+function listClaims({ kind, sizing, dataBytes, options }: Workload): Map<string, number> {
   const claims = new Map<string, number>();
   if (options.persistent && kind === 'CronJob') claims.set('scratch', sizing.scratchBytes);
   if (dataBytes !== undefined) claims.set('data', dataBytes);
   return claims;
 }
 
-function volumesOf(workload: Workload): { name: string }[] {
+function buildVolumes(workload: Workload): { name: string }[] {
   const { name, kind, sizing, options } = workload;
-  const emptyDir = (bytes: number): object => ({ emptyDir: { sizeLimit: quantity(bytes) } });
-  const claimed = [...claimsOf(workload).keys()].map((volume) => ({
+  const emptyDir = (bytes: number): object => ({ emptyDir: { sizeLimit: formatQuantity(bytes) } });
+  const claimed = [...listClaims(workload).keys()].map((volume) => ({
     name: volume,
     persistentVolumeClaim: { claimName: `${name}-${volume}` },
   }));
   // Workers must not share a working folder, so each pod gets a claim of its own.
-  const ownClaim = { ephemeral: { volumeClaimTemplate: { spec: claimSpec(sizing.scratchBytes, options) } } };
-  const scratch =
-    options.persistent && kind === 'CronJob'
-      ? []
-      : [{ name: 'scratch', ...(options.persistent ? ownClaim : emptyDir(sizing.scratchBytes)) }];
-  return [...scratch, ...claimed, { name: 'tmp', ...emptyDir(TMP_BYTES) }];
+  const ownClaim = { ephemeral: { volumeClaimTemplate: { spec: buildClaimSpec(sizing.scratchBytes, options) } } };
+  const scratch = { name: 'scratch', ...(options.persistent ? ownClaim : emptyDir(sizing.scratchBytes)) };
+  const tmp = { name: 'tmp', ...emptyDir(TMP_BYTES) };
+  const isScratchClaimed = options.persistent && kind === 'CronJob';
+  return isScratchClaimed ? [...claimed, tmp] : [scratch, ...claimed, tmp];
 }
 
-function environmentOf({ sizing: { budgets }, environment, dataBytes, project }: Workload): Environment {
+function buildEnvironment({ sizing: { budgets }, environment, dataBytes, project }: Workload): Environment {
   return {
     MILLRACE_WORK_DIR: MOUNTS.scratch,
     MILLRACE_CPU_LIMIT: String(budgets.cpuLimit),
-    MILLRACE_MEMORY_LIMIT: quantity(budgets.memoryLimit),
-    MILLRACE_STORAGE_LIMIT: quantity(budgets.storageLimit),
-    // Found through a link, it would cover none of the project's files.
+    MILLRACE_MEMORY_LIMIT: formatQuantity(budgets.memoryLimit),
+    MILLRACE_STORAGE_LIMIT: formatQuantity(budgets.storageLimit),
+    // If tsx found tsconfig.json through a link, it would cover none of the project's files.
     ...(dataBytes !== undefined &&
       project.isTypeScript &&
-      project.hasTsconfig && { TSX_TSCONFIG_PATH: `${APP}/tsconfig.json` }),
+      project.hasTsconfig && { TSX_TSCONFIG_PATH: `${APP_FOLDER}/tsconfig.json` }),
     ...environment,
   };
 }
 
-function containerOf(workload: Workload): object {
+function buildContainer(workload: Workload): object {
   const { kind, name, image, project, sizing, dataBytes, options } = workload;
-  const command = (kind === 'CronJob' ? runCommand(project) : workerCommand(project)).map(literal);
-  const bytes = { memory: quantity(sizing.memoryBytes), 'ephemeral-storage': quantity(sizing.ephemeralStorageBytes) };
+  const command = (kind === 'CronJob' ? runCommand(project) : workerCommand(project)).map(escapeDollars);
+  const bytes = {
+    memory: formatQuantity(sizing.memoryBytes),
+    'ephemeral-storage': formatQuantity(sizing.ephemeralStorageBytes),
+  };
   return {
     name: 'millrace',
     image,
     ...(dataBytes === undefined
-      ? { workingDir: APP, command }
+      ? { workingDir: APP_FOLDER, command }
       : { workingDir: MOUNTS.data, command: ['sh', '-c', LINK_PROJECT, 'sh', ...command] }),
-    env: Object.entries(environmentOf(workload)).map(([variable, value]) => ({
+    env: Object.entries(buildEnvironment(workload)).map(([variable, value]) => ({
       name: variable,
-      value: literal(value),
+      value: escapeDollars(value),
     })),
     envFrom: options.secret?.map((secret) => ({ secretRef: { name: secret } })) ?? [
       { secretRef: { name, optional: true } },
@@ -102,16 +107,16 @@ function containerOf(workload: Workload): object {
       limits: { cpu: String(sizing.cpuLimit), ...bytes },
     },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
-    volumeMounts: volumesOf(workload).map((volume) => ({
+    volumeMounts: buildVolumes(workload).map((volume) => ({
       name: volume.name,
       mountPath: MOUNTS[volume.name as keyof typeof MOUNTS],
     })),
   };
 }
 
-function podOf(workload: Workload): object {
+function buildPod(workload: Workload): object {
   return {
-    metadata: { labels: labelsOf(workload) },
+    metadata: { labels: buildLabels(workload) },
     spec: {
       restartPolicy: workload.kind === 'CronJob' ? 'Never' : 'Always',
       serviceAccountName: workload.options.serviceAccount,
@@ -126,16 +131,16 @@ function podOf(workload: Workload): object {
         fsGroup: USER_ID,
         seccompProfile: { type: 'RuntimeDefault' },
       },
-      containers: [containerOf(workload)],
-      volumes: volumesOf(workload),
+      containers: [buildContainer(workload)],
+      volumes: buildVolumes(workload),
     },
   };
 }
 
-function cronJobOf(workload: Workload): object {
+function buildCronJob(workload: Workload): object {
   const { schedule, timeZone } = workload.options;
-  // A repeat of the whole job would add the rows of an `append` without a cursor again, so a failed run waits for the next.
-  const jobTemplate = { spec: { backoffLimit: 0, template: podOf(workload) } };
+  // A failed job is not retried, since a retry would load the rows of an `append` without a cursor again.
+  const jobTemplate = { spec: { backoffLimit: 0, template: buildPod(workload) } };
   const spec = {
     schedule,
     timeZone,
@@ -144,24 +149,24 @@ function cronJobOf(workload: Workload): object {
     failedJobsHistoryLimit: 3,
     jobTemplate,
   };
-  return { apiVersion: 'batch/v1', kind: 'CronJob', metadata: metadataOf(workload, workload.name), spec };
+  return { apiVersion: 'batch/v1', kind: 'CronJob', metadata: buildMetadata(workload, workload.name), spec };
 }
 
-function deploymentOf(workload: Workload): object {
+function buildDeployment(workload: Workload): object {
   const spec = {
     replicas: workload.options.workers,
-    selector: { matchLabels: labelsOf(workload) },
-    template: podOf(workload),
+    selector: { matchLabels: buildLabels(workload) },
+    template: buildPod(workload),
   };
-  return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: metadataOf(workload, workload.name), spec };
+  return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: buildMetadata(workload, workload.name), spec };
 }
 
-export function manifestsOf(workload: Workload): object[] {
-  const claims = [...claimsOf(workload)].map(([volume, bytes]) => ({
+export function buildManifests(workload: Workload): object[] {
+  const claims = [...listClaims(workload)].map(([volume, bytes]) => ({
     apiVersion: 'v1',
     kind: 'PersistentVolumeClaim',
-    metadata: metadataOf(workload, `${workload.name}-${volume}`),
-    spec: claimSpec(bytes, workload.options),
+    metadata: buildMetadata(workload, `${workload.name}-${volume}`),
+    spec: buildClaimSpec(bytes, workload.options),
   }));
-  return [...claims, workload.kind === 'CronJob' ? cronJobOf(workload) : deploymentOf(workload)];
+  return [...claims, workload.kind === 'CronJob' ? buildCronJob(workload) : buildDeployment(workload)];
 }

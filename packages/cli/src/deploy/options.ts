@@ -1,6 +1,6 @@
 import type { TargetOptions } from '../target/options.js';
 
-/** As the command line gives them. Sizes are bytes. */
+/** The options of `deploy kubernetes`, after parsing. Sizes are in bytes. */
 export interface DeployOptions extends TargetOptions {
   name?: string;
   namespace?: string;

@@ -1,49 +1,53 @@
 import { pluralize } from '@millrace/core';
-import { paragraphs, section, shellWord } from '../output/text.js';
-import { quantity } from '../trace/format.js';
+import { paragraphs, quoteForShell, section } from '../output/text.js';
+import { formatQuantity } from '../trace/format.js';
 import type { Workload } from './manifests.js';
 
-/** `files` ends with the manifest. */
-export function summaryLines(
-  { kind, name, image, sizing, dataBytes, options }: Workload,
-  files: readonly string[],
-  runId: string | undefined,
-): string[] {
-  const { workers, schedule, timeZone, persistent, namespace, secret } = options;
+function podLines({ sizing, dataBytes, options }: Workload): string[] {
   const { budgets } = sizing;
-  const pod = [
+  const scratchKind = options.persistent ? 'persistent' : 'emptyDir';
+  const rows: [resource: string, amount: string, note: string][] = [
     ['cpu', `${sizing.cpuRequest}, at most ${sizing.cpuLimit}`, `cpuLimit ${budgets.cpuLimit}`],
-    ['memory', quantity(sizing.memoryBytes), `memoryLimit ${quantity(budgets.memoryLimit)}`],
+    ['memory', formatQuantity(sizing.memoryBytes), `memoryLimit ${formatQuantity(budgets.memoryLimit)}`],
     [
       'scratch',
-      `${quantity(sizing.scratchBytes)} ${persistent ? 'persistent' : 'emptyDir'}`,
-      `storageLimit ${quantity(budgets.storageLimit)}`,
+      `${formatQuantity(sizing.scratchBytes)} ${scratchKind}`,
+      `storageLimit ${formatQuantity(budgets.storageLimit)}`,
     ],
-    ...(dataBytes === undefined
-      ? []
-      : [['data', `${quantity(dataBytes)} persistent`, 'keeps the files that the pipeline makes']]),
   ];
-  const steps = [
-    `docker build --tag ${shellWord(image)} .`,
-    ...(options.image === undefined
-      ? ['# For a cluster that pulls from a registry, run this command again with --image.']
-      : [`docker push ${shellWord(image)}`]),
-    ...(secret
-      ? []
-      : [
-          `kubectl create secret generic ${name}${namespace ? ` --namespace ${namespace}` : ''} --from-env-file=.env   # if the pipeline has secrets`,
-        ]),
-    `kubectl apply --filename ${shellWord(files.at(-1)!)}`,
-  ];
+  if (dataBytes !== undefined)
+    rows.push(['data', `${formatQuantity(dataBytes)} persistent`, 'keeps the files that the pipeline makes']);
+  return rows.map(([resource, amount, note]) => `${resource.padEnd(9)}${amount.padEnd(19)} ${note}`);
+}
+
+function nextSteps({ name, image, options }: Workload, manifestPath: string): string[] {
+  const steps = [`docker build --tag ${quoteForShell(image)} .`];
+  if (options.image === undefined)
+    steps.push('# For a cluster that pulls from a registry, run this command again with --image.');
+  else steps.push(`docker push ${quoteForShell(image)}`);
+  if (!options.secret) {
+    const namespace = options.namespace ? ` --namespace ${options.namespace}` : '';
+    steps.push(
+      `kubectl create secret generic ${name}${namespace} --from-env-file=.env   # if the pipeline has secrets`,
+    );
+  }
+  steps.push(`kubectl apply --filename ${quoteForShell(manifestPath)}`);
+  return steps;
+}
+
+export function summaryLines(
+  workload: Workload,
+  files: readonly string[],
+  manifestPath: string,
+  runId: string | undefined,
+): string[] {
+  const { workers, schedule, timeZone } = workload.options;
+  const detail =
+    workers === undefined ? `which runs at "${schedule}" ${timeZone}` : `of ${pluralize(workers, 'worker')}`;
+  const basis = runId ? `by the trace of the run ${runId}` : 'with no trace to go by';
   return paragraphs(
-    section(
-      `Wrote the ${kind} ${name}, ${workers === undefined ? `which runs at "${schedule}" ${timeZone}` : `of ${pluralize(workers, 'worker')}`}:`,
-      files,
-    ),
-    section(
-      runId ? `Each pod, by the trace of the run ${runId}:` : 'Each pod, with no trace to go by:',
-      pod.map(([what, amount, note]) => `${what!.padEnd(9)}${amount!.padEnd(19)} ${note}`),
-    ),
-    section('Next:', steps),
+    section(`Wrote the ${workload.kind} ${workload.name}, ${detail}:`, files),
+    section(`Each pod, ${basis}:`, podLines(workload)),
+    section('Next:', nextSteps(workload, manifestPath)),
   );
 }

@@ -1,11 +1,12 @@
 import { Document, Scalar, visit } from 'yaml';
+import { toUnicodeEscape } from '../output/text.js';
 
 /** Words, paths and quantities. Any other text is quoted. */
 const PLAIN = /^(?:[A-Za-z/][\w./-]*|\d+[MG]i)$/;
 /** Kubernetes reads YAML 1.1, in which these break a line or are not allowed. They can stand only between quotes. */
 const UNSAFE = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 
-function textOf(object: object): string {
+function renderDocument(object: object): string {
   // `compat` quotes words such as `no` and `on`.
   const document = new Document(object, { compat: 'yaml-1.1', aliasDuplicateObjects: false });
   visit(document, {
@@ -13,9 +14,7 @@ function textOf(object: object): string {
       if (typeof node.value === 'string' && !PLAIN.test(node.value)) node.type = Scalar.QUOTE_DOUBLE;
     },
   });
-  return document
-    .toString({ doubleQuotedAsJSON: true, lineWidth: 0 })
-    .replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return document.toString({ doubleQuotedAsJSON: true, lineWidth: 0 }).replace(UNSAFE, toUnicodeEscape);
 }
 
-export const toYaml = (objects: readonly object[]): string => objects.map(textOf).join('---\n');
+export const toYaml = (objects: readonly object[]): string => objects.map(renderDocument).join('---\n');

@@ -1,37 +1,37 @@
 import { describeType, type KeySchema, type Schema, type TableSchema } from '@millrace/core';
 
-/** The way to a key in the source's rows. Each step lists the spellings that have been seen. */
+/** The path to a key in the source's rows. Each step pathsByTable the spellings that have been seen. */
 export type SourcePath = readonly (readonly string[])[];
 
 export interface DescribedColumn {
   readonly name: string;
   readonly type: string;
   readonly sourcePath: SourcePath;
-  /** The column whose misfits this one holds. */
+  /** For a variant column, the column whose type its values did not fit. */
   readonly variantOf?: string;
-  /** It has held only nulls, so its type may still change. */
+  /** The column has held only nulls, so its type may still change. */
   readonly untyped: boolean;
 }
 
 export interface DescribedTable {
   readonly name: string;
   readonly parent: string | undefined;
-  /** Of a nested table's list, within the parent's rows. */
+  /** For a nested table, the path to its list within the parent's rows. */
   readonly sourcePath: SourcePath;
   readonly columns: readonly DescribedColumn[];
 }
 
-function* keysIn(keys: readonly KeySchema[], above: SourcePath = []): Generator<[KeySchema, SourcePath]> {
+function* walkKeys(keys: readonly KeySchema[], parentPath: SourcePath = []): Generator<[KeySchema, SourcePath]> {
   for (const key of keys) {
-    const path = [...above, key.spellings];
+    const path = [...parentPath, key.spellings];
     yield [key, path];
-    yield* keysIn(key.keys ?? [], path);
+    yield* walkKeys(key.keys ?? [], path);
   }
 }
 
-function columnsOf({ columns, keys }: TableSchema): DescribedColumn[] {
+function describeColumns({ columns, keys }: TableSchema): DescribedColumn[] {
   const origins = new Map<string | undefined, Pick<DescribedColumn, 'sourcePath' | 'variantOf'>>();
-  for (const [{ column, variants = [] }, sourcePath] of keysIn(keys)) {
+  for (const [{ column, variants = [] }, sourcePath] of walkKeys(keys)) {
     origins.set(column, { sourcePath });
     for (const variant of variants) origins.set(variant, { sourcePath, variantOf: column });
   }
@@ -42,13 +42,13 @@ function columnsOf({ columns, keys }: TableSchema): DescribedColumn[] {
 }
 
 export function describeTables({ tables }: Schema): DescribedTable[] {
-  const lists = new Map(
-    tables.flatMap(({ keys }) => [...keysIn(keys)].map(([{ table }, path]) => [table, path] as const)),
+  const pathsByTable = new Map(
+    tables.flatMap(({ keys }) => [...walkKeys(keys)].map(([{ table }, path]) => [table, path] as const)),
   );
   return tables.map((table) => ({
     name: table.name,
     parent: table.parent,
-    sourcePath: lists.get(table.name) ?? [],
-    columns: columnsOf(table),
+    sourcePath: pathsByTable.get(table.name) ?? [],
+    columns: describeColumns(table),
   }));
 }

@@ -1,8 +1,8 @@
 import { firstFreeName } from '@millrace/core';
 import type { DescribedColumn, DescribedTable } from './described-tables.js';
 
-/** All but letters, digits and inner underscores become entity codes, so that nothing is read as Mermaid, Markdown or HTML. */
-function label(text: string): string {
+/** Uses entity codes for all but letters, digits and inner underscores, so none reads as Mermaid, Markdown or HTML. */
+function escapeLabel(text: string): string {
   return text.replace(/(?<=[\p{L}\p{N}])_+(?=[\p{L}\p{N}])|([^\p{L}\p{M}\p{N}])/gu, (match, other?: string) =>
     other ? `#${other.codePointAt(0)};` : match,
   );
@@ -16,7 +16,7 @@ function attributeName(name: string): string {
   return /^(?:$|\d|[pfu]k\b)/i.test(word) ? `_${word}` : word;
 }
 
-function attributesOf(columns: readonly DescribedColumn[]): string[] {
+function attributeLines(columns: readonly DescribedColumn[]): string[] {
   const taken = new Set(columns.map(({ name }) => name));
   return columns.map(({ name, type }) => {
     // Mermaid takes no comma in a type.
@@ -24,16 +24,16 @@ function attributesOf(columns: readonly DescribedColumn[]): string[] {
     if (attributeName(name) === name) return `${bareType} ${name}`;
     const standIn = firstFreeName(attributeName(name), (other) => taken.has(other));
     taken.add(standIn);
-    return `${bareType} ${standIn} "${label(name)}"`;
+    return `${bareType} ${standIn} "${escapeLabel(name)}"`;
   });
 }
 
-/** An entity relationship diagram. */
-export function mermaidOf(tables: readonly DescribedTable[]): string[] {
+/** Draws the tables as an entity relationship diagram. */
+export function drawMermaid(tables: readonly DescribedTable[]): string[] {
   const ids = new Map<string | undefined, string>(tables.map(({ name }, index) => [name, `t${index + 1}`]));
   const entities = tables.flatMap(({ name, columns }) => [
-    `  ${ids.get(name)}["${label(name)}"] {`,
-    ...attributesOf(columns).map((line) => `    ${line}`),
+    `  ${ids.get(name)}["${escapeLabel(name)}"] {`,
+    ...attributeLines(columns).map((line) => `    ${line}`),
     '  }',
   ]);
   const links = tables

@@ -1,10 +1,10 @@
 import stringWidth from 'string-width';
 import { printable } from './text.js';
 
-const GAP = '  ';
-const PLAIN = /^[ -~]*$/;
+export const GAP = '  ';
+const PRINTABLE_ASCII = /^[ -~]*$/;
 
-const widthOf = (text: string): number => (PLAIN.test(text) ? text.length : stringWidth(text));
+const displayWidth = (text: string): number => (PRINTABLE_ASCII.test(text) ? text.length : stringWidth(text));
 
 export interface TableLayout {
   /** The positions of the columns that align right. */
@@ -15,38 +15,45 @@ export interface TableLayout {
   readonly maxWidth?: number;
 }
 
-function fitted(cell: string, maxWidth: number): string {
+function truncate(cell: string, maxWidth: number): string {
   if (maxWidth === Infinity) return printable(cell);
-  // A cell can be megabytes, and no character that shows takes more code units than this.
+  // A cell can be megabytes long, so only its start is measured. No visible character takes over 16 code units.
   const head = cell.slice(0, maxWidth * 16);
   const text = printable(head);
-  if (head === cell && widthOf(text) <= maxWidth) return text;
+  if (head === cell && displayWidth(text) <= maxWidth) return text;
   let kept = '';
   let width = 0;
   for (const { segment } of new Intl.Segmenter().segment(text)) {
-    if ((width += widthOf(segment)) >= maxWidth) break;
+    width += displayWidth(segment);
+    if (width >= maxWidth) break;
     kept += segment;
   }
   return `${kept}…`;
 }
 
-/** Lines whose columns align in a terminal, wide characters included. */
+/** Lays rows out as lines whose columns align in a terminal, even with wide characters. */
 export function alignRows(
   rows: readonly (readonly string[])[],
   { right = [], header = false, maxWidth = Infinity }: TableLayout = {},
 ): string[] {
   // A number that is cut would read as another number.
-  const cells = rows.map((row) => row.map((cell, at) => fitted(cell, right.includes(at) ? Infinity : maxWidth)));
-  const widths = (cells[0] ?? []).map((_, at) => cells.reduce((most, row) => Math.max(most, widthOf(row[at]!)), 0));
-  if (header)
-    cells.splice(
-      1,
-      0,
-      widths.map((width) => '─'.repeat(width)),
-    );
-  const padded = (cell: string, at: number): string => {
-    const padding = ' '.repeat(widths[at]! - widthOf(cell));
-    return right.includes(at) ? padding + cell : cell + padding;
+  const cells = rows.map((row) =>
+    row.map((cell, column) => truncate(cell, right.includes(column) ? Infinity : maxWidth)),
+  );
+  const widths: number[] = [];
+  for (const row of cells)
+    for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, displayWidth(cell));
+  if (header) {
+    const rule = widths.map((width) => '─'.repeat(width));
+    cells.splice(1, 0, rule);
+  }
+  const toLine = (row: readonly string[]): string => {
+    const padded = widths.map((width, column) => {
+      const cell = row[column] ?? '';
+      const padding = ' '.repeat(width - displayWidth(cell));
+      return right.includes(column) ? padding + cell : cell + padding;
+    });
+    return padded.join(GAP).trimEnd();
   };
-  return cells.map((row) => row.map(padded).join(GAP).trimEnd());
+  return cells.map(toLine);
 }

@@ -1,54 +1,60 @@
-// The timeline and the charts below it share one time axis. Places are percentages, so they fit any width with no script.
+// The timeline and the charts below it share one time axis. Positions are percentages, so that they fit any width
+// without a script.
 import { pluralize, type Trace, type TraceSpan } from '@millrace/core';
 import { range, ticks } from 'd3-array';
-import { limitOf, notable, peakOf, resourcesOf, STAGES } from '../trace/figures.js';
-import { duration, rounded, size } from '../trace/format.js';
+import { getLimit, groupByResource, keepNotable, STAGES } from '../trace/figures.js';
+import { formatDuration, formatRounded, formatSize } from '../trace/format.js';
 import { html, type Markup } from './html.js';
 
-const MOST_LANES = 24;
-/** A limit further above the peak than this would flatten the curve. */
-const FURTHEST_LIMIT = 10;
+const MAX_LANES = 24;
+/** A limit more than this many times the peak is not drawn, since it would flatten the curve. */
+const MAX_LIMIT_TO_PEAK = 10;
+/** The system counts CPU time in ticks, so a rate over a shorter interval than this is noise. */
+const MIN_CPU_SECONDS = 0.05;
 
-interface Series {
+interface ChartSeries {
   readonly name: string;
-  readonly values: readonly number[];
+  readonly points: readonly { readonly at: number; readonly value: number }[];
   readonly peak: number;
   readonly limit: number | undefined;
+  /** The name of the setting that holds the limit. */
   readonly setting: string;
-  readonly text: (value: number) => string;
+  readonly format: (value: number) => string;
 }
 
 const percent = (part: number, whole: number): number =>
   whole > 0 ? Number(Math.min(100, (100 * part) / whole).toFixed(3)) : 0;
 
-function timeTicks({ seconds }: Trace): { place: number; label: string }[] {
-  const [unit, name] =
-    seconds > 4 * 3600 ? [3600, 'h'] : seconds > 240 ? [60, 'min'] : seconds > 1 ? [1, 's'] : [0.001, 'ms'];
+function chooseTimeUnit(runSeconds: number): [seconds: number, name: string] {
+  if (runSeconds > 4 * 3600) return [3600, 'h'];
+  if (runSeconds > 240) return [60, 'min'];
+  return runSeconds > 1 ? [1, 's'] : [0.001, 'ms'];
+}
+
+function timeTicks({ seconds }: Trace): { position: number; label: string }[] {
+  const [unit, name] = chooseTimeUnit(seconds);
   return ticks(0, seconds / unit, 5).map((tick) => ({
-    place: percent(tick * unit, seconds),
+    position: percent(tick * unit, seconds),
     label: tick ? `${tick} ${name}` : '0',
   }));
 }
 
 const timeGrid = (trace: Trace): Markup[] =>
-  timeTicks(trace).map(({ place }) => html`<i class="upright" style="left:${place}%"></i>`);
+  timeTicks(trace).map(({ position }) => html`<i class="upright" style="left:${position}%"></i>`);
 const timeAxis = (trace: Trace): Markup =>
   html`<div class="row" aria-hidden="true">
     <span></span>
     <div class="axis">
-      ${timeTicks(trace).map(({ place, label }) => html`<span style="left:${place}%">${label}</span>`)}
+      ${timeTicks(trace).map(({ position, label }) => html`<span style="left:${position}%">${label}</span>`)}
     </div>
   </div>`;
 
 function lane(name: string, spans: readonly TraceSpan[], trace: Trace): Markup {
   const bars = spans.map(({ stage, resource, start, seconds, rows, failed }) => {
-    const title = `${resource}: ${stage}${failed ? ' failed' : ''}, ${duration(seconds)}, ${pluralize(rows, 'row')}`;
-    return html`<b
-      class="bar ${failed ? 'failed' : stage}"
-      style="left:${percent(start, trace.seconds)}%;width:${percent(seconds, trace.seconds)}%"
-      role="img"
-      title="${title}"
-    ></b>`;
+    const outcome = failed ? `${stage} failed` : stage;
+    const title = `${resource}: ${outcome}, ${formatDuration(seconds)}, ${pluralize(rows, 'row')}`;
+    const style = `left:${percent(start, trace.seconds)}%;width:${percent(seconds, trace.seconds)}%`;
+    return html`<b class="bar ${failed ? 'failed' : stage}" style="${style}" role="img" title="${title}"></b>`;
   });
   // Long names tend to differ at their ends, so they are cut in the middle.
   const [, head = name, tail] = /^(.{10,})(\P{M}.{6})$/su.exec(name) ?? [];
@@ -59,44 +65,37 @@ function lane(name: string, spans: readonly TraceSpan[], trace: Trace): Markup {
 }
 
 export function timeline(trace: Trace): Markup {
-  const resources = resourcesOf(trace);
+  const resources = groupByResource(trace);
   if (resources.length === 0) return html`<p class="quiet">No stage ran.</p>`;
-  const shown = notable(resources, resources.length > MOST_LANES ? MOST_LANES - 1 : MOST_LANES);
+  const shown = keepNotable(resources, resources.length > MAX_LANES ? MAX_LANES - 1 : MAX_LANES);
   const others = resources.filter((each) => !shown.includes(each));
+  const otherSpans = others.flatMap(({ spans }) => spans);
   const kinds = [...STAGES, ...(resources.some(({ failed }) => failed) ? ['failed'] : [])];
   return html`<p class="legend">${kinds.map((kind) => html`<span><b class="${kind}"></b>${kind}</span>`)}</p>
     ${shown.map(({ name, spans }) => lane(name, spans, trace))}
-    ${
-      others.length > 0 &&
-      lane(
-        `${others.length} others`,
-        others.flatMap(({ spans }) => spans),
-        trace,
-      )
-    }
-    ${timeAxis(trace)}`;
+    ${others.length > 0 && lane(`${others.length} others`, otherSpans, trace)} ${timeAxis(trace)}`;
 }
 
-function chart({ name, values, peak, limit, setting, text }: Series, trace: Trace): Markup {
-  const showsLimit = limit !== undefined && limit <= peak * FURTHEST_LIMIT;
-  const highest = Math.max(peak, showsLimit ? limit : 0) || 1;
+function chart({ name, points, peak, limit, setting, format }: ChartSeries, trace: Trace): Markup {
+  const showsLimit = limit !== undefined && limit <= peak * MAX_LIMIT_TO_PEAK;
+  const largest = Math.max(peak, showsLimit ? limit : 0) || 1;
   // Powers of two are the round figures of both bytes and cores.
-  const step = peak > 0 ? 2 ** Math.ceil(Math.log2(highest / 5)) : 1;
-  const top = Math.ceil(highest / step) * step;
+  const step = peak > 0 ? 2 ** Math.ceil(Math.log2(largest / 5)) : 1;
+  const top = Math.ceil(largest / step) * step;
   const levels = range(0, top + step, step);
-  // A sample holds for the stretch that it ends, so the curve is steps.
-  const steps = trace.samples
-    .map(({ at }, index) => `V${(100 - percent(values[index]!, top)).toFixed(2)}H${percent(at, trace.seconds)}`)
+  // A sample stands for the interval that ends with it, so the curve is drawn as steps.
+  const steps = points
+    .map(({ at, value }) => `V${(100 - percent(value, top)).toFixed(2)}H${percent(at, trace.seconds)}`)
     .join('');
-  const bound =
-    limit === undefined ? `no ${setting}` : `${setting} ${text(limit)}${showsLimit ? '' : ', far above this scale'}`;
+  const offScale = showsLimit ? '' : ', far above this scale';
+  const limitNote = limit === undefined ? `no ${setting}` : `${setting} ${format(limit)}${offScale}`;
   return html`<figure>
     <figcaption>
-      <strong>${name}</strong> peak ${text(peak)} <span class="${showsLimit ? 'bound' : 'quiet'}">${bound}</span>
+      <strong>${name}</strong> peak ${format(peak)} <span class="${showsLimit ? 'bound' : 'quiet'}">${limitNote}</span>
     </figcaption>
     <div class="row">
       <div class="scale" aria-hidden="true">
-        ${levels.map((level) => html`<span style="bottom:${percent(level, top)}%">${text(level)}</span>`)}
+        ${levels.map((level) => html`<span style="bottom:${percent(level, top)}%">${format(level)}</span>`)}
       </div>
       <div class="plot">
         ${timeGrid(trace)}${levels.map((level) => html`<i class="level" style="bottom:${percent(level, top)}%"></i>`)}
@@ -110,43 +109,34 @@ function chart({ name, values, peak, limit, setting, text }: Series, trace: Trac
   </figure>`;
 }
 
-export function usageCharts(trace: Trace): Markup {
+function memorySeries(trace: Trace): ChartSeries {
+  const points = trace.samples.map(({ at, memoryBytes }) => ({ at, value: memoryBytes }));
+  const peak = Math.max(trace.peakMemoryBytes, ...points.map(({ value }) => value));
+  const limit = getLimit(trace, 'memoryLimit');
+  return { name: 'Memory', setting: 'memoryLimit', points, peak, limit, format: formatSize };
+}
+
+function storageSeries(trace: Trace): ChartSeries {
+  const points = trace.samples.map(({ at, storageBytes }) => ({ at, value: storageBytes }));
+  const peak = Math.max(trace.peakStorageBytes, ...points.map(({ value }) => value));
+  const limit = getLimit(trace, 'storageLimit');
+  return { name: 'Scratch disk', setting: 'storageLimit', points, peak, limit, format: formatSize };
+}
+
+function cpuSeries(trace: Trace): ChartSeries {
   const { samples } = trace;
-  if (samples.length === 0) return html`<p class="quiet">The run ended before the first sample.</p>`;
-  const bytes = (name: string, setting: 'memoryLimit' | 'storageLimit', values: number[], peak: number): Series => ({
-    name,
-    setting,
-    values,
-    peak: Math.max(peak, ...values),
-    limit: limitOf(trace, setting),
-    text: size,
+  const points = samples.map(({ at, cpuSeconds }) => {
+    const earlier = samples.findLast((sample) => sample.at <= at - MIN_CPU_SECONDS) ?? { at: 0, cpuSeconds: 0 };
+    const interval = Math.max(MIN_CPU_SECONDS, at - earlier.at);
+    return { at, value: (cpuSeconds - earlier.cpuSeconds) / interval };
   });
-  // The system counts CPU time in ticks, so a rate over a very short stretch is noise.
-  const cores = samples.map(({ at, cpuSeconds }) => {
-    const earlier = samples.findLast((sample) => sample.at <= at - 0.05) ?? { at: 0, cpuSeconds: 0 };
-    return (cpuSeconds - earlier.cpuSeconds) / Math.max(0.05, at - earlier.at);
-  });
-  const series: Series[] = [
-    bytes(
-      'Memory',
-      'memoryLimit',
-      samples.map(({ memoryBytes }) => memoryBytes),
-      trace.peakMemoryBytes,
-    ),
-    bytes(
-      'Scratch disk',
-      'storageLimit',
-      samples.map(({ storageBytes }) => storageBytes),
-      trace.peakStorageBytes,
-    ),
-    {
-      name: 'Busy cores',
-      setting: 'cpuLimit',
-      values: cores,
-      peak: peakOf(cores, (each) => each),
-      limit: limitOf(trace, 'cpuLimit'),
-      text: rounded,
-    },
-  ];
-  return html`${series.map((each) => chart(each, trace))}`;
+  const peak = Math.max(0, ...points.map(({ value }) => value));
+  const limit = getLimit(trace, 'cpuLimit');
+  return { name: 'Busy cores', setting: 'cpuLimit', points, peak, limit, format: formatRounded };
+}
+
+export function usageCharts(trace: Trace): Markup {
+  if (trace.samples.length === 0) return html`<p class="quiet">The run ended before the first sample.</p>`;
+  const allSeries = [memorySeries(trace), storageSeries(trace), cpuSeries(trace)];
+  return html`${allSeries.map((series) => chart(series, trace))}`;
 }

@@ -4,16 +4,15 @@ class Markup {
 }
 
 export type { Markup };
-export type Content = Markup | string | number | false | undefined | readonly Content[];
+export type HtmlContent = Markup | string | number | false | undefined | readonly HtmlContent[];
 
-function textOf(content: Content): string {
+function renderContent(content: HtmlContent): string {
   if (content instanceof Markup) return content.text;
-  if (typeof content === 'object') return content.map(textOf).join('');
-  return content === false || content === undefined
-    ? ''
-    : String(content).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+  if (typeof content === 'object') return content.map(renderContent).join('');
+  if (content === false || content === undefined) return '';
+  return String(content).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-export function html(strings: TemplateStringsArray, ...contents: Content[]): Markup {
-  return new Markup(strings.map((part, at) => part + textOf(contents[at])).join(''));
+export function html(strings: TemplateStringsArray, ...contents: HtmlContent[]): Markup {
+  return new Markup(strings.map((part, index) => part + renderContent(contents[index])).join(''));
 }

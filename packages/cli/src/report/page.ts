@@ -1,39 +1,44 @@
-import { pluralize, type Trace } from '@millrace/core';
+import { formatCount, pluralize, type Trace } from '@millrace/core';
 import {
-  headlineOf,
-  outcomeOf,
-  podOf,
-  resourcesOf,
+  describeOutcome,
+  describePod,
+  describeTypeChange,
+  groupByResource,
+  listHeadlines,
   STAGE_COLUMNS,
   stageCells,
   stageTotals,
-  typeChangeOf,
-  type Totals,
+  type StageTotals,
 } from '../trace/figures.js';
-import { count, duration, instant, settingText, size } from '../trace/format.js';
+import { formatDuration, formatInstant, formatSetting, formatSize } from '../trace/format.js';
 import { timeline, usageCharts } from './charts.js';
-import { html, type Content, type Markup } from './html.js';
+import { html, type HtmlContent, type Markup } from './html.js';
 import { STYLE } from './style.js';
 
-function section(id: string, title: string, body: Content, total?: number): Markup {
+function section(id: string, title: string, body: HtmlContent, total?: number): Markup {
   return html`<section id="${id}">
-    <h2>${title}${total ? html` <span class="quiet">${count(total)}</span>` : ''}</h2>
+    <h2>${title}${total ? html` <span class="quiet">${formatCount(total)}</span>` : ''}</h2>
     ${total === 0 ? html`<p class="quiet">None.</p>` : body}
   </section>`;
 }
 
-/** The cells after the first `texts` hold figures. */
-const kindOf = (at: number, texts: number): string => (at < texts ? 'text' : 'figure');
-const cellsOf = (row: readonly Content[], texts: number): Markup[] =>
-  row.map((cell, at) => html`<td class="${kindOf(at, texts)}">${cell}</td>`);
+/** A table's first `textColumns` columns hold text, and the others hold figures. */
+const cellClass = (index: number, textColumns: number): string => (index < textColumns ? 'text' : 'figure');
+const renderCells = (row: readonly HtmlContent[], textColumns: number): Markup[] =>
+  row.map((cell, index) => html`<td class="${cellClass(index, textColumns)}">${cell}</td>`);
 
 /** A long table scrolls in its own frame. */
-function framed(name: string, texts: number, header: readonly string[], rows: readonly Content[]): Markup {
+function scrollingTable(
+  name: string,
+  textColumns: number,
+  header: readonly string[],
+  rows: readonly HtmlContent[],
+): Markup {
   return html`<div class="frame" tabindex="0" role="region" aria-label="${name}">
     <table>
       <thead>
         <tr>
-          ${header.map((cell, at) => html`<th class="${kindOf(at, texts)}">${cell}</th>`)}
+          ${header.map((cell, index) => html`<th class="${cellClass(index, textColumns)}">${cell}</th>`)}
         </tr>
       </thead>
       <tbody>
@@ -48,24 +53,29 @@ function framed(name: string, texts: number, header: readonly string[], rows: re
   </div>`;
 }
 
-const table = (name: string, texts: number, header: readonly string[], rows: readonly (readonly Content[])[]): Markup =>
-  framed(
+const table = (
+  name: string,
+  textColumns: number,
+  header: readonly string[],
+  rows: readonly (readonly HtmlContent[])[],
+): Markup =>
+  scrollingTable(
     name,
-    texts,
+    textColumns,
     header,
-    rows.map((row) => cellsOf(row, texts)),
+    rows.map((row) => renderCells(row, textColumns)),
   );
 
-function stageRows(name: Content, stagesOfOne: readonly Totals[]): Content[] {
-  return stagesOfOne.map((totals, at) => [
-    at === 0 && html`<td class="text" rowspan="${stagesOfOne.length}">${name}</td>`,
+function stageRows(name: HtmlContent, stages: readonly StageTotals[]): HtmlContent[] {
+  return stages.map((totals, index) => [
+    index === 0 && html`<td class="text" rowspan="${stages.length}">${name}</td>`,
     html`<td class="stage">
       <b class="${totals.failed ? 'failed' : totals.stage}"></b>${totals.stage}${totals.failed && ', failed'}
     </td>`,
-    cellsOf(
+    renderCells(
       [
         ...stageCells(totals),
-        ...[totals.sourceSeconds, totals.backpressureSeconds].map((wait) => wait > 0 && duration(wait)),
+        ...[totals.sourceSeconds, totals.backpressureSeconds].map((wait) => wait > 0 && formatDuration(wait)),
         totals.retries > 0 && totals.retries,
       ],
       0,
@@ -73,33 +83,38 @@ function stageRows(name: Content, stagesOfOne: readonly Totals[]): Content[] {
   ]);
 }
 
-function stages(trace: Trace): Markup {
-  const resources = resourcesOf(trace);
+function stagesTable(trace: Trace): Markup {
+  const resources = groupByResource(trace);
   const overall = resources.length > 1 ? stageTotals(trace.spans).map((totals) => ({ ...totals, failed: false })) : [];
   const rows = [
     ...stageRows(html`<strong>All resources</strong>`, overall),
     ...resources.flatMap(({ name, spans }) => stageRows(name, stageTotals(spans))),
   ];
-  return framed('Stages', 2, ['resource', 'stage', ...STAGE_COLUMNS, 'source wait', 'held back', 'retries'], rows);
+  return scrollingTable(
+    'Stages',
+    2,
+    ['resource', 'stage', ...STAGE_COLUMNS, 'source wait', 'held back', 'retries'],
+    rows,
+  );
 }
 
-function tables(trace: Trace): Markup {
+function tablesTable(trace: Trace): Markup {
   const rows = trace.tables
     .toSorted((a, b) => b.bytes - a.bytes)
     .map((each) => [
       each.name,
       each.resource,
       each.disposition,
-      count(each.columns),
-      count(each.rows),
-      size(each.bytes),
-      count(each.files),
-      duration(each.loadSeconds),
+      formatCount(each.columns),
+      formatCount(each.rows),
+      formatSize(each.bytes),
+      formatCount(each.files),
+      formatDuration(each.loadSeconds),
     ]);
   return table('Tables', 3, ['table', 'resource', 'write', 'columns', 'rows', 'bytes', 'files', 'load time'], rows);
 }
 
-function body(trace: Trace): Content {
+function body(trace: Trace): HtmlContent {
   const { failures, advice, warnings, schemaChanges, settings } = trace;
   const failureNotes = failures.map(
     ({ resource, code, message }) =>
@@ -116,7 +131,7 @@ function body(trace: Trace): Content {
       </li>`,
   );
   const warningRows = warnings.map((each) => [each.resource, each.message, pluralize(each.count, 'time')]);
-  const changeRows = schemaChanges.map((each) => [each.table, each.change, each.column, typeChangeOf(each)]);
+  const changeRows = schemaChanges.map((each) => [each.table, each.change, each.column, describeTypeChange(each)]);
   const pairs = (entries: [string, string][]): Markup =>
     html`<dl class="pairs">
       ${entries.map(
@@ -129,7 +144,7 @@ function body(trace: Trace): Content {
     </dl>`;
   return [
     html`<dl class="headline">
-      ${headlineOf(trace).map(
+      ${listHeadlines(trace).map(
         ({ name, value, note }) =>
           html`<div>
             <dt>${name}</dt>
@@ -157,8 +172,8 @@ function body(trace: Trace): Content {
         advice.length,
       ),
     section('timeline', 'Timeline', [timeline(trace), usageCharts(trace)]),
-    trace.spans.length > 0 && section('stages', 'Stages', stages(trace)),
-    section('tables', 'Tables', tables(trace), trace.tables.length),
+    trace.spans.length > 0 && section('stages', 'Stages', stagesTable(trace)),
+    section('tables', 'Tables', tablesTable(trace), trace.tables.length),
     section(
       'schema',
       'Schema changes',
@@ -171,17 +186,17 @@ function body(trace: Trace): Content {
       table('Warnings', 2, ['resource', 'warning', 'raised'], warningRows),
       warnings.length,
     ),
-    section('pod', 'Suggested pod', pairs(podOf(trace))),
+    section('pod', 'Suggested pod', pairs(describePod(trace))),
     section(
       'settings',
       'Settings',
-      pairs(Object.entries(settings).map(([name, value]) => [name, settingText(name, value)])),
+      pairs(Object.entries(settings).map(([name, value]) => [name, formatSetting(name, value)])),
     ),
   ];
 }
 
-/** A page that needs no other file, and whose policy lets it fetch nothing and run nothing. */
-export function pageOf(trace: Trace): string {
+/** Renders a page that needs no other file, and whose policy lets it fetch nothing and run nothing. */
+export function renderReport(trace: Trace): string {
   const { pipeline, destination, runId, startedAt, failures } = trace;
   return html`<!doctype html>
     <html lang="en">
@@ -189,15 +204,15 @@ export function pageOf(trace: Trace): string {
         <meta charset="utf-8" />
         <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'" />
         <meta name="viewport" content="width=device-width, initial-scale=1" />
-        <title>${pipeline}, ${instant(startedAt)} · Millrace</title>
+        <title>${pipeline}, ${formatInstant(startedAt)} · Millrace</title>
         ${STYLE}
       </head>
       <body>
         <main>
           <header>
             <h1>${pipeline}</h1>
-            <span class="outcome ${failures.length > 0 ? 'bad' : 'good'}">${outcomeOf(trace)}</span>
-            <p class="quiet">${destination}<br />Run ${runId}, started ${instant(startedAt)}</p>
+            <span class="outcome ${failures.length > 0 ? 'bad' : 'good'}">${describeOutcome(trace)}</span>
+            <p class="quiet">${destination}<br />Run ${runId}, started ${formatInstant(startedAt)}</p>
           </header>
           ${body(trace)}
         </main>

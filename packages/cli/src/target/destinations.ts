@@ -1,32 +1,33 @@
 // The one place where an option or a stored id becomes a destination.
 import { PipelineError, type Destination } from '@millrace/core';
 import { duckdb } from '@millrace/destinations';
-import { destinationOfModule } from './module.js';
+import { importDestination } from './module.js';
 import type { TargetOptions } from './options.js';
 
-/** By the start of an id. */
+/** The default dataset of a kind of destination, by the start of its id. */
 const DEFAULT_DATASETS = { 'duckdb:': 'main', 'postgres:': 'public' };
 
-export const defaultDatasetOf = (id: string): string | undefined =>
-  Object.entries(DEFAULT_DATASETS).find(([start]) => id.startsWith(start))?.[1];
+export function getDefaultDataset(id: string): string | undefined {
+  const [, dataset] = Object.entries(DEFAULT_DATASETS).find(([prefix]) => id.startsWith(prefix)) ?? [];
+  return dataset;
+}
 
-/** Such a database ended with its process. */
+/** A database in memory ended with its process, so no command can open it. */
 export const wasInMemory = (id: string): boolean => id.startsWith('duckdb::memory:');
 
-export async function destinationOfOptions(options: TargetOptions): Promise<Destination | undefined> {
-  if (options.destination !== undefined) return destinationOfModule(options.destination);
+export async function destinationFromOptions(options: TargetOptions): Promise<Destination | undefined> {
+  if (options.destination !== undefined) return importDestination(options.destination);
   return options.duckdb === undefined ? undefined : duckdb(options.duckdb);
 }
 
-/** The option that names this destination, if its id is enough to open it. No id holds credentials. */
-export function optionsOfDestination(id: string): TargetOptions {
-  const [, file] = /^duckdb:(?!:open:$)(.+)$/s.exec(id) ?? [];
-  return file === undefined ? {} : { duckdb: file };
+/** The file in a DuckDB destination's id. No other id is enough to open a destination, since none holds credentials. */
+export function getDuckdbFile(id: string): string | undefined {
+  return /^duckdb:(?!:open:$)(.+)$/s.exec(id)?.[1];
 }
 
-/** One that needs `--destination` fails only on connecting, so that its packages can still be listed. */
-export function destinationOfId(id: string): Destination {
-  const { duckdb: file } = optionsOfDestination(id);
+/** A destination that needs `--destination` fails only on connecting, so that its packages can still be listed. */
+export function destinationFromId(id: string): Destination {
+  const file = getDuckdbFile(id);
   if (file !== undefined) return duckdb(file);
   const failure = new PipelineError(
     'DESTINATION_FAILED',

@@ -1,9 +1,10 @@
-// A destination or a pipeline that the user's own module makes, with whatever credentials it needs.
-import { isRecord, errorMessage, PipelineError, redact, type Destination } from '@millrace/core';
+// Imports a destination or a pipeline that the user's own module makes, with whatever credentials it needs.
+import { errorMessage, isRecord, redact, type Destination } from '@millrace/core';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { usageError } from '../errors.js';
 
 const isDestination = (value: unknown): value is Destination =>
   isRecord(value) && typeof value['id'] === 'string' && typeof value['connect'] === 'function';
@@ -22,37 +23,32 @@ async function importFile(file: string): Promise<Record<string, unknown>> {
   return (await import(pathToFileURL(file).href)) as Record<string, unknown>;
 }
 
-/** The module's one export of a kind. `missing` is the message if there is no such file. */
-export async function exportOfModule<Export>(
+/** Imports the module's one export of a kind. `noFileMessage` is for a path where there is no file. */
+export async function importExport<Export>(
   path: string,
   isWanted: (value: unknown) => value is Export,
   kind: string,
-  missing: string,
+  noFileMessage: string,
 ): Promise<Export> {
   const file = resolve(path);
   // The path is not shown, since it may be a URL with a password, given by mistake.
-  if (!existsSync(file)) throw new PipelineError('INVALID_OPTION', missing);
+  if (!existsSync(file)) throw usageError(noFileMessage);
   const exported = await importFile(file).catch((cause: unknown) => {
-    throw new PipelineError('INVALID_OPTION', `Cannot import ${file}: ${redact(errorMessage(cause))}`);
+    throw usageError(`Cannot import ${file}: ${redact(errorMessage(cause))}`);
   });
   // A module that was compiled to CommonJS has its exports inside its default one.
   const inner = isRecord(exported['default']) ? exported['default'] : {};
   const preferred = [exported['default'], inner['default']].find(isWanted);
-  const found = preferred
-    ? [preferred]
-    : [...new Set([...Object.values(exported), ...Object.values(inner)].filter(isWanted))];
-  if (found.length === 1) return found[0]!;
-  throw new PipelineError(
-    'INVALID_OPTION',
-    `${file} exports ${found.length === 0 ? `no ${kind}` : `several ${kind}s`}. Make the one to open its default export.`,
-  );
+  if (preferred) return preferred;
+  const [only, ...others] = new Set([...Object.values(exported), ...Object.values(inner)].filter(isWanted));
+  if (only && others.length === 0) return only;
+  const found = only ? `several ${kind}s` : `no ${kind}`;
+  throw usageError(`${file} exports ${found}. Make the one to open its default export.`);
 }
 
-export function destinationOfModule(path: string): Promise<Destination> {
-  return exportOfModule(
-    path,
-    isDestination,
-    'destination',
-    'There is no such file as --destination names. Give a module that has: export default postgres(…), or another destination.',
-  );
+export function importDestination(path: string): Promise<Destination> {
+  const noFileMessage =
+    'There is no such file as --destination names. ' +
+    'Give a module that has: export default postgres(…), or another destination.';
+  return importExport(path, isDestination, 'destination', noFileMessage);
 }

@@ -1,7 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { shellWord } from '../output/text.js';
-import type { Need, Target } from './find.js';
-import type { Runs } from './runs.js';
+import { quoteForShell } from '../output/text.js';
 
 export interface TargetOptions {
   duckdb?: string;
@@ -12,13 +10,13 @@ export interface TargetOptions {
   workDir?: string;
 }
 
-function someText(text: string): string {
+function parseNonEmpty(text: string): string {
   // An unset shell variable must not fall back to some other pipeline.
   if (text === '') throw new InvalidArgumentError('It is empty.');
   return text;
 }
 
-export function wholeNumber(text: string): number {
+export function parseWholeNumber(text: string): number {
   if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Give a whole number.');
   return Number(text);
 }
@@ -32,12 +30,12 @@ export function withTargetOptions(command: Command): Command {
     new Option('--dataset <name>', 'the dataset, when there are several'),
     new Option('--work-dir <folder>', 'the working folder (default: MILLRACE_WORK_DIR, or .millrace)'),
   ];
-  for (const option of options) command.addOption(option.argParser(someText).helpGroup('Which pipeline:'));
+  for (const option of options) command.addOption(option.argParser(parseNonEmpty).helpGroup('Which pipeline:'));
   return command;
 }
 
-/** These options as they are typed, each after a space. */
-export function flagsOf(options: TargetOptions): string {
+/** Spells the options as they are typed, each after a space. */
+export function formatFlags(options: TargetOptions): string {
   const flags = [
     ['pipeline', options.pipeline],
     ['duckdb', options.duckdb],
@@ -45,14 +43,5 @@ export function flagsOf(options: TargetOptions): string {
     ['dataset', options.dataset],
     ['work-dir', options.workDir],
   ];
-  return flags.map(([flag, value]) => (value === undefined ? '' : ` --${flag} ${shellWord(value)}`)).join('');
-}
-
-/** Loads the engine only now, which `init` and `--help` do without. */
-export async function openTarget(options: TargetOptions, need: Need): Promise<Target> {
-  return (await import('./find.js')).findTarget(options, need);
-}
-
-export async function openRuns(options: TargetOptions): Promise<Runs> {
-  return (await import('./runs.js')).findRuns(options);
+  return flags.map(([flag, value]) => (value === undefined ? '' : ` --${flag} ${quoteForShell(value)}`)).join('');
 }

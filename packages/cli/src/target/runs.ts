@@ -1,70 +1,86 @@
-// Which runs a command is about. Traces live in the working folder, so no destination is opened.
+// Finds the runs that a command is about. Traces live in the working folder, so no destination is opened.
 import type { Trace } from '@millrace/core';
 import { listTraces, readTrace, type PipelineIdentity } from '@millrace/engine';
 import { resolve } from 'node:path';
-import { destinationOfOptions, wasInMemory } from './destinations.js';
-import { ambiguity, datasetOf, inWorkDir, narrowed, refusal, workDirOf } from './find.js';
+import { usageError } from '../errors.js';
+import {
+  filterByOptions,
+  listLocalPipelines,
+  resolveDataset,
+  resolveWorkDir,
+  severalPipelinesError,
+} from './candidates.js';
+import { destinationFromOptions, wasInMemory } from './destinations.js';
 import type { TargetOptions } from './options.js';
 
-export interface Run {
+export interface TracedRun {
   readonly id: string;
   readonly identity: PipelineIdentity;
   read(): Promise<Trace>;
 }
 
-/** Each in-memory database has an id of its own, and a dataset can be spelt in several ways, yet the runs are one pipeline's. */
-const keyOf = (identity: PipelineIdentity): string =>
-  JSON.stringify([
-    identity.name,
-    wasInMemory(identity.destination) ? '' : identity.destination,
-    datasetOf(identity)?.toLowerCase(),
-  ]);
+/**
+ * The same for all runs of one pipeline, although each in-memory database has an id of its own and a dataset can be
+ * spelt in several ways.
+ */
+function pipelineKey(identity: PipelineIdentity): string {
+  const destination = wasInMemory(identity.destination) ? '' : identity.destination;
+  return JSON.stringify([identity.name, destination, resolveDataset(identity)?.toLowerCase()]);
+}
 
-export class Runs {
+export class TracedRuns {
   /** `all` is oldest first, and not empty. */
-  constructor(private readonly all: readonly Run[]) {}
+  constructor(private readonly all: readonly TracedRun[]) {}
 
   /** The runs of the pipeline that made `run`, or else of the only pipeline. */
-  history(run?: Run): readonly Run[] {
-    if (run) return this.all.filter(({ identity }) => keyOf(identity) === keyOf(run.identity));
-    const pipelines = new Map(this.all.map(({ identity }) => [keyOf(identity), identity]));
-    if (pipelines.size > 1) throw ambiguity([...pipelines.values()]);
+  history(run?: TracedRun): readonly TracedRun[] {
+    if (run) return this.all.filter(({ identity }) => pipelineKey(identity) === pipelineKey(run.identity));
+    const pipelines = new Map(this.all.map(({ identity }) => [pipelineKey(identity), identity]));
+    if (pipelines.size > 1) throw severalPipelinesError([...pipelines.values()]);
     return this.all;
   }
 
-  /** By its id, or the start or end of that. Without one, the last. */
-  pick(id: string | undefined): Run {
-    if (id === undefined) return this.history().at(-1)!;
-    const [found, ...others] = id === '' ? [] : this.all.filter((run) => run.id.startsWith(id) || run.id.endsWith(id));
-    if (found && others.length === 0) return found;
-    throw refusal(
-      `${found ? `"${id}" fits ${others.length + 1} runs` : `There is no trace of a run "${id}"`}. "millrace trace --list" shows the ids.`,
-    );
+  /** The last run of `history(run)`. */
+  latest(run?: TracedRun): TracedRun {
+    return this.history(run).at(-1)!;
+  }
+
+  /** Finds a run by its id, or by the start or end of it. Without an id, gives the last run. */
+  pick(id: string | undefined): TracedRun {
+    if (id === undefined) return this.latest();
+    const matches = id === '' ? [] : this.all.filter((run) => run.id.startsWith(id) || run.id.endsWith(id));
+    const [match] = matches;
+    if (match && matches.length === 1) return match;
+    const problem = match ? `"${id}" fits ${matches.length} runs` : `There is no trace of a run "${id}"`;
+    throw usageError(`${problem}. "millrace trace --list" shows the ids.`);
   }
 }
 
-async function searchRuns(options: TargetOptions): Promise<{ runs: Runs | undefined; absence: string }> {
-  const workDir = workDirOf(options);
+/** `notFound` is the message for a command that needs a run, should there be none. */
+export async function findRuns(options: TargetOptions): Promise<{ runs: TracedRuns | undefined; notFound: string }> {
+  const workDir = resolveWorkDir(options);
   const place = `the working folder ${resolve(workDir)}`;
-  const given = (await destinationOfOptions(options))?.id;
-  const local = (await inWorkDir(workDir)).filter(
-    ({ destination }) =>
-      given === undefined || destination === given || (wasInMemory(given) && wasInMemory(destination)),
-  );
-  const runs: Run[] = [];
-  for (const identity of local.length > 0 ? narrowed(local, options, place) : []) {
+  const givenId = (await destinationFromOptions(options))?.id;
+  const isInGivenDestination = ({ destination }: PipelineIdentity): boolean =>
+    givenId === undefined || destination === givenId || (wasInMemory(givenId) && wasInMemory(destination));
+  const local = (await listLocalPipelines(workDir)).filter(isInGivenDestination);
+  const pipelines = local.length > 0 ? filterByOptions(local, options, place) : [];
+
+  const runs: TracedRun[] = [];
+  for (const identity of pipelines) {
     for (const id of await listTraces(workDir, identity))
       runs.push({ id, identity, read: () => readTrace(workDir, identity, id) });
   }
-  const absence = `No run${given ? ` into ${given}` : ''} has left a trace in ${place}. Run this where the pipeline runs, or give --work-dir.`;
-  return { runs: runs.length > 0 ? new Runs(runs.sort((a, b) => (a.id < b.id ? -1 : 1))) : undefined, absence };
+  runs.sort((a, b) => (a.id < b.id ? -1 : 1));
+  const subject = givenId ? `No run into ${givenId}` : 'No run';
+  return {
+    runs: runs.length > 0 ? new TracedRuns(runs) : undefined,
+    notFound: `${subject} has left a trace in ${place}. Run this where the pipeline runs, or give --work-dir.`,
+  };
 }
 
-/** For a command that can do without any. */
-export const tracedRuns = async (options: TargetOptions): Promise<Runs | undefined> => (await searchRuns(options)).runs;
-
-export async function findRuns(options: TargetOptions): Promise<Runs> {
-  const { runs, absence } = await searchRuns(options);
-  if (!runs) throw refusal(absence);
+export async function requireRuns(options: TargetOptions): Promise<TracedRuns> {
+  const { runs, notFound } = await findRuns(options);
+  if (!runs) throw usageError(notFound);
   return runs;
 }

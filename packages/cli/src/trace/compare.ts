@@ -1,101 +1,119 @@
 import type { Advice, Trace } from '@millrace/core';
+import { formatCount } from '@millrace/core';
+import { sum } from 'd3-array';
 import { alignRows } from '../output/table.js';
 import { paragraphs, section } from '../output/text.js';
-import { highest, outcomeOf, podOf, rateOf, resourcesOf, rowsOf, STAGES, sumOf } from './figures.js';
-import { count, duration, instant, rounded, settingText, size } from './format.js';
-import { adviceLines, figureTable, leftOut, wrapped } from './layout.js';
+import {
+  countRows,
+  describeOutcome,
+  describePod,
+  groupByResource,
+  keepHighest,
+  rowsPerSecond,
+  STAGES,
+} from './figures.js';
+import { formatDuration, formatInstant, formatRounded, formatSetting, formatSize } from './format.js';
+import { adviceLines, figureTable, omissionLine, wrap } from './layout.js';
 
-type Setting = Trace['settings'][string] | undefined;
-type Figure = [name: string, of: (trace: Trace) => number, text: (value: number) => string];
+type SettingValue = Trace['settings'][string] | undefined;
+type Figure = [name: string, measure: (trace: Trace) => number, format: (value: number) => string];
 
-const MOST_RESOURCES = 10;
+interface SettingChange {
+  readonly name: string;
+  readonly before: SettingValue;
+  readonly after: SettingValue;
+}
+
+const MAX_RESOURCES = 10;
 const HEADER = ['', 'before', 'after', 'change'];
 
 const FIGURES: readonly Figure[] = [
-  ['Time', ({ seconds }) => seconds, duration],
+  ['Time', ({ seconds }) => seconds, formatDuration],
   ...STAGES.map((stage): Figure => [
     `  ${stage}`,
-    ({ spans }) => sumOf(spans, (span) => (span.stage === stage ? span.seconds : 0)),
-    duration,
+    ({ spans }) => sum(spans, (span) => (span.stage === stage ? span.seconds : 0)),
+    formatDuration,
   ]),
-  ['Waiting for sources', ({ spans }) => sumOf(spans, ({ sourceSeconds }) => sourceSeconds), duration],
-  ['Sources held back', ({ spans }) => sumOf(spans, ({ backpressureSeconds }) => backpressureSeconds), duration],
-  ['CPU', ({ cpuSeconds }) => cpuSeconds, duration],
-  ['Rows', rowsOf, count],
-  ['Rows a second', rateOf, rounded],
-  ['Bytes', ({ tables }) => sumOf(tables, ({ bytes }) => bytes), size],
-  ['Files', ({ tables }) => sumOf(tables, ({ files }) => files), count],
-  ['Retries', ({ spans }) => sumOf(spans, ({ retries }) => retries), count],
-  ['Peak memory', ({ peakMemoryBytes }) => peakMemoryBytes, size],
-  ['Peak scratch', ({ peakStorageBytes }) => peakStorageBytes, size],
+  ['Waiting for sources', ({ spans }) => sum(spans, ({ sourceSeconds }) => sourceSeconds), formatDuration],
+  ['Sources held back', ({ spans }) => sum(spans, ({ backpressureSeconds }) => backpressureSeconds), formatDuration],
+  ['CPU', ({ cpuSeconds }) => cpuSeconds, formatDuration],
+  ['Rows', countRows, formatCount],
+  ['Rows a second', rowsPerSecond, formatRounded],
+  ['Bytes', ({ tables }) => sum(tables, ({ bytes }) => bytes), formatSize],
+  ['Files', ({ tables }) => sum(tables, ({ files }) => files), formatCount],
+  ['Retries', ({ spans }) => sum(spans, ({ retries }) => retries), formatCount],
+  ['Peak memory', ({ peakMemoryBytes }) => peakMemoryBytes, formatSize],
+  ['Peak scratch', ({ peakStorageBytes }) => peakStorageBytes, formatSize],
 ];
+
+function formatChange(ratio: number): string {
+  const percent = Math.round(100 * (ratio - 1));
+  if (percent >= 200) return `x${formatRounded(ratio)}`;
+  return percent > 0 ? `+${percent}%` : `${percent}%`;
+}
 
 function changeRow(
   name: string,
   before: number | undefined,
   after: number | undefined,
-  text: (value: number) => string,
+  format: (value: number) => string,
 ): string[] {
-  const cells = [before, after].map((value) => (value === undefined ? '-' : text(value)));
-  if (!before || after === undefined || cells[0] === cells[1]) return [name, ...cells, ''];
-  const percent = Math.round(100 * (after / before - 1));
-  return [name, ...cells, percent >= 200 ? `x${rounded(after / before)}` : `${percent > 0 ? '+' : ''}${percent}%`];
+  const beforeText = before === undefined ? '-' : format(before);
+  const afterText = after === undefined ? '-' : format(after);
+  const hasChange = before && after !== undefined && beforeText !== afterText;
+  return [name, beforeText, afterText, hasChange ? formatChange(after / before) : ''];
 }
 
-export function changedSettings(before: Trace, after: Trace): { name: string; before: Setting; after: Setting }[] {
+export function changedSettings(before: Trace, after: Trace): SettingChange[] {
   const names = Object.keys({ ...before.settings, ...after.settings });
   return names
     .map((name) => ({ name, before: before.settings[name], after: after.settings[name] }))
     .filter((each) => each.before !== each.after);
 }
 
-function resourceLines(before: Trace, after: Trace, most: number): string[] {
-  const secondsOf = (trace: Trace): Map<string, number> =>
-    new Map(resourcesOf(trace).map(({ name, seconds }) => [name, seconds]));
-  const [was, is] = [secondsOf(before), secondsOf(after)];
-  const names = [...new Set([...is.keys(), ...was.keys()])];
-  const shown = highest(names, most, (name) => Math.abs((is.get(name) ?? 0) - (was.get(name) ?? 0)));
-  const rows = shown.map((name) => changeRow(name, was.get(name), is.get(name), duration));
-  return names.length > 1
-    ? [...figureTable([HEADER, ...rows]), ...leftOut(shown.length, names.length, 'that changed less')]
-    : [];
+function secondsByResource(trace: Trace): Map<string, number> {
+  return new Map(groupByResource(trace).map(({ name, seconds }) => [name, seconds]));
+}
+
+function resourceLines(before: Trace, after: Trace, limit: number): string[] {
+  const secondsBefore = secondsByResource(before);
+  const secondsAfter = secondsByResource(after);
+  const names = [...new Set([...secondsAfter.keys(), ...secondsBefore.keys()])];
+  if (names.length <= 1) return [];
+  const difference = (name: string): number => Math.abs((secondsAfter.get(name) ?? 0) - (secondsBefore.get(name) ?? 0));
+  const shown = keepHighest(names, limit, difference);
+  const rows = shown.map((name) => changeRow(name, secondsBefore.get(name), secondsAfter.get(name), formatDuration));
+  return [...figureTable([HEADER, ...rows]), ...omissionLine(shown.length, names.length, 'that changed less')];
+}
+
+function runRow(label: string, trace: Trace): string[] {
+  return [label, trace.runId, formatInstant(trace.startedAt), describeOutcome(trace)];
 }
 
 export function comparisonLines(before: Trace, after: Trace, all: boolean): string[] {
   const settings = changedSettings(before, after).map((each) => [
     each.name,
-    settingText(each.name, each.before),
+    formatSetting(each.name, each.before),
     '->',
-    settingText(each.name, each.after),
+    formatSetting(each.name, each.after),
   ]);
-  const remains = ({ kind, resource }: Advice): boolean =>
+  const totals = FIGURES.map(([name, measure, format]) => changeRow(name, measure(before), measure(after), format));
+  const isStillGiven = ({ kind, resource }: Advice): boolean =>
     after.advice.some((other) => other.kind === kind && other.resource === resource);
-  const pod = podOf(after).map(([name, value], at) => [name, podOf(before)[at]![1], value]);
+  const resolvedFindings = before.advice
+    .filter((advice) => !isStillGiven(advice))
+    .flatMap(({ finding }) => wrap(finding, '- '));
+  const podBefore = new Map(describePod(before));
+  const pod = describePod(after).map(([name, amount]) => [name, podBefore.get(name) ?? '-', amount]);
   const pipelines = new Set([before.pipeline, after.pipeline]);
   return paragraphs(
-    [
-      `Pipeline ${[...pipelines].join(', then ')}`,
-      ...alignRows(
-        Object.entries({ Before: before, After: after }).map(([name, trace]) => [
-          name,
-          trace.runId,
-          instant(trace.startedAt),
-          outcomeOf(trace),
-        ]),
-      ),
-    ],
+    [`Pipeline ${[...pipelines].join(', then ')}`, ...alignRows([runRow('Before', before), runRow('After', after)])],
     settings.length > 0
       ? section('Settings that differ', alignRows(settings))
       : ["The pipeline's settings are the same."],
-    section(
-      'Totals',
-      figureTable([HEADER, ...FIGURES.map(([name, of, text]) => changeRow(name, of(before), of(after), text))]),
-    ),
-    section('Time by resource', resourceLines(before, after, all ? Infinity : MOST_RESOURCES)),
-    section(
-      'No longer found',
-      before.advice.filter((each) => !remains(each)).flatMap(({ finding }) => wrapped(finding, '- ')),
-    ),
+    section('Totals', figureTable([HEADER, ...totals])),
+    section('Time by resource', resourceLines(before, after, all ? Infinity : MAX_RESOURCES)),
+    section('No longer found', resolvedFindings),
     section('Advice', adviceLines(after.advice)),
     section('Suggested pod', figureTable([HEADER.slice(0, 3), ...pod])),
   );

@@ -1,10 +1,11 @@
-// What the terminal and the page both work out from a trace.
+// Works out the figures that the terminal and the HTML report both show of a trace.
 import { pluralize, type SchemaChange, type Stage, type Trace, type TraceSpan } from '@millrace/core';
-import { countWithin, duration, quantity, rounded, size } from './format.js';
+import { group, max, sum } from 'd3-array';
+import { formatCountWithin, formatDuration, formatQuantity, formatRounded, formatSize } from './format.js';
 
 export const STAGES: readonly Stage[] = ['extract', 'normalize', 'load'];
 
-export type Totals = Omit<TraceSpan, 'resource' | 'loadId' | 'start' | 'idleSeconds' | 'startMemoryBytes'>;
+export type StageTotals = Omit<TraceSpan, 'resource' | 'loadId' | 'start' | 'idleSeconds' | 'startMemoryBytes'>;
 
 export interface ResourceWork {
   readonly name: string;
@@ -13,117 +14,115 @@ export interface ResourceWork {
   readonly spans: readonly TraceSpan[];
 }
 
-export const sumOf = <Item>(items: readonly Item[], of: (item: Item) => number): number =>
-  items.reduce((sum, item) => sum + of(item), 0);
-export const peakOf = <Item>(items: readonly Item[], of: (item: Item) => number): number =>
-  items.reduce((peak, item) => Math.max(peak, of(item)), 0);
-
-export function grouped<Item>(items: readonly Item[], keyOf: (item: Item) => string): [string, Item[]][] {
-  const groups = new Map(items.map((item): [string, Item[]] => [keyOf(item), []]));
-  for (const item of items) groups.get(keyOf(item))!.push(item);
-  return [...groups];
+export interface Headline {
+  readonly name: string;
+  readonly value: string;
+  /** What to compare the value with, such as its limit. */
+  readonly note: string;
 }
 
-/** The `most` with the highest scores, in the order that they had. */
-export function highest<Item>(items: readonly Item[], most: number, score: (item: Item) => number): Item[] {
-  const kept = new Set(items.toSorted((a, b) => score(b) - score(a)).slice(0, most));
+/** Keeps the `limit` items with the highest scores, in the order that they had. */
+export function keepHighest<Item>(items: readonly Item[], limit: number, score: (item: Item) => number): Item[] {
+  const kept = new Set(items.toSorted((a, b) => score(b) - score(a)).slice(0, limit));
   return items.filter((item) => kept.has(item));
 }
 
-/** One for each stage that the spans have. */
-export function stageTotals(spans: readonly TraceSpan[]): Totals[] {
+/** Adds the spans up by stage. A stage without spans is left out. */
+export function stageTotals(spans: readonly TraceSpan[]): StageTotals[] {
   return STAGES.flatMap((stage) => {
     const own = spans.filter((span) => span.stage === stage);
-    const sum = (name: Exclude<keyof Totals, 'stage' | 'failed'>): number => sumOf(own, (span) => span[name]);
-    const totals: Totals = {
+    if (own.length === 0) return [];
+    const total = (name: Exclude<keyof StageTotals, 'stage' | 'failed'>): number => sum(own, (span) => span[name]);
+    const peak = (name: 'peakMemoryBytes' | 'peakStorageBytes'): number => max(own, (span) => span[name]) ?? 0;
+    return {
       stage,
       failed: own.some(({ failed }) => failed),
-      seconds: sum('seconds'),
-      cpuSeconds: sum('cpuSeconds'),
-      rows: sum('rows'),
-      bytes: sum('bytes'),
-      files: sum('files'),
-      retries: sum('retries'),
-      sourceSeconds: sum('sourceSeconds'),
-      backpressureSeconds: sum('backpressureSeconds'),
-      peakMemoryBytes: peakOf(own, (span) => span.peakMemoryBytes),
-      peakStorageBytes: peakOf(own, (span) => span.peakStorageBytes),
+      seconds: total('seconds'),
+      cpuSeconds: total('cpuSeconds'),
+      rows: total('rows'),
+      bytes: total('bytes'),
+      files: total('files'),
+      retries: total('retries'),
+      sourceSeconds: total('sourceSeconds'),
+      backpressureSeconds: total('backpressureSeconds'),
+      peakMemoryBytes: peak('peakMemoryBytes'),
+      peakStorageBytes: peak('peakStorageBytes'),
     };
-    return own.length > 0 ? [totals] : [];
   });
 }
 
 export const STAGE_COLUMNS = ['time', 'CPU', 'rows', 'bytes', 'files', 'memory', 'scratch'];
 
-export const stageCells = (totals: Totals): string[] => [
-  duration(totals.seconds),
-  duration(totals.cpuSeconds),
-  countWithin(totals.rows, 11),
-  size(totals.bytes),
-  countWithin(totals.files, 5),
-  size(totals.peakMemoryBytes),
-  size(totals.peakStorageBytes),
+export const stageCells = (totals: StageTotals): string[] => [
+  formatDuration(totals.seconds),
+  formatDuration(totals.cpuSeconds),
+  formatCountWithin(totals.rows, 11),
+  formatSize(totals.bytes),
+  formatCountWithin(totals.files, 5),
+  formatSize(totals.peakMemoryBytes),
+  formatSize(totals.peakStorageBytes),
 ];
 
-/** In the order in which they began. */
-export function resourcesOf({ spans }: Trace): ResourceWork[] {
-  return grouped(
-    spans.toSorted((a, b) => a.start - b.start),
-    ({ resource }) => resource,
-  ).map(([name, own]) => ({
+/** Groups the spans by resource, in the order in which the resources began. */
+export function groupByResource({ spans }: Trace): ResourceWork[] {
+  const inOrder = spans.toSorted((a, b) => a.start - b.start);
+  return [...group(inOrder, ({ resource }) => resource)].map(([name, own]) => ({
     name,
-    seconds: sumOf(own, ({ seconds }) => seconds),
+    seconds: sum(own, ({ seconds }) => seconds),
     failed: own.some(({ failed }) => failed),
     spans: own,
   }));
 }
 
-/** Those that failed, and then the slowest. */
-export const notable = (resources: readonly ResourceWork[], most: number): ResourceWork[] =>
-  highest(resources, most, ({ failed, seconds }) => (failed ? Number.MAX_VALUE : seconds));
+/** Keeps the resources that failed, and then the slowest. */
+export const keepNotable = (resources: readonly ResourceWork[], limit: number): ResourceWork[] =>
+  keepHighest(resources, limit, ({ failed, seconds }) => (failed ? Number.MAX_VALUE : seconds));
 
-export const rowsOf = ({ tables }: Trace): number => sumOf(tables, ({ rows }) => rows);
-export const rateOf = (trace: Trace): number => (trace.seconds > 0 ? rowsOf(trace) / trace.seconds : 0);
-export const outcomeOf = ({ failures }: Trace): string =>
+export const countRows = ({ tables }: Trace): number => sum(tables, ({ rows }) => rows);
+export const rowsPerSecond = (trace: Trace): number => (trace.seconds > 0 ? countRows(trace) / trace.seconds : 0);
+export const describeOutcome = ({ failures }: Trace): string =>
   failures.length > 0 ? pluralize(failures.length, 'failure') : 'succeeded';
 
-export function limitOf({ settings }: Trace, name: 'memoryLimit' | 'storageLimit' | 'cpuLimit'): number | undefined {
+export function getLimit({ settings }: Trace, name: 'memoryLimit' | 'storageLimit' | 'cpuLimit'): number | undefined {
   const limit = settings[name];
   return typeof limit === 'number' ? limit : undefined;
 }
 
-/** The run's main figures, each with what to hold it against. */
-export function headlineOf(trace: Trace): { name: string; value: string; note: string }[] {
+/** The run's main figures. */
+export function listHeadlines(trace: Trace): Headline[] {
   const { seconds, cpuSeconds, peakMemoryBytes, peakStorageBytes } = trace;
-  const against = (peak: number, limit: number | undefined): string =>
-    limit ? `${Math.round((100 * peak) / limit)}% of the ${size(limit)} limit` : 'no limit';
-  const cores = limitOf(trace, 'cpuLimit');
+  const compareWithLimit = (peak: number, limit: number | undefined): string =>
+    limit ? `${Math.round((100 * peak) / limit)}% of the ${formatSize(limit)} limit` : 'no limit';
+  const cpuLimit = getLimit(trace, 'cpuLimit');
+  const busyCores = formatRounded(seconds > 0 ? cpuSeconds / seconds : 0);
+  const cpuNote = cpuLimit ? `${busyCores} of ${pluralize(cpuLimit, 'core')} busy` : `${busyCores} cores busy`;
   return [
-    { name: 'Time', value: duration(seconds), note: pluralize(resourcesOf(trace).length, 'resource') },
-    { name: 'Rows', value: countWithin(rowsOf(trace), 11), note: `${rounded(rateOf(trace))} a second` },
+    { name: 'Time', value: formatDuration(seconds), note: pluralize(groupByResource(trace).length, 'resource') },
     {
-      name: 'CPU',
-      value: duration(cpuSeconds),
-      note: `${rounded(seconds > 0 ? cpuSeconds / seconds : 0)}${cores ? ` of ${pluralize(cores, 'core')}` : ' cores'} busy`,
+      name: 'Rows',
+      value: formatCountWithin(countRows(trace), 11),
+      note: `${formatRounded(rowsPerSecond(trace))} a second`,
     },
+    { name: 'CPU', value: formatDuration(cpuSeconds), note: cpuNote },
     {
       name: 'Peak memory',
-      value: size(peakMemoryBytes),
-      note: against(peakMemoryBytes, limitOf(trace, 'memoryLimit')),
+      value: formatSize(peakMemoryBytes),
+      note: compareWithLimit(peakMemoryBytes, getLimit(trace, 'memoryLimit')),
     },
     {
       name: 'Peak scratch',
-      value: size(peakStorageBytes),
-      note: against(peakStorageBytes, limitOf(trace, 'storageLimit')),
+      value: formatSize(peakStorageBytes),
+      note: compareWithLimit(peakStorageBytes, getLimit(trace, 'storageLimit')),
     },
   ];
 }
 
-/** By Kubernetes' names. */
-export const podOf = ({ pod }: Trace): [string, string][] => [
+/** The suggested pod's resources, under Kubernetes' names. */
+export const describePod = ({ pod }: Trace): [name: string, amount: string][] => [
   ['cpu', String(pod.cpu)],
-  ['memory', quantity(pod.memoryBytes)],
-  ['ephemeral-storage', quantity(pod.storageBytes)],
+  ['memory', formatQuantity(pod.memoryBytes)],
+  ['ephemeral-storage', formatQuantity(pod.storageBytes)],
 ];
 
-export const typeChangeOf = ({ from, to }: SchemaChange): string => (from && to ? `${from} to ${to}` : (to ?? ''));
+export const describeTypeChange = ({ from, to }: SchemaChange): string =>
+  from && to ? `${from} to ${to}` : (to ?? '');

@@ -1,33 +1,36 @@
-// Lines for a terminal of 80 columns.
+// Lays out lines for a terminal of 80 columns.
 import type { Advice } from '@millrace/core';
+import { max, sum, transpose } from 'd3-array';
 import wrapAnsi from 'wrap-ansi';
-import { alignRows } from '../output/table.js';
+import { alignRows, GAP } from '../output/table.js';
 import { printableLines } from '../output/text.js';
-import { peakOf } from './figures.js';
 
-/** Inside a section's indent. */
+/** The width that is left inside a section's indent. */
 const WIDTH = 78;
-const NARROWEST_NAME = 16;
+const MIN_NAME_WIDTH = 16;
 
-/** A word longer than a line, such as a path, stays whole so that it can be copied. */
-export function wrapped(text: string, lead: string = '', hang: string = ' '.repeat(lead.length)): string[] {
-  return wrapAnsi(printableLines(text), WIDTH - hang.length)
+/** Wraps text behind a prefix. A word longer than a line, such as a path, stays whole so that it can be copied. */
+export function wrap(text: string, prefix: string = '', hangingIndent: string = ' '.repeat(prefix.length)): string[] {
+  return wrapAnsi(printableLines(text), WIDTH - hangingIndent.length)
     .split('\n')
-    .map((line, at) => (at === 0 ? lead : hang) + line);
+    .map((line, index) => (index === 0 ? prefix : hangingIndent) + line);
 }
 
-/** A header, then names with figures. The names are cut to the room that the figures leave. */
+/** Lays out a header, and then names with figures. The names are cut to the room that the figures leave. */
 export function figureTable(rows: readonly (readonly string[])[]): string[] {
-  const right = rows[0]!.map((_, at) => at).slice(1);
-  const taken = right.reduce((sum, at) => sum + 2 + peakOf(rows, (row) => row[at]!.length), 0);
-  return rows.length > 1 ? alignRows(rows, { right, maxWidth: Math.max(NARROWEST_NAME, WIDTH - taken) }) : [];
+  if (rows.length <= 1) return [];
+  const [, ...figureColumns] = transpose(rows);
+  const figuresWidth = sum(figureColumns, (cells) => GAP.length + (max(cells, (cell) => cell.length) ?? 0));
+  const right = figureColumns.map((_, index) => index + 1);
+  return alignRows(rows, { right, maxWidth: Math.max(MIN_NAME_WIDTH, WIDTH - figuresWidth) });
 }
 
-export const leftOut = (shown: number, total: number, which: string = 'more'): string[] =>
+/** A line that says how many items a list leaves out, if it leaves out any. */
+export const omissionLine = (shown: number, total: number, which: string = 'more'): string[] =>
   total > shown ? [`and ${total - shown} ${which}, shown by --all`] : [];
 
 export const adviceLines = (advice: readonly Advice[]): string[] =>
-  advice.flatMap(({ finding, change }, at) => [
-    ...wrapped(finding, `${at + 1}. `),
-    ...wrapped(change, '   Try: ', '        '),
+  advice.flatMap(({ finding, change }, index) => [
+    ...wrap(finding, `${index + 1}. `),
+    ...wrap(change, '   Try: ', '        '),
   ]);

@@ -1,10 +1,11 @@
 import type { Trace } from '@millrace/core';
+import { formatCount } from '@millrace/core';
 import { alignRows } from '../output/table.js';
-import { rowsOf } from './figures.js';
-import { count, duration, size } from './format.js';
-import { leftOut } from './layout.js';
+import { countRows } from './figures.js';
+import { formatDuration, formatSize } from './format.js';
+import { omissionLine } from './layout.js';
 
-export interface Overview extends Pick<
+export interface RunOverview extends Pick<
   Trace,
   'runId' | 'startedAt' | 'seconds' | 'peakMemoryBytes' | 'peakStorageBytes'
 > {
@@ -13,13 +14,13 @@ export interface Overview extends Pick<
   advice: number;
 }
 
-export function overviewOf(trace: Trace): Overview {
+export function summarizeRun(trace: Trace): RunOverview {
   const { runId, startedAt, seconds, peakMemoryBytes, peakStorageBytes, failures, advice } = trace;
   return {
     runId,
     startedAt,
     seconds,
-    rows: rowsOf(trace),
+    rows: countRows(trace),
     peakMemoryBytes,
     peakStorageBytes,
     failures: failures.length,
@@ -27,18 +28,23 @@ export function overviewOf(trace: Trace): Overview {
   };
 }
 
-/** An id begins with the time of its run, which so needs no column. */
-export function listLines(runs: readonly Overview[], older: number): string[] {
+function describeResult({ failures, advice }: RunOverview): string {
+  if (failures > 0) return 'failed';
+  return advice > 0 ? 'has advice' : 'ok';
+}
+
+/** There is no column for the start time, since a run's id begins with it. */
+export function listLines(runs: readonly RunOverview[], older: number): string[] {
   const rows = runs.map((run) => [
     run.runId,
-    duration(run.seconds),
-    count(run.rows),
-    size(run.peakMemoryBytes),
-    size(run.peakStorageBytes),
-    run.failures ? 'failed' : run.advice ? 'has advice' : 'ok',
+    formatDuration(run.seconds),
+    formatCount(run.rows),
+    formatSize(run.peakMemoryBytes),
+    formatSize(run.peakStorageBytes),
+    describeResult(run),
   ]);
   return [
     ...alignRows([['run', 'time', 'rows', 'memory', 'scratch', 'result'], ...rows], { right: [1, 2, 3, 4] }),
-    ...leftOut(0, older, 'older'),
+    ...omissionLine(0, older, 'older'),
   ];
 }

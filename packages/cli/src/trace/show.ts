@@ -1,127 +1,117 @@
-import { pluralize, type Trace } from '@millrace/core';
+import { formatCount, pluralize, type Trace } from '@millrace/core';
 import { alignRows } from '../output/table.js';
 import { paragraphs, section } from '../output/text.js';
 import {
-  headlineOf,
-  highest,
-  notable,
-  outcomeOf,
-  podOf,
-  resourcesOf,
+  describeOutcome,
+  describePod,
+  describeTypeChange,
+  groupByResource,
+  keepHighest,
+  keepNotable,
+  listHeadlines,
   STAGE_COLUMNS,
   stageCells,
   stageTotals,
-  typeChangeOf,
-  type Totals,
+  type StageTotals,
 } from './figures.js';
-import { count, duration, instant, size } from './format.js';
-import { adviceLines, figureTable, leftOut, wrapped } from './layout.js';
+import { formatDuration, formatInstant, formatSize } from './format.js';
+import { adviceLines, figureTable, omissionLine, wrap } from './layout.js';
 
-const MOST = 10;
+const MAX_LISTED = 10;
+/** The least important comes first. */
+const CHANGES_BY_IMPORTANCE = ['new table', 'new column', 'new variant', 'new type'];
 
 /** Waits are left out while they are too small a part of the stage to matter. */
-function noteOf({ failed, seconds, sourceSeconds, backpressureSeconds, retries }: Totals): string {
+function formatStageNote({ failed, seconds, sourceSeconds, backpressureSeconds, retries }: StageTotals): string {
   const matters = (wait: number): boolean => wait >= Math.max(0.05, seconds / 20);
   const notes = [
     failed && 'failed',
-    matters(sourceSeconds) && `waited ${duration(sourceSeconds)} for the source`,
-    matters(backpressureSeconds) && `held back ${duration(backpressureSeconds)}`,
+    matters(sourceSeconds) && `waited ${formatDuration(sourceSeconds)} for the source`,
+    matters(backpressureSeconds) && `held back ${formatDuration(backpressureSeconds)}`,
     retries > 0 && `${retries} ${retries === 1 ? 'retry' : 'retries'}`,
   ];
   return notes.filter(Boolean).join(', ');
 }
 
 /** A resource's name has a line of its own, which leaves the width to the figures. */
-function stageLines(trace: Trace, most: number): string[] {
-  const resources = resourcesOf(trace);
-  const shown = notable(resources, most);
-  const groups = [
-    ...shown,
-    ...(resources.length > 1 ? [{ name: `All ${resources.length} resources`, spans: trace.spans }] : []),
-  ];
-  const totals = groups.map(({ spans }) => stageTotals(spans));
-  const [header, ...lines] = figureTable([
-    ['', ...STAGE_COLUMNS],
-    ...totals.flat().map((each) => [` ${each.stage}`, ...stageCells(each)]),
-  ]);
-  const blocks = groups.flatMap(({ name }, at) => [
-    ...(at === shown.length ? leftOut(shown.length, resources.length, 'quicker') : []),
-    name,
-    ...totals[at]!.flatMap((each) => [
-      lines.shift()!,
-      ...(at < shown.length && noteOf(each) ? [`   ${noteOf(each)}`] : []),
-    ]),
-  ]);
-  return header === undefined ? [] : [header, ...blocks];
+function stageLines(trace: Trace, limit: number): string[] {
+  const resources = groupByResource(trace);
+  const shown = keepNotable(resources, limit);
+  const groups = shown.map(({ name, spans }) => ({ heading: [name], totals: stageTotals(spans), hasNotes: true }));
+  if (resources.length > 1) {
+    const heading = [...omissionLine(shown.length, resources.length, 'quicker'), `All ${resources.length} resources`];
+    groups.push({ heading, totals: stageTotals(trace.spans), hasNotes: false });
+  }
+  // All groups are laid out as one table, so that their columns align.
+  const rows = groups.flatMap(({ totals }) => totals).map((totals) => [` ${totals.stage}`, ...stageCells(totals)]);
+  const table = figureTable([['', ...STAGE_COLUMNS], ...rows]);
+  const takeLine = (): string[] => table.splice(0, 1);
+
+  const lines = takeLine();
+  if (lines.length === 0) return [];
+  for (const { heading, totals, hasNotes } of groups) {
+    lines.push(...heading);
+    for (const stage of totals) {
+      lines.push(...takeLine());
+      const note = hasNotes ? formatStageNote(stage) : '';
+      if (note) lines.push(`   ${note}`);
+    }
+  }
+  return lines;
 }
 
-function tableLines({ tables }: Trace, most: number): string[] {
-  const shown = highest(tables, most, ({ bytes }) => bytes);
+function tableLines({ tables }: Trace, limit: number): string[] {
+  const shown = keepHighest(tables, limit, ({ bytes }) => bytes);
   const rows = shown.map((table) => [
     table.name,
     table.disposition,
-    count(table.columns),
-    count(table.rows),
-    size(table.bytes),
-    count(table.files),
-    duration(table.loadSeconds),
+    formatCount(table.columns),
+    formatCount(table.rows),
+    formatSize(table.bytes),
+    formatCount(table.files),
+    formatDuration(table.loadSeconds),
   ]);
   return [
     ...figureTable([['', 'write', 'columns', 'rows', 'bytes', 'files', 'load'], ...rows]),
-    ...leftOut(shown.length, tables.length, 'smaller'),
+    ...omissionLine(shown.length, tables.length, 'smaller'),
   ];
 }
 
-function schemaLines({ schemaChanges }: Trace, most: number): string[] {
-  // A type that moved says more than a table that is new.
-  const shown = highest(schemaChanges, most, ({ change }) =>
-    ['new table', 'new column', 'new variant', 'new type'].indexOf(change),
-  );
-  const lines = shown.flatMap((each) =>
-    wrapped(
-      `${each.table}${each.column ? `.${each.column}` : ''}${typeChangeOf(each) && ` (${typeChangeOf(each)})`}`,
-      each.change.padEnd(13),
-    ),
-  );
-  return [...lines, ...leftOut(shown.length, schemaChanges.length)];
+function schemaLines({ schemaChanges }: Trace, limit: number): string[] {
+  const shown = keepHighest(schemaChanges, limit, ({ change }) => CHANGES_BY_IMPORTANCE.indexOf(change));
+  const lines = shown.flatMap((change) => {
+    const name = change.column ? `${change.table}.${change.column}` : change.table;
+    const types = describeTypeChange(change);
+    return wrap(types ? `${name} (${types})` : name, change.change.padEnd(13));
+  });
+  return [...lines, ...omissionLine(shown.length, schemaChanges.length)];
 }
 
 export function traceLines(trace: Trace, all: boolean): string[] {
   const { warnings, failures, advice } = trace;
-  const most = all ? Infinity : MOST;
-  const listed = (texts: string[]): string[] => [
-    ...texts.slice(0, most).flatMap((text) => wrapped(text, '', '  ')),
-    ...leftOut(most, texts.length),
+  const limit = all ? Infinity : MAX_LISTED;
+  const listLines = (texts: string[]): string[] => [
+    ...texts.slice(0, limit).flatMap((text) => wrap(text, '', '  ')),
+    ...omissionLine(limit, texts.length),
   ];
+  const headlines = listHeadlines(trace).map(({ name, value, note }) => [name, value, note]);
+  const warningTexts = warnings.map(({ resource, message, count }) =>
+    count > 1 ? `${resource}: ${message} (${pluralize(count, 'time')})` : `${resource}: ${message}`,
+  );
+  const failureTexts = failures.map(({ resource, code, message }) => `${resource} (${code}): ${message}`);
+  const pod = describePod(trace).map(([name, amount]) => `${name}: ${amount}`);
   return paragraphs(
     [
-      ...wrapped(`Pipeline ${trace.pipeline} in ${trace.destination}`, '', '  '),
-      `Run ${trace.runId} at ${instant(trace.startedAt)}: ${outcomeOf(trace)}`,
+      ...wrap(`Pipeline ${trace.pipeline} in ${trace.destination}`, '', '  '),
+      `Run ${trace.runId} at ${formatInstant(trace.startedAt)}: ${describeOutcome(trace)}`,
     ],
-    section(
-      'Totals',
-      alignRows(
-        headlineOf(trace).map(({ name, value, note }) => [name, value, note]),
-        { right: [1] },
-      ),
-    ),
-    section('Stages', stageLines(trace, most)),
-    section('Tables', tableLines(trace, most)),
-    section('Schema changes', schemaLines(trace, most)),
-    section(
-      'Warnings',
-      listed(
-        warnings.map(
-          (each) => `${each.resource}: ${each.message}${each.count > 1 ? ` (${pluralize(each.count, 'time')})` : ''}`,
-        ),
-      ),
-    ),
-    section('Failures', listed(failures.map(({ resource, code, message }) => `${resource} (${code}): ${message}`))),
+    section('Totals', alignRows(headlines, { right: [1] })),
+    section('Stages', stageLines(trace, limit)),
+    section('Tables', tableLines(trace, limit)),
+    section('Schema changes', schemaLines(trace, limit)),
+    section('Warnings', listLines(warningTexts)),
+    section('Failures', listLines(failureTexts)),
     section('Advice', adviceLines(advice)),
-    section('Suggested pod', [
-      podOf(trace)
-        .map((pair) => pair.join(': '))
-        .join(', '),
-    ]),
+    section('Suggested pod', [pod.join(', ')]),
   );
 }

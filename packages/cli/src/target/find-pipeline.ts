@@ -1,0 +1,130 @@
+// Finds the pipeline that a command is about: in the working folder, or in the destination when an option names one.
+import { PipelineManager, type PipelineIdentity } from '@millrace/engine';
+import { resolve } from 'node:path';
+import { usageError } from '../errors.js';
+import {
+  filterByOptions,
+  isInDataset,
+  listLocalPipelines,
+  resolveDataset,
+  resolveWorkDir,
+  severalPipelinesError,
+} from './candidates.js';
+import { destinationFromId, destinationFromOptions, wasInMemory } from './destinations.js';
+import type { TargetOptions } from './options.js';
+
+export interface PipelineSearch {
+  /** A command about a dataset need not choose among the pipelines that share it. */
+  readonly about: 'pipeline' | 'dataset';
+  /** Loads that the user named. The pipeline that holds them is the one meant. */
+  readonly loadIds?: readonly string[];
+  /** Fails at once on a busy destination, instead of retrying. */
+  readonly failFast?: boolean;
+}
+
+type OpenManager = (identity: PipelineIdentity) => PipelineManager;
+
+/** The pipeline name under which a destination is read before any pipeline is known. */
+const PLACEHOLDER_NAME = 'millrace';
+
+async function isSamePipeline(local: PipelineIdentity, stored: PipelineIdentity, open: OpenManager): Promise<boolean> {
+  if (local.name !== stored.name) return false;
+  if (resolveDataset(local) !== undefined) return isInDataset(local, stored.dataset);
+  // Only the destination knows the name of its default dataset. But a load is in just one dataset, so compare loads.
+  const readLastLoadId = async (identity: PipelineIdentity): Promise<string | undefined> => {
+    const { loads } = await open(identity).status(1);
+    return loads[0]?.loadId;
+  };
+  return (await readLastLoadId(local)) === (await readLastLoadId(stored));
+}
+
+/** A pipeline that the working folder knows keeps its own spelling of the dataset, by which its packages are filed. */
+async function listPipelinesInDestination(
+  destinationId: string,
+  local: readonly PipelineIdentity[],
+  open: OpenManager,
+): Promise<PipelineIdentity[]> {
+  const known = local.filter(({ destination }) => destination === destinationId);
+  let stored: PipelineIdentity[] = [];
+  try {
+    stored = await open({ name: PLACEHOLDER_NAME, destination: destinationId }).pipelines();
+  } catch (error) {
+    // The command will meet the same failure, but may have local packages to show first.
+    if (known.length === 0) throw error;
+  }
+  const found = [...known];
+  for (const pipeline of stored) {
+    const matches = await Promise.all(known.map((own) => isSamePipeline(own, pipeline, open)));
+    if (!matches.includes(true)) found.push(pipeline);
+  }
+  return found;
+}
+
+async function filterByLoads(
+  candidates: readonly PipelineIdentity[],
+  loadIds: readonly string[],
+  open: OpenManager,
+): Promise<PipelineIdentity[]> {
+  const holders: PipelineIdentity[] = [];
+  for (const candidate of candidates) {
+    const packages = await open(candidate).packages();
+    if (packages.some(({ loadId }) => loadIds.includes(loadId))) holders.push(candidate);
+  }
+  if (holders.length > 0) return holders;
+  throw usageError(
+    `No load "${loadIds[0]}" is pending or failed in the working folder. A load that has committed has no package.`,
+  );
+}
+
+/** Throws unless the candidates are all the same to a command that is `about` this. */
+async function chooseOne(
+  candidates: readonly PipelineIdentity[],
+  about: PipelineSearch['about'],
+  open: OpenManager,
+): Promise<PipelineManager> {
+  const [first, ...others] = candidates;
+  const isLikeFirst = (other: PipelineIdentity): boolean =>
+    other.destination === first?.destination &&
+    isInDataset(other, resolveDataset(first)) &&
+    (about === 'dataset' || other.name === first.name);
+  if (!first || !others.every(isLikeFirst)) throw severalPipelinesError(candidates);
+  // One pipeline that has spelt its dataset in two ways has a folder of packages for each.
+  for (const other of others) {
+    const manager = open(other);
+    if ((await manager.packages()).length > 0) return manager;
+  }
+  return open(first);
+}
+
+export async function findPipeline(
+  options: TargetOptions,
+  { about, loadIds = [], failFast }: PipelineSearch,
+): Promise<PipelineManager> {
+  const workDir = resolveWorkDir(options);
+  const given = await destinationFromOptions(options);
+  const open: OpenManager = ({ name, destination: id, dataset }) => {
+    const destination = given ?? destinationFromId(id);
+    return new PipelineManager({
+      name,
+      dataset,
+      workDir,
+      destination: failFast ? { ...destination, isTransient: () => false } : destination,
+    });
+  };
+
+  const local = await listLocalPipelines(workDir);
+  const persistent = local.filter(({ destination }) => !wasInMemory(destination));
+  let candidates = given ? await listPipelinesInDestination(given.id, persistent, open) : persistent;
+  const place = given?.id ?? `the working folder ${resolve(workDir)}`;
+  if (candidates.length === 0) {
+    if (given && about === 'dataset' && options.dataset === undefined)
+      return open({ name: PLACEHOLDER_NAME, destination: given.id });
+    if (given) throw usageError(`No pipeline has loaded into ${place}.`);
+    const problem =
+      local.length > 0 ? `Only pipelines into ':memory:' have used ${place}` : `No pipeline has used ${place}`;
+    throw usageError(`${problem}. Run this where the pipeline runs, or give --work-dir, --duckdb or --destination.`);
+  }
+  candidates = filterByOptions(candidates, options, place);
+  if (candidates.length > 1 && loadIds.length > 0) candidates = await filterByLoads(candidates, loadIds, open);
+  return chooseOne(candidates, about, open);
+}
