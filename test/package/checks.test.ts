@@ -70,6 +70,28 @@ test('the linter refuses the ways round an arrow', async () => {
   );
 });
 
+test('the linter holds the Postgres destination to the public connector entry', async () => {
+  const importing = (specifiers: Record<string, string>) =>
+    Object.fromEntries(
+      Object.entries(specifiers).map(([name, specifier]) => [
+        `packages/destinations/src/postgres/${name}.ts`,
+        `export * from '${specifier}';`,
+      ]),
+    );
+  const forbidden = importing({
+    core: '@millrace/core',
+    columnar: '@millrace/columnar',
+    subpath: '@millrace/connector/sql/records',
+    neighbour: '../duckdb/client.js',
+    detour: './../duckdb/client.js',
+    built: 'millrace/connector',
+  });
+  const allowed = importing({ entry: '@millrace/connector', own: './session.js', driver: 'pg' });
+  expect(await refused('postgres', 'no-restricted-imports', { ...forbidden, ...allowed })).toEqual(
+    Object.keys(forbidden).sort(),
+  );
+});
+
 test('the linter refuses `any` in source but not in tests', async () => {
   const code = 'export type Loose = any;';
   expect(

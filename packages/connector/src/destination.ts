@@ -30,9 +30,20 @@ export type {
   WriteRules,
 } from '@millrace/core';
 
-// A table's new rows.
+// A table's new rows, as columns or as files.
+export { ColumnReader, type ColumnBatch, type ColumnVector } from './export/column-reader.js';
 export { exportFiles } from './export/index.js';
 export type { Exportable, ExportedFile, ExportFormat, ExportLimits, ExportOptions } from './export/index.js';
+
+// SQL databases that have transactions.
+export { sqlDestination } from './sql/destination.js';
+export { STANDARD_SQL } from './sql/dialect.js';
+export { alreadyRunning, runKey } from './sql/runs.js';
+export { decodeRows } from './sql/text-results.js';
+export type { SqlConnection, SqlDestinationOptions, SqlUpload } from './sql/connection.js';
+export type { KeyLookup, KeyPair, SqlDialect, SqlValue } from './sql/dialect.js';
+export type { SqlDataset, SqlSession } from './sql/session.js';
+export type { TextColumn, TextResult } from './sql/text-results.js';
 
 // Stores that change one table at a time.
 export { stepwiseDestination } from './stepwise/destination.js';

@@ -44,8 +44,8 @@ export interface SqlDialect {
   addMicrosecond(timestamp: string): string;
   /** Whether a text matches a regular expression, which is anchored at both ends and not yet quoted. */
   matchesPattern(text: string, pattern: string): string;
-  /** A row for each string in the text of a JSON list. */
-  listItems(list: string): string;
+  /** A query with these text columns, and a row for each item of a JSON list whose items are lists of strings. */
+  listRows(list: string, columns: readonly string[]): string;
 
   // Comparing rows
 
@@ -109,7 +109,10 @@ export const STANDARD_SQL: Omit<SqlDialect, 'typeName' | 'temporaryTable' | 'has
   },
   addMicrosecond: (timestamp) => `${timestamp} + INTERVAL '1 microsecond'`,
   matchesPattern: (text, pattern) => `${text} ~ ${quoteText(pattern)}`,
-  listItems: (list) => `json_array_elements_text(${list})`,
+  listRows(list, columns) {
+    const values = columns.map((column, index) => `item ->> ${index} AS ${column}`);
+    return `SELECT ${values.join(', ')} FROM json_array_elements(${list}) AS item`;
+  },
 
   comparable: ([sql]) => sql,
   equalOrBothNull: (left, right) => `${left} IS NOT DISTINCT FROM ${right}`,

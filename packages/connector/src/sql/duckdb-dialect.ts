@@ -14,7 +14,10 @@ export function duckDBDialect(normalizeJson: (json: string) => string): SqlDiale
     ...STANDARD_SQL,
     typeName: (type) => (type === 'uuid' ? 'UUID' : duckDBType(type)),
     foldName: (name) => name.toLowerCase(),
-    listItems: (list) => `unnest(json_transform_strict(${list}, '["VARCHAR"]'))`,
+    listRows(list, columns) {
+      const values = columns.map((column, index) => `item[${index + 1}] AS ${column}`);
+      return `SELECT ${values.join(', ')} FROM (SELECT unnest(json_transform_strict(${list}, '[["VARCHAR"]]')) AS item)`;
+    },
     hash(values) {
       // A sort key is one blob that differs whenever any value does. The empty text keeps it a blob: DuckDB would make
       // an integer of a short key of fixed size.

@@ -1,8 +1,9 @@
-// Millrace's own tables in a dataset: schemas, state, boundary rows and load records.
+// Millrace's own tables in a dataset: schemas, state, seen rows and load records.
 import {
   checkFormatVersion,
   PipelineError,
   rootTableName,
+  type DataType,
   type Load,
   type LoadFilter,
   type LoadRecord,
@@ -17,45 +18,49 @@ import {
 import { isDeepStrictEqual } from 'node:util';
 import type { SqlDataset } from './session.js';
 
-/** Of these tables, the schemas in them, and the `_mr_` columns. */
+/** The version of these tables, of the schemas in them, and of the `_mr_` columns. */
 const FORMAT_VERSION = 2;
 
-/** In types that every dialect knows. */
-export const RECORD_DDL = {
-  _mr_format: 'version BIGINT',
-  _mr_schemas: 'table_name TEXT, schema TEXT',
-  _mr_state: 'pipeline TEXT, source TEXT, resource TEXT, load_id TEXT, state TEXT',
-  _mr_seen: 'pipeline TEXT, source TEXT, resource TEXT, scope TEXT, hash TEXT',
-  _mr_loads:
-    'load_id TEXT, pipeline TEXT, source TEXT, resource TEXT, idempotency_key TEXT, committed_at TIMESTAMPTZ, tables TEXT',
-};
+/** Each table's columns, in their order. */
+export const RECORD_COLUMNS = {
+  _mr_format: { version: 'bigint' },
+  _mr_schemas: { table_name: 'text', schema: 'text' },
+  _mr_state: { pipeline: 'text', source: 'text', resource: 'text', load_id: 'text', state: 'text' },
+  _mr_seen: { pipeline: 'text', source: 'text', resource: 'text', scope: 'text', hash: 'text' },
+  _mr_loads: {
+    load_id: 'text',
+    pipeline: 'text',
+    source: 'text',
+    resource: 'text',
+    idempotency_key: 'text',
+    committed_at: 'timestamp',
+    tables: 'text',
+  },
+} as const satisfies Record<string, Record<string, DataType>>;
 
-const OF_RESOURCE = 'pipeline = $1 AND source = $2 AND resource = $3';
-const FILTER_COLUMNS = {
-  loadId: 'load_id',
-  source: 'source',
-  resource: 'resource',
-  idempotencyKey: 'idempotency_key',
-} as const;
+export type RecordTableName = keyof typeof RECORD_COLUMNS;
+
+/** Adds a parameter to the statement that is being built, and gives its placeholder. */
+type Bind = (value: QueryParameter) => string;
+
+type LoadRow = Record<'load_id' | 'source' | 'resource' | 'committed_at' | 'tables', string> & {
+  idempotency_key: string | null;
+};
 
 /** Refuses writes that grew from a schema other than the stored one. */
 export function checkSchemas(writes: readonly Write[], stored: readonly Schema[]): void {
   for (const { schema, previous } of writes) {
-    const root = schema && rootTableName(schema);
-    if (
-      root &&
-      !isDeepStrictEqual(
-        previous,
-        stored.find((other) => rootTableName(other).toLowerCase() === root.toLowerCase()),
-      )
-    ) {
+    if (!schema) continue;
+    const root = rootTableName(schema);
+    const current = stored.find((other) => rootTableName(other).toLowerCase() === root.toLowerCase());
+    if (!isDeepStrictEqual(previous, current))
       throw new PipelineError('SCHEMA_CONFLICT', `Another load has just changed the schema of "${root}". Run again.`);
-    }
   }
 }
 
+/** Reads and writes one pipeline's records. Until the first commit has made the tables, every read is empty. */
 export class RecordTables {
-  /** As it was first read. A version never falls. */
+  /** The dataset's format version when it was first read. A version never falls. */
   private foundVersion: number | undefined;
 
   constructor(
@@ -63,181 +68,209 @@ export class RecordTables {
     private readonly pipeline: string,
   ) {}
 
+  /**
+   * Whether the tables exist. It also refuses a dataset that a later Millrace wrote. Never call it between `create`
+   * and its commit, which may roll back.
+   */
+  async exist(): Promise<boolean> {
+    const { dataset } = this;
+    if (this.foundVersion !== undefined) return true;
+    if (!(await dataset.tableNames()).has(dataset.dialect.foldName('_mr_format'))) return false;
+    const versions = await dataset.select<{ version: number }>(`SELECT version FROM ${this.table('_mr_format')}`);
+    const version = Math.max(0, ...versions.map((row) => row.version));
+    checkFormatVersion(`The dataset "${dataset.name}"`, version, FORMAT_VERSION);
+    this.foundVersion = version;
+    return true;
+  }
+
   /** Makes the tables, within the commit that first needs them. */
   async create(): Promise<void> {
     const { dataset } = this;
     if (await this.exist()) return;
-    const creates = Object.entries(RECORD_DDL).map(
-      ([name, columns]) => `CREATE TABLE IF NOT EXISTS ${dataset.table(name)} (${columns})`,
-    );
+    const statements = Object.entries(RECORD_COLUMNS).map(([table, types]) => {
+      const columns = Object.entries(types).map(([name, type]) => `${name} ${dataset.dialect.typeName({ type })}`);
+      return `CREATE TABLE IF NOT EXISTS ${dataset.table(table)} (${columns.join(', ')})`;
+    });
+    statements.push(`INSERT INTO ${this.table('_mr_format')} VALUES (${FORMAT_VERSION})`);
     await dataset.create();
-    await dataset.run(
-      [...creates, `INSERT INTO ${dataset.table('_mr_format')} VALUES (${FORMAT_VERSION})`].join(';\n'),
-    );
+    await dataset.run(statements.join(';\n'));
   }
 
-  /** A schema whose tables the user has all dropped is forgotten. */
+  /** Leaves out a schema whose tables the user has all dropped. */
   async schemas(): Promise<Schema[]> {
-    const rows = await this.select<{ schema: string }>('schema', '_mr_schemas', 'true ORDER BY table_name', []);
-    const present = rows.length > 0 ? await this.dataset.tableNames() : undefined;
+    const { dataset } = this;
+    const rows = await this.select<{ schema: string }>(
+      () => `SELECT schema FROM ${this.table('_mr_schemas')} ORDER BY table_name`,
+    );
+    if (rows.length === 0) return [];
+    const existing = await dataset.tableNames();
     return rows
       .map(({ schema }) => JSON.parse(schema) as Schema)
-      .filter(({ tables }) => tables.some(({ name }) => present!.has(this.dataset.dialect.foldName(name))));
+      .filter(({ tables }) => tables.some(({ name }) => existing.has(dataset.dialect.foldName(name))));
   }
 
-  states(): Promise<ResourceState[]> {
-    return this.select(
-      'source, resource, load_id AS "loadId", state',
-      '_mr_state',
-      'pipeline = $1 ORDER BY source, resource',
-      [this.pipeline],
+  async states(): Promise<ResourceState[]> {
+    const rows = await this.select<Record<'source' | 'resource' | 'load_id' | 'state', string>>(
+      (bind) => `SELECT source, resource, load_id, state FROM ${this.table('_mr_state')}
+        WHERE pipeline = ${bind(this.pipeline)} ORDER BY source, resource`,
     );
+    return rows.map(({ source, resource, load_id: loadId, state }) => ({ source, resource, loadId, state }));
   }
 
   async seen(id: ResourceId): Promise<SeenEntry[]> {
     const rows = await this.select<{ scope: string; hash: string }>(
-      'scope, hash',
-      '_mr_seen',
-      OF_RESOURCE,
-      this.keyOf(id),
+      (bind) => `SELECT scope, hash FROM ${this.table('_mr_seen')} WHERE ${this.isResource(id, bind)}`,
     );
     return rows.map(({ scope, hash }) => [scope, hash]);
   }
 
-  async loads(filter: LoadFilter): Promise<LoadRecord[]> {
-    const given = (Object.keys(FILTER_COLUMNS) as (keyof typeof FILTER_COLUMNS)[]).filter(
-      (name) => filter[name] !== undefined,
-    );
-    const where = ['pipeline = $1', ...given.map((name, index) => `${FILTER_COLUMNS[name]} = $${index + 3}`)].join(
-      ' AND ',
-    );
-    const rows = await this.select<ResourceId & { loadId: string; key: string | null; at: string; tables: string }>(
-      'load_id AS "loadId", source, resource, idempotency_key AS key, committed_at AS "at", tables',
-      '_mr_loads',
-      `${where} ORDER BY committed_at DESC, load_id DESC LIMIT $2`,
-      [this.pipeline, filter.limit, ...given.map((name) => filter[name]!)],
-    );
-    return rows.map(({ key, at, tables, ...rest }) => ({
-      ...rest,
-      idempotencyKey: key ?? undefined,
-      committedAt: new Date(at),
-      tables: JSON.parse(tables) as LoadRecord['tables'],
+  async loads({ loadId, source, resource, idempotencyKey, limit }: LoadFilter): Promise<LoadRecord[]> {
+    const wanted = { pipeline: this.pipeline, load_id: loadId, source, resource, idempotency_key: idempotencyKey };
+    const rows = await this.select<LoadRow>((bind) => {
+      const conditions = Object.entries(wanted).flatMap(([column, value]) =>
+        value === undefined ? [] : `${column} = ${bind(value)}`,
+      );
+      return `SELECT load_id, source, resource, idempotency_key, committed_at, tables FROM ${this.table('_mr_loads')}
+        WHERE ${conditions.join(' AND ')} ORDER BY committed_at DESC, load_id DESC LIMIT ${bind(limit)}`;
+    });
+    return rows.map((row) => ({
+      loadId: row.load_id,
+      source: row.source,
+      resource: row.resource,
+      idempotencyKey: row.idempotency_key ?? undefined,
+      committedAt: new Date(row.committed_at),
+      tables: JSON.parse(row.tables) as LoadRecord['tables'],
     }));
   }
 
-  /** All that a load leaves besides its rows. */
+  async hasLoad(loadId: string): Promise<boolean> {
+    const loads = await this.loads({ loadId, limit: 1 });
+    return loads.length > 0;
+  }
+
+  /** Stores everything that a load leaves besides its rows. */
   async save(load: Load, now: Date): Promise<void> {
     for (const { schema, previous } of load.writes)
       if (schema && !isDeepStrictEqual(schema, previous)) await this.saveSchema(schema);
-    for (const state of load.states) await this.saveState(state, load.loadId);
+    for (const change of load.states) {
+      await this.saveState(change, load.loadId);
+      await this.saveSeen(change);
+    }
     await this.saveLoad(load, now);
     await this.raiseFormatVersion();
   }
 
-  /** `DestinationClient.drop`, within the caller's transaction. */
+  /** Does the work of `DestinationClient.drop`, within the caller's transaction. */
   async drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
     const schemas = (await this.schemas()).filter((schema) => roots.includes(rootTableName(schema)));
     for (const { name } of schemas.flatMap(({ tables }) => tables))
       await this.dataset.run(`DROP TABLE IF EXISTS ${this.dataset.table(name)}`);
-    for (const root of roots) await this.dropSchema(root);
-    for (const resource of resources) await this.dropResource(resource);
+    for (const root of roots) await this.deleteSchema(root);
+    for (const resource of resources) await this.forgetResource(resource);
     await this.raiseFormatVersion();
   }
 
   private async saveSchema(schema: Schema): Promise<void> {
-    await this.dropSchema(rootTableName(schema));
-    await this.dataset.run(`INSERT INTO ${this.dataset.table('_mr_schemas')} VALUES ($1, $2)`, [
-      rootTableName(schema),
-      JSON.stringify(schema),
-    ]);
+    const root = rootTableName(schema);
+    await this.deleteSchema(root);
+    await this.insert('_mr_schemas', [root, JSON.stringify(schema)]);
   }
 
-  private dropSchema(root: string): Promise<void> {
-    return this.dataset.run(`DELETE FROM ${this.dataset.table('_mr_schemas')} WHERE lower(table_name) = lower($1)`, [
-      root,
-    ]);
+  private deleteSchema(root: string): Promise<void> {
+    return this.run(
+      (bind) => `DELETE FROM ${this.table('_mr_schemas')} WHERE lower(table_name) = lower(${bind(root)})`,
+    );
   }
 
   private async saveState(change: StateChange, loadId: string): Promise<void> {
-    const { dataset } = this;
-    const { state, clearSeen, addSeen } = change;
-    const key = this.keyOf(change);
-    const seen = dataset.table('_mr_seen');
-    const listAt = (position: number): string => dataset.dialect.listItems(`$${position}`);
-    await dataset.run(`DELETE FROM ${dataset.table('_mr_state')} WHERE ${OF_RESOURCE}`, key);
-    await dataset.run(`INSERT INTO ${dataset.table('_mr_state')} VALUES ($1, $2, $3, $4, $5)`, [...key, loadId, state]);
-    if (clearSeen === 'all') await dataset.run(`DELETE FROM ${seen} WHERE ${OF_RESOURCE}`, key);
-    else if (clearSeen.length > 0)
-      await dataset.run(`DELETE FROM ${seen} WHERE ${OF_RESOURCE} AND scope IN (SELECT ${listAt(4)})`, [
-        ...key,
-        JSON.stringify(clearSeen),
-      ]);
-    if (addSeen.length === 0) return;
-    const lists = [0, 1].map((part) => JSON.stringify(addSeen.map((entry) => entry[part])));
-    await dataset.run(`INSERT INTO ${seen} SELECT $1, $2, $3, ${listAt(4)}, ${listAt(5)}`, [...key, ...lists]);
+    await this.deleteResourceRows('_mr_state', change);
+    await this.insert('_mr_state', [this.pipeline, change.source, change.resource, loadId, change.state]);
   }
 
-  /** Its idempotency keys go too, or a run with one of them would not bring the rows back. */
-  private async dropResource(id: ResourceId): Promise<void> {
-    const { dataset } = this;
-    for (const table of ['_mr_state', '_mr_seen'])
-      await dataset.run(`DELETE FROM ${dataset.table(table)} WHERE ${OF_RESOURCE}`, this.keyOf(id));
-    await dataset.run(
-      `UPDATE ${dataset.table('_mr_loads')} SET idempotency_key = NULL WHERE ${OF_RESOURCE}`,
-      this.keyOf(id),
+  /** Each list is sent as one parameter, since it may have very many entries. */
+  private async saveSeen(change: StateChange): Promise<void> {
+    const { dialect } = this.dataset;
+    const { source, resource, clearSeen, addSeen } = change;
+    const table = this.table('_mr_seen');
+    if (clearSeen === 'all') {
+      await this.deleteResourceRows('_mr_seen', change);
+    } else if (clearSeen.length > 0) {
+      const scopes = JSON.stringify(clearSeen.map((scope) => [scope]));
+      await this.run(
+        (bind) => `DELETE FROM ${table}
+          WHERE ${this.isResource(change, bind)} AND scope IN (${dialect.listRows(bind(scopes), ['cleared'])})`,
+      );
+    }
+    if (addSeen.length === 0) return;
+    await this.run(
+      (bind) => `INSERT INTO ${table} SELECT ${[this.pipeline, source, resource].map(bind).join(', ')}, scope, hash
+        FROM (${dialect.listRows(bind(JSON.stringify(addSeen)), ['scope', 'hash'])}) AS entries`,
     );
   }
 
   private async saveLoad(load: Load, now: Date): Promise<void> {
-    const loads = this.dataset.table('_mr_loads');
-    await this.dataset.run(`DELETE FROM ${loads} WHERE pipeline = $1 AND committed_at < CAST($2 AS TIMESTAMPTZ)`, [
-      this.pipeline,
-      load.pruneBefore.toISOString(),
-    ]);
-    for (const id of [load, ...load.companions]) {
-      const values = [
-        load.loadId,
-        ...this.keyOf(id),
-        load.idempotencyKey ?? null,
-        now.toISOString(),
-        JSON.stringify(load.tables),
-      ];
-      await this.dataset.run(`INSERT INTO ${loads} VALUES ($1, $2, $3, $4, $5, $6, $7)`, values);
+    const { dialect } = this.dataset;
+    const table = this.table('_mr_loads');
+    const cutoff = dialect.timeLiteral(load.pruneBefore, 'timestamp');
+    await this.run(
+      (bind) => `DELETE FROM ${table} WHERE pipeline = ${bind(this.pipeline)} AND committed_at < ${cutoff}`,
+    );
+    for (const { source, resource } of [load, ...load.companions]) {
+      const keys = [load.loadId, this.pipeline, source, resource, load.idempotencyKey ?? null];
+      await this.run((bind) => {
+        const values = [...keys.map(bind), dialect.timeLiteral(now, 'timestamp'), bind(JSON.stringify(load.tables))];
+        return `INSERT INTO ${table} VALUES (${values.join(', ')})`;
+      });
     }
   }
 
-  /** Also refuses a dataset that a later Millrace wrote. Never call it between `create` and its commit, which may roll back. */
-  async exist(): Promise<boolean> {
-    if (this.foundVersion !== undefined) return true;
-    if (!(await this.dataset.tableNames()).has('_mr_format')) return false;
-    const [format] = await this.dataset.select<{ version: number }>(
-      `SELECT max(version) AS version FROM ${this.dataset.table('_mr_format')}`,
+  /** The resource's idempotency keys are cleared too, or a run with one of them would not bring the rows back. */
+  private async forgetResource(id: ResourceId): Promise<void> {
+    await this.deleteResourceRows('_mr_state', id);
+    await this.deleteResourceRows('_mr_seen', id);
+    await this.run(
+      (bind) => `UPDATE ${this.table('_mr_loads')} SET idempotency_key = NULL WHERE ${this.isResource(id, bind)}`,
     );
-    checkFormatVersion(`The dataset "${this.dataset.name}"`, format!.version, FORMAT_VERSION);
-    this.foundVersion = format!.version;
-    return true;
   }
 
   /** Keeps earlier releases out of the dataset. It comes last in a commit, since other commits wait for this row. */
   private async raiseFormatVersion(): Promise<void> {
     if (this.foundVersion === undefined || this.foundVersion === FORMAT_VERSION) return;
     await this.dataset.run(
-      `UPDATE ${this.dataset.table('_mr_format')} SET version = ${FORMAT_VERSION} WHERE version < ${FORMAT_VERSION}`,
+      `UPDATE ${this.table('_mr_format')} SET version = ${FORMAT_VERSION} WHERE version < ${FORMAT_VERSION}`,
     );
   }
 
-  private keyOf({ source, resource }: ResourceId): string[] {
-    return [this.pipeline, source, resource];
+  private table(name: RecordTableName): string {
+    return this.dataset.table(name);
   }
 
-  private async select<Row>(
-    columns: string,
-    table: keyof typeof RECORD_DDL,
-    where: string,
-    parameters: readonly QueryParameter[],
-  ): Promise<Row[]> {
-    return (await this.exist())
-      ? this.dataset.select<Row>(`SELECT ${columns} FROM ${this.dataset.table(table)} WHERE ${where}`, parameters)
-      : [];
+  private isResource({ source, resource }: ResourceId, bind: Bind): string {
+    return `pipeline = ${bind(this.pipeline)} AND source = ${bind(source)} AND resource = ${bind(resource)}`;
+  }
+
+  private deleteResourceRows(table: RecordTableName, id: ResourceId): Promise<void> {
+    return this.run((bind) => `DELETE FROM ${this.table(table)} WHERE ${this.isResource(id, bind)}`);
+  }
+
+  private insert(table: RecordTableName, values: readonly QueryParameter[]): Promise<void> {
+    return this.run((bind) => `INSERT INTO ${this.table(table)} VALUES (${values.map(bind).join(', ')})`);
+  }
+
+  private run(build: (bind: Bind) => string): Promise<void> {
+    return this.dataset.run(...this.buildStatement(build));
+  }
+
+  private async select<Row>(build: (bind: Bind) => string): Promise<Row[]> {
+    return (await this.exist()) ? this.dataset.select<Row>(...this.buildStatement(build)) : [];
+  }
+
+  private buildStatement(build: (bind: Bind) => string): [sql: string, parameters: QueryParameter[]] {
+    const parameters: QueryParameter[] = [];
+    const sql = build((value) => {
+      parameters.push(value);
+      return this.dataset.dialect.parameter(parameters.length);
+    });
+    return [sql, parameters];
   }
 }

@@ -14,7 +14,6 @@ export interface SqlSession {
 /** A session on one dataset, which in most databases is a schema. */
 export interface SqlDataset extends SqlSession {
   readonly name: string;
-  readonly qualifiedName: string;
   /** Makes the schema, unless it exists. */
   create(): Promise<void>;
   /** The table's name in full, quoted. */

@@ -1,6 +1,6 @@
 // The journal's records as the tables that other destinations keep them in.
-import { rootTableName, type DataType, type StoredTable } from '@millrace/core';
-import { RECORD_DDL as DEFINITIONS } from '../sql/records.js';
+import { rootTableName, type StoredTable } from '@millrace/core';
+import { RECORD_COLUMNS, type RecordTableName } from '../sql/records.js';
 import type { Attached } from './attached.js';
 import { findLoads } from './history.js';
 import type { Ledger, View } from './ledger.js';
@@ -9,14 +9,9 @@ import { entriesOf } from './seen.js';
 
 type RecordRow = Record<string, string | number | null>;
 
-const TYPES: Readonly<Record<string, DataType>> = { BIGINT: 'bigint', TEXT: 'text', TIMESTAMPTZ: 'timestamp' };
-
-export const RECORD_TABLES: readonly StoredTable[] = Object.entries(DEFINITIONS).map(([name, definition]) => ({
-  name,
-  columns: definition
-    .split(', ')
-    .map((column) => column.split(' '))
-    .map(([name, type]) => ({ name: name!, type: TYPES[type!]! })),
+export const RECORD_TABLES: readonly StoredTable[] = Object.entries(RECORD_COLUMNS).map(([table, types]) => ({
+  name: table,
+  columns: Object.entries(types).map(([name, type]) => ({ name, type })),
 }));
 
 type RowsOf<From> = (from: From, attached: Attached) => Promise<RecordRow[]>;
@@ -26,7 +21,7 @@ const ofEachPipeline =
   async ({ pipelines }, attached) =>
     (await Promise.all(pipelines.map((pipeline) => rowsOf(pipeline, attached)))).flat();
 
-const ROWS: Readonly<Record<keyof typeof DEFINITIONS, RowsOf<Records & Pick<View, 'formatVersion'>>>> = {
+const ROWS: Readonly<Record<RecordTableName, RowsOf<Records & Pick<View, 'formatVersion'>>>> = {
   _mr_format: async ({ formatVersion }) => [{ version: formatVersion }],
   _mr_schemas: async ({ schemas }) =>
     schemas.map((schema) => ({ table_name: rootTableName(schema), schema: JSON.stringify(schema) })),

@@ -25,9 +25,9 @@ import type { Table } from 'apache-arrow';
 import { UploadedRows, type OpenIncoming } from '@millrace/connector/sql/incoming';
 import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import { checkReadOnly } from '@millrace/connector/sql/read-only';
-import { checkSchemas, RecordTables } from '@millrace/connector/sql/records';
-import { runKey } from '@millrace/connector/sql/runs';
-import { applyWrite, type WriteContext } from '@millrace/connector/sql/write';
+import { RecordTables } from '@millrace/connector/sql/records';
+import { runKey } from '@millrace/connector';
+import { publishLoad, type PublishTarget } from '@millrace/connector/sql/publish';
 import { Dataset } from './dataset.js';
 import { describeAll, describeTables } from './describe.js';
 import type { Channel, Hold, Host } from './host.js';
@@ -44,7 +44,7 @@ function failureToWrite(
   { isShared }: Host,
 ): unknown {
   if (error instanceof PipelineError) return error;
-  const problem = `Cannot load ${what}: ${errorMessage(error).split('\n')[0]!.replace(/\.?$/, '.')}`;
+  const problem = `Cannot ${what}: ${errorMessage(error).split('\n')[0]!.replace(/\.?$/, '.')}`;
   if (!isOutOfMemory(error)) return new PipelineError('DESTINATION_FAILED', problem, { cause: error });
   if (isShared)
     return new PipelineError(
@@ -132,11 +132,8 @@ export class DuckDBClient implements DestinationClient {
   commit(load: Load, signal: AbortSignal): Promise<void> {
     return this.database.inTurn(async () => {
       const tables = load.writes.flatMap(tablesAndKeySets);
-      const publish = async (): Promise<void> => {
-        if ((await this.records.loads({ loadId: load.loadId, limit: 1 })).length > 0) return;
-        checkSchemas(load.writes, await this.readSchemas());
-        await this.dataset.inTransaction(() => this.interruptibly(signal, () => this.publish(load, signal)));
-      };
+      const publish = (): Promise<void> =>
+        this.dataset.inTransaction(() => this.interruptibly(signal, () => this.publish(load, signal)));
       const matchesRows = load.writes.some(({ disposition }) => disposition === 'merge' || disposition === 'scd2');
       await this.database.sized(sizingFor(tables, matchesRows, this.settings), load.spillBytes, publish);
     });
@@ -147,7 +144,7 @@ export class DuckDBClient implements DestinationClient {
     return this.database
       .inTurn(() => this.database.sized(sizingFor([rows], false, this.settings), splitBudget(this.settings).spill, add))
       .catch((error: unknown) =>
-        Promise.reject(failureToWrite('rows into staging', error, this.settings, this.database)),
+        Promise.reject(failureToWrite('load rows into staging', error, this.settings, this.database)),
       );
   }
 
@@ -220,23 +217,14 @@ export class DuckDBClient implements DestinationClient {
     const send = this.channel.sender?.(load, signal);
     const openIncoming: OpenIncoming = (scratch) =>
       send ? new UploadedRows(dataset, scratch, send) : new PieceIncoming(dataset, scratch, this.database);
-    const writing: WriteContext = {
+    const target: PublishTarget = {
       dataset,
-      load,
+      records: this.records,
       openIncoming,
-      now: new Date(),
-      existing: await dataset.tableNames(),
+      readSchemas: () => this.readSchemas(),
+      removeStaged: (loadId) => this.staged.remove((staged) => staged === loadId),
+      explainError: (action, error) => failureToWrite(action, error, this.settings, this.database),
     };
-    await this.records.create();
-    for (const write of load.writes) {
-      signal.throwIfAborted();
-      await applyWrite(write, writing).catch((error: unknown) =>
-        Promise.reject(failureToWrite(`the table "${write.tables[0]!.name}"`, error, this.settings, this.database)),
-      );
-    }
-    if (load.isStaged) await this.staged.remove((loadId) => loadId === load.loadId);
-    await this.records.save(load, writing.now);
-    await load.verify();
-    signal.throwIfAborted();
+    await publishLoad(load, target, signal);
   }
 }

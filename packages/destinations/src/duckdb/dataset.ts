@@ -1,7 +1,6 @@
 import { quoteName } from '@millrace/columnar';
 import type { QueryParameter } from '@millrace/core';
-import type { SqlDialect } from '@millrace/connector/sql/dialect';
-import type { SqlDataset } from '@millrace/connector/sql/session';
+import type { SqlDataset, SqlDialect } from '@millrace/connector';
 import type { Channel, Host } from './host.js';
 
 /** One schema of one database, over one connection. */

@@ -1,7 +1,7 @@
 // A dataset's tables as DuckDB's catalog has them.
 import { typeOfDuckDB } from '@millrace/columnar';
 import type { StoredTable } from '@millrace/core';
-import type { SqlDataset } from '@millrace/connector/sql/session';
+import type { SqlDataset } from '@millrace/connector';
 
 const IN_DATASET = 'database_name = $1 AND lower(schema_name) = lower($2)';
 

@@ -1,7 +1,6 @@
 import { createMutex, type ConnectOptions, type Load, type QueryRunner, type Settings } from '@millrace/core';
 import type { Uploader } from '@millrace/connector/sql/incoming';
-import { alreadyRunning, runKey } from '@millrace/connector/sql/runs';
-import type { SqlSession } from '@millrace/connector/sql/session';
+import { alreadyRunning, runKey, type SqlSession } from '@millrace/connector';
 import type { Sizing } from '@millrace/connector/duckdb/sizing';
 
 /** One connection, through whichever library opened the database. */

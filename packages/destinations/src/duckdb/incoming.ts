@@ -1,7 +1,7 @@
 import type { KeySet, TableData } from '@millrace/core';
 import { insertSql, unskippedRows, type IncomingRows } from '@millrace/connector/sql/incoming';
 import type { ScratchTables } from '@millrace/connector/sql/scratch';
-import type { SqlDataset } from '@millrace/connector/sql/session';
+import type { SqlDataset } from '@millrace/connector';
 import type { Host } from './host.js';
 
 /** For a database that runs the queries of a load itself. */

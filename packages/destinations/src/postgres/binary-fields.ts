@@ -1,159 +1,135 @@
-// One column of a DuckDB chunk as fields of Postgres's binary COPY. DuckDB's values are little-endian and count time
-// from 1970; Postgres's are big-endian and count from 2000.
-import type { RawVector } from '@millrace/columnar';
-import type { ColumnType } from '@millrace/core';
-
-/** Where fields are written: one memory, seen both ways. */
-export interface Output {
-  bytes: Buffer;
-  view: DataView;
-}
-
-/** Writes a row's value, which is not null, at a position. */
-export type Put = (row: number, at: number) => void;
+// Encodes one column's values as fields of Postgres's binary COPY. A `ColumnVector`'s numbers are little-endian and
+// count time from 1970. Postgres's are big-endian and count from 2000.
+import type { ColumnType, ColumnVector } from '@millrace/connector';
 
 export interface FieldEncoder {
-  /** What DuckDB must select for it. */
-  select(column: string): string;
-  /** Bytes in a value. Without it, the vector holds strings that are written as they are. */
+  /** The bytes in each value. Without it, a value takes the vector's `byteLength`. */
   readonly width?: number;
-  open(vector: RawVector, output: Output): Put;
+  /** Writes a row's value, which is not null. */
+  readonly write: (row: number, target: DataView, offset: number) => void;
 }
 
+/** From 1970 to 2000. */
 const EPOCH_DAYS = 10_957;
 const EPOCH_MICROS = BigInt(EPOCH_DAYS) * 86_400_000_000n;
-const [EPOCH_HIGH, EPOCH_LOW] = [Number(EPOCH_MICROS >> 32n), Number(EPOCH_MICROS & 0xffffffffn)];
-const MOST_INT32 = 2 ** 31 - 1;
-/** Up to this many bytes, a loop is quicker than a native call. */
-const SHORT_BYTES = 256;
-/** A string's slot has its length and then, up to this many, its bytes. */
-const INLINE_BYTES = 12;
-const [ZERO, MINUS] = [48, 45];
+const EPOCH_MICROS_HIGH = Number(EPOCH_MICROS >> 32n);
+const EPOCH_MICROS_LOW = Number(EPOCH_MICROS & 0xffffffffn);
+const MAX_INT32 = 2 ** 31 - 1;
+const MIN_INT32 = -(2 ** 31);
+const ASCII_ZERO = 48;
+const ASCII_MINUS = 45;
+const NUMERIC_NEGATIVE = 0x4000;
 
-const asItIs = (column: string): string => column;
-const fixed = (width: number, open: FieldEncoder['open']): FieldEncoder => ({ select: asItIs, width, open });
-
-function copyShort(source: DataView, from: number, target: DataView, to: number, length: number): void {
-  let done = 0;
-  for (; done + 4 <= length; done += 4) target.setInt32(to + done, source.getInt32(from + done, true), true);
-  for (; done < length; done++) target.setUint8(to + done, source.getUint8(from + done));
+/** 64-bit values are handled as two 32-bit words, since a `bigint` for each would be slow. */
+function readWords(vector: ColumnVector): Int32Array {
+  const { buffer, byteOffset, byteLength } = vector.fixedWidthBytes();
+  return new Int32Array(buffer, byteOffset, byteLength / 4);
 }
 
-const STRING: FieldEncoder = {
-  select: asItIs,
-  open(vector, output) {
-    const slots = vector.view(Int32Array, 4);
-    const inline = new DataView(slots.buffer, slots.byteOffset, slots.byteLength);
-    let [to, window, windowView]: [number, Buffer | undefined, DataView] = [0, undefined, inline];
-    const copyLong = vector.strings((bytes, start, end) => {
-      if (end - start > SHORT_BYTES) return void bytes.copy(output.bytes, to, start, end);
-      if (bytes !== window) [window, windowView] = [bytes, new DataView(bytes.buffer, bytes.byteOffset, bytes.length)];
-      copyShort(windowView, start, output.view, to, end - start);
-    });
-    return (row, at) => {
-      const length = slots[row * 4]!;
-      if (length <= INLINE_BYTES) return copyShort(inline, row * 16 + 4, output.view, at, length);
-      to = at;
-      copyLong(row);
-    };
-  },
-};
+function encodeBooleans(vector: ColumnVector): FieldEncoder {
+  const values = vector.fixedWidthBytes();
+  return { width: 1, write: (row, target, offset) => target.setUint8(offset, values[row]!) };
+}
 
-const BOOLEAN = fixed(1, (vector, output) => {
-  const values = vector.view(Uint8Array);
-  return (row, at) => output.view.setUint8(at, values[row]!);
-});
-
-const EIGHT_BYTES = fixed(8, (vector, output) => {
-  const words = vector.view(Int32Array, 2);
-  return (row, at) => {
-    output.view.setInt32(at, words[row * 2 + 1]!);
-    output.view.setInt32(at + 4, words[row * 2]!);
-  };
-});
-
-// Infinity is the largest value in both. Minus infinity is the smallest in Postgres, and one more in DuckDB.
-const DATE = fixed(4, (vector, output) => {
-  const values = vector.view(Int32Array);
-  return (row, at) => {
-    const days = values[row]!;
-    output.view.setInt32(at, days === MOST_INT32 ? days : days === -MOST_INT32 ? days - 1 : days - EPOCH_DAYS);
-  };
-});
-
-const MOMENT = fixed(8, (vector, output) => {
-  const words = vector.view(Int32Array, 2);
-  return (row, at) => {
-    const low = words[row * 2]!;
-    const high = words[row * 2 + 1]!;
-    const isInfinite = (high === MOST_INT32 && low === -1) || (high === -MOST_INT32 - 1 && low === 1);
-    output.view.setInt32(at, isInfinite ? high : high - EPOCH_HIGH - (low >>> 0 < EPOCH_LOW ? 1 : 0));
-    output.view.setInt32(at + 4, isInfinite ? (high < 0 ? 0 : low) : (low - EPOCH_LOW) | 0);
-  };
-});
-
-// DuckDB flips the top bit, so that UUIDs sort as signed numbers.
-const UUID = fixed(16, (vector, output) => {
-  const words = vector.view(Int32Array, 4);
-  return (row, at) => {
-    const { view } = output;
-    view.setInt32(at, words[row * 4 + 3]! ^ (1 << 31));
-    for (let word = 1; word < 4; word++) view.setInt32(at + word * 4, words[row * 4 + 3 - word]!);
-  };
-});
-
-/** A count, a weight, a sign and a scale, then digits in base 10,000. Postgres strips the zeros at both ends. */
-function numeric(precision: number, scale: number): FieldEncoder {
-  const [wholeGroups, fractionGroups] = [Math.ceil((precision - scale) / 4), Math.ceil(scale / 4)];
-  const groups = wholeGroups + fractionGroups;
+function encodeEightBytes(vector: ColumnVector): FieldEncoder {
+  const words = readWords(vector);
   return {
-    select: (column) => `CAST(${column} AS VARCHAR)`,
-    width: 8 + 2 * groups,
-    open(vector, output) {
-      let to = 0;
-      const write = vector.strings((text, start, end) => {
-        const { view } = output;
-        const first = text[start] === MINUS ? start + 1 : start;
-        const point = scale > 0 ? end - scale - 1 : end;
-        view.setInt16(to, groups);
-        view.setInt16(to + 2, wholeGroups - 1);
-        view.setUint16(to + 4, first > start ? 0x4000 : 0);
-        view.setInt16(to + 6, scale);
-        for (let group = 0; group < groups; group++) {
-          const from = point + (group - wholeGroups) * 4 + (group < wholeGroups ? 0 : 1);
-          let digit = 0;
-          for (let at = from; at < from + 4; at++)
-            digit = digit * 10 + (at >= first && at < end ? text[at]! - ZERO : 0);
-          view.setInt16(to + 8 + group * 2, digit);
-        }
-      });
-      return (row, at) => {
-        to = at;
-        write(row);
-      };
+    width: 8,
+    write(row, target, offset) {
+      target.setInt32(offset, words[row * 2 + 1]!);
+      target.setInt32(offset + 4, words[row * 2]!);
     },
   };
 }
 
-export function encoderOf(type: ColumnType | 'uuid'): FieldEncoder {
-  if (type === 'uuid') return UUID;
+/** Infinity is the largest integer on both sides. Minus infinity is the smallest in Postgres, and one more here. */
+function encodeDates(vector: ColumnVector): FieldEncoder {
+  const values = readWords(vector);
+  return {
+    width: 4,
+    write(row, target, offset) {
+      const days = values[row]!;
+      if (days === MAX_INT32) target.setInt32(offset, MAX_INT32);
+      else if (days === -MAX_INT32) target.setInt32(offset, MIN_INT32);
+      else target.setInt32(offset, days - EPOCH_DAYS);
+    },
+  };
+}
+
+/** The infinities differ as those of dates do. */
+function encodeTimestamps(vector: ColumnVector): FieldEncoder {
+  const words = readWords(vector);
+  return {
+    width: 8,
+    write(row, target, offset) {
+      const low = words[row * 2]!;
+      const high = words[row * 2 + 1]!;
+      const isInfinity = high === MAX_INT32 && low === -1;
+      const isMinusInfinity = high === MIN_INT32 && low === 1;
+      if (isInfinity || isMinusInfinity) {
+        target.setInt32(offset, high);
+        target.setInt32(offset + 4, isInfinity ? low : 0);
+        return;
+      }
+      const borrow = low >>> 0 < EPOCH_MICROS_LOW ? 1 : 0;
+      target.setInt32(offset, high - EPOCH_MICROS_HIGH - borrow);
+      target.setInt32(offset + 4, (low - EPOCH_MICROS_LOW) | 0);
+    },
+  };
+}
+
+/**
+ * A `numeric` is a count, a weight, a sign and a scale, and then groups of four decimal digits that are aligned on the
+ * point. Every value gets the same number of groups, since Postgres strips the zeros at both ends.
+ */
+function encodeDecimals(vector: ColumnVector, { precision = 0, scale = 0 }: ColumnType): FieldEncoder {
+  const wholeGroups = Math.ceil((precision - scale) / 4);
+  const groups = wholeGroups + Math.ceil(scale / 4);
+  // Besides its digits, the text may have a sign, a leading zero and a point.
+  const text = new DataView(new ArrayBuffer(precision + 3));
+  return {
+    width: 8 + 2 * groups,
+    write(row, target, offset) {
+      vector.copyBytes(row, text, 0);
+      const end = vector.byteLength(row);
+      const isNegative = text.getUint8(0) === ASCII_MINUS;
+      const firstDigit = isNegative ? 1 : 0;
+      const point = scale > 0 ? end - scale - 1 : end;
+      target.setInt16(offset, groups);
+      target.setInt16(offset + 2, wholeGroups - 1);
+      target.setUint16(offset + 4, isNegative ? NUMERIC_NEGATIVE : 0);
+      target.setInt16(offset + 6, scale);
+      for (let group = 0; group < groups; group++) {
+        const start = point + (group - wholeGroups) * 4 + (group < wholeGroups ? 0 : 1);
+        let value = 0;
+        for (let at = start; at < start + 4; at++)
+          value = value * 10 + (at >= firstDigit && at < end ? text.getUint8(at) - ASCII_ZERO : 0);
+        target.setInt16(offset + 8 + group * 2, value);
+      }
+    },
+  };
+}
+
+export function createFieldEncoder(vector: ColumnVector): FieldEncoder {
+  const { type } = vector;
+  if (type === 'uuid') return { width: 16, write: vector.copyBytes };
   switch (type.type) {
     case 'text':
     case 'json':
     case 'binary':
-      return STRING;
+      return { width: undefined, write: vector.copyBytes };
     case 'bigint':
     case 'double':
     case 'time':
-      return EIGHT_BYTES;
+      return encodeEightBytes(vector);
     case 'timestamp':
     case 'datetime':
-      return MOMENT;
+      return encodeTimestamps(vector);
     case 'bool':
-      return BOOLEAN;
+      return encodeBooleans(vector);
     case 'date':
-      return DATE;
+      return encodeDates(vector);
     case 'decimal':
-      return numeric(type.precision!, type.scale!);
+      return encodeDecimals(vector, type);
   }
 }

@@ -1,161 +1,120 @@
-import { quoteName, quoteText } from '@millrace/columnar';
-import { importPeer, errorMessage, systemErrorCode, type ConnectOptions } from '@millrace/core';
-import { pipeline } from 'node:stream/promises';
-import type { ConnectionOptions } from 'node:tls';
-import type { Client, QueryArrayConfig } from 'pg';
-import { ConnectionLost, isFromServer } from './errors.js';
-import type { TextResult } from './values.js';
+// What Postgres supplies to `sqlDestination`.
+import {
+  PipelineError,
+  runKey,
+  type ConnectOptions,
+  type QueryParameter,
+  type SqlConnection,
+  type SqlUpload,
+  type StoredTable,
+  type TextResult,
+  type Write,
+} from '@millrace/connector';
+import { encodeBinaryCopy } from './binary-rows.js';
+import { PostgresDataset } from './dataset.js';
+import { MAX_NAME_BYTES } from './dialect.js';
+import { takePipelineLock, type Backend } from './pipeline-lock.js';
+import { PostgresSession, type ServerAddress } from './session.js';
+import { PostgresStaging, STAGING_PREFIX } from './staging.js';
 
-export interface Server {
-  readonly id: string;
-  readonly url: string;
-  readonly ssl: boolean | ConnectionOptions | undefined;
+/** Up to this many rows, a merge may look each one up in an index that the user has made. */
+const MAX_INDEX_LOOKUPS = 10_000;
+/** A smaller table is left to autovacuum. */
+const MIN_VACUUM_BYTES = 2 ** 20;
+
+/** When the planner cannot tell, it takes a join to give one row, and a nested loop over that is quadratic. */
+function needsHashJoins({ disposition, tables, nullableKeys = [], deletions = [] }: Write): boolean {
+  if (disposition !== 'merge') return disposition === 'scd2';
+  // The planner has no statistics for the arrays that nullable keys are compared as.
+  if (nullableKeys.length > 0) return true;
+  return [...tables, ...deletions.map(({ table }) => table)].some(({ rowCount }) => rowCount > MAX_INDEX_LOOKUPS);
 }
 
-const CONNECT_TIMEOUT_MS = 30_000;
-/** Encoded rows that may wait for the server. */
-const COPY_AHEAD_BYTES = 4 * 2 ** 20;
-
-/** Whatever the server, the database or the role has set, values read and print one way. */
-const SETTINGS = {
-  client_encoding: 'UTF8',
-  TimeZone: 'UTC',
-  DateStyle: 'ISO, YMD',
-  IntervalStyle: 'iso_8601',
-  extra_float_digits: '3',
-  bytea_output: 'hex',
-  standard_conforming_strings: 'on',
-};
-
-const WRITE_SETTINGS = {
-  // Each statement must see what was committed while it waited for a lock.
-  default_transaction_isolation: 'read committed',
-  // A load takes as long as its rows do, and the session holds the pipeline's lock while it extracts.
-  statement_timeout: '0',
-  transaction_timeout: '0',
-  idle_in_transaction_session_timeout: '0',
-  idle_session_timeout: '0',
-  // Frees the lock of a machine that vanished.
-  tcp_keepalives_idle: '60',
-  tcp_keepalives_interval: '10',
-  // Compiling an expression over hundreds of columns takes longer than running it.
-  jit: 'off',
-};
-
-const loadDriver = (): Promise<[typeof import('pg'), typeof import('pg-copy-streams')]> =>
-  importPeer('postgres()', 'pg pg-copy-streams', async () => [
-    (await import('pg')).default as typeof import('pg'),
-    await import('pg-copy-streams'),
-  ]);
-
-/** One session with the server. Once it is lost, every call fails. */
-export class Connection {
-  private loss: ConnectionLost | undefined;
+export class PostgresConnection extends PostgresDataset implements SqlConnection {
+  readonly staging: PostgresStaging;
 
   private constructor(
-    private readonly client: Client,
-    private readonly copyFrom: typeof import('pg-copy-streams').from,
+    session: PostgresSession,
+    schema: string,
+    private readonly options: ConnectOptions,
+    /** The server process that last held the pipeline's lock for this client. */
+    private lockHolder: Backend | undefined,
   ) {
-    client.on('error', (cause) => this.noteLoss(cause));
+    super(session, schema);
+    this.staging = new PostgresStaging(this, runKey({ ...options, dataset: schema }));
   }
 
   static async open(
-    { url, ssl }: Server,
-    schema: string,
-    { access, pipeline: name }: ConnectOptions,
-  ): Promise<Connection> {
-    const [pg, { from }] = await loadDriver();
-    const client = new pg.Client({
-      connectionString: url,
-      ssl,
-      fallback_application_name: `millrace ${name}`,
-      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-      keepAlive: true,
-      keepAliveInitialDelayMillis: 60_000,
-      // Values stay text, whatever parsers the program has given the driver.
-      types: { getTypeParser: () => (text: string) => text } as unknown as typeof pg.types,
-    });
-    const connection = new Connection(client, from);
-    try {
-      await client.connect().catch((error: unknown) => {
-        throw !systemErrorCode(error) && /terminated|timeout/.test(errorMessage(error))
-          ? connection.noteLoss(error)
-          : error;
-      });
-      await connection.configure({
-        ...SETTINGS,
-        ...(access === 'write' ? WRITE_SETTINGS : { default_transaction_read_only: 'on' }),
-      });
-      // Apart, since the schema's name is read by the settings above.
-      await connection.configure({ search_path: `${quoteName(schema)}, public` });
-      // So that the server stops work for a client that is gone. One on Windows refuses it.
-      if (access === 'write') await connection.configure({ client_connection_check_interval: '200' }).catch(() => {});
-      return connection;
-    } catch (error) {
-      connection.sever();
-      throw error;
+    server: ServerAddress,
+    options: ConnectOptions,
+    lost?: PostgresConnection,
+  ): Promise<PostgresConnection> {
+    const { dataset: schema = 'public' } = options;
+    if (Buffer.byteLength(schema) > MAX_NAME_BYTES) {
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `The dataset "${schema}" has a name of more than ${MAX_NAME_BYTES} bytes, which Postgres would cut short. ` +
+          'Choose a shorter one.',
+      );
     }
+    const session = await PostgresSession.open(server, schema, options);
+    return new PostgresConnection(session, schema, options, lost?.lockHolder);
   }
 
   get isLost(): boolean {
-    return this.loss !== undefined;
+    return this.session.isLost;
   }
 
-  /** Without `values` it may be several statements, and gives the result of the last. */
-  async send(text: string, values?: readonly unknown[]): Promise<TextResult> {
-    const query = {
-      text,
-      rowMode: 'array',
-      ...(values && { values: [...values], queryMode: 'extended' }),
-    } as QueryArrayConfig;
-    return [await this.watched(() => this.client.query(query))].flat().at(-1)!;
+  async lockPipeline(): Promise<void> {
+    this.lockHolder = await takePipelineLock(this, this.options, this.lockHolder);
   }
 
-  copy(statement: string, data: AsyncIterable<Buffer>): Promise<void> {
-    return this.watched(() =>
-      pipeline(data, this.client.query(this.copyFrom(statement, { highWaterMark: COPY_AHEAD_BYTES }))),
+  upload({ table, target, reader }: SqlUpload): Promise<void> {
+    const statement = `COPY ${target} FROM STDIN (FORMAT binary)`;
+    return reader.read(table, (batches) => this.session.copy(statement, encodeBinaryCopy(batches)));
+  }
+
+  async aroundWrite(write: Write, apply: () => Promise<void>): Promise<void> {
+    if (!needsHashJoins(write)) return apply();
+    await this.run('SET LOCAL enable_nestloop = off');
+    await apply();
+    await this.run('SET LOCAL enable_nestloop TO DEFAULT');
+  }
+
+  /**
+   * Rows are replaced by DELETE, since after TRUNCATE a reader with an older snapshot would see none. This lets the
+   * next load use their space. It does not shorten the file, which would lock readers out.
+   */
+  vacuum(tables: readonly string[], signal: AbortSignal): Promise<void> {
+    return this.session.abortably(async () => {
+      const large = await this.select<{ name: string }>(
+        `SELECT name FROM json_array_elements_text($1) AS name
+         WHERE pg_table_size(CAST(name AS regclass)) >= ${MIN_VACUUM_BYTES}`,
+        [JSON.stringify(tables.map((name) => this.table(name)))],
+      );
+      if (large.length === 0) return;
+      await this.run(`VACUUM (SKIP_LOCKED, TRUNCATE false) ${large.map(({ name }) => name).join(', ')}`);
+    }, signal);
+  }
+
+  async describe(only?: readonly string[]): Promise<StoredTable[]> {
+    const tables = await this.describeTables(only);
+    return tables.filter(({ name }) => !name.startsWith(STAGING_PREFIX));
+  }
+
+  async datasets(): Promise<string[]> {
+    const rows = await this.select<{ schemaname: string }>(
+      `SELECT schemaname FROM pg_tables
+       WHERE tablename = '_mr_format' AND has_schema_privilege(schemaname, 'USAGE') ORDER BY 1`,
     );
+    return rows.map(({ schemaname }) => schemaname);
   }
 
-  /** An abort ends the session, which stops any statement and any wait. */
-  async abortably<Result>(work: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
-    const sever = (): void => this.sever();
-    signal.throwIfAborted();
-    signal.addEventListener('abort', sever);
-    return work().finally(() => signal.removeEventListener('abort', sever));
+  query(sql: string, parameters: readonly QueryParameter[]): Promise<TextResult> {
+    return this.session.send(sql, parameters);
   }
 
-  /** Ends the session at once. The server rolls back what it was doing. */
-  sever(): void {
-    this.noteLoss(new Error('it was closed'));
-    this.client.connection.stream.destroy();
-  }
-
-  async close(): Promise<void> {
-    if (this.isLost) this.sever();
-    else await this.client.end();
-  }
-
-  /** Leaves out the settings that this version of the server lacks. */
-  private async configure(settings: Readonly<Record<string, string>>): Promise<void> {
-    const rows = Object.entries(settings).map((entry) => `(${entry.map(quoteText).join(', ')})`);
-    await this.send(
-      `SELECT pg_catalog.set_config(name, value, false) FROM (VALUES ${rows.join(', ')}) AS wanted (name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL`,
-    );
-  }
-
-  private noteLoss(cause: unknown): ConnectionLost {
-    return (this.loss ??= new ConnectionLost(`the connection was lost (${errorMessage(cause)})`, { cause }));
-  }
-
-  private async watched<Result>(call: () => Promise<Result>): Promise<Result> {
-    if (this.loss) throw this.loss;
-    try {
-      return await call();
-    } catch (error) {
-      // The server says why it ends a session before the socket closes.
-      if (isFromServer(error) && (error.severity === 'FATAL' || error.code.startsWith('57P'))) this.noteLoss(error);
-      throw this.loss ?? error;
-    }
+  close(): Promise<void> {
+    return this.session.close();
   }
 }

@@ -1,5 +1,4 @@
-import { DATA_TYPES, type ColumnType, type DataType } from '@millrace/core';
-import { STANDARD_SQL, type SqlDialect, type SqlValue } from '@millrace/connector/sql/dialect';
+import { STANDARD_SQL, type ColumnType, type DataType, type SqlDialect, type SqlValue } from '@millrace/connector';
 
 /** Postgres cuts a longer name short, and says so only in a notice. */
 export const MAX_NAME_BYTES = 63;
@@ -23,7 +22,8 @@ const TYPES: Readonly<Record<DataType, string>> = {
 export function parsePostgresType(spelt: string): ColumnType {
   const [, precision, scale] = /^numeric\((\d+),(\d+)\)$/.exec(spelt) ?? [];
   if (precision) return { type: 'decimal', precision: Number(precision), scale: Number(scale) };
-  return { type: DATA_TYPES.find((type) => type !== 'decimal' && TYPES[type] === spelt) ?? 'text' };
+  const types = Object.keys(TYPES) as DataType[];
+  return { type: types.find((type) => type !== 'decimal' && TYPES[type] === spelt) ?? 'text' };
 }
 
 /** The value in a form whose text is the same whenever `scd2` takes two values for the same. */

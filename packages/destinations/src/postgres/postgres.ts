@@ -5,74 +5,95 @@ import {
   hideSecret,
   PipelineError,
   rules,
-  WRITE_DISPOSITIONS,
+  sqlDestination,
+  type Abilities,
   type Destination,
-} from '@millrace/core';
+} from '@millrace/connector';
 import { unescape } from 'node:querystring';
 import type { ConnectionOptions } from 'node:tls';
+import type { PostgresConnection } from './connection.js';
 import { MAX_NAME_BYTES } from './dialect.js';
-import { isTransient } from './errors.js';
+import { explainError, isTransient } from './errors.js';
 
 export interface PostgresOptions {
-  /** `true` for TLS with the system's authorities, or the options of Node's `tls.connect`, such as `ca`. In place of `sslmode` in the URL. */
+  /**
+   * `true` for TLS with the system's authorities, or the options of Node's `tls.connect`, such as `ca`. It takes the
+   * place of `sslmode` in the URL.
+   */
   readonly ssl?: boolean | ConnectionOptions;
 }
 
-function parse(url: unknown): URL {
+const ABILITIES: Abilities = {
+  maxNameBytes: MAX_NAME_BYTES,
+  widensIntegers: true,
+  dispositions: ['append', 'replace', 'merge', 'scd2'],
+  commitsTogether: true,
+  matchesKeySets: true,
+  holdsNul: false,
+  maxColumns: 1600,
+  reservedColumns: ['tableoid', 'xmin', 'cmin', 'xmax', 'cmax', 'ctid'],
+  // Postgres goes on to 294276, past the end of a JavaScript Date.
+  years: [-4712, 275_759],
+};
+
+function parseUrl(url: unknown): URL {
   // A URL for a socket may have a user and no host, which `URL` does not allow.
   const text = typeof url === 'string' ? url.replace(/^([^/]*\/\/[^/]*@)\//, '$1localhost/') : '';
-  if (/^postgres(?:ql)?:\/\//.test(text) && URL.canParse(text) && !hasStrayPassword(new URL(text)))
-    return new URL(text);
-  const cure = 'Write a special character in the password as a percent escape, as encodeURIComponent does.';
+  const isPostgresUrl = /^postgres(?:ql)?:\/\//.test(text) && URL.canParse(text);
+  if (isPostgresUrl && !hasStrayPassword(new URL(text))) return new URL(text);
   throw new PipelineError(
     'INVALID_OPTION',
-    `postgres() takes a URL such as postgres://user:password@host:5432/database. ${cure}`,
+    'postgres() takes a URL such as postgres://user:password@host:5432/database. ' +
+      'Write a special character in the password as a percent escape, as encodeURIComponent does.',
   );
 }
 
-/** With the driver's defaults filled in, so that it is the same wherever it means the same database. */
-function idOf({ hostname, port, pathname, username, searchParams }: URL): string {
-  const { PGHOST, PGPORT, PGDATABASE, PGUSER, USER } = process.env;
-  const host = searchParams.get('host') || unescape(hostname) || PGHOST || 'localhost';
-  const database =
-    unescape(pathname.slice(1)) || PGDATABASE || searchParams.get('user') || unescape(username) || PGUSER || USER;
-  return `postgres:${host}:${searchParams.get('port') || port || PGPORT || 5432}/${database}`;
+/** Given both, the driver would let the URL win without a word. */
+function refuseTlsInUrl(url: URL): void {
+  const parameter = [...url.searchParams.keys()].find((name) => name.startsWith('ssl'));
+  if (!parameter) return;
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `postgres(): the URL has "${parameter}" and the options have "ssl". Keep one of them.`,
+  );
 }
 
-/** A PostgreSQL database. A dataset is a schema, `public` by default. It needs the packages `pg` and `pg-copy-streams`. */
+function hideSecrets(url: URL, { ssl }: PostgresOptions): void {
+  const tls = typeof ssl === 'object' ? ssl : {};
+  if (url.password) hideSecret('Postgres password', url.href);
+  for (const password of [url.searchParams.get('password'), process.env.PGPASSWORD, tls.passphrase])
+    if (password) hideSecret('Postgres password', password);
+  if (typeof tls.key === 'string') hideSecret('Postgres key', tls.key);
+}
+
+/** Fills in the driver's defaults, so that the id is the same wherever it means the same database. */
+function identifyDatabase(url: URL): string {
+  const { PGHOST, PGPORT, PGDATABASE, PGUSER, USER } = process.env;
+  const host = url.searchParams.get('host') || unescape(url.hostname) || PGHOST || 'localhost';
+  const port = url.searchParams.get('port') || url.port || PGPORT || 5432;
+  const user = url.searchParams.get('user') || unescape(url.username) || PGUSER || USER;
+  const database = unescape(url.pathname.slice(1)) || PGDATABASE || user;
+  return `postgres:${host}:${port}/${database}`;
+}
+
+/**
+ * A PostgreSQL database. A dataset is a schema, `public` by default. It needs the packages `pg` and
+ * `pg-copy-streams`.
+ */
 export function postgres(url: string, options: PostgresOptions = {}): Destination {
-  const parsed = parse(url);
+  const parsed = parseUrl(url);
   checkOptions('postgres()', options, { ssl: either(rules.flag, rules.object) });
   const { ssl } = options;
-  // The driver would let the URL win without a word.
-  const rival = [...parsed.searchParams.keys()].find((name) => name.startsWith('ssl'));
-  if (ssl !== undefined && rival)
-    throw new PipelineError(
-      'INVALID_OPTION',
-      `postgres(): the URL has "${rival}" and the options have "ssl". Keep one of them.`,
-    );
-  if (parsed.password) hideSecret('Postgres password', parsed.href);
-  const tls = typeof ssl === 'object' ? ssl : {};
-  for (const value of [parsed.searchParams.get('password'), process.env.PGPASSWORD, tls.passphrase])
-    if (value) hideSecret('Postgres password', value);
-  if (typeof tls.key === 'string') hideSecret('Postgres key', tls.key);
-  const id = idOf(parsed);
-  return {
-    id,
-    abilities: {
-      maxNameBytes: MAX_NAME_BYTES,
-      widensIntegers: true,
-      dispositions: WRITE_DISPOSITIONS,
-      commitsTogether: true,
-      matchesKeySets: true,
-      holdsNul: false,
-      maxColumns: 1600,
-      reservedColumns: ['tableoid', 'xmin', 'cmin', 'xmax', 'cmax', 'ctid'],
-      // Postgres goes on to 294276, past the end of a JavaScript Date.
-      years: [-4712, 275_759],
+  if (ssl !== undefined) refuseTlsInUrl(parsed);
+  hideSecrets(parsed, options);
+  return sqlDestination<PostgresConnection>({
+    id: identifyDatabase(parsed),
+    abilities: ABILITIES,
+    async connect(connectOptions, lost) {
+      const { PostgresConnection } = await import('./connection.js');
+      return PostgresConnection.open({ url, ssl }, connectOptions, lost);
     },
-    connect: async (connectOptions) =>
-      (await import('./client.js')).PostgresClient.connect({ id, url, ssl }, connectOptions),
     isTransient,
-  };
+    explainError,
+  });
 }

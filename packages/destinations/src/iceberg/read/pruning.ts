@@ -1,6 +1,6 @@
 // Which stored files may hold a key, by their bounds and their buckets.
 import { quoteName } from '@millrace/columnar';
-import type { SqlSession } from '@millrace/connector/sql/session';
+import type { SqlSession } from '@millrace/connector';
 import { metricOf } from '../format/manifest-schemas.js';
 import type { Primitive, TableMetadata } from '../format/metadata.js';
 import { transformSql } from '../format/transforms.js';

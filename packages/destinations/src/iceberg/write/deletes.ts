@@ -2,7 +2,7 @@
 import { quotePath, quoteText } from '@millrace/columnar';
 import { mkdtemp, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { SqlSession } from '@millrace/connector/sql/session';
+import type { SqlSession } from '@millrace/connector';
 import { upload } from '@millrace/connector/stepwise/stores';
 import { CONTENT, DELETE_IDS } from '../format/manifest-schemas.js';
 import { fetchDeletes, FILE, POSITION } from '../read/scan.js';

@@ -3,7 +3,7 @@ import { leaseEmbedded, quoteName } from '@millrace/columnar';
 import type { RowQuery } from '@millrace/core';
 import { DUCKDB_DIALECT, duckDBSession } from '@millrace/connector/sql/duckdb-dialect';
 import { ScratchTables } from '@millrace/connector/sql/scratch';
-import type { SqlValue } from '@millrace/connector/sql/dialect';
+import type { SqlValue } from '@millrace/connector';
 import type { Primitive } from '../format/metadata.js';
 import { columnTypeOf } from '../format/types.js';
 import { filesThatMayMatch } from '../read/pruning.js';

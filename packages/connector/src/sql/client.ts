@@ -1,0 +1,216 @@
+// The `DestinationClient` behind `sqlDestination`.
+import {
+  createMutex,
+  PipelineError,
+  type ConnectOptions,
+  type DestinationClient,
+  type FileStaging,
+  type Load,
+  type LoadFilter,
+  type LoadRecord,
+  type QueryParameter,
+  type ResourceId,
+  type ResourceState,
+  type Schema,
+  type SeenEntry,
+  type StoredTable,
+} from '@millrace/core';
+import type { Table } from 'apache-arrow';
+import { ColumnReader } from '../export/column-reader.js';
+import { firstLineAsSentence } from '../sentences.js';
+import type { SqlConnection, SqlDestinationOptions } from './connection.js';
+import { UploadedRows, type Uploader } from './incoming.js';
+import { publishLoad, type PublishTarget } from './publish.js';
+import { checkReadOnly } from './read-only.js';
+import { RecordTables } from './records.js';
+import { alreadyRunning } from './runs.js';
+import { decodeRows, type TextResult } from './text-results.js';
+import { textToArrow } from './text-to-arrow.js';
+
+function explainError(database: SqlDestinationOptions<SqlConnection>, action: string, error: unknown): PipelineError {
+  if (error instanceof PipelineError) return error;
+  if (database.explainError) return database.explainError(action, error);
+  return new PipelineError('DESTINATION_FAILED', `Cannot ${action}: ${firstLineAsSentence(error)}`, { cause: error });
+}
+
+export class SqlClient implements DestinationClient {
+  readonly staging: FileStaging | undefined;
+  readonly datasets: DestinationClient['datasets'];
+  private records: RecordTables;
+  /** Whether the connection has passed `prepare`. One that failed to has been closed. */
+  private isReady = false;
+  private isClosed = false;
+  /** The newest load when the pipeline's lock was first taken, and those that this client has tried to commit since. */
+  private readonly knownLoads = new Set<string | undefined>();
+  /** There is one connection, and a read must not land in another call's transaction. */
+  private readonly exclusively = createMutex();
+
+  private constructor(
+    private readonly database: SqlDestinationOptions<SqlConnection>,
+    private readonly options: ConnectOptions,
+    private connection: SqlConnection,
+  ) {
+    this.records = new RecordTables(connection, options.pipeline);
+    this.staging = connection.staging && {
+      put: (loadId, path, signal) => this.use('stage a file', () => this.currentStaging.put(loadId, path, signal)),
+      // Only a commit asks for a file, and it holds the mutex already.
+      get: (name, path, signal) => this.currentStaging.get(name, path, signal),
+      clear: (keep) => this.use('clear staged files', () => this.currentStaging.clear(keep)),
+    };
+    if (connection.datasets)
+      this.datasets = () => this.use('list the datasets', async () => (await this.connection.datasets?.()) ?? []);
+  }
+
+  static async connect(database: SqlDestinationOptions<SqlConnection>, options: ConnectOptions): Promise<SqlClient> {
+    try {
+      const client = new SqlClient(database, options, await database.connect(options));
+      await client.prepare();
+      return client;
+    } catch (error) {
+      throw explainError(database, `connect to ${database.id}`, error);
+    }
+  }
+
+  readSchemas(): Promise<Schema[]> {
+    return this.use('read the schemas', () => this.records.schemas());
+  }
+
+  readStates(): Promise<ResourceState[]> {
+    return this.use('read the state', () => this.records.states());
+  }
+
+  readSeen(resource: ResourceId): Promise<SeenEntry[]> {
+    return this.use('read the state', () => this.records.seen(resource));
+  }
+
+  readLoads(filter: LoadFilter): Promise<LoadRecord[]> {
+    return this.use('read the load records', () => this.records.loads(filter));
+  }
+
+  commit(load: Load, signal: AbortSignal): Promise<void> {
+    this.knownLoads.add(load.loadId);
+    return this.use('commit the load', async () => {
+      const emptied = await this.publish(load, signal);
+      // The load stands whether or not this works.
+      if (emptied.length > 0) await this.connection.vacuum?.(emptied, signal).catch(() => {});
+    });
+  }
+
+  drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
+    return this.use('drop the tables', async () => {
+      const { connection, records } = this;
+      if (!(await records.exist())) return;
+      await connection.transaction(async () => {
+        await connection.lockTables?.(roots);
+        await records.drop(roots, resources);
+      });
+    });
+  }
+
+  describe(only?: readonly string[]): Promise<StoredTable[]> {
+    return this.use('list the tables', () => this.connection.describe(only));
+  }
+
+  async query(sql: string, parameters: readonly QueryParameter[]): Promise<Record<string, unknown>[]> {
+    return decodeRows(await this.queryText(sql, parameters));
+  }
+
+  async queryArrow(sql: string, parameters: readonly QueryParameter[]): Promise<Table> {
+    return textToArrow(await this.queryText(sql, parameters), this.options.settings);
+  }
+
+  close(): Promise<void> {
+    return this.exclusively(() => {
+      this.isClosed = true;
+      return this.disconnect();
+    });
+  }
+
+  private get currentStaging(): NonNullable<SqlConnection['staging']> {
+    const { staging } = this.connection;
+    if (!staging) throw new TypeError(`A new connection to ${this.database.id} lacks the "staging" of the first.`);
+    return staging;
+  }
+
+  /** Gives the names of the tables that the load emptied. */
+  private async publish(load: Load, signal: AbortSignal): Promise<string[]> {
+    const { connection, records, database } = this;
+    const limits = { settings: this.options.settings, spillBytes: load.spillBytes, signal };
+    const reader = new ColumnReader(limits);
+    const upload: Uploader = (table, target) => connection.upload({ table, target, reader, limits });
+    const target: PublishTarget = {
+      dataset: connection,
+      records,
+      openIncoming: (scratch) => new UploadedRows(connection, scratch, upload),
+      readSchemas: () => records.schemas(),
+      removeStaged: (loadId) => this.currentStaging.remove(loadId),
+      explainError: (action, error) => explainError(database, action, error),
+    };
+    let emptied: string[] = [];
+    try {
+      await connection.transaction(async () => {
+        emptied = await publishLoad(load, target, signal);
+      }, signal);
+    } finally {
+      await reader.close();
+    }
+    return emptied;
+  }
+
+  /** Errors are not explained here, since the database's own words say most about a user's SQL. */
+  private queryText(sql: string, parameters: readonly QueryParameter[]): Promise<TextResult> {
+    checkReadOnly(sql);
+    return this.exclusively(async () => {
+      await this.reconnectIfLost();
+      return this.connection.query(sql, parameters);
+    });
+  }
+
+  /** Runs work on a live connection, after any earlier work. `action` completes "Cannot …". */
+  private use<Result>(action: string, work: () => Promise<Result>): Promise<Result> {
+    return this.exclusively(async () => {
+      await this.reconnectIfLost();
+      return work().catch((error: unknown) => Promise.reject(explainError(this.database, action, error)));
+    });
+  }
+
+  private async reconnectIfLost(): Promise<void> {
+    const { database, options } = this;
+    if (this.isClosed) throw new PipelineError('DESTINATION_FAILED', `This client of ${database.id} has been closed.`);
+    if (this.isReady && !this.connection.isLost) return;
+    try {
+      await this.disconnect();
+      this.connection = await database.connect(options, this.connection);
+      this.records = new RecordTables(this.connection, options.pipeline);
+      await this.prepare();
+    } catch (error) {
+      throw explainError(database, `connect to ${database.id}`, error);
+    }
+  }
+
+  /** Checks the dataset's format version, and takes the pipeline's lock if this client writes. */
+  private async prepare(): Promise<void> {
+    try {
+      await (this.options.access === 'write' ? this.lockPipeline() : this.records.exist());
+      this.isReady = true;
+    } catch (error) {
+      await this.connection.close();
+      throw error;
+    }
+  }
+
+  /** A lost connection frees the lock. If another run has committed since, the state that this one read is stale. */
+  private async lockPipeline(): Promise<void> {
+    await this.connection.lockPipeline();
+    const [newest] = await this.records.loads({ limit: 1 });
+    if (this.knownLoads.size === 0) this.knownLoads.add(newest?.loadId);
+    if (!this.knownLoads.has(newest?.loadId))
+      throw alreadyRunning(this.options, 'another process, which committed while this one had lost its connection');
+  }
+
+  private async disconnect(): Promise<void> {
+    if (!this.isReady) return;
+    this.isReady = false;
+    await this.connection.close();
+  }
+}

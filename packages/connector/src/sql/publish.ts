@@ -1,0 +1,53 @@
+// The statements of one commit, in their order. Every SQL destination runs them inside its own transaction.
+import type { Load, Schema, Write } from '@millrace/core';
+import { rootTable } from './columns.js';
+import type { SqlConnection } from './connection.js';
+import type { OpenIncoming } from './incoming.js';
+import { checkSchemas, type RecordTables } from './records.js';
+import type { SqlDataset } from './session.js';
+import { applyWrite, type WriteContext } from './write.js';
+
+export interface PublishTarget {
+  readonly dataset: SqlDataset & Pick<SqlConnection, 'lockDataset' | 'lockTables' | 'aroundWrite'>;
+  readonly records: RecordTables;
+  readonly openIncoming: OpenIncoming;
+  /** Gives the stored schemas, which a destination may have cached. */
+  readSchemas(): Promise<Schema[]>;
+  removeStaged(loadId: string): Promise<void>;
+  /** `action` completes "Cannot …". */
+  explainError(action: string, error: unknown): unknown;
+}
+
+async function publishWrite(write: Write, context: WriteContext, target: PublishTarget): Promise<void> {
+  const { dataset } = target;
+  const apply = (): Promise<void> => applyWrite(write, context);
+  try {
+    await (dataset.aroundWrite ? dataset.aroundWrite(write, apply) : apply());
+  } catch (error) {
+    throw target.explainError(`load the table "${rootTable(write).name}"`, error);
+  }
+}
+
+/** Does nothing for a load that has committed before. Gives the names of the stored tables that it emptied. */
+export async function publishLoad(load: Load, target: PublishTarget, signal: AbortSignal): Promise<string[]> {
+  const { dataset, records, openIncoming } = target;
+  if (!(await records.exist())) await dataset.lockDataset?.();
+  else if (await records.hasLoad(load.loadId)) return [];
+  await dataset.lockTables?.(load.writes.map((write) => rootTable(write).name));
+  checkSchemas(load.writes, await target.readSchemas());
+
+  const existing = await dataset.tableNames();
+  const context: WriteContext = { dataset, openIncoming, existing, load, now: new Date() };
+  await records.create();
+  for (const write of load.writes) {
+    signal.throwIfAborted();
+    await publishWrite(write, context, target);
+  }
+  if (load.isStaged) await target.removeStaged(load.loadId);
+  await records.save(load, context.now);
+  await load.verify();
+  signal.throwIfAborted();
+
+  const truncated = load.writes.flatMap(({ truncate, tables }) => (truncate ? tables.map(({ name }) => name) : []));
+  return truncated.filter((name) => existing.has(dataset.dialect.foldName(name)));
+}
