@@ -1,59 +1,137 @@
-// Flat tables only, written straight from column buffers. The numbers are the ids in Parquet's parquet.thrift.
+// Writes flat tables as Parquet, straight from column buffers. Each column of a row group is one page.
 import type { ColumnType, DataType } from '@millrace/core';
 import { writeFile } from 'node:fs/promises';
 import { compress } from 'snappy';
 import type { ColumnBuffer } from '../column-buffer.js';
-import { encodePage, ENCODING } from './encode.js';
-import { encodeThrift, type ThriftStruct } from './thrift.js';
+import { encodePage } from './encode.js';
+import {
+  CHUNK,
+  CHUNK_METADATA,
+  DATA_PAGE_HEADER,
+  encodeFooter,
+  ENCODING,
+  FOOTER,
+  MAGIC,
+  PAGE_HEADER,
+  PHYSICAL_TYPE,
+  ROW_GROUP,
+  SCHEMA_ELEMENT,
+} from './format.js';
+import { encodeStruct, type EncodedValue, type ThriftStruct } from './thrift.js';
 
-const MAGIC = Buffer.from('PAR1');
+// Values of the enums in parquet.thrift.
 const SNAPPY = 1;
 const OPTIONAL = 1;
 const DATA_PAGE = 0;
-const MICROS = { 2: {} };
 
-const PHYSICAL: Readonly<Record<DataType, number>> = {
-  bool: 0,
-  date: 1,
-  bigint: 2,
-  timestamp: 2,
-  datetime: 2,
-  time: 2,
-  double: 5,
-  text: 6,
-  json: 6,
-  binary: 6,
-  decimal: 7,
+const DECIMAL_BYTES = 16;
+/** Pieces that average less than this are joined to save system calls. Larger ones are not, to save a copy. */
+const SMALL_PIECE_BYTES = 256 << 10;
+
+const PHYSICAL_TYPES: Readonly<Record<DataType, number>> = {
+  bool: PHYSICAL_TYPE.boolean,
+  date: PHYSICAL_TYPE.int32,
+  bigint: PHYSICAL_TYPE.int64,
+  timestamp: PHYSICAL_TYPE.int64,
+  datetime: PHYSICAL_TYPE.int64,
+  time: PHYSICAL_TYPE.int64,
+  double: PHYSICAL_TYPE.double,
+  text: PHYSICAL_TYPE.byteArray,
+  json: PHYSICAL_TYPE.byteArray,
+  binary: PHYSICAL_TYPE.byteArray,
+  decimal: PHYSICAL_TYPE.fixedLength,
 };
-const LOGICAL: Readonly<Partial<Record<DataType, ThriftStruct>>> = {
-  text: { 1: {} },
-  date: { 6: {} },
-  time: { 7: { 1: false, 2: MICROS } },
-  timestamp: { 8: { 1: true, 2: MICROS } },
-  datetime: { 8: { 1: false, 2: MICROS } },
-  json: { 12: {} },
+
+/** A logical type is a Thrift union: a struct with one of these fields, which holds the type's parameters. */
+const LOGICAL = { string: 1, decimal: 5, date: 6, time: 7, timestamp: 8, json: 12 } as const;
+const MICROSECONDS = { 2: {} };
+const timeParameters = ({ isUtc }: { isUtc: boolean }): ThriftStruct => ({ 1: isUtc, 2: MICROSECONDS });
+
+const LOGICAL_TYPES: Readonly<Partial<Record<DataType, ThriftStruct>>> = {
+  text: { [LOGICAL.string]: {} },
+  date: { [LOGICAL.date]: {} },
+  time: { [LOGICAL.time]: timeParameters({ isUtc: false }) },
+  timestamp: { [LOGICAL.timestamp]: timeParameters({ isUtc: true }) },
+  datetime: { [LOGICAL.timestamp]: timeParameters({ isUtc: false }) },
+  json: { [LOGICAL.json]: {} },
 };
-/** The older way to say the same. DuckDB goes by it for these types. */
-const CONVERTED: Readonly<Partial<Record<DataType, number>>> = { text: 0, decimal: 5, date: 6, json: 19 };
+
+/** Converted types are the older form of logical types. DuckDB still goes by them for these four. */
+const CONVERTED_TYPES: Readonly<Partial<Record<DataType, number>>> = { text: 0, decimal: 5, date: 6, json: 19 };
 
 export interface ParquetColumn extends ColumnType {
   readonly name: string;
 }
 
-function schemaElement({ name, type, precision, scale }: ParquetColumn): ThriftStruct {
-  const element = { 1: PHYSICAL[type], 3: OPTIONAL, 4: name, 6: CONVERTED[type], 10: LOGICAL[type] };
-  return type === 'decimal'
-    ? { ...element, 2: 16, 7: scale, 8: precision, 10: { 5: { 1: scale, 2: precision } } }
-    : element;
+interface CompressedPage {
+  readonly column: ParquetColumn;
+  readonly encoding: number;
+  readonly header: Buffer;
+  readonly body: Buffer;
+  /** The size of the header and the body before compression. */
+  readonly uncompressedBytes: number;
+}
+
+function describeColumn({ name, type, precision, scale }: ParquetColumn): ThriftStruct {
+  const element = {
+    [SCHEMA_ELEMENT.physicalType]: PHYSICAL_TYPES[type],
+    [SCHEMA_ELEMENT.repetition]: OPTIONAL,
+    [SCHEMA_ELEMENT.name]: name,
+    [SCHEMA_ELEMENT.convertedType]: CONVERTED_TYPES[type],
+    [SCHEMA_ELEMENT.logicalType]: LOGICAL_TYPES[type],
+  };
+  if (type !== 'decimal') return element;
+  return {
+    ...element,
+    [SCHEMA_ELEMENT.length]: DECIMAL_BYTES,
+    [SCHEMA_ELEMENT.scale]: scale,
+    [SCHEMA_ELEMENT.precision]: precision,
+    [SCHEMA_ELEMENT.logicalType]: { [LOGICAL.decimal]: { 1: scale, 2: precision } },
+  };
+}
+
+async function compressPage(column: ParquetColumn, buffer: ColumnBuffer, rows: number): Promise<CompressedPage> {
+  const encoding = buffer.isVariable ? ENCODING.deltaLengthByteArray : ENCODING.plain;
+  const uncompressed = encodePage(buffer, rows);
+  const { length } = uncompressed;
+  const body = await compress(uncompressed);
+  const { bytes: header } = encodeStruct({
+    [PAGE_HEADER.type]: DATA_PAGE,
+    [PAGE_HEADER.uncompressedBytes]: length,
+    [PAGE_HEADER.compressedBytes]: body.length,
+    [PAGE_HEADER.dataPage]: {
+      [DATA_PAGE_HEADER.valueCount]: rows,
+      [DATA_PAGE_HEADER.encoding]: encoding,
+      [DATA_PAGE_HEADER.definitionEncoding]: ENCODING.rle,
+      [DATA_PAGE_HEADER.repetitionEncoding]: ENCODING.rle,
+    },
+  });
+  return { column, encoding, header, body, uncompressedBytes: header.length + length };
+}
+
+function describeChunk(page: CompressedPage, rows: number, offset: number): ThriftStruct {
+  return {
+    [CHUNK.offset]: 0n,
+    [CHUNK.metadata]: {
+      [CHUNK_METADATA.physicalType]: PHYSICAL_TYPES[page.column.type],
+      [CHUNK_METADATA.encodings]: [page.encoding, ENCODING.rle],
+      [CHUNK_METADATA.path]: [page.column.name],
+      [CHUNK_METADATA.codec]: SNAPPY,
+      [CHUNK_METADATA.valueCount]: BigInt(rows),
+      [CHUNK_METADATA.uncompressedBytes]: BigInt(page.uncompressedBytes),
+      [CHUNK_METADATA.compressedBytes]: BigInt(page.header.length + page.body.length),
+      [CHUNK_METADATA.dataPageOffset]: BigInt(offset),
+    },
+  };
 }
 
 /** A Snappy-compressed Parquet file. It holds no handle between writes, so a load may have a thousand of them open. */
 export class ParquetWriter {
-  /** On disk so far. */
+  /** The size of the file so far. */
   bytes = 0;
   rows = 0;
-  /** Encoded at once: as objects, those of a large file of wide rows would take a great deal of memory. */
-  private readonly rowGroups: Buffer[] = [];
+  /** Row groups are kept encoded. As objects, those of a large file of wide rows would take a great deal of memory. */
+  private readonly rowGroups: EncodedValue[] = [];
 
   constructor(
     readonly path: string,
@@ -61,67 +139,49 @@ export class ParquetWriter {
   ) {}
 
   /**
-   * Copies the buffers before it returns, and compresses them on other threads. Wait for one call to settle
-   * before the next.
+   * Takes one buffer for each column. It copies them before it returns, and compresses them on other threads. Wait for
+   * one call to settle before the next.
    */
   async writeRowGroup(buffers: readonly ColumnBuffer[], rows: number): Promise<void> {
     this.rows += rows;
-    const pages = await Promise.all(
-      buffers.map(async (buffer) => {
-        const body = encodePage(buffer, rows);
-        return {
-          size: body.length,
-          packed: await compress(body),
-          encoding: buffer.isVariable ? ENCODING.deltaLengthByteArray : ENCODING.plain,
-        };
-      }),
-    );
-    const pieces: Buffer[] = this.bytes === 0 ? [MAGIC] : [];
-    let offset = this.bytes || MAGIC.length;
-    let plainBytes = 0;
-    const chunks = pages.map(({ size, packed, encoding }, index): ThriftStruct => {
-      const { name, type } = this.columns[index]!;
-      const header = encodeThrift({
-        1: DATA_PAGE,
-        2: size,
-        3: packed.length,
-        5: { 1: rows, 2: encoding, 3: ENCODING.rle, 4: ENCODING.rle },
-      });
-      const [start, plain, stored] = [offset, header.length + size, header.length + packed.length].map(BigInt);
-      pieces.push(header, packed);
-      offset += header.length + packed.length;
-      plainBytes += header.length + size;
-      return {
-        2: 0n,
-        3: {
-          1: PHYSICAL[type],
-          2: [encoding, ENCODING.rle],
-          3: [name],
-          4: SNAPPY,
-          5: BigInt(rows),
-          6: plain,
-          7: stored,
-          9: start,
-        },
-      };
+    const pages = await Promise.all(buffers.map((buffer, index) => compressPage(this.columns[index]!, buffer, rows)));
+    const isFirst = this.bytes === 0;
+    const pieces: Buffer[] = isFirst ? [MAGIC] : [];
+    const chunks: ThriftStruct[] = [];
+    let offset = isFirst ? MAGIC.length : this.bytes;
+    let uncompressedBytes = 0;
+    for (const page of pages) {
+      chunks.push(describeChunk(page, rows, offset));
+      pieces.push(page.header, page.body);
+      offset += page.header.length + page.body.length;
+      uncompressedBytes += page.uncompressedBytes;
+    }
+    const rowGroup = encodeStruct({
+      [ROW_GROUP.chunks]: chunks,
+      [ROW_GROUP.uncompressedBytes]: BigInt(uncompressedBytes),
+      [ROW_GROUP.rowCount]: BigInt(rows),
     });
-    this.rowGroups.push(encodeThrift({ 1: chunks, 2: BigInt(plainBytes), 3: BigInt(rows) }));
+    this.rowGroups.push(rowGroup);
     await this.append(pieces);
   }
 
-  /** Needs at least one row group. */
+  /** Writes the footer. The file must have at least one row group. */
   async close(): Promise<void> {
-    const schema = [{ 4: 'schema', 5: this.columns.length }, ...this.columns.map(schemaElement)];
-    const footer = encodeThrift({ 1: 1, 2: schema, 3: BigInt(this.rows), 4: this.rowGroups, 6: 'millrace' });
-    const length = Buffer.alloc(4);
-    length.writeInt32LE(footer.length);
-    await this.append([footer, length, MAGIC]);
+    const root = { [SCHEMA_ELEMENT.name]: 'schema', [SCHEMA_ELEMENT.childCount]: this.columns.length };
+    const ending = encodeFooter({
+      [FOOTER.version]: 1,
+      [FOOTER.schema]: [root, ...this.columns.map(describeColumn)],
+      [FOOTER.rowCount]: BigInt(this.rows),
+      [FOOTER.rowGroups]: this.rowGroups,
+      [FOOTER.createdBy]: 'millrace',
+    });
+    await this.append(ending);
   }
 
   private async append(pieces: readonly Buffer[]): Promise<void> {
-    // Many small pieces are joined to spare system calls, and a few large ones are not, to spare a copy.
     const size = pieces.reduce((sum, { length }) => sum + length, 0);
-    await writeFile(this.path, size / pieces.length < 256 << 10 ? Buffer.concat(pieces) : pieces, { flag: 'a' });
+    const areSmall = size / pieces.length < SMALL_PIECE_BYTES;
+    await writeFile(this.path, areSmall ? Buffer.concat(pieces) : pieces, { flag: 'a' });
     this.bytes += size;
   }
 }

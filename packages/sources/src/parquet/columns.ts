@@ -1,100 +1,97 @@
+// Picks the columns to read from a group of files, and refuses those that DuckDB would get wrong.
 import { DuckDBTypeId, type DuckDBConnection } from '@duckdb/node-api';
 import { MAX_PRECISION, PipelineError, type ReadContext } from '@millrace/core';
-import { pathList, type Footer, type SchemaNode } from './footers.js';
-import { depthOf, layoutOf, leavesOf, type Layout } from './layout.js';
+import { unreadableColumn } from './errors.js';
+import { buildShape, listLeaves, measureDepth, type LeafShape, type ValueShape } from './shape.js';
+import { pathListSql, type SchemaGroup, type SchemaNode } from './summaries.js';
 
 /** A top-level column that is to be read. */
-export interface Column {
+export interface SelectedColumn {
   readonly key: string;
-  /** Its name in `sourceSql`. */
+  /** Its name in `readFilesSql`. */
   readonly alias: string;
-  readonly layout: Layout;
+  readonly shape: ValueShape;
 }
 
 /** Columns are named by position, so that none can hide DuckDB's own `file_index` and `file_row_number`. */
-export function sourceSql(run: readonly Footer[], int96As: 'struct' | 'timestamp'): string {
-  const aliases = run[0]!.schema.children.map((_, index) => `f${index}`);
-  return `read_parquet(${pathList(run.map(({ file }) => file))}, hive_partitioning = false, int96_as = '${int96As}') AS source(${aliases.join(', ')})`;
+export function readFilesSql(group: SchemaGroup, int96As: 'struct' | 'timestamp'): string {
+  const paths = pathListSql(group.map(({ file }) => file));
+  const aliases = group[0].schema.children.map((_, index) => `f${index}`).join(', ');
+  return `read_parquet(${paths}, hive_partitioning = false, int96_as = '${int96As}') AS source(${aliases})`;
 }
 
-export function refusal({ file }: Footer, key: string, problem: string): PipelineError {
-  return new PipelineError(
-    'FILE_UNREADABLE',
-    `${file.label}: the column "${key}" ${problem}, or leave it out with "columns".`,
-  );
+function listLeafNodes(node: SchemaNode): SchemaNode[] {
+  return node.children.length === 0 ? [node] : node.children.flatMap(listLeafNodes);
 }
 
-const leafNodes = (node: SchemaNode): SchemaNode[] =>
-  node.children.length === 0 ? [node] : node.children.flatMap(leafNodes);
-const repeatsName = (nodes: readonly SchemaNode[]): boolean =>
-  new Set(nodes.map(({ name }) => name)).size < nodes.length;
-const hasTwins = (node: SchemaNode): boolean => repeatsName(node.children) || node.children.some(hasTwins);
+function hasDuplicateNames({ children }: SchemaNode): boolean {
+  return new Set(children.map(({ name }) => name)).size < children.length || children.some(hasDuplicateNames);
+}
 
-/** Refuses what the footers show DuckDB would get wrong, or fail on halfway through. */
-function checkReadable(run: readonly Footer[], nodes: readonly SchemaNode[]): void {
-  const first = run[0]!;
-  const numbered = leafNodes(first.schema);
+/** Refuses the columns that, going by the footers, DuckDB would get wrong or fail on halfway through. */
+function checkNodes(group: SchemaGroup, nodes: readonly SchemaNode[]): void {
+  const [{ file, schema }] = group;
+  const allLeaves = listLeafNodes(schema);
   const names = new Set<string>();
   for (const node of nodes) {
-    if (names.has(node.name) || hasTwins(node))
-      throw refusal(first, node.name, 'has two fields of the same name. Rename one');
+    if (names.has(node.name) || hasDuplicateNames(node))
+      throw unreadableColumn(file.label, node.name, 'has two fields of the same name. Rename one');
     names.add(node.name);
-    const leaves = leafNodes(node);
-    if (leaves.some(({ precision }) => (precision ?? 0) > MAX_PRECISION)) {
-      throw refusal(
-        first,
-        node.name,
-        `is a decimal of more than ${MAX_PRECISION} digits, which would be rounded. Export it as text`,
-      );
+
+    const leaves = listLeafNodes(node);
+    if (leaves.some(({ precision }) => precision !== null && precision > MAX_PRECISION)) {
+      const problem = `is a decimal of more than ${MAX_PRECISION} digits, which would be rounded. Export it as text`;
+      throw unreadableColumn(file.label, node.name, problem);
     }
-    const undecodable = run.find((footer) => footer.undecodable.some((index) => leaves.includes(numbered[index]!)));
-    if (undecodable)
-      throw refusal(
-        undecodable,
-        node.name,
-        'uses LZO, or BYTE_STREAM_SPLIT on fixed-length values, which DuckDB cannot decode. Export it another way',
-      );
+
+    const isOwnLeaf = (index: number): boolean => leaves.some((leaf) => leaf === allLeaves[index]);
+    const undecodable = group.find((summary) => summary.undecodable.some(isOwnLeaf));
+    if (undecodable) {
+      const problem =
+        'uses LZO, or BYTE_STREAM_SPLIT on fixed-length values, which DuckDB cannot decode. Export it another way';
+      throw unreadableColumn(undecodable.file.label, node.name, problem);
+    }
   }
 }
 
-/** The wanted columns that the files of a run have. */
-export async function columnsOf(
+function isUtcTimeInNanoseconds({ type, node }: LeafShape): boolean {
+  return type.typeId === DuckDBTypeId.TIME_TZ && node.logical !== null && node.logical.includes('NanoSeconds');
+}
+
+function checkShape(label: string, { key, shape }: SelectedColumn, maxNestingDepth: number): void {
+  if (measureDepth(shape) >= maxNestingDepth) {
+    const advice = 'Leave it out with "columns", or raise "maxNestingDepth".';
+    throw new PipelineError(
+      'LIMIT_EXCEEDED',
+      `${label}: the column "${key}" nests deeper than ${maxNestingDepth} levels. ${advice}`,
+    );
+  }
+  if (listLeaves(shape).some(({ leaf }) => isUtcTimeInNanoseconds(leaf))) {
+    const problem =
+      'is a time of day in nanoseconds that is marked as UTC, which DuckDB would cut to microseconds. ' +
+      'Export it in microseconds or as text';
+    throw unreadableColumn(label, key, problem);
+  }
+}
+
+/** The wanted columns that the group's files have. Without `wanted`, all of their columns. */
+export async function selectColumns(
   connection: DuckDBConnection,
-  run: readonly Footer[],
+  group: SchemaGroup,
   wanted: readonly string[] | undefined,
   context: ReadContext,
-): Promise<Column[]> {
-  const { file, schema } = run[0]!;
-  const all = schema.children.map((node, index) => ({ node, index }));
+): Promise<SelectedColumn[]> {
+  const [first] = group;
+  const all = first.schema.children.map((node, index) => ({ node, index }));
   const chosen = wanted ? [...new Set(wanted)].flatMap((name) => all.filter(({ node }) => node.name === name)) : all;
-  checkReadable(
-    run,
-    chosen.map(({ node }) => node),
-  );
-  const result = await connection.run(`FROM ${sourceSql(run.slice(0, 1), 'timestamp')} LIMIT 0`);
+  const chosenNodes = chosen.map(({ node }) => node);
+  checkNodes(group, chosenNodes);
+  const result = await connection.run(`FROM ${readFilesSql([first], 'timestamp')} LIMIT 0`);
   const columns = chosen.map(({ node, index }) => ({
     key: node.name,
     alias: `f${index}`,
-    layout: layoutOf(result.columnType(index), node),
+    shape: buildShape(result.columnType(index), node),
   }));
-  const { maxNestingDepth } = context.settings;
-  for (const { key, layout } of columns) {
-    if (depthOf(layout) >= maxNestingDepth) {
-      const cure = 'Leave it out with "columns", or raise "maxNestingDepth".';
-      throw new PipelineError(
-        'LIMIT_EXCEEDED',
-        `${file.label}: the column "${key}" nests deeper than ${maxNestingDepth} levels. ${cure}`,
-      );
-    }
-    const hasUtcNanoseconds = leavesOf(layout).some(
-      ({ leaf }) => leaf.type.typeId === DuckDBTypeId.TIME_TZ && leaf.node.logical?.includes('NanoSeconds'),
-    );
-    if (hasUtcNanoseconds)
-      throw refusal(
-        run[0]!,
-        key,
-        'is a time of day in nanoseconds that is marked as UTC, which DuckDB would cut to microseconds. Export it in microseconds or as text',
-      );
-  }
+  for (const column of columns) checkShape(first.file.label, column, context.settings.maxNestingDepth);
   return columns;
 }

@@ -1,71 +1,70 @@
+// Gives a column of any shape its Millrace type, and the SQL that converts its values to that type.
 import { DuckDBTypeId } from '@duckdb/node-api';
 import { quoteText } from '@millrace/columnar';
 import type { SourceType } from '@millrace/core';
-import { eachSql, memberSql, type Layout, type Leaf } from './layout.js';
-import { castSql, columnTypeOf, leafJsonSql, timeTextSql } from './leaves.js';
+import { castLeafSql, leafJsonSql, timeTextSql, toLeafType } from './leaves.js';
+import { mapListSql, memberSql, type LeafShape, type ValueShape } from './shape.js';
 
 /** The leaves that hold a time finer than a microsecond, and so load as text. */
-export type FineLeaves = ReadonlySet<Leaf>;
+export type NanosecondLeaves = ReadonlySet<LeafShape>;
 
-export function sourceTypeOf(layout: Layout, fine: FineLeaves): SourceType {
-  switch (layout.kind) {
+export function toSourceType(shape: ValueShape, asText: NanosecondLeaves): SourceType {
+  switch (shape.kind) {
     case 'leaf':
-      return layout.type.typeId === DuckDBTypeId.SQLNULL
-        ? { type: 'empty' }
-        : fine.has(layout)
-          ? { type: 'text' }
-          : columnTypeOf(layout);
+      if (shape.type.typeId === DuckDBTypeId.SQLNULL) return { type: 'empty' };
+      return asText.has(shape) ? { type: 'text' } : toLeafType(shape);
     case 'list':
-      return { type: 'list', item: sourceTypeOf(layout.item, fine) };
+      return { type: 'list', item: toSourceType(shape.item, asText) };
     case 'struct':
       return {
         type: 'struct',
-        fields: layout.members.map((member) => ({ key: member.key, type: sourceTypeOf(member.layout, fine) })),
+        fields: shape.members.map((member) => ({ key: member.key, type: toSourceType(member.shape, asText) })),
       };
     case 'map':
       return { type: 'json' };
   }
 }
 
-const unlessNull = (value: string, sql: string): string => `CASE WHEN ${value} IS NOT NULL THEN ${sql} END`;
+const unlessNullSql = (value: string, sql: string): string => `CASE WHEN ${value} IS NOT NULL THEN ${sql} END`;
 
-function jsonSql(layout: Layout, value: string): string {
-  switch (layout.kind) {
+function jsonSql(shape: ValueShape, value: string): string {
+  switch (shape.kind) {
     case 'leaf':
-      return leafJsonSql(layout, value);
+      return leafJsonSql(shape, value);
     case 'list':
-      return `to_json(${eachSql(value, (item) => jsonSql(layout.item, item))})`;
+      return `to_json(${mapListSql(value, (item) => jsonSql(shape.item, item))})`;
     case 'struct': {
-      const members = layout.members.map(
-        (member, index) => `${quoteText(member.key)}, ${jsonSql(member.layout, memberSql(value, index))}`,
+      const members = shape.members.map(
+        (member, index) => `${quoteText(member.key)}, ${jsonSql(member.shape, memberSql(value, index))}`,
       );
-      return unlessNull(value, `json_object(${members.join(', ')})`);
+      return unlessNullSql(value, `json_object(${members.join(', ')})`);
     }
     case 'map': {
-      // Joined as text, because DuckDB refuses to build a map in which a key repeats, and files may hold one.
-      const entries = eachSql(`map_entries(${value})`, (entry) => {
-        const key = `to_json(json_extract_string(${jsonSql(layout.key, memberSql(entry, 0))}, '$'))`;
-        return `concat(${key}, ':', coalesce(CAST(${jsonSql(layout.value, memberSql(entry, 1))} AS VARCHAR), 'null'))`;
+      // The entries are joined as text, because a file's map may repeat a key, and DuckDB refuses to build such a map.
+      const entries = mapListSql(`map_entries(${value})`, (entry) => {
+        const keyJson = `to_json(json_extract_string(${jsonSql(shape.key, memberSql(entry, 0))}, '$'))`;
+        const valueJson = `coalesce(CAST(${jsonSql(shape.value, memberSql(entry, 1))} AS VARCHAR), 'null')`;
+        return `concat(${keyJson}, ':', ${valueJson})`;
       });
-      return unlessNull(value, `CAST(concat('{', list_aggregate(${entries}, 'string_agg', ','), '}') AS JSON)`);
+      return unlessNullSql(value, `CAST(concat('{', list_aggregate(${entries}, 'string_agg', ','), '}') AS JSON)`);
     }
   }
 }
 
-/** SQL that gives a value exactly the type that `sourceTypeOf` states. */
-export function convertSql(layout: Layout, value: string, fine: FineLeaves): string {
-  switch (layout.kind) {
+/** SQL that gives a value exactly the type that `toSourceType` states. */
+export function convertSql(shape: ValueShape, value: string, asText: NanosecondLeaves): string {
+  switch (shape.kind) {
     case 'leaf':
-      return fine.has(layout) ? timeTextSql(layout, value)! : castSql(layout, value);
+      return asText.has(shape) ? timeTextSql(shape, value) : castLeafSql(shape, value);
     case 'list':
-      return eachSql(value, (item) => convertSql(layout.item, item, fine));
+      return mapListSql(value, (item) => convertSql(shape.item, item, asText));
     case 'struct': {
-      const members = layout.members.map(
-        (member, index) => `m${index}: ${convertSql(member.layout, memberSql(value, index), fine)}`,
+      const members = shape.members.map(
+        (member, index) => `m${index}: ${convertSql(member.shape, memberSql(value, index), asText)}`,
       );
-      return unlessNull(value, `{${members.join(', ')}}`);
+      return unlessNullSql(value, `{${members.join(', ')}}`);
     }
     case 'map':
-      return jsonSql(layout, value);
+      return jsonSql(shape, value);
   }
 }

@@ -1,12 +1,13 @@
+// The Millrace type of each of Parquet's leaf types, and SQL that converts its values.
 import { DuckDBTypeId } from '@duckdb/node-api';
 import { duckDBType } from '@millrace/columnar';
 import type { ColumnType, DataType } from '@millrace/core';
-import { memberSql, type Expression, type Leaf } from './layout.js';
+import { memberSql, type LeafShape, type ValueSql } from './shape.js';
 
-/** INT96 is read as a struct of a date and a time, the only way in which DuckDB gives both its range and its nanoseconds. */
-export const isInt96 = ({ node }: Leaf): boolean => node.type === 'INT96';
+/** INT96 is read as a struct of a date and a time. Only then does DuckDB give both its range and its nanoseconds. */
+export const isInt96 = ({ node }: LeafShape): boolean => node.type === 'INT96';
 
-const TYPES: Partial<Record<DuckDBTypeId, DataType>> = {
+const DATA_TYPES: Partial<Record<DuckDBTypeId, DataType>> = {
   [DuckDBTypeId.BOOLEAN]: 'bool',
   [DuckDBTypeId.TINYINT]: 'bigint',
   [DuckDBTypeId.SMALLINT]: 'bigint',
@@ -34,58 +35,68 @@ const TYPES: Partial<Record<DuckDBTypeId, DataType>> = {
 };
 
 /** The type of a leaf whose times are whole microseconds. Whatever has no type of its own, such as a UUID, is text. */
-export function columnTypeOf(leaf: Leaf): ColumnType {
+export function toLeafType(leaf: LeafShape): ColumnType {
   const { type } = leaf;
   if (isInt96(leaf)) return { type: 'datetime' };
   if (type.typeId === DuckDBTypeId.DECIMAL) return { type: 'decimal', precision: type.width, scale: type.scale };
   if (type.typeId === DuckDBTypeId.UBIGINT) return { type: 'decimal', precision: 20, scale: 0 };
-  return { type: type.alias === 'JSON' ? 'json' : (TYPES[type.typeId] ?? 'text') };
+  return { type: type.alias === 'JSON' ? 'json' : (DATA_TYPES[type.typeId] ?? 'text') };
 }
 
-export function castSql(leaf: Leaf, value: string): string {
+export function castLeafSql(leaf: LeafShape, value: string): string {
   if (isInt96(leaf)) return `(${memberSql(value, 0)} + CAST(${memberSql(value, 1)} AS TIME))`;
   return leaf.type.typeId === DuckDBTypeId.GEOMETRY
     ? `st_aswkb(${value})`
-    : `CAST(${value} AS ${duckDBType(columnTypeOf(leaf))})`;
+    : `CAST(${value} AS ${duckDBType(toLeafType(leaf))})`;
 }
 
 const NANOSECOND_TYPES = [DuckDBTypeId.TIME_NS, DuckDBTypeId.TIMESTAMP_NS, DuckDBTypeId.TIMESTAMP_TZ_NS];
 
 /** For a leaf that counts nanoseconds, SQL that tells whether a value is finer than a microsecond. */
-export function finerThanMicros(leaf: Leaf): Expression | undefined {
+export function finerThanMicrosSql(leaf: LeafShape): ValueSql | undefined {
   if (isInt96(leaf)) return (value) => `epoch_ns(${memberSql(value, 1)}) % 1000 <> 0`;
   return NANOSECOND_TYPES.includes(leaf.type.typeId) ? (value) => `epoch_ns(${value}) % 1000 <> 0` : undefined;
 }
 
-/** From DuckDB's spelling of a time to the one that user code sees: a `T`, and a fraction of 3, 6 or 9 digits. */
-const respelt = (text: string): string =>
-  String.raw`regexp_replace(regexp_replace(regexp_replace(${text}, ' (\d\d:)', 'T\1'), '(\.\d+)$', '\100'), '(\.(?:\d{3})+)\d?\d?$', '\1')`;
+/** Rewrites DuckDB's text of a time as user code sees times: with a `T`, and a fraction of 3, 6 or 9 digits. */
+function isoTextSql(text: string): string {
+  const withT = String.raw`regexp_replace(${text}, ' (\d\d:)', 'T\1')`;
+  const padded = String.raw`regexp_replace(${withT}, '(\.\d+)$', '\100')`;
+  return String.raw`regexp_replace(${padded}, '(\.(?:\d{3})+)\d?\d?$', '\1')`;
+}
 
-/** SQL for the exact text of a time, or undefined for a leaf of another type. */
-export function timeTextSql(leaf: Leaf, value: string): string | undefined {
-  const text = (sql: string): string => `CAST(${sql} AS VARCHAR)`;
-  if (isInt96(leaf)) return respelt(`${text(memberSql(value, 0))} || ' ' || ${text(memberSql(value, 1))}`);
+const textSql: ValueSql = (value) => `CAST(${value} AS VARCHAR)`;
+
+/** SQL for the exact text of a leaf whose type is `time`, `datetime` or `timestamp`. */
+export function timeTextSql(leaf: LeafShape, value: string): string {
+  if (isInt96(leaf)) return isoTextSql(`${textSql(memberSql(value, 0))} || ' ' || ${textSql(memberSql(value, 1))}`);
   const { typeId } = leaf.type;
-  const { type } = columnTypeOf(leaf);
-  if (type === 'time' || type === 'datetime')
-    return respelt(text(typeId === DuckDBTypeId.TIME_TZ ? castSql(leaf, value) : value));
-  if (type !== 'timestamp') return undefined;
-  // By way of the epoch, so that the connection's time zone plays no part. Infinity has no epoch.
+  if (typeId === DuckDBTypeId.TIME_TZ) return isoTextSql(textSql(castLeafSql(leaf, value)));
+  if (toLeafType(leaf).type !== 'timestamp') return isoTextSql(textSql(value));
+  // Going by way of the epoch keeps the connection's time zone out. Infinity has no epoch, and keeps DuckDB's text.
   const inUtc =
     typeId === DuckDBTypeId.TIMESTAMP_TZ_NS
       ? `make_timestamp_ns(epoch_ns(${value}))`
       : `make_timestamp(epoch_us(${value}))`;
-  return `coalesce(${respelt(text(inUtc))} || 'Z', ${text(value)})`;
+  return `coalesce(${isoTextSql(textSql(inUtc))} || 'Z', ${textSql(value)})`;
 }
 
 /** SQL for a leaf inside a map, as JSON: decimals and times are exact strings, and bytes are base64. */
-export function leafJsonSql(leaf: Leaf, value: string): string {
-  const { type } = columnTypeOf(leaf);
-  if (type === 'binary') return `to_json(to_base64(${castSql(leaf, value)}))`;
-  if (type === 'double') {
-    const word = `CASE WHEN isnan(${value}) THEN 'NaN' WHEN ${value} > 0 THEN 'Infinity' WHEN ${value} < 0 THEN '-Infinity' END`;
-    return `if(isfinite(${value}), to_json(${value}), to_json(${word}))`;
+export function leafJsonSql(leaf: LeafShape, value: string): string {
+  if (leaf.type.typeId === DuckDBTypeId.DECIMAL) return `to_json(${textSql(value)})`;
+  switch (toLeafType(leaf).type) {
+    case 'binary':
+      return `to_json(to_base64(${castLeafSql(leaf, value)}))`;
+    case 'double': {
+      const infinities = `WHEN ${value} > 0 THEN 'Infinity' WHEN ${value} < 0 THEN '-Infinity'`;
+      const name = `CASE WHEN isnan(${value}) THEN 'NaN' ${infinities} END`;
+      return `if(isfinite(${value}), to_json(${value}), to_json(${name}))`;
+    }
+    case 'time':
+    case 'datetime':
+    case 'timestamp':
+      return `to_json(${timeTextSql(leaf, value)})`;
+    default:
+      return `to_json(${castLeafSql(leaf, value)})`;
   }
-  if (leaf.type.typeId === DuckDBTypeId.DECIMAL) return `to_json(CAST(${value} AS VARCHAR))`;
-  return `to_json(${timeTextSql(leaf, value) ?? castSql(leaf, value)})`;
 }

@@ -1,170 +1,129 @@
+// Plans one DuckDB query over a group of files.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { quoteText } from '@millrace/columnar';
 import { PipelineError, type InternalReadContext, type SourceField, type SourceType } from '@millrace/core';
 import type { Scan } from '../scan.js';
-import { columnsOf, refusal, sourceSql, type Column } from './columns.js';
-import { convertSql, sourceTypeOf, type FineLeaves } from './convert.js';
-import { blame, type Footer } from './footers.js';
-import type { ParquetOptions } from './index.js';
-import { leavesOf, memberSql, type Expression, type Leaf } from './layout.js';
-import { finerThanMicros, isInt96 } from './leaves.js';
+import { readFilesSql, selectColumns, type SelectedColumn } from './columns.js';
+import { convertSql, toSourceType } from './convert.js';
+import type { ParquetOptions } from './options.js';
+import { memberSql } from './shape.js';
+import { throwForBadFile, type SchemaGroup } from './summaries.js';
+import { findNanosecondLeaves } from './times.js';
 
-/** A file is taken to double when it is unpacked. */
-const UNPACKING = 2;
+/** A file is assumed to double in size when it is decompressed. */
+const EXPANSION = 2;
+/** An uncompressed value takes its width, or the offset of its content, and at most a byte that marks a null. */
+const VALUE_BYTES = 9;
+const DECIMAL_BYTES = 17;
 
-interface Finding {
-  readonly key: string;
-  readonly leaf: Leaf;
-  /** The first file in which a value meets the condition. */
-  readonly footer: Footer;
+/** SQL that picks the entry for the row's file from a list with one entry for each file. */
+function perFileSql(entries: readonly (string | number)[], type: string): string {
+  if (entries.length === 1) return `CAST(${entries[0]} AS ${type})`;
+  return `CAST([${entries.join(', ')}] AS ${type}[])[CAST(file_index AS BIGINT) + 1]`;
 }
 
-/** Scans only the leaves that have a condition. With none, nothing is read. */
-async function findLeaves(
+/** Numbers the rows of a group's files on from each other, starting at 0. */
+function numberRows(group: SchemaGroup): { rowCount: number; sql: string; locate: (n: number) => string } {
+  let rowCount = 0;
+  const spans = group.map(({ file, rowCount: fileRows }) => {
+    const start = rowCount;
+    rowCount += fileRows;
+    return { file, start };
+  });
+  const starts = spans.map(({ start }) => start);
+  const locate = (n: number): string => {
+    const { file, start } = spans.findLast((span) => span.start <= n)!;
+    return `${file.label}, row ${file.rowsBefore + n - start + 1}`;
+  };
+  return { rowCount, sql: `${perFileSql(starts, 'BIGINT')} + file_row_number`, locate };
+}
+
+/** Reads every value of each file alone, and throws an error that names the first file that cannot be read. */
+function throwForDamagedFile(
   connection: DuckDBConnection,
-  run: readonly Footer[],
-  source: string,
-  columns: readonly Column[],
-  conditionOf: (leaf: Leaf) => Expression | undefined,
-): Promise<Finding[]> {
-  const probes = columns.flatMap(({ key, alias, layout }) =>
-    leavesOf(layout).flatMap(({ leaf, any }) => {
-      const condition = conditionOf(leaf);
-      return condition ? [{ key, leaf, sql: `min(file_index) FILTER (${any(condition)(alias)})` }] : [];
-    }),
-  );
-  if (probes.length === 0) return [];
-  const [firsts = []] = (
-    await connection.runAndReadAll(`SELECT ${probes.map(({ sql }) => sql).join(', ')} FROM ${source}`)
-  ).getRows();
-  return probes.flatMap(({ key, leaf }, index) =>
-    firsts[index] === null ? [] : [{ key, leaf, footer: run[Number(firsts[index])]! }],
+  group: SchemaGroup,
+  columns: readonly SelectedColumn[],
+): Promise<void> {
+  const files = group.map(({ file }) => file);
+  const everyValue = `max(hash(${columns.map(({ alias }) => alias).join(', ')}))`;
+  return throwForBadFile(connection, files, (file) =>
+    connection.run(`SELECT ${everyValue} FROM ${readFilesSql([{ ...group[0], file }], 'timestamp')}`),
   );
 }
 
-const outsideFourDigitYears: Expression = (value) =>
-  `${value} NOT BETWEEN TIMESTAMP '0001-01-01' AND TIMESTAMP '9999-12-31 23:59:59.999999'`;
+/** The values that are not inside a struct, each with its SQL. */
+function flattenStructs(type: SourceType, value: string): { type: SourceType['type']; value: string }[] {
+  if (type.type !== 'struct') return [{ type: type.type, value }];
+  return type.fields.flatMap((field, index) => flattenStructs(field.type, memberSql(value, index)));
+}
 
-async function checkTimes(
+/**
+ * The size of the scan's rows without compression, or `undefined` if they have lists. It has to be measured, since a
+ * footer does not tell how long dictionary-encoded values become.
+ */
+async function measurePlainBytes(
   connection: DuckDBConnection,
-  run: readonly Footer[],
-  columns: readonly Column[],
-  context: InternalReadContext,
-): Promise<FineLeaves> {
-  // Writers overflow far INT96 times in different ways. This must come first: reading one as a struct brings DuckDB down.
-  const [far] = await findLeaves(connection, run, sourceSql(run, 'timestamp'), columns, (leaf) =>
-    isInt96(leaf) ? outsideFourDigitYears : undefined,
-  );
-  if (far)
-    throw refusal(
-      far.footer,
-      far.key,
-      'holds an INT96 time outside the years 1 to 9999, which cannot be read reliably. Export it as TIMESTAMP_MICROS',
-    );
-  const fine = await findLeaves(connection, run, sourceSql(run, 'struct'), columns, finerThanMicros);
-  for (const { key, footer } of fine)
-    context.report.warn(
-      `${footer.file.label}: "${key}" holds times finer than a microsecond, so they are read as exact text.`,
-    );
-  const leaves = new Set(fine.map(({ leaf }) => leaf));
-  for (const { key, layout } of columns) {
-    const verdicts = leavesOf(layout).flatMap(({ leaf }) => (finerThanMicros(leaf) ? leaves.has(leaf) : []));
-    if (verdicts.length > 0)
-      if (context.sharding.phase !== 'off')
-        context.sharding.decide(`whether "${key}" holds times finer than a microsecond`, verdicts.join());
+  { fields, rowCount, sql }: Pick<Scan, 'fields' | 'rowCount' | 'sql'>,
+): Promise<number | undefined> {
+  let fixedBytes = 0;
+  const lengthSums: string[] = [];
+  for (const { type, value } of fields.flatMap((field, index) => flattenStructs(field.type, `c${index}`))) {
+    if (type === 'list') return undefined;
+    fixedBytes += rowCount * (type === 'decimal' ? DECIMAL_BYTES : VALUE_BYTES);
+    if (type === 'binary') lengthSums.push(`sum(octet_length(${value}))`);
+    if (type === 'text' || type === 'json') lengthSums.push(`sum(strlen(${value}))`);
   }
-  return leaves;
+  if (lengthSums.length === 0) return fixedBytes;
+  const result = await connection.runAndReadAll(`SELECT ${lengthSums.join(', ')} FROM (${sql})`);
+  const [lengths = []] = result.getRows();
+  return lengths.reduce((sum: number, length) => sum + Number(length), fixedBytes);
 }
 
-/** SQL for the entry of a list that belongs to the row's file. */
-const byFile = (entries: readonly (string | number)[], type: string): string =>
-  entries.length === 1
-    ? `CAST(${entries[0]} AS ${type})`
-    : `CAST([${entries.join(', ')}] AS ${type}[])[CAST(file_index AS BIGINT) + 1]`;
-
-/** One query over a run of files. Only footers are read, and the columns that count nanoseconds. */
+/** Planning reads the footers and the columns that count nanoseconds, and seldom any other data. */
 export async function planScan(
   connection: DuckDBConnection,
-  run: readonly Footer[],
-  options: ParquetOptions,
+  group: SchemaGroup,
+  { columns: wanted, fileColumn }: ParquetOptions,
   context: InternalReadContext,
 ): Promise<Scan> {
-  const files = run.map(({ file }) => file);
-  const columns = await columnsOf(connection, run, options.columns, context);
-  const { fileColumn } = options;
+  const files = group.map(({ file }) => file);
+  const columns = await selectColumns(connection, group, wanted, context);
   if (columns.some(({ key }) => key === fileColumn)) {
     throw new PipelineError(
       'INVALID_OPTION',
-      `${files[0]!.label} has a column "${fileColumn}" of its own. Give "fileColumn" another name.`,
+      `${group[0].file.label} has a column "${fileColumn}" of its own. Give "fileColumn" another name.`,
     );
   }
-  const everyValue = `max(hash(${columns.map(({ alias }) => alias).join(', ')}))`;
-  const explain = (on: DuckDBConnection): Promise<void> =>
-    blame(on, files, (file) => on.run(`SELECT ${everyValue} FROM ${sourceSql([{ ...run[0]!, file }], 'timestamp')}`));
-  const explaining = async (error: unknown): Promise<never> => {
+  const explain = (on: DuckDBConnection): Promise<void> => throwForDamagedFile(on, group, columns);
+  const rethrowNamingFile = async (error: unknown): Promise<never> => {
     context.signal.throwIfAborted();
     if (!(error instanceof PipelineError)) await explain(connection);
     throw error;
   };
-  const fine = await checkTimes(connection, run, columns, context).catch(explaining);
-  const fields: SourceField[] = columns.map(({ key, layout }) => ({ key, type: sourceTypeOf(layout, fine) }));
-  const values = columns.map(({ alias, layout }) => convertSql(layout, alias, fine));
+
+  const asText = await findNanosecondLeaves(connection, group, columns, context).catch(rethrowNamingFile);
+  const fields: SourceField[] = columns.map(({ key, shape }) => ({ key, type: toSourceType(shape, asText) }));
+  const values = columns.map(({ alias, shape }) => convertSql(shape, alias, asText));
   if (fileColumn !== undefined) {
+    const urls = files.map(({ url }) => quoteText(url));
     fields.push({ key: fileColumn, type: { type: 'text' } });
-    values.push(
-      byFile(
-        files.map(({ url }) => quoteText(url)),
-        'VARCHAR',
-      ),
-    );
+    values.push(perFileSql(urls, 'VARCHAR'));
   }
-  let rowCount = 0;
-  const starts = run.map((footer) => (rowCount += footer.rowCount) - footer.rowCount);
-  const selections = [
-    ...values.map((value, index) => `${value} AS c${index}`),
-    `${byFile(starts, 'BIGINT')} + file_row_number AS n`,
-  ];
-  const locate = (n: number): string => {
-    const index = starts.findLastIndex((start) => start <= n);
-    return `${files[index]!.label}, row ${files[index]!.rowsBefore + n - starts[index]! + 1}`;
-  };
-  const sql = `SELECT ${selections.join(', ')} FROM ${sourceSql(run, 'struct')}`;
-  const stamps = files.flatMap(({ stamp }) => stamp ?? []);
+  const numbering = numberRows(group);
+  const selections = [...values.map((value, index) => `${value} AS c${index}`), `${numbering.sql} AS n`];
   const scan = {
-    sources: files.map(({ path, label, size }) => ({ path, label, size: size * UNPACKING })),
+    sources: files.map(({ path, label, size }) => ({ path, label, size: size * EXPANSION })),
     fields,
-    rowCount,
-    sql,
-    locate,
+    rowCount: numbering.rowCount,
+    sql: `SELECT ${selections.join(', ')} FROM ${readFilesSql(group, 'struct')}`,
+    locate: numbering.locate,
     explain,
   };
-  if (stamps.length === files.length) return { ...scan, files: stamps };
-  const isCopyBounded = context.hints.isDirect && context.settings.storageLimit < Infinity;
-  return {
-    ...scan,
-    files: [],
-    plainBytes: isCopyBounded ? await plainBytesOf(connection, scan).catch(explaining) : undefined,
-  };
-}
 
-/** Measured, since a footer does not tell how long the values of a dictionary become. Nothing for nested rows. */
-async function plainBytesOf(
-  connection: DuckDBConnection,
-  { fields, rowCount, sql }: Pick<Scan, 'fields' | 'rowCount' | 'sql'>,
-): Promise<number | undefined> {
-  let fixed = 0;
-  const lengthsOf = (type: SourceType, value: string): (string | undefined)[] => {
-    if (type.type === 'struct')
-      return type.fields.flatMap((field, index) => lengthsOf(field.type, memberSql(value, index)));
-    fixed += rowCount * (type.type === 'decimal' ? 17 : 9);
-    if (type.type === 'list') return [undefined];
-    return ['text', 'json', 'binary'].includes(type.type)
-      ? [`sum(${type.type === 'binary' ? 'octet_length' : 'strlen'}(${value}))`]
-      : [];
-  };
-  const sums = fields.flatMap(({ type }, index) => lengthsOf(type, `c${index}`));
-  if (sums.includes(undefined)) return undefined;
-  const [totals = []] =
-    sums.length === 0 ? [] : (await connection.runAndReadAll(`SELECT ${sums.join(', ')} FROM (${sql})`)).getRows();
-  return totals.reduce((sum: number, total) => sum + Number(total), fixed);
+  // Local files are still there at load time. Downloads are not, so the engine copies their rows.
+  const stamps = files.flatMap(({ stamp }) => stamp ?? []);
+  if (stamps.length === files.length) return { ...scan, files: stamps };
+  const mustCopyFit = context.hints.isDirect && context.settings.storageLimit < Infinity;
+  const plainBytes = mustCopyFit ? await measurePlainBytes(connection, scan).catch(rethrowNamingFile) : undefined;
+  return { ...scan, files: [], plainBytes };
 }

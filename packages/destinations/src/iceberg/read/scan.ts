@@ -1,140 +1,189 @@
-// Stored rows as DuckDB queries over local excerpts of their files: by field id, and without the deleted ones.
+// Reads a table's stored rows, as DuckDB queries over local excerpts of its data files. Columns are matched by field
+// id, and deleted rows are left out.
 import { quoteName, quotePath, quoteText } from '@millrace/columnar';
+import { cutIntoExcerpts, encodeExcerptSchema, type ExcerptColumn, type FileColumn } from '@millrace/columnar/parquet';
+import { download } from '@millrace/connector/stepwise/stores';
 import type { RowQuery } from '@millrace/core';
 import { eachAtOnce } from '@millrace/storage';
+import { createWriteStream } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { download } from '@millrace/connector/stepwise/stores';
+import { pipeline } from 'node:stream/promises';
 import type { TableView } from '../format/manifests.js';
 import { isPrimitive, specOf, type Field, type TableMetadata } from '../format/metadata.js';
+import { readDataFileFooter } from '../format/parquet.js';
 import { physicalType } from '../format/types.js';
 import { literalOf } from '../format/values.js';
-import { excerptSchema, excerptsOf, type Excerpt } from '../parquet/excerpt.js';
-import { readFooter, type FileColumn } from '../parquet/footer.js';
 import type { StoredFile } from './stored-files.js';
 
-const FETCHES_AT_ONCE = 8;
-const MOST_FILES = 256;
-/** What a value takes in memory, however well it packs in a file. */
-const LEAST_VALUE_BYTES = 16;
+const PARALLEL_FETCHES = 8;
+const MAX_BATCH_FILES = 256;
+/** Fetching this much between two chunks costs less than another request. */
+const MAX_GAP_BYTES = 64 * 1024;
+/** A value takes at least this much memory, however well it packs in a file. */
+export const MIN_VALUE_BYTES = 16;
 
-/** Each row's `StoredFile.number`, and its position in that file. */
+/** The column that holds the `StoredFile.number` of a row's file. */
 export const FILE = '_mr_file';
+/** The column that holds a row's position in its file. */
 export const POSITION = '_mr_position';
 
-/** Where files are fetched to. */
-export interface Workspace {
+/** Where a scan puts what it downloads. */
+export interface ScanSpace {
   readonly folder: string;
-  /** How much to fetch for one piece. With `Infinity`, the pieces last as long as the folder. */
-  readonly mostBytes: number;
+  /** How much to download for one query. With `Infinity`, the downloads are not deleted and last as the folder does. */
+  readonly maxFetchBytes: number;
   readonly signal?: AbortSignal;
 }
 
-interface Part {
-  readonly file: StoredFile;
-  readonly excerpt: Excerpt;
-  /** Parts that have the same are read together. */
-  readonly shape: string;
-  readonly select: string;
-}
-
-/** It no longer holds its file's footer. */
-interface Fetched extends Omit<Part, 'excerpt'>, Omit<Excerpt, 'write'> {
+/** Some row groups of a data file, on the local disk. */
+interface LocalExcerpt {
   readonly path: string;
+  readonly fileNumber: number;
+  readonly firstRow: number;
+  readonly rowCount: number;
+  readonly uncompressedBytes: number;
+  /** The SQL that gives the wanted fields from its columns. */
+  readonly selection: string;
+  /** Excerpts with the same signature have the same schema and selection, and are read together. */
+  readonly signature: string;
 }
 
-/** A struct, list or map is read as its file has it. */
-const typed = (field: Field, sql: string): string =>
-  `${isPrimitive(field) ? `CAST(${sql} AS ${physicalType(field.type)})` : sql} AS ${quoteName(field.name)}`;
+interface NameMapping {
+  readonly names: readonly string[];
+  readonly 'field-id'?: number;
+}
 
-export const noRowsOf = (fields: readonly Field[]): string =>
-  `SELECT ${[...fields.map((field) => typed(field, 'NULL')), `0 AS ${FILE}`, `CAST(0 AS BIGINT) AS ${POSITION}`].join(', ')} LIMIT 0`;
+/** A struct, list or map is read as its file has it, with no cast. */
+function fieldSql(field: Field, value: string): string {
+  const typed = isPrimitive(field) ? `CAST(${value} AS ${physicalType(field.type)})` : value;
+  return `${typed} AS ${quoteName(field.name)}`;
+}
 
-/** Files that were imported have no ids, and the table says which names mean which field. */
-function columnsById(metadata: TableMetadata, columns: readonly FileColumn[]): Map<number | undefined, FileColumn> {
+/** A query with the columns that `scan` gives, and no rows. */
+export function emptyScanSql(fields: readonly Field[]): string {
+  const columns = [
+    ...fields.map((field) => fieldSql(field, 'NULL')),
+    `0 AS ${FILE}`,
+    `CAST(0 AS BIGINT) AS ${POSITION}`,
+  ];
+  return `SELECT ${columns.join(', ')} LIMIT 0`;
+}
+
+function readFilesSql(paths: readonly string[]): string {
+  return `read_parquet([${paths.map(quotePath).join(', ')}], hive_partitioning = false)`;
+}
+
+/** A file that was imported has no field ids. For those, the table says which names mean which field. */
+function indexByFieldId(metadata: TableMetadata, columns: readonly FileColumn[]): Map<number | undefined, FileColumn> {
   if (columns.some(({ fieldId }) => fieldId !== undefined))
     return new Map(columns.map((column) => [column.fieldId, column]));
-  const mapping = JSON.parse(metadata.properties?.['schema.name-mapping.default'] ?? '[]') as {
-    names: string[];
-    'field-id'?: number;
-  }[];
-  return new Map(
-    columns.map((column) => [mapping.find(({ names }) => names.includes(column.name))?.['field-id'], column]),
-  );
+  const mappings = JSON.parse(metadata.properties?.['schema.name-mapping.default'] ?? '[]') as NameMapping[];
+  const findId = (name: string): number | undefined => mappings.find(({ names }) => names.includes(name))?.['field-id'];
+  return new Map(columns.map((column) => [findId(column.name), column]));
 }
 
 /** A column that a file lacks is null, unless the file's partition gives its value. */
-function absentValue(metadata: TableMetadata, file: StoredFile, field: Field): string {
-  const value =
-    file.partition[
-      specOf(metadata, file.specId).fields.findIndex(
-        (own) => own['source-id'] === field.id && own.transform === 'identity',
-      )
-    ] ?? null;
-  return value === null ? 'NULL' : literalOf(field.type as string, value);
+function missingColumnSql(metadata: TableMetadata, file: StoredFile, field: Field): string {
+  const index = specOf(metadata, file.specId).fields.findIndex(
+    (specField) => specField['source-id'] === field.id && specField.transform === 'identity',
+  );
+  const value = file.partition[index] ?? null;
+  return value === null || !isPrimitive(field) ? 'NULL' : literalOf(field.type, value);
 }
 
-async function* partsOf(
+/** Downloads the wanted fields of a data file. Each excerpt is fetched only when it is asked for. */
+async function* fetchExcerpts(
   { metadata, files }: TableView,
   file: StoredFile,
   fields: readonly Field[],
-  { mostBytes, signal }: Workspace,
-): AsyncGenerator<Part> {
-  const footer = await readFooter(await files.open(file.file_path, signal), file.file_path);
-  const byId = columnsById(metadata, footer.columns);
-  const wanted = new Map<string, FileColumn>(
-    fields.flatMap(({ id }) => (byId.has(id) ? [[`f${id}`, byId.get(id)!] as const] : [])),
-  );
-  if (wanted.size === 0) wanted.set('any', footer.columns[0]!);
-  const select = fields
-    .map((field) => typed(field, byId.has(field.id) ? `f${field.id}` : absentValue(metadata, file, field)))
-    .join(', ');
-  const shape = Buffer.concat(excerptSchema(wanted)).toString('latin1') + select;
-  for (const excerpt of excerptsOf(footer, wanted, mostBytes)) yield { file, excerpt, shape, select };
+  { folder, maxFetchBytes, signal }: ScanSpace,
+): AsyncGenerator<LocalExcerpt> {
+  const remote = await files.open(file.file_path, signal);
+  const footer = await readDataFileFooter(remote, file.file_path);
+  const columnsById = indexByFieldId(metadata, footer.columns);
+  const columnsByName = new Map<string, FileColumn>();
+  const selections = fields.map((field) => {
+    const column = columnsById.get(field.id);
+    if (!column) return fieldSql(field, missingColumnSql(metadata, file, field));
+    columnsByName.set(`f${field.id}`, column);
+    return fieldSql(field, `f${field.id}`);
+  });
+  // The rows must be read even if the file has none of the fields, and a Parquet file needs a column.
+  const [firstColumn] = footer.columns;
+  if (columnsByName.size === 0 && firstColumn) columnsByName.set('any', firstColumn);
+
+  const columns = Array.from(columnsByName, ([name, column]): ExcerptColumn => ({ name, column }));
+  const selection = selections.join(', ');
+  const schema = Buffer.concat(encodeExcerptSchema(columns).map(({ bytes }) => bytes));
+  const signature = schema.toString('latin1') + selection;
+  for (const excerpt of cutIntoExcerpts(footer, { columns, maxBytes: maxFetchBytes, maxGapBytes: MAX_GAP_BYTES })) {
+    const { firstRow, rowCount, uncompressedBytes } = excerpt;
+    if (rowCount === 0) continue;
+    const path = join(folder, `${file.number}-${firstRow}.parquet`);
+    const content = excerpt.content((range) => remote.open(range));
+    await pipeline(content, createWriteStream(path));
+    yield { path, fileNumber: file.number, firstRow, rowCount, uncompressedBytes, selection, signature };
+  }
 }
 
-/** A query for the `FILE` and `POSITION` of the deleted rows of these files, if there may be any. */
+/** Downloads the delete files that apply to these data files. Returns a query for their `FILE` and `POSITION`. */
 export async function fetchDeletes(
   { files }: TableView,
   stored: readonly StoredFile[],
   folder: string,
   signal?: AbortSignal,
 ): Promise<string | undefined> {
-  const locations = [...new Set(stored.flatMap(({ deletes }) => deletes.map(({ location }) => location)))];
-  if (locations.length === 0) return undefined;
-  const paths = locations.map((_, index) => join(folder, `deletes-${index}.parquet`));
-  await eachAtOnce(locations, FETCHES_AT_ONCE, async (location, index) =>
-    download(await files.open(location, signal), paths[index]!, signal),
+  const locations = new Set(stored.flatMap(({ deletes }) => deletes.map(({ location }) => location)));
+  if (locations.size === 0) return undefined;
+  const downloads = [...locations].map((location, index) => ({
+    location,
+    path: join(folder, `deletes-${index}.parquet`),
+  }));
+  await eachAtOnce(downloads, PARALLEL_FETCHES, async ({ location, path }) =>
+    download(await files.open(location, signal), path, signal),
   );
-  const numbers = `(VALUES ${stored.map(({ file_path: path, number }) => `(${quoteText(path)}, ${number})`).join(', ')}) AS numbers (file_path, ${FILE})`;
-  return `SELECT ${FILE}, pos AS ${POSITION} FROM read_parquet([${paths.map(quotePath).join(', ')}], hive_partitioning = false) JOIN ${numbers} USING (file_path)`;
+  const deletes = readFilesSql(downloads.map(({ path }) => path));
+  const pairs = stored.map((file) => `(${quoteText(file.file_path)}, ${file.number})`);
+  const numbers = `(VALUES ${pairs.join(', ')}) AS numbers (file_path, ${FILE})`;
+  return `SELECT ${FILE}, pos AS ${POSITION} FROM ${deletes} JOIN ${numbers} USING (file_path)`;
 }
 
-function pieceOf(parts: readonly Fetched[], deleted: string | undefined, columnCount: number): RowQuery {
-  const groups = new Map<string, Fetched[]>();
-  for (const part of parts) (groups.get(part.shape) ?? groups.set(part.shape, []).get(part.shape)!).push(part);
-  const selects = [...groups.values()].map((group) => {
-    const ofPart = (numberOf: (part: Fetched) => number): string =>
-      `[${group.map(numberOf).join(', ')}][CAST(file_index AS INTEGER) + 1]`;
-    const place = `${ofPart(({ file }) => file.number)} AS ${FILE}, ${ofPart(({ firstRow }) => firstRow)} + file_row_number AS ${POSITION}`;
-    return `SELECT ${group[0]!.select}, ${place} FROM read_parquet([${group.map(({ path }) => quotePath(path)).join(', ')}], hive_partitioning = false)`;
-  });
-  const all = selects.join(' UNION ALL ');
-  const total = (measure: 'rows' | 'plainBytes'): number => parts.reduce((sum, part) => sum + part[measure], 0);
+/** One SELECT over excerpts that have the same signature. */
+function selectExcerptsSql(excerpts: readonly [LocalExcerpt, ...LocalExcerpt[]]): string {
+  const perExcerpt = (key: 'fileNumber' | 'firstRow'): string =>
+    `[${excerpts.map((excerpt) => excerpt[key]).join(', ')}][CAST(file_index AS INTEGER) + 1]`;
+  const file = `${perExcerpt('fileNumber')} AS ${FILE}`;
+  const position = `${perExcerpt('firstRow')} + file_row_number AS ${POSITION}`;
+  return `SELECT ${excerpts[0].selection}, ${file}, ${position} FROM ${readFilesSql(excerpts.map(({ path }) => path))}`;
+}
+
+function buildQuery(excerpts: readonly LocalExcerpt[], deleted: string | undefined, columnCount: number): RowQuery {
+  const groups = new Map<string, [LocalExcerpt, ...LocalExcerpt[]]>();
+  let rowCount = 0;
+  let uncompressedBytes = 0;
+  for (const excerpt of excerpts) {
+    const group = groups.get(excerpt.signature);
+    if (group) group.push(excerpt);
+    else groups.set(excerpt.signature, [excerpt]);
+    rowCount += excerpt.rowCount;
+    uncompressedBytes += excerpt.uncompressedBytes;
+  }
+  const allRows = [...groups.values()].map(selectExcerptsSql).join(' UNION ALL ');
   return {
-    query: deleted ? `FROM (${all}) ANTI JOIN (${deleted}) USING (${FILE}, ${POSITION})` : all,
-    rowCount: total('rows'),
+    query: deleted ? `FROM (${allRows}) ANTI JOIN (${deleted}) USING (${FILE}, ${POSITION})` : allRows,
+    rowCount,
     columnCount,
-    rowBytes: Math.ceil(total('plainBytes') / total('rows')) + columnCount * LEAST_VALUE_BYTES,
+    rowBytes: Math.ceil(uncompressedBytes / rowCount) + columnCount * MIN_VALUE_BYTES,
   };
 }
 
-/** Small files go together, and one that is too large for a piece goes alone. */
-function* batchesOf(stored: readonly StoredFile[], mostBytes: number): Generator<StoredFile[]> {
+/** Small files go together, and a file that is larger than `maxBytes` goes alone. */
+function* batchFiles(stored: readonly StoredFile[], maxBytes: number): Generator<StoredFile[]> {
   const batch: StoredFile[] = [];
   let bytes = 0;
   for (const file of stored) {
-    if (batch.length === MOST_FILES || (batch.length > 0 && bytes + file.bytes > mostBytes)) {
+    if (batch.length === MAX_BATCH_FILES || (batch.length > 0 && bytes + file.bytes > maxBytes)) {
       yield batch.splice(0);
       bytes = 0;
     }
@@ -144,38 +193,45 @@ function* batchesOf(stored: readonly StoredFile[], mostBytes: number): Generator
   if (batch.length > 0) yield batch;
 }
 
-/** The rows have these fields under their names, then `FILE` and `POSITION`. A piece lasts until the next is asked for. */
+async function* scanBatch(
+  table: TableView,
+  batch: readonly StoredFile[],
+  fields: readonly Field[],
+  space: ScanSpace,
+): AsyncGenerator<RowQuery> {
+  const deleted = await fetchDeletes(table, batch, space.folder, space.signal);
+  const largeFile = batch.find(({ bytes }) => bytes > space.maxFetchBytes);
+  if (largeFile) {
+    for await (const excerpt of fetchExcerpts(table, largeFile, fields, space)) {
+      yield buildQuery([excerpt], deleted, fields.length);
+      await rm(excerpt.path);
+    }
+    return;
+  }
+  const downloads = batch.map((file): { file: StoredFile; excerpts: LocalExcerpt[] } => ({ file, excerpts: [] }));
+  await eachAtOnce(downloads, PARALLEL_FETCHES, async ({ file, excerpts }) => {
+    for await (const excerpt of fetchExcerpts(table, file, fields, space)) excerpts.push(excerpt);
+  });
+  const excerpts = downloads.flatMap((fetched) => fetched.excerpts);
+  if (excerpts.length > 0) yield buildQuery(excerpts, deleted, fields.length);
+}
+
+/**
+ * Gives queries for the rows of these files. The rows have `fields` under their names, then `FILE` and `POSITION`.
+ * A query can be run until the next is asked for.
+ */
 export async function* scan(
   table: TableView,
   stored: readonly StoredFile[],
   fields: readonly Field[],
-  workspace: Workspace,
+  { folder: parentFolder, maxFetchBytes, signal }: ScanSpace,
 ): AsyncGenerator<RowQuery> {
-  const { mostBytes, signal } = workspace;
-  for (const batch of batchesOf(stored, mostBytes)) {
-    const folder = await mkdtemp(join(workspace.folder, 'scan-'));
-    const fetch = async ({ excerpt: { write, ...facts }, ...part }: Part): Promise<Fetched> => {
-      const path = join(folder, `${part.file.number}-${facts.firstRow}.parquet`);
-      await write(path);
-      return { ...part, ...facts, path };
-    };
+  for (const batch of batchFiles(stored, maxFetchBytes)) {
+    const folder = await mkdtemp(join(parentFolder, 'scan-'));
     try {
-      const deleted = await fetchDeletes(table, batch, folder, signal);
-      if (batch[0]!.bytes > mostBytes) {
-        for await (const part of partsOf(table, batch[0]!, fields, workspace)) {
-          const fetched = await fetch(part);
-          yield pieceOf([fetched], deleted, fields.length);
-          await rm(fetched.path);
-        }
-        continue;
-      }
-      const parts = batch.map((): Fetched[] => []);
-      await eachAtOnce(batch, FETCHES_AT_ONCE, async (file, index) => {
-        for await (const part of partsOf(table, file, fields, workspace)) parts[index]!.push(await fetch(part));
-      });
-      if (parts.some(({ length }) => length > 0)) yield pieceOf(parts.flat(), deleted, fields.length);
+      yield* scanBatch(table, batch, fields, { folder, maxFetchBytes, signal });
     } finally {
-      if (mostBytes < Infinity) await rm(folder, { recursive: true, force: true });
+      if (maxFetchBytes < Infinity) await rm(folder, { recursive: true, force: true });
     }
   }
 }

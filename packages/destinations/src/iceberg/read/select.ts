@@ -2,7 +2,7 @@ import { quoteName } from '@millrace/columnar';
 import { checkVersion, schemaOf, type Field } from '../format/metadata.js';
 import { columnTypeOf } from '../format/types.js';
 import type { Table } from '../namespace.js';
-import { noRowsOf, scan } from './scan.js';
+import { emptyScanSql, scan } from './scan.js';
 import { storedFilesOf } from './stored-files.js';
 
 /** In the type that `describe` gives. A float goes by way of its text, so that 0.1 comes back as 0.1. */
@@ -19,7 +19,10 @@ export async function selectAll(table: Table, folder: string): Promise<string> {
   checkVersion(table.name, table.metadata);
   const { fields } = schemaOf(table.metadata);
   const queries: string[] = [];
-  for await (const { query } of scan(table, await storedFilesOf(table, []), fields, { folder, mostBytes: Infinity }))
+  for await (const { query } of scan(table, await storedFilesOf(table, []), fields, {
+    folder,
+    maxFetchBytes: Infinity,
+  }))
     queries.push(`(${query})`);
-  return `SELECT ${fields.map(shown).join(', ')} FROM (${queries.join(' UNION ALL ') || noRowsOf(fields)})`;
+  return `SELECT ${fields.map(shown).join(', ')} FROM (${queries.join(' UNION ALL ') || emptyScanSql(fields)})`;
 }

@@ -6,11 +6,11 @@ import { STATUS, type ContentFile, type Manifest } from '../format/manifest-sche
 import { ManifestWriter, type ManifestOwner } from '../format/manifests.js';
 import { locationOf, type TableMetadata } from '../format/metadata.js';
 import type { Table } from '../namespace.js';
-import type { Workspace } from '../read/scan.js';
+import type { ScanSpace } from '../read/scan.js';
 import type { Layout } from './layout.js';
 
 /** What work on a load has at hand, whether it prepares the load or makes up for a conflict. */
-export interface Job extends Workspace {
+export interface Job extends ScanSpace {
   readonly attemptId: string;
   readonly settings: Settings;
   readonly spillBytes: number;

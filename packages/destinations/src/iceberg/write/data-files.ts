@@ -9,7 +9,7 @@ import { schemaOf, sortOrderOf, sourceOf, specOf, type Primitive } from '../form
 import { transformSql } from '../format/transforms.js';
 import { conversionOf, hasMark, physicalType, UNTYPED_MARK } from '../format/types.js';
 import { parseValue } from '../format/values.js';
-import { metricsOf } from '../parquet/metrics.js';
+import { readMetrics } from './metrics.js';
 import type { Change } from './change.js';
 import type { Placed } from './columns.js';
 
@@ -92,7 +92,7 @@ export async function writeRows(change: Change, rows: Exportable, placed: readon
   const sortBy = sortColumns(change, fields);
   const add = async (file: ExportedFile): Promise<void> => {
     const location = change.fileLocation();
-    const metrics = await metricsOf(file, fields);
+    const metrics = await readMetrics(file, fields);
     await upload(...(await files.locate(location)), file.path, signal);
     const partition = file.partition.map((text, index) =>
       text === null ? null : parseValue(partitionTypes[index]!, text),

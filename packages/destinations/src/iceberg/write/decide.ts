@@ -13,7 +13,7 @@ import type { Primitive } from '../format/metadata.js';
 import { columnTypeOf } from '../format/types.js';
 import { valueOf } from '../format/values.js';
 import { filesThatMayMatch } from '../read/pruning.js';
-import { FILE, noRowsOf, POSITION, scan } from '../read/scan.js';
+import { FILE, emptyScanSql, POSITION, scan } from '../read/scan.js';
 import { storedFilesOf, type StoredFile } from '../read/stored-files.js';
 import type { Change } from './change.js';
 import { fittedSql, mapPieces } from './data-files.js';
@@ -90,7 +90,7 @@ class Outline {
     return gather(
       this.scratch,
       rows.queries(),
-      noRowsOf(fields),
+      emptyScanSql(fields),
       (from) => `SELECT _mr_id, ${this.select()} FROM ${from}`,
     );
   }
@@ -110,7 +110,7 @@ class Outline {
     return gather(
       this.scratch,
       scan(change, files, fields, change.job),
-      noRowsOf(fields),
+      emptyScanSql(fields),
       (from) => `SELECT ${columns.join(', ')} FROM ${from} WHERE ${where}`,
     );
   }

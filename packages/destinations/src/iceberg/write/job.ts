@@ -24,7 +24,7 @@ function explain(
 /** Gives work on a table a scratch folder, and shares the room there between stored files that it reads and new ones that it writes. */
 export async function withJob<Result>(
   table: string,
-  given: Omit<Job, 'folder' | 'mostBytes'>,
+  given: Omit<Job, 'folder' | 'maxFetchBytes'>,
   work: (job: Job) => Promise<Result>,
 ): Promise<Result> {
   const folder = spillFolder(given.settings.scratchDir);
@@ -33,7 +33,7 @@ export async function withJob<Result>(
     return await work({
       ...given,
       folder,
-      mostBytes: Math.min(MOST_FETCHED, given.spillBytes / 4),
+      maxFetchBytes: Math.min(MOST_FETCHED, given.spillBytes / 4),
       spillBytes: given.spillBytes * (3 / 4),
     });
   } catch (error) {

@@ -2,7 +2,7 @@ import { quoteName } from '@millrace/columnar';
 import type { KeySet } from '@millrace/core';
 import type { ScratchTables } from '@millrace/connector/sql/scratch';
 import { conversionOf, physicalType } from '../format/types.js';
-import { noRowsOf } from '../read/scan.js';
+import { emptyScanSql } from '../read/scan.js';
 import type { Placed } from './columns.js';
 import { mapPieces } from './data-files.js';
 import { placedAs } from './layout.js';
@@ -27,7 +27,7 @@ export function gatherKeySet(scratch: ScratchTables, { key, table }: KeySet, roo
   return gather(
     scratch,
     rows.queries(),
-    noRowsOf([id, ...columns.map(({ field }) => field)]),
+    emptyScanSql([id, ...columns.map(({ field }) => field)]),
     (from) => `SELECT _mr_id, ${key.map(quoteName).join(', ')} FROM ${from}`,
   );
 }

@@ -7,7 +7,7 @@ import type { SqlValue } from '@millrace/connector';
 import type { Primitive } from '../format/metadata.js';
 import { columnTypeOf } from '../format/types.js';
 import { filesThatMayMatch } from '../read/pruning.js';
-import { FILE, noRowsOf, POSITION, scan } from '../read/scan.js';
+import { FILE, emptyScanSql, POSITION, scan } from '../read/scan.js';
 import { storedFilesOf } from '../read/stored-files.js';
 import type { Change, Job } from './change.js';
 import { deleteRows } from './deletes.js';
@@ -79,6 +79,6 @@ export async function deleteByRoot(
     change,
     session,
     stored,
-    await gather(scratch, scan(change, stored, fields, change.job), noRowsOf(fields), select),
+    await gather(scratch, scan(change, stored, fields, change.job), emptyScanSql(fields), select),
   );
 }

@@ -1,14 +1,12 @@
 import { DuckDBInstance } from '@duckdb/node-api';
-import { connectInUtc, queryRows } from '@millrace/columnar';
-import { mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { connectInUtc } from '@millrace/columnar';
+import { mkdtempSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { metricOf } from '../format/manifest-schemas.js';
 import { valueOf } from '../format/values.js';
-import { excerptsOf } from './excerpt.js';
-import { readFooter } from './footer.js';
-import { boundsOf, metricsOf } from './metrics.js';
+import { toManifestBounds, readMetrics } from './metrics.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'millrace-test-'));
 const connection = await connectInUtc(await DuckDBInstance.create());
@@ -24,55 +22,6 @@ async function fileOf(name: string, select: string, rowCount: number) {
   );
   return { path, rowCount, bytes: statSync(path).size, index: 0, partition: [] };
 }
-
-test('excerpts have the wanted columns under new names, and little else is fetched', async () => {
-  const { path, bytes } = await fileOf(
-    'wide',
-    "i AS id, repeat(md5(i::VARCHAR), 2) || md5((-i)::VARCHAR) AS noise, {a: i % 3, b: [i, NULL]} AS nest, 'k' || i % 2 AS kind",
-    80_000,
-  );
-  const content = readFileSync(path);
-  let fetched = 0;
-  const open = ({ start, end }: { start: number; end: number }) => (
-    (fetched += end - start),
-    [content.subarray(start, end)]
-  );
-  const footer = await readFooter({ size: bytes, open }, path);
-  const excerpts = [
-    ...excerptsOf(
-      footer,
-      new Map([
-        ['x', footer.columns[3]!],
-        ['y', footer.columns[2]!],
-        ['z', footer.columns[0]!],
-      ]),
-      300_000,
-    ),
-  ];
-  const rows = [];
-  for (const { firstRow, write } of excerpts) {
-    await write(`${path}-part`);
-    rows.push(
-      ...(await queryRows(
-        connection,
-        `SELECT *, ${firstRow} + file_row_number AS place FROM read_parquet('${path}-part')`,
-      )),
-    );
-  }
-  expect(excerpts.length).toBeGreaterThan(2);
-  expect(JSON.stringify(rows)).toBe(
-    JSON.stringify(
-      await queryRows(connection, `SELECT kind AS x, nest AS y, id AS z, id AS place FROM read_parquet('${path}')`),
-    ),
-  );
-  expect(fetched).toBeLessThan(bytes / 2);
-});
-
-test('a file that is cut short is named', async () => {
-  await expect(readFooter({ size: 4, open: () => [Buffer.from('PAR1')] }, 's3://b/f')).rejects.toThrow(
-    's3://b/f cannot be read as Parquet',
-  );
-});
 
 test('bounds cover every row group, or are left out', async () => {
   const columns = [
@@ -91,7 +40,7 @@ test('bounds cover every row group, or are left out', async () => {
     ['date', 'NULL::DATE', [undefined, undefined]],
   ] as const;
   const file = await fileOf('bounds', columns.map(([, sql], id) => `${sql} AS c${id}`).join(', '), 5000);
-  const metrics = await metricsOf(
+  const metrics = await readMetrics(
     file,
     columns.map(([type], id) => ({ id, name: `c${id}`, type, required: false })),
   );
@@ -114,11 +63,11 @@ test('bounds cover every row group, or are left out', async () => {
 
 test('long bounds are cut short, and still enclose the value', () => {
   const last = '\u{10ffff}';
-  const cut = (text: string) => boundsOf('string', text, text);
+  const cut = (text: string) => toManifestBounds('string', text, text);
   expect(cut('🌍'.repeat(17))).toEqual(['🌍'.repeat(16), `${'🌍'.repeat(15)}🌎`]);
   expect(cut(`a\ud7ff${last.repeat(20)}`)[1]).toBe('a\ue000');
   expect(cut(last.repeat(17))[1]).toBeUndefined();
   expect(cut('x'.repeat(16))).toEqual(['x'.repeat(16), 'x'.repeat(16)]);
   const bytes = Buffer.concat([Buffer.of(7), Buffer.alloc(20, 0xff)]);
-  expect(boundsOf('binary', bytes, bytes)).toEqual([bytes.subarray(0, 16), Buffer.of(8)]);
+  expect(toManifestBounds('binary', bytes, bytes)).toEqual([bytes.subarray(0, 16), Buffer.of(8)]);
 });

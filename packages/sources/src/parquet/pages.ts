@@ -1,0 +1,55 @@
+// Reads Parquet files: brings them to disk, groups them by schema, and gives one DuckDB scan for each group.
+import { leaseEmbedded } from '@millrace/columnar';
+import { PipelineError, suggest, type InternalReadContext, type Page } from '@millrace/core';
+import type { FileItem } from '@millrace/storage';
+import { scanPages } from '../scan.js';
+import { TempFiles } from '../temp-files.js';
+import { fetchFiles } from './fetch.js';
+import type { ParquetOptions } from './options.js';
+import { planScan } from './plan.js';
+import { groupBySchema } from './summaries.js';
+
+/** Files may differ in their columns, but a file that has none of the wanted ones points to a mistake. */
+function checkHasAnyColumn(label: string, names: readonly string[], wanted: readonly string[]): void {
+  const [firstWanted] = wanted;
+  if (firstWanted === undefined || wanted.some((name) => names.includes(name))) return;
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `readParquet(): ${label} has none of the "columns". ${suggest(firstWanted, names)}`,
+  );
+}
+
+function checkAllColumnsFound(found: ReadonlySet<string>, wanted: readonly string[]): void {
+  const missing = wanted.find((name) => !found.has(name));
+  if (found.size === 0 || missing === undefined) return;
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `readParquet(): "columns" names "${missing}", which no file has. ${suggest(missing, [...found])}`,
+  );
+}
+
+export async function* readParquetPages(
+  items: AsyncIterable<FileItem>,
+  options: ParquetOptions,
+  context: InternalReadContext,
+): AsyncGenerator<Page> {
+  const { columns } = options;
+  const foundColumns = new Set<string>();
+  const temp = new TempFiles(context);
+  const lease = await leaseEmbedded(context.settings, context.signal);
+  try {
+    for await (const files of fetchFiles(items, columns, temp, context)) {
+      for await (const group of groupBySchema(lease.connection, files, context.signal)) {
+        const [{ file, schema }] = group;
+        const names = schema.children.map(({ name }) => name);
+        for (const name of names) foundColumns.add(name);
+        if (columns) checkHasAnyColumn(file.label, names, columns);
+        yield* scanPages(await planScan(lease.connection, group, options, context), options, context);
+      }
+    }
+  } finally {
+    lease.release();
+    await temp.remove();
+  }
+  if (columns) checkAllColumnsFound(foundColumns, columns);
+}

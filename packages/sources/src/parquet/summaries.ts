@@ -1,0 +1,139 @@
+// Asks DuckDB for the schemas and row counts of files on disk, and groups the files that one scan can read.
+import type { DuckDBConnection } from '@duckdb/node-api';
+import { queryRows, quotePath } from '@millrace/columnar';
+import { checkUnchanged } from '@millrace/storage';
+import { complaintOf } from '../downloads.js';
+import { unreadableFile } from './errors.js';
+import type { ParquetFile } from './fetch.js';
+
+const FILES_PER_QUERY = 100;
+
+/** A node of a file's schema, as the file itself states it. */
+export interface SchemaNode {
+  readonly name: string;
+  /** The physical type of a leaf, such as `INT96`. */
+  readonly type: string | null;
+  readonly precision: number | null;
+  readonly logical: string | null;
+  readonly children: readonly SchemaNode[];
+}
+
+/** What a file's footer says of it. */
+export interface FileSummary {
+  readonly file: ParquetFile;
+  readonly rowCount: number;
+  readonly schema: SchemaNode;
+  /** The schema as JSON, which is the same text for files with the same schema. */
+  readonly signature: string;
+  /** The leaves, numbered in schema order, that are stored in a way that DuckDB cannot decode. */
+  readonly undecodable: readonly number[];
+}
+
+/** Consecutive files that have the same schema. */
+export type SchemaGroup = readonly [FileSummary, ...FileSummary[]];
+
+type SummaryRow = Omit<FileSummary, 'file' | 'schema'> & { readonly path: string };
+type FlatSchemaNode = Omit<SchemaNode, 'children'> & { readonly count: number | null };
+
+export const pathListSql = (files: readonly ParquetFile[]): string =>
+  `[${files.map((file) => quotePath(file.path)).join(', ')}]`;
+
+/** Runs `attempt` on each file alone, and throws an error that names the first file on which it fails. */
+export async function throwForBadFile(
+  connection: DuckDBConnection,
+  files: readonly ParquetFile[],
+  attempt: (file: ParquetFile) => Promise<unknown>,
+): Promise<void> {
+  // If DuckDB itself is down, every file would look bad.
+  if (files.length > 1 && !(await connection.run('SELECT 1').catch(() => false))) return;
+  for (const file of files) {
+    if (file.stamp) await checkUnchanged(file.stamp);
+    try {
+      await attempt(file);
+    } catch (error) {
+      throw unreadableFile(file.label, complaintOf(error, [file]), error);
+    }
+  }
+}
+
+/** A signature lists the nodes depth first, each with the number of its children. */
+function parseSchema(signature: string): SchemaNode {
+  const nodes = (JSON.parse(signature) as FlatSchemaNode[]).values();
+  const parseNode = (): SchemaNode => {
+    const next = nodes.next();
+    if (next.done) throw new RangeError('the schema is cut short');
+    const { count, ...node } = next.value;
+    return { ...node, children: Array.from({ length: count ?? 0 }, parseNode) };
+  };
+  return parseNode();
+}
+
+// Rows are counted by row group, as the scan counts them, because some writers get the footer's total wrong.
+const summariesSql = (paths: string): string => `
+  SELECT file_name AS path, signature, coalesce(row_count, 0) AS "rowCount", coalesce(undecodable, []) AS undecodable
+  FROM (
+    SELECT file_name, to_json(list({
+      name: if(column_id = 0, '', name), type: type, count: num_children, precision: precision,
+      logical: logical_type, read_as: duckdb_type
+    } ORDER BY column_id))::VARCHAR AS signature
+    FROM parquet_schema(${paths}) GROUP BY file_name
+  ) LEFT JOIN (
+    SELECT file_name, sum(row_group_num_rows) FILTER (column_id = 0) AS row_count,
+      list(DISTINCT column_id) FILTER (
+        compression = 'LZO' OR (type = 'FIXED_LEN_BYTE_ARRAY' AND contains(encodings, 'BYTE_STREAM_SPLIT'))
+      ) AS undecodable
+    FROM parquet_metadata(${paths}) GROUP BY file_name
+  ) USING (file_name)`;
+
+async function querySummaries(connection: DuckDBConnection, files: readonly ParquetFile[]): Promise<FileSummary[]> {
+  const distinct = [...new Map(files.map((file) => [file.path, file])).values()];
+  const rows = await queryRows<SummaryRow>(connection, summariesSql(pathListSql(distinct)));
+  const rowsByPath = new Map(rows.map((row) => [row.path, row]));
+  const summaries: FileSummary[] = [];
+  for (const file of files) {
+    const row = rowsByPath.get(file.path);
+    if (!row) throw new RangeError('it has no schema');
+    const { rowCount, undecodable } = row;
+    const previous = summaries.at(-1);
+    // Neighbours share one copy of their schema, which may be large.
+    const { signature, schema } =
+      previous?.signature === row.signature
+        ? previous
+        : { signature: row.signature, schema: parseSchema(row.signature) };
+    summaries.push({ file, rowCount, undecodable, signature, schema });
+  }
+  return summaries;
+}
+
+async function summarize(
+  connection: DuckDBConnection,
+  files: readonly ParquetFile[],
+  signal: AbortSignal,
+): Promise<FileSummary[]> {
+  try {
+    return await querySummaries(connection, files);
+  } catch (error) {
+    signal.throwIfAborted();
+    await throwForBadFile(connection, files, (file) => querySummaries(connection, [file]));
+    throw error;
+  }
+}
+
+export async function* groupBySchema(
+  connection: DuckDBConnection,
+  files: readonly ParquetFile[],
+  signal: AbortSignal,
+): AsyncGenerator<SchemaGroup> {
+  let group: [FileSummary, ...FileSummary[]] | undefined;
+  for (let start = 0; start < files.length; start += FILES_PER_QUERY) {
+    for (const summary of await summarize(connection, files.slice(start, start + FILES_PER_QUERY), signal)) {
+      if (group?.[0].signature === summary.signature) {
+        group.push(summary);
+        continue;
+      }
+      if (group) yield group;
+      group = [summary];
+    }
+  }
+  if (group) yield group;
+}
