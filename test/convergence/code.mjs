@@ -91,6 +91,9 @@ function possibleTransformers(code, canMerge) {
   return names;
 }
 
+/** `lines` has the key of `orders` as its mergeKey, so `orders` must declare that key and keep it. */
+export const hasLines = (code) => [...code.transformers, ...code.laterTransformers].includes('lines');
+
 /** The dispositions that the code can change to. */
 export function nextDispositions(code, dispositions) {
   const hasAudits = [...code.transformers, ...code.laterTransformers].includes('audits');

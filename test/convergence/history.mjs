@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { chooseCode, nextDispositions } from './code.mjs';
+import { chooseCode, hasLines, nextDispositions } from './code.mjs';
 import { addFile, changeFiles, writeOrders } from './files.mjs';
 import { allResources } from './oracle.mjs';
 import { addOrder, changeOrders, newTenant } from './orders.mjs';
@@ -95,7 +95,7 @@ async function changeDispositionOrKey(world) {
   // A row that changed since the last run would be appended beside its old version, which a fresh load lacks.
   if (next === undefined || (next === 'append' && !world.isUpToDate)) return;
 
-  if (previous === 'merge' && random.chance(0.2)) {
+  if (previous === 'merge' && random.chance(0.2) && !hasLines(code)) {
     code.key = code.key === 'id' ? 'reference' : 'id';
     world.log.push(`change the primary key to ${code.key}`);
   } else {

@@ -47,7 +47,8 @@ async function loadAfresh(world, compared) {
 }
 
 /** These tables rightly keep rows that the source no longer gives. */
-const keepsPastRows = ({ code }, table) => table === 'audits' || code.files?.onChange === 'append';
+const keepsPastRows = ({ code }, table) =>
+  table === 'audits' || (code.files?.onChange === 'append' && table !== 'totals');
 
 /**
  * A table that keeps past rows must have the fresh rows and all that it had before, each once.

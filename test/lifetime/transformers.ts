@@ -73,6 +73,29 @@ export function testTransformers(target: Target) {
       expect(await read('scans__tags', 'value')).toHaveLength(3);
     });
 
+    test.for(['replace', 'append'])(
+      'whose mergeKey is the key of a parent under %s loses its last row',
+      async (how) => {
+        const { pipe, ships } = await setUpShop();
+        const orders = { writeDisposition: how, primaryKey: 'id' };
+        const shape = { orders, ships: { writeDisposition: 'merge', mergeKey: 'order_id' } };
+        await pipe.run(shop([order(1, 1, 'ab'), order(2, 1, 'c'), order(3, 1, 'd')], shape));
+        await pipe.run(shop([order(1, 2, 'x'), order(2, 2, '')], shape));
+        expect(await ships()).toEqual(['1:x', '3:d']);
+      },
+    );
+
+    test.for([{ mergeKey: ['order_id', 'name'] }, { mergeKey: 'name' }])(
+      'with the mergeKey $mergeKey keeps the groups that a call no longer gives',
+      async (key) => {
+        const { pipe, ships } = await setUpShop();
+        const shape = { ships: { writeDisposition: 'merge', ...key } };
+        await pipe.run(shop([order(1, 1, 'ab')], shape));
+        await pipe.run(shop([order(1, 2, 'bc')], shape));
+        expect(await ships()).toEqual(['1:a', '1:b', '1:c']);
+      },
+    );
+
     test('keeps the rows of the revision that wins', async () => {
       const { pipe, ships } = await setUpShop();
       const orders = { writeDisposition: 'merge', primaryKey: 'id', columns: { u: { dedupSort: 'desc' } } };

@@ -4,7 +4,8 @@ import { keyList, type ResourceSpec, type Unit, type WriteDisposition } from '@m
 /** A set of a unit's tables, with a bit for each. Tables may have come to different points, so each row has its own. */
 export type TableSet = bigint;
 
-export type KeyKind = 'primaryKey' | 'mergeKey';
+const KEY_KINDS = ['primaryKey', 'mergeKey'] as const;
+export type KeyKind = (typeof KEY_KINDS)[number];
 
 /** A column of a transformer's table that holds a key of the ancestor row that each of its rows came from. */
 export interface AncestorLink {
@@ -45,7 +46,7 @@ export class TablePlan {
     this.disposition = spec.options.writeDisposition ?? 'append';
     this.bit = spec.options.selected === false ? 0n : 1n << BigInt(place);
     this.ancestry = [this, ...(parent?.ancestry ?? [])];
-    this.links = parent && this.isLinkedTo(parent) ? this.linksTo(parent) : [];
+    this.links = parent ? this.planLinks(parent) : [];
     parent?.children.push(this);
   }
 
@@ -88,23 +89,41 @@ export class TablePlan {
     return this.spec.follows ? [] : keyList(this.spec.options[kind]);
   }
 
-  /**
-   * A transformer that merges by a primary key alone is not linked: several parents may give one of its rows, so no
-   * one of them can take it away.
-   */
-  private isLinkedTo(parent: TablePlan): boolean {
-    const { follows, batch, parentKey = [] } = this.spec;
-    const replacesGroups = this.disposition === 'merge' && this.key('mergeKey').length > 0 && !this.hasCursor;
-    if (!follows && !(replacesGroups && matchesRows(parent.disposition))) return false;
-    // Under `append` the links are only kept in case the parent comes to merge, which is no reason to refuse pages.
-    return matchesRows(parent.disposition) || (parent.disposition === 'append' && (!batch || parentKey.length > 0));
+  /** The paths that identify one of its rows to its transformers: its primary key, or else its merge key. */
+  get identifyingKey(): readonly string[] {
+    return this.key(this.identifyingKind);
   }
 
-  private linksTo(parent: TablePlan): AncestorLink[] {
-    const replaces = matchesRows(parent.disposition);
-    const own = (['primaryKey', 'mergeKey'] as const)
-      .filter((kind) => parent.key(kind).length > 0)
-      .map((kind) => ({ ancestor: parent, kind, replaces }));
+  private get identifyingKind(): KeyKind {
+    return this.key('primaryKey').length > 0 ? 'primaryKey' : 'mergeKey';
+  }
+
+  private planLinks(parent: TablePlan): AncestorLink[] {
+    const { follows, batch, parentKey = [] } = this.spec;
+    const isParentMatched = matchesRows(parent.disposition);
+    const allKinds = KEY_KINDS.filter((kind) => parent.key(kind).length > 0);
+    if (follows) {
+      // Under `append` the links are only kept in case the parent comes to merge, which is no reason to refuse pages.
+      const linksAppends = parent.disposition === 'append' && (!batch || parentKey.length > 0);
+      return isParentMatched || linksAppends ? this.linksTo(parent, allKinds, isParentMatched) : [];
+    }
+    if (!this.mayGroupByParent(parent)) return [];
+    return this.linksTo(parent, isParentMatched ? allKinds : [parent.identifyingKind], true);
+  }
+
+  /**
+   * Whether its merge key may hold just its parent's key, so that a parent row with no rows empties its group. Under
+   * any other key a call may give only some of a parent's rows, such as the latest days, and the others must stay.
+   */
+  private mayGroupByParent(parent: TablePlan): boolean {
+    const mergeKey = this.key('mergeKey');
+    if (this.disposition !== 'merge' || this.hasCursor || mergeKey.length === 0) return false;
+    const { parentKey = [] } = this.spec;
+    return mergeKey.length === parent.identifyingKey.length && parentKey.every((path) => mergeKey.includes(path));
+  }
+
+  private linksTo(parent: TablePlan, kinds: readonly KeyKind[], replaces: boolean): AncestorLink[] {
+    const own = kinds.map((kind) => ({ ancestor: parent, kind, replaces }));
     return [...own, ...parent.links].map((link) => ({
       ...link,
       column: linkColumn(link.kind, this.ancestry.indexOf(link.ancestor)),

@@ -22,7 +22,7 @@ import type { FileRound } from '../../incremental/file-listing.js';
 import type { Position } from '../../incremental/position.js';
 import type { IncrementalState } from '../../incremental/incremental-state.js';
 import { keyText } from '../../incremental/row-hash.js';
-import { matchesRows, type TableSet, type KeyKind, type TablePlan } from '../../lineage/table-plan.js';
+import { type TableSet, type KeyKind, type TablePlan } from '../../lineage/table-plan.js';
 import { collectIfTight } from '../../run/garbage.js';
 import type { Session } from '../../run/session.js';
 import { listDeclarations, type ColumnDeclaration } from '../../normalize/schema/declarations.js';
@@ -117,9 +117,9 @@ export class RunningResource {
     this.followedKeys = (['primaryKey', 'mergeKey'] as const).filter(
       (kind) => followers.length > 0 && plan.key(kind).length > 0,
     );
-    this.replacedTargets = matchesRows(plan.disposition)
-      ? followers.reduce((bits, each) => bits | each.subtree, 0n)
-      : 0n;
+    this.replacedTargets = followers
+      .filter(({ links }) => links.some(({ ancestor, replaces }) => ancestor === plan && replaces))
+      .reduce((bits, each) => bits | each.subtree, 0n);
     const hasTable = spec.options.selected !== false || spec.isLeftOut === true;
     this.keysToCheck = this.replacedTargets && !hasTable ? declarations.filter(({ isKey }) => isKey) : [];
     const { validate, table } = spec.options;

@@ -3,6 +3,7 @@ import { toRowsPage, pageLength, type CallRows, type ErrorCode } from '@millrace
 import type { Cursor, CursorSelection } from '../../incremental/cursor.js';
 import { toOrderedValue } from '../../incremental/ordered-value.js';
 import type { Position } from '../../incremental/position.js';
+import { isGroupedByParent } from '../../lineage/parent-groups.js';
 import { keyText } from '../../incremental/row-hash.js';
 import { NO_ROWS, type Lineage, type PlacedEvent, type RowEvent, type ParentPage } from '../../lineage/lineage.js';
 import type { TableSet, KeyKind } from '../../lineage/table-plan.js';
@@ -154,12 +155,15 @@ export class PageScreening {
 
   private findLineages(): void {
     const rowAt = rowReader(this.rows.page);
-    const { parentKey = [] } = this.resource.spec;
+    const { parentKey = [], follows } = this.resource.spec;
     let span = 0;
     this.places.forEach((place, index) => {
       while (this.spans[span]!.end <= place) span++;
-      const { lineage, lineagesByKey } = this.spans[span]!.call.source;
-      if (!lineagesByKey) return void (this.lineages[place] = lineage);
+      const { lineage, lineagesByKey, value: parentRow } = this.spans[span]!.call.source;
+      if (!lineagesByKey) {
+        if (follows || isGroupedByParent(this.resource.plan, rowAt(index), parentRow)) this.lineages[place] = lineage;
+        return;
+      }
       const key = keyText(parentKey.map((path) => valueAt(rowAt(index), path)));
       if (lineagesByKey.has(key)) this.lineages[place] = lineagesByKey.get(key);
       else
