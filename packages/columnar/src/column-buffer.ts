@@ -184,7 +184,7 @@ export class ColumnBuffer {
   }
 
   /** What its first `rows` take. */
-  sizeOf(rows: number): number {
+  measureBytes(rows: number): number {
     return this.isVariable ? this.byteLength + rows * 4 : rows * (this.width || 1 / 8);
   }
 

@@ -26,7 +26,7 @@ export async function connectInUtc(instance: DuckDBInstance): Promise<DuckDBConn
   return connection;
 }
 
-export interface Lease {
+export interface DuckDBLease {
   readonly connection: DuckDBConnection;
   release(): void;
 }
@@ -59,7 +59,7 @@ export async function leaseEmbedded(
   settings: Settings,
   signal?: AbortSignal,
   threading: Threading = 'shared',
-): Promise<Lease> {
+): Promise<DuckDBLease> {
   const key = `${threading} ${settings.scratchDir}`;
   const held = instances.get(key) ?? { instance: create(settings, threading), leases: 0 };
   instances.set(key, held);

@@ -31,7 +31,7 @@ export function duckDBType({ type, precision, scale }: ColumnType): string {
 }
 
 /** The reverse of `duckDBType`. Any other type, such as a UUID, counts as text. */
-export function typeOfDuckDB(spelt: string): ColumnType {
+export function parseDuckDBType(spelt: string): ColumnType {
   const [, precision, scale] = /^DECIMAL\((\d+),(\d+)\)$/.exec(spelt) ?? [];
   if (precision) return { type: 'decimal', precision: Number(precision), scale: Number(scale) };
   return { type: DATA_TYPES.find((type) => DUCKDB_TYPES[type] === spelt) ?? 'text' };

@@ -6,13 +6,13 @@ import {
   type DuckDBType,
 } from '@duckdb/node-api';
 import {
-  batchOfSlices,
+  slicesToBatch,
   duckDBType,
   leaseEmbedded,
-  rowsOfSlices,
-  slicesOf,
+  slicesToRows,
+  sliceResult,
   type ResultColumn,
-  type Slice,
+  type ChunkSlice,
 } from '@millrace/columnar';
 import {
   splitBudget,
@@ -71,7 +71,7 @@ function failureOf({ sources }: Scan, error: unknown): PipelineError {
   );
 }
 
-type PageMaker<Made> = (slices: readonly Slice[], columns: readonly ResultColumn[]) => Made | Promise<Made>;
+type PageMaker<Made> = (slices: readonly ChunkSlice[], columns: readonly ResultColumn[]) => Made | Promise<Made>;
 
 async function* stream<Made>(
   scan: Scan,
@@ -90,7 +90,7 @@ async function* stream<Made>(
       name: key,
       type: respelt(result.columnType(index), type),
     }));
-    for await (const slices of slicesOf(result, size)) {
+    for await (const slices of sliceResult(result, size)) {
       context.signal.throwIfAborted();
       yield await pageOf(slices, columns);
     }
@@ -114,7 +114,7 @@ function rowPages(
 ): AsyncGenerator<RowsPage> {
   const { fields, locate, revivers } = scan;
   return stream(scan, size, context, (slices, columns): RowsPage => {
-    const page = { kind: 'rows', rows: rowsOfSlices(slices, columns, onLongFraction), fields } as const;
+    const page = { kind: 'rows', rows: slicesToRows(slices, columns, onLongFraction), fields } as const;
     for (const [key, revive] of revivers ?? []) {
       for (const row of page.rows as Record<string, unknown>[])
         if (typeof row[key] === 'string') row[key] = revive(row[key]);
@@ -133,7 +133,7 @@ function rowPages(
 
 const arrowPage: PageMaker<Page> = async (slices, columns) => ({
   kind: 'arrow',
-  batch: await batchOfSlices(slices, columns),
+  batch: await slicesToBatch(slices, columns),
 });
 
 /** Fewer than the default when rows are wide. */

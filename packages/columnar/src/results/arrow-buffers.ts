@@ -2,16 +2,17 @@ import type { DuckDBType } from '@duckdb/node-api';
 import type { RawVector } from './vector.js';
 
 /** Some rows of a vector, in the order that they take in an Arrow column. */
-export interface Part {
+export interface VectorRows {
   readonly vector: RawVector;
   readonly rows: readonly number[];
 }
 
-export const lengthOf = (parts: readonly Part[]): number => parts.reduce((sum, { rows }) => sum + rows.length, 0);
+export const countRows = (parts: readonly VectorRows[]): number =>
+  parts.reduce((sum, { rows }) => sum + rows.length, 0);
 
 /** Visits the rows that are not null. `visitorFor` is called once a part; `at` is the row's place in the column. */
 function eachPresent(
-  parts: readonly Part[],
+  parts: readonly VectorRows[],
   visitorFor: (vector: RawVector) => (row: number, at: number) => void,
 ): void {
   let at = 0;
@@ -21,10 +22,14 @@ function eachPresent(
   }
 }
 
-const bitmapFor = (parts: readonly Part[]): Uint8Array => new Uint8Array(Math.ceil(lengthOf(parts) / 64) * 8);
+const bitmapFor = (parts: readonly VectorRows[]): Uint8Array => new Uint8Array(Math.ceil(countRows(parts) / 64) * 8);
 
-export function gatherValidity(parts: readonly Part[]): { length: number; nullCount: number; nullBitmap: Uint8Array } {
-  const length = lengthOf(parts);
+export function gatherValidity(parts: readonly VectorRows[]): {
+  length: number;
+  nullCount: number;
+  nullBitmap: Uint8Array;
+} {
+  const length = countRows(parts);
   const nullBitmap = bitmapFor(parts);
   let nullCount = length;
   eachPresent(parts, () => (_row, at) => {
@@ -34,7 +39,7 @@ export function gatherValidity(parts: readonly Part[]): { length: number; nullCo
   return { length, nullCount, nullBitmap };
 }
 
-export function gatherBits(parts: readonly Part[]): Uint8Array {
+export function gatherBits(parts: readonly VectorRows[]): Uint8Array {
   const bits = bitmapFor(parts);
   eachPresent(parts, (vector) => {
     const flags = vector.view(Uint8Array);
@@ -44,12 +49,12 @@ export function gatherBits(parts: readonly Part[]): Uint8Array {
 }
 
 /** Copies values of `width` bytes into slots of `slotWidth`, extending the sign where those are wider. */
-export function gatherFixed(parts: readonly Part[], width: number, slotWidth: number = width): ArrayBuffer {
+export function gatherFixed(parts: readonly VectorRows[], width: number, slotWidth: number = width): ArrayBuffer {
   const Words: new (buffer: ArrayBuffer, byteOffset: number, length: number) => Int8Array | Int16Array | Int32Array =
     width === 1 ? Int8Array : width === 2 ? Int16Array : Int32Array;
   const wordBytes = Math.min(width, 4);
   const [words, slotWords] = [width / wordBytes, slotWidth / wordBytes];
-  const buffer = new ArrayBuffer(lengthOf(parts) * slotWidth);
+  const buffer = new ArrayBuffer(countRows(parts) * slotWidth);
   const slots = new Words(buffer, 0, buffer.byteLength / wordBytes);
   eachPresent(parts, (vector) => {
     const bytes = vector.view(Uint8Array, width);
@@ -69,23 +74,23 @@ function closeGaps(offsets: Int32Array): Int32Array {
   return offsets;
 }
 
-const MOST_BYTES = 2 ** 31 - 1;
+const MAX_COLUMN_BYTES = 2 ** 31 - 1;
 
 export type Append = (bytes: Buffer, start: number, end: number) => void;
 
 /** Text or blobs. `writerFor` gives a function that hands one row's bytes to `append`. */
 export function gatherBytes(
-  parts: readonly Part[],
+  parts: readonly VectorRows[],
   writerFor: (vector: RawVector, append: Append) => (row: number) => void,
 ): { valueOffsets: Int32Array; data: Uint8Array } {
-  const offsets = new Int32Array(lengthOf(parts) + 1);
+  const offsets = new Int32Array(countRows(parts) + 1);
   let data = Buffer.alloc(offsets.length * 16);
   let used = 0;
   const append: Append = (bytes, start, end) => {
     const needed = used + end - start;
-    if (needed > MOST_BYTES) throw new RangeError('A column of one Arrow batch cannot hold more than 2 GiB.');
+    if (needed > MAX_COLUMN_BYTES) throw new RangeError('A column of one Arrow batch cannot hold more than 2 GiB.');
     if (needed > data.length) {
-      const larger = Buffer.alloc(Math.min(needed * 2, MOST_BYTES));
+      const larger = Buffer.alloc(Math.min(needed * 2, MAX_COLUMN_BYTES));
       larger.set(data);
       data = larger;
     }
@@ -104,9 +109,12 @@ export function gatherBytes(
 }
 
 /** The offsets of lists, and the parts that make up their items. */
-export function gatherLists(parts: readonly Part[], type: DuckDBType): { valueOffsets: Int32Array; items: Part[] } {
-  const offsets = new Int32Array(lengthOf(parts) + 1);
-  const items: Part[] = [];
+export function gatherLists(
+  parts: readonly VectorRows[],
+  type: DuckDBType,
+): { valueOffsets: Int32Array; items: VectorRows[] } {
+  const offsets = new Int32Array(countRows(parts) + 1);
+  const items: VectorRows[] = [];
   let used = 0;
   eachPresent(parts, (vector) => {
     const lists = vector.lists(type);

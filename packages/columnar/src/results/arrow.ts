@@ -7,11 +7,11 @@ import {
   gatherFixed,
   gatherLists,
   gatherValidity,
-  lengthOf,
-  type Part,
+  countRows,
+  type VectorRows,
 } from './arrow-buffers.js';
-import { getterOf, isJson, jsonText } from './rows.js';
-import type { ResultColumn, Slice } from './slices.js';
+import { makeGetter, isJson, jsonText } from './rows.js';
+import type { ResultColumn, ChunkSlice } from './slices.js';
 import { RawVector } from './vector.js';
 
 type Arrow = typeof ArrowModule;
@@ -76,7 +76,7 @@ function fixedLayout(arrow: Arrow, type: DuckDBType): [DataType, number] | undef
 
 const becomesJson = (type: DuckDBType): boolean =>
   type.typeId === DuckDBTypeId.UNION || type.typeId === DuckDBTypeId.VARIANT;
-const memberOf = (parts: readonly Part[], index: number): Part[] =>
+const memberOf = (parts: readonly VectorRows[], index: number): VectorRows[] =>
   parts.map(({ vector, rows }) => ({ vector: vector.member(index), rows }));
 
 function structOf(arrow: Arrow, members: readonly Column[], validity: { length: number }): Data<Struct> {
@@ -88,10 +88,10 @@ function structOf(arrow: Arrow, members: readonly Column[], validity: { length: 
 }
 
 /** Types that Arrow lacks become the text that a row would show. */
-function printed(parts: readonly Part[], type: DuckDBType): ReturnType<typeof gatherBytes> {
+function printed(parts: readonly VectorRows[], type: DuckDBType): ReturnType<typeof gatherBytes> {
   const print = becomesJson(type) ? jsonText : String;
   return gatherBytes(parts, (vector, append) => {
-    const valueAt = getterOf(vector, type);
+    const valueAt = makeGetter(vector, type);
     return (row) => {
       const bytes = Buffer.from(print(valueAt(row)));
       append(bytes, 0, bytes.length);
@@ -99,8 +99,8 @@ function printed(parts: readonly Part[], type: DuckDBType): ReturnType<typeof ga
   });
 }
 
-function dataOf(arrow: Arrow, type: DuckDBType, parts: readonly Part[]): Data {
-  if (type.typeId === DuckDBTypeId.SQLNULL) return arrow.makeData({ type: new arrow.Null(), length: lengthOf(parts) });
+function dataOf(arrow: Arrow, type: DuckDBType, parts: readonly VectorRows[]): Data {
+  if (type.typeId === DuckDBTypeId.SQLNULL) return arrow.makeData({ type: new arrow.Null(), length: countRows(parts) });
   const validity = gatherValidity(parts);
   const fixed = fixedLayout(arrow, type);
   if (fixed) {
@@ -145,7 +145,7 @@ function dataOf(arrow: Arrow, type: DuckDBType, parts: readonly Part[]): Data {
         columnOf(arrow, 'key', type.keyType, memberOf(items, 0), false),
         columnOf(arrow, 'value', type.valueType, memberOf(items, 1)),
       ];
-      const child = structOf(arrow, members, { length: lengthOf(items) });
+      const child = structOf(arrow, members, { length: countRows(items) });
       return arrow.makeData({
         type: new arrow.Map_(new arrow.Field('entries', child.type, false)),
         ...validity,
@@ -162,7 +162,7 @@ function columnOf(
   arrow: Arrow,
   name: string,
   type: DuckDBType,
-  parts: readonly Part[],
+  parts: readonly VectorRows[],
   nullable: boolean = true,
 ): Column {
   const data = dataOf(arrow, type, parts);
@@ -178,13 +178,16 @@ function columnOf(
 }
 
 /** One Arrow batch, with buffers of its own, from the first `columns.length` columns. No slices give an empty batch. */
-export async function batchOfSlices(slices: readonly Slice[], columns: readonly ResultColumn[]): Promise<RecordBatch> {
+export async function slicesToBatch(
+  slices: readonly ChunkSlice[],
+  columns: readonly ResultColumn[],
+): Promise<RecordBatch> {
   const arrow = await import('apache-arrow');
   const selections = slices.map(({ chunk, start, end }) => ({
     chunk,
     rows: Array.from({ length: end - start }, (_, index) => start + index),
   }));
-  const partsOf = (column: number): Part[] =>
+  const partsOf = (column: number): VectorRows[] =>
     selections.map(({ chunk, rows }) => ({ vector: RawVector.of(chunk, column), rows }));
   const members = columns.map(({ name, type }, index) => columnOf(arrow, name, type, partsOf(index)));
   const length = selections.reduce((sum, { rows }) => sum + rows.length, 0);

@@ -1,6 +1,6 @@
-export { batchOfSlices } from './arrow.js';
+export { slicesToBatch } from './arrow.js';
 export { queryArrow, queryPages, queryRows } from './query.js';
-export { rowsOfChunk, rowsOfSlices } from './rows.js';
+export { chunkToRows, slicesToRows } from './rows.js';
 export { scalarGetter } from './scalars.js';
-export { slicesOf, type ResultColumn, type Slice } from './slices.js';
+export { sliceResult, type ResultColumn, type ChunkSlice } from './slices.js';
 export { RawVector } from './vector.js';

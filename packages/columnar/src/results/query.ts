@@ -8,17 +8,17 @@ import {
   type DuckDBValue,
 } from '@duckdb/node-api';
 import type { RecordBatch, Table } from 'apache-arrow';
-import { batchOfSlices } from './arrow.js';
-import { jsonText, rowsOfSlices } from './rows.js';
-import { slicesOf, type ResultColumn } from './slices.js';
+import { slicesToBatch } from './arrow.js';
+import { jsonText, slicesToRows } from './rows.js';
+import { sliceResult, type ResultColumn } from './slices.js';
 
 const PAGE_ROWS = 16_384;
 
-function parameterOf(value: unknown): DuckDBValue {
+function toParameter(value: unknown): DuckDBValue {
   if (value === undefined || value === null) return null;
   if (value instanceof Date) return timestampTZValue(BigInt(value.getTime()) * 1000n);
   if (value instanceof Uint8Array) return blobValue(value);
-  if (Array.isArray(value)) return listValue(value.map(parameterOf));
+  if (Array.isArray(value)) return listValue(value.map(toParameter));
   return typeof value === 'object' ? jsonText(value) : (value as DuckDBValue);
 }
 
@@ -29,12 +29,12 @@ function start(connection: DuckDBConnection, sql: string, params: readonly unkno
       typeof value === 'number' && !Number.isSafeInteger(value) ? [[index + 1, DOUBLE]] : [],
     ),
   );
-  const values = Object.fromEntries(params.map((value, index) => [index + 1, parameterOf(value)]));
+  const values = Object.fromEntries(params.map((value, index) => [index + 1, toParameter(value)]));
   return connection.stream(sql, values, types);
 }
 
 /** A name that repeats becomes `name:1`, `name:2`, so that no column hides another. */
-function columnsOf(result: DuckDBResult): ResultColumn[] {
+function listResultColumns(result: DuckDBResult): ResultColumn[] {
   const taken = new Set<string>();
   return result.columnNames().map((given, index) => {
     let name = given;
@@ -52,8 +52,8 @@ export async function* queryPages<Row = Record<string, unknown>>(
   pageRows: number,
 ): AsyncGenerator<Row[]> {
   const result = await start(connection, sql, params);
-  const columns = columnsOf(result);
-  for await (const slices of slicesOf(result, pageRows)) yield rowsOfSlices(slices, columns) as Row[];
+  const columns = listResultColumns(result);
+  for await (const slices of sliceResult(result, pageRows)) yield slicesToRows(slices, columns) as Row[];
 }
 
 /** Runs a query, with `params` for its `?` or `$1` marks, and gives its rows as user code sees them. */
@@ -75,8 +75,8 @@ export async function queryArrow(
 ): Promise<Table> {
   const arrow = await import('apache-arrow');
   const result = await start(connection, sql, params);
-  const columns = columnsOf(result);
+  const columns = listResultColumns(result);
   const batches: RecordBatch[] = [];
-  for await (const slices of slicesOf(result, PAGE_ROWS)) batches.push(await batchOfSlices(slices, columns));
-  return new arrow.Table(batches.length > 0 ? batches : [await batchOfSlices([], columns)]);
+  for await (const slices of sliceResult(result, PAGE_ROWS)) batches.push(await slicesToBatch(slices, columns));
+  return new arrow.Table(batches.length > 0 ? batches : [await slicesToBatch([], columns)]);
 }

@@ -1,7 +1,7 @@
 import { DuckDBInstance } from '@duckdb/node-api';
 import { tableFromIPC, tableToIPC } from 'apache-arrow';
 import { afterAll, describe, expect, it } from 'vitest';
-import { queryArrow, queryRows, rowsOfChunk, slicesOf } from './index.js';
+import { queryArrow, queryRows, chunkToRows, sliceResult } from './index.js';
 
 const instance = await DuckDBInstance.create();
 const connection = await instance.connect();
@@ -90,7 +90,7 @@ describe('rows', () => {
 
   it('reads a chunk under the names given', async () => {
     const result = await connection.run(`SELECT '[1]'::JSON, 'unnamed'`);
-    expect(rowsOfChunk(await result.fetchChunk(), ['tags'])).toEqual([{ tags: [1] }]);
+    expect(chunkToRows(await result.fetchChunk(), ['tags'])).toEqual([{ tags: [1] }]);
   });
 
   it('fails when the query fails after its first rows', async () => {
@@ -103,7 +103,7 @@ describe('rows', () => {
 describe('slices', () => {
   it('cuts pages across chunks, and frees the connection when left early', async () => {
     const sizes = [];
-    for await (const page of slicesOf(await connection.stream('FROM range(1000000000)'), 3000)) {
+    for await (const page of sliceResult(await connection.stream('FROM range(1000000000)'), 3000)) {
       if (sizes.push(page.map(({ start, end }) => end - start)) === 2) break;
     }
     expect(sizes).toEqual([

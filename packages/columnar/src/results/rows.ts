@@ -1,10 +1,10 @@
 import { DuckDBTypeId, type DuckDBDataChunk, type DuckDBType } from '@duckdb/node-api';
 import { parseJson, type LongFraction } from '@millrace/core';
 import { scalarGetter, type Getter } from './scalars.js';
-import type { ResultColumn, Slice } from './slices.js';
+import type { ResultColumn, ChunkSlice } from './slices.js';
 import { RawVector } from './vector.js';
 
-type Row = Record<string, unknown>;
+type ResultRow = Record<string, unknown>;
 type OnLongFraction = (fraction: LongFraction) => unknown;
 
 export const isJson = (type: DuckDBType): boolean => type.typeId === DuckDBTypeId.VARCHAR && type.alias === 'JSON';
@@ -21,9 +21,9 @@ export function jsonText(value: unknown): string {
     .join(',')}}`;
 }
 
-function objectGetter(keys: readonly string[], members: readonly Getter[]): (row: number) => Row {
+function objectGetter(keys: readonly string[], members: readonly Getter[]): (row: number) => ResultRow {
   // Every key is already an own property of the copy, so assigning to `__proto__` sets a value like any other.
-  const blank: Row = Object.fromEntries(keys.map((key) => [key, null]));
+  const blank: ResultRow = Object.fromEntries(keys.map((key) => [key, null]));
   return (row) => {
     const object = { ...blank };
     for (let index = 0; index < keys.length; index++) object[keys[index]!] = members[index]!(row);
@@ -58,7 +58,7 @@ function jsonGetter(text: Getter, onLongFraction?: OnLongFraction): Getter {
 }
 
 function presentGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnLongFraction): Getter {
-  const inner = (child: RawVector, childType: DuckDBType): Getter => getterOf(child, childType, onLongFraction);
+  const inner = (child: RawVector, childType: DuckDBType): Getter => makeGetter(child, childType, onLongFraction);
   switch (type.typeId) {
     case DuckDBTypeId.LIST:
     case DuckDBTypeId.ARRAY:
@@ -92,23 +92,23 @@ function presentGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnL
 }
 
 /** Reads a vector's values as user code sees them. */
-export function getterOf(vector: RawVector, type: DuckDBType, onLongFraction?: OnLongFraction): Getter {
+export function makeGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnLongFraction): Getter {
   const present = presentGetter(vector, type, onLongFraction);
   return (row) => (vector.has(row) ? present(row) : null);
 }
 
 /** Rows as user code sees them, from the first `columns.length` columns. `onLongFraction` is that of `parseJson`. */
-export function rowsOfSlices(
-  slices: readonly Slice[],
+export function slicesToRows(
+  slices: readonly ChunkSlice[],
   columns: readonly ResultColumn[],
   onLongFraction?: OnLongFraction,
-): Row[] {
+): ResultRow[] {
   const names = columns.map(({ name }) => name);
-  const rows: Row[] = [];
+  const rows: ResultRow[] = [];
   for (const { chunk, start, end } of slices) {
     const rowAt = objectGetter(
       names,
-      columns.map(({ type }, index) => getterOf(RawVector.of(chunk, index), type, onLongFraction)),
+      columns.map(({ type }, index) => makeGetter(RawVector.of(chunk, index), type, onLongFraction)),
     );
     for (let row = start; row < end; row++) rows.push(rowAt(row));
   }
@@ -116,7 +116,7 @@ export function rowsOfSlices(
 }
 
 /** A chunk's rows as user code sees them, from its first `names.length` columns. */
-export function rowsOfChunk(chunk: DuckDBDataChunk, names: readonly string[]): Row[] {
+export function chunkToRows(chunk: DuckDBDataChunk, names: readonly string[]): ResultRow[] {
   const columns = names.map((name, index) => ({ name, type: RawVector.of(chunk, index).type }));
-  return rowsOfSlices([{ chunk, start: 0, end: chunk.rowCount }], columns);
+  return slicesToRows([{ chunk, start: 0, end: chunk.rowCount }], columns);
 }

@@ -7,16 +7,16 @@ export interface ResultColumn {
 }
 
 /** The rows of a chunk from `start` up to `end`. */
-export interface Slice {
+export interface ChunkSlice {
   readonly chunk: DuckDBDataChunk;
   readonly start: number;
   readonly end: number;
 }
 
 /** Cuts a result into pages of `size` rows, fetching only as far as the page asked for. It closes the result at any exit. */
-export async function* slicesOf(result: DuckDBResult, size: number): AsyncGenerator<Slice[]> {
+export async function* sliceResult(result: DuckDBResult, size: number): AsyncGenerator<ChunkSlice[]> {
   try {
-    let page: Slice[] = [];
+    let page: ChunkSlice[] = [];
     let room = size;
     for await (const chunk of result) {
       for (let start = 0; start < chunk.rowCount;) {

@@ -7,7 +7,7 @@ interface ArrayType<Items> {
 }
 
 /** The items of each list in a vector lie in `items`, from `start` up to `start + length`. */
-export interface Lists {
+export interface ListVector {
   readonly items: RawVector;
   start(row: number): number;
   length(row: number): number;
@@ -16,7 +16,7 @@ export interface Lists {
 const STRING_BYTES = 16;
 const INLINE_STRING_BYTES = 12;
 /** Less than a page of memory, so the gap between two strings is always readable. */
-const MOST_GAP_BYTES = 256;
+const MAX_GAP_BYTES = 256;
 
 /**
  * A DuckDB vector's own memory. The getters of `@duckdb/node-api` will not do for text and structs: they drop a leading
@@ -84,7 +84,7 @@ export class RawVector {
     for (let row = first + 1; row < this.size; row++) {
       if (!this.has(row) || words[row * 4]! <= INLINE_STRING_BYTES) continue;
       const gap = words[row * 4 + 2]! - end;
-      if (words[row * 4 + 3] !== words[first * 4 + 3] || gap < 0 || gap > MOST_GAP_BYTES) break;
+      if (words[row * 4 + 3] !== words[first * 4 + 3] || gap < 0 || gap > MAX_GAP_BYTES) break;
       end += gap + words[row * 4]!;
     }
     return end;
@@ -95,7 +95,7 @@ export class RawVector {
   }
 
   /** For a list, a fixed-size array, or a map, whose items are structs of key and value. */
-  lists(type: DuckDBType): Lists {
+  lists(type: DuckDBType): ListVector {
     if (type.typeId === DuckDBTypeId.ARRAY) {
       const items = new RawVector(this.chunk, bindings.array_vector_get_child(this.handle), this.size * type.length);
       return { items, start: (row) => row * type.length, length: () => type.length };

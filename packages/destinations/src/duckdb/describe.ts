@@ -1,5 +1,5 @@
 // A dataset's tables as DuckDB's catalog has them.
-import { typeOfDuckDB } from '@millrace/columnar';
+import { parseDuckDBType } from '@millrace/columnar';
 import type { StoredTable } from '@millrace/core';
 import type { SqlDataset } from '@millrace/connector';
 
@@ -13,7 +13,7 @@ export async function describeAll(dataset: SqlDataset, catalog: string): Promise
   const tables = new Map<string, StoredTable['columns'][number][]>();
   for (const row of rows) {
     const columns = tables.get(row.table_name) ?? [];
-    columns.push({ name: row.column_name, ...typeOfDuckDB(row.data_type) });
+    columns.push({ name: row.column_name, ...parseDuckDBType(row.data_type) });
     tables.set(row.table_name, columns);
   }
   return [...tables].map(([name, columns]) => ({ name, columns }));
@@ -34,7 +34,7 @@ export async function describeTables(
   for (const { name } of existing) {
     if (!wanted.has(dataset.dialect.foldName(name))) continue;
     const rows = await dataset.select<Record<'column_name' | 'column_type', string>>(`DESCRIBE ${dataset.table(name)}`);
-    tables.push({ name, columns: rows.map((row) => ({ name: row.column_name, ...typeOfDuckDB(row.column_type) })) });
+    tables.push({ name, columns: rows.map((row) => ({ name: row.column_name, ...parseDuckDBType(row.column_type) })) });
   }
   return tables;
 }

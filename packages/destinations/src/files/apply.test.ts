@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterAll, expect, it } from 'vitest';
 import { listFiles } from '@millrace/connector/stepwise/stores';
 import { applyLoad, removeEarlier } from './apply.js';
-import { Layout } from './layout.js';
+import { DatasetLayout } from './layout.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'millrace-files-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -19,7 +19,7 @@ const fenceOf = (sequence, isDone = false) => ({
 it.each(['append', 'replace', 'drop'])(
   'a replace that is applied again after a later %s changes nothing, even if its staged files are still there',
   async (later) => {
-    const place = { store: openStore(folder), layout: new Layout(later) };
+    const place = { store: openStore(folder), layout: new DatasetLayout(later) };
     const staged = async (attemptId, replaces) => {
       await place.store.write(place.layout.staged(attemptId, 't', 0), attemptId);
       const table = { name: 't', replaces, columns: [], format: 'csv', lineBytes: 1, files: [['', 1, 1]] };

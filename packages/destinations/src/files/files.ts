@@ -2,7 +2,7 @@ import { checkOptions, oneOf, PARTITION_TRANSFORMS, rules, type Destination } fr
 import { CREDENTIALS_RULE, isTransient, openStore, type Credentials } from '@millrace/storage';
 import { stepwiseDestination } from '@millrace/connector';
 import { FORMATS } from './formats.js';
-import { Layout } from './layout.js';
+import { DatasetLayout } from './layout.js';
 
 export interface FilesOptions {
   /** A folder, or a URL such as `s3://bucket/lake`. Each dataset is a folder in it. */
@@ -38,7 +38,7 @@ export function files(options: FilesOptions): Destination {
         import('@millrace/connector/stepwise/stores'),
         import('./tables.js'),
       ]);
-      const layout = new Layout(connection.dataset);
+      const layout = new DatasetLayout(connection.dataset);
       return {
         journal: storeJournal(store, layout.journal),
         tables: fileTables({ store, layout }, format, connection, records),

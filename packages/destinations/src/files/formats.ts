@@ -6,9 +6,9 @@ import type { ColumnDefinition } from '@millrace/connector/sql/columns';
 export const FORMATS: readonly ExportFormat[] = ['parquet', 'jsonl', 'csv'];
 
 /** What DuckDB's readers allow by default. */
-const LEAST_LINE_BYTES = 2 ** 21;
+const MIN_LINE_BYTES = 2 ** 21;
 
-export const sqlTypeOf = (type: ColumnDefinition[1]): string => (type === 'uuid' ? 'UUID' : duckDBType(type));
+export const toSqlType = (type: ColumnDefinition[1]): string => (type === 'uuid' ? 'UUID' : duckDBType(type));
 
 function writtenSql([name, type]: ColumnDefinition, format: ExportFormat): string {
   const column = quoteName(name);
@@ -50,7 +50,7 @@ export function readFilesSql(
   const files = `[${paths.map(quotePath).join(', ')}], hive_partitioning = false`;
   if (format === 'parquet') return `read_parquet(${files})`;
   const asText = `${files}, compression = 'uncompressed', columns = {${columns.map(([name]) => `${quoteText(name)}: 'VARCHAR'`).join(', ')}}`;
-  const line = Math.max(LEAST_LINE_BYTES, lineBytes + 2);
+  const line = Math.max(MIN_LINE_BYTES, lineBytes + 2);
   if (format === 'jsonl')
     return `read_json(${asText}, format = 'newline_delimited', records = 'true', maximum_object_size = ${line})`;
   const dialect = String.raw`auto_detect = false, header = true, delim = ',', quote = '"', escape = '"', new_line = '\n', allow_quoted_nulls = false`;
@@ -60,5 +60,5 @@ export function readFilesSql(
 /** A column of `readFilesSql`, in the type that it was written from. */
 export function readValueSql([name, type]: ColumnDefinition, format: ExportFormat): string {
   const isEncoded = format !== 'parquet' && type !== 'uuid' && type.type === 'binary';
-  return isEncoded ? `from_base64(${quoteName(name)})` : `CAST(${quoteName(name)} AS ${sqlTypeOf(type)})`;
+  return isEncoded ? `from_base64(${quoteName(name)})` : `CAST(${quoteName(name)} AS ${toSqlType(type)})`;
 }

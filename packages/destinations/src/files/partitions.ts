@@ -9,7 +9,7 @@ export interface Partition {
   readonly sql: string;
 }
 
-export function partitionOf({ column, transform, buckets }: PartitionField, { columns }: TableData): Partition {
+export function planPartition({ column, transform, buckets }: PartitionField, { columns }: TableData): Partition {
   const type = columns.find(({ name }) => name === column)?.type;
   const value = type === 'binary' ? `hex(${quoteName(column)})` : quoteName(column);
   if (transform === 'identity') return { name: column, sql: value };

@@ -5,12 +5,12 @@ import { loadedColumns, type ColumnDefinition } from '@millrace/connector/sql/co
 import { foreignTableError } from '@millrace/connector/sql/ddl';
 import { upload } from '@millrace/connector/stepwise/stores';
 import { writtenColumns } from './formats.js';
-import { dataFileName, partitionFolder, type Place } from './layout.js';
-import { partitionOf } from './partitions.js';
-import { latestVersion } from './versions.js';
+import { dataFileName, partitionFolder, type DatasetStore } from './layout.js';
+import { planPartition } from './partitions.js';
+import { readLatestVersion } from './versions.js';
 
 /** S3, GCS, Azure and macOS allow no more. */
-const MOST_PATH_BYTES = 1024;
+const MAX_PATH_BYTES = 1024;
 
 /** What one load does to one table. Its files wait in the attempt's folder, by their place in the list. */
 export interface TableChange {
@@ -22,25 +22,26 @@ export interface TableChange {
   readonly files: readonly (readonly [partitionFolder: string, rows: number, bytes: number])[];
 }
 
-async function checkIsOurs(place: Place, write: Write, { name }: TableData): Promise<void> {
+async function checkIsOurs(place: DatasetStore, write: Write, { name }: TableData): Promise<void> {
   // Reading the version refuses one that a later Millrace wrote.
-  if (!write.schema || write.previous?.tables.some((table) => table.name === name)) await latestVersion(place, name);
+  if (!write.schema || write.previous?.tables.some((table) => table.name === name))
+    await readLatestVersion(place, name);
   else for await (const _ of place.store.filesIn(place.layout.table(name))) throw foreignTableError(name);
 }
 
 /** Files get their paths only once the load is recorded, when a refusal would hold up the dataset for good. */
-function checkPath({ store, layout }: Place, table: string, below: string): void {
-  if (Buffer.byteLength(`${store.location}/${layout.table(table)}${below}`) <= MOST_PATH_BYTES) return;
+function checkPath({ store, layout }: DatasetStore, table: string, below: string): void {
+  if (Buffer.byteLength(`${store.location}/${layout.table(table)}${below}`) <= MAX_PATH_BYTES) return;
   const cure = 'Partition by fewer columns, or by a bucket of those with long values, or choose shorter names.';
   throw new PipelineError(
     'LIMIT_EXCEEDED',
-    `A file of the table "${table}" would have a path longer than ${MOST_PATH_BYTES} bytes, which stores refuse. ${cure}`,
+    `A file of the table "${table}" would have a path longer than ${MAX_PATH_BYTES} bytes, which stores refuse. ${cure}`,
   );
 }
 
 /** Gives `undefined` if the table stays as it is. */
 export async function prepareTable(
-  place: Place,
+  place: DatasetStore,
   write: Write,
   table: TableData,
   format: ExportFormat,
@@ -57,7 +58,7 @@ export async function prepareTable(
     column,
     type === 'uuid' ? type : { type: type.type, precision: type.precision, scale: type.scale },
   ]);
-  const partitions = parent ? [] : (write.partitionBy ?? []).map((field) => partitionOf(field, table));
+  const partitions = parent ? [] : (write.partitionBy ?? []).map((field) => planPartition(field, table));
   const options = {
     format,
     settings,

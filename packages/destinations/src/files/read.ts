@@ -5,14 +5,14 @@ import { join } from 'node:path';
 import type { ExportFormat } from '@millrace/connector';
 import type { ColumnDefinition } from '@millrace/connector/sql/columns';
 import { download, listFiles } from '@millrace/connector/stepwise/stores';
-import { readFilesSql, readValueSql, sqlTypeOf } from './formats.js';
-import { factsOfDataFile, type Place } from './layout.js';
+import { readFilesSql, readValueSql, toSqlType } from './formats.js';
+import { parseDataFileName, type DatasetStore } from './layout.js';
 import type { StoredColumn, TableVersion } from './versions.js';
 
 const DOWNLOADS_AT_ONCE = 8;
 
 /** Files that were written with the same columns, in one format. */
-interface Group {
+interface FileGroup {
   readonly sequence: number;
   readonly format: ExportFormat;
   readonly paths: string[];
@@ -24,16 +24,16 @@ function definitionAt({ name, types }: StoredColumn, sequence: number): ColumnDe
 }
 
 /** A value goes through each later type in turn, as it would in a table that was altered. */
-function valueSql(column: StoredColumn, { sequence, format }: Group): string {
+function valueSql(column: StoredColumn, { sequence, format }: FileGroup): string {
   const written = definitionAt(column, sequence);
   const later = column.types.filter(([since]) => since > sequence);
   return later.reduce(
-    (value, [, type]) => `CAST(${value} AS ${sqlTypeOf(type)})`,
+    (value, [, type]) => `CAST(${value} AS ${toSqlType(type)})`,
     written ? readValueSql(written, format) : 'NULL',
   );
 }
 
-function groupSql({ columns, lineBytes }: TableVersion, group: Group): string {
+function groupSql({ columns, lineBytes }: TableVersion, group: FileGroup): string {
   const written = columns
     .map((column) => definitionAt(column, group.sequence))
     .filter((column) => column !== undefined);
@@ -43,10 +43,14 @@ function groupSql({ columns, lineBytes }: TableVersion, group: Group): string {
 }
 
 /** Files in a bucket are fetched into `folder`. */
-export async function selectOf({ store, layout }: Place, version: TableVersion, folder: string): Promise<string> {
+export async function selectTableSql(
+  { store, layout }: DatasetStore,
+  version: TableVersion,
+  folder: string,
+): Promise<string> {
   const files = (await listFiles(store, layout.table(version.name)))
     .flatMap((file) => {
-      const facts = factsOfDataFile(file.name);
+      const facts = parseDataFileName(file.name);
       return facts && facts.sequence >= version.since && facts.sequence <= version.sequence ? [{ file, ...facts }] : [];
     })
     .sort((a, b) => a.sequence - b.sequence)
@@ -60,7 +64,7 @@ export async function selectOf({ store, layout }: Place, version: TableVersion, 
     ({ file, path }) => download(file, path),
   );
   const changes = [...new Set(version.columns.flatMap(({ types }) => types.map(([since]) => since)))];
-  const groups: Group[] = [];
+  const groups: FileGroup[] = [];
   for (const { sequence, format, path } of files) {
     const last = groups.at(-1);
     if (last?.format === format && !changes.some((since) => since > last.sequence && since <= sequence))

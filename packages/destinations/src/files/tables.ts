@@ -3,36 +3,38 @@ import type { ExportFormat, ReadRecords, StepwiseTables } from '@millrace/connec
 import { embeddedQueries, storeStaging } from '@millrace/connector/stepwise/index';
 import { listChildNames, removeFolder } from '@millrace/connector/stepwise/stores';
 import { applyLoad, removeEarlier, type LoadStep } from './apply.js';
-import { Layout, nameOfFolder, type Place } from './layout.js';
+import { DatasetLayout, parseFolderName, type DatasetStore } from './layout.js';
 import { prepareTable, type TableChange } from './prepare.js';
-import { selectOf } from './read.js';
-import { latestVersion, readVersions, type TableVersion } from './versions.js';
+import { selectTableSql } from './read.js';
+import { readLatestVersion, readVersions, type TableVersion } from './versions.js';
 
-type Step = LoadStep | { readonly drop: string };
-type Queries = Pick<StepwiseTables<Step>, 'query' | 'queryArrow'>;
+type FilesStep = LoadStep | { readonly drop: string };
+type Queries = Pick<StepwiseTables<FilesStep>, 'query' | 'queryArrow'>;
 
 const QUERY_TRIES = 5;
 
-async function tableFolders({ store, layout }: Place): Promise<string[]> {
+async function tableFolders({ store, layout }: DatasetStore): Promise<string[]> {
   return (await store.folders(layout.root)).filter(
     (folder) => !folder.startsWith('_mr_') || folder === QUARANTINE_TABLE,
   );
 }
 
-const versionIn = async (place: Place, folder: string): Promise<TableVersion | undefined> =>
+const versionIn = async (place: DatasetStore, folder: string): Promise<TableVersion | undefined> =>
   (await readVersions(place, `${place.layout.root}${folder}/`)).latest;
 
-async function namesOf(place: Place): Promise<string[]> {
+async function listTableNames(place: DatasetStore): Promise<string[]> {
   const names = await Promise.all(
-    (await tableFolders(place)).map(async (folder) => nameOfFolder(folder) ?? (await versionIn(place, folder))?.name),
+    (await tableFolders(place)).map(
+      async (folder) => parseFolderName(folder) ?? (await versionIn(place, folder))?.name,
+    ),
   );
   return names.filter((name) => name !== undefined);
 }
 
-async function describe(place: Place, only?: readonly string[]): Promise<StoredTable[]> {
+async function describe(place: DatasetStore, only?: readonly string[]): Promise<StoredTable[]> {
   const versions = await Promise.all(
     only
-      ? [...new Set(only)].map((name) => latestVersion(place, name))
+      ? [...new Set(only)].map((name) => readLatestVersion(place, name))
       : (await tableFolders(place)).map((folder) => versionIn(place, folder)),
   );
   return versions
@@ -46,16 +48,16 @@ async function describe(place: Place, only?: readonly string[]): Promise<StoredT
     }));
 }
 
-async function datasetsOf({ store }: Place): Promise<string[]> {
+async function listDatasets({ store }: DatasetStore): Promise<string[]> {
   const found: string[] = [];
-  for (const name of (await store.folders('')).map(nameOfFolder))
-    if (name && (await store.folders(new Layout(name).journal)).length > 0) found.push(name);
+  for (const name of (await store.folders('')).map(parseFolderName))
+    if (name && (await store.folders(new DatasetLayout(name).journal)).length > 0) found.push(name);
   return found;
 }
 
 /** A replace deletes files that a query may be reading, but only after it has written its version. The query then starts again. */
 async function undisturbed<Result>(
-  place: Place,
+  place: DatasetStore,
   { settings }: ConnectOptions,
   records: ReadRecords,
   ask: (queries: Queries) => Promise<Result>,
@@ -63,15 +65,15 @@ async function undisturbed<Result>(
   for (let tries = 1; tries <= QUERY_TRIES; tries++) {
     const used: TableVersion[] = [];
     const select = async (table: string, folder: string): Promise<string | undefined> => {
-      const version = await latestVersion(place, table);
+      const version = await readLatestVersion(place, table);
       if (version) used.push(version);
-      return version && selectOf(place, version, folder);
+      return version && selectTableSql(place, version, folder);
     };
     const answer = ask(
-      embeddedQueries({ settings, records, dataset: place.layout.dataset, names: () => namesOf(place), select }),
+      embeddedQueries({ settings, records, dataset: place.layout.dataset, names: () => listTableNames(place), select }),
     );
     await answer.catch(() => {});
-    const now = await Promise.all(used.map(({ name }) => latestVersion(place, name)));
+    const now = await Promise.all(used.map(({ name }) => readLatestVersion(place, name)));
     if (used.every(({ since }, index) => now[index]?.since === since)) return answer;
   }
   throw new PipelineError(
@@ -81,17 +83,17 @@ async function undisturbed<Result>(
 }
 
 export function fileTables(
-  place: Place,
+  place: DatasetStore,
   format: ExportFormat,
   options: ConnectOptions,
   records: ReadRecords,
-): StepwiseTables<Step> {
+): StepwiseTables<FilesStep> {
   const { store, layout } = place;
   const { pipeline, settings } = options;
   return {
-    names: () => namesOf(place),
+    names: () => listTableNames(place),
     describe: (only) => describe(place, only),
-    datasets: () => datasetsOf(place),
+    datasets: () => listDatasets(place),
     query: (sql, parameters) => undisturbed(place, options, records, (queries) => queries.query(sql, parameters)),
     queryArrow: (sql, parameters) =>
       undisturbed(place, options, records, (queries) => queries.queryArrow(sql, parameters)),

@@ -4,7 +4,7 @@ import type { FileItem } from '@millrace/storage';
 import { isDeepStrictEqual } from 'node:util';
 import type { ColumnDefinition } from '@millrace/connector/sql/columns';
 import { listFiles, readListedText } from '@millrace/connector/stepwise/stores';
-import { VERSIONS, type Place } from './layout.js';
+import { VERSIONS_FOLDER, type DatasetStore } from './layout.js';
 
 /** Of these versions, the markers, and the names and contents of the data files. */
 export const FORMAT_VERSION = 1;
@@ -27,15 +27,17 @@ export interface TableVersion {
 }
 
 /** NaN for a file that is no version. */
-export const sequenceOfVersion = ({ name }: FileItem): number =>
-  Number(new RegExp(`/${VERSIONS}/(\\d{10})$`).exec(name)?.[1]);
+export const parseVersionSequence = ({ name }: FileItem): number =>
+  Number(new RegExp(`/${VERSIONS_FOLDER}/(\\d{10})$`).exec(name)?.[1]);
 
 /** The latest version in a table's folder, with the files of all that are there. */
 export async function readVersions(
-  { store, layout }: Place,
+  { store, layout }: DatasetStore,
   folder: string,
 ): Promise<{ latest?: TableVersion; files: FileItem[] }> {
-  const files = (await listFiles(store, `${folder}${VERSIONS}/`)).filter((file) => sequenceOfVersion(file) > 0);
+  const files = (await listFiles(store, `${folder}${VERSIONS_FOLDER}/`)).filter(
+    (file) => parseVersionSequence(file) > 0,
+  );
   if (files.length === 0) return { files };
   const text = await readListedText(files.at(-1)!);
   if (text === undefined) return readVersions({ store, layout }, folder);
@@ -44,11 +46,11 @@ export async function readVersions(
   return { latest, files };
 }
 
-export const latestVersion = async (place: Place, table: string): Promise<TableVersion | undefined> =>
+export const readLatestVersion = async (place: DatasetStore, table: string): Promise<TableVersion | undefined> =>
   (await readVersions(place, place.layout.table(table))).latest;
 
 /** `kept` is the version whose rows stay. */
-export function versionAfter(
+export function nextVersion(
   kept: TableVersion | undefined,
   name: string,
   columns: readonly ColumnDefinition[],

@@ -3,15 +3,15 @@ import { checkFormatVersion, PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import { download, listFiles, listChildNames, readListedText, upload } from '@millrace/connector/stepwise/stores';
 import type { TableFiles } from './catalog/table-files.js';
-import { locationOf } from './format/metadata.js';
-import type { Home } from './home.js';
-import type { Namespace, Table } from './namespace.js';
-import { dataFolderOf, uuidStartOf } from './write/change.js';
-import { filesOf, manifestsOf } from './write/expiry.js';
+import { getLocation } from './format/metadata.js';
+import type { DatasetFolder } from './dataset-folder.js';
+import type { Namespace, IcebergTable } from './namespace.js';
+import { attemptDataFolder, attemptUuidPrefix } from './write/change.js';
+import { listLiveFiles, readManifests } from './write/expiry.js';
 
 const NOTE_VERSION = 1;
 
-interface Target {
+interface NotedTable {
   readonly name: string;
   readonly catalogName: string;
   readonly location: string;
@@ -20,8 +20,8 @@ interface Target {
 }
 
 /** What this client knows of an attempt of its own, which spares it requests. */
-interface Own {
-  readonly targets: Target[];
+interface OwnAttempt {
+  readonly targets: NotedTable[];
   readonly names: string[];
   /** Tables whose steps have not been sent yet. */
   readonly fresh: Set<string>;
@@ -30,11 +30,11 @@ interface Own {
 }
 
 export class Attempts {
-  private readonly own = new Map<string, Own>();
+  private readonly own = new Map<string, OwnAttempt>();
 
   constructor(
     private readonly namespace: Namespace,
-    private readonly home: Home,
+    private readonly home: DatasetFolder,
   ) {}
 
   list(): Promise<string[]> {
@@ -42,11 +42,11 @@ export class Attempts {
   }
 
   /** Before any file is written to these tables. */
-  async announce(id: string, tables: readonly Table[], signal: AbortSignal): Promise<void> {
-    const targets = tables.map(({ name, catalogName, metadata }): Target => ({
+  async announce(id: string, tables: readonly IcebergTable[], signal: AbortSignal): Promise<void> {
+    const targets = tables.map(({ name, catalogName, metadata }): NotedTable => ({
       name,
       catalogName,
-      location: locationOf(metadata),
+      location: getLocation(metadata),
       sequence: metadata['last-sequence-number'] ?? 0,
     }));
     const name = this.newName(id, 'note');
@@ -107,12 +107,12 @@ export class Attempts {
     return name;
   }
 
-  private readNotes(id: string): Promise<Pick<Own, 'targets' | 'names'>> {
+  private readNotes(id: string): Promise<Pick<OwnAttempt, 'targets' | 'names'>> {
     return this.home.reading({ targets: [], names: [] }, async (store, folder) => {
       const files = await listFiles(store, `${folder}attempts/${id}/`);
-      const targets: Target[] = [];
+      const targets: NotedTable[] = [];
       for (const file of files.filter(({ name }) => /\/note-[\da-f-]+$/.test(name))) {
-        const note = JSON.parse((await readListedText(file)) ?? '{}') as { version?: number; targets?: Target[] };
+        const note = JSON.parse((await readListedText(file)) ?? '{}') as { version?: number; targets?: NotedTable[] };
         checkFormatVersion(file.url, note.version ?? 0, NOTE_VERSION);
         targets.push(...(note.targets ?? []));
       }
@@ -120,26 +120,29 @@ export class Attempts {
     });
   }
 
-  private async sweepTable(id: string, { name, catalogName, location, sequence }: Target): Promise<void> {
+  private async sweepTable(id: string, { name, catalogName, location, sequence }: NotedTable): Promise<void> {
     const table = await this.namespace.load(name, catalogName);
     const files: TableFiles = table?.files ?? (await this.namespace.filesAt(catalogName, location));
     const metadata = await files.list(`${location}/metadata/`);
     // A table has been here, and may have been renamed with the attempt's files in it.
-    if ((!table || locationOf(table.metadata) !== location) && metadata.some((path) => path.includes('.metadata.json')))
+    if (
+      (!table || getLocation(table.metadata) !== location) &&
+      metadata.some((path) => path.includes('.metadata.json'))
+    )
       return;
     const unused = new Set([
-      ...(await files.list(dataFolderOf(location, id))),
-      ...metadata.filter((path) => path.includes(uuidStartOf(id))),
+      ...(await files.list(attemptDataFolder(location, id))),
+      ...metadata.filter((path) => path.includes(attemptUuidPrefix(id))),
     ]);
     if (table && unused.size > 0) {
       const lists = (table.metadata.snapshots ?? [])
         .filter((snapshot) => (snapshot['sequence-number'] ?? 0) > sequence)
         .map((snapshot) => snapshot['manifest-list']);
-      const manifests = [...(await manifestsOf(table, lists)).values()].filter(
+      const manifests = [...(await readManifests(table, lists)).values()].filter(
         (manifest) => manifest.sequence_number > sequence,
       );
       for (const path of [...lists, ...manifests.map((manifest) => manifest.manifest_path)]) unused.delete(path);
-      for await (const path of filesOf(table, manifests)) unused.delete(path);
+      for await (const path of listLiveFiles(table, manifests)) unused.delete(path);
     }
     await files.delete(unused);
   }

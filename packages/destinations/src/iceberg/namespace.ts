@@ -5,7 +5,7 @@ import { CatalogError, hasStatus } from './catalog/http.js';
 import { TableFiles, type Stores } from './catalog/table-files.js';
 import { hasKeys } from './catalog/vended.js';
 import type { TableView } from './format/manifests.js';
-import { FORMAT_VERSION, locationOf, type Properties, type Schema } from './format/metadata.js';
+import { FORMAT_VERSION, getLocation, type IcebergProperties, type IcebergSchema } from './format/metadata.js';
 
 export const JOURNAL_TABLE = 'millrace_journal';
 /** The name of a table that the catalog has under another. */
@@ -15,10 +15,10 @@ export const NAME_PROPERTY = 'millrace.name';
 const PLAIN_NAME = /^[a-z\d][a-z\d_]*$/;
 /** Other characters may mean something in a URL, or in the location that the catalog makes of a name. */
 const SAFE_NAME = /^[\p{L}\p{M}\p{N}_]+$/u;
-const STAND_IN = /_x[\da-f]{8}$/;
-const NO_COLUMNS: Schema = { type: 'struct', 'schema-id': 0, fields: [] };
+const SUBSTITUTE_NAME = /_x[\da-f]{8}$/;
+const NO_COLUMNS: IcebergSchema = { type: 'struct', 'schema-id': 0, fields: [] };
 
-export interface Table extends TableView {
+export interface IcebergTable extends TableView {
   readonly name: string;
   readonly catalogName: string;
   /** Absent while the table is only staged. */
@@ -27,7 +27,7 @@ export interface Table extends TableView {
 
 const isPlain = (name: string): boolean => PLAIN_NAME.test(name) && name !== JOURNAL_TABLE;
 
-function standInFor(name: string): string {
+function makeSubstituteName(name: string): string {
   const letters = name
     .toLowerCase()
     .replace(/[^a-z\d_]+/g, '_')
@@ -48,21 +48,22 @@ export class Namespace {
 
   /** The catalog's name of each table, by Millrace's. With `only`, no other table is looked up. */
   async names(only?: readonly string[]): Promise<Map<string, string>> {
-    const wanted = only && new Set([...only, ...only.map(standInFor)]);
+    const wanted = only && new Set([...only, ...only.map(makeSubstituteName)]);
     const names = new Map<string, string>();
     for (const listed of await this.catalog.tables(this.dataset)) {
       if (wanted && !wanted.has(listed)) continue;
-      const own = STAND_IN.test(listed)
+      const own = SUBSTITUTE_NAME.test(listed)
         ? (await this.catalog.load(this.dataset, listed))?.metadata.properties?.[NAME_PROPERTY]
         : undefined;
-      if (listed !== JOURNAL_TABLE) names.set(own !== undefined && standInFor(own) === listed ? own : listed, listed);
+      if (listed !== JOURNAL_TABLE)
+        names.set(own !== undefined && makeSubstituteName(own) === listed ? own : listed, listed);
     }
     return names;
   }
 
-  async load(name: string, catalogName: string): Promise<Table | undefined> {
+  async load(name: string, catalogName: string): Promise<IcebergTable | undefined> {
     const loaded = await this.catalog.load(this.dataset, catalogName);
-    return loaded && this.tableOf(name, catalogName, loaded, false);
+    return loaded && this.toTable(name, catalogName, loaded, false);
   }
 
   /** The catalog's names to look these tables up by, each by Millrace's name. A table may be listed and not exist. */
@@ -74,13 +75,13 @@ export class Namespace {
   }
 
   /** The table, or else a staged one: it has a location and keys to it, but exists only once it is committed. */
-  async loadOrStage(name: string): Promise<Table> {
+  async loadOrStage(name: string): Promise<IcebergTable> {
     const known = (await this.lookupNames([name])).get(name);
     const found = known === undefined ? undefined : await this.load(name, known);
-    return found ?? this.stage(name, known ?? ((await this.allows(name)) ? name : standInFor(name)));
+    return found ?? this.stage(name, known ?? ((await this.allows(name)) ? name : makeSubstituteName(name)));
   }
 
-  async createTable(name: string, schema: Schema, properties: Properties): Promise<Table> {
+  async createTable(name: string, schema: IcebergSchema, properties: IcebergProperties): Promise<IcebergTable> {
     await this.catalog.createNamespace(this.dataset);
     const loaded = await this.catalog
       .create(this.dataset, {
@@ -92,7 +93,7 @@ export class Namespace {
       .catch(async (error: unknown) => {
         return (hasStatus(error, 409) && (await this.catalog.load(this.dataset, name))) || Promise.reject(error);
       });
-    return this.tableOf(name, name, loaded, false);
+    return this.toTable(name, name, loaded, false);
   }
 
   /** The files that were written for a table that does not exist. */
@@ -124,19 +125,19 @@ export class Namespace {
     });
   }
 
-  private async stage(name: string, catalogName: string): Promise<Table> {
+  private async stage(name: string, catalogName: string): Promise<IcebergTable> {
     try {
-      return this.tableOf(name, catalogName, await this.reserve(catalogName), true);
+      return this.toTable(name, catalogName, await this.reserve(catalogName), true);
     } catch (error) {
       return (hasStatus(error, 409) && (await this.load(name, catalogName))) || Promise.reject(error);
     }
   }
 
-  private tableOf(name: string, catalogName: string, loaded: LoadedTable, isStaged: boolean): Table {
+  private toTable(name: string, catalogName: string, loaded: LoadedTable, isStaged: boolean): IcebergTable {
     const { metadata } = loaded;
     const renew = async (): Promise<LoadedTable | undefined> =>
       (await this.catalog.load(this.dataset, catalogName)) ??
-      (isStaged ? this.reserve(catalogName, locationOf(metadata)) : undefined);
+      (isStaged ? this.reserve(catalogName, getLocation(metadata)) : undefined);
     return {
       name,
       catalogName,

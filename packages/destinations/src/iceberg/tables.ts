@@ -5,22 +5,22 @@ import { embeddedQueries } from '@millrace/connector/stepwise/index';
 import { Attempts } from './attempts.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { Stores } from './catalog/table-files.js';
-import { FORMAT_VERSION, schemaOf } from './format/metadata.js';
-import { columnTypeOf } from './format/types.js';
-import { Home } from './home.js';
-import { JOURNAL_TABLE, Namespace, type Table } from './namespace.js';
+import { FORMAT_VERSION, getSchema } from './format/metadata.js';
+import { toColumnType } from './format/types.js';
+import { DatasetFolder } from './dataset-folder.js';
+import { JOURNAL_TABLE, Namespace, type IcebergTable } from './namespace.js';
 import { selectAll } from './read/select.js';
-import { Applier } from './write/apply.js';
+import { StepApplier } from './write/apply.js';
 import { prepare } from './write/prepare.js';
-import { STEP_VERSION, type Step } from './write/step.js';
+import { STEP_VERSION, type IcebergStep } from './write/step.js';
 
 const DEFAULT_DATASET = 'default';
 const LOOKUPS_AT_ONCE = 8;
 
 /** Those of the named tables that exist, or else all. */
-async function loadTables(namespace: Namespace, wanted?: readonly string[]): Promise<Table[]> {
+async function loadTables(namespace: Namespace, wanted?: readonly string[]): Promise<IcebergTable[]> {
   const names = [...(await (wanted ? namespace.lookupNames(wanted) : namespace.names()))];
-  const tables: (Table | undefined)[] = [];
+  const tables: (IcebergTable | undefined)[] = [];
   await eachAtOnce(
     names,
     LOOKUPS_AT_ONCE,
@@ -30,9 +30,9 @@ async function loadTables(namespace: Namespace, wanted?: readonly string[]): Pro
 }
 
 /** Another engine's table may be of a format version that has types unknown to us, or no list of schemas. */
-function described({ name, metadata }: Table): StoredTable[] {
+function described({ name, metadata }: IcebergTable): StoredTable[] {
   return metadata['format-version'] === FORMAT_VERSION
-    ? [{ name, columns: schemaOf(metadata).fields.map((field) => ({ name: field.name, ...columnTypeOf(field) })) }]
+    ? [{ name, columns: getSchema(metadata).fields.map((field) => ({ name: field.name, ...toColumnType(field) })) }]
     : [];
 }
 
@@ -50,16 +50,16 @@ export function openDataset(
   stores: Stores,
   { pipeline, dataset = DEFAULT_DATASET, settings }: ConnectOptions,
   records: ReadRecords,
-): { journal: Journal; tables: StepwiseTables<Step> } {
+): { journal: Journal; tables: StepwiseTables<IcebergStep> } {
   if (dataset.split('.').includes(''))
     throw new PipelineError(
       'INVALID_OPTION',
       `"dataset" must be an Iceberg namespace, such as 'sales' or 'sales.europe', not '${dataset}'.`,
     );
   const namespace = new Namespace(stores, dataset);
-  const home = new Home(namespace);
+  const home = new DatasetFolder(namespace);
   const attempts = new Attempts(namespace, home);
-  const applier = new Applier(namespace, attempts, settings);
+  const applier = new StepApplier(namespace, attempts, settings);
   let listed = new Map<string, string>();
   const names = async (): Promise<string[]> => [...(listed = await namespace.names()).keys()];
   const select = async (name: string, folder: string): Promise<string> => {
@@ -67,7 +67,7 @@ export function openDataset(
     if (!table) throw new PipelineError('QUERY_FAILED', `The Iceberg table "${name}" was dropped just now.`);
     return selectAll(table, folder);
   };
-  const tables: StepwiseTables<Step> = {
+  const tables: StepwiseTables<IcebergStep> = {
     ...embeddedQueries({ settings, records, dataset, names, select }),
     names,
     describe: async (only) => (await loadTables(namespace, only)).flatMap(described),

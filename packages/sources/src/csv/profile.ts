@@ -1,4 +1,4 @@
-import type { Lease } from '@millrace/columnar';
+import type { DuckDBLease } from '@millrace/columnar';
 import { PipelineError, type InternalReadContext } from '@millrace/core';
 import { complaintOf } from '../downloads.js';
 import { checkCells } from './check-cells.js';
@@ -31,7 +31,7 @@ export class Profiler {
   private readonly temporary: Batch[] = [];
 
   constructor(
-    private readonly lease: Promise<Lease>,
+    private readonly lease: Promise<DuckDBLease>,
     private readonly columns: Columns,
     private readonly joins: Joins,
     private readonly nullValues: readonly string[],

@@ -1,6 +1,6 @@
 // The calls of the Iceberg REST catalog protocol.
 import { isRecord } from '@millrace/core';
-import type { Commit, Properties, Schema, TableMetadata } from '../format/metadata.js';
+import type { TableCommit, IcebergProperties, IcebergSchema, TableMetadata } from '../format/metadata.js';
 import type { IcebergOptions } from '../options.js';
 import { CatalogError, exactJson, hasStatus, reasonOf, send } from './http.js';
 import { SignIn } from './sign-in.js';
@@ -13,13 +13,13 @@ export interface LoadedTable extends StorageGrant {
 
 export interface NewTable {
   readonly name: string;
-  readonly schema: Schema;
+  readonly schema: IcebergSchema;
   readonly location?: string;
-  readonly properties: Properties;
+  readonly properties: IcebergProperties;
   readonly 'stage-create': boolean;
 }
 
-type Config = Partial<Record<'defaults' | 'overrides', Properties>>;
+type Config = Partial<Record<'defaults' | 'overrides', IcebergProperties>>;
 type Method = 'GET' | 'POST' | 'DELETE';
 
 function missing(error: unknown): undefined {
@@ -31,14 +31,14 @@ function missing(error: unknown): undefined {
 export class Catalog {
   readonly root: string;
   private readonly signIn: SignIn;
-  private configured: Promise<Properties> | undefined;
+  private configured: Promise<IcebergProperties> | undefined;
 
   constructor(readonly options: IcebergOptions) {
     this.root = options.catalogUrl.replace(/\/+$/, '');
     this.signIn = new SignIn(options, this.root);
   }
 
-  config(): Promise<Properties> {
+  config(): Promise<IcebergProperties> {
     const { warehouse } = this.options;
     const query = warehouse === undefined ? '' : `?warehouse=${encodeURIComponent(warehouse)}`;
     return (this.configured ??= this.request<Config>('give its configuration', 'GET', `config${query}`).then(
@@ -92,7 +92,7 @@ export class Catalog {
     return this.request(`create "${namespace}.${table.name}"`, 'POST', `${await this.pathOf(namespace)}/tables`, table);
   }
 
-  async commit(namespace: string, table: string, commit: Commit, signal: AbortSignal): Promise<LoadedTable> {
+  async commit(namespace: string, table: string, commit: TableCommit, signal: AbortSignal): Promise<LoadedTable> {
     const identifier = { namespace: namespace.split('.'), name: table };
     return this.request(
       `commit to "${namespace}.${table}"`,

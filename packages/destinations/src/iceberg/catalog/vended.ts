@@ -1,10 +1,10 @@
 // The keys to a table's files that a catalog hands out with the table.
 import type { Credentials } from '@millrace/storage';
-import type { Properties } from '../format/metadata.js';
+import type { IcebergProperties } from '../format/metadata.js';
 
 export interface StorageGrant {
-  readonly config?: Properties | null;
-  readonly 'storage-credentials'?: readonly { readonly prefix: string; readonly config: Properties }[] | null;
+  readonly config?: IcebergProperties | null;
+  readonly 'storage-credentials'?: readonly { readonly prefix: string; readonly config: IcebergProperties }[] | null;
 }
 
 /** A location as the stores take it. */
@@ -29,14 +29,14 @@ export const hasKeys = (credentials: Credentials = {}): boolean =>
   Object.keys(defined(credentials)).some((name) => !ADDRESS.includes(name));
 
 /** The properties for a location: the catalog's, then the table's, then those with the longest prefix that fits. */
-export function propertiesFor(location: string, ofCatalog: Properties, grant: StorageGrant): Properties {
+export function propertiesFor(location: string, ofCatalog: IcebergProperties, grant: StorageGrant): IcebergProperties {
   const fitting = (grant['storage-credentials'] ?? [])
     .filter(({ prefix }) => location.startsWith(prefix))
     .sort((a, b) => b.prefix.length - a.prefix.length);
   return { ...ofCatalog, ...grant.config, ...fitting[0]?.config };
 }
 
-function vendedFor({ scheme, host = '' }: Place, properties: Properties): [address: object, keys: object] {
+function vendedFor({ scheme, host = '' }: Place, properties: IcebergProperties): [address: object, keys: object] {
   if (scheme === 'gs')
     return [
       { endpoint: properties['gcs.service.host'], projectId: properties['gcs.project-id'] },
@@ -66,7 +66,7 @@ function vendedFor({ scheme, host = '' }: Place, properties: Properties): [addre
 }
 
 /** The user's own keys stand alone. An address of theirs, with no keys, wins over the catalog's. */
-export function credentialsFor(place: Place, properties: Properties, given: Credentials = {}): Credentials {
+export function credentialsFor(place: Place, properties: IcebergProperties, given: Credentials = {}): Credentials {
   if (place.scheme === 'file') return {};
   const [address, keys] = vendedFor(place, properties);
   if ('connectionString' in defined(given)) return given;

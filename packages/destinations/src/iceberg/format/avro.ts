@@ -25,7 +25,7 @@ const BLOCK = {
   ],
 };
 /** avsc compiles code for each schema, which is worth keeping. */
-const MOST_KEPT = 64;
+const MAX_COMPILED_TYPES = 64;
 
 const compiled = new Map<string, Type>();
 
@@ -33,7 +33,7 @@ export const loadAvro = async (): Promise<typeof import('avsc')> =>
   (await importPeer('iceberg()', 'avsc', () => import('avsc'))).default;
 
 /** Every `long` is a `bigint`. */
-export async function avroType(schema: string): Promise<Type> {
+export async function compileAvroType(schema: string): Promise<Type> {
   const known = compiled.get(schema);
   if (known) return known;
   const { Type, types } = await loadAvro();
@@ -49,7 +49,7 @@ export async function avroType(schema: string): Promise<Type> {
     isValid: (value: unknown) => typeof value === 'bigint',
     compare: (a: bigint, b: bigint) => (a < b ? -1 : Number(a > b)),
   });
-  if (compiled.size === MOST_KEPT) compiled.clear();
+  if (compiled.size === MAX_COMPILED_TYPES) compiled.clear();
   // The registry does not reach a long that has a logical type.
   const typeHook = (part: Schema): Type | undefined =>
     (part as { type?: unknown }).type === 'long' ? long : undefined;
@@ -58,16 +58,16 @@ export async function avroType(schema: string): Promise<Type> {
   return type;
 }
 
-const framing = (): Promise<[Type, Type]> =>
-  Promise.all([avroType(JSON.stringify(HEADER)), avroType(JSON.stringify(BLOCK))]);
+const compileFraming = (): Promise<[Type, Type]> =>
+  Promise.all([compileAvroType(JSON.stringify(HEADER)), compileAvroType(JSON.stringify(BLOCK))]);
 
 /** `records` are already encoded with `schema`. */
-export async function avroFile(
+export async function encodeAvroFile(
   schema: string,
   properties: Readonly<Record<string, string>>,
   records: readonly Buffer[],
 ): Promise<Buffer> {
-  const [header, block] = await framing();
+  const [header, block] = await compileFraming();
   const sync = randomBytes(16);
   const meta = Object.fromEntries(
     Object.entries({ ...properties, 'avro.schema': schema, 'avro.codec': 'deflate' }).map(([key, value]) => [
@@ -82,7 +82,7 @@ export async function avroFile(
   return Buffer.concat([header.toBuffer({ magic: MAGIC, meta, sync }), ...blocks]);
 }
 
-async function inflaterOf(codec: string, location: string): Promise<(data: Buffer) => Buffer> {
+async function loadDecompressor(codec: string, location: string): Promise<(data: Buffer) => Buffer> {
   if (codec === 'null') return (data) => data;
   if (codec === 'deflate') return (data) => inflateRawSync(data);
   if (codec !== 'snappy') {
@@ -103,7 +103,7 @@ export async function readAvro<Item>(
   location: string,
   rename: (schema: string) => string = (schema) => schema,
 ): Promise<Iterable<Item>> {
-  const [header, block] = await framing();
+  const [header, block] = await compileFraming();
   const next = (type: Type, from: Buffer, offset: number): { value: unknown; offset: number } => {
     const decoded = bytes.subarray(0, 4).equals(MAGIC) ? type.decode(from, offset) : undefined;
     if (decoded && decoded.offset >= 0) return decoded;
@@ -114,8 +114,8 @@ export async function readAvro<Item>(
   };
   const first = next(header, bytes, 0);
   const { meta } = first.value as { meta: Partial<Record<string, Buffer>> };
-  const type = await avroType(rename(String(meta['avro.schema'])));
-  const inflate = await inflaterOf(String(meta['avro.codec'] ?? 'null'), location);
+  const type = await compileAvroType(rename(String(meta['avro.schema'])));
+  const inflate = await loadDecompressor(String(meta['avro.codec'] ?? 'null'), location);
   return (function* () {
     for (let at = first.offset; at < bytes.length;) {
       const { value, offset: end } = next(block, bytes, at);

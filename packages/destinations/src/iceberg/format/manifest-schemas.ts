@@ -1,12 +1,12 @@
 // The records of manifests and manifest lists in format version 2, with the spec's names and field ids.
-import { decimalOf, formOf, signedBytes, type Value } from './values.js';
+import { parseDecimalType, getStorageKind, encodeSigned, type IcebergValue } from './values.js';
 
 export const STATUS = { existing: 0, added: 1, deleted: 2 } as const;
 export const CONTENT = { data: 0, positionDeletes: 1, equalityDeletes: 2 } as const;
 /** The columns of a position delete file. */
 export const DELETE_IDS = { file_path: 2147483546, pos: 2147483545 } as const;
 
-export type ByField<Item> = readonly { readonly key: number; readonly value: Item }[] | null;
+export type FieldMetrics<Item> = readonly { readonly key: number; readonly value: Item }[] | null;
 
 /** A data file or a delete file. */
 export interface ContentFile {
@@ -14,22 +14,22 @@ export interface ContentFile {
   readonly file_path: string;
   readonly file_format: string;
   /** In the order of its spec's fields. */
-  readonly partition: readonly (Value | null)[];
+  readonly partition: readonly (IcebergValue | null)[];
   readonly record_count: bigint;
   readonly file_size_in_bytes: bigint;
-  readonly column_sizes?: ByField<bigint>;
-  readonly value_counts?: ByField<bigint>;
-  readonly null_value_counts?: ByField<bigint>;
-  readonly nan_value_counts?: ByField<bigint>;
-  readonly lower_bounds?: ByField<Buffer>;
-  readonly upper_bounds?: ByField<Buffer>;
+  readonly column_sizes?: FieldMetrics<bigint>;
+  readonly value_counts?: FieldMetrics<bigint>;
+  readonly null_value_counts?: FieldMetrics<bigint>;
+  readonly nan_value_counts?: FieldMetrics<bigint>;
+  readonly lower_bounds?: FieldMetrics<Buffer>;
+  readonly upper_bounds?: FieldMetrics<Buffer>;
   readonly split_offsets?: readonly bigint[] | null;
   readonly sort_order_id?: number | null;
   readonly referenced_data_file?: string | null;
 }
 
 /** What is null in an added entry comes from its manifest's place in the list. */
-export interface Entry {
+export interface ManifestEntry {
   readonly status: number;
   readonly snapshot_id: bigint | null;
   readonly sequence_number: bigint | null;
@@ -45,7 +45,7 @@ export interface PartitionSummary {
 }
 
 /** A manifest, as its list has it. */
-export interface Manifest {
+export interface ManifestFile {
   readonly manifest_path: string;
   readonly manifest_length: bigint;
   readonly partition_spec_id: number;
@@ -63,7 +63,7 @@ export interface Manifest {
   readonly partitions: readonly PartitionSummary[] | null;
 }
 
-export const metricOf = <Item>(metrics: ByField<Item> | undefined, id: number): Item | undefined =>
+export const findMetric = <Item>(metrics: FieldMetrics<Item> | undefined, id: number): Item | undefined =>
   metrics?.find(({ key }) => key === id)?.value;
 
 interface AvroField {
@@ -120,10 +120,10 @@ export const LIST_FIELDS: readonly AvroField[] = [
 
 export const LIST_SCHEMA = JSON.stringify(record('manifest_file', LIST_FIELDS));
 
-export const decimalSize = (precision: number): number => signedBytes(10n ** BigInt(precision) - 1n).length;
+export const decimalSize = (precision: number): number => encodeSigned(10n ** BigInt(precision) - 1n).length;
 
-function avroTypeOf(type: string, name: string): unknown {
-  const decimal = decimalOf(type);
+function toAvroType(type: string, name: string): unknown {
+  const decimal = parseDecimalType(type);
   if (decimal) return { type: 'fixed', name, size: decimalSize(decimal.precision), logicalType: 'decimal', ...decimal };
   if (type === 'uuid') return { type: 'fixed', name, size: 16, logicalType: 'uuid' };
   if (type.startsWith('fixed')) return { type: 'fixed', name, size: Number(/\d+/.exec(type)) };
@@ -131,7 +131,7 @@ function avroTypeOf(type: string, name: string): unknown {
   if (type === 'time') return { type: 'long', logicalType: 'time-micros' };
   return type.startsWith('timestamp')
     ? { type: 'long', logicalType: 'timestamp-micros', 'adjust-to-utc': type === 'timestamptz' }
-    : formOf(type);
+    : getStorageKind(type);
 }
 
 export interface PartitionColumn {
@@ -151,7 +151,7 @@ export function manifestSchema(partition: readonly PartitionColumn[]): string {
       'partition',
       record(
         'r102',
-        partition.map(({ id, name, type }) => optional(id, name, avroTypeOf(type, `fixed_${id}`))),
+        partition.map(({ id, name, type }) => optional(id, name, toAvroType(type, `fixed_${id}`))),
       ),
     ),
     required(103, 'record_count', 'long'),

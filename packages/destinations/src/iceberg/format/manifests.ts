@@ -1,21 +1,36 @@
 // Reads and writes manifests and their lists.
 import { createMutex } from '@millrace/core';
 import type { TableFiles } from '../catalog/table-files.js';
-import { avroFile, avroType, readAvro } from './avro.js';
+import { encodeAvroFile, compileAvroType, readAvro } from './avro.js';
 import {
   decimalSize,
   LIST_FIELDS,
   LIST_SCHEMA,
   manifestSchema,
   STATUS,
-  type Entry,
-  type Manifest,
+  type ManifestEntry,
+  type ManifestFile,
   type PartitionColumn,
   type PartitionSummary,
 } from './manifest-schemas.js';
-import { FORMAT_VERSION, schemaOf, sourceOf, specOf, type Snapshot, type TableMetadata } from './metadata.js';
+import {
+  FORMAT_VERSION,
+  getSchema,
+  findSourceField,
+  getSpec,
+  type IcebergSnapshot,
+  type TableMetadata,
+} from './metadata.js';
 import { resultType } from './transforms.js';
-import { bytesOf, compare, decimalOf, formOf, signedBytes, valueOf, type Value } from './values.js';
+import {
+  encodeValue,
+  compareValues,
+  parseDecimalType,
+  getStorageKind,
+  encodeSigned,
+  decodeValue,
+  type IcebergValue,
+} from './values.js';
 
 /** Before compression. */
 const MANIFEST_BYTES = 16 * 2 ** 20;
@@ -27,12 +42,12 @@ export interface TableView {
 }
 
 export function partitionColumns(metadata: TableMetadata, specId: number): PartitionColumn[] {
-  return specOf(metadata, specId).fields.map(({ 'field-id': id, 'source-id': sourceId, name, transform }) => ({
+  return getSpec(metadata, specId).fields.map(({ 'field-id': id, 'source-id': sourceId, name, transform }) => ({
     id,
     name: name
       .replace(/\W/gu, (character) => `_x${character.codePointAt(0)!.toString(16).toUpperCase()}`)
       .replace(/^\d/, '_$&'),
-    type: resultType(transform, sourceOf(metadata, sourceId)?.type ?? 'int'),
+    type: resultType(transform, findSourceField(metadata, sourceId)?.type ?? 'int'),
   }));
 }
 
@@ -46,25 +61,26 @@ function withSpecNames(schema: string): string {
 
 export async function readManifestList(
   files: TableFiles,
-  snapshot: Pick<Snapshot, 'manifest-list'> | undefined,
+  snapshot: Pick<IcebergSnapshot, 'manifest-list'> | undefined,
   signal?: AbortSignal,
-): Promise<Manifest[]> {
+): Promise<ManifestFile[]> {
   if (!snapshot) return [];
   const location = snapshot['manifest-list'];
   // A table that was upgraded from version 1 has lists without these.
   const defaults = { content: 0, sequence_number: 0n, min_sequence_number: 0n };
-  return Array.from(await readAvro<Manifest>(await files.read(location, signal), location, withSpecNames), (manifest) =>
-    Object.assign({}, defaults, manifest),
+  return Array.from(
+    await readAvro<ManifestFile>(await files.read(location, signal), location, withSpecNames),
+    (manifest) => Object.assign({}, defaults, manifest),
   );
 }
 
 export async function writeManifestList(
   files: TableFiles,
-  snapshot: Snapshot,
-  manifests: readonly Manifest[],
+  snapshot: IcebergSnapshot,
+  manifests: readonly ManifestFile[],
   signal: AbortSignal,
 ): Promise<void> {
-  const type = await avroType(LIST_SCHEMA);
+  const type = await compileAvroType(LIST_SCHEMA);
   const { 'snapshot-id': id, 'parent-snapshot-id': parent = null, 'sequence-number': sequence } = snapshot;
   const properties = {
     'snapshot-id': `${id}`,
@@ -74,7 +90,7 @@ export async function writeManifestList(
   };
   await files.write(
     snapshot['manifest-list'],
-    await avroFile(
+    await encodeAvroFile(
       LIST_SCHEMA,
       properties,
       manifests.map((manifest) => type.toBuffer(manifest)),
@@ -83,24 +99,24 @@ export async function writeManifestList(
   );
 }
 
-function fromAvro(type: string, value: Value | null): Value | null {
+function fromAvro(type: string, value: IcebergValue | null): IcebergValue | null {
   if (value === null) return null;
-  const form = formOf(type);
-  if (form === 'decimal') return valueOf(type, value as Buffer);
+  const form = getStorageKind(type);
+  if (form === 'decimal') return decodeValue(type, value as Buffer);
   if (type === 'uuid' && typeof value === 'string') return Buffer.from(value.replaceAll('-', ''), 'hex');
   return form === 'long' ? BigInt(value as number) : value;
 }
 
 /** The entries of files that are not deleted, with what they inherit filled in. */
-export async function* liveEntries(
+export async function* readLiveEntries(
   { metadata, files }: TableView,
-  manifest: Manifest,
+  manifest: ManifestFile,
   signal?: AbortSignal,
-): AsyncGenerator<Entry> {
+): AsyncGenerator<ManifestEntry> {
   const { manifest_path: location, sequence_number: sequence } = manifest;
   if (manifest.added_files_count === 0 && manifest.existing_files_count === 0) return;
   const columns = partitionColumns(metadata, manifest.partition_spec_id);
-  for (const entry of await readAvro<Entry>(await files.read(location, signal), location)) {
+  for (const entry of await readAvro<ManifestEntry>(await files.read(location, signal), location)) {
     if (entry.status === STATUS.deleted) continue;
     const values = Object.values(entry.data_file.partition);
     const partition = columns.map(({ type }, index) => fromAvro(type, values[index] ?? null));
@@ -114,9 +130,12 @@ export async function* liveEntries(
   }
 }
 
-function summaryOf(type: string, values: readonly (Value | null)[]): PartitionSummary {
-  const sorted = values.filter((value): value is Value => value !== null && !Number.isNaN(value)).sort(compare);
-  const bound = (value: Value | undefined): Buffer | null => (value === undefined ? null : bytesOf(type, value));
+function summarizePartition(type: string, values: readonly (IcebergValue | null)[]): PartitionSummary {
+  const sorted = values
+    .filter((value): value is IcebergValue => value !== null && !Number.isNaN(value))
+    .sort(compareValues);
+  const bound = (value: IcebergValue | undefined): Buffer | null =>
+    value === undefined ? null : encodeValue(type, value);
   return {
     contains_null: values.includes(null),
     contains_nan: values.includes(NaN),
@@ -133,9 +152,9 @@ export interface ManifestOwner extends TableView {
   manifestLocation(): string;
 }
 
-interface Held extends Pick<Entry, 'status' | 'sequence_number'> {
+interface PendingEntry extends Pick<ManifestEntry, 'status' | 'sequence_number'> {
   readonly rows: bigint;
-  readonly partition: readonly (Value | null)[];
+  readonly partition: readonly (IcebergValue | null)[];
   readonly bytes: Buffer;
 }
 
@@ -144,8 +163,8 @@ export class ManifestWriter {
   private readonly columns: PartitionColumn[];
   private readonly schema: string;
   private readonly inTurn = createMutex();
-  private readonly written: Manifest[] = [];
-  private held: Held[] = [];
+  private readonly written: ManifestFile[] = [];
+  private held: PendingEntry[] = [];
   private heldBytes = 0;
 
   constructor(
@@ -157,17 +176,17 @@ export class ManifestWriter {
     this.schema = manifestSchema(this.columns);
   }
 
-  add(entry: Entry): Promise<void> {
+  add(entry: ManifestEntry): Promise<void> {
     return this.inTurn(async () => {
       const { partition, record_count: rows } = entry.data_file;
       const values = this.columns.map(({ name, type }, index) => {
-        const [value, decimal] = [partition[index]!, decimalOf(type)];
+        const [value, decimal] = [partition[index]!, parseDecimalType(type)];
         return [
           name,
-          decimal && value !== null ? signedBytes(value as bigint, decimalSize(decimal.precision)) : value,
+          decimal && value !== null ? encodeSigned(value as bigint, decimalSize(decimal.precision)) : value,
         ] as const;
       });
-      const bytes = (await avroType(this.schema)).toBuffer({
+      const bytes = (await compileAvroType(this.schema)).toBuffer({
         ...entry,
         data_file: { ...entry.data_file, partition: Object.fromEntries(values) },
       });
@@ -177,7 +196,7 @@ export class ManifestWriter {
     });
   }
 
-  async finish(): Promise<Manifest[]> {
+  async finish(): Promise<ManifestFile[]> {
     await this.inTurn(() => this.flush());
     return this.written;
   }
@@ -188,14 +207,14 @@ export class ManifestWriter {
     [this.held, this.heldBytes] = [[], 0];
     const { metadata, files, snapshotId, sequence, signal } = this.owner;
     const properties = {
-      schema: JSON.stringify(schemaOf(metadata)),
+      schema: JSON.stringify(getSchema(metadata)),
       'schema-id': `${metadata['current-schema-id']}`,
-      'partition-spec': JSON.stringify(specOf(metadata, specId).fields),
+      'partition-spec': JSON.stringify(getSpec(metadata, specId).fields),
       'partition-spec-id': `${specId}`,
       'format-version': `${FORMAT_VERSION}`,
       content: content === 0 ? 'data' : 'deletes',
     };
-    const bytes = await avroFile(
+    const bytes = await encodeAvroFile(
       this.schema,
       properties,
       held.map((entry) => entry.bytes),
@@ -204,8 +223,8 @@ export class ManifestWriter {
     await files.write(location, bytes, signal);
     const [existing, added, deleted] = [STATUS.existing, STATUS.added, STATUS.deleted].map((status) =>
       held.filter((entry) => entry.status === status),
-    ) as [Held[], Held[], Held[]];
-    const rowsOf = (entries: readonly Held[]): bigint => entries.reduce((sum, { rows }) => sum + rows, 0n);
+    ) as [PendingEntry[], PendingEntry[], PendingEntry[]];
+    const countRows = (entries: readonly PendingEntry[]): bigint => entries.reduce((sum, { rows }) => sum + rows, 0n);
     this.written.push({
       manifest_path: location,
       manifest_length: BigInt(bytes.length),
@@ -220,11 +239,11 @@ export class ManifestWriter {
       added_files_count: added.length,
       existing_files_count: existing.length,
       deleted_files_count: deleted.length,
-      added_rows_count: rowsOf(added),
-      existing_rows_count: rowsOf(existing),
-      deleted_rows_count: rowsOf(deleted),
+      added_rows_count: countRows(added),
+      existing_rows_count: countRows(existing),
+      deleted_rows_count: countRows(deleted),
       partitions: this.columns.map(({ type }, index) =>
-        summaryOf(
+        summarizePartition(
           type,
           held.map(({ partition }) => partition[index]!),
         ),

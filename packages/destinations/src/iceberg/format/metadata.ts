@@ -1,29 +1,29 @@
 // Table metadata, spelt as the Iceberg spec spells it.
 import { PipelineError } from '@millrace/core';
 
-export type Properties = Readonly<Partial<Record<string, string>>>;
+export type IcebergProperties = Readonly<Partial<Record<string, string>>>;
 
 /** A 64-bit integer from JSON: a number if that is safe. Two of one value are therefore `===`. */
-export type Id = number | bigint;
+export type SnapshotId = number | bigint;
 
-export interface Field {
+export interface IcebergField {
   readonly id: number;
   readonly name: string;
   readonly required: boolean;
-  readonly type: string | { readonly type: 'struct' | 'list' | 'map'; readonly fields?: readonly Field[] };
+  readonly type: string | { readonly type: 'struct' | 'list' | 'map'; readonly fields?: readonly IcebergField[] };
   readonly doc?: string;
 }
 
 /** A field that is no struct, list or map. */
-export interface Primitive extends Field {
+export interface PrimitiveField extends IcebergField {
   readonly type: string;
 }
 
-export interface Schema {
+export interface IcebergSchema {
   readonly type: 'struct';
   readonly 'schema-id': number;
   readonly 'identifier-field-ids'?: readonly number[];
-  readonly fields: readonly Field[];
+  readonly fields: readonly IcebergField[];
 }
 
 export interface SpecField {
@@ -33,7 +33,7 @@ export interface SpecField {
   readonly transform: string;
 }
 
-export interface Spec {
+export interface PartitionSpec {
   readonly 'spec-id': number;
   readonly fields: readonly SpecField[];
 }
@@ -48,18 +48,18 @@ export interface SortOrder {
   }[];
 }
 
-export interface Snapshot {
-  readonly 'snapshot-id': Id;
-  readonly 'parent-snapshot-id'?: Id | null;
+export interface IcebergSnapshot {
+  readonly 'snapshot-id': SnapshotId;
+  readonly 'parent-snapshot-id'?: SnapshotId | null;
   readonly 'sequence-number'?: number;
   readonly 'timestamp-ms': number;
   readonly 'manifest-list': string;
-  readonly summary?: Properties;
+  readonly summary?: IcebergProperties;
   readonly 'schema-id'?: number;
 }
 
-export interface Ref {
-  readonly 'snapshot-id': Id;
+export interface SnapshotRef {
+  readonly 'snapshot-id': SnapshotId;
   readonly 'min-snapshots-to-keep'?: number;
   readonly 'max-snapshot-age-ms'?: number;
 }
@@ -71,39 +71,41 @@ export interface TableMetadata {
   readonly 'last-sequence-number'?: number;
   readonly 'last-updated-ms': number;
   readonly 'last-column-id': number;
-  readonly schemas: readonly Schema[];
+  readonly schemas: readonly IcebergSchema[];
   readonly 'current-schema-id': number;
-  readonly 'partition-specs': readonly Spec[];
+  readonly 'partition-specs': readonly PartitionSpec[];
   readonly 'default-spec-id': number;
   readonly 'last-partition-id': number;
   readonly 'sort-orders': readonly SortOrder[];
   readonly 'default-sort-order-id': number;
-  readonly properties?: Properties;
-  readonly 'current-snapshot-id'?: Id | null;
-  readonly snapshots?: readonly Snapshot[];
-  readonly refs?: Readonly<Partial<Record<string, Ref>>>;
+  readonly properties?: IcebergProperties;
+  readonly 'current-snapshot-id'?: SnapshotId | null;
+  readonly snapshots?: readonly IcebergSnapshot[];
+  readonly refs?: Readonly<Partial<Record<string, SnapshotRef>>>;
 }
 
-export type Update = { readonly action: string; readonly schema?: Schema; readonly snapshot?: Snapshot } & Readonly<
-  Record<string, unknown>
->;
+export type TableUpdate = {
+  readonly action: string;
+  readonly schema?: IcebergSchema;
+  readonly snapshot?: IcebergSnapshot;
+} & Readonly<Record<string, unknown>>;
 
-export interface Commit {
+export interface TableCommit {
   readonly requirements: readonly Readonly<Record<string, unknown>>[];
-  readonly updates: readonly Update[];
+  readonly updates: readonly TableUpdate[];
 }
 
 export const FORMAT_VERSION = 2;
 
-export const isPrimitive = (field: Field): field is Primitive => typeof field.type === 'string';
+export const isPrimitive = (field: IcebergField): field is PrimitiveField => typeof field.type === 'string';
 
-export const schemaOf = (metadata: TableMetadata, id: number = metadata['current-schema-id']): Schema =>
+export const getSchema = (metadata: TableMetadata, id: number = metadata['current-schema-id']): IcebergSchema =>
   metadata.schemas.find((schema) => schema['schema-id'] === id)!;
 
-export const specOf = (metadata: TableMetadata, id: number = metadata['default-spec-id']): Spec =>
+export const getSpec = (metadata: TableMetadata, id: number = metadata['default-spec-id']): PartitionSpec =>
   metadata['partition-specs'].find((spec) => spec['spec-id'] === id)!;
 
-export function sortOrderOf(metadata: TableMetadata): SortOrder {
+export function getSortOrder(metadata: TableMetadata): SortOrder {
   return (
     metadata['sort-orders'].find((order) => order['order-id'] === metadata['default-sort-order-id']) ?? {
       'order-id': 0,
@@ -112,23 +114,23 @@ export function sortOrderOf(metadata: TableMetadata): SortOrder {
   );
 }
 
-export function snapshotOf(
+export function findSnapshot(
   metadata: TableMetadata,
-  id: Id | null | undefined = metadata['current-snapshot-id'],
-): Snapshot | undefined {
+  id: SnapshotId | null | undefined = metadata['current-snapshot-id'],
+): IcebergSnapshot | undefined {
   return metadata.snapshots?.find((snapshot) => snapshot['snapshot-id'] === id);
 }
 
-export const locationOf = (metadata: TableMetadata): string => metadata.location.replace(/\/+$/, '');
+export const getLocation = (metadata: TableMetadata): string => metadata.location.replace(/\/+$/, '');
 
-const flatten = (fields: readonly Field[]): Field[] =>
+const flatten = (fields: readonly IcebergField[]): IcebergField[] =>
   fields.flatMap((field) => (typeof field.type === 'string' ? field : flatten(field.type.fields ?? [])));
 
 /** A partition's source may lie in a struct, or have been dropped since. */
-export function sourceOf(metadata: TableMetadata, id: number): Primitive | undefined {
-  for (const schema of [schemaOf(metadata), ...metadata.schemas.toReversed()]) {
+export function findSourceField(metadata: TableMetadata, id: number): PrimitiveField | undefined {
+  for (const schema of [getSchema(metadata), ...metadata.schemas.toReversed()]) {
     const found = flatten(schema.fields).find((field) => field.id === id);
-    if (found) return found as Primitive;
+    if (found) return found as PrimitiveField;
   }
   return undefined;
 }

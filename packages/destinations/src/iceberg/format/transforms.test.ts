@@ -2,8 +2,8 @@ import { DuckDBInstance } from '@duckdb/node-api';
 import { connectInUtc, queryRows } from '@millrace/columnar';
 import { afterAll, expect, test } from 'vitest';
 import { hashSql, resultType, transformSql } from './transforms.js';
-import { physicalType } from './types.js';
-import { bytesOf, literalOf, parseValue, plainSql, valueOf } from './values.js';
+import { toDuckDBType } from './types.js';
+import { encodeValue, literalSql, parseValue, rawValueSql, decodeValue } from './values.js';
 
 const connection = await connectInUtc(await DuckDBInstance.create());
 afterAll(() => connection.closeSync());
@@ -11,7 +11,7 @@ afterAll(() => connection.closeSync());
 async function textOf(sql: string, type: string, value: string | null) {
   const [row] = await queryRows<{ text: string | null }>(
     connection,
-    `SELECT CAST(${sql} AS VARCHAR) AS text FROM (SELECT CAST($1 AS ${physicalType(type)}) AS v)`,
+    `SELECT CAST(${sql} AS VARCHAR) AS text FROM (SELECT CAST($1 AS ${toDuckDBType(type)}) AS v)`,
     [value],
   );
   return row!.text;
@@ -89,6 +89,9 @@ test.each([
   ['uuid', 'f79c3e09-677c-4bbd-a479-3f349cb785e7'],
   ['binary', String.raw`\xFF\x00`],
 ])('the %s %j comes back from a bound as it went in', async (type, text) => {
-  const value = valueOf(type, bytesOf(type, parseValue(type, (await textOf(plainSql(type, 'v'), type, text))!)));
-  expect(await textOf(`CAST(${literalOf(type, value)} AS ${physicalType(type)}) = v`, type, text)).toBe('true');
+  const value = decodeValue(
+    type,
+    encodeValue(type, parseValue(type, (await textOf(rawValueSql(type, 'v'), type, text))!)),
+  );
+  expect(await textOf(`CAST(${literalSql(type, value)} AS ${toDuckDBType(type)}) = v`, type, text)).toBe('true');
 });

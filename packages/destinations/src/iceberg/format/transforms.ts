@@ -1,5 +1,5 @@
 // Partition transforms as DuckDB SQL, in a connection whose zone is UTC.
-import { decimalOf, formOf, plainSql } from './values.js';
+import { parseDecimalType, getStorageKind, rawValueSql } from './values.js';
 
 /** Gives `value` a name inside `body`, so that it is written and worked out once. */
 const bind = (name: string, value: string, body: string): string =>
@@ -45,20 +45,20 @@ function hexOfDecimal(sql: string): string {
 
 /** The spec's 32-bit Murmur3 of a value, unsigned. */
 export function hashSql(type: string, sql: string): string {
-  const form = formOf(type);
-  if (form === 'int' || form === 'long') return hashOfLong(plainSql(type, sql));
+  const form = getStorageKind(type);
+  if (form === 'int' || form === 'long') return hashOfLong(rawValueSql(type, sql));
   return hashOfHex(
-    form === 'decimal' ? hexOfDecimal(sql) : form === 'string' ? `hex(encode(${sql}))` : plainSql(type, sql),
+    form === 'decimal' ? hexOfDecimal(sql) : form === 'string' ? `hex(encode(${sql}))` : rawValueSql(type, sql),
   );
 }
 
 function truncated(type: string, sql: string, width: number): string {
   const down = (number: string): string => `${number} - (${number} % ${width} + ${width}) % ${width}`;
-  const scale = decimalOf(type)?.scale;
+  const scale = parseDecimalType(type)?.scale;
   if (scale !== undefined)
     return `CAST(CAST(${down(unscaled(sql))} AS VARCHAR) || 'e-${scale}' AS DECIMAL(38, ${scale}))`;
   if (type === 'string') return `left(${sql}, ${width})`;
-  return formOf(type) === 'bytes' ? `left(hex(${sql}), ${2 * width})` : down(sql);
+  return getStorageKind(type) === 'bytes' ? `left(hex(${sql}), ${2 * width})` : down(sql);
 }
 
 /** The type of a transform's result. */
@@ -76,13 +76,13 @@ export function transformSql(transform: string, type: string, sql: string): stri
   const moment = type === 'timestamptz' ? `make_timestamp(epoch_us(${sql}))` : sql;
   switch (name) {
     case 'identity':
-      return plainSql(type, sql);
+      return rawValueSql(type, sql);
     case 'year':
       return `year(${moment}) - 1970`;
     case 'month':
       return `(year(${moment}) - 1970) * 12 + month(${moment}) - 1`;
     case 'day':
-      return type === 'date' ? plainSql(type, sql) : whole(86_400_000_000);
+      return type === 'date' ? rawValueSql(type, sql) : whole(86_400_000_000);
     case 'hour':
       return whole(3_600_000_000);
     case 'bucket':

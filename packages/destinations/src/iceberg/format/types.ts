@@ -1,14 +1,14 @@
 // Millrace's types, Iceberg's and DuckDB's.
 import { duckDBType } from '@millrace/columnar';
 import type { ColumnType, DataType } from '@millrace/core';
-import type { Field } from './metadata.js';
-import { decimalOf, formOf } from './values.js';
+import type { IcebergField } from './metadata.js';
+import { parseDecimalType, getStorageKind } from './values.js';
 
 /** Version 2 has neither a JSON type nor an unknown one. Such a column is a string, and says so in its comment. */
 export const JSON_MARK = '[millrace: json]';
 export const UNTYPED_MARK = '[millrace: no type yet]';
 
-export const hasMark = ({ doc }: Pick<Field, 'doc'>, mark: string): boolean => doc?.includes(mark) ?? false;
+export const hasMark = ({ doc }: Pick<IcebergField, 'doc'>, mark: string): boolean => doc?.includes(mark) ?? false;
 
 const ICEBERG_TYPES: Readonly<Record<Exclude<DataType, 'decimal'>, string>> = {
   text: 'string',
@@ -23,42 +23,42 @@ const ICEBERG_TYPES: Readonly<Record<Exclude<DataType, 'decimal'>, string>> = {
   json: 'string',
 };
 
-export function icebergType(column: ColumnType | 'uuid'): string {
+export function toIcebergType(column: ColumnType | 'uuid'): string {
   if (column === 'uuid') return column;
   return column.type === 'decimal' ? `decimal(${column.precision}, ${column.scale})` : ICEBERG_TYPES[column.type];
 }
 
 /** Catalogs differ in the spaces of a decimal. */
-export const isSameType = (a: Field['type'], b: string): boolean =>
+export const isSameType = (a: IcebergField['type'], b: string): boolean =>
   typeof a === 'string' && a.replaceAll(' ', '') === b.replaceAll(' ', '');
 
 /** A UUID is `text`, and a struct, list or map is `json`. */
-export function columnTypeOf(field: Pick<Field, 'type' | 'doc'>): ColumnType {
+export function toColumnType(field: Pick<IcebergField, 'type' | 'doc'>): ColumnType {
   const { type } = field;
   if (typeof type !== 'string' || (type === 'string' && hasMark(field, JSON_MARK))) return { type: 'json' };
-  const decimal = decimalOf(type);
+  const decimal = parseDecimalType(type);
   if (decimal) return { type: 'decimal', ...decimal };
   const widened =
-    { int: 'long', float: 'double', uuid: 'string' }[type] ?? (formOf(type) === 'bytes' ? 'binary' : type);
+    { int: 'long', float: 'double', uuid: 'string' }[type] ?? (getStorageKind(type) === 'bytes' ? 'binary' : type);
   return { type: Object.entries(ICEBERG_TYPES).find(([, own]) => own === widened)![0] as DataType };
 }
 
 /** The DuckDB type that Parquet holds a primitive in. */
-export function physicalType(type: string): string {
-  return { int: 'INTEGER', float: 'FLOAT', uuid: 'UUID' }[type] ?? duckDBType(columnTypeOf({ type }));
+export function toDuckDBType(type: string): string {
+  return { int: 'INTEGER', float: 'FLOAT', uuid: 'UUID' }[type] ?? duckDBType(toColumnType({ type }));
 }
 
 const isNumeric = (type: string): boolean => /^(int|long|float|double|decimal)/.test(type);
 
-export interface Conversion {
+export interface SqlConversion {
   readonly value: string;
   /** Whether a value that is not null comes through unchanged. Absent if all do. */
   readonly fits?: string;
 }
 
 /** How to put values of one type in a column of another, as in a table that something else made. Absent if there is no way. */
-export function conversionOf(sql: string, from: string, to: string): Conversion | undefined {
-  const [source, target] = [physicalType(from), physicalType(to)];
+export function findConversion(sql: string, from: string, to: string): SqlConversion | undefined {
+  const [source, target] = [toDuckDBType(from), toDuckDBType(to)];
   if (isSameType(from, to)) return { value: `CAST(${sql} AS ${target})` };
   const value = `TRY_CAST(${sql} AS ${target})`;
   // 0.1 fits a float in that it prints as 0.1 again.

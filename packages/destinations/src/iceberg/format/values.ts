@@ -3,16 +3,16 @@ import { quoteText } from '@millrace/columnar';
 import { formatDecimal, parseDecimal } from '@millrace/core';
 
 /** Dates are days, times are microseconds, and a decimal is its unscaled digits. What needs 64 bits or more is a `bigint`. */
-export type Value = boolean | number | bigint | string | Buffer;
+export type IcebergValue = boolean | number | bigint | string | Buffer;
 
-export function decimalOf(type: string): { precision: number; scale: number } | undefined {
+export function parseDecimalType(type: string): { precision: number; scale: number } | undefined {
   const [, precision, scale] = /^decimal\(\s*(\d+)\s*,\s*(\d+)\s*\)$/.exec(type) ?? [];
   return precision ? { precision: Number(precision), scale: Number(scale) } : undefined;
 }
 
 export const isFloating = (type: string): boolean => type === 'float' || type === 'double';
 
-const FORMS = {
+const STORAGE_KINDS = {
   boolean: 'boolean',
   int: 'int',
   date: 'int',
@@ -26,12 +26,12 @@ const FORMS = {
 } as const;
 
 /** How a type is held. */
-export function formOf(type: string): (typeof FORMS)[keyof typeof FORMS] | 'decimal' | 'bytes' {
-  return FORMS[type as keyof typeof FORMS] ?? (type.startsWith('decimal') ? 'decimal' : 'bytes');
+export function getStorageKind(type: string): (typeof STORAGE_KINDS)[keyof typeof STORAGE_KINDS] | 'decimal' | 'bytes' {
+  return STORAGE_KINDS[type as keyof typeof STORAGE_KINDS] ?? (type.startsWith('decimal') ? 'decimal' : 'bytes');
 }
 
 /** Big-endian two's complement, in the fewest bytes unless `size` is given. */
-export function signedBytes(
+export function encodeSigned(
   value: bigint,
   size: number = Math.floor((value < 0n ? ~value : value).toString(2).length / 8) + 1,
 ): Buffer {
@@ -43,10 +43,10 @@ export function signedBytes(
   );
 }
 
-export function bytesOf(type: string, value: Value): Buffer {
-  const form = formOf(type);
+export function encodeValue(type: string, value: IcebergValue): Buffer {
+  const form = getStorageKind(type);
   if (form === 'boolean') return Buffer.of(Number(value));
-  if (form === 'decimal') return signedBytes(value as bigint);
+  if (form === 'decimal') return encodeSigned(value as bigint);
   if (form === 'string' || form === 'bytes') return Buffer.from(value as string);
   const bytes = Buffer.alloc(form === 'int' || form === 'float' ? 4 : 8);
   if (form === 'int') bytes.writeInt32LE(value as number);
@@ -57,9 +57,9 @@ export function bytesOf(type: string, value: Value): Buffer {
 }
 
 /** A number's width comes from its bytes, since its column may have been promoted since. */
-export function valueOf(type: string, bytes: Buffer): Value {
+export function decodeValue(type: string, bytes: Buffer): IcebergValue {
   const isNarrow = bytes.length === 4;
-  switch (formOf(type)) {
+  switch (getStorageKind(type)) {
     case 'boolean':
       return bytes[0] !== 0;
     case 'int':
@@ -79,7 +79,7 @@ export function valueOf(type: string, bytes: Buffer): Value {
 }
 
 /** Iceberg's order: text by its UTF-8 bytes, and -0 before 0. Neither may be NaN. */
-export function compare(a: Value, b: Value): number {
+export function compareValues(a: IcebergValue, b: IcebergValue): number {
   if (typeof a === 'string' || Buffer.isBuffer(a))
     return Buffer.compare(Buffer.from(a as string), Buffer.from(b as string));
   if (a === 0 && b === 0) return Number(Object.is(b, -0)) - Number(Object.is(a, -0));
@@ -87,21 +87,21 @@ export function compare(a: Value, b: Value): number {
 }
 
 /** SQL whose text `parseValue` reads. For a date or a time it is the number. */
-export function plainSql(type: string, sql: string): string {
+export function rawValueSql(type: string, sql: string): string {
   if (type === 'date') return `(${sql} - DATE '1970-01-01')`;
   if (type === 'time' || type.startsWith('timestamp')) return `epoch_us(${sql})`;
   if (type === 'uuid') return `replace(CAST(${sql} AS VARCHAR), '-', '')`;
-  return formOf(type) === 'bytes' ? `hex(${sql})` : sql;
+  return getStorageKind(type) === 'bytes' ? `hex(${sql})` : sql;
 }
 
-export function parseValue(type: string, text: string): Value {
-  switch (formOf(type)) {
+export function parseValue(type: string, text: string): IcebergValue {
+  switch (getStorageKind(type)) {
     case 'boolean':
       return text === 'true';
     case 'long':
       return BigInt(text);
     case 'decimal':
-      return parseDecimal(text.replace(/^(-?)\./, '$10.'), 38, decimalOf(type)!.scale)!;
+      return parseDecimal(text.replace(/^(-?)\./, '$10.'), 38, parseDecimalType(type)!.scale)!;
     case 'string':
       return text;
     case 'bytes':
@@ -112,12 +112,12 @@ export function parseValue(type: string, text: string): Value {
 }
 
 /** SQL for a value. It still needs a cast to the column's type. */
-export function literalOf(type: string, value: Value): string {
+export function literalSql(type: string, value: IcebergValue): string {
   if (Buffer.isBuffer(value))
     return type === 'uuid' ? `'${value.toString('hex')}'` : `unhex('${value.toString('hex')}')`;
   if (type === 'date') return `DATE '1970-01-01' + ${value}`;
   if (type === 'time') return `CAST(make_timestamp(${value}) AS TIME)`;
   if (type.startsWith('timestamp')) return `make_timestamp(${value})`;
-  const decimal = decimalOf(type);
+  const decimal = parseDecimalType(type);
   return quoteText(decimal ? formatDecimal(value as bigint, decimal.scale) : String(value));
 }

@@ -1,11 +1,11 @@
 // Which stored files may hold a key, by their bounds and their buckets.
 import { quoteName } from '@millrace/columnar';
 import type { SqlSession } from '@millrace/connector';
-import { metricOf } from '../format/manifest-schemas.js';
-import type { Primitive, TableMetadata } from '../format/metadata.js';
+import { findMetric } from '../format/manifest-schemas.js';
+import type { PrimitiveField, TableMetadata } from '../format/metadata.js';
 import { transformSql } from '../format/transforms.js';
-import { physicalType } from '../format/types.js';
-import { isFloating, literalOf, valueOf } from '../format/values.js';
+import { toDuckDBType } from '../format/types.js';
+import { isFloating, literalSql, decodeValue } from '../format/values.js';
 import type { StoredFile } from './stored-files.js';
 
 const FILES_IN_A_QUERY = 5000;
@@ -14,13 +14,13 @@ const FILES_IN_A_QUERY = 5000;
 async function outOfBounds(
   session: SqlSession,
   stored: readonly StoredFile[],
-  { id, name, type }: Primitive,
+  { id, name, type }: PrimitiveField,
   keys: string,
 ): Promise<number[]> {
   const ranges = stored.flatMap(({ number, lower_bounds, upper_bounds }) => {
-    const bounds = [lower_bounds, upper_bounds].flatMap((side) => metricOf(side, id) ?? []);
+    const bounds = [lower_bounds, upper_bounds].flatMap((side) => findMetric(side, id) ?? []);
     return bounds.length === 2
-      ? `(${number}, ${bounds.map((bytes) => `CAST(${literalOf(type, valueOf(type, bytes))} AS ${physicalType(type)})`).join(', ')})`
+      ? `(${number}, ${bounds.map((bytes) => `CAST(${literalSql(type, decodeValue(type, bytes))} AS ${toDuckDBType(type)})`).join(', ')})`
       : [];
   });
   const numbers: number[] = [];
@@ -41,7 +41,7 @@ async function inOtherBuckets(
   session: SqlSession,
   metadata: TableMetadata,
   stored: readonly StoredFile[],
-  { id, name, type }: Primitive,
+  { id, name, type }: PrimitiveField,
   keys: string,
 ): Promise<number[]> {
   const numbers: number[] = [];
@@ -58,7 +58,7 @@ async function inOtherBuckets(
   return numbers;
 }
 
-async function hasNull(session: SqlSession, { name }: Primitive, keys: string): Promise<boolean> {
+async function hasNull(session: SqlSession, { name }: PrimitiveField, keys: string): Promise<boolean> {
   return (await session.select(`SELECT 1 FROM ${keys} WHERE ${quoteName(name)} IS NULL LIMIT 1`)).length > 0;
 }
 
@@ -70,9 +70,9 @@ export async function filesThatMayMatch(
   session: SqlSession,
   metadata: TableMetadata,
   stored: readonly StoredFile[],
-  key: readonly Primitive[],
+  key: readonly PrimitiveField[],
   keys: string,
-  nullable: readonly Primitive[] = [],
+  nullable: readonly PrimitiveField[] = [],
 ): Promise<StoredFile[]> {
   let left = [...stored];
   // Bounds leave NaN out.
@@ -84,7 +84,7 @@ export async function filesThatMayMatch(
     const seeksNull = nullable.includes(field) && (await hasNull(session, field, keys));
     left = left.filter(({ number, null_value_counts: nullCounts, rows }) => {
       // A file from before the column was added has no count, and only nulls.
-      const nullCount = metricOf(nullCounts, field.id);
+      const nullCount = findMetric(nullCounts, field.id);
       if (seeksNull && nullCount !== 0n) return true;
       return !ruledOut.has(number) && nullCount !== BigInt(rows);
     });

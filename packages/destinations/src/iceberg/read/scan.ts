@@ -10,10 +10,10 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { TableView } from '../format/manifests.js';
-import { isPrimitive, specOf, type Field, type TableMetadata } from '../format/metadata.js';
+import { isPrimitive, getSpec, type IcebergField, type TableMetadata } from '../format/metadata.js';
 import { readDataFileFooter } from '../format/parquet.js';
-import { physicalType } from '../format/types.js';
-import { literalOf } from '../format/values.js';
+import { toDuckDBType } from '../format/types.js';
+import { literalSql } from '../format/values.js';
 import type { StoredFile } from './stored-files.js';
 
 const PARALLEL_FETCHES = 8;
@@ -55,13 +55,13 @@ interface NameMapping {
 }
 
 /** A struct, list or map is read as its file has it, with no cast. */
-function fieldSql(field: Field, value: string): string {
-  const typed = isPrimitive(field) ? `CAST(${value} AS ${physicalType(field.type)})` : value;
+function fieldSql(field: IcebergField, value: string): string {
+  const typed = isPrimitive(field) ? `CAST(${value} AS ${toDuckDBType(field.type)})` : value;
   return `${typed} AS ${quoteName(field.name)}`;
 }
 
 /** A query with the columns that `scan` gives, and no rows. */
-export function emptyScanSql(fields: readonly Field[]): string {
+export function emptyScanSql(fields: readonly IcebergField[]): string {
   const columns = [
     ...fields.map((field) => fieldSql(field, 'NULL')),
     `0 AS ${FILE}`,
@@ -84,19 +84,19 @@ function indexByFieldId(metadata: TableMetadata, columns: readonly FileColumn[])
 }
 
 /** A column that a file lacks is null, unless the file's partition gives its value. */
-function missingColumnSql(metadata: TableMetadata, file: StoredFile, field: Field): string {
-  const index = specOf(metadata, file.specId).fields.findIndex(
+function missingColumnSql(metadata: TableMetadata, file: StoredFile, field: IcebergField): string {
+  const index = getSpec(metadata, file.specId).fields.findIndex(
     (specField) => specField['source-id'] === field.id && specField.transform === 'identity',
   );
   const value = file.partition[index] ?? null;
-  return value === null || !isPrimitive(field) ? 'NULL' : literalOf(field.type, value);
+  return value === null || !isPrimitive(field) ? 'NULL' : literalSql(field.type, value);
 }
 
 /** Downloads the wanted fields of a data file. Each excerpt is fetched only when it is asked for. */
 async function* fetchExcerpts(
   { metadata, files }: TableView,
   file: StoredFile,
-  fields: readonly Field[],
+  fields: readonly IcebergField[],
   { folder, maxFetchBytes, signal }: ScanSpace,
 ): AsyncGenerator<LocalExcerpt> {
   const remote = await files.open(file.file_path, signal);
@@ -196,7 +196,7 @@ function* batchFiles(stored: readonly StoredFile[], maxBytes: number): Generator
 async function* scanBatch(
   table: TableView,
   batch: readonly StoredFile[],
-  fields: readonly Field[],
+  fields: readonly IcebergField[],
   space: ScanSpace,
 ): AsyncGenerator<RowQuery> {
   const deleted = await fetchDeletes(table, batch, space.folder, space.signal);
@@ -223,7 +223,7 @@ async function* scanBatch(
 export async function* scan(
   table: TableView,
   stored: readonly StoredFile[],
-  fields: readonly Field[],
+  fields: readonly IcebergField[],
   { folder: parentFolder, maxFetchBytes, signal }: ScanSpace,
 ): AsyncGenerator<RowQuery> {
   for (const batch of batchFiles(stored, maxFetchBytes)) {

@@ -4,14 +4,14 @@ import { eachAtOnce } from '@millrace/storage';
 import {
   CONTENT,
   DELETE_IDS,
-  metricOf,
-  type ByField,
+  findMetric,
+  type FieldMetrics,
   type ContentFile,
-  type Entry,
+  type ManifestEntry,
 } from '../format/manifest-schemas.js';
-import { liveEntries, readManifestList } from '../format/manifests.js';
-import { snapshotOf } from '../format/metadata.js';
-import type { Table } from '../namespace.js';
+import { readLiveEntries, readManifestList } from '../format/manifests.js';
+import { findSnapshot } from '../format/metadata.js';
+import type { IcebergTable } from '../namespace.js';
 
 const MANIFESTS_AT_ONCE = 4;
 
@@ -34,13 +34,13 @@ export interface StoredFile extends Pick<
 }
 
 /** Only the statistics of the fields `ids` are kept: those of all would not fit in memory for a large, wide table. */
-export function storedFileOf(
+export function toStoredFile(
   file: ContentFile,
   specId: number,
   number: number,
   ids: readonly number[] = [],
 ): StoredFile {
-  const kept = <Item>(metrics: ByField<Item> | undefined): ByField<Item> =>
+  const kept = <Item>(metrics: FieldMetrics<Item> | undefined): FieldMetrics<Item> =>
     metrics?.filter(({ key }) => ids.includes(key)) ?? null;
   const { file_path, file_format, partition } = file;
   const statistics = {
@@ -61,9 +61,9 @@ export function storedFileOf(
   };
 }
 
-function targetOf({ referenced_data_file: target, lower_bounds, upper_bounds }: ContentFile): string | undefined {
+function findTargetFile({ referenced_data_file: target, lower_bounds, upper_bounds }: ContentFile): string | undefined {
   const [lower, upper] = [lower_bounds, upper_bounds].map((bounds) =>
-    metricOf(bounds, DELETE_IDS.file_path)?.toString(),
+    findMetric(bounds, DELETE_IDS.file_path)?.toString(),
   );
   return target ?? (lower === upper ? lower : undefined);
 }
@@ -72,7 +72,7 @@ function targetOf({ referenced_data_file: target, lower_bounds, upper_bounds }: 
 const partitionKey = (specId: number, { partition }: Pick<ContentFile, 'partition'>): string =>
   JSON.stringify([specId, ...partition.map((value) => String(value))]);
 
-function checkReadable({ name }: Table, { data_file: { content, file_format: format } }: Entry): void {
+function checkReadable({ name }: IcebergTable, { data_file: { content, file_format: format } }: ManifestEntry): void {
   if (content !== CONTENT.equalityDeletes && format.toUpperCase() === 'PARQUET') return;
   const found = content === CONTENT.equalityDeletes ? 'equality deletes' : `${format.toUpperCase()} files`;
   const cure =
@@ -84,24 +84,28 @@ function checkReadable({ name }: Table, { data_file: { content, file_format: for
 }
 
 /** Oldest first. */
-export async function storedFilesOf(table: Table, ids: readonly number[], signal?: AbortSignal): Promise<StoredFile[]> {
+export async function listStoredFiles(
+  table: IcebergTable,
+  ids: readonly number[],
+  signal?: AbortSignal,
+): Promise<StoredFile[]> {
   const found: { file: StoredFile; sequence: bigint }[] = [];
   /** By the data file that they speak of, or else by their partition. */
   const deletes = new Map<string, DeleteFile[]>();
   await eachAtOnce(
-    await readManifestList(table.files, snapshotOf(table.metadata), signal),
+    await readManifestList(table.files, findSnapshot(table.metadata), signal),
     MANIFESTS_AT_ONCE,
     async (manifest) => {
-      for await (const entry of liveEntries(table, manifest, signal)) {
+      for await (const entry of readLiveEntries(table, manifest, signal)) {
         checkReadable(table, entry);
         const { data_file: file } = entry;
         if (file.content === CONTENT.data)
           found.push({
-            file: storedFileOf(file, manifest.partition_spec_id, 0, ids),
+            file: toStoredFile(file, manifest.partition_spec_id, 0, ids),
             sequence: entry.sequence_number!,
           });
         else {
-          const target = targetOf(file);
+          const target = findTargetFile(file);
           const key = target ?? partitionKey(manifest.partition_spec_id, file);
           (deletes.get(key) ?? deletes.set(key, []).get(key)!).push({
             location: file.file_path,

@@ -4,18 +4,25 @@ import { setTimeout } from 'node:timers/promises';
 import type { Fence } from '@millrace/connector';
 import type { Attempts } from '../attempts.js';
 import { CatalogError } from '../catalog/http.js';
-import type { Commit } from '../format/metadata.js';
-import type { Namespace, Table } from '../namespace.js';
+import type { TableCommit } from '../format/metadata.js';
+import type { Namespace, IcebergTable } from '../namespace.js';
 import { removeExpired } from './expiry.js';
 import { withJob } from './job.js';
-import { commitOf, rebase } from './rebase.js';
-import { COMMITS_PROPERTY, commitsOf, STEP_VERSION, type CommitStep, type DropStep, type Step } from './step.js';
+import { parseCommit, rebase } from './rebase.js';
+import {
+  COMMITS_PROPERTY,
+  countCommits,
+  STEP_VERSION,
+  type CommitStep,
+  type DropStep,
+  type IcebergStep,
+} from './step.js';
 
 const TRIES = 8;
 const FIRST_WAIT_MS = 25;
 
 /** A catalog may refuse a snapshot that is older than its last change. */
-function stamped({ requirements, updates }: Commit): Commit {
+function stamped({ requirements, updates }: TableCommit): TableCommit {
   const timed = updates.map(({ snapshot, ...rest }) =>
     snapshot
       ? { ...rest, snapshot: { ...snapshot, 'timestamp-ms': Math.max(Date.now(), snapshot['timestamp-ms']) } }
@@ -25,19 +32,19 @@ function stamped({ requirements, updates }: Commit): Commit {
 }
 
 /** Whether the table has the step, or was dropped after the step was recorded, which leaves it nothing to do. */
-function isSettled(step: CommitStep, table: Table | undefined): boolean {
+function isSettled(step: CommitStep, table: IcebergTable | undefined): boolean {
   if (step.uuid !== undefined && table?.metadata['table-uuid'] !== step.uuid) return true;
-  return table !== undefined && commitsOf(table.metadata) >= step.number;
+  return table !== undefined && countCommits(table.metadata) >= step.number;
 }
 
-export class Applier {
+export class StepApplier {
   constructor(
     private readonly namespace: Namespace,
     private readonly attempts: Attempts,
     private readonly settings: Settings,
   ) {}
 
-  async apply(step: Step, signal: AbortSignal, fence: Fence): Promise<void> {
+  async apply(step: IcebergStep, signal: AbortSignal, fence: Fence): Promise<void> {
     checkFormatVersion(`A recorded change to the Iceberg table "${step.name}"`, step.version, STEP_VERSION);
     await (step.kind === 'drop' ? this.drop(step, signal, fence) : this.commit(step, signal, fence));
   }
@@ -75,7 +82,7 @@ export class Applier {
         step = next;
       }
       try {
-        await namespace.catalog.commit(namespace.dataset, catalogName, stamped(commitOf(step)), signal);
+        await namespace.catalog.commit(namespace.dataset, catalogName, stamped(parseCommit(step)), signal);
         if (isFresh && step === recorded) attempts.landed(attemptId, name);
         return await this.tidy(step);
       } catch (error) {
@@ -89,7 +96,7 @@ export class Applier {
   }
 
   /** A step may have waited so long that its files were taken for orphans. Committing it would break the table. */
-  private async checkStaged(step: CommitStep, { files }: Table): Promise<void> {
+  private async checkStaged(step: CommitStep, { files }: IcebergTable): Promise<void> {
     const [first] = step.addedManifests;
     if (first === undefined || (await files.find(first))) return;
     const cure = `To go on without its rows, set that table's property "${COMMITS_PROPERTY}" to ${step.number}, and then load the table anew with refresh: true.`;

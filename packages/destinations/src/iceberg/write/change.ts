@@ -2,25 +2,25 @@
 import type { Settings } from '@millrace/core';
 import { createHash, randomBytes } from 'node:crypto';
 import type { TableFiles } from '../catalog/table-files.js';
-import { STATUS, type ContentFile, type Manifest } from '../format/manifest-schemas.js';
+import { STATUS, type ContentFile, type ManifestFile } from '../format/manifest-schemas.js';
 import { ManifestWriter, type ManifestOwner } from '../format/manifests.js';
-import { locationOf, type TableMetadata } from '../format/metadata.js';
-import type { Table } from '../namespace.js';
+import { getLocation, type TableMetadata } from '../format/metadata.js';
+import type { IcebergTable } from '../namespace.js';
 import type { ScanSpace } from '../read/scan.js';
-import type { Layout } from './layout.js';
+import type { TableLayout } from './table-layout.js';
 
 /** What work on a load has at hand, whether it prepares the load or makes up for a conflict. */
-export interface Job extends ScanSpace {
+export interface WriteJob extends ScanSpace {
   readonly attemptId: string;
   readonly settings: Settings;
   readonly spillBytes: number;
   readonly signal: AbortSignal;
 }
 
-export const dataFolderOf = (location: string, attemptId: string): string => `${location}/data/${attemptId}/`;
+export const attemptDataFolder = (location: string, attemptId: string): string => `${location}/data/${attemptId}/`;
 
 /** Some stores take only manifests that are named by a UUID. Those of an attempt all start with this. */
-export function uuidStartOf(attemptId: string): string {
+export function attemptUuidPrefix(attemptId: string): string {
   return createHash('sha256')
     .update(attemptId)
     .digest('hex')
@@ -30,7 +30,7 @@ export function uuidStartOf(attemptId: string): string {
 /** Below 2^53, so that tools that read JSON numbers as doubles keep it too. */
 export const newSnapshotId = (): bigint => (randomBytes(8).readBigUInt64BE() >> 12n) + 1n;
 
-export class Change implements ManifestOwner {
+export class SnapshotDraft implements ManifestOwner {
   readonly metadata: TableMetadata;
   readonly files: TableFiles;
   readonly signal: AbortSignal;
@@ -39,7 +39,7 @@ export class Change implements ManifestOwner {
   readonly removed = new Set<string>();
   /** Of the new data files, and of the new delete files. */
   readonly addedBytes: [number, number] = [0, 0];
-  private readonly adopted: Manifest[] = [];
+  private readonly adopted: ManifestFile[] = [];
   private readonly writers = new Map<string, ManifestWriter>();
   /** Two processes may make the same change at once, and must not write the same file. */
   private readonly suffix = randomBytes(6).toString('hex');
@@ -47,9 +47,9 @@ export class Change implements ManifestOwner {
   private manifestCount = 0;
 
   constructor(
-    readonly table: Table,
-    readonly layout: Layout,
-    readonly job: Job,
+    readonly table: IcebergTable,
+    readonly layout: TableLayout,
+    readonly job: WriteJob,
     readonly snapshotId: bigint,
   ) {
     this.metadata = layout.metadata;
@@ -59,15 +59,15 @@ export class Change implements ManifestOwner {
   }
 
   fileLocation(kind: '' | '-deletes' = ''): string {
-    return `${dataFolderOf(locationOf(this.metadata), this.job.attemptId)}${this.suffix}-${String(this.fileCount++).padStart(5, '0')}${kind}.parquet`;
+    return `${attemptDataFolder(getLocation(this.metadata), this.job.attemptId)}${this.suffix}-${String(this.fileCount++).padStart(5, '0')}${kind}.parquet`;
   }
 
   manifestLocation(): string {
-    return `${locationOf(this.metadata)}/metadata/${uuidStartOf(this.job.attemptId)}${this.suffix}-m${this.manifestCount++}.avro`;
+    return `${getLocation(this.metadata)}/metadata/${attemptUuidPrefix(this.job.attemptId)}${this.suffix}-m${this.manifestCount++}.avro`;
   }
 
   listLocation(): string {
-    return `${locationOf(this.metadata)}/metadata/snap-${this.snapshotId}-1-${uuidStartOf(this.job.attemptId)}${this.suffix}.avro`;
+    return `${getLocation(this.metadata)}/metadata/snap-${this.snapshotId}-1-${attemptUuidPrefix(this.job.attemptId)}${this.suffix}.avro`;
   }
 
   add(file: ContentFile, specId: number): Promise<void> {
@@ -85,13 +85,13 @@ export class Change implements ManifestOwner {
   }
 
   /** Takes over the data files of an earlier try at this snapshot. Their entries inherit the new sequence number. */
-  adopt(manifests: readonly Manifest[], bytes: number): void {
+  adopt(manifests: readonly ManifestFile[], bytes: number): void {
     for (const manifest of manifests)
       this.adopted.push({ ...manifest, sequence_number: this.sequence, min_sequence_number: this.sequence });
     this.addedBytes[0] += bytes;
   }
 
-  async addedManifests(): Promise<Manifest[]> {
+  async addedManifests(): Promise<ManifestFile[]> {
     const manifests = [...this.adopted];
     for (const writer of this.writers.values()) manifests.push(...(await writer.finish()));
     return manifests;

@@ -1,13 +1,13 @@
 // Brings a table's schema to the columns of a load.
 import { PipelineError, sameType, type ColumnSchema, type TableData, type Write } from '@millrace/core';
 import { storedColumns } from '@millrace/connector/sql/columns';
-import { isPrimitive, schemaOf, type Field, type Primitive } from '../format/metadata.js';
-import { conversionOf, hasMark, icebergType, isSameType, JSON_MARK, UNTYPED_MARK } from '../format/types.js';
-import { decimalOf } from '../format/values.js';
-import type { Table } from '../namespace.js';
+import { isPrimitive, getSchema, type IcebergField, type PrimitiveField } from '../format/metadata.js';
+import { findConversion, hasMark, toIcebergType, isSameType, JSON_MARK, UNTYPED_MARK } from '../format/types.js';
+import { parseDecimalType } from '../format/values.js';
+import type { IcebergTable } from '../namespace.js';
 
 /** A column of the rows to write. */
-export interface Wanted {
+export interface IncomingColumn {
   readonly name: string;
   readonly type: string;
   readonly doc?: string;
@@ -15,15 +15,15 @@ export interface Wanted {
   readonly was?: string;
 }
 
-export interface Placed {
-  readonly wanted: Wanted;
-  readonly field: Primitive;
+export interface ColumnMapping {
+  readonly wanted: IncomingColumn;
+  readonly field: PrimitiveField;
 }
 
-const docOf = (column: ColumnSchema): string | undefined =>
+const markColumn = (column: ColumnSchema): string | undefined =>
   column.untyped ? UNTYPED_MARK : column.type === 'json' ? JSON_MARK : undefined;
 
-export function wantedColumns(write: Write, table: TableData): Wanted[] {
+export function listIncomingColumns(write: Write, table: TableData): IncomingColumn[] {
   const previous = new Map(
     write.previous?.tables.find(({ name }) => name === table.name)?.columns.map((column) => [column.name, column]),
   );
@@ -32,26 +32,26 @@ export function wantedColumns(write: Write, table: TableData): Wanted[] {
     const hasChanged = column && was && !was.untyped && (column.untyped || !sameType(was, column));
     return {
       name,
-      type: icebergType(type),
-      doc: column && docOf(column),
-      ...(hasChanged && { was: icebergType(was) }),
+      type: toIcebergType(type),
+      doc: column && markColumn(column),
+      ...(hasChanged && { was: toIcebergType(was) }),
     };
   });
 }
 
 function isPromotion(from: string, to: string): boolean {
-  const [old, wider] = [decimalOf(from), decimalOf(to)];
+  const [old, wider] = [parseDecimalType(from), parseDecimalType(to)];
   return old !== undefined && wider !== undefined && old.scale === wider.scale && old.precision < wider.precision;
 }
 
 /** The field as it must become. A type changes by way of a new id, which leaves the old values behind. */
-function evolved(
-  { name: table, metadata }: Table,
-  field: Field,
-  wanted: Wanted,
+function evolveField(
+  { name: table, metadata }: IcebergTable,
+  field: IcebergField,
+  wanted: IncomingColumn,
   truncates: boolean,
   newId: () => number,
-): Primitive {
+): PrimitiveField {
   const { type, doc, was } = wanted;
   const refuse = (problem: string): PipelineError =>
     new PipelineError('SCHEMA_CONFLICT', `The column "${field.name}" of the Iceberg table "${table}" ${problem}`);
@@ -68,7 +68,7 @@ function evolved(
         `is ${field.type}, which Iceberg cannot change to ${type}. Declare the stored type, or load the table anew with refresh: true.`,
       );
     const isNeeded =
-      schemaOf(metadata)['identifier-field-ids']?.includes(field.id) ||
+      getSchema(metadata)['identifier-field-ids']?.includes(field.id) ||
       metadata['partition-specs'].some(({ fields }) => fields.some((own) => own['source-id'] === field.id));
     if (!isNeeded) return { id: newId(), name: field.name, required: false, type, doc };
     if (!isUntyped)
@@ -76,27 +76,27 @@ function evolved(
         `is ${field.type}, and cannot become ${type}, since the table has been partitioned or keyed by it. Drop the table ("millrace drop") and load it again.`,
       );
   }
-  if (isUntyped || conversionOf('', type, field.type)) return field;
+  if (isUntyped || findConversion('', type, field.type)) return field;
   throw refuse(
     `is ${field.type}, and this load has ${type} values for it. Declare a type that fits in "columns", or choose another "table".`,
   );
 }
 
 /** The table's fields after the load, and the one that each wanted column goes to. */
-export function placeColumns(
-  table: Table,
-  columns: readonly Wanted[],
+export function mapColumns(
+  table: IcebergTable,
+  columns: readonly IncomingColumn[],
   truncates: boolean,
-): { fields: Field[]; placed: Placed[]; lastId: number } {
+): { fields: IcebergField[]; placed: ColumnMapping[]; lastId: number } {
   const { metadata } = table;
-  const fields = [...schemaOf(metadata).fields];
+  const fields = [...getSchema(metadata).fields];
   const places = new Map([
     ...fields.map(({ name }, index) => [name.toLowerCase(), index] as const),
     ...fields.map(({ name }, index) => [name, index] as const),
   ]);
   const partitionNames = new Set(metadata['partition-specs'].flatMap((spec) => spec.fields.map(({ name }) => name)));
   let lastId = metadata['last-column-id'];
-  const placed = columns.map((wanted): Placed => {
+  const placed = columns.map((wanted): ColumnMapping => {
     const { name, type, doc } = wanted;
     const place = places.get(name) ?? places.get(name.toLowerCase());
     if (place === undefined && partitionNames.has(name)) {
@@ -108,7 +108,7 @@ export function placeColumns(
     const field =
       place === undefined
         ? { id: ++lastId, name, required: false, type, doc }
-        : evolved(table, fields[place]!, wanted, truncates, () => ++lastId);
+        : evolveField(table, fields[place]!, wanted, truncates, () => ++lastId);
     fields[place ?? fields.length] = field;
     return { wanted, field };
   });

@@ -5,23 +5,23 @@ import { exportFiles, type Exportable, type ExportedFile } from '@millrace/conne
 import { upload } from '@millrace/connector/stepwise/stores';
 import { CONTENT } from '../format/manifest-schemas.js';
 import { partitionColumns } from '../format/manifests.js';
-import { schemaOf, sortOrderOf, sourceOf, specOf, type Primitive } from '../format/metadata.js';
+import { getSchema, getSortOrder, findSourceField, getSpec, type PrimitiveField } from '../format/metadata.js';
 import { transformSql } from '../format/transforms.js';
-import { conversionOf, hasMark, physicalType, UNTYPED_MARK } from '../format/types.js';
+import { findConversion, hasMark, toDuckDBType, UNTYPED_MARK } from '../format/types.js';
 import { parseValue } from '../format/values.js';
 import { readMetrics } from './metrics.js';
-import type { Change } from './change.js';
-import type { Placed } from './columns.js';
+import type { SnapshotDraft } from './change.js';
+import type { ColumnMapping } from './columns.js';
 
 /** Tells our own refusals from DuckDB's errors. */
 const REFUSAL = '_mr_refusal ';
 
 /** A wanted column's values in the type of their field. One that would not come through unchanged fails the query. */
-export function fittedSql(table: string, { wanted, field }: Placed): string {
+export function convertColumnSql(table: string, { wanted, field }: ColumnMapping): string {
   const name = quoteName(wanted.name);
   const { value, fits } = hasMark(wanted, UNTYPED_MARK)
-    ? { value: `CAST(NULL AS ${physicalType(field.type)})`, fits: undefined }
-    : conversionOf(name, wanted.type, field.type)!;
+    ? { value: `CAST(NULL AS ${toDuckDBType(field.type)})`, fits: undefined }
+    : findConversion(name, wanted.type, field.type)!;
   if (!fits && !field.required) return value;
   const column = quoteText(`${REFUSAL}The column "${field.name}" of the Iceberg table "${table}" `);
   const ifNull = field.required
@@ -36,7 +36,7 @@ export function explainRefusal(error: unknown): unknown {
   return refusal && !(error instanceof PipelineError) ? new PipelineError('BAD_ROW', refusal, { cause: error }) : error;
 }
 
-export function mapPieces(rows: Exportable, map: (query: string) => string): Exportable {
+export function mapQueries(rows: Exportable, map: (query: string) => string): Exportable {
   const { rowCount, columnCount, rowBytes } = rows;
   return {
     rowCount,
@@ -48,10 +48,10 @@ export function mapPieces(rows: Exportable, map: (query: string) => string): Exp
   };
 }
 
-function partitionSql({ table, metadata }: Change, fields: readonly Primitive[]): string[] {
-  return specOf(metadata).fields.map(({ 'source-id': id, transform }) => {
+function partitionSql({ table, metadata }: SnapshotDraft, fields: readonly PrimitiveField[]): string[] {
+  return getSpec(metadata).fields.map(({ 'source-id': id, transform }) => {
     const field = fields.find((own) => own.id === id);
-    const sql = transformSql(transform, sourceOf(metadata, id)?.type ?? 'int', quoteName(field?.name ?? ''));
+    const sql = transformSql(transform, findSourceField(metadata, id)?.type ?? 'int', quoteName(field?.name ?? ''));
     if (sql !== undefined) return field ? sql : 'NULL';
     throw new PipelineError(
       'DESTINATION_FAILED',
@@ -61,8 +61,8 @@ function partitionSql({ table, metadata }: Change, fields: readonly Primitive[])
 }
 
 /** Only an order such as `clusterBy` makes is followed. The spec lets a writer leave files unsorted. */
-function sortColumns({ metadata }: Change, fields: readonly Primitive[]): string[] | undefined {
-  const names = sortOrderOf(metadata).fields.map(({ 'source-id': id, transform, direction, 'null-order': nulls }) => {
+function sortColumns({ metadata }: SnapshotDraft, fields: readonly PrimitiveField[]): string[] | undefined {
+  const names = getSortOrder(metadata).fields.map(({ 'source-id': id, transform, direction, 'null-order': nulls }) => {
     return transform === 'identity' && direction === 'asc' && nulls === 'nulls-last'
       ? fields.find((field) => field.id === id)?.name
       : undefined;
@@ -71,12 +71,16 @@ function sortColumns({ metadata }: Change, fields: readonly Primitive[]): string
 }
 
 /** Adds rows that have the wanted columns of `placed`. */
-export async function writeRows(change: Change, rows: Exportable, placed: readonly Placed[]): Promise<void> {
+export async function writeRows(
+  change: SnapshotDraft,
+  rows: Exportable,
+  placed: readonly ColumnMapping[],
+): Promise<void> {
   if (rows.rowCount === 0) return;
   const { table, metadata, files } = change;
   const { settings, spillBytes, signal } = change.job;
   const fields = placed.map(({ field }) => field);
-  const lacking = schemaOf(metadata).fields.find(
+  const lacking = getSchema(metadata).fields.find(
     ({ id, required }) => required && !fields.some((field) => field.id === id),
   );
   if (lacking) {
@@ -109,7 +113,7 @@ export async function writeRows(change: Change, rows: Exportable, placed: readon
       specId,
     );
   };
-  const select = placed.map((own) => `${fittedSql(table.name, own)} AS ${quoteName(own.field.name)}`).join(', ');
+  const select = placed.map((own) => `${convertColumnSql(table.name, own)} AS ${quoteName(own.field.name)}`).join(', ');
   const fieldIds = Object.fromEntries(fields.map(({ name, id }) => [name, id]));
   const options = {
     format: 'parquet',
@@ -121,7 +125,7 @@ export async function writeRows(change: Change, rows: Exportable, placed: readon
     signal,
   } as const;
   await exportFiles(
-    mapPieces(rows, (query) => `SELECT ${select} FROM (${query})`),
+    mapQueries(rows, (query) => `SELECT ${select} FROM (${query})`),
     options,
     add,
   );

@@ -8,19 +8,19 @@ import { listKeySets, matchedColumns } from '@millrace/connector/sql/key-sets';
 import type { WriteRows } from '@millrace/connector/sql/matching';
 import { decideMerge } from '@millrace/connector/sql/merge';
 import type { ScratchTables } from '@millrace/connector/sql/scratch';
-import { metricOf } from '../format/manifest-schemas.js';
-import type { Primitive } from '../format/metadata.js';
-import { columnTypeOf } from '../format/types.js';
-import { valueOf } from '../format/values.js';
+import { findMetric } from '../format/manifest-schemas.js';
+import type { PrimitiveField } from '../format/metadata.js';
+import { toColumnType } from '../format/types.js';
+import { decodeValue } from '../format/values.js';
 import { filesThatMayMatch } from '../read/pruning.js';
 import { FILE, emptyScanSql, POSITION, scan } from '../read/scan.js';
-import { storedFilesOf, type StoredFile } from '../read/stored-files.js';
-import type { Change } from './change.js';
-import { fittedSql, mapPieces } from './data-files.js';
+import { listStoredFiles, type StoredFile } from '../read/stored-files.js';
+import type { SnapshotDraft } from './change.js';
+import { convertColumnSql, mapQueries } from './data-files.js';
 import { deleteRows } from './deletes.js';
-import { gatherKeySet } from './key-sets.js';
-import { placedAs } from './layout.js';
-import { deleteByRoot, digestOf, gather, rootIdSql, withScratch } from './matching.js';
+import { copyKeySet } from './key-sets.js';
+import { findMapping } from './table-layout.js';
+import { deleteByRoot, digestSql, copyToScratch, rootIdSql, withScratch } from './matching.js';
 
 const DIGEST = '_mr_digest';
 const LINKS = ['_mr_parent_id', '_mr_root_id', '_mr_list_idx'];
@@ -36,7 +36,7 @@ export interface Decision {
   /** The `_mr_id` of the incoming root rows to leave out. */
   readonly skipped?: Saved;
   /** The stored root rows that have been deleted, if any, with their `_mr_id`, `FILE` and `POSITION`. */
-  readonly gone?: Saved & { readonly files: readonly StoredFile[]; readonly deciding: readonly Primitive[] };
+  readonly gone?: Saved & { readonly files: readonly StoredFile[]; readonly deciding: readonly PrimitiveField[] };
   /** For scd2: SQL for the time at which versions start and end. */
   readonly moment?: string;
 }
@@ -45,15 +45,15 @@ export interface Decision {
 class Outline {
   /** As the shared SQL is told of it. */
   readonly data: TableData;
-  readonly deciding: Primitive[];
+  readonly deciding: PrimitiveField[];
   private readonly isHistory: boolean;
   private readonly names: string[];
-  private readonly content: Primitive[];
+  private readonly content: PrimitiveField[];
 
   constructor(
     write: Write,
     private readonly table: TableData,
-    readonly change: Change,
+    readonly change: SnapshotDraft,
     private readonly scratch: ScratchTables,
   ) {
     this.isHistory = write.disposition === 'scd2';
@@ -66,17 +66,17 @@ class Outline {
     this.data = {
       ...table,
       columns: [
-        ...columns.map((name) => ({ ...columnTypeOf(this.field(name)), name })),
+        ...columns.map((name) => ({ ...toColumnType(this.field(name)), name })),
         { name: DIGEST, type: 'binary' },
       ],
     };
   }
 
-  field(name: string): Primitive {
-    return placedAs(this.change.layout.placed, name).field;
+  field(name: string): PrimitiveField {
+    return findMapping(this.change.layout.placed, name).field;
   }
 
-  fields(names: readonly string[]): Primitive[] {
+  fields(names: readonly string[]): PrimitiveField[] {
     return names.map((name) => this.field(name));
   }
 
@@ -85,9 +85,9 @@ class Outline {
     const fields = this.read([]);
     const fitted = this.change.layout.placed
       .filter(({ field }) => fields.includes(field))
-      .map((own) => `${fittedSql(this.table.name, own)} AS ${quoteName(own.field.name)}`);
-    const rows = mapPieces(this.table, (query) => `SELECT ${fitted.join(', ')} FROM (${query})`);
-    return gather(
+      .map((own) => `${convertColumnSql(this.table.name, own)} AS ${quoteName(own.field.name)}`);
+    const rows = mapQueries(this.table, (query) => `SELECT ${fitted.join(', ')} FROM (${query})`);
+    return copyToScratch(
       this.scratch,
       rows.queries(),
       emptyScanSql(fields),
@@ -107,7 +107,7 @@ class Outline {
       FILE,
       POSITION,
     ];
-    return gather(
+    return copyToScratch(
       this.scratch,
       scan(change, files, fields, change.job),
       emptyScanSql(fields),
@@ -115,19 +115,24 @@ class Outline {
     );
   }
 
-  private read(more: readonly string[]): Primitive[] {
+  private read(more: readonly string[]): PrimitiveField[] {
     return [...new Set([...this.fields(['_mr_id', ...this.names, ...more]), ...this.content])];
   }
 
   private select(): string {
     return [
       ...this.names.map((name) => `${quoteName(this.field(name).name)} AS ${quoteName(name)}`),
-      `${digestOf(this.content)} AS ${DIGEST}`,
+      `${digestSql(this.content)} AS ${DIGEST}`,
     ].join(', ');
   }
 }
 
-async function save(scratch: ScratchTables, { job }: Change, name: string, table: string): Promise<Saved | undefined> {
+async function save(
+  scratch: ScratchTables,
+  { job }: SnapshotDraft,
+  name: string,
+  table: string,
+): Promise<Saved | undefined> {
   const path = join(job.folder, `${name}.parquet`);
   const [{ Count: count }] = (await scratch.session.select(
     `COPY (FROM ${table}) TO ${quoteText(path)} (FORMAT parquet)`,
@@ -141,7 +146,7 @@ type KeySetTables = (keySet: KeySet) => string;
 async function gatherKeySets(write: Write, root: Outline, scratch: ScratchTables): Promise<KeySetTables> {
   const tables = new Map<KeySet, string>();
   for (const keySet of listKeySets(write))
-    tables.set(keySet, await gatherKeySet(scratch, keySet, root.change.layout.placed));
+    tables.set(keySet, await copyKeySet(scratch, keySet, root.change.layout.placed));
   return (keySet) => tables.get(keySet)!;
 }
 
@@ -162,7 +167,7 @@ async function rootFiles(
     ...deletions.map((deletion) => ({ key: deletion.key, rows: keySetTables(deletion) })),
   ].filter(({ key }) => key.length > 0);
   const ids = root.fields([...searches.flatMap(({ key }) => key), ...statistics]).map(({ id }) => id);
-  const all = write.truncate ? [] : await storedFilesOf(change.table, ids, change.signal);
+  const all = write.truncate ? [] : await listStoredFiles(change.table, ids, change.signal);
   if (write.disposition === 'scd2' && mergeKey.length === 0) return [all, all];
 
   const matching = new Set<StoredFile>();
@@ -222,13 +227,13 @@ async function keepHistory(
   const keySetTables = await gatherKeySets(write, root, scratch);
   const [all, matching] = await rootFiles(write, root, scratch, fresh.get(root.data)!, keySetTables, VALIDITY);
   const files = matching.filter(
-    ({ null_value_counts: nulls }) => metricOf(nulls, root.field('_mr_valid_to').id) !== 0n,
+    ({ null_value_counts: nulls }) => findMetric(nulls, root.field('_mr_valid_to').id) !== 0n,
   );
   const active = await root.stored(files, '_mr_valid_to IS NULL');
   const stored = new Map([[root.data, active]]);
   for (const outline of nested) {
     const link = outline.field('_mr_root_id');
-    const own = write.truncate ? [] : await storedFilesOf(outline.change.table, [link.id], outline.change.signal);
+    const own = write.truncate ? [] : await listStoredFiles(outline.change.table, [link.id], outline.change.signal);
     const wanted = await filesThatMayMatch(
       scratch.session,
       outline.change.metadata,
@@ -240,8 +245,8 @@ async function keepHistory(
   }
   // The new versions must start after every stored time. One retired row stands for all those that were not read.
   const times = all
-    .flatMap(({ upper_bounds: bounds }) => root.fields(VALIDITY).flatMap(({ id }) => metricOf(bounds, id) ?? []))
-    .map((bytes) => valueOf('long', bytes) as bigint);
+    .flatMap(({ upper_bounds: bounds }) => root.fields(VALIDITY).flatMap(({ id }) => findMetric(bounds, id) ?? []))
+    .map((bytes) => decodeValue('long', bytes) as bigint);
   if (times.length > 0)
     await scratch.session.run(
       `INSERT INTO ${active} (_mr_valid_to) VALUES (make_timestamptz(${times.reduce((a, b) => (a > b ? a : b))}))`,
@@ -264,7 +269,7 @@ async function keepHistory(
 }
 
 /** Adds the write's deletes to `changes`, which are in the order of its tables, and tells which rows to insert. */
-export async function decide(write: Write, changes: readonly Change[], now: Date): Promise<Decision> {
+export async function decide(write: Write, changes: readonly SnapshotDraft[], now: Date): Promise<Decision> {
   if (write.disposition !== 'merge' && write.disposition !== 'scd2') return {};
   return withScratch(changes[0]!.job, (scratch) => {
     const outlines = write.tables.map((table, index) => new Outline(write, table, changes[index]!, scratch)) as [

@@ -7,12 +7,12 @@ import { upload } from '@millrace/connector/stepwise/stores';
 import { CONTENT, DELETE_IDS } from '../format/manifest-schemas.js';
 import { fetchDeletes, FILE, POSITION } from '../read/scan.js';
 import type { StoredFile } from '../read/stored-files.js';
-import type { Change } from './change.js';
+import type { SnapshotDraft } from './change.js';
 
-export const readLocal = (path: string): string => `read_parquet(${quotePath(path)}, hive_partitioning = false)`;
+export const readLocalSql = (path: string): string => `read_parquet(${quotePath(path)}, hive_partitioning = false)`;
 
 async function deleteFrom(
-  change: Change,
+  change: SnapshotDraft,
   session: SqlSession,
   file: StoredFile,
   doomed: string,
@@ -48,7 +48,7 @@ async function deleteFrom(
 
 /** `doomed` is a table with a `FILE` and a `POSITION`. Gives the files that lose rows. */
 export async function deleteRows(
-  change: Change,
+  change: SnapshotDraft,
   session: SqlSession,
   stored: readonly StoredFile[],
   doomed: string,

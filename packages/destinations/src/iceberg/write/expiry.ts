@@ -1,21 +1,21 @@
 // Old snapshots, and the files that only they use.
-import type { Manifest } from '../format/manifest-schemas.js';
-import { liveEntries, readManifestList, type TableView } from '../format/manifests.js';
-import { locationOf, snapshotOf, type Snapshot, type TableMetadata } from '../format/metadata.js';
+import type { ManifestFile } from '../format/manifest-schemas.js';
+import { readLiveEntries, readManifestList, type TableView } from '../format/manifests.js';
+import { getLocation, findSnapshot, type IcebergSnapshot, type TableMetadata } from '../format/metadata.js';
 
 /** In one commit. A longer history shrinks over several loads. */
-const MOST_EXPIRED = 50;
+const MAX_EXPIRED = 50;
 
 /** The current snapshot, then its parent, and so on. */
-function historyOf(metadata: TableMetadata): Snapshot[] {
+function listAncestry(metadata: TableMetadata): IcebergSnapshot[] {
   const byId = new Map(metadata.snapshots?.map((snapshot) => [snapshot['snapshot-id'], snapshot]));
-  const history: Snapshot[] = [];
-  for (let at = snapshotOf(metadata); at; at = byId.get(at['parent-snapshot-id'] ?? -1)) history.push(at);
+  const history: IcebergSnapshot[] = [];
+  for (let at = findSnapshot(metadata); at; at = byId.get(at['parent-snapshot-id'] ?? -1)) history.push(at);
   return history;
 }
 
 /** Those that a new snapshot lets go. The one that it replaces always stays, for readers that are under way. */
-export function snapshotsToExpire(metadata: TableMetadata, before: number): Snapshot[] {
+export function snapshotsToExpire(metadata: TableMetadata, before: number): IcebergSnapshot[] {
   const { properties = {}, refs = {} } = metadata;
   const least = Number(
     refs['main']?.['min-snapshots-to-keep'] ?? properties['history.expire.min-snapshots-to-keep'] ?? 0,
@@ -24,27 +24,30 @@ export function snapshotsToExpire(metadata: TableMetadata, before: number): Snap
   // Iceberg reads a flag in any case. A limit that cannot be read may have been meant to keep them all.
   if (!/^true$/i.test(properties['gc.enabled'] ?? 'true') || Number.isNaN(least + age)) return [];
   const named = new Set(Object.values(refs).map((ref) => ref!['snapshot-id']));
-  const history = historyOf(metadata);
+  const history = listAncestry(metadata);
   const lastRecent = history.findLastIndex(
     (snapshot) => snapshot['timestamp-ms'] >= Math.min(before, Date.now() - age),
   );
   return history
     .slice(Math.max(1, least - 1, lastRecent + 1))
     .filter((snapshot) => !named.has(snapshot['snapshot-id']))
-    .slice(-MOST_EXPIRED);
+    .slice(-MAX_EXPIRED);
 }
 
-export async function manifestsOf({ files }: TableView, lists: readonly string[]): Promise<Map<string, Manifest>> {
-  const manifests = new Map<string, Manifest>();
+export async function readManifests(
+  { files }: TableView,
+  lists: readonly string[],
+): Promise<Map<string, ManifestFile>> {
+  const manifests = new Map<string, ManifestFile>();
   for (const list of lists)
     for (const manifest of await readManifestList(files, { 'manifest-list': list }))
       manifests.set(manifest.manifest_path, manifest);
   return manifests;
 }
 
-export async function* filesOf(table: TableView, manifests: Iterable<Manifest>): AsyncGenerator<string> {
+export async function* listLiveFiles(table: TableView, manifests: Iterable<ManifestFile>): AsyncGenerator<string> {
   for (const manifest of manifests)
-    for await (const { data_file: file } of liveEntries(table, manifest)) yield file.file_path;
+    for await (const { data_file: file } of readLiveEntries(table, manifest)) yield file.file_path;
 }
 
 /** `lists` are the manifest lists of snapshots that a commit was to expire, and `table` is as it has been since. */
@@ -54,16 +57,16 @@ export async function removeExpired(table: TableView, lists: readonly string[]):
   const expired = lists.filter((list) => !retained.some((snapshot) => snapshot['manifest-list'] === list));
   if (expired.length === 0) return;
   // An old file that a recent snapshot uses is in every snapshot between, so the oldest of the unbroken history speaks for all of it.
-  const spokenFor = new Set(historyOf(metadata).slice(0, -1));
-  const kept = await manifestsOf(
+  const spokenFor = new Set(listAncestry(metadata).slice(0, -1));
+  const kept = await readManifests(
     table,
     retained.filter((snapshot) => !spokenFor.has(snapshot)).map((snapshot) => snapshot['manifest-list']),
   );
-  const dead = [...(await manifestsOf(table, expired)).values()].filter(({ manifest_path: path }) => !kept.has(path));
+  const dead = [...(await readManifests(table, expired)).values()].filter(({ manifest_path: path }) => !kept.has(path));
   const unused = new Set<string>();
-  for await (const path of filesOf(table, dead)) unused.add(path);
-  if (unused.size > 0) for await (const path of filesOf(table, kept.values())) unused.delete(path);
+  for await (const path of listLiveFiles(table, dead)) unused.add(path);
+  if (unused.size > 0) for await (const path of listLiveFiles(table, kept.values())) unused.delete(path);
   // A file that was imported from elsewhere is not the table's to delete.
-  const isOwn = (path: string): boolean => path.startsWith(`${locationOf(metadata)}/`);
+  const isOwn = (path: string): boolean => path.startsWith(`${getLocation(metadata)}/`);
   await files.delete([...unused, ...dead.map(({ manifest_path: path }) => path), ...expired].filter(isOwn));
 }

@@ -2,14 +2,14 @@ import { spillFolder } from '@millrace/columnar';
 import { formatBytes, errorMessage, PipelineError } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
 import { isOutOfMemory } from '@millrace/connector/duckdb/sizing';
-import type { Job } from './change.js';
+import type { WriteJob } from './change.js';
 import { explainRefusal } from './data-files.js';
 
 const MOST_FETCHED = 128 * 2 ** 20;
 
 function explain(
   table: string,
-  { settings: { memoryLimit, storageLimit } }: Pick<Job, 'settings'>,
+  { settings: { memoryLimit, storageLimit } }: Pick<WriteJob, 'settings'>,
   error: unknown,
 ): unknown {
   if (error instanceof PipelineError || !isOutOfMemory(error)) return explainRefusal(error);
@@ -24,8 +24,8 @@ function explain(
 /** Gives work on a table a scratch folder, and shares the room there between stored files that it reads and new ones that it writes. */
 export async function withJob<Result>(
   table: string,
-  given: Omit<Job, 'folder' | 'maxFetchBytes'>,
-  work: (job: Job) => Promise<Result>,
+  given: Omit<WriteJob, 'folder' | 'maxFetchBytes'>,
+  work: (job: WriteJob) => Promise<Result>,
 ): Promise<Result> {
   const folder = spillFolder(given.settings.scratchDir);
   await mkdir(folder, { mode: 0o700 });

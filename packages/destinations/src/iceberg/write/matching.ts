@@ -4,17 +4,17 @@ import type { RowQuery } from '@millrace/core';
 import { DUCKDB_DIALECT, duckDBSession } from '@millrace/connector/sql/duckdb-dialect';
 import { ScratchTables } from '@millrace/connector/sql/scratch';
 import type { SqlValue } from '@millrace/connector';
-import type { Primitive } from '../format/metadata.js';
-import { columnTypeOf } from '../format/types.js';
+import type { PrimitiveField } from '../format/metadata.js';
+import { toColumnType } from '../format/types.js';
 import { filesThatMayMatch } from '../read/pruning.js';
 import { FILE, emptyScanSql, POSITION, scan } from '../read/scan.js';
-import { storedFilesOf } from '../read/stored-files.js';
-import type { Change, Job } from './change.js';
+import { listStoredFiles } from '../read/stored-files.js';
+import type { SnapshotDraft, WriteJob } from './change.js';
 import { deleteRows } from './deletes.js';
 
 /** It ends before any rows are exported, since each of the two may use all of DuckDB's memory. */
 export async function withScratch<Result>(
-  { settings, signal }: Job,
+  { settings, signal }: WriteJob,
   work: (scratch: ScratchTables) => Promise<Result>,
 ): Promise<Result> {
   const lease = await leaseEmbedded(settings, signal);
@@ -26,7 +26,7 @@ export async function withScratch<Result>(
 }
 
 /** A table of what `select` takes from each piece. `empty` is a query with the pieces' columns and no rows. */
-export async function gather(
+export async function copyToScratch(
   scratch: ScratchTables,
   pieces: AsyncIterable<RowQuery>,
   empty: string,
@@ -38,31 +38,31 @@ export async function gather(
 }
 
 /** The text comes first because DuckDB cannot hash the key that it makes of a few narrow values. */
-export const digestOf = (fields: readonly Primitive[]): string =>
+export const digestSql = (fields: readonly PrimitiveField[]): string =>
   fields.length > 0
     ? DUCKDB_DIALECT.hash([
         ["''", 'text'],
-        ...fields.map((field): SqlValue => [quoteName(field.name), columnTypeOf(field).type]),
+        ...fields.map((field): SqlValue => [quoteName(field.name), toColumnType(field).type]),
       ])
     : '0';
 
 /** A root row's id. Rows that something else wrote have none, so one is made from the values that decide their fate. */
-export const rootIdSql = (deciding: readonly Primitive[]): string =>
-  `coalesce(_mr_id, CAST(CAST(${digestOf(deciding)} AS UHUGEINT) AS UUID))`;
+export const rootIdSql = (deciding: readonly PrimitiveField[]): string =>
+  `coalesce(_mr_id, CAST(CAST(${digestSql(deciding)} AS UHUGEINT) AS UUID))`;
 
 /**
  * Deletes the rows whose root is in the table `ids`, by its column `_mr_id`. `link` is the field that holds the root's id,
  * and `deciding` is as for `rootIdSql`, for a root table.
  */
 export async function deleteByRoot(
-  change: Change,
+  change: SnapshotDraft,
   scratch: ScratchTables,
   ids: string,
-  link: Primitive,
-  deciding?: readonly Primitive[],
+  link: PrimitiveField,
+  deciding?: readonly PrimitiveField[],
 ): Promise<void> {
   const { session } = scratch;
-  const all = await storedFilesOf(change.table, [link.id], change.signal);
+  const all = await listStoredFiles(change.table, [link.id], change.signal);
   const stored = deciding
     ? all
     : await filesThatMayMatch(
@@ -79,6 +79,6 @@ export async function deleteByRoot(
     change,
     session,
     stored,
-    await gather(scratch, scan(change, stored, fields, change.job), emptyScanSql(fields), select),
+    await copyToScratch(scratch, scan(change, stored, fields, change.job), emptyScanSql(fields), select),
   );
 }

@@ -4,8 +4,8 @@ import { mkdtempSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { metricOf } from '../format/manifest-schemas.js';
-import { valueOf } from '../format/values.js';
+import { findMetric } from '../format/manifest-schemas.js';
+import { decodeValue } from '../format/values.js';
 import { toManifestBounds, readMetrics } from './metrics.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'millrace-test-'));
@@ -46,13 +46,13 @@ test('bounds cover every row group, or are left out', async () => {
   );
   const found = columns.map(([type], id) =>
     [metrics.lower_bounds, metrics.upper_bounds]
-      .map((side) => metricOf(side, id))
-      .map((bytes) => bytes && valueOf(type, bytes)),
+      .map((side) => findMetric(side, id))
+      .map((bytes) => bytes && decodeValue(type, bytes)),
   );
   expect(found).toEqual(columns.map(([, , bounds]) => bounds));
   expect([
-    metricOf(metrics.null_value_counts, 0),
-    metricOf(metrics.null_value_counts, 7),
+    findMetric(metrics.null_value_counts, 0),
+    findMetric(metrics.null_value_counts, 7),
     metrics.split_offsets?.length,
   ]).toEqual([2048n, 5000n, 3]);
   expect(metrics.nan_value_counts).toEqual([

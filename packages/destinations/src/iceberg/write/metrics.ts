@@ -3,9 +3,16 @@ import { PHYSICAL_TYPE, type ChunkStatistics, type ColumnChunk } from '@millrace
 import type { ExportedFile } from '@millrace/connector';
 import { createReadStream } from 'node:fs';
 import type { ContentFile } from '../format/manifest-schemas.js';
-import type { Primitive } from '../format/metadata.js';
+import type { PrimitiveField } from '../format/metadata.js';
 import { readDataFileFooter } from '../format/parquet.js';
-import { bytesOf, compare, decimalOf, isFloating, valueOf, type Value } from '../format/values.js';
+import {
+  encodeValue,
+  compareValues,
+  parseDecimalType,
+  isFloating,
+  decodeValue,
+  type IcebergValue,
+} from '../format/values.js';
 
 /** Bounds are cut to this many characters of text, or bytes. It is Iceberg's default. */
 const BOUND_LENGTH = 16;
@@ -28,7 +35,11 @@ function truncateUpward(units: readonly number[], maxUnit: number): number[] | u
 }
 
 /** Turns a column's smallest and largest values into the bounds that a manifest holds. */
-export function toManifestBounds(type: string, min: Value, max: Value): [lower: Value, upper: Value | undefined] {
+export function toManifestBounds(
+  type: string,
+  min: IcebergValue,
+  max: IcebergValue,
+): [lower: IcebergValue, upper: IcebergValue | undefined] {
   if (typeof min === 'string' && typeof max === 'string') {
     const codePoints = Array.from(max, (character) => character.codePointAt(0)!);
     const upper = truncateUpward(codePoints, MAX_CODE_POINT);
@@ -51,10 +62,10 @@ class ColumnMetrics {
   nanCount = 0;
   /** False once a row group that has values gives no bounds, as with a NaN or very long text. */
   private isBounded = true;
-  private min: Value | undefined;
-  private max: Value | undefined;
+  private min: IcebergValue | undefined;
+  private max: IcebergValue | undefined;
 
-  constructor(readonly field: Primitive) {}
+  constructor(readonly field: PrimitiveField) {}
 
   add(chunk: ColumnChunk, statistics: ChunkStatistics, rowCount: number): void {
     this.bytes += chunk.end - chunk.start;
@@ -64,29 +75,35 @@ class ColumnMetrics {
 
     const { type } = this.field;
     // Parquet keeps a narrow decimal as an integer.
-    const storedType = decimalOf(type) && chunk.physicalType !== PHYSICAL_TYPE.fixedLength ? 'long' : type;
-    const min = statistics.min && valueOf(storedType, statistics.min);
-    const max = statistics.max && valueOf(storedType, statistics.max);
+    const storedType = parseDecimalType(type) && chunk.physicalType !== PHYSICAL_TYPE.fixedLength ? 'long' : type;
+    const min = statistics.min && decodeValue(storedType, statistics.min);
+    const max = statistics.max && decodeValue(storedType, statistics.max);
     if (min === undefined || max === undefined || Number.isNaN(min) || Number.isNaN(max)) {
       this.isBounded = false;
       return;
     }
-    if (this.min === undefined || compare(min, this.min) < 0) this.min = min;
-    if (this.max === undefined || compare(max, this.max) > 0) this.max = max;
+    if (this.min === undefined || compareValues(min, this.min) < 0) this.min = min;
+    if (this.max === undefined || compareValues(max, this.max) > 0) this.max = max;
   }
 
   encodeBounds(): { lower?: Buffer; upper?: Buffer } {
     const { isBounded, min, max, field } = this;
     if (!isBounded || min === undefined || max === undefined) return {};
     const [lower, upper] = toManifestBounds(field.type, min, max);
-    return { lower: bytesOf(field.type, lower), upper: upper === undefined ? undefined : bytesOf(field.type, upper) };
+    return {
+      lower: encodeValue(field.type, lower),
+      upper: upper === undefined ? undefined : encodeValue(field.type, upper),
+    };
   }
 }
 
 const toKnownCount = (count: number): bigint | undefined => (Number.isInteger(count) ? BigInt(count) : undefined);
 
 /** `fields` are the file's columns, in order. */
-export async function readMetrics(file: ExportedFile, fields: readonly Primitive[]): Promise<Partial<ContentFile>> {
+export async function readMetrics(
+  file: ExportedFile,
+  fields: readonly PrimitiveField[],
+): Promise<Partial<ContentFile>> {
   const footer = await readDataFileFooter(
     { size: file.bytes, open: ({ start, end }) => createReadStream(file.path, { start, end: end - 1 }) },
     file.path,

@@ -4,27 +4,27 @@ import { eachAtOnce } from '@millrace/storage';
 import type { CommitAttempt, Exportable } from '@millrace/connector';
 import { rootIdColumn } from '@millrace/connector/sql/columns';
 import type { Attempts } from '../attempts.js';
-import { checkVersion, isPrimitive, schemaOf, type Primitive } from '../format/metadata.js';
-import { JOURNAL_TABLE, type Namespace, type Table } from '../namespace.js';
+import { checkVersion, isPrimitive, getSchema, type PrimitiveField } from '../format/metadata.js';
+import { JOURNAL_TABLE, type Namespace, type IcebergTable } from '../namespace.js';
 import { FILE, POSITION, scan } from '../read/scan.js';
-import { Change, newSnapshotId } from './change.js';
-import { wantedColumns } from './columns.js';
-import { mapPieces, writeRows } from './data-files.js';
+import { SnapshotDraft, newSnapshotId } from './change.js';
+import { listIncomingColumns } from './columns.js';
+import { mapQueries, writeRows } from './data-files.js';
 import { decide, type Decision } from './decide.js';
-import { readLocal } from './deletes.js';
+import { readLocalSql } from './deletes.js';
 import { withJob } from './job.js';
-import { planLayout, type LayoutRules } from './layout.js';
-import { commitsOf, stepOf, type CommitStep, type GoneRows } from './step.js';
+import { planLayout, type LayoutRules } from './table-layout.js';
+import { countCommits, buildStep, type CommitStep, type DeletedRows } from './step.js';
 
 const LOOKUPS_AT_ONCE = 4;
 
-function checkWritable(write: Write, table: Table): void {
+function checkWritable(write: Write, table: IcebergTable): void {
   const { name, metadata } = table;
   checkVersion(name, metadata);
   if (
     write.schema &&
     !write.truncate &&
-    commitsOf(metadata) > 0 &&
+    countCommits(metadata) > 0 &&
     !write.previous?.tables.some((known) => known.name === name)
   ) {
     const problem = `Millrace wrote the Iceberg table "${name}", but the dataset's records do not have it, so this load might repeat its rows.`;
@@ -36,7 +36,7 @@ function checkWritable(write: Write, table: Table): void {
   const nested =
     write.disposition === 'scd2' &&
     name === write.tables[0]!.name &&
-    schemaOf(metadata).fields.find((field) => !isPrimitive(field));
+    getSchema(metadata).fields.find((field) => !isPrimitive(field));
   if (nested) {
     const problem = `scd2 writes a version again when it retires, and Millrace cannot write the nested column "${nested.name}" of the Iceberg table "${name}".`;
     throw new PipelineError('SCHEMA_CONFLICT', `${problem} Choose another "table".`);
@@ -49,18 +49,20 @@ const rulesFor = ({ truncate, partitionBy, clusterBy }: Write, { parent }: Table
 function newRows(table: TableData, { skipped, moment }: Decision): Exportable {
   const validity =
     moment && !table.parent ? `, ${moment} AS _mr_valid_from, CAST(NULL AS TIMESTAMPTZ) AS _mr_valid_to` : '';
-  const filter = skipped ? ` WHERE ${rootIdColumn(table)} NOT IN (SELECT _mr_id FROM ${readLocal(skipped.path)})` : '';
-  return mapPieces(table, (query) => `SELECT *${validity} FROM (${query})${filter}`);
+  const filter = skipped
+    ? ` WHERE ${rootIdColumn(table)} NOT IN (SELECT _mr_id FROM ${readLocalSql(skipped.path)})`
+    : '';
+  return mapQueries(table, (query) => `SELECT *${validity} FROM (${query})${filter}`);
 }
 
 /** The versions that retire have been deleted, and are written again with their end. */
 function writeRetired(
-  change: Change,
+  change: SnapshotDraft,
   root: TableData,
   { path, files, rowCount }: NonNullable<Decision['gone']>,
   moment: string,
 ): Promise<void> {
-  const fields = schemaOf(change.metadata).fields as Primitive[];
+  const fields = getSchema(change.metadata).fields as PrimitiveField[];
   // The load may have no rows to judge their size by.
   const rowBytes = Math.max(
     root.rowBytes,
@@ -72,10 +74,10 @@ function writeRetired(
     columnCount: fields.length,
     queries: () => scan(change, files, fields, change.job),
   };
-  const rows = mapPieces(
+  const rows = mapQueries(
     stored,
     (query) =>
-      `SELECT * REPLACE (${moment} AS _mr_valid_to) FROM (${query}) SEMI JOIN ${readLocal(path)} USING (${FILE}, ${POSITION})`,
+      `SELECT * REPLACE (${moment} AS _mr_valid_to) FROM (${query}) SEMI JOIN ${readLocalSql(path)} USING (${FILE}, ${POSITION})`,
   );
   return writeRows(
     change,
@@ -91,7 +93,7 @@ export async function prepare(
   write: Write,
   { id, load, now, signal }: CommitAttempt,
 ): Promise<CommitStep[]> {
-  const tables: Table[] = [];
+  const tables: IcebergTable[] = [];
   await eachAtOnce(
     write.tables,
     LOOKUPS_AT_ONCE,
@@ -99,17 +101,17 @@ export async function prepare(
   );
   for (const table of tables) checkWritable(write, table);
   const layouts = write.tables.map((data, index) =>
-    planLayout(tables[index]!, wantedColumns(write, data), rulesFor(write, data)),
+    planLayout(tables[index]!, listIncomingColumns(write, data), rulesFor(write, data)),
   );
   await attempts.announce(id, tables, signal);
 
   return withJob(tables[0]!.name, { attemptId: id, settings, spillBytes: load.spillBytes, signal }, async (job) => {
     let started = performance.now();
-    const changes = tables.map((table, index) => new Change(table, layouts[index]!, job, newSnapshotId()));
+    const changes = tables.map((table, index) => new SnapshotDraft(table, layouts[index]!, job, newSnapshotId()));
     const decision = await decide(write, changes, now);
     const { gone, moment } = decision;
     const goneFile = gone && (await attempts.keep(id, gone.path, signal));
-    const goneOf = (data: TableData): GoneRows | undefined => {
+    const goneOf = (data: TableData): DeletedRows | undefined => {
       if (!gone || !goneFile || (moment && data.parent)) return undefined;
       return {
         file: goneFile,
@@ -124,7 +126,7 @@ export async function prepare(
       if (gone && moment && !data.parent) await writeRetired(change, data, gone, moment);
       await writeRows(change, newRows(data, decision), placed);
       const was = placed.flatMap(({ wanted, field }) => (wanted.was ? [[field.name, wanted.was] as const] : []));
-      const step = await stepOf(change, {
+      const step = await buildStep(change, {
         ...rulesFor(write, data),
         attemptId: id,
         loadId: load.loadId,

@@ -1,8 +1,8 @@
 // Makes a snapshot of a change: its manifests, their list and its summary.
-import { CONTENT, STATUS, type Entry, type Manifest } from '../format/manifest-schemas.js';
-import { liveEntries, ManifestWriter, readManifestList, writeManifestList } from '../format/manifests.js';
-import { snapshotOf, type Properties, type Snapshot } from '../format/metadata.js';
-import type { Change } from './change.js';
+import { CONTENT, STATUS, type ManifestEntry, type ManifestFile } from '../format/manifest-schemas.js';
+import { readLiveEntries, ManifestWriter, readManifestList, writeManifestList } from '../format/manifests.js';
+import { findSnapshot, type IcebergProperties, type IcebergSnapshot } from '../format/metadata.js';
+import type { SnapshotDraft } from './change.js';
 
 /** When a spec has this many small manifests, they are joined. */
 const MOST_SMALL_MANIFESTS = 16;
@@ -13,8 +13,8 @@ interface Tally {
   rows: bigint;
 }
 
-const kindOf = ({ partition_spec_id: specId, content }: Manifest): string => `${specId} ${content}`;
-const isSmall = ({ manifest_length: bytes }: Manifest): boolean => bytes < SMALL_MANIFEST_BYTES;
+const kindOf = ({ partition_spec_id: specId, content }: ManifestFile): string => `${specId} ${content}`;
+const isSmall = ({ manifest_length: bytes }: ManifestFile): boolean => bytes < SMALL_MANIFEST_BYTES;
 
 /** Carries the parent's manifests over. One is written anew if it loses a file, or is one of too many. */
 class Inheritance {
@@ -24,13 +24,13 @@ class Inheritance {
   private readonly writers = new Map<string, ManifestWriter>();
 
   constructor(
-    private readonly change: Change,
+    private readonly change: SnapshotDraft,
     private readonly truncates: boolean,
   ) {}
 
-  async carry(inherited: readonly Manifest[]): Promise<Manifest[]> {
+  async carry(inherited: readonly ManifestFile[]): Promise<ManifestFile[]> {
     const { change } = this;
-    const kept: Manifest[] = [];
+    const kept: ManifestFile[] = [];
     const live = inherited.filter(
       (manifest) => manifest.added_files_count !== 0 || manifest.existing_files_count !== 0,
     );
@@ -41,21 +41,22 @@ class Inheritance {
         isSmall(manifest) &&
         live.filter((other) => isSmall(other) && kindOf(other) === kindOf(manifest)).length >= MOST_SMALL_MANIFESTS;
       if (!this.truncates && !isUncounted && !isCrowded && !(await this.losesFiles(manifest))) kept.push(manifest);
-      else for await (const entry of liveEntries(change, manifest, change.signal)) await this.rewrite(manifest, entry);
+      else
+        for await (const entry of readLiveEntries(change, manifest, change.signal)) await this.rewrite(manifest, entry);
     }
     for (const writer of this.writers.values()) kept.push(...(await writer.finish()));
     return kept;
   }
 
-  private async losesFiles(manifest: Manifest): Promise<boolean> {
+  private async losesFiles(manifest: ManifestFile): Promise<boolean> {
     const { change } = this;
     if (change.removed.size === 0) return false;
-    for await (const { data_file: file } of liveEntries(change, manifest, change.signal))
+    for await (const { data_file: file } of readLiveEntries(change, manifest, change.signal))
       if (change.removed.has(file.file_path)) return true;
     return false;
   }
 
-  private rewrite(manifest: Manifest, entry: Entry): Promise<void> {
+  private rewrite(manifest: ManifestFile, entry: ManifestEntry): Promise<void> {
     const { change, writers } = this;
     const key = kindOf(manifest);
     const writer =
@@ -71,7 +72,7 @@ class Inheritance {
   }
 }
 
-function tallyOf(manifests: readonly Manifest[], content: number): Tally {
+function tallyOf(manifests: readonly ManifestFile[], content: number): Tally {
   const own = manifests.filter((manifest) => manifest.content === content);
   return {
     files: own.reduce((sum, manifest) => sum + manifest.added_files_count + manifest.existing_files_count, 0),
@@ -80,18 +81,18 @@ function tallyOf(manifests: readonly Manifest[], content: number): Tally {
 }
 
 function summaryOf(
-  change: Change,
-  added: readonly Manifest[],
-  all: readonly Manifest[],
+  change: SnapshotDraft,
+  added: readonly ManifestFile[],
+  all: readonly ManifestFile[],
   { removed, removedBytes }: Inheritance,
-): Properties {
+): IcebergProperties {
   const [newData, newDeletes, data, deletes] = [added, all].flatMap((manifests) => [
     tallyOf(manifests, 0),
     tallyOf(manifests, 1),
   ]) as [Tally, Tally, Tally, Tally];
   const [goneData, gonePositions, goneEqualities] = removed as [Tally, Tally, Tally];
   const addedBytes = BigInt(change.addedBytes[0] + change.addedBytes[1]);
-  const parent = snapshotOf(change.metadata);
+  const parent = findSnapshot(change.metadata);
   const before = (total: string): bigint | undefined =>
     parent ? /^\d+$/.exec(parent.summary?.[total] ?? '')?.map(BigInt)[0] : 0n;
   const total = (name: string, more: bigint): object =>
@@ -130,19 +131,19 @@ function summaryOf(
 
 /** Gives nothing if no row comes or goes. */
 export async function writeSnapshot(
-  change: Change,
-  added: readonly Manifest[],
+  change: SnapshotDraft,
+  added: readonly ManifestFile[],
   truncates: boolean,
-  marks: Properties,
-): Promise<Snapshot | undefined> {
+  marks: IcebergProperties,
+): Promise<IcebergSnapshot | undefined> {
   const { metadata, files, signal } = change;
   if (added.length === 0 && change.removed.size === 0 && !truncates) return undefined;
-  const parent = snapshotOf(metadata);
+  const parent = findSnapshot(metadata);
   const inheritance = new Inheritance(change, truncates);
   const inherited = await inheritance.carry(await readManifestList(files, parent, signal));
   if (added.length === 0 && inheritance.removed.every((tally) => tally.files === 0)) return undefined;
   const manifests = [...added, ...inherited];
-  const snapshot: Snapshot = {
+  const snapshot: IcebergSnapshot = {
     'snapshot-id': change.snapshotId,
     'parent-snapshot-id': parent?.['snapshot-id'],
     'sequence-number': Number(change.sequence),

@@ -2,26 +2,26 @@
 import { exactJson } from '../catalog/http.js';
 import {
   FORMAT_VERSION,
-  schemaOf,
-  snapshotOf,
-  sortOrderOf,
-  specOf,
-  type Commit,
-  type Snapshot,
+  getSchema,
+  findSnapshot,
+  getSortOrder,
+  getSpec,
+  type TableCommit,
+  type IcebergSnapshot,
   type TableMetadata,
-  type Update,
+  type TableUpdate,
 } from '../format/metadata.js';
-import { NAME_PROPERTY, type Table } from '../namespace.js';
-import type { Change } from './change.js';
+import { NAME_PROPERTY, type IcebergTable } from '../namespace.js';
+import type { SnapshotDraft } from './change.js';
 import { snapshotsToExpire } from './expiry.js';
-import type { LayoutRules } from './layout.js';
+import type { LayoutRules } from './table-layout.js';
 import { writeSnapshot } from './snapshot.js';
 
 export const STEP_VERSION = 1;
 /** Counts Millrace's commits to a table. Unlike a snapshot's summary, it outlasts compaction and expiry by other tools. */
 export const COMMITS_PROPERTY = 'millrace.commits';
 
-export const commitsOf = ({ properties }: TableMetadata): number => Number(properties?.[COMMITS_PROPERTY] ?? 0);
+export const countCommits = ({ properties }: TableMetadata): number => Number(properties?.[COMMITS_PROPERTY] ?? 0);
 
 interface TableStep {
   readonly version: number;
@@ -36,7 +36,7 @@ export interface DropStep extends TableStep {
 }
 
 /** The stored rows that a step deletes, by what finds them again in other files. */
-export interface GoneRows {
+export interface DeletedRows {
   /** Below the dataset's own folder: a Parquet file with the `_mr_id` of their roots. */
   readonly file: string;
   /** The field that holds a root's id. */
@@ -46,19 +46,19 @@ export interface GoneRows {
 }
 
 /** What a load wants of a table, whatever state it is in. */
-export interface Purpose extends LayoutRules {
+export interface CommitIntent extends LayoutRules {
   readonly attemptId: string;
   readonly loadId: string;
   /** In milliseconds since 1970. */
   readonly expireBefore: number;
   /** The earlier types of the columns that the load retypes. */
   readonly was: readonly (readonly [name: string, type: string])[];
-  readonly gone?: GoneRows;
+  readonly gone?: DeletedRows;
 }
 
 export interface CommitStep extends TableStep {
   readonly kind: 'commit';
-  readonly purpose: Purpose;
+  readonly purpose: CommitIntent;
   /** The table's `COMMITS_PROPERTY` once this has been applied. */
   readonly number: number;
   /** The metadata file that the commit builds on. */
@@ -73,10 +73,10 @@ export interface CommitStep extends TableStep {
   readonly expired: readonly string[];
 }
 
-export type Step = CommitStep | DropStep;
+export type IcebergStep = CommitStep | DropStep;
 
 /** That the table's columns, partitions and order are as they were, so that the ids which the commit gives out are free. */
-export const layoutRequirements = (metadata: TableMetadata): Commit['requirements'] => [
+export const layoutRequirements = (metadata: TableMetadata): TableCommit['requirements'] => [
   { type: 'assert-current-schema-id', 'current-schema-id': metadata['current-schema-id'] },
   { type: 'assert-last-assigned-field-id', 'last-assigned-field-id': metadata['last-column-id'] },
   { type: 'assert-default-spec-id', 'default-spec-id': metadata['default-spec-id'] },
@@ -84,17 +84,17 @@ export const layoutRequirements = (metadata: TableMetadata): Commit['requirement
   { type: 'assert-default-sort-order-id', 'default-sort-order-id': metadata['default-sort-order-id'] },
 ];
 
-function requirementsOf({ metadata, metadataLocation }: Table): Commit['requirements'] {
+function commitRequirements({ metadata, metadataLocation }: IcebergTable): TableCommit['requirements'] {
   if (metadataLocation === undefined) return [{ type: 'assert-create' }];
   return [
     { type: 'assert-table-uuid', uuid: metadata['table-uuid'] },
-    { type: 'assert-ref-snapshot-id', ref: 'main', 'snapshot-id': snapshotOf(metadata)?.['snapshot-id'] ?? null },
+    { type: 'assert-ref-snapshot-id', ref: 'main', 'snapshot-id': findSnapshot(metadata)?.['snapshot-id'] ?? null },
     ...layoutRequirements(metadata),
   ];
 }
 
 /** The catalog keeps nothing of a staged table, so its first commit says all. */
-function creationOf({ name, catalogName, metadata }: Table): Update[] {
+function createTableUpdates({ name, catalogName, metadata }: IcebergTable): TableUpdate[] {
   const properties = {
     'write.metadata.delete-after-commit.enabled': 'true',
     ...metadata.properties,
@@ -104,18 +104,22 @@ function creationOf({ name, catalogName, metadata }: Table): Update[] {
   return [
     { action: 'assign-uuid', uuid: metadata['table-uuid'] },
     { action: 'upgrade-format-version', 'format-version': FORMAT_VERSION },
-    { action: 'add-schema', schema: schemaOf(metadata), 'last-column-id': metadata['last-column-id'] },
+    { action: 'add-schema', schema: getSchema(metadata), 'last-column-id': metadata['last-column-id'] },
     { action: 'set-current-schema', 'schema-id': -1 },
-    { action: 'add-spec', spec: specOf(metadata) },
+    { action: 'add-spec', spec: getSpec(metadata) },
     { action: 'set-default-spec', 'spec-id': -1 },
-    { action: 'add-sort-order', 'sort-order': sortOrderOf(metadata) },
+    { action: 'add-sort-order', 'sort-order': getSortOrder(metadata) },
     { action: 'set-default-sort-order', 'sort-order-id': -1 },
     { action: 'set-location', location: metadata.location },
     { action: 'set-properties', updates: properties },
   ];
 }
 
-function publicationOf({ refs }: TableMetadata, snapshot: Snapshot, expired: readonly Snapshot[]): Update[] {
+function publishSnapshotUpdates(
+  { refs }: TableMetadata,
+  snapshot: IcebergSnapshot,
+  expired: readonly IcebergSnapshot[],
+): TableUpdate[] {
   return [
     { action: 'add-snapshot', snapshot },
     {
@@ -131,10 +135,10 @@ function publicationOf({ refs }: TableMetadata, snapshot: Snapshot, expired: rea
 }
 
 /** Writes the rest of a change's files. Gives nothing if the table stays as it is. */
-export async function stepOf(
-  change: Change,
-  purpose: Purpose,
-  number: number = commitsOf(change.table.metadata) + 1,
+export async function buildStep(
+  change: SnapshotDraft,
+  purpose: CommitIntent,
+  number: number = countCommits(change.table.metadata) + 1,
 ): Promise<CommitStep | undefined> {
   const { table, layout } = change;
   const added = await change.addedManifests();
@@ -146,9 +150,9 @@ export async function stepOf(
   const expired = snapshot ? snapshotsToExpire(table.metadata, purpose.expireBefore) : [];
   const isNew = table.metadataLocation === undefined;
   const updates = [
-    ...(isNew ? creationOf(table) : []),
+    ...(isNew ? createTableUpdates(table) : []),
     ...layout.updates,
-    ...(snapshot ? publicationOf(table.metadata, snapshot, expired) : []),
+    ...(snapshot ? publishSnapshotUpdates(table.metadata, snapshot, expired) : []),
     { action: 'set-properties', updates: { [COMMITS_PROPERTY]: `${number}` } },
   ];
   return {
@@ -159,7 +163,7 @@ export async function stepOf(
     ...(!isNew && { uuid: table.metadata['table-uuid'], base: table.metadataLocation }),
     purpose,
     number,
-    commit: exactJson({ requirements: requirementsOf(table), updates } satisfies Commit),
+    commit: exactJson({ requirements: commitRequirements(table), updates } satisfies TableCommit),
     schemaId: layout.metadata['current-schema-id'],
     addedManifests: added.filter(({ content }) => content === 0).map(({ manifest_path: path }) => path),
     addedBytes: change.addedBytes[0],

@@ -27,9 +27,9 @@ export class TablePartWriter {
     const typed = table.columns.filter(({ untyped }) => !untyped);
     const columns = typed.map(({ name, type }) => ({ name, ...type }));
     const buffers = [...table.links, ...typed.map(({ buffer }) => buffer)];
-    const plainBytes = Math.ceil(buffers.reduce((sum, buffer) => sum + buffer.sizeOf(table.rows), 0));
+    const plainBytes = Math.ceil(buffers.reduce((sum, buffer) => sum + buffer.measureBytes(table.rows), 0));
     for (const { name, buffer } of typed)
-      this.files.meter.add('columnBytes', table.name, name, buffer.sizeOf(table.rows));
+      this.files.meter.add('columnBytes', table.name, name, buffer.measureBytes(table.rows));
     if (this.open) {
       const { writer } = this.open;
       // These rows are expected to compress as the file's others did.

@@ -2,18 +2,18 @@
 import { PipelineError, type PartitionField, type WriteRules } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import {
-  schemaOf,
-  sortOrderOf,
-  specOf,
-  type Field,
-  type Primitive,
+  getSchema,
+  getSortOrder,
+  getSpec,
+  type IcebergField,
+  type PrimitiveField,
   type SortOrder,
   type SpecField,
   type TableMetadata,
-  type Update,
+  type TableUpdate,
 } from '../format/metadata.js';
-import type { Table } from '../namespace.js';
-import { placeColumns, type Placed, type Wanted } from './columns.js';
+import type { IcebergTable } from '../namespace.js';
+import { mapColumns, type ColumnMapping, type IncomingColumn } from './columns.js';
 
 /** The ids of the spec and the order that a resource asked for. One that something else gave the table outlasts a load that asks for none. */
 const OWN_SPEC = 'millrace.spec-id';
@@ -23,25 +23,25 @@ const JUST_ADDED = -1;
 
 export type LayoutRules = Pick<WriteRules, 'truncate' | 'partitionBy' | 'clusterBy'>;
 
-export interface Layout {
+export interface TableLayout {
   readonly metadata: TableMetadata;
-  readonly updates: readonly Update[];
-  readonly placed: readonly Placed[];
+  readonly updates: readonly TableUpdate[];
+  readonly placed: readonly ColumnMapping[];
 }
 
-type Plan = Omit<Layout, 'placed'>;
+type Plan = Omit<TableLayout, 'placed'>;
 
 const isAlike = <Item>(a: readonly Item[], b: readonly Item[], keyOf: (item: Item) => unknown): boolean =>
   JSON.stringify(a.map(keyOf)) === JSON.stringify(b.map(keyOf));
 const after = (ids: readonly number[]): number => Math.max(0, ...ids) + 1;
-const setProperty = (name: string, value: number): Update => ({
+const setProperty = (name: string, value: number): TableUpdate => ({
   action: 'set-properties',
   updates: { [name]: `${value}` },
 });
 
-function withFields({ metadata }: Table, fields: readonly Field[], lastId: number): Plan {
-  const keyOf = ({ id, type, doc }: Field): unknown => [id, type, doc || ''];
-  const current = schemaOf(metadata);
+function withFields({ metadata }: IcebergTable, fields: readonly IcebergField[], lastId: number): Plan {
+  const keyOf = ({ id, type, doc }: IcebergField): unknown => [id, type, doc || ''];
+  const current = getSchema(metadata);
   if (isAlike(current.fields, fields, keyOf)) return { metadata, updates: [] };
   // A catalog gives a schema that it has its old id.
   const known = metadata.schemas.find((other) =>
@@ -70,7 +70,7 @@ function withSpec(
   plan: Plan,
   table: string,
   partitionBy: readonly PartitionField[] | undefined,
-  fieldOf: (column: string) => Primitive,
+  fieldOf: (column: string) => PrimitiveField,
 ): Plan {
   const { metadata } = plan;
   if (
@@ -111,7 +111,7 @@ function withSpec(
       }
     );
   });
-  if (isAlike(specOf(metadata).fields, fields, keyOf)) return plan;
+  if (isAlike(getSpec(metadata).fields, fields, keyOf)) return plan;
   const known = metadata['partition-specs'].find((other) => isAlike(other.fields, fields, keyOf));
   const spec = known ?? { 'spec-id': after(metadata['partition-specs'].map((other) => other['spec-id'])), fields };
   const id = spec['spec-id'];
@@ -134,11 +134,11 @@ function withSpec(
 function withOrder(
   plan: Plan,
   clusterBy: readonly string[] | undefined,
-  fieldOf: (column: string) => Primitive,
+  fieldOf: (column: string) => PrimitiveField,
   goneIds: readonly number[],
 ): Plan {
   const { metadata } = plan;
-  const current = sortOrderOf(metadata);
+  const current = getSortOrder(metadata);
   const keeps = !clusterBy || (clusterBy.length === 0 && metadata.properties?.[OWN_ORDER] !== `${current['order-id']}`);
   const fields: SortOrder['fields'] = keeps
     ? current.fields.filter((field) => !goneIds.includes(field['source-id']))
@@ -174,13 +174,13 @@ function withOrder(
 }
 
 export function planLayout(
-  table: Table,
-  columns: readonly Wanted[],
+  table: IcebergTable,
+  columns: readonly IncomingColumn[],
   { truncate, partitionBy, clusterBy }: LayoutRules,
-): Layout {
-  const { fields, placed, lastId } = placeColumns(table, columns, truncate);
-  const fieldOf = (column: string): Primitive => placedAs(placed, column).field;
-  const goneIds = schemaOf(table.metadata).fields.flatMap(({ id }, index) => (fields[index]!.id === id ? [] : id));
+): TableLayout {
+  const { fields, placed, lastId } = mapColumns(table, columns, truncate);
+  const fieldOf = (column: string): PrimitiveField => findMapping(placed, column).field;
+  const goneIds = getSchema(table.metadata).fields.flatMap(({ id }, index) => (fields[index]!.id === id ? [] : id));
   return {
     ...withOrder(
       withSpec(withFields(table, fields, lastId), table.name, partitionBy, fieldOf),
@@ -192,6 +192,6 @@ export function planLayout(
   };
 }
 
-export const placedAs = (placed: readonly Placed[], column: string): Placed =>
+export const findMapping = (placed: readonly ColumnMapping[], column: string): ColumnMapping =>
   placed.find(({ wanted }) => wanted.name === column) ??
   placed.find(({ wanted }) => wanted.name.toLowerCase() === column.toLowerCase())!;

@@ -3,10 +3,10 @@
 import type { Store } from '@millrace/storage';
 import type { Journal, StagedFiles } from '@millrace/connector';
 import { storeJournal, storeStaging } from '@millrace/connector/stepwise/index';
-import { locationOf, type Schema } from './format/metadata.js';
-import { JOURNAL_TABLE, type Namespace, type Table } from './namespace.js';
+import { getLocation, type IcebergSchema } from './format/metadata.js';
+import { JOURNAL_TABLE, type Namespace, type IcebergTable } from './namespace.js';
 
-const SCHEMA: Schema = {
+const SCHEMA: IcebergSchema = {
   type: 'struct',
   'schema-id': 0,
   fields: [{ id: 1, name: 'unused', required: false, type: 'string' }],
@@ -18,10 +18,10 @@ const PROPERTIES = {
   'gc.enabled': 'false',
 };
 
-export class Home {
-  private table: Table | undefined;
-  private finding: Promise<Table | undefined> | undefined;
-  private making: Promise<Table> | undefined;
+export class DatasetFolder {
+  private table: IcebergTable | undefined;
+  private finding: Promise<IcebergTable | undefined> | undefined;
+  private making: Promise<IcebergTable> | undefined;
 
   constructor(private readonly namespace: Namespace) {}
 
@@ -35,11 +35,11 @@ export class Home {
 
   async writing<Result>(work: (store: Store, folder: string) => Promise<Result>): Promise<Result> {
     const { files, metadata } = await this.ensure();
-    return work(...(await files.locate(`${locationOf(metadata)}/data/_millrace/`)));
+    return work(...(await files.locate(`${getLocation(metadata)}/data/_millrace/`)));
   }
 
   /** It makes the namespace too. */
-  async ensure(): Promise<Table> {
+  async ensure(): Promise<IcebergTable> {
     return (this.table ??= await (this.making ??= this.namespace
       .createTable(JOURNAL_TABLE, SCHEMA, PROPERTIES)
       .finally(() => (this.making = undefined))));
