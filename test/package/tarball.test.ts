@@ -159,7 +159,10 @@ describe('a scaffold', () => {
   });
 });
 
-test.each(foldersIn('examples'))('the example %s type-checks and runs', async (example) => {
+// The SQLite destination is a package of its own with a compiled driver, so test/services runs it.
+const EXAMPLES = foldersIn('examples').filter((name) => name !== 'sqlite-destination');
+
+test.each(EXAMPLES)('the example %s type-checks and runs', async (example) => {
   const project = join(scratch, `example-${example}`);
   cpSync(join(CHECKOUT, 'examples', example), project, { recursive: true });
   cpSync(join(CHECKOUT, 'examples/tsconfig.json'), join(project, 'tsconfig.json'));

@@ -54,6 +54,6 @@ export async function planMigration(
     if (!isAsLeft && !write.truncate) throw changedColumnError(table.name, name, foundType, type);
     // An untyped column has held only nulls.
     const keepsValues = !write.truncate && !previous?.untyped;
-    return dialect.changeColumnType(target, quoted, type, keepsValues);
+    return dialect.changeColumnType(target, quoted, type, keepsValues, foundType);
   });
 }

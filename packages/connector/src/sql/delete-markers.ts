@@ -12,13 +12,17 @@ const FALSE_JSON_PATTERN = String.raw`^\s*(null|false|${JSON_ZERO}|"(${FALSE_MAR
 /** Whether the column's value deletes its row. The condition may be null where the value is. */
 function deletesSql(dialect: SqlDialect, column: string, type: DataType): string {
   const lowerCaseText = `lower(CAST(${column} AS ${dialect.typeName({ type: 'text' })}))`;
+  // A database that stores this type as text may have several spellings of one value.
+  const differsFrom = (constant: string): string =>
+    `${dialect.comparable([column, type], true)} <> ${dialect.comparable([constant, type], true)}`;
   switch (type) {
     case 'bool':
       return column;
     case 'bigint':
     case 'double':
-    case 'decimal':
       return `${dialect.comparable([column, type], true)} <> 0`;
+    case 'decimal':
+      return differsFrom('0');
     case 'text':
       return `${lowerCaseText} NOT IN (${FALSE_MARKERS.map(quoteText).join(', ')})`;
     case 'json':
@@ -26,7 +30,7 @@ function deletesSql(dialect: SqlDialect, column: string, type: DataType): string
     case 'timestamp':
     case 'datetime':
     case 'date':
-      return `${column} <> ${dialect.timeLiteral(EPOCH, type)}`;
+      return differsFrom(dialect.timeLiteral(EPOCH, type));
     case 'time':
     case 'binary':
       return 'true';

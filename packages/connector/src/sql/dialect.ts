@@ -73,7 +73,7 @@ export interface SqlDialect {
   // Tables
 
   /** The statements that give a stored column another type. Without `keepsValues`, its values do not matter. */
-  changeColumnType(table: string, column: string, type: string, keepsValues: boolean): string[];
+  changeColumnType(table: string, column: string, type: string, keepsValues: boolean, previousType: string): string[];
   /** The full name for a temporary table. `name` needs no quotes, and is not in use in this write. */
   temporaryTable(name: string): string;
   /** The statement that makes a temporary table of a query's rows. */
