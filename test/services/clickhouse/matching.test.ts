@@ -1,4 +1,5 @@
-// ClickHouse has SQL of its own for merge and scd2, so random loads hold it to DuckDB's results. The user's profile is full of odd defaults.
+// ClickHouse spells and applies merge and scd2 in its own way, so random loads hold it to DuckDB's results. The user's
+// profile is full of odd defaults.
 import fc from 'fast-check';
 import type { Pipeline } from 'millrace';
 import { expect, test } from 'vitest';
@@ -97,3 +98,28 @@ test.each(CASES.map((way, index) => [way, index] as const))(
     }
   },
 );
+
+test.each(['merge', 'scd2'] as const)('%s takes no column for a part of its own SQL', async (writeDisposition) => {
+  const names = ['candidate', 'candidate.id', 'stored.id', 'hashed', 'keyed', 'listed', 'rival', 'rowid', 'item'];
+  const makeRow = (id: number, rank: number) => ({
+    ...Object.fromEntries(names.map((name) => [name, 'same'])),
+    id,
+    rank,
+    items: [{ item: rank }],
+  });
+  for (const pipe of [dataset().open({ naming: 'direct' }), memoryProject().open({ naming: 'direct' })]) {
+    const options = {
+      table: 't',
+      writeDisposition,
+      primaryKey: ['id', 'rowid', 'keyed'],
+      mergeKey: 'id',
+      columns: { rank: { dedupSort: 'desc' } },
+    } as const;
+    await pipe.run([makeRow(1, 5), makeRow(2, 5), makeRow(3, 5)], options);
+    await pipe.run([makeRow(1, 4), makeRow(2, 7), makeRow(2, 6)], options);
+    const isCurrent = writeDisposition === 'scd2' ? '_mr_valid_to IS NULL' : 'true';
+    expect(await pipe.query(`SELECT id, rank, "stored.id" FROM t WHERE ${isCurrent} ORDER BY id`)).toEqual(
+      [5, 7, 5].map((rank, index) => ({ id: index + 1, rank, 'stored.id': 'same' })),
+    );
+  }
+});

@@ -25,7 +25,7 @@ export function changedColumnError(
   );
 }
 
-/** The statements that bring one table to the write's schema. `existing` has the folded names of the dataset's tables. */
+/** The statements that bring one table to the write's schema. `existing` has the dataset's folded table names. */
 export async function planMigration(
   dataset: SqlDataset,
   write: Write,

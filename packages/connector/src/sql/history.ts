@@ -1,11 +1,12 @@
 // `scd2`: the current versions that the load no longer has retire, and the incoming rows that are new become versions.
-import type { TableData, Write } from '@millrace/core';
+import type { Write } from '@millrace/core';
 import { rootTable } from './columns.js';
 import type { SqlDialect } from './dialect.js';
 import { lookUpValue, STORED_ROW } from './key-comparison.js';
-import { allOf, matchRows, type WriteRows } from './matching.js';
-import { rowHashesSql, type TableRows } from './row-hashes.js';
+import { joinWithAnd, matchRows, type WriteRows } from './matching.js';
+import { rowHashesSql } from './row-hashes.js';
 import type { ScratchTables } from './scratch.js';
+import { resolveTableRows, type TableRows } from './table-rows.js';
 
 export interface HistoryDecision {
   /** A table with the `_mr_id` of the incoming root rows to leave out. The others are new versions. */
@@ -28,12 +29,6 @@ export type PrepareHashing = (rows: readonly TableRows[]) => Promise<SqlDialect>
 /** Whether the row `hashed` has a value in this column that no row of the scratch table has. */
 function isMissingFrom(dialect: SqlDialect, table: string, column: '_mr_id' | '_mr_hash'): string {
   return dialect.hasNoMatch(lookUpValue(`hashed.${column}`, table, column));
-}
-
-async function locateIncoming(write: Write, rows: WriteRows): Promise<TableRows> {
-  const located = new Map<TableData, string>();
-  for (const table of write.tables) located.set(table, await rows.incoming(table));
-  return (table) => located.get(table)!;
 }
 
 /** Some stored root rows, and their nested rows. */
@@ -64,9 +59,8 @@ async function chooseMoment(scratch: ScratchTables, versions: string, now: Date)
   const lastChange = `CASE WHEN _mr_valid_to IS NULL OR _mr_valid_to < _mr_valid_from
     THEN _mr_valid_from ELSE _mr_valid_to END`;
   const moment = `CASE WHEN _mr_latest >= ${clock} THEN ${dialect.addMicrosecond('_mr_latest')} ELSE ${clock} END`;
-  const table = await scratch.keep(
-    `SELECT ${moment} AS _mr_moment FROM (SELECT max(${lastChange}) AS _mr_latest FROM ${versions} AS _mr_row) AS times`,
-  );
+  const latest = `SELECT max(${lastChange}) AS _mr_latest FROM ${versions} AS _mr_row`;
+  const table = await scratch.keep(`SELECT ${moment} AS _mr_moment FROM (${latest}) AS times`);
   return `(SELECT _mr_moment FROM ${table})`;
 }
 
@@ -90,7 +84,7 @@ export async function decideHistory(
       ? `(SELECT * FROM ${current} AS ${STORED_ROW} WHERE ${matches.join(' OR ')})`
       : current;
   const storedRows = withNestedRows(compared, rows);
-  const incomingRows = await locateIncoming(write, rows);
+  const incomingRows = await resolveTableRows(write.tables, (table) => rows.incoming(table));
   const hashing = (await prepareHashing?.([incomingRows, storedRows])) ?? dialect;
   const before = await scratch.keep(rowHashesSql(hashing, write, storedRows));
   const after = await scratch.keep(
@@ -99,13 +93,13 @@ export async function decideHistory(
   );
   await skipUnchanged(scratch, skipped, before, after);
 
-  const isOutdated = allOf(
+  const isOutdated = joinWithAnd(
     isMissingFrom(dialect, after, '_mr_hash'),
     spared && isMissingFrom(dialect, spared, '_mr_id'),
   );
   const isGone = `${STORED_ROW}._mr_id IN (SELECT _mr_id FROM ${before} AS hashed WHERE ${isOutdated})`;
   const retired = hasMergeKey
-    ? dialect.anyOf(matches).map((isMatched) => allOf(isGone, isMatched, givesWay))
-    : [allOf(isGone, givesWay)];
+    ? dialect.anyOf(matches).map((isMatched) => joinWithAnd(isGone, isMatched, givesWay))
+    : [joinWithAnd(isGone, givesWay)];
   return { skipped, retired, moment: await chooseMoment(scratch, versions, now) };
 }

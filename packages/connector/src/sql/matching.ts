@@ -58,7 +58,7 @@ class Candidates {
     return new Candidates(write, scratch, comparison, keys, skipped);
   }
 
-  /** Leaves out the candidates that came before a deletion of their key. Gives a lookup of the stored row's key there. */
+  /** Leaves out the candidates that came before a deletion of their key. Gives the stored row's lookup in those keys. */
   async applyDeletion(key: readonly string[], deletions: string): Promise<KeyLookup> {
     const { scratch, comparison, dialect } = this;
     // One row for each key keeps the joins linear, however often a key repeats.
@@ -187,6 +187,6 @@ export async function matchRows(
 }
 
 /** Joins the conditions that are present with AND. */
-export function allOf(...conditions: (string | undefined)[]): string {
+export function joinWithAnd(...conditions: (string | undefined)[]): string {
   return conditions.filter((condition) => condition !== undefined).join(' AND ');
 }

@@ -1,6 +1,6 @@
 import type { Write } from '@millrace/core';
 import { rootTable } from './columns.js';
-import { allOf, matchRows, type WriteRows } from './matching.js';
+import { joinWithAnd, matchRows, type WriteRows } from './matching.js';
 import type { ScratchTables } from './scratch.js';
 
 export interface MergeDecision {
@@ -13,7 +13,7 @@ export interface MergeDecision {
   readonly replaced: readonly string[];
 }
 
-/** `merge`: incoming rows replace the stored rows that they match, children included. Rows with a deleted key go too. */
+/** Incoming rows replace the stored rows that they match, children included. Rows with a deleted key go too. */
 export async function decideMerge(write: Write, scratch: ScratchTables, rows: WriteRows): Promise<MergeDecision> {
   const { dialect } = scratch.session;
   const { skipped, matches, givesWay } = await matchRows(write, scratch, rows, rows.stored(rootTable(write)));
@@ -21,6 +21,6 @@ export async function decideMerge(write: Write, scratch: ScratchTables, rows: Wr
   const alternatives = matches.length > 0 ? dialect.anyOf(matches) : ['false'];
   return {
     skipped: (await scratch.hasRows(skipped)) ? skipped : undefined,
-    replaced: alternatives.map((isMatched) => allOf(isMatched, givesWay)),
+    replaced: alternatives.map((isMatched) => joinWithAnd(isMatched, givesWay)),
   };
 }

@@ -3,9 +3,7 @@
 import type { TableData, Write } from '@millrace/core';
 import { rootTable } from './columns.js';
 import type { SqlDialect, SqlValue } from './dialect.js';
-
-/** Gives some rows of any table of a write, for a FROM clause. */
-export type TableRows = (table: TableData) => string;
+import type { TableRows } from './table-rows.js';
 
 /** A query for the `_mr_id` of each root row, and a `_mr_hash` that covers its columns and all its nested rows. */
 export function rowHashesSql(dialect: SqlDialect, write: Write, rows: TableRows): string {

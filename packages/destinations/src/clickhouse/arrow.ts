@@ -16,13 +16,13 @@ const JSON_METADATA = [
 ] as const;
 
 /** A column of a result, as the server's DESCRIBE gives it. */
-export interface DescribedColumn {
+export interface QueryColumn {
   readonly name: string;
   readonly type: string;
 }
 
 /** Gives a cast if the server would write the column as bare bytes or numbers, and otherwise none. */
-function castForArrow({ name, type }: DescribedColumn): string[] {
+function castForArrow({ name, type }: QueryColumn): string[] {
   const { family } = parseType(type);
   const value = nameSql(name);
   if (/^(UUID|IPv[46]|Enum\d+)$/.test(family)) return [`toString(${value}) AS ${value}`];
@@ -30,17 +30,17 @@ function castForArrow({ name, type }: DescribedColumn): string[] {
   return family === 'DateTime' ? [`toDateTime64(${value}, 6, 'UTC') AS ${value}`] : [];
 }
 
-export function castQueryForArrow(sql: string, columns: readonly DescribedColumn[]): string {
+export function castQueryForArrow(sql: string, columns: readonly QueryColumn[]): string {
   const casts = columns.flatMap(castForArrow);
   return casts.length > 0 ? `SELECT * REPLACE (${casts.join(', ')}) FROM (${sql})` : sql;
 }
 
 /** Gives `json`, `binary` and `datetime` columns their own Arrow types. Their buffers stay the same. */
-export async function readArrowTable(bytes: Uint8Array, columns: readonly DescribedColumn[]): Promise<Table> {
+export async function readArrowTable(bytes: Uint8Array, columns: readonly QueryColumn[]): Promise<Table> {
   const arrow = await import('apache-arrow');
   const received = arrow.tableFromIPC(bytes);
 
-  function retype(field: Field<DataType>, column: DescribedColumn): Field<DataType> {
+  function retype(field: Field<DataType>, column: QueryColumn): Field<DataType> {
     const { type } = toColumnType(parseType(column.type));
     if (type === 'json') return field.clone({ metadata: new Map(JSON_METADATA) });
     if (type === 'binary') return field.clone({ type: new arrow.Binary() });

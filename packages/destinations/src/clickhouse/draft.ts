@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import type { AttemptContext } from './attempt.js';
 import { engineSql, NO_LAYOUT } from './layout.js';
-import { changesShape, definitionsSql, type TablePlan } from './plan.js';
+import { changesShape, definitionsSql, type DraftPlan } from './plan.js';
 import { ALTER_SETTINGS, DEFINE_SETTINGS } from './settings.js';
 import { namesSql } from './sql.js';
 import type { PublishStep } from './steps.js';
@@ -15,7 +15,7 @@ export interface Draft {
   readonly columns: readonly string[];
 }
 
-async function alterColumns(context: AttemptContext, table: string, { added, retyped }: TablePlan): Promise<void> {
+async function alterColumns(context: AttemptContext, table: string, { added, retyped }: DraftPlan): Promise<void> {
   const changes = [
     ...retyped.map((column) => `MODIFY COLUMN ${definitionsSql([column])}`),
     ...added.map((column) => `ADD COLUMN ${definitionsSql([column])}`),
@@ -24,13 +24,13 @@ async function alterColumns(context: AttemptContext, table: string, { added, ret
     await context.run(`ALTER TABLE ${table} ${changes.join(', ')}`, { ...ALTER_SETTINGS, ...DEFINE_SETTINGS });
 }
 
-function chooseAction(plan: TablePlan, removesRows: boolean): PublishStep['action'] {
+function chooseAction(plan: DraftPlan, removesRows: boolean): PublishStep['action'] {
   if (!plan.stored) return 'create';
   const onlyAddsRows = plan.keepsRows && !removesRows && !changesShape(plan);
   return onlyAddsRows ? 'attach' : 'exchange';
 }
 
-function retypesKey({ stored, retyped }: TablePlan): boolean {
+function retypesKey({ stored, retyped }: DraftPlan): boolean {
   return retyped.some(({ name }) => stored?.columns.some((column) => column.isKey && column.name === name));
 }
 
@@ -40,10 +40,10 @@ function retypesKey({ stored, retyped }: TablePlan): boolean {
  */
 export async function createDraft(
   context: AttemptContext,
-  plan: TablePlan,
+  plan: DraftPlan,
   { removesRows }: { removesRows: boolean },
 ): Promise<Draft> {
-  const { stored, layout } = plan;
+  const { stored, layout, changesLayout } = plan;
   const name = context.newTableName('draft');
   const uuid = randomUUID();
   const draft = context.database.table(name);
@@ -55,12 +55,12 @@ export async function createDraft(
     context.run(`CREATE TABLE ${draft} UUID '${uuid}' ${definition}`, DEFINE_SETTINGS);
 
   if (!stored) {
-    await create(`(${definitionsSql(plan.columns)}) ENGINE = ${engineSql(layout!)}`);
-  } else if (layout || retypesKey(plan)) {
+    await create(`(${definitionsSql(plan.columns)}) ENGINE = ${engineSql(layout)}`);
+  } else if (changesLayout || retypesKey(plan)) {
     // A key's type cannot be altered, so the change is made in a table that has no keys.
     const pattern = await context.createTable('pattern', `AS ${target} ENGINE = ${engineSql(NO_LAYOUT)}`);
     await alterColumns(context, pattern, plan);
-    await create(`AS ${pattern} ENGINE = ${engineSql(layout ?? stored, stored)}`);
+    await create(`AS ${pattern} ENGINE = ${engineSql(layout, stored)}`);
     const columns = namesSql(storedNames);
     if (copiesRows) await context.insert(`${draft} (${columns})`, `SELECT ${columns} FROM ${target}`);
   } else {
@@ -79,7 +79,7 @@ export async function createDraft(
  * Marks the rows as deleted in the parts that hold any. A projection would go stale that way, so in a table that has
  * one, those parts are rewritten instead.
  */
-export function removeRows(context: AttemptContext, plan: TablePlan, draft: Draft, condition: string): Promise<void> {
+export function removeRows(context: AttemptContext, plan: DraftPlan, draft: Draft, condition: string): Promise<void> {
   const statement = plan.stored?.hasProjections ? `ALTER TABLE ${draft.sql} DELETE` : `DELETE FROM ${draft.sql}`;
   return context.run(`${statement} WHERE ${condition}`, ALTER_SETTINGS);
 }

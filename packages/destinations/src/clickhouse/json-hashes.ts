@@ -1,10 +1,10 @@
 // Under `scd2`, JSON that differs only in key order and nulls is no change. ClickHouse cannot tell that without
-// rounding numbers, so the embedded DuckDB hashes each distinct text, and a lookup table on the server keeps the hashes.
+// rounding numbers, so the embedded DuckDB hashes each distinct text, and a table on the server keeps the hashes.
 import { leaseEmbedded, queryRows } from '@millrace/columnar';
 import { splitBudget, type TableData } from '@millrace/core';
 import type { SqlDialect, SqlValue } from '@millrace/connector/sql/dialect';
 import { DUCKDB_DIALECT } from '@millrace/connector/sql/duckdb-dialect';
-import type { TableRows } from '@millrace/connector/sql/row-hashes';
+import type { TableRows } from '@millrace/connector/sql/table-rows';
 import type { AttemptContext } from './attempt.js';
 import { nameSql } from './sql.js';
 import { readPages } from './values.js';

@@ -69,17 +69,17 @@ async function isSameKey(server: ClickHouseServer, wanted: string, stored: strin
   return rows.length > 0;
 }
 
-/** The layout that the table is to get, or `undefined` if it keeps its own. One that has rows to keep cannot change. */
-export async function chooseNewLayout(
+/** The layout that the table will have, which is `stored` itself if it stays. A table that keeps rows cannot change. */
+export async function chooseLayout(
   server: ClickHouseServer,
   write: Write,
   table: TableData,
   stored: CatalogTable | undefined,
-): Promise<MergeTreeLayout | undefined> {
+): Promise<MergeTreeLayout> {
   const wanted = wantedLayout(write, table);
   if (!stored) return wanted;
   // A write that has no `partitionBy`, not even an empty one, does not know what the resource asks for.
-  if (table.parent || !write.partitionBy) return undefined;
+  if (table.parent || !write.partitionBy) return stored;
   for (const { option, key, verb } of LAYOUT_OPTIONS) {
     if (!write.truncate && !write[option]?.length) continue;
     if (await isSameKey(server, wanted[key], stored[key])) continue;
@@ -91,7 +91,7 @@ export async function chooseNewLayout(
         `Load the table anew with refresh: true, or leave "${option}" out to keep the table as it is.`,
     );
   }
-  return undefined;
+  return stored;
 }
 
 /** What follows `ENGINE =`. The TTL and settings of `like` carry over. */

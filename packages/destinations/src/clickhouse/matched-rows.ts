@@ -8,10 +8,11 @@ import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import type { WriteRows } from '@millrace/connector/sql/matching';
 import { decideMerge } from '@millrace/connector/sql/merge';
 import { ScratchTables } from '@millrace/connector/sql/scratch';
+import { resolveTableRows, tableRowsFrom } from '@millrace/connector/sql/table-rows';
 import type { AttemptContext } from './attempt.js';
 import { createDraft, removeRows, type Draft } from './draft.js';
 import { prepareJsonHashing } from './json-hashes.js';
-import { definitionsSql, isUntouched, noRowsSql, storedRowsSql, toClickHouseColumn, type TablePlan } from './plan.js';
+import { definitionsSql, isUntouched, noRowsSql, storedRowsSql, toClickHouseColumn, type DraftPlan } from './plan.js';
 import { nameSql, namesSql } from './sql.js';
 import type { PublishStep } from './steps.js';
 import { upload } from './upload.js';
@@ -37,15 +38,10 @@ async function uploadToScratch(context: AttemptContext, table: TableData): Promi
   return name;
 }
 
-async function uploadWrite(context: AttemptContext, write: Write, plans: readonly TablePlan[]): Promise<WriteRows> {
-  const uploaded = new Map<TableData, string>();
-  for (const table of tablesAndKeySets(write)) uploaded.set(table, await uploadToScratch(context, table));
-  const stored = new Map(plans.map((plan) => [plan.table, storedRowsSql(context.database, plan)]));
-  return {
-    incoming: async (table) => uploaded.get(table)!,
-    keySet: async ({ table }) => uploaded.get(table)!,
-    stored: (table) => stored.get(table)!,
-  };
+async function uploadWrite(context: AttemptContext, write: Write, plans: readonly DraftPlan[]): Promise<WriteRows> {
+  const uploaded = await resolveTableRows(tablesAndKeySets(write), (table) => uploadToScratch(context, table));
+  const stored = tableRowsFrom(new Map(plans.map((plan) => [plan.table, storedRowsSql(context.database, plan)])));
+  return { incoming: async (table) => uploaded(table), keySet: async ({ table }) => uploaded(table), stored };
 }
 
 async function decideChanges(context: AttemptContext, write: Write, rows: WriteRows): Promise<DraftChanges> {
@@ -68,7 +64,7 @@ async function decideChanges(context: AttemptContext, write: Write, rows: WriteR
 /** ClickHouse has no cheap UPDATE, so a version retires by being added again with its end, and then deleted. */
 async function retireVersions(
   context: AttemptContext,
-  plan: TablePlan,
+  plan: DraftPlan,
   draft: Draft,
   isOutdated: string,
   moment: string,
@@ -85,7 +81,7 @@ async function retireVersions(
 /** Gives no step for a table that stays as it is. */
 async function draftTable(
   context: AttemptContext,
-  plan: TablePlan,
+  plan: DraftPlan,
   incoming: string,
   { skipped, outdated, moment }: DraftChanges,
 ): Promise<PublishStep | undefined> {
@@ -113,7 +109,7 @@ async function draftTable(
 export async function draftMatchedRows(
   context: AttemptContext,
   write: Write,
-  plans: readonly TablePlan[],
+  plans: readonly DraftPlan[],
 ): Promise<PublishStep[]> {
   const rows = await uploadWrite(context, write, plans);
   const changes = await decideChanges(context, write, rows);

@@ -4,7 +4,7 @@ import { storedColumns, type ColumnDefinition } from '@millrace/connector/sql/co
 import { changedColumnError, foreignTableError } from '@millrace/connector/sql/ddl';
 import type { AttemptContext } from './attempt.js';
 import type { CatalogTable, ClickHouseDatabase } from './database.js';
-import { chooseNewLayout, type MergeTreeLayout } from './layout.js';
+import { chooseLayout, type MergeTreeLayout } from './layout.js';
 import { nameSql, textSql } from './sql.js';
 import { typeSql, withoutMarker } from './types.js';
 
@@ -16,7 +16,7 @@ export interface ClickHouseColumn {
   readonly type: string;
 }
 
-export interface TablePlan {
+export interface DraftPlan {
   readonly table: TableData;
   readonly stored: CatalogTable | undefined;
   /** Whether the stored rows stay, bar those that a merge replaces. */
@@ -25,8 +25,10 @@ export interface TablePlan {
   readonly columns: readonly ClickHouseColumn[];
   readonly added: readonly ClickHouseColumn[];
   readonly retyped: readonly ClickHouseColumn[];
-  /** Present for a new table, and for one that is laid out anew. */
-  readonly layout: MergeTreeLayout | undefined;
+  /** The layout that the table will have. */
+  readonly layout: MergeTreeLayout;
+  /** Whether the table is new, or is laid out anew. */
+  readonly changesLayout: boolean;
 }
 
 /** Millrace's own columns hold no null, bar the end of a version, and its start in rows from before `scd2`. */
@@ -69,7 +71,7 @@ async function planTable(
   write: Write,
   table: TableData,
   stored: CatalogTable | undefined,
-): Promise<TablePlan> {
+): Promise<DraftPlan> {
   checkNames(database.name, table);
   const previousTable = write.previous?.tables.find(({ name }) => name === table.name);
   if (stored && write.schema && !previousTable) throw foreignTableError(table.name);
@@ -96,23 +98,24 @@ async function planTable(
       retyped.push(column);
     }
   }
-  const layout = await chooseNewLayout(database.server, write, table, stored);
-  return { table, stored, keepsRows: stored !== undefined && !write.truncate, columns, added, retyped, layout };
+  const layout = await chooseLayout(database.server, write, table, stored);
+  const keepsRows = stored !== undefined && !write.truncate;
+  return { table, stored, keepsRows, columns, added, retyped, layout, changesLayout: layout !== stored };
 }
 
 /** A plan for each of the write's tables, in their order. */
-export async function planTables({ database, attempt }: AttemptContext, write: Write): Promise<TablePlan[]> {
+export async function planTables({ database, attempt }: AttemptContext, write: Write): Promise<DraftPlan[]> {
   const names = write.tables.map(({ name }) => name);
   const catalog = await database.catalog(names, attempt.signal);
   const storedTables = new Map(catalog.map((stored) => [stored.name, stored]));
   return Promise.all(write.tables.map((table) => planTable(database, write, table, storedTables.get(table.name))));
 }
 
-export const changesShape = ({ added, retyped, layout }: TablePlan): boolean =>
-  added.length > 0 || retyped.length > 0 || layout !== undefined;
+export const changesShape = ({ added, retyped, changesLayout }: DraftPlan): boolean =>
+  added.length > 0 || retyped.length > 0 || changesLayout;
 
 /** Whether the table needs no step, provided that none of its rows go. */
-export const isUntouched = (plan: TablePlan): boolean =>
+export const isUntouched = (plan: DraftPlan): boolean =>
   plan.keepsRows && plan.table.rowCount === 0 && !changesShape(plan);
 
 const defaultValueSql = ({ name, type }: ClickHouseColumn): string =>
@@ -123,7 +126,7 @@ export const noRowsSql = (columns: readonly ClickHouseColumn[]): string =>
   `(SELECT ${columns.map(defaultValueSql).join(', ')} WHERE false)`;
 
 /** The stored rows that stay, as they will be in the write's columns and types. For a FROM clause. */
-export function storedRowsSql(database: ClickHouseDatabase, plan: TablePlan): string {
+export function storedRowsSql(database: ClickHouseDatabase, plan: DraftPlan): string {
   if (!plan.keepsRows) return noRowsSql(plan.columns);
   if (!changesShape(plan)) return database.table(plan.table.name);
   const values = plan.columns.map((column) => {

@@ -1,14 +1,14 @@
-// All the work of a write is done on drafts. What is left for the commit is one step for each table, which moves no data.
+// All the work of a write is done on drafts. The commit is then one step for each table, which moves no data.
 import type { Write } from '@millrace/core';
 import type { AttemptContext } from './attempt.js';
 import { createDraft } from './draft.js';
 import { draftMatchedRows } from './matched-rows.js';
-import { isUntouched, planTables, type TablePlan } from './plan.js';
+import { isUntouched, planTables, type DraftPlan } from './plan.js';
 import type { PublishStep } from './steps.js';
 import { upload } from './upload.js';
 
 /** `append` and `replace`. */
-async function draftAddedRows(context: AttemptContext, plans: readonly TablePlan[]): Promise<PublishStep[]> {
+async function draftAddedRows(context: AttemptContext, plans: readonly DraftPlan[]): Promise<PublishStep[]> {
   const steps: PublishStep[] = [];
   for (const plan of plans) {
     if (isUntouched(plan)) continue;

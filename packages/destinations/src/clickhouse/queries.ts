@@ -4,7 +4,7 @@ import { buffer } from 'node:stream/consumers';
 import { checkStartsAsRead } from '@millrace/connector/sql/read-only';
 import type { ReadRecords } from '@millrace/connector';
 import { findMentionedNames, RECORD_TABLES } from '@millrace/connector/stepwise/index';
-import { ARROW_SETTINGS, castQueryForArrow, readArrowTable, type DescribedColumn } from './arrow.js';
+import { ARROW_SETTINGS, castQueryForArrow, readArrowTable, type QueryColumn } from './arrow.js';
 import type { ClickHouseDatabase } from './database.js';
 import { definitionsSql } from './plan.js';
 import type { StatementOptions } from './server.js';
@@ -20,7 +20,7 @@ interface ExternalTables {
   readonly form?: FormData;
 }
 
-/** Runs users' SQL. `_mr_loads` and the other record tables live in the journal, so a query takes along those it names. */
+/** Runs users' SQL. Record tables such as `_mr_loads` live in the journal, so a query takes along those it names. */
 export class UserQueries {
   constructor(
     private readonly database: ClickHouseDatabase,
@@ -39,7 +39,7 @@ export class UserQueries {
     const sql = translateQuery(query, parameters);
     checkStartsAsRead(sql);
     const external = await this.readExternalTables(query);
-    const columns = await server.select<DescribedColumn>(`DESCRIBE (${sql})`, await this.statementOptions(external));
+    const columns = await server.select<QueryColumn>(`DESCRIBE (${sql})`, await this.statementOptions(external));
     const options = { ...(await this.statementOptions(external)), settings: ARROW_SETTINGS };
     const bytes = await buffer(server.send(castQueryForArrow(sql, columns), options));
     return readArrowTable(bytes, columns);

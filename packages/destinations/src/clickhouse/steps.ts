@@ -20,13 +20,13 @@ export interface PublishStep {
 }
 
 /** `uuid` tells the table from a later one of that name. */
-interface DropStep {
+interface DropTableStep {
   readonly action: 'drop';
   readonly table: string;
   readonly uuid: string;
 }
 
-export type ClickHouseStep = PublishStep | DropStep;
+export type ClickHouseStep = PublishStep | DropTableStep;
 
 async function findUuid(
   database: ClickHouseDatabase,
@@ -115,7 +115,7 @@ async function publish(database: ClickHouseDatabase, step: PublishStep, options:
  */
 async function remove(
   database: ClickHouseDatabase,
-  { table, uuid }: DropStep,
+  { table, uuid }: DropTableStep,
   options: StatementOptions,
 ): Promise<void> {
   const prefix = `${DROP_PREFIX}${uuid.replaceAll('-', '')}_`;

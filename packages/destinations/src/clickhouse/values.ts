@@ -71,8 +71,9 @@ function nonNullConverter(typeName: string): CellConverter {
   const parsed = parseType(typeName);
   const { family, parameters } = parsed;
   if (family === 'Tuple') return tupleConverter(parameters);
-  if (family === 'Array' || family === 'Map') {
-    const convertItem = createConverter(parameters.at(-1)!);
+  const itemType = family === 'Array' || family === 'Map' ? parameters.at(-1) : undefined;
+  if (itemType) {
+    const convertItem = createConverter(itemType);
     if (family === 'Array') return (items: never[]) => items.map(convertItem);
     return (map: Record<string, never>) =>
       Object.fromEntries(Object.entries(map).map(([key, value]) => [decodeText(key), convertItem(value)]));
