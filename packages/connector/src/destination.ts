@@ -37,7 +37,7 @@ export type { Exportable, ExportedFile, ExportFormat, ExportLimits, ExportOption
 
 // SQL databases that have transactions.
 export { sqlDestination } from './sql/destination.js';
-export { STANDARD_SQL } from './sql/dialect.js';
+export { lookUpWithIn, STANDARD_SQL } from './sql/dialect.js';
 export { alreadyRunning, runKey } from './sql/runs.js';
 export { decodeRows } from './sql/text-results.js';
 export type { SqlConnection, SqlDestinationOptions, SqlUpload } from './sql/connection.js';

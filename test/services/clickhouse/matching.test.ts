@@ -107,7 +107,7 @@ test.each(['merge', 'scd2'] as const)('%s takes no column for a part of its own 
     rank,
     items: [{ item: rank }],
   });
-  for (const pipe of [dataset().open({ naming: 'direct' }), memoryProject().open({ naming: 'direct' })]) {
+  for (const pipe of [dataset().open({ naming: 'direct' }), memoryProject({ naming: 'direct' }).pipe]) {
     const options = {
       table: 't',
       writeDisposition,

@@ -57,7 +57,10 @@ export interface SqlDialect {
   orderBy(value: string, order: 'asc' | 'desc'): string;
   /** An aggregate: the value that comes first in this order. It is null only if all values are. */
   first(value: string, order: 'asc' | 'desc'): string;
-  /** Whether the lookup finds a row. The condition may be null in place of false. */
+  /**
+   * Whether the lookup finds a row. The condition may be null in place of false. `STANDARD_SQL` uses a correlated
+   * EXISTS. If your database does not turn that into a join, take `lookUpWithIn`, or a merge will take quadratic time.
+   */
   hasMatch(lookup: KeyLookup): string;
   /** Whether the lookup finds no row. The condition is never null. */
   hasNoMatch(lookup: KeyLookup): string;
@@ -131,3 +134,21 @@ export const STANDARD_SQL: Omit<SqlDialect, 'typeName' | 'temporaryTable' | 'has
   ],
   createTemporary: (table, query) => `CREATE TEMP TABLE ${table} AS ${query}`,
 };
+
+/**
+ * Spells lookups with IN, for a database in which a correlated subquery is missing or slow, as in ClickHouse and
+ * SQLite. Spread it into a dialect. `replaceNull` must give the value itself, or some constant in place of null.
+ */
+export function lookUpWithIn(replaceNull: (value: string) => string): Pick<SqlDialect, 'hasMatch' | 'hasNoMatch'> {
+  // IN never matches a null, so a value that may be null is compared as a flag and a value that is not.
+  const splitNullable = (value: string): string[] => [`${value} IS NULL`, replaceNull(value)];
+
+  function hasMatch({ from, pairs }: KeyLookup): string {
+    const listValues = (side: 'own' | 'other'): string =>
+      pairs.flatMap((pair) => (pair.nullsMatch ? splitNullable(pair[side]) : pair[side])).join(', ');
+    return `(${listValues('own')}) IN (SELECT ${listValues('other')} FROM ${from})`;
+  }
+
+  // NOT IN may be null, and SQLite would scan all the other rows to find out whether it is.
+  return { hasMatch, hasNoMatch: (lookup) => `CASE WHEN ${hasMatch(lookup)} THEN false ELSE true END` };
+}

@@ -1,4 +1,4 @@
-import { STANDARD_SQL, type KeyLookup, type SqlDialect, type SqlValue } from '@millrace/connector/sql/dialect';
+import { lookUpWithIn, STANDARD_SQL, type SqlDialect, type SqlValue } from '@millrace/connector';
 import { nameSql, textSql } from './sql.js';
 import { typeSql } from './types.js';
 
@@ -13,17 +13,7 @@ function comparable([sql, type]: SqlValue): string {
   return `multiIf(isNaN(${sql}), toInt64(${MAX_INT64}), ${sql} < 0, -${magnitude}, ${magnitude})`;
 }
 
-/** IN and JOIN never match a null, so a value that may be null is compared as a flag and a value that is not. */
-function splitNullable(value: string): [isNull: string, notNull: string] {
-  return [`isNull(${value})`, `ifNull(${value}, defaultValueOfArgumentType(assumeNotNull(${value})))`];
-}
-
-/** It uses IN, since ClickHouse cannot be relied on for correlated subqueries. */
-function hasMatch({ from, pairs }: KeyLookup): string {
-  const listValues = (side: 'own' | 'other'): string =>
-    pairs.flatMap((pair) => (pair.nullsMatch ? splitNullable(pair[side]) : pair[side])).join(', ');
-  return `(${listValues('own')}) IN (SELECT ${listValues('other')} FROM ${from})`;
-}
+const replaceNull = (value: string): string => `ifNull(${value}, defaultValueOfArgumentType(assumeNotNull(${value})))`;
 
 /**
  * The spelling for deciding a merge or a history. Tables are changed through drafts and records are kept in the
@@ -43,13 +33,10 @@ export function clickHouseDialect(newTable: () => string): SqlDialect {
     matchesPattern: (text, pattern) => `match(${text}, ${textSql(pattern)})`,
 
     comparable,
-    equalOrBothNull(left, right) {
-      const [leftIsNull, leftValue] = splitNullable(left);
-      const [rightIsNull, rightValue] = splitNullable(right);
-      return `${leftIsNull} = ${rightIsNull} AND ${leftValue} = ${rightValue}`;
-    },
-    hasMatch,
-    hasNoMatch: (lookup) => `NOT ifNull(${hasMatch(lookup)}, false)`,
+    // ClickHouse cannot be relied on for correlated subqueries.
+    ...lookUpWithIn(replaceNull),
+    equalOrBothNull: (left, right) =>
+      `isNull(${left}) = isNull(${right}) AND ${replaceNull(left)} = ${replaceNull(right)}`,
     // A tuple prints its strings in quotes and its nulls as NULL, so two differ in print whenever they differ at all.
     // JSON is hashed as text here, unless `prepareJsonHashing` has stepped in.
     hash: (values) => `reinterpretAsUInt128(sipHash128(toString(tuple(${values.map(comparable).join(', ')}))))`,
