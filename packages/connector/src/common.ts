@@ -12,3 +12,6 @@ export { importPeer, type Settings } from '@millrace/core';
 export { DEFAULT_SCALE, MAX_PRECISION, type ColumnType, type DataType } from '@millrace/core';
 export { formatDecimal, formatMoment, formatTime } from '@millrace/core';
 export { quoteName } from '@millrace/columnar';
+
+// Failures of the network that may pass.
+export { isTransientSocketError } from '@millrace/network';
