@@ -81,6 +81,14 @@ test('a POST is repeated only when it was turned away, or is said to be harmless
   expect(await triesOf(rowsOf(api.client().paginate('/500', { body: {} })))).toEqual(['done', 2]);
 });
 
+test('a POST that was accepted and redirected is not repeated when its result is throttled', async () => {
+  const api = await serve(({ method }, response) =>
+    response.writeHead(method === 'POST' ? 303 : 429, { location: '/orders/1' }).end(),
+  );
+  expect((await failureOf(api.client().request('/orders', { body: {} }))).message).toContain('It was not repeated');
+  expect(api.urls()).toEqual(['/orders', '/orders/1']);
+});
+
 test('the size limit counts decompressed bytes', async () => {
   const api = await serve((_, response) =>
     response.writeHead(200, { 'content-encoding': 'gzip' }).end(gzipSync(`[${' '.repeat(2 << 20)}]`)),

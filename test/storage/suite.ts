@@ -16,7 +16,7 @@ export interface Place {
 }
 
 /** Quick to retry, so that a test of a failure does not sit out the waits. */
-export const HASTY = { tries: 3, firstWaitMs: 5, stallMs: 60_000 };
+export const HASTY = { maxAttempts: 3, firstDelayMs: 5, stallMs: 60_000 };
 export const MIB = 2 ** 20;
 /** More than one part of an upload. */
 export const LARGE = randomBytes(9 * MIB);

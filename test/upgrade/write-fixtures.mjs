@@ -50,7 +50,7 @@ async function write(fixture, load) {
 
 const servers = await startServers(store.servers);
 try {
-  store.startRecording?.();
+  await store.startRecording?.();
   await write('waiting', writeWaiting);
   if (store.interruptCommit) await write('intent', writeIntent);
   await write('transformer', writeTransformer);

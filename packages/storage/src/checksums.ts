@@ -12,7 +12,7 @@ interface Watch {
 }
 
 /** A remote file that was read in ranges is downloaded again for its checksum only up to this size. */
-const MOST_BYTES_FETCHED_AGAIN = 8 << 20;
+const MAX_REDOWNLOAD_BYTES = 8 << 20;
 /** A file up to this size is read in one call, which costs less than a stream. */
 const SMALL_FILE_BYTES = 1 << 20;
 
@@ -82,6 +82,6 @@ export async function checksum(file: FileItem, bytes: number): Promise<string> {
 export async function checksumIfRead(file: FileItem): Promise<string | undefined> {
   const watch = watches.get(file);
   if (!watch?.wasRead || watch.checksum !== undefined) return watch?.checksum;
-  const isCheap = file.url.startsWith('file:') || file.size <= MOST_BYTES_FETCHED_AGAIN;
+  const isCheap = file.url.startsWith('file:') || file.size <= MAX_REDOWNLOAD_BYTES;
   return isCheap ? checksum(file, file.size) : undefined;
 }

@@ -2,11 +2,11 @@ import { PipelineError } from '@millrace/core';
 import { addAbortSignal } from 'node:stream';
 import type { Content } from './storage.js';
 
-export const sizeOfContent = (content: Content): number =>
+export const contentSize = (content: Content): number =>
   typeof content === 'string' || content instanceof Uint8Array ? Buffer.byteLength(content) : content.size;
 
 /** It fails before it ends unless a stream gives the bytes that it promised, so that no store keeps a file cut short. */
-export async function* chunksOfContent(content: Content, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
+export async function* contentChunks(content: Content, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
   if (typeof content === 'string' || content instanceof Uint8Array)
     return yield typeof content === 'string' ? Buffer.from(content) : content;
   let size = 0;
@@ -26,7 +26,7 @@ export async function* chunksOfContent(content: Content, signal?: AbortSignal): 
 }
 
 /** Pieces of `partBytes`, and a last one that may be shorter. */
-export async function* partsOf(
+export async function* splitIntoParts(
   chunks: AsyncIterable<Uint8Array>,
   size: number,
   partBytes: number,
@@ -50,7 +50,7 @@ export async function* partsOf(
   yield part;
 }
 
-export async function joined(chunks: AsyncIterable<Uint8Array>, size: number): Promise<Buffer> {
+export async function joinChunks(chunks: AsyncIterable<Uint8Array>, size: number): Promise<Buffer> {
   const whole = Buffer.allocUnsafe(size);
   let filled = 0;
   for await (const chunk of chunks) {

@@ -139,7 +139,7 @@ interface CredentialsByScheme {
   https: HttpCredentials;
 }
 
-export function checkedCredentials<Scheme extends keyof typeof KINDS>(
+export function checkCredentials<Scheme extends keyof typeof KINDS>(
   scheme: Scheme,
   credentials: Credentials,
 ): CredentialsByScheme[Scheme] {

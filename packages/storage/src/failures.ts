@@ -15,7 +15,7 @@ export function isTransient(error: unknown): boolean {
   return error instanceof Error && (transient.has(error) || isTransient(error.cause));
 }
 
-export function changed(place: string, how: string): PipelineError {
+export function fileChanged(place: string, how: string): PipelineError {
   return new PipelineError(
     'FILE_CHANGED',
     `${place} ${how} after it was listed. Run again once nothing is writing to it.`,

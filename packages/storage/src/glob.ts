@@ -2,21 +2,27 @@ import { PipelineError } from '@millrace/core';
 import picomatch from 'picomatch';
 
 /** A pattern for names, with what it tells about where to look. */
-export interface Glob {
+export interface FileGlob {
   /** The folders that every match lies below: empty, or ending in `/`. */
   readonly prefix: string;
   matches(name: string): boolean;
   /** False when nothing below this folder can match. */
-  reaches(folder: string): boolean;
+  mayMatchBelow(folder: string): boolean;
   /** How every match in this folder or below it goes on. The folder is `''` or ends in `/`. */
-  stemIn(folder: string): string;
+  literalPrefixIn(folder: string): string;
   /** False when the folders below this one are all wanted, hidden ones aside, so that nothing is gained by looking at them one by one. */
-  isChoosyIn(folder: string): boolean;
+  filtersFoldersIn(folder: string): boolean;
 }
 
 /** Every file below a folder, hidden ones too. */
-export function everythingIn(folder: string): Glob {
-  return { prefix: folder, matches: () => true, reaches: () => true, stemIn: () => '', isChoosyIn: () => false };
+export function everythingIn(folder: string): FileGlob {
+  return {
+    prefix: folder,
+    matches: () => true,
+    mayMatchBelow: () => true,
+    literalPrefixIn: () => '',
+    filtersFoldersIn: () => false,
+  };
 }
 
 const SPECIAL = /[*?[{\\]/;
@@ -40,14 +46,14 @@ function stemOf(pattern: string): string {
     .join('');
 }
 
-export function compileGlob(given: string): Glob {
+export function compileGlob(given: string): FileGlob {
   const pattern = given.replace(/^(?:\.\/)+/, '');
   const steps = pattern.split('/');
   if (steps.some((step) => step === '' || step === '..')) {
-    const cure = 'Put the folder in "bucketUrl", and in "fileGlob" a pattern for files below it, such as "**/*.csv".';
+    const advice = 'Put the folder in "bucketUrl", and in "fileGlob" a pattern for files below it, such as "**/*.csv".';
     throw new PipelineError(
       'INVALID_OPTION',
-      `"fileGlob" cannot start or end with "/" or hold "..", as "${given}" does. ${cure}`,
+      `"fileGlob" cannot start or end with "/" or hold "..", as "${given}" does. ${advice}`,
     );
   }
   // picomatch would take {1..12} for [1-12], and so leave out all files but two.
@@ -70,14 +76,15 @@ export function compileGlob(given: string): Glob {
       .join(''),
     // To picomatch, `logs/**` would also match a file named `logs`.
     matches: matcher(pattern.replace(/(?:\/\*\*)+$/, '/**/*')),
-    reaches(folder) {
+    mayMatchBelow(folder) {
       const names = folder.split('/');
       return (
         names.length <= depth &&
         names.every((name, level) => levels[level]?.(name) ?? (wantsHidden || !name.startsWith('.')))
       );
     },
-    stemIn: (folder) => (depthOf(folder) > levels.length ? '' : stemOf(steps.slice(depthOf(folder)).join('/'))),
-    isChoosyIn: (folder) => depth !== Infinity || depthOf(folder) < levels.length,
+    literalPrefixIn: (folder) =>
+      depthOf(folder) > levels.length ? '' : stemOf(steps.slice(depthOf(folder)).join('/')),
+    filtersFoldersIn: (folder) => depth !== Infinity || depthOf(folder) < levels.length,
   };
 }

@@ -5,7 +5,7 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
 import { noteRead } from './checksums.js';
-import { changed } from './failures.js';
+import { fileChanged } from './failures.js';
 import { fileItem, rangeWithin, tallyOnce, type ByteRange, type FileItem, type Store, type Tally } from './storage.js';
 
 const READ_BYTES = 1 << 20;
@@ -16,18 +16,18 @@ const stamps = new WeakMap<FileItem, () => FileStamp>();
 export function unreadable(
   path: string,
   cause: unknown,
-  cure: string = 'Check that this process may read it.',
+  advice: string = 'Check that this process may read it.',
 ): PipelineError {
-  return new PipelineError('FILE_UNREADABLE', `Cannot read ${path} (${errorMessage(cause)}). ${cure}`, { cause });
+  return new PipelineError('FILE_UNREADABLE', `Cannot read ${path} (${errorMessage(cause)}). ${advice}`, { cause });
 }
 
 function failureOf(path: string, error: unknown): PipelineError {
   if (error instanceof PipelineError) return error;
-  return systemErrorCode(error) === 'ENOENT' ? changed(path, 'was moved or deleted') : unreadable(path, error);
+  return systemErrorCode(error) === 'ENOENT' ? fileChanged(path, 'was moved or deleted') : unreadable(path, error);
 }
 
 function compare({ path, size, modifiedMs }: FileStamp, now: Stats): void {
-  if (now.size !== size || now.mtimeMs !== modifiedMs) throw changed(path, 'changed');
+  if (now.size !== size || now.mtimeMs !== modifiedMs) throw fileChanged(path, 'changed');
 }
 
 /** Fails with `FILE_CHANGED` unless the file is as it was listed. For readers that hand a path to DuckDB. */
@@ -46,7 +46,7 @@ async function* chunksOf(stamp: FileStamp, { start, end }: ByteRange): AsyncGene
         .catch(fail);
       // After every read, so that no byte of a newer version is ever handed on.
       compare(stamp, await handle.stat().catch(fail));
-      if (bytesRead === 0) throw changed(stamp.path, 'was cut short');
+      if (bytesRead === 0) throw fileChanged(stamp.path, 'was cut short');
       at += bytesRead;
       yield chunk.subarray(0, bytesRead);
     }

@@ -2,7 +2,7 @@ import { systemErrorCode } from '@millrace/core';
 import type { Dirent, Stats } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join, sep } from 'node:path';
-import { everythingIn, type Glob } from './glob.js';
+import { everythingIn, type FileGlob } from './glob.js';
 import { localFile, unreadable } from './local-file.js';
 import type { FileItem, Store, Tally } from './storage.js';
 
@@ -28,7 +28,7 @@ async function isFolder(entry: Dirent, path: string): Promise<boolean> {
     : entry.isDirectory();
 }
 
-async function wantedEntries(root: string, folder: string, glob: Glob, tally: Tally): Promise<Entry[]> {
+async function wantedEntries(root: string, folder: string, glob: FileGlob, tally: Tally): Promise<Entry[]> {
   const wanted: (Entry & { order: Buffer })[] = [];
   const entries = await readdir(join(root, folder), { withFileTypes: true });
   tally?.('foldersListed', 1);
@@ -36,7 +36,7 @@ async function wantedEntries(root: string, folder: string, glob: Glob, tally: Ta
   for (const entry of entries) {
     const path = folder + entry.name;
     const name = (await isFolder(entry, join(root, path))) ? `${path}/` : path;
-    if (name === path ? !glob.matches(path) : !glob.reaches(path)) continue;
+    if (name === path ? !glob.matches(path) : !glob.mayMatchBelow(path)) continue;
     wanted.push({ name, isOdd: entry.isSymbolicLink() || path.includes('\uFFFD'), order: Buffer.from(name) });
   }
   return wanted.sort((a, b) => Buffer.compare(a.order, b.order));
@@ -69,7 +69,7 @@ async function statsOf(path: string, { isOdd }: Entry): Promise<Stats | undefine
 export async function* walk(
   store: Store,
   folder: string,
-  glob: Glob,
+  glob: FileGlob,
   above: readonly string[],
   signal?: AbortSignal,
   tally?: Tally,

@@ -15,12 +15,12 @@ import {
 } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { eachAtOnce } from './at-once.js';
-import { chunksOfContent } from './content.js';
+import { contentChunks } from './content.js';
 import { noClient, nothingToCopy } from './failures.js';
 import { compileGlob, everythingIn } from './glob.js';
 import { localFile, unreadable } from './local-file.js';
 import { foldersIn, isAbsent, walk } from './local-listing.js';
-import { checkedFolder, checkedName, folderOf, unfinishedName } from './names.js';
+import { checkFolder, checkName, parentFolder, unfinishedName } from './names.js';
 import type { Content, Store } from './storage.js';
 
 const DELETES_AT_ONCE = 16;
@@ -34,10 +34,10 @@ function unwritable(path: string, cause: unknown): unknown {
     return new PipelineError('DISK_FULL', `${failure} Free some space there.`, { cause });
   if (['EACCES', 'EROFS'].includes(code))
     return new PipelineError('ACCESS_DENIED', `${failure} Check that this process may write there.`, { cause });
-  const cure = errorMessage(cause).includes(', link ')
+  const advice = errorMessage(cause).includes(', link ')
     ? 'The file system must support hard links.'
     : 'Check that "bucketUrl" is a folder that this process may write.';
-  return new PipelineError('DESTINATION_FAILED', `${failure} ${cure}`, { cause });
+  return new PipelineError('DESTINATION_FAILED', `${failure} ${advice}`, { cause });
 }
 
 async function syncFolder(path: string): Promise<void> {
@@ -101,16 +101,16 @@ async function publish<Result>(
 }
 
 export function localStore(root: string): Store {
-  const pathOf = (name: string): string => join(root, checkedName(name));
+  const pathOf = (name: string): string => join(root, checkName(name));
   const fillWith =
     (content: Content, signal?: AbortSignal): Fill =>
     (handle) =>
-      writeFile(handle, chunksOfContent(content, signal), { signal });
+      writeFile(handle, contentChunks(content, signal), { signal });
 
   /** As in a bucket, a folder lasts no longer than its files. */
   async function removeIfEmpty(folder: string): Promise<void> {
     const isGone = folder !== '' && (await rmdir(join(root, folder)).then(() => true, isAbsent));
-    if (isGone) await removeIfEmpty(folderOf(folder.slice(0, -1)));
+    if (isGone) await removeIfEmpty(parentFolder(folder.slice(0, -1)));
     else await syncFolder(join(root, folder)).catch(() => {});
   }
 
@@ -120,8 +120,8 @@ export function localStore(root: string): Store {
       const glob = compileGlob(pattern);
       return walk(store, glob.prefix, glob, [], signal, tally);
     },
-    filesIn: (folder, signal) => walk(store, checkedFolder(folder), everythingIn(folder), [], signal),
-    folders: async (folder) => foldersIn(root, checkedFolder(folder)),
+    filesIn: (folder, signal) => walk(store, checkFolder(folder), everythingIn(folder), [], signal),
+    folders: async (folder) => foldersIn(root, checkFolder(folder)),
     async file(name, _signal, tally) {
       const path = pathOf(name);
       const stats = await stat(path).catch((error: unknown) =>
@@ -149,7 +149,7 @@ export function localStore(root: string): Store {
           isAbsent(error) ? undefined : Promise.reject(unwritable(path, error)),
         );
       });
-      if (!keepFolders) for (const folder of new Set(names.map(folderOf))) await removeIfEmpty(folder);
+      if (!keepFolders) for (const folder of new Set(names.map(parentFolder))) await removeIfEmpty(folder);
     },
     withClient: async () => Promise.reject(noClient(root)),
   };

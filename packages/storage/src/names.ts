@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 const UNFINISHED = '.mr-unfinished-';
 
 /** Gives the name back, unless it could leave the store's folder or mean two things there. */
-export function checkedName(name: string): string {
+export function checkName(name: string): string {
   const isBad =
     typeof name !== 'string' ||
     name.includes('\0') ||
@@ -17,17 +17,17 @@ export function checkedName(name: string): string {
   );
 }
 
-export const checkedFolder = (folder: string): string =>
-  folder === '' ? '' : `${checkedName(folder.replace(/\/$/, ''))}/`;
+export const checkFolder = (folder: string): string =>
+  folder === '' ? '' : `${checkName(folder.replace(/\/$/, ''))}/`;
 
 /** The folder that holds a name: `''`, or ending in `/`. */
-export const folderOf = (name: string): string => name.slice(0, name.lastIndexOf('/') + 1);
+export const parentFolder = (name: string): string => name.slice(0, name.lastIndexOf('/') + 1);
 
 /** Where a file system keeps the bytes until they are whole. It is hidden, so globs pass it by. */
 export const unfinishedName = (id: string = randomUUID()): string => UNFINISHED + id;
 
 /** Whether `filesIn` found the file of a write that is under way or was killed. */
-export const isUnfinished = (name: string): boolean => name.startsWith(UNFINISHED, folderOf(name).length);
+export const isUnfinished = (name: string): boolean => name.startsWith(UNFINISHED, parentFolder(name).length);
 
 /** A path as a URL has it. */
-export const encodedPath = (path: string): string => encodeURI(path).replace(/[#?]/g, encodeURIComponent);
+export const encodePath = (path: string): string => encodeURI(path).replace(/[#?]/g, encodeURIComponent);

@@ -30,8 +30,8 @@ it.each([
   ['sftp://me@host.invalid', { hostKey: 'MD5:aa:bb' }, 'SHA256:'],
   ['https://host.invalid/a', { headers: 'Bearer hunter2' }, '"headers" must be'],
   ['https://host.invalid/a', 'hunter2', 'give an object'],
-])('refuses %s with %o, and shows no secret', (bucketUrl, credentials, cure) => {
-  expect(() => openStore(bucketUrl, credentials)).toThrow(cure);
+])('refuses %s with %o, and shows no secret', (bucketUrl, credentials, advice) => {
+  expect(() => openStore(bucketUrl, credentials)).toThrow(advice);
   expect(() => openStore(bucketUrl, credentials)).not.toThrow('hunter2');
 });
 

@@ -1,7 +1,7 @@
 import { errorMessage, PipelineError } from '@millrace/core';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { checkedCredentials, type Credentials } from './credentials.js';
+import { checkCredentials, type Credentials } from './credentials.js';
 import { azureDriver } from './drivers/azure.js';
 import { gcsDriver } from './drivers/gcs.js';
 import { s3Driver } from './drivers/s3.js';
@@ -9,8 +9,8 @@ import { sftpAddress } from './drivers/sftp-address.js';
 import { sftpDriver } from './drivers/sftp.js';
 import { webStore } from './drivers/web.js';
 import { localStore } from './local.js';
-import { checkedFolder } from './names.js';
-import { PATIENCE, type Patience } from './remote/requests.js';
+import { checkFolder } from './names.js';
+import { DEFAULT_REQUEST_POLICY, type RequestPolicy } from './remote/requests.js';
 import { remoteStore } from './remote/store.js';
 import type { Storage, Store } from './storage.js';
 
@@ -29,7 +29,7 @@ function pathOfUrl(url: string): string {
 /** The path is taken literally, as the clouds' own tools take it: `%20` is three characters. */
 function bucketAndRoot(bucketUrl: string, scheme: string): [bucket: string, root: string] {
   const [, bucket, path = ''] = /^\w+:\/\/([\w$][\w.-]*)(?:\/(.*))?$/s.exec(bucketUrl) ?? [];
-  if (bucket) return [bucket, checkedFolder(path)];
+  if (bucket) return [bucket, checkFolder(path)];
   throw new PipelineError(
     'INVALID_OPTION',
     `"bucketUrl" must look like ${scheme}://bucket/folder. Keys and endpoints go in "credentials".`,
@@ -37,30 +37,34 @@ function bucketAndRoot(bucketUrl: string, scheme: string): [bucket: string, root
 }
 
 /** The store at a path or URL. A relative path starts from the working directory. Nothing is read or imported yet. */
-export function openStore(bucketUrl: string, credentials: Credentials = {}, patience: Patience = PATIENCE): Store {
+export function openStore(
+  bucketUrl: string,
+  credentials: Credentials = {},
+  policy: RequestPolicy = DEFAULT_REQUEST_POLICY,
+): Store {
   const scheme = /^([a-z][a-z\d+.-]+):\/\//i.exec(bucketUrl)?.[1]?.toLowerCase();
   // A folder ignores credentials, so that one program can run on either.
   if (scheme === undefined) return localStore(resolve(bucketUrl));
   if (scheme === 'file') return localStore(resolve(pathOfUrl(bucketUrl)));
   if (scheme === 'https' || scheme === 'http')
-    return webStore(bucketUrl, checkedCredentials('https', credentials), patience);
+    return webStore(bucketUrl, checkCredentials('https', credentials), policy);
   if (scheme === 'sftp') {
-    const { server, root } = sftpAddress(bucketUrl, checkedCredentials(scheme, credentials));
-    return remoteStore(sftpDriver(server), root, patience);
+    const { server, root } = sftpAddress(bucketUrl, checkCredentials(scheme, credentials));
+    return remoteStore(sftpDriver(server), root, policy);
   }
   if (scheme === 's3' || scheme === 'gs' || scheme === 'az') {
     const [bucket, root] = bucketAndRoot(bucketUrl, scheme);
-    if (scheme === 's3') return remoteStore(s3Driver(bucket, checkedCredentials(scheme, credentials)), root, patience);
+    if (scheme === 's3') return remoteStore(s3Driver(bucket, checkCredentials(scheme, credentials)), root, policy);
     if (scheme === 'gs')
-      return remoteStore(gcsDriver(bucket, checkedCredentials(scheme, credentials), patience), root, patience);
-    return remoteStore(azureDriver(bucket, checkedCredentials(scheme, credentials)), root, patience);
+      return remoteStore(gcsDriver(bucket, checkCredentials(scheme, credentials), policy), root, policy);
+    return remoteStore(azureDriver(bucket, checkCredentials(scheme, credentials)), root, policy);
   }
   // Only the scheme is shown, since the rest may hold credentials.
-  const cure =
+  const advice =
     'Give a local path, or a URL that starts with file://, s3://, gs://, az://, sftp://, https:// or http://.';
   throw new PipelineError(
     'INVALID_OPTION',
-    `"bucketUrl" starts with ${scheme}://, which Millrace cannot read. ${cure}`,
+    `"bucketUrl" starts with ${scheme}://, which Millrace cannot read. ${advice}`,
   );
 }
 

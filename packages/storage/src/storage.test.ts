@@ -16,7 +16,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { compileGlob } from './glob.js';
 import { openStorage, stampOf } from './index.js';
 
-function folderOf(...names) {
+function parentFolder(...names) {
   const root = mkdtempSync(join(tmpdir(), 'millrace [a]#%20*-'));
   onTestFinished(() => rmSync(root, { recursive: true }));
   for (const name of names) {
@@ -37,7 +37,7 @@ const namesOf = async (root, glob) => (await list(root, glob)).map(({ name }) =>
 describe('listing', () => {
   it('goes in the byte order of whole paths', async () => {
     const names = ['B.csv', 'a-b.csv', 'a.csv', 'a/z.csv', 'a0.csv', '～.csv', '🌍.csv'];
-    expect(await namesOf(folderOf(...names), '**/*.csv')).toEqual(names);
+    expect(await namesOf(parentFolder(...names), '**/*.csv')).toEqual(names);
   });
 
   it.each([
@@ -54,7 +54,7 @@ describe('listing', () => {
   ])('matches %s', async (glob, expected) => {
     expect(
       await namesOf(
-        folderOf('a.csv', 'b.json', 'x/c.csv', 'x/deep/d.csv', 'y/e.csv', '.hidden.csv', '.git/f.csv'),
+        parentFolder('a.csv', 'b.json', 'x/c.csv', 'x/deep/d.csv', 'y/e.csv', '.hidden.csv', '.git/f.csv'),
         glob,
       ),
     ).toEqual(expected);
@@ -63,14 +63,14 @@ describe('listing', () => {
   it('looks only where a match can be', () => {
     const glob = compileGlob('logs/eu/2025-*/*.csv');
     expect(glob.prefix).toBe('logs/eu/');
-    expect(['logs/eu/2025-01', 'logs/eu/2024-01', 'logs/eu/2025-01/old'].map((folder) => glob.reaches(folder))).toEqual(
-      [true, false, false],
-    );
-    expect(compileGlob('**/*.csv').reaches('a/.git')).toBe(false);
+    expect(
+      ['logs/eu/2025-01', 'logs/eu/2024-01', 'logs/eu/2025-01/old'].map((folder) => glob.mayMatchBelow(folder)),
+    ).toEqual([true, false, false]);
+    expect(compileGlob('**/*.csv').mayMatchBelow('a/.git')).toBe(false);
   });
 
   it('reads a folder only when the listing gets there', async () => {
-    const root = folderOf('a/1.csv', 'b/2.csv');
+    const root = parentFolder('a/1.csv', 'b/2.csv');
     const names = [];
     for await (const { name } of openStorage(root).list('**'))
       if (names.push(name) === 1) writeFileSync(join(root, 'b/3.csv'), '');
@@ -93,7 +93,7 @@ describe('listing', () => {
     'q?',
   ])('takes %j as a name', async (stem) => {
     const name = `${stem}/${stem}.csv`;
-    const root = folderOf(name);
+    const root = parentFolder(name);
     for (const glob of ['**/*.csv', name, `${stem}/${stem}.*`])
       expect(await namesOf(pathToFileURL(root).href, glob)).toEqual([name]);
     const [file] = await list(root, '*/*');
@@ -102,20 +102,20 @@ describe('listing', () => {
   });
 
   it('matches an accent however it is composed', async () => {
-    expect(await namesOf(folderOf('cafe\u0301.csv'), 'caf\u00e9*')).toHaveLength(1);
+    expect(await namesOf(parentFolder('cafe\u0301.csv'), 'caf\u00e9*')).toHaveLength(1);
   });
 
   it('follows links, but not round a loop', async () => {
-    const root = folderOf('a/1.csv');
+    const root = parentFolder('a/1.csv');
     symlinkSync(root, join(root, 'a/loop'));
-    symlinkSync(folderOf('2.csv'), join(root, 'b'));
+    symlinkSync(parentFolder('2.csv'), join(root, 'b'));
     symlinkSync('self', join(root, 'self'));
     expect(await namesOf(root, '**/*.csv')).toEqual(['a/1.csv', 'b/2.csv']);
     expect(await namesOf(root, 'a/**/*.csv')).toEqual(['a/1.csv']);
   });
 
   it('reports a broken link that matches', async () => {
-    const root = folderOf();
+    const root = parentFolder();
     symlinkSync('gone', join(root, 'a.csv'));
     await expect(list(root, '*.csv')).rejects.toMatchObject({
       code: 'FILE_UNREADABLE',
@@ -133,7 +133,7 @@ describe('listing', () => {
 
 describe('a file item', () => {
   it('shows only its facts, and keeps an exact stamp', async () => {
-    const path = join(folderOf('a.csv'), 'a.csv');
+    const path = join(parentFolder('a.csv'), 'a.csv');
     const [file] = await list(dirname(path), '*');
     expect({ ...file }).toEqual({
       url: pathToFileURL(path).href,
@@ -150,7 +150,7 @@ describe('a file item', () => {
     ['was rewritten at the same size', (path) => utimesSync(path, 1, 1)],
     ['was deleted', (path) => rmSync(path)],
   ])('notices that it %s', async (_how, change) => {
-    const root = folderOf('a.csv');
+    const root = parentFolder('a.csv');
     const [file] = await list(root, '*');
     change(join(root, 'a.csv'));
     const failure = { code: 'FILE_CHANGED', message: expect.stringContaining('a.csv') };
@@ -159,7 +159,7 @@ describe('a file item', () => {
   });
 
   it('notices a change in the middle of a read', async () => {
-    const root = folderOf();
+    const root = parentFolder();
     writeFileSync(join(root, 'big'), Buffer.alloc(6 << 20));
     const [file] = await list(root, '*');
     const read = async () => {

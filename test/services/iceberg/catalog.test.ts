@@ -145,6 +145,22 @@ test.each([
   expect([await idsIn(pipe), (await metadata('t')).snapshots.length, commits]).toEqual([[1, 2], 2, lands ? 2 : 4]);
 });
 
+test.each([
+  ['commit', (call: Call) => isCommit(call)],
+  ['lookup', (call: Call) => call.path.startsWith('/v1/config')],
+])('a throttled %s waits as long as Retry-After says', async (_, isThrottled) => {
+  const times: number[] = [];
+  const { pipe } = lake(
+    await front(async (call) => {
+      if (!isThrottled(call) || times.push(performance.now()) > 1) return pass(call);
+      return { ...refusal(429, 'Slow down'), headers: { 'retry-after': '1' } };
+    }),
+  );
+  await pipe.run([{ id: 1 }], { table: 't' });
+  expect(times[1] - times[0]).toBeGreaterThan(990);
+  expect(await idsIn(pipe)).toEqual([1]);
+});
+
 test('a table that is renamed just after its commit keeps its files', async () => {
   let isRenamed = false;
   const { open, pipe } = lake();

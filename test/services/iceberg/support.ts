@@ -55,6 +55,7 @@ export interface Call {
 }
 
 export interface Reply {
+  headers?: Record<string, string>;
   status: number;
   body: string;
 }
@@ -77,7 +78,9 @@ export async function front(handle: (call: Call) => Promise<Reply | undefined>) 
       .catch((error) =>
         reply(400, { error: { message: `The front failed: ${error.stack.replaceAll('\n', ' ').slice(-400)}` } }),
       )
-      .then((answer) => (answer ? response.writeHead(answer.status).end(answer.body) : response.destroy()));
+      .then((answer) =>
+        answer ? response.writeHead(answer.status, answer.headers).end(answer.body) : response.destroy(),
+      );
   }).listen(0, '127.0.0.1');
   await once(listener, 'listening');
   onTestFinished(() => listener.close().closeAllConnections());

@@ -1,5 +1,7 @@
 import { iceberg } from 'millrace';
 import { subscribe } from 'node:diagnostics_channel';
+import http from 'node:http';
+import { syncBuiltinESMExports } from 'node:module';
 import { server } from '../support/servers.mjs';
 
 export const destination = () => iceberg(server('seaweedfs'));
@@ -11,14 +13,18 @@ export const commitSteps = {
 };
 
 export function onCommitStep(notify) {
-  const { fetch } = globalThis;
-  globalThis.fetch = async (url, init) => {
-    const table = init.method === 'POST' ? /\/tables\/(\w+)$/.exec(url)?.[1] : undefined;
-    if (table === 'orders') notify('before the first table');
-    const response = await fetch(url, init);
-    if (table === 'orders') notify('between two tables');
-    return response;
+  const isCommitToOrders = ({ method, path }) => method === 'POST' && path.endsWith('/tables/orders');
+  // Node announces a request only once it has been sent, which is too late for the first of these steps.
+  const { request } = http;
+  http.request = (...args) => {
+    const outgoing = request(...args);
+    if (isCommitToOrders(outgoing)) {
+      notify('before the first table');
+      outgoing.once('response', () => notify('between two tables'));
+    }
+    return outgoing;
   };
+  syncBuiltinESMExports();
   onUpload(/\/orders__items\/metadata\/snap-/, () => notify('while files are staged'));
 }
 

@@ -44,10 +44,10 @@ export async function readInProgram(options: object, env?: Record<string, string
   return stderr + stdout.trim();
 }
 
-export async function behindProxy({ port, placeAt }: Target, patience = HASTY) {
+export async function behindProxy({ port, placeAt }: Target, policy = HASTY) {
   const [proxy, id] = [await startProxy(port), crypto.randomUUID()];
   onTestFinished(() => proxy.close());
-  const open = ({ bucketUrl, credentials }: Place) => openStore(bucketUrl, credentials, patience);
+  const open = ({ bucketUrl, credentials }: Place) => openStore(bucketUrl, credentials, policy);
   return { proxy, store: open(placeAt(proxy.port, id)), direct: open(placeAt(port, id)) };
 }
 
@@ -76,7 +76,7 @@ export function testRemote(target: Target) {
   });
 
   it('gives up on a stalled connection, and stops at once when told to', async () => {
-    const { proxy, store, direct } = await behindProxy(target, { ...HASTY, tries: 20, stallMs: 1000 });
+    const { proxy, store, direct } = await behindProxy(target, { ...HASTY, maxAttempts: 20, stallMs: 1000 });
     await direct.write('a', data);
     const [file] = await all(store.list('*'));
     proxy.stallAfter(1.5 * MIB);

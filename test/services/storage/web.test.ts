@@ -134,7 +134,7 @@ it('follows redirects, without taking headers to another origin', async () => {
   );
   expect(await text((await fileAt(`${url}/a`, '*', { headers: { 'x-key': 'mine' } })).open())).toBe('far');
   expect(seen).toEqual(['mine', undefined, 'mine', undefined]);
-  await expect(fileAt(`${url}/round`)).rejects.toThrow('redirects more than');
+  await expect(fileAt(`${url}/round`)).rejects.toThrow('redirected more than');
 });
 
 it('tries a busy server again, gives encoded bytes as they are, and says what it cannot find', async () => {
@@ -153,6 +153,18 @@ it('tries a busy server again, gives encoded bytes as they are, and says what it
     message: expect.stringContaining(`${url}/b.csv`),
   });
   await expect(fileAt(`${url}/data/`, '*.csv')).rejects.toThrow('cannot be searched');
+});
+
+it('waits as long as Retry-After says, and gives up at once if that is too long', async () => {
+  const times: number[] = [];
+  const { url } = await serve((request, response) => {
+    if (times.push(performance.now()) === 2) return plain(Buffer.from('a'), request, response);
+    response.writeHead(429, { 'retry-after': request.url.slice(1) }).end();
+  });
+  await fileAt(`${url}/0.3`);
+  expect(times[1] - times[0]).toBeGreaterThan(290);
+  await expect(fileAt(`${url}/3600`)).rejects.toThrow('asks for a wait of 3600 s');
+  expect(times).toHaveLength(3);
 });
 
 it('reads over TLS only from a server that it can trust', async () => {

@@ -1,12 +1,18 @@
 // The catalog cannot import a table, so a dataset is saved as its objects and the requests that changed the catalog.
 import { GetObjectCommand, ListObjectsV2Command, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { text } from 'node:stream/consumers';
 import { server } from '../../services/support/servers.mjs';
 import { decodeFile, encodeFile } from '../folders.mjs';
 
 export const name = 'iceberg';
 export const servers = ['seaweedfs'];
 
-export const destination = (millrace) => millrace.iceberg(server('seaweedfs'));
+/** While requests are recorded, this holds the relay's `catalogUrl`. */
+let relayOptions = {};
+
+export const destination = (millrace) => millrace.iceberg({ ...server('seaweedfs'), ...relayOptions });
 
 function openBucket() {
   const { endpoint, region, ...credentials } = server('seaweedfs').credentials;
@@ -16,14 +22,29 @@ function openBucket() {
 
 const recorded = [];
 
-/** Call this before the release loads anything. */
-export function startRecording() {
-  const { fetch } = globalThis;
-  globalThis.fetch = async (url, init) => {
-    const response = await fetch(url, init);
-    if (init?.method === 'POST' && response.ok) recorded.push({ path: new URL(url).pathname, body: init.body });
-    return response;
-  };
+/** Tells by its path whether the relay refuses a POST. */
+let shouldRefuse = () => false;
+
+async function relay({ method, url }, body) {
+  const isPost = method === 'POST';
+  const path = url.split('?')[0];
+  if (isPost && shouldRefuse(path))
+    return Response.json({ error: { message: 'Interrupted between two tables.' } }, { status: 403 });
+  const content = isPost && { headers: { 'content-type': 'application/json' }, body };
+  const response = await fetch(server('seaweedfs').catalogUrl + url, { method, ...content });
+  if (isPost && response.ok) recorded.push({ path, body });
+  return response;
+}
+
+/** Puts a relay before the catalog. Call this before the release loads anything. */
+export async function startRecording() {
+  const listener = createServer((request, response) => {
+    void text(request)
+      .then((body) => relay(request, body))
+      .then(async (answer) => response.writeHead(answer.status).end(await answer.text()));
+  });
+  await once(listener.listen(0, '127.0.0.1').unref(), 'listening');
+  relayOptions = { catalogUrl: `http://127.0.0.1:${listener.address().port}` };
 }
 
 /** The catalog writes these itself, and writes them again when the requests are repeated. */
@@ -54,12 +75,7 @@ export async function restore(_place, { requests, objects }) {
 }
 
 export function interruptCommit() {
-  const { fetch } = globalThis;
   let changedTables = 0;
-  globalThis.fetch = (url, init) => {
-    const changesTable = init?.method === 'POST' && /\/tables\/events\w*$/.test(url);
-    if (!changesTable || ++changedTables === 1) return fetch(url, init);
-    return Promise.resolve(Response.json({ error: { message: 'Interrupted between two tables.' } }, { status: 403 }));
-  };
-  return () => void (globalThis.fetch = fetch);
+  shouldRefuse = (path) => /\/tables\/events\w*$/.test(path) && ++changedTables > 1;
+  return () => void (shouldRefuse = () => false);
 }

@@ -61,8 +61,8 @@ export class Namespace {
     return names;
   }
 
-  async load(name: string, catalogName: string): Promise<IcebergTable | undefined> {
-    const loaded = await this.catalog.load(this.dataset, catalogName);
+  async load(name: string, catalogName: string, signal?: AbortSignal): Promise<IcebergTable | undefined> {
+    const loaded = await this.catalog.load(this.dataset, catalogName, signal);
     return loaded && this.toTable(name, catalogName, loaded, false);
   }
 

@@ -1,4 +1,10 @@
-import { errorMessage, PipelineError, systemErrorCode, type ErrorCode } from '@millrace/connector';
+import {
+  errorMessage,
+  isTransientSocketError,
+  PipelineError,
+  systemErrorCode,
+  type ErrorCode,
+} from '@millrace/connector';
 
 /** The connection broke, or never came about. */
 export class ConnectionLost extends Error {}
@@ -8,15 +14,6 @@ export class LockBusy extends PipelineError {}
 
 /** The SQLSTATEs for a broken connection, serialization, deadlock, too many clients, lock timeout and restart. */
 const TRANSIENT_STATES = /^(?:08(?!P01)...|40001|40P01|53300|55P03|57P0[1235])$/;
-const TRANSIENT_SYSTEM_CODES = [
-  'ECONNREFUSED',
-  'ECONNRESET',
-  'EPIPE',
-  'ETIMEDOUT',
-  'EAI_AGAIN',
-  'EHOSTUNREACH',
-  'ENETUNREACH',
-];
 
 /** An error that the server sent. */
 interface ServerError extends Error {
@@ -34,9 +31,7 @@ export const isServerError = (error: unknown): error is ServerError => error ins
 export function isTransient(error: unknown): boolean {
   if (error instanceof LockBusy || error instanceof ConnectionLost) return true;
   if (error instanceof PipelineError) return isTransient(error.cause);
-  return isServerError(error)
-    ? TRANSIENT_STATES.test(error.code)
-    : TRANSIENT_SYSTEM_CODES.includes(systemErrorCode(error) ?? '');
+  return isServerError(error) ? TRANSIENT_STATES.test(error.code) : isTransientSocketError(error);
 }
 
 const VIEW_ADVICE = 'Drop the view, run again, and then make the view anew.';

@@ -40,7 +40,10 @@ export function findProxy(url: URL, env: NodeJS.ProcessEnv = process.env): URL |
   const setting = readVariable(variable);
   if (setting === '') return undefined;
 
-  const exemptions = readVariable('NO_PROXY').toLowerCase().match(/[^\s,]+/g) ?? [];
+  const exemptions =
+    readVariable('NO_PROXY')
+      .toLowerCase()
+      .match(/[^\s,]+/g) ?? [];
   if ([...LOOPBACK, ...exemptions].some((entry) => matchesEntry(url, entry))) return undefined;
 
   const address = setting.includes('://') ? setting : `http://${setting}`;

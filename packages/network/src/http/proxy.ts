@@ -23,7 +23,7 @@ interface TunnelOptions extends https.RequestOptions {
 }
 
 /** Starts a request whose recipient is the proxy itself. */
-function requestFromProxy(proxy: URL, options: ProxiedOptions & { path: string; agent?: false }): http.ClientRequest {
+function requestFromProxy(proxy: URL, options: ProxiedOptions & { path: string }): http.ClientRequest {
   const headers = { ...options.headers };
   if (proxy.username || proxy.password) {
     headers['proxy-authorization'] = basicAuthorization(unescape(proxy.username), unescape(proxy.password));
@@ -37,7 +37,7 @@ function requestFromProxy(proxy: URL, options: ProxiedOptions & { path: string; 
 /** Asks the proxy for a connection to `target`, whose bytes it passes on unread. */
 function openTunnel(proxy: URL, target: string, signal: AbortSignal | undefined): Promise<Duplex> {
   return new Promise((resolve, reject) => {
-    requestFromProxy(proxy, { method: 'CONNECT', path: target, headers: { host: target }, signal, agent: false })
+    requestFromProxy(proxy, { method: 'CONNECT', path: target, headers: { host: target }, signal })
       .on('error', reject)
       .on('connect', ({ statusCode = 0 }, socket) => {
         if (isSuccessStatus(statusCode)) return resolve(socket);

@@ -1,21 +1,21 @@
-import { either, isRecord, oneOf, PipelineError, rules, type OptionRule } from '@millrace/core';
-import { Scope } from '@millrace/streams';
-import { EventEmitter, once } from 'node:events';
-import { bodyOf, isSuccess, quoteOf, type Answer } from './exchange.js';
-import { checkVariant, textsByName, type Variant } from './options.js';
-import { Pace } from './pace.js';
-import { failure, headersOf, hide, invalid, urlOf, withParams } from './request.js';
-import { Transport, type Policy, type SignIn } from './transport.js';
+import { either, isRecord, oneOf, rules, type OptionRule } from '@millrace/core';
+import { basicAuthorization, isSuccessStatus, oauth2Tokens, TokenCache } from '@millrace/network';
+import { invalidOption, requestError } from './errors.js';
+import { checkVariant, textsByName, type OptionVariant } from './options.js';
+import { RateLimiter } from './rate-limiter.js';
+import { buildHeaders, buildUrl, hideOnce, withParams } from './request.js';
+import { quoteBody, type ApiResponse } from './response.js';
+import { Transport, type Authenticator, type TransportSettings } from './transport.js';
 import type { RestAuth } from './types.js';
 
 const anyText: OptionRule = { expected: 'a string', accepts: (value) => typeof value === 'string' };
 
-const VARIANTS: Readonly<Record<RestAuth['type'], Variant>> = {
-  bearer: [{ token: either(rules.text, rules.callable) }, ['token']],
-  basic: [{ username: anyText, password: anyText }, ['username', 'password']],
-  'api-key': [{ key: rules.text, name: rules.text, in: oneOf('header', 'query') }, ['key']],
-  oauth2: [
-    {
+const AUTH_VARIANTS: Readonly<Record<RestAuth['type'], OptionVariant>> = {
+  bearer: { rules: { token: either(rules.text, rules.callable) }, required: ['token'] },
+  basic: { rules: { username: anyText, password: anyText }, required: ['username', 'password'] },
+  'api-key': { rules: { key: rules.text, name: rules.text, in: oneOf('header', 'query') }, required: ['key'] },
+  oauth2: {
+    rules: {
       tokenUrl: rules.text,
       clientId: rules.text,
       clientSecret: rules.text,
@@ -23,160 +23,94 @@ const VARIANTS: Readonly<Record<RestAuth['type'], Variant>> = {
       params: textsByName,
       in: oneOf('header', 'body'),
     },
-    ['tokenUrl', 'clientId', 'clientSecret'],
-  ],
+    required: ['tokenUrl', 'clientId', 'clientSecret'],
+  },
 };
 
-interface Token {
-  readonly value: string;
-  /** On the clock of `Date`, which goes on while the machine sleeps. */
-  readonly renewAt: number;
+function headerAuth(given: Readonly<Record<string, string>>): Authenticator {
+  const headers = buildHeaders(given);
+  return { sign: async (url) => ({ url, headers }) };
 }
 
-function withHeaders(given: Record<string, string>): SignIn {
-  const headers = headersOf(given);
-  return { apply: (url) => Promise.resolve({ url, headers }) };
+function basicAuth(username: string, password: string): Authenticator {
+  hideOnce('password', password);
+  // Some APIs take their key as the user name, with no password or a placeholder such as `x`.
+  const isUsernameKey = password === '' || (password.length === 1 && username.length > 8);
+  if (isUsernameKey) hideOnce('username', username);
+  return headerAuth({ authorization: basicAuthorization(username, password) });
 }
 
-function basic(username: string, password: string): SignIn {
-  hide('password', password);
-  // Some APIs take their key as the user name, with no password or a token one such as `x`.
-  if (password === '' || (password.length === 1 && username.length > 8)) hide('username', username);
-  return withHeaders({ authorization: `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}` });
-}
-
-function inQuery(name: string, key: string): SignIn {
+function queryAuth(name: string, key: string): Authenticator {
   return {
-    apply: (url) => Promise.resolve({ url: withParams(url, { [name]: key }), headers: new Headers() }),
-    strip: (url) => (url.searchParams.getAll(name).includes(key) ? withParams(url, { [name]: null }) : url),
+    sign: async (url) => ({ url: withParams(url, { [name]: key }), headers: new Headers() }),
+    removeCredentials: (url) => (url.searchParams.getAll(name).includes(key) ? withParams(url, { [name]: null }) : url),
   };
 }
 
-/** Bearer tokens that run out. All who need one wait for the same fetch, which stops when the last of them does. */
-class Tokens implements SignIn {
-  private token: Token | undefined;
-  private fetching: { readonly scope: Scope; readonly events: EventEmitter } | undefined;
-
-  constructor(private readonly fetchToken: (signal: AbortSignal) => Promise<Token>) {}
-
-  async apply(url: URL, signal: AbortSignal): ReturnType<SignIn['apply']> {
-    const token = this.token && Date.now() < this.token.renewAt ? this.token : await this.next(signal);
-    const expire = (): void => {
-      // A refusal of an older token says nothing of this one.
-      if (this.token === token) this.token = undefined;
-    };
-    return { url, headers: headersOf({ authorization: `Bearer ${token.value}` }), expire };
-  }
-
-  private async next(signal: AbortSignal): Promise<Token> {
-    signal.throwIfAborted();
-    const fetching = (this.fetching ??= this.start());
-    try {
-      return ((await once(fetching.events, 'token', { signal })) as [Token])[0];
-    } finally {
-      if (this.fetching === fetching && fetching.events.listenerCount('token') === 0) {
-        this.fetching = undefined;
-        fetching.scope.close();
-      }
-    }
-  }
-
-  private start(): NonNullable<Tokens['fetching']> {
-    const scope = new Scope(new AbortController().signal);
-    const events = new EventEmitter().setMaxListeners(0).on('error', () => {});
-    // At once, since a request that joined a fetch which has ended would wait for ever.
-    const end = (event: 'token' | 'error', result: unknown): void => {
-      if (this.fetching?.events === events) this.fetching = undefined;
-      events.emit(event, result);
-    };
-    this.fetchToken(scope.signal).then(
-      (token) => end('token', (this.token = token)),
-      (error: unknown) => end('error', error),
-    );
-    return { scope, events };
-  }
+function bearerAuth(tokens: TokenCache): Authenticator {
+  return {
+    async sign(url, signal) {
+      const token = await tokens.get(signal);
+      const headers = buildHeaders({ authorization: `Bearer ${token.value}` });
+      return { url, headers, invalidate: () => tokens.invalidate(token) };
+    },
+  };
 }
 
-function usersTokens(give: () => string | Promise<string>): SignIn {
-  return new Tokens(async () => {
-    const value: unknown = await give();
-    if (typeof value !== 'string' || value === '')
-      throw invalid('restClient() auth: the "token" function must give a string that is not empty.');
-    return { value, renewAt: Infinity };
+function tokensFromFunction(getToken: () => string | Promise<string>): TokenCache {
+  return new TokenCache(async () => {
+    const value: unknown = await getToken();
+    if (typeof value === 'string' && value !== '') return { value, renewAt: Infinity };
+    throw invalidOption('restClient() auth: the "token" function must give a string that is not empty.');
   });
 }
 
-function grantIn(answer: Answer): Record<string, unknown> {
-  try {
-    const body = bodyOf(answer);
-    return isRecord(body) ? body : {};
-  } catch {
-    // That error would quote the body, which may hold a token in some other form.
-    return {};
+function tokensFromOAuth2(
+  auth: Extract<RestAuth, { type: 'oauth2' }>,
+  base: URL,
+  settings: TransportSettings,
+): TokenCache {
+  const url = buildUrl(base, auth.tokenUrl);
+  const credentialsIn = auth.in ?? 'header';
+  const transport = new Transport(
+    { origin: url.origin, headers: new Headers(), authenticator: headerAuth({}), rateLimiter: new RateLimiter() },
+    settings,
+  );
+  // OAuth2 reports a wrong secret or scope as 400 or 401.
+  const request = { method: 'POST', url, isIdempotent: true, allowStatus: [400, 401] };
+
+  function describeRefusal(response: ApiResponse): string {
+    const { status } = response;
+    if (isSuccessStatus(status)) return `gave ${status}, but no JSON with an "access_token". Check "tokenUrl".`;
+    const otherPlace = credentialsIn === 'body' ? 'header' : 'body';
+    const advice = `Check "clientId", "clientSecret" and "scope", and whether the server wants in: '${otherPlace}'.`;
+    return `gave ${status} and no token. ${advice}${quoteBody(response)}`;
   }
+
+  return oauth2Tokens<ApiResponse>(
+    { ...auth, credentialsIn },
+    {
+      post: ({ headers, body }, signal) => transport.send({ ...request, headers: new Headers(headers), body }, signal),
+      explainRefusal: (response) => requestError('ACCESS_DENIED', request, describeRefusal(response)),
+    },
+  );
 }
 
-function oauth2(auth: Extract<RestAuth, { type: 'oauth2' }>, base: URL, policy: Policy): SignIn {
-  const { clientId, clientSecret, scope, params } = auth;
-  hide('clientSecret', clientSecret);
-  const url = urlOf(base, auth.tokenUrl);
-  const isInBody = auth.in === 'body';
-  const signIn = isInBody ? withHeaders({}) : basic(encodeURIComponent(clientId), encodeURIComponent(clientSecret));
-  const transport = new Transport({ origin: url.origin, headers: new Headers(), signIn, pace: new Pace() }, policy);
-  const fields = {
-    grant_type: 'client_credentials',
-    ...(scope && { scope }),
-    ...params,
-    ...(isInBody && { client_id: clientId, client_secret: clientSecret }),
-  };
-  const request = {
-    method: 'POST',
-    url,
-    headers: new Headers(),
-    body: new URLSearchParams(fields),
-    isIdempotent: true,
-    allowStatus: [400, 401],
-  };
-  return new Tokens(async (signal) => {
-    const askedAt = Date.now();
-    const answer = await transport.send(request, signal);
-    if (!isSuccess(answer)) {
-      const cure = `Check "clientId", "clientSecret" and "scope", and whether the server wants in: '${isInBody ? 'header' : 'body'}'.`;
-      throw failure('ACCESS_DENIED', request, `gave ${answer.status} and no token. ${cure}${quoteOf(answer)}`);
-    }
-    const { access_token: value, expires_in: seconds } = grantIn(answer);
-    if (typeof value !== 'string' || value === '')
-      throw failure(
-        'ACCESS_DENIED',
-        request,
-        `gave ${answer.status}, but no JSON with an "access_token". Check "tokenUrl".`,
-      );
-    const lifeMs = Number(seconds) * 1000 || Infinity;
-    return { value, renewAt: askedAt + lifeMs - Math.min(lifeMs / 10, 60_000) };
-  });
-}
-
-export function signInOf(auth: RestAuth | undefined, base: URL, policy: Policy): SignIn {
-  if (auth === undefined) return withHeaders({});
-  if (!isRecord(auth))
-    throw new PipelineError(
-      'INVALID_OPTION',
-      `restClient(): "auth" must be an object such as { type: 'bearer', token }.`,
-    );
-  checkVariant('restClient() auth', auth, VARIANTS);
+export function createAuthenticator(auth: RestAuth | undefined, base: URL, settings: TransportSettings): Authenticator {
+  if (auth === undefined) return headerAuth({});
+  if (!isRecord(auth)) throw invalidOption(`restClient(): "auth" must be an object such as { type: 'bearer', token }.`);
+  checkVariant('restClient() auth', auth, AUTH_VARIANTS);
   switch (auth.type) {
     case 'bearer':
-      return typeof auth.token === 'string'
-        ? withHeaders({ authorization: `Bearer ${auth.token}` })
-        : usersTokens(auth.token);
+      if (typeof auth.token === 'string') return headerAuth({ authorization: `Bearer ${auth.token}` });
+      return bearerAuth(tokensFromFunction(auth.token));
     case 'basic':
-      return basic(auth.username, auth.password);
+      return basicAuth(auth.username, auth.password);
     case 'api-key':
-      hide('key', auth.key);
-      return auth.in === 'query'
-        ? inQuery(auth.name ?? 'api_key', auth.key)
-        : withHeaders({ [auth.name ?? 'X-API-Key']: auth.key });
+      hideOnce('key', auth.key);
+      if (auth.in === 'query') return queryAuth(auth.name ?? 'api_key', auth.key);
+      return headerAuth({ [auth.name ?? 'X-API-Key']: auth.key });
     case 'oauth2':
-      return oauth2(auth, base, policy);
+      return bearerAuth(tokensFromOAuth2(auth, base, settings));
   }
 }

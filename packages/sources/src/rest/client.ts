@@ -1,61 +1,66 @@
-import { checkOptions, fractionForUserCode, parseBytes, type OptionRule } from '@millrace/core';
+import { checkOptions, fractionForUserCode, type OptionRule } from '@millrace/core';
 import { createFlow, type Flow } from '@millrace/streams';
-import { signInOf } from './auth.js';
-import { bodyOf } from './exchange.js';
-import { checkClientOptions, GET_RULES, millisecondsOf, PAGINATE_RULES, REQUEST_RULES } from './options.js';
-import { Pace } from './pace.js';
-import { pagesOf, type Listing } from './paginate.js';
+import { createAuthenticator } from './auth.js';
+import { invalidOption } from './errors.js';
+import { checkClientOptions, GET_RULES, PAGINATE_RULES, REQUEST_RULES, toBytes, toMilliseconds } from './options.js';
+import { readPages, type PagedRequest } from './paginate.js';
 import { checkPaginator } from './paginators.js';
-import { headersOf, invalid, requestOf } from './request.js';
-import { Transport, type Policy } from './transport.js';
+import { RateLimiter } from './rate-limiter.js';
+import { buildHeaders, buildRequest } from './request.js';
+import { parseBody } from './response.js';
+import { Transport, type TransportSettings } from './transport.js';
 import type { PaginateOptions, RequestOptions, RestClient, RestClientOptions, RestResponse } from './types.js';
 
-function policyOf({ retry, timeout = '60s', maxBodyBytes = '64Mi' }: RestClientOptions): Policy {
-  const { attempts = 5, delay = '1s', maxWait = '1h' } = retry === false ? { attempts: 1 } : (retry ?? {});
+function resolveSettings({ retry = {}, timeout = '60s', maxBodyBytes = '64Mi' }: RestClientOptions): TransportSettings {
+  const { attempts = 5, delay = '1s', maxWait = '1h' } = retry === false ? { attempts: 1 } : retry;
   return {
-    attempts,
-    delayMs: millisecondsOf(delay),
-    maxWaitMs: millisecondsOf(maxWait),
-    timeoutMs: millisecondsOf(timeout),
-    maxBodyBytes: parseBytes(maxBodyBytes)!,
+    retry: { maxAttempts: attempts, firstDelayMs: toMilliseconds(delay), maxRetryAfterMs: toMilliseconds(maxWait) },
+    limits: { timeoutMs: toMilliseconds(timeout), maxBodyBytes: toBytes(maxBodyBytes) },
   };
+}
+
+function createTransport(base: URL, options: RestClientOptions): Transport {
+  const { headers, auth, rateLimit } = options;
+  const settings = resolveSettings(options);
+  const server = {
+    origin: base.origin,
+    headers: buildHeaders(headers),
+    authenticator: createAuthenticator(auth, base, settings),
+    rateLimiter: rateLimit
+      ? new RateLimiter(rateLimit.requests, toMilliseconds(rateLimit.per ?? '1s'))
+      : new RateLimiter(),
+  };
+  return new Transport(server, settings);
 }
 
 /**
  * A client for a JSON API, with sign-in, paging, retries and one rate limit for all its endpoints.
  *
- * @example restClient({ baseUrl, auth: { type: 'bearer', token: secret('TOKEN') }, paginator: { type: 'link-header' } }).paginate('/orders')
+ * @example
+ * const api = restClient({ baseUrl, auth: { type: 'bearer', token: secret('TOKEN') } });
+ * const orders = api.paginate('/orders', { paginator: { type: 'link-header' } });
  */
 export function restClient(options: RestClientOptions): RestClient {
   checkClientOptions(options);
   checkPaginator('restClient()', options.paginator);
   const base = new URL(options.baseUrl);
   if (base.username || base.password)
-    throw invalid(
+    throw invalidOption(
       `restClient(): "baseUrl" may not hold credentials. Give auth: { type: 'basic', username, password }.`,
     );
-  const policy = policyOf(options);
-  const { rateLimit } = options;
-  const pace = rateLimit ? new Pace(rateLimit.requests, millisecondsOf(rateLimit.per ?? '1s')) : new Pace();
-  const transport = new Transport(
-    { origin: base.origin, headers: headersOf(options.headers), signIn: signInOf(options.auth, base, policy), pace },
-    policy,
-  );
+  const transport = createTransport(base, options);
 
-  async function single<Body>(
+  async function sendOne<Body>(
     owner: string,
     allowed: Readonly<Record<string, OptionRule>>,
     path: string,
     given: RequestOptions,
   ): Promise<RestResponse<Body>> {
     checkOptions(owner, given, allowed);
-    const answer = await transport.send(requestOf(base, path, given), given.signal ?? new AbortController().signal);
-    return {
-      url: answer.request.url.href,
-      status: answer.status,
-      headers: answer.headers,
-      body: bodyOf(answer, fractionForUserCode) as Body,
-    };
+    const signal = given.signal ?? new AbortController().signal;
+    const response = await transport.send(buildRequest(base, path, given), signal);
+    const { request, status, headers } = response;
+    return { url: request.url.href, status, headers, body: parseBody(response, fractionForUserCode) as Body };
   }
 
   return {
@@ -63,17 +68,13 @@ export function restClient(options: RestClientOptions): RestClient {
       checkOptions('paginate()', given, PAGINATE_RULES);
       checkPaginator('paginate()', given.paginator);
       const { select, signal, paginator = options.paginator, idempotent = true } = given;
-      const listing = {
-        request: requestOf(base, path, { ...given, idempotent }),
-        select,
-        signal,
-        paginator,
-      } as Listing;
-      return createFlow((context) => pagesOf(transport, listing, context));
+      const request = buildRequest(base, path, { ...given, idempotent });
+      const paged = { request, select, signal, paginator } as PagedRequest;
+      return createFlow((context) => readPages(transport, paged, context));
     },
     get: async <Body>(path: string, given: RequestOptions = {}): Promise<Body> =>
-      (await single<Body>('get()', GET_RULES, path, given)).body,
+      (await sendOne<Body>('get()', GET_RULES, path, given)).body,
     request: <Body>(path: string, given: RequestOptions = {}): Promise<RestResponse<Body>> =>
-      single('request()', REQUEST_RULES, path, given),
+      sendOne('request()', REQUEST_RULES, path, given),
   };
 }

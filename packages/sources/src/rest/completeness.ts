@@ -1,12 +1,10 @@
 // Fails a read whose paging ended while the API still showed more rows.
 import { isRecord, type PipelineError } from '@millrace/core';
-import { membersOf, valueAt } from './json.js';
-import type { Fetched } from './paginators.js';
-import { failure, type Request } from './request.js';
-import { findTotal, signOfMore, toCount, type StatedTotal } from './signs-of-more.js';
-import type { Paginator } from './types.js';
-
-type BuiltInPaginator = Extract<Paginator, { type: string }>;
+import { requestError } from './errors.js';
+import { valueAt, walkMembers } from './json.js';
+import type { BuiltInPaginator, FetchedPage } from './paginators.js';
+import type { ApiRequest } from './request.js';
+import { findSignOfMore, findTotal, toCount, type StatedTotal } from './signs-of-more.js';
 
 const POSITION_PARAM = /^\$?(?:page|offset|skip|start(?:_?at)?|cursor|(?:starting_)?after|(?:page_?|skip)token)$/i;
 const FIRST_POSITION = /^[01]?$/;
@@ -14,11 +12,11 @@ const FIRST_POSITION = /^[01]?$/;
 const ASK_FOR_LESS = 'If the API pages only so deep, ask for less at a time, such as one range of dates.';
 
 /** A read that starts in the middle of a list gets fewer rows than the list's total. */
-function startsMidList({ url, body }: Request, paginator: BuiltInPaginator | undefined): boolean {
+function startsMidList({ url, body }: ApiRequest, paginator: BuiltInPaginator | undefined): boolean {
   if (paginator?.type === 'page') return (paginator.start ?? 1) > 1;
   if (paginator?.type === 'offset') return false;
   const cursorParam = paginator?.type === 'cursor' ? paginator.param : undefined;
-  return [...url.searchParams, ...membersOf(body)].some(([name, value]) => {
+  return [...url.searchParams, ...walkMembers(body)].some(([name, value]) => {
     const isPosition = name === cursorParam || POSITION_PARAM.test(name);
     const isScalar = typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint';
     return isPosition && isScalar && !FIRST_POSITION.test(String(value));
@@ -33,21 +31,21 @@ export class CompletenessCheck {
   private highestTotal = 0;
 
   constructor(
-    private readonly request: Request,
+    private readonly request: ApiRequest,
     private readonly paginator: BuiltInPaginator | undefined,
   ) {}
 
   /** Call for each page in turn. Gives the error to throw if the page shows that rows are missing. */
-  inspect(page: Fetched, isLast: boolean): PipelineError | undefined {
+  inspect(page: FetchedPage, isLast: boolean): PipelineError | undefined {
     this.pageCount++;
     this.rowCount += page.rows.length;
     this.noteTotal(page);
     let problem = this.incompleteResults(page);
     if (isLast) problem ??= this.unreadPages(page) ?? this.missingPages(page) ?? this.missingRows();
-    return problem === undefined ? undefined : failure('SOURCE_FAILED', page.answer.request, problem);
+    return problem === undefined ? undefined : requestError('SOURCE_FAILED', page.response.request, problem);
   }
 
-  private noteTotal(page: Fetched): void {
+  private noteTotal(page: FetchedPage): void {
     const path = this.paginator?.type === 'offset' ? this.paginator.total : undefined;
     const total =
       path === undefined ? findTotal(page) : { where: `"${path}"`, rows: toCount(valueAt(page.body, path)) };
@@ -57,33 +55,39 @@ export class CompletenessCheck {
     this.highestTotal = Math.max(this.highestTotal, total.rows);
   }
 
-  private incompleteResults({ body }: Fetched): string | undefined {
+  private incompleteResults({ body }: FetchedPage): string | undefined {
     if (!isRecord(body) || body['incomplete_results'] !== true) return undefined;
     return 'says with "incomplete_results" that rows are missing. Run again, or ask for less at a time.';
   }
 
-  /** A first page that shows a way on, which the paginator did not take. */
-  private unreadPages(page: Fetched): string | undefined {
+  /** Finds a first page that points to a next one, which the paginator did not follow. */
+  private unreadPages(page: FetchedPage): string | undefined {
     const { paginator } = this;
     // These paginators end on the API's own word: a flag, a total or an empty page.
     const hasOwnEnding = paginator?.hasMore !== undefined || paginator?.type === 'offset' || paginator?.type === 'page';
     if (this.pageCount > 1 || hasOwnEnding) return undefined;
-    const sign = signOfMore(page, paginator !== undefined && startsMidList(this.request, paginator));
+    const sign = findSignOfMore(page, paginator !== undefined && startsMidList(this.request, paginator));
     if (sign === undefined) return undefined;
-    const cure = paginator
+    const advice = paginator
       ? `the ${paginator.type} paginator found no next page. Check its options`
       : 'there is no paginator. Give paginate() a "paginator"';
-    return `seems to have more pages: the response has ${sign}, but ${cure}, or give paginator: false if that page is all.`;
+    return (
+      `seems to have more pages: the response has ${sign}, but ${advice}, ` +
+      'or give paginator: false if that page is all.'
+    );
   }
 
-  /** An empty page before the stated number of pages. Only the last may be empty, as when the list has just shrunk. */
-  private missingPages({ body, rows }: Fetched): string | undefined {
+  /** Finds an empty page before the stated last one. The last may be empty, as when the list has just shrunk. */
+  private missingPages({ body, rows }: FetchedPage): string | undefined {
     const { paginator } = this;
     if (paginator?.type !== 'page' || paginator.totalPages === undefined || rows.length > 0) return undefined;
     const pageNumber = Math.max(paginator.start ?? 1, 1) + this.pageCount - 1;
     const stated = toCount(valueAt(body, paginator.totalPages));
     if (stated <= pageNumber) return undefined;
-    return `gave an empty page, though "${paginator.totalPages}" states ${stated} pages. ${ASK_FOR_LESS} If that number is only an estimate, leave out "totalPages".`;
+    return (
+      `gave an empty page, though "${paginator.totalPages}" states ${stated} pages. ${ASK_FOR_LESS} ` +
+      'If that number is only an estimate, leave out "totalPages".'
+    );
   }
 
   private missingRows(): string | undefined {
@@ -96,8 +100,9 @@ export class CompletenessCheck {
     const drift = this.highestTotal - lowestTotal.rows;
     if (skipped + this.rowCount + drift >= lowestTotal.rows) return undefined;
     return (
-      `was the last page after ${this.rowCount} rows, though ${lowestTotal.where} states ${lowestTotal.rows}. ${ASK_FOR_LESS} ` +
-      'If that number is an estimate or counts something else, give a function as the "paginator", which decides alone where the list ends.'
+      `was the last page after ${this.rowCount} rows, though ${lowestTotal.where} states ${lowestTotal.rows}. ` +
+      `${ASK_FOR_LESS} If that number is an estimate or counts something else, ` +
+      'give a function as the "paginator", which decides alone where the list ends.'
     );
   }
 }

@@ -1,17 +1,4 @@
-import { isRecord, LongFraction } from '@millrace/core';
-import { randomUUID } from 'node:crypto';
-
-/** `JSON.stringify` that writes every digit of a `bigint` or a long fraction. */
-export function exactJson(value: unknown): string {
-  const mark = randomUUID();
-  function marked(this: Record<string, unknown>, key: string, each: unknown): unknown {
-    // The holder still has the fraction itself, where `each` is what its `toJSON` gave.
-    const original = this[key];
-    if (original instanceof LongFraction) return mark + original.text;
-    return typeof each === 'bigint' ? mark + each : each;
-  }
-  return JSON.stringify(value, marked).replace(new RegExp(`"${mark}([^"]+)"`, 'g'), '$1');
-}
+import { isRecord } from '@millrace/core';
 
 /** The value at a dotted path. A key may have dots of its own, as `@odata.nextLink` does. */
 export function valueAt(value: unknown, path: string): unknown {
@@ -29,8 +16,8 @@ export function withValueAt(object: unknown, path: string, value: unknown): Reco
   return { ...members, [key]: rest.length === 0 ? value : withValueAt(members[key], rest.join('.'), value) };
 }
 
-/** The members of a response around its lists, each with its dotted path. */
-export function* membersOf(
+/** The members of an object and of the objects in it, each with its dotted path. It does not look into lists. */
+export function* walkMembers(
   value: unknown,
   levels: number = 4,
   prefix: string = '',
@@ -38,6 +25,6 @@ export function* membersOf(
   if (!isRecord(value) || levels === 0) return;
   for (const [key, member] of Object.entries(value)) {
     yield [prefix + key, member];
-    yield* membersOf(member, levels - 1, `${prefix}${key}.`);
+    yield* walkMembers(member, levels - 1, `${prefix}${key}.`);
   }
 }

@@ -13,18 +13,24 @@ import {
 import type { PaginateOptions, RequestOptions, RestClientOptions } from './types.js';
 
 /** A longer wait would overflow a timer. */
-const LONGEST_MS = 7 * 86_400_000;
+const MAX_DURATION_MS = 7 * 86_400_000;
+const MAX_BODY_BYTES = 500 * 2 ** 20;
 
-export const millisecondsOf = (duration: unknown): number =>
+/** NaN for a value that is no duration. */
+export const toMilliseconds = (duration: unknown): number =>
   typeof duration === 'number' ? duration : (parseDuration(duration) ?? NaN);
 
-const duration = (least: number): OptionRule => ({
+/** NaN for a value that is no size. */
+export const toBytes = (size: unknown): number => parseBytes(size) ?? NaN;
+
+const duration = (minMs: number): OptionRule => ({
   expected: "milliseconds or a duration such as '30s', up to a week",
-  accepts: (value) => millisecondsOf(value) >= least && millisecondsOf(value) <= LONGEST_MS,
+  accepts: (value) => toMilliseconds(value) >= minMs && toMilliseconds(value) <= MAX_DURATION_MS,
 });
 
 const off: OptionRule = { expected: 'false', accepts: (value) => value === false };
-// The entries of a Headers, a Map or URLSearchParams are not its keys, and would be left out unseen.
+
+// Iterables are refused: the entries of a Headers, a Map or URLSearchParams are not its keys, and would be lost.
 const plainObject: OptionRule = {
   expected: 'a plain object',
   accepts: (value) => isRecord(value) && !(Symbol.iterator in value),
@@ -46,7 +52,7 @@ const CLIENT_RULES: Readonly<Record<keyof RestClientOptions, OptionRule>> = {
     expected: 'a URL that starts with https:// or http://',
     accepts: (value) => typeof value === 'string' && /^https?:\/\//i.test(value) && URL.canParse(value),
   },
-  // Checked by itself, since a token given here by mistake must not be shown.
+  // auth.ts checks this one, since `checkOptions` would show a token that was given here by mistake.
   auth: { expected: 'an object', accepts: () => true },
   headers: textsByName,
   rateLimit: { ...rules.object, expected: "an object such as { requests: 10, per: '1s' }" },
@@ -55,7 +61,7 @@ const CLIENT_RULES: Readonly<Record<keyof RestClientOptions, OptionRule>> = {
   timeout: duration(1),
   maxBodyBytes: {
     expected: "a number of bytes or a quantity such as '128Mi', up to '500Mi'",
-    accepts: (value) => wholeNumber(1, 500 * 2 ** 20).accepts(parseBytes(value)),
+    accepts: (value) => wholeNumber(1, MAX_BODY_BYTES).accepts(toBytes(value)),
   },
 };
 
@@ -89,31 +95,29 @@ export const PAGINATE_RULES: Readonly<Record<keyof PaginateOptions, OptionRule>>
 
 export const NEXT_PAGE_RULES = { url: rules.text, params: plainObject, body: REQUEST_RULES.body };
 
+const RATE_LIMIT_RULES = { requests: wholeNumber(1), per: duration(1) };
+const RETRY_RULES = { attempts: wholeNumber(1), delay: duration(0), maxWait: duration(0) };
+
 export function checkClientOptions(options: RestClientOptions): void {
   checkOptions('restClient()', options, CLIENT_RULES, ['baseUrl']);
-  if (options.rateLimit)
-    checkOptions('restClient() rateLimit', options.rateLimit, { requests: wholeNumber(1), per: duration(1) }, [
-      'requests',
-    ]);
-  if (options.retry)
-    checkOptions('restClient() retry', options.retry, {
-      attempts: wholeNumber(1),
-      delay: duration(0),
-      maxWait: duration(0),
-    });
+  if (options.rateLimit) checkOptions('restClient() rateLimit', options.rateLimit, RATE_LIMIT_RULES, ['requests']);
+  if (options.retry) checkOptions('restClient() retry', options.retry, RETRY_RULES);
 }
 
-/** The rules for one `type` of an option, and the names that it requires. */
-export type Variant = readonly [rules: Readonly<Record<string, OptionRule>>, required: readonly string[]];
+/** What an option may have for one of its `type`s. */
+export interface OptionVariant {
+  readonly rules: Readonly<Record<string, OptionRule>>;
+  readonly required?: readonly string[];
+}
 
 /** Checks an object whose `type` decides what else it may have. */
-export function checkVariant(
+export function checkVariant<Type extends string>(
   owner: string,
-  options: { type: string },
-  variants: Readonly<Record<string, Variant>>,
+  options: { type: Type },
+  variants: Readonly<Record<Type, OptionVariant>>,
 ): void {
   const type = oneOf(...Object.keys(variants));
   checkOptions(owner, { type: options.type }, { type }, ['type']);
-  const [allowed, required] = variants[options.type]!;
-  checkOptions(owner, options, { type, ...allowed }, required);
+  const variant = variants[options.type];
+  checkOptions(owner, options, { type, ...variant.rules }, variant.required);
 }

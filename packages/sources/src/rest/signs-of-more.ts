@@ -1,9 +1,10 @@
 // Finds what a response says about rows that it does not hold.
-import { membersOf } from './json.js';
-import { nextLinkIn, type Fetched } from './paginators.js';
+import { walkMembers } from './json.js';
+import { findNextLink } from './link-header.js';
+import type { FetchedPage } from './paginators.js';
 
 /** A member of a response's body, or one of its `X-` headers. */
-interface Field {
+interface ResponseField {
   /** Its place, for a message. */
   readonly where: string;
   /** Its own name in lower case, with only the letters. */
@@ -20,7 +21,7 @@ export interface StatedTotal {
 
 const POINTER =
   /^(?:odata)?(?:next(?:page)?(?:url|uri|link|href|cursor|token|offset|key|start)?|nextrecordsurl|continuation(?:token)?)$/;
-/** Also sent with a last page, beside a flag that says so. */
+/** APIs also send these with a last page, beside a flag that says that it is the last. */
 const CURSOR = /^(?:(?:end|after)?cursor|after)$/;
 const MORE_FLAG = /^(?:has)?(?:more(?:pages|results|items)?|next(?:page)?)$/;
 const LAST_FLAG = /^(?:(?:is)?last(?:page)?|endofstream)$/;
@@ -28,20 +29,20 @@ const ROW_COUNT = /^(?:total(?:count|results|items|records|entries|elements|size
 const PAGE_COUNT = /^(?:totalpages|pagecount|lastpage|pages)$/;
 const LIST_METADATA = /^(?:@odata|_?meta(?:data)?|pag(?:e|ing|ination|e_?info))\./i;
 
-const lettersIn = (name: string): string => name.toLowerCase().replace(/[^a-z]/g, '');
+const keepLetters = (name: string): string => name.toLowerCase().replace(/[^a-z]/g, '');
 
-function fieldsIn({ answer, body }: Fetched): Field[] {
-  const members = [...membersOf(body)].map(([path, value]) => ({
+function listFields({ response, body }: FetchedPage): ResponseField[] {
+  const members = [...walkMembers(body)].map(([path, value]) => ({
     where: `"${path}"`,
-    key: lettersIn(path.slice(path.lastIndexOf('.') + 1)),
+    key: keepLetters(path.slice(path.lastIndexOf('.') + 1)),
     value,
     describesList: !path.includes('.') || LIST_METADATA.test(path),
   }));
-  const headers = [...answer.headers]
+  const headers = [...response.headers]
     .filter(([name]) => name.startsWith('x-'))
     .map(([name, value]) => ({
       where: `the header ${name}`,
-      key: lettersIn(name.slice(2)),
+      key: keepLetters(name.slice(2)),
       value,
       describesList: true,
     }));
@@ -60,11 +61,11 @@ function isSet(value: unknown): boolean {
   return Boolean(value) && value !== 'false';
 }
 
-function marksLastPage({ key, value }: Field): boolean {
+function marksLastPage({ key, value }: ResponseField): boolean {
   return (MORE_FLAG.test(key) && value === false) || (LAST_FLAG.test(key) && value === true);
 }
 
-function showsMore({ key, value, describesList }: Field, rowCount: number): boolean {
+function showsMore({ key, value, describesList }: ResponseField, rowCount: number): boolean {
   if (POINTER.test(key) || MORE_FLAG.test(key) || CURSOR.test(key)) return isSet(value);
   // A numeric offset only repeats the request. Any other is a token for the next page.
   if (key === 'offset') return describesList && typeof value === 'string' && Number.isNaN(Number(value));
@@ -72,10 +73,10 @@ function showsMore({ key, value, describesList }: Field, rowCount: number): bool
   return PAGE_COUNT.test(key) && toCount(value) > 1;
 }
 
-/** What in a first page says that there are others, if anything does. */
-export function signOfMore(page: Fetched, isMidList: boolean): string | undefined {
-  if (nextLinkIn(page.answer.headers) !== undefined) return 'a Link header with rel="next"';
-  const fields = fieldsIn(page);
+/** Names the header or member of a first page that says that there are more, if any does. */
+export function findSignOfMore(page: FetchedPage, isMidList: boolean): string | undefined {
+  if (findNextLink(page.response.headers) !== undefined) return 'a Link header with rel="next"';
+  const fields = listFields(page);
   if (fields.some(marksLastPage)) return undefined;
   // In the middle of a list, counts include the earlier pages, and a cursor may only repeat the request.
   const relevant = isMidList ? fields.filter(({ key }) => POINTER.test(key) || MORE_FLAG.test(key)) : fields;
@@ -83,8 +84,8 @@ export function signOfMore(page: Fetched, isMidList: boolean): string | undefine
 }
 
 /** The number of rows that a page states for the whole list. Of several counts, that is the largest. */
-export function findTotal(page: Fetched): StatedTotal | undefined {
-  return fieldsIn(page)
+export function findTotal(page: FetchedPage): StatedTotal | undefined {
+  return listFields(page)
     .filter(({ key, describesList }) => describesList && ROW_COUNT.test(key))
     .map(({ where, value }) => ({ where, rows: toCount(value) }))
     .sort((a, b) => b.rows - a.rows)[0];

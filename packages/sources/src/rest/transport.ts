@@ -1,175 +1,209 @@
 // Gets a request answered: credentials, redirects, the rate limit and retries.
-import type { PipelineError } from '@millrace/core';
+import { formatBytes, type PipelineError } from '@millrace/core';
+import {
+  BodyTooLargeError,
+  followRedirects,
+  isSuccessStatus,
+  isTransientStatus,
+  mayRetry,
+  NoResponseError,
+  parseRetryAfter,
+  RedirectError,
+  retryDelayMs,
+  sendRequest,
+  sleep,
+  type Hop,
+  type HttpLimits,
+  type RetryPolicy,
+} from '@millrace/network';
 import { STATUS_CODES } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { exchange, isSuccess, quoteOf, type Answer, type Credentials, type Limits, type NoAnswer } from './exchange.js';
-import type { Pace } from './pace.js';
-import { failure, linkFrom, type Request } from './request.js';
+import { requestError } from './errors.js';
+import type { RateLimiter } from './rate-limiter.js';
+import { defaultHeaders, serializeBody, type ApiRequest } from './request.js';
+import { quoteBody, type ApiResponse } from './response.js';
 
-/** Adds credentials to requests. */
-export interface SignIn {
-  /** `expire` is there when other credentials can be had. Call it if these are refused. */
-  apply(url: URL, signal: AbortSignal): Promise<Credentials & { readonly expire?: () => void }>;
+/** A request's credentials, which are in its URL or in headers. */
+export interface Signature {
+  readonly url: URL;
+  readonly headers: Headers;
+  /** Call this if the credentials are refused. It is there only if others can be had. */
+  readonly invalidate?: () => void;
+}
+
+export interface Authenticator {
+  sign(url: URL, signal: AbortSignal): Promise<Signature>;
   /** The URL without the credentials that the API may have copied into a link. */
-  strip?(url: URL): URL;
+  removeCredentials?(url: URL): URL;
 }
 
-export interface Policy extends Limits {
-  readonly attempts: number;
-  readonly delayMs: number;
-  readonly maxWaitMs: number;
+export interface TransportSettings {
+  readonly retry: RetryPolicy;
+  readonly limits: HttpLimits;
 }
 
-export interface Endpoint {
-  /** The only one that is sent `headers` and credentials. */
+export interface ApiServer {
+  /** No other origin is sent `headers` or credentials. */
   readonly origin: string;
   readonly headers: Headers;
-  readonly signIn: SignIn;
-  readonly pace: Pace;
+  readonly authenticator: Authenticator;
+  readonly rateLimiter: RateLimiter;
 }
 
-type Outcome = (Answer | NoAnswer) & { readonly expire?: () => void };
+/** How one attempt at a request ended. */
+type AttemptResult =
+  | { readonly request: ApiRequest; readonly response: ApiResponse; readonly signature?: Signature }
+  | { readonly request: ApiRequest; readonly response?: undefined; readonly error: NoResponseError };
 
-const REDIRECTS = [301, 302, 303, 307, 308];
-const MOST_REDIRECTS = 10;
 /** More than one, since a token that was just fetched may expire while others use it. */
-const MOST_RENEWALS = 3;
-const LONGEST_BACKOFF_MS = 60_000;
-
-/** The wait that a response asks for. A date counts from the response's own, since the clocks may differ. */
-function askedWaitMs(headers: Headers): number | undefined {
-  const after = headers.get('retry-after') ?? '';
-  if (/^\d+(?:\.\d+)?$/.test(after)) return Number(after) * 1000;
-  const reset =
-    headers.get('x-ratelimit-remaining') === '0' ? /^\d{10}$/.exec(headers.get('x-ratelimit-reset') ?? '') : null;
-  // Of HTTP's three forms of a date, one leaves out that it is GMT.
-  const until = /\d:\d\d/.test(after) ? Date.parse(after.replace(/ \d{4}$/, '$& GMT')) : Number(reset?.[0]) * 1000;
-  return Number.isNaN(until) ? undefined : Math.max(0, until - (Date.parse(headers.get('date') ?? '') || Date.now()));
-}
+const MAX_TOKEN_RENEWALS = 3;
 
 /** Some APIs say "too many requests" with 403. */
-const isThrottled = ({ status, headers }: Answer): boolean =>
-  status === 429 || (status === 403 && askedWaitMs(headers) !== undefined);
+const isThrottled = ({ status, headers }: ApiResponse): boolean =>
+  status === 429 || (status === 403 && parseRetryAfter(headers) !== undefined);
 
-function redirected(answer: Answer, location: string): Request {
-  const { request, status } = answer;
-  const becomesGet = status === 303 ? request.method !== 'HEAD' : status < 303 && request.method === 'POST';
-  return { ...request, url: linkFrom(request, location), ...(becomesGet && { method: 'GET', body: undefined }) };
+const isDenied = (response: ApiResponse): boolean =>
+  (response.status === 401 || response.status === 403) && !isThrottled(response);
+
+function isAccepted(response: ApiResponse): boolean {
+  if (isSuccessStatus(response.status)) return true;
+  return response.request.allowStatus.includes(response.status) && !isThrottled(response);
+}
+
+function isTransient(result: AttemptResult): boolean {
+  if (!result.response) return result.error.isTransient;
+  return isThrottled(result.response) || isTransientStatus(result.response.status);
+}
+
+function mayHaveTakenEffect(request: ApiRequest, result: AttemptResult): boolean {
+  // A redirect that turns a POST into a GET leads to its result, so the POST itself was accepted.
+  if (result.request.method !== request.method) return true;
+  return result.response ? !isThrottled(result.response) : result.error.mayHaveArrived;
 }
 
 export class Transport {
   constructor(
-    private readonly endpoint: Endpoint,
-    private readonly policy: Policy,
+    private readonly server: ApiServer,
+    private readonly settings: TransportSettings,
   ) {}
 
   /** Resolves to a success or an allowed status. An abort rejects with the signal's reason. */
-  async send(request: Request, signal: AbortSignal): Promise<Answer> {
+  async send(request: ApiRequest, signal: AbortSignal): Promise<ApiResponse> {
     try {
-      return await this.persist(request, signal);
+      return await this.sendWithRetries(request, signal);
     } catch (error) {
       signal.throwIfAborted();
-      throw error;
+      if (!(error instanceof RedirectError)) throw error;
+      throw requestError('SOURCE_FAILED', request, `${error.message}. Check the path and the sign-in.`);
     }
   }
 
-  private async persist(request: Request, signal: AbortSignal): Promise<Answer> {
-    for (let tries = 1, renewals = 0; ;) {
-      const outcome = await this.follow(request, signal);
-      if (
-        'status' in outcome &&
-        (isSuccess(outcome) || (request.allowStatus.includes(outcome.status) && !isThrottled(outcome)))
-      )
-        return outcome;
-      if ('status' in outcome && outcome.status === 401 && outcome.expire && renewals++ < MOST_RENEWALS)
-        outcome.expire();
-      else await this.backOff(outcome, tries++, signal);
+  private async sendWithRetries(request: ApiRequest, signal: AbortSignal): Promise<ApiResponse> {
+    let failures = 0;
+    let renewals = 0;
+    for (;;) {
+      const result = await followRedirects(request, (hop) => this.sendHop(hop, signal));
+      if (result.response && isAccepted(result.response)) return result.response;
+
+      const invalidate = result.response && result.response.status === 401 && result.signature?.invalidate;
+      if (invalidate && renewals < MAX_TOKEN_RENEWALS) {
+        renewals++;
+        invalidate();
+      } else {
+        failures++;
+        await this.waitToRetry(request, result, failures, signal);
+      }
     }
   }
 
-  /** Waits for the next try, or throws if there is to be none. */
-  private async backOff(outcome: Outcome, tries: number, signal: AbortSignal): Promise<void> {
-    const { attempts, delayMs, maxWaitMs } = this.policy;
-    const answer = 'status' in outcome ? outcome : undefined;
-    const wasRefused = 'status' in outcome ? isThrottled(outcome) : !outcome.mayHaveArrived;
-    const isPassing =
-      'status' in outcome
-        ? wasRefused || outcome.status === 408 || (outcome.status >= 500 && outcome.status !== 501)
-        : outcome.isPassing;
-    if (!isPassing || tries >= attempts) throw this.failureOf(outcome, tries);
-    if (!wasRefused && !outcome.request.isIdempotent) {
-      throw this.failureOf(
-        outcome,
-        tries,
-        'It was not repeated, since the API may have acted on it. If that does no harm, give idempotent: true.',
-      );
+  /** Waits for the next attempt, or throws if there is to be none. */
+  private async waitToRetry(
+    request: ApiRequest,
+    result: AttemptResult,
+    failures: number,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { retry } = this.settings;
+    const { response } = result;
+    if (!isTransient(result) || !mayRetry(retry, failures)) throw this.explain(result, failures);
+    if (mayHaveTakenEffect(request, result) && !request.isIdempotent) {
+      const advice =
+        'It was not repeated, since the API may have acted on it. If that does no harm, give idempotent: true.';
+      throw this.explain(result, failures, advice);
     }
-    const asked = answer && askedWaitMs(answer.headers);
-    if (asked !== undefined && asked > maxWaitMs) {
-      throw this.failureOf(
-        outcome,
-        tries,
-        `The API asks for a wait of ${Math.ceil(asked / 1000)} s. Run again later, or raise "maxWait" in "retry".`,
-      );
+    const retryAfterMs = (response && parseRetryAfter(response.headers)) ?? 0;
+    if (!mayRetry(retry, failures, retryAfterMs)) {
+      const seconds = Math.ceil(retryAfterMs / 1000);
+      const advice = `The API asks for a wait of ${seconds} s. Run again later, or raise "maxWait" in "retry".`;
+      throw this.explain(result, failures, advice);
     }
-    const backoff =
-      Math.min(delayMs * 2 ** (tries - 1), Math.max(delayMs, LONGEST_BACKOFF_MS)) * (0.5 + Math.random() / 2);
-    const wait = asked || backoff;
-    if (answer && wasRefused) this.endpoint.pace.pause(wait);
-    await sleep(wait, undefined, { signal });
+    const delayMs = retryDelayMs(retry, failures, retryAfterMs);
+    if (response && isThrottled(response)) this.server.rateLimiter.pause(delayMs);
+    await sleep(delayMs, signal);
   }
 
-  private async follow(first: Request, signal: AbortSignal): Promise<Outcome> {
-    const { signIn, pace } = this.endpoint;
-    for (let request = first, hops = 0; hops <= MOST_REDIRECTS; hops++) {
-      const bare = { ...request, url: signIn.strip?.(request.url) ?? request.url };
-      const outcome = await pace.run(() => this.once(bare, signal), signal);
-      const location = 'status' in outcome && REDIRECTS.includes(outcome.status) && outcome.headers.get('location');
-      if (!location || first.allowStatus.includes(outcome.status)) return outcome;
-      request = redirected(outcome, location);
-    }
-    throw failure(
-      'SOURCE_FAILED',
-      first,
-      `was redirected more than ${MOST_REDIRECTS} times. Check the path and the sign-in.`,
-    );
+  /** Sends the request or one of its redirects, when the rate limit allows. */
+  private async sendHop(request: ApiRequest, signal: AbortSignal): Promise<Hop<AttemptResult>> {
+    const { authenticator, rateLimiter } = this.server;
+    const url = authenticator.removeCredentials?.(request.url) ?? request.url;
+    const result = await rateLimiter.run(() => this.sendOnce({ ...request, url }, signal), signal);
+    const { response } = result;
+    if (!response || request.allowStatus.includes(response.status)) return { response: result };
+    return { response: result, status: response.status, location: response.headers.get('location') };
   }
 
-  private async once(request: Request, signal: AbortSignal): Promise<Outcome> {
-    const { origin, headers, signIn } = this.endpoint;
-    if (request.url.origin !== origin) {
-      if (request.body === undefined)
-        return exchange(request, { url: request.url, headers: new Headers() }, this.policy, signal);
-      throw failure(
-        'ACCESS_DENIED',
-        request,
-        `was not sent: a body may hold credentials, and so goes only to ${origin}. Make a client for the other origin.`,
-      );
+  private async sendOnce(request: ApiRequest, signal: AbortSignal): Promise<AttemptResult> {
+    const { limits } = this.settings;
+    const signature = await this.sign(request, signal);
+    const ownHeaders = signature ? [...this.server.headers, ...signature.headers, ...request.headers] : [];
+    const outgoing = {
+      method: request.method,
+      url: signature?.url ?? request.url,
+      headers: { ...defaultHeaders(request), ...Object.fromEntries(ownHeaders) },
+      body: serializeBody(request.body),
+    };
+    try {
+      const response = await sendRequest(outgoing, limits, signal);
+      return { request, response: { ...response, request }, signature };
+    } catch (error) {
+      if (error instanceof NoResponseError) return { request, error };
+      if (!(error instanceof BodyTooLargeError)) throw error;
+      const problem = `gave a body of more than ${formatBytes(limits.maxBodyBytes)}.`;
+      throw requestError('LIMIT_EXCEEDED', request, `${problem} Ask for smaller pages, or raise "maxBodyBytes".`);
     }
-    const { url, expire, ...signed } = await signIn.apply(request.url, signal);
-    const all = new Headers(Object.fromEntries([...headers, ...signed.headers, ...request.headers]));
-    return { ...(await exchange(request, { url, headers: all }, this.policy, signal)), expire };
   }
 
-  private failureOf(outcome: Outcome, tries: number, advice?: string): PipelineError {
-    const { request } = outcome;
-    const ending = (cure: string | undefined): string =>
-      `${tries > 1 ? ` on the last of ${tries} tries` : ''}.${cure ? ` ${cure}` : ''}`;
-    if (!('status' in outcome))
-      return failure('SOURCE_FAILED', request, outcome.problem + ending(advice), outcome.cause);
-    const { status } = outcome;
-    const isDenied = (status === 401 || status === 403) && !isThrottled(outcome);
-    const { origin } = this.endpoint;
-    const whenDenied =
-      request.url.origin === origin
-        ? 'Check "auth", and what it gives access to.'
-        : `It was sent no credentials: they go only to ${origin}.`;
-    const cure =
-      advice ?? (isDenied ? whenDenied : isThrottled(outcome) ? 'Give the client a lower "rateLimit".' : undefined);
-    return failure(
-      isDenied ? 'ACCESS_DENIED' : 'SOURCE_FAILED',
-      request,
-      `gave ${status} ${STATUS_CODES[status] ?? ''}`.trim() + ending(cure) + quoteOf(outcome),
-    );
+  /** Undefined for a request to another origin, which goes without credentials and without the user's headers. */
+  private async sign(request: ApiRequest, signal: AbortSignal): Promise<Signature | undefined> {
+    const { origin, authenticator } = this.server;
+    if (request.url.origin === origin) return authenticator.sign(request.url, signal);
+    if (request.body === undefined) return undefined;
+    const problem = `was not sent: a body may hold credentials, and so goes only to ${origin}.`;
+    throw requestError('ACCESS_DENIED', request, `${problem} Make a client for the other origin.`);
+  }
+
+  private explain(result: AttemptResult, attempts: number, advice?: string): PipelineError {
+    const { request } = result;
+    const tries = attempts > 1 ? ` on the last of ${attempts} tries` : '';
+    const toMessage = (problem: string, nextStep: string | undefined): string =>
+      nextStep ? `${problem}${tries}. ${nextStep}` : `${problem}${tries}.`;
+
+    if (!result.response) {
+      const { isTimeout, message, cause } = result.error;
+      const seconds = this.settings.limits.timeoutMs / 1000;
+      const problem = isTimeout ? `gave no whole answer within the "timeout" of ${seconds} s` : `failed (${message})`;
+      return requestError('SOURCE_FAILED', request, toMessage(problem, advice), cause);
+    }
+    const { response } = result;
+    const problem = `gave ${response.status} ${STATUS_CODES[response.status] ?? ''}`.trim();
+    const message = toMessage(problem, advice ?? this.suggestFix(response)) + quoteBody(response);
+    return requestError(isDenied(response) ? 'ACCESS_DENIED' : 'SOURCE_FAILED', request, message);
+  }
+
+  private suggestFix(response: ApiResponse): string | undefined {
+    const { origin } = this.server;
+    if (isThrottled(response)) return 'Give the client a lower "rateLimit".';
+    if (!isDenied(response)) return undefined;
+    if (response.request.url.origin === origin) return 'Check "auth", and what it gives access to.';
+    return `It was sent no credentials: they go only to ${origin}.`;
   }
 }

@@ -1,12 +1,12 @@
 import type { Flow } from '@millrace/streams';
 
 /** Milliseconds, or text such as `'30s'`. */
-type Duration = number | string;
+type RestDuration = number | string;
 
-type Scalar = string | number | bigint | boolean | Date;
+type ParamValue = string | number | bigint | boolean | Date;
 
 /** A list repeats its parameter. Null and undefined leave it out. */
-export type Params = Readonly<Record<string, Scalar | readonly Scalar[] | null | undefined>>;
+export type QueryParams = Readonly<Record<string, ParamValue | readonly ParamValue[] | null | undefined>>;
 
 /** How a client signs in. Credentials go only to the origin of `baseUrl`. */
 export type RestAuth =
@@ -19,7 +19,7 @@ export type RestAuth =
   | {
       type: 'api-key';
       key: string;
-      /** Of the header or the query parameter. Default `X-API-Key`, or `api_key` in the query. */
+      /** The name of the header or query parameter. Default `X-API-Key`, or `api_key` in the query. */
       name?: string;
       /** Default `'header'`. */
       in?: 'header' | 'query';
@@ -39,11 +39,11 @@ export type RestAuth =
     };
 
 export interface RestResponse<Body = unknown> {
-  /** After any redirects. */
+  /** The URL that gave the response, after any redirects. */
   readonly url: string;
   readonly status: number;
   readonly headers: Headers;
-  /** Parsed JSON, with integers past 2^53 as `bigint`. Undefined when there is none, and for a status in `allowStatus`. */
+  /** Parsed JSON, with integers past 2^53 as `bigint`. Undefined if it is empty, or the status is in `allowStatus`. */
   readonly body: Body;
 }
 
@@ -51,37 +51,40 @@ export interface RestResponse<Body = unknown> {
 export interface NextPage {
   /** Takes the place of the URL and its query. It may be relative to the response's. */
   url?: string;
-  /** Set in the query. */
-  params?: Params;
+  /** Parameters to set in the query. */
+  params?: QueryParams;
   /** Takes the place of the body. */
   body?: unknown;
 }
 
-interface Ending {
+interface MoreFlagOption {
   /** The dotted path of a flag in the response. Paging stops when it is false. */
   hasMore?: string;
 }
 
-interface Placed extends Ending {
-  /** Where the parameters go. Default: the body if that is an object, where dots in a name reach into it, and else the query. */
+interface PlacementOptions extends MoreFlagOption {
+  /**
+   * Where the parameters go. Default: the body if that is an object, and otherwise the query. In a body, dots in a name
+   * reach into nested objects.
+   */
   in?: 'query' | 'body';
 }
 
 /** How to get from one page to the next. A function gives the next request, or nothing after the last page. */
 export type Paginator<Row = unknown> =
-  | ({ type: 'link-header' } & Ending)
+  | ({ type: 'link-header' } & MoreFlagOption)
   | ({
       type: 'next-url';
       /** The dotted path of the link in the response. Default `'next'`. */
       path?: string;
-    } & Ending)
+    } & MoreFlagOption)
   | ({
       type: 'cursor';
       /** The dotted path of the next cursor in the response. */
       path: string;
       /** The parameter that sends it back. Default `'cursor'`. */
       param?: string;
-    } & Placed)
+    } & PlacementOptions)
   | ({
       type: 'offset';
       /** Rows to ask for. The offset advances by the rows received. */
@@ -94,7 +97,7 @@ export type Paginator<Row = unknown> =
       start?: number;
       /** The dotted path of the number of rows in all. It spares the request for an empty page. */
       total?: string;
-    } & Placed)
+    } & PlacementOptions)
   | ({
       type: 'page';
       /** Rows to ask for. By default the API decides. */
@@ -107,7 +110,7 @@ export type Paginator<Row = unknown> =
       start?: number;
       /** The dotted path of the number of pages. It spares the request for an empty page. */
       totalPages?: string;
-    } & Placed)
+    } & PlacementOptions)
   | ((page: RestResponse & { readonly rows: readonly Row[] }) => NextPage | null | undefined);
 
 export interface RestClientOptions {
@@ -117,7 +120,7 @@ export interface RestClientOptions {
   /** Sent with every request to the origin of `baseUrl`. */
   headers?: Readonly<Record<string, string>>;
   /** At most this many requests in any span of `per` (default `'1s'`), over all endpoints, retries included. */
-  rateLimit?: { requests: number; per?: Duration };
+  rateLimit?: { requests: number; per?: RestDuration };
   /** `false` tries each request once. */
   retry?:
     | false
@@ -125,15 +128,15 @@ export interface RestClientOptions {
         /** Tries in all. Default 5. */
         attempts?: number;
         /** The first wait, which then doubles, up to a minute. Default `'1s'`. */
-        delay?: Duration;
+        delay?: RestDuration;
         /** A `Retry-After` longer than this is an error. Default `'1h'`. */
-        maxWait?: Duration;
+        maxWait?: RestDuration;
       };
-  /** For every `paginate` that names none. */
+  /** The paginator for every `paginate` that names none. */
   paginator?: Paginator;
-  /** For one try, from connecting to the body's last byte. Default `'60s'`. */
-  timeout?: Duration;
-  /** For one response, once decompressed. Default `'64Mi'`. */
+  /** The time limit for one try, from connecting to the body's last byte. Default `'60s'`. */
+  timeout?: RestDuration;
+  /** The size limit for one response, once decompressed. Default `'64Mi'`. */
   maxBodyBytes?: number | string;
 }
 
@@ -143,20 +146,26 @@ export interface RequestOptions {
   /** Values for each `{name}` in the path. A value stays one segment, whatever characters it has. */
   pathParams?: Readonly<Record<string, string | number | bigint>>;
   /** The query. */
-  params?: Params;
+  params?: QueryParams;
   headers?: Readonly<Record<string, string>>;
   /** Sent as JSON, but a string as it is and `URLSearchParams` as a form. */
   body?: unknown;
-  /** Whether the request may be repeated when the API may already have acted on it. Default: true, bar POST and PATCH in `request`. */
+  /**
+   * Whether the request may be repeated when the API may already have acted on it. Default: true, except for POST and
+   * PATCH through `request`.
+   */
   idempotent?: boolean;
-  /** Statuses that are no error, such as 404 for a child that is gone. For `paginate` they mean no rows, on the first page only. */
+  /**
+   * Statuses that are no error, such as 404 for a child that is gone. For `paginate` they mean that there are no rows,
+   * and apply to the first page only.
+   */
   allowStatus?: readonly number[];
   /** Stops the request and its waits. A `Flow` that a resource or a transformer returns needs none. */
   signal?: AbortSignal;
 }
 
 export interface PaginateOptions<Row = unknown> extends RequestOptions {
-  /** The dotted path of the list of rows in a response, or a function that gives it. By default the response is the list. */
+  /** The dotted path of the rows in a response, or a function that gives them. By default the response is the list. */
   select?: string | { pick(body: unknown): readonly Row[] | null }['pick'];
   /** Default: the client's, or else a standard next link is followed. `false` says that there is one page. */
   paginator?: Paginator<Row> | false;

@@ -2,16 +2,16 @@ import type * as Sdk from '@azure/storage-blob';
 import { hideSecret, importPeer, PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import type { AzureCredentials } from '../credentials.js';
-import { lazily, troubleOfStatus, type Driver, type Trouble } from '../remote/driver.js';
-import { heeding, MARK, sendParts, versionOf, writingObjects } from '../remote/objects.js';
+import { lazily, classifyStatus, type StoreDriver, type StoreErrorKind } from '../remote/driver.js';
+import { abortOptions, WRITER_ID_KEY, sendParts, unquoteEtag, objectWrites } from '../remote/objects.js';
 
 /** The most that the service copies within one request. Its other copy shows an empty blob until it is done. */
-const LARGEST_COPY = 256 << 20;
+const MAX_COPY_BYTES = 256 << 20;
 const COPY_PERMIT_MS = 3_600_000;
 
-const TROUBLES: Record<string, Trouble> = {
+const ERROR_KINDS: Record<string, StoreErrorKind> = {
   ContainerNotFound: 'no-bucket',
-  BlobAlreadyExists: 'unmet',
+  BlobAlreadyExists: 'precondition',
   // The answer broke off.
   AbortError: 'transient',
   PARSE_ERROR: 'transient',
@@ -49,8 +49,8 @@ async function connect(
   if (connectionString)
     return BlobServiceClient.fromConnectionString(connectionString, options).getContainerClient(container);
   if (accountName ? !/^\w+$/.test(accountName) : accountKey || !endpoint) {
-    const cure = 'Give "accountName" or "connectionString" in "credentials", or set AZURE_STORAGE_ACCOUNT.';
-    throw new PipelineError('INVALID_OPTION', `az://${container} needs the name of its storage account. ${cure}`);
+    const advice = 'Give "accountName" or "connectionString" in "credentials", or set AZURE_STORAGE_ACCOUNT.';
+    throw new PipelineError('INVALID_OPTION', `az://${container} needs the name of its storage account. ${advice}`);
   }
   const url = endpoint ?? `https://${accountName}.blob.core.windows.net`;
   const at = (address: string, credential?: Sdk.ContainerClient['credential']): Sdk.ContainerClient =>
@@ -72,22 +72,22 @@ async function connect(
   return at(url, new DefaultAzureCredential());
 }
 
-export function azureDriver(container: string, credentials: AzureCredentials): Driver {
+export function azureDriver(container: string, credentials: AzureCredentials): StoreDriver {
   const blobs = lazily(() => connect(container, credentials, { retryOptions: { maxTries: 1 } }));
   const forUsers = lazily(() => connect(container, credentials));
   const blob = async (key: string): Promise<Sdk.BlockBlobClient> => (await blobs()).getBlockBlobClient(key);
-  const driver: Driver = {
+  const driver: StoreDriver = {
     bucket: `container "${container}"`,
-    signInCure: 'Check "credentials", or the AZURE_* variables, and that they have this permission.',
+    signInAdvice: 'Check "credentials", or the AZURE_* variables, and that they have this permission.',
     listsFlat: true,
-    urlOf: (key) => `az://${container}/${key}`,
+    formatUrl: (key) => `az://${container}/${key}`,
     withClient: async (work) => work(await forUsers()),
-    troubleOf(error) {
+    classifyError(error) {
       const { name, code, statusCode, details } = error as Sdk.RestError & { details?: { errorCode?: string } };
-      return TROUBLES[code ?? details?.errorCode ?? name] ?? troubleOfStatus(statusCode);
+      return ERROR_KINDS[code ?? details?.errorCode ?? name] ?? classifyStatus(statusCode);
     },
     async list({ prefix, isFlat, token }, attempt) {
-      const [client, options] = [await blobs(), { prefix, includeMetadata: true, ...heeding(attempt) }];
+      const [client, options] = [await blobs(), { prefix, includeMetadata: true, ...abortOptions(attempt) }];
       const pages = (isFlat ? client.listBlobsFlat(options) : client.listBlobsByHierarchy('/', options)).byPage({
         continuationToken: token,
         maxPageSize: 1000,
@@ -101,7 +101,7 @@ export function azureDriver(container: string, credentials: AzureCredentials): D
           key: name,
           size: properties.contentLength ?? 0,
           modifiedAt: properties.lastModified,
-          version: versionOf(properties.etag),
+          version: unquoteEtag(properties.etag),
         })),
         folders: segment.blobPrefixes?.map(({ name }) => name) ?? [],
         token: continuationToken || undefined,
@@ -113,23 +113,29 @@ export function azureDriver(container: string, credentials: AzureCredentials): D
         lastModified,
         etag,
         metadata,
-      } = await (await blob(key)).getProperties(heeding(attempt));
+      } = await (await blob(key)).getProperties(abortOptions(attempt));
       return metadata?.['hdi_isfolder'] === 'true'
         ? undefined
-        : { key, size: contentLength, modifiedAt: lastModified!, version: versionOf(etag), mark: metadata?.[MARK] };
+        : {
+            key,
+            size: contentLength,
+            modifiedAt: lastModified!,
+            version: unquoteEtag(etag),
+            writerId: metadata?.[WRITER_ID_KEY],
+          };
     },
     async *read({ key, version }, { start, end }, attempt) {
-      const options = { conditions: { ifMatch: `"${version}"` }, maxRetryRequests: 0, ...heeding(attempt) };
+      const options = { conditions: { ifMatch: `"${version}"` }, maxRetryRequests: 0, ...abortOptions(attempt) };
       const { readableStreamBody } = await (await blob(key)).download(start, end - start, options);
       yield* readableStreamBody as AsyncIterable<Uint8Array>;
     },
-    ...writingObjects(() => driver, {
-      async put(key, bytes, mark, attempt) {
+    ...objectWrites(() => driver, {
+      async put(key, bytes, writerId, attempt) {
         await (
           await blob(key)
         ).upload(bytes, bytes.length, {
-          ...heeding(attempt),
-          ...(mark && { conditions: { ifNoneMatch: '*' }, metadata: { [MARK]: mark } }),
+          ...abortOptions(attempt),
+          ...(writerId && { conditions: { ifNoneMatch: '*' }, metadata: { [WRITER_ID_KEY]: writerId } }),
         });
       },
       // Blocks that are never committed belong to no file. No request removes them: the service does, after a week.
@@ -137,14 +143,14 @@ export function azureDriver(container: string, credentials: AzureCredentials): D
         const [client, writer] = [await blob(key), randomUUID()];
         const blocks = await sendParts(upload, send, async (part, index, attempt) => {
           const id = Buffer.from(writer + String(index).padStart(6, '0')).toString('base64');
-          await client.stageBlock(id, part, part.length, heeding(attempt));
+          await client.stageBlock(id, part, part.length, abortOptions(attempt));
           return id;
         });
-        await send((attempt) => client.commitBlockList(blocks, heeding(attempt)));
+        await send((attempt) => client.commitBlockList(blocks, abortOptions(attempt)));
       },
     }),
     async copy({ key, size }, to, send) {
-      if (size > LARGEST_COPY) return false;
+      if (size > MAX_COPY_BYTES) return false;
       const [source, target] = [await blob(key), await blob(to)];
       const permit = {
         permissions: 'r' as unknown as Sdk.BlobSASPermissions,
@@ -154,13 +160,13 @@ export function azureDriver(container: string, credentials: AzureCredentials): D
       const url = source.url.includes('?') ? source.url : await source.generateSasUrl(permit).catch(() => undefined);
       if (!url) return false;
       // A firewall may keep the service from its own account.
-      return send((attempt) => target.syncCopyFromURL(url, heeding(attempt)), { bytes: size / 100 }).then(
+      return send((attempt) => target.syncCopyFromURL(url, abortOptions(attempt)), { bytes: size / 100 }).then(
         () => true,
         () => false,
       );
     },
     async delete(key, attempt) {
-      await (await blob(key)).delete({ deleteSnapshots: 'include', ...heeding(attempt) });
+      await (await blob(key)).delete({ deleteSnapshots: 'include', ...abortOptions(attempt) });
     },
   };
   return driver;

@@ -1,5 +1,6 @@
 import type * as Sdk from '@google-cloud/storage';
 import { importPeer, isRecord, errorMessage, PipelineError } from '@millrace/core';
+import { isSuccessStatus, isTransientSocketError, openRequest, type HttpRequest } from '@millrace/network';
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream/promises';
@@ -8,21 +9,30 @@ import {
   lazily,
   rangeHeader,
   StoreError,
-  troubleOfStatus,
-  unlessAbsent,
-  type Driver,
-  type Entry,
-  type Trouble,
+  classifyStatus,
+  ignoreAbsent,
+  type StoreDriver,
+  type RemoteEntry,
+  type StoreErrorKind,
 } from '../remote/driver.js';
-import { exchange, isSuccess, refusalOf, startOf, within } from '../remote/http.js';
-import { MARK, writingObjects } from '../remote/objects.js';
-import { isNetworkFailure, type Attempt, type Patience } from '../remote/requests.js';
+import { readRange, toStoreError } from '../remote/http.js';
+import { objectWrites, SERVER_COPY_SPEEDUP, WRITER_ID_KEY } from '../remote/objects.js';
+import { type RequestAttempt, type RequestPolicy } from '../remote/requests.js';
 
-/** The SDK signs in unless the endpoint differs from its default, which this does by the last slash. */
+/** The SDK signs in unless the endpoint differs from its default. This one differs only by its last slash. */
 const UNSIGNED_ENDPOINT = 'https://storage.googleapis.com/';
 
-/** The SDK has no option for a bare token. This makes a client that is then given the token in place of these. */
-const TOKEN_HOLDER = { type: 'authorized_user', client_id: '-', client_secret: '-', refresh_token: '-' };
+/** The SDK has no option for a bare token. So a client is made with these placeholders, and then given the token. */
+const PLACEHOLDER_CREDENTIALS = { type: 'authorized_user', client_id: '-', client_secret: '-', refresh_token: '-' };
+
+/** The SDK's type makes every member optional. */
+type ObjectMetadata = Sdk.FileMetadata & { name: string; updated: string };
+
+interface ListResponse {
+  readonly items?: ObjectMetadata[];
+  readonly prefixes?: string[];
+  readonly nextPageToken?: string;
+}
 
 function parseKey(key: string): object {
   try {
@@ -36,19 +46,24 @@ function parseKey(key: string): object {
   }
 }
 
-const entryOf = ({ name, size, updated, generation, metadata }: Sdk.FileMetadata): Entry => ({
-  key: name!,
+const toEntry = ({ name, size, updated, generation, metadata }: ObjectMetadata): RemoteEntry => ({
+  key: name,
   size: Number(size),
-  modifiedAt: new Date(updated!),
+  modifiedAt: new Date(updated),
   version: String(generation),
-  mark: metadata?.[MARK]?.toString(),
+  writerId: metadata?.[WRITER_ID_KEY]?.toString(),
 });
 
-function troubleOf(error: unknown): Trouble {
+function classifyError(error: unknown): StoreErrorKind {
   if (!isRecord(error)) return 'other';
-  if (error instanceof StoreError) return error.trouble;
+  if (error instanceof StoreError) return error.kind;
   if (/^(?:request|body)-timeout$/.test(String(error['type']))) return 'transient';
-  return troubleOfStatus(Number(error['code']));
+  return classifyStatus(Number(error['code']));
+}
+
+/** A listing or an upload names no object, so if it finds something missing, that is the bucket. */
+function blameMissingBucket(error: unknown): never {
+  throw classifyError(error) === 'absent' ? new StoreError('no-bucket', errorMessage(error)) : error;
 }
 
 /**
@@ -58,12 +73,12 @@ function troubleOf(error: unknown): Trouble {
 export function gcsDriver(
   bucketName: string,
   { endpoint, projectId, keyFilename, key: jsonKey, accessToken, anonymous }: GcsCredentials,
-  { stallMs }: Patience,
-): Driver {
+  { stallMs }: RequestPolicy,
+): StoreDriver {
   const address = endpoint ?? process.env['STORAGE_EMULATOR_HOST'];
   const isAnonymous = anonymous ?? (/^http:/i.test(address ?? '') && !keyFilename && !jsonKey && !accessToken);
   const apiEndpoint = endpoint ?? (isAnonymous && !address ? UNSIGNED_ENDPOINT : undefined);
-  const credentials = accessToken ? TOKEN_HOLDER : jsonKey && parseKey(jsonKey);
+  const credentials = accessToken ? PLACEHOLDER_CREDENTIALS : jsonKey && parseKey(jsonKey);
 
   async function connect(more?: Sdk.StorageOptions): Promise<Sdk.Storage> {
     const { Storage } = await importPeer('gs://', '@google-cloud/storage', () => import('@google-cloud/storage'));
@@ -82,20 +97,18 @@ export function gcsDriver(
   const storage = lazily(() => connect({ retryOptions: { autoRetry: false }, timeout: stallMs }));
   const forUsers = lazily(connect);
 
-  /** The SDK keeps the token, and renews it in time. */
+  /** Gives the headers that sign a request in. The SDK keeps the token, and renews it in time. */
   async function signIn(): Promise<Record<string, string>> {
     if (isAnonymous) return {};
     const { authClient } = await storage();
     try {
       return Object.fromEntries(new Headers(await authClient.getRequestHeaders()));
     } catch (error) {
-      const isPassing =
-        troubleOfStatus((error as { status?: number }).status) === 'transient' || isNetworkFailure(error);
-      // A key file that does not parse would be quoted.
-      throw new StoreError(
-        isPassing ? 'transient' : 'denied',
-        `signing in failed: ${error instanceof SyntaxError ? 'the key file is not JSON' : errorMessage(error)}`,
-      );
+      const { status } = error as { status?: number };
+      const isTransient = classifyStatus(status) === 'transient' || isTransientSocketError(error);
+      // The parser's message would quote the key file.
+      const reason = error instanceof SyntaxError ? 'the key file is not JSON' : errorMessage(error);
+      throw new StoreError(isTransient ? 'transient' : 'denied', `signing in failed: ${reason}`);
     }
   }
 
@@ -104,59 +117,55 @@ export function gcsDriver(
     return (await storage()).bucket(bucketName);
   }
 
-  async function call(
+  /** A request to the JSON API, which resolves to a successful response. */
+  async function callApi(
     path: string,
-    attempt: Attempt,
-    headers: Record<string, string>,
-    body?: AsyncIterable<Uint8Array | string>,
+    request: Omit<HttpRequest, 'url'>,
+    attempt: RequestAttempt,
   ): Promise<IncomingMessage> {
-    const url = new URL((await storage()).apiEndpoint + path);
-    const response = await exchange(
-      url,
-      { method: body ? 'POST' : 'GET', headers: { ...headers, ...(await signIn()) }, body },
-      attempt,
-    );
-    if (isSuccess(response)) return response;
-    throw refusalOf(response);
+    const { apiEndpoint: root } = await storage();
+    const headers = { ...request.headers, ...(await signIn()) };
+    const response = await openRequest({ ...request, url: new URL(root + path), headers }, attempt.signal);
+    if (isSuccessStatus(response.statusCode ?? 0)) return response;
+    throw toStoreError(response);
   }
 
-  /** A listing or an upload names no object, so what is missing is the bucket. */
-  function ofBucket(error: unknown): never {
-    throw troubleOf(error) === 'absent' ? new StoreError('no-bucket', errorMessage(error)) : error;
-  }
-
-  /** One streamed request. The object appears only once the closing boundary has arrived. */
+  /** Uploads in one streamed request. The object appears only once the closing boundary has arrived. */
   async function upload(
     name: string,
     chunks: AsyncIterable<Uint8Array> | Uint8Array[],
-    mark: string | undefined,
-    attempt: Attempt,
+    writerId: string | undefined,
+    attempt: RequestAttempt,
   ): Promise<void> {
     const boundary = randomUUID();
-    async function* body(): AsyncGenerator<Uint8Array | string> {
-      yield `--${boundary}\r\nContent-Type: application/json\r\n\r\n${JSON.stringify({ name, ...(mark && { metadata: { [MARK]: mark } }) })}\r\n`;
+    const resource = { name, ...(writerId && { metadata: { [WRITER_ID_KEY]: writerId } }) };
+    async function* multipartBody(): AsyncGenerator<Uint8Array | string> {
+      yield `--${boundary}\r\nContent-Type: application/json\r\n\r\n${JSON.stringify(resource)}\r\n`;
       yield `--${boundary}\r\nContent-Type: application/octet-stream\r\n\r\n`;
-      yield* chunks;
+      for await (const chunk of chunks) {
+        attempt.touch();
+        yield chunk;
+      }
+      attempt.touch();
       yield `\r\n--${boundary}--`;
     }
-    const path = `/upload/storage/v1/b/${bucketName}/o?uploadType=multipart&name=${encodeURIComponent(name)}${mark ? '&ifGenerationMatch=0' : ''}`;
-    const response = await call(
-      path,
-      attempt,
-      { 'content-type': `multipart/related; boundary=${boundary}` },
-      body(),
-    ).catch(ofBucket);
+    const condition = writerId ? '&ifGenerationMatch=0' : '';
+    const path = `/upload/storage/v1/b/${bucketName}/o?uploadType=multipart&name=${encodeURIComponent(name)}${condition}`;
+    const headers = { 'content-type': `multipart/related; boundary=${boundary}` };
+    const request = { method: 'POST', headers, body: multipartBody() };
+    const response = await callApi(path, request, attempt).catch(blameMissingBucket);
     await finished(response.resume());
   }
 
-  const driver: Driver = {
+  const driver: StoreDriver = {
     bucket: `bucket "${bucketName}"`,
-    signInCure:
-      'Check "credentials", or the Application Default Credentials, and that they have this permission. For a public bucket, set "anonymous".',
+    signInAdvice:
+      'Check "credentials", or the Application Default Credentials, and that they have this permission. ' +
+      'For a public bucket, set "anonymous".',
     listsFlat: true,
-    urlOf: (key) => `gs://${bucketName}/${key}`,
+    formatUrl: (key) => `gs://${bucketName}/${key}`,
     withClient: async (work) => work(await forUsers()),
-    troubleOf,
+    classifyError,
     async list({ prefix, isFlat, token }) {
       const query = {
         prefix,
@@ -165,46 +174,55 @@ export function gcsDriver(
         ...(!isFlat && { delimiter: '/' }),
         ...(token && { pageToken: token }),
       };
-      const [, , answer] = await (await bucket()).getFiles(query).catch(ofBucket);
-      const {
-        items = [],
-        prefixes = [],
-        nextPageToken,
-      } = answer as { items?: Sdk.FileMetadata[]; prefixes?: string[]; nextPageToken?: string };
-      return { files: items.map(entryOf), folders: prefixes, token: nextPageToken };
+      const objects = await bucket();
+      const [, , response] = await objects.getFiles(query).catch(blameMissingBucket);
+      const { items = [], prefixes = [], nextPageToken } = response as ListResponse;
+      return { files: items.map(toEntry), folders: prefixes, token: nextPageToken };
     },
-    stat: async (key) => entryOf((await (await bucket()).file(key).getMetadata())[0]),
+    async stat(key) {
+      const objects = await bucket();
+      const [metadata] = await objects.file(key).getMetadata();
+      return toEntry(metadata as ObjectMetadata);
+    },
     async *read({ key, version }, range, attempt) {
       const path = `/storage/v1/b/${bucketName}/o/${encodeURIComponent(key)}?alt=media&ifGenerationMatch=${version}`;
       // Unless gzip is accepted, the server unzips an object that is stored with that Content-Encoding.
-      const response = await call(path, attempt, { range: rangeHeader(range), 'accept-encoding': 'gzip' });
+      const headers = { range: rangeHeader(range), 'accept-encoding': 'gzip' };
+      const response = await callApi(path, { method: 'GET', headers }, attempt);
       try {
         if ((response.headers['x-goog-generation'] ?? version) !== version)
-          throw new StoreError('unmet', 'another generation');
-        yield* within(response, startOf(response), range, attempt);
+          throw new StoreError('precondition', 'another generation');
+        yield* readRange(response, range, attempt);
       } finally {
         response.destroy();
       }
     },
-    ...writingObjects(() => driver, {
-      async put(key, bytes, mark, attempt) {
+    ...objectWrites(() => driver, {
+      async put(key, bytes, writerId, attempt) {
         // Google's emulator ignores the condition, and would overwrite.
-        if (mark && address && (await driver.stat(key, attempt).catch(unlessAbsent(troubleOf))))
-          throw new StoreError('unmet', 'the file exists');
-        await upload(key, [bytes], mark, attempt);
+        if (writerId && address && (await driver.stat(key, attempt).catch(ignoreAbsent(classifyError))))
+          throw new StoreError('precondition', 'the file exists');
+        await upload(key, [bytes], writerId, attempt);
       },
       putInParts: (key, content, send) => send((attempt) => upload(key, content.chunks(), undefined, attempt)),
     }),
     async copy({ key, size }, to, send) {
-      const copy = async (objects: Sdk.Bucket): Promise<boolean> =>
-        Boolean(await objects.file(key).copy(objects.file(to)));
-      // The emulator answers "not implemented".
-      return send(async () => copy(await bucket()), { bytes: size / 100 }).catch((error: unknown) =>
-        isRecord(error) && error['code'] === 501 ? false : Promise.reject(error),
-      );
+      async function copyObject(): Promise<void> {
+        const objects = await bucket();
+        await objects.file(key).copy(objects.file(to));
+      }
+      try {
+        await send(copyObject, { bytes: size / SERVER_COPY_SPEEDUP });
+        return true;
+      } catch (error) {
+        // The emulator answers "not implemented".
+        if (isRecord(error) && error['code'] === 501) return false;
+        throw error;
+      }
     },
     async delete(key) {
-      await (await bucket()).file(key).delete();
+      const objects = await bucket();
+      await objects.file(key).delete();
     },
   };
   return driver;

@@ -82,9 +82,9 @@ export function untrusted(server: string, fingerprint: string, { keys, revoked, 
     : keys.length > 0
       ? `which is not the one in ${source}. The key was changed, or this is another server`
       : `and ${source} does not know this server`;
-  const cure = 'If the server\'s owner confirms that fingerprint, give it as "hostKey" in "credentials".';
+  const advice = 'If the server\'s owner confirms that fingerprint, give it as "hostKey" in "credentials".';
   return new PipelineError(
     'ACCESS_DENIED',
-    `${server} shows the host key ${fingerprint}, ${problem}. No password or key was sent. ${cure}`,
+    `${server} shows the host key ${fingerprint}, ${problem}. No password or key was sent. ${advice}`,
   );
 }

@@ -3,15 +3,15 @@ import { importPeer } from '@millrace/core';
 import { createRequire } from 'node:module';
 import { randomUUID } from 'node:crypto';
 import type { S3Credentials } from '../credentials.js';
-import { lazily, rangeHeader, troubleOfStatus, type Driver, type Trouble } from '../remote/driver.js';
-import { heeding, MARK, sendParts, versionOf, writingObjects } from '../remote/objects.js';
+import { lazily, rangeHeader, classifyStatus, type StoreDriver, type StoreErrorKind } from '../remote/driver.js';
+import { abortOptions, WRITER_ID_KEY, sendParts, unquoteEtag, objectWrites } from '../remote/objects.js';
 
-const LARGEST_COPY = 5 * 2 ** 30;
+const MAX_COPY_BYTES = 5 * 2 ** 30;
 /** S3 redirects from here to the bucket's own region. */
 const ANY_REGION = 'us-east-1';
 const QUIET = 'AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED';
 
-const TROUBLES: Record<string, Trouble> = {
+const ERROR_KINDS: Record<string, StoreErrorKind> = {
   NoSuchBucket: 'no-bucket',
   CredentialsProviderError: 'denied',
   ExpiredToken: 'denied',
@@ -69,18 +69,18 @@ async function connect(credentials: S3Credentials, maxAttempts?: number): Promis
   );
 }
 
-export function s3Driver(Bucket: string, credentials: S3Credentials): Driver {
+export function s3Driver(Bucket: string, credentials: S3Credentials): StoreDriver {
   const s3 = lazily(() => connect(credentials, 1));
   const forUsers = lazily(() => connect(credentials));
-  const driver: Driver = {
+  const driver: StoreDriver = {
     bucket: `bucket "${Bucket}"`,
-    signInCure: 'Check "credentials", or the AWS_* variables or profile, and that they have this permission.',
+    signInAdvice: 'Check "credentials", or the AWS_* variables or profile, and that they have this permission.',
     listsFlat: true,
-    urlOf: (key) => `s3://${Bucket}/${key}`,
+    formatUrl: (key) => `s3://${Bucket}/${key}`,
     withClient: async (work) => work(await forUsers()),
-    troubleOf(error) {
+    classifyError(error) {
       const { name, $metadata } = error as Partial<Sdk.S3ServiceException>;
-      return TROUBLES[name ?? ''] ?? troubleOfStatus($metadata?.httpStatusCode);
+      return ERROR_KINDS[name ?? ''] ?? classifyStatus($metadata?.httpStatusCode);
     },
     async list({ prefix, isFlat, token }, attempt) {
       // XML cannot hold every character that a key can.
@@ -96,7 +96,7 @@ export function s3Driver(Bucket: string, credentials: S3Credentials): Driver {
         CommonPrefixes = [],
         NextContinuationToken,
         EncodingType,
-      } = await (await s3()).listObjectsV2(request, heeding(attempt));
+      } = await (await s3()).listObjectsV2(request, abortOptions(attempt));
       const decode = (text: string = ''): string =>
         EncodingType === 'url' ? decodeURIComponent(text.replaceAll('+', ' ')) : text;
       return {
@@ -104,7 +104,7 @@ export function s3Driver(Bucket: string, credentials: S3Credentials): Driver {
           key: decode(Key),
           size: Size ?? 0,
           modifiedAt: LastModified!,
-          version: versionOf(ETag),
+          version: unquoteEtag(ETag),
         })),
         folders: CommonPrefixes.map(({ Prefix }) => decode(Prefix)),
         token: NextContinuationToken,
@@ -113,70 +113,71 @@ export function s3Driver(Bucket: string, credentials: S3Credentials): Driver {
     async stat(key, attempt) {
       const { ContentLength, LastModified, ETag, Metadata } = await (
         await s3()
-      ).headObject({ Bucket, Key: key }, heeding(attempt));
+      ).headObject({ Bucket, Key: key }, abortOptions(attempt));
       return {
         key,
         size: ContentLength ?? 0,
         modifiedAt: LastModified!,
-        version: versionOf(ETag),
-        mark: Metadata?.[MARK],
+        version: unquoteEtag(ETag),
+        writerId: Metadata?.[WRITER_ID_KEY],
       };
     },
     async *read({ key, version }, range, attempt) {
       const { Body } = await (
         await s3()
-      ).getObject({ Bucket, Key: key, Range: rangeHeader(range), IfMatch: `"${version}"` }, heeding(attempt));
+      ).getObject({ Bucket, Key: key, Range: rangeHeader(range), IfMatch: `"${version}"` }, abortOptions(attempt));
       yield* Body as AsyncIterable<Uint8Array>;
     },
-    ...writingObjects(() => driver, {
-      async put(Key, Body, mark, attempt) {
+    ...objectWrites(() => driver, {
+      async put(Key, Body, writerId, attempt) {
         await (
           await s3()
         ).putObject(
-          { Bucket, Key, Body, ...(mark && { IfNoneMatch: '*', Metadata: { [MARK]: mark } }) },
-          heeding(attempt),
+          { Bucket, Key, Body, ...(writerId && { IfNoneMatch: '*', Metadata: { [WRITER_ID_KEY]: writerId } }) },
+          abortOptions(attempt),
         );
       },
       async putInParts(Key, upload, send) {
         const client = await s3();
-        const mark = randomUUID();
+        const writerId = randomUUID();
         const { UploadId } = await send((attempt) =>
-          client.createMultipartUpload({ Bucket, Key, Metadata: { [MARK]: mark } }, heeding(attempt)),
+          client.createMultipartUpload({ Bucket, Key, Metadata: { [WRITER_ID_KEY]: writerId } }, abortOptions(attempt)),
         );
         const target = { Bucket, Key, UploadId };
         try {
           const Parts = await sendParts(upload, send, async (Body, index, attempt) => {
-            const { ETag } = await client.uploadPart({ ...target, PartNumber: index + 1, Body }, heeding(attempt));
+            const { ETag } = await client.uploadPart({ ...target, PartNumber: index + 1, Body }, abortOptions(attempt));
             return { ETag, PartNumber: index + 1 };
           });
           await send(
-            (attempt) => client.completeMultipartUpload({ ...target, MultipartUpload: { Parts } }, heeding(attempt)),
+            (attempt) =>
+              client.completeMultipartUpload({ ...target, MultipartUpload: { Parts } }, abortOptions(attempt)),
             { bytes: upload.size / 1000 },
           );
         } catch (error) {
           // The upload is gone too when it was completed and the answer lost.
           if (
             (error as Error).name === 'NoSuchUpload' &&
-            (await send((attempt) => driver.stat(Key, attempt)))?.mark === mark
+            (await send((attempt) => driver.stat(Key, attempt)))?.writerId === writerId
           )
             return;
-          await send((attempt) => client.abortMultipartUpload(target, heeding(attempt)), { isCleanUp: true }).catch(
-            () => {},
-          );
+          await send((attempt) => client.abortMultipartUpload(target, abortOptions(attempt)), {
+            isCleanUp: true,
+          }).catch(() => {});
           throw error;
         }
       },
     }),
     async copy({ key, size }, Key, send) {
-      if (size > LARGEST_COPY) return false;
+      if (size > MAX_COPY_BYTES) return false;
       const CopySource = `${Bucket}/${key}`.split('/').map(encodeURIComponent).join('/');
-      await send(async (attempt) => (await s3()).copyObject({ Bucket, Key, CopySource }, heeding(attempt)), {
+      await send(async (attempt) => (await s3()).copyObject({ Bucket, Key, CopySource }, abortOptions(attempt)), {
         bytes: size / 100,
       });
       return true;
     },
     async delete(Key, attempt) {
-      await (await s3()).deleteObject({ Bucket, Key }, heeding(attempt));
+      await (await s3()).deleteObject({ Bucket, Key }, abortOptions(attempt));
     },
   };
   return driver;

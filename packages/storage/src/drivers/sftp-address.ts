@@ -1,7 +1,7 @@
 import { hideSecret, PipelineError } from '@millrace/core';
 import { unescape } from 'node:querystring';
 import type { SftpCredentials } from '../credentials.js';
-import { checkedFolder } from '../names.js';
+import { checkFolder } from '../names.js';
 
 export interface SftpServer extends SftpCredentials {
   readonly host: string;
@@ -19,9 +19,9 @@ export function sftpAddress(bucketUrl: string, credentials: SftpCredentials): { 
   const username = credentials.username ?? unescape(url?.username ?? '');
   // A password with a bare `/` would make the user a host, and the rest of it a folder.
   if (!url?.hostname || !username || (!url.username && url.port && url.pathname.includes('@'))) {
-    const cure =
+    const advice =
       'The user may be in "credentials" instead, and a password is safer there. Write an @ in a folder as %40.';
-    throw new PipelineError('INVALID_OPTION', `"bucketUrl" must look like sftp://user@host:22/folder. ${cure}`);
+    throw new PipelineError('INVALID_OPTION', `"bucketUrl" must look like sftp://user@host:22/folder. ${advice}`);
   }
   const password = credentials.password ?? (unescape(url.password) || undefined);
   if (url.password) hideSecret('password', unescape(url.password));
@@ -29,6 +29,6 @@ export function sftpAddress(bucketUrl: string, credentials: SftpCredentials): { 
   const origin = `sftp://${hostname}${port === 22 ? '' : `:${port}`}`;
   return {
     server: { ...credentials, host: hostname.replace(/^\[|\]$/g, ''), port, username, password, origin },
-    root: checkedFolder(unescape(url.pathname).slice(1)),
+    root: checkFolder(unescape(url.pathname).slice(1)),
   };
 }

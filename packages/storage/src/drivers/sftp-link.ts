@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { SFTPWrapper } from 'ssh2';
 import { StoreError } from '../remote/driver.js';
-import type { Attempt } from '../remote/requests.js';
+import type { RequestAttempt } from '../remote/requests.js';
 import type { SftpServer } from './sftp-address.js';
 import { openSession, type Session } from './ssh.js';
 
@@ -21,12 +21,12 @@ export interface Lease {
 }
 
 /** Gives a function that lends the one connection to a server. It is made on demand, and closed once nobody has used it for a while. */
-export function sftpLink(server: SftpServer): (attempt: Attempt) => Promise<Lease> {
+export function sftpLink(server: SftpServer): (attempt: RequestAttempt) => Promise<Lease> {
   let current: Promise<Session> | undefined;
   let leases = 0;
   let idle: NodeJS.Timeout | undefined;
 
-  function sessionFor({ signal }: Attempt): Promise<Session> {
+  function sessionFor({ signal }: RequestAttempt): Promise<Session> {
     if (current) return current;
     const opening = openSession(server, signal).then((session) => {
       session.lost.throwIfAborted();

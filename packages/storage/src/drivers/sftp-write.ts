@@ -1,23 +1,23 @@
 import type { Stats } from 'ssh2';
 import { eachAtOnce } from '../at-once.js';
-import { chunksOfContent, partsOf } from '../content.js';
-import { folderOf, unfinishedName } from '../names.js';
-import { unlessAbsent, type Driver, type Trouble, type Upload } from '../remote/driver.js';
-import type { Attempt, Send } from '../remote/requests.js';
+import { contentChunks, splitIntoParts } from '../content.js';
+import { parentFolder, unfinishedName } from '../names.js';
+import { ignoreAbsent, type StoreDriver, type StoreErrorKind, type UploadBody } from '../remote/driver.js';
+import type { RequestAttempt, SendRequest } from '../remote/requests.js';
 import type { Ask, Lease } from './sftp-link.js';
 
 /** Requests of this size go out side by side, which hides the round trips. */
 export const PIECE_BYTES = 128 << 10;
 export const PIECES_AT_ONCE = 8;
 const FOLDER_TRIES = 5;
-const STATUSES: Record<number, Trouble> = { 2: 'absent', 3: 'denied' };
+const STATUSES: Record<number, StoreErrorKind> = { 2: 'absent', 3: 'denied' };
 
-export type Using = <Result>(attempt: Attempt, work: (lease: Lease) => Promise<Result>) => Promise<Result>;
+export type Using = <Result>(attempt: RequestAttempt, work: (lease: Lease) => Promise<Result>) => Promise<Result>;
 
-export const troubleOf = (error: unknown): Trouble => STATUSES[(error as { code: number }).code] ?? 'other';
+export const classifyError = (error: unknown): StoreErrorKind => STATUSES[(error as { code: number }).code] ?? 'other';
 export const pathOf = (key: string): string => (key.startsWith('~/') ? `.${key.slice(1)}` : `/${key}`);
 export const statsOf = (ask: Ask, key: string): Promise<Stats | undefined> =>
-  ask<Stats>((sftp, done) => sftp.stat(pathOf(key), done)).catch(unlessAbsent(troubleOf));
+  ask<Stats>((sftp, done) => sftp.stat(pathOf(key), done)).catch(ignoreAbsent(classifyError));
 
 /** ssh2 throws so when the server does not offer one of OpenSSH's extensions. */
 const isUnoffered = (error: unknown): boolean => error instanceof Error && error.message.includes('does not support');
@@ -25,10 +25,10 @@ const isUnoffered = (error: unknown): boolean => error instanceof Error && error
 async function makeFolder(ask: Ask, folder: string): Promise<void> {
   const key = folder.slice(0, -1);
   if (key === '' || key === '~' || (await statsOf(ask, key))) return;
-  await makeFolder(ask, folderOf(key));
+  await makeFolder(ask, parentFolder(key));
   // Another writer may have been quicker. If it is still missing, opening the file says so.
   await ask((sftp, done) => sftp.mkdir(pathOf(key), done)).catch((error: unknown) =>
-    troubleOf(error) === 'denied' ? Promise.reject(error) : undefined,
+    classifyError(error) === 'denied' ? Promise.reject(error) : undefined,
   );
 }
 
@@ -37,32 +37,36 @@ async function openNew(ask: Ask, key: string): Promise<Buffer> {
     try {
       return await ask<Buffer>((sftp, done) => sftp.open(pathOf(key), 'w', done));
     } catch (error) {
-      if (troubleOf(error) !== 'absent' || tries === FOLDER_TRIES) throw error;
-      await makeFolder(ask, folderOf(key));
+      if (classifyError(error) !== 'absent' || tries === FOLDER_TRIES) throw error;
+      await makeFolder(ask, parentFolder(key));
     }
   }
 }
 
 /** `write` and `create` fill a hidden file, and rename it once it is whole. */
-export function writingFiles(using: Using): Pick<Driver, 'write' | 'create'> {
+export function writingFiles(using: Using): Pick<StoreDriver, 'write' | 'create'> {
   async function publish<Result>(
     key: string,
-    upload: Upload,
-    send: Send,
+    upload: UploadBody,
+    send: SendRequest,
     place: (ask: Ask, unfinished: string, isRetry: boolean) => Promise<Result>,
   ): Promise<Result> {
     const tried: string[] = [];
     let hasMoved = false;
     async function fill({ ask, discard }: Lease): Promise<string> {
       // A new name each time, since a dead connection's last writes may still land.
-      const unfinished = folderOf(key) + unfinishedName();
+      const unfinished = parentFolder(key) + unfinishedName();
       tried.push(unfinished);
       const handle = await openNew(ask, unfinished);
       try {
-        await eachAtOnce(partsOf(upload.chunks(), upload.size, PIECE_BYTES), PIECES_AT_ONCE, async (piece, index) => {
-          if (piece.length > 0)
-            await ask((sftp, done) => sftp.write(handle, piece, 0, piece.length, index * PIECE_BYTES, done));
-        });
+        await eachAtOnce(
+          splitIntoParts(upload.chunks(), upload.size, PIECE_BYTES),
+          PIECES_AT_ONCE,
+          async (piece, index) => {
+            if (piece.length > 0)
+              await ask((sftp, done) => sftp.write(handle, piece, 0, piece.length, index * PIECE_BYTES, done));
+          },
+        );
         await ask((sftp, done) => sftp.ext_openssh_fsync(handle, done)).catch((error: unknown) =>
           isUnoffered(error) ? undefined : Promise.reject(error),
         );
@@ -99,7 +103,7 @@ export function writingFiles(using: Using): Pick<Driver, 'write' | 'create'> {
         await ask((sftp, done) => sftp.ext_openssh_rename(pathOf(unfinished), pathOf(key), done)).catch(
           async (error: unknown) => {
             if (!isUnoffered(error)) throw error;
-            await ask((sftp, done) => sftp.unlink(pathOf(key), done)).catch(unlessAbsent(troubleOf));
+            await ask((sftp, done) => sftp.unlink(pathOf(key), done)).catch(ignoreAbsent(classifyError));
             await renameIfFree(ask, unfinished, key);
           },
         );
@@ -107,7 +111,7 @@ export function writingFiles(using: Using): Pick<Driver, 'write' | 'create'> {
     create: (key, bytes, send) =>
       publish(
         key,
-        { size: bytes.length, chunks: () => chunksOfContent(bytes) },
+        { size: bytes.length, chunks: () => contentChunks(bytes) },
         send,
         async (ask, unfinished, isRetry) => {
           // Looking first also guards against servers whose rename overwrites.

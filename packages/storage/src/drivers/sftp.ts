@@ -1,15 +1,15 @@
 import type { FileEntryWithStats, Stats } from 'ssh2';
 import { eachAtOnce } from '../at-once.js';
-import { encodedPath, folderOf } from '../names.js';
-import { StoreError, unlessAbsent, type Driver, type Entry, type Listing } from '../remote/driver.js';
+import { encodePath, parentFolder } from '../names.js';
+import { StoreError, ignoreAbsent, type StoreDriver, type RemoteEntry, type ListPage } from '../remote/driver.js';
 import type { SftpServer } from './sftp-address.js';
 import { sftpLink, type Ask, type Lease } from './sftp-link.js';
-import { pathOf, PIECE_BYTES, PIECES_AT_ONCE, statsOf, troubleOf, writingFiles, type Using } from './sftp-write.js';
+import { pathOf, PIECE_BYTES, PIECES_AT_ONCE, statsOf, classifyError, writingFiles, type Using } from './sftp-write.js';
 
 const END_OF_FILE = 1;
 const LINKS_AT_ONCE = 16;
 
-const entryOf = (key: string, { size, mtime }: Stats): Entry => ({
+const entryOf = (key: string, { size, mtime }: Stats): RemoteEntry => ({
   key,
   size,
   modifiedAt: new Date(mtime * 1000),
@@ -18,7 +18,9 @@ const entryOf = (key: string, { size, mtime }: Stats): Entry => ({
 
 /** A batch at a time, so that a large folder is not taken for a stall. */
 async function namesIn({ ask, discard }: Lease, folder: string): Promise<FileEntryWithStats[]> {
-  const handle = await ask<Buffer>((sftp, done) => sftp.opendir(pathOf(folder), done)).catch(unlessAbsent(troubleOf));
+  const handle = await ask<Buffer>((sftp, done) => sftp.opendir(pathOf(folder), done)).catch(
+    ignoreAbsent(classifyError),
+  );
   if (!handle) return [];
   const names: FileEntryWithStats[] = [];
   try {
@@ -36,15 +38,15 @@ async function isLoop(ask: Ask, link: string): Promise<boolean> {
   const real = async (key: string): Promise<string> =>
     (await ask<string>((sftp, done) => sftp.realpath(pathOf(key), done))).replace(/\/?$/, '/');
   const target = await real(link);
-  for (let folder = folderOf(link); folder !== ''; folder = folderOf(folder.slice(0, -1)))
+  for (let folder = parentFolder(link); folder !== ''; folder = parentFolder(folder.slice(0, -1)))
     if ((await real(folder)).startsWith(target)) return true;
   return target === '/';
 }
 
-async function listFolder(lease: Lease, prefix: string): Promise<Listing> {
+async function listFolder(lease: Lease, prefix: string): Promise<ListPage> {
   const { ask } = lease;
-  const [files, folders]: [Entry[], string[]] = [[], []];
-  const folder = folderOf(prefix);
+  const [files, folders]: [RemoteEntry[], string[]] = [[], []];
+  const folder = parentFolder(prefix);
   await eachAtOnce(await namesIn(lease, folder), LINKS_AT_ONCE, async ({ filename, attrs }) => {
     const key = folder + filename;
     if (!key.startsWith(prefix)) return;
@@ -66,7 +68,7 @@ async function readInto(ask: Ask, handle: Buffer, buffer: Buffer, position: numb
   const readPiece = async (from: number, to: number): Promise<void> => {
     for (let at = from; at < to;) {
       const count = await ask<number>((sftp, done) => sftp.read(handle, buffer, at, to - at, position + at, done));
-      if (!count) throw new StoreError('unmet', 'it was cut short');
+      if (!count) throw new StoreError('precondition', 'it was cut short');
       at += count;
     }
   };
@@ -78,7 +80,7 @@ async function readInto(ask: Ask, handle: Buffer, buffer: Buffer, position: numb
   );
 }
 
-export function sftpDriver(server: SftpServer): Driver {
+export function sftpDriver(server: SftpServer): StoreDriver {
   const lease = sftpLink(server);
   const using: Using = async (attempt, work) => {
     const held = await lease(attempt);
@@ -86,10 +88,10 @@ export function sftpDriver(server: SftpServer): Driver {
   };
   return {
     bucket: server.origin,
-    signInCure:
+    signInAdvice:
       'Check the user and the "password", "privateKey" or "agent" in "credentials", and that the user may go there.',
     listsFlat: false,
-    urlOf: (key) => `${server.origin}/${encodedPath(key)}`,
+    formatUrl: (key) => `${server.origin}/${encodePath(key)}`,
     async withClient(work, send) {
       const { sftp, release } = await send(lease);
       // The socket alone would let the process exit in the middle of the work.
@@ -101,7 +103,7 @@ export function sftpDriver(server: SftpServer): Driver {
         release();
       }
     },
-    troubleOf,
+    classifyError,
     list: ({ prefix }, attempt) => using(attempt, (held) => listFolder(held, prefix)),
     async stat(key, attempt) {
       const stats = await using(attempt, ({ ask }) => statsOf(ask, key));
@@ -117,7 +119,7 @@ export function sftpDriver(server: SftpServer): Driver {
           await readInto(ask, opened, block, at);
           // After every block, so that no byte of a newer version is handed on.
           if (entryOf(key, await ask<Stats>((sftp, done) => sftp.fstat(opened, done))).version !== version)
-            throw new StoreError('unmet', 'another size or time');
+            throw new StoreError('precondition', 'another size or time');
           at += block.length;
           yield block;
         }

@@ -1,182 +1,200 @@
+// Reads files from a web server, which can neither be listed nor written.
 import { hideSecret, PipelineError } from '@millrace/core';
+import { basicAuthorization, followRedirects, isSuccessStatus, openRequest } from '@millrace/network';
 import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { unescape } from 'node:querystring';
 import type { HttpCredentials } from '../credentials.js';
 import { noClient } from '../failures.js';
 import { compileGlob } from '../glob.js';
-import { encodedPath } from '../names.js';
-import { rangeHeader, StoreError, type Driver, type Entry } from '../remote/driver.js';
-import { exchange, isSuccess, refusalOf, startOf, within } from '../remote/http.js';
-import type { Attempt, Patience } from '../remote/requests.js';
+import { encodePath } from '../names.js';
+import { rangeHeader, StoreError, type RemoteEntry, type StoreDriver } from '../remote/driver.js';
+import { readRange, toStoreError } from '../remote/http.js';
+import type { RequestAttempt, RequestPolicy } from '../remote/requests.js';
 import { remoteStore } from '../remote/store.js';
-import type { Store } from '../storage.js';
+import type { ByteRange, Store } from '../storage.js';
 
-const MOST_REDIRECTS = 10;
+type HeaderValues = Readonly<Record<string, string>>;
+type SizeAndVersion = Pick<RemoteEntry, 'size' | 'version'>;
+
 /** A shorter value, such as `csv` or `1`, is no token, and hiding it would garble messages. */
-const SHORTEST_TOKEN = 12;
-/** Other parameters may hold a table's name or a cursor, and a state that shows a secret is refused. */
+const MIN_TOKEN_LENGTH = 12;
+/** Other parameters are not hidden: they may hold a table's name or a cursor, and state with a secret is refused. */
 const SECRET_PARAM = /sig|token|key|secret|pass|auth|credential/i;
-const BY_CONTENT = 'sha256 ';
+/** Starts a version that is the hash of the file, which is used where the server's headers give none. */
+const HASH_VERSION_PREFIX = 'sha256 ';
 
-/** Without a size and one of the two stamps, the headers cannot tell one version from another. */
-function factsOf({ statusCode, headers }: IncomingMessage): { size: number; version: string } | undefined {
+const versionChanged = (): StoreError => new StoreError('precondition', 'another version');
+
+/** Undefined if the headers cannot tell one version from another. That takes a size, and an ETag or a time. */
+function readVersionHeaders({ statusCode, headers }: IncomingMessage): SizeAndVersion | undefined {
   const size = Number(statusCode === 200 ? headers['content-length'] : headers['content-range']?.split('/')[1]);
-  const stamp = headers.etag ?? headers['last-modified'];
-  return stamp && Number.isInteger(size) ? { size, version: `${size} ${stamp}` } : undefined;
+  const validator = headers.etag ?? headers['last-modified'];
+  return validator && Number.isInteger(size) ? { size, version: `${size} ${validator}` } : undefined;
 }
 
-async function* digesting(
-  response: IncomingMessage,
-  onEnd: (version: string, size: number) => void,
-): AsyncGenerator<Uint8Array> {
+async function hashBody(response: IncomingMessage, attempt: RequestAttempt): Promise<SizeAndVersion> {
   const hash = createHash('sha256');
   let size = 0;
   for await (const chunk of response as AsyncIterable<Buffer>) {
+    attempt.touch();
     hash.update(chunk);
     size += chunk.length;
-    yield chunk;
   }
-  onEnd(BY_CONTENT + hash.digest('hex'), size);
+  return { size, version: HASH_VERSION_PREFIX + hash.digest('hex') };
 }
 
-function webDriver(
-  folder: string,
-  addressOf: (key: string) => URL,
-  secretHeaders: Readonly<Record<string, string>>,
-): Driver {
-  const readOnly = (): Promise<never> =>
-    Promise.reject(
-      new PipelineError(
-        'INVALID_OPTION',
-        `${folder} can only be read. Write to a folder, s3://, gs://, az:// or sftp://.`,
-      ),
-    );
+/** Only the whole file proves a version that is a hash. So the range's last chunk is held back until the file ends. */
+async function* readRangeCheckingHash(
+  response: IncomingMessage,
+  { size, version }: SizeAndVersion,
+  { start, end }: ByteRange,
+  attempt: RequestAttempt,
+): AsyncGenerator<Uint8Array> {
+  const hash = createHash('sha256');
+  let heldBack: Uint8Array | undefined;
+  let offset = 0;
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    attempt.touch();
+    hash.update(chunk);
+    const wanted = chunk.subarray(Math.max(0, start - offset), Math.max(0, end - offset));
+    offset += chunk.length;
+    if (offset > size) throw versionChanged();
+    if (wanted.length === 0) continue;
+    if (heldBack) yield heldBack;
+    heldBack = wanted;
+  }
+  if (HASH_VERSION_PREFIX + hash.digest('hex') !== version) throw versionChanged();
+  if (heldBack) yield heldBack;
+}
 
-  async function get(key: string, range: string | undefined, attempt: Attempt): Promise<IncomingMessage> {
-    const first = addressOf(key);
-    for (let url = first, redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
-      const headers = {
-        'user-agent': 'millrace',
-        'accept-encoding': 'identity',
-        ...(url.origin === first.origin && secretHeaders),
-        ...(range && { range }),
-      };
-      const response = await exchange(url, { headers }, attempt);
-      if (isSuccess(response)) return response;
-      const { location } = response.headers;
-      if (!location || ![301, 302, 303, 307, 308].includes(response.statusCode!)) throw refusalOf(response);
-      response.destroy();
-      const next = new URL(location, url);
-      if (next.protocol !== 'https:' && next.protocol !== url.protocol)
-        throw new Error(`it redirects from ${url.protocol} to ${next.protocol}`);
-      url = next;
-    }
-    throw new Error(`it redirects more than ${MOST_REDIRECTS} times`);
+function webDriver(folder: string, resolveKey: (key: string) => URL, secretHeaders: HeaderValues): StoreDriver {
+  async function refuseAsReadOnly(): Promise<never> {
+    const advice = 'Write to a folder, s3://, gs://, az:// or sftp://.';
+    throw new PipelineError('INVALID_OPTION', `${folder} can only be read. ${advice}`);
   }
 
-  /** Not HEAD, since a signed URL is good for one method. */
-  async function stat(key: string, range: string | undefined, attempt: Attempt): Promise<Entry> {
+  async function get(key: string, range: string | undefined, attempt: RequestAttempt): Promise<IncomingMessage> {
+    const first = { method: 'GET', url: resolveKey(key) };
+    const last = await followRedirects(first, async (request) => {
+      const headers = {
+        'accept-encoding': 'identity',
+        ...(request.url.origin === first.url.origin && secretHeaders),
+        ...(range && { range }),
+      };
+      const response = await openRequest({ ...request, headers }, attempt.signal);
+      const { statusCode: status } = response;
+      return { response, status, location: response.headers.location, discard: () => response.destroy() };
+    });
+    if (isSuccessStatus(last.statusCode ?? 0)) return last;
+    throw toStoreError(last);
+  }
+
+  /** It sends GET and not HEAD, since a signed URL is good for one method only. */
+  async function stat(key: string, range: string | undefined, attempt: RequestAttempt): Promise<RemoteEntry> {
     const response = await get(key, range, attempt);
     const modifiedMs = Date.parse(response.headers['last-modified'] ?? '');
     const modifiedAt = Number.isNaN(modifiedMs) ? new Date() : new Date(modifiedMs);
-    let facts = factsOf(response);
-    if (facts || response.statusCode === 206) response.destroy();
-    else
-      for await (const _chunk of digesting(response, (version, size) => (facts = { version, size }))) attempt.touch();
-    if (!facts && !range) throw new Error('the server sent part of the file when asked for all');
-    return facts ? { key, modifiedAt, ...facts } : stat(key, undefined, attempt);
+    const stated = readVersionHeaders(response);
+    const isWholeFile = response.statusCode !== 206;
+    if (!stated && isWholeFile) return { key, modifiedAt, ...(await hashBody(response, attempt)) };
+
+    response.destroy();
+    if (stated) return { key, modifiedAt, ...stated };
+    if (!range) throw new Error('the server sent part of the file when asked for all');
+    return stat(key, undefined, attempt);
   }
 
-  const driver: Driver = {
+  return {
     bucket: folder,
-    signInCure: 'Check the user and password in the URL, or "headers" in "credentials". A signed URL may have expired.',
+    signInAdvice:
+      'Check the user and password in the URL, or "headers" in "credentials". A signed URL may have expired.',
     listsFlat: false,
-    urlOf: (key) => folder + encodedPath(key),
+    formatUrl: (key) => folder + encodePath(key),
     withClient: () => Promise.reject(noClient(folder)),
-    troubleOf: (error) => (error instanceof StoreError ? error.trouble : 'other'),
-    list: readOnly,
-    // An empty file has no first byte.
-    stat: (key, attempt) =>
-      stat(key, 'bytes=0-0', attempt).catch((error: unknown) =>
-        driver.troubleOf(error) === 'unmet' ? stat(key, undefined, attempt) : Promise.reject(error),
-      ),
-    async *read({ key, version, size }, range, attempt) {
-      const check = (now: string | undefined): void => {
-        if (now !== version) throw new StoreError('unmet', 'another version');
-      };
-      const isByContent = version.startsWith(BY_CONTENT);
-      const response = await get(key, isByContent ? undefined : rangeHeader(range), attempt);
+    classifyError: () => 'other',
+    list: refuseAsReadOnly,
+    async stat(key, attempt) {
       try {
-        if (!isByContent) {
-          check(factsOf(response)?.version);
-          return yield* within(response, startOf(response), range, attempt);
-        }
-        // Only the whole file proves the version, so the last piece waits for its end.
-        let last: Uint8Array | undefined;
-        let at = 0;
-        for await (const chunk of digesting(response, check)) {
-          attempt.touch();
-          const piece = chunk.subarray(Math.max(0, range.start - at), Math.max(0, range.end - at));
-          if ((at += chunk.length) > size) check(undefined);
-          if (piece.length === 0) continue;
-          if (last) yield last;
-          last = piece;
-        }
-        if (last) yield last;
+        return await stat(key, 'bytes=0-0', attempt);
+      } catch (error) {
+        // An empty file has no first byte, so the server refuses that range.
+        if (error instanceof StoreError && error.kind === 'precondition') return stat(key, undefined, attempt);
+        throw error;
+      }
+    },
+    async *read(entry, range, attempt) {
+      const isVersionHash = entry.version.startsWith(HASH_VERSION_PREFIX);
+      const response = await get(entry.key, isVersionHash ? undefined : rangeHeader(range), attempt);
+      try {
+        if (isVersionHash) return yield* readRangeCheckingHash(response, entry, range, attempt);
+        if (readVersionHeaders(response)?.version !== entry.version) throw versionChanged();
+        yield* readRange(response, range, attempt);
       } finally {
         response.destroy();
       }
     },
-    write: readOnly,
-    create: readOnly,
-    copy: readOnly,
-    delete: readOnly,
+    write: refuseAsReadOnly,
+    create: refuseAsReadOnly,
+    copy: refuseAsReadOnly,
+    delete: refuseAsReadOnly,
   };
-  return driver;
 }
 
-function hideSecretsOf(url: URL, headers: Readonly<Record<string, string>>): void {
+function hideSecrets(url: URL, headers: HeaderValues): void {
+  const hideToken = (name: string, value: string): void => {
+    if (value.length >= MIN_TOKEN_LENGTH) hideSecret(name, value);
+  };
   if (url.password) hideSecret('bucketUrl', url.href);
-  const tokens = [...url.searchParams].filter(([name]) => SECRET_PARAM.test(name)).map(([, value]) => value);
-  const query = [url.search.slice(1), ...tokens].map((value) => ['query', value] as const);
-  const inHeaders = Object.entries(headers).flatMap(([name, value]) =>
-    [value, value.split(' ').at(-1)!].map((part) => [name, part] as const),
-  );
-  for (const [name, value] of [...query, ...inHeaders]) if (value.length >= SHORTEST_TOKEN) hideSecret(name, value);
+  hideToken('query', url.search.slice(1));
+  for (const [name, value] of url.searchParams) if (SECRET_PARAM.test(name)) hideToken('query', value);
+  for (const [name, value] of Object.entries(headers)) {
+    hideToken(name, value);
+    // A server may quote the credentials without their scheme, such as `Bearer`.
+    hideToken(name, value.slice(value.lastIndexOf(' ') + 1));
+  }
+}
+
+/** Moves a user and password from the URL into a header, which the user's own headers may replace. */
+function separateCredentials(given: URL, headers: HeaderValues): { url: URL; secretHeaders: HeaderValues } {
+  if (!given.username && !given.password) return { url: given, secretHeaders: headers };
+  const authorization = basicAuthorization(unescape(given.username), unescape(given.password));
+  const url = Object.assign(new URL(given), { username: '', password: '' });
+  return { url, secretHeaders: { authorization, ...headers } };
 }
 
 /** One file on a web server: the one that the URL names or, below a folder's URL, the one that the glob names. */
-export function webStore(bucketUrl: string, { headers = {} }: HttpCredentials, patience: Patience): Store {
-  if (!URL.canParse(bucketUrl))
-    throw new PipelineError(
-      'INVALID_OPTION',
-      '"bucketUrl" is not a valid URL. It must look like https://example.com/data/sales.csv.',
-    );
-  const url = new URL(bucketUrl);
-  hideSecretsOf(url, headers);
-  const cut = url.pathname.lastIndexOf('/') + 1;
-  const ownName = unescape(url.pathname.slice(cut));
-  const storeAt = (path: string, hasOwn?: boolean): Store => {
-    const addressOf = (key: string): URL =>
-      hasOwn && key === ownName ? url : Object.assign(new URL(url), { pathname: path + encodedPath(key) });
-    return remoteStore(webDriver(url.origin + path, addressOf, headers), '', patience);
-  };
-  const below = storeAt(url.pathname.replace(/\/?$/, '/'));
+export function webStore(bucketUrl: string, { headers = {} }: HttpCredentials, policy: RequestPolicy): Store {
+  if (!URL.canParse(bucketUrl)) {
+    const advice = 'It must look like https://example.com/data/sales.csv.';
+    throw new PipelineError('INVALID_OPTION', `"bucketUrl" is not a valid URL. ${advice}`);
+  }
+  const given = new URL(bucketUrl);
+  hideSecrets(given, headers);
+  const { url, secretHeaders } = separateCredentials(given, headers);
+  const openFolder = (path: string, resolveKey: (key: string) => URL): Store =>
+    remoteStore(webDriver(url.origin + path, resolveKey, secretHeaders), '', policy);
+  const resolveIn = (path: string, key: string): URL =>
+    Object.assign(new URL(url), { pathname: path + encodePath(key) });
+
+  // The URL may name a folder, or a file in its parent folder. Only the glob tells which.
+  const folderPath = url.pathname.replace(/\/?$/, '/');
+  const asFolder = openFolder(folderPath, (key) => resolveIn(folderPath, key));
+  const parentPath = url.pathname.slice(0, url.pathname.lastIndexOf('/') + 1);
+  const fileName = unescape(url.pathname.slice(parentPath.length));
+  // That file is asked for as the user spelled it, which a signature may depend on.
+  const parent = openFolder(parentPath, (key) => (key === fileName ? url : resolveIn(parentPath, key)));
+
   return {
-    ...below,
+    ...asFolder,
     location: url.origin + url.pathname,
     async *list(pattern, signal, tally) {
-      const isOwn = ownName !== '' && compileGlob(pattern).matches(ownName);
-      if (!isOwn && /[*?[{]/.test(pattern)) {
-        throw new PipelineError(
-          'INVALID_OPTION',
-          `A web server cannot be searched for "${pattern}". Give one file's URL as "bucketUrl", or its name as "fileGlob".`,
-        );
+      const urlNamesFile = fileName !== '' && compileGlob(pattern).matches(fileName);
+      if (!urlNamesFile && /[*?[{]/.test(pattern)) {
+        const advice = `Give one file's URL as "bucketUrl", or its name as "fileGlob".`;
+        throw new PipelineError('INVALID_OPTION', `A web server cannot be searched for "${pattern}". ${advice}`);
       }
-      const file = await (isOwn
-        ? storeAt(url.pathname.slice(0, cut), true).file(ownName, signal, tally)
-        : below.file(pattern, signal, tally));
+      const file = await (urlNamesFile ? parent.file(fileName, signal, tally) : asFolder.file(pattern, signal, tally));
       tally?.('namesListed', file ? 1 : 0);
       if (file) yield file;
     },

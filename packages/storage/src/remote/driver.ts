@@ -1,82 +1,89 @@
+import { isTransientStatus } from '@millrace/network';
 import type { ByteRange } from '../storage.js';
-import type { Attempt, Send } from './requests.js';
+import type { RequestAttempt, SendRequest } from './requests.js';
 
 /** A key is a file's whole path in its bucket or on its server. */
-export interface Entry {
+export interface RemoteEntry {
   readonly key: string;
   readonly size: number;
   readonly modifiedAt: Date;
   /** Differs for other bytes under the same key: an ETag, a generation, or the size and time. */
   readonly version: string;
-  /** Tells which call made the object. Only `stat` gives it. */
-  readonly mark?: string;
+  /** Identifies the `create` or upload that made the object. Only `stat` gives it. */
+  readonly writerId?: string;
 }
 
-export interface Listing {
-  readonly files: readonly Entry[];
-  /** Each ends in `/`. */
+export interface ListPage {
+  readonly files: readonly RemoteEntry[];
+  /** The folders' keys, each ending in `/`. */
   readonly folders: readonly string[];
-  /** Asks for the next page. */
+  /** The continuation token, which asks for the next page. */
   readonly token?: string;
 }
 
 export interface ListRequest {
   readonly prefix: string;
-  /** All the files below, rather than those in one folder and the names of its subfolders. */
+  /** Asks for all the files below the prefix, rather than one folder's files and the names of its subfolders. */
   readonly isFlat: boolean;
   readonly token: string | undefined;
 }
 
-/** `unmet` is a condition that did not hold: the file has changed, or it exists. */
-export type Trouble = 'denied' | 'no-bucket' | 'absent' | 'unmet' | 'transient' | 'other';
+/** `precondition` means that a request's condition did not hold: the file has changed, or it exists already. */
+export type StoreErrorKind = 'denied' | 'no-bucket' | 'absent' | 'precondition' | 'transient' | 'other';
 
-export interface Upload {
+export interface UploadBody {
   readonly size: number;
-  /** From the start, on each call. */
+  /** Gives the bytes from the start on each call. */
   chunks(): AsyncIterable<Uint8Array>;
 }
 
-/** What is particular to one kind of store. A method that takes an `Attempt` tries once, and throws what its client throws. */
-export interface Driver {
-  /** Such as `bucket "sales"`, for messages. */
+/**
+ * What is particular to one kind of store. A method that takes a `RequestAttempt` tries once, and throws what its client
+ * throws. One that takes `send` passes each of its requests to it, to be retried.
+ */
+export interface StoreDriver {
+  /** Names the bucket in messages, as in `bucket "sales"`. */
   readonly bucket: string;
   /** What to do when access is denied. */
-  readonly signInCure: string;
+  readonly signInAdvice: string;
   /** False for a file system, which lists a folder at a time. */
   readonly listsFlat: boolean;
-  urlOf(key: string): string;
-  /** The SDK's client for users, with its own retries. It stays usable until `work` ends. */
-  withClient<Result>(work: (client: unknown) => Promise<Result>, send: Send): Promise<Result>;
-  troubleOf(error: unknown): Trouble;
-  list(request: ListRequest, attempt: Attempt): Promise<Listing>;
-  stat(key: string, attempt: Attempt): Promise<Entry | undefined>;
+  formatUrl(key: string): string;
+  /** Lends users the SDK's client, with its own retries. It stays usable until `work` ends. */
+  withClient<Result>(work: (client: unknown) => Promise<Result>, send: SendRequest): Promise<Result>;
+  classifyError(error: unknown): StoreErrorKind;
+  list(request: ListRequest, attempt: RequestAttempt): Promise<ListPage>;
+  stat(key: string, attempt: RequestAttempt): Promise<RemoteEntry | undefined>;
   /** The stored bytes of that version and of no other. The range is not empty. */
-  read(entry: Entry, range: ByteRange, attempt: Attempt): AsyncIterable<Uint8Array>;
+  read(entry: RemoteEntry, range: ByteRange, attempt: RequestAttempt): AsyncIterable<Uint8Array>;
   /** It leaves no file behind when it fails. */
-  write(key: string, upload: Upload, send: Send): Promise<void>;
-  create(key: string, bytes: Buffer, send: Send): Promise<boolean>;
-  /** False when the store cannot copy this file by itself. */
-  copy(from: Entry, to: string, send: Send): Promise<boolean>;
-  delete(key: string, attempt: Attempt): Promise<void>;
-  /** For a file system. False if the folder stays. */
-  removeIfEmpty?(folder: string, attempt: Attempt): Promise<boolean>;
+  write(key: string, upload: UploadBody, send: SendRequest): Promise<void>;
+  create(key: string, bytes: Buffer, send: SendRequest): Promise<boolean>;
+  /** Gives false when the store cannot copy this file by itself. */
+  copy(from: RemoteEntry, to: string, send: SendRequest): Promise<boolean>;
+  delete(key: string, attempt: RequestAttempt): Promise<void>;
+  /** Only a file system has folders to remove. Gives false if the folder stays. */
+  removeIfEmpty?(folder: string, attempt: RequestAttempt): Promise<boolean>;
 }
 
-/** For drivers that find the trouble themselves. */
+/** A failure that a driver has found and classified itself. */
 export class StoreError extends Error {
   constructor(
-    readonly trouble: Trouble,
+    readonly kind: StoreErrorKind,
     message: string,
+    /** The wait that the server asked for. */
+    readonly retryAfterMs?: number,
   ) {
     super(message);
   }
 }
 
-export function troubleOfStatus(status: number | undefined): Trouble {
+export function classifyStatus(status: number = 0): StoreErrorKind {
   if (status === 401 || status === 403) return 'denied';
   if (status === 404 || status === 410) return 'absent';
-  if (status === 412 || status === 416) return 'unmet';
-  return [408, 429, 500, 502, 503, 504].includes(status ?? 0) ? 'transient' : 'other';
+  if (status === 412 || status === 416) return 'precondition';
+  // With 507, a store says that its disk is full, which waiting does not cure.
+  return isTransientStatus(status) && status !== 507 ? 'transient' : 'other';
 }
 
 export const rangeHeader = ({ start, end }: ByteRange): string => `bytes=${start}-${end - 1}`;
@@ -84,16 +91,18 @@ export const rangeHeader = ({ start, end }: ByteRange): string => `bytes=${start
 /** Makes the value on first use, and again after a failure. */
 export function lazily<Value>(make: () => Promise<Value>): () => Promise<Value> {
   let made: Promise<Value> | undefined;
-  return () =>
-    (made ??= make().catch((error: unknown) => {
+  return () => {
+    made ??= make().catch((error: unknown) => {
       made = undefined;
       throw error;
-    }));
+    });
+    return made;
+  };
 }
 
-/** For `catch`. */
-export const unlessAbsent =
-  (troubleOf: (error: unknown) => Trouble) =>
+/** Makes a `catch` handler that turns a missing file into undefined. */
+export const ignoreAbsent =
+  (classifyError: (error: unknown) => StoreErrorKind) =>
   (error: unknown): undefined => {
-    if (troubleOf(error) !== 'absent') throw error;
+    if (classifyError(error) !== 'absent') throw error;
   };

@@ -1,74 +1,36 @@
-import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
-import { pipeline } from 'node:stream/promises';
+// What the drivers that speak HTTP themselves have in common: reading ranges from a response, and its refusals.
+import { parseRetryAfter } from '@millrace/network';
+import type { IncomingMessage } from 'node:http';
 import type { ByteRange } from '../storage.js';
-import { StoreError, troubleOfStatus } from './driver.js';
-import type { Attempt } from './requests.js';
+import { classifyStatus, StoreError } from './driver.js';
+import type { RequestAttempt } from './requests.js';
 
-interface HttpRequest {
-  readonly method?: string;
-  readonly headers: OutgoingHttpHeaders;
-  readonly body?: AsyncIterable<Uint8Array | string>;
-}
-
-/** Not `fetch`, which unzips a body by its Content-Encoding and so cannot give the stored bytes, nor resume them. */
-export async function exchange(
-  url: URL,
-  { method, headers, body }: HttpRequest,
-  attempt: Attempt,
-): Promise<IncomingMessage> {
-  const { request } = await (url.protocol === 'https:' ? import('node:https') : import('node:http'));
-  return new Promise((resolve, reject) => {
-    const outgoing = request(url, { method, headers, signal: attempt.signal }, (response) => {
-      // A refusal may come before all of the body has gone.
-      response.once('close', () => outgoing.writableFinished || outgoing.destroy());
-      resolve(response);
-    }).on('error', reject);
-    async function* progressing(chunks: NonNullable<typeof body>): AsyncGenerator<Uint8Array | string> {
-      try {
-        for await (const chunk of chunks) {
-          attempt.touch();
-          yield chunk;
-        }
-      } catch (error) {
-        // Before the request fails for want of its body, which would hide the reason.
-        reject(error);
-        throw error;
-      }
-    }
-    if (body) pipeline(progressing(body), outgoing).catch(reject);
-    else outgoing.end();
-  });
-}
-
-export const isSuccess = ({ statusCode = 0 }: IncomingMessage): boolean => statusCode >= 200 && statusCode < 300;
-
-/** The body is left unread: it may quote the request, with its secrets. */
-export function refusalOf(response: IncomingMessage): StoreError {
+/** The error for a response that is no success. Its body is discarded, since it may quote the request's secrets. */
+export function toStoreError(response: IncomingMessage): StoreError {
+  const { statusCode, statusMessage, headers } = response;
   response.destroy();
-  return new StoreError(
-    troubleOfStatus(response.statusCode),
-    `HTTP ${response.statusCode} ${response.statusMessage}`.trim(),
-  );
+  const message = `HTTP ${statusCode} ${statusMessage}`.trim();
+  return new StoreError(classifyStatus(statusCode), message, parseRetryAfter(headers));
 }
 
 /** Where the body starts in the file. A server may ignore a range, and send everything. */
-export const startOf = (response: IncomingMessage): number =>
-  response.statusCode === 206 ? Number(/^bytes (\d+)-/.exec(response.headers['content-range'] ?? '')?.[1]) : 0;
+function findBodyOffset({ statusCode, headers }: IncomingMessage): number {
+  return statusCode === 206 ? Number(/^bytes (\d+)-/.exec(headers['content-range'] ?? '')?.[1]) : 0;
+}
 
-/** The part of the chunks that lies in the range, given where they start. */
-export async function* within(
-  chunks: AsyncIterable<Uint8Array>,
-  from: number,
+/** The part of the body that lies in this range of the file. */
+export async function* readRange(
+  response: IncomingMessage,
   { start, end }: ByteRange,
-  attempt: Attempt,
+  attempt: RequestAttempt,
 ): AsyncGenerator<Uint8Array> {
-  if (!(from <= start)) throw new Error('the server sent other bytes than were asked for');
-  let at = from;
-  for await (const chunk of chunks) {
+  let offset = findBodyOffset(response);
+  if (Number.isNaN(offset) || offset > start) throw new Error('the server sent other bytes than were asked for');
+  for await (const chunk of response as AsyncIterable<Uint8Array>) {
     attempt.touch();
-    const piece = chunk.subarray(Math.max(0, start - at), end - at);
-    at += chunk.length;
-    if (piece.length > 0) yield piece;
-    if (at > end) return;
+    const wanted = chunk.subarray(Math.max(0, start - offset), end - offset);
+    offset += chunk.length;
+    if (wanted.length > 0) yield wanted;
+    if (offset > end) return;
   }
 }

@@ -1,8 +1,8 @@
-import type { Glob } from '../glob.js';
-import { folderOf } from '../names.js';
+import type { FileGlob } from '../glob.js';
+import { parentFolder } from '../names.js';
 import type { Tally } from '../storage.js';
-import type { Driver, Entry, Listing } from './driver.js';
-import type { Send } from './requests.js';
+import type { StoreDriver, RemoteEntry, ListPage } from './driver.js';
+import type { SendRequest } from './requests.js';
 
 /** Up to this many wanted subfolders get a request each without more thought. */
 const FEW_FOLDERS = 8;
@@ -10,10 +10,10 @@ const FEW_FOLDERS = 8;
 const FOLDERS_IN_A_PAGE = 3;
 
 /** Hadoop marks a folder with the second kind. */
-const isFolderMarker = ({ key, size }: Entry): boolean =>
+const isFolderMarker = ({ key, size }: RemoteEntry): boolean =>
   key.endsWith('/') || (size === 0 && key.endsWith('_$folder$'));
 
-function inByteOrder(files: readonly Entry[], folders: readonly string[]): (Entry | string)[] {
+function inByteOrder(files: readonly RemoteEntry[], folders: readonly string[]): (RemoteEntry | string)[] {
   const keyed = [...files, ...folders].map((item) => ({
     item,
     order: Buffer.from(typeof item === 'string' ? item : item.key),
@@ -22,7 +22,7 @@ function inByteOrder(files: readonly Entry[], folders: readonly string[]): (Entr
 }
 
 /** The keys of the folders directly in one. */
-export async function listFolders(driver: Driver, send: Send, prefix: string): Promise<string[]> {
+export async function listFolders(driver: StoreDriver, send: SendRequest, prefix: string): Promise<string[]> {
   const found = new Set<string>();
   let token: string | undefined;
   do {
@@ -35,16 +35,16 @@ export async function listFolders(driver: Driver, send: Send, prefix: string): P
 
 /** The files below `root` that match, a page at a time. Folders are names, as the glob has them, and not keys. */
 export function listEntries(
-  driver: Driver,
-  send: Send,
+  driver: StoreDriver,
+  send: SendRequest,
   root: string,
-  glob: Glob,
+  glob: FileGlob,
   tally?: Tally,
-): AsyncGenerator<Entry> {
+): AsyncGenerator<RemoteEntry> {
   const nameOf = (key: string): string => key.slice(root.length);
-  const isWanted = (folder: string): boolean => glob.reaches(nameOf(folder).slice(0, -1));
+  const isWanted = (folder: string): boolean => glob.mayMatchBelow(nameOf(folder).slice(0, -1));
 
-  async function pageOf(prefix: string, isFlat: boolean, token?: string): Promise<Listing> {
+  async function pageOf(prefix: string, isFlat: boolean, token?: string): Promise<ListPage> {
     const page = await send((attempt) => driver.list({ prefix, isFlat, token }, attempt));
     if (token === undefined) tally?.('foldersListed', 1);
     tally?.('namesListed', page.files.length + page.folders.length);
@@ -52,7 +52,7 @@ export function listEntries(
   }
 
   /** Asks for a flat page only where many subfolders are wanted, and gives it if they prove small. */
-  async function cheaperFlatPage(prefix: string, { folders }: Listing): Promise<Listing | undefined> {
+  async function cheaperFlatPage(prefix: string, { folders }: ListPage): Promise<ListPage | undefined> {
     const wanted = new Set(folders.filter(isWanted));
     if (!driver.listsFlat || wanted.size <= FEW_FOLDERS) return undefined;
     const flat = await pageOf(prefix, true);
@@ -64,11 +64,11 @@ export function listEntries(
     return !flat.token || covered.size >= FOLDERS_IN_A_PAGE ? flat : undefined;
   }
 
-  async function* walk(folder: string): AsyncGenerator<Entry> {
-    const stem = glob.stemIn(folder);
-    if (stem.includes('/')) return yield* walk(folder + folderOf(stem));
+  async function* walk(folder: string): AsyncGenerator<RemoteEntry> {
+    const stem = glob.literalPrefixIn(folder);
+    if (stem.includes('/')) return yield* walk(folder + parentFolder(stem));
     const prefix = root + folder + stem;
-    let isFlat = driver.listsFlat && !glob.isChoosyIn(folder);
+    let isFlat = driver.listsFlat && !glob.filtersFoldersIn(folder);
     let page = await pageOf(prefix, isFlat);
     const flat = await cheaperFlatPage(prefix, page);
     if (flat) [page, isFlat] = [flat, true];

@@ -1,29 +1,35 @@
-import { errorMessage, PipelineError, redact, systemErrorCode } from '@millrace/core';
-import { setTimeout as sleep } from 'node:timers/promises';
+// Retries, time limits and error messages, which are the same for every driver.
+import { errorMessage, isRecord, PipelineError, redact, systemErrorCode } from '@millrace/core';
+import {
+  findRetryAfterMs,
+  isTransientSocketError,
+  mayRetry,
+  parseRetryAfter,
+  retryDelayMs,
+  sleep,
+  type RetryPolicy,
+} from '@millrace/network';
 import { asTransient } from '../failures.js';
-import { StoreError, type Driver, type Trouble } from './driver.js';
+import { StoreError, type StoreDriver, type StoreErrorKind } from './driver.js';
 
-export interface Patience {
-  /** Failures in a row after which a request is given up. */
-  readonly tries: number;
-  /** It doubles with each failure. */
-  readonly firstWaitMs: number;
-  /** Silence that counts as a failure. */
+export interface RequestPolicy extends RetryPolicy {
+  /** Silence for this long counts as a failure. */
   readonly stallMs: number;
 }
 
-export const PATIENCE: Patience = { tries: 7, firstWaitMs: 200, stallMs: 60_000 };
+/** With their jitter, the waits double from about 0.2 s and add up to about 12 s. */
+export const DEFAULT_REQUEST_POLICY: RequestPolicy = { maxAttempts: 7, firstDelayMs: 260, stallMs: 60_000 };
 
 /** A request whose progress cannot be seen is allowed a millisecond more for this many bytes. */
-const SLOWEST_BYTES_PER_MS = 32;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
-const NETWORK_CODES =
-  /^(?:ECONN\w+|EPIPE|ETIMEDOUT|EAI_AGAIN|E(?:HOST|NET)(?:UNREACH|DOWN)|ERR_STREAM_PREMATURE_CLOSE|ERR_SOCKET_CONNECTION_TIMEOUT)$/;
+const MIN_BYTES_PER_MS = 32;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+const MAX_CLEAN_UP_ATTEMPTS = 2;
+const MAX_REASON_LENGTH = 300;
 
-/** One try at a request. Its signal fires on a stall, and when the caller gives up. */
-export class Attempt {
-  readonly #stop = new AbortController();
-  readonly signal: AbortSignal = this.#stop.signal;
+/** One attempt at a request. Its signal aborts on a stall, and when the caller gives up. */
+export class RequestAttempt {
+  readonly #controller = new AbortController();
+  readonly signal: AbortSignal = this.#controller.signal;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -31,120 +37,143 @@ export class Attempt {
     private readonly caller?: AbortSignal,
   ) {}
 
-  /** Waits for one step, no longer than the signal allows, whether or not the client heeds it. */
+  /** Waits for one step of the request. It rejects when the signal aborts, even if the client ignores the signal. */
   async watch<Result>(step: () => Promise<Result>): Promise<Result> {
     this.caller?.throwIfAborted();
-    const giveUp = (): void => this.#stop.abort(this.caller?.reason);
-    let stopped = (): void => {};
+    const onCallerAbort = (): void => this.#controller.abort(this.caller?.reason);
+    let onAbort = (): void => {};
     this.#timer = setTimeout(
-      () => this.#stop.abort(new StoreError('transient', `no answer for ${Math.round(this.stallMs / 1000)} s`)),
+      () => this.#controller.abort(new StoreError('transient', `no answer for ${Math.round(this.stallMs / 1000)} s`)),
       this.stallMs,
     );
-    this.caller?.addEventListener('abort', giveUp);
+    this.caller?.addEventListener('abort', onCallerAbort);
     try {
       return await new Promise<Result>((resolve, reject) => {
-        stopped = (): void => reject(this.signal.reason);
-        this.signal.addEventListener('abort', stopped);
+        onAbort = (): void => reject(this.signal.reason);
+        this.signal.addEventListener('abort', onAbort);
         step().then(resolve, reject);
       });
     } finally {
       clearTimeout(this.#timer);
       this.#timer = undefined;
-      this.caller?.removeEventListener('abort', giveUp);
-      this.signal.removeEventListener('abort', stopped);
+      this.caller?.removeEventListener('abort', onCallerAbort);
+      this.signal.removeEventListener('abort', onAbort);
     }
   }
 
-  /** Ends what the client may still be doing for it. */
+  /** Ends what the client may still be doing for this attempt. */
   cancel(): void {
-    this.#stop.abort();
+    this.#controller.abort();
   }
 
-  /** A long step has made progress. */
+  /** Restarts the stall timer. A long step calls it whenever it makes progress. */
   touch(): void {
     this.#timer?.refresh();
   }
 }
 
 export interface SendOptions {
-  /** What the request carries, which earns it more time. */
+  /** The size of what the request sends or copies, which earns it more time. */
   readonly bytes?: number;
-  /** It tidies up after a failure: it runs though the caller gave up, and is not worth waiting for. */
+  /** The request tidies up after a failure. It runs even if the caller has given up, but gets little time. */
   readonly isCleanUp?: boolean;
 }
 
 /** Runs a request, again after each transient failure. */
-export type Send = <Result>(request: (attempt: Attempt) => Promise<Result>, options?: SendOptions) => Promise<Result>;
+export type SendRequest = <Result>(
+  request: (attempt: RequestAttempt) => Promise<Result>,
+  options?: SendOptions,
+) => Promise<Result>;
 
-export type Verb = 'list' | 'read' | 'write' | 'delete';
+export type StoreAction = 'list' | 'read' | 'write' | 'delete';
 
-export const isNetworkFailure = (error: unknown): boolean =>
-  error instanceof Error && (NETWORK_CODES.test(systemErrorCode(error) ?? '') || isNetworkFailure(error.cause));
+/** The wait that a store asked for. The SDKs keep the response on their errors, AWS's as `$response`. */
+function findRequestedWaitMs(error: unknown): number | undefined {
+  const response = isRecord(error) ? (error['$response'] ?? error['response']) : undefined;
+  const headers = isRecord(response) ? response['headers'] : undefined;
+  return isRecord(headers) ? parseRetryAfter(headers) : findRetryAfterMs(error);
+}
 
-/** Retries, time limits and messages, the same for every driver. */
-export class Requests {
+/** A client's own error holds the request, and with it tokens that Millrace never saw and so cannot hide. */
+function toSafeCause(error: unknown): Error {
+  const code = systemErrorCode(error);
+  const [firstLine = ''] = redact(errorMessage(error)).split('\n');
+  const reason = firstLine.slice(0, MAX_REASON_LENGTH) || (code ?? 'no reason given');
+  return Object.assign(new Error(reason), code && { code });
+}
+
+export class RequestRunner {
   constructor(
-    private readonly driver: Driver,
-    private readonly patience: Patience,
+    private readonly driver: StoreDriver,
+    private readonly policy: RequestPolicy,
   ) {}
 
-  troubleOf(error: unknown): Trouble {
-    if (error instanceof StoreError) return error.trouble;
+  classifyError(error: unknown): StoreErrorKind {
+    if (error instanceof StoreError) return error.kind;
     if (error instanceof PipelineError || !(error instanceof Error)) return 'other';
-    return isNetworkFailure(error) ? 'transient' : this.driver.troubleOf(error);
+    return isTransientSocketError(error) ? 'transient' : this.driver.classifyError(error);
   }
 
-  attempt(signal?: AbortSignal, bytes: number = 0): Attempt {
-    return new Attempt(Math.min(this.patience.stallMs + bytes / SLOWEST_BYTES_PER_MS, LONGEST_TIMER_MS), signal);
+  startAttempt(signal?: AbortSignal, bytes: number = 0): RequestAttempt {
+    const stallMs = this.policy.stallMs + bytes / MIN_BYTES_PER_MS;
+    return new RequestAttempt(Math.min(stallMs, MAX_TIMER_MS), signal);
   }
 
-  /** Waits before the next try, or throws the error if there is to be none. */
-  async recover(error: unknown, failures: number, signal?: AbortSignal): Promise<void> {
-    if (failures >= this.patience.tries || this.troubleOf(error) !== 'transient') throw error;
-    await sleep(this.patience.firstWaitMs * 2 ** (failures - 1) * (0.5 + Math.random()), undefined, { signal });
+  /** Waits for the next attempt, or throws the error if there is to be none. */
+  async waitToRetry(
+    error: unknown,
+    failures: number,
+    signal: AbortSignal | undefined,
+    policy: RetryPolicy = this.policy,
+  ): Promise<void> {
+    const retryAfterMs = findRequestedWaitMs(error);
+    if (this.classifyError(error) !== 'transient' || !mayRetry(policy, failures, retryAfterMs)) throw error;
+    await sleep(retryDelayMs(policy, failures, retryAfterMs), signal);
   }
 
-  sender(signal?: AbortSignal): Send {
+  sender(signal?: AbortSignal): SendRequest {
     return async (request, { bytes, isCleanUp } = {}) => {
+      const cleanUpMs = this.policy.stallMs / 10;
+      const policy = isCleanUp
+        ? { ...this.policy, maxAttempts: MAX_CLEAN_UP_ATTEMPTS, maxRetryAfterMs: cleanUpMs }
+        : this.policy;
       for (let failures = 1; ; failures++) {
-        const attempt = this.attempt(isCleanUp ? AbortSignal.timeout(this.patience.stallMs / 10) : signal, bytes);
+        const attempt = this.startAttempt(isCleanUp ? AbortSignal.timeout(cleanUpMs) : signal, bytes);
         try {
           return await attempt.watch(() => request(attempt));
         } catch (error) {
-          if (isCleanUp && failures > 1) throw error;
-          await this.recover(error, failures, isCleanUp ? undefined : signal);
+          await this.waitToRetry(error, failures, isCleanUp ? undefined : signal, policy);
         }
       }
     };
   }
 
-  explain(error: unknown, verb: Verb, key: string): PipelineError {
+  /** Turns what a driver threw into an error for the user. */
+  explain(error: unknown, action: StoreAction, key: string): PipelineError {
     if (error instanceof PipelineError) return error;
-    const code = systemErrorCode(error);
-    // A client's own error holds the request, and with it tokens that Millrace never saw and so cannot hide.
-    const cause = Object.assign(
-      new Error(redact(errorMessage(error).split('\n')[0]!.slice(0, 300) || (code ?? 'no reason given'))),
-      code && { code },
-    );
-    const failure = `Cannot ${verb} ${this.driver.urlOf(key)} (${cause.message.replace(/\.$/, '')}).`;
-    const trouble = this.troubleOf(error);
-    if (trouble === 'denied')
-      return new PipelineError('ACCESS_DENIED', `${failure} ${this.driver.signInCure}`, { cause });
-    if (trouble === 'no-bucket')
-      return new PipelineError(
-        'INVALID_OPTION',
-        `${failure} There is no ${this.driver.bucket}. Create it, or correct "bucketUrl".`,
-        { cause },
-      );
-    const kind = verb === 'list' || verb === 'read' ? 'FILE_UNREADABLE' : 'DESTINATION_FAILED';
-    if (trouble !== 'transient')
-      return new PipelineError(kind, `${failure} Check "bucketUrl" and "credentials".`, { cause });
-    return asTransient(
-      new PipelineError(
-        kind,
-        `${failure} It was tried ${this.patience.tries} times. Check the address and the network, and run again.`,
-        { cause },
-      ),
-    );
+    const { driver, policy } = this;
+    const cause = toSafeCause(error);
+    const problem = `Cannot ${action} ${driver.formatUrl(key)} (${cause.message.replace(/\.$/, '')}).`;
+    const code = action === 'list' || action === 'read' ? 'FILE_UNREADABLE' : 'DESTINATION_FAILED';
+    switch (this.classifyError(error)) {
+      case 'denied':
+        return new PipelineError('ACCESS_DENIED', `${problem} ${driver.signInAdvice}`, { cause });
+      case 'no-bucket': {
+        const advice = `There is no ${driver.bucket}. Create it, or correct "bucketUrl".`;
+        return new PipelineError('INVALID_OPTION', `${problem} ${advice}`, { cause });
+      }
+      case 'transient': {
+        // The engine may repeat the whole load, and must then keep to the same wait.
+        const retryAfterMs = findRequestedWaitMs(error);
+        if (retryAfterMs) Object.assign(cause, { retryAfterMs });
+        const advice =
+          retryAfterMs && !mayRetry(policy, 0, retryAfterMs)
+            ? `The server asks for a wait of ${Math.ceil(retryAfterMs / 1000)} s. Run again later.`
+            : `It was tried ${policy.maxAttempts} times. Check the address and the network, and run again.`;
+        return asTransient(new PipelineError(code, `${problem} ${advice}`, { cause }));
+      }
+      default:
+        return new PipelineError(code, `${problem} Check "bucketUrl" and "credentials".`, { cause });
+    }
   }
 }

@@ -1,9 +1,10 @@
 // The calls of the Iceberg REST catalog protocol.
 import { isRecord } from '@millrace/core';
+import { isSuccessStatus, stringifyExactJson, type HttpResponse, type TokenCache } from '@millrace/network';
 import type { TableCommit, IcebergProperties, IcebergSchema, TableMetadata } from '../format/metadata.js';
 import type { IcebergOptions } from '../options.js';
-import { CatalogError, exactJson, hasStatus, reasonOf, send } from './http.js';
-import { SignIn } from './sign-in.js';
+import { catalogTokens } from './auth.js';
+import { CatalogError, describeRefusal, hasStatus, isUnauthenticated, parseBody, send } from './http.js';
 import { hasKeys, type StorageGrant } from './vended.js';
 
 export interface LoadedTable extends StorageGrant {
@@ -19,157 +20,184 @@ export interface NewTable {
   readonly 'stage-create': boolean;
 }
 
-type Config = Partial<Record<'defaults' | 'overrides', IcebergProperties>>;
-type Method = 'GET' | 'POST' | 'DELETE';
+type CatalogConfig = Partial<Record<'defaults' | 'overrides', IcebergProperties>>;
 
-function missing(error: unknown): undefined {
+interface CatalogCall {
+  /** Completes "The catalog would not …" in a message. */
+  readonly action: string;
+  readonly method: 'GET' | 'POST' | 'DELETE';
+  /** Below `/v1/`. */
+  readonly path: string;
+  readonly body?: object;
+  readonly signal?: AbortSignal | undefined;
+}
+
+function ignoreNotFound(error: unknown): undefined {
   if (!hasStatus(error, 404)) throw error;
   return undefined;
 }
 
-/** A namespace is given as a dataset, whose dots part its levels. */
+function adviceForStatus(status: number): string {
+  if (isUnauthenticated(status)) return ' Check "token" or "oauth2".';
+  return status === 403 ? ' Grant that right to whoever "token" or "oauth2" signs in.' : '';
+}
+
+/** A namespace is given as a dataset's name, in which dots separate the levels. */
 export class Catalog {
   readonly root: string;
-  private readonly signIn: SignIn;
-  private configured: Promise<IcebergProperties> | undefined;
+  private readonly tokens: TokenCache | undefined;
+  private pendingConfig: Promise<IcebergProperties> | undefined;
 
   constructor(readonly options: IcebergOptions) {
     this.root = options.catalogUrl.replace(/\/+$/, '');
-    this.signIn = new SignIn(options, this.root);
+    this.tokens = options.oauth2 && catalogTokens(options.oauth2, this.root);
   }
 
+  /** The catalog's properties. They are fetched once, or again after a failure. */
   config(): Promise<IcebergProperties> {
-    const { warehouse } = this.options;
-    const query = warehouse === undefined ? '' : `?warehouse=${encodeURIComponent(warehouse)}`;
-    return (this.configured ??= this.request<Config>('give its configuration', 'GET', `config${query}`).then(
-      (config) => ({ ...config.defaults, ...config.overrides }),
-      (error: unknown) => {
-        this.configured = undefined;
-        throw hasStatus(error, 400, 404)
-          ? new CatalogError(`${error.message} Check "warehouse", and that "catalogUrl" is what comes before /v1.`, 400)
-          : error;
-      },
-    ));
+    this.pendingConfig ??= this.fetchConfig();
+    return this.pendingConfig;
   }
 
   async namespaces(): Promise<string[]> {
-    return (await this.list<string[]>('list its namespaces', await this.pathOf(), 'namespaces')).map((levels) =>
-      levels.join('.'),
-    );
+    const found = await this.listAll<string[]>('list its namespaces', await this.buildPath(), 'namespaces');
+    return found.map((levels) => levels.join('.'));
   }
 
-  /** One that exists is no error. */
+  /** A namespace that already exists is no error. */
   async createNamespace(namespace: string): Promise<void> {
-    // Whoever may write to a namespace need not be allowed to create one.
-    if (await this.request(`look up the namespace "${namespace}"`, 'GET', await this.pathOf(namespace)).catch(missing))
-      return;
-    await this.request(`create the namespace "${namespace}"`, 'POST', await this.pathOf(), {
-      namespace: namespace.split('.'),
-      properties: {},
-    }).catch((error: unknown) => {
+    // Look first: whoever may write to a namespace need not be allowed to create one.
+    const existing = await this.call({
+      action: `look up the namespace "${namespace}"`,
+      method: 'GET',
+      path: await this.buildPath(namespace),
+    }).catch(ignoreNotFound);
+    if (existing) return;
+    try {
+      await this.call({
+        action: `create the namespace "${namespace}"`,
+        method: 'POST',
+        path: await this.buildPath(),
+        body: { namespace: namespace.split('.'), properties: {} },
+      });
+    } catch (error) {
       if (!hasStatus(error, 409)) throw error;
-    });
+    }
   }
 
   async tables(namespace: string): Promise<string[]> {
-    const found = await this.list<{ name: string }>(
-      `list the tables of "${namespace}"`,
-      `${await this.pathOf(namespace)}/tables`,
-      'identifiers',
-    ).catch(missing);
+    const action = `list the tables of "${namespace}"`;
+    const path = `${await this.buildPath(namespace)}/tables`;
+    const found = await this.listAll<{ name: string }>(action, path, 'identifiers').catch(ignoreNotFound);
     return (found ?? []).map(({ name }) => name);
   }
 
-  async load(namespace: string, table: string): Promise<LoadedTable | undefined> {
-    return this.request<LoadedTable>(
-      `look up "${namespace}.${table}"`,
-      'GET',
-      await this.pathOf(namespace, table),
-    ).catch(missing);
+  async load(namespace: string, table: string, signal?: AbortSignal): Promise<LoadedTable | undefined> {
+    const action = `look up "${namespace}.${table}"`;
+    const path = await this.buildPath(namespace, table);
+    return this.call<LoadedTable>({ action, method: 'GET', path, signal }).catch(ignoreNotFound);
   }
 
   async create(namespace: string, table: NewTable): Promise<LoadedTable> {
-    return this.request(`create "${namespace}.${table.name}"`, 'POST', `${await this.pathOf(namespace)}/tables`, table);
+    const path = `${await this.buildPath(namespace)}/tables`;
+    return this.call({ action: `create "${namespace}.${table.name}"`, method: 'POST', path, body: table });
   }
 
   async commit(namespace: string, table: string, commit: TableCommit, signal: AbortSignal): Promise<LoadedTable> {
-    const identifier = { namespace: namespace.split('.'), name: table };
-    return this.request(
-      `commit to "${namespace}.${table}"`,
-      'POST',
-      await this.pathOf(namespace, table),
-      { identifier, ...commit },
-      signal,
-    );
+    const path = await this.buildPath(namespace, table);
+    const body = { identifier: { namespace: namespace.split('.'), name: table }, ...commit };
+    return this.call({ action: `commit to "${namespace}.${table}"`, method: 'POST', path, body, signal });
   }
 
-  /** With its files, unless the catalog is set up to refuse that. */
+  /** Drops a table with its files, or without them if the catalog is set up to refuse that. */
   async drop(namespace: string, table: string, signal: AbortSignal): Promise<void> {
-    const path = await this.pathOf(namespace, table);
-    const drop = (query: string): Promise<unknown> =>
-      this.request(`drop "${namespace}.${table}"`, 'DELETE', path + query, undefined, signal).catch(missing);
-    await drop('?purgeRequested=true').catch((error: unknown) =>
-      hasStatus(error, 400, 403) ? drop('') : Promise.reject(error),
-    );
+    const path = await this.buildPath(namespace, table);
+    const call: CatalogCall = { action: `drop "${namespace}.${table}"`, method: 'DELETE', path, signal };
+    try {
+      await this.call({ ...call, path: `${path}?purgeRequested=true` }).catch(ignoreNotFound);
+    } catch (error) {
+      if (!hasStatus(error, 400, 403)) throw error;
+      await this.call(call).catch(ignoreNotFound);
+    }
   }
 
-  private async pathOf(namespace?: string, table?: string): Promise<string> {
+  private async fetchConfig(): Promise<IcebergProperties> {
+    const { warehouse } = this.options;
+    const path = warehouse === undefined ? 'config' : `config?warehouse=${encodeURIComponent(warehouse)}`;
+    try {
+      const config = await this.call<CatalogConfig>({ action: 'give its configuration', method: 'GET', path });
+      return { ...config.defaults, ...config.overrides };
+    } catch (error) {
+      this.pendingConfig = undefined;
+      if (!hasStatus(error, 400, 404)) throw error;
+      const advice = 'Check "warehouse", and that "catalogUrl" is what comes before /v1.';
+      // The status is never 404, which callers would take for a missing table.
+      throw new CatalogError(`${error.message} ${advice}`, { status: 400 });
+    }
+  }
+
+  /** The path of the list of namespaces, of one namespace, or of a table in it. */
+  private async buildPath(namespace?: string, table?: string): Promise<string> {
     const { prefix, 'namespace-separator': separator = '%1F' } = await this.config();
-    const levels = namespace?.split('.').map(encodeURIComponent).join(separator);
-    return [prefix?.replace(/^\/|\/$/g, ''), 'namespaces', levels, table && `tables/${encodeURIComponent(table)}`]
-      .filter(Boolean)
-      .join('/');
+    const segments = [
+      prefix?.replace(/^\/|\/$/g, ''),
+      'namespaces',
+      namespace?.split('.').map(encodeURIComponent).join(separator),
+      table && `tables/${encodeURIComponent(table)}`,
+    ];
+    return segments.filter(Boolean).join('/');
   }
 
-  private async list<Item>(action: string, path: string, member: string): Promise<Item[]> {
+  /** The items of every page. Each page holds them in the property `member`. */
+  private async listAll<Item>(action: string, path: string, member: string): Promise<Item[]> {
     const items: Item[] = [];
-    let token: unknown = '';
+    let pageToken: string | null | undefined = '';
     do {
-      const page = await this.request<Record<string, unknown>>(
-        action,
-        'GET',
-        `${path}?pageToken=${encodeURIComponent(token as string)}`,
-      );
+      const pagePath: string = `${path}?pageToken=${encodeURIComponent(pageToken)}`;
+      const page = await this.call<Record<string, unknown>>({ action, method: 'GET', path: pagePath });
       for (const item of (page[member] ?? []) as Item[]) items.push(item);
-      token = page['next-page-token'];
-    } while (token);
+      pageToken = page['next-page-token'] as string | null | undefined;
+    } while (pageToken);
     return items;
   }
 
-  private async request<Body>(
-    action: string,
-    method: Method,
-    path: string,
-    body?: object,
-    signal?: AbortSignal,
-    isSecondTry: boolean = false,
-  ): Promise<Body> {
-    const who = `The Iceberg catalog at ${this.root}`;
-    const token = await this.signIn.token();
+  private get description(): string {
+    return `The Iceberg catalog at ${this.root}`;
+  }
+
+  private async call<Body>(call: CatalogCall): Promise<Body> {
+    let response = await this.sendSignedIn(call);
+    // The refused token has been forgotten, so this request carries a new one.
+    if (this.tokens && isUnauthenticated(response.status)) response = await this.sendSignedIn(call);
+
+    const { status, headers } = response;
+    if (!isSuccessStatus(status)) {
+      const problem = `${this.description} would not ${call.action} (${describeRefusal(response)}).`;
+      throw new CatalogError(problem + adviceForStatus(status), { status, headers });
+    }
+    const body = parseBody(response);
+    if (isRecord(body) || call.method === 'DELETE') return body as Body;
+    const problem = `${this.description} answered with something other than JSON. Check "catalogUrl".`;
+    throw new CatalogError(problem, { status });
+  }
+
+  private async sendSignedIn({ method, path, body, signal }: CatalogCall): Promise<HttpResponse> {
+    const granted = await this.tokens?.get(signal);
+    const token = granted?.value ?? this.options.token;
     const headers = {
       accept: 'application/json',
       ...(body && { 'content-type': 'application/json' }),
       ...(token && { authorization: `Bearer ${token}` }),
       ...(!hasKeys(this.options.credentials) && { 'x-iceberg-access-delegation': 'vended-credentials' }),
     };
-    const answer = await send(
-      who,
-      `${this.root}/v1/${path}`,
-      { method, headers, ...(body && { body: exactJson(body) }) },
-      signal,
-    );
-    const { status } = answer;
-    if (status < 300 && (isRecord(answer.body) || method === 'DELETE')) return answer.body as Body;
-    if (status < 300)
-      throw new CatalogError(`${who} answered with something other than JSON. Check "catalogUrl".`, status);
-    const isSignedOut = status === 401 || status === 419;
-    if (isSignedOut && !isSecondTry && this.signIn.forget(token))
-      return this.request(action, method, path, body, signal, true);
-    const cure = isSignedOut
-      ? ' Check "token" or "oauth2".'
-      : status === 403
-        ? ' Grant that right to whoever "token" or "oauth2" signs in.'
-        : '';
-    throw new CatalogError(`${who} would not ${action} (${reasonOf(answer)}).${cure}`, status);
+    const request = {
+      method,
+      url: new URL(`${this.root}/v1/${path}`),
+      headers,
+      body: body && stringifyExactJson(body),
+    };
+    const response = await send(this.description, request, signal);
+    if (granted && isUnauthenticated(response.status)) this.tokens?.invalidate(granted);
+    return response;
   }
 }

@@ -1,82 +1,84 @@
-import { isRecord, errorMessage, parseJson, PipelineError } from '@millrace/core';
-import { randomUUID } from 'node:crypto';
+// Requests to a catalog and to its OAuth2 server, and their failures.
+import { isRecord, parseJson, PipelineError } from '@millrace/core';
+import {
+  excerpt,
+  isTransientStatus,
+  NoResponseError,
+  parseRetryAfter,
+  sendRequest,
+  type HttpLimits,
+  type HttpRequest,
+  type HttpResponse,
+} from '@millrace/network';
+import { constants } from 'node:buffer';
 
-const TIMEOUT_MS = 60_000;
+/** A table's metadata grows with its history, so its only limit is what a string can hold. */
+const LIMITS: HttpLimits = { timeoutMs: 60_000, maxBodyBytes: constants.MAX_STRING_LENGTH };
+const MAX_REASON_LENGTH = 500;
 
-/** A request that failed. `status` is absent if no answer came. */
+/** Iceberg's protocol uses 419 for a token that has expired. */
+export const isUnauthenticated = (status: number | undefined): boolean => status === 401 || status === 419;
+
+interface CatalogErrorDetails {
+  /** Absent if no response came. */
+  readonly status?: number;
+  readonly headers?: Headers;
+  readonly cause?: unknown;
+}
+
 export class CatalogError extends PipelineError {
-  constructor(
-    message: string,
-    readonly status?: number,
-    cause?: unknown,
-  ) {
-    super(status === 401 || status === 403 || status === 419 ? 'ACCESS_DENIED' : 'DESTINATION_FAILED', message, {
-      cause,
-    });
+  readonly status: number | undefined;
+  /** The wait that the server asked for. Whoever repeats the request keeps to it. */
+  readonly retryAfterMs: number | undefined;
+
+  constructor(message: string, { status, headers, cause }: CatalogErrorDetails) {
+    const isDenied = isUnauthenticated(status) || status === 403;
+    super(isDenied ? 'ACCESS_DENIED' : 'DESTINATION_FAILED', message, { cause });
+    this.status = status;
+    this.retryAfterMs = headers && parseRetryAfter(headers);
   }
 
-  /** The same request may yet succeed. If it was a commit, it may even have done so. */
+  /** Whether the same request may yet succeed. If it was a commit, it may even have done so. */
   get isTransient(): boolean {
-    return (
-      this.status === undefined ||
-      this.status === 408 ||
-      this.status === 429 ||
-      (this.status >= 500 && this.status !== 501)
-    );
+    if (this.status !== undefined) return isTransientStatus(this.status);
+    return this.cause instanceof NoResponseError && this.cause.isTransient;
   }
 }
 
 export const hasStatus = (error: unknown, ...statuses: readonly number[]): error is CatalogError =>
-  error instanceof CatalogError && statuses.includes(error.status ?? 0);
+  error instanceof CatalogError && statuses.some((status) => status === error.status);
 
-export interface Answer {
-  readonly status: number;
-  /** Snapshot ids need all 64 bits, so whole numbers past 2^53 are `bigint`. Absent if the answer is not JSON. */
-  readonly body: unknown;
-}
-
-/** `JSON.stringify` that writes a `bigint` as a number. */
-export function exactJson(value: unknown): string {
-  const mark = randomUUID();
-  return JSON.stringify(value, (_key, member: unknown) =>
-    typeof member === 'bigint' ? `${mark}${member}` : member,
-  ).replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
-}
-
-function jsonOf(text: string): unknown {
+/**
+ * Sends a request once. `server` names its recipient in messages.
+ *
+ * No redirect is followed. One may turn a commit into a GET of the table, whose response would pass for a success.
+ */
+export async function send(server: string, request: HttpRequest, signal?: AbortSignal): Promise<HttpResponse> {
   try {
-    return parseJson(text);
+    return await sendRequest(request, LIMITS, signal);
+  } catch (error) {
+    if (!(error instanceof NoResponseError)) throw error;
+    const message = `${server} did not answer (${error.message}). Check its URL, and that it is running.`;
+    throw new CatalogError(message, { cause: error });
+  }
+}
+
+/** Undefined if the body is not JSON. Snapshot ids need all 64 bits, so whole numbers past 2^53 become `bigint`. */
+export function parseBody({ bytes }: HttpResponse): unknown {
+  try {
+    return parseJson(new TextDecoder().decode(bytes));
   } catch {
     return undefined;
   }
 }
 
-/** A redirect is not followed, since it would take the credentials elsewhere. `who` names the server in messages. */
-export async function send(who: string, url: string, init: RequestInit, signal?: AbortSignal): Promise<Answer> {
-  const timeout = AbortSignal.timeout(TIMEOUT_MS);
-  try {
-    const response = await fetch(url, {
-      ...init,
-      redirect: 'manual',
-      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
-    });
-    return { status: response.status, body: jsonOf(await response.text()) };
-  } catch (error) {
-    signal?.throwIfAborted();
-    const reason = errorMessage(error instanceof Error && error.cause ? error.cause : error);
-    throw new CatalogError(
-      `${who} did not answer (${reason}). Check its URL, and that it is running.`,
-      undefined,
-      error,
-    );
-  }
-}
-
-/** What a catalog or an OAuth2 server says went wrong. */
-export function reasonOf({ status, body }: Answer): string {
+/** The status, and what a catalog or an OAuth2 server says went wrong. */
+export function describeRefusal(response: HttpResponse): string {
+  const body = parseBody(response);
   const { error, error_description: description } = isRecord(body) ? body : {};
-  const reason = [isRecord(error) ? error['message'] : error, description]
-    .filter((part) => typeof part === 'string')
-    .join(': ');
-  return reason ? `${status}, ${reason.split('\n')[0]!.slice(0, 500).replace(/\.$/, '')}` : `status ${status}`;
+  const parts = [isRecord(error) ? error['message'] : error, description].filter((part) => typeof part === 'string');
+  // Later lines are a stack trace.
+  const [firstLine = ''] = parts.join(': ').split('\n');
+  const reason = excerpt(firstLine, MAX_REASON_LENGTH).replace(/\.$/, '');
+  return reason ? `${response.status}, ${reason}` : `status ${response.status}`;
 }

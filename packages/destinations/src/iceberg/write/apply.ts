@@ -1,6 +1,6 @@
 // Sends a step's commit until the table has it.
 import { splitBudget, checkFormatVersion, PipelineError, type Settings } from '@millrace/core';
-import { setTimeout } from 'node:timers/promises';
+import { mayRetry, retryDelayMs, sleep, type RetryPolicy } from '@millrace/network';
 import type { Fence } from '@millrace/connector';
 import type { Attempts } from '../attempts.js';
 import { CatalogError } from '../catalog/http.js';
@@ -18,8 +18,7 @@ import {
   type IcebergStep,
 } from './step.js';
 
-const TRIES = 8;
-const FIRST_WAIT_MS = 25;
+const COMMIT_RETRIES: RetryPolicy = { maxAttempts: 8, firstDelayMs: 16 };
 
 /** A catalog may refuse a snapshot that is older than its last change. */
 function stamped({ requirements, updates }: TableCommit): TableCommit {
@@ -51,7 +50,7 @@ export class StepApplier {
 
   private async drop({ name, catalogName, uuid }: DropStep, signal: AbortSignal, fence: Fence): Promise<void> {
     const { namespace } = this;
-    if ((await namespace.load(name, catalogName))?.metadata['table-uuid'] !== uuid) return;
+    if ((await namespace.load(name, catalogName, signal))?.metadata['table-uuid'] !== uuid) return;
     await fence.check();
     await namespace.catalog.drop(namespace.dataset, catalogName, signal);
   }
@@ -67,12 +66,13 @@ export class StepApplier {
     let failure: CatalogError | undefined;
     // What this client has just prepared is sent without a look at the table, since the commit's requirements guard it.
     const isFresh = attempts.takeFresh(attemptId, name);
-    for (let tries = 0; tries <= TRIES; tries++) {
+    for (let tries = 0; ; tries++) {
       if (failure || !isFresh) {
-        const table = await namespace.load(name, catalogName);
+        const table = await namespace.load(name, catalogName, signal);
         if (isSettled(step, table)) return this.tidy(step);
         const hasMoved = table?.metadataLocation !== step.base;
-        if (failure && (tries === TRIES || !(hasMoved || failure.isTransient || failure.status === 409))) break;
+        if (failure && !(hasMoved || failure.isTransient || failure.status === 409)) throw failure;
+        if (failure && !mayRetry(COMMIT_RETRIES, tries)) throw failure;
         await fence.check();
         if (!failure && table) await this.checkStaged(step, table);
         const { files, spill } = splitBudget(settings);
@@ -89,10 +89,11 @@ export class StepApplier {
         if (!(error instanceof CatalogError)) throw error;
         // Whatever the answer was, or if none came, only the table can tell whether the commit is in.
         failure = error;
-        await setTimeout(FIRST_WAIT_MS * 2 ** tries * Math.random(), undefined, { signal });
+        // The catalog may ask for too long a wait. The step stays recorded, so a later run finishes it.
+        if (!mayRetry(COMMIT_RETRIES, tries, error.retryAfterMs)) throw error;
+        await sleep(retryDelayMs(COMMIT_RETRIES, tries + 1, error.retryAfterMs), signal);
       }
     }
-    throw failure!;
   }
 
   /** A step may have waited so long that its files were taken for orphans. Committing it would break the table. */

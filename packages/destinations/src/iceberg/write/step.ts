@@ -1,5 +1,5 @@
 // A step holds a table's whole commit, ready to send, and what it takes to make it again if another writer gets in first.
-import { exactJson } from '../catalog/http.js';
+import { stringifyExactJson } from '@millrace/network';
 import {
   FORMAT_VERSION,
   getSchema,
@@ -163,7 +163,7 @@ export async function buildStep(
     ...(!isNew && { uuid: table.metadata['table-uuid'], base: table.metadataLocation }),
     purpose,
     number,
-    commit: exactJson({ requirements: commitRequirements(table), updates } satisfies TableCommit),
+    commit: stringifyExactJson({ requirements: commitRequirements(table), updates } satisfies TableCommit),
     schemaId: layout.metadata['current-schema-id'],
     addedManifests: added.filter(({ content }) => content === 0).map(({ manifest_path: path }) => path),
     addedBytes: change.addedBytes[0],
