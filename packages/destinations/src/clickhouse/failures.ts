@@ -1,4 +1,5 @@
 import { errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
+import { isTransientSocketError } from '@millrace/network';
 
 /** ClickHouse's error codes that Millrace acts on. */
 export const CODES = {
@@ -18,16 +19,6 @@ const SIGN_IN = [192, 193, 194, 195, 516];
 const FORBIDDEN = [452, 497];
 /** TOO_MANY_SIMULTANEOUS_QUERIES, SOCKET_TIMEOUT, NETWORK_ERROR, ABORTED, TOO_MANY_PARTS, CANNOT_SCHEDULE_TASK, DEADLOCK_AVOIDED, SERVER_OVERLOADED. */
 const PASSING = [202, 209, 210, 236, 252, 439, 473, 745];
-const PASSING_ON_THE_WAY = [
-  'ECONNREFUSED',
-  'ECONNRESET',
-  'EPIPE',
-  'ETIMEDOUT',
-  'EAI_AGAIN',
-  'EHOSTUNREACH',
-  'ENETUNREACH',
-  'ERR_STREAM_PREMATURE_CLOSE',
-];
 /** The client gives neither a code for its own timeout nor the status of a proxy's answer. */
 const PASSING_WORDS =
   /^Timeout error|^$|Bad Gateway|Service (Temporarily )?Unavailable|Gateway Time-?out|Too Many Requests/i;
@@ -54,7 +45,7 @@ export function translateFailure(cause: unknown, origin: string, username: strin
   const given = systemErrorCode(cause) ?? '';
   const message = errorMessage(cause).trim();
   if (!/^\d+$/.test(given)) {
-    const isPassing = given ? PASSING_ON_THE_WAY.includes(given) : PASSING_WORDS.test(message);
+    const isPassing = given ? isTransientSocketError(cause) : PASSING_WORDS.test(message);
     const problem = `No proper answer came from ClickHouse at ${origin} (${message.replace(/\s+/g, ' ').slice(0, 200) || given || 'it was empty'}).`;
     return new ServerFailure(
       `${problem} Check that it runs, and that "url" is its HTTP interface, usually port 8123 or 8443.`,

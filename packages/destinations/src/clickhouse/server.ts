@@ -1,9 +1,9 @@
 import type { ClickHouseClient, ClickHouseSettings } from '@clickhouse/client';
 import { importPeer } from '@millrace/core';
+import { retryDelayMs, sleep } from '@millrace/network';
 import { randomUUID } from 'node:crypto';
 import { addAbortSignal, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { setTimeout } from 'node:timers/promises';
 import { CODES, translateFailure, hasCode } from './failures.js';
 import { INSERT_SETTINGS, OWN_SETTINGS, sizeLimitsFor, type ServerSettings } from './settings.js';
 import { textSql } from './sql.js';
@@ -91,7 +91,7 @@ export class ClickHouseServer {
   }
 
   async select<Result = ClickHouseRow>(sql: string, options: StatementOptions = {}): Promise<Result[]> {
-    for (let waitMs = 2; ; waitMs = Math.min(waitMs * 2, 500)) {
+    for (let attempt = 1; ; attempt++) {
       try {
         const pages: ClickHouseRow[][] = [];
         for await (const page of readPages(this.send(sql, options))) pages.push(page);
@@ -99,7 +99,7 @@ export class ClickHouseServer {
       } catch (error) {
         // A statement whose lock is taken has not run, so it can wait its turn and be sent again.
         if (!options.lock || !hasCode(error, CODES.sameQueryId)) throw error;
-        await setTimeout(waitMs, undefined, { signal: options.signal });
+        await sleep(retryDelayMs({ firstDelayMs: 2, maxDelayMs: 500 }, attempt), options.signal);
       }
     }
   }

@@ -2,7 +2,7 @@
 // own, and sends one such statement under that name. Whoever comes later takes the draft the same way, which makes the
 // earlier name useless, and only then looks whether the step has been done. So a process that stalled can do nothing.
 import { PipelineError } from '@millrace/core';
-import { setTimeout } from 'node:timers/promises';
+import { retryDelayMs, sleep } from '@millrace/network';
 import { foreignTableError } from '@millrace/connector/sql/ddl';
 import type { ClickHouseDatabase } from './database.js';
 import { CODES, hasCode } from './failures.js';
@@ -103,7 +103,7 @@ async function publish(database: ClickHouseDatabase, step: PublishStep, options:
       if (!hasCode(error, CODES.unknownTable)) throw error;
     }
     // The wait is random, so that two processes do not keep taking the draft from each other.
-    await setTimeout(Math.random() * Math.min(tries * 200, 2000), undefined, { signal: options.signal });
+    await sleep(retryDelayMs({ firstDelayMs: 50, maxDelayMs: 2000 }, tries + 1), options.signal);
     const [renamed] = await database.list(step.draft, options);
     currentName = renamed?.name;
   }
