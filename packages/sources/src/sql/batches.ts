@@ -1,23 +1,23 @@
 import type * as ArrowModule from 'apache-arrow';
 import type { DataType, RecordBatch } from 'apache-arrow';
 import { createRequire } from 'node:module';
-import type { SqlColumn } from './session.js';
+import { decimalDigits, type SqlColumn } from './session.js';
 
 /** One column in Arrow's layout. */
-export interface ColumnData {
+export interface ArrowColumnBuffers {
   readonly nullBitmap?: Uint8Array;
   readonly nullCount: number;
   readonly data: ArrayBufferView;
   readonly valueOffsets?: Int32Array;
 }
 
-/** The second mark says that the server has checked the text, so that it can load as it is. */
-const JSON_MARKS: [string, string][] = [
+/** The second entry says that the server has checked the text, so that it can load as it is. */
+const JSON_METADATA: [string, string][] = [
   ['ARROW:extension:name', 'arrow.json'],
   ['millrace:checked', 'true'],
 ];
 
-function arrowTypeOf(arrow: typeof ArrowModule, type: SqlColumn['type']): DataType {
+function toArrowType(arrow: typeof ArrowModule, type: SqlColumn['type']): DataType {
   switch (type.type) {
     case 'empty':
       return new arrow.Null();
@@ -27,8 +27,10 @@ function arrowTypeOf(arrow: typeof ArrowModule, type: SqlColumn['type']): DataTy
       return new arrow.Int64();
     case 'double':
       return new arrow.Float64();
-    case 'decimal':
-      return new arrow.Decimal(type.scale!, type.precision!, 128);
+    case 'decimal': {
+      const { precision, scale } = decimalDigits(type);
+      return new arrow.Decimal(scale, precision, 128);
+    }
     case 'date':
       return new arrow.DateDay();
     case 'time':
@@ -45,17 +47,17 @@ function arrowTypeOf(arrow: typeof ArrowModule, type: SqlColumn['type']): DataTy
   }
 }
 
-/** Wraps the buffers without copying them. A batch of no rows needs none. */
-export function batchOf(
+/** Makes a batch of the columns' buffers, without copying them. A batch of no rows needs none. */
+export function createBatch(
   columns: readonly SqlColumn[],
   length: number,
-  buffers: readonly ColumnData[] = [],
+  buffers: readonly ArrowColumnBuffers[] = [],
 ): RecordBatch {
-  // Its CommonJS build loads much sooner, and user code never sees these batches.
+  // Arrow's CommonJS build loads much sooner, and user code never sees these batches.
   const arrow = createRequire(import.meta.url)('apache-arrow') as typeof ArrowModule;
   const fields = columns.map(
     ({ name, type }) =>
-      new arrow.Field(name, arrowTypeOf(arrow, type), true, new Map(type.type === 'json' ? JSON_MARKS : [])),
+      new arrow.Field(name, toArrowType(arrow, type), true, new Map(type.type === 'json' ? JSON_METADATA : [])),
   );
   const children = fields.map(({ type }, index) =>
     arrow.makeData({ type: type as ArrowModule.Utf8, length, ...(buffers[index] as object) }),

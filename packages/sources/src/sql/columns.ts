@@ -1,90 +1,102 @@
-// Which columns are read, and as what.
-import { areSpellings, PipelineError, suggest, type ReadContext } from '@millrace/core';
+// Which columns are read, and as what types.
+import { areSpellings, PipelineError, suggest, type ReadContext } from '@millrace/connector';
 import type { SqlReadOptions } from './options.js';
-import { statementOf, type ChooseColumns, type Selection, type Session, type SqlColumn } from './session.js';
+import {
+  buildSelect,
+  firstRow,
+  type ChooseColumns,
+  type DatabaseSession,
+  type SourceDialect,
+  type SqlColumn,
+  type SqlSelection,
+} from './session.js';
 
-type Lists = Pick<SqlReadOptions, 'includeColumns' | 'excludeColumns'>;
+type ColumnLists = Pick<SqlReadOptions, 'includeColumns' | 'excludeColumns'>;
 
-/** SQL is mostly blind to case, so another case counts unless a column has the very name. */
-export function columnsNamed(name: string, names: readonly string[]): string[] {
+/** A statement may select only so many values. */
+const MAX_MEASURED_COLUMNS = 500;
+
+/** SQL mostly ignores case, so a name in another case matches, unless a column has the very name. */
+export function matchColumns(name: string, names: readonly string[]): string[] {
   return names.includes(name) ? [name] : names.filter((each) => each.toLowerCase() === name.toLowerCase());
 }
 
-/** A name in `own` must be a column, since a misspelt one would let a secret through. Those in `shared` are for many tables. */
-export function chooser(label: string, own: Lists, shared: Lists = {}): ChooseColumns {
+/**
+ * Applies `includeColumns` and `excludeColumns`. Each name in the table's `own` lists must be a column, since a
+ * misspelt one would let a secret through. The `shared` lists serve many tables, so their names need not be.
+ */
+export function createColumnChooser(label: string, own: ColumnLists, shared: ColumnLists = {}): ChooseColumns {
+  const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', problem);
   return (names) => {
-    const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', problem);
-    if (new Set(names).size < names.length)
-      throw refuse(
-        `Two columns of ${label} are named "${names.find((name, at) => names.indexOf(name) < at)}". Rename one with AS.`,
-      );
+    if (new Set(names).size < names.length) {
+      const repeated = names.find((name, index) => names.indexOf(name) < index);
+      throw refuse(`Two columns of ${label} are named "${repeated}". Rename one with AS.`);
+    }
     for (const option of ['includeColumns', 'excludeColumns'] as const) {
-      const unknown = own[option]?.find((name) => columnsNamed(name, names).length === 0);
+      const unknown = own[option]?.find((name) => matchColumns(name, names).length === 0);
       if (unknown !== undefined)
         throw refuse(`"${option}" names "${unknown}", but ${label} has no such column. ${suggest(unknown, names)}`);
     }
-    const chosen = new Set(
-      (own.includeColumns ?? shared.includeColumns)?.flatMap((name) => columnsNamed(name, names)) ?? names,
-    );
-    for (const name of [...(own.excludeColumns ?? []), ...(shared.excludeColumns ?? [])])
-      for (const column of columnsNamed(name, names)) chosen.delete(column);
+    const included = own.includeColumns ?? shared.includeColumns;
+    const excluded = [...(own.excludeColumns ?? []), ...(shared.excludeColumns ?? [])];
+    const chosen = new Set(included?.flatMap((name) => matchColumns(name, names)) ?? names);
+    for (const column of excluded.flatMap((name) => matchColumns(name, names))) chosen.delete(column);
     if (chosen.size === 0)
       throw refuse(`No column of ${label} is left to read. Check "includeColumns" and "excludeColumns".`);
     return chosen;
   };
 }
 
-/** Where the catalog leaves a type open, the one that is declared or stored decides. Text also holds `infinity` and the like. */
-export function fitKnownTypes(columns: readonly SqlColumn[], { dialect }: Session, context: ReadContext): SqlColumn[] {
-  return columns.map((column) => {
-    const known = column.open || column.unheld ? context.hints.knownType(column.name) : undefined;
-    const type = known && (column.open?.fit(known) ?? (known.type === 'text' ? known : undefined));
-    return type ? dialect.retype(column, type) : column;
-  });
+/** Tells whether every one of these names is among the columns. */
+export function hasColumns(columns: readonly SqlColumn[], names: readonly string[]): boolean {
+  return names.every((name) => columns.some((column) => column.name === name));
 }
 
-/** The types that are still open take the one that holds every selected value, for the price of a pass on the server. */
-export async function settleOpenTypes(selection: Selection, session: Session): Promise<Selection> {
+/** Lets a column's declared or stored type decide where the catalog leaves the type open. */
+export function fitKnownType(column: SqlColumn, dialect: SourceDialect, { hints }: ReadContext): SqlColumn {
+  const { name, openType, special } = column;
+  const known = openType || special ? hints.knownType(name) : undefined;
+  if (!known) return column;
+  if (openType) return dialect.retype(column, openType.fit(known));
+  // Text holds the special values too.
+  return known.type === 'text' ? dialect.retype(column, known) : column;
+}
+
+/** Gives each column whose type is still open a type that holds all its selected values. It costs a scan. */
+export async function resolveOpenTypes(selection: SqlSelection, session: DatabaseSession): Promise<SqlSelection> {
   const { columns, relation, limit } = selection;
-  const open = columns.filter((column) => column.open);
+  const open = columns.flatMap((column) => (column.openType ? [{ column, openType: column.openType }] : []));
   if (open.length === 0) return selection;
-  const rows = statementOf(
-    { ...selection, order: limit === undefined ? [] : selection.order },
-    open.map(({ name }) => relation.column(name)),
-  );
+  const order = limit === undefined ? [] : selection.order;
+  const values = open.map(({ column }) => relation.column(column.name));
+  const rows = buildSelect({ ...selection, order }, values);
   const alias = session.dialect.quote(relation.table?.name ?? 'q');
-  const types = new Map<SqlColumn, SqlColumn>();
-  // A statement may select only so many values.
-  for (let start = 0; start < open.length; start += 500) {
-    const some = open.slice(start, start + 500);
-    const [results] = await session.query(
-      `SELECT ${some.flatMap((column) => column.open!.measures).join(', ')} FROM (${rows}) AS ${alias}`,
-    );
-    for (const column of some)
-      types.set(
-        column,
-        session.dialect.retype(
-          column,
-          column.open!.settle(results!.splice(0, column.open!.measures.length).map(Number)),
-        ),
-      );
+  const resolved = new Map<SqlColumn, SqlColumn>();
+  for (let start = 0; start < open.length; start += MAX_MEASURED_COLUMNS) {
+    const group = open.slice(start, start + MAX_MEASURED_COLUMNS);
+    const aggregates = group.flatMap(({ openType }) => openType.aggregates);
+    const results = firstRow(await session.query(`SELECT ${aggregates.join(', ')} FROM (${rows}) AS ${alias}`));
+    for (const { column, openType } of group) {
+      const own = results.splice(0, openType.aggregates.length).map(Number);
+      resolved.set(column, session.dialect.retype(column, openType.resolve(own)));
+    }
   }
-  return { ...selection, columns: columns.map((column) => types.get(column) ?? column) };
+  return { ...selection, columns: columns.map((column) => resolved.get(column) ?? column) };
 }
 
 /**
- * What loads for a value that is no number or time, such as `infinity`: the value, which the engine keeps in a variant
- * column. In the cursor it has no place in the order, so there it is null and `onNull` decides.
+ * Gives what loads for a special value such as `infinity`. That is the value itself, which the engine keeps in a
+ * variant column. In the cursor's column it has no place in the order, so there it is null and `onNull` decides.
  */
-export function unheldValue<Value>(
-  value: Value,
-  { name }: SqlColumn,
-  { hints: { cursor }, report: { warn } }: ReadContext,
-): Value | null {
-  if (!cursor || !(cursor.path === name || areSpellings(cursor.path, name))) return value;
-  if (cursor.onNull === 'include')
-    warn(
-      `The cursor "${name}" holds a value such as infinity or 0000-00-00, which counts as null. To keep it, select the column a second time, as text, in a "query".`,
+export function screenSpecialValue<Value>(value: Value, { name }: SqlColumn, context: ReadContext): Value | null {
+  const { cursor } = context.hints;
+  const isCursor = cursor && (cursor.path === name || areSpellings(cursor.path, name));
+  if (!isCursor) return value;
+  if (cursor.onNull === 'include') {
+    context.report.warn(
+      `The cursor "${name}" holds a value such as infinity or 0000-00-00, which counts as null. ` +
+        'To keep it, select the column a second time, as text, in a "query".',
     );
+  }
   return null;
 }

@@ -1,6 +1,6 @@
-import { errorMessage, PipelineError, redactDeep, systemErrorCode } from '@millrace/core';
-import type { Address } from './address.js';
-import type { Session } from './session.js';
+import { errorMessage, PipelineError, redactDeep, systemErrorCode } from '@millrace/connector';
+import type { DatabaseAddress } from './address.js';
+import type { DatabaseSession } from './session.js';
 
 const DATABASES = {
   postgres: { title: 'PostgreSQL', load: async () => (await import('./postgres/session.js')).openPostgres },
@@ -8,33 +8,40 @@ const DATABASES = {
   sqlite: { title: 'SQLite', load: async () => (await import('./sqlite.js')).openSqlite },
 } as const;
 
-/** Postgres's codes for a refused sign-in or privilege, and MySQL's. */
-const DENIED = /^(?:28...|42501|ER_\w*ACCESS_DENIED\w*)$/;
+/** Postgres's and MySQL's codes for a refused sign-in or privilege. */
+const ACCESS_DENIED_CODE = /^(?:28...|42501|ER_\w*ACCESS_DENIED\w*)$/;
 
-/** A driver's error as ours. `doing` is such as `Cannot read "orders" from`. */
-export function failureOf(address: Address, doing: string, error: unknown, cure: string = ''): PipelineError {
+/** Turns a driver's error into ours. `action` starts the message, as in `Cannot read "orders" from`. */
+export function wrapDriverError(
+  address: DatabaseAddress,
+  action: string,
+  error: unknown,
+  advice: string = '',
+): PipelineError {
   if (error instanceof PipelineError) return error;
   // A host with several addresses fails with a list of errors, and no message.
   const reason = errorMessage(error instanceof AggregateError ? error.errors[0] : error).replace(/\.?$/, '.');
-  const isDenied = DENIED.test(systemErrorCode(error) ?? '');
-  const advice = isDenied ? 'Check the user, its password and what it may read.' : cure;
-  const message = `${doing} ${DATABASES[address.kind].title} at ${address.label}: ${reason} ${advice}`.trimEnd();
-  const failure = new PipelineError(isDenied ? 'ACCESS_DENIED' : 'SOURCE_FAILED', message, { cause: error });
+  const problem = `${action} ${DATABASES[address.kind].title} at ${address.label}: ${reason}`;
+  const failure = ACCESS_DENIED_CODE.test(systemErrorCode(error) ?? '')
+    ? new PipelineError('ACCESS_DENIED', `${problem} Check the user, its password and what it may read.`, {
+        cause: error,
+      })
+    : new PipelineError('SOURCE_FAILED', `${problem} ${advice}`.trimEnd(), { cause: error });
   redactDeep(failure);
   return failure;
 }
 
-export async function connect(address: Address, signal: AbortSignal): Promise<Session> {
+export async function connect(address: DatabaseAddress, signal: AbortSignal): Promise<DatabaseSession> {
   try {
     const open = await DATABASES[address.kind].load();
     signal.throwIfAborted();
     return await open(address, signal);
   } catch (error) {
     signal.throwIfAborted();
-    const cure =
+    const advice =
       address.kind === 'sqlite'
         ? 'Check that "url" names a database file.'
         : 'Check "url", and that the server is running and can be reached.';
-    throw failureOf(address, 'Cannot connect to', error, cure);
+    throw wrapDriverError(address, 'Cannot connect to', error, advice);
   }
 }

@@ -1,95 +1,100 @@
-// A cursor's bounds as SQL. The engine still judges every row, so a test here may let too many through, and never too few.
-import {
-  formatDate,
-  formatMoment,
-  MICROS_PER_DAY,
-  readSpelledTime,
-  readTemporal,
-  temporalMicros,
-  type CursorValue,
-} from '@millrace/core';
-import type { Dialect, SqlColumn } from './session.js';
+// A cursor's bounds as SQL conditions. The engine still checks every row, so a condition here may let too many rows
+// through, but never too few.
+import { formatMoment, parseCursorValue, type CursorValue } from '@millrace/connector';
+import type { SourceDialect, SqlColumn } from './session.js';
 
-/** A value as the engine compares it: text that spells a time or a number counts as one. */
-export type Bound =
-  | { readonly kind: 'number'; readonly value: number | bigint; readonly text: string }
-  | { readonly kind: 'time'; readonly micros: bigint; readonly text: string }
-  | { readonly kind: 'text'; readonly text: string };
+const DAY_MICROS = 86_400_000_000n;
 
-/** The engine compares such text as a time, and the database would compare its bytes. */
-export const isSpelledTime = (value: unknown): boolean =>
-  typeof value === 'string' && boundOf(value).kind === 'text' && readSpelledTime(value) !== undefined;
-
-export function boundOf(value: CursorValue): Bound {
-  if (value instanceof Date) return boundOf(value.toISOString());
-  if (typeof value !== 'string') return { kind: 'number', value, text: String(value) };
-  const time = readTemporal(value.replace(/(\.\d{6})\d+/, '$1'));
-  if (time) return { kind: 'time', micros: temporalMicros(time), text: value };
-  const numeral = /^-?\d+(\.\d+)?$/.exec(value);
-  return numeral
-    ? { kind: 'number', value: numeral[1] ? Number(value) : BigInt(value), text: value }
-    : { kind: 'text', text: value };
-}
-
-/** `undefined` for a year that has no four-digit form. */
-export function momentLiteral(micros: bigint, { type }: SqlColumn, dialect: Dialect): string | undefined {
-  const text = formatMoment(micros, 'datetime');
-  return readTemporal(text) && dialect.moment(text.replace('T', ' '), type);
-}
-
-export interface Side {
-  /** 1 for the side that the wanted values lie above. */
-  readonly sign: 1 | -1;
+/** Which side of a bound the wanted values lie on. */
+export interface BoundSide {
+  readonly isAbove: boolean;
   readonly isInclusive: boolean;
 }
 
-const operatorOf = ({ sign, isInclusive }: Side): string => `${sign > 0 ? '>' : '<'}${isInclusive ? '=' : ''}`;
+function comparisonOperator({ isAbove, isInclusive }: BoundSide): string {
+  return `${isAbove ? '>' : '<'}${isInclusive ? '=' : ''}`;
+}
 
-function numberTest(sql: string, { type }: SqlColumn, value: number | bigint, side: Side): string | undefined {
-  const loosely = operatorOf({ ...side, isInclusive: true });
+const inclusiveOperator = ({ isAbove }: BoundSide): string => comparisonOperator({ isAbove, isInclusive: true });
+
+/** Gives a time as `2025-03-09 08:15:00`, or `undefined` if its year is outside 1 to 9999. */
+function formatSqlTime(micros: bigint): string | undefined {
+  const text = formatMoment(micros, 'datetime');
+  return /^(?!0000)\d{4}-/.test(text) ? text.replace('T', ' ') : undefined;
+}
+
+/** Makes a literal to compare a column of times with, or `undefined` if the year is outside 1 to 9999. */
+export function timeLiteral(micros: bigint, { type }: SqlColumn, dialect: SourceDialect): string | undefined {
+  const text = formatSqlTime(micros);
+  return text && dialect.timeLiteral(text, type);
+}
+
+function numberCondition(
+  sql: string,
+  type: SqlColumn['type'],
+  value: number | bigint,
+  side: BoundSide,
+): string | undefined {
   if (!Number.isFinite(Number(value))) return undefined;
-  if (type.type === 'bigint' || (type.type === 'decimal' && type.scale === 0)) {
-    if (typeof value === 'bigint' || Number.isInteger(value)) return `${sql} ${operatorOf(side)} ${BigInt(value)}`;
-    return `${sql} ${loosely} ${side.sign > 0 ? Math.floor(value) : Math.ceil(value)}`;
+  const holdsIntegers = type.type === 'bigint' || (type.type === 'decimal' && type.scale === 0);
+  if (holdsIntegers) {
+    if (typeof value === 'bigint' || Number.isInteger(value))
+      return `${sql} ${comparisonOperator(side)} ${BigInt(value)}`;
+    return `${sql} ${inclusiveOperator(side)} ${side.isAbove ? Math.floor(value) : Math.ceil(value)}`;
   }
   // The engine compares fractions as doubles, so a value a little outside may round to the bound.
-  const widened = Number(value) - side.sign * Math.abs(Number(value)) * 2 ** -50;
-  return Number.isFinite(widened) ? `${sql} ${loosely} ${widened}` : undefined;
+  const margin = Math.abs(Number(value)) * 2 ** -50;
+  const widened = side.isAbove ? Number(value) - margin : Number(value) + margin;
+  return Number.isFinite(widened) ? `${sql} ${inclusiveOperator(side)} ${widened}` : undefined;
 }
 
-/** Text that spells a time starts with its day, which a zone puts less than a day from the instant. Any other value is for the engine to refuse. */
-function dayTest(sql: string, micros: bigint, { sign }: Side, dialect: Dialect): string | undefined {
-  const day = formatDate(Math.floor(Number(micros) / MICROS_PER_DAY) + (sign > 0 ? -1 : 2));
-  const text = dialect.bytewise(sql);
-  return (
-    readTemporal(day) && `(${text} ${sign > 0 ? '>=' : '<'} ${dialect.literal(day)} OR ${text} NOT LIKE '____-__-__%')`
-  );
+/**
+ * Compares a text column with a time, by days. Text that spells a time starts with its day, and a zone puts that less
+ * than a day from the instant. Any other text passes, so that the engine can refuse it.
+ */
+function dayCondition(sql: string, micros: bigint, { isAbove }: BoundSide, dialect: SourceDialect): string | undefined {
+  const day = formatSqlTime(isAbove ? micros - DAY_MICROS : micros + 2n * DAY_MICROS)?.slice(0, 10);
+  if (day === undefined) return undefined;
+  const text = dialect.sortAsBytes(sql);
+  return `(${text} ${isAbove ? '>=' : '<'} ${dialect.literal(day)} OR ${text} NOT LIKE '____-__-__%')`;
 }
 
-/** Against plain ASCII, the order of bytes in any encoding is JavaScript's order. Spaces at the end may be padding. */
-function textTest(sql: string, text: string, side: Side, dialect: Dialect): string | undefined {
+function textCondition(sql: string, text: string, side: BoundSide, dialect: SourceDialect): string | undefined {
+  // Only against plain ASCII is the order of bytes, in any encoding, also JavaScript's order.
   if (!/^[ -~]*$/.test(text)) return undefined;
-  return `${dialect.bytewise(sql)} ${operatorOf({ ...side, isInclusive: true })} ${dialect.literal(side.sign > 0 ? text.trimEnd() : text)}`;
+  // Spaces at the end may be padding.
+  const bound = side.isAbove ? text.trimEnd() : text;
+  return `${dialect.sortAsBytes(sql)} ${inclusiveOperator(side)} ${dialect.literal(bound)}`;
 }
 
-/** A test that holds for every value on one side of a bound, or `undefined` where the database cannot tell. */
-export function boundTest(
+/** Makes a condition that every value on one side of a bound meets, or `undefined` if the database cannot tell. */
+export function boundCondition(
   column: SqlColumn,
   value: CursorValue | undefined,
-  side: Side,
-  dialect: Dialect,
+  side: BoundSide,
+  dialect: SourceDialect,
 ): string | undefined {
-  if (value === undefined || !column.comparable || isSpelledTime(value)) return undefined;
+  if (value === undefined || !column.comparable) return undefined;
   const { sql, as } = column.comparable;
-  const bound = boundOf(value);
-  if (bound.kind === 'text') return as === 'text' ? textTest(sql, bound.text, side, dialect) : undefined;
-  if (bound.kind === 'time') {
-    if (as !== 'time') return as === 'number' ? undefined : dayTest(sql, bound.micros, side, dialect);
-    const literal = momentLiteral(bound.micros, column, dialect);
-    return literal && `${sql} ${operatorOf(side)} ${literal}`;
+  const bound = parseCursorValue(value);
+  switch (bound.kind) {
+    // The engine compares such text as a time, and the database would compare its bytes.
+    case 'otherTime':
+      return undefined;
+    case 'text':
+      return as === 'text' ? textCondition(sql, bound.text, side, dialect) : undefined;
+    case 'time': {
+      if (as === 'number') return undefined;
+      if (as !== 'time') return dayCondition(sql, bound.micros, side, dialect);
+      const literal = timeLiteral(bound.micros, column, dialect);
+      return literal && `${sql} ${comparisonOperator(side)} ${literal}`;
+    }
+    case 'number': {
+      if (as === 'number') return numberCondition(sql, column.type, bound.value, side);
+      if (as !== 'loose') return undefined;
+      const condition = numberCondition(sql, { type: 'double' }, bound.value, side);
+      // In SQLite all text sorts above all numbers, and it may spell a number below the bound.
+      return condition && !side.isAbove ? `(${condition} OR ${sql} >= '')` : condition;
+    }
   }
-  if (as === 'number') return numberTest(sql, column, bound.value, side);
-  const test = as === 'loose' ? numberTest(sql, { ...column, type: { type: 'double' } }, bound.value, side) : undefined;
-  // In SQLite all text sorts above all numbers, and it may spell one.
-  return test && side.sign < 0 ? `(${test} OR ${sql} >= '')` : test;
 }

@@ -1,7 +1,7 @@
-import { redact } from '@millrace/core';
+import { redactDeep } from '@millrace/connector';
 import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { addressOf } from './address.js';
+import { parseAddress } from './address.js';
 import { sqlDatabase, sqlTable } from './index.js';
 
 test.each([
@@ -17,12 +17,14 @@ test.each([
   ['sqlite:///data/a b#1.db', { kind: 'sqlite', location: '/data/a b#1.db' }],
   ['./shop.sqlite', { kind: 'sqlite', location: resolve('shop.sqlite') }],
 ])('reads the address %j', (url, expected) => {
-  expect(addressOf('sqlTable()', url)).toMatchObject(expected);
+  expect(parseAddress('sqlTable()', url)).toMatchObject(expected);
 });
 
 test('a password is hidden from the time that it is given', () => {
   sqlTable({ url: 'mysql://me:p%40ss-two@db.test/shop', table: 't' });
-  expect(redact('It said p@ss-two')).toBe('It said [secret database password]');
+  const error = new Error('It said p@ss-two');
+  redactDeep(error);
+  expect(error.message).toBe('It said [secret database password]');
 });
 
 const url = 'postgres://db.test/shop';

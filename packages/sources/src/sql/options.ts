@@ -6,7 +6,7 @@ import {
   wholeNumber,
   type ResourceOptions,
   type OptionRule,
-} from '@millrace/core';
+} from '@millrace/connector';
 
 /** Which rows and columns to read. */
 export interface SqlReadOptions {
@@ -16,36 +16,41 @@ export interface SqlReadOptions {
   includeColumns?: readonly string[];
   /** These columns are left out of the SELECT, so their values never leave the server. */
   excludeColumns?: readonly string[];
-  /** `'limited'` reads only names and types: no nullability, no look at the values, and the primary key only for a merge. Default `'full'`. */
+  /**
+   * `'limited'` reads only names and types: no nullability, no look at the values, and the primary key only for a
+   * merge. Default `'full'`.
+   */
   reflectionLevel?: 'full' | 'limited';
   /** The most rows to read. With a cursor it is the next so many, and all that tie with the last of them. */
   limit?: number;
 }
 
 /** The options of one table of `sqlDatabase`. */
-export interface TableOptions extends ResourceOptions, SqlReadOptions {}
+export interface SqlDatabaseTableOptions extends ResourceOptions, SqlReadOptions {}
 
-interface Located {
+interface DatabaseLocation {
   /** `postgres://user:password@host/database`, `mysql://…`, `mariadb://…` or `sqlite:path`. */
   url: string;
   /** Default: the connection's own. In MySQL a schema is a database. */
   schema?: string;
 }
 
-export interface SqlDatabaseOptions extends Located {
+export interface SqlDatabaseOptions extends DatabaseLocation {
   /** Its identity in state. Default: the database's name, followed by `.` and the `schema` if one is given. */
   name?: string;
   /** Tables and views, as a list or as a map from each name to its options. Default: every table, and no view. */
-  tables?: readonly string[] | Readonly<Record<string, TableOptions>>;
+  tables?: readonly string[] | Readonly<Record<string, SqlDatabaseTableOptions>>;
   excludeTables?: readonly string[];
   /** Options for all the tables. A table's own win, and its `excludeColumns` add to these. */
-  defaults?: TableOptions;
+  defaults?: SqlDatabaseTableOptions;
 }
 
 /** A table or view by its name, or a SELECT in the database's own SQL. */
-export type SqlTableOptions = Located &
+export type SqlTableOptions = DatabaseLocation &
   SqlReadOptions &
   ({ table: string; query?: never } | { query: string; table?: never });
+
+export const reflectsFully = ({ reflectionLevel }: SqlReadOptions): boolean => reflectionLevel !== 'limited';
 
 export const READ_RULES: Readonly<Record<keyof SqlReadOptions, OptionRule>> = {
   where: rules.text,

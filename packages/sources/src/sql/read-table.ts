@@ -1,26 +1,28 @@
-import { PipelineError, suggest, type SourcePage, type ReadContext } from '@millrace/core';
-import type { Address } from './address.js';
-import { batchOf } from './batches.js';
-import { chooser, fitKnownTypes, settleOpenTypes } from './columns.js';
-import { connect, failureOf } from './connect.js';
+import { PipelineError, suggest, type ReadContext, type SourcePage } from '@millrace/connector';
+import type { DatabaseAddress } from './address.js';
+import { createBatch } from './batches.js';
+import { createColumnChooser, fitKnownType, hasColumns, resolveOpenTypes } from './columns.js';
+import { connect, wrapDriverError } from './connect.js';
 import { selectForCursor } from './cursor-selection.js';
-import type { SqlReadOptions } from './options.js';
+import { reflectsFully, type SqlReadOptions } from './options.js';
 import {
+  isTableRelation,
   queryRelation,
   tableRelation,
   type CatalogEntry,
+  type DatabaseSession,
   type Relation,
-  type Selection,
-  type Session,
+  type SqlColumn,
+  type SqlSelection,
 } from './session.js';
 import { planShards, withinShard, withPlannedTypes, type TableShard } from './table-shards.js';
 
 export interface TableRequest {
-  readonly address: Address;
+  readonly address: DatabaseAddress;
   readonly schema: string | undefined;
   readonly target: { readonly table: string } | { readonly query: string };
   readonly options: SqlReadOptions;
-  /** The column lists of a source's `defaults`. */
+  /** The `defaults` of a `sqlDatabase`, whose column lists apply too. */
   readonly shared?: SqlReadOptions;
 }
 
@@ -29,55 +31,67 @@ export function noSuchTable(
   listed: readonly CatalogEntry[],
   { address, schema }: Pick<TableRequest, 'address' | 'schema'>,
 ): PipelineError {
-  const place = `${schema === undefined ? '' : `the schema "${schema}" of `}${address.label}`;
-  const hint =
-    schema === undefined && name.includes('.')
-      ? 'Give its schema as "schema".'
-      : suggest(
-          name,
-          listed.map((entry) => entry.name),
-        );
-  return new PipelineError('INVALID_OPTION', `There is no table or view "${name}" in ${place}. ${hint}`);
+  const place = schema === undefined ? address.label : `the schema "${schema}" of ${address.label}`;
+  const names = listed.map((entry) => entry.name);
+  const advice = schema === undefined && name.includes('.') ? 'Give its schema as "schema".' : suggest(name, names);
+  return new PipelineError('INVALID_OPTION', `There is no table or view "${name}" in ${place}. ${advice}`);
 }
 
-async function select(
+const describeTarget = ({ target }: TableRequest): string => ('table' in target ? `"${target.table}"` : 'the query');
+
+async function describeColumns(
   request: TableRequest,
   relation: Relation,
-  label: string,
-  session: Session,
-  context: ReadContext,
-  shard?: TableShard,
-): Promise<Selection> {
-  const { where, limit, reflectionLevel } = request.options;
-  const isFull = reflectionLevel !== 'limited';
-  const described = await session.describe(relation, chooser(label, request.options, request.shared), isFull);
-  if (!described) throw noSuchTable(relation.table!.name, await session.list(request.schema), request);
-  const columns = fitKnownTypes(shard ? withPlannedTypes(described, shard, session) : described, session, context);
-  // The line break ends any comment.
-  let selection: Selection = {
-    relation,
-    columns,
-    conditions: where === undefined ? [] : [`(${where}\n)`],
-    order: [],
-    limit,
-  };
-  if (context.hints.cursor) selection = await selectForCursor(selection, context.hints.cursor, session, label);
-  else if (limit !== undefined && isFull && relation.table) {
-    const key = await session.primaryKey(relation);
-    if (key.every((name) => columns.some((column) => column.name === name)))
-      selection = { ...selection, order: key.map((name) => relation.column(name)) };
-  }
-  // Behind a step of the user's, the limit knows nothing of the resource's cursor.
-  if (!context.hints.cursor && limit !== undefined) context.report.stoppedEarly();
-  if (shard) selection = withinShard(selection, shard, session);
-  return isFull ? settleOpenTypes(selection, session) : selection;
+  session: DatabaseSession,
+): Promise<SqlColumn[]> {
+  const choose = createColumnChooser(describeTarget(request), request.options, request.shared);
+  const columns = await session.describe(relation, choose, reflectsFully(request.options));
+  if (columns) return columns;
+  throw noSuchTable(relation.table?.name ?? relation.from, await session.listTables(request.schema), request);
 }
 
-/** The pages of one table, view or query, from one snapshot. */
+/** Sorts by the primary key, where all of it is read, so that a limit gives the same rows in each run. */
+async function sortByPrimaryKey(selection: SqlSelection, session: DatabaseSession): Promise<SqlSelection> {
+  const { relation, columns } = selection;
+  if (!isTableRelation(relation)) return selection;
+  const key = await session.primaryKey(relation);
+  return hasColumns(columns, key) ? { ...selection, order: key.map((name) => relation.column(name)) } : selection;
+}
+
+/** Decides which columns and rows are read, as what types, and in what order. */
+async function planSelection(
+  request: TableRequest,
+  relation: Relation,
+  session: DatabaseSession,
+  context: ReadContext,
+): Promise<SqlSelection> {
+  const { options } = request;
+  const { where, limit } = options;
+  const { dialect } = session;
+  const { sharding, hints } = context;
+  const shard = sharding.phase === 'read' ? (sharding.takeShard() as TableShard) : undefined;
+
+  const described = await describeColumns(request, relation, session);
+  const planned = shard ? withPlannedTypes(described, shard, dialect) : described;
+  const columns = planned.map((column) => fitKnownType(column, dialect, context));
+  // The line break ends any comment.
+  const conditions = where === undefined ? [] : [`(${where}\n)`];
+  let selection: SqlSelection = { relation, columns, conditions, order: [], limit };
+
+  if (hints.cursor) selection = await selectForCursor(selection, hints.cursor, session, describeTarget(request));
+  else if (limit !== undefined) {
+    if (reflectsFully(options)) selection = await sortByPrimaryKey(selection, session);
+    // A step of the user's may hide a cursor, which must not move past the rows that this limit leaves unread.
+    context.report.stoppedEarly();
+  }
+  if (shard) selection = withinShard(selection, shard, dialect);
+  return reflectsFully(options) ? resolveOpenTypes(selection, session) : selection;
+}
+
+/** Reads the pages of one table, view or query, from one snapshot. */
 export async function* readTable(request: TableRequest, context: ReadContext): AsyncGenerator<SourcePage> {
-  const { address, schema, target } = request;
-  const label = 'table' in target ? `"${target.table}"` : 'the query';
-  // Not before its turn: a snapshot that waits for other tables to load holds locks and old row versions on the server.
+  const { address, schema, target, options } = request;
+  // A snapshot that waited for other tables to load would hold locks and old row versions on the server.
   await context.waitForTurn();
   const session = await connect(address, context.signal);
   try {
@@ -86,28 +100,15 @@ export async function* readTable(request: TableRequest, context: ReadContext): A
         ? tableRelation(session.dialect, schema, target.table)
         : queryRelation(session.dialect, target.query);
     await session.begin(relation);
-    const selection = await select(
-      request,
-      relation,
-      label,
-      session,
-      context,
-      context.sharding.phase === 'read' ? (context.sharding.takeShard() as TableShard) : undefined,
-    );
-    const { limit, reflectionLevel } = request.options;
-    if (
-      relation.table &&
-      limit === undefined &&
-      reflectionLevel !== 'limited' &&
-      (await planShards(selection, session, context))
-    )
-      return;
-    // The columns exist, with their types, whatever the first rows hold and if there are none.
-    if (context.hints.isDirect) yield { kind: 'arrow', batch: batchOf(selection.columns, 0) };
-    yield* session.read(selection, context, reflectionLevel !== 'limited');
+    const selection = await planSelection(request, relation, session, context);
+    const maySplit = relation.table && options.limit === undefined && reflectsFully(options);
+    if (maySplit && (await planShards(selection, session, context))) return;
+    // An empty batch declares the columns and their types, whatever the first rows hold and even if there are none.
+    if (context.hints.isDirect) yield { kind: 'arrow', batch: createBatch(selection.columns, 0) };
+    yield* session.read(selection, context, reflectsFully(options));
   } catch (error) {
     context.signal.throwIfAborted();
-    throw failureOf(address, `Cannot read ${label} from`, error);
+    throw wrapDriverError(address, `Cannot read ${describeTarget(request)} from`, error);
   } finally {
     await session.close();
   }

@@ -1,55 +1,49 @@
-import {
-  splitBudget,
-  fractionForUserCode,
-  parseJson,
-  estimateBytes,
-  type ReadContext,
-  type RowsPage,
-  type SourceField,
-} from '@millrace/core';
-import { DEFAULT_CHUNK_SIZE } from '../reader-options.js';
+import { estimateBytes, pageLimits, type ReadContext, type RowsPage, type SourceField } from '@millrace/connector';
 import type { SqlColumn } from './session.js';
 
 /** Turns what a driver gave for a column, if it is not null, into the value that user code sees. */
-export type Decode<Raw> = (raw: Raw) => unknown;
+export type DecodeValue<Raw> = (raw: Raw) => unknown;
 
-export const decodeJson: Decode<string> = (text) => parseJson(text, fractionForUserCode);
-
-/** Gathers rows into pages that carry their columns' types. */
-export class RowPages<Raw> {
+/** Gathers a driver's rows into pages that carry their columns' types. */
+export class RowPageBuilder<Raw> {
   private rows: unknown[] = [];
   private bytes = 0;
   private readonly fields: readonly SourceField[];
-  /** A copy of this has every key as its own, `__proto__` too. */
-  private readonly blank: Record<string, unknown>;
-  private readonly mostRows: number;
-  private readonly mostBytes: number;
+  private readonly decoders: readonly { readonly key: string; readonly decode: DecodeValue<Raw> }[];
+  /** Each row starts as a copy of this, so that every key is its own, even `__proto__`. */
+  private readonly blankRow: Record<string, unknown>;
+  private readonly limits: ReturnType<typeof pageLimits>;
 
   constructor(
     columns: readonly SqlColumn[],
-    private readonly decoders: readonly Decode<Raw>[],
-    { settings }: ReadContext,
+    createDecoder: (column: SqlColumn) => DecodeValue<Raw>,
+    context: ReadContext,
   ) {
     this.fields = columns.map(({ name, type }) => ({ key: name, type }));
-    this.blank = Object.fromEntries(columns.map(({ name }) => [name, null]));
-    this.mostRows = Math.min(DEFAULT_CHUNK_SIZE, settings.pageSize);
-    this.mostBytes = splitBudget(settings).page;
+    this.decoders = columns.map((column) => ({ key: column.name, decode: createDecoder(column) }));
+    this.blankRow = Object.fromEntries(columns.map(({ name }) => [name, null]));
+    this.limits = pageLimits(context);
   }
 
-  /** Tells whether the page is full. */
+  /** Adds a row, given as its columns' values in order, and tells whether the page is full. */
   add(values: readonly (Raw | null)[]): boolean {
-    const row = { ...this.blank };
+    const row = { ...this.blankRow };
     for (let index = 0; index < values.length; index++) {
       const raw = values[index] as Raw | null;
       this.bytes += estimateBytes(raw);
-      if (raw !== null) row[this.fields[index]!.key] = this.decoders[index]!(raw);
+      if (raw === null) continue;
+      const { key, decode } = this.decoders[index]!;
+      row[key] = decode(raw);
     }
-    return this.rows.push(row) >= this.mostRows || this.bytes >= this.mostBytes;
+    this.rows.push(row);
+    return this.rows.length >= this.limits.rows || this.bytes >= this.limits.bytes;
   }
 
+  /** Gives the rows added since the last call as one page, or no page if there are none. */
   take(): RowsPage[] {
     const { rows, fields } = this;
-    [this.rows, this.bytes] = [[], 0];
+    this.rows = [];
+    this.bytes = 0;
     return rows.length > 0 ? [{ kind: 'rows', rows, fields }] : [];
   }
 }

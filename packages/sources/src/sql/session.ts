@@ -1,48 +1,67 @@
 // What each kind of database provides.
-import type { ColumnType, SourcePage, ReadContext } from '@millrace/core';
+import type { ColumnType, ReadContext, SourcePage } from '@millrace/connector';
 
 /** How long a server gets to accept a connection. */
 export const CONNECT_TIMEOUT_MS = 30_000;
 
 /** A table, a view or a query, ready for a statement. */
 export interface Relation {
-  /** Absent for a query. */
+  /** The table or view. A query has none. */
   readonly table?: { readonly schema: string | undefined; readonly name: string };
-  /** What follows FROM. */
+  /** The SQL that follows FROM. */
   readonly from: string;
-  /** SQL for one of its columns. */
+  /** Gives the SQL for one of its columns. */
   column(name: string): string;
 }
 
+export type TableRelation = Required<Relation>;
+
 /** A type that the catalog leaves open, such as a numeric without a precision. */
 export interface OpenType {
-  /** Aggregates over the column. */
-  readonly measures: readonly string[];
-  /** The type that holds every value, from what they gave. */
-  settle(results: readonly number[]): ColumnType;
-  /** The type to read it as for a column that has one already. */
+  /** The SQL aggregates over the column that `resolve` needs. */
+  readonly aggregates: readonly string[];
+  /** Gives the type that holds every value, from the aggregates' results. */
+  resolve(results: readonly number[]): ColumnType;
+  /** Gives the type to read the column as, when it has a declared or stored type already. */
   fit(known: ColumnType): ColumnType;
 }
 
-export interface SqlColumn {
-  readonly name: string;
-  /** `empty` leaves it to the values. */
+/** SQL that a cursor's bounds can be compared with. A `loose` column may hold numbers or text. */
+export interface Comparable {
+  readonly sql: string;
+  readonly as: 'number' | 'time' | 'text' | 'loose';
+}
+
+/**
+ * SQL tests for a column's special values: those that its type does not hold, such as `infinity`, `NaN` and
+ * `0000-00-00`. They load into a variant column, and count as null in a cursor.
+ */
+export interface SpecialValueTests {
+  readonly all: string;
+  /** Finds only the usual ones, but an index can answer it. */
+  readonly usual: string;
+}
+
+/** How a column is read, as its database type decides. */
+export interface ColumnReadPlan {
+  /** Under `empty`, the values decide the type. */
   readonly type: ColumnType | { readonly type: 'empty' };
-  /** SQL for its value in the form that the session decodes for `type`. */
+  /** The SQL for the value, in the form that the session decodes for `type`. */
   readonly select: string;
-  readonly isNotNull: boolean;
-  /** SQL that a cursor's bounds can be compared with. `loose` may hold numbers or text. */
-  readonly comparable?: { readonly sql: string; readonly as: 'number' | 'time' | 'text' | 'loose' };
-  /** A test for the values that its type does not hold. They go to a variant column, and are null in a cursor. */
-  readonly unheld?: string;
-  /** A test for the usual ones among them, which an index can answer. */
-  readonly usualUnheld?: string;
-  readonly open?: OpenType;
-  /** A whole decimal that user code sees as an integer. */
+  readonly comparable?: Comparable;
+  readonly special?: SpecialValueTests;
+  readonly openType?: OpenType;
+  /** Whether it is a decimal without a fraction, which user code sees as an integer. */
   readonly isInteger?: boolean;
 }
 
-export interface Selection {
+export interface SqlColumn extends ColumnReadPlan {
+  readonly name: string;
+  readonly isNotNull: boolean;
+}
+
+/** The parts of a SELECT statement. */
+export interface SqlSelection {
   readonly relation: Relation;
   readonly columns: readonly SqlColumn[];
   readonly conditions: readonly string[];
@@ -50,7 +69,7 @@ export interface Selection {
   readonly limit?: number;
 }
 
-/** Plain data, so that any process can read one. An end that is absent is open. */
+/** A range of a table's rows. It is plain data, so that any process can read it. An absent bound is open. */
 export interface KeyRange {
   /** An integer column, or `ctid`, a row's place on disk. */
   readonly column: string;
@@ -60,19 +79,21 @@ export interface KeyRange {
   readonly to?: string;
 }
 
-export interface Dialect {
+/** How a database spells the SQL that reading needs. */
+export interface SourceDialect {
   quote(name: string): string;
   literal(text: string): string;
-  /** A literal for a column of this type, from a time in UTC such as `2025-03-09 08:15:00`. */
-  moment(text: string, type: SqlColumn['type']): string;
-  /** Text that sorts by its bytes, whatever its collation. */
-  bytewise(sql: string): string;
-  /** What sorts text that spells a time, or a number, by its value. */
-  instantOf(sql: string): string;
-  numberOf(sql: string): string;
-  /** The same column, read as another type. */
+  /** Makes a literal for a column of this type, from a time in UTC such as `2025-03-09 08:15:00`. */
+  timeLiteral(text: string, type: SqlColumn['type']): string;
+  /** Makes text sort by its bytes, whatever its collation. */
+  readonly sortAsBytes: (sql: string) => string;
+  /** Makes text that spells a time sort by that time. */
+  readonly sortAsTime: (sql: string) => string;
+  /** Makes text that spells a number sort by that number. */
+  readonly sortAsNumber: (sql: string) => string;
+  /** Gives the same column, read as another type. */
   retype(column: SqlColumn, type: ColumnType): SqlColumn;
-  /** A user's query, fit to stand in brackets after FROM. */
+  /** Makes a user's query fit to stand in brackets after FROM. */
   subquery?(query: string): string;
 }
 
@@ -85,24 +106,32 @@ export interface CatalogEntry {
 /** Narrows a relation's columns to those wanted, before any is looked at. */
 export type ChooseColumns = (names: readonly string[]) => ReadonlySet<string>;
 
-/** One connection. It ends at once when the signal that it was opened with aborts. */
-export interface Session {
-  readonly dialect: Dialect;
-  list(schema: string | undefined): Promise<CatalogEntry[]>;
+/**
+ * One connection. It ends at once when the signal that it was opened with aborts. `reflectsFully` is false under
+ * `reflectionLevel: 'limited'`.
+ */
+export interface DatabaseSession {
+  readonly dialect: SourceDialect;
+  listTables(schema: string | undefined): Promise<CatalogEntry[]>;
   /** Starts the snapshot that all later calls see. */
   begin(relation: Relation): Promise<void>;
-  /** `undefined` if there is no such table. */
-  describe(relation: Relation, choose: ChooseColumns, isFull: boolean): Promise<SqlColumn[] | undefined>;
-  primaryKey(relation: Relation): Promise<string[]>;
-  /** A few rows, as text or as numbers. */
+  /** Gives the chosen columns, or `undefined` if there is no such table. */
+  describe(relation: Relation, choose: ChooseColumns, reflectsFully: boolean): Promise<SqlColumn[] | undefined>;
+  primaryKey(relation: TableRelation): Promise<string[]>;
+  /** Runs a query of a few rows. Their values are text or numbers. */
   query(sql: string): Promise<unknown[][]>;
-  read(selection: Selection, context: ReadContext, isFull: boolean): AsyncIterable<SourcePage>;
-  /** Ranges of about this many rows that are, one after another, what `read` gives. `undefined` where there are no such ranges, or only one. */
-  keyRanges?(selection: Selection, rows: number): Promise<KeyRange[] | undefined>;
+  read(selection: SqlSelection, context: ReadContext, reflectsFully: boolean): AsyncIterable<SourcePage>;
+  /**
+   * Splits a selection into ranges of about this many rows. One after another, they give what `read` gives. The result
+   * is `undefined` where there would be fewer than two.
+   */
+  keyRanges?(selection: SqlSelection, rows: number): Promise<KeyRange[] | undefined>;
   close(): Promise<void>;
 }
 
-export function tableRelation(dialect: Dialect, schema: string | undefined, name: string): Relation {
+export const isTableRelation = (relation: Relation): relation is TableRelation => relation.table !== undefined;
+
+export function tableRelation(dialect: SourceDialect, schema: string | undefined, name: string): TableRelation {
   const table = dialect.quote(name);
   return {
     table: { schema, name },
@@ -111,20 +140,38 @@ export function tableRelation(dialect: Dialect, schema: string | undefined, name
   };
 }
 
-export function queryRelation(dialect: Dialect, query: string): Relation {
-  const bare = query.trimEnd().replace(/;[ \t]*(?:--[^\n'"]*)?$/, '');
+const CLOSING_SEMICOLON = /;[ \t]*(?:--[^\n'"]*)?$/;
+
+export function queryRelation(dialect: SourceDialect, query: string): Relation {
+  const bare = query.trimEnd().replace(CLOSING_SEMICOLON, '');
   // The line break ends any comment.
   return { from: `(${dialect.subquery?.(bare) ?? bare}\n) AS q`, column: (column) => `q.${dialect.quote(column)}` };
 }
 
-export function statementOf(
-  { relation, columns, conditions, order, limit }: Selection,
-  list: readonly string[] = columns.map(({ select }) => select),
+export function withConditions(selection: SqlSelection, conditions: readonly string[]): SqlSelection {
+  return { ...selection, conditions: [...selection.conditions, ...conditions] };
+}
+
+/** Writes a selection's SELECT statement. `expressions` take the place of its columns. */
+export function buildSelect(
+  { relation, columns, conditions, order, limit }: SqlSelection,
+  expressions: readonly string[] = columns.map(({ select }) => select),
 ): string {
-  const clauses = [
-    conditions.length > 0 && `WHERE ${conditions.join(' AND ')}`,
-    order.length > 0 && `ORDER BY ${order.join(', ')}`,
-    limit !== undefined && `LIMIT ${limit}`,
-  ];
-  return [`SELECT ${list.join(', ')} FROM ${relation.from}`, ...clauses.filter(Boolean)].join(' ');
+  const clauses = [`SELECT ${expressions.join(', ')} FROM ${relation.from}`];
+  if (conditions.length > 0) clauses.push(`WHERE ${conditions.join(' AND ')}`);
+  if (order.length > 0) clauses.push(`ORDER BY ${order.join(', ')}`);
+  if (limit !== undefined) clauses.push(`LIMIT ${limit}`);
+  return clauses.join(' ');
+}
+
+/** Gives a decimal's digits, which every decimal type from a catalog states. */
+export function decimalDigits({ precision, scale }: ColumnType): { precision: number; scale: number } {
+  if (precision === undefined || scale === undefined) throw new Error('A decimal has no precision or no scale');
+  return { precision, scale };
+}
+
+/** Gives the first row of a result that must have one, as an aggregate's does. */
+export function firstRow<Value>([row]: readonly Value[][]): Value[] {
+  if (!row) throw new Error('The server gave no row for a query that must have one');
+  return row;
 }

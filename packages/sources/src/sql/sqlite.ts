@@ -1,45 +1,52 @@
-import { quoteName } from '@millrace/columnar';
 import {
   formatDecimal,
   importPeer,
   MAX_PRECISION,
   errorMessage,
   parseDecimal,
+  parseExactJson,
   PipelineError,
+  quoteName,
   toInteger,
   type SourcePage,
   type ReadContext,
-} from '@millrace/core';
+} from '@millrace/connector';
 import type { Database } from 'better-sqlite3';
 import { isUtf8 } from 'node:buffer';
 import { setImmediate } from 'node:timers/promises';
-import type { Address } from './address.js';
-import { decodeJson, RowPages, type Decode } from './row-pages.js';
+import type { DatabaseAddress } from './address.js';
+import { RowPageBuilder, type DecodeValue } from './row-pages.js';
 import {
-  statementOf,
+  buildSelect,
+  decimalDigits,
   type CatalogEntry,
   type ChooseColumns,
-  type Dialect,
+  type SourceDialect,
   type Relation,
-  type Selection,
-  type Session,
+  type SqlSelection,
+  type DatabaseSession,
   type SqlColumn,
+  type TableRelation,
 } from './session.js';
 
-type Stored = string | number | bigint | Buffer;
+type SqliteValue = string | number | bigint | Buffer;
+type SqliteColumnInfo = [name: string, declaredType: string, notNull?: bigint];
 
-const dialect: Dialect = {
+const dialect: SourceDialect = {
   quote: quoteName,
   literal: (text) => `'${text.replaceAll("'", "''")}'`,
-  moment: (text) => `'${text}'`,
-  bytewise: (sql) => `${sql} COLLATE BINARY`,
-  instantOf: (sql) => `julianday(${sql})`,
-  numberOf: (sql) => `CAST(${sql} AS NUMERIC)`,
+  timeLiteral: (text) => `'${text}'`,
+  sortAsBytes: (sql) => `${sql} COLLATE BINARY`,
+  sortAsTime: (sql) => `julianday(${sql})`,
+  sortAsNumber: (sql) => `CAST(${sql} AS NUMERIC)`,
   retype: (column, type) => ({ ...column, type }),
 };
 
-/** The first four tests are SQLite's own, for a column's affinity. A date may be text or a number, so its values decide. */
-function typeOf(declared: string): SqlColumn['type'] {
+const DECIMAL_TYPE = /^(?:DECIMAL|NUMERIC) *\( *(\d+) *(?:, *(\d+) *)?\)$/;
+
+/** Maps a declared type to ours. A date may be stored as text or as a number, so its values decide. */
+function parseDeclaredType(declared: string): SqlColumn['type'] {
+  // The first four tests are SQLite's own, for a column's affinity.
   if (declared.includes('INT')) return { type: 'bigint' };
   if (/CHAR|CLOB|TEXT/.test(declared)) return { type: 'text' };
   if (declared.includes('BLOB')) return { type: 'binary' };
@@ -47,33 +54,34 @@ function typeOf(declared: string): SqlColumn['type'] {
   if (/^BOOL(?:EAN)?$/.test(declared)) return { type: 'bool' };
   if (declared === 'JSON') return { type: 'json' };
   if (declared === 'TIME') return { type: 'time' };
-  const [precision = 0, scale = 0] =
-    /^(?:DECIMAL|NUMERIC) *\( *(\d+) *(?:, *(\d+) *)?\)$/
-      .exec(declared)
-      ?.slice(1)
-      .map((digits) => Number(digits ?? 0)) ?? [];
+  const digits = DECIMAL_TYPE.exec(declared);
+  const precision = Number(digits?.[1] ?? 0);
+  const scale = Number(digits?.[2] ?? 0);
   return precision > 0 && precision <= MAX_PRECISION && scale <= precision
     ? { type: 'decimal', precision, scale }
     : { type: 'empty' };
 }
 
-const plain = (value: Stored): unknown =>
-  typeof value === 'bigint' ? toInteger(value) : value instanceof Buffer ? new Uint8Array(value) : value;
+function decodeUntyped(value: SqliteValue): unknown {
+  if (typeof value === 'bigint') return toInteger(value);
+  return value instanceof Buffer ? new Uint8Array(value) : value;
+}
 
-/** Any column may hold any value. One that is not of its type stays as it is, and the engine gives it a variant column. */
-function decoderOf(column: SqlColumn, context: ReadContext): Decode<Stored> {
+/** Any column may hold any value. One of another type stays as it is, and the engine gives it a variant column. */
+function createDecoder(column: SqlColumn, context: ReadContext): DecodeValue<SqliteValue> {
   const { type, name } = column;
-  if (type.type === 'bool') return (value) => (value === 0n || value === 1n ? value === 1n : plain(value));
+  if (type.type === 'bool') return (value) => (value === 0n || value === 1n ? value === 1n : decodeUntyped(value));
   if (type.type === 'decimal') {
+    const { precision, scale } = decimalDigits(type);
     return (value) => {
-      const digits = typeof value === 'object' ? undefined : parseDecimal(String(value), type.precision!, type.scale!);
-      return digits === undefined ? plain(value) : formatDecimal(digits, type.scale!);
+      const digits = typeof value === 'object' ? undefined : parseDecimal(String(value), precision, scale);
+      return digits === undefined ? decodeUntyped(value) : formatDecimal(digits, scale);
     };
   }
-  if (type.type !== 'json') return plain;
+  if (type.type !== 'json') return decodeUntyped;
   return (value) => {
     try {
-      return typeof value === 'string' ? decodeJson(value) : plain(value);
+      return typeof value === 'string' ? parseExactJson(value) : decodeUntyped(value);
     } catch {
       context.report.warn(`The JSON column "${name}" holds text that is not JSON, which loads as a JSON string.`);
       return value;
@@ -83,15 +91,16 @@ function decoderOf(column: SqlColumn, context: ReadContext): Decode<Stored> {
 
 const IS_UTF8 = 'millrace_is_utf8';
 
-/** SQL for a value, which gives the bytes of text that is not UTF-8. The driver would replace them with U+FFFD. */
+/** Selects text that is not UTF-8 as its bytes, since the driver would replace them with U+FFFD. */
 function invalidTextAsBlob(sql: string): string {
   const bytes = `CAST(${sql} AS BLOB)`;
   // Plain ASCII skips the call into JavaScript. GLOB stops at a zero byte, so text with one is checked too.
   const mayBeInvalid = `(${sql} GLOB '*[^' || char(1) || '-~]*' OR instr(${bytes}, x'00'))`;
-  return `CASE WHEN typeof(${sql}) = 'text' AND ${mayBeInvalid} AND NOT ${IS_UTF8}(${bytes}) THEN ${bytes} ELSE ${sql} END`;
+  const isInvalid = `typeof(${sql}) = 'text' AND ${mayBeInvalid} AND NOT ${IS_UTF8}(${bytes})`;
+  return `CASE WHEN ${isInvalid} THEN ${bytes} ELSE ${sql} END`;
 }
 
-class SqliteSession implements Session {
+class SqliteSession implements DatabaseSession {
   readonly dialect = dialect;
 
   constructor(private readonly database: Database) {
@@ -102,66 +111,49 @@ class SqliteSession implements Session {
     return this.database.pragma('encoding', { simple: true }) === 'UTF-8';
   }
 
-  async list(schema: string = 'main'): Promise<CatalogEntry[]> {
-    const rows = this.all(
-      `SELECT name, type FROM pragma_table_list WHERE schema = ? AND name NOT LIKE 'sqlite!_%' ESCAPE '!'`,
-      schema,
-    );
-    return rows.map(([name, type]) => ({ name: name as string, isTable: type === 'table' }));
+  async listTables(schema: string = 'main'): Promise<CatalogEntry[]> {
+    const sql = `SELECT name, type FROM pragma_table_list WHERE schema = ? AND name NOT LIKE 'sqlite!_%' ESCAPE '!'`;
+    return this.all<[string, string]>(sql, schema).map(([name, type]) => ({ name, isTable: type === 'table' }));
   }
 
   async begin(): Promise<void> {
     this.database.exec('BEGIN');
   }
 
-  async describe(relation: Relation, choose: ChooseColumns, isFull: boolean): Promise<SqlColumn[] | undefined> {
-    const { table } = relation;
-    const rows = table
-      ? this.all(
-          'SELECT name, type, "notnull" FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1',
-          table.name,
-          table.schema ?? 'main',
-        )
-      : this.database
-          .prepare(`SELECT * FROM ${relation.from}`)
-          .columns()
-          .map(({ name, type }) => [name, type ?? '']);
-    if (rows.length === 0) return undefined;
-    const chosen = choose(rows.map(([name]) => name as string));
-    // In UTF-16 the order of bytes is not that of the letters.
+  async describe(relation: Relation, choose: ChooseColumns, reflectsFully: boolean): Promise<SqlColumn[] | undefined> {
+    const declared = this.listColumns(relation);
+    if (declared.length === 0) return undefined;
+    const chosen = choose(declared.map(([name]) => name));
     const { storesUtf8 } = this;
-    return (rows as [string, string, bigint?][])
+    return declared
       .filter(([name]) => chosen.has(name))
-      .map(([name, declared, notNull]) => {
-        const [type, sql] = [typeOf(declared.toUpperCase()), relation.column(name)];
-        const asText = storesUtf8 ? ({ sql, as: 'text' } as const) : undefined;
-        const comparable = type.type === 'text' ? asText : ({ sql, as: 'loose' } as const);
-        return { name, type, select: sql, isNotNull: isFull && notNull === 1n, comparable };
+      .map(([name, typeName, notNull]): SqlColumn => {
+        const type = parseDeclaredType(typeName.toUpperCase());
+        const sql = relation.column(name);
+        const column = { name, type, select: sql, isNotNull: reflectsFully && notNull === 1n };
+        if (type.type !== 'text') return { ...column, comparable: { sql, as: 'loose' } };
+        // In UTF-16 the order of bytes is not that of the letters.
+        return storesUtf8 ? { ...column, comparable: { sql, as: 'text' } } : column;
       });
   }
 
-  async primaryKey({ table }: Relation): Promise<string[]> {
-    return this.all(
-      'SELECT name FROM pragma_table_info(?, ?) WHERE pk > 0 ORDER BY pk',
-      table!.name,
-      table!.schema ?? 'main',
-    ).flat() as string[];
+  async primaryKey({ table }: TableRelation): Promise<string[]> {
+    const sql = 'SELECT name FROM pragma_table_info(?, ?) WHERE pk > 0 ORDER BY pk';
+    return this.all<[string]>(sql, table.name, table.schema ?? 'main').flat();
   }
 
   async query(sql: string): Promise<unknown[][]> {
     return this.all(sql);
   }
 
-  async *read(selection: Selection, context: ReadContext): AsyncGenerator<SourcePage> {
-    const pages = new RowPages(
-      selection.columns,
-      selection.columns.map((column) => decoderOf(column, context)),
-      context,
-    );
+  async *read(selection: SqlSelection, context: ReadContext): AsyncGenerator<SourcePage> {
+    const pages = new RowPageBuilder(selection.columns, (column) => createDecoder(column, context), context);
     const { storesUtf8 } = this;
-    const list = selection.columns.map(({ select }) => (storesUtf8 ? invalidTextAsBlob(select) : select));
-    for (const values of this.database.prepare<[], Stored[]>(statementOf(selection, list)).raw().iterate()) {
-      if (!pages.add(values)) continue;
+    const expressions = selection.columns.map(({ select }) => (storesUtf8 ? invalidTextAsBlob(select) : select));
+    const statement = this.database.prepare<[], SqliteValue[]>(buildSelect(selection, expressions));
+    for (const values of statement.raw().iterate()) {
+      const isFull = pages.add(values);
+      if (!isFull) continue;
       yield* pages.take();
       // The driver never waits, so nothing else would get to run.
       await setImmediate();
@@ -174,24 +166,33 @@ class SqliteSession implements Session {
     this.database.close();
   }
 
-  private all(sql: string, ...parameters: string[]): unknown[][] {
+  private listColumns({ table, from }: Relation): SqliteColumnInfo[] {
+    if (table) {
+      const sql = 'SELECT name, type, "notnull" FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1';
+      return this.all<SqliteColumnInfo>(sql, table.name, table.schema ?? 'main');
+    }
+    const statement = this.database.prepare(`SELECT * FROM ${from}`);
+    return statement.columns().map(({ name, type }) => [name, type ?? '']);
+  }
+
+  private all<Row extends unknown[]>(sql: string, ...parameters: string[]): Row[] {
     return this.database
-      .prepare<string[], unknown[]>(sql)
+      .prepare<string[], Row>(sql)
       .raw()
       .all(...parameters);
   }
 }
 
-export async function openSqlite({ owner, location }: Address): Promise<Session> {
+export async function openSqlite({ owner, location }: DatabaseAddress): Promise<DatabaseSession> {
   const { default: Sqlite } = await importPeer(owner, 'better-sqlite3@12', () => import('better-sqlite3'));
   try {
     return new SqliteSession(new Sqlite(location, { readonly: true, fileMustExist: true }).defaultSafeIntegers());
   } catch (error) {
     if (!/bindings file|NODE_MODULE_VERSION/.test(errorMessage(error))) throw error;
-    const cure = 'Let its install script run, and then: npm rebuild better-sqlite3';
+    const advice = 'Let its install script run, and then: npm rebuild better-sqlite3';
     throw new PipelineError(
       'MISSING_PACKAGE',
-      `${owner} needs better-sqlite3, which is installed but not built for this Node. ${cure}`,
+      `${owner} needs better-sqlite3, which is installed but not built for this Node. ${advice}`,
       { cause: error },
     );
   }

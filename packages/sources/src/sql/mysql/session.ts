@@ -1,91 +1,95 @@
-import { importPeer, PipelineError, systemErrorCode, type SourcePage, type ReadContext } from '@millrace/core';
+import { importPeer, PipelineError, systemErrorCode, type SourcePage, type ReadContext } from '@millrace/connector';
 import type { Connection } from 'mysql2';
 import type { Socket } from 'node:net';
-import type { Address } from '../address.js';
-import { RowPages } from '../row-pages.js';
+import type { DatabaseAddress } from '../address.js';
+import { RowPageBuilder } from '../row-pages.js';
 import {
   CONNECT_TIMEOUT_MS,
-  statementOf,
+  buildSelect,
+  firstRow,
   type CatalogEntry,
   type ChooseColumns,
-  type Dialect,
+  type SourceDialect,
   type Relation,
-  type Selection,
-  type Session,
+  type SqlSelection,
+  type DatabaseSession,
   type SqlColumn,
+  type TableRelation,
 } from '../session.js';
-import { columnOf, decoderOf, type ResultField } from './types.js';
+import { planRead, createDecoder, type MysqlField } from './types.js';
 
-type Cells = (Buffer | null)[];
+type MysqlRow = (Buffer | null)[];
 
-/** As bytes, so that no option in the URL changes a value. */
-const RAW = { rowsAsArray: true, typeCast: false, nestTables: false } as const;
-/** The most that every server takes, in seconds. */
-const LONGEST_WAIT = 2_147_483;
+/** Asks for values as bytes, so that no option in the URL changes a value. */
+const RAW_RESULTS = { rowsAsArray: true, typeCast: false, nestTables: false } as const;
+/** The longest timeout that every server takes. */
+const MAX_TIMEOUT_SECONDS = 2_147_483;
 const ALL_ROWS = '18446744073709551615';
-const ZONE = `'[+-][0-9]{2}:[0-9]{2}$'`;
+const ZONE_PATTERN = `'[+-][0-9]{2}:[0-9]{2}$'`;
 
-// The server would otherwise give up on a reader that waits for its destination, and cut a result short without a word.
+// Without these, the server would give up on a reading that waits for its destination, or silently shorten a result.
 const SETTINGS = [
   'NAMES utf8mb4',
   "time_zone = '+00:00'",
   "sql_mode = ''",
   `sql_select_limit = ${ALL_ROWS}`,
   'sql_auto_is_null = 0',
-  `net_write_timeout = ${LONGEST_WAIT}`,
-  `wait_timeout = ${LONGEST_WAIT}`,
+  `net_write_timeout = ${MAX_TIMEOUT_SECONDS}`,
+  `wait_timeout = ${MAX_TIMEOUT_SECONDS}`,
 ];
 
-const dialect: Dialect = {
+const dialect: SourceDialect = {
   quote: (name) => `\`${name.replaceAll('`', '``')}\``,
   literal: (text) => `'${text.replace(/['\\]/g, '$&$&')}'`,
-  moment: (text) => `TIMESTAMP '${text}'`,
-  bytewise: (sql) => `CAST(CONVERT(${sql} USING utf8mb4) AS BINARY)`,
-  instantOf: (sql) =>
-    `(CAST(REGEXP_REPLACE(REPLACE(${sql}, 'Z', ''), ${ZONE}, '') AS DATETIME(6)) - INTERVAL IF(${sql} REGEXP ${ZONE}, RIGHT(${sql}, 6), '0:0') HOUR_MINUTE)`,
-  numberOf: (sql) => `CAST(${sql} AS DECIMAL(65,20))`,
-  retype: (column, type) => ({ ...column, type, open: undefined, unheld: undefined }),
+  timeLiteral: (text) => `TIMESTAMP '${text}'`,
+  sortAsBytes: (sql) => `CAST(CONVERT(${sql} USING utf8mb4) AS BINARY)`,
+  sortAsTime(sql) {
+    const localTime = `CAST(REGEXP_REPLACE(REPLACE(${sql}, 'Z', ''), ${ZONE_PATTERN}, '') AS DATETIME(6))`;
+    const offset = `IF(${sql} REGEXP ${ZONE_PATTERN}, RIGHT(${sql}, 6), '0:0')`;
+    return `(${localTime} - INTERVAL ${offset} HOUR_MINUTE)`;
+  },
+  sortAsNumber: (sql) => `CAST(${sql} AS DECIMAL(65,20))`,
+  retype: (column, type) => ({ ...column, type, openType: undefined, special: undefined }),
   // MariaDB ignores the ORDER BY of a subquery that has no LIMIT.
   subquery: (query) =>
     /\border\s+by\b/i.test(query) && !/\b(?:limit|fetch)\b/i.test(query) ? `${query}\nLIMIT ${ALL_ROWS}` : query,
 };
 
 /** The driver refuses a result with a name such as `__proto__`. */
-const renamed = (sql: string, index: number): string => `${sql} AS c${index}`;
+const aliasByPosition = (sql: string, index: number): string => `${sql} AS c${index}`;
 
-const schemaTest = (schema: string | undefined): string =>
+const schemaCondition = (schema: string | undefined): string =>
   `table_schema = ${schema === undefined ? 'DATABASE()' : dialect.literal(schema)}`;
 
-class MysqlSession implements Session {
+class MysqlSession implements DatabaseSession {
   readonly dialect = dialect;
-  /** A result is on its way, so the connection can only be cut. */
+  /** While a result is on its way, the connection cannot be closed politely. */
   private isBusy = true;
-  private readonly cut = (): void => void (this.connection as unknown as { stream: Socket }).stream.destroy();
+  private readonly destroySocket = (): void => void (this.connection as unknown as { stream: Socket }).stream.destroy();
 
   constructor(
     private readonly connection: Connection,
-    private readonly address: Address,
+    private readonly address: DatabaseAddress,
     private readonly signal: AbortSignal,
   ) {
-    // Whatever is under way hears of a failure too.
+    // The query that is under way gets the error too, and an error without a listener would end the process.
     connection.on('error', () => {});
-    signal.addEventListener('abort', this.cut);
+    signal.addEventListener('abort', this.destroySocket);
   }
 
   async prepare(): Promise<void> {
-    const version = String((await this.query('SELECT VERSION()'))[0]![0]);
-    await this.run(
-      `SET ${[...SETTINGS, `${version.includes('MariaDB') ? 'max_statement_time' : 'max_execution_time'} = 0`].join(', ')}`,
-    );
+    const [version] = firstRow(await this.query<[string]>('SELECT VERSION()'));
+    const timeLimit = String(version).includes('MariaDB') ? 'max_statement_time' : 'max_execution_time';
+    await this.run(`SET ${SETTINGS.join(', ')}, ${timeLimit} = 0`);
     this.isBusy = false;
   }
 
-  async list(schema: string | undefined): Promise<CatalogEntry[]> {
+  async listTables(schema: string | undefined): Promise<CatalogEntry[]> {
     this.checkSchema(schema);
-    const rows = await this.query(
-      `SELECT table_name, table_type FROM information_schema.tables WHERE ${schemaTest(schema)}`,
+    const rows = await this.query<[string, string]>(
+      `SELECT table_name, table_type FROM information_schema.tables WHERE ${schemaCondition(schema)}`,
     );
-    return rows.map(([name, type]) => ({ name: name!, isTable: type === 'BASE TABLE' || type === 'SYSTEM VERSIONED' }));
+    return rows.map(([name, type]) => ({ name, isTable: type === 'BASE TABLE' || type === 'SYSTEM VERSIONED' }));
   }
 
   async begin({ table }: Relation): Promise<void> {
@@ -94,57 +98,53 @@ class MysqlSession implements Session {
     await this.run('START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY');
   }
 
-  async describe(relation: Relation, choose: ChooseColumns, isFull: boolean): Promise<SqlColumn[] | undefined> {
-    const fieldsOf = async (list: string): Promise<ResultField[]> =>
-      (await this.run(`SELECT ${list} FROM ${relation.from} LIMIT 0`)).fields;
-    const listed = relation.table ? await this.columnsOf(relation) : (await fieldsOf('*')).map(({ name }) => [name]);
+  async describe(relation: Relation, choose: ChooseColumns, reflectsFully: boolean): Promise<SqlColumn[] | undefined> {
+    const listed = await this.listColumns(relation);
     if (!listed) return undefined;
-    const chosen = choose(listed.map(([name]) => name!));
-    const wanted = listed.filter(([name]) => chosen.has(name!));
-    const fields = await fieldsOf(wanted.map(([name], index) => renamed(relation.column(name!), index)).join(', '));
-    return wanted.map(([name, , nullable], index) => ({
-      name: name!,
-      isNotNull: isFull && nullable === 'NO',
-      ...columnOf(fields[index]!, relation.column(name!)),
-    }));
+    const chosen = choose(listed.map(({ name }) => name));
+    const wanted = listed.filter(({ name }) => chosen.has(name));
+    const expressions = wanted.map(({ name }, index) => aliasByPosition(relation.column(name), index));
+    const fields = await this.describeResult(relation, expressions);
+    return wanted.map(({ name, isNotNull }, index) => {
+      const field = fields[index];
+      if (!field) throw new Error(`The server did not describe the column "${name}"`);
+      return { name, isNotNull: reflectsFully && isNotNull, ...planRead(field, relation.column(name)) };
+    });
   }
 
-  async primaryKey({ table }: Relation): Promise<string[]> {
-    const tests = [schemaTest(table!.schema), `table_name = ${dialect.literal(table!.name)}`, "index_name = 'PRIMARY'"];
-    return (
-      await this.query(
-        `SELECT column_name FROM information_schema.statistics WHERE ${tests.join(' AND ')} ORDER BY seq_in_index`,
-      )
-    ).flat() as string[];
+  async primaryKey({ table }: TableRelation): Promise<string[]> {
+    const rows = await this.query<[string]>(`
+      SELECT column_name FROM information_schema.statistics
+      WHERE ${schemaCondition(table.schema)} AND table_name = ${dialect.literal(table.name)} AND index_name = 'PRIMARY'
+      ORDER BY seq_in_index`);
+    return rows.flat();
   }
 
-  async query(sql: string): Promise<(string | null)[][]> {
-    return (await this.run(sql)).rows.map((cells) => cells.map((cell) => cell && cell.toString()));
+  async query<Row extends (string | null)[]>(sql: string): Promise<Row[]> {
+    const { rows } = await this.run(sql);
+    return rows.map((cells) => cells.map((cell) => cell && cell.toString()) as Row);
   }
 
-  async *read(selection: Selection, context: ReadContext): AsyncGenerator<SourcePage> {
-    const pages = new RowPages(
-      selection.columns,
-      selection.columns.map((column) => decoderOf(column, context)),
-      context,
-    );
+  async *read(selection: SqlSelection, context: ReadContext): AsyncGenerator<SourcePage> {
+    const pages = new RowPageBuilder(selection.columns, (column) => createDecoder(column, context), context);
     this.isBusy = true;
-    const sql = statementOf(
-      selection,
-      selection.columns.map(({ select }, index) => renamed(select, index)),
-    );
-    const stream = this.connection.query({ sql, ...RAW }).stream();
-    // A lost connection is not told to the stream.
+    const expressions = selection.columns.map(({ select }, index) => aliasByPosition(select, index));
+    const stream = this.connection.query({ sql: buildSelect(selection, expressions), ...RAW_RESULTS }).stream();
+    // The driver does not tell the stream of a lost connection.
     this.connection.on('error', (error) => stream.destroy(error));
-    for await (const cells of stream.on('error', () => {})) if (pages.add(cells as Cells)) yield* pages.take();
+    stream.on('error', () => {});
+    for await (const cells of stream) {
+      const isFull = pages.add(cells as MysqlRow);
+      if (isFull) yield* pages.take();
+    }
     this.isBusy = false;
     yield* pages.take();
   }
 
   async close(): Promise<void> {
     if (!this.isBusy && !this.signal.aborted) await new Promise((resolve) => this.connection.end(resolve));
-    else this.cut();
-    this.signal.removeEventListener('abort', this.cut);
+    else this.destroySocket();
+    this.signal.removeEventListener('abort', this.destroySocket);
   }
 
   private checkSchema(schema: string | undefined): void {
@@ -156,23 +156,37 @@ class MysqlSession implements Session {
       );
   }
 
-  private columnsOf({ from }: Relation): Promise<(string | null)[][] | undefined> {
-    return this.query(`SHOW COLUMNS FROM ${from}`).catch((error: unknown) =>
-      systemErrorCode(error) === 'ER_NO_SUCH_TABLE' ? undefined : Promise.reject(error),
-    );
+  /** Gives `undefined` if there is no such table. */
+  private async listColumns(relation: Relation): Promise<{ name: string; isNotNull: boolean }[] | undefined> {
+    if (!relation.table) {
+      const fields = await this.describeResult(relation, ['*']);
+      return fields.map(({ name }) => ({ name, isNotNull: false }));
+    }
+    try {
+      const rows = await this.query<[string, string, string]>(`SHOW COLUMNS FROM ${relation.from}`);
+      return rows.map(([name, _type, nullable]) => ({ name, isNotNull: nullable === 'NO' }));
+    } catch (error) {
+      if (systemErrorCode(error) === 'ER_NO_SUCH_TABLE') return undefined;
+      throw error;
+    }
   }
 
-  private run(sql: string): Promise<{ rows: Cells[]; fields: ResultField[] }> {
+  private async describeResult({ from }: Relation, expressions: readonly string[]): Promise<MysqlField[]> {
+    const { fields } = await this.run(`SELECT ${expressions.join(', ')} FROM ${from} LIMIT 0`);
+    return fields;
+  }
+
+  private run(sql: string): Promise<{ rows: MysqlRow[]; fields: MysqlField[] }> {
     return new Promise((resolve, reject) => {
-      this.connection.query({ sql, ...RAW }, (error, rows, fields) => {
+      this.connection.query({ sql, ...RAW_RESULTS }, (error, rows, fields) => {
         if (error) reject(error);
-        else resolve({ rows: rows as unknown as Cells[], fields: fields as unknown as ResultField[] });
+        else resolve({ rows: rows as unknown as MysqlRow[], fields: fields as unknown as MysqlField[] });
       });
     });
   }
 }
 
-export async function openMysql(address: Address, signal: AbortSignal): Promise<Session> {
+export async function openMysql(address: DatabaseAddress, signal: AbortSignal): Promise<DatabaseSession> {
   const { default: mysql } = await importPeer(address.owner, 'mysql2', () => import('mysql2'));
   signal.throwIfAborted();
   // No server may ask for a local file.

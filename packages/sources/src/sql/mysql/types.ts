@@ -2,17 +2,17 @@
 import {
   formatTime,
   MAX_PRECISION,
+  parseExactJson,
   parseTime,
-  readTemporal,
   toInteger,
   type ColumnType,
   type ReadContext,
-} from '@millrace/core';
-import { unheldValue } from '../columns.js';
-import { decodeJson, type Decode } from '../row-pages.js';
-import type { OpenType, SqlColumn } from '../session.js';
+} from '@millrace/connector';
+import { screenSpecialValue } from '../columns.js';
+import type { DecodeValue } from '../row-pages.js';
+import type { ColumnReadPlan, OpenType, SqlColumn } from '../session.js';
 
-export interface ResultField {
+export interface MysqlField {
   readonly name: string;
   readonly columnType: number;
   readonly columnLength: number;
@@ -23,7 +23,7 @@ export interface ResultField {
   readonly extendedFormat?: string;
 }
 
-/** The protocol's numbers. */
+/** The protocol's numbers for the types. */
 const TYPE = {
   tiny: 1,
   short: 2,
@@ -48,73 +48,79 @@ const BINARY_CHARSET = 63;
 const TEXT: ColumnType = { type: 'text' };
 const BIGINT: ColumnType = { type: 'bigint' };
 const UNSIGNED_BIGINT: ColumnType = { type: 'decimal', precision: 20, scale: 0 };
+const BOOL: ColumnType = { type: 'bool' };
 
-/** `usual` if no value passes the test, and else `wide`. */
-function unless(test: string, usual: ColumnType, wide: ColumnType): { type: ColumnType; open: OpenType } {
+/** An open type that is `narrow`, unless some value meets the condition `needsWide`. */
+function widenIf(needsWide: string, narrow: ColumnType, wide: ColumnType): OpenType {
   return {
-    type: usual,
-    open: {
-      measures: [`max(${test})`],
-      settle: ([found]) => (found ? wide : usual),
-      fit: (known) => (known.type === usual.type ? usual : wide),
-    },
+    aggregates: [`max(${needsWide})`],
+    resolve: ([found]) => (found ? wide : narrow),
+    fit: (known) => (known.type === narrow.type ? narrow : wide),
   };
 }
 
-export function columnOf(field: ResultField, sql: string): Omit<SqlColumn, 'name' | 'isNotNull'> {
-  const { columnType, columnLength, decimals, flags } = field;
-  const isUnsigned = (flags & UNSIGNED_FLAG) !== 0;
-  const number = (type: ColumnType, select: string = sql) =>
-    ({ type, select, comparable: { sql: select, as: 'number' }, isInteger: type === UNSIGNED_BIGINT }) as const;
+function planNumberRead(type: ColumnType, select: string): ColumnReadPlan {
+  return { type, select, comparable: { sql: select, as: 'number' }, isInteger: type === UNSIGNED_BIGINT };
+}
+
+function planDecimalRead({ columnLength, decimals: scale, flags }: MysqlField, sql: string): ColumnReadPlan {
+  const pointLength = scale > 0 ? 1 : 0;
+  const signLength = flags & UNSIGNED_FLAG ? 0 : 1;
+  const precision = Math.max(scale, columnLength - pointLength - signLength);
+  if (precision <= MAX_PRECISION) return planNumberRead({ type: 'decimal', precision, scale }, sql);
+  if (scale > MAX_PRECISION) return planNumberRead(TEXT, sql);
+  // A sum or a product states far more digits than it has.
+  const isTooLarge = `abs(${sql}) >= 1${'0'.repeat(MAX_PRECISION - scale)}`;
+  const openType = widenIf(isTooLarge, { type: 'decimal', precision: MAX_PRECISION, scale }, TEXT);
+  return { ...planNumberRead(TEXT, sql), openType };
+}
+
+function planDateRead(type: ColumnType['type'], sql: string): ColumnReadPlan {
   // Some SQL modes let in a zero month or day, or the 31st of February.
-  const unheld = `YEAR(${sql}) = 0 OR MONTH(${sql}) = 0 OR DAY(${sql}) = 0 OR DAY(${sql}) > DAY(LAST_DAY(DATE_FORMAT(${sql}, '%Y-%m-01')))`;
-  const moment = (type: ColumnType['type']) =>
-    ({
-      type: { type },
-      select: sql,
-      comparable: { sql, as: 'time' },
-      unheld,
-      usualUnheld: `${sql} = '0000-00-00'`,
-    }) as const;
+  const daysInMonth = `DAY(LAST_DAY(DATE_FORMAT(${sql}, '%Y-%m-01')))`;
+  const isInvalid = `YEAR(${sql}) = 0 OR MONTH(${sql}) = 0 OR DAY(${sql}) = 0 OR DAY(${sql}) > ${daysInMonth}`;
+  const special = { all: isInvalid, usual: `${sql} = '0000-00-00'` };
+  return { type: { type }, select: sql, comparable: { sql, as: 'time' }, special };
+}
+
+function bitFieldType(bits: number): ColumnType {
+  if (bits === 1) return BOOL;
+  return bits < 64 ? BIGINT : UNSIGNED_BIGINT;
+}
+
+/** Decides how to read a column. `sql` is the column in a statement. */
+export function planRead(field: MysqlField, sql: string): ColumnReadPlan {
+  const { columnType, columnLength, flags } = field;
   switch (field.extendedFormat === 'json' ? TYPE.json : columnType) {
     case TYPE.tiny:
-      return columnLength === 1
-        ? { select: sql, ...unless(`${sql} NOT IN (0, 1)`, { type: 'bool' }, BIGINT) }
-        : number(BIGINT);
+      if (columnLength !== 1) return planNumberRead(BIGINT, sql);
+      return { type: BOOL, select: sql, openType: widenIf(`${sql} NOT IN (0, 1)`, BOOL, BIGINT) };
     case TYPE.short:
     case TYPE.int24:
     case TYPE.long:
-      return number(BIGINT);
+      return planNumberRead(BIGINT, sql);
     case TYPE.longLong:
-      return number(isUnsigned ? UNSIGNED_BIGINT : BIGINT);
+      return planNumberRead(flags & UNSIGNED_FLAG ? UNSIGNED_BIGINT : BIGINT, sql);
     case TYPE.year:
-      return number(BIGINT, `(${sql} + 0)`);
+      return planNumberRead(BIGINT, `(${sql} + 0)`);
     case TYPE.bit:
-      return number(
-        columnLength === 1 ? { type: 'bool' } : columnLength < 64 ? BIGINT : UNSIGNED_BIGINT,
-        `CAST(${sql} AS UNSIGNED)`,
-      );
-    // As it is, a FLOAT prints only six digits.
+      return planNumberRead(bitFieldType(columnLength), `CAST(${sql} AS UNSIGNED)`);
+    // Without the addition, a FLOAT prints only six digits.
     case TYPE.float:
     case TYPE.double:
-      return number({ type: 'double' }, `(${sql} + 0e0)`);
-    case TYPE.decimal: {
-      const precision = Math.max(decimals, columnLength - Number(decimals > 0) - Number(!isUnsigned));
-      if (precision <= MAX_PRECISION) return number({ type: 'decimal', precision, scale: decimals });
-      // A sum or a product states far more digits than it has.
-      return { ...number(TEXT), ...(decimals <= MAX_PRECISION && { open: widest(sql, decimals) }) };
-    }
+      return planNumberRead({ type: 'double' }, `(${sql} + 0e0)`);
+    case TYPE.decimal:
+      return planDecimalRead(field, sql);
     case TYPE.date:
-      return moment('date');
+      return planDateRead('date', sql);
     case TYPE.datetime:
-      return moment('datetime');
+      return planDateRead('datetime', sql);
     case TYPE.timestamp:
-      return moment('timestamp');
-    case TYPE.time:
-      return {
-        select: sql,
-        ...unless(`TIME_TO_SEC(${sql}) >= 86400 OR ${sql} < TIME '00:00:00'`, { type: 'time' }, TEXT),
-      };
+      return planDateRead('timestamp', sql);
+    case TYPE.time: {
+      const isDuration = `TIME_TO_SEC(${sql}) >= 86400 OR ${sql} < TIME '00:00:00'`;
+      return { type: { type: 'time' }, select: sql, openType: widenIf(isDuration, { type: 'time' }, TEXT) };
+    }
     case TYPE.json:
       return { type: { type: 'json' }, select: sql };
     case TYPE.null:
@@ -126,55 +132,57 @@ export function columnOf(field: ResultField, sql: string): Omit<SqlColumn, 'name
   }
 }
 
-function widest(sql: string, scale: number): OpenType {
-  return unless(
-    `abs(${sql}) >= 1${'0'.repeat(MAX_PRECISION - scale)}`,
-    { type: 'decimal', precision: MAX_PRECISION, scale },
-    TEXT,
-  ).open;
+const decodeAscii = (bytes: Buffer): string => bytes.toString('latin1');
+const decodeInteger = (bytes: Buffer): number | bigint =>
+  bytes.length < 16 ? Number(decodeAscii(bytes)) : toInteger(BigInt(decodeAscii(bytes)));
+
+const DATE_WITHOUT_ZEROS = /^(?!0000)\d{4}-(?!00)\d\d-(?!00)/;
+
+/** Tells whether MySQL's text for a date, or for a date and a time, starts with a day of the calendar. */
+function isCalendarDay(text: string): boolean {
+  if (!DATE_WITHOUT_ZEROS.test(text)) return false;
+  const day = Number(text.slice(8, 10));
+  return day <= 28 || new Date(text.slice(0, 10)).getUTCDate() === day;
 }
 
-const ascii = (bytes: Buffer): string => bytes.toString('latin1');
-const integer = (bytes: Buffer): number | bigint =>
-  bytes.length < 16 ? Number(ascii(bytes)) : toInteger(BigInt(ascii(bytes)));
-
-export function decoderOf(column: SqlColumn, context: ReadContext): Decode<Buffer> {
+export function createDecoder(column: SqlColumn, context: ReadContext): DecodeValue<Buffer> {
   const { type } = column.type;
   switch (type) {
     case 'bigint':
-      return integer;
+      return decodeInteger;
     case 'double':
-      return (bytes) => Number(ascii(bytes));
+      return (bytes) => Number(decodeAscii(bytes));
     // ZEROFILL pads with zeros.
     case 'decimal':
-      return column.isInteger ? integer : (bytes) => ascii(bytes).replace(/^0+(?=\d)/, '');
+      return column.isInteger ? decodeInteger : (bytes) => decodeAscii(bytes).replace(/^0+(?=\d)/, '');
     case 'binary':
       return (bytes) => new Uint8Array(bytes);
     case 'bool':
       return (bytes) => {
-        const value = integer(bytes);
+        const value = decodeInteger(bytes);
         return value === 0 || value === 1 ? value === 1 : value;
       };
     case 'time':
       return (bytes) => {
-        const text = ascii(bytes);
+        const text = decodeAscii(bytes);
         const micros = parseTime(text);
         return micros === undefined ? text : formatTime(micros);
       };
     case 'date':
+      return (bytes) => {
+        const text = decodeAscii(bytes);
+        return isCalendarDay(text) ? text : screenSpecialValue(text, column, context);
+      };
     case 'datetime':
     case 'timestamp':
       return (bytes) => {
-        const text = ascii(bytes);
-        const time = readTemporal(text);
-        if (time)
-          return type === 'date'
-            ? text
-            : `${text.slice(0, 10)}T${formatTime(time.micros)}${type === 'timestamp' ? 'Z' : ''}`;
-        return unheldValue(text, column, context);
+        const text = decodeAscii(bytes);
+        const micros = isCalendarDay(text) ? parseTime(text.slice(11)) : undefined;
+        if (micros === undefined) return screenSpecialValue(text, column, context);
+        return `${text.slice(0, 10)}T${formatTime(micros)}${type === 'timestamp' ? 'Z' : ''}`;
       };
     case 'json':
-      return (bytes) => decodeJson(bytes.toString());
+      return (bytes) => parseExactJson(bytes.toString());
     default:
       return (bytes) => bytes.toString();
   }

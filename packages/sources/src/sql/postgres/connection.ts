@@ -1,27 +1,29 @@
-import { importPeer } from '@millrace/core';
+import { importPeer } from '@millrace/connector';
 import type { Client, QueryArrayResult } from 'pg';
 import { addAbortSignal } from 'node:stream';
-import type { Address } from '../address.js';
-import { CONNECT_TIMEOUT_MS } from '../session.js';
+import type { DatabaseAddress } from '../address.js';
+import { CONNECT_TIMEOUT_MS, firstRow } from '../session.js';
 import { CopyOut } from './copy-out.js';
 
-/** As text, whatever parsers the program has given to pg. */
+/** Asks for values as text, whatever parsers the program has given to pg. */
 const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
-/** One connection. It is cut when the signal aborts. */
-export class Connection {
-  private readonly cut = (): void => void this.client.connection.stream.destroy();
+type TextRow = (string | null)[];
+
+/** One connection. Its socket is destroyed when the signal aborts. */
+export class PgConnection {
+  private readonly destroySocket = (): void => void this.client.connection.stream.destroy();
 
   private constructor(
     private readonly client: Client,
     private readonly signal: AbortSignal,
   ) {
-    // Whatever is under way hears of a failure too, and so does the next query.
+    // The current or the next query gets the error too, and an error without a listener would end the process.
     client.on('error', () => {});
-    signal.addEventListener('abort', this.cut);
+    signal.addEventListener('abort', this.destroySocket);
   }
 
-  static async open({ owner, location }: Address, signal: AbortSignal): Promise<Connection> {
+  static async open({ owner, location }: DatabaseAddress, signal: AbortSignal): Promise<PgConnection> {
     const { default: pg } = await importPeer(owner, 'pg', () => import('pg'));
     signal.throwIfAborted();
     const client = new pg.Client({
@@ -30,38 +32,46 @@ export class Connection {
       keepAlive: true,
       fallback_application_name: 'millrace',
     });
-    const connection = new Connection(client, signal);
+    const connection = new PgConnection(client, signal);
     try {
       await client.connect();
       return connection;
     } catch (error) {
-      signal.removeEventListener('abort', connection.cut);
-      connection.cut();
+      signal.removeEventListener('abort', connection.destroySocket);
+      connection.destroySocket();
       throw error;
     }
   }
 
-  /** The result of the last statement. */
-  async run(text: string): Promise<QueryArrayResult<(string | null)[]>> {
-    return [await this.client.query({ text, rowMode: 'array', types: AS_TEXT })].flat().at(-1)!;
+  /** Runs one or more statements, and gives the result of the last. */
+  async run<Row extends TextRow>(sql: string): Promise<QueryArrayResult<Row>> {
+    const results = await this.client.query<Row>({ text: sql, rowMode: 'array', types: AS_TEXT });
+    // For several statements pg gives a list of results, which its types do not say.
+    return Array.isArray(results) ? (results.at(-1) as QueryArrayResult<Row>) : results;
   }
 
-  async rows(text: string): Promise<(string | null)[][]> {
-    return (await this.run(text)).rows;
+  async rows<Row extends TextRow = TextRow>(sql: string): Promise<Row[]> {
+    return (await this.run<Row>(sql)).rows;
   }
 
-  /** The rows of a SELECT, as the messages of a binary COPY. The server waits while they are not read. */
+  /** Runs a query that gives one value, which is not null. */
+  async text(sql: string): Promise<string> {
+    const [value] = firstRow(await this.rows(sql));
+    if (typeof value !== 'string') throw new Error('The server gave no value for a query that must have one');
+    return value;
+  }
+
+  /** Streams the rows of a SELECT, as the messages of a binary COPY. The server waits while they are not read. */
   copy(select: string, signal: AbortSignal): AsyncIterable<Buffer> {
     const stream = this.client.query(new CopyOut(`COPY (${select}) TO STDOUT (FORMAT binary)`));
-    return addAbortSignal(
-      signal,
-      stream.on('error', () => {}),
-    );
+    // An error may come before the iteration starts, which then throws it.
+    stream.on('error', () => {});
+    return addAbortSignal(signal, stream);
   }
 
-  /** pg cuts the connection if a query is under way. */
+  /** pg destroys the socket if a query is under way. */
   async close(): Promise<void> {
     await this.client.end();
-    this.signal.removeEventListener('abort', this.cut);
+    this.signal.removeEventListener('abort', this.destroySocket);
   }
 }

@@ -1,6 +1,6 @@
 import { PassThrough } from 'node:stream';
 import { expect, test } from 'vitest';
-import { blocksOf } from './copy-blocks.js';
+import { splitIntoBlocks } from './copy-blocks.js';
 import { CopyOut } from './copy-out.js';
 import { decodeColumn } from './decode.js';
 
@@ -40,13 +40,13 @@ test('the same rows come wherever the network cuts, and every other message goes
     copy.submit({ stream, query() {} } as any);
     for (let at = 0; at < wire.length; at += size) stream.write(wire.subarray(at, at + size));
     const seen = [];
-    for await (const block of blocksOf(copy, 1, 40, 1000)) {
+    for await (const block of splitIntoBlocks(copy, 1, 40, 1000)) {
       const { data, valueOffsets, nullBitmap } = decodeColumn(
         block,
         0,
         1,
         { type: 'text' },
-        { unheld() {}, misfit() {} },
+        { onSpecial() {}, onMisfit() {} },
       );
       const textAt = (at: number) =>
         Buffer.from(data as Uint8Array).toString('utf8', valueOffsets![at], valueOffsets![at + 1]);

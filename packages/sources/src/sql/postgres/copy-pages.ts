@@ -1,88 +1,103 @@
-import { arrowReader, splitBudget, type ColumnType, type SourcePage, type ReadContext } from '@millrace/core';
+// Turns a binary COPY into Arrow batches, and those into pages.
+import {
+  createArrowReaders,
+  pageLimits,
+  type ColumnType,
+  type ReadContext,
+  type SourcePage,
+} from '@millrace/connector';
 import type { RecordBatch } from 'apache-arrow';
-import { batchOf } from '../batches.js';
-import { unheldValue } from '../columns.js';
-import { decodeJson, RowPages, type Decode } from '../row-pages.js';
-import { statementOf, type Selection, type SqlColumn } from '../session.js';
-import type { Connection } from './connection.js';
-import { blocksOf } from './copy-blocks.js';
+import { createBatch } from '../batches.js';
+import { screenSpecialValue } from '../columns.js';
+import { RowPageBuilder } from '../row-pages.js';
+import { buildSelect, type SqlColumn, type SqlSelection } from '../session.js';
+import type { PgConnection } from './connection.js';
+import { splitIntoBlocks, type CopyBlock } from './copy-blocks.js';
 import { decodeColumn } from './decode.js';
 
 export interface CopiedBatch {
   readonly batch: RecordBatch;
-  /** Values that their column's type does not hold, by row and then by column. */
+  /** The values that their column's type does not hold, by row and then by column. They are null in the batch. */
   readonly misfits: ReadonlyMap<number, ReadonlyMap<number, string | number>>;
 }
 
-export const blockBytes = ({ settings }: ReadContext): number => Math.floor(splitBudget(settings).page / 2);
+export const copyBlockBytes = (context: ReadContext): number => Math.floor(pageLimits(context).bytes / 2);
+
+function decodeBlock(block: CopyBlock, columns: readonly SqlColumn[], context: ReadContext): CopiedBatch {
+  const misfits = new Map<number, Map<number, string | number>>();
+  const buffers = columns.map((column, index) => {
+    const onMisfit = (row: number, value: string | number): void => {
+      const inRow = misfits.get(row) ?? new Map<number, string | number>();
+      inRow.set(index, value);
+      misfits.set(row, inRow);
+    };
+    const onSpecial = (row: number, value: string | number): void => {
+      const kept = screenSpecialValue(value, column, context);
+      if (kept !== null) onMisfit(row, kept);
+    };
+    return decodeColumn(block, index, columns.length, column.type as ColumnType, { onMisfit, onSpecial });
+  });
+  return { batch: createBatch(columns, block.rows, buffers), misfits };
+}
 
 export async function* copyBatches(
-  connection: Connection,
-  selection: Selection,
+  connection: PgConnection,
+  selection: SqlSelection,
   context: ReadContext,
   signal: AbortSignal,
 ): AsyncGenerator<CopiedBatch> {
   const { columns } = selection;
-  for await (const block of blocksOf(
-    connection.copy(statementOf(selection), signal),
-    columns.length,
-    blockBytes(context),
-    context.settings.maxRowBytes,
-  )) {
-    const misfits = new Map<number, Map<number, string | number>>();
-    const buffers = columns.map((column, index) => {
-      const misfit = (row: number, value: string | number | null): void => {
-        if (value === null) return;
-        const inRow = misfits.get(row) ?? new Map<number, string | number>();
-        misfits.set(row, inRow.set(index, value));
-      };
-      const unheld = (row: number, value: string | number): void => misfit(row, unheldValue(value, column, context));
-      return decodeColumn(block, index, columns.length, column.type as ColumnType, { misfit, unheld });
-    });
-    yield { batch: batchOf(columns, block.rows, buffers), misfits };
-  }
+  const messages = connection.copy(buildSelect(selection), signal);
+  const blocks = splitIntoBlocks(messages, columns.length, copyBlockBytes(context), context.settings.maxRowBytes);
+  for await (const block of blocks) yield decodeBlock(block, columns, context);
 }
 
+const ESCAPED_BACKSLASH_OR_PAIR = /\\\\|\\ud[89ab]..\\ud[c-f]../gi;
+
 /** The type `json`, unlike `jsonb`, takes an escape for half of a surrogate pair, which destinations refuse. */
-function hasHalfPair(values: Uint8Array): boolean {
+function hasLoneSurrogate(values: Uint8Array): boolean {
   const bytes = Buffer.from(values.buffer, values.byteOffset, values.length);
-  return (
-    bytes.includes('\\u') &&
-    /\\ud[89a-f]/i.test(bytes.toString('latin1').replace(/\\\\|\\ud[89ab]..\\ud[c-f]../gi, ' '))
+  if (!bytes.includes('\\u')) return false;
+  return /\\ud[89a-f]/i.test(bytes.toString('latin1').replace(ESCAPED_BACKSLASH_OR_PAIR, ' '));
+}
+
+/** A batch must go as rows if one of its values needs a variant column or makes a bad row. */
+function canLoadAsArrow({ batch, misfits }: CopiedBatch, columns: readonly SqlColumn[]): boolean {
+  if (misfits.size > 0) return false;
+  return batch.data.children.every(
+    ({ values }, index) => columns[index]?.type.type !== 'json' || !hasLoneSurrogate(values as Uint8Array),
   );
 }
 
-/** Batches for the engine. User code gets rows, and so does the engine where a value needs a variant column or makes a bad row. */
-export async function* pagesOf(
+function* sliceIntoPages(batch: RecordBatch, pageSize: number): Generator<SourcePage> {
+  const { numRows } = batch;
+  for (let start = 0; start < numRows; start += pageSize) {
+    const end = Math.min(start + pageSize, numRows);
+    yield { kind: 'arrow', batch: numRows <= pageSize ? batch : batch.slice(start, end) };
+  }
+}
+
+/** Gives the engine Arrow pages where it can. User code always gets rows. */
+export async function* batchesToPages(
   batches: AsyncIterable<CopiedBatch>,
   columns: readonly SqlColumn[],
   context: ReadContext,
 ): AsyncGenerator<SourcePage> {
-  const decoders = columns.map((column) =>
-    column.type.type === 'json' ? (decodeJson as Decode<unknown>) : (value: unknown) => value,
-  );
-  const pages = new RowPages(columns, decoders, context);
-  const { pageSize } = context.settings;
-  for await (const { batch, misfits } of batches) {
-    const { numRows, schema, data } = batch;
-    const isSound = ({ type }: SqlColumn, index: number): boolean =>
-      type.type !== 'json' || !hasHalfPair(data.children[index]!.values as Uint8Array);
-    if (context.hints.isDirect && misfits.size === 0 && columns.every(isSound)) {
-      for (let start = 0; start < numRows; start += pageSize)
-        yield {
-          kind: 'arrow',
-          batch: numRows <= pageSize ? batch : batch.slice(start, Math.min(start + pageSize, numRows)),
-        };
+  // The Arrow readers give each value in its final form.
+  const pages = new RowPageBuilder<unknown>(columns, () => (value) => value, context);
+  for await (const copied of batches) {
+    const { batch, misfits } = copied;
+    if (context.hints.isDirect && canLoadAsArrow(copied, columns)) {
+      yield* sliceIntoPages(batch, context.settings.pageSize);
       continue;
     }
-    // Without its marks, JSON is read as text.
-    const readers = schema.fields.map((field, index) =>
-      arrowReader(field.clone({ metadata: new Map() }), data.children[index]!),
-    );
+    const { numRows } = batch;
+    const readers = createArrowReaders(batch);
     for (let row = 0; row < numRows; row++) {
       const values = readers.map((read) => read(row));
       for (const [column, value] of misfits.get(row) ?? []) values[column] = value;
-      if (pages.add(values)) yield* pages.take();
+      const isFull = pages.add(values);
+      if (isFull) yield* pages.take();
     }
     yield* pages.take();
   }

@@ -1,11 +1,11 @@
-import { PipelineError } from '@millrace/core';
-import type { Connection } from './connection.js';
+import { PipelineError } from '@millrace/connector';
+import type { PgConnection } from './connection.js';
 
 /**
  * Fails if row-level security may hide rows of a table, as `pg_dump` does. `oid` is SQL for the table's id.
  * Nothing is hidden from a user who has a permissive `USING (true)` policy, and no restrictive one with a condition.
  */
-export async function checkRowSecurity(connection: Connection, name: string, oid: string): Promise<void> {
+export async function checkRowSecurity(connection: PgConnection, name: string, oid: string): Promise<void> {
   const hidden = await connection.rows(`
     WITH policies AS (
       SELECT polpermissive AS is_permissive, pg_get_expr(polqual, polrelid) = 'true' AS is_open
@@ -18,7 +18,8 @@ export async function checkRowSecurity(connection: Connection, name: string, oid
   if (hidden.length === 0) return;
   throw new PipelineError(
     'ACCESS_DENIED',
-    `Row-level security may hide rows of "${name}" from this user. Give the user BYPASSRLS, or a policy with USING (true). ` +
+    `Row-level security may hide rows of "${name}" from this user. ` +
+      'Give the user BYPASSRLS, or a policy with USING (true). ' +
       'To load only the rows that the user sees, read them with sqlTable() and a "query".',
   );
 }

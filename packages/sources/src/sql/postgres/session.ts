@@ -1,34 +1,44 @@
-import { quoteName } from '@millrace/columnar';
-import type { SourcePage, ReadContext } from '@millrace/core';
-import { orderedFlatMap } from '@millrace/streams';
-import { Readable } from 'node:stream';
-import type { Address } from '../address.js';
+import { orderedFlatMap, type ReadContext, type SourcePage } from '@millrace/connector';
+import type { DatabaseAddress } from '../address.js';
+import { hasColumns } from '../columns.js';
+import { ROW_LOCATION, splitEvenly, withinRange } from '../key-ranges.js';
 import {
-  statementOf,
+  buildSelect,
+  firstRow,
+  isTableRelation,
   type CatalogEntry,
   type ChooseColumns,
-  type Dialect,
+  type DatabaseSession,
   type KeyRange,
   type Relation,
-  type Selection,
-  type Session,
   type SqlColumn,
+  type SqlSelection,
 } from '../session.js';
-import { Connection } from './connection.js';
-import { blockBytes, copyBatches, pagesOf, type CopiedBatch } from './copy-pages.js';
-import { estimate, PLACE_ON_DISK, rangesOf, withinRange } from './ranges.js';
+import {
+  SELECT_REWRITTEN,
+  selectBlockRange,
+  selectColumns,
+  selectIfScattered,
+  selectPrimaryKey,
+  selectRelations,
+  tableOid,
+} from './catalog.js';
+import { PgConnection } from './connection.js';
+import { batchesToPages, copyBatches, copyBlockBytes, type CopiedBatch } from './copy-pages.js';
+import { dialect } from './dialect.js';
+import { estimateSize } from './estimate.js';
 import { checkRowSecurity } from './row-security.js';
-import { TypeCatalog } from './types.js';
+import { TypeCatalog, type PgType } from './types.js';
 
-/** One thread decodes them all, and more would only wait for it. */
-const MOST_READERS = 4;
-/** As many as a reader may hold ready before its turn. */
-const BLOCKS_IN_A_RANGE = 4;
-const FEWEST_RANGES = 3;
-const MOST_SNAPSHOTS = 5;
+/** One thread decodes what all the connections read, and more of them would only wait for it. */
+const MAX_CONNECTIONS = 4;
+/** This is as many blocks as a connection may hold ready before its turn. */
+const BLOCKS_PER_RANGE = 4;
+const MIN_PARALLEL_RANGES = 3;
+const MAX_SNAPSHOT_ATTEMPTS = 5;
 
 const BEGIN = 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY';
-// For this transaction only. Values print the same everywhere, and a reader may wait for its destination. Not every version has each.
+/** These make values print the same on every server, and let a reading wait for its destination. */
 const SETTINGS = {
   client_encoding: 'UTF8',
   TimeZone: 'UTC',
@@ -41,208 +51,216 @@ const SETTINGS = {
   idle_in_transaction_session_timeout: '0',
   transaction_timeout: '0',
 };
-const SET = `SELECT set_config(name, value, true) FROM (VALUES ${Object.entries(SETTINGS)
-  .map(([name, value]) => `('${name}', '${value}')`)
-  .join(', ')}) AS wanted (name, value)
+const SETTING_ROWS = Object.entries(SETTINGS).map(([name, value]) => `('${name}', '${value}')`);
+/** Applies, for this transaction only, those of the settings that the server's version has. */
+const APPLY_SETTINGS = `
+  SELECT set_config(name, value, true) FROM (VALUES ${SETTING_ROWS.join(', ')}) AS wanted (name, value)
   WHERE current_setting(name, true) IS NOT NULL`;
-/** The relations that this transaction has locked, and that are newer than its snapshot or have had new files since. */
-const REWRITTEN = `SELECT FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_class c ON c.oid = relation
-  WHERE pid = pg_backend_pid() AND locktype = 'relation' AND (c.oid IS NULL OR relfilenode NOT IN (0, pg_relation_filenode(c.oid)))`;
 
-const dialect: Dialect = {
-  quote: quoteName,
-  // In this form a backslash means the same under every setting.
-  literal: (text) => `E'${text.replace(/['\\]/g, '$&$&')}'`,
-  moment: (text, { type }) => (type === 'timestamp' ? `TIMESTAMPTZ '${text}+00'` : `TIMESTAMP '${text}'`),
-  bytewise: (sql) => `(${sql}) COLLATE "C"`,
-  instantOf: (sql) => `(${sql})::timestamptz`,
-  numberOf: (sql) => `(${sql})::numeric`,
-  retype(column, type) {
-    if (type.type === 'decimal') return { ...column, type, open: undefined };
-    return {
-      ...column,
-      type,
-      select: `${column.select}::${type.type === 'double' ? 'float8' : 'text'}`,
-      open: undefined,
-      unheld: undefined,
-    };
-  },
-};
+interface PgColumn extends PgType {
+  readonly name: string;
+  readonly isNotNull: boolean;
+}
 
-const oidOf = ({ from }: Relation): string => `to_regclass(${dialect.literal(from)})`;
-
-class PostgresSession implements Session {
+class PostgresSourceSession implements DatabaseSession {
   readonly dialect = dialect;
   private readonly types: TypeCatalog;
-  private readonly helpers: Connection[] = [];
+  private readonly extraConnections: PgConnection[] = [];
 
   constructor(
-    private readonly connection: Connection,
-    private readonly address: Address,
+    private readonly connection: PgConnection,
+    private readonly address: DatabaseAddress,
     private readonly signal: AbortSignal,
   ) {
     this.types = new TypeCatalog(connection);
   }
 
-  async list(schema: string | undefined): Promise<CatalogEntry[]> {
-    const rows = await this.query(`
-      SELECT relname, relkind IN ('r', 'p') AND NOT (relispartition AND EXISTS (
-        SELECT FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class parent ON parent.oid = inhparent WHERE inhrelid = c.oid AND parent.relnamespace = c.relnamespace))
-      FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-      WHERE nspname = ${schema === undefined ? 'current_schema()' : dialect.literal(schema)} AND relkind IN ('r', 'p', 'v', 'm', 'f')`);
-    return rows.map(([name, isTable]) => ({ name: name!, isTable: isTable === 't' }));
+  async listTables(schema: string | undefined): Promise<CatalogEntry[]> {
+    const rows = await this.connection.rows<[string, string]>(selectRelations(schema));
+    return rows.map(([name, isTable]) => ({ name, isTable: isTable === 't' }));
   }
 
-  /** The lock comes first, since to a snapshot from before a TRUNCATE the table looks empty. Not every relation or user can take one. */
+  /** The table is locked before the snapshot is taken, since a snapshot from before a TRUNCATE sees it as empty. */
   async begin(relation: Relation): Promise<void> {
     const { table, from } = relation;
-    const isLocked =
-      table && (await this.query(`${BEGIN}; LOCK TABLE ${from} IN ACCESS SHARE MODE`).catch(() => void 0));
-    await this.query(isLocked ? SET : `${table ? 'ROLLBACK; ' : ''}${BEGIN}; ${SET}`);
-    if (isLocked || (table && !(await this.exists(relation)))) return;
-    // A SELECT takes the same locks, but after the snapshot, which must then be taken again if it has been overtaken.
-    for (let tries = 1; (await this.query(`SELECT FROM ${from} LIMIT 0; ${REWRITTEN}`)).length > 0; tries++) {
-      if (tries === MOST_SNAPSHOTS)
+    if (table && (await this.tryToBeginLocked(relation))) return;
+    await this.query(`${table ? 'ROLLBACK; ' : ''}${BEGIN}; ${APPLY_SETTINGS}`);
+    if (table && !(await this.exists(relation))) return;
+    // A SELECT takes the same locks, but after the snapshot. If a table was rewritten between, take the snapshot again.
+    for (let attempt = 1; ; attempt++) {
+      const rewritten = await this.query(`SELECT FROM ${from} LIMIT 0; ${SELECT_REWRITTEN}`);
+      if (rewritten.length === 0) return;
+      if (attempt === MAX_SNAPSHOT_ATTEMPTS)
         throw new Error(
           'A table was emptied or rewritten each time that the read began. Run again when that has ended',
         );
-      await this.query(`ROLLBACK; ${BEGIN}; ${SET}`);
+      await this.query(`ROLLBACK; ${BEGIN}; ${APPLY_SETTINGS}`);
     }
   }
 
-  async describe(relation: Relation, choose: ChooseColumns, isFull: boolean): Promise<SqlColumn[] | undefined> {
-    const listed = relation.table
-      ? await this
-          .query(`SELECT attname, atttypid, atttypmod${isFull ? ', attnotnull' : ''} FROM pg_catalog.pg_attribute
-          WHERE attrelid = ${oidOf(relation)} AND attnum > 0 AND NOT attisdropped ORDER BY attnum`)
-      : (await this.connection.run(`SELECT * FROM ${relation.from} LIMIT 0`)).fields.map(
-          ({ name, dataTypeID, dataTypeModifier }) => [name, dataTypeID, dataTypeModifier],
-        );
-    if (listed.length === 0 && relation.table && !(await this.exists(relation))) return undefined;
-    const all = listed.map(([name, oid, modifier, notNull]) => ({
-      name: name as string,
-      oid: Number(oid),
-      modifier: Number(modifier),
-      isNotNull: notNull === 't',
-    }));
+  async describe(relation: Relation, choose: ChooseColumns, reflectsFully: boolean): Promise<SqlColumn[] | undefined> {
+    const all = relation.table ? await this.tableColumns(relation, reflectsFully) : await this.queryColumns(relation);
+    if (all.length === 0 && relation.table && !(await this.exists(relation))) return undefined;
     const chosen = choose(all.map(({ name }) => name));
     const wanted = all.filter(({ name }) => chosen.has(name));
     await this.types.fetch(wanted);
     return wanted.map((column) => ({
       name: column.name,
       isNotNull: column.isNotNull,
-      ...this.types.readingOf(column, relation.column(column.name)),
+      ...this.types.planRead(column, relation.column(column.name)),
     }));
   }
 
-  /** None for a table that others inherit from, since their rows may repeat its key. Partitions may not. */
   async primaryKey(relation: Relation): Promise<string[]> {
-    const rows = await this.query(`
-      SELECT attname FROM pg_catalog.pg_constraint JOIN pg_catalog.pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
-      WHERE conrelid = ${oidOf(relation)} AND contype = 'p'
-        AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class c ON c.oid = inhparent WHERE inhparent = conrelid AND relkind = 'r')
-      ORDER BY array_position(conkey, attnum)`);
-    return rows.flat() as string[];
+    return (await this.connection.rows<[string]>(selectPrimaryKey(relation))).flat();
   }
 
   query(sql: string): Promise<(string | null)[][]> {
     return this.connection.rows(sql);
   }
 
-  async *read(selection: Selection, context: ReadContext, isFull: boolean): AsyncGenerator<SourcePage> {
+  async *read(selection: SqlSelection, context: ReadContext, reflectsFully: boolean): AsyncGenerator<SourcePage> {
     const { relation } = selection;
-    if (relation.table) await checkRowSecurity(this.connection, relation.table.name, oidOf(relation));
-    yield* pagesOf(this.batches(selection, context, isFull), selection.columns, context);
+    if (relation.table) await checkRowSecurity(this.connection, relation.table.name, tableOid(relation));
+    yield* batchesToPages(this.readBatches(selection, context, reflectsFully), selection.columns, context);
     await this.query('COMMIT');
   }
 
-  async keyRanges(selection: Selection, rows: number): Promise<KeyRange[] | undefined> {
-    const [key] = await this.sortingKey(selection);
-    const count = key === undefined ? 1 : Math.ceil((await estimate(this.connection, selection)).rows / rows);
-    const ranges = [...((count > 1 && (await this.split(selection, key, count))) || [])];
+  async keyRanges(selection: SqlSelection, rowsPerRange: number): Promise<KeyRange[] | undefined> {
+    const [key] = await this.findSortingKey(selection);
+    if (key === undefined) return undefined;
+    const { rows } = await estimateSize(this.connection, selection);
+    const count = Math.ceil(rows / rowsPerRange);
+    if (count <= 1) return undefined;
+    const ranges = [...((await this.splitIntoRanges(selection, key, count)) ?? [])];
     return ranges.length > 1 ? ranges : undefined;
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.connection, ...this.helpers].map((connection) => connection.close()));
+    await Promise.all([this.connection, ...this.extraConnections].map((connection) => connection.close()));
+  }
+
+  /** Not every relation can be locked, nor by every user. If this fails, the transaction must be rolled back. */
+  private async tryToBeginLocked({ from }: Relation): Promise<boolean> {
+    try {
+      await this.query(`${BEGIN}; LOCK TABLE ${from} IN ACCESS SHARE MODE`);
+    } catch {
+      return false;
+    }
+    await this.query(APPLY_SETTINGS);
+    return true;
   }
 
   private async exists(relation: Relation): Promise<boolean> {
-    return (await this.query(`SELECT ${oidOf(relation)}`))[0]![0] !== null;
+    const [oid] = firstRow(await this.query(`SELECT ${tableOid(relation)}`));
+    return oid !== null;
   }
 
-  private async *batches(given: Selection, context: ReadContext, isFull: boolean): AsyncGenerator<CopiedBatch> {
+  private async tableColumns(relation: Relation, withNullability: boolean): Promise<PgColumn[]> {
+    const sql = selectColumns(relation, withNullability);
+    const rows = await this.connection.rows<[string, string, string, ...string[]]>(sql);
+    return rows.map(([name, oid, modifier, notNull]) => ({
+      name,
+      oid: Number(oid),
+      modifier: Number(modifier),
+      isNotNull: notNull === 't',
+    }));
+  }
+
+  private async queryColumns({ from }: Relation): Promise<PgColumn[]> {
+    const { fields } = await this.connection.run(`SELECT * FROM ${from} LIMIT 0`);
+    return fields.map(({ name, dataTypeID, dataTypeModifier }) => ({
+      name,
+      oid: dataTypeID,
+      modifier: dataTypeModifier,
+      isNotNull: false,
+    }));
+  }
+
+  /** Reads a large table in ranges, over several connections, and anything else with one COPY. */
+  private async *readBatches(
+    given: SqlSelection,
+    context: ReadContext,
+    reflectsFully: boolean,
+  ): AsyncGenerator<CopiedBatch> {
     const { relation, order, limit } = given;
-    if (!relation.table || order.length > 0 || limit !== undefined)
-      return yield* copyBatches(this.connection, given, context, context.signal);
-    const key = isFull ? await this.sortingKey(given) : [];
+    const copyWhole = (whole: SqlSelection): AsyncGenerator<CopiedBatch> =>
+      copyBatches(this.connection, whole, context, context.signal);
+    if (!relation.table || order.length > 0 || limit !== undefined) return yield* copyWhole(given);
+
+    const key = reflectsFully ? await this.findSortingKey(given) : [];
     const selection = { ...given, order: key.map((name) => relation.column(name)) };
-    const readers = Math.min(context.settings.extractParallelism, MOST_READERS);
-    const count =
-      readers > 1
-        ? Math.ceil((await estimate(this.connection, given)).bytes / (blockBytes(context) * BLOCKS_IN_A_RANGE))
-        : 1;
-    const ranges = count >= FEWEST_RANGES ? await this.split(given, key[0], count) : undefined;
-    const idle = [this.connection, ...(ranges ? await this.recruit(selection, Math.min(readers, count) - 1) : [])];
-    if (!ranges || idle.length === 1) return yield* copyBatches(this.connection, selection, context, context.signal);
+    const maxConnections = Math.min(context.settings.extractParallelism, MAX_CONNECTIONS);
+    if (maxConnections <= 1) return yield* copyWhole(selection);
+
+    const { bytes } = await estimateSize(this.connection, given);
+    const count = Math.ceil(bytes / (copyBlockBytes(context) * BLOCKS_PER_RANGE));
+    const ranges = count >= MIN_PARALLEL_RANGES ? await this.splitIntoRanges(given, key[0], count) : undefined;
+    if (!ranges) return yield* copyWhole(selection);
+    await this.openExtraConnections(selection, Math.min(maxConnections, count) - 1);
+    if (this.extraConnections.length === 0) return yield* copyWhole(selection);
+
+    const idle = [this.connection, ...this.extraConnections];
     async function* readRange(range: KeyRange, signal: AbortSignal): AsyncGenerator<CopiedBatch> {
-      const connection = idle.pop()!;
+      const connection = idle.pop();
+      if (!connection) throw new Error('More ranges were read at once than there are connections');
       yield* copyBatches(connection, withinRange(selection, range), context, signal);
       idle.push(connection);
     }
-    yield* orderedFlatMap(Readable.from(ranges), idle.length, readRange, context.signal);
+    yield* orderedFlatMap(ranges, idle.length, readRange, context.signal);
   }
 
-  /** The primary key if it starts with an integer, unless the rows lie so far from its order that following it would read each page many times. */
-  private async sortingKey({ relation, columns }: Selection): Promise<string[]> {
+  /**
+   * Gives the primary key, if it starts with an integer. It gives no key if the rows lie so far from the key's order
+   * that following it would read each disk block many times.
+   */
+  private async findSortingKey({ relation, columns }: SqlSelection): Promise<string[]> {
+    if (!isTableRelation(relation)) return [];
     const key = await this.primaryKey(relation);
-    const parts = key.map((name) => columns.find((column) => column.name === name));
-    if (parts[0]?.type.type !== 'bigint' || parts.includes(undefined)) return [];
-    const scattered = await this.query(`
-      SELECT FROM pg_catalog.pg_stats WHERE tablename = ${dialect.literal(relation.table!.name)} AND attname = ${dialect.literal(key[0]!)} AND abs(correlation) < 0.8
-        AND schemaname = (SELECT nspname FROM pg_catalog.pg_namespace n JOIN pg_catalog.pg_class c ON relnamespace = n.oid WHERE c.oid = ${oidOf(relation)}) AND NOT inherited`);
-    return scattered.length > 0 ? [] : key;
+    const first = columns.find(({ name }) => name === key[0]);
+    if (first?.type.type !== 'bigint' || !hasColumns(columns, key)) return [];
+    const isScattered = (await this.query(selectIfScattered(relation, first.name))).length > 0;
+    return isScattered ? [] : key;
   }
 
-  /** By the key, or else by the place on disk, which a server can seek from version 14. */
-  private async split(
-    selection: Selection,
+  /** Splits by the key, or without one by the rows' places on disk. */
+  private async splitIntoRanges(
+    selection: SqlSelection,
     key: string | undefined,
     count: number,
   ): Promise<Iterable<KeyRange> | undefined> {
     const { relation } = selection;
-    const [[least, most] = []] = await this.query(
-      key === undefined
-        ? `SELECT 0, pg_relation_size(oid) / current_setting('block_size')::int FROM pg_catalog.pg_class WHERE oid = ${oidOf(relation)} AND relkind IN ('r', 'm')
-            AND NOT relhassubclass AND has_table_privilege(oid, 'SELECT') AND current_setting('server_version_num')::int >= 140000`
-        : statementOf({ ...selection, conditions: [] }, [
-            `min(${relation.column(key)})`,
-            `max(${relation.column(key)})`,
-          ]),
-    );
-    return least && most ? rangesOf(key ?? PLACE_ON_DISK, BigInt(least), BigInt(most), count) : undefined;
+    const selectKeyRange = (sql: string): string =>
+      buildSelect({ ...selection, conditions: [] }, [`min(${sql})`, `max(${sql})`]);
+    const sql = key === undefined ? selectBlockRange(relation) : selectKeyRange(relation.column(key));
+    const [[min, max] = []] = await this.query(sql);
+    return min && max ? splitEvenly(key ?? ROW_LOCATION, BigInt(min), BigInt(max), count) : undefined;
   }
 
-  /** More connections under this one's snapshot: as many as the server allows, up to `count`. */
-  private async recruit(selection: Selection, count: number): Promise<Connection[]> {
-    const snapshot = dialect.literal((await this.query('SELECT pg_export_snapshot()'))[0]![0]!);
-    const join = async (): Promise<void> => {
-      const helper = await Connection.open(this.address, this.signal);
+  /** Opens more connections under this one's snapshot: as many as the server allows, up to `count`. */
+  private async openExtraConnections(selection: SqlSelection, count: number): Promise<void> {
+    const snapshot = await this.connection.text('SELECT pg_export_snapshot()');
+    const statements = [
+      BEGIN,
+      `SET TRANSACTION SNAPSHOT ${dialect.literal(snapshot)}`,
+      APPLY_SETTINGS,
+      // An ALTER that waits for this connection would keep the new one waiting, and so this connection too.
+      "SET LOCAL lock_timeout = '1s'",
+      buildSelect({ ...selection, limit: 0 }),
+    ];
+    const openOne = async (): Promise<void> => {
+      const connection = await PgConnection.open(this.address, this.signal);
       try {
-        // An ALTER that waits for this connection would keep the helper waiting, and so this connection too.
-        await helper.run(
-          `${BEGIN}; SET TRANSACTION SNAPSHOT ${snapshot}; ${SET}; SET LOCAL lock_timeout = '1s'; ${statementOf({ ...selection, limit: 0 })}`,
-        );
-        this.helpers.push(helper);
+        await connection.run(statements.join('; '));
+        this.extraConnections.push(connection);
       } catch {
-        await helper.close();
+        await connection.close();
       }
     };
-    await Promise.allSettled(Array.from({ length: count }, join));
-    return this.helpers;
+    await Promise.allSettled(Array.from({ length: count }, openOne));
   }
 }
 
-export async function openPostgres(address: Address, signal: AbortSignal): Promise<Session> {
-  return new PostgresSession(await Connection.open(address, signal), address, signal);
+export async function openPostgres(address: DatabaseAddress, signal: AbortSignal): Promise<DatabaseSession> {
+  return new PostgresSourceSession(await PgConnection.open(address, signal), address, signal);
 }

@@ -1,14 +1,12 @@
 // PostgreSQL's types. Those that have no column type of their own become the text that the server prints, or JSON.
-import { DEFAULT_SCALE, MAX_PRECISION, type ColumnType } from '@millrace/core';
-import type { OpenType, SqlColumn } from '../session.js';
-import type { Connection } from './connection.js';
+import { DEFAULT_SCALE, MAX_PRECISION, type ColumnType } from '@millrace/connector';
+import type { ColumnReadPlan, OpenType } from '../session.js';
+import type { PgConnection } from './connection.js';
 
 export interface PgType {
   readonly oid: number;
   readonly modifier: number;
 }
-
-type Reading = Omit<SqlColumn, 'name' | 'isNotNull'>;
 
 const OID = {
   bool: 16,
@@ -32,55 +30,58 @@ const OID = {
   uuid: 2950,
   jsonb: 3802,
 };
-const KNOWN = new Set(Object.values(OID));
+const BUILT_IN_OIDS = new Set(Object.values(OID));
+/** The categories of arrays, composite types and pseudo-types such as `record`. They are read as JSON. */
+const CONTAINER_CATEGORIES = new Set(['A', 'C', 'P']);
 
 const TEXT: ColumnType = { type: 'text' };
+/** Gives a decimal type, or text where there are too many digits for one. */
 const decimal = (precision: number, scale: number): ColumnType =>
   precision > MAX_PRECISION ? TEXT : { type: 'decimal', precision, scale };
 
 /** What the catalog says of the types that are not built in: domains, enums, arrays and so on. */
 export class TypeCatalog {
+  /** By a domain's id, the type that it is based on. */
   private readonly bases = new Map<number, PgType>();
   private readonly containers = new Set<number>();
-  private readonly fetched = new Set(KNOWN);
+  private readonly fetched = new Set(BUILT_IN_OIDS);
   private moneyScale = 2;
 
-  constructor(private readonly connection: Connection) {}
+  constructor(private readonly connection: PgConnection) {}
 
   async fetch(types: readonly PgType[]): Promise<void> {
     const wanted = [...new Set(types.map(({ oid }) => oid))].filter((oid) => !this.fetched.has(oid));
     if (types.some(({ oid }) => oid === OID.money))
-      this.moneyScale = Number((await this.connection.rows('SELECT scale(0::money::numeric)'))[0]![0]);
+      this.moneyScale = Number(await this.connection.text('SELECT scale(0::money::numeric)'));
     if (wanted.length === 0) return;
-    const rows = await this.connection.rows(
+    const rows = await this.connection.rows<[string, string, string, string]>(
       `SELECT oid, typbasetype, typtypmod, typcategory FROM pg_catalog.pg_type WHERE oid IN (${wanted.join(', ')})`,
     );
     for (const [oid, base, modifier, category] of rows) {
       this.fetched.add(Number(oid));
       if (base !== '0') this.bases.set(Number(oid), { oid: Number(base), modifier: Number(modifier) });
-      else if (category === 'A' || category === 'C' || category === 'P') this.containers.add(Number(oid));
+      else if (CONTAINER_CATEGORIES.has(category)) this.containers.add(Number(oid));
     }
     await this.fetch(wanted.flatMap((oid) => this.bases.get(oid) ?? []));
   }
 
-  /** How to read a value of a type that has been fetched. */
-  readingOf({ oid, modifier }: PgType, sql: string): Reading {
+  /** Decides how to read a column whose type has been fetched. `sql` is the column in a statement. */
+  planRead({ oid, modifier }: PgType, sql: string): ColumnReadPlan {
     const base = this.bases.get(oid);
-    if (base) return this.readingOf({ oid: base.oid, modifier: Math.max(base.modifier, modifier) }, sql);
-    const number = (type: ColumnType, select: string = sql): Reading => ({
+    if (base) return this.planRead({ oid: base.oid, modifier: Math.max(base.modifier, modifier) }, sql);
+    const number = (type: ColumnType, select: string = sql): ColumnReadPlan => ({
       type,
       select,
       comparable: { sql: select, as: 'number' },
     });
-    const endless = `${sql} IN ('infinity', '-infinity')`;
-    const moment = (type: ColumnType['type']): Reading => ({
+    const isInfinite = `${sql} IN ('infinity', '-infinity')`;
+    const moment = (type: ColumnType['type']): ColumnReadPlan => ({
       type: { type },
       select: sql,
       comparable: { sql, as: 'time' },
-      unheld: endless,
-      usualUnheld: endless,
+      special: { all: isInfinite, usual: isInfinite },
     });
-    const text = (select: string): Reading => ({ type: TEXT, select, comparable: { sql: select, as: 'text' } });
+    const text = (select: string): ColumnReadPlan => ({ type: TEXT, select, comparable: { sql: select, as: 'text' } });
     switch (oid) {
       case OID.bool:
         return { type: { type: 'bool' }, select: sql };
@@ -98,7 +99,7 @@ export class TypeCatalog {
       case OID.money:
         return number(decimal(19, this.moneyScale), `${sql}::numeric`);
       case OID.numeric:
-        return numericReading(sql, modifier);
+        return planNumericRead(sql, modifier);
       case OID.date:
         return moment('date');
       case OID.timestamp:
@@ -126,32 +127,30 @@ export class TypeCatalog {
   }
 }
 
-/** The usual scale, or as near to it as the values allow. */
+/** A numeric without a precision gets the default scale, or the nearest one that holds its values. */
 function openNumeric(sql: string): OpenType {
   return {
-    measures: [
+    aggregates: [
       `max(scale(${sql}))`,
       `length(trunc(max(abs(${sql})) FILTER (WHERE scale(${sql}) IS NOT NULL AND abs(${sql}) >= 1))::text)`,
     ],
-    settle: ([scale = 0, whole = 0]) =>
-      scale + whole > MAX_PRECISION
+    resolve: ([scale = 0, wholeDigits = 0]) =>
+      scale + wholeDigits > MAX_PRECISION
         ? TEXT
-        : decimal(MAX_PRECISION, Math.max(scale, Math.min(DEFAULT_SCALE, MAX_PRECISION - whole))),
+        : decimal(MAX_PRECISION, Math.max(scale, Math.min(DEFAULT_SCALE, MAX_PRECISION - wholeDigits))),
     fit: (known) => (known.type === 'decimal' || known.type === 'double' ? known : TEXT),
   };
 }
 
-function numericReading(sql: string, modifier: number): Reading {
+function planNumericRead(sql: string, modifier: number): ColumnReadPlan {
+  const comparable = { sql, as: 'number' } as const;
   // Only NaN and the infinities have no scale.
-  const common = {
-    comparable: { sql, as: 'number' },
-    select: sql,
-    unheld: `(${sql} IS NOT NULL AND scale(${sql}) IS NULL)`,
-    usualUnheld: `${sql} = 'NaN'`,
-  } as const;
-  if (modifier < 4) return { ...common, type: decimal(MAX_PRECISION, DEFAULT_SCALE), open: openNumeric(sql) };
+  const special = { all: `(${sql} IS NOT NULL AND scale(${sql}) IS NULL)`, usual: `${sql} = 'NaN'` };
+  const plan = { select: sql, comparable, special };
+  if (modifier < 4) return { ...plan, type: decimal(MAX_PRECISION, DEFAULT_SCALE), openType: openNumeric(sql) };
+  const precision = (modifier - 4) >> 16;
   // The scale is eleven bits with a sign, and may exceed the precision.
-  const [precision, scale] = [(modifier - 4) >> 16, ((modifier - 4) << 21) >> 21];
+  const scale = ((modifier - 4) << 21) >> 21;
   const type = scale < 0 ? decimal(precision - scale, 0) : decimal(Math.max(precision, scale), scale);
-  return type === TEXT ? { comparable: common.comparable, type, select: `${sql}::text` } : { ...common, type };
+  return type === TEXT ? { type, select: `${sql}::text`, comparable } : { ...plan, type };
 }
