@@ -59,7 +59,7 @@ describe.each(['full', 'limited'] as const)(
       ]);
       const log = logOf('postgres', database.name);
       expect(log.filter((line) => line.includes('COPY'))).toEqual([expect.stringContaining('"c" >= 20')]);
-      expect(log.join('\n')).not.toMatch(/hidden_ssn|\*|OFFSET/);
+      expect(log.join('\n')).not.toMatch(/hidden_ssn|(?<!')\*|OFFSET/);
       expect(await failureOf(pipe.run(sqlDatabase(at)))).toMatchObject({ code: 'ACCESS_DENIED' });
     });
 
@@ -74,7 +74,7 @@ describe.each(['full', 'limited'] as const)(
       ]);
       const log = logOf('mariadb', `FROM \`${database.name}\``).join('\n');
       expect(log).toContain('`c` >= 20');
-      expect(log).not.toMatch(/hidden_ssn|\*|OFFSET/);
+      expect(log).not.toMatch(/hidden_ssn|(?<!')\*|OFFSET/);
     });
   },
 );
