@@ -14,7 +14,7 @@ export {
   retryDelayMs,
   sleep,
   type Backoff,
-  type RetryOptions,
+  type RetryLoopOptions,
   type RetryPolicy,
 } from './retry/policy.js';
 export { isSuccessStatus, isTransientSocketError, isTransientStatus } from './retry/transient.js';

@@ -1,6 +1,6 @@
 // In a distributed run, each page of a listing is a shard.
 import { PipelineError, type ListedFile, type InternalReadContext } from '@millrace/core';
-import { isLocal, stampOf, type FileItem, type Listed, type Store } from '@millrace/storage';
+import { isLocal, getFileStamp, type FileItem, type Listed, type Store } from '@millrace/storage';
 
 interface FileShard {
   readonly location: string;
@@ -13,7 +13,7 @@ function listedOf(file: FileItem & ListedFile): Listed {
     name,
     size,
     modifiedMs: modifiedAt.getTime(),
-    version: isLocal(file) ? String(stampOf(file).modifiedMs) : version,
+    version: isLocal(file) ? String(getFileStamp(file).modifiedMs) : version,
   };
 }
 

@@ -1,4 +1,4 @@
-export { eachAtOnce } from './at-once.js';
+export { forEachConcurrently } from './concurrency.js';
 export { checksum, checksumIfRead, watchReads } from './checksums.js';
 export {
   CREDENTIALS_RULE,
@@ -10,12 +10,12 @@ export {
   type SftpCredentials,
 } from './credentials.js';
 export { isTransient } from './failures.js';
-export { beginningOfFile, checkUnchanged, isLocal, stampOf } from './local-file.js';
+export { beginningOfFile, checkUnchanged, isLocal, getFileStamp } from './local-file.js';
 export { isUnfinished } from './names.js';
 export { openStorage, openStore } from './open.js';
 export {
   isFileItem,
-  originOf,
+  findStore,
   type ByteRange,
   type Content,
   type FileItem,

@@ -94,11 +94,11 @@ export function beginningOfFile(file: FileItem, size: number): FileItem {
   return beginning;
 }
 
-/** Whether the file is on this machine's disk, so that `stampOf` applies. */
+/** Whether the file is on this machine's disk, so that `getFileStamp` applies. */
 export const isLocal = (file: FileItem): boolean => file.url.startsWith('file:') && !beginnings.has(file);
 
 /** The path, size and exact `mtimeMs` that a local file had when it was listed. */
-export function stampOf(file: FileItem): FileStamp {
+export function getFileStamp(file: FileItem): FileStamp {
   const stamp = stamps.get(file)?.();
   if (stamp) return stamp;
   throw new PipelineError(

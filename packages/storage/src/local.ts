@@ -14,7 +14,7 @@ import {
   type FileHandle,
 } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { eachAtOnce } from './at-once.js';
+import { forEachConcurrently } from './concurrency.js';
 import { contentChunks } from './content.js';
 import { noClient, nothingToCopy } from './failures.js';
 import { compileGlob, everythingIn } from './glob.js';
@@ -143,7 +143,7 @@ export function localStore(root: string): Store {
       );
     },
     async delete(names, signal, { keepFolders } = {}) {
-      await eachAtOnce(names.map(pathOf), DELETES_AT_ONCE, async (path) => {
+      await forEachConcurrently(names.map(pathOf), DELETES_AT_ONCE, async (path) => {
         signal?.throwIfAborted();
         await unlink(path).catch((error: unknown) =>
           isAbsent(error) ? undefined : Promise.reject(unwritable(path, error)),

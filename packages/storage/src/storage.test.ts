@@ -14,7 +14,7 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { compileGlob } from './glob.js';
-import { openStorage, stampOf } from './index.js';
+import { openStorage, getFileStamp } from './index.js';
 
 function parentFolder(...names) {
   const root = mkdtempSync(join(tmpdir(), 'millrace [a]#%20*-'));
@@ -141,8 +141,8 @@ describe('a file item', () => {
       size: 5,
       modifiedAt: statSync(path).mtime,
     });
-    expect(stampOf(file)).toEqual({ path, size: 5, modifiedMs: statSync(path).mtimeMs });
-    expect(() => stampOf({ ...file })).toThrow('filesystem()');
+    expect(getFileStamp(file)).toEqual({ path, size: 5, modifiedMs: statSync(path).mtimeMs });
+    expect(() => getFileStamp({ ...file })).toThrow('filesystem()');
   });
 
   it.each([

@@ -118,7 +118,7 @@ export function fileItem(store: Store, facts: FileFacts, reads: Pick<FileItem, '
 }
 
 /** The store that listed this very item. */
-export const originOf = (file: FileItem): Store | undefined => origins.get(file);
+export const findStore = (file: FileItem): Store | undefined => origins.get(file);
 
 export function isFileItem(value: unknown): value is FileItem {
   return isRecord(value) && typeof value['url'] === 'string' && typeof value['open'] === 'function';

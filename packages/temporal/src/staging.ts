@@ -4,7 +4,7 @@
 //   reports/<id>.json              how a run ended, until its caller has read it
 import { checkFormatVersion, PipelineError } from '@millrace/core';
 import type { Outcome, Ref, Shelf } from '@millrace/engine';
-import { eachAtOnce, openStore, type FileItem, type Store } from '@millrace/storage';
+import { forEachConcurrently, openStore, type FileItem, type Store } from '@millrace/storage';
 import { createHash, randomBytes } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
@@ -69,7 +69,8 @@ export class Attempt implements Shelf {
       return name;
     },
     get: async (name, path, signal) => pipeline((await this.find(name)).open(), createWriteStream(path), { signal }),
-    getEach: (files, signal) => eachAtOnce(files, READS_AT_ONCE, ([name, path]) => this.files.get(name, path, signal)),
+    getEach: (files, signal) =>
+      forEachConcurrently(files, READS_AT_ONCE, ([name, path]) => this.files.get(name, path, signal)),
     clear: () => this.discard(),
   };
 
@@ -89,7 +90,7 @@ export class Attempt implements Shelf {
 
   async getEach<Document>(refs: readonly Ref<Document>[]): Promise<Document[]> {
     const documents = new Array<Document>(refs.length);
-    await eachAtOnce(refs, READS_AT_ONCE, async (ref, index) => (documents[index] = await this.get(ref)));
+    await forEachConcurrently(refs, READS_AT_ONCE, async (ref, index) => (documents[index] = await this.get(ref)));
     return documents;
   }
 

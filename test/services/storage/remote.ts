@@ -1,5 +1,5 @@
 // What every remote store must do besides: page, sign in, and get over a network that fails.
-import { eachAtOnce, isTransient, openStore } from '@millrace/storage';
+import { forEachConcurrently, isTransient, openStore } from '@millrace/storage';
 import { filesystem } from 'millrace';
 import { execFile } from 'node:child_process';
 import { buffer, text } from 'node:stream/consumers';
@@ -58,7 +58,7 @@ export function testRemote(target: Target) {
     const { direct } = await behindProxy(target);
     const top = Array.from({ length: 1005 }, (_, index) => `${String(index).padStart(4, '0')}.csv`);
     const below = ['0500/a.csv', '1003/a.csv', 'z/a.csv'];
-    await eachAtOnce([...top, ...below], 16, (name) => direct.write(name, 'x'));
+    await forEachConcurrently([...top, ...below], 16, (name) => direct.write(name, 'x'));
     expect(await namesOf(direct.list('*.csv'))).toEqual(top);
     expect(await namesOf(direct.list('*/a.csv'))).toEqual(below);
     expect(await namesOf(direct.list('**'))).toEqual(inByteOrder([...top, ...below]));

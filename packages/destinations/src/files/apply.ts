@@ -1,6 +1,6 @@
 // Every file carries the sequence of its commit, and only files of a lower one are ever deleted. So applying a step
 // again, however late, cannot harm a later load.
-import { eachAtOnce, isUnfinished } from '@millrace/storage';
+import { forEachConcurrently, isUnfinished } from '@millrace/storage';
 import type { Fence } from '@millrace/connector';
 import { listFiles } from '@millrace/connector/stepwise/stores';
 import { dataFileName, parseDataFileName, type DatasetStore } from './layout.js';
@@ -99,8 +99,8 @@ export async function applyLoad(place: DatasetStore, step: LoadStep, fence: Fenc
     ),
   );
   try {
-    await eachAtOnce(copies, REQUESTS_AT_ONCE, ([from, to]) => store.copy(from, to, signal));
-    await eachAtOnce(step.tables, REQUESTS_AT_ONCE, (change) => publish(place, change, fence, signal));
+    await forEachConcurrently(copies, REQUESTS_AT_ONCE, ([from, to]) => store.copy(from, to, signal));
+    await forEachConcurrently(step.tables, REQUESTS_AT_ONCE, (change) => publish(place, change, fence, signal));
     await store.write(layout.marker(step.loadId), formatLoadMarker(place, step, sequence), signal);
   } finally {
     if (await fence.isDone().catch(() => false)) await takeBack(place, step, sequence);

@@ -1,6 +1,6 @@
 // A table's files as one SELECT, in the columns and types that the table has now.
 import { quoteName } from '@millrace/columnar';
-import { eachAtOnce, isLocal, stampOf } from '@millrace/storage';
+import { forEachConcurrently, isLocal, getFileStamp } from '@millrace/storage';
 import { join } from 'node:path';
 import type { ExportFormat } from '@millrace/connector';
 import type { ColumnDefinition } from '@millrace/connector/sql/columns';
@@ -56,9 +56,9 @@ export async function selectTableSql(
     .sort((a, b) => a.sequence - b.sequence)
     .map((each, index) => ({
       ...each,
-      path: isLocal(each.file) ? stampOf(each.file).path : join(folder, String(index)),
+      path: isLocal(each.file) ? getFileStamp(each.file).path : join(folder, String(index)),
     }));
-  await eachAtOnce(
+  await forEachConcurrently(
     files.filter(({ file }) => !isLocal(file)),
     DOWNLOADS_AT_ONCE,
     ({ file, path }) => download(file, path),

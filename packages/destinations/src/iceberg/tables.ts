@@ -1,5 +1,5 @@
 import { PipelineError, type ConnectOptions, type StoredTable } from '@millrace/core';
-import { eachAtOnce } from '@millrace/storage';
+import { forEachConcurrently } from '@millrace/storage';
 import type { Journal, ReadRecords, StepwiseTables } from '@millrace/connector';
 import { embeddedQueries } from '@millrace/connector/stepwise/index';
 import { Attempts } from './attempts.js';
@@ -21,7 +21,7 @@ const LOOKUPS_AT_ONCE = 8;
 async function loadTables(namespace: Namespace, wanted?: readonly string[]): Promise<IcebergTable[]> {
   const names = [...(await (wanted ? namespace.lookupNames(wanted) : namespace.names()))];
   const tables: (IcebergTable | undefined)[] = [];
-  await eachAtOnce(
+  await forEachConcurrently(
     names,
     LOOKUPS_AT_ONCE,
     async ([name, catalogName], index) => (tables[index] = await namespace.load(name, catalogName)),
@@ -38,7 +38,7 @@ function described({ name, metadata }: IcebergTable): StoredTable[] {
 
 async function datasetsIn(catalog: Catalog): Promise<string[]> {
   const found: string[] = [];
-  await eachAtOnce(
+  await forEachConcurrently(
     await catalog.namespaces(),
     LOOKUPS_AT_ONCE,
     async (dataset) => (await catalog.load(dataset, JOURNAL_TABLE)) && found.push(dataset),

@@ -15,7 +15,7 @@ export interface RetryPolicy extends Backoff {
   readonly maxRetryAfterMs?: number;
 }
 
-export interface RetryOptions {
+export interface RetryLoopOptions {
   readonly policy: RetryPolicy;
   readonly signal?: AbortSignal | undefined;
   readonly isTransient: (error: unknown) => boolean;
@@ -59,7 +59,7 @@ export async function sleep(milliseconds: number, signal?: AbortSignal): Promise
 }
 
 /** Runs `work` until it succeeds, or fails in a way that is not to be retried. It then throws the last error. */
-export async function retry<Result>(work: () => Promise<Result>, options: RetryOptions): Promise<Result> {
+export async function retry<Result>(work: () => Promise<Result>, options: RetryLoopOptions): Promise<Result> {
   const { policy, signal, isTransient, onRetry } = options;
   for (let attempt = 1; ; attempt++) {
     try {

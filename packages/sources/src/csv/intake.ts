@@ -1,6 +1,6 @@
 // The first pass: every file becomes pieces that DuckDB has read and checked.
 import { splitBudget, type InternalReadContext } from '@millrace/core';
-import { isLocal, stampOf, type FileItem } from '@millrace/storage';
+import { isLocal, getFileStamp, type FileItem } from '@millrace/storage';
 import { chunksOf, eachInParallel, wavesOf } from '../downloads.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
 import { cleanCopyOf } from './clean-copy.js';
@@ -74,7 +74,7 @@ export class Intake {
     const arrivals: Arrival[] = [];
     const take = async (item: FileItem, download?: TempFile): Promise<void> => {
       this.context.signal.throwIfAborted();
-      const place = download ?? stampOf(item);
+      const place = download ?? getFileStamp(item);
       const surveyed = await this.survey.onDisk(item, place.path);
       if (surveyed)
         arrivals.push({

@@ -1,5 +1,5 @@
 import type { InternalReadContext } from '@millrace/core';
-import { isLocal, stampOf, type FileItem } from '@millrace/storage';
+import { isLocal, getFileStamp, type FileItem } from '@millrace/storage';
 import { bytesIn, chunksOf } from '../downloads.js';
 import { readLayout, type Layout } from './layout.js';
 import type { CsvOptions } from './options.js';
@@ -42,7 +42,7 @@ export class Survey {
     const text = { url: item.url, source: path, isGzip: isGzipped(start, item) };
     const layout = await this.layoutOf(text, start);
     if (!layout) return undefined;
-    const file = { ...text, item, layout, stamp: isLocal(item) ? stampOf(item) : undefined };
+    const file = { ...text, item, layout, stamp: isLocal(item) ? getFileStamp(item) : undefined };
     if (layout.newline === undefined) return { file };
     const check = new RegularityCheck(layout);
     if (!text.isGzip && start.length < FIRST_BYTES) check.add(start);

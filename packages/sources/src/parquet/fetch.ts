@@ -1,7 +1,7 @@
 // Downloads what DuckDB needs of remote Parquet files, one batch at a time.
 import { cutIntoExcerpts, readFooter, type Excerpt } from '@millrace/columnar/parquet';
 import { formatBytes, PipelineError, type FileStamp, type InternalReadContext } from '@millrace/core';
-import { isLocal, stampOf, type ByteRange, type FileItem } from '@millrace/storage';
+import { isLocal, getFileStamp, type ByteRange, type FileItem } from '@millrace/storage';
 import { chunksOf, eachInParallel, labelOf, wavesOf, type Labelled } from '../downloads.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
 import { unreadableFile } from './errors.js';
@@ -103,7 +103,7 @@ async function fetchFile(pending: PendingParquetFile, temp: TempFiles, signal: A
   const { item, size, rowsBefore, download } = pending;
   const origin = { url: item.url, label: labelOf(item), rowsBefore };
   if (!download) {
-    const stamp = stampOf(item);
+    const stamp = getFileStamp(item);
     return { ...origin, path: stamp.path, size: item.size, stamp };
   }
   const tempFile = await temp.place(size);

@@ -11,7 +11,7 @@ import {
   CREDENTIALS_RULE,
   isFileItem,
   openStore,
-  originOf,
+  findStore,
   type Credentials,
   type FileItem,
   type Store,
@@ -40,7 +40,7 @@ const MOST_NAMES = 50_000;
 /** A listing is lazy, so it would go on to find the copies, and copies of those. */
 function refuseOwnCopy(file: FileItem, target: Store): void {
   const asFolder = ({ location }: Store): string => location.replaceAll('\\', '/').replace(/\/?$/, '/');
-  const origin = originOf(file);
+  const origin = findStore(file);
   const [from, to] = [origin ? asFolder(origin) : '', asFolder(target)];
   if (!origin || to.length <= from.length || !(from + file.name).startsWith(to)) return;
   throw new PipelineError(

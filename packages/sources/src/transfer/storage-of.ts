@@ -1,5 +1,5 @@
 import { PipelineError } from '@millrace/core';
-import { isFileItem, originOf, type FileItem } from '@millrace/storage';
+import { isFileItem, findStore, type FileItem } from '@millrace/storage';
 
 /** The place that files were listed from, signed in. Names are paths below its `bucketUrl`, as in `FileItem.name`. */
 export interface FileStorage {
@@ -24,7 +24,7 @@ export interface FileStorage {
 
 /** The storage behind a file item, or a page of them. */
 export function storageOf(files: FileItem | readonly FileItem[]): FileStorage {
-  const stores = new Set([files].flat().map((file) => (isFileItem(file) ? originOf(file) : undefined)));
+  const stores = new Set([files].flat().map((file) => (isFileItem(file) ? findStore(file) : undefined)));
   const [store] = stores;
   if (!store || stores.size > 1) {
     const wanted = 'a file item that filesystem() gave, or a page of them from one filesystem()';

@@ -1,5 +1,5 @@
 import type { Stats } from 'ssh2';
-import { eachAtOnce } from '../at-once.js';
+import { forEachConcurrently } from '../concurrency.js';
 import { contentChunks, splitIntoParts } from '../content.js';
 import { parentFolder, unfinishedName } from '../names.js';
 import { ignoreAbsent, type StoreDriver, type StoreErrorKind, type UploadBody } from '../remote/driver.js';
@@ -59,7 +59,7 @@ export function writingFiles(using: Using): Pick<StoreDriver, 'write' | 'create'
       tried.push(unfinished);
       const handle = await openNew(ask, unfinished);
       try {
-        await eachAtOnce(
+        await forEachConcurrently(
           splitIntoParts(upload.chunks(), upload.size, PIECE_BYTES),
           PIECES_AT_ONCE,
           async (piece, index) => {

@@ -1,5 +1,5 @@
 import type { FileEntryWithStats, Stats } from 'ssh2';
-import { eachAtOnce } from '../at-once.js';
+import { forEachConcurrently } from '../concurrency.js';
 import { encodePath, parentFolder } from '../names.js';
 import { StoreError, ignoreAbsent, type StoreDriver, type RemoteEntry, type ListPage } from '../remote/driver.js';
 import type { SftpServer } from './sftp-address.js';
@@ -47,7 +47,7 @@ async function listFolder(lease: Lease, prefix: string): Promise<ListPage> {
   const { ask } = lease;
   const [files, folders]: [RemoteEntry[], string[]] = [[], []];
   const folder = parentFolder(prefix);
-  await eachAtOnce(await namesIn(lease, folder), LINKS_AT_ONCE, async ({ filename, attrs }) => {
+  await forEachConcurrently(await namesIn(lease, folder), LINKS_AT_ONCE, async ({ filename, attrs }) => {
     const key = folder + filename;
     if (!key.startsWith(prefix)) return;
     // A broken link counts as a file, so that it is reported if the glob wants it.

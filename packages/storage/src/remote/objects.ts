@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { eachAtOnce } from '../at-once.js';
+import { forEachConcurrently } from '../concurrency.js';
 import { joinChunks, splitIntoParts } from '../content.js';
 import { StoreError, ignoreAbsent, type StoreDriver, type StoreErrorKind, type UploadBody } from './driver.js';
 import type { RequestAttempt, SendRequest } from './requests.js';
@@ -67,7 +67,7 @@ export async function sendParts<Receipt>(
   const receipts: Receipt[] = [];
   const partBytes = Math.max(PART_BYTES, Math.ceil(upload.size / MAX_PARTS));
   const parts = splitIntoParts(upload.chunks(), upload.size, partBytes);
-  await eachAtOnce(parts, PARTS_AT_ONCE, async (part, index) => {
+  await forEachConcurrently(parts, PARTS_AT_ONCE, async (part, index) => {
     receipts[index] = await send((attempt) => sendPart(part, index, attempt), { bytes: part.length });
   });
   return receipts;

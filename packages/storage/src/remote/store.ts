@@ -1,4 +1,4 @@
-import { eachAtOnce } from '../at-once.js';
+import { forEachConcurrently } from '../concurrency.js';
 import { contentChunks, joinChunks, contentSize } from '../content.js';
 import { nothingToCopy } from '../failures.js';
 import { compileGlob, everythingIn, type FileGlob } from '../glob.js';
@@ -99,7 +99,7 @@ export function remoteStore(driver: StoreDriver, root: string, policy: RequestPo
     async delete(names, signal, { keepFolders } = {}) {
       const remove = (key: string, send: SendRequest): Promise<void> =>
         send((attempt) => driver.delete(key, attempt)).catch(orNothing);
-      await eachAtOnce(names.map(keyOf), DELETES_AT_ONCE, (key) => explained('delete', key, signal, remove));
+      await forEachConcurrently(names.map(keyOf), DELETES_AT_ONCE, (key) => explained('delete', key, signal, remove));
       if (!keepFolders)
         for (const folder of new Set(names.map(parentFolder)))
           await explained('delete', root + folder, signal, (_key, send) => removeIfEmpty(folder, send));

@@ -1,10 +1,10 @@
 import { PipelineError } from '@millrace/core';
 import { openStore, type Credentials, type FileItem, type Store } from '@millrace/storage';
 import type { Catalog } from './catalog.js';
-import { credentialsFor, propertiesFor, renewalOf, type Place, type StorageGrant } from './vended.js';
+import { credentialsFor, propertiesFor, planRenewal, type Place, type StorageGrant } from './vended.js';
 
 /** Iceberg takes a location literally, with no percent-decoding. */
-export function placeOf(location: string): Place {
+export function parseLocation(location: string): Place {
   const [, path] = /^(?:file:(?:\/\/)?)?\/(.*)$/s.exec(location) ?? [];
   if (path !== undefined) return { scheme: 'file', bucketUrl: '/', name: path };
   const [, scheme = '', authority = '', name = ''] = /^(\w+):\/\/([^/]+)\/(.*)$/s.exec(location) ?? [];
@@ -61,14 +61,14 @@ export class TableFiles {
     private grant: StorageGrant,
     private readonly renew: () => Promise<StorageGrant | undefined>,
   ) {
-    this.renewAt = renewalOf(grant, Date.now());
+    this.renewAt = planRenewal(grant, Date.now());
   }
 
   async locate(location: string): Promise<[store: Store, name: string]> {
     if (Date.now() >= this.renewAt)
       await (this.renewing ??= this.takeNewKeys().finally(() => (this.renewing = undefined)));
     const { catalog } = this.stores;
-    const place = placeOf(location);
+    const place = parseLocation(location);
     const credentials = credentialsFor(
       place,
       propertiesFor(location, await catalog.config(), this.grant),
@@ -123,6 +123,6 @@ export class TableFiles {
 
   private async takeNewKeys(): Promise<void> {
     this.grant = (await this.renew()) ?? this.grant;
-    this.renewAt = renewalOf(this.grant, Date.now());
+    this.renewAt = planRenewal(this.grant, Date.now());
   }
 }

@@ -1,7 +1,7 @@
 import { openStore } from '@millrace/storage';
 import { expect, test } from 'vitest';
-import { placeOf } from './table-files.js';
-import { credentialsFor, propertiesFor, renewalOf } from './vended.js';
+import { parseLocation } from './table-files.js';
+import { credentialsFor, propertiesFor, planRenewal } from './vended.js';
 
 test.each([
   [
@@ -22,13 +22,15 @@ test.each([
   ['file:/lake/t/x', '/', 'lake/t/x', {}, {}],
   ['file:///lake/t/x', '/', 'lake/t/x', {}, {}],
 ])('%s is found, with the keys that the catalog vends', (location, bucketUrl, name, properties, credentials) => {
-  const place = placeOf(location);
+  const place = parseLocation(location);
   expect([place.bucketUrl, place.name, credentialsFor(place, properties)]).toEqual([bucketUrl, name, credentials]);
   expect(() => openStore(bucketUrl, credentials)).not.toThrow();
 });
 
 test('another kind of location is refused', () => {
-  expect(() => placeOf('hdfs://cluster/t')).toThrow('keeps files at hdfs://cluster/t, which Millrace cannot reach');
+  expect(() => parseLocation('hdfs://cluster/t')).toThrow(
+    'keeps files at hdfs://cluster/t, which Millrace cannot reach',
+  );
 });
 
 test("the longest prefix wins, and the user's keys are never mixed with vended ones", () => {
@@ -40,7 +42,10 @@ test("the longest prefix wins, and the user's keys are never mixed with vended o
       config: keys(prefix),
     })),
   };
-  const [place, properties] = [placeOf('s3://lake/t/x'), propertiesFor('s3://lake/t/x', { 's3.region': 'far' }, grant)];
+  const [place, properties] = [
+    parseLocation('s3://lake/t/x'),
+    propertiesFor('s3://lake/t/x', { 's3.region': 'far' }, grant),
+  ];
   expect(credentialsFor(place, properties, { region: 'near' })).toMatchObject({
     region: 'near',
     sessionToken: 's3://lake/t',
@@ -53,6 +58,8 @@ test("the longest prefix wins, and the user's keys are never mixed with vended o
 });
 
 test('keys are renewed halfway through their life, and lasting ones never', () => {
-  expect(renewalOf({ config: { 's3.session-token': 't', 's3.session-token-expires-at-ms': '3000' } }, 1000)).toBe(2000);
-  expect(renewalOf({ config: { 's3.access-key-id': 'id' } }, 1000)).toBe(Infinity);
+  expect(planRenewal({ config: { 's3.session-token': 't', 's3.session-token-expires-at-ms': '3000' } }, 1000)).toBe(
+    2000,
+  );
+  expect(planRenewal({ config: { 's3.access-key-id': 'id' } }, 1000)).toBe(Infinity);
 });

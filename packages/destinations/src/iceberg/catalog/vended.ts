@@ -74,7 +74,7 @@ export function credentialsFor(place: Place, properties: IcebergProperties, give
 }
 
 /** When to ask for new keys: halfway through their life, so that an upload does not outlast them. */
-export function renewalOf(grant: StorageGrant, now: number): number {
+export function planRenewal(grant: StorageGrant, now: number): number {
   const all = [grant.config ?? {}, ...(grant['storage-credentials'] ?? []).map(({ config }) => config)].flatMap(
     (properties) => Object.entries(properties),
   );

@@ -4,7 +4,7 @@ import { quoteName, quotePath, quoteText } from '@millrace/columnar';
 import { cutIntoExcerpts, encodeExcerptSchema, type ExcerptColumn, type FileColumn } from '@millrace/columnar/parquet';
 import { download } from '@millrace/connector/stepwise/stores';
 import type { RowQuery } from '@millrace/core';
-import { eachAtOnce } from '@millrace/storage';
+import { forEachConcurrently } from '@millrace/storage';
 import { createWriteStream } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -140,7 +140,7 @@ export async function fetchDeletes(
     location,
     path: join(folder, `deletes-${index}.parquet`),
   }));
-  await eachAtOnce(downloads, PARALLEL_FETCHES, async ({ location, path }) =>
+  await forEachConcurrently(downloads, PARALLEL_FETCHES, async ({ location, path }) =>
     download(await files.open(location, signal), path, signal),
   );
   const deletes = readFilesSql(downloads.map(({ path }) => path));
@@ -209,7 +209,7 @@ async function* scanBatch(
     return;
   }
   const downloads = batch.map((file): { file: StoredFile; excerpts: LocalExcerpt[] } => ({ file, excerpts: [] }));
-  await eachAtOnce(downloads, PARALLEL_FETCHES, async ({ file, excerpts }) => {
+  await forEachConcurrently(downloads, PARALLEL_FETCHES, async ({ file, excerpts }) => {
     for await (const excerpt of fetchExcerpts(table, file, fields, space)) excerpts.push(excerpt);
   });
   const excerpts = downloads.flatMap((fetched) => fetched.excerpts);

@@ -1,6 +1,6 @@
 // The data files of a table's current snapshot, each with the deletes that apply to it.
 import { PipelineError } from '@millrace/core';
-import { eachAtOnce } from '@millrace/storage';
+import { forEachConcurrently } from '@millrace/storage';
 import {
   CONTENT,
   DELETE_IDS,
@@ -92,7 +92,7 @@ export async function listStoredFiles(
   const found: { file: StoredFile; sequence: bigint }[] = [];
   /** By the data file that they speak of, or else by their partition. */
   const deletes = new Map<string, DeleteFile[]>();
-  await eachAtOnce(
+  await forEachConcurrently(
     await readManifestList(table.files, findSnapshot(table.metadata), signal),
     MANIFESTS_AT_ONCE,
     async (manifest) => {

@@ -1,6 +1,6 @@
 // Writes all the files of a write, and gives a step for each table that changes.
 import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
-import { eachAtOnce } from '@millrace/storage';
+import { forEachConcurrently } from '@millrace/storage';
 import type { CommitAttempt, Exportable } from '@millrace/connector';
 import { rootIdColumn } from '@millrace/connector/sql/columns';
 import type { Attempts } from '../attempts.js';
@@ -94,7 +94,7 @@ export async function prepare(
   { id, load, now, signal }: CommitAttempt,
 ): Promise<CommitStep[]> {
   const tables: IcebergTable[] = [];
-  await eachAtOnce(
+  await forEachConcurrently(
     write.tables,
     LOOKUPS_AT_ONCE,
     async ({ name }, index) => (tables[index] = await namespace.loadOrStage(name)),

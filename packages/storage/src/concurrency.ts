@@ -1,5 +1,5 @@
 /** Works on `limit` items at a time. After a failure it starts no more, and waits for those under way before it throws. */
-export async function eachAtOnce<Item>(
+export async function forEachConcurrently<Item>(
   items: Iterable<Item> | AsyncIterable<Item>,
   limit: number,
   work: (item: Item, index: number) => Promise<unknown>,
