@@ -6,7 +6,7 @@ export { hasStrayPassword, hideSecret, redactDeep, secret } from '@millrace/core
 
 // Options, settings and optional packages.
 export { checkOptions, either, listOf, oneOf, rules, wholeNumber, type OptionRule } from '@millrace/core';
-export { importPeer, type Settings } from '@millrace/core';
+export { importPeer, type ResourceSettingOptions, type Settings } from '@millrace/core';
 
 // Column types, and their values as exact text.
 export { DEFAULT_SCALE, MAX_PRECISION, type ColumnType, type DataType } from '@millrace/core';

@@ -53,12 +53,18 @@ export interface SettingOptions extends ResourceSettingOptions {
 }
 
 /** Settings with their defaults applied. Sizes are bytes, `retention` is milliseconds, and no limit is `Infinity`. */
-export type Settings = Readonly<Required<Omit<SettingOptions, Measured>> & Record<Measured, number>> & {
+export interface Settings extends Readonly<Required<Omit<SettingOptions, 'retention'>>> {
+  readonly fileMaxBytes: number;
+  readonly maxRowBytes: number;
+  readonly memoryLimit: number;
+  readonly storageLimit: number;
+  readonly storageRequest: number;
+  readonly retention: number;
   /** For temporary files. In a run, it counts against `storageLimit` and is swept after a crash. */
   readonly scratchDir: string;
-};
+}
+
 type Name = keyof SettingOptions;
-type Measured = 'fileMaxBytes' | 'maxRowBytes' | 'memoryLimit' | 'storageLimit' | 'storageRequest' | 'retention';
 
 interface Setting {
   readonly rule: OptionRule;
