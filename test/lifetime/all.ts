@@ -1,3 +1,4 @@
+import { testChanges } from './changes.js';
 import { testCursors } from './cursors.js';
 import { testFiles } from './files.js';
 import { testKeys } from './keys.js';
@@ -12,4 +13,5 @@ export function testLifetime(target: Target, routes: string[] = ['rows']) {
   testKeys(target, routes);
   testTenants(target);
   testFiles(target);
+  testChanges(target, routes.length > 1 ? [1, 2, 3, 4, 5, 6] : [7, 8]);
 }

@@ -15,7 +15,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   sdk: ['core', 'streams', 'engine'],
   sources: ['core', 'columnar', 'streams', 'storage', 'network', 'connector'],
   destinations: ['core', 'columnar', 'storage', 'network', 'connector'],
-  testing: ['core', 'columnar', 'engine', 'sdk', 'destinations'],
+  testing: ['core', 'columnar', 'connector', 'engine', 'sdk', 'destinations'],
   temporal: ['core', 'storage', 'network', 'engine', 'sdk'],
   cli: ['core', 'columnar', 'streams', 'storage', 'engine', 'sdk', 'sources', 'destinations'],
 };

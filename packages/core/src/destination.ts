@@ -54,7 +54,7 @@ export interface ConnectOptions {
   readonly access: 'read' | 'write';
 }
 
-export type QueryParameter = string | number | bigint | boolean | null;
+export type QueryParameter = string | number | bigint | boolean | Uint8Array | null;
 
 /** SQL with `$1` parameters and double-quoted names, in which the dataset's tables need no prefix. */
 export interface QueryRunner {

@@ -1,3 +1,4 @@
+import type { ChangeLogResource } from './changes.js';
 import type { ResourceOptions } from './options.js';
 import type { ResourceContext } from './unit.js';
 
@@ -6,7 +7,7 @@ export interface DynamicSource {
   readonly kind: 'millrace.dynamicSource';
   /** The source's identity in state. */
   readonly name: string;
-  readonly findResources: (search: ResourceSearch) => Promise<readonly FoundResource[]>;
+  readonly findResources: (search: ResourceSearch) => Promise<readonly (FoundResource | ChangeLogResource)[]>;
 }
 
 /** What a dynamic source is told when a run asks for its resources. */

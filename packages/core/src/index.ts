@@ -1,6 +1,7 @@
 export * from './arrow-types.js';
 export * from './arrow-values.js';
 export * from './budget.js';
+export type * from './changes.js';
 export * from './check.js';
 export * from './container.js';
 export * from './decimal.js';
@@ -30,5 +31,5 @@ export * from './to-pages.js';
 export * from './trace.js';
 export * from './mutex.js';
 export * from './types.js';
-export type * from './unit.js';
+export * from './unit.js';
 export * from './estimate-bytes.js';

@@ -1,3 +1,4 @@
+import type { ChangeLogResource } from './changes.js';
 import type { ResourceOptions } from './options.js';
 import type { ArrowPage, Page, RowsPage } from './page.js';
 import type { InternalReadContext } from './read-context.js';
@@ -81,6 +82,8 @@ export interface Unit {
   readonly transformers: readonly ResourceSpec[];
   /** The names of the resource's declared transformers that this run does not call. */
   readonly idleTransformers?: readonly string[];
+  /** For a resource that gives changes and checkpoints. The engine then opens this, and never calls `read`. */
+  readonly changeLog?: ChangeLogResource;
   /** Starts the resource. Ending the iteration early must close it. */
   read(context: ResourceContext, read: InternalReadContext): AsyncIterable<Page>;
   /**
@@ -93,3 +96,7 @@ export interface Unit {
     signal: AbortSignal,
   ): Promise<void>;
 }
+
+/** Whether a unit may commit several times in one run. */
+export const commitsInPieces = ({ resource, changeLog }: Unit): boolean =>
+  changeLog !== undefined || resource.options.incremental?.commitEvery !== undefined;

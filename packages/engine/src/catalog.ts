@@ -72,6 +72,10 @@ export class Catalog {
     return new Catalog(pipeline, client, pending, await client.readSchemas(), states);
   }
 
+  get hasPendingPackages(): boolean {
+    return this.pending.length > 0;
+  }
+
   /** Destinations tell names apart without regard to case. */
   findSchema(root: string): Schema | undefined {
     return this.schemas.get(root.toLowerCase());

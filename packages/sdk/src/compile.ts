@@ -49,6 +49,7 @@ function unitOf(source: Source, declared: ResourceTree, root: ResourceTree, chos
     namedBy: source.namedBy,
     resource,
     transformers,
+    changeLog: root.changeLog,
     idleTransformers: flatten(declared)
       .map(({ name }) => name)
       .filter((name) => !running.includes(name)),

@@ -6,6 +6,7 @@ import {
   rules,
   suggest,
   withDefaults,
+  type ChangeLogResource,
   type ResourceContext,
   type ResourceOptions,
   type OptionRule,
@@ -46,6 +47,7 @@ interface Definition {
   readonly batch: boolean;
   readonly parentKey: readonly string[];
   readonly call: (...parameters: unknown[]) => unknown;
+  readonly changeLog?: ChangeLogResource;
 }
 
 /** A resource or transformer, with its source's defaults applied and the transformers that it feeds. */

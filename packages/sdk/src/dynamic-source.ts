@@ -1,7 +1,13 @@
-import { isDynamicSource, type DynamicSource, type Unit } from '@millrace/core';
+import {
+  isDynamicSource,
+  type ChangeLogResource,
+  type DynamicSource,
+  type FoundResource,
+  type Unit,
+} from '@millrace/core';
 import type { ResourceData } from '@millrace/streams';
 import { compile, namesIn } from './compile.js';
-import { defineResource, defineSource, type Source } from './define.js';
+import { defineResource, defineSource, RESOURCE, type Resource, type Source } from './define.js';
 
 /** A source that cannot find its resources fails as one resource of its own name. So the run has a report and a trace, and its other sources load. */
 function failedUnit({ name }: DynamicSource, error: unknown): Unit {
@@ -15,16 +21,21 @@ function failedUnit({ name }: DynamicSource, error: unknown): Unit {
   };
 }
 
+function defineFound(found: FoundResource | ChangeLogResource): Resource {
+  const { name, options } = found;
+  if (!('open' in found)) return defineResource({ ...options, name }, found.read as () => ResourceData);
+  // Each change names its table. So, as for a resource with a `table` function, its tables are those that it has written.
+  const resource = defineResource({ ...options, name, table: () => name }, (): unknown[] => []);
+  return { ...resource, [RESOURCE]: { ...resource[RESOURCE], changeLog: found } };
+}
+
 async function resolve(
   source: DynamicSource,
   chosen: readonly string[] | undefined,
   signal: AbortSignal,
 ): Promise<Source> {
   const found = await source.findResources({ selected: chosen, signal });
-  return defineSource(
-    { name: source.name },
-    found.map(({ name, options, read }) => defineResource({ ...options, name }, read as () => ResourceData)),
-  );
+  return defineSource({ name: source.name }, found.map(defineFound));
 }
 
 /** The units of one run, once the sources that find their resources have done so. */

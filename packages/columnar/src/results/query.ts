@@ -14,7 +14,7 @@ import { sliceResult, type ResultColumn } from './slices.js';
 
 const PAGE_ROWS = 16_384;
 
-function toParameter(value: unknown): DuckDBValue {
+export function toParameter(value: unknown): DuckDBValue {
   if (value === undefined || value === null) return null;
   if (value instanceof Date) return timestampTZValue(BigInt(value.getTime()) * 1000n);
   if (value instanceof Uint8Array) return blobValue(value);

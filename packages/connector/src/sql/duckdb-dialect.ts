@@ -1,5 +1,5 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { duckDBType, queryRows } from '@millrace/columnar';
+import { duckDBType, queryRows, toParameter } from '@millrace/columnar';
 import { STANDARD_SQL, type SqlDialect } from './dialect.js';
 import type { SqlSession } from './session.js';
 
@@ -40,7 +40,7 @@ export function duckDBSession(connection: DuckDBConnection): SqlSession {
   return {
     dialect: DUCKDB_DIALECT,
     async run(sql, parameters) {
-      await connection.run(sql, parameters && [...parameters]);
+      await connection.run(sql, parameters?.map(toParameter));
     },
     select: (sql, parameters) => queryRows(connection, sql, parameters),
   };

@@ -26,6 +26,7 @@ const TOKEN = new RegExp(
 
 function valueSql(value: QueryParameter): string {
   if (typeof value === 'string') return textSql(value);
+  if (value instanceof Uint8Array) return `unhex('${Buffer.from(value).toString('hex')}')`;
   // A negative number goes in brackets, so that a minus before it starts no comment.
   return String(value).startsWith('-') ? `(${value})` : String(value);
 }

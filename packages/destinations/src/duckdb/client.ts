@@ -66,6 +66,7 @@ export class DuckDBClient implements DestinationClient {
   private readonly settings: Settings;
   /** Each query is a transaction, and a connection has one at a time. */
   private readonly queryInTurn = createMutex();
+  private isDatasetSelected = false;
 
   private constructor(
     private readonly database: Host,
@@ -102,10 +103,7 @@ export class DuckDBClient implements DestinationClient {
       if (options.access === 'write') unlock = database.lock(options);
       channel = await database.connect(options.settings);
       const client = new DuckDBClient(database, channel, options, release);
-      // So that queries can leave the dataset out of names.
-      await channel.run(
-        `USE ${(await client.records.exist()) ? client.dataset.qualifiedName : `${quoteName(database.catalog)}.main`}`,
-      );
+      await client.selectDataset();
       return client;
     } catch (error) {
       await release();
@@ -198,7 +196,18 @@ export class DuckDBClient implements DestinationClient {
 
   private async reading<Result>(sql: string, query: () => Promise<Result>): Promise<Result> {
     checkReadOnly(sql);
-    return this.queryInTurn(() => inReadOnlyTransaction(this.channel, query));
+    return this.queryInTurn(async () => {
+      // This client's own commit may have made the dataset since it connected.
+      if (!this.isDatasetSelected) await this.selectDataset();
+      return inReadOnlyTransaction(this.channel, query);
+    });
+  }
+
+  /** Lets queries leave the dataset out of names, once it exists. */
+  private async selectDataset(): Promise<void> {
+    this.isDatasetSelected = await this.records.exist();
+    const schema = this.isDatasetSelected ? this.dataset.qualifiedName : `${quoteName(this.database.catalog)}.main`;
+    await this.channel.run(`USE ${schema}`);
   }
 
   /** Never around a commit or a rollback, which must run to their end. */

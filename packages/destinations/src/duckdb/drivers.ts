@@ -28,7 +28,7 @@ export interface Driver {
 
 interface ApiConnection {
   run(sql: string, parameters?: QueryParameter[]): Promise<unknown>;
-  runAndReadAll(sql: string, parameters: QueryParameter[]): Promise<{ getRows(): [string][] }>;
+  runAndReadAll(sql: string, parameters?: QueryParameter[]): Promise<{ getRows(): [string][] }>;
   interrupt(): void;
   closeSync(): void;
 }
@@ -43,13 +43,18 @@ export function isOpenDatabase(given: unknown): given is OpenDatabase {
   return has('connect') && (has('closeSync') || (has('exec') && has('get_ddb_internal')));
 }
 
+/** Bytes must be bound with a class from the user's own copy of the library, so a statement that has any gets literals. */
+function bind(sql: string, parameters: readonly QueryParameter[]): [string, QueryParameter[] | undefined] {
+  if (parameters.some((value) => value instanceof Uint8Array)) return [withLiterals(sql, parameters), undefined];
+  return [sql, parameters.length > 0 ? [...parameters] : undefined];
+}
+
 function apiDriver(connection: ApiConnection): Driver {
   return {
-    run: (sql, parameters) => connection.run(sql, parameters && [...parameters]),
+    run: (sql, parameters = []) => connection.run(...bind(sql, parameters)),
     async select<Row>(sql: string, parameters: readonly QueryParameter[]): Promise<Row[]> {
       const result = await connection.runAndReadAll(
-        `SELECT CAST(to_json(_mr_row) AS VARCHAR) FROM (${sql}) AS _mr_row`,
-        [...parameters],
+        ...bind(`SELECT CAST(to_json(_mr_row) AS VARCHAR) FROM (${sql}) AS _mr_row`, parameters),
       );
       return result.getRows().map(([json]) => JSON.parse(json) as Row);
     },
@@ -59,10 +64,16 @@ function apiDriver(connection: ApiConnection): Driver {
 }
 
 function literalOf(value: QueryParameter): string {
+  if (value instanceof Uint8Array) return `unhex('${Buffer.from(value).toString('hex')}')`;
   if (typeof value === 'number' && !Number.isSafeInteger(value)) return `CAST('${value}' AS DOUBLE)`;
   return value === null || ['number', 'bigint', 'boolean'].includes(typeof value)
     ? String(value)
     : quoteText(String(value));
+}
+
+function withLiterals(sql: string, parameters: readonly QueryParameter[]): string {
+  if (parameters.length === 0) return sql;
+  return `PREPARE _mr_statement AS ${sql}; EXECUTE _mr_statement(${parameters.map(literalOf).join(', ')})`;
 }
 
 /**
@@ -70,12 +81,7 @@ function literalOf(value: QueryParameter): string {
  * after the user has closed the database, until the collector finds it.
  */
 function asyncDriver(connection: AsyncConnection): Driver {
-  const run: Driver['run'] = (sql, parameters = []) =>
-    connection.exec(
-      parameters.length > 0
-        ? `PREPARE _mr_statement AS ${sql}; EXECUTE _mr_statement(${parameters.map(literalOf).join(', ')})`
-        : sql,
-    );
+  const run: Driver['run'] = (sql, parameters = []) => connection.exec(withLiterals(sql, parameters));
   return {
     run,
     async select<Row>(sql: string, parameters: readonly QueryParameter[]): Promise<Row[]> {

@@ -27,7 +27,7 @@ export class PostgresDataset implements SqlDataset {
     return `${quoteName(this.name)}.${quoteName(name)}`;
   }
 
-  async run(sql: string, parameters?: readonly (QueryParameter | Uint8Array)[]): Promise<void> {
+  async run(sql: string, parameters?: readonly QueryParameter[]): Promise<void> {
     await this.session.send(sql, parameters);
   }
 

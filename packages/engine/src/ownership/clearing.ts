@@ -1,5 +1,6 @@
 // Which stored rows go before a load's own are written: none, those of the resource's unit, or all.
 import { PipelineError, type TableWriter, type Unit } from '@millrace/core';
+import type { Catalog } from '../catalog.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
 import { listSpecs } from '../lineage/table-plan.js';
 import { twoSnapshots } from '../run/check-units.js';
@@ -89,4 +90,20 @@ export function decideClearing(resource: RunningResource, table: string): Cleari
   if (resource.refresh || progress.retakesSnapshot()) return refreshClearing(resource, table);
   const isOrphaned = progress.start.orphanedTables.some((name) => name.toLowerCase() === table.toLowerCase());
   return isOrphaned ? 'all' : 'none';
+}
+
+/** For a change log that truncates a table. The rows of the table's other writers stay. */
+export function decideTruncation(resource: RunningResource, table: string, catalog: Catalog): Clearing {
+  const writer = describeWriter(resource);
+  const writers = catalog.listWriters(table);
+  const own = writers.find((each) => isSameWriter(each, writer));
+  const others = writers.filter((each) => each !== own);
+  if (others.length === 0) return 'all';
+  if (!own) return 'none';
+  const twin = others.find(({ mark }) => mark === own.mark);
+  if (!twin) return 'own';
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `"${fullName(own)}" truncates "${table}", but nothing tells its rows from those of "${fullName(twin)}". Refresh all that write the table in one run.`,
+  );
 }

@@ -124,6 +124,10 @@ export function checkUnits(units: readonly Unit[], context: NamingContext): void
       checkAbilities(plan.spec, context.abilities);
       checkKeySets(plan, context.abilities);
     }
+    if (!context.settings.chunkedLoad && unit.changeLog)
+      throw refuse(
+        `"${unit.resource.name}" commits at its checkpoints, but chunkedLoad: false commits only once. Remove it.`,
+      );
     if (!context.settings.chunkedLoad && unit.resource.options.incremental?.commitEvery) {
       throw refuse(
         `"${unit.resource.name}" has "commitEvery", but chunkedLoad: false commits only once. Remove one of them.`,

@@ -1,5 +1,12 @@
 // The destination's records, read once under the pipeline's lock, for workers that do not connect to it.
-import { rootTableName, type ResourceId, type Schema, type SeenEntry, type Unit } from '@millrace/core';
+import {
+  commitsInPieces,
+  rootTableName,
+  type ResourceId,
+  type Schema,
+  type SeenEntry,
+  type Unit,
+} from '@millrace/core';
 import { Catalog } from '../catalog.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
 import { SEEN_PREFIX } from '../incremental/seen.js';
@@ -61,7 +68,7 @@ async function assign(
   const { idempotencyKey } = options;
   const isDone =
     idempotencyKey !== undefined && (await client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
-  const mode = isDone ? 'done' : unit.resource.options.incremental?.commitEvery ? 'piecewise' : 'shards';
+  const mode = isDone ? 'done' : commitsInPieces(unit) ? 'piecewise' : 'shards';
   const [latest] = await client.readLoads({ ...id, limit: 1 });
   const seen: [string, SeenEntry[]][] = [];
   const files: [string, SeenEntry[]][] = [];

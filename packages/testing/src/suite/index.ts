@@ -1,4 +1,5 @@
 import { checkOptions, rules, type Destination } from '@millrace/core';
+import { CHANGE_CHECKS } from './changes.js';
 import { COMMIT_CHECKS } from './commits.js';
 import { conformanceChecks } from './conformance.js';
 import { KEY_SET_CHECKS } from './key-sets.js';
@@ -33,6 +34,7 @@ export function suiteOf(conformance: URL, options: DestinationSuiteOptions): Des
     writing: WRITING_CHECKS,
     'key sets': KEY_SET_CHECKS,
     commits: COMMIT_CHECKS,
+    changes: readRows ? [] : CHANGE_CHECKS,
     queries: readRows ? [] : QUERY_CHECKS,
   };
   return [

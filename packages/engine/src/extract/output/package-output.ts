@@ -8,11 +8,13 @@ import {
   type Abilities,
   type ColumnSchema,
   type ResourceSpec,
+  type Schema,
   type Settings,
 } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../../catalog.js';
-import { decideClearing, describeWriter } from '../../ownership/clearing.js';
+import type { TablePlan } from '../../lineage/table-plan.js';
+import { decideClearing, decideTruncation, describeWriter } from '../../ownership/clearing.js';
 import { hasUnlistedWriters, hasWriterColumn, isSameUnit, WRITER_COLUMN } from '../../ownership/writers.js';
 import type { PackageWrite, PackageWriter } from '../../packages/manifest.js';
 import type { EvolutionContext } from '../../normalize/schema/evolution.js';
@@ -48,7 +50,9 @@ interface OpenRoot {
   readonly output: RootOutput;
   readonly specs: ResourceSpec[];
   readonly writers: PackageWriter[];
-  readonly truncates: boolean;
+  truncates: boolean;
+  /** Whether the resource's stored rows go, with or without those of other resources. */
+  isCleared: boolean;
 }
 
 const WRITER_KEY: ColumnSchema = { name: WRITER_COLUMN, type: 'bigint' };
@@ -73,14 +77,19 @@ export class PackageOutput {
     this.bufferLimit = splitBudget(context.settings).buffer;
   }
 
-  /** `name` is the table's name in the destination. */
-  root(resource: RunningResource, name: string): RootOutput {
+  /** The schemas and state that the package starts from. */
+  get catalog(): Catalog {
+    return this.context.catalog;
+  }
+
+  /** `name` is the table's name in the destination. A change log gives each of its tables a `plan` of its own. */
+  root(resource: RunningResource, name: string, plan: TablePlan = resource.plan): RootOutput {
     const { spec } = resource;
     const known = this.roots.get(name.toLowerCase());
     if (known?.specs.includes(spec)) return known.output;
     const stored = this.context.catalog.findSchema(name);
     const clearing = known?.truncates ? 'none' : decideClearing(resource, stored ? rootTableName(stored) : name);
-    const open = known ?? this.openRoot(resource, name, clearing === 'all');
+    const open = known ?? this.openRoot(resource, plan, name, clearing === 'all');
     const [first = spec] = open.specs;
     const differing =
       SHAPING_OPTIONS.find((option) => !isDeepStrictEqual(first.options[option], spec.options[option])) ??
@@ -91,25 +100,45 @@ export class PackageOutput {
         `"${first.name}" and "${spec.name}" write the table "${name}" in one commit, so they need the same "${differing}".`,
       );
     open.specs.push(spec);
+    open.isCleared ||= clearing === 'own';
     this.addWriter(open, resource, clearing === 'own');
     return open.output;
   }
 
   /** A table to try rows on, for a resource that does not load them in this run. Nothing of it is kept. */
   trial(resource: RunningResource, name: string): RootOutput {
-    const context = { ...this.evolutionContext(resource, false), warn: () => {} };
+    const context = { ...this.evolutionContext(resource, resource.plan, false), warn: () => {} };
     return new RootOutput(name, this.context.catalog.findSchema(name), context, this.files);
   }
 
   /** Deletes the rows that a resource's unit has in a table: all, or those of one load. */
   deleteOwnRows(resource: RunningResource, output: RootOutput, loadId?: string): void {
-    const { catalog, incrementalState: progress } = resource;
+    const { catalog } = this.context;
+    const { incrementalState: progress } = resource;
     const { rootName } = output.evolution;
     const stored = catalog.findSchema(rootName);
     const isShared = stored !== undefined && hasWriterColumn(stored);
     const mark = catalog.findWriter(rootName, progress.id)?.mark;
     const key = [...(loadId ? [LOAD_KEY] : []), ...(isShared ? [WRITER_KEY] : [])];
     output.addKey('deletes', key, [...(loadId ? [loadId] : []), ...(isShared ? [mark || undefined] : [])]);
+  }
+
+  /** Removes all the rows that a resource has given a table: the stored ones, and those written so far. */
+  async truncate(resource: RunningResource, output: RootOutput): Promise<void> {
+    const { rootName } = output.evolution;
+    await this.flush();
+    await this.files.discard([...(await output.takeRowParts()).values()].flat());
+    const open = this.roots.get(rootName.toLowerCase());
+    if (!open || open.isCleared) return;
+    const clearing = decideTruncation(resource, rootName, this.catalog);
+    if (clearing === 'own') this.deleteOwnRows(resource, output);
+    open.truncates = clearing === 'all';
+    open.isCleared = true;
+  }
+
+  /** The schema of a table's stored rows, unless it has none or this package removes them. */
+  findStoredRows({ evolution: { rootName } }: RootOutput): Schema | undefined {
+    return this.roots.get(rootName.toLowerCase())?.isCleared ? undefined : this.catalog.findSchema(rootName);
   }
 
   listOutputs(spec: ResourceSpec): RootOutput[] {
@@ -197,10 +226,10 @@ export class PackageOutput {
     );
   }
 
-  private evolutionContext({ spec }: RunningResource, truncates: boolean): EvolutionContext {
+  private evolutionContext({ spec }: RunningResource, plan: TablePlan, truncates: boolean): EvolutionContext {
     return {
       ...this.context,
-      options: spec.options,
+      options: plan.spec.options,
       settings: resourceSettings(this.context.settings, spec.options),
       truncates,
       countTables: () => this.listOutputs(spec).reduce((count, { evolution }) => count + evolution.tables.length, 0),
@@ -209,7 +238,7 @@ export class PackageOutput {
     };
   }
 
-  private openRoot(resource: RunningResource, wanted: string, truncates: boolean): OpenRoot {
+  private openRoot(resource: RunningResource, plan: TablePlan, wanted: string, truncates: boolean): OpenRoot {
     const stored = this.context.catalog.findSchema(wanted);
     if (!stored && this.isTableTaken(wanted.toLowerCase()))
       throw new PipelineError(
@@ -217,9 +246,9 @@ export class PackageOutput {
         `"${wanted}" is already the name of a nested table. Choose another "table".`,
       );
     const name = stored ? rootTableName(stored) : wanted;
-    const context = this.evolutionContext(resource, truncates && !this.context.isRetyped?.(name));
-    const output = new RootOutput(name, stored, context, this.files, resource.plan);
-    const open: OpenRoot = { output, specs: [], writers: [], truncates };
+    const context = this.evolutionContext(resource, plan, truncates && !this.context.isRetyped?.(name));
+    const output = new RootOutput(name, stored, context, this.files, plan);
+    const open: OpenRoot = { output, specs: [], writers: [], truncates, isCleared: truncates };
     this.roots.set(name.toLowerCase(), open);
     return open;
   }

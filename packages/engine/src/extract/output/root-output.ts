@@ -20,8 +20,17 @@ import { RowWalk } from '../../normalize/row-walk.js';
 import { TablePartWriter } from './table-part-writer.js';
 import { matchingRules } from './write-rules.js';
 
-/** What a key set does to the stored rows that have its keys. */
-export type KeyEffect = 'deletes' | 'spares';
+/**
+ * What a key set says. A package keeps the keys that `deletes` or `spares` their stored rows. The other two are notes
+ * on patches, which are applied before the package is sealed: the shape of each, and the old key of each that moves.
+ */
+export type KeyEffect = 'deletes' | 'spares' | 'patches' | 'moves';
+
+/** The values of a user's key, as its columns store them. */
+export interface ConvertedKey {
+  readonly columns: readonly ColumnSchema[];
+  readonly cells: readonly (CellValue | undefined)[];
+}
 
 const isScalar = (value: unknown): value is ScalarValue =>
   !isNull(value) && !Array.isArray(value) && !isFields(value) && !(value instanceof Unloadable);
@@ -39,7 +48,12 @@ export class RootOutput {
   readonly evolution: SchemaEvolution;
   readonly walk: RowWalk;
   private readonly tableFiles = new Map<BufferedTable, TablePartWriter>();
-  private readonly keySets: Record<KeyEffect, Map<string, KeyWriter>> = { deletes: new Map(), spares: new Map() };
+  private readonly keySets: Record<KeyEffect, Map<string, KeyWriter>> = {
+    deletes: new Map(),
+    spares: new Map(),
+    patches: new Map(),
+    moves: new Map(),
+  };
 
   constructor(
     name: string,
@@ -71,7 +85,8 @@ export class RootOutput {
     cells: readonly (CellValue | undefined)[],
     isOrdered: boolean = false,
   ): void {
-    const id = columns.map(({ name }) => name).join('\n');
+    // A key's column may widen during a load, and its later keys then start a set of their own.
+    const id = columns.map(({ name, type }) => `${name} ${type}`).join('\n');
     let keys = this.keySets[effect].get(id);
     if (!keys) {
       keys = new KeyWriter(columns, isOrdered, this.files, this.evolution.context.settings);
@@ -81,22 +96,46 @@ export class RootOutput {
     keys.add(cells, this.nextRowId);
   }
 
-  /** The same for the user's own keys, once their columns have their last types. A value that fits none has no stored row. */
+  /** The same for the user's own keys, once their columns have their last types. */
   addUserKey(effect: KeyEffect, paths: readonly string[], values: readonly unknown[]): void {
-    const slots = paths.flatMap(
-      (path) => this.findRootField(path) ?? this.evolution.tables[0]?.scope.byKey.get(path) ?? [],
-    );
-    if (slots.length < paths.length || slots.some(({ column }) => column?.untyped !== false)) return;
-    const cells = slots.map(({ column, declared }, index) => {
+    const key = this.convertKey(paths, values);
+    if (key) this.addKey(effect, key.columns, key.cells);
+  }
+
+  /** Gives `undefined` for a key that its columns cannot hold, and that therefore no row has so far. */
+  convertKey(paths: readonly string[], values: readonly unknown[]): ConvertedKey | undefined {
+    const columns: ColumnSchema[] = [];
+    const cells: (CellValue | undefined)[] = [];
+    for (const [index, path] of paths.entries()) {
       const value = values[index];
-      return column && isScalar(value) ? convert(value, typeOfValue(value).type, column.type, declared) : undefined;
-    });
-    if (cells.some((cell, index) => cell === undefined && !isNull(values[index]))) return;
-    this.addKey(
-      effect,
-      slots.flatMap(({ column }) => (column ? { name: column.name, ...column.type } : [])),
-      cells,
-    );
+      const { column, declared } = this.findRootField(path) ?? this.evolution.tables[0]?.scope.byKey.get(path) ?? {};
+      if (!column || column.untyped) {
+        // Every row is null there, so a null matches them all and can be left out of the key.
+        if (isNull(value)) continue;
+        return undefined;
+      }
+      const cell = isScalar(value) ? convert(value, typeOfValue(value).type, column.type, declared) : undefined;
+      if (cell === undefined && !isNull(value)) return undefined;
+      columns.push({ name: column.name, ...column.type });
+      cells.push(cell);
+    }
+    return columns.length > 0 ? { columns, cells } : undefined;
+  }
+
+  /** Takes the rows written so far out of the load, and gives their parts by table, root first. */
+  async takeRowParts(): Promise<Map<BufferedTable, Part[]>> {
+    await this.seal();
+    return new Map(this.evolution.tables.map((table) => [table, this.filesOf(table).parts.splice(0)]));
+  }
+
+  async takeKeyParts(effect: KeyEffect): Promise<Part[]> {
+    await this.seal();
+    return [...this.keySets[effect].values()].flatMap(({ files }) => files.parts.splice(0));
+  }
+
+  /** The sealed parts of the deletions that have a place among the rows. */
+  get orderedDeletions(): Part[] {
+    return [...this.keySets.deletes.values()].flatMap(({ isOrdered, files }) => (isOrdered ? files.parts : []));
   }
 
   /** Whether it has keys to delete, but no table. In a distributed run, an earlier shard may have made that. */
@@ -106,7 +145,8 @@ export class RootOutput {
 
   /** Leaves out the deletions by these columns. */
   dropDeletions(columns: readonly string[]): void {
-    for (const column of columns) this.keySets.deletes.delete(column);
+    for (const [id, { table }] of this.keySets.deletes)
+      if (table.columns.every(({ name }) => columns.includes(name))) this.keySets.deletes.delete(id);
   }
 
   async flush(): Promise<void> {

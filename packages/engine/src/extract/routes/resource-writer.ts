@@ -178,7 +178,8 @@ export class ResourceWriter {
     this.resource.noteRows(rows);
   }
 
-  private async takeQuarantined(): Promise<void> {
+  /** Moves the bad rows that have been found into the package. */
+  async takeQuarantined(): Promise<void> {
     for (const row of this.resource.badRows.waiting.splice(0)) {
       this.output.quarantine(row);
       this.quarantinedRows++;

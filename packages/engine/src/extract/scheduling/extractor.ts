@@ -1,4 +1,4 @@
-import { splitBudget, rootTableName, type ResourceId, type Unit } from '@millrace/core';
+import { commitsInPieces, splitBudget, rootTableName, type ResourceId, type Unit } from '@millrace/core';
 import { Catalog } from '../../catalog.js';
 import { UnsortedRowsError } from '../../incremental/cursor.js';
 import { listSpecs } from '../../lineage/table-plan.js';
@@ -72,6 +72,7 @@ export class Extractor {
           throw error;
         }
         if (sealed) yield sealed;
+        for (const unit of mayStage ? wanted : []) await this.running.get(unit)?.afterCommit();
         for (const { truncate, schema } of sealed?.manifest.writes ?? [])
           if (truncate) session.emptied.set(rootTableName(schema).toLowerCase(), `${id.source}.${id.resource}`);
         if (wanted.every((unit) => this.running.get(unit)!.isDone)) return;
@@ -93,6 +94,7 @@ export class Extractor {
       this.current = unit;
       const running = this.running.get(unit) ?? (await this.start(unit, catalog));
       if (!running.resources[0].incrementalState.hasCheckpointed) running.announceRestarts();
+      running.commitsAsItReads = this.mayStage;
       running.uncommitted = this.uncommittedBefore(unit, units);
       await this.prefetchAfter(unit, catalog);
       yield running;
@@ -129,8 +131,7 @@ export class Extractor {
   /** Don't prefetch a resource that uses `commitEvery`, or that depends on what an earlier one is still to store. */
   private mayPrefetch(unit: Unit): boolean {
     const waiting = this.units.slice(this.units.indexOf(this.current!), this.units.indexOf(unit));
-    const commitsInPieces = unit.resource.options.incremental?.commitEvery !== undefined;
-    return !commitsInPieces && !waiting.some((earlier) => mustWaitFor(unit, earlier, this.session));
+    return !commitsInPieces(unit) && !waiting.some((earlier) => mustWaitFor(unit, earlier, this.session));
   }
 
   private async hasCommitted(unit: Unit, catalog: Catalog): Promise<boolean> {

@@ -1,6 +1,13 @@
-import { PipelineError, type ResourceId, type TransformerSink, type Unit } from '@millrace/core';
+import {
+  PipelineError,
+  type ChangeLogResource,
+  type ResourceId,
+  type TransformerSink,
+  type Unit,
+} from '@millrace/core';
 import { setMaxListeners } from 'node:events';
 import type { Catalog } from '../../catalog.js';
+import type { ChangeLogReader } from '../../changes/change-log-reader.js';
 import type { CursorDelta } from '../../incremental/cursor.js';
 import { IncrementalState, type StateDelta } from '../../incremental/incremental-state.js';
 import { callInputs } from '../../lineage/call-inputs.js';
@@ -35,6 +42,9 @@ export class RunningUnit {
   uncommitted: string | undefined;
   /** Of the reading that is under way, or was last. */
   private reader: PageReader = new PageReader(async function* () {}, AbortSignal.abort());
+  /** False under `extract()`, whose packages wait on disk. */
+  commitsAsItReads = true;
+  private changeLog: ChangeLogReader | undefined;
   private earlyGuard: QueryGuard | undefined;
   private readonly call: RunningCall;
   private readonly readings: Iterator<RunningInvocation>;
@@ -105,7 +115,7 @@ export class RunningUnit {
     }
     const guard = this.uncommitted === undefined ? undefined : guardQueries(this.beforeQuery);
     this.earlyGuard?.release();
-    const filling = guard ? guard.run(() => this.writeAll(writers)) : this.writeAll(writers);
+    const filling = guard ? guard.run(() => this.writeAll(writers, output)) : this.writeAll(writers, output);
     try {
       await untilAborted(filling, this.stop.signal);
       return writers;
@@ -119,11 +129,17 @@ export class RunningUnit {
     }
   }
 
+  /** Call it once the package that it last filled has committed. */
+  async afterCommit(): Promise<void> {
+    await this.changeLog?.acknowledge();
+  }
+
   async close(): Promise<void> {
     this.earlyGuard?.release();
     this.session.signal.removeEventListener('abort', this.follow);
     if (!this.isDone) this.stop.abort();
     await this.reader.close();
+    await this.changeLog?.close();
     await withinGrace(this.reading?.listing.close());
     await this.releaseScratch();
   }
@@ -218,7 +234,18 @@ export class RunningUnit {
     }
   }
 
-  private async writeAll(writers: ResourceWriters): Promise<void> {
+  private async writeChanges(log: ChangeLogResource, writers: ResourceWriters, output: PackageOutput): Promise<void> {
+    const { ChangeLogReader } = await import('../../changes/change-log-reader.js');
+    // A change log has no transformers, so this is one resource.
+    for (const [resource, writer] of writers) {
+      this.changeLog ??= new ChangeLogReader(log, resource);
+      this.isDone = await this.changeLog.fill(output, writer, this.commitsAsItReads);
+      await writer.finish();
+    }
+  }
+
+  private async writeAll(writers: ResourceWriters, output: PackageOutput): Promise<void> {
+    if (this.unit.changeLog) return this.writeChanges(this.unit.changeLog, writers, output);
     const byName = new Map([...writers].map(([resource, writer]) => [resource.spec.name, { resource, writer }]));
     const named = (name: string): { resource: RunningResource; writer: ResourceWriter } => byName.get(name)!;
     const pages = this.acceptedPages(named(this.id.resource).writer);

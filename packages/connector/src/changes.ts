@@ -1,0 +1,26 @@
+// The part of `millrace/connector` for change capture. docs/own-source.md shows it at work.
+import { checkOptions, rules, type ChangeLogResource, type DynamicSource } from '@millrace/core';
+import { defineDynamicSource } from './define-source.js';
+
+export type {
+  ChangeColumn,
+  ChangeLog,
+  ChangeLogContext,
+  ChangeLogResource,
+  ChangePage,
+  ChangeTable,
+  Checkpoint,
+  CommitInterval,
+  RowChanges,
+  Truncation,
+} from '@millrace/core';
+
+/**
+ * Makes a source of one change log. `name` is the source's, and its one resource is called `changes`. For several
+ * logs, or plain resources beside one, give `ChangeLogResource` objects from `defineDynamicSource`.
+ */
+export function defineChangeSource<Position>(log: ChangeLogResource<Position>): DynamicSource {
+  const allowed = { name: rules.text, options: rules.object, commitEvery: rules.object, open: rules.callable };
+  checkOptions('defineChangeSource()', log, allowed, ['name', 'open']);
+  return defineDynamicSource({ name: log.name }, async () => [{ ...log, name: 'changes' }]);
+}

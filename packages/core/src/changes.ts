@@ -1,0 +1,88 @@
+// What a source of changes gives: operations on the rows of several tables, and checkpoints between them.
+import type { ColumnOptions, ResourceOptions } from './options.js';
+import type { ReadContext } from './read-context.js';
+import type { SourceField } from './types.js';
+
+/** A table that a change log writes. Keys are in the source's spelling. */
+export interface ChangeTable extends Pick<
+  ResourceOptions,
+  'maxTableNesting' | 'schemaContract' | 'partitionBy' | 'clusterBy'
+> {
+  readonly name: string;
+  /** What tells its rows apart. A table without one takes only inserts and truncations. */
+  readonly primaryKey?: string | readonly string[];
+  readonly columns?: Readonly<Record<string, ChangeColumn>>;
+}
+
+/** What may be declared of a column in a change log. */
+export interface ChangeColumn extends Pick<ColumnOptions, 'type' | 'precision' | 'scale' | 'unit'> {
+  /** Lets a part of the primary key be null. Null then matches null. */
+  readonly nullable?: true;
+}
+
+/** One operation on some rows of a table. They apply one after another. */
+export interface RowChanges {
+  /**
+   * - `insert` and `update` give whole rows, each of which takes the place of any row with its key.
+   * - `patch` gives the primary key and some top-level keys. The row keeps its values for the keys that are left out or
+   *   `undefined`. A patch of a row that the table lacks is a bad row.
+   * - `delete` needs only the primary key.
+   */
+  readonly operation: 'insert' | 'update' | 'patch' | 'delete';
+  readonly table: ChangeTable;
+  readonly rows: readonly object[];
+  /** For an `update` or a `patch`: by row, an object with the primary key that the row had before, if it has changed. */
+  readonly previousKeys?: readonly (object | undefined)[];
+  /** The types that the source states for the rows' keys. Without them, types are inferred from the values. */
+  readonly fields?: readonly SourceField[];
+}
+
+/** Removes all the rows that the change log has given a table. */
+export interface Truncation {
+  readonly operation: 'truncate';
+  readonly table: ChangeTable;
+}
+
+/** Marks a place where a commit may fall, such as the end of a source transaction. */
+export interface Checkpoint<Position> {
+  readonly operation: 'checkpoint';
+  /** JSON data from which the source can read on. It is stored in the same commit as the changes before it. */
+  readonly position: Position;
+}
+
+export type ChangePage<Position = unknown> = RowChanges | Truncation | Checkpoint<Position>;
+
+/** One run's connection to a log of changes. */
+export interface ChangeLog<Position = unknown> {
+  /**
+   * Gives the changes after a position, and ends with a checkpoint. The position is `undefined` in a first run and in a
+   * refresh, when the tables are empty and need all their rows.
+   */
+  read(position: Position | undefined): AsyncIterable<ChangePage<Position>> | Iterable<ChangePage<Position>>;
+  /**
+   * Says that a position has committed, so the source may discard what comes before it. It is called after each commit,
+   * and before `read` for the stored position, since the last run may have died before it could say so.
+   */
+  acknowledge?(position: Position): void | Promise<void>;
+  /** Called once, after the last `acknowledge`, however the run ends. */
+  close?(): void | Promise<void>;
+}
+
+export type ChangeLogContext = Pick<ReadContext, 'signal' | 'settings' | 'report'>;
+
+/** When to commit: at the first checkpoint by which either amount has gathered. */
+export interface CommitInterval {
+  /** Changed rows. Default 100,000. */
+  readonly rows?: number;
+  /** The time since the oldest change that has not committed, as a duration. Default `'30s'`. */
+  readonly time?: string;
+}
+
+/** A resource that reads a log of changes. */
+export interface ChangeLogResource<Position = unknown> {
+  /** The resource's identity in state. */
+  readonly name: string;
+  readonly options?: Pick<ResourceOptions, 'onBadRow' | 'maxBadRows' | 'after'>;
+  readonly commitEvery?: CommitInterval;
+  open(context: ChangeLogContext): ChangeLog<Position> | Promise<ChangeLog<Position>>;
+}

@@ -1,0 +1,317 @@
+// Rewrites a table's rows in a package so that each patched row is whole. Its other values come from its earlier
+// versions in the package, or from the destination.
+import type { DuckDBConnection } from '@duckdb/node-api';
+import { leaseEmbedded, queryPages, queryRows, quoteName } from '@millrace/columnar';
+import {
+  PipelineError,
+  splitBudget,
+  type ColumnSchema,
+  type QueryParameter,
+  type Schema,
+  type TableSchema,
+} from '@millrace/core';
+import type { TablePart } from '../extract/output/root-output.js';
+import type { RunningResource } from '../extract/scheduling/running-resource.js';
+import { toStoredSchema, type BufferedTable } from '../normalize/schema/buffered-tables.js';
+import { isStaged, type Part } from '../packages/manifest.js';
+import { partColumnSql, plainBytesOf } from '../packages/part-sql.js';
+import { toPipelineError } from '../run/failure.js';
+import { withRetries } from '../run/retry.js';
+import { findCoverage, type PatchCoverage } from './patch-coverage.js';
+import {
+  adoptChildrenSql,
+  aliasColumns,
+  completeRowsSql,
+  numberTargetsSql,
+  selectParts,
+  storedKeysSql,
+  traceVersionsSql,
+  type LatestValue,
+  type PartSelection,
+} from './patch-sql.js';
+import {
+  copyStoredRows,
+  STORED_ID,
+  STORED_LIST_INDEX,
+  STORED_PARENT_ID,
+  StoredTableCopy,
+  type RunQuery,
+} from './stored-rows.js';
+import { MISSING_ROW, SHAPE_COLUMN, type TableChanges } from './table-changes.js';
+
+export interface PatchJob {
+  readonly table: TableChanges;
+  /** The schema of the table's stored rows, unless it has none or the package removes them. */
+  readonly stored: Schema | undefined;
+  /** False while earlier packages wait to load. */
+  readonly isStoredCurrent: boolean;
+  readonly resource: RunningResource;
+}
+
+/** DuckDB holds the rows that it completes in memory, a few times over, so it takes them in batches of this share. */
+const BATCH_MEMORY_SHARE = 1 / 16;
+/** What a row costs DuckDB for each column while it is being completed. */
+const AGGREGATE_BYTES = 48;
+const KEY_PAGE_ROWS = 2048;
+
+/** The root table or a nested one, with its rows in the package and the copies of its stored rows. */
+interface PatchedTable {
+  readonly buffered: BufferedTable;
+  readonly schema: TableSchema;
+  /** Those that have a type. The others hold only nulls. */
+  readonly columns: readonly ColumnSchema[];
+  readonly incoming: readonly Part[];
+  stored: readonly Part[];
+}
+
+const listAliases = (selections: readonly PartSelection[]): string[] => selections.map(([alias]) => alias);
+
+const totalBytes = (parts: readonly Part[]): number => parts.reduce((sum, part) => sum + plainBytesOf(part), 0);
+
+/** Leaves out the columns in which no stored row has a value. */
+function keepStored(stored: Schema, table: string, columns: readonly ColumnSchema[]): ColumnSchema[] {
+  const typed = stored.tables.find(({ name }) => name === table)?.columns.filter(({ untyped }) => !untyped) ?? [];
+  return columns.filter((column) => typed.some(({ name }) => name === column.name));
+}
+
+class PatchApplier {
+  private readonly coverage: PatchCoverage;
+  private readonly keyColumns: readonly ColumnSchema[];
+  private readonly keys: readonly PartSelection[];
+
+  constructor(
+    private readonly job: PatchJob,
+    private readonly root: PatchedTable,
+    private readonly nested: readonly PatchedTable[],
+    private readonly connection: DuckDBConnection,
+  ) {
+    const { output, shapes, keyPaths } = job.table;
+    const schema = { tables: [root, ...nested].map((table) => table.schema) };
+    this.coverage = findCoverage(schema, shapes, job.resource.settings);
+    const keyNames = keyPaths.map((path) => output.findRootField(path)?.column?.name);
+    // A nullable key that has only held nulls has no type yet, and tells no rows apart.
+    this.keyColumns = root.columns.filter(({ name }) => keyNames.includes(name));
+    this.keys = aliasColumns('k', this.keyColumns);
+  }
+
+  async run(): Promise<void> {
+    const { output } = this.job.table;
+    const { root, keys, connection } = this;
+    const patches = await output.takeKeyParts('patches');
+    const moves = await output.takeKeyParts('moves');
+    const tables = [root, ...this.nested];
+    this.checkIsLocal([
+      ...tables.flatMap(({ incoming }) => incoming),
+      ...patches,
+      ...moves,
+      ...output.orderedDeletions,
+    ]);
+
+    const byKey = (parts: readonly Part[]): string => this.select(parts, [['id', 0], ...keys]);
+    await connection.run(
+      traceVersionsSql({
+        keys: listAliases(keys),
+        rows: byKey(root.incoming),
+        patches: this.select(patches, [
+          ['id', 0],
+          ['shape', SHAPE_COLUMN],
+        ]),
+        moves: byKey(moves),
+        deletions: byKey(output.orderedDeletions),
+      }),
+    );
+    if (this.job.stored) await this.copyStored(this.job.stored);
+    const storedKeys = this.select(root.stored, [['source_id', STORED_ID], ...keys]);
+    await connection.run(numberTargetsSql(listAliases(keys), storedKeys));
+    await this.rejectMissing();
+
+    const inputs = tables.flatMap(({ incoming, stored }) => [...incoming, ...stored]);
+    await this.writeCompleteRows(totalBytes(inputs));
+    await output.files.discard([...inputs, ...patches, ...moves]);
+  }
+
+  private select(parts: readonly Part[], selections: readonly PartSelection[]): string {
+    return selectParts(this.job.table.output.files.folder, parts, selections);
+  }
+
+  private tooLarge(bytes: number): PipelineError {
+    const what = `Applying the patches to "${this.root.schema.name}"`;
+    return this.job.resource.session.scratch.exceeded(
+      what,
+      bytes,
+      'Raise "storageLimit", or give checkpoints more often.',
+    );
+  }
+
+  private checkIsLocal(parts: readonly Part[]): void {
+    if (parts.some(isStaged)) throw this.tooLarge(totalBytes(parts));
+  }
+
+  private async *readStoredKeys(columns: readonly ColumnSchema[]): AsyncGenerator<QueryParameter[]> {
+    const sql = storedKeysSql(columns.map((column) => `k${this.keyColumns.indexOf(column)}`));
+    for await (const page of queryPages<Record<string, QueryParameter>>(this.connection, sql, [], KEY_PAGE_ROWS))
+      for (const row of page) yield Object.values(row);
+  }
+
+  private readonly queryDestination: RunQuery = async (sql, parameters) => {
+    const { session, spec } = this.job.resource;
+    const { client, scratch } = session;
+    const problem = `A patch of "${this.root.schema.name}" needs the row that is stored`;
+    if (!this.job.isStoredCurrent)
+      throw new PipelineError('INVALID_OPTION', `${problem}, and earlier packages have not loaded. Call load() first.`);
+    const query = client.query?.bind(client);
+    if (!query) throw new PipelineError('INVALID_OPTION', `${problem}, and this destination takes no queries.`);
+    const { buffer } = splitBudget(session.settings);
+    if (scratch.room < buffer) throw this.tooLarge(buffer);
+    return withRetries(session, spec.name, () => query(sql, parameters)).catch((error: unknown) => {
+      throw toPipelineError(error, 'DESTINATION_FAILED');
+    });
+  };
+
+  /** Copies only the columns and nested tables that some patch leaves out. */
+  private async copyStored(stored: Schema): Promise<void> {
+    const { root, coverage, keyColumns } = this;
+    const { settings } = this.job.resource;
+    const openCopy = (
+      { schema, columns }: PatchedTable,
+      isWanted: (column: ColumnSchema) => boolean,
+    ): StoredTableCopy => {
+      const copied = keepStored(stored, schema.name, columns).filter(isWanted);
+      return new StoredTableCopy({ ...schema, columns: copied }, this.job.table.output.files, settings);
+    };
+    const storedKey = keepStored(stored, root.schema.name, keyColumns);
+    const rootCopy = openCopy(root, (column) => keyColumns.includes(column) || coverage.columns.has(column.name));
+    const nestedCopies = this.nested
+      .filter(({ buffered, schema }) => buffered.isStored && coverage.tables.has(schema.name))
+      .map((table) => ({ table, copy: openCopy(table, () => true) }));
+
+    await copyStoredRows({
+      root: rootCopy,
+      nested: nestedCopies.map(({ copy }) => copy),
+      keyColumns: storedKey.map(({ name }) => name),
+      keys: this.readStoredKeys(storedKey),
+      query: this.queryDestination,
+      settings,
+    });
+    root.stored = await rootCopy.finish();
+    for (const { table, copy } of nestedCopies) table.stored = await copy.finish();
+  }
+
+  /** A query for the root rows of some targets, with `more` beside their columns. */
+  private completeRoots(condition: string, more: readonly LatestValue[]): string {
+    const { root, coverage } = this;
+    const columns = aliasColumns('c', root.columns);
+    const inputs = {
+      rows: this.select(root.incoming, [['id', 0], ...columns]),
+      stored: this.select(root.stored, [['source_id', STORED_ID], ...columns]),
+      columns: listAliases(columns),
+    };
+    const values = root.columns.map(({ name }, index) => ({
+      alias: `c${index}`,
+      source: `c${index}`,
+      shapes: coverage.columns.get(name),
+    }));
+    return completeRowsSql(inputs, [...values, ...more], condition);
+  }
+
+  private async rejectMissing(): Promise<void> {
+    const { table, resource } = this.job;
+    const named = this.root.columns.map(({ name }, index) => `c${index} AS ${quoteName(name)}`);
+    const sql = `SELECT ${named.join(', ')} FROM (${this.completeRoots('number IS NULL', [])})`;
+    for await (const page of queryPages(this.connection, sql, [], KEY_PAGE_ROWS)) {
+      for (const row of page) {
+        const keyNames = this.keyColumns.map(({ name }) => name);
+        resource.badRows.reject({ position: table.locate('patch', row, keyNames), reason: MISSING_ROW, row });
+      }
+    }
+  }
+
+  private async writeCompleteRows(inputBytes: number): Promise<void> {
+    const { settings, session } = this.job.resource;
+    if (inputBytes > session.scratch.room) throw this.tooLarge(inputBytes);
+    const [{ total = 0 } = {}] = await queryRows<{ total?: number }>(
+      this.connection,
+      'SELECT count(number) AS total FROM targets',
+    );
+    const rowBytes = inputBytes / total + this.root.columns.length * AGGREGATE_BYTES;
+    const batchRows = Math.ceil((splitBudget(settings).duckDB * BATCH_MEMORY_SHARE) / rowBytes);
+    for (let first = 0; first < total; first += batchRows) await this.writeBatch(first, first + batchRows - 1);
+  }
+
+  /** Writes the targets with these numbers. Each table's rows are first made as `complete_N`, for its children to join. */
+  private async writeBatch(first: number, last: number): Promise<void> {
+    const { root, nested, coverage, connection } = this;
+    // Each list of a row comes whole from one of its versions, the donor.
+    const donors = nested.map(({ schema }, index) => ({
+      alias: `donor_${index}`,
+      source: 'source_id',
+      shapes: coverage.tables.get(schema.name),
+    }));
+    const roots = this.completeRoots(`number BETWEEN ${first} AND ${last}`, donors);
+    await connection.run(`
+      CREATE OR REPLACE TEMP TABLE complete_root AS
+      SELECT number - ${first} AS _mr_id, number - ${first} AS _mr_root_id, * FROM (${roots})`);
+    const parts = [await this.copyOut(root, 'complete_root', ['_mr_id'])];
+
+    for (const [index, table] of nested.entries()) {
+      const parentIndex = nested.findIndex(({ schema }) => schema.name === table.schema.parent);
+      const [parent, donor] =
+        parentIndex < 0 ? ['complete_root', `donor_${index}`] : [`complete_${parentIndex}`, 'source_id'];
+      const columns = listAliases(aliasColumns('c', table.columns));
+      const children = adoptChildrenSql(parent, donor, this.selectCandidates(table), columns);
+      await connection.run(`CREATE OR REPLACE TEMP TABLE complete_${index} AS ${children}`);
+      parts.push(
+        await this.copyOut(table, `complete_${index}`, ['_mr_id', '_mr_parent_id', '_mr_root_id', '_mr_list_idx']),
+      );
+    }
+    await this.job.table.output.addParts(parts);
+  }
+
+  /** A nested table's rows from the package and from the destination. The union makes text of the package's ids. */
+  private selectCandidates({ incoming, stored, columns }: PatchedTable): string {
+    const values = aliasColumns('c', columns);
+    const fromPackage = this.select(incoming, [
+      ['source_id', 0],
+      ['source_parent', 1],
+      ['list_index', '_mr_list_idx'],
+      ...values,
+    ]);
+    const fromDestination = this.select(stored, [
+      ['source_id', STORED_ID],
+      ['source_parent', STORED_PARENT_ID],
+      ['list_index', STORED_LIST_INDEX],
+      ...values,
+    ]);
+    return `FROM (${fromPackage}) UNION ALL FROM (${fromDestination})`;
+  }
+
+  private async copyOut(
+    { buffered, schema, columns }: PatchedTable,
+    from: string,
+    links: readonly string[],
+  ): Promise<TablePart> {
+    const values = columns.map(({ name }, index) => `c${index} AS ${partColumnSql(name)}`);
+    const sql = `SELECT ${[...links, ...values].join(', ')} FROM ${from} ORDER BY _mr_id`;
+    const types = columns.map(({ name, type, precision, scale }) => ({ name, type, precision, scale }));
+    const part = await this.job.table.output.files.copy(this.connection, schema.name, types, sql);
+    return { table: buffered, part, ids: part.rows };
+  }
+}
+
+export async function applyPatches(job: PatchJob): Promise<void> {
+  const { output } = job.table;
+  const partsByTable = await output.takeRowParts();
+  const [root, ...nested] = [...partsByTable].flatMap(([buffered, incoming]): PatchedTable[] =>
+    toStoredSchema([buffered]).tables.map((schema) => {
+      const columns = schema.columns.filter(({ untyped }) => !untyped);
+      return { buffered, schema, columns, incoming, stored: [] };
+    }),
+  );
+  if (!root) return;
+  const lease = await leaseEmbedded(job.resource.settings, job.resource.signal);
+  try {
+    await new PatchApplier(job, root, nested, lease.connection).run();
+  } finally {
+    lease.release();
+  }
+}

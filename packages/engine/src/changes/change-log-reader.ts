@@ -1,0 +1,136 @@
+// Reads a change log over a whole run, and decides at which of its checkpoints a commit falls.
+import { parseDuration, PipelineError, type ChangeLog, type ChangeLogResource, type ChangePage } from '@millrace/core';
+import { untilAborted, withinGrace } from '../extract/scheduling/page-reader.js';
+import type { RunningResource } from '../extract/scheduling/running-resource.js';
+import type { PackageOutput } from '../extract/output/package-output.js';
+import type { ResourceWriter } from '../extract/routes/resource-writer.js';
+import { ChangeWriter } from './change-writer.js';
+import { checkChangeLog, checkChangePage } from './check-changes.js';
+
+const DEFAULT_COMMIT_ROWS = 100_000;
+const DEFAULT_COMMIT_MS = 30_000;
+/** A longer timer would fire at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+/** Patches are applied on local disk, which needs room for a commit's rows several times over. */
+const STORAGE_SHARE = 1 / 8;
+
+type NextPage = Promise<IteratorResult<ChangePage>>;
+
+async function* readPages(log: ChangeLog, position: unknown): AsyncGenerator<ChangePage> {
+  for await (const page of log.read(position)) {
+    checkChangePage(page);
+    yield page;
+  }
+}
+
+/** Gives `undefined` if the deadline comes first. */
+async function beforeDeadline<Result>(work: Promise<Result>, deadlineMs: number): Promise<Result | undefined> {
+  let timer: NodeJS.Timeout | undefined;
+  const waitMs = Math.min(deadlineMs - performance.now(), MAX_TIMER_MS);
+  const timeout = new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), waitMs)));
+  return Promise.race([work, timeout]).finally(() => clearTimeout(timer));
+}
+
+export class ChangeLogReader {
+  private log: ChangeLog | undefined;
+  private pages: AsyncGenerator<ChangePage> | undefined;
+  /** The page that has been asked for and not yet written. It may wait here while a commit runs. */
+  private nextPage: NextPage | undefined;
+  private isAcknowledged = true;
+  /** The resource's state, which is saved with each commit. */
+  private readonly state: { position?: unknown };
+  private readonly commitRows: number;
+  private readonly commitMs: number;
+
+  constructor(
+    private readonly definition: ChangeLogResource,
+    private readonly resource: RunningResource,
+  ) {
+    checkChangeLog(definition);
+    this.state = resource.incrementalState.positions[0]?.state ?? {};
+    this.commitRows = definition.commitEvery?.rows ?? DEFAULT_COMMIT_ROWS;
+    this.commitMs = parseDuration(definition.commitEvery?.time) ?? DEFAULT_COMMIT_MS;
+  }
+
+  /**
+   * Writes pages until a commit is due, and tells whether the log has ended. Under `extract()` nothing commits, so
+   * `mayCommit` is false and all the pages go into one package.
+   */
+  async fill(output: PackageOutput, resourceWriter: ResourceWriter, mayCommit: boolean): Promise<boolean> {
+    const writer = new ChangeWriter(this.resource, output, resourceWriter);
+    const hasEnded = await this.writeUntilCommit(writer, mayCommit);
+    await writer.finish();
+    return hasEnded;
+  }
+
+  private async writeUntilCommit(writer: ChangeWriter, mayCommit: boolean): Promise<boolean> {
+    const { signal, session } = this.resource;
+    const pages = (this.pages ??= await this.open(writer.startsFromCommit));
+    let deadlineMs = Infinity;
+    let isAtCheckpoint = true;
+    for (;;) {
+      const isCommitPossible: boolean = mayCommit && isAtCheckpoint && deadlineMs < Infinity;
+      if (isCommitPossible && this.isCommitDue(writer, deadlineMs)) return false;
+
+      const asked = untilAborted((this.nextPage ??= pages.next()), signal);
+      // A quiet log must not hold back the changes that it has given.
+      const next: IteratorResult<ChangePage> | undefined = await session.meter.time('sourceSeconds', () =>
+        isCommitPossible ? beforeDeadline(asked, deadlineMs) : asked,
+      );
+      if (!next) return false;
+      if (next.done && !isAtCheckpoint) throw endedBetweenCheckpoints();
+      if (next.done) return true;
+
+      const page: ChangePage = next.value;
+      if (isCommitPossible && page.operation !== 'checkpoint' && writer.isRedefined(page.table)) return false;
+      this.nextPage = undefined;
+      deadlineMs = Math.min(deadlineMs, performance.now() + this.commitMs);
+      isAtCheckpoint = page.operation === 'checkpoint';
+      if (page.operation === 'checkpoint') this.moveTo(page.position);
+      else await writer.write(page);
+      await this.resource.yieldToEventLoop();
+    }
+  }
+
+  /** Call it once the package that was written last has committed. */
+  async acknowledge(): Promise<void> {
+    if (this.isAcknowledged) return;
+    this.isAcknowledged = true;
+    const told = this.log?.acknowledge?.(structuredClone(this.state.position));
+    await untilAborted(Promise.resolve(told), this.resource.signal);
+  }
+
+  async close(): Promise<void> {
+    await withinGrace(this.pages?.return(undefined));
+    await withinGrace((async () => this.log?.close?.())());
+  }
+
+  private async open(isPositionCommitted: boolean): Promise<AsyncGenerator<ChangePage>> {
+    const { signal, settings, badRows, warn } = this.resource;
+    // Only checkpoints move the position, so a source that stops early skips nothing.
+    const report = { warn, badRow: badRows.reject.bind(badRows), stoppedEarly: () => {} };
+    this.log = await this.definition.open({ signal, settings, report });
+    const { position } = this.state;
+    this.isAcknowledged = position === undefined || !isPositionCommitted;
+    await this.acknowledge();
+    return readPages(this.log, structuredClone(position));
+  }
+
+  private moveTo(position: unknown): void {
+    // The source may change its object as it reads on.
+    this.state.position = structuredClone(position);
+    this.isAcknowledged = false;
+  }
+
+  private isCommitDue({ rows, bytes }: ChangeWriter, deadlineMs: number): boolean {
+    const maxBytes = this.resource.settings.storageLimit * STORAGE_SHARE;
+    return rows >= this.commitRows || bytes >= maxBytes || performance.now() >= deadlineMs;
+  }
+}
+
+function endedBetweenCheckpoints(): PipelineError {
+  return new PipelineError(
+    'INVALID_SOURCE',
+    'The change log ended with changes after its last checkpoint, which the next run would load again. End it with a checkpoint.',
+  );
+}

@@ -1,0 +1,129 @@
+// Writes the pages of a change log into one package.
+import {
+  keyList,
+  PipelineError,
+  type ChangeTable,
+  type RowChanges,
+  type SourceType,
+  type Truncation,
+} from '@millrace/core';
+import { isDeepStrictEqual } from 'node:util';
+import type { PackageOutput } from '../extract/output/package-output.js';
+import type { ResourceWriter } from '../extract/routes/resource-writer.js';
+import type { RunningResource } from '../extract/scheduling/running-resource.js';
+import { TablePlan } from '../lineage/table-plan.js';
+import { rootTableName } from '../normalize/schema/table-names.js';
+import { RowProblem } from '../normalize/values/plain-values.js';
+import { applyPatches } from './apply-patches.js';
+import { toResourceOptions } from './check-changes.js';
+import { TableChanges } from './table-changes.js';
+
+/** What a deleted or patched row adds to the buffers for its key, near enough. */
+const KEY_BYTES = 32;
+
+export class ChangeWriter {
+  /** What has been written so far. A truncation counts as a row. */
+  rows = 0;
+  bytes = 0;
+  /** By the table's name in the destination, in lower case. */
+  private readonly tables = new Map<string, TableChanges>();
+
+  constructor(
+    private readonly resource: RunningResource,
+    private readonly output: PackageOutput,
+    private readonly quarantine: Pick<ResourceWriter, 'takeQuarantined'>,
+  ) {}
+
+  /** Whether the state that the package starts from has committed, and is not that of a waiting package. */
+  get startsFromCommit(): boolean {
+    return !this.output.catalog.hasPendingPackages;
+  }
+
+  /** Whether the package already has changes to this table, under another definition. */
+  isRedefined(table: ChangeTable): boolean {
+    const known = this.tables.get(this.storedName(table).toLowerCase());
+    return known !== undefined && !isDeepStrictEqual(known.definition, table);
+  }
+
+  async write(page: RowChanges | Truncation): Promise<void> {
+    const table = this.openTable(page);
+    if (page.operation === 'truncate') {
+      await this.output.truncate(this.resource, table.output);
+      this.rows++;
+      return;
+    }
+    const stated: SourceType | undefined = page.fields && { type: 'struct', fields: page.fields };
+    const { walk } = table.output;
+    for (const index of page.rows.keys()) {
+      const bytesBefore = walk.bufferedBytes;
+      this.writeRow(table, page, index, stated);
+      const bytes = walk.bufferedBytes - bytesBefore + KEY_BYTES;
+      this.rows++;
+      this.bytes += bytes;
+      if (this.output.isFullAfter(1, bytes, this.resource.settings)) await this.output.flush();
+    }
+    this.resource.noteRows(page.rows.length);
+    await this.quarantine.takeQuarantined();
+  }
+
+  /** Makes whole rows of the patches, so that the package is one that any merging destination can load. */
+  async finish(): Promise<void> {
+    for (const table of this.tables.values()) {
+      if (table.shapes.length === 0) continue;
+      await this.output.flush();
+      const stored = this.output.findStoredRows(table.output);
+      await applyPatches({ table, stored, resource: this.resource, isStoredCurrent: this.startsFromCommit });
+      await this.quarantine.takeQuarantined();
+    }
+  }
+
+  private writeRow(table: TableChanges, page: RowChanges, index: number, stated: SourceType | undefined): void {
+    const { operation, rows, previousKeys } = page;
+    const row = rows[index];
+    try {
+      if (operation === 'delete') table.delete(row);
+      else if (operation === 'patch') table.patch(row, previousKeys?.[index], stated);
+      else table.upsert(row, previousKeys?.[index], stated);
+    } catch (error) {
+      if (!(error instanceof RowProblem)) throw error;
+      const position = table.locate(operation, row);
+      this.resource.badRows.reject({ position, reason: error.message, row }, error.code);
+    }
+  }
+
+  private storedName({ name }: ChangeTable): string {
+    return rootTableName(String(name), this.resource.session);
+  }
+
+  private openTable({ table: definition, operation }: RowChanges | Truncation): TableChanges {
+    const name = this.storedName(definition);
+    if (this.isRedefined(definition))
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `The table "${name}" has two definitions within one commit. Give a checkpoint before the new one, and use run().`,
+      );
+    let table = this.tables.get(name.toLowerCase());
+    if (!table) {
+      const options = toResourceOptions(definition, this.resource.session.abilities);
+      const plan = new TablePlan({ name: this.resource.spec.name, options }, undefined, 0);
+      table = new TableChanges(structuredClone(definition), this.output.root(this.resource, name, plan));
+      this.tables.set(name.toLowerCase(), table);
+      this.rememberKey(table, operation === 'truncate');
+    }
+    return table;
+  }
+
+  /** Rows that were stored under one key would not be matched under another, and would double. */
+  private rememberKey({ definition, output }: TableChanges, isTruncated: boolean): void {
+    const { notes } = this.resource.incrementalState;
+    const name = output.evolution.rootName;
+    const key = JSON.stringify(keyList(definition.primaryKey).toSorted());
+    const storedKey = notes.get(`key of ${name}`) ?? key;
+    if (storedKey !== key && !isTruncated && this.output.findStoredRows(output))
+      throw new PipelineError(
+        'SCHEMA_CONFLICT',
+        `The primary key of "${name}" was ${storedKey} and is now ${key}, so changes would miss its stored rows. Load it anew with refresh: true.`,
+      );
+    notes.set(`key of ${name}`, key);
+  }
+}

@@ -1,0 +1,79 @@
+// Refuses what a change log may not say. Connectors may be plain JavaScript, so their types prove nothing.
+import {
+  checkOptions,
+  checkResourceOptions,
+  isRecord,
+  keyList,
+  oneOf,
+  parseDuration,
+  PipelineError,
+  RESOURCE_RULES,
+  rules,
+  wholeNumber,
+  type Abilities,
+  type ChangeLogResource,
+  type ChangePage,
+  type ChangeTable,
+  type OptionRule,
+  type ResourceOptions,
+} from '@millrace/core';
+import { describeValue } from '../normalize/values/plain-values.js';
+
+const OPERATIONS = ['insert', 'update', 'patch', 'delete', 'truncate', 'checkpoint'];
+const DURATION: OptionRule = {
+  expected: "a duration such as '500ms' or '30s'",
+  accepts: (value) => parseDuration(value) !== undefined,
+};
+const LIST: OptionRule = { expected: 'an array', accepts: Array.isArray };
+const DEFINED: OptionRule = { expected: 'JSON data', accepts: () => true };
+
+const { onBadRow, maxBadRows, after, primaryKey, columns } = RESOURCE_RULES;
+const { maxTableNesting, schemaContract, partitionBy, clusterBy } = RESOURCE_RULES;
+const TABLE_RULES = { name: rules.text, primaryKey, columns, maxTableNesting, schemaContract, partitionBy, clusterBy };
+const COLUMN_RULES = { type: DEFINED, precision: DEFINED, scale: DEFINED, unit: DEFINED, nullable: oneOf(true) };
+
+const invalid = (message: string): PipelineError => new PipelineError('INVALID_SOURCE', message);
+
+export function checkChangeLog({ name, options = {}, commitEvery = {} }: ChangeLogResource): void {
+  checkOptions(`Change log "${name}"`, options, { onBadRow, maxBadRows, after });
+  checkOptions(`Change log "${name}", commitEvery`, commitEvery, { rows: wholeNumber(1), time: DURATION });
+}
+
+export function checkChangePage(page: ChangePage): void {
+  if (!isRecord(page) || !OPERATIONS.includes(page.operation))
+    throw invalid(
+      `A change log gave ${describeValue(page)}. Each page needs an "operation": ${OPERATIONS.join(', ')}.`,
+    );
+  const owner = `A page with operation: '${page.operation}'`;
+  const operation = rules.text;
+  if (page.operation === 'checkpoint') return checkOptions(owner, page, { operation, position: DEFINED }, ['position']);
+  if (page.operation === 'truncate') return checkOptions(owner, page, { operation, table: rules.object }, ['table']);
+
+  const mayChangeKeys = page.operation === 'update' || page.operation === 'patch';
+  const allowed = { operation, table: rules.object, rows: LIST, fields: LIST };
+  checkOptions(owner, page, mayChangeKeys ? { ...allowed, previousKeys: LIST } : allowed, ['table', 'rows']);
+  if (page.previousKeys && page.previousKeys.length !== page.rows.length)
+    throw invalid(`${owner} needs one entry in "previousKeys" for each row. Give undefined where the key is the same.`);
+  if (page.operation !== 'insert' && keyList(page.table.primaryKey).length === 0)
+    throw invalid(`${owner} must say which rows it changes, but the table "${page.table.name}" has no "primaryKey".`);
+}
+
+/** Checks a table's definition, and gives it as the options of a resource that would write that table. */
+export function toResourceOptions(table: ChangeTable, { dispositions }: Abilities): ResourceOptions {
+  checkOptions('The table of a change', table, TABLE_RULES, ['name']);
+  const { name, ...shape } = table;
+  for (const [key, column] of Object.entries(shape.columns ?? {}))
+    checkOptions(`Table "${name}", column "${key}"`, column, COLUMN_RULES);
+  const key = keyList(shape.primaryKey);
+  if (key.length > 0 && key.every((path) => shape.columns?.[path]?.nullable))
+    throw invalid(`The "primaryKey" of "${name}" needs at least one part that is not nullable.`);
+  const writeDisposition = key.length > 0 ? 'merge' : 'append';
+  if (!dispositions.includes(writeDisposition))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `The changes to "${name}" need a destination that can ${writeDisposition}, and this one cannot.`,
+    );
+  const options = { ...shape, writeDisposition } as const;
+  checkResourceOptions(name, options);
+  return options;
+}

@@ -1,0 +1,91 @@
+// One table's changes within a package. Rows and deletions go into it as those of any merge do. A patch goes in as a
+// partial row, with a note of the keys that it has, and `apply-patches.ts` completes it at the end.
+import { keyList, type ChangeTable, type ColumnSchema, type SourceType } from '@millrace/core';
+import { isDeepStrictEqual } from 'node:util';
+import type { ConvertedKey, RootOutput } from '../extract/output/root-output.js';
+import { checkRequired } from '../normalize/schema/declarations.js';
+import { describeValue, isFields, RowProblem, toPlainValue, valueAt } from '../normalize/values/plain-values.js';
+
+export const SHAPE_COLUMN: ColumnSchema = { name: 'shape', type: 'bigint' };
+
+export const MISSING_ROW =
+  'The table has no such row, so the keys that the patch leaves out have no values. Load the table anew with refresh: true.';
+
+export class TableChanges {
+  /** The distinct lists of top-level keys that its patches have. A patch's shape is its list's index. */
+  readonly shapes: (readonly string[])[] = [];
+  readonly keyPaths: readonly string[];
+  private readonly shapeIndices = new Map<string, number>();
+
+  constructor(
+    readonly definition: ChangeTable,
+    readonly output: RootOutput,
+  ) {
+    this.keyPaths = keyList(definition.primaryKey);
+  }
+
+  /** Names a changed row, for messages. */
+  locate(operation: string, row: unknown, keyPaths: readonly string[] = this.keyPaths): string {
+    const key = keyPaths.map((path) => `"${path}" is ${describeValue(valueAt(row, path))}`);
+    const where = key.length > 0 ? ` where ${key.join(' and ')}` : '';
+    return `the ${operation} of "${this.definition.name}"${where}`;
+  }
+
+  delete(row: unknown): void {
+    this.deleteKey(this.readKey(row));
+  }
+
+  upsert(row: unknown, previousKey: object | undefined, stated: SourceType | undefined): void {
+    const oldKey = previousKey && this.readOldKey(row, previousKey);
+    // The source no longer has the old key, so it goes even if the new row is bad.
+    if (oldKey) this.deleteKey(oldKey);
+    this.output.walk.write(row, stated);
+  }
+
+  patch(row: unknown, previousKey: object | undefined, stated: SourceType | undefined): void {
+    const { output } = this;
+    if (previousKey && !this.readKey(previousKey)) throw new RowProblem(MISSING_ROW);
+    const oldKey = previousKey && this.readOldKey(row, previousKey);
+    try {
+      if (!output.walk.write(row, stated)) return;
+      output.addKey('patches', [SHAPE_COLUMN], [this.findShape(row)], true);
+      if (oldKey) output.addKey('moves', oldKey.columns, oldKey.cells, true);
+    } finally {
+      // The old key goes after the patch, which takes its other values from there.
+      this.deleteKey(oldKey);
+    }
+  }
+
+  /** Gives `undefined` for a key that its columns cannot hold, and that therefore no row has. */
+  private readKey(row: unknown): ConvertedKey | undefined {
+    for (const declaration of this.output.evolution.checked) checkRequired(row, declaration);
+    return this.convertKey(row);
+  }
+
+  /** Gives the previous key if it is not the row's own, as the table would compare them. */
+  private readOldKey(row: unknown, previousKey: object): ConvertedKey | undefined {
+    const oldKey = this.readKey(previousKey);
+    return isDeepStrictEqual(oldKey, this.convertKey(row)) ? undefined : oldKey;
+  }
+
+  private convertKey(row: unknown): ConvertedKey | undefined {
+    const values = this.keyPaths.map((path) => valueAt(row, path));
+    return this.output.convertKey(this.keyPaths, values);
+  }
+
+  private deleteKey(key: ConvertedKey | undefined): void {
+    if (key) this.output.addKey('deletes', key.columns, key.cells, true);
+  }
+
+  private findShape(row: unknown): number {
+    const fields = toPlainValue(row);
+    const keys = isFields(fields) ? Object.keys(fields).filter((key) => fields[key] !== undefined) : [];
+    const text = JSON.stringify(keys);
+    let index = this.shapeIndices.get(text);
+    if (index === undefined) {
+      index = this.shapes.push(keys) - 1;
+      this.shapeIndices.set(text, index);
+    }
+    return index;
+  }
+}

@@ -1,0 +1,137 @@
+// The operations of a change log. The engine turns them into a merge, and reads stored rows back through `query`.
+import { defineChangeSource, type ChangePage, type ChangeTable } from '@millrace/connector';
+import { DATA_TYPES, type DynamicSource } from '@millrace/core';
+import assert from 'node:assert/strict';
+import { range, type Check } from './trial.js';
+
+const isFor: Check['isFor'] = ({ dispositions, matchesKeySets }) =>
+  dispositions.includes('merge') && matchesKeySets === true;
+
+/** A log that gives these pages, and then a checkpoint. */
+function changeLog(...pages: ChangePage<number>[]): DynamicSource {
+  return defineChangeSource<number>({
+    name: 'log',
+    commitEvery: { rows: 1 },
+    open: () => ({ read: (position = 0) => [...pages, { operation: 'checkpoint', position: position + 1 }] }),
+  });
+}
+
+const ORDERS: ChangeTable = { name: 'orders', primaryKey: 'id' };
+
+/** A value of each type that a key can have, by the type's name. */
+const VALUES = {
+  text: "it's \\ $1",
+  bigint: 9007199254740993n,
+  double: 0.1,
+  decimal: '-12.500000000',
+  bool: true,
+  timestamp: '2025-03-09T08:15:00.123456Z',
+  datetime: '2025-03-09T08:15:00.123456',
+  date: '2025-03-09',
+  time: '08:15:00.123456',
+  binary: new Uint8Array([0, 39, 255]),
+} as const;
+
+export const CHANGE_CHECKS: readonly Check[] = [
+  {
+    name: 'inserts, updates, deletes and truncations reach several tables, each by its own key',
+    isFor,
+    async run(trial) {
+      const stock: ChangeTable = { name: 'stock', primaryKey: ['shop', 'sku'] };
+      const events: ChangeTable = { name: 'events' };
+      await trial
+        .pipeline()
+        .run(
+          changeLog(
+            { operation: 'insert', table: ORDERS, rows: range(4).map((id) => ({ id, total: id })) },
+            { operation: 'insert', table: stock, rows: ['a', 'b'].map((sku) => ({ shop: 1, sku })) },
+            { operation: 'insert', table: events, rows: [{ name: 'old' }] },
+          ),
+        );
+      await trial
+        .pipeline()
+        .run(
+          changeLog(
+            { operation: 'delete', table: ORDERS, rows: [{ id: 0 }, { id: 1 }] },
+            { operation: 'insert', table: ORDERS, rows: [{ id: 1, total: 10 }] },
+            { operation: 'update', table: ORDERS, rows: [{ id: 7, total: 20 }], previousKeys: [{ id: 2 }] },
+            { operation: 'delete', table: stock, rows: [{ shop: 1, sku: 'a' }] },
+            { operation: 'insert', table: events, rows: [{ name: 'brief' }] },
+            { operation: 'truncate', table: events },
+            { operation: 'insert', table: events, rows: [{ name: 'new' }] },
+          ),
+        );
+      assert.deepEqual(await trial.data('orders'), [
+        { id: 3, total: 3 },
+        { id: 1, total: 10 },
+        { id: 7, total: 20 },
+      ]);
+      assert.deepEqual(await trial.data('stock'), [{ shop: 1, sku: 'b' }]);
+      assert.deepEqual(await trial.data('events'), [{ name: 'new' }]);
+    },
+  },
+  {
+    name: 'a patch keeps what it omits, of a stored row and of one in the same load, also under a new key',
+    isFor,
+    async run(trial) {
+      const order = (id: number): object => ({ id, total: id, note: `note ${id}`, tags: [`tag ${id}`] });
+      // One run commits twice, so the client that made the dataset must find its rows.
+      await trial
+        .pipeline()
+        .run(
+          changeLog(
+            { operation: 'insert', table: ORDERS, rows: [order(1), order(2)] },
+            { operation: 'checkpoint', position: 0 },
+            { operation: 'insert', table: ORDERS, rows: [order(3)] },
+            { operation: 'patch', table: ORDERS, rows: [{ id: 1, total: null, tags: ['new'] }] },
+            { operation: 'patch', table: ORDERS, rows: [{ id: 5 }, { id: 2 }], previousKeys: [{ id: 2 }, { id: 3 }] },
+            { operation: 'patch', table: ORDERS, rows: [{ id: 5, total: 50 }] },
+          ),
+        );
+      const orders = await trial.rows('orders');
+      const tags = await trial.rows('orders__tags');
+      const found = orders.map(({ id, total, note, _mr_id }) => {
+        const own = tags.filter((tag) => tag._mr_parent_id === _mr_id).map(({ value }) => value);
+        return [id, total, note, ...own];
+      });
+      assert.equal(tags.length, 3);
+      assert.deepEqual(found, [
+        [1, null, 'note 1', 'new'],
+        [2, 3, 'note 3', 'tag 3'],
+        [5, 50, 'note 2', 'tag 2'],
+      ]);
+    },
+  },
+  {
+    name: 'a patch finds its row by a key of any type, and keeps a value of any type',
+    isFor,
+    async run(trial) {
+      const columns = Object.fromEntries(DATA_TYPES.map((type) => [type, { type }]));
+      const row = { id: 1, ...VALUES, json: { list: [1, 'é'] }, version: 1 };
+      const byId: ChangeTable = { name: 'by_id', primaryKey: 'id', columns };
+      const byAll: ChangeTable = { name: 'by_all', primaryKey: Object.keys(VALUES), columns };
+      await trial
+        .pipeline()
+        .run(
+          changeLog(
+            { operation: 'insert', table: byId, rows: [row, { id: 2 }] },
+            { operation: 'insert', table: byAll, rows: [row] },
+          ),
+        );
+      const before = [...(await trial.data('by_id')), ...(await trial.data('by_all'))];
+      await trial
+        .pipeline()
+        .run(
+          changeLog(
+            { operation: 'patch', table: byId, rows: [1, 2].map((id) => ({ id, version: 2 })) },
+            { operation: 'patch', table: byAll, rows: [{ ...VALUES, version: 2 }] },
+          ),
+        );
+      const after = [...(await trial.data('by_id')), ...(await trial.data('by_all'))];
+      assert.deepEqual(
+        after,
+        before.map((stored) => ({ ...stored, version: 2 })),
+      );
+    },
+  },
+];
