@@ -29,6 +29,7 @@ export default defineConfig({
           include: ['test/package/**/*.test.ts'],
           testTimeout: 300_000,
           hookTimeout: 300_000,
+          server: { deps: { external: [/\/dist\//] } },
         },
       },
       // Needs the servers that test/services/run.mjs starts.

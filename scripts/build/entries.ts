@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 
 interface Manifest {
-  exports: Record<string, string>;
+  exports: Record<string, string | { default: string }>;
   bin: Record<string, string>;
   dependencies: Record<string, string>;
   peerDependencies?: Record<string, string>;
@@ -9,8 +9,9 @@ interface Manifest {
 
 const manifest = JSON.parse(readFileSync('package.json', 'utf8')) as Manifest;
 
-function entryNames(targets: Record<string, string>): string[] {
-  return Object.values(targets).flatMap((target) => /^(?:\.\/)?dist\/(.+)\.js$/.exec(target)?.[1] ?? []);
+function entryNames(targets: Manifest['exports']): string[] {
+  const paths = Object.values(targets).map((target) => (typeof target === 'string' ? target : target.default));
+  return paths.flatMap((path) => /^(?:\.\/)?dist\/(.+)\.js$/.exec(path)?.[1] ?? []);
 }
 
 /** Each `dist/NAME.js` that package.json names is built from `src/NAME.ts`. */

@@ -1,11 +1,11 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 
-/**
- * Makes `files` (text by absolute path) the only files in dist/ whose names match `kind`.
- * Unchanged files are left alone, because a running program may be reading them.
- */
-export function writeOutput(files: ReadonlyMap<string, string>, kind: RegExp): void {
+/** The text of each file, by its absolute path. */
+export type OutputFiles = Map<string, string>;
+
+/** Makes these the only files in dist/. Unchanged files are left alone, because a running program may be reading them. */
+export function writeDist(files: OutputFiles): void {
   for (const [path, text] of files) {
     if (existsSync(path) && readFileSync(path, 'utf8') === text) continue;
     mkdirSync(dirname(path), { recursive: true });
@@ -13,6 +13,6 @@ export function writeOutput(files: ReadonlyMap<string, string>, kind: RegExp): v
   }
   for (const name of readdirSync('dist', { recursive: true, encoding: 'utf8' })) {
     const path = resolve('dist', name);
-    if (kind.test(name) && !files.has(path)) rmSync(path);
+    if (!files.has(path) && statSync(path).isFile()) rmSync(path);
   }
 }

@@ -55,6 +55,7 @@ export function copyCheckout(target: string, ...more: string[]): string {
     'package.json',
     'package-lock.json',
     'tsconfig.json',
+    'tsconfig.package.json',
     'turbo.json',
     '.gitignore',
     '.npmrc',
@@ -66,7 +67,7 @@ export function copyCheckout(target: string, ...more: string[]): string {
   )) {
     cpSync(join(CHECKOUT, part), join(target, part), {
       recursive: true,
-      filter: (path) => basename(path) !== 'node_modules',
+      filter: (path) => path === join(CHECKOUT, 'dist') || !['node_modules', 'dist', '.turbo'].includes(basename(path)),
     });
   }
   return target;
