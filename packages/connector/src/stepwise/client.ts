@@ -1,3 +1,4 @@
+// The `DestinationClient` behind `stepwiseDestination`.
 import {
   rootTableName,
   type ConnectOptions,
@@ -15,46 +16,49 @@ import {
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { isDeepStrictEqual } from 'node:util';
+import { rootTable } from '../sql/columns.js';
 import { checkSchemas } from '../sql/records.js';
+import type { CommitLog } from './commit-log.js';
 import type { CommitAttempt, StepwiseTables } from './contract.js';
-import { failureToPrepare } from './failures.js';
-import { findLoads, historyChangeOf } from './history.js';
-import type { Ledger } from './ledger.js';
+import { prepareError } from './failures.js';
+import type { IntentWriter, PreparedChange, ProposedChange } from './intent-writer.js';
+import { findLoads, prepareHistoryChange } from './load-history.js';
 import { RECORD_TABLES } from './record-tables.js';
 import {
+  findPipeline,
   isSameResource,
-  pipelineIn,
-  type Outcome,
+  type DatasetRecords,
   type PipelineRecords,
-  type Records,
-  type StoredState,
+  type StateWithSeen,
 } from './records.js';
-import { entriesOf, seenAfter } from './seen.js';
-import type { Writer } from './writer.js';
+import { applySeenChange, readSeenEntries } from './seen.js';
 
 export const NEVER_ABORTED: AbortSignal = new AbortController().signal;
 
-const lowerCase = (tables: readonly { readonly name: string }[]): string[] =>
+const lowerCaseNames = (tables: readonly { readonly name: string }[]): string[] =>
   tables.map(({ name }) => name.toLowerCase());
-const byText = (a: string, b: string): number => Number(a > b) - Number(a < b);
+const compareText = (a: string, b: string): number => Number(a > b) - Number(a < b);
+const sortByName = (tables: StoredTable[]): StoredTable[] => tables.sort((a, b) => compareText(a.name, b.name));
 
 export class StepwiseClient<Step> implements DestinationClient {
   readonly staging: FileStaging;
   readonly datasets: DestinationClient['datasets'];
-  private listed: { readonly head: number; readonly schemas: Schema[] } | undefined;
-  private readonly stagedHere = new Set<string>();
+  /** A run asks for the schemas several times for each load. Its commit looks at the tables afresh. */
+  private cachedSchemas: { readonly head: number; readonly schemas: Schema[] } | undefined;
+  /** The ids of the loads that this client has staged files for. */
+  private readonly ownStagedLoads = new Set<string>();
 
   constructor(
     private readonly options: ConnectOptions,
-    private readonly ledger: Ledger,
+    private readonly log: CommitLog,
     private readonly tables: StepwiseTables<Step>,
-    private readonly writer: Writer<Step>,
+    private readonly writer: IntentWriter<Step>,
     private readonly unlock: () => void,
   ) {
     this.datasets = tables.datasets?.bind(tables);
     this.staging = {
       put: (loadId, path, signal) => {
-        this.stagedHere.add(loadId);
+        this.ownStagedLoads.add(loadId);
         return tables.staging.put(loadId, path, signal);
       },
       get: (name, path, signal) => tables.staging.get(name, path, signal),
@@ -63,85 +67,75 @@ export class StepwiseClient<Step> implements DestinationClient {
   }
 
   async readSchemas(): Promise<Schema[]> {
-    const { head, records } = await this.ledger.refresh();
-    // A run asks several times for each load. Its commit looks at the tables afresh.
-    if (this.options.access === 'read' || this.listed?.head !== head)
-      this.listed = { head, schemas: await this.schemasIn(records) };
-    return structuredClone(this.listed.schemas).sort((a, b) => byText(rootTableName(a), rootTableName(b)));
+    const { head, records } = await this.log.refresh();
+    if (this.options.access === 'read' || this.cachedSchemas?.head !== head)
+      this.cachedSchemas = { head, schemas: await this.withoutDropped(records.schemas) };
+    const schemas = structuredClone(this.cachedSchemas.schemas);
+    return schemas.sort((a, b) => compareText(rootTableName(a), rootTableName(b)));
   }
 
   readStates(): Promise<ResourceState[]> {
-    return this.readOwn(async ({ states }) => {
-      const plain = states.map(({ source, resource, loadId, state }) => ({ source, resource, loadId, state }));
-      return plain.sort((a, b) => byText(a.source, b.source) || byText(a.resource, b.resource));
+    return this.readOwnRecords(async ({ states }) => {
+      const withoutSeen = states.map(({ source, resource, loadId, state }) => ({ source, resource, loadId, state }));
+      return withoutSeen.sort((a, b) => compareText(a.source, b.source) || compareText(a.resource, b.resource));
     });
   }
 
   readSeen(id: ResourceId): Promise<SeenEntry[]> {
-    return this.readOwn(async ({ states }) => {
+    return this.readOwnRecords(async ({ states }) => {
       const stored = states.find((state) => isSameResource(state, id));
-      return stored ? entriesOf(stored.seen, this.ledger.attached) : [];
+      return stored ? readSeenEntries(stored.seen, this.log.attachments) : [];
     });
   }
 
   readLoads(filter: LoadFilter): Promise<LoadRecord[]> {
-    return this.readOwn(({ history }) => findLoads(history, filter, this.ledger.attached));
+    return this.readOwnRecords(({ history }) => findLoads(history, filter, this.log.attachments));
   }
 
   async commit(load: Load, signal: AbortSignal): Promise<void> {
-    const { tables, ledger } = this;
+    const { tables } = this;
     const { loadId, writes } = load;
-    this.listed = undefined;
-    await this.writer.make(
-      {
-        tables: writes.flatMap((write) => lowerCase(write.tables)),
-        dependsOn: writes.flatMap((write) => (tables.isIndependent?.(write) ? [] : lowerCase(write.tables))),
-        isMade: async (records) =>
-          (await findLoads(this.own(records).history, { loadId, limit: 1 }, ledger.attached)).length > 0,
-        check: async (records) =>
-          checkSchemas(
-            writes,
-            await this.schemasIn(
-              records,
-              writes.flatMap(({ schema }) => (schema ? lowerCase(schema.tables.slice(0, 1)) : [])),
-            ),
-          ),
-        prepare: (id, records) => this.prepare({ id, load, now: new Date(), signal }, this.own(records)),
-      },
-      signal,
-    );
+    const dependentWrites = writes.filter((write) => !tables.isIndependent?.(write));
+    const change: ProposedChange<Step> = {
+      tables: writes.flatMap((write) => lowerCaseNames(write.tables)),
+      dependsOn: dependentWrites.flatMap((write) => lowerCaseNames(write.tables)),
+      isCommitted: (records) => this.hasLoad(records, loadId),
+      check: (records) => this.checkSchemas(load, records),
+      prepare: (id, records) => this.prepareLoad({ id, load, now: new Date(), signal }, this.ownRecords(records)),
+    };
+    this.cachedSchemas = undefined;
+    await this.writer.commit(change, signal);
     // The load stands whether or not this works, and the next run tries again.
     if (load.isStaged) await tables.staging.remove(loadId).catch(() => {});
   }
 
   async drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
-    const { head, records } = await this.ledger.refresh();
+    const { head, records } = await this.log.refresh();
     if (head === 0) return;
-    const tablesIn = (schemas: readonly Schema[]): Schema['tables'] =>
-      schemas.filter((schema) => roots.includes(rootTableName(schema))).flatMap(({ tables }) => tables);
-    const tables = [...new Set([...roots.map((root) => root.toLowerCase()), ...lowerCase(tablesIn(records.schemas))])];
-    const prepare = async (_id: string, { schemas }: Records): Promise<Outcome & { steps: Step[] }> => {
-      const names = tablesIn(schemas).map(({ name }) => name);
-      const droppedResources = resources.map(({ source, resource }) => ({ source, resource }));
+    const listTables = ({ schemas }: DatasetRecords): string[] =>
+      schemas
+        .filter((schema) => roots.includes(rootTableName(schema)))
+        .flatMap((schema) => schema.tables.map(({ name }) => name));
+    const prepare = async (_attemptId: string, current: DatasetRecords): Promise<PreparedChange<Step>> => {
+      const names = listTables(current);
       return {
         steps: names.length > 0 ? await this.tables.prepareDrop(names) : [],
         droppedRoots: roots,
-        droppedResources,
+        droppedResources: resources.map(({ source, resource }) => ({ source, resource })),
       };
     };
-    await this.writer.make(
-      { tables, dependsOn: tables, isMade: async () => false, check: async () => {}, prepare },
-      NEVER_ABORTED,
-    );
+    const tables = [...new Set([...roots, ...listTables(records)].map((name) => name.toLowerCase()))];
+    await this.writer.commit({ tables, dependsOn: tables, prepare }, NEVER_ABORTED);
   }
 
   async describe(only?: readonly string[]): Promise<StoredTable[]> {
-    // The journal only tells whether Millrace's own tables exist.
-    if (only && !RECORD_TABLES.some(({ name }) => only.includes(name)))
-      return (await this.tables.describe(only)).sort((a, b) => byText(a.name, b.name));
-    const [{ head }, stored] = await Promise.all([this.ledger.refresh(), this.tables.describe(only)]);
-    const own = head === 0 ? [] : RECORD_TABLES.filter(({ name }) => !stored.some((table) => table.name === name));
-    return [...own, ...stored].sort((a, b) => byText(a.name, b.name));
+    // The journal is read only to tell whether Millrace's own tables exist.
+    const wantsRecordTables = !only || RECORD_TABLES.some(({ name }) => only.includes(name));
+    if (!wantsRecordTables) return sortByName(await this.tables.describe(only));
+    const [{ head }, stored] = await Promise.all([this.log.refresh(), this.tables.describe(only)]);
+    if (head === 0) return sortByName([...stored]);
+    const recordTables = RECORD_TABLES.filter(({ name }) => !stored.some((table) => table.name === name));
+    return sortByName([...recordTables, ...stored]);
   }
 
   query(sql: string, parameters: readonly QueryParameter[]): Promise<Record<string, unknown>[]> {
@@ -156,70 +150,88 @@ export class StepwiseClient<Step> implements DestinationClient {
     return this.tables.close().finally(this.unlock);
   }
 
-  private own(records: Records): PipelineRecords {
-    return pipelineIn(records, this.options.pipeline);
+  private ownRecords(records: DatasetRecords): PipelineRecords {
+    return findPipeline(records, this.options.pipeline);
   }
 
-  /** A writer need not look again: if another run has changed these, it cannot commit. */
-  private async readOwn<Result>(work: (own: PipelineRecords) => Promise<Result>): Promise<Result> {
-    const view = await (this.options.access === 'write' ? this.ledger.known() : this.ledger.refresh());
-    return this.ledger.reading(view, (records) => work(this.own(records)));
+  /** A client that writes need not read the journal again: if another run has changed these, it cannot commit. */
+  private async readOwnRecords<Result>(work: (own: PipelineRecords) => Promise<Result>): Promise<Result> {
+    const snapshot = await (this.options.access === 'write' ? this.log.lastKnown() : this.log.refresh());
+    return this.log.withRecords(snapshot, (records) => work(this.ownRecords(records)));
   }
 
-  /** A schema whose tables the user has all dropped is forgotten. */
-  private async schemasIn(records: Records, roots?: readonly string[]): Promise<Schema[]> {
-    const schemas = records.schemas.filter((schema) => roots?.includes(rootTableName(schema).toLowerCase()) ?? true);
-    const present = new Set(schemas.length > 0 ? (await this.tables.names()).map((name) => name.toLowerCase()) : []);
-    return schemas.filter(({ tables }) => lowerCase(tables).some((name) => present.has(name)));
+  private async hasLoad(records: DatasetRecords, loadId: string): Promise<boolean> {
+    const loads = await findLoads(this.ownRecords(records).history, { loadId, limit: 1 }, this.log.attachments);
+    return loads.length > 0;
   }
 
-  private async prepare(given: CommitAttempt, own: PipelineRecords): Promise<Outcome & { steps: readonly Step[] }> {
-    const { id, load, signal } = given;
-    const { attached } = this.ledger;
-    const timed = new Set<string>();
-    const noteTime = (table: string, seconds: number): void => {
-      timed.add(table);
-      load.noteTime(table, seconds);
-    };
-    const attempt = { ...given, load: { ...load, noteTime } };
-    let steps: Step[] = [];
-    for (const write of load.writes) {
-      signal.throwIfAborted();
-      const started = performance.now();
-      const root = write.tables[0]!.name;
-      steps = steps.concat(
-        await this.tables
-          .prepare(write, attempt)
-          .catch((error: unknown) => Promise.reject(failureToPrepare(root, error))),
-      );
-      if (!timed.has(root)) load.noteTime(root, (performance.now() - started) / 1000);
-    }
-    const states: StoredState[] = [];
-    for (const change of load.states) {
-      const { source, resource, state } = change;
-      const seen = await seenAfter(
-        own.states.find((stored) => isSameResource(stored, change))?.seen,
-        change,
-        attached,
-        id,
-      );
-      states.push({ source, resource, state, loadId: load.loadId, seen });
-    }
+  /** Leaves out a schema whose tables the user has all dropped. */
+  private async withoutDropped(schemas: readonly Schema[]): Promise<Schema[]> {
+    if (schemas.length === 0) return [];
+    const existing = new Set((await this.tables.names()).map((name) => name.toLowerCase()));
+    return schemas.filter(({ tables }) => lowerCaseNames(tables).some((name) => existing.has(name)));
+  }
+
+  private async checkSchemas({ writes }: Load, records: DatasetRecords): Promise<void> {
+    const roots = writes.flatMap(({ schema }) => (schema ? rootTableName(schema).toLowerCase() : []));
+    const stored = records.schemas.filter((schema) => roots.includes(rootTableName(schema).toLowerCase()));
+    checkSchemas(writes, await this.withoutDropped(stored));
+  }
+
+  private async prepareLoad(attempt: CommitAttempt, own: PipelineRecords): Promise<PreparedChange<Step>> {
+    const { id, load } = attempt;
+    const steps = await this.prepareWrites(attempt);
+    const states = await this.prepareStates(attempt, own);
     const schemas = load.writes.flatMap(({ schema, previous }) =>
       schema && !isDeepStrictEqual(schema, previous) ? [schema] : [],
     );
-    const history = await historyChangeOf(load, new Date(), own.history, attached, id);
+    const historyChange = await prepareHistoryChange(load, own.history, this.log.attachments, id);
     await load.verify();
-    return { steps: this.tables.combine?.(steps, attempt) ?? steps, schemas, states, load: history };
+    return { steps: this.tables.combine?.(steps, attempt) ?? steps, schemas, states, load: historyChange };
+  }
+
+  /** Also times each write whose root table the destination does not time itself. */
+  private async prepareWrites(attempt: CommitAttempt): Promise<Step[]> {
+    const { load, signal } = attempt;
+    const timedTables = new Set<string>();
+    const noteTime = (table: string, seconds: number): void => {
+      timedTables.add(table);
+      load.noteTime(table, seconds);
+    };
+    const timedAttempt = { ...attempt, load: { ...load, noteTime } };
+    let steps: Step[] = [];
+    for (const write of load.writes) {
+      signal.throwIfAborted();
+      const startedAt = performance.now();
+      const root = rootTable(write).name;
+      try {
+        steps = steps.concat(await this.tables.prepare(write, timedAttempt));
+      } catch (error) {
+        throw prepareError(root, error);
+      }
+      if (!timedTables.has(root)) load.noteTime(root, (performance.now() - startedAt) / 1000);
+    }
+    return steps;
+  }
+
+  private async prepareStates({ id, load }: CommitAttempt, own: PipelineRecords): Promise<StateWithSeen[]> {
+    const states: StateWithSeen[] = [];
+    for (const change of load.states) {
+      const { source, resource, state } = change;
+      const stored = own.states.find((other) => isSameResource(other, change));
+      const seen = await applySeenChange(stored?.seen, change, this.log.attachments, id);
+      states.push({ source, resource, state, loadId: load.loadId, seen });
+    }
+    return states;
   }
 
   private async clearStaging(keep: readonly string[]): Promise<void> {
     const { staging } = this.tables;
-    const doomed = (await staging.loads()).filter((loadId) => !keep.includes(loadId));
-    if (doomed.some((loadId) => !this.stagedHere.has(loadId))) {
-      // They may be a live run's. An older one must then be stopped from committing, and a newer one be left alone.
-      await this.writer.claim(NEVER_ABORTED);
-    }
-    for (const loadId of doomed) await staging.remove(loadId);
+    const unwanted = (await staging.loads()).filter((loadId) => !keep.includes(loadId));
+    // Another run's files may still be in use. An older run must then be kept from committing without them. If it is
+    // a newer run that has committed, this fails and leaves its files alone.
+    if (unwanted.some((loadId) => !this.ownStagedLoads.has(loadId)))
+      await this.writer.fenceOutEarlierRuns(NEVER_ABORTED);
+    for (const loadId of unwanted) await staging.remove(loadId);
   }
 }

@@ -1,31 +1,29 @@
 import type { ConnectOptions, DestinationClient } from '@millrace/core';
 import { NEVER_ABORTED, StepwiseClient } from './client.js';
+import { CommitLog } from './commit-log.js';
 import type { OpenStepwise } from './contract.js';
-import { Ledger } from './ledger.js';
+import { IntentWriter } from './intent-writer.js';
 import { lockLocally } from './local-lock.js';
 import { readRecordTables } from './record-tables.js';
-import { Writer } from './writer.js';
 
-/** Connects without the local lock. */
+/** Connects without taking the local lock. The client calls `unlock` when it closes. */
 export async function connectStepwise<Step>(
   id: string,
   open: OpenStepwise<Step>,
   options: ConnectOptions,
   unlock: () => void,
 ): Promise<DestinationClient> {
-  const { journal, tables } = await open(options, (names) => readRecordTables(ledger, names));
-  const ledger: Ledger = new Ledger(
-    journal,
-    options.dataset === undefined ? id : `the dataset "${options.dataset}" in ${id}`,
-  );
-  const writer = new Writer(ledger, tables, journal.attachments, options.pipeline);
+  const { journal, tables } = await open(options, (names) => readRecordTables(log, names));
+  const location = options.dataset === undefined ? id : `the dataset "${options.dataset}" in ${id}`;
+  const log: CommitLog = new CommitLog(journal, location);
+  const writer = new IntentWriter(log, tables, journal.attachments, options.pipeline);
   try {
-    await (options.access === 'write' ? writer.begin(NEVER_ABORTED) : ledger.refresh());
+    await (options.access === 'write' ? writer.recover(NEVER_ABORTED) : log.refresh());
   } catch (error) {
     await tables.close().catch(() => {});
     throw error;
   }
-  return new StepwiseClient(options, ledger, tables, writer, unlock);
+  return new StepwiseClient(options, log, tables, writer, unlock);
 }
 
 /** A client that writes holds the pipeline's local lock until it closes. */

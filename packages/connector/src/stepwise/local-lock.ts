@@ -1,5 +1,5 @@
-// A run sweeps its working folder, so two must never share one. Node has no file locks, but DuckDB takes the operating
-// system's on its file, and that goes with a dead process.
+// A run sweeps its working folder, so two runs must never share one. Node has no file locks. DuckDB takes the operating
+// system's lock on a database file, and that is freed when its process dies, so an empty database serves as the lock.
 import { DuckDBInstance } from '@duckdb/node-api';
 import { DUCKDB_OPTIONS } from '@millrace/columnar';
 import { errorMessage, PipelineError, type ConnectOptions } from '@millrace/core';
@@ -9,53 +9,60 @@ import { isLocked } from '../duckdb/locks.js';
 import { pipelineKey } from './records.js';
 
 /** The operating system's lock does not keep out this process itself. */
-const held = new Set<string>();
+const heldPaths = new Set<string>();
 
-function alreadyRunning({ pipeline }: ConnectOptions, where: string): PipelineError {
+function alreadyRunningHere({ pipeline }: ConnectOptions, holder: string): PipelineError {
   return new PipelineError(
     'ALREADY_RUNNING',
-    `The pipeline "${pipeline}" is already running in ${where}, with this working folder. Wait for that run to end.`,
+    `The pipeline "${pipeline}" is already running in ${holder}, with this working folder. Wait for that run to end.`,
   );
 }
 
-const openLock = (path: string): Promise<DuckDBInstance> =>
-  DuckDBInstance.create(path, { ...DUCKDB_OPTIONS, threads: '1' });
+function unwritableFolderError(cause: unknown): PipelineError {
+  return new PipelineError(
+    'INVALID_OPTION',
+    `Cannot write to the working folder: ${errorMessage(cause)}. Set "workDir" to a folder that can be written.`,
+    { cause },
+  );
+}
 
-async function takeLock(path: string): Promise<DuckDBInstance> {
+/** The lock file is beside the scratch folder, since that is emptied at the start of a run. */
+async function findLockPath(destinationId: string, { settings, dataset, pipeline }: ConnectOptions): Promise<string> {
+  const scratch = resolve(settings.scratchDir);
+  const key = pipelineKey(JSON.stringify([destinationId, dataset, pipeline]));
   try {
-    return await openLock(path);
+    await mkdir(dirname(scratch), { recursive: true });
+    return join(await realpath(dirname(scratch)), `${basename(scratch)}-${key}.lock`);
   } catch (error) {
-    if (isLocked(error)) throw error;
-    // Its maker was killed halfway.
-    await rm(path, { force: true });
-    return openLock(path);
+    throw unwritableFolderError(error);
   }
 }
 
-/** Gives the function that unlocks. */
+async function openLockFile(path: string): Promise<DuckDBInstance> {
+  const open = (): Promise<DuckDBInstance> => DuckDBInstance.create(path, { ...DUCKDB_OPTIONS, threads: '1' });
+  try {
+    return await open();
+  } catch (error) {
+    if (isLocked(error)) throw error;
+    // The process that made the file was killed halfway.
+    await rm(path, { force: true });
+    return open();
+  }
+}
+
+/** Takes the pipeline's lock in its working folder, and gives the function that frees it. */
 export async function lockLocally(destinationId: string, options: ConnectOptions): Promise<() => void> {
-  const fail = (error: unknown): Promise<never> => {
-    if (isLocked(error)) return Promise.reject(alreadyRunning(options, 'another process'));
-    const text = `Cannot write to the working folder: ${errorMessage(error)}. Set "workDir" to a folder that can be written.`;
-    return Promise.reject(new PipelineError('INVALID_OPTION', text, { cause: error }));
-  };
-  // Beside the scratch folder, which is emptied at the start of a run.
-  const scratch = resolve(options.settings.scratchDir);
-  const folder = await mkdir(dirname(scratch), { recursive: true })
-    .then(() => realpath(dirname(scratch)))
-    .catch(fail);
-  const path = join(
-    folder,
-    `${basename(scratch)}-${pipelineKey(JSON.stringify([destinationId, options.dataset, options.pipeline]))}.lock`,
-  );
-  if (held.has(path)) throw alreadyRunning(options, 'this process');
-  held.add(path);
-  const instance = await takeLock(path).catch((error: unknown) => {
-    held.delete(path);
-    return fail(error);
-  });
-  return () => {
-    instance.closeSync();
-    held.delete(path);
-  };
+  const path = await findLockPath(destinationId, options);
+  if (heldPaths.has(path)) throw alreadyRunningHere(options, 'this process');
+  heldPaths.add(path);
+  try {
+    const instance = await openLockFile(path);
+    return () => {
+      instance.closeSync();
+      heldPaths.delete(path);
+    };
+  } catch (error) {
+    heldPaths.delete(path);
+    throw isLocked(error) ? alreadyRunningHere(options, 'another process') : unwritableFolderError(error);
+  }
 }

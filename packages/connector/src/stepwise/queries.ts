@@ -25,46 +25,52 @@ export interface EmbeddedQueryOptions {
   /** A name that tables may be prefixed with. */
   readonly dataset?: string;
   names(): Promise<string[]>;
-  /** A SELECT of the table's rows, unless it has gone. It may fetch files into `folder`, which goes when the query has ended. */
+  /**
+   * Gives a SELECT of the table's rows, unless the table no longer exists. It may fetch files into `folder`, which is
+   * deleted when the query has ended.
+   */
   select(table: string, folder: string, connection: DuckDBConnection): Promise<string | undefined>;
 }
 
 /** A statement that looks at the catalog needs every table. */
 const READS_CATALOG = /\binformation_schema\b|\bduckdb_(?:tables|views|columns)\b|^\s*show\s+(?:all\s+)?tables\b/i;
 
-/** Those of the names that a statement may mean, in any dialect: all that it has as whole words, in any case and quoting. */
+/** Puts text in lower case, and turns each run of quotes and backslashes into one U+0000. */
+const foldQuoting = (text: string): string => text.toLowerCase().replace(/["'`\\\0]+/g, '\0');
+
+/** Gives the names that a statement may refer to, in any dialect: all that it has as whole words, however quoted. */
 export function findMentionedNames(sql: string, names: readonly string[]): string[] {
-  const plain = (text: string): string =>
-    text
-      .toLowerCase()
-      .replace(/["'`\\]/g, '\0')
-      .replace(/\0+/g, '\0');
-  const text = plain(` ${sql} `);
-  const isWord = (at: number): boolean => /[\p{L}\p{N}_]/u.test(text[at] ?? '');
+  const text = foldQuoting(sql);
+  const isInWord = (at: number): boolean => /[\p{L}\p{N}_]/u.test(text[at] ?? '');
   return names.filter((name) => {
-    const word = plain(name);
+    const word = foldQuoting(name);
     for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + 1)) {
-      if ((word.startsWith('\0') || !isWord(at - 1)) && (word.endsWith('\0') || !isWord(at + word.length))) return true;
+      const startsWord = word.startsWith('\0') || !isInWord(at - 1);
+      const endsWord = word.endsWith('\0') || !isInWord(at + word.length);
+      if (startsWord && endsWord) return true;
     }
     return false;
   });
 }
 
-/** Shows the named ones among Millrace's own tables in a DuckDB. */
-async function showRecords(
+/** Makes a view for each of Millrace's own tables that is among the names. */
+async function createRecordViews(
   connection: DuckDBConnection,
-  records: ReadRecords,
+  readRecords: ReadRecords,
   names: readonly string[],
 ): Promise<void> {
-  for (const [name, rows] of Object.entries(await records(names))) {
-    const { columns } = RECORD_TABLES.find((table) => table.name === name)!;
-    const shape = JSON.stringify([Object.fromEntries(columns.map((column) => [column.name, duckDBType(column)]))]);
-    await connection.run(
-      `CREATE TABLE _mr_held.main.${name} AS SELECT unnest(json_transform_strict($1, ${quoteText(shape)}), recursive := true)`,
-      [JSON.stringify(rows)],
-    );
-    // A view, so that a statement that would change it fails and does not seem to work.
-    await connection.run(`CREATE VIEW ${name} AS FROM _mr_held.main.${name}`);
+  const rowsByTable = await readRecords(names);
+  for (const { name, columns } of RECORD_TABLES) {
+    const rows = rowsByTable[name];
+    if (!rows) continue;
+    const types = Object.fromEntries(columns.map((column) => [column.name, duckDBType(column)]));
+    const parsed = `json_transform_strict($1, ${quoteText(JSON.stringify([types]))})`;
+    const table = `_mr_held.main.${name}`;
+    await connection.run(`CREATE TABLE ${table} AS SELECT unnest(${parsed}, recursive := true)`, [
+      JSON.stringify(rows),
+    ]);
+    // A statement that would change a view fails, where on a table it would seem to work.
+    await connection.run(`CREATE VIEW ${name} AS FROM ${table}`);
   }
 }
 
@@ -75,7 +81,7 @@ async function withViews<Result>(
 ): Promise<Result> {
   checkReadOnly(sql);
   const { settings, records, dataset = 'main' } = options;
-  const wanted = (names: readonly string[]): readonly string[] =>
+  const pickNeeded = (names: readonly string[]): readonly string[] =>
     READS_CATALOG.test(sql) ? names : findMentionedNames(sql, names);
   const folder = spillFolder(undefined);
   const instance = await DuckDBInstance.create(':memory:', {
@@ -87,14 +93,13 @@ async function withViews<Result>(
   const connection = await connectInUtc(instance);
   try {
     await mkdir(folder, { mode: 0o700 });
-    await connection.run(
-      `ATTACH ':memory:' AS _mr_held; CREATE SCHEMA IF NOT EXISTS memory.${quoteName(dataset)}; USE memory.${quoteName(dataset)}`,
-    );
-    await showRecords(connection, records, wanted(RECORD_TABLES.map(({ name }) => name)));
-    for (const [index, table] of wanted(await options.names()).entries()) {
-      const own = join(folder, String(index));
-      await mkdir(own);
-      const select = await options.select(table, own, connection);
+    const schema = `memory.${quoteName(dataset)}`;
+    await connection.run(`ATTACH ':memory:' AS _mr_held; CREATE SCHEMA IF NOT EXISTS ${schema}; USE ${schema}`);
+    await createRecordViews(connection, records, pickNeeded(RECORD_TABLES.map(({ name }) => name)));
+    for (const [index, table] of pickNeeded(await options.names()).entries()) {
+      const tableFolder = join(folder, String(index));
+      await mkdir(tableFolder);
+      const select = await options.select(table, tableFolder, connection);
       if (select !== undefined) await connection.run(`CREATE VIEW ${quoteName(table)} AS ${select}`);
     }
     return await inReadOnlyTransaction(connection, () => work(connection));
@@ -105,7 +110,7 @@ async function withViews<Result>(
   }
 }
 
-/** Each query has a DuckDB and a folder of its own. They are outside the working folder, which a run may empty at any time. */
+/** Each query has its own DuckDB, and its own folder outside the working folder, which a run may empty at any time. */
 export function embeddedQueries(options: EmbeddedQueryOptions): Pick<StepwiseTables<unknown>, 'query' | 'queryArrow'> {
   return {
     query: (sql, parameters) => withViews(options, sql, (connection) => queryRows(connection, sql, parameters)),

@@ -1,4 +1,5 @@
-// The journal and the staging of a destination whose data is in a store. No name here has a dot, which some table buckets refuse.
+// The journal and the staging of a destination whose data is in a file store. No name here has a dot, since some table
+// buckets refuse such names.
 import { PipelineError } from '@millrace/core';
 import { isUnfinished, type FileItem, type Store } from '@millrace/storage';
 import { randomUUID } from 'node:crypto';
@@ -8,7 +9,7 @@ import { pipeline } from 'node:stream/promises';
 import type { Journal, JournalEntry, StagedFiles } from './contract.js';
 import { pipelineKey } from './records.js';
 
-/** A write that has been under way for this long was killed. */
+/** A file whose write has been under way for this long belongs to a process that was killed. */
 const ABANDONED_MS = 3_600_000;
 
 export async function listFiles(store: Store, folder: string, signal?: AbortSignal): Promise<FileItem[]> {
@@ -17,16 +18,17 @@ export async function listFiles(store: Store, folder: string, signal?: AbortSign
   return files;
 }
 
-/** The first step below `folder` of each name there. */
+/** Gives the names of the files and folders directly in `folder`. */
 export async function listChildNames(store: Store, folder: string): Promise<string[]> {
-  return [...new Set((await listFiles(store, folder)).map(({ name }) => name.slice(folder.length).split('/')[0]!))];
+  const files = await listFiles(store, folder);
+  return [...new Set(files.map(({ name }) => name.slice(folder.length).replace(/\/.*/s, '')))];
 }
 
 export async function removeFolder(store: Store, folder: string): Promise<void> {
   await store.delete((await listFiles(store, folder)).map(({ name }) => name));
 }
 
-/** Gives `undefined` for a file that went after it was listed. */
+/** Gives `undefined` for a file that was deleted after it was listed. */
 export async function readListedText(file: FileItem): Promise<string | undefined> {
   try {
     return (await file.readBytes()).toString();
@@ -48,61 +50,69 @@ export function download(file: FileItem, path: string, signal?: AbortSignal): Pr
   return pipeline(file.open(), createWriteStream(path), { signal });
 }
 
-/** `folder` ends in `/`. */
+/** A journal with a file for each entry. `folder` ends in `/`. */
 export function storeJournal(store: Store, folder: string): Journal {
-  const [entries, attachments] = [`${folder}entries/`, `${folder}attachments/`];
-  /** NaN for a file that is no entry. */
-  const numberOf = ({ name }: FileItem): number => Number(/^\d{12}$/.exec(name.slice(entries.length))?.[0]);
+  const entryFolder = `${folder}entries/`;
+  const attachmentFolder = `${folder}attachments/`;
+
+  /** Gives NaN for a file that is not an entry. */
+  function parseEntryNumber({ name }: FileItem): number {
+    const digits = name.startsWith(entryFolder) ? name.slice(entryFolder.length) : '';
+    return /^\d{12}$/.test(digits) ? Number(digits) : NaN;
+  }
+
+  async function readEntry(file: FileItem): Promise<JournalEntry | undefined> {
+    const text = await readListedText(file);
+    return text === undefined ? undefined : { number: parseEntryNumber(file), text };
+  }
 
   async function read(after: number): Promise<JournalEntry[]> {
-    const files = (await listFiles(store, entries)).filter((file) => numberOf(file) > after);
-    const texts = await Promise.all(files.map(readListedText));
-    return texts.includes(undefined)
-      ? read(after)
-      : files.map((file, index) => ({ number: numberOf(file), text: texts[index]! }));
+    const files = (await listFiles(store, entryFolder)).filter((file) => parseEntryNumber(file) > after);
+    const entries = await Promise.all(files.map(readEntry));
+    // An entry that was pruned after the listing means that there is a newer checkpoint to read.
+    return entries.every((entry) => entry !== undefined) ? entries : read(after);
+  }
+
+  async function prune(before: number): Promise<void> {
+    const isAbandoned = ({ name, modifiedAt }: FileItem): boolean =>
+      isUnfinished(name) && modifiedAt.getTime() < Date.now() - ABANDONED_MS;
+    const files = await listFiles(store, folder);
+    const obsolete = files.filter((file) => parseEntryNumber(file) < before || isAbandoned(file));
+    await store.delete(obsolete.map(({ name }) => name));
   }
 
   return {
     read,
-    append: ({ number, text }) => store.create(entries + String(number).padStart(12, '0'), text),
-    async prune(before) {
-      const isDebris = ({ name, modifiedAt }: FileItem): boolean =>
-        isUnfinished(name) && modifiedAt.getTime() < Date.now() - ABANDONED_MS;
-      const files = await listFiles(store, folder);
-      await store.delete(
-        files
-          .filter((file) => (file.name.startsWith(entries) && numberOf(file) < before) || isDebris(file))
-          .map(({ name }) => name),
-      );
-    },
+    append: ({ number, text }) => store.create(entryFolder + String(number).padStart(12, '0'), text),
+    prune,
     attachments: {
-      names: async () => (await listChildNames(store, attachments)).filter((name) => !isUnfinished(name)),
-      get: (name) => store.file(attachments + name).then((file) => file && readListedText(file)),
-      put: (name, text) => store.write(attachments + name, text),
-      delete: (names) => store.delete(names.map((name) => attachments + name)),
+      names: async () => (await listChildNames(store, attachmentFolder)).filter((name) => !isUnfinished(name)),
+      get: (name) => store.file(attachmentFolder + name).then((file) => file && readListedText(file)),
+      put: (name, text) => store.write(attachmentFolder + name, text),
+      delete: (names) => store.delete(names.map((name) => attachmentFolder + name)),
     },
   };
 }
 
-/** `folder` ends in `/`, and all the dataset's pipelines may share it. */
+/** Stages a pipeline's load files. `folder` ends in `/`, and all the dataset's pipelines may share it. */
 export function storeStaging(store: Store, folder: string, pipelineName: string): StagedFiles {
-  const own = `${folder}${pipelineKey(pipelineName)}/`;
+  const ownFolder = `${folder}${pipelineKey(pipelineName)}/`;
   return {
     async put(loadId, path, signal) {
       const name = `${loadId}/${randomUUID()}`;
-      await upload(store, own + name, path, signal);
+      await upload(store, ownFolder + name, path, signal);
       return name;
     },
     async get(name, path, signal) {
-      const file = await store.file(own + name, signal);
+      const file = await store.file(ownFolder + name, signal);
       if (!file)
         throw new PipelineError(
           'PACKAGE_UNUSABLE',
-          `The staged file ${own + name} is no longer in ${store.location}. Run again to extract its rows anew.`,
+          `The staged file ${ownFolder + name} is no longer in ${store.location}. Run again to extract its rows anew.`,
         );
       await download(file, path, signal);
     },
-    loads: () => listChildNames(store, own),
-    remove: (loadId) => removeFolder(store, `${own}${loadId}/`),
+    loads: () => listChildNames(store, ownFolder),
+    remove: (loadId) => removeFolder(store, `${ownFolder}${loadId}/`),
   };
 }
