@@ -5,49 +5,48 @@ export const LINE_FEED = 10;
 
 /** A listed file, as the JSON readers need it. */
 export interface JsonFile {
-  /** What messages call it. */
+  /** The file's name in messages. */
   readonly name: string;
   readonly url: string;
   open(): AsyncIterable<Buffer>;
 }
 
 /** Lines of JSON from one file. Each ends with a line feed. */
-export interface Block {
+export interface JsonBlock {
   readonly file: JsonFile;
   readonly bytes: Buffer;
-  /** Where the block's line at an index, from 0, is in the file. It does not keep the bytes alive. */
+  /** Says where in the file a line of the block is, counting from 0. It holds no reference to the bytes. */
   readonly locate: (line: number) => string;
 }
 
-export const positionOf = (file: JsonFile, line: number): string => `${file.name}, line ${line}`;
+export const formatPosition = (file: JsonFile, line: number): string => `${file.name}, line ${line}`;
 
-/** The block, once it is known to be UTF-8. */
-export function checkedBlock(block: Block): Block {
-  const { bytes } = block;
-  if (isUtf8(bytes)) return block;
-  let line = 0;
-  for (let start = 0, end = bytes.indexOf(LINE_FEED); isUtf8(bytes.subarray(start, end)); line++) {
+/** Throws unless the block is UTF-8, naming the first line that is not. */
+export function checkUtf8({ bytes, locate }: JsonBlock): void {
+  if (isUtf8(bytes)) return;
+  for (let line = 0, start = 0; ; line++) {
+    const end = bytes.indexOf(LINE_FEED, start);
+    if (!isUtf8(bytes.subarray(start, end))) throw notUtf8Error(locate(line));
     start = end + 1;
-    end = bytes.indexOf(LINE_FEED, start);
   }
-  throw notUtf8(block.locate(line));
 }
 
-export function notUtf8(position: string): PipelineError {
+export function notUtf8Error(position: string): PipelineError {
   return new PipelineError(
     'FILE_UNREADABLE',
     `${position}: these bytes are not UTF-8, which JSON must be. Save or convert the file as UTF-8.`,
   );
 }
 
-export function tooLong(
+/** `advice` is the start of a sentence that ends with the name of the setting. */
+export function tooLongError(
   position: string,
   what: string,
   { maxRowBytes }: Settings,
-  cure: string = 'Raise',
+  advice: string = 'Raise',
 ): PipelineError {
   return new PipelineError(
     'LIMIT_EXCEEDED',
-    `${position}: ${what} is longer than ${formatBytes(maxRowBytes)}. ${cure} the "maxRowBytes" setting.`,
+    `${position}: ${what} is longer than ${formatBytes(maxRowBytes)}. ${advice} the "maxRowBytes" setting.`,
   );
 }

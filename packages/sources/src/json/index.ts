@@ -1,37 +1,43 @@
+import { defineBuiltInReader, type FileReaderSpec } from '@millrace/connector/file-reader';
 import { checkOptions, rules, type Settings } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { orderedFlatMap, type Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
 import { chunksOf, labelOf } from '../downloads.js';
-import { defineBuiltInReader, type FileReaderSpec } from '@millrace/connector/file-reader';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
-import type { Block, JsonFile } from './block.js';
-import { elementBlocks } from './elements.js';
-import { lineBlocks } from './lines.js';
-import { pagesOfBlocks } from './pages.js';
+import type { JsonBlock, JsonFile } from './block.js';
+import { splitElements } from './elements.js';
+import { splitLines } from './lines.js';
+import { blocksToPages } from './pages.js';
 
 export interface JsonOptions extends ReaderOptions {
-  /** The keys that lead to the array of rows, joined by dots, such as `'data.items'`. By default the file itself is the array. */
+  /**
+   * The keys that lead to the array of rows, joined by dots, such as `'data.items'`. By default the file itself is the
+   * array.
+   */
   path?: string;
 }
 
-type BlocksOf = (file: JsonFile, settings: Settings) => AsyncIterable<Block>;
+type FileSplitter = (file: JsonFile, settings: Settings) => AsyncIterable<JsonBlock>;
 
-function blockReader(
+/** The two readers differ only in how they split a file into blocks of JSON lines. */
+function defineJsonReader(
   format: FileReaderSpec,
   options: ReaderOptions,
-  blocksOf: BlocksOf,
+  splitFile: FileSplitter,
 ): Reader<FileItem, unknown, unknown> {
   return defineBuiltInReader({ ...format, fileColumn: options.fileColumn }, (files, context) => {
     let hasWarned = false;
-    async function* read(file: FileItem, signal: AbortSignal): AsyncGenerator<Block> {
-      yield* blocksOf({ name: labelOf(file), url: file.url, open: () => chunksOf(file, signal) }, context.settings);
+    async function* read(file: FileItem, signal: AbortSignal): AsyncGenerator<JsonBlock> {
+      const name = labelOf(file);
+      yield* splitFile({ name, url: file.url, open: () => chunksOf(file, signal) }, context.settings);
       // A failed export leaves an empty file, but so does a day without data.
       if (file.size > 0 || hasWarned) return;
       hasWarned = true;
-      context.report.warn(`${labelOf(file)} is empty, so it gave no rows. Other empty files are not listed.`);
+      context.report.warn(`${name} is empty, so it gave no rows. Other empty files are not listed.`);
     }
-    return pagesOfBlocks(orderedFlatMap(files, context.hints.parallelism, read, context.signal), options, context);
+    const blocks = orderedFlatMap(files, context.hints.parallelism, read, context.signal);
+    return blocksToPages(blocks, options, context);
   });
 }
 
@@ -42,15 +48,19 @@ export function readJsonl<Row = Record<string, unknown>>(
 export function readJsonl<Row = Record<string, unknown>>(options?: ReaderOptions): Reader<FileItem, Row>;
 export function readJsonl(options: ReaderOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readJsonl()', options, READER_RULES);
-  return blockReader({ name: 'readJsonl()', hasLines: true }, options, lineBlocks);
+  return defineJsonReader({ name: 'readJsonl()', hasLines: true }, options, splitLines);
 }
 
-/** Streams the elements of a JSON array, from files of any size, gzipped or not. A file that is one object is one row. */
+/**
+ * Streams the elements of a JSON array, from files of any size, gzipped or not. A file that is one object is one row.
+ */
 export function readJson<Row = Record<string, unknown>>(
   options: JsonOptions & { arrow: true },
 ): Reader<FileItem, Row, RecordBatch>;
 export function readJson<Row = Record<string, unknown>>(options?: JsonOptions): Reader<FileItem, Row>;
 export function readJson(options: JsonOptions = {}): Reader<FileItem, unknown, unknown> {
   checkOptions('readJson()', options, { ...READER_RULES, path: rules.text });
-  return blockReader({ name: 'readJson()' }, options, (file, settings) => elementBlocks(file, options.path, settings));
+  return defineJsonReader({ name: 'readJson()' }, options, (file, settings) =>
+    splitElements(file, options.path, settings),
+  );
 }

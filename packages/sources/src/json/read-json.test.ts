@@ -5,7 +5,7 @@ import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { filesystem } from '../filesystem.js';
 import { collect, contextOf, folderOf, pagesOf, rowsIn } from '../test-support.js';
-import { elementBlocks } from './elements.js';
+import { splitElements } from './elements.js';
 import { readJson } from './index.js';
 
 const settings = resolveSettings();
@@ -17,7 +17,7 @@ async function elementsOf(text, size, path) {
   const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) =>
     bytes.subarray(index * size, (index + 1) * size),
   );
-  const blocks = await collect(elementBlocks({ name: 'a.json', open: () => Readable.from(chunks) }, path, settings, 8));
+  const blocks = await collect(splitElements({ name: 'a.json', open: () => Readable.from(chunks) }, path, settings, 8));
   return blocks.flatMap((block) =>
     String(block.bytes)
       .split('\n')
@@ -108,7 +108,7 @@ it('streams an array that never ends', async () => {
   }
   const stream = Readable.from(endless());
   const sizes = [];
-  for await (const { bytes } of elementBlocks({ name: 'a.json', open: () => stream }, undefined, settings, 8000))
+  for await (const { bytes } of splitElements({ name: 'a.json', open: () => stream }, undefined, settings, 8000))
     if (sizes.push(bytes.length) === 3) break;
   expect([sizes, stream.destroyed]).toEqual([[8000, 8000, 8000], true]);
 });

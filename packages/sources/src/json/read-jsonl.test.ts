@@ -8,7 +8,7 @@ import { describe, expect, it } from 'vitest';
 import { filesystem } from '../filesystem.js';
 import { collect, contextOf, folderOf, pagesOf, rowsIn } from '../test-support.js';
 import { readJsonl } from './index.js';
-import { lineBlocks } from './lines.js';
+import { splitLines } from './lines.js';
 
 const read = (files, options) => filesystem({ bucketUrl: folderOf(files) }).pipe(readJsonl(options));
 const readOne = (content, options) => read({ 'a.jsonl': content }, options);
@@ -156,7 +156,7 @@ describe('blocks', () => {
       const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) =>
         bytes.subarray(index * size, (index + 1) * size),
       );
-      const blocks = await collect(lineBlocks(fileOf(chunks), resolveSettings(), 5));
+      const blocks = await collect(splitLines(fileOf(chunks), resolveSettings(), 5));
       const lines = blocks.flatMap((block) =>
         String(block.bytes)
           .split('\n')
@@ -179,7 +179,7 @@ describe('blocks', () => {
       })(),
     );
     await expect(
-      collect(lineBlocks({ name: 'a', open: () => stream }, resolveSettings({ maxRowBytes: 1000 }))),
+      collect(splitLines({ name: 'a', open: () => stream }, resolveSettings({ maxRowBytes: 1000 }))),
     ).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
     expect(stream.destroyed).toBe(true);
   });

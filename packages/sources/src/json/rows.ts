@@ -1,16 +1,17 @@
 import {
+  errorMessage,
   isRecord,
   LongFraction,
-  errorMessage,
   parseJson,
   PipelineError,
   type BadRow,
   type RowsPage,
 } from '@millrace/core';
-import { LINE_FEED, type Block } from './block.js';
-import { cureForLine } from './habits.js';
+import { LINE_FEED, type JsonBlock } from './block.js';
+import { adviseOnLine } from './syntax-advice.js';
 
-export interface RowOptions {
+export interface RowPagerOptions {
+  /** The number of rows in a full page. */
   readonly size: number;
   /** A page ends early once its lines have this many bytes. */
   readonly bytes?: number;
@@ -21,41 +22,48 @@ export interface RowOptions {
 
 const BLANK = /^[ \t\r]*$/;
 
-function reasonOf(text: string, error: unknown): string {
+function explainBadLine(text: string, error: unknown): string {
   if (/[}\]]\r+[{[]/.test(text))
     return 'Its lines end in a carriage return alone. Save the file with LF or CRLF line endings.';
   if (text.startsWith('\0') || text.startsWith('\0', 1))
     return 'It holds zero bytes, as UTF-16 does. Save or convert the file as UTF-8.';
-  return `It is not valid JSON (${errorMessage(error)}). ${cureForLine(text) ?? 'Each line must hold one whole JSON value.'}`;
+  const advice = adviseOnLine(text) ?? 'Each line must hold one whole JSON value.';
+  return `It is not valid JSON (${errorMessage(error)}). ${advice}`;
 }
 
-function withFile(value: unknown, key: string, block: Block, line: number): Record<string, unknown> {
-  // The engine puts a row that is not an object in `value` too.
-  const row = isRecord(value) && !(value instanceof LongFraction) ? value : { value };
-  if (!Object.hasOwn(row, key))
-    return Object.defineProperty(row, key, {
-      value: block.file.url,
-      enumerable: true,
-      writable: true,
-      configurable: true,
-    });
-  throw new PipelineError(
-    'INVALID_OPTION',
-    `${block.locate(line)}: the row has a key "${key}" of its own. Give "fileColumn" another name.`,
-  );
+/** Puts a value that is not an object under the key `value`, as the engine does. */
+export function toObjectRow(value: unknown): Record<string, unknown> {
+  return isRecord(value) && !(value instanceof LongFraction) ? value : { value };
+}
+
+function addFileColumn(value: unknown, key: string, block: JsonBlock, line: number): Record<string, unknown> {
+  const row = toObjectRow(value);
+  if (Object.hasOwn(row, key))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `${block.locate(line)}: the row has a key "${key}" of its own. Give "fileColumn" another name.`,
+    );
+  // An assignment would not make an ordinary key of `__proto__`.
+  return Object.defineProperty(row, key, {
+    value: block.file.url,
+    enumerable: true,
+    writable: true,
+    configurable: true,
+  });
 }
 
 /** Parses blocks into pages of `size` rows. A page may span blocks and files. */
 export class RowPager {
   private rows: unknown[] = [];
-  private locators: Block['locate'][] = [];
+  /** With `lines`, says where each row came from. Positions are formatted only when an error needs one. */
+  private locators: JsonBlock['locate'][] = [];
   private lines: number[] = [];
   private bytes = 0;
 
-  constructor(private readonly options: RowOptions) {}
+  constructor(private readonly options: RowPagerOptions) {}
 
-  /** The pages that this block fills, each parsed only when it is asked for. */
-  *add(block: Block): Generator<RowsPage> {
+  /** Yields the pages that this block fills, each parsed only when it is asked for. */
+  *add(block: JsonBlock): Generator<RowsPage> {
     const { bytes } = block;
     for (let start = 0, line = 0; start < bytes.length; line++) {
       const end = bytes.indexOf(LINE_FEED, start);
@@ -66,26 +74,30 @@ export class RowPager {
     }
   }
 
-  /** The page that is not yet full, if there is one. */
+  /** Yields the page that is not yet full, if there is one. */
   *flush(): Generator<RowsPage> {
     const { rows, locators, lines } = this;
     if (rows.length === 0) return;
-    [this.rows, this.locators, this.lines, this.bytes] = [[], [], [], 0];
+    this.rows = [];
+    this.locators = [];
+    this.lines = [];
+    this.bytes = 0;
     yield { kind: 'rows', rows, locate: (index) => locators[index]!(lines[index]!) };
   }
 
-  private parse(written: string, block: Block, line: number): void {
+  private parse(lineText: string, block: JsonBlock, line: number): void {
     const { fileColumn, onLongFraction, reject } = this.options;
     // Files that were joined end to end have a byte-order mark in the middle.
-    const text = written.charCodeAt(0) === 0xfeff ? written.slice(1) : written;
+    const text = lineText.charCodeAt(0) === 0xfeff ? lineText.slice(1) : lineText;
     if (BLANK.test(text)) return;
     let value: unknown;
     try {
       value = parseJson(text, onLongFraction);
     } catch (error) {
-      return reject({ position: block.locate(line), reason: reasonOf(text, error), row: text.replace(/\r$/, '') });
+      const reason = explainBadLine(text, error);
+      return reject({ position: block.locate(line), reason, row: text.replace(/\r$/, '') });
     }
-    this.rows.push(fileColumn === undefined ? value : withFile(value, fileColumn, block, line));
+    this.rows.push(fileColumn === undefined ? value : addFileColumn(value, fileColumn, block, line));
     this.locators.push(block.locate);
     this.lines.push(line);
   }

@@ -1,8 +1,8 @@
-/** Hears of the keys and values near the top of a document. Offsets are into the chunk being scanned. */
-export interface Listener {
-  /** `depth` counts the objects and arrays around it. */
+/** Is told of the keys and values near the top of a document. Offsets are into the chunk being scanned. */
+export interface ScanListener {
+  /** `depth` counts the objects and arrays around the key or value. */
   start(depth: number, isKey: boolean, offset: number): void;
-  /** `offset` is just past its last byte. */
+  /** `offset` is just past the last byte of the key or value. */
   end(depth: number, offset: number): void;
 }
 
@@ -19,7 +19,8 @@ export class ScanFailure extends Error {
   }
 }
 
-// Between tokens.
+// The scanner's states. Their order matters, since ranges of them are tested with `<`.
+// Between tokens, each is named for what must come next.
 const VALUE = 0;
 const FIRST_ITEM = 1;
 const KEY = 2;
@@ -41,6 +42,7 @@ const WHOLE_DIGITS = 15;
 const FRACTION_DIGITS = 16;
 const EXPONENT_DIGITS = 17;
 
+/** What each state expects, for an error message. The states from `SIGN` on expect a digit. */
 const EXPECTED = [
   'a value',
   'a value or "]"',
@@ -54,20 +56,42 @@ const EXPECTED = [
   'true, false or null',
 ];
 
-const code = (character: string): number => character.charCodeAt(0);
-const [QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = [34, 92, 44, 123, 125, 91, 93];
-const WORDS = new Map(['true', 'false', 'null'].map((word) => [code(word), word]));
+const TAB = 9;
+const LINE_FEED = 10;
+const CARRIAGE_RETURN = 13;
+const SPACE = 32;
+const QUOTE = 34;
+const PLUS = 43;
+const COMMA = 44;
+const MINUS = 45;
+const DOT = 46;
+const DIGIT_0 = 48;
+const DIGIT_9 = 57;
+const COLON_MARK = 58;
+const UPPER_E = 69;
+const OPEN_ARRAY = 91;
+const BACKSLASH = 92;
+const CLOSE_ARRAY = 93;
+const LOWER_E = 101;
+const OPEN_OBJECT = 123;
+const CLOSE_OBJECT = 125;
 
-/** The state after one more byte of a number, or -1 if the byte is no part of it. */
-function afterInNumber(state: number, byte: number): number {
-  if (byte >= 48 && byte <= 57) {
-    if (state === SIGN) return byte === 48 ? ZERO : WHOLE_DIGITS;
+/** JSON's literals, by their first byte. */
+const WORDS = new Map(['true', 'false', 'null'].map((word) => [word.charCodeAt(0), word]));
+const HEX_DIGITS = '0123456789abcdefABCDEF';
+const ESCAPE_LETTERS = '"\\/bfnrtu';
+
+/** Gives the state after one more byte of a number, or -1 if the byte is no part of it. */
+function afterNumberByte(state: number, byte: number): number {
+  if (byte >= DIGIT_0 && byte <= DIGIT_9) {
+    if (state === SIGN) return byte === DIGIT_0 ? ZERO : WHOLE_DIGITS;
     if (state === POINT) return FRACTION_DIGITS;
-    return state === EXPONENT || state === EXPONENT_SIGN ? EXPONENT_DIGITS : state === ZERO ? -1 : state;
+    if (state === EXPONENT || state === EXPONENT_SIGN) return EXPONENT_DIGITS;
+    return state === ZERO ? -1 : state;
   }
-  if (byte === 46) return state === ZERO || state === WHOLE_DIGITS ? POINT : -1;
-  if (byte === 69 || byte === 101) return state >= ZERO && state < EXPONENT_DIGITS ? EXPONENT : -1;
-  return (byte === 43 || byte === 45) && state === EXPONENT ? EXPONENT_SIGN : -1;
+  if (byte === DOT) return state === ZERO || state === WHOLE_DIGITS ? POINT : -1;
+  if (byte === UPPER_E || byte === LOWER_E) return state >= ZERO && state < EXPONENT_DIGITS ? EXPONENT : -1;
+  return (byte === PLUS || byte === MINUS) && state === EXPONENT ? EXPONENT_SIGN : -1;
 }
 
 /**
@@ -83,11 +107,11 @@ export class JsonScanner {
   private isKey = false;
   private word = '';
   /** Bytes still to come of a word or a `\u` escape. */
-  private left = 0;
+  private remaining = 0;
 
   constructor(
-    private readonly listener: Listener,
-    private readonly heardDepth: number,
+    private readonly listener: ScanListener,
+    private readonly maxReportedDepth: number,
     private readonly maxDepth: number,
   ) {}
 
@@ -96,20 +120,21 @@ export class JsonScanner {
     for (let at = 0; at < bytes.length; at++) {
       let byte = bytes[at]!;
       if (state === STRING) {
-        while (byte !== QUOTE && byte !== BACKSLASH && byte >= 32 && at + 1 < bytes.length) byte = bytes[++at]!;
-        if (byte === QUOTE) state = this.ended(at + 1);
+        while (byte !== QUOTE && byte !== BACKSLASH && byte >= SPACE && at + 1 < bytes.length) byte = bytes[++at]!;
+        if (byte === QUOTE) state = this.endToken(at + 1);
         else if (byte === BACKSLASH) state = ESCAPE;
-        else if (byte < 32) this.fail(state, byte);
+        else if (byte < SPACE) this.fail(state, byte);
       } else if (state < STRING) {
-        if (byte === 10) this.line++;
-        else if (byte !== 32 && byte !== 13 && byte !== 9) state = this.afterMark(state, byte, at);
+        if (byte === LINE_FEED) this.line++;
+        else if (byte !== SPACE && byte !== CARRIAGE_RETURN && byte !== TAB)
+          state = this.afterStructuralByte(state, byte, at);
       } else if (state < SIGN) {
         state = this.afterLetter(state, byte, at);
       } else {
-        const next = afterInNumber(state, byte);
+        const next = afterNumberByte(state, byte);
         if (next < 0 && state < ZERO) this.fail(state, byte);
         // The byte that ends a number belongs to what follows, and is scanned again.
-        state = next < 0 ? this.ended(at--) : next;
+        state = next < 0 ? this.endToken(at--) : next;
       }
     }
     this.state = state;
@@ -124,22 +149,23 @@ export class JsonScanner {
     throw new ScanFailure('syntax', EXPECTED[state] ?? 'a digit', byte, state <= FIRST_KEY || state === SIGN);
   }
 
-  private started(isKey: boolean, at: number): void {
+  private startToken(isKey: boolean, at: number): void {
     this.isKey = isKey;
-    if (this.closers.length <= this.heardDepth) this.listener.start(this.closers.length, isKey, at);
+    if (this.closers.length <= this.maxReportedDepth) this.listener.start(this.closers.length, isKey, at);
   }
 
-  private ended(at: number): number {
-    if (this.closers.length <= this.heardDepth) this.listener.end(this.closers.length, at);
+  private endToken(at: number): number {
+    if (this.closers.length <= this.maxReportedDepth) this.listener.end(this.closers.length, at);
     return this.isKey ? COLON : AFTER_VALUE;
   }
 
-  private afterMark(state: number, byte: number, at: number): number {
+  /** Takes a byte between tokens that is not white space. Like the other `after` methods, it gives the next state. */
+  private afterStructuralByte(state: number, byte: number, at: number): number {
     const { closers } = this;
     if (state === VALUE || (state === FIRST_ITEM && byte !== CLOSE_ARRAY)) return this.afterValueStart(state, byte, at);
-    if (state === COLON) return byte === 58 ? VALUE : this.fail(state, byte);
+    if (state === COLON) return byte === COLON_MARK ? VALUE : this.fail(state, byte);
     if (byte === QUOTE && state !== AFTER_VALUE) {
-      this.started(true, at);
+      this.startToken(true, at);
       return STRING;
     }
     if (closers.length === 0) throw new ScanFailure('trailing', 'the end of the file', byte);
@@ -148,7 +174,7 @@ export class JsonScanner {
     if (byte !== closer || state === KEY) this.fail(state, byte);
     closers.pop();
     this.isKey = false;
-    return this.ended(at + 1);
+    return this.endToken(at + 1);
   }
 
   private afterValueStart(state: number, byte: number, at: number): number {
@@ -156,28 +182,33 @@ export class JsonScanner {
     if (byte === QUOTE) next = STRING;
     else if (byte === OPEN_OBJECT) next = FIRST_KEY;
     else if (byte === OPEN_ARRAY) next = FIRST_ITEM;
-    else if (byte === 45) next = SIGN;
-    else if (byte >= 48 && byte <= 57) next = afterInNumber(SIGN, byte);
+    else if (byte === MINUS) next = SIGN;
+    else if (byte >= DIGIT_0 && byte <= DIGIT_9) next = afterNumberByte(SIGN, byte);
     else {
       this.word = WORDS.get(byte) ?? this.fail(state, byte);
-      this.left = this.word.length - 1;
+      this.remaining = this.word.length - 1;
       next = WORD;
     }
-    this.started(false, at);
-    const isOpening = byte === OPEN_OBJECT || byte === OPEN_ARRAY;
-    if (isOpening && this.closers.push(byte === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY) > this.maxDepth)
-      throw new ScanFailure('depth', 'less nesting', byte);
+    this.startToken(false, at);
+    if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
+      this.closers.push(byte === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY);
+      if (this.closers.length > this.maxDepth) throw new ScanFailure('depth', 'less nesting', byte);
+    }
     return next;
   }
 
+  /** Takes a byte of a literal or of an escape. */
   private afterLetter(state: number, byte: number, at: number): number {
     const letter = String.fromCharCode(byte);
     if (state === WORD) {
-      if (letter !== this.word[this.word.length - this.left]) this.fail(state, byte);
-      return --this.left > 0 ? WORD : this.ended(at + 1);
+      if (letter !== this.word[this.word.length - this.remaining]) this.fail(state, byte);
+      this.remaining--;
+      return this.remaining > 0 ? WORD : this.endToken(at + 1);
     }
-    if (!(state === HEX ? '0123456789abcdefABCDEF' : '"\\/bfnrtu').includes(letter)) this.fail(state, byte);
-    this.left = state === HEX ? this.left - 1 : letter === 'u' ? 4 : 0;
-    return this.left > 0 ? HEX : STRING;
+    const allowed = state === HEX ? HEX_DIGITS : ESCAPE_LETTERS;
+    if (!allowed.includes(letter)) this.fail(state, byte);
+    if (state === HEX) this.remaining--;
+    else this.remaining = letter === 'u' ? 4 : 0;
+    return this.remaining > 0 ? HEX : STRING;
   }
 }

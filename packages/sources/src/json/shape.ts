@@ -7,46 +7,51 @@ import {
   type TemporalType,
 } from '@millrace/core';
 
-export type Kind =
+export type JsonKind =
   'null' | 'bool' | 'integer' | 'long integer' | 'fraction' | 'text' | TemporalType | 'list' | 'object';
 
 /** The one type that holds every value seen so far under a key. */
-export class Shape {
-  kind: Kind = 'null';
-  /** A double would not hold one of its integers. */
+export class JsonShape {
+  kind: JsonKind = 'null';
+  /** Whether one of the integers is too large for a double. */
   hasUnsafeInteger = false;
-  item: Shape | undefined;
-  readonly members = new Map<string, Shape>();
+  item: JsonShape | undefined;
+  readonly members = new Map<string, JsonShape>();
 
   constructor(readonly path: string) {}
 }
 
-const NUMBERS: readonly Kind[] = ['integer', 'long integer', 'fraction'];
-const STRINGS: readonly Kind[] = ['text', 'date', 'datetime', 'timestamp'];
-const TOO_LONG = 10n ** BigInt(MAX_PRECISION);
+/** From the narrowest to the widest. */
+const NUMBERS: readonly JsonKind[] = ['integer', 'long integer', 'fraction'];
+const STRINGS: readonly JsonKind[] = ['text', 'date', 'datetime', 'timestamp'];
+const DECIMAL_BOUND = 10n ** BigInt(MAX_PRECISION);
 
-const wordsFor = (kind: Kind): string =>
-  NUMBERS.includes(kind) ? 'numbers' : STRINGS.includes(kind) ? 'strings' : kind === 'bool' ? 'booleans' : `${kind}s`;
+function describeKind(kind: JsonKind): string {
+  if (NUMBERS.includes(kind)) return 'numbers';
+  if (STRINGS.includes(kind)) return 'strings';
+  return kind === 'bool' ? 'booleans' : `${kind}s`;
+}
 
-function kindOf(value: unknown): Kind {
+function classify(value: unknown): JsonKind {
   if (typeof value === 'string') return readTemporal(value)?.type ?? 'text';
   if (typeof value === 'number') return Number.isSafeInteger(value) ? 'integer' : 'fraction';
   if (typeof value === 'bigint') return BigInt.asIntN(64, value) === value ? 'integer' : 'long integer';
-  return typeof value === 'boolean' ? 'bool' : Array.isArray(value) ? 'list' : 'object';
+  if (typeof value === 'boolean') return 'bool';
+  return Array.isArray(value) ? 'list' : 'object';
 }
 
-function widen(held: Kind, met: Kind): Kind | undefined {
-  if (held === met || held === 'null') return met;
-  if (STRINGS.includes(held) && STRINGS.includes(met)) return 'text';
-  return NUMBERS.includes(held) && NUMBERS.includes(met)
-    ? NUMBERS[Math.max(NUMBERS.indexOf(held), NUMBERS.indexOf(met))]
-    : undefined;
+/** Gives the kind that holds values of both kinds, if there is one. */
+function widen(current: JsonKind, found: JsonKind): JsonKind | undefined {
+  if (current === found || current === 'null') return found;
+  if (STRINGS.includes(current) && STRINGS.includes(found)) return 'text';
+  if (!NUMBERS.includes(current) || !NUMBERS.includes(found)) return undefined;
+  return NUMBERS.indexOf(current) > NUMBERS.indexOf(found) ? current : found;
 }
 
 /** Learns the Arrow types of JSON rows. They carry over from batch to batch, so a key once seen stays. */
-export class Shapes {
-  readonly root = new Shape('');
-  private keys = 0;
+export class ShapeLearner {
+  readonly root = new JsonShape('');
+  private keyCount = 0;
 
   constructor(private readonly settings: Settings) {}
 
@@ -54,54 +59,57 @@ export class Shapes {
     this.observe(this.root, row, 0, locate);
   }
 
-  private observe(shape: Shape, value: unknown, depth: number, locate: () => string): void {
+  private observe(shape: JsonShape, value: unknown, depth: number, locate: () => string): void {
     if (value === null) return;
     this.fit(shape, value, locate);
     if (typeof value !== 'object') return;
     const { maxNestingDepth, maxColumns } = this.settings;
     if (depth > maxNestingDepth)
-      throw pastLimit(locate(), `values nest more than ${maxNestingDepth} deep`, 'maxNestingDepth');
+      throw limitError(locate(), `values nest more than ${maxNestingDepth} deep`, 'maxNestingDepth');
     if (Array.isArray(value)) {
-      shape.item ??= new Shape(`${shape.path}[]`);
+      shape.item ??= new JsonShape(`${shape.path}[]`);
       for (const item of value) this.observe(shape.item, item, depth + 1, locate);
       return;
     }
     for (const [key, member] of Object.entries(value)) {
-      if (!shape.members.has(key)) {
-        if (++this.keys > maxColumns)
-          throw pastLimit(locate(), `the rows have more than ${maxColumns} different keys`, 'maxColumns');
-        shape.members.set(key, new Shape(depth === 0 ? key : `${shape.path}.${key}`));
+      let memberShape = shape.members.get(key);
+      if (!memberShape) {
+        this.keyCount++;
+        if (this.keyCount > maxColumns)
+          throw limitError(locate(), `the rows have more than ${maxColumns} different keys`, 'maxColumns');
+        memberShape = new JsonShape(depth === 0 ? key : `${shape.path}.${key}`);
+        shape.members.set(key, memberShape);
       }
-      this.observe(shape.members.get(key)!, member, depth + 1, locate);
+      this.observe(memberShape, member, depth + 1, locate);
     }
   }
 
-  private fit(shape: Shape, value: unknown, locate: () => string): void {
-    if (value instanceof LongFraction) throw noArrowType(locate(), shape, 'a fraction too long for a double');
-    const met = kindOf(value);
-    const kind = widen(shape.kind, met);
-    if (!kind) throw noArrowType(locate(), shape, `both ${wordsFor(shape.kind)} and ${wordsFor(met)}`);
+  private fit(shape: JsonShape, value: unknown, locate: () => string): void {
+    if (value instanceof LongFraction) throw noArrowTypeError(locate(), shape, 'a fraction too long for a double');
+    const found = classify(value);
+    const kind = widen(shape.kind, found);
+    if (!kind) throw noArrowTypeError(locate(), shape, `both ${describeKind(shape.kind)} and ${describeKind(found)}`);
     shape.kind = kind;
     if (typeof value === 'bigint') {
       shape.hasUnsafeInteger = true;
-      if (value >= TOO_LONG || value <= -TOO_LONG)
-        throw noArrowType(locate(), shape, `an integer of more than ${MAX_PRECISION} digits`);
+      if (value >= DECIMAL_BOUND || value <= -DECIMAL_BOUND)
+        throw noArrowTypeError(locate(), shape, `an integer of more than ${MAX_PRECISION} digits`);
     }
     if (kind === 'fraction' && shape.hasUnsafeInteger)
-      throw noArrowType(locate(), shape, 'both fractions and integers past 2^53');
+      throw noArrowTypeError(locate(), shape, 'both fractions and integers past 2^53');
     if (typeof value === 'string' && !value.isWellFormed())
-      throw noArrowType(locate(), shape, 'half of a surrogate pair');
+      throw noArrowTypeError(locate(), shape, 'half of a surrogate pair');
   }
 }
 
-function noArrowType(position: string, { path }: Shape, what: string): PipelineError {
-  const cure = 'Read these files without "arrow: true": rows can hold any mix.';
+function noArrowTypeError(position: string, { path }: JsonShape, what: string): PipelineError {
+  const advice = 'Read these files without "arrow: true": rows can hold any mix.';
   return new PipelineError(
     'SCHEMA_CONFLICT',
-    `${position}: "${path}" holds ${what}, which no one Arrow type can. ${cure}`,
+    `${position}: "${path}" holds ${what}, which no one Arrow type can. ${advice}`,
   );
 }
 
-function pastLimit(position: string, problem: string, setting: keyof Settings): PipelineError {
+function limitError(position: string, problem: string, setting: keyof Settings): PipelineError {
   return new PipelineError('LIMIT_EXCEEDED', `${position}: ${problem}. Raise the "${setting}" setting.`);
 }
