@@ -1,5 +1,5 @@
-// A workbook's zip, read by ranges: a large file is never held or copied whole.
-import { splitBudget, formatBytes, errorMessage, PipelineError, type ReadContext } from '@millrace/core';
+// Reads a workbook's zip by ranges, so that a large file is never held or copied whole.
+import { errorMessage, formatBytes, PipelineError, splitBudget, type ReadContext } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { addAbortSignal, pipeline, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
@@ -8,25 +8,22 @@ import type { Entry, ZipFile } from 'yauzl';
 
 const WINDOW_BYTES = 128 << 10;
 const PIECE_BYTES = 64 << 10;
-const MOST_PARTS = 65_535;
+const MAX_PARTS = 65_535;
 const ZIP_MARK = Buffer.from('PK');
-/** Of the container that holds both the old format and an encrypted workbook. */
+/** The first bytes of a compound file, which holds either the old .xls format or an encrypted workbook. */
 const COMPOUND_MARK = Buffer.from('d0cf11e0a1b11ae1', 'hex');
 
-export const unreadable = ({ url }: FileItem, problem: string, cause?: unknown): PipelineError =>
+export const unreadableError = ({ url }: FileItem, problem: string, cause?: unknown): PipelineError =>
   new PipelineError('FILE_UNREADABLE', `${url} ${problem}`, { cause });
 
-export function damaged(file: FileItem, error: unknown): PipelineError {
+export function damagedError(file: FileItem, error: unknown): PipelineError {
   if (error instanceof PipelineError) return error;
-  return unreadable(
-    file,
-    `is damaged or cut short (${errorMessage(error).replace(/\.(?: .*)?$/, '')}). Copy or save the workbook again.`,
-    error,
-  );
+  const firstSentence = errorMessage(error).replace(/\.(?: .*)?$/, '');
+  return unreadableError(file, `is damaged or cut short (${firstSentence}). Copy or save the workbook again.`, error);
 }
 
-/** A file's bytes, through the range that was read last. For a small file that is all of it. */
-class Bytes {
+/** Reads ranges of a file, and keeps the last one in memory. A small file is kept whole. */
+class RangeReader {
   private start = 0;
   private held: Buffer = Buffer.alloc(0);
 
@@ -39,10 +36,9 @@ class Bytes {
     const { size } = this.file;
     const end = Math.min(size, start + length);
     if (!this.holds(start, end)) {
-      const range =
-        size <= splitBudget(this.context.settings).block
-          ? { start: 0, end: size }
-          : { start, end: Math.min(size, Math.max(end, start + WINDOW_BYTES)) };
+      const isSmall = size <= splitBudget(this.context.settings).block;
+      const windowEnd = Math.min(size, Math.max(end, start + WINDOW_BYTES));
+      const range = isSmall ? { start: 0, end: size } : { start, end: windowEnd };
       this.held = await buffer(addAbortSignal(this.context.signal, this.file.open(range)));
       this.start = range.start;
     }
@@ -62,18 +58,20 @@ class Bytes {
 function checkIsZip(file: FileItem, head: Buffer): void {
   if (head.subarray(0, ZIP_MARK.length).equals(ZIP_MARK)) return;
   if (!head.equals(COMPOUND_MARK))
-    throw unreadable(
+    throw unreadableError(
       file,
       'is not an .xlsx workbook. If it is text, use readCsv(); otherwise open it and save it as .xlsx.',
     );
-  if (/\.xls$/i.test(file.name)) throw unreadable(file, 'is in the old .xls format. Open it and save it as .xlsx.');
-  throw unreadable(
+  if (/\.xls$/i.test(file.name))
+    throw unreadableError(file, 'is in the old .xls format. Open it and save it as .xlsx.');
+  throw unreadableError(
     file,
-    'is encrypted, or is an old .xls under another name. Open it and save it as .xlsx, with no password or sensitivity label.',
+    'is encrypted, or is an old .xls under another name. ' +
+      'Open it and save it as .xlsx, with no password or sensitivity label.',
   );
 }
 
-async function directoryOf(file: FileItem, bytes: Bytes): Promise<ZipFile> {
+async function openZip(file: FileItem, bytes: RangeReader): Promise<ZipFile> {
   const yauzl = await import('yauzl');
   const reader = new (class extends yauzl.RandomAccessReader {
     override read(
@@ -84,67 +82,73 @@ async function directoryOf(file: FileItem, bytes: Bytes): Promise<ZipFile> {
       done: (error: Error | null) => void,
     ): void {
       if (position + length > file.size) return done(new Error('a part lies past the end'));
-      bytes.read(position, length).then((found) => (found.copy(target, offset), done(null)), done);
+      bytes.read(position, length).then((found) => {
+        found.copy(target, offset);
+        done(null);
+      }, done);
     }
   })();
   return yauzl.fromRandomAccessReaderPromise(reader, file.size, { autoClose: false });
 }
 
-/** It holds no handle, so it needs no closing. */
-export class Archive {
+/** A workbook's zip. It holds no file handle, so it needs no closing. */
+export class WorkbookArchive {
   private constructor(
     readonly file: FileItem,
-    private readonly bytes: Bytes,
+    private readonly bytes: RangeReader,
     private readonly zip: ZipFile,
     private readonly entries: ReadonlyMap<string, Entry>,
     private readonly maxUnpackedBytes: number,
   ) {}
 
-  static async open(file: FileItem, maxUnpackedBytes: number, context: ReadContext): Promise<Archive> {
+  static async open(file: FileItem, maxUnpackedBytes: number, context: ReadContext): Promise<WorkbookArchive> {
     if (/(?:^|\/)~\$[^/]*$/.test(file.name)) {
-      throw unreadable(
+      throw unreadableError(
         file,
-        `is the lock file of a workbook that is open in Office. Close that, or leave such files out with a "fileGlob" like '[^~]*.xlsx'.`,
+        `is the lock file of a workbook that is open in Office. ` +
+          `Close that, or leave such files out with a "fileGlob" like '[^~]*.xlsx'.`,
       );
     }
-    if (file.size === 0) throw unreadable(file, 'is empty, which no workbook is. Copy or save it again.');
-    const bytes = new Bytes(file, context);
+    if (file.size === 0) throw unreadableError(file, 'is empty, which no workbook is. Copy or save it again.');
+    const bytes = new RangeReader(file, context);
     try {
       checkIsZip(file, await bytes.read(0, COMPOUND_MARK.length));
-      const zip = await directoryOf(file, bytes);
-      if (zip.entryCount > MOST_PARTS)
+      const zip = await openZip(file, bytes);
+      if (zip.entryCount > MAX_PARTS)
         throw new PipelineError(
           'LIMIT_EXCEEDED',
-          `${file.url} has more than ${MOST_PARTS} parts. Check that it is a workbook.`,
+          `${file.url} has more than ${MAX_PARTS} parts. Check that it is a workbook.`,
         );
       const entries = new Map<string, Entry>();
       for await (const entry of zip.eachEntry()) entries.set(entry.fileName.toLowerCase(), entry);
-      return new Archive(file, bytes, zip, entries, maxUnpackedBytes);
+      return new WorkbookArchive(file, bytes, zip, entries, maxUnpackedBytes);
     } catch (error) {
       context.signal.throwIfAborted();
-      throw damaged(file, error);
+      throw damagedError(file, error);
     }
   }
 
-  /** Unpacked, or undefined if there is no such part. */
-  sizeOf(path: string): number | undefined {
+  /** A part's unpacked size, or undefined if there is no such part. */
+  getPartSize(path: string): number | undefined {
     return this.entries.get(path.toLowerCase())?.uncompressedSize;
   }
 
-  /** A part's bytes in small pieces, held to the size and the checksum that the zip states. */
+  /** Yields a part's bytes in small pieces, and checks them against the size and the checksum that the zip states. */
   async *read(path: string): AsyncGenerator<Buffer> {
     const entry = this.entries.get(path.toLowerCase());
     if (!entry) throw new Error(`${path} is missing`);
     if (!entry.canDecodeFileData())
-      throw unreadable(
+      throw unreadableError(
         this.file,
         'is a zip that is encrypted, or packed in a way that workbooks are not. Open it and save it as .xlsx.',
       );
     if (entry.uncompressedSize > this.maxUnpackedBytes) {
-      const problem = `${path} unpacks to ${formatBytes(entry.uncompressedSize)}, and the limit is ${formatBytes(this.maxUnpackedBytes)}`;
+      const size = formatBytes(entry.uncompressedSize);
+      const limit = formatBytes(this.maxUnpackedBytes);
       throw new PipelineError(
         'LIMIT_EXCEEDED',
-        `${this.file.url}: ${problem}. If you trust the file, give readExcel() a higher maxUnpackedBytes.`,
+        `${this.file.url}: ${path} unpacks to ${size}, and the limit is ${limit}. ` +
+          'If you trust the file, give readExcel() a higher maxUnpackedBytes.',
       );
     }
     const { fileDataStart } = await this.zip.readLocalFileHeaderPromise(entry, { minimal: true });
@@ -156,8 +160,8 @@ export class Archive {
     let size = 0;
     let checksum = 0;
     for await (const chunk of chunks) {
-      if ((size += chunk.length) > entry.uncompressedSize)
-        throw new Error(`${path} unpacks to more than its stated size`);
+      size += chunk.length;
+      if (size > entry.uncompressedSize) throw new Error(`${path} unpacks to more than its stated size`);
       checksum = zlib.crc32(chunk, checksum);
       for (let at = 0; at < chunk.length; at += PIECE_BYTES) yield chunk.subarray(at, at + PIECE_BYTES);
     }

@@ -1,3 +1,4 @@
+// Builds Arrow batches from a sheet's rows. It loads Arrow, so it is imported only when a batch is needed.
 import { ColumnBuffer } from '@millrace/columnar';
 import {
   parseDecimal,
@@ -8,12 +9,11 @@ import {
   type ColumnType,
   type RowsPage,
 } from '@millrace/core';
-import type * as ArrowModule from 'apache-arrow';
 import type { Data } from 'apache-arrow';
+import * as arrow from 'apache-arrow';
 
-type Arrow = typeof ArrowModule;
-
-function store(buffer: ColumnBuffer, row: number, value: string): void {
+/** The value is known to fit the buffer's type, so parsing it cannot fail. */
+function storeValue(buffer: ColumnBuffer, row: number, value: string): void {
   const { type, precision, scale } = buffer.type;
   if (type === 'text') buffer.setText(row, value.toWellFormed());
   else if (type === 'bool') buffer.setBool(row, value === 'true');
@@ -28,11 +28,14 @@ function store(buffer: ColumnBuffer, row: number, value: string): void {
   }
 }
 
-function dataOf(arrow: Arrow, type: ColumnType, values: readonly unknown[]): Data {
+function buildData(type: ColumnType, values: readonly unknown[]): Data {
   const buffer = new ColumnBuffer(type);
   const { length } = values;
-  values.forEach((value, row) => value !== null && store(buffer, row, `${value as string}`));
-  const nullCount = values.filter((value) => value === null).length;
+  let nullCount = 0;
+  values.forEach((value, row) => {
+    if (value === null) nullCount++;
+    else storeValue(buffer, row, `${value as string}`);
+  });
   // One more value gives the buffers their full length, and nulls at the end their offsets.
   if (buffer.isVariable) buffer.setText(length, '');
   else if (buffer.width === 0) buffer.setBool(length, false);
@@ -69,25 +72,16 @@ function dataOf(arrow: Arrow, type: ColumnType, values: readonly unknown[]): Dat
   }
 }
 
-/** A page of flat rows, each of whose values fits its field, as a batch of those fields' types. */
-export async function arrowPage({ rows, fields = [] }: RowsPage): Promise<ArrowPage> {
-  const arrow = await import('apache-arrow');
+/** Turns a page of flat rows, each of whose values fits its field, into a batch of those fields' types. */
+export function toArrowPage({ rows, fields = [] }: RowsPage): ArrowPage {
   const { length } = rows;
-  const children = fields.map(({ key, type }) =>
-    type.type === 'empty'
-      ? arrow.makeData({ type: new arrow.Null(), length })
-      : dataOf(
-          arrow,
-          type as ColumnType,
-          rows.map((row) => (row as Record<string, unknown>)[key]),
-        ),
-  );
-  const schema = new arrow.Schema(fields.map(({ key }, at) => new arrow.Field(key, children[at]!.type, true)));
-  return {
-    kind: 'arrow',
-    batch: new arrow.RecordBatch(
-      schema,
-      arrow.makeData({ type: new arrow.Struct(schema.fields), length, nullCount: 0, children }),
-    ),
-  };
+  const columns = fields.map(({ key, type }) => {
+    if (type.type === 'empty') return { key, data: arrow.makeData({ type: new arrow.Null(), length }) };
+    const values = rows.map((row) => (row as Record<string, unknown>)[key]);
+    return { key, data: buildData(type as ColumnType, values) };
+  });
+  const schema = new arrow.Schema(columns.map(({ key, data }) => new arrow.Field(key, data.type, true)));
+  const children = columns.map(({ data }) => data);
+  const struct = arrow.makeData({ type: new arrow.Struct(schema.fields), length, nullCount: 0, children });
+  return { kind: 'arrow', batch: new arrow.RecordBatch(schema, struct) };
 }

@@ -1,11 +1,11 @@
 import { formatDate, formatTime, LongFraction, MICROS_PER_DAY, parseTime, readTemporal } from '@millrace/core';
-import type { Format } from './formats.js';
+import type { NumberFormat } from './formats.js';
 
 /**
  * `long` is a whole number past 2^53, and `exact` a fraction with more digits than a double holds: Excel writes
  * neither, but programs do. `uncomputed` is a formula without a result.
  */
-export type Kind =
+export type ExcelCellKind =
   | 'text'
   | 'whole'
   | 'fraction'
@@ -20,76 +20,97 @@ export type Kind =
   | 'error'
   | 'uncomputed';
 
-export interface Cell {
-  /** From 0. */
+export interface ExcelCell {
+  /** Counted from 0. */
   readonly column: number;
-  readonly kind: Kind;
+  readonly kind: ExcelCellKind;
   /** The value, with nothing lost: a number as JavaScript prints it, and a time as ISO 8601. */
   readonly text: string;
-  /** Why the value may not be what its reader expects. */
+  /** Set when the sheet shows the number with leading zeros, which the value lacks. */
   readonly doubt?: 'padded';
 }
 
 export interface SheetRow {
-  /** From 1, as the sheet shows it. */
+  /** Counted from 1, as the sheet shows it. */
   readonly number: number;
-  /** Those that have a value, from left to right. */
-  readonly cells: readonly Cell[];
+  /** The cells that have a value, from left to right. */
+  readonly cells: readonly ExcelCell[];
 }
 
-export const isSpace = ({ kind, text }: Cell): boolean => kind === 'text' && text.trim() === '';
+export const isWhitespace = ({ kind, text }: ExcelCell): boolean => kind === 'text' && text.trim() === '';
 
-/** `A` for 0, and `AA` for 26. */
-export const lettersOf = (column: number): string =>
-  (column < 26 ? '' : lettersOf(Math.floor(column / 26) - 1)) + String.fromCharCode(65 + (column % 26));
+/** Gives `A` for 0, and `AA` for 26. */
+export function columnLetters(column: number): string {
+  const lastLetter = String.fromCharCode(65 + (column % 26));
+  return column < 26 ? lastLetter : columnLetters(Math.floor(column / 26) - 1) + lastLetter;
+}
 
 const NUMBER = /^[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?$/i;
-const DAYS_FROM_1900 = 25_569;
-const DAYS_FROM_1904 = 24_107;
+/** A workbook stores a time as a serial number, which counts days. These are the serial numbers of 1970-01-01. */
+const EPOCH_IN_1900_SYSTEM = 25_569;
+const EPOCH_IN_1904_SYSTEM = 24_107;
+/** 0001-01-01 and 9999-12-31, in days since 1970. */
 const FIRST_DAY = -719_162;
 const LAST_DAY = 2_932_896;
-/** A serial number of 15 digits is this far from the millisecond that it stands for, at most. */
+/** A serial number of 15 digits is at most this far from the millisecond that it stands for. */
 const NOISE_MICROS = 50;
 
-/** Days since 1970. The 1900 system has a day 0 and a 29 February that never were; other programs count back from its day 61 below 0. */
-function dayOf(serialDay: number, is1904: boolean): number | undefined {
-  if (!is1904 && (serialDay === 0 || serialDay === 60)) return undefined;
-  const day = is1904
-    ? serialDay - DAYS_FROM_1904
-    : serialDay - DAYS_FROM_1900 + (serialDay > 0 && serialDay < 60 ? 1 : 0);
+/**
+ * Gives the days since 1970, if the serial day is a real date. The 1900 system has a day 0 and a 29 February (day 60)
+ * that never were, so the days between them are off by one. Programs that write days below 0 count back from day 61.
+ */
+function toEpochDay(serialDay: number, is1904: boolean): number | undefined {
+  let day = serialDay - (is1904 ? EPOCH_IN_1904_SYSTEM : EPOCH_IN_1900_SYSTEM);
+  if (!is1904) {
+    if (serialDay === 0 || serialDay === 60) return undefined;
+    if (serialDay > 0 && serialDay < 60) day++;
+  }
   return day >= FIRST_DAY && day <= LAST_DAY ? day : undefined;
 }
 
-function momentCell(column: number, day: number, micros: number, format: Format): Cell {
+/** Turns a fraction of a day into microseconds, and snaps to a millisecond where the rest is only rounding noise. */
+function toMicros(fractionOfDay: number): number {
+  const exact = fractionOfDay * MICROS_PER_DAY;
+  const nearestMillisecond = Math.round(exact / 1000) * 1000;
+  return Math.abs(exact - nearestMillisecond) <= NOISE_MICROS ? nearestMillisecond : Math.round(exact);
+}
+
+/** Spells a duration as a clock whose hours may pass 24, as in `36:15:00`. */
+function formatDuration(days: number, micros: number): string {
+  const hours = String(days * 24 + Math.floor(micros / 3600e6)).padStart(2, '0');
+  return hours + formatTime(micros).slice(2);
+}
+
+function createDateCell(column: number, day: number, micros: number, format: NumberFormat): ExcelCell {
   if (micros === 0 && format === 'date') return { column, kind: 'date', text: formatDate(day) };
   return { column, kind: 'datetime', text: `${formatDate(day)}T${formatTime(micros)}` };
 }
 
-function timeCell(column: number, serial: number, format: Format, is1904: boolean): Cell | undefined {
-  // A clock format shows a short span as if it were a time of day, and hides the date of a moment.
-  const isSpan = format === 'duration' || (format === 'time' && (serial < 0 || (serial >= 1 && serial < 366)));
-  const amount = isSpan ? Math.abs(serial) : serial;
-  const exact = (amount - Math.floor(amount)) * MICROS_PER_DAY;
-  const nearest = Math.round(exact / 1000) * 1000;
-  const rounded = Math.abs(exact - nearest) <= NOISE_MICROS ? nearest : Math.round(exact);
-  const [days, micros] = [Math.floor(amount) + Math.floor(rounded / MICROS_PER_DAY), rounded % MICROS_PER_DAY];
-  if (isSpan) {
-    const hours = String(days * 24 + Math.floor(micros / 3600e6)).padStart(2, '0');
-    return days > LAST_DAY
-      ? undefined
-      : { column, kind: 'duration', text: `${serial < 0 ? '-' : ''}${hours}${formatTime(micros).slice(2)}` };
+function readTimeCell(column: number, serial: number, format: NumberFormat, is1904: boolean): ExcelCell | undefined {
+  // Under a clock format, a number below 0, or of one day up to a year, is a duration. A larger one is a date and time.
+  const isDuration = format === 'duration' || (format === 'time' && (serial < 0 || (serial >= 1 && serial < 366)));
+  const amount = isDuration ? Math.abs(serial) : serial;
+  const wholeDays = Math.floor(amount);
+  // Rounding may carry into the next day.
+  const rounded = toMicros(amount - wholeDays);
+  const days = wholeDays + Math.floor(rounded / MICROS_PER_DAY);
+  const micros = rounded % MICROS_PER_DAY;
+  if (isDuration) {
+    if (days > LAST_DAY) return undefined;
+    const sign = serial < 0 ? '-' : '';
+    return { column, kind: 'duration', text: sign + formatDuration(days, micros) };
   }
   if (days === 0 && (format === 'time' || (micros > 0 && !is1904)))
     return { column, kind: 'time', text: formatTime(micros) };
-  const day = dayOf(days, is1904);
-  return day === undefined ? undefined : momentCell(column, day, micros, format);
+  const day = toEpochDay(days, is1904);
+  return day === undefined ? undefined : createDateCell(column, day, micros, format);
 }
 
-/** A number that is no date under its date format stays a number. */
-export function numberCell(column: number, written: string, format: Format, is1904: boolean): Cell {
+/** Reads a cell that is stored as a number. Under a date format, one that is no real date stays a number. */
+export function readNumberCell(column: number, written: string, format: NumberFormat, is1904: boolean): ExcelCell {
   if (!NUMBER.test(written)) return { column, kind: 'text', text: written };
   const value = Number(written);
-  const time = format === 'number' || format === 'padded' ? undefined : timeCell(column, value, format, is1904);
+  const time = format === 'number' || format === 'padded' ? undefined : readTimeCell(column, value, format, is1904);
   if (time) return time;
   if (!Number.isSafeInteger(value) && /^-?\d+$/.test(written)) return { column, kind: 'long', text: written };
   if ((written.length > 17 || !Number.isFinite(value)) && !new LongFraction(written).fitsDouble)
@@ -103,12 +124,13 @@ export function numberCell(column: number, written: string, format: Format, is19
 }
 
 /** Strict workbooks, and some programs, store a time as ISO 8601. */
-export function isoCell(column: number, written: string, format: Format): Cell {
+export function readIsoCell(column: number, written: string, format: NumberFormat): ExcelCell {
   // Their fractions of a second carry the noise of a serial number.
   const text = written.replace(/(?<=\.\d{6})\d+/, '');
   const clock = parseTime(text.replace(/^T/, ''));
   if (clock !== undefined) return { column, kind: 'time', text: formatTime(clock) };
   const time = readTemporal(text);
   if (!time || time.type === 'timestamp') return { column, kind: time?.type ?? 'text', text };
-  return momentCell(column, time.days, time.micros, time.type === 'date' && format !== 'datetime' ? 'date' : format);
+  const isDateOnly = time.type === 'date' && format !== 'datetime';
+  return createDateCell(column, time.days, time.micros, isDateOnly ? 'date' : format);
 }

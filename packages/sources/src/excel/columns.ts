@@ -1,30 +1,24 @@
 import {
   firstFreeName,
-  formatDecimal,
-  formatMoment,
-  parseDecimal,
   PipelineError,
-  readTemporal,
   spellingMarks,
-  temporalMicros,
-  toInteger,
   type ColumnType,
   type ReadContext,
   type SourceField,
 } from '@millrace/core';
-import { isSpace, type Cell } from './cells.js';
 import type { ExcelOptions } from './options.js';
-import { isNumeral, Profile, type Trait } from './profile.js';
+import { ColumnProfile, type CellTrait } from './profile.js';
 import type { SheetColumn } from './survey.js';
 
-export interface Column {
+export interface ExcelColumn {
   readonly key: string;
-  readonly profile: Profile;
-  /** Set by `settle`, unless no cell has a value. */
+  readonly profile: ColumnProfile;
+  /** Set by `chooseTypes`, unless no cell has a value. */
   type?: ColumnType;
 }
 
-const WORDS: Partial<Record<Trait, string>> = {
+/** What a warning calls the cells with each trait. The others are numbers. */
+const TRAIT_NAMES: Partial<Record<CellTrait, string>> = {
   text: 'text',
   'spelt date': 'text',
   bool: 'booleans',
@@ -35,56 +29,62 @@ const WORDS: Partial<Record<Trait, string>> = {
   datetime: 'dates',
 };
 
+/** Numbers a repeated name, without taking a name that another column has. */
+function assignKeys(columns: readonly SheetColumn[]): Map<string, SheetColumn> {
+  const names = new Set(columns.map(({ name }) => name));
+  const keyed = new Map<string, SheetColumn>();
+  for (const column of columns) {
+    const isTaken = (key: string): boolean => keyed.has(key) || (key !== column.name && names.has(key));
+    keyed.set(firstFreeName(column.name, isTaken), column);
+  }
+  return keyed;
+}
+
 /** The columns of all sheets, in the order first seen and under the first spelling. */
-export class Columns {
-  private readonly all = new Map<string, Column>();
-  private readonly byMark = new Map<string, Column[]>();
+export class ExcelColumns {
+  private readonly all = new Map<string, ExcelColumn>();
+  private readonly byMark = new Map<string, ExcelColumn[]>();
 
   constructor(
     private readonly options: ExcelOptions,
     private readonly context: ReadContext,
   ) {}
 
-  /** Gives the column that each of a sheet's belongs to, by its place in the sheet. */
-  add(found: readonly SheetColumn[]): Map<number, Column> {
-    const written = new Set(found.map(({ name }) => name));
-    const keys = new Set<string>();
-    for (const { name } of found)
-      keys.add(firstFreeName(name, (key) => keys.has(key) || (key !== name && written.has(key))));
-    const taken = new Set([...keys].map((key) => this.all.get(key)));
-    const respelt = (key: string): Column | undefined =>
+  /** Matches a sheet's columns with those seen so far, and gives the matches by their position in the sheet. */
+  add(sheetColumns: readonly SheetColumn[]): Map<number, ExcelColumn> {
+    const keyed = assignKeys(sheetColumns);
+    // Exact matches are reserved first, so that another spelling cannot take their column.
+    const taken = new Set([...keyed.keys()].map((key) => this.all.get(key)));
+    const findOtherSpelling = (key: string): ExcelColumn | undefined =>
       spellingMarks(key)
         .flatMap((mark) => this.byMark.get(mark) ?? [])
         .find((column) => !taken.has(column));
-    return new Map(
-      [...keys].map((key, at) => {
-        const column = this.all.get(key) ?? respelt(key) ?? this.create(key, found[at]!);
-        taken.add(column);
-        column.profile.join(found[at]!.profile);
-        return [found[at]!.column, column];
-      }),
-    );
+    const byPosition = new Map<number, ExcelColumn>();
+    for (const [key, sheetColumn] of keyed) {
+      const column = this.all.get(key) ?? findOtherSpelling(key) ?? this.create(key, sheetColumn);
+      taken.add(column);
+      column.profile.merge(sheetColumn.profile);
+      byPosition.set(sheetColumn.column, column);
+    }
+    return byPosition;
   }
 
   /** Gives each column its type, now that every cell has been seen. */
-  settle(): SourceField[] {
+  chooseTypes(): SourceField[] {
     const { fileColumn, sheetColumn, arrow } = this.options;
     const fields = [...this.all.values()].map((column): SourceField => {
       const known = this.context.hints.knownType(column.key);
-      // An Arrow column has no room for a misfit, so it follows the cells, and the engine sorts them out.
-      column.type = known && (known.type === 'text' || !(arrow || known.type === 'json')) ? known : column.profile.type;
+      // An Arrow column cannot hold a value of another type. So it takes the cells' type, and the engine converts it.
+      const keepsKnownType = known && (known.type === 'text' || (!arrow && known.type !== 'json'));
+      column.type = keepsKnownType ? known : column.profile.type;
       this.warnAbout(column, known !== undefined);
       return { key: column.key, type: column.type ?? { type: 'empty' } };
     });
-    return [
-      ...fields,
-      ...[fileColumn, sheetColumn].flatMap((key) =>
-        key === undefined ? [] : [{ key, type: { type: 'text' } } as const],
-      ),
-    ];
+    for (const key of [fileColumn, sheetColumn]) if (key !== undefined) fields.push({ key, type: { type: 'text' } });
+    return fields;
   }
 
-  private create(key: string, { isUnnamed, profile }: SheetColumn): Column {
+  private create(key: string, { isUnnamed, profile }: SheetColumn): ExcelColumn {
     const { settings } = this.context;
     const { warn } = this.context.report;
     if (this.all.size >= settings.maxColumns) {
@@ -102,21 +102,21 @@ export class Columns {
     const [example] = profile.examples.values();
     if (isUnnamed && example)
       warn(
-        `${example.position} has a value but no header, and its column is loaded as "${key}". If the header is further down, give readExcel() skipRows.`,
+        `${example.position} has a value but no header, and its column is loaded as "${key}". ` +
+          `If the header is further down, give readExcel() skipRows.`,
       );
-    const column = { key, profile: new Profile() };
+    const column = { key, profile: new ColumnProfile() };
     this.all.set(key, column);
     for (const mark of spellingMarks(key)) this.byMark.set(mark, [...(this.byMark.get(mark) ?? []), column]);
     return column;
   }
 
-  private warnAbout({ key, profile, type }: Column, isKnown: boolean): void {
-    const warnIf = (trait: Trait, problem: string, cure: string): void => {
+  private warnAbout({ key, profile, type }: ExcelColumn, isKnown: boolean): void {
+    const warnIf = (trait: CellTrait, problem: string, advice: string): void => {
       const example = profile.examples.get(trait);
-      if (example)
-        this.context.report.warn(
-          `The column "${key}" ${problem}, such as ${JSON.stringify(example.text)} at ${example.position}. ${cure}`,
-        );
+      if (!example) return;
+      const cell = `${JSON.stringify(example.text)} at ${example.position}`;
+      this.context.report.warn(`The column "${key}" ${problem}, such as ${cell}. ${advice}`);
     };
     warnIf('error', 'has errors', 'They were loaded as null. List them in "nullValues" if they are expected.');
     warnIf('padded', 'has numbers that the sheet pads with zeros', 'They were loaded as stored, without those zeros.');
@@ -134,42 +134,16 @@ export class Columns {
         'It was loaded as text. Make them dates in the sheet, or convert them with .map().',
       );
     }
-    const odd = (['text', 'spelt date'] as const).find((trait) => traits.includes(trait));
-    const sorts = new Set(traits.map((trait) => WORDS[trait] ?? (trait === 'numeral' && odd ? 'text' : 'numbers')));
-    const cure =
-      odd === 'text'
+    const textTrait = (['text', 'spelt date'] as const).find((trait) => traits.includes(trait));
+    const nameTrait = (trait: CellTrait): string =>
+      trait === 'numeral' && textTrait ? 'text' : (TRAIT_NAMES[trait] ?? 'numbers');
+    const names = [...new Set(traits.map(nameTrait))];
+    const exampleTrait = textTrait ?? traits.at(-1);
+    if (names.length < 2 || !exampleTrait) return;
+    const advice =
+      textTrait === 'text'
         ? 'Mend that cell, or list it in "nullValues" if it means no value.'
         : 'Give its cells one type in the sheet.';
-    if (sorts.size > 1)
-      warnIf(odd ?? traits.at(-1)!, `was loaded as text, since it mixes ${[...sorts].join(' and ')}`, cure);
+    warnIf(exampleTrait, `was loaded as text, since it mixes ${names.join(' and ')}`, advice);
   }
-}
-
-/** A cell as user code sees it. One that does not fit a stored or declared type keeps its own, and the engine treats it as a misfit. */
-export function valueOf(cell: Cell, type: ColumnType | undefined): unknown {
-  const { kind, text } = cell;
-  if (kind === 'error') return null;
-  if (type?.type === 'text') return text;
-  if (isSpace(cell)) return null;
-  const isNumber =
-    kind === 'whole' ||
-    kind === 'fraction' ||
-    (kind === 'text' && (type?.type === 'bigint' || type?.type === 'double') && isNumeral(text));
-  switch (type?.type) {
-    case 'decimal': {
-      const digits = kind !== 'text' || isNumeral(text) ? parseDecimal(text, type.precision!, type.scale!) : undefined;
-      if (digits !== undefined) return type.scale === 0 ? toInteger(digits) : formatDecimal(digits, type.scale!);
-      break;
-    }
-    case 'datetime': {
-      const time = kind === 'datetime' ? undefined : readTemporal(text);
-      if (time && time.type !== 'timestamp') return formatMoment(temporalMicros(time), 'datetime');
-      break;
-    }
-    case 'date': {
-      const time = readTemporal(text);
-      if (time?.type === 'datetime' && time.micros === 0) return text.slice(0, 10);
-    }
-  }
-  return isNumber ? Number(text) : kind === 'long' ? BigInt(text) : kind === 'bool' ? text === 'true' : text;
 }

@@ -12,17 +12,26 @@ import {
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 
 export interface ExcelOptions extends ReaderOptions {
-  /** A name, a position from 1, a list of those, or `'*'` for every visible sheet. Default: the first visible sheet that has cells. */
+  /**
+   * A name, a position from 1, a list of those, or `'*'` for every visible sheet. Default: the first visible sheet that
+   * has cells.
+   */
   sheet?: string | number | readonly (string | number)[];
   /** Adds a key of this name to every row, which holds the name of the row's sheet. */
   sheetColumn?: string;
-  /** For sheets without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them. `true` confirms a header that looks like data. */
+  /**
+   * For sheets without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them.
+   * `true` confirms a header that looks like data.
+   */
   header?: boolean | readonly string[];
   /** Rows above the header, blank ones included. By default titles are recognized; `0` turns that off. */
   skipRows?: number;
   /** Text and errors that mean null, such as `'n/a'` or `'#N/A'`. An empty cell always does. */
   nullValues?: readonly string[];
-  /** Whether a cell that is merged over several rows gives its value to each, or to the first. Default: to each, with a warning. */
+  /**
+   * Whether a cell that is merged over several rows gives its value to each, or to the first. Default: to each, with a
+   * warning.
+   */
   mergedCells?: 'repeat' | 'first';
   /** What one part of a workbook, such as a sheet, may unpack to. Default `'2Gi'`. */
   maxUnpackedBytes?: number | string;
@@ -32,16 +41,16 @@ const oneSheet = either(
   { ...rules.text, expected: 'a name' },
   { ...wholeNumber(1), expected: 'a position, which starts at 1' },
 );
-const filledList = (item: OptionRule, expected: string): OptionRule => ({
+const nonEmptyList = (item: OptionRule, expected: string): OptionRule => ({
   expected,
   accepts: (value) => listOf(item).accepts(value) && String(value) !== '',
 });
 
 const EXCEL_RULES: Readonly<Record<keyof ExcelOptions, OptionRule>> = {
   ...READER_RULES,
-  sheet: either(oneSheet, filledList(oneSheet, 'a list of those')),
+  sheet: either(oneSheet, nonEmptyList(oneSheet, 'a list of those')),
   sheetColumn: rules.text,
-  header: either(rules.flag, filledList(rules.text, 'a list of column names')),
+  header: either(rules.flag, nonEmptyList(rules.text, 'a list of column names')),
   skipRows: wholeNumber(0),
   nullValues: listOf({ expected: 'a string', accepts: (value) => typeof value === 'string' }),
   mergedCells: oneOf('repeat', 'first'),

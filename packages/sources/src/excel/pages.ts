@@ -1,92 +1,79 @@
-// The second pass over a workbook, which gives its rows.
-import { splitBudget, type BadRow, type ReadContext, type RowsPage, type SourceField } from '@millrace/core';
+// Reads each workbook twice: first to learn the columns of all workbooks, and then for its rows.
+import { createMutex, type ArrowPage, type BadRow, type Page, type ReadContext, type RowsPage } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
-import { DEFAULT_CHUNK_SIZE } from '../reader-options.js';
-import { lettersOf, type Cell, type SheetRow } from './cells.js';
-import { valueOf, type Column } from './columns.js';
+import { orderedFlatMap } from '@millrace/streams';
+import { ExcelColumns } from './columns.js';
 import type { ExcelOptions } from './options.js';
-import { rowsOf, type Merge } from './sheet.js';
-import { isNull, placeOf, uncomputedReason, type Layout } from './survey.js';
-import { openWorkbook } from './workbook.js';
+import { readWorkbookRows, type WorkbookPlan } from './rows.js';
+import { WorkbookSurveyor, type WorkbookSurvey } from './survey.js';
+import { openWorkbook, sharedStringsBudget } from './workbook.js';
 
-export interface Table extends Layout {
-  /** By their place in the sheet. */
-  readonly columns: ReadonlyMap<number, Column>;
-}
-
-export interface Book {
+interface SurveyedFile extends WorkbookSurvey {
   readonly file: FileItem;
-  readonly tables: readonly Table[];
+  readonly sharedStringsBytes: number;
 }
 
-/** Roughly what a cell takes in a row, beside its text. */
-const CELL_BYTES = 16;
-
-/** Gives a function that is called with each row in turn, and gives its cells after those that are merged into it from above. */
-function repeating(merges: readonly Merge[]): (row: SheetRow) => readonly Cell[] {
-  let next = 0;
-  let open: { cell: Cell; bottom: number }[] = [];
-  return ({ number, cells }) => {
-    open = open.filter(({ bottom }) => bottom >= number);
-    const all = open.length === 0 ? cells : [...open.map(({ cell }) => cell), ...cells];
-    for (let merge; (merge = merges[next]) && merge.top <= number; next++) {
-      const { top, bottom, left } = merge;
-      const cell = top === number && cells.find(({ column }) => column === left);
-      if (cell) open.push({ cell, bottom });
-    }
-    return all;
-  };
-}
-
-/** Bad rows travel with the pages, so that they are reported in source order. */
-export async function* pagesOfBook(
-  { file, tables }: Book,
-  fields: readonly SourceField[],
+function surveyFiles(
+  files: AsyncIterable<FileItem>,
   options: ExcelOptions,
   context: ReadContext,
-): AsyncGenerator<RowsPage | BadRow> {
-  const { chunkSize, fileColumn, sheetColumn } = options;
-  const mostBytes = chunkSize ? Infinity : splitBudget(context.settings).page;
-  const workbook = await openWorkbook(file, options, context);
-  const texts = await workbook.sharedTexts();
-  for (const { sheet, rowsAbove, repeats, columns } of tables) {
-    const place = placeOf(file, sheet);
-    // Copying it makes even `__proto__` an ordinary key.
-    const blank = Object.fromEntries(
-      fields.map(({ key }) => [key, key === fileColumn ? file.url : key === sheetColumn ? sheet.name : null]),
-    );
-    const cellsOf = repeating(repeats);
-    let rows: object[] = [];
-    let numbers: number[] = [];
-    let bytes = 0;
-    const take = (): RowsPage => {
-      const [page, taken] = [rows, numbers];
-      [rows, numbers, bytes] = [[], [], 0];
-      return { kind: 'rows', rows: page, fields, locate: (index) => `${place}, row ${taken[index]}` };
+): AsyncIterable<SurveyedFile> {
+  const { parallelism } = context.hints;
+  const oneAtATime = createMutex();
+  async function* surveyFile(file: FileItem, signal: AbortSignal): AsyncGenerator<SurveyedFile> {
+    const fileContext = { ...context, signal };
+    const workbook = await openWorkbook(file, options, fileContext);
+    const run = async (): Promise<WorkbookSurvey> => {
+      const strings = await workbook.readSharedStrings();
+      return new WorkbookSurveyor(workbook, strings, options, fileContext).run();
     };
-    for await (const some of rowsOf(workbook, texts, sheet, context)) {
-      for (const source of some) {
-        if (source.number <= rowsAbove) continue;
-        const cells = cellsOf(source);
-        const uncomputed = cells.find(({ kind }) => kind === 'uncomputed');
-        if (uncomputed) {
-          const row = Object.fromEntries(
-            cells.map(({ column, text }) => [columns.get(column)?.key ?? lettersOf(column), text]),
-          );
-          yield { position: `${place}, row ${source.number}`, reason: uncomputedReason(uncomputed), row };
-          continue;
-        }
-        const row: Record<string, unknown> = { ...blank };
-        for (const cell of cells) {
-          const column = columns.get(cell.column);
-          if (column && !isNull(cell, options)) row[column.key] = valueOf(cell, column.type);
-          bytes += cell.text.length;
-        }
-        numbers.push(source.number);
-        if (rows.push(row) >= (chunkSize ?? DEFAULT_CHUNK_SIZE) || (bytes += fields.length * CELL_BYTES) >= mostBytes)
-          yield take();
-      }
-    }
-    if (rows.length > 0) yield take();
+    const { sharedStringsBytes } = workbook;
+    const exceedsItsShare = sharedStringsBytes * parallelism > sharedStringsBudget(context);
+    const survey = await (exceedsItsShare ? oneAtATime(run) : run());
+    yield { file, sharedStringsBytes, ...survey };
   }
+  return orderedFlatMap(files, parallelism, surveyFile, context.signal);
+}
+
+async function convertToArrow(page: RowsPage): Promise<ArrowPage> {
+  const { toArrowPage } = await import('./arrow.js');
+  return toArrowPage(page);
+}
+
+export async function* readExcelPages(
+  files: AsyncIterable<FileItem>,
+  options: ExcelOptions,
+  context: ReadContext,
+): AsyncGenerator<Page> {
+  const columns = new ExcelColumns(options, context);
+  const plans: WorkbookPlan[] = [];
+  let maxStringsBytes = 1;
+  for await (const { file, sheets, warnings, sharedStringsBytes } of surveyFiles(files, options, context)) {
+    for (const warning of warnings) context.report.warn(warning);
+    const sheetPlans = sheets.map((sheet) => ({ ...sheet.layout, columns: columns.add(sheet.columns) }));
+    if (sheetPlans.length > 0) plans.push({ file, sheets: sheetPlans });
+    maxStringsBytes = Math.max(maxStringsBytes, sharedStringsBytes);
+  }
+  if (plans.length === 0) return;
+  const fields = columns.chooseTypes();
+
+  async function* eachPlan(): AsyncGenerator<WorkbookPlan> {
+    yield* plans;
+  }
+  const readRows = (plan: WorkbookPlan, signal: AbortSignal): AsyncIterable<RowsPage | BadRow> =>
+    readWorkbookRows(plan, fields, options, { ...context, signal });
+  const workbooksInBudget = Math.floor(sharedStringsBudget(context) / maxStringsBytes);
+  const parallelism = Math.min(context.hints.parallelism, workbooksInBudget);
+  const wantsArrow = options.arrow && !context.hints.isDirect;
+  let hasRows = false;
+  for await (const item of orderedFlatMap(eachPlan(), parallelism, readRows, context.signal)) {
+    if ('reason' in item) {
+      context.report.badRow(item);
+    } else {
+      hasRows = true;
+      yield wantsArrow ? await convertToArrow(item) : item;
+    }
+  }
+  // A header with no rows still makes its columns.
+  if (!hasRows) yield await convertToArrow({ kind: 'rows', rows: [], fields });
 }

@@ -1,7 +1,7 @@
+import { defineBuiltInReader } from '@millrace/connector/file-reader';
 import type { FileItem } from '@millrace/storage';
 import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { defineBuiltInReader } from '@millrace/connector/file-reader';
 import { checkExcelOptions, type ExcelOptions } from './options.js';
 
 /**
@@ -19,7 +19,8 @@ export function readExcel<Row>(options: ExcelOptions = {}): Reader<FileItem, Row
   return defineBuiltInReader<Row>(
     { name: 'readExcel()', needsAllFiles: true, fileColumn: options.fileColumn },
     async function* (files, context) {
-      yield* (await import('./books.js')).excelPages(files, options, context);
+      const { readExcelPages } = await import('./pages.js');
+      yield* readExcelPages(files, options, context);
     },
   );
 }
