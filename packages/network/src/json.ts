@@ -5,9 +5,11 @@ import { randomUUID } from 'node:crypto';
 export function stringifyExactJson(value: unknown): string {
   // A replacer cannot give raw JSON. So each number is written as a marked string, whose quotes are then removed.
   const marker = randomUUID();
-  const marked = JSON.stringify(value, (_key, member: unknown) => {
-    if (member instanceof LongFraction) return marker + member.text;
+  function markNumber(this: Record<string, unknown>, key: string, member: unknown): unknown {
+    // `member` is what a fraction's `toJSON` gave, if it has one. The holder still has the fraction itself.
+    const original = this[key];
+    if (original instanceof LongFraction) return marker + original.text;
     return typeof member === 'bigint' ? marker + member : member;
-  });
-  return marked.replace(new RegExp(`"${marker}([^"]+)"`, 'g'), '$1');
+  }
+  return JSON.stringify(value, markNumber).replace(new RegExp(`"${marker}([^"]+)"`, 'g'), '$1');
 }
