@@ -3,10 +3,10 @@ import { createHash, type Hash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { ByteRange, FileItem } from './storage.js';
 
-type Reads = Pick<FileItem, 'open' | 'readBytes'>;
+type ReadMethods = Pick<FileItem, 'open' | 'readBytes'>;
 
 /** What is known of a watched file's bytes. */
-interface Watch {
+interface ReadState {
   wasRead: boolean;
   checksum?: string;
 }
@@ -16,30 +16,30 @@ const MAX_REDOWNLOAD_BYTES = 8 << 20;
 /** A file up to this size is read in one call, which costs less than a stream. */
 const SMALL_FILE_BYTES = 1 << 20;
 
-const watches = new WeakMap<FileItem, Watch>();
+const readStates = new WeakMap<FileItem, ReadState>();
 
 const newHash = (): Hash => createHash('sha256');
-/** 128 bits. It is stored in `_mr_seen`, so it must never change. */
-const finish = (hash: Hash): string => hash.digest('base64url').slice(0, 22);
+/** A checksum has 128 bits. It is stored in `_mr_seen`, so its form must never change. */
+const toChecksum = (hash: Hash): string => hash.digest('base64url').slice(0, 22);
 
 /** From now on, a reading of the whole file also gives its checksum, so that no second download is needed. */
 export function watchReads(file: FileItem): void {
-  watches.set(file, { wasRead: false });
+  readStates.set(file, { wasRead: false });
 }
 
 export function noteRead(file: FileItem): void {
-  const watch = watches.get(file);
-  if (watch) watch.wasRead = true;
+  const state = readStates.get(file);
+  if (state) state.wasRead = true;
 }
 
-function hashing(stream: Readable, watch: Watch): Readable {
+function hashWhileReading(stream: Readable, state: ReadState): Readable {
   async function* chunks(): AsyncGenerator<Uint8Array> {
     const hash = newHash();
     for await (const chunk of stream as AsyncIterable<Uint8Array>) {
       hash.update(chunk);
       yield chunk;
     }
-    watch.checksum = finish(hash);
+    state.checksum = toChecksum(hash);
   }
   const hashed = Readable.from(chunks(), { objectMode: false });
   // The generator cannot be closed while it waits for the stream, so the stream must be ended first.
@@ -51,37 +51,41 @@ function hashing(stream: Readable, watch: Watch): Readable {
   return hashed;
 }
 
-/** The same reads, which tell the file's watch if it has one. `file` gives the item that they belong to. */
-export function watchable({ open, readBytes }: Reads, file: () => FileItem): Reads {
+/** Wraps a file's read methods, so that they note its checksum if it is watched. `file` gives their item. */
+export function withChecksums({ open, readBytes }: ReadMethods, file: () => FileItem): ReadMethods {
   return {
     open(range?: ByteRange): Readable {
-      const watch = watches.get(file());
-      if (!watch) return open(range);
-      watch.wasRead = true;
+      const state = readStates.get(file());
+      if (!state) return open(range);
+      state.wasRead = true;
       const isWhole = !range || (range.start === 0 && range.end >= file().size);
-      return isWhole && watch.checksum === undefined ? hashing(open(range), watch) : open(range);
+      return isWhole && state.checksum === undefined ? hashWhileReading(open(range), state) : open(range);
     },
     async readBytes(): Promise<Buffer> {
       const bytes = await readBytes();
-      const watch = watches.get(file());
-      if (watch) Object.assign(watch, { wasRead: true, checksum: watch.checksum ?? finish(newHash().update(bytes)) });
+      const state = readStates.get(file());
+      if (state) {
+        state.wasRead = true;
+        state.checksum ??= toChecksum(newHash().update(bytes));
+      }
       return bytes;
     },
   };
 }
 
-/** Reads a file's first so many bytes. */
+/** Reads a file's first `bytes` bytes, and gives their checksum. */
 export async function checksum(file: FileItem, bytes: number): Promise<string> {
-  if (bytes === file.size && bytes <= SMALL_FILE_BYTES) return finish(newHash().update(await file.readBytes()));
+  if (bytes === file.size && bytes <= SMALL_FILE_BYTES) return toChecksum(newHash().update(await file.readBytes()));
   const hash = newHash();
   for await (const chunk of file.open({ start: 0, end: bytes })) hash.update(chunk as Uint8Array);
-  return finish(hash);
+  return toChecksum(hash);
 }
 
 /** The checksum of a watched file, unless nothing has read it, or getting it would take a large download. */
 export async function checksumIfRead(file: FileItem): Promise<string | undefined> {
-  const watch = watches.get(file);
-  if (!watch?.wasRead || watch.checksum !== undefined) return watch?.checksum;
+  const state = readStates.get(file);
+  if (state?.checksum !== undefined) return state.checksum;
+  if (!state?.wasRead) return undefined;
   const isCheap = file.url.startsWith('file:') || file.size <= MAX_REDOWNLOAD_BYTES;
   return isCheap ? checksum(file, file.size) : undefined;
 }

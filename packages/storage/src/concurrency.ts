@@ -1,4 +1,7 @@
-/** Works on `limit` items at a time. After a failure it starts no more, and waits for those under way before it throws. */
+/**
+ * Works on `limit` items at a time. After a failure it starts no more, and waits for those under way before it throws,
+ * which p-map does not.
+ */
 export async function forEachConcurrently<Item>(
   items: Iterable<Item> | AsyncIterable<Item>,
   limit: number,
@@ -13,7 +16,8 @@ export async function forEachConcurrently<Item>(
       const task: Promise<unknown> = work(item, index++)
         .catch((error: unknown) => failures.push(error))
         .finally(() => running.delete(task));
-      if (running.add(task).size >= limit) await Promise.race(running);
+      running.add(task);
+      if (running.size >= limit) await Promise.race(running);
     }
   } finally {
     await Promise.all(running);

@@ -5,46 +5,49 @@ import type { Content } from './storage.js';
 export const contentSize = (content: Content): number =>
   typeof content === 'string' || content instanceof Uint8Array ? Buffer.byteLength(content) : content.size;
 
-/** It fails before it ends unless a stream gives the bytes that it promised, so that no store keeps a file cut short. */
+const toBytes = (chunk: Uint8Array | string): Uint8Array => (typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
+
+/** Fails before it ends if a stream's size is not as promised, so that no store keeps a file that was cut short. */
 export async function* contentChunks(content: Content, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
-  if (typeof content === 'string' || content instanceof Uint8Array)
-    return yield typeof content === 'string' ? Buffer.from(content) : content;
+  if (typeof content === 'string' || content instanceof Uint8Array) return yield toBytes(content);
+  const stream = content.open();
+  if (signal) addAbortSignal(signal, stream);
   let size = 0;
-  for await (const given of (signal ? addAbortSignal(signal, content.open()) : content.open()) as AsyncIterable<
-    Uint8Array | string
-  >) {
-    const chunk = typeof given === 'string' ? Buffer.from(given) : given;
+  for await (const given of stream as AsyncIterable<Uint8Array | string>) {
+    const chunk = toBytes(given);
     size += chunk.length;
     if (size > content.size) break;
     yield chunk;
   }
   if (size === content.size) return;
+  const actual = size > content.size ? 'more' : size;
   throw new PipelineError(
     'FILE_CHANGED',
-    `A stream of ${content.size} bytes was to be written, but it gave ${size > content.size ? 'more' : size}. Nothing was written.`,
+    `A stream of ${content.size} bytes was to be written, but it gave ${actual}. Nothing was written.`,
   );
 }
 
-/** Pieces of `partBytes`, and a last one that may be shorter. */
+/** Regroups `size` bytes into parts of `partBytes`. The last may be shorter. */
 export async function* splitIntoParts(
   chunks: AsyncIterable<Uint8Array>,
   size: number,
   partBytes: number,
 ): AsyncGenerator<Buffer> {
-  let left = size;
-  let part = Buffer.allocUnsafe(Math.min(left, partBytes));
+  let remaining = size;
+  let part = Buffer.allocUnsafe(Math.min(remaining, partBytes));
   let filled = 0;
   for await (const chunk of chunks) {
-    for (let at = 0; at < chunk.length;) {
+    for (let offset = 0; offset < chunk.length;) {
       if (filled === part.length) {
         yield part;
-        left -= filled;
-        [part, filled] = [Buffer.allocUnsafe(Math.min(left, partBytes)), 0];
+        remaining -= filled;
+        part = Buffer.allocUnsafe(Math.min(remaining, partBytes));
+        filled = 0;
       }
-      const piece = chunk.subarray(at, at + part.length - filled);
+      const piece = chunk.subarray(offset, offset + part.length - filled);
       part.set(piece, filled);
       filled += piece.length;
-      at += piece.length;
+      offset += piece.length;
     }
   }
   yield part;

@@ -8,7 +8,7 @@ import {
   rules,
   type OptionRule,
 } from '@millrace/core';
-import { pinnedKey } from './drivers/host-keys.js';
+import { parseHostKey } from './drivers/host-keys.js';
 
 /** For `s3://`. What is left out comes from the AWS SDK's usual chain. */
 export interface S3Credentials {
@@ -46,7 +46,7 @@ export interface AzureCredentials {
   accountName?: string;
   accountKey?: string;
   sasToken?: string;
-  /** Stands for all the others. */
+  /** Takes the place of all the other members. */
   connectionString?: string;
   /** Reads a public container without signing in. */
   anonymous?: boolean;
@@ -62,9 +62,14 @@ export interface SftpCredentials {
   passphrase?: string;
   /** The path of an SSH agent's socket. */
   agent?: string;
-  /** The server's public key, as in `ssh-ed25519 AAAA…`, or its fingerprint, as in `SHA256:…`. With a list, any of them. */
+  /**
+   * The server's public key, as in `ssh-ed25519 AAAA…`, or its fingerprint, as in `SHA256:…`. With a list, any of them.
+   */
   hostKey?: string | readonly string[];
-  /** The file that vouches for the server when there is no `hostKey`. Default `~/.ssh/known_hosts` and `/etc/ssh/ssh_known_hosts`. */
+  /**
+   * The file that vouches for the server when there is no `hostKey`.
+   * Default `~/.ssh/known_hosts` and `/etc/ssh/ssh_known_hosts`.
+   */
   knownHosts?: string;
 }
 
@@ -89,7 +94,7 @@ const endpoint: OptionRule = {
 
 const hostKey: OptionRule = {
   expected: "a public key such as 'ssh-ed25519 AAAA…' or a fingerprint such as 'SHA256:…'",
-  accepts: (value) => typeof value === 'string' && pinnedKey(value) !== undefined,
+  accepts: (value) => typeof value === 'string' && parseHostKey(value) !== undefined,
 };
 
 const headers: OptionRule = {
@@ -97,17 +102,18 @@ const headers: OptionRule = {
   accepts: (value) => isRecord(value) && Object.values(value).every((each) => typeof each === 'string'),
 };
 
-interface Kind {
-  readonly open: Readonly<Record<string, OptionRule>>;
-  /** Kept out of all output. */
+interface CredentialRules {
+  /** Members that messages may show. */
+  readonly plain: Readonly<Record<string, OptionRule>>;
+  /** Members that are kept out of all output. */
   readonly secrets: Readonly<Record<string, OptionRule>>;
   /** The first of each pair is of no use without the second. */
   readonly needs?: readonly (readonly [string, string])[];
 }
 
-const KINDS = {
+const RULES_BY_SCHEME = {
   s3: {
-    open: { endpoint, region: text, accessKeyId: text, forcePathStyle: flag, anonymous: flag },
+    plain: { endpoint, region: text, accessKeyId: text, forcePathStyle: flag, anonymous: flag },
     secrets: { secretAccessKey: text, sessionToken: text },
     needs: [
       ['accessKeyId', 'secretAccessKey'],
@@ -116,20 +122,20 @@ const KINDS = {
     ],
   },
   gs: {
-    open: { endpoint, projectId: text, keyFilename: text, anonymous: flag },
+    plain: { endpoint, projectId: text, keyFilename: text, anonymous: flag },
     secrets: { key: text, accessToken: text },
   },
   az: {
-    open: { endpoint, accountName: text, anonymous: flag },
+    plain: { endpoint, accountName: text, anonymous: flag },
     secrets: { accountKey: text, sasToken: text, connectionString: text },
     needs: [['accountKey', 'accountName']],
   },
   sftp: {
-    open: { username: text, agent: text, hostKey: either(hostKey, listOf(hostKey)), knownHosts: text },
+    plain: { username: text, agent: text, hostKey: either(hostKey, listOf(hostKey)), knownHosts: text },
     secrets: { password: text, privateKey: text, passphrase: text },
   },
-  https: { open: {}, secrets: { headers } },
-} as const satisfies Record<string, Kind>;
+  https: { plain: {}, secrets: { headers } },
+} as const satisfies Record<string, CredentialRules>;
 
 interface CredentialsByScheme {
   s3: S3Credentials;
@@ -139,11 +145,11 @@ interface CredentialsByScheme {
   https: HttpCredentials;
 }
 
-export function checkCredentials<Scheme extends keyof typeof KINDS>(
+export function checkCredentials<Scheme extends keyof typeof RULES_BY_SCHEME>(
   scheme: Scheme,
   credentials: Credentials,
 ): CredentialsByScheme[Scheme] {
-  const { open, secrets, needs = [] }: Kind = KINDS[scheme];
+  const { plain, secrets, needs = [] }: CredentialRules = RULES_BY_SCHEME[scheme];
   const owner = `"credentials" for ${scheme}://`;
   const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', `${owner}: ${problem}`);
   const given: unknown = credentials;
@@ -154,8 +160,9 @@ export function checkCredentials<Scheme extends keyof typeof KINDS>(
     if (value !== undefined && !rule.accepts(value)) throw refuse(`"${name}" must be ${rule.expected}.`);
     if (typeof value === 'string') hideSecret(name, value);
   }
-  checkOptions(owner, given, { ...open, ...secrets });
-  const lone = needs.find(([first, second]) => given[first] !== undefined && given[second] === undefined);
-  if (lone) throw refuse(`"${lone[0]}" needs "${lone[1]}" too.`);
+  checkOptions(owner, given, { ...plain, ...secrets });
+  for (const [member, needed] of needs) {
+    if (given[member] !== undefined && given[needed] === undefined) throw refuse(`"${member}" needs "${needed}" too.`);
+  }
   return credentials as CredentialsByScheme[Scheme];
 }

@@ -2,13 +2,15 @@ import { PipelineError } from '@millrace/core';
 
 const transient = new WeakSet<Error>();
 
+/** Marks an error, so that `isTransient` knows it. */
 export function asTransient<Failure extends Error>(error: Failure): Failure {
   transient.add(error);
   return error;
 }
 
 /**
- * Whether the error, or one of its causes, is a store that was unreachable, overloaded or stalled through all its retries.
+ * Whether the error, or one of its causes, is from a store that was unreachable, overloaded or stalled through all its
+ * retries.
  * A write that failed so may have happened all the same.
  */
 export function isTransient(error: unknown): boolean {

@@ -13,13 +13,5 @@ export { isTransient } from './failures.js';
 export { beginningOfFile, checkUnchanged, isLocal, getFileStamp } from './local-file.js';
 export { isUnfinished } from './names.js';
 export { openStorage, openStore } from './open.js';
-export {
-  isFileItem,
-  findStore,
-  type ByteRange,
-  type Content,
-  type FileItem,
-  type Listed,
-  type Storage,
-  type Store,
-} from './storage.js';
+export type { ByteRange, Content, FileItem, Listed, Storage, Store } from './storage.js';
+export { isFileItem, findStore } from './file-item.js';

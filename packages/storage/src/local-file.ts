@@ -6,11 +6,12 @@ import { buffer } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
 import { noteRead } from './checksums.js';
 import { fileChanged } from './failures.js';
-import { fileItem, rangeWithin, tallyOnce, type ByteRange, type FileItem, type Store, type Tally } from './storage.js';
+import type { ByteRange, FileItem, Store, TraceCounter } from './storage.js';
+import { createFileItem, clampRange, countFirstRead } from './file-item.js';
 
 const READ_BYTES = 1 << 20;
 
-// Kept beside the item, since `modifiedAt` rounds the time to milliseconds.
+/** Stamps are kept beside their items, since `modifiedAt` rounds the time. Taking one counts as a read of the file. */
 const stamps = new WeakMap<FileItem, () => FileStamp>();
 
 export function unreadable(
@@ -21,33 +22,33 @@ export function unreadable(
   return new PipelineError('FILE_UNREADABLE', `Cannot read ${path} (${errorMessage(cause)}). ${advice}`, { cause });
 }
 
-function failureOf(path: string, error: unknown): PipelineError {
+function explainReadError(path: string, error: unknown): PipelineError {
   if (error instanceof PipelineError) return error;
   return systemErrorCode(error) === 'ENOENT' ? fileChanged(path, 'was moved or deleted') : unreadable(path, error);
 }
 
-function compare({ path, size, modifiedMs }: FileStamp, now: Stats): void {
+function checkStamp({ path, size, modifiedMs }: FileStamp, now: Stats): void {
   if (now.size !== size || now.mtimeMs !== modifiedMs) throw fileChanged(path, 'changed');
 }
 
 /** Fails with `FILE_CHANGED` unless the file is as it was listed. For readers that hand a path to DuckDB. */
 export async function checkUnchanged(stamp: FileStamp): Promise<void> {
-  compare(stamp, await stat(stamp.path).catch((error: unknown) => Promise.reject(failureOf(stamp.path, error))));
+  const stats = await stat(stamp.path).catch((error: unknown) => Promise.reject(explainReadError(stamp.path, error)));
+  checkStamp(stamp, stats);
 }
 
-async function* chunksOf(stamp: FileStamp, { start, end }: ByteRange): AsyncGenerator<Buffer> {
-  const fail = (error: unknown): Promise<never> => Promise.reject(failureOf(stamp.path, error));
+async function* readChunks(stamp: FileStamp, { start, end }: ByteRange): AsyncGenerator<Buffer> {
+  const fail = (error: unknown): Promise<never> => Promise.reject(explainReadError(stamp.path, error));
   const handle = await open(stamp.path).catch(fail);
   try {
-    if (start === end) compare(stamp, await handle.stat());
-    for (let at = start; at < end;) {
-      const { buffer: chunk, bytesRead } = await handle
-        .read({ buffer: Buffer.allocUnsafe(Math.min(end - at, READ_BYTES)), position: at })
-        .catch(fail);
-      // After every read, so that no byte of a newer version is ever handed on.
-      compare(stamp, await handle.stat().catch(fail));
+    if (start === end) checkStamp(stamp, await handle.stat());
+    for (let offset = start; offset < end;) {
+      const chunk = Buffer.allocUnsafe(Math.min(end - offset, READ_BYTES));
+      const { bytesRead } = await handle.read({ buffer: chunk, position: offset }).catch(fail);
+      // Check after every read, so that no byte of a newer version is ever handed on.
+      checkStamp(stamp, await handle.stat().catch(fail));
       if (bytesRead === 0) throw fileChanged(stamp.path, 'was cut short');
-      at += bytesRead;
+      offset += bytesRead;
       yield chunk.subarray(0, bytesRead);
     }
   } finally {
@@ -55,8 +56,10 @@ async function* chunksOf(stamp: FileStamp, { start, end }: ByteRange): AsyncGene
   }
 }
 
-async function bytesOf(stamp: FileStamp): Promise<Buffer> {
-  const bytes = await readFile(stamp.path).catch((error: unknown) => Promise.reject(failureOf(stamp.path, error)));
+async function readWhole(stamp: FileStamp): Promise<Buffer> {
+  const bytes = await readFile(stamp.path).catch((error: unknown) =>
+    Promise.reject(explainReadError(stamp.path, error)),
+  );
   await checkUnchanged(stamp);
   return bytes;
 }
@@ -66,29 +69,29 @@ export function localFile(
   path: string,
   name: string,
   { size, mtime, mtimeMs }: Pick<Stats, 'size' | 'mtime' | 'mtimeMs'>,
-  tally?: Tally,
+  tally?: TraceCounter,
 ): FileItem {
   const stamp = { path, size, modifiedMs: mtimeMs };
   const facts = { url: pathToFileURL(path).href, name, size, modifiedAt: mtime };
-  const count = tallyOnce(facts, tally);
-  const forReading = (): FileStamp => {
-    count();
+  const countRead = countFirstRead(facts, tally);
+  const startReading = (): FileStamp => {
+    countRead();
     noteRead(file);
     return stamp;
   };
-  const file: FileItem = fileItem(store, facts, {
-    open: (range) => Readable.from(chunksOf(forReading(), rangeWithin(size, range)), { objectMode: false }),
-    readBytes: () => bytesOf(forReading()),
+  const file: FileItem = createFileItem(store, facts, {
+    open: (range) => Readable.from(readChunks(startReading(), clampRange(size, range)), { objectMode: false }),
+    readBytes: () => readWhole(startReading()),
   });
-  stamps.set(file, forReading);
+  stamps.set(file, startReading);
   return file;
 }
 
 const beginnings = new WeakSet<FileItem>();
 
-/** A file's first so many bytes, as a file of their own. It has no path, so readers treat it as a remote one. */
+/** A file's first `size` bytes, as a file of their own. It has no path, so readers treat it as a remote one. */
 export function beginningOfFile(file: FileItem, size: number): FileItem {
-  const open: FileItem['open'] = (range) => file.open(rangeWithin(size, range));
+  const open: FileItem['open'] = (range) => file.open(clampRange(size, range));
   const beginning: FileItem = { ...file, size, open, readBytes: () => buffer(open()) };
   beginnings.add(beginning);
   return beginning;
@@ -103,6 +106,7 @@ export function getFileStamp(file: FileItem): FileStamp {
   if (stamp) return stamp;
   throw new PipelineError(
     'INVALID_SOURCE',
-    'A reader needs the very file items that filesystem() yields. Filter them if you like, but do not copy or replace them.',
+    'A reader needs the very file items that filesystem() yields. ' +
+      'Filter them if you like, but do not copy or replace them.',
   );
 }

@@ -19,12 +19,12 @@ import { contentChunks } from './content.js';
 import { noClient, nothingToCopy } from './failures.js';
 import { compileGlob, everythingIn } from './glob.js';
 import { localFile, unreadable } from './local-file.js';
-import { foldersIn, isAbsent, walk } from './local-listing.js';
+import { listLocalFolders, isAbsent, walkLocalFiles } from './local-listing.js';
 import { checkFolder, checkName, parentFolder, unfinishedName } from './names.js';
 import type { Content, Store } from './storage.js';
 
 const DELETES_AT_ONCE = 16;
-const FOLDER_TRIES = 10;
+const MAX_FOLDER_ATTEMPTS = 10;
 
 function unwritable(path: string, cause: unknown): unknown {
   if (cause instanceof PipelineError) return cause;
@@ -47,16 +47,23 @@ async function syncFolder(path: string): Promise<void> {
   await handle.sync().finally(() => handle.close());
 }
 
-/** Makes the folders on the way, again if a `delete` has just removed them for being empty. */
+/** Makes a folder with its missing parents, and syncs the folder that holds each new one. */
+async function makeFolders(path: string): Promise<void> {
+  const topmostCreated = await mkdir(path, { recursive: true });
+  if (!topmostCreated) return;
+  for (let folder = path; folder.length >= topmostCreated.length; folder = dirname(folder)) {
+    await syncFolder(dirname(folder));
+  }
+}
+
+/** Creates a file. Its folders are made as needed, and again if a `delete` has just removed them for being empty. */
 async function openNew(path: string): Promise<FileHandle> {
-  for (let tries = 0; ; tries++) {
+  for (let attempt = 0; ; attempt++) {
     try {
-      const first = tries > 0 ? await mkdir(dirname(path), { recursive: true }) : undefined;
-      for (let folder = dirname(path); first && folder.length >= first.length; folder = dirname(folder))
-        await syncFolder(dirname(folder));
+      if (attempt > 0) await makeFolders(dirname(path));
       return await open(path, 'wx');
     } catch (error) {
-      if (systemErrorCode(error) !== 'ENOENT' || tries === FOLDER_TRIES) throw error;
+      if (systemErrorCode(error) !== 'ENOENT' || attempt === MAX_FOLDER_ATTEMPTS) throw error;
     }
   }
 }
@@ -73,13 +80,13 @@ async function linkIfFree(unfinished: string, path: string): Promise<boolean> {
   }
 }
 
-type Fill = (handle: FileHandle, unfinished: string) => Promise<void>;
+type FillFile = (handle: FileHandle, unfinished: string) => Promise<void>;
 
 /** Fills a hidden file, and gives it its name once it is whole and on the disk. */
 async function publish<Result>(
   path: string,
-  fill: Fill,
-  place: (unfinished: string, path: string) => Promise<Result>,
+  fill: FillFile,
+  moveIntoPlace: (unfinished: string, path: string) => Promise<Result>,
   signal?: AbortSignal,
 ): Promise<Result> {
   const unfinished = join(dirname(path), unfinishedName());
@@ -89,7 +96,7 @@ async function publish<Result>(
       .then(() => handle.sync())
       .finally(() => handle.close());
     signal?.throwIfAborted();
-    const result = await place(unfinished, path);
+    const result = await moveIntoPlace(unfinished, path);
     await syncFolder(dirname(path)).catch((error: unknown) => (isAbsent(error) ? undefined : Promise.reject(error)));
     return result;
   } catch (error) {
@@ -101,14 +108,15 @@ async function publish<Result>(
 }
 
 export function localStore(root: string): Store {
-  const pathOf = (name: string): string => join(root, checkName(name));
+  const toPath = (name: string): string => join(root, checkName(name));
   const fillWith =
-    (content: Content, signal?: AbortSignal): Fill =>
+    (content: Content, signal?: AbortSignal): FillFile =>
     (handle) =>
       writeFile(handle, contentChunks(content, signal), { signal });
 
   /** As in a bucket, a folder lasts no longer than its files. */
   async function removeIfEmpty(folder: string): Promise<void> {
+    // A folder that is already absent counts as removed.
     const isGone = folder !== '' && (await rmdir(join(root, folder)).then(() => true, isAbsent));
     if (isGone) await removeIfEmpty(parentFolder(folder.slice(0, -1)));
     else await syncFolder(join(root, folder)).catch(() => {});
@@ -118,38 +126,39 @@ export function localStore(root: string): Store {
     location: root,
     list(pattern, signal, tally) {
       const glob = compileGlob(pattern);
-      return walk(store, glob.prefix, glob, [], signal, tally);
+      return walkLocalFiles(store, glob.prefix, glob, [], signal, tally);
     },
-    filesIn: (folder, signal) => walk(store, checkFolder(folder), everythingIn(folder), [], signal),
-    folders: async (folder) => foldersIn(root, checkFolder(folder)),
+    filesIn: (folder, signal) => walkLocalFiles(store, checkFolder(folder), everythingIn(folder), [], signal),
+    folders: async (folder) => listLocalFolders(root, checkFolder(folder)),
     async file(name, _signal, tally) {
-      const path = pathOf(name);
+      const path = toPath(name);
       const stats = await stat(path).catch((error: unknown) =>
         isAbsent(error) ? undefined : Promise.reject(unreadable(path, error)),
       );
       return stats?.isFile() ? localFile(store, path, name, stats, tally) : undefined;
     },
     recall: ({ name, size, modifiedMs, version }, tally) =>
-      localFile(store, pathOf(name), name, { size, mtime: new Date(modifiedMs), mtimeMs: Number(version) }, tally),
-    write: async (name, content, signal) => publish(pathOf(name), fillWith(content, signal), rename, signal),
-    create: async (name, content, signal) => publish(pathOf(name), fillWith(content, signal), linkIfFree, signal),
+      localFile(store, toPath(name), name, { size, mtime: new Date(modifiedMs), mtimeMs: Number(version) }, tally),
+    write: async (name, content, signal) => publish(toPath(name), fillWith(content, signal), rename, signal),
+    create: async (name, content, signal) => publish(toPath(name), fillWith(content, signal), linkIfFree, signal),
     async copy(from, to, signal) {
-      if (!(await store.file(from))) throw nothingToCopy(pathOf(from));
+      if (!(await store.file(from))) throw nothingToCopy(toPath(from));
       await publish(
-        pathOf(to),
-        (_handle, unfinished) => copyFile(pathOf(from), unfinished, constants.COPYFILE_FICLONE),
+        toPath(to),
+        (_handle, unfinished) => copyFile(toPath(from), unfinished, constants.COPYFILE_FICLONE),
         rename,
         signal,
       );
     },
     async delete(names, signal, { keepFolders } = {}) {
-      await forEachConcurrently(names.map(pathOf), DELETES_AT_ONCE, async (path) => {
+      await forEachConcurrently(names.map(toPath), DELETES_AT_ONCE, async (path) => {
         signal?.throwIfAborted();
         await unlink(path).catch((error: unknown) =>
           isAbsent(error) ? undefined : Promise.reject(unwritable(path, error)),
         );
       });
-      if (!keepFolders) for (const folder of new Set(names.map(parentFolder))) await removeIfEmpty(folder);
+      if (keepFolders) return;
+      for (const folder of new Set(names.map(parentFolder))) await removeIfEmpty(folder);
     },
     withClient: async () => Promise.reject(noClient(root)),
   };

@@ -1,7 +1,7 @@
 import { PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 
-const UNFINISHED = '.mr-unfinished-';
+const UNFINISHED_PREFIX = '.mr-unfinished-';
 
 /** Gives the name back, unless it could leave the store's folder or mean two things there. */
 export function checkName(name: string): string {
@@ -17,17 +17,18 @@ export function checkName(name: string): string {
   );
 }
 
+/** Checks a folder's name, and gives it as `''` or ending in `/`. */
 export const checkFolder = (folder: string): string =>
   folder === '' ? '' : `${checkName(folder.replace(/\/$/, ''))}/`;
 
 /** The folder that holds a name: `''`, or ending in `/`. */
 export const parentFolder = (name: string): string => name.slice(0, name.lastIndexOf('/') + 1);
 
-/** Where a file system keeps the bytes until they are whole. It is hidden, so globs pass it by. */
-export const unfinishedName = (id: string = randomUUID()): string => UNFINISHED + id;
+/** The name under which a file system keeps a file until it is whole. It is hidden, so globs do not match it. */
+export const unfinishedName = (id: string = randomUUID()): string => UNFINISHED_PREFIX + id;
 
 /** Whether `filesIn` found the file of a write that is under way or was killed. */
-export const isUnfinished = (name: string): boolean => name.startsWith(UNFINISHED, parentFolder(name).length);
+export const isUnfinished = (name: string): boolean => name.startsWith(UNFINISHED_PREFIX, parentFolder(name).length);
 
-/** A path as a URL has it. */
+/** Escapes a path for use in a URL. */
 export const encodePath = (path: string): string => encodeURI(path).replace(/[#?]/g, encodeURIComponent);

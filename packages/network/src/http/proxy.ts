@@ -62,7 +62,9 @@ function createTunnelAgent(proxy: URL): https.Agent {
 /** By the proxy's URL. */
 const tunnelAgents = new Map<string, https.Agent>();
 
-/** A proxy is given a plain request to pass on. An encrypted request goes through a tunnel, so the proxy cannot read it. */
+/**
+ * A proxy is given a plain request to pass on. An encrypted request goes through a tunnel, so the proxy cannot read it.
+ */
 export function requestThroughProxy(proxy: URL, url: URL, options: ProxiedOptions): http.ClientRequest {
   let agent = tunnelAgents.get(proxy.href);
   if (!agent) {

@@ -19,8 +19,8 @@ export interface StatedTotal {
   readonly rows: number;
 }
 
-const POINTER =
-  /^(?:odata)?(?:next(?:page)?(?:url|uri|link|href|cursor|token|offset|key|start)?|nextrecordsurl|continuation(?:token)?)$/;
+const NEXT_PAGE = 'next(?:page)?(?:url|uri|link|href|cursor|token|offset|key|start)?';
+const POINTER = new RegExp(`^(?:odata)?(?:${NEXT_PAGE}|nextrecordsurl|continuation(?:token)?)$`);
 /** APIs also send these with a last page, beside a flag that says that it is the last. */
 const CURSOR = /^(?:(?:end|after)?cursor|after)$/;
 const MORE_FLAG = /^(?:has)?(?:more(?:pages|results|items)?|next(?:page)?)$/;

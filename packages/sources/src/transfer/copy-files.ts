@@ -20,64 +20,69 @@ import { defineReader, flow, orderedFlatMap, type Flow } from '@millrace/streams
 import { eachFile } from '@millrace/connector/file-reader';
 
 export interface CopyOptions {
-  /** For `bucketUrl`. The files keep their own. */
+  /** The credentials for `bucketUrl`. The files keep their own. */
   credentials?: Credentials;
   /** Files under way at once. Default `extractParallelism`, or fewer under a tight `memoryLimit`. */
   concurrency?: number;
 }
 
-type Files = FileItem | Iterable<FileItem | readonly FileItem[]> | AsyncIterable<FileItem | readonly FileItem[]>;
+type FilesToCopy = FileItem | Iterable<FileItem | readonly FileItem[]> | AsyncIterable<FileItem | readonly FileItem[]>;
 
 const RULES = { credentials: CREDENTIALS_RULE, concurrency: wholeNumber(1) };
 const FILES_PER_PAGE = 100;
-/** The parts that one upload to a bucket holds. */
+/** The memory that one upload to a bucket takes for its parts. */
 const BYTES_PER_UPLOAD = 24 << 20;
 /** Finished copies that may wait for a slow one, for each worker. */
 const FILES_AHEAD = 8;
-/** Names that are remembered to tell a clash. More would let memory grow with the listing. */
-const MOST_NAMES = 50_000;
+/** This many names are remembered to find a clash. More would let memory grow with the listing. */
+const MAX_REMEMBERED_NAMES = 50_000;
 
 /** A listing is lazy, so it would go on to find the copies, and copies of those. */
 function refuseOwnCopy(file: FileItem, target: Store): void {
   const asFolder = ({ location }: Store): string => location.replaceAll('\\', '/').replace(/\/?$/, '/');
   const origin = findStore(file);
-  const [from, to] = [origin ? asFolder(origin) : '', asFolder(target)];
-  if (!origin || to.length <= from.length || !(from + file.name).startsWith(to)) return;
+  if (!origin) return;
+  const sourceFolder = asFolder(origin);
+  const targetFolder = asFolder(target);
+  const isInTarget = targetFolder.length > sourceFolder.length && (sourceFolder + file.name).startsWith(targetFolder);
+  if (!isInTarget) return;
   throw new PipelineError(
     'INVALID_OPTION',
-    `copyFiles(): ${file.url} is in the folder that the copies go to. Copy to another folder, or leave that one out of "fileGlob".`,
+    `copyFiles(): ${file.url} is in the folder that the copies go to. ` +
+      'Copy to another folder, or leave that one out of "fileGlob".',
   );
 }
 
-async function* copies(
+async function* copyEach(
   files: AsyncIterable<FileItem>,
   target: Store,
   concurrency: number,
   context: InternalReadContext,
 ): AsyncGenerator<Page> {
   // Files of one listing differ in name, but those of several may not.
-  const names = new Map<string, string>();
+  const urlsByName = new Map<string, string>();
   async function* copy(file: FileItem, signal: AbortSignal): AsyncGenerator<FileItem> {
     refuseOwnCopy(file, target);
-    const first = names.get(file.name) ?? file.url;
-    if (first !== file.url)
+    const earlierUrl = urlsByName.get(file.name) ?? file.url;
+    if (earlierUrl !== file.url)
       throw new PipelineError(
         'INVALID_SOURCE',
-        `copyFiles(): ${first} and ${file.url} would both become "${file.name}". Copy them to different folders.`,
+        `copyFiles(): ${earlierUrl} and ${file.url} would both become "${file.name}". Copy them to different folders.`,
       );
-    if (names.size < MOST_NAMES) names.set(file.name, file.url);
+    if (urlsByName.size < MAX_REMEMBERED_NAMES) urlsByName.set(file.name, file.url);
     await target.write(file.name, file, signal);
-    const made = await target.file(file.name, signal);
-    if (!made)
+    const copied = await target.file(file.name, signal);
+    if (!copied)
       throw new PipelineError(
         'FILE_CHANGED',
         `The copy of ${file.url} was moved or deleted as soon as it arrived in ${target.location}.`,
       );
-    yield made;
+    yield copied;
   }
   let rows: FileItem[] = [];
-  for await (const made of orderedFlatMap(files, concurrency, copy, context.signal, concurrency * FILES_AHEAD)) {
-    if (rows.push(made) < FILES_PER_PAGE) continue;
+  for await (const copied of orderedFlatMap(files, concurrency, copy, context.signal, concurrency * FILES_AHEAD)) {
+    rows.push(copied);
+    if (rows.length < FILES_PER_PAGE) continue;
     yield { kind: 'rows', rows };
     rows = [];
   }
@@ -89,7 +94,7 @@ async function* copies(
  * as a table or pipe into a reader. Awaiting it instead copies them all and gives them as a list.
  */
 export function copyFiles(
-  files: Files,
+  files: FilesToCopy,
   bucketUrl: string,
   options: CopyOptions = {},
 ): Flow<FileItem> & PromiseLike<FileItem[]> {
@@ -102,7 +107,7 @@ export function copyFiles(
   const target = openStore(bucketUrl, options.credentials);
   const copying = defineReader<unknown, FileItem>((pages, context) => {
     const affordable = Math.max(1, Math.floor(splitBudget(context.settings).duckDB / BYTES_PER_UPLOAD));
-    return copies(
+    return copyEach(
       eachFile('copyFiles()', pages),
       target,
       options.concurrency ?? Math.min(context.settings.extractParallelism, affordable),
@@ -116,7 +121,10 @@ export function copyFiles(
     return all;
   }
   let done: Promise<FileItem[]> | undefined;
-  const then: PromiseLike<FileItem[]>['then'] = (onCopied, onFailure) => (done ??= copyAll()).then(onCopied, onFailure);
+  const then: PromiseLike<FileItem[]>['then'] = (onCopied, onFailure) => {
+    done ??= copyAll();
+    return done.then(onCopied, onFailure);
+  };
   // oxlint-disable-next-line unicorn/no-thenable -- or `await copyFiles(…)` would copy nothing, without a word
   return Object.assign(copied, { then });
 }

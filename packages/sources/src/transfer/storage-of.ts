@@ -14,7 +14,8 @@ export interface FileStorage {
   /** A file that is not there is no error. */
   delete(names: string | readonly string[]): Promise<void>;
   /**
-   * Lends the SDK's own client for as long as `work` runs: an `S3` client, Google's `Storage`, Azure's `ContainerClient`
+   * Lends the SDK's own client for as long as `work` runs: an `S3` client, Google's `Storage`, Azure's
+   * `ContainerClient`
    * or ssh2's `SFTPWrapper`. Give its type as that of the parameter. Disk and web servers have none.
    */
   withClient<Client = unknown, Result = unknown>(

@@ -2,17 +2,25 @@ import type * as Sdk from '@azure/storage-blob';
 import { hideSecret, importPeer, PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import type { AzureCredentials } from '../credentials.js';
-import { lazily, classifyStatus, type StoreDriver, type StoreErrorKind } from '../remote/driver.js';
-import { abortOptions, WRITER_ID_KEY, sendParts, unquoteEtag, objectWrites } from '../remote/objects.js';
+import { lazily, type StoreDriver } from '../remote/driver.js';
+import { classifyStatus, type StoreErrorKind } from '../remote/errors.js';
+import {
+  abortOptions,
+  SERVER_COPY_SPEEDUP,
+  WRITER_ID_KEY,
+  sendParts,
+  unquoteEtag,
+  objectWrites,
+} from '../remote/objects.js';
 
 /** The most that the service copies within one request. Its other copy shows an empty blob until it is done. */
 const MAX_COPY_BYTES = 256 << 20;
-const COPY_PERMIT_MS = 3_600_000;
+const COPY_SAS_LIFETIME_MS = 3_600_000;
 
 const ERROR_KINDS: Record<string, StoreErrorKind> = {
   ContainerNotFound: 'no-bucket',
   BlobAlreadyExists: 'precondition',
-  // The answer broke off.
+  // These two mean that a response broke off.
   AbortError: 'transient',
   PARSE_ERROR: 'transient',
   AggregateAuthenticationError: 'denied',
@@ -22,14 +30,22 @@ const ERROR_KINDS: Record<string, StoreErrorKind> = {
   PublicAccessNotPermitted: 'denied',
 };
 
-/** The variables of Azure's command line. They never outrank what the program gives. */
+/** Adds the variables that Azure's command line reads. They never outrank what the program gives. */
 function withEnvironment(given: AzureCredentials): AzureCredentials {
-  const variable = (name: string): string | undefined => process.env[`AZURE_STORAGE_${name}`] || undefined;
-  const accountName = given.accountName ?? variable('ACCOUNT');
+  const readVariable = (name: string): string | undefined => process.env[`AZURE_STORAGE_${name}`] || undefined;
+  const accountName = given.accountName ?? readVariable('ACCOUNT');
   if (given.connectionString || given.accountKey || given.sasToken || given.anonymous) return { ...given, accountName };
-  if (given.accountName && given.accountName !== (variable('ACCOUNT') ?? given.accountName)) return given;
-  const connectionString = given.accountName || given.endpoint ? undefined : variable('CONNECTION_STRING');
-  return { ...given, accountName, connectionString, accountKey: variable('KEY'), sasToken: variable('SAS_TOKEN') };
+  // The variables' keys are of no use for another account than the one that they name.
+  const isOtherAccount = accountName !== (readVariable('ACCOUNT') ?? accountName);
+  if (isOtherAccount) return given;
+  const connectionString = given.accountName || given.endpoint ? undefined : readVariable('CONNECTION_STRING');
+  return {
+    ...given,
+    accountName,
+    connectionString,
+    accountKey: readVariable('KEY'),
+    sasToken: readVariable('SAS_TOKEN'),
+  };
 }
 
 async function connect(
@@ -39,8 +55,8 @@ async function connect(
 ): Promise<Sdk.ContainerClient> {
   const { endpoint, accountName, accountKey, sasToken, connectionString, anonymous } = withEnvironment(given);
   if (accountKey) hideSecret('accountKey', accountKey);
-  for (const [, name, value] of `${connectionString};${sasToken}`.matchAll(/\b(AccountKey|sig)=([^;&]+)/gi))
-    hideSecret(name!, value!);
+  for (const [, name = '', value = ''] of `${connectionString};${sasToken}`.matchAll(/\b(AccountKey|sig)=([^;&]+)/gi))
+    hideSecret(name, value);
   const { BlobServiceClient, StorageSharedKeyCredential } = await importPeer(
     'az://',
     '@azure/storage-blob',
@@ -48,16 +64,18 @@ async function connect(
   );
   if (connectionString)
     return BlobServiceClient.fromConnectionString(connectionString, options).getContainerClient(container);
-  if (accountName ? !/^\w+$/.test(accountName) : accountKey || !endpoint) {
+  // Only an endpoint without an account key can do without the account's name.
+  const isNameUsable = accountName ? /^\w+$/.test(accountName) : Boolean(endpoint) && !accountKey;
+  if (!isNameUsable) {
     const advice = 'Give "accountName" or "connectionString" in "credentials", or set AZURE_STORAGE_ACCOUNT.';
     throw new PipelineError('INVALID_OPTION', `az://${container} needs the name of its storage account. ${advice}`);
   }
   const url = endpoint ?? `https://${accountName}.blob.core.windows.net`;
-  const at = (address: string, credential?: Sdk.ContainerClient['credential']): Sdk.ContainerClient =>
+  const openContainer = (address: string, credential?: Sdk.ContainerClient['credential']): Sdk.ContainerClient =>
     new BlobServiceClient(address, credential, options).getContainerClient(container);
-  if (accountKey) return at(url, new StorageSharedKeyCredential(accountName!, accountKey));
-  if (sasToken) return at(`${url}?${sasToken.replace(/^\?/, '')}`);
-  if (anonymous) return at(url);
+  if (accountName && accountKey) return openContainer(url, new StorageSharedKeyCredential(accountName, accountKey));
+  if (sasToken) return openContainer(`${url}?${sasToken.replace(/^\?/, '')}`);
+  if (anonymous) return openContainer(url);
   // The SDK sends a token over https only.
   if (!/^https:/i.test(url))
     throw new PipelineError(
@@ -69,33 +87,33 @@ async function connect(
     '@azure/identity',
     () => import('@azure/identity'),
   );
-  return at(url, new DefaultAzureCredential());
+  return openContainer(url, new DefaultAzureCredential());
 }
 
+/** An account with a hierarchical namespace shows each folder as an empty blob. */
+const isFolderBlob = (metadata: Sdk.Metadata | undefined): boolean => metadata?.['hdi_isfolder'] === 'true';
+
 export function azureDriver(container: string, credentials: AzureCredentials): StoreDriver {
-  const blobs = lazily(() => connect(container, credentials, { retryOptions: { maxTries: 1 } }));
-  const forUsers = lazily(() => connect(container, credentials));
-  const blob = async (key: string): Promise<Sdk.BlockBlobClient> => (await blobs()).getBlockBlobClient(key);
+  const getContainer = lazily(() => connect(container, credentials, { retryOptions: { maxTries: 1 } }));
+  const getUserClient = lazily(() => connect(container, credentials));
+  const getBlob = async (key: string): Promise<Sdk.BlockBlobClient> => (await getContainer()).getBlockBlobClient(key);
   const driver: StoreDriver = {
     bucket: `container "${container}"`,
     signInAdvice: 'Check "credentials", or the AZURE_* variables, and that they have this permission.',
     listsFlat: true,
     formatUrl: (key) => `az://${container}/${key}`,
-    withClient: async (work) => work(await forUsers()),
+    withClient: async (work) => work(await getUserClient()),
     classifyError(error) {
       const { name, code, statusCode, details } = error as Sdk.RestError & { details?: { errorCode?: string } };
       return ERROR_KINDS[code ?? details?.errorCode ?? name] ?? classifyStatus(statusCode);
     },
     async list({ prefix, isFlat, token }, attempt) {
-      const [client, options] = [await blobs(), { prefix, includeMetadata: true, ...abortOptions(attempt) }];
-      const pages = (isFlat ? client.listBlobsFlat(options) : client.listBlobsByHierarchy('/', options)).byPage({
-        continuationToken: token,
-        maxPageSize: 1000,
-      });
-      const { segment, continuationToken } = (await pages.next())
-        .value as Sdk.ContainerListBlobHierarchySegmentResponse;
-      // An account with a hierarchical namespace lists each folder as an empty blob.
-      const files = segment.blobItems.filter(({ metadata }) => metadata?.['hdi_isfolder'] !== 'true');
+      const client = await getContainer();
+      const options = { prefix, includeMetadata: true, ...abortOptions(attempt) };
+      const listing = isFlat ? client.listBlobsFlat(options) : client.listBlobsByHierarchy('/', options);
+      const page = await listing.byPage({ continuationToken: token, maxPageSize: 1000 }).next();
+      const { segment, continuationToken } = page.value as Sdk.ContainerListBlobHierarchySegmentResponse;
+      const files = segment.blobItems.filter(({ metadata }) => !isFolderBlob(metadata));
       return {
         files: files.map(({ name, properties }) => ({
           key: name,
@@ -108,39 +126,27 @@ export function azureDriver(container: string, credentials: AzureCredentials): S
       };
     },
     async stat(key, attempt) {
-      const {
-        contentLength = 0,
-        lastModified,
-        etag,
-        metadata,
-      } = await (await blob(key)).getProperties(abortOptions(attempt));
-      return metadata?.['hdi_isfolder'] === 'true'
-        ? undefined
-        : {
-            key,
-            size: contentLength,
-            modifiedAt: lastModified!,
-            version: unquoteEtag(etag),
-            writerId: metadata?.[WRITER_ID_KEY],
-          };
+      const blob = await getBlob(key);
+      const { contentLength: size = 0, lastModified, etag, metadata } = await blob.getProperties(abortOptions(attempt));
+      if (isFolderBlob(metadata)) return undefined;
+      return { key, size, modifiedAt: lastModified!, version: unquoteEtag(etag), writerId: metadata?.[WRITER_ID_KEY] };
     },
     async *read({ key, version }, { start, end }, attempt) {
       const options = { conditions: { ifMatch: `"${version}"` }, maxRetryRequests: 0, ...abortOptions(attempt) };
-      const { readableStreamBody } = await (await blob(key)).download(start, end - start, options);
+      const blob = await getBlob(key);
+      const { readableStreamBody } = await blob.download(start, end - start, options);
       yield* readableStreamBody as AsyncIterable<Uint8Array>;
     },
     ...objectWrites(() => driver, {
       async put(key, bytes, writerId, attempt) {
-        await (
-          await blob(key)
-        ).upload(bytes, bytes.length, {
-          ...abortOptions(attempt),
-          ...(writerId && { conditions: { ifNoneMatch: '*' }, metadata: { [WRITER_ID_KEY]: writerId } }),
-        });
+        const blob = await getBlob(key);
+        const ifAbsent = writerId && { conditions: { ifNoneMatch: '*' }, metadata: { [WRITER_ID_KEY]: writerId } };
+        await blob.upload(bytes, bytes.length, { ...abortOptions(attempt), ...ifAbsent });
       },
       // Blocks that are never committed belong to no file. No request removes them: the service does, after a week.
       async putInParts(key, upload, send) {
-        const [client, writer] = [await blob(key), randomUUID()];
+        const client = await getBlob(key);
+        const writer = randomUUID();
         const blocks = await sendParts(upload, send, async (part, index, attempt) => {
           const id = Buffer.from(writer + String(index).padStart(6, '0')).toString('base64');
           await client.stageBlock(id, part, part.length, abortOptions(attempt));
@@ -151,22 +157,28 @@ export function azureDriver(container: string, credentials: AzureCredentials): S
     }),
     async copy({ key, size }, to, send) {
       if (size > MAX_COPY_BYTES) return false;
-      const [source, target] = [await blob(key), await blob(to)];
-      const permit = {
+      const source = await getBlob(key);
+      const target = await getBlob(to);
+      const sasOptions = {
         permissions: 'r' as unknown as Sdk.BlobSASPermissions,
-        expiresOn: new Date(Date.now() + COPY_PERMIT_MS),
+        expiresOn: new Date(Date.now() + COPY_SAS_LIFETIME_MS),
       };
-      // The source must carry its own permit, even within an account. Only a key can sign one.
-      const url = source.url.includes('?') ? source.url : await source.generateSasUrl(permit).catch(() => undefined);
+      // The source must carry its own shared access signature, even within an account. Only a key can sign one.
+      const url = source.url.includes('?')
+        ? source.url
+        : await source.generateSasUrl(sasOptions).catch(() => undefined);
       if (!url) return false;
-      // A firewall may keep the service from its own account.
-      return send((attempt) => target.syncCopyFromURL(url, abortOptions(attempt)), { bytes: size / 100 }).then(
+      // A firewall may keep the service from reading its own account. The caller then copies through this process.
+      return send((attempt) => target.syncCopyFromURL(url, abortOptions(attempt)), {
+        bytes: size / SERVER_COPY_SPEEDUP,
+      }).then(
         () => true,
         () => false,
       );
     },
     async delete(key, attempt) {
-      await (await blob(key)).delete({ deleteSnapshots: 'include', ...abortOptions(attempt) });
+      const blob = await getBlob(key);
+      await blob.delete({ deleteSnapshots: 'include', ...abortOptions(attempt) });
     },
   };
   return driver;

@@ -5,19 +5,12 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream/promises';
 import type { GcsCredentials } from '../credentials.js';
-import {
-  lazily,
-  rangeHeader,
-  StoreError,
-  classifyStatus,
-  ignoreAbsent,
-  type StoreDriver,
-  type RemoteEntry,
-  type StoreErrorKind,
-} from '../remote/driver.js';
+import { lazily, rangeHeader, type StoreDriver, type RemoteEntry } from '../remote/driver.js';
+import { StoreError, classifyStatus, ignoreAbsent, type StoreErrorKind } from '../remote/errors.js';
 import { readRange, toStoreError } from '../remote/http.js';
 import { objectWrites, SERVER_COPY_SPEEDUP, WRITER_ID_KEY } from '../remote/objects.js';
-import { type RequestAttempt, type RequestPolicy } from '../remote/requests.js';
+import type { RequestPolicy } from '../remote/requests.js';
+import type { RequestAttempt } from '../remote/attempt.js';
 
 /** The SDK signs in unless the endpoint differs from its default. This one differs only by its last slash. */
 const UNSIGNED_ENDPOINT = 'https://storage.googleapis.com/';
@@ -94,13 +87,13 @@ export function gcsDriver(
     return client;
   }
 
-  const storage = lazily(() => connect({ retryOptions: { autoRetry: false }, timeout: stallMs }));
-  const forUsers = lazily(connect);
+  const getClient = lazily(() => connect({ retryOptions: { autoRetry: false }, timeout: stallMs }));
+  const getUserClient = lazily(connect);
 
   /** Gives the headers that sign a request in. The SDK keeps the token, and renews it in time. */
   async function signIn(): Promise<Record<string, string>> {
     if (isAnonymous) return {};
-    const { authClient } = await storage();
+    const { authClient } = await getClient();
     try {
       return Object.fromEntries(new Headers(await authClient.getRequestHeaders()));
     } catch (error) {
@@ -112,9 +105,9 @@ export function gcsDriver(
     }
   }
 
-  async function bucket(): Promise<Sdk.Bucket> {
+  async function getBucket(): Promise<Sdk.Bucket> {
     await signIn();
-    return (await storage()).bucket(bucketName);
+    return (await getClient()).bucket(bucketName);
   }
 
   /** A request to the JSON API, which resolves to a successful response. */
@@ -123,7 +116,7 @@ export function gcsDriver(
     request: Omit<HttpRequest, 'url'>,
     attempt: RequestAttempt,
   ): Promise<IncomingMessage> {
-    const { apiEndpoint: root } = await storage();
+    const { apiEndpoint: root } = await getClient();
     const headers = { ...request.headers, ...(await signIn()) };
     const response = await openRequest({ ...request, url: new URL(root + path), headers }, attempt.signal);
     if (isSuccessStatus(response.statusCode ?? 0)) return response;
@@ -150,7 +143,8 @@ export function gcsDriver(
       yield `\r\n--${boundary}--`;
     }
     const condition = writerId ? '&ifGenerationMatch=0' : '';
-    const path = `/upload/storage/v1/b/${bucketName}/o?uploadType=multipart&name=${encodeURIComponent(name)}${condition}`;
+    const query = `uploadType=multipart&name=${encodeURIComponent(name)}${condition}`;
+    const path = `/upload/storage/v1/b/${bucketName}/o?${query}`;
     const headers = { 'content-type': `multipart/related; boundary=${boundary}` };
     const request = { method: 'POST', headers, body: multipartBody() };
     const response = await callApi(path, request, attempt).catch(blameMissingBucket);
@@ -164,7 +158,7 @@ export function gcsDriver(
       'For a public bucket, set "anonymous".',
     listsFlat: true,
     formatUrl: (key) => `gs://${bucketName}/${key}`,
-    withClient: async (work) => work(await forUsers()),
+    withClient: async (work) => work(await getUserClient()),
     classifyError,
     async list({ prefix, isFlat, token }) {
       const query = {
@@ -174,13 +168,13 @@ export function gcsDriver(
         ...(!isFlat && { delimiter: '/' }),
         ...(token && { pageToken: token }),
       };
-      const objects = await bucket();
+      const objects = await getBucket();
       const [, , response] = await objects.getFiles(query).catch(blameMissingBucket);
       const { items = [], prefixes = [], nextPageToken } = response as ListResponse;
       return { files: items.map(toEntry), folders: prefixes, token: nextPageToken };
     },
     async stat(key) {
-      const objects = await bucket();
+      const objects = await getBucket();
       const [metadata] = await objects.file(key).getMetadata();
       return toEntry(metadata as ObjectMetadata);
     },
@@ -208,7 +202,7 @@ export function gcsDriver(
     }),
     async copy({ key, size }, to, send) {
       async function copyObject(): Promise<void> {
-        const objects = await bucket();
+        const objects = await getBucket();
         await objects.file(key).copy(objects.file(to));
       }
       try {
@@ -221,7 +215,7 @@ export function gcsDriver(
       }
     },
     async delete(key) {
-      const objects = await bucket();
+      const objects = await getBucket();
       await objects.file(key).delete();
     },
   };

@@ -3,13 +3,23 @@ import { importPeer } from '@millrace/core';
 import { createRequire } from 'node:module';
 import { randomUUID } from 'node:crypto';
 import type { S3Credentials } from '../credentials.js';
-import { lazily, rangeHeader, classifyStatus, type StoreDriver, type StoreErrorKind } from '../remote/driver.js';
-import { abortOptions, WRITER_ID_KEY, sendParts, unquoteEtag, objectWrites } from '../remote/objects.js';
+import { lazily, rangeHeader, type ListPage, type StoreDriver } from '../remote/driver.js';
+import { classifyStatus, type StoreErrorKind } from '../remote/errors.js';
+import {
+  abortOptions,
+  SERVER_COPY_SPEEDUP,
+  WRITER_ID_KEY,
+  sendParts,
+  unquoteEtag,
+  objectWrites,
+} from '../remote/objects.js';
 
 const MAX_COPY_BYTES = 5 * 2 ** 30;
-/** S3 redirects from here to the bucket's own region. */
-const ANY_REGION = 'us-east-1';
-const QUIET = 'AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED';
+/** Completing an upload joins its parts, which is expected to be at least this many times faster than sending them. */
+const COMPLETION_SPEEDUP = 1000;
+/** S3 redirects from this region to the bucket's own. */
+const FALLBACK_REGION = 'us-east-1';
+const NODE_WARNING_VARIABLE = 'AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED';
 
 const ERROR_KINDS: Record<string, StoreErrorKind> = {
   NoSuchBucket: 'no-bucket',
@@ -24,31 +34,37 @@ const ERROR_KINDS: Record<string, StoreErrorKind> = {
   TimeoutError: 'transient',
 };
 
-/** The SDK has no option for its notice about Node versions, only this variable. It is set for one synchronous call, so no other code sees it. */
-function quietly<Result>(construct: () => Result): Result {
-  if (QUIET in process.env) return construct();
-  process.env[QUIET] = 'true';
+/**
+ * The SDK has no option for its notice about Node versions, only this variable.
+ * It is set for one synchronous call, so no other code sees it.
+ */
+function withoutNodeWarning<Result>(construct: () => Result): Result {
+  if (NODE_WARNING_VARIABLE in process.env) return construct();
+  process.env[NODE_WARNING_VARIABLE] = 'true';
   try {
     return construct();
   } finally {
-    delete process.env[QUIET];
+    delete process.env[NODE_WARNING_VARIABLE];
   }
 }
 
 async function connect(credentials: S3Credentials, maxAttempts?: number): Promise<Sdk.S3> {
   const { endpoint, accessKeyId, secretAccessKey, sessionToken, forcePathStyle, anonymous } = credentials;
   // Left to itself, the SDK would end by asking an EC2 machine for the region of a server that is not on AWS.
-  const region = credentials.region ?? (endpoint && accessKeyId ? process.env['AWS_REGION'] || ANY_REGION : undefined);
+  const region =
+    credentials.region ?? (endpoint && accessKeyId ? process.env['AWS_REGION'] || FALLBACK_REGION : undefined);
   // To `import` it, Node would first search its megabyte of source for the names that it exports.
   const { S3 } = await importPeer(
     's3://',
     '@aws-sdk/client-s3',
     async () => createRequire(import.meta.url)('@aws-sdk/client-s3') as typeof Sdk,
   );
+  const hasCustomEndpoint = Boolean(
+    endpoint ?? (process.env['AWS_ENDPOINT_URL_S3'] || process.env['AWS_ENDPOINT_URL']),
+  );
   const config: Sdk.S3ClientConfig = {
     endpoint,
-    forcePathStyle:
-      forcePathStyle ?? Boolean(endpoint ?? (process.env['AWS_ENDPOINT_URL_S3'] || process.env['AWS_ENDPOINT_URL'])),
+    forcePathStyle: forcePathStyle ?? hasCustomEndpoint,
     followRegionRedirects: true,
     ...(maxAttempts && { maxAttempts }),
     // Many S3-compatible servers refuse the newer checksums. The signature covers each body's SHA-256.
@@ -62,58 +78,59 @@ async function connect(credentials: S3Credentials, maxAttempts?: number): Promis
       signer: { sign: async (request) => request },
     }),
   };
-  const client = quietly(() => new S3({ ...config, ...(region && { region }) }));
+  const client = withoutNodeWarning(() => new S3({ ...config, ...(region && { region }) }));
+  // This fails if the SDK finds no region anywhere.
   return client.config.region().then(
     () => client,
-    () => new S3({ ...config, region: ANY_REGION }),
+    () => new S3({ ...config, region: FALLBACK_REGION }),
   );
 }
 
+function toListPage(output: Sdk.ListObjectsV2Output): ListPage {
+  const { Contents = [], CommonPrefixes = [], NextContinuationToken, EncodingType } = output;
+  const decode = (text: string = ''): string =>
+    EncodingType === 'url' ? decodeURIComponent(text.replaceAll('+', ' ')) : text;
+  return {
+    files: Contents.map(({ Key, Size, LastModified, ETag }) => ({
+      key: decode(Key),
+      size: Size ?? 0,
+      modifiedAt: LastModified!,
+      version: unquoteEtag(ETag),
+    })),
+    folders: CommonPrefixes.map(({ Prefix }) => decode(Prefix)),
+    token: NextContinuationToken,
+  };
+}
+
 export function s3Driver(Bucket: string, credentials: S3Credentials): StoreDriver {
-  const s3 = lazily(() => connect(credentials, 1));
-  const forUsers = lazily(() => connect(credentials));
+  const getClient = lazily(() => connect(credentials, 1));
+  const getUserClient = lazily(() => connect(credentials));
   const driver: StoreDriver = {
     bucket: `bucket "${Bucket}"`,
     signInAdvice: 'Check "credentials", or the AWS_* variables or profile, and that they have this permission.',
     listsFlat: true,
     formatUrl: (key) => `s3://${Bucket}/${key}`,
-    withClient: async (work) => work(await forUsers()),
+    withClient: async (work) => work(await getUserClient()),
     classifyError(error) {
       const { name, $metadata } = error as Partial<Sdk.S3ServiceException>;
       return ERROR_KINDS[name ?? ''] ?? classifyStatus($metadata?.httpStatusCode);
     },
     async list({ prefix, isFlat, token }, attempt) {
-      // XML cannot hold every character that a key can.
       const request = {
         Bucket,
         Prefix: prefix,
         Delimiter: isFlat ? undefined : '/',
         ContinuationToken: token,
+        // XML cannot hold every character that a key can.
         EncodingType: 'url',
       } as const;
-      const {
-        Contents = [],
-        CommonPrefixes = [],
-        NextContinuationToken,
-        EncodingType,
-      } = await (await s3()).listObjectsV2(request, abortOptions(attempt));
-      const decode = (text: string = ''): string =>
-        EncodingType === 'url' ? decodeURIComponent(text.replaceAll('+', ' ')) : text;
-      return {
-        files: Contents.map(({ Key, Size, LastModified, ETag }) => ({
-          key: decode(Key),
-          size: Size ?? 0,
-          modifiedAt: LastModified!,
-          version: unquoteEtag(ETag),
-        })),
-        folders: CommonPrefixes.map(({ Prefix }) => decode(Prefix)),
-        token: NextContinuationToken,
-      };
+      const client = await getClient();
+      return toListPage(await client.listObjectsV2(request, abortOptions(attempt)));
     },
     async stat(key, attempt) {
-      const { ContentLength, LastModified, ETag, Metadata } = await (
-        await s3()
-      ).headObject({ Bucket, Key: key }, abortOptions(attempt));
+      const client = await getClient();
+      const head = await client.headObject({ Bucket, Key: key }, abortOptions(attempt));
+      const { ContentLength, LastModified, ETag, Metadata } = head;
       return {
         key,
         size: ContentLength ?? 0,
@@ -123,22 +140,19 @@ export function s3Driver(Bucket: string, credentials: S3Credentials): StoreDrive
       };
     },
     async *read({ key, version }, range, attempt) {
-      const { Body } = await (
-        await s3()
-      ).getObject({ Bucket, Key: key, Range: rangeHeader(range), IfMatch: `"${version}"` }, abortOptions(attempt));
+      const client = await getClient();
+      const request = { Bucket, Key: key, Range: rangeHeader(range), IfMatch: `"${version}"` };
+      const { Body } = await client.getObject(request, abortOptions(attempt));
       yield* Body as AsyncIterable<Uint8Array>;
     },
     ...objectWrites(() => driver, {
       async put(Key, Body, writerId, attempt) {
-        await (
-          await s3()
-        ).putObject(
-          { Bucket, Key, Body, ...(writerId && { IfNoneMatch: '*', Metadata: { [WRITER_ID_KEY]: writerId } }) },
-          abortOptions(attempt),
-        );
+        const client = await getClient();
+        const ifAbsent = writerId && { IfNoneMatch: '*', Metadata: { [WRITER_ID_KEY]: writerId } };
+        await client.putObject({ Bucket, Key, Body, ...ifAbsent }, abortOptions(attempt));
       },
       async putInParts(Key, upload, send) {
-        const client = await s3();
+        const client = await getClient();
         const writerId = randomUUID();
         const { UploadId } = await send((attempt) =>
           client.createMultipartUpload({ Bucket, Key, Metadata: { [WRITER_ID_KEY]: writerId } }, abortOptions(attempt)),
@@ -152,18 +166,18 @@ export function s3Driver(Bucket: string, credentials: S3Credentials): StoreDrive
           await send(
             (attempt) =>
               client.completeMultipartUpload({ ...target, MultipartUpload: { Parts } }, abortOptions(attempt)),
-            { bytes: upload.size / 1000 },
+            { bytes: upload.size / COMPLETION_SPEEDUP },
           );
         } catch (error) {
-          // The upload is gone too when it was completed and the answer lost.
-          if (
-            (error as Error).name === 'NoSuchUpload' &&
-            (await send((attempt) => driver.stat(Key, attempt)))?.writerId === writerId
-          )
-            return;
-          await send((attempt) => client.abortMultipartUpload(target, abortOptions(attempt)), {
+          // The upload is also gone if it was completed, and only the response was lost.
+          if (error instanceof Error && error.name === 'NoSuchUpload') {
+            const existing = await send((attempt) => driver.stat(Key, attempt));
+            if (existing?.writerId === writerId) return;
+          }
+          const aborting = send((attempt) => client.abortMultipartUpload(target, abortOptions(attempt)), {
             isCleanUp: true,
-          }).catch(() => {});
+          });
+          await aborting.catch(() => {});
           throw error;
         }
       },
@@ -171,13 +185,17 @@ export function s3Driver(Bucket: string, credentials: S3Credentials): StoreDrive
     async copy({ key, size }, Key, send) {
       if (size > MAX_COPY_BYTES) return false;
       const CopySource = `${Bucket}/${key}`.split('/').map(encodeURIComponent).join('/');
-      await send(async (attempt) => (await s3()).copyObject({ Bucket, Key, CopySource }, abortOptions(attempt)), {
-        bytes: size / 100,
-      });
+      await send(
+        async (attempt) => (await getClient()).copyObject({ Bucket, Key, CopySource }, abortOptions(attempt)),
+        {
+          bytes: size / SERVER_COPY_SPEEDUP,
+        },
+      );
       return true;
     },
     async delete(Key, attempt) {
-      await (await s3()).deleteObject({ Bucket, Key }, abortOptions(attempt));
+      const client = await getClient();
+      await client.deleteObject({ Bucket, Key }, abortOptions(attempt));
     },
   };
   return driver;

@@ -1,88 +1,98 @@
 import type { FileEntryWithStats, Stats } from 'ssh2';
 import { forEachConcurrently } from '../concurrency.js';
 import { encodePath, parentFolder } from '../names.js';
-import { StoreError, ignoreAbsent, type StoreDriver, type RemoteEntry, type ListPage } from '../remote/driver.js';
+import type { StoreDriver, RemoteEntry, ListPage } from '../remote/driver.js';
+import { StoreError, ignoreAbsent } from '../remote/errors.js';
 import type { SftpServer } from './sftp-address.js';
-import { sftpLink, type Ask, type Lease } from './sftp-link.js';
-import { pathOf, PIECE_BYTES, PIECES_AT_ONCE, statsOf, classifyError, writingFiles, type Using } from './sftp-write.js';
+import { sharedSftpConnection, type SftpCall, type SftpLease } from './sftp-connection.js';
+import { sftpWrites } from './sftp-write.js';
+import { toSftpPath, BLOCK_BYTES, BLOCKS_AT_ONCE, statIfExists, classifyError, type WithLease } from './sftp-basics.js';
 
 const END_OF_FILE = 1;
 const LINKS_AT_ONCE = 16;
 
-const entryOf = (key: string, { size, mtime }: Stats): RemoteEntry => ({
+const toEntry = (key: string, { size, mtime }: Stats): RemoteEntry => ({
   key,
   size,
   modifiedAt: new Date(mtime * 1000),
   version: `${size} ${mtime}`,
 });
 
-/** A batch at a time, so that a large folder is not taken for a stall. */
-async function namesIn({ ask, discard }: Lease, folder: string): Promise<FileEntryWithStats[]> {
-  const handle = await ask<Buffer>((sftp, done) => sftp.opendir(pathOf(folder), done)).catch(
+/** Reads a folder's names a batch at a time, so that a large folder is not taken for a stall. */
+async function readFolder({ call, closeHandle }: SftpLease, folder: string): Promise<FileEntryWithStats[]> {
+  const handle = await call<Buffer>((sftp, done) => sftp.opendir(toSftpPath(folder), done)).catch(
     ignoreAbsent(classifyError),
   );
   if (!handle) return [];
   const names: FileEntryWithStats[] = [];
   try {
-    for (;;) names.push(...(await ask<FileEntryWithStats[]>((sftp, done) => sftp.readdir(handle, done))));
+    for (;;) names.push(...(await call<FileEntryWithStats[]>((sftp, done) => sftp.readdir(handle, done))));
   } catch (error) {
     if ((error as { code?: unknown }).code === END_OF_FILE) return names;
     throw error;
   } finally {
-    discard(handle);
+    closeHandle(handle);
   }
 }
 
-/** A link to a folder that led here, or to one that holds such a folder. */
-async function isLoop(ask: Ask, link: string): Promise<boolean> {
-  const real = async (key: string): Promise<string> =>
-    (await ask<string>((sftp, done) => sftp.realpath(pathOf(key), done))).replace(/\/?$/, '/');
-  const target = await real(link);
+/** Whether a link points to a folder that led to it, or to one that holds such a folder. */
+async function isLoop(call: SftpCall, link: string): Promise<boolean> {
+  const resolveFolder = async (key: string): Promise<string> =>
+    (await call<string>((sftp, done) => sftp.realpath(toSftpPath(key), done))).replace(/\/?$/, '/');
+  const target = await resolveFolder(link);
   for (let folder = parentFolder(link); folder !== ''; folder = parentFolder(folder.slice(0, -1)))
-    if ((await real(folder)).startsWith(target)) return true;
+    if ((await resolveFolder(folder)).startsWith(target)) return true;
   return target === '/';
 }
 
-async function listFolder(lease: Lease, prefix: string): Promise<ListPage> {
-  const { ask } = lease;
-  const [files, folders]: [RemoteEntry[], string[]] = [[], []];
+/** What a link points to. Undefined if the server cannot follow it. */
+function statLinkTarget(call: SftpCall, key: string): Promise<Stats | undefined> {
+  return statIfExists(call, key).catch((error: unknown) => {
+    // A `StoreError` comes from the connection, and says nothing about the link.
+    if (error instanceof StoreError) throw error;
+    return undefined;
+  });
+}
+
+async function listFolder(lease: SftpLease, prefix: string): Promise<ListPage> {
+  const { call } = lease;
+  const files: RemoteEntry[] = [];
+  const folders: string[] = [];
   const folder = parentFolder(prefix);
-  await forEachConcurrently(await namesIn(lease, folder), LINKS_AT_ONCE, async ({ filename, attrs }) => {
+  await forEachConcurrently(await readFolder(lease, folder), LINKS_AT_ONCE, async ({ filename, attrs }) => {
     const key = folder + filename;
     if (!key.startsWith(prefix)) return;
+    const linkTarget = attrs.isSymbolicLink() ? await statLinkTarget(call, key) : undefined;
+    const stats = linkTarget ?? attrs;
     // A broken link counts as a file, so that it is reported if the glob wants it.
-    const stats =
-      (attrs.isSymbolicLink() &&
-        (await statsOf(ask, key).catch((error: unknown) =>
-          error instanceof StoreError ? Promise.reject(error) : undefined,
-        ))) ||
-      attrs;
-    if (stats.isFile() || stats.isSymbolicLink()) files.push(entryOf(key, stats));
-    else if (stats.isDirectory() && (stats === attrs || !(await isLoop(ask, key)))) folders.push(`${key}/`);
+    if (stats.isFile() || stats.isSymbolicLink()) files.push(toEntry(key, stats));
+    if (!stats.isDirectory()) return;
+    if (!linkTarget || !(await isLoop(call, key))) folders.push(`${key}/`);
   });
   return { files, folders };
 }
 
 /** Fills the buffer, with several requests at once. A server may give fewer bytes than were asked for. */
-async function readInto(ask: Ask, handle: Buffer, buffer: Buffer, position: number): Promise<void> {
-  const readPiece = async (from: number, to: number): Promise<void> => {
-    for (let at = from; at < to;) {
-      const count = await ask<number>((sftp, done) => sftp.read(handle, buffer, at, to - at, position + at, done));
+async function readInto(call: SftpCall, handle: Buffer, buffer: Buffer, position: number): Promise<void> {
+  const readBlock = async (from: number, to: number): Promise<void> => {
+    for (let offset = from; offset < to;) {
+      const count = await call<number>((sftp, done) =>
+        sftp.read(handle, buffer, offset, to - offset, position + offset, done),
+      );
       if (!count) throw new StoreError('precondition', 'it was cut short');
-      at += count;
+      offset += count;
     }
   };
-  const pieces = Math.ceil(buffer.length / PIECE_BYTES);
-  await Promise.all(
-    Array.from({ length: pieces }, (_, index) =>
-      readPiece(index * PIECE_BYTES, Math.min(buffer.length, (index + 1) * PIECE_BYTES)),
-    ),
-  );
+  const reads: Promise<void>[] = [];
+  for (let from = 0; from < buffer.length; from += BLOCK_BYTES) {
+    reads.push(readBlock(from, Math.min(buffer.length, from + BLOCK_BYTES)));
+  }
+  await Promise.all(reads);
 }
 
 export function sftpDriver(server: SftpServer): StoreDriver {
-  const lease = sftpLink(server);
-  const using: Using = async (attempt, work) => {
+  const lease = sharedSftpConnection(server);
+  const withLease: WithLease = async (attempt, work) => {
     const held = await lease(attempt);
     return work(held).finally(held.release);
   };
@@ -104,36 +114,38 @@ export function sftpDriver(server: SftpServer): StoreDriver {
       }
     },
     classifyError,
-    list: ({ prefix }, attempt) => using(attempt, (held) => listFolder(held, prefix)),
+    list: ({ prefix }, attempt) => withLease(attempt, (held) => listFolder(held, prefix)),
     async stat(key, attempt) {
-      const stats = await using(attempt, ({ ask }) => statsOf(ask, key));
-      return stats?.isFile() ? entryOf(key, stats) : undefined;
+      const stats = await withLease(attempt, ({ call }) => statIfExists(call, key));
+      return stats?.isFile() ? toEntry(key, stats) : undefined;
     },
     async *read({ key, version }, { start, end }, attempt) {
-      const { ask, discard, release } = await lease(attempt);
+      const { call, closeHandle, release } = await lease(attempt);
       let handle: Buffer | undefined;
       try {
-        const opened = (handle = await ask<Buffer>((sftp, done) => sftp.open(pathOf(key), 'r', done)));
-        for (let at = start; at < end;) {
-          const block = Buffer.allocUnsafe(Math.min(end - at, PIECE_BYTES * PIECES_AT_ONCE));
-          await readInto(ask, opened, block, at);
-          // After every block, so that no byte of a newer version is handed on.
-          if (entryOf(key, await ask<Stats>((sftp, done) => sftp.fstat(opened, done))).version !== version)
-            throw new StoreError('precondition', 'another size or time');
-          at += block.length;
-          yield block;
+        const opened = await call<Buffer>((sftp, done) => sftp.open(toSftpPath(key), 'r', done));
+        handle = opened;
+        for (let offset = start; offset < end;) {
+          const chunk = Buffer.allocUnsafe(Math.min(end - offset, BLOCK_BYTES * BLOCKS_AT_ONCE));
+          await readInto(call, opened, chunk, offset);
+          // Check after every chunk, so that no byte of a newer version is handed on.
+          const stats = await call<Stats>((sftp, done) => sftp.fstat(opened, done));
+          if (toEntry(key, stats).version !== version) throw new StoreError('precondition', 'another size or time');
+          offset += chunk.length;
+          yield chunk;
         }
       } finally {
-        if (handle) discard(handle);
+        if (handle) closeHandle(handle);
         release();
       }
     },
-    ...writingFiles(using),
+    ...sftpWrites(withLease),
     copy: async () => false,
-    delete: (key, attempt) => using(attempt, ({ ask }) => ask((sftp, done) => sftp.unlink(pathOf(key), done))),
+    delete: (key, attempt) =>
+      withLease(attempt, ({ call }) => call((sftp, done) => sftp.unlink(toSftpPath(key), done))),
     removeIfEmpty: (folder, attempt) =>
-      using(attempt, ({ ask }) =>
-        ask((sftp, done) => sftp.rmdir(pathOf(folder), done)).then(
+      withLease(attempt, ({ call }) =>
+        call((sftp, done) => sftp.rmdir(toSftpPath(folder), done)).then(
           () => true,
           () => false,
         ),

@@ -4,31 +4,33 @@ import { connect } from 'node:net';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import type * as Ssh from 'ssh2';
-import { StoreError } from '../remote/driver.js';
-import { fingerprintOf, trustOf, untrusted, type Trust } from './host-keys.js';
+import { StoreError } from '../remote/errors.js';
+import { computeFingerprint, loadTrustedKeys, untrustedKeyError, type TrustedKeys } from './host-keys.js';
 import type { SftpServer } from './sftp-address.js';
 
-type Library = Pick<typeof Ssh, 'Client' | 'utils'>;
+type SshLibrary = Pick<typeof Ssh, 'Client' | 'utils'>;
 
 /** The algorithms that prove each type of host key. */
-const ALGORITHMS: Record<string, Ssh.ServerHostKeyAlgorithm[]> = {
+const ALGORITHMS = {
   'ssh-ed25519': ['ssh-ed25519'],
   'ecdsa-sha2-nistp256': ['ecdsa-sha2-nistp256'],
   'ecdsa-sha2-nistp384': ['ecdsa-sha2-nistp384'],
   'ecdsa-sha2-nistp521': ['ecdsa-sha2-nistp521'],
   'ssh-rsa': ['rsa-sha2-512', 'rsa-sha2-256', 'ssh-rsa'],
-};
+} satisfies Record<string, Ssh.ServerHostKeyAlgorithm[]>;
+
+type HostKeyType = keyof typeof ALGORITHMS;
 
 /** One connection. Its socket never keeps the process alive: the timer of a request under way does. */
-export interface Session {
+export interface SshSession {
   readonly sftp: Ssh.SFTPWrapper;
   /** Aborts when the connection is gone. */
   readonly lost: AbortSignal;
   close(): void;
 }
 
-async function waysToSignIn(
-  ssh: Library,
+async function listAuthMethods(
+  ssh: SshLibrary,
   { username, password, privateKey, passphrase, agent }: SftpServer,
 ): Promise<Ssh.AnyAuthMethod[]> {
   const isPrivateKey = (text: string): boolean => {
@@ -38,38 +40,39 @@ async function waysToSignIn(
   if (privateKey && !isPrivateKey(privateKey)) {
     throw new PipelineError(
       'ACCESS_DENIED',
-      '"credentials" for sftp://: "privateKey" must be the text of a private key, with the right "passphrase" if it has one.',
+      '"credentials" for sftp://: "privateKey" must be the text of a private key, ' +
+        'with the right "passphrase" if it has one.',
     );
   }
-  const isLeftOpen = !password && !privateKey && !agent;
-  const socket = isLeftOpen ? process.env['SSH_AUTH_SOCK'] : agent;
-  const usual = (isLeftOpen ? ['id_ed25519', 'id_ecdsa', 'id_rsa'] : []).map((name) =>
-    readFile(join(homedir(), '.ssh', name), 'utf8').catch(() => ''),
-  );
-  const keys = privateKey ? [privateKey] : (await Promise.all(usual)).filter(isPrivateKey);
-  const ways: Ssh.AnyAuthMethod[] = keys.map((key) => ({ type: 'publickey', username, key, passphrase }));
-  if (socket) ways.unshift({ type: 'agent', username, agent: socket });
-  if (!password) return ways;
+  const usesDefaults = !password && !privateKey && !agent;
+  const agentSocket = usesDefaults ? process.env['SSH_AUTH_SOCK'] : agent;
+  const defaultKeyNames = usesDefaults ? ['id_ed25519', 'id_ecdsa', 'id_rsa'] : [];
+  const readKey = (name: string): Promise<string> => readFile(join(homedir(), '.ssh', name), 'utf8').catch(() => '');
+  const defaultKeys = await Promise.all(defaultKeyNames.map(readKey));
+  const keys = privateKey ? [privateKey] : defaultKeys.filter(isPrivateKey);
+  const authMethods: Ssh.AnyAuthMethod[] = keys.map((key) => ({ type: 'publickey', username, key, passphrase }));
+  if (agentSocket) authMethods.unshift({ type: 'agent', username, agent: agentSocket });
+  if (!password) return authMethods;
   // Many servers ask for the password as the one question of a dialogue.
   const prompt: Ssh.KeyboardInteractiveAuthMethod['prompt'] = (_name, _instructions, _language, questions, answer) =>
     answer(questions.map(() => password));
-  return [...ways, { type: 'password', username, password }, { type: 'keyboard-interactive', username, prompt }];
+  return [...authMethods, { type: 'password', username, password }, { type: 'keyboard-interactive', username, prompt }];
 }
 
-class UnknownKey extends Error {
+class UnknownKeyError extends Error {
   constructor(readonly key: Buffer) {
     super('unknown host key');
   }
 }
 
-function open(
-  ssh: Library,
+function connectOnce(
+  ssh: SshLibrary,
   { host, port, username }: SftpServer,
-  ways: Ssh.AnyAuthMethod[],
-  trust: Trust,
-  types: readonly string[],
+  authMethods: Ssh.AnyAuthMethod[],
+  trusted: TrustedKeys,
+  keyTypes: readonly HostKeyType[],
   signal: AbortSignal,
-): Promise<Session> {
+): Promise<SshSession> {
   return new Promise((resolve, reject) => {
     const lost = new AbortController();
     // Requests are small and wait for each other, so Nagle's algorithm would slow them many times over.
@@ -81,16 +84,16 @@ function open(
     };
     const drop = (): void => fail(new StoreError('transient', 'the connection was lost'));
     const hostVerifier = (key: Buffer): boolean => {
-      const isThis = ({ fingerprint }: { fingerprint: string }): boolean => fingerprint === fingerprintOf(key);
-      if (trust.keys.some(isThis) && !trust.revoked.some(isThis)) return true;
-      reject(new UnknownKey(key));
+      const isShownKey = ({ fingerprint }: { fingerprint: string }): boolean => fingerprint === computeFingerprint(key);
+      if (trusted.keys.some(isShownKey) && !trusted.revoked.some(isShownKey)) return true;
+      reject(new UnknownKeyError(key));
       return false;
     };
     signal.addEventListener('abort', drop);
     sock.on('end', drop).on('close', drop);
     const client = new ssh.Client();
     client.on('error', (error) => {
-      // After an agent that fails, the next way is tried.
+      // After an agent that fails, the next method is tried.
       if (error.level === 'agent') return;
       fail(
         error.level === 'client-authentication'
@@ -105,40 +108,43 @@ function open(
         resolve({ sftp: sftp.on('error', drop).on('end', drop).on('close', drop), lost: lost.signal, close: drop });
       }),
     );
-    const serverHostKey = types.flatMap((type) => ALGORITHMS[type]!);
+    const serverHostKey = keyTypes.flatMap((type) => ALGORITHMS[type]);
     client.connect({
       sock,
       username,
       hostVerifier,
       algorithms: { serverHostKey },
-      authHandler: [{ type: 'none', username }, ...ways],
+      authHandler: [{ type: 'none', username }, ...authMethods],
       readyTimeout: 0,
     });
   });
 }
 
 /** Nothing is sent to a server until it has proved a key that is known. */
-export async function openSession(server: SftpServer, signal: AbortSignal): Promise<Session> {
+export async function openSession(server: SftpServer, signal: AbortSignal): Promise<SshSession> {
   const ssh = (await importPeer('sftp://', 'ssh2', () => import('ssh2'))).default;
-  const [ways, trust] = [
-    await waysToSignIn(ssh, server),
-    await trustOf(server.host, server.port, server.hostKey, server.knownHosts),
-  ];
-  const isKnown = (type: string): number => Number(trust.keys.some((key) => key.type === type));
-  // A server has keys of several types, and shows the first that it is asked for.
-  let types = Object.keys(ALGORITHMS).sort((a, b) => isKnown(b) - isKnown(a));
-  for (let refusal: PipelineError | undefined; ;) {
+  const authMethods = await listAuthMethods(ssh, server);
+  const trusted = await loadTrustedKeys(server.host, server.port, server.hostKey, server.knownHosts);
+  // A server has keys of several types, and shows the first that it is asked for. So known types are asked for first.
+  const isKnown = (type: string): boolean => trusted.keys.some((key) => key.type === type);
+  const allTypes = Object.keys(ALGORITHMS) as HostKeyType[];
+  let keyTypes = [...allTypes.filter(isKnown), ...allTypes.filter((type) => !isKnown(type))];
+  const hasBareFingerprint = trusted.keys.some(({ type }) => !type);
+  let refusal: PipelineError | undefined;
+  for (;;) {
     try {
       signal.throwIfAborted();
-      return await open(ssh, server, ways, trust, types, signal);
+      return await connectOnce(ssh, server, authMethods, trusted, keyTypes, signal);
     } catch (error) {
-      if (!(error instanceof UnknownKey))
-        throw refusal && (error as Ssh.ClientErrorExtensions).level === 'handshake' ? refusal : error;
-      refusal ??= untrusted(server.origin, fingerprintOf(error.key), trust);
-      // A bare fingerprint may be that of the server's next key. A key starts with the length and name of its type.
-      const left = types.filter((type) => !error.key.subarray(4).toString('latin1').startsWith(type));
-      if (trust.keys.every(({ type }) => type) || left.length === 0 || left.length === types.length) throw refusal;
-      types = left;
+      // After a refused key, a failed handshake means only that the server has no key of another type.
+      if (refusal && (error as Ssh.ClientErrorExtensions).level === 'handshake') throw refusal;
+      if (!(error instanceof UnknownKeyError)) throw error;
+      refusal ??= untrustedKeyError(server.origin, computeFingerprint(error.key), trusted);
+      // A bare fingerprint may be that of another of the server's keys. A key starts with its type, after a length.
+      const shown = error.key.subarray(4).toString('latin1');
+      const otherTypes = keyTypes.filter((type) => !shown.startsWith(type));
+      if (!hasBareFingerprint || otherTypes.length === 0 || otherTypes.length === keyTypes.length) throw refusal;
+      keyTypes = otherTypes;
     }
   }
 }

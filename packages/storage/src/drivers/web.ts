@@ -8,9 +8,11 @@ import type { HttpCredentials } from '../credentials.js';
 import { noClient } from '../failures.js';
 import { compileGlob } from '../glob.js';
 import { encodePath } from '../names.js';
-import { rangeHeader, StoreError, type RemoteEntry, type StoreDriver } from '../remote/driver.js';
+import { rangeHeader, type RemoteEntry, type StoreDriver } from '../remote/driver.js';
+import { StoreError } from '../remote/errors.js';
 import { readRange, toStoreError } from '../remote/http.js';
-import type { RequestAttempt, RequestPolicy } from '../remote/requests.js';
+import type { RequestPolicy } from '../remote/requests.js';
+import type { RequestAttempt } from '../remote/attempt.js';
 import { remoteStore } from '../remote/store.js';
 import type { ByteRange, Store } from '../storage.js';
 

@@ -1,6 +1,6 @@
-import { isTransientStatus } from '@millrace/network';
 import type { ByteRange } from '../storage.js';
-import type { RequestAttempt, SendRequest } from './requests.js';
+import type { RequestAttempt, SendRequest } from './attempt.js';
+import type { StoreErrorKind } from './errors.js';
 
 /** A key is a file's whole path in its bucket or on its server. */
 export interface RemoteEntry {
@@ -28,9 +28,6 @@ export interface ListRequest {
   readonly token: string | undefined;
 }
 
-/** `precondition` means that a request's condition did not hold: the file has changed, or it exists already. */
-export type StoreErrorKind = 'denied' | 'no-bucket' | 'absent' | 'precondition' | 'transient' | 'other';
-
 export interface UploadBody {
   readonly size: number;
   /** Gives the bytes from the start on each call. */
@@ -38,7 +35,8 @@ export interface UploadBody {
 }
 
 /**
- * What is particular to one kind of store. A method that takes a `RequestAttempt` tries once, and throws what its client
+ * What is particular to one kind of store.
+ * A method that takes a `RequestAttempt` tries once, and throws what its client
  * throws. One that takes `send` passes each of its requests to it, to be retried.
  */
 export interface StoreDriver {
@@ -66,26 +64,6 @@ export interface StoreDriver {
   removeIfEmpty?(folder: string, attempt: RequestAttempt): Promise<boolean>;
 }
 
-/** A failure that a driver has found and classified itself. */
-export class StoreError extends Error {
-  constructor(
-    readonly kind: StoreErrorKind,
-    message: string,
-    /** The wait that the server asked for. */
-    readonly retryAfterMs?: number,
-  ) {
-    super(message);
-  }
-}
-
-export function classifyStatus(status: number = 0): StoreErrorKind {
-  if (status === 401 || status === 403) return 'denied';
-  if (status === 404 || status === 410) return 'absent';
-  if (status === 412 || status === 416) return 'precondition';
-  // With 507, a store says that its disk is full, which waiting does not cure.
-  return isTransientStatus(status) && status !== 507 ? 'transient' : 'other';
-}
-
 export const rangeHeader = ({ start, end }: ByteRange): string => `bytes=${start}-${end - 1}`;
 
 /** Makes the value on first use, and again after a failure. */
@@ -99,10 +77,3 @@ export function lazily<Value>(make: () => Promise<Value>): () => Promise<Value> 
     return made;
   };
 }
-
-/** Makes a `catch` handler that turns a missing file into undefined. */
-export const ignoreAbsent =
-  (classifyError: (error: unknown) => StoreErrorKind) =>
-  (error: unknown): undefined => {
-    if (classifyError(error) !== 'absent') throw error;
-  };

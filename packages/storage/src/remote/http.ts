@@ -2,8 +2,8 @@
 import { parseRetryAfter } from '@millrace/network';
 import type { IncomingMessage } from 'node:http';
 import type { ByteRange } from '../storage.js';
-import { classifyStatus, StoreError } from './driver.js';
-import type { RequestAttempt } from './requests.js';
+import { classifyStatus, StoreError } from './errors.js';
+import type { RequestAttempt } from './attempt.js';
 
 /** The error for a response that is no success. Its body is discarded, since it may quote the request's secrets. */
 export function toStoreError(response: IncomingMessage): StoreError {

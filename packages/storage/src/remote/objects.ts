@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { forEachConcurrently } from '../concurrency.js';
 import { joinChunks, splitIntoParts } from '../content.js';
-import { StoreError, ignoreAbsent, type StoreDriver, type StoreErrorKind, type UploadBody } from './driver.js';
-import type { RequestAttempt, SendRequest } from './requests.js';
+import type { StoreDriver, UploadBody } from './driver.js';
+import { StoreError, ignoreAbsent, type StoreErrorKind } from './errors.js';
+import type { RequestAttempt, SendRequest } from './attempt.js';
 
 /** The name of the metadata in which an object holds the random id of the call that made it. */
 export const WRITER_ID_KEY = 'millracewriter';

@@ -1,7 +1,8 @@
 import { Readable } from 'node:stream';
 import { fileChanged } from '../failures.js';
 import type { ByteRange } from '../storage.js';
-import { StoreError, type StoreDriver, type RemoteEntry } from './driver.js';
+import type { StoreDriver, RemoteEntry } from './driver.js';
+import { StoreError } from './errors.js';
 import type { RequestRunner } from './requests.js';
 
 /**

@@ -1,10 +1,10 @@
 import { PipelineError } from '@millrace/core';
 import { openStore, type Credentials, type FileItem, type Store } from '@millrace/storage';
 import type { Catalog } from './catalog.js';
-import { credentialsFor, propertiesFor, planRenewal, type Place, type StorageGrant } from './vended.js';
+import { credentialsFor, propertiesFor, planRenewal, type StoreLocation, type StorageGrant } from './vended.js';
 
 /** Iceberg takes a location literally, with no percent-decoding. */
-export function parseLocation(location: string): Place {
+export function parseLocation(location: string): StoreLocation {
   const [, path] = /^(?:file:(?:\/\/)?)?\/(.*)$/s.exec(location) ?? [];
   if (path !== undefined) return { scheme: 'file', bucketUrl: '/', name: path };
   const [, scheme = '', authority = '', name = ''] = /^(\w+):\/\/([^/]+)\/(.*)$/s.exec(location) ?? [];
@@ -14,38 +14,48 @@ export function parseLocation(location: string): Place {
   if (/^(abfs|wasb)s?$/.test(scheme) && host) return { scheme: 'az', bucketUrl: `az://${container}`, name, host };
   throw new PipelineError(
     'DESTINATION_FAILED',
-    `The Iceberg catalog keeps files at ${location}, which Millrace cannot reach. It knows s3://, s3a://, gs://, abfss:// and file: locations.`,
+    `The Iceberg catalog keeps files at ${location}, which Millrace cannot reach. ` +
+      'It knows s3://, s3a://, gs://, abfss:// and file: locations.',
   );
 }
 
-const MOST_CLIENTS = 32;
-const MOST_REMEMBERED_BYTES = 4 * 2 ** 20;
+const MAX_OPEN_STORES = 32;
+const MAX_CACHED_BYTES = 4 * 2 ** 20;
 
-/** What a destination's tables share from run to run: a client for each set of keys, and the latest manifests, which never change. */
+/**
+ * What a destination's tables share from run to run: a client for each set of keys, and the latest manifests, which
+ * never change.
+ */
 export class Stores {
   private readonly opened = new Map<string, Store>();
-  private readonly remembered = new Map<string, Buffer>();
-  private rememberedBytes = 0;
+  private readonly cachedFiles = new Map<string, Buffer>();
+  private cachedBytes = 0;
 
   constructor(readonly catalog: Catalog) {}
 
   open(bucketUrl: string, credentials: Credentials): Store {
     const key = JSON.stringify([bucketUrl, credentials]);
-    if (!this.opened.has(key) && this.opened.size === MOST_CLIENTS) this.opened.clear();
-    return this.opened.get(key) ?? this.opened.set(key, openStore(bucketUrl, credentials)).get(key)!;
+    const known = this.opened.get(key);
+    if (known) return known;
+    if (this.opened.size === MAX_OPEN_STORES) this.opened.clear();
+    const store = openStore(bucketUrl, credentials);
+    this.opened.set(key, store);
+    return store;
   }
 
   recall(location: string): Buffer | undefined {
-    return this.remembered.get(location);
+    return this.cachedFiles.get(location);
   }
 
   remember(location: string, bytes: Buffer): Buffer {
-    if (!this.remembered.has(location))
-      this.rememberedBytes += this.remembered.set(location, bytes).get(location)!.length;
-    for (const [oldest, { length }] of this.remembered) {
-      if (this.rememberedBytes <= MOST_REMEMBERED_BYTES) break;
-      this.remembered.delete(oldest);
-      this.rememberedBytes -= length;
+    if (!this.cachedFiles.has(location)) {
+      this.cachedFiles.set(location, bytes);
+      this.cachedBytes += bytes.length;
+    }
+    for (const [oldest, { length }] of this.cachedFiles) {
+      if (this.cachedBytes <= MAX_CACHED_BYTES) break;
+      this.cachedFiles.delete(oldest);
+      this.cachedBytes -= length;
     }
     return bytes;
   }
@@ -65,15 +75,16 @@ export class TableFiles {
   }
 
   async locate(location: string): Promise<[store: Store, name: string]> {
-    if (Date.now() >= this.renewAt)
-      await (this.renewing ??= this.takeNewKeys().finally(() => (this.renewing = undefined)));
+    if (Date.now() >= this.renewAt) {
+      this.renewing ??= this.takeNewKeys().finally(() => {
+        this.renewing = undefined;
+      });
+      await this.renewing;
+    }
     const { catalog } = this.stores;
     const place = parseLocation(location);
-    const credentials = credentialsFor(
-      place,
-      propertiesFor(location, await catalog.config(), this.grant),
-      catalog.options.credentials,
-    );
+    const properties = propertiesFor(location, await catalog.config(), this.grant);
+    const credentials = credentialsFor(place, properties, catalog.options.credentials);
     return [this.stores.open(place.bucketUrl, credentials), place.name];
   }
 
@@ -92,10 +103,10 @@ export class TableFiles {
   }
 
   async read(location: string, signal?: AbortSignal): Promise<Buffer> {
-    return (
-      this.stores.recall(location) ??
-      this.stores.remember(location, await (await this.open(location, signal)).readBytes())
-    );
+    const cached = this.stores.recall(location);
+    if (cached) return cached;
+    const file = await this.open(location, signal);
+    return this.stores.remember(location, await file.readBytes());
   }
 
   async write(location: string, content: Buffer, signal?: AbortSignal): Promise<void> {
@@ -113,12 +124,14 @@ export class TableFiles {
   }
 
   async delete(locations: Iterable<string>): Promise<void> {
-    const names = new Map<Store, string[]>();
+    const namesByStore = new Map<Store, string[]>();
     for (const location of locations) {
       const [store, name] = await this.locate(location);
-      (names.get(store) ?? names.set(store, []).get(store)!).push(name);
+      const names = namesByStore.get(store) ?? [];
+      names.push(name);
+      namesByStore.set(store, names);
     }
-    for (const [store, own] of names) await store.delete(own);
+    for (const [store, names] of namesByStore) await store.delete(names);
   }
 
   private async takeNewKeys(): Promise<void> {

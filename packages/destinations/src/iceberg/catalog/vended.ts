@@ -8,35 +8,42 @@ export interface StorageGrant {
 }
 
 /** A location as the stores take it. */
-export interface Place {
+export interface StoreLocation {
   readonly scheme: 's3' | 'gs' | 'az' | 'file';
-  /** Of the whole bucket, container or disk. */
+  /** The URL of the whole bucket, container or disk. */
   readonly bucketUrl: string;
   readonly name: string;
-  /** For Azure, as in `shop.dfs.core.windows.net`. */
+  /** Only Azure has a host, such as `shop.dfs.core.windows.net`. */
   readonly host?: string;
 }
 
-/** These say where a store is, and not who uses it. */
-const ADDRESS = ['endpoint', 'region', 'forcePathStyle', 'accountName', 'projectId'];
-/** Keys whose end the catalog does not tell are taken to last this long. */
-const USUAL_LIFE_MS = 15 * 60_000;
+/** These members of `credentials` say where a store is, and not who uses it. */
+const ADDRESS_MEMBERS = ['endpoint', 'region', 'forcePathStyle', 'accountName', 'projectId'];
+/** Keys whose expiry the catalog does not state are taken to last this long. */
+const DEFAULT_KEY_LIFETIME_MS = 15 * 60_000;
 
-const defined = (members: object): Credentials =>
+const withoutEmpty = (members: object): Credentials =>
   Object.fromEntries(Object.entries(members).filter(([, value]) => value !== undefined && value !== ''));
 
 export const hasKeys = (credentials: Credentials = {}): boolean =>
-  Object.keys(defined(credentials)).some((name) => !ADDRESS.includes(name));
+  Object.keys(withoutEmpty(credentials)).some((name) => !ADDRESS_MEMBERS.includes(name));
 
 /** The properties for a location: the catalog's, then the table's, then those with the longest prefix that fits. */
-export function propertiesFor(location: string, ofCatalog: IcebergProperties, grant: StorageGrant): IcebergProperties {
-  const fitting = (grant['storage-credentials'] ?? [])
+export function propertiesFor(
+  location: string,
+  catalogProperties: IcebergProperties,
+  grant: StorageGrant,
+): IcebergProperties {
+  const matching = (grant['storage-credentials'] ?? [])
     .filter(({ prefix }) => location.startsWith(prefix))
     .sort((a, b) => b.prefix.length - a.prefix.length);
-  return { ...ofCatalog, ...grant.config, ...fitting[0]?.config };
+  return { ...catalogProperties, ...grant.config, ...matching[0]?.config };
 }
 
-function vendedFor({ scheme, host = '' }: Place, properties: IcebergProperties): [address: object, keys: object] {
+function readVendedCredentials(
+  { scheme, host = '' }: StoreLocation,
+  properties: IcebergProperties,
+): [address: object, keys: object] {
   if (scheme === 'gs')
     return [
       { endpoint: properties['gcs.service.host'], projectId: properties['gcs.project-id'] },
@@ -66,24 +73,26 @@ function vendedFor({ scheme, host = '' }: Place, properties: IcebergProperties):
 }
 
 /** The user's own keys stand alone. An address of theirs, with no keys, wins over the catalog's. */
-export function credentialsFor(place: Place, properties: IcebergProperties, given: Credentials = {}): Credentials {
+export function credentialsFor(
+  place: StoreLocation,
+  properties: IcebergProperties,
+  given: Credentials = {},
+): Credentials {
   if (place.scheme === 'file') return {};
-  const [address, keys] = vendedFor(place, properties);
-  if ('connectionString' in defined(given)) return given;
-  return { ...defined(address), ...(!hasKeys(given) && defined(keys)), ...defined(given) };
+  const [address, keys] = readVendedCredentials(place, properties);
+  if ('connectionString' in withoutEmpty(given)) return given;
+  return { ...withoutEmpty(address), ...(!hasKeys(given) && withoutEmpty(keys)), ...withoutEmpty(given) };
 }
 
 /** When to ask for new keys: halfway through their life, so that an upload does not outlast them. */
 export function planRenewal(grant: StorageGrant, now: number): number {
-  const all = [grant.config ?? {}, ...(grant['storage-credentials'] ?? []).map(({ config }) => config)].flatMap(
-    (properties) => Object.entries(properties),
-  );
-  const ends = all
+  const configs = [grant.config ?? {}, ...(grant['storage-credentials'] ?? []).map(({ config }) => config)];
+  const properties = configs.flatMap((config) => Object.entries(config));
+  const expiryTimes = properties
     .filter(([name]) => /expires-at|^expiration-time$/.test(name))
     .map(([, value]) => Number(value))
     .filter(Number.isFinite);
-  if (ends.length > 0) return (now + Math.min(...ends)) / 2;
-  return all.some(([name]) => /^(s3\.session-token|gcs\.oauth2\.token|adls\.sas-token)/.test(name))
-    ? now + USUAL_LIFE_MS / 2
-    : Infinity;
+  if (expiryTimes.length > 0) return (now + Math.min(...expiryTimes)) / 2;
+  const isTemporary = properties.some(([name]) => /^(s3\.session-token|gcs\.oauth2\.token|adls\.sas-token)/.test(name));
+  return isTemporary ? now + DEFAULT_KEY_LIFETIME_MS / 2 : Infinity;
 }
