@@ -16,6 +16,6 @@ test('loads the sample database, and then only from its cursor on', { timeout: 3
   });
 
   const second = await shop.run(shopDatabase('sqlite:shop.db'));
-  expect(second.report.tables.orders).toEqual({ rows: 1 });
+  expect(second.report.tables.orders).toBeUndefined();
   expect(second.tables.orders).toHaveLength(4);
 });

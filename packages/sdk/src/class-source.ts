@@ -1,18 +1,20 @@
 import { keyList, errorMessage, PipelineError, withDefaults } from '@millrace/core';
 import { defineResource, defineSource, type Resource, type Source } from './define.js';
-import { membersOf, sourceOptionsOf, type Member } from './metadata.js';
+import { listMembers, listSourceOptions, type DecoratedMethod } from './metadata.js';
 import type { SourceOptions } from './options.js';
 
 type Methods = Record<string, unknown>;
 
-/** Whether any of our decorators is on the value's class. */
+/** Tells whether any of our decorators is on the value's class. */
 export function isDecorated(value: unknown): value is object {
   return (
-    typeof value === 'object' && value !== null && (sourceOptionsOf(value).length > 0 || membersOf(value).length > 0)
+    typeof value === 'object' &&
+    value !== null &&
+    (listSourceOptions(value).length > 0 || listMembers(value).length > 0)
   );
 }
 
-const nameOf = ({ method, options }: Member): string => options.name ?? method;
+const resourceName = ({ method, options }: DecoratedMethod): string => options.name ?? method;
 
 function sourceName(instance: object, name: SourceOptions['name']): string {
   const className = instance.constructor.name;
@@ -34,28 +36,30 @@ function sourceName(instance: object, name: SourceOptions['name']): string {
   );
 }
 
-/** `from` names a method, whose resource may have another name. */
-function parentOf(
+/** Gives the name of a transformer's parent. `from` names a method, whose resource may have another name. */
+function resolveParent(
   instance: object,
-  { method, options: { from } }: Member,
-  members: readonly Member[],
+  { method, options: { from } }: DecoratedMethod,
+  members: readonly DecoratedMethod[],
 ): string | undefined {
   if (from === undefined) return undefined;
-  const parent = members.find((member) => member.method === from) ?? members.find((member) => nameOf(member) === from);
-  if (parent) return nameOf(parent);
+  const parent =
+    members.find((member) => member.method === from) ?? members.find((member) => resourceName(member) === from);
+  if (parent) return resourceName(parent);
   if (typeof (instance as Methods)[from] !== 'function') return from;
   throw new PipelineError(
     'INVALID_SOURCE',
-    `${instance.constructor.name}.${method}() reads from ${from}(), which is not decorated. Put @resource() or @transformer() on ${from}().`,
+    `${instance.constructor.name}.${method}() reads from ${from}(), which is not decorated. ` +
+      `Put @resource() or @transformer() on ${from}().`,
   );
 }
 
-/** `after` too may name a method whose resource has another name. */
-function afterNames({ options }: Member, members: readonly Member[]): string[] | undefined {
+/** Gives the resources that `after` names. It too may name a method whose resource has another name. */
+function resolveAfter({ options }: DecoratedMethod, members: readonly DecoratedMethod[]): string[] | undefined {
   if (options.after === undefined) return undefined;
   return keyList(options.after).map((name) => {
     const member = members.find(({ method }) => method === name);
-    return member ? nameOf(member) : name;
+    return member ? resourceName(member) : name;
   });
 }
 
@@ -64,12 +68,12 @@ function namedBy(name: SourceOptions['name']): Source['namedBy'] {
   return typeof name === 'function' ? 'instance' : undefined;
 }
 
-/** The source that an instance of a decorated class stands for. */
-export function sourceOfInstance(instance: object): Source {
+/** Makes the source that an instance of a decorated class stands for. */
+export function instanceToSource(instance: object): Source {
   const className = instance.constructor.name;
-  const layers = sourceOptionsOf(instance);
-  const members = membersOf(instance);
-  if (layers.length === 0)
+  const inheritedOptions = listSourceOptions(instance);
+  const members = listMembers(instance);
+  if (inheritedOptions.length === 0)
     throw new PipelineError(
       'INVALID_SOURCE',
       `${className} has resources but is not a source. Put @source({ name }) on the class.`,
@@ -80,17 +84,17 @@ export function sourceOfInstance(instance: object): Source {
       `${className} has no resources. Put @resource() on each method that gives rows.`,
     );
 
-  const { name, ...defaults } = layers.reduce(withDefaults);
+  const { name, ...defaults } = inheritedOptions.reduce(withDefaults);
   const define = defineResource as (options: object, call: (...parameters: unknown[]) => unknown) => Resource;
   const resources = members.map((member) => {
-    // Looked up on the instance, so that an override runs even when it is not decorated.
+    // The method is looked up on the instance, so that an override runs even when it is not decorated.
     const method = (instance as Methods)[member.method] as (...parameters: unknown[]) => unknown;
     return define(
       {
         ...member.options,
-        name: nameOf(member),
-        from: parentOf(instance, member, members),
-        after: afterNames(member, members),
+        name: resourceName(member),
+        from: resolveParent(instance, member, members),
+        after: resolveAfter(member, members),
       },
       method.bind(instance),
     );

@@ -5,24 +5,24 @@ import { TransformerGraph } from './graph.js';
 
 const flatten = (tree: ResourceTree): ResourceTree[] => [tree, ...tree.children.flatMap(flatten)];
 
-/** What must run for the chosen resources to load. */
-function prune(tree: ResourceTree, chosen: readonly string[] | undefined): ResourceTree[] {
-  const children = tree.children.flatMap((child) => prune(child, chosen));
-  const isSelected = chosen ? chosen.includes(tree.name) : tree.options.selected !== false;
+/** Keeps the part of a tree that must run for the selected resources to load. */
+function prune(tree: ResourceTree, selected: readonly string[] | undefined): ResourceTree[] {
+  const children = tree.children.flatMap((child) => prune(child, selected));
+  const isSelected = selected ? selected.includes(tree.name) : tree.options.selected !== false;
   return isSelected || children.length > 0 ? [{ ...tree, children }] : [];
 }
 
-/** The specs of a tree, parents first. */
-function listSpecs(tree: ResourceTree, chosen: readonly string[] | undefined, parent?: ResourceSpec): ResourceSpec[] {
+/** Lists the specs of a tree, parents first. */
+function listSpecs(tree: ResourceTree, selected: readonly string[] | undefined, parent?: ResourceSpec): ResourceSpec[] {
   const { name, batch, parentKey, options: declared } = tree;
   const options = { ...declared };
-  if (chosen) options.selected = chosen.includes(name);
+  if (selected) options.selected = selected.includes(name);
   // A transformer with a cursor gives only its new rows, which cannot take the place of the earlier ones.
   const follows = parent !== undefined && declared.writeDisposition === undefined && !declared.incremental;
   if (follows) options.writeDisposition = parent.options.writeDisposition;
   const isLeftOut = declared.selected !== false && options.selected === false;
   const spec: ResourceSpec = { name, options, from: parent?.name, batch, parentKey, follows, isLeftOut };
-  return [spec, ...tree.children.flatMap((child) => listSpecs(child, chosen, spec))];
+  return [spec, ...tree.children.flatMap((child) => listSpecs(child, selected, spec))];
 }
 
 /** Refuses an `after` that names no resource of the source. One that the run leaves out is no error. */
@@ -32,18 +32,17 @@ function checkAfter(source: Source): void {
   for (const { name, options } of all) {
     const unknown = keyList(options.after).find((earlier) => !names.includes(earlier));
     if (unknown === undefined) continue;
-    throw new PipelineError(
-      'INVALID_OPTION',
-      `Resource "${name}": "after" names "${unknown}", which is not a resource of "${source.name}". ${suggest(unknown, names)}`,
-    );
+    const problem = `"after" names "${unknown}", which is not a resource of "${source.name}".`;
+    throw new PipelineError('INVALID_OPTION', `Resource "${name}": ${problem} ${suggest(unknown, names)}`);
   }
 }
 
-function unitOf(source: Source, declared: ResourceTree, root: ResourceTree, chosen?: readonly string[]): Unit {
-  const [resource, ...transformers] = listSpecs(root, chosen) as [ResourceSpec, ...ResourceSpec[]];
+/** `declared` is the resource's whole tree, and `root` the part of it that runs. */
+function createUnit(source: Source, declared: ResourceTree, root: ResourceTree, selected?: readonly string[]): Unit {
+  const [resource, ...transformers] = listSpecs(root, selected) as [ResourceSpec, ...ResourceSpec[]];
   const running = flatten(root).map(({ name }) => name);
-  // By the signal of the reading, since a worker reads one unit many times.
-  const readings = new WeakMap<AbortSignal, Scope>();
+  // Each reading's scope is kept by its signal, since a worker reads one unit many times.
+  const readingScopes = new WeakMap<AbortSignal, Scope>();
   const unit: Unit = {
     source: source.name,
     namedBy: source.namedBy,
@@ -55,7 +54,7 @@ function unitOf(source: Source, declared: ResourceTree, root: ResourceTree, chos
       .filter((name) => !running.includes(name)),
     async *read(context, read) {
       const scope = new Scope(context.signal);
-      readings.set(context.signal, scope);
+      readingScopes.set(context.signal, scope);
       const { signal } = scope;
       try {
         signal.throwIfAborted();
@@ -71,7 +70,7 @@ function unitOf(source: Source, declared: ResourceTree, root: ResourceTree, chos
     async transform(pages, sink, signal) {
       const scope = new Scope(signal);
       // The resource may be waiting on its signal, and the graph cannot settle before it has closed.
-      scope.signal.addEventListener('abort', () => readings.get(signal)?.close(scope.signal.reason));
+      scope.signal.addEventListener('abort', () => readingScopes.get(signal)?.close(scope.signal.reason));
       await new TransformerGraph(sink, scope).feed(pages, root.children);
       scope.detach();
       scope.signal.throwIfAborted();
@@ -79,36 +78,41 @@ function unitOf(source: Source, declared: ResourceTree, root: ResourceTree, chos
   };
 }
 
-export const namesIn = (sources: readonly Source[]): string[] => [
+export const listResourceNames = (sources: readonly Source[]): string[] => [
   ...new Set(sources.flatMap((source) => source[SOURCE].flatMap(flatten).map(({ name }) => name))),
 ];
 
-/** The units of one run. `chosen` is its `resources` option. */
-export function compile(sources: readonly Source[], chosen?: readonly string[]): Unit[] {
-  const seen = new Set<string>();
+function checkIdentitiesDiffer(source: Source, seen: Set<string>): void {
+  for (const { name } of source[SOURCE].flatMap(flatten)) {
+    const identity = JSON.stringify([source.name, name]);
+    if (seen.has(identity)) {
+      throw new PipelineError(
+        'INVALID_SOURCE',
+        `Two sources named "${source.name}" both have a resource "${name}". They would share one cursor. ` +
+          'Give each source its own name, such as @source({ name: (self) => self.tenant }).',
+      );
+    }
+    seen.add(identity);
+  }
+}
+
+/** Makes the units of one run. `selected` is its `resources` option. */
+export function compile(sources: readonly Source[], selected?: readonly string[]): Unit[] {
+  const identities = new Set<string>();
   for (const source of sources) {
     checkAfter(source);
-    for (const { name } of source[SOURCE].flatMap(flatten)) {
-      const identity = JSON.stringify([source.name, name]);
-      if (seen.has(identity)) {
-        const advice =
-          'They would share one cursor. Give each source its own name, such as @source({ name: (self) => self.tenant }).';
-        throw new PipelineError(
-          'INVALID_SOURCE',
-          `Two sources named "${source.name}" both have a resource "${name}". ${advice}`,
-        );
-      }
-      seen.add(identity);
-    }
+    checkIdentitiesDiffer(source, identities);
   }
-  const names = namesIn(sources);
-  const unknown = chosen?.find((name) => !names.includes(name));
+  const names = listResourceNames(sources);
+  const unknown = selected?.find((name) => !names.includes(name));
   if (unknown !== undefined)
     throw new PipelineError(
       'INVALID_OPTION',
       `"resources" names "${unknown}", but there is no such resource. ${suggest(unknown, names)}`,
     );
   return sources.flatMap((source) =>
-    source[SOURCE].flatMap((declared) => prune(declared, chosen).map((root) => unitOf(source, declared, root, chosen))),
+    source[SOURCE].flatMap((declared) =>
+      prune(declared, selected).map((root) => createUnit(source, declared, root, selected)),
+    ),
   );
 }

@@ -17,8 +17,8 @@ interface MethodContext<This> {
  * Both kinds of method decorator in one signature, from which the compiler infers the class and the method. A
  * standard decorator gets the method and a context; a legacy one gets the prototype, a name and a descriptor.
  */
-export type MethodDecorator<First, This, Method, Verdict> = (
-  first: First & NoInfer<Verdict>,
+export type MethodDecorator<First, This, Method, Check> = (
+  first: First & NoInfer<Check>,
   second: string | MethodContext<This>,
   descriptor?: TypedPropertyDescriptor<Method>,
 ) => void;
@@ -38,21 +38,24 @@ interface Problem<Sentence extends string> {
 }
 
 type AnyContext = ResourceContext<never, never>;
+type DataForms = 'an array, an iterable, an Observable';
 
-export type ResourceVerdict<Method> = Method extends (context: AnyContext) => ResourceData
+/** This is `unknown` for a method that can be a resource, and otherwise a `Problem`. */
+export type ResourceCheck<Method> = Method extends (context: AnyContext) => ResourceData
   ? unknown
-  : Problem<'A resource takes a ResourceContext or nothing, and returns an array, an iterable, an Observable or a Flow'>;
+  : Problem<`A resource takes a ResourceContext or nothing, and returns ${DataForms} or a Flow`>;
 
 /** Rows of no stated shape fit whatever the transformer says that they are. */
-type Stated<Row, Input> = unknown extends Row ? never : string extends keyof Row ? never : Input;
+type InputIfTyped<Row, Input> = unknown extends Row ? never : string extends keyof Row ? never : Input;
 type InputFrom<Parent, Batch> = Batch extends true
-  ? Stated<RowOfMethod<Parent>, PageOf<ResultOf<Parent>>>
-  : Stated<RowOfMethod<Parent>, RowOfMethod<Parent>>;
+  ? InputIfTyped<RowOfMethod<Parent>, PageOf<ResultOf<Parent>>>
+  : InputIfTyped<RowOfMethod<Parent>, RowOfMethod<Parent>>;
 
 /** A misspelt `from` is inferred as every method's name. That is an error already, and needs no second one. */
 type ParentOf<Class, From> = [MethodName<Class>] extends [From] ? unknown : Class[From & keyof Class];
 
-export type TransformerVerdict<Method, Class, From, Batch> = Method extends (
+/** This is `unknown` for a method that can be a transformer of `From`, and otherwise a `Problem`. */
+export type TransformerCheck<Method, Class, From, Batch> = Method extends (
   parent: never,
   context: AnyContext,
 ) => TransformerData
@@ -63,4 +66,4 @@ export type TransformerVerdict<Method, Class, From, Batch> = Method extends (
           ? 'The first parameter must take a page of the parent'
           : 'The first parameter must take a row of the parent'
       >
-  : Problem<'A transformer takes a row and a ResourceContext, and returns an array, an iterable, an Observable, a Flow or nothing'>;
+  : Problem<`A transformer takes a row and a ResourceContext, and returns ${DataForms}, a Flow or nothing`>;

@@ -1,7 +1,7 @@
 import { transformSync } from 'esbuild';
 import { describe, expect, test } from 'vitest';
 import { resource, source, transformer } from './decorators.js';
-import { jobOf } from './job.js';
+import { planRun } from './prepared-run.js';
 import { runUnits } from './run-units.test-util.js';
 
 describe.each([
@@ -22,7 +22,7 @@ describe.each([
       transformer,
     );
   }
-  const unitsOf = async (input: unknown) => (await jobOf('run()', input)).units;
+  const unitsOf = async (input: unknown) => (await planRun('run()', input)).units;
 
   const SHOP = `
     @source({ name: (self) => 'shop_' + self.tenant, writeDisposition: 'merge', primaryKey: 'id', schemaContract: { tables: 'freeze' } })

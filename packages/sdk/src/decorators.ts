@@ -4,11 +4,11 @@ import type {
   MethodDecorator,
   MethodName,
   MethodOf,
-  ResourceVerdict,
+  ResourceCheck,
   RowOfMethod,
-  TransformerVerdict,
+  TransformerCheck,
 } from './decorator-types.js';
-import { memberOf, recordMember, recordSource, type Member } from './metadata.js';
+import { createMember, recordMember, recordSource, type DecoratedMethod } from './metadata.js';
 import {
   NAMED_RESOURCE_RULES,
   TRANSFORMER_RULES,
@@ -33,6 +33,7 @@ function methodDecorator(
   refuseBareUse(decorator, parameters);
   const [options = {}] = parameters;
   return (first: unknown, second: unknown, descriptor?: PropertyDescriptor): void => {
+    // A standard decorator gets a context. A legacy one gets the prototype, the name and a descriptor.
     const context = typeof second === 'object' ? (second as DecoratorContext) : undefined;
     const name = context ? context.name : second;
     const isInstanceMethod = context
@@ -45,7 +46,7 @@ function methodDecorator(
       );
     }
     checkOptions(`${decorator} on ${name}()`, options, allowed, required);
-    const member = memberOf(name, { ...(options as Member['options']) });
+    const member = createMember(name, { ...(options as DecoratedMethod['options']) });
     if (!context) return recordMember(first as object, member);
     context.addInitializer(function (this: unknown) {
       recordMember(this as object, member);
@@ -53,7 +54,10 @@ function methodDecorator(
   };
 }
 
-/** Marks a class whose `@resource` and `@transformer` methods a pipeline can run. A subclass inherits the options that it does not give. */
+/**
+ * Marks a class whose `@resource` and `@transformer` methods a pipeline can run. A subclass inherits the options that
+ * it does not give.
+ */
 export function source<Class extends abstract new (...parameters: never[]) => object>(
   options?: NoInfer<SourceOptions<InstanceOf<Class>>>,
 ): (sourceClass: Class, context?: { readonly kind: 'class' }) => void;
@@ -76,12 +80,15 @@ type InstanceOf<Class> = Class extends abstract new (...parameters: never[]) => 
 /** Marks a method that gives the rows of a table. It is called with a `ResourceContext` when the pipeline runs. */
 export function resource<First, This, Method>(
   options?: NoInfer<NamedResourceOptions<RowOfMethod<MethodOf<First, Method>>>>,
-): MethodDecorator<First, This, Method, ResourceVerdict<MethodOf<First, Method>>>;
+): MethodDecorator<First, This, Method, ResourceCheck<MethodOf<First, Method>>>;
 export function resource(...parameters: unknown[]): unknown {
   return methodDecorator('@resource', parameters, NAMED_RESOURCE_RULES, []);
 }
 
-/** Marks a method that is called with each row of the method named in `from`, or with each page under `batch: true`, and a `ResourceContext`. */
+/**
+ * Marks a method that is called with each row of the method named in `from`, or with each page under `batch: true`,
+ * and a `ResourceContext`.
+ */
 export function transformer<
   First,
   This,
@@ -90,7 +97,7 @@ export function transformer<
   Batch extends boolean = false,
 >(
   options: NoInfer<TransformerOptions<RowOfMethod<MethodOf<First, Method>>, unknown>> & { from: From; batch?: Batch },
-): MethodDecorator<First, This, Method, TransformerVerdict<MethodOf<First, Method>, ClassOf<First, This>, From, Batch>>;
+): MethodDecorator<First, This, Method, TransformerCheck<MethodOf<First, Method>, ClassOf<First, This>, From, Batch>>;
 export function transformer(...parameters: unknown[]): unknown {
   return methodDecorator('@transformer', parameters, TRANSFORMER_RULES, ['from']);
 }

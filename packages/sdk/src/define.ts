@@ -27,7 +27,7 @@ export const SOURCE: unique symbol = Symbol.for('millrace.source');
 /** A resource or transformer from `defineResource`. `Page` is what a transformer with `batch: true` gets from it. */
 export interface Resource<Row = unknown, Page = unknown> {
   readonly name: string;
-  readonly [RESOURCE]: Definition;
+  readonly [RESOURCE]: ResourceDefinition;
   /** Never set: it carries the types. */
   readonly '~yields'?: { readonly row: Row; readonly page: Page };
 }
@@ -40,7 +40,7 @@ export interface Source {
   readonly namedBy?: Unit['namedBy'];
 }
 
-interface Definition {
+interface ResourceDefinition {
   readonly options: ResourceOptions;
   readonly from: string | Resource | undefined;
   readonly concurrency: number;
@@ -51,7 +51,7 @@ interface Definition {
 }
 
 /** A resource or transformer, with its source's defaults applied and the transformers that it feeds. */
-export interface ResourceTree extends Omit<Definition, 'from'> {
+export interface ResourceTree extends Omit<ResourceDefinition, 'from'> {
   readonly name: string;
   readonly children: readonly ResourceTree[];
 }
@@ -66,8 +66,8 @@ const parentRule: OptionRule = either(rules.text, {
   accepts: isResource,
 });
 
-type Named = { name: string };
-type Defined<Data> = Resource<RowOf<Data>, PageOf<Data>>;
+type HasName = { name: string };
+type DefinedResource<Data> = Resource<RowOf<Data>, PageOf<Data>>;
 type InputOf<From, Batch> =
   From extends Resource<infer Row, infer Page>
     ? Batch extends true
@@ -86,23 +86,23 @@ export function defineResource<
   Cursor = unknown,
   State extends object = Record<string, unknown>,
 >(
-  options: NoInfer<Omit<TransformerOptions<RowOf<Data>>, 'from' | 'batch'>> & Named & { from: From; batch?: Batch },
+  options: NoInfer<Omit<TransformerOptions<RowOf<Data>>, 'from' | 'batch'>> & HasName & { from: From; batch?: Batch },
   transform: (
     parent: From extends string ? Input : InputOf<From, Batch>,
     context: ResourceContext<Cursor, State>,
   ) => Data,
-): Defined<Data>;
+): DefinedResource<Data>;
 /** Declares a resource without a class. Nothing runs before `run`. */
 export function defineResource<
   Data extends ResourceData,
   Cursor = unknown,
   State extends object = Record<string, unknown>,
 >(
-  options: NoInfer<NamedResourceOptions<RowOf<Data>>> & Named & { from?: never },
+  options: NoInfer<NamedResourceOptions<RowOf<Data>>> & HasName & { from?: never },
   read: (context: ResourceContext<Cursor, State>) => Data,
-): Defined<Data>;
+): DefinedResource<Data>;
 export function defineResource(
-  options: Partial<TransformerOptions<unknown, string | Resource>> & Named,
+  options: Partial<TransformerOptions<unknown, string | Resource>> & HasName,
   call: (...parameters: never[]) => unknown,
 ): Resource {
   const owner = typeof options?.name === 'string' ? `Resource "${options.name}"` : 'defineResource()';
@@ -129,12 +129,12 @@ export function defineResource(
       concurrency: concurrency ?? 1,
       batch: batch ?? false,
       parentKey: keyList(parentKey),
-      call: call as Definition['call'],
+      call: call as ResourceDefinition['call'],
     },
   };
 }
 
-/** The resources by name. A parent that is given as `from` but not listed joins them, to run without loading a table. */
+/** Indexes resources by name. A parent that is given as `from` but not listed joins them, and loads no table. */
 function indexResources(owner: string, listed: readonly Resource[]): Map<string, Resource> {
   const byName = new Map<string, Resource>();
   const add = (resource: Resource): void => {
@@ -157,15 +157,17 @@ function parentName({ [RESOURCE]: { from } }: Resource): string | undefined {
   return typeof from === 'object' ? from.name : from;
 }
 
+/** Refuses a transformer that does not lead back to a resource. */
 function checkAncestors(owner: string, resource: Resource, byName: ReadonlyMap<string, Resource>): void {
   const path = [resource.name];
-  for (let name = parentName(resource); name !== undefined; name = parentName(byName.get(name)!)) {
-    if (!byName.has(name)) {
-      const others = [...byName.keys()].filter((other) => other !== path.at(-1));
-      throw new PipelineError(
-        'INVALID_SOURCE',
-        `${owner}: transformer "${path.at(-1)}" reads from "${name}", which is not one of its resources. ${suggest(name, others)}`,
-      );
+  let name = parentName(resource);
+  while (name !== undefined) {
+    const parent = byName.get(name);
+    if (!parent) {
+      const child = path.at(-1);
+      const others = [...byName.keys()].filter((other) => other !== child);
+      const problem = `transformer "${child}" reads from "${name}", which is not one of its resources.`;
+      throw new PipelineError('INVALID_SOURCE', `${owner}: ${problem} ${suggest(name, others)}`);
     }
     if (path.includes(name)) {
       const cycle = [...path.slice(path.indexOf(name)), name].join(' reads from ');
@@ -175,11 +177,12 @@ function checkAncestors(owner: string, resource: Resource, byName: ReadonlyMap<s
       );
     }
     path.push(name);
+    name = parentName(parent);
   }
 }
 
 /** Declares a source without a class. Options besides `name` are defaults for its resources. */
-export function defineSource(options: ResourceOptions & Named, resources: readonly Resource[]): Source {
+export function defineSource(options: ResourceOptions & HasName, resources: readonly Resource[]): Source {
   const owner = typeof options?.name === 'string' ? `Source "${options.name}"` : 'defineSource()';
   checkOptions(owner, options, NAMED_RESOURCE_RULES, ['name']);
   if (!Array.isArray(resources) || !resources.every(isResource)) {
@@ -193,12 +196,13 @@ export function defineSource(options: ResourceOptions & Named, resources: readon
   const all = [...byName.values()];
   for (const resource of all) checkAncestors(owner, resource, byName);
 
-  const childrenOf = (parent: string | undefined): ResourceTree[] =>
-    all.filter((resource) => parentName(resource) === parent).map(grow);
-  function grow(resource: Resource): ResourceTree {
+  const buildChildren = (parent: string | undefined): ResourceTree[] =>
+    all.filter((resource) => parentName(resource) === parent).map(buildTree);
+  function buildTree(resource: Resource): ResourceTree {
     const { options: own, from: _from, ...calling } = resource[RESOURCE];
-    const applied = withDefaults(defaults, resources.includes(resource) ? own : { ...own, selected: false });
-    return { name: resource.name, options: applied, ...calling, children: childrenOf(resource.name) };
+    const isListed = resources.includes(resource);
+    const applied = withDefaults(defaults, isListed ? own : { ...own, selected: false });
+    return { name: resource.name, options: applied, ...calling, children: buildChildren(resource.name) };
   }
-  return { name, [SOURCE]: childrenOf(undefined) };
+  return { name, [SOURCE]: buildChildren(undefined) };
 }

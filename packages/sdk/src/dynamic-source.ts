@@ -6,10 +6,13 @@ import {
   type Unit,
 } from '@millrace/core';
 import type { ResourceData } from '@millrace/streams';
-import { compile, namesIn } from './compile.js';
+import { compile, listResourceNames } from './compile.js';
 import { defineResource, defineSource, RESOURCE, type Resource, type Source } from './define.js';
 
-/** A source that cannot find its resources fails as one resource of its own name. So the run has a report and a trace, and its other sources load. */
+/**
+ * A source that cannot find its resources fails as one resource of its own name. So the run has a report and a trace,
+ * and its other sources load.
+ */
 function failedUnit({ name }: DynamicSource, error: unknown): Unit {
   return {
     source: name,
@@ -24,44 +27,42 @@ function failedUnit({ name }: DynamicSource, error: unknown): Unit {
 function defineFound(found: FoundResource | ChangeLogResource): Resource {
   const { name, options } = found;
   if (!('open' in found)) return defineResource({ ...options, name }, found.read as () => ResourceData);
-  // Each change names its table. So, as for a resource with a `table` function, its tables are those that it has written.
+  // Each change names its table. So, as with a `table` function, its tables are those that it has written.
   const resource = defineResource({ ...options, name, table: () => name }, (): unknown[] => []);
   return { ...resource, [RESOURCE]: { ...resource[RESOURCE], changeLog: found } };
 }
 
 async function resolve(
   source: DynamicSource,
-  chosen: readonly string[] | undefined,
+  selected: readonly string[] | undefined,
   signal: AbortSignal,
 ): Promise<Source> {
-  const found = await source.findResources({ selected: chosen, signal });
+  const found = await source.findResources({ selected, signal });
   return defineSource({ name: source.name }, found.map(defineFound));
 }
 
-/** The units of one run, once the sources that find their resources have done so. */
+/** Makes the units of one run, once the sources that find their resources have done so. */
 export async function findAndCompile(
   given: readonly (Source | DynamicSource)[],
-  chosen?: readonly string[],
+  selected?: readonly string[],
   signal: AbortSignal = new AbortController().signal,
 ): Promise<Unit[]> {
   const sources: Source[] = [];
   const failed: Unit[] = [];
   for (const source of given) {
-    if (!isDynamicSource(source)) sources.push(source);
-    else
-      await resolve(source, chosen, signal).then(
-        (found) => sources.push(found),
-        (error: unknown) => failed.push(failedUnit(source, error)),
-      );
+    if (!isDynamicSource(source)) {
+      sources.push(source);
+      continue;
+    }
+    try {
+      sources.push(await resolve(source, selected, signal));
+    } catch (error) {
+      failed.push(failedUnit(source, error));
+    }
   }
-  if (failed.length === 0) return compile(sources, chosen);
+  if (failed.length === 0) return compile(sources, selected);
   // A name that is not known may belong to the source that failed.
-  const known = namesIn(sources);
-  return [
-    ...failed,
-    ...compile(
-      sources,
-      chosen?.filter((name) => known.includes(name)),
-    ),
-  ];
+  const known = listResourceNames(sources);
+  const selectedAndKnown = selected?.filter((name) => known.includes(name));
+  return [...failed, ...compile(sources, selectedAndKnown)];
 }

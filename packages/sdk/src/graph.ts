@@ -10,28 +10,30 @@ import {
 } from '@millrace/core';
 import { fanOut, orderedFlatMap, readData, pageLength, type Scope, type UserPage } from '@millrace/streams';
 import type { ResourceTree } from './define.js';
-import { FLUSH, joinOutputs, type Output } from './join-outputs.js';
+import { FLUSH, joinOutputs, type TransformerOutput } from './join-outputs.js';
 
 // Small pages are joined before they are written, but never across pages of the parent, and only a few from one call.
 // Otherwise each level of a chain would multiply how far the first producer runs ahead.
-const JOINED_PAGES_OF_A_CALL = 4;
-/** Finished calls that may wait behind a slow one. */
-const CALLS_AHEAD = 8;
+const MAX_JOINED_PAGES_PER_CALL = 4;
+/** How many finished calls may wait behind a slow one. */
+const MAX_CALLS_AHEAD = 8;
 
-interface Input {
+interface TransformerInput {
   readonly call: TransformerCall;
+  /** Whether it is the last call for a page of the parent. */
   readonly endsPage: boolean;
 }
 
-function failureOf(transformer: string, call: TransformerCall, error: unknown): PipelineError {
+function transformerFailure(transformer: string, call: TransformerCall, error: unknown): PipelineError {
   const position = call.position();
-  const message = `Transformer "${transformer}" failed${position ? ` on the row from ${position}` : ''}: ${errorMessage(error)}`;
+  const where = position ? ` on the row from ${position}` : '';
+  const message = `Transformer "${transformer}" failed${where}: ${errorMessage(error)}`;
   return new PipelineError(error instanceof PipelineError ? error.code : 'SOURCE_FAILED', message, { cause: error });
 }
 
-const rowsOfCall = (call: TransformerCall, reading?: Invocation, count: number = 0): CallRows => ({
+const rowsOfCall = (call: TransformerCall, invocation?: Invocation, count: number = 0): CallRows => ({
   call,
-  invocation: reading,
+  invocation,
   count,
 });
 
@@ -45,21 +47,24 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
     this.#scope = scope;
   }
 
-  /** Shows the pages to each transformer, and what those write to theirs. It never rejects: a failure is the scope's reason. */
+  /**
+   * Feeds the pages to each transformer, and its output to its own transformers. It never rejects: a failure becomes
+   * the scope's reason.
+   */
   async feed(pages: AsyncIterable<Accepted>, transformers: readonly ResourceTree[]): Promise<void> {
     const branches = transformers.map(
-      (each) => (input: AsyncIterable<Accepted>) => this.feed(this.#written(each, input), each.children),
+      (each) => (input: AsyncIterable<Accepted>) => this.feed(this.#runAndWrite(each, input), each.children),
     );
     try {
-      if (branches.length > 0) await fanOut(this.#watched(pages), branches, this.#scope.signal);
+      if (branches.length > 0) await fanOut(this.#closeOnError(pages), branches, this.#scope.signal);
       else for await (const _page of pages) this.#scope.signal.throwIfAborted();
     } catch (error) {
       this.#scope.close(error);
     }
   }
 
-  // The branches may be waiting for the signal, so it cannot wait for them.
-  async *#watched(pages: AsyncIterable<Accepted>): AsyncGenerator<Accepted> {
+  // A failure of the pages closes the scope at once, since the branches may be waiting for its signal.
+  async *#closeOnError(pages: AsyncIterable<Accepted>): AsyncGenerator<Accepted> {
     try {
       yield* pages;
     } catch (error) {
@@ -68,7 +73,7 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
     }
   }
 
-  async *#inputs(transformer: string, pages: AsyncIterable<Accepted>): AsyncGenerator<Input> {
+  async *#listCalls(transformer: string, pages: AsyncIterable<Accepted>): AsyncGenerator<TransformerInput> {
     for await (const page of pages) {
       let previous: TransformerCall | undefined;
       for (const call of this.#sink.calls(transformer, page)) {
@@ -79,11 +84,11 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
     }
   }
 
-  async *#written(transformer: ResourceTree, pages: AsyncIterable<Accepted>): AsyncGenerator<Accepted> {
+  async *#runAndWrite(transformer: ResourceTree, pages: AsyncIterable<Accepted>): AsyncGenerator<Accepted> {
     const { name, concurrency } = transformer;
-    const window = concurrency + Math.min(concurrency, CALLS_AHEAD);
+    const window = concurrency + Math.min(concurrency, MAX_CALLS_AHEAD);
     const outputs = orderedFlatMap(
-      this.#inputs(name, pages),
+      this.#listCalls(name, pages),
       concurrency,
       (input) => this.#call(transformer, input),
       this.#scope.signal,
@@ -94,7 +99,7 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
       try {
         accepted = await this.#sink.write(name, page, origins);
       } catch (error) {
-        // Before the loop closes the calls, for the same reason.
+        // The scope closes before the loop closes the calls, which may be waiting for its signal.
         this.#scope.close(error);
         throw error;
       }
@@ -102,25 +107,29 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
     }
   }
 
-  async *#call({ name, options, call: transform }: ResourceTree, { call, endsPage }: Input): AsyncGenerator<Output> {
+  async *#call(
+    { name, options, call: transform }: ResourceTree,
+    { call, endsPage }: TransformerInput,
+  ): AsyncGenerator<TransformerOutput> {
     const { signal } = this.#scope;
     try {
-      for (const reading of call.invocations()) {
-        const data: unknown = (await transform(call.input, { ...reading.context, signal })) ?? [];
+      for (const invocation of call.invocations()) {
+        const data: unknown = (await transform(call.input, { ...invocation.context, signal })) ?? [];
         // A reading that is not direct has no other kinds of page.
-        const context = deriveContext(reading.read, { signal, hints: { isDirect: false } });
+        const context = deriveContext(invocation.read, { signal, hints: { isDirect: false } });
         const pages = readData(data, context) as AsyncIterable<UserPage>;
         let count = 0;
         for await (const page of pages) {
           if (pageLength(page) === 0 && page.kind === 'rows' && !page.fields) continue;
-          yield { page, origin: rowsOfCall(call, reading, pageLength(page)) };
-          if (++count % JOINED_PAGES_OF_A_CALL === 0) yield FLUSH;
+          yield { page, origin: rowsOfCall(call, invocation, pageLength(page)) };
+          count++;
+          if (count % MAX_JOINED_PAGES_PER_CALL === 0) yield FLUSH;
         }
-        await reading.end();
+        await invocation.end();
       }
     } catch (error) {
-      // At once and not in its turn: earlier calls may take long, and their rows will not be loaded.
-      this.#scope.close(failureOf(name, call, error));
+      // The failure does not wait for its turn, since earlier calls may take long and their rows will not be loaded.
+      this.#scope.close(transformerFailure(name, call, error));
       throw signal.reason;
     }
     if (call.isTracked) yield { origin: rowsOfCall(call) };

@@ -2,27 +2,27 @@
 import { estimateBytes, type CallRows, type RowsPage } from '@millrace/core';
 import { canJoin, joinPages, type UserPage } from '@millrace/streams';
 
-const JOINED_ROWS = 1000;
-const JOINED_BYTES = 2 << 20;
+const MAX_JOINED_ROWS = 1000;
+const MAX_JOINED_BYTES = 2 << 20;
 const JOIN_WAIT_MS = 50;
 
-/** Asks for what is held to be passed on now. */
+/** Asks for the buffered rows to be passed on now. */
 export const FLUSH = Symbol('flush');
 
-/** A page of a call, or without a page the end of that call. */
-export type Output = { readonly page?: UserPage; readonly origin: CallRows } | typeof FLUSH;
+/** A page that a call gave. Without a page, it marks the end of that call. */
+export type TransformerOutput = { readonly page?: UserPage; readonly origin: CallRows } | typeof FLUSH;
 
 export interface JoinedPage {
   readonly page: UserPage;
   readonly origins: readonly CallRows[];
 }
 
-class HeldRows {
+class JoinBuffer {
   private pages: RowsPage[] = [];
   private origins: CallRows[] = [];
   private rows = 0;
   private bytes = 0;
-  private due = 0;
+  private deadline = 0;
   private timer: NodeJS.Timeout | undefined;
   private wake: ((isDue: boolean) => void) | undefined;
 
@@ -31,11 +31,12 @@ class HeldRows {
   }
 
   get isFull(): boolean {
+    // Calls that give no rows fill it too. A call has about two origins: its rows and its end.
     const count = Math.max(this.rows, this.origins.length / 2);
-    return count >= JOINED_ROWS || this.bytes >= JOINED_BYTES || Date.now() >= this.due;
+    return count >= MAX_JOINED_ROWS || this.bytes >= MAX_JOINED_BYTES || Date.now() >= this.deadline;
   }
 
-  takes(page: UserPage | undefined): boolean {
+  accepts(page: UserPage | undefined): boolean {
     const [first] = this.pages;
     if (!page) return true;
     return page.kind === 'rows' && (!first || canJoin(first, page));
@@ -43,7 +44,7 @@ class HeldRows {
 
   add(page: RowsPage | undefined, origin: CallRows): void {
     if (this.isEmpty) {
-      this.due = Date.now() + JOIN_WAIT_MS;
+      this.deadline = Date.now() + JOIN_WAIT_MS;
       this.timer = setTimeout(this.expire, JOIN_WAIT_MS);
     }
     this.origins.push(origin);
@@ -63,7 +64,7 @@ class HeldRows {
   }
 
   private readonly expire = (): void => {
-    this.due = 0;
+    this.deadline = 0;
     this.wake?.(true);
   };
 
@@ -72,32 +73,33 @@ class HeldRows {
     const { pages, origins } = this;
     this.pages = [];
     this.origins = [];
-    this.rows = this.bytes = 0;
-    return { page: pages.length > 0 ? joinPages(pages) : { kind: 'rows', rows: [] }, origins };
+    this.rows = 0;
+    this.bytes = 0;
+    return { page: joinPages(pages), origins };
   }
 }
 
-export async function* joinOutputs(outputs: AsyncIterable<Output, void>): AsyncGenerator<JoinedPage> {
-  const held = new HeldRows();
+export async function* joinOutputs(outputs: AsyncIterable<TransformerOutput, void>): AsyncGenerator<JoinedPage> {
+  const buffer = new JoinBuffer();
   const iterator = outputs[Symbol.asyncIterator]();
   try {
     for (;;) {
       const pending = iterator.next();
       // Rows must not wait for a slow call, since their own transformers wait for them.
-      if (!held.isEmpty && (await held.isDueBefore(pending))) yield held.release();
+      if (!buffer.isEmpty && (await buffer.isDueBefore(pending))) yield buffer.release();
       const { done, value: output } = await pending;
       if (done) return;
-      if (!held.isEmpty && (output === FLUSH || !held.takes(output.page))) yield held.release();
+      if (!buffer.isEmpty && (output === FLUSH || !buffer.accepts(output.page))) yield buffer.release();
       if (output === FLUSH) continue;
       const { page, origin } = output;
       if (page?.kind === 'arrow') yield { page, origins: [origin] };
       else {
-        held.add(page, origin);
-        if (held.isFull) yield held.release();
+        buffer.add(page, origin);
+        if (buffer.isFull) yield buffer.release();
       }
     }
   } finally {
-    held.release();
+    buffer.release();
     await iterator.return?.();
   }
 }

@@ -5,23 +5,23 @@ const MEMBERS = Symbol.for('millrace.members');
 const SOURCE_OPTIONS = Symbol.for('millrace.sourceOptions');
 
 /** What `@resource` or `@transformer` said of a method. */
-export interface Member {
+export interface DecoratedMethod {
   readonly method: string;
   readonly options: Partial<TransformerOptions>;
   /** Grows with each decorated method, so a subclass's come after its parent's. */
   readonly order: number;
 }
 
-let decorated = 0;
+let decoratedCount = 0;
 
-export const memberOf = (method: string, options: Member['options']): Member => ({
+export const createMember = (method: string, options: DecoratedMethod['options']): DecoratedMethod => ({
   method,
   options,
-  order: decorated++,
+  order: decoratedCount++,
 });
 
 /** `holder` is the prototype under legacy decorators. Standard ones never see that, so there it is each instance. */
-export function recordMember(holder: object, member: Member): void {
+export function recordMember(holder: object, member: DecoratedMethod): void {
   Reflect.defineMetadata(MEMBERS, [...ownMembers(holder), member], holder);
 }
 
@@ -29,23 +29,28 @@ export function recordSource(sourceClass: { readonly prototype: object }, option
   Reflect.defineMetadata(SOURCE_OPTIONS, options, sourceClass.prototype);
 }
 
-const ownMembers = (holder: object): readonly Member[] =>
-  (Reflect.getOwnMetadata(MEMBERS, holder) as Member[] | undefined) ?? [];
+const ownMembers = (holder: object): readonly DecoratedMethod[] =>
+  (Reflect.getOwnMetadata(MEMBERS, holder) as DecoratedMethod[] | undefined) ?? [];
 
-/** An object and its prototypes, the most distant first. */
-function lineage(object: object | null): object[] {
-  return object === null ? [] : [...lineage(Reflect.getPrototypeOf(object)), object];
+/** Lists an object and its prototypes, the most distant first. */
+function prototypeChain(object: object | null): object[] {
+  return object === null ? [] : [...prototypeChain(Reflect.getPrototypeOf(object)), object];
 }
 
-/** The decorated methods in the order of their declaration. One that a subclass decorates again keeps its place and takes the new options. */
-export function membersOf(instance: object): Member[] {
-  const members = lineage(instance).flatMap(ownMembers);
-  return [...new Map(members.sort((a, b) => a.order - b.order).map((member) => [member.method, member])).values()];
+/**
+ * Lists the decorated methods in the order of their declaration. One that a subclass decorates again keeps its place
+ * and takes the new options.
+ */
+export function listMembers(instance: object): DecoratedMethod[] {
+  const members = prototypeChain(instance).flatMap(ownMembers);
+  members.sort((a, b) => a.order - b.order);
+  const byMethod = new Map(members.map((member) => [member.method, member]));
+  return [...byMethod.values()];
 }
 
-/** The options of each `@source` on the instance's classes, the base class's first. */
-export function sourceOptionsOf(instance: object): SourceOptions[] {
-  return lineage(instance).flatMap(
+/** Lists the options of each `@source` on the instance's classes, the base class's first. */
+export function listSourceOptions(instance: object): SourceOptions[] {
+  return prototypeChain(instance).flatMap(
     (holder) => (Reflect.getOwnMetadata(SOURCE_OPTIONS, holder) as SourceOptions | undefined) ?? [],
   );
 }

@@ -27,14 +27,16 @@ export interface TransformerOptions<
 
 /** A source's name, and defaults for the options of its resources and transformers. */
 export interface SourceOptions<Instance = never> extends ResourceOptions {
-  /** Its identity in state. A function of the instance lets one class serve several tenants. Default: the class's name. */
+  /**
+   * Its identity in state. A function of the instance lets one class serve several tenants. Default: the class's name.
+   */
   name?: string | ((instance: Instance) => string);
 }
 
-type Rules = Readonly<Record<string, OptionRule>>;
+type OptionRules = Readonly<Record<string, OptionRule>>;
 
-export const NAMED_RESOURCE_RULES: Rules = { name: rules.text, ...RESOURCE_RULES };
-export const TRANSFORMER_RULES: Rules = {
+export const NAMED_RESOURCE_RULES: OptionRules = { name: rules.text, ...RESOURCE_RULES };
+export const TRANSFORMER_RULES: OptionRules = {
   ...NAMED_RESOURCE_RULES,
   from: rules.text,
   concurrency: wholeNumber(1),

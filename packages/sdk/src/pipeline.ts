@@ -4,22 +4,28 @@ import type { RowOf } from '@millrace/streams';
 import type { Table } from 'apache-arrow';
 import { createRequire } from 'node:module';
 import type { Observable } from 'rxjs';
-import { jobOf, type DataRunOptions, type Job, type SourceRunOptions } from './job.js';
+import { planRun, type DataRunOptions, type PreparedRun, type SourceRunOptions } from './prepared-run.js';
 
 /** A pipeline's name, destination and settings. */
 export type PipelineOptions = EngineOptions;
 
-/** An instance of a `@source` class, what `defineSource`, `defineResource` or `sqlDatabase` gave, a list of those, or anything that a resource may return. */
+/**
+ * An instance of a `@source` class, what `defineSource`, `defineResource` or `sqlDatabase` gave, a list of those, or
+ * anything that a resource may return.
+ */
 export type Runnable = object & { readonly prototype?: never };
 
-// One signature and not two overloads, so that the compiler's error for a misspelt key is about that key.
+// This is one union and not two overloads, so that the compiler's error for a misspelt key is about that key.
 type RunOptionsFor<Input> = SourceRunOptions | DataRunOptions<RowOf<Input>>;
 
 type QueryParameters = Parameters<Engine['query']>[1];
 
 /** Loads sources into one destination. Every failure rejects with a `PipelineError`. */
 export interface Pipeline {
-  /** Extracts, normalizes and loads sources, or data into the `table` that the options name. It holds no handle afterwards. */
+  /**
+   * Extracts, normalizes and loads sources, or data into the `table` that the options name. It holds no handle
+   * afterwards.
+   */
   run<Input extends Runnable>(input: Input, options?: NoInfer<RunOptionsFor<Input>>): Promise<RunReport>;
   /** The first stage of `run`: writes load packages into the working folder. */
   extract<Input extends Runnable>(input: Input, options?: NoInfer<RunOptionsFor<Input>>): Promise<RunReport>;
@@ -27,7 +33,7 @@ export interface Pipeline {
   normalize(options?: { signal?: AbortSignal }): Promise<RunReport>;
   /** Commits the normalized packages to the destination. */
   load(options?: { signal?: AbortSignal }): Promise<RunReport>;
-  /** Reads the destination. Integers are numbers when safe and `bigint` beyond; decimals and times are exact strings. */
+  /** Reads the destination. Integers are numbers when safe and `bigint` beyond. Decimals and times are exact text. */
   query<Row = Record<string, unknown>>(sql: string, params?: QueryParameters): Promise<Row[]>;
   queryArrow(sql: string, params?: QueryParameters): Promise<Table>;
   /** The report of the last run, also when that failed. */
@@ -36,9 +42,10 @@ export interface Pipeline {
   readonly events$: Observable<PipelineEvent>;
 }
 
-export async function prepare(caller: string, input: unknown, options: unknown): Promise<Job> {
+/** `planRun`, with any failure as a `PipelineError` that holds no secret. */
+export async function prepare(caller: string, input: unknown, options: unknown): Promise<PreparedRun> {
   try {
-    return await jobOf(caller, input, options);
+    return await planRun(caller, input, options);
   } catch (error) {
     const failure =
       error instanceof PipelineError
@@ -57,8 +64,8 @@ export function pipeline(options: PipelineOptions): Pipeline {
   const start =
     (stage: 'run' | 'extract') =>
     async (input: unknown, given?: unknown): Promise<RunReport> => {
-      const job = await prepare(`${stage}()`, input, given);
-      return engine[stage](job.units, job.options);
+      const prepared = await prepare(`${stage}()`, input, given);
+      return engine[stage](prepared.units, prepared.options);
     };
   let events: Observable<PipelineEvent> | undefined;
   return {
@@ -74,7 +81,8 @@ export function pipeline(options: PipelineOptions): Pipeline {
     get events$() {
       // RxJS is slow to load, and a getter cannot await an import.
       const rxjs = createRequire(import.meta.url)('rxjs') as typeof import('rxjs');
-      return (events ??= new rxjs.Observable((subscriber) => engine.subscribe((event) => subscriber.next(event))));
+      events ??= new rxjs.Observable((subscriber) => engine.subscribe((event) => subscriber.next(event)));
+      return events;
     },
   };
 }

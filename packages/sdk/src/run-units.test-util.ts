@@ -8,7 +8,7 @@ import {
   type TransformerSink,
   type Unit,
 } from '@millrace/core';
-import { contentOf, type UserPage } from '@millrace/streams';
+import { toUserContent, type UserPage } from '@millrace/streams';
 
 interface Hooks {
   signal?: AbortSignal;
@@ -58,7 +58,7 @@ export async function runUnits(
     calls(transformer, { page }) {
       const { rows, locate } = toRowsPage(page);
       if (!batched.includes(transformer)) return rows.map((row, index) => callWith(row, locate?.(index)));
-      return rows.length > 0 ? [callWith(contentOf(page))] : [];
+      return rows.length > 0 ? [callWith(toUserContent(page))] : [];
     },
     write: accept,
   };

@@ -1,8 +1,8 @@
 import { Monitor, Queue } from './queue.js';
 import { Scope } from './scope.js';
 
-/** Items that may wait for one branch before the source pauses. */
-const BRANCH_DEPTH = 2;
+/** How many items may wait for one branch before the source pauses. */
+const MAX_WAITING_ITEMS = 2;
 
 /**
  * Reads `items` once and shows each to every branch, at the pace of the slowest. The first failure ends the items
@@ -16,14 +16,14 @@ export async function fanOut<T>(
   const { connectable, Observable } = await import('rxjs');
   const scope = new Scope(signal);
   const monitor = new Monitor(scope.signal);
-  const gauges = new Set<Queue<T>>();
+  const openQueues = new Set<Queue<T>>();
   const tasks: Promise<void>[] = [];
   const start = (task: Promise<void>): void => void tasks.push(task.catch((error: unknown) => scope.close(error)));
 
   async function pump(subscriber: Pick<Queue<T>, 'next' | 'complete'>): Promise<void> {
     for await (const item of items) {
       subscriber.next(item);
-      await monitor.until(() => [...gauges].every((queue) => queue.depth < BRANCH_DEPTH));
+      await monitor.until(() => [...openQueues].every((queue) => queue.depth < MAX_WAITING_ITEMS));
     }
     subscriber.complete();
   }
@@ -32,16 +32,16 @@ export async function fanOut<T>(
   for (const branch of branches) {
     const queue = new Queue<T>(monitor);
     const subscription = shared.subscribe(queue);
-    gauges.add(queue);
+    openQueues.add(queue);
     start(
       branch(queue).then(() => {
         subscription.unsubscribe();
-        gauges.delete(queue);
+        openQueues.delete(queue);
         monitor.notify();
       }),
     );
   }
-  // Only now, so that no branch misses the first item.
+  // It connects last, so that no branch misses the first item.
   shared.connect();
   await Promise.all(tasks);
   try {

@@ -1,26 +1,26 @@
 import { Monitor, Queue } from './queue.js';
 import { Scope } from './scope.js';
 
-/** Results that one item may hold ready before its turn. */
-const RESULTS_AHEAD = 4;
+/** How many results one item may hold ready before its turn. */
+const MAX_RESULTS_AHEAD = 4;
 
-/** Items, or a way to open them under a signal that aborts as soon as no more are wanted. */
-type Items<T> = Sequence<T> | ((signal: AbortSignal) => Sequence<T>);
 type Sequence<T> = AsyncIterable<T> | Iterable<T>;
-type Each<T, R> = (item: T, signal: AbortSignal) => AsyncIterable<R>;
+type MapItem<T, R> = (item: T, signal: AbortSignal) => AsyncIterable<R>;
 
 /**
  * Runs `each` for up to `concurrency` items at once, and yields the results as running them one by one would: in
  * order, with an error in its turn. However the iteration ends, the signal given to `each` aborts and every
  * iterator has closed by then.
  *
- * `window` is how many items may be started and not yet consumed. Above `concurrency`, finished items wait for a
+ * `items` may be a function, which opens them under a signal that aborts as soon as no more are wanted.
+ *
+ * `window` is how many items may be started and not yet consumed. Upstream `concurrency`, finished items wait for a
  * slow one without holding up the next.
  */
 export function orderedFlatMap<T, R>(
-  items: Items<T>,
+  items: AsyncIterable<T> | Iterable<T> | ((signal: AbortSignal) => AsyncIterable<T> | Iterable<T>),
   concurrency: number,
-  each: Each<T, R>,
+  each: (item: T, signal: AbortSignal) => AsyncIterable<R>,
   signal: AbortSignal,
   window: number = concurrency,
 ): AsyncIterable<R> {
@@ -30,7 +30,7 @@ export function orderedFlatMap<T, R>(
 
 async function* serially<T, R>(
   open: (signal: AbortSignal) => Sequence<T>,
-  each: Each<T, R>,
+  each: MapItem<T, R>,
   signal: AbortSignal,
 ): AsyncGenerator<R> {
   const scope = new Scope(signal);
@@ -51,25 +51,25 @@ async function* concurrently<T, R>(
   open: (signal: AbortSignal) => Sequence<T>,
   concurrency: number,
   window: number,
-  each: Each<T, R>,
+  each: MapItem<T, R>,
   signal: AbortSignal,
 ): AsyncGenerator<R> {
   const scope = new Scope(signal);
   const monitor = new Monitor(scope.signal);
-  const turns = new Queue<Queue<R>>(monitor);
+  const resultQueues = new Queue<Queue<R>>(monitor);
   const running = new Set<Promise<void>>();
   let unconsumed = 0;
-  let failed = false;
+  let hasFailed = false;
 
   async function run(item: T, results: Queue<R>): Promise<void> {
     try {
       for await (const result of each(item, scope.signal)) {
         results.next(result);
-        await monitor.until(() => results.depth < RESULTS_AHEAD);
+        await monitor.until(() => results.depth < MAX_RESULTS_AHEAD);
       }
       results.complete();
     } catch (error) {
-      failed = true;
+      hasFailed = true;
       results.error(error);
     }
   }
@@ -84,15 +84,15 @@ async function* concurrently<T, R>(
       });
       running.add(task);
       unconsumed++;
-      turns.next(results);
-      await monitor.until(() => !failed && running.size < concurrency && unconsumed < window);
+      resultQueues.next(results);
+      await monitor.until(() => !hasFailed && running.size < concurrency && unconsumed < window);
     }
-    turns.complete();
+    resultQueues.complete();
   }
 
-  const feeding = feed().catch((error: unknown) => turns.error(error));
+  const feeding = feed().catch((error: unknown) => resultQueues.error(error));
   try {
-    for await (const results of turns) {
+    for await (const results of resultQueues) {
       yield* results;
       unconsumed--;
       monitor.notify();

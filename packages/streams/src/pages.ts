@@ -8,11 +8,13 @@ import {
 } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 
-export type Read = (context: InternalReadContext) => AsyncIterable<Page>;
+/** Starts one reading of a source and the steps that follow it so far. */
+export type ReadPages = (context: InternalReadContext) => AsyncIterable<Page>;
 
 /** The kinds of page that user code can be shown. */
 export type UserPage = RowsPage | ArrowPage;
 
+/** Turns the pages that are meant for DuckDB into rows, and passes on the others. */
 export async function* userPages(pages: AsyncIterable<Page>): AsyncGenerator<UserPage> {
   for await (const page of pages) {
     if (page.kind === 'rows' || page.kind === 'arrow') yield page;
@@ -20,15 +22,15 @@ export async function* userPages(pages: AsyncIterable<Page>): AsyncGenerator<Use
   }
 }
 
-/** For a step whose result depends on more than one page, so that the source above it cannot be read in shards. */
-export const unsplit =
-  (read: Read): Read =>
+/** Keeps a source from being read in shards. A step needs this if its result depends on more than one page. */
+export const withoutSharding =
+  (read: ReadPages): ReadPages =>
   (context) =>
     read({ ...context, sharding: { phase: 'off' } });
 
-/** Reads the steps above one that looks at rows. */
-export async function* readAbove(
-  read: Read,
+/** Reads the earlier steps, for a step that looks at rows. They lose the hints that only hold for the last step. */
+export async function* readUpstream(
+  read: ReadPages,
   context: InternalReadContext,
   signal: AbortSignal = context.signal,
 ): AsyncGenerator<UserPage> {
@@ -41,39 +43,43 @@ export async function* readAbove(
   }
 }
 
+function holdsFiles(page: UserPage): boolean {
+  const first = page.kind === 'rows' ? (page.rows[0] as { readBytes?: unknown } | null | undefined) : undefined;
+  return typeof first?.readBytes === 'function';
+}
+
 /**
- * Reads the steps above one that runs the user's code, and tells the trace what that code is given. Workers share
- * pages, so below `.parallelize()` each file is a page: twenty files would otherwise be work for one.
+ * Reads the earlier steps, for a step that runs the user's code, and tells the trace what that code is given. Work is
+ * shared out by pages, so under `.parallelize()` each file becomes a page: twenty files would otherwise be one task.
  */
 export async function* readForStep(
-  read: Read,
+  read: ReadPages,
   context: InternalReadContext,
   signal: AbortSignal,
 ): AsyncGenerator<UserPage> {
-  for await (const page of readAbove(read, context, signal)) {
-    const first = page.kind === 'rows' ? (page.rows[0] as { readBytes?: unknown } | null | undefined) : undefined;
-    const areFiles = typeof first?.readBytes === 'function';
-    const shares =
+  for await (const page of readUpstream(read, context, signal)) {
+    const areFiles = holdsFiles(page);
+    const tasks =
       areFiles && context.hints.parallelism > 1
-        ? Array.from({ length: pageLength(page) }, (_, at) => slicePage(page, at, at + 1))
+        ? Array.from({ length: pageLength(page) }, (_, index) => slicePage(page, index, index + 1))
         : [page];
-    context.tally(areFiles ? 'stepFilePages' : 'stepPages', shares.length);
+    context.tally(areFiles ? 'stepFilePages' : 'stepPages', tasks.length);
     context.tally(areFiles ? 'stepFiles' : 'stepRows', pageLength(page));
-    yield* shares;
+    yield* tasks;
   }
 }
 
 export { pageLength };
 
-/** A page as user code sees it. The array is a copy, which that code may sort or empty. */
-export const contentOf = (page: UserPage): unknown[] | RecordBatch =>
+/** Gives a page as user code sees it. The array is a copy, which that code may sort or empty. */
+export const toUserContent = (page: UserPage): unknown[] | RecordBatch =>
   page.kind === 'rows' ? page.rows.slice() : page.batch;
 
-/** The contents of the pages that have rows. */
-export async function* contentsOf(
+/** Gives the pages that have rows, as user code sees them. */
+export async function* toUserContents(
   pages: AsyncIterable<UserPage> | Iterable<UserPage>,
 ): AsyncGenerator<unknown[] | RecordBatch> {
-  for await (const page of pages) if (pageLength(page) > 0) yield contentOf(page);
+  for await (const page of pages) if (pageLength(page) > 0) yield toUserContent(page);
 }
 
 export function slicePage(page: UserPage, start: number, end: number): UserPage {
@@ -89,16 +95,20 @@ export function canJoin(a: RowsPage, b: RowsPage): boolean {
   return !a.locate === !b.locate && (a.fields === b.fields || JSON.stringify(a.fields) === JSON.stringify(b.fields));
 }
 
-/** One page from one or more, of which `canJoin` holds. */
+/** Makes one page from several that pass `canJoin`. No pages make an empty one. */
 export function joinPages(pages: readonly RowsPage[]): RowsPage {
-  const first = pages[0]!;
+  const [first] = pages;
+  if (!first) return { kind: 'rows', rows: [] };
   if (pages.length === 1) return first;
   const rows: unknown[] = [];
   for (const page of pages) for (const row of page.rows) rows.push(row);
   const locate = (index: number): string => {
-    let part = 0;
-    while (index >= pages[part]!.rows.length) index -= pages[part++]!.rows.length;
-    return pages[part]!.locate!(index);
+    let start = 0;
+    for (const page of pages) {
+      if (page.locate && index < start + page.rows.length) return page.locate(index - start);
+      start += page.rows.length;
+    }
+    throw new RangeError(`The page has no row ${index}.`);
   };
   return { ...first, rows, locate: first.locate && locate };
 }

@@ -1,10 +1,18 @@
 import { deriveContext, PipelineError, type InternalReadContext, type Page } from '@millrace/core';
 import type { Observable } from 'rxjs';
 import { isObservable, readData } from './data.js';
-import { Feed } from './feed.js';
+import { OperatorFeed } from './operator-feed.js';
 import { orderedFlatMap } from './ordered.js';
-import { Origin } from './origin.js';
-import { contentsOf, readAbove, readForStep, pageLength, unsplit, type Read, type UserPage } from './pages.js';
+import { Provenance } from './provenance.js';
+import {
+  toUserContents,
+  readUpstream,
+  readForStep,
+  pageLength,
+  withoutSharding,
+  type ReadPages,
+  type UserPage,
+} from './pages.js';
 import { isReader, pipeReader } from './reader.js';
 import { scoped } from './scope.js';
 
@@ -13,30 +21,46 @@ type StepFunction = (pages: AsyncIterable<unknown>) => unknown;
 const isGeneratorFunction = (step: unknown): boolean =>
   (step as { [Symbol.toStringTag]?: string })[Symbol.toStringTag] === 'AsyncGeneratorFunction';
 
-function pipeGenerator(read: Read, step: StepFunction): Read {
+const isAsyncIterable = (value: unknown): value is AsyncIterable<unknown> =>
+  typeof value === 'object' && value !== null && Symbol.asyncIterator in value;
+
+function readStepOutput(output: unknown, provenance: Provenance, context: InternalReadContext): AsyncIterable<Page> {
+  return provenance.labelAll(readData(output, deriveContext(context, { hints: { isDirect: false } })));
+}
+
+function invalidStepOutput(output: unknown): PipelineError {
+  const advice = isReader(output)
+    ? 'Call the reader, as in .pipe(readCsv()).'
+    : 'For a function of one row, use .map().';
+  return new PipelineError(
+    'INVALID_SOURCE',
+    `A step of .pipe() must return an Observable or an async iterable. ${advice}`,
+  );
+}
+
+function pipeGenerator(read: ReadPages, step: StepFunction): ReadPages {
   function call(
     pages: AsyncIterable<UserPage> | Iterable<UserPage>,
     context: InternalReadContext,
   ): AsyncIterable<Page> {
-    const origin = new Origin();
-    return origin.labelAll(
-      readData(step(contentsOf(origin.watch(pages))), deriveContext(context, { hints: { isDirect: false } })),
-    );
+    const provenance = new Provenance();
+    const output = step(toUserContents(provenance.watch(pages)));
+    return readStepOutput(output, provenance, context);
   }
   async function* callWithOne(page: UserPage, context: InternalReadContext): AsyncGenerator<Page> {
     if (pageLength(page) > 0) yield* call([page], context);
   }
   return (context) => {
-    const above = (signal: AbortSignal): AsyncIterable<UserPage> =>
-      readForStep(context.hints.parallelism > 1 ? read : unsplit(read), context, signal);
-    if (context.hints.parallelism > 1)
-      return orderedFlatMap(
-        above,
-        context.hints.parallelism,
-        (page, signal) => callWithOne(page, { ...context, signal }),
-        context.signal,
-      );
-    return closing(scoped(context.signal, above), (pages) => call(pages, context));
+    const { parallelism } = context.hints;
+    if (parallelism > 1) {
+      const readInput = (signal: AbortSignal): AsyncIterable<UserPage> => readForStep(read, context, signal);
+      const callInParallel = (page: UserPage, signal: AbortSignal): AsyncIterable<Page> =>
+        callWithOne(page, { ...context, signal });
+      return orderedFlatMap(readInput, parallelism, callInParallel, context.signal);
+    }
+    // One call gets all the pages, and may carry state from one to the next.
+    const input = scoped(context.signal, (signal) => readForStep(withoutSharding(read), context, signal));
+    return closing(input, (pages) => call(pages, context));
   };
 }
 
@@ -56,44 +80,30 @@ async function* closing<T>(
  * An operator and a plain function that returns a generator look alike until they are called, so each is given pages
  * that it can either subscribe to or iterate. Operators in a row form one RxJS chain.
  */
-function pipeFunctions(read: Read, steps: readonly StepFunction[]): Read {
+function pipeFunctions(read: ReadPages, steps: readonly StepFunction[]): ReadPages {
   return async function* (context) {
     const { Observable, tap } = await import('rxjs');
     // An operator such as take() may cut off one that still has pages queued, long after the input has ended.
-    const noteCut = tap({ unsubscribe: () => context.report.stoppedEarly() });
-    const origin = new Origin();
-    const feed = new Feed(read, context, origin);
+    const reportEarlyStop = tap({ unsubscribe: () => context.report.stoppedEarly() });
+    const provenance = new Provenance();
+    const feed = new OperatorFeed(read, context, provenance);
     const source = new Observable(feed.subscribe);
+    const readSource = (): AsyncIterable<UserPage> =>
+      provenance.watch(scoped(context.signal, (signal) => readUpstream(read, context, signal)));
     let chain: Observable<unknown> = source;
     try {
       for (const [index, step] of steps.entries()) {
-        const pages = contentsOf(
-          chain === source
-            ? origin.watch(scoped(context.signal, (signal) => readAbove(read, context, signal)))
-            : feed.drain(chain),
-        );
-        const above = chain;
-        const result = step(
-          Object.assign(new Observable((subscriber) => above.pipe(noteCut).subscribe(subscriber)), {
-            [Symbol.asyncIterator]: () => pages,
-          }),
-        );
-        if (isObservable(result)) chain = result;
-        else if (typeof result === 'object' && result !== null && Symbol.asyncIterator in result) {
-          const rest = pipeAll(
-            (below) => origin.labelAll(readData(result, deriveContext(below, { hints: { isDirect: false } }))),
-            steps.slice(index + 1),
-          );
-          return yield* closing(pages, () => rest(context));
-        } else {
-          const advice = isReader(result)
-            ? 'Call the reader, as in .pipe(readCsv()).'
-            : 'For a function of one row, use .map().';
-          throw new PipelineError(
-            'INVALID_SOURCE',
-            `A step of .pipe() must return an Observable or an async iterable. ${advice}`,
-          );
+        const upstream = chain;
+        const pages = toUserContents(upstream === source ? readSource() : feed.drain(upstream));
+        const observable = new Observable((subscriber) => upstream.pipe(reportEarlyStop).subscribe(subscriber));
+        const output = step(Object.assign(observable, { [Symbol.asyncIterator]: () => pages }));
+        if (isObservable(output)) {
+          chain = output;
+          continue;
         }
+        if (!isAsyncIterable(output)) throw invalidStepOutput(output);
+        const readRest = pipeAll((later) => readStepOutput(output, provenance, later), steps.slice(index + 1));
+        return yield* closing(pages, () => readRest(context));
       }
       yield* feed.drain(chain);
     } finally {
@@ -102,7 +112,8 @@ function pipeFunctions(read: Read, steps: readonly StepFunction[]): Read {
   };
 }
 
-export function pipeAll(read: Read, steps: readonly unknown[]): Read {
+/** Applies the steps of `.pipe()`, each in the way that its kind needs. */
+export function pipeAll(read: ReadPages, steps: readonly unknown[]): ReadPages {
   if (steps.length === 0) return read;
   const [step] = steps;
   if (isReader(step)) return pipeAll(pipeReader(read, step), steps.slice(1));
@@ -113,7 +124,8 @@ export function pipeAll(read: Read, steps: readonly unknown[]): Read {
     );
   }
   if (isGeneratorFunction(step)) return pipeAll(pipeGenerator(read, step as StepFunction), steps.slice(1));
-  const other = steps.findIndex((each) => typeof each !== 'function' || isGeneratorFunction(each));
-  const end = other < 0 ? steps.length : other;
-  return pipeAll(unsplit(pipeFunctions(read, steps.slice(0, end) as StepFunction[])), steps.slice(end));
+  const firstOther = steps.findIndex((each) => typeof each !== 'function' || isGeneratorFunction(each));
+  const end = firstOther < 0 ? steps.length : firstOther;
+  const functions = steps.slice(0, end) as StepFunction[];
+  return pipeAll(withoutSharding(pipeFunctions(read, functions)), steps.slice(end));
 }

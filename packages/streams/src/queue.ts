@@ -1,4 +1,7 @@
-/** Lets tasks sleep until something has changed, or until an abort. Its signal should be a `Scope`'s, since it listens for good. */
+/**
+ * Lets tasks sleep until something has changed, or until an abort. Give it a `Scope`'s signal, since it never removes
+ * its listener.
+ */
 export class Monitor {
   readonly #signal: AbortSignal;
   #sleepers: (() => void)[] = [];
@@ -22,10 +25,10 @@ export class Monitor {
   }
 }
 
-/** Items on their way to one consumer. It refuses nothing: whoever pushes watches `depth`, the gauge. */
+/** Items on their way to one consumer. It has no limit, so the producer must watch `depth`. */
 export class Queue<T> implements AsyncIterable<T> {
   readonly #monitor: Monitor;
-  // Two stacks, because `shift` is slow on the long backlog of a source that cannot wait.
+  // It is two stacks, because `shift` is slow on the long backlog of a source that cannot wait.
   #incoming: T[] = [];
   #outgoing: T[] = [];
   #ending: { error: unknown } | 'complete' | undefined;
@@ -58,7 +61,11 @@ export class Queue<T> implements AsyncIterable<T> {
     for (;;) {
       await this.#monitor.until(() => this.depth > 0 || this.#ending !== undefined);
       if (this.depth === 0) break;
-      if (this.#outgoing.length === 0) [this.#outgoing, this.#incoming] = [this.#incoming.reverse(), this.#outgoing];
+      if (this.#outgoing.length === 0) {
+        const emptied = this.#outgoing;
+        this.#outgoing = this.#incoming.reverse();
+        this.#incoming = emptied;
+      }
       const item = this.#outgoing.pop()!;
       this.#monitor.notify();
       yield item;

@@ -3,11 +3,11 @@ import { orderedFlatMap } from './ordered.js';
 import {
   canJoin,
   joinPages,
-  readAbove,
+  readUpstream,
   readForStep,
   pageLength,
   slicePage,
-  type Read,
+  type ReadPages,
   type UserPage,
 } from './pages.js';
 import { scoped } from './scope.js';
@@ -40,31 +40,36 @@ async function applyToRows(step: string, page: RowsPage, apply: RowFunction, sig
 
 function rowStep(
   step: string,
-  read: Read,
+  read: ReadPages,
   apply: RowFunction,
   combine: (page: RowsPage, results: unknown[], context: InternalReadContext) => RowsPage,
-): Read {
-  // A filter over files picks them, and does not read them.
-  const above = step === '.map()' ? readForStep : readAbove;
+): ReadPages {
+  // A filter over files only picks them, so they need not be shared out or counted as read.
+  const readInput = step === '.map()' ? readForStep : readUpstream;
   return (context) => {
     async function* each(given: UserPage, signal: AbortSignal): AsyncGenerator<RowsPage> {
       const page = toRowsPage(given);
       yield combine(page, await applyToRows(step, page, apply, signal), context);
     }
-    return orderedFlatMap((signal) => above(read, context, signal), context.hints.parallelism, each, context.signal);
+    return orderedFlatMap(
+      (signal) => readInput(read, context, signal),
+      context.hints.parallelism,
+      each,
+      context.signal,
+    );
   };
 }
 
-export function mapRows(read: Read, change: RowFunction): Read {
+export function mapRows(read: ReadPages, change: RowFunction): ReadPages {
   return rowStep('.map()', read, change, (page, rows) => ({ ...page, rows }));
 }
 
-export function filterRows(read: Read, keeps: RowFunction): Read {
-  return rowStep('.filter()', read, keeps, (page, verdicts, { files }) => {
+export function filterRows(read: ReadPages, keeps: RowFunction): ReadPages {
+  return rowStep('.filter()', read, keeps, (page, results, { files }) => {
     const { rows, locate } = page;
     const kept: number[] = [];
-    for (let index = 0; index < verdicts.length; index++) {
-      if (verdicts[index]) kept.push(index);
+    for (let index = 0; index < results.length; index++) {
+      if (results[index]) kept.push(index);
       else files.loaded?.leaveOut(rows[index]);
     }
     return {
@@ -75,7 +80,7 @@ export function filterRows(read: Read, keeps: RowFunction): Read {
   });
 }
 
-export function chunkRows(read: Read, size: number): Read {
+export function chunkRows(read: ReadPages, size: number): ReadPages {
   return async function* (context) {
     let held: RowsPage[] = [];
     let count = 0;
@@ -85,17 +90,18 @@ export function chunkRows(read: Read, size: number): Read {
       count = 0;
       return page;
     };
-    for await (const page of readAbove(read, context)) {
-      if (count > 0 && (page.kind === 'arrow' || !canJoin(held[0]!, page))) yield release();
+    for await (const page of readUpstream(read, context)) {
+      const [firstHeld] = held;
+      if (firstHeld && (page.kind === 'arrow' || !canJoin(firstHeld, page))) yield release();
       // A page with no rows may still declare columns.
       if (pageLength(page) === 0 && count === 0) yield page;
       for (let start = 0; start < pageLength(page);) {
-        const piece = slicePage(page, start, start + size - count);
-        start += pageLength(piece);
-        if (piece.kind === 'arrow') yield piece;
+        const slice = slicePage(page, start, start + size - count);
+        start += pageLength(slice);
+        if (slice.kind === 'arrow') yield slice;
         else {
-          held.push(piece);
-          count += piece.rows.length;
+          held.push(slice);
+          count += slice.rows.length;
           if (count === size) yield release();
         }
       }
@@ -104,14 +110,14 @@ export function chunkRows(read: Read, size: number): Read {
   };
 }
 
-export function limitRows(read: Read, most: number): Read {
+export function limitRows(read: ReadPages, maxRows: number): ReadPages {
   return async function* (context) {
-    let left = most;
-    if (left === 0) return;
-    for await (const page of scoped(context.signal, (signal) => readAbove(read, context, signal))) {
-      yield slicePage(page, 0, left);
-      left -= pageLength(page);
-      if (left <= 0) return;
+    let remaining = maxRows;
+    if (remaining === 0) return;
+    for await (const page of scoped(context.signal, (signal) => readUpstream(read, context, signal))) {
+      yield slicePage(page, 0, remaining);
+      remaining -= pageLength(page);
+      if (remaining <= 0) return;
     }
   };
 }

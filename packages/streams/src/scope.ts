@@ -4,20 +4,20 @@ import { setMaxListeners } from 'node:events';
 export class Scope {
   readonly #controller = new AbortController();
   readonly #parent: AbortSignal;
-  readonly #follow = (): void => this.close(this.#parent.reason);
+  readonly #onParentAbort = (): void => this.close(this.#parent.reason);
   readonly signal: AbortSignal = this.#controller.signal;
 
   constructor(parent: AbortSignal) {
     this.#parent = parent;
     // Every concurrent call listens, so many listeners are not a sign of a leak.
     setMaxListeners(0, this.signal);
-    if (parent.aborted) this.#follow();
-    else parent.addEventListener('abort', this.#follow);
+    if (parent.aborted) this.#onParentAbort();
+    else parent.addEventListener('abort', this.#onParentAbort);
   }
 
   /** Lets go of the parent, for work that has ended by itself. */
   detach(): void {
-    this.#parent.removeEventListener('abort', this.#follow);
+    this.#parent.removeEventListener('abort', this.#onParentAbort);
   }
 
   /** Aborts the signal. The first reason stays. */
@@ -40,7 +40,7 @@ export async function* scoped<T>(
         yield item;
         resumed = true;
       } finally {
-        // Before the loop closes its iterator, which waits for that work.
+        // The abort must come before the loop closes its iterator, since closing waits for that work.
         if (!resumed) scope.close();
       }
     }

@@ -1,6 +1,5 @@
 import type { RecordBatch } from 'apache-arrow';
 import type { Observable } from 'rxjs';
-import type { Flow } from './flow.js';
 import type { ReaderStep } from './reader.js';
 
 /** An Arrow `Table` or `RecordBatch`, by shape, so that any copy of apache-arrow fits. */
@@ -10,10 +9,16 @@ export interface ArrowData {
   readonly schema: object;
 }
 
-type Items = Iterable<unknown> | AsyncIterable<unknown> | Pick<Observable<unknown>, 'forEach' | 'subscribe'>;
+/** What the types below need of a `Flow`. */
+export interface FlowTypes<Row, Batch> {
+  /** Never set: it carries the types. */
+  readonly '~flow': { readonly row: Row; readonly page: Batch };
+}
+
+type ItemStream = Iterable<unknown> | AsyncIterable<unknown> | Pick<Observable<unknown>, 'forEach' | 'subscribe'>;
 
 /** What a resource may return. Each item is a row, an array of rows, or an Arrow `Table` or `RecordBatch`. */
-export type ResourceData = (Items & object) | PromiseLike<Items & object>;
+export type ResourceData = (ItemStream & object) | PromiseLike<ItemStream & object>;
 
 type ItemOf<Data> =
   Data extends Observable<infer Item>
@@ -30,7 +35,7 @@ type RowOfItem<Item> = Item extends ArrowData
     : Item;
 
 type RowOfSettled<Data> =
-  Data extends Flow<infer Row, infer _Page>
+  Data extends FlowTypes<infer Row, infer _Page>
     ? Row
     : Data extends ArrowData
       ? Record<string, unknown>
@@ -46,23 +51,25 @@ type PageOfItem<Item> = unknown extends Item
     : OrArray<Exclude<Item, ArrowData>> | (Item extends ArrowData ? RecordBatch : never);
 type OrArray<Item> = [Item] extends [never] ? never : RowOfItem<Item>[];
 type PageOfSettled<Data> =
-  Data extends Flow<infer _Row, infer Page> ? Page : Data extends ArrowData ? RecordBatch : PageOfItem<ItemOf<Data>>;
+  Data extends FlowTypes<infer _Row, infer Page>
+    ? Page
+    : Data extends ArrowData
+      ? RecordBatch
+      : PageOfItem<ItemOf<Data>>;
 
-/** The type of its pages: arrays of rows, or Arrow batches. */
+/** The type of the pages in what a resource returns: arrays of rows, or Arrow batches. */
 export type PageOf<Data> = unknown extends Data ? unknown[] : PageOfSettled<Awaited<Data>>;
 
 /** What a step of `.pipe()` can give. */
 export type StepOutput = Observable<unknown> | AsyncIterable<unknown>;
 
 /**
- * A reader, an RxJS operator or an async generator function, that follows `Above` and gives `Output`. An operator
+ * A reader, an RxJS operator or an async generator function, that follows `Upstream` and gives `Output`. An operator
  * gets the items of the operator before it as they are; every other step gets pages.
  */
-export type Step<Above, Output> =
+export type PipeStep<Upstream, Output> =
   | ((
-      pages: Observable<Above extends Observable<infer Item> ? Item : PageOf<Above>> & AsyncIterable<PageOf<Above>>,
+      pages: Observable<Upstream extends Observable<infer Item> ? Item : PageOf<Upstream>> &
+        AsyncIterable<PageOf<Upstream>>,
     ) => Output)
-  | ReaderStep<RowOf<Above>, Output>;
-
-/** The `Flow` of some data, or of a step's output. */
-export type FlowOf<Data> = Flow<RowOf<Data>, PageOf<Data>>;
+  | ReaderStep<RowOf<Upstream>, Output>;

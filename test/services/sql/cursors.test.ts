@@ -91,14 +91,15 @@ describe.each(DATABASES)('$kind', ({ kind, open, datetime, series }) => {
     ]);
   });
 
-  test('a value that is no time is a bad row, and is not filtered away', async () => {
+  test('a value that is no time fails the run, and is not filtered away', async () => {
     const database = await open(
       kind === 'SQLite' ? tableWith(datetime, ['1800000000']) : tableWith(folded, quoted('03/04/2026')),
     );
     const running = memoryProject().pipe.run(
       source(database, { incremental: { cursor: 'c', initialValue: '2025-01-01' } }),
     );
-    expect(await failureOf(running)).toMatchObject({ code: 'BAD_ROW' });
+    // A date that reads two ways stops the run, and any other such value is a bad row.
+    expect(await failureOf(running)).toMatchObject({ code: kind === 'SQLite' ? 'BAD_ROW' : 'INVALID_SOURCE' });
   });
 
   test('times compare to the microsecond, in any spelling of the bounds', async () => {

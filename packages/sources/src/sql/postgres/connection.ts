@@ -8,7 +8,7 @@ import { CopyOut } from './copy-out.js';
 /** Asks for values as text, whatever parsers the program has given to pg. */
 const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
-type TextRow = (string | null)[];
+type PgTextRow = (string | null)[];
 
 /** One connection. Its socket is destroyed when the signal aborts. */
 export class PgConnection {
@@ -44,13 +44,13 @@ export class PgConnection {
   }
 
   /** Runs one or more statements, and gives the result of the last. */
-  async run<Row extends TextRow>(sql: string): Promise<QueryArrayResult<Row>> {
+  async run<Row extends PgTextRow>(sql: string): Promise<QueryArrayResult<Row>> {
     const results = await this.client.query<Row>({ text: sql, rowMode: 'array', types: AS_TEXT });
     // For several statements pg gives a list of results, which its types do not say.
     return Array.isArray(results) ? (results.at(-1) as QueryArrayResult<Row>) : results;
   }
 
-  async rows<Row extends TextRow = TextRow>(sql: string): Promise<Row[]> {
+  async rows<Row extends PgTextRow = PgTextRow>(sql: string): Promise<Row[]> {
     return (await this.run<Row>(sql)).rows;
   }
 

@@ -6,29 +6,31 @@ import { Scope } from './scope.js';
 
 /** About how much an Observable may emit ahead of its reader. */
 const MAX_BACKLOG_BYTES = 256 * 2 ** 20;
-const LOOSE_ROWS = 1000;
+/** Single rows are gathered into pages of at most this many. */
+const MAX_SINGLE_ROWS = 1000;
+const ENTRY_OVERHEAD_BYTES = 128;
 
-interface Entry {
+interface BacklogEntry {
   readonly page: UserPage;
   bytes: number;
 }
 
 /** What an Observable has emitted and nobody has read yet, as pages. */
 export class Backlog implements AsyncIterable<UserPage> {
-  readonly #queue: Queue<Entry>;
-  readonly #looseLimit: number;
+  readonly #queue: Queue<BacklogEntry>;
+  readonly #maxSingleRows: number;
   readonly #label: (page: UserPage) => UserPage;
   #bytes = 0;
   #overflow: PipelineError | undefined;
   /** Counts the Observable's items. */
   emitted = 0;
   /** The last page, while single rows may still join it. */
-  #loose: { entry: Entry; rows: unknown[] } | undefined;
+  #openPage: { entry: BacklogEntry; rows: unknown[] } | undefined;
 
   /** `label` adds what is known of a page's origin at the time that it is emitted. */
   constructor(monitor: Monitor, context: InternalReadContext, label: (page: UserPage) => UserPage = (page) => page) {
     this.#queue = new Queue(monitor);
-    this.#looseLimit = Math.min(LOOSE_ROWS, context.settings.pageSize);
+    this.#maxSingleRows = Math.min(MAX_SINGLE_ROWS, context.settings.pageSize);
     this.#label = label;
   }
 
@@ -45,23 +47,24 @@ export class Backlog implements AsyncIterable<UserPage> {
   }
 
   /** Starts a new page for the next single row. */
-  cut(): void {
-    this.#loose = undefined;
+  endPage(): void {
+    this.#openPage = undefined;
   }
 
   #add(item: unknown): void {
     if (this.#bytes > MAX_BACKLOG_BYTES) {
       this.#overflow = new PipelineError(
         'BACKPRESSURE',
-        `An Observable ran more than ${formatBytes(MAX_BACKLOG_BYTES)} ahead of the load, and an Observable cannot be slowed down. ` +
-          'Yield the rows from an async generator instead, and move work for each row or page into a @transformer.',
+        `An Observable ran more than ${formatBytes(MAX_BACKLOG_BYTES)} ahead of the load, ` +
+          'and an Observable cannot be slowed down. Yield the rows from an async generator instead, ' +
+          'and move work for each row or page into a @transformer.',
       );
       throw this.#overflow;
     }
     this.emitted++;
     const pages = itemToPages(item);
     if (!pages) return this.#addRow(item);
-    this.cut();
+    this.endPage();
     for (const page of pages) {
       if (page.kind === 'arrow') this.#enqueue(page, page.batch.data.byteLength);
       else this.#enqueue({ kind: 'rows', rows: page.rows.slice() }, estimateBytes(page.rows));
@@ -70,18 +73,18 @@ export class Backlog implements AsyncIterable<UserPage> {
 
   #addRow(row: unknown): void {
     const bytes = estimateBytes(row);
-    if (this.#loose && this.#loose.rows.length < this.#looseLimit) {
-      this.#loose.rows.push(row);
-      this.#loose.entry.bytes += bytes;
+    if (this.#openPage && this.#openPage.rows.length < this.#maxSingleRows) {
+      this.#openPage.rows.push(row);
+      this.#openPage.entry.bytes += bytes;
       this.#bytes += bytes;
     } else {
       const rows = [row];
-      this.#loose = { rows, entry: this.#enqueue({ kind: 'rows', rows }, bytes) };
+      this.#openPage = { rows, entry: this.#enqueue({ kind: 'rows', rows }, bytes) };
     }
   }
 
-  #enqueue(page: UserPage, bytes: number): Entry {
-    const entry = { page: this.#label(page), bytes: bytes + 128 };
+  #enqueue(page: UserPage, bytes: number): BacklogEntry {
+    const entry = { page: this.#label(page), bytes: bytes + ENTRY_OVERHEAD_BYTES };
     this.#bytes += entry.bytes;
     this.#queue.next(entry);
     return entry;
@@ -89,16 +92,16 @@ export class Backlog implements AsyncIterable<UserPage> {
 
   async *[Symbol.asyncIterator](): AsyncGenerator<UserPage> {
     for await (const entry of this.#queue) {
-      // Ahead of the backlog, which would only be written to be thrown away.
+      // The overflow comes before the waiting pages, which would be written only to be thrown away.
       if (this.#overflow) throw this.#overflow;
-      if (entry === this.#loose?.entry) this.cut();
+      if (entry === this.#openPage?.entry) this.endPage();
       this.#bytes -= entry.bytes;
       yield entry.page;
     }
   }
 }
 
-export async function* pagesOfObservable(
+export async function* readObservable(
   items: Observable<unknown>,
   context: InternalReadContext,
 ): AsyncGenerator<UserPage> {

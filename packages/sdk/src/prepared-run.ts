@@ -12,7 +12,7 @@ import {
   type Unit,
 } from '@millrace/core';
 import type { ResourceData } from '@millrace/streams';
-import { isDecorated, sourceOfInstance } from './class-source.js';
+import { isDecorated, instanceToSource } from './class-source.js';
 import { compile } from './compile.js';
 import { defineResource, defineSource, isResource, isSource, type Source } from './define.js';
 import { findAndCompile } from './dynamic-source.js';
@@ -29,13 +29,13 @@ export type DataRunOptions<Row = unknown> = RunOptions &
   ({ table: string } | { name: string });
 
 /** What the engine is asked to do. */
-export interface Job {
+export interface PreparedRun {
   readonly units: Unit[];
   readonly options: RunOptions;
 }
 
 /** The source, in state, of data and resources that are run without one. */
-const LOOSE_SOURCE = 'data';
+const DEFAULT_SOURCE_NAME = 'data';
 
 const isDeclared = (value: unknown): value is object =>
   isSource(value) || isDynamicSource(value) || isResource(value) || isDecorated(value);
@@ -49,26 +49,25 @@ function refuseFunction(value: unknown): void {
   throw new PipelineError('INVALID_SOURCE', `Expected a source or data, but got ${advice}`);
 }
 
-async function sourcesJob(caller: string, inputs: readonly unknown[], given: unknown): Promise<Job> {
+async function planSourcesRun(caller: string, inputs: readonly unknown[], given: unknown): Promise<PreparedRun> {
   checkOptions(caller, given, { ...RUN_RULES, resources: listOf(rules.text) });
   const { resources, ...options } = given as SourceRunOptions;
-  const sources = inputs
-    .filter((input) => !isResource(input))
-    .map((input, index): Source | DynamicSource => {
-      refuseFunction(input);
-      if (!isDeclared(input))
-        throw new PipelineError(
-          'INVALID_SOURCE',
-          `${caller}: item ${inputs.indexOf(input, index) + 1} of the list is not a source. Load data in a run of its own.`,
-        );
-      return isSource(input) || isDynamicSource(input) ? input : sourceOfInstance(input);
-    });
-  const loose = inputs.filter(isResource);
-  if (loose.length > 0) sources.push(defineSource({ name: LOOSE_SOURCE }, loose));
+  const sources: (Source | DynamicSource)[] = [];
+  for (const [index, input] of inputs.entries()) {
+    if (isResource(input)) continue;
+    refuseFunction(input);
+    if (!isDeclared(input)) {
+      const problem = `item ${index + 1} of the list is not a source.`;
+      throw new PipelineError('INVALID_SOURCE', `${caller}: ${problem} Load data in a run of its own.`);
+    }
+    sources.push(isSource(input) || isDynamicSource(input) ? input : instanceToSource(input));
+  }
+  const bareResources = inputs.filter(isResource);
+  if (bareResources.length > 0) sources.push(defineSource({ name: DEFAULT_SOURCE_NAME }, bareResources));
   return { units: await findAndCompile(sources, resources, options.signal), options };
 }
 
-function dataJob(caller: string, data: unknown, given: unknown): Job {
+function planDataRun(caller: string, data: unknown, given: unknown): PreparedRun {
   const isData =
     typeof data === 'object' &&
     data !== null &&
@@ -90,20 +89,20 @@ function dataJob(caller: string, data: unknown, given: unknown): Job {
   if (data instanceof Promise) data.catch(() => undefined);
   const resource = defineResource({ ...options, name }, () => data as ResourceData);
   return {
-    units: compile([defineSource({ name: LOOSE_SOURCE }, [resource])]),
+    units: compile([defineSource({ name: DEFAULT_SOURCE_NAME }, [resource])]),
     options: { refresh, idempotencyKey, signal },
   };
 }
 
-/** Makes sense of the arguments of `run` and `extract`. */
-export async function jobOf(caller: string, input: unknown, options: unknown = {}): Promise<Job> {
+/** Turns the arguments of `run` and `extract` into units and options for the engine. */
+export async function planRun(caller: string, input: unknown, options: unknown = {}): Promise<PreparedRun> {
   refuseFunction(input);
-  if (isDeclared(input)) return sourcesJob(caller, [input], options);
-  if (!Array.isArray(input)) return dataJob(caller, input, options);
+  if (isDeclared(input)) return planSourcesRun(caller, [input], options);
+  if (!Array.isArray(input)) return planDataRun(caller, input, options);
   const namesTable = isRecord(options) && (options.table ?? options.name) !== undefined;
-  // With a table, the list may be millions of rows, so only its first item is asked.
+  // With a table, the list may be millions of rows, so only its first item is looked at.
   const isSources = namesTable
     ? isDeclared(input[0])
     : input.length === 0 || input.some((item) => typeof item === 'function' || isDeclared(item));
-  return isSources ? sourcesJob(caller, input, options) : dataJob(caller, input, options);
+  return isSources ? planSourcesRun(caller, input, options) : planDataRun(caller, input, options);
 }

@@ -2,7 +2,7 @@ import { FIND_RESOURCES } from '@millrace/core';
 import { flow } from '@millrace/streams';
 import { describe, expect, test } from 'vitest';
 import { defineResource, defineSource } from './define.js';
-import { jobOf } from './job.js';
+import { planRun } from './prepared-run.js';
 import { runUnits } from './run-units.test-util.js';
 
 const orders = defineResource({ name: 'orders' }, () => [1]);
@@ -17,7 +17,7 @@ const shop = defineSource({ name: 'shop' }, [
 
 /** What would run, with the unselected in brackets. */
 const planOf = async (input: unknown, options?: object) =>
-  (await jobOf('run()', input, options)).units.map((unit) =>
+  (await planRun('run()', input, options)).units.map((unit) =>
     [unit.resource, ...unit.transformers].map(({ name, options }) => (options.selected === false ? `(${name})` : name)),
   );
 
@@ -45,7 +45,7 @@ describe('a source that finds its resources', () => {
 
   test('runs beside others, and takes a selection', async () => {
     expect(await planOf([found, orders])).toEqual([['a'], ['b'], ['orders']]);
-    expect((await runUnits((await jobOf('run()', found, { resources: ['b'] })).units)).rows).toEqual({
+    expect((await runUnits((await planRun('run()', found, { resources: ['b'] })).units)).rows).toEqual({
       b: [{ name: 'b' }],
     });
     await expect(planOf(found, { resources: ['c'] })).rejects.toThrow('there is no such resource');
@@ -53,13 +53,13 @@ describe('a source that finds its resources', () => {
 
   test('fails as one resource, whatever is selected', async () => {
     expect(await planOf([found, broken], { resources: ['a', 'its_table'] })).toEqual([['broken'], ['a']]);
-    await expect(runUnits((await jobOf('run()', broken)).units)).rejects.toThrow('No route');
+    await expect(runUnits((await planRun('run()', broken)).units)).rejects.toThrow('No route');
   });
 });
 
 describe('data', () => {
   test('its options are split between the resource and the run', async () => {
-    const job = await jobOf('run()', [{ id: 1 }], { table: 'events', primaryKey: 'id', refresh: true });
+    const job = await planRun('run()', [{ id: 1 }], { table: 'events', primaryKey: 'id', refresh: true });
     expect(job.options).toEqual({ refresh: true });
     expect(job.units).toMatchObject([
       { source: 'data', resource: { name: 'events', options: { table: 'events', primaryKey: 'id' } } },
@@ -82,7 +82,7 @@ describe('data', () => {
     [[shop, { id: 1 }], undefined, 'item 2 of the list is not a source'],
     [shop, { resource: ['orders'] }, 'Did you mean "resources"?'],
   ])('refuses %j with %j', async (input, options, message) => {
-    await expect(jobOf('run()', input, options)).rejects.toThrow(message);
+    await expect(planRun('run()', input, options)).rejects.toThrow(message);
   });
 });
 
