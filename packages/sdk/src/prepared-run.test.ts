@@ -1,4 +1,3 @@
-import { FIND_RESOURCES } from '@millrace/core';
 import { flow } from '@millrace/streams';
 import { describe, expect, test } from 'vitest';
 import { defineResource, defineSource } from './define.js';
@@ -39,9 +38,10 @@ describe('selection', () => {
 });
 
 describe('a source that finds its resources', () => {
-  const table = (name: string) => ({ name, options: {}, data: flow([{ name }]) });
-  const found = { name: 'found', [FIND_RESOURCES]: async () => [table('a'), table('b')] };
-  const broken = { name: 'broken', [FIND_RESOURCES]: () => Promise.reject(new Error('No route')) };
+  const table = (name: string) => ({ name, read: () => flow([{ name }]) });
+  const kind = 'millrace.dynamicSource';
+  const found = { kind, name: 'found', findResources: async () => [table('a'), table('b')] };
+  const broken = { kind, name: 'broken', findResources: () => Promise.reject(new Error('No route')) };
 
   test('runs beside others, and takes a selection', async () => {
     expect(await planOf([found, orders])).toEqual([['a'], ['b'], ['orders']]);
