@@ -19,11 +19,11 @@ export interface IncrementalFiles<File extends ListedFile> {
   list(signal: AbortSignal): AsyncIterable<File>;
   /** Reads a file's first so many bytes, and gives their checksum. */
   checksum(file: File, bytes: number): Promise<string>;
-  /** The checksum of a whole file that has been read. There is none if getting it would take another download. */
+  /** Gives the checksum of a whole file that has been read. There is none if getting it would take another download. */
   checksumIfRead(file: File): Promise<string | undefined>;
 }
 
-/** A built-in reader, as the memory of files needs to know it. */
+/** What the memory of files needs to know of a reader. */
 export interface FileReaderFacts {
   readonly fileColumn: string | undefined;
   /** Whether its pages go straight to the engine, so that no code can change the `fileColumn`. */
@@ -37,17 +37,17 @@ export interface LoadedFiles {
   /** Whether an earlier run loaded any. */
   readonly hasAny: boolean;
   /**
-   * The listed files that are new or changed. They count as loaded once the resource has been read to its end. It may
-   * give only some, such as one commit's worth, and the resource is then called again for the others.
+   * Gives the listed files that are new or changed. They count as loaded once the resource has been read to its end.
+   * It may give only some, such as one commit's worth, and the resource is then called again for the others.
    */
   pickNew<File extends ListedFile>(files: IncrementalFiles<File>): AsyncIterable<File>;
   /** For a distributed run: the picked files go to shards, and each shard adopts its own. */
   handOver(): void;
   adopt<File extends ListedFile>(files: IncrementalFiles<File>, picked: readonly File[]): void;
-  /** A filter has dropped this row. If it is a picked file, it does not count as loaded. */
+  /** Says that a filter has dropped this row. If it is a picked file, it does not count as loaded. */
   leaveOut(row: unknown): void;
   /** Call it before asking for files. From then on, only those given to `noteReading` count as loaded. */
   useReader(reader: FileReaderFacts): void;
-  /** Gives the number of the file's first bytes whose rows have loaded before, and are to be skipped. */
+  /** Says that a reader has taken the file. Gives the number of its first bytes whose rows have loaded before. */
   noteReading(file: ListedFile): number;
 }

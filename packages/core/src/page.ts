@@ -41,11 +41,14 @@ export interface ScanPage {
   readonly kind: 'scan';
   /** Empty when the files are temporary: the engine then copies the rows before it asks for the next page. */
   readonly files: readonly FileStamp[];
-  /** For temporary files: the most that the rows take as plain values. Under a `storageLimit`, a page without it goes by rows. */
+  /**
+   * For temporary files, an upper bound on the rows' bytes as plain values. Under a `storageLimit`, a page without it
+   * takes the row path.
+   */
   readonly plainBytes?: number;
-  /** True spares a destination that cannot hold U+0000 a search for one. */
+  /** Whether it is known to hold no U+0000. A destination that cannot store one then need not search for it. */
   readonly isFreeOfNul?: boolean;
-  /** Its times were read from text, so their years have four digits. */
+  /** Whether its times were read from text, so that their years have four digits. */
   readonly isFromText?: boolean;
   readonly fields: readonly SourceField[];
   readonly rowCount: number;

@@ -5,25 +5,25 @@ import { orderedFlatMap } from '@millrace/streams';
 import { addAbortSignal } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 
-/** How messages name a file. */
-export const labelOf = (file: FileItem): string => (isLocal(file) ? file.name : file.url);
+/** Gives a file's name for messages. */
+export const fileLabel = (file: FileItem): string => (isLocal(file) ? file.name : file.url);
 
 /** A file on disk, with what messages call it. */
-export interface Labelled {
+export interface LabelledPath {
   readonly path: string;
   readonly label: string;
 }
 
-/** The first line of DuckDB's message, which must not show a temporary path. */
-export function complaintOf(error: unknown, files: readonly Labelled[]): string {
-  const line = errorMessage(error).split('\n')[0]!;
-  // The longest first, since one path may start another.
+/** Gives the first line of DuckDB's message, with the files' labels in place of their temporary paths. */
+export function describeDuckDBError(error: unknown, files: readonly LabelledPath[]): string {
+  const [line = ''] = errorMessage(error).split('\n');
+  // The longest path goes first, since one path may start another.
   const named = files.filter(({ path }) => line.includes(path)).sort((a, b) => b.path.length - a.path.length);
   return named.reduce((text, { path, label }) => text.replaceAll(path, () => label), line);
 }
 
-/** The file's bytes. An abort also ends a request that has stalled. */
-export async function* chunksOf(file: FileItem, signal: AbortSignal, range?: ByteRange): AsyncGenerator<Buffer> {
+/** Streams the file's bytes. An abort also ends a request that has stalled. */
+export async function* streamFile(file: FileItem, signal: AbortSignal, range?: ByteRange): AsyncGenerator<Buffer> {
   signal.throwIfAborted();
   try {
     yield* addAbortSignal(signal, file.open(range));
@@ -33,11 +33,14 @@ export async function* chunksOf(file: FileItem, signal: AbortSignal, range?: Byt
   }
 }
 
-export async function bytesIn(file: FileItem, signal: AbortSignal, range: ByteRange): Promise<Buffer> {
-  return buffer(chunksOf(file, signal, range));
+export async function readRange(file: FileItem, signal: AbortSignal, range: ByteRange): Promise<Buffer> {
+  return buffer(streamFile(file, signal, range));
 }
 
-/** Works on as many items at once as `.parallelize()` allows, and gives the results in order. A slow item holds up no other. */
+/**
+ * Works on as many items at once as `.parallelize()` allows, and gives the results in order. A slow item holds up no
+ * other.
+ */
 export function eachInParallel<Item, Result>(
   items: readonly Item[],
   { hints: { parallelism }, signal }: ReadContext,
@@ -49,29 +52,33 @@ export function eachInParallel<Item, Result>(
   return orderedFlatMap(items, parallelism, each, signal, Infinity);
 }
 
-interface WaveLimits<Item> {
-  readonly items: number;
-  /** Asked only once an item takes any. */
-  bytes(): number | Promise<number>;
-  bytesOf(item: Item): number;
+interface DiskBatchLimits<Item> {
+  readonly maxItems: number;
+  /** It is called only once an item needs disk, since the answer may have to wait for the resource's turn. */
+  maxBytes(): number | Promise<number>;
+  sizeOnDisk(item: Item): number;
 }
 
-/** Consecutive items that fit on disk together. One that is too large comes alone. Sizes decide, and never timing. */
-export async function* wavesOf<Item>(
+/** Groups consecutive items that fit on disk together. One that is too large comes alone. Timing plays no part. */
+export async function* batchBySize<Item>(
   items: AsyncIterable<Item> | Iterable<Item>,
-  most: WaveLimits<Item>,
+  limits: DiskBatchLimits<Item>,
 ): AsyncGenerator<Item[]> {
-  const wave: Item[] = [];
+  let batch: Item[] = [];
   let bytes = 0;
+  const takeBatch = (): Item[] => {
+    const taken = batch;
+    batch = [];
+    bytes = 0;
+    return taken;
+  };
   for await (const item of items) {
-    const size = most.bytesOf(item);
-    if (wave.length === 0) bytes = 0;
-    else if (bytes + size > 0 && bytes + size > (await most.bytes())) {
-      yield wave.splice(0);
-      bytes = 0;
-    }
+    const size = limits.sizeOnDisk(item);
+    const needsDisk = bytes + size > 0;
+    if (batch.length > 0 && needsDisk && bytes + size > (await limits.maxBytes())) yield takeBatch();
+    batch.push(item);
     bytes += size;
-    if (wave.push(item) === most.items) yield wave.splice(0);
+    if (batch.length === limits.maxItems) yield takeBatch();
   }
-  if (wave.length > 0) yield wave;
+  if (batch.length > 0) yield batch;
 }

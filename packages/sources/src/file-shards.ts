@@ -7,7 +7,7 @@ interface FileShard {
   readonly files: readonly Listed[];
 }
 
-function listedOf(file: FileItem & ListedFile): Listed {
+function toListed(file: FileItem & ListedFile): Listed {
   const { name, size, modifiedAt, version = '' } = file;
   return {
     name,
@@ -17,37 +17,39 @@ function listedOf(file: FileItem & ListedFile): Listed {
   };
 }
 
-const shardOf = ({ location }: Store, page: readonly FileItem[]): FileShard => ({
+const toShard = ({ location }: Store, page: readonly FileItem[]): FileShard => ({
   location,
-  files: page.map(listedOf),
+  files: page.map(toListed),
 });
 
-function filesOfShard(store: Store, { location, files }: FileShard, { tally }: InternalReadContext): FileItem[] {
+function recallFiles(store: Store, { location, files }: FileShard, { tally }: InternalReadContext): FileItem[] {
   if (location !== store.location) {
     throw new PipelineError(
       'INVALID_SOURCE',
-      `One worker listed ${location}, and another reads ${store.location}. Give every worker the same "bucketUrl", in a store that all can reach.`,
+      `One worker listed ${location}, and another reads ${store.location}. ` +
+        'Give every worker the same "bucketUrl", in a store that all can reach.',
     );
   }
   return files.map((file) => store.recall(file, tally));
 }
 
-/** The pages that this reading is to give: all of them, those of one shard, or none when it hands them over as a plan. */
-export async function* pagesOrShards(
+/** Gives the pages for this reading: all of them, those of one shard, or none if it hands them over as a plan. */
+export async function* applySharding(
   store: Store,
   pages: AsyncGenerator<FileItem[]>,
   context: InternalReadContext,
 ): AsyncGenerator<FileItem[]> {
   const { sharding } = context;
-  if (sharding.phase === 'read') return yield filesOfShard(store, sharding.takeShard() as FileShard, context);
+  if (sharding.phase === 'read') return yield recallFiles(store, sharding.takeShard() as FileShard, context);
   if (sharding.phase === 'off') return yield* pages;
   const first = await pages.next();
   if (first.done) return;
   const second = await pages.next();
+  // A listing of one page is not worth a plan.
   if (second.done) return yield first.value;
   async function* shards(): AsyncGenerator<FileShard> {
-    yield* [shardOf(store, first.value as FileItem[]), shardOf(store, second.value as FileItem[])];
-    for await (const page of pages) yield shardOf(store, page);
+    yield* [toShard(store, first.value as FileItem[]), toShard(store, second.value as FileItem[])];
+    for await (const page of pages) yield toShard(store, page);
   }
   await sharding.plan(shards());
   context.files.loaded?.handOver();

@@ -19,10 +19,13 @@ import {
   type FileItem,
 } from '@millrace/storage';
 import { createFlow, type Flow } from '@millrace/streams';
-import { pagesOrShards } from './file-shards.js';
+import { applySharding } from './file-shards.js';
 
 export interface FilesystemOptions {
-  /** A path, or a `file://`, `s3://`, `gs://`, `az://`, `sftp://` or `https://` URL. A relative path starts from the working directory. */
+  /**
+   * A path, or a `file://`, `s3://`, `gs://`, `az://`, `sftp://` or `https://` URL. A relative path starts from the
+   * working directory.
+   */
   bucketUrl: string;
   /** Which files below it: `*`, `**`, `?`, `[abc]` and `{a,b}` are patterns. Default `'*'`. */
   fileGlob?: string;
@@ -56,7 +59,7 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
     throw new PipelineError('INVALID_OPTION', 'filesystem(): "onChange" needs incremental: true.');
   const storage = openStore(bucketUrl, credentials);
 
-  async function* listed(signal: AbortSignal, { tally, files }: InternalReadContext): AsyncGenerator<FileItem> {
+  async function* listFiles(signal: AbortSignal, { tally, files }: InternalReadContext): AsyncGenerator<FileItem> {
     let isEmpty = true;
     for await (const file of storage.list(fileGlob, signal, tally)) {
       tally('filesMatched', 1);
@@ -64,37 +67,42 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
       if (incremental) watchReads(file);
       yield file;
     }
-    // Once files have loaded from here, an empty folder is no slip in the options: they have been cleared away.
+    // Once files have loaded from here, an empty folder is no mistake in the options: they have been cleared away.
     if (!isEmpty || (incremental && files.loaded?.hasAny)) return;
-    const cure = 'Check that "bucketUrl" is the folder and "fileGlob" the files in it; "**/" looks in subfolders too.';
-    throw new PipelineError('NO_FILES', `No file matches "${fileGlob}" in ${storage.location}. ${cure}`);
+    const advice =
+      'Check that "bucketUrl" is the folder and "fileGlob" the files in it; "**/" looks in subfolders too.';
+    throw new PipelineError('NO_FILES', `No file matches "${fileGlob}" in ${storage.location}. ${advice}`);
   }
 
   const incrementalFiles = (context: InternalReadContext): IncrementalFiles<FileItem> => ({
     key: JSON.stringify([storage.location, fileGlob]),
     onChange,
-    list: (signal) => listed(signal, context),
+    list: (signal) => listFiles(signal, context),
     checksum,
     checksumIfRead,
   });
 
-  function wanted(context: InternalReadContext): AsyncIterable<FileItem> {
-    if (!incremental) return listed(context.signal, context);
+  function selectFiles(context: InternalReadContext): AsyncIterable<FileItem> {
+    if (!incremental) return listFiles(context.signal, context);
     if (context.files.loaded) return context.files.loaded.pickNew(incrementalFiles(context));
     throw new PipelineError(
       'INVALID_SOURCE',
-      'filesystem({ incremental: true }) remembers files in a pipeline. Return its Flow from the resource, and do not iterate it yourself.',
+      'filesystem({ incremental: true }) remembers files in a pipeline. ' +
+        'Return its Flow from the resource, and do not iterate it yourself.',
     );
   }
 
-  async function* pages(context: InternalReadContext): AsyncGenerator<FileItem[]> {
+  async function* pageFiles(context: InternalReadContext): AsyncGenerator<FileItem[]> {
     const files: FileItem[] = [];
-    for await (const file of wanted(context)) if (files.push(file) === filesPerPage) yield files.splice(0);
+    for await (const file of selectFiles(context)) {
+      files.push(file);
+      if (files.length === filesPerPage) yield files.splice(0);
+    }
     if (files.length > 0) yield files;
   }
 
   return createFlow(async function* (context: InternalReadContext): AsyncGenerator<Page> {
-    for await (const rows of pagesOrShards(storage, pages(context), context)) {
+    for await (const rows of applySharding(storage, pageFiles(context), context)) {
       if (incremental && context.sharding.phase === 'read') {
         rows.forEach(watchReads);
         context.files.loaded?.adopt(incrementalFiles(context), rows);

@@ -18,7 +18,7 @@ function classify(cell: string): CellKind {
   return /^(?:true|false)$/i.test(text) ? 'flag' : 'name';
 }
 
-/** What a column's first cell seems to be, judged by the cells below it. */
+/** Judges what a column's first cell seems to be, by the cells below it. */
 function judgeColumn(first: CellKind, below: readonly CellKind[]): 'header' | 'data' | 'unclear' {
   if (first === 'blank') return 'unclear';
   if (first === 'name') return below.length > 0 && !below.includes('name') ? 'header' : 'unclear';
@@ -28,7 +28,7 @@ function judgeColumn(first: CellKind, below: readonly CellKind[]): 'header' | 'd
   return below.length === 0 || below.some(isAlike) ? 'data' : 'unclear';
 }
 
-/** True if the first row has a value like those below it, and no name that stands above a column of values. */
+/** Tells whether the first row has a value like those below it, and no name above a column of values. */
 export function looksLikeData(first: readonly string[], rows: readonly (readonly string[])[]): boolean {
   // Most headers have only names, which spares a look at the rows of each of many files.
   if (first.every((cell) => classify(cell) === 'name')) return false;
@@ -39,6 +39,7 @@ export function looksLikeData(first: readonly string[], rows: readonly (readonly
   return verdicts.includes('data') && !verdicts.includes('header');
 }
 
-/** The cure, for an error that has quoted the row. */
+/** Says what to do, in an error that has quoted the row. */
 export const missingHeaderAdvice = (reader: string): string =>
-  `If there is no header, give ${reader} header: false, or a list of names. If that row is the header, give header: true.`;
+  `If there is no header, give ${reader} header: false, or a list of names. ` +
+  'If that row is the header, give header: true.';

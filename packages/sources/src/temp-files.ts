@@ -9,37 +9,37 @@ import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 
-/** What a reader keeps on disk when no `storageLimit` says. */
-const USUAL_BYTES = 2 ** 30;
+/** How much a reader keeps on disk when there is no `storageLimit`. */
+const DEFAULT_CAPACITY = 2 ** 30;
 
 /** A place on disk. It can be filled again after it was freed. */
 export interface TempFile {
   readonly path: string;
-  /** No less than it holds. */
+  /** An upper bound on its bytes. */
   readonly size: number;
 }
 
-/** A reader's downloads and copies, within its share of the scratch budget. It asks for that share only when first used. */
+/** A reader's downloads and copies, within its share of the scratch budget. It asks for the share at its first use. */
 export class TempFiles {
   private share: Promise<ScratchShare> | undefined;
-  private readonly present = new Map<string, number>();
-  private used = 0;
+  private readonly filledSizes = new Map<string, number>();
+  private usedBytes = 0;
   private count = 0;
 
   constructor(private readonly context: InternalReadContext) {}
 
-  /** The bytes to plan with. Without a `storageLimit`, one file may exceed them. */
+  /** Gives the bytes to plan with. Without a `storageLimit`, one file may exceed them. */
   async capacity(): Promise<number> {
     const { bytes } = await this.open();
-    return bytes === Infinity ? USUAL_BYTES : bytes;
+    return bytes === Infinity ? DEFAULT_CAPACITY : bytes;
   }
 
   async hasRoom(bytes: number): Promise<boolean> {
-    return bytes === 0 || this.used + bytes <= (await this.capacity());
+    return bytes === 0 || this.usedBytes + bytes <= (await this.capacity());
   }
 
   has({ path }: TempFile): boolean {
-    return this.present.has(path);
+    return this.filledSizes.has(path);
   }
 
   async place(size: number): Promise<TempFile> {
@@ -53,15 +53,16 @@ export class TempFiles {
     content: () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
   ): Promise<void> {
     const { bytes } = await this.open();
-    if (this.used + size > bytes) {
-      const problem = `${what} needs ${formatBytes(size)} on disk, but "storageLimit" leaves this reader ${formatBytes(Math.max(0, bytes - this.used))}.`;
+    if (this.usedBytes + size > bytes) {
+      const room = formatBytes(Math.max(0, bytes - this.usedBytes));
+      const problem = `${what} needs ${formatBytes(size)} on disk, but "storageLimit" leaves this reader ${room}.`;
       throw new PipelineError('LIMIT_EXCEEDED', `${problem} Raise "storageLimit".`);
     }
-    this.used += size;
-    this.present.set(path, size);
+    this.usedBytes += size;
+    this.filledSizes.set(path, size);
     let descriptor: number | undefined;
     try {
-      // Synchronous, because a round trip through the thread pool costs more than a write to the page cache.
+      // The writes are synchronous, because a round trip through the thread pool costs more than a write to the page cache.
       descriptor = openSync(path, 'w');
       for await (const chunk of content()) writeFileSync(descriptor, chunk);
     } catch (cause) {
@@ -78,9 +79,10 @@ export class TempFiles {
   }
 
   free({ path }: TempFile): void {
-    if (!this.present.has(path)) return;
-    this.used -= this.present.get(path)!;
-    this.present.delete(path);
+    const size = this.filledSizes.get(path);
+    if (size === undefined) return;
+    this.usedBytes -= size;
+    this.filledSizes.delete(path);
     rmSync(path, { force: true });
   }
 
@@ -90,9 +92,12 @@ export class TempFiles {
   }
 
   private open(): Promise<ScratchShare> {
-    return (this.share ??= (async () => {
-      const { folder, bytes } = await this.context.files.scratch();
-      return { folder: await mkdtemp(join(resolve(folder), 'millrace-reader-')), bytes };
-    })());
+    this.share ??= this.createFolder();
+    return this.share;
+  }
+
+  private async createFolder(): Promise<ScratchShare> {
+    const { folder, bytes } = await this.context.files.scratch();
+    return { folder: await mkdtemp(join(resolve(folder), 'millrace-reader-')), bytes };
   }
 }

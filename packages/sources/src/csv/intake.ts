@@ -1,7 +1,7 @@
 // The first pass: every file becomes pieces that DuckDB has read and checked.
 import { splitBudget, type InternalReadContext } from '@millrace/core';
 import { isLocal, getFileStamp, type FileItem } from '@millrace/storage';
-import { chunksOf, eachInParallel, wavesOf } from '../downloads.js';
+import { streamFile, eachInParallel, batchBySize } from '../downloads.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
 import { cleanCopyOf } from './clean-copy.js';
 import type { Columns } from './columns.js';
@@ -52,7 +52,7 @@ export class Intake {
   async read(items: AsyncIterable<FileItem>): Promise<void> {
     const bytesOf = (item: FileItem): number => (isLocal(item) ? 0 : item.size);
     const bytes = async (): Promise<number> => (await this.temp.capacity()) * DOWNLOAD_SHARE;
-    for await (const wave of wavesOf(items, { items: FILES_AT_ONCE, bytes, bytesOf })) {
+    for await (const wave of batchBySize(items, { maxItems: FILES_AT_ONCE, maxBytes: bytes, sizeOnDisk: bytesOf })) {
       const size = wave.reduce((sum, item) => sum + bytesOf(item), 0);
       await this.scan(
         size > 0 && size > (await bytes()) ? await this.leaveRemote(wave[0]!) : await this.fetch(wave, size),
@@ -94,7 +94,7 @@ export class Intake {
   private readonly download = async (item: FileItem, signal: AbortSignal): Promise<[FileItem, TempFile?]> => {
     if (isLocal(item)) return [item];
     const place = await this.temp.place(item.size);
-    await this.temp.fill(place, item.url, () => chunksOf(item, signal));
+    await this.temp.fill(place, item.url, () => streamFile(item, signal));
     return [item, place];
   };
 

@@ -1,6 +1,6 @@
 import type { DuckDBLease } from '@millrace/columnar';
 import { PipelineError, type InternalReadContext } from '@millrace/core';
-import { complaintOf } from '../downloads.js';
+import { describeDuckDBError } from '../downloads.js';
 import { checkCells } from './check-cells.js';
 import type { Column, Finding } from './column.js';
 import type { Columns } from './columns.js';
@@ -173,7 +173,7 @@ export class Profiler {
         const which = `${url}${pieces.at(-1)!.file.url === url ? '' : ' or a file after it'}`;
         throw new PipelineError(
           'FILE_UNREADABLE',
-          `${which} cannot be read, or changed while it was read: ${complaintOf(cause, sourcesOf(pieces))}`,
+          `${which} cannot be read, or changed while it was read: ${describeDuckDBError(cause, sourcesOf(pieces))}`,
           { cause },
         );
       },

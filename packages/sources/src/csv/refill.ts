@@ -1,6 +1,6 @@
 // The second pass, for pieces that did not fit on disk together.
 import { deriveContext, PipelineError, type InternalReadContext } from '@millrace/core';
-import { chunksOf, eachInParallel, wavesOf } from '../downloads.js';
+import { streamFile, eachInParallel, batchBySize } from '../downloads.js';
 import type { TempFiles } from '../temp-files.js';
 import { cleanCopyOf } from './clean-copy.js';
 import { isTemporary, segmentBytes, type CsvFile, type Piece } from './pieces.js';
@@ -32,7 +32,7 @@ export async function* refilled(
 
   async function nextSegment(piece: Piece): Promise<Buffer> {
     const { file } = piece;
-    const source = file.stamp?.path ?? ((signal: AbortSignal): AsyncIterable<Buffer> => chunksOf(file.item, signal));
+    const source = file.stamp?.path ?? ((signal: AbortSignal): AsyncIterable<Buffer> => streamFile(file.item, signal));
     const segments = open.get(file) ?? segmentsOf({ ...file, source }, cut.encoding, cut.length, context);
     open.set(file, segments);
     const next = await segments.next();
@@ -56,17 +56,17 @@ export async function* refilled(
     for (const piece of run) {
       const { item } = piece.file;
       const bytes = piece.kind === 'download' ? undefined : await nextSegment(piece);
-      await temp.fill(piece, item.url, () => (bytes ? [bytes] : chunksOf(item, signal)));
+      await temp.fill(piece, item.url, () => (bytes ? [bytes] : streamFile(item, signal)));
     }
   }
 
   const limits = {
-    items: Infinity,
-    bytes: (): Promise<number> => temp.capacity(),
-    bytesOf: (piece: Piece): number => (isTemporary(piece) ? piece.size : 0),
+    maxItems: Infinity,
+    maxBytes: (): Promise<number> => temp.capacity(),
+    sizeOnDisk: (piece: Piece): number => (isTemporary(piece) ? piece.size : 0),
   };
   try {
-    for await (const wave of wavesOf(pieces, limits)) {
+    for await (const wave of batchBySize(pieces, limits)) {
       for await (const _filled of eachInParallel(byFile(wave.filter(isTemporary)), context, fill));
       yield wave;
       for (const piece of wave) temp.free(piece);

@@ -1,6 +1,6 @@
 import type { InternalReadContext } from '@millrace/core';
 import { isLocal, getFileStamp, type FileItem } from '@millrace/storage';
-import { bytesIn, chunksOf } from '../downloads.js';
+import { readRange, streamFile } from '../downloads.js';
 import { readLayout, type Layout } from './layout.js';
 import type { CsvOptions } from './options.js';
 import type { CsvFile, TextFacts } from './pieces.js';
@@ -22,7 +22,7 @@ const isGzipped = (start: Buffer, { name }: FileItem): boolean =>
 async function* headOf(item: FileItem, first: Buffer, signal: AbortSignal): AsyncGenerator<Buffer> {
   yield first;
   for (let start = first.length; start > 0 && start < item.size; start *= 4)
-    yield* chunksOf(item, signal, { start, end: start * 4 });
+    yield* streamFile(item, signal, { start, end: start * 4 });
 }
 
 /** Finds each file's layout. Files that agree get the same one. */
@@ -53,10 +53,12 @@ export class Survey {
 
   /** For a file that is too large to download. Only its start is read. */
   async remote(item: FileItem): Promise<Surveyed | undefined> {
-    const start = await bytesIn(item, this.context.signal, { start: 0, end: FIRST_BYTES });
+    const start = await readRange(item, this.context.signal, { start: 0, end: FIRST_BYTES });
     const text = { url: item.url, isGzip: isGzipped(start, item) };
     const layout = await this.layoutOf({ ...text, source: (signal) => headOf(item, start, signal) }, start);
-    return layout && { file: { ...text, source: (signal) => chunksOf(item, signal), item, layout, stamp: undefined } };
+    return (
+      layout && { file: { ...text, source: (signal) => streamFile(item, signal), item, layout, stamp: undefined } }
+    );
   }
 
   private async layoutOf(file: TextFile, start: Buffer): Promise<Layout | undefined> {

@@ -3,7 +3,7 @@ import { checkOptions, rules, type Settings } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { orderedFlatMap, type Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { chunksOf, labelOf } from '../downloads.js';
+import { streamFile, fileLabel } from '../downloads.js';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
 import type { JsonBlock, JsonFile } from './block.js';
 import { splitElements } from './elements.js';
@@ -29,8 +29,8 @@ function defineJsonReader(
   return defineBuiltInReader({ ...format, fileColumn: options.fileColumn }, (files, context) => {
     let hasWarned = false;
     async function* read(file: FileItem, signal: AbortSignal): AsyncGenerator<JsonBlock> {
-      const name = labelOf(file);
-      yield* splitFile({ name, url: file.url, open: () => chunksOf(file, signal) }, context.settings);
+      const name = fileLabel(file);
+      yield* splitFile({ name, url: file.url, open: () => streamFile(file, signal) }, context.settings);
       // A failed export leaves an empty file, but so does a day without data.
       if (file.size > 0 || hasWarned) return;
       hasWarned = true;

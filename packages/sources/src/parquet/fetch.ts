@@ -2,7 +2,7 @@
 import { cutIntoExcerpts, readFooter, type Excerpt } from '@millrace/columnar/parquet';
 import { formatBytes, PipelineError, type FileStamp, type InternalReadContext } from '@millrace/core';
 import { isLocal, getFileStamp, type ByteRange, type FileItem } from '@millrace/storage';
-import { chunksOf, eachInParallel, labelOf, wavesOf, type Labelled } from '../downloads.js';
+import { streamFile, eachInParallel, fileLabel, batchBySize, type LabelledPath } from '../downloads.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
 import { unreadableFile } from './errors.js';
 
@@ -20,7 +20,7 @@ const TAIL_BYTES = 32 << 10;
 const MAX_GAP_BYTES = 1024;
 
 /** A file that DuckDB can open: a local one, a download, or an excerpt of a remote one. */
-export interface ParquetFile extends Labelled, TempFile {
+export interface ParquetFile extends LabelledPath, TempFile {
   readonly url: string;
   /** How many rows of the listed file come before these. It is 0 unless this is an excerpt. */
   readonly rowsBefore: number;
@@ -58,22 +58,22 @@ class DownloadPlanner {
     const maxBytes = (await this.batchBytes()) / EXCERPTS_PER_BATCH;
     for (const { maxFileBytes, firstRow, content } of await this.cut(item, maxBytes, this.context.signal)) {
       const download = (signal: AbortSignal): AsyncIterable<Buffer> =>
-        content((range) => chunksOf(item, signal, range));
+        content((range) => streamFile(item, signal, range));
       yield { item, size: maxFileBytes, rowsBefore: firstRow, download };
     }
   }
 
   /** The footer is read as part of the download, so that the footers of many files are fetched side by side. */
   private async *downloadAllRows(item: FileItem, signal: AbortSignal): AsyncGenerator<Buffer> {
-    if (!this.columns || item.size <= TAIL_BYTES) return yield* chunksOf(item, signal);
+    if (!this.columns || item.size <= TAIL_BYTES) return yield* streamFile(item, signal);
     // Without a limit, there is just one excerpt.
     for (const { content } of await this.cut(item, Infinity, signal)) {
-      yield* content((range) => chunksOf(item, signal, range));
+      yield* content((range) => streamFile(item, signal, range));
     }
   }
 
   private async cut(item: FileItem, maxBytes: number, signal: AbortSignal): Promise<Iterable<Excerpt>> {
-    const open = (range: ByteRange): AsyncIterable<Buffer> => chunksOf(item, signal, range);
+    const open = (range: ByteRange): AsyncIterable<Buffer> => streamFile(item, signal, range);
     const footer = await readFooter(
       { size: item.size, open },
       {
@@ -101,7 +101,7 @@ class DownloadPlanner {
 
 async function fetchFile(pending: PendingParquetFile, temp: TempFiles, signal: AbortSignal): Promise<ParquetFile> {
   const { item, size, rowsBefore, download } = pending;
-  const origin = { url: item.url, label: labelOf(item), rowsBefore };
+  const origin = { url: item.url, label: fileLabel(item), rowsBefore };
   if (!download) {
     const stamp = getFileStamp(item);
     return { ...origin, path: stamp.path, size: item.size, stamp };
@@ -120,7 +120,11 @@ export async function* fetchFiles(
 ): AsyncGenerator<ParquetFile[]> {
   const batchBytes = async (): Promise<number> => Math.min(MAX_BATCH_BYTES, (await temp.capacity()) * BATCH_SHARE);
   const planned = new DownloadPlanner(columns, batchBytes, context).plan(items);
-  const batches = wavesOf(planned, { items: MAX_BATCH_FILES, bytes: batchBytes, bytesOf: ({ size }) => size });
+  const batches = batchBySize(planned, {
+    maxItems: MAX_BATCH_FILES,
+    maxBytes: batchBytes,
+    sizeOnDisk: ({ size }) => size,
+  });
   for await (const batch of batches) {
     const files: ParquetFile[] = [];
     const fetched = eachInParallel(batch, context, (pending, signal) => fetchFile(pending, temp, signal));

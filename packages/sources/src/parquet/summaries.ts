@@ -2,7 +2,7 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { queryRows, quotePath } from '@millrace/columnar';
 import { checkUnchanged } from '@millrace/storage';
-import { complaintOf } from '../downloads.js';
+import { describeDuckDBError } from '../downloads.js';
 import { unreadableFile } from './errors.js';
 import type { ParquetFile } from './fetch.js';
 
@@ -51,7 +51,7 @@ export async function throwForBadFile(
     try {
       await attempt(file);
     } catch (error) {
-      throw unreadableFile(file.label, complaintOf(error, [file]), error);
+      throw unreadableFile(file.label, describeDuckDBError(error, [file]), error);
     }
   }
 }
