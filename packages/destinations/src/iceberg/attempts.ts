@@ -1,47 +1,72 @@
-// An attempt writes its files straight to the tables' locations. A note in the dataset's own folder says which, for the sweep.
+// An attempt at a load writes its files straight to the tables' locations. It first leaves a note of those tables in
+// the dataset's folder, so that a later sweep can delete the files that no snapshot came to use.
+import { download, listChildNames, listFiles, readListedText, upload } from '@millrace/connector/stepwise/stores';
 import { checkFormatVersion, PipelineError } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
-import { download, listFiles, listChildNames, readListedText, upload } from '@millrace/connector/stepwise/stores';
-import type { TableFiles } from './catalog/table-files.js';
-import { getLocation } from './format/metadata.js';
 import type { DatasetFolder } from './dataset-folder.js';
-import type { Namespace, IcebergTable } from './namespace.js';
-import { attemptDataFolder, attemptUuidPrefix } from './write/change.js';
-import { listLiveFiles, readManifests } from './write/expiry.js';
+import { listLiveFiles, readManifestLists } from './format/manifests.js';
+import { getLocation } from './format/metadata.js';
+import type { IcebergTable, Namespace } from './namespace.js';
+import { attemptDataFolder, attemptUuidPrefix } from './write/draft.js';
 
 const NOTE_VERSION = 1;
+const NOTE_NAME = /\/note-[\da-f-]+$/;
 
+/** A table that an attempt may have written to. This is a stored format. */
 interface NotedTable {
   readonly name: string;
   readonly catalogName: string;
   readonly location: string;
-  /** The table's last sequence number before the attempt. Only later snapshots can use its files. */
+  /** The table's last sequence number before the attempt. Only later snapshots can use the attempt's files. */
   readonly sequence: number;
 }
 
-/** What this client knows of an attempt of its own, which spares it requests. */
-interface OwnAttempt {
-  readonly targets: NotedTable[];
-  readonly names: string[];
-  /** Tables whose steps have not been sent yet. */
-  readonly fresh: Set<string>;
-  /** Tables that use none of its files, or all. */
+interface AttemptNote {
+  readonly version: number;
+  readonly targets: readonly NotedTable[];
+}
+
+/** What an attempt may have left behind. */
+interface AttemptFiles {
+  readonly tables: NotedTable[];
+  /** Its notes and stored files, below the dataset's folder. */
+  readonly fileNames: string[];
+}
+
+/** What this process knows of an attempt that it made itself. That saves it requests. */
+interface OwnAttempt extends AttemptFiles {
+  /** The tables whose steps have not been sent yet. */
+  readonly unsent: Set<string>;
+  /** The tables that need no sweep, because they got no files or use all that they got. */
   readonly clean: Set<string>;
 }
 
+/** Takes out of `candidates` the files that the table's snapshots after `sequence` use. */
+async function excludeUsedFiles(table: IcebergTable, sequence: number, candidates: Set<string>): Promise<void> {
+  const snapshots = table.metadata.snapshots ?? [];
+  const laterSnapshots = snapshots.filter((snapshot) => (snapshot['sequence-number'] ?? 0) > sequence);
+  const lists = laterSnapshots.map((snapshot) => snapshot['manifest-list']);
+  const manifests = await readManifestLists(table.files, lists);
+  const laterManifests = manifests.filter((manifest) => manifest.sequence_number > sequence);
+  for (const list of lists) candidates.delete(list);
+  for (const manifest of laterManifests) candidates.delete(manifest.manifest_path);
+  for await (const path of listLiveFiles(table, laterManifests)) candidates.delete(path);
+}
+
 export class Attempts {
-  private readonly own = new Map<string, OwnAttempt>();
+  private readonly ownAttempts = new Map<string, OwnAttempt>();
 
   constructor(
     private readonly namespace: Namespace,
-    private readonly home: DatasetFolder,
+    private readonly datasetFolder: DatasetFolder,
   ) {}
 
-  list(): Promise<string[]> {
-    return this.home.reading([], (store, folder) => listChildNames(store, `${folder}attempts/`));
+  async list(): Promise<string[]> {
+    const folder = await this.datasetFolder.find();
+    return folder ? listChildNames(folder.store, `${folder.prefix}attempts/`) : [];
   }
 
-  /** Before any file is written to these tables. */
+  /** Leaves the note. Call this before any file is written to these tables. */
   async announce(id: string, tables: readonly IcebergTable[], signal: AbortSignal): Promise<void> {
     const targets = tables.map(({ name, catalogName, metadata }): NotedTable => ({
       name,
@@ -49,101 +74,103 @@ export class Attempts {
       location: getLocation(metadata),
       sequence: metadata['last-sequence-number'] ?? 0,
     }));
-    const name = this.newName(id, 'note');
-    this.own.get(id)!.targets.push(...targets);
-    await this.home.writing((store, folder) =>
-      store.write(folder + name, JSON.stringify({ version: NOTE_VERSION, targets }), signal),
-    );
+    const name = this.newFileName(id, 'note');
+    this.getOwn(id).tables.push(...targets);
+    const note: AttemptNote = { version: NOTE_VERSION, targets };
+    const { store, prefix } = await this.datasetFolder.open();
+    await store.write(prefix + name, JSON.stringify(note), signal);
   }
 
-  /** Stores a local file until the sweep, and gives its name for `fetch`. */
-  async keep(id: string, path: string, signal: AbortSignal): Promise<string> {
-    const name = this.newName(id, 'rows');
-    await this.home.writing((store, folder) => upload(store, folder + name, path, signal));
+  /** Stores a local file until the sweep, and returns its name for `fetchFile`. */
+  async storeFile(id: string, path: string, signal: AbortSignal): Promise<string> {
+    const name = this.newFileName(id, 'rows');
+    const { store, prefix } = await this.datasetFolder.open();
+    await upload(store, prefix + name, path, signal);
     return name;
   }
 
-  fetch(name: string, path: string, signal: AbortSignal): Promise<void> {
-    return this.home.writing(async (store, folder) => {
-      const file = await store.file(folder + name, signal);
-      if (!file)
-        throw new PipelineError(
-          'DESTINATION_FAILED',
-          `${folder}${name}, which a recorded load needs, is no longer in ${store.location}. Restore it.`,
-        );
-      await download(file, path, signal);
-    });
+  async fetchFile(name: string, path: string, signal: AbortSignal): Promise<void> {
+    const { store, prefix } = await this.datasetFolder.open();
+    const file = await store.file(prefix + name, signal);
+    if (!file) {
+      throw new PipelineError(
+        'DESTINATION_FAILED',
+        `${prefix}${name}, which a recorded load needs, is no longer in ${store.location}. Restore it.`,
+      );
+    }
+    await download(file, path, signal);
   }
 
-  /** Of the tables in `announced`, those in `changed` have steps, and the others got no files. */
-  prepared(id: string, announced: readonly string[], changed: readonly string[]): void {
-    const { fresh, clean } = this.own.get(id)!;
-    for (const table of announced) (changed.includes(table) ? fresh : clean).add(table);
+  /** Records which of the `announced` tables have steps. The others got no files. */
+  markPrepared(id: string, announced: readonly string[], withSteps: readonly string[]): void {
+    const { unsent, clean } = this.getOwn(id);
+    for (const table of announced) {
+      if (withSteps.includes(table)) unsent.add(table);
+      else clean.add(table);
+    }
   }
 
-  takeFresh(id: string, table: string): boolean {
-    return this.own.get(id)?.fresh.delete(table) ?? false;
+  /** Returns true, once, for a step that this process prepared and has not sent yet. */
+  takeUnsent(id: string, table: string): boolean {
+    return this.ownAttempts.get(id)?.unsent.delete(table) ?? false;
   }
 
-  /** The table's step was committed just as it was prepared. */
-  landed(id: string, table: string): void {
-    this.own.get(id)?.clean.add(table);
+  /** Records that the table's step was committed just as it was prepared. */
+  markCommitted(id: string, table: string): void {
+    this.ownAttempts.get(id)?.clean.add(table);
   }
 
+  /** Deletes the attempt's files that no snapshot uses, and then its notes. */
   async sweep(id: string): Promise<void> {
-    const own = this.own.get(id);
-    this.own.delete(id);
-    const { targets, names } = own ?? (await this.readNotes(id));
-    for (const target of targets) if (!own?.clean.has(target.name)) await this.sweepTable(id, target);
-    if (names.length > 0)
-      await this.home.reading(undefined, (store, folder) => store.delete(names.map((name) => folder + name)));
+    const own = this.ownAttempts.get(id);
+    this.ownAttempts.delete(id);
+    const { tables, fileNames } = own ?? (await this.readNotes(id));
+    for (const table of tables) {
+      if (!own?.clean.has(table.name)) await this.sweepTable(id, table);
+    }
+    if (fileNames.length === 0) return;
+    const folder = await this.datasetFolder.find();
+    await folder?.store.delete(fileNames.map((name) => folder.prefix + name));
   }
 
-  private newName(id: string, kind: string): string {
+  private getOwn(id: string): OwnAttempt {
+    const own = this.ownAttempts.get(id) ?? { tables: [], fileNames: [], unsent: new Set(), clean: new Set() };
+    this.ownAttempts.set(id, own);
+    return own;
+  }
+
+  private newFileName(id: string, kind: 'note' | 'rows'): string {
     const name = `attempts/${id}/${kind}-${randomUUID()}`;
-    (
-      this.own.get(id) ?? this.own.set(id, { targets: [], names: [], fresh: new Set(), clean: new Set() }).get(id)!
-    ).names.push(name);
+    this.getOwn(id).fileNames.push(name);
     return name;
   }
 
-  private readNotes(id: string): Promise<Pick<OwnAttempt, 'targets' | 'names'>> {
-    return this.home.reading({ targets: [], names: [] }, async (store, folder) => {
-      const files = await listFiles(store, `${folder}attempts/${id}/`);
-      const targets: NotedTable[] = [];
-      for (const file of files.filter(({ name }) => /\/note-[\da-f-]+$/.test(name))) {
-        const note = JSON.parse((await readListedText(file)) ?? '{}') as { version?: number; targets?: NotedTable[] };
-        checkFormatVersion(file.url, note.version ?? 0, NOTE_VERSION);
-        targets.push(...(note.targets ?? []));
-      }
-      return { targets, names: files.map(({ name }) => name.slice(folder.length)) };
-    });
+  private async readNotes(id: string): Promise<AttemptFiles> {
+    const folder = await this.datasetFolder.find();
+    if (!folder) return { tables: [], fileNames: [] };
+    const files = await listFiles(folder.store, `${folder.prefix}attempts/${id}/`);
+    const tables: NotedTable[] = [];
+    for (const file of files.filter(({ name }) => NOTE_NAME.test(name))) {
+      // Another sweep may have deleted the note since it was listed.
+      const note = JSON.parse((await readListedText(file)) ?? '{}') as Partial<AttemptNote>;
+      checkFormatVersion(file.url, note.version ?? 0, NOTE_VERSION);
+      tables.push(...(note.targets ?? []));
+    }
+    return { tables, fileNames: files.map(({ name }) => name.slice(folder.prefix.length)) };
   }
 
   private async sweepTable(id: string, { name, catalogName, location, sequence }: NotedTable): Promise<void> {
     const table = await this.namespace.load(name, catalogName);
-    const files: TableFiles = table?.files ?? (await this.namespace.filesAt(catalogName, location));
-    const metadata = await files.list(`${location}/metadata/`);
-    // A table has been here, and may have been renamed with the attempt's files in it.
-    if (
-      (!table || getLocation(table.metadata) !== location) &&
-      metadata.some((path) => path.includes('.metadata.json'))
-    )
-      return;
+    const files = table?.files ?? (await this.namespace.filesAt(catalogName, location));
+    const metadataFiles = await files.list(`${location}/metadata/`);
+    const isStillHere = table !== undefined && getLocation(table.metadata) === location;
+    // A table that once was here may have been renamed, and still use the attempt's files.
+    if (!isStillHere && metadataFiles.some((path) => path.includes('.metadata.json'))) return;
     const unused = new Set([
       ...(await files.list(attemptDataFolder(location, id))),
-      ...metadata.filter((path) => path.includes(attemptUuidPrefix(id))),
+      ...metadataFiles.filter((path) => path.includes(attemptUuidPrefix(id))),
     ]);
-    if (table && unused.size > 0) {
-      const lists = (table.metadata.snapshots ?? [])
-        .filter((snapshot) => (snapshot['sequence-number'] ?? 0) > sequence)
-        .map((snapshot) => snapshot['manifest-list']);
-      const manifests = [...(await readManifests(table, lists)).values()].filter(
-        (manifest) => manifest.sequence_number > sequence,
-      );
-      for (const path of [...lists, ...manifests.map((manifest) => manifest.manifest_path)]) unused.delete(path);
-      for await (const path of listLiveFiles(table, manifests)) unused.delete(path);
-    }
+    if (table && unused.size > 0) await excludeUsedFiles(table, sequence, unused);
     await files.delete(unused);
   }
 }

@@ -8,13 +8,17 @@ import { checkIcebergOptions, type IcebergOptions } from './options.js';
 
 export type { IcebergOptions } from './options.js';
 
-/** Apache Iceberg tables of format version 2, through a REST catalog. The dataset is the namespace. It needs the package `avsc`, and the SDK of the store. */
+/**
+ * Apache Iceberg tables of format version 2, through a REST catalog. The dataset is the namespace. It needs the package
+ * `avsc`, and the SDK of the store.
+ */
 export function iceberg(options: IcebergOptions): Destination {
   checkIcebergOptions(options);
   const catalog = new Catalog(options);
   const stores = new Stores(catalog);
+  const warehouseSuffix = options.warehouse === undefined ? '' : `#${options.warehouse}`;
   return stepwiseDestination({
-    id: `iceberg:${catalog.root}${options.warehouse === undefined ? '' : `#${options.warehouse}`}`,
+    id: `iceberg:${catalog.root}${warehouseSuffix}`,
     abilities: {
       maxNameBytes: 255,
       widensIntegers: false,
@@ -26,7 +30,7 @@ export function iceberg(options: IcebergOptions): Destination {
     isTransient: (error) => (error instanceof CatalogError ? error.isTransient : isTransient(error)),
     async open(connection, records) {
       const [{ loadAvro }, { openDataset }] = await Promise.all([import('./format/avro.js'), import('./tables.js')]);
-      // So that a missing package is told before any rows are read.
+      // Loading it now reports a missing package before any rows are read.
       await loadAvro();
       return openDataset(stores, connection, records);
     },

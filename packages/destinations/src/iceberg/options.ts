@@ -17,19 +17,23 @@ export interface IcebergOptions {
     /** Default `'catalog'`. */
     scope?: string;
   };
-  /** For the store that holds the tables' files. Without keys here, those that the catalog vends are used, or else the cloud SDK's own. */
+  /**
+   * Credentials for the store that holds the tables' files. Without keys here, Millrace uses those that the catalog
+   * vends, or else the cloud SDK's own.
+   */
   credentials?: Credentials;
 }
 
-const address: OptionRule = {
+const URL_RULE: OptionRule = {
   expected: 'a URL that starts with https:// or http://, with no user name or password',
   accepts: (value) => typeof value === 'string' && /^https?:\/\/[^@/]+(\/|$)/i.test(value) && URL.canParse(value),
 };
 
-/** A rule that fails shows the value, so a secret is judged apart. */
-const unshown: OptionRule = { expected: rules.text.expected, accepts: () => true };
+/** A rule that fails shows the value. So this one lets a secret through, and `checkSecret` checks it instead. */
+const SECRET_RULE: OptionRule = { expected: rules.text.expected, accepts: () => true };
 
-function takeSecret(name: string, value: unknown): void {
+/** Checks a secret without showing it, and keeps it out of logs and errors from now on. */
+function checkSecret(name: string, value: unknown): void {
   if (value === undefined) return;
   if (!rules.text.accepts(value))
     throw new PipelineError('INVALID_OPTION', `iceberg(): "${name}" must be ${rules.text.expected}.`);
@@ -40,7 +44,13 @@ export function checkIcebergOptions(options: IcebergOptions): void {
   checkOptions(
     'iceberg()',
     options,
-    { catalogUrl: address, warehouse: rules.text, token: unshown, oauth2: unshown, credentials: CREDENTIALS_RULE },
+    {
+      catalogUrl: URL_RULE,
+      warehouse: rules.text,
+      token: SECRET_RULE,
+      oauth2: SECRET_RULE,
+      credentials: CREDENTIALS_RULE,
+    },
     ['catalogUrl'],
   );
   const { catalogUrl, token, oauth2 } = options;
@@ -49,11 +59,12 @@ export function checkIcebergOptions(options: IcebergOptions): void {
       'INVALID_OPTION',
       'iceberg(): "catalogUrl" must have no query. Name a warehouse with "warehouse".',
     );
-  takeSecret('token', token);
+  checkSecret('token', token);
   if (token !== undefined && /[^\x21-\x7e]/.test(token)) {
     throw new PipelineError(
       'INVALID_OPTION',
-      'iceberg(): "token" has a space, a line break or another character that no token has. Give it alone, without "Bearer".',
+      'iceberg(): "token" has a space, a line break or another character that no token has. ' +
+        'Give it alone, without "Bearer".',
     );
   }
   if (oauth2 === undefined) return;
@@ -66,8 +77,8 @@ export function checkIcebergOptions(options: IcebergOptions): void {
   checkOptions(
     'iceberg(): "oauth2"',
     oauth2,
-    { clientId: rules.text, clientSecret: unshown, tokenUrl: address, scope: rules.text },
+    { clientId: rules.text, clientSecret: SECRET_RULE, tokenUrl: URL_RULE, scope: rules.text },
     ['clientId', 'clientSecret'],
   );
-  takeSecret('clientSecret', oauth2.clientSecret);
+  checkSecret('clientSecret', oauth2.clientSecret);
 }

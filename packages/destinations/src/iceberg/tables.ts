@@ -1,3 +1,4 @@
+// What the stepwise journal needs of an Iceberg dataset: its tables, and a place for the journal itself.
 import { PipelineError, type ConnectOptions, type StoredTable } from '@millrace/core';
 import { forEachConcurrently } from '@millrace/storage';
 import type { Journal, ReadRecords, StepwiseTables } from '@millrace/connector';
@@ -12,38 +13,42 @@ import { JOURNAL_TABLE, Namespace, type IcebergTable } from './namespace.js';
 import { selectAll } from './read/select.js';
 import { StepApplier } from './write/apply.js';
 import { prepare } from './write/prepare.js';
-import { STEP_VERSION, type IcebergStep } from './write/step.js';
+import { STEP_VERSION, type DropStep, type IcebergStep } from './write/step.js';
 
 const DEFAULT_DATASET = 'default';
-const LOOKUPS_AT_ONCE = 8;
+const PARALLEL_LOOKUPS = 8;
 
-/** Those of the named tables that exist, or else all. */
+/** Loads those of the named tables that exist. Without names, it loads all tables. */
 async function loadTables(namespace: Namespace, wanted?: readonly string[]): Promise<IcebergTable[]> {
-  const names = [...(await (wanted ? namespace.lookupNames(wanted) : namespace.names()))];
+  const names = wanted ? await namespace.findCatalogNames(wanted) : await namespace.listNames();
   const tables: (IcebergTable | undefined)[] = [];
-  await forEachConcurrently(
-    names,
-    LOOKUPS_AT_ONCE,
-    async ([name, catalogName], index) => (tables[index] = await namespace.load(name, catalogName)),
-  );
+  await forEachConcurrently(names, PARALLEL_LOOKUPS, async ([name, catalogName], index) => {
+    tables[index] = await namespace.load(name, catalogName);
+  });
   return tables.filter((table) => table !== undefined);
 }
 
-/** Another engine's table may be of a format version that has types unknown to us, or no list of schemas. */
-function described({ name, metadata }: IcebergTable): StoredTable[] {
-  return metadata['format-version'] === FORMAT_VERSION
-    ? [{ name, columns: getSchema(metadata).fields.map((field) => ({ name: field.name, ...toColumnType(field) })) }]
-    : [];
+async function describeTables(namespace: Namespace, wanted?: readonly string[]): Promise<StoredTable[]> {
+  const tables = await loadTables(namespace, wanted);
+  // Another engine's table may be of a format version that has types unknown to us, or no list of schemas.
+  const readable = tables.filter(({ metadata }) => metadata['format-version'] === FORMAT_VERSION);
+  return readable.map(({ name, metadata }) => ({
+    name,
+    columns: getSchema(metadata).fields.map((field) => ({ name: field.name, ...toColumnType(field) })),
+  }));
 }
 
-async function datasetsIn(catalog: Catalog): Promise<string[]> {
-  const found: string[] = [];
-  await forEachConcurrently(
-    await catalog.namespaces(),
-    LOOKUPS_AT_ONCE,
-    async (dataset) => (await catalog.load(dataset, JOURNAL_TABLE)) && found.push(dataset),
-  );
-  return found.sort();
+/** Lists the namespaces that Millrace has written to. */
+async function listDatasets(catalog: Catalog): Promise<string[]> {
+  const datasets: string[] = [];
+  await forEachConcurrently(await catalog.namespaces(), PARALLEL_LOOKUPS, async (namespace) => {
+    if (await catalog.load(namespace, JOURNAL_TABLE)) datasets.push(namespace);
+  });
+  return datasets.sort();
+}
+
+function toDropStep({ name, catalogName, metadata }: IcebergTable): DropStep {
+  return { version: STEP_VERSION, kind: 'drop', name, catalogName, uuid: metadata['table-uuid'] };
 }
 
 export function openDataset(
@@ -57,45 +62,39 @@ export function openDataset(
       `"dataset" must be an Iceberg namespace, such as 'sales' or 'sales.europe', not '${dataset}'.`,
     );
   const namespace = new Namespace(stores, dataset);
-  const home = new DatasetFolder(namespace);
-  const attempts = new Attempts(namespace, home);
+  const datasetFolder = new DatasetFolder(namespace);
+  const attempts = new Attempts(namespace, datasetFolder);
   const applier = new StepApplier(namespace, attempts, settings);
-  let listed = new Map<string, string>();
-  const names = async (): Promise<string[]> => [...(listed = await namespace.names()).keys()];
+  // A query lists the tables before it selects from any, so the catalog's names are known by then.
+  let catalogNames = new Map<string, string>();
+  const names = async (): Promise<string[]> => {
+    catalogNames = await namespace.listNames();
+    return [...catalogNames.keys()];
+  };
   const select = async (name: string, folder: string): Promise<string> => {
-    const table = await namespace.load(name, listed.get(name) ?? name);
+    const table = await namespace.load(name, catalogNames.get(name) ?? name);
     if (!table) throw new PipelineError('QUERY_FAILED', `The Iceberg table "${name}" was dropped just now.`);
     return selectAll(table, folder);
   };
   const tables: StepwiseTables<IcebergStep> = {
     ...embeddedQueries({ settings, records, dataset, names, select }),
     names,
-    describe: async (only) => (await loadTables(namespace, only)).flatMap(described),
-    datasets: () => datasetsIn(stores.catalog),
+    describe: (only) => describeTables(namespace, only),
+    datasets: () => listDatasets(stores.catalog),
     async prepare(write, attempt) {
-      await home.ensure();
+      await datasetFolder.ensureTable();
       const steps = await prepare(namespace, attempts, { ...settings, ...write.fileLimits }, write, attempt);
-      attempts.prepared(
-        attempt.id,
-        write.tables.map(({ name }) => name),
-        steps.map(({ name }) => name),
-      );
+      const announced = write.tables.map(({ name }) => name);
+      const withSteps = steps.map(({ name }) => name);
+      attempts.markPrepared(attempt.id, announced, withSteps);
       return steps;
     },
-    async prepareDrop(wanted) {
-      return (await loadTables(namespace, wanted)).map(({ name, catalogName, metadata }) => ({
-        version: STEP_VERSION,
-        kind: 'drop',
-        name,
-        catalogName,
-        uuid: metadata['table-uuid'],
-      }));
-    },
+    prepareDrop: async (wanted) => (await loadTables(namespace, wanted)).map(toDropStep),
     apply: (step, signal, fence) => applier.apply(step, signal, fence),
     attempts: () => attempts.list(),
     sweep: (id) => attempts.sweep(id),
-    staging: home.staging(pipeline),
+    staging: datasetFolder.staging(pipeline),
     close: async () => {},
   };
-  return { journal: home.journal(), tables };
+  return { journal: datasetFolder.journal(), tables };
 }

@@ -1,4 +1,5 @@
-// Avro container files. avsc encodes the records, but would leave Iceberg's field ids and properties out of the header.
+// Reads and writes Avro container files. avsc encodes the records, but not the container, since it would leave
+// Iceberg's field ids and properties out of the header.
 import { importPeer, PipelineError } from '@millrace/core';
 import type { Schema, Type } from 'avsc';
 import { randomBytes } from 'node:crypto';
@@ -24,7 +25,7 @@ const BLOCK = {
     { name: 'sync', type: SYNC },
   ],
 };
-/** avsc compiles code for each schema, which is worth keeping. */
+/** avsc generates code for each schema, which is slow enough to cache. */
 const MAX_COMPILED_TYPES = 64;
 
 const compiled = new Map<string, Type>();
@@ -32,7 +33,7 @@ const compiled = new Map<string, Type>();
 export const loadAvro = async (): Promise<typeof import('avsc')> =>
   (await importPeer('iceberg()', 'avsc', () => import('avsc'))).default;
 
-/** Every `long` is a `bigint`. */
+/** Compiles a schema, in which every `long` is read and written as a `bigint`. */
 export async function compileAvroType(schema: string): Promise<Type> {
   const known = compiled.get(schema);
   if (known) return known;
@@ -58,7 +59,7 @@ export async function compileAvroType(schema: string): Promise<Type> {
   return type;
 }
 
-const compileFraming = (): Promise<[Type, Type]> =>
+const compileFraming = (): Promise<[header: Type, block: Type]> =>
   Promise.all([compileAvroType(JSON.stringify(HEADER)), compileAvroType(JSON.stringify(BLOCK))]);
 
 /** `records` are already encoded with `schema`. */
@@ -69,27 +70,22 @@ export async function encodeAvroFile(
 ): Promise<Buffer> {
   const [header, block] = await compileFraming();
   const sync = randomBytes(16);
-  const meta = Object.fromEntries(
-    Object.entries({ ...properties, 'avro.schema': schema, 'avro.codec': 'deflate' }).map(([key, value]) => [
-      key,
-      Buffer.from(value),
-    ]),
-  );
-  const blocks =
-    records.length > 0
-      ? [block.toBuffer({ count: BigInt(records.length), data: deflateRawSync(Buffer.concat(records)), sync })]
-      : [];
-  return Buffer.concat([header.toBuffer({ magic: MAGIC, meta, sync }), ...blocks]);
+  const allProperties = { ...properties, 'avro.schema': schema, 'avro.codec': 'deflate' };
+  const meta = Object.fromEntries(Object.entries(allProperties).map(([key, value]) => [key, Buffer.from(value)]));
+  const headerBytes = header.toBuffer({ magic: MAGIC, meta, sync });
+  if (records.length === 0) return headerBytes;
+  const data = deflateRawSync(Buffer.concat(records));
+  return Buffer.concat([headerBytes, block.toBuffer({ count: BigInt(records.length), data, sync })]);
 }
 
 async function loadDecompressor(codec: string, location: string): Promise<(data: Buffer) => Buffer> {
   if (codec === 'null') return (data) => data;
   if (codec === 'deflate') return (data) => inflateRawSync(data);
   if (codec !== 'snappy') {
-    const cure = 'Set the table\'s property "write.avro.compression-codec" to gzip, and rewrite its manifests.';
+    const advice = 'Set the table\'s property "write.avro.compression-codec" to gzip, and rewrite its manifests.';
     throw new PipelineError(
       'DESTINATION_FAILED',
-      `${location} is compressed with ${codec}, which Millrace cannot read. ${cure}`,
+      `${location} is compressed with ${codec}, which Millrace cannot read. ${advice}`,
     );
   }
   const { uncompressSync } = await import('snappy');
@@ -97,36 +93,42 @@ async function loadDecompressor(codec: string, location: string): Promise<(data:
   return (data) => uncompressSync(data.subarray(0, -4), { asBuffer: true }) as Buffer;
 }
 
-/** The records are decoded as they are pulled. `rename` may change the names in the file's schema first. */
+/** The records are decoded as they are asked for. `rename` may change the names in the file's schema first. */
 export async function readAvro<Item>(
   bytes: Buffer,
   location: string,
   rename: (schema: string) => string = (schema) => schema,
 ): Promise<Iterable<Item>> {
-  const [header, block] = await compileFraming();
-  const next = (type: Type, from: Buffer, offset: number): { value: unknown; offset: number } => {
-    const decoded = bytes.subarray(0, 4).equals(MAGIC) ? type.decode(from, offset) : undefined;
-    if (decoded && decoded.offset >= 0) return decoded;
-    throw new PipelineError(
+  const unreadable = (): PipelineError =>
+    new PipelineError(
       'DESTINATION_FAILED',
       `The Iceberg file ${location} is cut short, or is not Avro. Roll the table back to an earlier snapshot.`,
     );
-  };
-  const first = next(header, bytes, 0);
-  const { meta } = first.value as { meta: Partial<Record<string, Buffer>> };
-  const type = await compileAvroType(rename(String(meta['avro.schema'])));
-  const inflate = await loadDecompressor(String(meta['avro.codec'] ?? 'null'), location);
-  return (function* () {
-    for (let at = first.offset; at < bytes.length;) {
-      const { value, offset: end } = next(block, bytes, at);
-      const { count, data } = value as { count: bigint; data: Buffer };
-      const records = inflate(data);
-      for (let index = 0, offset = 0; index < count; index++) {
-        const record = next(type, records, offset);
-        offset = record.offset;
-        yield record.value as Item;
+  function decode<Decoded>(type: Type, source: Buffer, start: number): { value: Decoded; end: number } {
+    const { value, offset } = type.decode(source, start);
+    if (offset < 0) throw unreadable();
+    return { value: value as Decoded, end: offset };
+  }
+
+  if (!bytes.subarray(0, MAGIC.length).equals(MAGIC)) throw unreadable();
+  const [headerType, blockType] = await compileFraming();
+  const header = decode<{ meta: Partial<Record<string, Buffer>> }>(headerType, bytes, 0);
+  const { meta } = header.value;
+  const recordType = await compileAvroType(rename(String(meta['avro.schema'])));
+  const decompress = await loadDecompressor(String(meta['avro.codec'] ?? 'null'), location);
+
+  function* decodeRecords(): Generator<Item> {
+    let blockStart = header.end;
+    while (blockStart < bytes.length) {
+      const block = decode<{ count: bigint; data: Buffer }>(blockType, bytes, blockStart);
+      const records = decompress(block.value.data);
+      for (let index = 0, recordStart = 0; index < block.value.count; index++) {
+        const record = decode<Item>(recordType, records, recordStart);
+        yield record.value;
+        recordStart = record.end;
       }
-      at = end;
+      blockStart = block.end;
     }
-  })();
+  }
+  return decodeRecords();
 }

@@ -1,11 +1,12 @@
 // The records of manifests and manifest lists in format version 2, with the spec's names and field ids.
-import { parseDecimalType, getStorageKind, encodeSigned, type IcebergValue } from './values.js';
+import { countSignedBytes, getStorageKind, parseDecimalType, type IcebergValue } from './values.js';
 
 export const STATUS = { existing: 0, added: 1, deleted: 2 } as const;
 export const CONTENT = { data: 0, positionDeletes: 1, equalityDeletes: 2 } as const;
-/** The columns of a position delete file. */
+/** The field ids of the columns of a position delete file. */
 export const DELETE_IDS = { file_path: 2147483546, pos: 2147483545 } as const;
 
+/** One statistic of a file, as a list of field ids and values. */
 export type FieldMetrics<Item> = readonly { readonly key: number; readonly value: Item }[] | null;
 
 /** A data file or a delete file. */
@@ -13,7 +14,7 @@ export interface ContentFile {
   readonly content: number;
   readonly file_path: string;
   readonly file_format: string;
-  /** In the order of its spec's fields. */
+  /** The partition's values, in the order of its spec's fields. */
   readonly partition: readonly (IcebergValue | null)[];
   readonly record_count: bigint;
   readonly file_size_in_bytes: bigint;
@@ -28,7 +29,7 @@ export interface ContentFile {
   readonly referenced_data_file?: string | null;
 }
 
-/** What is null in an added entry comes from its manifest's place in the list. */
+/** An added entry may leave its ids and numbers null, and then inherits them from its manifest. */
 export interface ManifestEntry {
   readonly status: number;
   readonly snapshot_id: bigint | null;
@@ -44,12 +45,12 @@ export interface PartitionSummary {
   readonly upper_bound: Buffer | null;
 }
 
-/** A manifest, as its list has it. */
+/** A manifest's record in a manifest list. */
 export interface ManifestFile {
   readonly manifest_path: string;
   readonly manifest_length: bigint;
   readonly partition_spec_id: number;
-  /** 0 for data files and 1 for delete files. */
+  /** 0 if it lists data files, and 1 if it lists delete files. */
   readonly content: number;
   readonly sequence_number: bigint;
   readonly min_sequence_number: bigint;
@@ -82,6 +83,7 @@ const optional = (id: number, name: string, type: unknown): AvroField => ({
 });
 const record = (name: string, fields: readonly AvroField[]): object => ({ type: 'record', name, fields });
 const list = (id: number, items: unknown): object => ({ type: 'array', items, 'element-id': id });
+/** Avro's maps have only text keys, so the spec writes a map by field id as an array of records. */
 const byField = (id: number, type: string): object => ({
   type: 'array',
   logicalType: 'map',
@@ -120,7 +122,8 @@ export const LIST_FIELDS: readonly AvroField[] = [
 
 export const LIST_SCHEMA = JSON.stringify(record('manifest_file', LIST_FIELDS));
 
-export const decimalSize = (precision: number): number => encodeSigned(10n ** BigInt(precision) - 1n).length;
+/** The bytes that Avro's fixed type takes for a decimal. */
+export const decimalSize = (precision: number): number => countSignedBytes(10n ** BigInt(precision) - 1n);
 
 function toAvroType(type: string, name: string): unknown {
   const decimal = parseDecimalType(type);
@@ -136,7 +139,7 @@ function toAvroType(type: string, name: string): unknown {
 
 export interface PartitionColumn {
   readonly id: number;
-  /** As Avro allows it. */
+  /** The partition field's name, changed to one that Avro allows. */
   readonly name: string;
   readonly type: string;
 }

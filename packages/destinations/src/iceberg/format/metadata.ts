@@ -3,7 +3,7 @@ import { PipelineError } from '@millrace/core';
 
 export type IcebergProperties = Readonly<Partial<Record<string, string>>>;
 
-/** A 64-bit integer from JSON: a number if that is safe. Two of one value are therefore `===`. */
+/** A 64-bit integer from JSON. It is a `number` whenever that is exact, so equal ids are `===`. */
 export type SnapshotId = number | bigint;
 
 export interface IcebergField {
@@ -14,7 +14,7 @@ export interface IcebergField {
   readonly doc?: string;
 }
 
-/** A field that is no struct, list or map. */
+/** A field that is not a struct, list or map. */
 export interface PrimitiveField extends IcebergField {
   readonly type: string;
 }
@@ -38,14 +38,16 @@ export interface PartitionSpec {
   readonly fields: readonly SpecField[];
 }
 
+export interface SortField {
+  readonly 'source-id': number;
+  readonly transform: string;
+  readonly direction: string;
+  readonly 'null-order': string;
+}
+
 export interface SortOrder {
   readonly 'order-id': number;
-  readonly fields: readonly {
-    readonly 'source-id': number;
-    readonly transform: string;
-    readonly direction: string;
-    readonly 'null-order': string;
-  }[];
+  readonly fields: readonly SortField[];
 }
 
 export interface IcebergSnapshot {
@@ -87,6 +89,7 @@ export interface TableMetadata {
 export type TableUpdate = {
   readonly action: string;
   readonly schema?: IcebergSchema;
+  readonly spec?: PartitionSpec;
   readonly snapshot?: IcebergSnapshot;
 } & Readonly<Record<string, unknown>>;
 
@@ -96,53 +99,72 @@ export interface TableCommit {
 }
 
 export const FORMAT_VERSION = 2;
+/** In an update, this id stands for the schema, spec or order that the same commit has just added. */
+export const JUST_ADDED = -1;
+
+const UNSORTED: SortOrder = { 'order-id': 0, fields: [] };
 
 export const isPrimitive = (field: IcebergField): field is PrimitiveField => typeof field.type === 'string';
 
-export const getSchema = (metadata: TableMetadata, id: number = metadata['current-schema-id']): IcebergSchema =>
-  metadata.schemas.find((schema) => schema['schema-id'] === id)!;
-
-export const getSpec = (metadata: TableMetadata, id: number = metadata['default-spec-id']): PartitionSpec =>
-  metadata['partition-specs'].find((spec) => spec['spec-id'] === id)!;
-
-export function getSortOrder(metadata: TableMetadata): SortOrder {
-  return (
-    metadata['sort-orders'].find((order) => order['order-id'] === metadata['default-sort-order-id']) ?? {
-      'order-id': 0,
-      fields: [],
-    }
+function missingFromMetadata({ location }: TableMetadata, what: string): PipelineError {
+  return new PipelineError(
+    'DESTINATION_FAILED',
+    `The metadata of the Iceberg table at ${location} refers to ${what}, but does not have it. Roll the table back.`,
   );
 }
 
-export function findSnapshot(
-  metadata: TableMetadata,
-  id: SnapshotId | null | undefined = metadata['current-snapshot-id'],
-): IcebergSnapshot | undefined {
-  return metadata.snapshots?.find((snapshot) => snapshot['snapshot-id'] === id);
+/** Returns the current schema. */
+export function getSchema(metadata: TableMetadata): IcebergSchema {
+  const id = metadata['current-schema-id'];
+  const schema = metadata.schemas.find((other) => other['schema-id'] === id);
+  if (!schema) throw missingFromMetadata(metadata, `schema ${id}`);
+  return schema;
 }
 
+export function getSpec(metadata: TableMetadata, id: number = metadata['default-spec-id']): PartitionSpec {
+  const spec = metadata['partition-specs'].find((other) => other['spec-id'] === id);
+  if (!spec) throw missingFromMetadata(metadata, `partition spec ${id}`);
+  return spec;
+}
+
+export function getSortOrder(metadata: TableMetadata): SortOrder {
+  return metadata['sort-orders'].find((order) => order['order-id'] === metadata['default-sort-order-id']) ?? UNSORTED;
+}
+
+/** Returns the current snapshot. A table that never had rows has none. */
+export function findSnapshot(metadata: TableMetadata): IcebergSnapshot | undefined {
+  return metadata.snapshots?.find((snapshot) => snapshot['snapshot-id'] === metadata['current-snapshot-id']);
+}
+
+/** Returns the table's location without a `/` at its end. */
 export const getLocation = (metadata: TableMetadata): string => metadata.location.replace(/\/+$/, '');
 
-const flatten = (fields: readonly IcebergField[]): IcebergField[] =>
-  fields.flatMap((field) => (typeof field.type === 'string' ? field : flatten(field.type.fields ?? [])));
+/** Lists the primitive fields, with those inside structs. */
+function flattenFields(fields: readonly IcebergField[]): PrimitiveField[] {
+  return fields.flatMap((field) => {
+    const { type } = field;
+    return typeof type === 'string' ? [{ ...field, type }] : flattenFields(type.fields ?? []);
+  });
+}
 
-/** A partition's source may lie in a struct, or have been dropped since. */
+/** Finds the source of a partition field. It may lie in a struct, or be in an older schema only. */
 export function findSourceField(metadata: TableMetadata, id: number): PrimitiveField | undefined {
   for (const schema of [getSchema(metadata), ...metadata.schemas.toReversed()]) {
-    const found = flatten(schema.fields).find((field) => field.id === id);
-    if (found) return found as PrimitiveField;
+    const found = flattenFields(schema.fields).find((field) => field.id === id);
+    if (found) return found;
   }
   return undefined;
 }
 
 export function checkVersion(name: string, { 'format-version': version }: TableMetadata): void {
   if (version === FORMAT_VERSION) return;
-  const cure =
+  const advice =
     version < FORMAT_VERSION
       ? 'Set its property "format-version" to 2, or choose another "table".'
       : 'Choose another "table".';
   throw new PipelineError(
     'DESTINATION_FAILED',
-    `The Iceberg table "${name}" has format version ${version}, and Millrace works with version ${FORMAT_VERSION} only. ${cure}`,
+    `The Iceberg table "${name}" has format version ${version}, and Millrace works with version ${FORMAT_VERSION} ` +
+      `only. ${advice}`,
   );
 }

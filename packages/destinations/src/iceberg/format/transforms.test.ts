@@ -1,7 +1,7 @@
 import { DuckDBInstance } from '@duckdb/node-api';
 import { connectInUtc, queryRows } from '@millrace/columnar';
 import { afterAll, expect, test } from 'vitest';
-import { hashSql, resultType, transformSql } from './transforms.js';
+import { hashSql, getResultType, transformSql } from './transforms.js';
 import { toDuckDBType } from './types.js';
 import { encodeValue, literalSql, parseValue, rawValueSql, decodeValue } from './values.js';
 
@@ -19,7 +19,7 @@ async function textOf(sql: string, type: string, value: string | null) {
 
 async function apply(transform: string, type: string, value: string | null) {
   const text = await textOf(transformSql(transform, type, 'v')!, type, value);
-  return text === null ? null : parseValue(resultType(transform, type), text);
+  return text === null ? null : parseValue(getResultType(transform, type), text);
 }
 
 test.each([

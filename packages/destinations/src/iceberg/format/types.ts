@@ -1,10 +1,10 @@
-// Millrace's types, Iceberg's and DuckDB's.
+// Maps types between Millrace, Iceberg and DuckDB.
 import { duckDBType } from '@millrace/columnar';
 import type { ColumnType, DataType } from '@millrace/core';
 import type { IcebergField } from './metadata.js';
-import { parseDecimalType, getStorageKind } from './values.js';
+import { parseDecimalType } from './values.js';
 
-/** Version 2 has neither a JSON type nor an unknown one. Such a column is a string, and says so in its comment. */
+// Format version 2 has neither a JSON type nor an unknown type. Such a column is a string with a mark in its comment.
 export const JSON_MARK = '[millrace: json]';
 export const UNTYPED_MARK = '[millrace: no type yet]';
 
@@ -23,12 +23,30 @@ const ICEBERG_TYPES: Readonly<Record<Exclude<DataType, 'decimal'>, string>> = {
   json: 'string',
 };
 
+/** Iceberg's other primitive types are `binary`, `fixed[n]` and decimals. */
+const MILLRACE_TYPES: Readonly<Partial<Record<string, DataType>>> = {
+  string: 'text',
+  uuid: 'text',
+  int: 'bigint',
+  long: 'bigint',
+  float: 'double',
+  double: 'double',
+  boolean: 'bool',
+  timestamptz: 'timestamp',
+  timestamp: 'datetime',
+  date: 'date',
+  time: 'time',
+};
+
+/** The Iceberg types that Millrace has no type of its own for, but DuckDB has. */
+const DUCKDB_TYPES: Readonly<Partial<Record<string, string>>> = { int: 'INTEGER', float: 'FLOAT', uuid: 'UUID' };
+
 export function toIcebergType(column: ColumnType | 'uuid'): string {
   if (column === 'uuid') return column;
   return column.type === 'decimal' ? `decimal(${column.precision}, ${column.scale})` : ICEBERG_TYPES[column.type];
 }
 
-/** Catalogs differ in the spaces of a decimal. */
+/** Catalogs differ in how they space `decimal(9, 2)`. */
 export const isSameType = (a: IcebergField['type'], b: string): boolean =>
   typeof a === 'string' && a.replaceAll(' ', '') === b.replaceAll(' ', '');
 
@@ -38,35 +56,36 @@ export function toColumnType(field: Pick<IcebergField, 'type' | 'doc'>): ColumnT
   if (typeof type !== 'string' || (type === 'string' && hasMark(field, JSON_MARK))) return { type: 'json' };
   const decimal = parseDecimalType(type);
   if (decimal) return { type: 'decimal', ...decimal };
-  const widened =
-    { int: 'long', float: 'double', uuid: 'string' }[type] ?? (getStorageKind(type) === 'bytes' ? 'binary' : type);
-  return { type: Object.entries(ICEBERG_TYPES).find(([, own]) => own === widened)![0] as DataType };
+  return { type: MILLRACE_TYPES[type] ?? 'binary' };
 }
 
-/** The DuckDB type that Parquet holds a primitive in. */
+/** The DuckDB type that is written to Parquet as this primitive type, and read from it. */
 export function toDuckDBType(type: string): string {
-  return { int: 'INTEGER', float: 'FLOAT', uuid: 'UUID' }[type] ?? duckDBType(toColumnType({ type }));
+  return DUCKDB_TYPES[type] ?? duckDBType(toColumnType({ type }));
 }
 
 const isNumeric = (type: string): boolean => /^(int|long|float|double|decimal)/.test(type);
 
 export interface SqlConversion {
+  /** SQL for the converted value. */
   readonly value: string;
-  /** Whether a value that is not null comes through unchanged. Absent if all do. */
+  /** SQL that tells whether a value that is not null comes through unchanged. It is absent if all values do. */
   readonly fits?: string;
 }
 
-/** How to put values of one type in a column of another, as in a table that something else made. Absent if there is no way. */
+/**
+ * Finds a way to put values of one type in a column of another, as a table that another engine made may need.
+ * Returns `undefined` if there is none.
+ */
 export function findConversion(sql: string, from: string, to: string): SqlConversion | undefined {
-  const [source, target] = [toDuckDBType(from), toDuckDBType(to)];
+  const target = toDuckDBType(to);
   if (isSameType(from, to)) return { value: `CAST(${sql} AS ${target})` };
   const value = `TRY_CAST(${sql} AS ${target})`;
-  // 0.1 fits a float in that it prints as 0.1 again.
-  if (isNumeric(from) && isNumeric(to))
-    return {
-      value,
-      fits: `TRY_CAST(${from === 'double' && to === 'float' ? `CAST(${value} AS VARCHAR)` : value} AS ${source}) = ${sql}`,
-    };
+  if (isNumeric(from) && isNumeric(to)) {
+    // A double fits a float if the float prints as the same number, as 0.1 does.
+    const stored = from === 'double' && to === 'float' ? `CAST(${value} AS VARCHAR)` : value;
+    return { value, fits: `TRY_CAST(${stored} AS ${toDuckDBType(from)}) = ${sql}` };
+  }
   if (from === 'string' && to === 'uuid') return { value, fits: `CAST(${value} AS VARCHAR) = lower(${sql})` };
   if (from === 'uuid' && to === 'string') return { value };
   return undefined;

@@ -1,8 +1,11 @@
 // Single values of Iceberg's primitive types: as bytes in manifests, and on their way to and from DuckDB.
 import { quoteText } from '@millrace/columnar';
-import { formatDecimal, parseDecimal } from '@millrace/core';
+import { formatDecimal, MAX_PRECISION, parseDecimal } from '@millrace/core';
 
-/** Dates are days, times are microseconds, and a decimal is its unscaled digits. What needs 64 bits or more is a `bigint`. */
+/**
+ * A date is a count of days, a time is a count of microseconds, and a decimal is its unscaled digits. An integer of 64
+ * bits or more is a `bigint`.
+ */
 export type IcebergValue = boolean | number | bigint | string | Buffer;
 
 export function parseDecimalType(type: string): { precision: number; scale: number } | undefined {
@@ -12,7 +15,10 @@ export function parseDecimalType(type: string): { precision: number; scale: numb
 
 export const isFloating = (type: string): boolean => type === 'float' || type === 'double';
 
-const STORAGE_KINDS = {
+/** How the values of a type are held, in memory and as bytes. */
+type StorageKind = 'boolean' | 'int' | 'long' | 'float' | 'double' | 'string' | 'decimal' | 'bytes';
+
+const STORAGE_KINDS: Readonly<Partial<Record<string, StorageKind>>> = {
   boolean: 'boolean',
   int: 'int',
   date: 'int',
@@ -23,40 +29,39 @@ const STORAGE_KINDS = {
   float: 'float',
   double: 'double',
   string: 'string',
-} as const;
+};
 
-/** How a type is held. */
-export function getStorageKind(type: string): (typeof STORAGE_KINDS)[keyof typeof STORAGE_KINDS] | 'decimal' | 'bytes' {
-  return STORAGE_KINDS[type as keyof typeof STORAGE_KINDS] ?? (type.startsWith('decimal') ? 'decimal' : 'bytes');
+export function getStorageKind(type: string): StorageKind {
+  return STORAGE_KINDS[type] ?? (type.startsWith('decimal') ? 'decimal' : 'bytes');
 }
 
-/** Big-endian two's complement, in the fewest bytes unless `size` is given. */
-export function encodeSigned(
-  value: bigint,
-  size: number = Math.floor((value < 0n ? ~value : value).toString(2).length / 8) + 1,
-): Buffer {
-  return Buffer.from(
-    BigInt.asUintN(8 * size, value)
-      .toString(16)
-      .padStart(2 * size, '0'),
-    'hex',
-  );
+/** The fewest bytes that hold an integer and its sign. */
+export function countSignedBytes(value: bigint): number {
+  const magnitude = value < 0n ? ~value : value;
+  return Math.floor(magnitude.toString(2).length / 8) + 1;
 }
 
+/** Encodes an integer as big-endian two's complement. */
+export function encodeSigned(value: bigint, size: number = countSignedBytes(value)): Buffer {
+  const hex = BigInt.asUintN(8 * size, value).toString(16);
+  return Buffer.from(hex.padStart(2 * size, '0'), 'hex');
+}
+
+/** Encodes a value as the spec does for the bounds in manifests. */
 export function encodeValue(type: string, value: IcebergValue): Buffer {
-  const form = getStorageKind(type);
-  if (form === 'boolean') return Buffer.of(Number(value));
-  if (form === 'decimal') return encodeSigned(value as bigint);
-  if (form === 'string' || form === 'bytes') return Buffer.from(value as string);
-  const bytes = Buffer.alloc(form === 'int' || form === 'float' ? 4 : 8);
-  if (form === 'int') bytes.writeInt32LE(value as number);
-  else if (form === 'long') bytes.writeBigInt64LE(value as bigint);
-  else if (form === 'float') bytes.writeFloatLE(value as number);
+  const kind = getStorageKind(type);
+  if (kind === 'boolean') return Buffer.of(Number(value));
+  if (kind === 'decimal') return encodeSigned(value as bigint);
+  if (kind === 'string' || kind === 'bytes') return Buffer.from(value as string);
+  const bytes = Buffer.alloc(kind === 'int' || kind === 'float' ? 4 : 8);
+  if (kind === 'int') bytes.writeInt32LE(value as number);
+  else if (kind === 'long') bytes.writeBigInt64LE(value as bigint);
+  else if (kind === 'float') bytes.writeFloatLE(value as number);
   else bytes.writeDoubleLE(value as number);
   return bytes;
 }
 
-/** A number's width comes from its bytes, since its column may have been promoted since. */
+/** A number's width comes from its bytes, because its column may have been promoted to a wider type. */
 export function decodeValue(type: string, bytes: Buffer): IcebergValue {
   const isNarrow = bytes.length === 4;
   switch (getStorageKind(type)) {
@@ -78,7 +83,7 @@ export function decodeValue(type: string, bytes: Buffer): IcebergValue {
   }
 }
 
-/** Iceberg's order: text by its UTF-8 bytes, and -0 before 0. Neither may be NaN. */
+/** Compares in Iceberg's order: text by its UTF-8 bytes, and -0 before 0. Neither value may be NaN. */
 export function compareValues(a: IcebergValue, b: IcebergValue): number {
   if (typeof a === 'string' || Buffer.isBuffer(a))
     return Buffer.compare(Buffer.from(a as string), Buffer.from(b as string));
@@ -86,7 +91,7 @@ export function compareValues(a: IcebergValue, b: IcebergValue): number {
   return a < b ? -1 : Number(a > b);
 }
 
-/** SQL whose text `parseValue` reads. For a date or a time it is the number. */
+/** SQL for a value in the form that `parseValue` reads: a number for a date or a time, and hex for bytes. */
 export function rawValueSql(type: string, sql: string): string {
   if (type === 'date') return `(${sql} - DATE '1970-01-01')`;
   if (type === 'time' || type.startsWith('timestamp')) return `epoch_us(${sql})`;
@@ -94,14 +99,18 @@ export function rawValueSql(type: string, sql: string): string {
   return getStorageKind(type) === 'bytes' ? `hex(${sql})` : sql;
 }
 
+/** Parses DuckDB's text of a `rawValueSql`. */
 export function parseValue(type: string, text: string): IcebergValue {
   switch (getStorageKind(type)) {
     case 'boolean':
       return text === 'true';
     case 'long':
       return BigInt(text);
-    case 'decimal':
-      return parseDecimal(text.replace(/^(-?)\./, '$10.'), 38, parseDecimalType(type)!.scale)!;
+    case 'decimal': {
+      // DuckDB leaves out the zero before the point if the type has no room for a digit there.
+      const withLeadingZero = text.replace(/^(-?)\./, '$10.');
+      return parseDecimal(withLeadingZero, MAX_PRECISION, parseDecimalType(type)!.scale)!;
+    }
     case 'string':
       return text;
     case 'bytes':

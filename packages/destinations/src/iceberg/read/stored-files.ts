@@ -1,31 +1,24 @@
-// The data files of a table's current snapshot, each with the deletes that apply to it.
+// Lists the data files of a table's current snapshot, each with the delete files that apply to it.
 import { PipelineError } from '@millrace/core';
 import { forEachConcurrently } from '@millrace/storage';
-import {
-  CONTENT,
-  DELETE_IDS,
-  findMetric,
-  type FieldMetrics,
-  type ContentFile,
-  type ManifestEntry,
-} from '../format/manifest-schemas.js';
+import { CONTENT, DELETE_IDS, findMetric, type ContentFile, type FieldMetrics } from '../format/manifest-schemas.js';
 import { readLiveEntries, readManifestList } from '../format/manifests.js';
 import { findSnapshot } from '../format/metadata.js';
 import type { IcebergTable } from '../namespace.js';
 
-const MANIFESTS_AT_ONCE = 4;
+const PARALLEL_MANIFESTS = 4;
 
 export interface DeleteFile {
   readonly location: string;
-  /** Whether it speaks of one data file only. */
-  readonly isOwn: boolean;
+  /** Whether it deletes from one data file only, so that it can go when that file's deletes are written anew. */
+  readonly isExclusive: boolean;
 }
 
 export interface StoredFile extends Pick<
   ContentFile,
-  'file_path' | 'file_format' | 'partition' | 'lower_bounds' | 'upper_bounds' | 'null_value_counts'
+  'file_path' | 'partition' | 'lower_bounds' | 'upper_bounds' | 'null_value_counts'
 > {
-  /** Its place among the table's files. */
+  /** Its index among the table's files. */
   readonly number: number;
   readonly specId: number;
   readonly rows: number;
@@ -33,26 +26,21 @@ export interface StoredFile extends Pick<
   readonly deletes: readonly DeleteFile[];
 }
 
-/** Only the statistics of the fields `ids` are kept: those of all would not fit in memory for a large, wide table. */
+/** Keeps the statistics of `fieldIds` only. Those of all fields would not fit in memory for a large, wide table. */
 export function toStoredFile(
   file: ContentFile,
   specId: number,
   number: number,
-  ids: readonly number[] = [],
+  fieldIds: readonly number[] = [],
 ): StoredFile {
-  const kept = <Item>(metrics: FieldMetrics<Item> | undefined): FieldMetrics<Item> =>
-    metrics?.filter(({ key }) => ids.includes(key)) ?? null;
-  const { file_path, file_format, partition } = file;
-  const statistics = {
-    lower_bounds: kept(file.lower_bounds),
-    upper_bounds: kept(file.upper_bounds),
-    null_value_counts: kept(file.null_value_counts),
-  };
+  const pick = <Item>(metrics: FieldMetrics<Item> | undefined): FieldMetrics<Item> =>
+    metrics?.filter(({ key }) => fieldIds.includes(key)) ?? null;
   return {
-    file_path,
-    file_format,
-    partition,
-    ...statistics,
+    file_path: file.file_path,
+    partition: file.partition,
+    lower_bounds: pick(file.lower_bounds),
+    upper_bounds: pick(file.upper_bounds),
+    null_value_counts: pick(file.null_value_counts),
     number,
     specId,
     rows: Number(file.record_count),
@@ -61,64 +49,58 @@ export function toStoredFile(
   };
 }
 
-function findTargetFile({ referenced_data_file: target, lower_bounds, upper_bounds }: ContentFile): string | undefined {
-  const [lower, upper] = [lower_bounds, upper_bounds].map((bounds) =>
-    findMetric(bounds, DELETE_IDS.file_path)?.toString(),
-  );
-  return target ?? (lower === upper ? lower : undefined);
+/** The location of the data file that a delete file is for, if it is for just one. */
+function findTargetFile(deleteFile: ContentFile): string | undefined {
+  const lower = findMetric(deleteFile.lower_bounds, DELETE_IDS.file_path)?.toString();
+  const upper = findMetric(deleteFile.upper_bounds, DELETE_IDS.file_path)?.toString();
+  return deleteFile.referenced_data_file ?? (lower === upper ? lower : undefined);
 }
 
-/** Two partitions may share one, which costs only time: a delete names its data file. */
-const partitionKey = (specId: number, { partition }: Pick<ContentFile, 'partition'>): string =>
-  JSON.stringify([specId, ...partition.map((value) => String(value))]);
+/** Two partitions may get the same key. That costs only time, since each delete names its data file. */
+function partitionKey(specId: number, { partition }: Pick<ContentFile, 'partition'>): string {
+  return JSON.stringify([specId, ...partition.map((value) => String(value))]);
+}
 
-function checkReadable({ name }: IcebergTable, { data_file: { content, file_format: format } }: ManifestEntry): void {
-  if (content !== CONTENT.equalityDeletes && format.toUpperCase() === 'PARQUET') return;
-  const found = content === CONTENT.equalityDeletes ? 'equality deletes' : `${format.toUpperCase()} files`;
-  const cure =
-    'Rewrite its data files as Parquet with the engine that wrote them. Until then Millrace can only append to it or replace its rows.';
+function checkReadable(table: string, file: ContentFile): void {
+  const format = file.file_format.toUpperCase();
+  const hasEqualityDeletes = file.content === CONTENT.equalityDeletes;
+  if (!hasEqualityDeletes && format === 'PARQUET') return;
+  const unreadable = hasEqualityDeletes ? 'equality deletes' : `${format} files`;
   throw new PipelineError(
     'DESTINATION_FAILED',
-    `The Iceberg table "${name}" has ${found}, which Millrace cannot read. ${cure}`,
+    `The Iceberg table "${table}" has ${unreadable}, which Millrace cannot read. Rewrite its data files as Parquet ` +
+      'with the engine that wrote them. Until then Millrace can only append to it or replace its rows.',
   );
 }
 
-/** Oldest first. */
+/** Lists the files oldest first, with the statistics of `fieldIds`. */
 export async function listStoredFiles(
   table: IcebergTable,
-  ids: readonly number[],
+  fieldIds: readonly number[],
   signal?: AbortSignal,
 ): Promise<StoredFile[]> {
-  const found: { file: StoredFile; sequence: bigint }[] = [];
-  /** By the data file that they speak of, or else by their partition. */
-  const deletes = new Map<string, DeleteFile[]>();
-  await forEachConcurrently(
-    await readManifestList(table.files, findSnapshot(table.metadata), signal),
-    MANIFESTS_AT_ONCE,
-    async (manifest) => {
-      for await (const entry of readLiveEntries(table, manifest, signal)) {
-        checkReadable(table, entry);
-        const { data_file: file } = entry;
-        if (file.content === CONTENT.data)
-          found.push({
-            file: toStoredFile(file, manifest.partition_spec_id, 0, ids),
-            sequence: entry.sequence_number!,
-          });
-        else {
-          const target = findTargetFile(file);
-          const key = target ?? partitionKey(manifest.partition_spec_id, file);
-          (deletes.get(key) ?? deletes.set(key, []).get(key)!).push({
-            location: file.file_path,
-            isOwn: target !== undefined,
-          });
-        }
+  const dataFiles: { file: StoredFile; sequence: bigint }[] = [];
+  /** Delete files by the location of their data file, or else by their partition. */
+  const deleteFiles = new Map<string, DeleteFile[]>();
+  const manifests = await readManifestList(table.files, findSnapshot(table.metadata), signal);
+  await forEachConcurrently(manifests, PARALLEL_MANIFESTS, async (manifest) => {
+    const specId = manifest.partition_spec_id;
+    for await (const { data_file: file, sequence_number: sequence } of readLiveEntries(table, manifest, signal)) {
+      checkReadable(table.name, file);
+      if (file.content === CONTENT.data) {
+        dataFiles.push({ file: toStoredFile(file, specId, 0, fieldIds), sequence });
+        continue;
       }
-    },
-  );
-  found.sort((a, b) => Number(a.sequence - b.sequence) || (a.file.file_path < b.file.file_path ? -1 : 1));
-  return found.map(({ file }, number) => ({
-    ...file,
-    number,
-    deletes: [file.file_path, partitionKey(file.specId, file)].flatMap((key) => deletes.get(key) ?? []),
-  }));
+      const target = findTargetFile(file);
+      const key = target ?? partitionKey(specId, file);
+      const group = deleteFiles.get(key) ?? [];
+      group.push({ location: file.file_path, isExclusive: target !== undefined });
+      deleteFiles.set(key, group);
+    }
+  });
+  dataFiles.sort((a, b) => Number(a.sequence - b.sequence) || (a.file.file_path < b.file.file_path ? -1 : 1));
+  return dataFiles.map(({ file }, number) => {
+    const keys = [file.file_path, partitionKey(file.specId, file)];
+    return { ...file, number, deletes: keys.flatMap((key) => deleteFiles.get(key) ?? []) };
+  });
 }

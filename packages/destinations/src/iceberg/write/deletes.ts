@@ -1,68 +1,76 @@
-// Position deletes. A data file has at most one delete file of ours, which each change to it replaces, so they do not pile up.
-import { quotePath, quoteText } from '@millrace/columnar';
-import { mkdtemp, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+// Writes position deletes. A data file has at most one delete file of ours, which each later deletion replaces, so
+// delete files do not pile up.
+import { quoteText } from '@millrace/columnar';
 import type { SqlSession } from '@millrace/connector';
 import { upload } from '@millrace/connector/stepwise/stores';
+import { mkdtemp, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
 import { CONTENT, DELETE_IDS } from '../format/manifest-schemas.js';
 import { fetchDeletes, FILE, POSITION } from '../read/scan.js';
 import type { StoredFile } from '../read/stored-files.js';
-import type { SnapshotDraft } from './change.js';
+import type { SnapshotDraft } from './draft.js';
+import { copyToFile } from './local-files.js';
 
-export const readLocalSql = (path: string): string => `read_parquet(${quotePath(path)}, hive_partitioning = false)`;
+const FIELD_IDS_OPTION = `FIELD_IDS {file_path: ${DELETE_IDS.file_path}, pos: ${DELETE_IDS.pos}}`;
 
-async function deleteFrom(
-  change: SnapshotDraft,
+async function deleteFromFile(
+  draft: SnapshotDraft,
   session: SqlSession,
   file: StoredFile,
-  doomed: string,
+  positionsTable: string,
   folder: string,
 ): Promise<void> {
-  const { files, signal } = change;
-  const earlier = await fetchDeletes(change, [file], folder, signal);
-  const positions = `SELECT DISTINCT ${POSITION} FROM (SELECT ${FILE}, ${POSITION} FROM ${doomed} WHERE ${FILE} = ${file.number}${earlier ? ` UNION ALL ${earlier}` : ''})`;
+  const { files, signal } = draft;
+  const newDeletes = `SELECT ${FILE}, ${POSITION} FROM ${positionsTable} WHERE ${FILE} = ${file.number}`;
+  const earlierDeletes = await fetchDeletes(draft, [file], folder, signal);
+  const allDeletes = earlierDeletes ? `${newDeletes} UNION ALL ${earlierDeletes}` : newDeletes;
+  const query = `
+    SELECT ${quoteText(file.file_path)} AS file_path, ${POSITION} AS pos
+    FROM (SELECT DISTINCT ${POSITION} FROM (${allDeletes})) ORDER BY pos`;
   const path = join(folder, 'positions.parquet');
-  const ids = `FIELD_IDS {file_path: ${DELETE_IDS.file_path}, pos: ${DELETE_IDS.pos}}`;
-  const copy = `COPY (SELECT ${quoteText(file.file_path)} AS file_path, ${POSITION} AS pos FROM (${positions}) ORDER BY pos) TO ${quoteText(path)} (FORMAT parquet, ${ids})`;
-  const [{ Count: count }] = (await session.select(copy)) as [{ Count: number }];
-  for (const { location, isOwn } of file.deletes) if (isOwn) change.removed.add(location);
-  if (count === file.rows) return void change.removed.add(file.file_path);
-  const location = change.fileLocation('-deletes');
-  await upload(...(await files.locate(location)), path, signal);
-  // Readers tell by these bounds which data file it is for.
+  const deletedCount = await copyToFile(session, query, path, [FIELD_IDS_OPTION]);
+
+  for (const { location, isExclusive } of file.deletes) {
+    if (isExclusive) draft.removed.add(location);
+  }
+  if (deletedCount === file.rows) {
+    draft.removed.add(file.file_path);
+    return;
+  }
+  const location = draft.nextFileLocation('-deletes');
+  const [store, name] = await files.locate(location);
+  await upload(store, name, path, signal);
+  const { size } = await stat(path);
+  // Readers tell by these bounds which data file the deletes are for.
   const bounds = [{ key: DELETE_IDS.file_path, value: Buffer.from(file.file_path) }];
-  const facts = {
+  const deleteFile = {
+    content: CONTENT.positionDeletes,
     file_path: location,
     file_format: 'PARQUET',
-    record_count: BigInt(count),
-    file_size_in_bytes: BigInt((await stat(path)).size),
-  };
-  const target = {
+    record_count: BigInt(deletedCount),
+    file_size_in_bytes: BigInt(size),
     partition: file.partition,
     lower_bounds: bounds,
     upper_bounds: bounds,
     referenced_data_file: file.file_path,
   };
-  await change.add({ content: CONTENT.positionDeletes, ...facts, ...target }, file.specId);
+  await draft.add(deleteFile, file.specId);
 }
 
-/** `doomed` is a table with a `FILE` and a `POSITION`. Gives the files that lose rows. */
+/** Deletes the rows that `positionsTable` lists by `FILE` and `POSITION`. Returns the files that lose rows. */
 export async function deleteRows(
-  change: SnapshotDraft,
+  draft: SnapshotDraft,
   session: SqlSession,
   stored: readonly StoredFile[],
-  doomed: string,
+  positionsTable: string,
 ): Promise<StoredFile[]> {
-  const numbers = new Set(
-    (await session.select<{ number: number }>(`SELECT DISTINCT ${FILE} AS number FROM ${doomed}`)).map(
-      ({ number }) => number,
-    ),
-  );
-  const touched = stored.filter(({ number }) => numbers.has(number));
-  for (const file of touched) {
-    const folder = await mkdtemp(join(change.job.folder, 'deletes-'));
-    await deleteFrom(change, session, file, doomed, folder);
+  const rows = await session.select<{ number: number }>(`SELECT DISTINCT ${FILE} AS number FROM ${positionsTable}`);
+  const numbers = new Set(rows.map(({ number }) => number));
+  const affected = stored.filter(({ number }) => numbers.has(number));
+  for (const file of affected) {
+    const folder = await mkdtemp(join(draft.job.folder, 'deletes-'));
+    await deleteFromFile(draft, session, file, positionsTable, folder);
     await rm(folder, { recursive: true });
   }
-  return touched;
+  return affected;
 }

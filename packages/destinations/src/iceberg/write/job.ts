@@ -1,44 +1,57 @@
+// The scratch folder and the limits for one piece of work on a table: preparing a load, or rebasing one.
 import { spillFolder } from '@millrace/columnar';
-import { formatBytes, errorMessage, PipelineError } from '@millrace/core';
-import { mkdir, rm } from 'node:fs/promises';
 import { isOutOfMemory } from '@millrace/connector/duckdb/sizing';
-import type { WriteJob } from './change.js';
-import { explainRefusal } from './data-files.js';
+import { errorMessage, formatBytes, PipelineError, type Settings } from '@millrace/core';
+import { mkdir, rm } from 'node:fs/promises';
+import type { ScanSpace } from '../read/scan.js';
+import { explainRefusal } from './conversion.js';
 
-const MOST_FETCHED = 128 * 2 ** 20;
+const MAX_FETCH_BYTES = 128 * 2 ** 20;
+/** The share of a job's disk for the stored files that it reads. The rest is for the files that it writes. */
+const FETCH_SHARE = 1 / 4;
 
-function explain(
-  table: string,
-  { settings: { memoryLimit, storageLimit } }: Pick<WriteJob, 'settings'>,
-  error: unknown,
-): unknown {
+interface WriteJobOptions {
+  readonly attemptId: string;
+  readonly settings: Settings;
+  /** How much disk the job may use. */
+  readonly spillBytes: number;
+  readonly signal: AbortSignal;
+}
+
+export interface WriteJob extends ScanSpace, WriteJobOptions {
+  readonly signal: AbortSignal;
+}
+
+function explainFailure(table: string, { memoryLimit, storageLimit }: Settings, error: unknown): unknown {
   if (error instanceof PipelineError || !isOutOfMemory(error)) return explainRefusal(error);
-  const limits = `"memoryLimit", which is ${formatBytes(memoryLimit)}${storageLimit < Infinity ? `, or "storageLimit", which is ${formatBytes(storageLimit)}` : ''}`;
+  const limits = [`"memoryLimit", which is ${formatBytes(memoryLimit)}`];
+  if (storageLimit < Infinity) limits.push(`"storageLimit", which is ${formatBytes(storageLimit)}`);
+  const [firstLine] = errorMessage(error).split('\n');
   return new PipelineError(
     'LIMIT_EXCEEDED',
-    `Cannot load the table "${table}": ${errorMessage(error).split('\n')[0]}. Raise ${limits}.`,
+    `Cannot load the table "${table}": ${firstLine}. Raise ${limits.join(', or ')}.`,
     { cause: error },
   );
 }
 
-/** Gives work on a table a scratch folder, and shares the room there between stored files that it reads and new ones that it writes. */
+/** Runs `work` with a scratch folder of its own, and turns DuckDB's errors into ones that say what to do. */
 export async function withJob<Result>(
   table: string,
-  given: Omit<WriteJob, 'folder' | 'maxFetchBytes'>,
+  options: WriteJobOptions,
   work: (job: WriteJob) => Promise<Result>,
 ): Promise<Result> {
-  const folder = spillFolder(given.settings.scratchDir);
+  const folder = spillFolder(options.settings.scratchDir);
   await mkdir(folder, { mode: 0o700 });
   try {
     return await work({
-      ...given,
+      ...options,
       folder,
-      maxFetchBytes: Math.min(MOST_FETCHED, given.spillBytes / 4),
-      spillBytes: given.spillBytes * (3 / 4),
+      maxFetchBytes: Math.min(MAX_FETCH_BYTES, options.spillBytes * FETCH_SHARE),
+      spillBytes: options.spillBytes * (1 - FETCH_SHARE),
     });
   } catch (error) {
-    given.signal.throwIfAborted();
-    throw explain(table, given, error);
+    options.signal.throwIfAborted();
+    throw explainFailure(table, options.settings, error);
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

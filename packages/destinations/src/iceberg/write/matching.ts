@@ -1,18 +1,19 @@
-// What finding stored rows takes, for a merge, for scd2, and again after another writer has moved them.
+// Finds stored rows in DuckDB: for a merge, for scd2, and again after another writer has moved them.
 import { leaseEmbedded, quoteName } from '@millrace/columnar';
-import type { RowQuery } from '@millrace/core';
+import type { SqlValue } from '@millrace/connector';
 import { DUCKDB_DIALECT, duckDBSession } from '@millrace/connector/sql/duckdb-dialect';
 import { ScratchTables } from '@millrace/connector/sql/scratch';
-import type { SqlValue } from '@millrace/connector';
+import type { RowQuery } from '@millrace/core';
 import type { PrimitiveField } from '../format/metadata.js';
 import { toColumnType } from '../format/types.js';
 import { filesThatMayMatch } from '../read/pruning.js';
-import { FILE, emptyScanSql, POSITION, scan } from '../read/scan.js';
-import { listStoredFiles } from '../read/stored-files.js';
-import type { SnapshotDraft, WriteJob } from './change.js';
+import { emptyScanSql, FILE, POSITION, scan } from '../read/scan.js';
+import { listStoredFiles, type StoredFile } from '../read/stored-files.js';
 import { deleteRows } from './deletes.js';
+import type { SnapshotDraft } from './draft.js';
+import type { WriteJob } from './job.js';
 
-/** It ends before any rows are exported, since each of the two may use all of DuckDB's memory. */
+/** `work` must end before any rows are exported, since each of the two may use all of DuckDB's memory. */
 export async function withScratch<Result>(
   { settings, signal }: WriteJob,
   work: (scratch: ScratchTables) => Promise<Result>,
@@ -25,60 +26,67 @@ export async function withScratch<Result>(
   }
 }
 
-/** A table of what `select` takes from each piece. `empty` is a query with the pieces' columns and no rows. */
+/** Fills a new scratch table with what `select` takes from each of `queries`, which have `fields`. Returns its name. */
 export async function copyToScratch(
   scratch: ScratchTables,
-  pieces: AsyncIterable<RowQuery>,
-  empty: string,
+  queries: AsyncIterable<RowQuery>,
+  fields: readonly PrimitiveField[],
   select: (rows: string) => string,
 ): Promise<string> {
-  const table = await scratch.keep(select(`(${empty})`));
-  for await (const { query } of pieces) await scratch.add(table, select(`(${query})`));
+  const table = await scratch.keep(select(`(${emptyScanSql(fields)})`));
+  for await (const { query } of queries) await scratch.add(table, select(`(${query})`));
   return table;
 }
 
-/** The text comes first because DuckDB cannot hash the key that it makes of a few narrow values. */
-export const digestSql = (fields: readonly PrimitiveField[]): string =>
-  fields.length > 0
-    ? DUCKDB_DIALECT.hash([
-        ["''", 'text'],
-        ...fields.map((field): SqlValue => [quoteName(field.name), toColumnType(field).type]),
-      ])
-    : '0';
+/** SQL for a hash of a row's values in these fields. */
+export function digestSql(fields: readonly PrimitiveField[]): string {
+  if (fields.length === 0) return '0';
+  const values = fields.map((field): SqlValue => [quoteName(field.name), toColumnType(field).type]);
+  // An empty text comes first, because DuckDB cannot hash the key that it makes of a few narrow values.
+  return DUCKDB_DIALECT.hash([["''", 'text'], ...values]);
+}
 
-/** A root row's id. Rows that something else wrote have none, so one is made from the values that decide their fate. */
+/**
+ * SQL for a root row's id. A row that another engine wrote has none, so it gets one from its values in the `deciding`
+ * fields: those that decide whether the load deletes it.
+ */
 export const rootIdSql = (deciding: readonly PrimitiveField[]): string =>
   `coalesce(_mr_id, CAST(CAST(${digestSql(deciding)} AS UHUGEINT) AS UUID))`;
 
+/** The files of a nested table that may have rows whose `link` is one of the `_mr_id` in the table `rootIds`. */
+export async function findFilesByRoot(
+  draft: SnapshotDraft,
+  scratch: ScratchTables,
+  rootIds: string,
+  link: PrimitiveField,
+): Promise<StoredFile[]> {
+  const files = await listStoredFiles(draft.table, [link.id], draft.signal);
+  const keys = `(SELECT _mr_id AS ${quoteName(link.name)} FROM ${rootIds})`;
+  return filesThatMayMatch(scratch.session, draft.metadata, files, [link], keys);
+}
+
 /**
- * Deletes the rows whose root is in the table `ids`, by its column `_mr_id`. `link` is the field that holds the root's id,
- * and `deciding` is as for `rootIdSql`, for a root table.
+ * Deletes the rows whose root has one of the `_mr_id` in the table `rootIds`. `link` is the field that holds a row's
+ * root id. `deciding` is given for a root table only, and is as for `rootIdSql`.
  */
 export async function deleteByRoot(
-  change: SnapshotDraft,
+  draft: SnapshotDraft,
   scratch: ScratchTables,
-  ids: string,
+  rootIds: string,
   link: PrimitiveField,
   deciding?: readonly PrimitiveField[],
 ): Promise<void> {
-  const { session } = scratch;
-  const all = await listStoredFiles(change.table, [link.id], change.signal);
-  const stored = deciding
-    ? all
-    : await filesThatMayMatch(
-        session,
-        change.metadata,
-        all,
-        [link],
-        `(SELECT _mr_id AS ${quoteName(link.name)} FROM ${ids})`,
-      );
+  // An id that is made from a row's values is in no file's bounds, so every file of a root table must be read.
+  const files = deciding
+    ? await listStoredFiles(draft.table, [link.id], draft.signal)
+    : await findFilesByRoot(draft, scratch, rootIds, link);
   const fields = [link, ...(deciding ?? [])];
-  const select = (rows: string): string =>
-    `SELECT ${FILE}, ${POSITION} FROM ${rows} WHERE ${deciding ? rootIdSql(deciding) : quoteName(link.name)} IN (SELECT _mr_id FROM ${ids})`;
-  await deleteRows(
-    change,
-    session,
-    stored,
-    await copyToScratch(scratch, scan(change, stored, fields, change.job), emptyScanSql(fields), select),
+  const rootId = deciding ? rootIdSql(deciding) : quoteName(link.name);
+  const positions = await copyToScratch(
+    scratch,
+    scan(draft, files, fields, draft.job),
+    fields,
+    (rows) => `SELECT ${FILE}, ${POSITION} FROM ${rows} WHERE ${rootId} IN (SELECT _mr_id FROM ${rootIds})`,
   );
+  await deleteRows(draft, scratch.session, files, positions);
 }

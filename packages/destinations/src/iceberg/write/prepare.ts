@@ -1,88 +1,111 @@
-// Writes all the files of a write, and gives a step for each table that changes.
-import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
-import { forEachConcurrently } from '@millrace/storage';
+// Writes all the files of a write, and returns a step for each table that changes.
 import type { CommitAttempt, Exportable } from '@millrace/connector';
 import { rootIdColumn } from '@millrace/connector/sql/columns';
+import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
+import { forEachConcurrently } from '@millrace/storage';
 import type { Attempts } from '../attempts.js';
-import { checkVersion, isPrimitive, getSchema, type PrimitiveField } from '../format/metadata.js';
-import { JOURNAL_TABLE, type Namespace, type IcebergTable } from '../namespace.js';
-import { FILE, POSITION, scan } from '../read/scan.js';
-import { SnapshotDraft, newSnapshotId } from './change.js';
+import { checkVersion, getSchema, isPrimitive } from '../format/metadata.js';
+import { JOURNAL_TABLE, type IcebergTable, type Namespace } from '../namespace.js';
+import { FILE, MIN_VALUE_BYTES, POSITION, scan } from '../read/scan.js';
 import { listIncomingColumns } from './columns.js';
 import { mapQueries, writeRows } from './data-files.js';
-import { decide, type Decision } from './decide.js';
-import { readLocalSql } from './deletes.js';
+import { decide, type Decision, type DeletedRoots, type TableWrite } from './decide.js';
+import { newSnapshotId, SnapshotDraft } from './draft.js';
 import { withJob } from './job.js';
-import { planLayout, type LayoutRules } from './table-layout.js';
-import { countCommits, buildStep, type CommitStep, type DeletedRows } from './step.js';
+import { readLocalSql } from './local-files.js';
+import { buildStep, countCommits, type CommitIntent, type CommitStep, type DeletedRows } from './step.js';
+import { planLayout, type LayoutRules, type PlannedLayout } from './table-layout.js';
 
-const LOOKUPS_AT_ONCE = 4;
+const PARALLEL_LOOKUPS = 4;
 
-function checkWritable(write: Write, table: IcebergTable): void {
-  const { name, metadata } = table;
-  checkVersion(name, metadata);
-  if (
-    write.schema &&
-    !write.truncate &&
-    countCommits(metadata) > 0 &&
-    !write.previous?.tables.some((known) => known.name === name)
-  ) {
-    const problem = `Millrace wrote the Iceberg table "${name}", but the dataset's records do not have it, so this load might repeat its rows.`;
-    throw new PipelineError(
-      'DESTINATION_FAILED',
-      `${problem} If the files of "${JOURNAL_TABLE}" were removed, restore them. Or load the table anew with refresh: true.`,
-    );
-  }
-  const nested =
-    write.disposition === 'scd2' &&
-    name === write.tables[0]!.name &&
-    getSchema(metadata).fields.find((field) => !isPrimitive(field));
-  if (nested) {
-    const problem = `scd2 writes a version again when it retires, and Millrace cannot write the nested column "${nested.name}" of the Iceberg table "${name}".`;
-    throw new PipelineError('SCHEMA_CONFLICT', `${problem} Choose another "table".`);
-  }
-}
-
-const rulesFor = ({ truncate, partitionBy, clusterBy }: Write, { parent }: TableData): LayoutRules =>
-  parent ? { truncate } : { truncate, partitionBy, clusterBy };
-
-function newRows(table: TableData, { skipped, moment }: Decision): Exportable {
-  const validity =
-    moment && !table.parent ? `, ${moment} AS _mr_valid_from, CAST(NULL AS TIMESTAMPTZ) AS _mr_valid_to` : '';
-  const filter = skipped
-    ? ` WHERE ${rootIdColumn(table)} NOT IN (SELECT _mr_id FROM ${readLocalSql(skipped.path)})`
-    : '';
-  return mapQueries(table, (query) => `SELECT *${validity} FROM (${query})${filter}`);
-}
-
-/** The versions that retire have been deleted, and are written again with their end. */
-function writeRetired(
-  change: SnapshotDraft,
-  root: TableData,
-  { path, files, rowCount }: NonNullable<Decision['gone']>,
-  moment: string,
-): Promise<void> {
-  const fields = getSchema(change.metadata).fields as PrimitiveField[];
-  // The load may have no rows to judge their size by.
-  const rowBytes = Math.max(
-    root.rowBytes,
-    16 * fields.length + Math.max(...files.map(({ bytes, rows }) => Math.ceil(bytes / rows))),
+/** Refuses to add to a table that Millrace wrote but has no record of, since its cursors are lost too. */
+function checkIsRecorded(write: Write, { name, metadata }: IcebergTable): void {
+  const isRecorded = write.previous?.tables.some((known) => known.name === name);
+  if (isRecorded || !write.schema || write.truncate || countCommits(metadata) === 0) return;
+  throw new PipelineError(
+    'DESTINATION_FAILED',
+    `Millrace wrote the Iceberg table "${name}", but the dataset's records do not have it, so this load might ` +
+      `repeat its rows. If the files of "${JOURNAL_TABLE}" were removed, restore them. ` +
+      'Or load the table anew with refresh: true.',
   );
+}
+
+function checkCanRewriteRows({ name, metadata }: IcebergTable): void {
+  const nested = getSchema(metadata).fields.find((field) => !isPrimitive(field));
+  if (!nested) return;
+  throw new PipelineError(
+    'SCHEMA_CONFLICT',
+    `scd2 writes a version again when it retires, and Millrace cannot write the nested column "${nested.name}" of ` +
+      `the Iceberg table "${name}". Choose another "table".`,
+  );
+}
+
+/** Loads the write's tables, or stages those that do not exist, and checks that they can take it. */
+async function loadTables(namespace: Namespace, write: Write): Promise<{ data: TableData; table: IcebergTable }[]> {
+  const loaded: { data: TableData; table: IcebergTable }[] = [];
+  await forEachConcurrently(write.tables, PARALLEL_LOOKUPS, async (data, index) => {
+    loaded[index] = { data, table: await namespace.loadOrStage(data.name) };
+  });
+  for (const [index, { table }] of loaded.entries()) {
+    checkVersion(table.name, table.metadata);
+    checkIsRecorded(write, table);
+    if (write.disposition === 'scd2' && index === 0) checkCanRewriteRows(table);
+  }
+  return loaded;
+}
+
+/** Only a root table is partitioned and sorted. */
+function pickLayoutRules({ truncate, partitionBy, clusterBy }: Write, { parent }: TableData): LayoutRules {
+  return parent ? { truncate } : { truncate, partitionBy, clusterBy };
+}
+
+function selectNewRows(data: TableData, { skipped, versionTime }: Decision): Exportable {
+  const hasVersions = versionTime !== undefined && !data.parent;
+  const validity = hasVersions ? `, ${versionTime} AS _mr_valid_from, CAST(NULL AS TIMESTAMPTZ) AS _mr_valid_to` : '';
+  const filter = skipped
+    ? ` WHERE ${rootIdColumn(data)} NOT IN (SELECT _mr_id FROM ${readLocalSql(skipped.path)})`
+    : '';
+  return mapQueries(data, (query) => `SELECT *${validity} FROM (${query})${filter}`);
+}
+
+/** Iceberg cannot update a row. So the versions that retire have been deleted, and are written again with their end. */
+function writeRetired({ data, draft }: TableWrite, retired: DeletedRoots, versionTime: string): Promise<void> {
+  const { path, files, rowCount } = retired;
+  const fields = getSchema(draft.metadata).fields.filter(isPrimitive);
+  // The load may have no rows to judge their size by, so the stored files count too.
+  const storedRowBytes = Math.max(...files.map(({ bytes, rows }) => Math.ceil(bytes / rows)));
   const stored: Exportable = {
     rowCount,
-    rowBytes,
+    rowBytes: Math.max(data.rowBytes, MIN_VALUE_BYTES * fields.length + storedRowBytes),
     columnCount: fields.length,
-    queries: () => scan(change, files, fields, change.job),
+    queries: () => scan(draft, files, fields, draft.job),
   };
-  const rows = mapQueries(
+  const ended = mapQueries(
     stored,
-    (query) =>
-      `SELECT * REPLACE (${moment} AS _mr_valid_to) FROM (${query}) SEMI JOIN ${readLocalSql(path)} USING (${FILE}, ${POSITION})`,
+    (query) => `
+      SELECT * REPLACE (${versionTime} AS _mr_valid_to)
+      FROM (${query}) SEMI JOIN ${readLocalSql(path)} USING (${FILE}, ${POSITION})`,
   );
-  return writeRows(
-    change,
-    rows,
-    fields.map((field) => ({ wanted: { name: field.name, type: field.type }, field })),
+  const mappings = fields.map((field) => ({ incoming: { name: field.name, type: field.type }, field }));
+  return writeRows(draft, ended, mappings);
+}
+
+/** Says how to find a table's deleted rows again. `file` is the stored copy of their roots' ids. */
+function describeDeletedRows(
+  data: TableData,
+  { deleted, versionTime }: Decision,
+  file: string | undefined,
+): DeletedRows | undefined {
+  if (!deleted || !file) return undefined;
+  const link = rootIdColumn(data);
+  if (!data.parent) return { file, link, deciding: deleted.deciding.map(({ name }) => name) };
+  // Under scd2, a retired version keeps its nested rows.
+  return versionTime ? undefined : { file, link };
+}
+
+function listPreviousTypes({ mappings }: PlannedLayout): CommitIntent['was'] {
+  return mappings.flatMap(({ incoming, field }) =>
+    incoming.previousType ? [[field.name, incoming.previousType] as const] : [],
   );
 }
 
@@ -91,48 +114,39 @@ export async function prepare(
   attempts: Attempts,
   settings: Settings,
   write: Write,
-  { id, load, now, signal }: CommitAttempt,
+  { id: attemptId, load, now, signal }: CommitAttempt,
 ): Promise<CommitStep[]> {
-  const tables: IcebergTable[] = [];
-  await forEachConcurrently(
-    write.tables,
-    LOOKUPS_AT_ONCE,
-    async ({ name }, index) => (tables[index] = await namespace.loadOrStage(name)),
-  );
-  for (const table of tables) checkWritable(write, table);
-  const layouts = write.tables.map((data, index) =>
-    planLayout(tables[index]!, listIncomingColumns(write, data), rulesFor(write, data)),
-  );
-  await attempts.announce(id, tables, signal);
+  const loaded = await loadTables(namespace, write);
+  const [root] = loaded;
+  if (!root) return [];
+  const planned = loaded.map(({ data, table }) => {
+    const layout = planLayout(table, listIncomingColumns(write, data), pickLayoutRules(write, data));
+    return { data, table, layout };
+  });
+  const tables = loaded.map(({ table }) => table);
+  await attempts.announce(attemptId, tables, signal);
 
-  return withJob(tables[0]!.name, { attemptId: id, settings, spillBytes: load.spillBytes, signal }, async (job) => {
+  return withJob(root.table.name, { attemptId, settings, spillBytes: load.spillBytes, signal }, async (job) => {
     let started = performance.now();
-    const changes = tables.map((table, index) => new SnapshotDraft(table, layouts[index]!, job, newSnapshotId()));
-    const decision = await decide(write, changes, now);
-    const { gone, moment } = decision;
-    const goneFile = gone && (await attempts.keep(id, gone.path, signal));
-    const goneOf = (data: TableData): DeletedRows | undefined => {
-      if (!gone || !goneFile || (moment && data.parent)) return undefined;
-      return {
-        file: goneFile,
-        link: rootIdColumn(data),
-        ...(!data.parent && { deciding: gone.deciding.map(({ name }) => name) }),
-      };
-    };
+    const tableWrites = planned.map(({ data, table, layout }) => ({
+      data,
+      draft: new SnapshotDraft(table, layout, job, newSnapshotId()),
+    }));
+    const decision = await decide(write, tableWrites, job, now);
+    const { deleted, versionTime } = decision;
+    const deletedFile = deleted && (await attempts.storeFile(attemptId, deleted.path, signal));
+
     const steps: CommitStep[] = [];
-    for (const [index, data] of write.tables.entries()) {
-      const change = changes[index]!;
-      const { placed } = change.layout;
-      if (gone && moment && !data.parent) await writeRetired(change, data, gone, moment);
-      await writeRows(change, newRows(data, decision), placed);
-      const was = placed.flatMap(({ wanted, field }) => (wanted.was ? [[field.name, wanted.was] as const] : []));
-      const step = await buildStep(change, {
-        ...rulesFor(write, data),
-        attemptId: id,
+    for (const { data, draft } of tableWrites) {
+      if (deleted && versionTime && !data.parent) await writeRetired({ data, draft }, deleted, versionTime);
+      await writeRows(draft, selectNewRows(data, decision), draft.layout.mappings);
+      const step = await buildStep(draft, {
+        ...pickLayoutRules(write, data),
+        attemptId,
         loadId: load.loadId,
         expireBefore: load.pruneBefore.getTime(),
-        was,
-        gone: goneOf(data),
+        was: listPreviousTypes(draft.layout),
+        gone: describeDeletedRows(data, decision, deletedFile),
       });
       if (step) steps.push(step);
       load.noteTime(data.name, (performance.now() - started) / 1000);

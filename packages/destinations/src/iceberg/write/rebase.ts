@@ -1,5 +1,5 @@
-// Makes a step again on a table that something else has changed since it was prepared.
-import { parseJson, PipelineError } from '@millrace/core';
+// Builds a step again on a table that another writer has changed since the step was prepared.
+import { PipelineError } from '@millrace/core';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { Attempts } from '../attempts.js';
@@ -7,30 +7,30 @@ import type { ManifestFile } from '../format/manifest-schemas.js';
 import { readLiveEntries, readManifestList, type TableView } from '../format/manifests.js';
 import {
   checkVersion,
-  isPrimitive,
   getSchema,
-  type TableCommit,
+  isPrimitive,
   type PrimitiveField,
-  type IcebergSchema,
-  type PartitionSpec,
+  type TableCommit,
   type TableMetadata,
 } from '../format/metadata.js';
 import type { IcebergTable } from '../namespace.js';
-import { scan } from '../read/scan.js';
+import { MIN_VALUE_BYTES, scan } from '../read/scan.js';
 import { toStoredFile, type StoredFile } from '../read/stored-files.js';
-import { SnapshotDraft, newSnapshotId, type WriteJob } from './change.js';
 import { writeRows } from './data-files.js';
-import { readLocalSql } from './deletes.js';
-import { planLayout, type TableLayout } from './table-layout.js';
+import { newSnapshotId, SnapshotDraft } from './draft.js';
+import type { WriteJob } from './job.js';
+import { readLocalSql } from './local-files.js';
 import { deleteByRoot, withScratch } from './matching.js';
-import { layoutRequirements, buildStep, type CommitStep, type DeletedRows } from './step.js';
+import { buildStep, layoutRequirements, parseCommit, type CommitStep, type DeletedRows } from './step.js';
+import { planLayout, type PlannedLayout } from './table-layout.js';
 
-export const parseCommit = (step: CommitStep): TableCommit => parseJson(step.commit) as TableCommit;
+/** A data file is assumed to grow this many times when it is decompressed. */
+const EXPANSION = 4;
 
-/** Enough of the metadata that the step would have left to read its own files by. */
-function intendedMetadata(step: CommitStep, { updates }: TableCommit, metadata: TableMetadata): TableMetadata {
-  const schemas = updates.flatMap(({ schema }): IcebergSchema | [] => schema ?? []);
-  const specs = updates.flatMap(({ spec }) => (spec as PartitionSpec | undefined) ?? []);
+/** Adds the step's own schemas and specs to the table's metadata, which is enough to read the step's files by. */
+function addIntendedLayout(metadata: TableMetadata, step: CommitStep, { updates }: TableCommit): TableMetadata {
+  const schemas = updates.flatMap(({ schema }) => schema ?? []);
+  const specs = updates.flatMap(({ spec }) => spec ?? []);
   return {
     ...metadata,
     schemas: [...schemas, ...metadata.schemas],
@@ -39,49 +39,66 @@ function intendedMetadata(step: CommitStep, { updates }: TableCommit, metadata: 
   };
 }
 
+function replanLayout(table: IcebergTable, { purpose }: CommitStep, fields: readonly PrimitiveField[]): PlannedLayout {
+  const previousTypes = new Map(purpose.was);
+  const columns = fields.map(({ name, type, doc }) => ({ name, type, doc, previousType: previousTypes.get(name) }));
+  return planLayout(table, columns, purpose);
+}
+
+/** Whether the ids that the step gave to its `fields` and partitions still mean the same. */
+function keepsIds({ table, layout }: SnapshotDraft, commit: TableCommit, fields: readonly PrimitiveField[]): boolean {
+  const isLayoutUnchanged = layoutRequirements(table.metadata).every((current) =>
+    commit.requirements.some((required) => isDeepStrictEqual(current, required)),
+  );
+  return isLayoutUnchanged && layout.mappings.every(({ field }, index) => field.id === fields[index]?.id);
+}
+
 /** Writes the step's rows again, since the ids in their files may have gone to other columns or partitions. */
-async function rewrite(
-  change: SnapshotDraft,
+async function rewriteRows(
+  draft: SnapshotDraft,
   intended: TableView,
   manifests: readonly ManifestFile[],
   fields: readonly PrimitiveField[],
 ): Promise<void> {
   const files: StoredFile[] = [];
   for (const manifest of manifests) {
-    for await (const entry of readLiveEntries(intended, manifest, change.signal))
+    for await (const entry of readLiveEntries(intended, manifest, draft.signal)) {
       files.push(toStoredFile(entry.data_file, manifest.partition_spec_id, files.length));
+    }
   }
-  const total = (measure: 'rows' | 'bytes'): number => files.reduce((sum, file) => sum + file[measure], 0);
-  const size = {
-    rowCount: total('rows'),
+  const rowCount = files.reduce((sum, file) => sum + file.rows, 0);
+  const bytes = files.reduce((sum, file) => sum + file.bytes, 0);
+  const rows = {
+    rowCount,
     columnCount: fields.length,
-    rowBytes: 16 * fields.length + Math.ceil((4 * total('bytes')) / total('rows')),
+    rowBytes: MIN_VALUE_BYTES * fields.length + Math.ceil((EXPANSION * bytes) / rowCount),
+    queries: () => scan(intended, files, fields, draft.job),
   };
-  await writeRows(change, { ...size, queries: () => scan(intended, files, fields, change.job) }, change.layout.placed);
+  await writeRows(draft, rows, draft.layout.mappings);
 }
 
-async function deleteAgain(
-  change: SnapshotDraft,
-  attempts: Attempts,
-  { file, link, deciding }: DeletedRows,
-): Promise<void> {
-  const path = join(change.job.folder, 'gone.parquet');
-  await attempts.fetch(file, path, change.signal);
-  const { fields } = getSchema(change.metadata);
-  const named = (name: string): PrimitiveField[] =>
-    fields.filter(isPrimitive).filter((field) => field.name.toLowerCase() === name.toLowerCase());
-  const [linkField] = named(link);
-  if (!linkField)
+async function deleteAgain(draft: SnapshotDraft, attempts: Attempts, deleted: DeletedRows): Promise<void> {
+  const path = join(draft.job.folder, 'deleted.parquet');
+  await attempts.fetchFile(deleted.file, path, draft.signal);
+  const fields = getSchema(draft.metadata).fields.filter(isPrimitive);
+  const findFields = (name: string): PrimitiveField[] =>
+    fields.filter((field) => field.name.toLowerCase() === name.toLowerCase());
+  const [link] = findFields(deleted.link);
+  if (!link) {
     throw new PipelineError(
       'SCHEMA_CONFLICT',
-      `The column "${link}" of the Iceberg table "${change.table.name}" was renamed or dropped during a load. Put it back.`,
+      `The column "${deleted.link}" of the Iceberg table "${draft.table.name}" was renamed or dropped during a load. ` +
+        'Put it back.',
     );
-  await withScratch(change.job, (scratch) =>
-    deleteByRoot(change, scratch, readLocalSql(path), linkField, deciding?.flatMap(named)),
-  );
+  }
+  const deciding = deleted.deciding?.flatMap(findFields);
+  await withScratch(draft.job, (scratch) => deleteByRoot(draft, scratch, readLocalSql(path), link, deciding));
 }
 
-/** The load's rows are added to whatever the table now has, and the rows that it deletes are looked for wherever they now are. */
+/**
+ * Adds the load's rows to whatever the table now has, and looks for the rows that it deletes wherever they now are.
+ * Returns `undefined` if nothing is left to change.
+ */
 export async function rebase(
   step: CommitStep,
   table: IcebergTable,
@@ -90,31 +107,19 @@ export async function rebase(
 ): Promise<CommitStep | undefined> {
   const { metadata, files } = table;
   checkVersion(table.name, metadata);
-  const { purpose } = step;
   const commit = parseCommit(step);
   const snapshot = commit.updates.find((update) => update.snapshot)?.snapshot;
-  const added = (await readManifestList(files, snapshot, job.signal)).filter(({ manifest_path: path }) =>
-    step.addedManifests.includes(path),
-  );
-  const intended = { metadata: intendedMetadata(step, commit, metadata), files };
+  const manifests = await readManifestList(files, snapshot, job.signal);
+  const added = manifests.filter((manifest) => step.addedManifests.includes(manifest.manifest_path));
+
+  const intended = { metadata: addIntendedLayout(metadata, step, commit), files };
   const changesLayout = commit.updates.some(({ action }) => /^set-(current|default)-/.test(action));
   const fields = changesLayout ? getSchema(intended.metadata).fields.filter(isPrimitive) : [];
-  const was = new Map(purpose.was);
-  const layout: TableLayout = changesLayout
-    ? planLayout(
-        table,
-        fields.map(({ name, type, doc }) => ({ name, type, doc, was: was.get(name) })),
-        purpose,
-      )
-    : { metadata, updates: [], placed: [] };
+  const layout = changesLayout ? replanLayout(table, step, fields) : { metadata, updates: [], mappings: [] };
+  const draft = new SnapshotDraft(table, layout, job, snapshot ? BigInt(snapshot['snapshot-id']) : newSnapshotId());
 
-  const change = new SnapshotDraft(table, layout, job, snapshot ? BigInt(snapshot['snapshot-id']) : newSnapshotId());
-  const isUntouched = layoutRequirements(metadata).every((held) =>
-    commit.requirements.some((required) => isDeepStrictEqual(held, required)),
-  );
-  if (!changesLayout || (isUntouched && layout.placed.every(({ field }, index) => field.id === fields[index]!.id)))
-    change.adopt(added, step.addedBytes);
-  else await rewrite(change, intended, added, fields);
-  if (purpose.gone) await deleteAgain(change, attempts, purpose.gone);
-  return buildStep(change, purpose, step.number);
+  if (!changesLayout || keepsIds(draft, commit, fields)) draft.adopt(added, step.addedBytes);
+  else await rewriteRows(draft, intended, added, fields);
+  if (step.purpose.gone) await deleteAgain(draft, attempts, step.purpose.gone);
+  return buildStep(draft, step.purpose, step.number);
 }

@@ -1,156 +1,182 @@
-// Makes a snapshot of a change: its manifests, their list and its summary.
+// Makes a snapshot from a draft: its manifests, their list and its summary.
 import { CONTENT, STATUS, type ManifestEntry, type ManifestFile } from '../format/manifest-schemas.js';
-import { readLiveEntries, ManifestWriter, readManifestList, writeManifestList } from '../format/manifests.js';
+import { ManifestWriters } from '../format/manifest-writer.js';
+import { readLiveEntries, readManifestList, writeManifestList } from '../format/manifests.js';
 import { findSnapshot, type IcebergProperties, type IcebergSnapshot } from '../format/metadata.js';
-import type { SnapshotDraft } from './change.js';
+import type { SnapshotDraft } from './draft.js';
 
 /** When a spec has this many small manifests, they are joined. */
-const MOST_SMALL_MANIFESTS = 16;
+const MAX_SMALL_MANIFESTS = 16;
 const SMALL_MANIFEST_BYTES = 2 ** 19;
 
-interface Tally {
+interface FileCounts {
   files: number;
   rows: bigint;
 }
 
-const kindOf = ({ partition_spec_id: specId, content }: ManifestFile): string => `${specId} ${content}`;
-const isSmall = ({ manifest_length: bytes }: ManifestFile): boolean => bytes < SMALL_MANIFEST_BYTES;
+/** Counts the files that leave the table. */
+class RemovedFiles {
+  readonly data: FileCounts = { files: 0, rows: 0n };
+  readonly positionDeletes: FileCounts = { files: 0, rows: 0n };
+  readonly equalityDeletes: FileCounts = { files: 0, rows: 0n };
+  bytes = 0n;
 
-/** Carries the parent's manifests over. One is written anew if it loses a file, or is one of too many. */
-class Inheritance {
-  /** By `CONTENT`. */
-  readonly removed: Tally[] = Object.values(CONTENT).map(() => ({ files: 0, rows: 0n }));
-  removedBytes = 0n;
-  private readonly writers = new Map<string, ManifestWriter>();
+  get isEmpty(): boolean {
+    return this.data.files + this.positionDeletes.files + this.equalityDeletes.files === 0;
+  }
 
-  constructor(
-    private readonly change: SnapshotDraft,
-    private readonly truncates: boolean,
-  ) {}
+  add({ data_file: file }: ManifestEntry): void {
+    const deletes = file.content === CONTENT.positionDeletes ? this.positionDeletes : this.equalityDeletes;
+    const counts = file.content === CONTENT.data ? this.data : deletes;
+    counts.files++;
+    counts.rows += file.record_count;
+    this.bytes += file.file_size_in_bytes;
+  }
+}
 
-  async carry(inherited: readonly ManifestFile[]): Promise<ManifestFile[]> {
-    const { change } = this;
-    const kept: ManifestFile[] = [];
-    const live = inherited.filter(
-      (manifest) => manifest.added_files_count !== 0 || manifest.existing_files_count !== 0,
-    );
-    for (const manifest of live) {
-      // A list from version 1 may lack the counts, which only the manifest can then give.
-      const isUncounted = manifest.added_files_count == null || manifest.added_rows_count == null;
-      const isCrowded =
-        isSmall(manifest) &&
-        live.filter((other) => isSmall(other) && kindOf(other) === kindOf(manifest)).length >= MOST_SMALL_MANIFESTS;
-      if (!this.truncates && !isUncounted && !isCrowded && !(await this.losesFiles(manifest))) kept.push(manifest);
-      else
-        for await (const entry of readLiveEntries(change, manifest, change.signal)) await this.rewrite(manifest, entry);
+const isSmall = (manifest: ManifestFile): boolean => manifest.manifest_length < SMALL_MANIFEST_BYTES;
+
+function isOneOfTooMany(manifest: ManifestFile, all: readonly ManifestFile[]): boolean {
+  const isAlike = (other: ManifestFile): boolean =>
+    isSmall(other) && other.partition_spec_id === manifest.partition_spec_id && other.content === manifest.content;
+  return isSmall(manifest) && all.filter(isAlike).length >= MAX_SMALL_MANIFESTS;
+}
+
+/** A list from format version 1 may lack the counts, and then only the manifest itself can give them. */
+const lacksCounts = (manifest: ManifestFile): boolean =>
+  manifest.added_files_count == null || manifest.added_rows_count == null;
+
+async function losesFiles(draft: SnapshotDraft, manifest: ManifestFile): Promise<boolean> {
+  if (draft.removed.size === 0) return false;
+  for await (const { data_file: file } of readLiveEntries(draft, manifest, draft.signal)) {
+    if (draft.removed.has(file.file_path)) return true;
+  }
+  return false;
+}
+
+/** Carries the parent snapshot's manifests over. Those that lose a file, or are too many, are written anew. */
+async function inheritManifests(
+  draft: SnapshotDraft,
+  parentManifests: readonly ManifestFile[],
+  truncates: boolean,
+): Promise<{ inherited: ManifestFile[]; removed: RemovedFiles }> {
+  const live = parentManifests.filter(
+    (manifest) => manifest.added_files_count !== 0 || manifest.existing_files_count !== 0,
+  );
+  const kept: ManifestFile[] = [];
+  const writers = new ManifestWriters(draft);
+  const removed = new RemovedFiles();
+  for (const manifest of live) {
+    const needsRewrite =
+      truncates || lacksCounts(manifest) || isOneOfTooMany(manifest, live) || (await losesFiles(draft, manifest));
+    if (!needsRewrite) {
+      kept.push(manifest);
+      continue;
     }
-    for (const writer of this.writers.values()) kept.push(...(await writer.finish()));
-    return kept;
+    for await (const entry of readLiveEntries(draft, manifest, draft.signal)) {
+      const isRemoved = truncates || draft.removed.has(entry.data_file.file_path);
+      if (isRemoved) removed.add(entry);
+      const rewritten = isRemoved
+        ? { ...entry, status: STATUS.deleted, snapshot_id: draft.snapshotId }
+        : { ...entry, status: STATUS.existing };
+      await writers.add(manifest.partition_spec_id, manifest.content, rewritten);
+    }
   }
-
-  private async losesFiles(manifest: ManifestFile): Promise<boolean> {
-    const { change } = this;
-    if (change.removed.size === 0) return false;
-    for await (const { data_file: file } of readLiveEntries(change, manifest, change.signal))
-      if (change.removed.has(file.file_path)) return true;
-    return false;
-  }
-
-  private rewrite(manifest: ManifestFile, entry: ManifestEntry): Promise<void> {
-    const { change, writers } = this;
-    const key = kindOf(manifest);
-    const writer =
-      writers.get(key) ??
-      writers.set(key, new ManifestWriter(change, manifest.partition_spec_id, manifest.content)).get(key)!;
-    const { data_file: file } = entry;
-    if (!this.truncates && !change.removed.has(file.file_path))
-      return writer.add({ ...entry, status: STATUS.existing });
-    this.removed[file.content]!.files++;
-    this.removed[file.content]!.rows += file.record_count;
-    this.removedBytes += file.file_size_in_bytes;
-    return writer.add({ ...entry, status: STATUS.deleted, snapshot_id: change.snapshotId });
-  }
+  return { inherited: [...kept, ...(await writers.finish())], removed };
 }
 
-function tallyOf(manifests: readonly ManifestFile[], content: number): Tally {
-  const own = manifests.filter((manifest) => manifest.content === content);
-  return {
-    files: own.reduce((sum, manifest) => sum + manifest.added_files_count + manifest.existing_files_count, 0),
-    rows: own.reduce((sum, manifest) => sum + manifest.added_rows_count + manifest.existing_rows_count, 0n),
-  };
+function countLiveFiles(manifests: readonly ManifestFile[], content: number): FileCounts {
+  const counts = { files: 0, rows: 0n };
+  for (const manifest of manifests) {
+    if (manifest.content !== content) continue;
+    counts.files += manifest.added_files_count + manifest.existing_files_count;
+    counts.rows += manifest.added_rows_count + manifest.existing_rows_count;
+  }
+  return counts;
 }
 
-function summaryOf(
-  change: SnapshotDraft,
+/** Continues a running total of the parent's summary. If the parent does not have it, it stays unknown. */
+function addToTotal(parent: IcebergSnapshot | undefined, name: string, change: bigint): bigint | undefined {
+  if (!parent) return change;
+  const total = parent.summary?.[name];
+  return total !== undefined && /^\d+$/.test(total) ? BigInt(total) + change : undefined;
+}
+
+function nameOperation(addsRows: boolean, removesRows: boolean): string {
+  if (!removesRows) return 'append';
+  return addsRows ? 'overwrite' : 'delete';
+}
+
+function summarize(
+  draft: SnapshotDraft,
   added: readonly ManifestFile[],
   all: readonly ManifestFile[],
-  { removed, removedBytes }: Inheritance,
+  removed: RemovedFiles,
 ): IcebergProperties {
-  const [newData, newDeletes, data, deletes] = [added, all].flatMap((manifests) => [
-    tallyOf(manifests, 0),
-    tallyOf(manifests, 1),
-  ]) as [Tally, Tally, Tally, Tally];
-  const [goneData, gonePositions, goneEqualities] = removed as [Tally, Tally, Tally];
-  const addedBytes = BigInt(change.addedBytes[0] + change.addedBytes[1]);
-  const parent = findSnapshot(change.metadata);
-  const before = (total: string): bigint | undefined =>
-    parent ? /^\d+$/.exec(parent.summary?.[total] ?? '')?.map(BigInt)[0] : 0n;
-  const total = (name: string, more: bigint): object =>
-    before(name) === undefined ? {} : { [name]: before(name)! + more };
+  const addedData = countLiveFiles(added, CONTENT.data);
+  const addedDeletes = countLiveFiles(added, CONTENT.positionDeletes);
+  const allData = countLiveFiles(all, CONTENT.data);
+  const allDeletes = countLiveFiles(all, CONTENT.positionDeletes);
+  const addedBytes = BigInt(draft.addedDataBytes + draft.addedDeleteBytes);
   const changes = {
-    'added-data-files': newData.files,
-    'added-records': newData.rows,
-    'added-delete-files': newDeletes.files,
-    'added-position-delete-files': newDeletes.files,
-    'added-position-deletes': newDeletes.rows,
+    'added-data-files': addedData.files,
+    'added-records': addedData.rows,
+    'added-delete-files': addedDeletes.files,
+    'added-position-delete-files': addedDeletes.files,
+    'added-position-deletes': addedDeletes.rows,
     'added-files-size': addedBytes,
-    'deleted-data-files': goneData.files,
-    'deleted-records': goneData.rows,
-    'removed-delete-files': gonePositions.files + goneEqualities.files,
-    'removed-position-deletes': gonePositions.rows,
-    'removed-equality-deletes': goneEqualities.rows,
-    'removed-files-size': removedBytes,
+    'deleted-data-files': removed.data.files,
+    'deleted-records': removed.data.rows,
+    'removed-delete-files': removed.positionDeletes.files + removed.equalityDeletes.files,
+    'removed-position-deletes': removed.positionDeletes.rows,
+    'removed-equality-deletes': removed.equalityDeletes.rows,
+    'removed-files-size': removed.bytes,
   };
-  const totals = {
-    'total-data-files': data.files,
-    'total-records': data.rows,
-    'total-delete-files': deletes.files,
-    ...total('total-files-size', addedBytes - removedBytes),
-    ...total('total-position-deletes', newDeletes.rows - gonePositions.rows),
-    ...total('total-equality-deletes', -goneEqualities.rows),
+  const changesToTotals = {
+    'total-files-size': addedBytes - removed.bytes,
+    'total-position-deletes': addedDeletes.rows - removed.positionDeletes.rows,
+    'total-equality-deletes': -removed.equalityDeletes.rows,
   };
-  const removes = newDeletes.files > 0 || removed.some(({ files }) => files > 0);
-  const figures = [...Object.entries(changes).filter(([, value]) => value > 0), ...Object.entries(totals)].map(
-    ([name, value]) => [name, `${value}`],
-  );
-  return {
-    operation: !removes ? 'append' : newData.files > 0 ? 'overwrite' : 'delete',
-    ...Object.fromEntries(figures),
+
+  const summary: Record<string, string> = {
+    operation: nameOperation(addedData.files > 0, addedDeletes.files > 0 || !removed.isEmpty),
   };
+  for (const [name, value] of Object.entries(changes)) {
+    if (value > 0) summary[name] = `${value}`;
+  }
+  summary['total-data-files'] = `${allData.files}`;
+  summary['total-records'] = `${allData.rows}`;
+  summary['total-delete-files'] = `${allDeletes.files}`;
+  const parent = findSnapshot(draft.metadata);
+  for (const [name, change] of Object.entries(changesToTotals)) {
+    const total = addToTotal(parent, name, change);
+    if (total !== undefined) summary[name] = `${total}`;
+  }
+  return summary;
 }
 
-/** Gives nothing if no row comes or goes. */
+/** Writes the snapshot's manifest list. Returns `undefined` if no row comes or goes. */
 export async function writeSnapshot(
-  change: SnapshotDraft,
+  draft: SnapshotDraft,
   added: readonly ManifestFile[],
   truncates: boolean,
-  marks: IcebergProperties,
+  extraSummary: IcebergProperties,
 ): Promise<IcebergSnapshot | undefined> {
-  const { metadata, files, signal } = change;
-  if (added.length === 0 && change.removed.size === 0 && !truncates) return undefined;
+  const { metadata, files, signal } = draft;
+  if (added.length === 0 && draft.removed.size === 0 && !truncates) return undefined;
   const parent = findSnapshot(metadata);
-  const inheritance = new Inheritance(change, truncates);
-  const inherited = await inheritance.carry(await readManifestList(files, parent, signal));
-  if (added.length === 0 && inheritance.removed.every((tally) => tally.files === 0)) return undefined;
+  const parentManifests = await readManifestList(files, parent, signal);
+  const { inherited, removed } = await inheritManifests(draft, parentManifests, truncates);
+  if (added.length === 0 && removed.isEmpty) return undefined;
   const manifests = [...added, ...inherited];
   const snapshot: IcebergSnapshot = {
-    'snapshot-id': change.snapshotId,
+    'snapshot-id': draft.snapshotId,
     'parent-snapshot-id': parent?.['snapshot-id'],
-    'sequence-number': Number(change.sequence),
+    'sequence-number': Number(draft.sequence),
     'timestamp-ms': Math.max(Date.now(), metadata['last-updated-ms']),
-    'manifest-list': change.listLocation(),
+    'manifest-list': draft.manifestListLocation,
     'schema-id': metadata['current-schema-id'],
-    summary: { ...summaryOf(change, added, manifests, inheritance), ...marks },
+    summary: { ...summarize(draft, added, manifests, removed), ...extraSummary },
   };
   await writeManifestList(files, snapshot, manifests, signal);
   return snapshot;

@@ -1,24 +1,28 @@
-// A step holds a table's whole commit, ready to send, and what it takes to make it again if another writer gets in first.
+// A step is one table's part of a load, as the journal stores it. It holds the whole commit, ready to send, and what it
+// takes to build that commit again if another writer gets in first. The property names here are a stored format.
+import { parseJson } from '@millrace/core';
 import { stringifyExactJson } from '@millrace/network';
+import { CONTENT } from '../format/manifest-schemas.js';
 import {
+  findSnapshot,
   FORMAT_VERSION,
   getSchema,
-  findSnapshot,
   getSortOrder,
   getSpec,
-  type TableCommit,
+  JUST_ADDED,
   type IcebergSnapshot,
+  type TableCommit,
   type TableMetadata,
   type TableUpdate,
 } from '../format/metadata.js';
 import { NAME_PROPERTY, type IcebergTable } from '../namespace.js';
-import type { SnapshotDraft } from './change.js';
+import type { SnapshotDraft } from './draft.js';
 import { snapshotsToExpire } from './expiry.js';
 import type { LayoutRules } from './table-layout.js';
 import { writeSnapshot } from './snapshot.js';
 
 export const STEP_VERSION = 1;
-/** Counts Millrace's commits to a table. Unlike a snapshot's summary, it outlasts compaction and expiry by other tools. */
+/** This table property counts Millrace's commits. Unlike a snapshot's summary, it outlasts compaction and expiry. */
 export const COMMITS_PROPERTY = 'millrace.commits';
 
 export const countCommits = ({ properties }: TableMetadata): number => Number(properties?.[COMMITS_PROPERTY] ?? 0);
@@ -27,7 +31,7 @@ interface TableStep {
   readonly version: number;
   readonly name: string;
   readonly catalogName: string;
-  /** Absent for a table that the step creates. */
+  /** The table's UUID. It is absent if the step creates the table. */
   readonly uuid?: string;
 }
 
@@ -35,13 +39,13 @@ export interface DropStep extends TableStep {
   readonly kind: 'drop';
 }
 
-/** The stored rows that a step deletes, by what finds them again in other files. */
+/** What it takes to find the rows that a step deletes, after another writer has moved them to other files. */
 export interface DeletedRows {
-  /** Below the dataset's own folder: a Parquet file with the `_mr_id` of their roots. */
+  /** A Parquet file in the dataset's folder, with the `_mr_id` of their root rows. */
   readonly file: string;
   /** The field that holds a root's id. */
   readonly link: string;
-  /** For a root table: the fields that tell rows without an id apart. */
+  /** For a root table, the fields that tell apart rows without an id. See `rootIdSql`. */
   readonly deciding?: readonly string[];
 }
 
@@ -49,25 +53,28 @@ export interface DeletedRows {
 export interface CommitIntent extends LayoutRules {
   readonly attemptId: string;
   readonly loadId: string;
-  /** In milliseconds since 1970. */
+  /** Snapshots from before this time, in milliseconds since 1970, may expire. */
   readonly expireBefore: number;
   /** The earlier types of the columns that the load retypes. */
   readonly was: readonly (readonly [name: string, type: string])[];
+  /** The stored rows that the load deletes. */
   readonly gone?: DeletedRows;
 }
 
 export interface CommitStep extends TableStep {
   readonly kind: 'commit';
   readonly purpose: CommitIntent;
-  /** The table's `COMMITS_PROPERTY` once this has been applied. */
+  /** The value of the table's `COMMITS_PROPERTY` once this step has been applied. */
   readonly number: number;
   /** The metadata file that the commit builds on. */
   readonly base?: string;
-  /** As JSON text, which keeps snapshot ids exact. */
+  /** The `TableCommit` as JSON text, which keeps snapshot ids exact. */
   readonly commit: string;
   /** The schema of the new data files. */
   readonly schemaId: number;
+  /** The locations of the manifests of the new data files. */
   readonly addedManifests: readonly string[];
+  /** The size of the new data files. */
   readonly addedBytes: number;
   /** The manifest lists of the snapshots that the commit expires. */
   readonly expired: readonly string[];
@@ -75,7 +82,9 @@ export interface CommitStep extends TableStep {
 
 export type IcebergStep = CommitStep | DropStep;
 
-/** That the table's columns, partitions and order are as they were, so that the ids which the commit gives out are free. */
+export const parseCommit = (step: CommitStep): TableCommit => parseJson(step.commit) as TableCommit;
+
+/** Requires that the table's columns, partitions and order are unchanged, so that the commit's new ids are free. */
 export const layoutRequirements = (metadata: TableMetadata): TableCommit['requirements'] => [
   { type: 'assert-current-schema-id', 'current-schema-id': metadata['current-schema-id'] },
   { type: 'assert-last-assigned-field-id', 'last-assigned-field-id': metadata['last-column-id'] },
@@ -93,7 +102,7 @@ function commitRequirements({ metadata, metadataLocation }: IcebergTable): Table
   ];
 }
 
-/** The catalog keeps nothing of a staged table, so its first commit says all. */
+/** The catalog keeps nothing of a staged table, so its first commit must define all of it. */
 function createTableUpdates({ name, catalogName, metadata }: IcebergTable): TableUpdate[] {
   const properties = {
     'write.metadata.delete-after-commit.enabled': 'true',
@@ -105,11 +114,11 @@ function createTableUpdates({ name, catalogName, metadata }: IcebergTable): Tabl
     { action: 'assign-uuid', uuid: metadata['table-uuid'] },
     { action: 'upgrade-format-version', 'format-version': FORMAT_VERSION },
     { action: 'add-schema', schema: getSchema(metadata), 'last-column-id': metadata['last-column-id'] },
-    { action: 'set-current-schema', 'schema-id': -1 },
+    { action: 'set-current-schema', 'schema-id': JUST_ADDED },
     { action: 'add-spec', spec: getSpec(metadata) },
-    { action: 'set-default-spec', 'spec-id': -1 },
+    { action: 'set-default-spec', 'spec-id': JUST_ADDED },
     { action: 'add-sort-order', 'sort-order': getSortOrder(metadata) },
-    { action: 'set-default-sort-order', 'sort-order-id': -1 },
+    { action: 'set-default-sort-order', 'sort-order-id': JUST_ADDED },
     { action: 'set-location', location: metadata.location },
     { action: 'set-properties', updates: properties },
   ];
@@ -129,20 +138,20 @@ function publishSnapshotUpdates(
       type: 'branch',
       'snapshot-id': snapshot['snapshot-id'],
     },
-    // Some catalogs take one at a time.
+    // Some catalogs remove only one snapshot in each update.
     ...expired.map((old) => ({ action: 'remove-snapshots', 'snapshot-ids': [old['snapshot-id']] })),
   ];
 }
 
-/** Writes the rest of a change's files. Gives nothing if the table stays as it is. */
+/** Writes the draft's manifests and their list, and makes its step. Returns `undefined` if the table stays as it is. */
 export async function buildStep(
-  change: SnapshotDraft,
+  draft: SnapshotDraft,
   purpose: CommitIntent,
-  number: number = countCommits(change.table.metadata) + 1,
+  number: number = countCommits(draft.table.metadata) + 1,
 ): Promise<CommitStep | undefined> {
-  const { table, layout } = change;
-  const added = await change.addedManifests();
-  const snapshot = await writeSnapshot(change, added, purpose.truncate, {
+  const { table, layout } = draft;
+  const added = await draft.finishManifests();
+  const snapshot = await writeSnapshot(draft, added, purpose.truncate, {
     'engine-name': 'millrace',
     'millrace.load-id': purpose.loadId,
   });
@@ -155,6 +164,7 @@ export async function buildStep(
     ...(snapshot ? publishSnapshotUpdates(table.metadata, snapshot, expired) : []),
     { action: 'set-properties', updates: { [COMMITS_PROPERTY]: `${number}` } },
   ];
+  const dataManifests = added.filter(({ content }) => content === CONTENT.data);
   return {
     version: STEP_VERSION,
     kind: 'commit',
@@ -165,8 +175,8 @@ export async function buildStep(
     number,
     commit: stringifyExactJson({ requirements: commitRequirements(table), updates } satisfies TableCommit),
     schemaId: layout.metadata['current-schema-id'],
-    addedManifests: added.filter(({ content }) => content === 0).map(({ manifest_path: path }) => path),
-    addedBytes: change.addedBytes[0],
+    addedManifests: dataManifests.map((manifest) => manifest.manifest_path),
+    addedBytes: draft.addedDataBytes,
     expired: expired.map((old) => old['manifest-list']),
   };
 }

@@ -1,175 +1,179 @@
-// A table's schema, partition spec and sort order after a load, and the updates that make them so.
+// Plans a table's schema, partition spec and sort order after a load, and the updates that make them so.
 import { PipelineError, type PartitionField, type WriteRules } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import {
   getSchema,
   getSortOrder,
   getSpec,
+  JUST_ADDED,
   type IcebergField,
-  type PrimitiveField,
-  type SortOrder,
+  type SortField,
   type SpecField,
   type TableMetadata,
   type TableUpdate,
 } from '../format/metadata.js';
 import type { IcebergTable } from '../namespace.js';
-import { mapColumns, type ColumnMapping, type IncomingColumn } from './columns.js';
+import { findMapping, mapColumns, type ColumnMapping, type EvolvedSchema, type IncomingColumn } from './columns.js';
 
-/** The ids of the spec and the order that a resource asked for. One that something else gave the table outlasts a load that asks for none. */
-const OWN_SPEC = 'millrace.spec-id';
-const OWN_ORDER = 'millrace.sort-order-id';
-/** Stands for the schema, spec or order that the commit has just added. */
-const JUST_ADDED = -1;
+// These properties hold the ids of the spec and the order that a resource asked for. A load that asks for none removes
+// only those, and leaves alone a spec or an order that another engine gave the table.
+const OWN_SPEC_PROPERTY = 'millrace.spec-id';
+const OWN_ORDER_PROPERTY = 'millrace.sort-order-id';
 
 export type LayoutRules = Pick<WriteRules, 'truncate' | 'partitionBy' | 'clusterBy'>;
 
-export interface TableLayout {
+export interface PlannedLayout {
+  /** The table's metadata once `updates` are applied. */
   readonly metadata: TableMetadata;
   readonly updates: readonly TableUpdate[];
-  readonly placed: readonly ColumnMapping[];
+  readonly mappings: readonly ColumnMapping[];
 }
 
-type Plan = Omit<TableLayout, 'placed'>;
+function haveSameKeys<Item>(a: readonly Item[], b: readonly Item[], toKey: (item: Item) => unknown): boolean {
+  return JSON.stringify(a.map(toKey)) === JSON.stringify(b.map(toKey));
+}
 
-const isAlike = <Item>(a: readonly Item[], b: readonly Item[], keyOf: (item: Item) => unknown): boolean =>
-  JSON.stringify(a.map(keyOf)) === JSON.stringify(b.map(keyOf));
-const after = (ids: readonly number[]): number => Math.max(0, ...ids) + 1;
-const setProperty = (name: string, value: number): TableUpdate => ({
-  action: 'set-properties',
-  updates: { [name]: `${value}` },
-});
+const nextId = (ids: readonly number[]): number => Math.max(0, ...ids) + 1;
 
-function withFields({ metadata }: IcebergTable, fields: readonly IcebergField[], lastId: number): Plan {
-  const keyOf = ({ id, type, doc }: IcebergField): unknown => [id, type, doc || ''];
+function setProperty(name: string, value: number): TableUpdate {
+  return { action: 'set-properties', updates: { [name]: `${value}` } };
+}
+
+const fieldKey = ({ id, type, doc }: IcebergField): unknown => [id, type, doc || ''];
+const fullFieldKey = (field: IcebergField): unknown => [fieldKey(field), field.name, field.required];
+
+function planSchema(metadata: TableMetadata, { fields, mappings, lastFieldId }: EvolvedSchema): PlannedLayout {
   const current = getSchema(metadata);
-  if (isAlike(current.fields, fields, keyOf)) return { metadata, updates: [] };
-  // A catalog gives a schema that it has its old id.
-  const known = metadata.schemas.find((other) =>
-    isAlike(other.fields, fields, (field) => [keyOf(field), field.name, field.required]),
-  );
-  const schema = known ?? {
-    ...current,
-    'schema-id': after(metadata.schemas.map((other) => other['schema-id'])),
-    fields,
-  };
+  if (haveSameKeys(current.fields, fields, fieldKey)) return { metadata, updates: [], mappings };
+  // A catalog gives a schema that it already has its old id, so we must too.
+  const known = metadata.schemas.find((other) => haveSameKeys(other.fields, fields, fullFieldKey));
+  const usedIds = metadata.schemas.map((other) => other['schema-id']);
+  const schema = known ?? { ...current, 'schema-id': nextId(usedIds), fields };
+  const id = schema['schema-id'];
   return {
     metadata: {
       ...metadata,
       schemas: [...metadata.schemas, schema],
-      'current-schema-id': schema['schema-id'],
-      'last-column-id': lastId,
+      'current-schema-id': id,
+      'last-column-id': lastFieldId,
     },
     updates: [
-      ...(known ? [] : [{ action: 'add-schema', schema, 'last-column-id': lastId }]),
-      { action: 'set-current-schema', 'schema-id': known ? known['schema-id'] : JUST_ADDED },
+      ...(known ? [] : [{ action: 'add-schema', schema, 'last-column-id': lastFieldId }]),
+      { action: 'set-current-schema', 'schema-id': known ? id : JUST_ADDED },
     ],
+    mappings,
   };
 }
 
-function withSpec(
-  plan: Plan,
-  table: string,
-  partitionBy: readonly PartitionField[] | undefined,
-  fieldOf: (column: string) => PrimitiveField,
-): Plan {
-  const { metadata } = plan;
-  if (
-    !partitionBy ||
-    (partitionBy.length === 0 && metadata.properties?.[OWN_SPEC] !== `${metadata['default-spec-id']}`)
-  )
-    return plan;
+function checkPartitionBy(table: string, partitionBy: readonly PartitionField[]): void {
   const repeated = partitionBy.find((field, index) =>
     partitionBy.slice(0, index).some((other) => isDeepStrictEqual(other, field)),
   );
-  if (repeated)
+  if (repeated) {
     throw new PipelineError(
       'INVALID_OPTION',
-      `"${table}" is partitioned twice in the same way by "${repeated.column}", which Iceberg does not allow. Name it once.`,
+      `"${table}" is partitioned twice in the same way by "${repeated.column}", which Iceberg does not allow. ` +
+        'Name it once.',
     );
-  const times = partitionBy
+  }
+  const timeColumns = partitionBy
     .filter(({ transform }) => transform !== 'identity' && transform !== 'bucket')
     .map(({ column }) => column);
-  const twice = times.find((column, index) => times.indexOf(column) < index);
-  if (twice)
+  const repeatedTime = timeColumns.find((column, index) => timeColumns.indexOf(column) < index);
+  if (repeatedTime) {
     throw new PipelineError(
       'INVALID_OPTION',
-      `"${table}" is partitioned twice by the time in "${twice}", which Iceberg does not allow. Keep the finer of the two.`,
+      `"${table}" is partitioned twice by the time in "${repeatedTime}", which Iceberg does not allow. ` +
+        'Keep the finer of the two.',
     );
-  const keyOf = (field: Pick<SpecField, 'source-id' | 'transform'>): string =>
-    `${field['source-id']} ${field.transform}`;
-  const earlier = metadata['partition-specs'].flatMap(({ fields }) => fields);
+  }
+}
+
+const specFieldKey = (field: Pick<SpecField, 'source-id' | 'transform'>): string =>
+  `${field['source-id']} ${field.transform}`;
+
+function planSpec(
+  layout: PlannedLayout,
+  table: string,
+  partitionBy: readonly PartitionField[] | undefined,
+): PlannedLayout {
+  const { metadata, mappings } = layout;
+  const isOwnSpec = metadata.properties?.[OWN_SPEC_PROPERTY] === `${metadata['default-spec-id']}`;
+  if (!partitionBy || (partitionBy.length === 0 && !isOwnSpec)) return layout;
+  checkPartitionBy(table, partitionBy);
+
+  const specs = metadata['partition-specs'];
+  const earlierFields = specs.flatMap(({ fields }) => fields);
   let lastId = metadata['last-partition-id'];
   const fields = partitionBy.map(({ column, transform, buckets }): SpecField => {
-    const { id, name } = fieldOf(column);
-    const own = { 'source-id': id, transform: buckets ? `bucket[${buckets}]` : transform };
+    const source = findMapping(mappings, column).field;
+    const definition = { 'source-id': source.id, transform: buckets ? `bucket[${buckets}]` : transform };
+    const earlier = earlierFields.find((field) => specFieldKey(field) === specFieldKey(definition));
+    if (earlier) return earlier;
     // No later column can take a name that starts with `_mr_`.
-    return (
-      earlier.find((field) => keyOf(field) === keyOf(own)) ?? {
-        ...own,
-        'field-id': ++lastId,
-        name: transform === 'identity' ? name : `_mr_${name}_${transform}${buckets ?? ''}`,
-      }
-    );
+    const name = transform === 'identity' ? source.name : `_mr_${source.name}_${transform}${buckets ?? ''}`;
+    lastId++;
+    return { ...definition, 'field-id': lastId, name };
   });
-  if (isAlike(getSpec(metadata).fields, fields, keyOf)) return plan;
-  const known = metadata['partition-specs'].find((other) => isAlike(other.fields, fields, keyOf));
-  const spec = known ?? { 'spec-id': after(metadata['partition-specs'].map((other) => other['spec-id'])), fields };
+  if (haveSameKeys(getSpec(metadata).fields, fields, specFieldKey)) return layout;
+
+  const known = specs.find((other) => haveSameKeys(other.fields, fields, specFieldKey));
+  const spec = known ?? { 'spec-id': nextId(specs.map((other) => other['spec-id'])), fields };
   const id = spec['spec-id'];
   return {
-    metadata: {
-      ...metadata,
-      'partition-specs': [...metadata['partition-specs'], spec],
-      'default-spec-id': id,
-      'last-partition-id': lastId,
-    },
+    metadata: { ...metadata, 'partition-specs': [...specs, spec], 'default-spec-id': id, 'last-partition-id': lastId },
     updates: [
-      ...plan.updates,
+      ...layout.updates,
       ...(known ? [] : [{ action: 'add-spec', spec }]),
       { action: 'set-default-spec', 'spec-id': known ? id : JUST_ADDED },
-      setProperty(OWN_SPEC, id),
+      setProperty(OWN_SPEC_PROPERTY, id),
     ],
+    mappings,
   };
 }
 
-function withOrder(
-  plan: Plan,
+const sortFieldKey = (field: SortField): unknown => [
+  field['source-id'],
+  field.transform,
+  field.direction,
+  field['null-order'],
+];
+
+/** `replacedIds` are the fields that leave the schema. No sort order may go on naming one. */
+function planSortOrder(
+  layout: PlannedLayout,
   clusterBy: readonly string[] | undefined,
-  fieldOf: (column: string) => PrimitiveField,
-  goneIds: readonly number[],
-): Plan {
-  const { metadata } = plan;
+  replacedIds: readonly number[],
+): PlannedLayout {
+  const { metadata, mappings } = layout;
   const current = getSortOrder(metadata);
-  const keeps = !clusterBy || (clusterBy.length === 0 && metadata.properties?.[OWN_ORDER] !== `${current['order-id']}`);
-  const fields: SortOrder['fields'] = keeps
-    ? current.fields.filter((field) => !goneIds.includes(field['source-id']))
+  const isOwnOrder = metadata.properties?.[OWN_ORDER_PROPERTY] === `${current['order-id']}`;
+  const keepsOrder = !clusterBy || (clusterBy.length === 0 && !isOwnOrder);
+  const fields: SortField[] = keepsOrder
+    ? current.fields.filter((field) => !replacedIds.includes(field['source-id']))
     : clusterBy.map((column) => ({
-        'source-id': fieldOf(column).id,
+        'source-id': findMapping(mappings, column).field.id,
         transform: 'identity',
         direction: 'asc',
         'null-order': 'nulls-last',
       }));
-  const keyOf = (field: SortOrder['fields'][number]): unknown => [
-    field['source-id'],
-    field.transform,
-    field.direction,
-    field['null-order'],
-  ];
-  if (isAlike(current.fields, fields, keyOf)) return plan;
-  const known = metadata['sort-orders'].find((other) => isAlike(other.fields, fields, keyOf));
-  const order = known ?? {
-    'order-id': fields.length > 0 ? after(metadata['sort-orders'].map((other) => other['order-id'])) : 0,
-    fields,
-  };
+  if (haveSameKeys(current.fields, fields, sortFieldKey)) return layout;
+
+  const orders = metadata['sort-orders'];
+  const known = orders.find((other) => haveSameKeys(other.fields, fields, sortFieldKey));
+  // The id 0 is reserved for no order.
+  const newId = fields.length > 0 ? nextId(orders.map((other) => other['order-id'])) : 0;
+  const order = known ?? { 'order-id': newId, fields };
   const id = order['order-id'];
-  const added = known ? [] : [{ action: 'add-sort-order', 'sort-order': order }];
   return {
-    metadata: { ...metadata, 'sort-orders': [...metadata['sort-orders'], order], 'default-sort-order-id': id },
+    metadata: { ...metadata, 'sort-orders': [...orders, order], 'default-sort-order-id': id },
     updates: [
-      ...plan.updates,
-      ...added,
+      ...layout.updates,
+      ...(known ? [] : [{ action: 'add-sort-order', 'sort-order': order }]),
       { action: 'set-default-sort-order', 'sort-order-id': known ? id : JUST_ADDED },
-      setProperty(OWN_ORDER, id),
+      setProperty(OWN_ORDER_PROPERTY, id),
     ],
+    mappings,
   };
 }
 
@@ -177,21 +181,12 @@ export function planLayout(
   table: IcebergTable,
   columns: readonly IncomingColumn[],
   { truncate, partitionBy, clusterBy }: LayoutRules,
-): TableLayout {
-  const { fields, placed, lastId } = mapColumns(table, columns, truncate);
-  const fieldOf = (column: string): PrimitiveField => findMapping(placed, column).field;
-  const goneIds = getSchema(table.metadata).fields.flatMap(({ id }, index) => (fields[index]!.id === id ? [] : id));
-  return {
-    ...withOrder(
-      withSpec(withFields(table, fields, lastId), table.name, partitionBy, fieldOf),
-      clusterBy,
-      fieldOf,
-      goneIds,
-    ),
-    placed,
-  };
+): PlannedLayout {
+  const evolved = mapColumns(table, columns, truncate);
+  const keptIds = new Set(evolved.fields.map(({ id }) => id));
+  const storedIds = getSchema(table.metadata).fields.map(({ id }) => id);
+  const replacedIds = storedIds.filter((id) => !keptIds.has(id));
+  const withSchema = planSchema(table.metadata, evolved);
+  const withSpec = planSpec(withSchema, table.name, partitionBy);
+  return planSortOrder(withSpec, clusterBy, replacedIds);
 }
-
-export const findMapping = (placed: readonly ColumnMapping[], column: string): ColumnMapping =>
-  placed.find(({ wanted }) => wanted.name === column) ??
-  placed.find(({ wanted }) => wanted.name.toLowerCase() === column.toLowerCase())!;
