@@ -39,6 +39,11 @@ export interface Abilities {
   readonly reservedColumns?: readonly string[];
   /** The first and last year of a date or time. One outside is a bad row. Default: no limit. */
   readonly years?: readonly [first: number, last: number];
+  /**
+   * Whether a query can compare a `timestamp` with a parameter that ends in `Z`. Where it cannot, Millrace's own
+   * queries give the time in UTC without it. Default true.
+   */
+  readonly parsesZonedParameters?: boolean;
   /** What `partitionBy` may ask for. A destination that has no partitions leaves it out, and ignores the option. */
   readonly partitionTransforms?: readonly PartitionTransform[];
 }

@@ -148,9 +148,14 @@ class PatchApplier {
   }
 
   private async *readStoredKeys(columns: readonly ColumnSchema[]): AsyncGenerator<QueryParameter[]> {
+    const { parsesZonedParameters = true } = this.job.resource.session.abilities;
+    const toParameter = (value: QueryParameter, index: number): QueryParameter => {
+      const dropsZone = !parsesZonedParameters && columns[index]?.type === 'timestamp';
+      return dropsZone && typeof value === 'string' ? value.replace(/Z$/, '') : value;
+    };
     const sql = storedKeysSql(columns.map((column) => `k${this.keyColumns.indexOf(column)}`));
     for await (const page of queryPages<Record<string, QueryParameter>>(this.connection, sql, [], KEY_PAGE_ROWS))
-      for (const row of page) yield Object.values(row);
+      for (const row of page) yield Object.values(row).map(toParameter);
   }
 
   private readonly queryDestination: RunQuery = async (sql, parameters) => {
