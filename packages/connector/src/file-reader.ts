@@ -31,7 +31,7 @@ export interface FileReaderSpec {
   readonly hasLines?: boolean;
   /** Set it if the rows of one file depend on the others. A distributed run then reads them all on one machine. */
   readonly needsAllFiles?: boolean;
-  /** The key in which the reader gives every row its file's `url`, if it does. A changed file's rows are found by it. */
+  /** The key, if any, in which the reader gives every row its file's `url`. A changed file's rows are found by it. */
   readonly fileColumn?: string;
 }
 

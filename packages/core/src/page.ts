@@ -4,7 +4,7 @@ import type { SourceField } from './types.js';
 /** What a connector's source yields. */
 export type SourcePage = RowsPage | ArrowPage;
 
-/** What flows from a source to the engine. Only built-in readers make `scan` and `jsonl` pages, and no user sees one. */
+/** What flows from a source to the engine. Only built-in readers make `scan` and `jsonl` pages. */
 export type Page = SourcePage | ScanPage | JsonLinesPage;
 
 /** Rows as JavaScript values. Do not change the array or its rows after yielding it: pages are read ahead. */

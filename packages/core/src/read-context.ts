@@ -19,7 +19,7 @@ export interface ReadContext {
    * Resolves once the resources before this one have loaded. Until then the source is only being read ahead, so wait
    * for it before taking something that is costly to hold, such as a database snapshot.
    */
-  waitForTurn(): Promise<void>;
+  readonly waitForTurn: () => Promise<void>;
 }
 
 /** What lets a source do less work, or do it faster. A source that ignores all of it still loads correctly. */

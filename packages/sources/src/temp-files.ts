@@ -62,7 +62,7 @@ export class TempFiles {
     this.filledSizes.set(path, size);
     let descriptor: number | undefined;
     try {
-      // The writes are synchronous, because a round trip through the thread pool costs more than a write to the page cache.
+      // The writes are synchronous: a round trip through the thread pool costs more than a write to the page cache.
       descriptor = openSync(path, 'w');
       for await (const chunk of content()) writeFileSync(descriptor, chunk);
     } catch (cause) {

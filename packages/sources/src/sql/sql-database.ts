@@ -2,7 +2,6 @@ import { checkOptions, defineDynamicSource, either, listOf, rules, type DynamicS
 import { parseAddress } from './address.js';
 import { connect, wrapDriverError } from './connect.js';
 import { TABLE_RULES, type SqlDatabaseOptions, type SqlDatabaseTableOptions } from './options.js';
-import { SchemaReflection } from './reflection.js';
 
 /** What `sqlDatabase` gives, to pass to `run`. It has a resource for each table, under the table's name. */
 export interface SqlDatabase extends DynamicSource {}
@@ -36,6 +35,8 @@ export function sqlDatabase(options: SqlDatabaseOptions): SqlDatabase {
   const defaultName = [address.database, schema].filter(Boolean).join('.') || address.kind;
 
   return defineDynamicSource({ name: options.name ?? defaultName }, async ({ selected, signal }) => {
+    // This loads late, so that a program without a SQL source starts sooner.
+    const { SchemaReflection } = await import('./reflection.js');
     const session = await connect(address, signal);
     try {
       return await new SchemaReflection(session, address, options).findResources(namedTables, selected);

@@ -1,7 +1,7 @@
 import { checkOptions, flowFromPages, PipelineError, RESOURCE_RULES, rules, type Flow } from '@millrace/connector';
 import { parseAddress } from './address.js';
 import { READ_RULES, type SqlTableOptions } from './options.js';
-import { readTable, type TableRequest } from './read-table.js';
+import type { TableRequest } from './read-table.js';
 
 const OWNER = 'sqlTable()';
 const RULES = { url: rules.text, schema: rules.text, table: rules.text, query: rules.text, ...READ_RULES };
@@ -34,5 +34,9 @@ export function sqlTable<Row = Record<string, unknown>>(options: SqlTableOptions
     target: table === undefined ? { query } : { table },
     options: readOptions,
   };
-  return flowFromPages((context) => readTable(request, context));
+  return flowFromPages(async function* (context) {
+    // This loads late, so that a program without a SQL source starts sooner.
+    const { readTable } = await import('./read-table.js');
+    yield* readTable(request, context);
+  });
 }
