@@ -35,7 +35,8 @@ export type {
 } from '@millrace/core';
 
 // A table's new rows, as columns or as files.
-export { ColumnReader, type ColumnBatch, type ColumnVector } from './export/column-reader.js';
+export { ColumnReader } from './export/column-reader.js';
+export type { ColumnBatch, ColumnVector } from './export/column-batch.js';
 export { exportFiles } from './export/index.js';
 export type { Exportable, ExportedFile, ExportFormat, ExportLimits, ExportOptions } from './export/index.js';
 

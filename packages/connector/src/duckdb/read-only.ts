@@ -1,7 +1,7 @@
 import { errorMessage } from '@millrace/core';
 import { refusedQuery } from '../sql/read-only.js';
 
-/** DuckDB's words for a write in a read-only transaction, to a database that was opened for reading, or to a view. */
+/** DuckDB's messages for a write in a read-only transaction, to a read-only database, or to a view. */
 const WRITE_REFUSED = /in read-only mode|Can only (?:delete from|update|merge into) base table/;
 
 /** Runs a user's query so that it can change no table, even where the database is open for writing. */

@@ -1,77 +1,69 @@
-import { splitBudget, errorMessage, type DataSize, type Settings } from '@millrace/core';
+// Chooses DuckDB's memory limit, threads and row group size, so that a load stays within the memory budget.
+import { errorMessage, splitBudget, type DataSize, type Settings } from '@millrace/core';
 
 const MIB = 2 ** 20;
-export const USUAL_ROW_GROUP = 122_880;
-const LEAST_ROW_GROUP = 2048;
+export const DEFAULT_ROW_GROUP_ROWS = 122_880;
+const MIN_ROW_GROUP_ROWS = 2048;
 /** Each thread holds a block for every column, and another for its nulls. */
 const BYTES_PER_COLUMN = 0.5 * MIB;
 const BYTES_PER_THREAD = 32 * MIB;
-const LEAST_BYTES = 128 * MIB;
+const MIN_MEMORY_BYTES = 128 * MIB;
 /** A thread's row group is in memory several times over while it is read, filled and compressed. */
 const ROW_GROUP_COPIES = 4;
-/** A smaller table fills too few row groups to share out, so it may as well keep its order. */
-const LEAST_UNORDERED_GROUPS = 2;
+/** A table with fewer row groups gains nothing from several threads, so it may as well keep its order. */
+const MIN_UNORDERED_GROUPS = 2;
 /** Less than this loads in about the time that it takes to stop and start DuckDB's threads. */
-const LEAST_SOLO_BYTES = 4 * MIB;
-/** Of the budget, for a merge's joins. They spill what does not fit, and would fill any more that they were given. */
+const MIN_SINGLE_THREAD_BYTES = 4 * MIB;
+/** The share of the budget for a merge's joins. They spill what does not fit, and would fill any more than this. */
 const MATCHING_SHARE = 0.6;
 
 export const isOutOfMemory = (error: unknown): boolean =>
   /Out of Memory|failed to (?:allocate|pin)/i.test(errorMessage(error));
 
-/** How DuckDB must be set for some rows to load within the memory budget. */
-export interface Sizing {
+/** How DuckDB must be set for one load. */
+export interface LoadSizing {
   readonly memoryBytes: number;
-  /** The most that it may have if `memoryBytes` turns out too little. */
+  /** The limit to fall back on if `memoryBytes` turns out too small. */
   readonly budgetBytes: number;
-  /** Of all the rows. */
+  /** An estimate of all the load's rows in memory. */
   readonly dataBytes: number;
   readonly threads: number;
   readonly rowGroupRows: number;
   readonly keepsOrder: boolean;
+  /** Whether the load compares its rows with stored ones, as `merge` and `scd2` do. */
   readonly matchesRows: boolean;
 }
 
-/** `matchesRows` is for a merge. */
-export function sizingFor(tables: readonly DataSize[], matchesRows: boolean, settings: Settings): Sizing {
-  const budget = splitBudget(settings).duckDB;
-  const most = (measure: 'columnCount' | 'rowBytes'): number =>
-    tables.reduce((found, table) => Math.max(found, table[measure]), 1);
-  const fixedBytes = BYTES_PER_THREAD + most('columnCount') * BYTES_PER_COLUMN;
-  const bytesPerRow = most('rowBytes') * ROW_GROUP_COPIES;
-  const mostThreads = Math.max(
-    1,
-    Math.min(
-      settings.loadWorkers,
-      Math.floor(budget / (fixedBytes + LEAST_ROW_GROUP * bytesPerRow + BYTES_PER_THREAD)),
-    ),
-  );
-  const fitting = Math.max(LEAST_ROW_GROUP, (budget / mostThreads - fixedBytes) / bytesPerRow);
-  // In powers of two, so that like loads agree on the size.
-  const rowGroupRows = fitting >= USUAL_ROW_GROUP ? USUAL_ROW_GROUP : 2 ** Math.floor(Math.log2(fitting));
+/** Rounds down to a power of two, so that similar loads agree on the size. */
+function chooseRowGroupRows(fittingRows: number): number {
+  if (fittingRows >= DEFAULT_ROW_GROUP_ROWS) return DEFAULT_ROW_GROUP_ROWS;
+  return 2 ** Math.floor(Math.log2(Math.max(MIN_ROW_GROUP_ROWS, fittingRows)));
+}
+
+export function sizeLoad(tables: readonly DataSize[], matchesRows: boolean, settings: Settings): LoadSizing {
+  const budgetBytes = splitBudget(settings).duckDB;
+  const maxColumns = tables.reduce((max, { columnCount }) => Math.max(max, columnCount), 1);
+  const maxRowBytes = tables.reduce((max, { rowBytes }) => Math.max(max, rowBytes), 1);
+  const totalRows = tables.reduce((sum, { rowCount }) => sum + rowCount, 0);
   const dataBytes = tables.reduce((sum, { rowCount, rowBytes }) => sum + rowCount * rowBytes, 0);
+
+  // A thread needs a fixed amount, and more for each row of its row group.
+  const fixedBytes = BYTES_PER_THREAD + maxColumns * BYTES_PER_COLUMN;
+  const bytesPerRow = maxRowBytes * ROW_GROUP_COPIES;
+  const minThreadBytes = fixedBytes + MIN_ROW_GROUP_ROWS * bytesPerRow + BYTES_PER_THREAD;
+  const maxThreads = Math.max(1, Math.min(settings.loadWorkers, Math.floor(budgetBytes / minThreadBytes)));
+  const rowGroupRows = chooseRowGroupRows((budgetBytes / maxThreads - fixedBytes) / bytesPerRow);
+
   // One thread fills a row group. A second would spin meanwhile, on a core that the next resource can use.
-  const isSolo =
-    !matchesRows &&
-    dataBytes >= LEAST_SOLO_BYTES &&
-    tables.reduce((sum, { rowCount }) => sum + rowCount, 0) <= rowGroupRows;
-  const threads = isSolo ? 1 : mostThreads;
-  return {
-    // DuckDB fills whatever it is given with blocks that it has already written, so an insert gets only what it needs.
-    memoryBytes: Math.min(
-      budget,
-      Math.max(
-        LEAST_BYTES,
-        matchesRows ? budget * MATCHING_SHARE : 0,
-        threads * (fixedBytes + rowGroupRows * bytesPerRow),
-      ),
-    ),
-    budgetBytes: budget,
-    dataBytes,
-    threads,
-    rowGroupRows,
-    matchesRows,
-    // To keep their order, DuckDB inserts most rows on one thread.
-    keepsOrder: threads === 1 || tables.every(({ rowCount }) => rowCount < LEAST_UNORDERED_GROUPS * rowGroupRows),
-  };
+  const isSingleThreaded = !matchesRows && dataBytes >= MIN_SINGLE_THREAD_BYTES && totalRows <= rowGroupRows;
+  const threads = isSingleThreaded ? 1 : maxThreads;
+
+  // DuckDB fills whatever it is given with blocks that it has already written, so an insert gets only what it needs.
+  const insertBytes = threads * (fixedBytes + rowGroupRows * bytesPerRow);
+  const matchingBytes = matchesRows ? budgetBytes * MATCHING_SHARE : 0;
+  const memoryBytes = Math.min(budgetBytes, Math.max(MIN_MEMORY_BYTES, matchingBytes, insertBytes));
+
+  // To keep their order, DuckDB inserts most rows on one thread.
+  const keepsOrder = threads === 1 || tables.every(({ rowCount }) => rowCount < MIN_UNORDERED_GROUPS * rowGroupRows);
+  return { memoryBytes, budgetBytes, dataBytes, threads, rowGroupRows, matchesRows, keepsOrder };
 }

@@ -2,7 +2,7 @@ import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk } from '@du
 import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, RawVector, spillFolder } from '@millrace/columnar';
 import { splitBudget, type TableData } from '@millrace/core';
 import { loadedColumns } from '../sql/columns.js';
-import type { ColumnBatch } from './column-reader.js';
+import type { ColumnBatch } from './column-batch.js';
 import { DuckDBColumn, selectColumnSql } from './duckdb-column.js';
 import type { ExportLimits } from './types.js';
 

@@ -1,7 +1,7 @@
 // A `ColumnVector` over the memory of a DuckDB vector.
 import { scalarGetter, type RawVector } from '@millrace/columnar';
 import type { ColumnType, DataType } from '@millrace/core';
-import type { ColumnVector } from './column-reader.js';
+import type { ColumnVector } from './column-batch.js';
 
 type CopyBytes = ColumnVector['copyBytes'];
 

@@ -6,31 +6,42 @@ import type { ExportedFile, ExportFormat } from './types.js';
 const NEWLINE = 10;
 const QUOTE = 34;
 
-type Measures = Pick<ExportedFile, 'rowCount' | 'longestRecord'>;
+export type FileMeasures = Pick<ExportedFile, 'rowCount' | 'longestRecord'>;
 
-/** JSON text holds no line break, but a quoted cell of CSV may. */
-async function measureText(path: string, isCsv: boolean): Promise<Measures> {
-  let [records, longestRecord, start, offset] = [0, 0, 0, 0];
+/** Counts the lines. JSON text holds no line break, but a quoted cell of CSV may. */
+async function measureText(path: string, isCsv: boolean): Promise<FileMeasures> {
+  let records = 0;
+  let longestRecord = 0;
+  // Both are positions in the file.
+  let recordStart = 0;
+  let chunkStart = 0;
   let isQuoted = false;
   for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 }) as AsyncIterable<Buffer>) {
-    let quote = isCsv ? chunk.indexOf(QUOTE) : -1;
-    for (let end = chunk.indexOf(NEWLINE); ; end = chunk.indexOf(NEWLINE, end + 1)) {
-      for (; quote >= 0 && (quote < end || end < 0); quote = chunk.indexOf(QUOTE, quote + 1)) isQuoted = !isQuoted;
-      if (end < 0) break;
+    let nextQuote = isCsv ? chunk.indexOf(QUOTE) : -1;
+    for (let newline = chunk.indexOf(NEWLINE); ; newline = chunk.indexOf(NEWLINE, newline + 1)) {
+      const lineEnd = newline < 0 ? chunk.length : newline;
+      while (nextQuote >= 0 && nextQuote < lineEnd) {
+        isQuoted = !isQuoted;
+        nextQuote = chunk.indexOf(QUOTE, nextQuote + 1);
+      }
+      if (newline < 0) break;
       if (isQuoted) continue;
       records++;
-      longestRecord = Math.max(longestRecord, offset + end - start);
-      start = offset + end;
+      longestRecord = Math.max(longestRecord, chunkStart + newline - recordStart);
+      recordStart = chunkStart + newline;
     }
-    offset += chunk.length;
+    chunkStart += chunk.length;
   }
+  // A CSV file's first record is its header.
   return { rowCount: isCsv ? records - 1 : records, longestRecord };
 }
 
-export async function measureFile(connection: DuckDBConnection, path: string, format: ExportFormat): Promise<Measures> {
+export async function measureFile(
+  connection: DuckDBConnection,
+  path: string,
+  format: ExportFormat,
+): Promise<FileMeasures> {
   if (format !== 'parquet') return measureText(path, format === 'csv');
-  const [footer] = (
-    await connection.runAndReadAll(`SELECT num_rows FROM parquet_file_metadata(${quotePath(path)})`)
-  ).getRows();
-  return { rowCount: Number(footer![0]) };
+  const result = await connection.runAndReadAll(`SELECT num_rows FROM parquet_file_metadata(${quotePath(path)})`);
+  return { rowCount: Number(result.value(0, 0)) };
 }

@@ -1,17 +1,18 @@
 import { DuckDBInstance } from '@duckdb/node-api';
 import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, spillFolder } from '@millrace/columnar';
-import { formatBytes, errorMessage, PipelineError } from '@millrace/core';
+import { formatBytes, PipelineError } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isOutOfMemory } from '../duckdb/sizing.js';
+import { firstLineAsSentence } from '../sentences.js';
 import { Exporter } from './exporter.js';
-import { Sizing } from './sizing.js';
+import { ExportSizing } from './sizing.js';
 import type { Exportable, ExportedFile, ExportOptions } from './types.js';
 
-/** DuckDB's words for a budget that ran out say nothing of the setting that made it. */
-function explained(error: unknown, { settings }: ExportOptions): unknown {
+/** When DuckDB runs out of memory or disk, its message does not name the setting that limits it. */
+function explainOutOfMemory(error: unknown, { settings }: ExportOptions): unknown {
   if (error instanceof PipelineError || !isOutOfMemory(error)) return error;
-  const problem = errorMessage(error).split('\n')[0]!.replace(/\.?$/, '.');
+  const problem = firstLineAsSentence(error);
   const setting = settings.storageLimit < Infinity && /offload/.test(problem) ? 'storageLimit' : 'memoryLimit';
   return new PipelineError(
     'LIMIT_EXCEEDED',
@@ -28,8 +29,8 @@ export async function runExport<Result>(
 ): Promise<Result[]> {
   const { settings, signal, spillBytes } = options;
   const folder = spillFolder(settings.scratchDir);
-  const sizing = new Sizing(rows, options);
-  // A DuckDB of its own, since threads and memory are set for a whole instance.
+  const sizing = new ExportSizing(rows, options);
+  // An export has its own DuckDB, since threads and memory are set for a whole instance.
   const instance = await DuckDBInstance.create(':memory:', {
     ...DUCKDB_OPTIONS,
     threads: String(sizing.threads),
@@ -41,19 +42,20 @@ export async function runExport<Result>(
     ...(spillBytes < Infinity && { max_temp_directory_size: duckDBSize(spillBytes / 2) }),
   });
   const connections = await Promise.all([connectInUtc(instance), connectInUtc(instance), connectInUtc(instance)]);
-  const [writer, gatherer, measurer] = connections;
-  const stopping = new AbortController();
-  stopping.signal.addEventListener('abort', () => connections.forEach((connection) => connection.interrupt()));
-  const stop = (): void => stopping.abort(signal.reason);
-  signal.addEventListener('abort', stop);
+  const [writing, buffering, measuring] = connections;
+  const controller = new AbortController();
+  controller.signal.addEventListener('abort', () => connections.forEach((connection) => connection.interrupt()));
+  const forwardAbort = (): void => controller.abort(signal.reason);
+  signal.addEventListener('abort', forwardAbort);
   try {
     signal.throwIfAborted();
     await mkdir(folder);
-    return await new Exporter({ writer, gatherer, measurer }, folder, options, sizing, consume, stopping).run(rows);
+    const exporter = new Exporter({ writing, buffering, measuring }, folder, options, sizing, consume, controller);
+    return await exporter.run(rows);
   } catch (error) {
-    throw explained(error, options);
+    throw explainOutOfMemory(error, options);
   } finally {
-    signal.removeEventListener('abort', stop);
+    signal.removeEventListener('abort', forwardAbort);
     for (const connection of connections) connection.closeSync();
     instance.closeSync();
     await rm(folder, { recursive: true, force: true });

@@ -1,31 +1,43 @@
 import { splitBudget, type DataSize } from '@millrace/core';
-import type { ExportOptions } from './types.js';
+import { DEFAULT_ROW_GROUP_ROWS } from '../duckdb/sizing.js';
+import type { ExportFormat, ExportOptions } from './types.js';
 
 const MIB = 2 ** 20;
 /** DuckDB works on this many rows at a time. */
 const VECTOR_ROWS = 2048;
-const USUAL_ROW_GROUP = 122_880;
 /** What a thread's readers and writers hold before any rows. */
 const BYTES_PER_THREAD = 16 * MIB;
 const BYTES_PER_COLUMN = 0.125 * MIB;
-/** A row group is in memory several times over while it is read, gathered, encoded and compressed, and DuckDB does not count it all. */
+/**
+ * A row group is in memory several times over while it is read, gathered, encoded and compressed, and DuckDB does not
+ * count it all.
+ */
 const ROW_GROUP_COPIES = 6;
-/** A row that is being sorted takes this much more than it otherwise does. */
+/** A row that is being sorted takes this many times its usual size. */
 const SORT_GROWTH = 2;
-/** Without a limit, scratch may hold about this many files. Rows that are split get more, since each batch makes a file in each partition. */
-const FILES_OF_ROOM = 6;
-const LEAST_SHARE_TO_JOIN = 16 * MIB;
-const LEAST_ROOM = { plain: 512 * MIB, split: 4096 * MIB };
+/** Without a `storageLimit`, an export may use the disk for about this many files. */
+const FILES_ON_DISK = 6;
+const MIN_DISK_BYTES = 512 * MIB;
+/** Rows that are sorted or partitioned get more disk, since each batch makes a file in each partition. */
+const MIN_SORTING_DISK_BYTES = 4096 * MIB;
+const MIN_SHARE_TO_COMBINE = 16 * MIB;
+/** Roughly what a key and its punctuation take in JSONL. */
+const JSON_KEY_BYTES = 24;
 
-/** How an export stays within memory and scratch. It learns what a row takes on disk as files are written. */
-export class Sizing {
-  /** Whether DuckDB must see all of a statement's rows before it writes them. */
+function guessDiskBytesPerRow({ rowBytes, columnCount }: DataSize, format: ExportFormat): number {
+  if (format === 'parquet') return rowBytes;
+  return 2 * rowBytes + (format === 'jsonl' ? JSON_KEY_BYTES * columnCount : 0);
+}
+
+/** Keeps an export within its memory and disk. It learns what a row takes on disk as files are written. */
+export class ExportSizing {
+  /** Whether DuckDB must see all of a statement's rows before it writes any. */
   readonly sorts: boolean;
   readonly memoryBytes: number;
   readonly threads: number;
   readonly rowGroupRows: number;
-  /** A third of the scratch. Files that are being written, files that wait and DuckDB's spills have one each. */
-  readonly shareBytes: number;
+  /** A third of the disk. Files that are being written, files that wait and DuckDB's spills have one share each. */
+  readonly diskShareBytes: number;
   private diskBytesPerRow: number;
 
   constructor(
@@ -35,56 +47,59 @@ export class Sizing {
     const { settings, spillBytes, format, partitionBy = [], sortBy = [] } = options;
     this.sorts = partitionBy.length + sortBy.length > 0 || rows.rowCount > settings.loaderFileSize;
     this.memoryBytes = splitBudget(settings).duckDB;
-    this.shareBytes =
-      Math.min(
-        spillBytes,
-        Math.max(LEAST_ROOM[this.sorts ? 'split' : 'plain'], FILES_OF_ROOM * settings.fileMaxBytes),
-      ) / 3;
-    this.diskBytesPerRow =
-      format === 'parquet' ? rows.rowBytes : 2 * rows.rowBytes + (format === 'jsonl' ? 24 * rows.columnCount : 0);
-    const budget = this.sorts ? this.memoryBytes / 2 : this.memoryBytes;
+
+    const minDiskBytes = this.sorts ? MIN_SORTING_DISK_BYTES : MIN_DISK_BYTES;
+    const wantedDiskBytes = Math.max(minDiskBytes, FILES_ON_DISK * settings.fileMaxBytes);
+    this.diskShareBytes = Math.min(spillBytes, wantedDiskBytes) / 3;
+    this.diskBytesPerRow = guessDiskBytesPerRow(rows, format);
+
+    // A thread needs a fixed amount of memory, and more for each row of its row group.
+    const writingBytes = this.sorts ? this.memoryBytes / 2 : this.memoryBytes;
     const fixedBytes = BYTES_PER_THREAD + rows.columnCount * BYTES_PER_COLUMN;
     const bytesPerRow = rows.rowBytes * ROW_GROUP_COPIES;
     // One thread keeps the rows in order, and a second has nothing to do for a single row group.
-    const wanted = rows.rowCount <= USUAL_ROW_GROUP ? 1 : settings.loadWorkers;
-    this.threads = Math.max(1, Math.min(wanted, Math.floor(budget / (fixedBytes + 3 * VECTOR_ROWS * bytesPerRow))));
-    const fitting = Math.max(budget / this.threads - fixedBytes, budget / this.threads / 4) / bytesPerRow;
-    // A file ends only between row groups.
-    const withinFile = this.fileBytes / 4 / rows.rowBytes;
-    const rowGroupRows = Math.max(1, Math.floor(Math.min(USUAL_ROW_GROUP, fitting, Math.max(VECTOR_ROWS, withinFile))));
-    this.rowGroupRows = rowGroupRows < VECTOR_ROWS ? rowGroupRows : rowGroupRows - (rowGroupRows % VECTOR_ROWS);
+    const wantedThreads = rows.rowCount <= DEFAULT_ROW_GROUP_ROWS ? 1 : settings.loadWorkers;
+    const fittingThreads = Math.floor(writingBytes / (fixedBytes + 3 * VECTOR_ROWS * bytesPerRow));
+    this.threads = Math.max(1, Math.min(wantedThreads, fittingThreads));
+
+    const threadBytes = writingBytes / this.threads;
+    const rowsInMemory = Math.max(threadBytes - fixedBytes, threadBytes / 4) / bytesPerRow;
+    // A file ends only between row groups, so each must be a small part of one.
+    const rowsInQuarterFile = Math.max(VECTOR_ROWS, this.fileBytes / 4 / rows.rowBytes);
+    const groupRows = Math.max(1, Math.floor(Math.min(DEFAULT_ROW_GROUP_ROWS, rowsInMemory, rowsInQuarterFile)));
+    this.rowGroupRows = groupRows < VECTOR_ROWS ? groupRows : groupRows - (groupRows % VECTOR_ROWS);
   }
 
-  /** Joining keeps a further copy of the rows, which a tight `storageLimit` has no room for. */
-  get joinsPieces(): boolean {
-    return this.shareBytes >= LEAST_SHARE_TO_JOIN;
+  /** Whether small queries share files. That takes a further copy of the rows, which a tight limit has no room for. */
+  get combinesQueries(): boolean {
+    return this.diskShareBytes >= MIN_SHARE_TO_COMBINE;
   }
 
   /** The most rows that a statement may write without ever waiting for its consumer. */
-  get writableRows(): number {
-    const sortable = this.sorts
-      ? (this.memoryBytes / 4 + this.shareBytes / 2) / (SORT_GROWTH * this.rows.rowBytes)
-      : Infinity;
-    return Math.max(1, Math.floor(Math.min(sortable, this.shareBytes / this.diskBytesPerRow)));
+  get maxUnpacedRows(): number {
+    const sortingBytes = this.memoryBytes / 4 + this.diskShareBytes / 2;
+    const sortableRows = this.sorts ? sortingBytes / (SORT_GROWTH * this.rows.rowBytes) : Infinity;
+    return Math.max(1, Math.floor(Math.min(sortableRows, this.diskShareBytes / this.diskBytesPerRow)));
   }
 
-  /** How many rows are worth gathering before they are written: a file's worth, or all that there is room for if they will be sorted. */
+  /** How many rows to buffer before writing them: a file's worth, or as many as fit if they will be sorted. */
   get batchRows(): number {
-    return this.sorts ? this.writableRows : Math.ceil(this.fileBytes / this.diskBytesPerRow);
+    return this.sorts ? this.maxUnpacedRows : Math.ceil(this.fileBytes / this.diskBytesPerRow);
   }
 
   /** The size past which a file takes no further row group. */
-  get rollBytes(): number {
+  get rolloverBytes(): number {
     const stepRows = this.options.format === 'parquet' ? this.rowGroupRows : VECTOR_ROWS;
-    return Math.ceil(Math.max(this.fileBytes / 2, this.fileBytes - this.threads * stepRows * this.diskBytesPerRow));
+    const overshootBytes = this.threads * stepRows * this.diskBytesPerRow;
+    return Math.ceil(Math.max(this.fileBytes / 2, this.fileBytes - overshootBytes));
   }
 
-  learn(rowCount: number, bytes: number): void {
-    // A file of few rows is mostly footer.
+  noteWritten(rowCount: number, bytes: number): void {
+    // A file of few rows is mostly footer, and says little about a row.
     if (rowCount >= VECTOR_ROWS) this.diskBytesPerRow = Math.max(1, bytes / rowCount);
   }
 
   private get fileBytes(): number {
-    return Math.min(this.options.settings.fileMaxBytes, this.shareBytes / 2);
+    return Math.min(this.options.settings.fileMaxBytes, this.diskShareBytes / 2);
   }
 }

@@ -16,7 +16,8 @@ export function duckDBDialect(normalizeJson: (json: string) => string): SqlDiale
     foldName: (name) => name.toLowerCase(),
     listRows(list, columns) {
       const values = columns.map((column, index) => `item[${index + 1}] AS ${column}`);
-      return `SELECT ${values.join(', ')} FROM (SELECT unnest(json_transform_strict(${list}, '[["VARCHAR"]]')) AS item)`;
+      const items = `SELECT unnest(json_transform_strict(${list}, '[["VARCHAR"]]')) AS item`;
+      return `SELECT ${values.join(', ')} FROM (${items})`;
     },
     hash(values) {
       // A sort key is one blob that differs whenever any value does. The empty text keeps it a blob: DuckDB would make

@@ -1,4 +1,4 @@
-// The syntax of a statement, as DuckDB and Postgres read it.
+// Splits a statement into tokens, as DuckDB and Postgres read it.
 
 const LINE_COMMENT = String.raw`--[^\r\n]*`;
 const ESCAPE_STRING = String.raw`E'(?:[^'\\]|\\[^]|'')*'`;
@@ -17,8 +17,8 @@ const TOKEN = [
 /** Stands for any string or quoted name. */
 const QUOTED = "'…'";
 
-/** Where a block comment ends, given a position just inside it. Block comments nest. */
-function endOfComment(sql: string, start: number): number {
+/** Gives the position where a block comment ends, given a position just inside it. Block comments nest. */
+function findCommentEnd(sql: string, start: number): number {
   let depth = 1;
   for (const { 0: mark, index } of sql.slice(start).matchAll(/\/\*|\*\//g)) {
     depth += mark === '/*' ? 1 : -1;
@@ -27,12 +27,12 @@ function endOfComment(sql: string, start: number): number {
   return sql.length;
 }
 
-/** The words, in upper case, and the other characters one by one. Comments and the contents of quotes are left out. */
+/** Gives the words in upper case, and other characters one by one. Comments and quoted text are left out. */
 export function tokenize(sql: string): string[] {
   const pattern = new RegExp(TOKEN, 'giu');
   const tokens: string[] = [];
   for (let found = pattern.exec(sql); found; found = pattern.exec(sql)) {
-    if (found[0] === '/*') pattern.lastIndex = endOfComment(sql, pattern.lastIndex);
+    if (found[0] === '/*') pattern.lastIndex = findCommentEnd(sql, pattern.lastIndex);
     else if (found.groups?.['quoted']) tokens.push(QUOTED);
     else if (!found.groups?.['comment']) tokens.push(found[0].toUpperCase());
   }

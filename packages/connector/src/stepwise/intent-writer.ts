@@ -32,7 +32,7 @@ export interface ProposedChange<Step> {
   prepare(attemptId: string, records: DatasetRecords): Promise<PreparedChange<Step>>;
 }
 
-interface AttemptResult {
+interface AttemptOutcome {
   /** The latest snapshot, in which nothing is pending. */
   readonly snapshot: JournalSnapshot;
   readonly isRecorded: boolean;
@@ -128,7 +128,7 @@ export class IntentWriter<Step> {
     change: ProposedChange<Step>,
     base: JournalSnapshot,
     signal: AbortSignal,
-  ): Promise<AttemptResult> {
+  ): Promise<AttemptOutcome> {
     const { pipeline } = this;
     const { turn } = findPipeline(base.records, pipeline);
     const id = newAttemptId(pipeline, turn);

@@ -1,21 +1,19 @@
-import { quoteName } from '@millrace/columnar';
-import type { QueryParameter } from '@millrace/core';
-import type { SqlDataset, SqlDialect } from '@millrace/connector';
-import type { Channel, Host } from './host.js';
+import { quoteName, type QueryParameter, type SqlDataset, type SqlDialect } from '@millrace/connector';
+import type { DatabaseConnection, DuckDBDatabase } from './database.js';
 
 /** One schema of one database, over one connection. */
-export class Dataset implements SqlDataset {
+export class DuckDBDataset implements SqlDataset {
   readonly dialect: SqlDialect;
-  /** In full, since a file `shop.duckdb` with a schema `shop` makes shorter names ambiguous. */
+  /** The schema's name with its database's, since a file `shop.duckdb` with a schema `shop` is ambiguous. */
   readonly qualifiedName: string;
-  private readonly answers = new Map<string, { generation: number; answer: unknown }>();
+  private readonly cache = new Map<string, { generation: number; value: unknown }>();
 
   constructor(
-    readonly channel: Channel,
-    private readonly database: Host,
+    private readonly connection: DatabaseConnection,
+    private readonly database: DuckDBDatabase,
     readonly name: string,
   ) {
-    this.dialect = channel.dialect;
+    this.dialect = connection.dialect;
     this.qualifiedName = `${quoteName(database.catalog)}.${quoteName(name)}`;
   }
 
@@ -28,25 +26,28 @@ export class Dataset implements SqlDataset {
   }
 
   run(sql: string, parameters?: readonly QueryParameter[]): Promise<void> {
-    return this.channel.run(sql, parameters);
+    return this.connection.run(sql, parameters);
   }
 
   select<Row>(sql: string, parameters: readonly QueryParameter[] = []): Promise<Row[]> {
-    return this.channel.select<Row>(sql, parameters);
+    return this.connection.select<Row>(sql, parameters);
   }
 
-  /** Asks again only after a change to the database has ended, so inside one it may tell what was there before. */
-  async remembered<Answer>(question: string, ask: () => Promise<Answer>): Promise<Answer> {
+  /** Reads again only after a change to the database has ended. During a change, it may give what was there before. */
+  async cached<Value>(key: string, read: () => Promise<Value>): Promise<Value> {
     const { generation } = this.database;
-    if (this.answers.get(question)?.generation !== generation)
-      this.answers.set(question, { generation, answer: await ask() });
-    return this.answers.get(question)!.answer as Answer;
+    const entry = this.cache.get(key);
+    if (entry?.generation === generation) return entry.value as Value;
+    const value = await read();
+    this.cache.set(key, { generation, value });
+    return value;
   }
 
   async tableNames(): Promise<Set<string>> {
-    const where = 'WHERE database_name = $1 AND lower(schema_name) = lower($2)';
-    const sql = `SELECT table_name AS name FROM duckdb_tables() ${where} UNION ALL SELECT view_name FROM duckdb_views() ${where}`;
-    const rows = await this.remembered('tables', () =>
+    const inDataset = 'database_name = $1 AND lower(schema_name) = lower($2)';
+    const sql = `SELECT table_name AS name FROM duckdb_tables() WHERE ${inDataset}
+      UNION ALL SELECT view_name FROM duckdb_views() WHERE ${inDataset}`;
+    const rows = await this.cached('tables', () =>
       this.select<{ name: string }>(sql, [this.database.catalog, this.name]),
     );
     return new Set(rows.map(({ name }) => name.toLowerCase()));
@@ -57,7 +58,7 @@ export class Dataset implements SqlDataset {
     return new Map(rows.map((row) => [row.column_name.toLowerCase(), row.column_type]));
   }
 
-  async inTransaction(work: () => Promise<void>): Promise<void> {
+  async transaction(work: () => Promise<void>): Promise<void> {
     await this.run('BEGIN');
     try {
       await work();

@@ -1,13 +1,13 @@
 // A dataset's tables as DuckDB's catalog has them.
 import { parseDuckDBType } from '@millrace/columnar';
-import type { StoredTable } from '@millrace/core';
-import type { SqlDataset } from '@millrace/connector';
+import type { SqlDataset, StoredTable } from '@millrace/connector';
 
 const IN_DATASET = 'database_name = $1 AND lower(schema_name) = lower($2)';
 
 export async function describeAll(dataset: SqlDataset, catalog: string): Promise<StoredTable[]> {
   const rows = await dataset.select<Record<'table_name' | 'column_name' | 'data_type', string>>(
-    `SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE ${IN_DATASET} ORDER BY table_name, column_index`,
+    `SELECT table_name, column_name, data_type FROM duckdb_columns()
+     WHERE ${IN_DATASET} ORDER BY table_name, column_index`,
     [catalog, dataset.name],
   );
   const tables = new Map<string, StoredTable['columns'][number][]>();

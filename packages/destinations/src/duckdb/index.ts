@@ -1,54 +1,82 @@
-import { errorMessage, PipelineError, WRITE_DISPOSITIONS, type ConnectOptions, type Destination } from '@millrace/core';
+import { errorMessage, PipelineError, type ConnectOptions, type Destination } from '@millrace/connector';
+import { FileBusy } from '@millrace/connector/duckdb/locks';
+import { WRITE_DISPOSITIONS } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
 import { DuckDBClient } from './client.js';
-import { Database } from './database.js';
-import { isOpenDatabase, type DuckDBAsyncLike, type DuckDBInstanceLike } from './drivers.js';
-import type { Hold, Host } from './host.js';
-import { FileBusy } from '@millrace/connector/duckdb/locks';
-import { holdFile } from './open-files.js';
+import type { DatabaseLease, DuckDBDatabase } from './database.js';
+import { isOpenDatabase, type DuckDBAsyncLike, type DuckDBInstanceLike, type OpenDatabase } from './foreign-drivers.js';
+import { leaseFile } from './open-files.js';
+import { OwnedDatabase } from './owned-database.js';
+
+export type { DuckDBAsyncLike, DuckDBInstanceLike };
 
 const IN_MEMORY = ':memory:';
 
-const lasting = async (database: Promise<Host>): Promise<Hold> => ({ database: await database, release: () => {} });
+/** What `duckdb()` was given, and how to get at it. */
+interface DuckDBLocation {
+  readonly name: string;
+  lease(options: ConnectOptions): Promise<DatabaseLease>;
+}
 
-function placeOf(given: unknown): [name: string, hold: (options: ConnectOptions) => Promise<Hold>] {
-  // Neither library tells the path without a query.
-  if (isOpenDatabase(given)) return [':open:', async () => lasting((await import('./guest.js')).guestOf(given))];
+/** For a database that stays open when its last client has gone. */
+const leaseForever = (database: DuckDBDatabase): DatabaseLease => ({ database, release: () => {} });
+
+/** Neither library tells its database's path without a query, so the name cannot hold it. */
+function locateOpenDatabase(database: OpenDatabase): DuckDBLocation {
+  return {
+    name: ':open:',
+    async lease() {
+      const { borrowDatabase } = await import('./borrowed-database.js');
+      return leaseForever(await borrowDatabase(database));
+    },
+  };
+}
+
+function locateInMemory(): DuckDBLocation {
+  let database: Promise<OwnedDatabase> | undefined;
+  return {
+    name: `${IN_MEMORY}${randomUUID().slice(0, 8)}`,
+    async lease(options) {
+      database ??= OwnedDatabase.open(undefined, options);
+      return leaseForever(await database);
+    },
+  };
+}
+
+function locateDatabase(given: unknown): DuckDBLocation {
+  if (isOpenDatabase(given)) return locateOpenDatabase(given);
+  if (given === IN_MEMORY) return locateInMemory();
   if (typeof given !== 'string' || given === '') {
     throw new PipelineError(
       'INVALID_OPTION',
-      "duckdb() takes the path of a database file, ':memory:', a DuckDBInstance of @duckdb/node-api, or a Database of duckdb-async. Await it first if it is a promise.",
+      "duckdb() takes the path of a database file, ':memory:', a DuckDBInstance of @duckdb/node-api, or a Database " +
+        'of duckdb-async. Await it first if it is a promise.',
     );
   }
-  let memory: Promise<Database> | undefined;
-  if (given === IN_MEMORY)
-    return [
-      `${IN_MEMORY}${randomUUID().slice(0, 8)}`,
-      (options) => lasting((memory ??= Database.open(undefined, options))),
-    ];
-  // Resolved now, so that a later change of directory cannot move the destination.
-  const file = resolve(given);
-  return [file, (options) => holdFile(file, options)];
+  // The path is resolved now, so that a later change of directory cannot move the destination.
+  const path = resolve(given);
+  return { name: path, lease: (options) => leaseFile(path, options) };
 }
 
 /**
  * A DuckDB database. A file is made if need be, and is open only during a call. `':memory:'` lasts as long as the value
- * that this gives. An open `DuckDBInstance` of `@duckdb/node-api` or `Database` of `duckdb-async` stays open, with its settings as they were.
+ * that this gives. An open `DuckDBInstance` of `@duckdb/node-api` or `Database` of `duckdb-async` stays open, with its
+ * settings as they were.
  */
 export function duckdb(database: string | DuckDBInstanceLike | DuckDBAsyncLike): Destination {
-  const [name, hold] = placeOf(database);
+  const location = locateDatabase(database);
   return {
-    id: `duckdb:${name}`,
-    // DuckDB sets no limit. This one keeps keys that are really data from making unreadable names.
+    id: `duckdb:${location.name}`,
     abilities: {
+      // DuckDB sets no limit. This one keeps keys that are really data from making unreadable names.
       maxNameBytes: 255,
       widensIntegers: true,
       dispositions: WRITE_DISPOSITIONS,
       commitsTogether: true,
       matchesKeySets: true,
     },
-    connect: async (options) => DuckDBClient.connect(await hold(options), options),
+    connect: async (options) => DuckDBClient.connect(await location.lease(options), options),
     isTransient: (error) =>
       error instanceof FileBusy || /TransactionContext Error: .*conflict/i.test(errorMessage(error)),
   };

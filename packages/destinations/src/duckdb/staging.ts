@@ -1,9 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import type { Dataset } from './dataset.js';
+import type { DuckDBDataset } from './dataset.js';
 
-/** Rows that wait for their load's commit, in a schema that is one pipeline's own. It is there only while it holds some. */
-export class Staging {
-  constructor(private readonly schema: Dataset) {}
+/** Table names come back in lower case, and a load id has one capital: the T in its time. */
+const parseLoadId = (table: string): string => table.slice(0, table.indexOf('/')).replace('t', 'T');
+
+/** Keeps rows until their load commits. Each pipeline has its own schema, which exists only while in use. */
+export class StagingSchema {
+  constructor(private readonly schema: DuckDBDataset) {}
 
   /** Gives the new table's full name. */
   async add(loadId: string, query: string): Promise<string> {
@@ -15,15 +18,15 @@ export class Staging {
   }
 
   async isEmpty(): Promise<boolean> {
-    return (await this.schema.tableNames()).size === 0;
+    const names = await this.schema.tableNames();
+    return names.size === 0;
   }
 
-  async remove(isDoomed: (loadId: string) => boolean): Promise<void> {
+  async remove(isUnwanted: (loadId: string) => boolean): Promise<void> {
     const names = [...(await this.schema.tableNames())];
-    // The names come in lower case, and a load id has one capital.
-    const doomed = names.filter((name) => isDoomed(name.split('/')[0]!.replace('t', 'T')));
-    if (doomed.length === 0) return;
-    if (doomed.length === names.length) return this.schema.run(`DROP SCHEMA ${this.schema.qualifiedName} CASCADE`);
-    for (const name of doomed) await this.schema.run(`DROP TABLE ${this.schema.table(name)}`);
+    const unwanted = names.filter((name) => isUnwanted(parseLoadId(name)));
+    if (unwanted.length === 0) return;
+    if (unwanted.length === names.length) return this.schema.run(`DROP SCHEMA ${this.schema.qualifiedName} CASCADE`);
+    for (const name of unwanted) await this.schema.run(`DROP TABLE ${this.schema.table(name)}`);
   }
 }

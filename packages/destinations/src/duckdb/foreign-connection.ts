@@ -1,31 +1,36 @@
 // Another copy of DuckDB may be too old for the queries of a load, and its memory cannot be read through our bindings.
 // So rows pass both ways as Parquet, between it and the embedded one.
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { leaseEmbedded, queryArrow, queryRows, quoteName, quotePath, quoteText, spillFolder } from '@millrace/columnar';
-import { createMutex, type Load, type QueryParameter, type Settings } from '@millrace/core';
-import { rm } from 'node:fs/promises';
-import { exportFiles } from '@millrace/connector';
+import { leaseEmbedded, queryArrow, queryRows, quotePath, quoteText, spillFolder } from '@millrace/columnar';
+import { exportFiles, quoteName, type Load, type QueryParameter, type Settings } from '@millrace/connector';
 import { duckDBDialect } from '@millrace/connector/sql/duckdb-dialect';
 import type { Uploader } from '@millrace/connector/sql/incoming';
-import type { Driver } from './drivers.js';
-import type { Channel } from './host.js';
+import { createMutex } from '@millrace/core';
+import { rm } from 'node:fs/promises';
+import type { DatabaseConnection } from './database.js';
+import type { ForeignDriver } from './foreign-drivers.js';
 
-/** DuckDB 1.4 cannot normalize JSON. This lists what is not null by its path, with each list's length for the nulls in it. */
-const DIALECT = duckDBDialect((json) => {
-  const node = `(fullkey, key, type, CASE WHEN type = 'ARRAY' THEN CAST(json_array_length(value) AS VARCHAR) ELSE CAST(atom AS VARCHAR) END)`;
+/**
+ * DuckDB 1.4 has no `json_normalize`. In its place, this lists the nodes that are not null, by their paths. A list's
+ * length stands for the nulls in it.
+ */
+function normalizeJsonSql(json: string): string {
+  const content = `CASE WHEN type = 'ARRAY' THEN CAST(json_array_length(value) AS VARCHAR)
+    ELSE CAST(atom AS VARCHAR) END`;
+  const node = `(fullkey, key, type, ${content})`;
   return `(SELECT list_sort(list(${node}), 'ASC') FROM json_tree(${json}) WHERE type <> 'NULL')`;
-});
+}
 
 /** Types that Parquet would round or refuse. They pass as text. */
 const NOT_IN_PARQUET = /\b(?:U?HUGEINT|BIGNUM|INTERVAL|BIT|TIME WITH TIME ZONE|TIME_NS|UNION)\b/;
 
-const parquetAt = (path: string): string => `read_parquet(${quotePath(path)}, hive_partitioning = false)`;
+const readParquetSql = (path: string): string => `read_parquet(${quotePath(path)}, hive_partitioning = false)`;
 
-export class ForeignChannel implements Channel {
-  readonly dialect = DIALECT;
+export class ForeignConnection implements DatabaseConnection {
+  readonly dialect = duckDBDialect(normalizeJsonSql);
 
   constructor(
-    private readonly driver: Driver,
+    private readonly driver: ForeignDriver,
     private readonly settings: Settings,
   ) {}
 
@@ -37,21 +42,21 @@ export class ForeignChannel implements Channel {
     return this.driver.select(sql, parameters);
   }
 
-  query(sql: string, parameters: readonly QueryParameter[]): ReturnType<Channel['query']> {
-    return this.readBack(sql, parameters, queryRows);
+  query(sql: string, parameters: readonly QueryParameter[]): ReturnType<DatabaseConnection['query']> {
+    return this.queryThroughParquet(sql, parameters, queryRows);
   }
 
-  queryArrow(sql: string, parameters: readonly QueryParameter[]): ReturnType<Channel['queryArrow']> {
-    return this.readBack(sql, parameters, queryArrow);
+  queryArrow(sql: string, parameters: readonly QueryParameter[]): ReturnType<DatabaseConnection['queryArrow']> {
+    return this.queryThroughParquet(sql, parameters, queryArrow);
   }
 
-  sender(load: Load, signal: AbortSignal): Uploader {
-    // A staged file comes back into the same room.
+  createUploader(load: Load, signal: AbortSignal): Uploader {
+    // A staged file that is fetched back shares the disk with the exported ones.
     const spillBytes = load.isStaged ? load.spillBytes / 2 : load.spillBytes;
-    const inTurn = createMutex();
+    const oneAtATime = createMutex();
     return async (table, target) => {
       await exportFiles(table, { format: 'parquet', settings: this.settings, spillBytes, signal }, ({ path }) =>
-        inTurn(() => this.run(`INSERT INTO ${target} FROM ${parquetAt(path)}`)),
+        oneAtATime(() => this.run(`INSERT INTO ${target} FROM ${readParquetSql(path)}`)),
       );
     };
   }
@@ -64,12 +69,12 @@ export class ForeignChannel implements Channel {
     return this.driver.close();
   }
 
-  private async readBack<Result>(
+  private async queryThroughParquet<Result>(
     given: string,
     parameters: readonly QueryParameter[],
     read: (connection: DuckDBConnection, sql: string) => Promise<Result>,
   ): Promise<Result> {
-    // The line break ends a comment.
+    // The line break ends any comment on the statement's last line.
     const sql = `${given.replace(/;\s*$/, '')}\n`;
     const columns = await this.select<{ column_name: string; column_type: string }>(`DESCRIBE ${sql}`, parameters);
     const sent = columns.map(
@@ -86,7 +91,7 @@ export class ForeignChannel implements Channel {
         `COPY (SELECT ${sent.join(', ')} FROM (${sql})) TO ${quoteText(path)} (FORMAT parquet, PRESERVE_ORDER true)`,
         parameters,
       );
-      return await read(lease.connection, `SELECT ${received.join(', ')} FROM ${parquetAt(path)}`);
+      return await read(lease.connection, `SELECT ${received.join(', ')} FROM ${readParquetSql(path)}`);
     } finally {
       lease.release();
       await rm(path, { force: true });

@@ -1,10 +1,10 @@
 import type { DuckDBInstance } from '@duckdb/node-api';
 import { connectInUtc, queryArrow, queryRows } from '@millrace/columnar';
 import { duckDBSession } from '@millrace/connector/sql/duckdb-dialect';
-import type { Channel } from './host.js';
+import type { DatabaseConnection } from './database.js';
 
-/** To an instance of the DuckDB that Millrace itself loads. */
-export async function ownChannel(instance: DuckDBInstance): Promise<Channel> {
+/** Connects to an instance of the copy of DuckDB that Millrace itself loads. */
+export async function connectNatively(instance: DuckDBInstance): Promise<DatabaseConnection> {
   const connection = await connectInUtc(instance);
   return {
     ...duckDBSession(connection),
