@@ -1,5 +1,4 @@
-import type { Advice, Trace } from '@millrace/core';
-import { formatCount } from '@millrace/core';
+import { formatCount, type Advice, type Trace } from '@millrace/core';
 import { sum } from 'd3-array';
 import { alignRows } from '../output/table.js';
 import { paragraphs, section } from '../output/text.js';

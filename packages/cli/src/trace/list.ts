@@ -1,5 +1,4 @@
-import type { Trace } from '@millrace/core';
-import { formatCount } from '@millrace/core';
+import { formatCount, type Trace } from '@millrace/core';
 import { alignRows } from '../output/table.js';
 import { countRows } from './figures.js';
 import { formatDuration, formatSize } from './format.js';

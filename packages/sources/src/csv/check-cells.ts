@@ -1,87 +1,110 @@
 import type { DuckDBConnection, JS } from '@duckdb/node-api';
-import type { Finding } from './column.js';
-import type { Reading } from './reading.js';
+import type { CellFormat } from './cell-format.js';
+import type { FormatCheck } from './column.js';
 
-interface Answer {
+/** A column of the scan, and the formats to check it against. */
+export interface ColumnRequest {
+  readonly formats: readonly CellFormat[];
+}
+
+interface ColumnResult {
   readonly hasValues: boolean;
-  readonly findings: ReadonlyMap<Reading, Finding>;
+  readonly checks: ReadonlyMap<CellFormat, FormatCheck>;
 }
 
-interface Checked {
-  /** By `file_index`. A file without rows is absent. */
+interface CellChecks<Request> {
+  /** The number of rows for each `file_index`. A file without rows is absent. */
   readonly rowCounts: ReadonlyMap<number, number>;
-  readonly answers: readonly Answer[];
-}
-
-/** DuckDB's time to prepare a query grows with the square of its checks. Past this many, it is quicker to stack the columns. */
-const MOST_CHECKS_SIDE_BY_SIDE = 400;
-
-/** What to take the maximum of: a value that does not fit, and the digits needed on each side of the point. */
-function measuresOf(reading: Reading, cell: string, delimiter: string): string[] {
-  const digits = reading.digitsSql?.(cell, delimiter);
-  return [
-    `CASE WHEN ${reading.fitsSql(cell, delimiter)} THEN NULL ELSE ${cell} END`,
-    ...(digits ? [digits.whole, digits.scale] : []),
-  ];
-}
-
-/** Takes each reading's measures off the front of a result row. */
-function takeAnswer(values: JS[], readings: readonly Reading[], delimiter: string): Answer {
-  const hasValues = Number(values.shift() ?? 0) > 0;
-  const findings = readings.map((reading): [Reading, Finding] => {
-    const [value, whole, scale] = values.splice(0, reading.digitsSql ? 3 : 1);
-    return [
-      reading,
-      {
-        misfit: typeof value === 'string' ? { value, delimiter } : undefined,
-        whole: Number(whole ?? 0),
-        scale: Number(scale ?? 0),
-      },
-    ];
-  });
-  return { hasValues, findings: new Map(findings) };
-}
-
-function rowCountsOf(histogram: JS | undefined): Map<number, number> {
-  return new Map(
-    ((histogram ?? []) as { key: bigint; value: bigint }[]).map(({ key, value }) => [Number(key), Number(value)]),
-  );
+  /** Each request, with what was found for it. */
+  readonly results: readonly (Request & ColumnResult)[];
 }
 
 /**
- * Checks the readings of each column in one scan of `cells`. Every column is counted, also one with nothing to
- * check, because DuckDB verifies the UTF-8 only of those that a query uses.
+ * DuckDB's time to prepare a query grows with the square of its checks. Past this many, stacking the columns is
+ * quicker.
  */
-export async function checkCells(
+const MAX_CHECKS_SIDE_BY_SIDE = 400;
+
+/** The expressions whose maximum is wanted: a value that does not fit, and the digits on each side of the point. */
+function measuresSql(format: CellFormat, cell: string, delimiter: string): string[] {
+  const misfit = `CASE WHEN ${format.fitsSql(cell, delimiter)} THEN NULL ELSE ${cell} END`;
+  const digits = format.digitsSql?.(cell, delimiter);
+  return digits ? [misfit, digits.whole, digits.scale] : [misfit];
+}
+
+/** Takes a column's count of values, and then each format's measures, off the front of a result row. */
+function takeResult(values: JS[], formats: readonly CellFormat[], delimiter: string): ColumnResult {
+  const hasValues = Number(values.shift() ?? 0) > 0;
+  const checks = new Map<CellFormat, FormatCheck>();
+  for (const format of formats) {
+    const [value, whole, scale] = values.splice(0, format.digitsSql ? 3 : 1);
+    const misfit = typeof value === 'string' ? { value, delimiter } : undefined;
+    checks.set(format, { misfit, whole: Number(whole ?? 0), scale: Number(scale ?? 0) });
+  }
+  return { hasValues, checks };
+}
+
+function parseRowCounts(histogram: JS | undefined): Map<number, number> {
+  const entries = (histogram ?? []) as { key: bigint; value: bigint }[];
+  return new Map(entries.map(({ key, value }) => [Number(key), Number(value)]));
+}
+
+/** Gives one result row, with aggregates for each column and each of its formats. */
+async function checkSideBySide<Request extends ColumnRequest>(
   connection: DuckDBConnection,
   cells: string,
-  readings: readonly Reading[][],
+  requests: readonly Request[],
   delimiter: string,
-): Promise<Checked> {
-  const rowsOf = async (sql: string): Promise<JS[][]> => (await connection.runAndReadAll(sql)).getRowsJS();
-  if (readings.flat().length <= MOST_CHECKS_SIDE_BY_SIDE) {
-    const aggregates = readings.flatMap((own, at) => [
-      `count(t${at})`,
-      ...own.flatMap((reading) => measuresOf(reading, `t${at}`, delimiter)).map((sql) => `max(${sql})`),
-    ]);
-    const [histogram, ...values] = (
-      await rowsOf(`SELECT histogram(file_index), ${aggregates.join(', ')} FROM (${cells})`)
-    )[0]!;
-    return { rowCounts: rowCountsOf(histogram), answers: readings.map((own) => takeAnswer(values, own, delimiter)) };
-  }
+): Promise<CellChecks<Request>> {
+  const aggregates = requests.flatMap(({ formats }, index) => {
+    const measures = formats.flatMap((format) => measuresSql(format, `t${index}`, delimiter));
+    return [`count(t${index})`, ...measures.map((sql) => `max(${sql})`)];
+  });
+  const result = await connection.runAndReadAll(
+    `SELECT histogram(file_index), ${aggregates.join(', ')} FROM (${cells})`,
+  );
+  const [histogram, ...values] = result.getRowsJS()[0] ?? [];
+  const results = requests.map((request) => ({ ...request, ...takeResult(values, request.formats, delimiter) }));
+  return { rowCounts: parseRowCounts(histogram), results };
+}
 
-  const distinct = [...new Set(readings.flat())];
-  const aggregates = distinct.flatMap((reading) => {
-    const isAsked = `[${readings.map((own) => own.includes(reading)).join(', ')}][place + 1]`;
-    return measuresOf(reading, 'cell', delimiter).map((sql) => `max(CASE WHEN ${isAsked} THEN ${sql} END)`);
+/** Stacks the columns into one, so that each format is written once. Gives a result row for each column. */
+async function checkStacked<Request extends ColumnRequest>(
+  connection: DuckDBConnection,
+  cells: string,
+  requests: readonly Request[],
+  delimiter: string,
+): Promise<CellChecks<Request>> {
+  const distinct = [...new Set(requests.flatMap(({ formats }) => formats))];
+  const aggregates = distinct.flatMap((format) => {
+    const isRequested = `[${requests.map(({ formats }) => formats.includes(format)).join(', ')}][place + 1]`;
+    return measuresSql(format, 'cell', delimiter).map((sql) => `max(CASE WHEN ${isRequested} THEN ${sql} END)`);
   });
-  const names = readings.map((_, at) => `t${at}`).join(', ');
-  const stacked = `SELECT file_index, unnest([${names}]) AS cell, unnest(range(${readings.length})) AS place FROM (${cells})`;
-  const rows = await rowsOf(`SELECT histogram(file_index) FILTER (place = 0), count(cell), ${aggregates.join(', ')}
-    FROM (${stacked}) GROUP BY place ORDER BY place`);
-  const answers = readings.map((own, at) => {
-    const { hasValues, findings } = takeAnswer(rows[at]?.slice(1) ?? [], distinct, delimiter);
-    return { hasValues, findings: new Map([...findings].filter(([reading]) => own.includes(reading))) };
+  const names = requests.map((_, index) => `t${index}`).join(', ');
+  const result = await connection.runAndReadAll(`
+    SELECT histogram(file_index) FILTER (place = 0), count(cell), ${aggregates.join(', ')}
+    FROM (SELECT file_index, unnest([${names}]) AS cell, unnest(range(${requests.length})) AS place FROM (${cells}))
+    GROUP BY place ORDER BY place`);
+  const rows = result.getRowsJS();
+  const results = requests.map((request, index) => {
+    const { hasValues, checks } = takeResult(rows[index]?.slice(1) ?? [], distinct, delimiter);
+    const requested = [...checks].filter(([format]) => request.formats.includes(format));
+    return { ...request, hasValues, checks: new Map(requested) };
   });
-  return { rowCounts: rowCountsOf(rows[0]?.[0]), answers };
+  return { rowCounts: parseRowCounts(rows[0]?.[0]), results };
+}
+
+/**
+ * Checks columns against formats in one scan of the query `cells`. There is a request for every column, even for one
+ * with nothing to check, because DuckDB verifies the UTF-8 only of the columns that a query uses.
+ */
+export function checkCells<Request extends ColumnRequest>(
+  connection: DuckDBConnection,
+  cells: string,
+  requests: readonly Request[],
+  delimiter: string,
+): Promise<CellChecks<Request>> {
+  const checkCount = requests.reduce((sum, { formats }) => sum + formats.length, 0);
+  const check = checkCount <= MAX_CHECKS_SIDE_BY_SIDE ? checkSideBySide : checkStacked;
+  return check(connection, cells, requests, delimiter);
 }

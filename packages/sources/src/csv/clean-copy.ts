@@ -1,69 +1,75 @@
 // Rewrites rows that DuckDB cannot read as they are, with commas, one line ending and no bad rows.
 import type { ReadContext } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
-import { quoteLeftOpen, rowTooLong } from './layout.js';
+import { openQuoteError, rowTooLongError } from './errors.js';
+import type { CsvFile } from './inspect.js';
 import { LineMap, type LineFinder } from './line-map.js';
-import type { CsvFile } from './pieces.js';
-import { fitToHeader, isBlank, RecordReader, slicesOf, type CsvRecord } from './records.js';
-import type { Segment } from './segments.js';
+import { fitToHeader, isBlank, RecordReader, sliceText, type CsvRecord } from './records.js';
+import type { CsvSegment } from './segments.js';
 import { offsetAfterLines } from './text.js';
 
 export interface CleanCopy {
   readonly bytes: Buffer;
   readonly longestLineBytes: number;
-  readonly lineOf: LineFinder;
+  readonly findLine: LineFinder;
 }
 
-/** A line to skip, so that DuckDB does not take a line break in the first cell for the file's line ending. */
+/**
+ * Every temporary file starts with this line, which DuckDB skips. Without it, DuckDB could take a line break in the
+ * first cell for the file's line ending.
+ */
 export const LEAD_LINE = 'rows';
 
 const SLICE_LENGTH = 1 << 16;
 
-const written = (cell: string): string => (/[",\r\n]|^\s|\s$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
+const quoteIfNeeded = (cell: string): string =>
+  /[",\r\n]|^\s|\s$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell;
 
-export async function cleanCopyOf(file: CsvFile, segment: Segment, context: ReadContext): Promise<CleanCopy> {
+export async function makeCleanCopy(file: CsvFile, segment: CsvSegment, context: ReadContext): Promise<CleanCopy> {
   const reader = new RecordReader(file.layout, segment.firstLine, file.layout.names.length);
   const lines = new LineMap();
-  const parts = [Buffer.from(`${LEAD_LINE}\n`)];
+  const chunks = [Buffer.from(`${LEAD_LINE}\n`)];
   let longestLineBytes = 0;
   const toLine = (record: CsvRecord): string => {
-    const cells = cellsOf(file, record, context);
+    const cells = checkRecord(file, record, context);
     if (!cells) return '';
-    const line = `${cells.map(written).join(',')}\n`;
+    const line = `${cells.map(quoteIfNeeded).join(',')}\n`;
     lines.add(record.line);
+    // A character takes at most three bytes, so most lines need no measuring.
     if (line.length * 3 > longestLineBytes) longestLineBytes = Math.max(longestLineBytes, Buffer.byteLength(line));
     return line;
   };
-  const add = (records: readonly CsvRecord[]): number => parts.push(Buffer.from(records.map(toLine).join('')));
-  for (const slice of slicesOf(segment.text, SLICE_LENGTH)) {
+  const add = (records: readonly CsvRecord[]): number => chunks.push(Buffer.from(records.map(toLine).join('')));
+  for (const slice of sliceText(segment.text, SLICE_LENGTH)) {
     add(reader.read(slice));
     await setImmediate();
     context.signal.throwIfAborted();
   }
   const { records, isQuoteOpen } = reader.end();
   add(records);
-  if (!isQuoteOpen) return { bytes: Buffer.concat(parts), longestLineBytes, lineOf: lines.lineOf };
+  if (!isQuoteOpen) return { bytes: Buffer.concat(chunks), longestLineBytes, findLine: lines.findLine };
   const unfinished = segment.text.slice(offsetAfterLines(segment.text, reader.line - segment.firstLine));
   throw Buffer.byteLength(unfinished) > context.settings.maxRowBytes
-    ? rowTooLong(file.url, reader.line, context)
-    : quoteLeftOpen(file.url, reader.line);
+    ? rowTooLongError(file.url, reader.line, context)
+    : openQuoteError(file.url, reader.line);
 }
 
-/** Nothing for a blank row, or for a bad one that was set aside. */
-function cellsOf(
+/** Gives a record's cells. Gives undefined for a blank row, and for a bad one, which it reports. */
+function checkRecord(
   { url, layout: { names, delimiter } }: CsvFile,
   record: CsvRecord,
   context: ReadContext,
 ): string[] | undefined {
   const { maxRowBytes } = context.settings;
   if (record.text.length * 3 > maxRowBytes && Buffer.byteLength(record.text) > maxRowBytes)
-    throw rowTooLong(url, record.line, context);
+    throw rowTooLongError(url, record.line, context);
   if (isBlank(record, names.length)) return undefined;
   const cells = record.hasStrayQuote ? undefined : fitToHeader(record, names);
   if (cells) return cells;
   const found = record.cells.length === 1 ? '1 cell' : `${record.cells.length} cells`;
   const reason = record.hasStrayQuote
-    ? 'A quoted cell has text after its closing quote. Double each quote inside a cell, or give readCsv() quote: false.'
+    ? 'A quoted cell has text after its closing quote. ' +
+      'Double each quote inside a cell, or give readCsv() quote: false.'
     : `The row has ${found} when split at ${JSON.stringify(delimiter)}, but the header has ${names.length}. ` +
       'Mend the row, or give readCsv() the right delimiter or skipLines.';
   context.report.badRow({ position: `${url}, line ${record.line}`, reason, row: record.text });

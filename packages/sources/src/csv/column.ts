@@ -1,234 +1,197 @@
-import { duckDBType } from '@millrace/columnar';
-import { MAX_PRECISION, PipelineError, type ColumnType, type SourceType } from '@millrace/core';
-import { COMMA } from './number-readings.js';
-import type { Reading, Spelling } from './reading.js';
+import { MAX_PRECISION, PipelineError, type ColumnType } from '@millrace/core';
+import { isFractionType, isNumberType, type CellFormat, type Spelling } from './cell-format.js';
+import { AS_TEXT, castAll, respellFitting, type CsvConversion } from './conversion.js';
+import { DECIMAL_COMMA } from './number-formats.js';
 
-/** What a scan found out about one reading of a column. */
-export interface Finding {
-  /** A value that does not fit, if there is one. */
-  readonly misfit?: Sample;
+/** What a scan found when it checked a column's cells against one format. */
+export interface FormatCheck {
+  /** A cell that does not fit, if there is one. */
+  readonly misfit?: SampleCell;
+  /** The most digits that a cell has before the decimal point and after it, for a format with `digitsSql`. */
   readonly whole: number;
   readonly scale: number;
 }
 
-export interface Sample {
+export interface SampleCell {
   readonly value: string;
+  /** The delimiter of the cell's file. */
   readonly delimiter: string;
 }
 
-/** A column's type, and the SQL that makes its values from the text of its cells. */
-export interface Conversion {
-  readonly type: SourceType;
-  readonly hasWideIntegers?: false;
-  /** What later loads should remember. */
-  readonly spelling?: Spelling;
-  /** For a text column in which some cells stand for values of another type. */
-  readonly revive?: (text: string) => unknown;
-  readonly sql: (cell: string, delimiter: string) => string;
-}
-
-const SAMPLES_KEPT = 200;
+const MAX_SAMPLES = 200;
 const NULL_WORD = /^(?:n\/?a|null|none|nan|-|\\N|#[a-z/0]+[!?]?)$/i;
-const AS_TEXT: Conversion = { type: { type: 'text' }, sql: (cell) => cell };
+const OPPOSITE_ORDER: Partial<Record<Spelling, Spelling>> = { 'day-first': 'month-first', 'month-first': 'day-first' };
 
-const OTHER_ORDER: Partial<Record<Spelling, Spelling>> = { 'day-first': 'month-first', 'month-first': 'day-first' };
+const mightFitSample = (format: CellFormat, { value, delimiter }: SampleCell): boolean =>
+  format.mightFit(value, delimiter);
 
-const reviveBoolean = (text: string): unknown => (text === 'true' || text === 'false' ? text === 'true' : text);
-
-/** Only where nothing is lost: up to 15 digits, or the very text that JavaScript prints. */
-function reviveNumber(text: string): unknown {
-  const number = Number(text);
-  if (!/^-?(?:0|[1-9]\d*)(?:\.\d+(?:e[+-]?\d+)?|e[+-]\d+)?$/i.test(text) || !Number.isFinite(number)) return text;
-  if (/^-?\d+$/.test(text)) return Number.isSafeInteger(number) ? number : text;
-  const digits = text.replace(/e.*|[-.]/gi, '').replace(/^0+|0+$/g, '');
-  return String(number) === text || (digits.length <= 15 && Math.abs(number) >= 1e-307) ? number : text;
-}
-
-const REVIVERS: Partial<Record<ColumnType['type'], Conversion['revive']>> = {
-  bool: reviveBoolean,
-  bigint: reviveNumber,
-  double: reviveNumber,
-};
-
-/** A column across all files. It starts with every reading, and drops those that a sample or a scan rules out. */
-export class Column {
+/**
+ * A column across all files. It starts with every format as a candidate, and drops those that a sample or a scan rules
+ * out. A candidate is verified once every cell is known to fit it.
+ */
+export class CsvColumn {
   hasValues = false;
-  /** The readings that nothing has ruled out, the preferred first. */
-  candidates: readonly Reading[];
-  private readings: readonly Reading[];
-  private readonly proven = new Map<Reading, ColumnType>();
-  private readonly samples: Sample[] = [];
-  private isAmongDecimalCommas = false;
+  /** The formats that nothing has ruled out, the preferred first. */
+  candidates: readonly CellFormat[];
+  /** The formats that it could have had before any cell was seen. */
+  private formats: readonly CellFormat[];
+  /** The formats that every cell fits, with the type that each gives. */
+  private readonly verified = new Map<CellFormat, ColumnType>();
+  private readonly samples: SampleCell[] = [];
+  /** Whether a point in its numbers might group thousands. */
+  private mayHaveThousands = false;
+  /** A cell such as `n/a` that was seen while the column could still have had a type. */
   private nullWord: string | undefined;
 
-  /** Without readings the column is text, even when it is empty. */
+  /** With no formats the column is text, even when it is empty. `known` is its stored or declared type. */
   constructor(
     readonly key: string,
-    readings: readonly Reading[],
+    formats: readonly CellFormat[],
     private readonly known: ColumnType | undefined,
-    private readonly stored: Spelling | undefined,
+    private readonly storedSpelling: Spelling | undefined,
   ) {
-    const other = stored && OTHER_ORDER[stored];
-    // A `dateFormat` assumes nothing, and so overrules what is stored.
-    this.candidates = this.readings = readings.filter(
-      ({ spelling, assumes }) => !other || spelling !== other || assumes === undefined,
-    );
+    const opposite = storedSpelling && OPPOSITE_ORDER[storedSpelling];
+    // The order of day and month cannot flip between loads. But a `dateFormat` assumes nothing, and so may change it.
+    const flipsOrder = ({ spelling, assumes }: CellFormat): boolean =>
+      opposite !== undefined && spelling === opposite && assumes !== undefined;
+    this.formats = formats.filter((format) => !flipsOrder(format));
+    this.candidates = this.formats;
   }
 
-  see(sample: Sample): void {
+  addSample(sample: SampleCell): void {
     if (this.candidates.length > 0 && NULL_WORD.test(sample.value)) this.nullWord = sample.value;
-    this.candidates = this.candidates.filter((reading) => reading.admits(sample.value, sample.delimiter));
-    if (this.samples.length < SAMPLES_KEPT && this.readings.length > 0) this.samples.push(sample);
+    this.candidates = this.candidates.filter((format) => mightFitSample(format, sample));
+    if (this.samples.length < MAX_SAMPLES && this.formats.length > 0) this.samples.push(sample);
   }
 
-  ruleOut(isOut: (reading: Reading) => boolean): void {
-    this.candidates = this.candidates.filter((reading) => !isOut(reading));
-    this.readings = this.readings.filter((reading) => !isOut(reading));
+  ruleOut(isOut: (format: CellFormat) => boolean): void {
+    this.candidates = this.candidates.filter((format) => !isOut(format));
+    this.formats = this.formats.filter((format) => !isOut(format));
   }
 
-  /** The readings that the next scan must check. None when the column is settled. */
-  unproven(): Reading[] {
-    return this.contenders().filter((reading) => !this.proven.has(reading));
+  /** The formats that the next scan must check. There are none once the column's type can be chosen. */
+  unverified(): CellFormat[] {
+    return this.contenders().filter((format) => !this.verified.has(format));
   }
 
-  learn(reading: Reading, { misfit, whole, scale }: Finding): void {
-    if (misfit) this.see(misfit);
-    if (misfit || whole + scale > MAX_PRECISION) this.candidates = this.candidates.filter((other) => other !== reading);
-    else
-      this.proven.set(reading, reading.digitsSql ? { type: 'decimal', precision: MAX_PRECISION, scale } : reading.type);
+  /** Takes either a cell that does not fit the format, or the result for all cells of all files. */
+  addCheck(format: CellFormat, { misfit, whole, scale }: FormatCheck): void {
+    if (misfit) this.addSample(misfit);
+    if (misfit || whole + scale > MAX_PRECISION) {
+      this.candidates = this.candidates.filter((other) => other !== format);
+    } else {
+      const type: ColumnType = format.digitsSql ? { type: 'decimal', precision: MAX_PRECISION, scale } : format.type;
+      this.verified.set(format, type);
+    }
   }
 
   get hasDecimalCommas(): boolean {
-    const [reading, rival] = this.contenders();
-    return reading?.assumes === COMMA && !reading.doubt && !rival;
+    const [format, rival] = this.contenders();
+    return this.hasValues && format?.assumes === DECIMAL_COMMA && !format.doubt && !rival;
   }
 
-  /** A column of `1.234` may well hold thousands: beside a column of `21,5`, where one is stored, or between semicolons. */
-  suspectThousands(isBesideCommas: boolean): void {
-    const hadCommas = this.stored === 'decimal-comma' && this.samples.every(({ delimiter }) => delimiter !== ',');
-    const isKnownFraction = this.known?.type === 'double' || this.known?.type === 'decimal';
-    const hasSemicolons = !isKnownFraction && this.samples.some(({ delimiter }) => delimiter === ';');
-    this.isAmongDecimalCommas =
-      (isBesideCommas || hadCommas || hasSemicolons) &&
-      ['double', 'decimal'].includes(this.candidates[0]?.type.type ?? '');
+  /**
+   * A column of `1.234` may well hold thousands: beside a column of `21,5`, where it had decimal commas before, or in a
+   * file with semicolons. It must then be checked against the formats with a decimal comma too.
+   */
+  suspectThousands(isBesideDecimalCommas: boolean): void {
+    const delimiters = new Set(this.samples.map(({ delimiter }) => delimiter));
+    const hadDecimalCommas = this.storedSpelling === 'decimal-comma' && !delimiters.has(',');
+    const isNewInSemicolonFile = !isFractionType(this.known) && delimiters.has(';');
+    const isSuspect = isBesideDecimalCommas || hadDecimalCommas || isNewInSemicolonFile;
+    this.mayHaveThousands = isSuspect && isFractionType(this.candidates[0]?.type);
   }
 
-  /** Call once nothing is unproven. */
-  settle(warn: (message: string) => void): Conversion {
-    if (this.readings.length === 0) return AS_TEXT;
+  /** Call this once no format is unverified. */
+  chooseConversion(warn: (message: string) => void): CsvConversion {
+    if (this.formats.length === 0) return AS_TEXT;
     if (!this.hasValues) return { ...AS_TEXT, type: { type: 'empty' } };
-    const [reading, rival] = this.settledByStored(this.contenders());
-    // Text would not be safe here: a column of numbers takes the text `1.234` as a fraction.
-    if (reading && rival && reading.assumes === undefined && this.isKnownNumber) throw this.ambiguousPoints();
-    if (!reading && this.nullWord && this.isTypedBarNullWords) warn(this.nullWordAdvice());
-    if (!reading) return this.asMisfits();
-    const option = rival
-      ? reading.type.type.startsWith('date')
-        ? 'dateFormat'
-        : 'decimalMark'
-      : reading.doubt?.option;
-    if (option) warn(this.ambiguity(option));
-    if (rival || reading.doubt) return AS_TEXT;
-
-    const type = this.proven.get(reading)!;
-    if (!this.suitsKnownType(type)) return this.asMisfits();
-    const { spelling } = reading;
-    if (reading.castSql) return { type, spelling, sql: reading.castSql };
-    // As a HUGEINT, a long whole number reaches user code as an integer and not as the text of a decimal.
-    const target = type.type === 'decimal' && type.scale === 0 && !reading.digitsSql ? 'HUGEINT' : duckDBType(type);
-    return {
-      type,
-      spelling,
-      ...(reading.isSafeInteger && { hasWideIntegers: false }),
-      sql: (cell, delimiter) => `CAST(${reading.plainSql(cell, delimiter)} AS ${target})`,
-    };
+    const [format, rival] = this.preferStoredSpelling(this.contenders());
+    if (!format) {
+      if (this.nullWord && this.fitsApartFromNullWords()) warn(this.nullWordWarning());
+      return this.convertWithMisfits();
+    }
+    if (rival) {
+      // Text would not be safe here, since a column of numbers takes the text `1.234` as a fraction.
+      if (format.assumes === undefined && isNumberType(this.known)) throw this.ambiguousPointError();
+      warn(this.ambiguityWarning(format.type.type.startsWith('date') ? 'dateFormat' : 'decimalMark'));
+      return AS_TEXT;
+    }
+    if (format.doubt) {
+      if (format.doubt.option) warn(this.ambiguityWarning(format.doubt.option));
+      return AS_TEXT;
+    }
+    const type = this.verified.get(format)!;
+    return this.suitsKnownType(type) ? castAll(format, type) : this.convertWithMisfits();
   }
 
-  /** The preferred reading that is left, and the best one for each other assumption that could contest it. */
-  private contenders(): Reading[] {
+  /** The preferred candidate, and then the best candidate for each other assumption that could contest it. */
+  private contenders(): CellFormat[] {
     const [first, ...others] = this.candidates;
     if (!first) return [];
-    if (first.assumes === undefined) {
-      const rival =
-        this.isAmongDecimalCommas && !first.doubt && !first.allowsThousands
-          ? others.find(({ assumes }) => assumes === COMMA)
-          : undefined;
-      // A comma reading that fits without thousands shows that the column has no point at all.
-      return rival && (rival.allowsThousands || !this.proven.has(rival)) ? [first, rival] : [first];
+    if (first.assumes !== undefined) {
+      const isBestForItsAssumption = (format: CellFormat): boolean =>
+        format === this.candidates.find(({ assumes }) => assumes === format.assumes);
+      return this.candidates.filter(isBestForItsAssumption);
     }
-    return this.candidates.filter(
-      (reading) => reading === this.candidates.find(({ assumes }) => assumes === reading.assumes),
-    );
+    // A format that assumes nothing wins outright, unless its points might group thousands.
+    if (!this.mayHaveThousands || first.doubt || first.allowsThousands) return [first];
+    const rival = others.find(({ assumes }) => assumes === DECIMAL_COMMA);
+    if (!rival) return [first];
+    // If every cell fits a decimal comma without thousands, then the column has no point at all.
+    const hasNoPoints = !rival.allowsThousands && this.verified.has(rival);
+    return hasNoPoints ? [first] : [first, rival];
   }
 
-  /** Among readings that all fit, the one that the stored column was read with. */
-  private settledByStored(contenders: Reading[]): Reading[] {
+  /** Among formats that all fit, picks the one that the stored column was read with, if that is safe. */
+  private preferStoredSpelling(contenders: CellFormat[]): CellFormat[] {
     const [first] = contenders;
-    if (!first || !this.stored || contenders.length === 1) return contenders;
+    if (!first || !this.storedSpelling || contenders.length === 1) return contenders;
     // Earlier decimal commas do not prove that `1.234` is thousands: another program may have written this file.
-    if (first.assumes === undefined) return this.stored === 'decimal-point' ? [first] : contenders;
-    const kept = contenders.find(({ spelling, doubt }) => spelling === this.stored && !doubt);
-    return kept ? [kept] : contenders;
+    if (first.assumes === undefined) return this.storedSpelling === 'decimal-point' ? [first] : contenders;
+    const stored = contenders.find(({ spelling, doubt }) => spelling === this.storedSpelling && !doubt);
+    return stored ? [stored] : contenders;
   }
 
-  /** Numbers also go to a `bigint`, which the engine may widen, and to times, which may be declared with a `unit`. */
+  /** Numbers also suit a `bigint`, which the engine may widen, and times, which may be declared with a `unit`. */
   private suitsKnownType({ type }: ColumnType): boolean {
     const known = this.known?.type ?? type;
     const isNumber = type === 'bigint' || type === 'double';
     return known === type || (isNumber && ['bigint', 'timestamp', 'datetime'].includes(known));
   }
 
-  /**
-   * Text, which the engine fits to a known type value by value. It knows only the spelling of programs, so the
-   * values that do fit are respelt: one `n/a` must not take every `21,5` with it.
-   */
-  private asMisfits(): Conversion {
-    const scored = this.readings
-      .filter(
-        ({ type, doubt }) =>
-          !doubt && (type.type === this.known?.type || (type.type === 'double' && this.known?.type === 'bigint')),
-      )
-      .map((reading) => ({
-        reading,
-        score: this.samples.filter(({ value, delimiter }) => reading.admits(value, delimiter)).length,
-      }));
-    const top = Math.max(...scored.map(({ score }) => score));
-    const tied = scored.filter(({ score }) => score === top).map(({ reading }) => reading);
-    const asStored =
-      tied[0]?.assumes === undefined || !this.stored ? [] : tied.filter(({ spelling }) => spelling === this.stored);
-    const leaders = asStored.length > 0 ? asStored : tied;
-    const [first] = leaders;
-    if (!first || (first.assumes !== undefined && leaders.some(({ assumes }) => assumes !== first.assumes)))
-      return AS_TEXT;
-    const spelt = (reading: Reading, cell: string, delimiter: string): string =>
-      // The engine takes a string for a number only if it prints back, which `1.50` does not.
-      reading.castSql
-        ? reading.plainSql(cell, delimiter)
-        : `regexp_replace(${reading.plainSql(cell, delimiter)}, '\\.0+$|(\\.\\d*[1-9])0+$', '\\1')`;
-    const cases = (cell: string, delimiter: string): string[] =>
-      leaders
-        .filter(({ assumes }) => assumes === first.assumes)
-        .map((each) => `WHEN ${each.fitsSql(cell, delimiter)} THEN ${spelt(each, cell, delimiter)}`);
-    return {
-      ...AS_TEXT,
-      revive: REVIVERS[this.known!.type],
-      sql: (cell, delimiter) => `CASE ${cases(cell, delimiter).join(' ')} ELSE ${cell} END`,
-    };
+  /** For a column whose cells do not all fit one format of its known type, or any format at all. */
+  private convertWithMisfits(): CsvConversion {
+    if (!this.known) return AS_TEXT;
+    const likeliest = this.findLikeliestFormats(this.known);
+    const [first] = likeliest;
+    if (!first) return AS_TEXT;
+    const alike = likeliest.filter(({ assumes }) => assumes === first.assumes);
+    const isAmbiguous = first.assumes !== undefined && alike.length < likeliest.length;
+    return isAmbiguous ? AS_TEXT : respellFitting(alike, this.known);
   }
 
-  private get isTypedBarNullWords(): boolean {
+  /** The formats of the known type that the most samples fit. The stored spelling breaks a tie between assumptions. */
+  private findLikeliestFormats(known: ColumnType): CellFormat[] {
+    const givesKnownType = ({ type }: ColumnType): boolean =>
+      type === known.type || (type === 'double' && known.type === 'bigint');
+    const scored = this.formats
+      .filter(({ type, doubt }) => !doubt && givesKnownType(type))
+      .map((format) => ({ format, score: this.samples.filter((sample) => mightFitSample(format, sample)).length }));
+    const topScore = Math.max(...scored.map(({ score }) => score));
+    const tied = scored.filter(({ score }) => score === topScore).map(({ format }) => format);
+    if (tied[0]?.assumes === undefined || !this.storedSpelling) return tied;
+    const asStored = tied.filter(({ spelling }) => spelling === this.storedSpelling);
+    return asStored.length > 0 ? asStored : tied;
+  }
+
+  private fitsApartFromNullWords(): boolean {
     const others = this.samples.filter(({ value }) => !NULL_WORD.test(value));
-    return (
-      others.length > 0 &&
-      this.readings.some((reading) => others.every(({ value, delimiter }) => reading.admits(value, delimiter)))
-    );
+    if (others.length === 0) return false;
+    return this.formats.some((format) => others.every((sample) => mightFitSample(format, sample)));
   }
 
-  private get isKnownNumber(): boolean {
-    return ['bigint', 'double', 'decimal'].includes(this.known?.type ?? '');
-  }
-
-  private ambiguousPoints(): PipelineError {
+  private ambiguousPointError(): PipelineError {
     const example = this.samples.find(({ value }) => value.includes('.'))?.value ?? '1.234';
     return new PipelineError(
       'FILE_UNREADABLE',
@@ -237,15 +200,20 @@ export class Column {
     );
   }
 
-  private nullWordAdvice(): string {
-    return `The CSV column "${this.key}" holds "${this.nullWord}", which is read as text. If it means that a value is missing, list it in nullValues.`;
+  private nullWordWarning(): string {
+    return (
+      `The CSV column "${this.key}" holds "${this.nullWord}", which is read as text. ` +
+      'If it means that a value is missing, list it in nullValues.'
+    );
   }
 
-  private ambiguity(option: 'decimalMark' | 'dateFormat'): string {
+  private ambiguityWarning(option: 'decimalMark' | 'dateFormat'): string {
+    // A whole number or an ISO date would not show the ambiguity.
     const example = this.samples.find(({ value }) => !/^-?\d+$|^\d{4}-/.test(value))?.value;
+    const values = example ? `its values, such as "${example}",` : 'its values';
     const choices = option === 'dateFormat' ? "such as 'DD/MM/YYYY' or 'MM/DD/YY'" : "'.' or ','";
     return (
-      `The CSV column "${this.key}" stays text, because its values${example ? `, such as "${example}",` : ''} can be read in more than one way. ` +
+      `The CSV column "${this.key}" stays text, because ${values} can be read in more than one way. ` +
       `Give readCsv() a ${option}, ${choices}.`
     );
   }

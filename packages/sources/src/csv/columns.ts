@@ -1,122 +1,149 @@
 import { PipelineError, spellingMarks, type ColumnType, type InternalReadContext } from '@millrace/core';
-import { Column, type Conversion } from './column.js';
-import { dateReadings } from './date-readings.js';
-import type { Layout } from './layout.js';
-import { numberReadings } from './number-readings.js';
+import { BOOLEAN_FORMAT, isFractionType, isNumberType, type CellFormat } from './cell-format.js';
+import { CsvColumn } from './column.js';
+import type { CsvConversion } from './conversion.js';
+import { listDateFormats } from './date-formats.js';
+import type { CsvLayout } from './layout.js';
+import { listNumberFormats } from './number-formats.js';
 import type { CsvOptions } from './options.js';
-import { BOOLEAN_READING, type Reading } from './reading.js';
-import { Spellings } from './spellings.js';
+import { StoredSpellings } from './spellings.js';
 
-/** Ever looser ways for two files to name one column. */
-const LIKENESSES: readonly ((key: string) => string)[] = [
+/** Two files name the same column if one of these makes their names equal. The strictest comes first. */
+const NAME_NORMALIZERS: readonly ((key: string) => string)[] = [
   (key) => key,
   (key) => spellingMarks(key)[1],
   (key) => spellingMarks(key)[0],
 ];
 
-const UNTOUCHED: readonly string[] = ['text', 'json', 'binary', 'time'];
+/** The cells of a column that is known to have one of these types are passed on as text. */
+const UNCONVERTED_TYPES: readonly string[] = ['text', 'json', 'binary', 'time'];
 
 /** The columns of all files, in the order first seen and under the first spelling. */
-export class Columns {
-  readonly all: Column[] = [];
-  /** Those whose header cell is empty in every file. Without values they are only a separator at the end of each line. */
-  private readonly unnamed = new Set<Column>();
-  private readonly byLayout = new Map<Layout, Column[]>();
-  private readonly indexes = LIKENESSES.map((liken) => ({ liken, columns: new Map<string, Column[]>() }));
-  private readonly readings = new Map<string, Reading[]>();
-  private readonly spellings: Spellings;
+export class CsvColumns {
+  readonly all: CsvColumn[] = [];
+  /**
+   * The columns whose header cell is empty in every file. One without values is only a delimiter at the end of each
+   * line.
+   */
+  private readonly unnamed = new Set<CsvColumn>();
+  private readonly byLayout = new Map<CsvLayout, CsvColumn[]>();
+  private readonly indexes = NAME_NORMALIZERS.map((normalize) => ({
+    normalize,
+    columns: new Map<string, CsvColumn[]>(),
+  }));
+  /** The formats for each known type, so that columns of one type share them. */
+  private readonly formats = new Map<string, CellFormat[]>();
+  private readonly spellings: StoredSpellings;
 
   constructor(
     private readonly options: CsvOptions,
     private readonly context: InternalReadContext,
   ) {
-    this.spellings = new Spellings(context.files.notes);
+    this.spellings = new StoredSpellings(context.files.notes);
   }
 
-  /** In the order of the layout's cells. */
-  of(layout: Layout): readonly Column[] {
+  /** Gives the columns of a layout that has been added, in the order of its cells. */
+  forLayout(layout: CsvLayout): readonly CsvColumn[] {
     return this.byLayout.get(layout)!;
   }
 
-  /** Call once every layout has been added. */
-  close(): void {
-    const delimiters = new Set([...this.byLayout.keys()].map(({ delimiter }) => delimiter));
-    if (!delimiters.has(';') || delimiters.size === 1)
-      for (const column of this.all) column.ruleOut((reading) => reading.needsSeveralDelimiters === true);
+  /** Call this once every layout has been added. */
+  finishLayouts(): void {
+    const { delimiters } = this;
+    const mixesSemicolonsWithOthers = delimiters.has(';') && delimiters.size > 1;
+    if (mixesSemicolonsWithOthers) return;
+    for (const column of this.all) column.ruleOut((format) => format.needsSeveralDelimiters === true);
   }
 
-  /** The columns to load. Call once nothing is unproven. */
-  settle(): Map<Column, Conversion> {
+  /** Gives the columns to load, with the conversion of each. Call this once no format is unverified. */
+  chooseConversions(): Map<CsvColumn, CsvConversion> {
     const { warn } = this.context.report;
     const kept = this.all.filter((column) => column.hasValues || !this.unnamed.has(column));
     for (const { key } of kept.filter((column) => this.unnamed.has(column))) {
       warn(
-        `A CSV column has values but no name, and is loaded as "${key}". If the header is on a later line, give readCsv() skipLines.`,
+        `A CSV column has values but no name, and is loaded as "${key}". ` +
+          'If the header is on a later line, give readCsv() skipLines.',
       );
     }
-    const conversions = new Map(kept.map((column) => [column, column.settle(warn)]));
-    this.spellings.keep(
+    const conversions = new Map(kept.map((column) => [column, column.chooseConversion(warn)]));
+    this.spellings.save(
       [...conversions].flatMap(([{ key }, { spelling }]) => (spelling ? [[key, spelling] as const] : [])),
     );
-    this.tellOtherShards(conversions);
+    this.reportToOtherShards(conversions);
     return conversions;
   }
 
-  add(layout: Layout): void {
+  add(layout: CsvLayout): void {
     if (this.byLayout.has(layout)) return;
-    const keys = distinctKeys(layout.names);
-    const matched = new Array<Column | undefined>(keys.length);
-    const taken = new Set<Column>();
-    for (const { liken, columns } of this.indexes) {
-      keys.forEach((key, at) => {
-        const column = (matched[at] ??= columns.get(liken(key))?.find((each) => !taken.has(each)));
-        if (column) taken.add(column);
-      });
-    }
-    const columns = keys.map((key, at) => matched[at] ?? this.create(key, layout.names[at] === ''));
-    columns.forEach((column, at) => layout.names[at] !== '' && this.unnamed.delete(column));
+    const keys = makeDistinctKeys(layout.names);
+    const matches = this.findMatches(keys);
+    const columns = keys.map((key, index) => {
+      const isUnnamed = layout.names[index] === '';
+      const column = matches.get(key) ?? this.create(key, isUnnamed);
+      if (!isUnnamed) this.unnamed.delete(column);
+      return column;
+    });
     this.byLayout.set(layout, columns);
 
     const nulls = new Set(['', ...(this.options.nullValues ?? [])]);
     for (const cells of layout.sample) {
-      cells.forEach((value, at) => nulls.has(value) || columns[at]!.see({ value, delimiter: layout.delimiter }));
+      for (const [index, value] of cells.entries())
+        if (!nulls.has(value)) columns[index]?.addSample({ value, delimiter: layout.delimiter });
     }
   }
 
-  /** A shard has seen only some of the files. Where all shards read a column alike, so would one reading of all. */
-  private tellOtherShards(conversions: ReadonlyMap<Column, Conversion>): void {
+  private get delimiters(): Set<string> {
+    return new Set([...this.byLayout.keys()].map(({ delimiter }) => delimiter));
+  }
+
+  /** Finds the existing column for each of a file's keys. Closer matches go first, and no column is used twice. */
+  private findMatches(keys: readonly string[]): Map<string, CsvColumn> {
+    const matches = new Map<string, CsvColumn>();
+    const taken = new Set<CsvColumn>();
+    for (const { normalize, columns } of this.indexes) {
+      for (const key of keys) {
+        if (matches.has(key)) continue;
+        const column = columns.get(normalize(key))?.find((candidate) => !taken.has(candidate));
+        if (!column) continue;
+        matches.set(key, column);
+        taken.add(column);
+      }
+    }
+    return matches;
+  }
+
+  /**
+   * A shard sees only some of the files, so it reports each decision that depends on them. Where all shards decide
+   * alike, a run over all the files would have too.
+   */
+  private reportToOtherShards(conversions: ReadonlyMap<CsvColumn, CsvConversion>): void {
     const { sharding } = this.context;
     const { isDirect } = this.context.hints;
     if (sharding.phase === 'off' || conversions.size === 0) return;
-    sharding.decide(
-      'the separators of the CSV files',
-      [...new Set([...this.byLayout.keys()].map(({ delimiter }) => delimiter))].sort().join(''),
-    );
+    sharding.decide('the separators of the CSV files', [...this.delimiters].sort().join(''));
     // Beside a column of `21,5`, a column of `1.234` is in doubt.
-    if ([...conversions.values()].some(({ type }) => type.type === 'double' || type.type === 'decimal')) {
-      sharding.decide(
-        'the decimal mark of the CSV files',
-        String(this.all.some((column) => column.hasValues && column.hasDecimalCommas)),
-      );
+    if ([...conversions.values()].some(({ type }) => isFractionType(type))) {
+      const hasDecimalCommas = this.all.some((column) => column.hasDecimalCommas);
+      sharding.decide('the decimal mark of the CSV files', String(hasDecimalCommas));
     }
     // User code is shown every column in every row.
-    if (!isDirect)
-      sharding.decide('the columns of the CSV files', JSON.stringify([...conversions.keys()].map(({ key }) => key)));
-    // Where every row loads, the engine widens short whole numbers to what one reading would have made of them.
-    const joinsNumbers = sharding.mayWiden && isDirect && !sharding.hasCursor;
+    if (!isDirect) {
+      const keys = [...conversions.keys()].map(({ key }) => key);
+      sharding.decide('the columns of the CSV files', JSON.stringify(keys));
+    }
+    // Where every row loads, the engine widens short whole numbers to the type that a single run would have chosen.
+    const widensNumbers = sharding.mayWiden && isDirect && !sharding.hasCursor;
     for (const [{ key }, { type, sql, spelling, hasWideIntegers }] of conversions) {
-      const isPlainNumber =
-        joinsNumbers && !spelling && (type.type === 'double' || (type.type === 'bigint' && hasWideIntegers === false));
       sharding.decide(`the spelling of a CSV column (${spellingMarks(key)[0]})`, key);
-      if (type.type !== 'empty')
-        sharding.decide(
-          `the type of the CSV column "${key}"`,
-          isPlainNumber ? 'number' : JSON.stringify([type, sql('cell', ','), sql('cell', ';')]),
-        );
+      if (type.type === 'empty') continue;
+      const fitsDouble = type.type === 'double' || (type.type === 'bigint' && hasWideIntegers === false);
+      const isPlainNumber = widensNumbers && fitsDouble && !spelling;
+      const decision = isPlainNumber ? 'number' : JSON.stringify([type, sql('cell', ','), sql('cell', ';')]);
+      sharding.decide(`the type of the CSV column "${key}"`, decision);
     }
   }
 
-  private create(key: string, isUnnamed: boolean): Column {
+  private create(key: string, isUnnamed: boolean): CsvColumn {
     const { maxColumns } = this.context.settings;
     if (this.all.length >= maxColumns) {
       throw new PipelineError(
@@ -131,30 +158,32 @@ export class Columns {
       );
     }
     const known = this.context.hints.knownType(key);
-    const column = new Column(key, this.readingsFor(known), known, known && this.spellings.of(key));
+    const column = new CsvColumn(key, this.getFormats(known), known, known && this.spellings.get(key));
     this.all.push(column);
     if (isUnnamed) this.unnamed.add(column);
-    for (const { liken, columns } of this.indexes)
-      columns.set(liken(key), [...(columns.get(liken(key)) ?? []), column]);
+    for (const { normalize, columns } of this.indexes)
+      columns.set(normalize(key), [...(columns.get(normalize(key)) ?? []), column]);
     return column;
   }
 
-  private readingsFor(known: ColumnType | undefined): readonly Reading[] {
+  private getFormats(known: ColumnType | undefined): readonly CellFormat[] {
     const { allText, dateFormat, decimalMark } = this.options;
-    if (allText || (known && UNTOUCHED.includes(known.type))) return [];
+    if (allText || (known && UNCONVERTED_TYPES.includes(known.type))) return [];
     const id = JSON.stringify(known ?? null);
-    if (!this.readings.has(id)) {
-      const [numbers, dates] = [numberReadings(decimalMark, known), dateReadings(dateFormat)];
-      // A stated format such as YYYYMMDD wins over whole numbers, unless the column is known to hold numbers.
-      const isDateFirst = dateFormat !== undefined && !['bigint', 'double', 'decimal'].includes(known?.type ?? '');
-      this.readings.set(id, [...(isDateFirst ? [...dates, ...numbers] : [...numbers, ...dates]), BOOLEAN_READING]);
-    }
-    return this.readings.get(id)!;
+    const cached = this.formats.get(id);
+    if (cached) return cached;
+    const numbers = listNumberFormats(decimalMark, known);
+    const dates = listDateFormats(dateFormat);
+    // A stated format such as YYYYMMDD wins over whole numbers, unless the column is known to hold numbers.
+    const isDateFirst = dateFormat !== undefined && !isNumberType(known);
+    const formats = isDateFirst ? [...dates, ...numbers, BOOLEAN_FORMAT] : [...numbers, ...dates, BOOLEAN_FORMAT];
+    this.formats.set(id, formats);
+    return formats;
   }
 }
 
 /** Names an empty header cell by its place, and numbers a repeated one, without taking another cell's name. */
-function distinctKeys(names: readonly string[]): string[] {
+function makeDistinctKeys(names: readonly string[]): string[] {
   const written = new Set(names);
   const used = new Set<string>();
   const repeats = new Map<string, number>();
@@ -162,8 +191,9 @@ function distinctKeys(names: readonly string[]): string[] {
     const base = name || `column_${at + 1}`;
     let key = base;
     while (used.has(key) || (key !== name && written.has(key))) {
-      repeats.set(base, (repeats.get(base) ?? 1) + 1);
-      key = `${base}_${repeats.get(base)}`;
+      const number = (repeats.get(base) ?? 1) + 1;
+      repeats.set(base, number);
+      key = `${base}_${number}`;
     }
     used.add(key);
     return key;

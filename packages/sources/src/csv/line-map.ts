@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
-import type { Layout } from './layout.js';
+import type { CsvLayout } from './layout.js';
 import { isBlank, RecordReader } from './records.js';
-import { lineDropper, readBytesAt } from './text.js';
+import { createLineDropper, readBytesAt } from './text.js';
 
-/** Finds the line of a file's row, counted from 0. */
+/** Finds the line on which a row starts. Rows are counted from 0. */
 export type LineFinder = (row: number) => number | undefined;
 
 /** The line of each row, kept as the few rows at which the distance between the two changes. */
@@ -13,69 +13,73 @@ export class LineMap {
   private readonly steps: { row: number; distance: number }[] = [];
 
   add(line: number): void {
-    const row = this.rowCount++;
+    const row = this.rowCount;
+    this.rowCount++;
     if (this.steps.at(-1)?.distance !== line - row) this.steps.push({ row, distance: line - row });
   }
 
-  readonly lineOf: LineFinder = (row) =>
+  readonly findLine: LineFinder = (row) =>
     row < this.rowCount ? row + lastAtOrBefore(this.steps, (step) => step.row, row).distance : undefined;
 }
 
-/** In a sorted list that has one. */
+/** Finds by binary search the last item at or before a position. The list is sorted, and has such an item. */
 export function lastAtOrBefore<Item>(
   items: readonly Item[],
-  positionOf: (item: Item) => number,
+  getPosition: (item: Item) => number,
   position: number,
 ): Item {
-  let [low, high] = [0, items.length - 1];
+  let low = 0;
+  let high = items.length - 1;
   while (low < high) {
     const middle = Math.ceil((low + high) / 2);
-    if (positionOf(items[middle]!) <= position) low = middle;
+    if (getPosition(items[middle]!) <= position) low = middle;
     else high = middle - 1;
   }
   return items[low]!;
 }
 
-const PIECE = 1 << 18;
-const MOST_GUNZIPPED = 1 << 27;
+const CHUNK_BYTES = 1 << 18;
+/** A gzip file is decompressed in one go, so lines are not looked for in a larger one. */
+const MAX_GUNZIPPED_BYTES = 1 << 27;
 
 /** A file on disk whose first row, below `linesAbove` lines, is on `firstLine` of the listed file. */
-interface Rows {
+interface RowsOnDisk {
   readonly path: string;
   readonly size: number;
   readonly isGzip: boolean;
-  readonly layout: Layout;
+  readonly layout: CsvLayout;
   readonly linesAbove: number;
   readonly firstLine: number;
 }
 
-function* piecesOf({ path, size, isGzip }: Rows): Generator<Buffer> {
+function* readChunksSync({ path, size, isGzip }: RowsOnDisk): Generator<Buffer> {
   if (isGzip) {
-    if (size > MOST_GUNZIPPED) return;
-    const bytes = gunzipSync(readFileSync(path), { maxOutputLength: MOST_GUNZIPPED });
-    for (let at = 0; at < bytes.length; at += PIECE) yield bytes.subarray(at, at + PIECE);
+    if (size > MAX_GUNZIPPED_BYTES) return;
+    const bytes = gunzipSync(readFileSync(path), { maxOutputLength: MAX_GUNZIPPED_BYTES });
+    for (let at = 0; at < bytes.length; at += CHUNK_BYTES) yield bytes.subarray(at, at + CHUNK_BYTES);
   } else {
-    for (let at = 0; at < size; at += PIECE) yield readBytesAt(path, at, Buffer.allocUnsafe(PIECE));
+    for (let at = 0; at < size; at += CHUNK_BYTES) yield readBytesAt(path, at, Buffer.allocUnsafe(CHUNK_BYTES));
   }
 }
 
-function* rowLines(file: Rows): Generator<number> {
+function* readRowLines(file: RowsOnDisk): Generator<number> {
   const { names } = file.layout;
   const reader = new RecordReader(file.layout, file.firstLine, names.length);
   const decoder = new TextDecoder();
-  const belowHeader = lineDropper(file.linesAbove);
-  for (const bytes of piecesOf(file)) {
-    const records = reader.read(belowHeader(decoder.decode(bytes, { stream: true })));
+  const dropHeader = createLineDropper(file.linesAbove);
+  for (const bytes of readChunksSync(file)) {
+    const records = reader.read(dropHeader(decoder.decode(bytes, { stream: true })));
     for (const record of records) if (!isBlank(record, names.length)) yield record.line;
   }
   for (const record of reader.end().records) if (!isBlank(record, names.length)) yield record.line;
 }
 
-/** DuckDB tells no lines, so when a message needs one, the file is read again as far as that row. */
-export function findLinesLazily(file: Rows): LineFinder {
+/** DuckDB does not report line numbers, so when a message needs one, the file is read again as far as that row. */
+export function findLinesLazily(file: RowsOnDisk): LineFinder {
   let found: { map: LineMap; lines: Generator<number> } | undefined;
   return (row) => {
-    const { map, lines } = (found ??= { map: new LineMap(), lines: rowLines(file) });
+    found ??= { map: new LineMap(), lines: readRowLines(file) };
+    const { map, lines } = found;
     try {
       while (map.rowCount <= row) {
         const next = lines.next();
@@ -85,6 +89,6 @@ export function findLinesLazily(file: Rows): LineFinder {
     } catch {
       // The message that wanted the line matters more, and can give the row's number.
     }
-    return map.lineOf(row);
+    return map.findLine(row);
   };
 }

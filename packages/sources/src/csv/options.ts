@@ -9,14 +9,19 @@ import {
   type OptionRule,
 } from '@millrace/core';
 import { READER_RULES, type ReaderOptions } from '../reader-options.js';
-import { parseDateFormat } from './date-format.js';
+import { tryParseDateFormat } from './date-pattern.js';
 
 export interface CsvOptions extends ReaderOptions {
   /** What separates cells. By default each file is tried for `,`, `;`, tab and `|`. */
   delimiter?: string;
-  /** The character around cells that hold a delimiter or a line break. Default `"`; `false` when cells are never quoted. */
+  /**
+   * The character around cells that hold a delimiter or a line break. Default `"`; `false` when cells are never quoted.
+   */
   quote?: string | false;
-  /** For files without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them. `true` confirms a header that looks like data. */
+  /**
+   * For files without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them.
+   * `true` confirms a header that looks like data.
+   */
   header?: boolean | readonly string[];
   /** Lines above the header. By default title lines are recognized; `0` turns that off. */
   skipLines?: number;
@@ -32,7 +37,7 @@ export interface CsvOptions extends ReaderOptions {
   allText?: boolean;
 }
 
-const textLike = (expected: string, pattern: RegExp): OptionRule => ({
+const textMatching = (expected: string, pattern: RegExp): OptionRule => ({
   expected,
   accepts: (value) => typeof value === 'string' && pattern.test(value),
 });
@@ -46,8 +51,8 @@ function isEncoding(value: unknown): boolean {
 }
 
 const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, OptionRule>> = {
-  delimiter: textLike("a string without line breaks, such as ';'", /^[^\r\n]+$/),
-  quote: either(textLike('one punctuation character', /^[!-/:-@[-`{-~]$/), {
+  delimiter: textMatching("a string without line breaks, such as ';'", /^[^\r\n]+$/),
+  quote: either(textMatching('one punctuation character', /^[!-/:-@[-`{-~]$/), {
     expected: 'false',
     accepts: (value) => value === false,
   }),
@@ -60,7 +65,7 @@ const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, Op
   decimalMark: oneOf('.', ','),
   dateFormat: {
     expected: "a format with a year, a month and a day, such as 'DD/MM/YYYY' or '%d/%m/%Y %H:%M'",
-    accepts: (value) => typeof value === 'string' && parseDateFormat(value) !== undefined,
+    accepts: (value) => typeof value === 'string' && tryParseDateFormat(value) !== undefined,
   },
   nullValues: listOf({ expected: 'a string', accepts: (value) => typeof value === 'string' }),
   allText: rules.flag,
@@ -68,10 +73,10 @@ const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, Op
 
 export function checkCsvOptions(options: CsvOptions): void {
   checkOptions('readCsv()', options, { ...READER_RULES, ...CSV_RULES });
-  const quote = quoteOf(options);
+  const quote = getQuote(options);
   if (quote && options.delimiter?.includes(quote))
     throw new PipelineError('INVALID_OPTION', 'readCsv(): "delimiter" and "quote" must differ.');
 }
 
-/** Empty when cells are never quoted. */
-export const quoteOf = ({ quote = '"' }: CsvOptions): string => quote || '';
+/** Gives the quote character, or an empty string when cells are never quoted. */
+export const getQuote = ({ quote = '"' }: CsvOptions): string => quote || '';

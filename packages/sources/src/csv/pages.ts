@@ -1,56 +1,60 @@
+// Reads CSV files in these steps:
+// 1. `FirstPass` finds each file's layout, and turns the file into parts that DuckDB can read. Most are read in place.
+// 2. `Profiler` checks every cell against the formats that its column could have, so that each column gets one type.
+// 3. The parts become pages, each a query that casts the cells. Parts that did not fit on disk are first made again.
 import { leaseEmbedded } from '@millrace/columnar';
-import type { Page, InternalReadContext } from '@millrace/core';
+import type { InternalReadContext, Page } from '@millrace/core';
 import { checkUnchanged, type FileItem } from '@millrace/storage';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
-import { Columns } from './columns.js';
-import { Intake } from './intake.js';
-import { Joins } from './joins.js';
+import { FileBundles } from './bundles.js';
+import { CsvColumns } from './columns.js';
+import { FirstPass } from './first-pass.js';
 import type { CsvOptions } from './options.js';
-import { isTemporary, type Piece } from './pieces.js';
-import { Profiler } from './profile.js';
-import { refilled } from './refill.js';
-import { runsOf, scanOf } from './scans.js';
+import { isTemporary, type CsvPart } from './parts.js';
+import { Profiler } from './profiler.js';
+import { buildScan, groupIntoPages } from './scans.js';
+import { recreateParts } from './second-pass.js';
 
-export async function* csvPages(
+export async function* readCsvPages(
   files: AsyncIterable<FileItem>,
   options: CsvOptions,
   context: InternalReadContext,
 ): AsyncGenerator<Page> {
-  const columns = new Columns(options, context);
+  const columns = new CsvColumns(options, context);
   const temp = new TempFiles(context);
-  const joins = new Joins(temp, context.settings);
+  const bundles = new FileBundles(temp, context.settings);
   // DuckDB starts while the first files are on their way.
   const lease = leaseEmbedded(context.settings, context.signal);
-  const started = lease.catch(() => undefined);
+  const leaseIfStarted = lease.catch(() => undefined);
   try {
-    const profiler = new Profiler(lease, columns, joins, options.nullValues ?? [], context);
-    const intake = new Intake(columns, profiler, joins, temp, options, context);
-    await intake.read(files);
-    columns.close();
-    await profiler.settle();
+    const profiler = new Profiler(lease, columns, bundles, options.nullValues ?? [], context);
+    const firstPass = new FirstPass(columns, profiler, bundles, temp, options, context);
+    await firstPass.read(files);
+    columns.finishLayouts();
+    await profiler.verifyFormats();
     // What was learnt about a file holds only for the file as it was listed.
-    await checkLocal(intake.pieces);
-    const conversions = columns.settle();
-    const isAllKept = intake.pieces.every((piece) => !isTemporary(piece) || temp.has(piece));
-    if (!isAllKept) joins.undo();
-    const cut = { encoding: options.encoding, length: intake.segmentLength };
-    for await (const pieces of isAllKept ? [intake.pieces] : refilled(intake.pieces, temp, cut, context)) {
-      for (const run of runsOf(pieces, context.settings)) {
-        const scan = scanOf(run, columns, conversions, options);
+    await checkLocalFilesUnchanged(firstPass.parts);
+    const conversions = columns.chooseConversions();
+    const isAllKept = firstPass.parts.every((part) => !isTemporary(part) || temp.has(part));
+    if (!isAllKept) bundles.remove();
+    const segmenting = { encoding: options.encoding, length: firstPass.segmentLength };
+    const batches = isAllKept ? [firstPass.parts] : recreateParts(firstPass.parts, temp, segmenting, context);
+    for await (const parts of batches) {
+      for (const pageParts of groupIntoPages(parts, context.settings)) {
+        const scan = buildScan(pageParts, columns, conversions, options);
         yield* scanPages(scan, options, context);
-        // Nobody else checks the local files of a page that also reads temporary ones.
-        if (scan.files.length === 0) await checkLocal(run.filter(({ joined }) => !joined));
+        // The engine checks a page's `files`, but a page that also reads temporary files lists none.
+        if (scan.files.length === 0) await checkLocalFilesUnchanged(pageParts.filter(({ bundle }) => !bundle));
       }
     }
   } finally {
-    (await started)?.release();
+    (await leaseIfStarted)?.release();
     await temp.remove();
   }
 }
 
-async function checkLocal(pieces: readonly Piece[]): Promise<void> {
-  await Promise.all(
-    [...new Set(pieces.map(({ file }) => file.stamp))].filter((stamp) => stamp !== undefined).map(checkUnchanged),
-  );
+async function checkLocalFilesUnchanged(parts: readonly CsvPart[]): Promise<void> {
+  const stamps = new Set(parts.flatMap(({ file }) => file.stamp ?? []));
+  await Promise.all([...stamps].map(checkUnchanged));
 }

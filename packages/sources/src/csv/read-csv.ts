@@ -1,7 +1,7 @@
+import { defineBuiltInReader } from '@millrace/connector/file-reader';
 import type { FileItem } from '@millrace/storage';
 import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { defineBuiltInReader } from '@millrace/connector/file-reader';
 import { checkCsvOptions, type CsvOptions } from './options.js';
 
 /**
@@ -19,7 +19,8 @@ export function readCsv<Row>(options: CsvOptions = {}): Reader<FileItem, Row, un
   return defineBuiltInReader<Row>(
     { name: 'readCsv()', hasLines: true, fileColumn: options.fileColumn },
     async function* (files, context) {
-      yield* (await import('./pages.js')).csvPages(files, options, context);
+      const { readCsvPages } = await import('./pages.js');
+      yield* readCsvPages(files, options, context);
     },
   );
 }

@@ -1,21 +1,24 @@
 import { Parser } from 'csv-parse';
-import { LINE_BREAK } from './text.js';
+import { countLineBreaks } from './text.js';
 
-export interface Dialect {
+export interface CsvDialect {
   readonly delimiter: string;
-  /** Empty when cells are never quoted. */
+  /** The quote character. It is empty when cells are never quoted. */
   readonly quote: string;
   /** A space follows every delimiter, and is not part of the cell. */
   readonly isSpaced: boolean;
 }
 
-/** Whether DuckDB can split rows that are written so. */
-export const isPlainDialect = ({ delimiter, isSpaced }: Dialect): boolean => !isSpaced && /^[\t!-~]$/.test(delimiter);
+/** Whether DuckDB can split rows in this dialect. */
+export const canDuckDBSplit = ({ delimiter, isSpaced }: CsvDialect): boolean =>
+  !isSpaced && /^[\t!-~]$/.test(delimiter);
 
-/** Slices for a `RecordReader`. None ends between the halves of a surrogate pair. */
-export function* slicesOf(text: string, length: number): Generator<string> {
+/** Cuts text into slices for a `RecordReader`. No slice ends between the halves of a surrogate pair. */
+export function* sliceText(text: string, length: number): Generator<string> {
   for (let at = 0, end = 0; at < text.length; at = end) {
-    end = at + length + ((text.codePointAt(at + length - 1) ?? 0) > 0xffff ? 1 : 0);
+    end = at + length;
+    const wouldSplitPair = (text.codePointAt(end - 1) ?? 0) > 0xffff;
+    if (wouldSplitPair) end++;
     yield text.slice(at, end);
   }
 }
@@ -25,24 +28,24 @@ export interface CsvRecord {
   /** The lines on which it starts and ends. */
   readonly line: number;
   readonly lastLine: number;
-  /** As written, without the line ending. */
+  /** The record as it was written, without the line ending. */
   readonly text: string;
   /** A quote opens a cell and closes in the middle of one, so that what lies between is not to be trusted. */
   readonly hasStrayQuote: boolean;
 }
 
-const quoted = (cell: string, quote: string): string => quote + cell.replaceAll(quote, quote + quote) + quote;
+const addQuotes = (cell: string, quote: string): string => quote + cell.replaceAll(quote, quote + quote) + quote;
 
 /**
- * The value of a cell that starts with a quote but is not quoted as a whole, as the parser hands it over. Spaces
- * outside the quotes go, and `"Big" deal` stays as written.
+ * Repairs a cell that starts with a quote but is not quoted as a whole, which the parser hands over with its quotes.
+ * Spaces outside the quotes go, and `"Big" deal` stays as written. Gives undefined if the value cannot be known.
  */
-function misquoted(cell: string, quote: string, text: string): string | undefined {
+function repairMisquoted(cell: string, quote: string, text: string): string | undefined {
   const inside = cell.slice(cell.indexOf(quote) + 1, cell.lastIndexOf(quote));
   const isWrapped = /^ *$/.test(cell.slice(cell.lastIndexOf(quote) + 1));
-  if (isWrapped && cell.startsWith(quote) && text.includes(`${quoted(inside, quote)} `)) return inside;
+  if (isWrapped && cell.startsWith(quote) && text.includes(`${addQuotes(inside, quote)} `)) return inside;
   const unescaped = inside.replaceAll(quote + quote, quote);
-  if (isWrapped && cell.startsWith(` ${quoted(unescaped, quote)}`)) return unescaped;
+  if (isWrapped && cell.startsWith(` ${addQuotes(unescaped, quote)}`)) return unescaped;
   return !/[\r\n]/.test(cell) && text.includes(cell) ? cell : undefined;
 }
 
@@ -55,7 +58,7 @@ export class RecordReader {
 
   /** `width` is how many cells most records have. */
   constructor(
-    private readonly dialect: Dialect,
+    private readonly dialect: CsvDialect,
     private readonly firstLine: number,
     width: number,
   ) {
@@ -75,7 +78,7 @@ export class RecordReader {
     this.parser.write(`${dialect.delimiter.repeat(width - 1)}\n`);
   }
 
-  /** The records that this text completes. The parser looks a few characters ahead, so the last may come later. */
+  /** Gives the records that this text completes. The parser looks ahead a little, so the last may come later. */
   read(text: string): CsvRecord[] {
     if (text !== '') this.parser.write(text);
     if (this.parser.errored) throw this.parser.errored;
@@ -84,8 +87,9 @@ export class RecordReader {
     return records;
   }
 
-  /** The last records, perhaps with blank ones that the file does not have, and whether a quote was left open. */
+  /** Gives the last records, and whether a quote was left open. Blank records that the file lacks may be among them. */
   end(): { records: CsvRecord[]; isQuoteOpen: boolean } {
+    // Line breaks push the parser past its look-ahead. They make blank records, unless they land inside a quote.
     const records = this.read('\n'.repeat(2 * Buffer.byteLength(this.dialect.delimiter) + 8));
     return { records, isQuoteOpen: records.at(-1)?.text !== '' };
   }
@@ -97,11 +101,11 @@ export class RecordReader {
     let hasStrayQuote = false;
     if (quote && text.includes(quote)) {
       for (const [at, cell] of record.entries()) {
-        this.line += cell.match(LINE_BREAK)?.length ?? 0;
-        if (!cell.trimStart().startsWith(quote) || text.includes(quoted(cell, quote))) continue;
-        const mended = misquoted(cell, quote, text);
-        if (mended === undefined) hasStrayQuote = true;
-        else record[at] = mended;
+        this.line += countLineBreaks(cell);
+        if (!cell.trimStart().startsWith(quote) || text.includes(addQuotes(cell, quote))) continue;
+        const repaired = repairMisquoted(cell, quote, text);
+        if (repaired === undefined) hasStrayQuote = true;
+        else record[at] = repaired;
       }
     }
     if (line >= this.firstLine) this.ready.push({ cells: record, line, lastLine: this.line, text, hasStrayQuote });
@@ -112,10 +116,11 @@ export class RecordReader {
 
 /** In a table of one column, spaces are a value. Elsewhere a line of them is as blank as it looks. */
 export function isBlank({ cells }: CsvRecord, width: number): boolean {
-  return cells.every((cell) => cell === '') || (width > 1 && cells.length === 1 && cells[0]!.trim() === '');
+  if (cells.every((cell) => cell === '')) return true;
+  return width > 1 && cells.length === 1 && cells[0]?.trim() === '';
 }
 
-/** One cell for each name, if the record has that. Empty cells at the end of a line or of the header do not count. */
+/** Gives one cell for each name, if the record fits. Empty cells at the end of the line or the header do not count. */
 export function fitToHeader({ cells }: CsvRecord, names: readonly string[]): string[] | undefined {
   if (cells.length === names.length) return cells;
   const surplus = cells.length > names.length ? cells.slice(names.length) : names.slice(cells.length);

@@ -1,57 +1,41 @@
 import { quotePath, quoteText } from '@millrace/columnar';
-import type { Piece } from './pieces.js';
-import type { Dialect } from './records.js';
-import { USUAL_ROW_BYTES } from './regular.js';
+import { dialectSql, type ScanGroup } from './parts.js';
+import { USUAL_ROW_BYTES } from './safety-check.js';
 
-const BUFFER_BYTES = 8_000_000;
+/** Each file gets one thread. With more, DuckDB would have to guess where its rows start, and it can guess wrong. */
+const FIXED_OPTIONS =
+  'auto_detect = false, hive_partitioning = false, header = false, strict_mode = true, parallel = false';
 
-// The line ending is left for DuckDB to find on the first line: told `new_line = '\r\n'`, it skips the whole file.
-export function dialectSql(
-  { delimiter, quote }: Pick<Dialect, 'delimiter' | 'quote'>,
-  linesAbove: number,
-  lineBytes: number,
-  isGzip: boolean,
-): string {
-  return (
-    `delim = ${quoteText(delimiter)}, quote = ${quoteText(quote)}, escape = ${quoteText(quote)}, ` +
-    `skip = ${linesAbove}, compression = '${isGzip ? 'gzip' : 'none'}', ` +
-    `max_line_size = ${lineBytes}, buffer_size = ${Math.max(BUFFER_BYTES, 2 * lineBytes)}`
-  );
-}
-
-/** Splits pieces into those that can share a scan, keeping their order within each. */
-export function groupByScan<Item extends Piece>(items: readonly Item[]): Item[][] {
-  const byLayout = new Map<object, Map<string, Item[]>>();
-  for (const item of items) {
-    const groups = byLayout.get(item.file.layout) ?? new Map<string, Item[]>();
-    byLayout.set(item.file.layout, groups);
-    const key = item.joined?.file.path ?? item.dialectSql;
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return [...byLayout.values()].flatMap((groups) => [...groups.values()]);
+function readCsvSql(paths: readonly string[], columns: readonly string[], dialect: string): string {
+  const pathList = paths.map(quotePath).join(', ');
+  return `read_csv([${pathList}], columns = {${columns.join(', ')}}, ${FIXED_OPTIONS}, ${dialect})`;
 }
 
 /**
- * A query for the rows of a group that are not all empty, with the cells as text in `t0`, `t1` and so on, and
- * `file_index`. Each file gets one thread: more would have to guess where its rows start, and can guess wrong.
+ * Builds a query for the rows of a group, without those whose cells are all empty. It has the cells as text in `t0`,
+ * `t1` and so on, and the place in the group of each row's file in `file_index`.
  */
-export function cellsSql(group: readonly Piece[], nullValues: readonly string[]): string {
-  const { file, joined, dialectSql: own } = group[0]!;
-  const cells = file.layout.names.map((_, at) => `r${at}`);
+export function cellsSql(group: ScanGroup, nullValues: readonly string[]): string {
+  const [first] = group;
+  const { layout } = first.file;
+  const rawCells = layout.names.map((_, index) => `r${index}`);
+  const rawColumns = rawCells.map((cell) => `${cell}: 'VARCHAR'`);
   const nulls = nullValues.map(quoteText).join(', ');
-  const values = cells.map(
-    (cell, at) => `${nulls ? `CASE WHEN ${cell} NOT IN (${nulls}) THEN ${cell} END` : cell} AS t${at}`,
+  const applyNulls = (cell: string): string => (nulls ? `CASE WHEN ${cell} NOT IN (${nulls}) THEN ${cell} END` : cell);
+  const cells = rawCells.map((cell, index) => `${applyNulls(cell)} AS t${index}`).join(', ');
+  const isNotEmpty = `coalesce(${rawCells.join(', ')}) IS NOT NULL`;
+
+  if (!first.bundle) {
+    const paths = group.map(({ path }) => path);
+    return `SELECT file_index, ${cells} FROM ${readCsvSql(paths, rawColumns, first.dialectSql)} WHERE ${isNotEmpty}`;
+  }
+  // The group's files lie side by side in the bundle, whose first column says which file a row is from.
+  const { file, index: start } = first.bundle;
+  const source = readCsvSql(
+    [file.path],
+    ["place: 'INTEGER'", ...rawColumns],
+    dialectSql(layout, 1, USUAL_ROW_BYTES, false),
   );
-  const read = (paths: readonly string[], columns: readonly string[], dialect: string): string =>
-    `read_csv([${paths.map(quotePath).join(', ')}], columns = {${[...columns, ...cells.map((cell) => `${cell}: 'VARCHAR'`)].join(', ')}}, ` +
-    `auto_detect = false, hive_partitioning = false, header = false, strict_mode = true, parallel = false, ${dialect}) ` +
-    `WHERE coalesce(${cells.join(', ')}) IS NOT NULL`;
-  if (!joined)
-    return `SELECT file_index, ${values.join(', ')} FROM ${read(
-      group.map(({ path }) => path),
-      [],
-      own,
-    )}`;
-  const rows = read([joined.file.path], ["place: 'INTEGER'"], dialectSql(file.layout, 1, USUAL_ROW_BYTES, false));
-  return `SELECT place - ${joined.place} AS file_index, ${values.join(', ')} FROM ${rows} AND place BETWEEN ${joined.place} AND ${joined.place + group.length - 1}`;
+  const isInGroup = `place BETWEEN ${start} AND ${start + group.length - 1}`;
+  return `SELECT place - ${start} AS file_index, ${cells} FROM ${source} WHERE ${isNotEmpty} AND ${isInGroup}`;
 }

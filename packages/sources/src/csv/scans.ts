@@ -1,49 +1,58 @@
 import { quoteText } from '@millrace/columnar';
 import type { Settings, SourceField } from '@millrace/core';
 import type { Scan } from '../scan.js';
-import type { Column, Conversion } from './column.js';
-import type { Columns } from './columns.js';
+import type { CsvColumn } from './column.js';
+import type { CsvColumns } from './columns.js';
+import type { CsvConversion } from './conversion.js';
 import { lastAtOrBefore } from './line-map.js';
 import type { CsvOptions } from './options.js';
-import { isTemporary, sourcesOf, type Piece } from './pieces.js';
-import { cellsSql, groupByScan } from './scan-sql.js';
+import { groupByScan, isTemporary, listSources, type CsvPart, type ScanGroup } from './parts.js';
+import { cellsSql } from './scan-sql.js';
 
-// Numbering its rows keeps a page on one thread, so pages are small enough to share out and few enough to plan quickly.
-const PAGE_BYTES = 16_000_000;
-const PAGE_FILES = 1000;
-const PAGE_LAYOUTS = 32;
+// A page runs on one thread, since it numbers its rows. These limits make pages small enough to share among threads,
+// and few enough to plan quickly.
+const MAX_PAGE_BYTES = 16_000_000;
+const MAX_PAGE_FILES = 1000;
+const MAX_PAGE_LAYOUTS = 32;
 /** Under a `storageLimit`, a page that must be copied stays in DuckDB only if that copy is sure to fit. */
 const PAGE_SHARE = 1 / 32;
-/** The widest value that is not text. */
+/** The size of the widest value that is not text. */
 const VALUE_BYTES = 16;
 
-const isFleeting = (piece: Piece): boolean => isTemporary(piece) || piece.joined !== undefined;
+/** Whether a part is read from a temporary file: its own, or a bundle. */
+const usesTempFile = (part: CsvPart): boolean => isTemporary(part) || part.bundle !== undefined;
 
-/** The pieces of each page, in source order. */
-export function* runsOf(pieces: readonly Piece[], { storageLimit }: Settings): Generator<Piece[]> {
-  const most = pieces.some(isFleeting) ? Math.min(PAGE_BYTES, storageLimit * PAGE_SHARE) : PAGE_BYTES;
-  let run: Piece[] = [];
+/** Groups parts into pages, in source order. */
+export function* groupIntoPages(parts: readonly CsvPart[], { storageLimit }: Settings): Generator<CsvPart[]> {
+  const maxBytes = parts.some(usesTempFile) ? Math.min(MAX_PAGE_BYTES, storageLimit * PAGE_SHARE) : MAX_PAGE_BYTES;
+  let pageParts: CsvPart[] = [];
   let bytes = 0;
   const layouts = new Set<object>();
-  for (const piece of pieces) {
-    const isFull = bytes >= most || run.length >= PAGE_FILES || layouts.size >= PAGE_LAYOUTS;
-    if (run.length > 0 && (isFull || piece.textBytes >= most)) {
-      yield run;
-      [run, bytes] = [[], 0];
+  for (const part of parts) {
+    const isFull = bytes >= maxBytes || pageParts.length >= MAX_PAGE_FILES || layouts.size >= MAX_PAGE_LAYOUTS;
+    if (pageParts.length > 0 && (isFull || part.textBytes >= maxBytes)) {
+      yield pageParts;
+      pageParts = [];
+      bytes = 0;
       layouts.clear();
     }
-    run.push(piece);
-    layouts.add(piece.file.layout);
-    bytes += piece.textBytes;
+    pageParts.push(part);
+    layouts.add(part.file.layout);
+    bytes += part.textBytes;
   }
-  if (run.length > 0) yield run;
+  if (pageParts.length > 0) yield pageParts;
 }
 
-/** One page. All pages have the same fields. */
-export function scanOf(
-  run: readonly Piece[],
-  columns: Columns,
-  conversions: ReadonlyMap<Column, Conversion>,
+/** Gives SQL for a value that depends on the row's file. `values` has one for each file of the group. */
+function perFileSql(values: readonly (string | number)[]): string {
+  return new Set(values).size === 1 ? String(values[0]) : `[${values.join(', ')}][file_index::BIGINT + 1]`;
+}
+
+/** Builds one page, whose query has the fields in `c0`, `c1` and so on, and the row's number in `n`. */
+export function buildScan(
+  pageParts: readonly CsvPart[],
+  columns: CsvColumns,
+  conversions: ReadonlyMap<CsvColumn, CsvConversion>,
   options: CsvOptions,
 ): Scan {
   const fields: SourceField[] = [...conversions].map(([{ key }, { type, hasWideIntegers }]) => ({
@@ -53,47 +62,58 @@ export function scanOf(
   }));
   if (options.fileColumn) fields.push({ key: options.fileColumn, type: { type: 'text' } });
   let rowCount = 0;
-  /** The `n` of each piece's first row. */
-  const starts = new Map(run.map((piece) => [piece, (rowCount += piece.rowCount) - piece.rowCount]));
+  const firstRows = new Map<CsvPart, number>();
+  for (const part of pageParts) {
+    firstRows.set(part, rowCount);
+    rowCount += part.rowCount;
+  }
+  /** The `n` of a part's first row. */
+  const getFirstRow = (part: CsvPart): number => firstRows.get(part)!;
 
-  function groupSql(group: readonly Piece[]): string {
-    const { layout } = group[0]!.file;
-    const places = new Map(columns.of(layout).map((column, at) => [column, at]));
-    const perFile = (values: readonly (string | number)[]): string =>
-      new Set(values).size === 1 ? String(values[0]) : `[${values.join(', ')}][file_index::BIGINT + 1]`;
+  function groupSql(group: ScanGroup): string {
+    const { layout } = group[0].file;
+    const cells = new Map(columns.forLayout(layout).map((column, index) => [column, `t${index}`]));
     const values = [...conversions].map(([column, { sql }]) =>
-      sql(places.has(column) ? `t${places.get(column)}` : '(NULL::VARCHAR)', layout.delimiter),
+      sql(cells.get(column) ?? '(NULL::VARCHAR)', layout.delimiter),
     );
-    if (options.fileColumn) values.push(perFile(group.map(({ file }) => quoteText(file.url))));
+    if (options.fileColumn) values.push(perFileSql(group.map(({ file }) => quoteText(file.url))));
 
-    // Files of other groups may lie between these, so each file's rows are moved to their place in the page.
-    let before = 0;
-    const shifts = group.map((piece) => starts.get(piece)! - (before += piece.rowCount) + piece.rowCount - 1);
-    const selected = [...values.map((sql, at) => `${sql} AS c${at}`), `row_number() OVER () + ${perFile(shifts)} AS n`];
+    // Files of other groups may lie between these, so each file's rows are shifted to their place in the page.
+    const shifts: number[] = [];
+    let firstRowInGroup = 1;
+    for (const part of group) {
+      shifts.push(getFirstRow(part) - firstRowInGroup);
+      firstRowInGroup += part.rowCount;
+    }
+    const selected = values.map((sql, index) => `${sql} AS c${index}`);
+    selected.push(`row_number() OVER () + ${perFileSql(shifts)} AS n`);
     return `SELECT ${selected.join(', ')} FROM (${cellsSql(group, options.nullValues ?? [])})`;
   }
 
-  const plainBytesOf = (piece: Piece): number =>
-    piece.textBytes +
-    piece.rowCount * (fields.length * VALUE_BYTES + (options.fileColumn ? Buffer.byteLength(piece.file.url) : 0));
-  const groups = groupByScan(run).map(groupSql);
+  const estimateBytes = (part: CsvPart): number => {
+    const urlBytes = options.fileColumn ? Buffer.byteLength(part.file.url) : 0;
+    return part.textBytes + part.rowCount * (fields.length * VALUE_BYTES + urlBytes);
+  };
+  const groups = groupByScan(pageParts).map(groupSql);
+  const union = groups.join(' UNION ALL ');
   return {
     // A temporary file is gone when the reader moves on, so the engine must take its rows now.
-    ...(run.some(isFleeting)
-      ? { files: [], plainBytes: run.reduce((sum, piece) => sum + plainBytesOf(piece), 0) }
-      : { files: run.map(({ file }) => file.stamp!) }),
-    sources: sourcesOf(run),
+    ...(pageParts.some(usesTempFile)
+      ? { files: [], plainBytes: pageParts.reduce((sum, part) => sum + estimateBytes(part), 0) }
+      : { files: pageParts.flatMap(({ file }) => file.stamp ?? []) }),
+    sources: listSources(pageParts),
     isFromText: true,
-    isFreeOfNul: run.every(({ isFreeOfNul }) => isFreeOfNul),
+    isFreeOfNul: pageParts.every(({ isFreeOfNul }) => isFreeOfNul),
     revivers: new Map([...conversions].flatMap(([{ key }, { revive }]) => (revive ? [[key, revive]] : []))),
     fields,
     rowCount,
-    sql: groups.length === 1 ? groups[0]! : `SELECT * FROM (${groups.join(' UNION ALL ')}) ORDER BY n`,
+    sql: groups.length === 1 ? union : `SELECT * FROM (${union}) ORDER BY n`,
     locate(n) {
-      const piece = lastAtOrBefore(run, (each) => starts.get(each)!, n);
-      const row = n - starts.get(piece)!;
-      const line = piece.lineOf(row);
-      return `${piece.file.url}, ${line === undefined ? `row ${piece.rowsBefore + row + 1}` : `line ${line}`}`;
+      const part = lastAtOrBefore(pageParts, getFirstRow, n);
+      const row = n - getFirstRow(part);
+      const line = part.findLine(row);
+      const position = line === undefined ? `row ${part.rowsBefore + row + 1}` : `line ${line}`;
+      return `${part.file.url}, ${position}`;
     },
   };
 }

@@ -1,34 +1,38 @@
 // Cuts a file into runs of whole rows, so that no file need fit in memory or on disk.
 import type { ReadContext } from '@millrace/core';
-import { rowTooLong } from './layout.js';
-import type { CsvFile } from './pieces.js';
-import type { Dialect } from './records.js';
-import { LINE_BREAK, lineDropper, textOf } from './text.js';
+import { rowTooLongError } from './errors.js';
+import { escapeRegExp } from './escape-regexp.js';
+import type { CsvFile } from './inspect.js';
+import type { CsvDialect } from './records.js';
+import { countLineBreaks, createLineDropper, LINE_BREAK, readFileText } from './text.js';
 
 /** Whole rows from below a file's header. */
-export interface Segment {
+export interface CsvSegment {
   readonly text: string;
   readonly firstLine: number;
-  /** What ends its first row. */
+  /** The line ending of its first row. */
   readonly newline: string;
 }
 
-const escaped = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-
-/** A quoted cell with the line breaks inside it. As for the parser, only a quote that starts a cell opens one. */
-export function quotedCellPattern({ delimiter, quote, isSpaced }: Dialect): string {
-  const mark = escaped(quote);
-  const opening = String.raw`${mark}(?<=(?:^|[\r\n]|${escaped(delimiter)})${isSpaced ? String.raw`[^\S\r\n]*` : ''}${mark})`;
+/** Matches a quoted cell with any line breaks in it. As for the parser, only a quote that starts a cell opens one. */
+export function quotedCellPattern({ delimiter, quote, isSpaced }: CsvDialect): string {
+  const mark = escapeRegExp(quote);
+  const spaces = isSpaced ? String.raw`[^\S\r\n]*` : '';
+  const cellStart = String.raw`(?:^|[\r\n]|${escapeRegExp(delimiter)})${spaces}`;
+  // The quote is matched before looking behind it, so that the search can skip from quote to quote.
+  const opening = `${mark}(?<=${cellStart}${mark})`;
   return `${opening}[^${mark}]*(?:${mark}${mark}[^${mark}]*)*(?:${mark}|$)`;
 }
 
-/** Where the first row ends, and the last one that ends within `most` characters. A longer first row is both. */
-function rowEnds(text: string, most: number, pattern: RegExp): { first: number; last: number } | undefined {
-  let [first, last] = [0, 0];
-  for (pattern.lastIndex = 0; pattern.test(text);) {
+/** Finds the end of the first row, and of the last that ends within `maxLength`. A longer first row is both. */
+function findRowEnds(text: string, maxLength: number, pattern: RegExp): { first: number; last: number } | undefined {
+  let first = 0;
+  let last = 0;
+  pattern.lastIndex = 0;
+  while (pattern.test(text)) {
     const end = pattern.lastIndex;
     // At the very end, a quote may still be open, and a CR may be half of a CRLF.
-    if (end === text.length || (first > 0 && end > most)) break;
+    if (end === text.length || (first > 0 && end > maxLength)) break;
     if (text[end - 1] !== '\n' && text[end - 1] !== '\r') continue;
     first ||= end;
     last = end;
@@ -36,40 +40,47 @@ function rowEnds(text: string, most: number, pattern: RegExp): { first: number; 
   return first > 0 ? { first, last } : undefined;
 }
 
-const endingBefore = (text: string, end: number): string =>
+const newlineBefore = (text: string, end: number): string =>
   /\r?\n$|\r$/.exec(text.slice(Math.max(0, end - 2), end))?.[0] ?? '\n';
 
-/** Segments of at most `length` characters, or of one longer row. They depend on the text alone, and not on how it arrives. */
-export async function* segmentsOf(
+/**
+ * Yields segments of at most `length` characters, or of one longer row. The cuts depend on the text alone, and not on
+ * the chunks in which it arrives.
+ */
+export async function* readSegments(
   file: CsvFile,
   encoding: string | undefined,
   length: number,
   context: ReadContext,
-): AsyncGenerator<Segment> {
+): AsyncGenerator<CsvSegment> {
   const { layout } = file;
   const { maxRowBytes } = context.settings;
+  // Quoted cells are matched too, so that the line breaks inside them are passed over.
   const pattern = new RegExp(layout.quote ? `${LINE_BREAK.source}|${quotedCellPattern(layout)}` : LINE_BREAK, 'g');
-  const belowHeader = lineDropper(layout.linesAbove);
+  const dropHeader = createLineDropper(layout.linesAbove);
   let held = '';
   let firstLine = layout.linesAbove + 1;
-  function* cut(): Generator<Segment> {
-    for (let ends; held.length > length + 1 && (ends = rowEnds(held, length, pattern));) {
+  function* cut(): Generator<CsvSegment> {
+    while (held.length > length + 1) {
+      const ends = findRowEnds(held, length, pattern);
+      if (!ends) return;
       const text = held.slice(0, ends.last);
       held = held.slice(ends.last);
-      yield { text, firstLine, newline: endingBefore(text, ends.first) };
-      firstLine += text.match(LINE_BREAK)!.length;
+      yield { text, firstLine, newline: newlineBefore(text, ends.first) };
+      firstLine += countLineBreaks(text);
     }
   }
   // A long row is searched again only once it has doubled, or passed the limit.
-  let wanted = length + 1;
-  for await (const piece of textOf(file, encoding, context.signal)) {
-    held += belowHeader(piece);
-    if (held.length <= wanted) continue;
+  let searchAfter = length + 1;
+  for await (const chunk of readFileText(file, encoding, context.signal)) {
+    held += dropHeader(chunk);
+    if (held.length <= searchAfter) continue;
     yield* cut();
-    if (held.length > Math.max(length, maxRowBytes) + 2) throw rowTooLong(file.url, firstLine, context);
-    wanted = held.length > length + 1 ? Math.min(2 * held.length, maxRowBytes + 2) : length + 1;
+    if (held.length > Math.max(length, maxRowBytes) + 2) throw rowTooLongError(file.url, firstLine, context);
+    searchAfter = held.length > length + 1 ? Math.min(2 * held.length, maxRowBytes + 2) : length + 1;
   }
   yield* cut();
-  if (held !== '')
-    yield { text: held, firstLine, newline: endingBefore(held, rowEnds(held, 0, pattern)?.first ?? held.length) };
+  if (held === '') return;
+  const firstRowEnd = findRowEnds(held, 0, pattern)?.first ?? held.length;
+  yield { text: held, firstLine, newline: newlineBefore(held, firstRowEnd) };
 }

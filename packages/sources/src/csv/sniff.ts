@@ -1,32 +1,60 @@
 // Finds the delimiter and the header among the first records of a file.
-import { isBlank, RecordReader, slicesOf, type CsvRecord, type Dialect } from './records.js';
+import { isBlank, RecordReader, sliceText, type CsvDialect, type CsvRecord } from './records.js';
+import { countTitles, fitsUnder, looksLikeValue } from './titles.js';
 
 /** The start of a file, from `firstLine` on. */
-export interface Head {
+export interface FileHead {
   readonly text: string;
   readonly firstLine: number;
   readonly isWholeFile: boolean;
 }
 
-export interface Table {
-  readonly dialect: Dialect;
+/** The head of a file, as one dialect splits it. */
+export interface SniffedTable {
+  readonly dialect: CsvDialect;
   readonly titles: readonly CsvRecord[];
-  /** From the header on, without blank ones. */
+  /** The records from the header on, without blank ones. */
   readonly records: readonly CsvRecord[];
   /** Set when the file could have been split another way. */
   readonly doubt?: 'delimiter' | 'titles';
 }
 
+/** What the options, or the file itself, already say. */
+interface SniffOptions {
+  readonly delimiter: string | undefined;
+  readonly quote: string;
+  readonly mayHaveTitles: boolean;
+}
+
+/** The evidence for a delimiter, with the weightiest first. */
+interface DelimiterScore {
+  readonly table: SniffedTable;
+  /** How many records are as wide as the header. */
+  readonly fittingRecords: number;
+  /** The share of cells that have a quote left in them, which is a sign of a wrong split. */
+  readonly quoteShare: number;
+  /** The share of cells that look like numbers, dates or booleans. */
+  readonly valueShare: number;
+  readonly width: number;
+}
+
 const DELIMITERS = [',', '\t', ';', '|'];
 const SAMPLE_RECORDS = 100;
-const MOST_TITLES = 30;
-const PIECE = 4096;
+const SLICE_LENGTH = 4096;
+const NUMBER_WITH_COMMAS = /^-?[\d.]+(?:,\d+)+(?:\.\d+)?$/;
 
-function firstRecords({ text, firstLine, isWholeFile }: Head, dialect: Dialect): CsvRecord[] {
-  const reader = new RecordReader(dialect, firstLine, widthOfLongestLine(text, dialect.delimiter));
+/** Guesses how many cells most records have, from the widest of the first few lines. */
+function estimateWidth(text: string, delimiter: string): number {
+  const lines = text.slice(0, SLICE_LENGTH).split(/[\r\n]+/, 5);
+  return Math.max(...lines.map((line) => line.split(delimiter).length));
+}
+
+function readFirstRecords({ text, firstLine, isWholeFile }: FileHead, dialect: CsvDialect): CsvRecord[] {
+  const reader = new RecordReader(dialect, firstLine, estimateWidth(text, dialect.delimiter));
   const records: CsvRecord[] = [];
+  // The width is not known yet, so a line of spaces is taken as blank, as it is in a table of several columns.
   const keep = (more: CsvRecord[]): number => records.push(...more.filter((record) => !isBlank(record, 2)));
-  for (const slice of slicesOf(text, PIECE)) {
+  for (const slice of sliceText(text, SLICE_LENGTH)) {
     if (records.length >= SAMPLE_RECORDS) return records;
     keep(reader.read(slice));
   }
@@ -34,130 +62,90 @@ function firstRecords({ text, firstLine, isWholeFile }: Head, dialect: Dialect):
   return records;
 }
 
-function widthOfLongestLine(text: string, delimiter: string): number {
-  return Math.max(
-    ...text
-      .slice(0, PIECE)
-      .split(/[\r\n]+/, 5)
-      .map((line) => line.split(delimiter).length),
+function splitWithDialect(head: FileHead, dialect: CsvDialect, mayHaveTitles: boolean): SniffedTable {
+  const records = readFirstRecords(head, dialect);
+  if (!mayHaveTitles) return { dialect, titles: [], records };
+  const { count, isInDoubt } = countTitles(records, dialect.delimiter);
+  return {
+    dialect,
+    titles: records.slice(0, count),
+    records: records.slice(count),
+    doubt: isInDoubt ? 'titles' : undefined,
+  };
+}
+
+/** Whether a space follows every delimiter of a record, as in `a, b, c`. */
+function hasSpaceAfterDelimiters({ cells, text }: CsvRecord, { delimiter, quote }: CsvDialect): boolean {
+  const wasQuoted = (cell: string): boolean => quote !== '' && text.includes(quote + cell.slice(0, 1));
+  const laterCells = cells.slice(1);
+  return (
+    text.includes(`${delimiter} `) && laterCells.every((cell) => cell === '' || cell.startsWith(' ') || wasQuoted(cell))
   );
 }
 
-/** A number, a date or a flag: what rows hold and headers seldom do. */
-const looksLikeValue = (cell: string): boolean => /^\s*(?:[-+]?\d[\d.,:/TZ +-]{0,40}|true|false)\s*$/i.test(cell);
+const countColumns = ({ records }: SniffedTable): number => records[0]?.cells.length ?? 0;
 
-const filled = ({ cells }: CsvRecord): number => cells.filter((cell) => cell.trim() !== '').length;
-const reach = ({ cells }: CsvRecord): number => cells.findLastIndex((cell) => cell.trim() !== '') + 1;
-const fitsUnder = (header: CsvRecord, row: CsvRecord): boolean =>
-  row.cells.length >= reach(header) && reach(row) <= header.cells.length;
-
-/**
- * Whether the records above this one are titles. Skipping a true header and its first rows would be far worse than
- * stopping at a title, so it takes evidence: `no` leaves the first line as the header, and `perhaps` says so.
- */
-function areTitlesAbove(records: readonly CsvRecord[], at: number, delimiter: string): 'yes' | 'perhaps' | 'no' {
-  const [above, header, rows] = [records.slice(0, at), records[at]!, records.slice(at + 1)];
-  const fitting = rows.filter((row) => fitsUnder(header, row));
-  const isNarrower = (line: CsvRecord): boolean =>
-    filled(line) < filled(header) && (filled(line) === 1 || reach(line) < reach(header));
-  const isComment = (line: CsvRecord): boolean => line.text.startsWith('#');
-  if (filled(header) < 2 || isComment(header) || looksLikeValue(header.cells[0]!) || fitting.length * 2 < rows.length)
-    return 'no';
-  if (!above.every((line) => isNarrower(line) || (isComment(line) && line.cells.length !== header.cells.length)))
-    return 'no';
-
-  const isSetApart = header.line > above.at(-1)!.lastLine + 1;
-  const hasValues = header.cells.some(looksLikeValue);
-  const headsValues = header.cells.some((name, column) => {
-    const below = fitting.map(({ cells }) => cells[column] ?? '').filter((cell) => cell !== '');
-    return name !== '' && !looksLikeValue(name) && below.length > 0 && below.every(looksLikeValue);
-  });
-  const split = above.filter((line) => filled(line) > 1 && !isComment(line));
-  if (split.length > 0) {
-    // `Account,123`, or a title with a comma in it. A table whose later rows are too long starts the same way.
-    if (hasValues || split.some(({ cells }) => looksLikeValue(cells[0]!))) return 'no';
-    const isPadded = split.some(({ cells }) => cells.length >= header.cells.length);
-    const isProse = split.every(({ text }) => text.includes(`${delimiter} `)) && !header.text.includes(`${delimiter} `);
-    return (isSetApart && (headsValues || !isPadded)) || (isProse && headsValues) ? 'yes' : 'no';
-  }
-  if (rows.length === 0) return isSetApart && !hasValues ? 'yes' : 'no';
-  if (isSetApart || above.every(isComment) || (headsValues && !hasValues)) return 'yes';
-  // Nothing but the width tells these lines from a table of one column, whose values may hold the delimiter.
-  if (fitting.length < rows.length || at > rows.length) return 'no';
-  const isBare = above.every(({ cells }) => cells.length === 1);
-  const isPhrase = above.some(({ text }) => /\S\s+\S/.test(text));
-  if (!hasValues && (isPhrase || (isBare && delimiter === ','))) return 'yes';
-  if (isBare && isPhrase && header.cells.length > 2) return 'yes';
-  return isBare ? 'perhaps' : 'no';
+function splitAt(delimiter: string, head: FileHead, { quote, mayHaveTitles }: SniffOptions): SniffedTable {
+  const dialect = { delimiter, quote, isSpaced: false };
+  const table = splitWithDialect(head, dialect, mayHaveTitles);
+  const isSpaced =
+    table.records.length >= 2 &&
+    countColumns(table) >= 2 &&
+    table.records.every((record) => hasSpaceAfterDelimiters(record, dialect));
+  return isSpaced ? splitWithDialect(head, { ...dialect, isSpaced }, mayHaveTitles) : table;
 }
 
-function tableIn(head: Head, plain: Dialect, mayHaveTitles: boolean): Table {
-  const table = splitTitles(firstRecords(head, plain), plain, mayHaveTitles);
-  const isSpaced = ({ cells, text }: CsvRecord): boolean =>
-    text.includes(`${plain.delimiter} `) &&
-    cells
-      .slice(1)
-      .every(
-        (cell) =>
-          cell === '' || cell.startsWith(' ') || (plain.quote !== '' && text.includes(plain.quote + cell.slice(0, 1))),
-      );
-  if (table.records.length < 2 || table.records[0]!.cells.length < 2 || !table.records.every(isSpaced)) return table;
-  const spaced = { ...plain, isSpaced: true };
-  return splitTitles(firstRecords(head, spaced), spaced, mayHaveTitles);
-}
-
-function splitTitles(records: readonly CsvRecord[], dialect: Dialect, mayHaveTitles: boolean): Table {
-  let doubt: Table['doubt'];
-  for (let at = 1; mayHaveTitles && at < Math.min(records.length, MOST_TITLES + 1); at++) {
-    const verdict = areTitlesAbove(records, at, dialect.delimiter);
-    if (verdict === 'yes') return { dialect, titles: records.slice(0, at), records: records.slice(at) };
-    if (verdict === 'perhaps') doubt = 'titles';
-  }
-  return { dialect, titles: [], records, doubt };
-}
-
-const widthOf = ({ records }: Table): number => records[0]?.cells.length ?? 0;
-
-/** What speaks for a delimiter, the weightiest first. */
-function meritsOf({ records, dialect }: Table): number[] {
-  const fitting = records.filter((record) => fitsUnder(records[0]!, record) && !record.hasStrayQuote);
+function scoreDelimiter(table: SniffedTable): DelimiterScore {
+  const { records, dialect } = table;
+  const [header] = records;
+  const fitting = records.filter((record) => header && fitsUnder(header, record) && !record.hasStrayQuote);
   const cells = fitting.flatMap((record) => record.cells);
   const share = (test: (cell: string) => boolean): number => cells.filter(test).length / Math.max(cells.length, 1);
-  return [
-    fitting.length,
-    -share((cell) => dialect.quote !== '' && cell.includes(dialect.quote)),
-    share(looksLikeValue),
-    records[0]!.cells.length,
-  ];
+  return {
+    table,
+    fittingRecords: fitting.length,
+    quoteShare: share((cell) => dialect.quote !== '' && cell.includes(dialect.quote)),
+    valueShare: share(looksLikeValue),
+    width: countColumns(table),
+  };
 }
 
-/** A single column has no delimiter to find. A comma in it is a cell too many, unless it is a decimal comma. */
-function singleColumn(head: Head, quote: string, tables: readonly Table[]): Table {
-  const table = tableIn(head, { delimiter: ',', quote, isSpaced: false }, false);
-  const split = table.records.filter(({ cells }) => cells.length > 1);
-  const hasDecimalCommas = split.length > 0 && split.every(({ text }) => /^-?[\d.]+(?:,\d+)+(?:\.\d+)?$/.test(text));
-  if (hasDecimalCommas) return tableIn(head, { delimiter: ';', quote, isSpaced: false }, false);
-  return { ...table, doubt: tables.find(({ doubt }) => doubt)?.doubt };
+function bestFirst(a: DelimiterScore, b: DelimiterScore): number {
+  return (
+    b.fittingRecords - a.fittingRecords ||
+    a.quoteShare - b.quoteShare ||
+    b.valueShare - a.valueShare ||
+    b.width - a.width
+  );
 }
 
-export function sniff(
-  head: Head,
-  stated: { delimiter: string | undefined; quote: string; mayHaveTitles: boolean },
-): Table {
-  const { quote, mayHaveTitles } = stated;
-  const tableWith = (delimiter: string): Table => tableIn(head, { delimiter, quote, isSpaced: false }, mayHaveTitles);
-  if (stated.delimiter !== undefined) return tableWith(stated.delimiter);
-
-  const tables = DELIMITERS.filter((delimiter) => delimiter !== quote && head.text.includes(delimiter)).map(tableWith);
-  const ranked = tables.filter((table) => widthOf(table) > 1).map((table) => ({ table, merits: meritsOf(table) }));
-  ranked.sort((a, b) => a.merits.map((merit, at) => b.merits[at]! - merit).find((lead) => lead !== 0) ?? 0);
-  const [best, next] = ranked;
-  if (!best) return singleColumn(head, quote, tables);
-  const isClose = next !== undefined && next.merits[0] === best.merits[0] && next.merits[1] === best.merits[1];
+/** Whether the evidence is too even to choose between the best two delimiters. */
+function isTooClose(best: DelimiterScore, next: DelimiterScore): boolean {
+  if (best.fittingRecords !== next.fittingRecords || best.quoteShare !== next.quoteShare) return false;
   // Commas are common inside names and numbers, so they yield to a tab or a semicolon that gives more numbers.
   const areCommasInCells =
-    next?.table.dialect.delimiter === ',' &&
+    next.table.dialect.delimiter === ',' &&
     ['\t', ';'].includes(best.table.dialect.delimiter) &&
-    best.merits[2] !== next.merits[2];
-  return isClose && !areCommasInCells ? { ...best.table, doubt: 'delimiter' } : best.table;
+    best.valueShare !== next.valueShare;
+  return !areCommasInCells;
+}
+
+/** A single column has no delimiter to find. A comma in it makes a cell too many, unless it is a decimal comma. */
+function splitAsOneColumn(head: FileHead, options: SniffOptions, tried: readonly SniffedTable[]): SniffedTable {
+  const withoutTitles = { ...options, mayHaveTitles: false };
+  const table = splitAt(',', head, withoutTitles);
+  const withCommas = table.records.filter(({ cells }) => cells.length > 1);
+  const hasDecimalCommas = withCommas.length > 0 && withCommas.every(({ text }) => NUMBER_WITH_COMMAS.test(text));
+  if (hasDecimalCommas) return splitAt(';', head, withoutTitles);
+  return { ...table, doubt: tried.find(({ doubt }) => doubt)?.doubt };
+}
+
+export function sniff(head: FileHead, options: SniffOptions): SniffedTable {
+  if (options.delimiter !== undefined) return splitAt(options.delimiter, head, options);
+  const delimiters = DELIMITERS.filter((delimiter) => delimiter !== options.quote && head.text.includes(delimiter));
+  const tables = delimiters.map((delimiter) => splitAt(delimiter, head, options));
+  const scores = tables.filter((table) => countColumns(table) > 1).map(scoreDelimiter);
+  const [best, next] = scores.sort(bestFirst);
+  if (!best) return splitAsOneColumn(head, options, tables);
+  return next && isTooClose(best, next) ? { ...best.table, doubt: 'delimiter' } : best.table;
 }

@@ -15,11 +15,11 @@ import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { checkCsvOptions, type CsvOptions } from './options.js';
-import { csvPages } from './pages.js';
+import { readCsvPages } from './pages.js';
 
-type Content = string | Uint8Array;
+type FileContent = string | Uint8Array;
 
-interface Setup {
+interface ReadSetup {
   known?: Record<string, ColumnType>;
   settings?: SettingOptions;
   quarantine?: boolean;
@@ -30,7 +30,7 @@ interface Setup {
   onPage?(page: Page): Promise<void> | void;
 }
 
-interface Result {
+interface ReadResult {
   rows: Record<string, unknown>[];
   types: Record<string, string>;
   positions: string[];
@@ -38,18 +38,18 @@ interface Result {
   rejected: BadRow[];
 }
 
-const typesOf = (fields: readonly SourceField[]): Record<string, string> =>
+const describeFields = (fields: readonly SourceField[]): Record<string, string> =>
   Object.fromEntries(fields.map(({ key, type }) => [key, describeType(type as ColumnType)]));
 
 /** Writes files to a folder of their own, and reads them as the engine or user code would. */
 export async function read(
-  content: Content | Record<string, Content>,
+  content: FileContent | Record<string, FileContent>,
   options: CsvOptions = {},
-  setup: Setup = {},
-): Promise<Result> {
+  setup: ReadSetup = {},
+): Promise<ReadResult> {
   checkCsvOptions(options);
   const folder = mkdtempSync(join(tmpdir(), 'millrace-csv-'));
-  const result: Result = { rows: [], types: {}, positions: [], warnings: [], rejected: [] };
+  const result: ReadResult = { rows: [], types: {}, positions: [], warnings: [], rejected: [] };
   const context = createStandaloneContext({
     settings: resolveSettings({ workDir: folder, ...setup.settings }),
     hints: { isDirect: setup.direct ?? true, knownType: (key) => setup.known?.[key] },
@@ -75,10 +75,10 @@ export async function read(
   try {
     const files = typeof content === 'string' || content instanceof Uint8Array ? { 'a.csv': content } : content;
     for (const [name, data] of Object.entries(files)) writeFileSync(join(folder, name), data);
-    for await (const page of csvPages(listing(), options, context)) {
+    for await (const page of readCsvPages(listing(), options, context)) {
       await setup.onPage?.(page);
       if (page.kind !== 'scan') continue;
-      result.types = typesOf(page.fields);
+      result.types = describeFields(page.fields);
       const expected = result.rows.length + page.rowCount;
       for await (const { rows, locate } of page.rows()) {
         for (const [index, row] of rows.entries()) {

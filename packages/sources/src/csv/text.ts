@@ -1,9 +1,10 @@
-import { errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
+import { PipelineError, systemErrorCode } from '@millrace/core';
 import { closeSync, createReadStream, openSync, readSync } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
+import { encodingError, unreadableError } from './errors.js';
 
-/** A listed file. `url` names it in messages. */
+/** A file whose text can be read. `url` names it in messages. */
 export interface TextFile {
   readonly url: string;
   /** A path, or a way to stream the bytes as they are stored. */
@@ -11,17 +12,7 @@ export interface TextFile {
   readonly isGzip: boolean;
 }
 
-export function unreadable(url: string, cause: unknown): PipelineError {
-  const code = systemErrorCode(cause);
-  if (code === 'ENOENT')
-    return new PipelineError('FILE_CHANGED', `${url} was removed after it was listed. Run again.`, { cause });
-  const problem = code?.startsWith('Z_')
-    ? `is not a whole gzip file (${errorMessage(cause)}). Replace it with a complete copy.`
-    : `cannot be read: ${errorMessage(cause)}`;
-  return new PipelineError('FILE_UNREADABLE', `${url} ${problem}`, { cause });
-}
-
-/** Synchronous, because a round trip through the thread pool costs more than a tiny file does. */
+/** Reads synchronously, because a round trip through the thread pool costs more than a tiny file does. */
 export function readBytesAt(path: string, position: number, into: Buffer): Buffer {
   const descriptor = openSync(path, 'r');
   try {
@@ -31,52 +22,50 @@ export function readBytesAt(path: string, position: number, into: Buffer): Buffe
   }
 }
 
-const PIECE_BYTES = 1 << 18;
+const CHUNK_BYTES = 1 << 18;
 
-/** The file's bytes in pieces of at most 256 KiB. Reading to the end verifies a gzip file's length and checksum. */
-export async function* bytesOf(
+/** Yields the file's bytes, decompressed, in small chunks. Reading a gzip file to its end verifies its checksum. */
+export async function* readFileBytes(
   { url, source, isGzip }: TextFile,
   signal: AbortSignal,
-  pieceBytes: number = PIECE_BYTES,
+  chunkBytes: number = CHUNK_BYTES,
 ): AsyncGenerator<Buffer> {
   try {
     const stored =
-      typeof source === 'string' ? createReadStream(source, { signal, highWaterMark: pieceBytes }) : source(signal);
+      typeof source === 'string' ? createReadStream(source, { signal, highWaterMark: chunkBytes }) : source(signal);
     // A failure of either stream reaches the reader through the last one.
-    for await (const bytes of isGzip
-      ? pipeline(Readable.from(stored, { objectMode: false }), createGunzip({ chunkSize: pieceBytes }), () => undefined)
-      : stored) {
-      for (let at = 0; at < bytes.length; at += pieceBytes) yield (bytes as Buffer).subarray(at, at + pieceBytes);
+    const chunks: AsyncIterable<Buffer> = isGzip
+      ? pipeline(Readable.from(stored, { objectMode: false }), createGunzip({ chunkSize: chunkBytes }), () => undefined)
+      : stored;
+    for await (const bytes of chunks) {
+      for (let at = 0; at < bytes.length; at += chunkBytes) yield bytes.subarray(at, at + chunkBytes);
     }
   } catch (cause) {
     signal.throwIfAborted();
-    throw cause instanceof PipelineError ? cause : unreadable(url, cause);
+    throw cause instanceof PipelineError ? cause : unreadableError(url, cause);
   }
 }
 
-export function undecodable(url: string, encoding: string | undefined, cause?: unknown): PipelineError {
-  const advice = `Set the "encoding" option of readCsv() to the file's own, such as 'windows-1252' or 'utf-16le', or save the file as UTF-8 CSV.`;
-  return new PipelineError('FILE_UNREADABLE', `${url} is not ${encoding ?? 'UTF-8'} text. ${advice}`, { cause });
-}
-
-/** The file's text in pieces, without a byte-order mark. */
-export async function* textOf(
+/** Yields the file's text in chunks, without a byte-order mark. */
+export async function* readFileText(
   file: TextFile,
   encoding: string | undefined,
   signal: AbortSignal,
 ): AsyncGenerator<string> {
   const decoder = new TextDecoder(encoding, { fatal: true });
   try {
-    for await (const bytes of bytesOf(file, signal, PIECE_BYTES / 4)) yield decoder.decode(bytes, { stream: true });
+    for await (const bytes of readFileBytes(file, signal, CHUNK_BYTES / 4))
+      yield decoder.decode(bytes, { stream: true });
     yield decoder.decode();
   } catch (cause) {
-    throw systemErrorCode(cause) === 'ERR_ENCODING_INVALID_ENCODED_DATA'
-      ? undecodable(file.url, encoding, cause)
-      : cause;
+    if (systemErrorCode(cause) !== 'ERR_ENCODING_INVALID_ENCODED_DATA') throw cause;
+    throw encodingError(file.url, encoding, cause);
   }
 }
 
 export const LINE_BREAK = /\r\n|\n|\r/g;
+
+export const countLineBreaks = (text: string): number => text.match(LINE_BREAK)?.length ?? 0;
 
 /** Where the text after `count` lines starts, or its length when it has fewer. */
 export function offsetAfterLines(text: string, count: number): number {
@@ -85,12 +74,13 @@ export function offsetAfterLines(text: string, count: number): number {
   return breaks.lastIndex;
 }
 
-/** Passes on a file's pieces of text without their first `count` lines. */
-export function lineDropper(count: number): (piece: string) => string {
+/** Makes a function that takes a file's chunks of text in order, and leaves out the file's first `count` lines. */
+export function createLineDropper(count: number): (chunk: string) => string {
+  // The text so far, until it reaches past those lines.
   let above: string | undefined = '';
-  return (piece) => {
-    if (above === undefined) return piece;
-    above += piece;
+  return (chunk) => {
+    if (above === undefined) return chunk;
+    above += chunk;
     const rest = above.slice(offsetAfterLines(above, count));
     if (rest !== '') above = undefined;
     return rest;

@@ -1,15 +1,16 @@
 import {
   fractionForUserCode,
   splitBudget,
+  type ArrowPage,
   type BadRow,
   type JsonLinesPage,
   type Page,
   type ReadContext,
   type RowsPage,
+  type Settings,
 } from '@millrace/core';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from '../reader-options.js';
 
-import { type ArrowPage, type Settings } from '@millrace/core';
 import type { JsonBlock } from './block.js';
 import { RowPager } from './rows.js';
 

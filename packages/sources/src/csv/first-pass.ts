@@ -1,0 +1,176 @@
+// The first pass: every file becomes parts that DuckDB has read and checked.
+import { splitBudget, type InternalReadContext } from '@millrace/core';
+import { getFileStamp, isLocal, type FileItem } from '@millrace/storage';
+import { batchBySize, eachInParallel, streamFile } from '../downloads.js';
+import type { TempFile, TempFiles } from '../temp-files.js';
+import type { FileBundles } from './bundles.js';
+import { makeCleanCopy } from './clean-copy.js';
+import type { CsvColumns } from './columns.js';
+import { FileInspector, type CsvFile } from './inspect.js';
+import type { CsvOptions } from './options.js';
+import { createCopyPart, createSegmentPart, createWholePart, encodeSegment, type CsvPart } from './parts.js';
+import type { Profiler } from './profiler.js';
+import { canDuckDBSplit } from './records.js';
+import { DuckDBSafetyCheck } from './safety-check.js';
+import { readSegments, type CsvSegment } from './segments.js';
+
+const FILES_AT_ONCE = 2000;
+/** Shares of the scratch disk. Downloads leave room for a segment, which takes up to three bytes a character. */
+const DOWNLOAD_SHARE = 3 / 4;
+const SEGMENT_SHARE = 1 / 16;
+/** A shorter segment is copied in less time than DuckDB takes to say whether it needs to be. */
+const MIN_LENGTH_TO_TRY = 1 << 16;
+
+/** A file that has been inspected, and waits for its first scan. */
+interface PendingFile {
+  readonly file: CsvFile;
+  readonly download: TempFile | undefined;
+  /** The whole file as one part, if DuckDB can be trusted with it. */
+  readonly whole: CsvPart | undefined;
+}
+
+/**
+ * Downloads and copies stay on disk for as long as they fit. When they no longer do, they are profiled in full and
+ * deleted, and a second pass makes them again.
+ */
+export class FirstPass {
+  /** The parts, in source order. */
+  readonly parts: CsvPart[] = [];
+  /**
+   * The most characters in a segment. It is fixed at first use, since a second pass must cut files in the same places.
+   */
+  segmentLength = 0;
+  private readonly inspector: FileInspector;
+  /** Copies that wait for their first scan. */
+  private readonly unscanned: CsvPart[] = [];
+
+  constructor(
+    private readonly columns: CsvColumns,
+    private readonly profiler: Profiler,
+    private readonly bundles: FileBundles,
+    private readonly temp: TempFiles,
+    private readonly options: CsvOptions,
+    private readonly context: InternalReadContext,
+  ) {
+    this.inspector = new FileInspector(options, context);
+  }
+
+  async read(items: AsyncIterable<FileItem>): Promise<void> {
+    const downloadSize = (item: FileItem): number => (isLocal(item) ? 0 : item.size);
+    const maxDownloadBytes = async (): Promise<number> => (await this.temp.capacity()) * DOWNLOAD_SHARE;
+    const limits = { maxItems: FILES_AT_ONCE, maxBytes: maxDownloadBytes, sizeOnDisk: downloadSize };
+    for await (const batch of batchBySize(items, limits)) {
+      const size = batch.reduce((sum, item) => sum + downloadSize(item), 0);
+      // A file that is too large to download comes in a batch of its own.
+      const isTooLarge = size > 0 && size > (await maxDownloadBytes());
+      await this.scan(isTooLarge ? await this.inspectRemote(batch) : await this.fetch(batch, size));
+    }
+    for (const [at, part] of this.parts.entries()) {
+      const previous = this.parts[at - 1];
+      if (previous?.file === part.file) part.rowsBefore = previous.rowsBefore + previous.rowCount;
+    }
+  }
+
+  private async inspectRemote(batch: readonly FileItem[]): Promise<PendingFile[]> {
+    const pending: PendingFile[] = [];
+    for (const item of batch) {
+      const file = await this.inspector.inspectRemote(item);
+      if (file) pending.push({ file, download: undefined, whole: undefined });
+    }
+    return pending;
+  }
+
+  private async fetch(batch: readonly FileItem[], bytes: number): Promise<PendingFile[]> {
+    await this.makeRoom(bytes);
+    const pending: PendingFile[] = [];
+    const inspect = async (item: FileItem, download?: TempFile): Promise<void> => {
+      this.context.signal.throwIfAborted();
+      const onDisk = download ?? getFileStamp(item);
+      const inspected = await this.inspector.inspectOnDisk(item, onDisk.path);
+      if (inspected) {
+        const { file, safeText } = inspected;
+        const whole = safeText && createWholePart(file, onDisk, safeText, this.context.settings);
+        pending.push({ file, download, whole });
+      } else if (download) {
+        this.temp.free(download);
+      }
+    };
+    if (batch.every(isLocal)) for (const item of batch) await inspect(item);
+    else
+      for await (const [item, download] of eachInParallel(batch, this.context, this.download))
+        await inspect(item, download);
+    return pending;
+  }
+
+  private readonly download = async (item: FileItem, signal: AbortSignal): Promise<[FileItem, TempFile?]> => {
+    if (isLocal(item)) return [item];
+    const tempFile = await this.temp.place(item.size);
+    await this.temp.fill(tempFile, item.url, () => streamFile(item, signal));
+    return [item, tempFile];
+  };
+
+  private async scan(pending: readonly PendingFile[]): Promise<void> {
+    for (const { file } of pending) this.columns.add(file.layout);
+    const wholes = pending.map(({ whole }) => whole).filter((whole) => whole !== undefined);
+    await this.bundles.add(wholes);
+    const readable = await this.profiler.tryToScan(wholes);
+    for (const { file, download, whole } of pending) {
+      if (whole && readable.has(whole)) {
+        this.parts.push(whole);
+      } else {
+        await this.addSegments(file);
+        if (download) this.temp.free(download);
+      }
+    }
+    await this.profiler.scan(this.unscanned.splice(0));
+  }
+
+  /** Cuts up a file that DuckDB cannot read whole. Only the segments that it cannot read either are rewritten. */
+  private async addSegments(file: CsvFile): Promise<void> {
+    this.segmentLength ||= await this.chooseSegmentLength();
+    for await (const segment of readSegments(file, this.options.encoding, this.segmentLength, this.context)) {
+      const part = (await this.trySegmentAsWritten(file, segment)) ?? (await this.saveCleanCopy(file, segment));
+      this.parts.push(part);
+    }
+  }
+
+  private async chooseSegmentLength(): Promise<number> {
+    const { block } = splitBudget({ memoryLimit: this.context.settings.memoryLimit, storageLimit: Infinity });
+    return Math.ceil(Math.min(block, (await this.temp.capacity()) * SEGMENT_SHARE));
+  }
+
+  private async trySegmentAsWritten(file: CsvFile, segment: CsvSegment): Promise<CsvPart | undefined> {
+    if (segment.text.length < MIN_LENGTH_TO_TRY || !canDuckDBSplit(file.layout)) return undefined;
+    const bytes = encodeSegment(segment);
+    const check = new DuckDBSafetyCheck({ ...file.layout, newline: segment.newline });
+    check.add(bytes);
+    if (!check.facts) return undefined;
+    const tempFile = await this.save(file, bytes);
+    const part = createSegmentPart(file, tempFile, segment.firstLine, check.facts, this.context.settings);
+    const readable = await this.profiler.tryToScan([part]);
+    if (readable.has(part)) return part;
+    this.temp.free(part);
+    return undefined;
+  }
+
+  private async saveCleanCopy(file: CsvFile, segment: CsvSegment): Promise<CsvPart> {
+    const copy = await makeCleanCopy(file, segment, this.context);
+    const part = createCopyPart(file, await this.save(file, copy.bytes), copy);
+    this.unscanned.push(part);
+    return part;
+  }
+
+  private async save({ url }: CsvFile, bytes: Buffer): Promise<TempFile> {
+    await this.makeRoom(bytes.length);
+    const tempFile = await this.temp.place(bytes.length);
+    await this.temp.fill(tempFile, `A row of ${url}`, () => [bytes]);
+    return tempFile;
+  }
+
+  private async makeRoom(bytes: number): Promise<void> {
+    if (!(await this.temp.hasRoom(bytes))) this.bundles.remove();
+    if (await this.temp.hasRoom(bytes)) return;
+    await this.profiler.scan(this.unscanned.splice(0));
+    for (const part of await this.profiler.finishTemporary()) this.temp.free(part);
+  }
+}

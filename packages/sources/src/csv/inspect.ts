@@ -1,0 +1,107 @@
+import type { FileStamp, InternalReadContext } from '@millrace/core';
+import { getFileStamp, isLocal, type FileItem } from '@millrace/storage';
+import { readRange, streamFile } from '../downloads.js';
+import { unreadableError } from './errors.js';
+import { readLayout, type CsvLayout } from './layout.js';
+import type { CsvOptions } from './options.js';
+import { DuckDBSafetyCheck, type TextFacts } from './safety-check.js';
+import { readBytesAt, readFileBytes, type TextFile } from './text.js';
+
+const FIRST_BYTES = 1 << 14;
+/** A line with its ending. A CR at the very end does not count, since it may be half of a CRLF. */
+const FIRST_LINE = /^[^\r\n]+(?:\r\n|\n|\r(?=.))/s;
+
+/** A listed file that has cells. */
+export interface CsvFile extends TextFile {
+  readonly item: FileItem;
+  readonly layout: CsvLayout;
+  /** The path, size and time of a local file. A remote one has none. */
+  readonly stamp: FileStamp | undefined;
+}
+
+export interface InspectedFile {
+  readonly file: CsvFile;
+  /** Set if the file is on disk and safe for DuckDB, which then either reads it correctly or gives an error. */
+  readonly safeText?: TextFacts;
+}
+
+const isGzipped = (start: Buffer, { name }: FileItem): boolean =>
+  (start[0] === 0x1f && start[1] === 0x8b) || (start.length < 2 && /\.gz$/i.test(name));
+
+/** Reads a remote file in ranges that grow, for a caller that will soon stop. */
+async function* readInGrowingRanges(item: FileItem, first: Buffer, signal: AbortSignal): AsyncGenerator<Buffer> {
+  yield first;
+  for (let start = first.length; start > 0 && start < item.size; start *= 4)
+    yield* streamFile(item, signal, { start, end: start * 4 });
+}
+
+/** Finds each file's layout. Files with equal layouts get the same object. */
+export class FileInspector {
+  private readonly layouts = new Map<string, CsvLayout>();
+  private readonly byFirstLine = new Map<string, CsvLayout>();
+  private readonly buffer = Buffer.allocUnsafe(FIRST_BYTES);
+
+  constructor(
+    private readonly options: CsvOptions,
+    private readonly context: InternalReadContext,
+  ) {}
+
+  /** Inspects a file whose bytes are at `path`. Gives undefined if it has no cells. */
+  async inspectOnDisk(item: FileItem, path: string): Promise<InspectedFile | undefined> {
+    const start = this.readFirstBytes(item.url, path);
+    const text = { url: item.url, source: path, isGzip: isGzipped(start, item) };
+    const layout = await this.findLayout(text, start);
+    if (!layout) return undefined;
+    const file = { ...text, item, layout, stamp: isLocal(item) ? getFileStamp(item) : undefined };
+    if (layout.newline === undefined) return { file };
+    const check = new DuckDBSafetyCheck(layout);
+    if (!text.isGzip && start.length < FIRST_BYTES) check.add(start);
+    // This also verifies a gzip file, whose checksum DuckDB ignores.
+    else for await (const bytes of readFileBytes(file, this.context.signal)) check.add(bytes);
+    return { file, safeText: check.facts };
+  }
+
+  /** Inspects a file that is too large to download, by reading only its start. */
+  async inspectRemote(item: FileItem): Promise<CsvFile | undefined> {
+    const start = await readRange(item, this.context.signal, { start: 0, end: FIRST_BYTES });
+    const text = { url: item.url, isGzip: isGzipped(start, item) };
+    const head: TextFile = { ...text, source: (signal) => readInGrowingRanges(item, start, signal) };
+    const layout = await this.findLayout(head, start);
+    return layout && { ...text, source: (signal) => streamFile(item, signal), item, layout, stamp: undefined };
+  }
+
+  private async findLayout(file: TextFile, start: Buffer): Promise<CsvLayout | undefined> {
+    const firstLine = file.isGzip ? undefined : FIRST_LINE.exec(start.toString('latin1'))?.[0];
+    const known = this.byFirstLine.get(firstLine ?? '');
+    if (known) return known;
+    const found = await readLayout(file, this.options, this.context);
+    if (!found) return undefined;
+    const id = JSON.stringify({ ...found, sample: undefined });
+    const layout = this.layouts.get(id) ?? found;
+    this.layouts.set(id, layout);
+    if (firstLine && followsFromFirstLine(layout, this.options)) this.byFirstLine.set(firstLine, layout);
+    return layout;
+  }
+
+  private readFirstBytes(url: string, path: string): Buffer {
+    try {
+      return readBytesAt(path, 0, this.buffer);
+    } catch (cause) {
+      throw unreadableError(url, cause);
+    }
+  }
+}
+
+/** A header of several names on the first line settles the layout, so the next file that has it needs no sniffing. */
+function followsFromFirstLine(
+  { linesAbove, newline, names, sample }: CsvLayout,
+  { header = true }: CsvOptions,
+): boolean {
+  return (
+    header === true &&
+    linesAbove === 1 &&
+    newline !== undefined &&
+    sample.length > 0 &&
+    names.filter((name) => name !== '').length > 1
+  );
+}

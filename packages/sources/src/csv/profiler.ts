@@ -1,0 +1,226 @@
+import type { DuckDBLease } from '@millrace/columnar';
+import { PipelineError, type InternalReadContext } from '@millrace/core';
+import { describeDuckDBError } from '../downloads.js';
+import type { FileBundles } from './bundles.js';
+import type { CellFormat } from './cell-format.js';
+import { checkCells } from './check-cells.js';
+import type { CsvColumn, FormatCheck } from './column.js';
+import type { CsvColumns } from './columns.js';
+import { groupByScan, isTemporary, listSources, type CsvPart, type ScanGroup } from './parts.js';
+import { cellsSql } from './scan-sql.js';
+
+/** One column of a batch, with the formats that all its cells in the batch were found to fit. */
+interface BatchColumn {
+  readonly column: CsvColumn;
+  readonly fitting: Map<CellFormat, FormatCheck>;
+}
+
+/** Parts that share a scan. */
+interface ProfiledBatch {
+  readonly parts: ScanGroup;
+  /** The columns, in the order of the layout's cells. */
+  readonly columns: readonly BatchColumn[];
+}
+
+/** Says which formats to check a column against. */
+type FormatSelector = (column: BatchColumn) => readonly CellFormat[];
+
+const NO_DIGITS: FormatCheck = { whole: 0, scale: 0 };
+
+function widen(a: FormatCheck, b: FormatCheck): FormatCheck {
+  return { whole: Math.max(a.whole, b.whole), scale: Math.max(a.scale, b.scale) };
+}
+
+/** Keeps only the formats that `other` has too, and widens their digits to cover both. */
+function intersectInto(
+  fitting: Map<CellFormat, FormatCheck>,
+  other: ReadonlyMap<CellFormat, FormatCheck> | undefined,
+): void {
+  for (const [format, check] of fitting) {
+    const otherCheck = other?.get(format);
+    if (otherCheck) fitting.set(format, widen(check, otherCheck));
+    else fitting.delete(format);
+  }
+}
+
+function splitInHalves(parts: ScanGroup): ScanGroup[] {
+  const half = Math.ceil(parts.length / 2);
+  return [parts.slice(0, half), parts.slice(half)].filter((group): group is ScanGroup => group.length > 0);
+}
+
+/** Checks every cell of every file against the formats that its column could have, until each column's is known. */
+export class Profiler {
+  private readonly batches = new Set<ProfiledBatch>();
+  /** The batches that read temporary files which are still on disk. */
+  private readonly temporary: ProfiledBatch[] = [];
+
+  constructor(
+    private readonly lease: Promise<DuckDBLease>,
+    private readonly columns: CsvColumns,
+    private readonly bundles: FileBundles,
+    private readonly nullValues: readonly string[],
+    private readonly context: InternalReadContext,
+  ) {}
+
+  /** Counts the rows and checks the likeliest formats. Gives the parts that DuckDB could read. */
+  async tryToScan(parts: readonly CsvPart[]): Promise<ReadonlySet<CsvPart>> {
+    const readable = new Set<CsvPart>();
+    // A group that fails is halved until the parts at fault stand alone. The caller makes clean copies of those, which
+    // either removes the cause or names it.
+    const attempt = async (group: ScanGroup): Promise<void> => {
+      try {
+        await this.addBatch(group);
+        for (const part of group) readable.add(part);
+      } catch {
+        this.context.signal.throwIfAborted();
+        const [{ bundle }] = group;
+        if (bundle) this.bundles.remove(bundle.file);
+        if (group.length > 1) for (const half of splitInHalves(group)) await attempt(half);
+      }
+    };
+    for (const group of groupByScan(parts)) await attempt(group);
+    return readable;
+  }
+
+  /** Does the same for parts that must be readable. */
+  async scan(parts: readonly CsvPart[]): Promise<void> {
+    for (const group of groupByScan(parts)) await this.addBatch(group);
+  }
+
+  /**
+   * Checks the temporary parts against every format that a later file could call for. Gives those parts, which may then
+   * be deleted.
+   */
+  async finishTemporary(): Promise<CsvPart[]> {
+    const batches = this.mergeBatches(this.temporary.splice(0));
+    for (const batch of batches) {
+      await this.checkShortIntegers(batch);
+      await this.checkMissing(batch, ({ column }) => column.candidates);
+    }
+    return batches.flatMap(({ parts }) => parts.filter(isTemporary));
+  }
+
+  /** Call this once every part has been scanned. Afterwards, no column has a format left to verify. */
+  async verifyFormats(): Promise<void> {
+    await this.verifyContenders();
+    const hasDecimalCommas = this.columns.all.some((column) => column.hasDecimalCommas);
+    for (const column of this.columns.all) column.suspectThousands(hasDecimalCommas);
+    await this.verifyContenders();
+  }
+
+  /** Short whole numbers fit most formats. The one furthest from zero shows which, so only that one is checked. */
+  private async checkShortIntegers(batch: ProfiledBatch): Promise<void> {
+    const isShort = ({ fitting }: BatchColumn): boolean =>
+      [...fitting.keys()].some(({ isSafeInteger }) => isSafeInteger);
+    const furthest = batch.columns.map((column, index) => {
+      const cell = `t${index}`;
+      return isShort(column) ? `arg_max(${cell}, abs(${cell}::BIGINT)) AS ${cell}` : `NULL::VARCHAR AS ${cell}`;
+    });
+    await this.checkMissing(
+      batch,
+      (batchColumn) => (isShort(batchColumn) ? batchColumn.column.candidates : []),
+      (cells) => `SELECT 0 AS file_index, ${furthest.join(', ')} FROM (${cells})`,
+    );
+  }
+
+  /**
+   * Makes fewer and larger batches, since preparing a query of many checks takes longer than running it on a segment.
+   */
+  private mergeBatches(batches: readonly ProfiledBatch[]): ProfiledBatch[] {
+    for (const batch of batches) this.batches.delete(batch);
+    const batchByPart = new Map(batches.flatMap((batch) => batch.parts.map((part) => [part, batch])));
+    return groupByScan(batchByPart.keys()).map((parts) => {
+      const sources = [...new Set(parts.flatMap((part) => batchByPart.get(part) ?? []))];
+      const columns = this.columns.forLayout(parts[0].file.layout).map((column, index) => {
+        const [first, ...others] = sources.map((source) => source.columns[index]?.fitting);
+        const fitting = new Map(first);
+        for (const other of others) intersectInto(fitting, other);
+        return { column, fitting };
+      });
+      const merged = { parts, columns };
+      this.batches.add(merged);
+      return merged;
+    });
+  }
+
+  /** Each round checks the formats in contention on all batches. One that fails makes way for the column's next. */
+  private async verifyContenders(): Promise<void> {
+    for (;;) {
+      // For each column, the formats of this round, with the digits that their cells need.
+      const round = new Map<CsvColumn, Map<CellFormat, FormatCheck>>();
+      for (const column of this.columns.all) {
+        const formats = column.unverified();
+        if (formats.length > 0) round.set(column, new Map(formats.map((format) => [format, NO_DIGITS])));
+      }
+      if (round.size === 0) return;
+
+      const stillInContention: FormatSelector = ({ column }) =>
+        [...(round.get(column)?.keys() ?? [])].filter((format) => column.candidates.includes(format));
+      for (const batch of this.batches) {
+        await this.checkMissing(batch, stillInContention);
+        for (const { column, fitting } of batch.columns) {
+          const checks = round.get(column);
+          if (checks) intersectInto(checks, fitting);
+        }
+      }
+      for (const [column, checks] of round) {
+        for (const [format, check] of checks) if (column.candidates.includes(format)) column.addCheck(format, check);
+      }
+    }
+  }
+
+  private async addBatch(parts: ScanGroup): Promise<void> {
+    const columns = this.columns.forLayout(parts[0].file.layout);
+    const batch: ProfiledBatch = { parts, columns: columns.map((column) => ({ column, fitting: new Map() })) };
+    const rowCounts = await this.runChecks(
+      batch,
+      ({ column }) => column.unverified(),
+      cellsSql(parts, this.nullValues),
+    );
+    for (const [index, part] of parts.entries()) part.rowCount = rowCounts.get(index) ?? 0;
+    this.batches.add(batch);
+    if (parts.some(isTemporary)) this.temporary.push(batch);
+  }
+
+  /** Scans a batch again if a selected format has not been checked on it. `narrow` can pick the cells to check. */
+  private async checkMissing(
+    batch: ProfiledBatch,
+    select: FormatSelector,
+    narrow: (cells: string) => string = (cells) => cells,
+  ): Promise<void> {
+    const selectMissing: FormatSelector = (column) => select(column).filter((format) => !column.fitting.has(format));
+    if (batch.columns.some((column) => selectMissing(column).length > 0))
+      await this.runChecks(batch, selectMissing, narrow(cellsSql(batch.parts, this.nullValues)));
+  }
+
+  /** Runs one scan, and records what it finds. Gives the number of rows in each part, by its index. */
+  private async runChecks(
+    { parts, columns }: ProfiledBatch,
+    select: FormatSelector,
+    cells: string,
+  ): Promise<ReadonlyMap<number, number>> {
+    const { signal } = this.context;
+    const { url, layout } = parts[0].file;
+    const requests = columns.map((column) => ({ ...column, formats: select(column) }));
+    const { connection } = await this.lease;
+    signal.throwIfAborted();
+    const explainFailure = (cause: unknown): never => {
+      signal.throwIfAborted();
+      const subject = parts.every(({ file }) => file.url === url) ? url : `${url} or a file after it`;
+      const reason = describeDuckDBError(cause, listSources(parts));
+      const message = `${subject} cannot be read, or changed while it was read: ${reason}`;
+      throw new PipelineError('FILE_UNREADABLE', message, { cause });
+    };
+    const { rowCounts, results } = await checkCells(connection, cells, requests, layout.delimiter).catch(
+      explainFailure,
+    );
+    for (const { column, fitting, hasValues, checks } of results) {
+      column.hasValues ||= hasValues;
+      for (const [format, check] of checks) {
+        if (check.misfit) column.addCheck(format, check);
+        else fitting.set(format, check);
+      }
+    }
+    return rowCounts;
+  }
+}
