@@ -58,7 +58,10 @@ class Candidates {
     return new Candidates(write, scratch, comparison, keys, skipped);
   }
 
-  /** Leaves out the candidates that came before a deletion of their key. Gives the stored row's lookup in those keys. */
+  /**
+   * Leaves out the candidates that came before a deletion of their key. Gives the lookup that tells whether a stored
+   * row has a deleted key.
+   */
   async applyDeletion(key: readonly string[], deletions: string): Promise<KeyLookup> {
     const { scratch, comparison, dialect } = this;
     // One row for each key keeps the joins linear, however often a key repeats.
