@@ -1,4 +1,8 @@
-import { distributedPipelineOf, type DistributedPipeline, type DistributedPipelineOptions } from '@millrace/temporal';
+import {
+  createDistributedPipeline,
+  type DistributedPipeline,
+  type DistributedPipelineOptions,
+} from '@millrace/temporal';
 
 export type {
   DistributedPipeline,
@@ -9,5 +13,5 @@ export type {
 
 /** Makes a pipeline that runs on many machines, by way of Temporal. It opens nothing until it is used. */
 export function distributedPipeline(options: DistributedPipelineOptions): DistributedPipeline {
-  return distributedPipelineOf(options, new URL('temporal-workflows.js', import.meta.url));
+  return createDistributedPipeline(options, new URL('temporal-workflows.js', import.meta.url));
 }

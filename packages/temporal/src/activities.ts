@@ -14,156 +14,188 @@ import { prepare } from '@millrace/sdk';
 import type * as Sdk from '@temporalio/activity';
 import { hostname } from 'node:os';
 import type { WorkerLog } from './log.js';
-import { PROTOCOL_VERSION, type RunRequest, type Trouble } from './messages.js';
-import type { Fleet } from './options.js';
-import { Staging, type Attempt } from './staging.js';
+import { PROTOCOL_VERSION, type RunRequest, type StepFailure } from './messages.js';
+import type { DistributedConfig } from './options.js';
+import { SharedStaging, type AttemptStorage } from './staging.js';
 
-/** The SDK sends only some of them on. */
+/** The SDK throttles heartbeats, so only some of them reach the server. */
 const HEARTBEAT_MS = 200;
-/** Failures that another try, or another worker, may not meet. */
-const MAY_PASS: readonly ErrorCode[] = ['SOURCE_FAILED', 'FILE_UNREADABLE', 'DESTINATION_FAILED', 'DISK_FULL'];
-const TRIES_FOR_AN_ERROR = 3;
+/** Failures that another attempt, or another worker, may not meet. */
+const RETRYABLE_CODES: readonly ErrorCode[] = ['SOURCE_FAILED', 'FILE_UNREADABLE', 'DESTINATION_FAILED', 'DISK_FULL'];
+const MAX_ATTEMPTS_AFTER_ERRORS = 3;
 
+/** What `begin` stages for the later steps. */
 interface RunRecord extends Pick<RunPlan, 'units'> {
   readonly options: RunRequest['options'];
   readonly destination: string;
 }
 
-type RestOf<Name extends keyof ShardEngine> = Parameters<ShardEngine[Name]> extends [Job, ...infer Rest] ? Rest : never;
-type Step<Name extends keyof ShardEngine> = (run: string, ...rest: RestOf<Name>) => ReturnType<ShardEngine[Name]>;
+type StepArguments<Name extends keyof ShardEngine> =
+  Parameters<ShardEngine[Name]> extends [Job, ...infer Args] ? Args : never;
+type EngineActivity<Name extends keyof ShardEngine> = (
+  run: string,
+  ...args: StepArguments<Name>
+) => ReturnType<ShardEngine[Name]>;
 export type TallyRef = Awaited<ReturnType<ShardEngine['begin']>>['tally'];
 
-/** Each takes the name of the run first. Units go by their place in it. */
+/** Each takes the name of the run first. Units go by their index in the run. */
 export interface Activities {
   begin(run: string, request: RunRequest): Promise<{ groups: readonly number[]; tally: TallyRef }>;
   assign(run: string, first: number, count: number, tally: TallyRef): ReturnType<ShardEngine['assign']>;
-  plan: Step<'plan'>;
-  extract: Step<'extract'>;
-  settle: Step<'settle'>;
-  commit: Step<'commit'>;
-  fail(run: string, unit: number, trouble: Trouble, tally: TallyRef): Promise<TallyRef>;
+  plan: EngineActivity<'plan'>;
+  extract: EngineActivity<'extract'>;
+  settle: EngineActivity<'settle'>;
+  commit: EngineActivity<'commit'>;
+  fail(run: string, unit: number, stepFailure: StepFailure, tally: TallyRef): Promise<TallyRef>;
   /** Gives the code that the run fails with. */
   report(
     run: string,
     reportId: string | undefined,
     seconds: number,
     tally: TallyRef | undefined,
-    fatal: Trouble | undefined,
+    fatal: StepFailure | undefined,
   ): Promise<ErrorCode | undefined>;
   sweep(run: string): Promise<void>;
 }
 
-/** The same path on two machines is two places. */
-function placeOf({ id }: Destination): string {
+/** A path names another destination on each machine, so it is given with the host's name. */
+function identifyDestination({ id }: Destination): string {
   const isOnDisk = /^(?:duckdb|files):(?!\w+:\/\/)/.test(id);
   return redact(isOnDisk ? `${id} on ${hostname()}` : id);
 }
 
-const storedFailure = (
-  { code, message, stored }: Trouble,
-  shelf: Job['shelf'],
-): Promise<StoredFailure> | StoredFailure => (stored ? shelf.get(stored) : { code, message });
+async function loadFailure({ code, message, stored }: StepFailure, storage: Job['shelf']): Promise<StoredFailure> {
+  return stored ? storage.get(stored) : { code, message };
+}
 
-export function activitiesOf(
-  fleet: Fleet,
+const includesAll = (units: readonly Unit[], wanted: RunRecord['units']): boolean =>
+  wanted.every(({ source, resource }) =>
+    units.some((unit) => unit.source === source && unit.resource.name === resource),
+  );
+
+function shouldRetry(code: ErrorCode, { attempt, activityType }: Sdk.Info): boolean {
+  if (code !== 'ALREADY_RUNNING') return RETRYABLE_CODES.includes(code) && attempt < MAX_ATTEMPTS_AFTER_ERRORS;
+  // A first `assign` that meets the lock has met another run. Later, the lock may be that of a worker that died. A
+  // commit also waits for a live holder, since its shards are worth keeping.
+  return activityType !== 'assign' || attempt > 1;
+}
+
+export function createActivities(
+  config: DistributedConfig,
   place: WorkerPlace,
   log: WorkerLog,
   { Context, ApplicationFailure }: typeof Sdk,
 ): Activities {
-  const { name, dataset, destination } = fleet.engine;
-  const engine = new ShardEngine(fleet.engine, place, fleet.rowsPerShard);
-  const staging = new Staging(fleet);
-  /** A database's tables are looked up once for a run, and not for each step. */
+  const { name, dataset, destination } = config.engine;
+  const engine = new ShardEngine(config.engine, place, config.rowsPerShard);
+  const staging = new SharedStaging(config);
+  /** The latest run's units are kept, so that a database's tables are looked up once and not for each step. */
   let compiled: { run: string; units: readonly Unit[] } | undefined;
-  let known: { run: string; record: RunRecord | undefined } | undefined;
+  let lastRecord: { run: string; record: RunRecord } | undefined;
 
-  async function jobOf(
+  async function createJob(
     run: string,
     { options: { resources, ...options }, units: wanted }: Omit<RunRecord, 'destination'>,
-    shelf: Attempt,
+    shelf: AttemptStorage,
   ): Promise<Job> {
     const signal = Context.current().cancellationSignal;
-    const has = ({ source, resource }: RunRecord['units'][number]): boolean =>
-      compiled!.units.some((unit) => unit.source === source && unit.resource.name === resource);
-    if (compiled?.run !== run || !wanted.every(has))
-      compiled = { run, units: (await prepare('distributedPipeline()', fleet.source, { resources, signal })).units };
-    return { units: compiled.units, options, shelf, signal };
+    let units = compiled?.run === run ? compiled.units : undefined;
+    if (!units || !includesAll(units, wanted)) {
+      ({ units } = await prepare('distributedPipeline()', config.source, { resources, signal }));
+      compiled = { run, units };
+    }
+    return { units, options, shelf, signal };
   }
 
-  /** A message may quote a row, so Temporal is told only where it is. One about the staging itself cannot go there, and holds no row. */
-  async function failureFor(run: string, error: unknown): Promise<Error> {
-    const { attempt, activityType } = Context.current().info;
+  /**
+   * A message may quote a row, so it goes to the staging, and Temporal is told only where it is. A message about the
+   * staging itself cannot go there, and holds no row.
+   */
+  async function toActivityFailure(run: string, error: unknown): Promise<Error> {
+    const { info } = Context.current();
+    const { attempt, activityType } = info;
     const { code, message } = toPipelineError(error, 'SOURCE_FAILED');
     log.failure(`${activityType} failed at attempt ${attempt}: ${message}`);
-    // A lock may be that of a worker that died. A commit also waits for a live one, since its shards are worth keeping.
-    const isRetried =
-      code === 'ALREADY_RUNNING'
-        ? activityType !== 'assign' || attempt > 1
-        : MAY_PASS.includes(code) && attempt < TRIES_FOR_AN_ERROR;
     try {
       const shelf = staging.attempt(run);
       const stored: Ref<StoredFailure> = await shelf.put({ code, message });
-      // Before a run is open, its sweep is still to come.
+      // After the run's sweep, nothing would delete this document.
+      // `begin` comes before the run is open, but is not late.
       const isLate = activityType === 'sweep' || (activityType !== 'begin' && !(await staging.isOpen(run)));
       if (isLate) await shelf.discard();
       return ApplicationFailure.create({
         type: code,
         message: `${code}. The message is in the worker's log.`,
-        nonRetryable: !isRetried,
+        nonRetryable: !shouldRetry(code, info),
         details: isLate ? [] : [stored],
       });
-    } catch (unstored) {
-      const failure = toPipelineError(unstored, 'DESTINATION_FAILED');
+    } catch (stagingError) {
+      const failure = toPipelineError(stagingError, 'DESTINATION_FAILED');
       return ApplicationFailure.create({
         type: failure.code,
         message: `The staging cannot be written: ${failure.message}`,
-        nonRetryable: attempt >= TRIES_FOR_AN_ERROR,
+        nonRetryable: attempt >= MAX_ATTEMPTS_AFTER_ERRORS,
       });
     }
   }
 
-  function activity<Rest extends unknown[], Result>(
-    work: (run: string, shelf: Attempt, ...rest: Rest) => Promise<Result>,
-  ): (run: string, ...rest: Rest) => Promise<Result> {
-    return async (run, ...rest) => {
+  /** Wraps a step with heartbeats. If it fails, what it staged is deleted. */
+  function activity<Args extends unknown[], Result>(
+    work: (run: string, shelf: AttemptStorage, ...args: Args) => Promise<Result>,
+  ): (run: string, ...args: Args) => Promise<Result> {
+    return async (run, ...args) => {
       const context = Context.current();
-      const beating = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+      const heartbeats = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
       const shelf = staging.attempt(run);
       try {
-        return await work(run, shelf, ...rest);
+        return await work(run, shelf, ...args);
       } catch (error) {
         // The sweep takes what cannot be deleted now.
         await shelf.discard().catch(() => {});
         context.cancellationSignal.throwIfAborted();
-        throw await failureFor(run, error);
+        throw await toActivityFailure(run, error);
       } finally {
-        clearInterval(beating);
+        clearInterval(heartbeats);
       }
     };
   }
 
-  /** For the steps between `begin` and `report`. */
-  function step<Rest extends unknown[], Result>(
-    work: (job: Job, record: RunRecord, ...rest: Rest) => Promise<Result>,
-  ): (run: string, ...rest: Rest) => Promise<Result> {
-    return activity(async (run, shelf, ...rest: Rest) => {
-      const isOver = (): PipelineError =>
-        new PipelineError(
-          'ABORTED',
-          `The run ${run} is over, or is not in ${staging.location}. Give every worker the same staging.`,
-        );
-      if (known?.run !== run || !known.record) known = { run, record: await staging.recordOf<RunRecord>(run) };
-      const { record } = known;
-      if (!record || (Context.current().info.activityType === 'commit' && !(await staging.isOpen(run)))) throw isOver();
-      if (record.destination !== placeOf(destination)) {
+  const runOverError = (run: string): PipelineError =>
+    new PipelineError(
+      'ABORTED',
+      `The run ${run} is over, or is not in ${staging.location}. Give every worker the same staging.`,
+    );
+
+  async function checkRunIsOpen(run: string): Promise<void> {
+    if (!(await staging.isOpen(run))) throw runOverError(run);
+  }
+
+  async function loadRecord(run: string): Promise<RunRecord> {
+    if (lastRecord?.run === run) return lastRecord.record;
+    const record = await staging.readRecord<RunRecord>(run);
+    if (!record) throw runOverError(run);
+    lastRecord = { run, record };
+    return record;
+  }
+
+  /** Wraps a step between `begin` and `report`, which needs the run to be open. */
+  function step<Args extends unknown[], Result>(
+    work: (job: Job, record: RunRecord, ...args: Args) => Promise<Result>,
+  ): (run: string, ...args: Args) => Promise<Result> {
+    return activity(async (run, shelf, ...args: Args) => {
+      const record = await loadRecord(run);
+      if (Context.current().info.activityType === 'commit') await checkRunIsOpen(run);
+      const ownDestination = identifyDestination(destination);
+      if (record.destination !== ownDestination) {
         throw new PipelineError(
           'INVALID_OPTION',
-          `One worker loads into ${record.destination}, and another into ${placeOf(destination)}. Give them one destination that all can reach.`,
+          `One worker loads into ${record.destination}, and another into ${ownDestination}. ` +
+            'Give them one destination that all can reach.',
         );
       }
-      const result = await work(await jobOf(run, record, shelf), record, ...rest);
+      const result = await work(await createJob(run, record, shelf), record, ...args);
       // This worker may have been stalled while the run went on without it, and was swept.
-      if (!(await staging.isOpen(run))) throw isOver();
+      await checkRunIsOpen(run);
       return result;
     });
   }
@@ -180,19 +212,19 @@ export function activitiesOf(
       log.note(`The run ${run} begins.`);
       await staging.sweepBefore(run);
       const { options } = request;
-      const { units, groups, tally } = await engine.begin(await jobOf(run, { options, units: [] }, shelf));
-      await staging.open(run, { options, units, destination: placeOf(destination) } satisfies RunRecord);
+      const { units, groups, tally } = await engine.begin(await createJob(run, { options, units: [] }, shelf));
+      await staging.open(run, { options, units, destination: identifyDestination(destination) } satisfies RunRecord);
       return { groups, tally };
     }),
     assign: step((job, { units }, first: number, count: number, tally: TallyRef) =>
       engine.assign(job, units.slice(first, first + count), tally),
     ),
-    plan: step((job, _record, ...rest: RestOf<'plan'>) => engine.plan(job, ...rest)),
-    extract: step((job, _record, ...rest: RestOf<'extract'>) => engine.extract(job, ...rest)),
-    settle: step((job, _record, ...rest: RestOf<'settle'>) => engine.settle(job, ...rest)),
-    commit: step((job, _record, ...rest: RestOf<'commit'>) => engine.commit(job, ...rest)),
-    fail: step(async (job, { units }, unit: number, trouble: Trouble, tally: TallyRef) =>
-      engine.fail(job, units[unit]!, await storedFailure(trouble, job.shelf), tally),
+    plan: step((job, _record, ...args: StepArguments<'plan'>) => engine.plan(job, ...args)),
+    extract: step((job, _record, ...args: StepArguments<'extract'>) => engine.extract(job, ...args)),
+    settle: step((job, _record, ...args: StepArguments<'settle'>) => engine.settle(job, ...args)),
+    commit: step((job, _record, ...args: StepArguments<'commit'>) => engine.commit(job, ...args)),
+    fail: step(async (job, { units }, unit: number, stepFailure: StepFailure, tally: TallyRef) =>
+      engine.fail(job, units[unit]!, await loadFailure(stepFailure, job.shelf), tally),
     ),
     report: activity(
       async (
@@ -201,11 +233,11 @@ export function activitiesOf(
         reportId: string | undefined,
         seconds: number,
         tally: TallyRef | undefined,
-        fatal: Trouble | undefined,
+        fatal: StepFailure | undefined,
       ) => {
         const outcome = {
           tally: tally ? await shelf.get(tally) : undefined,
-          fatal: fatal ? await storedFailure(fatal, shelf) : undefined,
+          fatal: fatal ? await loadFailure(fatal, shelf) : undefined,
         };
         const { report, error } = concludeRun(outcome);
         if (reportId) await staging.putOutcome(reportId, outcome);

@@ -5,7 +5,8 @@ import { promisify } from 'node:util';
 
 const SCRIPT = `
   const { bundleWorkflowCode, DefaultLogger } = require(process.argv[1]);
-  bundleWorkflowCode({ workflowsPath: process.argv[2], logger: new DefaultLogger('ERROR') }).then(({ code }) => process.stdout.write(code));`;
+  bundleWorkflowCode({ workflowsPath: process.argv[2], logger: new DefaultLogger('ERROR') })
+    .then(({ code }) => process.stdout.write(code));`;
 
 /**
  * A bundle suits only the version of the SDK that made it, so each worker makes its own. That takes webpack, which in

@@ -1,6 +1,6 @@
 import { redact, type PipelineEvent } from '@millrace/core';
 import { jsonLines, lineOf, summaryOf } from '@millrace/engine';
-import type { Fleet } from './options.js';
+import type { DistributedConfig } from './options.js';
 
 /** What a worker or a caller writes to standard error. */
 export interface WorkerLog {
@@ -10,14 +10,14 @@ export interface WorkerLog {
   failure(message: string): void;
 }
 
-export function logOf({ settings: { progress }, engine: { name, destination } }: Fleet): WorkerLog {
-  const text = (event: PipelineEvent): void => {
+export function createLog({ settings: { progress }, engine: { name, destination } }: DistributedConfig): WorkerLog {
+  const writeText = (event: PipelineEvent): void => {
     const line =
       event.type === 'finished' ? summaryOf(name, redact(destination.id), event.report, event.seconds) : lineOf(event);
     if (line) process.stderr.write(line);
   };
-  const write = progress === 'json' ? jsonLines() : text;
+  const write = progress === 'json' ? jsonLines() : writeText;
   const event = progress ? write : (): void => {};
-  const logged = (message: string): PipelineEvent => ({ type: 'log', resource: name, message: redact(message) });
-  return { event, note: (message) => event(logged(message)), failure: (message) => write(logged(message)) };
+  const toLogEvent = (message: string): PipelineEvent => ({ type: 'log', resource: name, message: redact(message) });
+  return { event, note: (message) => event(toLogEvent(message)), failure: (message) => write(toLogEvent(message)) };
 }

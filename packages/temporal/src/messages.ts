@@ -19,18 +19,18 @@ export interface RunRequest {
   readonly reportId?: string;
 }
 
-/** A failure. With `stored`, its own message is there, and `message` only says so. */
-export interface Trouble extends StoredFailure {
+/** A failure as Temporal sees it. If there is `stored`, that document has the real message, and `message` does not. */
+export interface StepFailure extends StoredFailure {
   readonly stored?: Ref<StoredFailure>;
 }
 
-/** The code and the first message among an error's causes that one of our activities or workflows threw. */
-export function troubleOf(error: unknown): Trouble | undefined {
+/** Finds the first of an error's causes that one of our activities or workflows threw. A timeout has none. */
+export function findStepFailure(error: unknown): StepFailure | undefined {
   for (let cause = error; cause instanceof Error; cause = cause.cause) {
     const { name, type, message, details } = cause as Error & { type?: string; details?: readonly unknown[] };
     if (name === 'TimeoutFailure') return undefined;
     if (name === 'ApplicationFailure' && /^[A-Z_]+$/.test(type ?? ''))
-      return { code: type as ErrorCode, message, stored: details?.[0] as Trouble['stored'] };
+      return { code: type as ErrorCode, message, stored: details?.[0] as StepFailure['stored'] };
   }
   return undefined;
 }

@@ -22,12 +22,17 @@ export interface TemporalOptions {
   namespace?: string;
   /** Default: `TEMPORAL_API_KEY`. */
   apiKey?: string;
-  /** For this pipeline alone. Default: `MILLRACE_TASK_QUEUE`, or `millrace-` and the pipeline's name and dataset. */
+  /**
+   * It must serve this pipeline alone.
+   * Default: `MILLRACE_TASK_QUEUE`, or `millrace-` and the pipeline's name and dataset.
+   */
   taskQueue?: string;
 }
 
 export interface DistributedPipelineOptions extends EngineOptions {
-  /** An instance of a `@source` class, what `defineSource`, `defineResource` or `sqlDatabase` gave, or a list of those. */
+  /**
+   * An instance of a `@source` class, what `defineSource`, `defineResource` or `sqlDatabase` gave, or a list of those.
+   */
   source: Runnable;
   /** A bucket or folder that every worker, and whoever calls `run`, can write. Default: `MILLRACE_STAGING_URL`. */
   stagingUrl?: string;
@@ -41,7 +46,7 @@ export interface DistributedPipelineOptions extends EngineOptions {
 }
 
 /** The options with their defaults, and what the environment adds. */
-export interface Fleet {
+export interface DistributedConfig {
   readonly engine: EngineOptions;
   readonly settings: Settings;
   readonly source: Runnable;
@@ -51,7 +56,7 @@ export interface Fleet {
   readonly namespace: string;
   readonly apiKey: string | undefined;
   readonly taskQueue: string;
-  /** Temporal runs one workflow of an id at a time. The schedule has the same. */
+  /** Temporal runs one workflow with this id at a time. It is also the id of the pipeline's schedule. */
   readonly workflowId: string;
   readonly heartbeatMs: number;
   readonly rowsPerShard: number;
@@ -59,9 +64,12 @@ export interface Fleet {
 
 const OWNER = 'distributedPipeline()';
 
-export const DURATION: OptionRule = {
+/** NaN for a value that is no duration. */
+export const toMilliseconds = (duration: unknown): number => parseDuration(duration) ?? NaN;
+
+export const DURATION_RULE: OptionRule = {
   expected: "a duration of a second or more, such as '90s' or '1h'",
-  accepts: (value) => (parseDuration(value) ?? 0) >= 1000,
+  accepts: (value) => toMilliseconds(value) >= 1000,
 };
 
 const RULES = {
@@ -78,7 +86,7 @@ const RULES = {
   stagingUrl: rules.text,
   stagingCredentials: CREDENTIALS_RULE,
   temporal: rules.object,
-  heartbeatTimeout: DURATION,
+  heartbeatTimeout: DURATION_RULE,
   rowsPerShard: wholeNumber(1),
   ...SETTING_RULES,
 } satisfies Record<keyof DistributedPipelineOptions, OptionRule>;
@@ -87,7 +95,7 @@ const TEMPORAL_RULES = { address: rules.text, namespace: rules.text, apiKey: rul
 
 export const fromEnvironment = (name: string): string | undefined => process.env[name] || undefined;
 
-export function fleetOf(options: DistributedPipelineOptions): Fleet {
+export function resolveConfig(options: DistributedPipelineOptions): DistributedConfig {
   const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', `${OWNER}: ${problem}`);
   checkOptions(OWNER, options, RULES, ['name', 'destination', 'source']);
   const {
@@ -106,7 +114,8 @@ export function fleetOf(options: DistributedPipelineOptions): Fleet {
     throw refuse('each resource commits by itself, so "chunkedLoad" cannot be false. Remove it, or use pipeline().');
   if (stagingUrl === undefined)
     throw refuse(
-      'the workers need a place to share files. Give "stagingUrl", such as \'s3://bucket/staging\', or set MILLRACE_STAGING_URL.',
+      'the workers need a place to share files. ' +
+        `Give "stagingUrl", such as 's3://bucket/staging', or set MILLRACE_STAGING_URL.`,
     );
   const {
     address = fromEnvironment('TEMPORAL_ADDRESS') ?? '127.0.0.1:7233',
@@ -115,7 +124,7 @@ export function fleetOf(options: DistributedPipelineOptions): Fleet {
     taskQueue = fromEnvironment('MILLRACE_TASK_QUEUE') ?? ['millrace', name, dataset].filter(Boolean).join('-'),
   } = temporal;
   if (apiKey) hideSecret('TEMPORAL_API_KEY', apiKey);
-  const heartbeatMs = parseDuration(heartbeatTimeout)!;
+  const heartbeatMs = toMilliseconds(heartbeatTimeout);
   return {
     engine,
     settings,

@@ -1,11 +1,14 @@
 import { checkOptions, listOf, rules, RUN_RULES, type RunReport } from '@millrace/core';
 import { pipeline, type Pipeline, type SourceRunOptions } from '@millrace/sdk';
-import { fleetOf, type DistributedPipelineOptions } from './options.js';
+import { resolveConfig, type DistributedPipelineOptions } from './options.js';
 import { run } from './run.js';
 import { schedule, unschedule, type ScheduleOptions } from './schedule.js';
 import { work } from './worker.js';
 
-/** A pipeline whose runs are shared among workers. Export it from a module, and start each with `millrace worker MODULE`. */
+/**
+ * A pipeline whose runs are shared among workers.
+ * Export it from a module, and start each with `millrace worker MODULE`.
+ */
 export interface DistributedPipeline extends Pick<Pipeline, 'query' | 'queryArrow'> {
   /** Has the workers load the source, and waits for them. It resolves and rejects as a local `run` does. */
   run(options?: SourceRunOptions): Promise<RunReport>;
@@ -18,20 +21,20 @@ export interface DistributedPipeline extends Pick<Pipeline, 'query' | 'queryArro
 }
 
 /** `workflows` is the built form of workflows.ts. */
-export function distributedPipelineOf(options: DistributedPipelineOptions, workflows: URL): DistributedPipeline {
-  const fleet = fleetOf(options);
-  const local = pipeline(fleet.engine);
+export function createDistributedPipeline(options: DistributedPipelineOptions, workflows: URL): DistributedPipeline {
+  const config = resolveConfig(options);
+  const local = pipeline(config.engine);
   return {
     async run(given = {}) {
       checkOptions('run()', given, { ...RUN_RULES, resources: listOf(rules.text) });
       const { signal, ...rest } = given;
-      return run(fleet, rest, signal);
+      return run(config, rest, signal);
     },
-    schedule: (given) => schedule(fleet, given),
-    unschedule: () => unschedule(fleet),
+    schedule: (given) => schedule(config, given),
+    unschedule: () => unschedule(config),
     async work(given = {}) {
       checkOptions('work()', given, { signal: RUN_RULES['signal']! });
-      return work(fleet, workflows, given.signal);
+      return work(config, workflows, given.signal);
     },
     query: (sql, params) => local.query(sql, params),
     queryArrow: (sql, params) => local.queryArrow(sql, params),

@@ -1,24 +1,24 @@
-import { checkOptions, listOf, parseDuration, PipelineError, rules } from '@millrace/core';
+import { checkOptions, listOf, PipelineError, rules } from '@millrace/core';
 import { withClient } from './connection.js';
-import { DURATION, type Fleet } from './options.js';
-import { requestOf, workflowOptions } from './run.js';
+import { DURATION_RULE, toMilliseconds, type DistributedConfig } from './options.js';
+import { buildRunRequest, workflowOptions } from './run.js';
 
 export interface ScheduleOptions {
-  /** Such as `'0 * * * *'`. Give this or `every`. */
+  /** A cron expression, such as `'0 * * * *'`. Give this or `every`. */
   cron?: string;
-  /** For `cron`, such as `'Europe/Oslo'`. Default UTC. */
+  /** The time zone of `cron`, such as `'Europe/Oslo'`. Default UTC. */
   timeZone?: string;
-  /** Such as `'15m'`. */
+  /** An interval, such as `'15m'`. */
   every?: string;
-  /** As for `run`. */
+  /** The resources to load, as for `run`. */
   resources?: readonly string[];
 }
 
-export async function schedule(fleet: Fleet, options: ScheduleOptions): Promise<void> {
+export async function schedule(config: DistributedConfig, options: ScheduleOptions): Promise<void> {
   checkOptions('schedule()', options, {
     cron: rules.text,
     timeZone: rules.text,
-    every: DURATION,
+    every: DURATION_RULE,
     resources: listOf(rules.text),
   });
   const { cron, timeZone, every, resources } = options;
@@ -26,34 +26,34 @@ export async function schedule(fleet: Fleet, options: ScheduleOptions): Promise<
     throw new PipelineError('INVALID_OPTION', 'schedule(): give either "cron" or "every".');
   if (every !== undefined && timeZone !== undefined)
     throw new PipelineError('INVALID_OPTION', 'schedule(): "timeZone" goes with "cron". An interval has none.');
-  const scheduleId = fleet.workflowId;
-  const wanted = {
+  const scheduleId = config.workflowId;
+  const definition = {
     spec:
       cron === undefined
-        ? { intervals: [{ every: parseDuration(every)! }] }
+        ? { intervals: [{ every: toMilliseconds(every) }] }
         : { cronExpressions: [cron], timezone: timeZone },
     action: {
       type: 'startWorkflow' as const,
       workflowType: 'millraceScheduled',
-      args: [fleet.workflowId, requestOf(fleet, { resources })],
-      ...workflowOptions(fleet),
+      args: [config.workflowId, buildRunRequest(config, { resources })],
+      ...workflowOptions(config),
     },
     policies: { overlap: 'SKIP' as const },
   };
-  await withClient(fleet, async (client, { ScheduleAlreadyRunning }) => {
+  await withClient(config, async (client, { ScheduleAlreadyRunning }) => {
     try {
-      await client.schedule.create({ scheduleId, ...wanted });
+      await client.schedule.create({ scheduleId, ...definition });
     } catch (error) {
       if (!(error instanceof ScheduleAlreadyRunning)) throw error;
-      await client.schedule.getHandle(scheduleId).update(({ state }) => ({ ...wanted, state }));
+      await client.schedule.getHandle(scheduleId).update(({ state }) => ({ ...definition, state }));
     }
   });
 }
 
-export function unschedule(fleet: Fleet): Promise<void> {
-  return withClient(fleet, async (client, { ScheduleNotFoundError }) => {
+export function unschedule(config: DistributedConfig): Promise<void> {
+  return withClient(config, async (client, { ScheduleNotFoundError }) => {
     try {
-      await client.schedule.getHandle(fleet.workflowId).delete();
+      await client.schedule.getHandle(config.workflowId).delete();
     } catch (error) {
       if (!(error instanceof ScheduleNotFoundError)) throw error;
     }

@@ -9,16 +9,16 @@ import { createHash, randomBytes } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
-import type { Fleet } from './options.js';
+import type { DistributedConfig } from './options.js';
 
 const STAGING_FORMAT_VERSION = 2;
 const READS_AT_ONCE = 16;
-const DELETES_IN_A_BATCH = 1000;
-const REMEMBERED_LENGTH = 4 << 20;
+const DELETE_BATCH_SIZE = 1000;
+const MAX_CACHED_LENGTH = 4 << 20;
 /** A report whose caller has gone is kept this long. */
-const REPORT_MS = 86_400_000;
+const REPORT_RETENTION_MS = 86_400_000;
 
-const textOf = (content: object): string => JSON.stringify({ formatVersion: STAGING_FORMAT_VERSION, content });
+const serialize = (content: object): string => JSON.stringify({ formatVersion: STAGING_FORMAT_VERSION, content });
 
 function parse<Content>(name: string, text: string): Content {
   const { formatVersion, content } = JSON.parse(text) as { formatVersion: number; content: Content };
@@ -26,11 +26,11 @@ function parse<Content>(name: string, text: string): Content {
   return content;
 }
 
-const contentOf = async <Content>(file: FileItem): Promise<Content> =>
+const readDocument = async <Content>(file: FileItem): Promise<Content> =>
   parse(file.url, (await file.readBytes()).toString());
 
 /** Every shard reads the same few documents, and none ever changes. */
-class Remembered {
+class DocumentCache {
   private readonly texts = new Map<string, string>();
   private length = 0;
 
@@ -38,37 +38,41 @@ class Remembered {
     return this.texts.get(name);
   }
 
-  add(name: string, text: string): string {
-    if ((this.length += text.length) > REMEMBERED_LENGTH) {
+  add(name: string, text: string): void {
+    this.length += text.length;
+    if (this.length <= MAX_CACHED_LENGTH) {
+      this.texts.set(name, text);
+    } else {
       this.texts.clear();
       this.length = 0;
-    } else this.texts.set(name, text);
-    return text;
+    }
   }
 }
 
-/** What one attempt at a step reads and writes. Its names are its own, so it cannot touch what another attempt wrote. */
-export class Attempt implements Shelf {
+/**
+ * What one attempt at a step reads and writes. Its names are its own, so it cannot touch what another attempt wrote.
+ */
+export class AttemptStorage implements Shelf {
   private readonly id = randomBytes(8).toString('hex');
   private readonly written: string[] = [];
 
   constructor(
     private readonly store: Store,
     private readonly folder: string,
-    private readonly remembered: Remembered,
+    private readonly cache: DocumentCache,
   ) {}
 
   readonly files: Shelf['files'] = {
     put: async (_loadId, path, signal) => {
       const name = this.newName();
-      await this.store.write(
-        this.folder + name,
-        { size: (await stat(path)).size, open: () => createReadStream(path) },
-        signal,
-      );
+      const { size } = await stat(path);
+      await this.store.write(this.folder + name, { size, open: () => createReadStream(path) }, signal);
       return name;
     },
-    get: async (name, path, signal) => pipeline((await this.find(name)).open(), createWriteStream(path), { signal }),
+    get: async (name, path, signal) => {
+      const file = await this.find(name);
+      await pipeline(file.open(), createWriteStream(path), { signal });
+    },
     getEach: (files, signal) =>
       forEachConcurrently(files, READS_AT_ONCE, ([name, path]) => this.files.get(name, path, signal)),
     clear: () => this.discard(),
@@ -76,21 +80,28 @@ export class Attempt implements Shelf {
 
   async put<Document extends object>(document: Document): Promise<Ref<Document>> {
     const name = this.newName();
-    await this.store.write(this.folder + name, this.remembered.add(this.folder + name, textOf(document)));
+    const text = serialize(document);
+    this.cache.add(this.folder + name, text);
+    await this.store.write(this.folder + name, text);
     return name;
   }
 
   async get<Document>(ref: Ref<Document>): Promise<Document> {
     const name = this.folder + ref;
-    return parse(
-      name,
-      this.remembered.get(name) ?? this.remembered.add(name, (await (await this.find(ref)).readBytes()).toString()),
-    );
+    let text = this.cache.get(name);
+    if (text === undefined) {
+      const file = await this.find(ref);
+      text = (await file.readBytes()).toString();
+      this.cache.add(name, text);
+    }
+    return parse(name, text);
   }
 
   async getEach<Document>(refs: readonly Ref<Document>[]): Promise<Document[]> {
     const documents = new Array<Document>(refs.length);
-    await forEachConcurrently(refs, READS_AT_ONCE, async (ref, index) => (documents[index] = await this.get(ref)));
+    await forEachConcurrently(refs, READS_AT_ONCE, async (ref, index) => {
+      documents[index] = await this.get(ref);
+    });
     return documents;
   }
 
@@ -109,17 +120,18 @@ export class Attempt implements Shelf {
     if (file) return file;
     throw new PipelineError(
       'PACKAGE_UNUSABLE',
-      `The staged file ${this.folder}${name} is not in ${this.store.location}. Let nothing else delete from there during a run, and run again.`,
+      `The staged file ${this.folder}${name} is not in ${this.store.location}. ` +
+        'Let nothing else delete from there during a run, and run again.',
     );
   }
 }
 
-export class Staging {
+export class SharedStaging {
   private readonly store: Store;
   private readonly folder: string;
-  private readonly remembered = new Remembered();
+  private readonly cache = new DocumentCache();
 
-  constructor({ stagingUrl, stagingCredentials, engine, namespace, workflowId }: Fleet) {
+  constructor({ stagingUrl, stagingCredentials, engine, namespace, workflowId }: DistributedConfig) {
     const hash = createHash('sha256')
       .update(JSON.stringify([namespace, workflowId, engine.dataset]))
       .digest('hex');
@@ -131,65 +143,77 @@ export class Staging {
     return this.store.location;
   }
 
-  attempt(run: string): Attempt {
-    return new Attempt(this.store, this.folderOf(run), this.remembered);
+  attempt(run: string): AttemptStorage {
+    return new AttemptStorage(this.store, this.runFolder(run), this.cache);
   }
 
+  /** Writes the run's record. The run is open for as long as that exists. */
   async open(run: string, record: object): Promise<void> {
-    await this.store.write(this.markOf(run), textOf(record));
+    await this.store.write(this.recordName(run), serialize(record));
   }
 
-  /** `undefined` once the run is over. */
-  async recordOf<Content>(run: string): Promise<Content | undefined> {
-    const file = await this.store.file(this.markOf(run));
-    return file && contentOf(file);
+  /** Gives `undefined` once the run is over. */
+  async readRecord<Content>(run: string): Promise<Content | undefined> {
+    const file = await this.store.file(this.recordName(run));
+    return file && readDocument(file);
   }
 
   async isOpen(run: string): Promise<boolean> {
-    return (await this.store.file(this.markOf(run))) !== undefined;
+    return (await this.store.file(this.recordName(run))) !== undefined;
   }
 
-  /** The mark goes first: an attempt that writes later finds it gone, and deletes its own files. */
+  /**
+   * Deletes a run's files.
+   * The record goes first: an attempt that writes later finds it gone, and deletes its own files.
+   */
   async sweep(run: string): Promise<void> {
-    await this.store.delete([this.markOf(run)]);
-    await this.deleteIn(this.folderOf(run), () => true);
+    await this.store.delete([this.recordName(run)]);
+    await this.deleteIn(this.runFolder(run), () => true);
   }
 
-  /** What runs that were terminated, and callers that died, have left. A run's name starts with its time, so a worker that wakes up late spares newer ones. */
+  /**
+   * Deletes what terminated runs and dead callers have left.
+   * A run's name starts with its time, so a worker that wakes up late spares newer ones.
+   */
   async sweepBefore(run: string): Promise<void> {
     for (const other of await this.store.folders(`${this.folder}runs/`)) if (other < run) await this.sweep(other);
-    await this.deleteIn(`${this.folder}reports/`, ({ modifiedAt }) => modifiedAt.getTime() < Date.now() - REPORT_MS);
+    await this.deleteIn(
+      `${this.folder}reports/`,
+      ({ modifiedAt }) => modifiedAt.getTime() < Date.now() - REPORT_RETENTION_MS,
+    );
   }
 
   putOutcome(id: string, outcome: Outcome): Promise<void> {
-    return this.store.write(this.reportOf(id), textOf(outcome));
+    return this.store.write(this.reportName(id), serialize(outcome));
   }
 
   async takeOutcome(id: string): Promise<Outcome | undefined> {
-    const file = await this.store.file(this.reportOf(id));
+    const file = await this.store.file(this.reportName(id));
     if (!file) return undefined;
-    const outcome = await contentOf<Outcome>(file);
+    const outcome = await readDocument<Outcome>(file);
     // The run has not failed if this does, and a later one sweeps it up.
     await this.store.delete([file.name]).catch(() => {});
     return outcome;
   }
 
-  private async deleteIn(folder: string, isDoomed: (file: FileItem) => boolean): Promise<void> {
+  private async deleteIn(folder: string, shouldDelete: (file: FileItem) => boolean): Promise<void> {
     const names: string[] = [];
-    for await (const file of this.store.filesIn(folder))
-      if (isDoomed(file) && names.push(file.name) === DELETES_IN_A_BATCH) await this.store.delete(names.splice(0));
+    for await (const file of this.store.filesIn(folder)) {
+      if (shouldDelete(file)) names.push(file.name);
+      if (names.length === DELETE_BATCH_SIZE) await this.store.delete(names.splice(0));
+    }
     await this.store.delete(names);
   }
 
-  private folderOf(run: string): string {
+  private runFolder(run: string): string {
     return `${this.folder}runs/${run}/`;
   }
 
-  private markOf(run: string): string {
-    return `${this.folderOf(run)}run.json`;
+  private recordName(run: string): string {
+    return `${this.runFolder(run)}run.json`;
   }
 
-  private reportOf(id: string): string {
+  private reportName(id: string): string {
     return `${this.folder}reports/${id}.json`;
   }
 }

@@ -7,9 +7,9 @@ import { join } from 'node:path';
 
 const PREFIX = `worker-${hostname().replace(/[^\w.-]/g, '_')}-`;
 /** A container that restarts has the same process id again, and must not load what the last one left. */
-const LIFE = randomBytes(4).toString('hex');
+const PROCESS_NONCE = randomBytes(4).toString('hex');
 
-let workers = 0;
+let workerCount = 0;
 
 function isAlive(pid: number): boolean {
   try {
@@ -19,13 +19,18 @@ function isAlive(pid: number): boolean {
   }
 }
 
+function belongsToDeadWorker(name: string): boolean {
+  if (!name.startsWith(PREFIX)) return false;
+  const [, pid, nonce] = /^(\d+)-([0-9a-f]{8})-\d+$/.exec(name.slice(PREFIX.length)) ?? [];
+  if (pid === undefined) return false;
+  return Number(pid) === process.pid ? nonce !== PROCESS_NONCE : !isAlive(Number(pid));
+}
+
 /** Names a folder that no worker has used, and deletes those of this machine's workers that were killed. */
 export async function newWorkerFolder(workDir: string): Promise<string> {
   for (const name of await readdir(workDir).catch(() => [])) {
-    const [, pid, life] =
-      (name.startsWith(PREFIX) && /^(\d+)-([0-9a-f]{8})-\d+$/.exec(name.slice(PREFIX.length))) || [];
-    if (pid && (Number(pid) === process.pid ? life !== LIFE : !isAlive(Number(pid))))
-      await rm(join(workDir, name), { recursive: true, force: true });
+    if (belongsToDeadWorker(name)) await rm(join(workDir, name), { recursive: true, force: true });
   }
-  return join(workDir, `${PREFIX}${process.pid}-${LIFE}-${++workers}`);
+  workerCount++;
+  return join(workDir, `${PREFIX}${process.pid}-${PROCESS_NONCE}-${workerCount}`);
 }

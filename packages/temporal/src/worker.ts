@@ -1,23 +1,26 @@
 import { formatBytes, errorMessage } from '@millrace/core';
 import type * as Sdk from '@temporalio/worker';
 import { rm } from 'node:fs/promises';
-import { activitiesOf } from './activities.js';
+import { createActivities } from './activities.js';
 import { bundleWorkflows } from './bundle.js';
 import { connectionOptions, importTemporal, temporalFailure } from './connection.js';
-import { logOf } from './log.js';
-import type { Fleet } from './options.js';
+import { createLog, type WorkerLog } from './log.js';
+import type { DistributedConfig } from './options.js';
 import { newWorkerFolder } from './worker-folder.js';
-import { Staging } from './staging.js';
+import { SharedStaging } from './staging.js';
 
-/** What a local pipeline holds before its first run. The budgets allow for that much, but not for Temporal's SDK. */
+/**
+ * The memory that a local pipeline holds before its first run.
+ * The budgets allow for that much, but not for Temporal's SDK.
+ */
 const PLAIN_IDLE_BYTES = 85 << 20;
-/** What the least of steps adds to an idle worker. */
-const LEAST_STEP_BYTES = 160 << 20;
-/** Inside the 30 s that Kubernetes allows by default. */
+/** The memory that the smallest step adds to an idle worker. */
+const MIN_STEP_BYTES = 160 << 20;
+/** A shutdown stays inside the 30 s that Kubernetes allows by default. */
 const SHUTDOWN = { shutdownGraceTime: '20 seconds', shutdownForceTime: '27 seconds' } as const;
 
 /** The SDK reports each failed activity at length, and we have said more in one line. */
-function quieten({ Runtime, DefaultLogger, IllegalStateError }: typeof Sdk): void {
+function quietSdkLog({ Runtime, DefaultLogger, IllegalStateError }: typeof Sdk): void {
   try {
     Runtime.install({ logger: new DefaultLogger('ERROR') });
   } catch (error) {
@@ -26,29 +29,38 @@ function quieten({ Runtime, DefaultLogger, IllegalStateError }: typeof Sdk): voi
   }
 }
 
+function warnIfMemoryIsShort(log: WorkerLog, idleBytes: number, memoryLimit: number): void {
+  const neededBytes = idleBytes + MIN_STEP_BYTES;
+  if (neededBytes <= memoryLimit) return;
+  log.failure(
+    `An idle worker holds ${formatBytes(idleBytes)}, so this one may exceed its "memoryLimit" of ` +
+      `${formatBytes(memoryLimit)}. Raise that to ${formatBytes(neededBytes)} or more.`,
+  );
+}
+
 /** Takes steps until the signal, SIGINT or SIGTERM, and then finishes the one under way or hands it back. */
-export async function work(fleet: Fleet, workflows: URL, signal: AbortSignal | undefined): Promise<void> {
+export async function work(config: DistributedConfig, workflows: URL, signal: AbortSignal | undefined): Promise<void> {
   const {
     namespace,
     taskQueue,
     heartbeatMs,
     settings: { workDir, memoryLimit },
-  } = fleet;
+  } = config;
   const [sdk, activitySdk] = await importTemporal(() =>
     Promise.all([import('@temporalio/worker'), import('@temporalio/activity')]),
   );
-  const log = logOf(fleet);
+  const log = createLog(config);
   const folder = await newWorkerFolder(workDir);
   let idleBytes = PLAIN_IDLE_BYTES;
-  const activities = activitiesOf(
-    fleet,
+  const activities = createActivities(
+    config,
     { workDir: folder, reservedBytes: () => Math.max(0, idleBytes - PLAIN_IDLE_BYTES), listener: log.event },
     log,
     activitySdk,
   );
-  quieten(sdk);
+  quietSdkLog(sdk);
   try {
-    const connection = await sdk.NativeConnection.connect(connectionOptions(fleet));
+    const connection = await sdk.NativeConnection.connect(connectionOptions(config));
     try {
       const worker = await sdk.Worker.create({
         connection,
@@ -65,16 +77,12 @@ export async function work(fleet: Fleet, workflows: URL, signal: AbortSignal | u
         stickyQueueScheduleToStartTimeout: Math.min(5000, heartbeatMs / 4),
         ...SHUTDOWN,
       });
-      // Tells of a staging that cannot be reached before a run does, and spares the first step the loading of its SDK.
-      await new Staging(fleet)
+      // This lookup reports an unreachable staging before a run does, and loads the store's SDK before the first step.
+      await new SharedStaging(config)
         .isOpen('none')
         .catch((error: unknown) => log.failure(`The staging cannot be read: ${errorMessage(error)}`));
       idleBytes = process.memoryUsage.rss();
-      if (idleBytes + LEAST_STEP_BYTES > memoryLimit) {
-        log.failure(
-          `An idle worker holds ${formatBytes(idleBytes)}, so this one may exceed its "memoryLimit" of ${formatBytes(memoryLimit)}. Raise that to ${formatBytes(idleBytes + LEAST_STEP_BYTES)} or more.`,
-        );
-      }
+      warnIfMemoryIsShort(log, idleBytes, memoryLimit);
       const stop = (): void => {
         if (worker.getState() === 'RUNNING') worker.shutdown();
       };
@@ -87,7 +95,7 @@ export async function work(fleet: Fleet, workflows: URL, signal: AbortSignal | u
       await connection.close();
     }
   } catch (error) {
-    throw temporalFailure(fleet, error);
+    throw temporalFailure(config, error);
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
