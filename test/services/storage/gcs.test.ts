@@ -64,9 +64,12 @@ it('does not load a file again for new metadata, which moves its time, but does 
     expect((await fetch(`${endpoint}/b/${open}/o/${folder}%2Fa.csv`, patch)).status).toBe(200);
   for (const change of [() => store.write('a.csv', 'n\n1\n'), relabel, () => store.write('a.csv', 'n\n2\n')]) {
     await change();
-    await pipe.run(filesystem({ bucketUrl, credentials: { endpoint }, incremental: true }).pipe(readCsv()), {
-      table: 't',
-    });
+    await pipe.run(
+      filesystem({ bucketUrl, credentials: { endpoint }, incremental: true, onChange: 'append' }).pipe(readCsv()),
+      {
+        table: 't',
+      },
+    );
   }
   expect(await rowsIn(pipe, 't')).toEqual([{ n: 1 }, { n: 2 }]);
 });

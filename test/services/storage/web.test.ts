@@ -108,7 +108,9 @@ it('goes by the ETag where the time is always new, and takes no plain parameter 
   const { pipe } = project();
   for (body of ['n\n1\n', 'n\n1\n', 'n\n2\n']) {
     await pipe.run(
-      filesystem({ bucketUrl: `${url}/a.csv?report=customer_orders`, incremental: true }).pipe(readCsv()),
+      filesystem({ bucketUrl: `${url}/a.csv?report=customer_orders`, incremental: true, onChange: 'append' }).pipe(
+        readCsv(),
+      ),
       { table: 'customer_orders' },
     );
   }
