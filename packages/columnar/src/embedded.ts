@@ -8,18 +8,19 @@ import { resolve } from 'node:path';
 /** The options of every DuckDB that Millrace opens. None may download an extension. */
 export const DUCKDB_OPTIONS = { autoinstall_known_extensions: 'false', enable_external_file_cache: 'false' } as const;
 
-/** A size as DuckDB's settings take it. */
+/** Formats a size as DuckDB's settings take it. */
 export const duckDBSize = (bytes: number): string => `${Math.max(0, Math.floor(bytes / 1024))}KiB`;
 
-/** DuckDB makes the folder when it first spills, and removes it when it closes. Outside a run there is no scratch folder. */
+/**
+ * Picks a new folder for DuckDB to spill to. DuckDB makes it when it first spills, and removes it when it closes.
+ * Outside a run there is no scratch folder, and the system's is used.
+ */
 export function spillFolder(scratchDir: string | undefined): string {
-  return resolve(
-    scratchDir !== undefined && existsSync(scratchDir) ? scratchDir : tmpdir(),
-    `millrace-spill-${randomUUID()}`,
-  );
+  const parent = scratchDir !== undefined && existsSync(scratchDir) ? scratchDir : tmpdir();
+  return resolve(parent, `millrace-spill-${randomUUID()}`);
 }
 
-/** A connection that prints and parses times the same way on every machine. */
+/** Opens a connection that prints and parses times the same way on every machine. */
 export async function connectInUtc(instance: DuckDBInstance): Promise<DuckDBConnection> {
   const connection = await instance.connect();
   await connection.run("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'");
@@ -32,15 +33,15 @@ export interface DuckDBLease {
 }
 
 /**
- * Whether a query may share out its work. While a shared one has nothing for its caller's thread to do, that thread
- * spins, so queries that each keep one thread busy, several at once, are quicker alone.
+ * Whether a query shares its work among DuckDB's threads, or runs alone on its caller's. The caller's thread spins
+ * while a shared query has nothing for it to do. So when several small queries run at once, `alone` is quicker.
  */
 type Threading = 'shared' | 'alone';
 
-/** By threading and scratch folder, so that each pipeline's spills count against its own budget. */
+/** There is one instance for each threading and scratch folder, so each pipeline spills within its own budget. */
 const instances = new Map<string, { instance: Promise<DuckDBInstance>; leases: number }>();
 
-function create(settings: Settings, threading: Threading): Promise<DuckDBInstance> {
+function createInstance(settings: Settings, threading: Threading): Promise<DuckDBInstance> {
   const { duckDB, spill } = splitBudget(settings);
   return DuckDBInstance.create(':memory:', {
     ...DUCKDB_OPTIONS,
@@ -52,8 +53,8 @@ function create(settings: Settings, threading: Threading): Promise<DuckDBInstanc
 }
 
 /**
- * A connection to the pipeline's in-memory DuckDB, which lives as long as any lease does. An abort interrupts the
- * running query.
+ * Opens a connection to the pipeline's in-memory DuckDB, which lives as long as any lease does. An abort interrupts
+ * the running query.
  */
 export async function leaseEmbedded(
   settings: Settings,
@@ -61,10 +62,10 @@ export async function leaseEmbedded(
   threading: Threading = 'shared',
 ): Promise<DuckDBLease> {
   const key = `${threading} ${settings.scratchDir}`;
-  const held = instances.get(key) ?? { instance: create(settings, threading), leases: 0 };
-  instances.set(key, held);
-  held.leases++;
-  const instance = await held.instance;
+  const entry = instances.get(key) ?? { instance: createInstance(settings, threading), leases: 0 };
+  instances.set(key, entry);
+  entry.leases++;
+  const instance = await entry.instance;
   const connection = await connectInUtc(instance);
   const interrupt = (): void => connection.interrupt();
   signal?.addEventListener('abort', interrupt);
@@ -73,7 +74,8 @@ export async function leaseEmbedded(
     release() {
       signal?.removeEventListener('abort', interrupt);
       connection.closeSync();
-      if (--held.leases > 0) return;
+      entry.leases--;
+      if (entry.leases > 0) return;
       instances.delete(key);
       instance.closeSync();
     },

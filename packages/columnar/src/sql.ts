@@ -2,13 +2,13 @@ import { DATA_TYPES, type ColumnType, type DataType } from '@millrace/core';
 
 export const quoteName = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 
-/** A string literal. SQL text cannot hold a NUL, so one is spliced in. */
+/** Makes a string literal. SQL text cannot hold a NUL, so one is spliced in. */
 export const quoteText = (text: string): string => {
   const literal = `'${text.replaceAll("'", "''")}'`;
   return text.includes('\0') ? `(${literal.replaceAll('\0', "' || chr(0) || '")})` : literal;
 };
 
-/** A path for DuckDB's readers, which would otherwise take `*`, `?` and `[` as a pattern. */
+/** Quotes a path for DuckDB's readers, which would otherwise take `*`, `?` and `[` as a pattern. */
 export const quotePath = (path: string): string => quoteText(path.replace(/[*?[]/g, '[$&]'));
 
 const DUCKDB_TYPES: Readonly<Record<DataType, string>> = {
@@ -25,14 +25,14 @@ const DUCKDB_TYPES: Readonly<Record<DataType, string>> = {
   json: 'JSON',
 };
 
-/** Spelt as DuckDB's catalog spells it. */
+/** The DuckDB type for a column, spelt as DuckDB's catalog spells it. */
 export function duckDBType({ type, precision, scale }: ColumnType): string {
   return type === 'decimal' ? `DECIMAL(${precision},${scale})` : DUCKDB_TYPES[type];
 }
 
 /** The reverse of `duckDBType`. Any other type, such as a UUID, counts as text. */
-export function parseDuckDBType(spelt: string): ColumnType {
-  const [, precision, scale] = /^DECIMAL\((\d+),(\d+)\)$/.exec(spelt) ?? [];
+export function parseDuckDBType(typeName: string): ColumnType {
+  const [, precision, scale] = /^DECIMAL\((\d+),(\d+)\)$/.exec(typeName) ?? [];
   if (precision) return { type: 'decimal', precision: Number(precision), scale: Number(scale) };
-  return { type: DATA_TYPES.find((type) => DUCKDB_TYPES[type] === spelt) ?? 'text' };
+  return { type: DATA_TYPES.find((type) => DUCKDB_TYPES[type] === typeName) ?? 'text' };
 }

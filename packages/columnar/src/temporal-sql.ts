@@ -1,7 +1,8 @@
 import type { TemporalType } from '@millrace/core';
 import { duckDBType } from './sql.js';
 
-// The forms of `readTemporal` that DuckDB's own casts read alike. Its casts also take much that we call text.
+// These patterns match the dates and times that DuckDB's casts read just as the row path does. A cast alone will not
+// do, because it also accepts much that the row path keeps as text.
 const DAY = String.raw`(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d\d-\d\d`;
 const MINUTE = String.raw`${DAY}[T ](?:[01]\d|2[0-3]):[0-5]\d`;
 const SECOND = String.raw`:[0-5]\d(?:\.\d{1,6}0*)?`;
@@ -13,7 +14,7 @@ const PATTERNS: Readonly<Record<TemporalType, string>> = {
   timestamp: `${MINUTE}(?:${SECOND})?${ZONE}`,
 };
 
-/** SQL for the value of a text of the right form; null for a day that does not exist. */
+/** SQL that parses a text of the right form. It gives null for a day that does not exist. */
 export function castTemporalSql(type: TemporalType, text: string): string {
   return `TRY_CAST(${text} AS ${duckDBType({ type })})`;
 }

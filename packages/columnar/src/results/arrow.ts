@@ -1,3 +1,4 @@
+// Turns DuckDB results into Arrow batches.
 import { DuckDBTypeId, type DuckDBType } from '@duckdb/node-api';
 import type * as ArrowModule from 'apache-arrow';
 import type { Data, DataType, Field, RecordBatch, Struct } from 'apache-arrow';
@@ -14,15 +15,32 @@ import { makeGetter, isJson, jsonText } from './rows.js';
 import type { ResultColumn, ChunkSlice } from './slices.js';
 import { RawVector } from './vector.js';
 
-type Arrow = typeof ArrowModule;
+/** Arrow is slow to load, so it is imported only when a batch is made, and then passed down. */
+type ArrowLibrary = typeof ArrowModule;
 
-interface Column {
+/** The field metadata that marks text as JSON. */
+const JSON_EXTENSION: readonly (readonly [string, string])[] = [
+  ['ARROW:extension:name', 'arrow.json'],
+  ['ARROW:extension:metadata', ''],
+];
+
+interface BuiltColumn {
   readonly field: Field;
   readonly data: Data;
 }
 
-/** The types that DuckDB lays out as Arrow does, with their width in DuckDB. Only decimals are wider in Arrow. */
-function fixedLayout(arrow: Arrow, type: DuckDBType): [DataType, number] | undefined {
+/** DuckDB keeps a decimal in the narrowest integer that holds its digits. */
+function decimalBytes(precision: number): number {
+  if (precision <= 4) return 2;
+  if (precision <= 9) return 4;
+  return precision <= 18 ? 8 : 16;
+}
+
+/**
+ * For a type that DuckDB lays out as Arrow does, returns the Arrow type and the width in DuckDB. Only decimals are
+ * wider in Arrow.
+ */
+function findFixedWidthType(arrow: ArrowLibrary, type: DuckDBType): [DataType, number] | undefined {
   switch (type.typeId) {
     case DuckDBTypeId.TINYINT:
       return [new arrow.Int8(), 1];
@@ -47,10 +65,7 @@ function fixedLayout(arrow: Arrow, type: DuckDBType): [DataType, number] | undef
     case DuckDBTypeId.DOUBLE:
       return [new arrow.Float64(), 8];
     case DuckDBTypeId.DECIMAL:
-      return [
-        new arrow.Decimal(type.scale, type.width, 128),
-        type.width <= 4 ? 2 : type.width <= 9 ? 4 : type.width <= 18 ? 8 : 16,
-      ];
+      return [new arrow.Decimal(type.scale, type.width, 128), decimalBytes(type.width)];
     case DuckDBTypeId.DATE:
       return [new arrow.DateDay(), 4];
     case DuckDBTypeId.TIME:
@@ -76,10 +91,10 @@ function fixedLayout(arrow: Arrow, type: DuckDBType): [DataType, number] | undef
 
 const becomesJson = (type: DuckDBType): boolean =>
   type.typeId === DuckDBTypeId.UNION || type.typeId === DuckDBTypeId.VARIANT;
-const memberOf = (parts: readonly VectorRows[], index: number): VectorRows[] =>
+const selectMember = (parts: readonly VectorRows[], index: number): VectorRows[] =>
   parts.map(({ vector, rows }) => ({ vector: vector.member(index), rows }));
 
-function structOf(arrow: Arrow, members: readonly Column[], validity: { length: number }): Data<Struct> {
+function buildStruct(arrow: ArrowLibrary, members: readonly BuiltColumn[], validity: { length: number }): Data<Struct> {
   return arrow.makeData({
     type: new arrow.Struct(members.map(({ field }) => field)),
     ...validity,
@@ -88,7 +103,7 @@ function structOf(arrow: Arrow, members: readonly Column[], validity: { length: 
 }
 
 /** Types that Arrow lacks become the text that a row would show. */
-function printed(parts: readonly VectorRows[], type: DuckDBType): ReturnType<typeof gatherBytes> {
+function gatherAsText(parts: readonly VectorRows[], type: DuckDBType): ReturnType<typeof gatherBytes> {
   const print = becomesJson(type) ? jsonText : String;
   return gatherBytes(parts, (vector, append) => {
     const valueAt = makeGetter(vector, type);
@@ -99,10 +114,10 @@ function printed(parts: readonly VectorRows[], type: DuckDBType): ReturnType<typ
   });
 }
 
-function dataOf(arrow: Arrow, type: DuckDBType, parts: readonly VectorRows[]): Data {
+function buildData(arrow: ArrowLibrary, type: DuckDBType, parts: readonly VectorRows[]): Data {
   if (type.typeId === DuckDBTypeId.SQLNULL) return arrow.makeData({ type: new arrow.Null(), length: countRows(parts) });
   const validity = gatherValidity(parts);
-  const fixed = fixedLayout(arrow, type);
+  const fixed = findFixedWidthType(arrow, type);
   if (fixed) {
     const [arrowType, width] = fixed;
     const buffer = gatherFixed(parts, width, arrow.DataType.isDecimal(arrowType) ? 16 : width);
@@ -125,27 +140,27 @@ function dataOf(arrow: Arrow, type: DuckDBType, parts: readonly VectorRows[]): D
         ...gatherBytes(parts, (vector, append) => vector.strings(append)),
       });
     case DuckDBTypeId.STRUCT: {
-      const nameAt = (index: number): string =>
-        type.entryCount > 1 && type.isTuple ? String(index) : type.entryNames[index]!;
-      return structOf(
-        arrow,
-        type.entryTypes.map((member, index) => columnOf(arrow, nameAt(index), member, memberOf(parts, index))),
-        validity,
-      );
+      // The members of a tuple have no names, so they are numbered.
+      const isTuple = type.entryCount > 1 && type.isTuple;
+      const members = type.entryTypes.map((memberType, index) => {
+        const name = isTuple ? String(index) : type.entryNames[index]!;
+        return buildColumn(arrow, name, memberType, selectMember(parts, index));
+      });
+      return buildStruct(arrow, members, validity);
     }
     case DuckDBTypeId.LIST:
     case DuckDBTypeId.ARRAY: {
       const { valueOffsets, items } = gatherLists(parts, type);
-      const item = columnOf(arrow, 'item', type.valueType, items);
+      const item = buildColumn(arrow, 'item', type.valueType, items);
       return arrow.makeData({ type: new arrow.List(item.field), ...validity, valueOffsets, child: item.data });
     }
     case DuckDBTypeId.MAP: {
       const { valueOffsets, items } = gatherLists(parts, type);
       const members = [
-        columnOf(arrow, 'key', type.keyType, memberOf(items, 0), false),
-        columnOf(arrow, 'value', type.valueType, memberOf(items, 1)),
+        buildColumn(arrow, 'key', type.keyType, selectMember(items, 0), false),
+        buildColumn(arrow, 'value', type.valueType, selectMember(items, 1)),
       ];
-      const child = structOf(arrow, members, { length: countRows(items) });
+      const child = buildStruct(arrow, members, { length: countRows(items) });
       return arrow.makeData({
         type: new arrow.Map_(new arrow.Field('entries', child.type, false)),
         ...validity,
@@ -154,30 +169,23 @@ function dataOf(arrow: Arrow, type: DuckDBType, parts: readonly VectorRows[]): D
       });
     }
     default:
-      return arrow.makeData({ type: new arrow.Utf8(), ...validity, ...printed(parts, type) });
+      return arrow.makeData({ type: new arrow.Utf8(), ...validity, ...gatherAsText(parts, type) });
   }
 }
 
-function columnOf(
-  arrow: Arrow,
+function buildColumn(
+  arrow: ArrowLibrary,
   name: string,
   type: DuckDBType,
   parts: readonly VectorRows[],
   nullable: boolean = true,
-): Column {
-  const data = dataOf(arrow, type, parts);
-  const metadata = new Map(
-    isJson(type) || becomesJson(type)
-      ? [
-          ['ARROW:extension:name', 'arrow.json'],
-          ['ARROW:extension:metadata', ''],
-        ]
-      : [],
-  );
+): BuiltColumn {
+  const data = buildData(arrow, type, parts);
+  const metadata = new Map(isJson(type) || becomesJson(type) ? JSON_EXTENSION : []);
   return { field: new arrow.Field(name, data.type, nullable, metadata), data };
 }
 
-/** One Arrow batch, with buffers of its own, from the first `columns.length` columns. No slices give an empty batch. */
+/** Copies the first `columns.length` columns of the slices into one Arrow batch. No slices make an empty batch. */
 export async function slicesToBatch(
   slices: readonly ChunkSlice[],
   columns: readonly ResultColumn[],
@@ -187,12 +195,12 @@ export async function slicesToBatch(
     chunk,
     rows: Array.from({ length: end - start }, (_, index) => start + index),
   }));
-  const partsOf = (column: number): VectorRows[] =>
+  const selectColumn = (column: number): VectorRows[] =>
     selections.map(({ chunk, rows }) => ({ vector: RawVector.of(chunk, column), rows }));
-  const members = columns.map(({ name, type }, index) => columnOf(arrow, name, type, partsOf(index)));
+  const members = columns.map(({ name, type }, index) => buildColumn(arrow, name, type, selectColumn(index)));
   const length = selections.reduce((sum, { rows }) => sum + rows.length, 0);
   return new arrow.RecordBatch(
     new arrow.Schema(members.map(({ field }) => field)),
-    structOf(arrow, members, { length }),
+    buildStruct(arrow, members, { length }),
   );
 }

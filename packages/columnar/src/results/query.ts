@@ -5,6 +5,7 @@ import {
   timestampTZValue,
   type DuckDBConnection,
   type DuckDBResult,
+  type DuckDBType,
   type DuckDBValue,
 } from '@duckdb/node-api';
 import type { RecordBatch, Table } from 'apache-arrow';
@@ -22,14 +23,14 @@ export function toParameter(value: unknown): DuckDBValue {
   return typeof value === 'object' ? jsonText(value) : (value as DuckDBValue);
 }
 
-function start(connection: DuckDBConnection, sql: string, params: readonly unknown[]): Promise<DuckDBResult> {
-  // The library would bind 1e30 as a BIGINT, since it is whole.
-  const types = Object.fromEntries(
-    params.flatMap((value, index) =>
-      typeof value === 'number' && !Number.isSafeInteger(value) ? [[index + 1, DOUBLE]] : [],
-    ),
-  );
-  const values = Object.fromEntries(params.map((value, index) => [index + 1, toParameter(value)]));
+function startQuery(connection: DuckDBConnection, sql: string, params: readonly unknown[]): Promise<DuckDBResult> {
+  const values: Record<number, DuckDBValue> = {};
+  const types: Record<number, DuckDBType> = {};
+  for (const [index, value] of params.entries()) {
+    values[index + 1] = toParameter(value);
+    // The library would bind 1e30 as a BIGINT, since it is whole.
+    if (typeof value === 'number' && !Number.isSafeInteger(value)) types[index + 1] = DOUBLE;
+  }
   return connection.stream(sql, values, types);
 }
 
@@ -51,7 +52,7 @@ export async function* queryPages<Row = Record<string, unknown>>(
   params: readonly unknown[],
   pageRows: number,
 ): AsyncGenerator<Row[]> {
-  const result = await start(connection, sql, params);
+  const result = await startQuery(connection, sql, params);
   const columns = listResultColumns(result);
   for await (const slices of sliceResult(result, pageRows)) yield slicesToRows(slices, columns) as Row[];
 }
@@ -63,7 +64,9 @@ export async function queryRows<Row = Record<string, unknown>>(
   params: readonly unknown[] = [],
 ): Promise<Row[]> {
   const rows: Row[] = [];
-  for await (const page of queryPages<Row>(connection, sql, params, PAGE_ROWS)) for (const row of page) rows.push(row);
+  for await (const page of queryPages<Row>(connection, sql, params, PAGE_ROWS)) {
+    for (const row of page) rows.push(row);
+  }
   return rows;
 }
 
@@ -74,7 +77,7 @@ export async function queryArrow(
   params: readonly unknown[] = [],
 ): Promise<Table> {
   const arrow = await import('apache-arrow');
-  const result = await start(connection, sql, params);
+  const result = await startQuery(connection, sql, params);
   const columns = listResultColumns(result);
   const batches: RecordBatch[] = [];
   for await (const slices of sliceResult(result, PAGE_ROWS)) batches.push(await slicesToBatch(slices, columns));

@@ -7,7 +7,7 @@ const instance = await DuckDBInstance.create();
 const connection = await instance.connect();
 afterAll(() => instance.closeSync());
 
-const valueOf = async (expression, params = []) =>
+const evaluate = async (expression, params = []) =>
   (await queryRows(connection, `SELECT ${expression} AS v`, params))[0].v;
 
 describe('rows', () => {
@@ -46,7 +46,7 @@ describe('rows', () => {
     ['{a: [1.5::DOUBLE]}::VARIANT', { a: [1.5] }],
     ['NULL', null],
   ])('reads %s', async (expression, expected) => {
-    expect(await valueOf(expression)).toStrictEqual(expected);
+    expect(await evaluate(expression)).toStrictEqual(expected);
   });
 
   it('keeps __proto__ as a column, a member and a map key', async () => {
@@ -80,12 +80,12 @@ describe('rows', () => {
   it.each([["it's"], [1e30], [0.5], [2n ** 70n], [new Uint8Array([1])], [['a', 'b']], [null]])(
     'binds %s',
     async (value) => {
-      expect(await valueOf('?', [value])).toEqual(value);
+      expect(await evaluate('?', [value])).toEqual(value);
     },
   );
 
   it('binds a Date as an instant', async () => {
-    expect(await valueOf('$1', [new Date(1500)])).toBe('1970-01-01T00:00:01.500Z');
+    expect(await evaluate('$1', [new Date(1500)])).toBe('1970-01-01T00:00:01.500Z');
   });
 
   it('reads a chunk under the names given', async () => {
@@ -110,7 +110,7 @@ describe('slices', () => {
       [2048, 952],
       [1096, 1904],
     ]);
-    expect(await valueOf('1')).toBe(1);
+    expect(await evaluate('1')).toBe(1);
   });
 });
 

@@ -1,29 +1,29 @@
+// Turns DuckDB results into rows as user code sees them.
 import { DuckDBTypeId, type DuckDBDataChunk, type DuckDBType } from '@duckdb/node-api';
 import { parseJson, type LongFraction } from '@millrace/core';
 import { scalarGetter, type Getter } from './scalars.js';
 import type { ResultColumn, ChunkSlice } from './slices.js';
 import { RawVector } from './vector.js';
 
-type ResultRow = Record<string, unknown>;
+type UserRow = Record<string, unknown>;
 type OnLongFraction = (fraction: LongFraction) => unknown;
 
 export const isJson = (type: DuckDBType): boolean => type.typeId === DuckDBTypeId.VARCHAR && type.alias === 'JSON';
 
-/** JSON text of a value as user code sees it. A `bigint` keeps its digits, and bytes become base64. */
+/** Writes a value, as user code sees it, as JSON. A `bigint` keeps its digits, and bytes become base64. */
 export function jsonText(value: unknown): string {
   if (typeof value === 'bigint') return String(value);
   if (typeof value === 'number' && !Number.isFinite(value)) return `"${value}"`;
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
   if (Array.isArray(value)) return `[${value.map(jsonText).join(',')}]`;
-  return `{${Object.entries(value)
-    .map(([key, member]) => `${JSON.stringify(key)}:${jsonText(member)}`)
-    .join(',')}}`;
+  const members = Object.entries(value).map(([key, member]) => `${JSON.stringify(key)}:${jsonText(member)}`);
+  return `{${members.join(',')}}`;
 }
 
-function objectGetter(keys: readonly string[], members: readonly Getter[]): (row: number) => ResultRow {
+function objectGetter(keys: readonly string[], members: readonly Getter[]): (row: number) => UserRow {
   // Every key is already an own property of the copy, so assigning to `__proto__` sets a value like any other.
-  const blank: ResultRow = Object.fromEntries(keys.map((key) => [key, null]));
+  const blank: UserRow = Object.fromEntries(keys.map((key) => [key, null]));
   return (row) => {
     const object = { ...blank };
     for (let index = 0; index < keys.length; index++) object[keys[index]!] = members[index]!(row);
@@ -34,13 +34,15 @@ function objectGetter(keys: readonly string[], members: readonly Getter[]): (row
 function listGetter<Item>(
   vector: RawVector,
   type: DuckDBType,
-  getterFor: (items: RawVector) => (row: number) => Item,
+  makeItemGetter: (items: RawVector) => (row: number) => Item,
 ): (row: number) => Item[] {
   const lists = vector.lists(type);
-  const item = getterFor(lists.items);
+  const item = makeItemGetter(lists.items);
   return (row) => {
     const list: Item[] = [];
-    for (let at = lists.start(row), end = at + lists.length(row); at < end; at++) list.push(item(at));
+    const start = lists.start(row);
+    const end = start + lists.length(row);
+    for (let index = start; index < end; index++) list.push(item(index));
     return list;
   };
 }
@@ -57,7 +59,14 @@ function jsonGetter(text: Getter, onLongFraction?: OnLongFraction): Getter {
   };
 }
 
-function presentGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnLongFraction): Getter {
+/** An object's keys are text, so a map's key of another type is written as JSON would show it. */
+function toObjectKey(key: unknown): string {
+  if (key instanceof Uint8Array) return Buffer.from(key).toString('base64');
+  return typeof key === 'object' ? jsonText(key) : String(key as string);
+}
+
+/** The getter must not be called for a row that is null. */
+function nonNullGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnLongFraction): Getter {
   const inner = (child: RawVector, childType: DuckDBType): Getter => makeGetter(child, childType, onLongFraction);
   switch (type.typeId) {
     case DuckDBTypeId.LIST:
@@ -72,12 +81,9 @@ function presentGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnL
     }
     case DuckDBTypeId.MAP: {
       const entries = listGetter(vector, type, (items) => {
-        const [keyAt, valueAt] = [inner(items.member(0), type.keyType), inner(items.member(1), type.valueType)];
-        return (row): [string, unknown] => {
-          const key = keyAt(row);
-          if (key instanceof Uint8Array) return [Buffer.from(key).toString('base64'), valueAt(row)];
-          return [typeof key === 'object' ? jsonText(key) : String(key as string), valueAt(row)];
-        };
+        const keyAt = inner(items.member(0), type.keyType);
+        const valueAt = inner(items.member(1), type.valueType);
+        return (row): [string, unknown] => [toObjectKey(keyAt(row)), valueAt(row)];
       });
       return (row) => Object.fromEntries(entries(row));
     }
@@ -91,32 +97,30 @@ function presentGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnL
   }
 }
 
-/** Reads a vector's values as user code sees them. */
+/** Makes a function that reads a vector's values as user code sees them. */
 export function makeGetter(vector: RawVector, type: DuckDBType, onLongFraction?: OnLongFraction): Getter {
-  const present = presentGetter(vector, type, onLongFraction);
-  return (row) => (vector.has(row) ? present(row) : null);
+  const nonNull = nonNullGetter(vector, type, onLongFraction);
+  return (row) => (vector.has(row) ? nonNull(row) : null);
 }
 
-/** Rows as user code sees them, from the first `columns.length` columns. `onLongFraction` is that of `parseJson`. */
+/** Reads the first `columns.length` columns of the slices as rows. `onLongFraction` is passed to `parseJson`. */
 export function slicesToRows(
   slices: readonly ChunkSlice[],
   columns: readonly ResultColumn[],
   onLongFraction?: OnLongFraction,
-): ResultRow[] {
+): UserRow[] {
   const names = columns.map(({ name }) => name);
-  const rows: ResultRow[] = [];
+  const rows: UserRow[] = [];
   for (const { chunk, start, end } of slices) {
-    const rowAt = objectGetter(
-      names,
-      columns.map(({ type }, index) => makeGetter(RawVector.of(chunk, index), type, onLongFraction)),
-    );
+    const getters = columns.map(({ type }, index) => makeGetter(RawVector.of(chunk, index), type, onLongFraction));
+    const rowAt = objectGetter(names, getters);
     for (let row = start; row < end; row++) rows.push(rowAt(row));
   }
   return rows;
 }
 
-/** A chunk's rows as user code sees them, from its first `names.length` columns. */
-export function chunkToRows(chunk: DuckDBDataChunk, names: readonly string[]): ResultRow[] {
+/** Reads the first `names.length` columns of a chunk as rows. */
+export function chunkToRows(chunk: DuckDBDataChunk, names: readonly string[]): UserRow[] {
   const columns = names.map((name, index) => ({ name, type: RawVector.of(chunk, index).type }));
   return slicesToRows([{ chunk, start: 0, end: chunk.rowCount }], columns);
 }

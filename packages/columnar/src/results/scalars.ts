@@ -22,9 +22,9 @@ function dateText(days: number): string {
   return Math.abs(days) === INFINITE_DAYS ? `${days < 0 ? '-' : ''}infinity` : formatDate(days);
 }
 
-function momentText(ticks: bigint, perSecond: bigint, type: 'timestamp' | 'datetime'): string {
+function timestampText(ticks: bigint, ticksPerSecond: bigint, type: 'timestamp' | 'datetime'): string {
   if (ticks === INFINITE_TICKS || ticks === -INFINITE_TICKS) return ticks < 0n ? '-infinity' : 'infinity';
-  if (perSecond <= 1_000_000n) return formatMoment(ticks * (1_000_000n / perSecond), type);
+  if (ticksPerSecond <= 1_000_000n) return formatMoment(ticks * (1_000_000n / ticksPerSecond), type);
   const nanos = ((ticks % 1000n) + 1000n) % 1000n;
   return formatMoment((ticks - nanos) / 1000n, type, Number(nanos));
 }
@@ -33,27 +33,27 @@ function offsetText(seconds: number): string {
   return `${seconds < 0 ? '-' : '+'}${formatTime(Math.abs(seconds) * 1e6).replace(/:00$/, '')}`;
 }
 
-/** For the rarer types, which the library decodes. */
-function plainValue(value: DuckDBValue): unknown {
+/** Converts a value of one of the rarer types, which the library decodes for us. */
+function toPlainValue(value: DuckDBValue): unknown {
   if (typeof value === 'bigint') return toInteger(value);
   if (typeof value !== 'object' || value === null) return value;
   if (value instanceof DuckDBDecimalValue) return formatDecimal(value.value, value.scale);
   if (value instanceof DuckDBTimeTZValue) return formatTime(Number(value.micros)) + offsetText(value.offset);
-  // Only a VARIANT holds the next four here.
-  if (value instanceof DuckDBVariantValue) return plainValue(value.value);
+  // The next four reach this function only inside a VARIANT.
+  if (value instanceof DuckDBVariantValue) return toPlainValue(value.value);
   if (value instanceof DuckDBDateValue) return dateText(value.days);
-  if (value instanceof DuckDBListValue) return value.items.map(plainValue);
+  if (value instanceof DuckDBListValue) return value.items.map(toPlainValue);
   if (value instanceof DuckDBStructValue)
-    return Object.fromEntries(Object.entries(value.entries).map(([key, entry]) => [key, plainValue(entry)]));
+    return Object.fromEntries(Object.entries(value.entries).map(([key, entry]) => [key, toPlainValue(entry)]));
   return 'bytes' in value ? new Uint8Array(value.bytes) : value.toString();
 }
 
-/** Reads the values that are not null from a vector of a type that holds no other. */
+/** Makes a getter for a vector whose type is not nested. It must not be called for a row that is null. */
 export function scalarGetter(vector: RawVector, type: DuckDBType): Getter {
   const from = <Item>(items: ArrayLike<Item>, convert?: (item: Item) => unknown): Getter =>
     convert ? (row) => convert(items[row]!) : (row) => items[row];
-  const moments = (perSecond: bigint, kind: 'timestamp' | 'datetime'): Getter =>
-    from(vector.view(BigInt64Array), (ticks) => momentText(ticks, perSecond, kind));
+  const timestamps = (ticksPerSecond: bigint, kind: 'timestamp' | 'datetime'): Getter =>
+    from(vector.view(BigInt64Array), (ticks) => timestampText(ticks, ticksPerSecond, kind));
   switch (type.typeId) {
     case DuckDBTypeId.BOOLEAN:
       return from(vector.view(Uint8Array), Boolean);
@@ -74,23 +74,23 @@ export function scalarGetter(vector: RawVector, type: DuckDBType): Getter {
     case DuckDBTypeId.TIME_NS:
       return from(vector.view(BigInt64Array), (nanos) => formatTime(Number(nanos / 1000n), Number(nanos % 1000n)));
     case DuckDBTypeId.TIMESTAMP_S:
-      return moments(1n, 'datetime');
+      return timestamps(1n, 'datetime');
     case DuckDBTypeId.TIMESTAMP_MS:
-      return moments(1000n, 'datetime');
+      return timestamps(1000n, 'datetime');
     case DuckDBTypeId.TIMESTAMP:
-      return moments(1_000_000n, 'datetime');
+      return timestamps(1_000_000n, 'datetime');
     case DuckDBTypeId.TIMESTAMP_NS:
-      return moments(1_000_000_000n, 'datetime');
+      return timestamps(1_000_000_000n, 'datetime');
     case DuckDBTypeId.TIMESTAMP_TZ:
-      return moments(1_000_000n, 'timestamp');
+      return timestamps(1_000_000n, 'timestamp');
     case DuckDBTypeId.TIMESTAMP_TZ_NS:
-      return moments(1_000_000_000n, 'timestamp');
+      return timestamps(1_000_000_000n, 'timestamp');
     case DuckDBTypeId.SQLNULL:
       return () => null;
     default: {
       if (vector.size === 0) return () => null;
       const decoded = DuckDBVector.create(vector.handle, vector.size, type);
-      return (row) => plainValue(decoded.getItem(row));
+      return (row) => toPlainValue(decoded.getItem(row));
     }
   }
 }

@@ -13,7 +13,7 @@ export interface ChunkSlice {
   readonly end: number;
 }
 
-/** Cuts a result into pages of `size` rows, fetching only as far as the page asked for. It closes the result at any exit. */
+/** Cuts a result into pages of `size` rows. It fetches a page when it is asked for, and always closes the result. */
 export async function* sliceResult(result: DuckDBResult, size: number): AsyncGenerator<ChunkSlice[]> {
   try {
     let page: ChunkSlice[] = [];

@@ -13,9 +13,10 @@ export interface ListVector {
   length(row: number): number;
 }
 
+// A string's slot holds its length in four bytes. The rest is the text if it fits, or else a prefix and an address.
 const STRING_BYTES = 16;
 const INLINE_STRING_BYTES = 12;
-/** Less than a page of memory, so the gap between two strings is always readable. */
+/** This is less than a page of memory, so the gap between two strings is always readable. */
 const MAX_GAP_BYTES = 256;
 
 /**
@@ -26,7 +27,7 @@ export class RawVector {
   private readonly validity: Uint8Array | null;
 
   private constructor(
-    /** Owns the memory, so it must stay reachable for as long as the vector is read. */
+    /** The chunk owns the memory, so it must stay reachable for as long as the vector is read. */
     private readonly chunk: DuckDBDataChunk,
     readonly handle: bindings.Vector,
     readonly size: number,
@@ -42,11 +43,12 @@ export class RawVector {
     return DuckDBLogicalType.create(bindings.vector_get_column_type(this.handle)).asType();
   }
 
+  /** Whether the row is not null. */
   has(row: number): boolean {
     return !this.validity || (this.validity[row >> 3]! & (1 << (row & 7))) !== 0;
   }
 
-  /** The values as a typed array, with `perRow` elements for each. */
+  /** Views the values as a typed array, with `perRow` elements for each row. */
   view<Items>(Items: ArrayType<Items>, perRow: number = 1): Items {
     const bytes =
       this.size === 0
@@ -55,31 +57,34 @@ export class RawVector {
     return new Items(bytes.buffer as ArrayBuffer, bytes.byteOffset, this.size * perRow);
   }
 
-  /** Reads text or blobs. What `take` is given is DuckDB's memory, which it must copy to keep. */
+  /** Makes a getter for text or blobs. `take` is given DuckDB's own memory, and must copy what it keeps. */
   strings<Value>(take: (bytes: Buffer, start: number, end: number) => Value): (row: number) => Value {
     const words = this.view(Uint32Array, STRING_BYTES / 4);
     const slots = Buffer.from(words.buffer, words.byteOffset, words.byteLength);
-    // A slot holds a length, then the text itself or a prefix and an address. The window is memory at such an address.
+    // The window is the memory that was last fetched for long strings. Its address is kept as two 32-bit halves.
     let window: Buffer = Buffer.alloc(0);
-    let [windowLow, windowHigh] = [0, 0];
+    let windowLow = 0;
+    let windowHigh = 0;
     return (row) => {
       const length = words[row * 4]!;
       if (length <= INLINE_STRING_BYTES) return take(slots, row * STRING_BYTES + 4, row * STRING_BYTES + 4 + length);
-      const [low, high] = [words[row * 4 + 2]!, words[row * 4 + 3]!];
+      const low = words[row * 4 + 2]!;
+      const high = words[row * 4 + 3]!;
       if (high !== windowHigh || low < windowLow || low + length > windowLow + window.length) {
         window = bindings.get_data_from_pointer(
           slots.buffer,
           slots.byteOffset + row * STRING_BYTES + 8,
-          this.endOfRun(words, row) - low,
+          this.findRunEnd(words, row) - low,
         ) as Buffer;
-        [windowLow, windowHigh] = [low, high];
+        windowLow = low;
+        windowHigh = high;
       }
       return take(window, low - windowLow, low - windowLow + length);
     };
   }
 
-  /** Where the long strings that lie side by side from this row on end. One native call then fetches them all. */
-  private endOfRun(words: Uint32Array, first: number): number {
+  /** Finds the end of the long strings that lie side by side from this row on, for one native call to fetch. */
+  private findRunEnd(words: Uint32Array, first: number): number {
     let end = words[first * 4 + 2]! + words[first * 4]!;
     for (let row = first + 1; row < this.size; row++) {
       if (!this.has(row) || words[row * 4]! <= INLINE_STRING_BYTES) continue;
@@ -94,7 +99,7 @@ export class RawVector {
     return new RawVector(this.chunk, bindings.struct_vector_get_child(this.handle, index), this.size);
   }
 
-  /** For a list, a fixed-size array, or a map, whose items are structs of key and value. */
+  /** Reads a list, a fixed-size array or a map. A map's items are structs of a key and a value. */
   lists(type: DuckDBType): ListVector {
     if (type.typeId === DuckDBTypeId.ARRAY) {
       const items = new RawVector(this.chunk, bindings.array_vector_get_child(this.handle), this.size * type.length);

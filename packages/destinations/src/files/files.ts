@@ -7,9 +7,9 @@ import { DatasetLayout } from './layout.js';
 export interface FilesOptions {
   /** A folder, or a URL such as `s3://bucket/lake`. Each dataset is a folder in it. */
   bucketUrl: string;
-  /** Of the files that are written from now on. Default `'parquet'`. */
+  /** The format of the files that are written from now on. Default `'parquet'`. */
   format?: 'parquet' | 'jsonl' | 'csv';
-  /** As for `filesystem()`. */
+  /** Credentials for the bucket, as for `filesystem()`. */
   credentials?: Credentials;
 }
 
@@ -34,14 +34,14 @@ export function files(options: FilesOptions): Destination {
     },
     isTransient,
     async open(connection, records) {
-      const [{ storeJournal }, { fileTables }] = await Promise.all([
+      const [{ storeJournal }, { openFileTables }] = await Promise.all([
         import('@millrace/connector/stepwise/stores'),
         import('./tables.js'),
       ]);
       const layout = new DatasetLayout(connection.dataset);
       return {
         journal: storeJournal(store, layout.journal),
-        tables: fileTables({ store, layout }, format, connection, records),
+        tables: openFileTables({ store, layout }, format, connection, records),
       };
     },
   });

@@ -1,29 +1,41 @@
-// Values on their way into JSONL and CSV, and back. What JSON has no exact form for is written as text.
+// SQL that writes values to JSONL and CSV, and reads them back. What JSON cannot hold exactly is written as text.
 import { duckDBType, quoteName, quotePath, quoteText } from '@millrace/columnar';
 import type { ExportFormat } from '@millrace/connector';
 import type { ColumnDefinition } from '@millrace/connector/sql/columns';
 
 export const FORMATS: readonly ExportFormat[] = ['parquet', 'jsonl', 'csv'];
 
-/** What DuckDB's readers allow by default. */
-const MIN_LINE_BYTES = 2 ** 21;
+/** The longest line that DuckDB's readers take by default. */
+const DEFAULT_MAX_LINE_BYTES = 2 ** 21;
+
+const CSV_DIALECT = [
+  'auto_detect = false',
+  'header = true',
+  "delim = ','",
+  `quote = '"'`,
+  `escape = '"'`,
+  String.raw`new_line = '\n'`,
+  'allow_quoted_nulls = false',
+].join(', ');
 
 export const toSqlType = (type: ColumnDefinition[1]): string => (type === 'uuid' ? 'UUID' : duckDBType(type));
 
-function writtenSql([name, type]: ColumnDefinition, format: ExportFormat): string {
+function writeValueSql([name, type]: ColumnDefinition, format: ExportFormat): string {
   const column = quoteName(name);
   const text = `CAST(${column} AS VARCHAR)`;
-  const notFinite = `CASE WHEN isnan(${column}) THEN 'NaN' WHEN ${column} > 0 THEN 'Infinity' WHEN ${column} < 0 THEN '-Infinity' END`;
   switch (type === 'uuid' ? 'text' : type.type) {
     case 'binary':
       return `to_base64(${column})`;
-    case 'double':
+    case 'double': {
+      const infinities = `WHEN ${column} > 0 THEN 'Infinity' WHEN ${column} < 0 THEN '-Infinity'`;
+      const notFinite = `CASE WHEN isnan(${column}) THEN 'NaN' ${infinities} END`;
       return format === 'csv'
         ? `if(isfinite(${column}), ${text}, ${notFinite})`
         : `if(isfinite(${column}), to_json(${column}), to_json(${notFinite}))`;
+    }
     case 'timestamp':
     case 'datetime':
-      // ISO 8601. A time before the year 1 keeps DuckDB's spelling.
+      // Times are written as ISO 8601, except that one before the year 1 keeps DuckDB's spelling.
       return `if(contains(${text}, 'BC'), ${text}, replace(replace(${text}, ' ', 'T'), '+00', 'Z'))`;
     case 'bigint':
     case 'bool':
@@ -34,13 +46,12 @@ function writtenSql([name, type]: ColumnDefinition, format: ExportFormat): strin
 }
 
 /** The SELECT list that gives a file's columns. */
-export function writtenColumns(columns: readonly ColumnDefinition[], format: ExportFormat): string {
-  return format === 'parquet'
-    ? '*'
-    : columns.map((column) => `${writtenSql(column, format)} AS ${quoteName(column[0])}`).join(', ');
+export function writeColumnsSql(columns: readonly ColumnDefinition[], format: ExportFormat): string {
+  if (format === 'parquet') return '*';
+  return columns.map(([name, type]) => `${writeValueSql([name, type], format)} AS ${quoteName(name)}`).join(', ');
 }
 
-/** For a FROM clause over files that have just these columns. No line of them is longer than `lineBytes`. */
+/** A table function over files that have just these columns, and no line longer than `lineBytes`. */
 export function readFilesSql(
   paths: readonly string[],
   columns: readonly ColumnDefinition[],
@@ -49,16 +60,17 @@ export function readFilesSql(
 ): string {
   const files = `[${paths.map(quotePath).join(', ')}], hive_partitioning = false`;
   if (format === 'parquet') return `read_parquet(${files})`;
-  const asText = `${files}, compression = 'uncompressed', columns = {${columns.map(([name]) => `${quoteText(name)}: 'VARCHAR'`).join(', ')}}`;
-  const line = Math.max(MIN_LINE_BYTES, lineBytes + 2);
+  // Every column is read as text, so that DuckDB guesses no type.
+  const textColumns = columns.map(([name]) => `${quoteText(name)}: 'VARCHAR'`).join(', ');
+  const textFiles = `${files}, compression = 'uncompressed', columns = {${textColumns}}`;
+  const maxLine = Math.max(DEFAULT_MAX_LINE_BYTES, lineBytes + 2);
   if (format === 'jsonl')
-    return `read_json(${asText}, format = 'newline_delimited', records = 'true', maximum_object_size = ${line})`;
-  const dialect = String.raw`auto_detect = false, header = true, delim = ',', quote = '"', escape = '"', new_line = '\n', allow_quoted_nulls = false`;
-  return `read_csv(${asText}, ${dialect}, max_line_size = ${line}, buffer_size = ${2 * line})`;
+    return `read_json(${textFiles}, format = 'newline_delimited', records = 'true', maximum_object_size = ${maxLine})`;
+  return `read_csv(${textFiles}, ${CSV_DIALECT}, max_line_size = ${maxLine}, buffer_size = ${2 * maxLine})`;
 }
 
-/** A column of `readFilesSql`, in the type that it was written from. */
+/** SQL for a column of `readFilesSql`, in the type that it was written from. */
 export function readValueSql([name, type]: ColumnDefinition, format: ExportFormat): string {
-  const isEncoded = format !== 'parquet' && type !== 'uuid' && type.type === 'binary';
-  return isEncoded ? `from_base64(${quoteName(name)})` : `CAST(${quoteName(name)} AS ${toSqlType(type)})`;
+  const isBase64 = format !== 'parquet' && type !== 'uuid' && type.type === 'binary';
+  return isBase64 ? `from_base64(${quoteName(name)})` : `CAST(${quoteName(name)} AS ${toSqlType(type)})`;
 }

@@ -1,16 +1,18 @@
-// Where everything is. Names that start with `_` are passed over by Hive, Spark, Athena and Arrow.
+// The paths of a dataset's files, which are a stored format. Millrace's own folders start with `_`, so Hive, Spark,
+// Athena and Arrow pass over them.
 import type { Store } from '@millrace/storage';
 import { createHash } from 'node:crypto';
 import type { ExportFormat } from '@millrace/connector';
 
-/** File systems allow 255 bytes, and a partition's folder has a name and a value. */
+// File systems allow 255 bytes in a name. A partition's folder has to fit both a column's name and a value.
 const MAX_NAME_BYTES = 200;
 const MAX_PARTITION_BYTES = 120;
-const SHORTENED = '~';
+/** In a name that was too long, this comes before the hash that replaces its end. */
+const SHORTENED_MARK = '~';
 const NULL_PARTITION = '__HIVE_DEFAULT_PARTITION__';
 const DATA_FILE = /\/(\d{10})-\d{8}T\d{9}-[0-9a-f]+-\d+\.(parquet|jsonl|csv)$/;
 
-export const WORK_FOLDER = '_mr_work';
+const WORK_FOLDER = '_mr_work';
 export const VERSIONS_FOLDER = '_mr_table';
 
 /** A dataset in its store. */
@@ -19,44 +21,57 @@ export interface DatasetStore {
   readonly layout: DatasetLayout;
 }
 
-const percentEncoded = (text: string): string =>
-  [...Buffer.from(text)].map((byte) => `%${byte.toString(16).toUpperCase().padStart(2, '0')}`).join('');
+function percentEncode(text: string): string {
+  return Array.from(Buffer.from(text), (byte) => `%${byte.toString(16).toUpperCase().padStart(2, '0')}`).join('');
+}
 
-/** Text as one step of a path, with Hive's `%XX` for all that could mean something there. Windows drops a dot at the end. */
-function toPathSegment(text: string, mostBytes: number): string {
-  const escaped = text.replace(/[^\p{L}\p{N}_.-]|^\.|\.$/gu, percentEncoded);
-  if (Buffer.byteLength(escaped) <= mostBytes) return escaped;
-  const tag = SHORTENED + createHash('sha256').update(text).digest('hex').slice(0, 16);
-  const { read } = new TextEncoder().encodeInto(escaped, new Uint8Array(mostBytes - tag.length));
-  return escaped.slice(0, read).replace(/%.?$/, '') + tag;
+/**
+ * Turns text into the name of a folder, with Hive's `%XX` for every character that could mean something in a path.
+ * That includes a dot at the end, which Windows drops.
+ */
+function toPathSegment(text: string, maxBytes: number): string {
+  const escaped = text.replace(/[^\p{L}\p{N}_.-]|^\.|\.$/gu, percentEncode);
+  if (Buffer.byteLength(escaped) <= maxBytes) return escaped;
+  const suffix = SHORTENED_MARK + createHash('sha256').update(text).digest('hex').slice(0, 16);
+  // The cut may split neither a character nor a `%XX`.
+  const { read: fittingLength } = new TextEncoder().encodeInto(escaped, new Uint8Array(maxBytes - suffix.length));
+  return escaped.slice(0, fittingLength).replace(/%.?$/, '') + suffix;
 }
 
 /** The name that a folder stands for. It is `undefined` if the folder's name was shortened, or is not one of ours. */
 export function parseFolderName(folder: string): string | undefined {
-  const name = new URLSearchParams(`name=${folder}`).get('name')!;
-  return toPathSegment(name, MAX_NAME_BYTES) === folder ? name : undefined;
+  // Unlike `decodeURIComponent`, this does not throw on a malformed `%`.
+  const name = new URLSearchParams(`name=${folder}`).get('name');
+  return name !== null && toPathSegment(name, MAX_NAME_BYTES) === folder ? name : undefined;
 }
 
-/** Such as `country=NO/day=2025-01-31/`. */
+function formatPartitionValue(value: string | null): string {
+  if (value === null) return NULL_PARTITION;
+  // A text that looks like Hive's name for null must not be read as null.
+  return toPathSegment(value, MAX_PARTITION_BYTES).replace(/^_(?=_HIVE_)/, percentEncode);
+}
+
+/** Makes a path such as `country=NO/day=2025-01-31/`, from one value for each name. */
 export function partitionFolder(names: readonly string[], values: readonly (string | null)[]): string {
-  const valueOf = (value: string | null): string =>
-    value === null ? NULL_PARTITION : toPathSegment(value, MAX_PARTITION_BYTES).replace(/^_(?=_HIVE_)/, percentEncoded);
-  return names.map((name, index) => `${toPathSegment(name, MAX_PARTITION_BYTES)}=${valueOf(values[index]!)}/`).join('');
+  const levels = names.map(
+    (name, index) => `${toPathSegment(name, MAX_PARTITION_BYTES)}=${formatPartitionValue(values[index]!)}/`,
+  );
+  return levels.join('');
 }
 
-const padded = (sequence: number): string => String(sequence).padStart(10, '0');
+const padSequence = (sequence: number): string => String(sequence).padStart(10, '0');
 
 /** The sequence comes first, so that names sort in the order of the commits. */
 export const dataFileName = (sequence: number, loadId: string, index: number, format: ExportFormat): string =>
-  `${padded(sequence)}-${loadId}-${String(index).padStart(5, '0')}.${format}`;
+  `${padSequence(sequence)}-${loadId}-${String(index).padStart(5, '0')}.${format}`;
 
-/** Gives `undefined` for a file that Millrace did not write. */
+/** Returns `undefined` for a file that Millrace did not write. */
 export function parseDataFileName(name: string): { sequence: number; format: ExportFormat } | undefined {
   const [, sequence, format] = DATA_FILE.exec(name) ?? [];
   return sequence === undefined ? undefined : { sequence: Number(sequence), format: format as ExportFormat };
 }
 
-/** All its folders end in `/`. */
+/** The paths of one dataset, relative to its store. Those of folders end in `/`. */
 export class DatasetLayout {
   readonly root: string;
   readonly journal: string;
@@ -75,10 +90,10 @@ export class DatasetLayout {
   }
 
   version(table: string, sequence: number): string {
-    return `${this.table(table)}${VERSIONS_FOLDER}/${padded(sequence)}`;
+    return `${this.table(table)}${VERSIONS_FOLDER}/${padSequence(sequence)}`;
   }
 
-  /** It has no extension, so that no reader's pattern matches it. */
+  /** Where a data file waits until its load is applied. It has no extension, so that no reader's pattern matches. */
   staged(attemptId: string, table: string, index: number): string {
     return `${this.attempts}${attemptId}/${toPathSegment(table, MAX_NAME_BYTES)}/${index}`;
   }

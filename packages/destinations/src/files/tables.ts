@@ -1,119 +1,136 @@
+// What the stepwise journal needs of a dataset of files: to list, query, write and drop its tables.
 import { PipelineError, QUARANTINE_TABLE, type ConnectOptions, type StoredTable } from '@millrace/core';
 import type { ExportFormat, ReadRecords, StepwiseTables } from '@millrace/connector';
 import { embeddedQueries, storeStaging } from '@millrace/connector/stepwise/index';
 import { listChildNames, removeFolder } from '@millrace/connector/stepwise/stores';
-import { applyLoad, removeEarlier, type LoadStep } from './apply.js';
+import { applyLoad, removeEarlierFiles, type LoadStep } from './apply.js';
 import { DatasetLayout, parseFolderName, type DatasetStore } from './layout.js';
 import { prepareTable, type TableChange } from './prepare.js';
 import { selectTableSql } from './read.js';
 import { readLatestVersion, readVersions, type TableVersion } from './versions.js';
 
 type FilesStep = LoadStep | { readonly drop: string };
-type Queries = Pick<StepwiseTables<FilesStep>, 'query' | 'queryArrow'>;
+type FileQueries = Pick<StepwiseTables<FilesStep>, 'query' | 'queryArrow'>;
 
-const QUERY_TRIES = 5;
+const MAX_QUERY_TRIES = 5;
 
-async function tableFolders({ store, layout }: DatasetStore): Promise<string[]> {
-  return (await store.folders(layout.root)).filter(
-    (folder) => !folder.startsWith('_mr_') || folder === QUARANTINE_TABLE,
-  );
+async function listTableFolders({ store, layout }: DatasetStore): Promise<string[]> {
+  const folders = await store.folders(layout.root);
+  return folders.filter((folder) => !folder.startsWith('_mr_') || folder === QUARANTINE_TABLE);
 }
 
-const versionIn = async (place: DatasetStore, folder: string): Promise<TableVersion | undefined> =>
-  (await readVersions(place, `${place.layout.root}${folder}/`)).latest;
+async function readVersionInFolder(dataset: DatasetStore, folder: string): Promise<TableVersion | undefined> {
+  const { latest } = await readVersions(dataset, `${dataset.layout.root}${folder}/`);
+  return latest;
+}
 
-async function listTableNames(place: DatasetStore): Promise<string[]> {
-  const names = await Promise.all(
-    (await tableFolders(place)).map(
-      async (folder) => parseFolderName(folder) ?? (await versionIn(place, folder))?.name,
-    ),
-  );
+/** If a folder's name was shortened, only the table's version has the full name. */
+async function findTableName(dataset: DatasetStore, folder: string): Promise<string | undefined> {
+  return parseFolderName(folder) ?? (await readVersionInFolder(dataset, folder))?.name;
+}
+
+async function listTableNames(dataset: DatasetStore): Promise<string[]> {
+  const folders = await listTableFolders(dataset);
+  const names = await Promise.all(folders.map((folder) => findTableName(dataset, folder)));
   return names.filter((name) => name !== undefined);
 }
 
-async function describe(place: DatasetStore, only?: readonly string[]): Promise<StoredTable[]> {
-  const versions = await Promise.all(
-    only
-      ? [...new Set(only)].map((name) => readLatestVersion(place, name))
-      : (await tableFolders(place)).map((folder) => versionIn(place, folder)),
-  );
-  return versions
-    .filter((version) => version !== undefined)
-    .map(({ name, columns }) => ({
-      name,
-      columns: columns.map((column) => {
-        const type = column.types.at(-1)![1];
-        return { name: column.name, ...(type === 'uuid' ? { type: 'text' as const } : type) };
-      }),
-    }));
+function describeVersion(version: TableVersion): StoredTable {
+  const columns = version.columns.map(({ name, types }) => {
+    const [, type] = types.at(-1)!;
+    return type === 'uuid' ? { name, type: 'text' as const } : { name, ...type };
+  });
+  return { name: version.name, columns };
 }
 
+async function describeTables(dataset: DatasetStore, only?: readonly string[]): Promise<StoredTable[]> {
+  const reads = only
+    ? [...new Set(only)].map((name) => readLatestVersion(dataset, name))
+    : (await listTableFolders(dataset)).map((folder) => readVersionInFolder(dataset, folder));
+  const versions = await Promise.all(reads);
+  return versions.filter((version) => version !== undefined).map(describeVersion);
+}
+
+/** Lists the folders of the store that have a journal. */
 async function listDatasets({ store }: DatasetStore): Promise<string[]> {
-  const found: string[] = [];
-  for (const name of (await store.folders('')).map(parseFolderName))
-    if (name && (await store.folders(new DatasetLayout(name).journal)).length > 0) found.push(name);
-  return found;
+  const datasets: string[] = [];
+  for (const folder of await store.folders('')) {
+    const name = parseFolderName(folder);
+    if (!name) continue;
+    const journalFolders = await store.folders(new DatasetLayout(name).journal);
+    if (journalFolders.length > 0) datasets.push(name);
+  }
+  return datasets;
 }
 
-/** A replace deletes files that a query may be reading, but only after it has written its version. The query then starts again. */
-async function undisturbed<Result>(
-  place: DatasetStore,
+/**
+ * Runs a query, and runs it again if one of its tables was replaced meanwhile. A replace deletes files that the query
+ * may be reading, but only after it has written its version, so the versions tell.
+ */
+async function queryUntilStable<Result>(
+  dataset: DatasetStore,
   { settings }: ConnectOptions,
   records: ReadRecords,
-  ask: (queries: Queries) => Promise<Result>,
+  run: (queries: FileQueries) => Promise<Result>,
 ): Promise<Result> {
-  for (let tries = 1; tries <= QUERY_TRIES; tries++) {
-    const used: TableVersion[] = [];
+  const names = (): Promise<string[]> => listTableNames(dataset);
+  for (let tries = 1; tries <= MAX_QUERY_TRIES; tries++) {
+    const versionsRead: TableVersion[] = [];
     const select = async (table: string, folder: string): Promise<string | undefined> => {
-      const version = await readLatestVersion(place, table);
-      if (version) used.push(version);
-      return version && selectTableSql(place, version, folder);
+      const version = await readLatestVersion(dataset, table);
+      if (!version) return undefined;
+      versionsRead.push(version);
+      return selectTableSql(dataset, version, folder);
     };
-    const answer = ask(
-      embeddedQueries({ settings, records, dataset: place.layout.dataset, names: () => listTableNames(place), select }),
-    );
-    await answer.catch(() => {});
-    const now = await Promise.all(used.map(({ name }) => readLatestVersion(place, name)));
-    if (used.every(({ since }, index) => now[index]?.since === since)) return answer;
+    const result = run(embeddedQueries({ settings, records, dataset: dataset.layout.dataset, names, select }));
+    // A failure counts only if no table was replaced, and then `result` is returned with it.
+    await Promise.allSettled([result]);
+    const versionsNow = await Promise.all(versionsRead.map(({ name }) => readLatestVersion(dataset, name)));
+    if (versionsRead.every(({ since }, index) => versionsNow[index]?.since === since)) return result;
   }
   throw new PipelineError(
     'QUERY_FAILED',
-    `A table was replaced while the query read it, ${QUERY_TRIES} times in a row. Ask again between two loads.`,
+    `A table was replaced while the query read it, ${MAX_QUERY_TRIES} times in a row. Ask again between two loads.`,
   );
 }
 
-export function fileTables(
-  place: DatasetStore,
+/** A load becomes one step, since one marker lists all its tables. */
+function combineSteps(steps: readonly FilesStep[]): FilesStep[] {
+  const [first] = steps;
+  if (!first || steps.length === 1) return [...steps];
+  return [{ ...first, tables: steps.flatMap((step) => ('tables' in step ? step.tables : [])) }];
+}
+
+export function openFileTables(
+  dataset: DatasetStore,
   format: ExportFormat,
   options: ConnectOptions,
   records: ReadRecords,
 ): StepwiseTables<FilesStep> {
-  const { store, layout } = place;
+  const { store, layout } = dataset;
   const { pipeline, settings } = options;
   return {
-    names: () => listTableNames(place),
-    describe: (only) => describe(place, only),
-    datasets: () => listDatasets(place),
-    query: (sql, parameters) => undisturbed(place, options, records, (queries) => queries.query(sql, parameters)),
+    names: () => listTableNames(dataset),
+    describe: (only) => describeTables(dataset, only),
+    datasets: () => listDatasets(dataset),
+    query: (sql, parameters) =>
+      queryUntilStable(dataset, options, records, (queries) => queries.query(sql, parameters)),
     queryArrow: (sql, parameters) =>
-      undisturbed(place, options, records, (queries) => queries.queryArrow(sql, parameters)),
+      queryUntilStable(dataset, options, records, (queries) => queries.queryArrow(sql, parameters)),
     async prepare(write, attempt) {
       const tables: TableChange[] = [];
+      const writeSettings = { ...settings, ...write.fileLimits };
       for (const table of write.tables) {
-        const change = await prepareTable(place, write, table, format, { ...settings, ...write.fileLimits }, attempt);
+        const change = await prepareTable(dataset, write, table, format, writeSettings, attempt);
         if (change) tables.push(change);
       }
       return tables.length > 0 ? [{ attemptId: attempt.id, loadId: attempt.load.loadId, pipeline, tables }] : [];
     },
     isIndependent: () => true,
-    // One step, since one marker tells of all the tables.
-    combine: (steps) =>
-      steps.length > 1
-        ? [{ ...steps[0]!, tables: steps.flatMap((step) => ('tables' in step ? step.tables : [])) }]
-        : [...steps],
+    combine: combineSteps,
     prepareDrop: async (names) => names.map((drop) => ({ drop })),
     apply: (step, signal, fence) =>
-      'drop' in step ? removeEarlier(place, step.drop, fence, signal) : applyLoad(place, step, fence, signal),
+      'drop' in step ? removeEarlierFiles(dataset, step.drop, fence, signal) : applyLoad(dataset, step, fence, signal),
     attempts: () => listChildNames(store, layout.attempts),
     sweep: (attemptId) => removeFolder(store, `${layout.attempts}${attemptId}/`),
     staging: storeStaging(store, layout.staging, pipeline),

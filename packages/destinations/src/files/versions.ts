@@ -1,17 +1,23 @@
-// What a table is made of, as of one commit. The highest version counts, so a late write of an old one changes nothing.
+// A version is a small JSON file that says what a table is made of, as of one commit. The one with the highest sequence
+// number counts, so a late write of an old one changes nothing. Its property names are a stored format.
+import type { ColumnDefinition } from '@millrace/connector/sql/columns';
+import { listFiles, readListedText } from '@millrace/connector/stepwise/stores';
 import { checkFormatVersion } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { isDeepStrictEqual } from 'node:util';
-import type { ColumnDefinition } from '@millrace/connector/sql/columns';
-import { listFiles, readListedText } from '@millrace/connector/stepwise/stores';
 import { VERSIONS_FOLDER, type DatasetStore } from './layout.js';
 
-/** Of these versions, the markers, and the names and contents of the data files. */
+/** This number covers the versions, the load markers, and the names and contents of the data files. */
 export const FORMAT_VERSION = 1;
 
-export interface StoredColumn {
+const VERSION_FILE = new RegExp(`/${VERSIONS_FOLDER}/(\\d{10})$`);
+
+export interface ColumnHistory {
   readonly name: string;
-  /** Oldest first, each with the sequence of the first files that have it. Earlier files than the first lack the column. */
+  /**
+   * The types that the column has had, oldest first, each with the sequence of the first files that have it. Files from
+   * before the first type lack the column.
+   */
   readonly types: readonly (readonly [since: number, type: ColumnDefinition[1]])[];
 }
 
@@ -21,52 +27,58 @@ export interface TableVersion {
   /** The table's rows are in the files whose sequence is from `since` to `sequence`. */
   readonly since: number;
   readonly sequence: number;
-  readonly columns: readonly StoredColumn[];
-  /** No line of a text file is longer. */
+  readonly columns: readonly ColumnHistory[];
+  /** The length of the longest line in the table's JSONL and CSV files. */
   readonly lineBytes: number;
 }
 
-/** NaN for a file that is no version. */
-export const parseVersionSequence = ({ name }: FileItem): number =>
-  Number(new RegExp(`/${VERSIONS_FOLDER}/(\\d{10})$`).exec(name)?.[1]);
+/** What a load's own files add to a version. */
+interface AddedFiles {
+  readonly name: string;
+  readonly columns: readonly ColumnDefinition[];
+  readonly lineBytes: number;
+}
 
-/** The latest version in a table's folder, with the files of all that are there. */
+/** Returns NaN for a file that is not a version, so that every comparison with it is false. */
+export const parseVersionSequence = ({ name }: FileItem): number => Number(VERSION_FILE.exec(name)?.[1]);
+
+/** Lists the version files in a table's folder, and reads the latest. */
 export async function readVersions(
-  { store, layout }: DatasetStore,
-  folder: string,
+  dataset: DatasetStore,
+  tableFolder: string,
 ): Promise<{ latest?: TableVersion; files: FileItem[] }> {
-  const files = (await listFiles(store, `${folder}${VERSIONS_FOLDER}/`)).filter(
-    (file) => parseVersionSequence(file) > 0,
-  );
-  if (files.length === 0) return { files };
-  const text = await readListedText(files.at(-1)!);
-  if (text === undefined) return readVersions({ store, layout }, folder);
+  const { store } = dataset;
+  const listed = await listFiles(store, `${tableFolder}${VERSIONS_FOLDER}/`);
+  const files = listed.filter((file) => parseVersionSequence(file) > 0);
+  const latestFile = files.at(-1);
+  if (!latestFile) return { files };
+  const text = await readListedText(latestFile);
+  // A later commit has removed the file since it was listed.
+  if (text === undefined) return readVersions(dataset, tableFolder);
   const latest = JSON.parse(text) as TableVersion;
-  checkFormatVersion(`The table ${folder} in ${store.location}`, latest.formatVersion, FORMAT_VERSION);
+  checkFormatVersion(`The table ${tableFolder} in ${store.location}`, latest.formatVersion, FORMAT_VERSION);
   return { latest, files };
 }
 
-export const readLatestVersion = async (place: DatasetStore, table: string): Promise<TableVersion | undefined> =>
-  (await readVersions(place, place.layout.table(table))).latest;
+export async function readLatestVersion(dataset: DatasetStore, table: string): Promise<TableVersion | undefined> {
+  const { latest } = await readVersions(dataset, dataset.layout.table(table));
+  return latest;
+}
 
-/** `kept` is the version whose rows stay. */
-export function nextVersion(
-  kept: TableVersion | undefined,
-  name: string,
-  columns: readonly ColumnDefinition[],
-  lineBytes: number,
-  sequence: number,
-): TableVersion {
-  const stored = new Map(kept?.columns.map((column) => [column.name, column.types]));
+/** Makes a table's version after a load. `kept` is the version whose rows stay, if any do. */
+export function nextVersion(kept: TableVersion | undefined, added: AddedFiles, sequence: number): TableVersion {
+  const keptTypes = new Map(kept?.columns.map((column) => [column.name, column.types]));
+  const columns = added.columns.map(([name, type]): ColumnHistory => {
+    const types = keptTypes.get(name) ?? [];
+    const [, currentType] = types.at(-1) ?? [];
+    return { name, types: isDeepStrictEqual(currentType, type) ? types : [...types, [sequence, type]] };
+  });
   return {
     formatVersion: FORMAT_VERSION,
-    name,
+    name: added.name,
     since: kept?.since ?? sequence,
     sequence,
-    columns: columns.map(([column, type]) => {
-      const types = stored.get(column) ?? [];
-      return { name: column, types: isDeepStrictEqual(types.at(-1)?.[1], type) ? types : [...types, [sequence, type]] };
-    }),
-    lineBytes: Math.max(lineBytes, kept?.lineBytes ?? 0),
+    columns,
+    lineBytes: Math.max(added.lineBytes, kept?.lineBytes ?? 0),
   };
 }
