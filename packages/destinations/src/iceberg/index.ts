@@ -1,7 +1,7 @@
 import { PARTITION_TRANSFORMS, WRITE_DISPOSITIONS, type Destination } from '@millrace/core';
 import { isTransient } from '@millrace/storage';
 import { stepwiseDestination } from '@millrace/connector';
-import { Catalog } from './catalog/catalog.js';
+import { RestCatalog } from './catalog/catalog.js';
 import { CatalogError } from './catalog/http.js';
 import { Stores } from './catalog/table-files.js';
 import { checkIcebergOptions, type IcebergOptions } from './options.js';
@@ -14,7 +14,7 @@ export type { IcebergOptions } from './options.js';
  */
 export function iceberg(options: IcebergOptions): Destination {
   checkIcebergOptions(options);
-  const catalog = new Catalog(options);
+  const catalog = new RestCatalog(options);
   const stores = new Stores(catalog);
   const warehouseSuffix = options.warehouse === undefined ? '' : `#${options.warehouse}`;
   return stepwiseDestination({

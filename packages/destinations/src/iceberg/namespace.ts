@@ -1,7 +1,7 @@
 // A dataset as a namespace of the catalog. A table whose name the catalog cannot take is stored under a substitute
 // name, and this file translates between the two.
 import { createHash } from 'node:crypto';
-import type { Catalog, LoadedTable } from './catalog/catalog.js';
+import type { RestCatalog, LoadedTable } from './catalog/catalog.js';
 import { hasStatus } from './catalog/http.js';
 import { TableFiles, type Stores } from './catalog/table-files.js';
 import { hasKeys } from './catalog/vended.js';
@@ -41,7 +41,7 @@ function makeSubstituteName(name: string): string {
 }
 
 export class Namespace {
-  readonly catalog: Catalog;
+  readonly catalog: RestCatalog;
 
   constructor(
     private readonly stores: Stores,

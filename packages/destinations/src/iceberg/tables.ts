@@ -4,7 +4,7 @@ import { forEachConcurrently } from '@millrace/storage';
 import type { Journal, ReadRecords, StepwiseTables } from '@millrace/connector';
 import { embeddedQueries } from '@millrace/connector/stepwise/index';
 import { Attempts } from './attempts.js';
-import type { Catalog } from './catalog/catalog.js';
+import type { RestCatalog } from './catalog/catalog.js';
 import type { Stores } from './catalog/table-files.js';
 import { FORMAT_VERSION, getSchema } from './format/metadata.js';
 import { toColumnType } from './format/types.js';
@@ -39,7 +39,7 @@ async function describeTables(namespace: Namespace, wanted?: readonly string[]):
 }
 
 /** Lists the namespaces that Millrace has written to. */
-async function listDatasets(catalog: Catalog): Promise<string[]> {
+async function listDatasets(catalog: RestCatalog): Promise<string[]> {
   const datasets: string[] = [];
   await forEachConcurrently(await catalog.namespaces(), PARALLEL_LOOKUPS, async (namespace) => {
     if (await catalog.load(namespace, JOURNAL_TABLE)) datasets.push(namespace);

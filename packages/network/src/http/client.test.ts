@@ -109,7 +109,9 @@ describe.each(['http', 'https'])('through an %s proxy', (scheme) => {
     certificate = { key: readFileSync(key), cert: readFileSync(cert) };
     rmSync(folder, { recursive: true });
     globalAgent.options.ca = certificate.cert;
-    return () => void delete globalAgent.options.ca;
+    return () => {
+      delete globalAgent.options.ca;
+    };
   });
   beforeEach(() => {
     for (const name of ['no_proxy', 'NO_PROXY']) vi.stubEnv(name, '');
@@ -181,7 +183,9 @@ describe.each(['http', 'https'])('through an %s proxy', (scheme) => {
 
   test('a timeout closes the connection to a silent proxy', async () => {
     let closed: Promise<unknown> | undefined;
-    await startProxy((socket) => (closed = once(socket.resume(), 'end')));
+    await startProxy((socket) => {
+      closed = once(socket.resume(), 'end');
+    });
     const error = await failureOf(fetchText('https://api.test', {}, 1000));
     expect(error).toMatchObject({ isTimeout: true, mayHaveArrived: false });
     await expect(closed).resolves.toEqual([]);

@@ -43,7 +43,7 @@ function adviceForStatus(status: number): string {
 }
 
 /** A namespace is given as a dataset's name, in which dots separate the levels. */
-export class Catalog {
+export class RestCatalog {
   readonly root: string;
   private readonly tokens: TokenCache | undefined;
   private pendingConfig: Promise<IcebergProperties> | undefined;

@@ -1,6 +1,6 @@
 import { PipelineError } from '@millrace/core';
 import { openStore, type Credentials, type FileItem, type Store } from '@millrace/storage';
-import type { Catalog } from './catalog.js';
+import type { RestCatalog } from './catalog.js';
 import { credentialsFor, propertiesFor, planRenewal, type StoreLocation, type StorageGrant } from './vended.js';
 
 /** Iceberg takes a location literally, with no percent-decoding. */
@@ -31,7 +31,7 @@ export class Stores {
   private readonly cachedFiles = new Map<string, Buffer>();
   private cachedBytes = 0;
 
-  constructor(readonly catalog: Catalog) {}
+  constructor(readonly catalog: RestCatalog) {}
 
   open(bucketUrl: string, credentials: Credentials): Store {
     const key = JSON.stringify([bucketUrl, credentials]);
