@@ -7,7 +7,7 @@ import { TSC } from './tsc.js';
 
 const BLOCK = /^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm;
 
-interface Block {
+interface CodeBlock {
   page: string;
   code: string;
 }
@@ -17,7 +17,7 @@ function defaultPages(): string[] {
   return ['README.md', ...manual.map((name) => `docs/${name}`)].filter((page) => existsSync(page));
 }
 
-function blocksOf(page: string): Block[] {
+function readBlocks(page: string): CodeBlock[] {
   const text = readFileSync(page, 'utf8').replaceAll('\r\n', '\n');
   // Blank lines stand in for the text above, so that the compiler's line numbers are the page's.
   return [...text.matchAll(BLOCK)].map((match) => ({
@@ -26,7 +26,7 @@ function blocksOf(page: string): Block[] {
   }));
 }
 
-function compile(blocks: readonly Block[]): boolean {
+function compile(blocks: readonly CodeBlock[]): boolean {
   // Inside the package, 'millrace' resolves through its own exports.
   mkdirSync('.cache', { recursive: true });
   const folder = mkdtempSync('.cache/docs-');
@@ -37,9 +37,8 @@ function compile(blocks: readonly Block[]): boolean {
       cwd: folder,
       encoding: 'utf8',
     });
-    process.stderr.write(
-      stdout.replace(/^block-(\d+)\.ts/gm, (_name, index: string) => blocks[Number(index)]!.page) + stderr,
-    );
+    const toPage = (name: string, index: string): string => blocks[Number(index)]?.page ?? name;
+    process.stderr.write(stdout.replace(/^block-(\d+)\.ts/gm, toPage) + stderr);
     return status === 0;
   } finally {
     rmSync(folder, { recursive: true });
@@ -47,7 +46,7 @@ function compile(blocks: readonly Block[]): boolean {
 }
 
 const pages = process.argv.length > 2 ? process.argv.slice(2) : defaultPages();
-const blocks = pages.flatMap(blocksOf);
+const blocks = pages.flatMap(readBlocks);
 if (blocks.length === 0) throw new Error(`No ts block was found in ${pages.join(', ')}.`);
 if (compile(blocks)) console.log(`${blocks.length} code blocks in ${pages.length} pages compile.`);
 else process.exitCode = 1;

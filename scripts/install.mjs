@@ -1,4 +1,5 @@
-// Installs the dependencies when they are missing or older than the lockfile, so that `npm start` and `npm test` work in a fresh clone.
+// Installs the dependencies when they are missing or older than the lockfile, so that `npm start` and `npm test` work
+// in a fresh clone.
 import { spawnSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 

@@ -38,8 +38,8 @@ export function bundleModules(): Promise<OutputFiles> {
 
 /**
  * What `require` gets: one file with every entry, whose modules each run on first use. Without it, tsx would turn the
- * ES modules into CommonJS but leave their `import()` as it is, and a chunk that came that way would bring second copies
- * of the shared ones, with their own classes and their own list of secrets.
+ * ES modules into CommonJS but leave their `import()` as it is, and a chunk that came that way would bring second
+ * copies of the shared ones, with their own classes and their own list of secrets.
  */
 export async function bundleCommonJs(): Promise<OutputFiles> {
   const loaders = LIBRARY_ENTRIES.map((name) => `exports['${name}'] = () => require('./src/${name}.ts');`);

@@ -4,7 +4,7 @@ import { dirname, resolve } from 'node:path';
 /** The text of each file, by its absolute path. */
 export type OutputFiles = Map<string, string>;
 
-/** Makes these the only files in dist/. Unchanged files are left alone, because a running program may be reading them. */
+/** Makes these the only files in dist/. Unchanged ones are left alone, since a running program may be reading them. */
 export function writeDist(files: OutputFiles): void {
   for (const [path, text] of files) {
     if (existsSync(path) && readFileSync(path, 'utf8') === text) continue;

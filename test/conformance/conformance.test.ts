@@ -3,6 +3,7 @@ import { destinationSuite } from 'millrace/testing';
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
+import { sweepCases } from '../support/sweeps.js';
 import { comparableTables } from '../support/tables.js';
 
 const FOLDER = new URL('../../conformance/', import.meta.url);
@@ -15,7 +16,7 @@ test('DuckDB is held to every case', () => expect(cases).toHaveLength(names.leng
 
 for (const { name, run } of cases) test(name, run);
 
-test.each(names)('%s gives the same from a file', async (name) => {
+test.each(sweepCases(names, 8))('%s gives the same from a file', async (name) => {
   const { table, options, runs, contractFromRun = 1 } = JSON.parse(readFileSync(new URL(name, FOLDER), 'utf8'));
   async function outcome(isFile: boolean) {
     const { pipe, write, data } = memoryProject();

@@ -1,4 +1,5 @@
+import { quickOrFull } from '../support/sweeps.js';
 import { testConvergence } from './suite.js';
 
-testConvergence('duckdb', 60);
-testConvergence('files', 8);
+testConvergence('duckdb', quickOrFull(5, 60));
+testConvergence('files', quickOrFull(1, 8));

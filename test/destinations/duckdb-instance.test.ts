@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { testDestination } from '../support/destinations.js';
 import { testOpenDatabase } from './open-database.js';
 
-testDestination(new URL('duckdb-instance.mjs', import.meta.url));
+testDestination(new URL('duckdb-instance.mjs', import.meta.url), /./, { step: 8 });
 
 // An instance from another copy of the library has the same methods and another class.
 const ofAnotherClass = (instance: DuckDBInstance) => ({

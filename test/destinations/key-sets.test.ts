@@ -5,8 +5,9 @@ import { join } from 'node:path';
 import { describe, onTestFinished } from 'vitest';
 import { testCatalog, testKeySets, type Target } from '../support/key-sets.js';
 import { tempFolder } from '../support/project.js';
+import { quickOrFull } from '../support/sweeps.js';
 
-describe.each(['this copy', 'another copy'])('DuckDB from %s of the library', (copy) => {
+describe.each(quickOrFull(['this copy'], ['this copy', 'another copy']))('DuckDB from %s of the library', (copy) => {
   async function openTarget(): Promise<Target> {
     const instance = await DuckDBInstance.create(':memory:');
     const connection = await instance.connect();

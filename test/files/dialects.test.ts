@@ -3,6 +3,7 @@ import { filesystem, readCsv } from 'millrace';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
+import { quickOrFull } from '../support/sweeps.js';
 import { bucketOf } from './support.js';
 
 const two = (number) => String(number).padStart(2, '0');
@@ -112,5 +113,5 @@ test('random tables in random dialects come back exactly, from disk and from a b
       })),
     );
   });
-  await fc.assert(roundTrip, { seed: 4180, numRuns: 30 });
+  await fc.assert(roundTrip, { seed: 4180, numRuns: quickOrFull(8, 30) });
 });

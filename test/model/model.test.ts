@@ -4,9 +4,10 @@ import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { failingCommits } from '../faults/support.js';
 import { tempFolder } from '../support/project.js';
+import { quickOrFull } from '../support/sweeps.js';
 import { Model, textOf, type Row, type Rules, type Version } from './model.js';
 
-const RUNS = Number(process.env.MODEL_RUNS ?? 6);
+const RUNS = Number(process.env.MODEL_RUNS ?? quickOrFull(1, 6));
 const SEED = Number(process.env.MODEL_SEED ?? 3);
 
 const WAYS: Record<string, Rules> = {

@@ -6,6 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { runByHand } from '../support/by-hand.js';
 import { memoryProject } from '../support/project.js';
 import { rowsInDuckDB } from '../support/stages.js';
+import { quickOrFull } from '../support/sweeps.js';
 import { comparableTables, rowsIn } from '../support/tables.js';
 
 type Project = ReturnType<typeof memoryProject>;
@@ -59,6 +60,7 @@ const scenario = fc.record({
 
 test('a cursor picks the same rows on every route, also when the route changes between runs', async () => {
   let throughDuckDB = 0;
+  const runs = Number(process.env.ROUTE_RUNS ?? quickOrFull(3, 15));
   await fc.assert(
     fc.asyncProperty(scenario, async ({ pools, spell, direction, onNull, merges, bounds, routes }) => {
       const [initialValue, endValue] = (direction === 'asc' ? [1, 5] : [5, 1]).map(spell);
@@ -87,9 +89,9 @@ test('a cursor picks the same rows on every route, also when the route changes b
       }
       expect(await comparableTables(fast.pipe)).toEqual(await comparableTables(plain.pipe));
     }),
-    { seed: Number(process.env.ROUTE_SEED ?? 3), numRuns: Number(process.env.ROUTE_RUNS ?? 15), endOnFailure: true },
+    { seed: Number(process.env.ROUTE_SEED ?? 3), numRuns: runs, endOnFailure: true },
   );
-  expect(throughDuckDB).toBeGreaterThan(15);
+  expect(throughDuckDB).toBeGreaterThan(runs);
 }, 3_000_000);
 
 describe.each(Object.keys(ROUTES))('by %s', (route) => {

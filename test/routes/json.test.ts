@@ -4,6 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
 import { loadByStages } from '../support/stages.js';
+import { quickOrFull } from '../support/sweeps.js';
 import { key, oddValue, tidyRows, toJson } from './arbitraries.js';
 
 // The first 1,000 rows teach the schema by the row path, and a small file never goes to DuckDB.
@@ -20,7 +21,7 @@ const dataset = fc.record({
 
 test('random nested data gives the same tables by rows and by files, at any page size', async () => {
   let throughDuckDB = 0;
-  const runs = Number(process.env.ROUTE_RUNS ?? 25);
+  const runs = Number(process.env.ROUTE_RUNS ?? quickOrFull(3, 25));
   await fc.assert(
     fc.asyncProperty(dataset, async ({ pool, files, odd, pageSize, yielded }) => {
       const rows = Array.from({ length: files * ROWS_IN_A_FILE }, (_, index): object => pool[index % pool.length]!);
@@ -67,7 +68,7 @@ test('small untidy rows give the same tables one at a time as all at once', asyn
         );
       },
     ),
-    { seed: 7, numRuns: 25 },
+    { seed: 7, numRuns: quickOrFull(4, 25) },
   );
 });
 

@@ -6,6 +6,7 @@ import { expect, test } from 'vitest';
 import { runByHand } from '../support/by-hand.js';
 import { memoryProject } from '../support/project.js';
 import { loadByStages } from '../support/stages.js';
+import { quickOrFull } from '../support/sweeps.js';
 import { rowsIn } from '../support/tables.js';
 import { key } from './arbitraries.js';
 
@@ -83,7 +84,7 @@ async function* unchanged<Page>(pages: AsyncIterable<Page>) {
 
 test('random typed data gives the same tables from Parquet, as Arrow batches and as rows', async () => {
   let throughDuckDB = 0;
-  const runs = Number(process.env.ROUTE_RUNS ?? 30);
+  const runs = Number(process.env.ROUTE_RUNS ?? quickOrFull(4, 30));
   await fc.assert(
     fc.asyncProperty(
       members(expression(3)),

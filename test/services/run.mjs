@@ -1,5 +1,6 @@
 // npm run test:services [-- suite... [--install-only] [vitest options]]
-// A suite is a folder here with a servers.json. This installs and starts its servers, runs its tests, and stops the servers.
+// A suite is a folder here with a servers.json. This installs and starts its servers, runs its tests, and stops the
+// servers.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
@@ -13,8 +14,9 @@ const known = readdirSync(new URL('.', import.meta.url), { withFileTypes: true }
   .map(({ name }) => name);
 
 const given = process.argv.slice(2);
-const firstOption = given.findIndex((argument) => argument.startsWith('-')) >>> 0;
-const [asked, options] = [given.slice(0, firstOption), given.slice(firstOption)];
+const firstOption = given.findIndex((argument) => argument.startsWith('-'));
+const asked = firstOption === -1 ? given : given.slice(0, firstOption);
+const options = given.slice(asked.length);
 // `postgres/copy` is the files of that suite whose names start so.
 const filters = asked.length > 0 ? asked : known;
 const suites = filters.map((filter) => filter.split('/')[0]);

@@ -9,11 +9,12 @@ import { fileURLToPath } from 'node:url';
 import { afterAll, describe, expect, test } from 'vitest';
 import { contentOf, newJob, open, runDay, workDirOf } from '../crash/scenario.mjs';
 import { tempFolder } from './project.js';
+import { sweepCases } from './sweeps.js';
 
 const CHILD = fileURLToPath(new URL('../crash/child.mjs', import.meta.url));
 
-/** `only` picks cases by name. */
-export function testDestination(target: URL, only = /./) {
+/** `only` picks cases by name. A `step` makes them a sweep, of which `npm test` runs one case in so many. */
+export function testDestination(target: URL, only = /./, { step = 1 } = {}) {
   describe('the destination suite', async () => {
     const { destination, release } = await import(target.href);
     const folder = mkdtempSync(join(tmpdir(), 'millrace-test-'));
@@ -21,8 +22,8 @@ export function testDestination(target: URL, only = /./) {
       await release?.();
       rmSync(folder, { recursive: true, force: true });
     });
-    for (const { name, run } of destinationSuite({ destination: await destination(folder) }))
-      if (only.test(name)) test.concurrent(name, run);
+    const cases = destinationSuite({ destination: await destination(folder) }).filter(({ name }) => only.test(name));
+    for (const { name, run } of sweepCases(cases, step)) test.concurrent(name, run);
   });
 }
 
@@ -32,7 +33,7 @@ const packagesIn = (workDir: string) =>
   );
 
 /** The tables after each of two undisturbed days, in a DuckDB with the same abilities. */
-async function undisturbed(way: string, abilities: object) {
+async function runUndisturbed(way: string, abilities: object) {
   const job = newJob('', way, 20, tempFolder());
   const pipe = open(job, { ...duckdb(':memory:'), abilities });
   await runDay(pipe, job, 1);
@@ -50,6 +51,12 @@ export function testCrashes(target: URL, { inEveryStage = false } = {}) {
     const { abilities } = await destination(probe);
     await release?.();
     rmSync(probe, { recursive: true });
+
+    const expectedByWay = new Map<string, Awaited<ReturnType<typeof runUndisturbed>>>();
+    async function undisturbed(way: string) {
+      if (!expectedByWay.has(way)) expectedByWay.set(way, await runUndisturbed(way, abilities));
+      return expectedByWay.get(way);
+    }
 
     // Each step, with whether the load stands by then. A stage starts in the same breath as the last one finishes.
     const early = {
@@ -93,10 +100,11 @@ export function testCrashes(target: URL, { inEveryStage = false } = {}) {
     const reopen = async (job: { folder: string }) => open(job, await destination(job.folder));
     afterAll(() => release?.());
 
-    test.each(cases)(
+    // Seven shares no factor with the number of cases of a way, so `npm test` meets different steps under each.
+    test.each(sweepCases(cases, 7))(
       '$way at $step, with the working folder $folder, the next run gives the tables of an undisturbed one',
       async ({ way, step, nth, folder }) => {
-        const { before, after } = await undisturbed(way, abilities);
+        const { before, after } = await undisturbed(way);
         const job = newJob(target.href, way, 20, tempFolder());
         await runDay(await reopen(job), job, 1);
         await kill(job, { day: 2, step, nth });
@@ -118,7 +126,7 @@ export function testCrashes(target: URL, { inEveryStage = false } = {}) {
     );
 
     test('the very first load survives a kill in its commit, and another while it recovers', async () => {
-      const { before } = await undisturbed('append', abilities);
+      const { before } = await undisturbed('append');
       const job = newJob(target.href, 'append', 20, tempFolder());
       for (const step of [inCommit.findLast((each) => !stands[each]), inCommit.find((each) => stands[each])])
         if (step) await kill(job, { day: 1, step });

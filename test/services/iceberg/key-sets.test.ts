@@ -1,5 +1,5 @@
 import { iceberg } from 'millrace';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { keys, openDataset } from '../../support/hand-built-loads.js';
 import { testCatalog, testKeySets, type Target } from '../../support/key-sets.js';
 import { front, isCommit, pass, seaweed } from './support.js';
@@ -13,8 +13,10 @@ const openTarget = (): Target => ({
   dropTable: (dataset, table) => fetch(tableUrl(dataset, table), { method: 'DELETE' }),
 });
 
-testKeySets(openTarget);
-testCatalog(openTarget);
+describe('shared cases', () => {
+  testKeySets(openTarget);
+  testCatalog(openTarget);
+});
 
 test('describe asks the catalog only for the named tables', async () => {
   const paths: string[] = [];

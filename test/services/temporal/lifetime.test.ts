@@ -5,7 +5,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pg from 'pg';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
 import { testLifetime } from '../../lifetime/all.js';
 import { setUp, type Target } from '../../lifetime/support.js';
 import { server } from '../support/servers.mjs';
@@ -50,7 +50,7 @@ const target: Target = {
   },
 };
 
-testLifetime(target);
+describe('shared cases', () => testLifetime(target));
 
 test('a parent that comes in several shards keeps the rows of its last version alone', async () => {
   const { pipe, data, write, read } = await setUp(target);
