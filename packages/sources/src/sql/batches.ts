@@ -1,6 +1,5 @@
-import type * as ArrowModule from 'apache-arrow';
+import * as arrow from 'apache-arrow';
 import type { DataType, RecordBatch } from 'apache-arrow';
-import { createRequire } from 'node:module';
 import { decimalDigits, type SqlColumn } from './session.js';
 
 /** One column in Arrow's layout. */
@@ -17,7 +16,7 @@ const JSON_METADATA: [string, string][] = [
   ['millrace:checked', 'true'],
 ];
 
-function toArrowType(arrow: typeof ArrowModule, type: SqlColumn['type']): DataType {
+function toArrowType(type: SqlColumn['type']): DataType {
   switch (type.type) {
     case 'empty':
       return new arrow.Null();
@@ -53,14 +52,12 @@ export function createBatch(
   length: number,
   buffers: readonly ArrowColumnBuffers[] = [],
 ): RecordBatch {
-  // Arrow's CommonJS build loads much sooner, and user code never sees these batches.
-  const arrow = createRequire(import.meta.url)('apache-arrow') as typeof ArrowModule;
   const fields = columns.map(
     ({ name, type }) =>
-      new arrow.Field(name, toArrowType(arrow, type), true, new Map(type.type === 'json' ? JSON_METADATA : [])),
+      new arrow.Field(name, toArrowType(type), true, new Map(type.type === 'json' ? JSON_METADATA : [])),
   );
   const children = fields.map(({ type }, index) =>
-    arrow.makeData({ type: type as ArrowModule.Utf8, length, ...(buffers[index] as object) }),
+    arrow.makeData({ type: type as arrow.Utf8, length, ...(buffers[index] as object) }),
   );
   return new arrow.RecordBatch(
     new arrow.Schema(fields),

@@ -1,6 +1,5 @@
 import { PipelineError, suggest, type ReadContext, type SourcePage } from '@millrace/connector';
 import type { DatabaseAddress } from './address.js';
-import { createBatch } from './batches.js';
 import { createColumnChooser, fitKnownType, hasColumns, resolveOpenTypes } from './columns.js';
 import { connect, wrapDriverError } from './connect.js';
 import { selectForCursor } from './cursor-selection.js';
@@ -104,7 +103,10 @@ export async function* readTable(request: TableRequest, context: ReadContext): A
     const maySplit = relation.table && options.limit === undefined && reflectsFully(options);
     if (maySplit && (await planShards(selection, session, context))) return;
     // An empty batch declares the columns and their types, whatever the first rows hold and even if there are none.
-    if (context.hints.isDirect) yield { kind: 'arrow', batch: createBatch(selection.columns, 0) };
+    if (context.hints.isDirect) {
+      const { createBatch } = await import('./batches.js'); // Arrow is slow to load.
+      yield { kind: 'arrow', batch: createBatch(selection.columns, 0) };
+    }
     yield* session.read(selection, context, reflectsFully(options));
   } catch (error) {
     context.signal.throwIfAborted();

@@ -1,6 +1,5 @@
 import type * as Sdk from '@aws-sdk/client-s3';
 import { importPeer } from '@millrace/core';
-import { createRequire } from 'node:module';
 import { randomUUID } from 'node:crypto';
 import type { S3Credentials } from '../credentials.js';
 import { lazily, rangeHeader, type ListPage, type StoreDriver } from '../remote/driver.js';
@@ -53,12 +52,7 @@ async function connect(credentials: S3Credentials, maxAttempts?: number): Promis
   // Left to itself, the SDK would end by asking an EC2 machine for the region of a server that is not on AWS.
   const region =
     credentials.region ?? (endpoint && accessKeyId ? process.env['AWS_REGION'] || FALLBACK_REGION : undefined);
-  // To `import` it, Node would first search its megabyte of source for the names that it exports.
-  const { S3 } = await importPeer(
-    's3://',
-    '@aws-sdk/client-s3',
-    async () => createRequire(import.meta.url)('@aws-sdk/client-s3') as typeof Sdk,
-  );
+  const { S3 } = await importPeer('s3://', '@aws-sdk/client-s3', () => import('@aws-sdk/client-s3'));
   const hasCustomEndpoint = Boolean(
     endpoint ?? (process.env['AWS_ENDPOINT_URL_S3'] || process.env['AWS_ENDPOINT_URL']),
   );
