@@ -1,4 +1,4 @@
-import { suiteOf, type DestinationCase, type DestinationSuiteOptions } from '@millrace/testing';
+import { buildSuite, type DestinationCase, type DestinationSuiteOptions } from '@millrace/testing';
 
 export { testPipeline, testRun } from '@millrace/testing';
 
@@ -12,5 +12,5 @@ export type {
 
 /** The cases that every destination is held to, chosen by the abilities that it declares. */
 export function destinationSuite(options: DestinationSuiteOptions): DestinationCase[] {
-  return suiteOf(new URL('../conformance/', import.meta.url), options);
+  return buildSuite(new URL('../conformance/', import.meta.url), options);
 }

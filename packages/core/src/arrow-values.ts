@@ -88,7 +88,7 @@ function nestedReader(data: Data, onFraction: OnFraction): ArrowReader {
     Object.fromEntries((items(index) as Record<string, unknown>[]).map((entry) => [asKey(entry[key]), entry[value]]));
 }
 
-function presentReader(field: Field, data: Data, onFraction: OnFraction): ArrowReader {
+function nonNullReader(field: Field, data: Data, onFraction: OnFraction): ArrowReader {
   const type = getArrowType(data);
   const numbers = data.values as ArrayLike<number>;
   const longs = data.values as ArrayLike<bigint>;
@@ -150,7 +150,7 @@ function presentReader(field: Field, data: Data, onFraction: OnFraction): ArrowR
 
 /** Reads one column's values as user code sees them. */
 export function arrowReader(field: Field, data: Data, onFraction?: OnFraction): ArrowReader {
-  const read = presentReader(field, data, onFraction);
+  const read = nonNullReader(field, data, onFraction);
   return (index) => (isValidAt(data, index) ? read(index) : null);
 }
 

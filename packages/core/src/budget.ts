@@ -5,7 +5,7 @@ const MIB = 2 ** 20;
 const BASE_BYTES = Math.max(140 * MIB, process.memoryUsage.rss() + 40 * MIB);
 
 /** DuckDB cannot work in much less than its share of this. */
-const LEAST_ROOM = 100 * MIB;
+const MIN_RUN_BYTES = 100 * MIB;
 
 let runs = 0;
 
@@ -42,13 +42,13 @@ export interface Budget {
  * for the collector. Runs that share the process share its memory, so ask again for each piece of work.
  */
 export function splitBudget({ memoryLimit, storageLimit }: Pick<Settings, 'memoryLimit' | 'storageLimit'>): Budget {
-  const room = Math.max((memoryLimit - BASE_BYTES) / Math.max(1, runs), LEAST_ROOM);
+  const available = Math.max((memoryLimit - BASE_BYTES) / Math.max(1, runs), MIN_RUN_BYTES);
   return {
-    duckDB: Math.floor(room * 0.5),
-    buffer: Math.floor(Math.min(32 * MIB, room / 28, storageLimit / 8)),
-    page: Math.floor(Math.min(4 * MIB, room / 200)),
-    block: Math.floor(Math.min(8 * MIB, room / 100, storageLimit / 32)),
-    prefetch: Math.floor(room / 20),
+    duckDB: Math.floor(available * 0.5),
+    buffer: Math.floor(Math.min(32 * MIB, available / 28, storageLimit / 8)),
+    page: Math.floor(Math.min(4 * MIB, available / 200)),
+    block: Math.floor(Math.min(8 * MIB, available / 100, storageLimit / 32)),
+    prefetch: Math.floor(available / 20),
     files: storageLimit * (7 / 8),
     spill: storageLimit / 8,
   };

@@ -18,10 +18,10 @@ export const rules = {
   callable: { expected: 'a function', accepts: (value) => typeof value === 'function' },
 } as const satisfies Record<string, OptionRule>;
 
-export function wholeNumber(least: number, most: number = Infinity): OptionRule {
+export function wholeNumber(min: number, max: number = Infinity): OptionRule {
   return {
-    expected: most === Infinity ? `a whole number, ${least} or more` : `a whole number from ${least} to ${most}`,
-    accepts: (value) => typeof value === 'number' && Number.isInteger(value) && value >= least && value <= most,
+    expected: max === Infinity ? `a whole number, ${min} or more` : `a whole number from ${min} to ${max}`,
+    accepts: (value) => typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max,
   };
 }
 

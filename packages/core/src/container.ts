@@ -22,7 +22,7 @@ export function readControlFile(...names: string[]): string | undefined {
 }
 
 /** No limit is written as `max`, as -1 or as a huge number. */
-const below = (value: number, most: number): number | undefined => (value > 0 && value < most ? value : undefined);
+const limitBelow = (value: number, max: number): number | undefined => (value > 0 && value < max ? value : undefined);
 
 export function readContainer(): Container {
   const [quota, period] = (
@@ -34,8 +34,8 @@ export function readContainer(): Container {
     process.constrainedMemory() ?? 0,
   ];
   return {
-    cpuQuota: below(Number(quota) / Number(period), availableParallelism()),
-    memoryBytes: below(Math.min(...memory.filter((bytes) => bytes > 0)), totalmem()),
+    cpuQuota: limitBelow(Number(quota) / Number(period), availableParallelism()),
+    memoryBytes: limitBelow(Math.min(...memory.filter((bytes) => bytes > 0)), totalmem()),
   };
 }
 

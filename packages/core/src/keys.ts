@@ -1,5 +1,5 @@
 type Scalar = string | number | bigint | boolean | Date | Uint8Array;
-type Steps = [1, 2, 3, 4];
+type MaxPathDepth = [1, 2, 3, 4];
 
 /** Whether a type says nothing about its keys, as `unknown`, `object` and `Record<string, number>` do. */
 type IsOpen<Value> = unknown extends Value
@@ -36,7 +36,7 @@ type RowPaths<Row, ThroughLists> = [Row] extends [never]
     ? 'value'
     : Row extends readonly unknown[]
       ? string
-      : Paths<Row, ThroughLists, Steps>;
+      : Paths<Row, ThroughLists, MaxPathDepth>;
 
 /** A dotted path through a row's objects; any string when the row's type is unknown. */
 export type PathOf<Row> = unknown extends Row ? string : RowPaths<Row, false> & string;

@@ -1,9 +1,9 @@
 /** Gives a function that runs each piece of work once the one before has settled, whether or not it failed. */
 export function createMutex(): <Result>(work: () => Promise<Result>) => Promise<Result> {
-  let turn: Promise<unknown> = Promise.resolve();
+  let previous: Promise<unknown> = Promise.resolve();
   return (work) => {
-    const result = turn.then(work);
-    turn = result.catch(() => {});
+    const result = previous.then(work);
+    previous = result.catch(() => {});
     return result;
   };
 }

@@ -12,7 +12,7 @@ const BYTES: Readonly<Record<string, number>> = {
 };
 const MILLISECONDS: Readonly<Record<string, number>> = { ms: 1, s: 1e3, m: 60e3, h: 3600e3, d: 86_400e3, w: 604_800e3 };
 
-function scaled(text: unknown, units: Readonly<Record<string, number>>): number | undefined {
+function parseQuantity(text: unknown, units: Readonly<Record<string, number>>): number | undefined {
   const [, amount, unit = ''] = (typeof text === 'string' && /^(\d+(?:\.\d+)?) ?([a-zA-Z]{0,2})$/.exec(text)) || [];
   const factor = units[unit];
   return amount === undefined || factor === undefined ? undefined : Math.round(Number(amount) * factor);
@@ -20,12 +20,12 @@ function scaled(text: unknown, units: Readonly<Record<string, number>>): number 
 
 /** Bytes from a number or a Kubernetes quantity. */
 export function parseBytes(value: unknown): number | undefined {
-  return Number.isSafeInteger(value) ? (value as number) : scaled(value, BYTES);
+  return Number.isSafeInteger(value) ? (value as number) : parseQuantity(value, BYTES);
 }
 
 /** Milliseconds from a duration such as `90s`. */
 export function parseDuration(value: unknown): number | undefined {
-  return scaled(value, MILLISECONDS);
+  return parseQuantity(value, MILLISECONDS);
 }
 
 export function formatBytes(bytes: number): string {

@@ -5,13 +5,13 @@ import { PipelineError, systemErrorCode } from './errors.js';
 
 const MOUNTED_SECRETS = '/run/secrets';
 /** Hiding a shorter value would garble every message that has the same letters, and so give it away. */
-const SHORTEST_HIDDEN = 4;
-const SHORTEST_START = 8;
+const MIN_HIDDEN_LENGTH = 4;
+const MIN_PREFIX_LENGTH = 8;
 
 /** The name of each secret read so far, by each form in which its value may turn up. */
-const known = new Map<string, string>();
+const secretNames = new Map<string, string>();
 /** Finds those forms, the longest first, and the marks that already stand for them. */
-let finder: RegExp | undefined;
+let secretPattern: RegExp | undefined;
 
 const redactionMark = (name: string): string => `[secret ${name}]`;
 
@@ -22,7 +22,7 @@ export function hideSecret(name: string, value: string): void {
   const parts = url?.password
     ? [value, url.password, unescape(url.password), unescape(`${url.username}:${url.password}`)]
     : [value];
-  for (const part of parts.filter(({ length }) => length >= SHORTEST_HIDDEN)) {
+  for (const part of parts.filter(({ length }) => length >= MIN_HIDDEN_LENGTH)) {
     const inForm = new URLSearchParams({ '': part }).toString().slice(1);
     for (const form of [
       part,
@@ -31,11 +31,11 @@ export function hideSecret(name: string, value: string): void {
       JSON.stringify(part).slice(1, -1),
       Buffer.from(part).toString('base64'),
     ])
-      known.set(form, name);
+      secretNames.set(form, name);
   }
-  const texts = new Set([...known].flatMap(([form, owner]) => [form, redactionMark(owner)]));
+  const texts = new Set([...secretNames].flatMap(([form, owner]) => [form, redactionMark(owner)]));
   if (texts.size > 0)
-    finder = new RegExp(
+    secretPattern = new RegExp(
       [...texts]
         .sort((a, b) => b.length - a.length)
         .map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'))
@@ -94,8 +94,8 @@ export function secret(name: string): string {
 
 /** Messages quote a long value cut short, which may leave the start of a secret before the `…`. */
 function redactCutOff(text: string): string {
-  for (const [form, name] of known) {
-    const start = form.slice(0, SHORTEST_START);
+  for (const [form, name] of secretNames) {
+    const start = form.slice(0, MIN_PREFIX_LENGTH);
     for (
       let at = text.indexOf(start, Math.max(0, text.length - form.length));
       at >= 0;
@@ -109,15 +109,15 @@ function redactCutOff(text: string): string {
 
 /** The text with each secret's value replaced by its name. Redacting it again changes nothing. */
 export function redact(text: string): string {
-  if (!finder) return text;
+  if (!secretPattern) return text;
   const parts = text
-    .replace(finder, (found) => (known.has(found) ? redactionMark(known.get(found)!) : found))
+    .replace(secretPattern, (found) => (secretNames.has(found) ? redactionMark(secretNames.get(found)!) : found))
     .split('…');
   return parts.map((part, index) => (index < parts.length - 1 ? redactCutOff(part) : part)).join('…');
 }
 
 /** Further down than Node prints. */
-const DEEPEST = 8;
+const MAX_DEPTH = 8;
 
 /** Getters are left alone, bar those that make an error's text. */
 function ownMembers(value: object): [string, unknown][] {
@@ -130,14 +130,14 @@ function ownMembers(value: object): [string, unknown][] {
 }
 
 /** An error is changed in place. Anything else may be live, such as a client and its credentials, so one that shows a secret is copied. */
-function concealed(value: unknown, done: Map<object, unknown>, depth: number): unknown {
+function redactValue(value: unknown, done: Map<object, unknown>, depth: number): unknown {
   if (typeof value === 'string') return redact(value);
-  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value) || depth > DEEPEST) return value;
+  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value) || depth > MAX_DEPTH) return value;
   if (done.has(value)) return done.get(value);
   done.set(value, value);
   const members = ownMembers(value);
   const changed = members.flatMap(([key, member]) => {
-    const hidden = concealed(member, done, value instanceof Error && member instanceof Error ? depth : depth + 1);
+    const hidden = redactValue(member, done, value instanceof Error && member instanceof Error ? depth : depth + 1);
     return Object.is(hidden, member) ? [] : [[key, hidden] as const];
   });
   const define = (key: string, member: unknown): boolean => Reflect.defineProperty(value, key, { value: member });
@@ -156,5 +156,5 @@ function concealed(value: unknown, done: Map<object, unknown>, depth: number): u
 
 /** Redacts, in place, an error and what it holds: Node prints all of that for an uncaught one. */
 export function redactDeep(error: unknown): void {
-  if (finder) concealed(error, new Map(), 0);
+  if (secretPattern) redactValue(error, new Map(), 0);
 }

@@ -64,7 +64,7 @@ export interface Settings extends Readonly<Required<Omit<SettingOptions, 'retent
   readonly scratchDir: string;
 }
 
-type Name = keyof SettingOptions;
+type SettingName = keyof SettingOptions;
 
 interface Setting {
   readonly rule: OptionRule;
@@ -75,7 +75,7 @@ interface Setting {
 
 const MIB = 2 ** 20;
 /** Node and DuckDB take about half of this before any data. */
-const LEAST_MEMORY = 256 * MIB;
+const MIN_MEMORY = 256 * MIB;
 
 const count: Setting = { rule: wholeNumber(1) };
 const size = (least: string = '1'): Setting => ({
@@ -86,7 +86,7 @@ const size = (least: string = '1'): Setting => ({
   measure: parseBytes,
 });
 
-const SETTINGS: Readonly<Record<Name, Setting>> = {
+const SETTINGS: Readonly<Record<SettingName, Setting>> = {
   profile: { rule: oneOf('balanced', 'resource', 'time') },
   pageSize: count,
   extractParallelism: count,
@@ -95,7 +95,7 @@ const SETTINGS: Readonly<Record<Name, Setting>> = {
   loadWorkers: { ...count, alias: 'LOAD__WORKERS' },
   loaderFileSize: count,
   fileMaxBytes: { ...size(), alias: 'DATA_WRITER__FILE_MAX_BYTES' },
-  memoryLimit: size(`${LEAST_MEMORY / MIB}Mi`),
+  memoryLimit: size(`${MIN_MEMORY / MIB}Mi`),
   storageLimit: size('1Mi'),
   storageRequest: size(),
   workDir: { rule: rules.text },
@@ -115,7 +115,7 @@ const SETTINGS: Readonly<Record<Name, Setting>> = {
 
 export const SETTING_RULES = Object.fromEntries(
   Object.entries(SETTINGS).map(([name, { rule }]) => [name, rule]),
-) as Readonly<Record<Name, OptionRule>>;
+) as Readonly<Record<SettingName, OptionRule>>;
 export const RESOURCE_SETTINGS = [
   'pageSize',
   'extractParallelism',
@@ -139,7 +139,7 @@ function fromEnvironment(name: string, { rule, alias }: Setting): unknown {
 }
 
 /** The named settings that the environment or the options give. */
-function givenSettings(names: readonly Name[], options: SettingOptions): Partial<Settings> {
+function givenSettings(names: readonly SettingName[], options: SettingOptions): Partial<Settings> {
   return Object.fromEntries(
     names.flatMap((name) => {
       const setting = SETTINGS[name];
@@ -167,7 +167,7 @@ function defaultSettings(profile: Settings['profile'], givenCpus: number | undef
     loaderFileSize: Infinity,
     fileMaxBytes: 128 * MIB,
     memoryLimit: Math.max(
-      LEAST_MEMORY,
+      MIN_MEMORY,
       Math.min(preset.memory, Math.floor((container.memoryBytes ?? totalmem()) * 0.75)),
     ),
     storageLimit: Infinity,
@@ -186,7 +186,7 @@ function defaultSettings(profile: Settings['profile'], givenCpus: number | undef
 
 export function resolveSettings(options: SettingOptions = {}): Settings {
   checkOptions('Settings', options, SETTING_RULES);
-  const given = givenSettings(Object.keys(SETTINGS) as Name[], options);
+  const given = givenSettings(Object.keys(SETTINGS) as SettingName[], options);
   const settings = { ...defaultSettings(given.profile ?? 'balanced', given.cpuLimit), ...given };
   const { cpuLimit, normalizeWorkers, loadWorkers } = settings;
   return {

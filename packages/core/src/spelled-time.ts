@@ -29,7 +29,7 @@ const DATE_LIKE = new RegExp(
   'i',
 );
 
-const LONGEST_SPELLING = 100;
+const MAX_SPELLING_LENGTH = 100;
 
 const twoDigits = (value: string | number): string => String(value).padStart(2, '0');
 
@@ -49,7 +49,7 @@ function toIso(parts: Partial<Record<string, string>>): string {
 
 /** The same time as ISO 8601 text, if the text spells one in only one way. A time without a zone counts as UTC. */
 export function readSpelledTime(text: string): string | undefined {
-  if (text.length > LONGEST_SPELLING) return undefined;
+  if (text.length > MAX_SPELLING_LENGTH) return undefined;
   for (const spelling of SPELLINGS) {
     const parts = spelling.exec(text)?.groups;
     if (!parts) continue;
@@ -60,4 +60,4 @@ export function readSpelledTime(text: string): string | undefined {
 }
 
 /** Whether text that `readSpelledTime` does not read looks like a time all the same, as `01/02/2025` does. */
-export const looksLikeTime = (text: string): boolean => text.length <= LONGEST_SPELLING && DATE_LIKE.test(text);
+export const looksLikeTime = (text: string): boolean => text.length <= MAX_SPELLING_LENGTH && DATE_LIKE.test(text);

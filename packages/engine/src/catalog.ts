@@ -10,7 +10,7 @@ import {
 } from '@millrace/core';
 import { parseState } from './incremental/state-document.js';
 import { hasUnlistedWriters, isSameWriter, withWriters } from './ownership/writers.js';
-import { unitsOf, type Manifest } from './packages/manifest.js';
+import { listUnits, type Manifest } from './packages/manifest.js';
 
 export const isSameResource = (a: ResourceId, b: ResourceId): boolean =>
   a.source === b.source && a.resource === b.resource;
@@ -146,7 +146,7 @@ export class Catalog {
     if (
       this.pending.some(
         (manifest) =>
-          unitsOf(manifest).some((unit) => isSameResource(unit, id)) && manifest.idempotencyKey === idempotencyKey,
+          listUnits(manifest).some((unit) => isSameResource(unit, id)) && manifest.idempotencyKey === idempotencyKey,
       )
     )
       return true;

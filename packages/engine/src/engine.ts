@@ -21,7 +21,7 @@ import {
   type Unit,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
-import { adviseOn, sentenceOf } from './advice/index.js';
+import { adviseOn, formatAdvice } from './advice/index.js';
 import { PackageStore } from './packages/store.js';
 import { watchRun } from './progress/index.js';
 import { checkUnits } from './run/check-units.js';
@@ -197,7 +197,7 @@ export class Engine {
       pipeline,
       destination: destination.id,
       units,
-      labelOf,
+      label: labelOf,
       refresh: options.refresh ?? false,
       warnings: recorded.warnings,
       failures,
@@ -212,7 +212,7 @@ export class Engine {
       ...recorded,
       peakMemoryBytes,
       peakStorageBytes,
-      advice: trace.advice.map(sentenceOf),
+      advice: trace.advice.map(formatAdvice),
     });
     recorder.emit({
       type: 'finished',

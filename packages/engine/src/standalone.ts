@@ -42,7 +42,7 @@ export interface StagedEngine {
   readonly lastTrace: RunReport | undefined;
 }
 
-function unitOf(resource: EngineResource): Unit {
+function toUnit(resource: EngineResource): Unit {
   const dataRule = {
     expected: 'rows, or a function that gives them',
     accepts: (value: unknown) => value instanceof Object,
@@ -63,8 +63,8 @@ function unitOf(resource: EngineResource): Unit {
 export function createEngine(options: EngineOptions): StagedEngine {
   const engine = new Engine(options);
   return {
-    run: async (resources, runOptions) => engine.run([resources].flat().map(unitOf), runOptions),
-    extract: async (resources, runOptions) => engine.extract([resources].flat().map(unitOf), runOptions),
+    run: async (resources, runOptions) => engine.run([resources].flat().map(toUnit), runOptions),
+    extract: async (resources, runOptions) => engine.extract([resources].flat().map(toUnit), runOptions),
     normalize: (stageOptions) => engine.normalize(stageOptions),
     load: (stageOptions) => engine.load(stageOptions),
     query: (sql, parameters) => engine.query(sql, parameters),

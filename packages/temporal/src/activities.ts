@@ -4,11 +4,11 @@ import {
   concludeRun,
   toPipelineError,
   ShardEngine,
-  type Job,
+  type StepInput,
   type Ref,
   type RunPlan,
   type StoredFailure,
-  type WorkerPlace,
+  type WorkerEnvironment,
 } from '@millrace/engine';
 import { prepare } from '@millrace/sdk';
 import type * as Sdk from '@temporalio/activity';
@@ -31,7 +31,7 @@ interface RunRecord extends Pick<RunPlan, 'units'> {
 }
 
 type StepArguments<Name extends keyof ShardEngine> =
-  Parameters<ShardEngine[Name]> extends [Job, ...infer Args] ? Args : never;
+  Parameters<ShardEngine[Name]> extends [StepInput, ...infer Args] ? Args : never;
 type EngineActivity<Name extends keyof ShardEngine> = (
   run: string,
   ...args: StepArguments<Name>
@@ -64,7 +64,10 @@ function identifyDestination({ id }: Destination): string {
   return redact(isOnDisk ? `${id} on ${hostname()}` : id);
 }
 
-async function loadFailure({ code, message, stored }: StepFailure, storage: Job['shelf']): Promise<StoredFailure> {
+async function loadFailure(
+  { code, message, stored }: StepFailure,
+  storage: StepInput['storage'],
+): Promise<StoredFailure> {
   return stored ? storage.get(stored) : { code, message };
 }
 
@@ -82,7 +85,7 @@ function shouldRetry(code: ErrorCode, { attempt, activityType }: Sdk.Info): bool
 
 export function createActivities(
   config: DistributedConfig,
-  place: WorkerPlace,
+  place: WorkerEnvironment,
   log: WorkerLog,
   { Context, ApplicationFailure }: typeof Sdk,
 ): Activities {
@@ -96,15 +99,15 @@ export function createActivities(
   async function createJob(
     run: string,
     { options: { resources, ...options }, units: wanted }: Omit<RunRecord, 'destination'>,
-    shelf: AttemptStorage,
-  ): Promise<Job> {
+    storage: AttemptStorage,
+  ): Promise<StepInput> {
     const signal = Context.current().cancellationSignal;
     let units = compiled?.run === run ? compiled.units : undefined;
     if (!units || !includesAll(units, wanted)) {
       ({ units } = await prepare('distributedPipeline()', config.source, { resources, signal }));
       compiled = { run, units };
     }
-    return { units, options, shelf, signal };
+    return { units, options, storage: storage, signal };
   }
 
   /**
@@ -117,12 +120,12 @@ export function createActivities(
     const { code, message } = toPipelineError(error, 'SOURCE_FAILED');
     log.failure(`${activityType} failed at attempt ${attempt}: ${message}`);
     try {
-      const shelf = staging.attempt(run);
-      const stored: Ref<StoredFailure> = await shelf.put({ code, message });
+      const storage = staging.attempt(run);
+      const stored: Ref<StoredFailure> = await storage.put({ code, message });
       // After the run's sweep, nothing would delete this document.
       // `begin` comes before the run is open, but is not late.
       const isLate = activityType === 'sweep' || (activityType !== 'begin' && !(await staging.isOpen(run)));
-      if (isLate) await shelf.discard();
+      if (isLate) await storage.discard();
       return ApplicationFailure.create({
         type: code,
         message: `${code}. The message is in the worker's log.`,
@@ -141,17 +144,17 @@ export function createActivities(
 
   /** Wraps a step with heartbeats. If it fails, what it staged is deleted. */
   function activity<Args extends unknown[], Result>(
-    work: (run: string, shelf: AttemptStorage, ...args: Args) => Promise<Result>,
+    work: (run: string, storage: AttemptStorage, ...args: Args) => Promise<Result>,
   ): (run: string, ...args: Args) => Promise<Result> {
     return async (run, ...args) => {
       const context = Context.current();
       const heartbeats = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-      const shelf = staging.attempt(run);
+      const storage = staging.attempt(run);
       try {
-        return await work(run, shelf, ...args);
+        return await work(run, storage, ...args);
       } catch (error) {
         // The sweep takes what cannot be deleted now.
-        await shelf.discard().catch(() => {});
+        await storage.discard().catch(() => {});
         context.cancellationSignal.throwIfAborted();
         throw await toActivityFailure(run, error);
       } finally {
@@ -180,9 +183,9 @@ export function createActivities(
 
   /** Wraps a step between `begin` and `report`, which needs the run to be open. */
   function step<Args extends unknown[], Result>(
-    work: (job: Job, record: RunRecord, ...args: Args) => Promise<Result>,
+    work: (job: StepInput, record: RunRecord, ...args: Args) => Promise<Result>,
   ): (run: string, ...args: Args) => Promise<Result> {
-    return activity(async (run, shelf, ...args: Args) => {
+    return activity(async (run, storage, ...args: Args) => {
       const record = await loadRecord(run);
       if (Context.current().info.activityType === 'commit') await checkRunIsOpen(run);
       const ownDestination = identifyDestination(destination);
@@ -193,7 +196,7 @@ export function createActivities(
             'Give them one destination that all can reach.',
         );
       }
-      const result = await work(await createJob(run, record, shelf), record, ...args);
+      const result = await work(await createJob(run, record, storage), record, ...args);
       // This worker may have been stalled while the run went on without it, and was swept.
       await checkRunIsOpen(run);
       return result;
@@ -201,7 +204,7 @@ export function createActivities(
   }
 
   return {
-    begin: activity(async (run, shelf, request: RunRequest) => {
+    begin: activity(async (run, storage, request: RunRequest) => {
       checkFormatVersion('The request for this run', request.formatVersion, PROTOCOL_VERSION);
       if (request.pipeline !== name || request.dataset !== dataset) {
         throw new PipelineError(
@@ -212,7 +215,7 @@ export function createActivities(
       log.note(`The run ${run} begins.`);
       await staging.sweepBefore(run);
       const { options } = request;
-      const { units, groups, tally } = await engine.begin(await createJob(run, { options, units: [] }, shelf));
+      const { units, groups, tally } = await engine.begin(await createJob(run, { options, units: [] }, storage));
       await staging.open(run, { options, units, destination: identifyDestination(destination) } satisfies RunRecord);
       return { groups, tally };
     }),
@@ -224,20 +227,20 @@ export function createActivities(
     settle: step((job, _record, ...args: StepArguments<'settle'>) => engine.settle(job, ...args)),
     commit: step((job, _record, ...args: StepArguments<'commit'>) => engine.commit(job, ...args)),
     fail: step(async (job, { units }, unit: number, stepFailure: StepFailure, tally: TallyRef) =>
-      engine.fail(job, units[unit]!, await loadFailure(stepFailure, job.shelf), tally),
+      engine.fail(job, units[unit]!, await loadFailure(stepFailure, job.storage), tally),
     ),
     report: activity(
       async (
         _run,
-        shelf,
+        storage,
         reportId: string | undefined,
         seconds: number,
         tally: TallyRef | undefined,
         fatal: StepFailure | undefined,
       ) => {
         const outcome = {
-          tally: tally ? await shelf.get(tally) : undefined,
-          fatal: fatal ? await loadFailure(fatal, shelf) : undefined,
+          tally: tally ? await storage.get(tally) : undefined,
+          fatal: fatal ? await loadFailure(fatal, storage) : undefined,
         };
         const { report, error } = concludeRun(outcome);
         if (reportId) await staging.putOutcome(reportId, outcome);

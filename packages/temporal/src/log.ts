@@ -1,5 +1,5 @@
 import { redact, type PipelineEvent } from '@millrace/core';
-import { jsonLines, lineOf, summaryOf } from '@millrace/engine';
+import { jsonLines, formatEventLine, formatSummary } from '@millrace/engine';
 import type { DistributedConfig } from './options.js';
 
 /** What a worker or a caller writes to standard error. */
@@ -13,7 +13,9 @@ export interface WorkerLog {
 export function createLog({ settings: { progress }, engine: { name, destination } }: DistributedConfig): WorkerLog {
   const writeText = (event: PipelineEvent): void => {
     const line =
-      event.type === 'finished' ? summaryOf(name, redact(destination.id), event.report, event.seconds) : lineOf(event);
+      event.type === 'finished'
+        ? formatSummary(name, redact(destination.id), event.report, event.seconds)
+        : formatEventLine(event);
     if (line) process.stderr.write(line);
   };
   const write = progress === 'json' ? jsonLines() : writeText;

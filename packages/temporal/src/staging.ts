@@ -3,7 +3,7 @@
 //   runs/<run>/<attempt>/<number>  what one attempt at a step wrote
 //   reports/<id>.json              how a run ended, until its caller has read it
 import { checkFormatVersion, PipelineError } from '@millrace/core';
-import type { Outcome, Ref, Shelf } from '@millrace/engine';
+import type { RunOutcome, Ref, SharedStorage } from '@millrace/engine';
 import { forEachConcurrently, openStore, type FileItem, type Store } from '@millrace/storage';
 import { createHash, randomBytes } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';
@@ -52,7 +52,7 @@ class DocumentCache {
 /**
  * What one attempt at a step reads and writes. Its names are its own, so it cannot touch what another attempt wrote.
  */
-export class AttemptStorage implements Shelf {
+export class AttemptStorage implements SharedStorage {
   private readonly id = randomBytes(8).toString('hex');
   private readonly written: string[] = [];
 
@@ -62,7 +62,7 @@ export class AttemptStorage implements Shelf {
     private readonly cache: DocumentCache,
   ) {}
 
-  readonly files: Shelf['files'] = {
+  readonly files: SharedStorage['files'] = {
     put: async (_loadId, path, signal) => {
       const name = this.newName();
       const { size } = await stat(path);
@@ -183,14 +183,14 @@ export class SharedStaging {
     );
   }
 
-  putOutcome(id: string, outcome: Outcome): Promise<void> {
+  putOutcome(id: string, outcome: RunOutcome): Promise<void> {
     return this.store.write(this.reportName(id), serialize(outcome));
   }
 
-  async takeOutcome(id: string): Promise<Outcome | undefined> {
+  async takeOutcome(id: string): Promise<RunOutcome | undefined> {
     const file = await this.store.file(this.reportName(id));
     if (!file) return undefined;
-    const outcome = await readDocument<Outcome>(file);
+    const outcome = await readDocument<RunOutcome>(file);
     // The run has not failed if this does, and a later one sweeps it up.
     await this.store.delete([file.name]).catch(() => {});
     return outcome;

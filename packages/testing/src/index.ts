@@ -5,4 +5,4 @@ export {
   type TestPipelineOptions,
   type TestResult,
 } from './test-pipeline.js';
-export { suiteOf, type DestinationCase, type DestinationSuiteOptions } from './suite/index.js';
+export { buildSuite, type DestinationCase, type DestinationSuiteOptions } from './suite/index.js';

@@ -1,17 +1,17 @@
 import { quoteName } from '@millrace/columnar';
 import { describeType, QUARANTINE_TABLE, rootTableName, type DataType, type DestinationClient } from '@millrace/core';
 
-type Row = Record<string, unknown>;
+type TestRow = Record<string, unknown>;
 type TypeName = Exclude<DataType, 'decimal'> | `decimal(${number},${number})`;
 
 export interface TestTables {
   /** All the rows of each table, by load and then in source order. `_mr_quarantine` is here once it has a row. */
-  readonly tables: Record<string, Row[]>;
+  readonly tables: Record<string, TestRow[]>;
   /** The type of each column of your own tables, such as `'text'` or `'decimal(38,9)'`. */
   readonly columns: Record<string, Record<string, TypeName>>;
 }
 
-const withoutInternals = (row: Row): Row =>
+const withoutInternals = (row: TestRow): TestRow =>
   Object.fromEntries(Object.entries(row).filter(([name]) => !name.startsWith('_mr_')));
 
 /** Ids rise only within a load, and a nested row has its load from its root. */
@@ -28,7 +28,7 @@ export async function readTables(client: DestinationClient, internalColumns: boo
     QUARANTINE_TABLE,
   ]);
   if (quarantine.length > 0) names.push({ name: QUARANTINE_TABLE, root: QUARANTINE_TABLE });
-  const tables: [string, Row[]][] = [];
+  const tables: [string, TestRow[]][] = [];
   for (const { name, root } of names) {
     const rows = await client.query!(selectInOrder(name, root), []);
     tables.push([name, internalColumns ? rows : rows.map(withoutInternals)]);

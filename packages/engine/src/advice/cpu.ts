@@ -2,7 +2,7 @@ import type { Advice, Trace } from '@millrace/core';
 import { count, duration, LONG_SECONDS, longExtractions, percent, sum, type Extraction } from './rule.js';
 
 /** The scheduler's period is 100 ms. */
-const LEAST_PERIODS = LONG_SECONDS * 10;
+const MIN_PERIODS = LONG_SECONDS * 10;
 const THROTTLED_SHARE = 0.25;
 /** Millrace itself places millions of values, and tens of megabytes, in a CPU second. */
 const SLOW_VALUES = 100_000;
@@ -11,7 +11,7 @@ const SMALL_PAGE_ROWS = 1000;
 
 export function throttledCpu({ container, settings, pod }: Trace): Advice[] {
   const { cpuQuota, periods = 0, throttledPeriods = 0 } = container ?? {};
-  if (!cpuQuota || periods < LEAST_PERIODS || throttledPeriods < periods * THROTTLED_SHARE) return [];
+  if (!cpuQuota || periods < MIN_PERIODS || throttledPeriods < periods * THROTTLED_SHARE) return [];
   const threads = Math.ceil(cpuQuota);
   const change =
     Number(settings.cpuLimit) > threads
@@ -26,7 +26,7 @@ export function throttledCpu({ container, settings, pod }: Trace): Advice[] {
   ];
 }
 
-function changeFor({ resource: { counts, pageSize }, sourceSeconds, seconds }: Extraction): string {
+function suggestChange({ resource: { counts, pageSize }, sourceSeconds, seconds }: Extraction): string {
   if (sourceSeconds < seconds / 2 && pageSize < SMALL_PAGE_ROWS)
     return `Leave out pageSize: at ${pageSize} rows, flushing costs more than the rows do.`;
   const profile = 'Run it with "node --cpu-prof" to find the costly call';
@@ -51,6 +51,6 @@ export function busyCpu(trace: Trace): Advice[] {
     )
       return [];
     const finding = `Extracting "${resource.name}" kept the CPU busy for ${duration(cpuSeconds)}, at only ${count(rows / cpuSeconds)} rows a CPU second.`;
-    return { kind: 'busy-cpu', resource: resource.name, finding, change: changeFor(extraction) };
+    return { kind: 'busy-cpu', resource: resource.name, finding, change: suggestChange(extraction) };
   });
 }

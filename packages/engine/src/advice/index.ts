@@ -3,11 +3,11 @@ import { busyCpu, throttledCpu } from './cpu.js';
 import { highMemory } from './memory.js';
 import { fewPages, serialFiles, wideListing } from './reading.js';
 import { repeatedWork } from './repeats.js';
-import type { History, Rule } from './rule.js';
+import type { TraceHistory, AdviceRule } from './rule.js';
 import { blobColumn, deepNesting, smallFiles } from './shape.js';
 
 /** What can end a run comes first, then work that need not be done, then work that could go faster. */
-const RULES: readonly Rule[] = [
+const RULES: readonly AdviceRule[] = [
   highMemory,
   repeatedWork,
   throttledCpu,
@@ -21,7 +21,7 @@ const RULES: readonly Rule[] = [
 ];
 
 /** Each resource gets one piece at most: the one change to try first. */
-export async function adviseOn(trace: Trace, history: History): Promise<Advice[]> {
+export async function adviseOn(trace: Trace, history: TraceHistory): Promise<Advice[]> {
   const advice: Advice[] = [];
   for (const rule of RULES) {
     for (const piece of await rule(trace, history))
@@ -30,4 +30,4 @@ export async function adviseOn(trace: Trace, history: History): Promise<Advice[]
   return advice;
 }
 
-export const sentenceOf = ({ finding, change }: Advice): string => `${finding} ${change}`;
+export const formatAdvice = ({ finding, change }: Advice): string => `${finding} ${change}`;

@@ -5,7 +5,7 @@ const MIB = 2 ** 20;
 /** Past this share of the container's memory, one more page may get the process killed. */
 const CONTAINER_SHARE = 0.9;
 /** A run that added less of the ceiling than this is a guest in a process that was large already. */
-const LEAST_GROWTH = 0.25;
+const MIN_GROWTH_SHARE = 0.25;
 const LARGE_PAGE_ROWS = 10_000;
 
 const quantity = (bytes: number): string => `'${Math.floor(bytes / MIB)}Mi'`;
@@ -38,7 +38,7 @@ export function highMemory(trace: Trace): Advice[] {
   const ceiling = Math.min(limit, container * CONTAINER_SHARE);
   // Freed memory goes back slowly, so the first stage past the ceiling is the cause and the later ones only inherit it.
   const span = trace.spans.find(({ peakMemoryBytes }) => peakMemoryBytes > ceiling);
-  if (!span || span.peakMemoryBytes - trace.samples[0]!.memoryBytes < ceiling * LEAST_GROWTH) return [];
+  if (!span || span.peakMemoryBytes - trace.samples[0]!.memoryBytes < ceiling * MIN_GROWTH_SHARE) return [];
   const what = sharesSpans(trace) ? 'the resources' : `"${span.resource}"`;
   const isLoad = span.stage === 'load';
   const bound =

@@ -1,20 +1,20 @@
 // Work that every run does again. One run cannot show it, so these rules look at the two before.
 import { formatBytes, type Advice, type Trace, type TraceResource, type TraceTable } from '@millrace/core';
-import { count, MANY_BYTES, MANY_ROWS, percent, sum, type History } from './rule.js';
+import { count, MANY_BYTES, MANY_ROWS, percent, sum, type TraceHistory } from './rule.js';
 
 const EARLIER_RUNS = 2;
 /** How much of a run's work the earlier ones must have done too. */
 const SAME_SHARE = 0.8;
 
-const tablesOf = ({ tables }: Trace, resource: string): TraceTable[] =>
+const findTables = ({ tables }: Trace, resource: string): TraceTable[] =>
   tables.filter((table) => table.resource === resource);
-const replacedOf = (trace: Trace, resource: string): TraceTable[] =>
-  tablesOf(trace, resource).filter(({ disposition }) => disposition === 'replace');
+const findReplacedTables = (trace: Trace, resource: string): TraceTable[] =>
+  findTables(trace, resource).filter(({ disposition }) => disposition === 'replace');
 const hasFailed = ({ failures, pipeline }: Trace, name: string): boolean =>
   failures.some(({ resource }) => resource === name || resource === pipeline);
 
 /** Empty unless there are enough. */
-async function earlierRuns(name: string, history: History): Promise<Trace[]> {
+async function earlierRuns(name: string, history: TraceHistory): Promise<Trace[]> {
   const runs: Trace[] = [];
   for await (const trace of history()) {
     if (
@@ -41,7 +41,7 @@ function filesReread(
   );
   if (again < MANY_BYTES || again < sum(fileDays, ([, bytes]) => bytes) * SAME_SHARE) return undefined;
   const skip = 'set incremental: true on filesystem()';
-  const keepsOldRows = tablesOf(trace, name).every(
+  const keepsOldRows = findTables(trace, name).every(
     ({ disposition }) => disposition === 'append' || disposition === 'merge',
   );
   return {
@@ -55,10 +55,11 @@ function filesReread(
 }
 
 function largeReplace(trace: Trace, { name }: TraceResource, earlier: readonly Trace[]): Advice | undefined {
-  const tables = replacedOf(trace, name);
+  const tables = findReplacedTables(trace, name);
   const rows = sum(tables, (table) => table.rows);
   if (rows < MANY_ROWS && sum(tables, (table) => table.bytes) < MANY_BYTES) return undefined;
-  if (earlier.some((run) => sum(replacedOf(run, name), (table) => table.rows) < rows * SAME_SHARE)) return undefined;
+  if (earlier.some((run) => sum(findReplacedTables(run, name), (table) => table.rows) < rows * SAME_SHARE))
+    return undefined;
   return {
     kind: 'large-replace',
     resource: name,
@@ -67,10 +68,10 @@ function largeReplace(trace: Trace, { name }: TraceResource, earlier: readonly T
   };
 }
 
-export async function repeatedWork(trace: Trace, history: History): Promise<Advice[]> {
+export async function repeatedWork(trace: Trace, history: TraceHistory): Promise<Advice[]> {
   const advice: Advice[] = [];
   for (const resource of trace.refresh ? [] : (trace.resources ?? [])) {
-    const tables = tablesOf(trace, resource.name);
+    const tables = findTables(trace, resource.name);
     const bytes = Math.max(
       resource.counts.bytesRead ?? 0,
       sum(tables, (table) => table.bytes),

@@ -6,12 +6,12 @@ export const LONG_SECONDS = 2;
 export const MANY_ROWS = 1_000_000;
 export const MANY_BYTES = 64 * 2 ** 20;
 /** A resource that takes less of the run is not what holds it back. */
-const LEAST_SHARE = 0.2;
+const MIN_RUN_SHARE = 0.2;
 
 /** Earlier runs, newest first. They are read only as far as they are pulled. */
-export type History = () => AsyncIterable<Trace>;
+export type TraceHistory = () => AsyncIterable<Trace>;
 
-export type Rule = (trace: Trace, history: History) => Advice[] | Promise<Advice[]>;
+export type AdviceRule = (trace: Trace, history: TraceHistory) => Advice[] | Promise<Advice[]>;
 
 export const sum = <Item>(items: readonly Item[], of: (item: Item) => number | undefined): number =>
   items.reduce((total, item) => total + (of(item) ?? 0), 0);
@@ -20,7 +20,7 @@ export const count = (value: number): string => formatCount(value);
 export const percent = (share: number): string => `${Math.round(share * 100)}%`;
 export const duration = (seconds: number): string => `${seconds.toFixed(1)} s`;
 
-export const spansOf = ({ spans }: Trace, stage: Stage, resource: string): TraceSpan[] =>
+export const findSpans = ({ spans }: Trace, stage: Stage, resource: string): TraceSpan[] =>
   spans.filter((span) => span.stage === stage && span.resource === resource);
 
 export interface Extraction extends Required<
@@ -38,9 +38,9 @@ export function longExtractions(trace: Trace): Extraction[] {
   if (sharesSpans(trace)) return [];
   return (trace.resources ?? []).flatMap((resource) => {
     const total = (name: Exclude<keyof Extraction, 'resource'>): number =>
-      sum(spansOf(trace, 'extract', resource.name), (span) => span[name]);
+      sum(findSpans(trace, 'extract', resource.name), (span) => span[name]);
     const seconds = total('seconds');
-    if (seconds < Math.max(LONG_SECONDS, trace.seconds * LEAST_SHARE)) return [];
+    if (seconds < Math.max(LONG_SECONDS, trace.seconds * MIN_RUN_SHARE)) return [];
     return {
       resource,
       seconds,

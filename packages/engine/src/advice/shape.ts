@@ -45,12 +45,12 @@ export function smallFiles(trace: Trace): Advice[] {
 
 export function deepNesting({ tables }: Trace): Advice[] {
   const byName = new Map(tables.map((table) => [table.name, table]));
-  const depthOf = ({ parent }: TraceTable): number =>
-    parent !== undefined && byName.has(parent) ? 1 + depthOf(byName.get(parent)!) : 0;
+  const nestingDepth = ({ parent }: TraceTable): number =>
+    parent !== undefined && byName.has(parent) ? 1 + nestingDepth(byName.get(parent)!) : 0;
   return [...new Set(tables.map(({ resource }) => resource))].flatMap((resource) => {
     const own = tables.filter((table) => table.resource === resource);
     const rows = sum(own, (table) => table.rows);
-    const deepRows = sum(own, (table) => (depthOf(table) >= DEEP ? table.rows : 0));
+    const deepRows = sum(own, (table) => (nestingDepth(table) >= DEEP ? table.rows : 0));
     if (rows < MANY_ROWS || deepRows < rows / 2) return [];
     return {
       kind: 'deep-nesting',

@@ -14,7 +14,7 @@ import type { TablePart } from '../extract/output/root-output.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
 import { toStoredSchema, type BufferedTable } from '../normalize/schema/buffered-tables.js';
 import { isStaged, type Part } from '../packages/manifest.js';
-import { partColumnSql, plainBytesOf } from '../packages/part-sql.js';
+import { partColumnSql, estimatePlainBytes } from '../packages/part-sql.js';
 import { toPipelineError } from '../run/failure.js';
 import { withRetries } from '../run/retry.js';
 import { findCoverage, type PatchCoverage } from './patch-coverage.js';
@@ -66,7 +66,7 @@ interface PatchedTable {
 
 const listAliases = (selections: readonly PartSelection[]): string[] => selections.map(([alias]) => alias);
 
-const totalBytes = (parts: readonly Part[]): number => parts.reduce((sum, part) => sum + plainBytesOf(part), 0);
+const totalBytes = (parts: readonly Part[]): number => parts.reduce((sum, part) => sum + estimatePlainBytes(part), 0);
 
 /** Leaves out the columns in which no stored row has a value. */
 function keepStored(stored: Schema, table: string, columns: readonly ColumnSchema[]): ColumnSchema[] {

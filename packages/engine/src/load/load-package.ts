@@ -14,9 +14,9 @@ import { checkFiles, reconcileWrites } from '../reconcile/reconcile-package.js';
 import { isSameWriter } from '../ownership/writers.js';
 import {
   isStaged,
-  partsOf,
-  rootsOf,
-  tableRowsOf,
+  listParts,
+  listRootTables,
+  countRowsByTable,
   type Manifest,
   type PackageState,
   type PackageWriter,
@@ -25,7 +25,7 @@ import type { SealedPackage } from '../packages/store.js';
 import { collectIfTight } from '../run/garbage.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
-import { writeOf } from './table-data.js';
+import { toDestinationWrite } from './table-data.js';
 
 const isStale = (change: PackageState, stored: readonly ResourceState[]): boolean =>
   change.basedOn !== undefined &&
@@ -46,7 +46,7 @@ async function isOldSnapshot(manifest: Manifest, client: DestinationClient): Pro
   return (
     latest !== undefined &&
     latest.loadId > loadId &&
-    rootsOf(manifest).every((root) => Object.hasOwn(latest.tables, root))
+    listRootTables(manifest).every((root) => Object.hasOwn(latest.tables, root))
   );
 }
 
@@ -98,7 +98,9 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
   const states = normalized.manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
   for (;;) {
     const schemas = await client.readSchemas();
-    const writes = reconcileWrites(normalized.manifest, schemas).map((write) => writeOf(normalized, write, session));
+    const writes = reconcileWrites(normalized.manifest, schemas).map((write) =>
+      toDestinationWrite(normalized, write, session),
+    );
     const pruneBefore = new Date(Math.max(0, Date.now() - settings.retention));
     const load: Load = {
       loadId,
@@ -109,8 +111,8 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
       states,
       writes,
       pruneBefore,
-      tables: tableRowsOf(normalized.manifest),
-      isStaged: partsOf(normalized.manifest).some(isStaged),
+      tables: countRowsByTable(normalized.manifest),
+      isStaged: listParts(normalized.manifest).some(isStaged),
       spillBytes: scratch.room + splitBudget(settings).spill,
       verify: () => checkFiles(normalized),
       noteTime: (table, seconds) => meter.loadSeconds.set(table, (meter.loadSeconds.get(table) ?? 0) + seconds),
@@ -141,7 +143,12 @@ export function loadPackage(normalized: SealedPackage, session: Session): Promis
     await collectIfTight(settings.memoryLimit - splitBudget(settings).duckDB);
     await withRetries(session, manifest.resource, () => commit(normalized, session));
     recorder.reach(manifest, 'loaded');
-    recorder.emit({ type: 'committed', resource: recorder.label(manifest), loadId, tables: tableRowsOf(manifest) });
+    recorder.emit({
+      type: 'committed',
+      resource: recorder.label(manifest),
+      loadId,
+      tables: countRowsByTable(manifest),
+    });
     // The load stands whether or not this works, and the next run tries again.
     await store.remove(normalized).catch(() => {});
     recorder.release(loadId);

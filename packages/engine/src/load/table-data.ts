@@ -17,18 +17,18 @@ import { join } from 'node:path';
 import { firstRowId } from '../packages/load-id.js';
 import { WRITER_COLUMN, writerMarkSql } from '../ownership/writers.js';
 import type { PackageKeys, PackageWrite, Part } from '../packages/manifest.js';
-import { groupParts, linkSql, partColumnSql, readGroupSql, sizeOfParts } from '../packages/part-sql.js';
+import { groupParts, linkSql, partColumnSql, readGroupSql, estimateDataSize } from '../packages/part-sql.js';
 import type { LoadPackage } from '../packages/store.js';
 import type { Session } from '../run/session.js';
 
 /** Planning time and open files grow with the branches of a union. */
-const MOST_BRANCHES = 32;
+const MAX_UNION_BRANCHES = 32;
 /** Roughly what DuckDB keeps of a scan of the user's files. It can be made to let go only between statements. */
 const SCAN_BYTES = 8 * 2 ** 20;
 const SCAN_SHARE = 1 / 4;
 
 /** The rows of one table, or of a key set, as a package holds them. */
-interface StoredRows {
+interface PackageRows {
   readonly table: Pick<TableSchema, 'name' | 'parent' | 'columns'>;
   readonly parts: readonly Part[];
   /** The places of the table and of its parent in the schema, which are part of their rows' ids. */
@@ -40,7 +40,7 @@ interface StoredRows {
 
 const LOAD_ID_COLUMN = '_mr_load_id';
 
-function queryOf(loadId: string, folder: string, rows: StoredRows, group: readonly Part[]): string {
+function selectGroupSql(loadId: string, folder: string, rows: PackageRows, group: readonly Part[]): string {
   const { table, index, parentIndex, markSql } = rows;
   const present = new Set(group[0]!.columns.map(({ name }) => name));
   const valueOf = (name: string): string => {
@@ -61,11 +61,12 @@ function queryOf(loadId: string, folder: string, rows: StoredRows, group: readon
 }
 
 /** Gives the groups that one piece reads. A staged file is a piece by itself, so that few are on disk at once. */
-function* batchesOf(parts: readonly Part[], settings: Settings): Generator<Part[][]> {
+function* batchGroups(parts: readonly Part[], settings: Settings): Generator<Part[][]> {
   const mostScans = Math.max(settings.loadWorkers, (splitBudget(settings).duckDB * SCAN_SHARE) / SCAN_BYTES);
   const batch: Part[][] = [];
   for (const group of groupParts(parts)) {
-    const isFull = batch.length === MOST_BRANCHES || batch.filter(([first]) => 'sql' in first!).length >= mostScans;
+    const isFull =
+      batch.length === MAX_UNION_BRANCHES || batch.filter(([first]) => 'sql' in first!).length >= mostScans;
     if (isFull || (batch.length > 0 && ('stagedFile' in group[0]! || 'stagedFile' in batch[0]![0]!)))
       yield batch.splice(0);
     batch.push(group);
@@ -73,16 +74,16 @@ function* batchesOf(parts: readonly Part[], settings: Settings): Generator<Part[
   if (batch.length > 0) yield batch;
 }
 
-async function* piecesOf(
+async function* buildQueries(
   from: LoadPackage,
-  rows: StoredRows,
+  rows: PackageRows,
   { client, settings, signal }: Session,
 ): AsyncGenerator<RowQuery> {
   const pieceOf = (folder: string, groups: readonly Part[][]): RowQuery => ({
-    query: groups.map((group) => queryOf(from.loadId, folder, rows, group)).join(' UNION ALL '),
-    ...sizeOfParts(groups.flat(), rows.table.columns.length),
+    query: groups.map((group) => selectGroupSql(from.loadId, folder, rows, group)).join(' UNION ALL '),
+    ...estimateDataSize(groups.flat(), rows.table.columns.length),
   });
-  for (const groups of batchesOf(rows.parts, settings)) {
+  for (const groups of batchGroups(rows.parts, settings)) {
     const part = groups[0]![0]!;
     if (!('stagedFile' in part)) {
       yield pieceOf(from.folder, groups);
@@ -99,7 +100,7 @@ async function* piecesOf(
   }
 }
 
-async function* rowsOf(
+async function* readRows(
   pieces: AsyncIterable<RowQuery>,
   { settings, signal }: Session,
 ): AsyncGenerator<Record<string, unknown>[]> {
@@ -112,32 +113,32 @@ async function* rowsOf(
   }
 }
 
-function tableData(from: LoadPackage, rows: StoredRows, session: Session): TableData {
+function toTableData(from: LoadPackage, rows: PackageRows, session: Session): TableData {
   const { name, parent, columns } = rows.table;
-  const pieces = (): AsyncIterable<RowQuery> => piecesOf(from, rows, session);
+  const pieces = (): AsyncIterable<RowQuery> => buildQueries(from, rows, session);
   return {
     name,
     parent,
     columns,
     queries: pieces,
-    rows: () => rowsOf(pieces(), session),
-    ...sizeOfParts(rows.parts, columns.length),
+    rows: () => readRows(pieces(), session),
+    ...estimateDataSize(rows.parts, columns.length),
   };
 }
 
 /** A package's write as the destination takes it. */
-export function writeOf(from: LoadPackage, write: PackageWrite, session: Session): Write {
+export function toDestinationWrite(from: LoadPackage, write: PackageWrite, session: Session): Write {
   const { schema, base, parts, deletions, spared, writers: _writers, ...rules } = write;
   const tables = schema.tables.map((table, index) => {
     const parentIndex = schema.tables.findIndex(({ name }) => name === table.parent);
     const markSql = (rowId: string): string => writerMarkSql(write, rowId);
-    return tableData(from, { table, parts: parts[index]!, index, parentIndex, markSql }, session);
+    return toTableData(from, { table, parts: parts[index]!, index, parentIndex, markSql }, session);
   });
   if (rootTableName(schema) === QUARANTINE_TABLE) return { ...rules, tables };
   const keySet = (keys: PackageKeys): KeySet => {
     const columns = keys.key.flatMap((key) => schema.tables[0]!.columns.find(({ name }) => name === key) ?? []);
     const rows = { table: { name: '_mr_keys', columns }, parts: keys.parts, index: 0, parentIndex: 0 };
-    return { key: keys.key, table: tableData(from, rows, session) };
+    return { key: keys.key, table: toTableData(from, rows, session) };
   };
   // The first writer of a table has no mark.
   const isByWriter = deletions?.some(({ key }) => key.includes(WRITER_COLUMN));

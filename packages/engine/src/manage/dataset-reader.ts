@@ -24,7 +24,7 @@ export class DatasetReader {
   }
 
   /** The tables of these schemas, bar any that the user has dropped. */
-  async sizesOf(schemas: readonly Schema[]): Promise<TableSize[]> {
+  async countRows(schemas: readonly Schema[]): Promise<TableSize[]> {
     const sizes: TableSize[] = [];
     for (const { name } of schemas.flatMap(({ tables }) => tables)) {
       const [counted] = await this.select<{ total: number }>('count(*) AS total', name);
@@ -42,7 +42,7 @@ export class DatasetReader {
     );
   }
 
-  statesOfOthers(pipeline: string): Promise<(Omit<ResourceState, 'loadId'> & { pipeline: string })[]> {
+  readOtherPipelinesStates(pipeline: string): Promise<(Omit<ResourceState, 'loadId'> & { pipeline: string })[]> {
     return this.select(
       'pipeline, source, resource, state',
       '_mr_state',

@@ -6,7 +6,7 @@ import type { LoadPackage, PipelineIdentity } from '../packages/store.js';
 import { finishPackages } from '../run/stages.js';
 import { DatasetReader } from './dataset-reader.js';
 import { planDrop, type DropPlan } from './drop-plan.js';
-import { listKept, pickPackages, readPackages, type PackageSummary } from './packages.js';
+import { listUncommitted, pickPackages, readPackages, type PackageSummary } from './packages.js';
 import { readStatus, type StoredStatus } from './status.js';
 
 /** Resources with their tables, or packages alone: those named, or else all that failed. */
@@ -146,6 +146,8 @@ export class PipelineManager {
   }
 
   private async locate(summaries: readonly PackageSummary[]): Promise<LoadPackage[]> {
-    return (await listKept(this.engine.store)).filter(({ loadId }) => summaries.some((each) => each.loadId === loadId));
+    return (await listUncommitted(this.engine.store)).filter(({ loadId }) =>
+      summaries.some((each) => each.loadId === loadId),
+    );
   }
 }

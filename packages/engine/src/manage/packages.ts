@@ -1,6 +1,6 @@
 import { errorMessage, PipelineError } from '@millrace/core';
 import { existsSync } from 'node:fs';
-import { tableRowsOf, unitsOf } from '../packages/manifest.js';
+import { countRowsByTable, listUnits } from '../packages/manifest.js';
 import type { LoadPackage, PackageStore } from '../packages/store.js';
 
 /** A load that has not committed. A package whose manifest cannot be read has no source, resources or tables. */
@@ -15,13 +15,13 @@ export interface PackageSummary {
   readonly folder: string;
 }
 
-export const listKept = (store: PackageStore): Promise<LoadPackage[]> =>
+export const listUncommitted = (store: PackageStore): Promise<LoadPackage[]> =>
   store.list('extracted', 'normalized', 'failed');
 
 async function summarize(found: LoadPackage, store: PackageStore): Promise<PackageSummary[]> {
   const { loadId, folder } = found;
   const status = found.status === 'failed' ? 'failed' : 'pending';
-  const reason = await store.failureOf(found);
+  const reason = await store.readFailure(found);
   try {
     const { manifest } = await store.read(found);
     return [
@@ -29,8 +29,8 @@ async function summarize(found: LoadPackage, store: PackageStore): Promise<Packa
         loadId,
         status,
         source: manifest.source,
-        resources: unitsOf(manifest).flatMap(({ resources }) => Object.keys(resources)),
-        tables: tableRowsOf(manifest),
+        resources: listUnits(manifest).flatMap(({ resources }) => Object.keys(resources)),
+        tables: countRowsByTable(manifest),
         reason,
         folder,
       },
@@ -46,7 +46,7 @@ async function summarize(found: LoadPackage, store: PackageStore): Promise<Packa
 /** Oldest first. It needs neither the lock nor the destination. */
 export async function readPackages(store: PackageStore): Promise<PackageSummary[]> {
   const summaries: PackageSummary[] = [];
-  for (const found of await listKept(store)) summaries.push(...(await summarize(found, store)));
+  for (const found of await listUncommitted(store)) summaries.push(...(await summarize(found, store)));
   return summaries;
 }
 

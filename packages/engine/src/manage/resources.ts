@@ -3,14 +3,14 @@ import { parseState, type StateDocument } from '../incremental/state-document.js
 
 export interface StoredResource extends ResourceId, StateDocument {}
 
-export const storedResourceOf = (stored: Omit<ResourceState, 'loadId'>): StoredResource => ({
+export const parseStoredResource = (stored: Omit<ResourceState, 'loadId'>): StoredResource => ({
   ...parseState(stored),
   source: stored.source,
   resource: stored.resource,
 });
 
-export const fullNameOf = ({ source, resource }: ResourceId): string => `${source}.${resource}`;
+export const qualifiedName = ({ source, resource }: ResourceId): string => `${source}.${resource}`;
 
 /** Destinations tell names apart without regard to case. */
-export const schemasOf = ({ tables }: Pick<StateDocument, 'tables'>, schemas: readonly Schema[]): Schema[] =>
+export const findWrittenSchemas = ({ tables }: Pick<StateDocument, 'tables'>, schemas: readonly Schema[]): Schema[] =>
   schemas.filter((schema) => tables.some((table) => table.toLowerCase() === rootTableName(schema).toLowerCase()));

@@ -3,7 +3,7 @@ import { isSameResource } from '../catalog.js';
 import type { StoredCursor, StoredPosition } from '../incremental/state-document.js';
 import type { PipelineIdentity } from '../packages/store.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
-import { schemasOf, storedResourceOf, type StoredResource } from './resources.js';
+import { findWrittenSchemas, parseStoredResource, type StoredResource } from './resources.js';
 
 export interface ResourceStatus extends ResourceId {
   readonly cursor: StoredCursor | undefined;
@@ -21,7 +21,7 @@ export interface StoredStatus {
 }
 
 /** A resource without a table has no position of its own, so one of its transformers' is shown. */
-function positionIn(resource: StoredResource, all: readonly StoredResource[]): StoredPosition {
+function findPosition(resource: StoredResource, all: readonly StoredResource[]): StoredPosition {
   if (resource.writing) return resource;
   const fed = all.flatMap(
     ({ source, ancestors }) => (source === resource.source && ancestors?.[resource.resource]) || [],
@@ -37,7 +37,7 @@ export async function readStatus(
   const reader = await DatasetReader.open(client);
   const schemas = await client.readSchemas();
   const quarantined = await reader.quarantined(name);
-  const stored = (await client.readStates()).map(storedResourceOf);
+  const stored = (await client.readStates()).map(parseStoredResource);
   // A resource that only feeds transformers may have no state, nor one whose rows were all bad.
   const feeders = stored.flatMap(({ source, ancestors = {} }) =>
     Object.keys(ancestors).map((resource) => ({ source, resource })),
@@ -49,13 +49,13 @@ export async function readStatus(
   const resources: ResourceStatus[] = [];
   for (const each of stored) {
     const { source, resource } = each;
-    const { cursor, state } = positionIn(each, stored);
+    const { cursor, state } = findPosition(each, stored);
     const quarantinedRows = quarantined.find((other) => isSameResource(other, each))?.rows ?? 0;
     resources.push({
       source,
       resource,
       cursor,
-      tables: await reader.sizesOf(schemasOf(each, schemas)),
+      tables: await reader.countRows(findWrittenSchemas(each, schemas)),
       quarantinedRows,
       state,
     });

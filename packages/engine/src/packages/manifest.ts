@@ -108,13 +108,13 @@ export interface Manifest extends ManifestUnit {
   readonly states: readonly PackageState[];
 }
 
-export const unitsOf = (manifest: Manifest): ManifestUnit[] => [manifest, ...(manifest.companions ?? [])];
+export const listUnits = (manifest: Manifest): ManifestUnit[] => [manifest, ...(manifest.companions ?? [])];
 
 export const countRows = (parts: readonly Part[]): number => parts.reduce((sum, { rows }) => sum + rows, 0);
 
 export const isStaged = (part: Part): part is StagedPart | StagedFilePart => 'staged' in part || 'stagedFile' in part;
 
-export const partsOf = (manifest: Manifest): Part[] =>
+export const listParts = (manifest: Manifest): Part[] =>
   manifest.writes.flatMap(({ parts, deletions = [], spared }) => [
     ...parts.flat(),
     ...deletions.flatMap((keys) => keys.parts),
@@ -139,15 +139,15 @@ export async function mapParts<Write extends Omit<PackageWrite, 'base'>>(
   return { ...write, parts, ...(write.deletions && { deletions }), ...(spared && { spared }) };
 }
 
-export const bytesOf = (manifest: Manifest): number =>
-  partsOf(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);
+export const countFileBytes = (manifest: Manifest): number =>
+  listParts(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);
 
 /** The user's root tables that a package writes. */
-export const rootsOf = ({ writes }: Manifest): string[] =>
+export const listRootTables = ({ writes }: Manifest): string[] =>
   writes.map(({ schema }) => rootTableName(schema)).filter((name) => !name.startsWith('_mr_'));
 
 /** The rows that a package brings to each of the user's tables. */
-export function tableRowsOf({ writes }: Manifest): Record<string, { rows: number }> {
+export function countRowsByTable({ writes }: Manifest): Record<string, { rows: number }> {
   const tables = writes.flatMap(({ schema, parts }) =>
     schema.tables.map(({ name }, index) => [name, { rows: countRows(parts[index]!) }] as const),
   );

@@ -41,14 +41,15 @@ export function linkSql(group: readonly Part[], position: 0 | 1 | 2): string {
 }
 
 /** Where only the size on disk is known, rows are taken to be twice that in memory. */
-export const plainBytesOf = (part: Part): number =>
+export const estimatePlainBytes = (part: Part): number =>
   part.plainBytes ?? 2 * ('sql' in part ? part.sources.reduce((sum, { size }) => sum + size, 0) : part.bytes);
 
-export function sizeOfParts(parts: readonly Part[], columnCount: number): DataSize {
+export function estimateDataSize(parts: readonly Part[], columnCount: number): DataSize {
   const rowCount = countRows(parts);
   // Where only a file's size is known, one of few rows is mostly footer.
   const measured = parts.reduce(
-    (most, part) => Math.max(most, plainBytesOf(part) / Math.max(part.rows, part.plainBytes === undefined ? 1000 : 16)),
+    (most, part) =>
+      Math.max(most, estimatePlainBytes(part) / Math.max(part.rows, part.plainBytes === undefined ? 1000 : 16)),
     0,
   );
   return { rowCount, columnCount, rowBytes: Math.ceil(Math.max(measured, columnCount * 8) + 32) };

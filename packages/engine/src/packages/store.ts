@@ -140,14 +140,14 @@ export class PackageStore {
     if (from.status !== 'failed') await this.move(from, 'failed');
   }
 
-  failureOf(found: LoadPackage): Promise<string | undefined> {
+  readFailure(found: LoadPackage): Promise<string | undefined> {
     return unlessMissing(readFile(join(found.folder, FAILURE), 'utf8'));
   }
 
   /** By way of `extracting`, so that a crash cannot leave half a package where a whole one is expected. */
   async remove(found: LoadPackage): Promise<void> {
-    const doomed = found.status === 'extracting' ? found : await this.move(found, 'extracting');
-    await rm(doomed.folder, { recursive: true, force: true });
+    const removed = found.status === 'extracting' ? found : await this.move(found, 'extracting');
+    await rm(removed.folder, { recursive: true, force: true });
   }
 
   private at(status: PackageStatus, loadId: string): LoadPackage {

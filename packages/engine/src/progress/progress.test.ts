@@ -2,8 +2,8 @@ import { resolveSettings } from '@millrace/core';
 import { afterEach, expect, test, vi } from 'vitest';
 import { watchRun } from './index.js';
 import { StatusTracker } from './status.js';
-import { summaryOf } from './summary.js';
-import { clock } from './words.js';
+import { formatSummary } from './summary.js';
+import { formatClock } from './format.js';
 
 afterEach(() => void vi.restoreAllMocks());
 
@@ -46,7 +46,7 @@ test('without chunkedLoad, the status moves through the resources of the one sta
 test('the summary ends with the first advice', () => {
   const report = { loadIds: [], resources: {}, tables: {}, warnings: [], advice: ['One.', 'Two.', 'Three.', 'Four.'] };
   expect(
-    summaryOf('shop', 'duckdb:x', report as any, 1)
+    formatSummary('shop', 'duckdb:x', report as any, 1)
       .split('\n')
       .slice(1, -1),
   ).toEqual(['  advice: One.', '  advice: Two.', '  advice: Three.', '  and 1 more in the report']);
@@ -63,5 +63,5 @@ test.each([
 });
 
 test('the clock', () => {
-  expect([0, 7.9, 750, 3723].map(clock)).toEqual(['0:00', '0:07', '12:30', '1:02:03']);
+  expect([0, 7.9, 750, 3723].map(formatClock)).toEqual(['0:00', '0:07', '12:30', '1:02:03']);
 });

@@ -1,7 +1,7 @@
 // The live lines at the foot of the terminal. There is one terminal, so all the runs of a process share them.
-import type { Cut } from './status-text.js';
+import type { Truncate } from './status-text.js';
 
-type Frame = (columns: number, cut: Cut) => string[];
+type Frame = (columns: number, cut: Truncate) => string[];
 
 const FRAME_MS = 100;
 /** A run that ends sooner draws nothing, and never loads the libraries. */
@@ -9,15 +9,15 @@ const FIRST_FRAME_MS = 300;
 const NEWLINE = 0x0a;
 
 /** Calls `before` ahead of each write to the stream. Gives the function that ends that. */
-function overhear(stream: NodeJS.WriteStream, before: (chunk: string | Uint8Array) => void): () => void {
+function interceptWrites(stream: NodeJS.WriteStream, before: (chunk: string | Uint8Array) => void): () => void {
   const write = Reflect.get(stream, 'write');
-  const overheard = (...args: [string | Uint8Array]): boolean => {
+  const intercepted = (...args: [string | Uint8Array]): boolean => {
     before(args[0]);
     return write.apply(stream, args);
   };
-  stream.write = overheard;
+  stream.write = intercepted;
   return () => {
-    if (stream.write === overheard) stream.write = write;
+    if (stream.write === intercepted) stream.write = write;
   };
 }
 
@@ -26,7 +26,7 @@ class Screen {
   private readonly releases: (() => void)[];
   private timer: NodeJS.Timeout;
   private redraw: NodeJS.Immediate | undefined;
-  private pen: { draw(text: string): void; erase(): void; cut: Cut } | undefined;
+  private renderer: { draw(text: string): void; erase(): void; cut: Truncate } | undefined;
   private isWriting = false;
   /** Someone else has begun a line, such as a prompt, that a frame would ruin. */
   private isMidLine = false;
@@ -34,19 +34,19 @@ class Screen {
   constructor() {
     this.releases = [process.stdout, process.stderr]
       .filter(({ isTTY }) => isTTY)
-      .map((stream) => overhear(stream, (chunk) => this.makeWay(chunk)));
+      .map((stream) => interceptWrites(stream, (chunk) => this.yieldToOutput(chunk)));
     // A run is never worth less for want of a picture.
     this.timer = setTimeout(() => void this.start().catch(() => {}), FIRST_FRAME_MS).unref();
   }
 
   erase(): void {
-    this.pen?.erase();
+    this.renderer?.erase();
   }
 
   close(): void {
     clearTimeout(this.timer);
     clearImmediate(this.redraw);
-    this.pen = undefined;
+    this.renderer = undefined;
     for (const release of this.releases) release();
   }
 
@@ -70,13 +70,13 @@ class Screen {
     };
     // The cursor stays, since nothing could bring it back after SIGKILL.
     const update = createLogUpdate(terminal as unknown as NodeJS.WriteStream, { showCursor: true });
-    this.pen = { draw: update, erase: () => update.clear(), cut };
+    this.renderer = { draw: update, erase: () => update.clear(), cut };
     this.timer = setInterval(() => this.draw(), FRAME_MS).unref();
     this.draw();
   }
 
   private draw(): void {
-    const { pen } = this;
+    const { renderer: pen } = this;
     if (!pen || this.isMidLine) return;
     // Some terminals wrap on reaching the last column.
     const columns = Math.max(1, (process.stderr.columns || 80) - 1);
@@ -84,11 +84,11 @@ class Screen {
   }
 
   /** Other output, the user's `console.log` included, takes the place of the lines, which then come back below it. */
-  private makeWay(chunk: string | Uint8Array): void {
+  private yieldToOutput(chunk: string | Uint8Array): void {
     if (this.isWriting || !chunk?.length) return;
     this.isMidLine =
       typeof chunk === 'string' ? !/\n(?:\x1b\[[\d;]*m)*$/.test(chunk.slice(-64)) : chunk.at(-1) !== NEWLINE;
-    if (!this.pen) return;
+    if (!this.renderer) return;
     this.erase();
     this.redraw ??= setImmediate(() => {
       this.redraw = undefined;

@@ -1,10 +1,10 @@
 import { systemErrorCode, type ErrorCode, type PipelineEvent, type RunReport, type Stage } from '@millrace/core';
 import type * as OpenTelemetry from '@opentelemetry/api';
 import { createRequire } from 'node:module';
-import { StatusTracker, type Started } from './status.js';
+import { StatusTracker, type StartedEvent } from './status.js';
 
-type Api = typeof OpenTelemetry;
-type Failure = { code: ErrorCode; message: string };
+type OpenTelemetryApi = typeof OpenTelemetry;
+type SpanFailure = { code: ErrorCode; message: string };
 
 interface OpenStage {
   readonly span: OpenTelemetry.Span;
@@ -17,10 +17,10 @@ interface OpenStage {
 const REGISTRY = Symbol.for('opentelemetry.js.api.1');
 
 /** Without a tracer provider, spans would go nowhere, so the API is not even looked for. */
-function findApi(): Api | undefined {
+function findApi(): OpenTelemetryApi | undefined {
   if (!(globalThis as { [REGISTRY]?: { trace?: unknown } })[REGISTRY]?.trace) return undefined;
   try {
-    return createRequire(import.meta.url)('@opentelemetry/api') as Api;
+    return createRequire(import.meta.url)('@opentelemetry/api') as OpenTelemetryApi;
   } catch (error) {
     // An agent may have brought a copy of its own, out of our reach.
     if (systemErrorCode(error) === 'MODULE_NOT_FOUND') return undefined;
@@ -36,12 +36,12 @@ class RunSpans {
   private readonly run: OpenTelemetry.Span;
   private readonly context: OpenTelemetry.Context;
   private readonly open = new Set<OpenStage>();
-  private readonly failures: Failure[] = [];
+  private readonly failures: SpanFailure[] = [];
 
   constructor(
-    private readonly api: Api,
+    private readonly api: OpenTelemetryApi,
     private readonly tracker: StatusTracker,
-    { pipeline, destination, resources }: Started,
+    { pipeline, destination, resources }: StartedEvent,
   ) {
     this.tracer = api.trace.getTracer('millrace');
     this.run = this.tracer.startSpan(`run ${pipeline}`, {
@@ -72,10 +72,10 @@ class RunSpans {
           if (loadId === event.loadId) span.setAttribute('millrace.rows', totalRows(event.tables));
         break;
       case 'retry':
-        this.spanOf(event.resource).addEvent('retry', { 'millrace.attempt': event.attempt, message: event.message });
+        this.findSpan(event.resource).addEvent('retry', { 'millrace.attempt': event.attempt, message: event.message });
         break;
       case 'warning':
-        this.spanOf(event.resource).addEvent('warning', {
+        this.findSpan(event.resource).addEvent('warning', {
           'millrace.resource': event.resource,
           message: event.message,
         });
@@ -89,18 +89,18 @@ class RunSpans {
     }
   }
 
-  private spanOf(resource: string): OpenTelemetry.Span {
+  private findSpan(resource: string): OpenTelemetry.Span {
     return [...this.open].find((each) => each.resource === resource)?.span ?? this.run;
   }
 
-  private mark(span: OpenTelemetry.Span, failure: Failure | undefined): void {
+  private mark(span: OpenTelemetry.Span, failure: SpanFailure | undefined): void {
     if (failure)
       span
         .setStatus({ code: this.api.SpanStatusCode.ERROR, message: failure.message })
         .setAttribute('error.type', failure.code);
   }
 
-  private end(open: OpenStage, failure?: Failure): void {
+  private end(open: OpenStage, failure?: SpanFailure): void {
     const { span, stage } = open;
     if (stage === 'extract') span.setAttribute('millrace.rows', this.tracker.extractedRows);
     this.mark(span, failure);
@@ -108,7 +108,7 @@ class RunSpans {
     this.open.delete(open);
   }
 
-  private finish({ tables, peakMemoryBytes, peakStorageBytes }: RunReport, failure: Failure | undefined): void {
+  private finish({ tables, peakMemoryBytes, peakStorageBytes }: RunReport, failure: SpanFailure | undefined): void {
     for (const each of this.open) this.end(each, failure);
     this.run.setAttributes({
       'millrace.rows': totalRows(tables),
@@ -121,7 +121,7 @@ class RunSpans {
 }
 
 /** Starts a run's span under the caller's active one, if the program uses OpenTelemetry. Gives what takes the later events. */
-export function recordSpans(started: Started, chunkedLoad: boolean): ((event: PipelineEvent) => void) | undefined {
+export function recordSpans(started: StartedEvent, chunkedLoad: boolean): ((event: PipelineEvent) => void) | undefined {
   const api = findApi();
   if (!api) return undefined;
   const spans = new RunSpans(api, new StatusTracker(started, chunkedLoad), started);

@@ -1,53 +1,60 @@
 import { pluralize } from '@millrace/core';
-import type { Status } from './status.js';
-import { clock, printable } from './words.js';
+import type { RunStatus } from './status.js';
+import { formatClock, printable } from './format.js';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
-const WIDEST_BAR = 24;
-const NARROWEST_BAR = 6;
+const MAX_BAR_WIDTH = 24;
+const MIN_BAR_WIDTH = 6;
 const GAP = '  ';
-const DOING = { extract: 'extracting', normalize: 'normalizing', load: 'loading' };
+const STAGE_VERBS = { extract: 'extracting', normalize: 'normalizing', load: 'loading' };
 
 /** Cuts text to a number of terminal columns. */
-export type Cut = (text: string, columns: number) => string;
+export type Truncate = (text: string, columns: number) => string;
 
-const present = (...parts: (string | false | undefined)[]): string[] =>
+const compact = (...parts: (string | false | undefined)[]): string[] =>
   parts.filter((part): part is string => Boolean(part));
-const troubles = ({ failed, warnings }: Status): string[] =>
-  present(failed > 0 && `${failed} failed`, warnings > 0 && pluralize(warnings, 'warning'));
+const describeProblems = ({ failed, warnings }: RunStatus): string[] =>
+  compact(failed > 0 && `${failed} failed`, warnings > 0 && pluralize(warnings, 'warning'));
 
-function figures({ stage, stageSeconds, rows, rowsPerSecond }: NonNullable<Status['current']>): string[] {
+function describeProgress({ stage, stageSeconds, rows, rowsPerSecond }: NonNullable<RunStatus['current']>): string[] {
   const rate = rowsPerSecond && Number(rowsPerSecond.toPrecision(rowsPerSecond < 10 ? 2 : 3));
-  return present(
+  return compact(
     rows !== undefined && pluralize(rows, 'row'),
-    rate ? `${pluralize(rate, 'row')}/s` : stage !== 'extract' && `for ${clock(stageSeconds)}`,
+    rate ? `${pluralize(rate, 'row')}/s` : stage !== 'extract' && `for ${formatClock(stageSeconds)}`,
   );
 }
 
 /** One plain line. */
-export function statusLine(status: Status): string {
+export function statusLine(status: RunStatus): string {
   const { pipeline, seconds, done, total, current } = status;
-  const doing = current ? [`${DOING[current.stage]} ${current.resource}`, ...figures(current)] : ['starting'];
-  return `${printable(`${pipeline} [${clock(seconds)}] ${present(total > 1 && `${done}/${total} resources done`, ...doing, ...troubles(status)).join(', ')}`)}\n`;
+  const doing = current
+    ? [`${STAGE_VERBS[current.stage]} ${current.resource}`, ...describeProgress(current)]
+    : ['starting'];
+  return `${printable(`${pipeline} [${formatClock(seconds)}] ${compact(total > 1 && `${done}/${total} resources done`, ...doing, ...describeProblems(status)).join(', ')}`)}\n`;
 }
 
 /** Drops facts from the end until a name has some room, and then cuts the name. Facts are one column to a character. */
-function fitted(name: string, facts: string[], columns: number, cut: Cut): string {
+function fitLine(name: string, facts: string[], columns: number, truncate: Truncate): string {
   const room = (): number => columns - facts.reduce((sum, fact) => sum + GAP.length + fact.length, 0);
   while (facts.length > 1 && room() < Math.min(name.length, 12)) facts.pop();
-  return cut([cut(printable(name), Math.max(4, room())), ...facts].join(GAP), columns);
+  return truncate([truncate(printable(name), Math.max(4, room())), ...facts].join(GAP), columns);
 }
 
 /** The live lines of one run, none wider than `columns`. */
-export function statusFrame(status: Status, columns: number, cut: Cut): string[] {
+export function statusFrame(status: RunStatus, columns: number, truncate: Truncate): string[] {
   const { pipeline, seconds, done, total, current } = status;
-  const facts = present(total > 1 && `${done}/${total} resources`, clock(seconds), ...troubles(status));
-  const width = Math.min(WIDEST_BAR, columns - [pipeline.slice(0, 24), '', ...facts].join(GAP).length);
-  if (total > 1 && width >= NARROWEST_BAR)
+  const facts = compact(total > 1 && `${done}/${total} resources`, formatClock(seconds), ...describeProblems(status));
+  const width = Math.min(MAX_BAR_WIDTH, columns - [pipeline.slice(0, 24), '', ...facts].join(GAP).length);
+  if (total > 1 && width >= MIN_BAR_WIDTH)
     facts.unshift('█'.repeat(Math.floor((width * done) / total)).padEnd(width, '░'));
   const spinner = SPINNER[Math.floor(seconds * 10) % SPINNER.length]!;
   const doing = current
-    ? fitted(`${spinner} ${current.resource}`, [DOING[current.stage], ...figures(current)], columns, cut)
-    : cut(`${spinner} starting`, columns);
-  return [fitted(pipeline, facts, columns, cut), doing];
+    ? fitLine(
+        `${spinner} ${current.resource}`,
+        [STAGE_VERBS[current.stage], ...describeProgress(current)],
+        columns,
+        truncate,
+      )
+    : truncate(`${spinner} starting`, columns);
+  return [fitLine(pipeline, facts, columns, truncate), doing];
 }

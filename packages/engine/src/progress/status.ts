@@ -1,9 +1,9 @@
 import type { PipelineEvent, Stage } from '@millrace/core';
 
-export type Started = Extract<PipelineEvent, { type: 'started' }>;
+export type StartedEvent = Extract<PipelineEvent, { type: 'started' }>;
 
 /** Where a run stands. */
-export interface Status {
+export interface RunStatus {
   readonly pipeline: string;
   readonly seconds: number;
   readonly done: number;
@@ -27,7 +27,7 @@ export class StatusTracker {
   private readonly since = performance.now();
   private stage: { name: Stage; resource: string; loadId: string; since: number } | undefined;
   /** The resource whose turn it is, with its rows over all its loads. */
-  private turn: { resource: string; rows: number; since: number } | undefined;
+  private active: { resource: string; rows: number; since: number } | undefined;
   private load = { id: '', rows: 0 };
   private done = 0;
   private failed = 0;
@@ -35,7 +35,7 @@ export class StatusTracker {
 
   /** Without `chunkedLoad`, each stage covers all resources, under the name of the first. */
   constructor(
-    private readonly run: Started,
+    private readonly run: StartedEvent,
     private readonly chunkedLoad: boolean,
   ) {}
 
@@ -52,12 +52,12 @@ export class StatusTracker {
       this.stage = { name: event.stage, resource: event.resource, loadId: event.loadId, since: performance.now() };
       if (event.stage !== 'extract') return;
       this.load = { id: event.loadId, rows: 0 };
-      this.giveTurn(event.resource);
+      this.activate(event.resource);
     }
   }
 
-  status(): Status {
-    const { run, done, failed, warnings, stage, turn, load } = this;
+  status(): RunStatus {
+    const { run, done, failed, warnings, stage, active: turn, load } = this;
     const now = performance.now();
     const status = {
       pipeline: run.pipeline,
@@ -86,19 +86,19 @@ export class StatusTracker {
   }
 
   /** Resources take their turns in order, and no event says that one is through: all those before this one are. */
-  private giveTurn(resource: string): void {
-    if (this.turn?.resource === resource) return;
-    this.turn = { resource, rows: 0, since: performance.now() };
+  private activate(resource: string): void {
+    if (this.active?.resource === resource) return;
+    this.active = { resource, rows: 0, since: performance.now() };
     this.done = Math.max(this.done, this.run.resources.indexOf(resource));
   }
 
   private count(name: string, rows: number): void {
-    if (!this.turn) return;
-    if (name !== this.turn.resource) {
+    if (!this.active) return;
+    if (name !== this.active.resource) {
       if (this.chunkedLoad || !this.run.resources.includes(name, this.done + 1)) return;
-      this.giveTurn(name);
+      this.activate(name);
     }
-    this.load.rows += rows - this.turn.rows;
-    this.turn.rows = rows;
+    this.load.rows += rows - this.active.rows;
+    this.active.rows = rows;
   }
 }

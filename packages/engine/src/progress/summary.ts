@@ -1,9 +1,9 @@
 import { formatCount, pluralize, type PipelineEvent, type RunReport } from '@millrace/core';
-import { printable } from './words.js';
+import { printable } from './format.js';
 
-const MOST_TABLES = 30;
-const MOST_WARNINGS = 10;
-const MOST_ADVICE = 3;
+const MAX_TABLES = 30;
+const MAX_WARNINGS = 10;
+const MAX_ADVICE = 3;
 
 function cut(lines: readonly string[], most: number): string[] {
   return lines.length <= most ? [...lines] : [...lines.slice(0, most), `and ${lines.length - most} more in the report`];
@@ -22,10 +22,10 @@ function headline({ resources, tables }: RunReport, destination: string): string
   return failed ? `${pluralize(failed, 'resource')} failed, ${outcome}` : outcome;
 }
 
-export function summaryOf(pipeline: string, destination: string, report: RunReport, seconds: number): string {
+export function formatSummary(pipeline: string, destination: string, report: RunReport, seconds: number): string {
   const tables = Object.entries(report.tables).map(([name, { rows }]) => [name, formatCount(rows)] as const);
   const [nameWidth, rowsWidth] = [0, 1].map((part) =>
-    Math.max(0, ...tables.slice(0, MOST_TABLES).map((table) => table[part]!.length)),
+    Math.max(0, ...tables.slice(0, MAX_TABLES).map((table) => table[part]!.length)),
   );
   const notes = Object.entries(report.resources).flatMap(
     ([name, { status, quarantinedRows, discardedRows, discardedValues }]) => [
@@ -42,13 +42,13 @@ export function summaryOf(pipeline: string, destination: string, report: RunRepo
   const details = [
     ...cut(
       tables.map(([name, rows]) => `${name.padEnd(nameWidth!)}  ${rows.padStart(rowsWidth!)}`),
-      MOST_TABLES,
+      MAX_TABLES,
     ),
     ...notes,
-    ...cut(warnings, MOST_WARNINGS),
+    ...cut(warnings, MAX_WARNINGS),
     ...cut(
       report.advice.map((advice) => `advice: ${advice}`),
-      MOST_ADVICE,
+      MAX_ADVICE,
     ),
   ];
   return [
@@ -60,7 +60,7 @@ export function summaryOf(pipeline: string, destination: string, report: RunRepo
 }
 
 /** The line for an event that is worth one while a run goes on. */
-export function lineOf(event: PipelineEvent): string | undefined {
+export function formatEventLine(event: PipelineEvent): string | undefined {
   if (event.type === 'log') return `${printable(`${event.resource}: ${event.message}`)}\n`;
   return event.type === 'retry'
     ? `${printable(`${event.resource}: attempt ${event.attempt} failed and will be repeated. ${event.message}`)}\n`

@@ -1,8 +1,8 @@
 import type { PipelineEvent } from '@millrace/core';
 import { canDraw, showLive } from './screen.js';
 import { statusFrame, statusLine } from './status-text.js';
-import { StatusTracker, type Started } from './status.js';
-import { lineOf, summaryOf } from './summary.js';
+import { StatusTracker, type StartedEvent } from './status.js';
+import { formatEventLine, formatSummary } from './summary.js';
 
 const LINE_MS = 5000;
 
@@ -13,7 +13,7 @@ function showLines(tracker: StatusTracker): () => void {
 
 /** Progress for people: a status that timers keep fresh, the source's logs, and a summary at the end. */
 export function textProgress(style: 'bar' | 'log', chunkedLoad: boolean): (event: PipelineEvent) => void {
-  let run: { started: Started; tracker: StatusTracker; stop(): void } | undefined;
+  let run: { started: StartedEvent; tracker: StatusTracker; stop(): void } | undefined;
   return (event) => {
     if (event.type === 'started') {
       const tracker = new StatusTracker(event, chunkedLoad);
@@ -26,11 +26,11 @@ export function textProgress(style: 'bar' | 'log', chunkedLoad: boolean): (event
       run.stop();
       // A run that stopped before any load has only its error to tell.
       if (!event.error || event.report.loadIds.length > 0)
-        process.stderr.write(summaryOf(run.started.pipeline, run.started.destination, event.report, event.seconds));
+        process.stderr.write(formatSummary(run.started.pipeline, run.started.destination, event.report, event.seconds));
       run = undefined;
     } else {
       run?.tracker.note(event);
-      const line = lineOf(event);
+      const line = formatEventLine(event);
       if (line) process.stderr.write(line);
     }
   };

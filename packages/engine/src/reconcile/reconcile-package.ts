@@ -3,17 +3,17 @@ import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { schemasAfter } from '../catalog.js';
 import { withWriters } from '../ownership/writers.js';
-import { isStaged, partsOf, type Manifest, type PackageWrite } from '../packages/manifest.js';
+import { isStaged, listParts, type Manifest, type PackageWrite } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
 import { unifySchemas } from './unify-schemas.js';
 
-const statOf = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> =>
+const statIfPresent = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> =>
   stat(path).catch(() => undefined);
 
 export async function checkStamps(stamps: readonly FileStamp[]): Promise<void> {
-  const found = await Promise.all(stamps.map(({ path }) => statOf(path)));
+  const found = await Promise.all(stamps.map(({ path }) => statIfPresent(path)));
   const changed = stamps.find(
     ({ size, modifiedMs }, index) => found[index]?.size !== size || found[index].mtimeMs !== modifiedMs,
   );
@@ -26,11 +26,11 @@ export async function checkStamps(stamps: readonly FileStamp[]): Promise<void> {
 
 /** Checks that the package's own files are whole, and that those it refers to are as they were. */
 export async function checkFiles({ folder, manifest }: SealedPackage): Promise<void> {
-  for (const part of partsOf(manifest)) {
+  for (const part of listParts(manifest)) {
     if (isStaged(part)) continue;
     if ('file' in part) {
       const path = join(folder, part.file);
-      if ((await statOf(path))?.size !== part.bytes)
+      if ((await statIfPresent(path))?.size !== part.bytes)
         throw new PipelineError('PACKAGE_UNUSABLE', `The package's file ${path} is missing or cut short.`);
       continue;
     }

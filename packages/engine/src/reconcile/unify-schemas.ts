@@ -13,7 +13,7 @@ import {
 import { isDeepStrictEqual } from 'node:util';
 import { castsWithoutLoss } from '../normalize/values/convert.js';
 
-class Conflict extends Error {}
+class SchemaConflict extends Error {}
 
 /** Both lists' items, matched by name. */
 function union<Item extends { readonly name: string }>(
@@ -23,9 +23,10 @@ function union<Item extends { readonly name: string }>(
 ): Item[] {
   const items = new Map(stored.map((item) => [item.name.toLowerCase(), item]));
   for (const item of incoming) {
-    const twin = items.get(item.name.toLowerCase());
-    if (twin && twin.name !== item.name) throw new Conflict(`"${item.name}" is now spelt "${twin.name}"`);
-    items.set(item.name.toLowerCase(), twin ? merge(twin, item) : item);
+    const existing = items.get(item.name.toLowerCase());
+    if (existing && existing.name !== item.name)
+      throw new SchemaConflict(`"${item.name}" is now spelt "${existing.name}"`);
+    items.set(item.name.toLowerCase(), existing ? merge(existing, item) : item);
   }
   return [...items.values()];
 }
@@ -42,7 +43,7 @@ function mergeColumn(
   const storedFits = castsWithoutLoss(stored, incoming, stored.hasWideIntegers ?? false);
   if (isRetyped ? storedFits || truncates : storedFits && incoming.type === 'double') return incoming;
   if (!isRetyped && castsWithoutLoss(incoming, stored, incoming.hasWideIntegers ?? false)) return stored;
-  throw new Conflict(
+  throw new SchemaConflict(
     `the column "${stored.name}" is now ${describeType(stored)}, and this load has ${describeType(incoming)}`,
   );
 }
@@ -50,11 +51,11 @@ function mergeColumn(
 function mergeKey(stored: KeySchema, incoming: KeySchema): KeySchema {
   const agreed = (part: 'column' | 'table'): string | undefined => {
     if (stored[part] && incoming[part] && stored[part] !== incoming[part])
-      throw new Conflict(`the key "${incoming.spellings[0]}" now goes to "${stored[part]}"`);
+      throw new SchemaConflict(`the key "${incoming.spellings[0]}" now goes to "${stored[part]}"`);
     return stored[part] ?? incoming[part];
   };
   if (!stored.spellings.some((a) => incoming.spellings.some((b) => areSpellings(a, b))))
-    throw new Conflict(`the name "${stored.name}" now belongs to the key "${stored.spellings[0]}"`);
+    throw new SchemaConflict(`the name "${stored.name}" now belongs to the key "${stored.spellings[0]}"`);
   const variants = [...new Set([...(stored.variants ?? []), ...(incoming.variants ?? [])])];
   const keys = mergeKeys(stored.keys ?? [], incoming.keys ?? []);
   const [column, table] = [agreed('column'), agreed('table')];
@@ -72,7 +73,7 @@ function mergeKey(stored: KeySchema, incoming: KeySchema): KeySchema {
 function checkDistinct(names: readonly string[], what: string): void {
   const seen = new Set<string>();
   for (const name of names)
-    if (seen.size === seen.add(name).size) throw new Conflict(`the ${what} "${name}" now has two meanings`);
+    if (seen.size === seen.add(name).size) throw new SchemaConflict(`the ${what} "${name}" now has two meanings`);
 }
 
 function mergeKeys(stored: readonly KeySchema[], incoming: readonly KeySchema[]): KeySchema[] {
@@ -84,7 +85,8 @@ function mergeKeys(stored: readonly KeySchema[], incoming: readonly KeySchema[])
   return keys;
 }
 
-const flatten = (keys: readonly KeySchema[]): KeySchema[] => keys.flatMap((key) => [key, ...flatten(key.keys ?? [])]);
+const flattenKeys = (keys: readonly KeySchema[]): KeySchema[] =>
+  keys.flatMap((key) => [key, ...flattenKeys(key.keys ?? [])]);
 
 /** A schema that holds the stored rows and the incoming ones, converting only where that loses nothing. */
 export function unifySchemas(
@@ -106,7 +108,7 @@ export function unifySchemas(
     );
     const keys = mergeKeys(a.keys, b.keys);
     checkDistinct(
-      flatten(keys).flatMap(({ column, variants = [] }) => (column ? [column, ...variants] : [])),
+      flattenKeys(keys).flatMap(({ column, variants = [] }) => (column ? [column, ...variants] : [])),
       'column',
     );
     return { ...a, columns, keys };
@@ -114,12 +116,12 @@ export function unifySchemas(
   try {
     const tables = union(stored.tables, incoming.tables, mergeTable);
     checkDistinct(
-      tables.flatMap(({ keys }) => flatten(keys).flatMap(({ table }) => table ?? [])),
+      tables.flatMap(({ keys }) => flattenKeys(keys).flatMap(({ table }) => table ?? [])),
       'table',
     );
     return { tables };
   } catch (error) {
-    if (!(error instanceof Conflict)) throw error;
+    if (!(error instanceof SchemaConflict)) throw error;
     throw new PipelineError(
       'SCHEMA_CONFLICT',
       `Another load changed "${rootTableName(incoming)}" after this one was extracted: ${error.message}. Run again to extract with the new schema.`,

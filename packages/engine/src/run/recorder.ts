@@ -11,7 +11,7 @@ import {
   type Unit,
   type Warning,
 } from '@millrace/core';
-import { tableRowsOf, unitsOf, type Manifest } from '../packages/manifest.js';
+import { countRowsByTable, listUnits, type Manifest } from '../packages/manifest.js';
 import type { Tracer } from '../trace/tracer.js';
 
 /** Past this, new warnings are only counted. */
@@ -104,13 +104,13 @@ export class Recorder {
   /** Notes a package that has come as far as this run takes it. */
   reach(manifest: Manifest, status: 'extracted' | 'normalized' | 'loaded'): void {
     this.loadIds.add(manifest.loadId);
-    this.addRows(tableRowsOf(manifest));
+    this.addRows(countRowsByTable(manifest));
     this.tracer?.contents.add(
       manifest,
       ({ schema }) => this.label(this.writerOf(rootTableName(schema), manifest)),
       status === 'loaded',
     );
-    for (const unit of unitsOf(manifest)) {
+    for (const unit of listUnits(manifest)) {
       this.count(unit);
       for (const resource of Object.keys(unit.resources))
         this.reportOf({ source: unit.source, resource }).status = status;
@@ -169,7 +169,7 @@ export class Recorder {
 
   /** A package of several units does not say which wrote a table, so this goes by name. */
   private writerOf(root: string, manifest: Manifest): ResourceId {
-    const writer = unitsOf(manifest).find(({ source, resource, resources }) => {
+    const writer = listUnits(manifest).find(({ source, resource, resources }) => {
       const unit = this.units.find((each) => each.source === source && each.resource.name === resource);
       const tables = unit
         ? [unit.resource, ...unit.transformers].map(({ name, options }) => options.table ?? name)

@@ -5,7 +5,7 @@ import { listSpecs } from '../lineage/table-plan.js';
 import { findObsolete, isOvertakenMerge, loadPackage } from '../load/load-package.js';
 import { reconcilePackage } from '../reconcile/reconcile-package.js';
 import { timeOfLoad } from '../packages/load-id.js';
-import { rootsOf, type Manifest } from '../packages/manifest.js';
+import { listRootTables, type Manifest } from '../packages/manifest.js';
 import type { LoadPackage, SealedPackage } from '../packages/store.js';
 import { toPipelineError, reworded } from './failure.js';
 import { withRetries } from './retry.js';
@@ -64,7 +64,7 @@ async function advance(
       current = await reconcilePackage(current, session, waiting);
     if (stages.includes('load')) return await loadPackage(current, session);
   } catch (error) {
-    throw await afterFailure(current, error, session, rootsOf(current.manifest));
+    throw await afterFailure(current, error, session, listRootTables(current.manifest));
   }
   waiting.push(current.manifest);
   session.recorder.reach(current.manifest, 'normalized');

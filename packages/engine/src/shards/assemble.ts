@@ -18,16 +18,16 @@ import {
 } from '../packages/manifest.js';
 import type { Session } from '../run/session.js';
 import { toStoredSchema, openTables } from '../normalize/schema/buffered-tables.js';
-import type { Basis, Objection, ShardResult, ShardWrite, Snapshot } from './documents.js';
+import type { BaseSchemas, SplitRejection, ShardResult, ShardWrite, DestinationSnapshot } from './documents.js';
 import { foldSchema } from './fold-schema.js';
-import { catalogOf, schemaNamed } from './records.js';
+import { openSnapshotCatalog, findSchema } from './assign.js';
 
 export interface Shards {
   readonly unit: Unit;
   readonly loadId: string;
-  readonly snapshot: Snapshot;
+  readonly snapshot: DestinationSnapshot;
   readonly seen: ReadonlyMap<string, readonly SeenEntry[]>;
-  readonly basis: Basis;
+  readonly basis: BaseSchemas;
   readonly results: readonly ShardResult[];
 }
 
@@ -77,7 +77,7 @@ function joinKeys(writes: readonly ShardWrite[], keysOf: (write: ShardWrite) => 
 
 function joinWrites(writes: readonly ShardWrite[], { snapshot, basis }: Shards): PackageWrite {
   const root = rootTableName(writes[0]!.schema);
-  const schema = finalSchema(writes, schemaNamed(basis, root));
+  const schema = finalSchema(writes, findSchema(basis, root));
   // Only a shard with rows knows the columns of its keys.
   const filled = writes.filter(({ parts }) => countRows(parts[0]!) > 0);
   const {
@@ -100,7 +100,7 @@ function joinWrites(writes: readonly ShardWrite[], { snapshot, basis }: Shards):
     hardDelete,
     dedupSort,
     schema,
-    base: schemaNamed(snapshot.schemas, root),
+    base: findSchema(snapshot.schemas, root),
     parts: renumberedParts(writes, schema),
   };
 }
@@ -120,7 +120,7 @@ function totalOf(counts: readonly RowCounts[]): RowCounts {
   return total;
 }
 
-export async function assemble(shards: Shards, session: Session): Promise<Manifest | Objection> {
+export async function assemble(shards: Shards, session: Session): Promise<Manifest | SplitRejection> {
   const { unit, loadId, snapshot, seen, results } = shards;
   const { idempotencyKey } = session.options;
   const writes = writesOf(shards);
@@ -128,7 +128,7 @@ export async function assemble(shards: Shards, session: Session): Promise<Manife
   const written = new Set(writes.map(({ schema }) => rootTableName(schema)));
   const running = await RunningUnit.start(
     unit,
-    await catalogOf(session.pipeline, snapshot, seen),
+    await openSnapshotCatalog(session.pipeline, snapshot, seen),
     session,
     timeOfLoad(loadId),
   );

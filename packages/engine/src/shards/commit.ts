@@ -3,11 +3,11 @@ import { PipelineError, rootTableName, type DestinationClient } from '@millrace/
 import { join } from 'node:path';
 import { findObsolete, loadPackage } from '../load/load-package.js';
 import { reconcilePackage } from '../reconcile/reconcile-package.js';
-import { mapParts, partsOf, type Manifest, type Part } from '../packages/manifest.js';
+import { mapParts, listParts, type Manifest, type Part } from '../packages/manifest.js';
 import type { LoadPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
-import type { Shelf } from './documents.js';
+import type { SharedStorage } from './documents.js';
 
 /** Of the working folder's room. The rest is for the files that come one at a time, and for what the destination makes of them. */
 const FETCHED_SHARE = 1 / 3;
@@ -17,12 +17,12 @@ async function fetchWhatFits(
   manifest: Manifest,
   { folder }: LoadPackage,
   { scratch, signal }: Session,
-  shelf: Shelf,
+  shelf: SharedStorage,
 ): Promise<Manifest> {
   let room = scratch.room * FETCHED_SHARE;
   const fetched = new Map<Part, Part>();
   const files: [string, string][] = [];
-  for (const part of partsOf(manifest)) {
+  for (const part of listParts(manifest)) {
     if (!('stagedFile' in part) || (room -= part.bytes) < 0) break;
     const { stagedFile, ...rest } = part;
     const file = `${files.length}.parquet`;
@@ -37,7 +37,7 @@ async function fetchWhatFits(
 }
 
 /** The client, with the shelf in place of its own staging. */
-function readingFrom({ files }: Shelf, client: DestinationClient): DestinationClient {
+function readingFrom({ files }: SharedStorage, client: DestinationClient): DestinationClient {
   return {
     place: client.place,
     staging: files,
@@ -53,7 +53,7 @@ function readingFrom({ files }: Shelf, client: DestinationClient): DestinationCl
 }
 
 /** Gives false, having changed nothing, if another run has moved the state that the package was extracted from. */
-export async function commitShards(manifest: Manifest, session: Session, shelf: Shelf): Promise<boolean> {
+export async function commitShards(manifest: Manifest, session: Session, shelf: SharedStorage): Promise<boolean> {
   const { store, recorder, client, emptied } = session;
   if (manifest.place !== client.place) {
     throw new PipelineError(

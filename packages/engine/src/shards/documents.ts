@@ -10,7 +10,7 @@ import type { Peaks } from '../trace/sampler.js';
 export type Ref<Document> = string & { readonly document?: Document };
 
 /** The storage that all workers share. */
-export interface Shelf {
+export interface SharedStorage {
   put<Document extends object>(document: Document): Promise<Ref<Document>>;
   get<Document>(ref: Ref<Document>): Promise<Document>;
   /** In order, and only a few at a time. */
@@ -31,25 +31,25 @@ export interface StoredFailure {
   readonly message: string;
 }
 
-export interface Measured extends Peaks {
+export interface StepMetrics extends Peaks {
   readonly recorded: RecordedReport;
 }
 
 /** The run's report so far. */
-export interface Tally extends Measured {
+export interface RunTotals extends StepMetrics {
   readonly failures: readonly (StoredFailure & { readonly resource: string })[];
   /** As in `Session`. */
   readonly emptied: readonly (readonly [table: string, resource: string])[];
 }
 
 /** The destination's records when a group of units began. */
-export interface Snapshot {
+export interface DestinationSnapshot {
   readonly place?: string;
   readonly schemas: readonly Schema[];
   readonly states: readonly ResourceState[];
   /** The tables that the units have written, as the destination has them. */
   readonly described: readonly StoredTable[];
-  readonly emptied: Tally['emptied'];
+  readonly emptied: RunTotals['emptied'];
 }
 
 /** One unit's load, before any of it is extracted. */
@@ -58,7 +58,7 @@ export interface Assignment {
   readonly loadId: string;
   /** `done` has committed under the run's idempotency key. `piecewise` has `commitEvery`, so one worker runs it as a local run does. */
   readonly mode: 'shards' | 'done' | 'piecewise';
-  readonly snapshot: Ref<Snapshot>;
+  readonly snapshot: Ref<DestinationSnapshot>;
   /** By resource, without `loadedFiles`. */
   readonly seen: SeenByResource;
   /** The incremental files of the unit's resource. Its shards do not need them. */
@@ -71,14 +71,14 @@ export interface Assignment {
 
 export type SeenByResource = readonly (readonly [resource: string, entries: readonly SeenEntry[]])[];
 
-export const SHARDS_IN_A_CHUNK = 32;
+export const SHARDS_PER_CHUNK = 32;
 
 export interface ShardPlan {
   readonly chunks: readonly Ref<readonly unknown[]>[];
 }
 
 /** The schemas of the root tables that the accepted shards have written. */
-export type Basis = readonly Schema[];
+export type BaseSchemas = readonly Schema[];
 
 export interface ShardWrite extends Omit<PackageWrite, 'base'> {
   /** The schema as the rows left it: with its idle keys, and without the empty columns that the end of a load adds. */
@@ -87,9 +87,9 @@ export interface ShardWrite extends Omit<PackageWrite, 'base'> {
   readonly ids: readonly number[];
 }
 
-export interface ShardResult extends Measured {
+export interface ShardResult extends StepMetrics {
   /** What it was extracted from. */
-  readonly basis?: Ref<Basis>;
+  readonly basis?: Ref<BaseSchemas>;
   readonly verdicts: readonly (readonly [subject: string, verdict: string])[];
   /** A failure that may not arise from another schema. */
   readonly failure?: StoredFailure;
@@ -106,15 +106,15 @@ export interface ShardResult extends Measured {
 }
 
 /** The shards of a unit that have been accepted, in order. */
-export interface Ledger {
+export interface AcceptedShards {
   readonly accepted: readonly Ref<ShardResult>[];
-  readonly basis?: Ref<Basis>;
+  readonly basis?: Ref<BaseSchemas>;
   readonly verdicts: ShardResult['verdicts'];
   /** By resource. */
   readonly badRows: readonly (readonly [resource: string, count: number])[];
 }
 
 /** Why a unit that was split must be read again in one piece. */
-export interface Objection {
+export interface SplitRejection {
   readonly reason: string;
 }

@@ -19,15 +19,15 @@ import { countRows, mapParts, type PackageWrite, type Part } from '../packages/m
 import type { Session } from '../run/session.js';
 import type { EvolutionContext } from '../normalize/schema/evolution.js';
 import { toStoredSchema } from '../normalize/schema/buffered-tables.js';
-import type { Basis, ShardResult, ShardWrite, Shelf, Snapshot } from './documents.js';
-import { catalogOf, schemaNamed } from './records.js';
+import type { BaseSchemas, ShardResult, ShardWrite, SharedStorage, DestinationSnapshot } from './documents.js';
+import { openSnapshotCatalog, findSchema } from './assign.js';
 
 export interface Reading {
   readonly unit: Unit;
   readonly loadId: string;
-  readonly snapshot: Snapshot;
+  readonly snapshot: DestinationSnapshot;
   readonly seen: ReadonlyMap<string, readonly SeenEntry[]>;
-  readonly basis: Basis;
+  readonly basis: BaseSchemas;
   readonly split: ActiveSharding | undefined;
   readonly startsEarly: boolean;
 }
@@ -44,7 +44,7 @@ async function shelved(
   part: Part,
   { loadId }: Reading,
   files: PackageFiles,
-  shelf: Shelf,
+  shelf: SharedStorage,
   signal: AbortSignal,
 ): Promise<Part> {
   if (!('file' in part)) return part;
@@ -62,9 +62,13 @@ async function outputContext(
   return {
     settings,
     abilities,
-    catalog: await catalogOf(session.pipeline, { schemas: [...snapshot.schemas, ...basis], states: [], described: [] }),
+    catalog: await openSnapshotCatalog(session.pipeline, {
+      schemas: [...snapshot.schemas, ...basis],
+      states: [],
+      described: [],
+    }),
     refresh: options.refresh ?? false,
-    isRetyped: (table) => schemaNamed(basis, table) !== undefined,
+    isRetyped: (table) => findSchema(basis, table) !== undefined,
     isTableNew: (name) => !stored.has(name),
     warn: (name, text) => recorder.warn(name, text),
   };
@@ -95,12 +99,12 @@ async function finishWrites(
 export async function extractShard(
   reading: Reading,
   session: Session,
-  shelf: Shelf,
+  shelf: SharedStorage,
 ): Promise<Pick<ShardResult, 'writes' | 'resources' | 'portion' | 'hasIdleDeletions'>> {
   const { unit, loadId, snapshot, seen, split } = reading;
   const read: Unit['read'] = (context, given: InternalReadContext) =>
     copying(unit.read(context, { ...given, sharding: split ?? given.sharding }));
-  const catalog = await catalogOf(session.pipeline, snapshot, seen);
+  const catalog = await openSnapshotCatalog(session.pipeline, snapshot, seen);
   const running = await RunningUnit.start({ ...unit, read }, catalog, session, timeOfLoad(loadId));
   if (reading.startsEarly) running.uncommitted = 'Name those that it needs in "after".';
   const files = new PackageFiles((await session.store.create(loadId)).folder, session.meter);

@@ -6,7 +6,7 @@ import { mustWaitFor } from '../run/unit-order.js';
 const MOST_UNITS_AT_ONCE = 32;
 
 /** The sizes of the stretches of units that may be extracted at once. A unit must know what an earlier one stored in its tables. */
-export function groupsOf(units: readonly Unit[], session: Session): number[] {
+export function planGroupSizes(units: readonly Unit[], session: Session): number[] {
   // A refresh may take away a later unit's rows, and a function may name any table.
   const isAlone = (unit: Unit): boolean =>
     session.options.refresh === true || listSpecs(unit).some(({ options }) => typeof options.table === 'function');

@@ -1,15 +1,15 @@
 import { PipelineError, type RunReport } from '@millrace/core';
 import { toRunError } from '../run/failure.js';
 import { Recorder } from '../run/recorder.js';
-import type { StoredFailure, Tally } from './documents.js';
+import type { StoredFailure, RunTotals } from './documents.js';
 
 /** How a distributed run ended. `fatal` is what stopped all of it. */
-export interface Outcome {
-  readonly tally?: Tally;
+export interface RunOutcome {
+  readonly tally?: RunTotals;
   readonly fatal?: StoredFailure;
 }
 
-export const emptyTally = (): Tally => ({
+export const emptyTotals = (): RunTotals => ({
   recorded: new Recorder([], () => {}).report(),
   peakMemoryBytes: 0,
   peakStorageBytes: 0,
@@ -18,7 +18,10 @@ export const emptyTally = (): Tally => ({
 });
 
 /** The report, and what a local run would have rejected with. */
-export function concludeRun({ tally = emptyTally(), fatal }: Outcome): { report: RunReport; error?: PipelineError } {
+export function concludeRun({ tally = emptyTotals(), fatal }: RunOutcome): {
+  report: RunReport;
+  error?: PipelineError;
+} {
   const { recorded, peakMemoryBytes, peakStorageBytes } = tally;
   const report = { ...recorded, peakMemoryBytes, peakStorageBytes, advice: [] };
   if (fatal) return { report, error: new PipelineError(fatal.code, fatal.message, { report }) };

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
-import type { Ref, ShardResult, ShardWrite, Shelf } from './documents.js';
+import type { Ref, ShardResult, ShardWrite, SharedStorage } from './documents.js';
 
 const RESULTS_AT_ONCE = 64;
 
 /** Reads the results of all a unit's shards. Most of each is a schema that the others repeat, and only one copy of that is kept. */
 export async function readResults(
   refs: readonly Ref<ShardResult>[],
-  shelf: Pick<Shelf, 'getEach'>,
+  shelf: Pick<SharedStorage, 'getEach'>,
 ): Promise<ShardResult[]> {
   const copies = new Map<string, object>();
   function shared<Value extends object>(value: Value): Value {

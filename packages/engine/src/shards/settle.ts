@@ -3,20 +3,28 @@ import { PipelineError, QUARANTINE_TABLE, rootTableName, type Schema, type Unit 
 import { isDeepStrictEqual } from 'node:util';
 import { listSpecs } from '../lineage/table-plan.js';
 import type { Session } from '../run/session.js';
-import type { Basis, Ledger, Objection, Ref, ShardResult, Shelf, Snapshot } from './documents.js';
+import type {
+  BaseSchemas,
+  AcceptedShards,
+  SplitRejection,
+  Ref,
+  ShardResult,
+  SharedStorage,
+  DestinationSnapshot,
+} from './documents.js';
 import { areDistinct, foldSchema } from './fold-schema.js';
-import { schemaNamed } from './records.js';
+import { findSchema } from './assign.js';
 
 /** The `_mr_` columns of a table, at most. */
 const OWN_COLUMNS = 4;
 
-export interface Fold {
-  readonly ledger: Ref<Ledger>;
+export interface FoldState {
+  readonly ledger: Ref<AcceptedShards>;
   /** What the next shards start from. */
-  readonly basis?: Ref<Basis>;
+  readonly basis?: Ref<BaseSchemas>;
 }
 
-export interface Round extends Fold {
+export interface SettleResult extends FoldState {
   /** How many of the results, from the first. */
   readonly accepted: number;
   /** The places of the others that must be extracted again. */
@@ -35,10 +43,10 @@ export function mayWiden(unit: Unit, { abilities }: Session): boolean {
 }
 
 /** Adds the result's verdicts to those agreed so far, and gives the reason if it cannot be one shard among others. */
-export function objectionTo(
+export function findSplitRejection(
   { verdicts, resources, portion }: Pick<ShardResult, 'verdicts' | 'resources' | 'portion'>,
   agreed: Map<string, string>,
-): Objection | undefined {
+): SplitRejection | undefined {
   if (portion?.needsOneReader) return { reason: portion.needsOneReader };
   const notes = (portion?.resources ?? []).flatMap((own, place) =>
     own.notes.map(([note, text]) => [`the reader's ${note} for "${resources[place]?.name}"`, text] as const),
@@ -61,12 +69,12 @@ class Folder {
     this.mayWiden = mayWiden(unit, session);
   }
 
-  isCurrent(base: Basis, folded: Basis): boolean {
+  isCurrent(base: BaseSchemas, folded: BaseSchemas): boolean {
     return folded.every((schema) => isDeepStrictEqual(schema, this.startOf(rootTableName(schema), base)));
   }
 
   /** The basis after a result that was extracted from `base`, or `undefined` if it must be extracted again. */
-  after(result: ShardResult, base: Basis, folded: Basis): Basis | undefined {
+  after(result: ShardResult, base: BaseSchemas, folded: BaseSchemas): BaseSchemas | undefined {
     const isCurrent = this.isCurrent(base, folded);
     // What was refused or left out has left no trace in the schema, and might have fitted another.
     const leftOutRows = result.resources.some(({ counts }) => Object.keys(counts).length > 0);
@@ -86,13 +94,13 @@ class Folder {
     return isCurrent || this.isWithinLimits([...next.values()]) ? [...next.values()] : undefined;
   }
 
-  private startOf(root: string, base: Basis): Schema | undefined {
-    const stored = schemaNamed(this.stored, root);
-    if (!stored) return schemaNamed(base, root);
-    return schemaNamed(base, root) ?? (this.session.options.refresh ? withoutTypes(stored) : { tables: stored.tables });
+  private startOf(root: string, base: BaseSchemas): Schema | undefined {
+    const stored = findSchema(this.stored, root);
+    if (!stored) return findSchema(base, root);
+    return findSchema(base, root) ?? (this.session.options.refresh ? withoutTypes(stored) : { tables: stored.tables });
   }
 
-  private isWithinLimits(basis: Basis): boolean {
+  private isWithinLimits(basis: BaseSchemas): boolean {
     const { settings, abilities } = this.session;
     const tables = basis.flatMap((schema) => schema.tables);
     const mostColumns = Math.min(settings.maxColumns, (abilities.maxColumns ?? Infinity) - OWN_COLUMNS);
@@ -119,23 +127,24 @@ function countBadRows({ resources }: ShardResult, totals: Map<string, number>, u
 /** `refs` are the results of the shards that follow those in the ledger. It throws what one reading would have thrown at the first of them that fails. */
 export async function settle(
   unit: Unit,
-  { schemas }: Snapshot,
-  ledger: Ledger,
+  { schemas }: DestinationSnapshot,
+  ledger: AcceptedShards,
   refs: readonly Ref<ShardResult>[],
   session: Session,
-  shelf: Shelf,
-): Promise<Round | Objection> {
+  shelf: SharedStorage,
+): Promise<SettleResult | SplitRejection> {
   const results = await shelf.getEach(refs);
   const [agreed, badRows] = [new Map(ledger.verdicts), new Map(ledger.badRows)];
   for (const result of results) {
-    const objection = objectionTo(result, agreed);
+    const objection = findSplitRejection(result, agreed);
     if (objection) return objection;
   }
-  const bases = new Map<Ref<Basis> | undefined, Basis>([[undefined, []]]);
+  const bases = new Map<Ref<BaseSchemas> | undefined, BaseSchemas>([[undefined, []]]);
   for (const { basis } of [ledger, ...results]) if (!bases.has(basis)) bases.set(basis, await shelf.get(basis!));
   const folder = new Folder(unit, schemas, session);
   let folded = bases.get(ledger.basis)!;
-  const after = (result: ShardResult): Basis | undefined => folder.after(result, bases.get(result.basis)!, folded);
+  const after = (result: ShardResult): BaseSchemas | undefined =>
+    folder.after(result, bases.get(result.basis)!, folded);
   let accepted = 0;
   for (const result of results) {
     const next = after(result);
@@ -149,7 +158,7 @@ export async function settle(
   }
   const again = results.flatMap((result, place) => (place >= accepted && !after(result) ? place : []));
   const basis = isDeepStrictEqual(folded, bases.get(ledger.basis)) ? ledger.basis : await shelf.put(folded);
-  const next: Ledger = {
+  const next: AcceptedShards = {
     accepted: [...ledger.accepted, ...refs.slice(0, accepted)],
     basis,
     verdicts: [...agreed],

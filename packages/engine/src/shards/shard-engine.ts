@@ -21,25 +21,25 @@ import { orderUnits } from '../run/unit-order.js';
 import { assemble } from './assemble.js';
 import { commitShards } from './commit.js';
 import {
-  SHARDS_IN_A_CHUNK,
+  SHARDS_PER_CHUNK,
   type Assignment,
-  type Basis,
-  type Ledger,
-  type Objection,
+  type BaseSchemas,
+  type AcceptedShards,
+  type SplitRejection,
   type Ref,
   type RunPlan,
   type ShardPlan,
   type ShardResult,
   type StoredFailure,
-  type Tally,
+  type RunTotals,
 } from './documents.js';
 import { extractShard, type Reading } from './extract-shard.js';
-import { groupsOf } from './groups.js';
-import { emptyTally } from './outcome.js';
-import { allSeenOf, assignUnits } from './records.js';
+import { planGroupSizes } from './groups.js';
+import { emptyTotals } from './outcome.js';
+import { readAllSeen, assignUnits } from './assign.js';
 import { readResults } from './results.js';
-import { mayWiden, objectionTo, settle, type Fold, type Round } from './settle.js';
-import { Workshop, type Job, type Step, type WorkerPlace } from './workshop.js';
+import { mayWiden, findSplitRejection, settle, type FoldState, type SettleResult } from './settle.js';
+import { StepRunner, type StepInput, type StepSession, type WorkerEnvironment } from './step-runner.js';
 
 /** A row that fails so from one schema may fit another. */
 const DEPENDS_ON_SCHEMA: readonly ErrorCode[] = [
@@ -50,16 +50,16 @@ const DEPENDS_ON_SCHEMA: readonly ErrorCode[] = [
   'INVALID_OPTION',
 ];
 
-export interface Planned extends Fold {
+export interface Planned extends FoldState {
   /** Absent when the unit has been read whole. */
   readonly shards?: { readonly plan: Ref<ShardPlan>; readonly count: number };
 }
 
 export interface Objected {
-  readonly objection: Ref<Objection>;
+  readonly objection: Ref<SplitRejection>;
 }
 
-function unitNamed(id: ResourceId, { units }: Job): Unit {
+function unitNamed(id: ResourceId, { units }: StepInput): Unit {
   const unit = units.find((each) => isSameResource(getUnitId(each), id));
   if (unit) return unit;
   throw new PipelineError(
@@ -75,7 +75,7 @@ function maySplit({ resource: { options } }: Unit): boolean {
   );
 }
 
-function tallyAfter(before: Tally, step: Step): Tally {
+function tallyAfter(before: RunTotals, step: StepSession): RunTotals {
   const failures = step.recorder.failures.map(({ resource, error: { code, message } }) => ({
     resource,
     code,
@@ -85,43 +85,43 @@ function tallyAfter(before: Tally, step: Step): Tally {
 }
 
 export class ShardEngine {
-  private readonly workshop: Workshop;
+  private readonly workshop: StepRunner;
 
   constructor(
     options: EngineOptions,
-    place: WorkerPlace,
+    place: WorkerEnvironment,
     private readonly rowsPerShard: number,
   ) {
-    this.workshop = new Workshop(options, place);
+    this.workshop = new StepRunner(options, place);
   }
 
-  begin(job: Job): Promise<RunPlan & { tally: Ref<Tally> }> {
+  begin(job: StepInput): Promise<RunPlan & { tally: Ref<RunTotals> }> {
     return this.workshop.offline(job, [], async (step) => {
       checkUnits(job.units, step);
       const units = orderUnits(job.units);
       return {
         units: units.map(getUnitId),
-        groups: groupsOf(units, step),
-        tally: await job.shelf.put(emptyTally()),
+        groups: planGroupSizes(units, step),
+        tally: await job.storage.put(emptyTotals()),
       };
     });
   }
 
   /** Reads what the units start from. */
-  async assign(job: Job, ids: readonly ResourceId[], tally: Ref<Tally>): Promise<Ref<Assignment>[]> {
+  async assign(job: StepInput, ids: readonly ResourceId[], tally: Ref<RunTotals>): Promise<Ref<Assignment>[]> {
     const units = ids.map((id) => unitNamed(id, job));
-    const before = await job.shelf.get(tally);
+    const before = await job.storage.get(tally);
     return this.workshop.connected(job, before.emptied, (step) => {
       step.absorb(before);
-      return withRetries(step, step.pipeline, () => assignUnits(units, step, job.shelf));
+      return withRetries(step, step.pipeline, () => assignUnits(units, step, job.storage));
     });
   }
 
   /** Reads a unit for the first time. Its source either plans shards or gives all its rows, so that nothing is asked of it twice. */
-  async plan(job: Job, ref: Ref<Assignment>, objection?: Ref<Objection>): Promise<Planned | Objected> {
-    const { shelf } = job;
+  async plan(job: StepInput, ref: Ref<Assignment>, objection?: Ref<SplitRejection>): Promise<Planned | Objected> {
+    const { storage: shelf } = job;
     const assignment = await shelf.get(ref);
-    const ledger: Ledger = { accepted: [], verdicts: [], badRows: [] };
+    const ledger: AcceptedShards = { accepted: [], verdicts: [], badRows: [] };
     if (assignment.refusal) throw new PipelineError(assignment.refusal.code, assignment.refusal.message);
     if (assignment.mode !== 'shards') return { ledger: await shelf.put(ledger) };
     const unit = unitNamed(assignment.unit, job);
@@ -131,38 +131,38 @@ export class ShardEngine {
       const chunk: unknown[] = [];
       for await (const shard of shards) {
         count++;
-        if (chunk.push(shard) === SHARDS_IN_A_CHUNK) chunks.push(await shelf.put<readonly unknown[]>(chunk.splice(0)));
+        if (chunk.push(shard) === SHARDS_PER_CHUNK) chunks.push(await shelf.put<readonly unknown[]>(chunk.splice(0)));
       }
       if (chunk.length > 0) chunks.push(await shelf.put<readonly unknown[]>(chunk));
     };
     const split = objection || !maySplit(unit) ? undefined : ({ phase: 'plan', plan } as const);
     const warning = objection && `It was read again by one worker, since ${(await shelf.get(objection)).reason}.`;
-    const result = await this.read(job, assignment, { seen: await allSeenOf(assignment, shelf), split, warning });
+    const result = await this.read(job, assignment, { seen: await readAllSeen(assignment, shelf), split, warning });
     if (result.failure) throw new PipelineError(result.failure.code, result.failure.message);
     if (count === 0) {
-      const basis = await shelf.put<Basis>(result.writes.flatMap(({ grown }) => grown ?? []));
-      return { ledger: await shelf.put<Ledger>({ ...ledger, accepted: [await shelf.put(result)], basis }) };
+      const basis = await shelf.put<BaseSchemas>(result.writes.flatMap(({ grown }) => grown ?? []));
+      return { ledger: await shelf.put<AcceptedShards>({ ...ledger, accepted: [await shelf.put(result)], basis }) };
     }
-    const found = objectionTo(result, new Map());
+    const found = findSplitRejection(result, new Map());
     if (found) return { objection: await shelf.put(found) };
     // It has no rows, but it knows which incremental files the shards will read.
     const accepted = [await shelf.put<ShardResult>({ ...result, writes: [] })];
     return {
-      ledger: await shelf.put<Ledger>({ ...ledger, accepted }),
+      ledger: await shelf.put<AcceptedShards>({ ...ledger, accepted }),
       shards: { plan: await shelf.put({ chunks }), count },
     };
   }
 
   async extract(
-    job: Job,
+    job: StepInput,
     ref: Ref<Assignment>,
     plan: Ref<ShardPlan>,
     index: number,
-    basis: Ref<Basis> | undefined,
+    basis: Ref<BaseSchemas> | undefined,
   ): Promise<Ref<ShardResult>> {
-    const { shelf } = job;
+    const { storage: shelf } = job;
     const [assignment, { chunks }] = await Promise.all([shelf.get(ref), shelf.get(plan)]);
-    const shard = (await shelf.get(chunks[Math.floor(index / SHARDS_IN_A_CHUNK)]!))[index % SHARDS_IN_A_CHUNK];
+    const shard = (await shelf.get(chunks[Math.floor(index / SHARDS_PER_CHUNK)]!))[index % SHARDS_PER_CHUNK];
     let takers = 0;
     const takeShard = (): unknown => {
       takers++;
@@ -184,12 +184,12 @@ export class ShardEngine {
   }
 
   async settle(
-    job: Job,
+    job: StepInput,
     ref: Ref<Assignment>,
-    ledger: Ref<Ledger>,
+    ledger: Ref<AcceptedShards>,
     results: readonly Ref<ShardResult>[],
-  ): Promise<Round | Objected> {
-    const { shelf } = job;
+  ): Promise<SettleResult | Objected> {
+    const { storage: shelf } = job;
     const assignment = await shelf.get(ref);
     const [snapshot, before] = await Promise.all([shelf.get(assignment.snapshot), shelf.get(ledger)]);
     const round = await this.workshop.offline(job, [], (step) =>
@@ -200,12 +200,12 @@ export class ShardEngine {
 
   /** With `isStale`, nothing has loaded, and the unit must start again from a new assignment. */
   async commit(
-    job: Job,
+    job: StepInput,
     ref: Ref<Assignment>,
-    ledger: Ref<Ledger>,
-    tally: Ref<Tally>,
-  ): Promise<{ tally: Ref<Tally>; isStale?: true } | Objected> {
-    const { shelf } = job;
+    ledger: Ref<AcceptedShards>,
+    tally: Ref<RunTotals>,
+  ): Promise<{ tally: Ref<RunTotals>; isStale?: true } | Objected> {
+    const { storage: shelf } = job;
     const [assignment, { accepted, basis }, before] = await Promise.all([
       shelf.get(ref),
       shelf.get(ledger),
@@ -215,7 +215,7 @@ export class ShardEngine {
     const unit = unitNamed(assignment.unit, job);
     const [snapshot, seen, results] = await Promise.all([
       shelf.get(assignment.snapshot),
-      allSeenOf(assignment, shelf),
+      readAllSeen(assignment, shelf),
       readResults(accepted, shelf),
     ]);
     return this.workshop.connected(job, before.emptied, async (step) => {
@@ -244,8 +244,13 @@ export class ShardEngine {
   }
 
   /** Records that a unit did not load. */
-  async fail(job: Job, id: ResourceId, { code, message }: StoredFailure, tally: Ref<Tally>): Promise<Ref<Tally>> {
-    const before = await job.shelf.get(tally);
+  async fail(
+    job: StepInput,
+    id: ResourceId,
+    { code, message }: StoredFailure,
+    tally: Ref<RunTotals>,
+  ): Promise<Ref<RunTotals>> {
+    const before = await job.storage.get(tally);
     const unit = job.units.find((each) => isSameResource(getUnitId(each), id));
     return this.workshop.offline(job, before.emptied, (step) => {
       step.absorb(before);
@@ -254,20 +259,20 @@ export class ShardEngine {
         unit ? listSpecs(unit).map(({ name }) => name) : [id.resource],
         new PipelineError(code, message),
       );
-      return job.shelf.put(tallyAfter(before, step));
+      return job.storage.put(tallyAfter(before, step));
     });
   }
 
   private async read(
-    job: Job,
+    job: StepInput,
     assignment: Assignment,
     how: Pick<Reading, 'seen'> & {
       split?: Pick<ShardPlanning, 'phase' | 'plan'> | ShardReading;
-      basis?: Ref<Basis>;
+      basis?: Ref<BaseSchemas>;
       warning?: string;
     },
   ): Promise<ShardResult> {
-    const { shelf } = job;
+    const { storage: shelf } = job;
     const { loadId } = assignment;
     const unit = unitNamed(assignment.unit, job);
     const [snapshot, basis] = await Promise.all([

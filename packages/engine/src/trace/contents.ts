@@ -10,16 +10,16 @@ import {
 import { countRows, type Manifest, type PackageWrite, type Part } from '../packages/manifest.js';
 import type { Meter } from '../run/meter.js';
 
-const MOST_CHANGES = 1000;
+const MAX_SCHEMA_CHANGES = 1000;
 
-export interface Size {
+export interface PartsSize {
   rows: number;
   bytes: number;
   files: number;
   filesInPlace: number;
 }
 
-export function sizeOfParts(parts: readonly Part[]): Size {
+export function measureParts(parts: readonly Part[]): PartsSize {
   const inPlace = new Map(
     parts.flatMap((part) => ('sources' in part ? part.sources.map(({ path, size }) => [path, size] as const) : [])),
   );
@@ -33,13 +33,13 @@ export function sizeOfParts(parts: readonly Part[]): Size {
   return size;
 }
 
-const variantsOf = (keys: readonly KeySchema[]): string[] =>
-  keys.flatMap((key) => [...(key.variants ?? []), ...variantsOf(key.keys ?? [])]);
+const listVariants = (keys: readonly KeySchema[]): string[] =>
+  keys.flatMap((key) => [...(key.variants ?? []), ...listVariants(key.keys ?? [])]);
 
-function changesOf({ name: table, columns, keys }: TableSchema, base: TableSchema | undefined): SchemaChange[] {
+function listSchemaChanges({ name: table, columns, keys }: TableSchema, base: TableSchema | undefined): SchemaChange[] {
   if (!base) return [{ table, change: 'new table' }];
   const stored = new Map(base.columns.map((column) => [column.name, column]));
-  const variants = new Set(variantsOf(keys));
+  const variants = new Set(listVariants(keys));
   return columns.flatMap((column): SchemaChange[] => {
     const before = stored.get(column.name);
     const change = { table, column: column.name, to: describeType(column) };
@@ -48,15 +48,15 @@ function changesOf({ name: table, columns, keys }: TableSchema, base: TableSchem
   });
 }
 
-function largestColumnOf(columns: ReadonlyMap<string, number> | undefined): TraceTable['largestColumn'] {
+function findLargestColumn(columns: ReadonlyMap<string, number> | undefined): TraceTable['largestColumn'] {
   const all = [...(columns ?? [])].sort((a, b) => b[1] - a[1]);
   const total = all.reduce((sum, [, bytes]) => sum + bytes, 0);
   return total > 0 ? { name: all[0]![0], bytes: all[0]![1], share: all[0]![1] / total } : undefined;
 }
 
-export class Contents {
+export class PackageContents {
   readonly schemaChanges: SchemaChange[] = [];
-  private readonly tables = new Map<string, TraceTable & Size>();
+  private readonly tables = new Map<string, TraceTable & PartsSize>();
 
   /** The schema has changed only once the package has loaded. */
   add({ writes }: Manifest, resourceOf: (write: PackageWrite) => string, hasLoaded: boolean): void {
@@ -74,12 +74,14 @@ export class Contents {
           isNew: !base,
           ...empty,
         };
-        const size = sizeOfParts(write.parts[index]!);
+        const size = measureParts(write.parts[index]!);
         for (const total of ['rows', 'bytes', 'files', 'filesInPlace'] as const) table[total] += size[total];
         table.columns = columns.length;
         this.tables.set(name, table);
         if (hasLoaded)
-          this.schemaChanges.push(...changesOf(schema, base).slice(0, MOST_CHANGES - this.schemaChanges.length));
+          this.schemaChanges.push(
+            ...listSchemaChanges(schema, base).slice(0, MAX_SCHEMA_CHANGES - this.schemaChanges.length),
+          );
       }
     }
   }
@@ -88,7 +90,7 @@ export class Contents {
     return [...this.tables.values()].map((table) => ({
       ...table,
       loadSeconds: loadSeconds.get(table.name) ?? 0,
-      largestColumn: largestColumnOf(columnBytes.get(table.name)),
+      largestColumn: findLargestColumn(columnBytes.get(table.name)),
     }));
   }
 }

@@ -3,8 +3,8 @@ import type { ScratchSpace } from '../run/scratch.js';
 
 const INTERVAL_MS = 50;
 /** Events may come by the thousand a second, and a reading takes several system calls. */
-const LEAST_GAP_MS = 40;
-const MOST_SAMPLES = 300;
+const MIN_GAP_MS = 40;
+const MAX_SAMPLES = 300;
 /** Walking a folder of many files takes long, so it gets one part in this many of the time. */
 const STORAGE_PAUSE = 100;
 
@@ -15,7 +15,7 @@ export interface Peaks {
   peakStorageBytes: number;
 }
 
-const cpuSecondsOf = (usage: NodeJS.ResourceUsage): number => (usage.userCPUTime + usage.systemCPUTime) / 1e6;
+const totalCpuSeconds = (usage: NodeJS.ResourceUsage): number => (usage.userCPUTime + usage.systemCPUTime) / 1e6;
 
 /** Follows the memory, scratch and CPU of one run: on a timer, and at events, since a busy main thread holds timers up. */
 export class Sampler {
@@ -39,7 +39,7 @@ export class Sampler {
   }
 
   tick(): void {
-    if (performance.now() - this.started >= this.now.at * 1000 + LEAST_GAP_MS) this.sample();
+    if (performance.now() - this.started >= this.now.at * 1000 + MIN_GAP_MS) this.sample();
   }
 
   /** `withStorage` measures the folder even if that is not due. */
@@ -55,7 +55,7 @@ export class Sampler {
       at: (time - this.started) / 1000,
       memoryBytes: process.memoryUsage.rss(),
       storageBytes,
-      cpuSeconds: cpuSecondsOf(usage) - cpuSecondsOf(this.firstUsage),
+      cpuSeconds: totalCpuSeconds(usage) - totalCpuSeconds(this.firstUsage),
     };
     // A high-water mark that has risen since the last reading is a peak of this run, even if it has passed.
     const maxStorage = this.scratch?.peakBytes ?? 0;
@@ -71,7 +71,7 @@ export class Sampler {
       watcher.peakStorageBytes = Math.max(watcher.peakStorageBytes, peak.storageBytes);
     }
     this.keep(peak);
-    if (this.samples.length > MOST_SAMPLES) this.thinOut();
+    if (this.samples.length > MAX_SAMPLES) this.thinOut();
     return this.now;
   }
 

@@ -13,10 +13,10 @@ import { join } from 'node:path';
 import { PackageStore, type PipelineIdentity } from '../packages/store.js';
 import type { ScratchSpace } from '../run/scratch.js';
 
-const MOST_TRACES = 30;
-const MOST_BYTES = 8 * 2 ** 20;
+const MAX_TRACES = 30;
+const MAX_BYTES = 8 * 2 ** 20;
 /** Of `storageLimit`. */
-const MOST_SHARE = 1 / 32;
+const MAX_STORAGE_SHARE = 1 / 32;
 const RUN_ID = /^(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-(\d{3})$/;
 
 let lastTime = 0;
@@ -60,7 +60,7 @@ export class TraceStore {
         `There is no trace of the run "${runId}" in ${this.folder}.${known.length > 0 ? ` The latest is ${known.at(-1)}.` : ''}`,
       );
     }
-    const path = this.pathOf(runId);
+    const path = this.tracePath(runId);
     let trace: Trace;
     try {
       trace = JSON.parse(await readFile(path, 'utf8')) as Trace;
@@ -89,12 +89,15 @@ export class TraceStore {
 
   /** Writes a trace in place of the oldest. A run's outcome never depends on it, so it gives up quietly. */
   keep(trace: Trace, settings: Settings, scratch: ScratchSpace): void {
-    const path = this.pathOf(trace.runId);
+    const path = this.tracePath(trace.runId);
     const text = JSON.stringify(trace);
     const bytes = Buffer.byteLength(text);
     try {
       mkdirSync(this.folder, { recursive: true });
-      this.prune(Math.min(MOST_BYTES, settings.storageLimit * MOST_SHARE) - bytes, Date.now() - settings.retention);
+      this.prune(
+        Math.min(MAX_BYTES, settings.storageLimit * MAX_STORAGE_SHARE) - bytes,
+        Date.now() - settings.retention,
+      );
       if (settings.storageLimit < Infinity && scratch.measure() + bytes > settings.storageLimit) return;
       writeFileSync(`${path}.new`, text);
       renameSync(`${path}.new`, path);
@@ -104,28 +107,28 @@ export class TraceStore {
   }
 
   private prune(room: number, before: number): void {
-    for (const runId of this.list('.json.new')) rmSync(`${this.pathOf(runId)}.new`, { force: true });
+    for (const runId of this.list('.json.new')) rmSync(`${this.tracePath(runId)}.new`, { force: true });
     for (const [index, runId] of this.list().reverse().entries()) {
-      room -= statSync(this.pathOf(runId), { throwIfNoEntry: false })?.size ?? 0;
-      if (index + 1 >= MOST_TRACES || room < 0 || timeOfRun(runId) < before)
-        rmSync(this.pathOf(runId), { force: true });
+      room -= statSync(this.tracePath(runId), { throwIfNoEntry: false })?.size ?? 0;
+      if (index + 1 >= MAX_TRACES || room < 0 || timeOfRun(runId) < before)
+        rmSync(this.tracePath(runId), { force: true });
     }
   }
 
-  private pathOf(runId: string): string {
+  private tracePath(runId: string): string {
     return join(this.folder, `${runId}.json`);
   }
 }
 
-const storeOf = (workDir: string, identity: PipelineIdentity): TraceStore =>
+const openTraceStore = (workDir: string, identity: PipelineIdentity): TraceStore =>
   new TraceStore(new PackageStore(workDir, identity).folder);
 
 /** The ids of a pipeline's runs that still have a trace, oldest first. */
 export async function listTraces(workDir: string, identity: PipelineIdentity): Promise<string[]> {
-  return storeOf(workDir, identity).list();
+  return openTraceStore(workDir, identity).list();
 }
 
 /** Refuses a trace in a newer format. */
 export async function readTrace(workDir: string, identity: PipelineIdentity, runId: string): Promise<Trace> {
-  return storeOf(workDir, identity).read(runId);
+  return openTraceStore(workDir, identity).read(runId);
 }

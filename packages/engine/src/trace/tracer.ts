@@ -14,14 +14,14 @@ import type { Manifest } from '../packages/manifest.js';
 import type { Meter } from '../run/meter.js';
 import type { ResourceFailure } from '../run/recorder.js';
 import type { ScratchSpace } from '../run/scratch.js';
-import { Contents, sizeOfParts, type Size } from './contents.js';
-import { podFor } from './pod.js';
+import { PackageContents, measureParts, type PartsSize } from './contents.js';
+import { recommendPod } from './pod.js';
 import { traceResource } from './resources.js';
 import { Sampler } from './sampler.js';
 import { newRunId } from './store.js';
 
 /** Past this, as under a small `commitEvery`, a span is added to its resource's last one of that stage. */
-const MOST_SPANS = 900;
+const MAX_SPANS = 900;
 const SUMS = [
   'seconds',
   'cpuSeconds',
@@ -46,11 +46,11 @@ const USERS_TEXT = new Set([
   'message',
 ]);
 
-export interface Outcome {
+export interface FinishedRun {
   readonly pipeline: string;
   readonly destination: string;
   readonly units: readonly Unit[];
-  readonly labelOf: (unit: Unit) => string;
+  readonly label: (unit: Unit) => string;
   readonly refresh: boolean;
   readonly warnings: Warning[];
   readonly failures: readonly ResourceFailure[];
@@ -64,13 +64,13 @@ function tidy(key: string, value: unknown): unknown {
 
 /** Measures one run, from its construction to `finish`. */
 export class Tracer {
-  readonly contents = new Contents();
+  readonly contents = new PackageContents();
   private readonly startedAt = new Date();
   private readonly sampler = new Sampler();
   private readonly peaks = { peakMemoryBytes: 0, peakStorageBytes: 0 };
   private readonly throttling = readThrottling();
   private readonly spans: Required<TraceSpan>[] = [];
-  private readonly packages = new Map<string, Size>();
+  private readonly packages = new Map<string, PartsSize>();
   private readonly extracted = new Map<string, number>();
   private readonly largestPages = new Map<string, number>();
   private rows = 0;
@@ -107,7 +107,7 @@ export class Tracer {
   hold({ loadId, writes }: Manifest): void {
     this.packages.set(
       loadId,
-      sizeOfParts(
+      measureParts(
         writes.flatMap(({ schema, parts }) => (schema.tables[0]!.name.startsWith('_mr_') ? [] : parts.flat())),
       ),
     );
@@ -152,7 +152,7 @@ export class Tracer {
   }
 
   /** The trace, as yet without advice. */
-  finish({ pipeline, destination, units, labelOf, refresh, warnings, failures }: Outcome): Trace {
+  finish({ pipeline, destination, units, label: labelOf, refresh, warnings, failures }: FinishedRun): Trace {
     const { meter, settings } = this;
     const last = this.sampler.stop();
     const { periods, throttledPeriods } = readThrottling();
@@ -189,7 +189,7 @@ export class Tracer {
       failures: failures.map(({ resource, error: { code, message } }) => ({ resource, code, message })),
       advice: [],
     };
-    return JSON.parse(JSON.stringify({ ...trace, pod: podFor(trace) }, tidy)) as Trace;
+    return JSON.parse(JSON.stringify({ ...trace, pod: recommendPod(trace) }, tidy)) as Trace;
   }
 
   private totals(): Record<'rows' | 'retries' | 'sourceSeconds' | 'backpressureSeconds' | 'idleSeconds', number> {
@@ -205,7 +205,7 @@ export class Tracer {
 
   private add(span: Required<TraceSpan>): void {
     const earlier =
-      this.spans.length < MOST_SPANS || span.failed
+      this.spans.length < MAX_SPANS || span.failed
         ? undefined
         : this.spans.findLast(({ stage, resource }) => stage === span.stage && resource === span.resource);
     if (!earlier) return void this.spans.push(span);

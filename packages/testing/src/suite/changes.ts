@@ -2,9 +2,9 @@
 import { defineChangeSource, type ChangePage, type ChangeTable } from '@millrace/connector';
 import { DATA_TYPES, type DynamicSource } from '@millrace/core';
 import assert from 'node:assert/strict';
-import { range, type Check } from './trial.js';
+import { range, type SuiteCheck } from './case-context.js';
 
-const isFor: Check['isFor'] = ({ dispositions, matchesKeySets }) =>
+const isFor: SuiteCheck['isFor'] = ({ dispositions, matchesKeySets }) =>
   dispositions.includes('merge') && matchesKeySets === true;
 
 /** A log that gives these pages, and then a checkpoint. */
@@ -32,14 +32,14 @@ const VALUES = {
   binary: new Uint8Array([0, 39, 255]),
 } as const;
 
-export const CHANGE_CHECKS: readonly Check[] = [
+export const CHANGE_CHECKS: readonly SuiteCheck[] = [
   {
     name: 'inserts, updates, deletes and truncations reach several tables, each by its own key',
     isFor,
-    async run(trial) {
+    async run(context) {
       const stock: ChangeTable = { name: 'stock', primaryKey: ['shop', 'sku'] };
       const events: ChangeTable = { name: 'events' };
-      await trial
+      await context
         .pipeline()
         .run(
           changeLog(
@@ -48,7 +48,7 @@ export const CHANGE_CHECKS: readonly Check[] = [
             { operation: 'insert', table: events, rows: [{ name: 'old' }] },
           ),
         );
-      await trial
+      await context
         .pipeline()
         .run(
           changeLog(
@@ -61,22 +61,22 @@ export const CHANGE_CHECKS: readonly Check[] = [
             { operation: 'insert', table: events, rows: [{ name: 'new' }] },
           ),
         );
-      assert.deepEqual(await trial.data('orders'), [
+      assert.deepEqual(await context.data('orders'), [
         { id: 3, total: 3 },
         { id: 1, total: 10 },
         { id: 7, total: 20 },
       ]);
-      assert.deepEqual(await trial.data('stock'), [{ shop: 1, sku: 'b' }]);
-      assert.deepEqual(await trial.data('events'), [{ name: 'new' }]);
+      assert.deepEqual(await context.data('stock'), [{ shop: 1, sku: 'b' }]);
+      assert.deepEqual(await context.data('events'), [{ name: 'new' }]);
     },
   },
   {
     name: 'a patch keeps what it omits, of a stored row and of one in the same load, also under a new key',
     isFor,
-    async run(trial) {
+    async run(context) {
       const order = (id: number): object => ({ id, total: id, note: `note ${id}`, tags: [`tag ${id}`] });
       // One run commits twice, so the client that made the dataset must find its rows.
-      await trial
+      await context
         .pipeline()
         .run(
           changeLog(
@@ -88,8 +88,8 @@ export const CHANGE_CHECKS: readonly Check[] = [
             { operation: 'patch', table: ORDERS, rows: [{ id: 5, total: 50 }] },
           ),
         );
-      const orders = await trial.rows('orders');
-      const tags = await trial.rows('orders__tags');
+      const orders = await context.rows('orders');
+      const tags = await context.rows('orders__tags');
       const found = orders.map(({ id, total, note, _mr_id }) => {
         const own = tags.filter((tag) => tag._mr_parent_id === _mr_id).map(({ value }) => value);
         return [id, total, note, ...own];
@@ -105,12 +105,12 @@ export const CHANGE_CHECKS: readonly Check[] = [
   {
     name: 'a patch finds its row by a key of any type, and keeps a value of any type',
     isFor,
-    async run(trial) {
+    async run(context) {
       const columns = Object.fromEntries(DATA_TYPES.map((type) => [type, { type }]));
       const row = { id: 1, ...VALUES, json: { list: [1, 'é'] }, version: 1 };
       const byId: ChangeTable = { name: 'by_id', primaryKey: 'id', columns };
       const byAll: ChangeTable = { name: 'by_all', primaryKey: Object.keys(VALUES), columns };
-      await trial
+      await context
         .pipeline()
         .run(
           changeLog(
@@ -118,8 +118,8 @@ export const CHANGE_CHECKS: readonly Check[] = [
             { operation: 'insert', table: byAll, rows: [row] },
           ),
         );
-      const before = [...(await trial.data('by_id')), ...(await trial.data('by_all'))];
-      await trial
+      const before = [...(await context.data('by_id')), ...(await context.data('by_all'))];
+      await context
         .pipeline()
         .run(
           changeLog(
@@ -127,7 +127,7 @@ export const CHANGE_CHECKS: readonly Check[] = [
             { operation: 'patch', table: byAll, rows: [{ ...VALUES, version: 2 }] },
           ),
         );
-      const after = [...(await trial.data('by_id')), ...(await trial.data('by_all'))];
+      const after = [...(await context.data('by_id')), ...(await context.data('by_all'))];
       assert.deepEqual(
         after,
         before.map((stored) => ({ ...stored, version: 2 })),

@@ -3,12 +3,12 @@ import { resolveSettings, type Destination, type DestinationClient, type Pipelin
 import { defineResource, defineSource } from '@millrace/sdk';
 import assert from 'node:assert/strict';
 import { setImmediate } from 'node:timers/promises';
-import { failureOf, range, rowsOf, type Check, type Trial } from './trial.js';
+import { expectFailure, range, rowsWithIds, type SuiteCheck, type CaseContext } from './case-context.js';
 
 const WITH_CURSOR = { table: 't', incremental: { cursor: 'id' } } as const;
 
 /** The same destination, with something around each commit. */
-function around(
+function wrapCommit(
   inner: Destination,
   wrap: (commit: DestinationClient['commit']) => DestinationClient['commit'],
 ): Destination {
@@ -24,58 +24,58 @@ function around(
   };
 }
 
-async function asWriter(trial: Trial, work: (client: DestinationClient) => Promise<void>): Promise<void> {
-  const client = await trial.destination.connect({
+async function asWriter(context: CaseContext, work: (client: DestinationClient) => Promise<void>): Promise<void> {
+  const client = await context.destination.connect({
     pipeline: 'suite',
-    dataset: trial.dataset,
-    settings: resolveSettings({ workDir: trial.folder }),
+    dataset: context.dataset,
+    settings: resolveSettings({ workDir: context.folder }),
     access: 'write',
   });
   await work(client).finally(() => client.close());
 }
 
-export const COMMIT_CHECKS: readonly Check[] = [
+export const COMMIT_CHECKS: readonly SuiteCheck[] = [
   {
     name: 'the cursor, the state and the idempotency keys come back without the working folder',
-    async run(trial) {
+    async run(context) {
       const starts: unknown[] = [];
       const resource = (ids: number[]): ReturnType<typeof defineResource> =>
         defineResource({ name: 't', incremental: { cursor: 'id' } }, ({ incremental, state }) => {
           starts.push([incremental.startValue, state.note]);
           state.note = `it's "${ids.length}" \0 🌍`;
-          return rowsOf(ids);
+          return rowsWithIds(ids);
         });
-      await trial.pipeline({ workDir: 'a' }).run(resource([1, 2]), { idempotencyKey: 'first' });
-      await trial.pipeline({ workDir: 'b' }).run(resource([9]), { idempotencyKey: 'first' });
-      await trial.pipeline({ workDir: 'c' }).run(resource([1, 2, 3]));
+      await context.pipeline({ workDir: 'a' }).run(resource([1, 2]), { idempotencyKey: 'first' });
+      await context.pipeline({ workDir: 'b' }).run(resource([9]), { idempotencyKey: 'first' });
+      await context.pipeline({ workDir: 'c' }).run(resource([1, 2, 3]));
       assert.deepEqual(starts, [
         [undefined, undefined],
         [2, `it's "2" \0 🌍`],
       ]);
-      assert.deepEqual(await trial.ids(), [1, 2, 3]);
+      assert.deepEqual(await context.ids(), [1, 2, 3]);
     },
   },
   {
     name: '5,000 rows at one cursor value load once',
-    async run(trial) {
+    async run(context) {
       for (const count of [5000, 5001, 5001])
-        await trial.pipeline().run(
+        await context.pipeline().run(
           range(count).map((id) => ({ id, day: '2024-02-29' })),
           { table: 't', incremental: { cursor: 'day' } },
         );
-      assert.deepEqual(await trial.ids(), range(5001));
+      assert.deepEqual(await context.ids(), range(5001));
     },
   },
   {
     name: 'a load id commits once',
-    async run(trial) {
-      const twice = around(
-        trial.destination,
+    async run(context) {
+      const twice = wrapCommit(
+        context.destination,
         (commit) => (load, signal) => commit(load, signal).then(() => commit(load, signal)),
       );
-      const { loadIds } = await trial.pipeline({ destination: twice }).run([{ id: 1, tags: ['a'] }], { table: 't' });
-      assert.deepEqual([await trial.ids(), await trial.data('t__tags')], [[1], [{ value: 'a' }]]);
-      const loads = await trial.read((client) => client.readLoads({ limit: 5 }));
+      const { loadIds } = await context.pipeline({ destination: twice }).run([{ id: 1, tags: ['a'] }], { table: 't' });
+      assert.deepEqual([await context.ids(), await context.data('t__tags')], [[1], [{ value: 'a' }]]);
+      const loads = await context.read((client) => client.readLoads({ limit: 5 }));
       assert.deepEqual(
         loads.map(({ loadId, tables }) => [loadId, tables]),
         [[loadIds[0], { t: { rows: 1 }, t__tags: { rows: 1 } }]],
@@ -84,125 +84,129 @@ export const COMMIT_CHECKS: readonly Check[] = [
   },
   {
     name: 'a load that fails at its last check changes nothing, not even the columns',
-    async run(trial) {
-      await trial.pipeline().run(rowsOf([1]), WITH_CURSOR);
-      const failing = around(
-        trial.destination,
+    async run(context) {
+      await context.pipeline().run(rowsWithIds([1]), WITH_CURSOR);
+      const failing = wrapCommit(
+        context.destination,
         (commit) => (load, signal) => commit({ ...load, verify: () => Promise.reject(new Error('planned')) }, signal),
       );
-      const failure = await failureOf(
-        trial
+      const failure = await expectFailure(
+        context
           .pipeline({ destination: failing, workDir: 'other' })
           .run([{ id: 2, added: true, tags: ['a'] }], WITH_CURSOR),
       );
       assert.match(failure.message, /planned/);
-      assert.deepEqual([await trial.columns(), await trial.ids()], [{ t: { id: 'bigint' } }, [1]]);
-      await trial.pipeline().run(rowsOf([1, 2]), WITH_CURSOR);
-      assert.deepEqual(await trial.ids(), [1, 2]);
+      assert.deepEqual([await context.columns(), await context.ids()], [{ t: { id: 'bigint' } }, [1]]);
+      await context.pipeline().run(rowsWithIds([1, 2]), WITH_CURSOR);
+      assert.deepEqual(await context.ids(), [1, 2]);
     },
   },
   {
     name: 'chunkedLoad: false commits several resources as one load',
-    async run(trial) {
+    async run(context) {
       const source = defineSource(
         { name: 's' },
-        ['a', 'b'].map((name) => defineResource({ name }, () => rowsOf([1]))),
+        ['a', 'b'].map((name) => defineResource({ name }, () => rowsWithIds([1]))),
       );
       for (const workDir of ['one', 'two'])
-        await trial.pipeline({ chunkedLoad: false, workDir }).run(source, { idempotencyKey: 'key' });
-      assert.deepEqual([await trial.ids('a'), await trial.ids('b')], [[1], [1]]);
+        await context.pipeline({ chunkedLoad: false, workDir }).run(source, { idempotencyKey: 'key' });
+      assert.deepEqual([await context.ids('a'), await context.ids('b')], [[1], [1]]);
     },
   },
-  ...(['append', 'merge'] as const).map((writeDisposition): Check => ({
+  ...(['append', 'merge'] as const).map((writeDisposition): SuiteCheck => ({
     name: `two pipelines ${writeDisposition} to one new table at once: all rows load, or one is refused`,
     isFor: ({ dispositions }) => dispositions.includes(writeDisposition),
-    async run(trial) {
+    async run(context) {
       const ids = [range(60), range(60, writeDisposition === 'merge' ? 40 : 60)];
       const runs = await Promise.allSettled(
         ids.map((some, index) =>
-          trial.pipeline({ name: `p${index}` }).run(rowsOf(some), { table: 't', writeDisposition, primaryKey: 'id' }),
+          context
+            .pipeline({ name: `p${index}` })
+            .run(rowsWithIds(some), { table: 't', writeDisposition, primaryKey: 'id' }),
         ),
       );
       const loaded = ids.filter((_, index) => runs[index]!.status === 'fulfilled');
       assert.ok(loaded.length > 0, 'Both runs failed.');
-      assert.deepEqual(await trial.ids(), [...new Set(loaded.flat())]);
+      assert.deepEqual(await context.ids(), [...new Set(loaded.flat())]);
     },
   })),
   {
     name: 'two runs of one pipeline on two machines load no row twice',
-    async run(trial) {
-      await trial.pipeline().run(rowsOf([1]), WITH_CURSOR);
+    async run(context) {
+      await context.pipeline().run(rowsWithIds([1]), WITH_CURSOR);
       const failures: PipelineError[] = [];
       const note = (error: unknown): void => void failures.push(error as PipelineError);
       async function* overtaken(): AsyncGenerator<{ id: number }[]> {
-        await trial
+        await context
           .pipeline({ workDir: 'other' })
-          .run(rowsOf([1, 2]), WITH_CURSOR)
+          .run(rowsWithIds([1, 2]), WITH_CURSOR)
           .catch(note);
-        yield rowsOf([1, 2]);
+        yield rowsWithIds([1, 2]);
       }
-      await trial.pipeline().run(overtaken(), WITH_CURSOR).catch(note);
+      await context.pipeline().run(overtaken(), WITH_CURSOR).catch(note);
       assert.deepEqual(
         failures.map(({ code }) => code),
         ['ALREADY_RUNNING'],
       );
-      await trial.pipeline().run(rowsOf([1, 2]), WITH_CURSOR);
-      assert.deepEqual(await trial.ids(), [1, 2]);
+      await context.pipeline().run(rowsWithIds([1, 2]), WITH_CURSOR);
+      assert.deepEqual(await context.ids(), [1, 2]);
     },
   },
   {
     name: 'a reader sees 100 rows or 120 while they are replaced',
     isFor: ({ dispositions }) => dispositions.includes('replace'),
-    async run(trial) {
+    async run(context) {
       const replace = (count: number): Promise<unknown> =>
-        trial.pipeline({ loaderFileSize: 30 }).run(rowsOf(range(count)), { table: 't', writeDisposition: 'replace' });
+        context
+          .pipeline({ loaderFileSize: 30 })
+          .run(rowsWithIds(range(count)), { table: 't', writeDisposition: 'replace' });
       await replace(100);
       const counts = new Set<number>();
       const progress = { isDone: false };
       const run = replace(120).finally(() => (progress.isDone = true));
       const poll = async (): Promise<void> => {
         // A store in memory answers without ever letting the run have a turn.
-        for (; !progress.isDone; await setImmediate()) counts.add((await trial.rows('t')).length);
+        for (; !progress.isDone; await setImmediate()) counts.add((await context.rows('t')).length);
       };
       await Promise.all([run, poll()]);
       assert.deepEqual(
         [...counts].filter((count) => count !== 100 && count !== 120),
         [],
       );
-      assert.deepEqual(await trial.ids(), range(120));
+      assert.deepEqual(await context.ids(), range(120));
     },
   },
   {
     name: 'drop removes tables, schemas and state, and leaves the rest',
-    async run(trial) {
-      const pipe = trial.pipeline();
+    async run(context) {
+      const pipe = context.pipeline();
       await pipe.run([{ id: 1, tags: ['a'] }], WITH_CURSOR);
-      await pipe.run(rowsOf([1]), { table: 'kept' });
-      await asWriter(trial, async (client) =>
+      await pipe.run(rowsWithIds([1]), { table: 'kept' });
+      await asWriter(context, async (client) =>
         client.drop(
           ['t'],
           (await client.readStates()).filter(({ resource }) => resource === 't'),
         ),
       );
-      assert.deepEqual(await trial.columns(), { kept: { id: 'bigint' } });
-      await pipe.run(rowsOf([1]), WITH_CURSOR);
-      assert.deepEqual([await trial.ids(), Object.keys(await trial.columns()).sort()], [[1], ['kept', 't']]);
+      assert.deepEqual(await context.columns(), { kept: { id: 'bigint' } });
+      await pipe.run(rowsWithIds([1]), WITH_CURSOR);
+      assert.deepEqual([await context.ids(), Object.keys(await context.columns()).sort()], [[1], ['kept', 't']]);
     },
   },
   {
     name: 'load records past the retention go',
-    async run(trial) {
-      await trial.pipeline().run(rowsOf([1]), { table: 't' });
-      const pruning = around(
-        trial.destination,
+    async run(context) {
+      await context.pipeline().run(rowsWithIds([1]), { table: 't' });
+      const pruning = wrapCommit(
+        context.destination,
         (commit) => (load, signal) => commit({ ...load, pruneBefore: new Date() }, signal),
       );
-      const { loadIds } = await trial.pipeline({ destination: pruning }).run(rowsOf([2]), { table: 't' });
+      const { loadIds } = await context.pipeline({ destination: pruning }).run(rowsWithIds([2]), { table: 't' });
       assert.deepEqual(
-        (await trial.read((client) => client.readLoads({ limit: 5 }))).map(({ loadId }) => loadId),
+        (await context.read((client) => client.readLoads({ limit: 5 }))).map(({ loadId }) => loadId),
         loadIds,
       );
-      assert.deepEqual(await trial.ids(), [1, 2]);
+      assert.deepEqual(await context.ids(), [1, 2]);
     },
   },
 ];

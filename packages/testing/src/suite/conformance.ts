@@ -5,9 +5,9 @@ import type { Abilities, PipelineError, ResourceOptions } from '@millrace/core';
 import { duckdb } from '@millrace/destinations';
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
-import { dataOf, Trial, type Check, type Row } from './trial.js';
+import { withoutInternalColumns, CaseContext, type SuiteCheck, type SuiteRow } from './case-context.js';
 
-type Tables = Record<string, { columns: Record<string, string>; rows: Row[] }>;
+type Tables = Record<string, { columns: Record<string, string>; rows: SuiteRow[] }>;
 
 interface Case {
   readonly table: string;
@@ -46,22 +46,22 @@ const unordered = (tables: Tables): Outcome['tables'] =>
     ]),
   );
 
-async function readTables(trial: Trial): Promise<Tables> {
+async function readTables(context: CaseContext): Promise<Tables> {
   const stored: Tables = {};
-  for (const [name, types] of Object.entries(await trial.columns())) {
+  for (const [name, types] of Object.entries(await context.columns())) {
     stored[name] = {
       columns: Object.fromEntries(Object.entries(types).map(([column, type]) => [column, type.replace(/\(.*/, '')])),
-      rows: await trial.rows(name),
+      rows: await context.rows(name),
     };
   }
-  const written = ({ columns }: Tables[string], row: Row): Row =>
+  const written = ({ columns }: Tables[string], row: SuiteRow): SuiteRow =>
     Object.fromEntries(
-      Object.entries(dataOf(row)).map(([name, value]) => [
+      Object.entries(withoutInternalColumns(row)).map(([name, value]) => [
         name,
         value === null ? value : (AS_WRITTEN[columns[name]!]?.(value as string) ?? value),
       ]),
     );
-  const asInCases = (name: string, row: Row): Row => {
+  const asInCases = (name: string, row: SuiteRow): SuiteRow => {
     const data = {
       ...written(stored[name]!, row),
       ...('_mr_valid_to' in row && { _active: row._mr_valid_to === null }),
@@ -87,9 +87,9 @@ async function readTables(trial: Trial): Promise<Tables> {
 
 async function play(
   { table, options, runs, contractFromRun = 1 }: Case,
-  trial: Trial,
+  context: CaseContext,
 ): Promise<Outcome & { isRefused: boolean }> {
-  const pipe = trial.pipeline();
+  const pipe = context.pipeline();
   const failed: number[] = [];
   let isRefused = false;
   for (const [index, rows] of runs.entries()) {
@@ -102,14 +102,14 @@ async function play(
     if (error) failed.push(index + 1);
     isRefused = error?.code === 'INVALID_OPTION';
   }
-  return { failed, isRefused, tables: unordered(await readTables(trial)) };
+  return { failed, isRefused, tables: unordered(await readTables(context)) };
 }
 
-async function run(given: Case, trial: Trial): Promise<void> {
-  const { isRefused, ...outcome } = await play(given, trial);
-  const { abilities } = trial;
+async function run(given: Case, context: CaseContext): Promise<void> {
+  const { isRefused, ...outcome } = await play(given, context);
+  const { abilities } = context;
   if (given.needs && abilities[given.needs] === false) {
-    const { failed, tables } = await Trial.with({ ...duckdb(':memory:'), abilities }, (reference) =>
+    const { failed, tables } = await CaseContext.with({ ...duckdb(':memory:'), abilities }, (reference) =>
       play(given, reference),
     );
     return assert.deepEqual(outcome, { failed, tables });
@@ -124,7 +124,7 @@ async function run(given: Case, trial: Trial): Promise<void> {
   assert.deepEqual(outcome, { failed, tables: unordered(given.tables) });
 }
 
-export function conformanceChecks(folder: URL): Check[] {
+export function conformanceChecks(folder: URL): SuiteCheck[] {
   return readdirSync(folder, { recursive: true, encoding: 'utf8' })
     .filter((name) => name.endsWith('.json'))
     .sort()
@@ -132,6 +132,6 @@ export function conformanceChecks(folder: URL): Check[] {
       const given = JSON.parse(readFileSync(new URL(name, folder), 'utf8')) as Case;
       const isFor = ({ dispositions }: Abilities): boolean =>
         dispositions.includes(given.options.writeDisposition ?? 'append');
-      return { name: `conformance: ${name.replace('.json', '')}`, isFor, run: (trial) => run(given, trial) };
+      return { name: `conformance: ${name.replace('.json', '')}`, isFor, run: (context) => run(given, context) };
     });
 }

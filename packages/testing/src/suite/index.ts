@@ -4,7 +4,7 @@ import { COMMIT_CHECKS } from './commits.js';
 import { conformanceChecks } from './conformance.js';
 import { KEY_SET_CHECKS } from './key-sets.js';
 import { QUERY_CHECKS } from './queries.js';
-import { Trial, type Check } from './trial.js';
+import { CaseContext, type SuiteCheck } from './case-context.js';
 import { VALUE_CHECKS } from './values.js';
 import { WRITING_CHECKS } from './writing.js';
 
@@ -22,11 +22,11 @@ export interface DestinationCase {
   readonly run: () => Promise<void>;
 }
 
-const inGroup = (group: string, checks: readonly Check[]): Check[] =>
+const inGroup = (group: string, checks: readonly SuiteCheck[]): SuiteCheck[] =>
   checks.map((check) => ({ ...check, name: `${group}: ${check.name}` }));
 
 /** `conformance` is the folder of the case files. */
-export function suiteOf(conformance: URL, options: DestinationSuiteOptions): DestinationCase[] {
+export function buildSuite(conformance: URL, options: DestinationSuiteOptions): DestinationCase[] {
   checkOptions('destinationSuite()', options, { destination: rules.object, readRows: rules.callable }, ['destination']);
   const { destination, readRows } = options;
   const groups = {
@@ -42,5 +42,8 @@ export function suiteOf(conformance: URL, options: DestinationSuiteOptions): Des
     ...Object.entries(groups).flatMap(([group, checks]) => inGroup(group, checks)),
   ]
     .filter(({ isFor }) => isFor?.(destination.abilities) ?? true)
-    .map((check) => ({ name: check.name, run: () => Trial.with(destination, (trial) => check.run(trial), readRows) }));
+    .map((check) => ({
+      name: check.name,
+      run: () => CaseContext.with(destination, (context) => check.run(context), readRows),
+    }));
 }

@@ -2,7 +2,7 @@
 import type { Abilities } from '@millrace/core';
 import { defineResource, defineSource, type Source } from '@millrace/sdk';
 import assert from 'node:assert/strict';
-import { failureOf, type Check } from './trial.js';
+import { expectFailure, type SuiteCheck } from './case-context.js';
 
 const merges = ({ dispositions }: Abilities): boolean => dispositions.includes('merge');
 const matchesKeySets = (abilities: Abilities): boolean => merges(abilities) && abilities.matchesKeySets === true;
@@ -21,48 +21,48 @@ function shop(orders: readonly Order[]): Source {
   return defineSource({ name: 'shop' }, [parent, ships]);
 }
 
-export const KEY_SET_CHECKS: readonly Check[] = [
+export const KEY_SET_CHECKS: readonly SuiteCheck[] = [
   {
     name: 'deletions remove stored rows, and earlier rows of the same load',
     isFor: matchesKeySets,
-    async run(trial) {
-      await trial.pipeline().run(
+    async run(context) {
+      await context.pipeline().run(
         shop([
           { id: 1, ships: 'ab' },
           { id: 2, ships: 'c' },
           { id: 3, ships: 'd' },
         ]),
       );
-      await trial.pipeline().run(
+      await context.pipeline().run(
         shop([
           { id: 1, ships: 'x' },
           { id: 2, ships: '' },
           { id: 1, ships: 'y' },
         ]),
       );
-      assert.deepEqual(await trial.data('ships'), [{ name: 'd' }, { name: 'y' }]);
+      assert.deepEqual(await context.data('ships'), [{ name: 'd' }, { name: 'y' }]);
     },
   },
   {
     name: 'null matches null in a nullable key',
     isFor: matchesKeySets,
-    async run(trial) {
+    async run(context) {
       const options = {
         table: 't',
         writeDisposition: 'merge',
         primaryKey: ['id', 'part'],
         columns: { part: { nullable: true } },
       } as const;
-      await trial.pipeline().run(
+      await context.pipeline().run(
         [
           { id: 1, part: 1, name: 'a' },
           { id: 1, part: null, name: 'b' },
         ],
         options,
       );
-      await trial.pipeline().run([{ id: 1, part: null, name: 'c' }], options);
+      await context.pipeline().run([{ id: 1, part: null, name: 'c' }], options);
       assert.deepEqual(
-        (await trial.data('t')).map(({ name }) => name),
+        (await context.data('t')).map(({ name }) => name),
         ['a', 'c'],
       );
     },
@@ -70,7 +70,7 @@ export const KEY_SET_CHECKS: readonly Check[] = [
   {
     name: 'a spared version stays current',
     isFor: (abilities) => matchesKeySets(abilities) && abilities.dispositions.includes('scd2'),
-    async run(trial) {
+    async run(context) {
       const options = {
         table: 't',
         writeDisposition: 'scd2',
@@ -78,15 +78,15 @@ export const KEY_SET_CHECKS: readonly Check[] = [
         onBadRow: 'quarantine',
         columns: { n: { type: 'bigint' } },
       } as const;
-      await trial.pipeline().run(
+      await context.pipeline().run(
         [
           { id: 1, n: '1' },
           { id: 2, n: '2' },
         ],
         options,
       );
-      await trial.pipeline().run([{ id: 1, n: 'bad' }], options);
-      const current = (await trial.rows('t')).filter((row) => !row._mr_valid_to);
+      await context.pipeline().run([{ id: 1, n: 'bad' }], options);
+      const current = (await context.rows('t')).filter((row) => !row._mr_valid_to);
       assert.deepEqual(
         current.map(({ id }) => id),
         [1],
@@ -96,16 +96,16 @@ export const KEY_SET_CHECKS: readonly Check[] = [
   {
     name: 'a transformer that follows a merge is refused before anything is read',
     isFor: (abilities) => merges(abilities) && !matchesKeySets(abilities),
-    async run(trial) {
-      const failure = await failureOf(trial.pipeline().run(shop([{ id: 1, ships: 'a' }])));
+    async run(context) {
+      const failure = await expectFailure(context.pipeline().run(shop([{ id: 1, ships: 'a' }])));
       assert.match(failure.message, /cannot delete rows/);
-      assert.deepEqual(await trial.columns(), {});
+      assert.deepEqual(await context.columns(), {});
     },
   },
   {
     name: 'a delete marker that is a false form keeps its row',
     isFor: merges,
-    async run(trial) {
+    async run(context) {
       const options = {
         table: 't',
         writeDisposition: 'merge',
@@ -117,8 +117,8 @@ export const KEY_SET_CHECKS: readonly Check[] = [
         { id: 2, flag: 1, word: '' },
         { id: 3, flag: 0, word: 'yes' },
       ];
-      await trial.pipeline().run(rows, options);
-      assert.deepEqual(await trial.ids(), [1]);
+      await context.pipeline().run(rows, options);
+      assert.deepEqual(await context.ids(), [1]);
     },
   },
 ];

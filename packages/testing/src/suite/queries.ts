@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
-import { failureOf, type Check } from './trial.js';
+import { expectFailure, type SuiteCheck } from './case-context.js';
 
-export const QUERY_CHECKS: readonly Check[] = [
+export const QUERY_CHECKS: readonly SuiteCheck[] = [
   {
     name: "query takes parameters, joins tables and shows Millrace's own",
-    async run(trial) {
-      const pipe = trial.pipeline();
+    async run(context) {
+      const pipe = context.pipeline();
       const label = `it's $2 \\ "so"`;
       const { loadIds } = await pipe.run(
         [
@@ -23,7 +23,7 @@ export const QUERY_CHECKS: readonly Check[] = [
       assert.deepEqual(await pipe.query('SELECT load_id, resource FROM _mr_state WHERE pipeline = $1', ['suite']), [
         { load_id: loadIds[0], resource: 't' },
       ]);
-      const own = (await trial.read((client) => client.describe())).map(({ name }) => name);
+      const own = (await context.read((client) => client.describe())).map(({ name }) => name);
       assert.deepEqual(
         ['_mr_loads', '_mr_state'].filter((name) => !own.includes(name)),
         [],
@@ -36,7 +36,7 @@ export const QUERY_CHECKS: readonly Check[] = [
           [label, 'x'],
         ],
       );
-      assert.equal((await failureOf(pipe.query('SELECT * FROM absent'))).code, 'QUERY_FAILED');
+      assert.equal((await expectFailure(pipe.query('SELECT * FROM absent'))).code, 'QUERY_FAILED');
     },
   },
 ];

@@ -2,7 +2,7 @@
 import { WRITE_DISPOSITIONS } from '@millrace/core';
 import { defineResource } from '@millrace/sdk';
 import assert from 'node:assert/strict';
-import { failureOf, range, rowsOf, type Check, type Row, type Trial } from './trial.js';
+import { expectFailure, range, rowsWithIds, type SuiteCheck, type SuiteRow, type CaseContext } from './case-context.js';
 
 const AWKWARD = `../../a'b"; DROP TABLE kept; -- $1 ? \\ \``;
 const TEXTS = [
@@ -19,17 +19,17 @@ const TEXTS = [
 ];
 
 async function roundTrip(
-  trial: Trial,
-  rows: readonly Row[],
+  context: CaseContext,
+  rows: readonly SuiteRow[],
   types: Record<string, string>,
   columns: object = {},
 ): Promise<void> {
-  await trial.pipeline().run(rows, { table: 't', columns });
-  assert.deepEqual(await trial.columns(), { t: types });
-  assert.deepEqual(await trial.data('t'), rows);
+  await context.pipeline().run(rows, { table: 't', columns });
+  assert.deepEqual(await context.columns(), { t: types });
+  assert.deepEqual(await context.data('t'), rows);
 }
 
-const yearOf = (year: number): string => String(year).padStart(4, '0');
+const formatYear = (year: number): string => String(year).padStart(4, '0');
 
 async function inZone(zone: string, work: () => Promise<void>): Promise<void> {
   const outer = process.env.TZ;
@@ -42,25 +42,25 @@ async function inZone(zone: string, work: () => Promise<void>): Promise<void> {
   }
 }
 
-async function isBadRow(trial: Trial, good: Row, bad: Row, reason: RegExp): Promise<void> {
-  const pipe = trial.pipeline();
-  const failure = await failureOf(pipe.run([good, bad], { table: 't' }));
+async function expectBadRow(context: CaseContext, good: SuiteRow, bad: SuiteRow, reason: RegExp): Promise<void> {
+  const pipe = context.pipeline();
+  const failure = await expectFailure(pipe.run([good, bad], { table: 't' }));
   assert.equal(failure.code, 'BAD_ROW');
   assert.match(failure.message, reason);
   await pipe.run([good, bad], { table: 't', onBadRow: 'quarantine' });
-  assert.deepEqual(await trial.data('t'), [good]);
+  assert.deepEqual(await context.data('t'), [good]);
   assert.deepEqual(
-    (await trial.data('_mr_quarantine')).map(({ row }) => JSON.parse(row as string) as unknown),
+    (await context.data('_mr_quarantine')).map(({ row }) => JSON.parse(row as string) as unknown),
     [bad],
   );
 }
 
-export const VALUE_CHECKS: readonly Check[] = [
+export const VALUE_CHECKS: readonly SuiteCheck[] = [
   {
     name: 'decimals are exact',
-    run: (trial) =>
+    run: (context) =>
       roundTrip(
-        trial,
+        context,
         [
           { v: '-0.0500', small: '-0.01' },
           { v: '12345678901234567890.1234', small: '999.99' },
@@ -72,60 +72,60 @@ export const VALUE_CHECKS: readonly Check[] = [
   },
   {
     name: 'times at the ends of the calendar are exact',
-    run(trial) {
-      const [first, last] = (trial.abilities.years ?? [1, 9999]).map((year) =>
-        yearOf(Math.min(Math.max(year, 1), 9999)),
+    run(context) {
+      const [first, last] = (context.abilities.years ?? [1, 9999]).map((year) =>
+        formatYear(Math.min(Math.max(year, 1), 9999)),
       );
       const rows = [
         { at: '1955-07-01T00:00:00.000001Z', local: '1969-12-31T23:59:59.999999', day: '1969-12-31' },
         { at: `${last}-12-31T23:59:59.999999Z`, local: `${last}-12-31T23:59:59.999999`, day: `${last}-12-31` },
         { at: `${first}-01-01T00:00:00Z`, local: `${first}-01-01T00:00:00`, day: `${first}-01-01` },
       ];
-      return roundTrip(trial, rows, { at: 'timestamp', local: 'datetime', day: 'date' });
+      return roundTrip(context, rows, { at: 'timestamp', local: 'datetime', day: 'date' });
     },
   },
   {
     name: 'a date outside the declared years is a bad row',
     isFor: ({ years }) => years !== undefined && (years[0] > 1 || years[1] < 9999),
-    run(trial) {
-      const [first, last] = trial.abilities.years!;
-      return isBadRow(
-        trial,
+    run(context) {
+      const [first, last] = context.abilities.years!;
+      return expectBadRow(
+        context,
         { day: '2024-02-29' },
-        { day: first > 1 ? `${yearOf(first - 1)}-12-31` : `${yearOf(last + 1)}-01-01` },
+        { day: first > 1 ? `${formatYear(first - 1)}-12-31` : `${formatYear(last + 1)}-01-01` },
         /outside the years/,
       );
     },
   },
   {
     name: 'integers at and past 64 bits are exact',
-    async run(trial) {
+    async run(context) {
       const row = { most: 2n ** 63n - 1n, least: -(2n ** 63n), beyond: -(2n ** 70n) };
-      await trial.pipeline().run([row], { table: 't' });
-      assert.deepEqual(await trial.data('t'), [{ ...row, beyond: String(row.beyond) }]);
+      await context.pipeline().run([row], { table: 't' });
+      assert.deepEqual(await context.data('t'), [{ ...row, beyond: String(row.beyond) }]);
     },
   },
   {
     name: 'doubles are exact, NaN and the infinities too',
-    run: (trial) =>
+    run: (context) =>
       roundTrip(
-        trial,
+        context,
         [0.1, 1 / 3, 5e-324, -1.7976931348623157e308, NaN, Infinity, -Infinity, null].map((v) => ({ v })),
         { v: 'double' },
       ),
   },
   {
     name: 'text is exact, and empty text is not null',
-    run: (trial) =>
+    run: (context) =>
       roundTrip(
-        trial,
+        context,
         [...TEXTS, null].map((v) => ({ v })),
         { v: 'text' },
       ),
   },
   {
     name: 'bytes, times of day and JSON are exact',
-    async run(trial) {
+    async run(context) {
       const rows = [
         {
           bytes: Uint8Array.from(range(256)),
@@ -135,10 +135,10 @@ export const VALUE_CHECKS: readonly Check[] = [
         { bytes: new Uint8Array(), clock: '00:00:00', doc: [] },
         { bytes: null, clock: null, doc: null },
       ];
-      await trial.pipeline().run(rows, { table: 't', columns: { clock: { type: 'time' }, doc: { type: 'json' } } });
-      assert.deepEqual(await trial.columns(), { t: { bytes: 'binary', clock: 'time', doc: 'json' } });
+      await context.pipeline().run(rows, { table: 't', columns: { clock: { type: 'time' }, doc: { type: 'json' } } });
+      assert.deepEqual(await context.columns(), { t: { bytes: 'binary', clock: 'time', doc: 'json' } });
       assert.deepEqual(
-        (await trial.data('t')).map(({ bytes, ...rest }) => ({
+        (await context.data('t')).map(({ bytes, ...rest }) => ({
           bytes: bytes && Uint8Array.from(bytes as Uint8Array),
           ...rest,
         })),
@@ -148,12 +148,12 @@ export const VALUE_CHECKS: readonly Check[] = [
   },
   {
     name: "dates and zoneless times do not depend on the process's zone",
-    async run(trial) {
+    async run(context) {
       const row = { day: '2024-02-29', local: '2024-03-10T02:30:00', instant: '2024-03-10T07:30:00Z' };
       for (const [table, zone] of Object.entries({ east: 'Pacific/Auckland', west: 'America/New_York' })) {
         await inZone(zone, async () => {
-          await trial.pipeline().run([row], { table });
-          assert.deepEqual(await trial.data(table), [row]);
+          await context.pipeline().run([row], { table });
+          assert.deepEqual(await context.data(table), [row]);
         });
       }
     },
@@ -161,14 +161,14 @@ export const VALUE_CHECKS: readonly Check[] = [
   {
     name: 'a NUL in text is a bad row',
     isFor: ({ holdsNul }) => holdsNul === false,
-    run: (trial) => isBadRow(trial, { v: 'a' }, { v: 'a\0b' }, /NUL/),
+    run: (context) => expectBadRow(context, { v: 'a' }, { v: 'a\0b' }, /NUL/),
   },
   {
     name: 'a fraction in a bigint column goes to a variant',
     isFor: ({ widensIntegers }) => !widensIntegers,
-    async run(trial) {
-      for (const n of [1, 2.5]) await trial.pipeline().run([{ n }], { table: 't' });
-      assert.deepEqual(await trial.data('t'), [
+    async run(context) {
+      for (const n of [1, 2.5]) await context.pipeline().run([{ n }], { table: 't' });
+      assert.deepEqual(await context.data('t'), [
         { n: 1, n__v_double: null },
         { n: null, n__v_double: 2.5 },
       ]);
@@ -176,11 +176,11 @@ export const VALUE_CHECKS: readonly Check[] = [
   },
   {
     name: 'a column that was only declared takes the type of its first value',
-    async run(trial) {
+    async run(context) {
       const columns = { later: { nullable: true } };
-      await trial.pipeline().run([{ id: 1, later: null }], { table: 't', columns });
-      await trial.pipeline().run([{ id: 2, later: '2024-02-29' }], { table: 't', columns });
-      assert.deepEqual(await trial.data('t'), [
+      await context.pipeline().run([{ id: 1, later: null }], { table: 't', columns });
+      await context.pipeline().run([{ id: 2, later: '2024-02-29' }], { table: 't', columns });
+      assert.deepEqual(await context.data('t'), [
         { id: 1, later: null },
         { id: 2, later: '2024-02-29' },
       ]);
@@ -189,27 +189,27 @@ export const VALUE_CHECKS: readonly Check[] = [
   {
     name: 'a reserved column name gets a number',
     isFor: ({ reservedColumns = [] }) => reservedColumns.length > 0,
-    async run(trial) {
-      const names = trial.abilities.reservedColumns!;
-      const { warnings } = await trial
+    async run(context) {
+      const names = context.abilities.reservedColumns!;
+      const { warnings } = await context
         .pipeline({ naming: 'direct' })
         .run([Object.fromEntries(names.map((name) => [name, 1]))], { table: 't' });
       assert.deepEqual(
-        [await trial.data('t'), warnings.length],
+        [await context.data('t'), warnings.length],
         [[Object.fromEntries(names.map((name) => [`${name}_2`, 1]))], names.length],
       );
     },
   },
   {
     name: 'names that are too long stay apart, from run to run',
-    async run(trial) {
-      const long = 'é'.repeat(trial.abilities.maxNameBytes);
+    async run(context) {
+      const long = 'é'.repeat(context.abilities.maxNameBytes);
       for (const n of [1, 3])
-        await trial.pipeline().run([{ [`${long}a`]: n, [`${long}b`]: n + 1, [long]: [n] }], { table: long });
-      const tables = Object.keys(await trial.columns());
+        await context.pipeline().run([{ [`${long}a`]: n, [`${long}b`]: n + 1, [long]: [n] }], { table: long });
+      const tables = Object.keys(await context.columns());
       const values = await Promise.all(
         tables.map(async (table) =>
-          (await trial.data(table))
+          (await context.data(table))
             .flatMap((row) => Object.values(row) as number[])
             .sort()
             .join(),
@@ -218,12 +218,12 @@ export const VALUE_CHECKS: readonly Check[] = [
       assert.deepEqual(values.sort(), ['1,2,3,4', '1,3']);
     },
   },
-  ...WRITE_DISPOSITIONS.map((writeDisposition): Check => ({
+  ...WRITE_DISPOSITIONS.map((writeDisposition): SuiteCheck => ({
     name: `quotes, semicolons and ../ stay names under ${writeDisposition}`,
     isFor: ({ dispositions }) => dispositions.includes(writeDisposition),
-    async run(trial) {
-      const pipe = trial.pipeline({ name: AWKWARD, naming: 'direct' });
-      await pipe.run(rowsOf([1]), { table: 'kept' });
+    async run(context) {
+      const pipe = context.pipeline({ name: AWKWARD, naming: 'direct' });
+      await pipe.run(rowsWithIds([1]), { table: 'kept' });
       const rows = [{ [AWKWARD]: AWKWARD, n: 1, "l'": [AWKWARD] }];
       const resource = defineResource(
         { name: AWKWARD, writeDisposition, primaryKey: AWKWARD, mergeKey: AWKWARD, incremental: { cursor: 'n' } },
@@ -231,11 +231,11 @@ export const VALUE_CHECKS: readonly Check[] = [
       );
       for (const idempotencyKey of [AWKWARD, undefined]) await pipe.run(resource, { idempotencyKey });
       assert.deepEqual(
-        (await trial.data(AWKWARD)).map((row) => row[AWKWARD]),
+        (await context.data(AWKWARD)).map((row) => row[AWKWARD]),
         [AWKWARD],
       );
-      assert.deepEqual(await trial.data(`${AWKWARD}__l'`), [{ value: AWKWARD }]);
-      assert.deepEqual(await trial.ids('kept'), [1]);
+      assert.deepEqual(await context.data(`${AWKWARD}__l'`), [{ value: AWKWARD }]);
+      assert.deepEqual(await context.ids('kept'), [1]);
     },
   })),
 ];

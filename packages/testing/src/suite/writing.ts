@@ -2,7 +2,7 @@
 import { WRITE_DISPOSITIONS, type Abilities, type PartitionKey } from '@millrace/core';
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
-import { dataOf, failureOf, range, rowsOf, type Check } from './trial.js';
+import { withoutInternalColumns, expectFailure, range, rowsWithIds, type SuiteCheck } from './case-context.js';
 
 const MATCHING = ['merge', 'scd2'] as const;
 
@@ -14,21 +14,23 @@ const can =
 const noise = (id: number): string =>
   createHash('shake256', { outputLength: 3000 }).update(String(id)).digest('base64');
 
-export const WRITING_CHECKS: readonly Check[] = [
-  ...WRITE_DISPOSITIONS.map((writeDisposition): Check => ({
+export const WRITING_CHECKS: readonly SuiteCheck[] = [
+  ...WRITE_DISPOSITIONS.map((writeDisposition): SuiteCheck => ({
     name: `${writeDisposition} is refused before anything is read`,
     isFor: (abilities) => !can(writeDisposition)(abilities),
-    async run(trial) {
+    async run(context) {
       const unread = { [Symbol.iterator]: (): Iterator<{ id: number }> => assert.fail('The source was read.') };
-      const failure = await failureOf(trial.pipeline().run(unread, { table: 't', writeDisposition, primaryKey: 'id' }));
+      const failure = await expectFailure(
+        context.pipeline().run(unread, { table: 't', writeDisposition, primaryKey: 'id' }),
+      );
       assert.match(failure.message, /which this destination cannot do/);
-      assert.deepEqual(await trial.columns(), {});
+      assert.deepEqual(await context.columns(), {});
     },
   })),
-  ...MATCHING.map((writeDisposition): Check => ({
+  ...MATCHING.map((writeDisposition): SuiteCheck => ({
     name: `composite keys do not run together under ${writeDisposition}`,
     isFor: can(writeDisposition),
-    async run(trial) {
+    async run(context) {
       const rows = [
         { a: '4', b: '56' },
         { a: '45', b: '6' },
@@ -38,8 +40,8 @@ export const WRITING_CHECKS: readonly Check[] = [
         { a: 'x ', b: '|y' },
       ];
       for (const some of [rows.filter((_, index) => index % 2 === 0), rows])
-        await trial.pipeline().run(some, { table: 't', writeDisposition, primaryKey: ['a', 'b'] });
-      const stored = await trial.rows('t');
+        await context.pipeline().run(some, { table: 't', writeDisposition, primaryKey: ['a', 'b'] });
+      const stored = await context.rows('t');
       assert.deepEqual(
         stored.map((row) => JSON.stringify([row.a, row.b, row._mr_valid_to ?? null])).sort(),
         rows.map(({ a, b }) => JSON.stringify([a, b, null])).sort(),
@@ -49,7 +51,7 @@ export const WRITING_CHECKS: readonly Check[] = [
   {
     name: 'scd2 sees a change in a value of any type, and none in the same values',
     isFor: can('scd2'),
-    async run(trial) {
+    async run(context) {
       const base = {
         text: '',
         n: 1,
@@ -84,15 +86,15 @@ export const WRITING_CHECKS: readonly Check[] = [
         ...Object.entries(other).map(([key, value]) => ({ [key]: value })),
         { doc: { b: [2], c: null, a: 1 } },
       ];
-      await trial.pipeline().run(
+      await context.pipeline().run(
         changes.map((_, id) => ({ id, ...base })),
         options,
       );
-      await trial.pipeline().run(
+      await context.pipeline().run(
         changes.map((change, id) => ({ id, ...base, ...change })),
         options,
       );
-      const retired = (await trial.rows('t')).filter(({ _mr_valid_to }) => _mr_valid_to !== null);
+      const retired = (await context.rows('t')).filter(({ _mr_valid_to }) => _mr_valid_to !== null);
       assert.deepEqual(
         retired.map(({ id }) => id),
         range(changes.length - 1),
@@ -101,28 +103,28 @@ export const WRITING_CHECKS: readonly Check[] = [
   },
   {
     name: 'many small files, each with other columns, load in order',
-    async run(trial) {
+    async run(context) {
       const rows = range(40).map((id) => ({ id, [`c${id}`]: id }));
-      await trial.pipeline({ loaderFileSize: 1, loadWorkers: 2 }).run(rows, { table: 't' });
+      await context.pipeline({ loaderFileSize: 1, loadWorkers: 2 }).run(rows, { table: 't' });
       assert.deepEqual(
-        (await trial.data('t')).map((row) =>
+        (await context.data('t')).map((row) =>
           Object.fromEntries(Object.entries(row).filter(([, value]) => value !== null)),
         ),
         rows,
       );
     },
   },
-  ...(['append', 'merge'] as const).map((writeDisposition): Check => ({
+  ...(['append', 'merge'] as const).map((writeDisposition): SuiteCheck => ({
     name: `${writeDisposition} of more than the storageLimit goes through staging, or fails clearly`,
     isFor: can(writeDisposition),
-    async run(trial) {
-      const pipe = trial.pipeline({ storageLimit: '2Mi' });
+    async run(context) {
+      const pipe = context.pipeline({ storageLimit: '2Mi' });
       const rows = range(1000).map((id) => ({ id, noise: noise(id), tags: [id] }));
       const run = pipe.run(rows, { table: 't', writeDisposition, primaryKey: 'id' });
-      if (!(await trial.read(async (client) => client.staging !== undefined)))
-        return assert.equal((await failureOf(run)).code, 'LIMIT_EXCEEDED');
+      if (!(await context.read(async (client) => client.staging !== undefined)))
+        return assert.equal((await expectFailure(run)).code, 'LIMIT_EXCEEDED');
       assert.ok((await run).peakStorageBytes <= 2 * 2 ** 20, 'The working folder outgrew the limit.');
-      const [stored, tags] = [await trial.rows('t'), await trial.rows('t__tags')];
+      const [stored, tags] = [await context.rows('t'), await context.rows('t__tags')];
       assert.ok(
         stored.length === rows.length && stored.every((row, id) => row.id === id && row.noise === noise(id)),
         'The rows differ.',
@@ -135,14 +137,14 @@ export const WRITING_CHECKS: readonly Check[] = [
   })),
   {
     name: 'partitionBy and clusterBy change no row',
-    async run(trial) {
-      const offered = trial.abilities.partitionTransforms ?? ['identity'];
+    async run(context) {
+      const offered = context.abilities.partitionTransforms ?? ['identity'];
       const rows = [
         { id: 1, at: '1969-12-31T23:59:59.999999Z', tag: '../a/b=%2F' },
         { id: 2, at: '2024-02-29T05:00:00Z', tag: '' },
         { id: 3, at: null, tag: null },
       ];
-      const isMerged = can('merge')(trial.abilities);
+      const isMerged = can('merge')(context.abilities);
       for (const transform of offered) {
         const partitionBy: PartitionKey =
           transform === 'bucket'
@@ -156,10 +158,14 @@ export const WRITING_CHECKS: readonly Check[] = [
           writeDisposition: isMerged ? 'merge' : 'append',
         } as const;
         // Under merge, a row moves to another partition.
-        await trial.pipeline().run<object[]>(isMerged ? [{ ...rows[1], id: 1 }, rows[1]!] : rows.slice(1, 2), options);
-        await trial.pipeline().run<object[]>([rows[0]!, rows[2]!], options);
+        await context
+          .pipeline()
+          .run<object[]>(isMerged ? [{ ...rows[1], id: 1 }, rows[1]!] : rows.slice(1, 2), options);
+        await context.pipeline().run<object[]>([rows[0]!, rows[2]!], options);
         assert.deepEqual(
-          (await trial.rows(transform)).map(dataOf).sort((a, b) => (a.id as number) - (b.id as number)),
+          (await context.rows(transform))
+            .map(withoutInternalColumns)
+            .sort((a, b) => (a.id as number) - (b.id as number)),
           rows,
           transform,
         );
@@ -168,11 +174,11 @@ export const WRITING_CHECKS: readonly Check[] = [
   },
   {
     name: 'a refresh empties the table and takes its types anew',
-    async run(trial) {
-      await trial.pipeline().run([{ id: 'a', tags: [1] }], { table: 't' });
-      await trial.pipeline().run(rowsOf([1]), { table: 't', refresh: true });
+    async run(context) {
+      await context.pipeline().run([{ id: 'a', tags: [1] }], { table: 't' });
+      await context.pipeline().run(rowsWithIds([1]), { table: 't', refresh: true });
       assert.deepEqual(
-        [(await trial.columns()).t, await trial.data('t'), await trial.data('t__tags')],
+        [(await context.columns()).t, await context.data('t'), await context.data('t__tags')],
         [{ id: 'bigint' }, [{ id: 1 }], []],
       );
     },

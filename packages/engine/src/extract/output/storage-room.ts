@@ -4,9 +4,9 @@ import {
   groupParts,
   linkSql,
   partColumnSql,
-  plainBytesOf,
+  estimatePlainBytes,
   readGroupSql,
-  sizeOfParts,
+  estimateDataSize,
 } from '../../packages/part-sql.js';
 import { toPipelineError } from '../../run/failure.js';
 import type { Session } from '../../run/session.js';
@@ -90,7 +90,7 @@ export class StorageRoom {
     const query = `SELECT ${[...links, ...columns.map(({ name }) => partColumnSql(name))].join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
     const staged = await staging.putQuery(
       this.loadId,
-      { query, ...sizeOfParts(group, columns.length) },
+      { query, ...estimateDataSize(group, columns.length) },
       this.session.signal,
     );
     await this.files.discard(group);
@@ -101,7 +101,7 @@ export class StorageRoom {
       rows: countRows(group),
       files: group.length,
       bytes: total(({ bytes }) => bytes),
-      plainBytes: total(plainBytesOf),
+      plainBytes: total(estimatePlainBytes),
     };
   }
 }

@@ -4,7 +4,7 @@ import type { Catalog } from '../../catalog.js';
 import {
   countRows,
   PACKAGE_FORMAT_VERSION,
-  unitsOf,
+  listUnits,
   type Manifest,
   type ManifestUnit,
   type PackageWrite,
@@ -97,7 +97,7 @@ export async function extractPackage(plan: PackagePlan, session: Session): Promi
       recorder.hold(manifest);
       return await store.seal(draft, manifest, 'extracted');
     }
-    for (const unit of unitsOf(manifest)) recorder.count(unit);
+    for (const unit of listUnits(manifest)) recorder.count(unit);
     await store.remove(draft);
     return undefined;
   } catch (error) {

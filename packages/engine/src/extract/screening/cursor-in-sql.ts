@@ -3,7 +3,7 @@ import type { DuckDBConnection } from '@duckdb/node-api';
 import { queryRows, quoteText } from '@millrace/columnar';
 import { Misfit } from '../routes/fast-path.js';
 import type { TablePart, RootOutput } from '../output/root-output.js';
-import { partColumnSql, plainBytesOf, readPartSql } from '../../packages/part-sql.js';
+import { partColumnSql, estimatePlainBytes, readPartSql } from '../../packages/part-sql.js';
 import { MICROS_PER_UNIT } from '../../normalize/values/convert.js';
 import type { FieldNode } from '../../normalize/schema/buffered-tables.js';
 import { valueAt } from '../../normalize/values/plain-values.js';
@@ -226,7 +226,7 @@ export async function applyCursorInSql(
         ...root,
         rows: rowCount,
         sql: `FROM ${from} WHERE ${keep}`,
-        plainBytes: Math.ceil((plainBytesOf(root) * rowCount) / root.rows),
+        plainBytes: Math.ceil((estimatePlainBytes(root) * rowCount) / root.rows),
       },
     },
   ];

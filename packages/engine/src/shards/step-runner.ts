@@ -19,23 +19,23 @@ import { withRetries } from '../run/retry.js';
 import { ScratchSpace } from '../run/scratch.js';
 import type { Session } from '../run/session.js';
 import { Sampler } from '../trace/sampler.js';
-import type { Measured, Shelf, Tally } from './documents.js';
+import type { StepMetrics, SharedStorage, RunTotals } from './documents.js';
 
 /** What one step of a run is given. */
-export interface Job {
+export interface StepInput {
   readonly units: readonly Unit[];
   readonly options: Omit<RunOptions, 'signal'>;
-  readonly shelf: Shelf;
+  readonly storage: SharedStorage;
   readonly signal: AbortSignal;
 }
 
-export interface Step extends Session {
+export interface StepSession extends Session {
   /** Adds what other steps recorded to this one's report. */
-  absorb(other: Measured): void;
-  measure(): Measured;
+  absorb(other: StepMetrics): void;
+  measure(): StepMetrics;
 }
 
-export interface WorkerPlace {
+export interface WorkerEnvironment {
   /** Its own folder. */
   readonly workDir: string;
   /** The part of `memoryLimit` that the worker needs for itself. */
@@ -43,13 +43,13 @@ export interface WorkerPlace {
   readonly listener: (event: PipelineEvent) => void;
 }
 
-export class Workshop {
+export class StepRunner {
   private readonly given: Settings;
   private readonly store: PackageStore;
 
   constructor(
     private readonly options: EngineOptions,
-    private readonly place: WorkerPlace,
+    private readonly place: WorkerEnvironment,
   ) {
     const { name, destination, dataset, ...given } = options;
     const settings = resolveSettings(given);
@@ -58,9 +58,13 @@ export class Workshop {
   }
 
   /** Without a connection. Files that outgrow `storageLimit` move on to the shelf. */
-  offline<Result>(job: Job, emptied: Tally['emptied'], work: (step: Step) => Promise<Result>): Promise<Result> {
+  offline<Result>(
+    job: StepInput,
+    emptied: RunTotals['emptied'],
+    work: (step: StepSession) => Promise<Result>,
+  ): Promise<Result> {
     // Extraction asks a client for nothing else.
-    const client = { staging: job.shelf.files, close: async () => {} } as Pick<
+    const client = { staging: job.storage.files, close: async () => {} } as Pick<
       DestinationClient,
       'staging' | 'close'
     > as DestinationClient;
@@ -68,7 +72,11 @@ export class Workshop {
   }
 
   /** Under the pipeline's lock. */
-  connected<Result>(job: Job, emptied: Tally['emptied'], work: (step: Step) => Promise<Result>): Promise<Result> {
+  connected<Result>(
+    job: StepInput,
+    emptied: RunTotals['emptied'],
+    work: (step: StepSession) => Promise<Result>,
+  ): Promise<Result> {
     const { name: pipeline, destination, dataset } = this.options;
     const connect = (): Promise<DestinationClient> =>
       destination.connect({ pipeline, dataset, settings: this.settings, access: 'write' });
@@ -84,10 +92,10 @@ export class Workshop {
   }
 
   private async step<Result>(
-    { units, options, signal }: Job,
-    emptied: Tally['emptied'],
+    { units, options, signal }: StepInput,
+    emptied: RunTotals['emptied'],
     connect: (recorder: Recorder) => Promise<DestinationClient>,
-    work: (step: Step) => Promise<Result>,
+    work: (step: StepSession) => Promise<Result>,
   ): Promise<Result> {
     const {
       settings,
@@ -100,12 +108,12 @@ export class Workshop {
       new Recorder(units, this.place.listener),
     ];
     const peaks = { peakMemoryBytes: 0, peakStorageBytes: 0 };
-    const absorb = (other: Measured): void => {
+    const absorb = (other: StepMetrics): void => {
       recorder.absorb(other.recorded);
       for (const peak of ['peakMemoryBytes', 'peakStorageBytes'] as const)
         peaks[peak] = Math.max(peaks[peak], other[peak]);
     };
-    const measure = (): Measured => {
+    const measure = (): StepMetrics => {
       sampler.sample(true);
       return { recorded: recorder.report(), ...peaks };
     };

@@ -15,27 +15,28 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pipelineIn } from '../test-pipeline.js';
 
-export type Row = Record<string, unknown>;
+export type SuiteRow = Record<string, unknown>;
 
-export type ReadRows = (dataset: string, table: string) => Promise<readonly Row[]>;
+export type ReadRows = (dataset: string, table: string) => Promise<readonly SuiteRow[]>;
 
 /** A case, and the destinations that it is for. */
-export interface Check {
+export interface SuiteCheck {
   readonly name: string;
   readonly isFor?: (abilities: Abilities) => boolean;
-  run(trial: Trial): Promise<void>;
+  run(context: CaseContext): Promise<void>;
 }
 
-export const isOwn = (name: string): boolean => name.startsWith('_mr_');
+export const isInternal = (name: string): boolean => name.startsWith('_mr_');
 
-export const dataOf = (row: Row): Row => Object.fromEntries(Object.entries(row).filter(([name]) => !isOwn(name)));
+export const withoutInternalColumns = (row: SuiteRow): SuiteRow =>
+  Object.fromEntries(Object.entries(row).filter(([name]) => !isInternal(name)));
 
 export const range = (count: number, from: number = 0): number[] =>
   Array.from({ length: count }, (_, index) => from + index);
 
-export const rowsOf = (ids: readonly number[]): { id: number }[] => ids.map((id) => ({ id }));
+export const rowsWithIds = (ids: readonly number[]): { id: number }[] => ids.map((id) => ({ id }));
 
-export async function failureOf(run: Promise<unknown>): Promise<PipelineError> {
+export async function expectFailure(run: Promise<unknown>): Promise<PipelineError> {
   const failure = await run.then(
     () => undefined,
     (error: unknown) => error as PipelineError,
@@ -49,7 +50,7 @@ export async function failureOf(run: Promise<unknown>): Promise<PipelineError> {
 }
 
 /** A new dataset and working folder for one case. */
-export class Trial {
+export class CaseContext {
   dataset = `suite_${randomBytes(6).toString('hex')}`;
   readonly abilities: Abilities;
 
@@ -63,12 +64,12 @@ export class Trial {
 
   static async with<Result>(
     destination: Destination,
-    work: (trial: Trial) => Promise<Result>,
+    work: (context: CaseContext) => Promise<Result>,
     readRows?: ReadRows,
   ): Promise<Result> {
     const folder = await mkdtemp(join(tmpdir(), 'millrace-suite-'));
     try {
-      return await work(new Trial(destination, folder, readRows));
+      return await work(new CaseContext(destination, folder, readRows));
     } finally {
       await rm(folder, { recursive: true, force: true });
     }
@@ -85,25 +86,28 @@ export class Trial {
 
   /** The types of the user's columns, by table, as the destination's own catalog has them. */
   async columns(): Promise<Record<string, Record<string, string>>> {
-    const tables = (await this.read((client) => client.describe())).filter(({ name }) => !isOwn(name));
+    const tables = (await this.read((client) => client.describe())).filter(({ name }) => !isInternal(name));
     return Object.fromEntries(
       tables.map(({ name, columns }) => [
         name,
-        Object.fromEntries(columns.filter((each) => !isOwn(each.name)).map((each) => [each.name, describeType(each)])),
+        Object.fromEntries(
+          columns.filter((each) => !isInternal(each.name)).map((each) => [each.name, describeType(each)]),
+        ),
       ]),
     );
   }
 
   /** With their `_mr_` columns, in the order of their loads and then of the source. */
-  async rows(table: string): Promise<Row[]> {
-    const placeOf = (row: Row): string => `${(row._mr_load_id as string | undefined) ?? ''} ${row._mr_id as string}`;
+  async rows(table: string): Promise<SuiteRow[]> {
+    const sortKey = (row: SuiteRow): string =>
+      `${(row._mr_load_id as string | undefined) ?? ''} ${row._mr_id as string}`;
     const rows = await (this.readRows?.(this.dataset, table) ??
       this.pipeline({ workDir: 'reader' }).query(`SELECT * FROM ${quoteName(table)}`));
-    return rows.toSorted((a, b) => (placeOf(a) < placeOf(b) ? -1 : 1));
+    return rows.toSorted((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
   }
 
-  async data(table: string): Promise<Row[]> {
-    return (await this.rows(table)).map(dataOf);
+  async data(table: string): Promise<SuiteRow[]> {
+    return (await this.rows(table)).map(withoutInternalColumns);
   }
 
   async ids(table: string = 't'): Promise<number[]> {

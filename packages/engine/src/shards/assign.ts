@@ -16,15 +16,22 @@ import { newLoadId } from '../packages/load-id.js';
 import { toPipelineError } from '../run/failure.js';
 import type { Session } from '../run/session.js';
 import { checkAwaited } from '../run/unit-order.js';
-import type { Assignment, Ref, SeenByResource, Shelf, Snapshot, StoredFailure } from './documents.js';
+import type {
+  Assignment,
+  Ref,
+  SeenByResource,
+  SharedStorage,
+  DestinationSnapshot,
+  StoredFailure,
+} from './documents.js';
 
-export const schemaNamed = (schemas: readonly Schema[], root: string): Schema | undefined =>
+export const findSchema = (schemas: readonly Schema[], root: string): Schema | undefined =>
   schemas.find((schema) => rootTableName(schema).toLowerCase() === root.toLowerCase());
 
 /** `seen` is by resource. */
-export function catalogOf(
+export function openSnapshotCatalog(
   pipeline: string,
-  { schemas, states, described }: Pick<Snapshot, 'schemas' | 'states' | 'described'>,
+  { schemas, states, described }: Pick<DestinationSnapshot, 'schemas' | 'states' | 'described'>,
   seen: ReadonlyMap<string, readonly SeenEntry[]> = new Map(),
 ): Promise<Catalog> {
   const records = {
@@ -38,15 +45,15 @@ export function catalogOf(
 }
 
 /** With the files that the unit has loaded. */
-export async function allSeenOf(
+export async function readAllSeen(
   { seen, loadedFiles }: Assignment,
-  shelf: Shelf,
+  shelf: SharedStorage,
 ): Promise<Map<string, readonly SeenEntry[]>> {
   const files = new Map(loadedFiles && (await shelf.get(loadedFiles)));
   return new Map(seen.map(([resource, entries]) => [resource, entries.concat(files.get(resource) ?? [])]));
 }
 
-function refusalOf(unit: Unit, { units, recorder }: Session): StoredFailure | undefined {
+function findRefusal(unit: Unit, { units, recorder }: Session): StoredFailure | undefined {
   try {
     checkAwaited(unit, units, (other) => !recorder.hasSucceeded(getUnitId(other)));
     return undefined;
@@ -58,10 +65,10 @@ function refusalOf(unit: Unit, { units, recorder }: Session): StoredFailure | un
 
 async function assign(
   unit: Unit,
-  snapshot: Ref<Snapshot>,
-  { states }: Snapshot,
+  snapshot: Ref<DestinationSnapshot>,
+  { states }: DestinationSnapshot,
   session: Session,
-  shelf: Shelf,
+  shelf: SharedStorage,
 ): Promise<Assignment> {
   const { client, options } = session;
   const id = getUnitId(unit);
@@ -88,11 +95,15 @@ async function assign(
     snapshot,
     seen,
     loadedFiles: hasFiles ? await shelf.put<SeenByResource>(files) : undefined,
-    refusal: isDone ? undefined : refusalOf(unit, session),
+    refusal: isDone ? undefined : findRefusal(unit, session),
   };
 }
 
-export async function assignUnits(units: readonly Unit[], session: Session, shelf: Shelf): Promise<Ref<Assignment>[]> {
+export async function assignUnits(
+  units: readonly Unit[],
+  session: Session,
+  shelf: SharedStorage,
+): Promise<Ref<Assignment>[]> {
   const { client, emptied } = session;
   const [states, schemas] = [await client.readStates(), await client.readSchemas()];
   const roots = states
@@ -100,9 +111,9 @@ export async function assignUnits(units: readonly Unit[], session: Session, shel
       units.some((unit) => unit.source === source && listSpecs(unit).some(({ name }) => name === resource)),
     )
     .flatMap((state) => parseState(state).tables);
-  const names = roots.flatMap((root) => schemaNamed(schemas, root)?.tables.map(({ name }) => name) ?? []);
+  const names = roots.flatMap((root) => findSchema(schemas, root)?.tables.map(({ name }) => name) ?? []);
   const described = names.length > 0 ? await client.describe(names) : [];
-  const snapshot: Snapshot = { place: client.place, states, schemas, described, emptied: [...emptied] };
+  const snapshot: DestinationSnapshot = { place: client.place, states, schemas, described, emptied: [...emptied] };
   const ref = await shelf.put(snapshot);
   const assignments: Ref<Assignment>[] = [];
   for (const unit of units) {
