@@ -34,6 +34,14 @@ export interface TraceSpan extends Usage {
   startMemoryBytes?: number;
 }
 
+/** Pages that a fast route could not take, and that went by rows instead. That is slower, and gives the same tables. */
+export interface TraceFallback {
+  /** `scan` is for CSV and Parquet files, and `jsonl` for blocks of JSON lines. */
+  route: 'arrow' | 'scan' | 'jsonl';
+  reason: string;
+  pages: number;
+}
+
 /** How a resource was read, with its transformers. */
 export interface TraceResource {
   name: string;
@@ -49,6 +57,8 @@ export interface TraceResource {
   counts: Record<string, number>;
   /** The files that it read, by the day of their last change. Equal entries in two runs stand for the same files. */
   fileDays: [day: number, bytes: number, checksum: number][];
+  /** Absent if there were none. */
+  fallbacks?: TraceFallback[];
 }
 
 export interface TraceTable {

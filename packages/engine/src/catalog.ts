@@ -1,5 +1,7 @@
 import {
+  areSpellings,
   rootTableName,
+  type ColumnType,
   type DestinationClient,
   type ResourceId,
   type ResourceState,
@@ -79,6 +81,18 @@ export class Catalog {
   /** Destinations tell names apart without regard to case. */
   findSchema(root: string): Schema | undefined {
     return this.schemas.get(root.toLowerCase());
+  }
+
+  /** The stored type of a top-level key of a root table's rows. */
+  findColumnType(root: string, key: string): ColumnType | undefined {
+    const table = this.findSchema(root)?.tables[0];
+    const stored =
+      table?.keys.find(({ spellings }) => spellings.includes(key)) ??
+      table?.keys.find(({ spellings }) => spellings.some((spelling) => areSpellings(spelling, key)));
+    const column = table?.columns.find(({ name }) => name === stored?.column);
+    if (!column || column.untyped) return undefined;
+    const { type, precision, scale } = column;
+    return type === 'decimal' ? { type, precision, scale } : { type };
   }
 
   hasTable(lowerCase: string): boolean {

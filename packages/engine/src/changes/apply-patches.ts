@@ -17,6 +17,7 @@ import { isStaged, type Part } from '../packages/manifest.js';
 import { partColumnSql, estimatePlainBytes } from '../packages/part-sql.js';
 import { toPipelineError } from '../run/failure.js';
 import { withRetries } from '../run/retry.js';
+import type { Session } from '../run/session.js';
 import { findCoverage, type PatchCoverage } from './patch-coverage.js';
 import {
   adoptChildrenSql,
@@ -39,6 +40,9 @@ import {
 } from './stored-rows.js';
 import { MISSING_ROW, SHAPE_COLUMN, type TableChanges } from './table-changes.js';
 
+/** What completing patches takes from the run, to read the stored rows. */
+export type ChangeServices = Pick<Session, 'settings' | 'scratch' | 'client' | 'destination' | 'signal' | 'recorder'>;
+
 export interface PatchJob {
   readonly table: TableChanges;
   /** The schema of the table's stored rows, unless it has none or the package removes them. */
@@ -46,6 +50,7 @@ export interface PatchJob {
   /** False while earlier packages wait to load. */
   readonly isStoredCurrent: boolean;
   readonly resource: RunningResource;
+  readonly services: ChangeServices;
 }
 
 /** DuckDB holds the rows that it completes in memory, a few times over, so it takes them in batches of this share. */
@@ -88,7 +93,7 @@ class PatchApplier {
     const { output, shapes, keyPaths } = job.table;
     const schema = { tables: [root, ...nested].map((table) => table.schema) };
     this.coverage = findCoverage(schema, shapes, job.resource.settings);
-    const keyNames = keyPaths.map((path) => output.findRootField(path)?.column?.name);
+    const keyNames = keyPaths.map((path) => output.evolution.findRootField(path)?.column?.name);
     // A nullable key that has only held nulls has no type yet, and tells no rows apart.
     this.keyColumns = root.columns.filter(({ name }) => keyNames.includes(name));
     this.keys = aliasColumns('k', this.keyColumns);
@@ -136,11 +141,7 @@ class PatchApplier {
 
   private tooLarge(bytes: number): PipelineError {
     const what = `Applying the patches to "${this.root.schema.name}"`;
-    return this.job.resource.session.scratch.exceeded(
-      what,
-      bytes,
-      'Raise "storageLimit", or give checkpoints more often.',
-    );
+    return this.job.services.scratch.exceeded(what, bytes, 'Raise "storageLimit", or give checkpoints more often.');
   }
 
   private checkIsLocal(parts: readonly Part[]): void {
@@ -159,16 +160,16 @@ class PatchApplier {
   }
 
   private readonly queryDestination: RunQuery = async (sql, parameters) => {
-    const { session, spec } = this.job.resource;
-    const { client, scratch } = session;
+    const { services, resource } = this.job;
+    const { client, scratch } = services;
     const problem = `A patch of "${this.root.schema.name}" needs the row that is stored`;
     if (!this.job.isStoredCurrent)
       throw new PipelineError('INVALID_OPTION', `${problem}, and earlier packages have not loaded. Call load() first.`);
     const query = client.query?.bind(client);
     if (!query) throw new PipelineError('INVALID_OPTION', `${problem}, and this destination takes no queries.`);
-    const { buffer } = splitBudget(session.settings);
+    const { buffer } = splitBudget(services.settings);
     if (scratch.room < buffer) throw this.tooLarge(buffer);
-    return withRetries(session, spec.name, () => query(sql, parameters)).catch((error: unknown) => {
+    return withRetries(services, resource.spec.name, () => query(sql, parameters)).catch((error: unknown) => {
       throw toPipelineError(error, 'DESTINATION_FAILED');
     });
   };
@@ -232,8 +233,8 @@ class PatchApplier {
   }
 
   private async writeCompleteRows(inputBytes: number): Promise<void> {
-    const { settings, session } = this.job.resource;
-    if (inputBytes > session.scratch.room) throw this.tooLarge(inputBytes);
+    const { settings } = this.job.resource;
+    if (inputBytes > this.job.services.scratch.room) throw this.tooLarge(inputBytes);
     const [{ total = 0 } = {}] = await queryRows<{ total?: number }>(
       this.connection,
       'SELECT count(number) AS total FROM targets',

@@ -1,9 +1,10 @@
 // Reads a change log over a whole run, and decides at which of its checkpoints a commit falls.
 import { parseDuration, PipelineError, type ChangeLog, type ChangeLogResource, type ChangePage } from '@millrace/core';
-import { untilAborted, withinGrace } from '../extract/scheduling/page-reader.js';
+import { untilAborted, waitWithinGrace } from '../extract/scheduling/stopping.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
 import type { PackageOutput } from '../extract/output/package-output.js';
 import type { ResourceWriter } from '../extract/routes/resource-writer.js';
+import type { ChangeServices } from './apply-patches.js';
 import { ChangeWriter } from './change-writer.js';
 import { checkChangeLog, checkChangePage } from './check-changes.js';
 
@@ -45,6 +46,7 @@ export class ChangeLogReader {
   constructor(
     private readonly definition: ChangeLogResource,
     private readonly resource: RunningResource,
+    private readonly services: ChangeServices,
   ) {
     checkChangeLog(definition);
     this.state = resource.incrementalState.positions[0]?.state ?? {};
@@ -57,14 +59,14 @@ export class ChangeLogReader {
    * `mayCommit` is false and all the pages go into one package.
    */
   async fill(output: PackageOutput, resourceWriter: ResourceWriter, mayCommit: boolean): Promise<boolean> {
-    const writer = new ChangeWriter(this.resource, output, resourceWriter);
+    const writer = new ChangeWriter(this.resource, output, resourceWriter, this.services);
     const hasEnded = await this.writeUntilCommit(writer, mayCommit);
     await writer.finish();
     return hasEnded;
   }
 
   private async writeUntilCommit(writer: ChangeWriter, mayCommit: boolean): Promise<boolean> {
-    const { signal, session } = this.resource;
+    const { signal } = this.resource;
     const pages = (this.pages ??= await this.open(writer.startsFromCommit));
     let deadlineMs = Infinity;
     let isAtCheckpoint = true;
@@ -74,8 +76,9 @@ export class ChangeLogReader {
 
       const asked = untilAborted((this.nextPage ??= pages.next()), signal);
       // A quiet log must not hold back the changes that it has given.
-      const next: IteratorResult<ChangePage> | undefined = await session.meter.time('sourceSeconds', () =>
-        isCommitPossible ? beforeDeadline(asked, deadlineMs) : asked,
+      const next: IteratorResult<ChangePage> | undefined = await this.resource.services.meter.time(
+        'sourceSeconds',
+        () => (isCommitPossible ? beforeDeadline(asked, deadlineMs) : asked),
       );
       if (!next) return false;
       if (next.done && !isAtCheckpoint) throw endedBetweenCheckpoints();
@@ -101,8 +104,8 @@ export class ChangeLogReader {
   }
 
   async close(): Promise<void> {
-    await withinGrace(this.pages?.return(undefined));
-    await withinGrace((async () => this.log?.close?.())());
+    await waitWithinGrace(this.pages?.return(undefined));
+    await waitWithinGrace((async () => this.log?.close?.())());
   }
 
   private async open(isPositionCommitted: boolean): Promise<AsyncGenerator<ChangePage>> {

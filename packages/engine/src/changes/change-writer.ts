@@ -12,9 +12,8 @@ import type { PackageOutput } from '../extract/output/package-output.js';
 import type { ResourceWriter } from '../extract/routes/resource-writer.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
 import { TablePlan } from '../lineage/table-plan.js';
-import { rootTableName } from '../normalize/schema/table-names.js';
 import { RowProblem } from '../normalize/values/plain-values.js';
-import { applyPatches } from './apply-patches.js';
+import { applyPatches, type ChangeServices } from './apply-patches.js';
 import { toResourceOptions } from './check-changes.js';
 import { TableChanges } from './table-changes.js';
 
@@ -31,7 +30,8 @@ export class ChangeWriter {
   constructor(
     private readonly resource: RunningResource,
     private readonly output: PackageOutput,
-    private readonly quarantine: Pick<ResourceWriter, 'takeQuarantined'>,
+    private readonly quarantine: Pick<ResourceWriter, 'writeQuarantined'>,
+    private readonly services: ChangeServices,
   ) {}
 
   /** Whether the state that the package starts from has committed, and is not that of a waiting package. */
@@ -62,8 +62,8 @@ export class ChangeWriter {
       this.bytes += bytes;
       if (this.output.isFullAfter(1, bytes, this.resource.settings)) await this.output.flush();
     }
-    this.resource.noteRows(page.rows.length);
-    await this.quarantine.takeQuarantined();
+    this.resource.reportProgress(page.rows.length);
+    await this.quarantine.writeQuarantined();
   }
 
   /** Makes whole rows of the patches, so that the package is one that any merging destination can load. */
@@ -72,8 +72,14 @@ export class ChangeWriter {
       if (table.shapes.length === 0) continue;
       await this.output.flush();
       const stored = this.output.findStoredRows(table.output);
-      await applyPatches({ table, stored, resource: this.resource, isStoredCurrent: this.startsFromCommit });
-      await this.quarantine.takeQuarantined();
+      await applyPatches({
+        table,
+        stored,
+        resource: this.resource,
+        services: this.services,
+        isStoredCurrent: this.startsFromCommit,
+      });
+      await this.quarantine.writeQuarantined();
     }
   }
 
@@ -92,7 +98,7 @@ export class ChangeWriter {
   }
 
   private storedName({ name }: ChangeTable): string {
-    return rootTableName(String(name), this.resource.session);
+    return this.resource.toTableName(String(name));
   }
 
   private openTable({ table: definition, operation }: RowChanges | Truncation): TableChanges {
@@ -104,9 +110,9 @@ export class ChangeWriter {
       );
     let table = this.tables.get(name.toLowerCase());
     if (!table) {
-      const options = toResourceOptions(definition, this.resource.session.abilities);
+      const options = toResourceOptions(definition, this.resource.services.abilities);
       const plan = new TablePlan({ name: this.resource.spec.name, options }, undefined, 0);
-      table = new TableChanges(structuredClone(definition), this.output.root(this.resource, name, plan));
+      table = new TableChanges(structuredClone(definition), this.output.openRoot(this.resource, name, plan));
       this.tables.set(name.toLowerCase(), table);
       this.rememberKey(table, operation === 'truncate');
     }

@@ -89,13 +89,13 @@ export class StoredTableCopy {
       this.writer.add(cells, 0);
       bytes += estimateBytes(row);
     }
-    await this.writer.files.flush();
+    await this.writer.partWriter.flush();
     return { ids: rows.map((row) => row._mr_0 as string), bytes };
   }
 
   async finish(): Promise<Part[]> {
-    await this.writer.files.seal();
-    return this.writer.files.parts;
+    await this.writer.partWriter.seal();
+    return this.writer.partWriter.parts;
   }
 }
 

@@ -58,7 +58,7 @@ export class TableChanges {
 
   /** Gives `undefined` for a key that its columns cannot hold, and that therefore no row has. */
   private readKey(row: unknown): ConvertedKey | undefined {
-    for (const declaration of this.output.evolution.checked) checkRequired(row, declaration);
+    for (const declaration of this.output.evolution.checkedDeclarations) checkRequired(row, declaration);
     return this.convertKey(row);
   }
 

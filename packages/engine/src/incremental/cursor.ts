@@ -102,7 +102,7 @@ export class Cursor {
   }
 
   /** The values at which a row may have loaded before. */
-  get expectedPoints(): OrderedValue[] {
+  get expectedValues(): OrderedValue[] {
     return this.rules.skipsRepeats ? this.rows.unmetPoints : [];
   }
 
@@ -137,7 +137,7 @@ export class Cursor {
     rowAt: (index: number) => unknown,
     hasLoaded: (index: number) => boolean = () => true,
   ): void {
-    indices.forEach((index, at) => hasLoaded(index) && this.reach(points[at]));
+    indices.forEach((index, at) => hasLoaded(index) && this.noteLoaded(points[at]));
     if (!this.rules.isResumed) return;
     const isNeeded = this.neededValues();
     if (this.rows.size >= this.pruneAt || !this.hasRoomFor(indices.length)) this.prune(isNeeded);
@@ -150,7 +150,7 @@ export class Cursor {
   }
 
   /** Notes that a row with this value has loaded. */
-  reach(point: OrderedValue | undefined): void {
+  noteLoaded(point: OrderedValue | undefined): void {
     this.hasLoaded = true;
     if (!point || (this.last && !(this.order.compare(point, this.last) > 0)) || this.order.isFuture(point)) return;
     // A lag of the wrong kind should fail this run, not the next.
@@ -163,14 +163,14 @@ export class Cursor {
     return this.rules.appends || this.rows.size + count <= MOST_OPTIONAL_HASHES;
   }
 
-  /** For a page with more rows to remember than there is room for. It holds until `apartFromOrder` has ended. */
+  /** For a page with more rows to remember than there is room for. It holds until `withoutOrderCheck` has ended. */
   stopRemembering(hasNulls: boolean): void {
     this.remembersRows = false;
     this.hasUnhashedNulls ||= hasNulls;
   }
 
   /** For showing the cursor some rows of a page whose order has been checked as a whole. */
-  async apartFromOrder<Result>(show: () => Promise<Result>): Promise<Result> {
+  async withoutOrderCheck<Result>(show: () => Promise<Result>): Promise<Result> {
     this.checksOrder = false;
     try {
       return await show();
@@ -247,7 +247,7 @@ export class Cursor {
     if (!delta.repeats.every(([value, hash]) => this.rows.cross(parseOrderedValue(value), hash))) return false;
     const [last, unhashed] = [parseOrderedValue(delta.last), parseOrderedValue(delta.unhashedUpTo)];
     if (last && this.last && Number.isNaN(compare(last, this.last))) return false;
-    if (delta.hasLoaded) this.reach(last);
+    if (delta.hasLoaded) this.noteLoaded(last);
     this.isUnordered ||= delta.isUnordered;
     if (unhashed) this.noteUnhashed(unhashed);
     if (delta.hasUnhashedNulls) this.noteUnhashed(undefined);

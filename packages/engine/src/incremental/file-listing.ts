@@ -10,7 +10,7 @@ import {
 import type { TableSet, TablePlan } from '../lineage/table-plan.js';
 import { FileChanges } from './file-changes.js';
 import { fileVersion, type FileRecord } from './file-memory.js';
-import type { Position } from './position.js';
+import { toTableSet, type Position } from './position.js';
 
 /** So few that the first commit, which measures the real figure, errs on the small side. */
 const FIRST_BYTES_PER_ROW = 4;
@@ -24,8 +24,11 @@ interface PickedFile {
   readonly loadedBytes: number;
 }
 
-const toTableSet = (positions: readonly Position[]): TableSet =>
-  positions.reduce((bits, { table }) => bits | table.bit, 0n);
+/** A file that loads again, and whose URL is the resource's `mergeKey`. It replaces its group in the `targets`. */
+export interface ReloadedGroup {
+  readonly url: string;
+  readonly targets: TableSet;
+}
 
 function otherListing(): PipelineError {
   const cure =
@@ -82,7 +85,7 @@ export class FileRound implements LoadedFiles {
   /** The tables that this round's rows are for. The first file decides. */
   targets: TableSet | undefined;
   /** Whether a shard could read any of its files without knowing more than their names. */
-  isPlain = true;
+  isShardable = true;
   private readonly picks = new Map<unknown, PickedFile>();
   private reader: FileReaderFacts | undefined;
   /** Once there is a reader: the files that reached it. */
@@ -98,7 +101,7 @@ export class FileRound implements LoadedFiles {
   }
 
   /** The URLs that are values of the resource's `mergeKey`, of the files that load again. They may have no rows now. */
-  get reloadedGroups(): { url: string; targets: TableSet }[] {
+  get reloadedGroups(): ReloadedGroup[] {
     const { owner } = this.listing;
     const [mergeKey, ...others] = owner.key('mergeKey');
     if (mergeKey === undefined || mergeKey !== this.reader?.fileColumn || others.length > 0) return [];
@@ -222,7 +225,8 @@ export class FileRound implements LoadedFiles {
       for (const [loadedBytes, needing] of needs) {
         const targets = toTableSet(needing);
         this.targets ??= targets;
-        if (needing.length < positions.length || needing.some(({ files }) => files.get(file.url))) this.isPlain = false;
+        if (needing.length < positions.length || needing.some(({ files }) => files.get(file.url)))
+          this.isShardable = false;
         if (targets !== this.targets) {
           this.listing.hasDeferred = true;
           continue;
@@ -245,7 +249,7 @@ export class FileRound implements LoadedFiles {
     for await (const file of files.list(signal)) listing.push(file);
     for (const position of replacing) await changes.forgetRewritten(listing, position);
     if (replacing.some(({ files: memory }) => memory.staleLoads.size + memory.staleFiles.length > 0))
-      this.isPlain = false;
+      this.isShardable = false;
     return listing;
   }
 }

@@ -33,6 +33,16 @@ export class FileMemory {
     public hasAny: boolean,
   ) {}
 
+  get hasStaleRows(): boolean {
+    return this.staleLoads.size > 0 || this.staleFiles.length > 0;
+  }
+
+  /** Call it once the package has the deletions for them. */
+  clearStaleRows(): void {
+    this.staleLoads.clear();
+    this.staleFiles.length = 0;
+  }
+
   get urls(): string[] {
     return this.seen.scopes();
   }

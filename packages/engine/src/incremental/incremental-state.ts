@@ -1,7 +1,7 @@
 import { PipelineError, type ResourceId, type Unit } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
-import { fixedTableName } from '../normalize/schema/table-names.js';
-import { matchesRows, type TablePlan } from '../lineage/table-plan.js';
+import { fixedTableName, type NamingContext } from '../normalize/schema/table-names.js';
+import { matchesRows, type AncestorLink, type TablePlan } from '../lineage/table-plan.js';
 import type { PackageState } from '../packages/manifest.js';
 import type { Session } from '../run/session.js';
 import { Position, type RunClock, type PositionDelta } from './position.js';
@@ -28,7 +28,7 @@ export interface StateDelta {
 
 const NOTHING_TO_JUDGE: StartDecision = { lostTables: [], orphanedTables: [], hasRows: false };
 
-function describeWriting(plan: TablePlan, unit: Unit, session: Session): StoredWriteConfig {
+function describeWriting(plan: TablePlan, unit: Unit, session: NamingContext): StoredWriteConfig {
   const { spec, disposition, parent, links, ancestry } = plan;
   const markers = Object.entries(spec.options.columns ?? {}).flatMap(([path, column]) =>
     column?.dedupSort || column?.hardDelete ? [[path, column.dedupSort ?? 'hardDelete']] : [],
@@ -100,7 +100,7 @@ export class IncrementalState {
     plan: TablePlan,
     unit: Unit,
     catalog: Catalog,
-    session: Session,
+    session: NamingContext & Pick<Session, 'options'>,
     startedMs: number,
   ): Promise<IncrementalState> {
     const id = { source: unit.source, resource: plan.name };
@@ -142,6 +142,18 @@ export class IncrementalState {
     );
   }
 
+  findLinksThatCannotReplace(): readonly AncestorLink[] {
+    const { plan } = this;
+    const [own] = this.positions;
+    if (!plan.parent || !own || !(own.hasState || own.files.isUsed)) return [];
+    if (!plan.spec.follows) return plan.links;
+    if (plan.disposition === 'append') return [];
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `Transformer "${plan.name}" keeps ${own.hasState ? 'ctx.state' : 'incremental files'}, so a call may give only its new rows, and following "${plan.parent.name}" would delete the earlier ones. Give it a "writeDisposition", such as 'append'.`,
+    );
+  }
+
   /** The state to commit with a load that writes `tables`, or `undefined` if the stored one still stands. */
   checkpoint(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
     const { saved, positions } = this;
@@ -169,7 +181,7 @@ export class IncrementalState {
   }
 
   /** The state of the last checkpoint, marked as one that may have passed rows. */
-  inDoubt(doubt: string): PackageState | undefined {
+  markDoubtful(doubt: string): PackageState | undefined {
     const { text, loadId } = this.saved;
     if (!this.plan.bit || loadId === null) return undefined;
     const state = printState({ ...parseState({ ...this.id, state: text }), doubt });

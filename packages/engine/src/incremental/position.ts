@@ -1,6 +1,6 @@
 import { PipelineError } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import type { TablePlan } from '../lineage/table-plan.js';
+import type { TablePlan, TableSet } from '../lineage/table-plan.js';
 import { CursorOrder } from './cursor-order.js';
 import { Cursor, type CursorState } from './cursor.js';
 import { FileMemory } from './file-memory.js';
@@ -168,6 +168,11 @@ export class Position {
       isUnordered: this.isUnordered || undefined,
     };
   }
+}
+
+/** The tables whose positions these are. */
+export function toTableSet(positions: readonly Position[]): TableSet {
+  return positions.reduce((tables, { table }) => tables | table.bit, 0n);
 }
 
 function placeIn(cursor: StoredCursor | undefined, scope: string): CursorState {

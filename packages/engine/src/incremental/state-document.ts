@@ -7,7 +7,7 @@ import {
   type ResourceState,
   type WriteDisposition,
 } from '@millrace/core';
-import { jsonText } from '../normalize/values/json-text.js';
+import { toJsonText } from '../normalize/values/json-text.js';
 import { describeValue, toPlainValue } from '../normalize/values/plain-values.js';
 import type { StoredCursorValue } from './ordered-value.js';
 
@@ -118,7 +118,7 @@ function checkPlain(value: unknown, path: string, depth: number): void {
 export function printState(document: StateDocument, formatVersion: number = STATE_FORMAT_VERSION): string {
   const { tables, cursor, hasFiles, notes, state, ancestors, writing, doubt } = document;
   for (const position of [document, ...Object.values(ancestors ?? {})]) checkPlain(position.state, 'ctx.state', 0);
-  const text = jsonText(
+  const text = toJsonText(
     { formatVersion, tables, cursor, hasFiles, notes, state, ancestors, writing, doubt },
     MAX_STATE_DEPTH + 4,
     () => {

@@ -4,7 +4,7 @@ import { keyList, type ResourceSpec, type Unit, type WriteDisposition } from '@m
 /** A set of a unit's tables, with a bit for each. Tables may have come to different points, so each row has its own. */
 export type TableSet = bigint;
 
-const KEY_KINDS = ['primaryKey', 'mergeKey'] as const;
+export const KEY_KINDS = ['primaryKey', 'mergeKey'] as const;
 export type KeyKind = (typeof KEY_KINDS)[number];
 
 /** A column of a transformer's table that holds a key of the ancestor row that each of its rows came from. */
@@ -48,6 +48,20 @@ export class TablePlan {
     this.ancestry = [this, ...(parent?.ancestry ?? [])];
     this.links = parent ? this.planLinks(parent) : [];
     parent?.children.push(this);
+  }
+
+  get loadsTable(): boolean {
+    return this.bit !== 0n;
+  }
+
+  /** Whether it has no table at all, by `selected: false`. One that only this run leaves out is not hidden. */
+  get isHidden(): boolean {
+    return !this.loadsTable && !this.spec.isLeftOut;
+  }
+
+  /** Whether a function picks the table for each row. */
+  get routesRows(): boolean {
+    return typeof this.spec.options.table === 'function';
   }
 
   get hasCursor(): boolean {
@@ -94,7 +108,7 @@ export class TablePlan {
     return this.key(this.identifyingKind);
   }
 
-  private get identifyingKind(): KeyKind {
+  get identifyingKind(): KeyKind {
     return this.key('primaryKey').length > 0 ? 'primaryKey' : 'mergeKey';
   }
 

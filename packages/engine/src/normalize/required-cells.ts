@@ -56,9 +56,11 @@ export class RequiredCells {
   }
 
   private bind(): void {
-    const { version, required, tables } = this.evolution;
+    const { version, requiredDeclarations: required, tables } = this.evolution;
     if (version === this.version) return;
-    const slots = [...(tables[0]?.scope.allSlots() ?? [])].filter(({ column, scope }) => column && !scope.table.parent);
+    const slots = [...(tables[0]?.object.allFields() ?? [])].filter(
+      ({ column, object: scope }) => column && !scope.table.parent,
+    );
     this.bindings = required.map((declaration) => ({
       declaration,
       slots: slots.filter(({ declarations }) => declarations.includes(declaration)),

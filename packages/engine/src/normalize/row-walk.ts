@@ -8,17 +8,10 @@ import {
   type SourceField,
   type SourceType,
 } from '@millrace/core';
-import {
-  convert,
-  keepsType,
-  truncateToMicros,
-  typeOfValue,
-  type CellValue,
-  type ScalarValue,
-} from './values/convert.js';
+import { convert, keepsType, truncateToMicros, inferType, type CellValue, type ScalarValue } from './values/convert.js';
 import { checkRequired } from './schema/declarations.js';
 import { Discard, type SchemaEvolution } from './schema/evolution.js';
-import { CYCLE, hasCycle, jsonText, tooDeep } from './values/json-text.js';
+import { CYCLE, hasCycle, toJsonText, tooDeepProblem } from './values/json-text.js';
 import {
   LIST_KEY,
   VALUE_KEY,
@@ -81,7 +74,7 @@ export class RowWalk {
 
   constructor(private readonly evolution: SchemaEvolution) {
     const { options, settings } = evolution.context;
-    this.requiredCells = evolution.required.length > 0 ? new RequiredCells(evolution) : undefined;
+    this.requiredCells = evolution.requiredDeclarations.length > 0 ? new RequiredCells(evolution) : undefined;
     this.limits = evolution.limits;
     this.maxNesting = options.maxTableNesting ?? Infinity;
     this.maxDepth = settings.maxNestingDepth;
@@ -96,8 +89,8 @@ export class RowWalk {
     this.row = row;
     try {
       if (row === undefined) throw new RowProblem('The row is undefined. Does a function lack its return?');
-      for (const declaration of evolution.checked) checkRequired(row, declaration);
-      const root = evolution.root();
+      for (const declaration of evolution.checkedDeclarations) checkRequired(row, declaration);
+      const root = evolution.ensureRoot();
       this.rootId = root.firstId + root.rows;
       this.writeItem(root, row, 0, 0, 0, stated);
       this.requiredCells?.check(root);
@@ -108,17 +101,17 @@ export class RowWalk {
         );
       }
     } catch (error) {
-      this.takeBack(0, 0);
+      this.undo(0, 0);
       if (!(error instanceof Discard)) throw error;
       this.discardedRows++;
       return false;
     }
-    if (evolution.mark > 0) evolution.keep();
+    if (evolution.savepoint > 0) evolution.commit();
     this.requiredCells?.keep();
     return true;
   }
 
-  private takeBack(mark: number, openedCount: number): void {
+  private undo(mark: number, openedCount: number): void {
     this.evolution.rollBack(mark);
     while (this.openedCount > openedCount) {
       const table = this.opened[--this.openedCount]!;
@@ -141,19 +134,19 @@ export class RowWalk {
     const isWhole = stated?.type === 'json';
     if (isFields(item) && !isWhole) {
       table.itemForm = 'object';
-      this.writeFields(table.scope, item, row, level, typesByKey(stated));
+      this.writeFields(table.object, item, row, level, typesByKey(stated));
     } else if (!isNull(item)) {
       const isList = Array.isArray(item) && !isWhole;
       table.itemForm = isList ? 'list' : 'scalar';
       this.writeValue(
-        this.evolution.ensureField(table.scope, isList ? LIST_KEY : VALUE_KEY),
+        this.evolution.ensureField(table.object, isList ? LIST_KEY : VALUE_KEY),
         item,
         row,
         level,
         table.parent && stated,
       );
     } else if (table.parent && stated && !isContainer(stated)) {
-      this.noteUnfilled(this.evolution.ensureField(table.scope, VALUE_KEY), stated, level);
+      this.noteUnfilled(this.evolution.ensureField(table.object, VALUE_KEY), stated, level);
     }
   }
 
@@ -172,17 +165,17 @@ export class RowWalk {
       const stated = types?.get(key);
       position++;
       if (isNull(value) && stated === undefined) continue;
-      let slot = scope.lastKeys[position] === key ? scope.lastSlots[position] : undefined;
+      let slot = scope.lastKeys[position] === key ? scope.lastFields[position] : undefined;
       if (slot === undefined) {
         slot = scope.byKey.get(key);
         if (slot === undefined || slot.spellings.length > 1) {
-          if (!this.counts(value, stated, scope, level)) continue;
+          if (!this.claimsName(value, stated, scope, level)) continue;
           if (!isRegistered) this.register(scope, fields, level, types);
           isRegistered = true;
           slot = scope.byKey.get(key)!;
         } else {
           scope.lastKeys[position] = key;
-          scope.lastSlots[position] = slot;
+          scope.lastFields[position] = slot;
         }
       }
       this.writeValue(slot, value, row, level, stated);
@@ -191,16 +184,16 @@ export class RowWalk {
   }
 
   /** Nulls and empty containers claim no name, unless a type is stated for them or they could be kept as JSON. */
-  private counts(value: unknown, stated: SourceType | undefined, scope: ObjectNode, level: number): boolean {
+  private claimsName(value: unknown, stated: SourceType | undefined, scope: ObjectNode, level: number): boolean {
     return (
       stated !== undefined ||
-      !(isNull(value) || (level < this.maxNesting && scope.sought.length === 0 && isEmpty(value)))
+      !(isNull(value) || (level < this.maxNesting && scope.unmatched.length === 0 && isEmpty(value)))
     );
   }
 
   private register(scope: ObjectNode, fields: Fields, level: number, types: Map<string, SourceType> | undefined): void {
     const keys: string[] = [];
-    for (const key in fields) if (this.counts(fields[key], types?.get(key), scope, level)) keys.push(key);
+    for (const key in fields) if (this.claimsName(fields[key], types?.get(key), scope, level)) keys.push(key);
     this.evolution.registerKeys(scope, keys);
   }
 
@@ -216,7 +209,7 @@ export class RowWalk {
       column !== undefined &&
       !column.untyped &&
       (stated === undefined || stated.type === column.kind) &&
-      this.writeTidy(column, value, row)
+      this.writeMatching(column, value, row)
     )
       return;
     try {
@@ -228,7 +221,7 @@ export class RowWalk {
   }
 
   /** The short way for a value that plainly has its column's type. */
-  private writeTidy(column: BufferedColumn, value: unknown, row: number): boolean {
+  private writeMatching(column: BufferedColumn, value: unknown, row: number): boolean {
     const { kind, buffer } = column;
     if (typeof value === 'number') {
       if (kind === 'double') buffer.setDouble(row, value);
@@ -278,7 +271,7 @@ export class RowWalk {
   private noteUnfilled(slot: FieldNode, type: SourceType | undefined, level: number): void {
     if (type === undefined || this.unfilled.has(slot)) return;
     this.unfilled.set(slot, { type, level });
-    this.evolution.note(() => this.unfilled.delete(slot));
+    this.evolution.addToJournal(() => this.unfilled.delete(slot));
   }
 
   private writeList(
@@ -289,18 +282,18 @@ export class RowWalk {
     stated: SourceType | undefined,
   ): void {
     const table = this.evolution.ensureNestedTable(slot);
-    const parentId = slot.scope.table.firstId + parentRow;
+    const parentId = slot.object.table.firstId + parentRow;
     const depth = this.depth + 1;
     if (depth > this.maxDepth) throw this.depthProblem();
     for (let index = 0; index < items.length; index++) {
-      const { mark } = this.evolution;
+      const { savepoint: mark } = this.evolution;
       const { openedCount } = this;
       this.depth = depth;
       try {
         this.writeItem(table, items[index], parentId, index, level, stated);
       } catch (error) {
         if (error !== Discard.ROW) throw error;
-        this.takeBack(mark, openedCount);
+        this.undo(mark, openedCount);
         this.discardedRows++;
       }
     }
@@ -311,8 +304,11 @@ export class RowWalk {
     const { evolution } = this;
     const isStated =
       stated !== undefined && stated.type !== 'empty' && !isContainer(stated) && keepsType(value, stated);
-    const type = isStated ? stated : typeOfValue(value);
-    const column = evolution.adopt(slot, isStated || !slot.column || slot.column.untyped ? type : undefined);
+    const type = isStated ? stated : inferType(value);
+    const column = evolution.ensureStatedColumn(
+      slot,
+      isStated || !slot.column || slot.column.untyped ? type : undefined,
+    );
     if (column.kind === 'json') return this.writeJson(slot, value, row);
     const cell = convert(value, type.type, column.type, slot.declared);
     if (cell !== undefined) return this.store(slot, column, cell, row);
@@ -334,8 +330,8 @@ export class RowWalk {
   }
 
   private writeJson(slot: FieldNode, value: unknown, row: number): void {
-    const text = jsonText(value, this.maxDepth - this.depth, (problem) => {
-      throw problem === 'too deep' ? tooDeep(this.maxDepth) : this.unloadable(slot, problem);
+    const text = toJsonText(value, this.maxDepth - this.depth, (problem) => {
+      throw problem === 'too deep' ? tooDeepProblem(this.maxDepth) : this.unloadable(slot, problem);
     });
     const column = this.evolution.ensureColumn(slot, JSON_TYPE);
     if (column.kind === 'json') this.store(slot, column, text, row);
@@ -357,9 +353,9 @@ export class RowWalk {
   private storeVariant(slot: FieldNode, variant: BufferedColumn, cell: CellValue, row: number): void {
     const { name, type } = slot.column!;
     this.store(slot, variant, cell, row);
-    this.evolution.note(
+    this.evolution.addToJournal(
       () => {},
-      `Values of "${slot.path}" that do not fit the ${describeType(type)} column "${name}" of "${slot.scope.table.name}" are in "${variant.name}".`,
+      `Values of "${slot.path}" that do not fit the ${describeType(type)} column "${name}" of "${slot.object.table.name}" are in "${variant.name}".`,
     );
   }
 
@@ -386,6 +382,6 @@ export class RowWalk {
   private depthProblem(): RowProblem {
     return hasCycle(this.row, this.maxDepth)
       ? new RowProblem(`It holds ${CYCLE}. Leave out the key that points back.`)
-      : tooDeep(this.maxDepth);
+      : tooDeepProblem(this.maxDepth);
   }
 }

@@ -1,15 +1,22 @@
 // State goes by name. A resource that finds none may be an old one under a new name, and would load its rows again.
 import { PipelineError, type ResourceState, type Unit } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
-import { fixedTableName } from '../normalize/schema/table-names.js';
+import { fixedTableName, type NamingContext } from '../normalize/schema/table-names.js';
 import { parseState, isIncrementalState } from '../incremental/state-document.js';
 import { listSpecs, type TablePlan } from '../lineage/table-plan.js';
 import type { Session } from '../run/session.js';
 
+type RenameContext = NamingContext & Pick<Session, 'units' | 'options'>;
+
 /** The source of data and resources that are run without one. */
 const LOOSE_SOURCE = 'data';
 
-function checkClassName(unit: Unit, { name }: TablePlan, writers: readonly ResourceState[], session: Session): void {
+function checkClassName(
+  unit: Unit,
+  { name }: TablePlan,
+  writers: readonly ResourceState[],
+  session: RenameContext,
+): void {
   const isRunning = (source: string): boolean => session.units.some((each) => each.source === source);
   const earlier = writers.find(
     (state) =>
@@ -41,7 +48,7 @@ function checkTransformerName(unit: Unit, plan: TablePlan, writers: readonly Res
   );
 }
 
-export function checkRenames(unit: Unit, plan: TablePlan, catalog: Catalog, session: Session): void {
+export function checkRenames(unit: Unit, plan: TablePlan, catalog: Catalog, session: RenameContext): void {
   if (!plan.bit || catalog.findState({ source: unit.source, resource: plan.name })) return;
   if (unit.namedBy !== 'class' && !plan.parent) return;
   const table = fixedTableName(plan.spec, session)?.toLowerCase();

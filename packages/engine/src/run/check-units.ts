@@ -14,7 +14,7 @@ import { refuseAfter } from './unit-order.js';
 
 const refuse = (message: string): PipelineError => new PipelineError('INVALID_OPTION', message);
 
-export function twoSnapshots(table: string, first: string, second: string): PipelineError {
+export function twoSnapshotsError(table: string, first: string, second: string): PipelineError {
   return refuse(
     `"${first}" and "${second}" both replace the table "${table}", so one would undo the other. Give each its own "table", or append.`,
   );
@@ -144,7 +144,11 @@ export function checkUnits(units: readonly Unit[], context: NamingContext): void
       if (!isSnapshot || !bit || stored === undefined) continue;
       const other = replacers.get(stored.toLowerCase()) ?? unit;
       if (other !== unit)
-        throw twoSnapshots(stored, `${other.source}.${other.resource.name}`, `${unit.source}.${unit.resource.name}`);
+        throw twoSnapshotsError(
+          stored,
+          `${other.source}.${other.resource.name}`,
+          `${unit.source}.${unit.resource.name}`,
+        );
       replacers.set(stored.toLowerCase(), unit);
     }
   }

@@ -1,3 +1,5 @@
+import type { TraceFallback } from '@millrace/core';
+
 /** Running totals that the stages add to as they work, and that the trace is made from. */
 export class Meter {
   /** Spent waiting for a source to give a page. */
@@ -10,6 +12,8 @@ export class Meter {
   readonly columnBytes = new Map<string, Map<string, number>>();
   /** By resource: what its readers counted with `InternalReadContext.tally`. */
   readonly tallies = new Map<string, Map<string, number>>();
+  /** By resource: the pages that a fast path handed to the row path. */
+  readonly fallbacks = new Map<string, TraceFallback[]>();
 
   async time<Result>(total: 'sourceSeconds' | 'backpressureSeconds', work: () => Promise<Result>): Promise<Result> {
     const started = performance.now();
@@ -21,7 +25,15 @@ export class Meter {
   }
 
   add(totals: 'columnBytes' | 'tallies', owner: string, name: string, amount: number): void {
-    const own = this[totals].get(owner) ?? new Map<string, number>();
-    this[totals].set(owner, own.set(name, (own.get(name) ?? 0) + amount));
+    const amounts = this[totals].get(owner) ?? new Map<string, number>();
+    amounts.set(name, (amounts.get(name) ?? 0) + amount);
+    this[totals].set(owner, amounts);
+  }
+
+  countFallback(resource: string, { route, reason }: Omit<TraceFallback, 'pages'>): void {
+    const fallbacks = this.fallbacks.get(resource) ?? [];
+    const known = fallbacks.find((each) => each.route === route && each.reason === reason);
+    if (known) known.pages++;
+    else this.fallbacks.set(resource, [...fallbacks, { route, reason, pages: 1 }]);
   }
 }

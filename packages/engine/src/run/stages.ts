@@ -184,8 +184,7 @@ async function extractEach(
   session: Session,
   handle: (sealed: SealedPackage) => Promise<void>,
 ): Promise<void> {
-  const { units } = extractor;
-  const { recorder, settings, signal } = session;
+  const { units, recorder, settings, signal } = session;
   try {
     for (const batch of settings.chunkedLoad ? units.map((unit) => [unit]) : [units]) {
       try {
@@ -219,7 +218,7 @@ export async function runAll(units: readonly Unit[], session: Session): Promise<
   await withSharedMemory(async () => {
     if (!(await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session))) return;
     await withRetries(session, pipeline, () => sweepStaging(session));
-    await extractEach(new Extractor(units, session, [], true), session, (sealed) =>
+    await extractEach(new Extractor(session, [], true), session, (sealed) =>
       advance(sealed, ['normalize', 'load'], session),
     );
   });
@@ -234,7 +233,7 @@ export async function extractAll(units: readonly Unit[], session: Session): Prom
   });
   if (!mayGoOn) return;
   await withSharedMemory(() =>
-    extractEach(new Extractor(units, session, pending, false), session, async ({ manifest }) => {
+    extractEach(new Extractor(session, pending, false), session, async ({ manifest }) => {
       pending.push(manifest);
       recorder.reach(manifest, 'extracted');
     }),

@@ -49,7 +49,7 @@ async function shelved(
 ): Promise<Part> {
   if (!('file' in part)) return part;
   const { file, ...rest } = part;
-  return { ...rest, stagedFile: await shelf.files.put(loadId, files.pathOf(file), signal) };
+  return { ...rest, stagedFile: await shelf.files.put(loadId, files.resolve(file), signal) };
 }
 
 /** Tables start from the basis, but readers and contracts go by what was stored before the run, as in a local one. */

@@ -14,11 +14,15 @@ export class PackageFiles {
     readonly meter: Meter,
   ) {}
 
+  /** Gives a file name that is new in the package, and that shows its table to a person who lists the folder. */
   newName(table: string, extension: string = 'parquet'): string {
-    return `${String(++this.count).padStart(6, '0')}-${table.replace(/\W+/g, '_').slice(0, 60)}.${extension}`;
+    this.count++;
+    const number = String(this.count).padStart(6, '0');
+    const label = table.replace(/\W+/g, '_').slice(0, 60);
+    return `${number}-${label}.${extension}`;
   }
 
-  pathOf(name: string): string {
+  resolve(name: string): string {
     return join(this.folder, name);
   }
 
@@ -30,18 +34,21 @@ export class PackageFiles {
     sql: string,
   ): Promise<FilePart> {
     const file = this.newName(table);
+    const path = this.resolve(file);
     try {
-      const result = await connection.run(
-        `COPY (${sql}) TO ${quoteText(this.pathOf(file))} (FORMAT parquet, COMPRESSION snappy, WRITE_BLOOM_FILTER false)`,
-      );
-      return { file, columns, rows: result.rowsChanged, bytes: (await stat(this.pathOf(file))).size };
+      const options = 'FORMAT parquet, COMPRESSION snappy, WRITE_BLOOM_FILTER false';
+      const result = await connection.run(`COPY (${sql}) TO ${quoteText(path)} (${options})`);
+      const { size } = await stat(path);
+      return { file, columns, rows: result.rowsChanged, bytes: size };
     } catch (error) {
-      await rm(this.pathOf(file), { force: true });
+      await rm(path, { force: true });
       throw error;
     }
   }
 
+  /** Removes the parts' files from the package. A part that refers to the user's own files has none. */
   async discard(parts: readonly Part[]): Promise<void> {
-    await Promise.all(parts.map(async (part) => 'file' in part && rm(this.pathOf(part.file), { force: true })));
+    const paths = parts.flatMap((part) => ('file' in part ? [this.resolve(part.file)] : []));
+    await Promise.all(paths.map((path) => rm(path, { force: true })));
   }
 }

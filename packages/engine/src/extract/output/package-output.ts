@@ -1,12 +1,12 @@
 import {
-  splitBudget,
+  createMutex,
   PipelineError,
   QUARANTINE_TABLE,
   resourceSettings,
   rootTableName,
-  createMutex,
+  splitBudget,
   type Abilities,
-  type ColumnSchema,
+  type ResourceOptions,
   type ResourceSpec,
   type Schema,
   type Settings,
@@ -14,16 +14,17 @@ import {
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../../catalog.js';
 import type { TablePlan } from '../../lineage/table-plan.js';
-import { decideClearing, decideTruncation, describeWriter } from '../../ownership/clearing.js';
-import { hasUnlistedWriters, hasWriterColumn, isSameUnit, WRITER_COLUMN } from '../../ownership/writers.js';
-import type { PackageWrite, PackageWriter } from '../../packages/manifest.js';
 import type { EvolutionContext } from '../../normalize/schema/evolution.js';
+import type { TableOwnership } from '../../ownership/table-ownership.js';
+import { isSameUnit } from '../../ownership/writers.js';
+import type { PackageWrite, PackageWriter } from '../../packages/manifest.js';
+import { QUARANTINE_COLUMNS, type QuarantinedRow } from '../screening/bad-rows.js';
 import type { PackageFiles } from './package-files.js';
 import { RootOutput } from './root-output.js';
-import type { RunningResource } from '../scheduling/running-resource.js';
 import type { StorageRoom } from './storage-room.js';
 
-const SHAPING_OPTIONS = [
+/** Resources that write one table in one commit must agree on these. */
+const SHARED_OPTIONS = [
   'writeDisposition',
   'primaryKey',
   'mergeKey',
@@ -33,8 +34,6 @@ const SHAPING_OPTIONS = [
   'partitionBy',
   'clusterBy',
 ] as const;
-const QUARANTINE_COLUMNS = ['pipeline', 'source', 'resource', 'position', 'reason', 'row'] as const;
-export type QuarantinedRow = Record<(typeof QUARANTINE_COLUMNS)[number], string>;
 
 export interface OutputContext {
   readonly settings: Settings;
@@ -46,6 +45,13 @@ export interface OutputContext {
   warn(resource: string, message: string): void;
 }
 
+/** What the output needs to know of a resource that writes to it. */
+export interface WritingResource {
+  readonly plan: TablePlan;
+  readonly ownership: TableOwnership;
+}
+
+/** A root table of the package, with the resources that write it. */
 interface OpenRoot {
   readonly output: RootOutput;
   readonly specs: ResourceSpec[];
@@ -55,19 +61,25 @@ interface OpenRoot {
   isCleared: boolean;
 }
 
-const WRITER_KEY: ColumnSchema = { name: WRITER_COLUMN, type: 'bigint' };
-const LOAD_KEY: ColumnSchema = { name: '_mr_load_id', type: 'text' };
+function findDifferingOption(first: ResourceSpec, second: ResourceSpec): string | undefined {
+  const option = SHARED_OPTIONS.find((name) => !isDeepStrictEqual(first.options[name], second.options[name]));
+  if (option) return option;
+  // A transformer that follows its parent has the parent's disposition in its options, but matches rows in another way.
+  const onlyOneFollows = Boolean(first.follows) !== Boolean(second.follows);
+  return onlyOneFollows && second.options.writeDisposition ? 'writeDisposition' : undefined;
+}
 
-/** All the tables of the package that is being extracted. */
+/** All the tables of the package that is being extracted. They share one budget for their column buffers. */
 export class PackageOutput {
-  private readonly roots = new Map<string, OpenRoot>();
-  private quarantined: RootOutput | undefined;
-  private bufferedBytes = 0;
-  private bufferedRows = 0;
   /** The buffers are flushed at this size, so wide rows make for shorter pages. */
   bufferLimit: number;
   /** Runs one write at a time: a unit's resources share these buffers, and a write may pause to flush them. */
-  readonly inTurn = createMutex();
+  readonly exclusively = createMutex();
+  /** By name in lower case. */
+  private readonly roots = new Map<string, OpenRoot>();
+  private quarantineOutput: RootOutput | undefined;
+  private bufferedBytes = 0;
+  private bufferedRows = 0;
 
   constructor(
     private readonly files: PackageFiles,
@@ -82,58 +94,52 @@ export class PackageOutput {
     return this.context.catalog;
   }
 
-  /** `name` is the table's name in the destination. A change log gives each of its tables a `plan` of its own. */
-  root(resource: RunningResource, name: string, plan: TablePlan = resource.plan): RootOutput {
-    const { spec } = resource;
+  /**
+   * Opens a root table for a resource to write, or gives the one that is open. `name` is its name in the destination. A
+   * change log gives each of its tables a `plan` of its own.
+   */
+  openRoot(resource: WritingResource, name: string, plan: TablePlan = resource.plan): RootOutput {
+    const { spec } = resource.plan;
     const known = this.roots.get(name.toLowerCase());
     if (known?.specs.includes(spec)) return known.output;
     const stored = this.context.catalog.findSchema(name);
-    const clearing = known?.truncates ? 'none' : decideClearing(resource, stored ? rootTableName(stored) : name);
-    const open = known ?? this.openRoot(resource, plan, name, clearing === 'all');
-    const [first = spec] = open.specs;
-    const differing =
-      SHAPING_OPTIONS.find((option) => !isDeepStrictEqual(first.options[option], spec.options[option])) ??
-      (!first.follows !== !spec.follows && spec.options.writeDisposition && 'writeDisposition');
-    if (differing)
+    const storedName = stored ? rootTableName(stored) : name;
+    const clearing = known?.truncates ? 'none' : resource.ownership.decideClearing(storedName);
+    const root = known ?? this.addRoot(spec, plan, storedName, clearing === 'all');
+    const [first = spec] = root.specs;
+    const differing = findDifferingOption(first, spec);
+    if (differing) {
       throw new PipelineError(
         'INVALID_OPTION',
-        `"${first.name}" and "${spec.name}" write the table "${name}" in one commit, so they need the same "${differing}".`,
+        `"${first.name}" and "${spec.name}" write the table "${name}" in one commit, ` +
+          `so they need the same "${differing}".`,
       );
-    open.specs.push(spec);
-    open.isCleared ||= clearing === 'own';
-    this.addWriter(open, resource, clearing === 'own');
-    return open.output;
+    }
+    root.specs.push(spec);
+    root.isCleared ||= clearing === 'own';
+    if (clearing === 'own') root.output.deleteOwnRows(resource.ownership.writer, this.catalog);
+    addWriter(root, resource, clearing === 'own');
+    return root.output;
   }
 
-  /** A table to try rows on, for a resource that does not load them in this run. Nothing of it is kept. */
-  trial(resource: RunningResource, name: string): RootOutput {
-    const context = { ...this.evolutionContext(resource, resource.plan, false), warn: () => {} };
+  /** Opens a table to try rows on, for a resource that does not load them in this run. Nothing of it is kept. */
+  openTrial(spec: ResourceSpec, name: string): RootOutput {
+    const context = { ...this.createEvolutionContext(spec, spec.options, false), warn: () => {} };
     return new RootOutput(name, this.context.catalog.findSchema(name), context, this.files);
   }
 
-  /** Deletes the rows that a resource's unit has in a table: all, or those of one load. */
-  deleteOwnRows(resource: RunningResource, output: RootOutput, loadId?: string): void {
-    const { catalog } = this.context;
-    const { incrementalState: progress } = resource;
-    const { rootName } = output.evolution;
-    const stored = catalog.findSchema(rootName);
-    const isShared = stored !== undefined && hasWriterColumn(stored);
-    const mark = catalog.findWriter(rootName, progress.id)?.mark;
-    const key = [...(loadId ? [LOAD_KEY] : []), ...(isShared ? [WRITER_KEY] : [])];
-    output.addKey('deletes', key, [...(loadId ? [loadId] : []), ...(isShared ? [mark || undefined] : [])]);
-  }
-
   /** Removes all the rows that a resource has given a table: the stored ones, and those written so far. */
-  async truncate(resource: RunningResource, output: RootOutput): Promise<void> {
+  async truncate({ ownership }: WritingResource, output: RootOutput): Promise<void> {
     const { rootName } = output.evolution;
     await this.flush();
-    await this.files.discard([...(await output.takeRowParts()).values()].flat());
-    const open = this.roots.get(rootName.toLowerCase());
-    if (!open || open.isCleared) return;
-    const clearing = decideTruncation(resource, rootName, this.catalog);
-    if (clearing === 'own') this.deleteOwnRows(resource, output);
-    open.truncates = clearing === 'all';
-    open.isCleared = true;
+    const partsByTable = await output.takeRowParts();
+    await this.files.discard([...partsByTable.values()].flat());
+    const root = this.roots.get(rootName.toLowerCase());
+    if (!root || root.isCleared) return;
+    const clearing = ownership.decideTruncation(rootName, this.catalog);
+    if (clearing === 'own') output.deleteOwnRows(ownership.writer, this.catalog);
+    root.truncates = clearing === 'all';
+    root.isCleared = true;
   }
 
   /** The schema of a table's stored rows, unless it has none or this package removes them. */
@@ -141,37 +147,19 @@ export class PackageOutput {
     return this.roots.get(rootName.toLowerCase())?.isCleared ? undefined : this.catalog.findSchema(rootName);
   }
 
+  /** The root tables that a resource has opened. */
   listOutputs(spec: ResourceSpec): RootOutput[] {
     return [...this.roots.values()].filter(({ specs }) => specs.includes(spec)).map(({ output }) => output);
   }
 
   quarantine(row: QuarantinedRow): void {
-    const options = {
-      columns: Object.fromEntries(QUARANTINE_COLUMNS.map((name) => [name, { type: 'text' as const }])),
-    };
-    const settings = {
-      ...this.context.settings,
-      naming: 'direct' as const,
-      maxRowBytes: Infinity,
-      maxColumns: Infinity,
-    };
-    const context: EvolutionContext = {
-      ...this.context,
-      options,
-      settings,
-      truncates: false,
-      countTables: () => 0,
-      isTableTaken: () => false,
-      warn: () => {},
-    };
-    const { walk } = (this.quarantined ??= new RootOutput(QUARANTINE_TABLE, undefined, context, this.files));
-    const before = walk.bufferedBytes;
+    this.quarantineOutput ??= this.openQuarantine();
+    const { walk } = this.quarantineOutput;
+    const bytesBefore = walk.bufferedBytes;
     // Not every destination can hold a NUL, and that may be the very reason for the quarantine.
-    walk.write(
-      Object.fromEntries(Object.entries(row).map(([name, text]) => [name, text.replaceAll('\0', '\\u0000')])),
-      undefined,
-    );
-    this.bufferedBytes += walk.bufferedBytes - before;
+    const cells = Object.entries(row).map(([name, text]) => [name, text.replaceAll('\0', '\\u0000')]);
+    walk.write(Object.fromEntries(cells), undefined);
+    this.bufferedBytes += walk.bufferedBytes - bytesBefore;
   }
 
   /** Counts what was just buffered, and tells whether it is time to flush. */
@@ -184,89 +172,108 @@ export class PackageOutput {
     );
   }
 
+  /** Writes the buffers to files, once the storage budget has room for them. */
   async flush(): Promise<void> {
     await this.files.meter.time('backpressureSeconds', async () => {
       if (this.bufferedRows > 0) await this.room.make(this.bufferedBytes, this.outputs);
       await this.settle();
     });
-    this.bufferedBytes = this.bufferedRows = 0;
+    this.bufferedBytes = 0;
+    this.bufferedRows = 0;
     this.bufferLimit = splitBudget(this.context.settings).buffer;
     for (const output of this.outputs) await output.flush();
   }
 
+  /** Tells whether the storage budget has, or can be given, room for this many bytes beside those in the buffers. */
   findRoom(bytes: number): Promise<boolean> {
     return this.room.find(bytes + this.bufferedBytes, this.outputs);
   }
 
+  /** Closes all files, and describes what is to load. */
   async finish(): Promise<PackageWrite[]> {
     await this.flush();
     await this.room.finish(this.outputs);
     const writes: PackageWrite[] = [];
-    for (const output of this.outputs) {
+    for (const { output, truncates, writers } of this.roots.values()) {
       const write = await output.finish();
-      const open = this.roots.get(output.evolution.rootName.toLowerCase());
-      if (write) writes.push(open ? { ...write, truncate: open.truncates, writers: open.writers } : write);
+      if (write) writes.push({ ...write, truncate: truncates, writers });
     }
+    const quarantined = await this.quarantineOutput?.finish();
+    if (quarantined) writes.push(quarantined);
     return writes;
   }
 
-  /** Resolves once nothing more will be written, so that the folder can go. */
+  /** Resolves once no file is being written, so that the folder can be measured or removed. */
   async settle(): Promise<void> {
     await Promise.all(this.outputs.map((output) => output.settle()));
   }
 
   private get outputs(): RootOutput[] {
-    return [...[...this.roots.values()].map(({ output }) => output), ...(this.quarantined ? [this.quarantined] : [])];
+    const outputs = [...this.roots.values()].map(({ output }) => output);
+    return this.quarantineOutput ? [...outputs, this.quarantineOutput] : outputs;
   }
 
-  private isTableTaken(lowerCase: string): boolean {
+  private isTableTaken(lowerCaseName: string): boolean {
     return (
-      this.context.catalog.hasTable(lowerCase) ||
-      this.outputs.some(({ evolution }) => evolution.tables.some(({ name }) => name.toLowerCase() === lowerCase))
+      this.context.catalog.hasTable(lowerCaseName) ||
+      this.outputs.some(({ evolution }) => evolution.tables.some(({ name }) => name.toLowerCase() === lowerCaseName))
     );
   }
 
-  private evolutionContext({ spec }: RunningResource, plan: TablePlan, truncates: boolean): EvolutionContext {
+  private createEvolutionContext(spec: ResourceSpec, options: ResourceOptions, truncates: boolean): EvolutionContext {
     return {
       ...this.context,
-      options: plan.spec.options,
+      options,
       settings: resourceSettings(this.context.settings, spec.options),
       truncates,
       countTables: () => this.listOutputs(spec).reduce((count, { evolution }) => count + evolution.tables.length, 0),
-      isTableTaken: (lowerCase) => this.isTableTaken(lowerCase),
+      isTableTaken: (lowerCaseName) => this.isTableTaken(lowerCaseName),
       warn: (message) => this.context.warn(spec.name, message),
     };
   }
 
-  private openRoot(resource: RunningResource, plan: TablePlan, wanted: string, truncates: boolean): OpenRoot {
-    const stored = this.context.catalog.findSchema(wanted);
-    if (!stored && this.isTableTaken(wanted.toLowerCase()))
+  private addRoot(spec: ResourceSpec, plan: TablePlan, name: string, truncates: boolean): OpenRoot {
+    const stored = this.context.catalog.findSchema(name);
+    if (!stored && this.isTableTaken(name.toLowerCase())) {
       throw new PipelineError(
         'SCHEMA_CONFLICT',
-        `"${wanted}" is already the name of a nested table. Choose another "table".`,
+        `"${name}" is already the name of a nested table. Choose another "table".`,
       );
-    const name = stored ? rootTableName(stored) : wanted;
-    const context = this.evolutionContext(resource, plan, truncates && !this.context.isRetyped?.(name));
+    }
+    const context = this.createEvolutionContext(spec, plan.spec.options, truncates && !this.context.isRetyped?.(name));
     const output = new RootOutput(name, stored, context, this.files, plan);
-    const open: OpenRoot = { output, specs: [], writers: [], truncates, isCleared: truncates };
-    this.roots.set(name.toLowerCase(), open);
-    return open;
+    const root: OpenRoot = { output, specs: [], writers: [], truncates, isCleared: truncates };
+    this.roots.set(name.toLowerCase(), root);
+    return root;
   }
 
-  private addWriter({ output, writers, truncates }: OpenRoot, resource: RunningResource, clearsUnit: boolean): void {
-    const { catalog, incrementalState: progress, plan } = resource;
-    const { rootName } = output.evolution;
-    const writer = describeWriter(resource);
-    const stored = truncates ? undefined : catalog.findSchema(rootName);
-    const hasUnmarkedRows =
-      stored && hasUnlistedWriters(stored) && catalog.findWriter(rootName, progress.id)?.mark === 0;
-    if (clearsUnit) this.deleteOwnRows(resource, output);
-    writers.push({
-      ...writer,
-      firstRow: writers.find((other) => isSameUnit(other, writer))?.firstRow ?? output.nextRowId,
-      // Under scd2 a mark would be part of a row's content, and a renamed source would give every row a new version.
-      ...((hasUnmarkedRows || plan.disposition === 'scd2') && { isUnmarked: true }),
-      ...(clearsUnit && { clearsUnit }),
-    });
+  /** No limit or contract of the user's applies to the quarantine. */
+  private openQuarantine(): RootOutput {
+    const columns = Object.fromEntries(QUARANTINE_COLUMNS.map((name) => [name, { type: 'text' as const }]));
+    const context: EvolutionContext = {
+      ...this.context,
+      options: { columns },
+      settings: { ...this.context.settings, naming: 'direct', maxRowBytes: Infinity, maxColumns: Infinity },
+      truncates: false,
+      countTables: () => 0,
+      isTableTaken: () => false,
+      warn: () => {},
+    };
+    return new RootOutput(QUARANTINE_TABLE, undefined, context, this.files);
   }
+}
+
+/** Lists a resource among a table's writers. If it `clearsUnit`, the load deletes its unit's stored rows first. */
+function addWriter({ output, writers, truncates }: OpenRoot, resource: WritingResource, clearsUnit: boolean): void {
+  const { ownership, plan } = resource;
+  const { writer } = ownership;
+  const keepsUnmarkedRows = !truncates && ownership.hasUnmarkedRows(output.evolution.rootName);
+  // Under scd2 a mark would be part of a row's content, and a renamed source would give every row a new version.
+  const isUnmarked = keepsUnmarkedRows || plan.disposition === 'scd2';
+  writers.push({
+    ...writer,
+    firstRow: writers.find((other) => isSameUnit(other, writer))?.firstRow ?? output.nextRowId,
+    ...(isUnmarked && { isUnmarked }),
+    ...(clearsUnit && { clearsUnit }),
+  });
 }

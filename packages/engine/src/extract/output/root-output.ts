@@ -1,24 +1,26 @@
-import type { ColumnSchema, Schema, WriteRules } from '@millrace/core';
+import type { ColumnSchema, ResourceId, Schema, WriteRules } from '@millrace/core';
+import type { Catalog } from '../../catalog.js';
 import type { TablePlan } from '../../lineage/table-plan.js';
-import { countRows, type PackageWrite, type Part } from '../../packages/manifest.js';
-import { convert, typeOfValue, type CellValue, type ScalarValue } from '../../normalize/values/convert.js';
-import type { ColumnDeclaration } from '../../normalize/schema/declarations.js';
-import { SchemaEvolution, type EvolutionContext } from '../../normalize/schema/evolution.js';
+import { isContainer, placeValue } from '../../normalize/placement.js';
+import { RowWalk } from '../../normalize/row-walk.js';
 import {
   toStoredSchema,
-  type ObjectNode,
-  type FieldNode,
   type BufferedTable,
+  type FieldNode,
+  type ObjectNode,
 } from '../../normalize/schema/buffered-tables.js';
-import { isContainer, placeValue } from '../../normalize/placement.js';
+import type { ColumnDeclaration } from '../../normalize/schema/declarations.js';
+import { SchemaEvolution, type EvolutionContext } from '../../normalize/schema/evolution.js';
+import { convert, inferType, type CellValue, type ScalarValue } from '../../normalize/values/convert.js';
 import { isFields, isNull, Unloadable } from '../../normalize/values/plain-values.js';
+import { hasWriterColumn, WRITER_COLUMN } from '../../ownership/writers.js';
+import { countRows, type PackageWrite, type Part } from '../../packages/manifest.js';
 import { tryFastPath } from '../routes/fast-path.js';
 import { KeyWriter } from './key-sets.js';
 import { resolveTableLayout } from './layout-rules.js';
 import type { PackageFiles } from './package-files.js';
-import { RowWalk } from '../../normalize/row-walk.js';
 import { TablePartWriter } from './table-part-writer.js';
-import { matchingRules } from './write-rules.js';
+import { APPENDING_RULES, resolveMatchingRules } from './write-rules.js';
 
 /**
  * What a key set says. A package keeps the keys that `deletes` or `spares` their stored rows. The other two are notes
@@ -32,12 +34,16 @@ export interface ConvertedKey {
   readonly cells: readonly (CellValue | undefined)[];
 }
 
+const WRITER_KEY: ColumnSchema = { name: WRITER_COLUMN, type: 'bigint' };
+const LOAD_KEY: ColumnSchema = { name: '_mr_load_id', type: 'text' };
+
 const isScalar = (value: unknown): value is ScalarValue =>
   !isNull(value) && !Array.isArray(value) && !isFields(value) && !(value instanceof Unloadable);
 
-/** Rows that DuckDB split into tables, root first. Their ids count from 0. */
+/** One table's share of a page that DuckDB has split into tables. In a list of these, the root's comes first. */
 export interface TablePart {
   readonly table: BufferedTable;
+  /** Its row ids count from 0. */
   readonly part: Part;
   /** How many ids it uses: its rows, before a cursor took any out. */
   readonly ids: number;
@@ -47,7 +53,9 @@ export interface TablePart {
 export class RootOutput {
   readonly evolution: SchemaEvolution;
   readonly walk: RowWalk;
-  private readonly tableFiles = new Map<BufferedTable, TablePartWriter>();
+  /** The writers of its tables' files, and of its key sets'. */
+  private readonly partWriters = new Map<BufferedTable, TablePartWriter>();
+  /** By the names and types of their columns. */
   private readonly keySets: Record<KeyEffect, Map<string, KeyWriter>> = {
     deletes: new Map(),
     spares: new Map(),
@@ -73,12 +81,17 @@ export class RootOutput {
     return root ? root.firstId + root.rows : 0;
   }
 
-  /** Puts a value in one of Millrace's own columns, for the row that was written last. */
-  link(column: string, value: string): void {
-    this.evolution.ownColumn(column).store(this.evolution.root().rows - 1, value);
+  /** Whether it has keys to delete, but no table. In a distributed run, an earlier shard may have made that. */
+  get hasIdleDeletions(): boolean {
+    return this.evolution.tables.length === 0 && this.keySets.deletes.size > 0;
   }
 
-  /** An `undefined` cell is a null. */
+  /** Puts a value in one of Millrace's own columns, for the row that was written last. */
+  link(column: string, value: string): void {
+    this.evolution.ensureSystemColumn(column).store(this.evolution.ensureRoot().rows - 1, value);
+  }
+
+  /** Adds a key to the key set with these columns. An `undefined` cell is a null. */
   addKey(
     effect: KeyEffect,
     columns: readonly ColumnSchema[],
@@ -91,12 +104,12 @@ export class RootOutput {
     if (!keys) {
       keys = new KeyWriter(columns, isOrdered, this.files, this.evolution.context.settings);
       this.keySets[effect].set(id, keys);
-      this.tableFiles.set(keys.table, keys.files);
+      this.partWriters.set(keys.table, keys.partWriter);
     }
     keys.add(cells, this.nextRowId);
   }
 
-  /** The same for the user's own keys, once their columns have their last types. */
+  /** Adds a key of the user's columns, given as source paths and values. The columns must have their final types. */
   addUserKey(effect: KeyEffect, paths: readonly string[], values: readonly unknown[]): void {
     const key = this.convertKey(paths, values);
     if (key) this.addKey(effect, key.columns, key.cells);
@@ -108,13 +121,14 @@ export class RootOutput {
     const cells: (CellValue | undefined)[] = [];
     for (const [index, path] of paths.entries()) {
       const value = values[index];
-      const { column, declared } = this.findRootField(path) ?? this.evolution.tables[0]?.scope.byKey.get(path) ?? {};
+      const field = this.evolution.findRootField(path) ?? this.evolution.tables[0]?.object.byKey.get(path);
+      const column = field?.column;
       if (!column || column.untyped) {
         // Every row is null there, so a null matches them all and can be left out of the key.
         if (isNull(value)) continue;
         return undefined;
       }
-      const cell = isScalar(value) ? convert(value, typeOfValue(value).type, column.type, declared) : undefined;
+      const cell = isScalar(value) ? convert(value, inferType(value).type, column.type, field.declared) : undefined;
       if (cell === undefined && !isNull(value)) return undefined;
       columns.push({ name: column.name, ...column.type });
       cells.push(cell);
@@ -122,76 +136,98 @@ export class RootOutput {
     return columns.length > 0 ? { columns, cells } : undefined;
   }
 
+  /** Deletes the stored rows that a resource's unit has in the table: all of them, or those of one load. */
+  deleteOwnRows(resource: ResourceId, catalog: Catalog, loadId?: string): void {
+    const { rootName } = this.evolution;
+    const stored = catalog.findSchema(rootName);
+    const columns: ColumnSchema[] = loadId ? [LOAD_KEY] : [];
+    const cells: (CellValue | undefined)[] = loadId ? [loadId] : [];
+    if (stored && hasWriterColumn(stored)) {
+      columns.push(WRITER_KEY);
+      // The mark 0 is stored as null.
+      cells.push(catalog.findWriter(rootName, resource)?.mark || undefined);
+    }
+    this.addKey('deletes', columns, cells);
+  }
+
+  /** Takes back the deletions that go by one of these columns. */
+  dropDeletions(columns: readonly string[]): void {
+    for (const [id, { table }] of this.keySets.deletes) {
+      if (table.columns.some(({ name }) => columns.includes(name))) this.keySets.deletes.delete(id);
+    }
+  }
+
   /** Takes the rows written so far out of the load, and gives their parts by table, root first. */
   async takeRowParts(): Promise<Map<BufferedTable, Part[]>> {
     await this.seal();
-    return new Map(this.evolution.tables.map((table) => [table, this.filesOf(table).parts.splice(0)]));
+    return new Map(this.evolution.tables.map((table) => [table, this.getPartWriter(table).parts.splice(0)]));
   }
 
   async takeKeyParts(effect: KeyEffect): Promise<Part[]> {
     await this.seal();
-    return [...this.keySets[effect].values()].flatMap(({ files }) => files.parts.splice(0));
+    return [...this.keySets[effect].values()].flatMap(({ partWriter }) => partWriter.parts.splice(0));
   }
 
   /** The sealed parts of the deletions that have a place among the rows. */
   get orderedDeletions(): Part[] {
-    return [...this.keySets.deletes.values()].flatMap(({ isOrdered, files }) => (isOrdered ? files.parts : []));
+    return [...this.keySets.deletes.values()].flatMap(({ isOrdered, partWriter }) =>
+      isOrdered ? partWriter.parts : [],
+    );
   }
 
-  /** Whether it has keys to delete, but no table. In a distributed run, an earlier shard may have made that. */
-  get hasIdleDeletions(): boolean {
-    return this.evolution.tables.length === 0 && this.keySets.deletes.size > 0;
+  /** Puts the parts that DuckDB made of a page after all the rows written so far. */
+  async addParts(parts: readonly TablePart[]): Promise<void> {
+    await this.seal();
+    const [root] = parts;
+    if (!root) return;
+    for (const { table, part } of parts) {
+      const firstIds = [table.firstId, table.parent?.firstId ?? 0, root.table.firstId] as const;
+      if (part.rows === 0) await this.files.discard([part]);
+      else this.getPartWriter(table).parts.push({ ...part, firstIds });
+    }
+    for (const { table, ids } of parts) table.firstId += ids;
   }
 
-  /** Leaves out the deletions by these columns. */
-  dropDeletions(columns: readonly string[]): void {
-    for (const [id, { table }] of this.keySets.deletes)
-      if (table.columns.every(({ name }) => columns.includes(name))) this.keySets.deletes.delete(id);
+  /** Removes the files of parts that will not be added. */
+  discardParts(parts: readonly TablePart[]): Promise<void> {
+    return this.files.discard(parts.map(({ part }) => part));
   }
 
   async flush(): Promise<void> {
-    for (const table of this.evolution.tables) this.filesOf(table);
-    for (const files of this.tableFiles.values()) await files.flush();
+    for (const table of this.evolution.tables) this.getPartWriter(table);
+    for (const partWriter of this.partWriters.values()) await partWriter.flush();
     this.walk.bufferedBytes = 0;
   }
 
-  /** Puts pieces after all the rows written so far. */
-  async addParts(pieces: readonly TablePart[]): Promise<void> {
-    await this.seal();
-    const root = pieces[0]?.table;
-    for (const { table, part } of pieces) {
-      if (part.rows === 0) await this.files.discard([part]);
-      else
-        this.filesOf(table).parts.push({
-          ...part,
-          firstIds: [table.firstId, table.parent?.firstId ?? 0, root!.firstId],
-        });
+  /** Hands each table's sealed files to `move`, which gives the parts that take their place. */
+  async moveFiles(move: (table: BufferedTable, parts: readonly Part[]) => Promise<Part[]>): Promise<void> {
+    for (const [table, partWriter] of this.partWriters) {
+      await partWriter.seal();
+      partWriter.parts = await move(table, partWriter.parts);
     }
-    for (const { table, ids } of pieces) table.firstId += ids;
   }
 
-  /** Gives `undefined` when there is no such table and the load makes none. */
+  /** Closes its files, and describes the write. Gives `undefined` when there is no such table and the load makes none. */
   async finish(): Promise<PackageWrite | undefined> {
+    const { evolution, plan } = this;
     await this.seal();
     await this.addEmptyColumns();
-    const { tables } = this.evolution;
-    if (tables.length === 0) return undefined;
-    const parts = tables.map((table) => this.filesOf(table).parts);
-    const hasRows = countRows(parts[0]!) > 0;
-    const layout = resolveTableLayout(this.evolution, hasRows, (path) => this.findRootField(path)?.column);
-    // A table made now, without its layout, might have to keep that.
+    const parts = evolution.tables.map((table) => this.getPartWriter(table).parts);
+    const [rootParts] = parts;
+    if (!rootParts) return undefined;
+    const hasRows = countRows(rootParts) > 0;
+    const layout = resolveTableLayout(evolution, hasRows);
+    // A table that was made now, without its layout, might have to stay without it.
     if (!layout && !this.stored) return undefined;
-    const { plan } = this;
     const deletions = [...this.keySets.deletes.values()].map((keys) => keys.toPackage());
     const [spared] = [...this.keySets.spares.values()].map((keys) => keys.toPackage());
-    for (const { column } of plan?.links ?? []) this.evolution.ownColumn(column);
-    const matching = plan && matchingRules(this, plan, hasRows, deletions.length > 0);
+    for (const { column } of plan?.links ?? []) evolution.ensureSystemColumn(column);
     return {
-      ...(matching ?? { disposition: 'append', primaryKey: [], mergeKey: [], hardDelete: [] }),
-      truncate: this.evolution.context.truncates,
+      ...(plan ? resolveMatchingRules(evolution, plan, hasRows, deletions.length > 0) : APPENDING_RULES),
+      truncate: evolution.context.truncates,
       ...layout,
       ...this.fileLimits(),
-      schema: toStoredSchema(tables),
+      schema: toStoredSchema(evolution.tables),
       base: this.stored,
       parts,
       ...(deletions.length > 0 && { deletions }),
@@ -199,66 +235,60 @@ export class RootOutput {
     };
   }
 
+  /** Resolves once none of its files is being written. */
   async settle(): Promise<void> {
-    await Promise.all([...this.tableFiles.values()].map((files) => files.settle()));
-  }
-
-  /** The slot whose column, in the root table, holds a declared path. */
-  findRootField(path: string): FieldNode | undefined {
-    const slots = [...(this.evolution.tables[0]?.scope.allSlots() ?? [])];
-    return slots.find(
-      ({ column, scope, declarations }) =>
-        column && !scope.table.parent && declarations.some((declaration) => declaration.path === path),
-    );
-  }
-
-  /** Hands each table's sealed files to `move`, which gives the parts that take their place. */
-  async moveFiles(move: (table: BufferedTable, parts: readonly Part[]) => Promise<Part[]>): Promise<void> {
-    for (const [table, files] of this.tableFiles) {
-      await files.seal();
-      files.parts = await move(table, files.parts);
-    }
+    await Promise.all([...this.partWriters.values()].map((partWriter) => partWriter.settle()));
   }
 
   private async seal(): Promise<void> {
     await this.flush();
-    for (const files of this.tableFiles.values()) await files.seal();
+    for (const partWriter of this.partWriters.values()) await partWriter.seal();
   }
 
-  private filesOf(table: BufferedTable): TablePartWriter {
-    if (!this.tableFiles.has(table))
-      this.tableFiles.set(table, new TablePartWriter(table, this.files, this.evolution.context.settings));
-    return this.tableFiles.get(table)!;
+  private getPartWriter(table: BufferedTable): TablePartWriter {
+    let partWriter = this.partWriters.get(table);
+    if (!partWriter) {
+      partWriter = new TablePartWriter(table, this.files, this.evolution.context.settings);
+      this.partWriters.set(table, partWriter);
+    }
+    return partWriter;
   }
 
-  /** Declared columns, and those that a typed source lists, exist without a value too, unless a contract forbids it. */
+  /**
+   * Declared columns, and those that a typed source lists, exist without a value too. `tryFastPath` undoes the adding
+   * of one that a contract or a limit forbids.
+   */
   private async addEmptyColumns(): Promise<void> {
     const { evolution } = this;
-    for (const [slot, { type, level }] of this.walk.unfilled) {
-      if (!isContainer(type) || !(slot.inner ?? slot.items ?? slot.column))
-        await tryFastPath(evolution, () => placeValue(evolution, slot, type, level));
+    for (const [field, { type, level }] of this.walk.unfilled) {
+      const isPlacedContainer = isContainer(type) && (field.inner ?? field.items ?? field.column) !== undefined;
+      if (!isPlacedContainer) await tryFastPath(evolution, () => placeValue(evolution, field, type, level));
     }
     // A key that may be null needs its column even if it has been null throughout.
     const needsColumn = ({ type, isKey, isRequired }: ColumnDeclaration): boolean =>
       type !== undefined || (isKey && !isRequired && this.nextRowId > 0);
     for (const declaration of evolution.declarations.filter(needsColumn)) {
-      await tryFastPath(evolution, () => {
-        const bound = [...evolution.root().scope.allSlots()].find(({ declarations }) =>
-          declarations.includes(declaration),
-        );
-        evolution.ensureColumn(
-          bound ?? this.slotAt(evolution.root().scope, declaration.path.split('.')),
-          declaration.type,
-        );
-      });
+      await tryFastPath(evolution, () =>
+        evolution.ensureColumn(this.ensureDeclaredField(declaration), declaration.type),
+      );
     }
   }
 
-  private slotAt(scope: ObjectNode, [step, ...rest]: string[]): FieldNode {
-    const slot = this.evolution.ensureField(scope, step!);
-    return rest.length === 0 ? slot : this.slotAt(slot.items?.scope ?? this.evolution.ensureObject(slot), rest);
+  private ensureDeclaredField(declaration: ColumnDeclaration): FieldNode {
+    const { evolution } = this;
+    const rootObject = evolution.ensureRoot().object;
+    const known = [...rootObject.allFields()].find(({ declarations }) => declarations.includes(declaration));
+    if (known) return known;
+    const [firstKey = '', ...innerKeys] = declaration.path.split('.');
+    let field = evolution.ensureField(rootObject, firstKey);
+    for (const key of innerKeys) {
+      const object: ObjectNode = field.items?.object ?? evolution.ensureObject(field);
+      field = evolution.ensureField(object, key);
+    }
+    return field;
   }
 
+  /** The limits on the size of files that the resource sets for itself, for destinations that write files. */
   private fileLimits(): Pick<WriteRules, 'fileLimits'> {
     const { options, settings } = this.evolution.context;
     const own = (['fileMaxBytes', 'loaderFileSize'] as const).filter((name) => options[name] !== undefined);

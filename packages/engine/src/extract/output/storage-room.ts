@@ -1,4 +1,5 @@
 import type { FileStaging, QueryStaging } from '@millrace/core';
+import { NESTED_LINKS, type BufferedTable } from '../../normalize/schema/buffered-tables.js';
 import { countRows, type FilePart, type Part, type StagedFilePart, type StagedPart } from '../../packages/manifest.js';
 import {
   groupParts,
@@ -10,60 +11,80 @@ import {
 } from '../../packages/part-sql.js';
 import { toPipelineError } from '../../run/failure.js';
 import type { Session } from '../../run/session.js';
-import { NESTED_LINKS, type BufferedTable } from '../../normalize/schema/buffered-tables.js';
 import type { PackageFiles } from './package-files.js';
 import type { RootOutput } from './root-output.js';
 
-/** For page headers and the footer, which the buffers' size leaves out. */
-const SLACK = 1 / 16;
+/** A file's page headers and footer add about this share to the size of its buffers. */
+const FILE_OVERHEAD = 1 / 16;
 
-/** Keeps a package within `storageLimit`. When the folder is full, extraction waits while its files move on to the destination's staging. */
+export type StorageServices = Pick<Session, 'settings' | 'scratch' | 'client' | 'signal'>;
+
+/** `groupParts` puts files only with files, so the first part of a group tells. */
+const isFileGroup = (group: readonly Part[]): group is [FilePart, ...FilePart[]] =>
+  group[0] !== undefined && 'file' in group[0];
+
+/**
+ * Keeps a package within `storageLimit`. When the folder is full, extraction waits while its files move on to the
+ * destination's staging.
+ */
 export class StorageRoom {
   private hasStagedFiles = false;
 
   constructor(
     private readonly loadId: string,
     private readonly files: PackageFiles,
-    private readonly session: Session,
+    private readonly services: StorageServices,
     /** False when the package is to outlive this call on disk, as under `extract()`. */
     private readonly mayStage: boolean,
   ) {}
 
-  /** Tells whether there is, or now is, room for this many more bytes. */
+  /** Tells whether there is room for this many more bytes, after staging the outputs' files if need be. */
   async find(bytes: number, outputs: readonly RootOutput[]): Promise<boolean> {
-    const { settings, scratch } = this.session;
+    const { settings, scratch } = this.services;
     if (settings.storageLimit === Infinity) return true;
-    const fits = (): boolean => bytes * (1 + SLACK) <= scratch.room;
+    const fits = (): boolean => bytes * (1 + FILE_OVERHEAD) <= scratch.room;
     await Promise.all(outputs.map((output) => output.settle()));
-    if (fits() || !this.mayStage || !this.session.client.staging) return fits();
-    for (const output of outputs) await output.moveFiles((table, parts) => this.stage(table, parts));
+    if (fits()) return true;
+    if (this.mayStage) await this.stageAll(outputs);
     return fits();
+  }
+
+  /** Like `find`, but throws if there is no room. */
+  async make(bytes: number, outputs: readonly RootOutput[]): Promise<void> {
+    if (await this.find(bytes, outputs)) return;
+    const largest = outputs.reduce((most, each) => (each.walk.bufferedBytes > most.walk.bufferedBytes ? each : most));
+    const advice = this.mayStage
+      ? 'Raise "storageLimit".'
+      : 'Raise "storageLimit", or use run(), which frees the room as it goes.';
+    throw this.services.scratch.exceeded(`The table "${largest.evolution.rootName}"`, bytes, advice);
   }
 
   /** Staged files come back to this folder to load, so once one has gone, the rest must clear the way. */
   async finish(outputs: readonly RootOutput[]): Promise<void> {
-    if (this.hasStagedFiles)
-      for (const output of outputs) await output.moveFiles((table, parts) => this.stage(table, parts));
+    if (this.hasStagedFiles) await this.stageAll(outputs);
   }
 
-  async make(bytes: number, outputs: readonly RootOutput[]): Promise<void> {
-    if (await this.find(bytes, outputs)) return;
-    const table = outputs.toSorted((a, b) => b.walk.bufferedBytes - a.walk.bufferedBytes)[0]!.evolution.rootName;
-    const cure = this.mayStage
-      ? 'Raise "storageLimit".'
-      : 'Raise "storageLimit", or use run(), which frees the room as it goes.';
-    throw this.session.scratch.exceeded(`The table "${table}"`, bytes, cure);
+  private async stageAll(outputs: readonly RootOutput[]): Promise<void> {
+    const { staging } = this.services.client;
+    if (!staging) return;
+    for (const output of outputs) await output.moveFiles((table, parts) => this.stage(staging, table, parts));
   }
 
-  private async stage(table: BufferedTable, parts: readonly Part[]): Promise<Part[]> {
+  private async stage(
+    staging: FileStaging | QueryStaging,
+    table: BufferedTable,
+    parts: readonly Part[],
+  ): Promise<Part[]> {
     const moved: Part[] = [];
-    const staging = this.session.client.staging!;
     try {
-      if ('put' in staging)
+      if ('put' in staging) {
         for (const part of parts) moved.push('file' in part ? await this.stageFile(staging, part) : part);
-      else
-        for (const group of groupParts(parts))
-          moved.push('file' in group[0]! ? await this.stageRows(staging, table, group as FilePart[]) : group[0]!);
+      } else {
+        for (const group of groupParts(parts)) {
+          if (isFileGroup(group)) moved.push(await this.stageRows(staging, table, group));
+          else moved.push(...group);
+        }
+      }
     } catch (error) {
       throw toPipelineError(error, 'DESTINATION_FAILED');
     }
@@ -72,7 +93,7 @@ export class StorageRoom {
 
   private async stageFile(staging: FileStaging, part: FilePart): Promise<StagedFilePart> {
     const { file, ...rest } = part;
-    const stagedFile = await staging.put(this.loadId, this.files.pathOf(file), this.session.signal);
+    const stagedFile = await staging.put(this.loadId, this.files.resolve(file), this.services.signal);
     this.hasStagedFiles = true;
     await this.files.discard([part]);
     return { ...rest, stagedFile };
@@ -81,27 +102,25 @@ export class StorageRoom {
   private async stageRows(
     staging: QueryStaging,
     table: BufferedTable,
-    group: readonly FilePart[],
+    group: readonly [FilePart, ...FilePart[]],
   ): Promise<StagedPart> {
-    const { columns } = group[0]!;
-    const links = NESTED_LINKS.slice(0, table.links.length).map((link, position) =>
-      position < 3 ? `${linkSql(group, position as 0 | 1 | 2)} AS ${link}` : link,
+    const [{ columns }] = group;
+    // The first three links are ids, which each part counts from its own start. The fourth is an index in a list.
+    const links = NESTED_LINKS.slice(0, table.links.length).map((link, index) =>
+      index < 3 ? `${linkSql(group, index as 0 | 1 | 2)} AS ${link}` : link,
     );
-    const query = `SELECT ${[...links, ...columns.map(({ name }) => partColumnSql(name))].join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
-    const staged = await staging.putQuery(
-      this.loadId,
-      { query, ...estimateDataSize(group, columns.length) },
-      this.session.signal,
-    );
+    const selected = [...links, ...columns.map(({ name }) => partColumnSql(name))];
+    const query = `SELECT ${selected.join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
+    const size = estimateDataSize(group, columns.length);
+    const staged = await staging.putQuery(this.loadId, { query, ...size }, this.services.signal);
     await this.files.discard(group);
-    const total = (bytesOf: (part: FilePart) => number): number => group.reduce((sum, part) => sum + bytesOf(part), 0);
     return {
       staged,
       columns,
       rows: countRows(group),
       files: group.length,
-      bytes: total(({ bytes }) => bytes),
-      plainBytes: total(estimatePlainBytes),
+      bytes: group.reduce((sum, part) => sum + part.bytes, 0),
+      plainBytes: group.reduce((sum, part) => sum + estimatePlainBytes(part), 0),
     };
   }
 }

@@ -2,15 +2,23 @@ import { ParquetWriter, type ParquetColumn } from '@millrace/columnar';
 import type { Settings } from '@millrace/core';
 import { basename } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { NESTED_LINKS, type BufferedTable } from '../../normalize/schema/buffered-tables.js';
 import type { Part } from '../../packages/manifest.js';
 import { partColumnName } from '../../packages/part-sql.js';
-import { NESTED_LINKS, type BufferedTable } from '../../normalize/schema/buffered-tables.js';
 import type { PackageFiles } from './package-files.js';
 
-/** The parts of one table, in source order. */
+interface OpenPartFile {
+  readonly writer: ParquetWriter;
+  readonly columns: ParquetColumn[];
+  /** What its rows took before compression. */
+  plainBytes: number;
+}
+
+/** Writes one table's buffers to Parquet files. It starts a new file when one is full, or the columns change. */
 export class TablePartWriter {
+  /** The finished parts, in source order. */
   parts: Part[] = [];
-  private open: { writer: ParquetWriter; columns: ParquetColumn[]; plainBytes: number } | undefined;
+  private open: OpenPartFile | undefined;
   private writing: Promise<void> = Promise.resolve();
 
   constructor(
@@ -19,9 +27,9 @@ export class TablePartWriter {
     private readonly settings: Settings,
   ) {}
 
-  /** Empties the table's buffers. Compressing and writing them goes on behind the next rows' walk. */
+  /** Empties the table's buffers. They are compressed and written in the background, while the next rows are walked. */
   async flush(): Promise<void> {
-    const { table, settings } = this;
+    const { table } = this;
     if (table.rows === 0) return table.clear();
     await this.writing;
     const typed = table.columns.filter(({ untyped }) => !untyped);
@@ -30,24 +38,17 @@ export class TablePartWriter {
     const plainBytes = Math.ceil(buffers.reduce((sum, buffer) => sum + buffer.measureBytes(table.rows), 0));
     for (const { name, buffer } of typed)
       this.files.meter.add('columnBytes', table.name, name, buffer.measureBytes(table.rows));
-    if (this.open) {
-      const { writer } = this.open;
-      // These rows are expected to compress as the file's others did.
-      // A file that is staged comes back whole, and needs room beside what the destination makes of it.
-      const isFull =
-        writer.bytes * (1 + plainBytes / this.open.plainBytes) >
-          Math.min(settings.fileMaxBytes, settings.storageLimit / 3) ||
-        writer.rows + table.rows > settings.loaderFileSize;
-      if (isFull || !isDeepStrictEqual(columns, this.open.columns)) await this.seal();
-    }
-    this.open ??= { columns, plainBytes: 0, writer: this.newWriter(columns) };
+
+    if (this.open && !this.canTake(this.open, columns, plainBytes)) await this.seal();
+    this.open ??= { columns, plainBytes: 0, writer: this.createWriter(columns) };
     this.open.plainBytes += plainBytes;
     this.writing = this.open.writer.writeRowGroup(buffers, table.rows);
-    // Its failure surfaces at the next flush or seal.
+    // A failure surfaces at the next flush or seal.
     this.writing.catch(() => {});
     table.clear();
   }
 
+  /** Closes the open file, which becomes a part. */
   async seal(): Promise<void> {
     await this.writing;
     if (!this.open) return;
@@ -57,14 +58,25 @@ export class TablePartWriter {
     this.parts.push({ file: basename(writer.path), bytes: writer.bytes, plainBytes, rows: writer.rows, columns });
   }
 
-  /** Resolves once nothing more will be written. */
+  /** Resolves once nothing is being written. */
   async settle(): Promise<void> {
     await this.writing.catch(() => {});
   }
 
-  private newWriter(columns: readonly ParquetColumn[]): ParquetWriter {
+  /** Whether the buffered rows belong in the open file. */
+  private canTake(open: OpenPartFile, columns: readonly ParquetColumn[], plainBytes: number): boolean {
+    const { fileMaxBytes, storageLimit, loaderFileSize } = this.settings;
+    // These rows are expected to compress as the file's others did.
+    const expectedBytes = open.writer.bytes * (1 + plainBytes / open.plainBytes);
+    // A file that is staged comes back whole, and needs room beside what the destination makes of it.
+    const maxBytes = Math.min(fileMaxBytes, storageLimit / 3);
+    const isFull = expectedBytes > maxBytes || open.writer.rows + this.table.rows > loaderFileSize;
+    return !isFull && isDeepStrictEqual(columns, open.columns);
+  }
+
+  private createWriter(columns: readonly ParquetColumn[]): ParquetWriter {
     const links = NESTED_LINKS.slice(0, this.table.links.length).map((name) => ({ name, type: 'bigint' as const }));
     const stored = columns.map((column) => ({ ...column, name: partColumnName(column.name) }));
-    return new ParquetWriter(this.files.pathOf(this.files.newName(this.table.name)), [...links, ...stored]);
+    return new ParquetWriter(this.files.resolve(this.files.newName(this.table.name)), [...links, ...stored]);
   }
 }

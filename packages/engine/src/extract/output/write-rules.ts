@@ -1,55 +1,64 @@
-// A resource's options as the rules that a destination matches its rows by.
+// Turns a resource's options into the rules that a destination matches its rows by.
 import { PipelineError, type WriteRules } from '@millrace/core';
 import { matchesRows, type TablePlan } from '../../lineage/table-plan.js';
-import type { RootOutput } from './root-output.js';
+import type { SchemaEvolution } from '../../normalize/schema/evolution.js';
 
 type MatchingRules = Omit<WriteRules, 'truncate'>;
 
-const UNKEYED = { primaryKey: [], mergeKey: [], hardDelete: [] };
+const NO_KEYS = { primaryKey: [], mergeKey: [], hardDelete: [] };
 
-function keyColumn(output: RootOutput, path: string): string {
-  const name = output.findRootField(path)?.column?.name;
-  if (name !== undefined) return name;
+export const APPENDING_RULES: MatchingRules = { ...NO_KEYS, disposition: 'append' };
+
+function findKeyColumn(evolution: SchemaEvolution, path: string): string {
+  const column = evolution.findRootField(path)?.column;
+  if (column) return column.name;
   throw new PipelineError(
     'INVALID_OPTION',
-    `The key "${path}" is not a column of "${output.evolution.rootName}", since it lies inside a JSON column. Raise "maxTableNesting", or choose another key.`,
+    `The key "${path}" is not a column of "${evolution.rootName}", since it lies inside a JSON column. ` +
+      'Raise "maxTableNesting", or choose another key.',
   );
 }
 
-function byOwnKeys(output: RootOutput, plan: TablePlan): MatchingRules {
-  const { declarations } = output.evolution;
-  const marked = declarations.flatMap((declaration) => {
-    const slot = declaration.dedupSort || declaration.hardDelete ? output.findRootField(declaration.path) : undefined;
-    return slot ? { ...declaration, columns: [slot.column!, ...slot.variants].map(({ name }) => name) } : [];
-  });
-  const sort = marked.find(({ dedupSort }) => dedupSort);
-  const nullable = declarations.filter(({ isKey, isRequired }) => isKey && !isRequired);
+function matchByOwnKeys(evolution: SchemaEvolution, plan: TablePlan): MatchingRules {
+  let dedupSort: MatchingRules['dedupSort'];
+  const hardDelete: string[] = [];
+  for (const declaration of evolution.declarations) {
+    if (!declaration.dedupSort && !declaration.hardDelete) continue;
+    const field = evolution.findRootField(declaration.path);
+    if (!field?.column) continue;
+    if (declaration.dedupSort) dedupSort ??= { column: field.column.name, order: declaration.dedupSort };
+    // A marker that does not fit its column is in a variant, and deletes its row all the same.
+    if (declaration.hardDelete) hardDelete.push(field.column.name, ...field.variants.map(({ name }) => name));
+  }
+  const toColumn = (path: string): string => findKeyColumn(evolution, path);
+  const nullableKeys = evolution.declarations.filter(({ isKey, isRequired }) => isKey && !isRequired);
   return {
     disposition: plan.disposition,
-    primaryKey: plan.key('primaryKey').map((path) => keyColumn(output, path)),
-    mergeKey: plan.key('mergeKey').map((path) => keyColumn(output, path)),
-    dedupSort: sort && { column: sort.columns[0]!, order: sort.dedupSort! },
-    hardDelete: marked.flatMap(({ hardDelete, columns }) => (hardDelete ? columns : [])),
-    ...(nullable.length > 0 && { nullableKeys: nullable.map(({ path }) => keyColumn(output, path)) }),
+    primaryKey: plan.key('primaryKey').map(toColumn),
+    mergeKey: plan.key('mergeKey').map(toColumn),
+    dedupSort,
+    hardDelete,
+    ...(nullableKeys.length > 0 && { nullableKeys: nullableKeys.map(({ path }) => toColumn(path)) }),
   };
 }
 
-export function matchingRules(
-  output: RootOutput,
+export function resolveMatchingRules(
+  evolution: SchemaEvolution,
   plan: TablePlan,
   hasRows: boolean,
   hasDeletions: boolean,
 ): MatchingRules {
   const { disposition, spec, links } = plan;
-  // Only a merge deletes by key, and one without keys of its own adds all its rows.
-  const adding: MatchingRules = { ...UNKEYED, disposition: hasDeletions ? 'merge' : 'append' };
-  if (disposition === 'replace') return { ...UNKEYED, disposition };
-  if (!matchesRows(disposition)) return adding;
-  if (disposition === 'merge') return hasRows && !spec.follows ? byOwnKeys(output, plan) : adding;
-  // With no rows there is nothing to match. Only a whole snapshot says something by being empty.
-  if (!hasRows && plan.isSnapshot) return { ...UNKEYED, disposition };
-  if (!hasRows && !hasDeletions) return adding;
-  if (!spec.follows) return byOwnKeys(output, plan);
-  const group = links.find(({ kind }) => kind === 'mergeKey');
-  return { ...UNKEYED, disposition, mergeKey: group ? [group.column] : [] };
+  // Only a merge deletes by key, and a merge without keys of its own adds all its rows.
+  const addAllRows: MatchingRules = { ...NO_KEYS, disposition: hasDeletions ? 'merge' : 'append' };
+  if (disposition === 'replace') return { ...NO_KEYS, disposition };
+  if (!matchesRows(disposition)) return addAllRows;
+  if (disposition === 'merge') return hasRows && !spec.follows ? matchByOwnKeys(evolution, plan) : addAllRows;
+
+  // This is scd2. With no rows there is nothing to match, but an empty snapshot retires every stored row.
+  if (!hasRows && plan.isSnapshot) return { ...NO_KEYS, disposition };
+  if (!hasRows && !hasDeletions) return addAllRows;
+  if (!spec.follows) return matchByOwnKeys(evolution, plan);
+  const groupLink = links.find(({ kind }) => kind === 'mergeKey');
+  return { ...NO_KEYS, disposition, mergeKey: groupLink ? [groupLink.column] : [] };
 }

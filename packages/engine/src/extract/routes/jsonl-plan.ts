@@ -1,89 +1,111 @@
-// How DuckDB reads JSON into the schema as it stands: each leaf as JSON text, then a cast that checks it.
+// Plans how DuckDB reads JSON into the schema as it stands. Each leaf is read as JSON text, and then cast with a check.
 import { castTemporalSql, duckDBType, hasTemporalFormSql, quoteName, quoteText } from '@millrace/columnar';
-import type { SchemaEvolution } from '../../normalize/schema/evolution.js';
+import { coversRequired, listLeaves, type ColumnPlacement, type Placement } from '../../normalize/placement.js';
 import {
   LIST_KEY,
   VALUE_KEY,
-  type ObjectNode,
-  type FieldNode,
   type BufferedTable,
+  type FieldNode,
+  type ObjectNode,
 } from '../../normalize/schema/buffered-tables.js';
-import { listLeaves, coversRequired, type ColumnPlacement, type Placement } from '../../normalize/placement.js';
-import { MISFIT } from './fast-path.js';
-import { epochSql } from './scan-route.js';
-import { tableQueries, type TableQuery } from '../../normalize/unnest-sql.js';
+import type { SchemaEvolution } from '../../normalize/schema/evolution.js';
+import { epochToTimeSql, planTableQueries, type TableQuery } from '../../normalize/unnest-sql.js';
+import { Misfit, RAISE_MISFIT_SQL } from './fast-path.js';
 
 /** Past this many leaves, DuckDB spends more on the keys that a row lacks than the row path does on those it has. */
-const MOST_LEAVES = 1000;
+const MAX_LEAVES = 1000;
 
 export interface JsonPlan {
   /** The `columns` of `read_json`, to be named `c0`, `c1`… */
   readonly columns: readonly string[];
   readonly hasDecimals: boolean;
-  /** How many cells of each row are constants. */
+  /** How many cells of each row are constants, such as the file's URL. */
   readonly constants: number;
   queries(source: string): TableQuery[];
 }
 
-interface JsonField {
-  readonly key: string;
+/** How DuckDB reads a JSON value, and where that goes. */
+interface JsonValuePlan {
+  /** The DuckDB type. */
   readonly type: string;
   readonly placement: Placement;
 }
 
-/** For a JSON text: when it fits a column, and its value then. */
-function castOf(placement: ColumnPlacement, json: string): readonly [fits: string, value: string] | undefined {
-  const { column, slot } = placement;
+interface JsonField extends JsonValuePlan {
+  readonly key: string;
+}
+
+/** SQL that tells whether a JSON text fits a column, and SQL for its value if it does. */
+interface JsonCast {
+  readonly fits: string;
+  readonly value: string;
+}
+
+/** Gives `undefined` for a column of a type that JSON cannot fill in SQL. */
+function planCast({ column, field }: ColumnPlacement, json: string): JsonCast | undefined {
   const matches = (pattern: string): string => `regexp_full_match(${json}, '${pattern}')`;
   const unquoted = `${json}[2:-2]`;
   const cast = (text: string): string => `TRY_CAST(${text} AS ${duckDBType(column.type)})`;
   switch (column.kind) {
     case 'text':
-      return [
-        `starts_with(${json}, '"')`,
-        `CASE WHEN contains(${json}, '\\') THEN json_extract_string(${json}, '$') ELSE ${unquoted} END`,
-      ];
-    case 'bigint':
+      return {
+        fits: `starts_with(${json}, '"')`,
+        value: `CASE WHEN contains(${json}, '\\') THEN json_extract_string(${json}, '$') ELSE ${unquoted} END`,
+      };
+    case 'bigint': {
       // Times in microseconds have 16 digits, and one that starts below 9 is a safe integer.
-      return [
-        matches(
-          String.raw`-?(\d{1,15}(\.0)?|${column.hasWideIntegers ? String.raw`\d{16,19}` : String.raw`[1-8]\d{15}`})`,
-        ),
-        cast(json),
-      ];
+      const longInteger = column.hasWideIntegers ? String.raw`\d{16,19}` : String.raw`[1-8]\d{15}`;
+      return { fits: matches(String.raw`-?(\d{1,15}(\.0)?|${longInteger})`), value: cast(json) };
+    }
     case 'double':
-      return [matches(String.raw`-?(\d{1,15}|\d+[.e].*)`), cast(json)];
+      return { fits: matches(String.raw`-?(\d{1,15}|\d+[.e].*)`), value: cast(json) };
     case 'decimal': {
-      const number = String.raw`-?(0|[1-9]\d*)${column.type.scale ? String.raw`(\.\d{1,${column.type.scale}})?` : ''}`;
-      return [matches(`${number}|"${number}"`), cast(`trim(${json}, '"')`)];
+      const fraction = column.type.scale ? String.raw`(\.\d{1,${column.type.scale}})?` : '';
+      const number = String.raw`-?(0|[1-9]\d*)${fraction}`;
+      return { fits: matches(`${number}|"${number}"`), value: cast(`trim(${json}, '"')`) };
     }
     case 'bool':
-      return [`${json} IN ('true', 'false')`, `${json} = 'true'`];
+      return { fits: `${json} IN ('true', 'false')`, value: `${json} = 'true'` };
     case 'date':
     case 'datetime':
-    case 'timestamp':
-      if (slot.declared?.unit)
-        return [matches(String.raw`-?\d{1,18}`), epochSql(placement, `TRY_CAST(${json} AS BIGINT)`)!];
-      return [hasTemporalFormSql(column.kind, unquoted), castTemporalSql(column.kind, unquoted)];
+    case 'timestamp': {
+      const unit = field.declared?.unit;
+      if (!unit)
+        return { fits: hasTemporalFormSql(column.kind, unquoted), value: castTemporalSql(column.kind, unquoted) };
+      const value = epochToTimeSql(`TRY_CAST(${json} AS BIGINT)`, unit, column.kind);
+      return { fits: matches(String.raw`-?\d{1,18}`), value };
+    }
     default:
       return undefined;
   }
 }
 
-function checkedSql(placement: ColumnPlacement, value: string, { limits }: SchemaEvolution): string {
-  const json = `CAST(${value} AS VARCHAR)`;
-  const [fits, cast] = castOf(placement, json)!;
-  // The route looks for a NUL in the block's bytes, which is cheaper.
-  const unholdable =
-    placement.column.kind !== 'text' &&
-    !(limits.holdsWrittenYears && !placement.slot.declared?.unit) &&
-    limits.problemSql(placement.column.kind, `(${cast})`);
-  const checked = `coalesce(CASE WHEN ${fits}${unholdable ? ` AND NOT ${unholdable}` : ''} THEN ${cast} END, error('${MISFIT}'))`;
-  return placement.slot.declared?.isRequired ? checked : `CASE WHEN ${value} IS NOT NULL THEN ${checked} END`;
+/** SQL for a column's value. It fails the query on a JSON value that does not fit. */
+function checkedCastSql(placement: ColumnPlacement, value: string, { limits }: SchemaEvolution): string {
+  const { column, field } = placement;
+  const cast = planCast(placement, `CAST(${value} AS VARCHAR)`);
+  if (!cast) throw new Misfit('noPlan');
+  // Text needs no check here: the route looks for a NUL in the block's bytes, which is cheaper.
+  const mayBreakLimits = column.kind !== 'text' && !(limits.holdsFourDigitYears && !field.declared?.unit);
+  const breaksLimits = mayBreakLimits && limits.problemSql(column.kind, `(${cast.value})`);
+  const fits = breaksLimits ? `${cast.fits} AND NOT ${breaksLimits}` : cast.fits;
+  const checked = `coalesce(CASE WHEN ${fits} THEN ${cast.value} END, ${RAISE_MISFIT_SQL})`;
+  return field.declared?.isRequired ? checked : `CASE WHEN ${value} IS NOT NULL THEN ${checked} END`;
 }
 
-function structOf(scope: ObjectNode): Omit<JsonField, 'key'> | undefined {
-  const members = scope.slots.flatMap((slot) => shapeOf(slot) ?? []);
+/** DuckDB refuses a struct with keys that differ only in case, so only the first of those is read. */
+function planFields(object: ObjectNode): JsonField[] {
+  const byLowerCaseKey = new Map<string, JsonField>();
+  for (const field of object.fields) {
+    const planned = planField(field);
+    if (planned && !byLowerCaseKey.has(planned.key.toLowerCase()))
+      byLowerCaseKey.set(planned.key.toLowerCase(), planned);
+  }
+  return [...byLowerCaseKey.values()];
+}
+
+function planStruct(object: ObjectNode): JsonValuePlan | undefined {
+  const members = planFields(object);
   if (members.length === 0) return undefined;
   return {
     type: `STRUCT(${members.map(({ key, type }) => `${quoteName(key)} ${type}`).join(', ')})`,
@@ -91,65 +113,61 @@ function structOf(scope: ObjectNode): Omit<JsonField, 'key'> | undefined {
   };
 }
 
-function itemOf({ itemForm, scope }: BufferedTable): Omit<JsonField, 'key'> | undefined {
-  if (itemForm === 'object') return structOf(scope);
-  const slot = scope.byKey.get(itemForm === 'list' ? LIST_KEY : VALUE_KEY);
-  return slot && shapeOf(slot);
+function planListItem({ itemForm, object }: BufferedTable): JsonValuePlan | undefined {
+  if (itemForm === 'object') return planStruct(object);
+  const field = object.byKey.get(itemForm === 'list' ? LIST_KEY : VALUE_KEY);
+  return field && planField(field);
 }
 
-/** A key with several forms or spellings is read in one. What the plan leaves out, the census finds missing. */
-function shapeOf(slot: FieldNode): JsonField | undefined {
-  const { column, inner, items } = slot;
-  const key = slot.spellings.at(-1)!;
+/**
+ * A key with several forms or spellings is read in only one. That loses nothing: if a block has a value that the plan
+ * leaves out, its tables hold fewer values than `collectJsonlStats` counted, and it goes by rows.
+ */
+function planField(field: FieldNode): JsonField | undefined {
+  const { column, inner, items, spelling: key } = field;
   if (key === '' || key.includes('\0') || !key.isWellFormed()) return undefined;
-  if (!slot.declared?.type) {
-    const item = items && itemOf(items);
+  if (!field.declared?.type) {
+    const item = items && planListItem(items);
     if (item) return { key, type: `${item.type}[]`, placement: { kind: 'list', table: items, item: item.placement } };
-    const struct = inner && structOf(inner);
+    const struct = inner && planStruct(inner);
     if (struct) return { key, ...struct };
   }
-  const placement: ColumnPlacement | undefined =
-    column && !column.untyped ? { kind: 'column', slot, column, from: column.type } : undefined;
-  return placement && castOf(placement, '') && { key, type: 'JSON', placement };
+  if (!column || column.untyped) return undefined;
+  const placement: ColumnPlacement = { kind: 'column', field, column, from: column.type };
+  return planCast(placement, '') && { key, type: 'JSON', placement };
 }
 
-/** Gives `undefined` while there is no schema that DuckDB could fill. */
-export function planJson(
-  evolution: SchemaEvolution,
-  constants: Readonly<Record<string, string>>,
-): JsonPlan | undefined {
+/** `constants` are added to every row. Throws `Misfit` while there is no schema that DuckDB could fill. */
+export function planJson(evolution: SchemaEvolution, constants: Readonly<Record<string, string>>): JsonPlan {
   const [root] = evolution.tables;
-  // DuckDB would print what stays JSON in its own way, and the census does not count an empty one.
+  // DuckDB would print what stays JSON in its own way, and the count of values cannot see an empty object or list.
   const keepsJson =
     evolution.context.options.maxTableNesting !== undefined ||
     evolution.declarations.some(({ type }) => type?.type === 'json');
-  if (!root || keepsJson) return undefined;
-  const shapes = root.scope.slots.flatMap((slot) => shapeOf(slot) ?? []);
-  const isConstant = ({ key }: JsonField): boolean => Object.hasOwn(constants, key);
-  const read = shapes.filter((shape) => !isConstant(shape));
-  const fixed = new Map(shapes.filter(isConstant).map(({ key, placement }) => [placement, constants[key]!]));
-  const members = [...read.map(({ placement }) => placement), ...fixed.keys()];
+  if (!root || keepsJson) throw new Misfit('noPlan');
+
+  const readFields: JsonField[] = [];
+  const constantCells = new Map<Placement, string>();
+  for (const field of planFields(root.object)) {
+    const { key, placement } = field;
+    const constant = Object.hasOwn(constants, key) ? constants[key] : undefined;
+    if (constant === undefined) readFields.push(field);
+    else if (placement.kind === 'column' && placement.column.kind === 'text') constantCells.set(placement, constant);
+  }
+  const members = [...readFields.map(({ placement }) => placement), ...constantCells.keys()];
   const leaves = members.flatMap(listLeaves);
-  const hasConstants =
-    fixed.size === Object.keys(constants).length &&
-    [...fixed.keys()].every((placement) => placement.kind === 'column' && placement.column.kind === 'text');
-  if (
-    read.length === 0 ||
-    leaves.length > MOST_LEAVES ||
-    !hasConstants ||
-    !coversRequired(
-      evolution,
-      leaves.map(({ slot }) => slot),
-    )
-  )
-    return undefined;
+  if (readFields.length === 0 || leaves.length > MAX_LEAVES) throw new Misfit('noPlan');
+  if (constantCells.size < Object.keys(constants).length) throw new Misfit('newKeys');
+  if (!coversRequired(evolution, leaves)) throw new Misfit('required');
+
+  const leafSql = (placement: ColumnPlacement, value: string): string => {
+    const constant = constantCells.get(placement);
+    return constant === undefined ? checkedCastSql(placement, value, evolution) : quoteText(constant);
+  };
   return {
-    columns: read.map(({ key, type }) => `${quoteText(key)}: ${quoteText(type)}`),
+    columns: readFields.map(({ key, type }) => `${quoteText(key)}: ${quoteText(type)}`),
     hasDecimals: leaves.some(({ column }) => column.kind === 'decimal'),
-    constants: fixed.size,
-    queries: (source) =>
-      tableQueries(root, members, source, (placement, value) =>
-        fixed.has(placement) ? quoteText(fixed.get(placement)!) : checkedSql(placement, value, evolution),
-      ),
+    constants: constantCells.size,
+    queries: (source) => planTableQueries(root, members, source, leafSql),
   };
 }

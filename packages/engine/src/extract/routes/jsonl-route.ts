@@ -1,50 +1,102 @@
-// JSONL into tables inside DuckDB. The row path learns the schema, and DuckDB takes the blocks that leave it unchanged.
+// The fast path for JSONL. The row path learns the schema from the first rows, and DuckDB then takes each block of
+// lines that leaves the schema unchanged.
+import type { DuckDBConnection } from '@duckdb/node-api';
 import { leaseEmbedded, queryRows, quotePath } from '@millrace/columnar';
 import { parseJson, type JsonLinesPage, type RowsPage } from '@millrace/core';
 import { rm, writeFile } from 'node:fs/promises';
-import type { FilePart } from '../../packages/manifest.js';
-import { collectJsonlStats, type JsonlStats } from './jsonl-stats.js';
+import type { RootOutput, TablePart } from '../output/root-output.js';
+import { Misfit, MISFIT_REASONS, recognizeMisfit, toFastPathError } from './fast-path.js';
 import { planJson, type JsonPlan } from './jsonl-plan.js';
-import type { TablePart, RootOutput } from '../output/root-output.js';
+import { collectJsonlStats, type JsonlStats } from './jsonl-stats.js';
 
 /** Below this, starting DuckDB's queries costs more than walking the rows. */
-const LEAST_BYTES = 128 << 10;
+const MIN_BLOCK_BYTES = 128 << 10;
 /** The most that a value adds to a block's files beyond its text: a list item with its four links. */
-const BYTES_PER_VALUE = 40;
+const MAX_BYTES_PER_VALUE = 40;
 /** Each running query holds one of libuv's four threads, and file I/O needs one too. */
-const MOST_BLOCKS_AT_ONCE = 3;
-const LONGEST_PAUSE = 16;
+const MAX_BLOCKS_AT_ONCE = 3;
+const MAX_BACKOFF_BLOCKS = 16;
+/** DuckDB reads a fraction as a double, which keeps this many digits. */
+const MAX_EXACT_FRACTION_LENGTH = 15;
 
 export interface JsonLinesSink {
   writeRows(page: RowsPage): Promise<unknown>;
   /** Tells whether the storage budget has, or can be given, room for this many bytes. */
   findRoom(bytes: number): Promise<boolean>;
-  /** Gives false, having changed nothing, when the rows must go by the row path after all. */
-  addParts(pieces: readonly TablePart[], rowsAt: (numbers: readonly number[]) => unknown[]): Promise<boolean>;
+  /**
+   * Screens and adds a block's parts. `readRows` gives the block's rows by their numbers. If the rows must go by the
+   * row path after all, it changes nothing and gives the misfit.
+   */
+  addParts(
+    parts: readonly TablePart[],
+    readRows: (numbers: readonly number[]) => unknown[],
+  ): Promise<Misfit | undefined>;
+  countFallback(reason: string): void;
 }
 
 interface ConvertedBlock {
-  readonly pieces: readonly TablePart[];
-  readonly census: JsonlStats;
+  readonly parts: readonly TablePart[];
+  readonly stats: JsonlStats;
 }
 
+/** A block that DuckDB is converting. */
 interface PendingBlock {
   readonly page: JsonLinesPage;
-  /** The row pages that have not been walked. */
-  readonly rest: Iterator<RowsPage>;
-  /** The rows that have. */
-  readonly skip: number;
-  /** Of the schema that the attempt assumed. */
-  readonly version: number;
-  readonly attempt: Promise<ConvertedBlock | undefined>;
+  /** How many of its first rows the row path has written. */
+  readonly rowsWalked: number;
+  /** Its other rows, in case it turns out a misfit. */
+  readonly remainingRows: Iterator<RowsPage>;
+  /** The version of the schema that the conversion assumes. */
+  readonly schemaVersion: number;
+  readonly conversion: Promise<ConvertedBlock | Misfit>;
 }
 
+const toBuffer = ({ bytes }: JsonLinesPage): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+
+const parseLine = (page: JsonLinesPage, { rowStarts }: JsonlStats, row: number): object =>
+  parseJson(toBuffer(page).toString('utf8', rowStarts[row], rowStarts[row + 1])) as object;
+
+/** If the row path set one of its lines aside as a bad row, the rows that it wrote are not that many lines. */
+function checkWalkedLines(page: JsonLinesPage, stats: JsonlStats, rowsWalked: number): void {
+  try {
+    for (let row = 0; row < rowsWalked; row++) parseLine(page, stats, row);
+  } catch {
+    throw new Misfit('syntax');
+  }
+}
+
+/** SQL for the rows of a JSONL file, each with its number as `n`. */
+function readBlockSql(path: string, bytes: number, { columns }: JsonPlan): string {
+  const options = [
+    `columns = {${columns.join(', ')}}`,
+    "format = 'newline_delimited'",
+    "records = 'true'",
+    "compression = 'uncompressed'",
+    'hive_partitioning = false',
+    `maximum_object_size = ${bytes + 1}`,
+  ];
+  const names = columns.map((_, index) => `c${index}`);
+  const read = `read_json(${quotePath(path)}, ${options.join(', ')}) AS json(${names.join(', ')})`;
+  return `(SELECT row_number() OVER () - 1 AS n, * FROM ${read})`;
+}
+
+/** Counts, from their footers, the values in some Parquet files that are not null and not ids. */
+async function countValues(connection: DuckDBConnection, paths: readonly string[]): Promise<number> {
+  const [found] = await queryRows<{ total: number | null }>(
+    connection,
+    `SELECT sum(num_values - stats_null_count) AS total FROM parquet_metadata([${paths.map(quotePath).join(', ')}]) ` +
+      "WHERE path_in_schema NOT IN ('_mr_id', '_mr_parent_id', '_mr_root_id')",
+  );
+  return found?.total ?? 0;
+}
+
+/** Converts several blocks at once, and adds their rows in source order. */
 export class JsonLinesRoute {
-  private readonly blocks: PendingBlock[] = [];
-  private hasLearnt = false;
-  /** After a block fails, this many go straight to the row path. It doubles, so untidy data pays little for trying. */
-  private pause = 0;
-  private nextPause = 0;
+  private readonly pending: PendingBlock[] = [];
+  private hasLearntSchema = false;
+  /** After a misfit, this many blocks go straight to the row path. It doubles, so untidy data pays little for trying. */
+  private backoff = 0;
+  private nextBackoff = 0;
 
   constructor(
     private readonly output: RootOutput,
@@ -54,140 +106,146 @@ export class JsonLinesRoute {
 
   /** The rows may still be on their way when this resolves. Call `drain` before writing anything else. */
   async write(page: JsonLinesPage): Promise<void> {
-    const rest = page.rows()[Symbol.iterator]();
-    if (page.bytes.length < LEAST_BYTES || this.pause-- > 0) {
+    const remainingRows = page.rows()[Symbol.iterator]();
+    if (page.bytes.length < MIN_BLOCK_BYTES) {
       await this.drain();
-      return this.walk(rest);
+      return this.walk(remainingRows);
     }
-    let skip = 0;
-    if (!this.hasLearnt) {
-      const first = rest.next();
-      if (!first.done) await this.sink.writeRows(first.value);
-      skip = first.done ? 0 : first.value.rows.length;
-      this.hasLearnt = true;
+    if (this.backoff > 0) {
+      this.backoff--;
+      await this.drain();
+      return this.walk(remainingRows, MISFIT_REASONS.earlierMisfit);
     }
-    const attempt = this.attempt(page, skip);
-    // Its failure surfaces when its turn comes.
-    attempt.catch(() => {});
-    this.blocks.push({ page, rest, skip, version: this.output.evolution.version, attempt });
-    const { normalizeWorkers, storageLimit } = this.output.evolution.context.settings;
+    const rowsWalked = this.hasLearntSchema ? 0 : await this.learnSchema(remainingRows);
+    const { version: schemaVersion, context } = this.output.evolution;
+    const conversion = this.tryConvert(page, rowsWalked);
+    // A failure surfaces when the block's turn comes.
+    conversion.catch(() => {});
+    this.pending.push({ page, rowsWalked, remainingRows, schemaVersion, conversion });
+    const { normalizeWorkers, storageLimit } = context.settings;
     // Under a storage limit each block must find its room before the next one asks.
-    const atOnce = storageLimit < Infinity || normalizeWorkers === 1 ? 1 : MOST_BLOCKS_AT_ONCE;
-    if (this.blocks.length >= atOnce) await this.accept(this.blocks.shift()!);
+    const maxPending = storageLimit < Infinity || normalizeWorkers === 1 ? 1 : MAX_BLOCKS_AT_ONCE;
+    if (this.pending.length >= maxPending) await this.addOldestBlock();
   }
 
   async drain(): Promise<void> {
-    while (this.blocks.length > 0) await this.accept(this.blocks.shift()!);
+    while (this.pending.length > 0) await this.addOldestBlock();
   }
 
-  /** Resolves once no attempt is running. */
+  /** Gives up the pending blocks, and resolves once none is being converted. */
   async settle(): Promise<void> {
-    await Promise.allSettled(this.blocks.splice(0).map(({ attempt }) => attempt));
+    await Promise.allSettled(this.pending.splice(0).map(({ conversion }) => conversion));
   }
 
-  private async walk(rest: Iterator<RowsPage>): Promise<void> {
-    for (let next = rest.next(); !next.done; next = rest.next()) await this.sink.writeRows(next.value);
+  /** Sends the first page of rows down the row path, and gives their number. */
+  private async learnSchema(rows: Iterator<RowsPage>): Promise<number> {
+    const first = rows.next();
+    this.hasLearntSchema = true;
+    if (first.done) return 0;
+    await this.sink.writeRows(first.value);
+    return first.value.rows.length;
   }
 
-  private async accept({ page, rest, skip, version, attempt }: PendingBlock): Promise<void> {
-    let result = await attempt;
-    if (version !== this.output.evolution.version) {
-      await this.discard(result?.pieces ?? []);
+  /** Sends rows down the row path. With a reason, that counts as a fallback if there are any. */
+  private async walk(rows: Iterator<RowsPage>, fallbackReason?: string): Promise<void> {
+    let next = rows.next();
+    if (!next.done && fallbackReason) this.sink.countFallback(fallbackReason);
+    for (; !next.done; next = rows.next()) await this.sink.writeRows(next.value);
+  }
+
+  private async addOldestBlock(): Promise<void> {
+    const block = this.pending.shift();
+    if (!block) return;
+    const { page, rowsWalked, remainingRows } = block;
+    let converted = await block.conversion;
+    if (block.schemaVersion !== this.output.evolution.version) {
+      if (!(converted instanceof Misfit)) await this.output.discardParts(converted.parts);
       // The block before it changed the schema. Where that keeps happening, so would this one.
-      if (this.pause > 0) return this.walk(rest);
-      result = await this.attempt(page, skip);
+      if (this.backoff > 0) return this.walk(remainingRows, MISFIT_REASONS.earlierMisfit);
+      converted = await this.tryConvert(page, rowsWalked);
     }
-    if (result) {
-      const { census } = result;
-      const rowAt = (n: number): unknown => ({ ...lineAt(page, census, skip + n), ...page.constants });
-      this.nextPause = 0;
-      if (await this.sink.addParts(result.pieces, (numbers) => numbers.map(rowAt))) return;
-      await this.discard(result.pieces);
-    }
-    this.pause = this.nextPause;
-    this.nextPause = Math.min(this.nextPause * 2 + 1, LONGEST_PAUSE);
-    await this.walk(rest);
+    const misfit = converted instanceof Misfit ? converted : await this.addConverted(block, converted);
+    if (!misfit) return;
+    this.backoff = this.nextBackoff;
+    this.nextBackoff = Math.min(this.nextBackoff * 2 + 1, MAX_BACKOFF_BLOCKS);
+    await this.walk(remainingRows, misfit.reason);
   }
 
-  private discard(pieces: readonly TablePart[]): Promise<void> {
-    return this.output.files.discard(pieces.map(({ part }) => part));
+  private async addConverted(
+    { page, rowsWalked }: PendingBlock,
+    { parts, stats }: ConvertedBlock,
+  ): Promise<Misfit | undefined> {
+    this.nextBackoff = 0;
+    const readRow = (number: number): unknown => ({
+      ...parseLine(page, stats, rowsWalked + number),
+      ...page.constants,
+    });
+    const misfit = await this.sink.addParts(parts, (numbers) => numbers.map(readRow));
+    if (misfit) await this.output.discardParts(parts);
+    return misfit;
   }
 
   /** Changes nothing but the files that it gives. */
-  private async attempt(page: JsonLinesPage, skip: number): Promise<ConvertedBlock | undefined> {
-    const plan = planJson(this.output.evolution, page.constants ?? {});
-    const census = plan && collectJsonlStats(bufferOf(page), skip);
-    if (!census || (plan.hasDecimals && census.longestFraction > 15)) return undefined;
-    const { files, evolution } = this.output;
-    if (evolution.limits.refusesNul && bufferOf(page).includes('\\u0000')) return undefined;
-    if (
-      evolution.context.settings.storageLimit < Infinity &&
-      !(await this.sink.findRoom(page.bytes.length * 3 + census.values * BYTES_PER_VALUE))
-    )
-      return undefined;
-    const path = files.pathOf(files.newName('block', 'jsonl'));
-    const pieces: TablePart[] = [];
+  private async tryConvert(page: JsonLinesPage, rowsWalked: number): Promise<ConvertedBlock | Misfit> {
     try {
-      // The row path may have set aside one of the lines before `skip`, and then `skip` rows are not `skip` lines.
-      for (let row = 0; row < skip; row++) lineAt(page, census, row);
-      if (
-        await this.split(
-          plan,
-          page.bytes.subarray(census.rowStarts[skip]),
-          path,
-          pieces,
-          census.values + (census.rowStarts.length - skip) * plan.constants,
-        )
-      )
-        return { pieces, census };
-    } catch {
-      // Whatever DuckDB could not read, the row path loads or explains.
+      return await this.convert(page, rowsWalked);
+    } catch (error) {
       this.signal.throwIfAborted();
+      const misfit = recognizeMisfit(error);
+      if (misfit) return misfit;
+      throw toFastPathError(error, 'the JSON lines');
+    }
+  }
+
+  private async convert(page: JsonLinesPage, rowsWalked: number): Promise<ConvertedBlock> {
+    const { evolution } = this.output;
+    const plan = planJson(evolution, page.constants ?? {});
+    const stats = collectJsonlStats(toBuffer(page), rowsWalked);
+    if (!stats || (plan.hasDecimals && stats.longestFraction > MAX_EXACT_FRACTION_LENGTH)) throw new Misfit('syntax');
+    if (evolution.limits.refusesNul && toBuffer(page).includes('\\u0000')) throw new Misfit('value');
+    checkWalkedLines(page, stats, rowsWalked);
+    if (evolution.context.settings.storageLimit < Infinity) {
+      const neededBytes = page.bytes.length * 3 + stats.values * MAX_BYTES_PER_VALUE;
+      if (!(await this.sink.findRoom(neededBytes))) throw new Misfit('storage');
+    }
+    const lines = page.bytes.subarray(stats.rowStarts[rowsWalked]);
+    const rowCount = stats.rowStarts.length - rowsWalked;
+    return { stats, parts: await this.splitIntoTables(plan, lines, stats.values + rowCount * plan.constants) };
+  }
+
+  /** Has DuckDB write a part for each table. It leaves no file if it fails, or if the parts lack some of the values. */
+  private async splitIntoTables(plan: JsonPlan, lines: Uint8Array, expectedValues: number): Promise<TablePart[]> {
+    const { files, evolution } = this.output;
+    const path = files.resolve(files.newName('block', 'jsonl'));
+    const rowsSql = readBlockSql(path, lines.length, plan);
+    // The queries are made before any `await`, in which another block's rows could change the schema.
+    const directQueries = plan.queries(rowsSql);
+    const isFlat = directQueries.length === 1;
+    const queries = isFlat ? directQueries : plan.queries('block');
+    const parts: TablePart[] = [];
+    const partPaths: string[] = [];
+    try {
+      await writeFile(path, lines);
+      const lease = await leaseEmbedded(evolution.context.settings, this.signal, 'alone');
+      try {
+        const { connection } = lease;
+        // Nested rows are parsed once, not once for each table.
+        if (!isFlat) await connection.run(`CREATE TEMP TABLE block AS FROM ${rowsSql}`);
+        for (const { table, columns, sql } of queries) {
+          const part = await files.copy(connection, table.name, columns, sql);
+          parts.push({ table, part, ids: part.rows });
+          partPaths.push(files.resolve(part.file));
+        }
+        if ((await countValues(connection, partPaths)) !== expectedValues) throw new Misfit('newKeys');
+        return parts;
+      } finally {
+        lease.release();
+      }
+    } catch (error) {
+      await this.output.discardParts(parts);
+      throw error;
     } finally {
       await rm(path, { force: true });
     }
-    await this.discard(pieces);
-    return undefined;
-  }
-
-  /** Fills `pieces`, and tells whether they hold every value of the block. */
-  private async split(
-    plan: JsonPlan,
-    bytes: Uint8Array,
-    path: string,
-    pieces: TablePart[],
-    values: number,
-  ): Promise<boolean> {
-    const { files, evolution } = this.output;
-    const options = `format = 'newline_delimited', records = 'true', compression = 'uncompressed', hive_partitioning = false, maximum_object_size = ${bytes.length + 1}`;
-    const read = `read_json(${quotePath(path)}, columns = {${plan.columns.join(', ')}}, ${options}) AS json(${plan.columns.map((_, index) => `c${index}`).join(', ')})`;
-    const numbered = `(SELECT row_number() OVER () - 1 AS n, * FROM ${read})`;
-    // Planned before another block's rows can change the schema that the plan saw.
-    const direct = plan.queries(numbered);
-    const queries = direct.length === 1 ? direct : plan.queries('block');
-    await writeFile(path, bytes);
-    const lease = await leaseEmbedded(evolution.context.settings, this.signal, 'alone');
-    try {
-      const { connection } = lease;
-      if (queries.length > 1) await connection.run(`CREATE TEMP TABLE block AS FROM ${numbered}`);
-      for (const { table, columns, sql } of queries) {
-        const part = await files.copy(connection, table.name, columns, sql);
-        pieces.push({ table, part, ids: part.rows });
-      }
-      const paths = pieces.map(({ part }) => quotePath(files.pathOf((part as FilePart).file))).join(', ');
-      const isCounted = `path_in_schema NOT IN ('_mr_id', '_mr_parent_id', '_mr_root_id')`;
-      const [found] = await queryRows<{ total: number | null }>(
-        connection,
-        `SELECT sum(num_values - stats_null_count) AS total FROM parquet_metadata([${paths}]) WHERE ${isCounted}`,
-      );
-      return (found!.total ?? 0) === values;
-    } finally {
-      lease.release();
-    }
   }
 }
-
-const bufferOf = ({ bytes }: JsonLinesPage): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-
-const lineAt = (page: JsonLinesPage, { rowStarts }: JsonlStats, row: number): object =>
-  parseJson(bufferOf(page).toString('utf8', rowStarts[row], rowStarts[row + 1])) as object;

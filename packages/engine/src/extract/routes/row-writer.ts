@@ -1,7 +1,7 @@
 // Writes the rows of a screened page into a resource's tables, by the row path or as Arrow columns.
 import {
-  keepFraction,
   errorMessage,
+  keepFraction,
   toRowsPage,
   type ColumnSchema,
   type RowsPage,
@@ -10,26 +10,33 @@ import {
 import type { RecordBatch } from 'apache-arrow';
 import { hashText } from '../../incremental/row-hash.js';
 import { findAncestorKey, type Lineage, type RowEvent } from '../../lineage/lineage.js';
+import { CELL_BYTES } from '../../normalize/row-walk.js';
 import { describeValue, RowProblem } from '../../normalize/values/plain-values.js';
-import { writeBatch } from './arrow-route.js';
 import type { PackageOutput } from '../output/package-output.js';
 import type { RootOutput } from '../output/root-output.js';
-import { CELL_BYTES } from '../../normalize/row-walk.js';
 import type { RunningResource } from '../scheduling/running-resource.js';
 import type { PageScreening } from '../screening/page-screening.js';
-import { rootTableName } from '../../normalize/schema/table-names.js';
+import { writeBatch } from './arrow-route.js';
+import { Misfit } from './fast-path.js';
 
 /** What a link or a key of 22 characters takes in its buffers. */
 const LINK_BYTES = 32;
 
-const linkKey = (name: string): ColumnSchema[] => [{ name, type: 'text' }];
+/** The values of a row's link columns, which say which ancestor rows it came from. */
+interface RowLinks {
+  readonly lineage: Lineage | undefined;
+  readonly cells: readonly { readonly column: string; readonly value: string }[];
+}
+
+const toStatedType = ({ fields }: RowsPage): SourceType | undefined => fields && { type: 'struct', fields };
 
 export class RowWriter {
+  // Both are by the name that the user gave the table.
   private readonly outputs = new Map<string, RootOutput>();
   private readonly trials = new Map<string, RootOutput>();
   private hasOpenedEarlierTables = false;
   /** The links of the last row. The next most often has the same parent. */
-  private linked: { lineage: Lineage | undefined; values: string[] } | undefined;
+  private lastLinks: RowLinks | undefined;
 
   constructor(
     private readonly resource: RunningResource,
@@ -37,37 +44,38 @@ export class RowWriter {
   ) {}
 
   async write(screening: PageScreening): Promise<void> {
-    const { plan, spec } = this.resource;
+    const { plan } = this.resource;
     const { page } = screening.rows;
-    if (!plan.bit && !spec.isLeftOut) return;
-    const isPlain =
-      plan.links.length === 0 && screening.places.every((place) => screening.rowTargets[place]! & plan.bit);
-    if (!isPlain || !plan.bit) await this.writeTraced(toRowsPage(page, keepFraction), screening);
+    if (plan.isHidden) return;
+    const isSimple = plan.loadsTable && plan.links.length === 0 && screening.areAllRowsFor(plan.bit);
+    if (!isSimple) await this.writeRowByRow(toRowsPage(page, keepFraction), screening);
     else if (page.kind === 'arrow') await this.writeArrow(page.batch, screening);
     else await this.writeRows(page, screening, 0);
   }
 
-  /** The table of a row. A resource with a fixed table needs no row. */
-  outputFor(row: unknown): RootOutput {
-    const name = this.tableFor(row);
+  /** Opens the table that a row goes to. A resource with a fixed table needs no row. */
+  openOutput(row: unknown): RootOutput {
+    const name = this.chooseTable(row);
     let output = this.outputs.get(name);
     if (!output) {
-      output = this.output.root(this.resource, rootTableName(name, this.resource.session));
+      output = this.output.openRoot(this.resource, this.resource.toTableName(name));
       this.outputs.set(name, output);
     }
     return output;
   }
 
-  /** Opens every table that may have rows of the resource, and gives them. */
-  allOutputs(): RootOutput[] {
-    const { spec, incrementalState: progress } = this.resource;
-    if (typeof spec.options.table !== 'function') return [this.outputFor(undefined)];
-    if (!this.hasOpenedEarlierTables) for (const name of progress.tables) this.output.root(this.resource, name);
-    this.hasOpenedEarlierTables = true;
+  /** Opens every table that may have rows of the resource, stored or new. */
+  openAllOutputs(): RootOutput[] {
+    const { plan, spec, incrementalState } = this.resource;
+    if (!plan.routesRows) return [this.openOutput(undefined)];
+    if (!this.hasOpenedEarlierTables) {
+      for (const name of incrementalState.tables) this.output.openRoot(this.resource, name);
+      this.hasOpenedEarlierTables = true;
+    }
     return this.output.listOutputs(spec);
   }
 
-  private tableFor(row: unknown): string {
+  private chooseTable(row: unknown): string {
     const { table = this.resource.spec.name } = this.resource.spec.options;
     let name: unknown = table;
     if (typeof table === 'function') {
@@ -85,36 +93,44 @@ export class RowWriter {
     return this.output.isFullAfter(rows, bytes, this.resource.settings);
   }
 
-  /** In slices that fit the buffers, however large the batch. */
+  /** Writes a batch in slices that fit the buffers, however large it is. */
   private async writeArrow(batch: RecordBatch, screening: PageScreening): Promise<void> {
-    const { settings, spec } = this.resource;
-    const rowBytes = Math.max(batch.data.byteLength / Math.max(1, batch.numRows), batch.numCols * CELL_BYTES);
-    const size = Math.max(
-      1,
-      Math.floor(Math.min(settings.pageSize, settings.loaderFileSize, this.output.bufferLimit / 2 / rowBytes)),
-    );
-    for (let start = 0; start === 0 || start < batch.numRows; start += size) {
-      const slice = size >= batch.numRows ? batch : batch.slice(start, Math.min(start + size, batch.numRows));
-      const bytes =
-        typeof spec.options.table === 'function'
-          ? undefined
-          : await writeBatch(this.outputFor(undefined).evolution, slice);
-      if (bytes === undefined)
+    const { pageSize, loaderFileSize } = this.resource.settings;
+    const { numRows, numCols } = batch;
+    const bytesPerRow = Math.max(batch.data.byteLength / Math.max(1, numRows), numCols * CELL_BYTES);
+    const rowsThatFit = this.output.bufferLimit / 2 / bytesPerRow;
+    const sliceRows = Math.max(1, Math.floor(Math.min(pageSize, loaderFileSize, rowsThatFit)));
+    // An empty batch is written too, since it states its columns.
+    for (let start = 0; start === 0 || start < numRows; start += sliceRows) {
+      const slice = sliceRows >= numRows ? batch : batch.slice(start, Math.min(start + sliceRows, numRows));
+      if (!(await this.tryWriteColumns(slice)))
         await this.writeRows(toRowsPage({ kind: 'arrow', batch: slice }, keepFraction), screening, start);
-      else if (this.isFullAfter(slice.numRows, bytes)) await this.output.flush();
     }
   }
 
+  /** Gives false, having changed nothing, for a batch that must go by rows. */
+  private async tryWriteColumns(batch: RecordBatch): Promise<boolean> {
+    if (this.resource.plan.routesRows) return false;
+    const result = await writeBatch(this.openOutput(undefined).evolution, batch);
+    if (result instanceof Misfit) {
+      if (batch.numRows > 0) this.resource.countFallback({ route: 'arrow', reason: result.reason });
+      return false;
+    }
+    if (this.isFullAfter(batch.numRows, result)) await this.output.flush();
+    return true;
+  }
+
   /** `offset` is the screening's index of the page's first row. */
-  private async writeRows({ rows, fields }: RowsPage, screening: PageScreening, offset: number): Promise<void> {
-    const stated: SourceType | undefined = fields && { type: 'struct', fields };
-    for (let index = 0; index < rows.length;) {
-      index = this.walkUntilFull(rows, index, stated, screening, offset);
+  private async writeRows(page: RowsPage, screening: PageScreening, offset: number): Promise<void> {
+    const stated = toStatedType(page);
+    let index = 0;
+    while (index < page.rows.length) {
+      index = this.walkUntilFull(page.rows, index, stated, screening, offset);
       if (this.isFullAfter(0, 0)) await this.output.flush();
     }
   }
 
-  /** The hot loop, kept apart from any `await`. Gives the index of the first row that it left. */
+  /** The hot loop, kept apart from any `await`. Gives the index of the first row that it has not written. */
   private walkUntilFull(
     rows: readonly unknown[],
     start: number,
@@ -122,15 +138,15 @@ export class RowWriter {
     screening: PageScreening,
     offset: number,
   ): number {
-    const { settings, spec } = this.resource;
-    const fixed = typeof spec.options.table === 'function' ? undefined : this.outputFor(undefined);
+    const { settings, plan } = this.resource;
+    const fixedOutput = plan.routesRows ? undefined : this.openOutput(undefined);
     for (let index = start; index < rows.length; index++) {
       const row = rows[index];
       try {
-        const { walk } = fixed ?? this.outputFor(row);
-        const before = walk.bufferedBytes;
+        const { walk } = fixedOutput ?? this.openOutput(row);
+        const bytesBefore = walk.bufferedBytes;
         if (!walk.write(row, stated)) screening.discard(offset + index);
-        if (this.output.isFullAfter(1, walk.bufferedBytes - before, settings)) return index + 1;
+        if (this.output.isFullAfter(1, walk.bufferedBytes - bytesBefore, settings)) return index + 1;
       } catch (error) {
         if (!(error instanceof RowProblem)) throw error;
         screening.reject(offset + index, error.message, error.code);
@@ -139,21 +155,23 @@ export class RowWriter {
     return rows.length;
   }
 
-  /** For rows that are linked to their parents, or of which some are only for the resource's transformers. */
-  private async writeTraced({ rows, fields }: RowsPage, screening: PageScreening): Promise<void> {
-    const stated: SourceType | undefined = fields && { type: 'struct', fields };
+  /** Writes rows that are linked to their parents, or of which some are only for the resource's transformers. */
+  private async writeRowByRow(page: RowsPage, screening: PageScreening): Promise<void> {
+    const stated = toStatedType(page);
     const { events, places, rowTargets, lineages } = screening;
-    let next = 0;
-    for (let index = 0; index <= rows.length; index++) {
+    let nextEvent = 0;
+    // The last round has no row, and applies the events that come after all of them.
+    for (let index = 0; index <= page.rows.length; index++) {
       const place = places[index] ?? Infinity;
-      for (let placed = events[next]; placed && placed.before <= place; placed = events[++next])
-        if (this.follow(placed.event)) await this.output.flush();
-      if (index === rows.length) return;
+      for (let placed = events[nextEvent]; placed && placed.before <= place; placed = events[nextEvent]) {
+        nextEvent++;
+        if (this.applyAncestorEvent(placed.event)) await this.output.flush();
+      }
+      if (index === page.rows.length) return;
       try {
-        const isOwn = (rowTargets[place] ?? 0n) & this.resource.plan.bit;
-        const isKept = isOwn
-          ? this.writeLinked(rows[index], stated, lineages[place])
-          : this.tryRow(rows[index], stated);
+        const row = page.rows[index];
+        const isForOwnTable = (rowTargets[place] ?? 0n) & this.resource.plan.bit;
+        const isKept = isForOwnTable ? this.writeLinked(row, stated, lineages[place]) : this.tryRow(row, stated);
         if (!isKept) screening.discard(index);
       } catch (error) {
         if (!(error instanceof RowProblem)) throw error;
@@ -163,26 +181,36 @@ export class RowWriter {
     }
   }
 
+  /** Writes a row with its links. Gives false if a contract discards it. */
   private writeLinked(row: unknown, stated: SourceType | undefined, lineage: Lineage | undefined): boolean {
-    const { links } = this.resource.plan;
-    const output = this.outputFor(row);
-    const before = output.walk.bufferedBytes;
+    const output = this.openOutput(row);
+    const bytesBefore = output.walk.bufferedBytes;
     if (!output.walk.write(row, stated)) return false;
-    if (!this.linked || this.linked.lineage !== lineage) {
-      const values = links.map(({ ancestor, kind }) => this.linkTo(findAncestorKey(lineage, ancestor, kind) ?? ''));
-      this.linked = { lineage, values };
-    }
-    this.linked.values.forEach((value, index) => output.link(links[index]!.column, value));
-    this.isFullAfter(1, output.walk.bufferedBytes - before + links.length * LINK_BYTES);
+    if (!this.lastLinks || this.lastLinks.lineage !== lineage) this.lastLinks = this.computeLinks(lineage);
+    const { cells } = this.lastLinks;
+    for (const { column, value } of cells) output.link(column, value);
+    // This only counts the row. The caller flushes.
+    this.isFullAfter(1, output.walk.bufferedBytes - bytesBefore + cells.length * LINK_BYTES);
     return true;
   }
 
-  /** A row that the resource's table would turn away feeds no transformer, whether or not this run loads it there. */
+  private computeLinks(lineage: Lineage | undefined): RowLinks {
+    const cells = this.resource.plan.links.map(({ column, ancestor, kind }) => ({
+      column,
+      value: this.hashLink(findAncestorKey(lineage, ancestor, kind) ?? ''),
+    }));
+    return { lineage, cells };
+  }
+
+  /**
+   * Tells whether the resource's table would take a row that this run does not load there. A row that it would turn
+   * away feeds no transformer.
+   */
   private tryRow(row: unknown, stated: SourceType | undefined): boolean {
-    const name = this.tableFor(row);
+    const name = this.chooseTable(row);
     let trial = this.trials.get(name);
     if (!trial) {
-      trial = this.output.trial(this.resource, rootTableName(name, this.resource.session));
+      trial = this.output.openTrial(this.resource.spec, this.resource.toTableName(name));
       this.trials.set(name, trial);
     }
     const fits = trial.walk.write(row, stated);
@@ -191,19 +219,21 @@ export class RowWriter {
   }
 
   /** Repeats in this resource's tables what happened to an ancestor's row. Tells whether it is time to flush. */
-  private follow({ type, plan: ancestor, kind, key, targets }: RowEvent): boolean {
+  private applyAncestorEvent({ type, plan: ancestor, kind, key, targets }: RowEvent): boolean {
     const { plan } = this.resource;
     const link = plan.links.find((each) => each.ancestor === ancestor && each.kind === kind && each.replaces);
-    if (!link || !(targets & plan.bit) || (type === 'spared' && plan.disposition !== 'scd2')) return false;
-    const outputs = this.allOutputs();
-    // The rows of a group stand beside each other, while a row takes the place of its earlier versions in this load too.
+    if (!link || !(targets & plan.bit)) return false;
+    if (type === 'spared' && plan.disposition !== 'scd2') return false;
+    const effect = type === 'spared' ? 'spares' : 'deletes';
+    // A row takes the place of its earlier versions in this load too, while the rows of a group stand side by side.
     const isOrdered = type === 'replaced' && kind === 'primaryKey';
-    for (const output of outputs)
-      output.addKey(type === 'spared' ? 'spares' : 'deletes', linkKey(link.column), [this.linkTo(key)], isOrdered);
+    const columns: ColumnSchema[] = [{ name: link.column, type: 'text' }];
+    const outputs = this.openAllOutputs();
+    for (const output of outputs) output.addKey(effect, columns, [this.hashLink(key)], isOrdered);
     return this.isFullAfter(1, outputs.length * LINK_BYTES);
   }
 
-  private linkTo(key: string): string {
+  private hashLink(key: string): string {
     return hashText(this.resource.incrementalState.linkScope + key);
   }
 }

@@ -1,135 +1,152 @@
-// Typed files into tables without leaving DuckDB. A flat file is not even copied: the package refers to it.
+// The fast path for typed files, such as CSV and Parquet. Their rows never leave DuckDB, and a flat file is not even
+// copied: the package refers to it.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { duckDBType, queryRows } from '@millrace/columnar';
-import { errorMessage, PipelineError, type ScanPage } from '@millrace/core';
-import type { Part } from '../../packages/manifest.js';
-import { partColumnSql, readPartSql } from '../../packages/part-sql.js';
-import { castsWithoutLoss, MICROS_PER_UNIT } from '../../normalize/values/convert.js';
+import type { ScanPage } from '@millrace/core';
 import {
-  listLeaves,
   coversRequired,
   isContainer,
+  listLeaves,
   placeFields,
   type ColumnPlacement,
-  type Placement,
 } from '../../normalize/placement.js';
-import { Misfit, misfit, MISFIT } from './fast-path.js';
-import type { TablePart, RootOutput } from '../output/root-output.js';
-import { tableQueries, type TableQuery } from '../../normalize/unnest-sql.js';
+import type { SchemaEvolution } from '../../normalize/schema/evolution.js';
+import { epochToTimeSql, planTableQueries } from '../../normalize/unnest-sql.js';
+import { castsWithoutLoss } from '../../normalize/values/convert.js';
+import type { Part } from '../../packages/manifest.js';
+import { partColumnSql, readPartSql } from '../../packages/part-sql.js';
+import type { RootOutput, TablePart } from '../output/root-output.js';
+import { Misfit, RAISE_MISFIT_SQL, recognizeMisfit, toFastPathError, type MisfitKind } from './fast-path.js';
 
-/** SQL for a time from a whole number of the declared unit. Null where the row path would refuse it. */
-export function epochSql({ slot, column }: ColumnPlacement, integer: string): string | undefined {
-  const unit = slot.declared?.unit;
-  if (!unit) return undefined;
-  const make = column.kind === 'timestamp' ? 'make_timestamptz' : 'make_timestamp';
-  const limit = 10n ** 18n / BigInt(MICROS_PER_UNIT[unit]) - 1n;
-  return `CASE WHEN ${integer} BETWEEN -${limit} AND ${limit} THEN ${make}(${integer} * ${MICROS_PER_UNIT[unit]}) END`;
-}
-
-function leafSql(placement: ColumnPlacement, value: string): string {
-  const { from, column } = placement;
-  if (from.type === 'empty') return `CAST(NULL AS ${duckDBType(column.type)})`;
-  if (isContainer(from)) throw new Misfit();
-  const typed = `CAST(${value} AS ${duckDBType(from)})`;
-  if (castsWithoutLoss(from, column.type, false)) return `CAST(${typed} AS ${duckDBType(column.type)})`;
-  const time = from.type === 'bigint' ? epochSql(placement, typed) : undefined;
-  if (time) return time;
-  throw new Misfit();
-}
-
+/** A question that only a column's values can answer. */
 interface ValueCheck {
+  /** An aggregate that gives true or false. */
   readonly sql: string;
   onTrue(): void;
 }
 
-/** What only the values can tell: nulls where none may be, values that the destination cannot hold, and integers that a double cannot. */
-function checksOf(
-  output: RootOutput,
+/** SQL for a column's value, given SQL for the source's. */
+function castSql(placement: ColumnPlacement, value: string): string {
+  const { from, column, field } = placement;
+  const columnType = duckDBType(column.type);
+  if (from.type === 'empty') return `CAST(NULL AS ${columnType})`;
+  if (isContainer(from)) throw new Misfit('type');
+  const typed = `CAST(${value} AS ${duckDBType(from)})`;
+  if (castsWithoutLoss(from, column.type, false)) return `CAST(${typed} AS ${columnType})`;
+  const unit = field.declared?.unit;
+  if (from.type !== 'bigint' || !unit) throw new Misfit('type');
+  // A number that is out of range gives a null time, which must not pass for a missing one.
+  const time = epochToTimeSql(typed, unit, column.kind);
+  return `CASE WHEN ${value} IS NOT NULL THEN coalesce(${time}, ${RAISE_MISFIT_SQL}) END`;
+}
+
+function misfitCheck(sql: string, kind: MisfitKind): ValueCheck {
+  return {
+    sql,
+    onTrue() {
+      throw new Misfit(kind);
+    },
+  };
+}
+
+/** Whether a column may have values that the destination cannot hold, for all that the page says of itself. */
+function mayBreakLimits(
+  { field, column, from }: ColumnPlacement,
   page: ScanPage,
-  { placements }: TableQuery,
-  known: ReadonlyMap<Placement, boolean | undefined>,
+  { limits }: SchemaEvolution,
+): boolean {
+  if (column.kind === 'text') return from.type === 'text' && !page.isFreeOfNul;
+  return !(page.isFromText && limits.holdsFourDigitYears && !field.declared?.unit);
+}
+
+/** An integer past 2^53 keeps a `bigint` column from ever becoming `double`, and does not fit one that is. */
+function planWideIntegerCheck({ column, from }: ColumnPlacement, evolution: SchemaEvolution): ValueCheck | undefined {
+  if (from.type !== 'bigint' || column.hasWideIntegers) return undefined;
+  const name = partColumnSql(column.name);
+  const sql = `max(${name}) > ${Number.MAX_SAFE_INTEGER} OR min(${name}) < ${Number.MIN_SAFE_INTEGER}`;
+  if (column.kind === 'bigint') return { sql, onTrue: () => evolution.markWide(column) };
+  return column.kind === 'double' ? misfitCheck(sql, 'value') : undefined;
+}
+
+/** `hasWideIntegers` is what the reader has found out already, if anything. */
+function planChecks(
+  placement: ColumnPlacement,
+  hasWideIntegers: boolean | undefined,
+  page: ScanPage,
+  evolution: SchemaEvolution,
 ): ValueCheck[] {
-  return placements.flatMap((placement): ValueCheck[] => {
-    const { slot, column, from } = placement;
-    const name = partColumnSql(column.name);
-    const checks: ValueCheck[] = slot.declared?.isRequired
-      ? [{ sql: `count(${name}) < count(*)`, onTrue: misfit }]
-      : [];
-    const { limits } = output.evolution;
-    const isSafe =
-      column.kind === 'text'
-        ? page.isFreeOfNul || from.type !== 'text'
-        : page.isFromText && limits.holdsWrittenYears && !slot.declared?.unit;
-    const unholdable = !isSafe && limits.problemSql(column.kind, name);
-    if (unholdable) checks.push({ sql: `bool_or(${unholdable})`, onTrue: misfit });
-    if (from.type !== 'bigint' || column.hasWideIntegers || (column.kind !== 'bigint' && column.kind !== 'double'))
-      return checks;
-    const onTrue = column.kind === 'bigint' ? (): void => output.evolution.markWide(column) : misfit;
-    if (known.get(placement)) onTrue();
-    if (known.get(placement) !== undefined) return checks;
-    return [
-      ...checks,
-      { sql: `max(${name}) > ${Number.MAX_SAFE_INTEGER} OR min(${name}) < ${Number.MIN_SAFE_INTEGER}`, onTrue },
-    ];
-  });
+  const { field, column } = placement;
+  const name = partColumnSql(column.name);
+  const checks: ValueCheck[] = [];
+  if (field.declared?.isRequired) checks.push(misfitCheck(`count(${name}) < count(*)`, 'required'));
+  const breaksLimits = mayBreakLimits(placement, page, evolution) && evolution.limits.problemSql(column.kind, name);
+  if (breaksLimits) checks.push(misfitCheck(`bool_or(${breaksLimits})`, 'value'));
+  const wideCheck = planWideIntegerCheck(placement, evolution);
+  if (hasWideIntegers) wideCheck?.onTrue();
+  else if (wideCheck && hasWideIntegers === undefined) checks.push(wideCheck);
+  return checks;
 }
 
 async function runChecks(connection: DuckDBConnection, checks: readonly ValueCheck[], from: string): Promise<void> {
   if (checks.length === 0) return;
-  const [row] = await queryRows<{ results: (boolean | null)[] }>(
-    connection,
-    `SELECT [${checks.map(({ sql }) => sql).join(', ')}] AS results FROM ${from}`,
-  );
-  checks.forEach((check, index) => row!.results[index] && check.onTrue());
+  const sql = `SELECT [${checks.map((check) => check.sql).join(', ')}] AS results FROM ${from}`;
+  const [row] = await queryRows<{ results: (boolean | null)[] }>(connection, sql);
+  for (const [index, check] of checks.entries()) if (row?.results[index]) check.onTrue();
 }
 
-/** Epoch numbers out of range would become null in `epochSql`, so they are looked for first. */
-function withEpochCheck(placement: ColumnPlacement, value: string): string {
-  const sql = leafSql(placement, value);
-  return placement.from.type === 'bigint' && placement.slot.declared?.unit
-    ? `CASE WHEN ${value} IS NOT NULL THEN coalesce(${sql}, error('${MISFIT}')) END`
-    : sql;
-}
-
-/** Throws `Misfit`, leaving no file, for a page that needs the row path. `hasRoom` says that a flat copy of it fits the `storageLimit`. */
+/**
+ * Splits a scan into a part for each table. It throws `Misfit` for a page that needs the row path, and leaves no file
+ * if it fails. `hasRoom` says that a flat copy of the page fits the `storageLimit`.
+ */
 export async function scanToParts(
   output: RootOutput,
   page: ScanPage,
   hasRoom: boolean,
   connection: DuckDBConnection,
+  signal: AbortSignal,
 ): Promise<TablePart[]> {
   const { evolution, files } = output;
-  const root = evolution.root();
-  const placement = placeFields(evolution, root.scope, page.fields, 0);
-  const members = placement.kind === 'struct' ? placement.members : [];
-  const columns = listLeaves(placement);
-  if (
-    !coversRequired(
-      evolution,
-      columns.filter(({ column }) => !column.untyped).map(({ slot }) => slot),
-    )
-  )
-    throw new Misfit();
-  const queries = tableQueries(root, members, `(${page.sql})`, withEpochCheck);
-  const known = new Map(members.map((member, index) => [member, page.fields[index]!.hasWideIntegers]));
-  const canRefer = queries.length === 1 && page.files.length > 0 && !columns.some(({ slot }) => slot.declared?.unit);
+  const root = evolution.ensureRoot();
+  const rootPlacement = placeFields(evolution, root.object, page.fields, 0);
+  const { members } = rootPlacement;
+  const leaves = listLeaves(rootPlacement);
+  const typedLeaves = leaves.filter(({ column }) => !column.untyped);
+  if (!coversRequired(evolution, typedLeaves)) throw new Misfit('required');
+
+  const queries = planTableQueries(root, members, `(${page.sql})`, castSql);
+  const isFlat = queries.length === 1;
+  // The cast of a number with a unit may fail, which must show now and not when the package loads.
+  const canReadInPlace = isFlat && page.files.length > 0 && !leaves.some(({ field }) => field.declared?.unit);
   // Nothing tells beforehand how large a nested copy will be, and the row path writes in steps of a known size.
-  if (!canRefer && !(hasRoom && queries.length === 1) && evolution.context.settings.storageLimit < Infinity)
-    throw new Misfit();
-  const pieces: TablePart[] = [];
+  const isCopyAffordable = evolution.context.settings.storageLimit === Infinity || (isFlat && hasRoom);
+  if (!canReadInPlace && !isCopyAffordable) throw new Misfit('storage');
+
+  const wideIntegers = new Map(members.map((member, index) => [member, page.fields[index]?.hasWideIntegers]));
+  const parts: TablePart[] = [];
   try {
-    for (const query of queries) {
-      const { table, sql } = query;
-      const part: Part = canRefer
-        ? { sql, columns: query.columns, sources: page.files, rows: page.rowCount }
-        : await files.copy(connection, table.name, query.columns, sql);
-      pieces.push({ table, part, ids: part.rows });
-      await runChecks(connection, checksOf(output, page, query, known), readPartSql(files.folder, part));
+    for (const { table, sql, columns, placements } of queries) {
+      const part: Part = canReadInPlace
+        ? { sql, columns, sources: page.files, rows: page.rowCount }
+        : await files.copy(connection, table.name, columns, sql);
+      parts.push({ table, part, ids: part.rows });
+      const checks = placements.flatMap((leaf) => planChecks(leaf, wideIntegers.get(leaf), page, evolution));
+      await runChecks(connection, checks, readPartSql(files.folder, part));
     }
-    return pieces;
+    return parts;
   } catch (error) {
-    await files.discard(pieces.map(({ part }) => part));
-    // The reader's own rows give a damaged file its proper error.
-    throw error instanceof PipelineError || /No space left/i.test(errorMessage(error)) ? error : new Misfit();
+    await output.discardParts(parts);
+    throw await explainFailure(error, page, signal);
   }
+}
+
+/** Gives the misfit that a failed query stands for, or else the error to report. */
+async function explainFailure(error: unknown, page: ScanPage, signal: AbortSignal): Promise<Error> {
+  signal.throwIfAborted();
+  const misfit = recognizeMisfit(error);
+  if (misfit) return misfit;
+  const failure = toFastPathError(error, 'the files');
+  if (failure.code !== 'SOURCE_FAILED') return failure;
+  // DuckDB may not say which file is damaged. The reader does, and throws here, when it is asked for the same rows.
+  for await (const _ of page.rows()) signal.throwIfAborted();
+  return failure;
 }

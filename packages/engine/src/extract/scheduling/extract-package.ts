@@ -1,4 +1,5 @@
-import { PipelineError, rootTableName, type Abilities } from '@millrace/core';
+// One load package, from an empty folder to its sealed manifest.
+import { PipelineError, rootTableName, type Abilities, type ResourceId } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../../catalog.js';
 import {
@@ -7,92 +8,116 @@ import {
   listUnits,
   type Manifest,
   type ManifestUnit,
+  type PackageState,
   type PackageWrite,
 } from '../../packages/manifest.js';
 import type { SealedPackage } from '../../packages/store.js';
 import type { Session } from '../../run/session.js';
 import { PackageFiles } from '../output/package-files.js';
 import { PackageOutput, type OutputContext } from '../output/package-output.js';
-import type { RunningUnit, ResourceWriters } from './running-unit.js';
-import { StorageRoom } from '../output/storage-room.js';
+import { StorageRoom, type StorageServices } from '../output/storage-room.js';
+import type { ResourceWriters, RunningUnit } from './running-unit.js';
+
+export type PackageServices = StorageServices & Pick<Session, 'abilities' | 'options' | 'store' | 'recorder' | 'meter'>;
 
 export interface PackagePlan {
+  /** The first of its units, which the package is named after. */
+  readonly id: ResourceId;
   readonly loadId: string;
-  /** What goes into the package, in turn. */
-  readonly running: AsyncIterable<RunningUnit> | Iterable<RunningUnit>;
+  /** The units that go into the package, each when its turn comes. */
+  readonly running: AsyncIterable<RunningUnit>;
   readonly catalog: Catalog;
+  /** Whether its files may move to the destination's staging when the disk is full. */
   readonly mayStage: boolean;
 }
 
-export function changesAnything({ parts, schema, base, truncate, disposition, deletions }: PackageWrite): boolean {
-  const removesRows = truncate || disposition === 'scd2' || (deletions !== undefined && base !== undefined);
-  return countRows(parts[0]!) > 0 || removesRows || !isDeepStrictEqual(schema.tables, base?.tables);
+/** A unit that has written its rows into the package. */
+interface FilledUnit {
+  readonly running: RunningUnit;
+  readonly writers: ResourceWriters;
 }
 
-/** Most such writes are refused before anything is read. These show only in the data. */
+/** Whether loading a write would add a row, remove one, or change the schema. */
+export function changesAnything({ parts, schema, base, truncate, disposition, deletions }: PackageWrite): boolean {
+  const [rootParts = []] = parts;
+  const removesRows = truncate || disposition === 'scd2' || (deletions !== undefined && base !== undefined);
+  return countRows(rootParts) > 0 || removesRows || !isDeepStrictEqual(schema.tables, base?.tables);
+}
+
+/** Refuses key sets on a destination that cannot match them. `checkUnits` catches those that the options foretell. */
 export function checkKeySets(writes: readonly PackageWrite[], { matchesKeySets }: Abilities): void {
   const write = writes.find(({ deletions, spared }) => deletions ?? spared);
   if (!write || matchesKeySets) return;
   throw new PipelineError(
     'INVALID_OPTION',
-    `This load must ${write.deletions ? 'delete' : 'keep'} some rows of "${rootTableName(write.schema)}" by their key, and this destination cannot delete or match rows so. Load the table anew with refresh: true, or use another destination.`,
+    `This load must ${write.deletions ? 'delete' : 'keep'} some rows of "${rootTableName(write.schema)}" by their ` +
+      'key, and this destination cannot delete or match rows so. ' +
+      'Load the table anew with refresh: true, or use another destination.',
   );
 }
 
-async function manifestOf(
-  { loadId }: PackagePlan,
+/** The changes of incremental state that must commit together with the writes. */
+function collectStates(filled: readonly FilledUnit[], writes: readonly PackageWrite[], loadId: string): PackageState[] {
+  const writtenTables = new Set(writes.map(({ schema }) => rootTableName(schema)));
+  const states: PackageState[] = [];
+  for (const { writers } of filled) {
+    for (const [{ incrementalState }, writer] of writers) {
+      const tables = writer.tables.filter((table) => writtenTables.has(table));
+      const state = incrementalState.checkpoint(loadId, tables, writes.length > 0);
+      if (state) states.push(state);
+    }
+  }
+  return states;
+}
+
+function describeUnit({ running, writers }: FilledUnit): ManifestUnit {
+  const counts = [...writers].map(([{ spec }, writer]) => [spec.name, writer.counts] as const);
+  return { ...running.id, resources: Object.fromEntries(counts) };
+}
+
+async function buildManifest(
+  { id, loadId }: PackagePlan,
   output: PackageOutput,
-  filled: ReadonlyMap<RunningUnit, ResourceWriters>,
-  session: Session,
+  filled: readonly FilledUnit[],
+  { abilities, client, options }: PackageServices,
 ): Promise<Manifest> {
   const writes = (await output.finish()).filter(changesAnything);
-  checkKeySets(writes, session.abilities);
-  const written = new Set(writes.map(({ schema }) => rootTableName(schema)));
-  const states = [...filled.values()].flatMap((writers) =>
-    [...writers].flatMap(
-      ([{ incrementalState: progress }, writer]) =>
-        progress.checkpoint(
-          loadId,
-          writer.tables.filter((table) => written.has(table)),
-          writes.length > 0,
-        ) ?? [],
-    ),
-  );
-  const [first, ...companions] = [...filled].map(([{ id }, writers]): ManifestUnit => ({
-    ...id,
-    resources: Object.fromEntries([...writers].map(([{ spec }, writer]) => [spec.name, writer.counts])),
-  }));
-  const own = [...filled.keys()];
+  checkKeySets(writes, abilities);
+  const [first, ...companions] = filled.map(describeUnit);
+  const isLastPackage = filled.every(({ running }) => running.isDone);
   return {
     formatVersion: PACKAGE_FORMAT_VERSION,
     loadId,
-    place: session.client.place,
-    ...first!,
+    place: client.place,
+    ...id,
+    resources: first?.resources ?? {},
     ...(companions.length > 0 && { companions }),
-    // Only the last piece says that the work is done.
-    idempotencyKey: own.every(({ isDone }) => isDone) ? session.options.idempotencyKey : undefined,
+    // Under `commitEvery`, only the last package says that the work is done.
+    idempotencyKey: isLastPackage ? options.idempotencyKey : undefined,
     writes,
-    states,
+    states: collectStates(filled, writes, loadId),
   };
 }
 
 /** Gives `undefined` when there was nothing to commit. A failure leaves no package. */
-export async function extractPackage(plan: PackagePlan, session: Session): Promise<SealedPackage | undefined> {
-  const { store, recorder, settings, abilities, meter } = session;
+export async function extractPackage(plan: PackagePlan, services: PackageServices): Promise<SealedPackage | undefined> {
+  const { store, recorder, settings, abilities, meter, options } = services;
   const draft = await store.create(plan.loadId);
   const files = new PackageFiles(draft.folder, meter);
-  const filled = new Map<RunningUnit, ResourceWriters>();
   const context: OutputContext = {
     settings,
     abilities,
     catalog: plan.catalog,
-    refresh: session.options.refresh ?? false,
+    refresh: options.refresh ?? false,
     warn: (name, text) => recorder.warn(name, text),
   };
-  const output = new PackageOutput(files, new StorageRoom(plan.loadId, files, session, plan.mayStage), context);
+  const output = new PackageOutput(files, new StorageRoom(plan.loadId, files, services, plan.mayStage), context);
   try {
-    for await (const running of plan.running) filled.set(running, await running.fill(output, plan.loadId));
-    const manifest = await manifestOf(plan, output, filled, session);
+    const filled: FilledUnit[] = [];
+    for await (const running of plan.running) {
+      filled.push({ running, writers: await running.fill(output, plan.loadId) });
+    }
+    const manifest = await buildManifest(plan, output, filled, services);
     if (manifest.writes.length > 0 || manifest.states.length > 0 || manifest.idempotencyKey) {
       recorder.hold(manifest);
       return await store.seal(draft, manifest, 'extracted');
@@ -109,20 +134,24 @@ export async function extractPackage(plan: PackagePlan, session: Session): Promi
 }
 
 /**
- * For a unit whose rows turned out not to be sorted after some pieces had committed. Their cursor may have passed rows
- * that were still to come, and the next run must know that.
+ * Seals a package without rows, for a unit whose rows turned out not to be sorted after some of them had committed.
+ * Its cursor may have passed rows that were still to come, and the next run must know that.
  */
-export async function sealDoubt(running: RunningUnit, loadId: string, session: Session): Promise<SealedPackage> {
+export async function sealDoubtfulState(
+  running: RunningUnit,
+  loadId: string,
+  { client, recorder, store }: Pick<PackageServices, 'client' | 'recorder' | 'store'>,
+): Promise<SealedPackage> {
   const doubt = 'rows broke "rowOrder" after some pieces had committed';
   const manifest: Manifest = {
     formatVersion: PACKAGE_FORMAT_VERSION,
     loadId,
-    place: session.client.place,
+    place: client.place,
     ...running.id,
     resources: Object.fromEntries(running.resources.map(({ spec }) => [spec.name, {}])),
     writes: [],
-    states: running.resources.flatMap(({ incrementalState: progress }) => progress.inDoubt(doubt) ?? []),
+    states: running.resources.flatMap(({ incrementalState }) => incrementalState.markDoubtful(doubt) ?? []),
   };
-  session.recorder.hold(manifest);
-  return session.store.seal(await session.store.create(loadId), manifest, 'extracted');
+  recorder.hold(manifest);
+  return store.seal(await store.create(loadId), manifest, 'extracted');
 }

@@ -1,4 +1,4 @@
-import { commitsInPieces, splitBudget, rootTableName, type ResourceId, type Unit } from '@millrace/core';
+import { commitsInPieces, rootTableName, splitBudget, type ResourceId, type Unit } from '@millrace/core';
 import { Catalog } from '../../catalog.js';
 import { UnsortedRowsError } from '../../incremental/cursor.js';
 import { listSpecs } from '../../lineage/table-plan.js';
@@ -7,15 +7,25 @@ import type { Manifest } from '../../packages/manifest.js';
 import type { SealedPackage } from '../../packages/store.js';
 import { toPipelineError } from '../../run/failure.js';
 import { withRetries } from '../../run/retry.js';
-import type { Session } from '../../run/session.js';
 import { checkAwaited, mustWaitFor } from '../../run/unit-order.js';
-import { extractPackage, sealDoubt } from './extract-package.js';
+import { extractPackage, sealDoubtfulState, type PackageServices } from './extract-package.js';
 import type { PrefetchAllowance } from './page-reader.js';
-import { RunningUnit } from './running-unit.js';
+import { RunningUnit, type UnitServices } from './running-unit.js';
+
+export type ExtractServices = UnitServices & PackageServices;
 
 export const getUnitId = ({ source, resource }: Unit): ResourceId => ({ source, resource: resource.name });
 
-/** Takes a run's units in order. Only the one whose turn it is writes to disk; the next few may read ahead into memory. */
+/** Load ids sort by the time at which they were made. */
+function newestLoadId(...loads: readonly ({ readonly loadId: string } | undefined)[]): string | undefined {
+  const loadIds = loads.flatMap((load) => load?.loadId ?? []);
+  return loadIds.sort().at(-1);
+}
+
+/**
+ * The extract stage. It takes a run's units in order. Only the one whose turn it is writes to disk, and the next few
+ * may read ahead into memory.
+ */
 export class Extractor {
   /** The unit that is being read, or was last. */
   current: Unit | undefined;
@@ -23,132 +33,154 @@ export class Extractor {
   private readonly allowance: PrefetchAllowance;
 
   constructor(
-    readonly units: readonly Unit[],
-    private readonly session: Session,
+    private readonly services: ExtractServices,
     /** The packages that have not loaded yet. The caller adds those that it leaves so. */
     private readonly pending: readonly Manifest[],
-    private readonly mayStage: boolean,
+    /** Whether the caller loads each package before it asks for the next. It does not under `extract()`. */
+    private readonly loadsAtOnce: boolean,
   ) {
-    this.allowance = { bytes: splitBudget(session.settings).prefetch };
+    this.allowance = { bytes: splitBudget(services.settings).prefetch };
   }
 
-  /** Extracts units that commit together: into one package, or one for each `commitEvery`. The source waits while the caller handles each. */
+  /**
+   * Extracts a batch of units that commit together: into one package, or one for each `commitEvery`. The source waits
+   * while the caller handles each package.
+   */
   async *extractPackages(batch: readonly Unit[]): AsyncGenerator<SealedPackage> {
-    const { session, mayStage } = this;
     this.current = batch[0];
     try {
-      let catalog = await this.readCatalog();
-      const wanted: Unit[] = [];
-      for (const unit of batch) {
-        session.recorder.count({
-          source: unit.source,
-          resources: Object.fromEntries(listSpecs(unit).map(({ name }) => [name, {}])),
-        });
-        if (!(await this.hasCommitted(unit, catalog))) wanted.push(unit);
-      }
-      if (wanted.length === 0) return;
-      for (const unit of wanted)
-        checkAwaited(unit, session.units, (other) => !session.recorder.hasSucceeded(getUnitId(other)));
-      const id = getUnitId(wanted[0]!);
-      // Ids tell which of two snapshots is newer, so ours must follow that of a machine whose clock is ahead.
-      const [latest] = await this.fromDestination(() => session.client.readLoads({ ...id, limit: 1 }));
-      const nextLoadId = (): string =>
-        newLoadId(
-          [latest, this.pending.at(-1)]
-            .flatMap((load) => load?.loadId ?? [])
-            .sort()
-            .at(-1),
-        );
-      for (let pieces = 0; ; pieces++) {
-        const loadId = nextLoadId();
-        const plan = { loadId, running: this.inTurn(wanted, catalog), catalog, mayStage };
-        let sealed: SealedPackage | undefined;
-        try {
-          sealed = await session.recorder.timed('extract', id, loadId, () => extractPackage(plan, session));
-        } catch (error) {
-          const running = this.running.get(wanted[0]!);
-          if (error instanceof UnsortedRowsError && pieces > 0 && running)
-            yield await sealDoubt(running, nextLoadId(), session);
-          throw error;
-        }
-        if (sealed) yield sealed;
-        for (const unit of mayStage ? wanted : []) await this.running.get(unit)?.afterCommit();
-        for (const { truncate, schema } of sealed?.manifest.writes ?? [])
-          if (truncate) session.emptied.set(rootTableName(schema).toLowerCase(), `${id.source}.${id.resource}`);
-        if (wanted.every((unit) => this.running.get(unit)!.isDone)) return;
-        catalog = await this.readCatalog();
-      }
+      const catalog = await this.readCatalog();
+      const [first, ...others] = await this.selectUnits(batch, catalog);
+      if (first) yield* this.extractUntilDone([first, ...others], catalog);
     } finally {
       await this.close(batch);
     }
   }
 
   /** Closes the sources that are still open: those that failed to load, or whose turn never came. */
-  async close(units: readonly Unit[] = this.units): Promise<void> {
+  async close(units: readonly Unit[] = this.services.units): Promise<void> {
     await Promise.all(units.map(async (unit) => this.running.get(unit)?.close()));
     for (const unit of units) this.running.delete(unit);
   }
 
-  private async *inTurn(units: readonly Unit[], catalog: Catalog): AsyncGenerator<RunningUnit> {
+  /** Leaves out the units that have committed under the run's `idempotencyKey`. Throws if one awaits a failed unit. */
+  private async selectUnits(batch: readonly Unit[], catalog: Catalog): Promise<Unit[]> {
+    const { recorder, units } = this.services;
+    const selected: Unit[] = [];
+    for (const unit of batch) {
+      // This lists its resources in the report, also if they are skipped.
+      const resources = Object.fromEntries(listSpecs(unit).map(({ name }) => [name, {}]));
+      recorder.count({ source: unit.source, resources });
+      if (!(await this.hasCommitted(unit, catalog))) selected.push(unit);
+    }
+    for (const unit of selected) checkAwaited(unit, units, (other) => !recorder.hasSucceeded(getUnitId(other)));
+    return selected;
+  }
+
+  private async *extractUntilDone(
+    units: readonly [Unit, ...Unit[]],
+    firstCatalog: Catalog,
+  ): AsyncGenerator<SealedPackage> {
+    const { services, loadsAtOnce } = this;
+    const id = getUnitId(units[0]);
+    // Ids tell which of two snapshots is newer, so ours must follow that of a machine whose clock is ahead.
+    const [lastCommitted] = await this.askDestination(() => services.client.readLoads({ ...id, limit: 1 }));
+    const nextLoadId = (): string => newLoadId(newestLoadId(lastCommitted, this.pending.at(-1)));
+
+    let catalog = firstCatalog;
+    for (let earlierPackages = 0; ; earlierPackages++) {
+      const loadId = nextLoadId();
+      const plan = { id, loadId, running: this.startEach(units, catalog), catalog, mayStage: loadsAtOnce };
+      let sealed: SealedPackage | undefined;
+      try {
+        sealed = await services.recorder.timed('extract', id, loadId, () => extractPackage(plan, services));
+      } catch (error) {
+        const running = this.running.get(units[0]);
+        if (error instanceof UnsortedRowsError && earlierPackages > 0 && running)
+          yield await sealDoubtfulState(running, nextLoadId(), services);
+        throw error;
+      }
+      if (sealed) {
+        yield sealed;
+        this.noteEmptiedTables(sealed.manifest, id);
+      }
+      if (loadsAtOnce) for (const unit of units) await this.running.get(unit)?.afterCommit();
+      if (units.every((unit) => this.running.get(unit)?.isDone)) return;
+      catalog = await this.readCatalog();
+    }
+  }
+
+  private noteEmptiedTables({ writes }: Manifest, { source, resource }: ResourceId): void {
+    for (const { truncate, schema } of writes) {
+      if (truncate) this.services.emptied.set(rootTableName(schema).toLowerCase(), `${source}.${resource}`);
+    }
+  }
+
+  /** Yields each unit when its turn comes, having set the next few to read ahead. */
+  private async *startEach(units: readonly Unit[], catalog: Catalog): AsyncGenerator<RunningUnit> {
     for (const unit of units) {
       this.current = unit;
       const running = this.running.get(unit) ?? (await this.start(unit, catalog));
-      if (!running.resources[0].incrementalState.hasCheckpointed) running.announceRestarts();
-      running.commitsAsItReads = this.mayStage;
-      running.uncommitted = this.uncommittedBefore(unit, units);
+      if (!running.root.incrementalState.hasCheckpointed) running.announceRestarts();
+      running.commitsAsItReads = this.loadsAtOnce;
+      running.uncommitted = this.adviseOnUncommitted(unit, units);
       await this.prefetchAfter(unit, catalog);
       yield running;
     }
   }
 
-  private uncommittedBefore(unit: Unit, batch: readonly Unit[]): string | undefined {
+  /** If the units before this one will not have committed by its turn, gives what to tell a user who queries them. */
+  private adviseOnUncommitted(unit: Unit, batch: readonly Unit[]): string | undefined {
     if (unit !== batch[0]) return 'Under chunkedLoad: false they commit with it, so run it by itself afterwards.';
     return this.pending.length > 0 ? 'extract() commits nothing, so use run(), or call load() first.' : undefined;
   }
 
   private async start(unit: Unit, catalog: Catalog): Promise<RunningUnit> {
-    const running = await this.fromDestination(() => RunningUnit.start(unit, catalog, this.session));
+    const running = await this.askDestination(() => RunningUnit.start(unit, catalog, this.services));
     this.running.set(unit, running);
     return running;
   }
 
   private async prefetchAfter(current: Unit, catalog: Catalog): Promise<void> {
-    const { settings, options } = this.session;
+    const { settings, options, units } = this.services;
     // A refresh may change a later unit's state.
     if (options.refresh) return;
-    const place = this.units.indexOf(current);
-    for (const unit of this.units.slice(place + 1, place + settings.extractParallelism)) {
-      if (this.running.has(unit) || !this.mayPrefetch(unit)) continue;
+    const currentIndex = units.indexOf(current);
+    const upcoming = units.slice(currentIndex, currentIndex + settings.extractParallelism);
+    for (const [index, unit] of upcoming.entries()) {
+      if (this.running.has(unit) || !this.mayPrefetch(unit, upcoming.slice(0, index))) continue;
       try {
-        if (!(await this.hasCommitted(unit, catalog))) void (await this.start(unit, catalog)).prefetch(this.allowance);
+        if (await this.hasCommitted(unit, catalog)) continue;
+        const running = await this.start(unit, catalog);
+        void running.prefetch(this.allowance);
       } catch {
         // It will fail again in its own turn, under its own name.
-        continue;
       }
     }
   }
 
   /** Don't prefetch a resource that uses `commitEvery`, or that depends on what an earlier one is still to store. */
-  private mayPrefetch(unit: Unit): boolean {
-    const waiting = this.units.slice(this.units.indexOf(this.current!), this.units.indexOf(unit));
-    return !commitsInPieces(unit) && !waiting.some((earlier) => mustWaitFor(unit, earlier, this.session));
+  private mayPrefetch(unit: Unit, uncommitted: readonly Unit[]): boolean {
+    return !commitsInPieces(unit) && !uncommitted.some((earlier) => mustWaitFor(unit, earlier, this.services));
   }
 
   private async hasCommitted(unit: Unit, catalog: Catalog): Promise<boolean> {
-    const { idempotencyKey } = this.session.options;
-    return (
-      idempotencyKey !== undefined && this.fromDestination(() => catalog.hasCommitted(getUnitId(unit), idempotencyKey))
-    );
+    const { idempotencyKey } = this.services.options;
+    if (idempotencyKey === undefined) return false;
+    return this.askDestination(() => catalog.hasCommitted(getUnitId(unit), idempotencyKey));
   }
 
   private readCatalog(): Promise<Catalog> {
-    return this.fromDestination(() => Catalog.read(this.session.pipeline, this.session.client, this.pending));
+    return this.askDestination(() => Catalog.read(this.services.pipeline, this.services.client, this.pending));
   }
 
-  private fromDestination<Result>(work: () => Promise<Result>): Promise<Result> {
-    const name = this.current?.resource.name ?? this.session.pipeline;
-    return withRetries(this.session, name, work).catch((error: unknown) =>
-      Promise.reject(toPipelineError(error, 'DESTINATION_FAILED')),
-    );
+  /** Retries a read of the destination, and blames the destination, not the source, if it fails. */
+  private async askDestination<Result>(read: () => Promise<Result>): Promise<Result> {
+    const name = this.current?.resource.name ?? this.services.pipeline;
+    try {
+      return await withRetries(this.services, name, read);
+    } catch (error) {
+      throw toPipelineError(error, 'DESTINATION_FAILED');
+    }
   }
 }

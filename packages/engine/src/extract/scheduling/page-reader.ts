@@ -1,53 +1,45 @@
 import { estimateBytes, type Page } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
+import { untilAborted, waitWithinGrace } from './stopping.js';
 
-/** How long a stopped source gets to close. One that is stuck in a call that ignores its signal never will. */
-const CLOSE_GRACE_MS = 3000;
-
-export async function withinGrace(work: Promise<unknown> | undefined): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work?.catch(() => {}), new Promise((resolve) => (timer = setTimeout(resolve, CLOSE_GRACE_MS)))]);
-  clearTimeout(timer);
-}
-
-/** Settles with `work`, or rejects as soon as the signal aborts. */
-export function untilAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
-  return new Promise((resolve, reject) => {
-    const onAbort = (): void => reject(signal.reason as Error);
-    if (signal.aborted) onAbort();
-    signal.addEventListener('abort', onAbort);
-    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', onAbort));
-  });
-}
-
-/** Half of the 64 pages by which a source may lead. */
-const MOST_PAGES_AHEAD = 32;
+/** A source may be 64 pages ahead of the writer. Reading ahead takes half of those. */
+const MAX_PAGES_AHEAD = 32;
 
 /** The memory that the resources waiting for their turn may still fill, between them. */
 export interface PrefetchAllowance {
   bytes: number;
 }
 
-function weightOf(page: Page): number {
+/** A page that was asked of the source before its turn. */
+interface PrefetchedPage {
+  readonly result: Promise<IteratorResult<Page>>;
+  /** Gives the page's memory back to the allowance. */
+  release(): void;
+}
+
+function estimatePageBytes(page: Page): number {
   if (page.kind === 'scan') return 0;
+  if (page.kind === 'jsonl') return page.bytes.length;
+  if (page.kind === 'arrow') return page.batch.data.byteLength;
   try {
-    return page.kind === 'rows'
-      ? estimateBytes(page.rows)
-      : page.kind === 'arrow'
-        ? page.batch.data.byteLength
-        : page.bytes.length;
+    return estimateBytes(page.rows);
   } catch {
     // A row's getter threw. It will again when the row is written, and fail its own resource.
     return 0;
   }
 }
 
-/** A resource's pages, read in as many stretches as its unit has commits. */
+/** A source may fill the same array again once it is asked for more, so a page that waits needs its own. */
+function copyRows(result: IteratorResult<Page>): IteratorResult<Page> {
+  if (result.done || result.value.kind !== 'rows') return result;
+  return { value: { ...result.value, rows: result.value.rows.slice() } };
+}
+
+/** The pages of one invocation of a resource's function. Reading can pause between commits, and start early. */
 export class PageReader {
   isDone = false;
   private iterator: AsyncIterator<Page> | undefined;
-  /** What was asked of the source before its turn, each with the function that gives its memory back. */
-  private readonly ahead: { next: Promise<IteratorResult<Page>>; release(): void }[] = [];
+  private readonly prefetched: PrefetchedPage[] = [];
   private mayPrefetch = true;
 
   constructor(
@@ -56,41 +48,37 @@ export class PageReader {
   ) {}
 
   /**
-   * Reads ahead until the first call of `next`. It never rejects: a failure waits for its turn like a page.
-   * Tells whether the source has ended.
+   * Reads ahead until the first call of `next`, and tells whether the source has ended. It never rejects: a failure
+   * waits for its turn like a page.
    */
   async prefetch(allowance: PrefetchAllowance): Promise<boolean> {
-    // The resource whose turn it is goes first, at each step.
-    for (
+    while (true) {
+      // The resource whose turn it is goes first, at each step.
       await setImmediate();
-      this.mayPrefetch && !this.signal.aborted && this.ahead.length < MOST_PAGES_AHEAD && allowance.bytes > 0;
-      await setImmediate()
-    ) {
-      let weight = 0;
-      // A copy, since a source may fill the same array again once it is asked for more.
-      const next = this.pull().then((result) =>
-        !result.done && result.value.kind === 'rows'
-          ? { value: { ...result.value, rows: result.value.rows.slice() } }
-          : result,
-      );
-      this.ahead.push({ next, release: () => (allowance.bytes += weight) });
-      const result = await next.catch(() => undefined);
-      if (!result || ('done' in result && result.done)) return true;
+      const hasRoom = this.prefetched.length < MAX_PAGES_AHEAD && allowance.bytes > 0;
+      if (!this.mayPrefetch || this.signal.aborted || !hasRoom) return false;
+
+      let heldBytes = 0;
+      const pending = this.pull().then(copyRows);
+      this.prefetched.push({ result: pending, release: () => (allowance.bytes += heldBytes) });
+      const result = await pending.catch(() => undefined);
+      if (!result || result.done) return true;
       // A scan's temporary files last only until the next page is asked for.
       if (result.value.kind === 'scan' || !this.mayPrefetch) return false;
-      allowance.bytes -= weight = weightOf(result.value);
+      heldBytes = estimatePageBytes(result.value);
+      allowance.bytes -= heldBytes;
     }
-    return false;
   }
 
+  /** Gives `undefined` once the source has ended. */
   async next(): Promise<Page | undefined> {
     this.signal.throwIfAborted();
     this.mayPrefetch = false;
-    const early = this.ahead.shift();
-    early?.release();
-    const next = await untilAborted(early?.next ?? this.pull(), this.signal);
-    this.isDone = next.done === true;
-    return next.done ? undefined : next.value;
+    const prefetched = this.prefetched.shift();
+    prefetched?.release();
+    const result = await untilAborted(prefetched?.result ?? this.pull(), this.signal);
+    this.isDone = result.done === true;
+    return result.done ? undefined : result.value;
   }
 
   /** Ends a source whose remaining rows are not wanted. Unlike `close`, it passes on a failure. */
@@ -101,10 +89,10 @@ export class PageReader {
 
   async close(): Promise<void> {
     this.mayPrefetch = false;
-    for (const early of this.ahead.splice(0)) early.release();
+    for (const prefetched of this.prefetched.splice(0)) prefetched.release();
     if (this.isDone) return;
     this.isDone = true;
-    await withinGrace(this.iterator?.return?.());
+    await waitWithinGrace(this.iterator?.return?.());
   }
 
   private async pull(): Promise<IteratorResult<Page>> {

@@ -1,25 +1,29 @@
+// A call is a resource's work for one input. It invokes the user's function once, or several times where the tables
+// that it feeds need different `ctx.state` or different files.
 import {
+  keyList,
   PipelineError,
-  type TransformerCall,
   type InternalReadContext,
   type Invocation,
   type ResourceContext,
+  type TransformerCall,
 } from '@millrace/core';
 import type { Cursor } from '../../incremental/cursor.js';
-import { FileListing, FileRound } from '../../incremental/file-listing.js';
-import type { Position } from '../../incremental/position.js';
+import { FileListing, FileRound, type ReloadedGroup } from '../../incremental/file-listing.js';
+import { toTableSet, type Position } from '../../incremental/position.js';
 import { canonicalText, hashRow } from '../../incremental/row-hash.js';
 import type { CallInput } from '../../lineage/call-inputs.js';
 import type { RowEvent } from '../../lineage/lineage.js';
-import type { TableSet, TablePlan } from '../../lineage/table-plan.js';
+import type { TablePlan, TableSet } from '../../lineage/table-plan.js';
 import { isNull, valueAt } from '../../normalize/values/plain-values.js';
 import type { RunningResource } from './running-resource.js';
 
-/** The scope of the cursor that a transformer keeps for one row of its parent. */
-function scopeOfParent(row: unknown, { spec: { options } }: TablePlan): string {
-  const values = [options.primaryKey ?? []].flat().map((path) => {
-    const value = valueAt(row, path);
-    if (!isNull(value) || options.columns?.[path]?.nullable) return value;
+/** An incremental transformer keeps a cursor for each row of its parent. This gives the name that it is kept under. */
+function toCursorScope(parentRow: unknown, parent: TablePlan): string {
+  const { primaryKey, columns } = parent.spec.options;
+  const values = keyList(primaryKey).map((path) => {
+    const value = valueAt(parentRow, path);
+    if (!isNull(value) || columns?.[path]?.nullable) return value;
     throw new PipelineError(
       'BAD_ROW',
       `A parent row has no "${path}", so this transformer cannot keep a cursor for it.`,
@@ -28,13 +32,17 @@ function scopeOfParent(row: unknown, { spec: { options } }: TablePlan): string {
   return canonicalText(values);
 }
 
-/** The cursor that starts first. The source must give its rows, and the others drop what they have. */
-function earliest(cursors: readonly Cursor[], point: 'start' | 'lowest'): Cursor | undefined {
-  return cursors.reduce<Cursor | undefined>((first, cursor) => {
-    const [own, other] = [cursor[point], first?.[point]];
-    if (!first || !own) return cursor;
-    return other && cursor.order.compare(own, other) < 0 ? cursor : first;
-  }, undefined);
+/** The cursor whose bound comes first. The source must give its rows, and the other cursors drop what they have. */
+function findEarliest(cursors: readonly Cursor[], bound: 'start' | 'lowest'): Cursor | undefined {
+  let earliest: Cursor | undefined;
+  for (const cursor of cursors) {
+    const value = cursor[bound];
+    // A cursor without a bound wants every row.
+    if (!value) return cursor;
+    const earliestValue = earliest?.[bound];
+    if (!earliestValue || cursor.order.compare(value, earliestValue) < 0) earliest = cursor;
+  }
+  return earliest;
 }
 
 /** One invocation of a resource's function, for tables that have the same `ctx.state` and need the same files. */
@@ -42,9 +50,10 @@ export class RunningInvocation implements Invocation {
   readonly context: ResourceContext;
   readonly read: InternalReadContext;
   readonly files: FileRound;
+  /** Whether a step such as `.limit()` stopped reading before the source had ended. */
   isCutShort = false;
-  /** Once it has ended: the values of the `mergeKey` that are files which have loaded again. */
-  reloadedGroups: FileRound['reloadedGroups'] = [];
+  /** Set by `end`. */
+  reloadedGroups: readonly ReloadedGroup[] = [];
   private readonly groupTargets: TableSet;
 
   constructor(
@@ -54,16 +63,17 @@ export class RunningInvocation implements Invocation {
     private readonly cursors: readonly Cursor[],
   ) {
     const { positions } = listing;
-    const first = earliest(cursors, 'start');
+    const earliest = findEarliest(cursors, 'start');
     this.files = new FileRound(listing);
-    this.groupTargets = positions.reduce((bits, { table }) => bits | table.bit, 0n);
-    this.context = resource.contextFor(positions[0]?.state ?? {}, first?.start?.value, first?.order.end?.value);
+    this.groupTargets = toTableSet(positions);
+    const state = positions[0]?.state ?? {};
+    this.context = resource.createUserContext(state, earliest?.start?.value, earliest?.order.end?.value);
     this.read = resource.readContext({
       loadedFiles: this.files,
       // A `validate` step comes after the cursor, so the range holds for the source's own rows.
-      cursor: earliest(cursors, 'lowest')?.range,
+      cursor: findEarliest(cursors, 'lowest')?.range,
       stoppedEarly: () => (this.isCutShort = true),
-      badRow: (bad) => resource.badRows.reject(bad, 'BAD_ROW', call.identify(this, bad.position)),
+      badRow: (bad) => resource.badRows.reject(bad, 'BAD_ROW', call.identifyBadRow(this, bad.position)),
     });
   }
 
@@ -72,6 +82,7 @@ export class RunningInvocation implements Invocation {
     return this.files.targets ?? this.groupTargets;
   }
 
+  /** The positions of those tables. */
   get positions(): Position[] {
     return this.listing.positions.filter(({ table }) => table.bit & this.targets);
   }
@@ -91,9 +102,10 @@ export class RunningInvocation implements Invocation {
 
 /** The whole reading of a unit's resource, or a transformer's work for one input. */
 export class RunningCall implements TransformerCall {
-  /** Those that have begun, and that the writer has not finished with. */
-  readonly begun: RunningInvocation[] = [];
+  /** The invocations that have begun, and that the writer has not finished with. */
+  readonly openInvocations: RunningInvocation[] = [];
   private events: readonly RowEvent[];
+  // A transformer has a call for each row, so these two are made only when they are needed.
   private cursors: Map<Position, Cursor> | undefined;
   private scope: string | undefined;
 
@@ -109,9 +121,8 @@ export class RunningCall implements TransformerCall {
   }
 
   get isTracked(): boolean {
-    return (
-      this.source.events.length > 0 || this.resource.plan.hasCursor || this.begun.some(({ files }) => files.isUsed)
-    );
+    if (this.source.events.length > 0 || this.resource.plan.hasCursor) return true;
+    return this.openInvocations.some(({ files }) => files.isUsed);
   }
 
   position(): string | undefined {
@@ -119,66 +130,76 @@ export class RunningCall implements TransformerCall {
   }
 
   *invocations(): Generator<RunningInvocation> {
-    const { plan, signal } = this.resource;
-    for (const group of this.resource.stateGroups) {
+    const { plan, signal, stateGroups } = this.resource;
+    for (const group of stateGroups) {
       const positions = group.filter(({ table }) => table.bit & this.source.targets);
       if (positions.length === 0) continue;
-      // A transformer's calls run ahead of their writing, so these only say where to start. `cursorFor` judges the rows.
-      const open = (position: Position): Cursor | undefined =>
-        plan.parent ? position.openCursor(this.cursorScope) : this.cursorFor(position);
-      const cursors = plan.hasCursor ? positions.flatMap((position) => open(position) ?? []) : [];
+      const cursors = plan.hasCursor ? positions.flatMap((position) => this.openStartCursor(position) ?? []) : [];
       const listing = new FileListing(plan, positions, signal);
       do {
-        const reading = new RunningInvocation(this.resource, this, listing, cursors);
-        this.begun.push(reading);
-        yield reading;
+        const invocation = new RunningInvocation(this.resource, this, listing, cursors);
+        this.openInvocations.push(invocation);
+        yield invocation;
       } while (listing.hasMore);
     }
   }
 
-  /** The events that come before its first row. They are given once. */
+  /** The events that come before its first row. They are given only once. */
   takeEvents(): readonly RowEvent[] {
     const { events } = this;
     if (events.length > 0) this.events = [];
     return events;
   }
 
-  cursorFor(position: Position): Cursor | undefined {
+  /** The cursor that judges this call's rows for one table. */
+  getCursor(position: Position): Cursor | undefined {
     this.cursors ??= new Map();
     const cursor = this.cursors.get(position) ?? position.openCursor(this.cursorScope);
     if (cursor) this.cursors.set(position, cursor);
     return cursor;
   }
 
-  /** Call it once all the rows that its readings have given are written. */
+  /** Call it once all the rows that its invocations have given are written. */
   saveCursors(): void {
-    for (const { isCutShort, positions } of this.begun)
+    for (const { isCutShort, positions } of this.openInvocations) {
       if (isCutShort) for (const position of positions) this.cursors?.get(position)?.checkCutShort();
+    }
     for (const [position, cursor] of this.cursors ?? []) {
       position.saveCursor(this.cursorScope, cursor);
+      if (!cursor.isUnordered) continue;
       const { path, rowOrder } = cursor.order;
-      if (cursor.isUnordered)
-        this.resource.warn(
-          `The rows are not sorted by "${path}" as rowOrder: '${rowOrder}' promises, so each run reads them to their end. Remove "rowOrder".`,
-        );
+      this.resource.warn(
+        `The rows are not sorted by "${path}" as rowOrder: '${rowOrder}' promises, ` +
+          'so each run reads them to their end. Remove "rowOrder".',
+      );
     }
   }
 
   /**
-   * What tells a bad row from an equal one elsewhere, so that it is quarantined once however often it is read.
-   * `undefined` where each run adds all its rows again, and so its bad rows too.
+   * Gives the text that tells a bad row from an equal one elsewhere, so that it is quarantined once however often it is
+   * read. Gives `undefined` where each run adds all its rows again, and so its bad rows too.
    */
-  identify(reading: RunningInvocation | undefined, position: string): string | undefined {
+  identifyBadRow(invocation: RunningInvocation | undefined, position: string): string | undefined {
     const { plan } = this.resource;
-    const hasCursor = plan.ancestry.some((each) => each.hasCursor);
     const { lineage, value, lineagesByKey } = this.source;
-    const parent = plan.parent && !plan.spec.batch && !lineagesByKey ? (lineage?.primaryKey ?? hashRow(value)) : '';
-    if (reading?.files.isUsed && !plan.hasCursor) return `${parent} ${position}`;
-    return hasCursor || plan.disposition !== 'append' ? parent : undefined;
+    const hasOneParentRow = plan.parent && !plan.spec.batch && !lineagesByKey;
+    const parentKey = hasOneParentRow ? (lineage?.primaryKey ?? hashRow(value)) : '';
+    if (invocation?.files.isUsed && !plan.hasCursor) return `${parentKey} ${position}`;
+    const addsAllRowsAgain = plan.disposition === 'append' && !plan.ancestry.some(({ hasCursor }) => hasCursor);
+    return addsAllRowsAgain ? undefined : parentKey;
+  }
+
+  /**
+   * The cursor that tells the source where to start. A transformer's calls run ahead of the writing of their rows, and
+   * an earlier call may yet move the same cursor, so this one is only a copy. `getCursor` judges the rows later.
+   */
+  private openStartCursor(position: Position): Cursor | undefined {
+    return this.resource.plan.parent ? position.openCursor(this.cursorScope) : this.getCursor(position);
   }
 
   private get cursorScope(): string {
     const { parent } = this.resource.plan;
-    return (this.scope ??= parent ? scopeOfParent(this.source.value, parent) : '');
+    this.scope ??= parent ? toCursorScope(this.source.value, parent) : '';
+    return this.scope;
   }
 }

@@ -8,23 +8,31 @@ import {
 } from '@millrace/core';
 import { hashText } from '../../incremental/row-hash.js';
 import type { SeenSection } from '../../incremental/seen.js';
-import { jsonText } from '../../normalize/values/json-text.js';
-import type { QuarantinedRow } from '../output/package-output.js';
+import { toJsonText } from '../../normalize/values/json-text.js';
 
-const DEEPEST_KEPT = 1000;
+/** How many levels of a bad row the quarantine keeps. */
+const MAX_KEPT_DEPTH = 1000;
 
-/** What happens to one resource's bad rows. */
+export const QUARANTINE_COLUMNS = ['pipeline', 'source', 'resource', 'position', 'reason', 'row'] as const;
+
+export type QuarantinedRow = Record<(typeof QUARANTINE_COLUMNS)[number], string>;
+
+/** A bad row as JSON. What JSON cannot hold is described in brackets. */
+const printBadRow = (row: unknown): string =>
+  toJsonText(row, MAX_KEPT_DEPTH, (problem) => `[${problem === 'too deep' ? problem : problem.description}]`);
+
+/** Decides what happens to one resource's bad rows. */
 export class BadRows {
-  /** Until the writer takes them: a reader may find one while no package is open. */
+  /** The rows for the quarantine, until the writer takes them. A reader may find one while no package is open. */
   readonly waiting: QuarantinedRow[] = [];
   private count = 0;
-  /** How often this run has met each bad row. */
-  private readonly met = new Map<string, number>();
+  /** By hash, how often this run has met each bad row. */
+  private readonly timesMet = new Map<string, number>();
 
   constructor(
     private readonly owner: ResourceId & { readonly pipeline: string },
     private readonly options: ResourceOptions,
-    /** How many copies of each bad row the quarantine has. */
+    /** By hash, how many copies of each bad row the quarantine has. */
     private readonly quarantined: SeenSection,
     private readonly warn: (message: string) => void,
   ) {}
@@ -39,17 +47,15 @@ export class BadRows {
     if (code !== 'BAD_ROW') throw new PipelineError(code, problem);
     if (onBadRow !== 'quarantine')
       throw new PipelineError(code, `${problem} To set such rows aside and load the rest, use onBadRow: 'quarantine'.`);
-    if (++this.count > maxBadRows)
+    this.count++;
+    if (this.count > maxBadRows) {
       throw new PipelineError(
         code,
         `More than ${maxBadRows} rows are bad, which is the "maxBadRows". The last is at ${problem}`,
       );
-    const text = jsonText(
-      row,
-      DEEPEST_KEPT,
-      (unloadable) => `[${unloadable === 'too deep' ? unloadable : unloadable.description}]`,
-    );
-    if (origin !== undefined && this.isQuarantined(hashText(`${origin} ${text}`)))
+    }
+    const text = printBadRow(row);
+    if (origin !== undefined && this.countAndTellIfKnown(hashText(`${origin} ${text}`)))
       return this.warn('A bad row was read again. It is in _mr_quarantine from an earlier run.');
     this.waiting.push({
       ...this.owner,
@@ -59,11 +65,12 @@ export class BadRows {
     });
   }
 
-  private isQuarantined(hash: string): boolean {
-    const met = (this.met.get(hash) ?? 0) + 1;
-    const copies = Number(this.quarantined.get(hash)[0] ?? 0);
-    this.met.set(hash, met);
-    this.quarantined.set(hash, [String(Math.max(met, copies))]);
-    return met <= copies;
+  /** A source may hold equal bad rows. One is known only while the quarantine has as many as this run has met. */
+  private countAndTellIfKnown(hash: string): boolean {
+    const timesMet = (this.timesMet.get(hash) ?? 0) + 1;
+    const storedCopies = Number(this.quarantined.get(hash)[0] ?? 0);
+    this.timesMet.set(hash, timesMet);
+    this.quarantined.set(hash, [String(Math.max(timesMet, storedCopies))]);
+    return timesMet <= storedCopies;
   }
 }

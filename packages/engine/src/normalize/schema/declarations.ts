@@ -57,7 +57,7 @@ export function listDeclarations(options: ResourceOptions): ColumnDeclaration[] 
 }
 
 /** Several declarations may reach one key, in different spellings. */
-export function combine(declarations: readonly ColumnDeclaration[]): ColumnDeclaration | undefined {
+export function combineDeclarations(declarations: readonly ColumnDeclaration[]): ColumnDeclaration | undefined {
   if (declarations.length < 2) return declarations[0];
   const some = (flag: 'isKey' | 'isRequired' | 'isStrict' | 'hardDelete'): boolean =>
     declarations.some((declaration) => declaration[flag]);
@@ -75,7 +75,7 @@ export function combine(declarations: readonly ColumnDeclaration[]): ColumnDecla
  * Splits the declarations of an object into those that end at one of its keys and those that go on inside it.
  * Another spelling counts unless `isSibling` says that some other key has it exactly.
  */
-export function follow(
+export function matchDeclarations(
   sought: readonly UnmatchedDeclaration[],
   spellings: readonly string[],
   isSibling: (key: string) => boolean,

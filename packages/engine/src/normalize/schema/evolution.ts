@@ -52,9 +52,9 @@ export class SchemaEvolution {
   /** Root first. Empty until the root is needed. */
   readonly tables: BufferedTable[];
   readonly declarations: readonly ColumnDeclaration[];
-  readonly required: readonly ColumnDeclaration[];
+  readonly requiredDeclarations: readonly ColumnDeclaration[];
   /** Those, and the keys that may be null. */
-  readonly checked: readonly ColumnDeclaration[];
+  readonly checkedDeclarations: readonly ColumnDeclaration[];
   readonly limits: ValueLimits;
   /** Rises with each change. */
   version = 0;
@@ -68,43 +68,53 @@ export class SchemaEvolution {
   ) {
     this.limits = new ValueLimits(context.abilities);
     this.declarations = listDeclarations(context.options);
-    this.required = this.declarations.filter(({ isRequired }) => isRequired);
-    this.checked = this.declarations.filter(({ isRequired, isKey }) => isRequired || isKey);
+    this.requiredDeclarations = this.declarations.filter(({ isRequired }) => isRequired);
+    this.checkedDeclarations = this.declarations.filter(({ isRequired, isKey }) => isRequired || isKey);
     this.sought = this.declarations.map((declaration) => ({ rest: declaration.path, declaration }));
     this.tables = stored ? openTables(stored, this.sought) : [];
-    const startsAnew = context.truncates && context.refresh && this.modeOf('dataType') === 'evolve';
-    for (const slot of this.tables[0]?.scope.allSlots() ?? []) {
+    const startsAnew = context.truncates && context.refresh && this.contractMode('dataType') === 'evolve';
+    for (const slot of this.tables[0]?.object.allFields() ?? []) {
       if (startsAnew && slot.column) slot.column.untyped = true;
       this.applyDeclaredType(slot);
     }
-    this.keep();
+    this.commit();
   }
 
-  get mark(): number {
+  get savepoint(): number {
     return this.journal.length;
   }
 
-  rollBack(mark: number): void {
-    if (this.journal.length > mark) this.version++;
-    while (this.journal.length > mark) this.journal.pop()!.undo();
+  rollBack(savepoint: number): void {
+    if (this.journal.length > savepoint) this.version++;
+    while (this.journal.length > savepoint) this.journal.pop()!.undo();
   }
 
-  keep(): void {
+  commit(): void {
     for (const { warning } of this.journal.splice(0)) if (warning) this.context.warn(warning);
   }
 
   /** Notes something to undo with the row, or to warn of once the row is kept. */
-  note(undo: () => void, warning?: string): void {
+  addToJournal(undo: () => void, warning?: string): void {
     this.journal.push({ undo, warning });
   }
 
-  root(): BufferedTable {
+  ensureRoot(): BufferedTable {
     return this.tables[0] ?? this.addTable(this.rootName, undefined);
+  }
+
+  /** The field whose column, in the root table, holds a declared path. */
+  findRootField(path: string): FieldNode | undefined {
+    for (const field of this.tables[0]?.object.allFields() ?? []) {
+      if (field.column && field.isInRoot && field.declarations.some((each) => each.path === path)) return field;
+    }
+    return undefined;
   }
 
   ensureNestedTable(slot: FieldNode): BufferedTable {
     if (slot.items) return slot.items;
-    const name = this.freeName([slot.scope.table.name, ...slot.steps], (candidate) => this.isTableTaken(candidate));
+    const name = this.freeName([slot.object.table.name, ...slot.nameParts], (candidate) =>
+      this.isTableTaken(candidate),
+    );
     const table = this.addTable(name, slot);
     this.change(() => (slot.items = undefined));
     return (slot.items = table);
@@ -113,7 +123,7 @@ export class SchemaEvolution {
   ensureObject(slot: FieldNode): ObjectNode {
     if (slot.inner) return slot.inner;
     this.change(() => (slot.inner = undefined));
-    return (slot.inner = new ObjectNode(slot.scope.table, slot, slot.soughtInside));
+    return (slot.inner = new ObjectNode(slot.object.table, slot, slot.unmatchedInside));
   }
 
   ensureField(scope: ObjectNode, key: string): FieldNode {
@@ -135,7 +145,7 @@ export class SchemaEvolution {
         naming === 'direct'
           ? undefined
           : spellingMarks(key)
-              .map((mark) => scope.byMark.get(mark))
+              .map((savepoint) => scope.byMark.get(savepoint))
               .find(Boolean);
       if (twin) this.respell(twin, [...twin.spellings, key]);
       else this.addSlot(scope, key);
@@ -159,18 +169,18 @@ export class SchemaEvolution {
       if (slot.column.untyped && type) this.retype(slot.column, type);
       return slot.column;
     }
-    const { table } = slot.scope;
+    const { table } = slot.object;
     const isStored = table.isStored && !this.context.isTableNew?.(table.name);
     if (isStored && !slot.declared?.isStrict && !slot.declared?.hardDelete)
       this.enforce('columns', `"${slot.path}" would be a new column of the table "${table.name}"`);
-    const column = this.addColumn(table, slot.steps, type);
+    const column = this.addColumn(table, slot.nameParts, type);
     this.change(() => (slot.column = undefined));
     return (slot.column = column);
   }
 
   /** One of Millrace's text columns in the root table. No key of the source leads to it, and no contract governs it. */
-  ownColumn(name: string): BufferedColumn {
-    const { columns, columnNames } = this.root();
+  ensureSystemColumn(name: string): BufferedColumn {
+    const { columns, columnNames } = this.ensureRoot();
     let column = columns.findLast((each) => each.name === name);
     if (!column) {
       columns.push((column = new BufferedColumn({ name, type: 'text' })));
@@ -186,9 +196,9 @@ export class SchemaEvolution {
   }
 
   /** For a source that states a type: the slot's column, widened for a `double` where that is free to do. */
-  adopt(slot: FieldNode, type: ColumnType | undefined): BufferedColumn {
+  ensureStatedColumn(slot: FieldNode, type: ColumnType | undefined): BufferedColumn {
     const column = this.ensureColumn(slot, type);
-    if (type?.type === 'double' && this.canWiden(slot) && this.modeOf('dataType') === 'evolve') this.widen(slot);
+    if (type?.type === 'double' && this.canWiden(slot) && this.contractMode('dataType') === 'evolve') this.widen(slot);
     return column;
   }
 
@@ -197,7 +207,7 @@ export class SchemaEvolution {
     const integers = column.buffer;
     this.enforce('dataType', `"${slot.path}" has a fraction, and the column "${column.name}" is bigint`);
     this.retype(column, { type: 'double' });
-    for (let row = 0; row < slot.scope.table.rows; row++)
+    for (let row = 0; row < slot.object.table.rows; row++)
       if (integers.isValid(row)) column.buffer.setDouble(row, Number(integers.longAt(row)));
   }
 
@@ -211,7 +221,7 @@ export class SchemaEvolution {
       );
     let variant = slot.variants.find(({ kind }) => kind === type.type);
     if (!variant) {
-      variant = this.addColumn(slot.scope.table, [...slot.steps, `v_${type.type}`], type);
+      variant = this.addColumn(slot.object.table, [...slot.nameParts, `v_${type.type}`], type);
       slot.variants.push(variant);
       this.change(() => slot.variants.pop());
     }
@@ -226,15 +236,15 @@ export class SchemaEvolution {
 
   private change(undo: () => void, warning?: string): void {
     this.version++;
-    this.note(undo, warning);
+    this.addToJournal(undo, warning);
   }
 
-  private modeOf(entity: keyof SchemaContract): string {
+  private contractMode(entity: keyof SchemaContract): string {
     return this.context.options.schemaContract?.[entity] ?? 'evolve';
   }
 
   private enforce(entity: keyof SchemaContract, change: string): void {
-    const mode = this.modeOf(entity);
+    const mode = this.contractMode(entity);
     if (mode === 'evolve') return;
     if (mode === 'freeze')
       throw new RowProblem(
@@ -244,7 +254,7 @@ export class SchemaEvolution {
     throw mode === 'discard-row' && entity !== 'tables' ? Discard.ROW : Discard.VALUE;
   }
 
-  private applyDeclaredType({ column, declared, scope }: FieldNode): void {
+  private applyDeclaredType({ column, declared, object: scope }: FieldNode): void {
     if (!column || !declared?.type || (sameType(column.type, declared.type) && !column.untyped)) return;
     if (
       !column.untyped &&
@@ -269,7 +279,7 @@ export class SchemaEvolution {
   private respell(slot: FieldNode, spellings: readonly string[]): void {
     const before = slot.spellings;
     slot.spellings = spellings;
-    slot.scope.index(slot);
+    slot.object.index(slot);
     this.change(() => (slot.spellings = before));
   }
 
@@ -282,7 +292,7 @@ export class SchemaEvolution {
     );
     scope.add(slot);
     const warning = `In "${scope.table.name}", the key "${slot.path}" gives the name "${wanted}", which another key has. It is named "${slot.name}".`;
-    this.change(() => scope.slots.pop(), slot.name === wanted ? undefined : warning);
+    this.change(() => scope.fields.pop(), slot.name === wanted ? undefined : warning);
   }
 
   private freeName(steps: readonly string[], isTaken: (lowerCase: string) => boolean): string {
@@ -335,7 +345,7 @@ export class SchemaEvolution {
         'LIMIT_EXCEEDED',
       );
     }
-    const table = new BufferedTable(name, owner, owner?.soughtInside ?? this.sought, false);
+    const table = new BufferedTable(name, owner, owner?.unmatchedInside ?? this.sought, false);
     this.tables.push(table);
     this.change(() => this.tables.pop());
     return table;

@@ -26,9 +26,12 @@ const WHOLE_TEXT = /^(?:0|-?[1-9]\d{0,18})$/;
 const PLAIN_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?$/;
 export const MICROS_PER_UNIT = { s: 1_000_000, ms: 1000, us: 1 } as const;
 
+/** What a column's numbers count, if they are times since 1970. */
+export type EpochUnit = keyof typeof MICROS_PER_UNIT;
+
 const fits64 = (value: bigint): boolean => BigInt.asIntN(64, value) === value;
 
-function typeOfLongFraction({ text }: LongFraction): ColumnType {
+function inferLongFractionType({ text }: LongFraction): ColumnType {
   for (let scale = DEFAULT_SCALE; scale <= MAX_PRECISION; scale++) {
     if (parseDecimal(text, MAX_PRECISION, scale) !== undefined)
       return { type: 'decimal', precision: MAX_PRECISION, scale };
@@ -37,7 +40,7 @@ function typeOfLongFraction({ text }: LongFraction): ColumnType {
 }
 
 /** The type that a value gives a new column. */
-export function typeOfValue(value: ScalarValue): ColumnType {
+export function inferType(value: ScalarValue): ColumnType {
   if (typeof value === 'string') return { type: readTemporal(value)?.type ?? 'text' };
   if (typeof value === 'number') return { type: Number.isSafeInteger(value) ? 'bigint' : 'double' };
   if (typeof value === 'boolean') return { type: 'bool' };
@@ -48,7 +51,7 @@ export function typeOfValue(value: ScalarValue): ColumnType {
         ? { type: 'text' }
         : WHOLE_DECIMAL;
   if (value instanceof LongFraction)
-    return value.fitsDouble ? typeOfValue(Number(value.text)) : typeOfLongFraction(value);
+    return value.fitsDouble ? inferType(Number(value.text)) : inferLongFractionType(value);
   return { type: value instanceof Date ? 'timestamp' : 'binary' };
 }
 

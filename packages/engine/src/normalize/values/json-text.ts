@@ -1,7 +1,7 @@
 import { LongFraction } from '@millrace/core';
 import { isFields, isNull, toPlainValue, RowProblem, Unloadable } from './plain-values.js';
 
-export function tooDeep(maxDepth: number): RowProblem {
+export function tooDeepProblem(maxDepth: number): RowProblem {
   return new RowProblem(
     `It nests deeper than ${maxDepth} levels. Flatten it, or raise "maxNestingDepth".`,
     'LIMIT_EXCEEDED',
@@ -14,7 +14,7 @@ export const CYCLE = 'a cycle: an object that contains itself';
  * JSON text that keeps every digit. Binary becomes base64, and NaN and the infinities become strings. `onProblem`
  * throws, or gives the text to put in place of what JSON cannot hold.
  */
-export function jsonText(
+export function toJsonText(
   root: unknown,
   maxDepth: number,
   onProblem: (problem: Unloadable | 'too deep') => string,
@@ -54,7 +54,7 @@ export function jsonText(
 /** Whether a row contains itself. Asked only once a walk has gone too deep. */
 export function hasCycle(row: unknown, maxDepth: number): boolean {
   let found = false;
-  jsonText(row, maxDepth, (problem) => {
+  toJsonText(row, maxDepth, (problem) => {
     found ||= problem !== 'too deep' && problem.description === CYCLE;
     return '';
   });

@@ -59,7 +59,7 @@ export function isFields(value: unknown): value is Fields {
 
 export const isNull = (value: unknown): value is null | undefined => value === null || value === undefined;
 
-function memberOf(fields: Fields, key: string): unknown {
+function findMember(fields: Fields, key: string): unknown {
   if (Object.hasOwn(fields, key)) return fields[key];
   const spelling = key.includes('.') ? undefined : Object.keys(fields).find((other) => areSpellings(other, key));
   return spelling === undefined ? undefined : fields[spelling];
@@ -73,10 +73,10 @@ export function valueAt(row: unknown, path: string, onList?: (items: unknown[], 
   const fields = toPlainValue(row);
   if (Array.isArray(fields)) return onList?.(fields, path);
   if (!isFields(fields)) return path === 'value' ? fields : undefined;
-  const whole = memberOf(fields, path);
+  const whole = findMember(fields, path);
   if (whole !== undefined) return toPlainValue(whole);
   for (let dot = path.indexOf('.'); dot > 0; dot = path.indexOf('.', dot + 1)) {
-    const inner = memberOf(fields, path.slice(0, dot));
+    const inner = findMember(fields, path.slice(0, dot));
     if (typeof inner === 'object' && inner !== null) return valueAt(inner, path.slice(dot + 1), onList);
   }
   return undefined;

@@ -4,7 +4,7 @@ import { MICROS_PER_DAY, type Abilities, type DataType } from '@millrace/core';
 import type { CellValue } from './convert.js';
 
 /** By the calendar's cycle of 400 years, since a `Date` reaches less far than some databases. */
-function dayOfYear(year: number): number {
+function firstDayOfYear(year: number): number {
   const cycles = Math.floor((year - 2000) / 400);
   return Date.UTC(year - cycles * 400, 0, 1) / 86_400_000 + cycles * 146_097;
 }
@@ -20,8 +20,8 @@ export class ValueLimits {
   constructor({ holdsNul = true, years }: Abilities) {
     this.refusesNul = !holdsNul;
     this.years = years;
-    this.firstDay = years ? dayOfYear(years[0]) : -Infinity;
-    this.endDay = years ? dayOfYear(years[1] + 1) : Infinity;
+    this.firstDay = years ? firstDayOfYear(years[0]) : -Infinity;
+    this.endDay = years ? firstDayOfYear(years[1] + 1) : Infinity;
   }
 
   /** A day inside the limit with a day to spare, whatever the zone. */
@@ -30,7 +30,7 @@ export class ValueLimits {
   }
 
   /** Whether it takes every time that is written with a year of four digits, in any zone. */
-  get holdsWrittenYears(): boolean {
+  get holdsFourDigitYears(): boolean {
     return !this.years || (this.years[0] <= 0 && this.years[1] >= 10_000);
   }
 
