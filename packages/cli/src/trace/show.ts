@@ -87,6 +87,14 @@ function schemaLines({ schemaChanges }: Trace, limit: number): string[] {
   return [...lines, ...omissionLine(shown.length, schemaChanges.length)];
 }
 
+const FALLBACK_NOUNS = { arrow: 'Arrow page', scan: 'file scan', jsonl: 'JSONL block' } as const;
+
+function describeFallbacks({ resources = [] }: Trace): string[] {
+  return resources.flatMap(({ name, fallbacks = [] }) =>
+    fallbacks.map(({ route, reason, pages }) => `${name}: ${pluralize(pages, FALLBACK_NOUNS[route])}, since ${reason}`),
+  );
+}
+
 export function traceLines(trace: Trace, all: boolean): string[] {
   const { warnings, failures, advice } = trace;
   const limit = all ? Infinity : MAX_LISTED;
@@ -109,6 +117,7 @@ export function traceLines(trace: Trace, all: boolean): string[] {
     section('Stages', stageLines(trace, limit)),
     section('Tables', tableLines(trace, limit)),
     section('Schema changes', schemaLines(trace, limit)),
+    section('Read by rows', listLines(describeFallbacks(trace))),
     section('Warnings', listLines(warningTexts)),
     section('Failures', listLines(failureTexts)),
     section('Advice', adviceLines(advice)),

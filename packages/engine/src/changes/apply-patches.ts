@@ -41,7 +41,10 @@ import {
 import { MISSING_ROW, SHAPE_COLUMN, type TableChanges } from './table-changes.js';
 
 /** What completing patches takes from the run, to read the stored rows. */
-export type ChangeServices = Pick<Session, 'settings' | 'scratch' | 'client' | 'destination' | 'signal' | 'recorder'>;
+export type ChangeServices = Pick<
+  Session,
+  'settings' | 'abilities' | 'scratch' | 'client' | 'destination' | 'signal' | 'recorder'
+>;
 
 export interface PatchJob {
   readonly table: TableChanges;
@@ -149,7 +152,7 @@ class PatchApplier {
   }
 
   private async *readStoredKeys(columns: readonly ColumnSchema[]): AsyncGenerator<QueryParameter[]> {
-    const { parsesZonedParameters = true } = this.job.resource.session.abilities;
+    const { parsesZonedParameters = true } = this.job.services.abilities;
     const toParameter = (value: QueryParameter, index: number): QueryParameter => {
       const dropsZone = !parsesZonedParameters && columns[index]?.type === 'timestamp';
       return dropsZone && typeof value === 'string' ? value.replace(/Z$/, '') : value;

@@ -8,7 +8,7 @@ export function traceResource(
   unit: Unit,
   name: string,
   settings: Settings,
-  { tallies }: Meter,
+  { tallies, fallbacks }: Meter,
   largestPages: ReadonlyMap<string, number>,
 ): TraceResource {
   const { options } = unit.resource;
@@ -26,6 +26,7 @@ export function traceResource(
     entry[kind === FILE_DAY_TALLY.bytes ? 1 : 2] += amount;
     days.set(entry[0], entry);
   }
+  const ownFallbacks = names.flatMap((each) => fallbacks.get(each) ?? []);
   return {
     name,
     pageSize,
@@ -35,6 +36,7 @@ export function traceResource(
     commitEvery: options.incremental?.commitEvery,
     largestPageRows: Math.max(...names.map((each) => largestPages.get(each) ?? 0)),
     counts,
+    fallbacks: ownFallbacks.length > 0 ? ownFallbacks : undefined,
     fileDays: [...days.values()].sort((a, b) => b[1] - a[1]).slice(0, MOST_FILE_DAYS),
   };
 }
