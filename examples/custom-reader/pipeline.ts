@@ -12,7 +12,7 @@ async function* readPairs(pages: AsyncIterable<FileItem[]>): AsyncGenerator<Reco
       const input = file.open();
       try {
         for await (const line of createInterface({ input, crlfDelay: Infinity })) {
-          const pairs = [...line.matchAll(PAIR)].map(([, key, quoted, bare]) => [key!, quoted ?? bare] as const);
+          const pairs = [...line.matchAll(PAIR)].map(([, key, quoted, bare]) => [key, quoted ?? bare] as const);
           if (pairs.length > 0) yield { ...Object.fromEntries(pairs), file: file.name };
         }
       } finally {
@@ -30,7 +30,7 @@ const logs = pipeline({ name: 'logs', destination: duckdb('logs.duckdb') });
 await logs.run(entries, { table: 'entries', writeDisposition: 'replace', columns: { ms: { type: 'bigint' } } });
 
 console.table(
-  await logs.query(
-    'SELECT file, count(*) AS entries, max(time) AS latest, max(ms) AS slowest_ms FROM entries GROUP BY file ORDER BY file',
-  ),
+  await logs.query(`
+    SELECT file, count(*) AS entries, max(time) AS latest, max(ms) AS slowest_ms
+    FROM entries GROUP BY file ORDER BY file`),
 );

@@ -1,7 +1,8 @@
 // A repository's issues and their comments: link paging, a cursor and a child endpoint.
 //
 //   npx tsx pipeline.ts              reads a local stand-in
-//   npx tsx pipeline.ts OWNER/REPO   reads GITHUB_API_URL (default https://api.github.com), with GITHUB_TOKEN if it is set
+//   npx tsx pipeline.ts OWNER/REPO   reads GITHUB_API_URL (default https://api.github.com),
+//                                    with GITHUB_TOKEN if it is set
 import { duckdb, pipeline } from 'millrace';
 import { GitHub } from './source.js';
 import { startStandIn } from './stand-in.js';

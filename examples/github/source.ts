@@ -4,7 +4,7 @@ export interface Issue {
   id: number;
   number: number;
   title: string;
-  /** How many it has. */
+  /** How many comments the issue has. */
   comments: number;
   updated_at: string;
 }

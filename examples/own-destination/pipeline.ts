@@ -3,4 +3,4 @@ import { memory } from './memory.js';
 
 const destination = memory();
 await pipeline({ name: 'own-destination', destination }).run([{ id: 1, tags: ['gift', 'rush'] }], { table: 'orders' });
-console.table(destination.rowsOf('main', 'orders__tags'), ['value', '_mr_list_idx']);
+console.table(destination.readRows('main', 'orders__tags'), ['value', '_mr_list_idx']);

@@ -72,16 +72,16 @@ function findMentionedTypes({ file, text }: Declared): Declared[] {
 }
 
 /** What an entry of package.json exports. */
-const readEntry = (path: string) => [...readScope(resolve(ROOT, path.replace(/\.js$/, '.d.ts'))).exported.values()];
+const readEntry = (path: string) => [...readScope(resolve(ROOT, path)).exported.values()];
 
 /** Such as `PathOf<Row>`. These only compute a type for an argument, so nobody needs to name them. */
 const isTypeFunction = ({ text }: Declared) => /^(?:export )?type \w+</.test(text);
 
 test('every type that millrace/connector mentions, directly or through another, is exported by some entry', () => {
   const { exports } = JSON.parse(readFileSync(resolve(ROOT, 'package.json'), 'utf8'));
-  const entries = Object.values<string>(exports).filter((path) => path.endsWith('.js'));
+  const entries = Object.values<{ types?: string }>(exports).flatMap(({ types }) => types ?? []);
   const exported = new Set(entries.flatMap(readEntry));
-  const reached = new Set(readEntry(exports['./connector']));
+  const reached = new Set(readEntry(exports['./connector'].types));
   const unexported: string[] = [];
   for (const declared of reached) {
     // The signatures of `Flow.pipe` are inference machinery of the same kind.

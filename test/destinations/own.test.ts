@@ -6,7 +6,7 @@ import { memory } from '../../examples/own-destination/memory.js';
 const destination = memory();
 for (const { name, run } of destinationSuite({
   destination,
-  readRows: async (dataset, table) => destination.rowsOf(dataset, table),
+  readRows: async (dataset, table) => destination.readRows(dataset, table),
 }))
   test.concurrent(name, run);
 

@@ -1,6 +1,6 @@
 // How SQLite spells the SQL that loads it, and the functions that it lacks.
 import type { Database } from 'better-sqlite3';
-import { formatMoment, STANDARD_SQL, type KeyLookup, type SqlDialect } from 'millrace/connector';
+import { formatMoment, lookUpWithIn, STANDARD_SQL, type SqlDialect } from 'millrace/connector';
 import { createHash } from 'node:crypto';
 import { parseTypeName, toText, typeName, type SqliteValue } from './types.js';
 
@@ -56,15 +56,10 @@ function convert(column: string, from: string, to: string): string {
   return `CAST(${column} AS ${type === 'double' ? 'REAL' : 'TEXT'})`;
 }
 
-/** SQLite indexes the rows of an IN, but would scan them anew for each EXISTS. */
-function hasMatch({ from, pairs }: KeyLookup): string {
-  const listKey = (side: 'own' | 'other'): string =>
-    pairs.map((pair) => (pair.nullsMatch ? `${pair[side]} IS NULL, ifnull(${pair[side]}, 0)` : pair[side])).join(', ');
-  return `((${listKey('own')}) IN (SELECT ${listKey('other')} FROM ${from}))`;
-}
-
 export const SQLITE_DIALECT: SqlDialect = {
   ...STANDARD_SQL,
+  // SQLite indexes the rows of an IN, but would scan them anew for each EXISTS.
+  ...lookUpWithIn((value) => `ifnull(${value}, 0)`),
   typeName,
   foldName: (name) => name.replace(/[A-Z]/g, (letter) => letter.toLowerCase()),
   temporaryTable: (name) => `temp.${name}`,
@@ -78,8 +73,6 @@ export const SQLITE_DIALECT: SqlDialect = {
     `SELECT ${columns.map((column, index) => `value ->> ${index} AS ${column}`).join(', ')} FROM json_each(${list})`,
   comparable: ([sql, type], isSorted) =>
     isSorted && (type === 'decimal' || type === 'timestamp') ? `sortable_${type}(${sql})` : sql,
-  hasMatch,
-  hasNoMatch: (lookup) => `(${hasMatch(lookup)} IS NOT TRUE)`,
   hash: (values) => `hash(${values.map(([sql, type]) => (type === 'json' ? `normal_json(${sql})` : sql)).join(', ')})`,
   combineHashes: (hash) => `hash(group_concat(${hash} ORDER BY ${hash}))`,
   // SQLite cannot alter a column's type, so a new column takes the old one's place.

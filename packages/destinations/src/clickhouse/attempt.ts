@@ -1,6 +1,5 @@
 import type { Settings } from '@millrace/core';
-import type { CommitAttempt } from '@millrace/connector';
-import type { SqlSession } from '@millrace/connector/sql/session';
+import type { CommitAttempt, SqlSession } from '@millrace/connector';
 import type { ClickHouseDatabase } from './database.js';
 import { clickHouseDialect } from './dialect.js';
 import { attemptPrefix, newToken } from './names.js';

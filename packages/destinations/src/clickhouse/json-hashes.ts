@@ -2,7 +2,7 @@
 // rounding numbers, so the embedded DuckDB hashes each distinct text, and a table on the server keeps the hashes.
 import { leaseEmbedded, queryRows } from '@millrace/columnar';
 import { splitBudget, type TableData } from '@millrace/core';
-import type { SqlDialect, SqlValue } from '@millrace/connector/sql/dialect';
+import type { SqlDialect, SqlValue } from '@millrace/connector';
 import { DUCKDB_DIALECT } from '@millrace/connector/sql/duckdb-dialect';
 import type { TableRows } from '@millrace/connector/sql/table-rows';
 import type { AttemptContext } from './attempt.js';
