@@ -107,7 +107,7 @@ export function createActivities(
       ({ units } = await prepare('distributedPipeline()', config.source, { resources, signal }));
       compiled = { run, units };
     }
-    return { units, options, storage: storage, signal };
+    return { units, options, storage, signal };
   }
 
   /**

@@ -2,6 +2,7 @@
 import type { ParquetColumn } from '@millrace/columnar';
 import {
   rootTableName,
+  type TableSchema,
   type FileStamp,
   type ResourceId,
   type ResourceReport,
@@ -10,6 +11,7 @@ import {
   type TableWriter,
   type WriteRules,
 } from '@millrace/core';
+import assert from 'node:assert';
 
 export const PACKAGE_FORMAT_VERSION = 2;
 
@@ -19,9 +21,9 @@ export type Part = FilePart | ScanPart | StagedPart | StagedFilePart;
 interface PartBase {
   readonly rows: number;
   readonly columns: readonly ParquetColumn[];
-  /** Before compression, where that is known. */
+  /** The size before compression, where that is known. */
   readonly plainBytes?: number;
-  /** To add to `_mr_id`, `_mr_parent_id` and `_mr_root_id`, where the part counts from 0. */
+  /** The offsets to add to `_mr_id`, `_mr_parent_id` and `_mr_root_id`, for a part that counts its rows from 0. */
   readonly firstIds?: readonly [id: number, parent: number, root: number];
 }
 
@@ -31,7 +33,7 @@ export interface FilePart extends PartBase {
   readonly bytes: number;
 }
 
-/** The user's own files, read where they lie. */
+/** A query over the user's own files, which are read in place instead of copied. */
 export interface ScanPart extends PartBase {
   readonly sql: string;
   readonly sources: readonly FileStamp[];
@@ -43,11 +45,11 @@ export interface StagedFilePart extends PartBase {
   readonly bytes: number;
 }
 
-/** The rows of files that moved on to its `QueryStaging`. */
+/** The rows of files that moved on to the destination's `QueryStaging`. */
 export interface StagedPart extends PartBase {
-  /** As the destination named it. */
+  /** The destination's name for the staged rows, for use in a FROM clause. */
   readonly staged: string;
-  /** Of the files that it was. */
+  /** How many files the rows came from. */
   readonly files: number;
   readonly bytes: number;
 }
@@ -56,7 +58,10 @@ export interface StagedPart extends PartBase {
 export interface PackageKeys {
   readonly key: readonly string[];
   readonly parts: readonly Part[];
-  /** Without it every `_mr_id` is 0, and the keys apply to stored rows alone. */
+  /**
+   * Whether the keys also apply to earlier rows of this load. Otherwise every `_mr_id` is 0, and they apply only to
+   * stored rows.
+   */
   readonly isOrdered?: true;
 }
 
@@ -74,7 +79,7 @@ export interface PackageWrite extends WriteRules {
   readonly schema: Schema;
   /** The stored schema that `schema` grew from. */
   readonly base?: Schema;
-  /** In the order of the schema's tables. */
+  /** The parts of each table, in the order of the schema's tables. */
   readonly parts: readonly (readonly Part[])[];
   readonly deletions?: readonly PackageKeys[];
   readonly spared?: PackageKeys;
@@ -83,9 +88,12 @@ export interface PackageWrite extends WriteRules {
 }
 
 export interface PackageState extends StateChange {
-  /** If set, the package holds only while the stored state is still the one from this load, or `null` for none. */
+  /**
+   * The load that wrote the state which extraction started from, or `null` if there was no state. If it is set, the
+   * package may load only while the stored state is still that one.
+   */
   readonly basedOn?: string | null;
-  /** The rows do not depend on this state, so past `basedOn` they load without it. */
+  /** Whether the rows do not depend on this state. If `basedOn` is out of date, they then load without it. */
   readonly isOptional?: boolean;
 }
 
@@ -121,7 +129,7 @@ export const listParts = (manifest: Manifest): Part[] =>
     ...(spared?.parts ?? []),
   ]);
 
-/** The same write with each of its parts changed, one after another. */
+/** Returns a copy of the write with `change` applied to each of its parts, one after another. */
 export async function mapParts<Write extends Omit<PackageWrite, 'base'>>(
   write: Write,
   change: (part: Part) => Part | Promise<Part>,
@@ -139,6 +147,7 @@ export async function mapParts<Write extends Omit<PackageWrite, 'base'>>(
   return { ...write, parts, ...(write.deletions && { deletions }), ...(spared && { spared }) };
 }
 
+/** Counts the bytes of the files in the package's own folder. */
 export const countFileBytes = (manifest: Manifest): number =>
   listParts(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);
 
@@ -146,10 +155,17 @@ export const countFileBytes = (manifest: Manifest): number =>
 export const listRootTables = ({ writes }: Manifest): string[] =>
   writes.map(({ schema }) => rootTableName(schema)).filter((name) => !name.startsWith('_mr_'));
 
-/** The rows that a package brings to each of the user's tables. */
+/** Pairs each table of a write with its parts. */
+export function listTableParts(write: Pick<PackageWrite, 'schema' | 'parts'>): [TableSchema, readonly Part[]][] {
+  return write.schema.tables.map((table, index) => {
+    const parts = write.parts[index];
+    assert(parts, `The package lists no parts for the table "${table.name}".`);
+    return [table, parts];
+  });
+}
+
+/** Counts the rows that a package brings to each of the user's tables. */
 export function countRowsByTable({ writes }: Manifest): Record<string, { rows: number }> {
-  const tables = writes.flatMap(({ schema, parts }) =>
-    schema.tables.map(({ name }, index) => [name, { rows: countRows(parts[index]!) }] as const),
-  );
-  return Object.fromEntries(tables.filter(([name]) => !name.startsWith('_mr_')));
+  const userTables = writes.flatMap(listTableParts).filter(([{ name }]) => !name.startsWith('_mr_'));
+  return Object.fromEntries(userTables.map(([{ name }, parts]) => [name, { rows: countRows(parts) }]));
 }

@@ -1,4 +1,5 @@
-// The destination's records, read once under the pipeline's lock, for workers that do not connect to it.
+// A distributed run's `assign` step: reads the destination's schemas and state once, under the pipeline's lock, for the
+// workers that do not connect to it. It also picks each unit's load id.
 import {
   commitsInPieces,
   rootTableName,
@@ -28,7 +29,7 @@ import type {
 export const findSchema = (schemas: readonly Schema[], root: string): Schema | undefined =>
   schemas.find((schema) => rootTableName(schema).toLowerCase() === root.toLowerCase());
 
-/** `seen` is by resource. */
+/** A catalog that answers from a snapshot instead of the destination. `seen` is keyed by resource. */
 export function openSnapshotCatalog(
   pipeline: string,
   { schemas, states, described }: Pick<DestinationSnapshot, 'schemas' | 'states' | 'described'>,
@@ -44,15 +45,16 @@ export function openSnapshotCatalog(
   return Catalog.read(pipeline, records, []);
 }
 
-/** With the files that the unit has loaded. */
+/** Reads all that the unit's resources have loaded, including their incremental files. */
 export async function readAllSeen(
   { seen, loadedFiles }: Assignment,
-  shelf: SharedStorage,
+  storage: SharedStorage,
 ): Promise<Map<string, readonly SeenEntry[]>> {
-  const files = new Map(loadedFiles && (await shelf.get(loadedFiles)));
+  const files = new Map(loadedFiles && (await storage.get(loadedFiles)));
   return new Map(seen.map(([resource, entries]) => [resource, entries.concat(files.get(resource) ?? [])]));
 }
 
+/** Returns why a unit must not start, if a unit that it waits for has not succeeded. */
 function findRefusal(unit: Unit, { units, recorder }: Session): StoredFailure | undefined {
   try {
     checkAwaited(unit, units, (other) => !recorder.hasSucceeded(getUnitId(other)));
@@ -63,29 +65,34 @@ function findRefusal(unit: Unit, { units, recorder }: Session): StoredFailure | 
   }
 }
 
-async function assign(
+function chooseMode(unit: Unit, isDone: boolean): Assignment['mode'] {
+  if (isDone) return 'done';
+  return commitsInPieces(unit) ? 'piecewise' : 'shards';
+}
+
+async function assignUnit(
   unit: Unit,
   snapshot: Ref<DestinationSnapshot>,
   { states }: DestinationSnapshot,
   session: Session,
-  shelf: SharedStorage,
+  storage: SharedStorage,
 ): Promise<Assignment> {
   const { client, options } = session;
   const id = getUnitId(unit);
   const { idempotencyKey } = options;
   const isDone =
     idempotencyKey !== undefined && (await client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
-  const mode = isDone ? 'done' : commitsInPieces(unit) ? 'piecewise' : 'shards';
+  const mode = chooseMode(unit, isDone);
   const [latest] = await client.readLoads({ ...id, limit: 1 });
   const seen: [string, SeenEntry[]][] = [];
   const files: [string, SeenEntry[]][] = [];
   for (const { name } of listSpecs(unit)) {
-    const hasAny =
+    const mayHaveEntries =
       mode === 'shards' && states.some(({ source, resource }) => source === unit.source && resource === name);
-    const entries = hasAny ? await client.readSeen({ source: unit.source, resource: name }) : [];
-    const prefix = (name === id.resource ? '' : SEEN_PREFIX.ancestor(id.resource)) + SEEN_PREFIX.file;
-    seen.push([name, entries.filter(([scope]) => !scope.startsWith(prefix))]);
-    files.push([name, entries.filter(([scope]) => scope.startsWith(prefix))]);
+    const entries = mayHaveEntries ? await client.readSeen({ source: unit.source, resource: name }) : [];
+    const filePrefix = (name === id.resource ? '' : SEEN_PREFIX.ancestor(id.resource)) + SEEN_PREFIX.file;
+    seen.push([name, entries.filter(([scope]) => !scope.startsWith(filePrefix))]);
+    files.push([name, entries.filter(([scope]) => scope.startsWith(filePrefix))]);
   }
   const hasFiles = files.some(([, entries]) => entries.length > 0);
   return {
@@ -94,7 +101,7 @@ async function assign(
     mode,
     snapshot,
     seen,
-    loadedFiles: hasFiles ? await shelf.put<SeenByResource>(files) : undefined,
+    loadedFiles: hasFiles ? await storage.put<SeenByResource>(files) : undefined,
     refusal: isDone ? undefined : findRefusal(unit, session),
   };
 }
@@ -102,10 +109,11 @@ async function assign(
 export async function assignUnits(
   units: readonly Unit[],
   session: Session,
-  shelf: SharedStorage,
+  storage: SharedStorage,
 ): Promise<Ref<Assignment>[]> {
   const { client, emptied } = session;
-  const [states, schemas] = [await client.readStates(), await client.readSchemas()];
+  const states = await client.readStates();
+  const schemas = await client.readSchemas();
   const roots = states
     .filter(({ source, resource }) =>
       units.some((unit) => unit.source === source && listSpecs(unit).some(({ name }) => name === resource)),
@@ -114,12 +122,12 @@ export async function assignUnits(
   const names = roots.flatMap((root) => findSchema(schemas, root)?.tables.map(({ name }) => name) ?? []);
   const described = names.length > 0 ? await client.describe(names) : [];
   const snapshot: DestinationSnapshot = { place: client.place, states, schemas, described, emptied: [...emptied] };
-  const ref = await shelf.put(snapshot);
+  const ref = await storage.put(snapshot);
   const assignments: Ref<Assignment>[] = [];
   for (const unit of units) {
     const startsEarly = unit !== units[0] && listSpecs(unit).every(({ options }) => options.after === undefined);
-    const assignment = await assign(unit, ref, snapshot, session, shelf);
-    assignments.push(await shelf.put<Assignment>({ ...assignment, ...(startsEarly && { startsEarly }) }));
+    const assignment = await assignUnit(unit, ref, snapshot, session, storage);
+    assignments.push(await storage.put<Assignment>({ ...assignment, ...(startsEarly && { startsEarly }) }));
   }
   return assignments;
 }

@@ -1,4 +1,5 @@
-// Commits an assembled package, by the code that a local run uses.
+// The second half of a distributed run's `commit` step: fetches an assembled package's files from the shared storage,
+// and commits it with the code that a local run uses.
 import { PipelineError, rootTableName, type DestinationClient } from '@millrace/core';
 import { join } from 'node:path';
 import { findObsolete, loadPackage } from '../load/load-package.js';
@@ -9,35 +10,39 @@ import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
 import type { SharedStorage } from './documents.js';
 
-/** Of the working folder's room. The rest is for the files that come one at a time, and for what the destination makes of them. */
+/**
+ * The share of the working folder's free space for files that are fetched up front. The rest is for the files that are
+ * fetched one at a time, and for what the destination makes of them.
+ */
 const FETCHED_SHARE = 1 / 3;
 
-/** Files on disk load many to a query, so as many as fit come first. */
+/** Fetches as many of the package's files as fit, because one query can load many local files. */
 async function fetchWhatFits(
   manifest: Manifest,
   { folder }: LoadPackage,
   { scratch, signal }: Session,
-  shelf: SharedStorage,
+  storage: SharedStorage,
 ): Promise<Manifest> {
-  let room = scratch.room * FETCHED_SHARE;
+  let freeBytes = scratch.room * FETCHED_SHARE;
   const fetched = new Map<Part, Part>();
   const files: [string, string][] = [];
   for (const part of listParts(manifest)) {
-    if (!('stagedFile' in part) || (room -= part.bytes) < 0) break;
+    if (!('stagedFile' in part) || part.bytes > freeBytes) break;
+    freeBytes -= part.bytes;
     const { stagedFile, ...rest } = part;
     const file = `${files.length}.parquet`;
     files.push([stagedFile, join(folder, file)]);
     fetched.set(part, { ...rest, file });
   }
-  await shelf.files.getEach(files, signal);
+  await storage.files.getEach(files, signal);
   const writes = await Promise.all(
     manifest.writes.map((write) => mapParts(write, (part) => fetched.get(part) ?? part)),
   );
   return { ...manifest, writes };
 }
 
-/** The client, with the shelf in place of its own staging. */
-function readingFrom({ files }: SharedStorage, client: DestinationClient): DestinationClient {
+/** Wraps a client so that staged files are read from the shared storage instead of the destination's own staging. */
+function withSharedStaging({ files }: SharedStorage, client: DestinationClient): DestinationClient {
   return {
     place: client.place,
     staging: files,
@@ -52,13 +57,16 @@ function readingFrom({ files }: SharedStorage, client: DestinationClient): Desti
   };
 }
 
-/** Gives false, having changed nothing, if another run has moved the state that the package was extracted from. */
-export async function commitShards(manifest: Manifest, session: Session, shelf: SharedStorage): Promise<boolean> {
+/**
+ * Commits the package. Returns false, having changed nothing, if another run has moved the state that it started from.
+ */
+export async function commitShards(manifest: Manifest, session: Session, storage: SharedStorage): Promise<boolean> {
   const { store, recorder, client, emptied } = session;
   if (manifest.place !== client.place) {
     throw new PipelineError(
       'INVALID_OPTION',
-      `One worker connects to ${manifest.place}, and another to ${client.place}. Give every worker the same destination.`,
+      `One worker connects to ${manifest.place}, and another to ${client.place}. ` +
+        `Give every worker the same destination.`,
     );
   }
   if (manifest.writes.length === 0 && manifest.states.length === 0 && !manifest.idempotencyKey) {
@@ -70,9 +78,11 @@ export async function commitShards(manifest: Manifest, session: Session, shelf: 
   if (obsolete === 'superseded') return false;
   if (obsolete === 'committed') recorder.reach(manifest, 'loaded');
   else {
-    const own = { ...session, client: readingFrom(shelf, client) };
-    const extracted = await store.seal(draft, await fetchWhatFits(manifest, draft, session, shelf), 'extracted');
-    await loadPackage(await reconcilePackage(extracted, own, []), own);
+    const loading = { ...session, client: withSharedStaging(storage, client) };
+    const fetched = await fetchWhatFits(manifest, draft, session, storage);
+    const extracted = await store.seal(draft, fetched, 'extracted');
+    const normalized = await reconcilePackage(extracted, loading, []);
+    await loadPackage(normalized, loading);
   }
   for (const { truncate, schema } of manifest.writes)
     if (truncate) emptied.set(rootTableName(schema).toLowerCase(), `${manifest.source}.${manifest.resource}`);

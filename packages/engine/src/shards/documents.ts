@@ -1,28 +1,30 @@
-// What the steps of a distributed run hand each other. Each document is JSON, and is written once under a name of its
-// own, so a step that is run twice cannot change what the first attempt wrote.
+// The documents that the steps of a distributed run pass to each other. Each is JSON, and is written once under a name
+// of its own, so a step that runs twice cannot change what its first attempt wrote. Workers of different versions may
+// read them, so their property names must not change.
 import type { ErrorCode, FileStaging, ResourceId, ResourceState, Schema, SeenEntry, StoredTable } from '@millrace/core';
 import type { UnitDelta } from '../extract/scheduling/running-unit.js';
 import type { PackageWrite, RowCounts } from '../packages/manifest.js';
 import type { RecordedReport } from '../run/recorder.js';
 import type { Peaks } from '../trace/sampler.js';
 
-/** The name of a document. It says nothing of what the document holds. */
+/** The name of a document in the shared storage. Only the name passes through the workflow engine. */
 export type Ref<Document> = string & { readonly document?: Document };
 
 /** The storage that all workers share. */
 export interface SharedStorage {
   put<Document extends object>(document: Document): Promise<Ref<Document>>;
   get<Document>(ref: Ref<Document>): Promise<Document>;
-  /** In order, and only a few at a time. */
+  /** Reads the documents a few at a time, and returns them in order. */
   getEach<Document>(refs: readonly Ref<Document>[]): Promise<Document[]>;
   readonly files: FileStaging & {
     getEach(files: readonly (readonly [name: string, path: string])[], signal: AbortSignal): Promise<void>;
   };
 }
 
+/** The units of a run, in the order in which they commit. */
 export interface RunPlan {
   readonly units: readonly ResourceId[];
-  /** Sizes of the stretches of `units` that may be extracted at once. */
+  /** The sizes of the consecutive groups of `units`. The units of one group may be extracted at once. */
   readonly groups: readonly number[];
 }
 
@@ -31,18 +33,19 @@ export interface StoredFailure {
   readonly message: string;
 }
 
+/** What one step reported, with its peak use of memory and disk. */
 export interface StepMetrics extends Peaks {
   readonly recorded: RecordedReport;
 }
 
-/** The run's report so far. */
+/** The run's report so far. Steps pass its name along as `tally`. */
 export interface RunTotals extends StepMetrics {
   readonly failures: readonly (StoredFailure & { readonly resource: string })[];
-  /** As in `Session`. */
+  /** The root tables that this run has emptied, each with the resource that did. */
   readonly emptied: readonly (readonly [table: string, resource: string])[];
 }
 
-/** The destination's records when a group of units began. */
+/** The destination's schemas and state as they were when a group of units began. */
 export interface DestinationSnapshot {
   readonly place?: string;
   readonly schemas: readonly Schema[];
@@ -56,16 +59,19 @@ export interface DestinationSnapshot {
 export interface Assignment {
   readonly unit: ResourceId;
   readonly loadId: string;
-  /** `done` has committed under the run's idempotency key. `piecewise` has `commitEvery`, so one worker runs it as a local run does. */
+  /**
+   * How the unit runs. `shards` is the normal way. `done` means that it has already committed under the run's
+   * idempotency key. `piecewise` means that it commits several times, so one worker runs it as a local run does.
+   */
   readonly mode: 'shards' | 'done' | 'piecewise';
   readonly snapshot: Ref<DestinationSnapshot>;
-  /** By resource, without `loadedFiles`. */
+  /** What each resource has already loaded, apart from the entries in `loadedFiles`. */
   readonly seen: SeenByResource;
-  /** The incremental files of the unit's resource. Its shards do not need them. */
+  /** The incremental files that the unit has loaded. They are stored apart because shards do not need them. */
   readonly loadedFiles?: Ref<SeenByResource>;
-  /** Whether it is extracted at once with earlier units, and has no `after` to say that it needs none of them. */
+  /** Whether the unit is extracted alongside earlier units, with no `after` to say that it needs none of them. */
   readonly startsEarly?: true;
-  /** Why it must not start. */
+  /** Why the unit must not start, if a unit that it waits for has failed. */
   readonly refusal?: StoredFailure;
 }
 
@@ -73,11 +79,12 @@ export type SeenByResource = readonly (readonly [resource: string, entries: read
 
 export const SHARDS_PER_CHUNK = 32;
 
+/** The source's own descriptions of a unit's shards, in documents of `SHARDS_PER_CHUNK` each. */
 export interface ShardPlan {
   readonly chunks: readonly Ref<readonly unknown[]>[];
 }
 
-/** The schemas of the root tables that the accepted shards have written. */
+/** The schemas that the accepted shards have written, one for each root table. Further shards start from these. */
 export type BaseSchemas = readonly Schema[];
 
 export interface ShardWrite extends Omit<PackageWrite, 'base'> {
@@ -87,11 +94,13 @@ export interface ShardWrite extends Omit<PackageWrite, 'base'> {
   readonly ids: readonly number[];
 }
 
+/** What the extraction of one shard produced. */
 export interface ShardResult extends StepMetrics {
-  /** What it was extracted from. */
+  /** The schemas that the shard started from. */
   readonly basis?: Ref<BaseSchemas>;
+  /** The decisions that the reader made from this shard's data alone. All shards must agree on them. */
   readonly verdicts: readonly (readonly [subject: string, verdict: string])[];
-  /** A failure that may not arise from another schema. */
+  /** A failure that depends on the schema, and so may not recur when the shard starts from another. */
   readonly failure?: StoredFailure;
   readonly writes: readonly ShardWrite[];
   readonly resources: readonly {
@@ -99,22 +108,22 @@ export interface ShardResult extends StepMetrics {
     readonly counts: RowCounts;
     readonly tables: readonly string[];
   }[];
-  /** Absent after a failure. */
+  /** What the shard adds to the unit's cursors and state. It is absent after a failure. */
   readonly portion?: UnitDelta;
-  /** Whether it left out deletions from a table that it did not know. */
+  /** Whether the shard left out deletions from a table that it did not know. */
   readonly hasIdleDeletions?: boolean;
 }
 
-/** The shards of a unit that have been accepted, in order. */
+/** The shards of a unit that have been accepted so far, in order. Steps pass its name along as `ledger`. */
 export interface AcceptedShards {
   readonly accepted: readonly Ref<ShardResult>[];
   readonly basis?: Ref<BaseSchemas>;
   readonly verdicts: ShardResult['verdicts'];
-  /** By resource. */
+  /** How many bad rows each resource has quarantined. */
   readonly badRows: readonly (readonly [resource: string, count: number])[];
 }
 
-/** Why a unit that was split must be read again in one piece. */
+/** Why a unit that was split must be read again in one piece. Steps pass its name along as `objection`. */
 export interface SplitRejection {
   readonly reason: string;
 }

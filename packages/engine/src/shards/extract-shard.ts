@@ -1,4 +1,5 @@
-// One reading of a unit, by the code that a local run uses, into files on the shelf.
+// The work of a distributed run's `plan` and `extract` steps: reads a unit or one of its shards with the code that a
+// local run uses, and uploads the load files to the shared storage.
 import {
   PipelineError,
   rootTableName,
@@ -22,39 +23,43 @@ import { toStoredSchema } from '../normalize/schema/buffered-tables.js';
 import type { BaseSchemas, ShardResult, ShardWrite, SharedStorage, DestinationSnapshot } from './documents.js';
 import { openSnapshotCatalog, findSchema } from './assign.js';
 
-export interface Reading {
+/** What to read, and what to start from. */
+export interface ShardRequest {
   readonly unit: Unit;
   readonly loadId: string;
   readonly snapshot: DestinationSnapshot;
   readonly seen: ReadonlyMap<string, readonly SeenEntry[]>;
-  readonly basis: BaseSchemas;
-  readonly split: ActiveSharding | undefined;
+  readonly baseSchemas: BaseSchemas;
+  /** Absent when the unit is to be read in one piece. */
+  readonly sharding: ActiveSharding | undefined;
   readonly startsEarly: boolean;
 }
 
-/** The worker that commits cannot see this one's disk, so a package cannot refer to a file there. */
-async function* copying(pages: AsyncIterable<Page>): AsyncGenerator<Page> {
+/** Makes the engine copy the rows of scanned files, since the worker that commits cannot see this one's disk. */
+async function* forceCopies(pages: AsyncIterable<Page>): AsyncGenerator<Page> {
   for await (const page of pages) {
     yield page.kind === 'scan' ? { ...page, files: [] } : page;
     if (page.kind === 'scan') await checkStamps(page.files);
   }
 }
 
-async function shelved(
+async function uploadPart(
   part: Part,
-  { loadId }: Reading,
+  { loadId }: ShardRequest,
   files: PackageFiles,
-  shelf: SharedStorage,
+  storage: SharedStorage,
   signal: AbortSignal,
 ): Promise<Part> {
   if (!('file' in part)) return part;
   const { file, ...rest } = part;
-  return { ...rest, stagedFile: await shelf.files.put(loadId, files.resolve(file), signal) };
+  return { ...rest, stagedFile: await storage.files.put(loadId, files.resolve(file), signal) };
 }
 
-/** Tables start from the basis, but readers and contracts go by what was stored before the run, as in a local one. */
-async function outputContext(
-  { snapshot, basis }: Reading,
+/**
+ * Tables start from the base schemas. Readers and contracts go by what was stored before the run, as in a local run.
+ */
+async function createOutputContext(
+  { snapshot, baseSchemas }: ShardRequest,
   session: Session,
 ): Promise<OutputContext & Pick<EvolutionContext, 'isTableNew'>> {
   const { settings, abilities, options, recorder } = session;
@@ -63,17 +68,18 @@ async function outputContext(
     settings,
     abilities,
     catalog: await openSnapshotCatalog(session.pipeline, {
-      schemas: [...snapshot.schemas, ...basis],
+      schemas: [...snapshot.schemas, ...baseSchemas],
       states: [],
       described: [],
     }),
     refresh: options.refresh ?? false,
-    isRetyped: (table) => findSchema(basis, table) !== undefined,
+    isRetyped: (table) => findSchema(baseSchemas, table) !== undefined,
     isTableNew: (name) => !stored.has(name),
     warn: (name, text) => recorder.warn(name, text),
   };
 }
 
+/** Finishes the output, and adds to each write what is needed to join it with those of other shards. */
 async function finishWrites(
   output: PackageOutput,
   writers: ResourceWriters,
@@ -83,9 +89,11 @@ async function finishWrites(
       .flatMap(({ spec }) => output.listOutputs(spec))
       .map(({ evolution }) => [evolution.rootName, evolution]),
   );
-  const grown = new Map<string, Schema>(
-    [...evolutions].flatMap(([root, { tables }]) => (tables.length > 0 ? [[root, toStoredSchema(tables, true)]] : [])),
-  );
+  // Finishing changes the schemas, so they are copied first.
+  const grown = new Map<string, Schema>();
+  for (const [root, { tables }] of evolutions) {
+    if (tables.length > 0) grown.set(root, toStoredSchema(tables, true));
+  }
   return (await output.finish()).map((write) => {
     const root = rootTableName(write.schema);
     return {
@@ -97,18 +105,18 @@ async function finishWrites(
 }
 
 export async function extractShard(
-  reading: Reading,
+  request: ShardRequest,
   session: Session,
-  shelf: SharedStorage,
+  storage: SharedStorage,
 ): Promise<Pick<ShardResult, 'writes' | 'resources' | 'portion' | 'hasIdleDeletions'>> {
-  const { unit, loadId, snapshot, seen, split } = reading;
+  const { unit, loadId, snapshot, seen, sharding } = request;
   const read: Unit['read'] = (context, given: InternalReadContext) =>
-    copying(unit.read(context, { ...given, sharding: split ?? given.sharding }));
+    forceCopies(unit.read(context, { ...given, sharding: sharding ?? given.sharding }));
   const catalog = await openSnapshotCatalog(session.pipeline, snapshot, seen);
   const running = await RunningUnit.start({ ...unit, read }, catalog, session, timeOfLoad(loadId));
-  if (reading.startsEarly) running.uncommitted = 'Name those that it needs in "after".';
+  if (request.startsEarly) running.uncommitted = 'Name those that it needs in "after".';
   const files = new PackageFiles((await session.store.create(loadId)).folder, session.meter);
-  const context = await outputContext(reading, session);
+  const context = await createOutputContext(request, session);
   const output = new PackageOutput(files, new StorageRoom(loadId, files, session, true), context);
   try {
     const writers = await running.fill(output, loadId);
@@ -119,7 +127,7 @@ export async function extractShard(
       );
     const writes: ShardWrite[] = [];
     for (const { base: _base, ...write } of await finishWrites(output, writers))
-      writes.push(await mapParts(write, (part) => shelved(part, reading, files, shelf, session.signal)));
+      writes.push(await mapParts(write, (part) => uploadPart(part, request, files, storage, session.signal)));
     return {
       writes,
       resources: [...writers].map(([{ spec }, { counts, tables }]) => ({ name: spec.name, counts, tables })),

@@ -1,5 +1,8 @@
-// A local run grows one schema in source order. A shard grows its own from an earlier state of it, and counts only
-// where it is certain to have put each value where it would have from the present state.
+// Folds the schema of one shard into that of the shards before it, for a distributed run's `settle` step. A local run
+// grows one schema in source order, whereas a shard grows its own from an earlier state of that schema. A shard is
+// accepted only if it is certain to have put each value where it would have gone from the present state.
+//
+// Throughout, `folded` is the present state, `base` is what the shard started from, and `own` is what it ended with.
 import {
   sameType,
   spellingMarks,
@@ -13,43 +16,46 @@ import { isDeepStrictEqual } from 'node:util';
 export interface FoldRules {
   /** Whether a `bigint` column becomes `double` at its first fraction. */
   readonly mayWiden: boolean;
-  /** For columns without values, which take the type that is there. */
+  /** Whether the folded types win. It is for adding columns without values, which take the type that is there. */
   readonly keepsTypes?: boolean;
 }
 
-class Doubt extends Error {}
+/** Ends a fold whose result is not certain. The shard is then extracted again. */
+class UncertainFold extends Error {}
 
 function ensure(isCertain: boolean): void {
-  if (!isCertain) throw new Doubt();
+  if (!isCertain) throw new UncertainFold();
 }
 
 interface Named {
   readonly name: string;
 }
 
-const byName = <Item extends Named>(items: readonly Item[] = []): Map<string, Item> =>
+const indexByName = <Item extends Named>(items: readonly Item[] = []): Map<string, Item> =>
   new Map(items.map((item) => [item.name.toLowerCase(), item]));
 
-/** The folded items in their order, and then the shard's new ones in theirs. */
-function joined<Item extends Named>(
+/** Matches items by name and folds each pair. The shard's new items come last, in their own order. */
+function foldByName<Item extends Named>(
   folded: readonly Item[],
   base: readonly Item[] | undefined,
   own: readonly Item[],
   fold: (folded: Item, base: Item | undefined, own: Item) => Item,
 ): Item[] {
-  const [items, before] = [byName(folded), byName(base)];
+  const items = indexByName(folded);
+  const before = indexByName(base);
   for (const item of own) {
     const id = item.name.toLowerCase();
-    const twin = items.get(id);
-    ensure(!twin || twin.name === item.name);
-    items.set(id, twin ? fold(twin, before.get(id), item) : item);
+    const existing = items.get(id);
+    ensure(!existing || existing.name === item.name);
+    items.set(id, existing ? fold(existing, before.get(id), item) : item);
   }
   return [...items.values()];
 }
 
-const allKeys = (keys: readonly KeySchema[]): KeySchema[] => keys.flatMap((key) => [key, ...allKeys(key.keys ?? [])]);
+const flattenKeys = (keys: readonly KeySchema[]): KeySchema[] =>
+  keys.flatMap((key) => [key, ...flattenKeys(key.keys ?? [])]);
 
-const marksOf = ({ spellings }: KeySchema): string[] => [...new Set(spellings.flatMap(spellingMarks))];
+const listSpellingMarks = ({ spellings }: KeySchema): string[] => [...new Set(spellings.flatMap(spellingMarks))];
 
 export const areDistinct = (names: readonly string[]): boolean =>
   new Set(names.map((name) => name.toLowerCase())).size === names.length;
@@ -68,12 +74,9 @@ function foldColumn(
   if (folded.type === 'double' && !wasDouble) ensure(!hasVariants);
   if (sameType(folded, own)) return own.hasWideIntegers ? own : folded;
   const [narrow, wide] = folded.type === 'double' ? [own, folded] : [folded, own];
-  ensure(
-    narrow.type === 'bigint' &&
-      wide.type === 'double' &&
-      !narrow.hasWideIntegers &&
-      (wide === folded || rules.mayWiden),
-  );
+  const fitsDouble = narrow.type === 'bigint' && wide.type === 'double' && !narrow.hasWideIntegers;
+  const isAlreadyWide = wide === folded;
+  ensure(fitsDouble && (isAlreadyWide || rules.mayWiden));
   return wide;
 }
 
@@ -82,10 +85,12 @@ function foldKey(folded: KeySchema, base: KeySchema | undefined, own: KeySchema)
     isDeepStrictEqual(own.spellings, base?.spellings) &&
     own.spellings.every((spelling) => folded.spellings.includes(spelling));
   ensure(metNoNewSpelling || isDeepStrictEqual(own.spellings, folded.spellings));
-  const [column, table] = (['column', 'table'] as const).map((part) => {
-    ensure(!folded[part] || !own[part] || folded[part] === own[part]);
-    return folded[part] ?? own[part];
-  });
+  const agreeOn = (target: 'column' | 'table'): string | undefined => {
+    ensure(!folded[target] || !own[target] || folded[target] === own[target]);
+    return folded[target] ?? own[target];
+  };
+  const column = agreeOn('column');
+  const table = agreeOn('table');
   const variants = [...new Set([...(folded.variants ?? []), ...(own.variants ?? [])])];
   const keys = foldKeys(folded.keys ?? [], base?.keys, own.keys ?? []);
   return {
@@ -107,20 +112,21 @@ function foldKeys(
   const unseenMarks = new Set(
     folded.flatMap(({ spellings }) => spellings.filter((spelling) => !known.has(spelling)).flatMap(spellingMarks)),
   );
-  const [present, before] = [byName(folded), byName(base)];
+  const present = indexByName(folded);
+  const before = indexByName(base);
   const owners = new Map<string, number>();
-  for (const mark of own.flatMap(marksOf)) owners.set(mark, (owners.get(mark) ?? 0) + 1);
+  for (const mark of own.flatMap(listSpellingMarks)) owners.set(mark, (owners.get(mark) ?? 0) + 1);
   for (const key of own) {
     const id = key.name.toLowerCase();
     // A new key would have been taken for another spelling of one that the shard did not know.
-    ensure(present.has(id) || !marksOf(key).some((mark) => unseenMarks.has(mark)));
-    // Until the shard parted two spellings, it may have put the values of both in one place.
+    ensure(present.has(id) || !listSpellingMarks(key).some((mark) => unseenMarks.has(mark)));
+    // Until the shard told two spellings apart, it may have put the values of both in one column.
     ensure(
       isDeepStrictEqual(key.spellings, before.get(id)?.spellings) ||
-        marksOf(key).every((mark) => owners.get(mark) === 1),
+        listSpellingMarks(key).every((mark) => owners.get(mark) === 1),
     );
   }
-  return joined(folded, base, own, foldKey);
+  return foldByName(folded, base, own, foldKey);
 }
 
 function foldTable(
@@ -130,18 +136,27 @@ function foldTable(
   rules: FoldRules,
 ): TableSchema {
   ensure(folded.parent === own.parent);
-  const varied = new Set(allKeys(own.keys).flatMap(({ column, variants }) => (variants ? [column] : [])));
-  const columns = joined(folded.columns, base?.columns, own.columns, (a, b, c) =>
-    foldColumn(a, b, c, varied.has(c.name), rules),
+  const columnsWithVariants = new Set(
+    flattenKeys(own.keys).flatMap(({ column, variants }) => (variants ? [column] : [])),
+  );
+  const columns = foldByName(folded.columns, base?.columns, own.columns, (foldedColumn, baseColumn, ownColumn) =>
+    foldColumn(foldedColumn, baseColumn, ownColumn, columnsWithVariants.has(ownColumn.name), rules),
   );
   const keys = foldKeys(folded.keys, base?.keys, own.keys);
   const types = new Map(columns.map(({ name, type }) => [name, type]));
-  ensure(areDistinct(allKeys(keys).flatMap(({ column, variants = [] }) => (column ? [column, ...variants] : []))));
-  ensure(allKeys(keys).every(({ variants = [] }) => areDistinct(variants.map((name) => types.get(name)!))));
+  const allKeys = flattenKeys(keys);
+  // No column may serve two keys, and no key may have two variants of one type.
+  ensure(areDistinct(allKeys.flatMap(({ column, variants = [] }) => (column ? [column, ...variants] : []))));
+  for (const { variants = [] } of allKeys) {
+    ensure(new Set(variants.map((name) => types.get(name))).size === variants.length);
+  }
   return { ...folded, columns, keys };
 }
 
-/** What `folded` would have become with the rows that made `own` of `base`. Gives `undefined` where that is not certain. */
+/**
+ * Returns what `folded` would have become with the rows that turned `base` into `own`, or `undefined` if that is not
+ * certain.
+ */
 export function foldSchema(
   folded: Schema,
   base: Schema | undefined,
@@ -150,11 +165,13 @@ export function foldSchema(
 ): Schema | undefined {
   if (isDeepStrictEqual(folded, base)) return own;
   try {
-    const tables = joined(folded.tables, base?.tables, own.tables, (a, b, c) => foldTable(a, b, c, rules));
-    ensure(areDistinct(tables.flatMap(({ keys }) => allKeys(keys).flatMap(({ table }) => table ?? []))));
+    const tables = foldByName(folded.tables, base?.tables, own.tables, (foldedTable, baseTable, ownTable) =>
+      foldTable(foldedTable, baseTable, ownTable, rules),
+    );
+    ensure(areDistinct(tables.flatMap(({ keys }) => flattenKeys(keys).flatMap(({ table }) => table ?? []))));
     return { tables };
   } catch (error) {
-    if (error instanceof Doubt) return undefined;
+    if (error instanceof UncertainFold) return undefined;
     throw error;
   }
 }

@@ -1,9 +1,10 @@
+// Turns the documents that end a distributed run into the report and the error that its caller gets.
 import { PipelineError, type RunReport } from '@millrace/core';
 import { toRunError } from '../run/failure.js';
 import { Recorder } from '../run/recorder.js';
 import type { StoredFailure, RunTotals } from './documents.js';
 
-/** How a distributed run ended. `fatal` is what stopped all of it. */
+/** How a distributed run ended. `fatal` is the failure that stopped the whole run, if one did. */
 export interface RunOutcome {
   readonly tally?: RunTotals;
   readonly fatal?: StoredFailure;
@@ -17,7 +18,7 @@ export const emptyTotals = (): RunTotals => ({
   emptied: [],
 });
 
-/** The report, and what a local run would have rejected with. */
+/** Returns the run's report, and the error that a local run would have rejected with. */
 export function concludeRun({ tally = emptyTotals(), fatal }: RunOutcome): {
   report: RunReport;
   error?: PipelineError;

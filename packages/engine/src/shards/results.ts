@@ -1,28 +1,30 @@
+// Reads the results of a unit's shards for a distributed run's `commit` step, in bounded memory.
 import { createHash } from 'node:crypto';
 import type { Ref, ShardResult, ShardWrite, SharedStorage } from './documents.js';
 
 const RESULTS_AT_ONCE = 64;
 
-/** Reads the results of all a unit's shards. Most of each is a schema that the others repeat, and only one copy of that is kept. */
+/** Reads the results in order. Most of each is a schema that the others repeat, so equal ones share one object. */
 export async function readResults(
   refs: readonly Ref<ShardResult>[],
-  shelf: Pick<SharedStorage, 'getEach'>,
+  storage: Pick<SharedStorage, 'getEach'>,
 ): Promise<ShardResult[]> {
   const copies = new Map<string, object>();
-  function shared<Value extends object>(value: Value): Value {
+  function intern<Value extends object>(value: Value): Value {
     const hash = createHash('sha256').update(JSON.stringify(value)).digest('base64');
-    return (copies.get(hash) ?? copies.set(hash, value).get(hash)) as Value;
+    if (!copies.has(hash)) copies.set(hash, value);
+    return copies.get(hash) as Value;
   }
-  const lean = (write: ShardWrite): ShardWrite => ({
+  const internSchemas = (write: ShardWrite): ShardWrite => ({
     ...write,
-    schema: shared(write.schema),
-    grown: write.grown && shared(write.grown),
-    parts: write.parts.map((parts) => parts.map((part) => ({ ...part, columns: shared(part.columns) }))),
+    schema: intern(write.schema),
+    grown: write.grown && intern(write.grown),
+    parts: write.parts.map((parts) => parts.map((part) => ({ ...part, columns: intern(part.columns) }))),
   });
   const results: ShardResult[] = [];
   for (let first = 0; first < refs.length; first += RESULTS_AT_ONCE) {
-    for (const result of await shelf.getEach(refs.slice(first, first + RESULTS_AT_ONCE)))
-      results.push({ ...result, writes: result.writes.map(lean) });
+    for (const result of await storage.getEach(refs.slice(first, first + RESULTS_AT_ONCE)))
+      results.push({ ...result, writes: result.writes.map(internSchemas) });
   }
   return results;
 }

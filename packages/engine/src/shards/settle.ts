@@ -1,4 +1,5 @@
-// Accepts a unit's shards in source order, as far as their results are those of one reading.
+// A distributed run's `settle` step: accepts a unit's shards in source order, for as long as their results equal what
+// one reader would have produced, and names the shards that must be extracted again.
 import { PipelineError, QUARANTINE_TABLE, rootTableName, type Schema, type Unit } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { listSpecs } from '../lineage/table-plan.js';
@@ -15,19 +16,20 @@ import type {
 import { areDistinct, foldSchema } from './fold-schema.js';
 import { findSchema } from './assign.js';
 
-/** The `_mr_` columns of a table, at most. */
-const OWN_COLUMNS = 4;
+/** The most `_mr_` columns that a table can have. */
+const MAX_INTERNAL_COLUMNS = 4;
 
+/** How far a unit's shards have been accepted. Its property names are stored in the workflow's history. */
 export interface FoldState {
   readonly ledger: Ref<AcceptedShards>;
-  /** What the next shards start from. */
+  /** The schemas that the next shards start from. */
   readonly basis?: Ref<BaseSchemas>;
 }
 
 export interface SettleResult extends FoldState {
-  /** How many of the results, from the first. */
+  /** How many of the results were accepted, counted from the first. */
   readonly accepted: number;
-  /** The places of the others that must be extracted again. */
+  /** The indexes of the other results whose shards must be extracted again. */
   readonly again: readonly number[];
 }
 
@@ -35,6 +37,7 @@ const withoutTypes = ({ tables }: Schema): Schema => ({
   tables: tables.map((table) => ({ ...table, columns: table.columns.map((column) => ({ ...column, untyped: true })) })),
 });
 
+/** Whether the unit's `bigint` columns may become `double`. */
 export function mayWiden(unit: Unit, { abilities }: Session): boolean {
   return (
     abilities.widensIntegers &&
@@ -42,14 +45,14 @@ export function mayWiden(unit: Unit, { abilities }: Session): boolean {
   );
 }
 
-/** Adds the result's verdicts to those agreed so far, and gives the reason if it cannot be one shard among others. */
+/** Adds the result's decisions to those agreed so far. Returns the reason if it shows that the unit cannot be split. */
 export function findSplitRejection(
   { verdicts, resources, portion }: Pick<ShardResult, 'verdicts' | 'resources' | 'portion'>,
   agreed: Map<string, string>,
 ): SplitRejection | undefined {
   if (portion?.needsOneReader) return { reason: portion.needsOneReader };
-  const notes = (portion?.resources ?? []).flatMap((own, place) =>
-    own.notes.map(([note, text]) => [`the reader's ${note} for "${resources[place]?.name}"`, text] as const),
+  const notes = (portion?.resources ?? []).flatMap((own, index) =>
+    own.notes.map(([note, text]) => [`the reader's ${note} for "${resources[index]?.name}"`, text] as const),
   );
   for (const [subject, verdict] of [...verdicts, ...notes]) {
     if ((agreed.get(subject) ?? verdict) !== verdict) return { reason: `its shards disagree on ${subject}` };
@@ -58,7 +61,8 @@ export function findSplitRejection(
   return undefined;
 }
 
-class Folder {
+/** Folds the schemas of a shard's root tables into those of the shards before it. */
+class SchemaFolder {
   private readonly mayWiden: boolean;
 
   constructor(
@@ -69,14 +73,17 @@ class Folder {
     this.mayWiden = mayWiden(unit, session);
   }
 
+  /** Whether a shard that started from `base` started from the schemas as they now stand. */
   isCurrent(base: BaseSchemas, folded: BaseSchemas): boolean {
-    return folded.every((schema) => isDeepStrictEqual(schema, this.startOf(rootTableName(schema), base)));
+    return folded.every((schema) => isDeepStrictEqual(schema, this.findStartSchema(rootTableName(schema), base)));
   }
 
-  /** The basis after a result that was extracted from `base`, or `undefined` if it must be extracted again. */
-  after(result: ShardResult, base: BaseSchemas, folded: BaseSchemas): BaseSchemas | undefined {
+  /**
+   * Returns the schemas after a result that was extracted from `base`, or `undefined` if it must be extracted again.
+   */
+  fold(result: ShardResult, base: BaseSchemas, folded: BaseSchemas): BaseSchemas | undefined {
     const isCurrent = this.isCurrent(base, folded);
-    // What was refused or left out has left no trace in the schema, and might have fitted another.
+    // Rows that were refused or left out have left no trace in the schema, and might have fitted a newer one.
     const leftOutRows = result.resources.some(({ counts }) => Object.keys(counts).length > 0);
     if (!isCurrent && (result.failure || leftOutRows || result.hasIdleDeletions)) return undefined;
     const next = new Map(folded.map((schema) => [rootTableName(schema).toLowerCase(), schema]));
@@ -86,7 +93,7 @@ class Folder {
       const present = next.get(root);
       const schema =
         present && !isCurrent
-          ? foldSchema(present, this.startOf(root, base), grown, { mayWiden: this.mayWiden })
+          ? foldSchema(present, this.findStartSchema(root, base), grown, { mayWiden: this.mayWiden })
           : grown;
       if (!schema) return undefined;
       next.set(root, schema);
@@ -94,7 +101,8 @@ class Folder {
     return isCurrent || this.isWithinLimits([...next.values()]) ? [...next.values()] : undefined;
   }
 
-  private startOf(root: string, base: BaseSchemas): Schema | undefined {
+  /** The schema of a root table that a shard started from: its base, or else the stored one. */
+  private findStartSchema(root: string, base: BaseSchemas): Schema | undefined {
     const stored = findSchema(this.stored, root);
     if (!stored) return findSchema(base, root);
     return findSchema(base, root) ?? (this.session.options.refresh ? withoutTypes(stored) : { tables: stored.tables });
@@ -103,20 +111,22 @@ class Folder {
   private isWithinLimits(basis: BaseSchemas): boolean {
     const { settings, abilities } = this.session;
     const tables = basis.flatMap((schema) => schema.tables);
-    const mostColumns = Math.min(settings.maxColumns, (abilities.maxColumns ?? Infinity) - OWN_COLUMNS);
+    const maxColumns = Math.min(settings.maxColumns, (abilities.maxColumns ?? Infinity) - MAX_INTERNAL_COLUMNS);
     return (
       areDistinct(tables.map(({ name }) => name)) &&
       tables.length <= settings.maxTables &&
-      tables.every(({ columns }) => columns.length <= mostColumns)
+      tables.every(({ columns }) => columns.length <= maxColumns)
     );
   }
 }
 
+/** Adds a result's bad rows to the totals, and throws once a resource has more than its `maxBadRows`. */
 function countBadRows({ resources }: ShardResult, totals: Map<string, number>, unit: Unit): void {
   for (const { name, counts } of resources) {
-    const { maxBadRows = Infinity } = listSpecs(unit).find((spec) => spec.name === name)!.options;
-    totals.set(name, (totals.get(name) ?? 0) + (counts.quarantinedRows ?? 0));
-    if (totals.get(name)! > maxBadRows)
+    const maxBadRows = listSpecs(unit).find((spec) => spec.name === name)?.options.maxBadRows ?? Infinity;
+    const total = (totals.get(name) ?? 0) + (counts.quarantinedRows ?? 0);
+    totals.set(name, total);
+    if (total > maxBadRows)
       throw new PipelineError(
         'BAD_ROW',
         `More than ${maxBadRows} rows of "${name}" are bad, which is the "maxBadRows".`,
@@ -124,45 +134,65 @@ function countBadRows({ resources }: ShardResult, totals: Map<string, number>, u
   }
 }
 
-/** `refs` are the results of the shards that follow those in the ledger. It throws what one reading would have thrown at the first of them that fails. */
+/**
+ * Accepts as many of `refs` as it can. They are the results of the shards that follow those in `before`. If one that
+ * would be accepted has failed, this throws what a single reader would have thrown there.
+ */
 export async function settle(
   unit: Unit,
   { schemas }: DestinationSnapshot,
-  ledger: AcceptedShards,
+  before: AcceptedShards,
   refs: readonly Ref<ShardResult>[],
   session: Session,
-  shelf: SharedStorage,
+  storage: SharedStorage,
 ): Promise<SettleResult | SplitRejection> {
-  const results = await shelf.getEach(refs);
-  const [agreed, badRows] = [new Map(ledger.verdicts), new Map(ledger.badRows)];
+  const results = await storage.getEach(refs);
+  const agreed = new Map(before.verdicts);
   for (const result of results) {
-    const objection = findSplitRejection(result, agreed);
-    if (objection) return objection;
+    const rejection = findSplitRejection(result, agreed);
+    if (rejection) return rejection;
   }
-  const bases = new Map<Ref<BaseSchemas> | undefined, BaseSchemas>([[undefined, []]]);
-  for (const { basis } of [ledger, ...results]) if (!bases.has(basis)) bases.set(basis, await shelf.get(basis!));
-  const folder = new Folder(unit, schemas, session);
-  let folded = bases.get(ledger.basis)!;
-  const after = (result: ShardResult): BaseSchemas | undefined =>
-    folder.after(result, bases.get(result.basis)!, folded);
+
+  const readBase = createBaseReader(storage);
+  const initial = await readBase(before.basis);
+  const shards: { result: ShardResult; base: BaseSchemas }[] = [];
+  for (const result of results) shards.push({ result, base: await readBase(result.basis) });
+
+  const folder = new SchemaFolder(unit, schemas, session);
+  const badRows = new Map(before.badRows);
+  let folded = initial;
   let accepted = 0;
-  for (const result of results) {
-    const next = after(result);
+  for (const { result, base } of shards) {
+    const next = folder.fold(result, base, folded);
     if (!next) break;
-    // Such as a column that is asked for, and that only other shards have.
+    // An option may name a column that only other shards have.
     if (result.failure?.code === 'INVALID_OPTION') return { reason: 'its options do not suit one shard by itself' };
     if (result.failure) throw new PipelineError(result.failure.code, result.failure.message);
     countBadRows(result, badRows, unit);
     folded = next;
     accepted++;
   }
-  const again = results.flatMap((result, place) => (place >= accepted && !after(result) ? place : []));
-  const basis = isDeepStrictEqual(folded, bases.get(ledger.basis)) ? ledger.basis : await shelf.put(folded);
-  const next: AcceptedShards = {
-    accepted: [...ledger.accepted, ...refs.slice(0, accepted)],
+
+  const again = shards.flatMap(({ result, base }, index) =>
+    index >= accepted && !folder.fold(result, base, folded) ? index : [],
+  );
+  const basis = isDeepStrictEqual(folded, initial) ? before.basis : await storage.put(folded);
+  const after: AcceptedShards = {
+    accepted: [...before.accepted, ...refs.slice(0, accepted)],
     basis,
     verdicts: [...agreed],
     badRows: [...badRows],
   };
-  return { ledger: await shelf.put(next), basis, accepted, again };
+  return { ledger: await storage.put(after), basis, accepted, again };
+}
+
+/** Returns a function that reads base schemas, and fetches each document only once. */
+function createBaseReader(storage: SharedStorage): (ref: Ref<BaseSchemas> | undefined) => Promise<BaseSchemas> {
+  const cache = new Map<Ref<BaseSchemas>, BaseSchemas>();
+  return async (ref) => {
+    if (ref === undefined) return [];
+    const base = cache.get(ref) ?? (await storage.get(ref));
+    cache.set(ref, base);
+    return base;
+  };
 }

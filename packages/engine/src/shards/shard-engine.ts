@@ -1,5 +1,6 @@
-// The steps of a distributed run. Any worker can do any step, any number of times: each reads the documents that it is
-// named, and writes new ones.
+// The steps of a distributed run. After `begin`, each group of units is assigned, and each unit goes through `plan`,
+// rounds of `extract` and `settle`, and `commit`. Any worker can do any step, any number of times: a step reads the
+// documents whose names it is given, and writes new ones.
 import {
   PipelineError,
   redact,
@@ -9,6 +10,7 @@ import {
   type ShardReading,
   type Unit,
 } from '@millrace/core';
+import assert from 'node:assert';
 import { isSameResource } from '../catalog.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
 import type { EngineOptions } from '../engine.js';
@@ -33,7 +35,7 @@ import {
   type StoredFailure,
   type RunTotals,
 } from './documents.js';
-import { extractShard, type Reading } from './extract-shard.js';
+import { extractShard, type ShardRequest } from './extract-shard.js';
 import { planGroupSizes } from './groups.js';
 import { emptyTotals } from './outcome.js';
 import { readAllSeen, assignUnits } from './assign.js';
@@ -41,8 +43,8 @@ import { readResults } from './results.js';
 import { mayWiden, findSplitRejection, settle, type FoldState, type SettleResult } from './settle.js';
 import { StepRunner, type StepInput, type StepSession, type WorkerEnvironment } from './step-runner.js';
 
-/** A row that fails so from one schema may fit another. */
-const DEPENDS_ON_SCHEMA: readonly ErrorCode[] = [
+/** A shard that fails with one of these may succeed when it starts from another schema. */
+const SCHEMA_DEPENDENT_ERRORS: readonly ErrorCode[] = [
   'BAD_ROW',
   'CONTRACT_VIOLATED',
   'LIMIT_EXCEEDED',
@@ -50,261 +52,283 @@ const DEPENDS_ON_SCHEMA: readonly ErrorCode[] = [
   'INVALID_OPTION',
 ];
 
-export interface Planned extends FoldState {
-  /** Absent when the unit has been read whole. */
+export interface PlanResult extends FoldState {
+  /** The shards to extract. It is absent when the unit has been read whole. */
   readonly shards?: { readonly plan: Ref<ShardPlan>; readonly count: number };
 }
 
-export interface Objected {
+/** What a step returns when the unit must be read again in one piece. */
+export interface RejectedSplit {
   readonly objection: Ref<SplitRejection>;
 }
 
-function unitNamed(id: ResourceId, { units }: StepInput): Unit {
+/** How `read` is to read a unit. */
+interface ReadOptions extends Pick<ShardRequest, 'seen'> {
+  readonly phase?: Pick<ShardPlanning, 'phase' | 'plan'> | ShardReading;
+  readonly basis?: Ref<BaseSchemas>;
+  readonly warning?: string;
+}
+
+function findUnit(id: ResourceId, { units }: StepInput): Unit {
   const unit = units.find((each) => isSameResource(getUnitId(each), id));
   if (unit) return unit;
   throw new PipelineError(
     'SOURCE_FAILED',
-    `A worker finds no resource "${id.resource}" in "${id.source}". Check that every worker has the same code, and can reach the source.`,
+    `A worker finds no resource "${id.resource}" in "${id.source}". Check that every worker has the same code, ` +
+      `and can reach the source.`,
   );
 }
 
-/** A sorted source stops at its cursor's end, which a shard cannot see. A replaced table needs the rows that a split table leaves to the next run. */
+/**
+ * Whether a unit may be split. A sorted source stops at its cursor's end, which a shard cannot see. A replaced table
+ * needs the rows that a split incremental table leaves to the next run.
+ */
 function maySplit({ resource: { options } }: Unit): boolean {
   return (
     options.incremental?.rowOrder === undefined && !(options.incremental && options.writeDisposition === 'replace')
   );
 }
 
-function tallyAfter(before: RunTotals, step: StepSession): RunTotals {
-  const failures = step.recorder.failures.map(({ resource, error: { code, message } }) => ({
+function updateTotals(before: RunTotals, session: StepSession): RunTotals {
+  const failures = session.recorder.failures.map(({ resource, error: { code, message } }) => ({
     resource,
     code,
     message: redact(message),
   }));
-  return { ...step.measure(), failures: [...before.failures, ...failures], emptied: [...step.emptied] };
+  return { ...session.measure(), failures: [...before.failures, ...failures], emptied: [...session.emptied] };
 }
 
 export class ShardEngine {
-  private readonly workshop: StepRunner;
+  private readonly runner: StepRunner;
 
   constructor(
     options: EngineOptions,
-    place: WorkerEnvironment,
+    worker: WorkerEnvironment,
     private readonly rowsPerShard: number,
   ) {
-    this.workshop = new StepRunner(options, place);
+    this.runner = new StepRunner(options, worker);
   }
 
-  begin(job: StepInput): Promise<RunPlan & { tally: Ref<RunTotals> }> {
-    return this.workshop.offline(job, [], async (step) => {
-      checkUnits(job.units, step);
-      const units = orderUnits(job.units);
+  /** Checks and orders the run's units, and groups those that may be extracted at once. */
+  begin(input: StepInput): Promise<RunPlan & { tally: Ref<RunTotals> }> {
+    return this.runner.offline(input, [], async (session) => {
+      checkUnits(input.units, session);
+      const units = orderUnits(input.units);
       return {
         units: units.map(getUnitId),
-        groups: planGroupSizes(units, step),
-        tally: await job.storage.put(emptyTotals()),
+        groups: planGroupSizes(units, session),
+        tally: await input.storage.put(emptyTotals()),
       };
     });
   }
 
-  /** Reads what the units start from. */
-  async assign(job: StepInput, ids: readonly ResourceId[], tally: Ref<RunTotals>): Promise<Ref<Assignment>[]> {
-    const units = ids.map((id) => unitNamed(id, job));
-    const before = await job.storage.get(tally);
-    return this.workshop.connected(job, before.emptied, (step) => {
-      step.absorb(before);
-      return withRetries(step, step.pipeline, () => assignUnits(units, step, job.storage));
+  /** Takes a snapshot of the destination for a group of units, and gives each its assignment. */
+  async assign(input: StepInput, ids: readonly ResourceId[], tally: Ref<RunTotals>): Promise<Ref<Assignment>[]> {
+    const units = ids.map((id) => findUnit(id, input));
+    const before = await input.storage.get(tally);
+    return this.runner.connected(input, before.emptied, (session) => {
+      session.absorb(before);
+      return withRetries(session, session.pipeline, () => assignUnits(units, session, input.storage));
     });
   }
 
-  /** Reads a unit for the first time. Its source either plans shards or gives all its rows, so that nothing is asked of it twice. */
-  async plan(job: StepInput, ref: Ref<Assignment>, objection?: Ref<SplitRejection>): Promise<Planned | Objected> {
-    const { storage: shelf } = job;
-    const assignment = await shelf.get(ref);
-    const ledger: AcceptedShards = { accepted: [], verdicts: [], badRows: [] };
+  /**
+   * Reads a unit for the first time. Its source either plans shards or gives all its rows, so that nothing is asked of
+   * it twice. With a `rejection`, it is read in one piece.
+   */
+  async plan(
+    input: StepInput,
+    ref: Ref<Assignment>,
+    rejection?: Ref<SplitRejection>,
+  ): Promise<PlanResult | RejectedSplit> {
+    const { storage } = input;
+    const assignment = await storage.get(ref);
+    const noShards: AcceptedShards = { accepted: [], verdicts: [], badRows: [] };
     if (assignment.refusal) throw new PipelineError(assignment.refusal.code, assignment.refusal.message);
-    if (assignment.mode !== 'shards') return { ledger: await shelf.put(ledger) };
-    const unit = unitNamed(assignment.unit, job);
+    if (assignment.mode !== 'shards') return { ledger: await storage.put(noShards) };
+    const unit = findUnit(assignment.unit, input);
     const chunks: Ref<readonly unknown[]>[] = [];
     let count = 0;
     const plan: ShardPlanning['plan'] = async (shards) => {
       const chunk: unknown[] = [];
       for await (const shard of shards) {
         count++;
-        if (chunk.push(shard) === SHARDS_PER_CHUNK) chunks.push(await shelf.put<readonly unknown[]>(chunk.splice(0)));
+        chunk.push(shard);
+        if (chunk.length === SHARDS_PER_CHUNK) chunks.push(await storage.put<readonly unknown[]>(chunk.splice(0)));
       }
-      if (chunk.length > 0) chunks.push(await shelf.put<readonly unknown[]>(chunk));
+      if (chunk.length > 0) chunks.push(await storage.put<readonly unknown[]>(chunk));
     };
-    const split = objection || !maySplit(unit) ? undefined : ({ phase: 'plan', plan } as const);
-    const warning = objection && `It was read again by one worker, since ${(await shelf.get(objection)).reason}.`;
-    const result = await this.read(job, assignment, { seen: await readAllSeen(assignment, shelf), split, warning });
+    const phase = rejection || !maySplit(unit) ? undefined : ({ phase: 'plan', plan } as const);
+    const warning = rejection && `It was read again by one worker, since ${(await storage.get(rejection)).reason}.`;
+    const seen = await readAllSeen(assignment, storage);
+    const result = await this.read(input, assignment, { seen, phase, warning });
     if (result.failure) throw new PipelineError(result.failure.code, result.failure.message);
     if (count === 0) {
-      const basis = await shelf.put<BaseSchemas>(result.writes.flatMap(({ grown }) => grown ?? []));
-      return { ledger: await shelf.put<AcceptedShards>({ ...ledger, accepted: [await shelf.put(result)], basis }) };
+      const basis = await storage.put<BaseSchemas>(result.writes.flatMap(({ grown }) => grown ?? []));
+      return {
+        ledger: await storage.put<AcceptedShards>({ ...noShards, accepted: [await storage.put(result)], basis }),
+      };
     }
     const found = findSplitRejection(result, new Map());
-    if (found) return { objection: await shelf.put(found) };
-    // It has no rows, but it knows which incremental files the shards will read.
-    const accepted = [await shelf.put<ShardResult>({ ...result, writes: [] })];
+    if (found) return { objection: await storage.put(found) };
+    // The planning read has no rows, but it is accepted because it knows which incremental files the shards will read.
+    const accepted = [await storage.put<ShardResult>({ ...result, writes: [] })];
     return {
-      ledger: await shelf.put<AcceptedShards>({ ...ledger, accepted }),
-      shards: { plan: await shelf.put({ chunks }), count },
+      ledger: await storage.put<AcceptedShards>({ ...noShards, accepted }),
+      shards: { plan: await storage.put({ chunks }), count },
     };
   }
 
+  /** Extracts one shard, starting from the schemas of the shards that have been accepted so far. */
   async extract(
-    job: StepInput,
+    input: StepInput,
     ref: Ref<Assignment>,
     plan: Ref<ShardPlan>,
     index: number,
     basis: Ref<BaseSchemas> | undefined,
   ): Promise<Ref<ShardResult>> {
-    const { storage: shelf } = job;
-    const [assignment, { chunks }] = await Promise.all([shelf.get(ref), shelf.get(plan)]);
-    const shard = (await shelf.get(chunks[Math.floor(index / SHARDS_PER_CHUNK)]!))[index % SHARDS_PER_CHUNK];
-    let takers = 0;
+    const { storage } = input;
+    const [assignment, { chunks }] = await Promise.all([storage.get(ref), storage.get(plan)]);
+    const chunkRef = chunks[Math.floor(index / SHARDS_PER_CHUNK)];
+    assert(chunkRef, `The plan has no shard ${index}.`);
+    const chunk = await storage.get(chunkRef);
+    const shard = chunk[index % SHARDS_PER_CHUNK];
+    let timesTaken = 0;
     const takeShard = (): unknown => {
-      takers++;
+      timesTaken++;
       return shard;
     };
-    const result = await this.read(job, assignment, {
+    const result = await this.read(input, assignment, {
       seen: new Map(assignment.seen),
-      split: { phase: 'read', takeShard },
+      phase: { phase: 'read', takeShard },
       basis,
     });
-    // It has then read all its rows, which every other shard would too.
-    if (takers !== 1 && !result.failure) {
+    // A source that did not take its shard has read all its rows, and every other shard would repeat them.
+    if (timesTaken !== 1 && !result.failure) {
       throw new PipelineError(
         'INVALID_SOURCE',
         'The resource returned another source for a shard than for its plan. It must return the same on every worker.',
       );
     }
-    return shelf.put(result);
+    return storage.put(result);
   }
 
+  /** Accepts the next results in order, and names the shards that must be extracted again. */
   async settle(
-    job: StepInput,
+    input: StepInput,
     ref: Ref<Assignment>,
     ledger: Ref<AcceptedShards>,
     results: readonly Ref<ShardResult>[],
-  ): Promise<SettleResult | Objected> {
-    const { storage: shelf } = job;
-    const assignment = await shelf.get(ref);
-    const [snapshot, before] = await Promise.all([shelf.get(assignment.snapshot), shelf.get(ledger)]);
-    const round = await this.workshop.offline(job, [], (step) =>
-      settle(unitNamed(assignment.unit, job), snapshot, before, results, step, shelf),
+  ): Promise<SettleResult | RejectedSplit> {
+    const { storage } = input;
+    const assignment = await storage.get(ref);
+    const [snapshot, before] = await Promise.all([storage.get(assignment.snapshot), storage.get(ledger)]);
+    const round = await this.runner.offline(input, [], (session) =>
+      settle(findUnit(assignment.unit, input), snapshot, before, results, session, storage),
     );
-    return 'reason' in round ? { objection: await shelf.put(round) } : round;
+    return 'reason' in round ? { objection: await storage.put(round) } : round;
   }
 
-  /** With `isStale`, nothing has loaded, and the unit must start again from a new assignment. */
+  /** Commits a unit's accepted shards. With `isStale`, nothing has loaded, and the unit needs a new assignment. */
   async commit(
-    job: StepInput,
+    input: StepInput,
     ref: Ref<Assignment>,
     ledger: Ref<AcceptedShards>,
     tally: Ref<RunTotals>,
-  ): Promise<{ tally: Ref<RunTotals>; isStale?: true } | Objected> {
-    const { storage: shelf } = job;
+  ): Promise<{ tally: Ref<RunTotals>; isStale?: true } | RejectedSplit> {
+    const { storage } = input;
     const [assignment, { accepted, basis }, before] = await Promise.all([
-      shelf.get(ref),
-      shelf.get(ledger),
-      shelf.get(tally),
+      storage.get(ref),
+      storage.get(ledger),
+      storage.get(tally),
     ]);
     const { loadId, mode } = assignment;
-    const unit = unitNamed(assignment.unit, job);
+    const unit = findUnit(assignment.unit, input);
     const [snapshot, seen, results] = await Promise.all([
-      shelf.get(assignment.snapshot),
-      readAllSeen(assignment, shelf),
-      readResults(accepted, shelf),
+      storage.get(assignment.snapshot),
+      readAllSeen(assignment, storage),
+      readResults(accepted, storage),
     ]);
-    return this.workshop.connected(job, before.emptied, async (step) => {
-      step.absorb(before);
-      step.recorder.count({
+    return this.runner.connected(input, before.emptied, async (session) => {
+      session.absorb(before);
+      session.recorder.count({
         source: unit.source,
         resources: Object.fromEntries(listSpecs(unit).map(({ name }) => [name, {}])),
       });
-      if (mode === 'piecewise') await runAll([unit], step);
-      if (mode !== 'shards') return { tally: await shelf.put(tallyAfter(before, step)) };
-      const manifest = await assemble(
-        { unit, loadId, snapshot, seen, results, basis: basis ? await shelf.get(basis) : [] },
-        step,
-      );
-      if ('reason' in manifest) return { objection: await shelf.put(manifest) };
-      if (!(await commitShards(manifest, step, shelf))) {
-        step.recorder.warn(
+      if (mode === 'piecewise') await runAll([unit], session);
+      if (mode !== 'shards') return { tally: await storage.put(updateTotals(before, session)) };
+      const baseSchemas = basis ? await storage.get(basis) : [];
+      const manifest = await assemble({ unit, loadId, snapshot, seen, results, baseSchemas }, session);
+      if ('reason' in manifest) return { objection: await storage.put(manifest) };
+      if (!(await commitShards(manifest, session, storage))) {
+        session.recorder.warn(
           unit.resource.name,
           `Load ${loadId} was discarded: another load has committed in its place.`,
         );
-        return { tally: await shelf.put(tallyAfter(before, step)), isStale: true };
+        return { tally: await storage.put(updateTotals(before, session)), isStale: true };
       }
-      for (const result of results) step.absorb(result);
-      return { tally: await shelf.put(tallyAfter(before, step)) };
+      for (const result of results) session.absorb(result);
+      return { tally: await storage.put(updateTotals(before, session)) };
     });
   }
 
   /** Records that a unit did not load. */
   async fail(
-    job: StepInput,
+    input: StepInput,
     id: ResourceId,
     { code, message }: StoredFailure,
     tally: Ref<RunTotals>,
   ): Promise<Ref<RunTotals>> {
-    const before = await job.storage.get(tally);
-    const unit = job.units.find((each) => isSameResource(getUnitId(each), id));
-    return this.workshop.offline(job, before.emptied, (step) => {
-      step.absorb(before);
-      step.recorder.fail(
+    const before = await input.storage.get(tally);
+    const unit = input.units.find((each) => isSameResource(getUnitId(each), id));
+    return this.runner.offline(input, before.emptied, (session) => {
+      session.absorb(before);
+      session.recorder.fail(
         id.source,
         unit ? listSpecs(unit).map(({ name }) => name) : [id.resource],
         new PipelineError(code, message),
       );
-      return job.storage.put(tallyAfter(before, step));
+      return input.storage.put(updateTotals(before, session));
     });
   }
 
-  private async read(
-    job: StepInput,
-    assignment: Assignment,
-    how: Pick<Reading, 'seen'> & {
-      split?: Pick<ShardPlanning, 'phase' | 'plan'> | ShardReading;
-      basis?: Ref<BaseSchemas>;
-      warning?: string;
-    },
-  ): Promise<ShardResult> {
-    const { storage: shelf } = job;
+  /**
+   * Extracts a unit or a shard. A failure that depends on the schema is returned in the result, for `settle` to judge.
+   */
+  private async read(input: StepInput, assignment: Assignment, options: ReadOptions): Promise<ShardResult> {
+    const { storage } = input;
     const { loadId } = assignment;
-    const unit = unitNamed(assignment.unit, job);
-    const [snapshot, basis] = await Promise.all([
-      shelf.get(assignment.snapshot),
-      how.basis ? shelf.get(how.basis) : [],
+    const { seen, phase, basis, warning } = options;
+    const unit = findUnit(assignment.unit, input);
+    const [snapshot, baseSchemas] = await Promise.all([
+      storage.get(assignment.snapshot),
+      basis ? storage.get(basis) : [],
     ]);
     const verdicts = new Map<string, string>();
-    const decide = (subject: string, verdict: string): void =>
-      void verdicts.set(subject, (verdicts.get(subject) ?? '') + verdict);
-    return this.workshop.offline(job, snapshot.emptied, async (step) => {
-      const split = how.split && {
-        ...how.split,
+    const decide = (subject: string, verdict: string): void => {
+      verdicts.set(subject, (verdicts.get(subject) ?? '') + verdict);
+    };
+    return this.runner.offline(input, snapshot.emptied, async (session) => {
+      const sharding = phase && {
+        ...phase,
         decide,
         rowsPerShard: this.rowsPerShard,
         hasCursor: unit.resource.options.incremental !== undefined,
-        mayWiden: mayWiden(unit, step),
+        mayWiden: mayWiden(unit, session),
       };
-      if (how.warning) step.recorder.warn(unit.resource.name, how.warning);
-      const extracting = step.recorder.timed('extract', assignment.unit, loadId, () =>
-        extractShard(
-          { unit, loadId, snapshot, seen: how.seen, basis, split, startsEarly: assignment.startsEarly === true },
-          step,
-          shelf,
-        ),
+      if (warning) session.recorder.warn(unit.resource.name, warning);
+      const startsEarly = assignment.startsEarly === true;
+      const request: ShardRequest = { unit, loadId, snapshot, seen, baseSchemas, sharding, startsEarly };
+      const extracting = session.recorder.timed('extract', assignment.unit, loadId, () =>
+        extractShard(request, session, storage),
       );
       const extracted = await extracting.catch((error: unknown) => {
-        job.signal.throwIfAborted();
+        input.signal.throwIfAborted();
         const failure = toPipelineError(error, 'SOURCE_FAILED');
-        if (!DEPENDS_ON_SCHEMA.includes(failure.code)) throw failure;
+        if (!SCHEMA_DEPENDENT_ERRORS.includes(failure.code)) throw failure;
         return { writes: [], resources: [], failure: { code: failure.code, message: failure.message } };
       });
-      return { ...step.measure(), ...extracted, basis: how.basis, verdicts: [...verdicts] };
+      return { ...session.measure(), ...extracted, basis, verdicts: [...verdicts] };
     });
   }
 }

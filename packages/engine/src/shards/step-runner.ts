@@ -1,4 +1,4 @@
-// The session in which a worker does one step. Nothing in its folder outlives the step.
+// Opens the session in which a worker does one step of a distributed run. Nothing in its folder outlives the step.
 import {
   resolveSettings,
   withSharedMemory,
@@ -32,11 +32,12 @@ export interface StepInput {
 export interface StepSession extends Session {
   /** Adds what other steps recorded to this one's report. */
   absorb(other: StepMetrics): void;
+  /** Returns this step's report and peaks so far. */
   measure(): StepMetrics;
 }
 
 export interface WorkerEnvironment {
-  /** Its own folder. */
+  /** The worker's own working folder. */
   readonly workDir: string;
   /** The part of `memoryLimit` that the worker needs for itself. */
   reservedBytes(): number;
@@ -44,36 +45,36 @@ export interface WorkerEnvironment {
 }
 
 export class StepRunner {
-  private readonly given: Settings;
+  private readonly baseSettings: Settings;
   private readonly store: PackageStore;
 
   constructor(
     private readonly options: EngineOptions,
-    private readonly place: WorkerEnvironment,
+    private readonly worker: WorkerEnvironment,
   ) {
     const { name, destination, dataset, ...given } = options;
     const settings = resolveSettings(given);
-    this.store = new PackageStore(place.workDir, { name, destination: destination.id, dataset });
-    this.given = { ...settings, scratchDir: this.store.scratchFolder };
+    this.store = new PackageStore(worker.workDir, { name, destination: destination.id, dataset });
+    this.baseSettings = { ...settings, scratchDir: this.store.scratchFolder };
   }
 
-  /** Without a connection. Files that outgrow `storageLimit` move on to the shelf. */
+  /** Runs a step without connecting to the destination. Files that outgrow `storageLimit` go to the shared storage. */
   offline<Result>(
-    job: StepInput,
+    input: StepInput,
     emptied: RunTotals['emptied'],
     work: (step: StepSession) => Promise<Result>,
   ): Promise<Result> {
-    // Extraction asks a client for nothing else.
-    const client = { staging: job.storage.files, close: async () => {} } as Pick<
+    // Extraction asks a client for nothing but its staging.
+    const client = { staging: input.storage.files, close: async () => {} } as Pick<
       DestinationClient,
       'staging' | 'close'
     > as DestinationClient;
-    return this.step(job, emptied, async () => client, work);
+    return this.run(input, emptied, async () => client, work);
   }
 
-  /** Under the pipeline's lock. */
+  /** Runs a step with a connection to the destination, and so under the pipeline's lock. */
   connected<Result>(
-    job: StepInput,
+    input: StepInput,
     emptied: RunTotals['emptied'],
     work: (step: StepSession) => Promise<Result>,
   ): Promise<Result> {
@@ -81,32 +82,27 @@ export class StepRunner {
     const connect = (): Promise<DestinationClient> =>
       destination.connect({ pipeline, dataset, settings: this.settings, access: 'write' });
     const connecting = (recorder: Recorder): Promise<DestinationClient> =>
-      withRetries({ destination, signal: job.signal, recorder }, pipeline, connect);
-    return this.step(job, emptied, connecting, work).catch((error: unknown) =>
+      withRetries({ destination, signal: input.signal, recorder }, pipeline, connect);
+    return this.run(input, emptied, connecting, work).catch((error: unknown) =>
       Promise.reject(toPipelineError(error, 'DESTINATION_FAILED')),
     );
   }
 
   private get settings(): Settings {
-    return { ...this.given, memoryLimit: this.given.memoryLimit - this.place.reservedBytes() };
+    return { ...this.baseSettings, memoryLimit: this.baseSettings.memoryLimit - this.worker.reservedBytes() };
   }
 
-  private async step<Result>(
+  private async run<Result>(
     { units, options, signal }: StepInput,
     emptied: RunTotals['emptied'],
     connect: (recorder: Recorder) => Promise<DestinationClient>,
     work: (step: StepSession) => Promise<Result>,
   ): Promise<Result> {
-    const {
-      settings,
-      store,
-      options: { name: pipeline, destination },
-    } = this;
-    const [scratch, sampler, recorder] = [
-      new ScratchSpace(store.folder, settings),
-      new Sampler(),
-      new Recorder(units, this.place.listener),
-    ];
+    const { settings, store } = this;
+    const { name: pipeline, destination } = this.options;
+    const scratch = new ScratchSpace(store.folder, settings);
+    const sampler = new Sampler();
+    const recorder = new Recorder(units, this.worker.listener);
     const peaks = { peakMemoryBytes: 0, peakStorageBytes: 0 };
     const absorb = (other: StepMetrics): void => {
       recorder.absorb(other.recorded);
