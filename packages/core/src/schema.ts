@@ -11,9 +11,9 @@ export interface ColumnSchema extends ColumnType {
 
 /** Where the values of one source key go. A key can be a scalar in one row, an object or a list in another. */
 export interface KeySchema {
-  /** This key's step in names. */
+  /** The key's part of column and table names. */
   readonly name: string;
-  /** In the order first seen. */
+  /** The ways in which the source has spelled the key, in the order first seen. */
   readonly spellings: readonly string[];
   readonly column?: string;
   /** The columns of values that did not fit `column`. */
@@ -26,9 +26,9 @@ export interface KeySchema {
 
 export interface TableSchema {
   readonly name: string;
-  /** For a nested table. */
+  /** The name of a nested table's parent. */
   readonly parent?: string;
-  /** Without the `_mr_` columns that every table has. */
+  /** The table's columns, without the `_mr_` columns that every table has. */
   readonly columns: readonly ColumnSchema[];
   readonly keys: readonly KeySchema[];
 }
@@ -52,7 +52,12 @@ export interface TableWriter {
   readonly mark: number;
 }
 
-export const rootTableName = (schema: Schema): string => schema.tables[0]!.name;
+export function rootTable({ tables: [root] }: Schema): TableSchema {
+  if (!root) throw new Error('A schema has no root table.');
+  return root;
+}
+
+export const rootTableName = (schema: Schema): string => rootTable(schema).name;
 
 export const QUARANTINE_TABLE = '_mr_quarantine';
 

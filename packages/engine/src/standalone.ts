@@ -1,3 +1,4 @@
+// `createEngine()`, the entry of `millrace/engine`: the staged engine for resources that are plain objects.
 import {
   checkOptions,
   RESOURCE_RULES,
@@ -37,7 +38,7 @@ export interface StagedEngine {
   load(options?: StageOptions): Promise<RunReport>;
   query<Row = Record<string, unknown>>(sql: string, parameters?: readonly QueryParameter[]): Promise<Row[]>;
   queryArrow(sql: string, parameters?: readonly QueryParameter[]): Promise<Table>;
-  /** Gives the function that unsubscribes. */
+  /** Calls `listener` with every event. Returns the function that unsubscribes. */
   subscribe(listener: (event: PipelineEvent) => void): () => void;
   readonly lastTrace: RunReport | undefined;
 }
@@ -47,10 +48,8 @@ function toUnit(resource: EngineResource): Unit {
     expected: 'rows, or a function that gives them',
     accepts: (value: unknown) => value instanceof Object,
   };
-  checkOptions('A resource', resource, { ...RESOURCE_RULES, name: rules.text, source: rules.text, data: dataRule }, [
-    'name',
-    'data',
-  ]);
+  const allowed = { ...RESOURCE_RULES, name: rules.text, source: rules.text, data: dataRule };
+  checkOptions('A resource', resource, allowed, ['name', 'data']);
   const { name, source = 'data', data, ...options } = resource;
   return {
     source,

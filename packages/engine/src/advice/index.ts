@@ -1,3 +1,4 @@
+// Reads a run's trace, and says what holds the run back and what to change.
 import type { Advice, Trace } from '@millrace/core';
 import { busyCpu, throttledCpu } from './cpu.js';
 import { highMemory } from './memory.js';
@@ -20,7 +21,7 @@ const RULES: readonly AdviceRule[] = [
   busyCpu,
 ];
 
-/** Each resource gets one piece at most: the one change to try first. */
+/** Applies the rules in order. Each resource gets at most one piece of advice: the change to try first. */
 export async function adviseOn(trace: Trace, history: TraceHistory): Promise<Advice[]> {
   const advice: Advice[] = [];
   for (const rule of RULES) {

@@ -1,17 +1,19 @@
-// How files and pages are found and fetched.
+// Advice on how files and pages are found and fetched.
 import type { Advice, Trace } from '@millrace/core';
 import { count, duration, longExtractions, type Extraction } from './rule.js';
 
-/** Twenty requests to an object store. */
+/** Listing this many names takes twenty requests to an object store. */
 const MANY_NAMES = 20_000;
 const FEW_MATCHES = 0.1;
 
-/** Neither JavaScript nor DuckDB had work for most of the time: the source was waiting for something outside. */
+/**
+ * Whether neither JavaScript nor DuckDB had work for most of the time, because the source waited for something outside.
+ */
 function waitsOnSource({ seconds, sourceSeconds, idleSeconds, cpuSeconds }: Extraction): boolean {
   return Math.min(sourceSeconds, idleSeconds) >= seconds / 2 && cpuSeconds < seconds / 4;
 }
 
-/** Twice as many pages as workers, so that a slow page does not leave the rest idle. */
+/** Picks a page size that gives twice as many pages as workers, so that one slow page does not leave the rest idle. */
 const pageSizeFor = (items: number, workers: number): number => Math.max(1, Math.floor(items / (workers * 2)));
 
 export function serialFiles(trace: Trace): Advice[] {
@@ -26,7 +28,9 @@ export function serialFiles(trace: Trace): Advice[] {
         ...(counts.parallelized ? [] : ['.parallelize() after the step that reads them']),
         ...(extractParallelism > 1 ? [] : [`extractParallelism: ${workers}`]),
       ];
-      const finding = `"${name}" read ${count(files)} files one at a time, and waited ${duration(sourceSeconds)} for them with the CPU idle.`;
+      const finding =
+        `"${name}" read ${count(files)} files one at a time, ` +
+        `and waited ${duration(sourceSeconds)} for them with the CPU idle.`;
       return { kind: 'serial-files', resource: name, finding, change: `Use ${steps.join(', with ')}.` };
     });
 }
@@ -36,14 +40,18 @@ export function fewPages(trace: Trace): Advice[] {
     .filter(waitsOnSource)
     .flatMap(({ resource: { name, counts, extractParallelism }, sourceSeconds }) => {
       // Workers share files one by one, whatever their pages.
-      const [pages = 0, items = 0] = counts.stepFiles ? [] : [counts.stepPages, counts.stepRows];
+      if (counts.stepFiles) return [];
+      const { stepPages: pages = 0, stepRows: items = 0 } = counts;
       // Unless the workers in use could at least double, smaller pages gain little.
       if (!counts.parallelized || pages === 0 || pages * 2 > Math.min(items, extractParallelism)) return [];
+      const pageCount = pages === 1 ? '1 page' : `${pages} pages`;
       const size = pageSizeFor(items, extractParallelism);
       return {
         kind: 'few-pages',
         resource: name,
-        finding: `.parallelize() in "${name}" had ${pages === 1 ? '1 page' : `${pages} pages`} for ${extractParallelism} workers, and the run waited ${duration(sourceSeconds)} with the CPU idle.`,
+        finding:
+          `.parallelize() in "${name}" had ${pageCount} for ${extractParallelism} workers, ` +
+          `and the run waited ${duration(sourceSeconds)} with the CPU idle.`,
         change: `Put .chunk(${size}) before the step that waits: workers share pages, not rows.`,
       };
     });
@@ -54,7 +62,8 @@ export function wideListing({ resources = [] }: Trace): Advice[] {
     if (namesListed < MANY_NAMES || filesMatched === 0 || filesMatched > namesListed * FEW_MATCHES) return [];
     const change =
       foldersListed > 1
-        ? 'Start fileGlob with the folders that hold those files, in place of "**" or "*": no other folder is listed then.'
+        ? 'Start fileGlob with the folders that hold those files, in place of "**" or "*": ' +
+          'no other folder is listed then.'
         : 'Keep those files in a folder of their own, and point bucketUrl at it.';
     return {
       kind: 'wide-listing',

@@ -1,4 +1,4 @@
-// What the rules share: their shape, and what is large or long enough to speak of.
+// What the advice rules share: their signature, the sizes and times that are worth mentioning, and formatting.
 import { formatCount, type Advice, type Stage, type Trace, type TraceResource, type TraceSpan } from '@millrace/core';
 
 /** Starting Node and DuckDB takes about a second, so nothing shorter than this is worth a change. */

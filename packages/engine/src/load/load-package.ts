@@ -1,3 +1,4 @@
+// The load stage: commits a package to the destination, unless another load has made it obsolete.
 import {
   splitBudget,
   PipelineError,
@@ -19,29 +20,35 @@ import {
   countRowsByTable,
   type Manifest,
   type PackageState,
+  type PackageWrite,
   type PackageWriter,
 } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { collectIfTight } from '../run/garbage.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
-import { toDestinationWrite } from './table-data.js';
+import { toDestinationWrite, type TableDataDependencies } from './table-data.js';
 
-const isStale = (change: PackageState, stored: readonly ResourceState[]): boolean =>
-  change.basedOn !== undefined &&
-  change.basedOn !== (stored.find((state) => isSameResource(state, change))?.loadId ?? null);
+/** What the load stage uses of a session. */
+export type LoadDependencies = TableDataDependencies &
+  Pick<Session, 'destination' | 'store' | 'recorder' | 'meter' | 'scratch'>;
 
-/** Whether the package has only whole snapshots, of which a later one has committed. It would turn their tables back. */
+/** Whether the stored state has moved on from the one that a package's state started from. */
+function isStale(change: PackageState, stored: readonly ResourceState[]): boolean {
+  if (change.basedOn === undefined) return false;
+  const current = stored.find((state) => isSameResource(state, change));
+  return change.basedOn !== (current?.loadId ?? null);
+}
+
+/** Whether a write holds all the rows of its table. */
+const isFullSnapshot = ({ disposition, mergeKey }: PackageWrite): boolean =>
+  disposition === 'replace' || (disposition === 'scd2' && mergeKey.length === 0);
+
+/** Whether the package has only full snapshots, and a newer one has committed. Loading it would bring back old data. */
 async function isOldSnapshot(manifest: Manifest, client: DestinationClient): Promise<boolean> {
   const { source, resource, loadId } = manifest;
   const writes = manifest.writes.filter(({ schema }) => rootTableName(schema) !== QUARANTINE_TABLE);
-  if (
-    writes.length === 0 ||
-    !writes.every(
-      ({ disposition, mergeKey }) => disposition === 'replace' || (disposition === 'scd2' && mergeKey.length === 0),
-    )
-  )
-    return false;
+  if (writes.length === 0 || !writes.every(isFullSnapshot)) return false;
   const [latest] = await client.readLoads({ source, resource, limit: 1 });
   return (
     latest !== undefined &&
@@ -50,17 +57,17 @@ async function isOldSnapshot(manifest: Manifest, client: DestinationClient): Pro
   );
 }
 
-/** Whether the package adds to rows that a table has lost since. Once it had loaded, nothing would show that loss. */
-async function hasLostItsBase({ writes, states }: Manifest, client: DestinationClient): Promise<boolean> {
+/** Whether the package continues from rows that its table has lost since. Loading it would hide that loss for good. */
+async function addsToLostRows({ writes, states }: Manifest, client: DestinationClient): Promise<boolean> {
   if (!states.some(({ basedOn, isOptional }) => basedOn && !isOptional)) return false;
   const schemas = await client.readSchemas();
   return writes.some(({ schema, base, truncate, writers = [] }) => {
     if (!base || truncate) return false;
     const stored = schemas.find((other) => rootTableName(other) === rootTableName(schema));
     if (!stored) return true;
-    const isIn = ({ writers: listed = [] }: Schema, writer: PackageWriter): boolean =>
+    const hasWriter = ({ writers: listed = [] }: Schema, writer: PackageWriter): boolean =>
       listed.some((other) => isSameWriter(other, writer));
-    return writers.some((writer) => isIn(base, writer) && !isIn(stored, writer));
+    return writers.some((writer) => hasWriter(base, writer) && !hasWriter(stored, writer));
   });
 }
 
@@ -69,15 +76,17 @@ export async function isOvertakenMerge(
   { source, resource, loadId, writes }: Manifest,
   client: DestinationClient,
 ): Promise<boolean> {
-  if (!writes.some(({ disposition, dedupSort }) => (disposition === 'merge' || disposition === 'scd2') && !dedupSort))
-    return false;
+  const dependsOnLoadOrder = writes.some(
+    ({ disposition, dedupSort }) => (disposition === 'merge' || disposition === 'scd2') && !dedupSort,
+  );
+  if (!dependsOnLoadOrder) return false;
   return (await client.readLoads({ source, resource, limit: 1 })).some((latest) => latest.loadId > loadId);
 }
 
-/** Why a package need not load, if so: its load id has committed, or another load has done its work. */
+/** Returns why a package need not load, if so: it has already committed, or another load has done its work. */
 export async function findObsolete(
   { manifest, loadId }: SealedPackage,
-  { client }: Session,
+  { client }: Pick<Session, 'client'>,
 ): Promise<'committed' | 'superseded' | undefined> {
   const { source, resource, idempotencyKey } = manifest;
   if ((await client.readLoads({ loadId, limit: 1 })).length > 0) return 'committed';
@@ -87,20 +96,19 @@ export async function findObsolete(
   const isSuperseded =
     manifest.states.some((change) => !change.isOptional && isStale(change, stored)) ||
     (await isOldSnapshot(manifest, client)) ||
-    (await hasLostItsBase(manifest, client));
+    (await addsToLostRows(manifest, client));
   return isSuperseded ? 'superseded' : undefined;
 }
 
-async function commit(normalized: SealedPackage, session: Session): Promise<void> {
+async function commit(normalized: SealedPackage, session: LoadDependencies): Promise<void> {
   const { client, settings, signal, scratch, meter } = session;
-  const { loadId, source, resource, idempotencyKey, companions = [] } = normalized.manifest;
-  const stored = normalized.manifest.states.some(({ isOptional }) => isOptional) ? await client.readStates() : [];
-  const states = normalized.manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
+  const { manifest } = normalized;
+  const { loadId, source, resource, idempotencyKey, companions = [] } = manifest;
+  const stored = manifest.states.some(({ isOptional }) => isOptional) ? await client.readStates() : [];
+  const states = manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
   for (;;) {
     const schemas = await client.readSchemas();
-    const writes = reconcileWrites(normalized.manifest, schemas).map((write) =>
-      toDestinationWrite(normalized, write, session),
-    );
+    const writes = reconcileWrites(manifest, schemas).map((write) => toDestinationWrite(normalized, write, session));
     const pruneBefore = new Date(Math.max(0, Date.now() - settings.retention));
     const load: Load = {
       loadId,
@@ -111,8 +119,8 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
       states,
       writes,
       pruneBefore,
-      tables: countRowsByTable(normalized.manifest),
-      isStaged: listParts(normalized.manifest).some(isStaged),
+      tables: countRowsByTable(manifest),
+      isStaged: listParts(manifest).some(isStaged),
       spillBytes: scratch.room + splitBudget(settings).spill,
       verify: () => checkFiles(normalized),
       noteTime: (table, seconds) => meter.loadSeconds.set(table, (meter.loadSeconds.get(table) ?? 0) + seconds),
@@ -120,14 +128,10 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
     try {
       return await client.commit(load, signal);
     } catch (error) {
-      // A pipeline that shares the table committed first. Each such race has a winner, so they end.
-      if (
-        error instanceof PipelineError &&
-        error.code === 'SCHEMA_CONFLICT' &&
-        !isDeepStrictEqual(schemas, await client.readSchemas())
-      )
-        continue;
-      // A file that is being rewritten looks damaged, and the change is the cause to name.
+      // If a pipeline that shares the table committed first, try again. Each such race has a winner, so the loop ends.
+      const isConflict = error instanceof PipelineError && error.code === 'SCHEMA_CONFLICT';
+      if (isConflict && !isDeepStrictEqual(schemas, await client.readSchemas())) continue;
+      // A source file that is being rewritten looks damaged. If one has changed, report that as the cause.
       await checkFiles(normalized);
       throw error;
     }
@@ -135,7 +139,7 @@ async function commit(normalized: SealedPackage, session: Session): Promise<void
 }
 
 /** Commits a package and removes it. */
-export function loadPackage(normalized: SealedPackage, session: Session): Promise<void> {
+export function loadPackage(normalized: SealedPackage, session: LoadDependencies): Promise<void> {
   const { manifest, loadId } = normalized;
   const { recorder, store, settings } = session;
   return recorder.timed('load', manifest, loadId, async () => {

@@ -1,7 +1,10 @@
+// Turns a package's writes into what a destination takes: for each table, queries that give its rows in their final
+// types.
 import { duckDBType, leaseEmbedded, queryPages, quoteName, quoteText } from '@millrace/columnar';
 import {
   splitBudget,
   QUARANTINE_TABLE,
+  rootTable,
   rootTableName,
   type FileStaging,
   type KeySet,
@@ -16,84 +19,108 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { firstRowId } from '../packages/load-id.js';
 import { WRITER_COLUMN, writerMarkSql } from '../ownership/writers.js';
-import type { PackageKeys, PackageWrite, Part } from '../packages/manifest.js';
-import { groupParts, linkSql, partColumnSql, readGroupSql, estimateDataSize } from '../packages/part-sql.js';
+import { listTableParts, type PackageKeys, type PackageWrite, type Part } from '../packages/manifest.js';
+import {
+  type PartGroup,
+  groupParts,
+  linkSql,
+  partColumnSql,
+  readGroupSql,
+  estimateDataSize,
+} from '../packages/part-sql.js';
 import type { LoadPackage } from '../packages/store.js';
 import type { Session } from '../run/session.js';
 
+export type TableDataDependencies = Pick<Session, 'client' | 'settings' | 'signal'>;
+
 /** Planning time and open files grow with the branches of a union. */
 const MAX_UNION_BRANCHES = 32;
-/** Roughly what DuckDB keeps of a scan of the user's files. It can be made to let go only between statements. */
+/** Roughly the memory that DuckDB keeps for each scan of the user's files. It frees that only between statements. */
 const SCAN_BYTES = 8 * 2 ** 20;
+/** The share of DuckDB's memory that the scans of one query may keep. */
 const SCAN_SHARE = 1 / 4;
 
 /** The rows of one table, or of a key set, as a package holds them. */
 interface PackageRows {
   readonly table: Pick<TableSchema, 'name' | 'parent' | 'columns'>;
   readonly parts: readonly Part[];
-  /** The places of the table and of its parent in the schema, which are part of their rows' ids. */
+  /** The indexes of the table and of its parent in the schema, which are part of their rows' ids. */
   readonly index: number;
   readonly parentIndex: number;
-  /** For a root table's own rows. */
+  /** Returns SQL for the `_mr_writer` mark of a root table's row. */
   readonly markSql?: (rowId: string) => string;
 }
 
 const LOAD_ID_COLUMN = '_mr_load_id';
 
-function selectGroupSql(loadId: string, folder: string, rows: PackageRows, group: readonly Part[]): string {
+/** Returns a query for the rows of one group, with the table's columns in their final types and the `_mr_` columns. */
+function selectGroupSql(loadId: string, folder: string, rows: PackageRows, group: PartGroup): string {
   const { table, index, parentIndex, markSql } = rows;
-  const present = new Set(group[0]!.columns.map(({ name }) => name));
-  const valueOf = (name: string): string => {
+  const present = new Set(group[0].columns.map(({ name }) => name));
+  const valueSql = (name: string): string => {
     if (name === WRITER_COLUMN && markSql) return markSql(linkSql(group, 0));
     return present.has(name) ? partColumnSql(name) : 'NULL';
   };
   const values = table.columns.map(
-    (column) => `CAST(${valueOf(column.name)} AS ${duckDBType(column)}) AS ${quoteName(column.name)}`,
+    (column) => `CAST(${valueSql(column.name)} AS ${duckDBType(column)}) AS ${quoteName(column.name)}`,
   );
-  const id = (link: string, position: 0 | 1 | 2, tableIndex: number): string =>
-    `CAST(CAST('${firstRowId(loadId, tableIndex)}' AS UHUGEINT) + CAST(${linkSql(group, position)} AS UHUGEINT) AS UUID) AS ${link}`;
-  // A key set may name the rows of earlier loads.
-  const load = present.has(LOAD_ID_COLUMN) ? LOAD_ID_COLUMN : `${quoteText(loadId)} AS ${LOAD_ID_COLUMN}`;
+  const idSql = (link: string, position: 0 | 1 | 2, tableIndex: number): string => {
+    const firstId = `CAST('${firstRowId(loadId, tableIndex)}' AS UHUGEINT)`;
+    const rowNumber = `CAST(${linkSql(group, position)} AS UHUGEINT)`;
+    return `CAST(${firstId} + ${rowNumber} AS UUID) AS ${link}`;
+  };
+  // A key set may name the rows of earlier loads, and then has load ids of its own.
+  const loadIdSql = present.has(LOAD_ID_COLUMN) ? LOAD_ID_COLUMN : `${quoteText(loadId)} AS ${LOAD_ID_COLUMN}`;
   const links = table.parent
-    ? [id('_mr_id', 0, index), id('_mr_parent_id', 1, parentIndex), id('_mr_root_id', 2, 0), '_mr_list_idx']
-    : [load, id('_mr_id', 0, index)];
+    ? [idSql('_mr_id', 0, index), idSql('_mr_parent_id', 1, parentIndex), idSql('_mr_root_id', 2, 0), '_mr_list_idx']
+    : [loadIdSql, idSql('_mr_id', 0, index)];
   return `SELECT ${[...values, ...links].join(', ')} FROM ${readGroupSql(folder, group)}`;
 }
 
-/** Gives the groups that one piece reads. A staged file is a piece by itself, so that few are on disk at once. */
-function* batchGroups(parts: readonly Part[], settings: Settings): Generator<Part[][]> {
-  const mostScans = Math.max(settings.loadWorkers, (splitBudget(settings).duckDB * SCAN_SHARE) / SCAN_BYTES);
-  const batch: Part[][] = [];
+/** The groups that one query reads. */
+type GroupBatch = [PartGroup, ...PartGroup[]];
+
+/** Splits parts among queries. A staged file gets a query of its own, so that few are on disk at once. */
+function* batchGroups(parts: readonly Part[], settings: Settings): Generator<GroupBatch> {
+  const maxScans = Math.max(settings.loadWorkers, (splitBudget(settings).duckDB * SCAN_SHARE) / SCAN_BYTES);
+  const isStagedFile = ([first]: PartGroup): boolean => 'stagedFile' in first;
+  const canJoin = (batch: GroupBatch, group: PartGroup): boolean => {
+    const scans = batch.filter(([first]) => 'sql' in first).length;
+    return batch.length < MAX_UNION_BRANCHES && scans < maxScans && !isStagedFile(batch[0]) && !isStagedFile(group);
+  };
+  let batch: GroupBatch | undefined;
   for (const group of groupParts(parts)) {
-    const isFull =
-      batch.length === MAX_UNION_BRANCHES || batch.filter(([first]) => 'sql' in first!).length >= mostScans;
-    if (isFull || (batch.length > 0 && ('stagedFile' in group[0]! || 'stagedFile' in batch[0]![0]!)))
-      yield batch.splice(0);
-    batch.push(group);
+    if (batch && canJoin(batch, group)) {
+      batch.push(group);
+      continue;
+    }
+    if (batch) yield batch;
+    batch = [group];
   }
-  if (batch.length > 0) yield batch;
+  if (batch) yield batch;
 }
 
+/** Yields queries for the rows. A staged file is fetched before its query, and deleted when the next is asked for. */
 async function* buildQueries(
   from: LoadPackage,
   rows: PackageRows,
-  { client, settings, signal }: Session,
+  { client, settings, signal }: TableDataDependencies,
 ): AsyncGenerator<RowQuery> {
-  const pieceOf = (folder: string, groups: readonly Part[][]): RowQuery => ({
+  const toQuery = (folder: string, groups: GroupBatch): RowQuery => ({
     query: groups.map((group) => selectGroupSql(from.loadId, folder, rows, group)).join(' UNION ALL '),
     ...estimateDataSize(groups.flat(), rows.table.columns.length),
   });
   for (const groups of batchGroups(rows.parts, settings)) {
-    const part = groups[0]![0]!;
+    const part = groups[0][0];
     if (!('stagedFile' in part)) {
-      yield pieceOf(from.folder, groups);
+      yield toQuery(from.folder, groups);
       continue;
     }
     const file = `staged-${randomUUID()}.parquet`;
     const path = join(settings.scratchDir, file);
     try {
       await (client.staging as FileStaging).get(part.stagedFile, path, signal);
-      yield pieceOf(settings.scratchDir, [[{ ...part, file }]]);
+      yield toQuery(settings.scratchDir, [[{ ...part, file }]]);
     } finally {
       await rm(path, { force: true });
     }
@@ -101,54 +128,55 @@ async function* buildQueries(
 }
 
 async function* readRows(
-  pieces: AsyncIterable<RowQuery>,
-  { settings, signal }: Session,
+  queries: AsyncIterable<RowQuery>,
+  { settings, signal }: TableDataDependencies,
 ): AsyncGenerator<Record<string, unknown>[]> {
   const lease = await leaseEmbedded(settings, signal);
   try {
-    for await (const { query, rowBytes } of pieces)
+    for await (const { query, rowBytes } of queries)
       yield* queryPages(lease.connection, query, [], Math.ceil(splitBudget(settings).page / rowBytes));
   } finally {
     lease.release();
   }
 }
 
-function toTableData(from: LoadPackage, rows: PackageRows, session: Session): TableData {
+function toTableData(from: LoadPackage, rows: PackageRows, dependencies: TableDataDependencies): TableData {
   const { name, parent, columns } = rows.table;
-  const pieces = (): AsyncIterable<RowQuery> => buildQueries(from, rows, session);
+  const queries = (): AsyncIterable<RowQuery> => buildQueries(from, rows, dependencies);
   return {
     name,
     parent,
     columns,
-    queries: pieces,
-    rows: () => readRows(pieces(), session),
+    queries,
+    rows: () => readRows(queries(), dependencies),
     ...estimateDataSize(rows.parts, columns.length),
   };
 }
 
-/** A package's write as the destination takes it. */
-export function toDestinationWrite(from: LoadPackage, write: PackageWrite, session: Session): Write {
-  const { schema, base, parts, deletions, spared, writers: _writers, ...rules } = write;
-  const tables = schema.tables.map((table, index) => {
+/** Converts a package's write to the form that a destination takes. */
+export function toDestinationWrite(from: LoadPackage, write: PackageWrite, dependencies: TableDataDependencies): Write {
+  const { schema, base, parts: _parts, deletions, spared, writers: _writers, ...rules } = write;
+  const tables = listTableParts(write).map(([table, parts], index) => {
     const parentIndex = schema.tables.findIndex(({ name }) => name === table.parent);
     const markSql = (rowId: string): string => writerMarkSql(write, rowId);
-    return toTableData(from, { table, parts: parts[index]!, index, parentIndex, markSql }, session);
+    return toTableData(from, { table, parts, index, parentIndex, markSql }, dependencies);
   });
   if (rootTableName(schema) === QUARANTINE_TABLE) return { ...rules, tables };
-  const keySet = (keys: PackageKeys): KeySet => {
-    const columns = keys.key.flatMap((key) => schema.tables[0]!.columns.find(({ name }) => name === key) ?? []);
+  const rootColumns = rootTable(schema).columns;
+  const toKeySet = (keys: PackageKeys): KeySet => {
+    const columns = keys.key.flatMap((key) => rootColumns.find(({ name }) => name === key) ?? []);
     const rows = { table: { name: '_mr_keys', columns }, parts: keys.parts, index: 0, parentIndex: 0 };
-    return { key: keys.key, table: toTableData(from, rows, session) };
+    return { key: keys.key, table: toTableData(from, rows, dependencies) };
   };
-  // The first writer of a table has no mark.
-  const isByWriter = deletions?.some(({ key }) => key.includes(WRITER_COLUMN));
+  // A table's first writer has null as its mark, so a deletion by writer must match null.
+  const deletesByWriter = deletions?.some(({ key }) => key.includes(WRITER_COLUMN));
   return {
     ...rules,
     tables,
     schema,
     previous: base,
-    ...(isByWriter && { nullableKeys: [...(rules.nullableKeys ?? []), WRITER_COLUMN] }),
-    ...(deletions && { deletions: deletions.map(keySet) }),
-    ...(spared && rules.disposition === 'scd2' && { spared: keySet(spared) }),
+    ...(deletesByWriter && { nullableKeys: [...(rules.nullableKeys ?? []), WRITER_COLUMN] }),
+    ...(deletions && { deletions: deletions.map(toKeySet) }),
+    ...(spared && rules.disposition === 'scd2' && { spared: toKeySet(spared) }),
   };
 }

@@ -23,7 +23,7 @@ export class DatasetReader {
     return new DatasetReader(client, new Set((await client.describe()).map(({ name }) => name.toLowerCase())));
   }
 
-  /** The tables of these schemas, bar any that the user has dropped. */
+  /** Counts the rows in each table of these schemas, except any table that the user has dropped. */
   async countRows(schemas: readonly Schema[]): Promise<TableSize[]> {
     const sizes: TableSize[] = [];
     for (const { name } of schemas.flatMap(({ tables }) => tables)) {
@@ -33,6 +33,7 @@ export class DatasetReader {
     return sizes;
   }
 
+  /** Counts the quarantined rows of each of a pipeline's resources. */
   quarantined(pipeline: string): Promise<(ResourceId & { rows: number })[]> {
     return this.select(
       'source, resource, count(*) AS "rows"',
@@ -60,6 +61,7 @@ export class DatasetReader {
     return [...names].sort();
   }
 
+  /** Returns no rows if the table is missing, or if the destination takes no queries. */
   private async select<Row>(
     columns: string,
     table: string,

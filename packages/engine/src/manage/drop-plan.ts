@@ -1,4 +1,4 @@
-// What a drop takes with it, so that no cursor is left speaking of rows that are gone.
+// Works out all that a drop must delete, so that no cursor is left pointing past rows that are gone.
 import {
   PipelineError,
   rootTableName,
@@ -18,7 +18,9 @@ import { qualifiedName, findWrittenSchemas, parseStoredResource, type StoredReso
 export interface SharingResource extends ResourceId {
   readonly pipeline: string;
   readonly tables: readonly string[];
-  /** Whether it has a cursor or `ctx.state`. These go if it is of the same pipeline. */
+  /**
+   * Whether it has a cursor or `ctx.state`. The drop deletes those too if the resource belongs to the same pipeline.
+   */
   readonly remembers: boolean;
 }
 
@@ -37,10 +39,12 @@ const isAmong = (ids: readonly ResourceId[], id: ResourceId): boolean => ids.som
 const listPackageResources = ({ source = '', resources }: PackageSummary): ResourceId[] =>
   resources.map((resource) => ({ source, resource }));
 
+/** Finds a resource by its name or by `source.name`, and otherwise throws an error that says what there is. */
 function findResource(name: string, known: readonly StoredResource[], schemas: readonly Schema[]): StoredResource {
-  const inFull = known.filter((each) => qualifiedName(each) === name);
-  const matches = inFull.length > 0 ? inFull : known.filter(({ resource }) => resource === name);
-  if (matches.length === 1) return matches[0]!;
+  const byQualifiedName = known.filter((each) => qualifiedName(each) === name);
+  const matches = byQualifiedName.length > 0 ? byQualifiedName : known.filter(({ resource }) => resource === name);
+  const [match] = matches;
+  if (match && matches.length === 1) return match;
   const listed = (ids: readonly ResourceId[]): string => ids.map(qualifiedName).join(', ');
   if (matches.length > 1)
     throw new PipelineError(
@@ -73,10 +77,10 @@ export async function planDrop(
   const kept = schemas.filter((schema) => !droppedSchemas.includes(schema));
   const dropped = [...named];
   const sharers: SharingResource[] = [];
-  const others = (await reader.readOtherPipelinesStates(pipeline)).map(
-    (state) => [state.pipeline, parseStoredResource(state)] as const,
-  );
-  for (const [owner, other] of [...stored.map((each) => [pipeline, each] as const), ...others]) {
+  const own = stored.map((resource) => ({ owner: pipeline, other: resource }));
+  const foreignStates = await reader.readOtherPipelinesStates(pipeline);
+  const foreign = foreignStates.map((state) => ({ owner: state.pipeline, other: parseStoredResource(state) }));
+  for (const { owner, other } of [...own, ...foreign]) {
     const tables = findWrittenSchemas(other, droppedSchemas).map(rootTableName);
     if (tables.length === 0 || named.includes(other)) continue;
     sharers.push({ pipeline: owner, ...toResourceId(other), tables, remembers: isIncrementalState(other) });
@@ -87,7 +91,8 @@ export async function planDrop(
       const loss = `Dropping "${tables[0]}" also removes the rows of ${qualifiedName(other)}`;
       throw new PipelineError(
         'INVALID_OPTION',
-        `${loss}, which could not load them again without repeating its rows in "${rootTableName(remaining)}". Name that resource too.`,
+        `${loss}, which could not load them again without repeating its rows in "${rootTableName(remaining)}". ` +
+          `Name that resource too.`,
       );
     }
   }

@@ -9,11 +9,11 @@ import { planDrop, type DropPlan } from './drop-plan.js';
 import { listUncommitted, pickPackages, readPackages, type PackageSummary } from './packages.js';
 import { readStatus, type StoredStatus } from './status.js';
 
-/** Resources with their tables, or packages alone: those named, or else all that failed. */
+/** What to drop: resources with their tables, or only packages. An empty `loadIds` stands for all that failed. */
 export type DropRequest = { readonly resources: readonly string[] | 'all' } | { readonly loadIds: readonly string[] };
 
 export interface RetriedLoad extends Pick<PackageSummary, 'loadId' | 'source' | 'resources' | 'tables'> {
-  /** `discarded` had committed before, or another load has done its work. */
+  /** `discarded` means that the load had already committed, or that another load has done its work. */
   readonly outcome: 'loaded' | 'discarded' | 'failed' | 'pending';
 }
 
@@ -21,6 +21,13 @@ export interface RetryResult {
   readonly loads: readonly RetriedLoad[];
   readonly warnings: RunReport['warnings'];
   readonly error?: PipelineError;
+}
+
+interface ManagerOptions {
+  readonly name: string;
+  readonly destination: Destination;
+  readonly dataset?: string;
+  readonly workDir: string;
 }
 
 /** Only the user's program knows how long its load records must stay, so a retry prunes none. */
@@ -32,17 +39,7 @@ export class PipelineManager {
   private readonly engine: Engine;
   private readonly engineIn: (dataset: string | undefined) => Engine;
 
-  constructor({
-    name,
-    destination,
-    dataset,
-    workDir,
-  }: {
-    name: string;
-    destination: Destination;
-    dataset?: string;
-    workDir: string;
-  }) {
+  constructor({ name, destination, dataset, workDir }: ManagerOptions) {
     this.identity = { name, destination: destination.id, dataset };
     this.engineIn = (inside) =>
       new Engine({ name, destination, dataset: inside, workDir, progress: false, retention: KEEP_RECORDS });
@@ -53,12 +50,11 @@ export class PipelineManager {
     return readPackages(this.engine.store);
   }
 
-  /** All those in the destination. */
+  /** Lists the pipelines in every dataset of the destination. */
   async pipelines(): Promise<PipelineIdentity[]> {
     const found: PipelineIdentity[] = [];
-    for (const dataset of await this.engine.read(
-      async (client) => (await client.datasets?.()) ?? [this.identity.dataset],
-    )) {
+    const datasets = await this.engine.read(async (client) => (await client.datasets?.()) ?? [this.identity.dataset]);
+    for (const dataset of datasets) {
       const names = await this.engineIn(dataset).read(async (client) => (await DatasetReader.open(client)).pipelines());
       found.push(...names.map((name) => ({ name, destination: this.identity.destination, dataset })));
     }
@@ -85,6 +81,7 @@ export class PipelineManager {
     let error: PipelineError | undefined;
     const report = await this.engine
       .inSession([], {}, async (session) => {
+        // Another run may have moved the packages before this one got the lock.
         picked = pickPackages(await this.packages(), loadIds);
         started = true;
         await finishPackages(await this.locate(picked), ['normalize', 'load'], session);
@@ -96,20 +93,19 @@ export class PipelineManager {
       });
     const left = await this.packages();
     const loads = picked.map(({ loadId, source, resources, tables }): RetriedLoad => {
-      const outcome = report.loadIds.includes(loadId)
-        ? 'loaded'
-        : (left.find((each) => each.loadId === loadId)?.status ?? 'discarded');
+      const remaining = left.find((each) => each.loadId === loadId);
+      const outcome = report.loadIds.includes(loadId) ? 'loaded' : (remaining?.status ?? 'discarded');
       return { loadId, source, resources, tables, outcome };
     });
     return { loads, warnings: report.warnings, error };
   }
 
-  /** Changes nothing, and holds nothing while the user decides. */
+  /** Works out what a drop would delete. It changes nothing, and holds no lock while the user decides. */
   planDrop(request: DropRequest): Promise<DropPlan> {
     return this.plan(request, (work) => this.engine.read(work));
   }
 
-  /** Gives what it deleted. With `agreed`, it refuses to delete anything else than that. */
+  /** Drops, and returns what it deleted. With `agreed`, it deletes nothing unless the plan is still that one. */
   async drop(request: DropRequest, agreed?: DropPlan): Promise<DropPlan> {
     let plan!: DropPlan;
     await this.engine.inSession([], {}, async ({ client, store, signal }) => {
@@ -121,7 +117,7 @@ export class PipelineManager {
         );
       }
       signal.throwIfAborted();
-      // Packages first: one that outlived a crash here would bring part of a table back.
+      // Packages go first, because one that outlived a crash here would bring part of a table back.
       for (const found of await this.locate(plan.packages)) await store.remove(found);
       if (plan.roots.length + plan.resources.length > 0) await client.drop(plan.roots, plan.resources);
     });

@@ -43,14 +43,14 @@ async function summarize(found: LoadPackage, store: PackageStore): Promise<Packa
   }
 }
 
-/** Oldest first. It needs neither the lock nor the destination. */
+/** Summarizes the packages that have not committed, oldest first. It needs neither the lock nor the destination. */
 export async function readPackages(store: PackageStore): Promise<PackageSummary[]> {
   const summaries: PackageSummary[] = [];
   for (const found of await listUncommitted(store)) summaries.push(...(await summarize(found, store)));
   return summaries;
 }
 
-/** The packages with these ids, or else all that failed. */
+/** Returns the packages with these ids, or all that failed if no id is given. */
 export function pickPackages(packages: readonly PackageSummary[], loadIds: readonly string[]): PackageSummary[] {
   const missing = loadIds.find((id) => !packages.some(({ loadId }) => loadId === id));
   if (missing !== undefined) {
@@ -58,7 +58,8 @@ export function pickPackages(packages: readonly PackageSummary[], loadIds: reado
       packages.length > 0 ? `Choose from: ${packages.map(({ loadId }) => loadId).join(', ')}.` : 'None is.';
     throw new PipelineError(
       'INVALID_OPTION',
-      `No load "${missing}" is pending or failed in the working folder. ${advice} A load that has committed has no package.`,
+      `No load "${missing}" is pending or failed in the working folder. ` +
+        `${advice} A load that has committed has no package.`,
     );
   }
   return packages.filter(({ loadId, status }) => (loadIds.length > 0 ? loadIds.includes(loadId) : status === 'failed'));

@@ -11,6 +11,6 @@ export const parseStoredResource = (stored: Omit<ResourceState, 'loadId'>): Stor
 
 export const qualifiedName = ({ source, resource }: ResourceId): string => `${source}.${resource}`;
 
-/** Destinations tell names apart without regard to case. */
+/** Finds the schemas of the tables that a resource writes. Case is ignored, as it is in destinations. */
 export const findWrittenSchemas = ({ tables }: Pick<StateDocument, 'tables'>, schemas: readonly Schema[]): Schema[] =>
   schemas.filter((schema) => tables.some((table) => table.toLowerCase() === rootTableName(schema).toLowerCase()));

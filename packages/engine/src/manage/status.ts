@@ -7,7 +7,7 @@ import { findWrittenSchemas, parseStoredResource, type StoredResource } from './
 
 export interface ResourceStatus extends ResourceId {
   readonly cursor: StoredCursor | undefined;
-  /** Whole tables: rows that other resources wrote count too. */
+  /** The sizes of the resource's tables, including rows that other resources wrote there. */
   readonly tables: readonly TableSize[];
   readonly quarantinedRows: number;
   /** The user's `ctx.state`, which may hold secrets. */
@@ -16,17 +16,18 @@ export interface ResourceStatus extends ResourceId {
 
 export interface StoredStatus {
   readonly resources: readonly ResourceStatus[];
-  /** Newest first. */
+  /** The latest loads, newest first. */
   readonly loads: readonly LoadRecord[];
 }
 
 /** A resource without a table has no position of its own, so one of its transformers' is shown. */
 function findPosition(resource: StoredResource, all: readonly StoredResource[]): StoredPosition {
   if (resource.writing) return resource;
-  const fed = all.flatMap(
-    ({ source, ancestors }) => (source === resource.source && ancestors?.[resource.resource]) || [],
-  );
-  return fed[0] ?? resource;
+  for (const { source, ancestors } of all) {
+    const position = source === resource.source && ancestors?.[resource.resource];
+    if (position) return position;
+  }
+  return resource;
 }
 
 export async function readStatus(
@@ -38,7 +39,7 @@ export async function readStatus(
   const schemas = await client.readSchemas();
   const quarantined = await reader.quarantined(name);
   const stored = (await client.readStates()).map(parseStoredResource);
-  // A resource that only feeds transformers may have no state, nor one whose rows were all bad.
+  // A resource that only feeds transformers may have no stored state, and neither may one whose rows were all bad.
   const feeders = stored.flatMap(({ source, ancestors = {} }) =>
     Object.keys(ancestors).map((resource) => ({ source, resource })),
   );

@@ -6,12 +6,15 @@ const ROW_BITS = 128 - RANDOM_BYTES * 8 - TABLE_BITS;
 
 let lastTime = 0;
 
-/** When a load began. */
+/** Returns the time at which a load began, in milliseconds since 1970. */
 export function timeOfLoad(loadId: string): number {
   return Date.parse(loadId.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3}).*/, '$1-$2-$3T$4:$5:$6.$7Z'));
 }
 
-/** Such as `20250309T081500123-0f3a…`. It sorts after `after` and this process's earlier ids, whatever the clock does. */
+/**
+ * Makes a load id, such as `20250309T081500123-0f3a…`. It sorts after `after` and after this process's earlier ids,
+ * whatever the clock does.
+ */
 export function newLoadId(after: string | undefined): string {
   lastTime = Math.max(Date.now(), lastTime + 1, after ? timeOfLoad(after) + 1 : 0);
   return `${new Date(lastTime).toISOString().replace(/[-:.Z]/g, '')}-${randomBytes(RANDOM_BYTES).toString('hex')}`;

@@ -1,3 +1,4 @@
+// SQL that reads the parts of a load package.
 import { quoteName, quotePath } from '@millrace/columnar';
 import type { DataSize } from '@millrace/core';
 import { join } from 'node:path';
@@ -5,52 +6,72 @@ import { isDeepStrictEqual } from 'node:util';
 import { NESTED_LINKS } from '../normalize/schema/buffered-tables.js';
 import { countRows, type FilePart, type Part, type StagedPart } from './manifest.js';
 
+/** Parts that one scan reads: a single part, or neighbouring files with the same columns. */
+export type PartGroup = [Part, ...Part[]];
+
+/** A part counts as having at least this many rows, since a file with few is mostly footer. */
+const MIN_ROWS = { measured: 16, estimated: 1000 };
+const MIN_BYTES_PER_VALUE = 8;
+const ROW_OVERHEAD_BYTES = 32;
+
 /** A column's name inside a part. One named `file_index` would hide DuckDB's own. */
 export const partColumnName = (name: string): string => (name.toLowerCase() === 'file_index' ? '_mr_file_index' : name);
 
 export const partColumnSql = (name: string): string => quoteName(partColumnName(name));
 
 function readFilesSql(folder: string, parts: readonly FilePart[]): string {
-  return `read_parquet([${parts.map(({ file }) => quotePath(join(folder, file))).join(', ')}], hive_partitioning = false)`;
+  const paths = parts.map(({ file }) => quotePath(join(folder, file)));
+  return `read_parquet([${paths.join(', ')}], hive_partitioning = false)`;
 }
 
-/** For a FROM clause. A staged file must be fetched first. */
+/** Returns SQL for a FROM clause that reads a part. A staged file must be fetched first. */
 export function readPartSql(folder: string, part: Part): string {
-  return 'file' in part ? readFilesSql(folder, [part]) : 'sql' in part ? `(${part.sql})` : (part as StagedPart).staged;
+  if ('file' in part) return readFilesSql(folder, [part]);
+  if ('sql' in part) return `(${part.sql})`;
+  return (part as StagedPart).staged;
 }
 
-/** Neighbouring files with the same columns are one scan. */
-export function groupParts(parts: readonly Part[]): Part[][] {
-  const groups: Part[][] = [];
+const canShareScan = (a: Part, b: Part): boolean =>
+  'file' in a && 'file' in b && isDeepStrictEqual(a.columns, b.columns);
+
+export function groupParts(parts: readonly Part[]): PartGroup[] {
+  const groups: PartGroup[] = [];
   for (const part of parts) {
     const last = groups.at(-1);
-    if (last && 'file' in part && 'file' in last[0]! && isDeepStrictEqual(last[0].columns, part.columns))
-      last.push(part);
+    if (last && canShareScan(last[0], part)) last.push(part);
     else groups.push([part]);
   }
   return groups;
 }
 
-export const readGroupSql = (folder: string, group: readonly Part[]): string =>
-  group.length > 1 ? readFilesSql(folder, group as FilePart[]) : readPartSql(folder, group[0]!);
-
-/** A group's `_mr_id`, `_mr_parent_id` or `_mr_root_id`, counted from the start of its load. */
-export function linkSql(group: readonly Part[], position: 0 | 1 | 2): string {
-  const offsets = group.map(({ firstIds }) => firstIds?.[position] ?? 0);
-  return `${NESTED_LINKS[position]} + ${new Set(offsets).size === 1 ? offsets[0] : `CAST([${offsets.join(', ')}] AS BIGINT[])[CAST(file_index AS BIGINT) + 1]`}`;
+/** Returns SQL for a FROM clause that reads one of the groups of `groupParts`. */
+export function readGroupSql(folder: string, group: readonly Part[]): string {
+  const [first] = group;
+  return first && group.length === 1 ? readPartSql(folder, first) : readFilesSql(folder, group as FilePart[]);
 }
 
-/** Where only the size on disk is known, rows are taken to be twice that in memory. */
-export const estimatePlainBytes = (part: Part): number =>
-  part.plainBytes ?? 2 * ('sql' in part ? part.sources.reduce((sum, { size }) => sum + size, 0) : part.bytes);
+/** Returns SQL for a group's `_mr_id`, `_mr_parent_id` or `_mr_root_id`, counted from the start of its load. */
+export function linkSql(group: readonly Part[], position: 0 | 1 | 2): string {
+  const offsets = group.map(({ firstIds }) => firstIds?.[position] ?? 0);
+  const link = NESTED_LINKS[position];
+  if (new Set(offsets).size === 1) return `${link} + ${offsets[0]}`;
+  // DuckDB numbers the files of a scan from 0, and the items of a list from 1.
+  return `${link} + CAST([${offsets.join(', ')}] AS BIGINT[])[CAST(file_index AS BIGINT) + 1]`;
+}
 
+/** Returns a part's size in memory. If only its size on disk is known, it assumes twice that. */
+export function estimatePlainBytes(part: Part): number {
+  if (part.plainBytes !== undefined) return part.plainBytes;
+  const diskBytes = 'sql' in part ? part.sources.reduce((sum, { size }) => sum + size, 0) : part.bytes;
+  return 2 * diskBytes;
+}
+
+/** Counts the parts' rows, and estimates the bytes in a row of the part with the widest ones. */
 export function estimateDataSize(parts: readonly Part[], columnCount: number): DataSize {
-  const rowCount = countRows(parts);
-  // Where only a file's size is known, one of few rows is mostly footer.
-  const measured = parts.reduce(
-    (most, part) =>
-      Math.max(most, estimatePlainBytes(part) / Math.max(part.rows, part.plainBytes === undefined ? 1000 : 16)),
-    0,
-  );
-  return { rowCount, columnCount, rowBytes: Math.ceil(Math.max(measured, columnCount * 8) + 32) };
+  let rowBytes = columnCount * MIN_BYTES_PER_VALUE;
+  for (const part of parts) {
+    const minRows = part.plainBytes === undefined ? MIN_ROWS.estimated : MIN_ROWS.measured;
+    rowBytes = Math.max(rowBytes, estimatePlainBytes(part) / Math.max(part.rows, minRows));
+  }
+  return { rowCount: countRows(parts), columnCount, rowBytes: Math.ceil(rowBytes + ROW_OVERHEAD_BYTES) };
 }

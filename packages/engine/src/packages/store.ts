@@ -45,9 +45,8 @@ async function writeAtomically(path: string, text: string): Promise<void> {
 
 /** The pipelines that have used a working folder. */
 export async function listPipelines(workDir: string): Promise<PipelineIdentity[]> {
-  const folders = ((await unlessMissing(readdir(workDir, { withFileTypes: true }))) ?? []).filter((entry) =>
-    entry.isDirectory(),
-  );
+  const entries = (await unlessMissing(readdir(workDir, { withFileTypes: true }))) ?? [];
+  const folders = entries.filter((entry) => entry.isDirectory());
   const texts = await Promise.all(
     folders.map(({ name }) => unlessMissing(readFile(join(workDir, name, IDENTITY), 'utf8'))),
   );
@@ -67,18 +66,21 @@ export class PackageStore {
     workDir: string,
     private readonly identity: PipelineIdentity,
   ) {
-    // The hash keeps a package from ever loading into another destination, and the name from leaving its folder.
+    // The hash keeps a package from loading into another destination. The name is cleaned so that it stays in the
+    // folder.
     const hash = createHash('sha256')
       .update(JSON.stringify([identity.name, identity.destination, identity.dataset]))
       .digest('hex');
-    this.folder = resolve(workDir, `${identity.name.replace(/[^\w-]+/g, '_').slice(0, 60)}-${hash.slice(0, 12)}`);
+    const safeName = identity.name.replace(/[^\w-]+/g, '_').slice(0, 60);
+    this.folder = resolve(workDir, `${safeName}-${hash.slice(0, 12)}`);
   }
 
-  /** For files that do not outlive a run. */
+  /** The folder for files that do not outlive a run. */
   get scratchFolder(): string {
     return join(this.folder, 'temporary');
   }
 
+  /** Deletes what an interrupted run left behind, and records which pipeline the folder belongs to. */
   async prepare(): Promise<void> {
     for (const debris of [join(this.folder, 'extracting'), this.scratchFolder])
       await rm(debris, { recursive: true, force: true });
@@ -95,14 +97,13 @@ export class PackageStore {
     return created;
   }
 
-  /** Oldest first. */
+  /** Lists the packages in these states, oldest first. */
   async list(...statuses: PackageStatus[]): Promise<LoadPackage[]> {
     const found = await Promise.all(
-      statuses.map(async (status) =>
-        ((await unlessMissing(readdir(join(this.folder, status)))) ?? [])
-          .filter((name) => LOAD_ID.test(name))
-          .map((name) => this.at(status, name)),
-      ),
+      statuses.map(async (status) => {
+        const names = (await unlessMissing(readdir(join(this.folder, status)))) ?? [];
+        return names.filter((name) => LOAD_ID.test(name)).map((name) => this.at(status, name));
+      }),
     );
     return found.flat().sort((a, b) => (a.loadId < b.loadId ? -1 : 1));
   }
@@ -135,6 +136,7 @@ export class PackageStore {
     return to;
   }
 
+  /** Moves a package to `failed`, with the reason in a file beside it. */
   async setAside(from: LoadPackage, reason: string): Promise<void> {
     await writeFile(join(from.folder, FAILURE), reason);
     if (from.status !== 'failed') await this.move(from, 'failed');
@@ -144,7 +146,10 @@ export class PackageStore {
     return unlessMissing(readFile(join(found.folder, FAILURE), 'utf8'));
   }
 
-  /** By way of `extracting`, so that a crash cannot leave half a package where a whole one is expected. */
+  /**
+   * Deletes a package. It moves to `extracting` first, so that a crash cannot leave half of one where a whole one is
+   * expected.
+   */
   async remove(found: LoadPackage): Promise<void> {
     const removed = found.status === 'extracting' ? found : await this.move(found, 'extracting');
     await rm(removed.folder, { recursive: true, force: true });

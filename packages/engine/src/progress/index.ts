@@ -3,12 +3,22 @@ import { jsonLines } from './json-lines.js';
 import { recordSpans } from './spans.js';
 import { textProgress } from './text-progress.js';
 
-/** What shows one run from outside. It gets every event, from `started` to `finished`, or only the retries of a query. */
-export function watchRun({ progress, chunkedLoad }: Settings): (event: PipelineEvent) => void {
-  const show = progress === 'json' ? jsonLines() : progress ? textProgress(progress, chunkedLoad) : undefined;
-  let record: ((event: PipelineEvent) => void) | undefined;
+type RunListener = (event: PipelineEvent) => void;
+
+function createDisplay({ progress, chunkedLoad }: Settings): RunListener | undefined {
+  if (!progress) return undefined;
+  return progress === 'json' ? jsonLines() : textProgress(progress, chunkedLoad);
+}
+
+/**
+ * Returns the listener that shows one run on standard error and in OpenTelemetry. It gets every event from `started`
+ * to `finished`, or for a query only its retries.
+ */
+export function watchRun(settings: Settings): RunListener {
+  const show = createDisplay(settings);
+  let record: RunListener | undefined;
   return (event) => {
-    if (event.type === 'started') record = recordSpans(event, chunkedLoad);
+    if (event.type === 'started') record = recordSpans(event, settings.chunkedLoad);
     else record?.(event);
     show?.(event);
   };

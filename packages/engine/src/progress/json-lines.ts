@@ -2,9 +2,12 @@ import type { PipelineEvent } from '@millrace/core';
 
 const PROGRESS_MS = 1000;
 
-/** Every event as a line of JSON. Of `progress` events only each resource's latest is written: once a second, and before a stage ends. */
+/**
+ * Writes every event as a line of JSON. Of the `progress` events it writes only each resource's latest: once a second,
+ * and before a stage ends.
+ */
 export function jsonLines(): (event: PipelineEvent) => void {
-  const held = new Map<string, PipelineEvent>();
+  const pendingProgress = new Map<string, PipelineEvent>();
   let pipeline: string | undefined;
   let timer: NodeJS.Timeout | undefined;
   const write = (event: PipelineEvent): void =>
@@ -12,12 +15,12 @@ export function jsonLines(): (event: PipelineEvent) => void {
   const flush = (): void => {
     clearTimeout(timer);
     timer = undefined;
-    held.forEach(write);
-    held.clear();
+    pendingProgress.forEach(write);
+    pendingProgress.clear();
   };
   return (event) => {
     if (event.type === 'progress') {
-      held.set(event.resource, event);
+      pendingProgress.set(event.resource, event);
       timer ??= setTimeout(flush, PROGRESS_MS).unref();
       return;
     }

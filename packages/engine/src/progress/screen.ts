@@ -1,14 +1,16 @@
 // The live lines at the foot of the terminal. There is one terminal, so all the runs of a process share them.
 import type { Truncate } from './status-text.js';
 
-type Frame = (columns: number, cut: Truncate) => string[];
+type Frame = (columns: number, truncate: Truncate) => string[];
 
 const FRAME_MS = 100;
 /** A run that ends sooner draws nothing, and never loads the libraries. */
 const FIRST_FRAME_MS = 300;
 const NEWLINE = 0x0a;
+/** A line break at the end of a text, possibly followed by colour codes. */
+const ENDS_LINE = /\n(?:\x1b\[[\d;]*m)*$/;
 
-/** Calls `before` ahead of each write to the stream. Gives the function that ends that. */
+/** Calls `before` ahead of each write to the stream. Returns the function that restores the stream. */
 function interceptWrites(stream: NodeJS.WriteStream, before: (chunk: string | Uint8Array) => void): () => void {
   const write = Reflect.get(stream, 'write');
   const intercepted = (...args: [string | Uint8Array]): boolean => {
@@ -26,7 +28,7 @@ class Screen {
   private readonly releases: (() => void)[];
   private timer: NodeJS.Timeout;
   private redraw: NodeJS.Immediate | undefined;
-  private renderer: { draw(text: string): void; erase(): void; cut: Truncate } | undefined;
+  private renderer: { draw(text: string): void; erase(): void; truncate: Truncate } | undefined;
   private isWriting = false;
   /** Someone else has begun a line, such as a prompt, that a frame would ruin. */
   private isMidLine = false;
@@ -35,7 +37,7 @@ class Screen {
     this.releases = [process.stdout, process.stderr]
       .filter(({ isTTY }) => isTTY)
       .map((stream) => interceptWrites(stream, (chunk) => this.yieldToOutput(chunk)));
-    // A run is never worth less for want of a picture.
+    // A failure to draw must not fail the run.
     this.timer = setTimeout(() => void this.start().catch(() => {}), FIRST_FRAME_MS).unref();
   }
 
@@ -51,7 +53,10 @@ class Screen {
   }
 
   private async start(): Promise<void> {
-    const [{ createLogUpdate }, { default: cut }] = await Promise.all([import('log-update'), import('cli-truncate')]);
+    const [{ createLogUpdate }, { default: truncate }] = await Promise.all([
+      import('log-update'),
+      import('cli-truncate'),
+    ]);
     if (this.frames.size === 0) return;
     const terminal = {
       isTTY: true,
@@ -68,26 +73,25 @@ class Screen {
         this.isWriting = false;
       },
     };
-    // The cursor stays, since nothing could bring it back after SIGKILL.
+    // The cursor is not hidden, since nothing could show it again after SIGKILL.
     const update = createLogUpdate(terminal as unknown as NodeJS.WriteStream, { showCursor: true });
-    this.renderer = { draw: update, erase: () => update.clear(), cut };
+    this.renderer = { draw: update, erase: () => update.clear(), truncate };
     this.timer = setInterval(() => this.draw(), FRAME_MS).unref();
     this.draw();
   }
 
   private draw(): void {
-    const { renderer: pen } = this;
-    if (!pen || this.isMidLine) return;
+    const { renderer } = this;
+    if (!renderer || this.isMidLine) return;
     // Some terminals wrap on reaching the last column.
     const columns = Math.max(1, (process.stderr.columns || 80) - 1);
-    pen.draw([...this.frames].flatMap((frame) => frame(columns, pen.cut)).join('\n'));
+    renderer.draw([...this.frames].flatMap((frame) => frame(columns, renderer.truncate)).join('\n'));
   }
 
-  /** Other output, the user's `console.log` included, takes the place of the lines, which then come back below it. */
+  /** Erases the live lines before other output, such as the user's `console.log`, and draws them again below it. */
   private yieldToOutput(chunk: string | Uint8Array): void {
     if (this.isWriting || !chunk?.length) return;
-    this.isMidLine =
-      typeof chunk === 'string' ? !/\n(?:\x1b\[[\d;]*m)*$/.test(chunk.slice(-64)) : chunk.at(-1) !== NEWLINE;
+    this.isMidLine = typeof chunk === 'string' ? !ENDS_LINE.test(chunk.slice(-64)) : chunk.at(-1) !== NEWLINE;
     if (!this.renderer) return;
     this.erase();
     this.redraw ??= setImmediate(() => {
@@ -101,9 +105,10 @@ let screen: Screen | undefined;
 
 export const canDraw = (): boolean => process.stderr.isTTY && process.env.TERM !== 'dumb';
 
-/** Keeps a frame's lines up to date on standard error. Gives the function that takes them away. */
+/** Keeps a frame's lines up to date on standard error. Returns the function that removes them. */
 export function showLive(frame: Frame): () => void {
-  const shared = (screen ??= new Screen());
+  screen ??= new Screen();
+  const shared = screen;
   shared.frames.add(frame);
   return () => {
     shared.frames.delete(frame);

@@ -1,3 +1,4 @@
+// Records a run and its stages as OpenTelemetry spans.
 import { systemErrorCode, type ErrorCode, type PipelineEvent, type RunReport, type Stage } from '@millrace/core';
 import type * as OpenTelemetry from '@opentelemetry/api';
 import { createRequire } from 'node:module';
@@ -120,7 +121,10 @@ class RunSpans {
   }
 }
 
-/** Starts a run's span under the caller's active one, if the program uses OpenTelemetry. Gives what takes the later events. */
+/**
+ * Starts a run's span under the caller's active one, if the program uses OpenTelemetry. Returns the listener for the
+ * run's later events.
+ */
 export function recordSpans(started: StartedEvent, chunkedLoad: boolean): ((event: PipelineEvent) => void) | undefined {
   const api = findApi();
   if (!api) return undefined;

@@ -24,30 +24,35 @@ function describeProgress({ stage, stageSeconds, rows, rowsPerSecond }: NonNulla
   );
 }
 
-/** One plain line. */
+/** Formats the status as one plain line, for a log. */
 export function statusLine(status: RunStatus): string {
   const { pipeline, seconds, done, total, current } = status;
   const doing = current
     ? [`${STAGE_VERBS[current.stage]} ${current.resource}`, ...describeProgress(current)]
     : ['starting'];
-  return `${printable(`${pipeline} [${formatClock(seconds)}] ${compact(total > 1 && `${done}/${total} resources done`, ...doing, ...describeProblems(status)).join(', ')}`)}\n`;
+  const facts = compact(total > 1 && `${done}/${total} resources done`, ...doing, ...describeProblems(status));
+  const line = `${pipeline} [${formatClock(seconds)}] ${facts.join(', ')}`;
+  return `${printable(line)}\n`;
 }
 
-/** Drops facts from the end until a name has some room, and then cuts the name. Facts are one column to a character. */
+/**
+ * Fits a name and some facts on a line: it drops facts from the end until the name has some room, and then truncates
+ * the name. Each character of a fact takes one column.
+ */
 function fitLine(name: string, facts: string[], columns: number, truncate: Truncate): string {
   const room = (): number => columns - facts.reduce((sum, fact) => sum + GAP.length + fact.length, 0);
   while (facts.length > 1 && room() < Math.min(name.length, 12)) facts.pop();
   return truncate([truncate(printable(name), Math.max(4, room())), ...facts].join(GAP), columns);
 }
 
-/** The live lines of one run, none wider than `columns`. */
+/** Formats the status as the live lines of a terminal, none wider than `columns`. */
 export function statusFrame(status: RunStatus, columns: number, truncate: Truncate): string[] {
   const { pipeline, seconds, done, total, current } = status;
   const facts = compact(total > 1 && `${done}/${total} resources`, formatClock(seconds), ...describeProblems(status));
   const width = Math.min(MAX_BAR_WIDTH, columns - [pipeline.slice(0, 24), '', ...facts].join(GAP).length);
   if (total > 1 && width >= MIN_BAR_WIDTH)
     facts.unshift('█'.repeat(Math.floor((width * done) / total)).padEnd(width, '░'));
-  const spinner = SPINNER[Math.floor(seconds * 10) % SPINNER.length]!;
+  const spinner = SPINNER.charAt(Math.floor(seconds * 10) % SPINNER.length);
   const doing = current
     ? fitLine(
         `${spinner} ${current.resource}`,

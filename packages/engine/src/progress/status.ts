@@ -22,11 +22,13 @@ export interface RunStatus {
   };
 }
 
-/** Follows a run's events. Each costs little, since a source may give a page for every row. */
+/**
+ * Keeps a run's status up to date from its events. Each must cost little, since a source may give a page for every row.
+ */
 export class StatusTracker {
   private readonly since = performance.now();
   private stage: { name: Stage; resource: string; loadId: string; since: number } | undefined;
-  /** The resource whose turn it is, with its rows over all its loads. */
+  /** The resource that is being extracted, with its rows over all its loads. */
   private active: { resource: string; rows: number; since: number } | undefined;
   private load = { id: '', rows: 0 };
   private done = 0;
@@ -39,7 +41,7 @@ export class StatusTracker {
     private readonly chunkedLoad: boolean,
   ) {}
 
-  /** Those that resources, without their transformers, have given to the latest load. */
+  /** The rows that resources, not counting their transformers, have given to the latest load. */
   get extractedRows(): number {
     return this.load.rows;
   }
@@ -57,7 +59,7 @@ export class StatusTracker {
   }
 
   status(): RunStatus {
-    const { run, done, failed, warnings, stage, active: turn, load } = this;
+    const { run, done, failed, warnings, stage, active, load } = this;
     const now = performance.now();
     const status = {
       pipeline: run.pipeline,
@@ -69,23 +71,18 @@ export class StatusTracker {
     };
     if (!stage) return status;
     const current = { resource: stage.resource, stage: stage.name, stageSeconds: (now - stage.since) / 1000 };
-    if (!turn || stage.loadId !== load.id) return { ...status, current };
-    const { resource, rows, since } = turn;
-    if (stage.name === 'extract')
-      return {
-        ...status,
-        current: { ...current, resource, rows, rowsPerSecond: (rows * 1000) / Math.max(1, now - since) },
-      };
-    return {
-      ...status,
-      current: {
-        ...current,
-        ...(this.chunkedLoad || status.total === 1 ? { rows } : { resource: 'all resources', rows: load.rows }),
-      },
-    };
+    if (!active || stage.loadId !== load.id) return { ...status, current };
+    const { resource, rows, since } = active;
+    if (stage.name === 'extract') {
+      const rowsPerSecond = (rows * 1000) / Math.max(1, now - since);
+      return { ...status, current: { ...current, resource, rows, rowsPerSecond } };
+    }
+    const coversOneResource = this.chunkedLoad || status.total === 1;
+    const scope = coversOneResource ? { rows } : { resource: 'all resources', rows: load.rows };
+    return { ...status, current: { ...current, ...scope } };
   }
 
-  /** Resources take their turns in order, and no event says that one is through: all those before this one are. */
+  /** Resources are extracted in order, and no event says that one has ended, so all before this one count as done. */
   private activate(resource: string): void {
     if (this.active?.resource === resource) return;
     this.active = { resource, rows: 0, since: performance.now() };

@@ -5,8 +5,10 @@ const MAX_TABLES = 30;
 const MAX_WARNINGS = 10;
 const MAX_ADVICE = 3;
 
-function cut(lines: readonly string[], most: number): string[] {
-  return lines.length <= most ? [...lines] : [...lines.slice(0, most), `and ${lines.length - most} more in the report`];
+const toLine = (text: string): string => `${printable(text)}\n`;
+
+function limitLines(lines: readonly string[], max: number): string[] {
+  return lines.length <= max ? [...lines] : [...lines.slice(0, max), `and ${lines.length - max} more in the report`];
 }
 
 function headline({ resources, tables }: RunReport, destination: string): string {
@@ -14,19 +16,23 @@ function headline({ resources, tables }: RunReport, destination: string): string
   const done = statuses.find((status) => status !== 'skipped' && status !== 'failed');
   const failed = statuses.filter((status) => status === 'failed').length;
   const rows = Object.values(tables).reduce((sum, table) => sum + table.rows, 0);
-  const outcome = done
-    ? `${done} ${pluralize(rows, 'row')}${done === 'loaded' ? ` into ${destination}` : ''}`
-    : failed
-      ? 'loaded nothing'
-      : 'had nothing to load';
+  let outcome = failed ? 'loaded nothing' : 'had nothing to load';
+  if (done) outcome = `${done} ${pluralize(rows, 'row')}`;
+  if (done === 'loaded') outcome += ` into ${destination}`;
   return failed ? `${pluralize(failed, 'resource')} failed, ${outcome}` : outcome;
 }
 
+/** Formats each table's name and row count, in aligned columns. */
+function formatTables(report: RunReport): string[] {
+  const tables = Object.entries(report.tables).map(([name, { rows }]) => ({ name, rows: formatCount(rows) }));
+  const shown = tables.slice(0, MAX_TABLES);
+  const nameWidth = Math.max(0, ...shown.map(({ name }) => name.length));
+  const rowsWidth = Math.max(0, ...shown.map(({ rows }) => rows.length));
+  return tables.map(({ name, rows }) => `${name.padEnd(nameWidth)}  ${rows.padStart(rowsWidth)}`);
+}
+
+/** Formats the lines that end a run. */
 export function formatSummary(pipeline: string, destination: string, report: RunReport, seconds: number): string {
-  const tables = Object.entries(report.tables).map(([name, { rows }]) => [name, formatCount(rows)] as const);
-  const [nameWidth, rowsWidth] = [0, 1].map((part) =>
-    Math.max(0, ...tables.slice(0, MAX_TABLES).map((table) => table[part]!.length)),
-  );
   const notes = Object.entries(report.resources).flatMap(
     ([name, { status, quarantinedRows, discardedRows, discardedValues }]) => [
       ...(status === 'failed' ? [`failed: ${name}`] : []),
@@ -39,30 +45,20 @@ export function formatSummary(pipeline: string, destination: string, report: Run
     ({ resource, message, count }) =>
       `warning (${resource}): ${message}${count > 1 ? ` (${pluralize(count, 'time')})` : ''}`,
   );
+  const advice = report.advice.map((text) => `advice: ${text}`);
   const details = [
-    ...cut(
-      tables.map(([name, rows]) => `${name.padEnd(nameWidth!)}  ${rows.padStart(rowsWidth!)}`),
-      MAX_TABLES,
-    ),
+    ...limitLines(formatTables(report), MAX_TABLES),
     ...notes,
-    ...cut(warnings, MAX_WARNINGS),
-    ...cut(
-      report.advice.map((advice) => `advice: ${advice}`),
-      MAX_ADVICE,
-    ),
+    ...limitLines(warnings, MAX_WARNINGS),
+    ...limitLines(advice, MAX_ADVICE),
   ];
-  return [
-    `${pipeline}: ${headline(report, destination)} in ${seconds.toFixed(1)} s`,
-    ...details.map((line) => `  ${line}`),
-  ]
-    .map((line) => `${printable(line)}\n`)
-    .join('');
+  const title = `${pipeline}: ${headline(report, destination)} in ${seconds.toFixed(1)} s`;
+  return [title, ...details.map((line) => `  ${line}`)].map(toLine).join('');
 }
 
-/** The line for an event that is worth one while a run goes on. */
+/** Formats an event that is worth a line while the run goes on: a log message or a retry. */
 export function formatEventLine(event: PipelineEvent): string | undefined {
-  if (event.type === 'log') return `${printable(`${event.resource}: ${event.message}`)}\n`;
-  return event.type === 'retry'
-    ? `${printable(`${event.resource}: attempt ${event.attempt} failed and will be repeated. ${event.message}`)}\n`
-    : undefined;
+  if (event.type === 'log') return toLine(`${event.resource}: ${event.message}`);
+  if (event.type !== 'retry') return undefined;
+  return toLine(`${event.resource}: attempt ${event.attempt} failed and will be repeated. ${event.message}`);
 }

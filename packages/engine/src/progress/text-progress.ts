@@ -19,7 +19,7 @@ export function textProgress(style: 'bar' | 'log', chunkedLoad: boolean): (event
       const tracker = new StatusTracker(event, chunkedLoad);
       const stop =
         style === 'bar' && canDraw()
-          ? showLive((columns, cut) => statusFrame(tracker.status(), columns, cut))
+          ? showLive((columns, truncate) => statusFrame(tracker.status(), columns, truncate))
           : showLines(tracker);
       run = { started: event, tracker, stop };
     } else if (event.type === 'finished' && run) {

@@ -1,3 +1,5 @@
+// The stage that users know as `normalize`: checks an extracted package's files, and reconciles its schemas with those
+// now stored, which another load may have changed.
 import { PipelineError, QUARANTINE_TABLE, rootTableName, type FileStamp, type Schema } from '@millrace/core';
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -9,9 +11,13 @@ import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
 import { unifySchemas } from './unify-schemas.js';
 
+/** What this stage uses of a session. */
+export type ReconcileDependencies = Pick<Session, 'destination' | 'client' | 'store' | 'recorder' | 'signal'>;
+
 const statIfPresent = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> =>
   stat(path).catch(() => undefined);
 
+/** Throws if one of the user's files no longer has the size and time with which it was listed. */
 export async function checkStamps(stamps: readonly FileStamp[]): Promise<void> {
   const found = await Promise.all(stamps.map(({ path }) => statIfPresent(path)));
   const changed = stamps.find(
@@ -38,7 +44,10 @@ export async function checkFiles({ folder, manifest }: SealedPackage): Promise<v
   }
 }
 
-/** The package's writes, each with a schema that grows from the one now stored. No file is rewritten: parts are cast as they load. */
+/**
+ * Returns the package's writes, each with a schema that extends the one now stored. No file is rewritten, since parts
+ * are cast as they load.
+ */
 export function reconcileWrites({ writes }: Manifest, schemas: readonly Schema[]): PackageWrite[] {
   return writes.map((write) => {
     const root = rootTableName(write.schema);
@@ -46,27 +55,23 @@ export function reconcileWrites({ writes }: Manifest, schemas: readonly Schema[]
     const base = schemas.find((schema) => rootTableName(schema).toLowerCase() === root.toLowerCase());
     const { tables } = unifySchemas(base, write.base, write.schema, write.truncate);
     const schema = withWriters(tables, base, write);
-    const parts = schema.tables.map(
-      ({ name }) => write.parts[write.schema.tables.findIndex((table) => table.name === name)] ?? [],
-    );
+    const partsByTable = new Map(write.schema.tables.map(({ name }, index) => [name, write.parts[index]]));
+    const parts = schema.tables.map(({ name }) => partsByTable.get(name) ?? []);
     return { ...write, base, schema, parts };
   });
 }
 
-/** `waiting` holds the packages that will load before this one. */
+/** Moves an extracted package on to `normalized`. `waiting` holds the packages that will load before it. */
 export function reconcilePackage(
   extracted: SealedPackage,
-  session: Session,
+  session: ReconcileDependencies,
   waiting: readonly Manifest[],
 ): Promise<SealedPackage> {
   const { manifest, loadId } = extracted;
   return session.recorder.timed('normalize', manifest, loadId, async () => {
     await checkFiles(extracted);
     const schemas = await withRetries(session, manifest.resource, () => session.client.readSchemas());
-    return session.store.seal(
-      extracted,
-      { ...manifest, writes: reconcileWrites(manifest, schemasAfter(schemas, waiting)) },
-      'normalized',
-    );
+    const writes = reconcileWrites(manifest, schemasAfter(schemas, waiting));
+    return session.store.seal(extracted, { ...manifest, writes }, 'normalized');
   });
 }

@@ -1,4 +1,5 @@
-// A package's schema grew from the one stored when it was extracted. Another load may have changed that since.
+// Merges a package's schema (`incoming`) into the one now `stored`. The package's schema grew from `base`, which was
+// stored when it was extracted, and another load may have changed that since.
 import {
   areSpellings,
   describeType,
@@ -15,7 +16,7 @@ import { castsWithoutLoss } from '../normalize/values/convert.js';
 
 class SchemaConflict extends Error {}
 
-/** Both lists' items, matched by name. */
+/** Returns the items of both lists, with those of the same name merged. */
 function union<Item extends { readonly name: string }>(
   stored: readonly Item[],
   incoming: readonly Item[],
@@ -39,9 +40,11 @@ function mergeColumn(
 ): ColumnSchema {
   if (stored.untyped || incoming.untyped) return stored.untyped ? incoming : stored;
   if (sameType(stored, incoming)) return incoming.hasWideIntegers ? incoming : stored;
+  // The package itself changed the type if the stored one is still what it started from.
   const isRetyped = base !== undefined && sameType(base, stored);
   const storedFits = castsWithoutLoss(stored, incoming, stored.hasWideIntegers ?? false);
-  if (isRetyped ? storedFits || truncates : storedFits && incoming.type === 'double') return incoming;
+  if (isRetyped && (storedFits || truncates)) return incoming;
+  if (!isRetyped && storedFits && incoming.type === 'double') return incoming;
   if (!isRetyped && castsWithoutLoss(incoming, stored, incoming.hasWideIntegers ?? false)) return stored;
   throw new SchemaConflict(
     `the column "${stored.name}" is now ${describeType(stored)}, and this load has ${describeType(incoming)}`,
@@ -58,7 +61,8 @@ function mergeKey(stored: KeySchema, incoming: KeySchema): KeySchema {
     throw new SchemaConflict(`the name "${stored.name}" now belongs to the key "${stored.spellings[0]}"`);
   const variants = [...new Set([...(stored.variants ?? []), ...(incoming.variants ?? [])])];
   const keys = mergeKeys(stored.keys ?? [], incoming.keys ?? []);
-  const [column, table] = [agreed('column'), agreed('table')];
+  const column = agreed('column');
+  const table = agreed('table');
   const spellings = [...new Set([...stored.spellings, ...incoming.spellings])];
   return {
     name: stored.name,
@@ -72,8 +76,10 @@ function mergeKey(stored: KeySchema, incoming: KeySchema): KeySchema {
 
 function checkDistinct(names: readonly string[], what: string): void {
   const seen = new Set<string>();
-  for (const name of names)
-    if (seen.size === seen.add(name).size) throw new SchemaConflict(`the ${what} "${name}" now has two meanings`);
+  for (const name of names) {
+    if (seen.has(name)) throw new SchemaConflict(`the ${what} "${name}" now has two meanings`);
+    seen.add(name);
+  }
 }
 
 function mergeKeys(stored: readonly KeySchema[], incoming: readonly KeySchema[]): KeySchema[] {
@@ -88,7 +94,9 @@ function mergeKeys(stored: readonly KeySchema[], incoming: readonly KeySchema[])
 const flattenKeys = (keys: readonly KeySchema[]): KeySchema[] =>
   keys.flatMap((key) => [key, ...flattenKeys(key.keys ?? [])]);
 
-/** A schema that holds the stored rows and the incoming ones, converting only where that loses nothing. */
+/**
+ * Returns a schema that holds both the stored rows and the incoming ones. It changes a type only if no value is lost.
+ */
 export function unifySchemas(
   stored: Schema | undefined,
   base: Schema | undefined,
@@ -96,22 +104,18 @@ export function unifySchemas(
   truncates: boolean,
 ): Schema {
   if (!stored || isDeepStrictEqual(stored.tables, base?.tables)) return incoming;
-  const mergeTable = (a: TableSchema, b: TableSchema): TableSchema => {
-    const baseColumns = base?.tables.find(({ name }) => name === a.name)?.columns;
-    const columns = union(a.columns, b.columns, (x, y) =>
-      mergeColumn(
-        x,
-        y,
-        baseColumns?.find(({ name }) => name === x.name),
-        truncates,
-      ),
-    );
-    const keys = mergeKeys(a.keys, b.keys);
+  const mergeTable = (storedTable: TableSchema, incomingTable: TableSchema): TableSchema => {
+    const baseTable = base?.tables.find(({ name }) => name === storedTable.name);
+    const columns = union(storedTable.columns, incomingTable.columns, (storedColumn, incomingColumn) => {
+      const baseColumn = baseTable?.columns.find(({ name }) => name === storedColumn.name);
+      return mergeColumn(storedColumn, incomingColumn, baseColumn, truncates);
+    });
+    const keys = mergeKeys(storedTable.keys, incomingTable.keys);
     checkDistinct(
       flattenKeys(keys).flatMap(({ column, variants = [] }) => (column ? [column, ...variants] : [])),
       'column',
     );
-    return { ...a, columns, keys };
+    return { ...storedTable, columns, keys };
   };
   try {
     const tables = union(stored.tables, incoming.tables, mergeTable);
@@ -124,7 +128,8 @@ export function unifySchemas(
     if (!(error instanceof SchemaConflict)) throw error;
     throw new PipelineError(
       'SCHEMA_CONFLICT',
-      `Another load changed "${rootTableName(incoming)}" after this one was extracted: ${error.message}. Run again to extract with the new schema.`,
+      `Another load changed "${rootTableName(incoming)}" after this one was extracted: ${error.message}. ` +
+        `Run again to extract with the new schema.`,
     );
   }
 }

@@ -7,7 +7,7 @@ import {
   type TableSchema,
   type TraceTable,
 } from '@millrace/core';
-import { countRows, type Manifest, type PackageWrite, type Part } from '../packages/manifest.js';
+import { countRows, listTableParts, type Manifest, type PackageWrite, type Part } from '../packages/manifest.js';
 import type { Meter } from '../run/meter.js';
 
 const MAX_SCHEMA_CHANGES = 1000;
@@ -49,32 +49,33 @@ function listSchemaChanges({ name: table, columns, keys }: TableSchema, base: Ta
 }
 
 function findLargestColumn(columns: ReadonlyMap<string, number> | undefined): TraceTable['largestColumn'] {
-  const all = [...(columns ?? [])].sort((a, b) => b[1] - a[1]);
-  const total = all.reduce((sum, [, bytes]) => sum + bytes, 0);
-  return total > 0 ? { name: all[0]![0], bytes: all[0]![1], share: all[0]![1] / total } : undefined;
+  const bySize = [...(columns ?? [])].map(([name, bytes]) => ({ name, bytes })).sort((a, b) => b.bytes - a.bytes);
+  const total = bySize.reduce((sum, { bytes }) => sum + bytes, 0);
+  const [largest] = bySize;
+  return largest && total > 0 ? { ...largest, share: largest.bytes / total } : undefined;
 }
 
 export class PackageContents {
   readonly schemaChanges: SchemaChange[] = [];
   private readonly tables = new Map<string, TraceTable & PartsSize>();
 
-  /** The schema has changed only once the package has loaded. */
-  add({ writes }: Manifest, resourceOf: (write: PackageWrite) => string, hasLoaded: boolean): void {
+  /** Adds a package's tables to the totals. Its schema changes count only if it has loaded. */
+  add({ writes }: Manifest, findResource: (write: PackageWrite) => string, hasLoaded: boolean): void {
     for (const write of writes) {
-      for (const [index, schema] of write.schema.tables.entries()) {
+      for (const [schema, parts] of listTableParts(write)) {
         const { name, parent, columns } = schema;
         if (name.startsWith('_mr_')) continue;
         const base = write.base?.tables.find((table) => table.name === name);
         const empty = { rows: 0, bytes: 0, files: 0, filesInPlace: 0, columns: 0, loadSeconds: 0 };
         const table = this.tables.get(name) ?? {
           name,
-          resource: resourceOf(write),
+          resource: findResource(write),
           parent,
           disposition: write.disposition,
           isNew: !base,
           ...empty,
         };
-        const size = measureParts(write.parts[index]!);
+        const size = measureParts(parts);
         for (const total of ['rows', 'bytes', 'files', 'filesInPlace'] as const) table[total] += size[total];
         table.columns = columns.length;
         this.tables.set(name, table);

@@ -11,6 +11,7 @@ const SUSTAINED_SECONDS = 1;
 
 const roundUp = (value: number, step: number): number => Math.max(1, Math.ceil(value / step)) * step;
 
+/** Works out the CPU, memory and disk that a container needs to repeat this run, with headroom. */
 export function recommendPod(trace: Omit<Trace, 'pod'>): Trace['pod'] {
   const sustained = [trace, ...trace.spans.filter(({ seconds }) => seconds >= SUSTAINED_SECONDS)];
   const used = Math.max(...sustained.map(({ cpuSeconds, seconds }) => cpuSeconds / seconds));

@@ -1,7 +1,7 @@
 import { FILE_DAY_TALLY, resourceSettings, type Settings, type TraceResource, type Unit } from '@millrace/core';
 import type { Meter } from '../run/meter.js';
 
-const MOST_FILE_DAYS = 400;
+const MAX_FILE_DAYS = 400;
 
 /** What a unit's readers counted, with the settings that applied to it. */
 export function traceResource(
@@ -37,6 +37,6 @@ export function traceResource(
     largestPageRows: Math.max(...names.map((each) => largestPages.get(each) ?? 0)),
     counts,
     fallbacks: ownFallbacks.length > 0 ? ownFallbacks : undefined,
-    fileDays: [...days.values()].sort((a, b) => b[1] - a[1]).slice(0, MOST_FILE_DAYS),
+    fileDays: [...days.values()].sort((a, b) => b[1] - a[1]).slice(0, MAX_FILE_DAYS),
   };
 }

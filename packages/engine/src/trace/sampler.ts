@@ -5,8 +5,8 @@ const INTERVAL_MS = 50;
 /** Events may come by the thousand a second, and a reading takes several system calls. */
 const MIN_GAP_MS = 40;
 const MAX_SAMPLES = 300;
-/** Walking a folder of many files takes long, so it gets one part in this many of the time. */
-const STORAGE_PAUSE = 100;
+/** Measuring a folder of many files is slow, so the pause after it is this many times as long as it took. */
+const STORAGE_PAUSE_FACTOR = 100;
 
 type Sample = Trace['samples'][number];
 
@@ -17,12 +17,15 @@ export interface Peaks {
 
 const totalCpuSeconds = (usage: NodeJS.ResourceUsage): number => (usage.userCPUTime + usage.systemCPUTime) / 1e6;
 
-/** Follows the memory, scratch and CPU of one run: on a timer, and at events, since a busy main thread holds timers up. */
+/**
+ * Samples the memory, disk and CPU of one run. It reads on a timer, and also at events, since a busy main thread holds
+ * timers up.
+ */
 export class Sampler {
   /** The latest reading. */
   now: Sample = { at: 0, memoryBytes: 0, storageBytes: 0, cpuSeconds: 0 };
   samples: Sample[] = [];
-  /** Each is raised to every peak that is seen while it is in here. */
+  /** The peaks of each watcher are raised by every reading that is taken while it is in this set. */
   readonly watchers = new Set<Peaks>();
   private readonly started = performance.now();
   private readonly firstUsage = process.resourceUsage();
@@ -38,18 +41,19 @@ export class Sampler {
     this.sample(true);
   }
 
+  /** Takes a reading, unless the last one is very recent. */
   tick(): void {
     if (performance.now() - this.started >= this.now.at * 1000 + MIN_GAP_MS) this.sample();
   }
 
-  /** `withStorage` measures the folder even if that is not due. */
+  /** Takes a reading. With `withStorage`, it measures the working folder even if that is not due. */
   sample(withStorage: boolean = false): Sample {
     const time = performance.now();
     const usage = process.resourceUsage();
     let { storageBytes } = this.now;
     if (this.scratch && (withStorage || time >= this.storageDue)) {
       storageBytes = this.scratch.measure();
-      this.storageDue = time + Math.max(INTERVAL_MS / 2, (performance.now() - time) * STORAGE_PAUSE);
+      this.storageDue = time + Math.max(INTERVAL_MS / 2, (performance.now() - time) * STORAGE_PAUSE_FACTOR);
     }
     this.now = {
       at: (time - this.started) / 1000,
@@ -91,6 +95,7 @@ export class Sampler {
     } else this.samples.push(sample);
   }
 
+  /** Halves the number of samples, by doubling the time that each stands for. */
   private thinOut(): void {
     const { samples } = this;
     this.samples = [];

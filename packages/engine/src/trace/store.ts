@@ -15,13 +15,13 @@ import type { ScratchSpace } from '../run/scratch.js';
 
 const MAX_TRACES = 30;
 const MAX_BYTES = 8 * 2 ** 20;
-/** Of `storageLimit`. */
+/** The share of `storageLimit` that traces may take. */
 const MAX_STORAGE_SHARE = 1 / 32;
 const RUN_ID = /^(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-(\d{3})$/;
 
 let lastTime = 0;
 
-/** The run's start in UTC, such as `20250309-081500-123`. It sorts after this process's earlier ids. */
+/** Makes a run id from the start in UTC, such as `20250309-081500-123`. It sorts after this process's earlier ids. */
 export function newRunId(startedAt: Date): string {
   lastTime = Math.max(startedAt.getTime(), lastTime + 1);
   return new Date(lastTime).toISOString().replace(/[-:Z]/g, '').replace(/[T.]/g, '-');
@@ -37,7 +37,7 @@ export class TraceStore {
     this.folder = join(pipelineFolder, 'traces');
   }
 
-  /** Oldest first. */
+  /** Lists the ids of the runs that have a file with this ending, oldest first. */
   list(ending: string = '.json'): string[] {
     try {
       return readdirSync(this.folder)
@@ -55,10 +55,8 @@ export class TraceStore {
   async read(runId: string): Promise<Trace> {
     const known = this.list();
     if (!known.includes(runId)) {
-      throw new PipelineError(
-        'INVALID_OPTION',
-        `There is no trace of the run "${runId}" in ${this.folder}.${known.length > 0 ? ` The latest is ${known.at(-1)}.` : ''}`,
-      );
+      const latest = known.length > 0 ? ` The latest is ${known.at(-1)}.` : '';
+      throw new PipelineError('INVALID_OPTION', `There is no trace of the run "${runId}" in ${this.folder}.${latest}`);
     }
     const path = this.tracePath(runId);
     let trace: Trace;
@@ -76,11 +74,14 @@ export class TraceStore {
     return trace;
   }
 
-  /** Those that can be read, newest first. */
+  /** Yields the traces that can be read, newest first. */
   async *history(): AsyncGenerator<Trace> {
-    const runIds = await Promise.resolve()
-      .then(() => this.list())
-      .catch(() => []);
+    let runIds: string[];
+    try {
+      runIds = this.list();
+    } catch {
+      return;
+    }
     for (const runId of runIds.reverse()) {
       const trace = await this.read(runId).catch(() => undefined);
       if (trace) yield trace;
@@ -106,11 +107,12 @@ export class TraceStore {
     }
   }
 
-  private prune(room: number, before: number): void {
+  /** Deletes half-written files, and the traces that are too many, exceed `freeBytes`, or began before `before`. */
+  private prune(freeBytes: number, before: number): void {
     for (const runId of this.list('.json.new')) rmSync(`${this.tracePath(runId)}.new`, { force: true });
     for (const [index, runId] of this.list().reverse().entries()) {
-      room -= statSync(this.tracePath(runId), { throwIfNoEntry: false })?.size ?? 0;
-      if (index + 1 >= MAX_TRACES || room < 0 || timeOfRun(runId) < before)
+      freeBytes -= statSync(this.tracePath(runId), { throwIfNoEntry: false })?.size ?? 0;
+      if (index + 1 >= MAX_TRACES || freeBytes < 0 || timeOfRun(runId) < before)
         rmSync(this.tracePath(runId), { force: true });
     }
   }

@@ -2,7 +2,9 @@ import {
   readContainer,
   readThrottling,
   redact,
+  rootTableName,
   TRACE_FORMAT_VERSION,
+  type PipelineError,
   type PipelineEvent,
   type Settings,
   type Trace,
@@ -12,7 +14,6 @@ import {
 } from '@millrace/core';
 import type { Manifest } from '../packages/manifest.js';
 import type { Meter } from '../run/meter.js';
-import type { ResourceFailure } from '../run/recorder.js';
 import type { ScratchSpace } from '../run/scratch.js';
 import { PackageContents, measureParts, type PartsSize } from './contents.js';
 import { recommendPod } from './pod.js';
@@ -20,9 +21,12 @@ import { traceResource } from './resources.js';
 import { Sampler } from './sampler.js';
 import { newRunId } from './store.js';
 
-/** Past this, as under a small `commitEvery`, a span is added to its resource's last one of that stage. */
+/**
+ * Beyond this many spans, as under a small `commitEvery`, a new one is added into its resource's last one of that
+ * stage.
+ */
 const MAX_SPANS = 900;
-const SUMS = [
+const SUMMED_FIELDS = [
   'seconds',
   'cpuSeconds',
   'rows',
@@ -33,8 +37,10 @@ const SUMS = [
   'backpressureSeconds',
   'idleSeconds',
 ] as const;
-/** The members that hold the user's text. The others are words of the format, which a secret may happen to spell. */
-const USERS_TEXT = new Set([
+/**
+ * The fields that hold the user's text. The others hold fixed words, which stay even if a secret happens to spell one.
+ */
+const USER_TEXT_FIELDS = new Set([
   'pipeline',
   'destination',
   'workDir',
@@ -53,13 +59,13 @@ export interface FinishedRun {
   readonly label: (unit: Unit) => string;
   readonly refresh: boolean;
   readonly warnings: Warning[];
-  readonly failures: readonly ResourceFailure[];
+  readonly failures: readonly { readonly resource: string; readonly error: PipelineError }[];
 }
 
-/** Without secrets, and without digits that only make the file longer. */
-function tidy(key: string, value: unknown): unknown {
+/** A replacer for `JSON.stringify`, which removes secrets and the digits that only make the file longer. */
+function redactAndRound(key: string, value: unknown): unknown {
   if (typeof value === 'number') return Number.isInteger(value) ? value : Number(value.toFixed(6));
-  return typeof value === 'string' && USERS_TEXT.has(key) ? redact(value) : value;
+  return typeof value === 'string' && USER_TEXT_FIELDS.has(key) ? redact(value) : value;
 }
 
 /** Measures one run, from its construction to `finish`. */
@@ -85,7 +91,7 @@ export class Tracer {
     this.sampler.sample();
   }
 
-  /** Call it once the folder is this run's, and swept. */
+  /** Starts measuring the working folder. Call it once the run holds the lock and has cleaned the folder. */
   watchStorage(): void {
     this.sampler.watchStorage(this.scratch);
   }
@@ -104,20 +110,17 @@ export class Tracer {
     this.sampler.tick();
   }
 
+  /** Remembers a package's size for the spans of its load, until `release`. */
   hold({ loadId, writes }: Manifest): void {
-    this.packages.set(
-      loadId,
-      measureParts(
-        writes.flatMap(({ schema, parts }) => (schema.tables[0]!.name.startsWith('_mr_') ? [] : parts.flat())),
-      ),
-    );
+    const userWrites = writes.filter(({ schema }) => !rootTableName(schema).startsWith('_mr_'));
+    this.packages.set(loadId, measureParts(userWrites.flatMap(({ parts }) => parts.flat())));
   }
 
   release(loadId: string): void {
     this.packages.delete(loadId);
   }
 
-  /** Gives the function that ends the span. */
+  /** Starts a span, and returns the function that ends it. */
   startSpan(id: Pick<TraceSpan, 'stage' | 'resource' | 'loadId'>): (failed: boolean) => void {
     const { sampler } = this;
     const first = sampler.sample();
@@ -151,11 +154,15 @@ export class Tracer {
     };
   }
 
-  /** The trace, as yet without advice. */
-  finish({ pipeline, destination, units, label: labelOf, refresh, warnings, failures }: FinishedRun): Trace {
+  /** Stops measuring, and returns the trace, which has no advice yet. */
+  finish({ pipeline, destination, units, label, refresh, warnings, failures }: FinishedRun): Trace {
     const { meter, settings } = this;
     const last = this.sampler.stop();
     const { periods, throttledPeriods } = readThrottling();
+    const wasExtracted = (unit: Unit): boolean =>
+      this.spans.some(
+        ({ stage, resource }) => stage === 'extract' && (resource === label(unit) || !settings.chunkedLoad),
+      );
     const trace = {
       formatVersion: TRACE_FORMAT_VERSION,
       runId: newRunId(this.startedAt),
@@ -177,19 +184,15 @@ export class Tracer {
       spans: this.spans,
       tables: this.contents.tablesWith(meter),
       resources: units
-        .filter((unit) =>
-          this.spans.some(
-            ({ stage, resource }) => stage === 'extract' && (resource === labelOf(unit) || !settings.chunkedLoad),
-          ),
-        )
-        .map((unit) => traceResource(unit, labelOf(unit), settings, meter, this.largestPages)),
+        .filter(wasExtracted)
+        .map((unit) => traceResource(unit, label(unit), settings, meter, this.largestPages)),
       samples: this.sampler.samples,
       schemaChanges: this.contents.schemaChanges,
       warnings,
       failures: failures.map(({ resource, error: { code, message } }) => ({ resource, code, message })),
       advice: [],
     };
-    return JSON.parse(JSON.stringify({ ...trace, pod: recommendPod(trace) }, tidy)) as Trace;
+    return JSON.parse(JSON.stringify({ ...trace, pod: recommendPod(trace) }, redactAndRound)) as Trace;
   }
 
   private totals(): Record<'rows' | 'retries' | 'sourceSeconds' | 'backpressureSeconds' | 'idleSeconds', number> {
@@ -204,12 +207,14 @@ export class Tracer {
   }
 
   private add(span: Required<TraceSpan>): void {
+    const shouldMerge = this.spans.length >= MAX_SPANS && !span.failed;
     const earlier =
-      this.spans.length < MAX_SPANS || span.failed
-        ? undefined
-        : this.spans.findLast(({ stage, resource }) => stage === span.stage && resource === span.resource);
-    if (!earlier) return void this.spans.push(span);
-    for (const total of SUMS) earlier[total] += span[total];
+      shouldMerge && this.spans.findLast(({ stage, resource }) => stage === span.stage && resource === span.resource);
+    if (!earlier) {
+      this.spans.push(span);
+      return;
+    }
+    for (const total of SUMMED_FIELDS) earlier[total] += span[total];
     for (const peak of ['peakMemoryBytes', 'peakStorageBytes'] as const)
       earlier[peak] = Math.max(earlier[peak], span[peak]);
   }
