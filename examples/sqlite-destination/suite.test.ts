@@ -35,8 +35,8 @@ void test('values that are stored as text are ranked and tested by what they mea
     const best = await pipe.query(`SELECT id, amount, at FROM best_${column} ORDER BY id`);
     assert.deepEqual(best, [rows[0], rows[2], rows[4]]);
     const markers = [
-      { id: 3, amount: 0, at: '1970-01-01T00:00:00Z' },
-      { id: 4, amount: 1, at: '1970-01-01T00:00:00.000001Z' },
+      { id: 3, amount: 0, at: null },
+      { id: 4, amount: 1, at: '2024-01-01T00:00:00Z' },
     ];
     await merge(markers, `kept_${column}`, column, { hardDelete: true });
     assert.deepEqual(await pipe.query(`SELECT id FROM kept_${column}`), [{ id: 3 }]);
