@@ -25,14 +25,14 @@ export const HOSTILE = [
   'a\u0085b\u2028c\u007f\ufeff\t😀',
 ];
 
-export const podOf = (workload) =>
+export const getPod = (workload) =>
   workload.kind === 'CronJob' ? workload.spec.jobTemplate.spec.template : workload.spec.template;
 
 /** What the kubelet hands a container for a value or a word of its command. A `$(NAME)` that it would replace gives `REPLACED`. */
 export const expanded = (text: string) =>
   text.replace(/\$(\$|\([^)]*\))/g, (_, what) => (what === '$' ? '$' : 'REPLACED'));
 
-export const environmentOf = (container) =>
+export const getEnvironment = (container) =>
   Object.fromEntries(container.env.map(({ name, value }) => [name, expanded(value)]));
 
 /** Reads a manifest as Kubernetes does, in YAML 1.1. */
@@ -40,8 +40,8 @@ export function readManifest(path: string) {
   const text = readFileSync(path, 'utf8');
   const objects = parseAllDocuments(text, { version: '1.1' }).map((document) => document.toJS());
   const workload = objects.at(-1);
-  const pod = podOf(workload).spec;
-  return { text, objects, workload, pod, container: pod.containers[0], env: environmentOf(pod.containers[0]) };
+  const pod = getPod(workload).spec;
+  return { text, objects, workload, pod, container: pod.containers[0], env: getEnvironment(pod.containers[0]) };
 }
 
 /** The built command in this process, which takes a fraction of the time. */

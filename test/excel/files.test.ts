@@ -4,22 +4,22 @@ import { Readable } from 'node:stream';
 import { expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
 import { rowsIn } from '../support/tables.js';
-import { failureOf, folderWith } from './support.js';
-import { partsOf, sheetOf, zipOf } from './workbook.js';
+import { loadFailure, folderWith } from './support.js';
+import { buildParts, buildSheet, zipParts } from './workbook.js';
 
 const SHEET = 'xl/worksheets/sheet0.xml';
-const parts = () => partsOf([{ rows: [['n'], [12345]] }]);
+const parts = () => buildParts([{ rows: [['n'], [12345]] }]);
 const COMPOUND = Buffer.concat([Buffer.from('d0cf11e0a1b11ae1', 'hex'), Buffer.alloc(504)]);
 
 /** Changes the unpacked size that the zip's directory states for a part. */
 function stating(path: string, size: number) {
-  const zip = zipOf(parts());
+  const zip = zipParts(parts());
   zip.writeUInt32LE(size, zip.lastIndexOf(path) - 22);
   return zip;
 }
 
 function flipped() {
-  const zip = zipOf(parts(), 0);
+  const zip = zipParts(parts(), 0);
   zip.write('9', zip.indexOf('12345'));
   return zip;
 }
@@ -30,11 +30,11 @@ test.each([
   ['~$open.xlsx', 'owner', 'FILE_UNREADABLE', 'lock file'],
   ['text.xlsx', 'a,b\n1,2\n', 'FILE_UNREADABLE', 'readCsv()'],
   ['empty.xlsx', '', 'FILE_UNREADABLE', 'is empty'],
-  ['other.ods', zipOf({ 'content.xml': '<a/>' }), 'FILE_UNREADABLE', 'not an .xlsx'],
-  ['cut.xlsx', zipOf(parts()).subarray(0, 900), 'FILE_UNREADABLE', 'cut short'],
+  ['other.ods', zipParts({ 'content.xml': '<a/>' }), 'FILE_UNREADABLE', 'not an .xlsx'],
+  ['cut.xlsx', zipParts(parts()).subarray(0, 900), 'FILE_UNREADABLE', 'cut short'],
   [
     'unfinished.xlsx',
-    zipOf({ ...parts(), [SHEET]: parts()[SHEET]!.split('</sheetData>')[0]! }),
+    zipParts({ ...parts(), [SHEET]: parts()[SHEET]!.split('</sheetData>')[0]! }),
     'FILE_UNREADABLE',
     'cut short',
   ],
@@ -43,22 +43,22 @@ test.each([
   ['huge.xlsx', stating(SHEET, 3 * 2 ** 30), 'LIMIT_EXCEEDED', 'maxUnpackedBytes'],
   ['wordy.xlsx', stating('xl/sharedStrings.xml', 2 ** 30), 'LIMIT_EXCEEDED', 'memoryLimit'],
 ])('%s is refused by name', async (name, content, code, words) => {
-  const error = await failureOf({ [name]: content });
+  const error = await loadFailure({ [name]: content });
   expect(error.code).toBe(code);
   expect(error.message).toContain(name.replace('~$', ''));
   expect(error.message).toContain(words);
 });
 
 test('the glob that the lock file error suggests leaves it out', async () => {
-  const { pipe, flowOf } = folderWith({ '~$a.xlsx': 'owner', 'a.xlsx': zipOf(parts()) });
+  const { pipe, flowOf } = folderWith({ '~$a.xlsx': 'owner', 'a.xlsx': zipParts(parts()) });
   expect((await pipe.run(flowOf({}, '[^~]*.xlsx'), { table: 't' })).tables.t.rows).toBe(1);
 });
 
 test('the limits on rows and columns', async () => {
-  expect((await failureOf(sheetOf([['a'], ['x'.repeat(300_000)]]), {}, {}, { maxRowBytes: '100Ki' })).message).toMatch(
-    /a\.xlsx.*maxRowBytes/,
-  );
-  expect((await failureOf(sheetOf([['a', 'b', 'c']]), {}, {}, { maxColumns: 2 })).message).toMatch(
+  expect(
+    (await loadFailure(buildSheet([['a'], ['x'.repeat(300_000)]]), {}, {}, { maxRowBytes: '100Ki' })).message,
+  ).toMatch(/a\.xlsx.*maxRowBytes/);
+  expect((await loadFailure(buildSheet([['a', 'b', 'c']]), {}, {}, { maxColumns: 2 })).message).toMatch(
     /a\.xlsx.*maxColumns/,
   );
 });
@@ -75,8 +75,11 @@ const remote = (name: string, bytes: Buffer, send: (range: Buffer) => AsyncItera
 
 test('a large remote file is read by ranges', async () => {
   const texts = Array.from({ length: 3000 }, (_, at) => `€😀${createHash('sha512').update(String(at)).digest('hex')}`);
-  const bytes = zipOf(
-    { 'xl/media/image1.png': 'x'.repeat(3 << 20), ...partsOf([{ rows: [['text'], ...texts.map((text) => [text])] }]) },
+  const bytes = zipParts(
+    {
+      'xl/media/image1.png': 'x'.repeat(3 << 20),
+      ...buildParts([{ rows: [['text'], ...texts.map((text) => [text])] }]),
+    },
     0,
   );
   let sent = 0;
@@ -95,7 +98,7 @@ test('.parallelize() reads files at once, and keeps their order', async () => {
   const files = Array.from({ length: 6 }, (_, n) =>
     remote(
       `${n}.xlsx`,
-      sheetOf([
+      buildSheet([
         ['n', `c${n}`],
         [n, n],
       ]),

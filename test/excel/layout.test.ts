@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { failureOf, load, read } from './support.js';
-import { sheetOf, workbookOf } from './workbook.js';
+import { loadFailure, load, read } from './support.js';
+import { buildSheet, buildWorkbook } from './workbook.js';
 
 const CLEAN = [
   ['id', 'name', 'qty'],
@@ -30,22 +30,24 @@ test.each([
     undefined,
   ],
 ])('%s gives the clean table', async (_, cells, skipped) => {
-  const { rows, warnings } = await load(sheetOf(cells));
+  const { rows, warnings } = await load(buildSheet(cells));
   expect(rows).toEqual(ROWS);
   expect(warnings).toEqual(skipped ? [expect.stringContaining(`sheet "Sheet1": ${skipped}.`)] : []);
 });
 
 test('titles above years, and above nothing but text', async () => {
-  expect(await read(sheetOf([['Sales by year'], ['region', 2023, 2024], ['north', 1, 2]]))).toEqual([
+  expect(await read(buildSheet([['Sales by year'], ['region', 2023, 2024], ['north', 1, 2]]))).toEqual([
     { region: 'north', 2023: 1, 2024: 2 },
   ]);
-  expect(await read(sheetOf([['Staff'], ['name', 'team'], ['a', 'b']], ['A1:B1']))).toEqual([{ name: 'a', team: 'b' }]);
+  expect(await read(buildSheet([['Staff'], ['name', 'team'], ['a', 'b']], ['A1:B1']))).toEqual([
+    { name: 'a', team: 'b' },
+  ]);
 });
 
 test('a header with gaps is not taken for a title', async () => {
   expect(
     await read(
-      sheetOf([
+      buildSheet([
         [null, 'name'],
         ['x', 'a'],
         ['y', 'b'],
@@ -57,7 +59,7 @@ test('a header with gaps is not taken for a title', async () => {
   ]);
   expect(
     await read(
-      sheetOf([
+      buildSheet([
         ['name', 'qty'],
         ['a', 1, 'late'],
         ['b', 2],
@@ -71,7 +73,7 @@ test('a header with gaps is not taken for a title', async () => {
 
 test('repeated, empty and awkward headers', async () => {
   const { rows, warnings } = await load(
-    sheetOf([
+    buildSheet([
       ['price', 'price', null, 'price_2', '__proto__'],
       [1, 2, 3, 4, 5],
     ]),
@@ -81,13 +83,13 @@ test('repeated, empty and awkward headers', async () => {
 });
 
 test('skipRows and header', async () => {
-  expect(await read(sheetOf([['x', 'y', 'z'], [], ...CLEAN]), { skipRows: 2 })).toEqual(ROWS);
-  expect(await read(sheetOf(CLEAN), { skipRows: 1, header: ['id', 'name', 'qty'] })).toEqual(ROWS);
-  expect(await read(sheetOf([[1, 'a']]), { header: false })).toEqual([{ column_1: 1, column_2: 'a' }]);
+  expect(await read(buildSheet([['x', 'y', 'z'], [], ...CLEAN]), { skipRows: 2 })).toEqual(ROWS);
+  expect(await read(buildSheet(CLEAN), { skipRows: 1, header: ['id', 'name', 'qty'] })).toEqual(ROWS);
+  expect(await read(buildSheet([[1, 'a']]), { header: false })).toEqual([{ column_1: 1, column_2: 'a' }]);
 });
 
 test('a first row that looks like data is refused until header settles it', async () => {
-  const sheet = sheetOf([
+  const sheet = buildSheet([
     ['Coffee', 3.5],
     ['Tea', 2],
   ]);
@@ -97,7 +99,7 @@ test('a first row that looks like data is refused until header settles it', asyn
 });
 
 test('a header without rows makes its columns', async () => {
-  const { types, rows } = await load(sheetOf([['id', 'name']]));
+  const { types, rows } = await load(buildSheet([['id', 'name']]));
   expect([Object.keys(types), rows]).toEqual([['id', 'name'], []]);
 });
 
@@ -109,7 +111,7 @@ test('merged cells', async () => {
     [null, 5, null, 7, 8],
     [null, 9, 9, 9, 9],
   ];
-  const file = sheetOf(cells, ['A1:A2', 'B1:C1', 'D1:E1', 'A3:A4', 'B4:C4']);
+  const file = buildSheet(cells, ['A1:A2', 'B1:C1', 'D1:E1', 'A3:A4', 'B4:C4']);
   const { rows, warnings } = await load(file);
   expect(rows).toEqual([
     { region: 'north', q1_jan: 1, q1_feb: 2, q2_apr: 3, q2_may: 4 },
@@ -120,7 +122,7 @@ test('merged cells', async () => {
   expect((await read(file, { mergedCells: 'first' })).map(({ region }) => region)).toEqual(['north', null, null]);
   expect(
     await read(
-      sheetOf(
+      buildSheet(
         [
           ['name', null, 'city'],
           ['a', 'b', 'c'],
@@ -131,7 +133,7 @@ test('merged cells', async () => {
   ).toEqual([{ name: 'a', column_2: 'b', city: 'c' }]);
 });
 
-const BOOK = workbookOf([
+const BOOK = buildWorkbook([
   { name: 'Old', state: 'hidden', rows: [['n'], [0]] },
   { name: 'Blank', rows: [] },
   { name: 'May & June', rows: [['n'], [1]] },
@@ -159,20 +161,20 @@ test('sheets by name, by position, and all', async () => {
     ],
     warnings: [expect.stringContaining('not read: "Old" (hidden).')],
   });
-  expect((await failureOf(BOOK, { sheet: 'Julie' })).message).toMatch(
+  expect((await loadFailure(BOOK, { sheet: 'Julie' })).message).toMatch(
     /a\.xlsx has no sheet "Julie"\. Did you mean "July"/,
   );
-  expect((await failureOf(BOOK, { sheet: 5 })).message).toContain('It has 4');
-  expect((await failureOf(BOOK, { sheet: 0 })).message).toContain('starts at 1');
+  expect((await loadFailure(BOOK, { sheet: 5 })).message).toContain('It has 4');
+  expect((await loadFailure(BOOK, { sheet: 0 })).message).toContain('starts at 1');
 });
 
 test('files that differ in their columns', async () => {
   const files = {
-    'a.xlsx': sheetOf([
+    'a.xlsx': buildSheet([
       ['Order Id', 'qty'],
       [1, 2],
     ]),
-    'b.xlsx': sheetOf([
+    'b.xlsx': buildSheet([
       ['note', 'order_id'],
       ['x', 'A7'],
     ]),
@@ -181,5 +183,5 @@ test('files that differ in their columns', async () => {
     { order_id: '1', qty: 2, note: null, file: expect.stringMatching(/^file:.*a\.xlsx$/) },
     { order_id: 'A7', qty: null, note: 'x', file: expect.stringMatching(/b\.xlsx$/) },
   ]);
-  expect((await failureOf(files, { fileColumn: 'qty' })).code).toBe('INVALID_OPTION');
+  expect((await loadFailure(files, { fileColumn: 'qty' })).code).toBe('INVALID_OPTION');
 });

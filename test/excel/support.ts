@@ -33,7 +33,7 @@ export async function load(
   };
 }
 
-export const failureOf = (...args: Parameters<typeof load>) =>
+export const loadFailure = (...args: Parameters<typeof load>) =>
   load(...args).then(
     () => expect.unreachable(),
     (error) => error,

@@ -1,15 +1,15 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import writeExcelFile from 'write-excel-file/node';
 import { rowsIn } from '../support/tables.js';
-import { failureOf, folderWith, load, read } from './support.js';
-import { error, number, partsOf, raw, sheetOf, workbookOf, zipOf } from './workbook.js';
+import { loadFailure, folderWith, load, read } from './support.js';
+import { error, number, buildParts, raw, buildSheet, buildWorkbook, zipParts } from './workbook.js';
 
 afterEach(() => vi.unstubAllEnvs());
 
-const columnOf = async (cells: unknown[], settings?: string) =>
-  (await read(workbookOf([{ rows: [['v'], ...cells.map((cell) => [cell])] }], settings))).map(({ v }) => v);
+const readColumn = async (cells: unknown[], settings?: string) =>
+  (await read(buildWorkbook([{ rows: [['v'], ...cells.map((cell) => [cell])] }], settings))).map(({ v }) => v);
 
-const TYPED = sheetOf([
+const TYPED = buildSheet([
   ['code', 'zip', 'qty', 'price', 'ok', 'day', 'at', 'clock', 'span', 'id', 'exact', 'none'],
   [
     '007',
@@ -92,7 +92,7 @@ test.each(['Pacific/Auckland', 'America/New_York'])('cells keep their types and 
 });
 
 test('dates and numbers that are stored as text stay text with a warning, unless they are ISO 8601 or declared', async () => {
-  const file = sheetOf([
+  const file = buildSheet([
     ['day', 'iso', 'n'],
     ['01/02/2025', '2025-02-01 08:00', '12.5'],
   ]);
@@ -159,16 +159,16 @@ test.each([
   [raw('', '<f>1+1</f><v>2</v>'), 2],
   [raw('t="str"', '<f>A1</f><v>007</v>'), '007'],
 ])('%j is %j', async (cell, value) => {
-  expect(await columnOf([cell])).toEqual([value]);
+  expect(await readColumn([cell])).toEqual([value]);
 });
 
 test('the 1904 date system', async () => {
   const settings = '<workbookPr date1904="1"/><extLst><x15:workbookPr chartTrackingRefBase="1"/></extLst>';
-  expect(await columnOf([number(0, 14), number(43889, 14)], settings)).toEqual(['1904-01-01', '2024-02-29']);
+  expect(await readColumn([number(0, 14), number(43889, 14)], settings)).toEqual(['1904-01-01', '2024-02-29']);
 });
 
 test('prefixed XML without references, as some libraries write it', async () => {
-  const parts = partsOf([
+  const parts = buildParts([
     {
       rows: [
         ['a', 'b'],
@@ -180,13 +180,13 @@ test('prefixed XML without references, as some libraries write it', async () => 
   parts[sheet] = parts[sheet]!.replace(/ r="\w+"/g, '')
     .replace(/<(\/?)/g, '<$1x:')
     .replace('xmlns', 'xmlns:x');
-  expect(await read(zipOf(parts))).toEqual([{ a: 1, b: 2 }]);
+  expect(await read(zipParts(parts))).toEqual([{ a: 1, b: 2 }]);
 });
 
 test('one late cell decides the type of a column, and a warning names it', async () => {
   const files = {
-    'a.xlsx': sheetOf([['n', 'qty'], ...Array.from({ length: 200 }, () => [4, 4])]),
-    'b.xlsx': sheetOf([
+    'a.xlsx': buildSheet([['n', 'qty'], ...Array.from({ length: 200 }, () => [4, 4])]),
+    'b.xlsx': buildSheet([
       ['n', 'qty'],
       [2.75, 'n/a'],
       [' ', 1],
@@ -206,7 +206,7 @@ test('one late cell decides the type of a column, and a warning names it', async
 });
 
 test('error cells are null, and padded numbers are as stored, each with a warning', async () => {
-  const file = sheetOf([
+  const file = buildSheet([
     ['a', 'zip'],
     [1, number(501, '00000')],
     [error('#DIV/0!'), 10001],
@@ -224,12 +224,12 @@ test('error cells are null, and padded numbers are as stored, each with a warnin
 });
 
 test('a formula without a result, or with a placeholder, is a bad row', async () => {
-  const file = sheetOf([
+  const file = buildSheet([
     ['a', 'b'],
     [1, raw('t="str"', '<f>""</f><v></v>')],
     [2, raw('', '<f>A3*2</f><v/>')],
   ]);
-  expect(await failureOf(file)).toMatchObject({
+  expect(await loadFailure(file)).toMatchObject({
     code: 'BAD_ROW',
     message: expect.stringMatching(/a\.xlsx, sheet "Sheet1", row 3.*column B has no saved result/),
   });
@@ -237,16 +237,16 @@ test('a formula without a result, or with a placeholder, is a bad row', async ()
   expect(rows).toEqual([{ a: 1, b: null }]);
   expect(JSON.stringify(await pipe.query('FROM _mr_quarantine'))).toContain('=A3*2');
   const zero = [{ rows: [['a'], [raw('', '<f>1-1</f><v>0</v>')]] }];
-  expect(await failureOf(workbookOf(zero, '<calcPr fullCalcOnLoad="1"/>'))).toMatchObject({
+  expect(await loadFailure(buildWorkbook(zero, '<calcPr fullCalcOnLoad="1"/>'))).toMatchObject({
     code: 'BAD_ROW',
     message: expect.stringContaining('placeholder'),
   });
-  expect(await read(workbookOf(zero))).toEqual([{ a: 0 }]);
+  expect(await read(buildWorkbook(zero))).toEqual([{ a: 0 }]);
 });
 
 test('stored and declared columns keep their types', async () => {
   const { pipe, flowOf, write } = folderWith(
-    sheetOf([
+    buildSheet([
       ['at', 'n', 'code'],
       [number(45351.5, 22), 1, 'x'],
     ]),
@@ -254,7 +254,7 @@ test('stored and declared columns keep their types', async () => {
   await pipe.run(flowOf(), { table: 't' });
   write(
     'a.xlsx',
-    sheetOf([
+    buildSheet([
       ['at', 'n', 'code'],
       [number(45352, 14), 'many', 7],
       [null, 2],
@@ -266,17 +266,17 @@ test('stored and declared columns keep their types', async () => {
     { n: 2 },
   ]);
   const columns = { price: { type: 'decimal', precision: 9, scale: 2 } };
-  expect((await load(sheetOf([['price'], [number('19.989999999999998')]]), {}, { columns })).rows).toEqual([
+  expect((await load(buildSheet([['price'], [number('19.989999999999998')]]), {}, { columns })).rows).toEqual([
     { price: '19.99' },
   ]);
-  expect((await failureOf(sheetOf([['price'], [], [1.005]]), {}, { columns })).message).toMatch(
+  expect((await loadFailure(buildSheet([['price'], [], [1.005]]), {}, { columns })).message).toMatch(
     /sheet "Sheet1", row 3/,
   );
 });
 
 test('a unit that a format leaves unquoted does not make a number a date', async () => {
-  expect(await columnOf(['#,##0.00 USD', '0.00 CHF', '0 km'].map((format) => number(1234.5, format)))).toEqual([
+  expect(await readColumn(['#,##0.00 USD', '0.00 CHF', '0 km'].map((format) => number(1234.5, format)))).toEqual([
     1234.5, 1234.5, 1234.5,
   ]);
-  expect(await columnOf([number(0.5, 'hh:mm:ss.000')])).toEqual(['12:00:00']);
+  expect(await readColumn([number(0.5, 'hh:mm:ss.000')])).toEqual(['12:00:00']);
 });

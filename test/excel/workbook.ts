@@ -33,10 +33,10 @@ const relations = (targets: string[][]) =>
     .join('')}</Relationships>`;
 
 /** `settings` is XML for the workbook's own part. */
-export function partsOf(sheets: TestSheet[], settings = ''): Record<string, string> {
+export function buildParts(sheets: TestSheet[], settings = ''): Record<string, string> {
   const texts: string[] = [];
   const formats: (string | number)[] = [0];
-  const cellOf = (value: unknown, reference: string) => {
+  const buildCell = (value: unknown, reference: string) => {
     if (value === null || value === undefined) return '';
     if (typeof value === 'string') value = raw('t="s"', `<v>${texts.push(value) - 1}</v>`);
     if (typeof value === 'boolean') value = raw('t="b"', `<v>${Number(value)}</v>`);
@@ -47,7 +47,7 @@ export function partsOf(sheets: TestSheet[], settings = ''): Record<string, stri
   const sheetParts = sheets.map(({ rows, merges = [] }, at) => {
     const data = rows.map(
       (cells, row) =>
-        `<row r="${row + 1}">${cells.map((value, column) => cellOf(value, letters(column) + (row + 1))).join('')}</row>`,
+        `<row r="${row + 1}">${cells.map((value, column) => buildCell(value, letters(column) + (row + 1))).join('')}</row>`,
     );
     const merged = merges.map((range) => `<mergeCell ref="${range}"/>`).join('');
     return [
@@ -78,9 +78,9 @@ export function partsOf(sheets: TestSheet[], settings = ''): Record<string, stri
   };
 }
 
-export const zipOf = (parts: Record<string, string>, level: 0 | 1 = 1) =>
+export const zipParts = (parts: Record<string, string>, level: 0 | 1 = 1) =>
   Buffer.from(zipSync(Object.fromEntries(Object.entries(parts).map(([path, xml]) => [path, strToU8(xml)])), { level }));
 
-export const workbookOf = (sheets: TestSheet[], settings?: string) => zipOf(partsOf(sheets, settings));
+export const buildWorkbook = (sheets: TestSheet[], settings?: string) => zipParts(buildParts(sheets, settings));
 
-export const sheetOf = (rows: unknown[][], merges?: string[]) => workbookOf([{ rows, merges }]);
+export const buildSheet = (rows: unknown[][], merges?: string[]) => buildWorkbook([{ rows, merges }]);

@@ -12,7 +12,7 @@ const settings = resolveSettings();
 const readOne = (content, options) =>
   filesystem({ bucketUrl: folderOf({ 'a.json': content }) }).pipe(readJson(options));
 
-async function elementsOf(text, size, path) {
+async function readElements(text, size, path) {
   const bytes = Buffer.from(text);
   const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) =>
     bytes.subarray(index * size, (index + 1) * size),
@@ -98,7 +98,7 @@ it('gives the same rows wherever the stream is cut', async () => {
   const rows = [{ '€🌍': '€🌍\\"' }, -1.5e-7, true, '🌍', [null]];
   const text = `\uFEFF${JSON.stringify({ '🌍': { '€': rows } }, null, 1)}`;
   for (let size = 1; size <= Buffer.byteLength(text); size++)
-    expect(await elementsOf(text, size, '🌍.€')).toEqual(rows);
+    expect(await readElements(text, size, '🌍.€')).toEqual(rows);
 });
 
 it('streams an array that never ends', async () => {
@@ -132,7 +132,7 @@ it('accepts and reads exactly what JSON.parse does', async () => {
       const expected = await Promise.resolve(text)
         .then(JSON.parse)
         .catch(() => 'FILE_UNREADABLE');
-      expect(await elementsOf(text, size).catch((error) => error.code)).toEqual(expected);
+      expect(await readElements(text, size).catch((error) => error.code)).toEqual(expected);
     },
   );
   await fc.assert(property, { seed: 7, numRuns: 1500 });

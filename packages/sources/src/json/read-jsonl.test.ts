@@ -12,7 +12,7 @@ import { splitLines } from './lines.js';
 
 const read = (files, options) => filesystem({ bucketUrl: folderOf(files) }).pipe(readJsonl(options));
 const readOne = (content, options) => read({ 'a.jsonl': content }, options);
-const fileOf = (chunks) => ({ name: 'a.jsonl', open: () => Readable.from(chunks) });
+const createFile = (chunks) => ({ name: 'a.jsonl', open: () => Readable.from(chunks) });
 
 describe.each([true, false])('with direct: %s', (direct) => {
   const rows = (flow, settings) => rowsIn(flow, contextOf({ direct }, settings));
@@ -91,11 +91,11 @@ describe.each([true, false])('with direct: %s', (direct) => {
 
   it("adds each row's file, and never over a key of the row's own", async () => {
     const root = folderOf({ a: '{"n":1}', b: '2' });
-    const urlOf = (name) => pathToFileURL(join(root, name)).href;
+    const toUrl = (name) => pathToFileURL(join(root, name)).href;
     const files = filesystem({ bucketUrl: root });
     expect(await rows(files.pipe(readJsonl({ fileColumn: 'from' })))).toEqual([
-      { n: 1, from: urlOf('a') },
-      { value: 2, from: urlOf('b') },
+      { n: 1, from: toUrl('a') },
+      { value: 2, from: toUrl('b') },
     ]);
     await expect(rows(files.pipe(readJsonl({ fileColumn: 'n' })))).rejects.toThrow('Give "fileColumn" another name');
   });
@@ -156,7 +156,7 @@ describe('blocks', () => {
       const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) =>
         bytes.subarray(index * size, (index + 1) * size),
       );
-      const blocks = await collect(splitLines(fileOf(chunks), resolveSettings(), 5));
+      const blocks = await collect(splitLines(createFile(chunks), resolveSettings(), 5));
       const lines = blocks.flatMap((block) =>
         String(block.bytes)
           .split('\n')
