@@ -4,9 +4,10 @@ import { setImmediate } from 'node:timers/promises';
 import { openQuoteError, rowTooLongError } from './errors.js';
 import type { CsvFile } from './inspect.js';
 import { LineMap, type LineFinder } from './line-map.js';
-import { fitToHeader, isBlank, RecordReader, sliceText, type CsvRecord } from './records.js';
+import { fitToHeader, isBlank, isMarkdownFence, RecordReader, sliceText, type CsvRecord } from './records.js';
 import type { CsvSegment } from './segments.js';
 import { offsetAfterLines } from './text.js';
+import type { CsvLayout } from './layout.js';
 
 export interface CleanCopy {
   readonly bytes: Buffer;
@@ -54,24 +55,28 @@ export async function makeCleanCopy(file: CsvFile, segment: CsvSegment, context:
     : openQuoteError(file.url, reader.line);
 }
 
+function explainBadRecord(record: CsvRecord, { names, delimiter }: CsvLayout): string {
+  if (record.hasStrayQuote) {
+    const advice = 'Double each quote inside a cell, or give readCsv() quote: false.';
+    return `A quoted cell has text after its closing quote. ${advice}`;
+  }
+  if (isMarkdownFence(record)) return 'This line is not a row. Remove the Markdown fence around the data.';
+  const found = record.cells.length === 1 ? '1 cell' : `${record.cells.length} cells`;
+  return (
+    `The row has ${found} when split at ${JSON.stringify(delimiter)}, but the header has ${names.length}. ` +
+    'Mend the row, or give readCsv() the right delimiter or skipLines.'
+  );
+}
+
 /** Gives a record's cells. Gives undefined for a blank row, and for a bad one, which it reports. */
-function checkRecord(
-  { url, layout: { names, delimiter } }: CsvFile,
-  record: CsvRecord,
-  context: ReadContext,
-): string[] | undefined {
+function checkRecord({ url, layout }: CsvFile, record: CsvRecord, context: ReadContext): string[] | undefined {
   const { maxRowBytes } = context.settings;
   if (record.text.length * 3 > maxRowBytes && Buffer.byteLength(record.text) > maxRowBytes)
     throw rowTooLongError(url, record.line, context);
-  if (isBlank(record, names.length)) return undefined;
-  const cells = record.hasStrayQuote ? undefined : fitToHeader(record, names);
+  if (isBlank(record, layout.names.length)) return undefined;
+  const cells = record.hasStrayQuote ? undefined : fitToHeader(record, layout.names);
   if (cells) return cells;
-  const found = record.cells.length === 1 ? '1 cell' : `${record.cells.length} cells`;
-  const reason = record.hasStrayQuote
-    ? 'A quoted cell has text after its closing quote. ' +
-      'Double each quote inside a cell, or give readCsv() quote: false.'
-    : `The row has ${found} when split at ${JSON.stringify(delimiter)}, but the header has ${names.length}. ` +
-      'Mend the row, or give readCsv() the right delimiter or skipLines.';
+  const reason = explainBadRecord(record, layout);
   context.report.badRow({ position: `${url}, line ${record.line}`, reason, row: record.text });
   return undefined;
 }

@@ -279,6 +279,16 @@ describe('bad rows', () => {
 
 describe('files that cannot be read', () => {
   test.each([
+    ['day,amount\n2025-01-02,1.5\n2025-01-03,2.5', 5],
+    ['name,city\nAnna,Oslo\nBo,Ulm', 1],
+    ['name\nAnna\nBo', 1],
+  ])('a Markdown fence around %j is named as the cause', async (data, line) => {
+    await expect(read(`\`\`\`csv\n${data}\n\`\`\`\n`)).rejects.toThrow(
+      new RegExp(`a\\.csv, line ${line}: .*Remove the Markdown fence`),
+    );
+  });
+
+  test.each([
     ['at the start', Buffer.from(CLEAN, 'latin1')],
     ['at the end', Buffer.from(`a,b\n${many('1,x')}2,é\n`, 'latin1')],
     ['in UTF-16', Buffer.from('a,b\n1,2\n', 'utf16le')],

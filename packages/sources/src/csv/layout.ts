@@ -2,7 +2,7 @@ import { PipelineError, type ReadContext } from '@millrace/core';
 import { looksLikeData, missingHeaderAdvice } from '../missing-header.js';
 import { encodingError, openQuoteError, rowTooLongError } from './errors.js';
 import { getQuote, type CsvOptions } from './options.js';
-import { canDuckDBSplit, fitToHeader, type CsvDialect, type CsvRecord } from './records.js';
+import { canDuckDBSplit, fitToHeader, isMarkdownFence, type CsvDialect, type CsvRecord } from './records.js';
 import { sniff, type FileHead, type SniffedTable } from './sniff.js';
 import { countLineBreaks, LINE_BREAK, offsetAfterLines, readFileText, type TextFile } from './text.js';
 
@@ -142,6 +142,8 @@ function refuseGuesses({ url }: TextFile, { records, doubt }: SniffedTable, opti
     new PipelineError('FILE_UNREADABLE', `${url}, line ${first.line}: ${excerpt(first.text)} ${problem}`);
   if (doubt === 'delimiter')
     throw refuse('and the rows below it can be split at more than one separator. Give readCsv() a delimiter.');
+  if (options.header === undefined && isMarkdownFence(first))
+    throw refuse('is not a header. Remove the Markdown fence around the data.');
   const cellsBelow = rows.map(({ cells }) => cells);
   if (options.header === undefined && looksLikeData(first.cells, cellsBelow))
     throw refuse(`looks like data, and not like a header. ${missingHeaderAdvice('readCsv()')}`);

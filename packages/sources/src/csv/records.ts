@@ -114,6 +114,9 @@ export class RecordReader {
   }
 }
 
+/** Whether a record opens or closes a Markdown code block, as when the data was copied with one. */
+export const isMarkdownFence = ({ text }: CsvRecord): boolean => /^```\w*$/.test(text);
+
 /** In a table of one column, spaces are a value. Elsewhere a line of them is as blank as it looks. */
 export function isBlank({ cells }: CsvRecord, width: number): boolean {
   if (cells.every((cell) => cell === '')) return true;
