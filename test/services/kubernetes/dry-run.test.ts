@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { deployable, environmentOf, HOSTILE, podOf } from '../../cli/deploy-support.js';
+import { deployable, getEnvironment, HOSTILE, getPod } from '../../cli/deploy-support.js';
 import { callApi } from '../servers/kubernetes.mjs';
 import { server } from '../support/servers.mjs';
 
@@ -24,7 +24,7 @@ const podText = (workload) =>
     apiVersion: 'v1',
     kind: 'Pod',
     metadata: { generateName: `${workload.metadata.name}-` },
-    spec: podOf(workload).spec,
+    spec: getPod(workload).spec,
   });
 
 beforeAll(async () => {
@@ -118,9 +118,9 @@ test('a pod that is sized from a trace passes, and the server reads hostile text
     { status: 201, warnings: [] },
     { status: 201, warnings: [] },
   ]);
-  const [container] = podOf(JSON.parse(answers[1].body)).spec.containers;
+  const [container] = getPod(JSON.parse(answers[1].body)).spec.containers;
   // The server leaves out an empty value.
-  expect(environmentOf({ env: container.env.map((each) => ({ value: '', ...each })) })).toMatchObject(given);
+  expect(getEnvironment({ env: container.env.map((each) => ({ value: '', ...each })) })).toMatchObject(given);
 });
 
 test('the same checks refuse a misspelt field, a name that is too long, a request above its limit, and root', async () => {
