@@ -19,30 +19,34 @@ export class ScanFailure extends Error {
   }
 }
 
-// The scanner's states. Their order matters, since ranges of them are tested with `<`.
-// Between tokens, each is named for what must come next.
-const VALUE = 0;
-const FIRST_ITEM = 1;
-const KEY = 2;
-const FIRST_KEY = 3;
-const COLON = 4;
-const AFTER_VALUE = 5;
-// Inside a token.
-const STRING = 6;
-const ESCAPE = 7;
-const HEX = 8;
-const WORD = 9;
-const SIGN = 10;
-const POINT = 11;
-const EXPONENT = 12;
-const EXPONENT_SIGN = 13;
-// Inside a number that could end here.
-const ZERO = 14;
-const WHOLE_DIGITS = 15;
-const FRACTION_DIGITS = 16;
-const EXPONENT_DIGITS = 17;
+/** The order of the states matters, since ranges of them are tested with `<`. */
+const enum ScanState {
+  // Between tokens, each is named for what must come next.
+  Value,
+  FirstItem,
+  Key,
+  FirstKey,
+  Colon,
+  AfterValue,
+  // Inside a token.
+  String,
+  Escape,
+  Hex,
+  Word,
+  Sign,
+  Point,
+  Exponent,
+  ExponentSign,
+  // Inside a number that could end here.
+  Zero,
+  WholeDigits,
+  FractionDigits,
+  ExponentDigits,
+  /** Not a state: a byte was no part of the number. */
+  NotInNumber,
+}
 
-/** What each state expects, for an error message. The states from `SIGN` on expect a digit. */
+/** What each state expects, for an error message. The states from `ScanState.Sign` on expect a digit. */
 const EXPECTED = [
   'a value',
   'a value or "]"',
@@ -56,42 +60,49 @@ const EXPECTED = [
   'true, false or null',
 ];
 
-const TAB = 9;
-const LINE_FEED = 10;
-const CARRIAGE_RETURN = 13;
-const SPACE = 32;
-const QUOTE = 34;
-const PLUS = 43;
-const COMMA = 44;
-const MINUS = 45;
-const DOT = 46;
-const DIGIT_0 = 48;
-const DIGIT_9 = 57;
-const COLON_MARK = 58;
-const UPPER_E = 69;
-const OPEN_ARRAY = 91;
-const BACKSLASH = 92;
-const CLOSE_ARRAY = 93;
-const LOWER_E = 101;
-const OPEN_OBJECT = 123;
-const CLOSE_OBJECT = 125;
+/** A `const enum` compiles to plain numbers. Constants would become variables, which slow the scan down. */
+const enum Ascii {
+  Tab = 9,
+  LineFeed = 10,
+  CarriageReturn = 13,
+  Space = 32,
+  Quote = 34,
+  Plus = 43,
+  Comma = 44,
+  Minus = 45,
+  Dot = 46,
+  Digit0 = 48,
+  Digit9 = 57,
+  Colon = 58,
+  UpperE = 69,
+  OpenArray = 91,
+  Backslash = 92,
+  CloseArray = 93,
+  LowerE = 101,
+  OpenObject = 123,
+  CloseObject = 125,
+}
 
 /** JSON's literals, by their first byte. */
 const WORDS = new Map(['true', 'false', 'null'].map((word) => [word.charCodeAt(0), word]));
 const HEX_DIGITS = '0123456789abcdefABCDEF';
 const ESCAPE_LETTERS = '"\\/bfnrtu';
 
-/** Gives the state after one more byte of a number, or -1 if the byte is no part of it. */
-function afterNumberByte(state: number, byte: number): number {
-  if (byte >= DIGIT_0 && byte <= DIGIT_9) {
-    if (state === SIGN) return byte === DIGIT_0 ? ZERO : WHOLE_DIGITS;
-    if (state === POINT) return FRACTION_DIGITS;
-    if (state === EXPONENT || state === EXPONENT_SIGN) return EXPONENT_DIGITS;
-    return state === ZERO ? -1 : state;
+/** Gives the state after one more byte of a number. */
+function afterNumberByte(state: ScanState, byte: number): ScanState {
+  if (byte >= Ascii.Digit0 && byte <= Ascii.Digit9) {
+    if (state === ScanState.Sign) return byte === Ascii.Digit0 ? ScanState.Zero : ScanState.WholeDigits;
+    if (state === ScanState.Point) return ScanState.FractionDigits;
+    if (state === ScanState.Exponent || state === ScanState.ExponentSign) return ScanState.ExponentDigits;
+    return state === ScanState.Zero ? ScanState.NotInNumber : state;
   }
-  if (byte === DOT) return state === ZERO || state === WHOLE_DIGITS ? POINT : -1;
-  if (byte === UPPER_E || byte === LOWER_E) return state >= ZERO && state < EXPONENT_DIGITS ? EXPONENT : -1;
-  return (byte === PLUS || byte === MINUS) && state === EXPONENT ? EXPONENT_SIGN : -1;
+  if (byte === Ascii.Dot)
+    return state === ScanState.Zero || state === ScanState.WholeDigits ? ScanState.Point : ScanState.NotInNumber;
+  if (byte === Ascii.UpperE || byte === Ascii.LowerE)
+    return state >= ScanState.Zero && state < ScanState.ExponentDigits ? ScanState.Exponent : ScanState.NotInNumber;
+  return (byte === Ascii.Plus || byte === Ascii.Minus) && state === ScanState.Exponent
+    ? ScanState.ExponentSign
+    : ScanState.NotInNumber;
 }
 
 /**
@@ -101,7 +112,7 @@ function afterNumberByte(state: number, byte: number): number {
 export class JsonScanner {
   /** The line that the scan has reached. */
   line = 1;
-  private state = VALUE;
+  private state: ScanState = ScanState.Value;
   /** The byte that closes each open object or array. */
   private readonly closers: number[] = [];
   private isKey = false;
@@ -119,22 +130,23 @@ export class JsonScanner {
     let { state } = this;
     for (let at = 0; at < bytes.length; at++) {
       let byte = bytes[at]!;
-      if (state === STRING) {
-        while (byte !== QUOTE && byte !== BACKSLASH && byte >= SPACE && at + 1 < bytes.length) byte = bytes[++at]!;
-        if (byte === QUOTE) state = this.endToken(at + 1);
-        else if (byte === BACKSLASH) state = ESCAPE;
-        else if (byte < SPACE) this.fail(state, byte);
-      } else if (state < STRING) {
-        if (byte === LINE_FEED) this.line++;
-        else if (byte !== SPACE && byte !== CARRIAGE_RETURN && byte !== TAB)
+      if (state === ScanState.String) {
+        while (byte !== Ascii.Quote && byte !== Ascii.Backslash && byte >= Ascii.Space && at + 1 < bytes.length)
+          byte = bytes[++at]!;
+        if (byte === Ascii.Quote) state = this.endToken(at + 1);
+        else if (byte === Ascii.Backslash) state = ScanState.Escape;
+        else if (byte < Ascii.Space) this.fail(state, byte);
+      } else if (state < ScanState.String) {
+        if (byte === Ascii.LineFeed) this.line++;
+        else if (byte !== Ascii.Space && byte !== Ascii.CarriageReturn && byte !== Ascii.Tab)
           state = this.afterStructuralByte(state, byte, at);
-      } else if (state < SIGN) {
+      } else if (state < ScanState.Sign) {
         state = this.afterLetter(state, byte, at);
       } else {
         const next = afterNumberByte(state, byte);
-        if (next < 0 && state < ZERO) this.fail(state, byte);
+        if (next === ScanState.NotInNumber && state < ScanState.Zero) this.fail(state, byte);
         // The byte that ends a number belongs to what follows, and is scanned again.
-        state = next < 0 ? this.endToken(at--) : next;
+        state = next === ScanState.NotInNumber ? this.endToken(at--) : next;
       }
     }
     this.state = state;
@@ -142,11 +154,17 @@ export class JsonScanner {
 
   /** Fails unless the document is complete. */
   finish(): void {
-    if (this.closers.length > 0 || (this.state !== AFTER_VALUE && this.state < ZERO)) this.fail(this.state);
+    if (this.closers.length > 0 || (this.state !== ScanState.AfterValue && this.state < ScanState.Zero))
+      this.fail(this.state);
   }
 
-  private fail(state: number, byte?: number): never {
-    throw new ScanFailure('syntax', EXPECTED[state] ?? 'a digit', byte, state <= FIRST_KEY || state === SIGN);
+  private fail(state: ScanState, byte?: number): never {
+    throw new ScanFailure(
+      'syntax',
+      EXPECTED[state] ?? 'a digit',
+      byte,
+      state <= ScanState.FirstKey || state === ScanState.Sign,
+    );
   }
 
   private startToken(isKey: boolean, at: number): void {
@@ -154,61 +172,63 @@ export class JsonScanner {
     if (this.closers.length <= this.maxReportedDepth) this.listener.start(this.closers.length, isKey, at);
   }
 
-  private endToken(at: number): number {
+  private endToken(at: number): ScanState {
     if (this.closers.length <= this.maxReportedDepth) this.listener.end(this.closers.length, at);
-    return this.isKey ? COLON : AFTER_VALUE;
+    return this.isKey ? ScanState.Colon : ScanState.AfterValue;
   }
 
   /** Takes a byte between tokens that is not white space. Like the other `after` methods, it gives the next state. */
-  private afterStructuralByte(state: number, byte: number, at: number): number {
+  private afterStructuralByte(state: ScanState, byte: number, at: number): ScanState {
     const { closers } = this;
-    if (state === VALUE || (state === FIRST_ITEM && byte !== CLOSE_ARRAY)) return this.afterValueStart(state, byte, at);
-    if (state === COLON) return byte === COLON_MARK ? VALUE : this.fail(state, byte);
-    if (byte === QUOTE && state !== AFTER_VALUE) {
+    if (state === ScanState.Value || (state === ScanState.FirstItem && byte !== Ascii.CloseArray))
+      return this.afterValueStart(state, byte, at);
+    if (state === ScanState.Colon) return byte === Ascii.Colon ? ScanState.Value : this.fail(state, byte);
+    if (byte === Ascii.Quote && state !== ScanState.AfterValue) {
       this.startToken(true, at);
-      return STRING;
+      return ScanState.String;
     }
     if (closers.length === 0) throw new ScanFailure('trailing', 'the end of the file', byte);
     const closer = closers[closers.length - 1];
-    if (byte === COMMA && state === AFTER_VALUE) return closer === CLOSE_OBJECT ? KEY : VALUE;
-    if (byte !== closer || state === KEY) this.fail(state, byte);
+    if (byte === Ascii.Comma && state === ScanState.AfterValue)
+      return closer === Ascii.CloseObject ? ScanState.Key : ScanState.Value;
+    if (byte !== closer || state === ScanState.Key) this.fail(state, byte);
     closers.pop();
     this.isKey = false;
     return this.endToken(at + 1);
   }
 
-  private afterValueStart(state: number, byte: number, at: number): number {
-    let next: number;
-    if (byte === QUOTE) next = STRING;
-    else if (byte === OPEN_OBJECT) next = FIRST_KEY;
-    else if (byte === OPEN_ARRAY) next = FIRST_ITEM;
-    else if (byte === MINUS) next = SIGN;
-    else if (byte >= DIGIT_0 && byte <= DIGIT_9) next = afterNumberByte(SIGN, byte);
+  private afterValueStart(state: ScanState, byte: number, at: number): ScanState {
+    let next: ScanState;
+    if (byte === Ascii.Quote) next = ScanState.String;
+    else if (byte === Ascii.OpenObject) next = ScanState.FirstKey;
+    else if (byte === Ascii.OpenArray) next = ScanState.FirstItem;
+    else if (byte === Ascii.Minus) next = ScanState.Sign;
+    else if (byte >= Ascii.Digit0 && byte <= Ascii.Digit9) next = afterNumberByte(ScanState.Sign, byte);
     else {
       this.word = WORDS.get(byte) ?? this.fail(state, byte);
       this.remaining = this.word.length - 1;
-      next = WORD;
+      next = ScanState.Word;
     }
     this.startToken(false, at);
-    if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
-      this.closers.push(byte === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY);
+    if (byte === Ascii.OpenObject || byte === Ascii.OpenArray) {
+      this.closers.push(byte === Ascii.OpenObject ? Ascii.CloseObject : Ascii.CloseArray);
       if (this.closers.length > this.maxDepth) throw new ScanFailure('depth', 'less nesting', byte);
     }
     return next;
   }
 
   /** Takes a byte of a literal or of an escape. */
-  private afterLetter(state: number, byte: number, at: number): number {
+  private afterLetter(state: ScanState, byte: number, at: number): ScanState {
     const letter = String.fromCharCode(byte);
-    if (state === WORD) {
+    if (state === ScanState.Word) {
       if (letter !== this.word[this.word.length - this.remaining]) this.fail(state, byte);
       this.remaining--;
-      return this.remaining > 0 ? WORD : this.endToken(at + 1);
+      return this.remaining > 0 ? ScanState.Word : this.endToken(at + 1);
     }
-    const allowed = state === HEX ? HEX_DIGITS : ESCAPE_LETTERS;
+    const allowed = state === ScanState.Hex ? HEX_DIGITS : ESCAPE_LETTERS;
     if (!allowed.includes(letter)) this.fail(state, byte);
-    if (state === HEX) this.remaining--;
+    if (state === ScanState.Hex) this.remaining--;
     else this.remaining = letter === 'u' ? 4 : 0;
-    return this.remaining > 0 ? HEX : STRING;
+    return this.remaining > 0 ? ScanState.Hex : ScanState.String;
   }
 }
