@@ -2,7 +2,7 @@ import type { Data, DataType as ArrowDataType, Field } from 'apache-arrow';
 import { PipelineError } from './errors.js';
 import { MAX_PRECISION, type SourceField, type SourceType } from './types.js';
 
-/** Arrow's type ids. They are part of its format, and naming them here spares every run the library's import. */
+/** Arrow's type ids. They are part of its format, and naming them here spares every run from importing the library. */
 export const ARROW = {
   dictionary: -1,
   null: 1,
@@ -45,6 +45,12 @@ export interface ArrowType {
 
 export const getArrowType = (holder: Field | Data): ArrowType => holder.type as ArrowType;
 
+/** Returns the field of a list's items, or of a map's entries. */
+export function getItemField({ children: [item] }: ArrowType): Field {
+  if (!item) throw new PipelineError('INVALID_SOURCE', 'An Arrow list or map has no type for its items. Give it one.');
+  return item;
+}
+
 function toSourceType(field: Field, type: ArrowType = getArrowType(field)): SourceType {
   switch (type.typeId) {
     case ARROW.dictionary:
@@ -84,11 +90,12 @@ function toSourceType(field: Field, type: ArrowType = getArrowType(field)): Sour
     case ARROW.list:
     case ARROW.largeList:
     case ARROW.fixedList:
-      return { type: 'list', item: toSourceType(type.children[0]!) };
+      return { type: 'list', item: toSourceType(getItemField(type)) };
     default:
       throw new PipelineError(
         'INVALID_SOURCE',
-        `The Arrow column "${field.name}" has the type ${String(field.type)}, which no column type holds. Cast it to text or a number.`,
+        `The Arrow column "${field.name}" has the type ${String(field.type)}, which no column type holds. ` +
+          `Cast it to text or a number.`,
       );
   }
 }

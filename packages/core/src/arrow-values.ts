@@ -1,6 +1,6 @@
 // Reads Arrow's buffers directly: the library's getters round timestamps to milliseconds and mangle decimals.
 import type { Data, Field, RecordBatch } from 'apache-arrow';
-import { ARROW, arrowFields, getArrowType, holdsJson } from './arrow-types.js';
+import { ARROW, arrowFields, getArrowType, getItemField, holdsJson } from './arrow-types.js';
 import { formatDecimal } from './decimal.js';
 import { parseJson, toInteger, type LongFraction } from './json.js';
 import { fractionForUserCode } from './long-fractions.js';
@@ -12,6 +12,7 @@ export type ArrowReader = (index: number) => unknown;
 /** What a long fraction in a JSON column becomes. By default, the nearest double. */
 type OnFraction = ((fraction: LongFraction) => unknown) | undefined;
 
+const MILLISECONDS_PER_DAY = 86_400_000n;
 const NANOS_PER_UNIT = [1_000_000_000n, 1_000_000n, 1000n, 1n];
 
 const hasBit = (bits: Uint8Array, at: number): boolean => (bits[at >> 3]! & (1 << (at & 7))) !== 0;
@@ -27,18 +28,14 @@ export function offsetAt(data: Data, index: number): number {
     : Number((data.valueOffsets as ArrayLike<number | bigint>)[index]);
 }
 
+/** Decodes an IEEE 754 half-precision float. */
 function halfToNumber(bits: number): number {
+  const sign = bits & 0x8000 ? -1 : 1;
   const exponent = (bits >> 10) & 31;
   const fraction = (bits & 1023) / 1024;
-  const size =
-    exponent === 31
-      ? fraction
-        ? NaN
-        : Infinity
-      : exponent
-        ? 2 ** (exponent - 15) * (1 + fraction)
-        : 2 ** -14 * fraction;
-  return bits & 0x8000 ? -size : size;
+  if (exponent === 31) return fraction ? NaN : sign * Infinity;
+  if (exponent === 0) return sign * 2 ** -14 * fraction;
+  return sign * 2 ** (exponent - 15) * (1 + fraction);
 }
 
 function bytesReader(data: Data): (index: number) => Buffer {
@@ -48,6 +45,7 @@ function bytesReader(data: Data): (index: number) => Buffer {
   if (typeId === ARROW.fixedBinary) return (index) => values.subarray(index * byteWidth, (index + 1) * byteWidth);
   if (typeId !== ARROW.utf8View && typeId !== ARROW.binaryView)
     return (index) => values.subarray(offsetAt(data, index), offsetAt(data, index + 1));
+  // A view takes 16 bytes: the length, and then either up to 12 bytes of data, or a prefix, a buffer and an offset.
   return (index) => {
     const view = index * 16;
     const length = values.readInt32LE(view);
@@ -82,12 +80,14 @@ function nestedReader(data: Data, onFraction: OnFraction): ArrowReader {
     return Array.from({ length: offsetAt(data, index + 1) - start }, (_, item) => readers[0]!(start + item));
   };
   if (typeId !== ARROW.map) return items;
-  const [key, value] = getArrowType(children[0]!).children.map(({ name }) => name) as [string, string];
+  const entryType = getArrowType(getItemField(getArrowType(data)));
+  const [key, value] = entryType.children.map(({ name }) => name) as [string, string];
   const asKey = (name: unknown): string => (typeof name === 'object' ? JSON.stringify(name) : `${name as string}`);
   return (index) =>
     Object.fromEntries((items(index) as Record<string, unknown>[]).map((entry) => [asKey(entry[key]), entry[value]]));
 }
 
+/** Returns a reader for the values of a column that are known not to be null. */
 function nonNullReader(field: Field, data: Data, onFraction: OnFraction): ArrowReader {
   const type = getArrowType(data);
   const numbers = data.values as ArrayLike<number>;
@@ -113,11 +113,14 @@ function nonNullReader(field: Field, data: Data, onFraction: OnFraction): ArrowR
       };
     case ARROW.date:
       if (type.unit === 0) return (index) => formatDate(numbers[index]!);
-      // A day in milliseconds should be midnight. One that is not keeps its clock.
-      return (index) =>
-        longs[index]! % 86_400_000n
-          ? formatMoment(longs[index]! * 1000n, 'datetime')
-          : formatDate(Number(longs[index]! / 86_400_000n));
+      // A date in milliseconds should be at midnight. One that is not keeps its time of day.
+      return (index) => {
+        const milliseconds = longs[index]!;
+        const isMidnight = milliseconds % MILLISECONDS_PER_DAY === 0n;
+        return isMidnight
+          ? formatDate(Number(milliseconds / MILLISECONDS_PER_DAY))
+          : formatMoment(milliseconds * 1000n, 'datetime');
+      };
     case ARROW.time:
     case ARROW.timestamp:
       return (index) => {

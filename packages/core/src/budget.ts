@@ -1,10 +1,13 @@
 import type { Settings } from './settings.js';
 
 const MIB = 2 ** 20;
-/** What Node, the libraries and an idle DuckDB hold before any data. A loader such as tsx is there before this module, and nearly doubles it. */
+/**
+ * The memory that Node, the libraries and an idle DuckDB hold before any data. A loader such as tsx nearly doubles it,
+ * and is already loaded when this is measured.
+ */
 const BASE_BYTES = Math.max(140 * MIB, process.memoryUsage.rss() + 40 * MIB);
 
-/** DuckDB cannot work in much less than its share of this. */
+/** The least memory that a run plans with. DuckDB cannot work in much less than its share of this. */
 const MIN_RUN_BYTES = 100 * MIB;
 
 let runs = 0;
@@ -29,7 +32,7 @@ export interface Budget {
   readonly page: number;
   /** A block of JSONL. */
   readonly block: number;
-  /** Pages that later resources read ahead, in all. */
+  /** The total for the pages that later resources prefetch. */
   readonly prefetch: number;
   /** Load files and other temporary files. */
   readonly files: number;
@@ -38,6 +41,8 @@ export interface Budget {
 }
 
 /**
+ * Splits the limits into a budget for each use.
+ *
  * The parts add up to less than the limit: each buffer is copied once or twice on its way out, and garbage waits
  * for the collector. Runs that share the process share its memory, so ask again for each piece of work.
  */

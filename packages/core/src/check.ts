@@ -2,7 +2,7 @@ import { closest, distance } from 'fastest-levenshtein';
 import { inspect } from 'node:util';
 import { PipelineError } from './errors.js';
 
-/** What an option accepts, with the words for it. */
+/** What an option accepts. `expected` describes that for error messages. */
 export interface OptionRule {
   readonly expected: string;
   accepts(value: unknown): boolean;

@@ -8,7 +8,7 @@ export interface Container {
   readonly memoryBytes: number | undefined;
 }
 
-/** The first of some control files that exists: version 2's, then version 1's. */
+/** Reads the first of these cgroup files that exists. Callers name version 2's file, and then version 1's. */
 export function readControlFile(...names: string[]): string | undefined {
   const root = process.env.MILLRACE_CGROUP_ROOT ?? '/sys/fs/cgroup';
   for (const name of names) {
@@ -21,14 +21,14 @@ export function readControlFile(...names: string[]): string | undefined {
   return undefined;
 }
 
-/** No limit is written as `max`, as -1 or as a huge number. */
+/** Returns the value if it is a real limit. A cgroup writes "no limit" as `max`, as -1 or as a huge number. */
 const limitBelow = (value: number, max: number): number | undefined => (value > 0 && value < max ? value : undefined);
 
 export function readContainer(): Container {
-  const [quota, period] = (
+  const cpuMax =
     readControlFile('cpu.max') ??
-    `${readControlFile('cpu/cpu.cfs_quota_us')} ${readControlFile('cpu/cpu.cfs_period_us')}`
-  ).split(/\s+/);
+    `${readControlFile('cpu/cpu.cfs_quota_us')} ${readControlFile('cpu/cpu.cfs_period_us')}`;
+  const [quota, period] = cpuMax.split(/\s+/);
   const memory = [
     Number(readControlFile('memory.max', 'memory/memory.limit_in_bytes')),
     process.constrainedMemory() ?? 0,
@@ -42,11 +42,11 @@ export function readContainer(): Container {
 export interface Throttling {
   /** The scheduler's periods, 100 ms each by default, in which the container had work. */
   readonly periods: number;
-  /** Those in which it used up its quota and had to wait. */
+  /** The periods in which the container used up its quota and had to wait. */
   readonly throttledPeriods: number;
 }
 
-/** Counted since the container started. Both are 0 without a quota. */
+/** Reads the counts since the container started. Both are 0 without a quota. */
 export function readThrottling(): Throttling {
   const stat = readControlFile('cpu.stat', 'cpu/cpu.stat') ?? '';
   const count = (line: RegExp): number => Number(line.exec(stat)?.[1] ?? 0);

@@ -1,6 +1,6 @@
 const NUMBER = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3}))?$/;
 
-/** The digits of a number times 10^scale, unless that would round it or overflow the precision. */
+/** Parses a number to its value times 10^scale. Returns `undefined` if that would round it or exceed the precision. */
 export function parseDecimal(text: string, precision: number, scale: number): bigint | undefined {
   const [, sign, whole = '', fraction = '', exponent = '0'] = NUMBER.exec(text) ?? [];
   if (whole === '' && fraction === '') return undefined;
@@ -12,7 +12,7 @@ export function parseDecimal(text: string, precision: number, scale: number): bi
   return sign === '-' ? -BigInt(digits) : BigInt(digits);
 }
 
-/** A decimal as user code sees it, with all the digits of its scale. */
+/** Formats a decimal as user code sees it, with all the digits of its scale. */
 export function formatDecimal(unscaled: bigint, scale: number): string {
   if (scale <= 0) return String(unscaled * 10n ** BigInt(-scale));
   const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');

@@ -1,28 +1,5 @@
+import type { ErrorCode } from './error-codes.js';
 import type { RunReport } from './report.js';
-
-/** Stable reasons for a failure, for programs to branch on. */
-export type ErrorCode =
-  | 'INVALID_OPTION'
-  | 'INVALID_SOURCE'
-  | 'MISSING_PACKAGE'
-  | 'ACCESS_DENIED'
-  | 'SOURCE_FAILED'
-  | 'BACKPRESSURE'
-  | 'NO_FILES'
-  | 'FILE_UNREADABLE'
-  | 'FILE_CHANGED'
-  | 'BAD_ROW'
-  | 'LIMIT_EXCEEDED'
-  | 'CONTRACT_VIOLATED'
-  | 'SCHEMA_CONFLICT'
-  | 'FORMAT_TOO_NEW'
-  | 'PACKAGE_UNUSABLE'
-  | 'DISK_FULL'
-  | 'DESTINATION_FAILED'
-  | 'QUERY_FAILED'
-  | 'TEMPORAL_FAILED'
-  | 'ALREADY_RUNNING'
-  | 'ABORTED';
 
 /** Every failure of Millrace. The message says what went wrong, where, and what to do. */
 export class PipelineError extends Error {

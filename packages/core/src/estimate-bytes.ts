@@ -1,6 +1,6 @@
 const SAMPLES = 8;
 
-/** Roughly the memory that a value holds. Long lists are sampled. */
+/** Estimates the memory that a value holds. Long lists are sampled. */
 export function estimateBytes(value: unknown, depth: number = 0): number {
   if (typeof value === 'string') return 16 + value.length;
   if (typeof value !== 'object' || value === null || depth > 4) return 16;

@@ -6,6 +6,7 @@ export * from './check.js';
 export * from './container.js';
 export * from './decimal.js';
 export type * from './destination.js';
+export type * from './error-codes.js';
 export * from './errors.js';
 export * from './dynamic-source.js';
 export * from './with-defaults.js';

@@ -4,7 +4,10 @@ import { randomUUID } from 'node:crypto';
 export class LongFraction {
   constructor(readonly text: string) {}
 
-  /** Programs print a double with up to 17 digits, or with more of its exact expansion. Neither is a loss. */
+  /**
+   * Whether a double holds the number. Programs print one with up to 17 digits, or with more digits of its exact
+   * expansion, and reading either back loses nothing.
+   */
   get fitsDouble(): boolean {
     const digits = significantDigits(this.text);
     const value = Number(this.text);
@@ -22,13 +25,13 @@ function significantDigits(number: string): string {
   return digits.slice(0, end);
 }
 
-/** For `parseJson`, where the engine is the next to see the value. */
+/** An `onLongFraction` for `parseJson` that keeps the digits, for values that go straight to the engine. */
 export const keepFraction = (fraction: LongFraction): LongFraction => fraction;
 
 const MAY_LOSE_DIGITS = /\d[\d.]{15}|\d[eE][+-]?\d{3}/;
 // A string is matched in two steps so that the pattern never backtracks through a long one.
 const QUOTE_OR_NUMBER = /"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/g;
-const MARK = randomUUID();
+const NUMBER_MARK = randomUUID();
 
 function endOfString(text: string, from: number): number {
   for (let at = text.indexOf('"', from); at >= 0; at = text.indexOf('"', at + 1)) {
@@ -44,6 +47,7 @@ function losesDigits(token: string): boolean {
   return /^-?\d+$/.test(token) ? !Number.isSafeInteger(Number(token)) : String(Number(token)) !== token;
 }
 
+/** Rewrites each number that `JSON.parse` would round as a string that starts with `NUMBER_MARK`. */
 function markLongNumbers(text: string): string {
   let marked = '';
   let copied = 0;
@@ -52,7 +56,7 @@ function markLongNumbers(text: string): string {
     const [token] = match;
     if (token === '"') QUOTE_OR_NUMBER.lastIndex = endOfString(text, match.index + 1);
     else if (losesDigits(token)) {
-      marked += `${text.slice(copied, match.index)}"${MARK}${token}"`;
+      marked += `${text.slice(copied, match.index)}"${NUMBER_MARK}${token}"`;
       copied = match.index + token.length;
     }
   }
@@ -64,19 +68,19 @@ export function parseJson(
   text: string,
   onLongFraction: (fraction: LongFraction) => unknown = (fraction) => Number(fraction.text),
 ): unknown {
-  // Parsed as it stands first, so that a syntax error speaks of the user's own text.
+  // The text is parsed unchanged first, so that a syntax error quotes the user's own text.
   const plain: unknown = JSON.parse(text);
   const marked = MAY_LOSE_DIGITS.test(text) ? markLongNumbers(text) : text;
   if (marked === text) return plain;
   return JSON.parse(marked, (_key, value: unknown) => {
-    if (typeof value !== 'string' || !value.startsWith(MARK)) return value;
-    const token = value.slice(MARK.length);
+    if (typeof value !== 'string' || !value.startsWith(NUMBER_MARK)) return value;
+    const token = value.slice(NUMBER_MARK.length);
     const whole = /^(-?\d+)(?:\.0+)?$/.exec(token)?.[1];
     return whole === undefined ? onLongFraction(new LongFraction(token)) : toInteger(BigInt(whole));
   });
 }
 
-/** An integer as user code sees it: a number when that is safe. */
+/** Converts an integer to what user code sees: a number if that is safe, and otherwise a `bigint`. */
 export function toInteger(value: bigint): number | bigint {
   return value >= -MAX_SAFE && value <= MAX_SAFE ? Number(value) : value;
 }

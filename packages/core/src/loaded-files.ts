@@ -1,10 +1,10 @@
-// The engine's memory of incremental files, as `filesystem()` and the file readers use it.
+// The engine's record of which incremental files have loaded, as `filesystem()` and the file readers use it.
 
 export interface ListedFile {
   readonly url: string;
   readonly size: number;
   readonly modifiedAt: Date;
-  /** What tells its versions apart, where its store gives no time. */
+  /** Tells the file's versions apart, if its store gives no modification time. */
   readonly version?: string;
 }
 
@@ -17,24 +17,24 @@ export interface IncrementalFiles<File extends ListedFile> {
   readonly key: string;
   readonly onChange: OnFileChange | undefined;
   list(signal: AbortSignal): AsyncIterable<File>;
-  /** Reads a file's first so many bytes, and gives their checksum. */
+  /** Returns the checksum of the first `bytes` bytes of a file. */
   checksum(file: File, bytes: number): Promise<string>;
   /** Gives the checksum of a whole file that has been read. There is none if getting it would take another download. */
   checksumIfRead(file: File): Promise<string | undefined>;
 }
 
-/** What the memory of files needs to know of a reader. */
+/** What the record of loaded files needs to know about a reader. */
 export interface FileReaderFacts {
   readonly fileColumn: string | undefined;
   /** Whether its pages go straight to the engine, so that no code can change the `fileColumn`. */
   readonly isDirect: boolean;
-  /** For a format to which rows can be added: whether a file's first so many bytes are whole rows. */
+  /** For a format to which rows can be added: whether the first `bytes` bytes of a file are whole rows. */
   endsRow?(file: ListedFile, bytes: number): Promise<boolean>;
 }
 
 /** The files that a resource has loaded, in this run and before. */
 export interface LoadedFiles {
-  /** Whether an earlier run loaded any. */
+  /** Whether an earlier run loaded any file. */
   readonly hasAny: boolean;
   /**
    * Gives the listed files that are new or changed. They count as loaded once the resource has been read to its end.
@@ -46,8 +46,12 @@ export interface LoadedFiles {
   adopt<File extends ListedFile>(files: IncrementalFiles<File>, picked: readonly File[]): void;
   /** Says that a filter has dropped this row. If it is a picked file, it does not count as loaded. */
   leaveOut(row: unknown): void;
-  /** Call it before asking for files. From then on, only those given to `noteReading` count as loaded. */
+  /**
+   * Registers the reader. Call it before `pickNew`. From then on, only files given to `noteReading` count as loaded.
+   */
   useReader(reader: FileReaderFacts): void;
-  /** Says that a reader has taken the file. Gives the number of its first bytes whose rows have loaded before. */
+  /**
+   * Records that a reader has taken the file. Returns how many of its first bytes hold rows that have already loaded.
+   */
   noteReading(file: ListedFile): number;
 }

@@ -15,7 +15,7 @@ class ExactNumber extends LongFraction {
   }
 }
 
-/** For `parseJson`: user code gets a plain number, unless that would lose digits. */
+/** An `onLongFraction` for `parseJson` that gives user code a plain number, unless that would lose digits. */
 export function fractionForUserCode(fraction: LongFraction): number | LongFraction {
   return fraction.fitsDouble ? Number(fraction.text) : new ExactNumber(fraction.text);
 }

@@ -12,18 +12,17 @@ const BETWEEN_WORDS = /(?<=[\p{L}\p{M}\p{N}])[\s_.-]+(?=[\p{L}\p{M}\p{N}])/gu;
 // Capitals without a small form, such as ℂ, are not a change of case: they would split again on a second pass.
 function lowerWords(key: string): string {
   const text = key.normalize('NFC');
-  const isCapital = (at: number): boolean =>
-    text
-      .slice(at, at + 2)
-      .toLowerCase()
-      .codePointAt(0) !== text.codePointAt(at);
+  const isCapital = (at: number): boolean => {
+    const lowered = text.slice(at, at + 2).toLowerCase();
+    return lowered.codePointAt(0) !== text.codePointAt(at);
+  };
   return text
     .replace(CASE_CHANGE, (_, at: number) => (isCapital(at) ? '_' : ''))
     .toLowerCase()
     .normalize('NFC');
 }
 
-/** The name for one step of a path. */
+/** Converts one source key to its part of a column or table name. */
 export function normalizeName(key: string, naming: Naming): string {
   if (naming === 'direct') return key.toWellFormed().replaceAll('\0', '_') || '_empty';
   const words = lowerWords(key).replace(NOT_WORD, '_').replace(/^_|_$/g, '');
@@ -32,8 +31,8 @@ export function normalizeName(key: string, naming: Naming): string {
 }
 
 /**
- * Two keys that have one of these in common are spellings of one key: they differ only in case, outer spaces and
- * the separators between words.
+ * Returns two canonical forms of a key. Keys that share either form are spellings of one key: they differ only in
+ * case, outer spaces and the separators between words.
  */
 export function spellingMarks(key: string): [string, string] {
   const trimmed = key.trim();
@@ -45,7 +44,10 @@ export function areSpellings(a: string, b: string): boolean {
   return spellingMarks(a).some((mark) => marks.includes(mark));
 }
 
-/** Keeps a whole name out of Millrace's own `_mr_` names, and within `maxBytes` by a stable hash. */
+/**
+ * Changes a name so that it cannot be one of Millrace's own `_mr_` names, and shortens it to `maxBytes` with a stable
+ * hash.
+ */
 export function fitName(name: string, maxBytes: number): string {
   const safe = name.toLowerCase().startsWith('_mr_') ? `_source${name}` : name;
   if (Buffer.byteLength(safe) <= maxBytes) return safe;
@@ -54,7 +56,7 @@ export function fitName(name: string, maxBytes: number): string {
   return safe.slice(0, read).replace(/_+$/, '') + tag;
 }
 
-/** `name`, or the first of `name_2`, `name_3`… that is free. */
+/** Returns `name` if it is free, and otherwise the first free one of `name_2`, `name_3` and so on. */
 export function firstFreeName(name: string, isTaken: (name: string) => boolean): string {
   let candidate = name;
   for (let number = 2; isTaken(candidate); number++) candidate = `${name}_${number}`;

@@ -15,7 +15,7 @@ export const FALSE_MARKERS: readonly string[] = ['', '0', 'false', 'f', 'no', 'n
 export const PARTITION_TRANSFORMS = ['identity', 'year', 'month', 'day', 'hour', 'bucket'] as const;
 export type PartitionTransform = (typeof PARTITION_TRANSFORMS)[number];
 
-/** A key in the source's spelling, as it is or by a function of it. Times are cut in UTC. */
+/** What to partition by: a key in the source's spelling, or a transform of one. Times are truncated in UTC. */
 export type PartitionKey<Row = unknown> =
   | PathOf<Row>
   | { column: PathOf<Row>; transform: Exclude<PartitionTransform, 'bucket'> }
@@ -54,7 +54,7 @@ export interface IncrementalOptions<Row = unknown> {
   cursor?: PathOf<Row>;
   /** Where the first run starts. Inclusive. */
   initialValue?: CursorValue;
-  /** Exclusive. A run that has one keeps no state. */
+  /** Where to stop, exclusive. A run that has one keeps no state. */
   endValue?: CursorValue;
   /** How far back to read again: a number, or a duration such as `'90s'`. Needs `merge` or `scd2`. */
   lag?: number | string;
@@ -64,7 +64,10 @@ export interface IncrementalOptions<Row = unknown> {
   onNull?: 'fail' | 'include' | 'exclude';
   /** Promises that rows come sorted by the cursor, so that reading can stop at the end of the range. */
   rowOrder?: 'asc' | 'desc';
-  /** Commits rows and cursor after about this many rows. Needs a `rowOrder` that follows `direction`, or incremental files. */
+  /**
+   * Commits rows and cursor after about this many rows. Needs a `rowOrder` that follows `direction`, or incremental
+   * files.
+   */
   commitEvery?: number;
 }
 
@@ -73,11 +76,11 @@ export interface ResourceOptions<Row = unknown> extends ResourceSettingOptions {
   table?: string | { pick(row: Row): string }['pick'];
   /** Default `'append'`. By default a transformer's rows follow their parent row. */
   writeDisposition?: WriteDisposition;
-  /** In the source's spelling. */
+  /** The key or keys that identify a row, in the source's spelling. */
   primaryKey?: PathOf<Row> | readonly PathOf<Row>[];
   /** Names groups of rows that a load replaces whole. */
   mergeKey?: PathOf<Row> | readonly PathOf<Row>[];
-  /** By source key. A dotted path reaches into objects and lists. */
+  /** Options for columns, by source key. A dotted path reaches into objects and lists. */
   columns?: { readonly [Key in KeyOf<Row>]?: ColumnOptions };
   /** Objects and lists deeper than this stay JSON. */
   maxTableNesting?: number;

@@ -1,6 +1,8 @@
 import { PipelineError, systemErrorCode } from './errors.js';
 
-/** Imports an optional peer. `user` is what needs it, as in `postgres()`, and `install` the arguments for `npm install`. */
+/**
+ * Imports an optional peer. `user` is what needs it, as in `postgres()`, and `install` the arguments for `npm install`.
+ */
 export async function importPeer<Module>(user: string, install: string, load: () => Promise<Module>): Promise<Module> {
   try {
     return await load();

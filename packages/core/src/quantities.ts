@@ -1,4 +1,4 @@
-const BYTES: Readonly<Record<string, number>> = {
+const BYTES = {
   '': 1,
   k: 1e3,
   K: 1e3,
@@ -13,22 +13,23 @@ const BYTES: Readonly<Record<string, number>> = {
 const MILLISECONDS: Readonly<Record<string, number>> = { ms: 1, s: 1e3, m: 60e3, h: 3600e3, d: 86_400e3, w: 604_800e3 };
 
 function parseQuantity(text: unknown, units: Readonly<Record<string, number>>): number | undefined {
-  const [, amount, unit = ''] = (typeof text === 'string' && /^(\d+(?:\.\d+)?) ?([a-zA-Z]{0,2})$/.exec(text)) || [];
+  if (typeof text !== 'string') return undefined;
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?([a-zA-Z]{0,2})$/.exec(text) ?? [];
   const factor = units[unit];
   return amount === undefined || factor === undefined ? undefined : Math.round(Number(amount) * factor);
 }
 
-/** Bytes from a number or a Kubernetes quantity. */
+/** Parses a number of bytes, or a Kubernetes quantity such as `512Mi`. */
 export function parseBytes(value: unknown): number | undefined {
   return Number.isSafeInteger(value) ? (value as number) : parseQuantity(value, BYTES);
 }
 
-/** Milliseconds from a duration such as `90s`. */
+/** Parses a duration such as `90s` to milliseconds. */
 export function parseDuration(value: unknown): number | undefined {
   return parseQuantity(value, MILLISECONDS);
 }
 
 export function formatBytes(bytes: number): string {
-  const unit = ['Ti', 'Gi', 'Mi', 'Ki'].find((name) => bytes >= BYTES[name]!);
-  return unit ? `${Number((bytes / BYTES[unit]!).toFixed(1))} ${unit}B` : `${bytes} B`;
+  const unit = (['Ti', 'Gi', 'Mi', 'Ki'] as const).find((name) => bytes >= BYTES[name]);
+  return unit ? `${Number((bytes / BYTES[unit]).toFixed(1))} ${unit}B` : `${bytes} B`;
 }

@@ -88,12 +88,12 @@ const PARTITION_RULES: Readonly<Record<keyof PartitionField, OptionRule>> = {
   buckets: wholeNumber(1, 2 ** 31 - 1),
 };
 
-/** Each `column` is still a path in the source's spelling. */
+/** Returns `partitionBy` as a list of fields. Each `column` is still a path in the source's spelling. */
 export function partitionList({ partitionBy = [] }: ResourceOptions): PartitionField[] {
   return [partitionBy].flat().map((key) => (typeof key === 'string' ? { column: key, transform: 'identity' } : key));
 }
 
-function columnProblem({ type, precision, scale, unit }: ColumnOptions): string | undefined {
+function findColumnProblem({ type, precision, scale, unit }: ColumnOptions): string | undefined {
   if ((precision !== undefined || scale !== undefined) && type !== 'decimal')
     return `"precision" and "scale" need type: 'decimal'.`;
   if (precision !== undefined && (scale ?? DEFAULT_SCALE) > precision)
@@ -102,7 +102,7 @@ function columnProblem({ type, precision, scale, unit }: ColumnOptions): string 
   return undefined;
 }
 
-function writingProblem(options: ResourceOptions): string | undefined {
+function findWriteProblem(options: ResourceOptions): string | undefined {
   const { writeDisposition = 'append', incremental } = options;
   const columns = Object.values(options.columns ?? {});
   const hasPrimaryKey = keyList(options.primaryKey).length > 0;
@@ -128,7 +128,10 @@ function writingProblem(options: ResourceOptions): string | undefined {
   if (incremental.rowOrder !== direction)
     return `"commitEvery" needs rowOrder: '${direction}', or a resumed run would skip rows.`;
   if (incremental.endValue !== undefined && !matchesRows)
-    return `with "endValue" no cursor is kept, so a resumed run would repeat the pieces of "commitEvery". Use writeDisposition: 'merge'.`;
+    return (
+      `with "endValue" no cursor is kept, so a resumed run would repeat the pieces of "commitEvery". ` +
+      `Use writeDisposition: 'merge'.`
+    );
   return undefined;
 }
 
@@ -144,22 +147,22 @@ export function checkResourceOptions(name: string, options: ResourceOptions): vo
     columns: mode,
     dataType: mode,
   });
-  const { commitEvery, ...ofCursor } = options.incremental ?? {};
-  const isForFiles = commitEvery !== undefined && Object.values(ofCursor).every((value) => value === undefined);
+  const { commitEvery, ...cursorOptions } = options.incremental ?? {};
+  const isForFiles = commitEvery !== undefined && Object.values(cursorOptions).every((value) => value === undefined);
   if (options.incremental)
     checkOptions(`${owner}, incremental`, options.incremental, INCREMENTAL_RULES, isForFiles ? [] : ['cursor']);
   for (const [key, column = {}] of Object.entries(options.columns ?? {})) {
     checkOptions(`${owner}, column "${key}"`, column, COLUMN_RULES);
-    refuse(`${owner}, column "${key}"`, columnProblem(column));
+    refuse(`${owner}, column "${key}"`, findColumnProblem(column));
   }
   for (const field of partitionList(options)) {
     checkOptions(`${owner}, partitionBy`, field, PARTITION_RULES, ['column', 'transform']);
     if ((field.transform === 'bucket') !== (field.buckets !== undefined))
       refuse(`${owner}, partitionBy`, `transform: 'bucket' and "buckets" go together.`);
   }
-  const repeats = (list: readonly unknown[]): boolean =>
+  const hasDuplicates = (list: readonly unknown[]): boolean =>
     new Set(list.map((each) => JSON.stringify(each))).size < list.length;
-  if (repeats(partitionList(options)) || repeats(keyList(options.clusterBy)))
+  if (hasDuplicates(partitionList(options)) || hasDuplicates(keyList(options.clusterBy)))
     refuse(owner, '"partitionBy" and "clusterBy" take each key once.');
-  refuse(owner, writingProblem(options));
+  refuse(owner, findWriteProblem(options));
 }

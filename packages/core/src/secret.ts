@@ -6,6 +6,7 @@ import { PipelineError, systemErrorCode } from './errors.js';
 const MOUNTED_SECRETS = '/run/secrets';
 /** Hiding a shorter value would garble every message that has the same letters, and so give it away. */
 const MIN_HIDDEN_LENGTH = 4;
+/** A secret that was cut short is recognized if at least this much of its start is left. */
 const MIN_PREFIX_LENGTH = 8;
 
 /** The name of each secret read so far, by each form in which its value may turn up. */
@@ -13,9 +14,13 @@ const secretNames = new Map<string, string>();
 /** Finds those forms, the longest first, and the marks that already stand for them. */
 let secretPattern: RegExp | undefined;
 
+const escapeRegExp = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 const redactionMark = (name: string): string => `[secret ${name}]`;
 
-/** Keeps a value out of logs, traces and errors. Connectors call it for each password, key and token that they are given. */
+/**
+ * Keeps a value out of logs, traces and errors. Connectors call it for each password, key and token that they are
+ * given.
+ */
 export function hideSecret(name: string, value: string): void {
   const url = URL.canParse(value) ? new URL(value) : undefined;
   // A driver's error may quote a URL's password alone, or as a basic authorization header has it.
@@ -23,28 +28,26 @@ export function hideSecret(name: string, value: string): void {
     ? [value, url.password, unescape(url.password), unescape(`${url.username}:${url.password}`)]
     : [value];
   for (const part of parts.filter(({ length }) => length >= MIN_HIDDEN_LENGTH)) {
-    const inForm = new URLSearchParams({ '': part }).toString().slice(1);
-    for (const form of [
+    const formEncoded = new URLSearchParams({ '': part }).toString().slice(1);
+    const forms = [
       part,
       encodeURIComponent(part),
-      inForm,
+      formEncoded,
       JSON.stringify(part).slice(1, -1),
       Buffer.from(part).toString('base64'),
-    ])
-      secretNames.set(form, name);
+    ];
+    for (const form of forms) secretNames.set(form, name);
   }
   const texts = new Set([...secretNames].flatMap(([form, owner]) => [form, redactionMark(owner)]));
-  if (texts.size > 0)
-    secretPattern = new RegExp(
-      [...texts]
-        .sort((a, b) => b.length - a.length)
-        .map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'))
-        .join('|'),
-      'g',
-    );
+  if (texts.size === 0) return;
+  const longestFirst = [...texts].sort((a, b) => b.length - a.length);
+  secretPattern = new RegExp(longestFirst.map(escapeRegExp).join('|'), 'g');
 }
 
-/** A `/`, `?` or `#` in a password ends the URL's first part early, and the rest would be taken for a host and a database. */
+/**
+ * Whether a URL's password seems to hold an unescaped `/`, `?` or `#`. That ends the URL's authority early, and the
+ * rest of the password would be taken for a host and a database.
+ */
 export function hasStrayPassword({ pathname, hash, username, searchParams, search }: URL): boolean {
   return `${pathname}${hash}`.includes('@') || (search.includes('@') && !username && !searchParams.has('user'));
 }
@@ -83,10 +86,11 @@ export function secret(name: string): string {
   const value = lookUp(name);
   if (!value) {
     const file = process.env[`${name}_FILE`];
-    const cure = file
+    const remedy = file
       ? `${name}_FILE names ${file}, which is missing or empty.`
-      : `Set the environment variable ${name}, add ${name}=… to .env, set ${name}_FILE to a file that holds it, or mount it at ${MOUNTED_SECRETS}/${name}.`;
-    throw new PipelineError('INVALID_OPTION', `The secret ${name} is not set. ${cure}`);
+      : `Set the environment variable ${name}, add ${name}=… to .env, set ${name}_FILE to a file that holds it, ` +
+        `or mount it at ${MOUNTED_SECRETS}/${name}.`;
+    throw new PipelineError('INVALID_OPTION', `The secret ${name} is not set. ${remedy}`);
   }
   hideSecret(name, value);
   return value;
@@ -96,30 +100,30 @@ export function secret(name: string): string {
 function redactCutOff(text: string): string {
   for (const [form, name] of secretNames) {
     const start = form.slice(0, MIN_PREFIX_LENGTH);
-    for (
-      let at = text.indexOf(start, Math.max(0, text.length - form.length));
-      at >= 0;
-      at = text.indexOf(start, at + 1)
-    ) {
+    let at = text.indexOf(start, Math.max(0, text.length - form.length));
+    while (at >= 0) {
       if (form.startsWith(text.slice(at))) return text.slice(0, at) + redactionMark(name);
+      at = text.indexOf(start, at + 1);
     }
   }
   return text;
 }
 
-/** The text with each secret's value replaced by its name. Redacting it again changes nothing. */
+/** Replaces each secret's value in the text with its name. Redacting the result again changes nothing. */
 export function redact(text: string): string {
   if (!secretPattern) return text;
-  const parts = text
-    .replace(secretPattern, (found) => (secretNames.has(found) ? redactionMark(secretNames.get(found)!) : found))
-    .split('…');
+  const redacted = text.replace(secretPattern, (found) => {
+    const name = secretNames.get(found);
+    return name === undefined ? found : redactionMark(name);
+  });
+  const parts = redacted.split('…');
   return parts.map((part, index) => (index < parts.length - 1 ? redactCutOff(part) : part)).join('…');
 }
 
-/** Further down than Node prints. */
+/** How deep to redact an error's members. It is deeper than Node prints them. */
 const MAX_DEPTH = 8;
 
-/** Getters are left alone, bar those that make an error's text. */
+/** Lists an object's own members. It calls no getter, except those for an error's stack and message. */
 function ownMembers(value: object): [string, unknown][] {
   const isError = value instanceof Error;
   const keys = isError ? [...new Set(['stack', 'message', ...Object.getOwnPropertyNames(value)])] : Object.keys(value);
@@ -129,15 +133,18 @@ function ownMembers(value: object): [string, unknown][] {
   ]);
 }
 
-/** An error is changed in place. Anything else may be live, such as a client and its credentials, so one that shows a secret is copied. */
-function redactValue(value: unknown, done: Map<object, unknown>, depth: number): unknown {
+/**
+ * Redacts a value. An error is changed in place. Any other object may be in use, such as a client with its credentials,
+ * so one that shows a secret is copied.
+ */
+function redactValue(value: unknown, visited: Map<object, unknown>, depth: number): unknown {
   if (typeof value === 'string') return redact(value);
   if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value) || depth > MAX_DEPTH) return value;
-  if (done.has(value)) return done.get(value);
-  done.set(value, value);
+  if (visited.has(value)) return visited.get(value);
+  visited.set(value, value);
   const members = ownMembers(value);
   const changed = members.flatMap(([key, member]) => {
-    const hidden = redactValue(member, done, value instanceof Error && member instanceof Error ? depth : depth + 1);
+    const hidden = redactValue(member, visited, value instanceof Error && member instanceof Error ? depth : depth + 1);
     return Object.is(hidden, member) ? [] : [[key, hidden] as const];
   });
   const define = (key: string, member: unknown): boolean => Reflect.defineProperty(value, key, { value: member });
@@ -150,7 +157,7 @@ function redactValue(value: unknown, done: Map<object, unknown>, depth: number):
     const shown = inspect(value, { breakLength: Infinity });
     if (redact(shown) !== shown) result = redact(shown);
   }
-  done.set(value, result);
+  visited.set(value, result);
   return result;
 }
 

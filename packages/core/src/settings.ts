@@ -68,23 +68,30 @@ type SettingName = keyof SettingOptions;
 
 interface Setting {
   readonly rule: OptionRule;
+  /** Converts an accepted value, such as `'512Mi'`, to a number. */
   readonly measure?: (value: unknown) => number | undefined;
   /** dlt's name for it in the environment. */
   readonly alias?: string;
 }
 
 const MIB = 2 ** 20;
+const DAY_MS = 86_400_000;
 /** Node and DuckDB take about half of this before any data. */
 const MIN_MEMORY = 256 * MIB;
 
 const count: Setting = { rule: wholeNumber(1) };
-const size = (least: string = '1'): Setting => ({
-  rule: {
-    expected: `a number of bytes or a quantity such as '512Mi'${least === '1' ? '' : `, at least '${least}'`}`,
-    accepts: (value) => (parseBytes(value) ?? 0) >= parseBytes(least)!,
-  },
-  measure: parseBytes,
-});
+function size(min: string = '1'): Setting {
+  const minBytes = parseBytes(min);
+  if (minBytes === undefined) throw new Error(`"${min}" is not a size.`);
+  const atLeast = min === '1' ? '' : `, at least '${min}'`;
+  return {
+    rule: {
+      expected: `a number of bytes or a quantity such as '512Mi'${atLeast}`,
+      accepts: (value) => (parseBytes(value) ?? 0) >= minBytes,
+    },
+    measure: parseBytes,
+  };
+}
 
 const SETTINGS: Readonly<Record<SettingName, Setting>> = {
   profile: { rule: oneOf('balanced', 'resource', 'time') },
@@ -124,12 +131,11 @@ export const RESOURCE_SETTINGS = [
 ] as const satisfies readonly (keyof ResourceSettingOptions)[];
 
 function fromEnvironment(name: string, { rule, alias }: Setting): unknown {
-  const variable = [`MILLRACE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`, alias].find(
-    (each) => each && process.env[each],
-  );
-  if (!variable) return undefined;
-  const text = process.env[variable]!;
-  const flag = /^(?:true|false)$/i.test(text) ? text.length === 4 : text;
+  const ownVariable = `MILLRACE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+  const variable = alias && !process.env[ownVariable] ? alias : ownVariable;
+  const text = process.env[variable];
+  if (!text) return undefined;
+  const flag = /^(?:true|false)$/i.test(text) ? text.toLowerCase() === 'true' : text;
   const value = [text, Number(text), flag].find((reading) => rule.accepts(reading));
   if (value !== undefined) return value;
   throw new PipelineError(
@@ -174,7 +180,7 @@ function defaultSettings(profile: Settings['profile'], givenCpus: number | undef
     storageRequest: 0,
     workDir: '.millrace',
     chunkedLoad: true,
-    retention: parseDuration('30d')!,
+    retention: 30 * DAY_MS,
     naming: 'snake_case',
     progress: process.stderr.isTTY ? 'bar' : 'log',
     maxNestingDepth: 100,

@@ -23,11 +23,19 @@ const SPELLINGS = [
   String.raw`${YEAR}[/-](?<month>\d{1,2})[/-]${DAY}${TIME}`,
 ].map((pattern) => new RegExp(`^${pattern}$`, 'i'));
 
-/** Whatever starts as a date does. It counts only for text that no spelling above reads. */
-const DATE_LIKE = new RegExp(
-  String.raw`^${WEEKDAY}(?:\d{1,2}[/.-]\d{1,2}[/.-](?:\d{4}|\d\d)(?:$|[ ,T])|(?:\d{1,2}[ /-])?(?:${MONTHS.join('|')}|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.?,?[ /-]+\d|\d{4}[/-]\d{1,2}[/-]\d{1,2}[ T]\d{1,2}:\d\d[\d:.]* [a-z]{2,5}$)`,
-  'i',
-);
+const ANY_MONTH = `(?:${MONTHS.join('|')}|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)`;
+
+const DATE_STARTS = [
+  // 01/02/2025
+  String.raw`\d{1,2}[/.-]\d{1,2}[/.-](?:\d{4}|\d\d)(?:$|[ ,T])`,
+  // 1 Jan 25, or January 1
+  String.raw`(?:\d{1,2}[ /-])?${ANY_MONTH}\.?,?[ /-]+\d`,
+  // 2025-01-01 10:00 CST
+  String.raw`\d{4}[/-]\d{1,2}[/-]\d{1,2}[ T]\d{1,2}:\d\d[\d:.]* [a-z]{2,5}$`,
+];
+
+/** Matches text that starts as a date does. It is used only for text that none of the spellings above reads. */
+const DATE_LIKE = new RegExp(`^${WEEKDAY}(?:${DATE_STARTS.join('|')})`, 'i');
 
 const MAX_SPELLING_LENGTH = 100;
 

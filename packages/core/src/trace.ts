@@ -1,4 +1,4 @@
-import type { ErrorCode } from './errors.js';
+import type { ErrorCode } from './error-codes.js';
 import type { WriteDisposition } from './options.js';
 import type { Stage, Warning } from './report.js';
 
@@ -24,11 +24,11 @@ export interface TraceSpan extends Usage {
   bytes: number;
   files: number;
   retries: number;
-  /** Spent waiting for the source to give a page. */
+  /** The time spent waiting for the source to give a page. */
   sourceSeconds: number;
-  /** For which the source was held back: by transformers, by flushes, or by the storage budget. */
+  /** The time for which the source was held back: by transformers, by flushes, or by the storage budget. */
   backpressureSeconds: number;
-  /** For which the main thread had nothing to run. */
+  /** The time for which the main thread had nothing to run. */
   idleSeconds?: number;
   /** What the process held when the stage began. */
   startMemoryBytes?: number;
@@ -64,12 +64,12 @@ export interface TraceResource {
 export interface TraceTable {
   name: string;
   resource: string;
-  /** For a nested table. */
+  /** The name of a nested table's parent. */
   parent?: string;
   disposition: WriteDisposition;
   columns: number;
   rows: number;
-  /** Of its load files, or of the user's files that it was read from in place. */
+  /** The size of its load files, or of the user's files that it was read from in place. */
   bytes: number;
   files: number;
   /** What the destination spent on its rows. */
@@ -78,7 +78,10 @@ export interface TraceTable {
   filesInPlace?: number;
   /** Whether the destination did not have it yet. */
   isNew?: boolean;
-  /** Before compression, with its share of all columns. Only for rows that passed through JavaScript. */
+  /**
+   * The largest column, with its size before compression and its share of the table. It is known only for rows that
+   * passed through JavaScript.
+   */
   largestColumn?: { name: string; bytes: number; share: number };
 }
 
@@ -91,7 +94,7 @@ export interface SchemaChange {
 }
 
 export interface Advice {
-  /** Stable, such as `'memory-in-extract'`. */
+  /** A name that does not change between versions, such as `'memory-in-extract'`. */
   kind: string;
   resource?: string;
   /** What holds the run back, with the figure that shows it. */
@@ -107,7 +110,7 @@ export interface Trace extends Usage {
   pipeline: string;
   destination: string;
   startedAt: string;
-  /** As they applied. Sizes are bytes, and one without a limit is left out. */
+  /** The settings as they applied. Sizes are bytes, and a setting without a limit is left out. */
   settings: Record<string, string | number | boolean>;
   spans: TraceSpan[];
   tables: TraceTable[];
@@ -122,7 +125,7 @@ export interface Trace extends Usage {
   warnings: Warning[];
   /** What stopped the whole run comes last, under the pipeline's name. */
   failures: { resource: string; code: ErrorCode; message: string }[];
-  /** The most telling first. Empty for a healthy run. */
+  /** The advice, with the most important first. It is empty for a healthy run. */
   advice: Advice[];
   /** What to ask for to run this again, with headroom. */
   pod: { cpu: number; memoryBytes: number; storageBytes: number };

@@ -52,7 +52,9 @@ export interface TransformerCall {
   readonly isTracked: boolean;
 }
 
-/** Neighbouring rows of a page that came from one call. Without a `reading` it has none, and the call has ended. */
+/**
+ * Neighbouring rows of a page that came from one call. Without an `invocation` there are none, and the call has ended.
+ */
 export interface CallRows {
   readonly call: TransformerCall;
   readonly invocation?: Invocation;

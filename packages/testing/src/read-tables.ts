@@ -1,5 +1,13 @@
 import { quoteName } from '@millrace/columnar';
-import { describeType, QUARANTINE_TABLE, rootTableName, type DataType, type DestinationClient } from '@millrace/core';
+import {
+  describeType,
+  QUARANTINE_TABLE,
+  rootTableName,
+  type DataType,
+  type DestinationClient,
+  type TableSchema,
+} from '@millrace/core';
+import assert from 'node:assert';
 
 type TestRow = Record<string, unknown>;
 type TypeName = Exclude<DataType, 'decimal'> | `decimal(${number},${number})`;
@@ -14,33 +22,34 @@ export interface TestTables {
 const withoutInternals = (row: TestRow): TestRow =>
   Object.fromEntries(Object.entries(row).filter(([name]) => !name.startsWith('_mr_')));
 
-/** Ids rise only within a load, and a nested row has its load from its root. */
+/**
+ * Returns a query for a table's rows in source order. Ids rise only within a load, and only root rows name their load.
+ */
 function selectInOrder(table: string, root: string): string {
   if (table === root) return `SELECT * FROM ${quoteName(table)} ORDER BY _mr_load_id, _mr_id`;
-  const joined = `${quoteName(table)} AS _mr_own LEFT JOIN ${quoteName(root)} AS _mr_root ON _mr_root._mr_id = _mr_own._mr_root_id`;
+  const own = `${quoteName(table)} AS _mr_own`;
+  const joined = `${own} LEFT JOIN ${quoteName(root)} AS _mr_root ON _mr_root._mr_id = _mr_own._mr_root_id`;
   return `SELECT _mr_own.* FROM ${joined} ORDER BY _mr_root._mr_load_id, _mr_own._mr_id`;
 }
 
+const describeColumns = ({ columns }: TableSchema): Record<string, TypeName> =>
+  Object.fromEntries(columns.map((column) => [column.name, describeType(column) as TypeName]));
+
 export async function readTables(client: DestinationClient, internalColumns: boolean): Promise<TestTables> {
+  assert(client.query, 'A test pipeline needs a destination that takes queries.');
   const schemas = await client.readSchemas();
   const names = schemas.flatMap((schema) => schema.tables.map(({ name }) => ({ name, root: rootTableName(schema) })));
-  const quarantine = await client.query!('SELECT 1 FROM information_schema.tables WHERE table_name = $1', [
+  const quarantine = await client.query('SELECT 1 FROM information_schema.tables WHERE table_name = $1', [
     QUARANTINE_TABLE,
   ]);
   if (quarantine.length > 0) names.push({ name: QUARANTINE_TABLE, root: QUARANTINE_TABLE });
   const tables: [string, TestRow[]][] = [];
   for (const { name, root } of names) {
-    const rows = await client.query!(selectInOrder(name, root), []);
+    const rows = await client.query(selectInOrder(name, root), []);
     tables.push([name, internalColumns ? rows : rows.map(withoutInternals)]);
   }
   const columns = schemas
     .flatMap((schema) => schema.tables)
-    .map(
-      (table) =>
-        [
-          table.name,
-          Object.fromEntries(table.columns.map((column) => [column.name, describeType(column) as TypeName])),
-        ] as const,
-    );
+    .map((table) => [table.name, describeColumns(table)] as const);
   return { tables: Object.fromEntries(tables), columns: Object.fromEntries(columns) };
 }

@@ -36,6 +36,7 @@ export const range = (count: number, from: number = 0): number[] =>
 
 export const rowsWithIds = (ids: readonly number[]): { id: number }[] => ids.map((id) => ({ id }));
 
+/** Asserts that a run rejects with a `PipelineError`, and returns that error. */
 export async function expectFailure(run: Promise<unknown>): Promise<PipelineError> {
   const failure = await run.then(
     () => undefined,
@@ -75,7 +76,7 @@ export class CaseContext {
     }
   }
 
-  /** Another `workDir` stands for another machine. */
+  /** Makes a pipeline into the case's dataset. Another `workDir` stands for another machine. */
   pipeline({ workDir = 'work', ...options }: Partial<PipelineOptions> = {}): Pipeline {
     return pipelineIn(join(this.folder, workDir), { ...this.target, ...options });
   }
@@ -97,7 +98,7 @@ export class CaseContext {
     );
   }
 
-  /** With their `_mr_` columns, in the order of their loads and then of the source. */
+  /** Reads a table's rows with their `_mr_` columns, in the order of their loads and then of the source. */
   async rows(table: string): Promise<SuiteRow[]> {
     const sortKey = (row: SuiteRow): string =>
       `${(row._mr_load_id as string | undefined) ?? ''} ${row._mr_id as string}`;

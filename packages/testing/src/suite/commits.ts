@@ -7,7 +7,7 @@ import { expectFailure, range, rowsWithIds, type SuiteCheck, type CaseContext } 
 
 const WITH_CURSOR = { table: 't', incremental: { cursor: 'id' } } as const;
 
-/** The same destination, with something around each commit. */
+/** Returns the same destination, with each commit passed through `wrap`. */
 function wrapCommit(
   inner: Destination,
   wrap: (commit: DestinationClient['commit']) => DestinationClient['commit'],
@@ -125,7 +125,7 @@ export const COMMIT_CHECKS: readonly SuiteCheck[] = [
             .run(rowsWithIds(some), { table: 't', writeDisposition, primaryKey: 'id' }),
         ),
       );
-      const loaded = ids.filter((_, index) => runs[index]!.status === 'fulfilled');
+      const loaded = ids.filter((_, index) => runs[index]?.status === 'fulfilled');
       assert.ok(loaded.length > 0, 'Both runs failed.');
       assert.deepEqual(await context.ids(), [...new Set(loaded.flat())]);
     },
@@ -166,7 +166,10 @@ export const COMMIT_CHECKS: readonly SuiteCheck[] = [
       const run = replace(120).finally(() => (progress.isDone = true));
       const poll = async (): Promise<void> => {
         // A store in memory answers without ever letting the run have a turn.
-        for (; !progress.isDone; await setImmediate()) counts.add((await context.rows('t')).length);
+        while (!progress.isDone) {
+          counts.add((await context.rows('t')).length);
+          await setImmediate();
+        }
       };
       await Promise.all([run, poll()]);
       assert.deepEqual(

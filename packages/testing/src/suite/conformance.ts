@@ -7,9 +7,14 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { withoutInternalColumns, CaseContext, type SuiteCheck, type SuiteRow } from './case-context.js';
 
-type Tables = Record<string, { columns: Record<string, string>; rows: SuiteRow[] }>;
+interface CaseTable {
+  columns: Record<string, string>;
+  rows: SuiteRow[];
+}
 
-interface Case {
+type CaseTables = Record<string, CaseTable>;
+
+interface ConformanceCase {
   readonly table: string;
   readonly options: ResourceOptions;
   readonly runs: readonly unknown[][];
@@ -17,17 +22,17 @@ interface Case {
   readonly contractFromRun?: number;
   /** Without this ability, the case must end as it does in a DuckDB that lacks it too. */
   readonly needs?: 'widensIntegers' | 'holdsNul';
-  readonly tables: Tables;
+  readonly tables: CaseTables;
 }
 
-interface Outcome {
+interface CaseOutcome {
   /** The runs that failed, from 1. */
   readonly failed: number[];
   readonly tables: Record<string, { columns: Record<string, string>; rows: string[] }>;
 }
 
 const withMilliseconds = (time: string): string => time.replace(/(:\d\d)(Z?)$/, '$1.000$2');
-const AS_WRITTEN: Readonly<Record<string, (value: string) => string>> = {
+const CASE_FILE_FORMATS: Readonly<Record<string, (value: string) => string>> = {
   timestamp: withMilliseconds,
   datetime: withMilliseconds,
   decimal: (text) => (text.includes('.') ? text.replace(/\.?0*$/, '') : text),
@@ -38,7 +43,7 @@ const sortedKeys = (_key: string, value: unknown): unknown =>
     ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
     : value;
 
-const unordered = (tables: Tables): Outcome['tables'] =>
+const unordered = (tables: CaseTables): CaseOutcome['tables'] =>
   Object.fromEntries(
     Object.entries(tables).map(([name, { columns, rows }]) => [
       name,
@@ -46,49 +51,51 @@ const unordered = (tables: Tables): Outcome['tables'] =>
     ]),
   );
 
-async function readTables(context: CaseContext): Promise<Tables> {
-  const stored: Tables = {};
+/** Writes a stored row's values as the case files do. */
+function formatRow({ columns }: CaseTable, row: SuiteRow): SuiteRow {
+  const formatted = Object.entries(withoutInternalColumns(row)).map(([name, value]): [string, unknown] => {
+    const type = columns[name];
+    const format = type === undefined ? undefined : CASE_FILE_FORMATS[type];
+    return [name, format && value !== null ? format(value as string) : value];
+  });
+  return Object.fromEntries(formatted);
+}
+
+/** A nested table's parent is the table with the longest name that its own starts with. */
+function findParent(name: string, tables: CaseTables): CaseTable | undefined {
+  const ancestors = Object.keys(tables).filter((other) => name.startsWith(`${other}__`));
+  const [parent] = ancestors.sort((a, b) => b.length - a.length);
+  return parent === undefined ? undefined : tables[parent];
+}
+
+async function readTables(context: CaseContext): Promise<CaseTables> {
+  const stored: CaseTables = {};
   for (const [name, types] of Object.entries(await context.columns())) {
     stored[name] = {
       columns: Object.fromEntries(Object.entries(types).map(([column, type]) => [column, type.replace(/\(.*/, '')])),
       rows: await context.rows(name),
     };
   }
-  const written = ({ columns }: Tables[string], row: SuiteRow): SuiteRow =>
-    Object.fromEntries(
-      Object.entries(withoutInternalColumns(row)).map(([name, value]) => [
-        name,
-        value === null ? value : (AS_WRITTEN[columns[name]!]?.(value as string) ?? value),
-      ]),
-    );
-  const asInCases = (name: string, row: SuiteRow): SuiteRow => {
-    const data = {
-      ...written(stored[name]!, row),
-      ...('_mr_valid_to' in row && { _active: row._mr_valid_to === null }),
-    };
-    const parent =
-      stored[
-        Object.keys(stored)
-          .filter((other) => name.startsWith(`${other}__`))
-          .sort((a, b) => b.length - a.length)[0]!
-      ];
+  const toCaseRow = (table: CaseTable, parent: CaseTable | undefined, name: string, row: SuiteRow): SuiteRow => {
+    const data = { ...formatRow(table, row), ...('_mr_valid_to' in row && { _active: row._mr_valid_to === null }) };
     if (!parent) return data;
     const owners = parent.rows.filter(({ _mr_id }) => _mr_id === row._mr_parent_id);
-    assert.equal(owners.length, 1, `A row of ${name} has ${owners.length} parents.`);
-    return { ...data, _list_idx: row._mr_list_idx, _parent: written(parent, owners[0]!) };
+    const [owner] = owners;
+    assert.ok(owner && owners.length === 1, `A row of ${name} has ${owners.length} parents.`);
+    return { ...data, _list_idx: row._mr_list_idx, _parent: formatRow(parent, owner) };
   };
   return Object.fromEntries(
-    Object.entries(stored).map(([name, { columns, rows }]) => [
-      name,
-      { columns, rows: rows.map((row) => asInCases(name, row)) },
-    ]),
+    Object.entries(stored).map(([name, table]) => {
+      const parent = findParent(name, stored);
+      return [name, { columns: table.columns, rows: table.rows.map((row) => toCaseRow(table, parent, name, row)) }];
+    }),
   );
 }
 
-async function play(
-  { table, options, runs, contractFromRun = 1 }: Case,
+async function runCase(
+  { table, options, runs, contractFromRun = 1 }: ConformanceCase,
   context: CaseContext,
-): Promise<Outcome & { isRefused: boolean }> {
+): Promise<CaseOutcome & { isRefused: boolean }> {
   const pipe = context.pipeline();
   const failed: number[] = [];
   let isRefused = false;
@@ -105,22 +112,19 @@ async function play(
   return { failed, isRefused, tables: unordered(await readTables(context)) };
 }
 
-async function run(given: Case, context: CaseContext): Promise<void> {
-  const { isRefused, ...outcome } = await play(given, context);
+async function run(given: ConformanceCase, context: CaseContext): Promise<void> {
+  const { isRefused, ...outcome } = await runCase(given, context);
   const { abilities } = context;
   if (given.needs && abilities[given.needs] === false) {
     const { failed, tables } = await CaseContext.with({ ...duckdb(':memory:'), abilities }, (reference) =>
-      play(given, reference),
+      runCase(given, reference),
     );
     return assert.deepEqual(outcome, { failed, tables });
   }
   // Options that are refused once are refused in every later run.
-  const failed =
-    given.errorOnRun === undefined
-      ? []
-      : given.runs
-          .map((_, index) => index + 1)
-          .filter((number) => (isRefused ? number >= given.errorOnRun! : number === given.errorOnRun));
+  const { errorOnRun = Infinity } = given;
+  const runNumbers = given.runs.map((_, index) => index + 1);
+  const failed = runNumbers.filter((number) => (isRefused ? number >= errorOnRun : number === errorOnRun));
   assert.deepEqual(outcome, { failed, tables: unordered(given.tables) });
 }
 
@@ -129,7 +133,7 @@ export function conformanceChecks(folder: URL): SuiteCheck[] {
     .filter((name) => name.endsWith('.json'))
     .sort()
     .map((name) => {
-      const given = JSON.parse(readFileSync(new URL(name, folder), 'utf8')) as Case;
+      const given = JSON.parse(readFileSync(new URL(name, folder), 'utf8')) as ConformanceCase;
       const isFor = ({ dispositions }: Abilities): boolean =>
         dispositions.includes(given.options.writeDisposition ?? 'append');
       return { name: `conformance: ${name.replace('.json', '')}`, isFor, run: (context) => run(given, context) };

@@ -9,9 +9,15 @@ import { VALUE_CHECKS } from './values.js';
 import { WRITING_CHECKS } from './writing.js';
 
 export interface DestinationSuiteOptions {
-  /** Each case makes a dataset of its own in it, named `suite_…`, and leaves that behind. Use a server that you throw away. */
+  /**
+   * Each case makes a dataset of its own in it, named `suite_…`, and leaves that behind. Use a server that you throw
+   * away.
+   */
   destination: Destination;
-  /** For a destination that takes no queries: a table's rows with their `_mr_` columns, and values as `TableData.rows` gave them. */
+  /**
+   * For a destination that takes no queries: a table's rows with their `_mr_` columns, and values as `TableData.rows`
+   * gave them.
+   */
   readRows?: (dataset: string, table: string) => Promise<readonly Record<string, unknown>[]>;
 }
 
@@ -25,7 +31,7 @@ export interface DestinationCase {
 const inGroup = (group: string, checks: readonly SuiteCheck[]): SuiteCheck[] =>
   checks.map((check) => ({ ...check, name: `${group}: ${check.name}` }));
 
-/** `conformance` is the folder of the case files. */
+/** Returns the cases that apply to a destination. `conformance` is the folder of the case files. */
 export function buildSuite(conformance: URL, options: DestinationSuiteOptions): DestinationCase[] {
   checkOptions('destinationSuite()', options, { destination: rules.object, readRows: rules.callable }, ['destination']);
   const { destination, readRows } = options;

@@ -15,7 +15,8 @@ export const QUERY_CHECKS: readonly SuiteCheck[] = [
         { table: 't', incremental: { cursor: 'id' } },
       );
       const joined =
-        'SELECT t.id AS id, count(*) AS tags FROM t JOIN "t__tags" AS c ON c._mr_parent_id = t._mr_id WHERE t.label = $1 AND t.id < $2 GROUP BY t.id';
+        'SELECT t.id AS id, count(*) AS tags FROM t JOIN "t__tags" AS c ON c._mr_parent_id = t._mr_id WHERE ' +
+        't.label = $1 AND t.id < $2 GROUP BY t.id';
       assert.deepEqual(await pipe.query(joined, [label, 5]), [{ id: 1, tags: 2 }]);
       assert.deepEqual(await pipe.query('SELECT load_id, pipeline, resource FROM _mr_loads'), [
         { load_id: loadIds[0], pipeline: 'suite', resource: 't' },
@@ -30,7 +31,9 @@ export const QUERY_CHECKS: readonly SuiteCheck[] = [
       );
       const arrow = await pipe.queryArrow('SELECT id, label FROM t ORDER BY id');
       assert.deepEqual(
-        ['id', 'label'].map((name) => [...arrow.getChild(name)!] as unknown[]),
+        ['id', 'label'].map(
+          (name) => [...(arrow.getChild(name) ?? assert.fail(`The result has no column "${name}".`))] as unknown[],
+        ),
         [
           [1n, 2n],
           [label, 'x'],

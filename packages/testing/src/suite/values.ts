@@ -88,7 +88,8 @@ export const VALUE_CHECKS: readonly SuiteCheck[] = [
     name: 'a date outside the declared years is a bad row',
     isFor: ({ years }) => years !== undefined && (years[0] > 1 || years[1] < 9999),
     run(context) {
-      const [first, last] = context.abilities.years!;
+      assert.ok(context.abilities.years);
+      const [first, last] = context.abilities.years;
       return expectBadRow(
         context,
         { day: '2024-02-29' },
@@ -190,7 +191,8 @@ export const VALUE_CHECKS: readonly SuiteCheck[] = [
     name: 'a reserved column name gets a number',
     isFor: ({ reservedColumns = [] }) => reservedColumns.length > 0,
     async run(context) {
-      const names = context.abilities.reservedColumns!;
+      const names = context.abilities.reservedColumns;
+      assert.ok(names);
       const { warnings } = await context
         .pipeline({ naming: 'direct' })
         .run([Object.fromEntries(names.map((name) => [name, 1]))], { table: 't' });

@@ -139,11 +139,10 @@ export const WRITING_CHECKS: readonly SuiteCheck[] = [
     name: 'partitionBy and clusterBy change no row',
     async run(context) {
       const offered = context.abilities.partitionTransforms ?? ['identity'];
-      const rows = [
-        { id: 1, at: '1969-12-31T23:59:59.999999Z', tag: '../a/b=%2F' },
-        { id: 2, at: '2024-02-29T05:00:00Z', tag: '' },
-        { id: 3, at: null, tag: null },
-      ];
+      const first = { id: 1, at: '1969-12-31T23:59:59.999999Z', tag: '../a/b=%2F' };
+      const second = { id: 2, at: '2024-02-29T05:00:00Z', tag: '' };
+      const third = { id: 3, at: null, tag: null };
+      const rows = [first, second, third];
       const isMerged = can('merge')(context.abilities);
       for (const transform of offered) {
         const partitionBy: PartitionKey =
@@ -158,10 +157,8 @@ export const WRITING_CHECKS: readonly SuiteCheck[] = [
           writeDisposition: isMerged ? 'merge' : 'append',
         } as const;
         // Under merge, a row moves to another partition.
-        await context
-          .pipeline()
-          .run<object[]>(isMerged ? [{ ...rows[1], id: 1 }, rows[1]!] : rows.slice(1, 2), options);
-        await context.pipeline().run<object[]>([rows[0]!, rows[2]!], options);
+        await context.pipeline().run<object[]>(isMerged ? [{ ...second, id: 1 }, second] : [second], options);
+        await context.pipeline().run<object[]>([first, third], options);
         assert.deepEqual(
           (await context.rows(transform))
             .map(withoutInternalColumns)

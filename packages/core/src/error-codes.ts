@@ -1,0 +1,23 @@
+/** Stable reasons for a failure, for programs to branch on. */
+export type ErrorCode =
+  | 'INVALID_OPTION'
+  | 'INVALID_SOURCE'
+  | 'MISSING_PACKAGE'
+  | 'ACCESS_DENIED'
+  | 'SOURCE_FAILED'
+  | 'BACKPRESSURE'
+  | 'NO_FILES'
+  | 'FILE_UNREADABLE'
+  | 'FILE_CHANGED'
+  | 'BAD_ROW'
+  | 'LIMIT_EXCEEDED'
+  | 'CONTRACT_VIOLATED'
+  | 'SCHEMA_CONFLICT'
+  | 'FORMAT_TOO_NEW'
+  | 'PACKAGE_UNUSABLE'
+  | 'DISK_FULL'
+  | 'DESTINATION_FAILED'
+  | 'QUERY_FAILED'
+  | 'TEMPORAL_FAILED'
+  | 'ALREADY_RUNNING'
+  | 'ABORTED';
