@@ -1,3 +1,4 @@
+import { tableFromJSON } from 'apache-arrow';
 import { defineResource, defineSource, duckdb } from 'millrace';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -135,4 +136,13 @@ test('report writes where it is told, or says why it cannot', async () => {
     status: 1,
     error: expect.stringMatching(/Cannot write the report: .*missing/),
   });
+});
+
+test('the pages that were read by rows', async () => {
+  const { pipe, cli } = shopFolder();
+  await pipe.run([{ id: 1 }], { table: 'boats' });
+  await pipe.run(tableFromJSON([{ id: 'one' }]), { table: 'boats' });
+  expect((await cli('trace')).out).toContain(
+    'Read by rows\n  boats: 1 Arrow page, since a value does not fit its column\n',
+  );
 });

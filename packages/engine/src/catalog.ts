@@ -38,7 +38,7 @@ export interface Damage {
   readonly description: string;
 }
 
-function damageTo({ tables }: Schema, described: readonly StoredTable[]): Damage | undefined {
+function describeDamage({ tables }: Schema, described: readonly StoredTable[]): Damage | undefined {
   for (const { name, parent, columns } of tables) {
     const found = described.find((table) => table.name.toLowerCase() === name.toLowerCase());
     if (!found) return { isRootMissing: !parent, description: `the table "${name}" was dropped` };
@@ -95,8 +95,10 @@ export class Catalog {
     return type === 'decimal' ? { type, precision, scale } : { type };
   }
 
-  hasTable(lowerCase: string): boolean {
-    return [...this.schemas.values()].some(({ tables }) => tables.some(({ name }) => name.toLowerCase() === lowerCase));
+  hasTable(lowerCaseName: string): boolean {
+    return [...this.schemas.values()].some(({ tables }) =>
+      tables.some(({ name }) => name.toLowerCase() === lowerCaseName),
+    );
   }
 
   /** The resources that have rows in a root table. Of those from format version 1, it knows this pipeline's. */
@@ -123,8 +125,8 @@ export class Catalog {
   }
 
   /**
-   * By root table. A table without nested ones that is gone has no schema either, so unless its columns matter it is
-   * not looked at. Nor is one that a pending package will write.
+   * Finds what has been dropped from some root tables. A table without nested ones that is gone has no schema either,
+   * so unless its columns matter it is not looked at. Nor is one that a pending package will write.
    */
   async findDamage(roots: readonly string[], columnsMatter: boolean): Promise<Map<string, Damage>> {
     const pendingRoots = this.pending.flatMap(({ writes }) => writes.map(({ schema }) => rootTableName(schema)));
@@ -135,7 +137,7 @@ export class Catalog {
     const described = names.length > 0 ? await this.client.describe(names) : [];
     const damages = new Map<string, Damage>();
     for (const schema of schemas) {
-      const damage = damageTo(schema, described);
+      const damage = describeDamage(schema, described);
       if (damage) damages.set(rootTableName(schema), damage);
     }
     return damages;
@@ -147,9 +149,8 @@ export class Catalog {
 
   async readSeen(id: ResourceId): Promise<SeenEntry[]> {
     let seen = await this.client.readSeen(id);
-    for (const { clearSeen, addSeen } of this.pending.flatMap(({ states }) =>
-      states.filter((change) => isSameResource(change, id)),
-    )) {
+    const changes = this.pending.flatMap(({ states }) => states).filter((change) => isSameResource(change, id));
+    for (const { clearSeen, addSeen } of changes) {
       const cleared = new Set(clearSeen);
       seen = [...(clearSeen === 'all' ? [] : seen.filter(([scope]) => !cleared.has(scope))), ...addSeen];
     }
@@ -157,13 +158,12 @@ export class Catalog {
   }
 
   async hasCommitted(id: ResourceId, idempotencyKey: string): Promise<boolean> {
-    if (
-      this.pending.some(
-        (manifest) =>
-          listUnits(manifest).some((unit) => isSameResource(unit, id)) && manifest.idempotencyKey === idempotencyKey,
-      )
-    )
-      return true;
-    return (await this.client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
+    const isPending = this.pending.some(
+      (manifest) =>
+        manifest.idempotencyKey === idempotencyKey && listUnits(manifest).some((unit) => isSameResource(unit, id)),
+    );
+    if (isPending) return true;
+    const loads = await this.client.readLoads({ ...id, idempotencyKey, limit: 1 });
+    return loads.length > 0;
   }
 }

@@ -48,7 +48,7 @@ export interface EngineOptions extends SettingOptions {
 
 export type StageOptions = Pick<RunOptions, 'signal'>;
 
-type Work = (session: Session) => Promise<unknown>;
+type SessionWork = (session: Session) => Promise<unknown>;
 
 const destinationRule: OptionRule = {
   expected: "a destination, such as duckdb('data.duckdb')",
@@ -105,11 +105,11 @@ export class Engine {
   }
 
   query<Row = Record<string, unknown>>(sql: string, parameters: readonly QueryParameter[] = []): Promise<Row[]> {
-    return this.read((client) => (client.query?.(sql, parameters) ?? this.takesNoQueries()) as Promise<Row[]>);
+    return this.read((client) => (client.query?.(sql, parameters) ?? this.refuseQuery()) as Promise<Row[]>);
   }
 
   queryArrow(sql: string, parameters: readonly QueryParameter[] = []): Promise<Table> {
-    return this.read((client) => client.queryArrow?.(sql, parameters) ?? this.takesNoQueries());
+    return this.read((client) => client.queryArrow?.(sql, parameters) ?? this.refuseQuery());
   }
 
   /** Gives the function that unsubscribes. */
@@ -121,7 +121,7 @@ export class Engine {
   /** Uses the destination without taking the pipeline's lock. */
   async read<Result>(work: (client: DestinationClient) => Promise<Result>): Promise<Result> {
     await beforeQuery(this.target.destination.id);
-    const client = await this.connect('read', new AbortController().signal, new Recorder([], this.emitter()));
+    const client = await this.connect('read', new AbortController().signal, new Recorder([], this.createEmitter()));
     try {
       return await work(client);
     } catch (error) {
@@ -132,19 +132,22 @@ export class Engine {
   }
 
   /** Does some work under the pipeline's lock, and reports on it. */
-  inSession(units: readonly Unit[], options: RunOptions, work: Work): Promise<RunReport> {
-    return this.session(units, options, work, 'repair');
+  inSession(units: readonly Unit[], options: RunOptions, work: SessionWork): Promise<RunReport> {
+    return this.runAndReport(units, options, work, 'repair');
   }
 
-  private inRun(units: readonly Unit[], options: RunOptions, work: Work): Promise<RunReport> {
-    return this.session(units, options, work, 'run');
+  private inRun(units: readonly Unit[], options: RunOptions, work: SessionWork): Promise<RunReport> {
+    return this.runAndReport(units, options, work, 'run');
   }
 
-  /** A repair leaves a trace only if it took a package through a stage. */
-  private async session(
+  /**
+   * Connects, which takes the pipeline's lock, does the work, and makes the report and the trace. A repair leaves a
+   * trace only if it took a package through a stage.
+   */
+  private async runAndReport(
     units: readonly Unit[],
     options: RunOptions,
-    work: Work,
+    work: SessionWork,
     purpose: 'run' | 'repair',
   ): Promise<RunReport> {
     const { settings, store } = this;
@@ -154,9 +157,9 @@ export class Engine {
     const meter = new Meter();
     const scratch = new ScratchSpace(store.folder, settings);
     const tracer = new Tracer(settings, meter, scratch);
-    const recorder = new Recorder(units, this.emitter(), tracer);
-    const labelOf = ({ source, resource }: Unit): string => recorder.label({ source, resource: resource.name });
-    recorder.emit({ type: 'started', pipeline, destination: redact(destination.id), resources: units.map(labelOf) });
+    const recorder = new Recorder(units, this.createEmitter(), tracer);
+    const label = ({ source, resource }: Unit): string => recorder.label({ source, resource: resource.name });
+    recorder.emit({ type: 'started', pipeline, destination: redact(destination.id), resources: units.map(label) });
     const watch = watchForStop(options.signal);
     const { signal } = watch;
     let fatal: PipelineError | undefined;
@@ -197,7 +200,7 @@ export class Engine {
       pipeline,
       destination: destination.id,
       units,
-      label: labelOf,
+      label,
       refresh: options.refresh ?? false,
       warnings: recorded.warnings,
       failures,
@@ -208,12 +211,8 @@ export class Engine {
     if (fatal?.code !== 'ALREADY_RUNNING' && (purpose === 'run' || trace.spans.length > 0))
       traces.keep(trace, settings, scratch);
     const { peakMemoryBytes, peakStorageBytes, seconds } = trace;
-    const report = (this.lastTrace = {
-      ...recorded,
-      peakMemoryBytes,
-      peakStorageBytes,
-      advice: trace.advice.map(formatAdvice),
-    });
+    const report = { ...recorded, peakMemoryBytes, peakStorageBytes, advice: trace.advice.map(formatAdvice) };
+    this.lastTrace = report;
     recorder.emit({
       type: 'finished',
       report,
@@ -226,11 +225,11 @@ export class Engine {
     throw failure;
   }
 
-  private takesNoQueries(): never {
+  private refuseQuery(): never {
     throw new PipelineError('QUERY_FAILED', `The destination ${this.target.destination.id} takes no queries.`);
   }
 
-  private emitter(): (event: PipelineEvent) => void {
+  private createEmitter(): (event: PipelineEvent) => void {
     const show = watchRun(this.settings);
     return (event) => {
       show(event);

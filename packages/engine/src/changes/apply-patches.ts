@@ -41,7 +41,7 @@ import {
 import { MISSING_ROW, SHAPE_COLUMN, type TableChanges } from './table-changes.js';
 
 /** What completing patches takes from the run, to read the stored rows. */
-export type ChangeServices = Pick<
+export type ChangeDependencies = Pick<
   Session,
   'settings' | 'abilities' | 'scratch' | 'client' | 'destination' | 'signal' | 'recorder'
 >;
@@ -53,7 +53,7 @@ export interface PatchJob {
   /** False while earlier packages wait to load. */
   readonly isStoredCurrent: boolean;
   readonly resource: RunningResource;
-  readonly services: ChangeServices;
+  readonly services: ChangeDependencies;
 }
 
 /** DuckDB holds the rows that it completes in memory, a few times over, so it takes them in batches of this share. */

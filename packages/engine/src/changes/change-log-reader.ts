@@ -4,7 +4,7 @@ import { untilAborted, waitWithinGrace } from '../extract/scheduling/stopping.js
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
 import type { PackageOutput } from '../extract/output/package-output.js';
 import type { ResourceWriter } from '../extract/routes/resource-writer.js';
-import type { ChangeServices } from './apply-patches.js';
+import type { ChangeDependencies } from './apply-patches.js';
 import { ChangeWriter } from './change-writer.js';
 import { checkChangeLog, checkChangePage } from './check-changes.js';
 
@@ -46,7 +46,7 @@ export class ChangeLogReader {
   constructor(
     private readonly definition: ChangeLogResource,
     private readonly resource: RunningResource,
-    private readonly services: ChangeServices,
+    private readonly services: ChangeDependencies,
   ) {
     checkChangeLog(definition);
     this.state = resource.incrementalState.positions[0]?.state ?? {};

@@ -13,7 +13,7 @@ import type { ResourceWriter } from '../extract/routes/resource-writer.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
 import { TablePlan } from '../lineage/table-plan.js';
 import { RowProblem } from '../normalize/values/plain-values.js';
-import { applyPatches, type ChangeServices } from './apply-patches.js';
+import { applyPatches, type ChangeDependencies } from './apply-patches.js';
 import { toResourceOptions } from './check-changes.js';
 import { TableChanges } from './table-changes.js';
 
@@ -31,7 +31,7 @@ export class ChangeWriter {
     private readonly resource: RunningResource,
     private readonly output: PackageOutput,
     private readonly quarantine: Pick<ResourceWriter, 'writeQuarantined'>,
-    private readonly services: ChangeServices,
+    private readonly services: ChangeDependencies,
   ) {}
 
   /** Whether the state that the package starts from has committed, and is not that of a waiting package. */

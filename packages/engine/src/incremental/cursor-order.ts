@@ -33,7 +33,7 @@ export class CursorOrder {
     this.lag = incremental.lag;
     this.commitsInPieces = incremental.commitEvery !== undefined;
     this.unit = columns?.[path]?.unit;
-    for (const point of [this.initial, this.end]) if (point) this.checkSpelling(point, undefined);
+    for (const bound of [this.initial, this.end]) if (bound) this.checkSpelling(bound, undefined);
     if (this.initial && this.end && !(this.compare(this.initial, this.end) <= 0)) {
       throw new PipelineError(
         'INVALID_OPTION',
@@ -47,7 +47,7 @@ export class CursorOrder {
     return compare(a, b) * this.sign;
   }
 
-  /** The one that the cursor reaches later. */
+  /** Of two values, the one that the cursor reaches later. */
   later(a: OrderedValue, b: OrderedValue | undefined): OrderedValue {
     return b && this.compare(b, a) > 0 ? b : a;
   }
@@ -60,7 +60,7 @@ export class CursorOrder {
     return initial && this.compare(last, initial) >= 0 ? this.later(start, initial) : start;
   }
 
-  /** For a cursor of times that moves up: the key of the moment when reading began. */
+  /** The key of the moment when reading began. Only a cursor of times that moves up has one. */
   presentKey(kind: OrderedValue['kind']): number | undefined {
     if (this.sign < 0) return undefined;
     // The clock counts whole milliseconds, and a row may be from the one that it shows.
@@ -69,7 +69,7 @@ export class CursorOrder {
     return kind === 'number' && this.unit ? Math.floor(micros / MICROS_PER_UNIT[this.unit]) : undefined;
   }
 
-  /** Such a row loads, but the cursor does not go there: rows with earlier times are still to come. */
+  /** A row from the future loads, but the cursor does not go there: rows with earlier times are still to come. */
   isFuture({ kind, key }: OrderedValue): boolean {
     return (key as number | bigint) > (this.presentKey(kind) ?? Infinity);
   }
@@ -81,13 +81,16 @@ export class CursorOrder {
     if (looksLikeTime(String(value))) {
       throw new PipelineError(
         'INVALID_SOURCE',
-        `${problem}, which can be read as more than one time. Convert it to ISO 8601, as in 2025-03-09T08:15:00Z, before you yield the row. For a CSV file, give readCsv() a "dateFormat".`,
+        `${problem}, which can be read as more than one time. Convert it to ISO 8601, as in 2025-03-09T08:15:00Z, ` +
+          'before you yield the row. For a CSV file, give readCsv() a "dateFormat".',
       );
     }
     if (other?.kind === 'text' && isMiscounted(String(value), String(other.value))) {
       throw new PipelineError(
         'INVALID_SOURCE',
-        `${problem} in one row and ${describeValue(other.value)} in another, and as text these sort against their numbers. Give the rows a key with the number alone, and make that the cursor.`,
+        `${problem} in one row and ${describeValue(other.value)} in another, ` +
+          'and as text these sort against their numbers. ' +
+          'Give the rows a key with the number alone, and make that the cursor.',
       );
     }
   }

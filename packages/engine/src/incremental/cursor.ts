@@ -7,8 +7,8 @@ import { hashRow } from './row-hash.js';
 import type { CursorExtras } from './state-document.js';
 import type { ResumeRules } from './resume-rules.js';
 
-/** A table that can take a row twice has at most this many remembered. Past that, they load again in the next run. */
-const MOST_OPTIONAL_HASHES = 10_000;
+/** A table that merges remembers at most this many rows. The others load again in the next run, which does no harm. */
+const MAX_OPTIONAL_HASHES = 10_000;
 
 /** Rows as a cursor needs them, whatever their route. `rowAt` is asked only for rows that must be remembered. */
 export interface CursorInput {
@@ -21,8 +21,10 @@ export interface CursorInput {
 
 export interface CursorSelection {
   readonly indices: number[];
-  /** For each index. A null cursor that is included has none. */
-  readonly points: (OrderedValue | undefined)[];
+  /** The cursor's value in each of those rows. It is `undefined` for a null that `onNull` includes. */
+  readonly values: (OrderedValue | undefined)[];
+  /** By index, the hashes that `hashEarly` has taken. */
+  earlyHashes?: Map<number, string>;
 }
 
 /** Where a cursor stands between runs. */
@@ -45,7 +47,11 @@ export interface CursorDelta {
 /** Rows broke `rowOrder` while they were committing in pieces. */
 export class UnsortedRowsError extends PipelineError {}
 
-/** One table's cursor over one reading: it picks the rows that are new, and notes how far they reach. */
+/**
+ * One table's cursor over one call. It picks the rows that are new, and notes how far they reach. A run starts at the
+ * last value and not after it, since more rows may have come with that value. So the cursor also remembers the hashes
+ * of the rows there, and of those that are null or in the future, to leave them out when they come again.
+ */
 export class Cursor {
   /** Where the source is asked to start. */
   readonly start: OrderedValue | undefined;
@@ -55,12 +61,13 @@ export class Cursor {
   last: OrderedValue | undefined;
   /** The value of the row before, for the check of `rowOrder`. */
   previous: OrderedValue | undefined;
+  /** What `last` was when this run began. */
   private readonly boundary: OrderedValue | undefined;
   private readonly rows: LoadedRows;
   private readonly repeats: [OrderedValue | undefined, string][] = [];
-  /** What earlier runs loaded without remembering it. */
+  /** The value up to which earlier runs loaded rows without remembering them. */
   private readonly earlierUnhashed: OrderedValue | undefined;
-  /** The same for this run. */
+  /** The value up to which this run has done so. */
   private unhashedUpTo: OrderedValue | undefined;
   private hasUnhashedNulls = false;
   private hasLoaded = false;
@@ -72,22 +79,24 @@ export class Cursor {
   constructor(
     readonly order: CursorOrder,
     readonly rules: ResumeRules,
-    private readonly place: CursorState,
+    private readonly saved: CursorState,
     openRows: (boundary: OrderedValue | undefined) => LoadedRows,
     /** Whether rows have broken `rowOrder`, in this run or before. */
     public isUnordered: boolean,
   ) {
-    this.last = this.boundary = toOrderedValue(place.last);
+    this.boundary = toOrderedValue(saved.last);
+    this.last = this.boundary;
     this.rows = openRows(this.boundary);
-    this.earlierUnhashed = toOrderedValue(place.unhashedUpTo);
+    this.earlierUnhashed = toOrderedValue(saved.unhashedUpTo);
     this.start = this.last ? this.resumeFrom(this.last) : order.initial;
     this.lowest = rules.takesEarlierRows ? order.initial : this.start;
     if (this.last) order.checkSpelling(this.last, undefined);
   }
 
-  /** The rows are sorted and have left the range, so no later one can be wanted. */
+  /** Whether the rows are sorted and have left the range, so that no later one can be wanted. */
   get isExhausted(): boolean {
-    return this.hasLeftRange && !this.isUnordered;
+    // A null has no place in the order, so one that is wanted may still come.
+    return this.hasLeftRange && !this.isUnordered && this.order.onNull !== 'include';
   }
 
   /** Whether it has nothing to save. */
@@ -103,13 +112,13 @@ export class Cursor {
 
   /** The values at which a row may have loaded before. */
   get expectedValues(): OrderedValue[] {
-    return this.rules.skipsRepeats ? this.rows.unmetPoints : [];
+    return this.rules.skipsRepeats ? this.rows.unmetValues : [];
   }
 
   /** Whether a row with a null cursor may have loaded before. */
   get expectsNulls(): boolean {
     const { appends, skipsRepeats } = this.rules;
-    return (skipsRepeats && this.rows.expects(undefined)) || (appends && this.place.hasUnhashedNulls === true);
+    return (skipsRepeats && this.rows.expects(undefined)) || (appends && this.saved.hasUnhashedNulls === true);
   }
 
   /** Rows up to this value cannot be told from those that have loaded, and would then be appended twice. */
@@ -119,75 +128,103 @@ export class Cursor {
 
   /** The rows to load. The cursor stays where it is until `advance` hears what became of them. */
   select(rows: CursorInput): CursorSelection {
-    const selection: CursorSelection = { indices: [], points: [] };
+    const selection: CursorSelection = { indices: [], values: [] };
     for (let index = rows.start; index < rows.end; index++) {
-      const value = rows.valueAt(index);
-      const point = isNull(value) ? undefined : this.readPoint(value, rows, index);
-      const isWanted = isNull(value) ? this.takesNull(rows, index) : point !== undefined && this.isInRange(point);
-      if (!isWanted || this.isRepeat(point, rows, index)) continue;
+      const raw = rows.valueAt(index);
+      const value = isNull(raw) ? undefined : this.readValue(raw, rows, index);
+      const isWanted = isNull(raw) ? this.takesNull(rows, index) : value !== undefined && this.isInRange(value);
+      if (!isWanted || this.isRepeat(value, rows, index)) continue;
       selection.indices.push(index);
-      selection.points.push(point);
+      selection.values.push(value);
     }
     return selection;
   }
 
+  /**
+   * Call it before code that may change the selected rows in place. The next run must recognize rows as the source
+   * gives them, or a table that appends would take them again. So this hashes those that `advance` is likely to
+   * remember.
+   */
+  hashEarly(selection: CursorSelection, rowAt: (index: number) => unknown): void {
+    if (!this.rules.appends) return;
+    let furthest = this.last;
+    for (const value of selection.values) {
+      if (value && !this.order.isFuture(value)) furthest = this.order.later(value, furthest);
+    }
+    const isNeeded = this.neededValues(furthest);
+    const needed = selection.indices.filter((_, at) => isNeeded(selection.values[at]));
+    selection.earlyHashes = new Map(needed.map((index) => [index, hashRow(rowAt(index))]));
+  }
+
   /** Moves on to the furthest selected row that loaded. A bad row must not move it: its value may be what is bad. */
   advance(
-    { indices, points }: CursorSelection,
+    { indices, values, earlyHashes }: CursorSelection,
     rowAt: (index: number) => unknown,
     hasLoaded: (index: number) => boolean = () => true,
   ): void {
-    indices.forEach((index, at) => hasLoaded(index) && this.noteLoaded(points[at]));
+    indices.forEach((index, at) => {
+      if (hasLoaded(index)) this.noteLoaded(values[at]);
+    });
     if (!this.rules.isResumed) return;
     const isNeeded = this.neededValues();
     if (this.rows.size >= this.pruneAt || !this.hasRoomFor(indices.length)) this.prune(isNeeded);
     indices.forEach((index, at) => {
-      const point = points[at];
-      if (!hasLoaded(index) || !isNeeded(point)) return;
-      if (this.remembersRows && this.hasRoomFor(1)) this.rows.add(point, hashRow(rowAt(index)));
-      else this.noteUnhashed(point);
+      const value = values[at];
+      if (!hasLoaded(index) || !isNeeded(value)) return;
+      if (this.remembersRows && this.hasRoomFor(1))
+        this.rows.add(value, earlyHashes?.get(index) ?? hashRow(rowAt(index)));
+      else this.noteUnhashed(value);
     });
   }
 
   /** Notes that a row with this value has loaded. */
-  noteLoaded(point: OrderedValue | undefined): void {
+  noteLoaded(value: OrderedValue | undefined): void {
     this.hasLoaded = true;
-    if (!point || (this.last && !(this.order.compare(point, this.last) > 0)) || this.order.isFuture(point)) return;
+    if (!value) return;
+    const isFurther = !this.last || this.order.compare(value, this.last) > 0;
+    if (!isFurther || this.order.isFuture(value)) return;
     // A lag of the wrong kind should fail this run, not the next.
-    if (!this.last) this.order.lookBack(point);
-    this.last = point;
+    if (!this.last) this.order.lookBack(value);
+    this.last = value;
   }
 
   /** Whether this many more rows can be remembered. */
   hasRoomFor(count: number): boolean {
-    return this.rules.appends || this.rows.size + count <= MOST_OPTIONAL_HASHES;
+    if (this.rules.appends) return true;
+    // A row that loads again would win over a later version of it that is remembered, and so left out.
+    const { unhashedUpTo, last } = this;
+    const followsUnhashedRows = unhashedUpTo !== undefined && !(last && this.order.compare(unhashedUpTo, last) < 0);
+    return !followsUnhashedRows && this.rows.size + count <= MAX_OPTIONAL_HASHES;
   }
 
-  /** For a page with more rows to remember than there is room for. It holds until `withoutOrderCheck` has ended. */
+  /** Call it for a page with more rows to remember than there is room for. It holds until `withoutOrderCheck` ends. */
   stopRemembering(hasNulls: boolean): void {
     this.remembersRows = false;
     this.hasUnhashedNulls ||= hasNulls;
   }
 
-  /** For showing the cursor some rows of a page whose order has been checked as a whole. */
+  /** Runs `show`, which shows the cursor some rows of a page whose order has been checked as a whole. */
   async withoutOrderCheck<Result>(show: () => Promise<Result>): Promise<Result> {
     this.checksOrder = false;
     try {
       return await show();
     } finally {
-      this.checksOrder = this.remembersRows = true;
+      this.checksOrder = true;
+      this.remembersRows = true;
     }
   }
 
-  private noteUnhashed(point: OrderedValue | undefined): void {
-    if (point) this.unhashedUpTo = this.order.later(point, this.unhashedUpTo);
+  private noteUnhashed(value: OrderedValue | undefined): void {
+    if (value) this.unhashedUpTo = this.order.later(value, this.unhashedUpTo);
     else this.hasUnhashedNulls = true;
   }
 
   /** Notes that a row lies before the start or past the end. */
   noteOutside(side: 'before' | 'past'): void {
     const { rowOrder, direction } = this.order;
-    if (rowOrder && (rowOrder === direction) === (side === 'past')) this.hasLeftRange = true;
+    // Rows that come in the cursor's direction leave the range at its end, and the others at its start.
+    const exitSide = rowOrder === direction ? 'past' : 'before';
+    if (rowOrder && side === exitSide) this.hasLeftRange = true;
   }
 
   noteDisorder(): void {
@@ -196,18 +233,22 @@ export class Cursor {
     if (!commitsInPieces) return;
     throw new UnsortedRowsError(
       'INVALID_SOURCE',
-      `The rows are not sorted by "${path}" as rowOrder: '${rowOrder}' promises, so a run that resumed from a piece would miss some. Sort them, or remove "rowOrder" and "commitEvery".`,
+      `The rows are not sorted by "${path}" as rowOrder: '${rowOrder}' promises, ` +
+        'so a run that resumed from a piece would miss some. Sort them, or remove "rowOrder" and "commitEvery".',
     );
   }
 
-  /** For a reading that a step ended early. Refuses it if the cursor may have passed rows that were not read. */
+  /** Call it if a step ended the reading early. It throws if the cursor may have passed rows that were not read. */
   checkCutShort(): void {
     const { path, rowOrder, direction } = this.order;
     const isSorted = rowOrder === direction && !this.isUnordered;
     if (!this.rules.isResumed || this.last === this.boundary || isSorted || this.isExhausted) return;
     throw new PipelineError(
       'INVALID_SOURCE',
-      `A step such as .limit() or take() ended the reading early, so the cursor "${path}" could pass rows that were not read, and no later run would load them. Remove that step, or sort the rows by the cursor and give rowOrder: '${direction}'.`,
+      `A step such as .limit() or take() ended the reading early, ` +
+        `so the cursor "${path}" could pass rows ` +
+        'that were not read, and no later run would load them. ' +
+        `Remove that step, or sort the rows by the cursor and give rowOrder: '${direction}'.`,
     );
   }
 
@@ -225,7 +266,7 @@ export class Cursor {
       last: this.last?.value,
       since: since === this.last ? undefined : since?.value,
       unhashedUpTo: unhashed && isNeeded(unhashed) ? unhashed.value : undefined,
-      hasUnhashedNulls: this.hasUnhashedNulls || (keepsEarlier && this.place.hasUnhashedNulls) || undefined,
+      hasUnhashedNulls: this.hasUnhashedNulls || (keepsEarlier && this.saved.hasUnhashedNulls) || undefined,
     };
   }
 
@@ -238,14 +279,17 @@ export class Cursor {
       hasLoaded: this.hasLoaded,
       isUnordered: this.isUnordered,
       rows: this.rows.portable,
-      repeats: this.repeats.map(([point, hash]) => [printValue(point?.value), hash]),
+      repeats: this.repeats.map(([value, hash]) => [printValue(value?.value), hash]),
     };
   }
 
-  /** Moves as the shard's rows would have moved it. Gives false if it would have picked other rows than the shard did. */
+  /**
+   * Moves as the shard's rows would have moved it. Gives false if it would have picked other rows than the shard did.
+   */
   absorb(delta: CursorDelta): boolean {
-    if (!delta.repeats.every(([value, hash]) => this.rows.cross(parseOrderedValue(value), hash))) return false;
-    const [last, unhashed] = [parseOrderedValue(delta.last), parseOrderedValue(delta.unhashedUpTo)];
+    if (!delta.repeats.every(([value, hash]) => this.rows.crossOff(parseOrderedValue(value), hash))) return false;
+    const last = parseOrderedValue(delta.last);
+    const unhashed = parseOrderedValue(delta.unhashedUpTo);
     if (last && this.last && Number.isNaN(compare(last, this.last))) return false;
     if (delta.hasLoaded) this.noteLoaded(last);
     this.isUnordered ||= delta.isUnordered;
@@ -256,23 +300,24 @@ export class Cursor {
   }
 
   /** The first value whose rows the next run may be given again. */
-  rememberedFrom(): OrderedValue | undefined {
-    const { last, order } = this;
+  private rememberedFrom(last: OrderedValue | undefined = this.last): OrderedValue | undefined {
+    const { order } = this;
     return last && this.rules.appends ? order.later(order.lookBack(last), this.start) : last;
   }
 
   /** A table that appends can look back only over the rows that it remembers. */
   private resumeFrom(last: OrderedValue): OrderedValue {
     const start = this.order.lookBack(last);
-    return this.rules.appends ? this.order.later(start, toOrderedValue(this.place.since) ?? last) : start;
+    return this.rules.appends ? this.order.later(start, toOrderedValue(this.saved.since) ?? last) : start;
   }
 
-  private neededValues(): (point: OrderedValue | undefined) => boolean {
-    const from = this.rememberedFrom();
-    return (point) => !point || !from || !(this.order.compare(point, from) < 0);
+  /** Gives a test for the values whose rows the next run must recognize. */
+  private neededValues(last: OrderedValue | undefined = this.last): (value: OrderedValue | undefined) => boolean {
+    const from = this.rememberedFrom(last);
+    return (value) => !value || !from || !(this.order.compare(value, from) < 0);
   }
 
-  private prune(isNeeded: (point: OrderedValue | undefined) => boolean): void {
+  private prune(isNeeded: (value: OrderedValue | undefined) => boolean): void {
     this.rows.prune(isNeeded);
     this.pruneAt = 2 * this.rows.size + 16;
   }
@@ -280,55 +325,60 @@ export class Cursor {
   private takesNull(rows: CursorInput, index: number): boolean {
     const { onNull, path } = this.order;
     if (onNull === 'fail') {
-      const cure = `To load or skip such rows, set "onNull" to 'include' or 'exclude'.`;
-      rows.reject(index, `The cursor "${path}" is null or missing. ${cure}`);
+      const advice = `To load or skip such rows, set "onNull" to 'include' or 'exclude'.`;
+      rows.reject(index, `The cursor "${path}" is null or missing. ${advice}`);
     }
     return onNull === 'include';
   }
 
   /** Rejects a value that cannot be compared with the others. */
-  private readPoint(value: unknown, rows: CursorInput, index: number): OrderedValue | undefined {
-    const point = toOrderedValue(value);
+  private readValue(raw: unknown, rows: CursorInput, index: number): OrderedValue | undefined {
+    const value = toOrderedValue(raw);
     const other = this.last ?? this.start ?? this.order.end ?? this.previous;
-    if (point) this.order.checkSpelling(point, other);
-    if (point && !(other && Number.isNaN(compare(point, other)))) return point;
-    const problem =
-      point && other ? `cannot be compared with ${describeValue(other.value)}` : 'is not a number, a time or text';
-    rows.reject(index, `The cursor "${this.order.path}" is ${describeValue(value)}, which ${problem}.`);
+    let problem = 'is not a number, a time or text';
+    if (value) {
+      this.order.checkSpelling(value, other);
+      if (!other || !Number.isNaN(compare(value, other))) return value;
+      problem = `cannot be compared with ${describeValue(other.value)}`;
+    }
+    rows.reject(index, `The cursor "${this.order.path}" is ${describeValue(raw)}, which ${problem}.`);
     return undefined;
   }
 
-  private isInRange(point: OrderedValue): boolean {
+  private isInRange(value: OrderedValue): boolean {
     const { order, previous, lowest } = this;
-    if (
-      order.rowOrder &&
-      this.checksOrder &&
-      previous &&
-      compare(point, previous) * (order.rowOrder === 'asc' ? 1 : -1) < 0
-    )
-      this.noteDisorder();
-    if (this.checksOrder) this.previous = point;
-    const isBefore = lowest !== undefined && order.compare(point, lowest) < 0;
-    const isPast = order.end !== undefined && order.compare(point, order.end) >= 0;
+    if (this.checksOrder) {
+      const sign = order.rowOrder === 'asc' ? 1 : -1;
+      if (order.rowOrder && previous && compare(value, previous) * sign < 0) this.noteDisorder();
+      this.previous = value;
+    }
+    const isBefore = lowest !== undefined && order.compare(value, lowest) < 0;
+    const isPast = order.end !== undefined && order.compare(value, order.end) >= 0;
     if (isBefore || isPast) this.noteOutside(isBefore ? 'before' : 'past');
     return !isBefore && !isPast;
   }
 
-  private isRepeat(point: OrderedValue | undefined, rows: CursorInput, index: number): boolean {
+  /** Whether an earlier run loaded a row. Throws where that cannot be told, and a wrong guess would double the row. */
+  private isRepeat(value: OrderedValue | undefined, rows: CursorInput, index: number): boolean {
     if (!this.rules.skipsRepeats) return false;
-    if (this.rows.expects(point)) {
+    if (this.rows.expects(value)) {
       const hash = hashRow(rows.rowAt(index));
-      if (this.rows.meet(point, hash)) return this.repeats.push([point, hash]) > 0;
+      if (this.rows.meet(value, hash)) {
+        this.repeats.push([value, hash]);
+        return true;
+      }
     }
     const { doubtfulUpTo } = this;
-    const isDoubtful = point
-      ? doubtfulUpTo !== undefined && this.order.compare(point, doubtfulUpTo) <= 0
-      : this.rules.appends && this.place.hasUnhashedNulls;
+    const isDoubtful = value
+      ? doubtfulUpTo !== undefined && this.order.compare(value, doubtfulUpTo) <= 0
+      : this.rules.appends && this.saved.hasUnhashedNulls;
     if (!isDoubtful) return false;
     const { table } = this.rules;
     throw new PipelineError(
       'INVALID_OPTION',
-      `"${table}" appends, and nothing shows which rows it has loaded with "${this.order.path}" at ${describeValue(point?.value ?? null)}, so they could load twice. Give it a key and writeDisposition: 'merge', or load it anew with resources: ['${table}'] and refresh: true.`,
+      `"${table}" appends, and nothing shows which rows it has loaded with "${this.order.path}" ` +
+        `at ${describeValue(value?.value ?? null)}, so they could load twice. Give it a key and ` +
+        `writeDisposition: 'merge', or load it anew with resources: ['${table}'] and refresh: true.`,
     );
   }
 }

@@ -9,7 +9,8 @@ export type LoadedBytes = number | undefined;
 function cannotReplace(url: string, cause: string): PipelineError {
   return new PipelineError(
     'FILE_CHANGED',
-    `${url} was rewritten, and onChange: 'replace' cannot find its old rows: ${cause}. Load the table anew with refresh: true, or keep both versions with onChange: 'append'.`,
+    `${url} was rewritten, and onChange: 'replace' cannot find its old rows: ${cause}. ` +
+      `Load the table anew with refresh: true, or keep both versions with onChange: 'append'.`,
   );
 }
 
@@ -31,11 +32,15 @@ export class FileChanges<File extends ListedFile> {
     const doubt = position.files.get(file.url)?.checksum ? '' : ', or was touched and has no checksum to show that';
     throw new PipelineError(
       'FILE_CHANGED',
-      `${file.url} has been rewritten since its rows were appended${doubt}. Give filesystem() onChange: 'replace' to load it in place of those rows, or onChange: 'append' to keep them too.`,
+      `${file.url} has been rewritten since its rows were appended${doubt}. Give filesystem() ` +
+        "onChange: 'replace' to load it in place of those rows, or onChange: 'append' to keep them too.",
     );
   }
 
-  /** For `onChange: 'replace'`: marks the rows of the rewritten files to go, and forgets the files that had rows among them. */
+  /**
+   * Carries out `onChange: 'replace'`. It marks the rows of the rewritten files as stale, and forgets every file that
+   * had rows among those, so that it loads again.
+   */
   async forgetRewritten(listing: readonly File[], position: Position): Promise<void> {
     const memory = position.files;
     const untraced: string[] = [];
@@ -49,10 +54,10 @@ export class FileChanges<File extends ListedFile> {
       }
     }
     const listed = new Set(listing.map(({ url }) => url));
-    for (const url of untraced) forgetLoadsOf(url, memory, listed);
+    for (const url of untraced) forgetLoadsWith(url, memory, listed);
   }
 
-  private async compare(file: File, { files: memory, rules: tracking }: Position): Promise<LoadedBytes | 'rewritten'> {
+  private async compare(file: File, { files: memory, rules }: Position): Promise<LoadedBytes | 'rewritten'> {
     const record = memory.get(file.url);
     if (!record) return 0;
     if (record.version === fileVersion(file)) return undefined;
@@ -62,9 +67,10 @@ export class FileChanges<File extends ListedFile> {
     }
     if (record.size === 0) return 0;
     // A group is replaced whole, so its table needs the old rows too.
-    const endsRow = tracking.hasGroups ? undefined : this.reader?.endsRow?.bind(this.reader);
+    const endsRow = rules.hasGroups ? undefined : this.reader?.endsRow?.bind(this.reader);
     if (!endsRow || record.size === undefined || file.size < record.size) return 'rewritten';
-    return (await this.startsAsBefore(file, record)) && (await endsRow(file, record.size)) ? record.size : 'rewritten';
+    const hasOnlyGrown = (await this.startsAsBefore(file, record)) && (await endsRow(file, record.size));
+    return hasOnlyGrown ? record.size : 'rewritten';
   }
 
   private async startsAsBefore(file: File, { size, checksum }: FileRecord): Promise<boolean> {
@@ -80,15 +86,16 @@ export class FileChanges<File extends ListedFile> {
  * A row does not name its file, but it names its load. So the loads of a rewritten file go whole, and the other files
  * that had rows in them load again.
  */
-function forgetLoadsOf(rewritten: string, memory: FileMemory, listed: ReadonlySet<string>): void {
+function forgetLoadsWith(rewritten: string, memory: FileMemory, listed: ReadonlySet<string>): void {
   const record = memory.get(rewritten);
   if (!record) return;
   if (!record.loads) throw cannotReplace(rewritten, 'an earlier version of Millrace loaded them');
   const urlsByLoad = new Map<string, string[]>();
   for (const url of memory.urls) {
     for (const load of memory.get(url)?.loads ?? []) {
-      if (!urlsByLoad.has(load)) urlsByLoad.set(load, []);
-      urlsByLoad.get(load)?.push(url);
+      const urls = urlsByLoad.get(load) ?? [];
+      urls.push(url);
+      urlsByLoad.set(load, urls);
     }
   }
   // The set grows while it is walked, since a file that has grown has rows in several loads.

@@ -12,7 +12,7 @@ import { FileChanges } from './file-changes.js';
 import { fileVersion, type FileRecord } from './file-memory.js';
 import { toTableSet, type Position } from './position.js';
 
-/** So few that the first commit, which measures the real figure, errs on the small side. */
+/** A guess at a row's size. It is so low that the first commit, which measures the real size, comes out small. */
 const FIRST_BYTES_PER_ROW = 4;
 const CHECKSUMS_AT_ONCE = 8;
 
@@ -30,20 +30,28 @@ export interface ReloadedGroup {
   readonly targets: TableSet;
 }
 
-function otherListing(): PipelineError {
-  const cure =
-    'Return one filesystem() with the same "bucketUrl" and "fileGlob" each time, and share() it between RxJS branches.';
+function otherListingError(): PipelineError {
   return new PipelineError(
     'INVALID_SOURCE',
-    `Under "commitEvery" the resource is called again for each commit, and must go on with the listing that it began. ${cure}`,
+    'Under "commitEvery" the resource is called again for each commit, and must go on with the listing that it ' +
+      'began. Return one filesystem() with the same "bucketUrl" and "fileGlob" each time, ' +
+      'and share() it between RxJS branches.',
   );
+}
+
+/** A listing that stopped when its round had a commit's worth of files. */
+interface PausedListing {
+  readonly key: string;
+  readonly picks: AsyncIterator<PickedFile>;
+  /** The file that did not fit in that round. */
+  readonly next: PickedFile;
+  readonly targets: TableSet | undefined;
 }
 
 /** What the rounds of one call share. */
 export class FileListing {
   /** Under `commitEvery`: the listing that the next round goes on with. */
-  paused:
-    { key: string; picks: AsyncIterator<PickedFile>; next: PickedFile; targets: TableSet | undefined } | undefined;
+  paused: PausedListing | undefined;
   /** Whether the last round passed over files that other tables need. */
   hasDeferred = false;
   /** By URL, the tables that earlier rounds have given a file to. It is kept only where there are several tables. */
@@ -66,6 +74,7 @@ export class FileListing {
     return this.paused !== undefined || this.hasDeferred;
   }
 
+  /** How many bytes of files make about `commitEvery` rows. */
   get roundBytes(): number {
     const wanted = this.owner.spec.options.incremental?.commitEvery;
     if (!this.commitsRounds || wanted === undefined) return Infinity;
@@ -80,7 +89,9 @@ export class FileListing {
   }
 }
 
+/** The files that one invocation of the resource is given. */
 export class FileRound implements LoadedFiles {
+  /** Whether the invocation has listed incremental files. */
   isUsed = false;
   /** The tables that this round's rows are for. The first file decides. */
   targets: TableSet | undefined;
@@ -106,7 +117,7 @@ export class FileRound implements LoadedFiles {
     const [mergeKey, ...others] = owner.key('mergeKey');
     if (mergeKey === undefined || mergeKey !== this.reader?.fileColumn || others.length > 0) return [];
     return this.loadedPicks().flatMap(({ file: { url }, positions }) => {
-      const getsAllRows = ({ rules: tracking }: Position): boolean => !owner.hasCursor || tracking.takesEarlierRows;
+      const getsAllRows = ({ rules }: Position): boolean => !owner.hasCursor || rules.takesEarlierRows;
       const targets = toTableSet(positions.filter((each) => each.files.get(url) && getsAllRows(each)));
       return targets ? [{ url, targets }] : [];
     });
@@ -116,7 +127,7 @@ export class FileRound implements LoadedFiles {
     const { listing } = this;
     const resumed = listing.paused;
     // Another listing would repeat the files of earlier rounds, and two readers of one would each miss the other's.
-    if (listing.commitsRounds && (this.isUsed || (resumed && resumed.key !== files.key))) throw otherListing();
+    if (listing.commitsRounds && (this.isUsed || (resumed && resumed.key !== files.key))) throw otherListingError();
     this.noteUse();
     listing.paused = undefined;
     const picks = resumed?.picks ?? this.pickAmong(files);
@@ -129,7 +140,7 @@ export class FileRound implements LoadedFiles {
           return;
         }
         listing.total.bytes += pick.file.size - pick.loadedBytes;
-        if (pick.positions.some(({ rules: tracking }) => tracking.isResumed)) this.picks.set(pick.file, pick);
+        if (pick.positions.some(({ rules }) => rules.isResumed)) this.picks.set(pick.file, pick);
         yield pick.file as File;
       }
     } finally {
@@ -161,14 +172,14 @@ export class FileRound implements LoadedFiles {
     return pick?.loadedBytes ?? 0;
   }
 
-  /** The flow has drained. `isCutShort` says that a step stopped reading the one above it. */
+  /** Call it once the invocation's pages have ended. `isCutShort` says that a step stopped reading the one above it. */
   checkEnd(isCutShort: boolean): void {
-    if (this.listing.paused && !this.isUsed) throw otherListing();
+    if (this.listing.paused && !this.isUsed) throw otherListingError();
     if (!isCutShort || this.picks.size === 0) return;
-    const cure = 'Remove the step that stops early, such as .limit() or take(), or leave out incremental: true.';
+    const advice = 'Remove the step that stops early, such as .limit() or take(), or leave out incremental: true.';
     throw new PipelineError(
       'INVALID_SOURCE',
-      `Incremental files were not read to their end, and would be skipped by every later run. ${cure}`,
+      `Incremental files were not read to their end, and would be skipped by every later run. ${advice}`,
     );
   }
 
@@ -183,9 +194,9 @@ export class FileRound implements LoadedFiles {
   private async rememberFile({ file, files, positions }: PickedFile, loadId: string): Promise<void> {
     const checksum = await files.checksumIfRead(file);
     const fileColumn = this.reader?.isDirect ? this.reader.fileColumn : undefined;
-    for (const { files: memory, rules: tracking } of positions) {
-      if (!tracking.isResumed) continue;
-      const earlier: FileRecord | undefined = tracking.appends ? memory.get(file.url) : undefined;
+    for (const { files: memory, rules } of positions) {
+      if (!rules.isResumed) continue;
+      const earlier: FileRecord | undefined = rules.appends ? memory.get(file.url) : undefined;
       memory.remember(file.url, {
         version: fileVersion(file),
         size: file.size,
@@ -205,7 +216,8 @@ export class FileRound implements LoadedFiles {
     if (owner.disposition === 'scd2' && owner.isSnapshot) {
       throw new PipelineError(
         'INVALID_OPTION',
-        'scd2 over incremental files needs a "mergeKey", or it would retire the rows of every file that it did not read again.',
+        'scd2 over incremental files needs a "mergeKey", ' +
+          'or it would retire the rows of every file that it did not read again.',
       );
     }
     this.isUsed = true;
@@ -216,6 +228,7 @@ export class FileRound implements LoadedFiles {
     const { positions, served, signal } = this.listing;
     const changes = new FileChanges(files, this.reader);
     for await (const file of await this.listAfterReplacing(files, changes, signal)) {
+      // The tables that need some of the file, by how many of its first bytes they have already.
       const needs = new Map<number, Position[]>();
       for (const position of positions) {
         if ((served.get(file.url) ?? 0n) & position.table.bit) continue;
@@ -248,8 +261,7 @@ export class FileRound implements LoadedFiles {
     const listing: File[] = [];
     for await (const file of files.list(signal)) listing.push(file);
     for (const position of replacing) await changes.forgetRewritten(listing, position);
-    if (replacing.some(({ files: memory }) => memory.staleLoads.size + memory.staleFiles.length > 0))
-      this.isShardable = false;
+    if (replacing.some(({ files: memory }) => memory.hasStaleRows)) this.isShardable = false;
     return listing;
   }
 }

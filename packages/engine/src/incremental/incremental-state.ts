@@ -5,7 +5,7 @@ import { matchesRows, type AncestorLink, type TablePlan } from '../lineage/table
 import type { PackageState } from '../packages/manifest.js';
 import type { Session } from '../run/session.js';
 import { Position, type RunClock, type PositionDelta } from './position.js';
-import { decideStart, refreshCure, type StartDecision } from './restart.js';
+import { decideStart, adviseRefresh, type StartDecision } from './restart.js';
 import { SeenEntries, SEEN_PREFIX, SeenSection, type SeenScopes } from './seen.js';
 import {
   hasPosition,
@@ -17,18 +17,18 @@ import {
 } from './state-document.js';
 import { readSavedState, type SavedState } from './saved-state.js';
 
-/** What one shard did to a resource's progress, as JSON. */
+/** What one shard did to a resource's incremental state, as JSON. */
 export interface StateDelta {
   /** In the order of the resource's ancestry. */
   readonly positions: readonly PositionDelta[];
   readonly seen: SeenScopes;
-  /** Those that it changed. */
+  /** The notes that it changed. */
   readonly notes: readonly (readonly [name: string, note: string])[];
 }
 
-const NOTHING_TO_JUDGE: StartDecision = { lostTables: [], orphanedTables: [], hasRows: false };
+const FRESH_START: StartDecision = { lostTables: [], orphanedTables: [], hasRows: false };
 
-function describeWriting(plan: TablePlan, unit: Unit, session: NamingContext): StoredWriteConfig {
+function describeWriteConfig(plan: TablePlan, unit: Unit, context: NamingContext): StoredWriteConfig {
   const { spec, disposition, parent, links, ancestry } = plan;
   const markers = Object.entries(spec.options.columns ?? {}).flatMap(([path, column]) =>
     column?.dedupSort || column?.hardDelete ? [[path, column.dedupSort ?? 'hardDelete']] : [],
@@ -36,9 +36,9 @@ function describeWriting(plan: TablePlan, unit: Unit, session: NamingContext): S
   const linked = links.map(({ column, ancestor, kind }) => [column, ancestor.key(kind)]);
   const isParentHidden = parent?.spec.options.selected === false && !parent.spec.isLeftOut;
   // Tenants that share this table, and not their parent's, may have parents with the same key.
-  const parentTable = parent && !isParentHidden ? fixedTableName(parent.spec, session) : undefined;
+  const parentTable = parent && !isParentHidden ? fixedTableName(parent.spec, context) : undefined;
   return {
-    table: fixedTableName(spec, session),
+    table: fixedTableName(spec, context),
     disposition,
     keys: matchesRows(disposition)
       ? JSON.stringify([plan.key('primaryKey'), plan.key('mergeKey'), markers])
@@ -48,6 +48,18 @@ function describeWriting(plan: TablePlan, unit: Unit, session: NamingContext): S
     links: links.length > 0 ? JSON.stringify(linked) : undefined,
     linkScope: links.length > 0 ? JSON.stringify([parentTable ?? [unit.source], spec.name]) : undefined,
   };
+}
+
+/**
+ * A backfill is a run with an `endValue`. It stands `beside` the scheduled runs, and leaves their state alone. But if
+ * it is a snapshot of their table, it goes `over` their rows, and their positions no longer hold.
+ */
+type Backfill = 'none' | 'beside' | 'over';
+
+function classifyBackfill(plan: TablePlan, now: StoredWriteConfig, before: StoredWriteConfig | undefined): Backfill {
+  // A "table" function may pick any table.
+  const isOtherTable = now.table && before?.table && now.table.toLowerCase() !== before.table.toLowerCase();
+  return plan.isSnapshot && !isOtherTable ? 'over' : 'beside';
 }
 
 /** All that one resource or transformer keeps between runs, from the start of a run through its commits. */
@@ -62,6 +74,7 @@ export class IncrementalState {
   hasCheckpointed = false;
   private readonly seen: SeenEntries;
   private readonly writing: StoredWriteConfig;
+  /** The state that was committed or sealed last, and the load that carried it. */
   private saved: { text: string; loadId: string | null };
 
   private constructor(
@@ -71,6 +84,7 @@ export class IncrementalState {
     private readonly stored: SavedState,
     readonly start: StartDecision,
     private readonly refresh: boolean,
+    backfill: Backfill,
     catalog: Catalog,
     clock: RunClock,
   ) {
@@ -78,19 +92,19 @@ export class IncrementalState {
     const record = catalog.findState(id);
     this.saved = { text: record?.state ?? '', loadId: record?.loadId ?? null };
     this.tables = document.tables.filter((name) => !start.lostTables.includes(name));
-    this.notes = new Map(Object.entries((!refresh && document.notes) || {}));
+    this.notes = new Map(refresh ? [] : Object.entries(document.notes ?? {}));
     // Links that are stored must stay valid, whatever becomes of the names that their scope was made of.
     this.writing = { ...writing, linkScope: writing.links && (document.writing?.linkScope ?? writing.linkScope) };
     this.seen = new SeenEntries(stored.seen, stored.isUpgraded);
     this.badRows = new SeenSection(this.seen, SEEN_PREFIX.badRow);
-    const startsAnew = plan.bit !== 0n && (refresh || start.restartCause !== undefined);
+    const startsAnew = plan.loadsTable && (refresh || backfill === 'over' || start.restartCause !== undefined);
     // The quarantine keeps its rows, so those are still known.
-    if (startsAnew || (plan.bit !== 0n && plan.isSnapshot))
+    if (startsAnew || (plan.loadsTable && plan.isSnapshot && backfill === 'none'))
       this.seen.forget((scope) => !scope.startsWith(SEEN_PREFIX.badRow));
     this.positions = (plan.bit ? plan.ancestry : []).map((owner) => {
       const own = owner === plan;
-      const place = (own ? document : document.ancestors?.[owner.name]) ?? NO_POSITION;
-      const { cursor, hasFiles, state } = startsAnew ? NO_POSITION : place;
+      const position = (own ? document : document.ancestors?.[owner.name]) ?? NO_POSITION;
+      const { cursor, hasFiles, state } = startsAnew ? NO_POSITION : position;
       const seen = new SeenSection(this.seen, own ? '' : SEEN_PREFIX.ancestor(owner.name));
       return new Position(owner, plan, { cursor, hasFiles, state }, seen, clock);
     });
@@ -100,21 +114,22 @@ export class IncrementalState {
     plan: TablePlan,
     unit: Unit,
     catalog: Catalog,
-    session: NamingContext & Pick<Session, 'options'>,
+    context: NamingContext & Pick<Session, 'options'>,
     startedMs: number,
   ): Promise<IncrementalState> {
     const id = { source: unit.source, resource: plan.name };
-    const { refresh = false } = session.options;
-    const described = describeWriting(plan, unit, session);
+    const { refresh = false } = context.options;
+    const described = describeWriteConfig(plan, unit, context);
     const stored = await readSavedState(plan, id, described, catalog, startedMs);
-    // A backfill leaves the schedule's state alone, also where it writes in another way.
     const isBackfill = unit.resource.options.incremental?.endValue !== undefined && !refresh;
+    const before = stored.document.writing;
+    const backfill = isBackfill ? classifyBackfill(plan, described, before) : 'none';
+    // The state goes on saying how the scheduled runs write, also if the backfill writes in another way.
     const { links, linkScope } = described;
-    const writing =
-      isBackfill && stored.document.writing ? { ...stored.document.writing, links, linkScope } : described;
-    const start = plan.bit && !refresh ? await decideStart(plan, id, stored, writing, catalog) : NOTHING_TO_JUDGE;
-    const clock = { startedMs, retentionMs: session.settings.retention };
-    return new IncrementalState(id, plan, writing, stored, start, refresh, catalog, clock);
+    const writing = backfill === 'beside' && before ? { ...before, links, linkScope } : described;
+    const start = plan.bit && !refresh ? await decideStart(plan, id, stored, writing, catalog) : FRESH_START;
+    const clock = { startedMs, retentionMs: context.settings.retention };
+    return new IncrementalState(id, plan, writing, stored, start, refresh, backfill, catalog, clock);
   }
 
   get linkScope(): string {
@@ -127,46 +142,62 @@ export class IncrementalState {
    */
   retakesSnapshot(): boolean {
     const { plan, stored, positions, start } = this;
-    const was = stored.document.writing;
-    if (!was || !start.hasRows || this.hasCheckpointed || was.disposition === 'append') return false;
-    if (was.disposition === 'replace' && plan.isReplacedByParent) return true;
+    const before = stored.document.writing;
+    if (!before || !start.hasRows || this.hasCheckpointed || before.disposition === 'append') return false;
+    if (before.disposition === 'replace' && plan.isReplacedByParent) return true;
     if (plan.disposition !== 'append' || isIncrementalState({ ...stored.document, state: {} })) return false;
-    const readsAllAgain = positions.some(({ owner, files, rules: tracking }) => {
-      const startsLater = owner.spec.options.incremental?.initialValue !== undefined && !was.hasCursor;
-      return tracking.appends && (files.isUsed || (owner.hasCursor && !startsLater));
+    const readsAllAgain = positions.some(({ owner, files, rules }) => {
+      const startsLater = owner.spec.options.incremental?.initialValue !== undefined && !before.hasCursor;
+      return rules.appends && (files.isUsed || (owner.hasCursor && !startsLater));
     });
-    if (!readsAllAgain || was.disposition === 'replace') return readsAllAgain;
+    if (!readsAllAgain || before.disposition === 'replace') return readsAllAgain;
     throw new PipelineError(
       'INVALID_OPTION',
-      `"${plan.name}" now appends, but nothing shows which rows it loaded under '${was.disposition}', so they would double. Run it once more under '${was.disposition}', or ${refreshCure(plan.name)}.`,
+      `"${plan.name}" now appends, but nothing shows which rows it loaded under '${before.disposition}', ` +
+        `so they would double. Run it once more under '${before.disposition}', or ${adviseRefresh(plan.name)}.`,
     );
   }
 
-  findLinksThatCannotReplace(): readonly AncestorLink[] {
+  /**
+   * A transformer that keeps `ctx.state` or incremental files may give only its new rows. So when a row above it loads
+   * again, that must not delete the rows of its table, or of a table below it. This gives the links by which such
+   * deletions would go, and throws if the transformer is meant to follow its parent. Ask once the rows are written.
+   */
+  findLinksThatCannotReplace(): AncestorLink[] {
     const { plan } = this;
-    const [own] = this.positions;
-    if (!plan.parent || !own || !(own.hasState || own.files.isUsed)) return [];
-    if (!plan.spec.follows) return plan.links;
-    if (plan.disposition === 'append') return [];
-    throw new PipelineError(
-      'INVALID_OPTION',
-      `Transformer "${plan.name}" keeps ${own.hasState ? 'ctx.state' : 'incremental files'}, so a call may give only its new rows, and following "${plan.parent.name}" would delete the earlier ones. Give it a "writeDisposition", such as 'append'.`,
-    );
+    return this.positions.flatMap(({ owner, hasState, files }) => {
+      if (!owner.parent || !(hasState || files.isUsed)) return [];
+      const linksAbove = plan.links.filter(({ ancestor }) => ancestor !== owner && owner.ancestry.includes(ancestor));
+      if (!owner.spec.follows) return linksAbove;
+      const between = plan.ancestry.slice(0, plan.ancestry.indexOf(owner));
+      const followsOwner = between.every(({ spec }) => spec.follows);
+      if (owner.disposition === 'append' || !followsOwner) return linksAbove;
+      throw new PipelineError(
+        'INVALID_OPTION',
+        `Transformer "${owner.name}" keeps ${hasState ? 'ctx.state' : 'incremental files'}, so a call may give only ` +
+          `its new rows, and following "${owner.parent.name}" would delete the earlier ones. ` +
+          `Give it a "writeDisposition", such as 'append'.`,
+      );
+    });
   }
 
-  /** The state to commit with a load that writes `tables`, or `undefined` if the stored one still stands. */
+  /**
+   * Gives the state to commit with a load in which the resource writes `tables`, or `undefined` if the stored one still
+   * stands. `unitWrites` says whether the load has any write at all.
+   */
   checkpoint(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
     const { saved, positions } = this;
     this.tables = [...new Set([...this.tables, ...tables])];
     if (unitWrites) for (const { revisions } of positions) revisions?.prune();
     const text = this.print();
     const resets =
-      this.plan.bit !== 0n && !this.hasCheckpointed && (this.refresh || this.plan.disposition === 'replace');
+      this.plan.loadsTable && !this.hasCheckpointed && (this.refresh || this.plan.disposition === 'replace');
     // A load that starts anew holds whatever has committed since, so it must say all that is to be remembered.
     const seen = this.seen.takeChange(resets && (this.refresh || isIncrementalState(this.stored.document)));
     // Rows that were picked by a cursor or by state are right only after the load that those came from.
     const dependsOnState = !resets && positions.some(({ picksRows }) => picksRows);
-    // Such rows, and those of a refresh, carry their state even when it is unchanged: it may have changed by the time they load.
+    // Such rows, and those of a refresh, carry their state even when it is unchanged. Another run may have changed
+    // it by the time they load.
     const isTiedToRows = unitWrites && (dependsOnState || (resets && this.refresh));
     const isSame = text === saved.text || (saved.loadId === null && this.isBlank(text));
     this.hasCheckpointed = true;
@@ -180,7 +211,7 @@ export class IncrementalState {
     };
   }
 
-  /** The state of the last checkpoint, marked as one that may have passed rows. */
+  /** Gives the state of the last checkpoint again, marked as one that may have passed rows. */
   markDoubtful(doubt: string): PackageState | undefined {
     const { text, loadId } = this.saved;
     if (!this.plan.bit || loadId === null) return undefined;
@@ -188,23 +219,23 @@ export class IncrementalState {
     return { ...this.id, state, clearSeen: [], addSeen: [], basedOn: loadId };
   }
 
-  /** For a shard, in place of a checkpoint. */
+  /** A shard hands on this in place of a checkpoint. */
   get delta(): StateDelta {
     const { notes } = this.stored.document;
-    // Every shard moves the cursor of the unit's resource, so that has a portion of its own.
+    // Every shard moves the cursor of the unit's resource, so that has a delta of its own.
     const prefix = this.plan.parent ? SEEN_PREFIX.ancestor(this.writing.unit ?? '') : '';
     const unitCursorScopes = ['', SEEN_PREFIX.otherRows, SEEN_PREFIX.nullRows].map((scope) => prefix + scope);
     return {
-      positions: this.positions.map(({ delta: portion }) => portion),
+      positions: this.positions.map(({ delta: delta }) => delta),
       seen: this.seen.touched.filter(([scope]) => !unitCursorScopes.includes(scope)),
       notes: [...this.notes].filter(([name, note]) => this.refresh || notes?.[name] !== note),
     };
   }
 
-  /** Adds the next shard's portion. Gives false if one reading of all the shards could have picked other rows. */
+  /** Adds the next shard's delta. Gives false if one reading of all the shards could have picked other rows. */
   absorb({ positions, seen, notes }: StateDelta): boolean {
     for (const [name, note] of notes) this.notes.set(name, note);
-    return this.seen.absorb(seen) && positions.every((delta, place) => this.positions[place]?.absorb(delta));
+    return this.seen.absorb(seen) && positions.every((delta, index) => this.positions[index]?.absorb(delta));
   }
 
   /** A resource that has neither rows nor a position needs no state. */
@@ -220,10 +251,10 @@ export class IncrementalState {
     if (!own) return printState({ ...stored.document, notes }, stored.document.formatVersion);
     const ancestors = others
       .map((position) => [position.owner.name, position.toStored()] as const)
-      .filter(([, place]) => hasPosition(place));
-    const was = stored.document.writing;
-    const keepsRows = start.hasRows && was !== undefined && was.disposition !== 'replace';
-    const hasUnlinkedRows = keepsRows && (was.hasUnlinkedRows || was.links !== writing.links);
+      .filter(([, position]) => hasPosition(position));
+    const before = stored.document.writing;
+    const keepsRows = start.hasRows && before !== undefined && before.disposition !== 'replace';
+    const hasUnlinkedRows = keepsRows && (before.hasUnlinkedRows || before.links !== writing.links);
     return printState({
       ...own.toStored(),
       tables,

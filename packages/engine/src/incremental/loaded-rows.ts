@@ -3,12 +3,12 @@ import { parseJson } from '@millrace/core';
 import { compare, orderedValueId, toOrderedValue, type OrderedValue, type StoredCursorValue } from './ordered-value.js';
 import { SEEN_PREFIX, type SeenSection } from './seen.js';
 
-/** The hashes of the rows that have one cursor value. The group of null has no `point`. */
+/** The hashes of the rows that have one cursor value. The group of null has no `cursorValue`. */
 interface HashGroup {
-  readonly point: OrderedValue | undefined;
+  readonly cursorValue: OrderedValue | undefined;
   /** How many rows with each hash loaded in earlier runs, and have not come again in this one. */
   readonly unmet: Map<string, number>;
-  /** Those that have come again, and those that this run has loaded. */
+  /** The hashes of the rows that have come again, and of those that this run has loaded. */
   readonly current: string[];
 }
 
@@ -22,11 +22,12 @@ export const printValue = (value: StoredCursorValue | undefined): string =>
 
 export const parseOrderedValue = (text: string): OrderedValue | undefined => toOrderedValue(parseJson(text));
 
-const idOfGroup = (point: OrderedValue | undefined): string => (point ? orderedValueId(point) : NULL_GROUP);
+const toGroupId = (cursorValue: OrderedValue | undefined): string =>
+  cursorValue ? orderedValueId(cursorValue) : NULL_GROUP;
 
-/** The loaded rows of one cursor, by the hashes of their content. Repeats count. */
+/** The loaded rows of one cursor, by the hashes of their content. Equal rows are counted, not merged. */
 export class LoadedRows {
-  /** The hashes in all groups, bar the unmet ones. */
+  /** The number of hashes in all groups, not counting the unmet ones. */
   size = 0;
   private unmetCount = 0;
   private readonly groups = new Map<string, HashGroup>();
@@ -45,25 +46,27 @@ export class LoadedRows {
   }
 
   /** The values, bar null, of the rows from earlier runs that have not come again. */
-  get unmetPoints(): OrderedValue[] {
-    return [...this.groups.values()].flatMap(({ point, unmet }) => (point && unmet.size > 0 ? [point] : []));
+  get unmetValues(): OrderedValue[] {
+    return [...this.groups.values()].flatMap(({ cursorValue, unmet }) =>
+      cursorValue && unmet.size > 0 ? [cursorValue] : [],
+    );
   }
 
   /** Whether a row with this value may have loaded before. It spares the hashing of all others. */
-  expects(point: OrderedValue | undefined): boolean {
-    return this.unmetCount > 0 && (this.groups.get(idOfGroup(point))?.unmet.size ?? 0) > 0;
+  expects(cursorValue: OrderedValue | undefined): boolean {
+    return this.unmetCount > 0 && (this.groups.get(toGroupId(cursorValue))?.unmet.size ?? 0) > 0;
   }
 
   /** Tells whether the row loaded in an earlier run, and then counts it as met. */
-  meet(point: OrderedValue | undefined, hash: string): boolean {
-    const isRepeat = this.cross(point, hash);
-    if (isRepeat) this.add(point, hash);
+  meet(cursorValue: OrderedValue | undefined, hash: string): boolean {
+    const isRepeat = this.crossOff(cursorValue, hash);
+    if (isRepeat) this.add(cursorValue, hash);
     return isRepeat;
   }
 
   /** Crosses a row off those that are expected, and tells whether it was one. */
-  cross(point: OrderedValue | undefined, hash: string): boolean {
-    const group = this.groups.get(idOfGroup(point));
+  crossOff(cursorValue: OrderedValue | undefined, hash: string): boolean {
+    const group = this.groups.get(toGroupId(cursorValue));
     const count = group?.unmet.get(hash) ?? 0;
     if (!group || count === 0) return false;
     if (count > 1) group.unmet.set(hash, count - 1);
@@ -72,15 +75,15 @@ export class LoadedRows {
     return true;
   }
 
-  add(point: OrderedValue | undefined, hash: string): void {
-    this.groupFor(point).current.push(hash);
+  add(cursorValue: OrderedValue | undefined, hash: string): void {
+    this.ensureGroup(cursorValue).current.push(hash);
     this.size++;
   }
 
   /** Lets go of this run's rows that no later run will ask about. The unmet ones may still come in this run. */
-  prune(isNeeded: (point: OrderedValue | undefined) => boolean): void {
+  prune(isNeeded: (cursorValue: OrderedValue | undefined) => boolean): void {
     for (const [id, group] of this.groups) {
-      if (isNeeded(group.point)) continue;
+      if (isNeeded(group.cursorValue)) continue;
       this.size -= group.current.splice(0).length;
       if (group.unmet.size === 0) this.groups.delete(id);
     }
@@ -89,19 +92,19 @@ export class LoadedRows {
   /** Writes the groups that `isNeeded` picks, with or without their unmet rows. */
   save(
     boundary: OrderedValue | undefined,
-    isNeeded: (point: OrderedValue | undefined) => boolean,
+    isNeeded: (cursorValue: OrderedValue | undefined) => boolean,
     keepsUnmet: boolean,
   ): void {
     let atBoundary: string[] = [];
     let nulls: string[] = [];
     const others: string[] = [];
-    for (const { point, unmet, current } of this.groups.values()) {
-      if (!isNeeded(point)) continue;
+    for (const { cursorValue, unmet, current } of this.groups.values()) {
+      if (!isNeeded(cursorValue)) continue;
       const earlier = keepsUnmet ? [...unmet].flatMap(([hash, count]) => new Array<string>(count).fill(hash)) : [];
       const hashes = earlier.concat(current);
-      if (!point) nulls = hashes;
-      else if (boundary && compare(point, boundary) === 0) atBoundary = atBoundary.concat(hashes);
-      else for (const hash of hashes) others.push(`${hash} ${printValue(point.value)}`);
+      if (!cursorValue) nulls = hashes;
+      else if (boundary && compare(cursorValue, boundary) === 0) atBoundary = atBoundary.concat(hashes);
+      else for (const hash of hashes) others.push(`${hash} ${printValue(cursorValue.value)}`);
     }
     this.seen.set(this.scope, atBoundary);
     this.seen.set(SEEN_PREFIX.nullRows + this.scope, nulls);
@@ -110,19 +113,22 @@ export class LoadedRows {
 
   /** This run's rows, met and new. */
   get portable(): PortableRows {
-    return [...this.groups.values()].map(({ point, current }) => [printValue(point?.value), current]);
+    return [...this.groups.values()].map(({ cursorValue, current }) => [printValue(cursorValue?.value), current]);
   }
 
-  private expect(point: OrderedValue | undefined, hash: string): void {
-    const { unmet } = this.groupFor(point);
+  private expect(cursorValue: OrderedValue | undefined, hash: string): void {
+    const { unmet } = this.ensureGroup(cursorValue);
     unmet.set(hash, (unmet.get(hash) ?? 0) + 1);
     this.unmetCount++;
   }
 
-  private groupFor(point: OrderedValue | undefined): HashGroup {
-    const id = idOfGroup(point);
+  private ensureGroup(cursorValue: OrderedValue | undefined): HashGroup {
+    const id = toGroupId(cursorValue);
     let group = this.groups.get(id);
-    if (!group) this.groups.set(id, (group = { point, unmet: new Map(), current: [] }));
+    if (!group) {
+      group = { cursorValue, unmet: new Map(), current: [] };
+      this.groups.set(id, group);
+    }
     return group;
   }
 }

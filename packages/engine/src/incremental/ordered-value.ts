@@ -11,9 +11,10 @@ import {
 } from '@millrace/core';
 import { MICROS_PER_UNIT, toEpochMicros } from '../normalize/values/convert.js';
 
-/** As kept in state, and as user code sees it. */
+/** A cursor's value as the state keeps it, and as user code sees it. */
 export type StoredCursorValue = string | number | bigint;
 
+/** A value of a cursor or of a `dedupSort` column, in a form that can be compared. */
 export interface OrderedValue {
   readonly kind: 'number' | 'time' | 'text';
   /** What is compared: microseconds for a time. */
@@ -39,7 +40,7 @@ export function toOrderedValue(value: unknown): OrderedValue | undefined {
   return spelledTime ? { kind: 'time', key: toEpochMicros(spelledTime), value } : { kind: 'text', key: value, value };
 }
 
-/** The same for all the spellings of one value. */
+/** A text that is the same for all the spellings of one value. */
 export const orderedValueId = ({ kind, key }: OrderedValue): string => `${kind[0]}${key}`;
 
 const DIGITS = /\d+/g;
@@ -47,21 +48,27 @@ const DIGITS = /\d+/g;
 /** Whether two texts differ only in a count, which their characters put in the wrong order: `A-10` and `A-9`. */
 export function isMiscounted(a: string, b: string): boolean {
   if (a.length === b.length || a.replace(DIGITS, '0') !== b.replace(DIGITS, '0')) return false;
-  return a.localeCompare(b, 'en', { numeric: true }) < 0 !== a < b;
+  const isFirstByNumber = a.localeCompare(b, 'en', { numeric: true }) < 0;
+  const isFirstByCharacter = a < b;
+  return isFirstByNumber !== isFirstByCharacter;
 }
 
 /** Negative, zero or positive; NaN for values of kinds that cannot be compared. */
 export function compare(a: OrderedValue, b: OrderedValue): number {
-  if (a.kind === b.kind) return a.key < b.key ? -1 : a.key > b.key ? 1 : 0;
+  if (a.kind === b.kind) {
+    if (a.key < b.key) return -1;
+    return a.key > b.key ? 1 : 0;
+  }
   // Some text ids are all digits.
   const areStrings =
     a.kind !== 'time' && b.kind !== 'time' && typeof a.value === 'string' && typeof b.value === 'string';
-  return areStrings ? (a.value < b.value ? -1 : 1) : NaN;
+  if (!areStrings) return NaN;
+  return a.value < b.value ? -1 : 1;
 }
 
 function moveNumber({ key, value }: OrderedValue, by: number): StoredCursorValue {
-  const moved =
-    typeof key === 'bigint' ? toInteger(key + BigInt(by < 0 ? Math.floor(by) : Math.ceil(by))) : (key as number) + by;
+  const wholeStep = by < 0 ? Math.floor(by) : Math.ceil(by);
+  const moved = typeof key === 'bigint' ? toInteger(key + BigInt(wholeStep)) : (key as number) + by;
   return typeof value === 'string' ? String(moved) : moved;
 }
 
@@ -71,29 +78,30 @@ function moveTime({ key, value }: OrderedValue, milliseconds: number): StoredCur
   if ((value as string).endsWith(' GMT')) return new Date(Number(micros / 1000n)).toUTCString();
   const type = readTemporal(value as string)?.type ?? 'timestamp';
   if (type !== 'date') return formatMoment(micros, type);
-  return formatDate((milliseconds < 0 ? Math.floor : Math.ceil)(Number(micros) / 86_400e6));
+  const days = Number(micros) / 86_400e6;
+  return formatDate(milliseconds < 0 ? Math.floor(days) : Math.ceil(days));
 }
 
-/** The point that lies `lag` behind another, for a cursor that moves by `sign`. */
+/** The value that lies `lag` behind another, for a cursor that moves by `sign`. */
 export function subtractLag(
-  point: OrderedValue,
+  from: OrderedValue,
   lag: number | string,
   sign: 1 | -1,
   unit: keyof typeof MICROS_PER_UNIT | undefined,
 ): OrderedValue {
   const milliseconds = parseDuration(lag);
-  if (point.kind === 'time' && milliseconds !== undefined)
-    return toOrderedValue(moveTime(point, -sign * milliseconds))!;
-  if (point.kind === 'number' && typeof lag === 'number') return toOrderedValue(moveNumber(point, -sign * lag))!;
-  if (point.kind === 'number' && unit && milliseconds !== undefined)
-    return toOrderedValue(moveNumber(point, (-sign * milliseconds * 1000) / MICROS_PER_UNIT[unit]))!;
-  const cure = {
+  let moved: StoredCursorValue | undefined;
+  if (from.kind === 'time' && milliseconds !== undefined) moved = moveTime(from, -sign * milliseconds);
+  else if (from.kind === 'number' && typeof lag === 'number') moved = moveNumber(from, -sign * lag);
+  else if (from.kind === 'number' && unit && milliseconds !== undefined)
+    moved = moveNumber(from, (-sign * milliseconds * 1000) / MICROS_PER_UNIT[unit]);
+  const result = toOrderedValue(moved);
+  if (result) return result;
+  const kind = from.kind === 'text' ? 'text' : `a ${from.kind}`;
+  const advice = {
     time: "Give a duration such as '1h'.",
     number: 'Give a number.',
     text: 'A text cursor can have none.',
-  }[point.kind];
-  throw new PipelineError(
-    'INVALID_OPTION',
-    `"lag" is ${JSON.stringify(lag)}, but the cursor is ${point.kind === 'text' ? 'text' : `a ${point.kind}`}. ${cure}`,
-  );
+  }[from.kind];
+  throw new PipelineError('INVALID_OPTION', `"lag" is ${JSON.stringify(lag)}, but the cursor is ${kind}. ${advice}`);
 }

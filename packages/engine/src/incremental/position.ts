@@ -26,7 +26,7 @@ export interface PositionDelta {
 
 const nothingSeen = (): SeenSection => new SeenSection(new SeenEntries([]), '');
 
-function newRevisions(owner: TablePlan, table: TablePlan, seen: SeenSection, clock: RunClock): Revisions | undefined {
+function openRevisions(owner: TablePlan, table: TablePlan, seen: SeenSection, clock: RunClock): Revisions | undefined {
   const columns = Object.values(owner.spec.options.columns ?? {});
   const order = columns.find((column) => column?.dedupSort)?.dedupSort;
   const isNeeded =
@@ -38,7 +38,10 @@ function newRevisions(owner: TablePlan, table: TablePlan, seen: SeenSection, clo
     : undefined;
 }
 
-/** How far one table has come in the rows of one resource, which is its own or an ancestor. */
+/**
+ * How far one `table` has come in the rows of one resource, the `owner`: a cursor, files and `ctx.state`. The owner is
+ * the table's own resource or an ancestor, so a transformer that was left out of some runs can catch up.
+ */
 export class Position {
   readonly rules: ResumeRules;
   readonly files: FileMemory;
@@ -47,7 +50,7 @@ export class Position {
   state: Record<string, unknown>;
   private readonly order: CursorOrder | undefined;
   /** By scope, the cursors that this run has saved. */
-  private readonly places = new Map<string, CursorState>();
+  private readonly savedCursors = new Map<string, CursorState>();
   private readonly keepsState: boolean;
   private isUnordered: boolean;
 
@@ -65,7 +68,7 @@ export class Position {
     const files = seen.section(SEEN_PREFIX.file);
     if (!isResumed && !isBackfill && stored.hasFiles) files.forgetAll();
     this.files = new FileMemory(isResumed ? files : nothingSeen(), isResumed && stored.hasFiles === true);
-    this.revisions = newRevisions(owner, table, seen.section(SEEN_PREFIX.revision), clock);
+    this.revisions = openRevisions(owner, table, seen.section(SEEN_PREFIX.revision), clock);
     // State may be the owner's own kind of cursor, from which a snapshot would get only some rows.
     this.keepsState = !isBackfill && (!table.isSnapshot || owner.isSnapshot);
     this.state = this.keepsState || isBackfill ? structuredClone(stored.state) : {};
@@ -95,24 +98,25 @@ export class Position {
 
   /** `scope` is `''` for the unit's resource, and a parent's key for a transformer. */
   openCursor(scope: string): Cursor | undefined {
-    const { order, rules: tracking } = this;
+    const { order, rules } = this;
     if (!order) return undefined;
-    const place = tracking.isResumed ? this.placeAt(scope) : {};
-    const seen = tracking.isResumed ? this.seen : nothingSeen();
-    return new Cursor(order, tracking, place, (last) => new LoadedRows(seen, scope, last), this.isUnordered);
+    const saved = rules.isResumed ? this.getCursorState(scope) : {};
+    const seen = rules.isResumed ? this.seen : nothingSeen();
+    return new Cursor(order, rules, saved, (last) => new LoadedRows(seen, scope, last), this.isUnordered);
   }
 
   saveCursor(scope: string, cursor: Cursor): void {
     if (!this.rules.isResumed || cursor.isUntouched) return;
-    this.places.set(scope, cursor.save());
+    this.savedCursors.set(scope, cursor.save());
     this.isUnordered ||= cursor.isUnordered;
   }
 
+  /** The position as the state document keeps it. */
   toStored(): StoredPosition {
     if (this.rules.isBackfill) return this.stored;
     const state = this.keepsState ? this.state : {};
     if (!this.rules.isResumed) return { state };
-    return { cursor: this.cursorWith(this.stored.cursor), hasFiles: this.files.hasAny || undefined, state };
+    return { cursor: this.mergeSavedCursors(this.stored.cursor), hasFiles: this.files.hasAny || undefined, state };
   }
 
   get delta(): PositionDelta {
@@ -120,7 +124,7 @@ export class Position {
     return {
       text: printState({
         tables: [],
-        cursor: this.owner.parent && this.cursorWith(undefined),
+        cursor: this.owner.parent && this.mergeSavedCursors(undefined),
         hasFiles: files.hasAny || undefined,
         state,
       }),
@@ -137,27 +141,27 @@ export class Position {
     this.isUnordered ||= cursor?.isUnordered === true;
     if (changesState) this.state = state;
     const scopes = Object.keys({ ...cursor?.values, ...cursor?.extras });
-    if (scopes.some((scope) => this.places.has(scope))) return false;
-    for (const scope of scopes) this.places.set(scope, placeIn(cursor, scope));
+    if (scopes.some((scope) => this.savedCursors.has(scope))) return false;
+    for (const scope of scopes) this.savedCursors.set(scope, readCursorState(cursor, scope));
     return true;
   }
 
-  private placeAt(scope: string): CursorState {
-    return this.places.get(scope) ?? placeIn(this.stored.cursor, scope);
+  private getCursorState(scope: string): CursorState {
+    return this.savedCursors.get(scope) ?? readCursorState(this.stored.cursor, scope);
   }
 
   /** The cursors that this run has saved, over those of `earlier`. */
-  private cursorWith(earlier: StoredCursor | undefined): StoredCursor | undefined {
+  private mergeSavedCursors(earlier: StoredCursor | undefined): StoredCursor | undefined {
     if (!this.order) return earlier;
     const values = { ...earlier?.values };
     const extras: Record<string, CursorExtras> = { ...earlier?.extras };
-    for (const [scope, { last, ...extra }] of this.places) {
+    for (const [scope, { last, ...extra }] of this.savedCursors) {
       if (last !== undefined) values[scope] = last;
       if (Object.values(extra).some((value) => value !== undefined)) extras[scope] = extra;
       else delete extras[scope];
     }
     // A cursor without a value may still have rows in `_mr_seen`: those that are null or in the future.
-    if (!earlier && this.places.size === 0) return undefined;
+    if (!earlier && this.savedCursors.size === 0) return undefined;
     const { path, direction } = this.order;
     const hasExtras = Object.keys(extras).length > 0;
     return {
@@ -175,7 +179,7 @@ export function toTableSet(positions: readonly Position[]): TableSet {
   return positions.reduce((tables, { table }) => tables | table.bit, 0n);
 }
 
-function placeIn(cursor: StoredCursor | undefined, scope: string): CursorState {
+function readCursorState(cursor: StoredCursor | undefined, scope: string): CursorState {
   return { last: cursor?.values[scope], ...cursor?.extras?.[scope] };
 }
 
@@ -183,6 +187,7 @@ function checkSameCursor({ path, direction }: StoredCursor, order: CursorOrder):
   if (path === order.path && direction === order.direction) return;
   throw new PipelineError(
     'INVALID_OPTION',
-    `The stored cursor is "${path}", moving '${direction}', and says nothing about the new one. Put it back, or load anew with refresh: true.`,
+    `The stored cursor is "${path}", moving '${direction}', and says nothing about the new one. ` +
+      'Put it back, or load anew with refresh: true.',
   );
 }

@@ -10,45 +10,49 @@ export interface StartDecision {
   readonly restartCause?: string;
   /** The root tables that no longer have the resource's rows. */
   readonly lostTables: readonly string[];
-  /** Those that were dropped while their nested tables were not. */
+  /** The root tables that were dropped while their nested tables were not. */
   readonly orphanedTables: readonly string[];
   /** Whether the tables that it is about to write have rows of its own. */
   readonly hasRows: boolean;
 }
 
-export const refreshCure = (name: string): string => `load it anew with resources: ['${name}'] and refresh: true`;
+export const adviseRefresh = (name: string): string => `load it anew with resources: ['${name}'] and refresh: true`;
 
-function changeOfWriting(
+function describeConfigChange(
   plan: TablePlan,
-  was: StoredWriteConfig,
+  before: StoredWriteConfig,
   now: StoredWriteConfig,
   hasRows: boolean,
 ): string | undefined {
-  if (now.table !== undefined && now.table !== was.table && (was.table !== undefined || !hasRows))
+  if (now.table !== undefined && now.table !== before.table && (before.table !== undefined || !hasRows))
     return `its table is now "${now.table}"`;
   if (!matchesRows(now.disposition)) return undefined;
-  if (now.disposition !== was.disposition) return `its writeDisposition is now '${now.disposition}'`;
-  if (now.keys !== was.keys) return 'its keys or markers have changed';
-  return plan.isReplacedByParent && now.links !== was.links
+  if (now.table !== before.table)
+    return now.table ? `its table is now "${now.table}"` : 'a function now picks its tables';
+  if (now.disposition !== before.disposition) return `its writeDisposition is now '${now.disposition}'`;
+  if (now.keys !== before.keys) return 'its keys or markers have changed';
+  return plan.isReplacedByParent && now.links !== before.links
     ? 'its rows are not yet linked to their parents'
     : undefined;
 }
 
 /** Refuses to let a transformer follow its parent while it has rows that could not. */
 function checkFollowing(plan: TablePlan, { document, isUpgraded }: SavedState, now: StoredWriteConfig): void {
-  const { writing: was } = document;
+  const { writing: before } = document;
   const { name, parent, spec } = plan;
-  if (!spec.follows || !was || was.disposition === 'replace' || now.disposition === 'append') return;
-  const isUnlinked = was.hasUnlinkedRows || was.links !== now.links;
+  if (!spec.follows || !before || before.disposition === 'replace' || now.disposition === 'append') return;
+  const isUnlinked = before.hasUnlinkedRows || before.links !== now.links;
   if (!(plan.isReplacedByParent ? isUnlinked : isUpgraded)) return;
   throw new PipelineError(
     'INVALID_OPTION',
-    `Transformer "${name}" states no writeDisposition, so its rows follow those of "${parent?.name}". But it has stored rows that do not say which parent row they came from. To keep them and add to them, give it writeDisposition: 'append'. Otherwise ${refreshCure(name)}.`,
+    `Transformer "${name}" states no writeDisposition, so its rows follow those of "${parent?.name}". ` +
+      'But it has stored rows that do not say which parent row they came from. ' +
+      `To keep them and add to them, give it writeDisposition: 'append'. Otherwise ${adviseRefresh(name)}.`,
   );
 }
 
-function cannotRestart({ name }: TablePlan, cause: string, cure: string): PipelineError {
-  return new PipelineError('INVALID_OPTION', `"${name}" must read its source again, since ${cause}. But ${cure}.`);
+function cannotRestart({ name }: TablePlan, cause: string, advice: string): PipelineError {
+  return new PipelineError('INVALID_OPTION', `"${name}" must read its source again, since ${cause}. But ${advice}.`);
 }
 
 /** Throws where neither carrying on nor starting again would leave the table right. */
@@ -60,9 +64,10 @@ export async function decideStart(
   catalog: Catalog,
 ): Promise<StartDecision> {
   const { document } = stored;
-  const hasPlace = isIncrementalState(document) || document.doubt !== undefined;
+  const hasPosition = isIncrementalState(document) || document.doubt !== undefined;
+  // A resource with a fixed table is about to write only that one, whatever it wrote before.
   const targets = document.tables.filter((name) => name.toLowerCase() === (now.table ?? name).toLowerCase());
-  const damage = await catalog.findDamage(targets, hasPlace);
+  const damage = await catalog.findDamage(targets, hasPosition);
   const orphanedTables = targets.filter((name) => damage.get(name)?.isRootMissing);
   const lostTables = targets.filter((name) => orphanedTables.includes(name) || !catalog.hasRowsFrom(name, id));
   const keptTables = targets.filter((name) => !lostTables.includes(name));
@@ -74,18 +79,20 @@ export async function decideStart(
     (lostTables[0] && `the table "${lostTables[0]}" was dropped or emptied`) ??
     (damaged && damage.get(damaged)?.description) ??
     document.doubt ??
-    (document.writing && changeOfWriting(plan, document.writing, now, hasRows));
+    (document.writing && describeConfigChange(plan, document.writing, now, hasRows));
   const start = { lostTables, orphanedTables, hasRows };
-  if (!restartCause || !hasPlace) return start;
+  if (!restartCause || !hasPosition) return start;
   if (hasRows && plan.disposition === 'append')
     throw cannotRestart(
       plan,
       restartCause,
-      `it appends, so the rows that it has would double. Undo that, or ${refreshCure(plan.name)}`,
+      `it appends, so the rows that it has would double. Undo that, or ${adviseRefresh(plan.name)}`,
     );
   if (damaged && catalog.listWriters(damaged).length > 1) {
-    const cure = `other resources write "${damaged}" too, and could not tell. Undo that, or drop the whole table, which each then loads again`;
-    throw cannotRestart(plan, restartCause, cure);
+    const advice =
+      `other resources write "${damaged}" too, and could not tell. ` +
+      'Undo that, or drop the whole table, which each then loads again';
+    throw cannotRestart(plan, restartCause, advice);
   }
   return { ...start, restartCause };
 }

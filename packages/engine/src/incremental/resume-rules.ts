@@ -1,10 +1,10 @@
 import type { TablePlan } from '../lineage/table-plan.js';
 
-/** How one table keeps its place in the rows of one resource: its own, or an ancestor. */
+/** How one table keeps its position in the rows of one resource: its own, or an ancestor. */
 export interface ResumeRules {
   /** The name of the table's resource or transformer. */
   readonly table: string;
-  /** Whether it is a run with an `endValue`, which leaves the saved place alone. */
+  /** Whether it is a run with an `endValue`, which leaves the saved position alone. */
   readonly isBackfill: boolean;
   /** Whether a run starts from the saved cursor and files, and saves them. A snapshot needs all the rows each time. */
   readonly isResumed: boolean;
@@ -21,7 +21,8 @@ export interface ResumeRules {
 /** Whether one group of a resource's `mergeKey` may have rows on both sides of its cursor. */
 function groupsSpanCursor(owner: TablePlan): boolean {
   const { cursor = '' } = owner.spec.options.incremental ?? {};
-  const [primaryKey, mergeKey] = [owner.key('primaryKey'), owner.key('mergeKey')];
+  const primaryKey = owner.key('primaryKey');
+  const mergeKey = owner.key('mergeKey');
   const groupIsOneRow = primaryKey.length > 0 && primaryKey.every((path) => mergeKey.includes(path));
   // Under scd2, a mergeKey without a primaryKey is the row's own key.
   const hasGroups = owner.hasGroups && mergeKey.length > 0 && (owner.disposition === 'merge' || primaryKey.length > 0);

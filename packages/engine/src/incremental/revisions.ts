@@ -1,11 +1,12 @@
-// Under `dedupSort`, a stored row turns away its older revisions. These stand in where no stored row can: for a row
-// that was deleted, and for the tables that follow a row, whose calls are made before the destination has a say.
+// Under `dedupSort`, a stored row turns away its older revisions. Two cases have no stored row to do that: a row that
+// was deleted, and the tables that follow a row, whose calls are made before the destination has a say. For those, the
+// latest revision of each key is remembered here.
 import { parseOrderedValue, printValue } from './loaded-rows.js';
 import { compare, type OrderedValue } from './ordered-value.js';
 import { hashText } from './row-hash.js';
 import type { SeenSection } from './seen.js';
 
-/** In place of the time of deletion. */
+/** An entry starts with the time when its row was deleted, or else with this. */
 const LIVE = 'live';
 
 function parseEntry(entry: string): { deletedMs: number; revision: OrderedValue | undefined } {
@@ -34,7 +35,8 @@ export class Revisions {
 
   note(key: string, revision: OrderedValue | undefined, isDeleted: boolean): void {
     const isKept = revision && (isDeleted || this.remembersLiveRows);
-    this.seen.set(hashText(key), isKept ? [`${isDeleted ? this.nowMs : LIVE} ${printValue(revision.value)}`] : []);
+    const deletedAt = isDeleted ? this.nowMs : LIVE;
+    this.seen.set(hashText(key), isKept ? [`${deletedAt} ${printValue(revision.value)}`] : []);
   }
 
   /** Forgets the rows that were deleted longer ago than `retention`. */

@@ -12,24 +12,26 @@ function canonical(raw: unknown, ancestors: unknown[]): string {
   if (value instanceof Uint8Array) return `b${Buffer.from(value).toString('base64')}`;
   if (typeof value !== 'object') return JSON.stringify(`${value as string}`);
   ancestors.push(raw);
-  const text = isFields(value)
-    ? `{${Object.keys(value)
-        .sort()
-        .flatMap((key) => (isNull(value[key]) ? [] : `${JSON.stringify(key)}:${canonical(value[key], ancestors)}`))
-        .join(',')}}`
-    : `[${(value as unknown[]).map((item) => canonical(item, ancestors)).join(',')}]`;
+  let text: string;
+  if (isFields(value)) {
+    const keys = Object.keys(value).filter((key) => !isNull(value[key]));
+    const members = keys.sort().map((key) => `${JSON.stringify(key)}:${canonical(value[key], ancestors)}`);
+    text = `{${members.join(',')}}`;
+  } else {
+    text = `[${(value as unknown[]).map((item) => canonical(item, ancestors)).join(',')}]`;
+  }
   ancestors.pop();
   return text;
 }
 
 export const canonicalText = (value: unknown): string => canonical(value, []);
 
-/** 128 bits. It is stored in `_mr_seen` and in tables, so it must never change. */
+/** A hash of 128 bits. It is stored in `_mr_seen` and in tables, so it must never change. */
 export const hashText = (text: string): string => createHash('sha256').update(text).digest('base64url').slice(0, 22);
 
 export const hashRow = (row: unknown): string => hashText(canonicalText(row));
 
-/** Equal for keys that a destination takes for the same, such as two spellings of one instant. It is stored too. */
+/** A text that is equal for keys that a destination takes as equal, such as two spellings of a time. It is stored. */
 export function keyText(values: readonly unknown[]): string {
   return canonicalText(
     values.map((value) => {

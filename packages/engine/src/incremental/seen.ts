@@ -1,3 +1,5 @@
+// `_mr_seen` holds what is too long for a resource's state: hashes of rows, and records of files. Each entry is a text,
+// filed under a scope.
 import type { SeenEntry, StateChange } from '@millrace/core';
 
 export type SeenChange = Pick<StateChange, 'clearSeen' | 'addSeen'>;
@@ -48,7 +50,7 @@ export class SeenEntries {
     else this.scopes.delete(scope);
   }
 
-  /** For the start of a run. Unlike `set`, it is no part of a shard's portion, since every shard starts so. */
+  /** Drops scopes at the start of a run. Unlike `set`, it is no part of a shard's delta, since every shard does it. */
   forget(isForgotten: (scope: string) => boolean): void {
     for (const scope of this.scopes.keys()) {
       if (!isForgotten(scope)) continue;
@@ -73,12 +75,14 @@ export class SeenEntries {
     return true;
   }
 
+  /** Gives what has changed since the last commit, and takes that as committed. */
   takeChange(rewritesAll: boolean): SeenChange {
     const clearSeen: string[] = [];
     const addSeen: SeenEntry[] = [];
     const isCleared = rewritesAll || this.isRewritten;
     for (const scope of (isCleared ? this.scopes : this.committed).keys()) {
-      const added = additions((!isCleared && this.committed.get(scope)) || NONE, this.get(scope));
+      const before = isCleared ? undefined : this.committed.get(scope);
+      const added = additions(before ?? NONE, this.get(scope));
       if (!added) clearSeen.push(scope);
       for (const entry of added ?? this.get(scope)) addSeen.push([scope, entry]);
     }
@@ -88,7 +92,7 @@ export class SeenEntries {
   }
 }
 
-/** The scopes of `Seen` that start with one prefix. */
+/** The scopes of `SeenEntries` that start with one prefix. */
 export class SeenSection {
   constructor(
     private readonly seen: SeenEntries,
@@ -118,7 +122,7 @@ export class SeenSection {
 
 /** What the scopes of `_mr_seen` start with. That of a cursor's boundary rows is empty or starts with a bracket. */
 export const SEEN_PREFIX = {
-  /** Then any of the others, for a position in that ancestor's rows. */
+  /** A position in an ancestor's rows has this before any of the other prefixes. */
   ancestor: (name: string): string => `from ${JSON.stringify(name)} `,
   otherRows: 'rows ',
   nullRows: 'null ',

@@ -20,7 +20,7 @@ export interface CursorExtras {
   readonly since?: StoredCursorValue;
   /** Rows up to this value have loaded without going into `_mr_seen`. */
   readonly unhashedUpTo?: StoredCursorValue;
-  /** So have rows with a null cursor. */
+  /** Rows with a null cursor have loaded without going into `_mr_seen`. */
   readonly hasUnhashedNulls?: true;
 }
 
@@ -93,23 +93,27 @@ export function parseState(
   return document;
 }
 
+/** Describes a value unless it is one that JSON gives back as it was. Its members are not looked at. */
+function describeIfNotPlain(value: unknown): string | undefined {
+  if (typeof value === 'object' && value !== null) {
+    const prototype: unknown = Object.getPrototypeOf(value);
+    const isPlain = Array.isArray(value) || prototype === Object.prototype || prototype === null;
+    return isPlain ? undefined : `a ${value.constructor.name}`;
+  }
+  const isNonFinite = typeof value === 'number' && !Number.isFinite(value);
+  const isPlain = typeof value !== 'function' && typeof value !== 'symbol' && !isNonFinite;
+  return isPlain ? undefined : describeValue(toPlainValue(value));
+}
+
 /** A `Date` or a `Map` would come back as something else in the next run. */
 function checkPlain(value: unknown, path: string, depth: number): void {
   const isContainer = typeof value === 'object' && value !== null;
-  const isPlain = isContainer
-    ? depth < MAX_STATE_DEPTH &&
-      (Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value) as object | null))
-    : typeof value !== 'function' && typeof value !== 'symbol' && (typeof value !== 'number' || Number.isFinite(value));
-  if (!isPlain) {
-    const found =
-      depth < MAX_STATE_DEPTH
-        ? isContainer
-          ? `a ${value.constructor.name}`
-          : describeValue(toPlainValue(value))
-        : 'a cycle';
+  const found = isContainer && depth >= MAX_STATE_DEPTH ? 'a cycle' : describeIfNotPlain(value);
+  if (found) {
     throw new PipelineError(
       'INVALID_SOURCE',
-      `${path.slice(0, 100)} holds ${found}. State is JSON: keep strings, numbers, bigints, booleans, arrays and plain objects in it.`,
+      `${path.slice(0, 100)} holds ${found}. ` +
+        'State is JSON: keep strings, numbers, bigints, booleans, arrays and plain objects in it.',
     );
   }
   if (isContainer) for (const [key, member] of Object.entries(value)) checkPlain(member, `${path}.${key}`, depth + 1);

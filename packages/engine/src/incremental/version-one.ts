@@ -37,10 +37,11 @@ export function doubtAbout(
   if (!cursor || cursor.path !== options.incremental?.cursor) return undefined;
   const order = new CursorOrder(cursor.path, options, nowMs + ZONE_LEAD_MS);
   for (const value of Object.values(cursor.values)) {
-    const point = toOrderedValue(value);
-    const problem = `an earlier version of Millrace moved the cursor "${cursor.path}" to ${JSON.stringify(String(value))}`;
+    const ordered = toOrderedValue(value);
+    const quoted = JSON.stringify(String(value));
+    const problem = `an earlier version of Millrace moved the cursor "${cursor.path}" to ${quoted}`;
     if (wasComparedAsText(value)) return `${problem}, comparing times as text`;
-    if (point && order.isFuture(point)) return `${problem}, which is in the future`;
+    if (ordered && order.isFuture(ordered)) return `${problem}, which is in the future`;
   }
   return undefined;
 }

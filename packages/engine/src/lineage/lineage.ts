@@ -27,10 +27,11 @@ export interface PlacedEvent {
 
 /** The rows that a resource hands to its transformers. */
 export interface ParentPage extends AcceptedPage {
-  /** For each row. */
+  /** For each row, the tables that it is for. */
   readonly rowTargets: readonly TableSet[];
+  /** For each row, its keys and those of its ancestors. */
   readonly lineages: readonly (Lineage | undefined)[];
-  /** In order. */
+  /** What has happened to its rows and their ancestors, in order. */
   readonly events: readonly PlacedEvent[];
 }
 

@@ -1,7 +1,10 @@
 // How the tables of a unit hang together: which descends from which, and what ties their rows to their ancestors'.
 import { keyList, type ResourceSpec, type Unit, type WriteDisposition } from '@millrace/core';
 
-/** A set of a unit's tables, with a bit for each. Tables may have come to different points, so each row has its own. */
+/**
+ * A set of a unit's tables, with a bit for each. Tables may have come to different points in their source, so each row
+ * carries the set of those that it is for: its targets.
+ */
 export type TableSet = bigint;
 
 export const KEY_KINDS = ['primaryKey', 'mergeKey'] as const;
@@ -18,6 +21,7 @@ export interface AncestorLink {
 
 export const listSpecs = (unit: Unit): ResourceSpec[] => [unit.resource, ...unit.transformers];
 
+/** Whether a disposition matches incoming rows with stored ones by a key. */
 export const matchesRows = (disposition: WriteDisposition): boolean =>
   disposition === 'merge' || disposition === 'scd2';
 
@@ -30,7 +34,7 @@ function linkColumn(kind: KeyKind, generations: number): string {
 export class TablePlan {
   readonly name: string;
   readonly disposition: WriteDisposition;
-  /** Empty if it loads no table in this run. */
+  /** The set of just its own table. It is empty if it loads no table in this run. */
   readonly bit: TableSet;
   readonly children: TablePlan[] = [];
   /** Itself, then its parent, and so on. */
@@ -40,11 +44,12 @@ export class TablePlan {
   constructor(
     readonly spec: ResourceSpec,
     readonly parent: TablePlan | undefined,
-    place: number,
+    /** Its index among the unit's resources. */
+    index: number,
   ) {
     this.name = spec.name;
     this.disposition = spec.options.writeDisposition ?? 'append';
-    this.bit = spec.options.selected === false ? 0n : 1n << BigInt(place);
+    this.bit = spec.options.selected === false ? 0n : 1n << BigInt(index);
     this.ancestry = [this, ...(parent?.ancestry ?? [])];
     this.links = parent ? this.planLinks(parent) : [];
     parent?.children.push(this);
@@ -73,6 +78,7 @@ export class TablePlan {
     return [...(this.bit ? [this] : []), ...this.children.flatMap(({ tables }) => tables)];
   }
 
+  /** The same tables as a set. */
   get subtree(): TableSet {
     return this.tables.reduce((bits, { bit }) => bits | bit, 0n);
   }
@@ -118,7 +124,8 @@ export class TablePlan {
     const allKinds = KEY_KINDS.filter((kind) => parent.key(kind).length > 0);
     if (follows) {
       // Under `append` the links are only kept in case the parent comes to merge, which is no reason to refuse pages.
-      const linksAppends = parent.disposition === 'append' && (!batch || parentKey.length > 0);
+      const canFindParents = !batch || (parentKey.length > 0 && allKinds.length > 0);
+      const linksAppends = parent.disposition === 'append' && canFindParents;
       return isParentMatched || linksAppends ? this.linksTo(parent, allKinds, isParentMatched) : [];
     }
     if (!this.mayGroupByParent(parent)) return [];

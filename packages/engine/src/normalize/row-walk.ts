@@ -1,3 +1,5 @@
+// The row path: it walks each row once, and writes its values into the column buffers of a root table and its nested
+// tables. It alone states the data rules: inference, variants, collisions, contracts and bad rows.
 import {
   describeType,
   formatBytes,
@@ -38,13 +40,16 @@ const TEXT_TYPE: ColumnType = { type: 'text' };
 /** What a row takes in its buffers for each column, near enough, whether it has a value there or not. */
 export const CELL_BYTES = 8;
 
-const lookups = new WeakMap<readonly SourceField[], Map<string, SourceType>>();
+const typeLookups = new WeakMap<readonly SourceField[], Map<string, SourceType>>();
 
-function typesByKey(stated: SourceType | undefined): Map<string, SourceType> | undefined {
+function indexStatedTypes(stated: SourceType | undefined): Map<string, SourceType> | undefined {
   if (stated?.type !== 'struct') return undefined;
-  if (!lookups.has(stated.fields))
-    lookups.set(stated.fields, new Map(stated.fields.map(({ key, type }) => [key, type])));
-  return lookups.get(stated.fields);
+  let types = typeLookups.get(stated.fields);
+  if (!types) {
+    types = new Map(stated.fields.map(({ key, type }) => [key, type]));
+    typeLookups.set(stated.fields, types);
+  }
+  return types;
 }
 
 function isEmpty(raw: unknown): boolean {
@@ -52,7 +57,10 @@ function isEmpty(raw: unknown): boolean {
   return Array.isArray(value) ? value.length === 0 : isFields(value) && Object.keys(value).length === 0;
 }
 
-/** Walks each row once, into the column buffers of a root table and its nested tables. */
+/**
+ * In the methods below, `stated` is the type that a typed source gives a value, `row` is an index in a table's buffers,
+ * and `level` counts the objects and lists around a value.
+ */
 export class RowWalk {
   /** Roughly what the buffers hold. Whoever flushes them resets it. */
   bufferedBytes = 0;
@@ -60,8 +68,8 @@ export class RowWalk {
   discardedValues = 0;
   /** Keys that a typed source lists but that had no value. They get their columns at the end. */
   readonly unfilled = new Map<FieldNode, { type: SourceType; level: number }>();
-  /** One entry for each row opened under the current root row, to take them back. */
-  private readonly opened: BufferedTable[] = [];
+  /** The table of each row that the current root row has opened, so that they can be taken back. */
+  private readonly openedRows: BufferedTable[] = [];
   private openedCount = 0;
   private row: unknown;
   private rootId = 0;
@@ -85,7 +93,8 @@ export class RowWalk {
   write(row: unknown, stated: SourceType | undefined): boolean {
     const { evolution } = this;
     const bytesBefore = this.bufferedBytes;
-    this.openedCount = this.depth = 0;
+    this.openedCount = 0;
+    this.depth = 0;
     this.row = row;
     try {
       if (row === undefined) throw new RowProblem('The row is undefined. Does a function lack its return?');
@@ -111,14 +120,16 @@ export class RowWalk {
     return true;
   }
 
-  private undo(mark: number, openedCount: number): void {
-    this.evolution.rollBack(mark);
+  /** Takes back the schema changes since a savepoint, and all but the first `openedCount` rows. */
+  private undo(savepoint: number, openedCount: number): void {
+    this.evolution.rollBack(savepoint);
     while (this.openedCount > openedCount) {
-      const table = this.opened[--this.openedCount]!;
+      const table = this.openedRows[--this.openedCount]!;
       table.truncate(table.rows - 1);
     }
   }
 
+  /** Writes a root row, or an item of a list as a row of its nested table. */
   private writeItem(
     table: BufferedTable,
     raw: unknown,
@@ -128,15 +139,15 @@ export class RowWalk {
     stated: SourceType | undefined,
   ): void {
     const row = table.openRow(parentId, this.rootId, listIndex);
-    this.opened[this.openedCount++] = table;
+    this.openedRows[this.openedCount++] = table;
     this.bufferedBytes += (table.columns.length + table.links.length) * CELL_BYTES;
     const item = toPlainValue(raw);
-    const isWhole = stated?.type === 'json';
-    if (isFields(item) && !isWhole) {
+    const staysJson = stated?.type === 'json';
+    if (isFields(item) && !staysJson) {
       table.itemForm = 'object';
-      this.writeFields(table.object, item, row, level, typesByKey(stated));
+      this.writeFields(table.object, item, row, level, indexStatedTypes(stated));
     } else if (!isNull(item)) {
-      const isList = Array.isArray(item) && !isWhole;
+      const isList = Array.isArray(item) && !staysJson;
       table.itemForm = isList ? 'list' : 'scalar';
       this.writeValue(
         this.evolution.ensureField(table.object, isList ? LIST_KEY : VALUE_KEY),
@@ -151,7 +162,7 @@ export class RowWalk {
   }
 
   private writeFields(
-    scope: ObjectNode,
+    object: ObjectNode,
     fields: Fields,
     row: number,
     level: number,
@@ -165,46 +176,53 @@ export class RowWalk {
       const stated = types?.get(key);
       position++;
       if (isNull(value) && stated === undefined) continue;
-      let slot = scope.lastKeys[position] === key ? scope.lastFields[position] : undefined;
-      if (slot === undefined) {
-        slot = scope.byKey.get(key);
-        if (slot === undefined || slot.spellings.length > 1) {
-          if (!this.claimsName(value, stated, scope, level)) continue;
-          if (!isRegistered) this.register(scope, fields, level, types);
+      // Most objects have the keys of the one before, in the same order, which spares a lookup.
+      let field = object.lastKeys[position] === key ? object.lastFields[position] : undefined;
+      if (field === undefined) {
+        field = object.byKey.get(key);
+        // A key is looked at together with its siblings if it is new, or if two of its spellings might meet here.
+        if (field === undefined || field.spellings.length > 1) {
+          if (!this.claimsName(value, stated, object, level)) continue;
+          if (!isRegistered) this.register(object, fields, level, types);
           isRegistered = true;
-          slot = scope.byKey.get(key)!;
+          field = object.getField(key);
         } else {
-          scope.lastKeys[position] = key;
-          scope.lastFields[position] = slot;
+          object.lastKeys[position] = key;
+          object.lastFields[position] = field;
         }
       }
-      this.writeValue(slot, value, row, level, stated);
+      this.writeValue(field, value, row, level, stated);
     }
     this.depth--;
   }
 
   /** Nulls and empty containers claim no name, unless a type is stated for them or they could be kept as JSON. */
-  private claimsName(value: unknown, stated: SourceType | undefined, scope: ObjectNode, level: number): boolean {
+  private claimsName(value: unknown, stated: SourceType | undefined, object: ObjectNode, level: number): boolean {
     return (
       stated !== undefined ||
-      !(isNull(value) || (level < this.maxNesting && scope.unmatched.length === 0 && isEmpty(value)))
+      !(isNull(value) || (level < this.maxNesting && object.unmatched.length === 0 && isEmpty(value)))
     );
   }
 
-  private register(scope: ObjectNode, fields: Fields, level: number, types: Map<string, SourceType> | undefined): void {
+  private register(
+    object: ObjectNode,
+    fields: Fields,
+    level: number,
+    types: Map<string, SourceType> | undefined,
+  ): void {
     const keys: string[] = [];
-    for (const key in fields) if (this.claimsName(fields[key], types?.get(key), scope, level)) keys.push(key);
-    this.evolution.registerKeys(scope, keys);
+    for (const key in fields) if (this.claimsName(fields[key], types?.get(key), object, level)) keys.push(key);
+    this.evolution.registerKeys(object, keys);
   }
 
   private writeValue(
-    slot: FieldNode,
+    field: FieldNode,
     value: unknown,
     row: number,
     level: number,
     stated: SourceType | undefined,
   ): void {
-    const { column } = slot;
+    const { column } = field;
     if (
       column !== undefined &&
       !column.untyped &&
@@ -213,14 +231,16 @@ export class RowWalk {
     )
       return;
     try {
-      this.writeAny(slot, toPlainValue(value), row, level, stated);
+      this.writeAny(field, toPlainValue(value), row, level, stated);
     } catch (error) {
       if (error !== Discard.VALUE) throw error;
       this.discardedValues++;
     }
   }
 
-  /** The short way for a value that plainly has its column's type. */
+  /**
+   * The short way, for a value that plainly has its column's type. Gives false, having written nothing, for any other.
+   */
   private writeMatching(column: BufferedColumn, value: unknown, row: number): boolean {
     const { kind, buffer } = column;
     if (typeof value === 'number') {
@@ -251,132 +271,141 @@ export class RowWalk {
     return true;
   }
 
-  private writeAny(slot: FieldNode, value: unknown, row: number, level: number, stated: SourceType | undefined): void {
-    if (isNull(value)) return this.noteUnfilled(slot, stated, level);
+  /** The long way, for a value that may need a new column, a conversion, a variant or a nested table. */
+  private writeAny(field: FieldNode, value: unknown, row: number, level: number, stated: SourceType | undefined): void {
+    if (isNull(value)) return this.noteUnfilled(field, stated, level);
     const isList = Array.isArray(value);
     if (!isList && !isFields(value)) {
-      if (value instanceof Unloadable) throw this.unloadable(slot, value);
-      if (stated?.type === 'json' && !slot.declared?.type) return this.writeJson(slot, value, row);
-      return this.writeScalar(slot, value as ScalarValue, row, stated);
+      if (value instanceof Unloadable) throw this.unloadableProblem(field, value);
+      if (stated?.type === 'json' && !field.declared?.type) return this.writeJson(field, value, row);
+      return this.writeScalar(field, value as ScalarValue, row, stated);
     }
-    const isMarker = slot.declared?.hardDelete === true && !isEmpty(value);
-    if (level >= this.maxNesting || slot.declared?.type || isMarker || stated?.type === 'json')
-      return this.writeJson(slot, value, row);
-    if (!isList) this.writeFields(this.evolution.ensureObject(slot), value, row, level + 1, typesByKey(stated));
+    const isMarker = field.declared?.hardDelete === true && !isEmpty(value);
+    if (level >= this.maxNesting || field.declared?.type || isMarker || stated?.type === 'json')
+      return this.writeJson(field, value, row);
+    if (!isList) this.writeFields(this.evolution.ensureObject(field), value, row, level + 1, indexStatedTypes(stated));
     else if (value.length > 0)
-      this.writeList(slot, value, row, level + 1, stated?.type === 'list' ? stated.item : undefined);
-    else if (stated?.type === 'list') this.noteUnfilled(slot, stated, level);
+      this.writeList(field, value, row, level + 1, stated?.type === 'list' ? stated.item : undefined);
+    else if (stated?.type === 'list') this.noteUnfilled(field, stated, level);
   }
 
-  private noteUnfilled(slot: FieldNode, type: SourceType | undefined, level: number): void {
-    if (type === undefined || this.unfilled.has(slot)) return;
-    this.unfilled.set(slot, { type, level });
-    this.evolution.addToJournal(() => this.unfilled.delete(slot));
+  private noteUnfilled(field: FieldNode, type: SourceType | undefined, level: number): void {
+    if (type === undefined || this.unfilled.has(field)) return;
+    this.unfilled.set(field, { type, level });
+    this.evolution.addToJournal(() => this.unfilled.delete(field));
   }
 
   private writeList(
-    slot: FieldNode,
+    field: FieldNode,
     items: readonly unknown[],
     parentRow: number,
     level: number,
     stated: SourceType | undefined,
   ): void {
-    const table = this.evolution.ensureNestedTable(slot);
-    const parentId = slot.object.table.firstId + parentRow;
+    const table = this.evolution.ensureNestedTable(field);
+    const parentId = field.object.table.firstId + parentRow;
     const depth = this.depth + 1;
     if (depth > this.maxDepth) throw this.depthProblem();
     for (let index = 0; index < items.length; index++) {
-      const { savepoint: mark } = this.evolution;
+      const { savepoint } = this.evolution;
       const { openedCount } = this;
       this.depth = depth;
       try {
         this.writeItem(table, items[index], parentId, index, level, stated);
       } catch (error) {
         if (error !== Discard.ROW) throw error;
-        this.undo(mark, openedCount);
+        this.undo(savepoint, openedCount);
         this.discardedRows++;
       }
     }
     this.depth = depth - 1;
   }
 
-  private writeScalar(slot: FieldNode, value: ScalarValue, row: number, stated: SourceType | undefined): void {
+  private writeScalar(field: FieldNode, value: ScalarValue, row: number, stated: SourceType | undefined): void {
     const { evolution } = this;
     const isStated =
       stated !== undefined && stated.type !== 'empty' && !isContainer(stated) && keepsType(value, stated);
     const type = isStated ? stated : inferType(value);
-    const column = evolution.ensureStatedColumn(
-      slot,
-      isStated || !slot.column || slot.column.untyped ? type : undefined,
-    );
-    if (column.kind === 'json') return this.writeJson(slot, value, row);
-    const cell = convert(value, type.type, column.type, slot.declared);
-    if (cell !== undefined) return this.store(slot, column, cell, row);
-    if (type.type === 'double' && evolution.canWiden(slot)) {
-      evolution.widen(slot);
-      return this.writeScalar(slot, value, row, stated);
+    const decidesType = isStated || !field.column || field.column.untyped;
+    const column = evolution.ensureStatedColumn(field, decidesType ? type : undefined);
+    if (column.kind === 'json') return this.writeJson(field, value, row);
+    const cell = convert(value, type.type, column.type, field.declared);
+    if (cell !== undefined) return this.store(field, column, cell, row);
+    if (type.type === 'double' && evolution.canWiden(field)) {
+      evolution.widen(field, column);
+      return this.writeScalar(field, value, row, stated);
     }
-    // A slot has one decimal variant. What does not fit that one either is kept as text.
+    // A field has one decimal variant. What does not fit that one either is kept as text.
     for (const variantType of [type, TEXT_TYPE]) {
-      const variant = this.variantFor(slot, variantType, value);
+      const variant = this.ensureVariant(field, column, variantType, value);
       const variantCell = convert(value, type.type, variant.type, undefined);
       if (variantCell === undefined) continue;
-      this.storeVariant(slot, variant, variantCell, row);
+      this.storeVariant(field, column, variant, variantCell, row);
       // A time with nanoseconds also fills its column, so that queries by time find the row.
       const time = truncateToMicros(value, column.type);
-      if (time !== undefined && !this.limits.findProblem(column.kind, time)) this.store(slot, column, time, row);
+      if (time !== undefined && !this.limits.findProblem(column.kind, time)) this.store(field, column, time, row);
       return;
     }
   }
 
-  private writeJson(slot: FieldNode, value: unknown, row: number): void {
+  private writeJson(field: FieldNode, value: unknown, row: number): void {
     const text = toJsonText(value, this.maxDepth - this.depth, (problem) => {
-      throw problem === 'too deep' ? tooDeepProblem(this.maxDepth) : this.unloadable(slot, problem);
+      throw problem === 'too deep' ? tooDeepProblem(this.maxDepth) : this.unloadableProblem(field, problem);
     });
-    const column = this.evolution.ensureColumn(slot, JSON_TYPE);
-    if (column.kind === 'json') this.store(slot, column, text, row);
-    else this.storeVariant(slot, this.variantFor(slot, JSON_TYPE, value), text, row);
+    const column = this.evolution.ensureColumn(field, JSON_TYPE);
+    if (column.kind === 'json') this.store(field, column, text, row);
+    else this.storeVariant(field, column, this.ensureVariant(field, column, JSON_TYPE, value), text, row);
   }
 
-  private variantFor(slot: FieldNode, type: ColumnType, value: unknown): BufferedColumn {
-    const { declared } = slot;
-    if (!declared?.isStrict) return this.evolution.ensureVariant(slot, type);
-    const wanted = describeType(slot.column!.type);
-    const reason = declared.type
-      ? `its declared type, ${wanted}`
-      : `${wanted}, the type of this ${declared.isKey ? 'key' : 'dedupSort column'}`;
+  /** Gives the variant for a value that does not fit its field's `main` column. A strict field has none, and throws. */
+  private ensureVariant(field: FieldNode, main: BufferedColumn, type: ColumnType, value: unknown): BufferedColumn {
+    const { declared } = field;
+    if (!declared?.isStrict) return this.evolution.ensureVariant(field, main, type);
+    const wanted = describeType(main.type);
+    const role = declared.isKey ? 'key' : 'dedupSort column';
+    const reason = declared.type ? `its declared type, ${wanted}` : `${wanted}, the type of this ${role}`;
     throw new RowProblem(
-      `"${slot.path}" is ${describeValue(value)}, which does not fit ${reason}. Mend the value, or declare a type that holds it.`,
+      `"${field.path}" is ${describeValue(value)}, which does not fit ${reason}. ` +
+        'Mend the value, or declare a type that holds it.',
     );
   }
 
-  private storeVariant(slot: FieldNode, variant: BufferedColumn, cell: CellValue, row: number): void {
-    const { name, type } = slot.column!;
-    this.store(slot, variant, cell, row);
-    this.evolution.addToJournal(
-      () => {},
-      `Values of "${slot.path}" that do not fit the ${describeType(type)} column "${name}" of "${slot.object.table.name}" are in "${variant.name}".`,
-    );
+  private storeVariant(
+    field: FieldNode,
+    main: BufferedColumn,
+    variant: BufferedColumn,
+    cell: CellValue,
+    row: number,
+  ): void {
+    this.store(field, variant, cell, row);
+    const warning =
+      `Values of "${field.path}" that do not fit the ${describeType(main.type)} column "${main.name}" ` +
+      `of "${field.object.table.name}" are in "${variant.name}".`;
+    this.evolution.addToJournal(() => {}, warning);
   }
 
-  private store(slot: FieldNode, column: BufferedColumn, cell: CellValue, row: number): void {
+  private store(field: FieldNode, column: BufferedColumn, cell: CellValue, row: number): void {
     const problem = this.limits.findProblem(column.kind, cell);
-    if (problem)
+    if (problem) {
       throw new RowProblem(
-        `"${slot.path}" holds ${problem}, which the destination cannot store. Change the value, or declare a type that holds it.`,
+        `"${field.path}" holds ${problem}, which the destination cannot store. ` +
+          'Change the value, or declare a type that holds it.',
       );
+    }
     const bytes = column.store(row, cell);
     if (bytes < 0)
-      throw this.unloadable(
-        slot,
+      throw this.unloadableProblem(
+        field,
         new Unloadable('text with half of a surrogate pair, as left by cutting an emoji in two'),
       );
     if (typeof cell === 'bigint' && column.kind === 'bigint') this.evolution.markWide(column);
     this.bufferedBytes += bytes;
   }
 
-  private unloadable(slot: FieldNode, { description }: Unloadable): RowProblem {
-    return new RowProblem(`"${slot.path}" holds ${description}, which no column can hold. Convert it or leave it out.`);
+  private unloadableProblem(field: FieldNode, { description }: Unloadable): RowProblem {
+    return new RowProblem(
+      `"${field.path}" holds ${description}, which no column can hold. Convert it or leave it out.`,
+    );
   }
 
   private depthProblem(): RowProblem {

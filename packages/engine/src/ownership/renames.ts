@@ -15,9 +15,9 @@ function checkClassName(
   unit: Unit,
   { name }: TablePlan,
   writers: readonly ResourceState[],
-  session: RenameContext,
+  context: RenameContext,
 ): void {
-  const isRunning = (source: string): boolean => session.units.some((each) => each.source === source);
+  const isRunning = (source: string): boolean => context.units.some((each) => each.source === source);
   const earlier = writers.find(
     (state) =>
       state.resource === name &&
@@ -28,7 +28,9 @@ function checkClassName(
   if (unit.namedBy !== 'class' || !earlier) return;
   throw new PipelineError(
     'INVALID_SOURCE',
-    `The class ${unit.source} has no "name", and the cursor of "${name}" is stored under "${earlier.source}". If the class was renamed or minified, carry on with @source({ name: '${earlier.source}' }). If it is another source, give it a "name" of its own.`,
+    `The class ${unit.source} has no "name", and the cursor of "${name}" is stored under ` +
+      `"${earlier.source}". If the class was renamed or minified, ` +
+      `carry on with @source({ name: '${earlier.source}' }). If it is another source, give it a "name" of its own.`,
   );
 }
 
@@ -44,19 +46,22 @@ function checkTransformerName(unit: Unit, plan: TablePlan, writers: readonly Res
   if (!earlier) return;
   throw new PipelineError(
     'INVALID_SOURCE',
-    `Transformer "${plan.name}" is new, and its table has the rows of "${earlier.resource}", which is gone. If it was renamed, carry on with name: '${earlier.resource}'. Otherwise load it anew with resources: ['${plan.name}'] and refresh: true.`,
+    `Transformer "${plan.name}" is new, and its table has the rows of "${earlier.resource}", which is gone. ` +
+      `If it was renamed, carry on with name: '${earlier.resource}'. ` +
+      `Otherwise load it anew with resources: ['${plan.name}'] and refresh: true.`,
   );
 }
 
-export function checkRenames(unit: Unit, plan: TablePlan, catalog: Catalog, session: RenameContext): void {
+/** Throws if a resource without state looks like one that has loaded the same table under another name. */
+export function checkRenames(unit: Unit, plan: TablePlan, catalog: Catalog, context: RenameContext): void {
   if (!plan.bit || catalog.findState({ source: unit.source, resource: plan.name })) return;
   if (unit.namedBy !== 'class' && !plan.parent) return;
-  const table = fixedTableName(plan.spec, session)?.toLowerCase();
+  const table = fixedTableName(plan.spec, context)?.toLowerCase();
+  // A "table" function may pick any table.
+  const mayWrite = (name: string): boolean => table === undefined || name.toLowerCase() === table;
   const writers = catalog.states.filter((state) =>
-    parseState(state).tables.some(
-      (name) => name.toLowerCase() === (table ?? name.toLowerCase()) && catalog.hasRowsFrom(name, state),
-    ),
+    parseState(state).tables.some((name) => mayWrite(name) && catalog.hasRowsFrom(name, state)),
   );
-  checkClassName(unit, plan, writers, session);
-  if (!session.options.refresh) checkTransformerName(unit, plan, writers);
+  checkClassName(unit, plan, writers, context);
+  if (!context.options.refresh) checkTransformerName(unit, plan, writers);
 }

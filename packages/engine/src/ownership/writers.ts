@@ -16,9 +16,14 @@ export const isSameUnit = (a: Omit<TableWriter, 'mark'>, b: Omit<TableWriter, 'm
 export const hasWriterColumn = ({ tables }: Schema): boolean =>
   tables[0]?.columns.some(({ name }) => name === WRITER_COLUMN) ?? false;
 
+/** Whether some of a table's rows are from before schemas listed their writers. */
 export const hasUnlistedWriters = (schema: Schema): boolean => !schema.writers || schema.hasUnlistedWriters === true;
 
-function markFor(writer: PackageWriter, known: readonly TableWriter[], hasUnlisted: boolean): number {
+/**
+ * A mark is the number in a row's `_mr_writer`, and a unit's resources share one. A table's first writer gets 0, which
+ * is stored as null, so a table with one writer needs no such column.
+ */
+function chooseMark(writer: PackageWriter, known: readonly TableWriter[], hasUnlisted: boolean): number {
   const sibling = known.find((other) => isSameUnit(other, writer));
   if (sibling) return sibling.mark;
   if (writer.isUnmarked || (known.length === 0 && !hasUnlisted)) return 0;
@@ -34,7 +39,7 @@ export function withWriters(tables: Schema['tables'], stored: Schema | undefined
   for (const writer of write.writers) {
     const { pipeline, source, resource, unit } = writer;
     const listed = writers.find((other) => isSameWriter(other, writer));
-    const mark = listed?.mark ?? markFor(writer, writers, hasUnlisted);
+    const mark = listed?.mark ?? chooseMark(writer, writers, hasUnlisted);
     if (writer.clearsUnit) {
       const isStaying = (other: TableWriter): boolean =>
         write.writers?.some((own) => isSameWriter(own, other)) === true;

@@ -1,3 +1,4 @@
+// Refuses, before anything is read, options that could not load rightly together or on this destination.
 import {
   checkResourceOptions,
   keyList,
@@ -16,7 +17,8 @@ const refuse = (message: string): PipelineError => new PipelineError('INVALID_OP
 
 export function twoSnapshotsError(table: string, first: string, second: string): PipelineError {
   return refuse(
-    `"${first}" and "${second}" both replace the table "${table}", so one would undo the other. Give each its own "table", or append.`,
+    `"${first}" and "${second}" both replace the table "${table}", so one would undo the other. ` +
+      'Give each its own "table", or append.',
   );
 }
 
@@ -33,40 +35,36 @@ function checkOwnCursor({ name, spec, parent }: TablePlan): void {
 /** A snapshot of only the parents that have changed would lose the rows of all the others. */
 function checkSnapshot({ name, ancestry, isSnapshot, disposition, bit, spec }: TablePlan): void {
   const incremental = ancestry.slice(1).find((each) => each.hasCursor && !each.isSnapshot);
-  if (
-    !isSnapshot ||
-    !bit ||
-    spec.follows ||
-    !incremental ||
-    incremental.spec.options.incremental?.endValue !== undefined
-  )
-    return;
+  if (!isSnapshot || !bit || spec.follows || !incremental) return;
+  // A backfill gives all the rows of its range each time.
+  if (incremental.spec.options.incremental?.endValue !== undefined) return;
   throw refuse(
-    `Transformer "${name}" has writeDisposition: '${disposition}', but the cursor of "${incremental.name}" gives it only the rows that have changed, so it would lose the rows of all the others. Leave out "writeDisposition", and its rows follow their parent.`,
+    `Transformer "${name}" has writeDisposition: '${disposition}', but the cursor of "${incremental.name}" ` +
+      'gives it only the rows that have changed, so it would lose the rows of all the others. ' +
+      'Leave out "writeDisposition", and its rows follow their parent.',
   );
 }
 
 function checkParentKey({ name, spec, parent, links, isReplacedByParent }: TablePlan): void {
   if (!parent || !spec.batch || links.length === 0) return;
-  const primaryKey = parent.key('primaryKey');
-  const key = primaryKey.length > 0 ? primaryKey : parent.key('mergeKey');
+  const key = parent.identifyingKey;
   if (key.length > 0 && key.length === spec.parentKey?.length) return;
   if (key.length === 0 && !isReplacedByParent) return;
-  const cure =
+  const advice =
     key.length > 0
       ? `Give it a "parentKey": the key of its rows that holds the "${key.join('" and "')}" of "${parent.name}".`
       : `Remove batch: true, or give it a "primaryKey" and writeDisposition: 'merge'.`;
   throw refuse(
-    `Transformer "${name}" is called with pages, so nothing shows which row of "${parent.name}" each of its rows must follow. ${cure}`,
+    `Transformer "${name}" is called with pages, so nothing shows which row of "${parent.name}" ` +
+      `each of its rows must follow. ${advice}`,
   );
 }
 
-function checkPieces({ name, disposition, spec }: TablePlan): void {
-  const isSnapshot = disposition === 'replace' || disposition === 'scd2';
-  const whole = isSnapshot
-    ? `writeDisposition: '${disposition}'`
-    : keyList(spec.options.mergeKey).length > 0 && 'a "mergeKey"';
-  if (whole) throw refuse(`"${name}" has ${whole}, which needs all its rows in one commit. Remove "commitEvery".`);
+function checkCommitEvery({ name, disposition, spec }: TablePlan): void {
+  const refuseOption = (option: string): PipelineError =>
+    refuse(`"${name}" has ${option}, which needs all its rows in one commit. Remove "commitEvery".`);
+  if (disposition === 'replace' || disposition === 'scd2') throw refuseOption(`writeDisposition: '${disposition}'`);
+  if (keyList(spec.options.mergeKey).length > 0) throw refuseOption('a "mergeKey"');
 }
 
 function checkKeySets(
@@ -76,7 +74,9 @@ function checkKeySets(
   if (!bit || abilities.matchesKeySets) return;
   if (isReplacedByParent) {
     throw refuse(
-      `The rows of "${name}" go when their row of "${parent?.name}" loads again, and this destination cannot delete rows so. Give "${name}" a "primaryKey" and writeDisposition: 'merge', or 'append'.`,
+      `The rows of "${name}" go when their row of "${parent?.name}" loads again, ` +
+        'and this destination cannot delete rows so. ' +
+        `Give "${name}" a "primaryKey" and writeDisposition: 'merge', or 'append'.`,
     );
   }
   const hasNullableKey = listDeclarations(spec.options).some(({ isKey, isRequired }) => isKey && !isRequired);
@@ -91,7 +91,7 @@ function checkUnit(unit: Unit, plans: readonly TablePlan[]): void {
     checkOwnCursor(plan);
     checkSnapshot(plan);
     checkParentKey(plan);
-    if (unit.resource.options.incremental?.commitEvery !== undefined) checkPieces(plan);
+    if (unit.resource.options.incremental?.commitEvery !== undefined) checkCommitEvery(plan);
   }
 }
 
@@ -101,21 +101,33 @@ function checkAbilities({ name, options }: ResourceSpec, { dispositions, partiti
   if (selected === false) return;
   if (!dispositions.includes(writeDisposition)) {
     throw refuse(
-      `"${name}" has writeDisposition: '${writeDisposition}', which this destination cannot do. Use one of ${quoted(dispositions)}, or another destination.`,
+      `"${name}" has writeDisposition: '${writeDisposition}', which this destination cannot do. ` +
+        `Use one of ${quoted(dispositions)}, or another destination.`,
     );
   }
   const lacking =
     partitionTransforms && partitionList(options).find(({ transform }) => !partitionTransforms.includes(transform));
   if (lacking)
     throw refuse(
-      `"${name}" is partitioned by '${lacking.transform}', which this destination cannot do. Use one of ${quoted(partitionTransforms)}.`,
+      `"${name}" is partitioned by '${lacking.transform}', which this destination cannot do. ` +
+        `Use one of ${quoted(partitionTransforms)}.`,
     );
 }
 
-/** Refuses, before anything is read, what could not load rightly. */
+/** Under `chunkedLoad: false` all units commit together, once. */
+function checkSingleCommit({ resource, changeLog }: Unit): void {
+  const conflict = 'but chunkedLoad: false commits only once';
+  if (changeLog) throw refuse(`"${resource.name}" commits at its checkpoints, ${conflict}. Remove it.`);
+  if (resource.options.incremental?.commitEvery)
+    throw refuse(`"${resource.name}" has "commitEvery", ${conflict}. Remove one of them.`);
+}
+
+const fullName = ({ source, resource }: Unit): string => `${source}.${resource.name}`;
+
 export function checkUnits(units: readonly Unit[], context: NamingContext): void {
-  if (!context.settings.chunkedLoad) refuseAfter(units, 'chunkedLoad: false commits only once', 'Remove one of them.');
-  const replacers = new Map<string, Unit>();
+  const { chunkedLoad } = context.settings;
+  if (!chunkedLoad) refuseAfter(units, 'chunkedLoad: false commits only once', 'Remove one of them.');
+  const snapshotWriters = new Map<string, Unit>();
   const ids = new Set<string>();
   for (const unit of units) {
     const plans = planTables(unit);
@@ -124,32 +136,21 @@ export function checkUnits(units: readonly Unit[], context: NamingContext): void
       checkAbilities(plan.spec, context.abilities);
       checkKeySets(plan, context.abilities);
     }
-    if (!context.settings.chunkedLoad && unit.changeLog)
-      throw refuse(
-        `"${unit.resource.name}" commits at its checkpoints, but chunkedLoad: false commits only once. Remove it.`,
-      );
-    if (!context.settings.chunkedLoad && unit.resource.options.incremental?.commitEvery) {
-      throw refuse(
-        `"${unit.resource.name}" has "commitEvery", but chunkedLoad: false commits only once. Remove one of them.`,
-      );
-    }
-    for (const { name, spec, bit, isSnapshot } of plans) {
+    if (!chunkedLoad) checkSingleCommit(unit);
+    for (const { name, spec, loadsTable, isSnapshot } of plans) {
       const id = JSON.stringify([unit.source, name]);
-      if (ids.has(id))
+      if (ids.has(id)) {
         throw refuse(
-          `The source "${unit.source}" has two resources named "${name}", which would share their state. Rename one of them, or the source.`,
+          `The source "${unit.source}" has two resources named "${name}", which would share their state. ` +
+            'Rename one of them, or the source.',
         );
+      }
       ids.add(id);
-      const stored = fixedTableName(spec, context);
-      if (!isSnapshot || !bit || stored === undefined) continue;
-      const other = replacers.get(stored.toLowerCase()) ?? unit;
-      if (other !== unit)
-        throw twoSnapshotsError(
-          stored,
-          `${other.source}.${other.resource.name}`,
-          `${unit.source}.${unit.resource.name}`,
-        );
-      replacers.set(stored.toLowerCase(), unit);
+      const table = fixedTableName(spec, context);
+      if (!isSnapshot || !loadsTable || table === undefined) continue;
+      const other = snapshotWriters.get(table.toLowerCase()) ?? unit;
+      if (other !== unit) throw twoSnapshotsError(table, fullName(other), fullName(unit));
+      snapshotWriters.set(table.toLowerCase(), unit);
     }
   }
 }

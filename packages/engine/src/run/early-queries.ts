@@ -20,8 +20,10 @@ export function guardQueries(guard: Guard): QueryGuard {
   return {
     run: (work) => guards.run(guard, work),
     release() {
-      if (isHeld && --holders === 0) guards.disable();
+      if (!isHeld) return;
       isHeld = false;
+      holders--;
+      if (holders === 0) guards.disable();
     },
   };
 }

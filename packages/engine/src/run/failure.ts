@@ -6,7 +6,12 @@ import {
   type ErrorCode,
   type RunReport,
 } from '@millrace/core';
-import type { ResourceFailure } from './recorder.js';
+
+/** A failure, with the label of the resource that it stopped. */
+export interface ResourceFailure {
+  readonly resource: string;
+  readonly error: PipelineError;
+}
 
 function isDiskFull(error: unknown): boolean {
   const code = systemErrorCode(error);
@@ -28,19 +33,20 @@ export function aborted(signal: AbortSignal): PipelineError {
   );
 }
 
-function classified(error: unknown, code: ErrorCode): PipelineError {
+function classify(error: unknown, code: ErrorCode): PipelineError {
   const cause = error instanceof PipelineError ? (error.cause ?? error) : error;
   if (isDiskFull(cause) && !(error instanceof PipelineError && error.code === 'DISK_FULL')) {
-    const cure =
-      'No load is half done, and no cursor has moved without its rows. Free some space, or move "workDir" or the destination to a larger volume, and run again.';
-    return new PipelineError('DISK_FULL', `The disk is full: ${errorMessage(cause)}. ${cure}`, { cause });
+    const advice =
+      'No load is half done, and no cursor has moved without its rows. ' +
+      'Free some space, or move "workDir" or the destination to a larger volume, and run again.';
+    return new PipelineError('DISK_FULL', `The disk is full: ${errorMessage(cause)}. ${advice}`, { cause });
   }
   return error instanceof PipelineError ? error : new PipelineError(code, errorMessage(error), { cause: error });
 }
 
 /** Any error as a `PipelineError` that shows no secret. `code` is for one that has none of ours. */
 export function toPipelineError(error: unknown, code: ErrorCode): PipelineError {
-  const failure = classified(error, code);
+  const failure = classify(error, code);
   redactDeep(failure);
   return failure;
 }
@@ -52,11 +58,10 @@ export function reworded(error: PipelineError, message: string, report?: RunRepo
 
 /** What a run rejects with. */
 export function toRunError(failures: readonly ResourceFailure[], report: RunReport): PipelineError {
-  const { resource, error } = failures[0]!;
-  if (failures.length === 1) return reworded(error, `Resource "${resource}": ${error.message}`, report);
-  return reworded(
-    error,
-    `${failures.length} resources failed.${failures.map((each) => `\n- "${each.resource}": ${each.error.message}`).join('')}`,
-    report,
-  );
+  const [first] = failures;
+  if (!first) throw new RangeError('A run without failures has no error.');
+  if (failures.length === 1)
+    return reworded(first.error, `Resource "${first.resource}": ${first.error.message}`, report);
+  const lines = failures.map(({ resource, error }) => `\n- "${resource}": ${error.message}`);
+  return reworded(first.error, `${failures.length} resources failed.${lines.join('')}`, report);
 }

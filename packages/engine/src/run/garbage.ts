@@ -1,15 +1,15 @@
 // V8 sizes its heap by the machine, and lets a source's dead pages pile up far past a small `memoryLimit`.
 import { getHeapStatistics } from 'node:v8';
 
-/** Of `memoryLimit`. The rest is for the page that the source makes next. */
+/** Memory is tight at this share of `memoryLimit`. The rest is for the page that the source makes next. */
 const TIGHT_SHARE = 0.6;
-/** Of `memoryLimit`: the growth that makes another collection worthwhile. */
+/** Another collection is worthwhile once the heap has grown by this share of `memoryLimit`. */
 const GROWTH_SHARE = 1 / 16;
-/** A program that holds much data is slow to collect, so that gets one part in this many of the time. */
-const PAUSE = 10;
+/** A program that holds much data is slow to collect, so collections get one part in this many of the time. */
+const TIME_SHARE_DIVISOR = 10;
 
-let leastHeld = Infinity;
-let due = 0;
+let minHeldBytes = Infinity;
+let nextCollectionMs = 0;
 
 function heldBytes(): number {
   const { total_heap_size: heap, external_memory: external } = getHeapStatistics();
@@ -30,11 +30,11 @@ async function collect(): Promise<void> {
 /** Collects garbage if memory is tight and the heap has grown. */
 export async function collectIfTight(memoryLimit: number): Promise<void> {
   const started = performance.now();
-  if (started < due) return;
+  if (started < nextCollectionMs) return;
   const held = heldBytes();
-  leastHeld = Math.min(leastHeld, held);
-  if (held - leastHeld < memoryLimit * GROWTH_SHARE || process.memoryUsage.rss() < memoryLimit * TIGHT_SHARE) return;
+  minHeldBytes = Math.min(minHeldBytes, held);
+  if (held - minHeldBytes < memoryLimit * GROWTH_SHARE || process.memoryUsage.rss() < memoryLimit * TIGHT_SHARE) return;
   await collect();
-  leastHeld = heldBytes();
-  due = started + (performance.now() - started) * PAUSE;
+  minHeldBytes = heldBytes();
+  nextCollectionMs = started + (performance.now() - started) * TIME_SHARE_DIVISOR;
 }

@@ -13,14 +13,10 @@ import {
 } from '@millrace/core';
 import { countRowsByTable, listUnits, type Manifest } from '../packages/manifest.js';
 import type { Tracer } from '../trace/tracer.js';
+import type { ResourceFailure } from './failure.js';
 
 /** Past this, new warnings are only counted. */
-const MOST_WARNINGS = 1000;
-
-export interface ResourceFailure {
-  readonly resource: string;
-  readonly error: PipelineError;
-}
+const MAX_WARNINGS = 1000;
 
 /** All of a report that does not come from the trace. */
 export type RecordedReport = Omit<RunReport, 'peakMemoryBytes' | 'peakStorageBytes' | 'advice'>;
@@ -57,6 +53,7 @@ export class Recorder {
     return isShared ? `${source}.${resource}` : resource;
   }
 
+  /** Runs one stage of one load, with its events and its span in the trace. */
   async timed<Result>(stage: Stage, id: ResourceId, loadId: string, work: () => Promise<Result>): Promise<Result> {
     const event = { stage, resource: this.label(id), loadId };
     const started = performance.now();
@@ -107,20 +104,20 @@ export class Recorder {
     this.addRows(countRowsByTable(manifest));
     this.tracer?.contents.add(
       manifest,
-      ({ schema }) => this.label(this.writerOf(rootTableName(schema), manifest)),
+      ({ schema }) => this.label(this.findWriter(rootTableName(schema), manifest)),
       status === 'loaded',
     );
     for (const unit of listUnits(manifest)) {
       this.count(unit);
       for (const resource of Object.keys(unit.resources))
-        this.reportOf({ source: unit.source, resource }).status = status;
+        this.ensureReport({ source: unit.source, resource }).status = status;
     }
   }
 
   /** Notes a unit's resources and what they left out, whether or not they had anything to write. */
   count({ source, resources }: Pick<Manifest, 'source' | 'resources'>): void {
     for (const [resource, counts] of Object.entries(resources)) {
-      const report = this.reportOf({ source, resource });
+      const report = this.ensureReport({ source, resource });
       for (const name of ['quarantinedRows', 'discardedRows', 'discardedValues'] as const)
         if (counts[name]) report[name] = (report[name] ?? 0) + counts[name];
     }
@@ -131,14 +128,14 @@ export class Recorder {
     const { code } = error;
     const message = redact(error.message);
     for (const resource of resources)
-      Object.assign(this.reportOf({ source, resource }), { status: 'failed', error: { code, message } });
-    const resource = this.label({ source, resource: resources[0]! });
+      Object.assign(this.ensureReport({ source, resource }), { status: 'failed', error: { code, message } });
+    const resource = this.label({ source, resource: resources[0] ?? source });
     this.failures.push({ resource, error });
     this.emit({ type: 'failed', resource, code, message });
   }
 
   hasSucceeded(id: ResourceId): boolean {
-    return this.reportOf(id).status !== 'failed';
+    return this.ensureReport(id).status !== 'failed';
   }
 
   report(): RecordedReport {
@@ -154,8 +151,8 @@ export class Recorder {
   /** Gives the message as it is listed, if it is new. */
   private noteWarning(resource: string, given: string, count: number): string | undefined {
     const text = redact(given);
-    const isListed = this.warnings.size < MOST_WARNINGS || this.warnings.has(`${resource}\n${text}`);
-    const message = isListed ? text : `There are more warnings than the ${MOST_WARNINGS} listed.`;
+    const isListed = this.warnings.size < MAX_WARNINGS || this.warnings.has(`${resource}\n${text}`);
+    const message = isListed ? text : `There are more warnings than the ${MAX_WARNINGS} listed.`;
     const known = this.warnings.get(`${resource}\n${message}`);
     if (known) known.count += count;
     else this.warnings.set(`${resource}\n${message}`, { resource, message, count });
@@ -168,7 +165,7 @@ export class Recorder {
   }
 
   /** A package of several units does not say which wrote a table, so this goes by name. */
-  private writerOf(root: string, manifest: Manifest): ResourceId {
+  private findWriter(root: string, manifest: Manifest): ResourceId {
     const writer = listUnits(manifest).find(({ source, resource, resources }) => {
       const unit = this.units.find((each) => each.source === source && each.resource.name === resource);
       const tables = unit
@@ -179,9 +176,10 @@ export class Recorder {
     return writer ?? manifest;
   }
 
-  private reportOf(id: ResourceId): ResourceReport {
+  private ensureReport(id: ResourceId): ResourceReport {
     const label = this.label(id);
-    if (!this.resources.has(label)) this.resources.set(label, { status: 'skipped' });
-    return this.resources.get(label)!;
+    const report = this.resources.get(label) ?? { status: 'skipped' };
+    this.resources.set(label, report);
+    return report;
   }
 }

@@ -42,7 +42,9 @@ export class ScratchSpace {
     return splitBudget(this.settings).files - this.measure() - promised;
   }
 
-  /** A third of the limit, so that the load files made from what a source keeps there still have room. */
+  /**
+   * Gives a source a folder and up to a third of the limit, so that the load files made of its files still have room.
+   */
   async setAside(): Promise<ScratchShare> {
     const { storageLimit, scratchDir } = this.settings;
     const folder = await mkdtemp(join(scratchDir, 'source-'));
@@ -60,21 +62,26 @@ export class ScratchSpace {
     await rm(share.folder, { recursive: true, force: true });
   }
 
+  /** Throws if the volume has less free space than `storageRequest`. */
   checkRequest(): void {
     const { storageRequest } = this.settings;
     if (storageRequest === 0) return;
     const { bavail, bsize } = statfsSync(this.folder);
     if (bavail * bsize >= storageRequest) return;
-    const problem = `"storageRequest" asks for ${formatBytes(storageRequest)}, but the volume of ${this.folder} has ${formatBytes(bavail * bsize)} free.`;
+    const problem =
+      `"storageRequest" asks for ${formatBytes(storageRequest)}, ` +
+      `but the volume of ${this.folder} has ${formatBytes(bavail * bsize)} free.`;
     throw new PipelineError('DISK_FULL', `${problem} Nothing was read. Free some space, or move "workDir".`);
   }
 
-  /** `what` needs the bytes, as in `The table "orders"`. */
-  exceeded(what: string, bytes: number, cure: string): PipelineError {
+  /** The error for bytes that do not fit. `what` says what needs them, such as `The table "orders"`. */
+  exceeded(what: string, bytes: number, advice: string): PipelineError {
     const kept = bytesUnder(join(this.folder, 'failed'));
     const clear =
       kept > 0 ? ` Failed loads keep ${formatBytes(kept)} of that: clear them with "millrace drop --failed".` : '';
-    const problem = `${what} needs room for ${formatBytes(bytes)} more, but ${formatBytes(this.measure())} of the "storageLimit" of ${formatBytes(this.settings.storageLimit)} is in use.`;
-    return new PipelineError('LIMIT_EXCEEDED', `${problem}${clear} ${cure}`);
+    const problem =
+      `${what} needs room for ${formatBytes(bytes)} more, but ${formatBytes(this.measure())} ` +
+      `of the "storageLimit" of ${formatBytes(this.settings.storageLimit)} is in use.`;
+    return new PipelineError('LIMIT_EXCEEDED', `${problem}${clear} ${advice}`);
   }
 }

@@ -4,7 +4,7 @@ import type { Meter } from './meter.js';
 import type { Recorder } from './recorder.js';
 import type { ScratchSpace } from './scratch.js';
 
-/** What every stage has while the pipeline holds its lock. */
+/** All that a run has while the pipeline holds its lock. Each stage and class picks the members that it uses. */
 export interface Session {
   readonly pipeline: string;
   readonly settings: Settings;

@@ -31,7 +31,7 @@ export function watchForStop(outer: AbortSignal | undefined): { signal: AbortSig
   const run = new AbortController();
   // Each resource that is under way listens to it.
   setMaxListeners(0, run.signal);
-  const follow = (): void => run.abort(outer!.reason);
+  const follow = (): void => run.abort(outer?.reason);
   if (outer?.aborted) follow();
   outer?.addEventListener('abort', follow);
   if (running.size === 0) for (const signal of STOP_SIGNALS) process.on(signal, stopAll);

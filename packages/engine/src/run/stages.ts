@@ -17,13 +17,13 @@ const howToResolve = (loadId: string): string =>
   `Load it with "millrace retry ${loadId}", or delete it with "millrace drop --load ${loadId}".`;
 
 /** A failure that says nothing against the package, which waits for the next run. */
-class Postponed extends PipelineError {}
+class PostponedError extends PipelineError {}
 
 /** A package that can never load, since it would turn rows back. */
-class Overtaken extends PipelineError {}
+class OvertakenError extends PipelineError {}
 
 /** A destination's own error may not say which tables it was about. */
-function failureToLoad(error: unknown, tables: readonly string[]): PipelineError {
+function toLoadError(error: unknown, tables: readonly string[]): PipelineError {
   const failure = toPipelineError(error, 'DESTINATION_FAILED');
   if (error instanceof PipelineError || tables.length === 0) return failure;
   return reworded(
@@ -33,25 +33,34 @@ function failureToLoad(error: unknown, tables: readonly string[]): PipelineError
 }
 
 /** Decides what becomes of a package that failed, and gives the error to report. */
-async function afterFailure(
+async function handlePackageFailure(
   failed: LoadPackage,
   error: unknown,
-  { destination, signal, store }: Session,
+  { destination, signal, store }: Pick<Session, 'destination' | 'signal' | 'store'>,
   tables: readonly string[] = [],
 ): Promise<PipelineError> {
   signal.throwIfAborted();
   const { loadId } = failed;
-  const failure = failureToLoad(error, tables);
+  const failure = toLoadError(error, tables);
   if (destination.isTransient(error) || failure.code === 'DISK_FULL' || failure.code === 'FORMAT_TOO_NEW') {
-    const next = `The next run will finish load ${loadId} from its files before anything else. To give it up, use "millrace drop --load ${loadId}".`;
-    return new Postponed(failure.code, `${failure.message} ${next}`, { cause: failure.cause });
+    const next =
+      `The next run will finish load ${loadId} from its files before anything else. ` +
+      `To give it up, use "millrace drop --load ${loadId}".`;
+    return new PostponedError(failure.code, `${failure.message} ${next}`, { cause: failure.cause });
   }
   await store.setAside(failed, failure.message);
-  const cure = error instanceof Overtaken ? `Delete it with "millrace drop --load ${loadId}".` : howToResolve(loadId);
-  return reworded(failure, `${failure.message} Load ${loadId} is set aside and will not hold up the next run. ${cure}`);
+  const advice =
+    error instanceof OvertakenError ? `Delete it with "millrace drop --load ${loadId}".` : howToResolve(loadId);
+  return reworded(
+    failure,
+    `${failure.message} Load ${loadId} is set aside and will not hold up the next run. ${advice}`,
+  );
 }
 
-/** `waiting` holds the normalized packages that have not loaded, and gains this one if it stops there. */
+/**
+ * Takes a package through some stages. `waiting` holds the normalized packages that have not loaded, and gains this one
+ * if it stops there.
+ */
 async function advance(
   sealed: SealedPackage,
   stages: readonly LaterStage[],
@@ -64,14 +73,17 @@ async function advance(
       current = await reconcilePackage(current, session, waiting);
     if (stages.includes('load')) return await loadPackage(current, session);
   } catch (error) {
-    throw await afterFailure(current, error, session, listRootTables(current.manifest));
+    throw await handlePackageFailure(current, error, session, listRootTables(current.manifest));
   }
   waiting.push(current.manifest);
   session.recorder.reach(current.manifest, 'normalized');
 }
 
-/** Reads a package from an earlier run. Gives `undefined`, having removed it, if it has no more work to do, and leaves one that is another database's. */
-async function resume(
+/**
+ * Reads a package from an earlier run. Gives `undefined` for one that has no more work to do, which it removes, and for
+ * one that is another database's, which it leaves. The destination has forgotten the loads before `prunedBefore`.
+ */
+async function reopenPackage(
   found: LoadPackage,
   session: Session,
   willLoad: boolean,
@@ -83,7 +95,8 @@ async function resume(
     if (sealed.manifest.place !== session.client.place) {
       recorder.warn(
         sealed.manifest.resource,
-        `Load ${found.loadId} was made for another database, ${sealed.manifest.place}, and waits for a run into that one.`,
+        `Load ${found.loadId} was made for another database, ${sealed.manifest.place}, ` +
+          'and waits for a run into that one.',
       );
       return undefined;
     }
@@ -105,33 +118,34 @@ async function resume(
       );
     }
     if (willLoad && (await isOvertakenMerge(sealed.manifest, session.client))) {
-      throw new Overtaken(
+      throw new OvertakenError(
         'PACKAGE_UNUSABLE',
-        `A later load of "${sealed.manifest.resource}" has committed, and this one would put older rows in place of its rows. Run the source again to load what it has now.`,
+        `A later load of "${sealed.manifest.resource}" has committed, ` +
+          'and this one would put older rows in place of its rows. Run the source again to load what it has now.',
       );
     }
     recorder.hold(sealed.manifest);
     return sealed;
   } catch (error) {
-    throw await afterFailure(found, error, session);
+    throw await handlePackageFailure(found, error, session);
   }
 }
 
 /** A package that cannot be read is dealt with when its turn comes. */
-const manifestOf = (found: LoadPackage, { store }: Session): Promise<Manifest | undefined> =>
+const tryReadManifest = (found: LoadPackage, { store }: Pick<Session, 'store'>): Promise<Manifest | undefined> =>
   store.read(found).then(
     ({ manifest }) => manifest,
     () => undefined,
   );
 
 /** Reports the packages that fail. Gives false if one must wait, and so all later work too. */
-async function eachPackage(
+async function forEachPackage(
   packages: readonly LoadPackage[],
   session: Session,
   work: (found: LoadPackage) => Promise<void>,
 ): Promise<boolean> {
   for (const found of packages) {
-    const manifest = await manifestOf(found, session);
+    const manifest = await tryReadManifest(found, session);
     try {
       await work(found);
     } catch (error) {
@@ -141,13 +155,16 @@ async function eachPackage(
         manifest ? Object.keys(manifest.resources) : [found.loadId],
         toPipelineError(error, 'PACKAGE_UNUSABLE'),
       );
-      if (error instanceof Postponed) return false;
+      if (error instanceof PostponedError) return false;
     }
   }
   return true;
 }
 
-/** Takes the packages of earlier runs through some stages, oldest first. Gives false if one must wait, and so all later work too. */
+/**
+ * Takes the packages of earlier runs through some stages, oldest first. Gives false if one must wait, since all later
+ * work must then wait too.
+ */
 export async function finishPackages(
   packages: readonly LoadPackage[],
   stages: readonly LaterStage[],
@@ -158,20 +175,20 @@ export async function finishPackages(
   const [latest] = await withRetries(session, session.pipeline, () => session.client.readLoads({ limit: 1 }));
   const waiting: Manifest[] = [];
   for (const found of willLoad ? [] : await session.store.list('normalized')) {
-    const manifest = await manifestOf(found, session);
+    const manifest = await tryReadManifest(found, session);
     if (manifest && manifest.place === session.client.place) waiting.push(manifest);
   }
-  return eachPackage(packages, session, async (found) => {
+  return forEachPackage(packages, session, async (found) => {
     // Retrying a package that was set aside is the user's word that it has not loaded.
     const prunedBefore =
       latest && found.status !== 'failed' ? latest.committedAt.getTime() - session.settings.retention : 0;
-    const sealed = await resume(found, session, willLoad, prunedBefore);
+    const sealed = await reopenPackage(found, session, willLoad, prunedBefore);
     if (sealed) await advance(sealed, stages, session, waiting);
   });
 }
 
 /** Whatever was staged for a load that has no package any more can never commit. */
-async function sweepStaging({ client, store }: Session): Promise<void> {
+async function sweepStaging({ client, store }: Pick<Session, 'client' | 'store'>): Promise<void> {
   await client.staging?.clear((await store.list('extracted', 'normalized', 'failed')).map(({ loadId }) => loadId));
 }
 
@@ -184,15 +201,18 @@ async function extractEach(
   session: Session,
   handle: (sealed: SealedPackage) => Promise<void>,
 ): Promise<void> {
-  const { units, recorder, settings, signal } = session;
+  const { units } = extractor;
+  const { recorder, settings, signal } = session;
+  const batches: (readonly Unit[])[] = settings.chunkedLoad ? units.map((unit) => [unit]) : [units];
   try {
-    for (const batch of settings.chunkedLoad ? units.map((unit) => [unit]) : [units]) {
+    for (const [batchIndex, batch] of batches.entries()) {
       try {
         for await (const sealed of extractor.extractPackages(batch)) await handle(sealed);
       } catch (error) {
         await sweepStaging(session).catch(() => {});
         signal.throwIfAborted();
-        const failed = extractor.current ?? batch[0]!;
+        const failed = extractor.current;
+        if (!failed) throw error;
         recorder.fail(
           failed.source,
           listSpecs(failed).map(({ name }) => name),
@@ -200,8 +220,8 @@ async function extractEach(
         );
         for (const { resource } of batch.filter((unit) => unit !== failed))
           recorder.warn(resource.name, `It did not load, since it commits together with "${failed.resource.name}".`);
-        if (!(error instanceof Postponed)) continue;
-        for (const { resource } of units.slice(units.indexOf(batch.at(-1)!) + 1))
+        if (!(error instanceof PostponedError)) continue;
+        for (const { resource } of batches.slice(batchIndex + 1).flat())
           recorder.warn(resource.name, `It did not run, since the load of "${failed.resource.name}" is waiting.`);
         return;
       }
@@ -211,6 +231,7 @@ async function extractEach(
   }
 }
 
+/** `run()`: finishes the packages of earlier runs, and then extracts and loads each unit in turn. */
 export async function runAll(units: readonly Unit[], session: Session): Promise<void> {
   const { store, recorder, pipeline } = session;
   for (const { loadId } of await store.list('failed'))
@@ -218,22 +239,23 @@ export async function runAll(units: readonly Unit[], session: Session): Promise<
   await withSharedMemory(async () => {
     if (!(await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session))) return;
     await withRetries(session, pipeline, () => sweepStaging(session));
-    await extractEach(new Extractor(session, [], true), session, (sealed) =>
+    await extractEach(new Extractor(units, session, [], true), session, (sealed) =>
       advance(sealed, ['normalize', 'load'], session),
     );
   });
 }
 
+/** `extract()`: leaves the units' packages on disk. Each builds on those that wait before it. */
 export async function extractAll(units: readonly Unit[], session: Session): Promise<void> {
   const { store, recorder } = session;
   const pending: Manifest[] = [];
-  const mayGoOn = await eachPackage(await store.list('extracted', 'normalized'), session, async (found) => {
-    const sealed = await resume(found, session, pending.length === 0, 0);
+  const mayGoOn = await forEachPackage(await store.list('extracted', 'normalized'), session, async (found) => {
+    const sealed = await reopenPackage(found, session, pending.length === 0, 0);
     if (sealed) pending.push(sealed.manifest);
   });
   if (!mayGoOn) return;
   await withSharedMemory(() =>
-    extractEach(new Extractor(session, pending, false), session, async ({ manifest }) => {
+    extractEach(new Extractor(units, session, pending, false), session, async ({ manifest }) => {
       pending.push(manifest);
       recorder.reach(manifest, 'extracted');
     }),

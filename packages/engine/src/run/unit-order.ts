@@ -12,9 +12,9 @@ export function comesAfter(unit: Unit, other: Unit): boolean {
 
 /** Whether a unit's code may start only once an earlier unit has committed. */
 export function mustWaitFor(unit: Unit, earlier: Unit, naming: NamingContext): boolean {
-  const tablesOf = (each: Unit): (string | undefined)[] =>
+  const listTables = (each: Unit): (string | undefined)[] =>
     listSpecs(each).map((spec) => fixedTableName(spec, naming)?.toLowerCase());
-  const [own, theirs] = [tablesOf(unit), tablesOf(earlier)];
+  const [own, theirs] = [listTables(unit), listTables(earlier)];
   return comesAfter(unit, earlier) || own.some((table) => table !== undefined && theirs.includes(table));
 }
 
@@ -25,12 +25,13 @@ function checkNotOwn(unit: Unit): void {
     if (own === undefined) continue;
     throw new PipelineError(
       'INVALID_OPTION',
-      `Resource "${name}": "after" names "${own}", which commits together with it. Name a resource that is not its parent, itself or one of their transformers.`,
+      `Resource "${name}": "after" names "${own}", which commits together with it. ` +
+        'Name a resource that is not its parent, itself or one of their transformers.',
     );
   }
 }
 
-/** The units in their own order, bar that each comes behind those that its `after` names. */
+/** Keeps the units in their own order, except that each comes behind those that its `after` names. */
 export function orderUnits(units: readonly Unit[]): Unit[] {
   const ordered = new Set<Unit>();
   function place(unit: Unit, waiting: readonly Unit[]): void {
@@ -51,7 +52,7 @@ export function orderUnits(units: readonly Unit[]): Unit[] {
   return [...ordered];
 }
 
-/** Refuses to start a unit unless all that its `after` names have committed. `hasFailed` tells of the run's earlier units. */
+/** Refuses to start a unit if one of those that its `after` names has failed. */
 export function checkAwaited(unit: Unit, units: readonly Unit[], hasFailed: (unit: Unit) => boolean): void {
   const failed = units.find((other) => comesAfter(unit, other) && hasFailed(other));
   if (!failed) return;
@@ -61,9 +62,9 @@ export function checkAwaited(unit: Unit, units: readonly Unit[], hasFailed: (uni
   );
 }
 
-/** For `extract()` and `chunkedLoad: false`, under which nothing commits until all has been read. */
-export function refuseAfter(units: readonly Unit[], cause: string, cure: string): void {
+/** Refuses `after` under `extract()` and `chunkedLoad: false`, where nothing commits until all has been read. */
+export function refuseAfter(units: readonly Unit[], cause: string, advice: string): void {
   const unit = units.find((each) => units.some((other) => comesAfter(each, other)));
   if (!unit) return;
-  throw new PipelineError('INVALID_OPTION', `"${unit.resource.name}" has "after", but ${cause}. ${cure}`);
+  throw new PipelineError('INVALID_OPTION', `"${unit.resource.name}" has "after", but ${cause}. ${advice}`);
 }

@@ -207,7 +207,9 @@ export class RootOutput {
     }
   }
 
-  /** Closes its files, and describes the write. Gives `undefined` when there is no such table and the load makes none. */
+  /**
+   * Closes its files, and describes the write. Gives `undefined` when there is no such table and the load makes none.
+   */
   async finish(): Promise<PackageWrite | undefined> {
     const { evolution, plan } = this;
     await this.seal();

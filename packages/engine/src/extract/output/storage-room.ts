@@ -17,7 +17,7 @@ import type { RootOutput } from './root-output.js';
 /** A file's page headers and footer add about this share to the size of its buffers. */
 const FILE_OVERHEAD = 1 / 16;
 
-export type StorageServices = Pick<Session, 'settings' | 'scratch' | 'client' | 'signal'>;
+export type StorageDependencies = Pick<Session, 'settings' | 'scratch' | 'client' | 'signal'>;
 
 /** `groupParts` puts files only with files, so the first part of a group tells. */
 const isFileGroup = (group: readonly Part[]): group is [FilePart, ...FilePart[]] =>
@@ -33,7 +33,7 @@ export class StorageRoom {
   constructor(
     private readonly loadId: string,
     private readonly files: PackageFiles,
-    private readonly services: StorageServices,
+    private readonly services: StorageDependencies,
     /** False when the package is to outlive this call on disk, as under `extract()`. */
     private readonly mayStage: boolean,
   ) {}

@@ -73,7 +73,9 @@ export function toFastPathError(error: unknown, what: string): PipelineError {
   );
 }
 
-/** Makes an attempt that may change the schema and the buffers. On a misfit, it undoes all that and gives the misfit. */
+/**
+ * Makes an attempt that may change the schema and the buffers. On a misfit, it undoes all that and gives the misfit.
+ */
 export async function tryFastPath<Result>(
   evolution: SchemaEvolution,
   attempt: () => Result | Promise<Result>,

@@ -94,7 +94,9 @@ async function countValues(connection: DuckDBConnection, paths: readonly string[
 export class JsonLinesRoute {
   private readonly pending: PendingBlock[] = [];
   private hasLearntSchema = false;
-  /** After a misfit, this many blocks go straight to the row path. It doubles, so untidy data pays little for trying. */
+  /**
+   * After a misfit, this many blocks go straight to the row path. It doubles, so untidy data pays little for trying.
+   */
   private backoff = 0;
   private nextBackoff = 0;
 

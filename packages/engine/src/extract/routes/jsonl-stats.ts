@@ -1,14 +1,16 @@
-/** One pass over a block of JSONL that tells what DuckDB, which reads only the keys that it is given, must find. */
+// DuckDB reads only the JSON keys that it is told of, and would drop any others without a word. So one pass over a
+// block's bytes counts its values, and the block is accepted only if DuckDB's tables hold that many.
+
 export interface JsonlStats {
   /** Where each row starts. */
   readonly rowStarts: number[];
-  /** For the rows from `skip` on: the scalars that are not null, plus the items of lists. */
+  /** The number of scalars that are not null, plus that of list items, in the rows from `skip` on. */
   readonly values: number;
   /** The most characters in a number with a fraction or an exponent. */
   readonly longestFraction: number;
 }
 
-/** An enum, because the bundler writes its values in place, where a constant would be a variable to look up for each byte. */
+/** The bundler writes an enum's values in place, where a constant would be a variable to look up for each byte. */
 const enum Byte {
   TAB = 9,
   LINE_FEED = 10,
@@ -20,6 +22,7 @@ const enum Byte {
   MINUS = 45,
   POINT = 46,
   COLON = 58,
+  CAPITAL_E = 69,
   OPEN_LIST = 91,
   BACKSLASH = 92,
   CLOSE_LIST = 93,
@@ -32,13 +35,16 @@ const enum Byte {
   CLOSE_OBJECT = 125,
 }
 
-const isDigit = (byte: number | undefined): boolean => byte! >= 48 && byte! <= 57;
+const isDigit = (byte: number | undefined): boolean => byte !== undefined && byte >= 48 && byte <= 57;
 
-/** Whether DuckDB reads a number token as the row path does. It has no `-0`, and rounds long fractions without a word. */
+const isExponentMark = (byte: number | undefined): boolean => byte === Byte.SMALL_E || byte === Byte.CAPITAL_E;
+
+/** Whether DuckDB reads a number as the row path does. It has no `-0`, and rounds long fractions without a word. */
 function isOrdinaryNumber(token: string): boolean {
-  return /^-?\d+$/.test(token)
-    ? token !== '-0'
-    : !/^-?\d{16}|e[+-]?\d{3}/i.test(token) && token.replace(/e.*|\D/gi, '').replace(/^0+/, '').length <= 17;
+  if (/^-?\d+$/.test(token)) return token !== '-0';
+  const isHugeOrTiny = /^-?\d{16}|e[+-]?\d{3}/i.test(token);
+  const significantDigits = token.replace(/e.*|\D/gi, '').replace(/^0+/, '');
+  return !isHugeOrTiny && significantDigits.length <= 17;
 }
 
 /**
@@ -47,6 +53,7 @@ function isOrdinaryNumber(token: string): boolean {
  */
 export function collectJsonlStats(bytes: Buffer, skip: number): JsonlStats | undefined {
   const rowStarts: number[] = [];
+  // For each object or list that is open, whether it is a list.
   const isList: boolean[] = [];
   let values = 0;
   let longestFraction = 0;
@@ -62,11 +69,13 @@ export function collectJsonlStats(bytes: Buffer, skip: number): JsonlStats | und
     }
     if (isList.length === 0) {
       if (byte !== Byte.OPEN_OBJECT || previous !== Byte.LINE_FEED) return undefined;
-      if (rowStarts.push(at) === skip + 1) values = 0;
+      if (rowStarts.length === skip) values = 0;
+      rowStarts.push(at);
     } else if (
       byte !== Byte.CLOSE_LIST &&
       (previous === Byte.OPEN_LIST || (previous === Byte.COMMA && isList[isList.length - 1]))
     ) {
+      // An item of a list starts here.
       values++;
     }
     if (byte === Byte.QUOTE) {
@@ -86,15 +95,11 @@ export function collectJsonlStats(bytes: Buffer, skip: number): JsonlStats | und
       let hasExponent = false;
       for (
         let next = bytes[at + 1];
-        isDigit(next) ||
-        next === Byte.POINT ||
-        next === Byte.MINUS ||
-        next === Byte.PLUS ||
-        (next! | 32) === Byte.SMALL_E;
+        isDigit(next) || next === Byte.POINT || next === Byte.MINUS || next === Byte.PLUS || isExponentMark(next);
         next = bytes[++at + 1]
       ) {
         isWhole &&= isDigit(next);
-        hasExponent ||= (next! | 32) === Byte.SMALL_E;
+        hasExponent ||= isExponentMark(next);
       }
       const length = at + 1 - start;
       if (
@@ -105,6 +110,7 @@ export function collectJsonlStats(bytes: Buffer, skip: number): JsonlStats | und
       if (!isWhole) longestFraction = Math.max(longestFraction, length);
       values++;
     } else if (byte === Byte.T || byte === Byte.F) {
+      // Skips the rest of `true` or `false`.
       at += byte === Byte.T ? 3 : 4;
       values++;
     } else if (byte === Byte.N && bytes[at + 1] === Byte.U) {

@@ -15,10 +15,11 @@ import type { SealedPackage } from '../../packages/store.js';
 import type { Session } from '../../run/session.js';
 import { PackageFiles } from '../output/package-files.js';
 import { PackageOutput, type OutputContext } from '../output/package-output.js';
-import { StorageRoom, type StorageServices } from '../output/storage-room.js';
+import { StorageRoom, type StorageDependencies } from '../output/storage-room.js';
 import type { ResourceWriters, RunningUnit } from './running-unit.js';
 
-export type PackageServices = StorageServices & Pick<Session, 'abilities' | 'options' | 'store' | 'recorder' | 'meter'>;
+export type PackageDependencies = StorageDependencies &
+  Pick<Session, 'abilities' | 'options' | 'store' | 'recorder' | 'meter'>;
 
 export interface PackagePlan {
   /** The first of its units, which the package is named after. */
@@ -79,7 +80,7 @@ async function buildManifest(
   { id, loadId }: PackagePlan,
   output: PackageOutput,
   filled: readonly FilledUnit[],
-  { abilities, client, options }: PackageServices,
+  { abilities, client, options }: PackageDependencies,
 ): Promise<Manifest> {
   const writes = (await output.finish()).filter(changesAnything);
   checkKeySets(writes, abilities);
@@ -100,7 +101,10 @@ async function buildManifest(
 }
 
 /** Gives `undefined` when there was nothing to commit. A failure leaves no package. */
-export async function extractPackage(plan: PackagePlan, services: PackageServices): Promise<SealedPackage | undefined> {
+export async function extractPackage(
+  plan: PackagePlan,
+  services: PackageDependencies,
+): Promise<SealedPackage | undefined> {
   const { store, recorder, settings, abilities, meter, options } = services;
   const draft = await store.create(plan.loadId);
   const files = new PackageFiles(draft.folder, meter);
@@ -140,7 +144,7 @@ export async function extractPackage(plan: PackagePlan, services: PackageService
 export async function sealDoubtfulState(
   running: RunningUnit,
   loadId: string,
-  { client, recorder, store }: Pick<PackageServices, 'client' | 'recorder' | 'store'>,
+  { client, recorder, store }: Pick<PackageDependencies, 'client' | 'recorder' | 'store'>,
 ): Promise<SealedPackage> {
   const doubt = 'rows broke "rowOrder" after some pieces had committed';
   const manifest: Manifest = {

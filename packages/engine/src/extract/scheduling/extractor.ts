@@ -8,11 +8,11 @@ import type { SealedPackage } from '../../packages/store.js';
 import { toPipelineError } from '../../run/failure.js';
 import { withRetries } from '../../run/retry.js';
 import { checkAwaited, mustWaitFor } from '../../run/unit-order.js';
-import { extractPackage, sealDoubtfulState, type PackageServices } from './extract-package.js';
+import { extractPackage, sealDoubtfulState, type PackageDependencies } from './extract-package.js';
 import type { PrefetchAllowance } from './page-reader.js';
-import { RunningUnit, type UnitServices } from './running-unit.js';
+import { RunningUnit, type UnitDependencies } from './running-unit.js';
 
-export type ExtractServices = UnitServices & PackageServices;
+export type ExtractDependencies = UnitDependencies & PackageDependencies;
 
 export const getUnitId = ({ source, resource }: Unit): ResourceId => ({ source, resource: resource.name });
 
@@ -33,7 +33,9 @@ export class Extractor {
   private readonly allowance: PrefetchAllowance;
 
   constructor(
-    private readonly services: ExtractServices,
+    /** The units to extract. A worker of a distributed run is given only some of the run's. */
+    readonly units: readonly Unit[],
+    private readonly services: ExtractDependencies,
     /** The packages that have not loaded yet. The caller adds those that it leaves so. */
     private readonly pending: readonly Manifest[],
     /** Whether the caller loads each package before it asks for the next. It does not under `extract()`. */
@@ -58,7 +60,7 @@ export class Extractor {
   }
 
   /** Closes the sources that are still open: those that failed to load, or whose turn never came. */
-  async close(units: readonly Unit[] = this.services.units): Promise<void> {
+  async close(units: readonly Unit[] = this.units): Promise<void> {
     await Promise.all(units.map(async (unit) => this.running.get(unit)?.close()));
     for (const unit of units) this.running.delete(unit);
   }
@@ -142,7 +144,8 @@ export class Extractor {
   }
 
   private async prefetchAfter(current: Unit, catalog: Catalog): Promise<void> {
-    const { settings, options, units } = this.services;
+    const { units } = this;
+    const { settings, options } = this.services;
     // A refresh may change a later unit's state.
     if (options.refresh) return;
     const currentIndex = units.indexOf(current);

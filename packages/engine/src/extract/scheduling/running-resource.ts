@@ -36,7 +36,7 @@ import { untilAborted } from './stopping.js';
 /** A source that never waits would otherwise keep signals, timers and finished writes from being seen. */
 const MAX_BUSY_MS = 50;
 
-export type ResourceServices = OwnershipContext & Pick<Session, 'settings' | 'recorder' | 'meter' | 'scratch'>;
+export type ResourceDependencies = OwnershipContext & Pick<Session, 'settings' | 'recorder' | 'meter' | 'scratch'>;
 
 /** The parts of a read context that belong to one invocation of the resource's function. */
 interface InvocationServices extends Pick<ReadReporter, 'badRow' | 'stoppedEarly'> {
@@ -91,7 +91,7 @@ export class RunningResource {
     positions: readonly Position[],
     unit: Unit,
     private readonly catalog: Catalog,
-    readonly services: ResourceServices,
+    readonly services: ResourceDependencies,
     readonly signal: AbortSignal,
   ) {
     const { plan, id } = incrementalState;

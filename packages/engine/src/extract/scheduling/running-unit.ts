@@ -7,7 +7,7 @@ import {
 } from '@millrace/core';
 import { setMaxListeners } from 'node:events';
 import type { Catalog } from '../../catalog.js';
-import type { ChangeServices } from '../../changes/apply-patches.js';
+import type { ChangeDependencies } from '../../changes/apply-patches.js';
 import type { ChangeLogReader } from '../../changes/change-log-reader.js';
 import type { Cursor, CursorDelta } from '../../incremental/cursor.js';
 import { IncrementalState, type StateDelta } from '../../incremental/incremental-state.js';
@@ -20,10 +20,10 @@ import type { PackageOutput } from '../output/package-output.js';
 import { ResourceWriter } from '../routes/resource-writer.js';
 import { PageReader, type PrefetchAllowance } from './page-reader.js';
 import { RunningCall, type RunningInvocation } from './running-call.js';
-import { RunningResource, type ResourceServices } from './running-resource.js';
+import { RunningResource, type ResourceDependencies } from './running-resource.js';
 import { untilAborted, waitWithinGrace } from './stopping.js';
 
-export type UnitServices = ResourceServices & ChangeServices;
+export type UnitDependencies = ResourceDependencies & ChangeDependencies;
 
 /** The writers of a unit's resources into one package, parents first. */
 export type ResourceWriters = ReadonlyMap<RunningResource, ResourceWriter>;
@@ -66,7 +66,7 @@ export class RunningUnit {
   private constructor(
     readonly unit: Unit,
     readonly resources: readonly [RunningResource, ...RunningResource[]],
-    private readonly services: UnitServices,
+    private readonly services: UnitDependencies,
     private readonly stop: AbortController,
   ) {
     this.root = resources[0];
@@ -82,7 +82,7 @@ export class RunningUnit {
   static async start(
     unit: Unit,
     catalog: Catalog,
-    services: UnitServices,
+    services: UnitDependencies,
     startedMs: number = Date.now(),
   ): Promise<RunningUnit> {
     const stop = new AbortController();

@@ -146,7 +146,10 @@ class CursorQueries {
     const reachesBoundary = boundaries.map((boundary) => `${key} ${words.atOrAhead} ${keyLiteral(boundary)}`);
     const isToRemember = `${value} IS NULL OR ${reachesBoundary.join(' AND ') || 'true'}`;
     const toRemember = await this.aggregate<{ count: number; nulls: number; furthestId: number | null }>(`
-      SELECT count(*) AS count, count(*) - count(${value}) AS nulls, arg_${words.furthest}(_mr_id, ${key}) AS "furthestId"
+      SELECT
+        count(*) AS count,
+        count(*) - count(${value}) AS nulls,
+        arg_${words.furthest}(_mr_id, ${key}) AS "furthestId"
       FROM ${this.from} WHERE ${this.isWanted} AND (${isToRemember})`);
 
     const conditions = [isFurthest, ...this.mayHaveLoaded()];

@@ -137,6 +137,7 @@ export class PageScreening {
   }
 
   private async validate(validator: StandardSchemaV1): Promise<void> {
+    for (const { cursor, selection } of this.selections) cursor.hashEarly(selection, this.arrivedRowAt);
     const reject = (index: number, reason: string): void => this.reject(index, reason);
     const valid = await validatePage(validator, toRowsPage(this.rows.page), this.rows.locate, reject);
     this.places = valid.indices.map((index) => this.placeAt(index));
@@ -211,7 +212,9 @@ export class PageScreening {
     return accepting;
   }
 
-  /** Remembers a row's revision. An earlier row of the page may outrank it too, which shows only once that has loaded. */
+  /**
+   * Remembers a row's revision. An earlier row of the page may outrank it too, which shows only once that has loaded.
+   */
   private noteRevision(place: number, index: number): void {
     const { key, revision } = this.readRevision(index);
     const isDeleted = this.deletedPlaces.has(place);

@@ -2,7 +2,7 @@ import type { RowsPage } from '@millrace/core';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Locate, LocatedPage } from '../page-rows.js';
 
-const MOST_ISSUES = 5;
+const MAX_ISSUES = 5;
 
 function describeIssue({ path = [], message }: StandardSchemaV1.Issue): string {
   const where = path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.');
@@ -22,7 +22,7 @@ export async function validatePage(
     const pending = validator['~standard'].validate(row);
     const result = pending instanceof Promise ? await pending : pending;
     if (result.issues) {
-      reject(index, `It fails validation: ${result.issues.slice(0, MOST_ISSUES).map(describeIssue).join('; ')}.`);
+      reject(index, `It fails validation: ${result.issues.slice(0, MAX_ISSUES).map(describeIssue).join('; ')}.`);
     } else {
       rows.push(result.value);
       indices.push(index);

@@ -58,10 +58,11 @@ export function listDeclarations(options: ResourceOptions): ColumnDeclaration[] 
 
 /** Several declarations may reach one key, in different spellings. */
 export function combineDeclarations(declarations: readonly ColumnDeclaration[]): ColumnDeclaration | undefined {
-  if (declarations.length < 2) return declarations[0];
+  const [first] = declarations;
+  if (!first || declarations.length === 1) return first;
   const some = (flag: 'isKey' | 'isRequired' | 'isStrict' | 'hardDelete'): boolean =>
     declarations.some((declaration) => declaration[flag]);
-  const typed = declarations.find(({ type }) => type) ?? declarations[0]!;
+  const typed = declarations.find(({ type }) => type) ?? first;
   return {
     ...typed,
     isKey: some('isKey'),
@@ -76,33 +77,37 @@ export function combineDeclarations(declarations: readonly ColumnDeclaration[]):
  * Another spelling counts unless `isSibling` says that some other key has it exactly.
  */
 export function matchDeclarations(
-  sought: readonly UnmatchedDeclaration[],
+  unmatched: readonly UnmatchedDeclaration[],
   spellings: readonly string[],
   isSibling: (key: string) => boolean,
 ): { here: ColumnDeclaration[]; inside: UnmatchedDeclaration[] } {
   const matches = (step: string): boolean =>
     spellings.includes(step) ||
     (!step.includes('.') && !isSibling(step) && spellings.some((key) => areSpellings(key, step)));
-  const inside = sought.flatMap(({ rest, declaration }) =>
-    rest.includes('.')
-      ? [...rest.matchAll(/\./g)]
-          .filter(({ index }) => matches(rest.slice(0, index)))
-          .map(({ index }) => ({ rest: rest.slice(index + 1), declaration }))
-      : [],
-  );
-  return { here: sought.filter(({ rest }) => matches(rest)).map(({ declaration }) => declaration), inside };
+  const here: ColumnDeclaration[] = [];
+  const inside: UnmatchedDeclaration[] = [];
+  for (const { rest, declaration } of unmatched) {
+    if (matches(rest)) here.push(declaration);
+    // A key may itself hold a dot, so the path is tried at each of its dots.
+    for (const { index } of rest.matchAll(/\./g)) {
+      if (matches(rest.slice(0, index))) inside.push({ rest: rest.slice(index + 1), declaration });
+    }
+  }
+  return { here, inside };
 }
 
+/** A required path that leads into a list has a value if every item has one. */
 const everyItemHas = (items: unknown[], rest: string): true | undefined =>
   items.every((item) => !isNull(valueAt(item, rest, everyItemHas))) || undefined;
 
+/** Throws `RowProblem` if a row lacks a required value, or has a key that is not a scalar. */
 export function checkRequired(row: unknown, { path, isKey, isRequired }: ColumnDeclaration): void {
   const value = valueAt(row, path, isKey ? undefined : everyItemHas);
   if (isNull(value) && isRequired) {
-    const cure = isKey
+    const advice = isKey
       ? 'A key needs a value in every row. To let null match null, declare its column with nullable: true.'
       : 'It is declared with nullable: false.';
-    throw new RowProblem(`"${path}" is null or missing. ${cure}`);
+    throw new RowProblem(`"${path}" is null or missing. ${advice}`);
   }
   if (isKey && (Array.isArray(value) || isFields(value)))
     throw new RowProblem(`The key "${path}" is ${describeValue(value)}. A key must be a single value.`);

@@ -21,8 +21,8 @@ import { BufferedColumn, ObjectNode, FieldNode, BufferedTable, openTables } from
 import { ValueLimits } from '../values/value-limits.js';
 import { RowProblem } from '../values/plain-values.js';
 
-/** The `_mr_` columns of a nested table, or of a root table under scd2. */
-const MOST_OWN_COLUMNS = 4;
+/** A nested table has this many `_mr_` columns, and so has a root table under scd2. */
+const MAX_SYSTEM_COLUMNS = 4;
 
 /** Thrown when a contract leaves something out. Not an `Error`, since a stack for each row would be slow. */
 export class Discard {
@@ -47,18 +47,22 @@ export interface EvolutionContext {
   warn(message: string): void;
 }
 
-/** Every change to the schema of one root table goes through here, and can be undone until it is kept. */
+/**
+ * Every change to the schema of one root table goes through here. Changes are journalled as in a transaction, so that a
+ * row that is discarded or quarantined leaves no trace.
+ */
 export class SchemaEvolution {
   /** Root first. Empty until the root is needed. */
   readonly tables: BufferedTable[];
   readonly declarations: readonly ColumnDeclaration[];
+  /** The declarations of values that may not be null. */
   readonly requiredDeclarations: readonly ColumnDeclaration[];
-  /** Those, and the keys that may be null. */
+  /** The declarations that each row is checked against: the required ones, and the keys that may be null. */
   readonly checkedDeclarations: readonly ColumnDeclaration[];
   readonly limits: ValueLimits;
-  /** Rises with each change. */
+  /** A number that rises with each change, and with each undoing of one. */
   version = 0;
-  private readonly sought: readonly UnmatchedDeclaration[];
+  private readonly unmatched: readonly UnmatchedDeclaration[];
   private readonly journal: { undo(): void; warning?: string }[] = [];
 
   constructor(
@@ -70,12 +74,12 @@ export class SchemaEvolution {
     this.declarations = listDeclarations(context.options);
     this.requiredDeclarations = this.declarations.filter(({ isRequired }) => isRequired);
     this.checkedDeclarations = this.declarations.filter(({ isRequired, isKey }) => isRequired || isKey);
-    this.sought = this.declarations.map((declaration) => ({ rest: declaration.path, declaration }));
-    this.tables = stored ? openTables(stored, this.sought) : [];
-    const startsAnew = context.truncates && context.refresh && this.contractMode('dataType') === 'evolve';
-    for (const slot of this.tables[0]?.object.allFields() ?? []) {
-      if (startsAnew && slot.column) slot.column.untyped = true;
-      this.applyDeclaredType(slot);
+    this.unmatched = this.declarations.map((declaration) => ({ rest: declaration.path, declaration }));
+    this.tables = stored ? openTables(stored, this.unmatched) : [];
+    const retypesColumns = context.truncates && context.refresh && this.contractMode('dataType') === 'evolve';
+    for (const field of this.tables[0]?.object.allFields() ?? []) {
+      if (retypesColumns && field.column) field.column.untyped = true;
+      this.applyDeclaredType(field);
     }
     this.commit();
   }
@@ -86,7 +90,7 @@ export class SchemaEvolution {
 
   rollBack(savepoint: number): void {
     if (this.journal.length > savepoint) this.version++;
-    while (this.journal.length > savepoint) this.journal.pop()!.undo();
+    for (const entry of this.journal.splice(savepoint).reverse()) entry.undo();
   }
 
   commit(): void {
@@ -110,72 +114,70 @@ export class SchemaEvolution {
     return undefined;
   }
 
-  ensureNestedTable(slot: FieldNode): BufferedTable {
-    if (slot.items) return slot.items;
-    const name = this.freeName([slot.object.table.name, ...slot.nameParts], (candidate) =>
+  ensureNestedTable(field: FieldNode): BufferedTable {
+    if (field.items) return field.items;
+    const name = this.freeName([field.object.table.name, ...field.nameParts], (candidate) =>
       this.isTableTaken(candidate),
     );
-    const table = this.addTable(name, slot);
-    this.change(() => (slot.items = undefined));
-    return (slot.items = table);
+    const table = this.addTable(name, field);
+    this.change(() => (field.items = undefined));
+    field.items = table;
+    return table;
   }
 
-  ensureObject(slot: FieldNode): ObjectNode {
-    if (slot.inner) return slot.inner;
-    this.change(() => (slot.inner = undefined));
-    return (slot.inner = new ObjectNode(slot.object.table, slot, slot.unmatchedInside));
+  ensureObject(field: FieldNode): ObjectNode {
+    if (field.inner) return field.inner;
+    this.change(() => (field.inner = undefined));
+    field.inner = new ObjectNode(field.object.table, field, field.unmatchedInside);
+    return field.inner;
   }
 
-  ensureField(scope: ObjectNode, key: string): FieldNode {
-    if (!scope.byKey.has(key)) this.registerKeys(scope, [key]);
-    return scope.byKey.get(key)!;
+  ensureField(object: ObjectNode, key: string): FieldNode {
+    if (!object.byKey.has(key)) this.registerKeys(object, [key]);
+    return object.getField(key);
   }
 
-  /** Gives each key of one object a slot, and parts spellings that meet in it. */
-  registerKeys(scope: ObjectNode, keys: readonly string[]): void {
-    const isParted = (key: string): boolean =>
-      scope.byKey.get(key)!.spellings.find((spelling) => spelling === key || keys.includes(spelling)) === key;
-    if (keys.every((key) => scope.byKey.has(key) && isParted(key))) return;
-    const { maxColumns, naming } = this.context.settings;
-    if (keys.length > maxColumns) throw this.tooManyColumns(scope.table);
-    this.change(() => scope.reindex());
+  /**
+   * Gives each key of one object a field. Spellings of one key, such as `userId` and `user_id`, share a field until
+   * they meet in one object. Then the one that came first keeps it, and the others get their own.
+   */
+  registerKeys(object: ObjectNode, keys: readonly string[]): void {
+    const keepsItsField = (key: string): boolean =>
+      object.getField(key).spellings.find((spelling) => spelling === key || keys.includes(spelling)) === key;
+    if (keys.every((key) => object.byKey.has(key) && keepsItsField(key))) return;
+    if (keys.length > this.context.settings.maxColumns) throw this.tooManyColumns(object.table);
+    this.change(() => object.reindex());
     for (const key of keys) {
-      if (scope.byKey.has(key)) continue;
-      const twin =
-        naming === 'direct'
-          ? undefined
-          : spellingMarks(key)
-              .map((savepoint) => scope.byMark.get(savepoint))
-              .find(Boolean);
-      if (twin) this.respell(twin, [...twin.spellings, key]);
-      else this.addSlot(scope, key);
+      if (object.byKey.has(key)) continue;
+      const field = this.findOtherSpelling(object, key);
+      if (field) this.respell(field, [...field.spellings, key]);
+      else this.addField(object, key);
     }
     for (const key of keys) {
-      if (isParted(key)) continue;
-      const shared = scope.byKey.get(key)!;
-      this.respell(
-        shared,
-        shared.spellings.filter((spelling) => spelling !== key),
-      );
-      this.addSlot(scope, key);
+      if (keepsItsField(key)) continue;
+      const shared = object.getField(key);
+      const otherSpellings = shared.spellings.filter((spelling) => spelling !== key);
+      this.respell(shared, otherSpellings);
+      this.addField(object, key);
     }
-    scope.rebind();
+    object.rebind();
   }
 
-  /** The slot's column, made or typed now if need be. Without a type, the column waits for its first value. */
-  ensureColumn(slot: FieldNode, found: ColumnType | undefined): BufferedColumn {
-    const type = slot.declared?.type ?? found;
-    if (slot.column) {
-      if (slot.column.untyped && type) this.retype(slot.column, type);
-      return slot.column;
+  /** The field's column, made or typed now if need be. Without a type, the column waits for its first value. */
+  ensureColumn(field: FieldNode, found: ColumnType | undefined): BufferedColumn {
+    const type = field.declared?.type ?? found;
+    if (field.column) {
+      if (field.column.untyped && type) this.retype(field.column, type);
+      return field.column;
     }
-    const { table } = slot.object;
+    const { table } = field.object;
     const isStored = table.isStored && !this.context.isTableNew?.(table.name);
-    if (isStored && !slot.declared?.isStrict && !slot.declared?.hardDelete)
-      this.enforce('columns', `"${slot.path}" would be a new column of the table "${table.name}"`);
-    const column = this.addColumn(table, slot.nameParts, type);
-    this.change(() => (slot.column = undefined));
-    return (slot.column = column);
+    if (isStored && !field.declared?.isStrict && !field.declared?.hardDelete)
+      this.enforce('columns', `"${field.path}" would be a new column of the table "${table.name}"`);
+    const column = this.addColumn(table, field.nameParts, type);
+    this.change(() => (field.column = undefined));
+    field.column = column;
+    return column;
   }
 
   /** One of Millrace's text columns in the root table. No key of the source leads to it, and no contract governs it. */
@@ -183,7 +185,8 @@ export class SchemaEvolution {
     const { columns, columnNames } = this.ensureRoot();
     let column = columns.findLast((each) => each.name === name);
     if (!column) {
-      columns.push((column = new BufferedColumn({ name, type: 'text' })));
+      column = new BufferedColumn({ name, type: 'text' });
+      columns.push(column);
       columnNames.add(name);
     }
     return column;
@@ -195,35 +198,38 @@ export class SchemaEvolution {
     );
   }
 
-  /** For a source that states a type: the slot's column, widened for a `double` where that is free to do. */
-  ensureStatedColumn(slot: FieldNode, type: ColumnType | undefined): BufferedColumn {
-    const column = this.ensureColumn(slot, type);
-    if (type?.type === 'double' && this.canWiden(slot) && this.contractMode('dataType') === 'evolve') this.widen(slot);
+  /**
+   * Like `ensureColumn`, but a source that states `double` also widens a `bigint` column, if no contract forbids it.
+   */
+  ensureStatedColumn(field: FieldNode, type: ColumnType | undefined): BufferedColumn {
+    const column = this.ensureColumn(field, type);
+    if (type?.type === 'double' && this.canWiden(field) && this.contractMode('dataType') === 'evolve')
+      this.widen(field, column);
     return column;
   }
 
-  widen(slot: FieldNode): void {
-    const column = slot.column!;
+  /** Turns a field's `bigint` column into `double`, with the values that are in its buffer. */
+  widen(field: FieldNode, column: BufferedColumn): void {
     const integers = column.buffer;
-    this.enforce('dataType', `"${slot.path}" has a fraction, and the column "${column.name}" is bigint`);
+    this.enforce('dataType', `"${field.path}" has a fraction, and the column "${column.name}" is bigint`);
     this.retype(column, { type: 'double' });
-    for (let row = 0; row < slot.object.table.rows; row++)
+    for (let row = 0; row < field.object.table.rows; row++)
       if (integers.isValid(row)) column.buffer.setDouble(row, Number(integers.longAt(row)));
   }
 
-  ensureVariant(slot: FieldNode, type: ColumnType): BufferedColumn {
-    const main = slot.column!;
+  /** The column for a field's values of a type that does not fit its `main` column. */
+  ensureVariant(field: FieldNode, main: BufferedColumn, type: ColumnType): BufferedColumn {
     // Without its marker, a deleted row would load as a live one.
-    if (!slot.declared?.hardDelete)
+    if (!field.declared?.hardDelete)
       this.enforce(
         'dataType',
-        `"${slot.path}" is ${type.type}, and the column "${main.name}" is ${describeType(main.type)}`,
+        `"${field.path}" is ${type.type}, and the column "${main.name}" is ${describeType(main.type)}`,
       );
-    let variant = slot.variants.find(({ kind }) => kind === type.type);
+    let variant = field.variants.find(({ kind }) => kind === type.type);
     if (!variant) {
-      variant = this.addColumn(slot.object.table, [...slot.nameParts, `v_${type.type}`], type);
-      slot.variants.push(variant);
-      this.change(() => slot.variants.pop());
+      variant = this.addColumn(field.object.table, [...field.nameParts, `v_${type.type}`], type);
+      field.variants.push(variant);
+      this.change(() => field.variants.pop());
     }
     return variant;
   }
@@ -243,6 +249,7 @@ export class SchemaEvolution {
     return this.context.options.schemaContract?.[entity] ?? 'evolve';
   }
 
+  /** Throws unless the `schemaContract` allows a change: `RowProblem` to fail the load, or else a `Discard`. */
   private enforce(entity: keyof SchemaContract, change: string): void {
     const mode = this.contractMode(entity);
     if (mode === 'evolve') return;
@@ -254,7 +261,7 @@ export class SchemaEvolution {
     throw mode === 'discard-row' && entity !== 'tables' ? Discard.ROW : Discard.VALUE;
   }
 
-  private applyDeclaredType({ column, declared, object: scope }: FieldNode): void {
+  private applyDeclaredType({ column, declared, object }: FieldNode): void {
     if (!column || !declared?.type || (sameType(column.type, declared.type) && !column.untyped)) return;
     if (
       !column.untyped &&
@@ -263,8 +270,10 @@ export class SchemaEvolution {
     ) {
       throw new PipelineError(
         'SCHEMA_CONFLICT',
-        `"${declared.path}" is declared ${describeType(declared.type)}, but the column "${column.name}" of "${scope.table.name}" holds ${describeType(column.type)}, ` +
-          'and stored values might not survive the change. Declare the stored type, or load the table anew with refresh: true.',
+        `"${declared.path}" is declared ${describeType(declared.type)}, ` +
+          `but the column "${column.name}" of "${object.table.name}" holds ${describeType(column.type)}, ` +
+          'and stored values might not survive the change. ' +
+          'Declare the stored type, or load the table anew with refresh: true.',
       );
     }
     this.retype(column, declared.type);
@@ -276,32 +285,42 @@ export class SchemaEvolution {
     this.change(() => Object.assign(column, { kind, buffer, untyped, hasWideIntegers }));
   }
 
-  private respell(slot: FieldNode, spellings: readonly string[]): void {
-    const before = slot.spellings;
-    slot.spellings = spellings;
-    slot.object.index(slot);
-    this.change(() => (slot.spellings = before));
+  private findOtherSpelling(object: ObjectNode, key: string): FieldNode | undefined {
+    if (this.context.settings.naming === 'direct') return undefined;
+    const fields = spellingMarks(key).map((mark) => object.byMark.get(mark));
+    return fields.find((field) => field !== undefined);
   }
 
-  private addSlot(scope: ObjectNode, key: string): void {
+  private respell(field: FieldNode, spellings: readonly string[]): void {
+    const before = field.spellings;
+    field.spellings = spellings;
+    field.object.index(field);
+    this.change(() => (field.spellings = before));
+  }
+
+  private addField(object: ObjectNode, key: string): void {
     const wanted = normalizeName(key, this.context.settings.naming);
-    const slot = new FieldNode(
-      scope,
-      firstFreeName(wanted, (name) => scope.names.has(name.toLowerCase())),
+    const field = new FieldNode(
+      object,
+      firstFreeName(wanted, (name) => object.names.has(name.toLowerCase())),
       [key],
     );
-    scope.add(slot);
-    const warning = `In "${scope.table.name}", the key "${slot.path}" gives the name "${wanted}", which another key has. It is named "${slot.name}".`;
-    this.change(() => scope.fields.pop(), slot.name === wanted ? undefined : warning);
+    object.add(field);
+    const warning =
+      `In "${object.table.name}", the key "${field.path}" gives the name "${wanted}", ` +
+      `which another key has. It is named "${field.name}".`;
+    this.change(() => object.fields.pop(), field.name === wanted ? undefined : warning);
   }
 
-  private freeName(steps: readonly string[], isTaken: (lowerCase: string) => boolean): string {
+  private freeName(nameParts: readonly string[], isTaken: (lowerCaseName: string) => boolean): string {
     const fit = (name: string): string => fitName(name, this.context.abilities.maxNameBytes);
-    return fit(firstFreeName(steps.join(PATH_SEPARATOR), (name) => isTaken(fit(name).toLowerCase())));
+    return fit(firstFreeName(nameParts.join(PATH_SEPARATOR), (name) => isTaken(fit(name).toLowerCase())));
   }
 
-  private isTableTaken(lowerCase: string): boolean {
-    return this.tables.some(({ name }) => name.toLowerCase() === lowerCase) || this.context.isTableTaken(lowerCase);
+  private isTableTaken(lowerCaseName: string): boolean {
+    return (
+      this.tables.some(({ name }) => name.toLowerCase() === lowerCaseName) || this.context.isTableTaken(lowerCaseName)
+    );
   }
 
   private tooManyColumns(table: BufferedTable): RowProblem {
@@ -312,27 +331,31 @@ export class SchemaEvolution {
     );
   }
 
-  private addColumn(table: BufferedTable, steps: readonly string[], type: ColumnType | undefined): BufferedColumn {
+  private addColumn(table: BufferedTable, nameParts: readonly string[], type: ColumnType | undefined): BufferedColumn {
     if (table.columns.length >= this.context.settings.maxColumns) throw this.tooManyColumns(table);
-    const most = (this.context.abilities.maxColumns ?? Infinity) - MOST_OWN_COLUMNS;
-    if (table.columns.length >= most) {
-      const cure = "Leave some keys out, or keep an object whole by declaring it with type: 'json'.";
+    const maxUserColumns = (this.context.abilities.maxColumns ?? Infinity) - MAX_SYSTEM_COLUMNS;
+    if (table.columns.length >= maxUserColumns) {
+      const advice = "Leave some keys out, or keep an object whole by declaring it with type: 'json'.";
       throw new RowProblem(
-        `The table "${table.name}" would have more than the ${most} columns that the destination has room for. ${cure}`,
+        `The table "${table.name}" would have more than the ${maxUserColumns} columns ` +
+          `that the destination has room for. ${advice}`,
         'LIMIT_EXCEEDED',
       );
     }
-    const isReserved = (lowerCase: string): boolean =>
-      this.context.abilities.reservedColumns?.includes(lowerCase) ?? false;
-    const name = this.freeName(steps, (candidate) => table.columnNames.has(candidate) || isReserved(candidate));
-    const wanted = steps.join(PATH_SEPARATOR);
+    const isReserved = (lowerCaseName: string): boolean =>
+      this.context.abilities.reservedColumns?.includes(lowerCaseName) ?? false;
+    const name = this.freeName(nameParts, (candidate) => table.columnNames.has(candidate) || isReserved(candidate));
+    const wanted = nameParts.join(PATH_SEPARATOR);
     const warning = isReserved(wanted.toLowerCase())
       ? `The destination keeps the column name "${wanted}" for itself, so in "${table.name}" it is "${name}".`
       : undefined;
     const column = new BufferedColumn({ name, ...(type ?? { type: 'text', untyped: true }) });
     table.columns.push(column);
     table.columnNames.add(name.toLowerCase());
-    this.change(() => table.columnNames.delete(table.columns.pop()!.name.toLowerCase()), warning);
+    this.change(() => {
+      table.columns.pop();
+      table.columnNames.delete(name.toLowerCase());
+    }, warning);
     return column;
   }
 
@@ -341,11 +364,12 @@ export class SchemaEvolution {
     this.enforce('tables', `"${name}" would be a new table`);
     if (this.context.countTables() >= maxTables) {
       throw new RowProblem(
-        `"${name}" would be table number ${maxTables + 1} of this resource. Lower "maxTableNesting", or raise "maxTables".`,
+        `"${name}" would be table number ${maxTables + 1} of this resource. ` +
+          'Lower "maxTableNesting", or raise "maxTables".',
         'LIMIT_EXCEEDED',
       );
     }
-    const table = new BufferedTable(name, owner, owner?.unmatchedInside ?? this.sought, false);
+    const table = new BufferedTable(name, owner, owner?.unmatchedInside ?? this.unmatched, false);
     this.tables.push(table);
     this.change(() => this.tables.pop());
     return table;

@@ -44,12 +44,10 @@ export function inferType(value: ScalarValue): ColumnType {
   if (typeof value === 'string') return { type: readTemporal(value)?.type ?? 'text' };
   if (typeof value === 'number') return { type: Number.isSafeInteger(value) ? 'bigint' : 'double' };
   if (typeof value === 'boolean') return { type: 'bool' };
-  if (typeof value === 'bigint')
-    return fits64(value)
-      ? { type: 'bigint' }
-      : toDecimal(value, WHOLE_DECIMAL) === undefined
-        ? { type: 'text' }
-        : WHOLE_DECIMAL;
+  if (typeof value === 'bigint') {
+    if (fits64(value)) return { type: 'bigint' };
+    return toDecimal(value, WHOLE_DECIMAL) === undefined ? { type: 'text' } : WHOLE_DECIMAL;
+  }
   if (value instanceof LongFraction)
     return value.fitsDouble ? inferType(Number(value.text)) : inferLongFractionType(value);
   return { type: value instanceof Date ? 'timestamp' : 'binary' };
@@ -73,9 +71,11 @@ function toText(value: ScalarValue): string | undefined {
   return value instanceof Date ? value.toISOString() : String(value);
 }
 
-/** Without the zeros that end a fraction, which say nothing about a decimal's value. */
-const trimmed = (text: string): string =>
-  text.length < 80 && PLAIN_NUMBER.test(text) && text.includes('.') ? text.replace(/\.?0*$/, '') : text;
+/** Drops the zeros that end a fraction, which say nothing about a decimal's value. */
+function trimZeros(text: string): string {
+  const hasFraction = text.length < 80 && PLAIN_NUMBER.test(text) && text.includes('.');
+  return hasFraction ? text.replace(/\.?0*$/, '') : text;
+}
 
 function toBigint(value: ScalarValue, isDeclared: boolean): number | bigint | undefined {
   if (typeof value === 'number' && Number.isSafeInteger(value)) return value;
@@ -94,9 +94,9 @@ function toDouble(value: ScalarValue, isDeclared: boolean): number | undefined {
     return isDeclared && Number.isFinite(Number(value.text)) ? Number(value.text) : undefined;
   if (typeof value !== 'string') return undefined;
   const number = Number(value);
-  return Number.isFinite(number) && String(number) === value && (Number.isSafeInteger(number) || !/^-?\d+$/.test(value))
-    ? number
-    : undefined;
+  if (!Number.isFinite(number) || String(number) !== value) return undefined;
+  // An integer past 2^53 may print back as it was and still not be that double.
+  return Number.isSafeInteger(number) || !/^-?\d+$/.test(value) ? number : undefined;
 }
 
 function toDecimal(
@@ -161,7 +161,7 @@ export function convert(
   const isDeclared = declared?.type !== undefined;
   const value = raw instanceof LongFraction && to.type !== 'decimal' && raw.fitsDouble ? Number(raw.text) : raw;
   const asNumber = (): ScalarValue =>
-    typeof value === 'string' && (isDeclared || from === 'decimal') ? trimmed(value) : value;
+    typeof value === 'string' && (isDeclared || from === 'decimal') ? trimZeros(value) : value;
   switch (to.type) {
     case 'text':
       return toText(value);
@@ -172,7 +172,8 @@ export function convert(
     case 'decimal':
       return toDecimal(value, to);
     case 'bool':
-      if (isDeclared && typeof value === 'string' && /^(?:true|false)$/i.test(value)) return value.length === 4;
+      if (isDeclared && typeof value === 'string' && /^(?:true|false)$/i.test(value))
+        return value.toLowerCase() === 'true';
       return typeof value === 'boolean' ? value : undefined;
     case 'timestamp':
     case 'datetime':
@@ -192,12 +193,10 @@ export function convert(
 export function castsWithoutLoss(from: ColumnType, to: ColumnType, hasWideIntegers: boolean): boolean {
   const wholeDigits = ({ type, precision = 0, scale = 0 }: ColumnType): number =>
     type === 'bigint' ? 19 : precision - scale;
-  if (to.type === 'decimal')
-    return (
-      (from.type === 'bigint' || from.type === 'decimal') &&
-      wholeDigits(to) >= wholeDigits(from) &&
-      to.scale! >= (from.scale ?? 0)
-    );
+  if (to.type === 'decimal') {
+    if (from.type !== 'bigint' && from.type !== 'decimal') return false;
+    return wholeDigits(to) >= wholeDigits(from) && to.scale !== undefined && to.scale >= (from.scale ?? 0);
+  }
   if (from.type === to.type) return true;
   if (to.type === 'double') return from.type === 'bigint' && !hasWideIntegers;
   return to.type === 'text' && (from.type === 'bigint' || from.type === 'bool');

@@ -1,7 +1,7 @@
 // Which values of a `hardDelete` column delete their row. Destinations tell only the false forms from the rest, so
 // anything that is neither must not reach them.
-import { FALSE_MARKERS, readSpelledTime, readTemporal, type ResourceOptions } from '@millrace/core';
-import { listDeclarations, type ColumnDeclaration } from '../schema/declarations.js';
+import { FALSE_MARKERS, readSpelledTime, readTemporal } from '@millrace/core';
+import { type ColumnDeclaration } from '../schema/declarations.js';
 import { describeValue, isFields, isNull } from './plain-values.js';
 
 const TRUE_MARKERS: readonly string[] = ['1', 'true', 't', 'yes', 'y'];
@@ -14,9 +14,6 @@ function isRealTime(text: string): boolean {
   const time = readTemporal(iso) ?? readTemporal(readSpelledTime(text) ?? '');
   return time !== undefined && time.days > 0 && time.days <= LAST_REAL_DAY;
 }
-
-export const markerDeclarations = (options: ResourceOptions): ColumnDeclaration[] =>
-  listDeclarations(options).filter(({ hardDelete }) => hardDelete);
 
 /** Whether a marker deletes its row. `undefined` for a value that says neither. */
 export function readMarker(value: unknown, { unit }: ColumnDeclaration): boolean | undefined {
@@ -32,12 +29,12 @@ export function readMarker(value: unknown, { unit }: ColumnDeclaration): boolean
 }
 
 export function markerProblem(value: unknown, { path }: ColumnDeclaration): string {
-  const cure =
+  const advice =
     typeof value === 'number' && value > 1e6
       ? `If it counts from 1970, declare the column with type: 'timestamp' and a "unit".`
       : 'Convert it before you yield the row.';
   return (
-    `The delete marker "${path}" is ${describeValue(value)}, which neither deletes the row, as true, 1, 'yes' and a time ` +
-    `after 1970 do, nor keeps it, as null, false, 0, '' and 'no' do. ${cure}`
+    `The delete marker "${path}" is ${describeValue(value)}, which neither deletes the row, as true, 1, 'yes' ` +
+    `and a time after 1970 do, nor keeps it, as null, false, 0, '' and 'no' do. ${advice}`
   );
 }

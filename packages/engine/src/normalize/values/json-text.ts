@@ -1,5 +1,5 @@
 import { LongFraction } from '@millrace/core';
-import { isFields, isNull, toPlainValue, RowProblem, Unloadable } from './plain-values.js';
+import { isFields, isNull, toPlainValue, RowProblem, Unloadable, type Fields } from './plain-values.js';
 
 export function tooDeepProblem(maxDepth: number): RowProblem {
   return new RowProblem(
@@ -20,12 +20,19 @@ export function toJsonText(
   onProblem: (problem: Unloadable | 'too deep') => string,
 ): string {
   const ancestors: unknown[] = [];
-  const quoted = (text: string): string =>
-    JSON.stringify(
-      text.isWellFormed()
-        ? text
-        : `${onProblem(new Unloadable('text with half of a surrogate pair'))}: ${JSON.stringify(text)}`,
-    );
+  function quoted(text: string): string {
+    if (text.isWellFormed()) return JSON.stringify(text);
+    const replacement = onProblem(new Unloadable('text with half of a surrogate pair'));
+    return JSON.stringify(`${replacement}: ${JSON.stringify(text)}`);
+  }
+
+  function writeObject(fields: Fields): string {
+    const members: string[] = [];
+    for (const [key, member] of Object.entries(fields)) {
+      if (member !== undefined) members.push(`${quoted(key)}:${write(member)}`);
+    }
+    return `{${members.join(',')}}`;
+  }
 
   function write(raw: unknown): string {
     const value = toPlainValue(raw);
@@ -40,11 +47,7 @@ export function toJsonText(
     if (ancestors.includes(raw)) return quoted(onProblem(new Unloadable(CYCLE)));
     if (ancestors.length >= maxDepth) return quoted(onProblem('too deep'));
     ancestors.push(raw);
-    const text = isFields(value)
-      ? `{${Object.entries(value)
-          .flatMap(([key, member]) => (member === undefined ? [] : `${quoted(key)}:${write(member)}`))
-          .join(',')}}`
-      : `[${Array.from(value as unknown[], write).join(',')}]`;
+    const text = isFields(value) ? writeObject(value) : `[${Array.from(value as unknown[], write).join(',')}]`;
     ancestors.pop();
     return text;
   }

@@ -44,7 +44,7 @@ export function toPlainValue(value: unknown): unknown {
   return tag === 'Object' ? value : new Unloadable(`an object of the kind ${tag}`);
 }
 
-/** For what `plainOf` gave. */
+/** Whether a value that `toPlainValue` gave is an object with keys. */
 export function isFields(value: unknown): value is Fields {
   if (typeof value !== 'object' || value === null) return false;
   if (value.constructor === Object) return true;

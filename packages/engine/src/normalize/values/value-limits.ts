@@ -1,9 +1,12 @@
-// Values that Millrace's types hold but a destination does not. The row path refuses them, and a fast path that meets one gives way.
+// Values that Millrace's types hold but a destination does not. The row path refuses them, and a fast path that meets
+// one falls back to it.
 import { quoteText } from '@millrace/columnar';
 import { MICROS_PER_DAY, type Abilities, type DataType } from '@millrace/core';
 import type { CellValue } from './convert.js';
 
-/** By the calendar's cycle of 400 years, since a `Date` reaches less far than some databases. */
+/**
+ * Days since 1970. It goes by the calendar's cycle of 400 years, since a `Date` reaches less far than some databases.
+ */
 function firstDayOfYear(year: number): number {
   const cycles = Math.floor((year - 2000) / 400);
   return Date.UTC(year - cycles * 400, 0, 1) / 86_400_000 + cycles * 146_097;
@@ -24,7 +27,7 @@ export class ValueLimits {
     this.endDay = years ? firstDayOfYear(years[1] + 1) : Infinity;
   }
 
-  /** A day inside the limit with a day to spare, whatever the zone. */
+  /** Whether a day is inside the limits with a day to spare, and so is inside them in any zone. */
   isWellInside(days: number): boolean {
     return days > this.firstDay && days < this.endDay - 1;
   }
@@ -34,7 +37,7 @@ export class ValueLimits {
     return !this.years || (this.years[0] <= 0 && this.years[1] >= 10_000);
   }
 
-  /** Words for a cell that the destination cannot hold. */
+  /** Describes a cell if the destination cannot hold it. */
   findProblem(kind: DataType, cell: CellValue): string | undefined {
     if (kind === 'text')
       return this.refusesNul && (cell as string).includes('\0') ? 'text with a NUL character (U+0000)' : undefined;
@@ -46,7 +49,7 @@ export class ValueLimits {
     return isInside ? undefined : `a date outside the years ${this.years[0]} to ${this.years[1]}`;
   }
 
-  /** SQL that is true for such a value, if the type has any. */
+  /** SQL that is true for a value that the destination cannot hold. Gives `undefined` if it holds all of the type's. */
   problemSql(kind: DataType, value: string): string | undefined {
     if (kind === 'text') return this.refusesNul ? `contains(${value}, ${quoteText('\0')})` : undefined;
     if (!this.years || !hasCalendar(kind)) return undefined;
