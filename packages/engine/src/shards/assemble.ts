@@ -5,7 +5,7 @@ import assert from 'node:assert';
 import { isDeepStrictEqual } from 'node:util';
 import { changesAnything, checkKeySets } from '../extract/scheduling/extract-package.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
-import { RunningUnit } from '../extract/scheduling/running-unit.js';
+import { RunningUnit, type UnitDependencies } from '../extract/scheduling/running-unit.js';
 import { isSameWriter } from '../ownership/writers.js';
 import { timeOfLoad } from '../packages/load-id.js';
 import {
@@ -19,7 +19,6 @@ import {
   type Part,
   type RowCounts,
 } from '../packages/manifest.js';
-import type { Session } from '../run/session.js';
 import { toStoredSchema, openTables } from '../normalize/schema/buffered-tables.js';
 import type { BaseSchemas, SplitRejection, ShardResult, ShardWrite, DestinationSnapshot } from './documents.js';
 import { foldSchema } from './fold-schema.js';
@@ -140,7 +139,7 @@ function sumCounts(counts: readonly RowCounts[]): RowCounts {
 }
 
 /** Returns the manifest of the unit's load, or the reason why its shards cannot be joined. */
-export async function assemble(shards: UnitShards, session: Session): Promise<Manifest | SplitRejection> {
+export async function assemble(shards: UnitShards, session: UnitDependencies): Promise<Manifest | SplitRejection> {
   const { unit, loadId, snapshot, seen, results } = shards;
   const { idempotencyKey } = session.options;
   const writes = joinAllWrites(shards);

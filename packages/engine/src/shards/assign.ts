@@ -26,6 +26,8 @@ import type {
   StoredFailure,
 } from './documents.js';
 
+type AssignDependencies = Pick<Session, 'units' | 'options' | 'client' | 'recorder' | 'emptied'>;
+
 export const findSchema = (schemas: readonly Schema[], root: string): Schema | undefined =>
   schemas.find((schema) => rootTableName(schema).toLowerCase() === root.toLowerCase());
 
@@ -55,7 +57,7 @@ export async function readAllSeen(
 }
 
 /** Returns why a unit must not start, if a unit that it waits for has not succeeded. */
-function findRefusal(unit: Unit, { units, recorder }: Session): StoredFailure | undefined {
+function findRefusal(unit: Unit, { units, recorder }: AssignDependencies): StoredFailure | undefined {
   try {
     checkAwaited(unit, units, (other) => !recorder.hasSucceeded(getUnitId(other)));
     return undefined;
@@ -74,7 +76,7 @@ async function assignUnit(
   unit: Unit,
   snapshot: Ref<DestinationSnapshot>,
   { states }: DestinationSnapshot,
-  session: Session,
+  session: AssignDependencies,
   storage: SharedStorage,
 ): Promise<Assignment> {
   const { client, options } = session;
@@ -108,7 +110,7 @@ async function assignUnit(
 
 export async function assignUnits(
   units: readonly Unit[],
-  session: Session,
+  session: AssignDependencies,
   storage: SharedStorage,
 ): Promise<Ref<Assignment>[]> {
   const { client, emptied } = session;

@@ -2,13 +2,15 @@
 // and commits it with the code that a local run uses.
 import { PipelineError, rootTableName, type DestinationClient } from '@millrace/core';
 import { join } from 'node:path';
-import { findObsolete, loadPackage } from '../load/load-package.js';
-import { reconcilePackage } from '../reconcile/reconcile-package.js';
+import { findObsolete, loadPackage, type LoadDependencies } from '../load/load-package.js';
+import { reconcilePackage, type ReconcileDependencies } from '../reconcile/reconcile-package.js';
 import { mapParts, listParts, type Manifest, type Part } from '../packages/manifest.js';
 import type { LoadPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
 import type { SharedStorage } from './documents.js';
+
+type CommitDependencies = ReconcileDependencies & LoadDependencies & Pick<Session, 'emptied'>;
 
 /**
  * The share of the working folder's free space for files that are fetched up front. The rest is for the files that are
@@ -20,7 +22,7 @@ const FETCHED_SHARE = 1 / 3;
 async function fetchWhatFits(
   manifest: Manifest,
   { folder }: LoadPackage,
-  { scratch, signal }: Session,
+  { scratch, signal }: Pick<Session, 'scratch' | 'signal'>,
   storage: SharedStorage,
 ): Promise<Manifest> {
   let freeBytes = scratch.room * FETCHED_SHARE;
@@ -60,7 +62,11 @@ function withSharedStaging({ files }: SharedStorage, client: DestinationClient):
 /**
  * Commits the package. Returns false, having changed nothing, if another run has moved the state that it started from.
  */
-export async function commitShards(manifest: Manifest, session: Session, storage: SharedStorage): Promise<boolean> {
+export async function commitShards(
+  manifest: Manifest,
+  session: CommitDependencies,
+  storage: SharedStorage,
+): Promise<boolean> {
   const { store, recorder, client, emptied } = session;
   if (manifest.place !== client.place) {
     throw new PipelineError(

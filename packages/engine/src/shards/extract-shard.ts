@@ -12,12 +12,12 @@ import {
 } from '@millrace/core';
 import { PackageFiles } from '../extract/output/package-files.js';
 import { PackageOutput, type OutputContext } from '../extract/output/package-output.js';
+import type { ExtractDependencies } from '../extract/scheduling/extractor.js';
 import { RunningUnit, type ResourceWriters } from '../extract/scheduling/running-unit.js';
 import { StorageRoom } from '../extract/output/storage-room.js';
 import { checkStamps } from '../reconcile/reconcile-package.js';
 import { timeOfLoad } from '../packages/load-id.js';
 import { countRows, mapParts, type PackageWrite, type Part } from '../packages/manifest.js';
-import type { Session } from '../run/session.js';
 import type { EvolutionContext } from '../normalize/schema/evolution.js';
 import { toStoredSchema } from '../normalize/schema/buffered-tables.js';
 import type { BaseSchemas, ShardResult, ShardWrite, SharedStorage, DestinationSnapshot } from './documents.js';
@@ -60,7 +60,7 @@ async function uploadPart(
  */
 async function createOutputContext(
   { snapshot, baseSchemas }: ShardRequest,
-  session: Session,
+  session: ExtractDependencies,
 ): Promise<OutputContext & Pick<EvolutionContext, 'isTableNew'>> {
   const { settings, abilities, options, recorder } = session;
   const stored = new Set(snapshot.schemas.flatMap(({ tables }) => tables.map(({ name }) => name)));
@@ -106,7 +106,7 @@ async function finishWrites(
 
 export async function extractShard(
   request: ShardRequest,
-  session: Session,
+  session: ExtractDependencies,
   storage: SharedStorage,
 ): Promise<Pick<ShardResult, 'writes' | 'resources' | 'portion' | 'hasIdleDeletions'>> {
   const { unit, loadId, snapshot, seen, sharding } = request;

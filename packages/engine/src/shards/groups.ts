@@ -10,7 +10,10 @@ const MAX_GROUP_SIZE = 32;
  * Splits the units into consecutive groups that may be extracted at once, and returns their sizes. A unit starts a new
  * group if it must know what an earlier one stored in its tables.
  */
-export function planGroupSizes(units: readonly Unit[], session: Session): number[] {
+export function planGroupSizes(
+  units: readonly Unit[],
+  session: Pick<Session, 'settings' | 'abilities' | 'options'>,
+): number[] {
   // A refresh may take away a later unit's rows, and a function may name any table.
   const mustRunAlone = (unit: Unit): boolean =>
     session.options.refresh === true || listSpecs(unit).some(({ options }) => typeof options.table === 'function');

@@ -16,6 +16,8 @@ import type {
 import { areDistinct, foldSchema } from './fold-schema.js';
 import { findSchema } from './assign.js';
 
+type SettleDependencies = Pick<Session, 'settings' | 'abilities' | 'options'>;
+
 /** The most `_mr_` columns that a table can have. */
 const MAX_INTERNAL_COLUMNS = 4;
 
@@ -38,7 +40,7 @@ const withoutTypes = ({ tables }: Schema): Schema => ({
 });
 
 /** Whether the unit's `bigint` columns may become `double`. */
-export function mayWiden(unit: Unit, { abilities }: Session): boolean {
+export function mayWiden(unit: Unit, { abilities }: Pick<Session, 'abilities'>): boolean {
   return (
     abilities.widensIntegers &&
     listSpecs(unit).every(({ options }) => (options.schemaContract?.dataType ?? 'evolve') === 'evolve')
@@ -68,7 +70,7 @@ class SchemaFolder {
   constructor(
     unit: Unit,
     private readonly stored: readonly Schema[],
-    private readonly session: Session,
+    private readonly session: SettleDependencies,
   ) {
     this.mayWiden = mayWiden(unit, session);
   }
@@ -143,7 +145,7 @@ export async function settle(
   { schemas }: DestinationSnapshot,
   before: AcceptedShards,
   refs: readonly Ref<ShardResult>[],
-  session: Session,
+  session: SettleDependencies,
   storage: SharedStorage,
 ): Promise<SettleResult | SplitRejection> {
   const results = await storage.getEach(refs);
