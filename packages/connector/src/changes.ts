@@ -1,4 +1,4 @@
-// The part of `millrace/connector` for change capture. docs/own-source.md shows it at work.
+// The part of `millrace/connector` for change capture. docs/change-logs.md shows it at work.
 import { checkOptions, rules, type ChangeLogResource, type DynamicSource } from '@millrace/core';
 import { defineDynamicSource } from './define-source.js';
 
