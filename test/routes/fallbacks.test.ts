@@ -16,7 +16,7 @@ function setUp() {
   return {
     ...project,
     /** Those of the last run. */
-    fallbacks() {
+    fallbacks: () => {
       const names = readdirSync(workDir, { recursive: true, encoding: 'utf8' });
       const last = names
         .filter((name) => /traces.*\.json$/.test(name))
@@ -24,13 +24,13 @@ function setUp() {
         .at(-1)!;
       return JSON.parse(readFileSync(join(workDir, last), 'utf8')).resources[0].fallbacks;
     },
-    async loadParquet(select: string, edit = (_path: string) => {}) {
+    loadParquet: async (select: string, edit = (_path: string) => {}) => {
       const path = write('rows.parquet', '');
       await runByHand(`COPY (${select}) TO '${path}'`);
       edit(path);
       return pipe.run(filesystem({ bucketUrl: data }).pipe(readParquet()), { table: 't' });
     },
-    loadLines(line: string, last: string) {
+    loadLines: (line: string, last: string) => {
       write('rows.jsonl', `${`${line}${' '.repeat(100)}\n`.repeat(2000)}${last}\n`);
       return pipe.run(filesystem({ bucketUrl: data }).pipe(readJsonl()), { table: 't' });
     },
@@ -39,7 +39,7 @@ function setUp() {
 
 /** Makes DuckDB fail when it is to write a part of a package. */
 function failCopies(message: string) {
-  const run = DuckDBConnection.prototype.run;
+  const run = Reflect.get(DuckDBConnection.prototype, 'run');
   vi.spyOn(DuckDBConnection.prototype, 'run').mockImplementation(function (this: DuckDBConnection, sql, ...rest) {
     return sql.includes('WRITE_BLOOM_FILTER') ? Promise.reject(new Error(message)) : run.call(this, sql, ...rest);
   });

@@ -55,9 +55,9 @@ function readDays(text: string): number | undefined {
   return pastYears * 365 + pastLeapDays + dayOfYear - EPOCH_DAY;
 }
 
-/** Reads `HH:MM` or `HH:MM:SS`, which must fill the text from `start` to `end`, as seconds since midnight. */
+/** Reads `HH:MM` or `HH:MM:SS` at `start`, as seconds since midnight. `end` is where the clock ends. */
 function readSeconds(text: string, start: number, end: number): number | undefined {
-  const hasSeconds = end - start === 8 && text.charCodeAt(start + 5) === TimeChar.COLON;
+  const hasSeconds = end - start >= 8 && text.charCodeAt(start + 5) === TimeChar.COLON;
   if (!hasSeconds && end - start !== 5) return undefined;
   const hour = readTwoDigits(text, start);
   const minute = readTwoDigits(text, start + 3);
@@ -66,8 +66,9 @@ function readSeconds(text: string, start: number, end: number): number | undefin
   return text.charCodeAt(start + 2) === TimeChar.COLON ? (hour * 60 + minute) * 60 + second : undefined;
 }
 
-/** Reads `.ffffff` from `start` to `end`, as microseconds. Further digits must be zeros. */
+/** Reads any `.ffffff` from `start` to `end`, as microseconds. Further digits must be zeros. */
 function readFraction(text: string, start: number, end: number): number | undefined {
+  if (end <= start) return 0;
   if (text.charCodeAt(start) !== TimeChar.POINT || end - start < 2) return undefined;
   let micros = 0;
   for (let at = start + 1, weight = 100_000; at < end; at++, weight = (weight / 10) | 0) {
@@ -84,33 +85,30 @@ const isSign = (code: number): boolean => code === TimeChar.PLUS || code === Tim
 function findZone(text: string): number {
   const { length } = text;
   if (text.charCodeAt(length - 1) === TimeChar.Z) return length - 1;
-  if (isSign(text.charCodeAt(length - '+HH:MM'.length))) return length - '+HH:MM'.length;
-  if (isSign(text.charCodeAt(length - '+HHMM'.length))) return length - '+HHMM'.length;
-  if (isSign(text.charCodeAt(length - '+HH'.length))) return length - '+HH'.length;
-  return length;
+  // These are the lengths of `+HH:MM`, `+HHMM` and `+HH`.
+  if (isSign(text.charCodeAt(length - 6))) return length - 6;
+  if (isSign(text.charCodeAt(length - 5))) return length - 5;
+  return isSign(text.charCodeAt(length - 3)) ? length - 3 : length;
 }
 
 /** Reads `+HH`, `+HHMM` or `+HH:MM` at the end of a text, as seconds ahead of UTC. */
 function readZoneOffset(text: string, start: number): number | undefined {
   const length = text.length - start;
-  if (length === '+HH:MM'.length && text.charCodeAt(start + 3) !== TimeChar.COLON) return undefined;
+  if (length === 6 && text.charCodeAt(start + 3) !== TimeChar.COLON) return undefined;
   const hours = readTwoDigits(text, start + 1);
-  const minutes = length === '+HH'.length ? 0 : readTwoDigits(text, text.length - 2);
+  const minutes = length === 3 ? 0 : readTwoDigits(text, text.length - 2);
   if (hours < 0 || hours > 23 || minutes < 0 || minutes > 59) return undefined;
   const seconds = (hours * 60 + minutes) * 60;
   return text.charCodeAt(start) === TimeChar.PLUS ? seconds : 0 - seconds;
 }
 
-/** Reads all that follows the date, as microseconds since the start of that day in UTC. */
-function readMicrosOfDay(text: string, zoneStart: number): number | undefined {
+/** Reads the clock and the zone after a date, bar any fraction, as seconds since the start of that day in UTC. */
+function readSecondsOfDay(text: string, zoneStart: number): number | undefined {
   const separator = text.charCodeAt(10);
   if (separator !== TimeChar.T && separator !== TimeChar.SPACE) return undefined;
-  const secondsEnd = Math.min(zoneStart, 19);
-  const seconds = readSeconds(text, 11, secondsEnd);
-  const fraction = secondsEnd < zoneStart ? readFraction(text, secondsEnd, zoneStart) : 0;
+  const seconds = readSeconds(text, 11, zoneStart);
   const offset = zoneStart < text.length - 1 ? readZoneOffset(text, zoneStart) : 0;
-  if (seconds === undefined || fraction === undefined || offset === undefined) return undefined;
-  return (seconds - offset) * 1e6 + fraction;
+  return seconds === undefined || offset === undefined ? undefined : seconds - offset;
 }
 
 /**
@@ -122,8 +120,10 @@ export function readTemporal(text: string): Temporal | undefined {
   if (days === undefined) return undefined;
   if (text.length === 10) return { type: 'date', days, micros: 0 };
   const zoneStart = findZone(text);
-  const micros = readMicrosOfDay(text, zoneStart);
-  if (micros === undefined) return undefined;
+  const seconds = readSecondsOfDay(text, zoneStart);
+  const fraction = readFraction(text, 19, zoneStart);
+  if (seconds === undefined || fraction === undefined) return undefined;
+  const micros = seconds * 1e6 + fraction;
   return { type: zoneStart < text.length ? 'timestamp' : 'datetime', days, micros };
 }
 
@@ -139,17 +139,17 @@ export function readEpochDays(text: string): number | undefined {
 export function readEpochMicros(text: string, type: 'timestamp' | 'datetime'): number | undefined {
   const days = text.length > 10 ? readDays(text) : undefined;
   if (days === undefined || Math.abs(days) >= MAX_EXACT_DAYS) return undefined;
-  const zoneStart = findZone(text);
-  const hasZone = zoneStart < text.length;
-  const micros = hasZone === (type === 'timestamp') ? readMicrosOfDay(text, zoneStart) : undefined;
-  return micros === undefined ? undefined : days * MICROS_PER_DAY + micros;
+  const zoneStart = type === 'timestamp' ? findZone(text) : text.length;
+  if (type === 'timestamp' && zoneStart === text.length) return undefined;
+  const seconds = readSecondsOfDay(text, zoneStart);
+  const fraction = readFraction(text, 19, zoneStart);
+  return seconds === undefined || fraction === undefined ? undefined : days * MICROS_PER_DAY + seconds * 1e6 + fraction;
 }
 
 /** Reads `HH:MM[:SS[.ffffff]]` as microseconds since midnight. */
 export function parseTime(text: string): number | undefined {
-  const secondsEnd = Math.min(text.length, 8);
-  const seconds = readSeconds(text, 0, secondsEnd);
-  const fraction = secondsEnd < text.length ? readFraction(text, secondsEnd, text.length) : 0;
+  const seconds = readSeconds(text, 0, text.length);
+  const fraction = readFraction(text, 8, text.length);
   return seconds === undefined || fraction === undefined ? undefined : seconds * 1e6 + fraction;
 }
 

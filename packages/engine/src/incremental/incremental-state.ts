@@ -226,7 +226,7 @@ export class IncrementalState {
     const prefix = this.plan.parent ? SEEN_PREFIX.ancestor(this.writing.unit ?? '') : '';
     const unitCursorScopes = ['', SEEN_PREFIX.otherRows, SEEN_PREFIX.nullRows].map((scope) => prefix + scope);
     return {
-      positions: this.positions.map(({ delta: delta }) => delta),
+      positions: this.positions.map(({ delta }) => delta),
       seen: this.seen.touched.filter(([scope]) => !unitCursorScopes.includes(scope)),
       notes: [...this.notes].filter(([name, note]) => this.refresh || notes?.[name] !== note),
     };

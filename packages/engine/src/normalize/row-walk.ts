@@ -260,7 +260,8 @@ export class RowWalk {
         buffer.setInt32(row, days);
       } else {
         const micros = kind === 'timestamp' || kind === 'datetime' ? readEpochMicros(value, kind) : undefined;
-        if (micros === undefined || !this.limits.isWellInside(micros / MICROS_PER_DAY)) return false;
+        if (micros === undefined) return false;
+        if (this.limits.years && !this.limits.isWellInside(micros / MICROS_PER_DAY)) return false;
         buffer.setInteger(row, micros);
       }
     } else if (typeof value === 'boolean' && kind === 'bool') {
