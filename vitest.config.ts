@@ -7,6 +7,7 @@ import { SWEEP_FILES, SWEEP_ONLY_FILES } from './test/support/sweep-files.js';
 const SHARE_A_PROCESS = [
   'conformance',
   'destinations',
+  'excel',
   'incremental-files',
   'lifetime',
   'model',
@@ -45,7 +46,7 @@ export default defineConfig({
         include: ['test/**/*.test.ts'],
         exclude: ['test/{package,report,services}/**', ...SHARE_A_PROCESS, ...SWEEP_ONLY_FILES],
       }),
-      onBundle('package', 300, { include: ['test/package/**/*.test.ts'], exclude: SWEEP_ONLY_FILES }),
+      onBundle('package', 120, { include: ['test/package/**/*.test.ts'], exclude: SWEEP_ONLY_FILES }),
       onBundle('sweeps', 600, {
         include: isSweeping ? [...SWEEP_FILES, ...SWEEP_ONLY_FILES] : SWEEP_ONLY_FILES,
         provide: { sweeps: true },

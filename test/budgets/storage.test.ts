@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { memoryProject, project } from '../support/project.js';
 import { comparableTables, readTables } from '../support/tables.js';
+import { quickOrFull } from '../support/sweeps.js';
 
 const MIB = 2 ** 20;
 
@@ -37,7 +38,7 @@ function failingCommits(destination: Destination, isDiskFull: boolean): Destinat
   };
 }
 
-test.each(['append', 'merge', 'scd2'] as const)(
+test.each(quickOrFull(['merge'], ['append', 'merge', 'scd2']))(
   '%s: a table four times the limit loads whole, and no reader sees it early',
   async (writeDisposition) => {
     const rows = noisyRows(8000);

@@ -1,5 +1,5 @@
 import { quickOrFull } from '../support/sweeps.js';
 import { testConvergence } from './suite.js';
 
-testConvergence('duckdb', quickOrFull(5, 60));
+testConvergence('duckdb', quickOrFull(3, 60));
 testConvergence('files', quickOrFull(1, 8));

@@ -6,7 +6,7 @@ import { testDestination } from '../support/destinations.js';
 const DEPEND_ON_ABILITIES =
   /int-then-float|nul-character|calendar|bad row|variant$|too long|reserved column|refused before/;
 // The conformance cases run on DuckDB in test/conformance.
-testDestination(new URL('../crash/duckdb.mjs', import.meta.url), /^(?!conformance)/);
+testDestination(new URL('../crash/duckdb.mjs', import.meta.url), /^(?!conformance)/, { step: 3 });
 
 describe('a destination that declares less is held to the documented outcomes', () => {
   const able = duckdb(':memory:');

@@ -2,13 +2,14 @@ import { pipeline } from 'millrace';
 import { destinationSuite } from 'millrace/testing';
 import { expect, test } from 'vitest';
 import { memory } from '../../examples/own-destination/memory.js';
+import { sweepCases } from '../support/sweeps.js';
 
 const destination = memory();
-for (const { name, run } of destinationSuite({
+const cases = destinationSuite({
   destination,
   readRows: async (dataset, table) => destination.readRows(dataset, table),
-}))
-  test.concurrent(name, run);
+});
+for (const { name, run } of sweepCases(cases, 6)) test.concurrent(name, run);
 
 test('a query is refused in words', async () => {
   await expect(pipeline({ name: 'own', destination }).query('SELECT 1')).rejects.toMatchObject({

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { project, tempFolder } from '../support/project.js';
 import { testReadOnlyQueries } from '../support/read-only.js';
+import { sweepCases } from '../support/sweeps.js';
 
 async function openInstance(): Promise<DuckDBInstance> {
   const instance = await DuckDBInstance.create(':memory:');
@@ -27,12 +28,14 @@ const READING = [
   String.raw`SELECT $$;$$ AS a, $x$'$x$ AS b, E'\';' AS c, '\' AS d, ';' AS e`,
 ];
 
-describe.each<[string, () => Destination | Promise<Destination>]>([
+const DESTINATIONS: [string, () => Destination | Promise<Destination>][] = [
   ['DuckDB in memory', () => duckdb(':memory:')],
   ['a DuckDB file', () => duckdb(join(tempFolder(), 'test.duckdb'))],
   ["a user's DuckDB instance", async () => duckdb(await openInstance())],
   ['files', () => files({ bucketUrl: tempFolder() })],
-])('%s', (_, openDestination) => {
+];
+
+describe.each(sweepCases(DESTINATIONS, 2))('%s', (_, openDestination) => {
   testReadOnlyQueries(openDestination);
 
   test('every kind of statement that reads works, and a write after WITH is refused in words', async () => {

@@ -29,7 +29,7 @@ export function attempt(
   ...args: string[]
 ): Promise<{ ok: boolean; stdout: string; stderr: string }> {
   return new Promise((resolve) => {
-    execFile(program, args, { cwd, env, timeout: 280_000 }, (error, stdout, stderr) =>
+    execFile(program, args, { cwd, env, timeout: 580_000 }, (error, stdout, stderr) =>
       resolve({ ok: !error, stdout, stderr: stderr || (error?.message ?? '') }),
     );
   });

@@ -1,7 +1,6 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { quickOrFull } from '../support/sweeps.js';
 import { CHECKOUT, copyCheckout, foldersIn, readJson, run, scratchFolder } from './sandbox.js';
 
 /** Something that each program can print only by reading its loaded tables back. */
@@ -130,16 +129,13 @@ describe('the tarball', () => {
 describe('a scaffold', () => {
   // The sql template needs a compiled driver and the temporal one a server, so test/services runs them.
   const templates = foldersIn('templates').filter((name) => name !== 'sql' && name !== 'temporal');
-  test.each(quickOrFull(['generator'], templates))(
-    'of %s type-checks, runs and passes its own test',
-    async (template) => {
-      const project = await readyProject(template, `template-${template}`);
-      expect(existsSync(join(project, '.gitignore'))).toBe(true);
-      await run(project, 'npm', 'run', 'typecheck');
-      expect(await run(project, 'npm', 'start')).toMatch(printedBy(template));
-      expect(await run(project, 'npm', 'test')).toMatch(/Tests +\d+ passed/);
-    },
-  );
+  test.each(templates)('of %s type-checks, runs and passes its own test', async (template) => {
+    const project = await readyProject(template, `template-${template}`);
+    expect(existsSync(join(project, '.gitignore'))).toBe(true);
+    await run(project, 'npm', 'run', 'typecheck');
+    expect(await run(project, 'npm', 'start')).toMatch(printedBy(template));
+    expect(await run(project, 'npm', 'test')).toMatch(/Tests +\d+ passed/);
+  });
 
   test('works with legacy decorators', async () => {
     const project = await readyProject('generator', 'legacy');
@@ -164,7 +160,7 @@ describe('a scaffold', () => {
 // The SQLite destination is a package of its own with a compiled driver, so test/services runs it.
 const EXAMPLES = foldersIn('examples').filter((name) => name !== 'sqlite-destination');
 
-test.each(quickOrFull(['orders'], EXAMPLES))('the example %s type-checks and runs', async (example) => {
+test.each(EXAMPLES)('the example %s type-checks and runs', async (example) => {
   const project = join(scratch, `example-${example}`);
   cpSync(join(CHECKOUT, 'examples', example), project, { recursive: true });
   cpSync(join(CHECKOUT, 'examples/tsconfig.json'), join(project, 'tsconfig.json'));

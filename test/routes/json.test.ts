@@ -4,7 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
 import { loadByStages } from '../support/stages.js';
-import { quickOrFull } from '../support/sweeps.js';
+import { quickOrFull, sweepCases } from '../support/sweeps.js';
 import { key, oddValue, tidyRows, toJson } from './arbitraries.js';
 
 // The first 1,000 rows teach the schema by the row path, and a small file never goes to DuckDB.
@@ -80,7 +80,7 @@ function afterTidyRows(last: string) {
   return filesystem({ bucketUrl: data, fileGlob: '*' }).pipe(readJsonl());
 }
 
-test.each([
+const LATE_LINES = [
   '{"id":1.0,"price":3}',
   '{"id":1e3}',
   '{"id":2.6}',
@@ -107,7 +107,9 @@ test.each([
   '5',
   '[1]',
   '{}',
-])('a late %s loads as it does by rows', async (last) => {
+];
+
+test.each(sweepCases(LATE_LINES, 4))('a late %s loads as it does by rows', async (last) => {
   const byRows = await loadByStages(afterTidyRows(last), {
     validate: { '~standard': { version: 1, vendor: 'test', validate: (value: unknown) => ({ value }) } },
   });

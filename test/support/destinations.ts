@@ -100,8 +100,8 @@ export function testCrashes(target: URL, { inEveryStage = false } = {}) {
     const reopen = async (job: { folder: string }) => open(job, await destination(job.folder));
     afterAll(() => release?.());
 
-    // Seven shares no factor with the number of cases of a way, so `npm test` meets different steps under each.
-    test.each(sweepCases(cases, 7))(
+    // Thirteen shares no factor with the number of cases of a way, so `npm test` meets different steps under each.
+    test.each(sweepCases(cases, 13))(
       '$way at $step, with the working folder $folder, the next run gives the tables of an undisturbed one',
       async ({ way, step, nth, folder }) => {
         const { before, after } = await undisturbed(way);

@@ -6,6 +6,7 @@ import { once } from 'node:events';
 import { setImmediate as turn } from 'node:timers/promises';
 import { of, Subject } from 'rxjs';
 import { describe, expect, test } from 'vitest';
+import { quickOrFull } from '../../../test/support/sweeps.js';
 import { compile } from './compile.js';
 import { defineResource, defineSource, type Resource } from './define.js';
 import { runUnits } from './run-units.test-util.js';
@@ -15,38 +16,41 @@ const run = (resources: Resource[], hooks?: Parameters<typeof runUnits>[1]) =>
 const upTo = (count: number) => Array.from({ length: count }, (_, index) => index);
 const aborted = async (signal: AbortSignal) => signal.aborted || once(signal, 'abort');
 
-describe.each([500, 50_000])('a producer of %i pages that never waits leads by at most 64', (total) => {
-  test.each([
-    ['a slow transformer', { a: 'root' }, 'transformer', 1],
-    ['a slow sink', { a: 'root' }, 'sink', 1],
-    ['a slow transformer, three deep', { a: 'root', b: 'a', c: 'b' }, 'transformer', 4],
-    ['a slow sink, three deep', { a: 'root', b: 'a', c: 'b' }, 'sink', 4],
-    ['one slow branch of three', { a: 'root', b: 'root', c: 'root' }, 'transformer', 2],
-  ] as const)('%s', async (_name, parents, slow, concurrency) => {
-    const last = Object.keys(parents).at(-1)!;
-    let [produced, consumed, lead] = [0, 0, 0];
-    const root = defineResource({ name: 'root' }, function* () {
-      while (produced < total) {
-        lead = Math.max(lead, ++produced - consumed);
-        yield [produced];
-      }
+describe.each(quickOrFull([500], [500, 50_000]))(
+  'a producer of %i pages that never waits leads by at most 64',
+  (total) => {
+    test.each([
+      ['a slow transformer', { a: 'root' }, 'transformer', 1],
+      ['a slow sink', { a: 'root' }, 'sink', 1],
+      ['a slow transformer, three deep', { a: 'root', b: 'a', c: 'b' }, 'transformer', 4],
+      ['a slow sink, three deep', { a: 'root', b: 'a', c: 'b' }, 'sink', 4],
+      ['one slow branch of three', { a: 'root', b: 'root', c: 'root' }, 'transformer', 2],
+    ] as const)('%s', async (_name, parents, slow, concurrency) => {
+      const last = Object.keys(parents).at(-1)!;
+      let [produced, consumed, lead] = [0, 0, 0];
+      const root = defineResource({ name: 'root' }, function* () {
+        while (produced < total) {
+          lead = Math.max(lead, ++produced - consumed);
+          yield [produced];
+        }
+      });
+      const transformers = Object.entries(parents).map(([name, from]) =>
+        defineResource({ name, from, concurrency }, (row) =>
+          name === last && slow === 'transformer' ? turn([row]) : [row],
+        ),
+      );
+      await run([root, ...transformers], {
+        async write(name, page) {
+          if (name !== last || page.kind !== 'rows') return;
+          if (slow === 'sink') await turn();
+          consumed += page.rows.length;
+        },
+      });
+      expect(consumed).toBe(total);
+      expect(lead).toBeLessThanOrEqual(64);
     });
-    const transformers = Object.entries(parents).map(([name, from]) =>
-      defineResource({ name, from, concurrency }, (row) =>
-        name === last && slow === 'transformer' ? turn([row]) : [row],
-      ),
-    );
-    await run([root, ...transformers], {
-      async write(name, page) {
-        if (name !== last || page.kind !== 'rows') return;
-        if (slow === 'sink') await turn();
-        consumed += page.rows.length;
-      },
-    });
-    expect(consumed).toBe(total);
-    expect(lead).toBeLessThanOrEqual(64);
-  });
-});
+  },
+);
 
 test('a transformer that never waits is held back by a slow sink too', async () => {
   let [produced, consumed, lead] = [0, 0, 0];
