@@ -1,16 +1,8 @@
 export { Engine, type EngineOptions, type StageOptions } from './engine.js';
 export { createEngine, type EngineData, type EngineResource, type StagedEngine } from './standalone.js';
-export type { DropPlan } from './manage/drop-plan.js';
-export { PipelineManager, type DropRequest, type RetriedLoad } from './manage/manager.js';
-export type { PackageSummary } from './manage/packages.js';
-export type { ResourceStatus, StoredStatus } from './manage/status.js';
 export { listPipelines, type PipelineIdentity } from './packages/store.js';
 export { jsonLines } from './progress/json-lines.js';
 export { formatEventLine, formatSummary } from './progress/summary.js';
 export { aborted, toPipelineError } from './run/failure.js';
 export { watchForStop } from './run/signals.js';
-export type { Ref, RunPlan, SharedStorage, StoredFailure } from './shards/documents.js';
-export { concludeRun, type RunOutcome } from './shards/outcome.js';
-export { ShardEngine } from './shards/shard-engine.js';
-export type { StepInput, WorkerEnvironment } from './shards/step-runner.js';
 export { listTraces, readTrace } from './trace/store.js';

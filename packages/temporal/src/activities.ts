@@ -1,15 +1,15 @@
 // The engine's steps as Temporal activities.
 import { checkFormatVersion, PipelineError, redact, type Destination, type ErrorCode, type Unit } from '@millrace/core';
+import { toPipelineError } from '@millrace/engine';
 import {
   concludeRun,
-  toPipelineError,
   ShardEngine,
   type StepInput,
   type Ref,
   type RunPlan,
   type StoredFailure,
   type WorkerEnvironment,
-} from '@millrace/engine';
+} from '@millrace/engine/shards';
 import { prepare } from '@millrace/sdk';
 import type * as Sdk from '@temporalio/activity';
 import { hostname } from 'node:os';

@@ -1,7 +1,7 @@
 // What the caller, the workflows and the activities tell each other. It all stays in Temporal's history, so it holds
 // only numbers and names: rows, warnings and error messages are in the staging.
 import type { ErrorCode } from '@millrace/core';
-import type { Ref, StoredFailure } from '@millrace/engine';
+import type { Ref, StoredFailure } from '@millrace/engine/shards';
 
 export const PROTOCOL_VERSION = 1;
 

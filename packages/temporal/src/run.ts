@@ -1,6 +1,7 @@
 // The caller's side of a run: it starts the workflow, waits, and fetches the report from the staging.
 import { PipelineError, type RunReport } from '@millrace/core';
-import { aborted, concludeRun, watchForStop } from '@millrace/engine';
+import { aborted, watchForStop } from '@millrace/engine';
+import { concludeRun } from '@millrace/engine/shards';
 import type { Client, WorkflowHandle } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';

@@ -3,7 +3,7 @@
 //   runs/<run>/<attempt>/<number>  what one attempt at a step wrote
 //   reports/<id>.json              how a run ended, until its caller has read it
 import { checkFormatVersion, PipelineError } from '@millrace/core';
-import type { RunOutcome, Ref, SharedStorage } from '@millrace/engine';
+import type { RunOutcome, Ref, SharedStorage } from '@millrace/engine/shards';
 import { forEachConcurrently, openStore, type FileItem, type Store } from '@millrace/storage';
 import { createHash, randomBytes } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';

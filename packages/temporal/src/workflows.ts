@@ -1,6 +1,6 @@
 // The order of a distributed run. Temporal bundles this file and replays it, so it imports no code of the engine, and
 // a change to its order of commands breaks the runs that are under way.
-import type { ShardEngine } from '@millrace/engine';
+import type { ShardEngine } from '@millrace/engine/shards';
 import {
   ActivityCancellationType,
   ApplicationFailure,

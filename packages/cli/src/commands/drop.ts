@@ -1,5 +1,6 @@
 import { PipelineError, pluralize } from '@millrace/core';
-import type { DropPlan, DropRequest, PipelineIdentity } from '@millrace/engine';
+import type { PipelineIdentity } from '@millrace/engine';
+import type { DropPlan, DropRequest } from '@millrace/engine/manage';
 import type { Command } from 'commander';
 import { canAsk, confirm } from '../confirm.js';
 import { usageError } from '../errors.js';

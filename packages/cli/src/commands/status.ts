@@ -1,5 +1,6 @@
 import { PipelineError, pluralize, type LoadRecord } from '@millrace/core';
-import type { PackageSummary, PipelineIdentity, ResourceStatus, StoredStatus } from '@millrace/engine';
+import type { PipelineIdentity } from '@millrace/engine';
+import type { PackageSummary, ResourceStatus, StoredStatus } from '@millrace/engine/manage';
 import type { Command } from 'commander';
 import { printJson, toJson } from '../output/json.js';
 import { describeContents, describePipeline, formatTotalRows } from '../output/packages.js';

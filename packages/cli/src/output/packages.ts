@@ -1,5 +1,6 @@
 import { pluralize } from '@millrace/core';
-import type { PackageSummary, PipelineIdentity } from '@millrace/engine';
+import type { PipelineIdentity } from '@millrace/engine';
+import type { PackageSummary } from '@millrace/engine/manage';
 
 export function describePipeline({ name, destination, dataset }: PipelineIdentity): string {
   return dataset === undefined ? `${name} in ${destination}` : `${name} in ${destination}, dataset ${dataset}`;

@@ -1,5 +1,6 @@
 // Finds the pipeline that a command is about: in the working folder, or in the destination when an option names one.
-import { PipelineManager, type PipelineIdentity } from '@millrace/engine';
+import type { PipelineIdentity } from '@millrace/engine';
+import { PipelineManager } from '@millrace/engine/manage';
 import { resolve } from 'node:path';
 import { usageError } from '../errors.js';
 import {

@@ -1,5 +1,5 @@
 // These load the engine only when they are called, so that `init` and `--help` start without it.
-import type { PipelineManager } from '@millrace/engine';
+import type { PipelineManager } from '@millrace/engine/manage';
 import type { PipelineSearch } from './find-pipeline.js';
 import type { TargetOptions } from './options.js';
 import type { TracedRuns } from './runs.js';

@@ -1,0 +1,5 @@
+// What `millrace status`, `drop` and `retry` use. It is an entry of its own, so that a plain run does not load it.
+export type { DropPlan } from './drop-plan.js';
+export { PipelineManager, type DropRequest, type RetriedLoad } from './manager.js';
+export type { PackageSummary } from './packages.js';
+export type { ResourceStatus, StoredStatus } from './status.js';
