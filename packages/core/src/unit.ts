@@ -44,16 +44,20 @@ export interface Invocation {
 /** A transformer's work for one row of its parent, or for one page under `batch: true`. */
 export interface TransformerCall {
   readonly input: unknown;
-  /** Where the parent row came from. */
+  /** Where the parent row came from, such as a file and line, for error messages. */
   position(): string | undefined;
-  /** Usually one. Tables that have come to different points may each need their own. Ask for the next after `end`. */
+  /**
+   * A call usually has one invocation. Tables that need different `ctx.state` or files each get their own. Call `end`
+   * on one before asking for the next.
+   */
   invocations(): Iterable<Invocation>;
   /** Whether the sink must hear of this call even if it gives no rows. */
   readonly isTracked: boolean;
 }
 
 /**
- * Neighbouring rows of a page that came from one call. Without an `invocation` there are none, and the call has ended.
+ * A run of `count` neighbouring rows of a page that came from one call. An entry without an `invocation` has no rows,
+ * and marks the end of the call.
  */
 export interface CallRows {
   readonly call: TransformerCall;
@@ -68,7 +72,7 @@ export interface AcceptedPage {
 
 /** The engine's side of a unit's transformers. */
 export interface TransformerSink<Accepted extends AcceptedPage = AcceptedPage> {
-  /** The calls that a transformer owes for a page of its parent, in order. */
+  /** The calls to make to a transformer for a page of its parent, in order. */
   calls(transformer: string, parent: Accepted): Iterable<TransformerCall>;
   /** Takes a transformer's pages in source order, one at a time. `origins` covers the page's rows. */
   write(transformer: string, page: RowsPage | ArrowPage, origins: readonly CallRows[]): Promise<Accepted>;

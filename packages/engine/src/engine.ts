@@ -78,22 +78,22 @@ export class Engine {
   }
 
   async run(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
-    return this.inRun(orderUnits(units), options, (session) => runAll(session.units, session));
+    return this.inRunSession(orderUnits(units), options, (session) => runAll(session.units, session));
   }
 
   async extract(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
     refuseAfter(units, 'extract() commits nothing', 'Use run(), or extract and load the two one after the other.');
-    return this.inRun(orderUnits(units), options, (session) => extractAll(session.units, session));
+    return this.inRunSession(orderUnits(units), options, (session) => extractAll(session.units, session));
   }
 
   normalize(options: StageOptions = {}): Promise<RunReport> {
-    return this.inRun([], options, async (session) =>
+    return this.inRunSession([], options, async (session) =>
       finishPackages(await this.store.list('extracted'), ['normalize'], session),
     );
   }
 
   load(options: StageOptions = {}): Promise<RunReport> {
-    return this.inRun([], options, async (session) => {
+    return this.inRunSession([], options, async (session) => {
       const [waiting] = await this.store.list('extracted');
       if (waiting)
         session.recorder.warn(
@@ -131,12 +131,12 @@ export class Engine {
     }
   }
 
-  /** Does some work under the pipeline's lock, and reports on it. */
-  inSession(units: readonly Unit[], options: RunOptions, work: SessionWork): Promise<RunReport> {
+  /** Does a repair, such as `millrace retry` or `millrace drop`, under the pipeline's lock, and reports on it. */
+  inRepairSession(units: readonly Unit[], options: RunOptions, work: SessionWork): Promise<RunReport> {
     return this.runAndReport(units, options, work, 'repair');
   }
 
-  private inRun(units: readonly Unit[], options: RunOptions, work: SessionWork): Promise<RunReport> {
+  private inRunSession(units: readonly Unit[], options: RunOptions, work: SessionWork): Promise<RunReport> {
     return this.runAndReport(units, options, work, 'run');
   }
 
@@ -162,6 +162,7 @@ export class Engine {
     recorder.emit({ type: 'started', pipeline, destination: redact(destination.id), resources: units.map(label) });
     const watch = watchForStop(options.signal);
     const { signal } = watch;
+    // An error that ends the whole run. The recorder collects the failures of single units.
     let fatal: PipelineError | undefined;
     try {
       checkUnits(units, { settings, abilities });
@@ -207,9 +208,10 @@ export class Engine {
     });
     const traces = new TraceStore(store.folder);
     trace.advice = await adviseOn(trace, () => traces.history());
-    // The folder belongs to the run that has the lock.
-    if (fatal?.code !== 'ALREADY_RUNNING' && (purpose === 'run' || trace.spans.length > 0))
-      traces.keep(trace, settings, scratch);
+    // Only the run that has the lock may write to the working folder.
+    const isLockedOut = fatal?.code === 'ALREADY_RUNNING';
+    const isWorthKeeping = purpose === 'run' || trace.spans.length > 0;
+    if (!isLockedOut && isWorthKeeping) traces.keep(trace, settings, scratch);
     const { peakMemoryBytes, peakStorageBytes, seconds } = trace;
     const report = { ...recorded, peakMemoryBytes, peakStorageBytes, advice: trace.advice.map(formatAdvice) };
     this.lastTrace = report;

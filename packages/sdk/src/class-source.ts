@@ -46,6 +46,7 @@ function resolveParent(
   const parent =
     members.find((member) => member.method === from) ?? members.find((member) => resourceName(member) === from);
   if (parent) return resourceName(parent);
+  // A name that matches nothing is passed on, for `defineSource` to refuse.
   if (typeof (instance as Methods)[from] !== 'function') return from;
   throw new PipelineError(
     'INVALID_SOURCE',
@@ -54,7 +55,7 @@ function resolveParent(
   );
 }
 
-/** Gives the resources that `after` names. It too may name a method whose resource has another name. */
+/** Gives the resources that `after` names. Like `from`, it may name a method whose resource has another name. */
 function resolveAfter({ options }: DecoratedMethod, members: readonly DecoratedMethod[]): string[] | undefined {
   if (options.after === undefined) return undefined;
   return keyList(options.after).map((name) => {

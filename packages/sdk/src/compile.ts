@@ -17,7 +17,8 @@ function listSpecs(tree: ResourceTree, selected: readonly string[] | undefined, 
   const { name, batch, parentKey, options: declared } = tree;
   const options = { ...declared };
   if (selected) options.selected = selected.includes(name);
-  // A transformer with a cursor gives only its new rows, which cannot take the place of the earlier ones.
+  // A transformer without a `writeDisposition` follows its parent: it takes the parent's. One with a cursor does not,
+  // since it gives only its new rows, which cannot take the place of the earlier ones.
   const follows = parent !== undefined && declared.writeDisposition === undefined && !declared.incremental;
   if (follows) options.writeDisposition = parent.options.writeDisposition;
   const isLeftOut = declared.selected !== false && options.selected === false;
@@ -41,7 +42,8 @@ function checkAfter(source: Source): void {
 function createUnit(source: Source, declared: ResourceTree, root: ResourceTree, selected?: readonly string[]): Unit {
   const [resource, ...transformers] = listSpecs(root, selected) as [ResourceSpec, ...ResourceSpec[]];
   const running = flatten(root).map(({ name }) => name);
-  // Each reading's scope is kept by its signal, since a worker reads one unit many times.
+  // A scope cancels the user's code. A worker calls `read` many times for one unit, so `transform` finds the scope of
+  // its own `read` by the signal that both are given.
   const readingScopes = new WeakMap<AbortSignal, Scope>();
   const unit: Unit = {
     source: source.name,

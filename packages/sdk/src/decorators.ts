@@ -24,6 +24,7 @@ function refuseBareUse(decorator: string, parameters: readonly unknown[]): void 
   }
 }
 
+/** Makes `@resource` or `@transformer`. `parameters` are what the user wrote in its parentheses. */
 function methodDecorator(
   decorator: string,
   parameters: readonly unknown[],
@@ -48,6 +49,7 @@ function methodDecorator(
     checkOptions(`${decorator} on ${name}()`, options, allowed, required);
     const member = createMember(name, { ...(options as DecoratedMethod['options']) });
     if (!context) return recordMember(first as object, member);
+    // A standard decorator never sees the prototype, so the method is recorded on each instance as that is made.
     context.addInitializer(function (this: unknown) {
       recordMember(this as object, member);
     });

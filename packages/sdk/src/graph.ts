@@ -31,13 +31,16 @@ function transformerFailure(transformer: string, call: TransformerCall, error: u
   return new PipelineError(error instanceof PipelineError ? error.code : 'SOURCE_FAILED', message, { cause: error });
 }
 
-const rowsOfCall = (call: TransformerCall, invocation?: Invocation, count: number = 0): CallRows => ({
+const toCallRows = (call: TransformerCall, invocation?: Invocation, count: number = 0): CallRows => ({
   call,
   invocation,
   count,
 });
 
-/** The transformers of one unit at work. The first failure closes `scope`, which stops them all. */
+/**
+ * Runs the transformers of one unit. `sink` is the engine's side, which lists the calls to make and writes their rows.
+ * The first failure closes `scope`, which aborts its signal and so stops every transformer.
+ */
 export class TransformerGraph<Accepted extends AcceptedPage> {
   readonly #sink: TransformerSink<Accepted>;
   readonly #scope: Scope;
@@ -57,6 +60,7 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
     );
     try {
       if (branches.length > 0) await fanOut(this.#closeOnError(pages), branches, this.#scope.signal);
+      // With no transformer to feed, the pages must still be pulled, since pulling a page is what writes it.
       else for await (const _page of pages) this.#scope.signal.throwIfAborted();
     } catch (error) {
       this.#scope.close(error);
@@ -115,13 +119,14 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
     try {
       for (const invocation of call.invocations()) {
         const data: unknown = (await transform(call.input, { ...invocation.context, signal })) ?? [];
-        // A reading that is not direct has no other kinds of page.
+        // With `isDirect: false`, readers give only rows and Arrow batches, never scans or JSONL blocks.
         const context = deriveContext(invocation.read, { signal, hints: { isDirect: false } });
         const pages = readData(data, context) as AsyncIterable<UserPage>;
         let count = 0;
         for await (const page of pages) {
+          // An empty page matters only if it states its columns.
           if (pageLength(page) === 0 && page.kind === 'rows' && !page.fields) continue;
-          yield { page, origin: rowsOfCall(call, invocation, pageLength(page)) };
+          yield { page, origin: toCallRows(call, invocation, pageLength(page)) };
           count++;
           if (count % MAX_JOINED_PAGES_PER_CALL === 0) yield FLUSH;
         }
@@ -132,8 +137,10 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
       this.#scope.close(transformerFailure(name, call, error));
       throw signal.reason;
     }
-    if (call.isTracked) yield { origin: rowsOfCall(call) };
-    // The next call may be for the same parent, and must find the cursor where this one leaves it.
+    // An output without a page tells the sink that the call has ended.
+    if (call.isTracked) yield { origin: toCallRows(call) };
+    // `FLUSH` has the joined pages written now. An incremental transformer needs that after each call, since the next
+    // may be for the same parent, and must find the cursor where this one leaves it.
     if (endsPage || options.incremental) yield FLUSH;
   }
 }

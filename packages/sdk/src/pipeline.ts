@@ -11,7 +11,7 @@ export type PipelineOptions = EngineOptions;
 
 /**
  * An instance of a `@source` class, what `defineSource`, `defineResource` or `sqlDatabase` gave, a list of those, or
- * anything that a resource may return.
+ * anything that a resource may return. Forbidding `prototype` makes it a type error to pass the class itself.
  */
 export type Runnable = object & { readonly prototype?: never };
 
@@ -23,13 +23,13 @@ type QueryParameters = Parameters<Engine['query']>[1];
 /** Loads sources into one destination. Every failure rejects with a `PipelineError`. */
 export interface Pipeline {
   /**
-   * Extracts, normalizes and loads sources, or data into the `table` that the options name. It holds no handle
-   * afterwards.
+   * Extracts, normalizes and loads sources, or data into the `table` that the options name. It leaves no connection
+   * or file open.
    */
   run<Input extends Runnable>(input: Input, options?: NoInfer<RunOptionsFor<Input>>): Promise<RunReport>;
   /** The first stage of `run`: writes load packages into the working folder. */
   extract<Input extends Runnable>(input: Input, options?: NoInfer<RunOptionsFor<Input>>): Promise<RunReport>;
-  /** Settles the schema of the extracted packages. */
+  /** Checks the extracted packages, and reconciles their schemas with the stored ones. */
   normalize(options?: { signal?: AbortSignal }): Promise<RunReport>;
   /** Commits the normalized packages to the destination. */
   load(options?: { signal?: AbortSignal }): Promise<RunReport>;

@@ -34,9 +34,10 @@ export interface PreparedRun {
   readonly options: RunOptions;
 }
 
-/** The source, in state, of data and resources that are run without one. */
+/** Data and resources that are run without a source keep their state under this source name. */
 const DEFAULT_SOURCE_NAME = 'data';
 
+/** Whether a value is a source or a resource, as opposed to plain data. */
 const isDeclared = (value: unknown): value is object =>
   isSource(value) || isDynamicSource(value) || isResource(value) || isDecorated(value);
 

@@ -74,7 +74,7 @@ export async function decideHistory(
   const { dialect } = scratch.session;
   const versions = rows.stored(rootTable(write));
   const current = `(SELECT * FROM ${versions} AS _mr_version WHERE _mr_valid_to IS NULL)`;
-  const { skipped, matches, givesWay, spared } = await matchRows(write, scratch, rows, current);
+  const { skipped, matches, isReplaceable, spared } = await matchRows(write, scratch, rows, current);
   // Without a merge key, the load stands for the whole table, so any version may retire.
   const hasMergeKey = write.mergeKey.length > 0;
 
@@ -99,7 +99,7 @@ export async function decideHistory(
   );
   const isGone = `${STORED_ROW}._mr_id IN (SELECT _mr_id FROM ${before} AS hashed WHERE ${isOutdated})`;
   const retired = hasMergeKey
-    ? dialect.anyOf(matches).map((isMatched) => joinWithAnd(isGone, isMatched, givesWay))
-    : [joinWithAnd(isGone, givesWay)];
+    ? dialect.anyOf(matches).map((isMatched) => joinWithAnd(isGone, isMatched, isReplaceable))
+    : [joinWithAnd(isGone, isReplaceable)];
   return { skipped, retired, moment: await chooseMoment(scratch, versions, now) };
 }

@@ -23,7 +23,7 @@ export interface MatchResult {
   /** For each key of the write, and each of its deletions: whether the stored row has an incoming or a deleted key. */
   readonly matches: readonly string[];
   /** Where the write has a `dedupSort`: whether the stored row does not outrank the incoming rows with its key. */
-  readonly givesWay?: string;
+  readonly isReplaceable?: string;
   /** Where the write spares keys: a table with the `_mr_id` of the stored rows that stay for that reason. */
   readonly spared?: string;
 }
@@ -97,8 +97,8 @@ class Candidates {
   }
 
   /**
-   * Leaves out the candidates that a stored row outranks by `dedupSort`, and gives `MatchResult.givesWay`. A stored
-   * row that one of `exclusions` finds does not compete.
+   * Leaves out the candidates that a stored row outranks by `dedupSort`, and gives `MatchResult.isReplaceable`. A
+   * stored row that one of `exclusions` finds does not compete.
    */
   async skipOutranked(current: string, exclusions: readonly KeyLookup[]): Promise<string | undefined> {
     const { scratch, comparison, dialect } = this;
@@ -136,7 +136,7 @@ class Candidates {
     const { scratch, comparison, dialect } = this;
     const selected = comparison.select(key, comparison.inRow(INCOMING_ROW));
     const sparedKeys = `(SELECT ${selected.join(', ')} FROM ${keySet} AS ${INCOMING_ROW})`;
-    // An incoming primary key ends the sparing too, or that key would have two current versions.
+    // A row whose primary key comes in again is not spared, or that key would have two current versions.
     const mentions = [...this.lookUpStoredByEach(key, this.write.primaryKey), ...deleted];
     const conditions = [
       dialect.hasMatch(this.lookUpStored(key, sparedKeys)),
@@ -176,17 +176,17 @@ export async function matchRows(
   for (const deletion of deletions)
     deleted.push(await candidates.applyDeletion(deletion.key, await rows.keySet(deletion)));
 
-  let givesWay: string | undefined;
+  let isReplaceable: string | undefined;
   if (primaryKey.length > 0) {
     await candidates.skipDuplicates();
-    givesWay = await candidates.skipOutranked(current, write.disposition === 'merge' ? deleted : []);
+    isReplaceable = await candidates.skipOutranked(current, write.disposition === 'merge' ? deleted : []);
   }
 
   const lookups = [...candidates.lookUpStoredByEach(primaryKey, mergeKey), ...deleted];
   const matches = lookups.map((lookup) => scratch.session.dialect.hasMatch(lookup));
   const spared =
     write.spared && (await candidates.findSpared(write.spared.key, await rows.keySet(write.spared), current, deleted));
-  return { skipped: candidates.skipped, matches, givesWay, spared };
+  return { skipped: candidates.skipped, matches, isReplaceable, spared };
 }
 
 /** Joins the conditions that are present with AND. */

@@ -16,11 +16,11 @@ export interface MergeDecision {
 /** Incoming rows replace the stored rows that they match, children included. Rows with a deleted key go too. */
 export async function decideMerge(write: Write, scratch: ScratchTables, rows: WriteRows): Promise<MergeDecision> {
   const { dialect } = scratch.session;
-  const { skipped, matches, givesWay } = await matchRows(write, scratch, rows, rows.stored(rootTable(write)));
+  const { skipped, matches, isReplaceable } = await matchRows(write, scratch, rows, rows.stored(rootTable(write)));
   // A load without rows may come before its key has a column, and then has no key to match by.
   const alternatives = matches.length > 0 ? dialect.anyOf(matches) : ['false'];
   return {
     skipped: (await scratch.hasRows(skipped)) ? skipped : undefined,
-    replaced: alternatives.map((isMatched) => joinWithAnd(isMatched, givesWay)),
+    replaced: alternatives.map((isMatched) => joinWithAnd(isMatched, isReplaceable)),
   };
 }

@@ -31,6 +31,7 @@ async function publishWrite(write: Write, context: WriteContext, target: Publish
 /** Does nothing for a load that has committed before. Gives the names of the stored tables that it emptied. */
 export async function publishLoad(load: Load, target: PublishTarget, signal: AbortSignal): Promise<string[]> {
   const { dataset, records, openIncoming } = target;
+  // `records` are the `_mr_*` tables. The first load into a dataset makes them, and locks out others that would too.
   if (!(await records.exist())) await dataset.lockDataset?.();
   else if (await records.hasLoad(load.loadId)) return [];
   await dataset.lockTables?.(load.writes.map((write) => rootTable(write).name));
@@ -45,6 +46,7 @@ export async function publishLoad(load: Load, target: PublishTarget, signal: Abo
   }
   if (load.isStaged) await target.removeStaged(load.loadId);
   await records.save(load, context.now);
+  // The user's files may have been read in place. If one has changed meanwhile, this throws and nothing commits.
   await load.verify();
   signal.throwIfAborted();
 

@@ -28,6 +28,7 @@ interface Insertion {
   readonly rootConstants?: Readonly<Record<string, string>>;
 }
 
+/** `merge`: deletes the stored rows that are replaced or deleted, with their rows in the nested tables. */
 async function deleteReplaced(write: Write, scratch: ScratchTables, rows: WriteRows): Promise<Insertion> {
   const { session } = scratch;
   const { skipped, replaced } = await decideMerge(write, scratch, rows);
@@ -44,6 +45,7 @@ async function deleteReplaced(write: Write, scratch: ScratchTables, rows: WriteR
   return { skipped };
 }
 
+/** `scd2`: ends the validity of the stored versions that are no longer current. */
 async function retireVersions(write: Write, scratch: ScratchTables, rows: WriteRows, now: Date): Promise<Insertion> {
   const { skipped, retired, moment } = await decideHistory(write, scratch, rows, now);
   const root = rows.stored(rootTable(write));

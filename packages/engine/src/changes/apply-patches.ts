@@ -23,7 +23,9 @@ import {
   adoptChildrenSql,
   aliasColumns,
   completeRowsSql,
-  numberTargetsSql,
+  numberSurvivorsSql,
+  PARENT_ID,
+  ROW_ID,
   selectParts,
   storedKeysSql,
   traceVersionsSql,
@@ -66,7 +68,7 @@ const KEY_PAGE_ROWS = 2048;
 interface PatchedTable {
   readonly buffered: BufferedTable;
   readonly schema: TableSchema;
-  /** Those that have a type. The others hold only nulls. */
+  /** The columns that have a type. The others hold only nulls. */
   readonly columns: readonly ColumnSchema[];
   readonly incoming: readonly Part[];
   stored: readonly Part[];
@@ -77,7 +79,7 @@ const listAliases = (selections: readonly PartSelection[]): string[] => selectio
 const totalBytes = (parts: readonly Part[]): number => parts.reduce((sum, part) => sum + estimatePlainBytes(part), 0);
 
 /** Leaves out the columns in which no stored row has a value. */
-function keepStored(stored: Schema, table: string, columns: readonly ColumnSchema[]): ColumnSchema[] {
+function filterToStoredColumns(stored: Schema, table: string, columns: readonly ColumnSchema[]): ColumnSchema[] {
   const typed = stored.tables.find(({ name }) => name === table)?.columns.filter(({ untyped }) => !untyped) ?? [];
   return columns.filter((column) => typed.some(({ name }) => name === column.name));
 }
@@ -115,13 +117,13 @@ class PatchApplier {
       ...output.orderedDeletions,
     ]);
 
-    const byKey = (parts: readonly Part[]): string => this.select(parts, [['id', 0], ...keys]);
+    const byKey = (parts: readonly Part[]): string => this.select(parts, [['id', ROW_ID], ...keys]);
     await connection.run(
       traceVersionsSql({
         keys: listAliases(keys),
         rows: byKey(root.incoming),
         patches: this.select(patches, [
-          ['id', 0],
+          ['id', ROW_ID],
           ['shape', SHAPE_COLUMN],
         ]),
         moves: byKey(moves),
@@ -130,7 +132,7 @@ class PatchApplier {
     );
     if (this.job.stored) await this.copyStored(this.job.stored);
     const storedKeys = this.select(root.stored, [['source_id', STORED_ID], ...keys]);
-    await connection.run(numberTargetsSql(listAliases(keys), storedKeys));
+    await connection.run(numberSurvivorsSql(listAliases(keys), storedKeys));
     await this.rejectMissing();
 
     const inputs = tables.flatMap(({ incoming, stored }) => [...incoming, ...stored]);
@@ -147,11 +149,12 @@ class PatchApplier {
     return this.job.services.scratch.exceeded(what, bytes, 'Raise "storageLimit", or give checkpoints more often.');
   }
 
+  /** A part that has moved to the destination's staging, for lack of disk, cannot be rewritten here. */
   private checkIsLocal(parts: readonly Part[]): void {
     if (parts.some(isStaged)) throw this.tooLarge(totalBytes(parts));
   }
 
-  private async *readStoredKeys(columns: readonly ColumnSchema[]): AsyncGenerator<QueryParameter[]> {
+  private async *listKeysToReadBack(columns: readonly ColumnSchema[]): AsyncGenerator<QueryParameter[]> {
     const { parsesZonedParameters = true } = this.job.services.abilities;
     const toParameter = (value: QueryParameter, index: number): QueryParameter => {
       const dropsZone = !parsesZonedParameters && columns[index]?.type === 'timestamp';
@@ -185,10 +188,10 @@ class PatchApplier {
       { schema, columns }: PatchedTable,
       isWanted: (column: ColumnSchema) => boolean,
     ): StoredTableCopy => {
-      const copied = keepStored(stored, schema.name, columns).filter(isWanted);
+      const copied = filterToStoredColumns(stored, schema.name, columns).filter(isWanted);
       return new StoredTableCopy({ ...schema, columns: copied }, this.job.table.output.files, settings);
     };
-    const storedKey = keepStored(stored, root.schema.name, keyColumns);
+    const storedKey = filterToStoredColumns(stored, root.schema.name, keyColumns);
     const rootCopy = openCopy(root, (column) => keyColumns.includes(column) || coverage.columns.has(column.name));
     const nestedCopies = this.nested
       .filter(({ buffered, schema }) => buffered.isStored && coverage.tables.has(schema.name))
@@ -198,7 +201,7 @@ class PatchApplier {
       root: rootCopy,
       nested: nestedCopies.map(({ copy }) => copy),
       keyColumns: storedKey.map(({ name }) => name),
-      keys: this.readStoredKeys(storedKey),
+      keys: this.listKeysToReadBack(storedKey),
       query: this.queryDestination,
       settings,
     });
@@ -206,12 +209,12 @@ class PatchApplier {
     for (const { table, copy } of nestedCopies) table.stored = await copy.finish();
   }
 
-  /** A query for the root rows of some targets, with `more` beside their columns. */
+  /** A query for the complete root rows of the survivors that meet a condition, with `more` beside their columns. */
   private completeRoots(condition: string, more: readonly LatestValue[]): string {
     const { root, coverage } = this;
     const columns = aliasColumns('c', root.columns);
     const inputs = {
-      rows: this.select(root.incoming, [['id', 0], ...columns]),
+      rows: this.select(root.incoming, [['id', ROW_ID], ...columns]),
       stored: this.select(root.stored, [['source_id', STORED_ID], ...columns]),
       columns: listAliases(columns),
     };
@@ -223,6 +226,7 @@ class PatchApplier {
     return completeRowsSql(inputs, [...values, ...more], condition);
   }
 
+  /** Reports as bad rows the patches that have no earlier row to complete them. */
   private async rejectMissing(): Promise<void> {
     const { table, resource } = this.job;
     const named = this.root.columns.map(({ name }, index) => `c${index} AS ${quoteName(name)}`);
@@ -240,14 +244,17 @@ class PatchApplier {
     if (inputBytes > this.job.services.scratch.room) throw this.tooLarge(inputBytes);
     const [{ total = 0 } = {}] = await queryRows<{ total?: number }>(
       this.connection,
-      'SELECT count(number) AS total FROM targets',
+      'SELECT count(number) AS total FROM numbered_survivors',
     );
     const rowBytes = inputBytes / total + this.root.columns.length * AGGREGATE_BYTES;
     const batchRows = Math.ceil((splitBudget(settings).duckDB * BATCH_MEMORY_SHARE) / rowBytes);
     for (let first = 0; first < total; first += batchRows) await this.writeBatch(first, first + batchRows - 1);
   }
 
-  /** Writes the targets with these numbers. Each table's rows are first made as `complete_N`, for its children to join. */
+  /**
+   * Writes the survivors with these numbers. Each table's rows are first made as `complete_N`, for its children to
+   * join.
+   */
   private async writeBatch(first: number, last: number): Promise<void> {
     const { root, nested, coverage, connection } = this;
     // Each list of a row comes whole from one of its versions, the donor.
@@ -280,8 +287,8 @@ class PatchApplier {
   private selectCandidates({ incoming, stored, columns }: PatchedTable): string {
     const values = aliasColumns('c', columns);
     const fromPackage = this.select(incoming, [
-      ['source_id', 0],
-      ['source_parent', 1],
+      ['source_id', ROW_ID],
+      ['source_parent', PARENT_ID],
       ['list_index', '_mr_list_idx'],
       ...values,
     ]);

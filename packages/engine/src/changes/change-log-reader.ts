@@ -10,9 +10,11 @@ import { checkChangeLog, checkChangePage } from './check-changes.js';
 
 const DEFAULT_COMMIT_ROWS = 100_000;
 const DEFAULT_COMMIT_MS = 30_000;
-/** A longer timer would fire at once. */
+/** Node fires a timer with a longer delay at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
-/** Patches are applied on local disk, which needs room for a commit's rows several times over. */
+/**
+ * A commit is due at this share of `storageLimit`, since applying patches needs disk for its rows several times over.
+ */
 const STORAGE_SHARE = 1 / 8;
 
 type NextPage = Promise<IteratorResult<ChangePage>>;
@@ -65,26 +67,31 @@ export class ChangeLogReader {
     return hasEnded;
   }
 
+  /** Gives true if the log has ended, and false if it stopped for a commit. */
   private async writeUntilCommit(writer: ChangeWriter, mayCommit: boolean): Promise<boolean> {
     const { signal } = this.resource;
-    const pages = (this.pages ??= await this.open(writer.startsFromCommit));
+    this.pages ??= await this.open(writer.isStartStateCommitted);
+    const { pages } = this;
+    // The package's first page sets the deadline. Until then there is nothing to commit.
     let deadlineMs = Infinity;
     let isAtCheckpoint = true;
     for (;;) {
       const isCommitPossible: boolean = mayCommit && isAtCheckpoint && deadlineMs < Infinity;
       if (isCommitPossible && this.isCommitDue(writer, deadlineMs)) return false;
 
-      const asked = untilAborted((this.nextPage ??= pages.next()), signal);
-      // A quiet log must not hold back the changes that it has given.
+      this.nextPage ??= pages.next();
+      const arriving = untilAborted(this.nextPage, signal);
+      // If the log goes quiet, the wait ends at the deadline, so that the changes so far still commit.
       const next: IteratorResult<ChangePage> | undefined = await this.resource.services.meter.time(
         'sourceSeconds',
-        () => (isCommitPossible ? beforeDeadline(asked, deadlineMs) : asked),
+        () => (isCommitPossible ? beforeDeadline(arriving, deadlineMs) : arriving),
       );
       if (!next) return false;
       if (next.done && !isAtCheckpoint) throw endedBetweenCheckpoints();
       if (next.done) return true;
 
       const page: ChangePage = next.value;
+      // A package holds one definition of a table. The page stays in `nextPage`, and starts the next package.
       if (isCommitPossible && page.operation !== 'checkpoint' && writer.isRedefined(page.table)) return false;
       this.nextPage = undefined;
       deadlineMs = Math.min(deadlineMs, performance.now() + this.commitMs);
@@ -99,13 +106,15 @@ export class ChangeLogReader {
   async acknowledge(): Promise<void> {
     if (this.isAcknowledged) return;
     this.isAcknowledged = true;
-    const told = this.log?.acknowledge?.(structuredClone(this.state.position));
-    await untilAborted(Promise.resolve(told), this.resource.signal);
+    const acknowledging = this.log?.acknowledge?.(structuredClone(this.state.position));
+    await untilAborted(Promise.resolve(acknowledging), this.resource.signal);
   }
 
   async close(): Promise<void> {
     await waitWithinGrace(this.pages?.return(undefined));
-    await waitWithinGrace((async () => this.log?.close?.())());
+    // The async wrapper turns a synchronous throw into a rejection, which `waitWithinGrace` ignores.
+    const closeLog = async (): Promise<void> => this.log?.close?.();
+    await waitWithinGrace(closeLog());
   }
 
   private async open(isPositionCommitted: boolean): Promise<AsyncGenerator<ChangePage>> {
@@ -114,6 +123,8 @@ export class ChangeLogReader {
     const report = { warn, badRow: badRows.reject.bind(badRows), stoppedEarly: () => {} };
     this.log = await this.definition.open({ signal, settings, report });
     const { position } = this.state;
+    // The last run may have died between its commit and its acknowledgement, so a committed position is acknowledged
+    // again.
     this.isAcknowledged = position === undefined || !isPositionCommitted;
     await this.acknowledge();
     return readPages(this.log, structuredClone(position));
@@ -134,6 +145,7 @@ export class ChangeLogReader {
 function endedBetweenCheckpoints(): PipelineError {
   return new PipelineError(
     'INVALID_SOURCE',
-    'The change log ended with changes after its last checkpoint, which the next run would load again. End it with a checkpoint.',
+    'The change log ended with changes after its last checkpoint, which the next run would load again. ' +
+      'End it with a checkpoint.',
   );
 }

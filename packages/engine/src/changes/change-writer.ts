@@ -35,7 +35,7 @@ export class ChangeWriter {
   ) {}
 
   /** Whether the state that the package starts from has committed, and is not that of a waiting package. */
-  get startsFromCommit(): boolean {
+  get isStartStateCommitted(): boolean {
     return !this.output.catalog.hasPendingPackages;
   }
 
@@ -60,7 +60,7 @@ export class ChangeWriter {
       const bytes = walk.bufferedBytes - bytesBefore + KEY_BYTES;
       this.rows++;
       this.bytes += bytes;
-      if (this.output.isFullAfter(1, bytes, this.resource.settings)) await this.output.flush();
+      if (this.output.countAndCheckFull(1, bytes, this.resource.settings)) await this.output.flush();
     }
     this.resource.reportProgress(page.rows.length);
     await this.quarantine.writeQuarantined();
@@ -71,13 +71,13 @@ export class ChangeWriter {
     for (const table of this.tables.values()) {
       if (table.shapes.length === 0) continue;
       await this.output.flush();
-      const stored = this.output.findStoredRows(table.output);
+      const stored = this.output.findSchemaIfRowsStay(table.output);
       await applyPatches({
         table,
         stored,
         resource: this.resource,
         services: this.services,
-        isStoredCurrent: this.startsFromCommit,
+        isStoredCurrent: this.isStartStateCommitted,
       });
       await this.quarantine.writeQuarantined();
     }
@@ -106,7 +106,8 @@ export class ChangeWriter {
     if (this.isRedefined(definition))
       throw new PipelineError(
         'INVALID_SOURCE',
-        `The table "${name}" has two definitions within one commit. Give a checkpoint before the new one, and use run().`,
+        `The table "${name}" has two definitions within one commit. ` +
+          'Give a checkpoint before the new one, and use run().',
       );
     let table = this.tables.get(name.toLowerCase());
     if (!table) {
@@ -119,16 +120,17 @@ export class ChangeWriter {
     return table;
   }
 
-  /** Rows that were stored under one key would not be matched under another, and would double. */
+  /** Saves the table's primary key in the state, and refuses a new one: changes would miss the stored rows. */
   private rememberKey({ definition, output }: TableChanges, isTruncated: boolean): void {
     const { notes } = this.resource.incrementalState;
     const name = output.evolution.rootName;
     const key = JSON.stringify(keyList(definition.primaryKey).toSorted());
     const storedKey = notes.get(`key of ${name}`) ?? key;
-    if (storedKey !== key && !isTruncated && this.output.findStoredRows(output))
+    if (storedKey !== key && !isTruncated && this.output.findSchemaIfRowsStay(output))
       throw new PipelineError(
         'SCHEMA_CONFLICT',
-        `The primary key of "${name}" was ${storedKey} and is now ${key}, so changes would miss its stored rows. Load it anew with refresh: true.`,
+        `The primary key of "${name}" was ${storedKey} and is now ${key}, so changes would miss its stored rows. ` +
+          'Load it anew with refresh: true.',
       );
     notes.set(`key of ${name}`, key);
   }

@@ -1,4 +1,4 @@
-// Refuses what a change log may not say. Connectors may be plain JavaScript, so their types prove nothing.
+// Validates a change log's options, pages and tables. Connectors may be plain JavaScript, so their types prove nothing.
 import {
   checkOptions,
   checkResourceOptions,
@@ -25,12 +25,18 @@ const DURATION: OptionRule = {
   accepts: (value) => parseDuration(value) !== undefined,
 };
 const LIST: OptionRule = { expected: 'an array', accepts: Array.isArray };
-const DEFINED: OptionRule = { expected: 'JSON data', accepts: () => true };
+const ANY_VALUE: OptionRule = { expected: 'JSON data', accepts: () => true };
 
 const { onBadRow, maxBadRows, after, primaryKey, columns } = RESOURCE_RULES;
 const { maxTableNesting, schemaContract, partitionBy, clusterBy } = RESOURCE_RULES;
 const TABLE_RULES = { name: rules.text, primaryKey, columns, maxTableNesting, schemaContract, partitionBy, clusterBy };
-const COLUMN_RULES = { type: DEFINED, precision: DEFINED, scale: DEFINED, unit: DEFINED, nullable: oneOf(true) };
+const COLUMN_RULES = {
+  type: ANY_VALUE,
+  precision: ANY_VALUE,
+  scale: ANY_VALUE,
+  unit: ANY_VALUE,
+  nullable: oneOf(true),
+};
 
 const invalid = (message: string): PipelineError => new PipelineError('INVALID_SOURCE', message);
 
@@ -44,28 +50,31 @@ export function checkChangePage(page: ChangePage): void {
     throw invalid(
       `A change log gave ${describeValue(page)}. Each page needs an "operation": ${OPERATIONS.join(', ')}.`,
     );
-  const owner = `A page with operation: '${page.operation}'`;
+  const subject = `A page with operation: '${page.operation}'`;
   const operation = rules.text;
-  if (page.operation === 'checkpoint') return checkOptions(owner, page, { operation, position: DEFINED }, ['position']);
-  if (page.operation === 'truncate') return checkOptions(owner, page, { operation, table: rules.object }, ['table']);
+  if (page.operation === 'checkpoint')
+    return checkOptions(subject, page, { operation, position: ANY_VALUE }, ['position']);
+  if (page.operation === 'truncate') return checkOptions(subject, page, { operation, table: rules.object }, ['table']);
 
   const mayChangeKeys = page.operation === 'update' || page.operation === 'patch';
   const allowed = { operation, table: rules.object, rows: LIST, fields: LIST };
-  checkOptions(owner, page, mayChangeKeys ? { ...allowed, previousKeys: LIST } : allowed, ['table', 'rows']);
+  checkOptions(subject, page, mayChangeKeys ? { ...allowed, previousKeys: LIST } : allowed, ['table', 'rows']);
   if (page.previousKeys && page.previousKeys.length !== page.rows.length)
-    throw invalid(`${owner} needs one entry in "previousKeys" for each row. Give undefined where the key is the same.`);
+    throw invalid(
+      `${subject} needs one entry in "previousKeys" for each row. Give undefined where the key is the same.`,
+    );
   if (page.operation !== 'insert' && keyList(page.table.primaryKey).length === 0)
-    throw invalid(`${owner} must say which rows it changes, but the table "${page.table.name}" has no "primaryKey".`);
+    throw invalid(`${subject} must say which rows it changes, but the table "${page.table.name}" has no "primaryKey".`);
 }
 
 /** Checks a table's definition, and gives it as the options of a resource that would write that table. */
 export function toResourceOptions(table: ChangeTable, { dispositions }: Abilities): ResourceOptions {
   checkOptions('The table of a change', table, TABLE_RULES, ['name']);
-  const { name, ...shape } = table;
-  for (const [key, column] of Object.entries(shape.columns ?? {}))
+  const { name, ...tableOptions } = table;
+  for (const [key, column] of Object.entries(tableOptions.columns ?? {}))
     checkOptions(`Table "${name}", column "${key}"`, column, COLUMN_RULES);
-  const key = keyList(shape.primaryKey);
-  if (key.length > 0 && key.every((path) => shape.columns?.[path]?.nullable))
+  const key = keyList(tableOptions.primaryKey);
+  if (key.length > 0 && key.every((path) => tableOptions.columns?.[path]?.nullable))
     throw invalid(`The "primaryKey" of "${name}" needs at least one part that is not nullable.`);
   const writeDisposition = key.length > 0 ? 'merge' : 'append';
   if (!dispositions.includes(writeDisposition))
@@ -73,7 +82,7 @@ export function toResourceOptions(table: ChangeTable, { dispositions }: Abilitie
       'INVALID_OPTION',
       `The changes to "${name}" need a destination that can ${writeDisposition}, and this one cannot.`,
     );
-  const options = { ...shape, writeDisposition } as const;
+  const options = { ...tableOptions, writeDisposition } as const;
   checkResourceOptions(name, options);
   return options;
 }

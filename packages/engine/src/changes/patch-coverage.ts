@@ -1,13 +1,16 @@
 // Which of a table's columns and nested tables each shape of patch sets.
 import { areSpellings, type KeySchema, type Schema, type Settings } from '@millrace/core';
 
-/** By column of the root table, or by nested table: the shapes that set it. Only what some shape leaves out is listed. */
+/**
+ * For each column of the root table, and each nested table: the shapes of the patches that set it. What every shape
+ * sets is not listed.
+ */
 export interface PatchCoverage {
   readonly columns: ReadonlyMap<string, readonly number[]>;
   readonly tables: ReadonlyMap<string, readonly number[]>;
 }
 
-/** A key, and the keys of the objects inside it. */
+/** A key of the source's objects (not a primary key), and the keys of the objects inside it. */
 const flattenKey = (key: KeySchema): KeySchema[] => [key, ...(key.keys ?? []).flatMap(flattenKey)];
 
 function findKey(keys: readonly KeySchema[], given: string, { naming }: Settings): KeySchema | undefined {

@@ -1,25 +1,43 @@
 // The DuckDB SQL that completes patches. A table's columns are called c0, c1 and so on here, and a key's k0, k1.
 //
-// A row's versions are linked through its changes of key into one entity, which is named by the event that began it.
-// The entity's last version survives, and takes each value from the latest version that has it.
+// Each thing that happens to a key in the package is an event, of one of these kinds:
+// - `whole`: an insert or an update, which gives a whole row.
+// - `patch`: a partial row.
+// - `departure` and `arrival`: the two halves of a patch that changes the key, on the old key and on the new one.
+// - `deletion`: the key's row goes.
+//
+// An entity is one row, followed through its patches and its changes of key. Its id is the event that began it. A
+// survivor is an entity that still exists at the end of the package. It takes each value from the latest of its
+// versions that has one, or else from the stored row.
 import { duckDBType } from '@millrace/columnar';
 import type { ColumnSchema } from '@millrace/core';
 import type { Part } from '../packages/manifest.js';
 import { groupParts, linkSql, partColumnSql, readGroupSql } from '../packages/part-sql.js';
 
-/** An output column of `selectParts`: one of a part's columns, or one of its integer links by position. */
-export type PartSelection = readonly [alias: string, source: ColumnSchema | 0 | 1 | '_mr_list_idx'];
+/** The positions of `_mr_id` and `_mr_parent_id` among a part's integer links. */
+export const ROW_ID = 0;
+export const PARENT_ID = 1;
+
+/** An output column of `selectParts`: one of a part's columns, or one of its integer links. */
+export type PartSelection = readonly [
+  alias: string,
+  source: ColumnSchema | typeof ROW_ID | typeof PARENT_ID | '_mr_list_idx',
+];
 
 export const aliasColumns = (prefix: string, columns: readonly ColumnSchema[]): PartSelection[] =>
   columns.map((column, index) => [`${prefix}${index}`, column]);
 
-/** A query for the rows of some parts, in the types that their columns have by now. A column that a part lacks is null. */
+/**
+ * A query for the rows of some parts, in the types that their columns have by now. A column that a part lacks is null.
+ */
 export function selectParts(folder: string, parts: readonly Part[], selections: readonly PartSelection[]): string {
   function select(group: readonly Part[]): string {
     const present = new Set(group[0]?.columns.map(({ name }) => name));
     const values = selections.map(([alias, source]) => {
-      if (typeof source === 'object')
-        return `CAST(${present.has(source.name) ? partColumnSql(source.name) : 'NULL'} AS ${duckDBType(source)}) AS ${alias}`;
+      if (typeof source === 'object') {
+        const value = present.has(source.name) ? partColumnSql(source.name) : 'NULL';
+        return `CAST(${value} AS ${duckDBType(source)}) AS ${alias}`;
+      }
       if (group.length === 0) return `CAST(NULL AS BIGINT) AS ${alias}`;
       return `${typeof source === 'string' ? source : linkSql(group, source)} AS ${alias}`;
     });
@@ -28,7 +46,11 @@ export function selectParts(folder: string, parts: readonly Part[], selections: 
   return parts.length > 0 ? groupParts(parts).map(select).join(' UNION ALL ') : select([]);
 }
 
-/** Queries with `id` and the key, or with `id` and `shape` for `patches`. A key set's id is that of the next row. */
+/**
+ * Queries with `id` and the key, or with `id` and `shape` for `patches`. In a key set, `id` is that of the next row to
+ * be written. So an entry of `patches` or `moves` is about the row `id - 1`, and a deletion comes just before the row
+ * `id`.
+ */
 export interface TimelineInputs {
   readonly keys: readonly string[];
   readonly rows: string;
@@ -37,12 +59,16 @@ export interface TimelineInputs {
   readonly deletions: string;
 }
 
-/** Makes the tables `events`, `versions` and `survivors`. */
+/**
+ * Makes the tables `events`, `versions` and `survivors`. `step` sorts a deletion before the row with the same `id`, and
+ * an event's `start` is the event that began its unbroken run on its key.
+ */
 export function traceVersionsSql({ keys, rows, patches, moves, deletions }: TimelineInputs): string {
   const key = keys.join(', ');
   return `
     CREATE TEMP TABLE timeline AS
-    WITH patches AS (SELECT id - 1 AS id, shape FROM (${patches})), moves AS (SELECT id - 1 AS id, ${key} FROM (${moves}))
+    WITH patches AS (SELECT id - 1 AS id, shape FROM (${patches})),
+      moves AS (SELECT id - 1 AS id, ${key} FROM (${moves}))
     SELECT row_number() OVER () AS event, * FROM (
       SELECT ${key}, id, 1 AS step, shape,
         CASE WHEN shape IS NULL THEN 'whole' WHEN id IN (SELECT id FROM moves) THEN 'arrival' ELSE 'patch' END AS kind
@@ -50,7 +76,7 @@ export function traceVersionsSql({ keys, rows, patches, moves, deletions }: Time
       UNION ALL SELECT ${key}, id, 1, NULL, 'departure' FROM moves
       UNION ALL SELECT ${key}, id, 0, NULL, 'deletion' FROM (${deletions}));
 
-    -- A patch or a departure goes on from the event before it on its key. If there is none, it goes on from a stored row.
+    -- A patch or a departure goes on from the event before it on its key, or else from a stored row.
     CREATE TEMP TABLE events AS
     SELECT *,
       coalesce(
@@ -85,21 +111,25 @@ export const storedKeysSql = (keys: readonly string[]): string =>
   `SELECT ${keys.join(', ')} FROM survivors WHERE ${STARTS_FROM_STORED} ORDER BY ALL NULLS FIRST`;
 
 /**
- * Makes the table `targets`, which numbers the survivors that have a whole row to go on from. The others get no number.
- * `stored` is a query with `source_id` and the key.
+ * Makes the table `numbered_survivors`. A survivor gets a number if it began with a whole row or has a stored one. The
+ * others are patches of a missing row. `stored` is a query with `source_id` and the key.
  */
-export function numberTargetsSql(keys: readonly string[], stored: string): string {
+export function numberSurvivorsSql(keys: readonly string[], stored: string): string {
   const isSameKey = keys.map((key) => `survivors.${key} IS NOT DISTINCT FROM stored.${key}`).join(' AND ');
   return `
-    CREATE TEMP TABLE targets AS
-    SELECT entity, stored_id, CASE WHEN is_whole THEN row_number() OVER (PARTITION BY is_whole ORDER BY id) - 1 END AS number
+    CREATE TEMP TABLE numbered_survivors AS
+    SELECT entity, stored_id,
+      CASE WHEN is_whole THEN row_number() OVER (PARTITION BY is_whole ORDER BY id) - 1 END AS number
     FROM (
       SELECT id, entity, max(source_id) FILTER (${STARTS_FROM_STORED}) AS stored_id,
         first_kind = 'whole' OR stored_id IS NOT NULL AS is_whole
       FROM survivors LEFT JOIN (${stored}) AS stored ON ${isSameKey} GROUP BY id, entity, first_kind)`;
 }
 
-/** An output column of `completeRowsSql`. Only whole rows and patches of the listed shapes set it; without a list, all do. */
+/**
+ * An output column of `completeRowsSql`. Whole rows set it, and so do patches of the listed shapes. Without a list,
+ * every patch does.
+ */
 export interface LatestValue {
   readonly alias: string;
   readonly source: string;
@@ -107,8 +137,8 @@ export interface LatestValue {
 }
 
 /**
- * A query for the complete rows of the targets that meet a condition. `rows` has `id` and `columns`, and `stored` has
- * `source_id` and the same columns.
+ * A query for the complete rows of the survivors that meet a condition. `rows` has `id` and `columns`, and `stored` has
+ * `source_id` and the same columns. A stored row gets the id -1, which makes it the oldest version.
  */
 export function completeRowsSql(
   inputs: { readonly rows: string; readonly stored: string; readonly columns: readonly string[] },
@@ -117,11 +147,14 @@ export function completeRowsSql(
 ): string {
   const columns = inputs.columns.join(', ');
   const latest = values.map(({ alias, source, shapes }) => {
-    const setsIt = shapes && ['shape IS NULL', ...(shapes.length > 0 ? [`shape IN (${shapes.join(', ')})`] : [])];
-    return `arg_max_null(${source}, id)${setsIt ? ` FILTER (${setsIt.join(' OR ')})` : ''} AS ${alias}`;
+    const lastValue = `arg_max_null(${source}, id)`;
+    if (!shapes) return `${lastValue} AS ${alias}`;
+    // A whole row has no shape.
+    const setsValue = shapes.length > 0 ? `shape IS NULL OR shape IN (${shapes.join(', ')})` : 'shape IS NULL';
+    return `${lastValue} FILTER (${setsValue}) AS ${alias}`;
   });
   return `
-    WITH wanted AS (FROM targets WHERE ${condition})
+    WITH wanted AS (FROM numbered_survivors WHERE ${condition})
     SELECT number, ${latest.join(', ')} FROM (
       SELECT entity, number, id, shape, CAST(id AS VARCHAR) AS source_id, ${columns}
       FROM wanted JOIN versions USING (entity) JOIN (${inputs.rows}) USING (id)
@@ -140,8 +173,9 @@ export function adoptChildrenSql(
   candidates: string,
   columns: readonly string[],
 ): string {
+  const childColumns = ['source_id', ...columns].map((column) => `child.${column}`);
   return `
     SELECT row_number() OVER (ORDER BY parent._mr_id, list_index) - 1 AS _mr_id, parent._mr_id AS _mr_parent_id,
-      parent._mr_root_id, list_index AS _mr_list_idx, ${['source_id', ...columns].map((each) => `child.${each}`).join(', ')}
+      parent._mr_root_id, list_index AS _mr_list_idx, ${childColumns.join(', ')}
     FROM (${candidates}) AS child JOIN ${parent} AS parent ON source_parent = parent.${donor}`;
 }

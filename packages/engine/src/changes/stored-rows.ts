@@ -32,7 +32,10 @@ const MAX_KEY_BYTES = 200_000;
 
 function matchSql(names: readonly string[], keys: readonly QueryParameter[][]): [string, QueryParameter[]] {
   const parameters: QueryParameter[] = [];
-  const bind = (value: QueryParameter): string => `$${parameters.push(value)}`;
+  function bind(value: QueryParameter): string {
+    parameters.push(value);
+    return `$${parameters.length}`;
+  }
   const columns = names.map(quoteName);
   const values = keys.flat();
   if (columns.length === 1 && !values.includes(null))
@@ -53,7 +56,8 @@ function toCell(value: unknown, column: ColumnSchema): CellValue | undefined {
   if (cell !== undefined) return cell;
   throw new PipelineError(
     'DESTINATION_FAILED',
-    `A patch must keep a stored value of "${column.name}" that does not read back as ${describeType(column)}. Load the table anew with refresh: true.`,
+    `A patch must keep a stored value of "${column.name}" that does not read back as ${describeType(column)}. ` +
+      'Load the table anew with refresh: true.',
   );
 }
 
@@ -71,6 +75,7 @@ export class StoredTableCopy {
     const links = table.parent ? ['_mr_id', '_mr_parent_id', '_mr_list_idx'] : ['_mr_id'];
     this.columns = [...[STORED_ID, STORED_PARENT_ID, STORED_LIST_INDEX].slice(0, links.length), ...table.columns];
     this.selected = [...links, ...table.columns.map(selectSql)].map((sql, index) => `${sql} AS _mr_${index}`);
+    // These are whole rows and not keys, but a `KeyWriter` writes any flat rows to files.
     this.writer = new KeyWriter(this.columns, false, files, settings);
   }
 
@@ -120,8 +125,9 @@ export async function copyStoredRows(request: StoredRowsRequest): Promise<void> 
     const copied = await root.copy(query, keyColumns, batch);
     const rootIds = copied.ids.map((id) => [id]);
     let { bytes } = copied;
-    for (const table of rootIds.length > 0 ? nested : [])
-      bytes += (await table.copy(query, ['_mr_root_id'], rootIds)).bytes;
+    if (rootIds.length > 0) {
+      for (const table of nested) bytes += (await table.copy(query, ['_mr_root_id'], rootIds)).bytes;
+    }
     const growth = Math.min(BATCH_GROWTH, splitBudget(settings).buffer / bytes);
     batchSize = Math.ceil(batch.length * growth);
     batch = [];

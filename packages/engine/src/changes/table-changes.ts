@@ -1,5 +1,6 @@
 // One table's changes within a package. Rows and deletions go into it as those of any merge do. A patch goes in as a
-// partial row, with a note of the keys that it has, and `apply-patches.ts` completes it at the end.
+// partial row, with a note of its shape (which top-level fields it has), and `apply-patches.ts` completes it at the
+// end.
 import { keyList, type ChangeTable, type ColumnSchema, type SourceType } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { ConvertedKey, RootOutput } from '../extract/output/root-output.js';
@@ -9,10 +10,11 @@ import { describeValue, isFields, RowProblem, toPlainValue, valueAt } from '../n
 export const SHAPE_COLUMN: ColumnSchema = { name: 'shape', type: 'bigint' };
 
 export const MISSING_ROW =
-  'The table has no such row, so the keys that the patch leaves out have no values. Load the table anew with refresh: true.';
+  'The table has no such row, so the keys that the patch leaves out have no values. ' +
+  'Load the table anew with refresh: true.';
 
 export class TableChanges {
-  /** The distinct lists of top-level keys that its patches have. A patch's shape is its list's index. */
+  /** The distinct lists of top-level fields that the table's patches have. A patch's shape is its list's index. */
   readonly shapes: (readonly string[])[] = [];
   readonly keyPaths: readonly string[];
   private readonly shapeIndices = new Map<string, number>();
@@ -48,10 +50,11 @@ export class TableChanges {
     const oldKey = previousKey && this.readOldKey(row, previousKey);
     try {
       if (!output.walk.write(row, stated)) return;
+      // The shape is not a key, but an ordered key set is a ready way to tie a value to a place among the rows.
       output.addKey('patches', [SHAPE_COLUMN], [this.findShape(row)], true);
       if (oldKey) output.addKey('moves', oldKey.columns, oldKey.cells, true);
     } finally {
-      // The old key goes after the patch, which takes its other values from there.
+      // The old key is deleted after the patch is written, since the patch takes its other values from the old row.
       this.deleteKey(oldKey);
     }
   }

@@ -67,11 +67,12 @@ export class Cursor {
   private readonly repeats: [OrderedValue | undefined, string][] = [];
   /** The value up to which earlier runs loaded rows without remembering them. */
   private readonly earlierUnhashed: OrderedValue | undefined;
-  /** The value up to which this run has done so. */
+  /** The value up to which this run has loaded rows without remembering them. */
   private unhashedUpTo: OrderedValue | undefined;
   private hasUnhashedNulls = false;
   private hasLoaded = false;
   private hasLeftRange = false;
+  /** The number of remembered rows at which those that the cursor has passed are next dropped. */
   private pruneAt = 16;
   private checksOrder = true;
   private remembersRows = true;
@@ -183,7 +184,8 @@ export class Cursor {
     if (!value) return;
     const isFurther = !this.last || this.order.compare(value, this.last) > 0;
     if (!isFurther || this.order.isFuture(value)) return;
-    // A lag of the wrong kind should fail this run, not the next.
+    // A `lag` that does not suit the value's type should fail this run, not the next.
+    // `lookBack` throws for one, and its result is not needed.
     if (!this.last) this.order.lookBack(value);
     this.last = value;
   }
@@ -191,7 +193,8 @@ export class Cursor {
   /** Whether this many more rows can be remembered. */
   hasRoomFor(count: number): boolean {
     if (this.rules.appends) return true;
-    // A row that loads again would win over a later version of it that is remembered, and so left out.
+    // Once one row at the last value goes unremembered, so must all later ones. Otherwise the next run would load that
+    // row again, skip a later version of it as a repeat, and leave the older version stored.
     const { unhashedUpTo, last } = this;
     const followsUnhashedRows = unhashedUpTo !== undefined && !(last && this.order.compare(unhashedUpTo, last) < 0);
     return !followsUnhashedRows && this.rows.size + count <= MAX_OPTIONAL_HASHES;

@@ -14,7 +14,7 @@ export interface CallInput {
   /** What happened to the ancestors' rows since the input before. */
   readonly events: readonly RowEvent[];
   readonly lineage?: Lineage;
-  /** For a page whose rows are followed: their lineages by their key. */
+  /** Under `batch: true`, if the transformer has links: the lineage of each parent row, by that row's key. */
   readonly lineagesByKey?: ReadonlyMap<string, Lineage | undefined>;
   readonly position?: () => string | undefined;
 }

@@ -10,7 +10,10 @@ export interface Lineage extends Partial<Record<KeyKind, string>> {
 
 /** Something that happened to a row, which the tables that follow it must repeat. */
 export interface RowEvent {
-  /** `replaced`: the row or its group loads again, or is deleted. `spared`: it is a bad row, and keeps its version. */
+  /**
+   * `replaced`: the row or its group loads again, or is deleted. `spared`: it is a bad row under `scd2`, so its stored
+   * version stays current.
+   */
   readonly type: 'replaced' | 'spared';
   readonly plan: TablePlan;
   readonly kind: KeyKind;
@@ -38,5 +41,6 @@ export interface ParentPage extends AcceptedPage {
 export const NO_ROWS: ParentPage = { page: { kind: 'rows', rows: [] }, rowTargets: [], lineages: [], events: [] };
 
 export function findAncestorKey(lineage: Lineage | undefined, ancestor: TablePlan, kind: KeyKind): string | undefined {
-  return !lineage || lineage.plan === ancestor ? lineage?.[kind] : findAncestorKey(lineage.parent, ancestor, kind);
+  if (!lineage) return undefined;
+  return lineage.plan === ancestor ? lineage[kind] : findAncestorKey(lineage.parent, ancestor, kind);
 }

@@ -88,7 +88,9 @@ export class TablePlan {
     return this.tables.filter(({ links }) => links.some(({ ancestor }) => ancestor === this));
   }
 
-  /** Whether a load replaces whole groups of its rows, and so must have every row of them. */
+  /**
+   * Whether a load replaces whole groups of its rows, and so must have every row of them. A group shares a merge key.
+   */
   get hasGroups(): boolean {
     const hasOwn = matchesRows(this.disposition) && this.key('mergeKey').length > 0;
     return hasOwn || this.links.some(({ kind, replaces }) => kind === 'mergeKey' && replaces);
@@ -123,7 +125,8 @@ export class TablePlan {
     const isParentMatched = matchesRows(parent.disposition);
     const allKinds = KEY_KINDS.filter((kind) => parent.key(kind).length > 0);
     if (follows) {
-      // Under `append` the links are only kept in case the parent comes to merge, which is no reason to refuse pages.
+      // Under `append`, links are stored only in case the parent later changes to `merge`. So a `batch` transformer
+      // that cannot name its parent rows goes without them, and is not refused.
       const canFindParents = !batch || (parentKey.length > 0 && allKinds.length > 0);
       const linksAppends = parent.disposition === 'append' && canFindParents;
       return isParentMatched || linksAppends ? this.linksTo(parent, allKinds, isParentMatched) : [];

@@ -104,6 +104,7 @@ async function commit(normalized: SealedPackage, session: LoadDependencies): Pro
   const { client, settings, signal, scratch, meter } = session;
   const { manifest } = normalized;
   const { loadId, source, resource, idempotencyKey, companions = [] } = manifest;
+  // A state that the rows do not depend on is left out if another load has changed it since.
   const stored = manifest.states.some(({ isOptional }) => isOptional) ? await client.readStates() : [];
   const states = manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
   for (;;) {
@@ -143,7 +144,7 @@ export function loadPackage(normalized: SealedPackage, session: LoadDependencies
   const { manifest, loadId } = normalized;
   const { recorder, store, settings } = session;
   return recorder.timed('load', manifest, loadId, async () => {
-    // DuckDB is about to take its share, beside what the source left behind.
+    // DuckDB is about to take its share of the memory, so collect the extraction's garbage if there is too little left.
     await collectIfTight(settings.memoryLimit - splitBudget(settings).duckDB);
     await withRetries(session, manifest.resource, () => commit(normalized, session));
     recorder.reach(manifest, 'loaded');
@@ -153,7 +154,7 @@ export function loadPackage(normalized: SealedPackage, session: LoadDependencies
       loadId,
       tables: countRowsByTable(manifest),
     });
-    // The load stands whether or not this works, and the next run tries again.
+    // The load has committed even if the folder cannot be removed. The next run then removes it.
     await store.remove(normalized).catch(() => {});
     recorder.release(loadId);
   });

@@ -80,7 +80,7 @@ export class PipelineManager {
     let started = false;
     let error: PipelineError | undefined;
     const report = await this.engine
-      .inSession([], {}, async (session) => {
+      .inRepairSession([], {}, async (session) => {
         // Another run may have moved the packages before this one got the lock.
         picked = pickPackages(await this.packages(), loadIds);
         started = true;
@@ -108,7 +108,7 @@ export class PipelineManager {
   /** Drops, and returns what it deleted. With `agreed`, it deletes nothing unless the plan is still that one. */
   async drop(request: DropRequest, agreed?: DropPlan): Promise<DropPlan> {
     let plan!: DropPlan;
-    await this.engine.inSession([], {}, async ({ client, store, signal }) => {
+    await this.engine.inRepairSession([], {}, async ({ client, store, signal }) => {
       plan = await this.plan(request, (work) => work(client));
       if (agreed && !isDeepStrictEqual(plan, agreed)) {
         throw new PipelineError(

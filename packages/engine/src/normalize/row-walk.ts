@@ -1,5 +1,6 @@
 // The row path: it walks each row once, and writes its values into the column buffers of a root table and its nested
-// tables. It alone states the data rules: inference, variants, collisions, contracts and bad rows.
+// tables. With `schema/` and `values/`, it defines the data rules: inference, variants, name collisions, schema
+// contracts and bad rows.
 import {
   describeType,
   formatBytes,
@@ -59,7 +60,9 @@ function isEmpty(raw: unknown): boolean {
 
 /**
  * In the methods below, `stated` is the type that a typed source gives a value, `row` is an index in a table's buffers,
- * and `level` counts the objects and lists around a value.
+ * and `level` counts the objects and lists around a value. `level` is held to `maxTableNesting`, past which a value is
+ * kept as JSON. `depth` also counts each object that is a row, and is held to `maxNestingDepth`, past which the row is
+ * bad.
  */
 export class RowWalk {
   /** Roughly what the buffers hold. Whoever flushes them resets it. */
@@ -71,7 +74,7 @@ export class RowWalk {
   /** The table of each row that the current root row has opened, so that they can be taken back. */
   private readonly openedRows: BufferedTable[] = [];
   private openedCount = 0;
-  private row: unknown;
+  private currentRow: unknown;
   private rootId = 0;
   private depth = 0;
   private readonly requiredCells: RequiredCells | undefined;
@@ -95,7 +98,7 @@ export class RowWalk {
     const bytesBefore = this.bufferedBytes;
     this.openedCount = 0;
     this.depth = 0;
-    this.row = row;
+    this.currentRow = row;
     try {
       if (row === undefined) throw new RowProblem('The row is undefined. Does a function lack its return?');
       for (const declaration of evolution.checkedDeclarations) checkRequired(row, declaration);
@@ -115,6 +118,7 @@ export class RowWalk {
       this.discardedRows++;
       return false;
     }
+    // The savepoint is the number of changes that can be undone. Most rows make none.
     if (evolution.savepoint > 0) evolution.commit();
     this.requiredCells?.keep();
     return true;
@@ -169,26 +173,27 @@ export class RowWalk {
     types: Map<string, SourceType> | undefined,
   ): void {
     if (++this.depth > this.maxDepth) throw this.depthProblem();
-    let position = -1;
+    let keyIndex = -1;
     let isRegistered = false;
     for (const key in fields) {
       const value = fields[key];
       const stated = types?.get(key);
-      position++;
+      keyIndex++;
       if (isNull(value) && stated === undefined) continue;
       // Most objects have the keys of the one before, in the same order, which spares a lookup.
-      let field = object.lastKeys[position] === key ? object.lastFields[position] : undefined;
+      let field = object.lastKeys[keyIndex] === key ? object.lastFields[keyIndex] : undefined;
       if (field === undefined) {
         field = object.byKey.get(key);
-        // A key is looked at together with its siblings if it is new, or if two of its spellings might meet here.
+        // A new key, or one with several spellings (`userId`, `user_id`), may collide with a sibling over a column's
+        // name. So all the object's keys are registered together.
         if (field === undefined || field.spellings.length > 1) {
           if (!this.claimsName(value, stated, object, level)) continue;
           if (!isRegistered) this.register(object, fields, level, types);
           isRegistered = true;
           field = object.getField(key);
         } else {
-          object.lastKeys[position] = key;
-          object.lastFields[position] = field;
+          object.lastKeys[keyIndex] = key;
+          object.lastFields[keyIndex] = field;
         }
       }
       this.writeValue(field, value, row, level, stated);
@@ -198,10 +203,10 @@ export class RowWalk {
 
   /** Nulls and empty containers claim no name, unless a type is stated for them or they could be kept as JSON. */
   private claimsName(value: unknown, stated: SourceType | undefined, object: ObjectNode, level: number): boolean {
-    return (
-      stated !== undefined ||
-      !(isNull(value) || (level < this.maxNesting && object.unmatched.length === 0 && isEmpty(value)))
-    );
+    if (stated !== undefined) return true;
+    if (isNull(value)) return false;
+    const mayStayJson = level >= this.maxNesting || object.unmatched.length > 0;
+    return mayStayJson || !isEmpty(value);
   }
 
   private register(
@@ -252,6 +257,7 @@ export class RowWalk {
         if (this.limits.refusesNul && value.includes('\0')) return false;
         const bytes = buffer.setText(row, value);
         this.bufferedBytes += bytes;
+        // A negative size means half of a surrogate pair, which `store` then reports.
         return bytes >= 0;
       }
       if (kind === 'date') {
@@ -382,6 +388,7 @@ export class RowWalk {
     const warning =
       `Values of "${field.path}" that do not fit the ${describeType(main.type)} column "${main.name}" ` +
       `of "${field.object.table.name}" are in "${variant.name}".`;
+    // There is nothing to undo. The journal holds the warning back until the row is kept.
     this.evolution.addToJournal(() => {}, warning);
   }
 
@@ -410,7 +417,7 @@ export class RowWalk {
   }
 
   private depthProblem(): RowProblem {
-    return hasCycle(this.row, this.maxDepth)
+    return hasCycle(this.currentRow, this.maxDepth)
       ? new RowProblem(`It holds ${CYCLE}. Leave out the key that points back.`)
       : tooDeepProblem(this.maxDepth);
   }

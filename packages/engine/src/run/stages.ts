@@ -16,13 +16,13 @@ export type LaterStage = 'normalize' | 'load';
 const howToResolve = (loadId: string): string =>
   `Load it with "millrace retry ${loadId}", or delete it with "millrace drop --load ${loadId}".`;
 
-/** A failure that says nothing against the package, which waits for the next run. */
+/** A failure that is not the package's fault, such as a lost connection. The package waits for the next run. */
 class PostponedError extends PipelineError {}
 
-/** A package that can never load, since it would turn rows back. */
+/** A package that can never load, since it would overwrite newer rows with older ones. */
 class OvertakenError extends PipelineError {}
 
-/** A destination's own error may not say which tables it was about. */
+/** Adds the tables' names to a destination's own error, which may not say which tables it was about. */
 function toLoadError(error: unknown, tables: readonly string[]): PipelineError {
   const failure = toPipelineError(error, 'DESTINATION_FAILED');
   if (error instanceof PipelineError || tables.length === 0) return failure;
@@ -81,7 +81,8 @@ async function advance(
 
 /**
  * Reads a package from an earlier run. Gives `undefined` for one that has no more work to do, which it removes, and for
- * one that is another database's, which it leaves. The destination has forgotten the loads before `prunedBefore`.
+ * one that is another database's, which it leaves. `prunedBefore` is the time, in epoch milliseconds, before which the
+ * destination may have deleted its load records.
  */
 async function reopenPackage(
   found: LoadPackage,
@@ -101,7 +102,7 @@ async function reopenPackage(
       return undefined;
     }
     const obsolete = await withRetries(session, sealed.manifest.resource, () => findObsolete(sealed, session));
-    // Until it is a package's turn to load, the load that it builds on may itself be waiting.
+    // A package looks superseded while the load that it builds on is still waiting, so that counts only in its turn.
     if (obsolete === 'committed' || (obsolete && willLoad)) {
       if (obsolete === 'superseded')
         recorder.warn(
@@ -131,14 +132,14 @@ async function reopenPackage(
   }
 }
 
-/** A package that cannot be read is dealt with when its turn comes. */
+/** Gives `undefined` for a package that cannot be read. `reopenPackage` reports that in the package's turn. */
 const tryReadManifest = (found: LoadPackage, { store }: Pick<Session, 'store'>): Promise<Manifest | undefined> =>
   store.read(found).then(
     ({ manifest }) => manifest,
     () => undefined,
   );
 
-/** Reports the packages that fail. Gives false if one must wait, and so all later work too. */
+/** Does `work` for each package, and records its failures. Stops, and gives false, at a package that is postponed. */
 async function forEachPackage(
   packages: readonly LoadPackage[],
   session: Session,
@@ -174,7 +175,9 @@ export async function finishPackages(
   const willLoad = stages.includes('load');
   const [latest] = await withRetries(session, session.pipeline, () => session.client.readLoads({ limit: 1 }));
   const waiting: Manifest[] = [];
-  for (const found of willLoad ? [] : await session.store.list('normalized')) {
+  // `normalize()` by itself loads nothing, so its packages build on the schemas of those that are normalized already.
+  const alreadyNormalized = willLoad ? [] : await session.store.list('normalized');
+  for (const found of alreadyNormalized) {
     const manifest = await tryReadManifest(found, session);
     if (manifest && manifest.place === session.client.place) waiting.push(manifest);
   }
@@ -187,7 +190,7 @@ export async function finishPackages(
   });
 }
 
-/** Whatever was staged for a load that has no package any more can never commit. */
+/** Deletes what the destination has staged for loads that have no package any more, and so can never commit. */
 async function sweepStaging({ client, store }: Pick<Session, 'client' | 'store'>): Promise<void> {
   await client.staging?.clear((await store.list('extracted', 'normalized', 'failed')).map(({ loadId }) => loadId));
 }
@@ -237,7 +240,9 @@ export async function runAll(units: readonly Unit[], session: Session): Promise<
   for (const { loadId } of await store.list('failed'))
     recorder.warn(pipeline, `Load ${loadId} failed in an earlier run and is kept. ${howToResolve(loadId)}`);
   await withSharedMemory(async () => {
-    if (!(await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session))) return;
+    const leftovers = await store.list('extracted', 'normalized');
+    const mayGoOn = await finishPackages(leftovers, ['normalize', 'load'], session);
+    if (!mayGoOn) return;
     await withRetries(session, pipeline, () => sweepStaging(session));
     await extractEach(new Extractor(units, session, [], true), session, (sealed) =>
       advance(sealed, ['normalize', 'load'], session),
@@ -250,7 +255,8 @@ export async function extractAll(units: readonly Unit[], session: Session): Prom
   const { store, recorder } = session;
   const pending: Manifest[] = [];
   const mayGoOn = await forEachPackage(await store.list('extracted', 'normalized'), session, async (found) => {
-    const sealed = await reopenPackage(found, session, pending.length === 0, 0);
+    const isNextToLoad = pending.length === 0;
+    const sealed = await reopenPackage(found, session, isNextToLoad, 0);
     if (sealed) pending.push(sealed.manifest);
   });
   if (!mayGoOn) return;

@@ -114,7 +114,7 @@ export async function extractShard(
     forceCopies(unit.read(context, { ...given, sharding: sharding ?? given.sharding }));
   const catalog = await openSnapshotCatalog(session.pipeline, snapshot, seen);
   const running = await RunningUnit.start({ ...unit, read }, catalog, session, timeOfLoad(loadId));
-  if (request.startsEarly) running.uncommitted = 'Name those that it needs in "after".';
+  if (request.startsEarly) running.earlyQueryAdvice = 'Name those that it needs in "after".';
   const files = new PackageFiles((await session.store.create(loadId)).folder, session.meter);
   const context = await createOutputContext(request, session);
   const output = new PackageOutput(files, new StorageRoom(loadId, files, session, true), context);

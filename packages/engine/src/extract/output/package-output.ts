@@ -56,6 +56,7 @@ interface OpenRoot {
   readonly output: RootOutput;
   readonly specs: ResourceSpec[];
   readonly writers: PackageWriter[];
+  /** Whether all the table's stored rows go. */
   truncates: boolean;
   /** Whether the resource's stored rows go, with or without those of other resources. */
   isCleared: boolean;
@@ -104,6 +105,7 @@ export class PackageOutput {
     if (known?.specs.includes(spec)) return known.output;
     const stored = this.context.catalog.findSchema(name);
     const storedName = stored ? rootTableName(stored) : name;
+    // Which stored rows this load deletes first: `'all'`, only the resource's `'own'`, or `'none'`.
     const clearing = known?.truncates ? 'none' : resource.ownership.decideClearing(storedName);
     const root = known ?? this.addRoot(spec, plan, storedName, clearing === 'all');
     const [first = spec] = root.specs;
@@ -143,7 +145,7 @@ export class PackageOutput {
   }
 
   /** The schema of a table's stored rows, unless it has none or this package removes them. */
-  findStoredRows({ evolution: { rootName } }: RootOutput): Schema | undefined {
+  findSchemaIfRowsStay({ evolution: { rootName } }: RootOutput): Schema | undefined {
     return this.roots.get(rootName.toLowerCase())?.isCleared ? undefined : this.catalog.findSchema(rootName);
   }
 
@@ -163,7 +165,7 @@ export class PackageOutput {
   }
 
   /** Counts what was just buffered, and tells whether it is time to flush. */
-  isFullAfter(rows: number, bytes: number, { pageSize, loaderFileSize, fileMaxBytes }: Settings): boolean {
+  countAndCheckFull(rows: number, bytes: number, { pageSize, loaderFileSize, fileMaxBytes }: Settings): boolean {
     this.bufferedRows += rows;
     this.bufferedBytes += bytes;
     return (
@@ -268,6 +270,7 @@ function addWriter({ output, writers, truncates }: OpenRoot, resource: WritingRe
   const { ownership, plan } = resource;
   const { writer } = ownership;
   const keepsUnmarkedRows = !truncates && ownership.hasUnmarkedRows(output.evolution.rootName);
+  // A mark is the number in `_mr_writer` that says which unit wrote a row.
   // Under scd2 a mark would be part of a row's content, and a renamed source would give every row a new version.
   const isUnmarked = keepsUnmarkedRows || plan.disposition === 'scd2';
   writers.push({

@@ -23,8 +23,11 @@ import { TablePartWriter } from './table-part-writer.js';
 import { APPENDING_RULES, resolveMatchingRules } from './write-rules.js';
 
 /**
- * What a key set says. A package keeps the keys that `deletes` or `spares` their stored rows. The other two are notes
- * on patches, which are applied before the package is sealed: the shape of each, and the old key of each that moves.
+ * What a key set is for. The last two serve a change log's patches, and are used up before the package is sealed.
+ * - `deletes`: the rows with these keys go.
+ * - `spares`: under `scd2`, the stored rows with these keys stay current.
+ * - `patches`: the shape of each patch, which says what fields it has.
+ * - `moves`: the old key of each patch that changes its row's key.
  */
 export type KeyEffect = 'deletes' | 'spares' | 'patches' | 'moves';
 
@@ -91,7 +94,10 @@ export class RootOutput {
     this.evolution.ensureSystemColumn(column).store(this.evolution.ensureRoot().rows - 1, value);
   }
 
-  /** Adds a key to the key set with these columns. An `undefined` cell is a null. */
+  /**
+   * Adds a key to the key set with these columns. An `undefined` cell is a null. If `isOrdered`, the key also applies
+   * to the rows that this load has written so far.
+   */
   addKey(
     effect: KeyEffect,
     columns: readonly ColumnSchema[],

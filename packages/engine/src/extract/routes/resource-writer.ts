@@ -56,7 +56,7 @@ export class ResourceWriter {
     return this.output.listOutputs(this.resource.spec).map(({ evolution }) => evolution.rootName);
   }
 
-  /** What it has left out. A count of zero is absent. */
+  /** The numbers of rows and values that were quarantined or discarded. A count of zero is absent. */
   get counts(): RowCounts {
     const counts = { quarantinedRows: this.quarantinedRows, discardedRows: 0, discardedValues: 0 };
     for (const { walk } of this.output.listOutputs(this.resource.spec)) {
@@ -82,7 +82,10 @@ export class ResourceWriter {
     });
   }
 
-  /** Writes a page of a transformer, which may hold the rows of several calls. It also takes the end of any call. */
+  /**
+   * Writes a page of a transformer, which may hold the rows of several calls.
+   * An origin without an invocation ends its call, and the unit's own resource reports its end that way too.
+   */
   writeCalls(page: RowsPage | ArrowPage, origins: readonly CallRows[]): Promise<ParentPage> {
     return this.output.exclusively(async () => {
       this.resource.signal.throwIfAborted();
@@ -94,7 +97,7 @@ export class ResourceWriter {
     });
   }
 
-  /** Opens the tables that a load touches even without rows for them, and adds the keys that have waited. */
+  /** Opens the tables that a load touches even without rows for them, and adds the spared and deleted keys. */
   async finish(): Promise<void> {
     const { plan, spec, refresh, incrementalState } = this.resource;
     await this.endJsonLines();
@@ -255,7 +258,7 @@ export class ResourceWriter {
     for (const row of this.resource.badRows.waiting.splice(0)) {
       this.output.quarantine(row);
       this.quarantinedRows++;
-      if (this.output.isFullAfter(1, 0, this.resource.settings)) await this.output.flush();
+      if (this.output.countAndCheckFull(1, 0, this.resource.settings)) await this.output.flush();
     }
   }
 }

@@ -19,7 +19,7 @@ import type { PageScreening } from '../screening/page-screening.js';
 import { writeBatch } from './arrow-route.js';
 import { Misfit } from './fast-path.js';
 
-/** What a link or a key of 22 characters takes in its buffers. */
+/** The buffer space for one link or deleted key, which is a hash of 22 characters. */
 const LINK_BYTES = 32;
 
 /** The values of a row's link columns, which say which ancestor rows it came from. */
@@ -31,7 +31,7 @@ interface RowLinks {
 const toStatedType = ({ fields }: RowsPage): SourceType | undefined => fields && { type: 'struct', fields };
 
 export class RowWriter {
-  // Both are by the name that the user gave the table.
+  // Both are by the name that the user gave the table. A trial only tests rows, for `wouldAcceptRow`.
   private readonly outputs = new Map<string, RootOutput>();
   private readonly trials = new Map<string, RootOutput>();
   private hasOpenedEarlierTables = false;
@@ -47,8 +47,9 @@ export class RowWriter {
     const { plan } = this.resource;
     const { page } = screening.rows;
     if (plan.isHidden) return;
+    // In a simple page, no row has a parent row to link to, and every row goes to the resource's own table.
     const isSimple = plan.loadsTable && plan.links.length === 0 && screening.areAllRowsFor(plan.bit);
-    if (!isSimple) await this.writeRowByRow(toRowsPage(page, keepFraction), screening);
+    if (!isSimple) await this.writeRowsWithLineage(toRowsPage(page, keepFraction), screening);
     else if (page.kind === 'arrow') await this.writeArrow(page.batch, screening);
     else await this.writeRows(page, screening, 0);
   }
@@ -89,8 +90,8 @@ export class RowWriter {
     throw new RowProblem(`The "table" function gave ${describeValue(name)}. It must give a table's name.`);
   }
 
-  private isFullAfter(rows: number, bytes: number): boolean {
-    return this.output.isFullAfter(rows, bytes, this.resource.settings);
+  private countAndCheckFull(rows: number, bytes: number): boolean {
+    return this.output.countAndCheckFull(rows, bytes, this.resource.settings);
   }
 
   /** Writes a batch in slices that fit the buffers, however large it is. */
@@ -116,7 +117,7 @@ export class RowWriter {
       if (batch.numRows > 0) this.resource.countFallback({ route: 'arrow', reason: result.reason });
       return false;
     }
-    if (this.isFullAfter(batch.numRows, result)) await this.output.flush();
+    if (this.countAndCheckFull(batch.numRows, result)) await this.output.flush();
     return true;
   }
 
@@ -126,7 +127,7 @@ export class RowWriter {
     let index = 0;
     while (index < page.rows.length) {
       index = this.walkUntilFull(page.rows, index, stated, screening, offset);
-      if (this.isFullAfter(0, 0)) await this.output.flush();
+      if (this.countAndCheckFull(0, 0)) await this.output.flush();
     }
   }
 
@@ -146,7 +147,7 @@ export class RowWriter {
         const { walk } = fixedOutput ?? this.openOutput(row);
         const bytesBefore = walk.bufferedBytes;
         if (!walk.write(row, stated)) screening.discard(offset + index);
-        if (this.output.isFullAfter(1, walk.bufferedBytes - bytesBefore, settings)) return index + 1;
+        if (this.output.countAndCheckFull(1, walk.bufferedBytes - bytesBefore, settings)) return index + 1;
       } catch (error) {
         if (!(error instanceof RowProblem)) throw error;
         screening.reject(offset + index, error.message, error.code);
@@ -156,7 +157,7 @@ export class RowWriter {
   }
 
   /** Writes rows that are linked to their parents, or of which some are only for the resource's transformers. */
-  private async writeRowByRow(page: RowsPage, screening: PageScreening): Promise<void> {
+  private async writeRowsWithLineage(page: RowsPage, screening: PageScreening): Promise<void> {
     const stated = toStatedType(page);
     const { events, places, rowTargets, lineages } = screening;
     let nextEvent = 0;
@@ -171,13 +172,15 @@ export class RowWriter {
       try {
         const row = page.rows[index];
         const isForOwnTable = (rowTargets[place] ?? 0n) & this.resource.plan.bit;
-        const isKept = isForOwnTable ? this.writeLinked(row, stated, lineages[place]) : this.tryRow(row, stated);
+        const isKept = isForOwnTable
+          ? this.writeLinked(row, stated, lineages[place])
+          : this.wouldAcceptRow(row, stated);
         if (!isKept) screening.discard(index);
       } catch (error) {
         if (!(error instanceof RowProblem)) throw error;
         screening.reject(index, error.message, error.code);
       }
-      if (this.isFullAfter(0, 0)) await this.output.flush();
+      if (this.countAndCheckFull(0, 0)) await this.output.flush();
     }
   }
 
@@ -190,7 +193,7 @@ export class RowWriter {
     const { cells } = this.lastLinks;
     for (const { column, value } of cells) output.link(column, value);
     // This only counts the row. The caller flushes.
-    this.isFullAfter(1, output.walk.bufferedBytes - bytesBefore + cells.length * LINK_BYTES);
+    this.countAndCheckFull(1, output.walk.bufferedBytes - bytesBefore + cells.length * LINK_BYTES);
     return true;
   }
 
@@ -206,7 +209,7 @@ export class RowWriter {
    * Tells whether the resource's table would take a row that this run does not load there. A row that it would turn
    * away feeds no transformer.
    */
-  private tryRow(row: unknown, stated: SourceType | undefined): boolean {
+  private wouldAcceptRow(row: unknown, stated: SourceType | undefined): boolean {
     const name = this.chooseTable(row);
     let trial = this.trials.get(name);
     if (!trial) {
@@ -225,12 +228,13 @@ export class RowWriter {
     if (!link || !(targets & plan.bit)) return false;
     if (type === 'spared' && plan.disposition !== 'scd2') return false;
     const effect = type === 'spared' ? 'spares' : 'deletes';
-    // A row takes the place of its earlier versions in this load too, while the rows of a group stand side by side.
+    // A parent with a primary key also replaces its earlier versions in this load. Parents that share a merge key do
+    // not replace each other, so their deletion applies only to stored rows.
     const isOrdered = type === 'replaced' && kind === 'primaryKey';
     const columns: ColumnSchema[] = [{ name: link.column, type: 'text' }];
     const outputs = this.openAllOutputs();
     for (const output of outputs) output.addKey(effect, columns, [this.hashLink(key)], isOrdered);
-    return this.isFullAfter(1, outputs.length * LINK_BYTES);
+    return this.countAndCheckFull(1, outputs.length * LINK_BYTES);
   }
 
   private hashLink(key: string): string {

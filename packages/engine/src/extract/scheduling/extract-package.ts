@@ -45,7 +45,7 @@ export function changesAnything({ parts, schema, base, truncate, disposition, de
   return countRows(rootParts) > 0 || removesRows || !isDeepStrictEqual(schema.tables, base?.tables);
 }
 
-/** Refuses key sets on a destination that cannot match them. `checkUnits` catches those that the options foretell. */
+/** Refuses key sets on a destination that cannot match them. `checkUnits` catches most from the options alone. */
 export function checkKeySets(writes: readonly PackageWrite[], { matchesKeySets }: Abilities): void {
   const write = writes.find(({ deletions, spared }) => deletions ?? spared);
   if (!write || matchesKeySets) return;
@@ -122,7 +122,9 @@ export async function extractPackage(
       filled.push({ running, writers: await running.fill(output, plan.loadId) });
     }
     const manifest = await buildManifest(plan, output, filled, services);
-    if (manifest.writes.length > 0 || manifest.states.length > 0 || manifest.idempotencyKey) {
+    const changesDestination = manifest.writes.length > 0 || manifest.states.length > 0;
+    // An idempotency key must be recorded even if nothing else changes.
+    if (changesDestination || manifest.idempotencyKey) {
       recorder.hold(manifest);
       return await store.seal(draft, manifest, 'extracted');
     }

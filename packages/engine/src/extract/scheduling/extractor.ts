@@ -36,10 +36,10 @@ export class Extractor {
     /** The units to extract. A worker of a distributed run is given only some of the run's. */
     readonly units: readonly Unit[],
     private readonly services: ExtractDependencies,
-    /** The packages that have not loaded yet. The caller adds those that it leaves so. */
+    /** The packages that have not loaded yet. The caller appends each new package that it does not load. */
     private readonly pending: readonly Manifest[],
     /** Whether the caller loads each package before it asks for the next. It does not under `extract()`. */
-    private readonly loadsAtOnce: boolean,
+    private readonly commitsEachPackage: boolean,
   ) {
     this.allowance = { bytes: splitBudget(services.settings).prefetch };
   }
@@ -70,7 +70,7 @@ export class Extractor {
     const { recorder, units } = this.services;
     const selected: Unit[] = [];
     for (const unit of batch) {
-      // This lists its resources in the report, also if they are skipped.
+      // Empty counts list the unit's resources in the report, even if the unit is skipped.
       const resources = Object.fromEntries(listSpecs(unit).map(({ name }) => [name, {}]));
       recorder.count({ source: unit.source, resources });
       if (!(await this.hasCommitted(unit, catalog))) selected.push(unit);
@@ -83,7 +83,7 @@ export class Extractor {
     units: readonly [Unit, ...Unit[]],
     firstCatalog: Catalog,
   ): AsyncGenerator<SealedPackage> {
-    const { services, loadsAtOnce } = this;
+    const { services, commitsEachPackage } = this;
     const id = getUnitId(units[0]);
     // Ids tell which of two snapshots is newer, so ours must follow that of a machine whose clock is ahead.
     const [lastCommitted] = await this.askDestination(() => services.client.readLoads({ ...id, limit: 1 }));
@@ -92,7 +92,7 @@ export class Extractor {
     let catalog = firstCatalog;
     for (let earlierPackages = 0; ; earlierPackages++) {
       const loadId = nextLoadId();
-      const plan = { id, loadId, running: this.startEach(units, catalog), catalog, mayStage: loadsAtOnce };
+      const plan = { id, loadId, running: this.startEach(units, catalog), catalog, mayStage: commitsEachPackage };
       let sealed: SealedPackage | undefined;
       try {
         sealed = await services.recorder.timed('extract', id, loadId, () => extractPackage(plan, services));
@@ -106,7 +106,7 @@ export class Extractor {
         yield sealed;
         this.noteEmptiedTables(sealed.manifest, id);
       }
-      if (loadsAtOnce) for (const unit of units) await this.running.get(unit)?.afterCommit();
+      if (commitsEachPackage) for (const unit of units) await this.running.get(unit)?.afterCommit();
       if (units.every((unit) => this.running.get(unit)?.isDone)) return;
       catalog = await this.readCatalog();
     }
@@ -124,15 +124,15 @@ export class Extractor {
       this.current = unit;
       const running = this.running.get(unit) ?? (await this.start(unit, catalog));
       if (!running.root.incrementalState.hasCheckpointed) running.announceRestarts();
-      running.commitsAsItReads = this.loadsAtOnce;
-      running.uncommitted = this.adviseOnUncommitted(unit, units);
+      running.commitsEachPackage = this.commitsEachPackage;
+      running.earlyQueryAdvice = this.adviseOnEarlyQueries(unit, units);
       await this.prefetchAfter(unit, catalog);
       yield running;
     }
   }
 
-  /** If the units before this one will not have committed by its turn, gives what to tell a user who queries them. */
-  private adviseOnUncommitted(unit: Unit, batch: readonly Unit[]): string | undefined {
+  /** Gives a unit's `earlyQueryAdvice`, if the units before it will not have committed by its turn. */
+  private adviseOnEarlyQueries(unit: Unit, batch: readonly Unit[]): string | undefined {
     if (unit !== batch[0]) return 'Under chunkedLoad: false they commit with it, so run it by itself afterwards.';
     return this.pending.length > 0 ? 'extract() commits nothing, so use run(), or call load() first.' : undefined;
   }

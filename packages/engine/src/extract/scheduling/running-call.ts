@@ -32,7 +32,9 @@ function toCursorScope(parentRow: unknown, parent: TablePlan): string {
   return canonicalText(values);
 }
 
-/** The cursor whose bound comes first. The source must give its rows, and the other cursors drop what they have. */
+/**
+ * The cursor whose bound comes first. The source starts there, and the other cursors drop the rows that they have had.
+ */
 function findEarliest(cursors: readonly Cursor[], bound: 'start' | 'lowest'): Cursor | undefined {
   let earliest: Cursor | undefined;
   for (const cursor of cursors) {
@@ -52,7 +54,7 @@ export class RunningInvocation implements Invocation {
   readonly files: FileRound;
   /** Whether a step such as `.limit()` stopped reading before the source had ended. */
   isCutShort = false;
-  /** Set by `end`. */
+  /** The files that loaded again, each of which replaces its group of rows. `end` sets it. */
   reloadedGroups: readonly ReloadedGroup[] = [];
   private readonly groupTargets: TableSet;
 
@@ -68,7 +70,7 @@ export class RunningInvocation implements Invocation {
     this.groupTargets = toTableSet(positions);
     const state = positions[0]?.state ?? {};
     this.context = resource.createUserContext(state, earliest?.start?.value, earliest?.order.end?.value);
-    this.read = resource.readContext({
+    this.read = resource.createReadContext({
       loadedFiles: this.files,
       // A `validate` step comes after the cursor, so the range holds for the source's own rows.
       cursor: findEarliest(cursors, 'lowest')?.range,
@@ -111,28 +113,28 @@ export class RunningCall implements TransformerCall {
 
   constructor(
     private readonly resource: RunningResource,
-    readonly source: CallInput,
+    readonly callInput: CallInput,
   ) {
-    this.events = source.events;
+    this.events = callInput.events;
   }
 
   get input(): unknown {
-    return this.source.value;
+    return this.callInput.value;
   }
 
   get isTracked(): boolean {
-    if (this.source.events.length > 0 || this.resource.plan.hasCursor) return true;
+    if (this.callInput.events.length > 0 || this.resource.plan.hasCursor) return true;
     return this.openInvocations.some(({ files }) => files.isUsed);
   }
 
   position(): string | undefined {
-    return this.source.position?.();
+    return this.callInput.position?.();
   }
 
   *invocations(): Generator<RunningInvocation> {
     const { plan, signal, stateGroups } = this.resource;
     for (const group of stateGroups) {
-      const positions = group.filter(({ table }) => table.bit & this.source.targets);
+      const positions = group.filter(({ table }) => table.bit & this.callInput.targets);
       if (positions.length === 0) continue;
       const cursors = plan.hasCursor ? positions.flatMap((position) => this.openStartCursor(position) ?? []) : [];
       const listing = new FileListing(plan, positions, signal);
@@ -144,7 +146,7 @@ export class RunningCall implements TransformerCall {
     }
   }
 
-  /** The events that come before its first row. They are given only once. */
+  /** What happened to ancestor rows before this call's first row. Later calls of this method give nothing. */
   takeEvents(): readonly RowEvent[] {
     const { events } = this;
     if (events.length > 0) this.events = [];
@@ -181,7 +183,7 @@ export class RunningCall implements TransformerCall {
    */
   identifyBadRow(invocation: RunningInvocation | undefined, position: string): string | undefined {
     const { plan } = this.resource;
-    const { lineage, value, lineagesByKey } = this.source;
+    const { lineage, value, lineagesByKey } = this.callInput;
     const hasOneParentRow = plan.parent && !plan.spec.batch && !lineagesByKey;
     const parentKey = hasOneParentRow ? (lineage?.primaryKey ?? hashRow(value)) : '';
     if (invocation?.files.isUsed && !plan.hasCursor) return `${parentKey} ${position}`;
@@ -199,7 +201,7 @@ export class RunningCall implements TransformerCall {
 
   private get cursorScope(): string {
     const { parent } = this.resource.plan;
-    this.scope ??= parent ? toCursorScope(this.source.value, parent) : '';
+    this.scope ??= parent ? toCursorScope(this.callInput.value, parent) : '';
     return this.scope;
   }
 }

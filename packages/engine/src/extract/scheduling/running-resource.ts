@@ -33,7 +33,9 @@ import type { LocatedPage } from '../page-rows.js';
 import { ScreeningRules } from '../screening/screening-rules.js';
 import { untilAborted } from './stopping.js';
 
-/** A source that never waits would otherwise keep signals, timers and finished writes from being seen. */
+/**
+ * The longest time between yields to the event loop. A source that never waits would starve signals, timers and I/O.
+ */
 const MAX_BUSY_MS = 50;
 
 export type ResourceDependencies = OwnershipContext & Pick<Session, 'settings' | 'recorder' | 'meter' | 'scratch'>;
@@ -78,6 +80,7 @@ export class RunningResource {
   /** The rounds of files that have been read to their end, and are not remembered yet. */
   private readonly finishedRounds: FileRound[] = [];
   private scratchShare: Promise<ScratchShare> | undefined;
+  // A unit's turn begins when the units before it are done, and it may write to disk.
   private resolveTurn = (): void => {};
   private readonly turn = new Promise<void>((resolve) => (this.resolveTurn = resolve));
   private label: string | undefined;
@@ -85,7 +88,7 @@ export class RunningResource {
   private extractedRows = 0;
   private nextYieldMs = 0;
 
-  /** `positions` say how far its own table, and each of its descendants', has come in its rows. */
+  /** `positions` say how far each table has read this resource's rows: its own table, and those of its transformers. */
   constructor(
     readonly incrementalState: IncrementalState,
     positions: readonly Position[],
@@ -138,7 +141,7 @@ export class RunningResource {
   }
 
   /** Builds the context that a source of pages, such as a file reader, is given. */
-  readContext(own: InvocationServices): InternalReadContext {
+  createReadContext(own: InvocationServices): InternalReadContext {
     return {
       signal: this.signal,
       settings: this.settings,

@@ -48,12 +48,16 @@ interface OpenInvocation {
 export class RunningUnit {
   readonly id: ResourceId;
   isDone = false;
-  /** Set if earlier units will not have committed by its turn. Its queries are then refused with this advice. */
-  uncommitted: string | undefined;
-  /** False under `extract()`, whose packages wait on disk. */
-  commitsAsItReads = true;
+  /**
+   * Set if earlier units will not have committed by this one's turn. If the user's code then queries the destination,
+   * it would see old rows, so the query is refused with this advice.
+   */
+  earlyQueryAdvice: string | undefined;
+  /** Whether each package commits before the next is filled. Under `extract()` they wait on disk instead. */
+  commitsEachPackage = true;
   /** The unit's own resource, which its transformers descend from. */
   readonly root: RunningResource;
+  /** The one call of the root, which lasts for the whole run. */
   private readonly call: RunningCall;
   private readonly invocations: Iterator<RunningInvocation>;
   /** The invocation that is under way, or was last. */
@@ -78,7 +82,7 @@ export class RunningUnit {
     services.signal.addEventListener('abort', this.stopWithRun);
   }
 
-  /** Reads the unit's state. None of the user's code runs yet. `startedMs` must not be after it does. */
+  /** Reads the unit's state. None of the user's code runs yet, and `startedMs` must be a time before any does. */
   static async start(
     unit: Unit,
     catalog: Catalog,
@@ -109,7 +113,9 @@ export class RunningUnit {
     }
   }
 
-  /** Reads ahead until its turn. A query that its code makes meanwhile waits for that turn. */
+  /**
+   * Reads pages into memory before the unit's turn. A query of the destination by the user's code waits for that turn.
+   */
   async prefetch(allowance: PrefetchAllowance): Promise<void> {
     const reader = this.current?.reader;
     if (!reader) return;
@@ -126,7 +132,7 @@ export class RunningUnit {
   async fill(output: PackageOutput, loadId: string): Promise<ResourceWriters> {
     const writers = new Map(this.resources.map((resource) => [resource, new ResourceWriter(resource, output)]));
     for (const resource of this.resources) resource.beginTurn(loadId);
-    const guard = this.uncommitted === undefined ? undefined : guardQueries(this.beforeQuery);
+    const guard = this.earlyQueryAdvice === undefined ? undefined : guardQueries(this.beforeQuery);
     this.prefetchGuard?.release();
     const { changeLog } = this.unit;
     const write = (): Promise<void> =>
@@ -160,7 +166,9 @@ export class RunningUnit {
     await this.releaseScratch();
   }
 
-  /** A shard commits nothing. It hands on this, and the worker that commits gives all shards' deltas to `absorb`. */
+  /**
+   * What a shard did to the state. A shard commits nothing, so the worker that commits gives each delta to `absorb`.
+   */
   get delta(): UnitDelta {
     return {
       resources: this.resources.map(({ incrementalState }) => incrementalState.delta),
@@ -186,7 +194,7 @@ export class RunningUnit {
     // A change log has no transformers, so this is one resource.
     for (const [resource, writer] of writers) {
       this.changeLog ??= new ChangeLogReader(log, resource, this.services);
-      this.isDone = await this.changeLog.fill(output, writer, this.commitsAsItReads);
+      this.isDone = await this.changeLog.fill(output, writer, this.commitsEachPackage);
       await writer.finish();
     }
   }
@@ -225,8 +233,10 @@ export class RunningUnit {
       yield* this.writeInvocationPages(this.current, writer);
       // The commit is full. The next one goes on with this invocation.
       if (!reader.isDone) return;
-      // Files that a cursor left unread are offered again, and the cursor sorts them out.
+      // If the cursor stopped the reading early, the files are not marked as read. The next run is given them again,
+      // and the cursor drops the rows that have loaded.
       if (!invocation.isExhausted) await invocation.end();
+      // An empty page without an invocation tells the writer to save the cursors and finish with the invocation.
       yield await writer.writeCalls(NO_ROWS.page, [{ call: this.call, count: 0 }]);
       this.areFilesShardable &&= invocation.files.isShardable;
       invocation.listing.total.rows += writer.rows;
@@ -242,7 +252,8 @@ export class RunningUnit {
   ): AsyncGenerator<ParentPage> {
     const { meter } = this.services;
     const { commitEvery = Infinity } = this.unit.resource.options.incremental ?? {};
-    // With incremental files, the listing has sized the invocation to be one commit.
+    // Without a cursor, `commitEvery` counts files: each invocation gets a round of about that many rows, and is read
+    // whole.
     const { commitsRounds } = invocation.listing;
     while ((writer.rows < commitEvery || commitsRounds) && !reader.isDone) {
       const page = await meter.time('sourceSeconds', () => reader.next());
@@ -255,6 +266,7 @@ export class RunningUnit {
       }
       if (page) {
         const accepted = await writer.writePage(page, { call: this.call, invocation });
+        // The generator is suspended here for as long as the transformers are not ready for another page.
         const offeredMs = performance.now();
         yield accepted;
         meter.backpressureSeconds += (performance.now() - offeredMs) / 1000;
@@ -263,7 +275,7 @@ export class RunningUnit {
     }
   }
 
-  /** The user's function is not called until the reader is asked for a page. */
+  /** Prepares the next invocation, or sets `isDone`. The user's function runs only once a page is asked for. */
   private openNextInvocation(): void {
     const next = this.invocations.next();
     if (next.done) {
@@ -289,14 +301,15 @@ export class RunningUnit {
     return undefined;
   }
 
+  /** Holds back or refuses a query that the user's code makes of the destination. See `early-queries.ts`. */
   private readonly beforeQuery = async (destination: string): Promise<void> => {
     if (destination !== this.services.destination.id) return;
     await this.root.waitForTurn();
-    if (this.uncommitted === undefined) return;
+    if (this.earlyQueryAdvice === undefined) return;
     throw new PipelineError(
       'QUERY_FAILED',
       `"${this.id.resource}" queries the destination before the resources ahead of it have committed, ` +
-        `and would see old rows. ${this.uncommitted}`,
+        `and would see old rows. ${this.earlyQueryAdvice}`,
     );
   };
 

@@ -1,4 +1,5 @@
-// Decides, for each row of a page, which tables it is for. It makes every check but those of writing the row.
+// Decides, for each row of a page, which tables it is for. It applies the cursor, `validate`, the delete markers and
+// `dedupSort`. Types and schema contracts are checked later, as the row is written.
 import { pageLength, toRowsPage, type CallRows, type ErrorCode } from '@millrace/core';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Cursor, CursorSelection } from '../../incremental/cursor.js';
@@ -151,7 +152,8 @@ export class PageScreening {
     const rowAt = rowReader(this.rows.page);
     let index = 0;
     for (const { call, end } of this.spans) {
-      const { lineage, lineagesByKey, value: parentRow } = call.source;
+      const { lineage, lineagesByKey, value: parentRow } = call.callInput;
+      // The spans and the places both ascend, so `index` goes on from where the last span ended.
       for (; (this.places[index] ?? end) < end; index++) {
         const place = this.placeAt(index);
         if (!lineagesByKey) {
@@ -193,7 +195,10 @@ export class PageScreening {
     }
   }
 
-  /** Takes a row from the tables that have had a later revision of it. Gives the positions of the other tables. */
+  /**
+   * Removes from a row's targets the tables that have had a later revision of it: one with the same key and a better
+   * `dedupSort` value. Gives the positions of the other tables.
+   */
   private dropOutranked(place: number, index: number): Position[] {
     const { key, revision } = this.readRevision(index);
     const accepting: Position[] = [];
@@ -202,7 +207,7 @@ export class PageScreening {
       const targets = this.rowTargets[place] ?? 0n;
       if (!(targets & table.bit)) continue;
       if (revisions?.isOutranked(key, revision)) {
-        // What feeds on a follower's rows has no use for this row either.
+        // If a transformer's table refuses the row, the transformers below that one have no use for it either.
         const refusing = table === this.resource.plan ? table.bit : table.subtree;
         this.rowTargets[place] = targets & ~refusing;
       } else {
@@ -291,7 +296,7 @@ export class PageScreening {
         if (targets & replacedTargets)
           events.push({ before: indices.length, event: { type: 'replaced', plan, kind, key, targets } });
       }
-      // A deleted row stays in the page, so that a page's transformer can tell that an earlier version of it is gone.
+      // A deleted row stays in the page, so that a `batch` transformer can tell that its earlier version is gone.
       indices.push(index);
       rowTargets.push(this.deletedPlaces.has(place) ? targets & ~replacedTargets : targets);
       lineages.push(followedKeys.length > 0 ? { plan, parent: this.lineages[place], ...keys } : this.lineages[place]);
