@@ -132,6 +132,15 @@ describe('patches', () => {
     ]);
   });
 
+  test('apply to a table that was declared before it had rows', async () => {
+    const { pipe, read } = await setUp(target);
+    const declared = { ...table, columns: { b: { type: 'bigint' } } };
+    const changes = [insert({ id: 1, a: 1 }), patch({ id: 1, b: 2 })].map((page) => ({ ...page, table: declared }));
+    const pages = [{ operation: 'truncate', table: declared }, checkpoint(1), ...changes, checkpoint(2)];
+    await pipe.run(logOf(pages, { commitEvery: { rows: 1 } }));
+    expect(await read('t', 'id, a, b')).toEqual(['1:1:2']);
+  });
+
   test('apply to many rows, in several batches, and count each row once', async () => {
     const { pipe } = await setUp(target, { memoryLimit: '256Mi' });
     const rows = ids(30_000).map(({ id }) => ({ id, body: `${id}`.padEnd(200), tags: [id, id] }));

@@ -192,6 +192,8 @@ class PatchApplier {
       return new StoredTableCopy({ ...schema, columns: copied }, this.job.table.output.files, settings);
     };
     const storedKey = filterToStoredColumns(stored, root.schema.name, keyColumns);
+    // A table that lacks its key's columns has only been declared, and has no rows.
+    if (storedKey.length === 0) return;
     const rootCopy = openCopy(root, (column) => keyColumns.includes(column) || coverage.columns.has(column.name));
     const nestedCopies = this.nested
       .filter(({ buffered, schema }) => buffered.isStored && coverage.tables.has(schema.name))
