@@ -125,7 +125,7 @@ test.each([1200, 375])('200 tables at a width of %i', async (width) => {
   await project.pipe.run(shop());
   editTrace(traceFiles(project.workDir)[0], enlarge);
   const page = await openReport(project, `large-${width}`, { viewport: { width, height: 800 } });
-  const lanes = await page.locator('.lane').allTextContents();
+  const lanes = (await page.locator('.lane').allTextContents()).map((text) => text.trim());
   expect(lanes.slice(-2)).toEqual([expect.stringMatching(/_day_100$/), '177 others']);
   expect(await page.locator('.bar').count()).toBe(600);
   expect(await rowsOf(page, 'tables')).toHaveLength(200);
