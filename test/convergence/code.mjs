@@ -97,12 +97,14 @@ export const hasLines = (code) => [...code.transformers, ...code.laterTransforme
 /** The dispositions that the code can change to. */
 export function nextDispositions(code, dispositions) {
   const hasAudits = [...code.transformers, ...code.laterTransformers].includes('audits');
+  // A table that appends cannot tell a late row from one that it loaded before there was a lag, and leaves both out.
+  const addsLagOverAudits = hasAudits && code.disposition === 'append' && code.cursor?.hasLag;
   const isPossible = {
     append: !code.marker,
     // Replace keeps no cursor, so `audits` would append its rows again in every run.
     replace: !code.marker && !hasAudits && code.tenantCount === 1,
-    merge: true,
-    scd2: code.tenantCount === 1,
+    merge: !addsLagOverAudits,
+    scd2: code.tenantCount === 1 && !addsLagOverAudits,
   };
   return dispositions.filter((name) => name !== code.disposition && isPossible[name]);
 }

@@ -51,6 +51,19 @@ test('each writer of a dropped table loads its rows again, also once another has
   expect(await valuesIn(pipe, 'orders', 'note')).toEqual(['north', 'south']);
 });
 
+test.each([
+  ['a refresh of one', 'north', { refresh: true }],
+  ['a new one', 'west', {}],
+])('each writer of a dropped table loads its rows again after %s', async (_, name, options) => {
+  const { pipe, file } = project();
+  await pipe.run([orders([1], {}, 'north'), orders([2], {}, 'south')]);
+  await runByHand('DROP TABLE orders', file);
+  await pipe.run(orders([1], {}, name), options);
+  await pipe.run(orders([2], {}, 'south'));
+  expect(await valuesIn(pipe, 'orders', 'note')).toEqual([name, 'south']);
+  expect((await valuesIn(pipe, 'orders__items', 'value')).sort()).toEqual([1, 2]);
+});
+
 test('a package that waits for a table which is then dropped does not hide the loss', async () => {
   const { pipe, file } = project();
   await pipe.run(orders([1]));

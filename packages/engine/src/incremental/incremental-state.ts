@@ -5,7 +5,7 @@ import { matchesRows, type AncestorLink, type TablePlan } from '../lineage/table
 import type { PackageState } from '../packages/manifest.js';
 import type { Session } from '../run/session.js';
 import { Position, type RunClock, type PositionDelta } from './position.js';
-import { decideStart, adviseRefresh, type StartDecision } from './restart.js';
+import { decideFreshStart, decideStart, adviseRefresh, type StartDecision } from './restart.js';
 import { SeenEntries, SEEN_PREFIX, SeenSection, type SeenScopes } from './seen.js';
 import {
   hasPosition,
@@ -127,7 +127,10 @@ export class IncrementalState {
     // The state goes on saying how the scheduled runs write, also if the backfill writes in another way.
     const { links, linkScope } = described;
     const writing = backfill === 'beside' && before ? { ...before, links, linkScope } : described;
-    const start = plan.bit && !refresh ? await decideStart(plan, id, stored, writing, catalog) : FRESH_START;
+    let start = FRESH_START;
+    if (plan.bit && !refresh) start = await decideStart(plan, id, stored, writing, catalog);
+    else if (plan.bit)
+      start = await decideFreshStart(writing.table ? [writing.table] : stored.document.tables, catalog);
     const clock = { startedMs, retentionMs: context.settings.retention };
     return new IncrementalState(id, plan, writing, stored, start, refresh, backfill, catalog, clock);
   }

@@ -55,6 +55,16 @@ function cannotRestart({ name }: TablePlan, cause: string, advice: string): Pipe
   return new PipelineError('INVALID_OPTION', `"${name}" must read its source again, since ${cause}. But ${advice}.`);
 }
 
+/**
+ * Decides for a table that takes over no rows: one that is refreshed, or that the resource has not written before. If
+ * its root was dropped, the load must empty its nested tables and its list of writers, or the others could not tell.
+ */
+export async function decideFreshStart(roots: readonly string[], catalog: Catalog): Promise<StartDecision> {
+  const damage = await catalog.findDamage(roots, false);
+  const orphanedTables = [...damage].filter(([, { isRootMissing }]) => isRootMissing).map(([name]) => name);
+  return { lostTables: [], orphanedTables, hasRows: false };
+}
+
 /** Throws where neither carrying on nor starting again would leave the table right. */
 export async function decideStart(
   plan: TablePlan,
@@ -68,7 +78,10 @@ export async function decideStart(
   // A resource with a fixed table is about to write only that one, whatever it wrote before.
   const targets = document.tables.filter((name) => name.toLowerCase() === (now.table ?? name).toLowerCase());
   const damage = await catalog.findDamage(targets, hasPosition);
-  const orphanedTables = targets.filter((name) => damage.get(name)?.isRootMissing);
+  const isNewTable = now.table !== undefined && targets.length === 0;
+  const orphanedTables = isNewTable
+    ? (await decideFreshStart([now.table], catalog)).orphanedTables
+    : targets.filter((name) => damage.get(name)?.isRootMissing);
   const lostTables = targets.filter((name) => orphanedTables.includes(name) || !catalog.hasRowsFrom(name, id));
   const keptTables = targets.filter((name) => !lostTables.includes(name));
   const hasRows = keptTables.length > 0;

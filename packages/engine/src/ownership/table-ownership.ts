@@ -43,9 +43,9 @@ export class TableOwnership {
       return 'all';
     }
     if (emptiedBy !== undefined) return 'none';
-    if (context.options.refresh || state.retakesSnapshot()) return this.decideRefreshClearing(table);
     const isOrphaned = state.start.orphanedTables.some((name) => name.toLowerCase() === table.toLowerCase());
-    return isOrphaned ? 'all' : 'none';
+    if (isOrphaned) return 'all';
+    return context.options.refresh || state.retakesSnapshot() ? this.decideRefreshClearing(table) : 'none';
   }
 
   /** Decides for a change log that truncates a table. The rows of the table's other writers stay. */

@@ -13,6 +13,7 @@ import { getUnitId } from '../extract/scheduling/extractor.js';
 import { SEEN_PREFIX } from '../incremental/seen.js';
 import { parseState } from '../incremental/state-document.js';
 import { listSpecs } from '../lineage/table-plan.js';
+import { fixedTableName } from '../normalize/schema/table-names.js';
 import { newLoadId } from '../packages/load-id.js';
 import { toPipelineError } from '../run/failure.js';
 import type { Session } from '../run/session.js';
@@ -26,7 +27,10 @@ import type {
   StoredFailure,
 } from './documents.js';
 
-type AssignDependencies = Pick<Session, 'units' | 'options' | 'client' | 'recorder' | 'emptied'>;
+type AssignDependencies = Pick<
+  Session,
+  'settings' | 'abilities' | 'units' | 'options' | 'client' | 'recorder' | 'emptied'
+>;
 
 export const findSchema = (schemas: readonly Schema[], root: string): Schema | undefined =>
   schemas.find((schema) => rootTableName(schema).toLowerCase() === root.toLowerCase());
@@ -116,11 +120,13 @@ export async function assignUnits(
   const { client, emptied } = session;
   const states = await client.readStates();
   const schemas = await client.readSchemas();
-  const roots = states
+  const fixedRoots = units.flatMap(listSpecs).flatMap((spec) => fixedTableName(spec, session) ?? []);
+  const writtenRoots = states
     .filter(({ source, resource }) =>
       units.some((unit) => unit.source === source && listSpecs(unit).some(({ name }) => name === resource)),
     )
     .flatMap((state) => parseState(state).tables);
+  const roots = [...new Set([...fixedRoots, ...writtenRoots])];
   const names = roots.flatMap((root) => findSchema(schemas, root)?.tables.map(({ name }) => name) ?? []);
   const described = names.length > 0 ? await client.describe(names) : [];
   const snapshot: DestinationSnapshot = { place: client.place, states, schemas, described, emptied: [...emptied] };
