@@ -31,7 +31,7 @@ export interface RowChanges {
   readonly operation: 'insert' | 'update' | 'patch' | 'delete';
   readonly table: ChangeTable;
   readonly rows: readonly object[];
-  /** For an `update` or a `patch`: by row, an object with the primary key that the row had before, if it has changed. */
+  /** For an `update` or a `patch`: by row, an object with the primary key that it had before, if that has changed. */
   readonly previousKeys?: readonly (object | undefined)[];
   /** The types that the source states for the rows' keys. Without them, types are inferred from the values. */
   readonly fields?: readonly SourceField[];

@@ -17,8 +17,6 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
  */
 const STORAGE_SHARE = 1 / 8;
 
-type NextPage = Promise<IteratorResult<ChangePage>>;
-
 async function* readPages(log: ChangeLog, position: unknown): AsyncGenerator<ChangePage> {
   for await (const page of log.read(position)) {
     checkChangePage(page);
@@ -38,7 +36,7 @@ export class ChangeLogReader {
   private log: ChangeLog | undefined;
   private pages: AsyncGenerator<ChangePage> | undefined;
   /** The page that has been asked for and not yet written. It may wait here while a commit runs. */
-  private nextPage: NextPage | undefined;
+  private nextPage: Promise<IteratorResult<ChangePage>> | undefined;
   private isAcknowledged = true;
   /** The resource's state, which is saved with each commit. */
   private readonly state: { position?: unknown };
