@@ -7,7 +7,9 @@ import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import type { OutputFiles } from './output.js';
 
-const SLOW_TO_IMPORT = ['@duckdb/node-api', 'csv-parse', 'reflect-metadata', 'rxjs'];
+/** The source imports only the default export of these. */
+const IMPORTED_AS_DEFAULT = ['@duckdb/node-bindings', 'picomatch'];
+const SLOW_TO_IMPORT = ['@duckdb/node-api', 'csv-parse', 'reflect-metadata', 'rxjs', 'snappy', ...IMPORTED_AS_DEFAULT];
 
 const require = createRequire(import.meta.url);
 
@@ -35,7 +37,10 @@ export function generateAliasFiles(): OutputFiles {
     ];
     const path = resolve('dist/libraries', toFileName(library));
     files.set(`${path}.cjs`, `${forNode.join('\n')}\n`);
-    files.set(`${path}.js`, `export * from '${library}';\n`);
+    files.set(
+      `${path}.js`,
+      `export ${IMPORTED_AS_DEFAULT.includes(library) ? '{ default }' : '*'} from '${library}';\n`,
+    );
   }
   return files;
 }

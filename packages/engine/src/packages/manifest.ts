@@ -11,7 +11,6 @@ import {
   type TableWriter,
   type WriteRules,
 } from '@millrace/core';
-import assert from 'node:assert';
 
 export const PACKAGE_FORMAT_VERSION = 2;
 
@@ -159,7 +158,7 @@ export const listRootTables = ({ writes }: Manifest): string[] =>
 export function listTableParts(write: Pick<PackageWrite, 'schema' | 'parts'>): [TableSchema, readonly Part[]][] {
   return write.schema.tables.map((table, index) => {
     const parts = write.parts[index];
-    assert(parts, `The package lists no parts for the table "${table.name}".`);
+    if (!parts) throw new Error(`The package lists no parts for the table "${table.name}".`);
     return [table, parts];
   });
 }
