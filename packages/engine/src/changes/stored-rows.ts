@@ -9,7 +9,7 @@ import {
   type QueryParameter,
   type Settings,
 } from '@millrace/core';
-import { KeyWriter } from '../extract/output/key-sets.js';
+import { SideTableWriter } from '../extract/output/key-sets.js';
 import type { PackageFiles } from '../extract/output/package-files.js';
 import { convert, type CellValue, type ScalarValue } from '../normalize/values/convert.js';
 import type { Part } from '../packages/manifest.js';
@@ -65,7 +65,7 @@ function toCell(value: unknown, column: ColumnSchema): CellValue | undefined {
 export class StoredTableCopy {
   private readonly columns: readonly ColumnSchema[];
   private readonly selected: readonly string[];
-  private readonly writer: KeyWriter;
+  private readonly writer: SideTableWriter;
 
   constructor(
     private readonly table: { name: string; parent?: string; columns: readonly ColumnSchema[] },
@@ -75,8 +75,7 @@ export class StoredTableCopy {
     const links = table.parent ? ['_mr_id', '_mr_parent_id', '_mr_list_idx'] : ['_mr_id'];
     this.columns = [...[STORED_ID, STORED_PARENT_ID, STORED_LIST_INDEX].slice(0, links.length), ...table.columns];
     this.selected = [...links, ...table.columns.map(selectSql)].map((sql, index) => `${sql} AS _mr_${index}`);
-    // These are whole rows and not keys, but a `KeyWriter` writes any flat rows to files.
-    this.writer = new KeyWriter(this.columns, false, files, settings);
+    this.writer = new SideTableWriter(this.columns, false, files, settings);
   }
 
   /** Copies the rows that have one of these keys. Gives their ids, and the memory that they took. */

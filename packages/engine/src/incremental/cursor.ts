@@ -51,6 +51,9 @@ export class UnsortedRowsError extends PipelineError {}
  * One table's cursor over one call. It picks the rows that are new, and notes how far they reach. A run starts at the
  * last value and not after it, since more rows may have come with that value. So the cursor also remembers the hashes
  * of the rows there, and of those that are null or in the future, to leave them out when they come again.
+ *
+ * With a stored value of 100 and a `lag` of 10, `boundary` is 100, and `start` and `lowest` are 90. `last` begins at
+ * 100 and rises as rows load. `lowest` is below `start` only where a `mergeKey` group may have older rows.
  */
 export class Cursor {
   /** Where the source is asked to start. */

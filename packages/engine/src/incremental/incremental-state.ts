@@ -71,7 +71,7 @@ export class IncrementalState {
   /** The root tables that the resource has written, in any run. */
   tables: readonly string[];
   /** Whether this run has sealed a package with its rows. */
-  hasCheckpointed = false;
+  hasSealedPackage = false;
   private readonly seen: SeenEntries;
   private readonly writing: StoredWriteConfig;
   /** The state that was committed or sealed last, and the load that carried it. */
@@ -146,7 +146,7 @@ export class IncrementalState {
   retakesSnapshot(): boolean {
     const { plan, stored, positions, start } = this;
     const before = stored.document.writing;
-    if (!before || !start.hasRows || this.hasCheckpointed || before.disposition === 'append') return false;
+    if (!before || !start.hasRows || this.hasSealedPackage || before.disposition === 'append') return false;
     if (before.disposition === 'replace' && plan.isReplacedByParent) return true;
     if (plan.disposition !== 'append' || isIncrementalState({ ...stored.document, state: {} })) return false;
     const readsAllAgain = positions.some(({ owner, files, rules }) => {
@@ -188,13 +188,13 @@ export class IncrementalState {
    * Gives the state to commit with a load in which the resource writes `tables`, or `undefined` if the stored one still
    * stands. `unitWrites` says whether the load has any write at all.
    */
-  checkpoint(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
+  takeStateChange(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
     const { saved, positions } = this;
     this.tables = [...new Set([...this.tables, ...tables])];
     if (unitWrites) for (const { revisions } of positions) revisions?.prune();
     const text = this.print();
     const resets =
-      this.plan.loadsTable && !this.hasCheckpointed && (this.refresh || this.plan.disposition === 'replace');
+      this.plan.loadsTable && !this.hasSealedPackage && (this.refresh || this.plan.disposition === 'replace');
     // A load that starts anew holds whatever has committed since, so it must say all that is to be remembered.
     const seen = this.seen.takeChange(resets && (this.refresh || isIncrementalState(this.stored.document)));
     // Rows that were picked by a cursor or by state are right only after the load that those came from.
@@ -203,7 +203,7 @@ export class IncrementalState {
     // it by the time they load.
     const isTiedToRows = unitWrites && (dependsOnState || (resets && this.refresh));
     const isSame = text === saved.text || (saved.loadId === null && this.isBlank(text));
-    this.hasCheckpointed = true;
+    this.hasSealedPackage = true;
     if (isSame && seen.addSeen.length === 0 && seen.clearSeen.length === 0 && !isTiedToRows) return undefined;
     this.saved = { text, loadId };
     return {
@@ -214,7 +214,7 @@ export class IncrementalState {
     };
   }
 
-  /** Gives the state of the last checkpoint again, marked as one that may have passed rows. */
+  /** Gives the state of the last package again, marked as one that may have passed rows. */
   markDoubtful(doubt: string): PackageState | undefined {
     const { text, loadId } = this.saved;
     if (!this.plan.bit || loadId === null) return undefined;
@@ -222,7 +222,7 @@ export class IncrementalState {
     return { ...this.id, state, clearSeen: [], addSeen: [], basedOn: loadId };
   }
 
-  /** A shard hands on this in place of a checkpoint. */
+  /** A shard hands on this in place of a state change. */
   get delta(): StateDelta {
     const { notes } = this.stored.document;
     // Every shard moves the cursor of the unit's resource, so that has a delta of its own.

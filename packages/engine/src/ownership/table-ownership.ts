@@ -77,7 +77,7 @@ export class TableOwnership {
     const [firstOther] = others;
     if (!firstOther) return 'all';
     const own = this.catalog.listWriters(table).find((writer) => isSameWriter(writer, this.writer));
-    if (!own || this.state.hasCheckpointed) return 'none';
+    if (!own || this.state.hasSealedPackage) return 'none';
 
     // Rows have no marks under scd2.
     const isUnmarked = this.state.plan.disposition === 'scd2';

@@ -156,7 +156,7 @@ export async function assemble(shards: UnitShards, session: UnitDependencies): P
   for (const { spec, incrementalState } of running.resources) {
     const own = results.flatMap((result) => result.resources.filter(({ name }) => name === spec.name));
     const tables = [...new Set(own.flatMap((resource) => resource.tables))].filter((table) => written.has(table));
-    const state = incrementalState.checkpoint(loadId, tables, writes.length > 0);
+    const state = incrementalState.takeStateChange(loadId, tables, writes.length > 0);
     if (state) states.push(state);
     resources.push([spec.name, sumCounts(own.map(({ counts }) => counts))]);
   }

@@ -137,7 +137,7 @@ export async function extractShard(
       ),
     };
   } finally {
-    await output.settle();
+    await output.waitForWrites();
     await running.close();
   }
 }

@@ -6,8 +6,11 @@ import type { PackageKeys } from '../../packages/manifest.js';
 import type { PackageFiles } from './package-files.js';
 import { TablePartWriter } from './table-part-writer.js';
 
-/** One key set. It is written as a root table is, with each key's place among the load's rows as its id. */
-export class KeyWriter {
+/**
+ * Writes rows that go with a root table but are not loaded into it: a key set, or what its patches need. They are
+ * written as a root table's are. A key's id is its place among the load's rows.
+ */
+export class SideTableWriter {
   readonly table: BufferedTable;
   readonly partWriter: TablePartWriter;
   private lastKey: CellValue | undefined;

@@ -178,7 +178,7 @@ export class PackageOutput {
   async flush(): Promise<void> {
     await this.files.meter.time('backpressureSeconds', async () => {
       if (this.bufferedRows > 0) await this.room.make(this.bufferedBytes, this.outputs);
-      await this.settle();
+      await this.waitForWrites();
     });
     this.bufferedBytes = 0;
     this.bufferedRows = 0;
@@ -206,8 +206,8 @@ export class PackageOutput {
   }
 
   /** Resolves once no file is being written, so that the folder can be measured or removed. */
-  async settle(): Promise<void> {
-    await Promise.all(this.outputs.map((output) => output.settle()));
+  async waitForWrites(): Promise<void> {
+    await Promise.all(this.outputs.map((output) => output.waitForWrites()));
   }
 
   private get outputs(): RootOutput[] {

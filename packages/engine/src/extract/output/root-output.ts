@@ -16,7 +16,7 @@ import { isFields, isNull, Unloadable } from '../../normalize/values/plain-value
 import { hasWriterColumn, WRITER_COLUMN } from '../../ownership/writers.js';
 import { countRows, type PackageWrite, type Part } from '../../packages/manifest.js';
 import { tryFastPath } from '../routes/fast-path.js';
-import { KeyWriter } from './key-sets.js';
+import { SideTableWriter } from './key-sets.js';
 import { resolveTableLayout } from './layout-rules.js';
 import type { PackageFiles } from './package-files.js';
 import { TablePartWriter } from './table-part-writer.js';
@@ -59,7 +59,7 @@ export class RootOutput {
   /** The writers of its tables' files, and of its key sets'. */
   private readonly partWriters = new Map<BufferedTable, TablePartWriter>();
   /** By the names and types of their columns. */
-  private readonly keySets: Record<KeyEffect, Map<string, KeyWriter>> = {
+  private readonly keySets: Record<KeyEffect, Map<string, SideTableWriter>> = {
     deletes: new Map(),
     spares: new Map(),
     patches: new Map(),
@@ -108,7 +108,7 @@ export class RootOutput {
     const id = columns.map(({ name, type }) => `${name} ${type}`).join('\n');
     let keys = this.keySets[effect].get(id);
     if (!keys) {
-      keys = new KeyWriter(columns, isOrdered, this.files, this.evolution.context.settings);
+      keys = new SideTableWriter(columns, isOrdered, this.files, this.evolution.context.settings);
       this.keySets[effect].set(id, keys);
       this.partWriters.set(keys.table, keys.partWriter);
     }
@@ -244,8 +244,8 @@ export class RootOutput {
   }
 
   /** Resolves once none of its files is being written. */
-  async settle(): Promise<void> {
-    await Promise.all([...this.partWriters.values()].map((partWriter) => partWriter.settle()));
+  async waitForWrites(): Promise<void> {
+    await Promise.all([...this.partWriters.values()].map((partWriter) => partWriter.waitForWrites()));
   }
 
   private async seal(): Promise<void> {

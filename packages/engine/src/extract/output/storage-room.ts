@@ -43,7 +43,7 @@ export class StorageRoom {
     const { settings, scratch } = this.services;
     if (settings.storageLimit === Infinity) return true;
     const fits = (): boolean => bytes * (1 + FILE_OVERHEAD) <= scratch.room;
-    await Promise.all(outputs.map((output) => output.settle()));
+    await Promise.all(outputs.map((output) => output.waitForWrites()));
     if (fits()) return true;
     if (this.mayStage) await this.stageAll(outputs);
     return fits();

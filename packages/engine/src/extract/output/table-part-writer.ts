@@ -59,7 +59,7 @@ export class TablePartWriter {
   }
 
   /** Resolves once nothing is being written. */
-  async settle(): Promise<void> {
+  async waitForWrites(): Promise<void> {
     await this.writing.catch(() => {});
   }
 

@@ -135,7 +135,7 @@ export class JsonLinesRoute {
   }
 
   /** Gives up the pending blocks, and resolves once none is being converted. */
-  async settle(): Promise<void> {
+  async waitForWrites(): Promise<void> {
     await Promise.allSettled(this.pending.splice(0).map(({ conversion }) => conversion));
   }
 

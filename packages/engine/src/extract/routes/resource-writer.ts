@@ -114,8 +114,8 @@ export class ResourceWriter {
   }
 
   /** Resolves once it has no work running in the background. */
-  async settle(): Promise<void> {
-    await this.jsonLines?.settle();
+  async waitForWrites(): Promise<void> {
+    await this.jsonLines?.waitForWrites();
   }
 
   private writeOwnRows(page: RowsPage | ArrowPage, origin: PageOrigin): Promise<ParentPage> {

@@ -64,7 +64,7 @@ function collectStates(filled: readonly FilledUnit[], writes: readonly PackageWr
   for (const { writers } of filled) {
     for (const [{ incrementalState }, writer] of writers) {
       const tables = writer.tables.filter((table) => writtenTables.has(table));
-      const state = incrementalState.checkpoint(loadId, tables, writes.length > 0);
+      const state = incrementalState.takeStateChange(loadId, tables, writes.length > 0);
       if (state) states.push(state);
     }
   }
@@ -132,7 +132,7 @@ export async function extractPackage(
     await store.remove(draft);
     return undefined;
   } catch (error) {
-    await output.settle();
+    await output.waitForWrites();
     // The next run sweeps up what cannot be removed now.
     await store.remove(draft).catch(() => {});
     throw error;

@@ -123,7 +123,7 @@ export class Extractor {
     for (const unit of units) {
       this.current = unit;
       const running = this.running.get(unit) ?? (await this.start(unit, catalog));
-      if (!running.root.incrementalState.hasCheckpointed) running.announceRestarts();
+      if (!running.root.incrementalState.hasSealedPackage) running.announceRestarts();
       running.commitsEachPackage = this.commitsEachPackage;
       running.earlyQueryAdvice = this.adviseOnEarlyQueries(unit, units);
       await this.prefetchAfter(unit, catalog);

@@ -144,7 +144,7 @@ export class RunningUnit {
     } catch (error) {
       this.stop.abort(error);
       await Promise.all([waitWithinGrace(writing), this.current?.reader.close()]);
-      await Promise.all([...writers.values()].map((writer) => writer.settle()));
+      await Promise.all([...writers.values()].map((writer) => writer.waitForWrites()));
       throw error;
     } finally {
       guard?.release();

@@ -279,6 +279,7 @@ export class PageScreening {
     const rowTargets: TableSet[] = [];
     const lineages: (Lineage | undefined)[] = [];
     let nextEvent = 0;
+    // The ancestors' events keep their order among the rows, although some rows are left out.
     const passOnEventsUpTo = (place: number): void => {
       for (let placed = this.events[nextEvent]; placed && placed.before <= place; placed = this.events[nextEvent]) {
         events.push({ before: indices.length, event: placed.event });
@@ -289,6 +290,7 @@ export class PageScreening {
       passOnEventsUpTo(place);
       const targets = (this.rowTargets[place] ?? 0n) & descendants;
       if (!targets) return;
+      // The row's keys link its followers' new rows to it, and a `replaced` event deletes their old ones.
       const keys: Partial<Record<KeyKind, string>> = {};
       for (const kind of followedKeys) {
         const key = this.rules.readKey(kind, this.currentRowAt(index));
