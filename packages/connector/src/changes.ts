@@ -4,6 +4,7 @@ import { defineDynamicSource } from './define-source.js';
 
 export type {
   ChangeColumn,
+  ChangeLag,
   ChangeLog,
   ChangeLogContext,
   ChangeLogResource,
@@ -11,6 +12,9 @@ export type {
   ChangeTable,
   Checkpoint,
   CommitInterval,
+  CurrentRows,
+  CurrentTable,
+  HeldObject,
   RowChanges,
   Truncation,
 } from '@millrace/core';
@@ -20,7 +24,8 @@ export type {
  * logs, or plain resources beside one, give `ChangeLogResource` objects from `defineDynamicSource`.
  */
 export function defineChangeSource<Position>(log: ChangeLogResource<Position>): DynamicSource {
-  const allowed = { name: rules.text, options: rules.object, commitEvery: rules.object, open: rules.callable };
+  const { text, object, callable } = rules;
+  const allowed = { name: text, options: object, commitEvery: object, open: callable, listHeld: callable };
   checkOptions('defineChangeSource()', log, allowed, ['name', 'open']);
   return defineDynamicSource({ name: log.name }, async () => [{ ...log, name: 'changes' }]);
 }

@@ -52,7 +52,34 @@ export interface Checkpoint<Position> {
 
 export type ChangePage<Position = unknown> = RowChanges | Truncation | Checkpoint<Position>;
 
-/** One run's connection to a log of changes. */
+/** A table as the source has it now. */
+export interface CurrentTable {
+  readonly table: ChangeTable;
+  /** Gives all its rows, with the values and types that an insert would have. It may be called several times. */
+  read(): AsyncIterable<CurrentRows> | Iterable<CurrentRows>;
+}
+
+export type CurrentRows = Pick<RowChanges, 'rows' | 'fields'>;
+
+/** How far a position is behind the end of its log. A source gives what it can tell. */
+export interface ChangeLag {
+  /** The size of the log after the position. */
+  readonly bytes?: number;
+  /** The age of the oldest change after the position. */
+  readonly seconds?: number;
+  /** The size of the log that the server keeps for this pipeline's sake. */
+  readonly keptBytes?: number;
+}
+
+/** Something that a server keeps for one pipeline, such as a replication slot. Both texts are stored, and shown. */
+export interface HeldObject {
+  /** What it is, and where: `the replication slot "x" in the database "shop"`. */
+  readonly description: string;
+  /** The statement by which a person removes it. */
+  readonly removal: string;
+}
+
+/** A connection to a log of changes. It serves one run, one `verify`, or one command. */
 export interface ChangeLog<Position = unknown> {
   /**
    * Gives the changes after a position, and ends with a checkpoint. The position is `undefined` in a first run and in a
@@ -65,6 +92,24 @@ export interface ChangeLog<Position = unknown> {
    * and before `read` for the stored position, since the last run may have died before it could say so.
    */
   acknowledge?(position: Position): void | Promise<void>;
+  /**
+   * For `verify`: lists the tables. Neither this nor their reading may move the position or leave anything on the
+   * server. The tables need not show one moment. `position` is the stored one, and a run may be going on meanwhile.
+   */
+  readTables?(position: Position | undefined): Promise<readonly CurrentTable[]> | readonly CurrentTable[];
+  /**
+   * For `verify`, after the tables have been read: gives the changes from the stored position up to now, as `read`
+   * would, and moves nothing. Only their keys count. A truncation says that any row of its table may have changed, so
+   * give one for a table that the next run will read again. It needs no checkpoints, and may be called several times.
+   */
+  peek?(position: Position): AsyncIterable<ChangePage<Position>> | Iterable<ChangePage<Position>>;
+  /** For `millrace status`. It throws if the log can no longer be read from the position. */
+  readLag?(position: Position): ChangeLag | Promise<ChangeLag>;
+  /**
+   * For `millrace drop`: removes what the server keeps for this pipeline, and nothing that the user made. What is gone
+   * already is no failure. Without a position, a first run may have died before it committed.
+   */
+  release?(position: Position | undefined): void | Promise<void>;
   /** Called once, after the last `acknowledge`, however the run ends. */
   close?(): void | Promise<void>;
 }
@@ -92,5 +137,8 @@ export interface ChangeLogResource<Position = unknown> {
   readonly name: string;
   readonly options?: Pick<ResourceOptions, 'onBadRow' | 'maxBadRows' | 'after'>;
   readonly commitEvery?: CommitInterval;
+  /** Connects, and changes nothing on the server: `verify` and the commands open a log too. */
   open(context: ChangeLogContext): ChangeLog<Position> | Promise<ChangeLog<Position>>;
+  /** Lists what `release` would remove. It is stored with each commit, for commands that cannot reach the server. */
+  listHeld?(position: Position): readonly HeldObject[];
 }
