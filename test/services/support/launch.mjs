@@ -8,6 +8,8 @@ import { setTimeout } from 'node:timers/promises';
 const START_SECONDS = 120;
 const running = new Set();
 const handedOut = new Set();
+/** The latest launch of each program, by its log file. */
+const launches = new Map();
 
 export async function freePort() {
   const probe = createServer().listen(0, '127.0.0.1');
@@ -35,6 +37,7 @@ export async function launch(folder, command, args, { isReady, ...options }) {
   const child = spawn(command, args, { cwd: folder, ...options, detached: true, stdio: ['ignore', log, log] });
   await once(child, 'spawn');
   running.add(child);
+  launches.set(logFile, { child, again: () => launch(folder, command, args, { isReady, ...options }) });
   child.once('exit', () => running.delete(child));
   let problem = 'it never became ready';
   for (
@@ -51,6 +54,15 @@ export async function launch(folder, command, args, { isReady, ...options }) {
   throw new Error(
     `${command} did not start: ${running.has(child) ? problem : 'it exited'}.\n${readFileSync(logFile, 'utf8').slice(-3000)}`,
   );
+}
+
+/** Ends a program that this process launched, and starts it again on the same data and port. */
+export async function relaunch(logFile, signal) {
+  const { child, again } = launches.get(logFile);
+  const exit = once(child, 'exit');
+  child.kill(signal);
+  await exit;
+  await again();
 }
 
 /** Their data is thrown away, so none needs a clean shutdown. */
