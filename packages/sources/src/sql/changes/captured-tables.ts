@@ -1,15 +1,7 @@
 // Finds the tables whose changes are read, refuses those that the log cannot keep right, and publishes the others.
-import {
-  areSpellings,
-  findMaskKind,
-  PipelineError,
-  withDefaults,
-  type ChangeLogContext,
-  type ChangeTable,
-} from '@millrace/connector';
+import { PipelineError, withDefaults, type ChangeLogContext } from '@millrace/connector';
 import type { ChangeRequest } from '../change-source.js';
-import { createColumnChooser, matchColumns } from '../columns.js';
-import { checkDefaultsFit } from '../default-columns.js';
+import { createColumnChooser } from '../columns.js';
 import type { SqlDatabaseTableOptions } from '../options.js';
 import { selectRelations } from '../postgres/catalog.js';
 import type { PgConnection } from '../postgres/connection.js';
@@ -17,8 +9,9 @@ import { dialect } from '../postgres/dialect.js';
 import { TypeCatalog } from '../postgres/types.js';
 import { noSuchTable } from '../read-table.js';
 import { pickTables } from '../reflection.js';
-import { tableRelation, type SqlColumn, type TableRelation } from '../session.js';
+import { tableRelation, type SqlColumn } from '../session.js';
 import { readCatalog, type CatalogColumn, type CatalogTable, type Leaf } from './catalog.js';
+import { checkDefaults, checkDistinct, defineTable, LEAVE_OUT, refuse, type PlannedTable } from './planned-table.js';
 import { wouldBlockWrites, type Publication } from './publication.js';
 import type { ServerFacts } from './server.js';
 import { lostPosition } from './slot.js';
@@ -29,15 +22,9 @@ export interface CapturedColumn extends SqlColumn {
   readonly baseOid: number;
 }
 
-export interface CapturedTable {
+export interface CapturedTable extends PlannedTable {
   readonly catalog: CatalogTable;
-  readonly relation: TableRelation;
-  readonly options: SqlDatabaseTableOptions;
-  /** Only those that are read. */
   readonly columns: readonly CapturedColumn[];
-  /** It is empty unless it tells the loaded rows apart. */
-  readonly key: readonly string[];
-  readonly definition: ChangeTable;
 }
 
 export interface Capture {
@@ -46,10 +33,6 @@ export interface Capture {
   /** By a leaf's id, its entry in the publication. */
   readonly entries: ReadonlyMap<number, number | null>;
 }
-
-const LEAVE_OUT = 'Leave it out, and load it with another sqlDatabase(), without "changes".';
-
-const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', problem);
 
 function checkIsLogged({ name, isInherited, leaves }: CatalogTable): void {
   if (isInherited) throw refuse(`Other tables inherit from "${name}", so its changes cannot be read. ${LEAVE_OUT}`);
@@ -99,15 +82,10 @@ function checkIdentities(tables: readonly CapturedTable[]): void {
   );
 }
 
-function checkDistinct(tables: readonly CapturedTable[], { settings }: ChangeLogContext): void {
-  const isSameName = (one: string, other: string): boolean =>
-    one.toLowerCase() === other.toLowerCase() || (settings.naming !== 'direct' && areSpellings(one, other));
+function checkPartitions(tables: readonly CapturedTable[]): void {
   const owners = new Map<number, string>();
   for (const table of tables) {
     const { name, leaves } = table.catalog;
-    const namesake = tables.find(({ definition }) => isSameName(definition.name, table.definition.name));
-    if (namesake && namesake !== table)
-      throw refuse(`"${namesake.catalog.name}" and "${name}" would load into one table. Give one another "table".`);
     for (const { oid } of leaves) {
       if (owners.has(oid)) throw refuse(`"${owners.get(oid)}" and "${name}" share a partition. Leave one of them out.`);
       owners.set(oid, name);
@@ -173,14 +151,8 @@ export class TableFinder {
     checkGrants(tables, this.server);
     checkIdentities(tables);
     checkDistinct(tables, this.context);
-
-    const names = [...new Set(columns.map(({ name }) => name))];
-    checkDefaultsFit(this.defaults, names);
-    for (const column of this.defaults.excludeColumns ?? []) {
-      if (matchColumns(column, names).length > 0) continue;
-      const warning = `"excludeColumns" in "defaults" names "${column}", but no table has such a column.`;
-      this.context.report.warn(`${warning} Check its spelling.`);
-    }
+    checkPartitions(tables);
+    checkDefaults(tables, this.defaults, this.context);
     return tables;
   }
 
@@ -201,28 +173,13 @@ export class TableFinder {
         baseOid: types.findBaseOid(column.oid),
       }));
 
-    const { table, mask, deletes = 'remove', schemaContract, partitionBy, clusterBy } = options;
-    const isKept = (name: string): boolean => chosen.has(name) && (findMaskKind(mask, name) ?? 'hashed') === 'hashed';
-    const key = catalog.key.every(isKept) ? catalog.key : [];
-    if (key.length === 0 && deletes !== 'remove')
-      throw refuse(`deletes: '${deletes}' needs a key, and "${catalog.name}" has none. Give it deletes: 'remove'.`);
-    const name = typeof table === 'string' ? table : catalog.name;
-    // The rows of a plain reading are another resource's, which no delete in the log would reach.
-    if (this.context.listOtherWriters(name).includes(catalog.name))
-      throw refuse(
-        `"${name}" has rows that were loaded without "changes", and some may have been deleted since. ` +
-          `Remove them with "millrace drop ${request.source}.${catalog.name}", or give it another "table".`,
-      );
-    const definition: ChangeTable = {
-      name,
-      ...(key.length > 0 && { primaryKey: key, deletes }),
-      // The engine checks which of a column's options a change log takes.
-      columns: options.columns as ChangeTable['columns'],
-      mask,
-      schemaContract,
-      partitionBy,
-      clusterBy,
+    return {
+      catalog,
+      dialect,
+      relation,
+      options,
+      columns,
+      ...defineTable(catalog, chosen, options, request, this.context),
     };
-    return { catalog, relation, options, columns, key, definition };
   }
 }

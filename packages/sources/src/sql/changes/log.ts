@@ -1,6 +1,6 @@
 // PostgreSQL's change log. A reading takes the log up to now. If some rows must come from a snapshot, it takes the log
 // up to that snapshot's place and then those rows, with no checkpoint between, so that all tables show one moment.
-import { PipelineError, type ChangeLog, type ChangeLogContext, type ChangePage } from '@millrace/connector';
+import type { ChangeLog, ChangeLogContext, ChangePage } from '@millrace/connector';
 import { createHash } from 'node:crypto';
 import type { ChangeRequest } from '../change-source.js';
 import { wrapDriverError } from '../connect.js';
@@ -9,11 +9,12 @@ import { TableFinder, type Capture } from './captured-tables.js';
 import { ChangeBuffer } from './change-buffer.js';
 import { openControl, openReplication } from './connections.js';
 import { formatLsn, parseLsn, type Lsn } from './pgoutput.js';
+import { changedMeanwhile, declareColumns } from './planned-table.js';
 import { Publication } from './publication.js';
 import { ReplicationStream } from './replication-stream.js';
 import { checkServer, findLogEnd, flushLog, readSystemId, type ServerFacts } from './server.js';
 import { lostPosition, Slot } from './slot.js';
-import { declareColumns, Snapshot } from './snapshot.js';
+import { Snapshot } from './snapshot.js';
 import { markUnread, TablePlan, type TableRecord } from './table-plan.js';
 import { BOUNDARY, TransactionReader } from './transactions.js';
 
@@ -36,9 +37,6 @@ interface Setup {
   readonly publication: Publication;
   readonly finder: TableFinder;
 }
-
-const changedMeanwhile = (): PipelineError =>
-  new PipelineError('SOURCE_FAILED', 'A table was altered while its changes were being read. Run again.');
 
 /** A new file alone means nothing, since a TRUNCATE makes one, and the log has that. */
 function describeCapture({ tables, entries }: Capture): string {

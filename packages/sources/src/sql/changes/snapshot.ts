@@ -13,6 +13,7 @@ import { RowPageBuilder } from '../row-pages.js';
 import { firstRow, type DatabaseSession, type SqlColumn, type SqlSelection } from '../session.js';
 import { openReplication } from './connections.js';
 import { parseLsn, type Lsn } from './pgoutput.js';
+import { declareColumns } from './planned-table.js';
 import type { TablePlan } from './table-plan.js';
 
 function* toRowPages(
@@ -35,12 +36,6 @@ function selectRows({ table, columns, snapshot, newLeaves }: TablePlan): SqlSele
   const oids = snapshot === 'none' ? [...newLeaves] : catalog.leaves.map(({ oid }) => oid);
   const conditions = catalog.isPartitioned ? [`tableoid = ANY ('{${oids.join(',')}}'::oid[])`] : [];
   return { relation, columns, conditions, order: [] };
-}
-
-/** Gives a page without rows, which makes the table and its columns, and has the engine check its masks. */
-export function declareColumns({ table, columns }: TablePlan): RowChanges {
-  const fields = columns.map(({ name, type }) => ({ key: name, type }));
-  return { operation: 'insert', table: table.definition, rows: [], fields };
 }
 
 export class Snapshot {

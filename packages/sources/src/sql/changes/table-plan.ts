@@ -10,12 +10,11 @@ import {
 import { isDeepStrictEqual } from 'node:util';
 import { fitKnownType } from '../columns.js';
 import { reachesColumn } from '../default-columns.js';
-import { dialect } from '../postgres/dialect.js';
 import type { SqlColumn } from '../session.js';
-import type { Capture, CapturedColumn, CapturedTable } from './captured-tables.js';
-import type { CatalogColumn } from './catalog.js';
+import type { Capture, CapturedTable } from './captured-tables.js';
+import type { ColumnFacts, PlannedTable } from './planned-table.js';
 
-interface ColumnRecord extends Pick<CatalogColumn, 'name' | 'number' | 'nativeType' | 'version' | 'labels'> {
+interface ColumnRecord extends ColumnFacts {
   readonly use: 'read' | 'masked' | 'unread';
 }
 
@@ -47,7 +46,7 @@ const isRead = ({ use }: ColumnRecord): boolean => use !== 'unread';
 const describeShape = (columns: readonly ColumnRecord[], key: readonly string[]): string =>
   JSON.stringify([key, columns.filter(isRead).map(({ name, nativeType }) => [name, nativeType])]);
 
-function recordColumns({ catalog, columns, options: { mask } }: CapturedTable): ColumnRecord[] {
+function recordColumns({ catalog, columns, options: { mask } }: PlannedTable): ColumnRecord[] {
   const readNames = new Set(columns.map(({ name }) => name));
   const isMasked = (name: string): boolean =>
     findMaskKind(mask, name) !== undefined || Object.keys(mask ?? {}).some((path) => reachesColumn(path, [name]));
@@ -58,7 +57,7 @@ function recordColumns({ catalog, columns, options: { mask } }: CapturedTable): 
 }
 
 /** What one reading does for one table. The log may add to it. */
-export class TablePlan {
+export class TablePlan<Table extends PlannedTable = CapturedTable> {
   /** `merge` lays all the source's rows over the stored ones, and `replace` removes those first. */
   snapshot: 'none' | 'merge' | 'replace' = 'none';
   /** The leaves whose rows come from the snapshot alone. */
@@ -66,21 +65,21 @@ export class TablePlan {
   /** The columns whose values in the log are of no use, and come from the snapshot. */
   readonly skippedColumns = new Set<string>();
   /** Their types are settled once the snapshot has been read. */
-  columns: readonly CapturedColumn[];
+  columns: readonly Table['columns'][number][];
   readonly hasNewKey: boolean;
   /** What the table's rows are read with. */
   readonly context: ReadContext;
   private readonly columnRecords: readonly ColumnRecord[];
 
   constructor(
-    readonly table: CapturedTable,
+    readonly table: Table,
     private readonly stored: TableRecord | undefined,
     private readonly entries: Capture['entries'],
     logContext: ChangeLogContext,
   ) {
     this.context = this.createReadContext(logContext);
     this.columnRecords = recordColumns(table);
-    this.columns = table.columns.map((column) => ({ ...column, ...fitKnownType(column, dialect, this.context) }));
+    this.columns = table.columns.map((column) => ({ ...column, ...fitKnownType(column, table.dialect, this.context) }));
     this.hasNewKey = stored !== undefined && !isDeepStrictEqual(stored.key, table.key);
     if (!stored) {
       this.snapshot = 'replace';
