@@ -47,7 +47,7 @@ import { MISSING_ROW, SHAPE_COLUMN, type TableChanges } from './table-changes.js
 /** What completing patches takes from the run, to read the stored rows. */
 export type ChangeDependencies = Pick<
   Session,
-  'settings' | 'abilities' | 'scratch' | 'client' | 'destination' | 'signal' | 'recorder' | 'store'
+  'pipeline' | 'settings' | 'abilities' | 'scratch' | 'client' | 'destination' | 'signal' | 'recorder' | 'store'
 >;
 
 export interface PatchJob {

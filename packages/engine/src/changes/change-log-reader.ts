@@ -1,13 +1,5 @@
 // Reads a change log over a whole run, and decides at which of its checkpoints a commit falls.
-import {
-  ignoreDescription,
-  parseDuration,
-  PipelineError,
-  type ChangeLog,
-  type ChangeLogResource,
-  type ChangePage,
-} from '@millrace/core';
-import { basename } from 'node:path';
+import { parseDuration, PipelineError, type ChangeLog, type ChangeLogResource, type ChangePage } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import { untilAborted, waitWithinGrace } from '../extract/scheduling/stopping.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
@@ -16,6 +8,7 @@ import type { ResourceWriter } from '../extract/routes/resource-writer.js';
 import type { ChangeDependencies } from './apply-patches.js';
 import { ChangeWriter } from './change-writer.js';
 import { checkChangeLog, checkChangePage } from './check-changes.js';
+import { createLogContext } from './log-context.js';
 
 const DEFAULT_COMMIT_ROWS = 100_000;
 const DEFAULT_COMMIT_MS = 30_000;
@@ -129,26 +122,11 @@ export class ChangeLogReader {
 
   private async open(isPositionCommitted: boolean, catalog: Catalog): Promise<AsyncGenerator<ChangePage>> {
     const { signal, settings, badRows, warn } = this.resource;
-    // Only checkpoints move the position, so a source that stops early skips nothing.
-    const report = {
-      warn,
-      badRow: badRows.reject.bind(badRows),
-      stoppedEarly: () => {},
-      describe: ignoreDescription,
-      nativeType: this.resource.noteNativeType,
-    };
-    const own = this.resource.ownership.writer;
-    // The folder's name holds a hash of the pipeline, its destination and its dataset.
-    const readerId = JSON.stringify([basename(this.services.store.folder), own.source, own.resource]);
-    const listOtherWriters = (table: string): string[] =>
-      catalog
-        .listWriters(this.resource.toTableName(table))
-        .filter(({ pipeline, source }) => pipeline === own.pipeline && source === own.source)
-        .map(({ resource }) => resource)
-        .filter((resource) => resource !== own.resource);
-    const hasStoredColumn = (table: string, key: string): boolean =>
-      catalog.findColumnType(this.resource.toTableName(table), key) !== undefined;
-    this.log = await this.definition.open({ signal, settings, report, readerId, listOtherWriters, hasStoredColumn });
+    const report = { warn, badRow: badRows.reject.bind(badRows) };
+    const services = { ...this.services, signal, settings };
+    this.log = await this.definition.open(
+      createLogContext(this.resource.incrementalState.id, catalog, services, report),
+    );
     const { position } = this.state;
     // The last run may have died between its commit and its acknowledgement, so a committed position is acknowledged
     // again.

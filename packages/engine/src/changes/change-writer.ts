@@ -12,14 +12,13 @@ import type { PackageOutput } from '../extract/output/package-output.js';
 import { tryFastPath } from '../extract/routes/fast-path.js';
 import type { ResourceWriter } from '../extract/routes/resource-writer.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
-import { TablePlan } from '../lineage/table-plan.js';
 import { maskChanges, openChangeMasker } from '../masking/change-masks.js';
 import { toStoredMasks } from '../masking/mask-changes.js';
 import type { Masker } from '../masking/masker.js';
 import { placeFields } from '../normalize/placement.js';
 import { RowProblem } from '../normalize/values/plain-values.js';
 import { applyPatches, type ChangeDependencies } from './apply-patches.js';
-import { toResourceOptions } from './check-changes.js';
+import { planChangeTable } from './check-changes.js';
 import { TableChanges } from './table-changes.js';
 
 /** What a deleted or patched row adds to the buffers for its key, near enough. */
@@ -83,6 +82,15 @@ export class ChangeWriter {
     await this.quarantine.writeQuarantined();
   }
 
+  /** Deletes rows by their keys as they are stored, which have been masked already. */
+  async deleteStoredKeys(definition: ChangeTable, keys: readonly (readonly unknown[])[]): Promise<void> {
+    const table = this.openTable({ operation: 'delete', table: definition, rows: [] });
+    for (const values of keys) {
+      table.deleteByKey(table.output.convertKey(table.keyPaths, values));
+      if (this.output.countAndCheckFull(1, KEY_BYTES, this.resource.settings)) await this.output.flush();
+    }
+  }
+
   /** Makes whole rows of the patches, so that the package is one that any merging destination can load. */
   async finish(): Promise<void> {
     for (const table of this.tables.values()) {
@@ -128,8 +136,7 @@ export class ChangeWriter {
       );
     let table = this.tables.get(name.toLowerCase());
     if (!table) {
-      const options = toResourceOptions(definition, this.resource.services.abilities);
-      const plan = new TablePlan({ name: this.resource.spec.name, options }, undefined, 0);
+      const plan = planChangeTable(this.resource.spec.name, definition, this.resource.services.abilities);
       table = new TableChanges(copyDefinition(definition), this.output.openRoot(this.resource, name, plan));
       table.masker = this.openMasker(table, operation === 'truncate');
       this.tables.set(name.toLowerCase(), table);

@@ -17,6 +17,7 @@ import {
   type OptionRule,
   type ResourceOptions,
 } from '@millrace/core';
+import { TablePlan } from '../lineage/table-plan.js';
 import { describeValue } from '../normalize/values/plain-values.js';
 
 const OPERATIONS = ['insert', 'update', 'patch', 'delete', 'truncate', 'checkpoint'];
@@ -78,7 +79,7 @@ export function checkChangePage(page: ChangePage): void {
 }
 
 /** Checks a table's definition, and gives it as the options of a resource that would write that table. */
-export function toResourceOptions(table: ChangeTable, { dispositions }: Abilities): ResourceOptions {
+function toResourceOptions(table: ChangeTable, { dispositions }: Abilities): ResourceOptions {
   checkOptions('The table of a change', table, TABLE_RULES, ['name']);
   const { name, ...tableOptions } = table;
   for (const [key, column] of Object.entries(tableOptions.columns ?? {}))
@@ -95,4 +96,9 @@ export function toResourceOptions(table: ChangeTable, { dispositions }: Abilitie
   const options = { ...tableOptions, writeDisposition } as const;
   checkResourceOptions(name, options);
   return options;
+}
+
+/** Checks a table's definition, and plans it as if it were the only table of the log's resource. */
+export function planChangeTable(resource: string, table: ChangeTable, abilities: Abilities): TablePlan {
+  return new TablePlan({ name: resource, options: toResourceOptions(table, abilities) }, undefined, 0);
 }

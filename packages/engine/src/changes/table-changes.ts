@@ -36,7 +36,11 @@ export class TableChanges {
   }
 
   delete(row: unknown): void {
-    const key = this.readKey(row);
+    this.deleteByKey(this.readKey(row));
+  }
+
+  /** Removes the row, marks it or leaves it, as the table's `deletes` says. */
+  deleteByKey(key: ConvertedKey | undefined): void {
     const { deletes = 'remove' } = this.definition;
     if (deletes === 'remove') this.deleteKey(key);
     else if (deletes === 'mark' && key) this.mark(key);

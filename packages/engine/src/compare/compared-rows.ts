@@ -1,5 +1,5 @@
 // One table of a unit in a comparison: it makes entries of the source's rows, and has the stored ones read.
-import { estimateBytes, pageLength, type ResourceId } from '@millrace/core';
+import { estimateBytes, pageLength, type ResourceId, type RowsPage } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import { keepRows, rowReader, valueReader } from '../extract/page-rows.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
@@ -159,10 +159,28 @@ export class ComparedRows {
     };
   }
 
+  /** Makes the entries of a page that no screening applies to, as those of a change log's table. */
+  enterPage(page: RowsPage): EntryBlock {
+    const key = this.readKeyValues(page.rows);
+    const digests = this.digester?.digest(page);
+    const kinds = new Uint8Array(page.rows.length);
+    for (const row of digests?.discarded ?? []) kinds[row] = ENTRY.ignored;
+    this.keyedRows += kinds.length;
+    this.noteRowSize(page);
+    const contents = countRootRows(digests?.sums ?? new RowSums(kinds.length));
+    return { kinds, keys: hashKeys(this.keyParts, key), contents, labels: { key } };
+  }
+
+  /** Makes the entries which say that the keys of these rows have changed since the last run. */
+  enterChangedKeys(rows: readonly unknown[]): EntryBlock {
+    const kinds = new Uint8Array(rows.length).fill(ENTRY.parent | NEWER);
+    return createEntries(kinds, hashKeys(this.keyParts, this.readKeyValues(rows)));
+  }
+
   /** Makes the entries of a page's bad rows. The source has their keys, whatever else is wrong with them. */
   enterBadRows(screening: PageScreening): EntryBlock {
     const rows = this.key.link ? [] : [...screening.failedPlaces].map(screening.arrivedRowAt);
-    const key = this.key.paths.map((path) => rows.map((row) => toLabel(valueAt(row, path))));
+    const key = this.readKeyValues(rows);
     return createEntries(new Uint8Array(rows.length).fill(ENTRY.bad), hashKeys(this.keyParts, key), key);
   }
 
@@ -181,6 +199,11 @@ export class ComparedRows {
       { keyParts, fields, rowBytes, boundary, condition, hasVersions: this.key.keeps === 'any' },
       take,
     );
+  }
+
+  /** Gives a list for each part of the key. */
+  private readKeyValues(rows: readonly unknown[]): unknown[][] {
+    return this.key.paths.map((path) => rows.map((row) => toLabel(valueAt(row, path))));
   }
 
   /** Gives `NEWER` or 0 for each place. A transformer's row is as new as the row that it was called with. */

@@ -13,7 +13,7 @@ export const ENTRY = {
   deleted: 1,
   /** A row of the source that cannot load. */
   bad: 2,
-  /** The source's row that a follower's rows come from. It names their key. */
+  /** It only names a key: the source's row that a follower's rows come from, or a change in a log. */
   parent: 3,
   /** The key is not to be compared. */
   ignored: 4,

@@ -54,6 +54,11 @@ export class Ledger {
     return this.bytes > this.maxFileBytes;
   }
 
+  /** Whether the two sides agree, as far as they have been added. */
+  get isBalanced(): boolean {
+    return this.findUnbalanced().length === 0;
+  }
+
   add(given: EntryBlock): void {
     const block = this.select ? pickEntries(given, this.select(given)) : given;
     if (block.kinds.length === 0) return;

@@ -63,7 +63,11 @@ function rememberBadRows({ incrementalState }: RunningResource, catalog: Catalog
 }
 
 /** Yields the package, unless it would change nothing. A failure leaves none. */
-async function* writePackage(unit: Unit, services: CompareDependencies, fill: Fill): AsyncGenerator<SealedPackage> {
+export async function* writePackage(
+  unit: Unit,
+  services: CompareDependencies,
+  fill: Fill,
+): AsyncGenerator<SealedPackage> {
   const { store, recorder, settings, abilities, meter, client } = services;
   const id = { source: unit.source, resource: unit.resource.name };
   const catalog = await readCatalog(services);

@@ -1,5 +1,5 @@
 // Compares a unit's source with its tables: reads the one, then the others, and gives the keys at which they differ.
-import { PipelineError, splitBudget, type ComparisonHint } from '@millrace/core';
+import { PipelineError, splitBudget, type ComparisonHint, type Settings } from '@millrace/core';
 import { PackageFiles } from '../extract/output/package-files.js';
 import { PackageOutput } from '../extract/output/package-output.js';
 import { StorageRoom } from '../extract/output/storage-room.js';
@@ -27,16 +27,36 @@ export interface KeyListing {
   readonly createChecksums: () => KeyChecksums | undefined;
 }
 
-/** One table's keys in some buckets. */
-interface Share {
+/** One table's keys: all, or those in some buckets. */
+export interface Share {
   readonly table: ComparedRows;
-  readonly buckets: readonly number[];
+  readonly buckets?: readonly number[];
 }
 
 /** What an entry takes in memory while its key is looked at. */
 const TALLY_BYTES = 256;
 /** The share of `storageLimit` for the entries. The source and the mending loads need the rest. */
 const STORAGE_SHARE = 1 / 3;
+
+/** `sharers` is the number of ledgers that may be open at once. */
+export function createLedger({ table, buckets }: Share, sharers: number, settings: Settings): Ledger {
+  const limits = {
+    folder: settings.scratchDir,
+    bytes: (settings.storageLimit * STORAGE_SHARE) / sharers,
+    entries: splitBudget(settings).buffer / TALLY_BYTES,
+  };
+  return new Ledger(table.key, limits, buckets);
+}
+
+/** Gives the smaller shares to compare, for a ledger that has overflowed. */
+export function splitLedger({ table, buckets }: Share, ledger: Ledger): Share[] {
+  if (buckets?.length === 1)
+    throw new PipelineError(
+      'LIMIT_EXCEEDED',
+      `The keys of "${table.name}" cannot be compared within the "storageLimit". Raise it.`,
+    );
+  return ledger.splitUnbalanced().map((smaller) => ({ table, buckets: smaller }));
+}
 
 export class UnitComparison {
   private gaps: ReadingGaps = { isCutShort: false, hasUnreadableRows: false };
@@ -83,7 +103,8 @@ export class UnitComparison {
     const ledgers = new Map<ComparedRows, Ledger>();
     const findLedger = (table: ComparedRows): Ledger | undefined => {
       if (share && share.table !== table) return undefined;
-      const ledger = ledgers.get(table) ?? this.createLedger(table, share);
+      const sharers = share ? 1 : this.tables.tables.length;
+      const ledger = ledgers.get(table) ?? createLedger(share ?? { table }, sharers, this.services.settings);
       ledgers.set(table, ledger);
       return ledger;
     };
@@ -96,7 +117,7 @@ export class UnitComparison {
         if (!ledger || checksums?.areAllEqual) continue;
         await table.readStored((block) => ledger.add(block), checksums?.storedCondition);
         if (table.key.link) await this.ignoreUnaskedParents(table, ledger);
-        if (ledger.hasOverflowed) leftOver.push(...this.splitLedger(table, ledger, share));
+        if (ledger.hasOverflowed) leftOver.push(...splitLedger(share ?? { table }, ledger));
         for await (const differences of ledger.findDifferences()) {
           this.services.signal.throwIfAborted();
           yield { table, differences };
@@ -107,26 +128,6 @@ export class UnitComparison {
       for (const ledger of ledgers.values()) ledger.close();
     }
     for (const smaller of leftOver) yield* this.compare(smaller);
-  }
-
-  private createLedger(table: ComparedRows, share: Share | undefined): Ledger {
-    const { settings } = this.services;
-    const sharers = share ? 1 : this.tables.tables.length;
-    const limits = {
-      folder: settings.scratchDir,
-      bytes: (settings.storageLimit * STORAGE_SHARE) / sharers,
-      entries: splitBudget(settings).buffer / TALLY_BYTES,
-    };
-    return new Ledger(table.key, limits, share?.buckets);
-  }
-
-  private splitLedger(table: ComparedRows, ledger: Ledger, share: Share | undefined): Share[] {
-    if (share?.buckets.length === 1)
-      throw new PipelineError(
-        'LIMIT_EXCEEDED',
-        `The keys of "${table.name}" cannot be compared within the "storageLimit". Raise it.`,
-      );
-    return ledger.splitUnbalanced().map((buckets) => ({ table, buckets }));
   }
 
   private async readSource(

@@ -2,6 +2,7 @@
 import {
   PipelineError,
   withSharedMemory,
+  type ChangeLogResource,
   type RowSample,
   type TableVerdict,
   type Unit,
@@ -12,10 +13,13 @@ import { getUnitId } from '../extract/scheduling/extractor.js';
 import { compare, toOrderedValue } from '../incremental/ordered-value.js';
 import { planTables } from '../lineage/table-plan.js';
 import { reworded, toPipelineError } from '../run/failure.js';
+import type { SealedPackage } from '../packages/store.js';
 import type { Session } from '../run/session.js';
 import { finishPackages } from '../run/stages.js';
 import type { ComparedRows } from './compared-rows.js';
 import type { Difference } from './key-tally.js';
+import { LogComparison } from './log-comparison.js';
+import { findLogRepairObstacle, repairLogRows } from './log-repair.js';
 import { findRepairObstacle, repairRows, selectRepairs } from './repair.js';
 import { askDestination, readCatalog } from './reread.js';
 import { planKey } from './table-key.js';
@@ -64,12 +68,7 @@ export class Verification {
     private readonly options: VerifyOptions,
   ) {
     this.units = units.filter((unit) => this.admit(unit));
-    const [firstSkipped] = this.skipped;
-    if (this.units.length > 0 && !(firstSkipped && options.resources)) return;
-    const problem = firstSkipped
-      ? `"${firstSkipped[0]}" cannot be verified. ${firstSkipped[1]}`
-      : 'There is no resource to verify.';
-    throw new PipelineError('INVALID_OPTION', problem);
+    if (this.units.length === 0 || (this.skipped.size > 0 && options.resources)) throw this.nothingToVerify();
   }
 
   get report(): VerifyReport {
@@ -88,27 +87,37 @@ export class Verification {
         await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session);
       for (const unit of this.units) {
         try {
-          if (this.options.repair && recorder.failures.length === 0) await this.repair(unit, session);
-          else if (!this.options.repair) await this.compare(unit, session);
+          if (recorder.failures.length > 0) return;
+          if (unit.changeLog) await this.verifyLog(unit, unit.changeLog, session);
+          else if (this.options.repair) await this.repair(unit, session);
+          else await this.compare(unit, session);
         } catch (error) {
           signal.throwIfAborted();
           const failure = toPipelineError(error, 'SOURCE_FAILED');
           throw reworded(failure, `Cannot verify "${recorder.label(getUnitId(unit))}": ${failure.message}`);
         }
       }
+      // Only an open log shows whether it can be compared.
+      if (this.verdicts.size === 0 && this.units.every(({ changeLog }) => changeLog)) throw this.nothingToVerify();
     });
+  }
+
+  private nothingToVerify(): PipelineError {
+    const [firstSkipped] = this.skipped;
+    const problem = firstSkipped
+      ? `"${firstSkipped[0]}" cannot be verified. ${firstSkipped[1]}`
+      : 'There is no resource to verify.';
+    return new PipelineError('INVALID_OPTION', problem);
   }
 
   /** Notes the unit's resources that cannot be compared, and tells whether it has any that can. */
   private admit(unit: Unit): boolean {
-    if (unit.failure) return true;
+    if (unit.failure || unit.changeLog) return true;
     const plans = planTables(unit).filter(({ loadsTable }) => loadsTable);
     for (const plan of plans) {
-      if (unit.changeLog) this.skipped.set(plan.name, 'A change log cannot be read again.');
-      else if (!planKey(plan))
-        this.skipped.set(plan.name, 'It has no key to tell its rows by. Give it a "primaryKey".');
+      if (!planKey(plan)) this.skipped.set(plan.name, 'It has no key to tell its rows by. Give it a "primaryKey".');
     }
-    return !unit.changeLog && plans.some((plan) => planKey(plan));
+    return plans.some((plan) => planKey(plan));
   }
 
   private ensureVerdict({ name }: ComparedRows): TableVerdict {
@@ -138,7 +147,7 @@ export class Verification {
       this.record(table, differences);
       hasFaults ||= differences.some(({ isNewer }) => !isNewer);
     }
-    await this.conclude(comparison);
+    await this.conclude(comparison.tables.tables);
     if (hasFaults && lastLoad !== (await readLastLoad()))
       throw new PipelineError('ALREADY_RUNNING', 'A run changed its tables while they were compared. Verify it again.');
   }
@@ -151,20 +160,53 @@ export class Verification {
       differs ||= differences.length > 0;
       const repairs = selectRepairs(table, differences, comparison.tables);
       if (repairs.length === 0) continue;
-      const verdict = this.ensureVerdict(table);
       const obstacle = findRepairObstacle(table, comparison.tables, session);
-      if (obstacle) {
-        verdict.repairObstacle = obstacle;
-        continue;
-      }
-      for await (const sealed of repairRows(comparison, table, repairs, session)) {
-        await finishPackages([sealed], ['normalize', 'load'], session);
-        if (session.recorder.failures.length > 0) return;
-      }
-      verdict.repairs ??= createSample();
-      addToSample(verdict.repairs, table, repairs);
+      await this.mend(table, repairs, obstacle ?? repairRows(comparison, table, repairs, session), session);
+      if (session.recorder.failures.length > 0) return;
     }
-    await (differs ? this.compare(unit, session) : this.conclude(comparison));
+    await (differs ? this.compare(unit, session) : this.conclude(comparison.tables.tables));
+  }
+
+  /** Loads the packages that mend some rows, or notes the obstacle that is given in their place. */
+  private async mend(
+    table: ComparedRows,
+    repairs: readonly Difference[],
+    packages: AsyncIterable<SealedPackage> | string,
+    session: Session,
+  ): Promise<void> {
+    const verdict = this.ensureVerdict(table);
+    if (typeof packages === 'string') {
+      verdict.repairObstacle = packages;
+      return;
+    }
+    for await (const sealed of packages) {
+      await finishPackages([sealed], ['normalize', 'load'], session);
+      if (session.recorder.failures.length > 0) return;
+    }
+    verdict.repairs ??= createSample();
+    addToSample(verdict.repairs, table, repairs);
+  }
+
+  /** Under `repair` it mends first, and then compares anew, so that the report says how the tables are now. */
+  private async verifyLog(unit: Unit, log: ChangeLogResource, session: Session): Promise<void> {
+    if (this.options.repair) await LogComparison.use(unit, log, session, (opened) => this.repairLog(opened, session));
+    if (session.recorder.failures.length > 0) return;
+    const isComparable = await LogComparison.use(unit, log, session, async (comparison) => {
+      for await (const { table, differences } of comparison.findDifferences()) this.record(table, differences);
+      for (const [name, reason] of comparison.skipped) this.skipped.set(name, reason);
+      await this.conclude(comparison.tables);
+    });
+    if (!isComparable) this.skipped.set(unit.resource.name, 'Its change log has no "readTables".');
+  }
+
+  private async repairLog(comparison: LogComparison, session: Session): Promise<void> {
+    for await (const { table, differences } of comparison.findDifferences()) {
+      const repairs = differences.filter(({ isNewer }) => !isNewer);
+      if (repairs.length === 0) continue;
+      const obstacle = findLogRepairObstacle(comparison, table);
+      await this.mend(table, repairs, obstacle ?? repairLogRows(comparison, table, repairs, session), session);
+      if (session.recorder.failures.length > 0) return;
+    }
   }
 
   private record(table: ComparedRows, differences: readonly Difference[]): void {
@@ -177,8 +219,8 @@ export class Verification {
     }
   }
 
-  private async conclude({ tables }: UnitComparison): Promise<void> {
-    for (const table of tables.tables) {
+  private async conclude(tables: readonly ComparedRows[]): Promise<void> {
+    for (const table of tables) {
       const verdict = this.ensureVerdict(table);
       verdict.rows += table.keyedRows + table.keylessRows;
       verdict.extra.count += (await table.stored?.countOrphans(table.fields)) ?? 0;

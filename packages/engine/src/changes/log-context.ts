@@ -1,0 +1,47 @@
+// What a change log is opened with: by a run, by `verify`, or by a command.
+import { ignoreDescription, type ChangeLogContext, type ReadReporter, type ResourceId } from '@millrace/core';
+import { basename } from 'node:path';
+import type { Catalog } from '../catalog.js';
+import { parseState } from '../incremental/state-document.js';
+import { rootTableName } from '../normalize/schema/table-names.js';
+import type { Session } from '../run/session.js';
+
+export type LogDependencies = Pick<Session, 'pipeline' | 'settings' | 'abilities' | 'store' | 'signal'>;
+
+/** Only checkpoints move the position, so a source that stops early skips nothing. Its tables state their types. */
+const IGNORED_REPORTS: ReadReporter = {
+  warn: () => {},
+  badRow: () => {},
+  stoppedEarly: () => {},
+  describe: ignoreDescription,
+  nativeType: () => {},
+};
+
+/** Gives `undefined` if the log has never committed. */
+export const findStoredPosition = (id: ResourceId, catalog: Catalog): unknown =>
+  parseState(catalog.findState(id)).state['position'];
+
+/** Without a `report`, what the log reports is dropped. */
+export function createLogContext(
+  id: ResourceId,
+  catalog: Catalog,
+  services: LogDependencies,
+  report?: Pick<ReadReporter, 'warn' | 'badRow'>,
+): ChangeLogContext {
+  const { pipeline, signal, settings, store } = services;
+  const listOtherWriters = (table: string): string[] =>
+    catalog
+      .listWriters(rootTableName(table, services))
+      .filter((writer) => writer.pipeline === pipeline && writer.source === id.source)
+      .map(({ resource }) => resource)
+      .filter((resource) => resource !== id.resource);
+  return {
+    signal,
+    settings,
+    report: { ...IGNORED_REPORTS, ...report },
+    // The folder's name holds a hash of the pipeline, its destination and its dataset.
+    readerId: JSON.stringify([basename(store.folder), id.source, id.resource]),
+    listOtherWriters,
+    hasStoredColumn: (table, key) => catalog.findColumnType(rootTableName(table, services), key) !== undefined,
+  };
+}
