@@ -77,6 +77,8 @@ export interface HeldObject {
   readonly description: string;
   /** The statement by which a person removes it. */
   readonly removal: string;
+  /** Whether the user named it, so that `release` leaves it, and `millrace drop` only says that it stays. */
+  readonly isGiven?: boolean;
 }
 
 /** A connection to a log of changes. It serves one run, one `verify`, or one command. */
@@ -139,6 +141,6 @@ export interface ChangeLogResource<Position = unknown> {
   readonly commitEvery?: CommitInterval;
   /** Connects, and changes nothing on the server: `verify` and the commands open a log too. */
   open(context: ChangeLogContext): ChangeLog<Position> | Promise<ChangeLog<Position>>;
-  /** Lists what `release` would remove. It is stored with each commit, for commands that cannot reach the server. */
+  /** Lists what the server keeps. It is stored with each commit, for commands that cannot reach the server. */
   listHeld?(position: Position): readonly HeldObject[];
 }

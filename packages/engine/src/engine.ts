@@ -157,11 +157,7 @@ export class Engine {
   }
 
   /** Lets `work` read the units' sources and the destination. It leaves no report and no trace. */
-  private async inReadSession(
-    units: readonly Unit[],
-    given: AbortSignal | undefined,
-    work: SessionWork,
-  ): Promise<void> {
+  async inReadSession(units: readonly Unit[], given: AbortSignal | undefined, work: SessionWork): Promise<void> {
     const { settings, store } = this;
     const { name: pipeline, destination } = this.target;
     const { abilities } = destination;

@@ -1,18 +1,21 @@
-import { PipelineError, pluralize, type LoadRecord } from '@millrace/core';
+import { PipelineError, pluralize, type ChangeLag, type LoadRecord } from '@millrace/core';
 import type { PipelineIdentity } from '@millrace/engine';
-import type { PackageSummary, ResourceStatus, StoredStatus } from '@millrace/engine/manage';
+import type { LogLag, PackageSummary, PipelineManager, ResourceStatus, StoredStatus } from '@millrace/engine/manage';
 import type { Command } from 'commander';
+import { usageError } from '../errors.js';
 import { printJson, toJson } from '../output/json.js';
 import { describeContents, describePipeline, formatTotalRows } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
 import { indented, paragraphs, printLines, section } from '../output/text.js';
 import { openPipeline } from '../target/open.js';
 import { formatFlags, parseWholeNumber, withTargetOptions, type TargetOptions } from '../target/options.js';
-import { formatInstant } from '../trace/format.js';
+import { importUnits } from '../target/source.js';
+import { formatDuration, formatInstant, formatSize } from '../trace/format.js';
 
 interface StatusOptions extends TargetOptions {
   loads: number;
   state?: boolean;
+  source?: string;
   json?: boolean;
 }
 
@@ -32,7 +35,40 @@ function describeCursor(cursor: ResourceStatus['cursor']): DescribedCursor | und
     : { path, direction, valuesByParent: values };
 }
 
-function resourceLines(resource: ResourceStatus, showsState: boolean | undefined): string[] {
+/** A resource, with what its change log has answered if it was asked. */
+type ShownResource = ResourceStatus & Pick<LogLag, 'lag' | 'error'>;
+
+interface ShownStatus extends StoredStatus {
+  readonly resources: readonly ShownResource[];
+}
+
+function describeLag({ bytes, seconds, keptBytes }: ChangeLag): string {
+  const parts: string[] = [];
+  if (seconds !== undefined) parts.push(`${formatDuration(seconds)} behind`);
+  if (bytes !== undefined) parts.push(`${formatSize(bytes)} of log to read`);
+  if (keptBytes !== undefined) parts.push(`${formatSize(keptBytes)} kept on the server`);
+  return parts.join(', ') || 'unknown';
+}
+
+function logFacts({ held = [], lag, error }: ShownResource): string[][] {
+  const facts = held.map(({ description }) => ['holds', description]);
+  if (lag) facts.push(['lag', describeLag(lag)]);
+  else if (error) facts.push(['lag', 'unknown']);
+  else if (held.length > 0) facts.push(['lag', 'shown by --source MODULE']);
+  return facts;
+}
+
+async function addLags(stored: StoredStatus, manager: PipelineManager, path: string | undefined): Promise<ShownStatus> {
+  if (path === undefined) return stored;
+  const lags = await manager.lags(await importUnits(path));
+  if (lags.length === 0)
+    throw usageError('The module that --source names has no change log that this pipeline has read.');
+  const findLag = ({ source, resource }: ResourceStatus): LogLag | undefined =>
+    lags.find((lag) => lag.source === source && lag.resource === resource);
+  return { ...stored, resources: stored.resources.map((resource) => ({ ...resource, ...findLag(resource) })) };
+}
+
+function resourceLines(resource: ShownResource, showsState: boolean | undefined): string[] {
   const { tables, quarantinedRows, state } = resource;
   const cursor = describeCursor(resource.cursor);
   const stateKeys = Object.keys(state).length;
@@ -45,6 +81,7 @@ function resourceLines(resource: ResourceStatus, showsState: boolean | undefined
   }
   if (stateKeys > 0)
     facts.push(['state', showsState ? toJson(state) : `${pluralize(stateKeys, 'key')}, shown by --state`]);
+  facts.push(...logFacts(resource));
   for (const { name, rows } of tables) facts.push(['table', `${name} (${pluralize(rows, 'row')})`]);
   if (quarantinedRows > 0) facts.push(['bad', `${pluralize(quarantinedRows, 'row')} in _mr_quarantine`]);
   return [`${resource.source}.${resource.resource}`, ...indented(facts.length > 0 ? alignRows(facts) : ['no tables'])];
@@ -77,7 +114,7 @@ function packageLines(summary: PackageSummary, flags: string): string[] {
 
 function printStatus(
   identity: PipelineIdentity,
-  stored: StoredStatus | undefined,
+  stored: ShownStatus | undefined,
   packages: readonly PackageSummary[],
   options: StatusOptions,
 ): void {
@@ -101,11 +138,12 @@ async function status(options: StatusOptions): Promise<void> {
   const localPackages = await manager.packages();
   // The local packages are shown even when the destination cannot be read.
   let failure: PipelineError | undefined;
-  const stored = await manager.status(options.loads).catch((error: unknown) => {
+  const found = await manager.status(options.loads).catch((error: unknown) => {
     if (!(error instanceof PipelineError)) throw error;
     failure = error;
     return undefined;
   });
+  const stored = found && (await addLags(found, manager, options.source));
   const { withUnfinished } = await import('@millrace/engine/manage');
   const packages = withUnfinished(localPackages, stored?.unfinished ?? []);
   if (options.json) {
@@ -118,6 +156,8 @@ async function status(options: StatusOptions): Promise<void> {
     printJson({ pipeline: name, destination, dataset, resources, loads: stored?.loads, packages, error });
   } else printStatus(manager.identity, stored, packages, options);
   if (failure) throw failure;
+  const logError = stored?.resources.find(({ error }) => error)?.error;
+  if (logError) throw new PipelineError(logError.code, logError.message);
 }
 
 export function addStatus(program: Command): void {
@@ -126,6 +166,7 @@ export function addStatus(program: Command): void {
     .description("show a pipeline's cursors, tables and recent loads, and those that are pending or failed")
     .option('--loads <count>', 'how many recent loads to list', parseWholeNumber, 10)
     .option('--state', "also print each resource's ctx.state, which may hold secrets")
+    .option('--source <module>', 'the file that exports the source, to show how far behind its change log is')
     .option('--json', 'print the result as JSON');
   withTargetOptions(command).action(status);
 }

@@ -1,10 +1,11 @@
 import { formatCount, isRecord, pluralize, type RowSample, type TableVerdict, type VerifyReport } from '@millrace/core';
-import { isRunnableSource, type Pipeline } from '@millrace/sdk';
+import type { Pipeline } from '@millrace/sdk';
 import type { Command } from 'commander';
 import { printJson, toJson } from '../output/json.js';
 import { alignRows } from '../output/table.js';
 import { paragraphs, printLines, section } from '../output/text.js';
 import { importExport } from '../target/module.js';
+import { importSource } from '../target/source.js';
 
 interface VerifyFlags {
   only?: string[];
@@ -17,9 +18,6 @@ const MAX_KEYS_PRINTED = 5;
 
 const isPipeline = (value: unknown): value is Pipeline =>
   isRecord(value) && typeof value['verify'] === 'function' && typeof value['run'] === 'function';
-
-const isSources = (value: unknown): value is object =>
-  Array.isArray(value) ? value.length > 0 && value.every(isRunnableSource) : isRunnableSource(value);
 
 function formatKey(key: RowSample['keys'][number]): string {
   const parts = Object.entries(key).map(([path, value]) => `${path} ${toJson(value)}`);
@@ -74,7 +72,7 @@ async function verify(path: string, flags: VerifyFlags): Promise<void> {
   const noFileMessage =
     'There is no such file. Give a module that exports a pipeline and its source, and does not run it.';
   const pipeline = await importExport(path, isPipeline, 'pipeline', noFileMessage);
-  const source = await importExport(path, isSources, 'source', noFileMessage);
+  const source = await importSource(path, noFileMessage);
   const report = await pipeline.verify(source, { resources: flags.only, repair: flags.repair });
   if (flags.json) printJson(report);
   else printReport(report, flags);

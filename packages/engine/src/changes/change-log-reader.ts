@@ -8,6 +8,7 @@ import type { ResourceWriter } from '../extract/routes/resource-writer.js';
 import type { ChangeDependencies } from './apply-patches.js';
 import { ChangeWriter } from './change-writer.js';
 import { checkChangeLog, checkChangePage } from './check-changes.js';
+import { saveHeldObjects } from './held-objects.js';
 import { createLogContext } from './log-context.js';
 
 const DEFAULT_COMMIT_ROWS = 100_000;
@@ -65,6 +66,9 @@ export class ChangeLogReader {
     this.pages ??= await this.open(writer.isStartStateCommitted, output.catalog);
     const hasEnded = await this.writeUntilCommit(this.pages, writer, mayCommit);
     await writer.finish();
+    const { position } = this.state;
+    if (position !== undefined)
+      saveHeldObjects(this.resource.incrementalState.notes, this.definition.listHeld?.(position));
     return hasEnded;
   }
 

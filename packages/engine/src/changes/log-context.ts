@@ -1,7 +1,15 @@
 // What a change log is opened with: by a run, by `verify`, or by a command.
-import { ignoreDescription, type ChangeLogContext, type ReadReporter, type ResourceId } from '@millrace/core';
+import {
+  ignoreDescription,
+  type ChangeLog,
+  type Unit,
+  type ChangeLogContext,
+  type ReadReporter,
+  type ResourceId,
+} from '@millrace/core';
 import { basename } from 'node:path';
 import type { Catalog } from '../catalog.js';
+import { waitWithinGrace } from '../extract/scheduling/stopping.js';
 import { parseState } from '../incremental/state-document.js';
 import { rootTableName } from '../normalize/schema/table-names.js';
 import type { Session } from '../run/session.js';
@@ -44,4 +52,18 @@ export function createLogContext(
     listOtherWriters,
     hasStoredColumn: (table, key) => catalog.findColumnType(rootTableName(table, services), key) !== undefined,
   };
+}
+
+/** Opens a unit's log outside a run, for as long as `work` takes. */
+export async function useLog<Result>(
+  { source, resource, changeLog }: Unit,
+  catalog: Catalog,
+  services: LogDependencies,
+  work: (log: ChangeLog) => Promise<Result>,
+): Promise<Result> {
+  if (!changeLog) throw new Error(`"${resource.name}" is not a change log.`);
+  const log = await changeLog.open(createLogContext({ source, resource: resource.name }, catalog, services));
+  // The async wrapper turns a synchronous throw into a rejection, which `waitWithinGrace` ignores.
+  const close = async (): Promise<void> => log.close?.();
+  return work(log).finally(() => waitWithinGrace(close()));
 }

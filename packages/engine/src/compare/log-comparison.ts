@@ -3,7 +3,6 @@
 import {
   keyList,
   type ChangeLog,
-  type ChangeLogResource,
   type ChangeTable,
   type CurrentRows,
   type CurrentTable,
@@ -14,9 +13,9 @@ import {
 } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import { checkChangePage, planChangeTable } from '../changes/check-changes.js';
-import { createLogContext, findStoredPosition } from '../changes/log-context.js';
+import { findStoredPosition, useLog } from '../changes/log-context.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
-import { untilAborted, waitWithinGrace } from '../extract/scheduling/stopping.js';
+import { untilAborted } from '../extract/scheduling/stopping.js';
 import { parseState } from '../incremental/state-document.js';
 import { maskChanges, openChangeMasker } from '../masking/change-masks.js';
 import type { Masker } from '../masking/masker.js';
@@ -61,21 +60,17 @@ export class LogComparison {
   /** Opens the log for as long as `work` takes. Tells whether the log can be compared at all. */
   static async use(
     unit: Unit,
-    resource: ChangeLogResource,
     services: CompareDependencies,
     work: (comparison: LogComparison) => Promise<void>,
   ): Promise<boolean> {
     const catalog = await readCatalog(services);
-    const log = await resource.open(createLogContext(getUnitId(unit), catalog, services));
-    try {
+    return useLog(unit, catalog, services, async (log) => {
       if (!log.readTables) return false;
       const comparison = new LogComparison(unit, log, catalog, services);
       for (const table of await log.readTables(structuredClone(comparison.position))) await comparison.addTable(table);
       await untilAborted(work(comparison), services.signal);
       return true;
-    } finally {
-      await waitWithinGrace((async (): Promise<void> => log.close?.())());
-    }
+    });
   }
 
   get tables(): ComparedRows[] {

@@ -2,7 +2,6 @@
 import {
   PipelineError,
   withSharedMemory,
-  type ChangeLogResource,
   type RowSample,
   type TableVerdict,
   type Unit,
@@ -88,7 +87,7 @@ export class Verification {
       for (const unit of this.units) {
         try {
           if (recorder.failures.length > 0) return;
-          if (unit.changeLog) await this.verifyLog(unit, unit.changeLog, session);
+          if (unit.changeLog) await this.verifyLog(unit, session);
           else if (this.options.repair) await this.repair(unit, session);
           else await this.compare(unit, session);
         } catch (error) {
@@ -188,10 +187,10 @@ export class Verification {
   }
 
   /** Under `repair` it mends first, and then compares anew, so that the report says how the tables are now. */
-  private async verifyLog(unit: Unit, log: ChangeLogResource, session: Session): Promise<void> {
-    if (this.options.repair) await LogComparison.use(unit, log, session, (opened) => this.repairLog(opened, session));
+  private async verifyLog(unit: Unit, session: Session): Promise<void> {
+    if (this.options.repair) await LogComparison.use(unit, session, (opened) => this.repairLog(opened, session));
     if (session.recorder.failures.length > 0) return;
-    const isComparable = await LogComparison.use(unit, log, session, async (comparison) => {
+    const isComparable = await LogComparison.use(unit, session, async (comparison) => {
       for await (const { table, differences } of comparison.findDifferences()) this.record(table, differences);
       for (const [name, reason] of comparison.skipped) this.skipped.set(name, reason);
       await this.conclude(comparison.tables);

@@ -5,11 +5,13 @@ import {
   suggest,
   type ColumnDrop,
   type DestinationClient,
+  type HeldObject,
   type ResourceId,
   type Schema,
   type UnfinishedLoad,
 } from '@millrace/core';
 import { isSameResource } from '../catalog.js';
+import { readHeldObjects } from '../changes/held-objects.js';
 import type { PipelineIdentity } from '../packages/store.js';
 import { isIncrementalState } from '../incremental/state-document.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
@@ -26,6 +28,14 @@ export interface SharingResource extends ResourceId {
   readonly remembers: boolean;
 }
 
+/** What the drop does on the server of one change log. */
+export interface ServerDrop extends ResourceId {
+  /** Whether the log is asked to release what it holds. That takes the source's module. */
+  readonly isReleased: boolean;
+  readonly removed: readonly HeldObject[];
+  readonly left: readonly HeldObject[];
+}
+
 export interface DropPlan {
   readonly roots: readonly string[];
   readonly tables: readonly TableSize[];
@@ -34,6 +44,7 @@ export interface DropPlan {
   readonly packages: readonly PackageSummary[];
   readonly sharers: readonly SharingResource[];
   readonly columnDrops?: readonly ColumnDrop[];
+  readonly servers?: readonly ServerDrop[];
   readonly warnings: readonly string[];
 }
 
@@ -84,11 +95,21 @@ function addUnfinished(
   };
 }
 
+/** `logs` are the change logs that can be reached. */
+function planServerDrop(resource: StoredResource, logs: readonly ResourceId[]): ServerDrop[] {
+  const held = readHeldObjects(resource);
+  const isReleased = isAmong(logs, resource);
+  if (!isReleased && held.length === 0) return [];
+  const removed = held.filter(({ isGiven }) => isReleased && !isGiven);
+  return [{ ...toResourceId(resource), isReleased, removed, left: held.filter((each) => !removed.includes(each)) }];
+}
+
 export async function planDrop(
   client: DestinationClient,
   { name: pipeline }: PipelineIdentity,
   localPackages: readonly PackageSummary[],
   names: readonly string[] | 'all',
+  logs: readonly ResourceId[],
 ): Promise<DropPlan> {
   const reader = await DatasetReader.open(client);
   const unfinished = ((await client.unfinished?.list()) ?? []).filter((load) => load.pipeline === pipeline);
@@ -96,7 +117,8 @@ export async function planDrop(
   const storedResources = (await client.readStates()).map(parseStoredResource);
   const { schemas, resources: stored } = addUnfinished(await client.readSchemas(), storedResources, unfinished);
   const known = [...stored];
-  for (const id of packages.flatMap(listPackageResources))
+  // A log without state may have something on its server all the same, as after a first run that failed.
+  for (const id of [...packages.flatMap(listPackageResources), ...logs])
     if (!isAmong(known, id)) known.push({ ...id, tables: [], state: {} });
 
   const named = names === 'all' ? known : [...new Set(names.map((name) => findResource(name, known, schemas)))];
@@ -137,6 +159,7 @@ export async function planDrop(
     resources: dropped.filter((each) => stored.includes(each)).map(toResourceId),
     packages: packages.filter((each) => names === 'all' || isDropped(each)),
     sharers,
+    servers: dropped.flatMap((each) => planServerDrop(each, logs)),
     warnings: quarantined.map(
       (each) => `The bad rows of ${qualifiedName(each)} stay in _mr_quarantine (${each.rows}).`,
     ),

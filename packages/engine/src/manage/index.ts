@@ -2,5 +2,6 @@
 export type { DropPlan } from './drop-plan.js';
 export { PipelineManager, type DropRequest, type RetriedLoad } from './manager.js';
 export type { PackageSummary } from './packages.js';
+export type { LogLag } from './source-logs.js';
 export type { ResourceStatus, StoredStatus } from './status.js';
 export { withUnfinished } from './packages.js';

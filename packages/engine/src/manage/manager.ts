@@ -5,6 +5,7 @@ import {
   type RunReport,
   type Schema,
   type UnfinishedLoad,
+  type Unit,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import { isDeepStrictEqual } from 'node:util';
@@ -17,11 +18,17 @@ import { compactTables, type CompactResult } from './compact.js';
 import { DatasetReader } from './dataset-reader.js';
 import { planDrop, type DropPlan } from './drop-plan.js';
 import { listUncommitted, pickPackages, readPackages, withUnfinished, type PackageSummary } from './packages.js';
+import { listLogIds, readLags, releaseLogs, type LogLag } from './source-logs.js';
 import { readStatus, type StoredStatus } from './status.js';
 
-/** What to drop: resources with their tables, columns, or only packages. An empty `loadIds` stands for all that failed. */
+/**
+ * What to drop: resources with their tables, columns, or only packages. An empty `loadIds` stands for all that failed.
+ * `units` are those of the source, through which a change log's server is reached.
+ */
 export type DropRequest =
-  { readonly resources: readonly string[] | 'all' } | { readonly loadIds: readonly string[] } | ColumnDropRequest;
+  | { readonly resources: readonly string[] | 'all'; readonly units: readonly Unit[] }
+  | { readonly loadIds: readonly string[] }
+  | ColumnDropRequest;
 
 export interface RetriedLoad extends Pick<PackageSummary, 'loadId' | 'source' | 'resources' | 'tables'> {
   /** `discarded` means that the load had already committed, or that another load has done its work. */
@@ -91,6 +98,13 @@ export class PipelineManager {
     return this.engine.read((client) => readStatus(client, this.identity, loads));
   }
 
+  /** Asks the change logs among a source's units how far behind the pipeline is. */
+  async lags(units: readonly Unit[]): Promise<LogLag[]> {
+    let lags: LogLag[] = [];
+    await this.engine.inReadSession([], undefined, async (session) => (lags = await readLags(units, session)));
+    return lags;
+  }
+
   schemas(): Promise<Schema[]> {
     return this.engine.read((client) => client.readSchemas());
   }
@@ -150,7 +164,10 @@ export class PipelineManager {
         );
       }
       signal.throwIfAborted();
-      // Packages go first, because one that outlived a crash here would bring part of a table back.
+      // The servers go first, since only the state says what they keep. If one fails, nothing else is deleted.
+      const released = plan.servers?.filter(({ isReleased }) => isReleased) ?? [];
+      if ('units' in request) await releaseLogs(request.units, released, session);
+      // Packages go before tables, because one that outlived a crash here would bring part of a table back.
       for (const found of await this.locate(plan.packages)) await store.remove(found);
       for (const { loadId, status } of plan.packages) {
         if (status !== 'unfinished') continue;
@@ -178,7 +195,9 @@ export class PipelineManager {
       });
     }
     if ('resources' in request)
-      return withClient((client) => planDrop(client, this.identity, packages, request.resources));
+      return withClient((client) =>
+        planDrop(client, this.identity, packages, request.resources, listLogIds(request.units)),
+      );
     const planLoads = (unfinished: readonly UnfinishedLoad[]): DropPlan => ({
       roots: [],
       tables: [],

@@ -1,5 +1,6 @@
-import type { DestinationClient, LoadRecord, ResourceId, UnfinishedLoad } from '@millrace/core';
+import type { DestinationClient, HeldObject, LoadRecord, ResourceId, UnfinishedLoad } from '@millrace/core';
 import { isSameResource } from '../catalog.js';
+import { readHeldObjects } from '../changes/held-objects.js';
 import type { StoredCursor, StoredPosition } from '../incremental/state-document.js';
 import type { PipelineIdentity } from '../packages/store.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
@@ -10,6 +11,8 @@ export interface ResourceStatus extends ResourceId {
   /** The sizes of the resource's tables, including rows that other resources wrote there. */
   readonly tables: readonly TableSize[];
   readonly quarantinedRows: number;
+  /** What the server of a change log keeps for it. Absent if there is nothing. */
+  readonly held?: readonly HeldObject[];
   /** The user's `ctx.state`, which may hold secrets. */
   readonly state: Record<string, unknown>;
 }
@@ -53,12 +56,14 @@ export async function readStatus(
     const { source, resource } = each;
     const { cursor, state } = findPosition(each, stored);
     const quarantinedRows = quarantined.find((other) => isSameResource(other, each))?.rows ?? 0;
+    const held = readHeldObjects(each);
     resources.push({
       source,
       resource,
       cursor,
       tables: await reader.countRows(findWrittenSchemas(each, schemas)),
       quarantinedRows,
+      ...(held.length > 0 && { held }),
       state,
     });
   }

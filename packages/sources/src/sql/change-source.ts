@@ -1,6 +1,7 @@
 // The `changes` option of `sqlDatabase`: what may go with it, and the change log that it makes.
 import { checkOptions, PipelineError, type ChangeLogResource, type OptionRule } from '@millrace/connector';
 import type { DatabaseAddress } from './address.js';
+import { listHeld, type ServerNames } from './changes/held-objects.js';
 import type { NamedTables, SqlDatabaseOptions, SqlDatabaseTableOptions } from './options.js';
 
 /** What a change log is asked to read. */
@@ -63,6 +64,9 @@ export function defineChangeLog(given: Omit<ChangeRequest, 'slot' | 'publication
   return {
     name: 'changes',
     options: { onBadRow, maxBadRows, after },
+    ...(address.kind === 'postgres' && {
+      listHeld: (position) => listHeld(position as ServerNames, { address, ...names }),
+    }),
     async open(context) {
       const { openChangeLog } = await import('./changes/log.js');
       return openChangeLog({ ...given, ...names }, context);

@@ -12,7 +12,7 @@ import { pickTables } from '../reflection.js';
 import { tableRelation, type SqlColumn } from '../session.js';
 import { readCatalog, type CatalogColumn, type CatalogTable, type Leaf } from './catalog.js';
 import { checkDefaults, checkDistinct, defineTable, LEAVE_OUT, refuse, type PlannedTable } from './planned-table.js';
-import { wouldBlockWrites, type Publication } from './publication.js';
+import { wouldBlockWrites, type Publication, type PublicationStatus } from './publication.js';
 import type { ServerFacts } from './server.js';
 import { lostPosition } from './slot.js';
 
@@ -93,6 +93,9 @@ function checkPartitions(tables: readonly CapturedTable[]): void {
   }
 }
 
+const listEntries = (status: PublicationStatus | undefined): Capture['entries'] =>
+  new Map(status?.members.map(({ oid, entry }) => [oid, entry]));
+
 export class TableFinder {
   private readonly types: TypeCatalog;
   private readonly defaults: SqlDatabaseTableOptions;
@@ -117,18 +120,32 @@ export class TableFinder {
     const catalog = await this.readTables();
     const status = await publication.readStatus();
     if (status) await publication.unblockWrites(status, catalog);
-    if (publicationOid !== undefined && status?.oid !== publicationOid)
-      throw lostPosition(`they did not go through the publication that is now called "${publication.name}"`);
+    const tables = await this.check(catalog, status, publicationOid);
+    const leaves = catalog.flatMap((table) => table.leaves);
+    const published = await publication.publish(status, leaves);
+    return { tables, publicationOid: published.oid, entries: listEntries(published) };
+  }
 
+  /** Finds the same tables, and leaves the publication as it is. */
+  async inspect(publicationOid: number | undefined): Promise<Omit<Capture, 'publicationOid'>> {
+    const catalog = await this.readTables();
+    const status = await this.publication.readStatus();
+    return { tables: await this.check(catalog, status, publicationOid), entries: listEntries(status) };
+  }
+
+  private async check(
+    catalog: readonly CatalogTable[],
+    status: PublicationStatus | undefined,
+    publicationOid: number | undefined,
+  ): Promise<readonly CapturedTable[]> {
+    if (publicationOid !== undefined && status?.oid !== publicationOid)
+      throw lostPosition(`they did not go through the publication that is now called "${this.publication.name}"`);
     const text = JSON.stringify(catalog);
     if (this.checked?.catalog !== text) {
       const sendsGenerated = status?.sendsGenerated ?? this.server.publishesGenerated;
       this.checked = { catalog: text, tables: await this.describeAll(catalog, sendsGenerated) };
     }
-    const leaves = catalog.flatMap((table) => table.leaves);
-    const { oid, members } = await publication.publish(status, leaves);
-    const entries = new Map(members.map((member) => [member.oid, member.entry]));
-    return { tables: this.checked.tables, publicationOid: oid, entries };
+    return this.checked.tables;
   }
 
   private async readTables(): Promise<CatalogTable[]> {

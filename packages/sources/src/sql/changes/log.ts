@@ -1,42 +1,24 @@
 // PostgreSQL's change log. A reading takes the log up to now. If some rows must come from a snapshot, it takes the log
 // up to that snapshot's place and then those rows, with no checkpoint between, so that all tables show one moment.
 import type { ChangeLog, ChangeLogContext, ChangePage } from '@millrace/connector';
-import { createHash } from 'node:crypto';
 import type { ChangeRequest } from '../change-source.js';
 import { wrapDriverError } from '../connect.js';
 import type { PgConnection } from '../postgres/connection.js';
-import { TableFinder, type Capture } from './captured-tables.js';
+import type { Capture } from './captured-tables.js';
 import { ChangeBuffer } from './change-buffer.js';
 import { openControl, openReplication } from './connections.js';
+import { LogInspector } from './inspection.js';
 import { formatLsn, parseLsn, type Lsn } from './pgoutput.js';
 import { changedMeanwhile, declareColumns } from './planned-table.js';
-import { Publication } from './publication.js';
 import { ReplicationStream } from './replication-stream.js';
-import { checkServer, findLogEnd, flushLog, readSystemId, type ServerFacts } from './server.js';
-import { lostPosition, Slot } from './slot.js';
+import { findLogEnd, flushLog, readSystemId } from './server.js';
+import { prepareSetup, type LogPosition, type Setup } from './setup.js';
+import { lostPosition } from './slot.js';
 import { Snapshot } from './snapshot.js';
 import { markUnread, TablePlan, type TableRecord } from './table-plan.js';
 import { BOUNDARY, TransactionReader } from './transactions.js';
 
-interface LogPosition {
-  readonly lsn: string;
-  readonly systemId: string;
-  readonly slot: string;
-  readonly publication: string;
-  readonly publicationOid: number;
-  /** Those that are no longer read stay, since the destination still has their rows. */
-  readonly tables: readonly TableRecord[];
-}
-
 type Pages = AsyncGenerator<ChangePage<LogPosition>>;
-
-/** What the first reading sets up for all. */
-interface Setup {
-  readonly server: ServerFacts;
-  readonly slot: Slot;
-  readonly publication: Publication;
-  readonly finder: TableFinder;
-}
 
 /** A new file alone means nothing, since a TRUNCATE makes one, and the log has that. */
 function describeCapture({ tables, entries }: Capture): string {
@@ -84,20 +66,8 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
 
   private async start(position: LogPosition | undefined): Promise<Setup> {
     const { control, request, context } = this;
-    const server = await checkServer(control, request.address.label);
-    const identity = JSON.stringify([context.readerId, request.address.database]);
-    const ownName = `millrace_${createHash('sha256').update(identity).digest('hex').slice(0, 16)}`;
-    const slot = new Slot(control, request.slot ?? position?.slot ?? ownName, context.signal);
-    // A publication that the user once named stays the user's.
-    const publicationName = request.publication ?? position?.publication ?? ownName;
-    const isGiven = request.publication !== undefined || !/^millrace_[0-9a-f]{16}$/.test(publicationName);
-    const publication = new Publication(control, publicationName, isGiven, server);
-    const setup = {
-      server,
-      slot,
-      publication,
-      finder: new TableFinder(control, request, context, publication, server),
-    };
+    const setup = await prepareSetup(control, request, context, position);
+    const { slot } = setup;
     if (!position) return setup;
 
     if (position.slot !== slot.name) throw lostPosition(`they are in the slot "${position.slot}", not "${slot.name}"`);
@@ -186,8 +156,7 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     if (!server.keepsUnlimitedLog) return;
     this.context.report.warn(
       `The server now keeps its log for the slot "${slot.name}", with no limit, until this pipeline reads it. ` +
-        'Set max_slot_wal_keep_size there. When you retire the pipeline, run: ' +
-        `SELECT pg_drop_replication_slot('${slot.name}');`,
+        'Set max_slot_wal_keep_size there. Retire the pipeline with "millrace drop --all --source MODULE".',
     );
   }
 
@@ -203,5 +172,17 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
 }
 
 export async function openChangeLog(request: ChangeRequest, context: ChangeLogContext): Promise<ChangeLog> {
-  return new PostgresChangeLog(await openControl(request.address, context.signal), request, context);
+  const control = await openControl(request.address, context.signal);
+  const log = new PostgresChangeLog(control, request, context);
+  const inspector = new LogInspector(control, request, context);
+  const opened: ChangeLog<LogPosition> = {
+    read: (position) => log.read(position),
+    acknowledge: (position) => log.acknowledge(position),
+    readTables: (position) => inspector.readTables(position),
+    peek: (position) => inspector.peek(position),
+    readLag: (position) => inspector.readLag(position),
+    release: (position) => inspector.release(position),
+    close: () => inspector.close().finally(() => log.close()),
+  };
+  return opened;
 }

@@ -121,3 +121,15 @@ export class Publication {
     }
   }
 }
+
+/** The tables' owner may have made it for the pipeline, and then only the owner can drop it. */
+export async function dropPublication(control: PgConnection, name: string): Promise<void> {
+  const sql = `DROP PUBLICATION IF EXISTS ${dialect.quote(name)};`;
+  try {
+    await control.run(`BEGIN READ WRITE; ${sql} COMMIT`);
+  } catch (error) {
+    if (systemErrorCode(error) !== INSUFFICIENT_PRIVILEGE) throw error;
+    const message = `This user may not drop the publication. Have its owner run this, and drop again: ${sql}`;
+    throw new PipelineError('ACCESS_DENIED', message, { cause: error });
+  }
+}

@@ -1,5 +1,6 @@
 // The replication slot, which has the server keep its log from the last committed position on.
 import { PipelineError } from '@millrace/connector';
+import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { PgConnection } from '../postgres/connection.js';
 import { dialect } from '../postgres/dialect.js';
@@ -14,6 +15,7 @@ interface SlotStatus {
   readonly isForPgoutput: boolean;
   readonly isInvalid: boolean;
   readonly confirmed: string | null;
+  readonly restart: string | null;
   /** The process that is reading it. */
   readonly reader: number | null;
 }
@@ -34,9 +36,24 @@ export class Slot {
 
   /** Fails unless the slot is free, and still holds its part of the log. */
   async checkUsable(): Promise<void> {
-    const status = await this.waitUntilFree();
-    if (!status) throw lostPosition(`the replication slot "${this.name}" is gone`);
-    if (status.isInvalid) throw lostPosition(`the server has discarded the log of the slot "${this.name}"`);
+    this.checkHasLog(await this.waitUntilFree());
+  }
+
+  /** Gives the place from which the server keeps its log for the slot, which may be in use. Fails if it keeps none. */
+  async findLogStart(): Promise<Lsn> {
+    return this.checkHasLog(await this.readStatus());
+  }
+
+  async drop(): Promise<void> {
+    if (await this.waitUntilFree())
+      await this.control.run(`SELECT pg_drop_replication_slot(${dialect.literal(this.name)})`);
+  }
+
+  /** Gives the name of a copy that lasts for as long as a connection does. */
+  async copyTemporarily(holder: PgConnection): Promise<string> {
+    const copy = `millrace_verify_${randomBytes(8).toString('hex')}`;
+    await holder.run(`SELECT pg_copy_logical_replication_slot(${dialect.literal(this.name)}, '${copy}', true)`);
+    return copy;
   }
 
   /** The server would start from the slot's own position without a word, if that were the later one. */
@@ -52,7 +69,7 @@ export class Slot {
   /** For a load from the beginning. It drops a slot that is of no more use, and tells whether one is left. */
   async keepIfUsable(): Promise<boolean> {
     const status = await this.waitUntilFree();
-    if (status?.isInvalid) await this.control.run(`SELECT pg_drop_replication_slot(${dialect.literal(this.name)})`);
+    if (status?.isInvalid) await this.drop();
     return status?.isInvalid === false;
   }
 
@@ -62,7 +79,7 @@ export class Slot {
     if (used + count <= max) return;
     throw new PipelineError(
       'LIMIT_EXCEEDED',
-      `The snapshot needs ${count} more of the server's replication slots, and ${used} of ${max} are taken. Drop one ` +
+      `Reading the tables needs ${count} more of the server's replication slots, and ${used} of ${max} are taken. Drop one ` +
         'that is not needed, or run this and restart the server: ' +
         `ALTER SYSTEM SET max_replication_slots = ${used + count};`,
     );
@@ -72,6 +89,13 @@ export class Slot {
   async copyFrom(temporary: string): Promise<void> {
     const names = [temporary, this.name].map((name) => dialect.literal(name));
     await this.control.run(`SELECT pg_copy_logical_replication_slot(${names.join(', ')}, false)`);
+  }
+
+  private checkHasLog(status: SlotStatus | undefined): Lsn {
+    if (!status) throw lostPosition(`the replication slot "${this.name}" is gone`);
+    if (status.isInvalid || !status.restart)
+      throw lostPosition(`the server has discarded the log of the slot "${this.name}"`);
+    return parseLsn(status.restart);
   }
 
   private async waitUntilFree(): Promise<SlotStatus | undefined> {
@@ -99,7 +123,7 @@ export class Slot {
       SELECT json_build_object(
         'isForPgoutput', plugin = 'pgoutput' AND database = current_database(),
         'isInvalid', wal_status IS NOT DISTINCT FROM 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
-        'confirmed', confirmed_flush_lsn, 'reader', active_pid)
+        'confirmed', confirmed_flush_lsn, 'restart', restart_lsn, 'reader', active_pid)
       FROM pg_catalog.pg_replication_slots s WHERE slot_name = ${dialect.literal(this.name)}`);
     return row && (JSON.parse(row[0]) as SlotStatus);
   }

@@ -1,5 +1,11 @@
 // A view of the database that has exactly the transactions that committed before one place in the log.
-import { createArrowReaders, type ReadContext, type RowChanges, type Truncation } from '@millrace/connector';
+import {
+  createArrowReaders,
+  type CurrentRows,
+  type ReadContext,
+  type RowChanges,
+  type Truncation,
+} from '@millrace/connector';
 import type { RecordBatch } from 'apache-arrow';
 import { randomBytes } from 'node:crypto';
 import type { DatabaseAddress } from '../address.js';
@@ -28,6 +34,46 @@ function* toRowPages(
     if (isFull) yield* pages.take();
   }
   yield* pages.take();
+}
+
+async function* readRows(
+  session: DatabaseSession,
+  selection: SqlSelection,
+  context: ReadContext,
+): AsyncGenerator<readonly object[]> {
+  for await (const page of session.read(selection, context, true)) {
+    const pages = page.kind === 'arrow' ? toRowPages(page.batch, selection.columns, context) : [page];
+    for (const { rows } of pages) yield rows as readonly object[];
+  }
+}
+
+/** Gives what `read` makes of a connection of its own, with errors that name the table. */
+async function* withSession<Page>(
+  address: DatabaseAddress,
+  { table, context }: TablePlan,
+  read: (session: DatabaseSession) => AsyncGenerator<Page>,
+): AsyncGenerator<Page> {
+  const session = await connect(address, context.signal);
+  try {
+    yield* read(session);
+  } catch (error) {
+    context.signal.throwIfAborted();
+    throw wrapDriverError(address, `Cannot read "${table.catalog.name}" from`, error);
+  } finally {
+    await session.close();
+  }
+}
+
+/** Gives all of a table's rows as they are now, which is at no known place in the log. */
+export function readCurrentRows(address: DatabaseAddress, plan: TablePlan): AsyncGenerator<CurrentRows> {
+  const { table, columns, context } = plan;
+  return withSession(address, plan, async function* (session) {
+    await session.begin(table.relation);
+    const selection = await resolveOpenTypes({ relation: table.relation, columns, conditions: [], order: [] }, session);
+    const declaration = declareColumns({ table, columns: selection.columns });
+    yield declaration;
+    for await (const rows of readRows(session, selection, context)) yield { ...declaration, rows };
+  });
 }
 
 /** Naming the partitions also leaves out one that has been attached since the snapshot, and will count as new. */
@@ -64,30 +110,22 @@ export class Snapshot {
   }
 
   /** Gives the rows that the plan asks for, and settles the types that it has left open. */
-  async *read(plan: TablePlan): AsyncGenerator<RowChanges | Truncation> {
-    const { table, context } = plan;
-    const session = await connect(this.address, context.signal);
-    try {
-      await this.begin(session, plan);
-      const selection = await resolveOpenTypes(selectRows(plan), session);
-      plan.columns = plan.columns.map((column, index) => ({ ...column, ...selection.columns[index] }));
-      if (plan.snapshot === 'replace') yield { operation: 'truncate', table: table.definition };
-      const declaration = declareColumns(plan);
-      yield declaration;
-      for await (const page of session.read(selection, context, true)) {
-        const pages = page.kind === 'arrow' ? toRowPages(page.batch, selection.columns, context) : [page];
-        for (const { rows } of pages) yield { ...declaration, rows: rows as readonly object[] };
-      }
-    } catch (error) {
-      context.signal.throwIfAborted();
-      throw wrapDriverError(this.address, `Cannot read "${table.catalog.name}" from`, error);
-    } finally {
-      await session.close();
-    }
+  read(plan: TablePlan): AsyncGenerator<RowChanges | Truncation> {
+    return withSession(this.address, plan, (session) => this.readInSession(session, plan));
   }
 
   close(): Promise<void> {
     return this.holder.close();
+  }
+
+  private async *readInSession(session: DatabaseSession, plan: TablePlan): AsyncGenerator<RowChanges | Truncation> {
+    await this.begin(session, plan);
+    const selection = await resolveOpenTypes(selectRows(plan), session);
+    plan.columns = plan.columns.map((column, index) => ({ ...column, ...selection.columns[index] }));
+    if (plan.snapshot === 'replace') yield { operation: 'truncate', table: plan.table.definition };
+    const declaration = declareColumns(plan);
+    yield declaration;
+    for await (const rows of readRows(session, selection, plan.context)) yield { ...declaration, rows };
   }
 
   /** A table that has been truncated or rewritten since the snapshot would look empty. */
