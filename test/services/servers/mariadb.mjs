@@ -20,14 +20,16 @@ export const install = () =>
     () => existsSync(SERVER) && existsSync('/usr/bin/mariadb'),
   );
 
-export async function start(folder) {
+export const start = (folder) => startWith([], folder);
+
+export async function startWith(settings, folder) {
   const [port, user] = [await freePort(), unprivileged(folder)];
   const common = ['--no-defaults', `--datadir=${join(folder, 'data')}`, ...LIGHT];
   const [logFile, setUp] = [join(folder, 'statements.log'), join(folder, 'set-up.sql')];
   run('mariadb-install-db', [...common, '--skip-test-db', '--skip-name-resolve'], user);
   writeFileSync(
     setUp,
-    `CREATE USER millrace@'127.0.0.1' IDENTIFIED BY '${PASSWORD}';\nGRANT ALL ON *.* TO millrace@'127.0.0.1' WITH GRANT OPTION;\n`,
+    `CREATE USER IF NOT EXISTS millrace@'127.0.0.1' IDENTIFIED BY '${PASSWORD}';\nGRANT ALL ON *.* TO millrace@'127.0.0.1' WITH GRANT OPTION;\n`,
   );
   const client = ['--no-defaults', '-h', '127.0.0.1', '-P', String(port), '-u', 'millrace', `-p${PASSWORD}`];
   const isReady = () => run('mariadb', [...client, '-e', 'SELECT 42']).includes('42');
@@ -38,7 +40,7 @@ export async function start(folder) {
     '--skip-name-resolve',
   ];
   // Not UTC, so that a test would notice a reader that leans on the server's zone.
-  await launch(
+  const launched = await launch(
     folder,
     SERVER,
     [
@@ -48,8 +50,15 @@ export async function start(folder) {
       `--init-file=${setUp}`,
       '--general-log',
       `--general-log-file=${logFile}`,
+      ...settings,
     ],
     { ...user, isReady, env: { ...process.env, TZ: 'JST-9' } },
   );
-  return { url: `mysql://millrace:${PASSWORD}@127.0.0.1:${port}`, password: PASSWORD, port, logFile };
+  return {
+    url: `mysql://millrace:${PASSWORD}@127.0.0.1:${port}`,
+    password: PASSWORD,
+    port,
+    logFile,
+    serverLog: launched.logFile,
+  };
 }

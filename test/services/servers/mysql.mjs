@@ -26,7 +26,7 @@ export async function startWith(settings, folder) {
   run(program, [...common, '--initialize-insecure']);
   writeFileSync(
     setUp,
-    `CREATE USER millrace@'127.0.0.1' IDENTIFIED BY '${PASSWORD}';\nGRANT ALL ON *.* TO millrace@'127.0.0.1' WITH GRANT OPTION;\n`,
+    `CREATE USER IF NOT EXISTS millrace@'127.0.0.1' IDENTIFIED BY '${PASSWORD}';\nGRANT ALL ON *.* TO millrace@'127.0.0.1' WITH GRANT OPTION;\n`,
   );
   const url = `mysql://millrace:${PASSWORD}@127.0.0.1:${port}`;
   const { createConnection } = await import('mysql2/promise');
@@ -44,9 +44,21 @@ export async function startWith(settings, folder) {
   const logging = ['--general-log', `--general-log-file=${logFile}`];
   // Not UTC, so that a test would notice a reader that leans on the server's zone.
   const zone = '--default-time-zone=+09:00';
-  await launch(folder, program, [...common, ...address, ...logging, zone, `--init-file=${setUp}`, ...settings], {
-    isReady,
-    env: { ...process.env, TZ: 'JST-9' },
-  });
-  return { url, password: PASSWORD, port, logFile, caFile: join(folder, 'data', 'ca.pem') };
+  const launched = await launch(
+    folder,
+    program,
+    [...common, ...address, ...logging, zone, `--init-file=${setUp}`, ...settings],
+    {
+      isReady,
+      env: { ...process.env, TZ: 'JST-9' },
+    },
+  );
+  return {
+    url,
+    password: PASSWORD,
+    port,
+    logFile,
+    serverLog: launched.logFile,
+    caFile: join(folder, 'data', 'ca.pem'),
+  };
 }

@@ -18,7 +18,7 @@ export interface TestDatabase {
 }
 
 type PostgresServer = 'postgres' | 'postgres18' | 'logical';
-type MysqlServer = 'mariadb' | 'mysql';
+type MysqlServer = 'mariadb' | 'mysql' | 'mariadb-binlog' | 'mysql-binlog';
 
 export async function postgresClient(schema: string, on: PostgresServer = 'postgres') {
   const client = new pg.Client({ connectionString: server(on).url });
@@ -43,7 +43,7 @@ export async function mariadbClient(name: string, on: MysqlServer = 'mariadb') {
   await run(
     `CREATE DATABASE IF NOT EXISTS ${name} CHARACTER SET utf8mb4; USE ${name}; SET time_zone = '+00:00', sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,ALLOW_INVALID_DATES'`,
   );
-  if (on === 'mysql') await run('SET cte_max_recursion_depth = 10000000');
+  if (on.startsWith('mysql')) await run('SET cte_max_recursion_depth = 10000000');
   return run;
 }
 

@@ -49,12 +49,17 @@ export function defineChangeLog(given: Omit<ChangeRequest, 'slot' | 'publication
   const { address, options, named } = given;
   const { owner } = address;
   const { changes, defaults = {} } = options;
-  if (address.kind !== 'postgres')
+  if (address.kind === 'sqlite')
     throw new PipelineError(
       'INVALID_OPTION',
-      `${owner}: "changes" needs PostgreSQL. For this database, use a cursor with deletes: 'remove'.`,
+      `${owner}: "changes" needs PostgreSQL, MySQL or MariaDB. For this database, use a cursor with deletes: 'remove'.`,
     );
   const names = typeof changes === 'object' ? changes : {};
+  if (address.kind === 'mysql' && Object.values(names).some((name) => name !== undefined))
+    throw new PipelineError(
+      'INVALID_OPTION',
+      `${owner}: only PostgreSQL has slots and publications. Give changes: true.`,
+    );
   checkOptions(`${owner}, changes`, names, { slot: SERVER_NAME, publication: SERVER_NAME });
   checkTableOptions(`${owner}, defaults`, defaults, [...TABLE_OPTIONS, ...RESOURCE_OPTIONS]);
   for (const [table, own] of named ?? [])
@@ -68,7 +73,9 @@ export function defineChangeLog(given: Omit<ChangeRequest, 'slot' | 'publication
       listHeld: (position) => listHeld(position as ServerNames, { address, ...names }),
     }),
     async open(context) {
-      const { openChangeLog } = await import('./changes/log.js');
+      const { openChangeLog } = await (address.kind === 'mysql'
+        ? import('./binlog/log.js')
+        : import('./changes/log.js'));
       return openChangeLog({ ...given, ...names }, context);
     },
   };

@@ -44,8 +44,8 @@ export interface SqlDatabaseOptions extends DatabaseLocation {
   tables?: readonly string[] | Readonly<Record<string, SqlDatabaseTableOptions>>;
   excludeTables?: readonly string[];
   /**
-   * Reads PostgreSQL's log: a snapshot in the first run, and from then on each insert, update and delete. The pipeline
-   * makes a replication slot and a publication of its own, unless they are named. It never alters a named publication.
+   * Reads the server's log: a snapshot in the first run, and from then on each insert, update and delete. In PostgreSQL
+   * the pipeline makes a replication slot and a publication, unless they are named. It never alters a named publication.
    */
   changes?: boolean | { readonly slot?: string; readonly publication?: string };
   /** `'fail'` stops a table when its columns or key change. `defaults` and a table's own option win. */

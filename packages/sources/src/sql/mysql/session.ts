@@ -56,7 +56,7 @@ const SELECT_OPEN_TRANSACTIONS = `
 /** MySQL sorts JSON and geometry values along with the keys. These are the sizes to try if they do not fit. */
 const SORT_BUFFER_SIZES = [2 ** 24, 2 ** 27, 2 ** 30];
 
-const dialect: SourceDialect = {
+export const dialect: SourceDialect = {
   quote: (name) => `\`${name.replaceAll('`', '``')}\``,
   literal: (text) => `'${text.replace(/['\\]/g, '$&$&')}'`,
   timeLiteral: (text) => `TIMESTAMP '${text}'`,
@@ -81,11 +81,11 @@ const aliasByPosition = (sql: string, index: number): string => `${sql} AS c${in
 const schemaCondition = (schema: string | undefined): string =>
   `table_schema = ${schema === undefined ? 'DATABASE()' : dialect.literal(schema)}`;
 
-class MysqlSession implements DatabaseSession {
+export class MysqlSession implements DatabaseSession {
   readonly dialect = dialect;
   /** While a result is on its way, the connection cannot be closed politely. */
   private isBusy = true;
-  private readonly destroySocket = (): void => void (this.connection as unknown as { stream: Socket }).stream.destroy();
+  private readonly destroySocket = (): void => void this.socket.destroy();
 
   constructor(
     private readonly connection: Connection,
@@ -154,6 +154,8 @@ class MysqlSession implements DatabaseSession {
 
   async query<Row extends (string | null)[]>(sql: string): Promise<Row[]> {
     const { rows } = await this.run(sql);
+    // A statement that has no result gives a summary instead.
+    if (!Array.isArray(rows)) return [];
     return rows.map((cells) => cells.map((cell) => cell && cell.toString()) as Row);
   }
 
@@ -191,10 +193,20 @@ class MysqlSession implements DatabaseSession {
     yield* pages.take();
   }
 
+  /** Takes the socket from the driver, for a command that the driver does not know. Only `close` may follow. */
+  detachSocket(): Socket {
+    this.isBusy = true;
+    return this.socket.pause().removeAllListeners('data');
+  }
+
   async close(): Promise<void> {
     if (!this.isBusy && !this.signal.aborted) await new Promise((resolve) => this.connection.end(resolve));
     else this.destroySocket();
     this.signal.removeEventListener('abort', this.destroySocket);
+  }
+
+  private get socket(): Socket {
+    return (this.connection as unknown as { stream: Socket }).stream;
   }
 
   private checkSchema(schema: string | undefined): void {

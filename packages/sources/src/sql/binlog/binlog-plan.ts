@@ -1,0 +1,111 @@
+// What one reading does for one table, given what the log says besides its rows: migrations, and causes of cascades.
+import { PipelineError, type ChangeLogContext } from '@millrace/connector';
+import { TablePlan, type TableRecord } from '../changes/table-plan.js';
+import { WHOLE_TABLE, type CapturedTable } from './captured-tables.js';
+import { isSameColumn, type Cascade } from './cascades.js';
+import type { Alteration } from './statements.js';
+
+export interface BinlogRecord extends TableRecord {
+  /** The source's table. Another may come to load under the same name. */
+  readonly from: string;
+  readonly cascades: readonly Cascade[];
+}
+
+const ENTRIES = new Map([[WHOLE_TABLE, null]]);
+
+export class BinlogPlan extends TablePlan<CapturedTable> {
+  /** With those of foreign keys that have been dropped since the last reading. */
+  readonly cascades: readonly Cascade[];
+  /** The names, in lower case, that the columns which were masked or left out have at this point of the log. */
+  private hiddenNames: ReadonlySet<string>;
+
+  constructor(table: CapturedTable, stored: BinlogRecord | undefined, context: ChangeLogContext) {
+    super(table, stored, ENTRIES, context);
+    const cascades = [...table.cascades, ...(stored?.cascades ?? [])];
+    this.cascades = [...new Map(cascades.map((cascade) => [JSON.stringify(cascade), cascade])).values()];
+    const hidden = stored?.columns.filter(({ use }) => use !== 'read') ?? [];
+    this.hiddenNames = new Set(hidden.map(({ name }) => name.toLowerCase()));
+    if (!stored) return;
+
+    this.checkReplacedColumns(stored);
+    if (stored.from !== this.from) this.reload('it now comes from another table');
+    for (const { name, catalog } of this.columns) {
+      const before = stored.columns.find((column) => column.name === name);
+      if (!before || before.version === catalog.version) continue;
+      this.skippedColumns.add(name);
+      this.noteChangedColumn(name);
+    }
+  }
+
+  /** Whether the snapshot has all that is wanted of the table, so that its rows in the log are passed over. */
+  get skipsLog(): boolean {
+    return this.snapshot === 'replace' || this.newLeaves.size > 0;
+  }
+
+  /** For a table whose rows may have changed in any way. */
+  reload(cause: string): void {
+    if (this.skipsLog) return;
+    this.noteLostRows(cause);
+    this.newLeaves.add(WHOLE_TABLE);
+    this.context.report.warn(`"${this.table.catalog.name}" is read again in full, since ${cause}.`);
+  }
+
+  noteCascade({ parent, sets }: Cascade): void {
+    if (this.skipsLog) return;
+    if (sets) this.noteChangedColumns(sets);
+    else if (this.deletes !== 'keep')
+      this.reload(`a delete in "${parent.name}" may have cascaded into it, which this server does not log`);
+  }
+
+  noteAlteration({ columns, convertsText, renames }: Alteration): void {
+    const isHidden = (name: string): boolean => this.hiddenNames.has(name.toLowerCase());
+    const moved = renames.filter(([from, to]) => isHidden(from) && !isSameColumn(from, to));
+    for (const [from, to] of moved) {
+      if (!this.listPlainColumns().some((name) => isSameColumn(name, to))) continue;
+      throw new PipelineError(
+        'SCHEMA_CONFLICT',
+        `The column "${from}" of "${this.table.catalog.name}" was masked or left out, and is now called "${to}". ` +
+          'Give the new name in "mask" or "excludeColumns".',
+      );
+    }
+    this.hiddenNames = new Set([...this.hiddenNames, ...moved.map(([, to]) => to.toLowerCase())]);
+
+    const texts = convertsText ? this.columns.filter(({ catalog }) => catalog.charset !== null) : [];
+    this.noteChangedColumns([...columns, ...texts.map(({ name }) => name)]);
+  }
+
+  /** Until the reading has ended, the log may still have changes from the time of a dropped foreign key. */
+  toBinlogRecord(hasEnded: boolean): BinlogRecord {
+    return { ...this.toRecord(), from: this.from, cascades: hasEnded ? this.table.cascades : this.cascades };
+  }
+
+  private get from(): string {
+    return this.table.relation.from;
+  }
+
+  /** A statement may spell a column in another case. */
+  private noteChangedColumns(names: readonly string[]): void {
+    for (const name of names) this.noteChangedColumn(this.table.key.find((part) => isSameColumn(part, name)) ?? name);
+  }
+
+  /** Gives the columns that load as they are. */
+  private listPlainColumns(): string[] {
+    return this.toRecord().columns.flatMap(({ name, use }) => (use === 'read' ? [name] : []));
+  }
+
+  /** A copy of the table that takes its place may have a column under a new name, and no statement says so. */
+  private checkReplacedColumns(stored: BinlogRecord): void {
+    const { catalog } = this.table;
+    const gone = stored.columns.find(
+      ({ name, use }) => use !== 'read' && !catalog.columns.some((now) => now.name === name),
+    );
+    const added =
+      gone && this.listPlainColumns().find((name) => !stored.columns.some((before) => before.name === name));
+    if (!gone || added === undefined) return;
+    throw new PipelineError(
+      'SCHEMA_CONFLICT',
+      `The column "${gone.name}" of "${catalog.name}" was masked or left out, and is gone. "${added}" is new, and may ` +
+        'be the same. Give it in "mask" or "excludeColumns". If it is another column, do so for one run only.',
+    );
+  }
+}

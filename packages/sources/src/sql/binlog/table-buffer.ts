@@ -1,0 +1,122 @@
+// Gathers one table's changes into pages, in their order.
+import type { RowChanges, SourceField, Truncation } from '@millrace/connector';
+import type { MysqlSession } from '../mysql/session.js';
+import type { BinlogPlan } from './binlog-plan.js';
+import { NULL, type RowImage, type RowsFormat } from './row-events.js';
+import type { TableMap } from './table-map.js';
+import { createValueReader, printOnServer, Unprinted, type ReadValue } from './values.js';
+
+type Row = Record<string, unknown>;
+
+interface OpenPage extends RowChanges {
+  readonly rows: Row[];
+  readonly previousKeys?: (Row | undefined)[];
+}
+
+/** How one column is read from a row's image. */
+interface Cell {
+  readonly name: string;
+  readonly index: number;
+  readonly read: ReadValue;
+}
+
+/** How the rows of one table map are read. */
+export interface RowLayout {
+  readonly cells: readonly Cell[];
+  readonly keyCells: readonly Cell[];
+}
+
+export class TableBuffer {
+  private pages: (OpenPage | Truncation)[] = [];
+  private unprinted: { readonly row: Row; readonly name: string; readonly value: Unprinted }[] = [];
+  private readonly fields: readonly SourceField[];
+  /** Each row starts as a copy of this, so that every key is its own, even `__proto__`. */
+  private readonly blankRow: Row;
+
+  constructor(readonly plan: BinlogPlan) {
+    const { columns, skippedColumns } = plan;
+    this.fields = columns.map(({ name, type }) => ({
+      key: name,
+      type: skippedColumns.has(name) ? { type: 'empty' } : type,
+    }));
+    this.blankRow = Object.fromEntries(columns.map(({ name }) => [name, undefined]));
+  }
+
+  /** The map has the columns of its own time, and the plan has those of now. */
+  layOut(map: TableMap): RowLayout {
+    const { plan } = this;
+    const { key } = plan.table;
+    if (key.length > 0 && (map.key.length !== key.length || !key.every((name) => map.key.includes(name))))
+      plan.reload('it had another key for a time');
+    const cells = plan.columns.flatMap((column) => {
+      const { name } = column;
+      const index = map.names.indexOf(name);
+      const logged = plan.skippedColumns.has(name) ? undefined : map.columns[index];
+      const read = logged && createValueReader(column, logged, map.labels.get(index) ?? [], plan.context);
+      if (!read) plan.noteChangedColumn(name);
+      return read ? [{ name, index, read }] : [];
+    });
+    return { cells, keyCells: cells.filter(({ name }) => key.includes(name)) };
+  }
+
+  add(operation: RowsFormat['operation'], { cells, keyCells }: RowLayout, image: RowImage, before?: RowImage): void {
+    const { plan } = this;
+    if (plan.skipsLog) return;
+    const hasKey = keyCells.length > 0;
+    if (operation !== 'insert' && !hasKey) return plan.replace('a row has changed');
+
+    const row = this.toRow(operation === 'delete' ? keyCells : cells, image, before);
+    if (plan.skipsLog) return;
+    if (operation === 'delete' || !hasKey) return this.addRow(operation, row);
+    const hasNewKey = before && keyCells.some(({ index }) => image.differsFrom(before, index));
+    this.addRow('update', row, hasNewKey ? this.toRow(keyCells, before) : undefined);
+  }
+
+  truncate(): void {
+    const { plan } = this;
+    if (plan.skipsLog) return;
+    if (plan.deletes === 'remove') this.pages.push({ operation: 'truncate', table: plan.table.definition });
+    else plan.noteLostRows('it was truncated');
+  }
+
+  async take(control: MysqlSession): Promise<(RowChanges | Truncation)[]> {
+    const { pages, unprinted } = this;
+    this.pages = [];
+    this.unprinted = [];
+    const values = await printOnServer(
+      control,
+      unprinted.map(({ value }) => value),
+    );
+    for (const [index, { row, name }] of unprinted.entries()) row[name] = values[index];
+    return pages;
+  }
+
+  /** A session may log only some columns, or only the edits to a JSON value. Those then come from a snapshot. */
+  private toRow(cells: readonly Cell[], image: RowImage, before?: RowImage): Row {
+    const row = { ...this.blankRow };
+    for (const { name, index, read } of cells) {
+      // A key that an update does not give is unchanged.
+      const from = image.has(index) || !before || !this.plan.table.key.includes(name) ? image : before;
+      if (!from.has(index)) {
+        this.plan.noteChangedColumn(name);
+        continue;
+      }
+      const start = from.starts[index]!;
+      const value = start === NULL ? null : read(from.bytes, start, from.ends[index]!);
+      if (value instanceof Unprinted) this.unprinted.push({ row, name, value });
+      else row[name] = value;
+    }
+    return row;
+  }
+
+  private addRow(operation: RowChanges['operation'], row: Row, previousKey?: Row): void {
+    let page = this.pages.at(-1) as OpenPage | undefined;
+    if (page?.operation !== operation) {
+      const table = this.plan.table.definition;
+      page = { operation, table, fields: this.fields, rows: [], ...(operation === 'update' && { previousKeys: [] }) };
+      this.pages.push(page);
+    }
+    page.rows.push(row);
+    page.previousKeys?.push(previousKey);
+  }
+}

@@ -1,0 +1,123 @@
+import { hashed } from 'millrace';
+import { expect, test } from 'vitest';
+import { failureOf } from '../sql/support.js';
+import { capture, ROWS, SMALL, type Flavour } from './support.js';
+
+export function testMigrations(flavour: Flavour) {
+  test('a migration that changes no row costs no snapshot', async () => {
+    const { load, follow } = await capture(flavour, `${SMALL} ALTER TABLE t ADD spare int`);
+    await load();
+    const change = `CREATE INDEX one ON t (v); ALTER TABLE t ADD UNIQUE two (v), DROP INDEX one, COMMENT 'it''s; DROP TABLE t\\';
+      ANALYZE TABLE t; ALTER TABLE t ALTER v SET DEFAULT 'x', ENGINE = InnoDB; CREATE VIEW seen AS SELECT * FROM t;
+      CREATE TABLE IF NOT EXISTS t (id int); INSERT INTO t VALUES (4, 'd', 1); ALTER TABLE t DROP spare; INSERT INTO t VALUES (5, 'e')`;
+    expect(await follow(change)).toBe(2);
+  });
+
+  test('columns that are added, renamed, swapped, cut short or converted, and a new key', async () => {
+    const { load, follow } = await capture(flavour, SMALL);
+    const rows = 'SELECT id, v, w FROM t ORDER BY id';
+    await load();
+    await follow(
+      `UPDATE t SET v = 'née' WHERE id = 1; DELETE FROM t WHERE id = 2; ALTER TABLE t ADD w varchar(20) DEFAULT 'new' FIRST`,
+      rows,
+    );
+    await follow('ALTER TABLE t CHANGE v w varchar(20), CHANGE w v varchar(20)', rows);
+    await follow(`ALTER TABLE t DROP w; ALTER TABLE t ADD (w varchar(20) DEFAULT 'añother')`, rows);
+    await follow('ALTER TABLE t MODIFY V varchar(1); ALTER TABLE t MODIFY v varchar(20)', rows);
+    await follow(
+      'ALTER TABLE t ALTER w SET DEFAULT NULL; ALTER TABLE t CONVERT TO CHARACTER SET ascii; ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4',
+      rows,
+    );
+    await follow(
+      `INSERT INTO t (id, v) VALUES (4, 'é'); ALTER TABLE t MODIFY v varchar(20) CHARACTER SET latin1`,
+      rows,
+    );
+    await follow(
+      `ALTER TABLE t DROP PRIMARY KEY; INSERT INTO t (id, v) VALUES (1, 'twin'); DELETE FROM t WHERE v = 'twin'; ALTER TABLE t ADD PRIMARY KEY (id)`,
+      rows,
+    );
+    await follow(
+      `ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, v); INSERT INTO t (id, v) VALUES (1, 'z')`,
+      `${rows}, v`,
+    );
+  });
+
+  test('a table that is swapped by RENAME, or made anew', async () => {
+    const { name, load, follow } = await capture(
+      flavour,
+      `${SMALL} CREATE TABLE "t new" LIKE t; INSERT INTO "t new" VALUES (7, 'g')`,
+      { tables: ['t'] },
+    );
+    await load();
+    await follow(
+      `INSERT INTO t VALUES (4, 'd'); RENAME /* swap */ TABLE t TO old, ${name}."t new" TO \`t\`; INSERT INTO t VALUES (8, 'h')`,
+    );
+    await follow(
+      `USE mysql; ALTER TABLE ${name}.t RENAME ${name}.older; /*!50100 ALTER TABLE ${name}.old RENAME TO ${name}.t */; USE ${name}`,
+    );
+    await follow(
+      `DROP TABLE IF EXISTS older, t; CREATE TABLE IF NOT EXISTS t (id int PRIMARY KEY, v varchar(20)); INSERT INTO t VALUES (9, 'i')`,
+    );
+    await follow(
+      `DROP DATABASE ${name}; CREATE DATABASE ${name} CHARACTER SET utf8mb4; USE ${name}; ${SMALL.replace('TABLE', 'TABLE IF NOT EXISTS')}`,
+    );
+    if (flavour === 'mariadb')
+      await follow(
+        `UPDATE t SET v = 'same'; SET STATEMENT lock_wait_timeout = 9 FOR ALTER IGNORE TABLE t ADD UNIQUE (v)`,
+      );
+  });
+
+  test('partitions may be added, exchanged, truncated and dropped, and rows may move between them', async () => {
+    const { load, follow } = await capture(
+      flavour,
+      `${SMALL} CREATE TABLE loose LIKE t; INSERT INTO loose VALUES (15, 'loose');
+       ALTER TABLE t PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN (20))`,
+    );
+    const rows = `${ROWS.replace(' ORDER', ' UNION ALL SELECT -id, v FROM loose ORDER')}`;
+    await load();
+    expect(
+      await follow(
+        'ALTER TABLE t ADD PARTITION (PARTITION p2 VALUES LESS THAN (30)); UPDATE t SET id = id * 11 WHERE id < 3',
+      ),
+    ).toBe(2);
+    for (const change of ['EXCHANGE PARTITION p1 WITH TABLE loose', 'TRUNCATE PARTITION p0', 'DROP PARTITION p2'])
+      await follow(`ALTER TABLE t ${change}`, rows);
+  });
+
+  test('a table that was left out for a time is loaded anew', async () => {
+    const { run, load, follow } = await capture(flavour, `${SMALL} CREATE TABLE other (id int PRIMARY KEY)`);
+    await load();
+    await run('DELETE FROM t WHERE id = 1');
+    await load({ tables: ['other'] });
+    await follow('DO 0');
+  });
+
+  test('masked and excluded values stay out, also after their column is renamed', async () => {
+    const defaults = { mask: { email: hashed('a key of sufficient length') }, excludeColumns: ['card'] };
+    const { run, pipe, load } = await capture(
+      flavour,
+      `CREATE TABLE t (id int PRIMARY KEY, email text, card text, note text); INSERT INTO t VALUES (1, 'secret', 'secret', 'n');
+       CREATE TABLE other (id int PRIMARY KEY, email text, card text)`,
+      { defaults },
+    );
+    await load();
+    await run(`INSERT INTO t VALUES (2, 'secret', 'secret', 'n')`);
+    await load();
+    expect(await pipe.query('SELECT DISTINCT email FROM t')).toEqual([
+      { email: expect.stringMatching(/^[0-9a-f]{64}$/) },
+    ]);
+
+    await run('ALTER TABLE t CHANGE card note text, CHANGE note card text');
+    expect((await failureOf(load())).message).toMatch(/"card" of "t" was masked or left out, and is now called "note"/);
+    await load({
+      defaults: { ...defaults, excludeColumns: ['note'] },
+      tables: { t: {}, other: { excludeColumns: ['card'] } },
+    });
+    await run(`CREATE TABLE copy (id int PRIMARY KEY, contact text); INSERT INTO copy SELECT id, email FROM t;
+      DROP TABLE t; RENAME TABLE copy TO t`);
+    expect((await failureOf(load())).message).toMatch(
+      /"email" of "t" was masked or left out, and is gone. "contact" is new/,
+    );
+    expect(JSON.stringify(await pipe.query('SELECT * FROM t'))).not.toContain('secret');
+  });
+}

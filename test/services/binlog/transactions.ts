@@ -1,0 +1,149 @@
+import { expect, test } from 'vitest';
+import { failureOf } from '../sql/support.js';
+import { capture, ROWS, series, SMALL, type Flavour } from './support.js';
+
+export function testTransactions(flavour: Flavour) {
+  test('changed keys, TRUNCATE, a table without a key, one added later, and a namesake in another database', async () => {
+    const { name, run, load, follow, expectSame } = await capture(
+      flavour,
+      `${SMALL} CREATE TABLE bag (n int); INSERT INTO bag VALUES (1), (1)`,
+    );
+    await load();
+    expect((await load()).tables).toEqual({});
+    await follow(
+      'UPDATE t SET id = id + 1 ORDER BY id DESC; DELETE FROM t WHERE id = 3; INSERT INTO bag VALUES (1), (2)',
+    );
+    await expectSame('SELECT n FROM bag ORDER BY n');
+    await follow(`INSERT INTO t VALUES (5, 'e'); /* empty it */ truncate t; INSERT INTO t VALUES (6, 'f'); REPLACE INTO t VALUES (6, 'g');
+      DELETE FROM bag WHERE n = 1 LIMIT 1; CREATE TABLE later (id int PRIMARY KEY) SELECT 1 AS id`);
+    await run(`CREATE DATABASE ${name}_2; USE ${name}_2; ${SMALL} TRUNCATE t; DROP TABLE t; USE ${name}`);
+    expect(await follow('INSERT INTO later VALUES (2)')).toBe(0);
+    await expectSame('SELECT n FROM bag ORDER BY n');
+    await expectSame('SELECT id FROM later ORDER BY id');
+  });
+
+  test('savepoints, also when a table that cannot roll back puts the undone rows in the log', async () => {
+    const { load, follow, setGlobal } = await capture(flavour, `${SMALL} CREATE TABLE notes (n int) ENGINE = MyISAM`, {
+      tables: ['t'],
+    });
+    if (flavour === 'mysql') {
+      for (const mode of ['ON_PERMISSIVE', 'OFF_PERMISSIVE', 'OFF']) await setGlobal('gtid_mode', `'${mode}'`);
+      await setGlobal('enforce_gtid_consistency', `'OFF'`);
+    }
+    const undo = (more: string) =>
+      `SAVEPOINT part; DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (9, 'undone'); ${more} ROLLBACK TO part`;
+    await load();
+    expect(await follow(`BEGIN; INSERT INTO t VALUES (4, 'd'); ${undo('')}; COMMIT`)).toBe(1);
+    await follow(`BEGIN; INSERT INTO t VALUES (5, 'e'); ${undo('INSERT INTO notes VALUES (1);')}; COMMIT`);
+    await follow(
+      `BEGIN; DELETE FROM t; CREATE TEMPORARY TABLE scratch (n int); INSERT INTO notes VALUES (2); ROLLBACK`,
+    );
+  });
+
+  test('an XA transaction loads when it commits, whatever its size and however many runs lie between', async () => {
+    const { run, load, follow, connect } = await capture(flavour, `${SMALL} CREATE TABLE other (id int PRIMARY KEY)`);
+    const [early, small, large, undone] = [await connect(), await connect(), await connect(), await connect()];
+    const prepare = (xid: string, change: string) =>
+      `XA START '${xid}'; ${change}; XA END '${xid}'; XA PREPARE '${xid}'`;
+    await early(prepare('early', `INSERT INTO t VALUES (4, 'early')`));
+    await load();
+    await early(`XA COMMIT 'early'`);
+    await follow('DO 0');
+
+    await small(prepare('small', `UPDATE t SET v = 'x' WHERE id = 1`));
+    await large(prepare('large', `INSERT INTO t SELECT n + 100, repeat('l', 20) FROM ${series(flavour, 4000)}`));
+    await undone(prepare('undone', 'DELETE FROM t WHERE id = 2'));
+    expect(await follow('FLUSH BINARY LOGS')).toBe(0);
+    await Promise.all([small(`XA COMMIT 'small'`), large(`XA COMMIT 'large'`), undone(`XA ROLLBACK 'undone'`)]);
+    expect(await follow('DO 0')).toBe(4001);
+
+    await run(`${prepare('quick', `INSERT INTO t VALUES (5, 'q')`)}; XA COMMIT 'quick'`);
+    expect(await follow(`XA START 'one'; INSERT INTO t VALUES (6, 'o'); XA END 'one'; XA COMMIT 'one' ONE PHASE`)).toBe(
+      2,
+    );
+  });
+
+  test('compressed transactions, and a log without checksums', async () => {
+    const { run, load, follow, setGlobal } = await capture(flavour, SMALL);
+    await load();
+    if (flavour === 'mysql') await run('SET binlog_transaction_compression = ON');
+    else await Promise.all([setGlobal('log_bin_compress', 'ON'), setGlobal('log_bin_compress_min_len', '10')]);
+    await run(`INSERT INTO t SELECT n + 10, left(sha2(n, 256), 20) FROM ${series(flavour, 20_000)}`);
+    await setGlobal('binlog_checksum', `'NONE'`);
+    expect(await follow(`UPDATE t SET v = 'a longer value' WHERE id = 1; DELETE FROM t WHERE id = 11`)).toBe(20_001);
+    await follow(`XA START 'z'; DELETE FROM t WHERE id > 2; XA END 'z'; XA PREPARE 'z'; XA COMMIT 'z'`);
+    await follow('TRUNCATE TABLE t');
+  });
+
+  test('a session that logs statements, some columns only, or the edits to a JSON value', async () => {
+    const { name, run, pipe, load, follow } = await capture(
+      flavour,
+      `CREATE TABLE t (id int PRIMARY KEY, v varchar(9) DEFAULT 'usual', doc json); CREATE DATABASE IF NOT EXISTS elsewhere;
+       INSERT INTO t VALUES (1, 'a', JSON_OBJECT('n', 1, 'rest', repeat('x', 200))), (2, 'b', NULL), (3, 'c', NULL)`,
+    );
+    await load();
+    await run(`CREATE TABLE elsewhere.${name} (n int);
+      CREATE TRIGGER elsewhere.${name} AFTER INSERT ON elsewhere.${name} FOR EACH ROW DELETE FROM ${name}.t WHERE id = NEW.n`);
+    await run(
+      `SET binlog_format = 'STATEMENT'; USE elsewhere; INSERT INTO ${name} VALUES (3); USE ${name}; SET binlog_format = 'ROW'`,
+    );
+    const { warnings } = await load();
+    expect(JSON.stringify(warnings)).toMatch(/read again in full.*binlog_format = 'ROW'/);
+    await follow(
+      `SET binlog_format = 'STATEMENT'; CREATE TEMPORARY TABLE t (n int); TRUNCATE t; DROP TEMPORARY TABLE t; SET binlog_format = 'ROW'`,
+    );
+
+    await follow(
+      `SET binlog_row_image = 'MINIMAL'; INSERT INTO t (id) VALUES (4); UPDATE t SET id = 5 WHERE id = 2; UPDATE t SET v = 'x' WHERE id = 1`,
+    );
+    expect(await follow(`DELETE FROM t WHERE id = 4; SET binlog_row_image = 'FULL'`)).toBe(0);
+    if (flavour === 'mysql') await run(`SET binlog_row_value_options = 'PARTIAL_JSON'`);
+    await follow(`UPDATE t SET doc = JSON_SET(doc, '$.n', 2)`);
+    expect(await pipe.query(`SELECT doc->>'n' AS n FROM t WHERE id = 1`)).toEqual([{ n: '2' }]);
+  });
+
+  test("a foreign key's actions are followed, through tables that are not read", async () => {
+    const { run, load, follow, expectSame } = await capture(
+      flavour,
+      `CREATE TABLE top (id int PRIMARY KEY, v int); INSERT INTO top VALUES (1, 0), (2, 0), (3, 0), (4, 0), (5, 0);
+       CREATE TABLE middle (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES top (id) ON DELETE CASCADE ON UPDATE CASCADE);
+       CREATE TABLE t (id int PRIMARY KEY, v int, CONSTRAINT up FOREIGN KEY (v) REFERENCES middle (id) ON DELETE CASCADE ON UPDATE CASCADE);
+       CREATE TABLE tree (id int PRIMARY KEY, v int, FOREIGN KEY (v) REFERENCES tree (id) ON DELETE SET NULL);
+       INSERT INTO middle SELECT id FROM top; INSERT INTO t SELECT id, id FROM top; INSERT INTO tree VALUES (1, NULL), (2, 1)`,
+      { tables: ['t', 'tree'] },
+    );
+    await load();
+    expect(await follow('UPDATE top SET v = 1; INSERT INTO top VALUES (6, 0)')).toBe(0);
+    await follow('UPDATE top SET id = 9 WHERE id = 1');
+    await follow('DELETE FROM top WHERE id = 2; DELETE FROM tree WHERE id = 1');
+    await expectSame('SELECT id, v FROM tree');
+    await follow('DELETE FROM top WHERE id = 3; ALTER TABLE t DROP FOREIGN KEY up');
+    expect(await follow('DELETE FROM top WHERE id = 6')).toBe(0);
+    await run('ALTER TABLE t ADD CONSTRAINT brief FOREIGN KEY (v) REFERENCES top (id) ON DELETE CASCADE');
+    await follow('DELETE FROM top WHERE id = 4; ALTER TABLE t DROP FOREIGN KEY brief');
+    if (flavour === 'mysql') return;
+    await follow(`CREATE TABLE history (id int PRIMARY KEY) WITH SYSTEM VERSIONING; INSERT INTO history SELECT v FROM t;
+      ALTER TABLE t ADD FOREIGN KEY (v) REFERENCES history (id) ON DELETE CASCADE`);
+    await follow('DELETE FROM history WHERE id = 5');
+  });
+
+  test("deletes: 'mark' and 'keep'", async () => {
+    const { run, pipe, load } = await capture(
+      flavour,
+      `${SMALL} CREATE TABLE kept LIKE t; INSERT INTO kept SELECT * FROM t`,
+      {
+        tables: { t: { deletes: 'mark' }, kept: { deletes: 'keep' } },
+      },
+    );
+    await load();
+    await run(
+      `DELETE FROM t WHERE id = 1; ALTER TABLE t ADD n int DEFAULT 1; TRUNCATE kept; INSERT INTO kept VALUES (4, 'd')`,
+    );
+    await load();
+    expect(await pipe.query('SELECT id, v FROM t WHERE _mr_deleted_at IS NOT NULL')).toEqual([{ id: 1, v: 'a' }]);
+    expect(await pipe.query('SELECT id FROM kept')).toHaveLength(4);
+    await run('TRUNCATE t');
+    expect((await failureOf(load())).message).toMatch(/"t" must be loaded anew, since it was truncated/);
+    expect(await pipe.query(ROWS)).toHaveLength(3);
+  });
+}
