@@ -7,6 +7,7 @@ const MASKING = ['hashed', 'versioned'];
 const SOURCES = [
   'copyFiles',
   'filesystem',
+  'mongodb',
   'readCsv',
   'readExcel',
   'readJson',
@@ -36,6 +37,7 @@ const CONNECTOR = [
   'either',
   'errorMessage',
   'estimateBytes',
+  'exactDecimal',
   'exportFiles',
   'findMaskKind',
   'flowFromPages',

@@ -28,6 +28,7 @@ test('the main entry exports these values and no others', () => {
     'flow',
     'hashed',
     'iceberg',
+    'mongodb',
     'pipeline',
     'postgres',
     'readCsv',

@@ -92,21 +92,22 @@ test('the linter holds the Postgres destination to the public connector entry', 
   );
 });
 
-test('the linter holds the SQL source to millrace/connector', async () => {
+test.each(['sql', 'mongodb'])('the linter holds the %s source to millrace/connector', async (source) => {
   const forbidden = {
-    'packages/sources/src/sql/core.ts': "export * from '@millrace/core';",
-    'packages/sources/src/sql/subpath.ts': "export * from '@millrace/connector/file-reader';",
-    'packages/sources/src/sql/sibling.ts': "export * from '../reader-options.js';",
-    'packages/sources/src/sql/postgres/streams.ts': "export * from '@millrace/streams';",
-    'packages/sources/src/sql/postgres/subpath.ts': "await import('@millrace/connector/file-reader');",
-    'packages/sources/src/sql/postgres/sibling.ts': "export * from '../../csv/index.js';",
+    [`packages/sources/src/${source}/core.ts`]: "export * from '@millrace/core';",
+    [`packages/sources/src/${source}/subpath.ts`]: "export * from '@millrace/connector/file-reader';",
+    [`packages/sources/src/${source}/sibling.ts`]: "export * from '../reader-options.js';",
+    [`packages/sources/src/${source}/inner/streams.ts`]: "export * from '@millrace/streams';",
+    [`packages/sources/src/${source}/inner/subpath.ts`]: "await import('@millrace/connector/file-reader');",
+    [`packages/sources/src/${source}/inner/sibling.ts`]: "export * from '../../csv/index.js';",
   };
   const allowed = {
-    'packages/sources/src/sql/entry.ts': "export * from '@millrace/connector';\nexport * from './postgres/entry.js';",
-    'packages/sources/src/sql/postgres/entry.ts':
+    [`packages/sources/src/${source}/entry.ts`]:
+      "export * from '@millrace/connector';\nexport * from './inner/entry.js';",
+    [`packages/sources/src/${source}/inner/entry.ts`]:
       "export * from '@millrace/connector';\nexport * from '../session.js';",
   };
-  expect(await refused('sql-source', 'no-restricted-imports', { ...forbidden, ...allowed })).toEqual(
+  expect(await refused(`${source}-source`, 'no-restricted-imports', { ...forbidden, ...allowed })).toEqual(
     Object.keys(forbidden).sort(),
   );
 });

@@ -45,6 +45,9 @@ export function defineDynamicSource(
 }
 
 /** How large a page of rows may grow within the run's `memoryLimit`. End a page when it reaches either limit. */
-export function pageLimits({ settings }: ReadContext): { readonly rows: number; readonly bytes: number } {
+export function pageLimits({ settings }: Pick<ReadContext, 'settings'>): {
+  readonly rows: number;
+  readonly bytes: number;
+} {
   return { rows: Math.min(DEFAULT_PAGE_ROWS, settings.pageSize), bytes: splitBudget(settings).page };
 }

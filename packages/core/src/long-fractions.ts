@@ -19,3 +19,17 @@ class ExactNumber extends LongFraction {
 export function fractionForUserCode(fraction: LongFraction): number | LongFraction {
   return fraction.fitsDouble ? Number(fraction.text) : new ExactNumber(fraction.text);
 }
+
+class ExactDecimal extends ExactNumber {
+  override get fitsDouble(): boolean {
+    return false;
+  }
+}
+
+/**
+ * A decimal from its digits, such as `19.90`, for a source that cannot state its columns' types. It gives a new column
+ * the type `decimal`, even where a double would hold it.
+ */
+export function exactDecimal(digits: string): object {
+  return new ExactDecimal(digits);
+}

@@ -2,6 +2,7 @@
 import { looksLikeTime, PipelineError, type IncrementalOptions, type ResourceOptions } from '@millrace/core';
 import { MICROS_PER_UNIT } from '../normalize/values/convert.js';
 import { describeValue } from '../normalize/values/plain-values.js';
+import { isObjectId, readObjectIdMs } from './object-ids.js';
 import { compare, isMiscounted, subtractLag, toOrderedValue, type OrderedValue } from './ordered-value.js';
 
 export class CursorOrder {
@@ -68,9 +69,9 @@ export class CursorOrder {
     return b && this.compare(b, a) < 0 ? b : a;
   }
 
-  /** Whether a value is a time, or a number whose column has a `unit`. */
-  isTime({ kind }: OrderedValue): boolean {
-    return kind === 'time' || (kind === 'number' && this.unit !== undefined);
+  /** Whether a value is a time, an ObjectId, or a number whose column has a `unit`. */
+  isTime({ kind, value }: OrderedValue): boolean {
+    return kind === 'time' || isObjectId(value) || (kind === 'number' && this.unit !== undefined);
   }
 
   /** The key of the moment when reading began. Only a cursor of times that moves up has one. */
@@ -84,6 +85,7 @@ export class CursorOrder {
 
   /** A row from the future loads, but the cursor does not go there: rows with earlier times are still to come. */
   isFuture({ kind, key }: OrderedValue): boolean {
+    if (isObjectId(key)) return this.sign > 0 && readObjectIdMs(key) > this.startedMs;
     return (key as number | bigint) > (this.presentKey(kind) ?? Infinity);
   }
 

@@ -27,7 +27,7 @@ export function combineTransactions(a: OpenTransactions | undefined, b: OpenTran
 }
 
 export const canStepBack = (order: CursorOrder, value: OrderedValue): boolean =>
-  order.direction === 'asc' && value.kind !== 'text';
+  order.direction === 'asc' && (value.kind !== 'text' || order.isTime(value));
 
 /** `assumesWriter` says to act as if a transaction of unknown age were writing to the table. */
 export function findLateStart(

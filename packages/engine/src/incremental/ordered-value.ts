@@ -10,6 +10,7 @@ import {
   toInteger,
 } from '@millrace/core';
 import { MICROS_PER_UNIT, toEpochMicros } from '../normalize/values/convert.js';
+import { isObjectId, moveObjectId } from './object-ids.js';
 
 /** A cursor's value as the state keeps it, and as user code sees it. */
 export type StoredCursorValue = string | number | bigint;
@@ -92,6 +93,8 @@ export function subtractLag(
   const milliseconds = parseDuration(lag);
   let moved: StoredCursorValue | undefined;
   if (from.kind === 'time' && milliseconds !== undefined) moved = moveTime(from, -sign * milliseconds);
+  else if (isObjectId(from.value) && typeof lag === 'string' && milliseconds !== undefined)
+    moved = moveObjectId(from.value, -sign * milliseconds);
   else if (from.kind === 'number' && typeof lag === 'number') moved = moveNumber(from, -sign * lag);
   else if (from.kind === 'number' && unit && milliseconds !== undefined)
     moved = moveNumber(from, (-sign * milliseconds * 1000) / MICROS_PER_UNIT[unit]);

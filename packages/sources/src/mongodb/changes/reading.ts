@@ -1,0 +1,225 @@
+// One reading of the change stream, up to a target time. A scan is of no one moment, and a lookup is of the target's.
+// But a document that has changed since it was read has an event, by which it is read again. So once the events up to
+// the target have been applied, every table is as the source was then, and a checkpoint may fall.
+import { PipelineError, type ChangeLogContext, type ChangePage, type RowChanges } from '@millrace/connector';
+import { hasCode, SERVER_ERRORS, type MongoConnection } from '../connection.js';
+import { BY_ID, toPages } from '../documents.js';
+import type { Row } from '../values.js';
+import { ChangeBuffer } from './change-buffer.js';
+import type { CapturedCollection, CollectionFinder, TableRecord } from './collections.js';
+import { checkCanWatch, readEvents, type DocumentEvent } from './events.js';
+import { lookUp, type WantedDocuments } from './lookup.js';
+import { afterTime, findDocuments, lostPosition, readServerState, type ClusterTime } from './server.js';
+import { isExchanged, planSnapshot, type SnapshotKind } from './snapshot-plan.js';
+
+export interface LogPosition {
+  /** The cluster time up to which the changes have loaded. */
+  readonly time: string;
+  /** The time of the last event that was read. A server that lacks it has another history. */
+  readonly lastEventTime?: string;
+  readonly replicaSet: string;
+  readonly tables: readonly TableRecord[];
+}
+
+export interface LogServices {
+  readonly connection: MongoConnection;
+  readonly finder: CollectionFinder;
+  readonly context: ChangeLogContext;
+}
+
+type Pages = AsyncGenerator<ChangePage<LogPosition>>;
+
+const MAX_SNAPSHOT_ROUNDS = 5;
+const MAX_LOOKUP_ATTEMPTS = 4;
+
+/** Gives all the documents of a collection, each as it was at some time after `time`. */
+export async function* scanCollection(
+  { connection, context }: LogServices,
+  collection: CapturedCollection,
+  time: ClusterTime,
+): AsyncGenerator<Row[]> {
+  const { name, filter = {} } = collection;
+  const command = { find: name, filter, ...BY_ID, ...afterTime(connection, time) };
+  yield* toPages(findDocuments(connection, command), collection, context);
+}
+
+export class Reading {
+  /** Whether it has read an event or a collection. */
+  hasNews = false;
+  private reached: ClusterTime;
+  private target: ClusterTime = 0n;
+  private lastEventTime: string | undefined;
+  private records: readonly TableRecord[];
+  private collections: readonly CapturedCollection[] = [];
+  /** Whether the tables have shown the moment of each event so far, so that a checkpoint may fall before the target. */
+  private isInStep = true;
+  /** The collections that were dropped or renamed: ever in this reading, and since they were last scanned. */
+  private readonly everDropped = new Set<string>();
+  private readonly dropped = new Set<string>();
+  private readonly scanned = new Set<string>();
+
+  constructor(
+    private readonly services: LogServices,
+    private readonly replicaSet: string,
+    private readonly start: LogPosition | undefined,
+  ) {
+    this.reached = BigInt(start?.time ?? 0);
+    this.lastEventTime = start?.lastEventTime;
+    this.records = start?.tables ?? [];
+  }
+
+  get position(): LogPosition {
+    const { reached, lastEventTime, replicaSet, records } = this;
+    return { time: String(reached), ...(lastEventTime && { lastEventTime }), replicaSet, tables: records };
+  }
+
+  /** Gives the changes up to now. The caller gives the last checkpoint. */
+  async *read(): Pages {
+    for (let round = 0; round < MAX_SNAPSHOT_ROUNDS; round++) {
+      await this.findCollections();
+      if (round === 0 && !this.start) {
+        await checkCanWatch(this.services.connection, this.target);
+        this.reached = this.target;
+      }
+      while (this.reached < this.target) yield* this.applyEvents();
+      if (!(yield* this.takeSnapshots())) return;
+    }
+    throw new PipelineError(
+      'SOURCE_FAILED',
+      'Collections were made, dropped or renamed while they were being read. Run again.',
+    );
+  }
+
+  private findRecord({ record }: CapturedCollection): TableRecord | undefined {
+    return this.records.find(({ table }) => this.services.finder.isSameTable(table, record.table));
+  }
+
+  private async findCollections(): Promise<void> {
+    const { connection, finder } = this.services;
+    const earlier = new Map(this.collections.map(({ name, definition }) => [name, definition]));
+    // A table has one definition within a commit.
+    this.collections = (await finder.find(this.records)).map((collection) => ({
+      ...collection,
+      definition: earlier.get(collection.name) ?? collection.definition,
+    }));
+    // The time is read second, so that the events up to it explain all that the list shows.
+    this.target = (await readServerState(connection)).time;
+    const followed = new Set(this.collections.map((collection) => this.findRecord(collection)));
+    this.records = this.records.map((record) => (followed.has(record) ? record : { ...record, isUnread: true }));
+    const isCurrent = (collection: CapturedCollection): boolean =>
+      JSON.stringify(this.findRecord(collection)) === JSON.stringify(collection.record);
+    this.isInStep &&= this.collections.every(isCurrent);
+  }
+
+  /** Tells whether the table has the collection's documents so far, so that its events apply. */
+  private isFollowed(collection: CapturedCollection): boolean {
+    const stored = this.findRecord(collection);
+    return stored !== undefined && !stored.isUnread && stored.uuid !== null && stored.collection === collection.name;
+  }
+
+  /** Only the server can apply a filter. An event's own document may be older than the one that a scan has given. */
+  private takesImages({ name, filter }: CapturedCollection): boolean {
+    return filter === undefined && !this.scanned.has(name);
+  }
+
+  private async *applyEvents(): Pages {
+    const followed = this.collections.filter((collection) => this.isFollowed(collection));
+    const byName = new Map(followed.map((collection) => [collection.name, collection]));
+    const withImages = followed.filter((collection) => this.takesImages(collection)).map(({ name }) => name);
+    const watched = { names: [...byName.keys()], withImages };
+    const range = { after: this.reached, upTo: this.target };
+    const buffer = new ChangeBuffer(this.services.context);
+    let isCheckpointDue = false;
+    for await (const events of readEvents(this.services.connection, watched, range)) {
+      for (const event of events) {
+        if (isCheckpointDue && this.isInStep && event.time > this.reached) {
+          yield* this.flush(buffer);
+          yield { operation: 'checkpoint', position: this.position };
+          isCheckpointDue = false;
+        }
+        this.reached = event.time;
+        this.lastEventTime = String(event.time);
+        this.hasNews = true;
+        if (event.kind === 'collections') this.noteDropped(event.names);
+        else this.gather(event, byName.get(event.collection), buffer);
+        if (!buffer.isFull) continue;
+        yield* this.flush(buffer);
+        isCheckpointDue = true;
+      }
+    }
+    yield* this.flush(buffer);
+    this.reached = range.upTo;
+  }
+
+  private noteDropped(names: readonly string[]): void {
+    this.isInStep = false;
+    for (const name of names) {
+      this.everDropped.add(name);
+      this.dropped.add(name);
+    }
+  }
+
+  private gather(event: DocumentEvent, collection: CapturedCollection | undefined, buffer: ChangeBuffer): void {
+    if (!collection) return;
+    const isComplete = this.takesImages(collection) && (event.kind === 'delete' || event.image !== undefined);
+    if (isComplete) return buffer.add(collection, event);
+    this.isInStep = false;
+    buffer.addLookup(collection, event);
+  }
+
+  private async *flush(buffer: ChangeBuffer): AsyncGenerator<RowChanges> {
+    const { pages, lookups } = buffer.take();
+    yield* pages;
+    for (const [collection, wanted] of lookups) yield* this.lookUpAtTarget(collection, wanted);
+  }
+
+  /** The server keeps old versions for five minutes by default. A reading that takes longer moves its target. */
+  private async *lookUpAtTarget(collection: CapturedCollection, wanted: WantedDocuments): AsyncGenerator<RowChanges> {
+    const { connection, context } = this.services;
+    for (let attempt = 0; attempt < MAX_LOOKUP_ATTEMPTS; attempt++) {
+      try {
+        return yield* lookUp(connection, collection, { wanted, time: this.target }, context);
+      } catch (error) {
+        if (!hasCode(error, SERVER_ERRORS.snapshotTooOld, SERVER_ERRORS.snapshotUnavailable)) throw error;
+        this.target = (await readServerState(connection)).time;
+      }
+    }
+    throw new PipelineError(
+      'SOURCE_FAILED',
+      `The server discards the old versions of "${collection.name}" before they can be read. Run on each member: ` +
+        'db.adminCommand({ setParameter: 1, minSnapshotHistoryWindowInSeconds: 600 })',
+    );
+  }
+
+  private planSnapshot(collection: CapturedCollection): SnapshotKind | undefined {
+    const { name, record } = collection;
+    const stored = this.findRecord(collection);
+    if (isExchanged(stored, record) && !this.everDropped.has(name) && !this.scanned.has(name))
+      throw lostPosition(`"${name}" is not the collection that was followed, as on another server`);
+    return planSnapshot(stored, record, this.dropped.has(name));
+  }
+
+  /** Scans the collections that need it, and tells whether any did. */
+  private async *takeSnapshots(): AsyncGenerator<ChangePage<LogPosition>, boolean> {
+    const plans = this.collections.map((collection) => ({ collection, kind: this.planSnapshot(collection) }));
+    for (const { collection, kind } of plans) {
+      const { name, definition: table, record } = collection;
+      const stored = this.findRecord(collection);
+      this.records = stored ? this.records.map((each) => (each === stored ? record : each)) : [...this.records, record];
+      if (!kind) continue;
+      this.isInStep = false;
+      this.hasNews = true;
+      this.dropped.delete(name);
+      this.scanned.add(name);
+      if (kind === 'replace') yield { operation: 'truncate', table };
+      if (record.uuid === null) {
+        const fate = kind === 'replace' ? 'is now empty' : 'keeps its rows';
+        this.services.context.report.warn(`The collection "${name}" was dropped or renamed. Its table ${fate}.`);
+        continue;
+      }
+      for await (const rows of scanCollection(this.services, collection, this.reached))
+        yield { operation: 'insert', table, rows };
+    }
+    return plans.some(({ kind }) => kind !== undefined);
+  }
+}
