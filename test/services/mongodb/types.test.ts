@@ -137,6 +137,13 @@ describe.each([false, true])('with changes: %s', (changes) => {
     expect(await list("SELECT version FROM things WHERE _id = '1'")).toEqual([3]);
   });
 
+  test('an object whose keys are ids stays JSON', async () => {
+    const { things, load, list } = database({ changes });
+    await things.insertMany(Array.from({ length: 30 }, () => ({ votes: { [new ObjectId().toHexString()]: 1 } })));
+    await load();
+    expect(await list('SELECT count(votes) FROM things')).toEqual([30]);
+  });
+
   test('odd keys survive, also beside a mask', async () => {
     const hash = hashed('a secret of some length');
     const { things, load, pipe, source } = database({ changes, defaults: { mask: { email: hash } } });

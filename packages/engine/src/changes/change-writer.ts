@@ -114,7 +114,7 @@ export class ChangeWriter {
     try {
       if (operation === 'delete') table.delete(row);
       else if (operation === 'patch') table.patch(row, previousKeys?.[index], stated);
-      else table.upsert(row, previousKeys?.[index], stated);
+      else table.upsert(row, previousKeys?.[index], stated, rows);
     } catch (error) {
       if (!(error instanceof RowProblem)) throw error;
       const position = table.locate(operation, row);

@@ -59,11 +59,17 @@ export class TableChanges {
     output.addKey('patches', [SHAPE_COLUMN], [this.findShape({})], true);
   }
 
-  upsert(row: unknown, previousKey: object | undefined, stated: SourceType | undefined): void {
+  /** `pageRows` are the rows around it, which show whether a new object's keys are data. */
+  upsert(
+    row: unknown,
+    previousKey: object | undefined,
+    stated: SourceType | undefined,
+    pageRows: readonly unknown[],
+  ): void {
     const oldKey = previousKey && this.readOldKey(row, previousKey);
     // The source no longer has the old key, so it goes even if the new row is bad.
     if (oldKey) this.deleteKey(oldKey);
-    this.output.walk.write(row, stated);
+    this.output.walk.write(row, stated, pageRows);
   }
 
   patch(row: unknown, previousKey: object | undefined, stated: SourceType | undefined): void {
