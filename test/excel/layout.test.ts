@@ -233,14 +233,6 @@ test.each([1, 40])('a header that comes again after %d pairs of rows is skipped'
   expect(warnings).toEqual([expect.stringContaining('repeat its header')]);
 });
 
-test.each([
-  [11, [expect.stringContaining('skipFooter')]],
-  [12, []],
-])('a last row of only the number %d is data, with a warning if it is the sum', async (qty, expected) => {
-  const { rows, warnings } = await load(buildSheet([...CLEAN, [null, null, qty]]));
-  expect([rows.length, warnings]).toEqual([3, expected]);
-});
-
 test('amounts that are stored as text give a warning', async () => {
   const { types, warnings } = await load(buildSheet([['price'], ['$1,200.50'], ['15']]));
   expect([types.price, warnings]).toEqual(['text', [expect.stringContaining('numbers that are stored as text')]]);

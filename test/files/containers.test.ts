@@ -1,5 +1,5 @@
 // Files that are packed or encoded in other ways, files of other formats, and files that cannot be read.
-import { zipSync } from 'fflate';
+import { gzipSync, zipSync } from 'fflate';
 import { defineResource, defineSource, filesystem, readCsv, readJson, readJsonl } from 'millrace';
 import { describe, expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
@@ -67,6 +67,62 @@ describe.each(Object.entries(TEXTS))('%s', (extension, [reader, text]) => {
   });
 });
 
+describe('where code comes after the reader', () => {
+  const rename = (row) => ({ key: Object.values(row)[0] });
+  const keep = { '~standard': { version: 1, vendor: 'test', validate: (value) => ({ value: rename(value) }) } };
+  const STEPS = {
+    map: (rows) => [defineResource({ name: 't' }, () => rows.map(rename))],
+    filter: (rows) => [defineResource({ name: 't' }, () => rows.filter(() => true))],
+    validate: (rows) => [defineResource({ name: 't', validate: keep as any }, () => rows)],
+    transformer: (rows) => [
+      defineResource({ name: 't' }, () => rows),
+      defineResource({ name: 'u', from: 't' }, (row) => [rename(row)]),
+    ],
+  };
+
+  test.each(Object.entries(STEPS))('a file unlike the earlier ones is refused behind %s', async (name, step) => {
+    const { write, data, pipe } = memoryProject();
+    const isCsv = name !== 'filter';
+    const rows = () => filesystem({ bucketUrl: data }).pipe(isCsv ? readCsv() : readJsonl());
+    const load = (csv: string, json: string, refresh = false) => {
+      write('a', isCsv ? csv : json);
+      return pipe.run(defineSource({ name: 'feed' }, step(rows())), { refresh });
+    };
+    await load('order id,b\n1,2\n', '{"order id":1,"b":2}');
+    await load('Order_ID,c\n1,2\n', '{"Order_ID":1,"c":2}');
+    await load('c\n1\n', '{"c":1}');
+    await expect(load('error\n403\n', '{"error":403}')).rejects.toThrow(/none of the columns.*"error".*refresh/);
+    expect(await rowsIn(pipe, 't')).toHaveLength(3);
+    await load('error\n403\n', '{"error":403}', true);
+  });
+
+  test('such a file can be quarantined', async () => {
+    const { write, data, pipe } = memoryProject();
+    const rows = () => filesystem({ bucketUrl: data, incremental: true }).pipe(readCsv()).map(rename);
+    write('a', 'id\n1\n');
+    await pipe.run(rows(), { table: 't', onBadFile: 'quarantine' });
+    write('b', 'error\n403\n');
+    write('c', 'id\n2\n');
+    await pipe.run(rows(), { table: 't', onBadFile: 'quarantine' });
+    expect(await rowsIn(pipe, 't')).toEqual([{ key: 1 }, { key: 2 }]);
+  });
+
+  test('files that are keyed by ids, or whose rows pick their tables, may be all new', async () => {
+    const { write, data, pipe } = memoryProject();
+    const rows = (fileGlob: string) => filesystem({ bucketUrl: data, fileGlob }).pipe(readJson());
+    for (const [id, kind] of [
+      ['u1', 'cats'],
+      ['u2', 'dogs'],
+    ]) {
+      write('ids', JSON.stringify({ [id]: 1 }));
+      write('kinds', JSON.stringify({ [kind]: 1 }));
+      await pipe.run(rows('ids').map(rename), { table: 't' });
+      await pipe.run(defineResource({ name: 'kinds', table: (row) => Object.keys(row)[0] }, () => rows('kinds')));
+    }
+    expect([await rowsIn(pipe, 't'), await rowsIn(pipe, 'dogs')]).toEqual([[{ key: 1 }, { key: 1 }], [{ dogs: 1 }]]);
+  });
+});
+
 test('a value that code gives another type decides the type of its new column', async () => {
   const { write, data, pipe } = start(readCsv);
   write('a.csv', 'id,n\n2,\n');
@@ -76,6 +132,18 @@ test('a value that code gives another type decides the type of its new column', 
     { table: 't' },
   );
   expect(await rowsIn(pipe, 't')).toEqual([{ id: true, n__m: 1 }]);
+});
+
+test.each(Object.entries(TEXTS))('a changed value in a packed %s file is caught', async (extension, [reader, text]) => {
+  const stored = { level: 0 } as const;
+  for (const [name, packed] of [
+    ['a.zip', zipSync({ [`a.${extension}`]: Buffer.from(text) }, stored)],
+    ['a.gz', gzipSync(Buffer.from(text), stored)],
+  ] as const) {
+    const { write, run } = start(reader);
+    write(name, Buffer.from(Buffer.from(packed).toString('latin1').replace('caf', 'cbf'), 'latin1'));
+    await expect(run()).rejects.toThrow(/checksum|incorrect data check/);
+  }
 });
 
 test('a byte-order mark wins over the encoding', async () => {

@@ -1,5 +1,5 @@
 import * as arrow from 'apache-arrow';
-import { filesystem, readParquet } from 'millrace';
+import { defineResource, defineSource, filesystem, readParquet } from 'millrace';
 import { expect, test } from 'vitest';
 import { memoryProject } from '../support/project.js';
 import { readTables, rowsIn } from '../support/tables.js';
@@ -114,14 +114,29 @@ test('files with and without a unit do not share a column, in one run or in two'
   expect(await rowsIn(pipe, 't')).toEqual([{ took: '0.005000000' }]);
 });
 
+test('a bare number is remembered from call to call, and under another name', async () => {
+  const { pipe } = memoryProject();
+  const contents = { bare: await parquetOf('SELECT 5::BIGINT AS took'), timed: await took(5, MILLIS) };
+  const read = (name: string) => bucketOf({ a: contents[name] }).files().pipe(readParquet());
+  const names = defineResource({ name: 'names' }, () => [{ name: 'bare' }, { name: 'timed' }]);
+  const laps = defineResource({ name: 'laps', from: 'names' }, ({ name }: any) => read(name));
+  await expect(pipe.run(defineSource({ name: 'race' }, [names, laps]))).rejects.toThrow('unknown unit');
+
+  const loadRenamed = (name: string) =>
+    pipe.run(
+      read(name).map((row) => ({ n: Number(row.took) })),
+      { table: 't' },
+    );
+  await loadRenamed('bare');
+  await expect(loadRenamed('timed')).rejects.toThrow('unknown unit');
+});
+
 test('an Arrow schema that is damaged, or does not fit the file, gives no wrong unit', async () => {
   const { pipe } = memoryProject();
   const load = (table: string, a: Buffer) => pipe.run(bucketOf({ a }).files().pipe(readParquet()), { table });
-  const { warnings } = await load(
-    'damaged',
-    await parquetOf('SELECT 5::BIGINT AS took', `, KV_METADATA {'ARROW:schema': 'abcd'}`),
-  );
-  expect(JSON.stringify(warnings)).toContain('Arrow schema is damaged');
+  const damaged = (query: string) => parquetOf(query, `, KV_METADATA {'ARROW:schema': 'abcd'}`);
+  await expect(load('damaged', await damaged('SELECT 5::BIGINT AS took'))).rejects.toThrow('is damaged');
+  await load('damaged', await damaged('SELECT 5::INTEGER AS took'));
   await load('retyped', await withArrowSchema(`SELECT '5 ms' AS took`, { took: MILLIS }));
   expect(await rowsIn(pipe, 'retyped')).toEqual([{ took: '5 ms' }]);
   const reshaped = await withArrowSchema('SELECT {n: 1::BIGINT} AS job', { job: NESTED_TYPES.job });

@@ -42,6 +42,8 @@ const SPEC_RULES = { name: rules.text, hasLines: rules.flag, needsAllFiles: rule
 interface BuiltInReaderSpec extends FileReaderSpec {
   /** Whether it has checked every byte of its files by the time it gives the engine a page. */
   readonly checksBeforeRows?: boolean;
+  /** Tells a key that may be data, such as an id, and so need not come again in another file. */
+  readonly isDataKey?: (key: string) => boolean;
 }
 
 const GZIP_MARK = Buffer.from([0x1f, 0x8b]);
@@ -102,7 +104,7 @@ export async function* eachFile(reader: string, pages: AsyncIterable<readonly un
 
 /** `defineFileReader` for readers that use the engine's whole context, and hand files to DuckDB. */
 export function defineBuiltInReader<Row, Batch = Row[]>(
-  { name, hasLines, needsAllFiles, fileColumn, checksBeforeRows }: BuiltInReaderSpec,
+  { name, hasLines, needsAllFiles, fileColumn, checksBeforeRows, isDataKey = () => false }: BuiltInReaderSpec,
   read: ReadFiles,
 ): Reader<FileItem, Row, Batch> {
   async function* readPages(
@@ -110,7 +112,9 @@ export function defineBuiltInReader<Row, Batch = Row[]>(
     given: InternalReadContext,
   ): AsyncGenerator<Page> {
     // Code that comes after the reader may give the rows other keys.
-    const context = given.hints.isDirect ? given : deriveContext(given, { files: { checkKeys: () => {} } });
+    const checkKeys = (file: string, keys: Iterable<string>): void =>
+      given.files.checkKeysBeforeCode(file, keys, isDataKey);
+    const context = given.hints.isDirect ? given : deriveContext(given, { files: { checkKeys } });
     const { loaded, quarantine } = context.files;
     if (fileColumn !== undefined && context.hints.maskKind(fileColumn)) {
       const problem = `"${fileColumn}" cannot be masked, since files' names are kept in the state and shown in errors.`;

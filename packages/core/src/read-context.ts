@@ -194,11 +194,13 @@ export interface FileServices {
   readonly notes: Map<string, string>;
   /** Whether the type that `hints.knownType` gives for a key is declared, and not only stored. */
   readonly isDeclared: (key: string) => boolean;
-  /**
-   * Throws if a file has keys, and none is a column of the table that it is to load into. It checks nothing where code
-   * comes between, which may rename them.
-   */
+  /** Throws if a file has keys, and none is a column of the table that it is to load into. */
   readonly checkKeys: (file: string, keys: Iterable<string>) => void;
+  /**
+   * Takes the place of `checkKeys` where code may rename the keys, and compares them with those of earlier loads' files.
+   * A key that `mayBeData` is not expected to come again.
+   */
+  readonly checkKeysBeforeCode: (file: string, keys: Iterable<string>, mayBeData: (key: string) => boolean) => void;
   /** Set under `onBadFile: 'quarantine'`. */
   readonly quarantine: FileQuarantine | undefined;
   /** Whether the resource has written a table in an earlier commit. It is false in a refresh. */
@@ -269,6 +271,7 @@ export function createStandaloneContext(changes: ReadContextChanges = {}): Inter
       notes: new Map(),
       isDeclared: () => false,
       checkKeys: () => {},
+      checkKeysBeforeCode: () => {},
       quarantine: undefined,
       hasLoadedBefore: false,
       findStoredType: () => undefined,

@@ -12,7 +12,7 @@ const PERIOD = /^\d[\d.,:/TZ +-]{0,40}$/;
 
 export const isYear = (cell: string): boolean => YEAR.test(cell.trim());
 
-function classify(cell: string): CellKind {
+export function classify(cell: string): CellKind {
   const text = cell.trim();
   if (NULL_WORD.test(text)) return 'blank';
   if (YEAR.test(text)) return 'year';
@@ -44,7 +44,8 @@ export function looksLikeData(first: readonly string[], rows: readonly (readonly
 
 type Rows = readonly (readonly string[])[];
 
-const isValue = (cell: string = ''): boolean => !['name', 'blank'].includes(classify(cell));
+/** Whether a cell is a number, a date or a boolean. */
+export const isValue = (cell: string = ''): boolean => !['name', 'blank'].includes(classify(cell));
 
 function holdsOnlyValues(rows: Rows, column: number): boolean {
   const kinds = rows.map((row) => classify(row[column] ?? '')).filter((kind) => kind !== 'blank');
@@ -73,15 +74,6 @@ export function judgePreamble(above: Rows, header: readonly string[], rows: Rows
   // In one table, a column would not turn from words to values at the blank line.
   const changesKind = holdsOnlyValues(rows, 0) || others.some((row) => classify(row[1] ?? '') === 'name');
   return startsWithValue || areLabels || changesKind ? 'yes' : 'perhaps';
-}
-
-/** Whether the first of some rows may continue the header: it alone lacks a first cell, and has only words of its own. */
-export function looksLikeSubheader([first = [], ...below]: Rows): boolean {
-  const filled = [...first.entries()].filter(([, cell]) => cell.trim() !== '');
-  const isOwnWord = ([column, cell]: [number, string]): boolean =>
-    classify(cell) === 'name' && below.every((row) => row[column] !== cell);
-  const lacksFirstCell = first[0] === '' && below.length >= 2 && below.every(([cell]) => cell !== '');
-  return lacksFirstCell && filled.length >= 2 && filled.every(isOwnWord);
 }
 
 /** Says what to do, in an error that has quoted the row. */

@@ -1,4 +1,4 @@
-import { rules, wholeNumber, type OptionRule } from '@millrace/core';
+import { either, listOf, oneOf, PipelineError, rules, wholeNumber, type OptionRule } from '@millrace/core';
 
 /** What every reader takes. */
 export interface ReaderOptions {
@@ -17,3 +17,42 @@ export const READER_RULES: Readonly<Record<keyof ReaderOptions, OptionRule>> = {
   arrow: rules.flag,
   fileColumn: rules.text,
 };
+
+/** The options by which CSV files and sheets tell their rows from what stands around them. */
+export interface TableOptions {
+  /**
+   * For files without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them.
+   * `true` confirms a header that looks like data.
+   */
+  header?: boolean | readonly string[];
+  /** The rows that the header takes. Those below the names, such as units, are left out. `1` confirms that there are none. */
+  headerRows?: number;
+  /** Settles a row that repeats the header. By default it is skipped, and the run stops if it could be data. */
+  repeatedHeader?: 'skip' | 'data';
+  /** Lines or rows to leave out at the end. `0` also says that the last row is data. */
+  skipFooter?: number;
+  /**
+   * Settles a last row that looks like a total. By default it is skipped if it has the label and adds up, and the run
+   * stops if it could be data. `'skipTotal'` keeps the last row of a file that has no total.
+   */
+  lastRow?: 'skipTotal' | 'data';
+}
+
+export const TABLE_RULES: Readonly<Record<keyof TableOptions, OptionRule>> = {
+  header: either(rules.flag, {
+    expected: 'a list of column names',
+    accepts: (value) => listOf(rules.text).accepts(value) && String(value) !== '',
+  }),
+  headerRows: wholeNumber(1),
+  repeatedHeader: oneOf('skip', 'data'),
+  skipFooter: wholeNumber(0),
+  lastRow: oneOf('skipTotal', 'data'),
+};
+
+export function checkHeaderRows(reader: string, skipOption: string, { header = true, headerRows }: TableOptions): void {
+  if (headerRows === undefined || header === true) return;
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `${reader}: "headerRows" is for a header that is in the file. Leave out rows above the data with "${skipOption}".`,
+  );
+}

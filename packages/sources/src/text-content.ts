@@ -1,15 +1,13 @@
 // Turns the stored bytes of a text file into its content, for the CSV and JSON readers.
-import { errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
+import { PipelineError, systemErrorCode } from '@millrace/core';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
+import { CompressionError, type Compression } from './compression-error.js';
 
-export type Compression = 'gzip' | 'zstd';
 type ByteChunks = AsyncIterable<Buffer>;
 
 /** The first bytes that show what a file is. */
 const HEAD_BYTES = 512;
-/** The zstd library unpacks all that it is given at once, and four bytes may stand for 128 KiB. */
-const ZSTD_SLICE_BYTES = 1024;
 
 const UNPACK = 'Unpack it, or pack it with gzip, zstd or zip.';
 const NOT_THE_DATA = 'It may be an error or sign-in page that was saved in place of the data. Fetch the file again.';
@@ -64,17 +62,6 @@ export async function* withHead<Output>(
   }
 }
 
-/** Compressed data that is cut short or damaged. */
-export class CompressionError extends Error {
-  constructor(
-    readonly compression: Compression,
-    readonly isCutShort: boolean,
-    cause: unknown,
-  ) {
-    super(errorMessage(cause), { cause });
-  }
-}
-
 async function* gunzip(chunks: ByteChunks, chunkSize: number): AsyncGenerator<Buffer> {
   try {
     // A failure of either stream reaches the reader through the last one.
@@ -85,32 +72,20 @@ async function* gunzip(chunks: ByteChunks, chunkSize: number): AsyncGenerator<Bu
   }
 }
 
-async function* unzstd(chunks: ByteChunks): AsyncGenerator<Buffer> {
-  const { Decompress } = await import('fzstd');
-  const unpacked: Buffer[] = [];
-  const decompressor = new Decompress((bytes) => unpacked.push(Buffer.from(bytes)));
-  function push(bytes: Uint8Array, isLast: boolean): Buffer[] {
-    try {
-      decompressor.push(bytes, isLast);
-    } catch (error) {
-      throw new CompressionError('zstd', isLast, error);
-    }
-    return unpacked.splice(0);
-  }
-  // The library must be told which bytes are the last, so each slice waits for the next.
-  let held: Uint8Array | undefined;
-  for await (const chunk of chunks) {
-    for (let at = 0; at < chunk.length; at += ZSTD_SLICE_BYTES) {
-      if (held) yield* push(held, false);
-      held = chunk.subarray(at, at + ZSTD_SLICE_BYTES);
-    }
-  }
-  if (held) yield* push(held, true);
+async function* unzstd(name: string, chunks: ByteChunks): AsyncGenerator<Buffer> {
+  const zstd = await import('./zstd.js');
+  yield* zstd.unzstd(name, chunks);
 }
 
-export function decompress(chunks: ByteChunks, compression: Compression | undefined, chunkBytes: number): ByteChunks {
+/** Reading the result to its end verifies the checksums. `name` names the file in messages. */
+export function decompress(
+  name: string,
+  chunks: ByteChunks,
+  compression: Compression | undefined,
+  chunkBytes: number,
+): ByteChunks {
   if (!compression) return chunks;
-  return compression === 'gzip' ? gunzip(chunks, chunkBytes) : unzstd(chunks);
+  return compression === 'gzip' ? gunzip(chunks, chunkBytes) : unzstd(name, chunks);
 }
 
 /** Throws if the start of a file's content shows that it is not CSV or JSON. */

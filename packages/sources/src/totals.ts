@@ -1,96 +1,164 @@
-// Tells a last row that is the total of the others from one that is data, for CSV files and sheets.
+// Tells a last row that is a total or a note from one that is data, for CSV files and sheets.
+import { PipelineError } from '@millrace/core';
+import { ColumnSums, isAmount, isFilled, isNonZero, type Cells } from './column-sums.js';
+import type { TableOptions } from './reader-options.js';
+
+/**
+ * - `total`: it is labelled as one, and adds up.
+ * - `likelyTotal`: it only adds up, or only has the label and the shape of a total.
+ * - `note`: a remark below the table.
+ * - `odd`: data that resembles one of those, as a firm called Total does.
+ */
+export type LastRowKind = 'total' | 'likelyTotal' | 'note' | 'odd' | 'data';
 
 const TOTAL_WORDS =
-  'totals?|sum|summe|summa|gesamt|gesamtsumme|gesamtergebnis|insgesamt|totalt|totaal|totale|somme|suma|итого|合計|合计|总计';
+  '(?:sub-?)?totals?|sum|summe|summa|gesamt|gesamtsumme|gesamtergebnis|insgesamt|totalt|totaal|totale|somme|suma|итого|合計|合计|总计';
 /** Such as `Total`, `GRAND TOTAL:`, `Account Total` or `Total (EUR)`. */
 const TOTAL_LABEL = new RegExp(
   String.raw`^\s*(?:(?:grand\s+)?(?:${TOTAL_WORDS})(?:[\s:(].{0,40})?|(?:\S+\s+){1,2}totals?\s*:?\s*)$`,
   'i',
 );
+/** No firm or category is called so. */
+const SURE_TOTAL_LABEL = /^\s*(?:grand|sub)|:\s*$/i;
+const NOTE_START =
+  /^\s*(?:[*\u00a9]|(?:sources?|notes?|quelle|fuente|stand)\s*:|(?:report )?(?:generated|exported|printed|downloaded)\s+(?:on|at|by|from)\b)/i;
 /** What a total's row has where there is nothing to sum. */
 const PLACEHOLDER = /^\s*(?:[-\u2013\u2014]+|n\/a)\s*$/i;
-const AMOUNT = /^[-+\u2212(]?\D{0,4}[\d.,][\d.,'\u2019\s]*(?:e[-+]?\d+)?\D{0,4}$/i;
 /** With this many rows above it, one cell that adds up is no coincidence. The others may be averages. */
 const CONVINCING_ROWS = 5;
-const MAX_ROUNDING_SHARE = 1 / 1000;
-const FLOAT_ERROR_SHARE = 1e-12;
+/** A row that looks like any other must match in this many terms and digits, since 1, 2, 3 adds up too. */
+const MIN_UNMARKED_TERMS = 3;
+const MIN_UNMARKED_DIGITS = 4;
 
-const DECIMAL_MARKS = ['.', ','] as const;
-type DecimalMark = (typeof DECIMAL_MARKS)[number];
+type Amount = readonly [column: number, cell: string];
 
-const isNonZero = (amount: string): boolean => /[1-9]/.test(amount);
-const isFilled = (cell: string): boolean => cell.trim() !== '';
+const isText = (cell: string): boolean => isFilled(cell) && !isAmount(cell) && !PLACEHOLDER.test(cell);
+
+/** A zero is the sum of too many things to show anything, so it is left out. */
+const listAmounts = (cells: Cells): Amount[] =>
+  [...cells.entries()].filter(([, cell]) => isAmount(cell) && isNonZero(cell));
+
+const countSignificantDigits = (amounts: readonly Amount[]): number =>
+  amounts.map(([, cell]) => cell.replace(/\D/g, '').replace(/^0+|0+$/g, '')).join('').length;
 
 /** Whether a row starts with a word for a total, and has only amounts after it. */
-export function isLabelledTotal(cells: readonly string[]): boolean {
-  const [label = '', ...others] = cells.filter(isFilled);
-  const amounts = others.filter((cell) => !PLACEHOLDER.test(cell));
-  return TOTAL_LABEL.test(label) && amounts.length > 0 && amounts.every((cell) => AMOUNT.test(cell.trim()));
+export function isLabelledTotal(cells: Cells): boolean {
+  const start = cells.findIndex(isFilled);
+  if (!TOTAL_LABEL.test(cells[start] ?? '')) return false;
+  const others = cells.slice(start + 1);
+  return others.some(isAmount) && !others.some(isText);
 }
 
-function parseAmount(cell: string, mark: DecimalMark): number {
-  const text = cell.trim();
-  if (!AMOUNT.test(text)) return NaN;
-  if (/\de[-+]?\d/i.test(text)) return Number(text.replace(mark, '.'));
-  const digits = text.replace(mark === '.' ? /[^\d.]/g : /[^\d,]/g, '').replace(mark, '.');
-  return /[-\u2212(]/.test(text) ? -Number(digits) : Number(digits);
+/** Whether a row is a sentence alone in a table of several columns, such as `Source: our own survey`. */
+function looksLikeNote(cells: Cells, width: number): boolean {
+  const first = cells[0] ?? '';
+  return (
+    width > 1 && cells.findLastIndex(isFilled) === 0 && (/\S\s+\S+\s+\S|:\s/.test(first) || NOTE_START.test(first))
+  );
 }
 
-/** The sums of a table's columns. Each is kept under both decimal marks, since the types are not known yet. */
-export class ColumnSums {
-  private readonly columns = new Map<number, Record<DecimalMark | 'count' | 'nonZeroCount', number>>();
+/** Whether the amounts of a row that stands out from the others are their sums. */
+function addsUp(amounts: readonly Amount[], above: ColumnSums, times = 1): boolean {
+  const summed = amounts.filter(([at, cell]) => above.column(at).addsUpTo(cell, times)).map(([at]) => above.column(at));
+  // A column with one amount, such as a flag that one other row has set, may match by coincidence.
+  const trueSums = summed.filter(({ nonZeroCount }) => nonZeroCount > 1);
+  if (trueSums.some(({ nonZeroCount }) => nonZeroCount >= CONVINCING_ROWS)) return true;
+  if (trueSums.length > 0 && summed.length * 2 >= amounts.length) return true;
+  // Without a true sum, every amount must match, and there must be more to go by than one cell above one cell.
+  const comparedCells = summed.reduce((count, { amountCount }) => count + amountCount, 0);
+  return summed.length === amounts.length && comparedCells > 1;
+}
 
-  add(cells: Iterable<readonly [column: number, cell: string]>): void {
-    for (const [column, cell] of cells) {
-      if (!AMOUNT.test(cell.trim())) continue;
-      const sums = this.columns.get(column) ?? { '.': 0, ',': 0, count: 0, nonZeroCount: 0 };
-      for (const mark of DECIMAL_MARKS) sums[mark] += parseAmount(cell, mark);
-      sums.count++;
-      if (isNonZero(cell)) sums.nonZeroCount++;
-      this.columns.set(column, sums);
-    }
+/** The same for a row that nothing else sets apart. */
+function addsUpBeyondChance(amounts: readonly Amount[], above: ColumnSums): boolean {
+  const ofManyTerms = amounts.filter(([at]) => above.column(at).nonZeroCount >= MIN_UNMARKED_TERMS);
+  const areAllSums = amounts.every(([at, cell]) => above.column(at).addsUpTo(cell));
+  return areAllSums && countSignificantDigits(ofManyTerms) >= MIN_UNMARKED_DIGITS;
+}
+
+function judgeLabelledRow(last: Cells, above: ColumnSums): LastRowKind {
+  const amounts = listAmounts(last);
+  if (addsUp(amounts, above)) return 'total';
+  const labelAt = last.findIndex(isFilled);
+  // Subtotals count every amount a second time.
+  const followsSubtotals = addsUp(amounts, above, 2);
+  const standsOut = SURE_TOTAL_LABEL.test(last[labelAt] ?? '') || above.findsGapIn(last) || above.holdsValues(labelAt);
+  return followsSubtotals || standsOut ? 'likelyTotal' : 'odd';
+}
+
+/** `above` has all the other rows. */
+export function judgeLastRow(last: Cells, width: number, above: ColumnSums): LastRowKind {
+  if (isLabelledTotal(last)) return judgeLabelledRow(last, above);
+  if (looksLikeNote(last, width)) {
+    const isRemark = NOTE_START.test(last[0] ?? '') || above.holdsValues(0);
+    return isRemark && above.findsGapIn(last) ? 'note' : 'odd';
   }
-
-  /** Whether a row's amounts are the sums of the rows that were added. */
-  addUpTo(cells: Iterable<readonly [column: number, cell: string]>): boolean {
-    // A zero is the sum of too many things to show anything.
-    const amounts = [...cells].filter(([, cell]) => AMOUNT.test(cell.trim()) && isNonZero(cell));
-    const summed = amounts.filter(([column, cell]) => this.isSum(column, cell));
-    // A column with one amount, such as a flag that one other row has set, may match by coincidence.
-    const termCounts = summed.map(([column]) => this.columns.get(column)?.nonZeroCount ?? 0);
-    const trueSums = termCounts.filter((count) => count > 1);
-    if (trueSums.some((count) => count >= CONVINCING_ROWS)) return true;
-    if (trueSums.length > 0 && summed.length * 2 >= amounts.length) return true;
-    // Without a true sum, every amount must match, and there must be more to go by than one cell above one cell.
-    const comparedCells = summed.reduce((count, [column]) => count + (this.columns.get(column)?.count ?? 0), 0);
-    return summed.length === amounts.length && comparedCells > 1;
-  }
-
-  private isSum(column: number, cell: string): boolean {
-    const sums = this.columns.get(column);
-    if (!sums) return false;
-    return DECIMAL_MARKS.some((mark) => {
-      const total = parseAmount(cell, mark);
-      // Fractions may each have been rounded after the total was made.
-      const places = new RegExp(String.raw`[${mark}](\d+)\D*$`).exec(cell)?.[1]?.length;
-      const rounding = places === undefined ? 0 : (sums.count + 1) * 0.5 * 10 ** -places;
-      const tolerance = Math.min(rounding, Math.abs(total) * MAX_ROUNDING_SHARE) + Math.abs(total) * FLOAT_ERROR_SHARE;
-      return Math.abs(sums[mark] - total) <= tolerance;
-    });
-  }
+  const labelCount = last.filter(isText).length;
+  if (labelCount > 1) return 'data';
+  const amounts = listAmounts(last);
+  const lacksLabel = labelCount === 0 && above.findsGapIn(last);
+  // A row that starts with 3, below 1 and 2, has an id and only lacks a value.
+  const mayStartWithId = isFilled(last[0]) && countSignificantDigits(amounts) < 2;
+  const isSum = lacksLabel && !mayStartWithId ? addsUp(amounts, above) : addsUpBeyondChance(amounts, above);
+  return isSum ? 'likelyTotal' : 'data';
 }
 
-/** Whether a last row is a sentence alone in a table of several columns, such as `Source: our own survey`. */
-export function looksLikeNote(cells: readonly string[], width: number): boolean {
-  const [first = '', ...others] = cells;
-  return width > 1 && !others.some(isFilled) && /\S\s+\S+\s+\S|:\s/.test(first);
+/** Some of the rows above the last, in any order. */
+export interface NearbyRows {
+  readonly rows: Iterable<Cells>;
+  readonly areAll: boolean;
 }
 
-/** What a reader did with the last rows of a file or sheet. `row` is quoted. */
-export const FOOTER_WARNINGS = {
-  skippedTotal: (place: string, row: string, reader: string): string =>
+/** Whether a last row needs `judgeLastRow`, for which the whole file is read once more. */
+export function mayBeFooter(last: Cells, width: number, { rows, areAll }: NearbyRows): boolean {
+  if (isLabelledTotal(last) || looksLikeNote(last, width)) return true;
+  const labelCount = last.filter(isText).length;
+  if (labelCount > 1) return false;
+  const amounts = listAmounts(last);
+  const mayLackLabel = labelCount === 0 && (last.length < width || !last.every(isFilled));
+  if (amounts.length === 0 || (!mayLackLabel && countSignificantDigits(amounts) < MIN_UNMARKED_DIGITS)) return false;
+
+  const above = new ColumnSums();
+  const isTooSmall = ([at, cell]: Amount): boolean => above.column(at).exceeds(cell);
+  for (const row of rows) {
+    above.add(row);
+    // A few rows outgrow an ordinary one. A row without a label is given more room, for refunds and averages.
+    if (!mayLackLabel && amounts.some(isTooSmall)) return false;
+  }
+  if (areAll) return judgeLastRow(last, width, above) !== 'data';
+  if (!mayLackLabel || !above.findsGapIn(last)) return !amounts.some(isTooSmall);
+  return !isFilled(last[0]) || !amounts.every(isTooSmall);
+}
+
+type LastRowOptions = Pick<TableOptions, 'lastRow' | 'skipFooter'>;
+
+/** Whether the options leave it to the reader to judge the last row. */
+export const judgesLastRow = ({ lastRow, skipFooter }: LastRowOptions): boolean =>
+  lastRow === 'skipTotal' || (lastRow === undefined && skipFooter !== 0);
+
+/** Says what becomes of a last row, or throws if that would be a guess. `row` is quoted. */
+export function settleLastRow(
+  kind: LastRowKind,
+  { lastRow }: LastRowOptions,
+  { place, row, reader }: { place: string; row: string; reader: string },
+): { isSkipped: boolean; warning?: string } {
+  const refuse = (problem: string): PipelineError =>
+    new PipelineError(
+      'FILE_UNREADABLE',
+      `The last row of ${place}, ${row}, ${problem} If it is data, give lastRow: 'data'.`,
+    );
+  if (kind === 'data') return { isSkipped: false };
+  if (kind === 'note')
+    throw refuse(`looks like a note. Give ${reader} skipFooter: the number of lines to leave out at the end.`);
+  if (kind === 'odd') {
+    const warning = `The last row of ${place} was loaded as data: ${row}. If it is a total or a note, give ${reader} skipFooter.`;
+    return { isSkipped: false, warning };
+  }
+  if (lastRow === 'skipTotal') return { isSkipped: true };
+  if (kind === 'likelyTotal')
+    throw refuse(`looks like the total of the others. To leave it out, give ${reader} lastRow: 'skipTotal'.`);
+  const warning =
     `Skipped the last row of ${place}, which is the total of the others: ${row}. ` +
-    `To load it, give ${reader} skipFooter: 0.`,
-  loadedFooter: (place: string, row: string, reader: string): string =>
-    `The last row of ${place} was loaded as data: ${row}. If it is a total or a note, give ${reader} skipFooter.`,
-};
+    `To load it, give ${reader} lastRow: 'data'.`;
+  return { isSkipped: true, warning };
+}

@@ -1,14 +1,14 @@
 // Rewrites rows that DuckDB cannot read as they are, with commas, one line ending and no bad rows.
 import type { ReadContext } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
-import { isDistinctiveHeader, REPEATED_HEADER_WARNINGS, repeatsNames } from '../repeated-header.js';
+import { skippedRepeatsWarning, type HeaderRepeats } from '../repeated-header.js';
 import { openQuoteError, rowTooLongError } from './errors.js';
 import type { CsvFile } from './inspect.js';
 import { LineMap, type LineFinder } from './line-map.js';
 import { fitToHeader, isBlank, isMarkdownFence, RecordReader, sliceText, type CsvRecord } from './records.js';
 import type { CsvSegment } from './segments.js';
 import { offsetAfterLines } from './text.js';
-import type { CsvLayout } from './layout.js';
+import { createHeaderRepeats, isRepeatedHeader, type CsvLayout } from './layout.js';
 
 export interface CleanCopy {
   readonly bytes: Buffer;
@@ -29,11 +29,12 @@ const quoteIfNeeded = (cell: string): string =>
 
 export async function makeCleanCopy(file: CsvFile, segment: CsvSegment, context: ReadContext): Promise<CleanCopy> {
   const reader = new RecordReader(file.layout, segment.firstLine, file.layout.names.length);
+  const repeats = createHeaderRepeats(file.layout);
   const lines = new LineMap();
   const chunks = [Buffer.from(`${LEAD_LINE}\n`)];
   let longestLineBytes = 0;
   const toLine = (record: CsvRecord): string => {
-    const cells = checkRecord(file, record, context);
+    const cells = checkRecord(file, record, repeats, context);
     if (!cells) return '';
     const line = `${cells.map(quoteIfNeeded).join(',')}\n`;
     lines.add(record.line);
@@ -73,17 +74,21 @@ function explainBadRecord(record: CsvRecord, { names, delimiter }: CsvLayout): s
 }
 
 /** Gives a record's cells. Gives undefined for a blank row, and for a repeated header or a bad row, which it reports. */
-function checkRecord({ url, layout }: CsvFile, record: CsvRecord, context: ReadContext): string[] | undefined {
+function checkRecord(
+  file: CsvFile,
+  record: CsvRecord,
+  repeats: HeaderRepeats,
+  context: ReadContext,
+): string[] | undefined {
+  const { url, layout } = file;
   const { maxRowBytes } = context.settings;
   if (record.text.length * 3 > maxRowBytes && Buffer.byteLength(record.text) > maxRowBytes)
     throw rowTooLongError(url, record.line, context);
   if (isBlank(record, layout.names.length)) return undefined;
   const cells = record.hasStrayQuote ? undefined : fitToHeader(record, layout);
-  if (cells && layout.hasHeader && repeatsNames(cells, layout.names)) {
-    const isHeader = isDistinctiveHeader(layout.names);
-    const { skipped, loaded } = REPEATED_HEADER_WARNINGS;
-    context.report.warn(isHeader ? skipped(url, 'skipLines') : loaded(url));
-    return isHeader ? undefined : cells;
+  if (cells && isRepeatedHeader(file, record, repeats)) {
+    if (!layout.repeatedHeader) context.report.warn(skippedRepeatsWarning(url, 'readCsv()'));
+    return undefined;
   }
   if (cells) return cells;
   const reason = explainBadRecord(record, layout);

@@ -25,7 +25,7 @@ describe('a last row', () => {
     ['firm,sales\nShell,10\nTotal,10\n', 2],
     ['firm,sales,staff,sites\nShell,10,7,2\nBP,5,8,3\nTotal,15,9,4\n', 3],
     ['firm,sales,listed\nA,10,0\nB,5,1\nC,7,0\nD,8,0\nE,2,0\nTotal,12,1\n', 6],
-    ['firm,sales\nShell,10\nSource: our own survey,\n', 2],
+    ['film,sales\nAlien,10\nAlien: The Return,\n', 2],
   ])('that does not add up is data, with a warning: %j', async (content, count) => {
     const { rows, warnings } = await read(content);
     expect([rows.length, warnings]).toEqual([count, [naming('skipFooter')]]);
@@ -52,11 +52,6 @@ describe('a last row', () => {
     expect([rows.length, warnings]).toEqual([30_000, [naming('Total,60000')]]);
   });
 
-  test('that adds up without a label is data, with a warning', async () => {
-    expect((await read('item,amount\nA,10\nB,5\n,15\n')).warnings).toEqual([naming('skipFooter')]);
-    expect((await read('item,amount\nA,10\nB,5\n,12\n')).warnings).toEqual([]);
-  });
-
   test('that is a note is refused until skipFooter counts it', async () => {
     const content = 'day,amount\n2025-01-02,1\n\nGenerated on 3 May\n"Page 1\n\n';
     await expect(read(content.replace('"', ''))).rejects.toThrow(/line 4.*skipFooter/);
@@ -78,16 +73,6 @@ test("rows that omit their last cells are refused until shortRows: 'pad'", async
     [6, null, null],
   ]);
   await expect(read(`${content}1,2,3,4\n`, { shortRows: 'pad' })).rejects.toThrow(/line 5/);
-});
-
-test('a second row of names is warned of, and can be skipped', async () => {
-  const content = 'id,Smokes?,Drinks?\n,Response,Response\n1,Yes,No\n2,No,No\n';
-  expect((await read(content)).warnings).toEqual([naming('second row of names')]);
-  expect(await read(content, { header: ['id', 'a', 'b'], skipLines: 2 })).toMatchObject({
-    rows: { length: 2 },
-    warnings: [],
-  });
-  expect((await read('id,a,b\n,No,No\n1,Yes,No\n2,No,No\n')).warnings).toEqual([]);
 });
 
 describe('lines as wide as the header, above a blank line', () => {
@@ -145,9 +130,7 @@ describe('a header that comes again', () => {
     expect([rows.length, positions[1], warnings]).toEqual([33, '10.csv, line 4', skipped]);
   });
 
-  test('is data in a single column, and under given names', async () => {
-    const single = await read('word\nthe\nword\n');
-    expect([firstCells(single), single.warnings]).toEqual([['the', 'word'], [naming('loaded as data')]]);
+  test('is data under given names', async () => {
     const named = await read('a,b\nx,y\na,b\n', { header: ['a', 'b'], skipLines: 1 });
     expect([firstCells(named), named.warnings]).toEqual([['x', 'a'], []]);
   });

@@ -1,5 +1,5 @@
 import { errorMessage, formatBytes, PipelineError, systemErrorCode, type ReadContext } from '@millrace/core';
-import { CompressionError } from '../text-content.js';
+import { CompressionError } from '../compression-error.js';
 
 export function unreadableError(url: string, cause: unknown): PipelineError {
   const code = systemErrorCode(cause);

@@ -1,9 +1,18 @@
 // Finds the lines at the end of a file that are not rows: those that `skipFooter` counts, and a total.
 import type { ReadContext } from '@millrace/core';
-import { ColumnSums, FOOTER_WARNINGS, isLabelledTotal, looksLikeNote } from '../totals.js';
+import { ColumnSums, type Cells } from '../column-sums.js';
+import { repeatsNames } from '../repeated-header.js';
+import {
+  isLabelledTotal,
+  judgeLastRow,
+  judgesLastRow,
+  mayBeFooter,
+  settleLastRow,
+  type LastRowKind,
+} from '../totals.js';
 import type { CsvFile } from './inspect.js';
 import type { CsvLayout } from './layout.js';
-import { RecordReader, type CsvDialect, type CsvRecord } from './records.js';
+import { fitToHeader, RecordReader, splitLine, type CsvDialect, type CsvRecord } from './records.js';
 import { createLineDropper, excerpt, readFileText } from './text.js';
 
 /** The end of a file that is searched for a total, beside the lines of `skipFooter`. */
@@ -31,57 +40,72 @@ export function findLastLines(text: string, count: number, dialect: Pick<CsvDial
   return at;
 }
 
-/** Gives undefined if the last line is not a whole record, as when it ends a cell of several lines. */
-function readLastRecord(text: string, layout: CsvLayout): CsvRecord | undefined {
-  const line = text.slice(findLastLines(text, 1, layout), findEndOfContent(text, layout));
-  // Most last lines are spared the parser, which is slow to start.
-  if (!/^[\s"',;|]*(?:\p{L}|#)/u.test(line) && !line.startsWith(layout.delimiter)) return undefined;
-  if (layout.quote && line.split(layout.quote).length % 2 === 0) return undefined;
-  if (!line.includes(layout.quote || '\n')) {
-    return { cells: line.split(layout.delimiter), text: line, line: 1, lastLine: 1, hasStrayQuote: false };
+/** A file's last lines, of which the first may be cut short unless they are all that it has. */
+interface Tail {
+  readonly text: string;
+  readonly isWholeFile: boolean;
+}
+
+function findLastLine(text: string, layout: CsvLayout): string {
+  return text.slice(findLastLines(text, 1, layout), findEndOfContent(text, layout));
+}
+
+/** Yields the rows above the last, from the bottom up to the header. */
+function* readRowsUpwards({ text, isWholeFile }: Tail, layout: CsvLayout): Generator<Cells> {
+  let rest = text.slice(0, findLastLines(text, 1, layout));
+  while (rest !== '') {
+    const cells = splitLine(findLastLine(rest, layout), layout);
+    rest = rest.slice(0, findLastLines(rest, 1, layout));
+    if (rest === '' && !isWholeFile) return;
+    if (!cells) continue;
+    if (layout.hasHeader && repeatsNames(cells, layout.names)) return;
+    yield cells;
   }
-  const reader = new RecordReader(layout, 1, layout.names.length);
-  return [...reader.read(line), ...reader.end().records][0];
 }
 
-/** Whether a row has only amounts, and lacks the first cell that the other rows have. */
-const mayBeUnlabelledSum = ({ cells: [first, ...others] }: CsvRecord, { sample }: CsvLayout): boolean =>
-  first === '' && isLabelledTotal(['Total', ...others]) && sample.slice(0, -1).every(([cell]) => cell !== '');
-
-const isSuspect = ({ cells }: CsvRecord, { names }: CsvLayout): boolean =>
-  isLabelledTotal(cells) || (cells.length === names.length && looksLikeNote(cells, names.length));
-
-/** Whether a file that ends with `tail` must be read by `readSegments`, which leaves out its footer. */
-export function mayHaveFooter(tail: string, layout: CsvLayout): boolean {
-  if (layout.skipFooter !== undefined) return layout.skipFooter > 0;
-  const record = readLastRecord(tail, layout);
-  return record !== undefined && (isSuspect(record, layout) || mayBeUnlabelledSum(record, layout));
+/** Gives the last row if it may be a total or a note. */
+function findSuspectRow(tail: Tail, layout: CsvLayout): { text: string; cells: Cells } | undefined {
+  const text = findLastLine(tail.text, layout);
+  const cells = splitLine(text, layout);
+  if (!cells) return undefined;
+  // Any other row of the wrong width is a bad row.
+  if (!fitToHeader({ cells }, layout) && !isLabelledTotal(cells)) return undefined;
+  const nearby = { rows: readRowsUpwards(tail, layout), areAll: tail.isWholeFile };
+  return mayBeFooter(cells, layout.names.length, nearby) ? { text, cells } : undefined;
 }
 
-/** Reads the file again, to sum the rows above the last one that reads `total`. */
-async function isSumOfRows(
+/** Whether a file that ends with `bytes` must be read by `readSegments`, which leaves out its footer. */
+export function mayHaveFooter(bytes: Buffer, layout: CsvLayout): boolean {
+  if ((layout.skipFooter ?? 0) > 0) return true;
+  const tail = { text: bytes.subarray(-TAIL_LENGTH).toString(), isWholeFile: bytes.length < TAIL_LENGTH };
+  return judgesLastRow(layout) && findSuspectRow(tail, layout) !== undefined;
+}
+
+/** Reads the file again, to judge the last row that reads `last.text` by those above it. */
+async function judgeByAllRows(
   file: CsvFile,
-  total: CsvRecord,
+  last: { text: string; cells: Cells },
   encoding: string | undefined,
   signal: AbortSignal,
-): Promise<boolean> {
+): Promise<LastRowKind> {
   const { layout } = file;
-  const reader = new RecordReader(layout, 1, layout.names.length);
+  const width = layout.names.length;
+  const reader = new RecordReader(layout, 1, width);
   const dropHeader = createLineDropper(layout.linesAbove);
   const sums = new ColumnSums();
-  let isSum = false;
+  let kind: LastRowKind = 'data';
   function add(records: readonly CsvRecord[]): void {
     for (const { cells, text } of records) {
-      if (text === total.text) isSum = sums.addUpTo(cells.entries());
-      else sums.add(cells.entries());
+      if (text === last.text) kind = judgeLastRow(last.cells, width, sums);
+      if (!layout.hasHeader || !repeatsNames(cells, layout.names)) sums.add(cells);
     }
   }
   for await (const chunk of readFileText(file, encoding, signal)) add(reader.read(dropHeader(chunk)));
   add(reader.end().records);
-  return isSum;
+  return kind;
 }
 
-/** Gives the end of a file's text without its footer. */
+/** Gives the end of a file's text without its footer. `tail` has at least `TAIL_LENGTH` characters, if the file has. */
 export async function dropFooter(
   file: CsvFile,
   tail: string,
@@ -89,17 +113,12 @@ export async function dropFooter(
   { signal, report }: ReadContext,
 ): Promise<string> {
   const { layout, url } = file;
-  if (layout.skipFooter === 0) return tail;
-  const rows = tail.slice(0, findLastLines(tail, layout.skipFooter ?? 0, layout));
-  const last = readLastRecord(rows, layout);
-  if (!last) return rows;
-  const isLabelled = isLabelledTotal(last.cells);
-  const addsUp = (isLabelled || mayBeUnlabelledSum(last, layout)) && (await isSumOfRows(file, last, encoding, signal));
-  if (isLabelled && addsUp) {
-    report.warn(FOOTER_WARNINGS.skippedTotal(url, excerpt(last.text), 'readCsv()'));
-    return rows.slice(0, findLastLines(rows, 1, layout));
-  }
-  if (addsUp || isSuspect(last, layout))
-    report.warn(FOOTER_WARNINGS.loadedFooter(url, excerpt(last.text), 'readCsv()'));
-  return rows;
+  const text = tail.slice(0, findLastLines(tail, layout.skipFooter ?? 0, layout));
+  const last = judgesLastRow(layout) && findSuspectRow({ text, isWholeFile: tail.length < TAIL_LENGTH }, layout);
+  if (!last) return text;
+  const kind = await judgeByAllRows(file, last, encoding, signal);
+  const subject = { place: url, row: excerpt(last.text), reader: 'readCsv()' };
+  const { isSkipped, warning } = settleLastRow(kind, layout, subject);
+  if (warning) report.warn(warning);
+  return isSkipped ? text.slice(0, findLastLines(text, 1, layout)) : text;
 }

@@ -1,18 +1,21 @@
 import type { FileStamp, InternalReadContext } from '@millrace/core';
 import { getFileStamp, type FileItem } from '@millrace/storage';
+import type { Compression } from '../compression-error.js';
 import { readRange, streamFile } from '../downloads.js';
-import { detectCompression, type Compression } from '../text-content.js';
+import { countFurtherHeaderRows } from '../second-header.js';
+import { detectCompression } from '../text-content.js';
 import { isOnDisk } from '../zip-members.js';
 import { unreadableError } from './errors.js';
 import { mayHaveFooter, TAIL_LENGTH } from './footer.js';
 import { readLayout, type CsvLayout } from './layout.js';
 import type { CsvOptions } from './options.js';
+import { splitLine } from './records.js';
 import { DuckDBSafetyCheck, type TextFacts } from './safety-check.js';
 import { readBytesAt, readFileBytes, type TextFile } from './text.js';
 
 const FIRST_BYTES = 1 << 14;
-/** A line with its ending. A CR at the very end does not count, since it may be half of a CRLF. */
-const FIRST_LINE = /^[^\r\n]+(?:\r\n|\n|\r(?=.))/s;
+/** A line with its ending, and the next. A CR at the very end does not count, since it may be half of a CRLF. */
+const FIRST_LINES = /^([^\r\n]+(?:\r\n|\n|\r(?=.)))[\r\n]*([^\r\n]*)/s;
 
 /** A listed file that has cells. */
 export interface CsvFile extends TextFile {
@@ -70,7 +73,7 @@ export class FileInspector {
         tail = bytes.length < TAIL_LENGTH ? Buffer.concat([tail.subarray(-TAIL_LENGTH), bytes]) : bytes;
       }
     }
-    if (mayHaveFooter(tail.subarray(-TAIL_LENGTH).toString(), layout)) return { file };
+    if (mayHaveFooter(tail, layout)) return { file };
     return { file, safeText: check.facts };
   }
 
@@ -84,9 +87,9 @@ export class FileInspector {
   }
 
   private async findLayout(file: TextFile, start: Buffer): Promise<CsvLayout | undefined> {
-    const firstLine = file.compression ? undefined : FIRST_LINE.exec(start.toString('latin1'))?.[0];
+    const [, firstLine, secondLine = ''] = (!file.compression && FIRST_LINES.exec(start.toString('latin1'))) || [];
     const known = this.byFirstLine.get(firstLine ?? '');
-    if (known) return known;
+    if (known && !this.mayContinueHeader(secondLine, known)) return known;
     const found = await readLayout(file, this.options, this.context);
     if (!found) return undefined;
     const id = JSON.stringify({ ...found, sample: undefined });
@@ -94,6 +97,13 @@ export class FileInspector {
     this.layouts.set(id, layout);
     if (firstLine && followsFromFirstLine(layout, this.options)) this.byFirstLine.set(firstLine, layout);
     return layout;
+  }
+
+  /** A file may have a row of units that the first file with its header lacked. `line` is in Latin-1. */
+  private mayContinueHeader(line: string, layout: CsvLayout): boolean {
+    if (this.options.headerRows !== undefined) return false;
+    const text = /[^ -~]/.test(line) ? Buffer.from(line, 'latin1').toString() : line;
+    return countFurtherHeaderRows(layout.names, [splitLine(text, layout) ?? [], ...layout.sample]) > 0;
   }
 
   private readFirstBytes(url: string, path: string): Buffer {

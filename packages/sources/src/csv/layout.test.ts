@@ -113,10 +113,10 @@ describe('one column', () => {
     });
   });
 
-  test('a separator in every value loses nothing, and warns', async () => {
-    const { rows, warnings } = await read('tags\na;b\nc;d\n');
-    expect(rows).toEqual([{ tags: 'a;b' }, { tags: 'c;d' }]);
-    expect(warnings).toEqual([expect.stringContaining('skipLines')]);
+  test('a separator in every value is refused until skipLines says where the header is', async () => {
+    const content = 'tags\na;b\nc;d\n';
+    await expect(read(content)).rejects.toThrow(/one column.*skipLines/);
+    expect((await read(content, { skipLines: 0 })).rows).toEqual([{ tags: 'a;b' }, { tags: 'c;d' }]);
   });
 
   test('decimal commas', async () => {

@@ -1,6 +1,7 @@
 import { PipelineError, type ReadContext } from '@millrace/core';
-import { looksLikeData, looksLikeSubheader, missingHeaderAdvice } from '../missing-header.js';
-import { isDistinctiveHeader, repeatsNames } from '../repeated-header.js';
+import { looksLikeData, missingHeaderAdvice } from '../missing-header.js';
+import { HeaderRepeats, repeatedHeaderError } from '../repeated-header.js';
+import { countFurtherHeaderRows, secondHeaderError } from '../second-header.js';
 import { isLabelledTotal } from '../totals.js';
 import { encodingError, openQuoteError, rowTooLongError } from './errors.js';
 import { findLastLines } from './footer.js';
@@ -10,11 +11,14 @@ import { sniff, type FileHead, type SniffedTable } from './sniff.js';
 import { countLineBreaks, excerpt, LINE_BREAK, offsetAfterLines, readFileText, type TextFile } from './text.js';
 
 /** How a file is laid out. Files with the same layout share one such object. */
-export interface CsvLayout extends CsvDialect, Pick<CsvOptions, 'skipFooter' | 'shortRows'> {
+export interface CsvLayout
+  extends CsvDialect, Pick<CsvOptions, 'skipFooter' | 'lastRow' | 'repeatedHeader' | 'shortRows'> {
   /** The header's cells, trimmed. They may be empty or repeat. */
   readonly names: readonly string[];
   /** Whether the names are from the file, and not from the options. */
   readonly hasHeader: boolean;
+  /** The header's rows below the names, such as units. */
+  readonly furtherHeaderRows: readonly (readonly string[])[];
   /** The number of lines above the first row, including the header's. */
   readonly linesAbove: number;
   /** The line ending. It is undefined unless DuckDB can read this dialect and find the first row by itself. */
@@ -22,6 +26,13 @@ export interface CsvLayout extends CsvDialect, Pick<CsvOptions, 'skipFooter' | '
   /** Some rows of the first file that had this layout. */
   readonly sample: readonly (readonly string[])[];
 }
+
+export const createHeaderRepeats = ({
+  names,
+  hasHeader,
+  repeatedHeader,
+  furtherHeaderRows,
+}: CsvLayout): HeaderRepeats => new HeaderRepeats(names, hasHeader ? repeatedHeader : 'data', furtherHeaderRows);
 
 /** Sniffing starts once there are this many characters and lines. */
 const HEAD_LENGTH = 1 << 14;
@@ -74,7 +85,7 @@ function detectLayout(
   options: CsvOptions,
   context: ReadContext,
 ): CsvLayout | undefined {
-  const { header = true, skipFooter, shortRows } = options;
+  const { header = true, headerRows = 1, skipFooter, lastRow, repeatedHeader, shortRows } = options;
   const quote = getQuote(options);
   const statedDelimiter = SEPARATOR_LINE.exec(text)?.[1];
   const skipped = Math.max(options.skipLines ?? 0, statedDelimiter ? 1 : 0);
@@ -100,25 +111,32 @@ function detectLayout(
   }
   refuseGuesses(file, table, options);
   warnAboutGuesses(file, table, first, context);
-  const linesAbove = header === true ? first.lastLine : first.line - 1;
-  const skipsRepeats = header === true && isDistinctiveHeader(names);
-  const rows = table.records
-    .slice(header === true ? 1 : 0)
-    .filter(({ hasStrayQuote, cells }) => !hasStrayQuote && !isLabelledTotal(cells))
-    .filter(({ cells }) => !(skipsRepeats && repeatsNames(cells, names)));
+  const headerRecords = table.records.slice(0, header === true ? headerRows : 0);
+  const furtherHeaderRows = headerRecords.slice(1).map(({ cells }) => cells);
+  const linesAbove = headerRecords.at(-1)?.lastLine ?? first.line - 1;
+  const repeats = new HeaderRepeats(names, header === true ? repeatedHeader : 'data', furtherHeaderRows);
+  const below = table.records
+    .slice(headerRecords.length)
+    .filter(({ hasStrayQuote, cells }) => !hasStrayQuote && !isLabelledTotal(cells));
+  const rows = below.filter((record) => !isRepeatedHeader(file, record, repeats));
+  const fittingRows = rows.filter((record) => fitToHeader(record, { names, shortRows: 'pad' }));
+  if (header === true && options.headerRows === undefined) refuseSecondHeader(file, names, fittingRows);
+  const { line: lastHeaderLine } = headerRecords.at(-1) ?? first;
   const suitsDuckDB =
-    first.line === first.lastLine &&
-    !first.hasStrayQuote &&
+    [first, ...headerRecords].every(({ line, lastLine, hasStrayQuote }) => line === lastLine && !hasStrayQuote) &&
     canDuckDBSplit(table.dialect) &&
     new TextDecoder(options.encoding).encoding === 'utf-8';
   return {
     ...table.dialect,
     skipFooter,
+    lastRow,
+    repeatedHeader,
     shortRows,
     names,
     hasHeader: header === true,
+    furtherHeaderRows,
     linesAbove,
-    newline: suitsDuckDB ? findSafeNewline(text, first.line, quote) : undefined,
+    newline: suitsDuckDB ? findSafeNewline(text, lastHeaderLine, quote) : undefined,
     sample: rows.map((record) => fitToHeader(record, { names, shortRows })).filter((cells) => cells !== undefined),
   };
 }
@@ -156,6 +174,11 @@ function refuseGuesses({ url }: TextFile, { records, doubt }: SniffedTable, opti
     new PipelineError('FILE_UNREADABLE', `${url}, line ${first.line}: ${excerpt(first.text)} ${problem}`);
   if (doubt === 'delimiter')
     throw refuse('and the rows below it can be split at more than one separator. Give readCsv() a delimiter.');
+  if (doubt === 'titles')
+    throw refuse(
+      'may be the header of one column, or a title above several. ' +
+        'Give readCsv() skipLines: the number of lines above the header.',
+    );
   if (doubt === 'preamble')
     throw refuse(
       'may be the header, or start a preamble above the header that follows a blank line. ' +
@@ -168,10 +191,28 @@ function refuseGuesses({ url }: TextFile, { records, doubt }: SniffedTable, opti
     throw refuse(`looks like data, and not like a header. ${missingHeaderAdvice('readCsv()')}`);
 }
 
+/** Throws at a row that could be the header or data. */
+export function isRepeatedHeader({ url }: TextFile, { cells, line, text }: CsvRecord, repeats: HeaderRepeats): boolean {
+  const repeat = repeats.find(cells);
+  if (!repeat || repeat === 'header') return repeat === 'header';
+  throw repeatedHeaderError(repeat, `${url}, line ${line}`, excerpt(text), 'readCsv()');
+}
+
+function refuseSecondHeader({ url }: TextFile, names: readonly string[], rows: readonly CsvRecord[]): void {
+  const count = countFurtherHeaderRows(
+    names,
+    rows.map(({ cells }) => cells),
+  );
+  const [second] = rows;
+  if (!second || count === 0) return;
+  const place = `${url}, line ${second.line}`;
+  throw secondHeaderError({ place, row: excerpt(second.text), reader: 'readCsv()', skipOption: 'skipLines' }, 1, count);
+}
+
 /** Where many files may share the cause, a warning names none, so that it is counted instead of repeated. */
 function warnAboutGuesses(
   { url }: TextFile,
-  { titles, dialect, doubt, records }: SniffedTable,
+  { titles, dialect }: SniffedTable,
   first: CsvRecord,
   context: ReadContext,
 ): void {
@@ -181,12 +222,6 @@ function warnAboutGuesses(
     warn(`Skipped above the header of ${url}: ${quoted}. Give readCsv() skipLines to say where the header is.`);
   }
   const subject = `A CSV file that starts with ${excerpt(first.text)}`;
-  if (doubt === 'titles') warn(`${subject} was read as one column. If that line is a title, give readCsv() skipLines.`);
-  if (looksLikeSubheader(records.slice(1).map(({ cells }) => cells)))
-    warn(
-      `${subject} may have a second row of names, which was loaded as data. ` +
-        'If so, give readCsv() a "header" list, and skipLines that covers both.',
-    );
   if (dialect.isSpaced)
     warn(`${subject} has a space after every separator. Spaces that start an unquoted cell were dropped.`);
 }

@@ -8,25 +8,24 @@ import {
   wholeNumber,
   type OptionRule,
 } from '@millrace/core';
-import { READER_RULES, type ReaderOptions } from '../reader-options.js';
+import {
+  checkHeaderRows,
+  READER_RULES,
+  TABLE_RULES,
+  type ReaderOptions,
+  type TableOptions,
+} from '../reader-options.js';
 import { tryParseDateFormat } from './date-pattern.js';
 
-export interface CsvOptions extends ReaderOptions {
+export interface CsvOptions extends ReaderOptions, TableOptions {
   /** What separates cells. By default each file is tried for `,`, `;`, tab and `|`. */
   delimiter?: string;
   /**
    * The character around cells that hold a delimiter or a line break. Default `"`; `false` when cells are never quoted.
    */
   quote?: string | false;
-  /**
-   * For files without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them.
-   * `true` confirms a header that looks like data.
-   */
-  header?: boolean | readonly string[];
   /** Lines above the header. By default title lines are recognized; `0` turns that off. */
   skipLines?: number;
-  /** Lines to leave out at the end. A last row that is the total of the others is recognized; `0` turns that off. */
-  skipFooter?: number;
   /** `'pad'` takes a row that omits its last cells, which are then null. By default it is a bad row. */
   shortRows?: 'pad';
   /** A label that `TextDecoder` knows, such as `'windows-1252'` or `'utf-16le'`. Default UTF-8. */
@@ -55,17 +54,13 @@ function isEncoding(value: unknown): boolean {
 }
 
 const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, OptionRule>> = {
+  ...TABLE_RULES,
   delimiter: textMatching("a string without line breaks, such as ';'", /^[^\r\n]+$/),
   quote: either(textMatching('one punctuation character', /^[!-/:-@[-`{-~]$/), {
     expected: 'false',
     accepts: (value) => value === false,
   }),
-  header: either(rules.flag, {
-    expected: 'a list of column names',
-    accepts: (value) => listOf(rules.text).accepts(value) && String(value) !== '',
-  }),
   skipLines: wholeNumber(0),
-  skipFooter: wholeNumber(0),
   shortRows: oneOf('pad'),
   encoding: { expected: "the name of an encoding, such as 'windows-1252' or 'utf-16le'", accepts: isEncoding },
   decimalMark: oneOf('.', ','),
@@ -79,6 +74,7 @@ const CSV_RULES: Readonly<Record<keyof Omit<CsvOptions, keyof ReaderOptions>, Op
 
 export function checkCsvOptions(options: CsvOptions): void {
   checkOptions('readCsv()', options, { ...READER_RULES, ...CSV_RULES });
+  checkHeaderRows('readCsv()', 'skipLines', options);
   const quote = getQuote(options);
   if (quote && options.delimiter?.includes(quote))
     throw new PipelineError('INVALID_OPTION', 'readCsv(): "delimiter" and "quote" must differ.');

@@ -6,6 +6,7 @@ import type { CellFormat } from './cell-format.js';
 import { checkCells } from './check-cells.js';
 import type { CsvColumn, FormatCheck } from './column.js';
 import type { CsvColumns } from './columns.js';
+import { createHeaderRepeats, type CsvLayout } from './layout.js';
 import { groupByScan, isTemporary, listSources, type CsvPart, type ScanGroup } from './parts.js';
 import { cellsSql } from './scan-sql.js';
 
@@ -46,6 +47,14 @@ function intersectInto(
 function splitInHalves(parts: ScanGroup): ScanGroup[] {
   const half = Math.ceil(parts.length / 2);
   return [parts.slice(0, half), parts.slice(half)].filter((group): group is ScanGroup => group.length > 0);
+}
+
+/** The scan knows the header only as it is written. In another case or order, it shows as a name among numbers or dates. */
+function refuseNamesAsMisfits(layout: CsvLayout, checks: readonly FormatCheck[]): void {
+  const misfits = checks.flatMap(({ misfit }) => misfit?.value ?? []);
+  if (misfits.length === 0 || !layout.hasHeader || layout.repeatedHeader === 'data') return;
+  const repeats = createHeaderRepeats(layout);
+  if (misfits.some((cell) => cell.trim() !== '' && repeats.hasName(cell))) throw new Error('The header may repeat.');
 }
 
 /** Checks every cell of every file against the formats that its column could have, until each column's is known. */
@@ -175,8 +184,9 @@ export class Profiler {
     const columns = this.columns.forLayout(parts[0].file.layout);
     const batch: ProfiledBatch = { parts, columns: columns.map((column) => ({ column, fitting: new Map() })) };
     // Only a clean copy can leave out a header that comes again among the rows.
-    const cells = this.cleanCellsSql(batch, parts[0].kind !== 'copy');
-    const rowCounts = await this.runChecks(batch, ({ column }) => column.unverified(), cells);
+    const refusesHeader = parts[0].kind !== 'copy';
+    const cells = this.cleanCellsSql(batch, refusesHeader);
+    const rowCounts = await this.runChecks(batch, ({ column }) => column.unverified(), cells, refusesHeader);
     for (const [index, part] of parts.entries()) part.rowCount = rowCounts.get(index) ?? 0;
     this.batches.add(batch);
     if (parts.some(isTemporary)) this.temporary.push(batch);
@@ -209,6 +219,7 @@ export class Profiler {
     { parts, columns }: ProfiledBatch,
     select: FormatSelector,
     cells: string,
+    refusesHeader = false,
   ): Promise<ReadonlyMap<number, number>> {
     const { signal } = this.context;
     const { url, layout } = parts[0].file;
@@ -225,6 +236,11 @@ export class Profiler {
     const { rowCounts, results } = await checkCells(connection, cells, requests, layout.delimiter).catch(
       explainFailure,
     );
+    if (refusesHeader)
+      refuseNamesAsMisfits(
+        layout,
+        results.flatMap(({ checks }) => [...checks.values()]),
+      );
     for (const { column, fitting, rules, hasValues, checks } of results) {
       for (const [format, check] of checks) {
         if (check.misfit) column.addMisfit(format, check.misfit, rules);

@@ -114,6 +114,24 @@ export class RecordReader {
   }
 }
 
+/**
+ * Splits one line for a quick look, where the parser would be slow to start. Gives undefined if the line is not a whole
+ * record, as when it ends a cell of several lines.
+ */
+export function splitLine(line: string, { delimiter, quote }: CsvDialect): string[] | undefined {
+  if (!quote || !line.includes(quote)) return line.split(delimiter);
+  const stretches = line.split(quote);
+  if (stretches.length % 2 === 0) return undefined;
+  const cells = [''];
+  for (const [index, stretch] of stretches.entries()) {
+    const isQuoted = index % 2 === 1;
+    const [first = '', ...others] = isQuoted ? [stretch] : stretch.split(delimiter);
+    cells[cells.length - 1] += first;
+    for (const cell of others) cells.push(cell);
+  }
+  return cells;
+}
+
 /** Whether a record opens or closes a Markdown code block, as when the data was copied with one. */
 export const isMarkdownFence = ({ text }: CsvRecord): boolean => /^```\w*$/.test(text);
 
@@ -125,7 +143,7 @@ export function isBlank({ cells }: CsvRecord, width: number): boolean {
 
 /** Gives one cell for each name, if the record fits. Empty cells at the end of the line or the header do not count. */
 export function fitToHeader(
-  { cells }: CsvRecord,
+  { cells }: Pick<CsvRecord, 'cells'>,
   { names, shortRows }: { readonly names: readonly string[]; readonly shortRows?: 'pad' },
 ): string[] | undefined {
   if (cells.length === names.length) return cells;

@@ -15,13 +15,15 @@ function readCsvSql(paths: readonly string[], columns: readonly string[], dialec
 const MAX_COMPARED_NAMES = 4;
 
 /** A condition that fails the query at a row which may repeat the header. */
-function failAtHeaderSql(names: readonly string[]): string {
+function failAtHeaderSql(names: readonly string[], ignoresCase: boolean): string {
   const compared = [...names.entries()].filter(([, name]) => name !== '').slice(0, MAX_COMPARED_NAMES);
   if (compared.length === 0) return 'true';
+  const fold = (text: string): string => (ignoresCase ? `lower(${text})` : text);
+  const pairs = compared.map(([at, name]) => [fold(`r${at}`), fold(quoteText(name))]);
   // Trimming is slow, so only the few rows that contain the names get that far.
-  const contain = compared.map(([at, name]) => `contains(r${at}, ${quoteText(name)})`);
+  const contain = pairs.map(([cell, name]) => `contains(${cell}, ${name})`);
   const padding = quoteText(' \t\u00a0\uFEFF"');
-  const equal = compared.map(([at, name]) => `trim(r${at}, ${padding}) = trim(${quoteText(name)}, ${padding})`);
+  const equal = pairs.map(([cell, name]) => `trim(${cell}, ${padding}) = trim(${name}, ${padding})`);
   const failIfEqual = `CASE WHEN ${equal.join(' AND ')} THEN error('The header repeats.') ELSE true END`;
   return `CASE WHEN ${contain.join(' AND ')} THEN ${failIfEqual} ELSE true END`;
 }
@@ -40,7 +42,12 @@ export function cellsSql(group: ScanGroup, nullValues: readonly string[], refuse
   const applyNulls = (cell: string): string => (nulls ? `CASE WHEN ${cell} NOT IN (${nulls}) THEN ${cell} END` : cell);
   const cells = rawCells.map((cell, index) => `${applyNulls(cell)} AS t${index}`).join(', ');
   const isNotEmpty = `coalesce(${rawCells.join(', ')}) IS NOT NULL`;
-  const isRow = refusesHeader && layout.hasHeader ? `${isNotEmpty} AND ${failAtHeaderSql(layout.names)}` : isNotEmpty;
+  const findsRepeats = refusesHeader && layout.hasHeader && layout.repeatedHeader !== 'data';
+  const headerRows = findsRepeats ? [layout.names, ...layout.furtherHeaderRows] : [];
+  const guards = headerRows.map((row) =>
+    failAtHeaderSql(row.slice(0, rawCells.length), layout.repeatedHeader === 'skip'),
+  );
+  const isRow = [isNotEmpty, ...guards].join(' AND ');
 
   if (!first.bundle) {
     const paths = group.map(({ path }) => path);

@@ -2,7 +2,7 @@
 import type { ReadContext } from '@millrace/core';
 import { rowTooLongError } from './errors.js';
 import { escapeRegExp } from './escape-regexp.js';
-import { dropFooter, findLastLines } from './footer.js';
+import { dropFooter, findLastLines, TAIL_LENGTH } from './footer.js';
 import type { CsvFile } from './inspect.js';
 import type { CsvDialect } from './records.js';
 import { countLineBreaks, createLineDropper, LINE_BREAK, readFileText } from './text.js';
@@ -64,7 +64,7 @@ export async function* readSegments(
   let held = '';
   // The last lines so far, which stay out of `held` until it is known whether they are the file's footer.
   let tail = '';
-  const tailLines = layout.skipFooter === 0 ? 0 : (layout.skipFooter ?? 0) + 2;
+  const tailLines = (layout.skipFooter ?? 0) + 2;
   let firstLine = layout.linesAbove + 1;
   function* cut(): Generator<CsvSegment> {
     while (held.length > length + 1) {
@@ -81,7 +81,8 @@ export async function* readSegments(
   for await (const chunk of readFileText(file, encoding, context.signal)) {
     tail += dropHeader(chunk);
     // A footer is short, so a long row is not held back.
-    const tailStart = Math.max(findLastLines(tail, tailLines, layout), tail.length - MAX_FOOTER_LENGTH);
+    const wantedStart = Math.min(findLastLines(tail, tailLines, layout), tail.length - TAIL_LENGTH);
+    const tailStart = Math.max(0, wantedStart, tail.length - MAX_FOOTER_LENGTH);
     held += tail.slice(0, tailStart);
     tail = tail.slice(tailStart);
     if (held.length <= searchAfter) continue;

@@ -1,5 +1,6 @@
 import { PipelineError } from '@millrace/core';
 import { closeSync, createReadStream, openSync, readSync } from 'node:fs';
+import type { Compression } from '../compression-error.js';
 import {
   decode,
   decompress,
@@ -7,7 +8,6 @@ import {
   isDecodingError,
   refuseOtherFormats,
   withHead,
-  type Compression,
 } from '../text-content.js';
 import { encodingError, unreadableError } from './errors.js';
 
@@ -31,7 +31,7 @@ export function readBytesAt(path: string, position: number, into: Buffer): Buffe
 
 const CHUNK_BYTES = 1 << 18;
 
-/** Yields the file's bytes, decompressed, in small chunks. Reading a gzip file to its end verifies its checksum. */
+/** Yields the file's bytes, decompressed, in small chunks. Reading a compressed file to its end verifies its checksum. */
 export async function* readFileBytes(
   { url, source, compression }: TextFile,
   signal: AbortSignal,
@@ -40,7 +40,7 @@ export async function* readFileBytes(
   try {
     const stored =
       typeof source === 'string' ? createReadStream(source, { signal, highWaterMark: chunkBytes }) : source(signal);
-    for await (const bytes of decompress(stored, compression, chunkBytes)) {
+    for await (const bytes of decompress(url, stored, compression, chunkBytes)) {
       for (let at = 0; at < bytes.length; at += chunkBytes) yield bytes.subarray(at, at + chunkBytes);
     }
   } catch (cause) {

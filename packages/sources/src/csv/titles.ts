@@ -3,7 +3,7 @@
 import { isYear, judgePreamble } from '../missing-header.js';
 import type { CsvRecord } from './records.js';
 
-/** `perhaps` leaves the first line as the header, as `no` does, but may lead to a warning. */
+/** `perhaps` leaves the first line as the header, as `no` does, but may stop the run. */
 type TitleVerdict = 'yes' | 'perhaps' | 'no';
 
 const MAX_TITLES = 30;

@@ -146,3 +146,10 @@ export function readIsoCell(column: number, written: string, format: NumberForma
   const isDateOnly = time.type === 'date' && format !== 'datetime';
   return createDateCell(column, time.days, time.micros, isDateOnly ? 'date' : format);
 }
+
+export function explainUncomputed({ column }: ExcelCell): string {
+  return (
+    `The formula in column ${columnLetters(column)} has no saved result, or only a placeholder of 0, ` +
+    'as when a program wrote the file. Open the workbook in a spreadsheet program, recalculate it and save it.'
+  );
+}

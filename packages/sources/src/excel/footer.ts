@@ -1,8 +1,7 @@
 // Finds the rows at the end of a sheet that are not data: those that `skipFooter` counts, and a total.
-import { ColumnSums, FOOTER_WARNINGS, isLabelledTotal, looksLikeNote } from '../totals.js';
-import { quoteRow, type SheetRow } from './cells.js';
-
-const toEntries = ({ cells }: SheetRow): [number, string][] => cells.map(({ column, text }) => [column, text]);
+import { ColumnSums, type Cells } from '../column-sums.js';
+import { judgeLastRow, mayBeFooter, type LastRowKind, type NearbyRows } from '../totals.js';
+import type { SheetRow } from './cells.js';
 
 /** Takes a sheet's rows in order, and holds back those that may turn out to be its footer. */
 export class SheetFooter {
@@ -29,29 +28,14 @@ export class SheetFooter {
   }
 }
 
-/** Whether a row could be what AutoSum makes: only numbers, and nothing in the table's first column. */
-function mayBeBareTotal({ cells }: SheetRow, columns: readonly number[]): boolean {
-  const startsLate = (cells[0]?.column ?? 0) > Math.min(...columns);
-  return startsLate && cells.every(({ kind }) => kind === 'whole' || kind === 'fraction');
+/** The rows of a sheet's table above its last, as the cells of its columns. */
+interface RowsAbove extends NearbyRows {
+  readonly readAll: () => AsyncIterable<Cells>;
 }
 
-/** Tells whether a sheet's last row is the total of its other rows, and gives the warning that it calls for. */
-export async function judgeLastRow(
-  last: SheetRow,
-  columns: readonly number[],
-  readDataRows: () => AsyncIterable<SheetRow>,
-  place: string,
-): Promise<{ isTotal: boolean; warning?: string }> {
-  const texts = last.cells.map(({ text }) => text);
-  const isLabelled = isLabelledTotal(texts);
-  const isNote = looksLikeNote(texts, columns.length);
+export async function judgeSheetEnd(last: Cells, width: number, above: RowsAbove): Promise<LastRowKind> {
+  if (!mayBeFooter(last, width, above)) return 'data';
   const sums = new ColumnSums();
-  if (isLabelled || mayBeBareTotal(last, columns))
-    for await (const row of readDataRows()) if (row.number < last.number) sums.add(toEntries(row));
-  const addsUp = sums.addUpTo(toEntries(last));
-  if (!isLabelled && !isNote && !addsUp) return { isTotal: false };
-  // Without a label, adding up is cause for a warning, but not for leaving a row out.
-  const isTotal = isLabelled && addsUp;
-  const describe = isTotal ? FOOTER_WARNINGS.skippedTotal : FOOTER_WARNINGS.loadedFooter;
-  return { isTotal, warning: describe(place, quoteRow(last), 'readExcel()') };
+  for await (const cells of above.readAll()) sums.add(cells);
+  return judgeLastRow(last, width, sums);
 }

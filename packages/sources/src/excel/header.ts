@@ -126,17 +126,18 @@ function judgeWideRows({ titles, rows: [header] }: SheetHeader, below: readonly 
 export function findHeader(
   head: readonly SheetRow[],
   allMerges: readonly MergedRange[],
-  mayHaveTitles: boolean,
+  { mayHaveTitles, mayHaveGroups }: { mayHaveTitles: boolean; mayHaveGroups: boolean },
 ): SheetHeader | undefined {
   const [firstRow, ...laterRows] = head;
   const lastRow = head.at(-1);
   if (!firstRow || !lastRow) return undefined;
   const merges = allMerges.filter(({ top }) => top <= lastRow.number);
-  const first = headerAt(firstRow, head, merges);
+  const headerMerges = mayHaveGroups ? merges : [];
+  const first = headerAt(firstRow, head, headerMerges);
   if (!mayHaveTitles || first.rows.length > 1) return first;
   let mayBePreamble = false;
   for (const row of laterRows.slice(0, MAX_TITLES)) {
-    const header = headerAt(row, head, merges);
+    const header = headerAt(row, head, headerMerges);
     const below = head.slice(header.titles.length + header.rows.length);
     const asPreamble = judgeWideRows(header, below);
     if (asPreamble === 'yes' || hasTitlesAbove(header, below, merges)) return header;

@@ -9,9 +9,15 @@ import {
   wholeNumber,
   type OptionRule,
 } from '@millrace/core';
-import { READER_RULES, type ReaderOptions } from '../reader-options.js';
+import {
+  checkHeaderRows,
+  READER_RULES,
+  TABLE_RULES,
+  type ReaderOptions,
+  type TableOptions,
+} from '../reader-options.js';
 
-export interface ExcelOptions extends ReaderOptions {
+export interface ExcelOptions extends ReaderOptions, TableOptions {
   /**
    * A name, a position from 1, a list of those, or `'*'` for every visible sheet. Default: the first visible sheet that
    * has cells.
@@ -19,15 +25,8 @@ export interface ExcelOptions extends ReaderOptions {
   sheet?: string | number | readonly (string | number)[];
   /** Adds a key of this name to every row, which holds the name of the row's sheet. */
   sheetColumn?: string;
-  /**
-   * For sheets without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them.
-   * `true` confirms a header that looks like data.
-   */
-  header?: boolean | readonly string[];
   /** Rows above the header, blank ones included. By default titles are recognized; `0` turns that off. */
   skipRows?: number;
-  /** Rows to leave out at the end. A last row that is the total of the others is recognized; `0` turns that off. */
-  skipFooter?: number;
   /** Text and errors that mean null, such as `'n/a'` or `'#N/A'`. An empty cell always does. */
   nullValues?: readonly string[];
   /**
@@ -50,11 +49,10 @@ const nonEmptyList = (item: OptionRule, expected: string): OptionRule => ({
 
 const EXCEL_RULES: Readonly<Record<keyof ExcelOptions, OptionRule>> = {
   ...READER_RULES,
+  ...TABLE_RULES,
   sheet: either(oneSheet, nonEmptyList(oneSheet, 'a list of those')),
   sheetColumn: rules.text,
-  header: either(rules.flag, nonEmptyList(rules.text, 'a list of column names')),
   skipRows: wholeNumber(0),
-  skipFooter: wholeNumber(0),
   nullValues: listOf({ expected: 'a string', accepts: (value) => typeof value === 'string' }),
   mergedCells: oneOf('repeat', 'first'),
   maxUnpackedBytes: {
@@ -65,6 +63,7 @@ const EXCEL_RULES: Readonly<Record<keyof ExcelOptions, OptionRule>> = {
 
 export function checkExcelOptions(options: ExcelOptions): void {
   checkOptions('readExcel()', options, EXCEL_RULES);
+  checkHeaderRows('readExcel()', 'skipRows', options);
   if (options.sheetColumn !== undefined && options.sheetColumn === options.fileColumn) {
     throw new PipelineError('INVALID_OPTION', 'readExcel(): "sheetColumn" and "fileColumn" must differ.');
   }

@@ -2,12 +2,12 @@
 import { splitBudget, type BadRow, type ReadContext, type RowsPage, type SourceField } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { DEFAULT_CHUNK_SIZE } from '../reader-options.js';
-import { columnLetters, type ExcelCell, type SheetRow } from './cells.js';
+import { columnLetters, explainUncomputed, type ExcelCell, type SheetRow } from './cells.js';
 import type { ExcelColumn } from './columns.js';
 import type { ExcelOptions } from './options.js';
 import { getSignature } from './repeats.js';
 import { readSheetRows, type MergedRange } from './sheet.js';
-import { describeSheet, explainUncomputed, isNull, type SheetLayout } from './survey.js';
+import { describeSheet, isNull, type SheetLayout } from './survey.js';
 import { getCellValue } from './values.js';
 import { openWorkbook } from './workbook.js';
 

@@ -1,10 +1,12 @@
 // The first pass over a workbook: which sheets to read, their headers, and what their columns hold.
 import { PipelineError, suggest, type ReadContext } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
-import { looksLikeData, missingHeaderAdvice } from '../missing-header.js';
-import { isDistinctiveHeader, REPEATED_HEADER_WARNINGS } from '../repeated-header.js';
-import { columnLetters, isWhitespace, quoteRow, type ExcelCell, type SheetRow } from './cells.js';
-import { judgeLastRow, SheetFooter } from './footer.js';
+import type { Cells } from '../column-sums.js';
+import { skippedRepeatsWarning } from '../repeated-header.js';
+import { judgesLastRow, settleLastRow } from '../totals.js';
+import { columnLetters, isWhitespace, listTexts, quoteRow, type ExcelCell, type SheetRow } from './cells.js';
+import { judgeSheetEnd, SheetFooter } from './footer.js';
+import { findHeaderRepeats, listHeaderRows } from './header-checks.js';
 import { findHeader, HEAD_ROWS, type SheetHeader } from './header.js';
 import type { ExcelOptions } from './options.js';
 import { ColumnProfile } from './profile.js';
@@ -54,17 +56,18 @@ interface ScannedSheet {
   readonly merges: readonly MergedRange[];
 }
 
+/** A sheet whose header is known. */
+interface SheetTable extends Pick<ScannedSheet, 'head'> {
+  readonly last: SheetRow;
+  readonly isData: (row: SheetRow) => boolean;
+  /** The positions of its columns. */
+  readonly columns: readonly number[];
+}
+
 export const describeSheet = ({ url }: FileItem, { name }: Sheet): string => `${url}, sheet "${name}"`;
 
 export const isNull = ({ kind, text }: ExcelCell, { nullValues }: ExcelOptions): boolean =>
   (kind === 'text' || kind === 'error') && nullValues?.includes(text) === true;
-
-export function explainUncomputed({ column }: ExcelCell): string {
-  return (
-    `The formula in column ${columnLetters(column)} has no saved result, or only a placeholder of 0, ` +
-    'as when a program wrote the file. Open the workbook in a spreadsheet program, recalculate it and save it.'
-  );
-}
 
 const listSheets = (sheets: readonly Sheet[]): string =>
   sheets.map(({ name, isHidden }) => `"${name}"${isHidden ? ' (hidden)' : ''}`).join(', ');
@@ -89,41 +92,6 @@ function requireSheet(wanted: string | number, { sheets, archive }: Workbook): S
       `${describeSheet(archive.file, sheet)} is a chart or a macro, and has no cells. Choose another "sheet".`,
     );
   return sheet;
-}
-
-function refuseUncomputedHeader({ rows }: SheetHeader, place: string): void {
-  const uncomputed = rows.flatMap(({ cells }) => cells).find(({ kind }) => kind === 'uncomputed');
-  if (!uncomputed) return;
-  throw new PipelineError(
-    'FILE_UNREADABLE',
-    `${place}, row ${rows[0].number}: the header cannot be read. ${explainUncomputed(uncomputed)}`,
-  );
-}
-
-function refuseDoubtfulHeader({ rows, mayBePreamble }: SheetHeader, place: string): void {
-  if (!mayBePreamble) return;
-  throw new PipelineError(
-    'FILE_UNREADABLE',
-    `${place}, row ${rows[0].number}: ${quoteRow(rows[0])} may be the header, or start a preamble above the header ` +
-      'that follows a blank row. Give readExcel() skipRows: the number of rows above the header.',
-  );
-}
-
-/** Taking a row of data for the header would lose that row. */
-function refuseDataAsHeader({ rows }: SheetHeader, head: readonly SheetRow[], place: string): void {
-  const [first, second] = rows;
-  if (second) return;
-  const textsUnderHeader = ({ cells }: SheetRow): string[] => {
-    const byColumn = new Map(cells.map(({ column, text }) => [column, text]));
-    return first.cells.map(({ column }) => byColumn.get(column) ?? '');
-  };
-  const below = head.filter(({ number }) => number > first.number);
-  if (!looksLikeData(textsUnderHeader(first), below.map(textsUnderHeader))) return;
-  throw new PipelineError(
-    'FILE_UNREADABLE',
-    `${place}, row ${first.number}: ${quoteRow(first)} looks like data, and not like a header. ` +
-      missingHeaderAdvice('readExcel()'),
-  );
 }
 
 export class WorkbookSurveyor {
@@ -181,23 +149,24 @@ export class WorkbookSurveyor {
   }
 
   private async surveySheet(sheet: Sheet): Promise<void> {
-    const { header: headerOption, skipRows } = this.options;
+    const { options } = this;
+    const { header: headerOption, skipRows } = options;
     const place = describeSheet(this.workbook.archive.file, sheet);
     const { head, last, repeatedRows, laterProfiles, merges } = await this.scanSheet(sheet, place);
     if (!last) return;
 
     const hasHeader = headerOption === undefined || headerOption === true;
-    const header = hasHeader ? findHeader(head, merges, skipRows === undefined) : undefined;
-    if (header) {
-      refuseUncomputedHeader(header, place);
-      refuseDoubtfulHeader(header, place);
-      if (headerOption === undefined) refuseDataAsHeader(header, head, place);
-      this.warnAboutHeader(header, place);
-    }
-    const rowsAbove = header?.rows.at(-1)?.number ?? skipRows ?? 0;
+    const freedoms = { mayHaveTitles: skipRows === undefined, mayHaveGroups: options.headerRows !== 1 };
+    const header = hasHeader ? findHeader(head, merges, freedoms) : undefined;
+    const headerRows = header ? listHeaderRows(header, head, options, place) : [];
+    if (header) this.warnAboutHeader(header, place);
+    const rowsAbove = headerRows.at(-1)?.number ?? skipRows ?? 0;
 
-    const keptRows = [...head, ...repeatedRows].filter(({ number }) => number > rowsAbove);
-    const repeatedHeader = header ? this.findRepeatedHeader(header, [...keptRows, last], place) : [];
+    const isBelowHeader = ({ number }: SheetRow): boolean => number > rowsAbove;
+    const keptRows = [...head, ...repeatedRows].filter(isBelowHeader);
+    const repeatRows = findHeaderRepeats(headerRows, [...keptRows, last].filter(isBelowHeader), options, place);
+    if (repeatRows.length > 0 && !options.repeatedHeader) this.warn(skippedRepeatsWarning(place, 'readExcel()'));
+    const repeatedHeader = [...new Set(repeatRows.map(getSignature))];
     const isRepeat = (row: SheetRow): boolean => repeatedHeader.includes(getSignature(row));
 
     const profiles: ColumnProfiles = new Map();
@@ -207,43 +176,29 @@ export class WorkbookSurveyor {
       if (earlier) earlier.merge(later);
       else profiles.set(column, later);
     }
-    const isLastData =
-      last.number > rowsAbove &&
-      !isRepeat(last) &&
-      !(await this.isTotal(sheet, last, rowsAbove, [...profiles.keys()], place));
+    const isData = (row: SheetRow): boolean => isBelowHeader(row) && !isRepeat(row);
+    const columns = [...new Set([...profiles.keys(), ...(header?.names.keys() ?? [])])];
+    const isLastData = isData(last) && !(await this.isTotal(sheet, { head, last, isData, columns }, place));
     if (isLastData) this.profileRow(profiles, last, place);
     const lastRow = isLastData ? last.number : last.number - 1;
     const layout = { sheet, rowsAbove, lastRow, repeatedHeader, repeats: this.chooseRepeats(merges, rowsAbove, place) };
     this.survey.sheets.push({ layout, columns: this.listColumns(header?.names, profiles, place) });
   }
 
-  private findRepeatedHeader(header: SheetHeader, rows: readonly SheetRow[], place: string): string[] {
-    const signatures = header.rows.map(getSignature);
-    const isRepeat = (row: SheetRow): boolean =>
-      row.number > header.rows[0].number && getSignature(row) === signatures[0];
-    if (!rows.some(isRepeat)) return [];
-    const isHeader = isDistinctiveHeader([...header.names.values()]);
-    const { skipped, loaded } = REPEATED_HEADER_WARNINGS;
-    this.warn(isHeader ? skipped(place, 'skipRows') : loaded(place));
-    return isHeader ? signatures : [];
-  }
-
-  private async isTotal(
-    sheet: Sheet,
-    last: SheetRow,
-    rowsAbove: number,
-    columns: readonly number[],
-    place: string,
-  ): Promise<boolean> {
+  private async isTotal(sheet: Sheet, { head, last, isData, columns }: SheetTable, place: string): Promise<boolean> {
     const { workbook, strings, context, options } = this;
-    if (options.skipFooter === 0) return false;
-    async function* readDataRows(): AsyncGenerator<SheetRow> {
-      for await (const rows of readSheetRows(workbook, strings, sheet, context))
-        yield* rows.filter(({ number }) => number > rowsAbove);
+    if (!judgesLastRow(options)) return false;
+    const firstColumn = Math.min(last.cells[0]?.column ?? 0, ...columns);
+    const toCells = (rows: readonly SheetRow[]): Cells[] =>
+      rows.filter((row) => row.number < last.number && isData(row)).map((row) => listTexts(row, firstColumn));
+    async function* readAll(): AsyncGenerator<Cells> {
+      for await (const rows of readSheetRows(workbook, strings, sheet, context)) yield* toCells(rows);
     }
-    const { isTotal, warning } = await judgeLastRow(last, columns, readDataRows, place);
+    const above = { rows: toCells(head), areAll: head.includes(last), readAll };
+    const kind = await judgeSheetEnd(listTexts(last, firstColumn), columns.length, above);
+    const { isSkipped, warning } = settleLastRow(kind, options, { place, row: quoteRow(last), reader: 'readExcel()' });
     if (warning) this.warn(warning);
-    return isTotal;
+    return isSkipped;
   }
 
   /** The header depends on the merged cells, which come last. So the first rows are kept, and the rest profiled. */

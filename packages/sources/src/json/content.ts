@@ -1,6 +1,6 @@
 import { PipelineError } from '@millrace/core';
+import { CompressionError } from '../compression-error.js';
 import {
-  CompressionError,
   decode,
   decompress,
   detectCompression,
@@ -38,7 +38,7 @@ function describeFailure(error: unknown): string | undefined {
 export async function* readContent(file: JsonFile, currentLine: () => number): AsyncGenerator<Buffer> {
   try {
     const content = withHead(file.open(), (head, whole) =>
-      decompress(whole, detectCompression(head), INFLATED_CHUNK_BYTES),
+      decompress(file.name, whole, detectCompression(head), INFLATED_CHUNK_BYTES),
     );
     yield* withHead(content, (head, whole) => toUtf8(file, head, whole));
   } catch (error) {

@@ -24,6 +24,9 @@ export interface JsonOptions extends ReaderOptions {
 
 const JSON_MEMBERS = [['json', 'jsonl', 'ndjson', 'geojson']];
 
+/** Ids, dates and addresses, by which an object may be keyed. */
+const isDataKey = (key: string): boolean => /[\d@]/.test(key);
+
 type FileSplitter = (file: JsonFile, settings: Settings) => AsyncIterable<JsonBlock>;
 
 /** The two readers differ only in how they split a file into blocks of JSON lines. */
@@ -32,7 +35,7 @@ function defineJsonReader(
   options: ReaderOptions,
   splitFile: FileSplitter,
 ): Reader<FileItem, unknown, unknown> {
-  return defineBuiltInReader({ ...format, fileColumn: options.fileColumn }, (files, context) => {
+  return defineBuiltInReader({ ...format, fileColumn: options.fileColumn, isDataKey }, (files, context) => {
     let hasWarned = false;
     async function* read(file: FileItem, signal: AbortSignal): AsyncGenerator<JsonBlock> {
       const name = fileLabel(file);

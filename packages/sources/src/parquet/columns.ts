@@ -83,8 +83,6 @@ export async function selectColumns(
   const chosen = wanted ? [...new Set(wanted)].flatMap((name) => all.filter(({ node }) => node.name === name)) : all;
   const chosenNodes = chosen.map(({ node }) => node);
   checkNodes(group, chosenNodes);
-  if (first.durations === 'unreadable')
-    context.report.warn(`${first.file.label}: its Arrow schema is damaged, so any duration is read as a bare number.`);
   const result = await connection.run(`FROM ${readFilesSql([first], 'timestamp')} LIMIT 0`);
   const columns = chosen.map(({ node, index }) => ({
     key: node.name,

@@ -8,6 +8,7 @@ import { listLeaves, type ValueShape } from './shape.js';
 /** The note that all rows of a resource were loaded with durations as seconds. Format version 1 had bare numbers. */
 const ALL_ROWS_NOTE = 'unit of durations';
 const SECONDS = 'seconds';
+const NO_UNIT = 'none';
 
 interface CountedValue {
   readonly path: ValuePath;
@@ -42,10 +43,11 @@ function storedNumbersError(label: string, path: ValuePath): PipelineError {
   );
 }
 
-/** Watches the files of one reading. The resource's notes remember its durations from run to run. */
+/**
+ * Watches a resource's files. Its notes have the unit of each duration and integer, so they hold from call to call and
+ * from run to run. Shards whose notes differ are read again as one, which then stops here.
+ */
 export class DurationGuard {
-  private readonly bareNumbers = new Set<string>();
-
   constructor(private readonly context: InternalReadContext) {}
 
   check(label: string, columns: readonly SelectedColumn[]): void {
@@ -53,12 +55,11 @@ export class DurationGuard {
     if (!hasLoadedBefore) notes.set(ALL_ROWS_NOTE, SECONDS);
     for (const { path, isDuration } of columns.flatMap(({ key, shape }) => listCountedValues(shape, [key]))) {
       const note = `unit of ${JSON.stringify(path)}`;
-      if (isDuration ? this.bareNumbers.has(note) : notes.has(note)) throw mixedFilesError(label, path);
-      if (!isDuration) this.bareNumbers.add(note);
-      else if (!notes.has(note)) {
-        if (this.mayHaveStoredNumbers(path)) throw storedNumbersError(label, path);
-        notes.set(note, SECONDS);
-      }
+      const unit = isDuration ? SECONDS : NO_UNIT;
+      if (notes.get(note) === unit) continue;
+      if (notes.has(note)) throw mixedFilesError(label, path);
+      if (isDuration && this.mayHaveStoredNumbers(path)) throw storedNumbersError(label, path);
+      notes.set(note, unit);
     }
   }
 

@@ -18,9 +18,15 @@ const mayBeDuration = ({ readAs }: SchemaNode): boolean => readAs === 'BIGINT';
 
 /** Gives a top-level column's node with the units of its durations. */
 export function markDurations({ file, durations }: FileSummary, column: SchemaNode): SchemaNode {
-  const units = durations === 'unreadable' ? undefined : durations.find(({ name }) => name === column.name)?.units;
   const leaves = listLeafNodes(column);
-  if (!units || !leaves.some(mayBeDuration)) return column;
+  if (!leaves.some(mayBeDuration)) return column;
+  if (durations === 'unreadable') {
+    const problem =
+      "may hold durations, but the file's Arrow schema, which has their unit, is damaged. Export it again";
+    throw unreadableColumn(file.label, column.name, problem);
+  }
+  const units = durations.find(({ name }) => name === column.name)?.units;
+  if (!units) return column;
   if (units.length !== leaves.length) {
     const problem =
       "holds durations, but the file's Arrow schema, which has their unit, does not fit it. Export it again";

@@ -40,6 +40,7 @@ import type { Session } from '../../run/session.js';
 import type { Fallback } from '../routes/fast-path.js';
 import { createKeyCheck, openFileQuarantine } from '../screening/bad-files.js';
 import { BadRows } from '../screening/bad-rows.js';
+import { createEarlierFilesCheck } from '../screening/file-keys.js';
 import type { LocatedPage } from '../page-rows.js';
 import type { PageScreening } from '../screening/page-screening.js';
 import { ScreeningRules } from '../screening/screening-rules.js';
@@ -111,6 +112,7 @@ export class RunningResource {
   private resolveTurn = (): void => {};
   private readonly turn = new Promise<void>((resolve) => (this.resolveTurn = resolve));
   private readonly checkKeys: FileServices['checkKeys'];
+  private readonly checkKeysBeforeCode: FileServices['checkKeysBeforeCode'];
   private readonly fileQuarantine: FileQuarantine | undefined;
   private label: string | undefined;
   private locatedRows = 0;
@@ -150,6 +152,8 @@ export class RunningResource {
     const table = fixedTableName(plan.spec, services);
     const hasOwnRows = table !== undefined && incrementalState.start.hasRows;
     this.checkKeys = createKeyCheck(hasOwnRows ? catalog.findSchema(table) : undefined);
+    // A resource that picks a table for each row may well be given a new kind of file.
+    this.checkKeysBeforeCode = table === undefined ? () => {} : createEarlierFilesCheck(incrementalState.notes);
     this.keylessGroups = KeylessGroups.watch(plan, incrementalState.notes);
     this.stateGroups = groupByState(positions);
     const codeSeesRows = unit.transformers.length > 0 || options.validate !== undefined || plan.routesRows;
@@ -223,6 +227,7 @@ export class RunningResource {
         loaded: own.loadedFiles,
         notes: this.incrementalState.notes,
         checkKeys: this.checkKeys,
+        checkKeysBeforeCode: this.checkKeysBeforeCode,
         quarantine: this.fileQuarantine,
         isDeclared: (key) => this.findTypeDeclaration(key) !== undefined,
         hasLoadedBefore: !this.refresh && this.incrementalState.tables.length > 0,

@@ -1,0 +1,103 @@
+// Rows at the edges of a table that may not be data: further header rows, repeated headers, sums and notes.
+import { filesystem, readCsv, readExcel } from 'millrace';
+import { describe, expect, test } from 'vitest';
+import { buildSheet } from '../excel/workbook.js';
+import { memoryProject } from '../support/project.js';
+import { rowsIn } from '../support/tables.js';
+
+/** A table is written with spaces between its rows. */
+const toCsv = (table: string) => `${table.split(' ').join('\n').replaceAll('_', ' ')}\n`;
+const toCell = (text: string) => (text === '' ? null : Number.isNaN(Number(text)) ? text : Number(text));
+const toSheet = (table: string) =>
+  buildSheet(
+    toCsv(table)
+      .trimEnd()
+      .split('\n')
+      .map((line) => line.split(',').map(toCell)),
+  );
+
+describe.each([
+  ['CSV', readCsv, toCsv],
+  ['a sheet', readExcel, toSheet],
+] as const)('in %s', (_, reader: any, encode) => {
+  function start(tables: string[]) {
+    const project = memoryProject();
+    for (const [index, table] of tables.entries()) project.write(`${index}`, encode(table));
+    return { ...project, rows: (options = {}) => filesystem({ bucketUrl: project.data }).pipe(reader(options)) };
+  }
+  const print = (rows: object[]) => rows.map((row) => Object.values(row).join(',').replaceAll(' ', '_')).join(' ');
+  async function read(table: string, options = {}) {
+    const rows: object[] = [];
+    for await (const page of start([table]).rows(options)) rows.push(...(page as object[]));
+    return print(rows);
+  }
+  const body = (table: string) => table.slice(table.indexOf(' ') + 1);
+
+  test.each([
+    ['site,depth ,m A,1 B,2', 2],
+    ['site,depth,heat name,(m),[K] A,1,3', 2],
+    ['day,depth yyyy-mm-dd,m/s text,Avg 2025-01-02,2', 3],
+    ['name,age,size Name,Alter,Größe A,1,3 B,2,5', 2],
+    ['id,smokes,drinks ,Response,Response 1,Yes,No 2,No,No', 2],
+  ])('%s has a header of %d rows', async (table, headerRows) => {
+    await expect(read(table)).rejects.toThrow(`headerRows: ${headerRows}. If it is data, give headerRows: 1.`);
+    expect(await read(table, { headerRows })).toBe(table.split(' ').slice(headerRows).join(' '));
+  });
+
+  test.each([
+    'item,amount A,10 B,5 ,15',
+    'amount,item 10,A 5,B 15,',
+    'item,amount A,410.5 B,520 C,304 All,1234.5',
+    'a,b 11,20 12,30 14,41 37,91',
+    'item,amount A,10 Subtotal,10 B,5 C,1 Subtotal,6 Total,16',
+    'item,land,amount A,NO,10 B,PE,5 Total,,99',
+  ])('%s ends with what may be a total', async (table) => {
+    await expect(read(table)).rejects.toThrow("lastRow: 'skipTotal'. If it is data, give lastRow: 'data'.");
+    expect(await read(table, { lastRow: 'skipTotal' })).toBe(body(table).replace(/ \S+$/, ''));
+  });
+
+  test.each([
+    ['site,depth ,m A,1 B,2', /headerRows/, { headerRows: 1 }],
+    ['item,amount A,10 B,5 ,15', /lastRow/, { lastRow: 'data' }],
+    ['item,amount A,10 B,5 Source:_our_survey,', /a note.*skipFooter/, { skipFooter: 0 }],
+    ['word the word of', /repeatedHeader: 'skip'/, { repeatedHeader: 'data' }],
+    ['item,amount A,1 amount,item 2,B', /another order/, { repeatedHeader: 'data' }],
+  ])('%s stops the run until it is said to be data', async (table, message, options) => {
+    await expect(read(table)).rejects.toThrow(message);
+    expect(await read(table, options)).toBe(body(table));
+  });
+
+  test.each([
+    'n 1 2 3',
+    'id,name 1,a 2,b 3,',
+    'id,n 1,10 2,20 3,30',
+    'item,n A,1 B,2 C,3 D,4 E,5 F,15',
+    'group,n X,1 ,2 ,3',
+    'name,city ,Oslo Bo,Rome Cy,Bern',
+    'name,size,n Ann,m,x Bo,s,1 Cy,l,2',
+    'name,age,score Ann,unknown,pending Bo,3,4 Cy,5,6',
+  ])('%s is data', async (table) => {
+    expect(await read(table)).toBe(body(table));
+  });
+
+  test.each([
+    ['directly', (rows) => rows],
+    ['as rows', (rows) => rows.map((row) => row)],
+  ])('long files, which only their neighbours precede, are judged and loaded %s', async (_route, step) => {
+    const many = 'A,2 '.repeat(5000);
+    async function load(tables: string[], options = {}) {
+      const { pipe, rows } = start(tables);
+      await pipe.run(step(rows(options)), { table: 't' });
+      return (await rowsIn(pipe, 't')).reduce((sum, { amount }) => sum + amount, 0);
+    }
+    const plain = 'item,amount A,1 B,2';
+    await expect(load([plain, `item,amount ,kg ${many}B,1`])).rejects.toThrow(
+      /1(, sheet.*)?, (line|row) 2.*headerRows/,
+    );
+    await expect(load([plain, `item,amount ${many},10000`])).rejects.toThrow('lastRow');
+    await expect(load([`item,amount ${many}ITEM,AMOUNT B,1`])).rejects.toThrow('repeatedHeader');
+    const joined = `item,amount ,kg ${many}ITEM,AMOUNT ,kg B,1 ,10001`;
+    const options = { headerRows: 2, repeatedHeader: 'skip', lastRow: 'skipTotal' };
+    expect(await load([joined, 'item,amount ,g A,1 B,3'], options)).toBe(10_005);
+  });
+});
