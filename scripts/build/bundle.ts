@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { COMMAND_ENTRIES, EXTERNAL_PACKAGES, LIBRARY_ENTRIES } from './entries.js';
 import { importByAlias } from './libraries.js';
 import type { OutputFiles } from './output.js';
+import { keepStartupTogether } from './startup-chunk.js';
 
 const FOR_NODE: BuildOptions = { platform: 'node', sourcemap: true, external: EXTERNAL_PACKAGES };
 
@@ -32,7 +33,7 @@ export function bundleModules(): Promise<OutputFiles> {
     chunkNames: 'chunks/[name]-[hash]',
     format: 'esm',
     splitting: true,
-    plugins: [importByAlias],
+    plugins: [importByAlias, keepStartupTogether],
   });
 }
 
