@@ -251,6 +251,41 @@ describe('a mask that changes', () => {
     await expect(runWith(pipe, changed)).rejects.toThrow('the mask of "ssn" was changed');
   });
 
+  const lookUp = {
+    'an object': (rare: string) => {
+      const bands: Record<string, string> = { x91: rare };
+      return (ssn: string) => bands[ssn] ?? 'other';
+    },
+    'a Map among some rules': (rare: string) => {
+      const rules = { bands: new Map([['x91', rare]]) };
+      return (ssn: string) => rules.bands.get(ssn) ?? 'other';
+    },
+    'a list that a helper reads': (rare: string) => {
+      const shown = [rare];
+      const isShown = (ssn: string) => shown.includes(ssn);
+      return (ssn: string) => (isShown(ssn) ? ssn : 'other');
+    },
+  };
+
+  test.each(Object.entries(lookUp))('stops the run when only its lookup table changes: %s', async (_, makeMask) => {
+    const { pipe } = memoryProject();
+    await runWith(pipe, makeMask('x92'));
+    await runWith(pipe, makeMask('x92'));
+    await expect(runWith(pipe, makeMask('x93'))).rejects.toThrow('the mask of "ssn" was changed');
+  });
+
+  test('goes on when a function only fills a cache', async () => {
+    const { pipe } = memoryProject();
+    const [known, counts] = [new Map(), {} as Record<string, number>];
+    const mask = (ssn: unknown) => {
+      counts[typeof ssn] = (counts[typeof ssn] ?? 0) + 1;
+      if (!known.has(ssn)) known.set(ssn, 'hidden');
+      return known.get(ssn);
+    };
+    await runWith(pipe, mask);
+    await expect(runWith(pipe, mask)).resolves.toBeDefined();
+  });
+
   test('goes on when a function is minified, and a version settles one that is rewritten', async () => {
     const { pipe } = memoryProject();
     await runWith(pipe, compile(BAND));

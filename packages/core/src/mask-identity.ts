@@ -1,5 +1,6 @@
 // Tells one mask function from another between runs. Its code as a whole cannot do that, since a bundler rewrites it.
 import { createHash } from 'node:crypto';
+import { listLookupTables, printTable } from './mask-lookups.js';
 
 type MaskFunction = (value: unknown) => unknown;
 
@@ -67,12 +68,13 @@ function printResult(mask: MaskFunction, sample: unknown): string {
   }
 }
 
-/** Hashes a function's constants and its results for the samples. Those also show a change outside its code. */
+/** Hashes a function's constants, its lookup tables, and its results for the samples. */
 function fingerprint(mask: MaskFunction): string {
   const sample = (): string[] => listSamples().map((value) => printResult(mask, value));
   const [first, second] = [sample(), sample()];
   const results = first.map((result, index) => (result === second[index] ? result : 'varies'));
-  const facts = JSON.stringify([listConstants(String(mask)), results]);
+  const tables = listLookupTables(mask).map((table) => printTable(table));
+  const facts = JSON.stringify([listConstants(String(mask)), results, ...tables.filter(Boolean).sort()]);
   return createHash('sha256').update(facts).digest('hex').slice(0, 12);
 }
 
