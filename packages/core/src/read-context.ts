@@ -31,6 +31,8 @@ export interface ReadHints {
    * such as `.map()` comes between, since the cursor applies to what that step gives.
    */
   readonly cursor: CursorRange | undefined;
+  /** The cursor that the next run will start from. Unlike `cursor` it passes steps, so it must not filter rows. */
+  readonly savedCursor?: Pick<CursorRange, 'path' | 'direction'>;
   /** Like `cursor`, it does not pass a step such as `.map()`. A limit that goes with a cursor should be ignored. */
   readonly comparison?: ComparisonHint;
   /** Whether the pages go straight to their table, with no user code between. Arrow pages are then the fastest. */
@@ -114,6 +116,11 @@ export interface OpenTransactions {
   readonly oldestWriterMs?: number;
   /** Whether the server may have transactions that it does not show, or whose ages it hides. */
   readonly isIncomplete: boolean;
+  /**
+   * For the rows that hidden transactions have written and not committed: values of `hints.savedCursor`, as text, of
+   * which the first in its order is at or before them all. Null stands for rows whose place is unknown.
+   */
+  readonly pendingValues?: readonly (string | null)[];
   /** The table's primary key, which tells a late row from a loaded one that has changed. */
   readonly rowKey?: readonly string[];
 }

@@ -27,6 +27,10 @@ export interface TableDescription {
   readonly keepsValues?: (from: string, to: string) => boolean;
   /** Whether a row before the cursor has a value in one of these new columns. By default one may. */
   readonly hasEarlierValues?: (keys: readonly string[]) => Promise<boolean>;
+  /** For columns without ids: text that changes whenever the table may have been altered. */
+  readonly revision?: string;
+  /** Whether all the rows before the cursor have one value in this column, as in a new column. By default they may. */
+  readonly hasOneEarlierValue?: (key: string) => Promise<boolean>;
   /** @internal Whether a step such as `.map()` comes between the source and the table. */
   readonly isTransformed?: boolean;
 }

@@ -47,6 +47,22 @@ describe.each([
     expect((await run()).tables).toEqual({});
   });
 
+  test('a last column that is dropped and added again is read anew, and one that stays is not', async () => {
+    const database = await open(SPREAD_TABLE);
+    const merged = await loaded(database);
+    const appended = await loaded(database, APPEND);
+    await database.run('CREATE INDEX by_note ON t (note)');
+    expect((await merged.run()).tables).toEqual({});
+    await database.run(`
+      ALTER TABLE t DROP COLUMN n;
+      ALTER TABLE t ADD COLUMN n int DEFAULT 7;
+      INSERT INTO t (id, u, n) VALUES (4, 40000, 8)`);
+    await merged.run();
+    expect(await merged.values('n', 'id')).toEqual([[7], [7], [7], [8]]);
+    await appended.run();
+    expect(await appended.values('n', 'id')).toEqual([[10], [20], [30], [8]]);
+  });
+
   test('a column that is added empty reads no row again', async () => {
     const database = await open(TABLE);
     const { run, values } = await loaded(database);

@@ -2,12 +2,15 @@
 import { defineResource, sqlDatabase, sqlTable, type SqlDatabaseTableOptions } from 'millrace';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { memoryProject } from '../../support/project.js';
+import { server } from '../support/servers.mjs';
 import {
   idsIn,
   mariadbClient,
   mariadbDatabase,
   mysqlClient,
   mysqlDatabase,
+  postgres18Client,
+  postgres18Database,
   postgresClient,
   postgresDatabase,
   postgresUser,
@@ -107,6 +110,21 @@ describe('PostgreSQL', () => {
     expect(await idsIn(pipe)).toEqual([1, 2, 3]);
   });
 
+  test('a view without a key stops where a late row may be a changed one, and a key cures that', async () => {
+    const database = await postgresDatabase('CREATE TABLE base (id integer, c integer); CREATE VIEW t AS TABLE base');
+    const late = await postgresClient(database.name);
+    await late('BEGIN; INSERT INTO base VALUES (1, 5)');
+    await database.run('INSERT INTO base VALUES (2, 5), (3, 6)');
+    const { pipe } = memoryProject();
+    const incremental = { cursor: 'c' };
+    await pipe.run(source(database.at, { writeDisposition: 'append', incremental }));
+    await late('DELETE FROM base WHERE id = 2; COMMIT');
+    const stopped = pipe.run(source(database.at, { writeDisposition: 'append', incremental }));
+    await expect(stopped).rejects.toThrow(/"c" at 5 is no longer as it was.*"primaryKey"/);
+    await pipe.run(source(database.at, { writeDisposition: 'merge', primaryKey: 'id', incremental }));
+    expect(await idsIn(pipe)).toEqual([1, 2, 3]);
+  });
+
   test('an appended table tells a late row from a changed one by its key', async () => {
     const database = await postgresDatabase('CREATE TABLE t (id integer PRIMARY KEY, c integer, n integer)');
     const late = await postgresClient(database.name);
@@ -151,15 +169,115 @@ describe('PostgreSQL', () => {
   });
 });
 
-async function limitedUser({ at, run }: TestDatabase): Promise<{ url: string }> {
+async function limitedUser({ at, run }: TestDatabase, limits = ''): Promise<{ url: string }> {
   const user = new URL(at.url);
   user.username = user.pathname.slice(1);
   user.password = `${user.username}x`;
   await run(
-    `CREATE USER ${user.username}@'127.0.0.1' IDENTIFIED BY '${user.password}'; GRANT SELECT ON t TO ${user.username}@'127.0.0.1'`,
+    `CREATE USER ${user.username}@'127.0.0.1' IDENTIFIED BY '${user.password}' ${limits}; GRANT SELECT ON * TO ${user.username}@'127.0.0.1'`,
   );
   return { url: user.href };
 }
+
+/** Each of these reads a table in which a row is written hours before its neighbours, and commits runs later. */
+function lateReaders(at: TestDatabase['at']) {
+  const table = sqlTable({ ...at, table: 't' });
+  const view = sqlTable({ url: at.url, query: `SELECT * FROM ${at.schema ? `${at.schema}.` : ''}t` });
+  const merged = { writeDisposition: 'merge', primaryKey: 'id' } as const;
+  return [
+    defineResource({ name: 'merged', ...merged, incremental: { cursor: 'c' } }, () => table),
+    defineResource({ name: 'mapped', ...merged, incremental: { cursor: 'c' } }, () => table.map((row) => row)),
+    defineResource({ name: 'computed', ...merged, incremental: { cursor: 'n' } }, () =>
+      table.map((row: any) => ({ ...row, n: row.id })),
+    ),
+    defineResource({ name: 'by_time', incremental: { cursor: 'c' } }, () => table),
+    defineResource({ name: 'by_id', incremental: { cursor: 'id' } }, () => table),
+    defineResource({ name: 'by_text', incremental: { cursor: 'code' } }, () => table),
+    defineResource({ name: 'downwards', incremental: { cursor: 'down', direction: 'desc' } }, () => table),
+    defineResource({ name: 'queried', incremental: { cursor: 'c' } }, () => view),
+  ];
+}
+
+const HOURLY = 'CREATE TABLE t (id integer PRIMARY KEY, c timestamp(6) NULL, code varchar(9), down integer)';
+const atHour = (hour: number) =>
+  `INSERT INTO t VALUES (${hour * 100_000}, '2025-01-01 0${hour}:00:00', 'ulid${hour}', ${-hour})`;
+
+async function expectLateRowLoads(
+  database: TestDatabase,
+  late: TestDatabase['run'],
+  at: TestDatabase['at'],
+  settle = async () => {},
+) {
+  const resources = lateReaders(at);
+  const { pipe } = memoryProject({ chunkedLoad: false });
+  await database.run(atHour(1));
+  await late(`BEGIN; ${atHour(2)}`);
+  for (const hour of [3, 4, 5]) {
+    await database.run(atHour(hour));
+    await settle();
+    await pipe.run(resources);
+  }
+  await late('COMMIT');
+  await settle();
+  await pipe.run(resources);
+  const ids = [1, 2, 3, 4, 5].map((hour) => hour * 100_000);
+  for (const { name } of resources) expect(await idsIn(pipe, name), name).toEqual(ids);
+}
+
+describe('a transaction of hidden age, which has been open for hours', () => {
+  test.each([
+    { kind: 'MariaDB', open: mariadbDatabase, other: mariadbClient },
+    { kind: 'MySQL', open: mysqlDatabase, other: mysqlClient },
+  ])('$kind, for a user without PROCESS', async ({ open, other }) => {
+    const database = await open(HOURLY);
+    await expectLateRowLoads(database, await other(database.name), await limitedUser(database));
+  });
+
+  test("PostgreSQL, for a user who cannot see another's sessions", async () => {
+    const database = await postgresDatabase(HOURLY);
+    const limited = await postgresUser(database, 'late-password');
+    await database.run(`GRANT SELECT ON t TO ${database.name}`);
+    await expectLateRowLoads(database, await postgresClient(database.name), limited);
+  });
+
+  test('a PostgreSQL standby', async () => {
+    const database = await postgres18Database(HOURLY);
+    const at = { url: server('standby').url, schema: database.name };
+    async function waitForReplay() {
+      const [{ lsn }] = await database.run('SELECT pg_current_wal_lsn() AS lsn');
+      const replayed = () => database.run(`SELECT 1 FROM pg_stat_replication WHERE replay_lsn >= '${lsn}'`);
+      await vi.waitFor(async () => expect(await replayed()).not.toEqual([]), { timeout: 30_000 });
+    }
+    await expectLateRowLoads(database, await postgres18Client(database.name), at, waitForReplay);
+  });
+
+  test('MariaDB: the look-back ends with the transaction, and other writers cause none', async () => {
+    const database = await mariadbDatabase(`${HOURLY}; ${[1, 3, 4, 5].map(atHour).join(';')}`);
+    const late = await mariadbClient(database.name);
+    const { pipe } = memoryProject();
+    const shop = source(await limitedUser(database), { incremental: { cursor: 'c' } });
+    const readStart = async () => JSON.stringify(await pipe.query('SELECT state FROM _mr_state'));
+    await late(`BEGIN; ${atHour(2)}`);
+    await pipe.run(shop);
+    expect(await readStart()).toContain('2025-01-01T01:49:59');
+    await late(`COMMIT; BEGIN; DELETE FROM t WHERE id = 300000; UPDATE t SET c = '2025-01-02' WHERE id = 400000`);
+    await pipe.run(shop);
+    expect(await readStart()).toContain('2025-01-01T04:50:00');
+  });
+
+  test('MariaDB, for a user with one connection', async () => {
+    const database = await mariadbDatabase(`${HOURLY}; ${atHour(3)}`);
+    const late = await mariadbClient(database.name);
+    const { pipe } = memoryProject();
+    const table = sqlTable({ ...(await limitedUser(database, 'WITH MAX_USER_CONNECTIONS 1')), table: 't' });
+    const resource = defineResource({ name: 't', incremental: { cursor: 'c' } }, () => table);
+    await late(`BEGIN; ${atHour(1)}`);
+    await pipe.run(resource);
+    await late('COMMIT');
+    await pipe.run(resource);
+    expect(await idsIn(pipe)).toEqual([100_000, 300_000]);
+  });
+});
 
 test('an appended table looks back where the server cannot tell, over a bounded number of rows', async () => {
   const database = await mariadbDatabase(

@@ -74,7 +74,7 @@ describe.each(['full', 'limited'] as const)(
       ]);
       const log = logOf('mariadb', `FROM \`${database.name}\``).join('\n');
       expect(log).toContain('`c` >= 20');
-      expect(log).not.toMatch(/hidden_ssn|(?<!')\*|OFFSET/);
+      expect(log).not.toMatch(/hidden_ssn|(?:SELECT |\.)\*|OFFSET/);
     });
   },
 );

@@ -1,11 +1,12 @@
 import { PipelineError, type CursorRange, type OpenTransactions } from '@millrace/core';
-import { describeValue, isNull, valueAt } from '../normalize/values/plain-values.js';
+import { describeValue, isNull } from '../normalize/values/plain-values.js';
+import { ChangedRows } from './changed-rows.js';
 import type { CursorOrder } from './cursor-order.js';
 import { LateLookBack } from './late-look-back.js';
-import { parseOrderedValue, printValue, toGroupId, type LoadedRows, type PortableRows } from './loaded-rows.js';
+import { parseOrderedValue, printValue, type LoadedRows, type PortableRows } from './loaded-rows.js';
 import { compare, toOrderedValue, type OrderedValue, type StoredCursorValue } from './ordered-value.js';
 import { adviseRefresh } from './restart.js';
-import { hashRow, hashText, keyText } from './row-hash.js';
+import { hashRow } from './row-hash.js';
 import type { CursorExtras } from './state-document.js';
 import type { ResumeRules } from './resume-rules.js';
 
@@ -43,6 +44,7 @@ export interface CursorDelta {
   readonly isUnordered: boolean;
   readonly openTransactions?: OpenTransactions;
   readonly assumedFrom?: string;
+  readonly doubtfulValues?: readonly string[];
   readonly rows: PortableRows;
   /** The rows that it left out because an earlier run loaded them. */
   readonly repeats: readonly (readonly [value: string, hash: string])[];
@@ -84,6 +86,7 @@ export class Cursor {
   private checksOrder = true;
   private remembersRows = true;
   private readonly late: LateLookBack;
+  private readonly changedRows: ChangedRows;
 
   constructor(
     readonly order: CursorOrder,
@@ -98,6 +101,7 @@ export class Cursor {
     this.rows = openRows(this.boundary);
     this.earlierUnhashed = toOrderedValue(saved.unhashedUpTo);
     this.late = new LateLookBack(order, rules, saved, this.boundary);
+    this.changedRows = new ChangedRows(order.path, rules, this.rows, this.late);
     this.start = this.last
       ? order.earlier(this.resumeFrom(this.last), this.late.readSavedStart(this.last))
       : order.initial;
@@ -145,11 +149,11 @@ export class Cursor {
       const raw = rows.valueAt(index);
       const value = isNull(raw) ? undefined : this.readValue(raw, rows, index);
       const isWanted = isNull(raw) ? this.takesNull(rows, index) : value !== undefined && this.isInRange(value);
-      if (!isWanted || this.isRepeat(value, rows, index)) continue;
+      if (!isWanted || this.isRepeat(value, rows, index) || this.isChangedRow(value, rows, index)) continue;
       selection.indices.push(index);
       selection.values.push(value);
     }
-    return this.withoutChangedRows(selection, rows);
+    return selection;
   }
 
   /**
@@ -187,23 +191,8 @@ export class Cursor {
       const row = rowAt(index);
       const hash = earlyHashes?.get(index) ?? hashRow(row);
       this.rows.add(value, hash);
-      this.rememberKey(value, hash, row);
+      this.changedRows.rememberKey(value, hash, row);
     });
-  }
-
-  /** Gives `undefined` unless the table looks back for late rows to append, and the row has a whole key. */
-  private hashKey(row: unknown): string | undefined {
-    const { rules } = this;
-    const open = this.late.openTransactions;
-    if (!rules.appends || !open) return undefined;
-    const paths = rules.rowKey.length > 0 ? rules.rowKey : (open.rowKey ?? []);
-    const values = paths.map((path) => valueAt(row, path));
-    return values.length === 0 || values.some(isNull) ? undefined : hashText(keyText(values));
-  }
-
-  private rememberKey(value: OrderedValue | undefined, hash: string, row: unknown): void {
-    const key = this.hashKey(row);
-    if (key !== undefined) this.rows.noteKey(value, hash, key);
   }
 
   noteOpenTransactions(open: OpenTransactions): void {
@@ -290,6 +279,7 @@ export class Cursor {
   /** Writes the rows that the next run must know, and gives where it is to start. */
   save(): CursorState {
     const { appends } = this.rules;
+    this.changedRows.checkDoubts();
     this.late.limitRows(this.rows);
     const isNeeded = this.neededValues();
     // Under a merge, a row that has not come again may have been replaced, and must load if it returns.
@@ -320,6 +310,7 @@ export class Cursor {
       isUnordered: this.isUnordered,
       openTransactions: this.late.openTransactions,
       assumedFrom: printValue(this.late.assumedFrom?.value),
+      doubtfulValues: this.changedRows.doubtfulValues.map(({ value }) => printValue(value)),
       rows: this.rows.portable,
       repeats: this.repeats.map(([value, hash]) => [printValue(value?.value), hash]),
     };
@@ -338,6 +329,8 @@ export class Cursor {
     if (delta.openTransactions) this.noteOpenTransactions(delta.openTransactions);
     const assumedFrom = parseOrderedValue(delta.assumedFrom ?? 'null');
     if (assumedFrom) this.late.shortenTo(assumedFrom);
+    const doubtful = (delta.doubtfulValues ?? []).flatMap((text) => parseOrderedValue(text) ?? []);
+    for (const value of doubtful) this.changedRows.noteDoubt(value);
     if (unhashed) this.noteUnhashed(unhashed);
     if (delta.hasUnhashedNulls) this.noteUnhashed(undefined);
     for (const [value, hashes] of delta.rows) for (const hash of hashes) this.rows.add(parseOrderedValue(value), hash);
@@ -426,30 +419,11 @@ export class Cursor {
     return !isBefore && !isPast;
   }
 
-  /**
-   * A table that appends looks back only for late rows, and must not take old ones that have changed. Their keys tell
-   * them apart. Without keys, the unknown rows at a value are taken for changed if it lacks just as many known ones.
-   */
-  private withoutChangedRows(selection: CursorSelection, rows: CursorInput): CursorSelection {
+  private isChangedRow(value: OrderedValue | undefined, rows: CursorInput, index: number): boolean {
     const { order, boundary, rules, saved } = this;
-    if (!rules.appends || order.lag !== undefined || saved.lateFrom === undefined || !boundary) return selection;
-    const isBehind = (value: OrderedValue | undefined): boolean => !!value && order.compare(value, boundary) < 0;
-    const unknownCounts = new Map<string, number>();
-    for (const id of selection.values.filter(isBehind).map(toGroupId))
-      unknownCounts.set(id, (unknownCounts.get(id) ?? 0) + 1);
-    if (unknownCounts.size === 0) return selection;
-    const isNew = selection.indices.map((index, at) => {
-      const value = selection.values[at];
-      const unmetCount = isBehind(value) ? this.rows.countUnmetAt(value) : 0;
-      if (unmetCount === 0) return true;
-      const key = this.hashKey(rows.rowAt(index));
-      const hadKey = key === undefined ? undefined : this.rows.hadKey(value, key);
-      return !(hadKey ?? unknownCounts.get(toGroupId(value)) === unmetCount);
-    });
-    return {
-      indices: selection.indices.filter((_, at) => isNew[at]),
-      values: selection.values.filter((_, at) => isNew[at]),
-    };
+    const looksBackToAppend = rules.appends && order.lag === undefined && saved.lateFrom !== undefined;
+    if (!looksBackToAppend || !value || !boundary || !(order.compare(value, boundary) < 0)) return false;
+    return this.changedRows.isChanged(value, () => rows.rowAt(index));
   }
 
   /** Whether an earlier run loaded a row. Throws where that cannot be told, and a wrong guess would double the row. */
@@ -460,7 +434,7 @@ export class Cursor {
       const hash = hashRow(row);
       if (this.rows.meet(value, hash, row)) {
         this.repeats.push([value, hash]);
-        this.rememberKey(value, hash, row);
+        this.changedRows.rememberKey(value, hash, row);
         return true;
       }
     }

@@ -2,7 +2,7 @@
 // the next run must look for them. It measures from the cursor's own value, so no clock or time zone needs to agree.
 import type { OpenTransactions } from '@millrace/core';
 import type { CursorOrder } from './cursor-order.js';
-import type { OrderedValue } from './ordered-value.js';
+import { toOrderedValue, type OrderedValue } from './ordered-value.js';
 
 /** How long a transaction is taken to last where its age is unknown, or says too little about its rows' times. */
 export const ASSUMED_TRANSACTION_MS = 600_000;
@@ -22,6 +22,7 @@ export function combineTransactions(a: OpenTransactions | undefined, b: OpenTran
     oldestMs: older(a?.oldestMs, b.oldestMs),
     oldestWriterMs: older(a?.oldestWriterMs, b.oldestWriterMs),
     isIncomplete: b.isIncomplete || a?.isIncomplete === true,
+    pendingValues: [...new Set([...(a?.pendingValues ?? []), ...(b.pendingValues ?? [])])],
     rowKey: b.rowKey,
   };
 }
@@ -47,4 +48,27 @@ export function findLateStart(
   }
   const whileWriting = Math.max(IDS_WHILE_WRITING, Math.ceil((oldestWriterMs ?? 0) * IDS_PER_MS));
   return order.stepBack(last, hasWriter ? whileWriting : IDS_WHILE_STARTING);
+}
+
+/** For each kind of cursor, values beyond all that it can have. */
+const EXTREMES = {
+  time: { asc: '0001-01-01T00:00:00Z', desc: '9999-12-31T23:59:59Z' },
+  number: { asc: -(2n ** 63n), desc: 2n ** 64n },
+  text: { asc: '', desc: '\uffff' },
+} as const;
+
+/** Gives a start from which a run reads every row. */
+export const findBeginning = (order: CursorOrder, { kind }: OrderedValue): OrderedValue | undefined =>
+  order.initial ?? toOrderedValue(EXTREMES[kind][order.direction]);
+
+/** Reads a value as a server prints it, into the form of the cursor's own. Gives `undefined` if it is of another kind. */
+export function parsePendingValue(
+  text: string | null,
+  order: CursorOrder,
+  last: OrderedValue,
+): OrderedValue | undefined {
+  const value = toOrderedValue(text);
+  if (!value || Number.isNaN(order.compare(value, last))) return undefined;
+  if (value.kind === 'time') return order.stepBack(value, `${MARGIN_MS / 1000}s`);
+  return typeof last.value === 'string' ? value : toOrderedValue(value.key);
 }

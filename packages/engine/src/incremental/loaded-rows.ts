@@ -14,8 +14,9 @@ interface HashGroup {
   readonly current: string[];
   /** By a row's hash, the hash of its key. Only a table that appends from a database has these. */
   keys?: Map<string, string>;
-  /** The hashes of the keys that loaded in earlier runs. It is `null` if a row loaded without one. */
-  earlierKeys?: Set<string> | null;
+  /** The hashes of the keys that loaded in earlier runs. */
+  earlierKeys?: Set<string>;
+  hadKeylessRow?: boolean;
 }
 
 /** The groups as JSON, for a shard. */
@@ -117,9 +118,9 @@ export class LoadedRows {
 
   /** Whether a row with this key loaded at this value in an earlier run. Gives `undefined` if nothing shows that. */
   hadKey(cursorValue: OrderedValue | undefined, key: string): boolean | undefined {
-    const earlierKeys = this.groups.get(toGroupId(cursorValue))?.earlierKeys;
-    if (earlierKeys === null) return undefined;
-    return earlierKeys?.has(key) ?? false;
+    const group = this.groups.get(toGroupId(cursorValue));
+    if (group?.earlierKeys?.has(key)) return true;
+    return group?.hadKeylessRow ? undefined : false;
   }
 
   /** Counts this run's rows back from the last in `order`, and gives the value at which they pass `count`. */
@@ -185,7 +186,7 @@ export class LoadedRows {
     const group = this.ensureGroup(cursorValue);
     this.expect(cursorValue, hash);
     if (key !== undefined) this.noteKey(cursorValue, hash, key);
-    if (key === undefined || group.earlierKeys === null) group.earlierKeys = null;
+    if (key === undefined) group.hadKeylessRow = true;
     else group.earlierKeys = (group.earlierKeys ?? new Set<string>()).add(key);
   }
 

@@ -18,6 +18,7 @@ export interface SeenCatalog {
   readonly unreadColumns: readonly string[];
   /** Absent if the source did not say. */
   readonly primaryKey?: readonly string[];
+  readonly revision?: string;
 }
 
 export interface CatalogRecord extends SeenCatalog {
@@ -31,7 +32,7 @@ export interface CatalogRecord extends SeenCatalog {
   readonly hasOldHashes: boolean;
 }
 
-export function toSeenCatalog({ columns, unreadColumns = [], primaryKey }: TableDescription): SeenCatalog {
+export function toSeenCatalog({ columns, unreadColumns = [], primaryKey, revision }: TableDescription): SeenCatalog {
   return {
     columns: columns.map(({ key, type, nativeType, id }) => ({
       key,
@@ -41,6 +42,7 @@ export function toSeenCatalog({ columns, unreadColumns = [], primaryKey }: Table
     })),
     unreadColumns,
     primaryKey,
+    revision,
   };
 }
 

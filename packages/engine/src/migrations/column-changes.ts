@@ -102,6 +102,22 @@ export function compareCatalogs(seen: SeenCatalog, table: TableDescription): Col
   return changes;
 }
 
+/**
+ * A last column that was dropped and added again has the same name and place. It shows only in that the table was
+ * altered, and that all the earlier rows now have one value in it.
+ */
+export async function findRenewedColumn(
+  seen: SeenCatalog,
+  table: TableDescription,
+  changes: readonly ColumnChange[],
+): Promise<ColumnChange[]> {
+  if (seen.revision === undefined || seen.revision === table.revision) return [];
+  const key = seen.columns.findLast((column) => table.columns.some((now) => now.key === column.key))?.key;
+  const isOutdated = changes.some((change) => change.key === key && !change.keepsValues);
+  if (key === undefined || isOutdated || table.primaryKey?.includes(key)) return [];
+  return ((await table.hasOneEarlierValue?.(key)) ?? true) ? [{ kind: 'moved', key, isQuiet: true }] : [];
+}
+
 async function compareStoredType(
   { key, type: usualType, measureType }: DescribedColumn,
   stored: StoredColumn,

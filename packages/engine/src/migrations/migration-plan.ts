@@ -2,7 +2,13 @@
 import { describeType, findMaskKind, PipelineError, type ColumnType, type SchemaChange } from '@millrace/core';
 import { matchesRows } from '../lineage/table-plan.js';
 import { toSeenCatalog, type CatalogRecord } from './catalog-record.js';
-import { compareCatalogs, compareWithStored, describeChange, type ColumnChange } from './column-changes.js';
+import {
+  compareCatalogs,
+  compareWithStored,
+  describeChange,
+  findRenewedColumn,
+  type ColumnChange,
+} from './column-changes.js';
 import { planTypes, type TypePlan } from './column-types.js';
 import { cannotFollow, findDescribed, type FollowedTable } from './followed-table.js';
 import { checkHiddenColumns } from './hidden-columns.js';
@@ -47,7 +53,7 @@ function judgeNewText({ stored, description }: FollowedTable, change: ColumnChan
   return { ...change, keepsValues: stored.find(change.key).every(printsAlike) };
 }
 
-async function listChanges(table: FollowedTable): Promise<ColumnChange[]> {
+async function listChanges(table: FollowedTable, { resumes }: MigrationContext): Promise<ColumnChange[]> {
   const { record, description, stored, isTransformed, plan } = table;
   if (!record) {
     const isComparable = !isTransformed && stored.tables.length > 0;
@@ -55,8 +61,10 @@ async function listChanges(table: FollowedTable): Promise<ColumnChange[]> {
   }
   const isPending = (key: string): boolean => record.pendingColumns.includes(key) || stored.wasDropped(key);
   const pending = description.columns.map(({ key }) => key).filter(isPending);
+  const changes = compareCatalogs(record, description).map((change) => judgeMasked(table, change));
   return [
-    ...compareCatalogs(record, description).map((change) => judgeMasked(table, change)),
+    ...changes,
+    ...(resumes ? await findRenewedColumn(record, description, changes) : []),
     ...pending.map((key): ColumnChange => ({ kind: 'pending', key, isQuiet: true })),
   ];
 }
@@ -141,7 +149,9 @@ function checkAppendCursor(table: FollowedTable, change: ColumnChange, typePlan:
 /** Throws where the table cannot or may not follow. */
 export async function planMigration(table: FollowedTable, context: MigrationContext): Promise<MigrationPlan> {
   const { plan, description, record, before, isBackfill, savedCursor } = table;
-  const changes = (await listChanges(table)).map((change) => judgeNewText(table, seeThroughMask(table, change)));
+  const changes = (await listChanges(table, context)).map((change) =>
+    judgeNewText(table, seeThroughMask(table, change)),
+  );
   checkHiddenColumns(table, changes);
   if (before && context.onSchemaChange === 'fail') refuseChanges(table, changes);
   const typePlan = await planTypes(table, changes);
@@ -173,6 +183,7 @@ export async function planMigration(table: FollowedTable, context: MigrationCont
     reported: listReported(table, changes),
     record: {
       ...toSeenCatalog(description),
+      revision: isBackfill ? record?.revision : description.revision,
       pendingColumns: [...pendingColumns],
       formerKeyColumns: [...new Set([...(keepsRows ? (record?.formerKeyColumns ?? []) : []), ...formerKey])],
       staleColumns: [

@@ -68,7 +68,7 @@ function textSortKey(sql: string, samples: readonly unknown[], dialect: SourceDi
 }
 
 /** Gives `undefined` if the database cannot sort the column as the engine does. */
-async function findSortKey(
+export async function findSortKey(
   column: SqlColumn,
   selection: SqlSelection,
   session: DatabaseSession,

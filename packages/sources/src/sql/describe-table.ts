@@ -1,5 +1,5 @@
 // Tells the engine what the catalog says of a table, so that it can follow the table's migrations.
-import type { ColumnType, DescribedColumn, ReadContext, TableDescription } from '@millrace/connector';
+import type { ColumnType, CursorRange, DescribedColumn, ReadContext, TableDescription } from '@millrace/connector';
 import { resolveOpenTypes } from './columns.js';
 import { findCursorColumn, rangeConditions } from './cursor-selection.js';
 import { reflectsFully } from './options.js';
@@ -34,6 +34,17 @@ function describeColumn(
   return { ...described, measureType: () => measureType(type) };
 }
 
+/** Narrows a selection to the rows that the cursor leaves unread. Gives `undefined` where SQL cannot say which. */
+function selectEarlierRows(
+  selection: SqlSelection,
+  { dialect }: DatabaseSession,
+  cursor: CursorRange | undefined,
+): SqlSelection | undefined {
+  const cursorColumn = cursor && findCursorColumn(selection, cursor.path, 'the table');
+  const inRange = cursor && cursorColumn ? rangeConditions(cursorColumn, cursor, dialect) : [];
+  return inRange.length > 0 ? withConditions(selection, [`(${inRange.join(' AND ')}) IS NOT TRUE`]) : undefined;
+}
+
 /** Asks whether a row that the cursor leaves unread has a value in one of these columns. */
 async function hasEarlierValues(
   keys: readonly string[],
@@ -44,11 +55,25 @@ async function hasEarlierValues(
   const cursorColumn = cursor && findCursorColumn(selection, cursor.path, 'the table');
   // Only for numbers and times is the range in SQL as narrow as the cursor's own.
   const isExact = cursorColumn?.comparable?.as === 'time' || cursorColumn?.type.type === 'bigint';
-  const inRange = cursor && cursorColumn && isExact ? rangeConditions(cursorColumn, cursor, session.dialect) : [];
-  const conditions = [`(${keys.map((key) => `${selection.relation.column(key)} IS NOT NULL`).join(' OR ')})`];
-  if (inRange.length > 0) conditions.push(`(${inRange.join(' AND ')}) IS NOT TRUE`);
-  const rows = await session.query(buildSelect({ ...withConditions(selection, conditions), limit: 1 }, ['1']));
+  const earlier = (isExact && selectEarlierRows(selection, session, cursor)) || selection;
+  const hasValue = `(${keys.map((key) => `${selection.relation.column(key)} IS NOT NULL`).join(' OR ')})`;
+  const rows = await session.query(buildSelect({ ...withConditions(earlier, [hasValue]), limit: 1 }, ['1']));
   return rows.length > 0;
+}
+
+/** Rows from the cursor's last value on are left out, since they may have been written after the column was added. */
+async function hasOneEarlierValue(
+  key: string,
+  selection: SqlSelection,
+  session: DatabaseSession,
+  { hints: { cursor } }: ReadContext,
+): Promise<boolean> {
+  const earlier = selectEarlierRows(selection, session, cursor && { ...cursor, start: cursor.last });
+  if (!earlier) return true;
+  const values = await session.query(
+    buildSelect({ ...earlier, limit: 2 }, [`DISTINCT hex(${selection.relation.column(key)})`]),
+  );
+  return values.length < 2;
 }
 
 /** `selection` has all the rows that `where` lets through, and `allNames` the columns that are not read too. */
@@ -68,6 +93,9 @@ export async function describeTable(
     columns: columns.map((column) => describeColumn(column, selection, session, isFull)),
     unreadColumns: allNames.filter((name) => !readNames.has(name)),
     primaryKey: isFull && isTableRelation(relation) ? await session.primaryKey(relation) : undefined,
+    revision:
+      context.hints.savedCursor && isTableRelation(relation) ? await session.findRevision?.(relation) : undefined,
+    hasOneEarlierValue: (key) => hasOneEarlierValue(key, selection, session, context),
     isDispositionImplied: request.isDispositionImplied,
     keepsValues: (from, to) => keepsValues(from, to, request.address.kind === 'mysql'),
     hasEarlierValues: isFixedSql ? (keys) => hasEarlierValues(keys, selection, session, context) : undefined,

@@ -7,6 +7,7 @@ import { selectForCursor } from './cursor-selection.js';
 import { describeTable } from './describe-table.js';
 import { beginAndWatch } from './open-transactions.js';
 import { reflectsFully, type SqlReadOptions } from './options.js';
+import { findPendingValues } from './pending-rows.js';
 import {
   isTableRelation,
   queryRelation,
@@ -118,6 +119,19 @@ async function beginSnapshot(
   return undefined;
 }
 
+/** Adds the table's key, and the place of the rows that are not committed. */
+async function completeOpenTransactions(
+  watched: OpenTransactions,
+  selection: SqlSelection,
+  options: SqlReadOptions,
+  session: DatabaseSession,
+  context: ReadContext,
+): Promise<OpenTransactions> {
+  const { relation } = selection;
+  const rowKey = isTableRelation(relation) && reflectsFully(options) ? await session.primaryKey(relation) : undefined;
+  return { ...watched, rowKey, pendingValues: await findPendingValues(selection, rowKey ?? [], session, context) };
+}
+
 /** Reads the pages of one table, view or query, from one snapshot. */
 export async function* readTable(request: TableRequest, context: ReadContext): AsyncGenerator<SourcePage> {
   const { address, schema, target, options } = request;
@@ -131,8 +145,7 @@ export async function* readTable(request: TableRequest, context: ReadContext): A
         : queryRelation(session.dialect, target.query);
     const watched = await beginSnapshot(relation, session, context);
     const selection = await planSelection(request, relation, session, context);
-    const hasCatalogKey = watched && isTableRelation(relation) && reflectsFully(options);
-    const open = hasCatalogKey ? { ...watched, rowKey: await session.primaryKey(relation) } : watched;
+    const open = watched && (await completeOpenTransactions(watched, selection, options, session, context));
     if (open) context.report.openTransactions?.(open);
     const maySplit = relation.table && options.limit === undefined && reflectsFully(options);
     if (maySplit && (await planShards(selection, open, session, context))) return;

@@ -85,6 +85,16 @@ export interface KeyRange {
   readonly to?: string;
 }
 
+/** Where to look for rows that are written and not committed. */
+export interface PendingRowSearch {
+  readonly selection: SqlSelection;
+  /** The cursor's column, with the SQL for its value and for its order. It is absent if the database has no such order. */
+  readonly cursor: { readonly column: SqlColumn; readonly value: string; readonly sortedBy: string } | undefined;
+  readonly isAscending: boolean;
+  /** The SQL for the columns of the primary key, if there is one. */
+  readonly key: readonly string[];
+}
+
 /** How a database spells the SQL that reading needs. */
 export interface SourceDialect {
   quote(name: string): string;
@@ -125,6 +135,9 @@ export interface DatabaseSession {
   listTables(schema: string | undefined): Promise<CatalogEntry[]>;
   /** A database that commits in the order of its writes, as SQLite does, has no need of it. */
   findOpenTransactions?(relation: Relation): Promise<OpenTransactions>;
+  /** Whether a transaction of unknown age may have written rows, which `findPendingValues` must then look for. */
+  mayHavePendingRows?(): Promise<boolean>;
+  findPendingValues?(search: PendingRowSearch): Promise<(string | null)[]>;
   /** Gives the cure for an error of this session, if it knows one. */
   advise?(error: unknown): string | undefined;
   /** Starts the snapshot that all later calls see. */
@@ -132,6 +145,8 @@ export interface DatabaseSession {
   /** Gives the chosen columns, or `undefined` if there is no such table. */
   describe(relation: Relation, choose: ChooseColumns, reflectsFully: boolean): Promise<SqlColumn[] | undefined>;
   primaryKey(relation: TableRelation): Promise<string[]>;
+  /** Gives a `TableDescription.revision`. PostgreSQL, whose columns have ids, needs none. */
+  findRevision?(relation: TableRelation): Promise<string | undefined>;
   /** Runs a query of a few rows. Their values are text or numbers. */
   query(sql: string): Promise<unknown[][]>;
   read(selection: SqlSelection, context: ReadContext, reflectsFully: boolean): AsyncIterable<SourcePage>;

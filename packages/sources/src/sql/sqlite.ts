@@ -149,6 +149,10 @@ class SqliteSession implements DatabaseSession {
     return this.all<[string]>(sql, table.name, table.schema ?? 'main').flat();
   }
 
+  async findRevision(): Promise<string> {
+    return String(this.database.pragma('schema_version', { simple: true }));
+  }
+
   async query(sql: string): Promise<unknown[][]> {
     return this.all(sql);
   }

@@ -76,6 +76,7 @@ export class RunningInvocation implements Invocation {
       loadedFiles: this.files,
       // A `validate` step comes after the cursor, so the range holds for the source's own rows.
       cursor: findEarliest(cursors, 'lowest')?.range,
+      savedCursor: cursors.find(({ rules }) => rules.isResumed)?.range,
       openTransactions: cursors.length > 0 ? (open) => call.noteOpenTransactions(open) : undefined,
       stoppedEarly: () => (this.isCutShort = true),
       badRow: (bad) => resource.badRows.reject(bad, 'BAD_ROW', call.identifyBadRow(this, bad.position)),

@@ -63,6 +63,7 @@ export interface PageInspector {
 /** The parts of a read context that belong to one invocation of the resource's function. */
 interface InvocationServices extends Pick<ReadReporter, 'badRow' | 'stoppedEarly' | 'openTransactions'> {
   readonly cursor: CursorRange | undefined;
+  readonly savedCursor: CursorRange | undefined;
   readonly loadedFiles: LoadedFiles;
 }
 
@@ -207,6 +208,7 @@ export class RunningResource {
       settings: this.settings,
       hints: {
         cursor: own.cursor,
+        savedCursor: own.savedCursor,
         isDirect: this.isDirect,
         parallelism: 1,
         knownType: (key) => this.knownType(key),

@@ -8,6 +8,7 @@ import {
 } from '@millrace/connector';
 import type { Connection, ConnectionOptions } from 'mysql2';
 import type { Socket } from 'node:net';
+import { setTimeout } from 'node:timers/promises';
 import type { DatabaseAddress } from '../address.js';
 import { parseAge, UNKNOWN_TRANSACTIONS } from '../open-transactions.js';
 import { RowPageBuilder } from '../row-pages.js';
@@ -17,6 +18,7 @@ import {
   firstRow,
   type CatalogEntry,
   type ChooseColumns,
+  type PendingRowSearch,
   type SourceDialect,
   type Relation,
   type SqlSelection,
@@ -24,6 +26,7 @@ import {
   type SqlColumn,
   type TableRelation,
 } from '../session.js';
+import { compareWithDirtyRead } from './pending-rows.js';
 import { isTlsFailure, readMysqlTls } from './tls.js';
 import { dropDisplayWidth, planRead, createDecoder, type MysqlField } from './types.js';
 
@@ -33,6 +36,8 @@ type MysqlRow = (Buffer | null)[];
 const RAW_RESULTS = { rowsAsArray: true, typeCast: false, nestTables: false } as const;
 /** The longest timeout that every server takes. */
 const MAX_TIMEOUT_SECONDS = 2_147_483;
+/** MariaDB takes a table's time from a file, whose clock may lag by this much. */
+const CLOCK_TICK_MS = 10;
 const ALL_ROWS = '18446744073709551615';
 const ZONE_PATTERN = `'[+-][0-9]{2}:[0-9]{2}$'`;
 
@@ -52,6 +57,15 @@ const TRANSACTION_AGE = "(TIMESTAMPDIFF(SECOND, trx_started, CONVERT_TZ(NOW(), '
 const SELECT_OPEN_TRANSACTIONS = `
   SELECT max(${TRANSACTION_AGE}), max(IF(trx_rows_modified > 0, ${TRANSACTION_AGE}, NULL))
   FROM information_schema.innodb_trx WHERE trx_mysql_thread_id <> CONNECTION_ID()`;
+
+/** An ALTER that waits for the snapshot's connection would keep a second one waiting, and so the first one too. */
+const READ_DIRTY = ['SET lock_wait_timeout = 1', 'SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED, READ ONLY'];
+const CANNOT_READ_DIRTY = new Set([
+  'ER_LOCK_WAIT_TIMEOUT',
+  'ER_CON_COUNT_ERROR',
+  'ER_TOO_MANY_USER_CONNECTIONS',
+  'ER_USER_LIMIT_REACHED',
+]);
 
 /** MySQL sorts JSON and geometry values along with the keys. These are the sizes to try if they do not fit. */
 const SORT_BUFFER_SIZES = [2 ** 24, 2 ** 27, 2 ** 30];
@@ -85,6 +99,7 @@ export class MysqlSession implements DatabaseSession {
   readonly dialect = dialect;
   /** While a result is on its way, the connection cannot be closed politely. */
   private isBusy = true;
+  private seesTransactions = false;
   private readonly destroySocket = (): void => void this.socket.destroy();
 
   constructor(
@@ -116,11 +131,32 @@ export class MysqlSession implements DatabaseSession {
   async findOpenTransactions(): Promise<OpenTransactions> {
     try {
       const [oldest, oldestWriter] = firstRow(await this.query(SELECT_OPEN_TRANSACTIONS));
+      this.seesTransactions = true;
       return { oldestMs: parseAge(oldest), oldestWriterMs: parseAge(oldestWriter), isIncomplete: true };
     } catch (error) {
       // It takes the PROCESS privilege, and a server with InnoDB.
       if (!systemErrorCode(error)?.startsWith('ER_')) throw error;
       return UNKNOWN_TRANSACTIONS;
+    }
+  }
+
+  async mayHavePendingRows(): Promise<boolean> {
+    return true;
+  }
+
+  async findPendingValues(search: PendingRowSearch): Promise<(string | null)[]> {
+    // A listed writer's age says how far back its rows' times lie.
+    if (this.seesTransactions && search.cursor?.column.comparable?.as === 'time' && search.isAscending) return [];
+    let dirty: MysqlSession | undefined;
+    try {
+      dirty = await openMysql(this.address, this.signal);
+      for (const statement of READ_DIRTY) await dirty.run(statement);
+      return await compareWithDirtyRead(search, this, dirty);
+    } catch (error) {
+      if (!CANNOT_READ_DIRTY.has(systemErrorCode(error) ?? '')) throw error;
+      return [null];
+    } finally {
+      await dirty?.close();
     }
   }
 
@@ -150,6 +186,16 @@ export class MysqlSession implements DatabaseSession {
       WHERE ${schemaCondition(table.schema)} AND table_name = ${dialect.literal(table.name)} AND index_name = 'PRIMARY'
       ORDER BY seq_in_index`);
     return rows.flat();
+  }
+
+  /** ALTER TABLE renews `create_time`. Call this once the snapshot has used the table, which keeps any ALTER waiting. */
+  async findRevision({ table }: TableRelation): Promise<string | undefined> {
+    const [[createTime, microsLeft] = []] = await this.query(`
+      SELECT create_time, IF(create_time = NOW(), 1000000 - MICROSECOND(NOW(6)), 0) FROM information_schema.tables
+      WHERE ${schemaCondition(table.schema)} AND table_name = ${dialect.literal(table.name)}`);
+    // The time is in whole seconds, so a second change within that second would not show.
+    if (Number(microsLeft) > 0) await setTimeout(Number(microsLeft) / 1000 + CLOCK_TICK_MS);
+    return createTime ?? undefined;
   }
 
   async query<Row extends (string | null)[]>(sql: string): Promise<Row[]> {
@@ -257,7 +303,7 @@ export class MysqlSession implements DatabaseSession {
 /** The databases that turned out to have no TLS, so that each is asked only once. */
 const withoutTls = new WeakSet<DatabaseAddress>();
 
-export async function openMysql(address: DatabaseAddress, signal: AbortSignal): Promise<DatabaseSession> {
+export async function openMysql(address: DatabaseAddress, signal: AbortSignal): Promise<MysqlSession> {
   const { uri, ssl, isOptional } = await readMysqlTls(address);
   if (!withoutTls.has(address)) {
     try {
@@ -275,7 +321,7 @@ async function openSession(
   options: ConnectionOptions,
   address: DatabaseAddress,
   signal: AbortSignal,
-): Promise<DatabaseSession> {
+): Promise<MysqlSession> {
   const { default: mysql } = await importPeer(address.owner, 'mysql2', () => import('mysql2'));
   signal.throwIfAborted();
   // No server may ask for a local file.

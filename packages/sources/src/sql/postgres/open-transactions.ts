@@ -29,21 +29,28 @@ const selectOpenTransactions = (relation: Relation): string => `
     WHERE pid IS NULL OR (datname = current_database() AND usesysid IS NOT NULL AND state IS DISTINCT FROM 'idle'))
   SELECT max(coalesce(age, 0)), max(coalesce(age, 0)) FILTER (WHERE is_writer),
     pg_is_in_recovery() OR coalesce(bool_or(age IS NULL), false),
-    txid_snapshot_xmin(txid_current_snapshot()) < txid_snapshot_xmax(txid_current_snapshot())
+    txid_snapshot_xmin(txid_current_snapshot()) < txid_snapshot_xmax(txid_current_snapshot()),
+    pg_is_in_recovery() OR coalesce(bool_or(age IS NULL AND is_writer), false)
   FROM aged`;
 
 const MAY_ASK = `SELECT has_table_privilege('pg_catalog.pg_locks', 'SELECT')
   AND has_table_privilege('pg_catalog.pg_stat_activity', 'SELECT')`;
 
+export interface SeenTransactions extends OpenTransactions {
+  /** Whether one whose age is hidden may have written to the table. */
+  readonly mayHideWriter: boolean;
+}
+
 /** A standby sees none of its primary's sessions, only that its snapshot leaves some transactions out. */
-export async function findOpenTransactions(connection: PgConnection, relation: Relation): Promise<OpenTransactions> {
-  if ((await connection.text(MAY_ASK)) !== 't') return UNKNOWN_TRANSACTIONS;
-  const [oldest, oldestWriter, isIncomplete, hasGaps] = firstRow(
+export async function findOpenTransactions(connection: PgConnection, relation: Relation): Promise<SeenTransactions> {
+  if ((await connection.text(MAY_ASK)) !== 't') return { ...UNKNOWN_TRANSACTIONS, mayHideWriter: true };
+  const [oldest, oldestWriter, isIncomplete, hasGaps, mayHideWriter] = firstRow(
     await connection.rows(selectOpenTransactions(relation)),
   );
   return {
     oldestMs: parseAge(oldest) ?? (hasGaps === 't' ? 0 : undefined),
     oldestWriterMs: parseAge(oldestWriter),
     isIncomplete: isIncomplete === 't',
+    mayHideWriter: mayHideWriter === 't',
   };
 }

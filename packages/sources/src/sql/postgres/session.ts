@@ -10,6 +10,7 @@ import {
   type ChooseColumns,
   type DatabaseSession,
   type KeyRange,
+  type PendingRowSearch,
   type Relation,
   type SqlColumn,
   type SqlSelection,
@@ -30,6 +31,7 @@ import { dialect } from './dialect.js';
 import { estimateSize } from './estimate.js';
 import { openExtraConnections } from './extra-connections.js';
 import { findOpenTransactions } from './open-transactions.js';
+import { findOldestWriter, findValueBeforeOldestWriter, waitForWriters } from './pending-rows.js';
 import { checkRowSecurity } from './row-security.js';
 import { TypeCatalog, type PgType } from './types.js';
 
@@ -77,6 +79,9 @@ class PostgresSourceSession implements DatabaseSession {
   readonly dialect = dialect;
   private readonly types: TypeCatalog;
   private readonly extraConnections: PgConnection[] = [];
+  private hasBegun = false;
+  /** Where writers' ages are hidden: the first transaction id that was given out after this session looked. */
+  private firstYoungId: bigint | undefined;
 
   constructor(
     private readonly connection: PgConnection,
@@ -92,8 +97,18 @@ class PostgresSourceSession implements DatabaseSession {
     return rows.map(([name, isTable]) => ({ name, isTable: isTable === 't' }));
   }
 
-  findOpenTransactions(relation: Relation): Promise<OpenTransactions> {
-    return findOpenTransactions(this.connection, relation);
+  async findOpenTransactions(relation: Relation): Promise<OpenTransactions> {
+    const { mayHideWriter, ...open } = await findOpenTransactions(this.connection, relation);
+    if (mayHideWriter && !this.hasBegun) this.firstYoungId = await waitForWriters(this.connection, this.address);
+    return open;
+  }
+
+  async mayHavePendingRows(): Promise<boolean> {
+    return this.firstYoungId !== undefined && (await findOldestWriter(this.connection)) < this.firstYoungId;
+  }
+
+  findPendingValues(search: PendingRowSearch): Promise<(string | null)[]> {
+    return findValueBeforeOldestWriter(this.connection, search);
   }
 
   advise(error: unknown): string | undefined {
@@ -103,6 +118,7 @@ class PostgresSourceSession implements DatabaseSession {
   /** The table is locked before the snapshot is taken, since a snapshot from before a TRUNCATE sees it as empty. */
   async begin(relation: Relation): Promise<void> {
     const { table, from } = relation;
+    this.hasBegun = true;
     if (table && (await this.tryToBeginLocked(relation))) return;
     await this.query(`${table ? 'ROLLBACK; ' : ''}${BEGIN}; ${APPLY_SETTINGS}`);
     if (table && !(await this.exists(relation))) return;
