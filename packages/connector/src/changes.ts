@@ -3,6 +3,8 @@ import { checkOptions, rules, type ChangeLogResource, type DynamicSource } from 
 import { defineDynamicSource } from './define-source.js';
 
 export type {
+  BatchedChange,
+  ChangeBatch,
   ChangeColumn,
   ChangeLag,
   ChangeLog,

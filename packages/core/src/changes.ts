@@ -1,4 +1,5 @@
 // What a source of changes gives: operations on the rows of several tables, and checkpoints between them.
+import type { RecordBatch } from 'apache-arrow';
 import type { ColumnOptions, ResourceOptions } from './options.js';
 import type { ReadContext } from './read-context.js';
 import type { SourceField } from './types.js';
@@ -37,6 +38,27 @@ export interface RowChanges {
   readonly fields?: readonly SourceField[];
 }
 
+/** One change within a `ChangeBatch`. It means what a `RowChanges` page of that one row would. */
+export interface BatchedChange {
+  readonly operation: RowChanges['operation'];
+  readonly row: object;
+  readonly previousKey?: object;
+  /** How many of the batch's `rows` come before it. Default: all. */
+  readonly after?: number;
+}
+
+/** Many changes of any kinds to one table. It is the fast way for a log whose operations alternate. */
+export interface ChangeBatch {
+  readonly operation: 'batch';
+  readonly table: ChangeTable;
+  /** Whole rows in Arrow's columns. Each is an insert, or an update that keeps its key. */
+  readonly rows?: RecordBatch;
+  /** The other changes, in their order. */
+  readonly changes?: readonly BatchedChange[];
+  /** The types that the source states for the keys in `changes`. */
+  readonly fields?: readonly SourceField[];
+}
+
 /** Removes all the rows that the change log has given a table. */
 export interface Truncation {
   readonly operation: 'truncate';
@@ -50,7 +72,7 @@ export interface Checkpoint<Position> {
   readonly position: Position;
 }
 
-export type ChangePage<Position = unknown> = RowChanges | Truncation | Checkpoint<Position>;
+export type ChangePage<Position = unknown> = RowChanges | ChangeBatch | Truncation | Checkpoint<Position>;
 
 /** A table as the source has it now. */
 export interface CurrentTable {

@@ -2,14 +2,17 @@
 import {
   keyList,
   PipelineError,
+  type ChangeBatch,
   type ChangeTable,
   type RowChanges,
   type SourceType,
   type Truncation,
 } from '@millrace/core';
+import type { RecordBatch } from 'apache-arrow';
 import { isDeepStrictEqual } from 'node:util';
 import type { PackageOutput } from '../extract/output/package-output.js';
-import { tryFastPath } from '../extract/routes/fast-path.js';
+import { writeBatch } from '../extract/routes/arrow-route.js';
+import { Misfit, tryFastPath } from '../extract/routes/fast-path.js';
 import type { ResourceWriter } from '../extract/routes/resource-writer.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
 import { maskChanges, openChangeMasker } from '../masking/change-masks.js';
@@ -18,6 +21,7 @@ import type { Masker } from '../masking/masker.js';
 import { placeFields } from '../normalize/placement.js';
 import { RowProblem } from '../normalize/values/plain-values.js';
 import { applyPatches, type ChangeDependencies } from './apply-patches.js';
+import { sliceRows, splitBatch, toRowChanges, wholeBatch, type BatchPiece } from './change-batches.js';
 import { planChangeTable } from './check-changes.js';
 import { TableChanges } from './table-changes.js';
 
@@ -57,28 +61,17 @@ export class ChangeWriter {
     return known !== undefined && !isDeepStrictEqual(toComparable(known.definition), toComparable(table));
   }
 
-  async write(given: RowChanges | Truncation): Promise<void> {
-    const table = this.openTable(given);
-    if (given.operation === 'truncate') {
+  async write(page: RowChanges | ChangeBatch | Truncation): Promise<void> {
+    const table = this.openTable(page);
+    if (page.operation === 'truncate') {
       await this.output.truncate(this.resource, table.output);
       this.rows++;
       return;
     }
-    const page = table.masker ? maskChanges(given, table.masker) : given;
-    const stated: SourceType | undefined = page.fields && { type: 'struct', fields: page.fields };
-    const { walk, evolution } = table.output;
-    const { fields } = page;
-    if (page.operation === 'insert' && page.rows.length === 0 && fields)
-      await tryFastPath(evolution, () => placeFields(evolution, evolution.ensureRoot().object, fields, 0));
-    for (const index of page.rows.keys()) {
-      const bytesBefore = walk.bufferedBytes;
-      this.writeRow(table, page, index, stated);
-      const bytes = walk.bufferedBytes - bytesBefore + KEY_BYTES;
-      this.rows++;
-      this.bytes += bytes;
-      if (this.output.countAndCheckFull(1, bytes, this.resource.settings)) await this.output.flush();
-    }
-    this.resource.reportProgress(page.rows.length);
+    const rowsBefore = this.rows;
+    if (page.operation === 'batch') await this.writeBatch(table, page);
+    else await this.writePages(table, [page]);
+    this.resource.reportProgress(this.rows - rowsBefore);
     await this.quarantine.writeQuarantined();
   }
 
@@ -108,6 +101,56 @@ export class ChangeWriter {
     }
   }
 
+  private async writeBatch(table: TableChanges, batch: ChangeBatch): Promise<void> {
+    for (const piece of table.masker ? [wholeBatch(batch)] : splitBatch(batch)) {
+      const isWritten = piece.isColumnar && batch.rows && (await this.tryWriteColumns(table, batch.rows, piece));
+      if (!isWritten) await this.writePages(table, toRowChanges(batch, piece));
+    }
+  }
+
+  /** Gives false, having changed nothing, if the rows need the row path. */
+  private async tryWriteColumns(table: TableChanges, rows: RecordBatch, piece: BatchPiece): Promise<boolean> {
+    const { start, end, changes } = piece;
+    const firstId = table.output.nextRowId;
+    const written = await writeBatch(table.output.evolution, sliceRows(rows, piece));
+    if (written instanceof Misfit) {
+      this.resource.countFallback({ route: 'arrow', reason: written.reason });
+      return false;
+    }
+    for (const { row, after = end } of changes) {
+      try {
+        table.removeBefore(row, firstId + after - start);
+      } catch (error) {
+        this.rejectRow(table, 'delete', row, error);
+      }
+    }
+    if (this.countAndCheckFull(end - start + changes.length, written + changes.length * KEY_BYTES))
+      await this.output.flush();
+    return true;
+  }
+
+  private async writePages(table: TableChanges, pages: Iterable<RowChanges>): Promise<void> {
+    const { walk, evolution } = table.output;
+    for (const given of pages) {
+      const page = table.masker ? maskChanges(given, table.masker) : given;
+      const { fields } = page;
+      const stated: SourceType | undefined = fields && { type: 'struct', fields };
+      if (page.operation === 'insert' && page.rows.length === 0 && fields)
+        await tryFastPath(evolution, () => placeFields(evolution, evolution.ensureRoot().object, fields, 0));
+      for (const index of page.rows.keys()) {
+        const bytesBefore = walk.bufferedBytes;
+        this.writeRow(table, page, index, stated);
+        if (this.countAndCheckFull(1, walk.bufferedBytes - bytesBefore + KEY_BYTES)) await this.output.flush();
+      }
+    }
+  }
+
+  private countAndCheckFull(rows: number, bytes: number): boolean {
+    this.rows += rows;
+    this.bytes += bytes;
+    return this.output.countAndCheckFull(rows, bytes, this.resource.settings);
+  }
+
   private writeRow(table: TableChanges, page: RowChanges, index: number, stated: SourceType | undefined): void {
     const { operation, rows, previousKeys } = page;
     const row = rows[index];
@@ -116,17 +159,20 @@ export class ChangeWriter {
       else if (operation === 'patch') table.patch(row, previousKeys?.[index], stated);
       else table.upsert(row, previousKeys?.[index], stated, rows);
     } catch (error) {
-      if (!(error instanceof RowProblem)) throw error;
-      const position = table.locate(operation, row);
-      this.resource.badRows.reject({ position, reason: error.message, row }, error.code);
+      this.rejectRow(table, operation, row, error);
     }
+  }
+
+  private rejectRow(table: TableChanges, operation: string, row: unknown, error: unknown): void {
+    if (!(error instanceof RowProblem)) throw error;
+    this.resource.badRows.reject({ position: table.locate(operation, row), reason: error.message, row }, error.code);
   }
 
   private storedName({ name }: ChangeTable): string {
     return this.resource.toTableName(String(name));
   }
 
-  private openTable({ table: definition, operation }: RowChanges | Truncation): TableChanges {
+  private openTable({ table: definition, operation }: RowChanges | ChangeBatch | Truncation): TableChanges {
     const name = this.storedName(definition);
     if (this.isRedefined(definition))
       throw new PipelineError(

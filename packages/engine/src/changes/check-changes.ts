@@ -11,19 +11,27 @@ import {
   rules,
   wholeNumber,
   type Abilities,
+  type ChangeBatch,
   type ChangeLogResource,
   type ChangePage,
   type ChangeTable,
   type OptionRule,
   type ResourceOptions,
 } from '@millrace/core';
+import type { Data } from 'apache-arrow';
 import { TablePlan } from '../lineage/table-plan.js';
 import { describeValue } from '../normalize/values/plain-values.js';
 
-const OPERATIONS = ['insert', 'update', 'patch', 'delete', 'truncate', 'checkpoint'];
+const OPERATIONS = ['insert', 'update', 'patch', 'delete', 'batch', 'truncate', 'checkpoint'];
 const DURATION: OptionRule = {
   expected: "a duration such as '500ms' or '30s'",
   accepts: (value) => parseDuration(value) !== undefined,
+};
+const ROW_OPERATIONS = OPERATIONS.slice(0, OPERATIONS.indexOf('batch'));
+const ARROW_BATCH: OptionRule = {
+  expected: 'an Arrow RecordBatch',
+  accepts: (value) =>
+    isRecord(value) && isRecord(value.schema) && Array.isArray((value.data as Data | undefined)?.children),
 };
 const LIST: OptionRule = { expected: 'an array', accepts: Array.isArray };
 const ANY_VALUE: OptionRule = { expected: 'JSON data', accepts: () => true };
@@ -56,6 +64,26 @@ export function checkChangeLog({ name, options = {}, commitEvery = {} }: ChangeL
   checkOptions(`Change log "${name}", commitEvery`, commitEvery, { rows: wholeNumber(1), time: DURATION });
 }
 
+function checkBatch(subject: string, batch: ChangeBatch): void {
+  const allowed = { operation: rules.text, table: rules.object, rows: ARROW_BATCH, changes: LIST, fields: LIST };
+  checkOptions(subject, batch, allowed, ['table']);
+  const rowCount = batch.rows?.numRows ?? 0;
+  const hasKey = keyList(batch.table.primaryKey).length > 0;
+  let rowsBefore = 0;
+  for (const change of batch.changes ?? []) {
+    if (!isRecord(change) || !ROW_OPERATIONS.includes(change.operation))
+      throw invalid(`${subject} needs an "operation" in each of its "changes": ${ROW_OPERATIONS.join(', ')}.`);
+    const { operation, previousKey, after = rowCount } = change;
+    if (!Number.isInteger(after) || after < rowsBefore || after > rowCount)
+      throw invalid(`${subject} needs its "changes" in their order, each "after" 0 to ${rowCount} of its "rows".`);
+    if (previousKey && operation !== 'update' && operation !== 'patch')
+      throw invalid(`${subject} may have a "previousKey" only for an update or a patch.`);
+    if (operation !== 'insert' && !hasKey)
+      throw invalid(`${subject} may only insert, since the table "${batch.table.name}" has no "primaryKey".`);
+    rowsBefore = after;
+  }
+}
+
 export function checkChangePage(page: ChangePage): void {
   if (!isRecord(page) || !OPERATIONS.includes(page.operation))
     throw invalid(
@@ -66,6 +94,7 @@ export function checkChangePage(page: ChangePage): void {
   if (page.operation === 'checkpoint')
     return checkOptions(subject, page, { operation, position: ANY_VALUE }, ['position']);
   if (page.operation === 'truncate') return checkOptions(subject, page, { operation, table: rules.object }, ['table']);
+  if (page.operation === 'batch') return checkBatch(subject, page);
 
   const mayChangeKeys = page.operation === 'update' || page.operation === 'patch';
   const allowed = { operation, table: rules.object, rows: LIST, fields: LIST };

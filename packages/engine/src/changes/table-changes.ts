@@ -39,6 +39,12 @@ export class TableChanges {
     this.deleteByKey(this.readKey(row));
   }
 
+  /** Removes a row as of an earlier place among the package's rows. Those from the id `place` on stay. */
+  removeBefore(row: unknown, place: number): void {
+    const key = this.readKey(row);
+    if (key) this.output.addKey('deletes', key.columns, key.cells, true, place);
+  }
+
   /** Removes the row, marks it or leaves it, as the table's `deletes` says. */
   deleteByKey(key: ConvertedKey | undefined): void {
     const { deletes = 'remove' } = this.definition;

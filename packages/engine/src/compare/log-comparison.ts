@@ -12,6 +12,7 @@ import {
   type Unit,
 } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
+import { toRowChanges } from '../changes/change-batches.js';
 import { checkChangePage, planChangeTable } from '../changes/check-changes.js';
 import { findStoredPosition, useLog } from '../changes/log-context.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
@@ -117,8 +118,12 @@ export class LogComparison {
       if (page.operation === 'checkpoint') continue;
       const table = byName.get(rootTableName(page.table.name, this.services).toLowerCase());
       if (!table) continue;
-      if (page.operation === 'truncate') truncated.add(table);
-      else take(table, table.enterChangedKeys(this.listKeyedRows(table, page)));
+      if (page.operation === 'truncate') {
+        truncated.add(table);
+        continue;
+      }
+      const pages = page.operation === 'batch' ? [...toRowChanges(page)] : [page];
+      take(table, table.enterChangedKeys(pages.flatMap((each) => this.listKeyedRows(table, each))));
     }
     return truncated;
   }

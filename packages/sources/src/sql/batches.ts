@@ -10,11 +10,9 @@ export interface ArrowColumnBuffers {
   readonly valueOffsets?: Int32Array;
 }
 
-/** The second entry says that the server has checked the text, so that it can load as it is. */
-const JSON_METADATA: [string, string][] = [
-  ['ARROW:extension:name', 'arrow.json'],
-  ['millrace:checked', 'true'],
-];
+const JSON_METADATA: [string, string][] = [['ARROW:extension:name', 'arrow.json']];
+/** This says that the server has checked the text, so that it can load as it is. */
+const CHECKED_JSON_METADATA: [string, string][] = [...JSON_METADATA, ['millrace:checked', 'true']];
 
 function toArrowType(type: SqlColumn['type']): DataType {
   switch (type.type) {
@@ -46,15 +44,20 @@ function toArrowType(type: SqlColumn['type']): DataType {
   }
 }
 
-/** Makes a batch of the columns' buffers, without copying them. A batch of no rows needs none. */
+/**
+ * Makes a batch of the columns' buffers, without copying them. A batch of no rows needs none. Under `respellsJson`,
+ * JSON loads in the spelling that it would have as part of a row.
+ */
 export function createBatch(
   columns: readonly SqlColumn[],
   length: number,
   buffers: readonly ArrowColumnBuffers[] = [],
+  { respellsJson = false }: { readonly respellsJson?: boolean } = {},
 ): RecordBatch {
+  const jsonMetadata = respellsJson ? JSON_METADATA : CHECKED_JSON_METADATA;
   const fields = columns.map(
     ({ name, type }) =>
-      new arrow.Field(name, toArrowType(type), true, new Map(type.type === 'json' ? JSON_METADATA : [])),
+      new arrow.Field(name, toArrowType(type), true, new Map(type.type === 'json' ? jsonMetadata : [])),
   );
   const children = fields.map(({ type }, index) =>
     arrow.makeData({ type: type as arrow.Utf8, length, ...(buffers[index] as object) }),

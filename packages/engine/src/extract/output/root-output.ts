@@ -117,13 +117,14 @@ export class RootOutput {
 
   /**
    * Adds a key to the key set with these columns. An `undefined` cell is a null. If `isOrdered`, the key also applies
-   * to the rows that this load has written so far.
+   * to the rows that this load has written before `place`, which is a row's id.
    */
   addKey(
     effect: KeyEffect,
     columns: readonly ColumnSchema[],
     cells: readonly (CellValue | undefined)[],
     isOrdered: boolean = false,
+    place: number = this.nextRowId,
   ): void {
     // A key's column may widen during a load, and its later keys then start a set of their own.
     const id = columns.map(({ name, type }) => `${name} ${type}`).join('\n');
@@ -133,7 +134,7 @@ export class RootOutput {
       this.keySets[effect].set(id, keys);
       this.partWriters.set(keys.table, keys.partWriter);
     }
-    keys.add(cells, this.nextRowId);
+    keys.add(cells, place);
   }
 
   /** Adds a key of the user's columns, given as source paths and values. The columns must have their final types. */

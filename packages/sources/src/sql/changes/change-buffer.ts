@@ -1,19 +1,28 @@
 // Gathers the log's changes into pages. Each table's keep their order.
-import { pageLimits, type RowChanges, type SourceField, type Truncation } from '@millrace/connector';
+import {
+  pageLimits,
+  type BatchedChange,
+  type ChangeBatch,
+  type SourceField,
+  type Truncation,
+} from '@millrace/connector';
 import type { PgConnection } from '../postgres/connection.js';
 import type { CapturedColumn } from './captured-tables.js';
-import type { RelationMessage, RowMessage, Tuple } from './pgoutput.js';
+import { findSpans, readTuple, TupleSpans, type RelationMessage, type RowMessage, type Tuple } from './pgoutput.js';
 import type { TablePlan } from './table-plan.js';
 import { convertInBulk, createParser } from './text-values.js';
+import { fitsColumns, TupleColumns } from './tuple-columns.js';
 
 type Row = Record<string, unknown>;
 
 /** What a value takes in memory beside its text, near enough. */
 const VALUE_BYTES = 16;
 
-interface OpenPage extends RowChanges {
-  readonly rows: Row[];
-  readonly previousKeys?: (Row | undefined)[];
+interface OpenBatch {
+  readonly operation: 'batch';
+  /** The whole rows that keep their keys. Most changes are such. */
+  columns?: TupleColumns;
+  readonly changes: BatchedChange[];
 }
 
 /** How one column is read from a tuple. */
@@ -28,11 +37,28 @@ interface Cell {
 interface TupleLayout {
   readonly cells: readonly Cell[];
   readonly keyCells: readonly Cell[];
+  /** Whether the log has the old key of each row that is updated or deleted. */
+  readonly hasOldKeys: boolean;
+  /** Each column's place in the tuples, if they can go into Arrow's columns. */
+  readonly indices: readonly number[] | undefined;
+}
+
+const [rowSpans, oldSpans] = [new TupleSpans(), new TupleSpans()];
+
+/** Compares the old key with the one in `rowSpans`, byte by byte. */
+function keepsKey({ bytes, oldAt }: RowMessage, keyCells: readonly Cell[]): boolean {
+  if (oldAt === undefined) return true;
+  findSpans(bytes, oldAt, oldSpans);
+  return keyCells.every(({ index }) => {
+    const [start, oldStart] = [rowSpans.starts[index]!, oldSpans.starts[index]!];
+    if (start < 0 || oldStart < 0) return false;
+    return bytes.compare(bytes, oldStart, oldSpans.ends[index], start, rowSpans.ends[index]) === 0;
+  });
 }
 
 /** One table's changes since the buffer was last emptied. */
 class TableBuffer {
-  private pages: (OpenPage | Truncation)[] = [];
+  private readonly pages: (OpenBatch | Truncation)[] = [];
   /** By column, the rows that still hold its text. */
   private readonly unconverted = new Map<CapturedColumn, Row[]>();
   private readonly layouts = new WeakMap<RelationMessage, TupleLayout>();
@@ -49,20 +75,32 @@ class TableBuffer {
     this.blankRow = Object.fromEntries(columns.map(({ name }) => [name, undefined]));
   }
 
-  add({ kind, row: tuple, old }: RowMessage, relation: RelationMessage): void {
+  add(message: RowMessage, relation: RelationMessage): void {
     const { plan } = this;
-    const { cells, keyCells } = this.layouts.get(relation) ?? this.layOut(relation);
-    const hasKey = keyCells.length > 0;
-    if (kind !== 'insert' && !hasKey) plan.replace('a row has changed');
-    if (kind !== 'insert' && keyCells.some(({ index }) => !relation.columns[index]?.isIdentity))
-      plan.replace('its replica identity lacked its key for a time');
-    if (plan.snapshot === 'replace') return;
+    const layout = this.layouts.get(relation) ?? this.layOut(relation);
+    if (message.kind !== 'insert' && layout.keyCells.length === 0) plan.replace('a row has changed');
+    if (message.kind !== 'insert' && !layout.hasOldKeys) plan.replace('its replica identity lacked its key for a time');
+    if (plan.snapshot !== 'replace' && !this.addToColumns(message, layout)) this.addAsObject(message, layout);
+  }
 
+  /** Gives false for a change that is no whole row under its old key, or has a value that needs a variant. */
+  private addToColumns(message: RowMessage, { indices, keyCells }: TupleLayout): boolean {
+    if (message.kind === 'delete' || !indices) return false;
+    findSpans(message.bytes, message.rowAt, rowSpans);
+    if (!keepsKey(message, keyCells)) return false;
+    const batch = this.openBatch();
+    batch.columns ??= new TupleColumns(this.plan.columns);
+    return batch.columns.add(message.bytes, rowSpans, indices);
+  }
+
+  private addAsObject({ kind, bytes, rowAt, oldAt }: RowMessage, { cells, keyCells }: TupleLayout): void {
+    const tuple = readTuple(bytes, rowAt);
+    const old = oldAt === undefined ? undefined : readTuple(bytes, oldAt);
     if (kind === 'delete') return this.addRow('delete', this.toRow(keyCells, tuple));
     // An unchanged value is in the old row if it is part of the replica identity.
     const filled = old ? tuple.map((text, index) => (text === undefined ? (old[index] ?? undefined) : text)) : tuple;
     const row = this.toRow(cells, filled);
-    if (!hasKey) return this.addRow('insert', row);
+    if (keyCells.length === 0) return this.addRow('insert', row);
     const isPartial = kind === 'update' && cells.some(({ index }) => filled[index] === undefined);
     this.addRow(isPartial ? 'patch' : 'update', row, old && this.toRow(keyCells, old));
   }
@@ -74,16 +112,23 @@ class TableBuffer {
     else this.pages.push({ operation: 'truncate', table: plan.table.definition });
   }
 
-  async take(control: PgConnection): Promise<(RowChanges | Truncation)[]> {
+  async take(control: PgConnection): Promise<(ChangeBatch | Truncation)[]> {
     for (const [column, rows] of this.unconverted) {
       const texts = rows.map((row) => row[column.name] as string);
       const values = await convertInBulk(control, this.plan.table.relation, column, texts);
       for (const [index, row] of rows.entries()) row[column.name] = values[index];
     }
     this.unconverted.clear();
-    const { pages } = this;
-    this.pages = [];
+    const pages: (ChangeBatch | Truncation)[] = [];
+    for (const page of this.pages.splice(0))
+      pages.push(page.operation === 'batch' ? await this.finishBatch(page, control) : page);
     return pages;
+  }
+
+  private async finishBatch({ columns, changes }: OpenBatch, control: PgConnection): Promise<ChangeBatch> {
+    const { definition: table, relation } = this.plan.table;
+    const rows = columns?.rows ? await columns.finish(control, relation) : undefined;
+    return { operation: 'batch', table, rows, changes, fields: this.fields };
   }
 
   /** The tuples have the columns of their own time, and the plan has those of now. */
@@ -97,7 +142,10 @@ class TableBuffer {
       if (!isUsable) plan.noteChangedColumn(name);
       return { column, index: isUsable ? index : -1, parse: createParser(column) };
     });
-    const layout = { cells, keyCells: cells.filter(({ column }) => plan.table.key.includes(column.name)) };
+    const keyCells = cells.filter(({ column }) => plan.table.key.includes(column.name));
+    const hasOldKeys = keyCells.every(({ index }) => relation.columns[index]?.isIdentity);
+    const isColumnar = cells.length > 0 && cells.every(({ column, index }) => index >= 0 && fitsColumns(column));
+    const layout = { cells, keyCells, hasOldKeys, indices: isColumnar ? cells.map(({ index }) => index) : undefined };
     this.layouts.set(relation, layout);
     return layout;
   }
@@ -115,16 +163,17 @@ class TableBuffer {
     return row;
   }
 
-  private addRow(operation: RowChanges['operation'], row: Row, previousKey?: Row): void {
-    let page = this.pages.at(-1) as OpenPage | undefined;
-    if (page?.operation !== operation) {
-      const mayChangeKeys = operation === 'update' || operation === 'patch';
-      const table = this.plan.table.definition;
-      page = { operation, table, fields: this.fields, rows: [], ...(mayChangeKeys && { previousKeys: [] }) };
-      this.pages.push(page);
-    }
-    page.rows.push(row);
-    page.previousKeys?.push(previousKey);
+  private addRow(operation: BatchedChange['operation'], row: Row, previousKey?: Row): void {
+    const { changes, columns } = this.openBatch();
+    changes.push({ operation, row, previousKey, after: columns?.rows ?? 0 });
+  }
+
+  private openBatch(): OpenBatch {
+    const last = this.pages.at(-1);
+    if (last?.operation === 'batch') return last;
+    const batch: OpenBatch = { operation: 'batch', changes: [] };
+    this.pages.push(batch);
+    return batch;
   }
 }
 
@@ -157,8 +206,7 @@ export class ChangeBuffer {
     table.add(message, relation);
     this.changed.add(table);
     this.rows++;
-    for (const text of message.row) this.bytes += VALUE_BYTES + (text?.length ?? 0);
-    for (const text of message.old ?? []) this.bytes += text?.length ?? 0;
+    this.bytes += message.byteLength + VALUE_BYTES * relation.columns.length;
   }
 
   truncate(oids: readonly number[]): void {
@@ -169,7 +217,7 @@ export class ChangeBuffer {
     }
   }
 
-  async *take(): AsyncGenerator<RowChanges | Truncation> {
+  async *take(): AsyncGenerator<ChangeBatch | Truncation> {
     for (const table of this.changed) yield* await table.take(this.control);
     this.changed.clear();
     this.rows = 0;

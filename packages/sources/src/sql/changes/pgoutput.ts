@@ -29,20 +29,35 @@ export interface RelationMessage {
   readonly columns: readonly RelationColumn[];
 }
 
+/** Its tuples are left in the stream's bytes, for `findSpans` or `readTuple`. */
 export interface RowMessage {
   readonly kind: 'insert' | 'update' | 'delete';
   readonly oid: number;
-  /** The new row, or the identity of a deleted one. */
-  readonly row: Tuple;
-  /** The identity before an update, if the server has logged it. */
-  readonly old?: Tuple;
+  readonly bytes: Buffer;
+  readonly byteLength: number;
+  /** Where the new row is, or the identity of a deleted one. */
+  readonly rowAt: number;
+  /** Where the identity before an update is, if the server has logged it. */
+  readonly oldAt: number | undefined;
+}
+
+/** What a span's start is for a value that has no bytes. */
+export const NULL_VALUE = -1;
+export const UNCHANGED_VALUE = -2;
+const MAX_COLUMNS = 1664;
+
+/** Where each value of a tuple is. One object serves many tuples in turn. */
+export class TupleSpans {
+  length = 0;
+  readonly starts = new Int32Array(MAX_COLUMNS);
+  readonly ends = new Int32Array(MAX_COLUMNS);
 }
 
 export type LogMessage =
   /** Every transaction that committed before `lsn` has been sent. */
   | { readonly kind: 'keepalive'; readonly lsn: Lsn }
   | { readonly kind: 'begin'; readonly commitLsn: Lsn }
-  | { readonly kind: 'commit'; readonly endLsn: Lsn }
+  | { readonly kind: 'commit'; readonly endLsn: Lsn; readonly timeMs: number }
   | { readonly kind: 'truncate'; readonly oids: readonly number[] }
   | { readonly kind: 'other' }
   | RelationMessage
@@ -50,11 +65,15 @@ export type LogMessage =
 
 /** Two places in the log and a time come before each pgoutput message. */
 const DATA_HEADER_BYTES = 24;
+/** The server counts time from 2000. */
+const EPOCH_MS = Date.UTC(2000, 0, 1);
+const [TEXT_FORM, NULL_FORM, UNCHANGED_FORM] = Buffer.from('tnu');
 
 class MessageReader {
-  private at = 0;
-
-  constructor(private readonly bytes: Buffer) {}
+  constructor(
+    readonly bytes: Buffer,
+    public at: number,
+  ) {}
 
   /** Gives the offset of the bytes that it passes. */
   skip(length: number): number {
@@ -82,6 +101,10 @@ class MessageReader {
     return this.bytes.readBigUInt64BE(this.skip(8));
   }
 
+  timeMs(): number {
+    return EPOCH_MS + (this.uint32() * 2 ** 32 + this.uint32()) / 1000;
+  }
+
   text(length: number): string {
     const start = this.skip(length);
     return this.bytes.toString('utf8', start, start + length);
@@ -97,14 +120,35 @@ class MessageReader {
 
 const unexpected = (letter: string): Error => new Error(`The log has an item of the unknown kind "${letter}"`);
 
-function readTuple(reader: MessageReader): Tuple {
+/** Fills `spans` for the tuple at `start`, and gives where that ends. */
+export function findSpans(bytes: Buffer, start: number, spans: TupleSpans): number {
+  const { starts, ends } = spans;
+  const length = bytes.readUInt16BE(start);
+  let at = start + 2;
+  for (let index = 0; index < length; index++) {
+    const form = bytes[at++]!;
+    if (form === TEXT_FORM) {
+      starts[index] = at + 4;
+      at += 4 + ((bytes[at]! << 24) | (bytes[at + 1]! << 16) | (bytes[at + 2]! << 8) | bytes[at + 3]!);
+      ends[index] = at;
+    } else if (form === NULL_FORM) starts[index] = NULL_VALUE;
+    else if (form === UNCHANGED_FORM) starts[index] = UNCHANGED_VALUE;
+    else throw unexpected(String.fromCharCode(form));
+  }
+  spans.length = length;
+  return at;
+}
+
+const scratchSpans = new TupleSpans();
+
+export function readTuple(bytes: Buffer, at: number): Tuple {
+  findSpans(bytes, at, scratchSpans);
+  const { starts, ends, length } = scratchSpans;
   const tuple: Tuple = [];
-  for (let left = reader.uint16(); left > 0; left--) {
-    const form = reader.letter();
-    if (form === 't') tuple.push(reader.text(reader.uint32()));
-    else if (form === 'n') tuple.push(null);
-    else if (form === 'u') tuple.push(undefined);
-    else throw unexpected(form);
+  for (let index = 0; index < length; index++) {
+    const start = starts[index]!;
+    if (start >= 0) tuple.push(bytes.toString('utf8', start, ends[index]));
+    else tuple.push(start === NULL_VALUE ? null : undefined);
   }
   return tuple;
 }
@@ -124,13 +168,13 @@ function readRelation(reader: MessageReader): RelationMessage {
   return { kind: 'relation', oid, columns };
 }
 
-function readRow(kind: RowMessage['kind'], reader: MessageReader): RowMessage {
+function readRow(kind: RowMessage['kind'], reader: MessageReader, end: number): RowMessage {
   const oid = reader.uint32();
-  const isNew = reader.letter() === 'N';
-  const first = readTuple(reader);
-  if (isNew || kind === 'delete') return { kind, oid, row: first };
-  reader.skip(1);
-  return { kind, oid, row: readTuple(reader), old: first };
+  const hasOld = reader.letter() !== 'N' && kind === 'update';
+  const { bytes, at } = reader;
+  // A letter stands between the two tuples.
+  const rowAt = hasOld ? findSpans(bytes, at, scratchSpans) + 1 : at;
+  return { kind, oid, bytes, byteLength: end - at, rowAt, oldAt: hasOld ? at : undefined };
 }
 
 function readTruncate(reader: MessageReader): LogMessage {
@@ -140,8 +184,8 @@ function readTruncate(reader: MessageReader): LogMessage {
 }
 
 /** Reads the content of one CopyData message. */
-export function parseMessage(bytes: Buffer): LogMessage {
-  const reader = new MessageReader(bytes);
+export function parseMessage(bytes: Buffer, start: number = 0, end: number = bytes.length): LogMessage {
+  const reader = new MessageReader(bytes, start);
   if (reader.letter() === 'k') return { kind: 'keepalive', lsn: reader.lsn() };
   reader.skip(DATA_HEADER_BYTES);
   const letter = reader.letter();
@@ -150,15 +194,15 @@ export function parseMessage(bytes: Buffer): LogMessage {
       return { kind: 'begin', commitLsn: reader.lsn() };
     case 'C':
       reader.skip(9); // Flags, and the start of the commit's record.
-      return { kind: 'commit', endLsn: reader.lsn() };
+      return { kind: 'commit', endLsn: reader.lsn(), timeMs: reader.timeMs() };
     case 'R':
       return readRelation(reader);
     case 'I':
-      return readRow('insert', reader);
+      return readRow('insert', reader, end);
     case 'U':
-      return readRow('update', reader);
+      return readRow('update', reader, end);
     case 'D':
-      return readRow('delete', reader);
+      return readRow('delete', reader, end);
     case 'T':
       return readTruncate(reader);
     // A type's name, and a transaction's origin.

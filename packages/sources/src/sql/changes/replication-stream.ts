@@ -48,14 +48,21 @@ export class ReplicationStream {
     await this.receive(MESSAGE_HEADER_BYTES);
   }
 
+  /** Gives the next message if all of it has arrived, which spares a promise for each. */
+  poll(): LogMessage | undefined {
+    const { unread, offset, messageBytes } = this;
+    if (this.unreadBytes < messageBytes) return undefined;
+    this.offset += messageBytes;
+    return parseMessage(unread, offset + MESSAGE_HEADER_BYTES, this.offset);
+  }
+
   /** While it waits, it has the server say how far that has read. */
   async next(): Promise<LogMessage> {
-    if (this.unreadBytes < MESSAGE_HEADER_BYTES) await this.receive(MESSAGE_HEADER_BYTES);
-    const length = 1 + this.unread.readUInt32BE(this.offset + 1);
-    if (this.unreadBytes < length) await this.receive(length);
-    const content = this.unread.subarray(this.offset + MESSAGE_HEADER_BYTES, this.offset + length);
-    this.offset += length;
-    return parseMessage(content);
+    for (;;) {
+      const message = this.poll();
+      if (message) return message;
+      await this.receive(this.messageBytes);
+    }
   }
 
   /** Lets the server discard its log up to here. */
@@ -81,6 +88,13 @@ export class ReplicationStream {
 
   private get unreadBytes(): number {
     return this.unread.length - this.offset;
+  }
+
+  /** The size of the next message, or of its header until that has arrived. */
+  private get messageBytes(): number {
+    return this.unreadBytes < MESSAGE_HEADER_BYTES
+      ? MESSAGE_HEADER_BYTES
+      : 1 + this.unread.readUInt32BE(this.offset + 1);
   }
 
   private async receive(length: number): Promise<void> {

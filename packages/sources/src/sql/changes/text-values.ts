@@ -85,8 +85,12 @@ export function createParser({ type, baseOid }: CapturedColumn): ParseText | und
   }
 }
 
+/** Whether only the server can read the text: that of an array, a composite type or money. */
+export const isReadByServer = (column: CapturedColumn): boolean =>
+  !createParser(column) && column.baseOid !== OID.json && column.baseOid !== OID.jsonb;
+
 /** Has the server apply the snapshot's own expression to each value. */
-async function selectFromTexts(
+export async function selectFromTexts(
   control: PgConnection,
   { table }: TableRelation,
   column: CapturedColumn,
@@ -130,7 +134,6 @@ export async function convertInBulk(
   column: CapturedColumn,
   texts: readonly string[],
 ): Promise<unknown[]> {
-  const isJson = column.baseOid === OID.json || column.baseOid === OID.jsonb;
-  const converted = isJson ? texts : await selectFromTexts(control, relation, column, texts);
+  const converted = isReadByServer(column) ? await selectFromTexts(control, relation, column, texts) : texts;
   return column.type.type === 'json' ? parseJsonTexts(column, converted) : [...converted];
 }

@@ -1,4 +1,4 @@
-import type { RowChanges, Truncation } from '@millrace/connector';
+import type { ChangeBatch, Truncation } from '@millrace/connector';
 import type { ChangeBuffer } from './change-buffer.js';
 import type { LogMessage, Lsn, RelationMessage } from './pgoutput.js';
 import type { ReplicationStream } from './replication-stream.js';
@@ -20,11 +20,11 @@ export class TransactionReader {
   ) {}
 
   /** Gives the transactions that committed before `end`. A boundary follows about each page's worth of them. */
-  async *readUntil(end: Lsn, buffer: ChangeBuffer): AsyncGenerator<RowChanges | Truncation | typeof BOUNDARY> {
+  async *readUntil(end: Lsn, buffer: ChangeBuffer): AsyncGenerator<ChangeBatch | Truncation | typeof BOUNDARY> {
     let isInTransaction = false;
     let isBoundaryDue = false;
     while (this.lsn < end) {
-      const message = this.heldBack ?? (await this.stream.next());
+      const message = this.heldBack ?? this.stream.poll() ?? (await this.stream.next());
       this.heldBack = undefined;
       if (message.kind === 'keepalive') {
         if (!isInTransaction && message.lsn > this.lsn) this.lsn = message.lsn < end ? message.lsn : end;
@@ -52,7 +52,7 @@ export class TransactionReader {
   private apply(message: LogMessage, buffer: ChangeBuffer): void {
     if (message.kind === 'relation') this.relations.set(message.oid, message);
     else if (message.kind === 'truncate') buffer.truncate(message.oids);
-    else if ('row' in message) {
+    else if ('rowAt' in message) {
       const relation = this.relations.get(message.oid);
       if (!relation) throw new Error('The server sent a change to a table that it has not described');
       buffer.add(message, relation);
