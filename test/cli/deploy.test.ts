@@ -342,3 +342,18 @@ test('prints help, and what to do next', async () => {
     /memory +1Gi +memoryLimit 768Mi[^]*docker push example\.com\/shop[^]*kubectl apply --filename k8s\/shop-cronjob\.yaml/,
   );
 });
+
+test('--follow writes one pod that runs the program, and is replaced only once it has stopped', async () => {
+  const { deploy, attempt, write } = deployable();
+  expect((await deploy('--follow')).result.warnings).toEqual([expect.stringMatching(/does not seem to call follow/)]);
+  write('pipeline.ts', `await pipeline({ destination: duckdb('shop.duckdb') }).follow(shop);`);
+  expect((await deploy()).result.warnings).toEqual([expect.stringMatching(/Add --follow/)]);
+
+  const { result, workload, pod, container } = await deploy('--follow');
+  expect(result).toMatchObject({ kind: 'Deployment', warnings: [] });
+  expect(workload.spec).toMatchObject({ replicas: 1, strategy: { type: 'Recreate' } });
+  expect(container.command.slice(-4)).toEqual(['node', '--import', 'tsx', './pipeline.ts']);
+  expect(pod.volumes).toContainEqual({ name: 'data', persistentVolumeClaim: { claimName: 'shop-data' } });
+  for (const other of ['--workers=2', '--schedule=@daily'])
+    expect((await attempt('--follow', other)).error).toMatch(/cannot be used with/);
+});

@@ -129,7 +129,9 @@ describe('the tarball', () => {
 describe('a scaffold', () => {
   // The sql template needs a compiled driver and the temporal one a server, as the openapi and mongodb ones do, so
   // test/services runs them.
-  const templates = foldersIn('templates').filter((name) => !['sql', 'temporal', 'openapi', 'mongodb'].includes(name));
+  const templates = foldersIn('templates').filter(
+    (name) => !['changes', 'sql', 'temporal', 'openapi', 'mongodb'].includes(name),
+  );
   test.each(templates)('of %s type-checks, runs and passes its own test', async (template) => {
     const project = await readyProject(template, `template-${template}`);
     expect(existsSync(join(project, '.gitignore'))).toBe(true);

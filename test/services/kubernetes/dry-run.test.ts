@@ -81,6 +81,12 @@ test.each([
     ['PersistentVolumeClaim', 'PersistentVolumeClaim', 'CronJob'],
   ],
   ['a CronJob whose name reads as a number', ['--name', '1e3', '--schedule', '@daily'], ['CronJob']],
+  ['a follower', ['--follow'], ['Deployment']],
+  [
+    'a follower with every option and the longest name',
+    ['--follow', ...ALL_OPTIONS, '--name', 'n'.repeat(63), '--data', '1Gi'],
+    ['PersistentVolumeClaim', 'PersistentVolumeClaim', 'Deployment'],
+  ],
   ['workers', WORKERS, ['Deployment']],
   [
     'workers with every option and the longest name',

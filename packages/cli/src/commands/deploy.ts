@@ -18,6 +18,8 @@ function optionGroups(): Record<string, Option[]> {
   const cronJob = [
     new Option('--schedule <cron>', 'when it runs').default('0 * * * *').argParser(parseCronSchedule),
     new Option('--time-zone <zone>', "the schedule's time zone").default('UTC').argParser(parseTimeZone),
+  ];
+  const dataVolume = [
     new Option(
       '--data <size>',
       'run in a persistent volume that keeps a DuckDB file (default: 10Gi, if the pipeline has one)',
@@ -45,7 +47,11 @@ function optionGroups(): Record<string, Option[]> {
       new Option('--force', 'overwrite files that were edited, or that this command did not write'),
       new Option('--json', 'print the result as JSON'),
     ],
-    'A CronJob, by default:': cronJob.map((option) => option.conflicts('workers')),
+    'A CronJob, by default:': cronJob.map((option) => option.conflicts(['workers', 'follow'])),
+    'A Deployment that keeps running:': [
+      new Option('--follow', 'one pod, for a program that calls pipeline.follow()').conflicts('workers'),
+    ],
+    'For a CronJob, or with --follow:': dataVolume.map((option) => option.conflicts('workers')),
     'A Deployment of Temporal workers:': [
       new Option('--workers <count>', 'how many').argParser(parseCount),
       new Option('--temporal-address <host:port>', 'sets TEMPORAL_ADDRESS'),
@@ -69,7 +75,7 @@ export function addDeploy(program: Command): void {
     .command('deploy')
     .description('write what runs the pipeline in production')
     .command('kubernetes')
-    .description('write a Dockerfile and manifests, for a CronJob or for workers; contacts no cluster')
+    .description('write a Dockerfile and manifests, for a CronJob or a Deployment; contacts no cluster')
     .argument('[module]', "the pipeline's program, or the module that the workers serve", 'pipeline.ts');
   for (const [heading, options] of Object.entries(optionGroups()))
     for (const option of options) command.addOption(option.helpGroup(heading));

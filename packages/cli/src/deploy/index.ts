@@ -1,4 +1,5 @@
 import type { Trace } from '@millrace/core';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { usageError } from '../errors.js';
 import { printJson } from '../output/json.js';
@@ -9,13 +10,15 @@ import { parseEnvironment, type Environment } from './environment.js';
 import { dockerfile, dockerignore } from './image.js';
 import { planLocalData } from './local-data.js';
 import { buildManifests, type Workload } from './manifests.js';
-import { workloadName } from './names.js';
+import { findRole, workloadName, type WorkloadRole } from './names.js';
 import type { DeployOptions } from './options.js';
 import { insideProject, readProject, type Project } from './project.js';
 import { sizePod } from './sizing.js';
 import { summaryLines } from './summary.js';
 import { writeFiles } from './write-files.js';
 import { toYaml } from './yaml-text.js';
+
+const FILE_SUFFIXES: Record<WorkloadRole, string> = { run: 'cronjob', follow: 'follow', worker: 'workers' };
 
 async function findTrace(options: DeployOptions): Promise<Trace | undefined> {
   const runs = options.run === undefined ? (await findRuns(options)).runs : await requireRuns(options);
@@ -37,6 +40,15 @@ function workerWarnings({ workers, secret }: DeployOptions, environment: Environ
   return warnings;
 }
 
+function followWarnings(role: WorkloadRole, { module }: Project): string[] {
+  const follows = /\.follow\(/.test(readFileSync(module, 'utf8'));
+  if (role === 'run' && follows)
+    return [`${module} calls follow(), so its first job would never end. Add --follow to write a Deployment.`];
+  if (role === 'follow' && !follows)
+    return [`${module} does not seem to call follow(). If it ends, the Deployment starts it again at once.`];
+  return [];
+}
+
 /** The paths that local runs wrote to, which must stay out of the image. */
 function listGeneratedPaths(project: Project, dataPath: string | undefined, options: DeployOptions): string[] {
   const paths = [dataPath, insideProject(resolveWorkDir(options))];
@@ -48,7 +60,8 @@ function listGeneratedPaths(project: Project, dataPath: string | undefined, opti
 
 export async function deploy(module: string, options: DeployOptions): Promise<void> {
   const project = readProject(module);
-  const kind = options.workers === undefined ? 'CronJob' : 'Deployment';
+  const role = findRole(options);
+  const kind = role === 'run' ? 'CronJob' : 'Deployment';
   const name = workloadName(kind, options, project.name);
   const environment = parseEnvironment(options);
   const trace = await findTrace(options);
@@ -58,6 +71,7 @@ export async function deploy(module: string, options: DeployOptions): Promise<vo
   const { sizing, warnings: sizeWarnings } = sizePod(trace, project, options, environment);
   const workload: Workload = {
     kind,
+    role,
     name,
     image: options.image ?? `${name}:latest`,
     project,
@@ -72,7 +86,7 @@ export async function deploy(module: string, options: DeployOptions): Promise<vo
     files.set('Dockerfile', dockerfile(project));
     files.set('.dockerignore', dockerignore(listGeneratedPaths(project, data.path, options)));
   }
-  const manifestPath = join(options.output, `${name}-${kind === 'CronJob' ? 'cronjob' : 'workers'}.yaml`);
+  const manifestPath = join(options.output, `${name}-${FILE_SUFFIXES[role]}.yaml`);
   files.set(manifestPath, toYaml(buildManifests(workload)));
   writeFiles(files, options.force ?? false);
 
@@ -81,6 +95,7 @@ export async function deploy(module: string, options: DeployOptions): Promise<vo
     ...(options.dockerfile ? project.warnings : []),
     ...sizeWarnings,
     ...data.warnings,
+    ...followWarnings(role, project),
     ...workerWarnings(options, environment),
   ];
   const { budgets, ...pod } = sizing;

@@ -1,7 +1,7 @@
 import { formatQuantity } from '../trace/format.js';
 import type { Environment } from './environment.js';
 import { APP_FOLDER, runCommand, USER_ID, workerCommand } from './image.js';
-import type { WorkloadKind } from './names.js';
+import type { WorkloadKind, WorkloadRole } from './names.js';
 import type { DeployOptions } from './options.js';
 import type { Project } from './project.js';
 import { TMP_BYTES, type PodSizing } from './sizing.js';
@@ -15,6 +15,7 @@ const LINK_PROJECT = `for path in ${APP_FOLDER}/*; do [ -e "\${path##*/}" ] || l
 
 export interface Workload {
   readonly kind: WorkloadKind;
+  readonly role: WorkloadRole;
   readonly name: string;
   readonly image: string;
   readonly project: Project;
@@ -28,9 +29,9 @@ export interface Workload {
 const escapeDollars = (text: string): string => text.replaceAll('$', '$$$$');
 
 /** The component keeps a Deployment from selecting the pods of a CronJob with the same name. */
-const buildLabels = ({ name, kind }: Workload): object => ({
+const buildLabels = ({ name, role }: Workload): object => ({
   'app.kubernetes.io/name': name,
-  'app.kubernetes.io/component': kind === 'CronJob' ? 'run' : 'worker',
+  'app.kubernetes.io/component': role,
 });
 
 const buildMetadata = (workload: Workload, name: string): object => ({
@@ -46,15 +47,15 @@ const buildClaimSpec = (bytes: number, { storageClass }: DeployOptions): object 
 });
 
 /** The volumes that outlast a pod, with their sizes. */
-function listClaims({ kind, sizing, dataBytes, options }: Workload): Map<string, number> {
+function listClaims({ role, sizing, dataBytes, options }: Workload): Map<string, number> {
   const claims = new Map<string, number>();
-  if (options.persistent && kind === 'CronJob') claims.set('scratch', sizing.scratchBytes);
+  if (options.persistent && role !== 'worker') claims.set('scratch', sizing.scratchBytes);
   if (dataBytes !== undefined) claims.set('data', dataBytes);
   return claims;
 }
 
 function buildVolumes(workload: Workload): { name: string }[] {
-  const { name, kind, sizing, options } = workload;
+  const { name, role, sizing, options } = workload;
   const emptyDir = (bytes: number): object => ({ emptyDir: { sizeLimit: formatQuantity(bytes) } });
   const claimed = [...listClaims(workload).keys()].map((volume) => ({
     name: volume,
@@ -64,7 +65,7 @@ function buildVolumes(workload: Workload): { name: string }[] {
   const ownClaim = { ephemeral: { volumeClaimTemplate: { spec: buildClaimSpec(sizing.scratchBytes, options) } } };
   const scratch = { name: 'scratch', ...(options.persistent ? ownClaim : emptyDir(sizing.scratchBytes)) };
   const tmp = { name: 'tmp', ...emptyDir(TMP_BYTES) };
-  const isScratchClaimed = options.persistent && kind === 'CronJob';
+  const isScratchClaimed = options.persistent && role !== 'worker';
   return isScratchClaimed ? [...claimed, tmp] : [scratch, ...claimed, tmp];
 }
 
@@ -83,8 +84,8 @@ function buildEnvironment({ sizing: { budgets }, environment, dataBytes, project
 }
 
 function buildContainer(workload: Workload): object {
-  const { kind, name, image, project, sizing, dataBytes, options } = workload;
-  const command = (kind === 'CronJob' ? runCommand(project) : workerCommand(project)).map(escapeDollars);
+  const { role, name, image, project, sizing, dataBytes, options } = workload;
+  const command = (role === 'worker' ? workerCommand(project) : runCommand(project)).map(escapeDollars);
   const bytes = {
     memory: formatQuantity(sizing.memoryBytes),
     'ephemeral-storage': formatQuantity(sizing.ephemeralStorageBytes),
@@ -153,8 +154,10 @@ function buildCronJob(workload: Workload): object {
 }
 
 function buildDeployment(workload: Workload): object {
+  // A rolling update would start a second pod while the first has the pipeline's lock and its volumes.
+  const follower = { replicas: 1, strategy: { type: 'Recreate' } };
   const spec = {
-    replicas: workload.options.workers,
+    ...(workload.role === 'follow' ? follower : { replicas: workload.options.workers }),
     selector: { matchLabels: buildLabels(workload) },
     template: buildPod(workload),
   };

@@ -8,6 +8,14 @@ const MAX_NAME_LENGTH = { CronJob: 52, Deployment: 63 };
 
 export type WorkloadKind = keyof typeof MAX_NAME_LENGTH;
 
+/** What the pods do: run on a schedule, follow their sources, or work for Temporal. */
+export type WorkloadRole = 'run' | 'follow' | 'worker';
+
+export function findRole({ follow, workers }: DeployOptions): WorkloadRole {
+  if (follow) return 'follow';
+  return workers === undefined ? 'run' : 'worker';
+}
+
 /** Turns any text into a name that both kinds can have. Texts that differ only in what is cut off still differ. */
 function toValidName(text: string): string {
   const slug = text

@@ -15,6 +15,7 @@ export interface DeployOptions extends TargetOptions {
   schedule: string;
   timeZone: string;
   data?: number | false;
+  follow?: boolean;
   workers?: number;
   temporalAddress?: string;
   temporalNamespace?: string;

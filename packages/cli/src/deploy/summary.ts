@@ -41,9 +41,12 @@ export function summaryLines(
   manifestPath: string,
   runId: string | undefined,
 ): string[] {
-  const { workers, schedule, timeZone } = workload.options;
-  const detail =
-    workers === undefined ? `which runs at "${schedule}" ${timeZone}` : `of ${pluralize(workers, 'worker')}`;
+  const { workers = 0, schedule, timeZone } = workload.options;
+  const detail = {
+    run: `which runs at "${schedule}" ${timeZone}`,
+    follow: 'of one pod that keeps running',
+    worker: `of ${pluralize(workers, 'worker')}`,
+  }[workload.role];
   const basis = runId ? `by the trace of the run ${runId}` : 'with no trace to go by';
   return paragraphs(
     section(`Wrote the ${workload.kind} ${workload.name}, ${detail}:`, files),
