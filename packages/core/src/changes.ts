@@ -70,6 +70,11 @@ export interface Checkpoint<Position> {
   readonly operation: 'checkpoint';
   /** JSON data from which the source can read on. It is stored in the same commit as the changes before it. */
   readonly position: Position;
+  /**
+   * For reporting lag: all that the source committed before this time has been given. It is the last transaction's
+   * commit time, or at the log's end the time at which that end was asked for.
+   */
+  readonly time?: Date;
 }
 
 export type ChangePage<Position = unknown> = RowChanges | ChangeBatch | Truncation | Checkpoint<Position>;
@@ -153,6 +158,8 @@ export interface CommitInterval {
   readonly rows?: number;
   /** The time since the oldest change that has not committed, as a duration. Default `'30s'`. */
   readonly time?: string;
+  /** The same for a position that has moved without any change. Default: `time`. */
+  readonly idleTime?: string;
 }
 
 /** A resource that reads a log of changes. */

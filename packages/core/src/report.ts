@@ -53,6 +53,8 @@ export type PipelineEvent =
   | { type: 'log'; resource: string; message: string }
   | { type: 'retry'; resource: string; attempt: number; message: string }
   | { type: 'committed'; resource: string; loadId: string; tables: Record<string, { rows: number }> }
+  /** The destination shows a change log's source as it was `seconds` ago. */
+  | { type: 'lag'; resource: string; seconds: number }
   | { type: 'failed'; resource: string; code: ErrorCode; message: string }
   /** `error` is what stopped the whole run. Resources that failed alone are in the report. */
   | { type: 'finished'; report: RunReport; seconds: number; error?: { code: ErrorCode; message: string } };

@@ -1,5 +1,12 @@
 // Reads a change log over a whole run, and decides at which of its checkpoints a commit falls.
-import { parseDuration, PipelineError, type ChangeLog, type ChangeLogResource, type ChangePage } from '@millrace/core';
+import {
+  parseDuration,
+  PipelineError,
+  type ChangeLog,
+  type ChangeLogResource,
+  type ChangePage,
+  type Checkpoint,
+} from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import { untilAborted, waitWithinGrace } from '../extract/scheduling/stopping.js';
 import type { RunningResource } from '../extract/scheduling/running-resource.js';
@@ -13,6 +20,7 @@ import { createLogContext } from './log-context.js';
 
 const DEFAULT_COMMIT_ROWS = 100_000;
 const DEFAULT_COMMIT_MS = 30_000;
+const MAX_IDLE_LAG_INTERVAL_MS = 30_000;
 /** Node fires a timer with a longer delay at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 /**
@@ -45,6 +53,10 @@ export class ChangeLogReader {
   private readonly state: { position?: unknown };
   private readonly commitRows: number;
   private readonly commitMs: number;
+  private readonly idleCommitMs: number;
+  /** The source's time at the last checkpoint, until it has been reported. */
+  private checkpointTime: Date | undefined;
+  private nextIdleLagMs = 0;
 
   constructor(
     private readonly definition: ChangeLogResource,
@@ -55,6 +67,7 @@ export class ChangeLogReader {
     this.state = resource.incrementalState.positions[0]?.state ?? {};
     this.commitRows = definition.commitEvery?.rows ?? DEFAULT_COMMIT_ROWS;
     this.commitMs = parseDuration(definition.commitEvery?.time) ?? DEFAULT_COMMIT_MS;
+    this.idleCommitMs = parseDuration(definition.commitEvery?.idleTime) ?? this.commitMs;
   }
 
   /**
@@ -82,6 +95,7 @@ export class ChangeLogReader {
     // The package's first page sets the deadline. Until then there is nothing to commit.
     let deadlineMs = Infinity;
     let isAtCheckpoint = true;
+    let hasChanges = false;
     for (;;) {
       const isCommitPossible: boolean = mayCommit && isAtCheckpoint && deadlineMs < Infinity;
       if (isCommitPossible && this.isCommitDue(writer, deadlineMs)) return false;
@@ -101,10 +115,13 @@ export class ChangeLogReader {
       // A package holds one definition of a table. The page stays in `nextPage`, and starts the next package.
       if (isCommitPossible && page.operation !== 'checkpoint' && writer.isRedefined(page.table)) return false;
       this.nextPage = undefined;
-      deadlineMs = Math.min(deadlineMs, performance.now() + this.commitMs);
       isAtCheckpoint = page.operation === 'checkpoint';
-      if (page.operation === 'checkpoint') this.moveTo(page.position);
+      hasChanges ||= !isAtCheckpoint;
+      deadlineMs = Math.min(deadlineMs, performance.now() + (hasChanges ? this.commitMs : this.idleCommitMs));
+      if (page.operation === 'checkpoint') this.moveTo(page);
       else await writer.write(page);
+      // With nothing to commit, the destination is as current as the checkpoint.
+      if (mayCommit && !hasChanges && performance.now() >= this.nextIdleLagMs) this.reportLag();
       await this.resource.yieldToEventLoop();
     }
   }
@@ -113,6 +130,7 @@ export class ChangeLogReader {
   async acknowledge(): Promise<void> {
     if (this.isAcknowledged) return;
     this.isAcknowledged = true;
+    this.reportLag();
     const acknowledging = this.log?.acknowledge?.(structuredClone(this.state.position));
     await untilAborted(Promise.resolve(acknowledging), this.resource.signal);
   }
@@ -139,7 +157,18 @@ export class ChangeLogReader {
     return readPages(this.log, structuredClone(position));
   }
 
-  private moveTo(position: unknown): void {
+  private reportLag(): void {
+    if (!this.checkpointTime) return;
+    const { recorder } = this.services;
+    // The source's clock may be ahead of ours.
+    const seconds = Math.max(0, Date.now() - this.checkpointTime.getTime()) / 1000;
+    recorder.emit({ type: 'lag', resource: recorder.label(this.resource.incrementalState.id), seconds });
+    this.checkpointTime = undefined;
+    this.nextIdleLagMs = performance.now() + Math.min(this.commitMs, MAX_IDLE_LAG_INTERVAL_MS);
+  }
+
+  private moveTo({ position, time }: Checkpoint<unknown>): void {
+    this.checkpointTime = time;
     // The source may change its object as it reads on.
     this.state.position = structuredClone(position);
     this.isAcknowledged = false;

@@ -33,6 +33,10 @@ const ARROW_BATCH: OptionRule = {
   accepts: (value) =>
     isRecord(value) && isRecord(value.schema) && Array.isArray((value.data as Data | undefined)?.children),
 };
+const DATE: OptionRule = {
+  expected: 'a valid Date',
+  accepts: (value) => value instanceof Date && !Number.isNaN(value.getTime()),
+};
 const LIST: OptionRule = { expected: 'an array', accepts: Array.isArray };
 const ANY_VALUE: OptionRule = { expected: 'JSON data', accepts: () => true };
 
@@ -61,7 +65,11 @@ const invalid = (message: string): PipelineError => new PipelineError('INVALID_S
 
 export function checkChangeLog({ name, options = {}, commitEvery = {} }: ChangeLogResource): void {
   checkOptions(`Change log "${name}"`, options, { onBadRow, maxBadRows, after });
-  checkOptions(`Change log "${name}", commitEvery`, commitEvery, { rows: wholeNumber(1), time: DURATION });
+  checkOptions(`Change log "${name}", commitEvery`, commitEvery, {
+    rows: wholeNumber(1),
+    time: DURATION,
+    idleTime: DURATION,
+  });
 }
 
 function checkBatch(subject: string, batch: ChangeBatch): void {
@@ -92,7 +100,7 @@ export function checkChangePage(page: ChangePage): void {
   const subject = `A page with operation: '${page.operation}'`;
   const operation = rules.text;
   if (page.operation === 'checkpoint')
-    return checkOptions(subject, page, { operation, position: ANY_VALUE }, ['position']);
+    return checkOptions(subject, page, { operation, position: ANY_VALUE, time: DATE }, ['position']);
   if (page.operation === 'truncate') return checkOptions(subject, page, { operation, table: rules.object }, ['table']);
   if (page.operation === 'batch') return checkBatch(subject, page);
 

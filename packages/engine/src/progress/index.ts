@@ -1,5 +1,6 @@
 import type { PipelineEvent, Settings } from '@millrace/core';
 import { jsonLines } from './json-lines.js';
+import { recordLag } from './lag.js';
 import { recordSpans } from './spans.js';
 import { textProgress } from './text-progress.js';
 
@@ -17,7 +18,10 @@ function createDisplay({ progress, chunkedLoad }: Settings): RunListener | undef
 export function watchRun(settings: Settings): RunListener {
   const show = createDisplay(settings);
   let record: RunListener | undefined;
+  let pipeline = '';
   return (event) => {
+    if (event.type === 'started') pipeline = event.pipeline;
+    if (event.type === 'lag') recordLag(pipeline, event.resource, event.seconds);
     if (event.type === 'started') record = recordSpans(event, settings.chunkedLoad);
     else record?.(event);
     show?.(event);

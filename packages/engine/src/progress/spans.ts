@@ -1,10 +1,9 @@
 // Records a run and its stages as OpenTelemetry spans.
-import { systemErrorCode, type ErrorCode, type PipelineEvent, type RunReport, type Stage } from '@millrace/core';
+import type { ErrorCode, PipelineEvent, RunReport, Stage } from '@millrace/core';
 import type * as OpenTelemetry from '@opentelemetry/api';
-import { createRequire } from 'node:module';
+import { findApi, type OpenTelemetryApi } from './open-telemetry.js';
 import { StatusTracker, type StartedEvent } from './status.js';
 
-type OpenTelemetryApi = typeof OpenTelemetry;
 type SpanFailure = { code: ErrorCode; message: string };
 
 interface OpenStage {
@@ -12,21 +11,6 @@ interface OpenStage {
   readonly stage: Stage;
   readonly resource: string;
   readonly loadId: string;
-}
-
-/** Where every 1.x copy of the API keeps what an SDK has registered. */
-const REGISTRY = Symbol.for('opentelemetry.js.api.1');
-
-/** Without a tracer provider, spans would go nowhere, so the API is not even looked for. */
-function findApi(): OpenTelemetryApi | undefined {
-  if (!(globalThis as { [REGISTRY]?: { trace?: unknown } })[REGISTRY]?.trace) return undefined;
-  try {
-    return createRequire(import.meta.url)('@opentelemetry/api') as OpenTelemetryApi;
-  } catch (error) {
-    // An agent may have brought a copy of its own, out of our reach.
-    if (systemErrorCode(error) === 'MODULE_NOT_FOUND') return undefined;
-    throw error;
-  }
 }
 
 const totalRows = (tables: RunReport['tables']): number =>
@@ -71,6 +55,9 @@ class RunSpans {
       case 'committed':
         for (const { span, loadId } of this.open)
           if (loadId === event.loadId) span.setAttribute('millrace.rows', totalRows(event.tables));
+        break;
+      case 'lag':
+        this.run.setAttribute('millrace.lag_seconds', event.seconds);
         break;
       case 'retry':
         this.findSpan(event.resource).addEvent('retry', { 'millrace.attempt': event.attempt, message: event.message });
@@ -126,7 +113,7 @@ class RunSpans {
  * run's later events.
  */
 export function recordSpans(started: StartedEvent, chunkedLoad: boolean): ((event: PipelineEvent) => void) | undefined {
-  const api = findApi();
+  const api = findApi('trace');
   if (!api) return undefined;
   const spans = new RunSpans(api, new StatusTracker(started, chunkedLoad), started);
   return (event) => spans.note(event);

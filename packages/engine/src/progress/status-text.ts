@@ -13,8 +13,12 @@ export type Truncate = (text: string, columns: number) => string;
 
 const compact = (...parts: (string | false | undefined)[]): string[] =>
   parts.filter((part): part is string => Boolean(part));
-const describeProblems = ({ failed, warnings }: RunStatus): string[] =>
-  compact(failed > 0 && `${failed} failed`, warnings > 0 && pluralize(warnings, 'warning'));
+const describeProblems = ({ failed, warnings, lagSeconds }: RunStatus): string[] =>
+  compact(
+    lagSeconds !== undefined && `${lagSeconds.toFixed(1)} s behind`,
+    failed > 0 && `${failed} failed`,
+    warnings > 0 && pluralize(warnings, 'warning'),
+  );
 
 function describeProgress({ stage, stageSeconds, rows, rowsPerSecond }: NonNullable<RunStatus['current']>): string[] {
   const rate = rowsPerSecond && Number(rowsPerSecond.toPrecision(rowsPerSecond < 10 ? 2 : 3));

@@ -11,6 +11,8 @@ export interface RunStatus {
   readonly total: number;
   readonly failed: number;
   readonly warnings: number;
+  /** What a change log last reported. */
+  readonly lagSeconds?: number;
   /** Absent until the first stage starts. */
   readonly current?: {
     readonly resource: string;
@@ -34,6 +36,7 @@ export class StatusTracker {
   private done = 0;
   private failed = 0;
   private warnings = 0;
+  private lagSeconds: number | undefined;
 
   /** Without `chunkedLoad`, each stage covers all resources, under the name of the first. */
   constructor(
@@ -49,6 +52,7 @@ export class StatusTracker {
   note(event: PipelineEvent): void {
     if (event.type === 'progress') this.count(event.resource, event.rows);
     else if (event.type === 'warning') this.warnings++;
+    else if (event.type === 'lag') this.lagSeconds = event.seconds;
     else if (event.type === 'failed') this.failed++;
     else if (event.type === 'stage-started') {
       this.stage = { name: event.stage, resource: event.resource, loadId: event.loadId, since: performance.now() };
@@ -68,6 +72,7 @@ export class StatusTracker {
       total: run.resources.length,
       failed,
       warnings,
+      ...(this.lagSeconds !== undefined && { lagSeconds: this.lagSeconds }),
     };
     if (!stage) return status;
     const current = { resource: stage.resource, stage: stage.name, stageSeconds: (now - stage.since) / 1000 };

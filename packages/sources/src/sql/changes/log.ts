@@ -102,6 +102,7 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
   }
 
   private async *readUpToNow(setup: Setup, isFirst: boolean): Pages {
+    const endTime = new Date();
     // The catalog is read second, so that it shows every migration before this end.
     const end = await findLogEnd(this.control);
     const capture = await setup.finder.capture(this.publicationOid);
@@ -114,23 +115,16 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
     const needsSnapshot = (): boolean => !this.reader || plans.some((plan) => plan.needsSnapshot);
 
-    // A run's position moves even if only other tables have changed, so that the server can discard their log.
-    let isCheckpointDue = isFirst;
     if (this.reader && !needsSnapshot()) {
       for await (const page of this.reader.readUntil(end, new ChangeBuffer(this.control, plans))) {
-        isCheckpointDue = true;
         if (page !== BOUNDARY) yield page;
-        else if (!needsSnapshot()) yield this.checkpoint(setup, plans);
+        else if (!needsSnapshot()) yield this.checkpoint(setup, plans, new Date(this.reader.commitTimeMs));
       }
     }
-    if (needsSnapshot()) {
-      isCheckpointDue = true;
-      yield* this.readSnapshot(setup, capture, plans);
-    }
+    if (needsSnapshot()) yield* this.readSnapshot(setup, capture, plans);
     if (isFirst) yield* plans.filter(({ table }) => table.options.mask).map(declareColumns);
-    // It is made even if it is not given, since it updates the records.
-    const checkpoint = this.checkpoint(setup, plans);
-    if (isCheckpointDue) yield checkpoint;
+    // The position moves even if only other tables have changed, so that the server can discard their log.
+    yield this.checkpoint(setup, plans, endTime);
   }
 
   private async *readSnapshot(setup: Setup, capture: Capture, plans: readonly TablePlan[]): Pages {
@@ -160,14 +154,14 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     );
   }
 
-  private checkpoint({ slot, publication }: Setup, plans: readonly TablePlan[]): ChangePage<LogPosition> {
+  private checkpoint({ slot, publication }: Setup, plans: readonly TablePlan[], time: Date): ChangePage<LogPosition> {
     const { reader, systemId, publicationOid, records } = this;
     if (!reader || publicationOid === undefined) throw new Error('A checkpoint came before the log was open');
     for (const record of records.values()) records.set(record.name, markUnread(record));
     for (const record of plans.map((plan) => plan.toRecord())) records.set(record.name, record);
     const names = { slot: slot.name, publication: publication.name };
     const position = { lsn: formatLsn(reader.lsn), systemId, ...names, publicationOid, tables: [...records.values()] };
-    return { operation: 'checkpoint', position };
+    return { operation: 'checkpoint', position, time };
   }
 }
 

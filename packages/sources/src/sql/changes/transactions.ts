@@ -8,6 +8,8 @@ export const BOUNDARY = 'boundary';
 
 /** Reads a stream's transactions, one stretch of the log after another. */
 export class TransactionReader {
+  /** When the last transaction that was read committed, in epoch milliseconds. */
+  commitTimeMs = 0;
   /** The server describes a relation once, and again when it changes. */
   private readonly relations = new Map<number, RelationMessage>();
   /** The start of the first transaction beyond the last stretch. */
@@ -36,6 +38,7 @@ export class TransactionReader {
       } else if (message.kind === 'commit') {
         isInTransaction = false;
         this.lsn = message.endLsn;
+        this.commitTimeMs = message.timeMs;
       } else {
         this.apply(message, buffer);
       }
