@@ -48,7 +48,8 @@ async function checkSums({ tables, sums }, file) {
   const connection = await instance.connect();
   for (const [index, sql] of selectSums(tables, 'copy').entries()) {
     const [[found]] = (await connection.runAndReadAll(sql)).getRows();
-    if (found !== sums[index]) throw new Error(`The sums differ.\n  source: ${sums[index]}\n  DuckDB: ${found}`);
+    if (found !== sums[index])
+      throw new Error(`The sums differ.\n  source: ${sums[index]}\n  DuckDB: ${String(found)}`);
   }
   connection.closeSync();
   instance.closeSync();

@@ -5,7 +5,7 @@ import {
   type ChangeLogContext,
   type CurrentRows,
   type CurrentTable,
-  type RowChanges,
+  type ChangeBatch,
   type Truncation,
 } from '@millrace/connector';
 import type { ChangeRequest } from '../change-source.js';
@@ -53,7 +53,7 @@ export class LogInspector {
   }
 
   /** It reads a copy of the slot, since a run may be reading the slot itself. */
-  async *peek(position: LogPosition): AsyncGenerator<RowChanges | Truncation> {
+  async *peek(position: LogPosition): AsyncGenerator<ChangeBatch | Truncation> {
     const { control, plans } = this;
     const { connection, name } = await this.ensureCopy(position);
     this.copy = undefined;
