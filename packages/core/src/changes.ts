@@ -154,7 +154,7 @@ export interface ChangeLogContext extends Pick<ReadContext, 'signal' | 'settings
 
 /** When to commit: at the first checkpoint by which either amount has gathered. */
 export interface CommitInterval {
-  /** Changed rows. Default 100,000. */
+  /** Changed rows. Default 500,000. */
   readonly rows?: number;
   /** The time since the oldest change that has not committed, as a duration. Default `'30s'`. */
   readonly time?: string;

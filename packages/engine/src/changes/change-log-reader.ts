@@ -18,7 +18,7 @@ import { checkChangeLog, checkChangePage } from './check-changes.js';
 import { saveHeldObjects } from './held-objects.js';
 import { createLogContext } from './log-context.js';
 
-const DEFAULT_COMMIT_ROWS = 100_000;
+const DEFAULT_COMMIT_ROWS = 500_000;
 const DEFAULT_COMMIT_MS = 30_000;
 const MAX_IDLE_LAG_INTERVAL_MS = 30_000;
 /** Node fires a timer with a longer delay at once. */

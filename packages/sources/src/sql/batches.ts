@@ -10,9 +10,12 @@ export interface ArrowColumnBuffers {
   readonly valueOffsets?: Int32Array;
 }
 
-const JSON_METADATA: [string, string][] = [['ARROW:extension:name', 'arrow.json']];
-/** This says that the server has checked the text, so that it can load as it is. */
-const CHECKED_JSON_METADATA: [string, string][] = [...JSON_METADATA, ['millrace:checked', 'true']];
+/** This says that the server has checked the text, so that it can load without being parsed. */
+const CHECKED_JSON = 'millrace:checked';
+const JSON_METADATA: [string, string][] = [
+  ['ARROW:extension:name', 'arrow.json'],
+  [CHECKED_JSON, 'true'],
+];
 
 function toArrowType(type: SqlColumn['type']): DataType {
   switch (type.type) {
@@ -44,20 +47,15 @@ function toArrowType(type: SqlColumn['type']): DataType {
   }
 }
 
-/**
- * Makes a batch of the columns' buffers, without copying them. A batch of no rows needs none. Under `respellsJson`,
- * JSON loads in the spelling that it would have as part of a row.
- */
+/** Makes a batch of the columns' buffers, without copying them. A batch of no rows needs none. */
 export function createBatch(
   columns: readonly SqlColumn[],
   length: number,
   buffers: readonly ArrowColumnBuffers[] = [],
-  { respellsJson = false }: { readonly respellsJson?: boolean } = {},
 ): RecordBatch {
-  const jsonMetadata = respellsJson ? JSON_METADATA : CHECKED_JSON_METADATA;
   const fields = columns.map(
     ({ name, type }) =>
-      new arrow.Field(name, toArrowType(type), true, new Map(type.type === 'json' ? jsonMetadata : [])),
+      new arrow.Field(name, toArrowType(type), true, new Map(type.type === 'json' ? JSON_METADATA : [])),
   );
   const children = fields.map(({ type }, index) =>
     arrow.makeData({ type: type as arrow.Utf8, length, ...(buffers[index] as object) }),
@@ -66,4 +64,14 @@ export function createBatch(
     new arrow.Schema(fields),
     arrow.makeData({ type: new arrow.Struct(fields), length, nullCount: 0, children }),
   );
+}
+
+/** Has a batch's JSON load in the spelling that it would have in a row, for a table whose rows come both ways. */
+export function respellJson({ schema, data }: RecordBatch): RecordBatch {
+  const fields = schema.fields.map((field) =>
+    field.metadata.has(CHECKED_JSON)
+      ? field.clone({ metadata: new Map(field.metadata).set(CHECKED_JSON, 'respell') })
+      : field,
+  );
+  return new arrow.RecordBatch(new arrow.Schema(fields), data);
 }

@@ -26,6 +26,7 @@ import { convert, type CellValue, type ScalarValue } from '../../normalize/value
 import { toJsonText } from '../../normalize/values/json-text.js';
 import { hasCalendar } from '../../normalize/values/value-limits.js';
 import { ARROW_DAYS, ARROW_PRECISION, ARROW_TIME_UNIT, copyInBulk, SAFE_HIGH_WORD } from './arrow-bulk-copy.js';
+import { compactJson } from './compact-json.js';
 import { Misfit, tryFastPath } from './fast-path.js';
 
 /** An Arrow array with its field, at any depth of a batch. */
@@ -48,7 +49,10 @@ type ValueIndices = Int32Array;
 /** Writes the Arrow value at `index` to `row`, and gives the bytes that it took beyond the fixed width. */
 type CopyValue = (row: number, index: number) => number;
 
-/** A source of our own marks JSON that is known to be valid, such as a database's. It is stored as it is. */
+/**
+ * A source of our own marks JSON that is known to be valid, such as a database's. Under `true` it is stored as it is,
+ * and under `respell` as the row path would store it.
+ */
 const CHECKED_JSON = 'millrace:checked';
 
 function throwValueMisfit(): never {
@@ -155,6 +159,25 @@ function createConvertingCopy(
   };
 }
 
+function createRespellingCopy(placement: ColumnPlacement, source: ArrowColumn, evolution: SchemaEvolution): CopyValue {
+  const { data } = source;
+  const { maxNestingDepth } = evolution.context.settings;
+  const copyParsed = createConvertingCopy(placement, source, evolution);
+  let compact = new Uint8Array(0);
+  return (row, index) => {
+    const [start, end] = [offsetAt(data, index), offsetAt(data, index + 1)];
+    if (end - start > compact.length) compact = new Uint8Array((end - start) * 2);
+    const length = compactJson(data.values as Uint8Array, start, end, compact, maxNestingDepth);
+    return length < 0 ? copyParsed(row, index) : placement.column.buffer.setBytes(row, compact, 0, length);
+  };
+}
+
+function chooseCopy(placement: ColumnPlacement, source: ArrowColumn, evolution: SchemaEvolution): CopyValue {
+  if (placement.column.kind === 'json' && source.field.metadata.get(CHECKED_JSON) === 'respell')
+    return createRespellingCopy(placement, source, evolution);
+  return chooseDirectCopy(placement, source, evolution) ?? createConvertingCopy(placement, source, evolution);
+}
+
 /** Copies the columns of one batch. */
 class BatchCopy {
   /** Roughly what it has added to the buffers. */
@@ -212,7 +235,7 @@ class BatchCopy {
     const { evolution } = this;
     const { maxRowBytes } = evolution.context.settings;
     if (placement.field.declared?.isRequired && indices.includes(-1)) throw new Misfit('required');
-    const copy = chooseDirectCopy(placement, source, evolution) ?? createConvertingCopy(placement, source, evolution);
+    const copy = chooseCopy(placement, source, evolution);
     const firstByte = placement.column.buffer.byteLength;
     for (let at = 0; at < indices.length; at++) {
       const index = indices[at]!;

@@ -59,6 +59,7 @@ function keepsKey({ bytes, oldAt }: RowMessage, keyCells: readonly Cell[]): bool
 /** One table's changes since the buffer was last emptied. */
 class TableBuffer {
   private readonly pages: (OpenBatch | Truncation)[] = [];
+  private lastBatchRows = 0;
   /** By column, the rows that still hold its text. */
   private readonly unconverted = new Map<CapturedColumn, Row[]>();
   private readonly layouts = new WeakMap<RelationMessage, TupleLayout>();
@@ -89,7 +90,7 @@ class TableBuffer {
     findSpans(message.bytes, message.rowAt, rowSpans);
     if (!keepsKey(message, keyCells)) return false;
     const batch = this.openBatch();
-    batch.columns ??= new TupleColumns(this.plan.columns);
+    batch.columns ??= new TupleColumns(this.plan.columns, this.lastBatchRows);
     return batch.columns.add(message.bytes, rowSpans, indices);
   }
 
@@ -110,6 +111,7 @@ class TableBuffer {
     const isWhole = plan.table.catalog.leaves.every(({ oid }) => oids.includes(oid));
     if (!isWhole || plan.deletes !== 'remove') plan.noteLostRows('it or one of its partitions was truncated');
     else this.pages.push({ operation: 'truncate', table: plan.table.definition });
+    this.lastBatchRows = 0;
   }
 
   async take(control: PgConnection): Promise<(ChangeBatch | Truncation)[]> {
@@ -127,6 +129,7 @@ class TableBuffer {
 
   private async finishBatch({ columns, changes }: OpenBatch, control: PgConnection): Promise<ChangeBatch> {
     const { definition: table, relation } = this.plan.table;
+    this.lastBatchRows = columns?.rows ?? 0;
     const rows = columns?.rows ? await columns.finish(control, relation) : undefined;
     return { operation: 'batch', table, rows, changes, fields: this.fields };
   }

@@ -1,9 +1,13 @@
+import type { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { PgConnection } from '../postgres/connection.js';
 import { MESSAGE_HEADER_BYTES } from '../postgres/copy-out.js';
 import { formatLsn, parseMessage, type LogMessage, type Lsn } from './pgoutput.js';
 
 /** The server ends a stream whose reader is silent, as ours would be during a long commit. */
 const STATUS_INTERVAL_MS = 200;
+const SMALL_CHUNK_BYTES = 8192;
+const GATHER_MS = 1;
 const CLOSE_TIMEOUT_MS = 2000;
 const STATUS_BYTES = 39;
 const TERMINATE = Buffer.from('X\0\0\0\x04', 'latin1');
@@ -22,9 +26,13 @@ function encodeStatus(confirmed: Lsn, wantsReply: boolean): Buffer {
 
 /** A slot's changes from one place on. The server waits while they are not read. */
 export class ReplicationStream {
+  private readonly source: Readable;
   private readonly chunks: AsyncIterator<Buffer, undefined>;
   private unread: Buffer = Buffer.alloc(0);
   private offset = 0;
+  /** The bytes that have arrived after those in `unread`. */
+  private leftover: Buffer | undefined;
+  private wasChunkSmall = false;
   /** Zero confirms nothing. */
   private confirmed: Lsn = 0n;
   private isWaiting = false;
@@ -38,7 +46,8 @@ export class ReplicationStream {
   ) {
     const options = `proto_version '1', publication_names '"${names.publication}"'`;
     const command = `START_REPLICATION SLOT "${names.slot}" LOGICAL ${formatLsn(start)} (${options})`;
-    this.chunks = connection.stream(command)[Symbol.asyncIterator]();
+    this.source = connection.stream(command);
+    this.chunks = this.source[Symbol.asyncIterator]();
     this.timer = setInterval(() => this.sendStatus(this.isWaiting), STATUS_INTERVAL_MS).unref();
   }
 
@@ -97,18 +106,29 @@ export class ReplicationStream {
       : 1 + this.unread.readUInt32BE(this.offset + 1);
   }
 
+  /** Makes `unread` hold at least `length` bytes. Only a message that spans two chunks is copied. */
   private async receive(length: number): Promise<void> {
-    const pieces = [this.unread.subarray(this.offset)];
+    const pieces = this.unreadBytes > 0 ? [this.unread.subarray(this.offset)] : [];
     this.isWaiting = true;
-    for (let received = this.unreadBytes; received < length;) {
-      const { value } = await this.chunks.next();
-      if (!value) throw new Error('The server ended the stream of changes');
-      pieces.push(value);
-      received += value.length;
+    for (let missing = length - this.unreadBytes; missing > 0;) {
+      const chunk = this.leftover ?? (await this.readChunk());
+      const piece = pieces.length > 0 ? chunk.subarray(0, missing) : chunk;
+      this.leftover = piece.length < chunk.length ? chunk.subarray(piece.length) : undefined;
+      pieces.push(piece);
+      missing -= piece.length;
     }
     this.isWaiting = false;
-    this.unread = Buffer.concat(pieces);
+    this.unread = pieces.length === 1 ? pieces[0]! : Buffer.concat(pieces);
     this.offset = 0;
+  }
+
+  private async readChunk(): Promise<Buffer> {
+    // The server sends each message by itself. A reader that keeps up would spend its time on one read for each.
+    if (this.wasChunkSmall && this.source.readableLength === 0) await sleep(GATHER_MS);
+    const { value } = await this.chunks.next();
+    if (!value) throw new Error('The server ended the stream of changes');
+    this.wasChunkSmall = value.length < SMALL_CHUNK_BYTES;
+    return value;
   }
 
   private sendStatus(wantsReply: boolean): void {

@@ -1,6 +1,7 @@
 // A view of the database that has exactly the transactions that committed before one place in the log.
 import {
   createArrowReaders,
+  type ChangeBatch,
   type CurrentRows,
   type ReadContext,
   type RowChanges,
@@ -9,6 +10,7 @@ import {
 import type { RecordBatch } from 'apache-arrow';
 import { randomBytes } from 'node:crypto';
 import type { DatabaseAddress } from '../address.js';
+import { respellJson } from '../batches.js';
 import { resolveOpenTypes } from '../columns.js';
 import { connect, wrapDriverError } from '../connect.js';
 import { SELECT_REWRITTEN } from '../postgres/catalog.js';
@@ -21,6 +23,8 @@ import { openReplication } from './connections.js';
 import { parseLsn, type Lsn } from './pgoutput.js';
 import { declareColumns } from './planned-table.js';
 import type { TablePlan } from './table-plan.js';
+
+type SnapshotPages = AsyncGenerator<RowChanges | ChangeBatch | Truncation>;
 
 function* toRowPages(
   batch: RecordBatch,
@@ -110,7 +114,7 @@ export class Snapshot {
   }
 
   /** Gives the rows that the plan asks for, and settles the types that it has left open. */
-  read(plan: TablePlan): AsyncGenerator<RowChanges | Truncation> {
+  read(plan: TablePlan): SnapshotPages {
     return withSession(this.address, plan, (session) => this.readInSession(session, plan));
   }
 
@@ -118,14 +122,17 @@ export class Snapshot {
     return this.holder.close();
   }
 
-  private async *readInSession(session: DatabaseSession, plan: TablePlan): AsyncGenerator<RowChanges | Truncation> {
+  private async *readInSession(session: DatabaseSession, plan: TablePlan): SnapshotPages {
     await this.begin(session, plan);
     const selection = await resolveOpenTypes(selectRows(plan), session);
     plan.columns = plan.columns.map((column, index) => ({ ...column, ...selection.columns[index] }));
     if (plan.snapshot === 'replace') yield { operation: 'truncate', table: plan.table.definition };
     const declaration = declareColumns(plan);
     yield declaration;
-    for await (const rows of readRows(session, selection, plan.context)) yield { ...declaration, rows };
+    for await (const page of session.read(selection, plan.context, true)) {
+      if (page.kind === 'arrow') yield { operation: 'batch', table: declaration.table, rows: respellJson(page.batch) };
+      else yield { ...declaration, rows: page.rows as readonly object[] };
+    }
   }
 
   /** A table that has been truncated or rewritten since the snapshot would look empty. */

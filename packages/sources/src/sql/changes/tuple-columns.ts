@@ -1,6 +1,6 @@
 // Gathers whole tuples into Arrow's columns, with no object for a row or a value.
 import type { RecordBatch } from 'apache-arrow';
-import { createBatch, type ArrowColumnBuffers } from '../batches.js';
+import { createBatch, respellJson, type ArrowColumnBuffers } from '../batches.js';
 import type { PgConnection } from '../postgres/connection.js';
 import type { TableRelation } from '../session.js';
 import type { CapturedColumn } from './captured-tables.js';
@@ -9,6 +9,7 @@ import { findCellFormat, type CellFormat } from './text-cells.js';
 import { isReadByServer, selectFromTexts } from './text-values.js';
 
 const FIRST_ROWS = 16;
+const HEADROOM = 1.25;
 /** Past this length, one native call beats copying bytes in JavaScript. */
 const SHORT_VALUE = 48;
 
@@ -107,7 +108,11 @@ export class TupleColumns {
   private capacity = 0;
   private readonly builders: readonly ColumnBuilder[];
 
-  constructor(private readonly columns: readonly CapturedColumn[]) {
+  /** Room for `expectedRows` is made at once, since each outgrown buffer brings the next garbage collection nearer. */
+  constructor(
+    private readonly columns: readonly CapturedColumn[],
+    private readonly expectedRows: number,
+  ) {
     this.builders = columns.map((column) => new ColumnBuilder(column, findCellFormat(column)));
   }
 
@@ -115,7 +120,7 @@ export class TupleColumns {
   add(bytes: Buffer, { starts, ends }: TupleSpans, indices: readonly number[]): boolean {
     const { builders, rows: row } = this;
     if (row === this.capacity) {
-      this.capacity = Math.max(FIRST_ROWS, row * 4);
+      this.capacity = Math.max(FIRST_ROWS, Math.ceil(this.expectedRows * HEADROOM), row * 2);
       for (const builder of builders) builder.reserve(this.capacity);
     }
     for (let column = 0; column < builders.length; column++) {
@@ -134,6 +139,6 @@ export class TupleColumns {
     for (const builder of builders.filter(({ column }) => isReadByServer(column)))
       await builder.convert(rows, (texts) => selectFromTexts(control, relation, builder.column, texts));
     const buffers = builders.map((builder) => builder.finish(rows));
-    return createBatch(this.columns, rows, buffers, { respellsJson: true });
+    return respellJson(createBatch(this.columns, rows, buffers));
   }
 }
