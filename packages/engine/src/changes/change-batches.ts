@@ -55,9 +55,15 @@ export function* splitBatch(batch: ChangeBatch): Generator<BatchPiece> {
   yield cut(rest, { row: rowCount, change: changes.length }, false);
 }
 
-function toPage(table: ChangeTable, change: BatchedChange, fields: ChangeBatch['fields']): RowChanges {
-  const { operation, row, previousKey } = change;
-  return { operation, table, fields, rows: [row], ...(previousKey && { previousKeys: [previousKey] }) };
+/** Makes one page of changes that have one operation. */
+function toPage(
+  { table, fields }: ChangeBatch,
+  operation: RowChanges['operation'],
+  changes: readonly BatchedChange[],
+): RowChanges {
+  const previousKeys = changes.map(({ previousKey }) => previousKey);
+  const rows = changes.map(({ row }) => row);
+  return { operation, table, fields, rows, ...(previousKeys.some(Boolean) && { previousKeys }) };
 }
 
 /** Gives the same changes as pages of rows, in their order. */
@@ -73,9 +79,13 @@ export function* toRowChanges(batch: ChangeBatch, piece: BatchPiece = wholeBatch
     yield { operation: 'insert', table, fields: whole.fields, rows };
     given = row;
   }
-  for (const change of changes) {
-    yield* takeRowsBefore(change.after ?? end);
-    yield toPage(table, change, batch.fields);
+  let first = 0;
+  for (const [index, { operation, after }] of changes.entries()) {
+    const next = changes[index + 1];
+    if (next?.operation === operation && next.after === after) continue;
+    yield* takeRowsBefore(after ?? end);
+    yield toPage(batch, operation, changes.slice(first, index + 1));
+    first = index + 1;
   }
   yield* takeRowsBefore(end);
 }
