@@ -84,6 +84,20 @@ export function testMigrations(flavour: Flavour) {
       await follow(`ALTER TABLE t ${change}`, rows);
   });
 
+  test('a migration from a client with another character set', async () => {
+    const { run, load, follow } = await capture(
+      flavour,
+      `CREATE TABLE "Ã©" (id int PRIMARY KEY, v text); INSERT INTO "Ã©" VALUES (1, 'a')`,
+      { tables: { 'Ã©': { table: 't' } } },
+    );
+    await load();
+    await run(`ALTER TABLE "Ã©" COMMENT 'é'`);
+    expect((await load()).tables).toEqual({});
+    // The whole text is sent as UTF-8, and the server reads the two bytes of that letter as two letters.
+    await run('SET NAMES latin1; TRUNCATE "é"; SET NAMES utf8mb4');
+    await follow(`CREATE VIEW t AS SELECT * FROM "Ã©"`);
+  });
+
   test('a table that was left out for a time is loaded anew', async () => {
     const { run, load, follow } = await capture(flavour, `${SMALL} CREATE TABLE other (id int PRIMARY KEY)`);
     await load();

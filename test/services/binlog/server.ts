@@ -1,6 +1,6 @@
 import { defineChangeSource, type ChangeLog } from 'millrace/connector';
 import { expect, test, vi } from 'vitest';
-import { failureOf } from '../sql/support.js';
+import { failureOf, mariadbDatabase } from '../sql/support.js';
 import { capture, ROWS, SMALL, type Flavour } from './support.js';
 
 export function testServer(flavour: Flavour) {
@@ -77,6 +77,13 @@ export function testServer(flavour: Flavour) {
     await reset();
     await run(`UPDATE t SET v = 'x'; UPDATE t SET v = 'y'`);
     await expectLost(/log has been reset/);
+  });
+
+  test('another server stops the run', async () => {
+    const { load } = await capture(flavour, SMALL, { name: 'shop' });
+    const { at } = await mariadbDatabase(SMALL, flavour === 'mysql' ? 'mariadb-binlog' : 'mysql-binlog');
+    await load();
+    expect((await failureOf(load(at))).message).toMatch(/made on another server.*refresh: true/);
   });
 
   // With one writer the server has quiet moments, and with three MySQL needs its lock.

@@ -79,7 +79,7 @@ function checkIsLogged(table: CatalogTable): void {
 }
 
 export class TableFinder {
-  readonly schema: string;
+  private readonly schema: string;
   private readonly defaults: SqlDatabaseTableOptions;
   /** The tables as they were last described, and the catalog that they came from. */
   private described: { readonly catalog: string; readonly tables: readonly CapturedTable[] } | undefined;

@@ -123,6 +123,7 @@ export class ChangeBuffer {
       }
       case 'remake':
         this.hasMigrated = true;
+        if (statement.alteration) this.addStatement(statement.alteration);
         for (const name of statement.tables) {
           this.findTable(name)?.plan.reload('it was replaced, or a migration may have changed which rows it has');
           for (const { plan } of this.findWatches(name))

@@ -121,21 +121,21 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
 
   private async start(position: BinlogPosition | undefined): Promise<void> {
     const { server } = this;
+    if (position) this.checkIsSameServer(position);
     server.checkSettings();
     if (position) this.reader = await this.openReader(position);
     else await this.checkGrants(!server.isMariadb);
     this.records = new Map(position?.tables.map((record) => [record.name, record]));
-    await server.checkIsLogged(this.finder.schema);
+    await server.checkIsComplete();
   }
 
-  private async openReader({
-    serverId,
-    file,
-    offset,
-    startedAt,
-    prepared,
-  }: BinlogPosition): Promise<TransactionReader> {
+  private checkIsSameServer({ serverId }: BinlogPosition): void {
     if (serverId !== this.server.id) throw lostPosition('they were made on another server');
+  }
+
+  private async openReader(position: BinlogPosition): Promise<TransactionReader> {
+    const { file, offset, startedAt, prepared } = position;
+    this.checkIsSameServer(position);
     await this.server.measureLogAfter({ file, offset });
     return new TransactionReader(this.source, { file, offset, startedAt }, prepared);
   }

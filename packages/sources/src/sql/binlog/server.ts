@@ -16,7 +16,7 @@ export const isDenied = (error: unknown): boolean => /^ER_\w*ACCESS_DENIED/.test
 
 const VARIABLES = `
   version server_uuid server_id log_bin binlog_format binlog_row_image binlog_row_metadata binlog_row_value_options
-  log_slave_updates log_replica_updates gtid_slave_pos lower_case_table_names innodb_native_foreign_keys`;
+  log_slave_updates log_replica_updates gtid_slave_pos wsrep_on lower_case_table_names innodb_native_foreign_keys`;
 const NEEDED_SETTINGS = {
   binlog_format: 'ROW',
   binlog_row_image: 'FULL',
@@ -82,19 +82,19 @@ export class Server {
     );
   }
 
-  /** Some servers leave a schema out of their log, or all that they replicate. */
-  async checkIsLogged(schema: string): Promise<void> {
+  /** A filter goes by a session's default database, so it may leave out a TRUNCATE of any table. */
+  async checkIsComplete(): Promise<void> {
     const { control, variables } = this;
     const [, , only, ignored] = firstRow(await control.query(this.showStatus));
-    const hasSchema = (list: string): boolean =>
-      list.split(',').some((name) => this.foldName(name) === this.foldName(schema));
-    if (only ? !hasSchema(only) : hasSchema(ignored ?? ''))
-      throw this.refuse(`its log leaves out "${schema}". Change binlog_do_db or binlog_ignore_db, and restart it.`);
+    if (only || ignored)
+      throw this.refuse(
+        `its log is filtered. Remove ${only ? 'binlog_do_db' : 'binlog_ignore_db'} from its configuration, and restart it.`,
+      );
 
     const setting = variables.has('log_replica_updates') ? 'log_replica_updates' : 'log_slave_updates';
     if (variables.get(setting) === 'ON') return;
     const isReplica = this.isMariadb
-      ? variables.get('gtid_slave_pos') !== ''
+      ? variables.get('gtid_slave_pos') !== '' || variables.get('wsrep_on') === 'ON'
       : (await control.query('SHOW REPLICA STATUS')).length > 0;
     if (isReplica)
       throw this.refuse(`it is a replica that does not log what it gets. Restart it with ${setting} = ON.`);

@@ -1,5 +1,5 @@
 // What a statement in the log means for the tables. One that is not known to leave the rows alone counts as changing them.
-import { isUtf8 } from 'node:buffer';
+import { isAscii } from 'node:buffer';
 import { ByteReader } from './byte-reader.js';
 import { EVENT, inflateMariadb, type LogEvent } from './events.js';
 import { Tokens, type Quoting, type TokenList } from './sql-tokens.js';
@@ -27,8 +27,8 @@ export type Statement =
   | { readonly kind: 'unknownNames'; readonly readable: Statement }
   | { readonly kind: 'dropSchema'; readonly schema: string }
   | { readonly kind: 'truncate'; readonly table: TableName }
-  /** After it, these tables may have any rows. */
-  | { readonly kind: 'remake'; readonly tables: readonly TableName[] }
+  /** After it, these tables may have any rows. An ALTER TABLE may do more besides. */
+  | { readonly kind: 'remake'; readonly tables: readonly TableName[]; readonly alteration?: Alteration }
   | Alteration;
 
 const HARMLESS: Statement = { kind: 'harmless' };
@@ -109,8 +109,9 @@ function readAlter(tokens: Tokens, mayDropRows: boolean): Statement {
   tokens.accept('NOWAIT');
   const clauses = tokens.takeParts();
   const alteration: Alteration = { kind: 'alter', table, columns: [], convertsText: false, renames: [], parents: [] };
-  if (clauses.every((clause) => readClause(clause, alteration)) && !mayDropRows) return alteration;
-  return { kind: 'remake', tables: [table, ...clauses.flatMap((clause) => findOtherTables(clause, table))] };
+  const risky = clauses.filter((clause) => !readClause(clause, alteration));
+  if (risky.length === 0 && !mayDropRows) return alteration;
+  return { kind: 'remake', tables: [table, ...risky.flatMap((clause) => findOtherTables(clause, table))], alteration };
 }
 
 /** Reads the tables of a DROP, a RENAME or a REPAIR. */
@@ -185,15 +186,30 @@ export function parseStatement(sql: string, schema: string, quoting: Quoting, ha
   }
 }
 
-const VARIABLE = { flags: 0, sqlMode: 1 };
+const VARIABLE = { flags: 0, sqlMode: 1, autoIncrement: 3, charsets: 4, catalog: 6 };
 const SQL_MODE = { ansiQuotes: 1 << 2, noEscapes: 1 << 20 };
 const TEMPORARY_TABLE_FLAG = 4;
 
-/** The session's variables start with its flags and its SQL mode. */
-function readQuoting(variables: Buffer): Quoting {
-  const at = variables[0] === VARIABLE.flags ? 5 : 0;
-  const mode = variables[at] === VARIABLE.sqlMode ? variables.readUInt32LE(at + 1) : 0;
-  return { hasAnsiQuotes: (mode & SQL_MODE.ansiQuotes) !== 0, hasNoEscapes: (mode & SQL_MODE.noEscapes) !== 0 };
+/** The ids of the collations of utf8mb3 and utf8mb4. */
+const isUtf8Collation = (id: number): boolean =>
+  [33, 45, 46, 76, 83].includes(id) ||
+  (id >= 192 && id <= 247) ||
+  (id >= 255 && id <= 323) ||
+  (id >= 2048 && id < 2560);
+
+/** Reads the first of a session's variables, which come in this order. */
+function readSession(variables: Buffer): Quoting & { readonly sendsUtf8: boolean } {
+  const reader = new ByteReader(variables);
+  const accept = (variable: number): boolean => variables[reader.at] === variable && reader.integer(1) === variable;
+  if (accept(VARIABLE.flags)) reader.skip(4);
+  const mode = accept(VARIABLE.sqlMode) ? reader.take(8).readUInt32LE() : 0;
+  if (accept(VARIABLE.catalog)) reader.packedBytes();
+  if (accept(VARIABLE.autoIncrement)) reader.skip(4);
+  return {
+    hasAnsiQuotes: (mode & SQL_MODE.ansiQuotes) !== 0,
+    hasNoEscapes: (mode & SQL_MODE.noEscapes) !== 0,
+    sendsUtf8: accept(VARIABLE.charsets) && isUtf8Collation(reader.integer(2)),
+  };
 }
 
 /** Gives `undefined` for an event that is no statement. */
@@ -203,10 +219,14 @@ export function readStatement({ type, flags, body }: LogEvent): Statement | unde
   const reader = new ByteReader(body, 8);
   const schemaLength = reader.integer(1);
   reader.skip(2);
-  const quoting = readQuoting(reader.take(reader.integer(2)));
+  const session = readSession(reader.take(reader.integer(2)));
   const schema = reader.take(schemaLength + 1).toString('utf8', 0, schemaLength);
   const text = type === EVENT.query ? reader.rest() : inflateMariadb(reader.rest());
-  const statement = parseStatement(text.toString(), schema, quoting, (flags & TEMPORARY_TABLE_FLAG) !== 0);
+  const statement = parseStatement(text.toString(), schema, session, (flags & TEMPORARY_TABLE_FLAG) !== 0);
   const hasNames = ['dropSchema', 'truncate', 'remake', 'alter'].includes(statement.kind);
-  return hasNames && !isUtf8(text) ? { kind: 'unknownNames', readable: statement } : statement;
+  if (!hasNames || session.sendsUtf8 || isAscii(text)) return statement;
+  // In some character sets a byte of a letter looks like a quote, which may hide a clause.
+  const readable: Statement =
+    statement.kind === 'alter' ? { kind: 'remake', tables: [statement.table], alteration: statement } : statement;
+  return { kind: 'unknownNames', readable };
 }
