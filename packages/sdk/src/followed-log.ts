@@ -39,6 +39,8 @@ class OpenLog {
   /** The page that has been asked for, and that no run has taken. */
   private nextPage: Promise<IteratorResult<ChangePage>> | undefined;
   private isAtCheckpoint = true;
+  /** The columns that the log has asked about, so that it can load again one that was dropped. */
+  private readonly askedColumns = new Map<string, Parameters<ChangeLogContext['hasStoredColumn']>>();
   private readonly relay = new ReportRelay();
   private readonly closing = new AbortController();
   private readonly aborting = new AbortController();
@@ -57,8 +59,13 @@ class OpenLog {
       warn: (...given) => this.relay.send((target) => target.warn(...given)),
       badRow: (...given) => this.relay.send((target) => target.badRow(...given)),
     };
+    const hasStoredColumn = (table: string, key: string): boolean => {
+      this.askedColumns.set(JSON.stringify([table, key]), [table, key]);
+      return context.hasStoredColumn(table, key);
+    };
     // The async wrapper turns a synchronous throw into a rejection.
-    const open = async (): Promise<ChangeLog> => resource.open({ ...context, report, signal: this.aborting.signal });
+    const open = async (): Promise<ChangeLog> =>
+      resource.open({ ...context, report, hasStoredColumn, signal: this.aborting.signal });
     this.log = open();
     this.pages = this.readRepeatedly();
   }
@@ -70,6 +77,10 @@ class OpenLog {
       this.isAtCheckpoint &&
       (isDeepStrictEqual(stored, position) || JSON.stringify(stored) === JSON.stringify(position))
     );
+  }
+
+  lacksColumn({ hasStoredColumn }: ChangeLogContext): boolean {
+    return [...this.askedColumns.values()].some(([table, key]) => !hasStoredColumn(table, key));
   }
 
   attach({ signal, report }: ChangeLogContext): void {
@@ -178,9 +189,9 @@ export class FollowedLog {
     await open?.close();
   }
 
-  /** Opens the log anew if anything has moved the stored position between two runs, as a refresh would. */
+  /** Opens the log anew if anything has moved the stored position or dropped a column between two runs. */
   private async resume(resource: ChangeLogResource, context: ChangeLogContext, position: unknown): Promise<OpenLog> {
-    if (this.open && !this.open.isAt(position)) await this.close();
+    if (this.open && (!this.open.isAt(position) || this.open.lacksColumn(context))) await this.close();
     context.signal.throwIfAborted();
     this.open ??= new OpenLog(resource, context, structuredClone(position), this.timing.pauseMs);
     this.open.attach(context);

@@ -53,12 +53,9 @@ export async function compareWithTruth(pipe, truth) {
   return Object.values(truth).flat().length;
 }
 
-/** Throws if `verify` finds a difference. Gives the number of rows that it compared: none, if it refuses the source. */
+/** Throws if `verify` finds a difference. Gives the number of rows that it compared. */
 export async function verify(pipe, source) {
-  const { matches, tables } = await pipe.verify(source).catch((error) => {
-    if (!/cannot be verified/.test(error.message)) throw error;
-    return { matches: true, tables: {} };
-  });
+  const { matches, tables } = await pipe.verify(source);
   if (!matches) throw new Error(`verify found differences: ${JSON.stringify(tables)}`);
   return Object.values(tables).reduce((sum, { rows }) => sum + rows, 0);
 }

@@ -273,3 +273,29 @@ test('follow() keeps the log open, takes up migrations, reconnects, and stops on
   }
   await vi.waitFor(async () => expect(await run(`SELECT ${readers}`)).toEqual([]), { timeout: 30_000 });
 });
+
+test('the runs of follow() share one connection, and move the slot while only other tables change', async () => {
+  const { run, pipe, source, load, findSlot } = await capture(`${SMALL} CREATE TABLE other (n int)`, { tables: ['t'] });
+  await load();
+  const readSlot = async (columns: string) =>
+    (await run(`SELECT ${columns} FROM pg_replication_slots WHERE slot_name = '${await findSlot()}'`))[0];
+  const types: string[] = [];
+  pipe.events$.subscribe(({ type }) => types.push(type));
+  const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 120_000, interval: 100 });
+  const stop = new AbortController();
+  const following = pipe.follow(source(), { every: '2ms', signal: stop.signal });
+  try {
+    await eventually(() => expect(types).toContain('lag'));
+    const reader = await readSlot('active_pid');
+    await run('INSERT INTO other VALUES (1)');
+    const [{ lsn }] = await run('SELECT pg_current_wal_flush_lsn()::text AS lsn');
+    await eventually(async () =>
+      expect(await readSlot(`confirmed_flush_lsn >= '${lsn}' AS moved`)).toEqual({ moved: true }),
+    );
+    await eventually(() => expect(types.filter((type) => type === 'finished').length).toBeGreaterThan(2));
+    expect(await readSlot('active_pid')).toEqual(reader);
+  } finally {
+    stop.abort();
+    await following;
+  }
+});

@@ -10,4 +10,5 @@ test('through kills and a restart, a reader of Postgres sees one total, and the 
   expect(stdout).toMatch(/ 4 kills\n/);
   expect(stdout).toMatch(/ [1-9]\d* readings of the same total/);
   expect(stdout).toMatch(/ [1-9]\d* rows that matched the server/);
+  expect(stdout).toMatch(/ [1-9]\d* rows that verify matched/);
 });
