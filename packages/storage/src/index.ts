@@ -10,7 +10,7 @@ export {
   type SftpCredentials,
 } from './credentials.js';
 export { isTransient } from './failures.js';
-export { beginningOfFile, checkUnchanged, isLocal, getFileStamp } from './local-file.js';
+export { beginningOfFile, checkAllUnchanged, checkUnchanged, isLocal, getFileStamp } from './local-file.js';
 export { isUnfinished } from './names.js';
 export { openStorage, openStore } from './open.js';
 export type { ByteRange, Content, FileItem, Listed, Storage, Store } from './storage.js';

@@ -1,8 +1,9 @@
 import { errorMessage, PipelineError, systemErrorCode, type FileStamp } from '@millrace/core';
-import type { Stats } from 'node:fs';
+import { statSync, type Stats } from 'node:fs';
 import { open, readFile, stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { setImmediate } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { noteRead } from './checksums.js';
 import { fileChanged } from './failures.js';
@@ -10,6 +11,7 @@ import type { ByteRange, FileItem, Store, TraceCounter } from './storage.js';
 import { createFileItem, clampRange, countFirstRead } from './file-item.js';
 
 const READ_BYTES = 1 << 20;
+const CHECKS_PER_TURN = 100;
 
 /** Stamps are kept beside their items, since `modifiedAt` rounds the time. Taking one counts as a read of the file. */
 const stamps = new WeakMap<FileItem, () => FileStamp>();
@@ -35,6 +37,19 @@ function checkStamp({ path, size, modifiedMs }: FileStamp, now: Stats): void {
 export async function checkUnchanged(stamp: FileStamp): Promise<void> {
   const stats = await stat(stamp.path).catch((error: unknown) => Promise.reject(explainReadError(stamp.path, error)));
   checkStamp(stamp, stats);
+}
+
+/** Checks many files synchronously, since a round trip through the thread pool costs several times the check itself. */
+export async function checkAllUnchanged(stamps: Iterable<FileStamp>): Promise<void> {
+  let count = 0;
+  for (const stamp of stamps) {
+    try {
+      checkStamp(stamp, statSync(stamp.path));
+    } catch (error) {
+      throw explainReadError(stamp.path, error);
+    }
+    if (++count % CHECKS_PER_TURN === 0) await setImmediate();
+  }
 }
 
 async function* readChunks(stamp: FileStamp, { start, end }: ByteRange): AsyncGenerator<Buffer> {

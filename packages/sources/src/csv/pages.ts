@@ -4,7 +4,7 @@
 // 3. The parts become pages, each a query that casts the cells. Parts that did not fit on disk are first made again.
 import { leaseEmbedded } from '@millrace/columnar';
 import type { InternalReadContext, Page } from '@millrace/core';
-import { checkUnchanged, type FileItem } from '@millrace/storage';
+import { checkAllUnchanged, type FileItem } from '@millrace/storage';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
 import { unpackZips } from '../zip-members.js';
@@ -63,5 +63,5 @@ export async function* readCsvPages(
 
 async function checkLocalFilesUnchanged(parts: readonly CsvPart[]): Promise<void> {
   const stamps = new Set(parts.flatMap(({ file }) => file.stamp ?? []));
-  await Promise.all([...stamps].map(checkUnchanged));
+  await checkAllUnchanged(stamps);
 }
