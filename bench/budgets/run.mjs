@@ -1,9 +1,10 @@
 // Checks that loads stay within their budgets. See README.md in the folder above.
 import { Argument, Command } from 'commander';
 import { median } from '../measure.mjs';
+import { loadShapes } from './draws.mjs';
+import { DESTINATIONS, drawShape, HARD_SHAPES, MIB } from './shapes.mjs';
 import { watch } from './watch.mjs';
 
-const MIB = 2 ** 20;
 const mib = (bytes) => `${(bytes / MIB).toFixed(bytes < 10 * MIB ? 1 : 0)} MiB`;
 
 /** Runs the variants in turns. Gives the median time of each, and its highest peaks. */
@@ -31,6 +32,13 @@ async function compare(runs, workload, variants) {
 function check(what, ratio, most) {
   console.log(`  ${what}: ${ratio.toFixed(2)}, at most ${most}${ratio <= most ? '' : '  MISSED'}`);
   if (!(ratio <= most)) process.exitCode = 1;
+}
+
+async function checkShapes(shapes) {
+  const { into, seeds, tsx } = options;
+  const isWanted = ({ destination, seed, memoryMiB }) =>
+    into.includes(destination) && (!seeds || seeds.includes(String(seed))) && !(tsx && memoryMiB < 512);
+  check('shapes that missed', await loadShapes(shapes.filter(isWanted), { tsx }), 0);
 }
 
 const CHECKS = {
@@ -66,11 +74,24 @@ const CHECKS = {
     check('memory at ten times the rows', large.memory / small.memory, 1.25);
     check('time at ten times the rows', large.seconds / small.seconds, 11);
   },
+  async hard() {
+    const scaled = HARD_SHAPES.map((shape) => ({ ...shape, rows: Math.ceil(shape.rows * options.scale) }));
+    await checkShapes(scaled.flatMap((shape) => DESTINATIONS.map((destination) => ({ ...shape, destination }))));
+  },
+  async shapes() {
+    const { from, draws, scale } = options;
+    await checkShapes(Array.from({ length: draws }, (_, at) => drawShape(from + at, scale)));
+  },
 };
 
 const command = new Command('npm run bench:budgets --')
   .addArgument(new Argument('[checks...]', 'default: all').choices(Object.keys(CHECKS)))
   .option('--scale <factor>', 'size of the data', Number, 1)
+  .option('--draws <count>', 'how many shapes to draw', Number, 200)
+  .option('--from <seed>', 'the first seed', Number, 0)
+  .option('--seeds <seeds...>', 'only the shapes with these seeds or names')
+  .option('--into <destinations...>', 'only the shapes for these destinations', DESTINATIONS)
+  .option('--tsx', 'load the shapes under tsx, and only those with 512Mi or more')
   .parse();
 const options = command.opts();
 

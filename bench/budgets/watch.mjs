@@ -8,6 +8,12 @@ import { defaultEnvironment, script } from '../measure.mjs';
 
 const POLL_MS = 10;
 
+/** What `startServers` has set since this process began. */
+function serverEnvironment() {
+  const { TEST_SERVERS, AWS_EC2_METADATA_DISABLED, METADATA_SERVER_DETECTION } = process.env;
+  return { TEST_SERVERS, AWS_EC2_METADATA_DISABLED, METADATA_SERVER_DETECTION };
+}
+
 /** Files come and go while they are counted. */
 function filesUnder(folder) {
   try {
@@ -20,20 +26,23 @@ function filesUnder(folder) {
   }
 }
 
-/** Runs a workload as a process of its own, and watches its working folder from here. Its peak memory is the kernel's count. */
-export async function watch(workload, rows, settings) {
+export async function inTemporaryFolder(work) {
   const folder = mkdtempSync(join(tmpdir(), 'millrace-bench-'));
-  const args = [
-    '--require',
-    script('peak-memory.cjs'),
-    script('budgets/workloads.mjs'),
-    workload,
-    String(rows),
-    JSON.stringify(settings),
-  ];
+  try {
+    return await work(folder);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/**
+ * Runs a script as a process of its own in `folder`, and watches its working folder from here. Its peak memory is the
+ * kernel's count. `errors` is what it printed, if it failed.
+ */
+export async function watchScript(name, args, folder, { tsx = false, watchesScratch = true } = {}) {
   let scratchBytes = 0;
   const parquetBytes = new Map();
-  const poll = setInterval(() => {
+  const measureScratch = () => {
     const files = filesUnder(join(folder, 'work'));
     scratchBytes = Math.max(
       scratchBytes,
@@ -41,28 +50,44 @@ export async function watch(workload, rows, settings) {
     );
     for (const { name, size } of files)
       if (name.endsWith('.parquet')) parquetBytes.set(name.split(/[\\/]/).slice(-2).join('/'), size);
-  }, POLL_MS);
+  };
+  const poll = watchesScratch ? setInterval(measureScratch, POLL_MS) : undefined;
   try {
     const started = performance.now();
-    const child = spawn(process.execPath, args, {
+    const preloads = [
+      '--require',
+      script('budgets/usage.cjs'),
+      ...(tsx ? ['--import', import.meta.resolve('tsx')] : []),
+    ];
+    const child = spawn(process.execPath, [...preloads, script(name), ...args], {
       cwd: folder,
-      env: defaultEnvironment,
+      env: { ...defaultEnvironment, ...serverEnvironment() },
       stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
     });
-    const [errors, memory, [status]] = await Promise.all([
+    const [errors, usage, [status, signal]] = await Promise.all([
       text(child.stdio[2]),
       text(child.stdio[3]),
       once(child, 'close'),
     ]);
-    if (status !== 0) throw new Error(`${workload} ended with status ${status}:\n${errors}`);
+    // A process that is killed reports nothing.
+    const { memoryBytes = NaN, cpuSeconds = NaN } = JSON.parse(usage || '{}');
     return {
+      errors: status === 0 ? undefined : errors || `It ended with ${signal ?? status}.`,
       seconds: (performance.now() - started) / 1000,
-      memoryBytes: Number(memory),
+      cpuSeconds,
+      memoryBytes,
       scratchBytes,
       largestFileBytes: Math.max(0, ...parquetBytes.values()),
     };
   } finally {
     clearInterval(poll);
-    rmSync(folder, { recursive: true });
   }
+}
+
+/** Runs one of `workloads.mjs`, and throws if it fails. */
+export async function watch(workload, rows, settings) {
+  const args = [workload, String(rows), JSON.stringify(settings)];
+  const result = await inTemporaryFolder((folder) => watchScript('budgets/workloads.mjs', args, folder));
+  if (result.errors) throw new Error(`${workload} failed:\n${result.errors}`);
+  return result;
 }
