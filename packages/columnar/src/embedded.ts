@@ -1,5 +1,5 @@
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
-import { splitBudget, type Settings } from '@millrace/core';
+import { measureSpareMemory, splitBudget, untouchedBytes, type Settings } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -7,6 +7,17 @@ import { resolve } from 'node:path';
 
 /** The options of every DuckDB that Millrace opens. None may download an extension. */
 export const DUCKDB_OPTIONS = { autoinstall_known_extensions: 'false', enable_external_file_cache: 'false' } as const;
+
+/**
+ * The options of a DuckDB that reads a load's rows. It would otherwise gather short chunks into long ones, however
+ * large their rows, and read whole row groups ahead, which gains nothing on a local disk.
+ */
+export const LOADING_OPTIONS = {
+  ...DUCKDB_OPTIONS,
+  enable_caching_operators: 'false',
+  read_ahead_depth: '0',
+  disable_parquet_prefetching: 'true',
+} as const;
 
 /** Formats a size as DuckDB's settings take it. */
 export const duckDBSize = (bytes: number): string => `${Math.max(0, Math.floor(bytes / 1024))}KiB`;
@@ -29,6 +40,11 @@ export async function connectInUtc(instance: DuckDBInstance): Promise<DuckDBConn
 
 export interface DuckDBLease {
   readonly connection: DuckDBConnection;
+  /**
+   * For a query that ran out of memory: gives one thread all that was spare when the lease began. It tells whether that
+   * is more than the query had, and so worth another try.
+   */
+  enlarge(columnCount: number): Promise<boolean>;
   release(): void;
 }
 
@@ -44,7 +60,7 @@ const instances = new Map<string, { instance: Promise<DuckDBInstance>; leases: n
 function createInstance(settings: Settings, threading: Threading): Promise<DuckDBInstance> {
   const { duckDB, spill } = splitBudget(settings);
   return DuckDBInstance.create(':memory:', {
-    ...DUCKDB_OPTIONS,
+    ...LOADING_OPTIONS,
     threads: String(threading === 'alone' ? 1 : settings.normalizeWorkers),
     memory_limit: duckDBSize(duckDB),
     temp_directory: spillFolder(settings.scratchDir),
@@ -69,8 +85,17 @@ export async function leaseEmbedded(
   const connection = await connectInUtc(instance);
   const interrupt = (): void => connection.interrupt();
   signal?.addEventListener('abort', interrupt);
+  const spareBytes = measureSpareMemory(settings);
+  let enlargedBytes = 0;
   return {
     connection,
+    async enlarge(columnCount) {
+      const bytes = spareBytes + untouchedBytes(columnCount);
+      if (bytes <= enlargedBytes) return false;
+      enlargedBytes = bytes;
+      await connection.run(`SET threads = 1; SET memory_limit = '${duckDBSize(bytes)}'`);
+      return true;
+    },
     release() {
       signal?.removeEventListener('abort', interrupt);
       connection.closeSync();

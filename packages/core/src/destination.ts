@@ -282,6 +282,8 @@ export interface DataSize {
   readonly columnCount: number;
   /** An estimate of one row in memory. */
   readonly rowBytes: number;
+  /** @internal The size of those rows that are heavy, if any are. A query has either only such rows, or none. */
+  readonly heavyBytes?: number;
 }
 
 /** Some rows, as a DuckDB query over local files. They may be more than memory or the disk can hold. */
@@ -304,4 +306,6 @@ export interface TableData extends DataSize {
    * for the next: a file that was fetched from `FileStaging` is deleted then.
    */
   queries(): AsyncIterable<RowQuery>;
+  /** @internal Like `queries`, but a query has no more heavy rows than DuckDB can hold at once. */
+  pieces?(): AsyncIterable<RowQuery>;
 }

@@ -48,6 +48,8 @@ export interface ScanPage {
    * takes the row path.
    */
   readonly plainBytes?: number;
+  /** @internal An estimate of the files' size once they are unpacked. */
+  readonly unpackedBytes?: number;
   /** Whether it is known to hold no U+0000. A destination that cannot store one then need not search for it. */
   readonly isFreeOfNul?: boolean;
   /** Whether its times were read from text, so that their years have four digits. */

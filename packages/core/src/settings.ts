@@ -44,7 +44,7 @@ export interface SettingOptions extends ResourceSettingOptions {
   progress?: 'bar' | 'log' | 'json' | false;
   /** Objects and lists inside one another in a row. Default 100. */
   maxNestingDepth?: number;
-  /** Bytes in one row or line. Default `'64Mi'`. */
+  /** Bytes in one row or line. Default: a sixteenth of `memoryLimit`, and at most `'64Mi'`. */
   maxRowBytes?: number | string;
   /** Columns in a table. Default 10,000. */
   maxColumns?: number;
@@ -198,6 +198,8 @@ export function resolveSettings(options: SettingOptions = {}): Settings {
   return {
     ...settings,
     scratchDir: settings.workDir,
+    // A row is copied several times on its way, so a larger one would pass the budget before it could be refused.
+    maxRowBytes: given.maxRowBytes ?? Math.min(settings.maxRowBytes, Math.floor(settings.memoryLimit / 16)),
     normalizeWorkers: Math.min(normalizeWorkers, cpuLimit),
     loadWorkers: Math.min(loadWorkers, cpuLimit),
   };

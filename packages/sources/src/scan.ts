@@ -14,7 +14,9 @@ import {
   sliceResult,
   type ResultColumn,
   type ChunkSlice,
+  type DuckDBLease,
 } from '@millrace/columnar';
+import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import {
   fractionForUserCode,
   keepFraction,
@@ -37,7 +39,7 @@ import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from './reader-options.js';
  * A scan whose query gives its rows in the order of `n`. Inside structs and lists, values must have their field's type
  * already.
  */
-export interface Scan extends Omit<ScanPage, 'kind' | 'rows' | 'batches'> {
+export interface Scan extends Omit<ScanPage, 'kind' | 'rows' | 'batches' | 'unpackedBytes'> {
   /** What the query reads, each with about the size that it has unpacked. */
   readonly sources: readonly (LabelledPath & { readonly size: number })[];
   /** By a row's key, a function that turns the text which the query gives for it into the row's value. */
@@ -66,11 +68,12 @@ function restoreKeys(type: DuckDBType, source: SourceType): DuckDBType {
   );
 }
 
-function unreadableScan({ sources }: Scan, error: unknown): PipelineError {
+function unreadableScan({ sources }: Scan, error: unknown, { settings }: ReadContext): PipelineError {
   if (error instanceof PipelineError) return error;
   const labels = [...new Set(sources.map(({ label }) => label))];
   const where =
     labels.length === 1 ? labels[0] : `one of ${labels.length} files, from ${labels[0]} to ${labels.at(-1)}`;
+  if (isOutOfMemory(error)) return explainShortage(`read ${where}`, error, settings);
   return new PipelineError(
     'FILE_UNREADABLE',
     `Cannot read ${where}: ${describeDuckDBError(error, sources)}. Mend the file, or leave it out of "fileGlob".`,
@@ -78,8 +81,40 @@ function unreadableScan({ sources }: Scan, error: unknown): PipelineError {
   );
 }
 
+function countLeaves(type: SourceType): number {
+  if (type.type === 'list') return countLeaves(type.item);
+  return type.type === 'struct' ? type.fields.reduce((sum, field) => sum + countLeaves(field.type), 0) : 1;
+}
+
 type Locate = (index: number) => string;
 type PageMaker<Made> = (slices: readonly ChunkSlice[], columns: readonly ResultColumn[]) => Made | Promise<Made>;
+
+/** If DuckDB runs short of memory, the query goes on from the same row with more. */
+async function* sliceScan(
+  { fields, sql }: Scan,
+  size: number,
+  lease: DuckDBLease,
+): AsyncGenerator<{ slices: readonly ChunkSlice[]; columns: readonly ResultColumn[] }> {
+  const selections = [...fields.map(({ type }, index) => selectColumn(type, `c${index}`)), 'CAST(n AS DOUBLE)'];
+  for (let rowsRead = 0; ;) {
+    try {
+      const offset = rowsRead > 0 ? ` OFFSET ${rowsRead}` : '';
+      const result = await lease.connection.stream(`SELECT ${selections.join(', ')} FROM (${sql})${offset}`);
+      const columns = fields.map(({ key, type }, index) => ({
+        name: key,
+        type: restoreKeys(result.columnType(index), type),
+      }));
+      for await (const slices of sliceResult(result, size)) {
+        for (const { start, end } of slices) rowsRead += end - start;
+        yield { slices, columns };
+      }
+      return;
+    } catch (error) {
+      if (!isOutOfMemory(error) || !(await lease.enlarge(fields.reduce((sum, { type }) => sum + countLeaves(type), 0))))
+        throw error;
+    }
+  }
+}
 
 async function* streamScan<Made>(
   scan: Scan,
@@ -92,13 +127,7 @@ async function* streamScan<Made>(
   const lease = await leaseEmbedded(context.settings, context.signal);
   try {
     context.signal.throwIfAborted();
-    const selections = [...scan.fields.map(({ type }, index) => selectColumn(type, `c${index}`)), 'CAST(n AS DOUBLE)'];
-    const result = await lease.connection.stream(`SELECT ${selections.join(', ')} FROM (${scan.sql})`);
-    const columns = scan.fields.map(({ key, type }, index) => ({
-      name: key,
-      type: restoreKeys(result.columnType(index), type),
-    }));
-    for await (const slices of sliceResult(result, size)) {
+    for await (const { slices, columns } of sliceScan(scan, size, lease)) {
       context.signal.throwIfAborted();
       yield await makePage(slices, columns);
     }
@@ -106,8 +135,8 @@ async function* streamScan<Made>(
     context.signal.throwIfAborted();
     // A file that was being rewritten looks damaged.
     await checkFiles();
-    await scan.explain?.(lease.connection);
-    throw unreadableScan(scan, error);
+    if (!isOutOfMemory(error)) await scan.explain?.(lease.connection);
+    throw unreadableScan(scan, error, context);
   } finally {
     lease.release();
   }
@@ -151,10 +180,11 @@ function arrowPages(scan: Scan, size: number, context: ReadContext): AsyncGenera
   });
 }
 
+const sumSources = ({ sources }: Scan): number => sources.reduce((sum, { size }) => sum + size, 0);
+
 /** Gives the default number of rows for a page, or fewer when the rows are wide. */
-function rowsPerPage({ sources, fields, rowCount }: Scan, { settings }: ReadContext): number {
-  const totalBytes = sources.reduce((sum, { size }) => sum + size, 0);
-  const rowBytes = Math.max(fields.length * 16, totalBytes / Math.max(1, rowCount));
+function rowsPerPage(scan: Scan, { settings }: ReadContext): number {
+  const rowBytes = Math.max(scan.fields.length * 16, sumSources(scan) / Math.max(1, scan.rowCount));
   return Math.max(1, Math.min(DEFAULT_CHUNK_SIZE, Math.floor(splitBudget(settings).page / rowBytes)));
 }
 
@@ -173,7 +203,19 @@ export async function* scanPages(
   const batches = (): AsyncIterable<SourcePage> =>
     scan.revivers?.size ? rows() : arrowPages(scan, rowsPerPage(scan, context), context);
   if (context.hints.isDirect)
-    yield { kind: 'scan', files, fields, rowCount, sql, plainBytes, isFreeOfNul, isFromText, rows, batches };
+    yield {
+      kind: 'scan',
+      files,
+      fields,
+      rowCount,
+      sql,
+      plainBytes,
+      unpackedBytes: sumSources(scan),
+      isFreeOfNul,
+      isFromText,
+      rows,
+      batches,
+    };
   else if (options.arrow) yield* arrowPages(scan, size, context);
   else yield* rowPages(scan, size, context, fractionForUserCode);
 }

@@ -138,6 +138,10 @@ export class ParquetWriter {
     readonly columns: readonly ParquetColumn[],
   ) {}
 
+  get rowGroupCount(): number {
+    return this.rowGroups.length;
+  }
+
   /**
    * Takes one buffer for each column. It copies them before it returns, and compresses them on other threads. Wait for
    * one call to settle before the next.

@@ -1,5 +1,5 @@
 // Chooses DuckDB's memory limit, threads and row group size, so that a load stays within the memory budget.
-import { errorMessage, splitBudget, type DataSize, type Settings } from '@millrace/core';
+import { measureSpareMemory, splitBudget, untouchedBytes, type DataSize, type Settings } from '@millrace/core';
 
 const MIB = 2 ** 20;
 export const DEFAULT_ROW_GROUP_ROWS = 122_880;
@@ -17,14 +17,14 @@ const MIN_SINGLE_THREAD_BYTES = 4 * MIB;
 /** The share of the budget for a merge's joins. They spill what does not fit, and would fill any more than this. */
 const MATCHING_SHARE = 0.6;
 
-export const isOutOfMemory = (error: unknown): boolean =>
-  /Out of Memory|failed to (?:allocate|pin)/i.test(errorMessage(error));
-
 /** How DuckDB must be set for one load. */
 export interface LoadSizing {
   readonly memoryBytes: number;
-  /** The limit to fall back on if `memoryBytes` turns out too small. */
+  /** DuckDB's share of the budget. */
   readonly budgetBytes: number;
+  /** The limit to fall back on if `memoryBytes` turns out too small. */
+  readonly spareBytes: number;
+  readonly hasHeavyRows: boolean;
   /** An estimate of all the load's rows in memory. */
   readonly dataBytes: number;
   readonly threads: number;
@@ -51,7 +51,9 @@ export function sizeLoad(tables: readonly DataSize[], matchesRows: boolean, sett
   const fixedBytes = BYTES_PER_THREAD + maxColumns * BYTES_PER_COLUMN;
   const bytesPerRow = maxRowBytes * ROW_GROUP_COPIES;
   const minThreadBytes = fixedBytes + MIN_ROW_GROUP_ROWS * bytesPerRow + BYTES_PER_THREAD;
-  const maxThreads = Math.max(1, Math.min(settings.loadWorkers, Math.floor(budgetBytes / minThreadBytes)));
+  const hasHeavyRows = tables.some(({ heavyBytes }) => heavyBytes);
+  const fittingThreads = hasHeavyRows ? 1 : Math.floor(budgetBytes / minThreadBytes);
+  const maxThreads = Math.max(1, Math.min(settings.loadWorkers, fittingThreads));
   const rowGroupRows = chooseRowGroupRows((budgetBytes / maxThreads - fixedBytes) / bytesPerRow);
 
   // One thread fills a row group. A second would spin meanwhile, on a core that the next resource can use.
@@ -61,9 +63,21 @@ export function sizeLoad(tables: readonly DataSize[], matchesRows: boolean, sett
   // DuckDB fills whatever it is given with blocks that it has already written, so an insert gets only what it needs.
   const insertBytes = threads * (fixedBytes + rowGroupRows * bytesPerRow);
   const matchingBytes = matchesRows ? budgetBytes * MATCHING_SHARE : 0;
-  const memoryBytes = Math.min(budgetBytes, Math.max(MIN_MEMORY_BYTES, matchingBytes, insertBytes));
+  const wideBytes = fixedBytes > budgetBytes ? untouchedBytes(maxColumns) : 0;
+  const memoryBytes = Math.min(budgetBytes + wideBytes, Math.max(MIN_MEMORY_BYTES, matchingBytes, insertBytes));
 
   // To keep their order, DuckDB inserts most rows on one thread.
   const keepsOrder = threads === 1 || tables.every(({ rowCount }) => rowCount < MIN_UNORDERED_GROUPS * rowGroupRows);
-  return { memoryBytes, budgetBytes, dataBytes, threads, rowGroupRows, matchesRows, keepsOrder };
+  const spareBytes = measureSpareMemory(settings) + wideBytes;
+  return {
+    memoryBytes,
+    budgetBytes,
+    spareBytes,
+    hasHeavyRows,
+    dataBytes,
+    threads,
+    rowGroupRows,
+    matchesRows,
+    keepsOrder,
+  };
 }

@@ -1,6 +1,7 @@
 import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
-import { connectInUtc, DUCKDB_OPTIONS, duckDBSize, RawVector, spillFolder } from '@millrace/columnar';
-import { splitBudget, type TableData } from '@millrace/core';
+import { connectInUtc, LOADING_OPTIONS, duckDBSize, RawVector, spillFolder } from '@millrace/columnar';
+import { measureSpareMemory, untouchedBytes, type TableData } from '@millrace/core';
+import { explainShortage, isOutOfMemory } from '../duckdb/shortage.js';
 import { loadedColumns } from '../sql/columns.js';
 import type { ColumnBatch } from './column-batch.js';
 import { DuckDBColumn, selectColumnSql } from './duckdb-column.js';
@@ -15,27 +16,36 @@ export class BatchSource {
     private readonly instance: DuckDBInstance,
     private readonly connection: DuckDBConnection,
     private readonly limits: ExportLimits,
+    /** Nothing is cached, so DuckDB takes only what it needs of this. */
+    private readonly spareBytes: number,
   ) {}
 
   static async open(limits: ExportLimits): Promise<BatchSource> {
     const { settings, spillBytes } = limits;
     const instance = await DuckDBInstance.create(':memory:', {
-      ...DUCKDB_OPTIONS,
+      ...LOADING_OPTIONS,
       threads: '1',
-      memory_limit: duckDBSize(splitBudget(settings).duckDB),
       temp_directory: spillFolder(settings.scratchDir),
       ...(spillBytes < Infinity && { max_temp_directory_size: duckDBSize(spillBytes) }),
     });
-    return new BatchSource(instance, await connectInUtc(instance), limits);
+    return new BatchSource(instance, await connectInUtc(instance), limits, measureSpareMemory(settings));
   }
 
   /** Runs one of the table's queries. */
   async *stream(table: TableData, query: string): AsyncGenerator<ColumnBatch> {
     const types = loadedColumns(table).map(([, type]) => type);
     const selected = types.map((type, index) => selectColumnSql(`#${index + 1}`, type));
-    for await (const chunk of this.fetchChunks(`SELECT ${selected.join(', ')} FROM (${query})`)) {
-      const columns = types.map((type, index) => new DuckDBColumn(RawVector.of(chunk, index), type));
-      yield { rowCount: chunk.rowCount, columns };
+    const limitBytes = this.spareBytes + untouchedBytes(types.length);
+    await this.connection.run(`SET memory_limit = '${duckDBSize(limitBytes)}'`);
+    try {
+      for await (const chunk of this.fetchChunks(`SELECT ${selected.join(', ')} FROM (${query})`)) {
+        const columns = types.map((type, index) => new DuckDBColumn(RawVector.of(chunk, index), type));
+        yield { rowCount: chunk.rowCount, columns };
+      }
+    } catch (error) {
+      throw isOutOfMemory(error)
+        ? explainShortage(`load the table "${table.name}"`, error, this.limits.settings)
+        : error;
     }
   }
 

@@ -6,15 +6,20 @@ import { quotePath } from '@millrace/columnar';
 import { createMutex, type RowQuery } from '@millrace/core';
 import { rename, rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
+import { isOutOfMemory } from '../duckdb/shortage.js';
 import { copyAtOnce, copyPaced, type CopyStatement } from './copy.js';
 import { FileQueue } from './file-queue.js';
 import { measureFile, type FileMeasures } from './measure.js';
 import { buildOutputStatement, createPartitionParser, parquetOptions } from './output-statement.js';
-import type { ExportSizing } from './sizing.js';
+import { ExportSizing } from './sizing.js';
 import type { Exportable, ExportedFile, ExportFormat, ExportOptions } from './types.js';
 
 /** A large query is buffered in files that each hold about this part of a batch. */
 const BUFFER_FILES_PER_BATCH = 8;
+/** Rows whose sizes differ by less than this factor share one sizing. */
+const MAX_SIZE_RATIO = 1.5;
+/** After running out of memory, rows are taken to be this many times larger. */
+const SHRINK_FACTOR = 8;
 
 /** There is a connection for each job, since all three may have a statement under way. */
 export type ExportConnections = Readonly<Record<'writing' | 'buffering' | 'measuring', DuckDBConnection>>;
@@ -38,7 +43,7 @@ export class Exporter<Result> {
     private readonly connections: ExportConnections,
     private readonly folder: string,
     private readonly options: ExportOptions,
-    private readonly sizing: ExportSizing,
+    private sizing: ExportSizing,
     private readonly consume: (file: ExportedFile) => Promise<Result>,
     private readonly controller: AbortController,
   ) {
@@ -51,6 +56,7 @@ export class Exporter<Result> {
     try {
       for await (const query of rows.queries()) {
         controller.signal.throwIfAborted();
+        await this.resize(query, rows);
         if (this.needsBuffer(query, rows.rowCount)) await this.buffer(query);
         else await this.writeQuery(query);
       }
@@ -64,6 +70,15 @@ export class Exporter<Result> {
     if (this.unaccountedRows !== 0)
       throw new Error(`The files that DuckDB wrote are ${this.unaccountedRows} rows short of what it counted.`);
     return this.results.sort(([a], [b]) => a - b).map(([, result]) => result);
+  }
+
+  /** Heavy rows may be thousands of times the size of the others, so they are sized apart and get their own files. */
+  private async resize(query: RowQuery, rows: Exportable): Promise<void> {
+    if (!rows.heavyBytes) return;
+    const ratio = query.rowBytes / this.sizing.rows.rowBytes;
+    if (ratio < MAX_SIZE_RATIO && ratio > 1 / MAX_SIZE_RATIO) return;
+    await this.flushBuffer();
+    this.sizing = new ExportSizing({ ...query, rowCount: rows.rowCount, heavyBytes: rows.heavyBytes }, this.options);
   }
 
   private needsBuffer({ rowCount }: RowQuery, totalRows: number): boolean {
@@ -116,11 +131,26 @@ export class Exporter<Result> {
     for (const path of paths) await rm(path);
   }
 
+  /** Sizes are estimates. If DuckDB runs short before a file has gone out, it tries again with less at a time. */
   private async writeQuery({ query, rowCount }: RowQuery): Promise<void> {
     const from = `(${query})`;
-    const statement = await this.prepareOutput(from, rowCount);
-    if (rowCount > this.sizing.maxUnpacedRows) await this.writePaced(statement);
-    else await this.writeAtOnce(statement, from);
+    for (;;) {
+      const { fileCount, sizing } = this;
+      const statement = await this.prepareOutput(from, rowCount);
+      try {
+        if (rowCount > sizing.maxUnpacedRows) return await this.writePaced(statement);
+        return await this.writeAtOnce(statement, from);
+      } catch (error) {
+        // Sorted rows are batched before they get here, and a paced statement cannot sort.
+        const canShrink = !sizing.sorts && (sizing.threads > 1 || sizing.rowGroupRows > 1);
+        if (!isOutOfMemory(error) || this.fileCount > fileCount || !canShrink) throw error;
+        await rm(statement.folder, { recursive: true, force: true });
+        await this.connections.writing.run('SET threads = 1');
+        const settings = { ...this.options.settings, loadWorkers: 1 };
+        const larger = { ...sizing.rows, rowBytes: sizing.rows.rowBytes * SHRINK_FACTOR };
+        this.sizing = new ExportSizing(larger, { ...this.options, settings });
+      }
+    }
   }
 
   /** Waits for room on the disk, and gives the statement that writes the rows. */

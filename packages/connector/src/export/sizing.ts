@@ -1,10 +1,8 @@
-import { splitBudget, type DataSize } from '@millrace/core';
+import { measureSpareMemory, splitBudget, untouchedBytes, VECTOR_ROWS, type DataSize } from '@millrace/core';
 import { DEFAULT_ROW_GROUP_ROWS } from '../duckdb/sizing.js';
 import type { ExportFormat, ExportOptions } from './types.js';
 
 const MIB = 2 ** 20;
-/** DuckDB works on this many rows at a time. */
-const VECTOR_ROWS = 2048;
 /** What a thread's readers and writers hold before any rows. */
 const BYTES_PER_THREAD = 16 * MIB;
 const BYTES_PER_COLUMN = 0.125 * MIB;
@@ -13,6 +11,10 @@ const BYTES_PER_COLUMN = 0.125 * MIB;
  * count it all.
  */
 const ROW_GROUP_COPIES = 6;
+/** A file's footer stays in memory until the file ends. It has about this much for each column of each row group. */
+const FOOTER_BYTES_PER_CHUNK = 1024;
+/** The share of the memory that the footers of open files may take. */
+const FOOTER_SHARE = 1 / 8;
 /** A row that is being sorted takes this many times its usual size. */
 const SORT_GROWTH = 2;
 /** Without a `storageLimit`, an export may use the disk for about this many files. */
@@ -34,6 +36,8 @@ export class ExportSizing {
   /** Whether DuckDB must see all of a statement's rows before it writes any. */
   readonly sorts: boolean;
   readonly memoryBytes: number;
+  /** DuckDB's own limit. Only a sort fills it, so any other export may have all that is spare. */
+  readonly limitBytes: number;
   readonly threads: number;
   readonly rowGroupRows: number;
   /** A third of the disk. Files that are being written, files that wait and DuckDB's spills have one share each. */
@@ -41,12 +45,13 @@ export class ExportSizing {
   private diskBytesPerRow: number;
 
   constructor(
-    private readonly rows: DataSize,
+    readonly rows: DataSize,
     private readonly options: ExportOptions,
   ) {
     const { settings, spillBytes, format, partitionBy = [], sortBy = [] } = options;
     this.sorts = partitionBy.length + sortBy.length > 0 || rows.rowCount > settings.loaderFileSize;
     this.memoryBytes = splitBudget(settings).duckDB;
+    this.limitBytes = (this.sorts ? this.memoryBytes : measureSpareMemory(settings)) + untouchedBytes(rows.columnCount);
 
     const minDiskBytes = this.sorts ? MIN_SORTING_DISK_BYTES : MIN_DISK_BYTES;
     const wantedDiskBytes = Math.max(minDiskBytes, FILES_ON_DISK * settings.fileMaxBytes);
@@ -57,17 +62,23 @@ export class ExportSizing {
     const writingBytes = this.sorts ? this.memoryBytes / 2 : this.memoryBytes;
     const fixedBytes = BYTES_PER_THREAD + rows.columnCount * BYTES_PER_COLUMN;
     const bytesPerRow = rows.rowBytes * ROW_GROUP_COPIES;
+    const areHeavy = rows.heavyBytes !== undefined || rows.rowBytes > splitBudget(settings).heavyRow;
     // One thread keeps the rows in order, and a second has nothing to do for a single row group.
-    const wantedThreads = rows.rowCount <= DEFAULT_ROW_GROUP_ROWS ? 1 : settings.loadWorkers;
+    const wantedThreads = rows.rowCount <= DEFAULT_ROW_GROUP_ROWS || areHeavy ? 1 : settings.loadWorkers;
     const fittingThreads = Math.floor(writingBytes / (fixedBytes + 3 * VECTOR_ROWS * bytesPerRow));
     this.threads = Math.max(1, Math.min(wantedThreads, fittingThreads));
 
     const threadBytes = writingBytes / this.threads;
     const rowsInMemory = Math.max(threadBytes - fixedBytes, threadBytes / 4) / bytesPerRow;
     // A file ends only between row groups, so each must be a small part of one.
-    const rowsInQuarterFile = Math.max(VECTOR_ROWS, this.fileBytes / 4 / rows.rowBytes);
+    const rowsInQuarterFile = Math.max(areHeavy ? 1 : VECTOR_ROWS, this.fileBytes / 4 / rows.rowBytes);
     const groupRows = Math.max(1, Math.floor(Math.min(DEFAULT_ROW_GROUP_ROWS, rowsInMemory, rowsInQuarterFile)));
     this.rowGroupRows = groupRows < VECTOR_ROWS ? groupRows : groupRows - (groupRows % VECTOR_ROWS);
+  }
+
+  get maxRowGroupsPerFile(): number {
+    const footerBytesPerGroup = this.rows.columnCount * FOOTER_BYTES_PER_CHUNK;
+    return Math.ceil((this.memoryBytes * FOOTER_SHARE) / footerBytesPerGroup);
   }
 
   /** Whether small queries share files. That takes a further copy of the rows, which a tight limit has no room for. */

@@ -1,4 +1,4 @@
-import type { KeySet, TableData } from '@millrace/core';
+import type { KeySet, TableData, Write } from '@millrace/core';
 import { loadedColumns, rootIdColumn } from './columns.js';
 import type { SqlDialect } from './dialect.js';
 import { INCOMING_ROW, lookUpValue } from './key-comparison.js';
@@ -17,7 +17,7 @@ export interface IncomingRows extends Pick<WriteRows, 'incoming'> {
   insert(table: TableData, skipped?: string, constants?: Readonly<Record<string, string>>): Promise<void>;
 }
 
-export type OpenIncoming = (scratch: ScratchTables) => IncomingRows;
+export type OpenIncoming = (scratch: ScratchTables, write: Write) => IncomingRows;
 
 /** Adds a table's new rows to `target`, which is a table's name and then its `loadedColumns` in brackets. */
 export type Uploader = (table: TableData, target: string) => Promise<void>;

@@ -14,6 +14,8 @@ export interface PublishTarget {
   readonly openIncoming: OpenIncoming;
   /** Gives the stored schemas, which a destination may have cached. */
   readSchemas(): Promise<Schema[]>;
+  /** Publishes a write that was applied ahead of the transaction, and tells whether this one was. */
+  publishPrepared?(write: Write): Promise<boolean>;
   removeStaged(loadId: string): Promise<void>;
   /** `action` completes "Cannot …". */
   explainError(action: string, error: unknown): unknown;
@@ -23,6 +25,7 @@ async function publishWrite(write: Write, context: WriteContext, target: Publish
   const { dataset } = target;
   const apply = (applied: Write = write): Promise<void> => applyWrite(applied, context);
   try {
+    if (await target.publishPrepared?.(write)) return;
     // Migrations come first, since DuckDB cannot alter a table after changing its rows in the same transaction.
     for (const table of write.tables) await migrateTable(dataset, write, table, context.existing);
     await (dataset.aroundWrite ? dataset.aroundWrite(write, apply) : apply());

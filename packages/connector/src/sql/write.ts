@@ -59,7 +59,7 @@ export async function applyWrite(write: Write, context: WriteContext): Promise<v
   const { dataset, openIncoming, load, now } = context;
   let startedAt = performance.now();
   const scratch = new ScratchTables(dataset);
-  const incoming = openIncoming(scratch);
+  const incoming = openIncoming(scratch, write);
   const rows: WriteRows = {
     incoming: (table) => incoming.incoming(table),
     keySet: (keySet) => incoming.keySet(keySet, write.uuidColumns),

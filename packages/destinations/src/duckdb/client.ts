@@ -20,19 +20,22 @@ import {
   type SeenEntry,
   type Settings,
   type StoredTable,
+  type Write,
 } from '@millrace/connector';
 import { inReadOnlyTransaction } from '@millrace/connector/duckdb/read-only';
+import { isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import { sizeLoad } from '@millrace/connector/duckdb/sizing';
 import { UploadedRows } from '@millrace/connector/sql/incoming';
 import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import { publishLoad, type PublishTarget } from '@millrace/connector/sql/publish';
 import { checkReadOnly } from '@millrace/connector/sql/read-only';
-import { RecordTables } from '@millrace/connector/sql/records';
+import { checkSchemas, RecordTables } from '@millrace/connector/sql/records';
 import { createMutex, splitBudget } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import type { DatabaseConnection, DatabaseLease, DuckDBDatabase } from './database.js';
 import { DuckDBDataset } from './dataset.js';
 import { describeAll, describeTables } from './describe.js';
+import { Drafts, needsDrafts } from './drafts.js';
 import { explainWriteError } from './errors.js';
 import { QueriedRows } from './queried-rows.js';
 import { StagingSchema } from './staging.js';
@@ -42,6 +45,7 @@ export class DuckDBClient implements DestinationClient {
   readonly place: string | undefined;
   readonly queryInPages: DestinationClient['queryInPages'];
   private readonly dataset: DuckDBDataset;
+  private readonly drafts: Drafts;
   private readonly records: RecordTables;
   private readonly stagingSchema: StagingSchema;
   private readonly settings: Settings;
@@ -56,6 +60,7 @@ export class DuckDBClient implements DestinationClient {
     private readonly release: () => Promise<void>,
   ) {
     this.dataset = new DuckDBDataset(connection, database, options.dataset ?? 'main');
+    this.drafts = new Drafts(this.dataset, splitBudget(options.settings).piece);
     this.records = new RecordTables(this.dataset, options.pipeline);
     this.stagingSchema = new StagingSchema(new DuckDBDataset(connection, database, `_mr_staging_${runKey(options)}`));
     this.settings = options.settings;
@@ -107,15 +112,17 @@ export class DuckDBClient implements DestinationClient {
     return this.records.loads(filter);
   }
 
-  commit(load: Load, signal: AbortSignal): Promise<void> {
-    const { database, dataset } = this;
+  async commit(load: Load, signal: AbortSignal): Promise<void> {
+    const { database, settings } = this;
     const matchesRows = load.writes.some(({ disposition }) => disposition === 'merge' || disposition === 'scd2');
-    const publish = (): Promise<void> =>
-      dataset.transaction(() => this.interruptibly(signal, () => this.publish(load, signal)));
-    return database.exclusively(() => {
-      const sizing = sizeLoad(load.writes.flatMap(tablesAndKeySets), matchesRows, this.settings);
-      return database.withSizing(sizing, load.spillBytes, publish);
-    });
+    try {
+      await database.exclusively(() => {
+        const sizing = sizeLoad(load.writes.flatMap(tablesAndKeySets), matchesRows, settings);
+        return database.withSizing(sizing, load.spillBytes, () => this.draftAndPublish(load, signal));
+      });
+    } catch (error) {
+      throw isOutOfMemory(error) ? explainWriteError('commit the load', error, settings, database) : error;
+    }
   }
 
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
@@ -155,14 +162,40 @@ export class DuckDBClient implements DestinationClient {
     await this.release();
   }
 
-  private async publish(load: Load, signal: AbortSignal): Promise<void> {
+  private async draftAndPublish(load: Load, signal: AbortSignal): Promise<void> {
+    const { dataset, database, drafts, records } = this;
+    const budget = splitBudget(this.settings);
+    const drafted = database.isBudgeted ? load.writes.filter((write) => needsDrafts(write, budget)) : [];
+    const publish = (): Promise<void> =>
+      dataset.transaction(() => this.interruptibly(signal, () => this.publish(load, drafted, signal)));
+    if (drafted.length === 0) return publish();
+    if ((await records.exist()) && (await records.hasLoad(load.loadId))) return;
+    checkSchemas(load.writes, await this.readSchemas());
+    try {
+      await drafts.clear();
+      for (const write of drafted) await this.interruptibly(signal, () => drafts.build(write, load));
+      await publish();
+    } finally {
+      // What a failure leaves is cleared before the next drafts are made.
+      await drafts.clear().catch(() => {});
+    }
+  }
+
+  private async publish(load: Load, drafted: readonly Write[], signal: AbortSignal): Promise<void> {
     const { dataset, database } = this;
+    const maxCopyBytes = database.isBudgeted ? splitBudget(this.settings).duckDB / 2 : Infinity;
     const upload = this.connection.createUploader?.(load, signal);
     const target: PublishTarget = {
       dataset,
       records: this.records,
-      openIncoming: (scratch) =>
-        upload ? new UploadedRows(dataset, scratch, upload) : new QueriedRows(dataset, scratch, database),
+      openIncoming: (scratch, write) =>
+        upload
+          ? new UploadedRows(dataset, scratch, upload)
+          : new QueriedRows(dataset, scratch, write, { maxCopyBytes }),
+      publishPrepared: async (write) => {
+        if (drafted.includes(write)) await this.drafts.swap(write);
+        return drafted.includes(write);
+      },
       readSchemas: () => this.readSchemas(),
       removeStaged: (loadId) => this.stagingSchema.remove((stagedId) => stagedId === loadId),
       explainError: (action, error) => explainWriteError(action, error, this.settings, database),

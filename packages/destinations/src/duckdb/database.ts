@@ -25,6 +25,8 @@ export abstract class DuckDBDatabase {
   generation = 0;
   /** Whether the user opened the database. Others than Millrace may then change its tables at any time. */
   abstract readonly isBorrowed: boolean;
+  /** Whether the budget holds for the database: it is a file, and Millrace has opened it. */
+  readonly isBudgeted: boolean = false;
   /** The `runKey` of each pipeline that is running. */
   private readonly running = new Set<string>();
   private readonly mutex = createMutex();

@@ -10,8 +10,8 @@ export class DuckDBDataset implements SqlDataset {
   private readonly cache = new Map<string, { generation: number; value: unknown }>();
 
   constructor(
-    private readonly connection: DatabaseConnection,
-    private readonly database: DuckDBDatabase,
+    readonly connection: DatabaseConnection,
+    readonly database: DuckDBDatabase,
     readonly name: string,
   ) {
     this.dialect = connection.dialect;
@@ -61,6 +61,11 @@ export class DuckDBDataset implements SqlDataset {
 
   aroundRetype(table: string, columns: readonly string[], alter: () => Promise<void>): Promise<void> {
     return withoutIndexes(this, { catalog: this.database.catalog, table, columns }, alter);
+  }
+
+  /** Writes the committed rows to the file. The next rows then start a row group of their own. */
+  checkpoint(): Promise<void> {
+    return this.run(`CHECKPOINT ${quoteName(this.database.catalog)}`);
   }
 
   async transaction(work: () => Promise<void>): Promise<void> {

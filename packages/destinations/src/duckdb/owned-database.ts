@@ -1,8 +1,9 @@
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
-import { DUCKDB_OPTIONS, duckDBSize, queryRows, quoteText, spillFolder } from '@millrace/columnar';
+import { LOADING_OPTIONS, duckDBSize, queryRows, quoteText, spillFolder } from '@millrace/columnar';
 import { quoteName, type ConnectOptions } from '@millrace/connector';
 import { isLocked, reopeningMarkerPath, runMarkerPath } from '@millrace/connector/duckdb/locks';
-import { DEFAULT_ROW_GROUP_ROWS, isOutOfMemory, type LoadSizing } from '@millrace/connector/duckdb/sizing';
+import { DEFAULT_ROW_GROUP_ROWS, type LoadSizing } from '@millrace/connector/duckdb/sizing';
+import { isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import { splitBudget } from '@millrace/core';
 import { rmSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
@@ -14,6 +15,8 @@ import { connectNatively } from './native-connection.js';
 const IDLE_BYTES = 48 * 2 ** 20;
 /** DuckDB frees what it can on its way down to a limit, even one that it cannot reach. */
 const FLUSH_LIMIT_BYTES = 8 * 2 ** 20;
+/** Stands for the row groups of heavy rows. They are shorter than any size that a file can be opened with. */
+const SHORT_ROW_GROUP_ROWS = 1;
 const REOPEN_ATTEMPTS = 50;
 const REOPEN_DELAY_MS = 100;
 
@@ -35,6 +38,7 @@ const isSmallInsert = ({ matchesRows, memoryBytes, budgetBytes }: LoadSizing): b
 /** A database that Millrace has opened, and so may tune. No other process can change it while it is open. */
 export class OwnedDatabase extends DuckDBDatabase {
   readonly isBorrowed = false;
+  override readonly isBudgeted: boolean;
   clientCount = 0;
   private reopening: Promise<unknown> = Promise.resolve();
   private rowGroupRows = DEFAULT_ROW_GROUP_ROWS;
@@ -52,12 +56,13 @@ export class OwnedDatabase extends DuckDBDatabase {
     private readonly threads: number,
   ) {
     super(path ? nameCatalog(path) : 'memory');
+    this.isBudgeted = path !== undefined;
   }
 
   /** Without a path the data itself is in memory, where no budget can hold it. */
   static async open(path: string | undefined, { settings, access }: ConnectOptions): Promise<OwnedDatabase> {
     const instance = await DuckDBInstance.create(':memory:', {
-      ...DUCKDB_OPTIONS,
+      ...LOADING_OPTIONS,
       threads: String(settings.loadWorkers),
       temp_directory: spillFolder(path && access === 'write' ? settings.scratchDir : undefined),
       // The old storage version lets DuckDB 1.x clients read the file.
@@ -117,7 +122,7 @@ export class OwnedDatabase extends DuckDBDatabase {
     // Other clients may be using memory, and would lose the file if it were reopened.
     const isAlone = this.clientCount === 1;
     await this.configure(
-      memoryLimitSql(isAlone ? memoryBytes : budgetBytes),
+      memoryLimitSql(isAlone ? memoryBytes : Math.max(memoryBytes, budgetBytes)),
       `SET threads = ${threads}`,
       `SET preserve_insertion_order = ${keepsOrder}`,
       spillLimitSql(spillBytes),
@@ -125,6 +130,7 @@ export class OwnedDatabase extends DuckDBDatabase {
     try {
       // A client may have come while DuckDB was being set, so the count is read again.
       if (rowGroupRows !== this.rowGroupRows && this.clientCount === 1) await this.reopen(this.path, rowGroupRows);
+      if (sizing.hasHeavyRows) await this.protectSmallRowGroups(SHORT_ROW_GROUP_ROWS);
       // A merge keeps its cache, since it holds temporary tables that would have to spill.
       this.insertLimitBytes = isAlone && isSmallInsert(sizing) ? memoryBytes : undefined;
       return await this.retryIfOutOfMemory(sizing, work);
@@ -145,19 +151,20 @@ export class OwnedDatabase extends DuckDBDatabase {
 
   /** Whether a load is so light that changing DuckDB's settings for it would only cost time. */
   private suitsAsItIs(sizing: LoadSizing, spillBytes: number): boolean {
-    const hasSameSettings = sizing.rowGroupRows === this.rowGroupRows && sizing.threads === this.threads;
+    const hasSameSettings =
+      sizing.rowGroupRows === this.rowGroupRows && sizing.threads === this.threads && !sizing.hasHeavyRows;
     return this.cachedBytes < IDLE_BYTES && isSmallInsert(sizing) && spillBytes === Infinity && hasSameSettings;
   }
 
-  /** Sizes are estimates, and some rows are far larger than the rest. So one thread then gets the whole budget. */
+  /** Sizes are estimates, and some rows are far larger than the rest. So one thread then gets all that is spare. */
   private async retryIfOutOfMemory<Result>(sizing: LoadSizing, work: () => Promise<Result>): Promise<Result> {
     try {
       return await work();
     } catch (error) {
       this.insertLimitBytes = undefined;
-      const hadWholeBudget = sizing.memoryBytes === sizing.budgetBytes && sizing.threads === 1;
-      if (!isOutOfMemory(error) || hadWholeBudget) throw error;
-      await this.configure(memoryLimitSql(sizing.budgetBytes), 'SET threads = 1');
+      const hadAll = sizing.memoryBytes === sizing.spareBytes && sizing.threads === 1;
+      if (!isOutOfMemory(error) || hadAll) throw error;
+      await this.configure(memoryLimitSql(sizing.spareBytes), 'SET threads = 1');
       return work();
     }
   }
@@ -170,15 +177,15 @@ export class OwnedDatabase extends DuckDBDatabase {
     const mode = this.access === 'read' ? 'READ_ONLY' : `ROW_GROUP_SIZE ${rowGroupRows}`;
     await this.control.run(`ATTACH ${quoteText(path)} AS ${quoteName(this.catalog)} (TYPE duckdb, ${mode})`);
     this.rowGroupRows = rowGroupRows;
-    if (this.access === 'write') await this.protectSmallRowGroups();
+    if (this.access === 'write') await this.protectSmallRowGroups(rowGroupRows);
   }
 
   /**
    * Any checkpoint merges every table's row groups up to the size that the file was opened with, which for wide
    * rows takes gigabytes. So the file remembers the smallest size it was given, and merges only at that size.
    */
-  private async protectSmallRowGroups(): Promise<void> {
-    const { control, rowGroupRows } = this;
+  private async protectSmallRowGroups(rowGroupRows: number): Promise<void> {
+    const { control } = this;
     const table = `${quoteName(this.catalog)}.main._mr_row_groups`;
     const found = await queryRows(
       control,
@@ -189,7 +196,9 @@ export class OwnedDatabase extends DuckDBDatabase {
     const smallest = stored?.size ?? DEFAULT_ROW_GROUP_ROWS;
     if (rowGroupRows < smallest)
       await control.run(`CREATE OR REPLACE TABLE ${table} AS SELECT ${rowGroupRows} AS size`);
-    await this.configure(rowGroupRows > smallest ? 'SET max_vacuum_tasks = 0' : 'RESET max_vacuum_tasks');
+    await this.configure(
+      this.rowGroupRows > Math.min(rowGroupRows, smallest) ? 'SET max_vacuum_tasks = 0' : 'RESET max_vacuum_tasks',
+    );
   }
 
   /** The size of row groups can be set only when a file is opened. A marker keeps other runs out while it is closed. */

@@ -1,13 +1,13 @@
 // `pipeline.verify()`: compares each unit's source with its tables, value by value, and reports what differs.
 import {
   PipelineError,
-  withSharedMemory,
   type RowSample,
   type TableVerdict,
   type Unit,
   type VerifyOptions,
   type VerifyReport,
 } from '@millrace/core';
+import { withinMemory } from '../run/garbage.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
 import { compare, toOrderedValue } from '../incremental/ordered-value.js';
 import { planTables } from '../lineage/table-plan.js';
@@ -80,7 +80,7 @@ export class Verification {
 
   async run(session: Session): Promise<void> {
     const { store, recorder, signal } = session;
-    await withSharedMemory(async () => {
+    await withinMemory(session.settings, async () => {
       // A package that waits would later put its older rows over the repaired ones.
       if (this.options.repair)
         await finishPackages(await store.list('extracted', 'normalized'), ['normalize', 'load'], session);

@@ -22,6 +22,7 @@ import { WRITER_COLUMN, writerMarkSql } from '../ownership/writers.js';
 import { listTableParts, type PackageKeys, type PackageWrite, type Part } from '../packages/manifest.js';
 import {
   type PartGroup,
+  groupIntoPieces,
   groupParts,
   linkSql,
   partColumnSql,
@@ -80,16 +81,19 @@ function selectGroupSql(loadId: string, folder: string, rows: PackageRows, group
 /** The groups that one query reads. */
 type GroupBatch = [PartGroup, ...PartGroup[]];
 
-/** Splits parts among queries. A staged file gets a query of its own, so that few are on disk at once. */
-function* batchGroups(parts: readonly Part[], settings: Settings): Generator<GroupBatch> {
+/**
+ * Splits groups among queries. A staged file gets a query of its own, so that few are on disk at once. So does a group
+ * of heavy rows, which needs other settings.
+ */
+function* batchGroups(groups: readonly PartGroup[], settings: Settings): Generator<GroupBatch> {
   const maxScans = Math.max(settings.loadWorkers, (splitBudget(settings).duckDB * SCAN_SHARE) / SCAN_BYTES);
-  const isStagedFile = ([first]: PartGroup): boolean => 'stagedFile' in first;
+  const standsAlone = ([first]: PartGroup): boolean => 'stagedFile' in first || first.isHeavy === true;
   const canJoin = (batch: GroupBatch, group: PartGroup): boolean => {
     const scans = batch.filter(([first]) => 'sql' in first).length;
-    return batch.length < MAX_UNION_BRANCHES && scans < maxScans && !isStagedFile(batch[0]) && !isStagedFile(group);
+    return batch.length < MAX_UNION_BRANCHES && scans < maxScans && !standsAlone(batch[0]) && !standsAlone(group);
   };
   let batch: GroupBatch | undefined;
-  for (const group of groupParts(parts)) {
+  for (const group of groups) {
     if (batch && canJoin(batch, group)) {
       batch.push(group);
       continue;
@@ -104,13 +108,14 @@ function* batchGroups(parts: readonly Part[], settings: Settings): Generator<Gro
 async function* buildQueries(
   from: LoadPackage,
   rows: PackageRows,
+  allGroups: readonly PartGroup[],
   { client, settings, signal }: TableDataDependencies,
 ): AsyncGenerator<RowQuery> {
   const toQuery = (folder: string, groups: GroupBatch): RowQuery => ({
     query: groups.map((group) => selectGroupSql(from.loadId, folder, rows, group)).join(' UNION ALL '),
     ...estimateDataSize(groups.flat(), rows.table.columns.length),
   });
-  for (const groups of batchGroups(rows.parts, settings)) {
+  for (const groups of batchGroups(allGroups, settings)) {
     const part = groups[0][0];
     if (!('stagedFile' in part)) {
       yield toQuery(from.folder, groups);
@@ -142,12 +147,13 @@ async function* readRows(
 
 function toTableData(from: LoadPackage, rows: PackageRows, dependencies: TableDataDependencies): TableData {
   const { name, parent, columns } = rows.table;
-  const queries = (): AsyncIterable<RowQuery> => buildQueries(from, rows, dependencies);
+  const queries = (): AsyncIterable<RowQuery> => buildQueries(from, rows, groupParts(rows.parts), dependencies);
   return {
     name,
     parent,
     columns,
     queries,
+    pieces: () => buildQueries(from, rows, groupIntoPieces(rows.parts), dependencies),
     rows: () => readRows(queries(), dependencies),
     ...estimateDataSize(rows.parts, columns.length),
   };

@@ -23,6 +23,8 @@ interface PartBase {
   readonly columns: readonly ParquetColumn[];
   /** The size before compression, where that is known. */
   readonly plainBytes?: number;
+  /** Whether its rows are heavy, as the budget defines that. Such a part is small enough to load in one piece. */
+  readonly isHeavy?: true;
   /** The offsets to add to `_mr_id`, `_mr_parent_id` and `_mr_root_id`, for a part that counts its rows from 0. */
   readonly firstIds?: readonly [id: number, parent: number, root: number];
 }

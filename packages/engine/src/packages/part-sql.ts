@@ -1,6 +1,6 @@
 // SQL that reads the parts of a load package.
 import { quoteName, quotePath } from '@millrace/columnar';
-import type { DataSize } from '@millrace/core';
+import type { Budget, DataSize } from '@millrace/core';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { NESTED_LINKS } from '../normalize/schema/buffered-tables.js';
@@ -32,7 +32,7 @@ export function readPartSql(folder: string, part: Part): string {
 }
 
 const canShareScan = (a: Part, b: Part): boolean =>
-  'file' in a && 'file' in b && isDeepStrictEqual(a.columns, b.columns);
+  'file' in a && 'file' in b && a.isHeavy === b.isHeavy && isDeepStrictEqual(a.columns, b.columns);
 
 export function groupParts(parts: readonly Part[]): PartGroup[] {
   const groups: PartGroup[] = [];
@@ -42,6 +42,11 @@ export function groupParts(parts: readonly Part[]): PartGroup[] {
     else groups.push([part]);
   }
   return groups;
+}
+
+/** Like `groupParts`, but each heavy part is a group of its own. */
+export function groupIntoPieces(parts: readonly Part[]): PartGroup[] {
+  return groupParts(parts).flatMap((group) => (group[0].isHeavy ? group.map((part): PartGroup => [part]) : [group]));
 }
 
 /** Returns SQL for a FROM clause that reads one of the groups of `groupParts`. */
@@ -66,12 +71,32 @@ export function estimatePlainBytes(part: Part): number {
   return 2 * diskBytes;
 }
 
-/** Counts the parts' rows, and estimates the bytes in a row of the part with the widest ones. */
+/** Gives a part the size that its source had unpacked, where that shows it to be compressed more than is assumed. */
+export function withUnpackedBytes(part: Part, unpackedBytes: number): Part {
+  return unpackedBytes > estimatePlainBytes(part) ? { ...part, plainBytes: Math.ceil(unpackedBytes) } : part;
+}
+
+/** Whether rows of this size in all are heavy. */
+export const areHeavy = (plainBytes: number, rows: number, budget: Budget): boolean =>
+  plainBytes / Math.max(rows, MIN_ROWS.measured) > budget.heavyRow;
+
+/**
+ * Counts the parts' rows, and estimates the bytes in a row of the part with the widest ones. Heavy parts among light
+ * ones are loaded apart, so they only raise the average.
+ */
 export function estimateDataSize(parts: readonly Part[], columnCount: number): DataSize {
-  let rowBytes = columnCount * MIN_BYTES_PER_VALUE;
-  for (const part of parts) {
+  const rowCount = countRows(parts);
+  const lightParts = parts.filter(({ isHeavy }) => !isHeavy);
+  const heavyBytes = parts.reduce((sum, part) => sum + (part.isHeavy ? estimatePlainBytes(part) : 0), 0);
+  let rowBytes = Math.max(columnCount * MIN_BYTES_PER_VALUE, heavyBytes / Math.max(1, rowCount));
+  for (const part of lightParts.length > 0 ? lightParts : parts) {
     const minRows = part.plainBytes === undefined ? MIN_ROWS.estimated : MIN_ROWS.measured;
     rowBytes = Math.max(rowBytes, estimatePlainBytes(part) / Math.max(part.rows, minRows));
   }
-  return { rowCount: countRows(parts), columnCount, rowBytes: Math.ceil(rowBytes + ROW_OVERHEAD_BYTES) };
+  return {
+    rowCount,
+    columnCount,
+    rowBytes: Math.ceil(rowBytes + ROW_OVERHEAD_BYTES),
+    ...(heavyBytes > 0 && { heavyBytes }),
+  };
 }

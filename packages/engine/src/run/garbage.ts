@@ -1,4 +1,5 @@
 // V8 sizes its heap by the machine, and lets a source's dead pages pile up far past a small `memoryLimit`.
+import { withSharedMemory, type Settings } from '@millrace/core';
 import { getHeapStatistics } from 'node:v8';
 
 /** Memory is tight at this share of `memoryLimit`. The rest is for the page that the source makes next. */
@@ -7,9 +8,13 @@ const TIGHT_SHARE = 0.6;
 const GROWTH_SHARE = 1 / 16;
 /** A program that holds much data is slow to collect, so collections get one part in this many of the time. */
 const TIME_SHARE_DIVISOR = 10;
+/** Past this share of `memoryLimit` the budget matters more than the time, and collections get one part in this many. */
+const URGENT = { share: 0.75, timeShareDivisor: 2 };
+const CHECK_INTERVAL_MS = 25;
 
 let minHeldBytes = Infinity;
-let nextCollectionMs = 0;
+let lastCollection = { startedMs: 0, durationMs: 0 };
+let isCollecting = false;
 
 function heldBytes(): number {
   const { total_heap_size: heap, external_memory: external } = getHeapStatistics();
@@ -30,11 +35,28 @@ async function collect(): Promise<void> {
 /** Collects garbage if memory is tight and the heap has grown. */
 export async function collectIfTight(memoryLimit: number): Promise<void> {
   const started = performance.now();
-  if (started < nextCollectionMs) return;
+  const mayCollect = (divisor: number): boolean =>
+    started >= lastCollection.startedMs + lastCollection.durationMs * divisor;
+  if (isCollecting || !mayCollect(URGENT.timeShareDivisor)) return;
   const held = heldBytes();
   minHeldBytes = Math.min(minHeldBytes, held);
-  if (held - minHeldBytes < memoryLimit * GROWTH_SHARE || process.memoryUsage.rss() < memoryLimit * TIGHT_SHARE) return;
-  await collect();
+  if (held - minHeldBytes < memoryLimit * GROWTH_SHARE) return;
+  const usedShare = process.memoryUsage.rss() / memoryLimit;
+  // Far past the limit, the memory is the program's own, and no collection would bring it back.
+  const isUrgent = usedShare >= URGENT.share && usedShare <= 1;
+  if (usedShare < TIGHT_SHARE || !(isUrgent || mayCollect(TIME_SHARE_DIVISOR))) return;
+  isCollecting = true;
+  await collect().finally(() => (isCollecting = false));
   minHeldBytes = heldBytes();
-  nextCollectionMs = started + (performance.now() - started) * TIME_SHARE_DIVISOR;
+  lastCollection = { startedMs: started, durationMs: performance.now() - started };
+}
+
+/** Does a run's work on its share of the memory. Readers and destinations leave garbage too, so it is watched throughout. */
+export async function withinMemory<Result>({ memoryLimit }: Settings, work: () => Promise<Result>): Promise<Result> {
+  const timer = setInterval(() => void collectIfTight(memoryLimit).catch(() => {}), CHECK_INTERVAL_MS).unref();
+  try {
+    return await withSharedMemory(work);
+  } finally {
+    clearInterval(timer);
+  }
 }

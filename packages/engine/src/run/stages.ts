@@ -1,5 +1,6 @@
 // The order of work: which packages and units go through which stages, and what a failure does to the rest.
-import { HeldBackError, PipelineError, withSharedMemory, type Unit } from '@millrace/core';
+import { HeldBackError, PipelineError, type Unit } from '@millrace/core';
+import { withinMemory } from './garbage.js';
 import { Extractor } from '../extract/scheduling/extractor.js';
 import { listSpecs } from '../lineage/table-plan.js';
 import { findObsolete, isOvertakenMerge, loadPackage } from '../load/load-package.js';
@@ -266,7 +267,7 @@ export async function runAll(units: readonly Unit[], session: Session): Promise<
   const { store, recorder, pipeline } = session;
   for (const { loadId } of await store.list('failed'))
     recorder.warn(pipeline, `Load ${loadId} failed in an earlier run and is kept. ${howToResolve(loadId)}`);
-  await withSharedMemory(async () => {
+  await withinMemory(session.settings, async () => {
     const held = await finishRecordedLoads(session);
     const leftovers = await store.list('extracted', 'normalized');
     const mayGoOn = await finishPackages(leftovers, ['normalize', 'load'], session, held);
@@ -289,7 +290,7 @@ export async function extractAll(units: readonly Unit[], session: Session): Prom
     if (sealed) pending.push(sealed.manifest);
   });
   if (!mayGoOn) return;
-  await withSharedMemory(() =>
+  await withinMemory(session.settings, () =>
     extractEach(
       new Extractor(held.pickFreeUnits(units, session), session, pending, false),
       session,

@@ -1,7 +1,6 @@
 // Opens the session in which a worker does one step of a distributed run. Nothing in its folder outlives the step.
 import {
   resolveSettings,
-  withSharedMemory,
   type DestinationClient,
   type PipelineEvent,
   type RunOptions,
@@ -10,6 +9,7 @@ import {
 } from '@millrace/core';
 import { setMaxListeners } from 'node:events';
 import { rm } from 'node:fs/promises';
+import { withinMemory } from '../run/garbage.js';
 import type { EngineOptions } from '../engine.js';
 import { PackageStore } from '../packages/store.js';
 import { toPipelineError } from '../run/failure.js';
@@ -135,7 +135,9 @@ export class StepRunner {
         signal,
         emptied: new Map(emptied),
       };
-      return await withSharedMemory(() => work({ ...session, absorb, measure })).finally(() => client.close());
+      return await withinMemory(session.settings, () => work({ ...session, absorb, measure })).finally(() =>
+        client.close(),
+      );
     } finally {
       sampler.stop();
       await rm(store.folder, { recursive: true, force: true });

@@ -12,7 +12,7 @@ interface ColumnResult {
   readonly checks: ReadonlyMap<CellFormat, FormatCheck>;
 }
 
-interface CellChecks<Request> {
+export interface CellChecks<Request> {
   /** The number of rows for each `file_index`. A file without rows is absent. */
   readonly rowCounts: ReadonlyMap<number, number>;
   /** Each request, with what was found for it. */

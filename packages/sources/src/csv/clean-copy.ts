@@ -7,7 +7,7 @@ import type { CsvFile } from './inspect.js';
 import { LineMap, type LineFinder } from './line-map.js';
 import { fitToHeader, isBlank, isMarkdownFence, RecordReader, sliceText, type CsvRecord } from './records.js';
 import type { CsvSegment } from './segments.js';
-import { offsetAfterLines } from './text.js';
+import { LINE_BREAK, offsetAfterLines } from './text.js';
 import { createHeaderRepeats, isRepeatedHeader, type CsvLayout } from './layout.js';
 
 export interface CleanCopy {
@@ -27,6 +27,18 @@ const SLICE_LENGTH = 1 << 16;
 const quoteIfNeeded = (cell: string): string =>
   /[",\r\n]|^\s|\s$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell;
 
+/** The parser copies a long row several times over. A segment that starts with one, and has no quote, needs no parser. */
+function isLongAndPlain({ text }: CsvSegment, { quote, isSpaced }: CsvLayout): boolean {
+  return offsetAfterLines(text, 1) > SLICE_LENGTH && !isSpaced && !(quote && text.includes(quote));
+}
+
+function splitPlainRecords({ text, firstLine }: CsvSegment, { delimiter }: CsvLayout): CsvRecord[] {
+  return text.split(LINE_BREAK).map((row, index) => {
+    const line = firstLine + index;
+    return { cells: row.split(delimiter), text: row, line, lastLine: line, hasStrayQuote: false };
+  });
+}
+
 export async function makeCleanCopy(file: CsvFile, segment: CsvSegment, context: ReadContext): Promise<CleanCopy> {
   const reader = new RecordReader(file.layout, segment.firstLine, file.layout.names.length);
   const repeats = createHeaderRepeats(file.layout);
@@ -43,6 +55,10 @@ export async function makeCleanCopy(file: CsvFile, segment: CsvSegment, context:
     return line;
   };
   const add = (records: readonly CsvRecord[]): number => chunks.push(Buffer.from(records.map(toLine).join('')));
+  if (isLongAndPlain(segment, file.layout)) {
+    add(splitPlainRecords(segment, file.layout));
+    return { bytes: Buffer.concat(chunks), longestLineBytes, findLine: lines.findLine };
+  }
   for (const slice of sliceText(segment.text, SLICE_LENGTH)) {
     add(reader.read(slice));
     await setImmediate();

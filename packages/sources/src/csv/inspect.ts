@@ -1,4 +1,4 @@
-import type { FileStamp, InternalReadContext } from '@millrace/core';
+import { splitBudget, type FileStamp, type InternalReadContext } from '@millrace/core';
 import { getFileStamp, type FileItem } from '@millrace/storage';
 import type { Compression } from '../compression-error.js';
 import { readRange, streamFile } from '../downloads.js';
@@ -61,7 +61,7 @@ export class FileInspector {
     if (!layout) return undefined;
     const file = { ...text, item, layout, stamp: isOnDisk(item) ? getFileStamp(item) : undefined };
     if (layout.newline === undefined || text.compression === 'zstd') return { file };
-    const check = new DuckDBSafetyCheck(layout);
+    const check = new DuckDBSafetyCheck(layout, splitBudget(this.context.settings));
     const isAllRead = !text.compression && start.length < FIRST_BYTES;
     let tail = isAllRead ? start : Buffer.alloc(0);
     if (isAllRead) {

@@ -1,9 +1,10 @@
 import type { DuckDBLease } from '@millrace/columnar';
+import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import { PipelineError, type InternalReadContext } from '@millrace/core';
 import { describeDuckDBError } from '../downloads.js';
 import type { FileBundles } from './bundles.js';
 import type { CellFormat } from './cell-format.js';
-import { checkCells } from './check-cells.js';
+import { checkCells, type CellChecks } from './check-cells.js';
 import type { CsvColumn, FormatCheck } from './column.js';
 import type { CsvColumns } from './columns.js';
 import { createHeaderRepeats, type CsvLayout } from './layout.js';
@@ -224,18 +225,24 @@ export class Profiler {
     const { signal } = this.context;
     const { url, layout } = parts[0].file;
     const requests = columns.map((column) => ({ ...column, formats: select(column), rules: column.column.rules }));
-    const { connection } = await this.lease;
+    const lease = await this.lease;
     signal.throwIfAborted();
     const explainFailure = (cause: unknown): never => {
       signal.throwIfAborted();
       const subject = parts.every(({ file }) => file.url === url) ? url : `${url} or a file after it`;
+      if (isOutOfMemory(cause)) throw explainShortage(`read ${subject}`, cause, this.context.settings);
       const reason = describeDuckDBError(cause, listSources(parts));
       const message = `${subject} cannot be read, or changed while it was read: ${reason}`;
       throw new PipelineError('FILE_UNREADABLE', message, { cause });
     };
-    const { rowCounts, results } = await checkCells(connection, cells, requests, layout.delimiter).catch(
-      explainFailure,
-    );
+    const check = (): Promise<CellChecks<(typeof requests)[number]>> =>
+      checkCells(lease.connection, cells, requests, layout.delimiter);
+    const { rowCounts, results } = await check()
+      .catch(async (error: unknown) => {
+        if (isOutOfMemory(error) && (await lease.enlarge(requests.length))) return check();
+        throw error;
+      })
+      .catch(explainFailure);
     if (refusesHeader)
       refuseNamesAsMisfits(
         layout,

@@ -1,3 +1,4 @@
+import type { Budget } from '@millrace/core';
 import type { CsvLayout } from './layout.js';
 
 /** What is known of some text without parsing it. */
@@ -41,13 +42,20 @@ export class DuckDBSafetyCheck {
   /** The last two bytes of the chunks before. */
   private tail = [LF, LF];
   private bytesSinceBreak = 0;
+  /** How far into the latest chunk its first row ends. That samples the length of the rows. */
+  private firstRowEnd = 0;
+  private heavyBytes = 0;
   private textBytes = 0;
   private isFreeOfNul = true;
   private readonly quote: number | undefined;
   private readonly delimiter: number;
   private readonly lineEnd: number;
 
-  constructor(private readonly layout: CsvLayout) {
+  /** With a budget, it also refuses a file with more heavy rows than DuckDB can read at once. */
+  constructor(
+    private readonly layout: CsvLayout,
+    private readonly budget?: Pick<Budget, 'heavyRow' | 'piece'>,
+  ) {
     this.quote = layout.quote.codePointAt(0);
     this.delimiter = layout.delimiter.charCodeAt(0);
     this.lineEnd = layout.newline === '\r' ? CR : LF;
@@ -71,7 +79,13 @@ export class DuckDBSafetyCheck {
     const hasLoneReturn =
       this.layout.newline === '\r\n' && (bytes.includes('\r ') || (this.tail[1] === CR && bytes[0] === SPACE));
     this.bytesSinceBreak += bytes.length;
+    this.firstRowEnd = bytes.length;
     this.isSafe = !hasLoneReturn && this.walkQuotes(bytes) && this.bytesSinceBreak <= USUAL_ROW_BYTES / 2;
+    // A chunk starts halfway through a row, on average.
+    if (this.budget && 2 * this.firstRowEnd > this.budget.heavyRow) {
+      this.heavyBytes += bytes.length;
+      this.isSafe &&= this.heavyBytes <= this.budget.piece;
+    }
     this.tail = [...this.tail, ...bytes.subarray(-2)].slice(-2);
   }
 
@@ -94,6 +108,7 @@ export class DuckDBSafetyCheck {
       if (lineBreak < nextQuote && this.isInQuotes) lineBreak = findByte(bytes, this.lineEnd, nextQuote);
       else if (lineBreak < nextQuote) {
         this.bytesSinceBreak = 0;
+        this.firstRowEnd = lineBreak;
         lineBreak = Infinity;
       }
       if (nextQuote === bytes.length) break;

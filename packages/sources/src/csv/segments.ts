@@ -81,7 +81,8 @@ export async function* readSegments(
   for await (const chunk of readFileText(file, encoding, context.signal)) {
     tail += dropHeader(chunk);
     // A footer is short, so a long row is not held back.
-    const wantedStart = Math.min(findLastLines(tail, tailLines, layout), tail.length - TAIL_LENGTH);
+    const isInLongRow = tail.length > MAX_FOOTER_LENGTH && !tail.includes('\n') && !tail.includes('\r');
+    const wantedStart = isInLongRow ? 0 : Math.min(findLastLines(tail, tailLines, layout), tail.length - TAIL_LENGTH);
     const tailStart = Math.max(0, wantedStart, tail.length - MAX_FOOTER_LENGTH);
     held += tail.slice(0, tailStart);
     tail = tail.slice(tailStart);

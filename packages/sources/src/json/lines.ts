@@ -1,6 +1,7 @@
 import { PipelineError, splitBudget, type Settings } from '@millrace/core';
 import { checkUtf8, formatPosition, LINE_FEED, tooLongError, type JsonBlock, type JsonFile } from './block.js';
 import { readContent } from './content.js';
+import { checkLongLines, LONG_LINE_BYTES } from './long-lines.js';
 
 /** How much of a file is looked at to tell whether it is JSON and not JSON Lines. */
 const HEAD_BYTES = 64 << 10;
@@ -57,7 +58,14 @@ export async function* splitLines(
   let lineStart = 0;
   // The number of the first line that is held.
   let firstLine = 1;
+  let holdsLongLine = false;
+  const checked = (block: JsonBlock): JsonBlock => {
+    if (holdsLongLine) checkLongLines(block, settings);
+    holdsLongLine = false;
+    return block;
+  };
   const checkLength = (lineEnd: number): void => {
+    holdsLongLine ||= lineEnd - lineStart > LONG_LINE_BYTES;
     if (lineEnd - lineStart <= settings.maxRowBytes) return;
     const advice = line === 1 ? 'If the file is one JSON document, use readJson(); otherwise raise' : 'Raise';
     throw tooLongError(formatPosition(file, line), 'this line', settings, advice);
@@ -65,7 +73,7 @@ export async function* splitLines(
   for await (const chunk of readContent(file, () => line)) {
     if (lineStart >= blockBytes) {
       const bytes = Buffer.concat(held);
-      yield createBlock(file, bytes.subarray(0, lineStart), firstLine, false);
+      yield checked(createBlock(file, bytes.subarray(0, lineStart), firstLine, false));
       held = [Buffer.from(bytes.subarray(lineStart))];
       heldBytes -= lineStart;
       lineStart = 0;
@@ -81,5 +89,5 @@ export async function* splitLines(
     checkLength(heldBytes);
   }
   if (heldBytes > lineStart) held.push(Buffer.of(LINE_FEED));
-  if (heldBytes > 0) yield createBlock(file, Buffer.concat(held), firstLine, true);
+  if (heldBytes > 0) yield checked(createBlock(file, Buffer.concat(held), firstLine, true));
 }

@@ -1,6 +1,7 @@
 // Plans one DuckDB query over a group of files.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { quoteText } from '@millrace/columnar';
+import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import { PipelineError, type InternalReadContext, type SourceField, type SourceType } from '@millrace/core';
 import type { Scan } from '../scan.js';
 import { readFilesSql, selectColumns, type SelectedColumn } from './columns.js';
@@ -11,7 +12,7 @@ import { memberSql } from './shape.js';
 import { throwForBadFile, type SchemaGroup } from './summaries.js';
 import { findNanosecondLeaves } from './times.js';
 
-/** A file is assumed to double in size when it is decompressed. */
+/** A file is assumed to double in size at least, since its footer does not tell how long encoded values become. */
 const EXPANSION = 2;
 /** An uncompressed value takes its width, or the offset of its content, and at most a byte that marks a null. */
 const VALUE_BYTES = 9;
@@ -100,6 +101,7 @@ export async function planScan(
   const explain = (on: DuckDBConnection): Promise<void> => throwForDamagedFile(on, group, columns);
   const rethrowNamingFile = async (error: unknown): Promise<never> => {
     context.signal.throwIfAborted();
+    if (isOutOfMemory(error)) throw explainShortage(`read ${group[0].file.label}`, error, context.settings);
     if (!(error instanceof PipelineError)) await explain(connection);
     throw error;
   };
@@ -115,7 +117,11 @@ export async function planScan(
   const numbering = numberRows(group);
   const selections = [...values.map((value, index) => `${value} AS c${index}`), `${numbering.sql} AS n`];
   const scan = {
-    sources: files.map(({ path, label, size }) => ({ path, label, size: size * EXPANSION })),
+    sources: group.map(({ file: { path, label, size }, unpackedBytes }) => ({
+      path,
+      label,
+      size: Math.max(size * EXPANSION, unpackedBytes),
+    })),
     fields,
     rowCount: numbering.rowCount,
     sql: `SELECT ${selections.join(', ')} FROM ${readFilesSql(group, 'struct')}`,

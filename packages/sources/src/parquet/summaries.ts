@@ -7,6 +7,7 @@ import {
   type ArrowColumnUnits,
   type DurationUnit,
 } from '@millrace/columnar/parquet';
+import { isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import { checkUnchanged } from '@millrace/storage';
 import { isDeepStrictEqual } from 'node:util';
 import { describeDuckDBError } from '../downloads.js';
@@ -33,6 +34,8 @@ export interface SchemaNode {
 export interface FileSummary {
   readonly file: ParquetFile;
   readonly rowCount: number;
+  /** The size of its pages without compression. */
+  readonly unpackedBytes: number;
   readonly schema: SchemaNode;
   /** The schema as JSON, which is the same text for files with the same schema. */
   readonly signature: string;
@@ -68,6 +71,8 @@ export async function throwForBadFile(
     try {
       await attempt(file);
     } catch (error) {
+      // A file that does not fit is not damaged. The caller has an error of its own to report.
+      if (isOutOfMemory(error)) return;
       throw unreadableFile(file.label, describeDuckDBError(error, [file]), error);
     }
   }
@@ -87,7 +92,8 @@ function parseSchema(signature: string): SchemaNode {
 
 // Rows are counted by row group, as the scan counts them, because some writers get the footer's total wrong.
 const summariesSql = (paths: string): string => `
-  SELECT file_name AS path, signature, coalesce(row_count, 0) AS "rowCount", coalesce(undecodable, []) AS undecodable
+  SELECT file_name AS path, signature, coalesce(row_count, 0) AS "rowCount",
+    coalesce(unpacked_bytes, 0) AS "unpackedBytes", coalesce(undecodable, []) AS undecodable
   FROM (
     SELECT file_name, to_json(list({
       name: if(column_id = 0, '', name), type: type, count: num_children, precision: precision,
@@ -96,6 +102,7 @@ const summariesSql = (paths: string): string => `
     FROM parquet_schema(${paths}) GROUP BY file_name
   ) LEFT JOIN (
     SELECT file_name, sum(row_group_num_rows) FILTER (column_id = 0) AS row_count,
+      sum(total_uncompressed_size)::DOUBLE AS unpacked_bytes,
       list(DISTINCT column_id) FILTER (
         compression = 'LZO' OR (type = 'FIXED_LEN_BYTE_ARRAY' AND contains(encodings, 'BYTE_STREAM_SPLIT'))
       ) AS undecodable
@@ -138,14 +145,22 @@ async function querySummaries(connection: DuckDBConnection, files: readonly Parq
   for (const file of files) {
     const row = rowsByPath.get(file.path);
     if (!row) throw new RangeError('it has no schema');
-    const { rowCount, undecodable } = row;
+    const { rowCount, unpackedBytes, undecodable } = row;
     const previous = summaries.at(-1);
     // Neighbours share one copy of their schema, which may be large.
     const { signature, schema } =
       previous?.signature === row.signature
         ? previous
         : { signature: row.signature, schema: parseSchema(row.signature) };
-    summaries.push({ file, rowCount, undecodable, signature, schema, durations: durationsByPath.get(file.path) ?? [] });
+    summaries.push({
+      file,
+      rowCount,
+      unpackedBytes,
+      undecodable,
+      signature,
+      schema,
+      durations: durationsByPath.get(file.path) ?? [],
+    });
   }
   return summaries;
 }

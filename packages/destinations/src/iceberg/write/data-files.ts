@@ -22,11 +22,12 @@ export interface FileOptions {
 
 /** The same rows, with each of their queries wrapped by `wrap`. */
 export function mapQueries(rows: Exportable, wrap: (query: string) => string): Exportable {
-  const { rowCount, columnCount, rowBytes } = rows;
+  const { rowCount, columnCount, rowBytes, heavyBytes } = rows;
   return {
     rowCount,
     columnCount,
     rowBytes,
+    heavyBytes,
     async *queries() {
       for await (const rowQuery of rows.queries()) yield { ...rowQuery, query: wrap(rowQuery.query) };
     },

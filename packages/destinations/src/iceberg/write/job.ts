@@ -1,7 +1,7 @@
 // The scratch folder and the limits for one piece of work on a table: preparing a load, or rebasing one.
 import { spillFolder } from '@millrace/columnar';
-import { isOutOfMemory } from '@millrace/connector/duckdb/sizing';
-import { errorMessage, formatBytes, PipelineError, type Settings } from '@millrace/core';
+import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
+import { PipelineError, type Settings } from '@millrace/core';
 import { mkdir, rm } from 'node:fs/promises';
 import type { ScanSpace } from '../read/scan.js';
 import { explainRefusal } from './conversion.js';
@@ -22,16 +22,9 @@ export interface WriteJob extends ScanSpace, WriteJobOptions {
   readonly signal: AbortSignal;
 }
 
-function explainFailure(table: string, { memoryLimit, storageLimit }: Settings, error: unknown): unknown {
+function explainFailure(table: string, settings: Settings, error: unknown): unknown {
   if (error instanceof PipelineError || !isOutOfMemory(error)) return explainRefusal(error);
-  const limits = [`"memoryLimit", which is ${formatBytes(memoryLimit)}`];
-  if (storageLimit < Infinity) limits.push(`"storageLimit", which is ${formatBytes(storageLimit)}`);
-  const [firstLine] = errorMessage(error).split('\n');
-  return new PipelineError(
-    'LIMIT_EXCEEDED',
-    `Cannot load the table "${table}": ${firstLine}. Raise ${limits.join(', or ')}.`,
-    { cause: error },
-  );
+  return explainShortage(`load the table "${table}"`, error, settings);
 }
 
 /** Runs `work` with a scratch folder of its own, and turns DuckDB's errors into ones that say what to do. */

@@ -2,7 +2,7 @@ import type { FileStaging, QueryStaging } from '@millrace/core';
 import { NESTED_LINKS, type BufferedTable } from '../../normalize/schema/buffered-tables.js';
 import { countRows, type FilePart, type Part, type StagedFilePart, type StagedPart } from '../../packages/manifest.js';
 import {
-  groupParts,
+  groupIntoPieces,
   linkSql,
   partColumnSql,
   estimatePlainBytes,
@@ -19,7 +19,7 @@ const FILE_OVERHEAD = 1 / 16;
 
 export type StorageDependencies = Pick<Session, 'settings' | 'scratch' | 'client' | 'signal'>;
 
-/** `groupParts` puts files only with files, so the first part of a group tells. */
+/** `groupIntoPieces` puts files only with files, so the first part of a group tells. */
 const isFileGroup = (group: readonly Part[]): group is [FilePart, ...FilePart[]] =>
   group[0] !== undefined && 'file' in group[0];
 
@@ -80,7 +80,7 @@ export class StorageRoom {
       if ('put' in staging) {
         for (const part of parts) moved.push('file' in part ? await this.stageFile(staging, part) : part);
       } else {
-        for (const group of groupParts(parts)) {
+        for (const group of groupIntoPieces(parts)) {
           if (isFileGroup(group)) moved.push(await this.stageRows(staging, table, group));
           else moved.push(...group);
         }
@@ -104,7 +104,7 @@ export class StorageRoom {
     table: BufferedTable,
     group: readonly [FilePart, ...FilePart[]],
   ): Promise<StagedPart> {
-    const [{ columns }] = group;
+    const [{ columns, isHeavy }] = group;
     // The first three links are ids, which each part counts from its own start. The fourth is an index in a list.
     const links = NESTED_LINKS.slice(0, table.links.length).map((link, index) =>
       index < 3 ? `${linkSql(group, index as 0 | 1 | 2)} AS ${link}` : link,
@@ -117,6 +117,7 @@ export class StorageRoom {
     return {
       staged,
       columns,
+      ...(isHeavy && { isHeavy }),
       rows: countRows(group),
       files: group.length,
       bytes: group.reduce((sum, part) => sum + part.bytes, 0),

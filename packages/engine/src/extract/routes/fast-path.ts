@@ -19,6 +19,7 @@ export const MISFIT_REASONS = {
   marker: 'a delete marker needs a closer look',
   storage: 'a copy might not fit the storageLimit',
   memory: 'DuckDB ran out of memory',
+  heavy: 'the rows are too large for DuckDB to take many at a time',
   depth: 'the rows nest too deeply for SQL',
 } as const;
 

@@ -2,8 +2,10 @@
 // lines that leaves the schema unchanged.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { leaseEmbedded, queryRows, quotePath } from '@millrace/columnar';
-import { parseJson, type JsonLinesPage, type RowsPage } from '@millrace/core';
+import { parseJson, splitBudget, type JsonLinesPage, type RowsPage } from '@millrace/core';
 import { rm, writeFile } from 'node:fs/promises';
+import type { FilePart } from '../../packages/manifest.js';
+import { areHeavy, withUnpackedBytes } from '../../packages/part-sql.js';
 import type { RootOutput, TablePart } from '../output/root-output.js';
 import { Misfit, MISFIT_REASONS, recognizeMisfit, toFastPathError } from './fast-path.js';
 import { planJson, type JsonPlan } from './jsonl-plan.js';
@@ -13,6 +15,8 @@ import { collectJsonlStats, type JsonlStats } from './jsonl-stats.js';
 const MIN_BLOCK_BYTES = 128 << 10;
 /** The most that a value adds to a block's files beyond its text: a list item with its four links. */
 const MAX_BYTES_PER_VALUE = 40;
+/** Roughly what a key and its punctuation take. */
+const KEY_BYTES = 12;
 /** Each running query holds one of libuv's four threads, and file I/O needs one too. */
 const MAX_BLOCKS_AT_ONCE = 3;
 const MAX_BACKOFF_BLOCKS = 16;
@@ -205,6 +209,8 @@ export class JsonLinesRoute {
     const stats = collectJsonlStats(toBuffer(page), rowsWalked);
     if (!stats || (plan.hasDecimals && stats.longestFraction > MAX_EXACT_FRACTION_LENGTH)) throw new Misfit('syntax');
     if (evolution.limits.refusesNul && toBuffer(page).includes('\\u0000')) throw new Misfit('value');
+    const budget = splitBudget(evolution.context.settings);
+    if (areHeavy(page.bytes.length, stats.rowStarts.length, budget)) throw new Misfit('heavy');
     checkWalkedLines(page, stats, rowsWalked);
     if (evolution.context.settings.storageLimit < Infinity) {
       const neededBytes = page.bytes.length * 3 + stats.values * MAX_BYTES_PER_VALUE;
@@ -226,6 +232,7 @@ export class JsonLinesRoute {
     const queries = isFlat ? directQueries : plan.queries('block');
     const parts: TablePart[] = [];
     const partPaths: string[] = [];
+    let fileBytes = 0;
     try {
       await writeFile(path, lines);
       const lease = await leaseEmbedded(evolution.context.settings, this.signal, 'alone');
@@ -236,10 +243,16 @@ export class JsonLinesRoute {
         for (const { table, columns, sql } of queries) {
           const part = await files.copy(connection, table.name, columns, sql);
           parts.push({ table, part, ids: part.rows });
+          fileBytes += part.bytes;
           partPaths.push(files.resolve(part.file));
         }
         if ((await countValues(connection, partPaths)) !== expectedValues) throw new Misfit('newKeys');
-        return parts;
+        // Each part is taken to hold its share of the text that is not keys.
+        const expansion = (lines.length - expectedValues * KEY_BYTES) / fileBytes;
+        return parts.map((each) => ({
+          ...each,
+          part: withUnpackedBytes(each.part, (each.part as FilePart).bytes * expansion),
+        }));
       } finally {
         lease.release();
       }

@@ -2,7 +2,7 @@
 // copied: the package refers to it.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { duckDBType, queryRows } from '@millrace/columnar';
-import type { ScanPage } from '@millrace/core';
+import { splitBudget, type ScanPage } from '@millrace/core';
 import {
   coversRequired,
   isContainer,
@@ -14,7 +14,7 @@ import type { SchemaEvolution } from '../../normalize/schema/evolution.js';
 import { epochToTimeSql, planTableQueries } from '../../normalize/unnest-sql.js';
 import { castsWithoutLoss } from '../../normalize/values/convert.js';
 import type { Part } from '../../packages/manifest.js';
-import { partColumnSql, readPartSql } from '../../packages/part-sql.js';
+import { areHeavy, partColumnSql, readPartSql, withUnpackedBytes } from '../../packages/part-sql.js';
 import type { RootOutput, TablePart } from '../output/root-output.js';
 import { Misfit, RAISE_MISFIT_SQL, recognizeMisfit, toFastPathError, type MisfitKind } from './fast-path.js';
 
@@ -106,6 +106,10 @@ export async function scanToParts(
   signal: AbortSignal,
 ): Promise<TablePart[]> {
   const { evolution, files } = output;
+  const { unpackedBytes = 0 } = page;
+  const budget = splitBudget(evolution.context.settings);
+  // The row path measures its rows, and cuts heavy ones into pieces.
+  if (unpackedBytes > budget.page && areHeavy(unpackedBytes, page.rowCount, budget)) throw new Misfit('heavy');
   const root = evolution.ensureRoot();
   const rootPlacement = placeFields(evolution, root.object, page.fields, 0);
   const { members } = rootPlacement;
@@ -128,7 +132,7 @@ export async function scanToParts(
       const part: Part = canReadInPlace
         ? { sql, columns, sources: page.files, rows: page.rowCount }
         : await files.copy(connection, table.name, columns, sql);
-      parts.push({ table, part, ids: part.rows });
+      parts.push({ table, part: isFlat ? withUnpackedBytes(part, unpackedBytes) : part, ids: part.rows });
       const checks = placements.flatMap((leaf) => planChecks(leaf, wideIntegers.get(leaf), page, evolution));
       await runChecks(connection, checks, readPartSql(files.folder, part));
     }

@@ -195,6 +195,19 @@ export class ObjectNode {
     }
   }
 
+  /** Forgets the keys, here and below, that lead to no column or table, unless `isNeeded`. */
+  prune(isNeeded: (field: FieldNode) => boolean): void {
+    const kept = this.fields.filter((field) => {
+      field.inner?.prune(isNeeded);
+      field.items?.object.prune(isNeeded);
+      const leadsSomewhere = field.column ?? field.items ?? field.variants[0] ?? field.inner?.fields[0];
+      return leadsSomewhere !== undefined || field.declarations.length > 0 || isNeeded(field);
+    });
+    if (kept.length === this.fields.length) return;
+    this.fields.splice(0, Infinity, ...kept);
+    this.reindex();
+  }
+
   /** Its fields, and those of the objects and lists below it. */
   *allFields(): Generator<FieldNode> {
     for (const field of this.fields) {
