@@ -16,8 +16,26 @@ export function encodeFooter(footer: ThriftStruct): Buffer[] {
   return [bytes, length, MAGIC];
 }
 
-export const PHYSICAL_TYPE = { boolean: 0, int32: 1, int64: 2, double: 5, byteArray: 6, fixedLength: 7 } as const;
-export const ENCODING = { plain: 0, rle: 3, deltaLengthByteArray: 6 } as const;
+export const PHYSICAL_TYPE = {
+  boolean: 0,
+  int32: 1,
+  int64: 2,
+  int96: 3,
+  float: 4,
+  double: 5,
+  byteArray: 6,
+  fixedLength: 7,
+} as const;
+export const ENCODING = {
+  plain: 0,
+  plainDictionary: 2,
+  rle: 3,
+  bitPacked: 4,
+  deltaLengthByteArray: 6,
+  rleDictionary: 8,
+} as const;
+export const CODEC = { none: 0, snappy: 1 } as const;
+export const PAGE_TYPE = { data: 0, dictionary: 2 } as const;
 
 // The field ids of each struct.
 

@@ -10,5 +10,6 @@ export {
   type RandomAccessFile,
 } from './footer.js';
 export { PHYSICAL_TYPE } from './format.js';
+export { Recutter } from './recut.js';
 export { readColumnStatistics, type Bound, type ColumnStatistics } from './statistics.js';
 export { ARROW_SCHEMA_KEY, readDurationUnits, type ArrowColumnUnits, type DurationUnit } from './arrow-schema.js';

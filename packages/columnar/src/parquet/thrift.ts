@@ -52,7 +52,7 @@ export interface ThriftFields {
 }
 
 class ThriftReader {
-  private offset = 0;
+  offset = 0;
 
   constructor(private readonly bytes: Buffer) {}
 
@@ -202,6 +202,12 @@ function openValue(value: EncodedValue | undefined, ...types: number[]): ThriftR
 /** Reads the struct that `bytes` start with. */
 export function decodeStruct(bytes: Buffer): ThriftFields {
   return new ThriftReader(bytes).readFields();
+}
+
+/** Like `decodeStruct`, for bytes that go on after the struct. */
+export function decodeLeadingStruct(bytes: Buffer): { fields: ThriftFields; length: number } {
+  const reader = new ThriftReader(bytes);
+  return { fields: reader.readFields(), length: reader.offset };
 }
 
 export function readStruct(value: EncodedValue | undefined): ThriftFields {

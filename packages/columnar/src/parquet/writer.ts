@@ -7,22 +7,22 @@ import { encodePage } from './encode.js';
 import {
   CHUNK,
   CHUNK_METADATA,
+  CODEC,
   DATA_PAGE_HEADER,
   encodeFooter,
   ENCODING,
   FOOTER,
   MAGIC,
   PAGE_HEADER,
+  PAGE_TYPE,
   PHYSICAL_TYPE,
   ROW_GROUP,
   SCHEMA_ELEMENT,
 } from './format.js';
 import { encodeStruct, type EncodedValue, type ThriftStruct } from './thrift.js';
 
-// Values of the enums in parquet.thrift.
-const SNAPPY = 1;
+/** The repetition of a column that may be null. */
 const OPTIONAL = 1;
-const DATA_PAGE = 0;
 
 const DECIMAL_BYTES = 16;
 /** Pieces that average less than this are joined to save system calls. Larger ones are not, to save a copy. */
@@ -96,7 +96,7 @@ async function compressPage(column: ParquetColumn, buffer: ColumnBuffer, rows: n
   const { length } = uncompressed;
   const body = await compress(uncompressed);
   const { bytes: header } = encodeStruct({
-    [PAGE_HEADER.type]: DATA_PAGE,
+    [PAGE_HEADER.type]: PAGE_TYPE.data,
     [PAGE_HEADER.uncompressedBytes]: length,
     [PAGE_HEADER.compressedBytes]: body.length,
     [PAGE_HEADER.dataPage]: {
@@ -116,7 +116,7 @@ function describeChunk(page: CompressedPage, rows: number, offset: number): Thri
       [CHUNK_METADATA.physicalType]: PHYSICAL_TYPES[page.column.type],
       [CHUNK_METADATA.encodings]: [page.encoding, ENCODING.rle],
       [CHUNK_METADATA.path]: [page.column.name],
-      [CHUNK_METADATA.codec]: SNAPPY,
+      [CHUNK_METADATA.codec]: CODEC.snappy,
       [CHUNK_METADATA.valueCount]: BigInt(rows),
       [CHUNK_METADATA.uncompressedBytes]: BigInt(page.uncompressedBytes),
       [CHUNK_METADATA.compressedBytes]: BigInt(page.header.length + page.body.length),

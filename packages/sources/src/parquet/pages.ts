@@ -5,10 +5,11 @@ import type { FileItem } from '@millrace/storage';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
 import { DurationGuard } from './duration-guard.js';
-import { fetchFiles } from './fetch.js';
+import { fetchFiles, type ParquetFile } from './fetch.js';
+import { LargePages } from './large-pages.js';
 import type { ParquetOptions } from './options.js';
 import { planScan } from './plan.js';
-import { groupBySchema } from './summaries.js';
+import { groupBySchema, type FileSummary, type SchemaGroup } from './summaries.js';
 
 /** Files may differ in their columns, but a file that has none of the wanted ones points to a mistake. */
 function checkHasAnyColumn(label: string, names: readonly string[], wanted: readonly string[]): void {
@@ -29,6 +30,28 @@ function checkAllColumnsFound(found: ReadonlySet<string>, wanted: readonly strin
   );
 }
 
+/** Gives the group as it is, except that a file with pages too large for DuckDB comes in pieces, each by itself. */
+async function* splitLargeFiles(
+  group: SchemaGroup,
+  largePages: LargePages,
+  summarize: (piece: ParquetFile) => AsyncIterable<SchemaGroup>,
+): AsyncGenerator<SchemaGroup> {
+  const waiting: FileSummary[] = [];
+  function* takeWaiting(): Generator<SchemaGroup> {
+    const [first, ...rest] = waiting.splice(0);
+    if (first) yield [first, ...rest];
+  }
+  for (const summary of group) {
+    if (await largePages.needsCut(summary)) {
+      yield* takeWaiting();
+      for await (const piece of largePages.cut(summary.file)) yield* summarize(piece);
+    } else {
+      waiting.push(summary);
+    }
+  }
+  yield* takeWaiting();
+}
+
 export async function* readParquetPages(
   items: AsyncIterable<FileItem>,
   options: ParquetOptions,
@@ -39,6 +62,9 @@ export async function* readParquetPages(
   const durationGuard = new DurationGuard(context);
   const temp = new TempFiles(context);
   const lease = await leaseEmbedded(context.settings, context.signal);
+  const largePages = new LargePages(columns, temp, context);
+  const summarize = (piece: ParquetFile): AsyncIterable<SchemaGroup> =>
+    groupBySchema(lease.connection, [piece], context.signal);
   try {
     for await (const files of fetchFiles(items, columns, temp, context)) {
       for await (const group of groupBySchema(lease.connection, files, context.signal)) {
@@ -47,7 +73,8 @@ export async function* readParquetPages(
         for (const name of names) foundColumns.add(name);
         context.files.checkKeys(file.label, names);
         if (columns) checkHasAnyColumn(file.label, names, columns);
-        yield* scanPages(await planScan(lease.connection, group, options, durationGuard, context), options, context);
+        for await (const part of splitLargeFiles(group, largePages, summarize))
+          yield* scanPages(await planScan(lease.connection, part, options, durationGuard, context), options, context);
       }
     }
   } finally {

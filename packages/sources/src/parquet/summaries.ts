@@ -36,6 +36,7 @@ export interface FileSummary {
   readonly rowCount: number;
   /** The size of its pages without compression. */
   readonly unpackedBytes: number;
+  readonly largestGroupBytes: number;
   readonly schema: SchemaNode;
   /** The schema as JSON, which is the same text for files with the same schema. */
   readonly signature: string;
@@ -93,7 +94,8 @@ function parseSchema(signature: string): SchemaNode {
 // Rows are counted by row group, as the scan counts them, because some writers get the footer's total wrong.
 const summariesSql = (paths: string): string => `
   SELECT file_name AS path, signature, coalesce(row_count, 0) AS "rowCount",
-    coalesce(unpacked_bytes, 0) AS "unpackedBytes", coalesce(undecodable, []) AS undecodable
+    coalesce(unpacked_bytes, 0) AS "unpackedBytes", coalesce(largest_group_bytes, 0) AS "largestGroupBytes",
+    coalesce(undecodable, []) AS undecodable
   FROM (
     SELECT file_name, to_json(list({
       name: if(column_id = 0, '', name), type: type, count: num_children, precision: precision,
@@ -102,7 +104,7 @@ const summariesSql = (paths: string): string => `
     FROM parquet_schema(${paths}) GROUP BY file_name
   ) LEFT JOIN (
     SELECT file_name, sum(row_group_num_rows) FILTER (column_id = 0) AS row_count,
-      sum(total_uncompressed_size)::DOUBLE AS unpacked_bytes,
+      sum(total_uncompressed_size)::DOUBLE AS unpacked_bytes, max(row_group_bytes)::DOUBLE AS largest_group_bytes,
       list(DISTINCT column_id) FILTER (
         compression = 'LZO' OR (type = 'FIXED_LEN_BYTE_ARRAY' AND contains(encodings, 'BYTE_STREAM_SPLIT'))
       ) AS undecodable
@@ -145,7 +147,7 @@ async function querySummaries(connection: DuckDBConnection, files: readonly Parq
   for (const file of files) {
     const row = rowsByPath.get(file.path);
     if (!row) throw new RangeError('it has no schema');
-    const { rowCount, unpackedBytes, undecodable } = row;
+    const { rowCount, unpackedBytes, largestGroupBytes, undecodable } = row;
     const previous = summaries.at(-1);
     // Neighbours share one copy of their schema, which may be large.
     const { signature, schema } =
@@ -156,6 +158,7 @@ async function querySummaries(connection: DuckDBConnection, files: readonly Parq
       file,
       rowCount,
       unpackedBytes,
+      largestGroupBytes,
       undecodable,
       signature,
       schema,

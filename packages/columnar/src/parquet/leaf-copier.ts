@@ -1,0 +1,245 @@
+// Copies the values of one leaf, row by row, from a chunk's pages into a new page in the plain encoding.
+import { readSync } from 'node:fs';
+import { FileStream, RunDecoder, SnappyStream, type ByteStream } from './byte-streams.js';
+import type { ColumnChunk } from './footer.js';
+import { CHUNK_METADATA, CODEC, DATA_PAGE_HEADER, ENCODING, PAGE_HEADER, PAGE_TYPE, PHYSICAL_TYPE } from './format.js';
+import { decodeLeadingStruct, encodeStruct, readInteger, readStruct, type ThriftFields } from './thrift.js';
+import { MAX_VARINT_BYTES, writeVarint } from './varint.js';
+
+/** A header is short, unless it has the statistics of long values. */
+const FIRST_HEADER_BYTES = 1024;
+/** The length that precedes a value of variable width, and a page's levels. */
+const LENGTH_BYTES = 4;
+
+export interface LeafLayout {
+  readonly maxRepetition: number;
+  readonly maxDefinition: number;
+  /** The bytes in a value, or 0 where each has its own length. A boolean counts as one. */
+  readonly width: number;
+}
+
+export interface StoredPage {
+  readonly type: number;
+  readonly fields: ThriftFields;
+  readonly unpackedBytes: number;
+  /** Where its body lies. */
+  readonly start: number;
+  readonly end: number;
+}
+
+export function readPageHeader(descriptor: number, position: number, { end: chunkEnd }: ColumnChunk): StoredPage {
+  for (let length = FIRST_HEADER_BYTES; ; length *= 16) {
+    const bytes = Buffer.alloc(Math.max(0, Math.min(length, chunkEnd - position)));
+    readSync(descriptor, bytes, 0, bytes.length, position);
+    try {
+      const { fields, length: headerBytes } = decodeLeadingStruct(bytes);
+      const start = position + headerBytes;
+      const end = start + readInteger(fields[PAGE_HEADER.compressedBytes]);
+      if (end < start) throw new RangeError('a page has a negative length');
+      const unpackedBytes = readInteger(fields[PAGE_HEADER.uncompressedBytes]);
+      return { type: readInteger(fields[PAGE_HEADER.type]), fields, unpackedBytes, start, end };
+    } catch (error) {
+      if (bytes.length < length) throw error;
+    }
+  }
+}
+
+/** Encodes levels as repeated runs, behind their length. A leaf whose highest level is 0 stores none. */
+function encodeLevels(levels: readonly number[], maxLevel: number): Buffer {
+  if (maxLevel === 0) return Buffer.alloc(0);
+  const out = Buffer.allocUnsafe(LENGTH_BYTES + 2 * levels.length + MAX_VARINT_BYTES);
+  let offset = LENGTH_BYTES;
+  for (let start = 0, end = 0; start < levels.length; start = end) {
+    while (levels[end] === levels[start]) end++;
+    offset = writeVarint(out, offset, 2 * (end - start));
+    out[offset++] = levels[start]!;
+  }
+  out.writeUInt32LE(offset - LENGTH_BYTES);
+  return out.subarray(0, offset);
+}
+
+function packBits(bytes: Buffer): Buffer {
+  const bits = Buffer.alloc(Math.ceil(bytes.length / 8));
+  for (const [index, byte] of bytes.entries()) bits[index >> 3]! |= byte << (index & 7);
+  return bits;
+}
+
+/** The data page that is being read. */
+interface OpenPage {
+  readonly values: ByteStream;
+  readonly repetitions: RunDecoder;
+  readonly definitions: RunDecoder;
+  /** Only a page that refers to the dictionary has these. */
+  readonly indexes: RunDecoder | undefined;
+  readonly unpackedBytes: number;
+  /** How many booleans have been read, and the byte that holds the latest. */
+  bitCount: number;
+  bits: number;
+}
+
+/** An **entry** is a value, a null or an empty list, with its two levels. A repetition level of 0 starts a row. */
+export class LeafCopier {
+  private position: number;
+  private chunkEntriesLeft: number;
+  private pageEntriesLeft = 0;
+  private page: OpenPage | undefined;
+  private readonly dictionary: Buffer[] = [];
+  /** The repetition level of the next entry, once it has been read. */
+  private nextRepetition: number | undefined;
+  // The new page.
+  private repetitions: number[] = [];
+  private definitions: number[] = [];
+  private values: Buffer = Buffer.alloc(0);
+  private valueBytes = 0;
+
+  constructor(
+    private readonly descriptor: number,
+    private readonly chunk: ColumnChunk,
+    private readonly layout: LeafLayout,
+  ) {
+    this.position = chunk.start;
+    this.chunkEntriesLeft = readInteger(chunk.metadata[CHUNK_METADATA.valueCount]);
+  }
+
+  get hasEnded(): boolean {
+    return this.peekRepetition() === undefined;
+  }
+
+  /** Copies one row, and gives about the memory that this took. */
+  copyRow(): number {
+    const bytesBefore = this.valueBytes + 16 * this.definitions.length;
+    let repetition = this.peekRepetition();
+    if (repetition !== 0) throw new RangeError('a column has fewer rows than its row group');
+    do {
+      const page = this.page!;
+      const definition = page.definitions.next();
+      this.nextRepetition = undefined;
+      this.repetitions.push(repetition);
+      this.definitions.push(definition);
+      if (definition === this.layout.maxDefinition) this.copyValue(page);
+      repetition = this.peekRepetition();
+    } while (repetition);
+    return this.valueBytes + 16 * this.definitions.length - bytesBefore;
+  }
+
+  /** Gives the rows copied so far as one page without compression. Use its bytes before copying more. */
+  takePage(): { pieces: Buffer[]; entryCount: number } {
+    const { repetitions, definitions, layout } = this;
+    const values = this.values.subarray(0, this.valueBytes);
+    const body = [
+      encodeLevels(repetitions, layout.maxRepetition),
+      encodeLevels(definitions, layout.maxDefinition),
+      this.chunk.physicalType === PHYSICAL_TYPE.boolean ? packBits(values) : values,
+    ];
+    const length = body.reduce((sum, piece) => sum + piece.length, 0);
+    const { bytes: header } = encodeStruct({
+      [PAGE_HEADER.type]: PAGE_TYPE.data,
+      [PAGE_HEADER.uncompressedBytes]: length,
+      [PAGE_HEADER.compressedBytes]: length,
+      [PAGE_HEADER.dataPage]: {
+        [DATA_PAGE_HEADER.valueCount]: definitions.length,
+        [DATA_PAGE_HEADER.encoding]: ENCODING.plain,
+        [DATA_PAGE_HEADER.definitionEncoding]: ENCODING.rle,
+        [DATA_PAGE_HEADER.repetitionEncoding]: ENCODING.rle,
+      },
+    });
+    // The large values may be in another column next time.
+    if (this.values.length > 4 * this.valueBytes) this.values = Buffer.alloc(0);
+    this.repetitions = [];
+    this.definitions = [];
+    this.valueBytes = 0;
+    return { pieces: [header, ...body], entryCount: definitions.length };
+  }
+
+  private peekRepetition(): number | undefined {
+    if (this.nextRepetition !== undefined || this.chunkEntriesLeft <= 0) return this.nextRepetition;
+    while (this.pageEntriesLeft <= 0) this.openNextPage();
+    this.pageEntriesLeft--;
+    this.chunkEntriesLeft--;
+    this.nextRepetition = this.page!.repetitions.next();
+    return this.nextRepetition;
+  }
+
+  private copyValue(page: OpenPage): void {
+    const { width } = this.layout;
+    if (page.indexes) {
+      const value = this.dictionary[page.indexes.next()];
+      if (!value) throw new RangeError('a value is not in its dictionary');
+      const start = this.reserve(value.length);
+      value.copy(this.values, start);
+    } else if (this.chunk.physicalType === PHYSICAL_TYPE.boolean) {
+      if (page.bitCount % 8 === 0) page.bits = page.values.readByte();
+      const start = this.reserve(1);
+      this.values[start] = (page.bits >> (page.bitCount++ % 8)) & 1;
+    } else {
+      const length = width || this.readLength(page.values, page.unpackedBytes);
+      const prefixBytes = width ? 0 : LENGTH_BYTES;
+      const start = this.reserve(prefixBytes + length);
+      if (!width) this.values.writeUInt32LE(length, start);
+      page.values.readInto(this.values, start + prefixBytes, length);
+    }
+  }
+
+  private readLength(stream: ByteStream, most: number): number {
+    const length = stream.readNumber(LENGTH_BYTES);
+    if (length > most) throw new RangeError('a value is longer than its page');
+    return length;
+  }
+
+  /** Adds room for this many bytes of values, and gives where it starts. */
+  private reserve(length: number): number {
+    const start = this.valueBytes;
+    this.valueBytes += length;
+    if (this.valueBytes > this.values.length) {
+      const larger = Buffer.allocUnsafe(Math.ceil(this.valueBytes * 1.5));
+      this.values.copy(larger, 0, 0, start);
+      this.values = larger;
+    }
+    return start;
+  }
+
+  private openNextPage(): void {
+    const { descriptor, chunk } = this;
+    const stored = readPageHeader(descriptor, this.position, chunk);
+    this.position = stored.end;
+    const isPacked = readInteger(chunk.metadata[CHUNK_METADATA.codec]) === CODEC.snappy;
+    const bytes = new FileStream(descriptor, stored);
+    const body = isPacked ? new SnappyStream(bytes, stored.unpackedBytes) : bytes;
+    if (stored.type === PAGE_TYPE.dictionary) this.readDictionary(body.readBytes(stored.unpackedBytes));
+    else this.openDataPage(stored, body);
+  }
+
+  /** Keeps each value as the plain encoding has it, with its length. */
+  private readDictionary(bytes: Buffer): void {
+    for (let start = 0, end = 0; start < bytes.length; start = end) {
+      end = start + (this.layout.width || LENGTH_BYTES + bytes.readUInt32LE(start));
+      if (end > bytes.length) throw new RangeError('a value is longer than its page');
+      this.dictionary.push(bytes.subarray(start, end));
+    }
+  }
+
+  private openDataPage({ fields, unpackedBytes }: StoredPage, values: ByteStream): void {
+    const header = readStruct(fields[PAGE_HEADER.dataPage]);
+    let bytesLeft = unpackedBytes;
+    const openLevels = (maxLevel: number, encodingField: number): RunDecoder => {
+      if (maxLevel === 0) return new RunDecoder(Buffer.alloc(0), 0);
+      if (readInteger(header[encodingField]) !== ENCODING.rle) throw new RangeError('its levels have an old encoding');
+      const levels = values.readBytes(this.readLength(values, bytesLeft));
+      bytesLeft -= LENGTH_BYTES + levels.length;
+      return new RunDecoder(levels, 32 - Math.clz32(maxLevel));
+    };
+    const repetitions = openLevels(this.layout.maxRepetition, DATA_PAGE_HEADER.repetitionEncoding);
+    const definitions = openLevels(this.layout.maxDefinition, DATA_PAGE_HEADER.definitionEncoding);
+    const encoding = readInteger(header[DATA_PAGE_HEADER.encoding]);
+    let indexes: RunDecoder | undefined;
+    if (encoding === ENCODING.plainDictionary || encoding === ENCODING.rleDictionary) {
+      // The indexes follow a byte with their width. A page of nulls may lack even that.
+      const rest = values.readBytes(bytesLeft);
+      indexes = new RunDecoder(rest.subarray(1), rest[0] ?? 0);
+    } else if (encoding !== ENCODING.plain) {
+      throw new RangeError('a page has an encoding that its footer does not list');
+    }
+    this.page = { values, repetitions, definitions, indexes, unpackedBytes, bitCount: 0, bits: 0 };
+    this.pageEntriesLeft = readInteger(header[DATA_PAGE_HEADER.valueCount]);
+  }
+}
