@@ -2,8 +2,9 @@
 import { Argument, Command } from 'commander';
 import { median } from '../measure.mjs';
 import { loadShapes } from './draws.mjs';
+import { loadIceberg } from './iceberg.mjs';
 import { DESTINATIONS, drawShape, HARD_SHAPES, MIB } from './shapes.mjs';
-import { watch } from './watch.mjs';
+import { inTemporaryFolder, watch, watchScript } from './watch.mjs';
 
 const mib = (bytes) => `${(bytes / MIB).toFixed(bytes < 10 * MIB ? 1 : 0)} MiB`;
 
@@ -78,6 +79,30 @@ const CHECKS = {
     const scaled = HARD_SHAPES.map((shape) => ({ ...shape, rows: Math.ceil(shape.rows * options.scale) }));
     await checkShapes(scaled.flatMap((shape) => DESTINATIONS.map((destination) => ({ ...shape, destination }))));
   },
+  async inputs() {
+    for (const [workload, size] of [
+      ['brackets', 10_000_000],
+      ['keys', 300_000],
+    ]) {
+      const args = [workload, String(Math.round(size * options.scale))];
+      const { errors, memoryBytes } = await inTemporaryFolder((folder) =>
+        watchScript('budgets/inputs.mjs', args, folder),
+      );
+      if (errors) throw new Error(errors);
+      check(`${workload}: memory ÷ limit`, memoryBytes / (256 * MIB), 1);
+    }
+  },
+  async iceberg() {
+    const rows = Math.round(10_000_000 * options.scale);
+    const { memoryBytes, scratchBytes, counted } = await loadIceberg(rows, {
+      memoryLimit: '512Mi',
+      storageLimit: '1Gi',
+      fileMaxBytes: '2Gi',
+    });
+    check(`${rows.toLocaleString('en-US')} rows, less those that pyiceberg counts`, Math.abs(rows - counted), 0);
+    check('memory ÷ limit', memoryBytes / (512 * MIB), 1);
+    check('scratch ÷ limit', scratchBytes / (1024 * MIB), 1);
+  },
   async shapes() {
     const { from, draws, scale } = options;
     await checkShapes(Array.from({ length: draws }, (_, at) => drawShape(from + at, scale)));
@@ -85,7 +110,7 @@ const CHECKS = {
 };
 
 const command = new Command('npm run bench:budgets --')
-  .addArgument(new Argument('[checks...]', 'default: all').choices(Object.keys(CHECKS)))
+  .addArgument(new Argument('[checks...]', 'default: all but iceberg').choices(Object.keys(CHECKS)))
   .option('--scale <factor>', 'size of the data', Number, 1)
   .option('--draws <count>', 'how many shapes to draw', Number, 200)
   .option('--from <seed>', 'the first seed', Number, 0)
@@ -95,7 +120,7 @@ const command = new Command('npm run bench:budgets --')
   .parse();
 const options = command.opts();
 
-for (const name of command.args.length > 0 ? command.args : Object.keys(CHECKS)) {
+for (const name of command.args.length > 0 ? command.args : Object.keys(CHECKS).filter((each) => each !== 'iceberg')) {
   console.log(name);
   await CHECKS[name]();
 }

@@ -3,7 +3,7 @@
 // - a large query that must be partitioned or sorted, since DuckDB would spill all of it before writing any.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { quotePath } from '@millrace/columnar';
-import { createMutex, type RowQuery } from '@millrace/core';
+import { createMutex, splitBudget, type RowQuery } from '@millrace/core';
 import { rename, rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { isOutOfMemory } from '../duckdb/shortage.js';
@@ -74,7 +74,8 @@ export class Exporter<Result> {
 
   /** Heavy rows may be thousands of times the size of the others, so they are sized apart and get their own files. */
   private async resize(query: RowQuery, rows: Exportable): Promise<void> {
-    if (!rows.heavyBytes) return;
+    const { heavyRow } = splitBudget(this.options.settings);
+    if (Math.max(query.rowBytes, this.sizing.rows.rowBytes) <= heavyRow) return;
     const ratio = query.rowBytes / this.sizing.rows.rowBytes;
     if (ratio < MAX_SIZE_RATIO && ratio > 1 / MAX_SIZE_RATIO) return;
     await this.flushBuffer();

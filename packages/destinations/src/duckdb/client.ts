@@ -35,7 +35,7 @@ import type { Table } from 'apache-arrow';
 import type { DatabaseConnection, DatabaseLease, DuckDBDatabase } from './database.js';
 import { DuckDBDataset } from './dataset.js';
 import { describeAll, describeTables } from './describe.js';
-import { Drafts, needsDrafts } from './drafts.js';
+import { Drafts } from './drafts.js';
 import { explainWriteError } from './errors.js';
 import { QueriedRows } from './queried-rows.js';
 import { StagingSchema } from './staging.js';
@@ -60,7 +60,7 @@ export class DuckDBClient implements DestinationClient {
     private readonly release: () => Promise<void>,
   ) {
     this.dataset = new DuckDBDataset(connection, database, options.dataset ?? 'main');
-    this.drafts = new Drafts(this.dataset, splitBudget(options.settings).piece);
+    this.drafts = new Drafts(this.dataset, splitBudget(options.settings));
     this.records = new RecordTables(this.dataset, options.pipeline);
     this.stagingSchema = new StagingSchema(new DuckDBDataset(connection, database, `_mr_staging_${runKey(options)}`));
     this.settings = options.settings;
@@ -118,7 +118,9 @@ export class DuckDBClient implements DestinationClient {
     try {
       await database.exclusively(() => {
         const sizing = sizeLoad(load.writes.flatMap(tablesAndKeySets), matchesRows, settings);
-        return database.withSizing(sizing, load.spillBytes, () => this.draftAndPublish(load, signal));
+        // The work is tried again only if memory has run short.
+        let attempts = 0;
+        return database.withSizing(sizing, load.spillBytes, () => this.draftAndPublish(load, attempts++ > 0, signal));
       });
     } catch (error) {
       throw isOutOfMemory(error) ? explainWriteError('commit the load', error, settings, database) : error;
@@ -162,10 +164,9 @@ export class DuckDBClient implements DestinationClient {
     await this.release();
   }
 
-  private async draftAndPublish(load: Load, signal: AbortSignal): Promise<void> {
-    const { dataset, database, drafts, records } = this;
-    const budget = splitBudget(this.settings);
-    const drafted = database.isBudgeted ? load.writes.filter((write) => needsDrafts(write, budget)) : [];
+  private async draftAndPublish(load: Load, hasRunShort: boolean, signal: AbortSignal): Promise<void> {
+    const { dataset, drafts, records } = this;
+    const drafted = await drafts.pickWrites(load.writes, hasRunShort);
     const publish = (): Promise<void> =>
       dataset.transaction(() => this.interruptibly(signal, () => this.publish(load, drafted, signal)));
     if (drafted.length === 0) return publish();

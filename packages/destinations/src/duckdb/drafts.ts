@@ -5,7 +5,7 @@ import type { Load, SqlDataset, TableData, Write } from '@millrace/connector';
 import { foreignTableError, migrateTable } from '@millrace/connector/sql/ddl';
 import { applyWrite } from '@millrace/connector/sql/write';
 import { quoteName, quoteText } from '@millrace/columnar';
-import type { Budget } from '@millrace/core';
+import { VECTOR_ROWS, type Budget } from '@millrace/core';
 import { DuckDBDataset } from './dataset.js';
 import { withoutIndexes } from './indexes.js';
 import { QueriedRows } from './queried-rows.js';
@@ -15,12 +15,27 @@ const DRAFT_PREFIX = '_mr_draft_';
 const DEFINITION_START = /^CREATE TABLE (?:"[^"]*"|[^"(])+/;
 /** DuckDB holds a transaction's heavy rows about this many times over. */
 const HEAVY_COPIES = 3;
+/** The share of DuckDB's memory that one row group may take. */
+const ROW_GROUP_SHARE = 0.6;
 
 const IS_TABLE = 'database_name = $1 AND lower(schema_name) = lower($2) AND lower(table_name) = lower($3)';
 
+/** Whether DuckDB can write the table's rows out as they come, and so holds only one row group of them. */
+async function fillsRowGroups(table: TableData, budget: Budget): Promise<boolean> {
+  if (table.rowCount < VECTOR_ROWS || table.rowBytes <= budget.heavyRow) return false;
+  for await (const { rowBytes } of table.queries()) {
+    if (rowBytes * VECTOR_ROWS > budget.duckDB * ROW_GROUP_SHARE) return false;
+  }
+  return true;
+}
+
 /** Whether a write has more heavy rows than one transaction can hold. */
-export function needsDrafts({ tables }: Write, budget: Budget): boolean {
-  return tables.reduce((sum, { heavyBytes = 0 }) => sum + heavyBytes, 0) * HEAVY_COPIES > budget.duckDB;
+async function outgrowsTransaction({ tables }: Write, budget: Budget): Promise<boolean> {
+  let heldBytes = 0;
+  for (const table of tables) {
+    if (table.heavyBytes && !(await fillsRowGroups(table, budget))) heldBytes += table.heavyBytes;
+  }
+  return heldBytes * HEAVY_COPIES > budget.duckDB;
 }
 
 /** A dataset in which each table's name stands for its draft. */
@@ -50,9 +65,20 @@ export class Drafts {
 
   constructor(
     private readonly dataset: DuckDBDataset,
-    private readonly pieceBytes: number,
+    private readonly budget: Budget,
   ) {
     this.drafts = new DraftDataset(dataset.connection, dataset.database, dataset.name);
+  }
+
+  /** Picks the writes that need drafts. If memory `hasRunShort`, that is all those with heavy rows. */
+  async pickWrites(writes: readonly Write[], hasRunShort: boolean): Promise<Write[]> {
+    const picked: Write[] = [];
+    for (const write of writes) {
+      if (!this.dataset.database.isBudgeted || !write.tables.some(({ heavyBytes }) => heavyBytes)) continue;
+      const isTooLarge = hasRunShort || (await outgrowsTransaction(write, this.budget));
+      if (isTooLarge && !(await this.hasTriggers(write))) picked.push(write);
+    }
+    return picked;
   }
 
   /** Applies the write to copies of its tables. Call it outside a transaction. */
@@ -97,6 +123,15 @@ export class Drafts {
     for (const { name } of drafts) await dataset.run(`DROP TABLE ${dataset.table(name)}`);
   }
 
+  /** A trigger would not fire for a draft's rows, and would go with its table. */
+  private async hasTriggers({ tables }: Write): Promise<boolean> {
+    for (const { name } of tables) {
+      const triggers = await this.selectAbout(name, 'SELECT trigger_name FROM duckdb_triggers()');
+      if (triggers.length > 0) return true;
+    }
+    return false;
+  }
+
   private selectAbout<Row>(table: string, selection: string): Promise<Row[]> {
     const { dataset } = this;
     return dataset.select<Row>(`${selection} WHERE ${IS_TABLE}`, [dataset.database.catalog, dataset.name, table]);
@@ -111,7 +146,7 @@ export class Drafts {
     if (isEmptied) return;
     const ranges = await dataset.select<Record<'first' | 'last', number>>(
       `SELECT min(id) AS first, max(id) AS last FROM (
-         SELECT id, sum(bytes) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) // ${this.pieceBytes} AS piece
+         SELECT id, sum(bytes) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) // ${this.budget.piece} AS piece
          FROM (SELECT rowid AS id, ${await rowBytesSql(dataset, name)} AS bytes FROM ${dataset.table(name)})
        ) GROUP BY piece ORDER BY piece`,
     );

@@ -19,7 +19,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { firstRowId } from '../packages/load-id.js';
 import { WRITER_COLUMN, writerMarkSql } from '../ownership/writers.js';
-import { listTableParts, type PackageKeys, type PackageWrite, type Part } from '../packages/manifest.js';
+import { isStaged, listTableParts, type PackageKeys, type PackageWrite, type Part } from '../packages/manifest.js';
 import {
   type PartGroup,
   groupIntoPieces,
@@ -38,6 +38,8 @@ export type TableDataDependencies = Pick<Session, 'client' | 'settings' | 'signa
 const MAX_UNION_BRANCHES = 32;
 /** Roughly the memory that DuckDB keeps for each scan of the user's files. It frees that only between statements. */
 const SCAN_BYTES = 8 * 2 ** 20;
+/** Roughly the same for each column of any branch. */
+const BRANCH_BYTES_PER_COLUMN = 64 << 10;
 /** The share of DuckDB's memory that the scans of one query may keep. */
 const SCAN_SHARE = 1 / 4;
 
@@ -82,15 +84,18 @@ function selectGroupSql(loadId: string, folder: string, rows: PackageRows, group
 type GroupBatch = [PartGroup, ...PartGroup[]];
 
 /**
- * Splits groups among queries. A staged file gets a query of its own, so that few are on disk at once. So does a group
- * of heavy rows, which needs other settings.
+ * Splits groups among queries. A staged file gets a query of its own, so that few are on disk at once. So do staged
+ * rows, whose scan keeps a block of every column, and heavy rows, which need other settings.
  */
 function* batchGroups(groups: readonly PartGroup[], settings: Settings): Generator<GroupBatch> {
-  const maxScans = Math.max(settings.loadWorkers, (splitBudget(settings).duckDB * SCAN_SHARE) / SCAN_BYTES);
-  const standsAlone = ([first]: PartGroup): boolean => 'stagedFile' in first || first.isHeavy === true;
+  const scansBytes = splitBudget(settings).duckDB * SCAN_SHARE;
+  const maxScans = Math.max(settings.loadWorkers, scansBytes / SCAN_BYTES);
+  const standsAlone = ([first]: PartGroup): boolean => isStaged(first) || first.isHeavy === true;
   const canJoin = (batch: GroupBatch, group: PartGroup): boolean => {
     const scans = batch.filter(([first]) => 'sql' in first).length;
-    return batch.length < MAX_UNION_BRANCHES && scans < maxScans && !standsAlone(batch[0]) && !standsAlone(group);
+    const maxBranches = Math.min(MAX_UNION_BRANCHES, scansBytes / (group[0].columns.length * BRANCH_BYTES_PER_COLUMN));
+    const hasRoom = batch.length < maxBranches || ('sql' in group[0] && batch.length < settings.loadWorkers);
+    return hasRoom && scans < maxScans && !standsAlone(batch[0]) && !standsAlone(group);
   };
   let batch: GroupBatch | undefined;
   for (const group of groups) {
