@@ -13,7 +13,7 @@ const STEPS = join('budgets', 'shape-steps.mjs');
 
 /** Gives the share of each budget that the load used, and what went wrong, if anything. */
 async function loadShape(shape, folder, tsx) {
-  const json = JSON.stringify({ ...shape, dataset: `shape_${shape.seed}_${Date.now()}` });
+  const json = JSON.stringify({ ...shape, dataset: `shape_${Date.now()}_${process.pid}` });
   const runStep = (step, options = { watchesScratch: false }) => watchScript(STEPS, [step, json], folder, options);
   if (shape.format !== 'rows') {
     const { errors } = await runStep('write');
