@@ -172,6 +172,20 @@ test('merged cells', async () => {
   ).toEqual([{ name: 'a', column_2: 'b', city: 'c' }]);
 });
 
+test('a number that is merged over several rows is not counted twice unasked', async () => {
+  const file = buildSheet(
+    [
+      ['item', 'freight'],
+      ['bolts', 40],
+      ['nuts', null],
+    ],
+    ['B2:B3'],
+  );
+  expect((await loadFailure(file)).message).toMatch(/numbers merged over several rows, such as B2:B3.*mergedCells/);
+  expect((await read(file, { mergedCells: 'first' })).map(({ freight }) => freight)).toEqual([40, null]);
+  expect((await read(file, { mergedCells: 'repeat' })).map(({ freight }) => freight)).toEqual([40, 40]);
+});
+
 const BOOK = buildWorkbook([
   { name: 'Old', state: 'hidden', rows: [['n'], [0]] },
   { name: 'Blank', rows: [] },
@@ -184,6 +198,33 @@ test('by default the first visible sheet with cells is read, and the others are 
     rows: [{ n: 1 }],
     warnings: [expect.stringContaining('not read: "Old" (hidden), "July". Read: "May & June"')],
   });
+});
+
+test('a first sheet of notes does not load in place of the data', async () => {
+  const data = {
+    name: 'Sales',
+    rows: [
+      ['city', 'n'],
+      ['Ulm', 1],
+    ],
+  };
+  const prose = buildWorkbook([{ name: 'Sheet1', rows: [['About this file'], ['Made by the sales team']] }, data]);
+  const named = buildWorkbook([
+    {
+      name: 'Read me',
+      rows: [
+        ['column', 'meaning'],
+        ['n', 'Units sold'],
+      ],
+    },
+    data,
+  ]);
+  for (const book of [prose, named]) {
+    expect((await loadFailure(book)).message).toMatch(/may only be notes on "Sales".*"sheet"/);
+    expect((await load(book, { sheet: 'Sales' })).rows).toEqual([{ city: 'Ulm', n: 1 }]);
+  }
+  const list = { name: 'Names', rows: [['name'], ['Ann']] };
+  expect((await load(buildWorkbook([list, { ...list, name: 'Others' }]))).rows).toEqual([{ name: 'Ann' }]);
 });
 
 test('sheets by name, by position, and all', async () => {

@@ -30,8 +30,8 @@ export interface ExcelOptions extends ReaderOptions, TableOptions {
   /** Text and errors that mean null, such as `'n/a'` or `'#N/A'`. An empty cell always does. */
   nullValues?: readonly string[];
   /**
-   * Whether a cell that is merged over several rows gives its value to each, or to the first. Default: to each, with a
-   * warning.
+   * Whether a cell that is merged over several rows gives its value to each, or to the first. By default text
+   * and times go to each, with a warning, and a number stops the run.
    */
   mergedCells?: 'repeat' | 'first';
   /** What one part of a workbook, such as a sheet, may unpack to. Default `'2Gi'`. */

@@ -7,7 +7,8 @@ import type { ExcelColumn } from './columns.js';
 import type { ExcelOptions } from './options.js';
 import { getSignature } from './repeats.js';
 import { readSheetRows, type MergedRange } from './sheet.js';
-import { describeSheet, isNull, type SheetLayout } from './survey.js';
+import { describeSheet } from './sheet-choice.js';
+import { isNull, type SheetLayout } from './survey.js';
 import { getCellValue } from './values.js';
 import { openWorkbook } from './workbook.js';
 

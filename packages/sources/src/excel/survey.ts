@@ -1,6 +1,5 @@
 // The first pass over a workbook: which sheets to read, their headers, and what their columns hold.
-import { PipelineError, suggest, type ReadContext } from '@millrace/core';
-import type { FileItem } from '@millrace/storage';
+import { PipelineError, type ReadContext } from '@millrace/core';
 import type { Cells } from '../column-sums.js';
 import { skippedRepeatsWarning } from '../repeated-header.js';
 import { judgesLastRow, settleLastRow } from '../totals.js';
@@ -11,6 +10,7 @@ import { findHeader, HEAD_ROWS, type SheetHeader } from './header.js';
 import type { ExcelOptions } from './options.js';
 import { ColumnProfile } from './profile.js';
 import { getSignature, RepeatedRows } from './repeats.js';
+import { describeSheet, listSheets, mayBeNotes, requireSheet } from './sheet-choice.js';
 import { readSheetRows, type MergedRange } from './sheet.js';
 import type { SharedStrings, Sheet, Workbook } from './workbook.js';
 
@@ -64,35 +64,10 @@ interface SheetTable extends Pick<ScannedSheet, 'head'> {
   readonly columns: readonly number[];
 }
 
-export const describeSheet = ({ url }: FileItem, { name }: Sheet): string => `${url}, sheet "${name}"`;
+const NUMBER_TYPES = new Set<string | undefined>(['bigint', 'double', 'decimal']);
 
 export const isNull = ({ kind, text }: ExcelCell, { nullValues }: ExcelOptions): boolean =>
   (kind === 'text' || kind === 'error') && nullValues?.includes(text) === true;
-
-const listSheets = (sheets: readonly Sheet[]): string =>
-  sheets.map(({ name, isHidden }) => `"${name}"${isHidden ? ' (hidden)' : ''}`).join(', ');
-
-/** An exact name wins over one that differs in case, outer spaces or Unicode form. */
-function findSheetByName(wanted: string, sheets: readonly Sheet[]): Sheet | undefined {
-  const fold = (name: string): string => name.trim().normalize('NFC').toLowerCase();
-  return sheets.find(({ name }) => name === wanted) ?? sheets.find(({ name }) => fold(name) === fold(wanted));
-}
-
-function requireSheet(wanted: string | number, { sheets, archive }: Workbook): Sheet {
-  const sheet = typeof wanted === 'number' ? sheets[wanted - 1] : findSheetByName(wanted, sheets);
-  if (!sheet) {
-    const names = sheets.map(({ name }) => name);
-    const hint =
-      typeof wanted === 'number' ? `It has ${sheets.length}: ${listSheets(sheets)}.` : suggest(wanted, names);
-    throw new PipelineError('FILE_UNREADABLE', `${archive.file.url} has no sheet ${JSON.stringify(wanted)}. ${hint}`);
-  }
-  if (sheet.path === undefined)
-    throw new PipelineError(
-      'FILE_UNREADABLE',
-      `${describeSheet(archive.file, sheet)} is a chart or a macro, and has no cells. Choose another "sheet".`,
-    );
-  return sheet;
-}
 
 export class WorkbookSurveyor {
   private readonly survey: WorkbookSurvey = { sheets: [], warnings: [] };
@@ -119,7 +94,7 @@ export class WorkbookSurveyor {
     const unread: Sheet[] = [];
     for (const sheet of this.workbook.sheets) {
       if (!sheet.isHidden && this.survey.sheets.length < maxSheets) await this.surveySheet(sheet);
-      else if (await this.hasCells(sheet)) unread.push(sheet);
+      else if (await this.checkUnreadSheet(sheet)) unread.push(sheet);
     }
     if (unread.length === 0) return;
     const read = listSheets(this.survey.sheets.map(({ layout }) => layout.sheet)) || 'none';
@@ -143,9 +118,23 @@ export class WorkbookSurveyor {
     }
   }
 
-  private async hasCells(sheet: Sheet): Promise<boolean> {
-    for await (const _ of readSheetRows(this.workbook, this.strings, sheet, this.context)) return true;
-    return false;
+  /** Tells whether a sheet that is not read has cells. It throws if the sheet that is read may be only its notes. */
+  private async checkUnreadSheet(sheet: Sheet): Promise<boolean> {
+    const head: SheetRow[] = [];
+    for await (const rows of readSheetRows(this.workbook, this.strings, sheet, this.context)) {
+      head.push(...rows.slice(0, HEAD_ROWS));
+      if (head.length >= HEAD_ROWS) break;
+    }
+    const [first] = this.survey.sheets;
+    if (head.length === 0 || sheet.isHidden || !first) return head.length > 0;
+    const width = Math.max(...head.map(({ cells }) => cells.length));
+    const profiles = first.columns.map(({ profile }) => profile);
+    if (!mayBeNotes(first.layout.sheet, profiles, width)) return true;
+    throw new PipelineError(
+      'FILE_UNREADABLE',
+      `${describeSheet(this.workbook.archive.file, first.layout.sheet)} comes first, but may only be notes on ` +
+        `"${sheet.name}". Give readExcel() the "sheet" to read.`,
+    );
   }
 
   private async surveySheet(sheet: Sheet): Promise<void> {
@@ -181,7 +170,8 @@ export class WorkbookSurveyor {
     const isLastData = isData(last) && !(await this.isTotal(sheet, { head, last, isData, columns }, place));
     if (isLastData) this.profileRow(profiles, last, place);
     const lastRow = isLastData ? last.number : last.number - 1;
-    const layout = { sheet, rowsAbove, lastRow, repeatedHeader, repeats: this.chooseRepeats(merges, rowsAbove, place) };
+    const repeats = this.chooseRepeats(merges, rowsAbove, profiles, place);
+    const layout = { sheet, rowsAbove, lastRow, repeatedHeader, repeats };
     this.survey.sheets.push({ layout, columns: this.listColumns(header?.names, profiles, place) });
   }
 
@@ -245,18 +235,24 @@ export class WorkbookSurveyor {
     }
   }
 
-  private chooseRepeats(merges: readonly MergedRange[], rowsAbove: number, place: string): MergedRange[] {
+  private chooseRepeats(
+    merges: readonly MergedRange[],
+    rowsAbove: number,
+    profiles: ColumnProfiles,
+    place: string,
+  ): MergedRange[] {
     const { mergedCells } = this.options;
     if (mergedCells === 'first') return [];
     const repeats = merges.filter(({ top, bottom }) => top > rowsAbove && bottom > top).sort((a, b) => a.top - b.top);
-    const [example] = repeats;
-    if (example && mergedCells === undefined) {
-      const range = `${columnLetters(example.left)}${example.top}:${columnLetters(example.right)}${example.bottom}`;
-      this.warn(
-        `${place} has cells merged over several rows, such as ${range}. Each row got the value. ` +
-          "Give readExcel() mergedCells: 'repeat', or 'first' to keep each value once, as a sum needs.",
-      );
-    }
+    // A merged number may be a year that each row has, or an amount that would then count several times.
+    const number = repeats.find(({ left }) => NUMBER_TYPES.has(profiles.get(left)?.type?.type));
+    const example = number ?? repeats[0];
+    if (!example || mergedCells !== undefined) return repeats;
+    const range = `${columnLetters(example.left)}${example.top}:${columnLetters(example.right)}${example.bottom}`;
+    const problem = `${place} has ${number ? 'numbers' : 'cells'} merged over several rows, such as ${range}.`;
+    const advice = "Give readExcel() mergedCells: 'repeat', or 'first' to keep each value once, as a sum needs.";
+    if (number) throw new PipelineError('FILE_UNREADABLE', `${problem} ${advice}`);
+    this.warn(`${problem} Each row got the value. ${advice}`);
     return repeats;
   }
 
