@@ -6,10 +6,12 @@ import { setUp, type Target } from './support.js';
 const TABLE = { name: 'items', primaryKey: ['shop', 'id'], columns: { shop: { nullable: true } } } as const;
 
 /** Applies random operations to a map of whole rows, and keeps them as a log. It shares no rule with the engine. */
-function createDatabase(seed: number) {
+function createDatabase(seed: number, table: object = TABLE, shops = [null, 'a']) {
   const random = seededRandom(seed);
   const rows = new Map<string, any>();
   const log: any[] = [];
+  /** Each row that a key has had, and `undefined` where it was deleted. */
+  const histories = new Map<string, any[]>();
   let serial = 0;
   const keyOf = ({ shop, id }: any) => ({ shop, id });
   const nameOf = (row: any) => JSON.stringify(keyOf(row));
@@ -22,7 +24,7 @@ function createDatabase(seed: number) {
   });
 
   function change() {
-    const free = { shop: random.pick([null, 'a']), id: random.between(1, 5) };
+    const free = { shop: random.pick(shops), id: random.between(1, 5) };
     const old = random.pick([...rows.values()]);
     const operation = random.weighted({ insert: 12, update: 4, patch: 24, delete: 4, truncate: 1 });
     if (operation === 'truncate') {
@@ -44,10 +46,16 @@ function createDatabase(seed: number) {
   }
 
   function transact(count: number) {
-    for (let left = count; left > 0; left--) change();
+    for (let left = count; left > 0; left--) {
+      const before = new Map(rows);
+      change();
+      log.at(-1).table = table;
+      for (const name of new Set([...before.keys(), ...rows.keys()]))
+        if (before.get(name) !== rows.get(name)) histories.set(name, [...(histories.get(name) ?? []), rows.get(name)]);
+    }
     log.push({ operation: 'checkpoint', position: log.length + 1 });
   }
-  return { rows, log, transact };
+  return { rows, log, histories, transact };
 }
 
 const describeRow = ({ shop, id, size, note, owner, boxes }: any) =>
@@ -72,8 +80,20 @@ async function readItems(pipe: any) {
     })),
   }));
   expect([boxes.length, tags.length]).toEqual(new Array(2).fill(rows.flatMap((row: any) => row.boxes).length));
-  return rows.map(describeRow).sort();
+  return rows;
 }
+
+/** A change that leaves a row as it was makes no version. */
+function listVersions(history: any[]) {
+  const states = history.map((row) => row && describeRow(row));
+  const changes = states.filter((state, index) => state !== states[index - 1]);
+  const ending = (next: number) => (next === changes.length ? 'current' : changes[next] ? 'replaced' : 'deleted');
+  return changes.flatMap((state, index) => (state ? `${state} ${ending(index + 1)}` : []));
+}
+
+/** Pads a fraction of a second, so that times sort as their text does. */
+const sortable = (time: string) =>
+  time.replace(/(:\d\d)(?:\.(\d+))?Z$/, (_, end, fraction = '') => end + fraction.padEnd(6, '0'));
 
 export function testChanges(target: Target, seeds: number[]) {
   describe.runIf(target.merges)('a change log', () => {
@@ -96,9 +116,43 @@ export function testChanges(target: Target, seeds: number[]) {
       for (const transactions of [[0], [3], [25, 8], [4, 4, 4]]) {
         transactions.forEach(transact);
         await pipe.run(source);
-        expect(await readItems(pipe)).toEqual([...rows.values()].map(describeRow).sort());
+        expect((await readItems(pipe)).map(describeRow).sort()).toEqual([...rows.values()].map(describeRow).sort());
         expect(acknowledged.at(-1)).toBe(log.length);
       }
     });
+
+    test.for(seeds.slice(0, 1))(
+      'keeps each version under scd2, and the last under mark, with seed %i',
+      async (seed) => {
+        for (const options of [{ writeDisposition: 'scd2' }, { deletes: 'mark' }]) {
+          const { pipe } = await setUp(target);
+          const table = { name: 'items', primaryKey: ['shop', 'id'], ...options };
+          const { rows, log, histories, transact } = createDatabase(seed, table, ['a', 'b']);
+          const source = defineChangeSource<number>({ name: 'log', open: () => ({ read: (at = 0) => log.slice(at) }) });
+          for (const count of [30, 60, 25]) {
+            transact(count);
+            await pipe.run(source);
+          }
+          const items = await readItems(pipe);
+          const live = items.filter((item: any) => !item._mr_valid_to && !item._mr_deleted_at);
+          expect(live.map(describeRow).sort()).toEqual([...rows.values()].map(describeRow).sort());
+          for (const [name, history] of histories) {
+            const own = items.filter(({ shop, id }: any) => JSON.stringify({ shop, id }) === name);
+            if ('deletes' in options) {
+              // A row that has moved to another key leaves no marked one.
+              expect([[], [describeRow(history.findLast(Boolean))]]).toContainEqual(own.map(describeRow));
+              continue;
+            }
+            own.sort((a: any, b: any) => (sortable(a._mr_valid_from) < sortable(b._mr_valid_from) ? -1 : 1));
+            const ending = ({ _mr_valid_to: end }: any, next: any) =>
+              end ? (end === next?._mr_valid_from ? 'replaced' : 'deleted') : 'current';
+            const versions = own.map(
+              (item: any, index: number) => `${describeRow(item)} ${ending(item, own[index + 1])}`,
+            );
+            expect(versions).toEqual(listVersions(history));
+          }
+        }
+      },
+    );
   });
 }

@@ -31,9 +31,9 @@ const TEXT_FUNCTIONS: Record<string, (text: string, argument: string) => string 
     const [whole, fraction = ''] = text.split('.');
     return scale === '0' ? text : `${whole}.${fraction.padEnd(Number(scale), '0')}`;
   },
-  next_microsecond: (text) => {
+  add_microseconds: (text, count) => {
     const micros = BigInt(Date.parse(text)) * 1000n + BigInt(text.slice(-4, -1));
-    return padTimestamp(formatMoment(micros + 1n, 'timestamp'));
+    return padTimestamp(formatMoment(micros + BigInt(count), 'timestamp'));
   },
 };
 
@@ -67,7 +67,7 @@ export const SQLITE_DIALECT: SqlDialect = {
     const instant = padTimestamp(time.toISOString());
     return `'${{ timestamp: instant, datetime: instant.slice(0, 19), date: instant.slice(0, 10) }[type]}'`;
   },
-  addMicrosecond: (timestamp) => `next_microsecond(${timestamp})`,
+  addMicroseconds: (timestamp, count) => `add_microseconds(${timestamp}, ${count})`,
   matchesPattern: (text, pattern) => `matches(${text}, '${pattern.replaceAll("'", "''")}')`,
   listRows: (list, columns) =>
     `SELECT ${columns.map((column, index) => `value ->> ${index} AS ${column}`).join(', ')} FROM json_each(${list})`,

@@ -3,6 +3,7 @@ import { checkOptions, rules, type ChangeLogResource, type DynamicSource } from 
 import { defineDynamicSource } from './define-source.js';
 
 export type {
+  Alteration,
   BatchedChange,
   ChangeBatch,
   ChangeColumn,

@@ -2,7 +2,7 @@
 import {
   arrowReader,
   fractionForUserCode,
-  keepFraction,
+  keepJsonText,
   parseJson,
   readSpelledTime,
   readTemporal,
@@ -49,6 +49,6 @@ export function createArrowReaders(
   { schema, data }: RecordBatch,
   isDirect: boolean = false,
 ): ((row: number) => unknown)[] {
-  const onFraction = isDirect ? keepFraction : fractionForUserCode;
+  const onFraction = isDirect ? keepJsonText : fractionForUserCode;
   return schema.fields.map((field, index) => arrowReader(field, data.children[index]!, onFraction));
 }

@@ -35,5 +35,14 @@ export { orderedFlatMap } from '@millrace/streams';
 export { pageLimits } from './define-source.js';
 
 // Reading values and names as Millrace does.
-export { areSpellings, exactDecimal, JSON_NULL, parseDecimal, parseTime, toInteger } from '@millrace/core';
+export {
+  areSpellings,
+  escapesLoneSurrogate,
+  exactDecimal,
+  JSON_NULL,
+  parseDecimal,
+  parseTime,
+  rawJson,
+  toInteger,
+} from '@millrace/core';
 export { createArrowReaders, parseCursorValue, parseExactJson, type ParsedCursorValue } from './source-values.js';

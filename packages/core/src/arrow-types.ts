@@ -102,6 +102,10 @@ function toSourceType(field: Field, type: ArrowType = getArrowType(field)): Sour
 
 export const holdsJson = (field: Field): boolean => field.metadata.get('ARROW:extension:name') === 'arrow.json';
 
+/** Whether a database has checked the field's JSON, so that it loads as it is. */
+export const holdsCheckedJson = (field: Field): boolean =>
+  holdsJson(field) && field.metadata.get('millrace:checked') === 'true';
+
 export function arrowFields(fields: readonly Field[]): SourceField[] {
   const names = new Set<string>();
   return fields.map((field) => {

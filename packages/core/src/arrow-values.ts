@@ -1,8 +1,8 @@
 // Reads Arrow's buffers directly: the library's getters round timestamps to milliseconds and mangle decimals.
 import type { Data, Field, RecordBatch } from 'apache-arrow';
-import { ARROW, arrowFields, getArrowType, getItemField, holdsJson } from './arrow-types.js';
+import { ARROW, arrowFields, getArrowType, getItemField, holdsCheckedJson, holdsJson } from './arrow-types.js';
 import { formatDecimal } from './decimal.js';
-import { JSON_NULL, keepFraction, parseJson, toInteger, type LongFraction } from './json.js';
+import { JSON_NULL, keepFraction, parseJson, rawJson, toInteger, type LongFraction } from './json.js';
 import { fractionForUserCode } from './long-fractions.js';
 import type { ArrowPage, RowsPage } from './page.js';
 import { formatDate, formatMoment, formatTime } from './time.js';
@@ -11,6 +11,9 @@ export type ArrowReader = (index: number) => unknown;
 
 /** What a long fraction in a JSON column becomes. By default, the nearest double. */
 type OnFraction = ((fraction: LongFraction) => unknown) | undefined;
+
+/** As `keepFraction`, but JSON that its source has checked keeps all its text. */
+export const keepJsonText = (fraction: LongFraction): LongFraction => fraction;
 
 const MILLISECONDS_PER_DAY = 86_400_000n;
 const NANOS_PER_UNIT = [1_000_000_000n, 1_000_000n, 1000n, 1n];
@@ -135,10 +138,12 @@ function nonNullReader(field: Field, data: Data, onFraction: OnFraction): ArrowR
     case ARROW.largeUtf8:
     case ARROW.utf8View: {
       const bytes = bytesReader(data);
+      if (onFraction === keepJsonText && holdsCheckedJson(field)) return (index) => rawJson(bytes(index).toString());
+      const onLongFraction = onFraction === keepJsonText ? keepFraction : onFraction;
       // Values that keep their fractions go straight to the engine, which can tell the two nulls apart.
-      const jsonNull = onFraction === keepFraction ? JSON_NULL : null;
+      const jsonNull = onLongFraction === keepFraction ? JSON_NULL : null;
       return holdsJson(field)
-        ? (index) => parseJson(bytes(index).toString(), onFraction) ?? jsonNull
+        ? (index) => parseJson(bytes(index).toString(), onLongFraction) ?? jsonNull
         : (index) => bytes(index).toString();
     }
     case ARROW.binary:

@@ -2,7 +2,7 @@
 import type { RecordBatch } from 'apache-arrow';
 import type { ColumnOptions, ResourceOptions } from './options.js';
 import type { ReadContext } from './read-context.js';
-import type { SourceField } from './types.js';
+import type { ColumnType, NativeType, SourceField } from './types.js';
 
 /** A table that a change log writes. Keys are in the source's spelling. */
 export interface ChangeTable extends Pick<
@@ -12,7 +12,11 @@ export interface ChangeTable extends Pick<
   readonly name: string;
   /** What tells its rows apart. A table without one takes only inserts and truncations. */
   readonly primaryKey?: string | readonly string[];
+  /** Under `'scd2'`, each change of a row is a version of it, and a delete ends the last. Default `'merge'`. */
+  readonly writeDisposition?: 'merge' | 'scd2';
   readonly columns?: Readonly<Record<string, ChangeColumn>>;
+  /** The top-level keys that are a `uuid` or `jsonb` in the source. A new Postgres column then gets that type. */
+  readonly nativeTypes?: Readonly<Record<string, NativeType>>;
 }
 
 /** What may be declared of a column in a change log. */
@@ -59,7 +63,22 @@ export interface ChangeBatch {
   readonly fields?: readonly SourceField[];
 }
 
-/** Removes all the rows that the change log has given a table. */
+/** A migration of the source's table. Give it before any row that has the new types. */
+export interface Alteration {
+  readonly operation: 'alter';
+  readonly table: ChangeTable;
+  /** By top-level key, the source's new types. Each column gets a type that holds its old values too, or the run stops. */
+  readonly types?: Readonly<Record<string, ColumnType>>;
+  /** What else has happened, for the run's report. It changes no table. */
+  readonly changes?: readonly {
+    readonly change: 'dropped column' | 'renamed column' | 'new key';
+    readonly column?: string;
+    readonly from?: string;
+    readonly to?: string;
+  }[];
+}
+
+/** Deletes all the rows that the change log has given a table, as its `deletes` says. */
 export interface Truncation {
   readonly operation: 'truncate';
   readonly table: ChangeTable;
@@ -77,7 +96,7 @@ export interface Checkpoint<Position> {
   readonly time?: Date;
 }
 
-export type ChangePage<Position = unknown> = RowChanges | ChangeBatch | Truncation | Checkpoint<Position>;
+export type ChangePage<Position = unknown> = RowChanges | ChangeBatch | Alteration | Truncation | Checkpoint<Position>;
 
 /** A table as the source has it now. */
 export interface CurrentTable {

@@ -30,7 +30,8 @@ export interface Abilities {
   /** Whether readers see all the tables of a load change at one moment. */
   readonly commitsTogether: boolean;
   /**
-   * Whether a `merge` or `scd2` write may have `deletions`, `spared` and `nullableKeys`. Where it may not, a load that
+   * Whether a `merge` or `scd2` write may have `deletions`, `spared`, `nullableKeys` and `keepsEachVersion`.
+   * Where it may not, a load that
    * needs them is refused. Default false.
    */
   readonly matchesKeySets?: boolean;
@@ -227,6 +228,12 @@ export interface WriteRules {
   readonly hardDelete: readonly string[];
   /** The key columns in which null matches null. In any other, a null matches nothing. */
   readonly nullableKeys?: readonly string[];
+  /**
+   * For `scd2` with a `primaryKey`, from a change log. A key's rows and `deletions` are its events, in the order of their
+   * ids. Each row that differs from the version before it is a new version, which the key's next change ends. Within a
+   * load, those times are a microsecond apart. Without a `mergeKey`, the versions whose key has no event retire too.
+   */
+  readonly keepsEachVersion?: boolean;
   /** The root table's layout, where the resource asks for one. */
   readonly partitionBy?: readonly PartitionField[];
   readonly clusterBy?: readonly string[];

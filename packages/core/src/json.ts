@@ -34,6 +34,28 @@ class JsonNull {
 /** In a column whose stated type is `json`, it loads as JSON's own `null`, where a plain null loads as SQL's. */
 export const JSON_NULL: object = new JsonNull();
 
+/** JSON that is parsed only if something must look inside it. */
+export class RawJson {
+  constructor(readonly text: string) {}
+
+  toJSON(): unknown {
+    return parseJson(this.text, keepFraction);
+  }
+}
+
+const ESCAPED_BACKSLASH_OR_PAIR = /\\\\|\\ud[89ab]..\\ud[c-f]../gi;
+
+/** Whether JSON has an escape for half of a surrogate pair. A database may take that, but destinations refuse it. */
+export const escapesLoneSurrogate = (json: string): boolean =>
+  json.includes('\\u') && /\\ud[89a-f]/i.test(json.replace(ESCAPED_BACKSLASH_OR_PAIR, ' '));
+
+/** Gives a value that loads into a `json` column as this very text, which must be valid JSON. */
+export function rawJson(text: string): unknown {
+  if (text.trim() === 'null') return JSON_NULL;
+  // As a parsed value, it makes a bad row.
+  return escapesLoneSurrogate(text) ? parseJson(text, keepFraction) : new RawJson(text);
+}
+
 /** An `onLongFraction` for `parseJson` that keeps the digits, for values that go straight to the engine. */
 export const keepFraction = (fraction: LongFraction): LongFraction => fraction;
 

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import { failureOf } from '../sql/support.js';
-import { capture, ROWS, series, SMALL, type Flavour } from './support.js';
+import { capture, series, SMALL, type Flavour } from './support.js';
 
 export function testTransactions(flavour: Flavour) {
   test('changed keys, TRUNCATE, a table without a key, one added later, and a namesake in another database', async () => {
@@ -142,8 +141,13 @@ export function testTransactions(flavour: Flavour) {
     await load();
     expect(await pipe.query('SELECT id, v FROM t WHERE _mr_deleted_at IS NOT NULL')).toEqual([{ id: 1, v: 'a' }]);
     expect(await pipe.query('SELECT id FROM kept')).toHaveLength(4);
-    await run('TRUNCATE t');
-    expect((await failureOf(load())).message).toMatch(/"t" must be loaded anew, since it was truncated/);
-    expect(await pipe.query(ROWS)).toHaveLength(3);
+    await run(`TRUNCATE t; ALTER TABLE t MODIFY n decimal(30,2); INSERT INTO t VALUES (5, 'e', 0.25)`);
+    await load();
+    const rows = await pipe.query('SELECT id, n, _mr_deleted_at IS NOT NULL AS gone FROM t WHERE id > 1 ORDER BY id');
+    expect(rows.map(Object.values)).toEqual([
+      [2, '1.00', true],
+      [3, '1.00', true],
+      [5, '0.25', false],
+    ]);
   });
 }

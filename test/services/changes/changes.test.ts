@@ -25,6 +25,7 @@ test('the log and the snapshot give the values and types of a plain load', async
     odd('real', '7.038531e-26', 'NaN', '-Infinity'),
     odd('jsonb', 'null', '{"n": 0.10000000000000001234567}'),
     odd('char(3)[]', '{ab}'),
+    odd('json', '{ "a" : 1,  "a": 1e2 }'),
   ];
   const { at, run, pipe, load } = await capture(
     `${POSTGRES_PREAMBLE} ${tableOf(cases)}; CREATE TABLE empty (id int PRIMARY KEY, at date)`,
@@ -33,6 +34,7 @@ test('the log and the snapshot give the values and types of a plain load', async
   await plain.run(sqlDatabase(at));
   const read = async (from: typeof pipe) => ({
     rows: await from.query(`SELECT COLUMNS('^(id|c[0-9].*)$') FROM t ORDER BY id`),
+    texts: await from.query(`SELECT COLUMNS('^(id|c[0-9].*)$')::VARCHAR FROM t ORDER BY t.id`),
     types: await from.query(
       `SELECT table_name, column_name, data_type FROM information_schema.columns
        WHERE table_name IN ('t', 'empty') ORDER BY ALL`,
@@ -111,8 +113,10 @@ test('masks, excluded columns and deletes apply to the snapshot and to the log',
   expect(await idsIn(pipe)).toEqual([1, 2, 3]);
 
   await run('TRUNCATE people; INSERT INTO people VALUES (4)');
-  await expect(load()).rejects.toThrow(/was truncated.*run once with deletes: 'remove'/);
-  expect(await idsIn(pipe, 'people')).toEqual([1, 2, 3]);
+  await load();
+  expect(await idsIn(pipe, 'people')).toEqual([1, 2, 3, 4]);
+  expect(await pipe.query('SELECT id FROM people WHERE _mr_deleted_at IS NULL')).toEqual([{ id: 4 }]);
+  expect(await pipe.query('SELECT * FROM people WHERE id = 2')).toEqual([{ ...marked }]);
   await load({ tables: { people: { ...people, deletes: 'remove' } } });
   expect(await idsIn(pipe, 'people')).toEqual([4]);
 
@@ -124,7 +128,7 @@ test('masks, excluded columns and deletes apply to the snapshot and to the log',
 });
 
 test('a migration is followed, or stops the run with a cure', async () => {
-  const { run, pipe, source, load, expectSame } = await capture(
+  const { run, pipe, load, expectSame } = await capture(
     `CREATE TYPE mood AS ENUM ('sad'); ${SMALL} ALTER TABLE t ADD secret text DEFAULT 'x', ADD m mood[] DEFAULT '{sad}'`,
     { defaults: { excludeColumns: ['secret'] } },
   );
@@ -147,8 +151,7 @@ test('a migration is followed, or stops the run with a cure', async () => {
   await run('ALTER TABLE t RENAME secret TO hidden');
   await expect(load()).rejects.toThrow(/"secret" of "t" was masked or left out, and is now called "hidden"/);
   await run('ALTER TABLE t DROP hidden, ALTER n TYPE text');
-  await expect(load()).rejects.toThrow(/"n" of "t" is now text.*refresh: true/);
-  await pipe.run(source(), { refresh: true });
+  await load();
   await expectSame('SELECT id, v, n FROM t ORDER BY id');
 });
 
@@ -244,7 +247,7 @@ test('what the log cannot keep right is refused', async () => {
     CREATE UNLOGGED TABLE fleeting (id int PRIMARY KEY); CREATE TABLE "T" (id int PRIMARY KEY);
     CREATE TABLE computed (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)`);
   expect(() => sqlDatabase({ url: 'sqlite:shop.db', changes: true })).toThrow(/needs PostgreSQL/);
-  expect(() => source({ defaults: { writeDisposition: 'scd2' } })).toThrow(/"writeDisposition" does not go with/);
+  expect(() => source({ defaults: { writeDisposition: 'append' } })).toThrow(/"writeDisposition" does not go with/);
   expect(() => source({ changes: { slot: 'a"b' } })).toThrow(/lower-case letters/);
   await expect(load({ tables: ['seen'] })).rejects.toThrow(/no changes of "seen"/);
   await expect(load({ tables: ['fleeting'] })).rejects.toThrow(/no changes of "fleeting"/);

@@ -134,7 +134,10 @@ test('a mask and marked deletes apply, also to a hashed _id', async () => {
   ]);
   expect(Object.values(rows[1]!)).not.toContain('555');
   await things.drop();
-  await expect(load()).rejects.toThrow(/must be loaded anew, since it was dropped or renamed/);
+  await load();
+  expect(await pipe.query('SELECT count(*) AS kept, count(_mr_deleted_at) AS marked FROM things')).toEqual([
+    { kept: 2, marked: 2 },
+  ]);
 });
 
 test('drops, renames and new collections are followed', async () => {

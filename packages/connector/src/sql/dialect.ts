@@ -40,8 +40,8 @@ export interface SqlDialect {
   parameter(position: number): string;
   /** A constant that compares with a column of this type. A `datetime` or a `date` is the time as UTC has it. */
   timeLiteral(time: Date, type: 'timestamp' | 'datetime' | 'date'): string;
-  /** The timestamp that comes one microsecond later. */
-  addMicrosecond(timestamp: string): string;
+  /** The timestamp that comes some microseconds later. `count` is SQL for a whole number. */
+  addMicroseconds(timestamp: string, count: string): string;
   /** Whether a text matches a regular expression, which is anchored at both ends and not yet quoted. */
   matchesPattern(text: string, pattern: string): string;
   /** A query with these text columns, and a row for each item of a JSON list whose items are lists of strings. */
@@ -117,7 +117,7 @@ export const STANDARD_SQL: Omit<SqlDialect, 'typeName' | 'temporaryTable' | 'has
     const text = { timestamp: instant, datetime: instant.slice(0, -1), date: instant.slice(0, 10) }[type];
     return `CAST('${text}' AS ${this.typeName({ type })})`;
   },
-  addMicrosecond: (timestamp) => `${timestamp} + INTERVAL '1 microsecond'`,
+  addMicroseconds: (timestamp, count) => `${timestamp} + (${count}) * INTERVAL '1 microsecond'`,
   matchesPattern: (text, pattern) => `${text} ~ ${quoteText(pattern)}`,
   listRows(list, columns) {
     const values = columns.map((column, index) => `item ->> ${index} AS ${column}`);

@@ -1,5 +1,6 @@
 // `scd2`: the current versions that the load no longer has retire, and the incoming rows that are new become versions.
 import type { Write } from '@millrace/core';
+import { KeyEvents, type RowHashes } from './change-history.js';
 import { rootTable } from './columns.js';
 import type { SqlDialect } from './dialect.js';
 import { lookUpValue, STORED_ROW } from './key-comparison.js';
@@ -18,6 +19,11 @@ export interface HistoryDecision {
   readonly retired: readonly string[];
   /** A scalar subquery for the `_mr_valid_from` of the new versions, and the `_mr_valid_to` of those that retire. */
   readonly moment: string;
+  /**
+   * Under `keepsEachVersion`, the new versions have times of their own. This table has the `_mr_valid_from` and
+   * `_mr_valid_to` of each, by its id in `_mr_version_id`.
+   */
+  readonly validity?: string;
 }
 
 /**
@@ -25,6 +31,13 @@ export interface HistoryDecision {
  * dialect to hash them with. Since that is slow, only the versions that the load's keys match are then hashed.
  */
 export type PrepareHashing = (rows: readonly TableRows[]) => Promise<SqlDialect>;
+
+interface HistoryInputs {
+  readonly write: Write;
+  readonly scratch: ScratchTables;
+  readonly rows: WriteRows;
+  readonly prepareHashing: PrepareHashing | undefined;
+}
 
 /** When a version began, or ended if it has. */
 export const LAST_CHANGE =
@@ -67,10 +80,35 @@ async function skipUnchanged(scratch: ScratchTables, skipped: string, before: st
 async function chooseMoment(scratch: ScratchTables, versions: string, now: Date): Promise<string> {
   const { dialect } = scratch.session;
   const clock = dialect.timeLiteral(now, 'timestamp');
-  const moment = `CASE WHEN _mr_latest >= ${clock} THEN ${dialect.addMicrosecond('_mr_latest')} ELSE ${clock} END`;
+  const moment = `CASE WHEN _mr_latest >= ${clock} THEN ${dialect.addMicroseconds('_mr_latest', '1')} ELSE ${clock} END`;
   const latest = `SELECT max(${LAST_CHANGE}) AS _mr_latest FROM ${versions} AS _mr_row`;
   const table = await scratch.keep(`SELECT ${moment} AS _mr_moment FROM (${latest}) AS times`);
   return `(SELECT _mr_moment FROM ${table})`;
+}
+
+/** `compared` is the stored root rows to hash. The incoming rows in the table `skipped` get no hash. */
+async function hashRows(
+  { write, scratch, rows, prepareHashing }: HistoryInputs,
+  compared: string,
+  skipped?: string,
+): Promise<RowHashes> {
+  const { dialect } = scratch.session;
+  const storedRows = withNestedRows(compared, rows);
+  const incomingRows = await resolveTableRows(write.tables, (table) => rows.incoming(table));
+  const hashing = (await prepareHashing?.([incomingRows, storedRows])) ?? dialect;
+  const before = await scratch.keep(rowHashesSql(hashing, write, storedRows));
+  const filter = skipped ? ` WHERE ${isMissingFrom(dialect, skipped, '_mr_id')}` : '';
+  const after = await scratch.keep(`SELECT * FROM (${rowHashesSql(hashing, write, incomingRows)}) AS hashed${filter}`);
+  return { before, after };
+}
+
+async function decideEachVersion(inputs: HistoryInputs, current: string, moment: string): Promise<HistoryDecision> {
+  const { write, scratch, rows } = inputs;
+  const events = await KeyEvents.collect(write, scratch, rows);
+  const hashes = await hashRows(inputs, selectMatching(scratch.session.dialect, current, [events.hasEvent]));
+  const skipped = await events.findUnchanged(hashes);
+  const { validity, retires } = await events.planVersions(skipped, moment);
+  return { skipped, retired: [retires], moment, validity };
 }
 
 export async function decideHistory(
@@ -83,6 +121,10 @@ export async function decideHistory(
   const { dialect } = scratch.session;
   const versions = rows.stored(rootTable(write));
   const current = `(SELECT * FROM ${versions} AS _mr_version WHERE _mr_valid_to IS NULL)`;
+  const inputs = { write, scratch, rows, prepareHashing };
+  const moment = await chooseMoment(scratch, versions, now);
+  if (write.keepsEachVersion) return decideEachVersion(inputs, current, moment);
+
   const { skipped, matches, isReplaceable, spared } = await matchRows(write, scratch, rows, current);
   // Without a merge key, the load stands for the whole table, so any version may retire.
   const hasMergeKey = write.mergeKey.length > 0;
@@ -90,14 +132,7 @@ export async function decideHistory(
   // A version with the content of an incoming row has its keys too, so a version that no key matches needs no hash.
   const comparesOnlyMatches = hasMergeKey && (prepareHashing !== undefined || dialect.indexing !== undefined);
   const compared = comparesOnlyMatches ? selectMatching(dialect, current, matches) : current;
-  const storedRows = withNestedRows(compared, rows);
-  const incomingRows = await resolveTableRows(write.tables, (table) => rows.incoming(table));
-  const hashing = (await prepareHashing?.([incomingRows, storedRows])) ?? dialect;
-  const before = await scratch.keep(rowHashesSql(hashing, write, storedRows));
-  const after = await scratch.keep(
-    `SELECT * FROM (${rowHashesSql(hashing, write, incomingRows)}) AS hashed
-     WHERE ${isMissingFrom(dialect, skipped, '_mr_id')}`,
-  );
+  const { before, after } = await hashRows(inputs, compared, skipped);
   await skipUnchanged(scratch, skipped, before, after);
 
   const isOutdated = joinWithAnd(
@@ -108,5 +143,5 @@ export async function decideHistory(
   const retired = hasMergeKey
     ? dialect.anyOf(matches).map((isMatched) => joinWithAnd(isGone, isMatched, isReplaceable))
     : [joinWithAnd(isGone, isReplaceable)];
-  return { skipped, retired, moment: await chooseMoment(scratch, versions, now) };
+  return { skipped, retired, moment };
 }

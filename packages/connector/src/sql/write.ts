@@ -1,5 +1,6 @@
 // Applies a write to a dataset's tables in place, with DELETE, UPDATE and INSERT, inside the caller's transaction.
 import type { Load, Write } from '@millrace/core';
+import { insertVersionsSql } from './change-history.js';
 import { rootTable } from './columns.js';
 import { decideHistory } from './history.js';
 import type { OpenIncoming } from './incoming.js';
@@ -26,6 +27,8 @@ interface Insertion {
   readonly skipped?: string;
   /** Further columns of the root table, with their values as SQL. */
   readonly rootConstants?: Readonly<Record<string, string>>;
+  /** As in `HistoryDecision`. It takes the place of `rootConstants`. */
+  readonly validity?: string;
 }
 
 /** `merge`: deletes the stored rows that are replaced or deleted, with their rows in the nested tables. */
@@ -47,11 +50,11 @@ async function deleteReplaced(write: Write, scratch: ScratchTables, rows: WriteR
 
 /** `scd2`: ends the validity of the stored versions that are no longer current. */
 async function retireVersions(write: Write, scratch: ScratchTables, rows: WriteRows, now: Date): Promise<Insertion> {
-  const { skipped, retired, moment } = await decideHistory(write, scratch, rows, now);
+  const { skipped, retired, moment, validity } = await decideHistory(write, scratch, rows, now);
   const root = rows.stored(rootTable(write));
   for (const condition of retired)
     await scratch.session.run(`UPDATE ${root} AS ${STORED_ROW} SET _mr_valid_to = ${moment} WHERE ${condition}`);
-  return { skipped, rootConstants: { _mr_valid_from: moment } };
+  return { skipped, rootConstants: { _mr_valid_from: moment }, validity };
 }
 
 /** Removes or retires the stored rows that the write replaces, and inserts its rows. Its tables have been migrated. */
@@ -75,7 +78,10 @@ export async function applyWrite(write: Write, context: WriteContext): Promise<v
   if (write.disposition === 'scd2') insertion = await retireVersions(write, scratch, rows, now);
 
   for (const table of write.tables) {
-    await incoming.insert(table, insertion.skipped, table.parent ? undefined : insertion.rootConstants);
+    const { skipped, rootConstants, validity } = insertion;
+    if (table.parent) await incoming.insert(table, skipped);
+    else if (validity) await dataset.run(insertVersionsSql(dataset, table, await incoming.incoming(table), validity));
+    else await incoming.insert(table, skipped, rootConstants);
     // The time spent before the inserts counts for the root table.
     load.noteTime(table.name, (performance.now() - startedAt) / 1000);
     startedAt = performance.now();

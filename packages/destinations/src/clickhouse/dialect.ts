@@ -29,7 +29,7 @@ export function clickHouseDialect(newTable: () => string): SqlDialect {
       const text = time.toISOString().replace('T', ' ').replace('Z', '');
       return type === 'date' ? `toDate32('${text.slice(0, 10)}')` : `toDateTime64('${text}', 6, 'UTC')`;
     },
-    addMicrosecond: (timestamp) => `addMicroseconds(${timestamp}, 1)`,
+    addMicroseconds: (timestamp, count) => `addMicroseconds(${timestamp}, ${count})`,
     matchesPattern: (text, pattern) => `match(${text}, ${textSql(pattern)})`,
 
     comparable,

@@ -1,5 +1,6 @@
 // `merge` and `scd2`. The shared SQL decides which rows come and go, and this file applies that to drafts.
 import type { TableData, Write } from '@millrace/core';
+import { insertVersionsSql } from '@millrace/connector/sql/change-history';
 import { loadedColumns, rootIdColumn, rootTable } from '@millrace/connector/sql/columns';
 import { decideHistory } from '@millrace/connector/sql/history';
 import { insertSql } from '@millrace/connector/sql/incoming';
@@ -27,6 +28,8 @@ interface DraftChanges {
   readonly keysHash: string;
   /** Under `scd2`: SQL for the time at which versions start and end. */
   readonly moment?: string;
+  /** As in `HistoryDecision`. */
+  readonly validity?: string;
 }
 
 /** Gives the rows for a FROM clause. */
@@ -62,10 +65,10 @@ async function decideChanges(context: AttemptContext, write: Write, rows: WriteR
     const { skipped, replaced } = await decideMerge(write, scratch, rows);
     return { skipped, keysHash, outdated: await findStored(replaced) };
   }
-  const { skipped, retired, moment } = await decideHistory(write, scratch, rows, context.attempt.now, (rowSets) =>
+  const { retired, ...decided } = await decideHistory(write, scratch, rows, context.attempt.now, (rowSets) =>
     prepareJsonHashing(context, write.tables, rowSets),
   );
-  return { skipped, keysHash, outdated: await findStored(retired), moment };
+  return { ...decided, keysHash, outdated: await findStored(retired) };
 }
 
 /** ClickHouse has no cheap UPDATE, so a version retires by being added again with its end, and then deleted. */
@@ -90,7 +93,7 @@ async function draftTable(
   context: AttemptContext,
   plan: DraftPlan,
   incoming: string,
-  { skipped, outdated, keysHash, moment }: DraftChanges,
+  { skipped, outdated, keysHash, moment, validity }: DraftChanges,
 ): Promise<PublishStep | undefined> {
   const { session } = context;
   const { table } = plan;
@@ -111,7 +114,8 @@ async function draftTable(
   if (table.rowCount > 0) {
     const constants = moment && !table.parent ? { _mr_valid_from: moment } : undefined;
     const target = { dialect: session.dialect, table: () => draft.sql };
-    await session.run(insertSql(target, table, incoming, skipped, constants));
+    if (validity && !table.parent) await session.run(insertVersionsSql(target, table, incoming, validity));
+    else await session.run(insertSql(target, table, incoming, skipped, constants));
   }
   return draft.step;
 }

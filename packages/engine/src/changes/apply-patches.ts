@@ -80,16 +80,17 @@ const listAliases = (selections: readonly PartSelection[]): string[] => selectio
 
 const totalBytes = (parts: readonly Part[]): number => parts.reduce((sum, part) => sum + estimatePlainBytes(part), 0);
 
-/** Leaves out the columns in which no stored row has a value. */
+/** Gives the columns in their stored types, which this load may alter. It leaves out those in which no row has a value. */
 function filterToStoredColumns(stored: Schema, table: string, columns: readonly ColumnSchema[]): ColumnSchema[] {
   const typed = stored.tables.find(({ name }) => name === table)?.columns.filter(({ untyped }) => !untyped) ?? [];
-  return columns.filter((column) => typed.some(({ name }) => name === column.name));
+  return columns.flatMap((column) => typed.find(({ name }) => name === column.name) ?? []);
 }
 
 class PatchApplier {
   private readonly coverage: PatchCoverage;
   private readonly keyColumns: readonly ColumnSchema[];
   private readonly keys: readonly PartSelection[];
+  private readonly isHistory: boolean;
 
   constructor(
     private readonly job: PatchJob,
@@ -103,12 +104,13 @@ class PatchApplier {
     const keyNames = keyPaths.map((path) => output.evolution.findRootField(path)?.column?.name);
     // A nullable key that has only held nulls has no type yet, and tells no rows apart.
     this.keyColumns = root.columns.filter(({ name }) => keyNames.includes(name));
+    this.isHistory = output.history !== undefined;
     this.keys = aliasColumns('k', this.keyColumns);
   }
 
   async run(): Promise<void> {
     const { output } = this.job.table;
-    const { root, keys, connection } = this;
+    const { root, keys, connection, isHistory } = this;
     const patches = await output.takeKeyParts('patches');
     const moves = await output.takeKeyParts('moves');
     const tables = [root, ...this.nested];
@@ -130,11 +132,12 @@ class PatchApplier {
         ]),
         moves: byKey(moves),
         deletions: byKey(output.orderedDeletions),
+        isHistory,
       }),
     );
     if (this.job.stored) await this.copyStored(this.job.stored);
     const storedKeys = this.select(root.stored, [['source_id', STORED_ID], ...keys]);
-    await connection.run(numberSurvivorsSql(listAliases(keys), storedKeys));
+    await connection.run(numberSurvivorsSql(listAliases(keys), storedKeys, isHistory));
     await this.rejectMissing();
 
     const inputs = tables.flatMap(({ incoming, stored }) => [...incoming, ...stored]);
@@ -157,7 +160,9 @@ class PatchApplier {
   }
 
   private async *listKeysToReadBack(columns: readonly ColumnSchema[]): AsyncGenerator<QueryParameter[]> {
-    const sql = storedKeysSql(columns.map((column) => `k${this.keyColumns.indexOf(column)}`));
+    const sql = storedKeysSql(
+      columns.map((column) => `k${this.keyColumns.findIndex(({ name }) => name === column.name)}`),
+    );
     for await (const page of queryPages<Record<string, QueryParameter>>(this.connection, sql, [], KEY_PAGE_ROWS))
       for (const row of page) yield toKeyParameters(row, columns, this.job.services.abilities);
   }
@@ -186,12 +191,19 @@ class PatchApplier {
       isWanted: (column: ColumnSchema) => boolean,
     ): StoredTableCopy => {
       const copied = filterToStoredColumns(stored, schema.name, columns).filter(isWanted);
-      return new StoredTableCopy({ ...schema, columns: copied }, this.job.table.output.files, settings);
+      return new StoredTableCopy(
+        { ...schema, columns: copied, hasVersions: this.isHistory && !schema.parent },
+        this.job.table.output.files,
+        settings,
+      );
     };
     const storedKey = filterToStoredColumns(stored, root.schema.name, keyColumns);
     // A table that lacks its key's columns has only been declared, and has no rows.
     if (storedKey.length === 0) return;
-    const rootCopy = openCopy(root, (column) => keyColumns.includes(column) || coverage.columns.has(column.name));
+    const rootCopy = openCopy(
+      root,
+      (column) => keyColumns.some(({ name }) => name === column.name) || coverage.columns.has(column.name),
+    );
     const nestedCopies = this.nested
       .filter(({ buffered, schema }) => buffered.isStored && coverage.tables.has(schema.name))
       .map((table) => ({ table, copy: openCopy(table, () => true) }));
@@ -216,6 +228,7 @@ class PatchApplier {
       rows: this.select(root.incoming, [['id', ROW_ID], ...columns]),
       stored: this.select(root.stored, [['source_id', STORED_ID], ...columns]),
       columns: listAliases(columns),
+      isHistory: this.isHistory,
     };
     const values = root.columns.map(({ name }, index) => ({
       alias: `c${index}`,
@@ -244,11 +257,13 @@ class PatchApplier {
     if (inputBytes > this.job.services.scratch.room) throw this.tooLarge(inputBytes);
     const [{ total = 0 } = {}] = await queryRows<{ total?: number }>(
       this.connection,
-      'SELECT count(number) AS total FROM numbered_survivors',
+      'SELECT coalesce(max(number) + 1, 0) AS total FROM numbered_survivors',
     );
     const rowBytes = inputBytes / total + this.root.columns.length * AGGREGATE_BYTES;
     const batchRows = Math.ceil((splitBudget(settings).duckDB * BATCH_MEMORY_SHARE) / rowBytes);
-    for (let first = 0; first < total; first += batchRows) await this.writeBatch(first, first + batchRows - 1);
+    if (this.isHistory) this.root.buffered.firstId = 0;
+    for (let first = 0; first < total; first += batchRows)
+      await this.writeBatch(first, Math.min(first + batchRows, total) - 1);
   }
 
   /**
@@ -267,7 +282,8 @@ class PatchApplier {
     await connection.run(`
       CREATE OR REPLACE TEMP TABLE complete_root AS
       SELECT number - ${first} AS _mr_id, number - ${first} AS _mr_root_id, * FROM (${roots})`);
-    const parts = [await this.copyOut(root, 'complete_root', ['_mr_id'])];
+    // In a history, the id of a bad patch stays unused.
+    const parts = [{ ...(await this.copyOut(root, 'complete_root', ['_mr_id'])), ids: last - first + 1 }];
 
     for (const [index, table] of nested.entries()) {
       const parentIndex = nested.findIndex(({ schema }) => schema.name === table.schema.parent);

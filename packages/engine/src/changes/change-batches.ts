@@ -1,12 +1,5 @@
 // A batch has whole rows in Arrow's columns, and single changes between them.
-import {
-  keepFraction,
-  toRowsPage,
-  type BatchedChange,
-  type ChangeBatch,
-  type ChangeTable,
-  type RowChanges,
-} from '@millrace/core';
+import { keepJsonText, toRowsPage, type BatchedChange, type ChangeBatch, type RowChanges } from '@millrace/core';
 import type { RecordBatch } from 'apache-arrow';
 
 /** A shorter run of rows is cheaper to write one by one than a column at a time. */
@@ -71,7 +64,7 @@ export function* toRowChanges(batch: ChangeBatch, piece: BatchPiece = wholeBatch
   const { table } = batch;
   const { start, end, changes } = piece;
   const hasRows = batch.rows !== undefined && end > start;
-  const whole = hasRows ? toRowsPage({ kind: 'arrow', batch: sliceRows(batch.rows, piece) }, keepFraction) : undefined;
+  const whole = hasRows ? toRowsPage({ kind: 'arrow', batch: sliceRows(batch.rows, piece) }, keepJsonText) : undefined;
   let given = start;
   function* takeRowsBefore(row: number): Generator<RowChanges> {
     if (!whole || row === given) return;

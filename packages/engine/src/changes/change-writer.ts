@@ -1,7 +1,7 @@
 // Writes the pages of a change log into one package.
 import {
-  keyList,
   PipelineError,
+  type Alteration,
   type ChangeBatch,
   type ChangeTable,
   type RowChanges,
@@ -20,9 +20,11 @@ import { toStoredMasks } from '../masking/mask-changes.js';
 import type { Masker } from '../masking/masker.js';
 import { placeFields } from '../normalize/placement.js';
 import { RowProblem } from '../normalize/values/plain-values.js';
+import { alterColumns, rememberMatching } from './alter-columns.js';
 import { applyPatches, type ChangeDependencies } from './apply-patches.js';
 import { sliceRows, splitBatch, toRowChanges, wholeBatch, type BatchPiece } from './change-batches.js';
 import { planChangeTable } from './check-changes.js';
+import { readStoredKeys, readWrittenKeys } from './delete-all.js';
 import { TableChanges } from './table-changes.js';
 
 /** What a deleted or patched row adds to the buffers for its key, near enough. */
@@ -33,8 +35,12 @@ function copyDefinition({ mask, ...rest }: ChangeTable): ChangeTable {
   return { ...structuredClone(rest), ...(mask && { mask: { ...mask } }) };
 }
 
-/** A source may make its masks anew for each page. */
-const toComparable = (table: ChangeTable): object => ({ ...table, mask: toStoredMasks(table.mask) });
+/** A source may make its masks anew for each page, and a new column may bring a native type at any time. */
+const toComparable = (table: ChangeTable): object => ({
+  ...table,
+  mask: toStoredMasks(table.mask),
+  nativeTypes: undefined,
+});
 
 export class ChangeWriter {
   /** What has been written so far. A truncation counts as a row. */
@@ -61,12 +67,11 @@ export class ChangeWriter {
     return known !== undefined && !isDeepStrictEqual(toComparable(known.definition), toComparable(table));
   }
 
-  async write(page: RowChanges | ChangeBatch | Truncation): Promise<void> {
+  async write(page: RowChanges | ChangeBatch | Alteration | Truncation): Promise<void> {
     const table = this.openTable(page);
-    if (page.operation === 'truncate') {
-      await this.output.truncate(this.resource, table.output);
+    if (page.operation === 'truncate' || page.operation === 'alter') {
       this.rows++;
-      return;
+      return page.operation === 'alter' ? this.alter(table, page) : this.truncate(table);
     }
     const rowsBefore = this.rows;
     if (page.operation === 'batch') await this.writeBatch(table, page);
@@ -77,11 +82,7 @@ export class ChangeWriter {
 
   /** Deletes rows by their keys as they are stored, which have been masked already. */
   async deleteStoredKeys(definition: ChangeTable, keys: readonly (readonly unknown[])[]): Promise<void> {
-    const table = this.openTable({ operation: 'delete', table: definition, rows: [] });
-    for (const values of keys) {
-      table.deleteByKey(table.output.convertKey(table.keyPaths, values));
-      if (this.output.countAndCheckFull(1, KEY_BYTES, this.resource.settings)) await this.output.flush();
-    }
+    await this.deleteKeys(this.openTable({ operation: 'delete', table: definition }), keys);
   }
 
   /** Makes whole rows of the patches, so that the package is one that any merging destination can load. */
@@ -99,6 +100,42 @@ export class ChangeWriter {
       });
       await this.quarantine.writeQuarantined();
     }
+  }
+
+  private async deleteKeys(table: TableChanges, keys: readonly (readonly unknown[])[]): Promise<void> {
+    for (const values of keys) {
+      table.deleteByKey(table.output.convertKey(table.keyPaths, values));
+      if (this.countAndCheckFull(1, KEY_BYTES)) await this.output.flush();
+    }
+  }
+
+  private async truncate(table: TableChanges): Promise<void> {
+    const { resource, output, services } = this;
+    if (table.removesRows) return output.truncate(resource, table.output);
+    if (table.definition.deletes === 'keep') return;
+    const deleteKeys = (keys: readonly (readonly unknown[])[]): Promise<void> => this.deleteKeys(table, keys);
+    await output.flush();
+    await readWrittenKeys(table, resource, deleteKeys);
+    if (table.hasDeletedStoredRows || !output.findSchemaIfRowsStay(table.output)) return;
+    table.hasDeletedStoredRows = true;
+    const { history, evolution } = table.output;
+    const isSoleWriter = resource.ownership.decideTruncation(evolution.rootName, output.catalog) === 'all';
+    // A stored version that the load then repeats unchanged stays current, as it would under any snapshot.
+    if (history && isSoleWriter) history.isWhole = true;
+    else await readStoredKeys(table, resource, output, services, deleteKeys);
+  }
+
+  private async alter(table: TableChanges, { types, changes = [] }: Alteration): Promise<void> {
+    await this.output.flush();
+    const hasWrittenRows = (await table.output.listRootParts()).length > 0;
+    const { rootName } = table.output.evolution;
+    const isShared = this.output.catalog.listWriters(rootName).length > 1;
+    alterColumns(
+      table,
+      types,
+      hasWrittenRows || isShared || this.output.findSchemaIfRowsStay(table.output) !== undefined,
+    );
+    this.resource.follower?.noteChanges(changes.map((change) => ({ table: rootName, ...change })));
   }
 
   private async writeBatch(table: TableChanges, batch: ChangeBatch): Promise<void> {
@@ -172,7 +209,7 @@ export class ChangeWriter {
     return this.resource.toTableName(String(name));
   }
 
-  private openTable({ table: definition, operation }: RowChanges | ChangeBatch | Truncation): TableChanges {
+  private openTable({ table: definition, operation }: { table: ChangeTable; operation: string }): TableChanges {
     const name = this.storedName(definition);
     if (this.isRedefined(definition))
       throw new PipelineError(
@@ -183,34 +220,22 @@ export class ChangeWriter {
     let table = this.tables.get(name.toLowerCase());
     if (!table) {
       const plan = planChangeTable(this.resource.spec.name, definition, this.resource.services.abilities);
-      table = new TableChanges(copyDefinition(definition), this.output.openRoot(this.resource, name, plan));
-      table.masker = this.openMasker(table, operation === 'truncate');
+      table = new TableChanges(copyDefinition(definition), this.output.openRoot(this.resource, name, plan), plan);
+      if (plan.disposition === 'scd2') table.output.history = { isWhole: false };
+      const isEmptied = operation === 'truncate' && table.removesRows;
+      const keepsRows = !isEmptied && this.output.findSchemaIfRowsStay(table.output) !== undefined;
+      table.masker = this.openMasker(table, keepsRows);
       this.tables.set(name.toLowerCase(), table);
-      this.rememberKey(table, operation === 'truncate');
+      rememberMatching(table, this.resource.incrementalState.notes, keepsRows);
     }
+    if (definition.nativeTypes) table.output.nativeTypes = new Map(Object.entries(definition.nativeTypes));
     return table;
   }
 
-  private openMasker({ definition, output }: TableChanges, isTruncated: boolean): Masker | undefined {
+  private openMasker({ definition, output }: TableChanges, keepsRows: boolean): Masker | undefined {
     const name = output.evolution.rootName;
     const schema = this.output.catalog.findSchema(name);
-    const keepsRows = !isTruncated && this.output.findSchemaIfRowsStay(output) !== undefined;
     const { notes } = this.resource.incrementalState;
     return openChangeMasker(definition, { name, schema, keepsRows, notes }, this.resource.warn);
-  }
-
-  /** Saves the table's primary key in the state, and refuses a new one: changes would miss the stored rows. */
-  private rememberKey({ definition, output }: TableChanges, isTruncated: boolean): void {
-    const { notes } = this.resource.incrementalState;
-    const name = output.evolution.rootName;
-    const key = JSON.stringify(keyList(definition.primaryKey).toSorted());
-    const storedKey = notes.get(`key of ${name}`) ?? key;
-    if (storedKey !== key && !isTruncated && this.output.findSchemaIfRowsStay(output))
-      throw new PipelineError(
-        'SCHEMA_CONFLICT',
-        `The primary key of "${name}" was ${storedKey} and is now ${key}, so changes would miss its stored rows. ` +
-          'Load it anew with refresh: true.',
-      );
-    notes.set(`key of ${name}`, key);
   }
 }

@@ -22,7 +22,7 @@ import type { Data } from 'apache-arrow';
 import { TablePlan } from '../lineage/table-plan.js';
 import { describeValue } from '../normalize/values/plain-values.js';
 
-const OPERATIONS = ['insert', 'update', 'patch', 'delete', 'batch', 'truncate', 'checkpoint'];
+const OPERATIONS = ['insert', 'update', 'patch', 'delete', 'batch', 'alter', 'truncate', 'checkpoint'];
 const DURATION: OptionRule = {
   expected: "a duration such as '500ms' or '30s'",
   accepts: (value) => parseDuration(value) !== undefined,
@@ -45,7 +45,9 @@ const { maxTableNesting, schemaContract, partitionBy, clusterBy } = RESOURCE_RUL
 const TABLE_RULES = {
   name: rules.text,
   primaryKey,
+  writeDisposition: oneOf('merge', 'scd2'),
   columns,
+  nativeTypes: rules.object,
   mask,
   deletes: RESOURCE_RULES.deletes,
   maxTableNesting,
@@ -102,6 +104,10 @@ export function checkChangePage(page: ChangePage): void {
   if (page.operation === 'checkpoint')
     return checkOptions(subject, page, { operation, position: ANY_VALUE, time: DATE }, ['position']);
   if (page.operation === 'truncate') return checkOptions(subject, page, { operation, table: rules.object }, ['table']);
+  if (page.operation === 'alter')
+    return checkOptions(subject, page, { operation, table: rules.object, types: rules.object, changes: LIST }, [
+      'table',
+    ]);
   if (page.operation === 'batch') return checkBatch(subject, page);
 
   const mayChangeKeys = page.operation === 'update' || page.operation === 'patch';
@@ -118,19 +124,22 @@ export function checkChangePage(page: ChangePage): void {
 /** Checks a table's definition, and gives it as the options of a resource that would write that table. */
 function toResourceOptions(table: ChangeTable, { dispositions }: Abilities): ResourceOptions {
   checkOptions('The table of a change', table, TABLE_RULES, ['name']);
-  const { name, ...tableOptions } = table;
+  const { name, nativeTypes: _nativeTypes, ...tableOptions } = table;
   for (const [key, column] of Object.entries(tableOptions.columns ?? {}))
     checkOptions(`Table "${name}", column "${key}"`, column, COLUMN_RULES);
   const key = keyList(tableOptions.primaryKey);
   if (key.length > 0 && key.every((path) => tableOptions.columns?.[path]?.nullable))
     throw invalid(`The "primaryKey" of "${name}" needs at least one part that is not nullable.`);
-  const writeDisposition = key.length > 0 ? 'merge' : 'append';
+  const hasHistory = table.writeDisposition === 'scd2';
+  if (hasHistory && (key.length === 0 || key.some((path) => tableOptions.columns?.[path]?.nullable)))
+    throw invalid(`The history of "${name}" needs a "primaryKey" with no part that is nullable.`);
+  const writeDisposition = key.length > 0 ? (table.writeDisposition ?? 'merge') : 'append';
   if (!dispositions.includes(writeDisposition))
     throw new PipelineError(
       'INVALID_OPTION',
       `The changes to "${name}" need a destination that can ${writeDisposition}, and this one cannot.`,
     );
-  const options = { ...tableOptions, writeDisposition } as const;
+  const options = { ...tableOptions, writeDisposition, ...(hasHistory && { mergeKey: key }) } as const;
   checkResourceOptions(name, options);
   return options;
 }

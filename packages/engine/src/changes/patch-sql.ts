@@ -8,7 +8,7 @@
 //
 // An entity is one row, followed through its patches and its changes of key. Its id is the event that began it. A
 // survivor is an entity that still exists at the end of the package. It takes each value from the latest of its
-// versions that has one, or else from the stored row.
+// versions that has one, or else from the stored row. In a history, every version is a survivor.
 import { duckDBType } from '@millrace/columnar';
 import type { ColumnSchema } from '@millrace/core';
 import type { Part } from '../packages/manifest.js';
@@ -57,13 +57,14 @@ export interface TimelineInputs {
   readonly patches: string;
   readonly moves: string;
   readonly deletions: string;
+  readonly isHistory: boolean;
 }
 
 /**
  * Makes the tables `events`, `versions` and `survivors`. `step` sorts a deletion before the row with the same `id`, and
  * an event's `start` is the event that began its unbroken run on its key.
  */
-export function traceVersionsSql({ keys, rows, patches, moves, deletions }: TimelineInputs): string {
+export function traceVersionsSql({ keys, rows, patches, moves, deletions, isHistory }: TimelineInputs): string {
   const key = keys.join(', ');
   return `
     CREATE TEMP TABLE timeline AS
@@ -101,25 +102,26 @@ export function traceVersionsSql({ keys, rows, patches, moves, deletions }: Time
 
     CREATE TEMP TABLE survivors AS
     SELECT versions.id, entity, ${keys.map((each) => `events.${each}`).join(', ')}, kind AS first_kind
-    FROM versions JOIN events ON event = entity WHERE versions.is_last`;
+    FROM versions JOIN events ON event = entity ${isHistory ? '' : 'WHERE versions.is_last'}`;
 }
 
 const STARTS_FROM_STORED = "first_kind IN ('patch', 'departure')";
 
 /** The keys of the stored rows that survivors go on from. */
 export const storedKeysSql = (keys: readonly string[]): string =>
-  `SELECT ${keys.join(', ')} FROM survivors WHERE ${STARTS_FROM_STORED} ORDER BY ALL NULLS FIRST`;
+  `SELECT DISTINCT ${keys.join(', ')} FROM survivors WHERE ${STARTS_FROM_STORED} ORDER BY ALL NULLS FIRST`;
 
 /**
  * Makes the table `numbered_survivors`. A survivor gets a number if it began with a whole row or has a stored one. The
- * others are patches of a missing row. `stored` is a query with `source_id` and the key.
+ * others are patches of a missing row. `stored` is a query with `source_id` and the key. In a history, a survivor's
+ * number is its row's id, so that it keeps its place among the deletions.
  */
-export function numberSurvivorsSql(keys: readonly string[], stored: string): string {
+export function numberSurvivorsSql(keys: readonly string[], stored: string, isHistory: boolean): string {
+  const number = isHistory ? 'id' : 'row_number() OVER (PARTITION BY is_whole ORDER BY id) - 1';
   const isSameKey = keys.map((key) => `survivors.${key} IS NOT DISTINCT FROM stored.${key}`).join(' AND ');
   return `
     CREATE TEMP TABLE numbered_survivors AS
-    SELECT entity, stored_id,
-      CASE WHEN is_whole THEN row_number() OVER (PARTITION BY is_whole ORDER BY id) - 1 END AS number
+    SELECT entity, id AS version, stored_id, CASE WHEN is_whole THEN ${number} END AS number
     FROM (
       SELECT id, entity, max(source_id) FILTER (${STARTS_FROM_STORED}) AS stored_id,
         first_kind = 'whole' OR stored_id IS NOT NULL AS is_whole
@@ -141,7 +143,12 @@ export interface LatestValue {
  * `source_id` and the same columns. A stored row gets the id -1, which makes it the oldest version.
  */
 export function completeRowsSql(
-  inputs: { readonly rows: string; readonly stored: string; readonly columns: readonly string[] },
+  inputs: {
+    readonly rows: string;
+    readonly stored: string;
+    readonly columns: readonly string[];
+    readonly isHistory: boolean;
+  },
   values: readonly LatestValue[],
   condition: string,
 ): string {
@@ -153,11 +160,17 @@ export function completeRowsSql(
     const setsValue = shapes.length > 0 ? `shape IS NULL OR shape IN (${shapes.join(', ')})` : 'shape IS NULL';
     return `${lastValue} FILTER (${setsValue}) AS ${alias}`;
   });
+  // Of the versions up to a survivor, only the last of each shape can give it a value.
+  const donors = inputs.isHistory
+    ? `SELECT wanted.entity, number, versions.id, versions.shape
+       FROM wanted JOIN (SELECT DISTINCT entity, coalesce(shape, -1) AS kind FROM versions) USING (entity)
+       ASOF JOIN versions ON versions.entity = wanted.entity AND coalesce(shape, -1) = kind AND version >= versions.id`
+    : 'SELECT entity, number, id, shape FROM wanted JOIN versions USING (entity)';
   return `
     WITH wanted AS (FROM numbered_survivors WHERE ${condition})
     SELECT number, ${latest.join(', ')} FROM (
       SELECT entity, number, id, shape, CAST(id AS VARCHAR) AS source_id, ${columns}
-      FROM wanted JOIN versions USING (entity) JOIN (${inputs.rows}) USING (id)
+      FROM (${donors}) JOIN (${inputs.rows}) USING (id)
       UNION ALL SELECT entity, number, -1, NULL, source_id, ${columns}
       FROM wanted JOIN (${inputs.stored}) ON source_id = stored_id)
     GROUP BY entity, number`;

@@ -53,7 +53,7 @@ export class StoredTableCopy {
   private readonly writer: SideTableWriter;
 
   constructor(
-    private readonly table: { name: string; parent?: string; columns: readonly ColumnSchema[] },
+    private readonly table: { name: string; parent?: string; columns: readonly ColumnSchema[]; hasVersions: boolean },
     files: PackageFiles,
     settings: Settings,
   ) {
@@ -70,7 +70,8 @@ export class StoredTableCopy {
     keys: readonly QueryParameter[][],
   ): Promise<{ ids: string[]; bytes: number }> {
     const [condition, parameters] = matchSql(keyColumns, keys);
-    const sql = `SELECT ${this.selected.join(', ')} FROM ${quoteName(this.table.name)} WHERE ${condition}`;
+    const where = this.table.hasVersions ? `(${condition}) AND _mr_valid_to IS NULL` : condition;
+    const sql = `SELECT ${this.selected.join(', ')} FROM ${quoteName(this.table.name)} WHERE ${where}`;
     const rows = await query(sql, parameters);
     let bytes = 0;
     for (const row of rows) {

@@ -4,6 +4,7 @@
 import { DELETED_AT_COLUMN, keyList, type ChangeTable, type ColumnSchema, type SourceType } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { ConvertedKey, RootOutput } from '../extract/output/root-output.js';
+import type { TablePlan } from '../lineage/table-plan.js';
 import type { Masker } from '../masking/masker.js';
 import { checkRequired } from '../normalize/schema/declarations.js';
 import { describeValue, isFields, RowProblem, toPlainValue, valueAt } from '../normalize/values/plain-values.js';
@@ -19,13 +20,22 @@ export class TableChanges {
   readonly shapes: (readonly string[])[] = [];
   readonly keyPaths: readonly string[];
   masker: Masker | undefined;
+  /** Whether a truncation in this package has deleted each stored row. */
+  hasDeletedStoredRows = false;
   private readonly shapeIndices = new Map<string, number>();
 
   constructor(
     readonly definition: ChangeTable,
     readonly output: RootOutput,
+    readonly plan: TablePlan,
   ) {
     this.keyPaths = keyList(definition.primaryKey);
+  }
+
+  /** Whether a truncation takes its rows out of the table. Otherwise they stay, maybe marked or as ended versions. */
+  get removesRows(): boolean {
+    const { disposition, spec } = this.plan;
+    return disposition === 'append' || (disposition === 'merge' && (spec.options.deletes ?? 'remove') === 'remove');
   }
 
   /** Names a changed row, for messages. */
@@ -47,9 +57,9 @@ export class TableChanges {
 
   /** Removes the row, marks it or leaves it, as the table's `deletes` says. */
   deleteByKey(key: ConvertedKey | undefined): void {
-    const { deletes = 'remove' } = this.definition;
-    if (deletes === 'remove') this.deleteKey(key);
-    else if (deletes === 'mark' && key) this.mark(key);
+    if (!key || this.definition.deletes === 'keep') return;
+    if (this.plan.marksDeletes) this.mark(key);
+    else this.deleteKey(key);
   }
 
   /** Sets a row's `_mr_deleted_at`, by a patch that gives no field. It does nothing where there is no such row. */

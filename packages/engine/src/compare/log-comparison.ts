@@ -115,7 +115,7 @@ export class LogComparison {
     for await (const page of this.log.peek?.(structuredClone(this.position)) ?? []) {
       this.services.signal.throwIfAborted();
       checkChangePage(page);
-      if (page.operation === 'checkpoint') continue;
+      if (page.operation === 'checkpoint' || page.operation === 'alter') continue;
       const table = byName.get(rootTableName(page.table.name, this.services).toLowerCase());
       if (!table) continue;
       if (page.operation === 'truncate') {

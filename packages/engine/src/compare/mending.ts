@@ -110,7 +110,7 @@ export function deleteRows(
   const { paths } = table.key;
   return writePackage(unit, services, async ({ root, resources }, output) => {
     const { plan, settings } = root;
-    const changes = new TableChanges({ name: table.name, primaryKey: paths }, output.openRoot(root, table.name));
+    const changes = new TableChanges({ name: table.name, primaryKey: paths }, output.openRoot(root, table.name), plan);
     const followers = resources.slice(1).map((resource) => new RowWriter(resource, output));
     for (const values of keys) {
       const key = changes.output.convertKey(paths, values);

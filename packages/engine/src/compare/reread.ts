@@ -17,6 +17,11 @@ import { toPipelineError } from '../run/failure.js';
 import { withRetries } from '../run/retry.js';
 
 export type CompareDependencies = ExtractDependencies;
+/** What reading the destination takes. */
+export type DestinationDependencies = Pick<
+  ExtractDependencies,
+  'pipeline' | 'settings' | 'client' | 'destination' | 'recorder' | 'signal'
+>;
 
 /** What shows that a reading did not give all the source's keys. */
 export interface ReadingGaps {
@@ -30,7 +35,10 @@ export interface Rereading {
 }
 
 /** Retries a read of the destination, and blames the destination if it fails. */
-export function askDestination<Result>(services: CompareDependencies, read: () => Promise<Result>): Promise<Result> {
+export function askDestination<Result>(
+  services: DestinationDependencies,
+  read: () => Promise<Result>,
+): Promise<Result> {
   return withRetries(services, services.pipeline, read).catch((error: unknown) => {
     throw toPipelineError(error, 'DESTINATION_FAILED');
   });

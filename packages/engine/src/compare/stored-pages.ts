@@ -16,7 +16,7 @@ import { toPipelineError } from '../run/failure.js';
 import { collectIfTight } from '../run/garbage.js';
 import { addColumn } from './column-digest.js';
 import type { ComparedField } from './compared-schema.js';
-import { askDestination, type CompareDependencies } from './reread.js';
+import { askDestination, type DestinationDependencies } from './reread.js';
 import type { RowSums } from './row-sums.js';
 import { addValue } from './value-digest.js';
 
@@ -56,11 +56,15 @@ export class StoredQuery {
   }
 
   /** Hands over the rows in any order. `rowBytes` is about what one takes. */
-  async read(services: CompareDependencies, rowBytes: number, take: (page: StoredPage) => void): Promise<void> {
+  async read(
+    services: DestinationDependencies,
+    rowBytes: number,
+    take: (page: StoredPage) => void | Promise<void>,
+  ): Promise<void> {
     const { client, settings, signal } = services;
     const takePage = async (page: SourcePage): Promise<void> => {
       signal.throwIfAborted();
-      take(new StoredPage(page));
+      await take(new StoredPage(page));
       await collectIfTight(settings.memoryLimit);
     };
     const budget = splitBudget(settings);
@@ -82,7 +86,7 @@ export class StoredQuery {
 
   /** Where streaming cannot be used: finds the last id of each page, and then asks for the rows up to it. */
   private async readByIds(
-    services: CompareDependencies,
+    services: DestinationDependencies,
     pageRows: number,
     take: (page: SourcePage) => Promise<void>,
   ): Promise<void> {
@@ -101,7 +105,7 @@ export class StoredQuery {
 }
 
 export function queryDestination(
-  services: CompareDependencies,
+  services: DestinationDependencies,
   sql: string,
   parameters: readonly string[] = [],
 ): Promise<Record<string, unknown>[]> {

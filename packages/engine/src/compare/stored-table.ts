@@ -13,7 +13,7 @@ import {
 } from './compared-schema.js';
 import type { CursorBoundary } from './cursor-boundary.js';
 import { ENTRY, type EntryBlock } from './entry-file.js';
-import { askDestination, type CompareDependencies } from './reread.js';
+import { askDestination, type DestinationDependencies } from './reread.js';
 import { RowSums } from './row-sums.js';
 import { queryDestination, StoredQuery, type SelectedColumn, type StoredPage } from './stored-pages.js';
 import { hashKeys, type KeyPart } from './table-key.js';
@@ -63,7 +63,7 @@ export class StoredRows {
     private readonly mark: number | undefined,
     /** Another resource, whose rows nothing tells from this one's. */
     readonly lookalike: ResourceId | undefined,
-    private readonly services: CompareDependencies,
+    private readonly services: DestinationDependencies,
   ) {}
 
   /** Gives `undefined` if the resource has no rows there. */
@@ -72,7 +72,7 @@ export class StoredRows {
     plan: TablePlan,
     id: ResourceId,
     catalog: Catalog,
-    services: CompareDependencies,
+    services: DestinationDependencies,
   ): Promise<StoredRows | undefined> {
     const schema = catalog.findSchema(root.name);
     const own = catalog.findWriter(root.name, id);
@@ -133,6 +133,16 @@ export class StoredRows {
       const rows = new Set([...findOutside(page), ...findFilled(page, marks)]);
       const values = readKeys(page);
       take([...rows].map((row) => values.map((part) => part[row])));
+    });
+  }
+
+  /** Hands over the keys of the rows that count: those that are current, and not marked as deleted. */
+  async readKeys(parts: readonly KeyPart[], take: (keys: unknown[][]) => Promise<void>): Promise<void> {
+    const query = new StoredQuery(quoteName(this.root.name), this.listConditions(''), '_mr_id');
+    const readKeys = this.selectKey(query, '', parts);
+    await query.read(this.services, KEY_PART_BYTES * parts.length, (page) => {
+      const values = readKeys(page);
+      return take(Array.from({ length: page.length }, (_, row) => values.map((part) => part[row])));
     });
   }
 

@@ -77,6 +77,11 @@ export class SchemaFollower {
     for (const migration of this.migrations) migration.saveRecord(hasReadingEnded);
   }
 
+  /** Adds changes that a change log has followed by itself. */
+  noteChanges(changes: readonly SchemaChange[]): void {
+    this.unreportedChanges.push(...changes);
+  }
+
   /** Gives the source's changes for the report. Later calls give nothing. */
   takeChanges(): SchemaChange[] {
     return this.unreportedChanges.splice(0);

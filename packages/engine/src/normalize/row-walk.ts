@@ -6,6 +6,7 @@ import {
   formatBytes,
   JSON_NULL,
   MICROS_PER_DAY,
+  RawJson,
   readEpochDays,
   readEpochMicros,
   type ColumnType,
@@ -319,7 +320,7 @@ export class RowWalk {
     )
       return;
     try {
-      if (value === JSON_NULL && holdsJson(field)) this.writeJson(field, value, row);
+      if ((value === JSON_NULL || value instanceof RawJson) && holdsJson(field)) this.writeJson(field, value, row);
       else this.writeAny(field, toPlainValue(value), row, level, stated);
     } catch (error) {
       if (error !== Discard.VALUE) throw error;
@@ -446,12 +447,16 @@ export class RowWalk {
   }
 
   private writeJson(field: FieldNode, value: unknown, row: number): void {
-    const text = toJsonText(value, this.maxDepth - this.depth, (problem) => {
-      throw problem === 'too deep' ? tooDeepProblem(this.maxDepth) : this.unloadableProblem(field, problem);
-    });
+    const text = value instanceof RawJson ? value.text : this.printJson(field, value);
     const column = this.evolution.ensureColumn(field, JSON_TYPE);
     if (column.kind === 'json') this.store(field, column, text, row);
     else this.storeVariant(field, column, this.ensureVariant(field, column, JSON_TYPE, value), text, row);
+  }
+
+  private printJson(field: FieldNode, value: unknown): string {
+    return toJsonText(value, this.maxDepth - this.depth, (problem) => {
+      throw problem === 'too deep' ? tooDeepProblem(this.maxDepth) : this.unloadableProblem(field, problem);
+    });
   }
 
   /** Gives the variant for a value that does not fit its field's `main` column. A strict field has none, and throws. */

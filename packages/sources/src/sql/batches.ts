@@ -10,11 +10,10 @@ export interface ArrowColumnBuffers {
   readonly valueOffsets?: Int32Array;
 }
 
-/** This says that the server has checked the text, so that it can load without being parsed. */
-const CHECKED_JSON = 'millrace:checked';
+/** The second entry says that the server has checked the text, so that it can load as it is. */
 const JSON_METADATA: [string, string][] = [
   ['ARROW:extension:name', 'arrow.json'],
-  [CHECKED_JSON, 'true'],
+  ['millrace:checked', 'true'],
 ];
 
 function toArrowType(type: SqlColumn['type']): DataType {
@@ -64,14 +63,4 @@ export function createBatch(
     new arrow.Schema(fields),
     arrow.makeData({ type: new arrow.Struct(fields), length, nullCount: 0, children }),
   );
-}
-
-/** Has a batch's JSON load in the spelling that it would have in a row, for a table whose rows come both ways. */
-export function respellJson({ schema, data }: RecordBatch): RecordBatch {
-  const fields = schema.fields.map((field) =>
-    field.metadata.has(CHECKED_JSON)
-      ? field.clone({ metadata: new Map(field.metadata).set(CHECKED_JSON, 'respell') })
-      : field,
-  );
-  return new arrow.RecordBatch(new arrow.Schema(fields), data);
 }

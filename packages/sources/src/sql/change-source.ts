@@ -24,6 +24,7 @@ const TABLE_OPTIONS = [
   'columns',
   'mask',
   'deletes',
+  'writeDisposition',
   'includeColumns',
   'excludeColumns',
   'onSchemaChange',
@@ -36,7 +37,10 @@ const RESOURCE_OPTIONS = ['onBadRow', 'maxBadRows', 'after'];
 
 function checkTableOptions(subject: string, options: SqlDatabaseTableOptions, allowed: readonly string[]): void {
   const isRefused = ([name, value]: [string, unknown]): boolean =>
-    value !== undefined && (!allowed.includes(name) || typeof value === 'function');
+    value !== undefined &&
+    (!allowed.includes(name) ||
+      typeof value === 'function' ||
+      (name === 'writeDisposition' && value !== 'merge' && value !== 'scd2'));
   const [name] = Object.entries(options).find(isRefused) ?? [];
   if (name === undefined) return;
   const advice = RESOURCE_OPTIONS.includes(name)

@@ -103,6 +103,35 @@ export const CHANGE_CHECKS: readonly SuiteCheck[] = [
     },
   },
   {
+    name: 'under scd2, each change of a row is a version, also within one load',
+    isFor: (abilities) => isFor(abilities) && abilities.dispositions.includes('scd2'),
+    async run(context) {
+      const table: ChangeTable = { ...ORDERS, writeDisposition: 'scd2' };
+      const put = (id: number, ...totals: number[]): ChangePage<number> => ({
+        operation: 'update',
+        table,
+        rows: totals.map((total) => ({ id, total })),
+      });
+      await context.pipeline().run(changeLog(put(1, 10), put(2, 20), put(3, 30)));
+      await context
+        .pipeline()
+        .run(changeLog(put(1, 10, 11, 11, 10), { operation: 'delete', table, rows: [{ id: 2 }] }, put(3, 30)));
+      const rows = await context.rows('orders');
+      const versions = rows.map(({ id, total, _mr_valid_to }) => [id, total, _mr_valid_to === null]);
+      assert.deepEqual(versions, [
+        [1, 10, false],
+        [2, 20, false],
+        [3, 30, true],
+        [1, 11, false],
+        [1, 10, true],
+      ]);
+      assert.deepEqual(
+        [rows[0]?._mr_valid_to, rows[3]?._mr_valid_to],
+        [rows[3]?._mr_valid_from, rows[4]?._mr_valid_from],
+      );
+    },
+  },
+  {
     name: 'a patch finds its row by a key of any type, and keeps a value of any type',
     isFor,
     async run(context) {

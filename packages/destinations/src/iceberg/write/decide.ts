@@ -47,6 +47,8 @@ export interface Decision {
   readonly deleted?: DeletedRoots;
   /** For scd2, SQL for the time at which new versions start and old ones end. */
   readonly versionTime?: string;
+  /** The rows of `HistoryDecision.validity`, which give the new versions times of their own. */
+  readonly validity?: SavedRows;
 }
 
 /** Reads the scratch table that was made for a table or a key set. The shared SQL asks for no others. */
@@ -105,10 +107,15 @@ class Decider {
     await this.addLatestTime(active, all);
 
     const narrowWrite = { ...write, tables: tables.map(({ data }) => data) };
-    const { skipped, retired, moment } = await decideHistory(narrowWrite, scratch, this.rows, now);
+    const { skipped, retired, moment, validity } = await decideHistory(narrowWrite, scratch, this.rows, now);
     const { deleted } = await this.deleteRoots(activeFiles, retired[0]!);
     const [{ micros }] = (await scratch.session.select(`SELECT epoch_us(${moment}) AS micros`)) as [{ micros: number }];
-    return { skipped: await this.save('skipped', skipped), deleted, versionTime: `make_timestamptz(${micros})` };
+    return {
+      skipped: await this.save('skipped', skipped),
+      deleted,
+      versionTime: `make_timestamptz(${micros})`,
+      validity: validity === undefined ? undefined : await this.save('validity', validity),
+    };
   }
 
   /** Copies the incoming rows of these tables, and the write's key sets. */

@@ -60,13 +60,17 @@ function pickLayoutRules({ truncate, partitionBy, clusterBy }: Write, { parent }
   return parent ? { truncate } : { truncate, partitionBy, clusterBy };
 }
 
-function selectNewRows(data: TableData, { skipped, versionTime }: Decision): Exportable {
+function selectNewRows(data: TableData, { skipped, versionTime, validity }: Decision): Exportable {
+  if (validity && !data.parent) {
+    const join = `JOIN ${readLocalSql(validity.path)} ON _mr_version_id = _mr_id`;
+    return mapQueries(data, (query) => `SELECT * EXCLUDE (_mr_version_id) FROM (${query}) ${join}`);
+  }
   const hasVersions = versionTime !== undefined && !data.parent;
-  const validity = hasVersions ? `, ${versionTime} AS _mr_valid_from, CAST(NULL AS TIMESTAMPTZ) AS _mr_valid_to` : '';
+  const times = hasVersions ? `, ${versionTime} AS _mr_valid_from, CAST(NULL AS TIMESTAMPTZ) AS _mr_valid_to` : '';
   const filter = skipped
     ? ` WHERE ${rootIdColumn(data)} NOT IN (SELECT _mr_id FROM ${readLocalSql(skipped.path)})`
     : '';
-  return mapQueries(data, (query) => `SELECT *${validity} FROM (${query})${filter}`);
+  return mapQueries(data, (query) => `SELECT *${times} FROM (${query})${filter}`);
 }
 
 /** Iceberg cannot update a row. So the versions that retire have been deleted, and are written again with their end. */

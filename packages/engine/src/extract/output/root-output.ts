@@ -29,7 +29,7 @@ import { SideTableWriter } from './key-sets.js';
 import { resolveTableLayout } from './layout-rules.js';
 import type { PackageFiles } from './package-files.js';
 import { TablePartWriter } from './table-part-writer.js';
-import { APPENDING_RULES, matchByFormerKey, resolveMatchingRules } from './write-rules.js';
+import { APPENDING_RULES, matchByFormerKey, matchEachVersion, resolveMatchingRules } from './write-rules.js';
 
 /**
  * What a key set is for. The last two serve a change log's patches, and are used up before the package is sealed.
@@ -67,6 +67,8 @@ export class RootOutput {
   readonly walk: RowWalk;
   /** By key, as the source of its first resource reports them. */
   nativeTypes: ReadonlyMap<string, NativeType> | undefined;
+  /** Set for a change log's `scd2`. The load `isWhole` if it has all the table's current rows, as after a truncation. */
+  history: { isWhole: boolean } | undefined;
   /** See `PackageWrite.formerTables`. */
   formerTables: readonly string[] | undefined;
   /** The writers of its tables' files, and of its key sets'. */
@@ -127,7 +129,7 @@ export class RootOutput {
     place: number = this.nextRowId,
   ): void {
     // A key's column may widen during a load, and its later keys then start a set of their own.
-    const id = columns.map(({ name, type }) => `${name} ${type}`).join('\n');
+    const id = columns.map(({ name, type, precision, scale }) => `${name} ${type} ${precision} ${scale}`).join('\n');
     let keys = this.keySets[effect].get(id);
     if (!keys) {
       keys = new SideTableWriter(columns, isOrdered, this.files, this.evolution.context.settings);
@@ -189,6 +191,13 @@ export class RootOutput {
   async takeRowParts(): Promise<Map<BufferedTable, Part[]>> {
     await this.seal();
     return new Map(this.evolution.tables.map((table) => [table, this.getPartWriter(table).parts.splice(0)]));
+  }
+
+  /** Gives the parts of the root rows written so far, which stay in the load. */
+  async listRootParts(): Promise<readonly Part[]> {
+    await this.seal();
+    const [root] = this.evolution.tables;
+    return root ? [...this.getPartWriter(root).parts] : [];
   }
 
   async takeKeyParts(effect: KeyEffect): Promise<Part[]> {
@@ -253,8 +262,11 @@ export class RootOutput {
     const [spared] = [...this.keySets.spares.values()].map((keys) => keys.toPackage());
     for (const { column } of plan?.links ?? []) evolution.ensureSystemColumn(column);
     if (plan?.marksDeletes) evolution.ensureSystemColumn(DELETED_AT_COLUMN, 'timestamp');
+    const rules = plan ? resolveMatchingRules(evolution, plan, hasRows, deletions.length > 0) : APPENDING_RULES;
+    // A history that is made without rows needs its columns for validity all the same.
+    const isEmptyHistory = !this.stored && !hasRows;
     return {
-      ...(plan ? resolveMatchingRules(evolution, plan, hasRows, deletions.length > 0) : APPENDING_RULES),
+      ...(this.history ? matchEachVersion(rules, this.history.isWhole || isEmptyHistory) : rules),
       ...(hasRows && this.formerKey.length > 0 && matchByFormerKey(evolution, this.formerKey)),
       truncate: evolution.context.truncates,
       ...layout,

@@ -54,6 +54,13 @@ export function matchByFormerKey(evolution: SchemaEvolution, paths: readonly str
   };
 }
 
+/** Adapts a change log's `scd2` rules. If the load `isWhole`, the versions whose keys it lacks retire. */
+export function matchEachVersion(rules: MatchingRules, isWhole: boolean): MatchingRules {
+  if (rules.disposition === 'scd2')
+    return { ...rules, keepsEachVersion: true, mergeKey: isWhole ? [] : rules.mergeKey };
+  return isWhole ? { ...NO_KEYS, disposition: 'scd2' } : rules;
+}
+
 export function resolveMatchingRules(
   evolution: SchemaEvolution,
   plan: TablePlan,

@@ -4,6 +4,7 @@ import {
   arrowFields,
   arrowReader,
   getArrowType,
+  holdsCheckedJson,
   isValidAt,
   keepFraction,
   MICROS_PER_DAY,
@@ -26,7 +27,6 @@ import { convert, type CellValue, type ScalarValue } from '../../normalize/value
 import { toJsonText } from '../../normalize/values/json-text.js';
 import { hasCalendar } from '../../normalize/values/value-limits.js';
 import { ARROW_DAYS, ARROW_PRECISION, ARROW_TIME_UNIT, copyInBulk, SAFE_HIGH_WORD } from './arrow-bulk-copy.js';
-import { compactJson } from './compact-json.js';
 import { Misfit, tryFastPath } from './fast-path.js';
 
 /** An Arrow array with its field, at any depth of a batch. */
@@ -48,12 +48,6 @@ type ValueIndices = Int32Array;
 
 /** Writes the Arrow value at `index` to `row`, and gives the bytes that it took beyond the fixed width. */
 type CopyValue = (row: number, index: number) => number;
-
-/**
- * A source of our own marks JSON that is known to be valid, such as a database's. Under `true` it is stored as it is,
- * and under `respell` as the row path would store it.
- */
-const CHECKED_JSON = 'millrace:checked';
 
 function throwValueMisfit(): never {
   throw new Misfit('value');
@@ -121,7 +115,7 @@ function chooseDirectCopy(
   const values = data.values as Uint8Array | undefined;
   if (from.type !== kind || !values) return undefined;
   if (kind === 'decimal') return copyDecimals(column, data);
-  if (data.valueOffsets && (kind !== 'json' || field.metadata.get(CHECKED_JSON) === 'true'))
+  if (data.valueOffsets && (kind !== 'json' || holdsCheckedJson(field)))
     return (row, index) => buffer.setBytes(row, values, offsetAt(data, index), offsetAt(data, index + 1));
   const holdsNumbers =
     (typeId === ARROW.int && bitWidth < 64) ||
@@ -157,25 +151,6 @@ function createConvertingCopy(
     if (typeof cell === 'bigint' && column.kind === 'bigint') evolution.markWide(column);
     return bytes < 0 ? throwValueMisfit() : bytes;
   };
-}
-
-function createRespellingCopy(placement: ColumnPlacement, source: ArrowColumn, evolution: SchemaEvolution): CopyValue {
-  const { data } = source;
-  const { maxNestingDepth } = evolution.context.settings;
-  const copyParsed = createConvertingCopy(placement, source, evolution);
-  let compact = new Uint8Array(0);
-  return (row, index) => {
-    const [start, end] = [offsetAt(data, index), offsetAt(data, index + 1)];
-    if (end - start > compact.length) compact = new Uint8Array((end - start) * 2);
-    const length = compactJson(data.values as Uint8Array, start, end, compact, maxNestingDepth);
-    return length < 0 ? copyParsed(row, index) : placement.column.buffer.setBytes(row, compact, 0, length);
-  };
-}
-
-function chooseCopy(placement: ColumnPlacement, source: ArrowColumn, evolution: SchemaEvolution): CopyValue {
-  if (placement.column.kind === 'json' && source.field.metadata.get(CHECKED_JSON) === 'respell')
-    return createRespellingCopy(placement, source, evolution);
-  return chooseDirectCopy(placement, source, evolution) ?? createConvertingCopy(placement, source, evolution);
 }
 
 /** Copies the columns of one batch. */
@@ -235,7 +210,7 @@ class BatchCopy {
     const { evolution } = this;
     const { maxRowBytes } = evolution.context.settings;
     if (placement.field.declared?.isRequired && indices.includes(-1)) throw new Misfit('required');
-    const copy = chooseCopy(placement, source, evolution);
+    const copy = chooseDirectCopy(placement, source, evolution) ?? createConvertingCopy(placement, source, evolution);
     const firstByte = placement.column.buffer.byteLength;
     for (let at = 0; at < indices.length; at++) {
       const index = indices[at]!;

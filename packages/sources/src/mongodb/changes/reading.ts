@@ -213,7 +213,7 @@ export class Reading {
       this.scanned.add(name);
       if (kind === 'replace') yield { operation: 'truncate', table };
       if (record.uuid === null) {
-        const fate = kind === 'replace' ? 'is now empty' : 'keeps its rows';
+        const fate = table.deletes === 'remove' ? 'is now empty' : 'keeps its rows';
         this.services.context.report.warn(`The collection "${name}" was dropped or renamed. Its table ${fate}.`);
         continue;
       }

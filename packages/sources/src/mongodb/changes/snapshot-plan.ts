@@ -1,8 +1,7 @@
 // Decides which collections must be read whole, by comparing each with the record of what has loaded.
-import { PipelineError } from '@millrace/connector';
 import type { TableRecord } from './collections.js';
 
-/** `merge` lays all the documents over the stored rows, and `replace` removes those first. */
+/** `merge` lays all the documents over the stored rows, and `replace` truncates the table first. */
 export type SnapshotKind = 'merge' | 'replace';
 
 /** Says why stored rows may have left the source, with no delete in the stream. */
@@ -25,13 +24,7 @@ export function planSnapshot(
   const hasStaleRows = stored.deletes !== deletes && stored.deletes !== 'remove';
   const cause = hasStaleRows ? 'its "deletes" has changed' : findLoss(stored, now, isDroppedOrRenamed);
   if (cause === undefined) return stored.uuid === now.uuid ? undefined : 'merge';
-  if (deletes === 'remove') return 'replace';
-  if (deletes === 'keep') return 'merge';
-  throw new PipelineError(
-    'SCHEMA_CONFLICT',
-    `"${now.collection}" must be loaded anew, since ${cause}. That removes the rows that ` +
-      `deletes: '${deletes}' has kept. Copy those if you need them, and run once with deletes: 'remove'.`,
-  );
+  return deletes === 'keep' ? 'merge' : 'replace';
 }
 
 /** Tells whether another collection has taken the place of the one that was followed, or none has. */

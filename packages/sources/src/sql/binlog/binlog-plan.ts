@@ -1,6 +1,7 @@
 // What one reading does for one table, given what the log says besides its rows: migrations, and causes of cascades.
 import { PipelineError, type ChangeLogContext } from '@millrace/connector';
 import { TablePlan, type TableRecord } from '../changes/table-plan.js';
+import { recordColumns } from '../changes/table-record.js';
 import { WHOLE_TABLE, type CapturedTable } from './captured-tables.js';
 import { isSameColumn, type Cascade } from './cascades.js';
 import type { Alteration } from './statements.js';
@@ -90,7 +91,7 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
 
   /** Gives the columns that load as they are. */
   private listPlainColumns(): string[] {
-    return this.toRecord().columns.flatMap(({ name, use }) => (use === 'read' ? [name] : []));
+    return recordColumns(this.table).flatMap(({ name, use }) => (use === 'read' ? [name] : []));
   }
 
   /** A copy of the table that takes its place may have a column under a new name, and no statement says so. */

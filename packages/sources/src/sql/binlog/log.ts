@@ -160,10 +160,12 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context.hasStoredColumn);
     // The commit that is being gathered may have changes under the old key.
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
+    const alterations = plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());
+    yield* alterations;
     const needsSnapshot = (): boolean => !reader || plans.some((plan) => plan.needsSnapshot);
 
     // The position moves on to each new file even if only other tables have changed, since the server purges old ones.
-    let isCheckpointDue = isFirst || reader?.place.file !== end.file;
+    let isCheckpointDue = isFirst || alterations.length > 0 || reader?.place.file !== end.file;
     const buffer = new ChangeBuffer(server, plans);
     for await (const page of reader?.readUntil(end, buffer) ?? []) {
       isCheckpointDue = true;

@@ -1,5 +1,5 @@
 // Reads tables from a snapshot.
-import type { RowChanges, Truncation } from '@millrace/connector';
+import type { Alteration, RowChanges, Truncation } from '@millrace/connector';
 import type { DatabaseAddress } from '../address.js';
 import { declareColumns } from '../changes/planned-table.js';
 import { resolveOpenTypes } from '../columns.js';
@@ -24,13 +24,14 @@ export async function* readFromSnapshot(
   session: MysqlSession,
   address: DatabaseAddress,
   whileHeld: () => Promise<void>,
-): AsyncGenerator<RowChanges | Truncation> {
+): AsyncGenerator<RowChanges | Alteration | Truncation> {
   const { relation, definition, catalog } = plan.table;
   try {
     await session.query('SAVEPOINT unlocked');
     await session.query(`SELECT 1 FROM ${relation.from} LIMIT 0`);
     await whileHeld();
     if (plan.snapshot === 'replace') yield { operation: 'truncate', table: definition };
+    yield* plan.takeAlteration();
     yield* readRows(plan, session);
     // This lets a migration of the table go ahead while the others are read.
     await session.query('ROLLBACK TO SAVEPOINT unlocked');

@@ -75,8 +75,7 @@ export class TableBuffer {
   truncate(): void {
     const { plan } = this;
     if (plan.skipsLog) return;
-    if (plan.deletes === 'remove') this.pages.push({ operation: 'truncate', table: plan.table.definition });
-    else plan.noteLostRows('it was truncated');
+    this.pages.push({ operation: 'truncate', table: plan.table.definition });
   }
 
   async take(control: MysqlSession): Promise<(RowChanges | Truncation)[]> {

@@ -190,13 +190,16 @@ export class TableFinder {
         baseOid: types.findBaseOid(column.oid),
       }));
 
+    const { key, definition } = defineTable(catalog, chosen, options, request, this.context);
+    const nativeTypes = columns.flatMap(({ name, keptType }) => (keptType ? [[name, keptType] as const] : []));
     return {
       catalog,
       dialect,
       relation,
       options,
       columns,
-      ...defineTable(catalog, chosen, options, request, this.context),
+      key,
+      definition: nativeTypes.length > 0 ? { ...definition, nativeTypes: Object.fromEntries(nativeTypes) } : definition,
     };
   }
 }

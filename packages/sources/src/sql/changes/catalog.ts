@@ -9,6 +9,8 @@ export interface CatalogColumn {
   readonly oid: number;
   readonly modifier: number;
   readonly nativeType: string;
+  /** Its `oid` and `modifier`, with a colon between. */
+  readonly typeId: string;
   /** Stored or virtual. */
   readonly generated: '' | 's' | 'v';
   readonly isGranted: boolean;
@@ -60,7 +62,8 @@ const SELECT_LABELS = `
 const SELECT_COLUMNS = `
   SELECT json_build_object(
     'name', attname, 'number', attnum, 'oid', atttypid::int8, 'modifier', atttypmod,
-    'nativeType', format_type(atttypid, atttypmod), 'generated', attgenerated, 'version', xmin::text,
+    'typeId', atttypid || ':' || atttypmod, 'nativeType', format_type(atttypid, atttypmod),
+    'generated', attgenerated, 'version', xmin::text,
     'isGranted', has_schema_privilege(n.oid, 'USAGE') AND has_column_privilege(c.oid, attnum, 'SELECT'),
     'labels', CASE WHEN atttypid < ${FIRST_USER_OID} THEN '{}' ELSE ARRAY(${SELECT_LABELS}) END)
   FROM pg_catalog.pg_attribute a WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum`;

@@ -7,10 +7,12 @@ import {
   type Truncation,
 } from '@millrace/connector';
 import type { PgConnection } from '../postgres/connection.js';
+import { TypeCatalog } from '../postgres/types.js';
 import type { CapturedColumn } from './captured-tables.js';
 import { findSpans, readTuple, TupleSpans, type RelationMessage, type RowMessage, type Tuple } from './pgoutput.js';
+import { pairColumns, type Cell } from './sent-columns.js';
 import type { TablePlan } from './table-plan.js';
-import { convertInBulk, createParser } from './text-values.js';
+import { convertInBulk } from './text-values.js';
 import { fitsColumns, TupleColumns } from './tuple-columns.js';
 
 type Row = Record<string, unknown>;
@@ -23,14 +25,6 @@ interface OpenBatch {
   /** The whole rows that keep their keys. Most changes are such. */
   columns?: TupleColumns;
   readonly changes: BatchedChange[];
-}
-
-/** How one column is read from a tuple. */
-interface Cell {
-  readonly column: CapturedColumn;
-  /** It is -1 if the tuple has no usable value for the column. */
-  readonly index: number;
-  readonly parse: ReturnType<typeof createParser>;
 }
 
 /** How the tuples of one relation message become rows. */
@@ -67,7 +61,10 @@ class TableBuffer {
   /** Each row starts as a copy of this, so that every key is its own, even `__proto__`. */
   private readonly blankRow: Row;
 
-  constructor(readonly plan: TablePlan) {
+  constructor(
+    readonly plan: TablePlan,
+    private readonly types: TypeCatalog,
+  ) {
     const { columns, skippedColumns } = plan;
     this.fields = columns.map(({ name, type }) => ({
       key: name,
@@ -81,7 +78,7 @@ class TableBuffer {
     const layout = this.layouts.get(relation) ?? this.layOut(relation);
     if (message.kind !== 'insert' && layout.keyCells.length === 0) plan.replace('a row has changed');
     if (message.kind !== 'insert' && !layout.hasOldKeys) plan.replace('its replica identity lacked its key for a time');
-    if (plan.snapshot !== 'replace' && !this.addToColumns(message, layout)) this.addAsObject(message, layout);
+    if (plan.readsLog && !this.addToColumns(message, layout)) this.addAsObject(message, layout);
   }
 
   /** Gives false for a change that is no whole row under its old key, or has a value that needs a variant. */
@@ -109,7 +106,7 @@ class TableBuffer {
   truncate(oids: readonly number[]): void {
     const { plan } = this;
     const isWhole = plan.table.catalog.leaves.every(({ oid }) => oids.includes(oid));
-    if (!isWhole || plan.deletes !== 'remove') plan.noteLostRows('it or one of its partitions was truncated');
+    if (!isWhole) plan.noteLostRows('it or one of its partitions was truncated');
     else this.pages.push({ operation: 'truncate', table: plan.table.definition });
     this.lastBatchRows = 0;
   }
@@ -134,20 +131,14 @@ class TableBuffer {
     return { operation: 'batch', table, rows, changes, fields: this.fields };
   }
 
-  /** The tuples have the columns of their own time, and the plan has those of now. */
   private layOut(relation: RelationMessage): TupleLayout {
     const { plan } = this;
-    const cells = plan.columns.map((column) => {
-      const { name, oid, modifier } = column.catalog;
-      const index = relation.columns.findIndex((sent) => sent.name === name);
-      const sent = relation.columns[index];
-      const isUsable = sent?.oid === oid && sent.modifier === modifier && !plan.skippedColumns.has(name);
-      if (!isUsable) plan.noteChangedColumn(name);
-      return { column, index: isUsable ? index : -1, parse: createParser(column) };
-    });
+    const cells = pairColumns(plan, relation, this.types);
     const keyCells = cells.filter(({ column }) => plan.table.key.includes(column.name));
     const hasOldKeys = keyCells.every(({ index }) => relation.columns[index]?.isIdentity);
-    const isColumnar = cells.length > 0 && cells.every(({ column, index }) => index >= 0 && fitsColumns(column));
+    const isColumnar =
+      cells.length > 0 &&
+      cells.every(({ column, index, hasFormerType }) => index >= 0 && !hasFormerType && fitsColumns(column));
     const layout = { cells, keyCells, hasOldKeys, indices: isColumnar ? cells.map(({ index }) => index) : undefined };
     this.layouts.set(relation, layout);
     return layout;
@@ -192,8 +183,9 @@ export class ChangeBuffer {
     private readonly control: PgConnection,
     plans: readonly TablePlan[],
   ) {
-    for (const plan of plans.filter(({ snapshot }) => snapshot !== 'replace')) {
-      const table = new TableBuffer(plan);
+    const types = new TypeCatalog(control);
+    for (const plan of plans.filter(({ readsLog }) => readsLog)) {
+      const table = new TableBuffer(plan, types);
       for (const { oid } of plan.table.catalog.leaves) if (!plan.newLeaves.has(oid)) this.tables.set(oid, table);
     }
     this.limits = plans[0] ? pageLimits(plans[0].context) : { rows: Infinity, bytes: Infinity };

@@ -113,6 +113,8 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context.hasStoredColumn);
     // The commit that is being gathered may have changes under the old key.
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
+    const alterations = plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());
+    yield* alterations;
     const needsSnapshot = (): boolean => !this.reader || plans.some((plan) => plan.needsSnapshot);
 
     if (this.reader && !needsSnapshot()) {
@@ -136,6 +138,8 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     const current = await finder.capture(this.publicationOid);
     if (describeCapture(current) !== describeCapture(capture)) throw changedMeanwhile();
 
+    for (const plan of plans)
+      if (plan.readsLog && plan.columns.some(({ openType }) => openType)) yield* snapshot.settleTypes(plan);
     for await (const page of this.reader?.readUntil(snapshot.lsn, new ChangeBuffer(this.control, plans)) ?? [])
       if (page !== BOUNDARY) yield page;
     for (const plan of plans) if (plan.needsSnapshot) yield* snapshot.read(plan);

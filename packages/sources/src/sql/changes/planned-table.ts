@@ -19,6 +19,8 @@ export interface ColumnFacts {
   /** It stays the same when the column is renamed. Where the catalog has no such number, the name stands in. */
   readonly number: number | string;
   readonly nativeType: string;
+  /** How the log names that type, if it does. */
+  readonly typeId?: string;
   /** It changes when the column is altered. */
   readonly version: string;
   /** Hashes of the names in its values, where altering those logs no row. */
@@ -72,6 +74,9 @@ export function defineTable(
   const key = catalog.key.every(isKept) ? catalog.key : [];
   if (key.length === 0 && deletes !== 'remove')
     throw refuse(`deletes: '${deletes}' needs a key, and "${catalog.name}" has none. Give it deletes: 'remove'.`);
+  const hasHistory = options.writeDisposition === 'scd2';
+  if (key.length === 0 && hasHistory)
+    throw refuse(`writeDisposition: 'scd2' needs a key, and "${catalog.name}" has none. Give it 'merge'.`);
   const name = typeof table === 'string' ? table : catalog.name;
   // The rows of a plain reading are another resource's, which no delete in the log would reach.
   if (context.listOtherWriters(name).includes(catalog.name))
@@ -82,6 +87,7 @@ export function defineTable(
   const definition: ChangeTable = {
     name,
     ...(key.length > 0 && { primaryKey: key, deletes }),
+    ...(hasHistory && { writeDisposition: 'scd2' }),
     // The engine checks which of a column's options a change log takes.
     columns: options.columns as ChangeTable['columns'],
     mask,

@@ -1,16 +1,8 @@
 // A view of the database that has exactly the transactions that committed before one place in the log.
-import {
-  createArrowReaders,
-  type ChangeBatch,
-  type CurrentRows,
-  type ReadContext,
-  type RowChanges,
-  type Truncation,
-} from '@millrace/connector';
+import { createArrowReaders, type ChangePage, type CurrentRows, type ReadContext } from '@millrace/connector';
 import type { RecordBatch } from 'apache-arrow';
 import { randomBytes } from 'node:crypto';
 import type { DatabaseAddress } from '../address.js';
-import { respellJson } from '../batches.js';
 import { resolveOpenTypes } from '../columns.js';
 import { connect, wrapDriverError } from '../connect.js';
 import { SELECT_REWRITTEN } from '../postgres/catalog.js';
@@ -24,7 +16,7 @@ import { parseLsn, type Lsn } from './pgoutput.js';
 import { declareColumns } from './planned-table.js';
 import type { TablePlan } from './table-plan.js';
 
-type SnapshotPages = AsyncGenerator<RowChanges | ChangeBatch | Truncation>;
+type TablePages = AsyncGenerator<ChangePage<never>>;
 
 function* toRowPages(
   batch: RecordBatch,
@@ -114,37 +106,47 @@ export class Snapshot {
   }
 
   /** Gives the rows that the plan asks for, and settles the types that it has left open. */
-  read(plan: TablePlan): SnapshotPages {
+  read(plan: TablePlan): TablePages {
     return withSession(this.address, plan, (session) => this.readInSession(session, plan));
+  }
+
+  /** Settles the open types beforehand, for a table whose changes in the log have values of them. */
+  settleTypes(plan: TablePlan): TablePages {
+    const begin = this.begin.bind(this);
+    return withSession(this.address, plan, async function* (session) {
+      await begin(session, plan);
+      yield* plan.takeAlteration();
+    });
   }
 
   close(): Promise<void> {
     return this.holder.close();
   }
 
-  private async *readInSession(session: DatabaseSession, plan: TablePlan): SnapshotPages {
+  private async *readInSession(session: DatabaseSession, plan: TablePlan): TablePages {
+    const table = plan.table.definition;
     await this.begin(session, plan);
-    const selection = await resolveOpenTypes(selectRows(plan), session);
-    plan.columns = plan.columns.map((column, index) => ({ ...column, ...selection.columns[index] }));
-    if (plan.snapshot === 'replace') yield { operation: 'truncate', table: plan.table.definition };
+    if (plan.snapshot === 'replace') yield { operation: 'truncate', table };
+    yield* plan.takeAlteration();
     const declaration = declareColumns(plan);
     yield declaration;
-    for await (const page of session.read(selection, plan.context, true)) {
-      if (page.kind === 'arrow') yield { operation: 'batch', table: declaration.table, rows: respellJson(page.batch) };
+    for await (const page of session.read(selectRows(plan), plan.context, true)) {
+      if (page.kind === 'arrow') yield { operation: 'batch', table, rows: page.batch };
       else yield { ...declaration, rows: page.rows as readonly object[] };
     }
   }
 
-  /** A table that has been truncated or rewritten since the snapshot would look empty. */
-  private async begin(session: DatabaseSession, { table }: TablePlan): Promise<void> {
+  /** It settles the plan's types too. A table that has been truncated or rewritten since the snapshot would look empty. */
+  private async begin(session: DatabaseSession, plan: TablePlan): Promise<void> {
     const statements = [
       BEGIN,
       `SET TRANSACTION SNAPSHOT ${dialect.literal(this.id)}`,
       selectSettings('transaction'),
-      `SELECT FROM ${table.relation.from} LIMIT 0`,
+      `SELECT FROM ${plan.table.relation.from} LIMIT 0`,
       SELECT_REWRITTEN,
     ];
     const rewritten = await session.query(statements.join('; '));
     if (rewritten.length > 0) throw new Error('It was emptied or rewritten after the snapshot was taken. Run again');
+    plan.settleTypes((await resolveOpenTypes(selectRows(plan), session)).columns);
   }
 }

@@ -3,73 +3,53 @@
 import {
   findMaskKind,
   PipelineError,
+  type Alteration,
   type ChangeLogContext,
   type ColumnType,
   type ReadContext,
 } from '@millrace/connector';
 import { isDeepStrictEqual } from 'node:util';
 import { fitKnownType } from '../columns.js';
-import { reachesColumn } from '../default-columns.js';
 import type { SqlColumn } from '../session.js';
 import type { Capture, CapturedTable } from './captured-tables.js';
-import type { ColumnFacts, PlannedTable } from './planned-table.js';
+import type { PlannedTable } from './planned-table.js';
+import {
+  isRead,
+  listSourceChanges,
+  recordColumns,
+  survivesRetyping,
+  type ColumnRecord,
+  type TableRecord,
+} from './table-record.js';
 
-interface ColumnRecord extends ColumnFacts {
-  readonly use: 'read' | 'masked' | 'unread';
-}
-
-/** What a position holds of each table. */
-export interface TableRecord {
-  /** The name that it loads under. */
-  readonly name: string;
-  readonly oid: number;
-  readonly key: readonly string[];
-  readonly deletes: string;
-  readonly leaves: readonly { readonly oid: number; readonly file: number; readonly entry: number | null }[];
-  readonly columns: readonly ColumnRecord[];
-  /** The type of each column that has ever loaded, since the destination keeps those that were dropped. */
-  readonly types: readonly (readonly [name: string, type: SqlColumn['type']])[];
-}
-
-/** No publication has this entry. */
-const NO_ENTRY = 0;
-
-/** For a table whose changes have been passed over. If it is read again, all its leaves count as new. */
-export function markUnread(record: TableRecord): TableRecord {
-  return { ...record, leaves: record.leaves.map((leaf) => ({ ...leaf, entry: NO_ENTRY })) };
-}
+export { markUnread, type TableRecord } from './table-record.js';
 
 const conflict = (message: string): PipelineError => new PipelineError('SCHEMA_CONFLICT', message);
-
-const isRead = ({ use }: ColumnRecord): boolean => use !== 'unread';
 
 const describeShape = (columns: readonly ColumnRecord[], key: readonly string[]): string =>
   JSON.stringify([key, columns.filter(isRead).map(({ name, nativeType }) => [name, nativeType])]);
 
-function recordColumns({ catalog, columns, options: { mask } }: PlannedTable): ColumnRecord[] {
-  const readNames = new Set(columns.map(({ name }) => name));
-  const isMasked = (name: string): boolean =>
-    findMaskKind(mask, name) !== undefined || Object.keys(mask ?? {}).some((path) => reachesColumn(path, [name]));
-  return catalog.columns.map(({ name, number, nativeType, version, labels }) => {
-    const use = isMasked(name) ? 'masked' : 'read';
-    return { name, number, nativeType, version, labels, use: readNames.has(name) ? use : 'unread' };
-  });
-}
-
 /** What one reading does for one table. The log may add to it. */
 export class TablePlan<Table extends PlannedTable = CapturedTable> {
-  /** `merge` lays all the source's rows over the stored ones, and `replace` removes those first. */
+  /** `merge` lays all the source's rows over the stored ones, and `replace` truncates the table first. */
   snapshot: 'none' | 'merge' | 'replace' = 'none';
+  /** Whether the table's changes in the log are of any use. */
+  readsLog = true;
   /** The leaves whose rows come from the snapshot alone. */
   readonly newLeaves = new Set<number>();
   /** The columns whose values in the log are of no use, and come from the snapshot. */
   readonly skippedColumns = new Set<string>();
+  /** The columns whose type has changed to one in which each value is the same. */
+  readonly widenedColumns = new Set<string>();
   /** Their types are settled once the snapshot has been read. */
   columns: readonly Table['columns'][number][];
   readonly hasNewKey: boolean;
   /** What the table's rows are read with. */
   readonly context: ReadContext;
   private readonly columnRecords: readonly ColumnRecord[];
+  /** The types that the destination has been told of, and what else it has yet to hear. */
+  private readonly toldTypes: Map<string, SqlColumn['type']>;
+  private untoldChanges: NonNullable<Alteration['changes']>;
 
   constructor(
     readonly table: Table,
@@ -81,16 +61,19 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     this.columnRecords = recordColumns(table);
     this.columns = table.columns.map((column) => ({ ...column, ...fitKnownType(column, table.dialect, this.context) }));
     this.hasNewKey = stored !== undefined && !isDeepStrictEqual(stored.key, table.key);
+    this.toldTypes = new Map(stored?.types);
+    this.untoldChanges = stored ? listSourceChanges(stored, table) : [];
     if (!stored) {
       this.snapshot = 'replace';
+      this.readsLog = false;
       return;
     }
     this.checkMigration(stored);
-    this.checkTypes(stored);
+    this.keepLoadedTypes();
     this.warnOfExclusions(stored);
-    if (this.hasNewKey) this.replace('its key has changed');
+    if (this.hasNewKey) this.replaceKeys('its key has changed');
     if (stored.deletes !== this.deletes && this.deletes !== 'keep' && stored.deletes !== 'remove')
-      this.replace('its "deletes" has changed');
+      this.noteLostRows('its "deletes" has changed');
     this.compareLeaves(stored);
     this.compareColumns(stored);
   }
@@ -103,27 +86,56 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     return this.table.definition.deletes ?? 'remove';
   }
 
-  /** Has the table loaded anew. That would lose the rows that only the destination has, if it is to keep such rows. */
-  replace(cause: string): void {
-    if (this.deletes !== 'remove')
-      throw conflict(
-        `"${this.table.catalog.name}" must be loaded anew, since ${cause}. That removes the rows that ` +
-          `deletes: '${this.deletes}' has kept. Copy those if you need them, and run once with deletes: 'remove'.`,
-      );
-    this.snapshot = 'replace';
+  /** Whether the destination has rows, or versions, that the source no longer has. */
+  get keepsDeletedRows(): boolean {
+    return this.deletes !== 'remove' || this.table.definition.writeDisposition === 'scd2';
   }
 
-  /** For rows that may have left the source, with no delete in the log. */
+  /** The columns as the last run saw them, unless the table has been made anew. */
+  get formerColumns(): readonly ColumnRecord[] {
+    return this.stored?.oid === this.table.catalog.oid ? this.stored.columns : [];
+  }
+
+  /** Has the table loaded anew, for a log that cannot be used. Under `'keep'` nothing would take wrong rows away. */
+  replace(cause: string): void {
+    if (this.deletes === 'keep') throw this.wouldLoseRows(cause);
+    this.snapshot = 'replace';
+    this.readsLog = false;
+  }
+
+  /** For rows that may have left the source, with no delete in the log. The log still has their last values. */
   noteLostRows(cause: string): void {
-    if (this.deletes !== 'keep') this.replace(cause);
+    if (!this.keepsDeletedRows) this.replace(cause);
+    else if (this.deletes !== 'keep') this.snapshot = 'replace';
   }
 
   /** For a column whose values the log does not give for every row. */
   noteChangedColumn(name: string): void {
-    if (this.snapshot === 'replace') return;
+    if (!this.readsLog) return;
     const { key } = this.table;
-    if (key.length === 0 || key.includes(name)) this.replace(`its column "${name}" has changed`);
-    else this.snapshot = 'merge';
+    const cause = `its column "${name}" has changed`;
+    if (key.includes(name) && this.widenedColumns.has(name)) this.noteLostRows(cause);
+    else if (key.length === 0 || key.includes(name)) this.replaceKeys(cause);
+    if (this.snapshot === 'none') this.snapshot = 'merge';
+  }
+
+  /** Takes the types that a snapshot has measured for the columns that had none. */
+  settleTypes(settled: readonly SqlColumn[]): void {
+    for (const { name, openType } of this.columns) if (openType) this.skippedColumns.delete(name);
+    this.columns = this.columns.map((column, index) => ({ ...column, ...settled[index], openType: undefined }));
+  }
+
+  /**
+   * Gives the page that tells the destination of a migration, if there is one to tell. Call it before the table's changes
+   * if it `readsLog`, and before a snapshot's rows, after any truncation.
+   */
+  takeAlteration(): Alteration[] {
+    const types = this.listUntoldTypes();
+    const changes = this.untoldChanges;
+    if (types.length + changes.length === 0) return [];
+    for (const [name, type] of types) this.toldTypes.set(name, type);
+    this.untoldChanges = [];
+    return [{ operation: 'alter', table: this.table.definition, types: Object.fromEntries(types), changes }];
   }
 
   /** Has the rows read again for a column that was dropped from the destination, and that the source still gives. */
@@ -137,7 +149,12 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
 
   toRecord(): TableRecord {
     const { catalog, definition, key } = this.table;
-    const types = new Map(this.stored?.types);
+    const [[retyped] = []] = this.listUntoldTypes();
+    if (retyped !== undefined)
+      throw conflict(
+        `The column "${retyped}" of "${catalog.name}" loads as another type than before. Load the tables anew with refresh: true.`,
+      );
+    const types = new Map(this.toldTypes);
     for (const { name, type } of this.columns) types.set(name, type);
     return {
       name: definition.name,
@@ -148,6 +165,27 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
       columns: this.columnRecords,
       types: [...types],
     };
+  }
+
+  private listUntoldTypes(): [name: string, type: ColumnType][] {
+    return this.columns.flatMap(({ name, type, openType }): [string, ColumnType][] => {
+      const told = this.toldTypes.get(name);
+      return !told || openType || type.type === 'empty' || isDeepStrictEqual(told, type) ? [] : [[name, type]];
+    });
+  }
+
+  /** Has the table loaded anew under other keys, by which the rows that only the destination has cannot be found. */
+  private replaceKeys(cause: string): void {
+    if (this.keepsDeletedRows) throw this.wouldLoseRows(cause);
+    this.replace(cause);
+  }
+
+  private wouldLoseRows(cause: string): PipelineError {
+    const loss =
+      this.table.definition.writeDisposition === 'scd2'
+        ? 'its history. Give it a new "table", which leaves the old one as it is'
+        : `the rows that deletes: '${this.deletes}' has kept. Copy those if you need them, and run once with deletes: 'remove'`;
+    return conflict(`"${this.table.catalog.name}" must be loaded anew, since ${cause}. That removes ${loss}.`);
   }
 
   private createReadContext({ signal, settings, report }: ChangeLogContext): ReadContext {
@@ -202,17 +240,11 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     }
   }
 
-  private checkTypes(stored: TableRecord): void {
-    const loadedTypes = new Map(stored.types);
-    this.columns = this.columns.map((column) => {
-      const loaded = loadedTypes.get(column.name);
-      if (!loaded) return column;
-      if (isDeepStrictEqual(loaded, column.type)) return { ...column, openType: undefined };
-      throw conflict(
-        `The column "${column.name}" of "${this.table.catalog.name}" is now ${column.catalog.nativeType}, ` +
-          'which loads as another type than before. Load the tables anew with refresh: true.',
-      );
-    });
+  /** An open type is measured only for a column that is new, or has changed. */
+  private keepLoadedTypes(): void {
+    const hasLoaded = ({ name }: SqlColumn): boolean =>
+      this.toldTypes.has(name) && this.findKnownType(name) !== undefined;
+    this.columns = this.columns.map((column) => (hasLoaded(column) ? { ...column, openType: undefined } : column));
   }
 
   private compareLeaves(stored: TableRecord): void {
@@ -227,14 +259,25 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     const files = new Map(stored.leaves.map(({ oid, file }) => [oid, file]));
     const isRewritten = this.table.catalog.leaves.some(({ oid, file }) => (files.get(oid) ?? file) !== file);
     const storedColumns = new Map(stored.columns.filter(isRead).map((column) => [column.name, column]));
-    for (const { name, catalog: now, openType } of this.columns) {
+    for (const column of this.columns) {
+      const { name, catalog: now, openType } = column;
       const before = storedColumns.get(name);
       const isRelabelled = before?.labels.some((label) => !now.labels.includes(label)) ?? false;
       // ALTER COLUMN … USING can give new values of the same type.
       const mayBeRecomputed = isRewritten && before?.version !== now.version;
-      const isSame = before?.number === now.number && before.nativeType === now.nativeType;
-      if (isRelabelled || openType) this.skippedColumns.add(name);
-      if (isRelabelled || mayBeRecomputed || !isSame) this.noteChangedColumn(name);
+      const isSameColumn = before?.number === now.number;
+      const isSameType = before?.nativeType === now.nativeType;
+      if (isSameColumn && !isSameType && survivesRetyping(stored, before, column)) this.widenedColumns.add(name);
+      // An enum's old label is the last value of a row that has been deleted. Only the server can read one in a list.
+      const isLabelWanted = this.keepsDeletedRows && column.type.type === 'text';
+      if ((isRelabelled && !isLabelWanted) || openType) this.skippedColumns.add(name);
+      const keepsValues = isSameColumn && (isSameType || this.widenedColumns.has(name));
+      if (keepsValues && !isRelabelled && !mayBeRecomputed) continue;
+      // A table that only mirrors its source can take any type, since its rows are read again anyway.
+      const hasNewType =
+        this.toldTypes.has(name) && (openType || !isDeepStrictEqual(this.toldTypes.get(name), column.type));
+      if (hasNewType && !this.keepsDeletedRows) this.replace(`its column "${name}" has another type`);
+      else this.noteChangedColumn(name);
     }
   }
 }

@@ -1,6 +1,5 @@
 // The log has values as the server prints them. These become the very values that a snapshot gives.
-import { createArrowReaders, PipelineError, systemErrorCode, type ColumnType } from '@millrace/connector';
-import { createBatch } from '../batches.js';
+import { PipelineError, rawJson, systemErrorCode, type ColumnType } from '@millrace/connector';
 import type { PgConnection } from '../postgres/connection.js';
 import { dialect } from '../postgres/dialect.js';
 import { OID } from '../postgres/types.js';
@@ -58,7 +57,7 @@ function parseNumeric(text: string, type: ColumnType): string | number {
 }
 
 /** Gives `undefined` for a column that `convertInBulk` must take. */
-export function createParser({ type, baseOid }: CapturedColumn): ParseText | undefined {
+export function createParser({ type, baseOid }: Pick<CapturedColumn, 'type' | 'baseOid'>): ParseText | undefined {
   switch (type.type) {
     case 'bool':
       return (text) => text === 't';
@@ -114,19 +113,6 @@ export async function selectFromTexts(
   }
 }
 
-/** Reads JSON as a snapshot's batch is read, which keeps every digit, and JSON's own null. */
-function parseJsonTexts(column: CapturedColumn, texts: readonly string[]): unknown[] {
-  const valueOffsets = new Int32Array(texts.length + 1);
-  let end = 0;
-  for (const [index, text] of texts.entries()) {
-    end += Buffer.byteLength(text);
-    valueOffsets[index + 1] = end;
-  }
-  const buffers = { nullCount: 0, data: Buffer.from(texts.join('')), valueOffsets };
-  const [read] = createArrowReaders(createBatch([column], texts.length, [buffers]), true);
-  return texts.map((_, row) => read?.(row));
-}
-
 /** Converts JSON, and the types whose text only the server can read: arrays, composite types and money. */
 export async function convertInBulk(
   control: PgConnection,
@@ -135,5 +121,5 @@ export async function convertInBulk(
   texts: readonly string[],
 ): Promise<unknown[]> {
   const converted = isReadByServer(column) ? await selectFromTexts(control, relation, column, texts) : texts;
-  return column.type.type === 'json' ? parseJsonTexts(column, converted) : [...converted];
+  return column.type.type === 'json' ? converted.map(rawJson) : [...converted];
 }

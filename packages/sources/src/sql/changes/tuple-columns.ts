@@ -1,7 +1,9 @@
 // Gathers whole tuples into Arrow's columns, with no object for a row or a value.
 import type { RecordBatch } from 'apache-arrow';
-import { createBatch, respellJson, type ArrowColumnBuffers } from '../batches.js';
+import { createBatch, type ArrowColumnBuffers } from '../batches.js';
 import type { PgConnection } from '../postgres/connection.js';
+import { hasLoneSurrogate } from '../postgres/copy-pages.js';
+import { OID } from '../postgres/types.js';
 import type { TableRelation } from '../session.js';
 import type { CapturedColumn } from './captured-tables.js';
 import { NULL_VALUE, UNCHANGED_VALUE, type TupleSpans } from './pgoutput.js';
@@ -66,6 +68,7 @@ class ColumnBuilder {
     this.isValid[row] = 1;
     if (format) return format.write(bytes, start, end, this.view, row * format.width);
 
+    if (this.column.baseOid === OID.json && hasLoneSurrogate(bytes.subarray(start, end))) return false;
     let at = offsets[row]!;
     if (at + end - start > this.data.length) this.data = enlarge(this.data, at * 2 + end - start);
     const { data } = this;
@@ -139,6 +142,6 @@ export class TupleColumns {
     for (const builder of builders.filter(({ column }) => isReadByServer(column)))
       await builder.convert(rows, (texts) => selectFromTexts(control, relation, builder.column, texts));
     const buffers = builders.map((builder) => builder.finish(rows));
-    return respellJson(createBatch(this.columns, rows, buffers));
+    return createBatch(this.columns, rows, buffers);
   }
 }

@@ -1,6 +1,7 @@
 // Turns a binary COPY into Arrow batches, and those into pages.
 import {
   createArrowReaders,
+  escapesLoneSurrogate,
   pageLimits,
   type ColumnType,
   type ReadContext,
@@ -47,13 +48,10 @@ export async function* copyBatches(
   for await (const block of blocks) yield decodeBlock(block, columns);
 }
 
-const ESCAPED_BACKSLASH_OR_PAIR = /\\\\|\\ud[89ab]..\\ud[c-f]../gi;
-
 /** The type `json`, unlike `jsonb`, takes an escape for half of a surrogate pair, which destinations refuse. */
-function hasLoneSurrogate(values: Uint8Array): boolean {
+export function hasLoneSurrogate(values: Uint8Array): boolean {
   const bytes = Buffer.from(values.buffer, values.byteOffset, values.length);
-  if (!bytes.includes('\\u')) return false;
-  return /\\ud[89a-f]/i.test(bytes.toString('latin1').replace(ESCAPED_BACKSLASH_OR_PAIR, ' '));
+  return bytes.includes('\\u') && escapesLoneSurrogate(bytes.toString('latin1'));
 }
 
 /** A batch must go as rows if one of its values needs a variant column or makes a bad row. */
