@@ -134,10 +134,33 @@ test('a mask and marked deletes apply, also to a hashed _id', async () => {
   ]);
   expect(Object.values(rows[1]!)).not.toContain('555');
   await things.drop();
+  await things.insertOne({ _id: 2, n: 2 });
   await load();
-  expect(await pipe.query('SELECT count(*) AS kept, count(_mr_deleted_at) AS marked FROM things')).toEqual([
-    { kept: 2, marked: 2 },
+  expect(await pipe.query('SELECT n, _mr_deleted_at IS NULL AS live FROM things ORDER BY n')).toEqual([
+    { n: 1, live: false },
+    { n: 2, live: true },
   ]);
+});
+
+test('scd2 asks for post-images, and then keeps a version for each change', async () => {
+  const { db, things, load, pipe, list, source } = database({ changes: true, defaults: { writeDisposition: 'scd2' } });
+  await things.insertMany(numbered(2));
+  await expect(load()).rejects.toThrow('{ collMod: "things", changeStreamPreAndPostImages: { enabled: true } }');
+  await db.command({ collMod: 'things', ...POST_IMAGES });
+  await load();
+  for (const n of [1, 2]) await things.updateMany({}, { $set: { n } });
+  await things.deleteOne({ _id: 2 });
+  await load();
+  expect(await list('SELECT n FROM things ORDER BY _id, _mr_valid_from')).toEqual([0, 1, 2, 0, 1, 2]);
+  expect(await pipe.query('SELECT _id, n FROM things WHERE _mr_valid_to IS NULL')).toEqual([{ _id: 1, n: 2 }]);
+
+  await db.command({ collMod: 'things', changeStreamPreAndPostImages: { enabled: false } });
+  await things.updateMany({}, { $set: { n: 3 } });
+  await db.command({ collMod: 'things', ...POST_IMAGES });
+  for (const n of [4, 5]) await things.updateMany({}, { $set: { n } });
+  expect((await load()).warnings).toMatchObject([{ message: expect.stringContaining('no post-image') }]);
+  expect(await list('SELECT n FROM things WHERE _id = 1 ORDER BY _mr_valid_from')).toEqual([0, 1, 2, 5]);
+  expect(await pipe.verify(source())).toMatchObject({ matches: true });
 });
 
 test('drops, renames and new collections are followed', async () => {

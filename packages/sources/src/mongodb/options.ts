@@ -55,6 +55,7 @@ const CHANGE_OPTIONS = [
   'columns',
   'mask',
   'deletes',
+  'writeDisposition',
   'maxTableNesting',
   'schemaContract',
   'partitionBy',
@@ -65,7 +66,10 @@ const SHARED_CHANGE_OPTIONS = ['onBadRow', 'maxBadRows', 'after'];
 
 function checkGoesWithChanges(subject: string, options: MongodbCollectionOptions, extra: readonly string[]): void {
   const isRefused = ([name, value]: [string, unknown]): boolean =>
-    value !== undefined && (![...CHANGE_OPTIONS, ...extra].includes(name) || typeof value === 'function');
+    value !== undefined &&
+    (![...CHANGE_OPTIONS, ...extra].includes(name) ||
+      typeof value === 'function' ||
+      (name === 'writeDisposition' && value !== 'merge' && value !== 'scd2'));
   const [name] = Object.entries(options).find(isRefused) ?? [];
   if (name === undefined) return;
   const advice = SHARED_CHANGE_OPTIONS.includes(name)

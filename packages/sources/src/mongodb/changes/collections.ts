@@ -47,6 +47,18 @@ const LEAVE_OUT = 'Leave it out, and load it with another mongodb(), without "ch
 
 const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', problem);
 
+/** A history needs each version of a document, and only an event's post-image has that. */
+function checkHistory({ name, options }: CollectionInfo, hasFilter: boolean, { database }: MongoAddress): void {
+  if (hasFilter)
+    throw refuse(`With "changes", "${name}" cannot have both a "filter" and writeDisposition: 'scd2'. Remove one.`);
+  if (options?.['changeStreamPreAndPostImages']?.enabled) return;
+  throw refuse(
+    `writeDisposition: 'scd2' needs the server to keep each version of the documents of "${name}". ` +
+      `Have an administrator run: db.getSiblingDB(${JSON.stringify(database)}).runCommand(` +
+      `{ collMod: ${JSON.stringify(name)}, changeStreamPreAndPostImages: { enabled: true } })`,
+  );
+}
+
 export class CollectionFinder {
   /** By UUID, the collections that are known to have `_id`s other than integers. */
   private readonly withTextIds = new Set<string>();
@@ -90,7 +102,7 @@ export class CollectionFinder {
   }
 
   private async describe(name: string, info: CollectionInfo | undefined): Promise<CapturedCollection> {
-    const { defaults, named, source } = this.request;
+    const { address, defaults, named, source } = this.request;
     if (info && info.type !== 'collection')
       throw refuse(`"${name}" is a view or a time series, which has no change stream. ${LEAVE_OUT}`);
     const options = withDefaults(defaults, named?.get(name) ?? {});
@@ -108,6 +120,8 @@ export class CollectionFinder {
     const { mask, deletes = 'remove', maxTableNesting, schemaContract, partitionBy, clusterBy } = options;
     const columns = uuid !== null && this.withTextIds.has(uuid) ? withTextIds(options.columns) : options.columns;
     const filterHash = this.hashFilter(name, options);
+    const hasHistory = options.writeDisposition === 'scd2';
+    if (hasHistory && info) checkHistory(info, filterHash !== null, address);
     return {
       name,
       isMasked: mask !== undefined,
@@ -115,6 +129,7 @@ export class CollectionFinder {
       definition: {
         name: table,
         primaryKey: KEY_PATHS,
+        ...(hasHistory && { writeDisposition: 'scd2' }),
         // The engine checks which of a column's options a change log takes.
         columns: columns as ChangeTable['columns'],
         mask,

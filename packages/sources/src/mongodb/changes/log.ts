@@ -8,11 +8,7 @@ import { lacksEvent, readEvents, type ChangeEvent } from './events.js';
 import { Reading, scanCollection, type LogPosition, type LogServices } from './reading.js';
 import { lostPosition, readServerState, toSeconds, type ClusterTime, type ServerState } from './server.js';
 
-/** Under `follow()`, how often the position moves while only other collections change. */
-const IDLE_CHECKPOINT_SECONDS = 30;
-
 class MongoChangeLog implements ChangeLog<LogPosition> {
-  private hasRead = false;
   /** The server's process whose history is known to have the position. The driver reconnects without a word. */
   private checkedProcessId: string | undefined;
 
@@ -21,14 +17,7 @@ class MongoChangeLog implements ChangeLog<LogPosition> {
   async *read(position: LogPosition | undefined): AsyncGenerator<ChangePage<LogPosition>> {
     try {
       const { replicaSet } = await this.checkServer(position);
-      const reading = new Reading(this.services, replicaSet, position);
-      yield* reading.read();
-      const reached = reading.position;
-      const idleSeconds = toSeconds(BigInt(reached.time) - BigInt(position?.time ?? 0));
-      // The position moves even without changes, since the server discards the oldest part of its oplog.
-      const isDue = !this.hasRead || reading.hasNews || idleSeconds >= IDLE_CHECKPOINT_SECONDS;
-      this.hasRead = true;
-      if (isDue) yield { operation: 'checkpoint', position: reached };
+      yield* new Reading(this.services, replicaSet, position).read();
     } catch (error) {
       throw await this.explain(error);
     }

@@ -9,7 +9,7 @@ import { ChangeBuffer } from './change-buffer.js';
 import type { CapturedCollection, CollectionFinder, TableRecord } from './collections.js';
 import { checkCanWatch, readEvents, type DocumentEvent } from './events.js';
 import { lookUp, type WantedDocuments } from './lookup.js';
-import { afterTime, findDocuments, lostPosition, readServerState, type ClusterTime } from './server.js';
+import { afterTime, findDocuments, lostPosition, readServerState, toSeconds, type ClusterTime } from './server.js';
 import { isExchanged, planSnapshot, type SnapshotKind } from './snapshot-plan.js';
 
 export interface LogPosition {
@@ -44,10 +44,10 @@ export async function* scanCollection(
 }
 
 export class Reading {
-  /** Whether it has read an event or a collection. */
-  hasNews = false;
   private reached: ClusterTime;
   private target: ClusterTime = 0n;
+  /** When the target was asked for. */
+  private targetDate = new Date();
   private lastEventTime: string | undefined;
   private records: readonly TableRecord[];
   private collections: readonly CapturedCollection[] = [];
@@ -57,6 +57,8 @@ export class Reading {
   private readonly everDropped = new Set<string>();
   private readonly dropped = new Set<string>();
   private readonly scanned = new Set<string>();
+  /** The collections with a history that has been given a document of the target's time. */
+  private readonly skippedAhead = new Set<string>();
 
   constructor(
     private readonly services: LogServices,
@@ -68,12 +70,7 @@ export class Reading {
     this.records = start?.tables ?? [];
   }
 
-  get position(): LogPosition {
-    const { reached, lastEventTime, replicaSet, records } = this;
-    return { time: String(reached), ...(lastEventTime && { lastEventTime }), replicaSet, tables: records };
-  }
-
-  /** Gives the changes up to now. The caller gives the last checkpoint. */
+  /** Gives the changes up to now. The position moves even without any, since the server discards its oldest oplog. */
   async *read(): Pages {
     for (let round = 0; round < MAX_SNAPSHOT_ROUNDS; round++) {
       await this.findCollections();
@@ -82,7 +79,8 @@ export class Reading {
         this.reached = this.target;
       }
       while (this.reached < this.target) yield* this.applyEvents();
-      if (!(yield* this.takeSnapshots())) return;
+      const hasScanned = yield* this.takeSnapshots();
+      if (!hasScanned) return yield this.checkpoint(this.targetDate);
     }
     throw new PipelineError(
       'SOURCE_FAILED',
@@ -90,12 +88,23 @@ export class Reading {
     );
   }
 
+  private checkpoint(time: Date): ChangePage<LogPosition> {
+    const { reached, lastEventTime, replicaSet, records } = this;
+    const position = { time: String(reached), ...(lastEventTime && { lastEventTime }), replicaSet, tables: records };
+    return { operation: 'checkpoint', position, time };
+  }
+
+  private async moveTarget(): Promise<void> {
+    this.targetDate = new Date();
+    this.target = (await readServerState(this.services.connection)).time;
+  }
+
   private findRecord({ record }: CapturedCollection): TableRecord | undefined {
     return this.records.find(({ table }) => this.services.finder.isSameTable(table, record.table));
   }
 
   private async findCollections(): Promise<void> {
-    const { connection, finder } = this.services;
+    const { finder } = this.services;
     const earlier = new Map(this.collections.map(({ name, definition }) => [name, definition]));
     // A table has one definition within a commit.
     this.collections = (await finder.find(this.records)).map((collection) => ({
@@ -103,7 +112,7 @@ export class Reading {
       definition: earlier.get(collection.name) ?? collection.definition,
     }));
     // The time is read second, so that the events up to it explain all that the list shows.
-    this.target = (await readServerState(connection)).time;
+    await this.moveTarget();
     const followed = new Set(this.collections.map((collection) => this.findRecord(collection)));
     this.records = this.records.map((record) => (followed.has(record) ? record : { ...record, isUnread: true }));
     const isCurrent = (collection: CapturedCollection): boolean =>
@@ -117,9 +126,9 @@ export class Reading {
     return stored !== undefined && !stored.isUnread && stored.uuid !== null && stored.collection === collection.name;
   }
 
-  /** Only the server can apply a filter. An event's own document may be older than the one that a scan has given. */
+  /** Only the server can apply a filter. An event's own document may be older than one that has been given. */
   private takesImages({ name, filter }: CapturedCollection): boolean {
-    return filter === undefined && !this.scanned.has(name);
+    return filter === undefined && !this.scanned.has(name) && !this.skippedAhead.has(name);
   }
 
   private async *applyEvents(): Pages {
@@ -134,12 +143,11 @@ export class Reading {
       for (const event of events) {
         if (isCheckpointDue && this.isInStep && event.time > this.reached) {
           yield* this.flush(buffer);
-          yield { operation: 'checkpoint', position: this.position };
+          yield this.checkpoint(new Date(toSeconds(this.reached) * 1000));
           isCheckpointDue = false;
         }
         this.reached = event.time;
         this.lastEventTime = String(event.time);
-        this.hasNews = true;
         if (event.kind === 'collections') this.noteDropped(event.names);
         else this.gather(event, byName.get(event.collection), buffer);
         if (!buffer.isFull) continue;
@@ -163,6 +171,13 @@ export class Reading {
     if (!collection) return;
     const isComplete = this.takesImages(collection) && (event.kind === 'delete' || event.image !== undefined);
     if (isComplete) return buffer.add(collection, event);
+    const { name, definition } = collection;
+    if (definition.writeDisposition === 'scd2' && this.takesImages(collection)) {
+      this.skippedAhead.add(name);
+      this.services.context.report.warn(
+        `The server has no post-image of a change to "${name}", so the history goes straight to the latest versions.`,
+      );
+    }
     this.isInStep = false;
     buffer.addLookup(collection, event);
   }
@@ -181,7 +196,7 @@ export class Reading {
         return yield* lookUp(connection, collection, { wanted, time: this.target }, context);
       } catch (error) {
         if (!hasCode(error, SERVER_ERRORS.snapshotTooOld, SERVER_ERRORS.snapshotUnavailable)) throw error;
-        this.target = (await readServerState(connection)).time;
+        await this.moveTarget();
       }
     }
     throw new PipelineError(
@@ -208,13 +223,13 @@ export class Reading {
       this.records = stored ? this.records.map((each) => (each === stored ? record : each)) : [...this.records, record];
       if (!kind) continue;
       this.isInStep = false;
-      this.hasNews = true;
       this.dropped.delete(name);
       this.scanned.add(name);
       if (kind === 'replace') yield { operation: 'truncate', table };
       if (record.uuid === null) {
-        const fate = table.deletes === 'remove' ? 'is now empty' : 'keeps its rows';
-        this.services.context.report.warn(`The collection "${name}" was dropped or renamed. Its table ${fate}.`);
+        this.services.context.report.warn(
+          `The collection "${name}" was dropped or renamed, so all its documents count as deleted.`,
+        );
         continue;
       }
       for await (const rows of scanCollection(this.services, collection, this.reached))
