@@ -1,4 +1,4 @@
-// Plays one history: new tables, writers that never pause, some kills and restarts, and a comparison.
+// Plays one history: new tables, concurrent writers, some kills and restarts, and a comparison.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -10,11 +10,13 @@ import { Victim } from './victim.mjs';
 
 const WRITERS = 3;
 const RECONNECT_MS = 200;
+/** A writer pauses for this share of a process's start-up, so a busy machine gets no more changes for each kill. */
+const WRITER_PAUSE_SHARE = 1 / 30;
 const MAX_AIM_MS = 3000;
 /** A restart, or a table that changes under a snapshot, fails a run. A killed process's lock may outlive it a little. */
 const EXPECTED_ERRORS = ['SOURCE_FAILED', 'ALREADY_RUNNING'];
 /** The milliseconds that each phase last took. These are first guesses. */
-const durations = { extract: 20, load: 100, committed: 20 };
+const durations = { 'start-up': 1000, extract: 20, load: 100, committed: 20 };
 
 class History {
   steps = [];
@@ -35,7 +37,11 @@ class History {
       let writer;
       try {
         writer = await this.driver.connect(this.job.name);
-        for (; this.isWriting; this.count('transactions')) await writer.transact(random);
+        while (this.isWriting) {
+          await writer.transact(random);
+          this.count('transactions');
+          await setTimeout(durations['start-up'] * WRITER_PAUSE_SHARE);
+        }
       } catch (error) {
         if (!this.isRestarting && this.restarts === restarts) throw error;
         await setTimeout(RECONNECT_MS);

@@ -2,7 +2,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { server } from '../../services/support/servers.mjs';
 
-const READ_PAUSE_MS = 20;
+const READ_PAUSE_MS = 40;
 const MISSING_TABLE = '42P01';
 const MAX_LISTED = 20;
 

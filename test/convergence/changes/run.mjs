@@ -32,6 +32,10 @@ if (!DRIVER_NAMES.includes(driverName) || !TARGET_NAMES.includes(targetName) || 
 const counts = {};
 const count = (what, number = 1) => void (counts[what] = (counts[what] ?? 0) + number);
 let failures = 0;
+// A script that is interrupted still says how far it came.
+process.once('exit', () => {
+  for (const what of Object.keys(counts).sort()) console.log(`${String(counts[what]).padStart(8)} ${what}`);
+});
 
 // The servers are always this script's own, since it restarts one.
 const driver = await loadDriver(driverName);
@@ -48,5 +52,4 @@ try {
   await servers.stop();
 }
 
-for (const what of Object.keys(counts).sort()) console.log(`${String(counts[what]).padStart(8)} ${what}`);
 process.exitCode = failures === 0 ? 0 : 1;

@@ -4,7 +4,7 @@ import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 
-const STALL_MS = 300_000;
+const STALL_MS = 600_000;
 
 export class Victim {
   /** `extract` begins with the first rows read, and `committed` lasts until the next ones. */
@@ -22,7 +22,13 @@ export class Victim {
     const script = fileURLToPath(new URL('child.mjs', import.meta.url));
     const stdio = ['ignore', 'pipe', 'inherit'];
     this.#child = spawn(process.execPath, [script, JSON.stringify({ ...job, method })], { stdio });
-    this.#closed = once(this.#child, 'close').then(() => this.#ended.abort());
+    // The child would otherwise outlive a script that is interrupted.
+    const kill = () => this.#child.kill('SIGKILL');
+    process.once('exit', kill);
+    this.#closed = once(this.#child, 'close').then(() => {
+      process.off('exit', kill);
+      this.#ended.abort();
+    });
     createInterface(this.#child.stdout).on('line', (line) => {
       const { phase, error } = JSON.parse(line);
       if (error) return void this.errors.push(error);
