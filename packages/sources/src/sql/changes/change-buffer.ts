@@ -53,7 +53,8 @@ function keepsKey({ bytes, oldAt }: RowMessage, keyCells: readonly Cell[]): bool
 /** One table's changes since the buffer was last emptied. */
 class TableBuffer {
   private readonly pages: (OpenBatch | Truncation)[] = [];
-  private lastBatchRows = 0;
+  /** A guess at the size of its next batch. */
+  lastBatchRows = 0;
   /** By column, the rows that still hold its text. */
   private readonly unconverted = new Map<CapturedColumn, Row[]>();
   private readonly layouts = new WeakMap<RelationMessage, TupleLayout>();
@@ -176,7 +177,8 @@ export class ChangeBuffer {
   private bytes = 0;
   /** By a leaf's id. The changes of any other relation are not wanted, or are in the snapshot. */
   private readonly tables = new Map<number, TableBuffer>();
-  private readonly changed = new Set<TableBuffer>();
+  private changed = new Set<TableBuffer>();
+  private changedBefore = new Set<TableBuffer>();
   private readonly limits: ReturnType<typeof pageLimits>;
 
   constructor(
@@ -214,7 +216,10 @@ export class ChangeBuffer {
 
   async *take(): AsyncGenerator<ChangeBatch | Truncation> {
     for (const table of this.changed) yield* await table.take(this.control);
-    this.changed.clear();
+    // Only the last page's tables keep their guesses, so that all the room made in advance is about one page's.
+    for (const table of this.changedBefore) if (!this.changed.has(table)) table.lastBatchRows = 0;
+    this.changedBefore = this.changed;
+    this.changed = new Set();
     this.rows = 0;
     this.bytes = 0;
   }
