@@ -11,6 +11,8 @@ const BYTES_PER_COLUMN = 0.125 * MIB;
  * count it all.
  */
 const ROW_GROUP_COPIES = 6;
+/** Heavy rows make buffers that double as they grow, and whose memory is slow to come back. */
+const HEAVY_ROW_GROUP_COPIES = 12;
 /** A file's footer stays in memory until the file ends. It has about this much for each column of each row group. */
 const FOOTER_BYTES_PER_CHUNK = 1024;
 /** The share of the memory that the footers of open files may take. */
@@ -61,8 +63,9 @@ export class ExportSizing {
     // A thread needs a fixed amount of memory, and more for each row of its row group.
     const writingBytes = this.sorts ? this.memoryBytes / 2 : this.memoryBytes;
     const fixedBytes = BYTES_PER_THREAD + rows.columnCount * BYTES_PER_COLUMN;
-    const bytesPerRow = rows.rowBytes * ROW_GROUP_COPIES;
     const areHeavy = rows.heavyBytes !== undefined || rows.rowBytes > splitBudget(settings).heavyRow;
+    const copies = rows.rowBytes > splitBudget(settings).heavyRow ? HEAVY_ROW_GROUP_COPIES : ROW_GROUP_COPIES;
+    const bytesPerRow = rows.rowBytes * copies;
     // One thread keeps the rows in order, and a second has nothing to do for a single row group.
     const wantedThreads = rows.rowCount <= DEFAULT_ROW_GROUP_ROWS || areHeavy ? 1 : settings.loadWorkers;
     const fittingThreads = Math.floor(writingBytes / (fixedBytes + 3 * VECTOR_ROWS * bytesPerRow));

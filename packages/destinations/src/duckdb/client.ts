@@ -113,14 +113,20 @@ export class DuckDBClient implements DestinationClient {
   }
 
   async commit(load: Load, signal: AbortSignal): Promise<void> {
-    const { database, settings } = this;
+    const { database, drafts, settings } = this;
     const matchesRows = load.writes.some(({ disposition }) => disposition === 'merge' || disposition === 'scd2');
+    const attempt = (drafted: readonly Write[]): Promise<void> => {
+      const sizing = sizeLoad(load.writes.flatMap(tablesAndKeySets), matchesRows, settings);
+      return database.withSizing(sizing, load.spillBytes, () => this.draftAndPublish(load, drafted, signal));
+    };
     try {
-      await database.exclusively(() => {
-        const sizing = sizeLoad(load.writes.flatMap(tablesAndKeySets), matchesRows, settings);
-        // The work is tried again only if memory has run short.
-        let attempts = 0;
-        return database.withSizing(sizing, load.spillBytes, () => this.draftAndPublish(load, attempts++ > 0, signal));
+      await database.exclusively(async () => {
+        const drafted = await drafts.pickWrites(load.writes, false);
+        await attempt(drafted).catch(async (error: unknown) => {
+          const more = isOutOfMemory(error) ? await drafts.pickWrites(load.writes, true) : [];
+          if (more.length <= drafted.length) throw error;
+          return attempt(more);
+        });
       });
     } catch (error) {
       throw isOutOfMemory(error) ? explainWriteError('commit the load', error, settings, database) : error;
@@ -164,9 +170,8 @@ export class DuckDBClient implements DestinationClient {
     await this.release();
   }
 
-  private async draftAndPublish(load: Load, hasRunShort: boolean, signal: AbortSignal): Promise<void> {
+  private async draftAndPublish(load: Load, drafted: readonly Write[], signal: AbortSignal): Promise<void> {
     const { dataset, drafts, records } = this;
-    const drafted = await drafts.pickWrites(load.writes, hasRunShort);
     const publish = (): Promise<void> =>
       dataset.transaction(() => this.interruptibly(signal, () => this.publish(load, drafted, signal)));
     if (drafted.length === 0) return publish();

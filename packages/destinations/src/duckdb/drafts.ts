@@ -38,6 +38,17 @@ async function outgrowsTransaction({ tables }: Write, budget: Budget): Promise<b
   return heldBytes * HEAVY_COPIES > budget.duckDB;
 }
 
+/**
+ * Whether a table's rows come in several pieces. Committing those one by one also helps light rows: DuckDB holds each
+ * block that it could not fill until the commit, and with many text columns that may be nearly all of them.
+ */
+async function hasPieces({ tables }: Write): Promise<boolean> {
+  for (const table of tables) {
+    for await (const { rowCount } of table.pieces?.() ?? []) if (rowCount < table.rowCount) return true;
+  }
+  return false;
+}
+
 /** A dataset in which each table's name stands for its draft. */
 class DraftDataset extends DuckDBDataset {
   override table(name: string): string {
@@ -70,12 +81,12 @@ export class Drafts {
     this.drafts = new DraftDataset(dataset.connection, dataset.database, dataset.name);
   }
 
-  /** Picks the writes that need drafts. If memory `hasRunShort`, that is all those with heavy rows. */
+  /** Picks the writes that need drafts. If memory `hasRunShort`, that is also all those that come in pieces. */
   async pickWrites(writes: readonly Write[], hasRunShort: boolean): Promise<Write[]> {
     const picked: Write[] = [];
     for (const write of writes) {
-      if (!this.dataset.database.isBudgeted || !write.tables.some(({ heavyBytes }) => heavyBytes)) continue;
-      const isTooLarge = hasRunShort || (await outgrowsTransaction(write, this.budget));
+      if (!this.dataset.database.isBudgeted) continue;
+      const isTooLarge = (await outgrowsTransaction(write, this.budget)) || (hasRunShort && (await hasPieces(write)));
       if (isTooLarge && !(await this.hasTriggers(write))) picked.push(write);
     }
     return picked;

@@ -163,8 +163,7 @@ export class OwnedDatabase extends DuckDBDatabase {
     } catch (error) {
       this.insertLimitBytes = undefined;
       const hadAll = sizing.memoryBytes === sizing.spareBytes && sizing.threads === 1;
-      // Heavy rows have drafts to fall back on, too.
-      if (!isOutOfMemory(error) || (hadAll && !sizing.hasHeavyRows)) throw error;
+      if (!isOutOfMemory(error) || hadAll) throw error;
       await this.configure(memoryLimitSql(sizing.spareBytes), 'SET threads = 1');
       return work();
     }
