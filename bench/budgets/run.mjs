@@ -3,6 +3,7 @@ import { Argument, Command } from 'commander';
 import { median } from '../measure.mjs';
 import { loadShapes } from './draws.mjs';
 import { loadIceberg } from './iceberg.mjs';
+import { recordChecks } from './records.mjs';
 import { DESTINATIONS, drawShape, HARD_SHAPES, MIB } from './shapes.mjs';
 import { inTemporaryFolder, watch, watchScript } from './watch.mjs';
 
@@ -35,6 +36,8 @@ function check(what, ratio, most) {
   if (!(ratio <= most)) process.exitCode = 1;
 }
 
+const options = {};
+
 async function checkShapes(shapes) {
   const { into, seeds, tsx } = options;
   const isWanted = ({ destination, seed, memoryMiB }) =>
@@ -43,6 +46,7 @@ async function checkShapes(shapes) {
 }
 
 const CHECKS = {
+  ...recordChecks(check, options),
   async wide() {
     const peaks = (
       await compare(
@@ -115,10 +119,10 @@ const command = new Command('npm run bench:budgets --')
   .option('--draws <count>', 'how many shapes to draw', Number, 200)
   .option('--from <seed>', 'the first seed', Number, 0)
   .option('--seeds <seeds...>', 'only the shapes with these seeds or names')
-  .option('--into <destinations...>', 'only the shapes for these destinations', DESTINATIONS)
+  .option('--into <destinations...>', 'only the loads into these destinations', DESTINATIONS)
   .option('--tsx', 'load the shapes under tsx, and only those with 512Mi or more')
   .parse();
-const options = command.opts();
+Object.assign(options, command.opts());
 
 for (const name of command.args.length > 0 ? command.args : Object.keys(CHECKS).filter((each) => each !== 'iceberg')) {
   console.log(name);

@@ -101,8 +101,10 @@ export interface DestinationClient extends Partial<QueryRunner> {
   readonly years?: Abilities['years'];
   /** @internal For a destination that commits in steps. */
   readonly unfinished?: UnfinishedLoads;
-  readSchemas(): Promise<Schema[]>;
-  readStates(): Promise<ResourceState[]>;
+  /** With `only`, which names root tables in lower case, the schemas of the others may be left out. */
+  readSchemas(only?: readonly string[]): Promise<Schema[]>;
+  /** With `only`, the states of other resources may be left out. */
+  readStates(only?: readonly ResourceId[]): Promise<ResourceState[]>;
   readSeen(resource: ResourceId): Promise<SeenEntry[]>;
   /** Gives the newest loads first. */
   readLoads(filter: LoadFilter): Promise<LoadRecord[]>;

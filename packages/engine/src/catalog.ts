@@ -32,6 +32,11 @@ export type CatalogSource = Pick<
   'readSchemas' | 'readStates' | 'readSeen' | 'readLoads' | 'describe'
 >;
 
+export interface StoredRecords {
+  readonly schemas: readonly Schema[];
+  readonly states: readonly ResourceState[];
+}
+
 /** What someone has taken away from a root table or its nested tables. */
 export interface Damage {
   readonly isRootMissing: boolean;
@@ -64,14 +69,20 @@ export class Catalog {
   }
 
   static async read(pipeline: string, client: CatalogSource, pending: readonly Manifest[]): Promise<Catalog> {
-    let states = await client.readStates();
+    const states = await client.readStates();
+    return Catalog.over({ states, schemas: await client.readSchemas() }, pipeline, client, pending);
+  }
+
+  /** Makes a catalog of schemas and states that have been read already. */
+  static over(stored: StoredRecords, pipeline: string, client: CatalogSource, pending: readonly Manifest[]): Catalog {
+    let { states } = stored;
     for (const { loadId, states: changes } of pending) {
       states = [
         ...states.filter((state) => !changes.some((change) => isSameResource(change, state))),
         ...changes.map((change) => ({ ...change, loadId })),
       ];
     }
-    return new Catalog(pipeline, client, pending, await client.readSchemas(), states);
+    return new Catalog(pipeline, client, pending, stored.schemas, states);
   }
 
   get hasPendingPackages(): boolean {

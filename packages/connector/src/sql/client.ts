@@ -87,12 +87,12 @@ export class SqlClient implements DestinationClient {
     }
   }
 
-  readSchemas(): Promise<Schema[]> {
-    return this.use('read the schemas', () => this.records.schemas());
+  readSchemas(only?: readonly string[]): Promise<Schema[]> {
+    return this.use('read the schemas', () => this.records.schemas(only));
   }
 
-  readStates(): Promise<ResourceState[]> {
-    return this.use('read the state', () => this.records.states());
+  readStates(only?: readonly ResourceId[]): Promise<ResourceState[]> {
+    return this.use('read the state', () => this.records.states(only));
   }
 
   readSeen(resource: ResourceId): Promise<SeenEntry[]> {
@@ -188,7 +188,6 @@ export class SqlClient implements DestinationClient {
       dataset: connection,
       records,
       openIncoming: (scratch) => new UploadedRows(connection, scratch, upload),
-      readSchemas: () => records.schemas(),
       removeStaged: (loadId) => this.currentStaging.remove(loadId),
       explainError: (action, error) => explainError(database, action, error),
     };

@@ -1,5 +1,5 @@
 // The statements of one commit, in their order. Every SQL destination runs them inside its own transaction.
-import type { Load, Schema, Write } from '@millrace/core';
+import type { Load, Write } from '@millrace/core';
 import { rootTable } from './columns.js';
 import type { SqlConnection } from './connection.js';
 import { migrateTable } from './ddl.js';
@@ -12,8 +12,6 @@ export interface PublishTarget {
   readonly dataset: SqlDataset & Pick<SqlConnection, 'lockDataset' | 'lockTables' | 'aroundWrite'>;
   readonly records: RecordTables;
   readonly openIncoming: OpenIncoming;
-  /** Gives the stored schemas, which a destination may have cached. */
-  readSchemas(): Promise<Schema[]>;
   /** Publishes a write that was applied ahead of the transaction, and tells whether this one was. */
   publishPrepared?(write: Write): Promise<boolean>;
   removeStaged(loadId: string): Promise<void>;
@@ -40,10 +38,11 @@ export async function publishLoad(load: Load, target: PublishTarget, signal: Abo
   // `records` are the `_mr_*` tables. The first load into a dataset makes them, and locks out others that would too.
   if (!(await records.exist())) await dataset.lockDataset?.();
   else if (await records.hasLoad(load.loadId)) return [];
-  await dataset.lockTables?.(load.writes.map((write) => rootTable(write).name));
-  checkSchemas(load.writes, await target.readSchemas());
+  const roots = load.writes.map((write) => rootTable(write).name);
+  await dataset.lockTables?.(roots);
+  checkSchemas(load.writes, await records.schemas(roots.map((root) => root.toLowerCase())));
 
-  const existing = await dataset.tableNames();
+  const existing = await dataset.tableNames(load.writes.flatMap(({ tables }) => tables.map(({ name }) => name)));
   const context: WriteContext = { dataset, openIncoming, existing, load, now: new Date() };
   await records.create();
   for (const write of load.writes) {

@@ -50,6 +50,11 @@ type LoadRow = Record<'load_id' | 'source' | 'resource' | 'committed_at' | 'tabl
   idempotency_key: string | null;
 };
 
+/** In a Turkish locale, `lower` alone would turn I into another letter. */
+const LOWER_TABLE_NAME = "lower(replace(table_name, 'I', 'i'))";
+
+const isAscii = (text: string): boolean => Buffer.byteLength(text) === text.length;
+
 /** Refuses writes that grew from a schema other than the stored one. */
 export function checkSchemas(writes: readonly Pick<Write, 'schema' | 'previous'>[], stored: readonly Schema[]): void {
   for (const { schema, previous } of writes) {
@@ -78,7 +83,7 @@ export class RecordTables {
   async exist(): Promise<boolean> {
     const { dataset } = this;
     if (this.foundVersion !== undefined) return true;
-    if (!(await dataset.tableNames()).has(dataset.dialect.foldName('_mr_format'))) return false;
+    if (!(await dataset.tableNames(['_mr_format'])).has(dataset.dialect.foldName('_mr_format'))) return false;
     const versions = await dataset.select<{ version: number }>(`SELECT version FROM ${this.table('_mr_format')}`);
     const version = Math.max(0, ...versions.map((row) => row.version));
     checkFormatVersion(`The dataset "${dataset.name}"`, version, FORMAT_VERSION);
@@ -100,22 +105,28 @@ export class RecordTables {
   }
 
   /** Leaves out a schema whose tables the user has all dropped. */
-  async schemas(): Promise<Schema[]> {
+  async schemas(only?: readonly string[]): Promise<Schema[]> {
     const { dataset } = this;
+    if (only?.length === 0) return [];
+    // A database may not put other letters in lower case as JavaScript does.
+    const roots = only?.every(isAscii) ? only : undefined;
     const rows = await this.select<{ schema: string }>(
-      () => `SELECT schema FROM ${this.table('_mr_schemas')} ORDER BY table_name`,
+      (bind) => `SELECT schema FROM ${this.table('_mr_schemas')}
+        ${roots ? `WHERE ${this.isAmong(LOWER_TABLE_NAME, roots, bind)}` : ''} ORDER BY table_name`,
     );
     if (rows.length === 0) return [];
-    const existing = await dataset.tableNames();
-    return rows
-      .map(({ schema }) => JSON.parse(schema) as Schema)
-      .filter(({ tables }) => tables.some(({ name }) => existing.has(dataset.dialect.foldName(name))));
+    const schemas = rows.map(({ schema }) => JSON.parse(schema) as Schema);
+    const existing = await dataset.tableNames(only && schemas.flatMap(({ tables }) => tables.map(({ name }) => name)));
+    return schemas.filter(({ tables }) => tables.some(({ name }) => existing.has(dataset.dialect.foldName(name))));
   }
 
-  async states(): Promise<ResourceState[]> {
+  async states(only?: readonly ResourceId[]): Promise<ResourceState[]> {
+    if (only?.length === 0) return [];
+    const names = only?.map(({ resource }) => resource);
     const rows = await this.select<Record<'source' | 'resource' | 'load_id' | 'state', string>>(
       (bind) => `SELECT source, resource, load_id, state FROM ${this.table('_mr_state')}
-        WHERE pipeline = ${bind(this.pipeline)} ORDER BY source, resource`,
+        WHERE pipeline = ${bind(this.pipeline)} ${names ? `AND ${this.isAmong('resource', names, bind)}` : ''}
+        ORDER BY source, resource`,
     );
     return rows.map(({ source, resource, load_id: loadId, state }) => ({ source, resource, loadId, state }));
   }
@@ -288,6 +299,12 @@ export class RecordTables {
 
   private isResource({ source, resource }: ResourceId, bind: Bind): string {
     return `pipeline = ${bind(this.pipeline)} AND source = ${bind(source)} AND resource = ${bind(resource)}`;
+  }
+
+  /** The list is sent as one parameter, since it may be long. */
+  private isAmong(value: string, texts: readonly string[], bind: Bind): string {
+    const list = bind(JSON.stringify(texts.map((text) => [text])));
+    return `${value} IN (${this.dataset.dialect.listRows(list, ['wanted'])})`;
   }
 
   private deleteResourceRows(table: RecordTableName, id: ResourceId): Promise<void> {

@@ -18,8 +18,11 @@ export interface SqlDataset extends SqlSession {
   create(): Promise<void>;
   /** The table's name in full, quoted. */
   table(name: string): string;
-  /** The folded names of the tables and views. Inside a commit it may tell what was there before. */
-  tableNames(): Promise<Set<string>>;
+  /**
+   * The folded names of the tables and views. Inside a commit it may tell what was there before. With `only`, the
+   * others may be left out.
+   */
+  tableNames(only?: readonly string[]): Promise<Set<string>>;
   /** The types of a table's columns as `dialect.typeName` spells them, by the column's folded name. */
   columnTypes(table: string): Promise<Map<string, string>>;
 

@@ -23,6 +23,7 @@ import { checkSchemas } from '../sql/records.js';
 import type { CommitLog } from './commit-log.js';
 import { StepwiseCompaction } from './compaction.js';
 import type { CommitAttempt, StepwiseTables } from './contract.js';
+import { ExistingTables } from './existing-tables.js';
 import { prepareError, StepFailure } from './failures.js';
 import type { IntentWriter, PreparedChange, ProposedChange } from './intent-writer.js';
 import { findLoads, prepareHistoryChange } from './load-history.js';
@@ -51,8 +52,7 @@ export class StepwiseClient<Step> implements DestinationClient {
   readonly dropColumns: DestinationClient['dropColumns'];
   readonly years: DestinationClient['years'];
   readonly compaction: DestinationClient['compaction'];
-  /** A run asks for the schemas several times for each load. Its commit looks at the tables afresh. */
-  private cachedSchemas: { readonly head: number; readonly schemas: Schema[] } | undefined;
+  private readonly existing: ExistingTables;
   /** The ids of the loads that this client has staged files for. */
   private readonly ownStagedLoads = new Set<string>();
 
@@ -66,6 +66,7 @@ export class StepwiseClient<Step> implements DestinationClient {
     this.datasets = tables.datasets?.bind(tables);
     this.dropColumns = tables.prepareColumnDrop && ((drop, signal) => this.commitColumnDrop(drop, signal));
     this.years = tables.years;
+    this.existing = new ExistingTables(tables);
     this.unfinished = new UnfinishedIntents(log, tables, writer);
     this.compaction = tables.compactor && new StepwiseCompaction(tables.compactor, writer);
     this.staging = {
@@ -78,11 +79,10 @@ export class StepwiseClient<Step> implements DestinationClient {
     };
   }
 
-  async readSchemas(): Promise<Schema[]> {
+  async readSchemas(only?: readonly string[]): Promise<Schema[]> {
     const { head, records } = await this.log.refresh();
-    if (this.options.access === 'read' || this.cachedSchemas?.head !== head)
-      this.cachedSchemas = { head, schemas: await this.withoutDropped(records.schemas) };
-    const schemas = structuredClone(this.cachedSchemas.schemas);
+    this.existing.forgetUnless(this.options.access === 'write' ? head : undefined);
+    const schemas = structuredClone(await this.existing.pickSchemas(records.schemas, only));
     return schemas.sort((a, b) => compareText(rootTableName(a), rootTableName(b)));
   }
 
@@ -117,7 +117,6 @@ export class StepwiseClient<Step> implements DestinationClient {
       check: (records) => this.checkSchemas(load, records),
       prepare: (id, records) => this.prepareLoad({ id, load, now: new Date(), signal }, records),
     };
-    this.cachedSchemas = undefined;
     await this.writer.checkNotBehind(loadId, resources, signal);
     try {
       await this.writer.commit(change, signal);
@@ -193,13 +192,6 @@ export class StepwiseClient<Step> implements DestinationClient {
     return loads.length > 0;
   }
 
-  /** Leaves out a schema whose tables the user has all dropped. */
-  private async withoutDropped(schemas: readonly Schema[]): Promise<Schema[]> {
-    if (schemas.length === 0) return [];
-    const existing = new Set((await this.tables.names()).map((name) => name.toLowerCase()));
-    return schemas.filter(({ tables }) => lowerCaseNames(tables).some((name) => existing.has(name)));
-  }
-
   private async commitColumnDrop(drop: ColumnDrop, signal: AbortSignal): Promise<void> {
     const tables = lowerCaseNames(drop.schema.tables);
     const change: ProposedChange<Step> = {
@@ -212,14 +204,13 @@ export class StepwiseClient<Step> implements DestinationClient {
         schemas: [drop.schema],
       }),
     };
-    this.cachedSchemas = undefined;
     await this.writer.commit(change, signal);
   }
 
   private async checkSchemas({ writes }: Load, records: DatasetRecords): Promise<void> {
     const roots = writes.flatMap(({ schema }) => (schema ? rootTableName(schema).toLowerCase() : []));
-    const stored = records.schemas.filter((schema) => roots.includes(rootTableName(schema).toLowerCase()));
-    checkSchemas(writes, await this.withoutDropped(stored));
+    this.existing.forgetUnless(undefined);
+    checkSchemas(writes, await this.existing.pickSchemas(records.schemas, roots));
   }
 
   private async prepareLoad(attempt: CommitAttempt, records: DatasetRecords): Promise<PreparedChange<Step>> {

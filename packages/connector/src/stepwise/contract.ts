@@ -97,8 +97,11 @@ export interface StagedFiles extends Pick<FileStaging, 'put' | 'get'> {
  */
 export interface StepwiseTables<Step>
   extends QueryRunner, Pick<DestinationClient, 'describe' | 'datasets' | 'years' | 'close'> {
-  /** Gives the names of the tables that exist. It should be cheap, unlike `describe`. */
-  names(): Promise<string[]>;
+  /**
+   * Gives the names of the tables that exist. It should be cheap, unlike `describe`. With `only`, the others may be
+   * left out.
+   */
+  names(only?: readonly string[]): Promise<string[]>;
   /**
    * Stages a write durably, where no reader sees it or its new columns. It may read the stored rows: if another load
    * changes these tables before the intent is recorded, the steps are thrown away. Whatever can fail permanently must

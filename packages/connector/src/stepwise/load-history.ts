@@ -92,7 +92,7 @@ export async function prepareHistoryChange(
   const merged: string[] = [];
   for (const { name, count = Infinity } of archives.toReversed()) {
     if (count > loads.length || count >= FULL_ARCHIVE_LOADS) break;
-    const archived = await attachments.get<StoredLoad[]>(name);
+    const archived = await attachments.getOften<StoredLoad[]>(name);
     loads = [...archived.filter(({ committedAt }) => committedAt >= change.pruneBefore), ...loads];
     merged.push(name);
   }
@@ -151,7 +151,7 @@ export async function findLoads(
   for (const archive of history.archives.toReversed()) {
     if (found.length >= filter.limit) break;
     if (!mayHaveMatch(archive, filter)) continue;
-    const archived = await attachments.get<StoredLoad[]>(archive.name);
+    const archived = await attachments.getOften<StoredLoad[]>(archive.name);
     found.push(...search(archived.filter(({ committedAt }) => committedAt >= history.prunedBefore)));
   }
   return found.slice(0, filter.limit);

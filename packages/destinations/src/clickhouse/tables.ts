@@ -45,8 +45,8 @@ async function listDatasets({ server }: ClickHouseDatabase): Promise<string[]> {
   return rows.map(({ database }) => database);
 }
 
-async function listUserTables(database: ClickHouseDatabase): Promise<string[]> {
-  const tables = await database.list('');
+async function listUserTables(database: ClickHouseDatabase, only?: readonly string[]): Promise<string[]> {
+  const tables = await database.list(only ?? '');
   return tables.map(({ name }) => name).filter((name) => !isWorkTable(name));
 }
 
@@ -70,7 +70,7 @@ export function openTables(
   const queries = new UserQueries(database, records);
   return {
     years: database.holdsWideTimes ? [1, 9999] : undefined,
-    names: () => listUserTables(database),
+    names: (only) => listUserTables(database, only),
     describe: (only) => describe(database, only),
     datasets: () => listDatasets(database),
     query: (sql, parameters) => queries.rows(sql, parameters),

@@ -96,12 +96,12 @@ export class DuckDBClient implements DestinationClient {
     }
   }
 
-  readSchemas(): Promise<Schema[]> {
-    return this.dataset.cached('schemas', () => this.records.schemas());
+  readSchemas(only?: readonly string[]): Promise<Schema[]> {
+    return this.records.schemas(only);
   }
 
-  readStates(): Promise<ResourceState[]> {
-    return this.dataset.cached('states', () => this.records.states());
+  readStates(only?: readonly ResourceId[]): Promise<ResourceState[]> {
+    return this.records.states(only);
   }
 
   readSeen(resource: ResourceId): Promise<SeenEntry[]> {
@@ -202,7 +202,6 @@ export class DuckDBClient implements DestinationClient {
         if (drafted.includes(write)) await this.drafts.swap(write);
         return drafted.includes(write);
       },
-      readSchemas: () => this.readSchemas(),
       removeStaged: (loadId) => this.stagingSchema.remove((stagedId) => stagedId === loadId),
       explainError: (action, error) => explainWriteError(action, error, this.settings, database),
     };

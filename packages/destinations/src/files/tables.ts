@@ -42,6 +42,12 @@ async function listTableNames(dataset: DatasetStore): Promise<string[]> {
   return names.filter((name) => name !== undefined);
 }
 
+/** Only a listing shows that a table is gone, so there is one unless all of these are found. */
+async function findTableNames(dataset: DatasetStore, only: readonly string[]): Promise<string[]> {
+  const versions = await Promise.all(only.map((name) => readLatestVersion(dataset, name)));
+  return versions.includes(undefined) ? listTableNames(dataset) : [...only];
+}
+
 function describeVersion(version: TableVersion): StoredTable {
   const columns = version.columns.map(({ name, types }) => {
     const [, type] = types.at(-1)!;
@@ -118,7 +124,7 @@ export function openFileTables(
   const { pipeline, settings } = options;
   const embedded = new EmbeddedQueries(options, records);
   return {
-    names: () => listTableNames(dataset),
+    names: (only) => (only ? findTableNames(dataset, only) : listTableNames(dataset)),
     describe: (only) => describeTables(dataset, only),
     datasets: () => listDatasets(dataset),
     query: (sql, parameters) => queryUntilStable(dataset, embedded, (queries) => queries.query(sql, parameters)),

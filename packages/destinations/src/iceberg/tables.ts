@@ -100,6 +100,11 @@ export function openDataset(
     catalogNames = listed;
     return [...catalogNames.keys()];
   };
+  // Only a listing shows that a table is gone, so there is one unless all of these are found.
+  const findNames = async (only: readonly string[]): Promise<string[]> => {
+    const found = (await loadTables(namespace, only)).filter(({ isPlaceholder }) => !isPlaceholder);
+    return found.length === only.length ? [...only] : names();
+  };
   const openTable = async (name: string): Promise<IcebergQueryTable> => {
     const table = await namespace.load(name, catalogNames.get(name) ?? name);
     if (!table) throw new PipelineError('QUERY_FAILED', `The Iceberg table "${name}" was dropped just now.`);
@@ -108,7 +113,7 @@ export function openDataset(
   const queries = new EmbeddedQueries(options, records);
   const tables: StepwiseTables<IcebergStep> = {
     ...queries.over({ name: dataset, listTables: names, openTable }),
-    names,
+    names: (only) => (only ? findNames(only) : names()),
     describe: (only) => describeTables(namespace, only),
     datasets: () => listDatasets(stores.catalog),
     async prepare(write, attempt) {

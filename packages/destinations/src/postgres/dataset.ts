@@ -4,6 +4,8 @@ import { parsePostgresType, POSTGRES_DIALECT } from './dialect.js';
 import type { PostgresSession } from './session.js';
 
 const IN_SCHEMA = 'relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)';
+/** An array of the catalog's own type for names lets the server use its index. */
+const IS_NAMED = 'relname = ANY (CAST(ARRAY(SELECT json_array_elements_text($2)) AS name[]))';
 const IS_TABLE_OR_VIEW = "relkind IN ('r', 'p', 'v', 'm', 'f')";
 const IS_USER_COLUMN = 'attnum > 0 AND NOT attisdropped';
 const COLUMN_TYPE = 'format_type(atttypid, atttypmod)';
@@ -36,8 +38,11 @@ export class PostgresDataset implements SqlDataset {
   }
 
   /** Includes indexes and sequences, since a table cannot have the name of one. */
-  async tableNames(): Promise<Set<string>> {
-    const rows = await this.select<{ relname: string }>(`SELECT relname FROM pg_class WHERE ${IN_SCHEMA}`, [this.name]);
+  async tableNames(only?: readonly string[]): Promise<Set<string>> {
+    const rows = await this.select<{ relname: string }>(
+      `SELECT relname FROM pg_class WHERE ${IN_SCHEMA} AND ${only ? IS_NAMED : 'true'}`,
+      only ? [this.name, JSON.stringify(only)] : [this.name],
+    );
     return new Set(rows.map(({ relname }) => relname));
   }
 
@@ -51,8 +56,7 @@ export class PostgresDataset implements SqlDataset {
   }
 
   async describeTables(only?: readonly string[]): Promise<StoredTable[]> {
-    // An array of the catalog's own type for names lets the server use its index.
-    const isWanted = only ? 'relname = ANY (CAST(ARRAY(SELECT json_array_elements_text($2)) AS name[]))' : 'true';
+    const isWanted = only ? IS_NAMED : 'true';
     const tables = await this.select<{ name: string; columns: [name: string, type: string][] }>(
       `SELECT relname AS name, json_agg(json_build_array(attname, ${COLUMN_TYPE}) ORDER BY attnum) AS columns
        FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid

@@ -17,6 +17,8 @@ import {
   isStaged,
   listParts,
   listRootTables,
+  listStateIds,
+  listWrittenRoots,
   countRowsByTable,
   type Manifest,
   type PackageState,
@@ -94,11 +96,11 @@ export async function findObsolete(
   if (await client.unfinished?.isGivenUp(loadId)) return 'superseded';
   if (idempotencyKey && (await client.readLoads({ source, resource, idempotencyKey, limit: 1 })).length > 0)
     return 'superseded';
-  const stored = await client.readStates();
+  const stored = await client.readStates(listStateIds(manifest));
   const isSuperseded =
     manifest.states.some((change) => !change.isOptional && isStale(change, stored)) ||
     (await isOldSnapshot(manifest, client)) ||
-    addsToLostRows(manifest, await client.readSchemas());
+    addsToLostRows(manifest, await client.readSchemas(listWrittenRoots(manifest)));
   return isSuperseded ? 'superseded' : undefined;
 }
 
@@ -107,10 +109,13 @@ async function commit(normalized: SealedPackage, session: LoadDependencies): Pro
   const { manifest } = normalized;
   const { loadId, source, resource, idempotencyKey, companions = [] } = manifest;
   // A state that the rows do not depend on is left out if another load has changed it since.
-  const stored = manifest.states.some(({ isOptional }) => isOptional) ? await client.readStates() : [];
+  const stored = manifest.states.some(({ isOptional }) => isOptional)
+    ? await client.readStates(listStateIds(manifest))
+    : [];
   const states = manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
+  const roots = listWrittenRoots(manifest);
   for (;;) {
-    const schemas = await client.readSchemas();
+    const schemas = await client.readSchemas(roots);
     if (addsToLostRows(manifest, schemas)) {
       const problem = 'A table of this load was dropped or emptied after its rows were read.';
       throw new PipelineError('SCHEMA_CONFLICT', `${problem} Run again to load that table from the beginning.`);
@@ -138,7 +143,7 @@ async function commit(normalized: SealedPackage, session: LoadDependencies): Pro
     } catch (error) {
       // If a pipeline that shares the table committed first, try again. Each such race has a winner, so the loop ends.
       const isConflict = error instanceof PipelineError && error.code === 'SCHEMA_CONFLICT';
-      if (isConflict && !isDeepStrictEqual(schemas, await client.readSchemas())) continue;
+      if (isConflict && !isDeepStrictEqual(schemas, await client.readSchemas(roots))) continue;
       // A source file that is being rewritten looks damaged. If one has changed, report that as the cause.
       await checkFiles(normalized);
       throw error;

@@ -60,7 +60,8 @@ export function checkRenames(unit: Unit, plan: TablePlan, catalog: Catalog, cont
   const table = fixedTableName(plan.spec, context)?.toLowerCase();
   // A "table" function may pick any table.
   const mayWrite = (name: string): boolean => table === undefined || name.toLowerCase() === table;
-  const writers = catalog.states.filter((state) =>
+  const candidates = catalog.states.filter((state) => table === undefined || catalog.hasRowsFrom(table, state));
+  const writers = candidates.filter((state) =>
     parseState(state).tables.some((name) => mayWrite(name) && catalog.hasRowsFrom(name, state)),
   );
   checkClassName(unit, plan, writers, context);

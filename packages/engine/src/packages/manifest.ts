@@ -161,6 +161,16 @@ export const countFileBytes = (manifest: Manifest): number =>
 export const listRootTables = ({ writes }: Manifest): string[] =>
   writes.map(({ schema }) => rootTableName(schema)).filter((name) => !name.startsWith('_mr_'));
 
+/** The root tables whose stored schemas a package builds on, in lower case. */
+export const listWrittenRoots = ({ writes }: Manifest): string[] =>
+  writes.flatMap(({ schema, formerTables = [] }) =>
+    [rootTableName(schema), ...formerTables].map((root) => root.toLowerCase()),
+  );
+
+/** The resources whose state a package changes. */
+export const listStateIds = ({ states }: Manifest): ResourceId[] =>
+  states.map(({ source, resource }) => ({ source, resource }));
+
 /** Pairs each table of a write with its parts. */
 export function listTableParts(write: Pick<PackageWrite, 'schema' | 'parts'>): [TableSchema, readonly Part[]][] {
   return write.schema.tables.map((table, index) => {

@@ -5,7 +5,7 @@ import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { schemasAfter } from '../catalog.js';
 import { withWriters } from '../ownership/writers.js';
-import { isStaged, listParts, type Manifest, type PackageWrite } from '../packages/manifest.js';
+import { isStaged, listParts, listWrittenRoots, type Manifest, type PackageWrite } from '../packages/manifest.js';
 import type { SealedPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
@@ -70,7 +70,9 @@ export function reconcilePackage(
   const { manifest, loadId } = extracted;
   return session.recorder.timed('normalize', manifest, loadId, async () => {
     await checkFiles(extracted);
-    const schemas = await withRetries(session, manifest.resource, () => session.client.readSchemas());
+    const schemas = await withRetries(session, manifest.resource, () =>
+      session.client.readSchemas(listWrittenRoots(manifest)),
+    );
     const writes = reconcileWrites(manifest, schemasAfter(schemas, waiting));
     return session.store.seal(extracted, { ...manifest, writes }, 'normalized');
   });

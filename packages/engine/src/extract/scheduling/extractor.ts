@@ -1,5 +1,6 @@
 import { commitsInPieces, rootTableName, splitBudget, type ResourceId, type Unit } from '@millrace/core';
-import { Catalog } from '../../catalog.js';
+import { CatalogReader } from '../../catalog-reader.js';
+import type { Catalog } from '../../catalog.js';
 import { UnsortedRowsError } from '../../incremental/cursor.js';
 import { listSpecs } from '../../lineage/table-plan.js';
 import { newLoadId } from '../../packages/load-id.js';
@@ -31,6 +32,7 @@ export class Extractor {
   current: Unit | undefined;
   private readonly running = new Map<Unit, RunningUnit>();
   private readonly allowance: PrefetchAllowance;
+  private readonly catalogs: CatalogReader;
 
   constructor(
     /** The units to extract. A worker of a distributed run is given only some of the run's. */
@@ -42,6 +44,7 @@ export class Extractor {
     private readonly commitsEachPackage: boolean,
   ) {
     this.allowance = { bytes: splitBudget(services.settings).prefetch };
+    this.catalogs = new CatalogReader(services, pending);
   }
 
   /**
@@ -51,9 +54,13 @@ export class Extractor {
   async *extractPackages(batch: readonly Unit[]): AsyncGenerator<SealedPackage> {
     this.current = batch[0];
     try {
-      const catalog = await this.readCatalog();
+      const catalog = await this.readCatalog(batch);
       const [first, ...others] = await this.selectUnits(batch, catalog);
-      if (first) yield* this.extractUntilDone([first, ...others], catalog);
+      if (!first) return;
+      for await (const sealed of this.extractUntilDone([first, ...others], catalog)) {
+        this.catalogs.notePackage(sealed.manifest);
+        yield sealed;
+      }
     } finally {
       await this.close(batch);
     }
@@ -108,7 +115,7 @@ export class Extractor {
       }
       if (commitsEachPackage) for (const unit of units) await this.running.get(unit)?.afterCommit();
       if (units.every((unit) => this.running.get(unit)?.isDone)) break;
-      catalog = await this.readCatalog();
+      catalog = await this.readCatalog(units);
     }
     if (this.running.get(units[0])?.checksDeletes) yield* this.extractDeletes(units[0]);
   }
@@ -121,7 +128,7 @@ export class Extractor {
     if (services.options.idempotencyKey === undefined) return;
     const id = getUnitId(unit);
     const [last] = await this.askDestination(() => services.client.readLoads({ ...id, limit: 1 }));
-    const catalog = await this.readCatalog();
+    const catalog = await this.readCatalog([unit]);
     const plan = {
       id,
       loadId: newLoadId(last?.loadId),
@@ -194,8 +201,11 @@ export class Extractor {
     return this.askDestination(() => catalog.hasCommitted(getUnitId(unit), idempotencyKey));
   }
 
-  private readCatalog(): Promise<Catalog> {
-    return this.askDestination(() => Catalog.read(this.services.pipeline, this.services.client, this.pending));
+  private readCatalog(batch: readonly Unit[]): Promise<Catalog> {
+    const next = this.units.findLastIndex((unit) => batch.includes(unit)) + 1;
+    const upcoming = this.units.slice(next, next + this.services.settings.extractParallelism - 1);
+    const starting = [...batch, ...upcoming.filter((unit) => !this.running.has(unit))];
+    return this.askDestination(() => this.catalogs.read(starting));
   }
 
   /** Retries a read of the destination, and blames the destination, not the source, if it fails. */
