@@ -1,6 +1,6 @@
 // The limits of the container that the process runs in, from Linux's control groups.
 import { readFileSync } from 'node:fs';
-import { availableParallelism, totalmem } from 'node:os';
+import { availableParallelism, cpus, totalmem } from 'node:os';
 
 export interface Container {
   /** In cores, possibly a fraction. */
@@ -8,34 +8,61 @@ export interface Container {
   readonly memoryBytes: number | undefined;
 }
 
-/** Reads the first of these cgroup files that exists. Callers name version 2's file, and then version 1's. */
-export function readControlFile(...names: string[]): string | undefined {
-  const root = process.env.MILLRACE_CGROUP_ROOT ?? '/sys/fs/cgroup';
-  for (const name of names) {
-    try {
-      return readFileSync(`${root}/${name}`, 'utf8');
-    } catch {
-      continue;
-    }
+/** Each line is `id:controllers:path`. Version 2 names no controllers. */
+const MEMBERSHIP_FILE = '/proc/self/cgroup';
+
+function readText(path: string): string {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch {
+    return '';
   }
-  return undefined;
 }
 
-/** Returns the value if it is a real limit. A cgroup writes "no limit" as `max`, as -1 or as a huge number. */
-const limitBelow = (value: number, max: number): number | undefined => (value > 0 && value < max ? value : undefined);
+/**
+ * Gives the folders of the process's group and of all those above it, innermost first, since the limits of each apply.
+ * `controller` is that of version 1. In a container, only the root of each tree may exist.
+ */
+function listGroups(controller: 'cpu' | 'memory', membershipFile: string): string[] {
+  const root = process.env.MILLRACE_CGROUP_ROOT ?? '/sys/fs/cgroup';
+  const memberships = [...readText(membershipFile).matchAll(/^\d+:([^:]*):(.*)$/gm)];
+  return ['', controller].flatMap((tree) => {
+    const [, , path = ''] = memberships.find(([, controllers = '']) => controllers.split(',').includes(tree)) ?? [];
+    const names = path.split('/').filter((name) => name !== '');
+    const paths = names.includes('..') ? [] : names.map((_, index) => names.slice(0, index + 1).join('/'));
+    return ['', ...paths].map((group) => `${root}/${tree}/${group}`).reverse();
+  });
+}
 
-export function readContainer(): Container {
-  const cpuMax =
-    readControlFile('cpu.max') ??
-    `${readControlFile('cpu/cpu.cfs_quota_us')} ${readControlFile('cpu/cpu.cfs_period_us')}`;
-  const [quota, period] = cpuMax.split(/\s+/);
-  const memory = [
-    Number(readControlFile('memory.max', 'memory/memory.limit_in_bytes')),
-    process.constrainedMemory() ?? 0,
-  ];
+/** A cgroup writes "no limit" as `max`, as -1 or as a huge number. */
+const lowestLimit = (values: readonly number[]): number => Math.min(...values.filter((value) => value > 0));
+
+function readQuota(group: string): number {
+  const [quota, period] = (
+    readText(`${group}/cpu.max`) || `${readText(`${group}/cpu.cfs_quota_us`)} ${readText(`${group}/cpu.cfs_period_us`)}`
+  ).split(/\s+/);
+  return Number(quota) / Number(period);
+}
+
+/** Version 1 also states the lowest limit of the groups above, even where those cannot be seen. */
+function readMemoryLimits(group: string): number[] {
+  const inherited = /^hierarchical_memory_limit (\d+)/m.exec(readText(`${group}/memory.stat`))?.[1];
+  return [readText(`${group}/memory.max`), readText(`${group}/memory.limit_in_bytes`), inherited].map(Number);
+}
+
+/** From Node 22 on, `availableParallelism` is at most the quota rounded down, so it cannot tell alone. */
+function isBelowCores(quota: number): boolean {
+  const usable = availableParallelism();
+  return quota < usable || (quota < usable + 1 && quota < cpus().length);
+}
+
+export function readContainer(membershipFile: string = MEMBERSHIP_FILE): Container {
+  const quota = lowestLimit(listGroups('cpu', membershipFile).map(readQuota));
+  const memoryLimits = listGroups('memory', membershipFile).flatMap(readMemoryLimits);
+  const memory = lowestLimit([...memoryLimits, process.constrainedMemory() ?? 0]);
   return {
-    cpuQuota: limitBelow(Number(quota) / Number(period), availableParallelism()),
-    memoryBytes: limitBelow(Math.min(...memory.filter((bytes) => bytes > 0)), totalmem()),
+    cpuQuota: isBelowCores(quota) ? quota : undefined,
+    memoryBytes: memory < totalmem() ? memory : undefined,
   };
 }
 
@@ -46,9 +73,12 @@ export interface Throttling {
   readonly throttledPeriods: number;
 }
 
-/** Reads the counts since the container started. Both are 0 without a quota. */
-export function readThrottling(): Throttling {
-  const stat = readControlFile('cpu.stat', 'cpu/cpu.stat') ?? '';
+/** Reads the counts of the group with the lowest quota, since it started. Both are 0 without a quota. */
+export function readThrottling(membershipFile: string = MEMBERSHIP_FILE): Throttling {
+  const groups = listGroups('cpu', membershipFile);
+  const quotas = groups.map(readQuota);
+  const limited = groups[quotas.indexOf(lowestLimit(quotas))];
+  const stat = limited === undefined ? '' : readText(`${limited}/cpu.stat`);
   const count = (line: RegExp): number => Number(line.exec(stat)?.[1] ?? 0);
   return { periods: count(/^nr_periods (\d+)/m), throttledPeriods: count(/^nr_throttled (\d+)/m) };
 }
