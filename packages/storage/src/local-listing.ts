@@ -1,6 +1,6 @@
 import { systemErrorCode } from '@millrace/core';
 import type { Dirent, Stats } from 'node:fs';
-import { readdir, realpath, stat } from 'node:fs/promises';
+import { opendir, realpath, stat } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import { everythingIn, type FileGlob } from './glob.js';
 import { localFile, unreadable } from './local-file.js';
@@ -9,14 +9,19 @@ import type { FileItem, Store, TraceCounter } from './storage.js';
 /** The number of files whose size and time are fetched together. */
 const STATS_AT_ONCE = 64;
 
-interface FolderEntry {
-  /** A folder's name ends in `/`, which also sorts it where its files belong. */
-  readonly name: string;
+/** How many names are fetched from a folder at a time. */
+const NAMES_AT_ONCE = 1024;
+const SURROGATE = /[\uD800-\uDFFF]/;
+
+/** What a folder holds. It may be millions of files, so nothing but its name is kept for each. */
+interface FolderEntries {
+  /** In the order of their bytes. A folder's name ends in `/`, which also sorts it where its files belong. */
+  readonly names: readonly string[];
   /**
-   * True for a link, and for a name that is not UTF-8. If `stat` cannot find such an entry, that is an error, where any
-   * other entry was just deleted.
+   * The links, and the names that are not UTF-8. If `stat` cannot find such an entry, that is an error, where any other
+   * entry was just deleted.
    */
-  readonly mustExist: boolean;
+  readonly mustExist: ReadonlySet<string>;
 }
 
 export const isAbsent = (error: unknown): boolean => ['ENOENT', 'ENOTDIR'].includes(systemErrorCode(error) ?? '');
@@ -33,34 +38,40 @@ async function listWantedEntries(
   folder: string,
   glob: FileGlob,
   tally: TraceCounter,
-): Promise<FolderEntry[]> {
-  const wanted: (FolderEntry & { order: Buffer })[] = [];
-  const entries = await readdir(join(root, folder), { withFileTypes: true });
-  tally?.('foldersListed', 1);
-  tally?.('namesListed', entries.length);
-  for (const entry of entries) {
+): Promise<FolderEntries> {
+  const names: string[] = [];
+  const mustExist = new Set<string>();
+  let count = 0;
+  for await (const entry of await opendir(join(root, folder), { bufferSize: NAMES_AT_ONCE })) {
+    count++;
     const path = folder + entry.name;
     const isSubfolder = await isFolder(entry, join(root, path));
     const isWanted = isSubfolder ? glob.mayMatchBelow(path) : glob.matches(path);
     if (!isWanted) continue;
-    const name = isSubfolder ? `${path}/` : path;
-    wanted.push({ name, mustExist: entry.isSymbolicLink() || path.includes('\uFFFD'), order: Buffer.from(name) });
+    const name = isSubfolder ? `${entry.name}/` : entry.name;
+    names.push(name);
+    if (entry.isSymbolicLink() || path.includes('\uFFFD')) mustExist.add(name);
   }
-  return wanted.sort((a, b) => Buffer.compare(a.order, b.order));
+  tally?.('foldersListed', 1);
+  tally?.('namesListed', count);
+  // JavaScript's own order is that of the bytes, except for characters that it holds as two halves.
+  const hasSurrogates = names.some((name) => SURROGATE.test(name));
+  names.sort(hasSurrogates ? (a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)) : undefined);
+  return { names, mustExist };
 }
 
 export async function listLocalFolders(root: string, folder: string): Promise<string[]> {
   const foldersOnly = { ...everythingIn(folder), matches: () => false };
   try {
-    const entries = await listWantedEntries(root, folder, foldersOnly, undefined);
-    return entries.map(({ name }) => name.slice(folder.length, -1));
+    const { names } = await listWantedEntries(root, folder, foldersOnly, undefined);
+    return names.map((name) => name.slice(0, -1));
   } catch (error) {
     if (isAbsent(error)) return [];
     throw unreadable(join(root, folder), error);
   }
 }
 
-async function statEntry(path: string, { mustExist }: FolderEntry): Promise<Stats | undefined> {
+async function statEntry(path: string, mustExist: boolean): Promise<Stats | undefined> {
   try {
     return await stat(path);
   } catch (error) {
@@ -87,7 +98,7 @@ export async function* walkLocalFiles(
 ): AsyncGenerator<FileItem> {
   const root = store.location;
   let realPath: string;
-  let entries: FolderEntry[];
+  let entries: FolderEntries;
   try {
     realPath = await realpath(join(root, folder));
     if (ancestors.some((path) => join(path, sep).startsWith(join(realPath, sep)))) return;
@@ -96,11 +107,13 @@ export async function* walkLocalFiles(
     if (isAbsent(error)) return;
     throw unreadable(join(root, folder), error);
   }
-  for (let start = 0; start < entries.length; start += STATS_AT_ONCE) {
+  const { names, mustExist } = entries;
+  for (let start = 0; start < names.length; start += STATS_AT_ONCE) {
     signal?.throwIfAborted();
-    const batch = entries.slice(start, start + STATS_AT_ONCE);
-    const found = await Promise.all(batch.map((entry) => statEntry(join(root, entry.name), entry)));
-    for (const [index, { name }] of batch.entries()) {
+    const batch = names.slice(start, start + STATS_AT_ONCE);
+    const found = await Promise.all(batch.map((entry) => statEntry(join(root, folder + entry), mustExist.has(entry))));
+    for (const [index, entry] of batch.entries()) {
+      const name = folder + entry;
       const stats = found[index];
       if (name.endsWith('/')) yield* walkLocalFiles(store, name, glob, [...ancestors, realPath], signal, tally);
       else if (stats?.isFile()) yield localFile(store, join(root, name), name, stats, tally);
