@@ -1,7 +1,19 @@
 // One run of a load whose records are large, as a process of its own. Its argument is the job, in JSON.
-import * as millrace from 'millrace';
+import {
+  clickhouse,
+  duckdb,
+  files,
+  filesystem,
+  iceberg,
+  pipeline,
+  postgres,
+  readCsv,
+  readJsonl,
+  resource,
+  source,
+  transformer,
+} from 'millrace';
 
-const { filesystem, pipeline, readCsv, readJsonl, resource, source, transformer } = millrace;
 const job = JSON.parse(process.argv[2]);
 
 /** Applies decorators as a compiler would. */
@@ -55,10 +67,10 @@ const SOURCES = {
 
 if (job.workload === 'listing') {
   let count = 0;
-  for await (const _file of listFiles(false)) count++;
+  for await (const page of listFiles(false)) count += page.length;
   console.log(JSON.stringify({ rows: count, cpu: process.cpuUsage() }));
 } else {
-  const destination = millrace[job.destination](job.options);
+  const destination = { clickhouse, duckdb, files, iceberg, postgres }[job.destination](job.options);
   const bench = pipeline({ name: 'bench', destination, dataset: job.dataset, workDir: 'work', ...job.settings });
   const report = await bench.run(defineSource(SOURCES[job.workload]()));
   const rows = Object.values(report.tables).reduce((sum, table) => sum + table.rows, 0);

@@ -36,7 +36,7 @@ class Site {
       once(child, 'close'),
       ...child.stdio.slice(1).map(text),
     ]);
-    if (status !== 0) throw new Error(`${label} ended with status ${status}:\n${errors}`);
+    if (status !== 0) throw new Error(`${label} ended with status ${status}:\n${String(errors)}`);
     const { rows, cpu } = JSON.parse(output);
     if (rows !== expectedRows) throw new Error(`${label} gave ${rows} rows, not ${expectedRows}.`);
     const cost = { ...traffic, cpuSeconds: (cpu.user + cpu.system) / 1e6, memory: Number(memory) };

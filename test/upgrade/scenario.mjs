@@ -113,3 +113,27 @@ export function desk({ defineResource, defineSource }, tenant, ids) {
   );
   return defineSource({ name: `desk_${tenant}` }, [tickets]);
 }
+
+/**
+ * A transformer with a cursor for each account, one below it, files, and more rows on one cursor value than a journal
+ * entry holds. Account 1 gains an entry each day, account 2 gains one that ties with its last, and account 3 none.
+ */
+export function bank({ defineResource, defineSource, filesystem, readCsv }, { folder }, day) {
+  const days = Array.from({ length: day }, (_, index) => index + 1);
+  const entriesOf = ({ id }) =>
+    (id === 3 ? [1] : days).map((each) => ({ id: 10 * id + each, at: id === 1 ? each : 1 }));
+  const appends = { writeDisposition: 'append' };
+  return defineSource({ name: 'bank' }, [
+    defineResource({ name: 'accounts', primaryKey: 'id', writeDisposition: 'replace' }, () =>
+      [1, 2, 3].map((id) => ({ id })),
+    ),
+    defineResource({ name: 'entries', from: 'accounts', ...appends, incremental: { cursor: 'at' } }, entriesOf),
+    defineResource({ name: 'receipts', from: 'entries', ...appends }, ({ id }) => [{ id }]),
+    defineResource({ name: 'rates', incremental: { cursor: 'at' } }, () =>
+      Array.from({ length: 110 + day }, (_, id) => ({ id, at: 1 })),
+    ),
+    defineResource({ name: 'visits' }, () =>
+      filesystem({ bucketUrl: join(folder, 'visits'), incremental: true }).pipe(readCsv()),
+    ),
+  ]);
+}

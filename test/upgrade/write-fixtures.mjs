@@ -1,5 +1,5 @@
 // Has a release write the fixtures of one destination. The tests do not use this.
-// Usage: node test/upgrade/write-fixtures.mjs RELEASE/dist/index.js STORE
+// Usage: node test/upgrade/write-fixtures.mjs RELEASE/dist/index.js STORE [FIXTURE]
 import assert from 'node:assert/strict';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
@@ -8,9 +8,9 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { startServers } from '../services/support/servers.mjs';
 import { writeFixture } from './fixtures.mjs';
-import { datasetOf, desk, openPipeline, shop, shopWithPlainTransformer, writeVisits } from './scenario.mjs';
+import { bank, datasetOf, desk, openPipeline, shop, shopWithPlainTransformer, writeVisits } from './scenario.mjs';
 
-const [releaseEntry, storeName] = process.argv.slice(2);
+const [releaseEntry, storeName, cursorsFixture] = process.argv.slice(2);
 const release = await import(pathToFileURL(releaseEntry).href);
 const store = await import(`./stores/${storeName}.mjs`);
 
@@ -32,6 +32,13 @@ async function writeIntent(pipe, place) {
   undo();
 }
 
+async function writeCursors(pipe, place) {
+  writeVisits(place.folder, 1);
+  await pipe.run(bank(release, place, 1));
+  writeVisits(place.folder, 2);
+  await pipe.extract(bank(release, place, 2));
+}
+
 const writeTransformer = (pipe) => pipe.run(shopWithPlainTransformer(release, 1));
 
 const writeTenants = (pipe) => pipe.run([desk(release, 'north', [1, 2]), desk(release, 'south', [1, 2])]);
@@ -51,10 +58,13 @@ async function write(fixture, load) {
 const servers = await startServers(store.servers);
 try {
   await store.startRecording?.();
-  await write('waiting', writeWaiting);
-  if (store.interruptCommit) await write('intent', writeIntent);
-  await write('transformer', writeTransformer);
-  await write('tenants', writeTenants);
+  if (cursorsFixture) await write(cursorsFixture, writeCursors);
+  else {
+    await write('waiting', writeWaiting);
+    if (store.interruptCommit) await write('intent', writeIntent);
+    await write('transformer', writeTransformer);
+    await write('tenants', writeTenants);
+  }
 } finally {
   await servers.stop();
 }

@@ -106,6 +106,8 @@ export interface DestinationClient extends Partial<QueryRunner> {
   /** With `only`, the states of other resources may be left out. */
   readStates(only?: readonly ResourceId[]): Promise<ResourceState[]>;
   readSeen(resource: ResourceId): Promise<SeenEntry[]>;
+  /** Hands over the same entries some thousands at a time. Without it, a run briefly holds them all in memory. */
+  readSeenInPages?(resource: ResourceId, take: (entries: readonly SeenEntry[]) => void): Promise<void>;
   /** Gives the newest loads first. */
   readLoads(filter: LoadFilter): Promise<LoadRecord[]>;
   /** Publishes all of a load or none of it. Committing a load id a second time does nothing. */
@@ -181,6 +183,21 @@ export interface StateChange extends ResourceId {
   /** The scopes whose seen entries are deleted before `addSeen` is added. */
   readonly clearSeen: 'all' | readonly string[];
   readonly addSeen: readonly SeenEntry[];
+  /** A large change has this too. It gives the same in pages, where reading the two lists puts all of it in memory. */
+  seenChange?(): SeenChange;
+}
+
+export interface SeenChange {
+  /** Whether all the resource's seen entries are deleted first. */
+  readonly clearsAll: boolean;
+  /** To be applied in their order. */
+  readonly pages: Iterable<SeenPage>;
+}
+
+export interface SeenPage {
+  /** The scopes whose entries are deleted before `add` is added. */
+  readonly clear: readonly string[];
+  readonly add: readonly SeenEntry[];
 }
 
 /** Picks the load records that match every member that is given. */

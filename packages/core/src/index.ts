@@ -27,6 +27,7 @@ export type * from './report.js';
 export * from './resource-rules.js';
 export * from './schema.js';
 export * from './secret.js';
+export * from './seen-pages.js';
 export * from './settings.js';
 export * from './spelled-time.js';
 export * from './table-description.js';

@@ -19,6 +19,8 @@ export interface IncrementalFiles<File extends ListedFile> {
   list(signal: AbortSignal): AsyncIterable<File>;
   /** Returns the checksum of the first `bytes` bytes of a file. */
   checksum(file: File, bytes: number): Promise<string>;
+  /** Calls `listener` once something has begun to read a listed file, which may have happened already. */
+  whenRead(file: File, listener: () => void): void;
   /** Gives the checksum of a whole file that has been read. There is none if getting it would take another download. */
   checksumIfRead(file: File): Promise<string | undefined>;
 }

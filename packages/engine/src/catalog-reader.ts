@@ -4,6 +4,7 @@ import { parseState } from './incremental/state-document.js';
 import { listSpecs } from './lineage/table-plan.js';
 import { fixedTableName, type NamingContext } from './normalize/schema/table-names.js';
 import { listStateIds, listWrittenRoots, type Manifest } from './packages/manifest.js';
+import type { SealedPackage } from './packages/store.js';
 
 interface CatalogDependencies extends NamingContext {
   readonly pipeline: string;
@@ -21,7 +22,7 @@ export class CatalogReader {
 
   constructor(
     private readonly services: CatalogDependencies,
-    private readonly pending: readonly Manifest[],
+    private readonly pending: readonly SealedPackage[],
   ) {}
 
   /** Notes a package that may have committed by the next reading. */

@@ -1,4 +1,5 @@
 import {
+  pageSeenChange,
   rootTableName,
   type ColumnType,
   type DestinationClient,
@@ -6,12 +7,15 @@ import {
   type ResourceState,
   type Schema,
   type SeenEntry,
+  type SeenPage,
   type StoredTable,
   type TableWriter,
 } from '@millrace/core';
 import { parseState } from './incremental/state-document.js';
 import { hasUnlistedWriters, isSameWriter, withWriters } from './ownership/writers.js';
 import { listUnits, type Manifest } from './packages/manifest.js';
+import { openStateChange } from './packages/seen-files.js';
+import type { SealedPackage } from './packages/store.js';
 import { findStoredType } from './normalize/schema/stored-types.js';
 
 export const isSameResource = (a: ResourceId, b: ResourceId): boolean =>
@@ -29,8 +33,17 @@ export function schemasAfter(stored: readonly Schema[], pending: readonly Manife
 
 export type CatalogSource = Pick<
   DestinationClient,
-  'readSchemas' | 'readStates' | 'readSeen' | 'readLoads' | 'describe'
+  'readSchemas' | 'readStates' | 'readSeen' | 'readSeenInPages' | 'readLoads' | 'describe'
 >;
+
+async function readStoredSeen(
+  client: CatalogSource,
+  id: ResourceId,
+  take: (entries: readonly SeenEntry[]) => void,
+): Promise<void> {
+  if (client.readSeenInPages) await client.readSeenInPages(id, take);
+  else take(await client.readSeen(id));
+}
 
 export interface StoredRecords {
   readonly schemas: readonly Schema[];
@@ -61,28 +74,39 @@ export class Catalog {
   private constructor(
     private readonly pipeline: string,
     private readonly client: CatalogSource,
-    private readonly pending: readonly Manifest[],
+    /** The packages that have not loaded. */
+    private readonly packages: readonly SealedPackage[],
     schemas: readonly Schema[],
     readonly states: readonly ResourceState[],
   ) {
-    for (const schema of schemasAfter(schemas, pending)) this.schemas.set(rootTableName(schema).toLowerCase(), schema);
+    for (const schema of schemasAfter(schemas, this.pending))
+      this.schemas.set(rootTableName(schema).toLowerCase(), schema);
   }
 
-  static async read(pipeline: string, client: CatalogSource, pending: readonly Manifest[]): Promise<Catalog> {
+  static async read(pipeline: string, client: CatalogSource, pending: readonly SealedPackage[]): Promise<Catalog> {
     const states = await client.readStates();
     return Catalog.over({ states, schemas: await client.readSchemas() }, pipeline, client, pending);
   }
 
   /** Makes a catalog of schemas and states that have been read already. */
-  static over(stored: StoredRecords, pipeline: string, client: CatalogSource, pending: readonly Manifest[]): Catalog {
+  static over(
+    stored: StoredRecords,
+    pipeline: string,
+    client: CatalogSource,
+    pending: readonly SealedPackage[],
+  ): Catalog {
     let { states } = stored;
-    for (const { loadId, states: changes } of pending) {
+    for (const { loadId, states: changes } of pending.map(({ manifest }) => manifest)) {
       states = [
         ...states.filter((state) => !changes.some((change) => isSameResource(change, state))),
         ...changes.map((change) => ({ ...change, loadId })),
       ];
     }
     return new Catalog(pipeline, client, pending, stored.schemas, states);
+  }
+
+  private get pending(): Manifest[] {
+    return this.packages.map(({ manifest }) => manifest);
   }
 
   get hasPendingPackages(): boolean {
@@ -151,14 +175,27 @@ export class Catalog {
     return this.states.find((state) => isSameResource(state, id));
   }
 
-  async readSeen(id: ResourceId): Promise<SeenEntry[]> {
-    let seen = await this.client.readSeen(id);
-    const changes = this.pending.flatMap(({ states }) => states).filter((change) => isSameResource(change, id));
-    for (const { clearSeen, addSeen } of changes) {
-      const cleared = new Set(clearSeen);
-      seen = [...(clearSeen === 'all' ? [] : seen.filter(([scope]) => !cleared.has(scope))), ...addSeen];
-    }
-    return seen;
+  /** Hands over changes that add up to a resource's seen entries, when they are applied in their order. */
+  async readSeen(id: ResourceId, take: (page: SeenPage) => void): Promise<void> {
+    const changes = this.packages.flatMap(({ manifest, folder }) =>
+      manifest.states
+        .filter((change) => isSameResource(change, id))
+        .map((change) => pageSeenChange(openStateChange(change, folder))),
+    );
+    const lastReset = changes.findLastIndex(({ clearsAll }) => clearsAll);
+    if (lastReset === -1) await readStoredSeen(this.client, id, (add) => take({ clear: [], add }));
+    for (const { pages } of changes.slice(Math.max(0, lastReset))) for (const page of pages) take(page);
+  }
+
+  /** Gives those of a resource's seen entries whose scopes are wanted. */
+  async listSeen(id: ResourceId, isWanted: (scope: string) => boolean): Promise<SeenEntry[]> {
+    let entries: SeenEntry[] = [];
+    await this.readSeen(id, ({ clear, add }) => {
+      const cleared = new Set(clear);
+      if (cleared.size > 0) entries = entries.filter(([scope]) => !cleared.has(scope));
+      for (const entry of add) if (isWanted(entry[0])) entries.push(entry);
+    });
+    return entries;
   }
 
   async hasCommitted(id: ResourceId, idempotencyKey: string): Promise<boolean> {

@@ -15,6 +15,7 @@ import {
   CREDENTIALS_RULE,
   openStore,
   watchReads,
+  whenRead,
   type Credentials,
   type FileItem,
 } from '@millrace/storage';
@@ -79,6 +80,7 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
     onChange,
     list: (signal) => listFiles(signal, context),
     checksum,
+    whenRead,
     checksumIfRead,
   });
 

@@ -9,6 +9,7 @@ type ReadMethods = Pick<FileItem, 'open' | 'readBytes'>;
 interface ReadState {
   wasRead: boolean;
   checksum?: string;
+  onFirstRead?: () => void;
 }
 
 /** A file in a bucket or on SFTP that was read in ranges is downloaded again for its checksum only up to this size. */
@@ -29,7 +30,16 @@ export function watchReads(file: FileItem): void {
 
 export function noteRead(file: FileItem): void {
   const state = readStates.get(file);
-  if (state) state.wasRead = true;
+  if (!state || state.wasRead) return;
+  state.wasRead = true;
+  state.onFirstRead?.();
+}
+
+/** Calls `listener` once something has begun to read a watched file, which may have happened already. */
+export function whenRead(file: FileItem, listener: () => void): void {
+  const state = readStates.get(file);
+  if (state?.wasRead) listener();
+  else if (state) state.onFirstRead = listener;
 }
 
 function hashWhileReading(stream: Readable, state: ReadState): Readable {
@@ -57,17 +67,15 @@ export function withChecksums({ open, readBytes }: ReadMethods, file: () => File
     open(range?: ByteRange): Readable {
       const state = readStates.get(file());
       if (!state) return open(range);
-      state.wasRead = true;
+      noteRead(file());
       const isWhole = !range || (range.start === 0 && range.end >= file().size);
       return isWhole && state.checksum === undefined ? hashWhileReading(open(range), state) : open(range);
     },
     async readBytes(): Promise<Buffer> {
       const bytes = await readBytes();
       const state = readStates.get(file());
-      if (state) {
-        state.wasRead = true;
-        state.checksum ??= toChecksum(newHash().update(bytes));
-      }
+      if (state) state.checksum ??= toChecksum(newHash().update(bytes));
+      noteRead(file());
       return bytes;
     },
   };

@@ -1,5 +1,5 @@
 export { forEachConcurrently } from './concurrency.js';
-export { checksum, checksumIfRead, watchReads } from './checksums.js';
+export { checksum, checksumIfRead, watchReads, whenRead } from './checksums.js';
 export {
   CREDENTIALS_RULE,
   type AzureCredentials,

@@ -99,6 +99,10 @@ export class SqlClient implements DestinationClient {
     return this.use('read the state', () => this.records.seen(resource));
   }
 
+  readSeenInPages(resource: ResourceId, take: (entries: readonly SeenEntry[]) => void): Promise<void> {
+    return this.use('read the state', () => this.records.seenInPages(resource, take));
+  }
+
   readLoads(filter: LoadFilter): Promise<LoadRecord[]> {
     return this.use('read the load records', () => this.records.loads(filter));
   }

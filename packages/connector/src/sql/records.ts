@@ -17,6 +17,8 @@ import {
   type Write,
 } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
+import { RecordStatements, type Bind } from './record-statements.js';
+import { readSeen, readSeenInPages, saveSeen } from './seen-records.js';
 import type { SqlDataset } from './session.js';
 
 /** The version of these tables, of the schemas in them, and of the `_mr_` columns. */
@@ -43,9 +45,6 @@ export const RECORD_COLUMNS = {
 
 export type RecordTableName = keyof typeof RECORD_COLUMNS;
 
-/** Adds a parameter to the statement that is being built, and gives its placeholder. */
-type Bind = (value: QueryParameter) => string;
-
 type LoadRow = Record<'load_id' | 'source' | 'resource' | 'committed_at' | 'tables', string> & {
   idempotency_key: string | null;
 };
@@ -70,11 +69,14 @@ export function checkSchemas(writes: readonly Pick<Write, 'schema' | 'previous'>
 export class RecordTables {
   /** The dataset's format version when it was first read. A version never falls. */
   private foundVersion: number | undefined;
+  private readonly statements: RecordStatements;
 
   constructor(
     private readonly dataset: SqlDataset,
     private readonly pipeline: string,
-  ) {}
+  ) {
+    this.statements = new RecordStatements(dataset, pipeline);
+  }
 
   /**
    * Whether the tables exist. It also refuses a dataset that a later Millrace wrote. Never call it between `create`
@@ -112,7 +114,7 @@ export class RecordTables {
     const roots = only?.every(isAscii) ? only : undefined;
     const rows = await this.select<{ schema: string }>(
       (bind) => `SELECT schema FROM ${this.table('_mr_schemas')}
-        ${roots ? `WHERE ${this.isAmong(LOWER_TABLE_NAME, roots, bind)}` : ''} ORDER BY table_name`,
+        ${roots ? `WHERE ${this.statements.isAmong(LOWER_TABLE_NAME, roots, bind)}` : ''} ORDER BY table_name`,
     );
     if (rows.length === 0) return [];
     const schemas = rows.map(({ schema }) => JSON.parse(schema) as Schema);
@@ -125,17 +127,18 @@ export class RecordTables {
     const names = only?.map(({ resource }) => resource);
     const rows = await this.select<Record<'source' | 'resource' | 'load_id' | 'state', string>>(
       (bind) => `SELECT source, resource, load_id, state FROM ${this.table('_mr_state')}
-        WHERE pipeline = ${bind(this.pipeline)} ${names ? `AND ${this.isAmong('resource', names, bind)}` : ''}
+        WHERE pipeline = ${bind(this.pipeline)} ${names ? `AND ${this.statements.isAmong('resource', names, bind)}` : ''}
         ORDER BY source, resource`,
     );
     return rows.map(({ source, resource, load_id: loadId, state }) => ({ source, resource, loadId, state }));
   }
 
   async seen(id: ResourceId): Promise<SeenEntry[]> {
-    const rows = await this.select<{ scope: string; hash: string }>(
-      (bind) => `SELECT scope, hash FROM ${this.table('_mr_seen')} WHERE ${this.isResource(id, bind)}`,
-    );
-    return rows.map(({ scope, hash }) => [scope, hash]);
+    return (await this.exist()) ? readSeen(this.statements, id) : [];
+  }
+
+  async seenInPages(id: ResourceId, take: (entries: readonly SeenEntry[]) => void): Promise<void> {
+    if (await this.exist()) await readSeenInPages(this.statements, id, take);
   }
 
   async loads({ loadId, source, resource, idempotencyKey, limit }: LoadFilter): Promise<LoadRecord[]> {
@@ -172,7 +175,7 @@ export class RecordTables {
       `SELECT '${table}' AS name, count(*) AS total, min(load_id) AS oldest, max(load_id) AS newest
        FROM ${this.table(table)} WHERE pipeline = ${bind(this.pipeline)} GROUP BY pipeline`;
     const summaries = await dataset.select<Record<'name' | 'oldest' | 'newest', string> & { total: number }>(
-      ...this.buildStatement((bind) => `${summarize('_mr_loads', bind)} UNION ALL ${summarize('_mr_state', bind)}`),
+      ...this.statements.build((bind) => `${summarize('_mr_loads', bind)} UNION ALL ${summarize('_mr_state', bind)}`),
     );
     const lines = summaries.map(({ name, total, oldest, newest }) => `${name} ${total} ${oldest} ${newest}`);
     return lines.sort().join('\n');
@@ -185,7 +188,7 @@ export class RecordTables {
       if (schema && !isDeepStrictEqual(schema, previous)) await this.saveSchema(schema);
     for (const change of load.states) {
       await this.saveState(change, load.loadId);
-      await this.saveSeen(change);
+      await saveSeen(this.statements, change);
     }
     await this.saveLoad(load, now);
     await this.raiseFormatVersion();
@@ -229,7 +232,7 @@ export class RecordTables {
   }
 
   private deleteSchema(root: string): Promise<void> {
-    return this.run(
+    return this.statements.run(
       (bind) => `DELETE FROM ${this.table('_mr_schemas')} WHERE lower(table_name) = lower(${bind(root)})`,
     );
   }
@@ -239,37 +242,16 @@ export class RecordTables {
     await this.insert('_mr_state', [this.pipeline, change.source, change.resource, loadId, change.state]);
   }
 
-  /** Each list is sent as one parameter, since it may have very many entries. */
-  private async saveSeen(change: StateChange): Promise<void> {
-    const { dialect } = this.dataset;
-    const { source, resource, clearSeen, addSeen } = change;
-    const table = this.table('_mr_seen');
-    if (clearSeen === 'all') {
-      await this.deleteResourceRows('_mr_seen', change);
-    } else if (clearSeen.length > 0) {
-      const scopes = JSON.stringify(clearSeen.map((scope) => [scope]));
-      await this.run(
-        (bind) => `DELETE FROM ${table}
-          WHERE ${this.isResource(change, bind)} AND scope IN (${dialect.listRows(bind(scopes), ['cleared'])})`,
-      );
-    }
-    if (addSeen.length === 0) return;
-    await this.run(
-      (bind) => `INSERT INTO ${table} SELECT ${[this.pipeline, source, resource].map(bind).join(', ')}, scope, hash
-        FROM (${dialect.listRows(bind(JSON.stringify(addSeen)), ['scope', 'hash'])}) AS entries`,
-    );
-  }
-
   private async saveLoad(load: Load, now: Date): Promise<void> {
     const { dialect } = this.dataset;
     const table = this.table('_mr_loads');
     const cutoff = dialect.timeLiteral(load.pruneBefore, 'timestamp');
-    await this.run(
+    await this.statements.run(
       (bind) => `DELETE FROM ${table} WHERE pipeline = ${bind(this.pipeline)} AND committed_at < ${cutoff}`,
     );
     for (const { source, resource } of [load, ...load.companions]) {
       const keys = [load.loadId, this.pipeline, source, resource, load.idempotencyKey ?? null];
-      await this.run((bind) => {
+      await this.statements.run((bind) => {
         const values = [...keys.map(bind), dialect.timeLiteral(now, 'timestamp'), bind(JSON.stringify(load.tables))];
         return `INSERT INTO ${table} VALUES (${values.join(', ')})`;
       });
@@ -280,8 +262,9 @@ export class RecordTables {
   private async forgetResource(id: ResourceId): Promise<void> {
     await this.deleteResourceRows('_mr_state', id);
     await this.deleteResourceRows('_mr_seen', id);
-    await this.run(
-      (bind) => `UPDATE ${this.table('_mr_loads')} SET idempotency_key = NULL WHERE ${this.isResource(id, bind)}`,
+    await this.statements.run(
+      (bind) =>
+        `UPDATE ${this.table('_mr_loads')} SET idempotency_key = NULL WHERE ${this.statements.isResource(id, bind)}`,
     );
   }
 
@@ -297,38 +280,17 @@ export class RecordTables {
     return this.dataset.table(name);
   }
 
-  private isResource({ source, resource }: ResourceId, bind: Bind): string {
-    return `pipeline = ${bind(this.pipeline)} AND source = ${bind(source)} AND resource = ${bind(resource)}`;
-  }
-
-  /** The list is sent as one parameter, since it may be long. */
-  private isAmong(value: string, texts: readonly string[], bind: Bind): string {
-    const list = bind(JSON.stringify(texts.map((text) => [text])));
-    return `${value} IN (${this.dataset.dialect.listRows(list, ['wanted'])})`;
-  }
-
   private deleteResourceRows(table: RecordTableName, id: ResourceId): Promise<void> {
-    return this.run((bind) => `DELETE FROM ${this.table(table)} WHERE ${this.isResource(id, bind)}`);
+    return this.statements.run(
+      (bind) => `DELETE FROM ${this.table(table)} WHERE ${this.statements.isResource(id, bind)}`,
+    );
   }
 
   private insert(table: RecordTableName, values: readonly QueryParameter[]): Promise<void> {
-    return this.run((bind) => `INSERT INTO ${this.table(table)} VALUES (${values.map(bind).join(', ')})`);
-  }
-
-  private run(build: (bind: Bind) => string): Promise<void> {
-    return this.dataset.run(...this.buildStatement(build));
+    return this.statements.run((bind) => `INSERT INTO ${this.table(table)} VALUES (${values.map(bind).join(', ')})`);
   }
 
   private async select<Row>(build: (bind: Bind) => string): Promise<Row[]> {
-    return (await this.exist()) ? this.dataset.select<Row>(...this.buildStatement(build)) : [];
-  }
-
-  private buildStatement(build: (bind: Bind) => string): [sql: string, parameters: QueryParameter[]] {
-    const parameters: QueryParameter[] = [];
-    const sql = build((value) => {
-      parameters.push(value);
-      return this.dataset.dialect.parameter(parameters.length);
-    });
-    return [sql, parameters];
+    return (await this.exist()) ? this.dataset.select<Row>(...this.statements.build(build)) : [];
   }
 }

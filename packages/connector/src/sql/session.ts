@@ -9,6 +9,13 @@ export interface SqlSession {
   run(sql: string, parameters?: readonly QueryParameter[]): Promise<void>;
   /** Gives a query's rows, with values as a pipeline's `query` gives them. */
   select<Row>(sql: string, parameters?: readonly QueryParameter[]): Promise<Row[]>;
+  /** Like `select`, for a large result: hands over about `pageRows` rows at a time. It is not called in a transaction. */
+  selectInPages?<Row>(
+    sql: string,
+    parameters: readonly QueryParameter[],
+    pageRows: number,
+    take: (rows: Row[]) => void,
+  ): Promise<void>;
 }
 
 /** A session on one dataset, which in most databases is a schema. */

@@ -24,7 +24,7 @@ import type { CommitLog } from './commit-log.js';
 import { StepwiseCompaction } from './compaction.js';
 import type { CommitAttempt, StepwiseTables } from './contract.js';
 import { ExistingTables } from './existing-tables.js';
-import { prepareError, StepFailure } from './failures.js';
+import { overtakenError, prepareError, StepFailure } from './failures.js';
 import type { IntentWriter, PreparedChange, ProposedChange } from './intent-writer.js';
 import { findLoads, prepareHistoryChange } from './load-history.js';
 import { RECORD_TABLES } from './record-tables.js';
@@ -35,7 +35,7 @@ import {
   type PipelineRecords,
   type StateWithSeen,
 } from './records.js';
-import { applySeenChange, readSeenEntries } from './seen.js';
+import { applySeenChange, readSeenEntries, readSeenLayers } from './seen.js';
 import { UnfinishedIntents } from './unfinished-loads.js';
 
 export const NEVER_ABORTED: AbortSignal = new AbortController().signal;
@@ -97,6 +97,17 @@ export class StepwiseClient<Step> implements DestinationClient {
     return this.readOwnRecords(async ({ states }) => {
       const stored = states.find((state) => isSameResource(state, id));
       return stored ? readSeenEntries(stored.seen, this.log.attachments) : [];
+    });
+  }
+
+  readSeenInPages(id: ResourceId, take: (entries: readonly SeenEntry[]) => void): Promise<void> {
+    let hasBegun = false;
+    return this.readOwnRecords(async ({ states }) => {
+      // Entries that were handed over cannot be taken back, so the reading cannot start again from newer records.
+      if (hasBegun) throw overtakenError(this.options.pipeline);
+      hasBegun = true;
+      const stored = states.find((state) => isSameResource(state, id));
+      if (stored) for await (const entries of readSeenLayers(stored.seen, this.log.attachments)) take(entries);
     });
   }
 

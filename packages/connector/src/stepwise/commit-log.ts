@@ -3,6 +3,7 @@
 // Pruning frees old numbers, so a writer that was paused may win a number that was taken long ago. Such an entry always
 // lies below a checkpoint. So a snapshot is known to be true only once a further read has found nothing more.
 import { checkFormatVersion, createMutex, PipelineError } from '@millrace/core';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Journal, JournalEntry } from './contract.js';
 import { JsonAttachments, MissingAttachment } from './json-attachments.js';
 import {
@@ -17,6 +18,8 @@ import {
 
 /** A new connection reads half this many entries on average. */
 const CHECKPOINT_EVERY = 16;
+/** A longer checkpoint is compressed. It holds every schema and state, which repeat themselves a lot. */
+const MAX_PLAIN_LENGTH = 2 ** 16;
 /** A read that overlaps a pruning may show a gap. A gap that is really there shows every time. */
 const MAX_READS_WITH_GAP = 3;
 
@@ -34,6 +37,19 @@ function parseJsonOrNull(text: string): unknown {
   } catch {
     return null;
   }
+}
+
+/** The form of a compressed entry: its JSON, gzipped and in base64. */
+interface PackedDocument {
+  readonly formatVersion: number;
+  readonly gzip: string;
+}
+
+function printEntry(document: EntryDocument): string {
+  const text = JSON.stringify(document);
+  const { formatVersion } = document;
+  if (!('checkpoint' in document) || text.length <= MAX_PLAIN_LENGTH || formatVersion !== FORMAT_VERSION) return text;
+  return JSON.stringify({ formatVersion, gzip: gzipSync(text).toString('base64') } satisfies PackedDocument);
 }
 
 export class CommitLog {
@@ -97,7 +113,7 @@ export class CommitLog {
         formatVersion: 'done' in change ? base.formatVersion : FORMAT_VERSION,
         ...(isCheckpoint ? { checkpoint: applyJournalChange(base.records, change, number) } : change),
       };
-      const entry = { number, text: JSON.stringify(document) };
+      const entry = { number, text: printEntry(document) };
       this.isConfirmed = false;
       if (!(await this.journal.append(entry))) return;
       if (this.snapshot.head === base.head) this.applyEntries([entry]);
@@ -125,10 +141,15 @@ export class CommitLog {
   }
 
   private parse({ number, text }: JournalEntry): EntryDocument {
-    const document = parseJsonOrNull(text) as EntryDocument | null;
+    const document = parseJsonOrNull(text) as EntryDocument | PackedDocument | null;
     if (typeof document?.formatVersion !== 'number') throw this.damagedError(`entry ${number} cannot be read`);
     checkFormatVersion(`The journal of ${this.location}`, document.formatVersion, FORMAT_VERSION);
-    return document;
+    if (!('gzip' in document)) return document;
+    try {
+      return JSON.parse(gunzipSync(Buffer.from(document.gzip, 'base64')).toString()) as EntryDocument;
+    } catch {
+      throw this.damagedError(`entry ${number} cannot be read`);
+    }
   }
 
   private damagedError(how: string): PipelineError {

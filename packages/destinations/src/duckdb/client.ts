@@ -108,6 +108,10 @@ export class DuckDBClient implements DestinationClient {
     return this.records.seen(resource);
   }
 
+  readSeenInPages(resource: ResourceId, take: (entries: readonly SeenEntry[]) => void): Promise<void> {
+    return this.oneQueryAtATime(() => this.records.seenInPages(resource, take));
+  }
+
   readLoads(filter: LoadFilter): Promise<LoadRecord[]> {
     return this.records.loads(filter);
   }

@@ -7,6 +7,7 @@ export class DuckDBDataset implements SqlDataset {
   readonly dialect: SqlDialect;
   /** The schema's name with its database's, since a file `shop.duckdb` with a schema `shop` is ambiguous. */
   readonly qualifiedName: string;
+  readonly selectInPages: SqlDataset['selectInPages'];
   private readonly cache = new Map<string, { generation: number; value: unknown }>();
 
   constructor(
@@ -15,6 +16,7 @@ export class DuckDBDataset implements SqlDataset {
     readonly name: string,
   ) {
     this.dialect = connection.dialect;
+    this.selectInPages = connection.selectInPages?.bind(connection);
     this.qualifiedName = `${quoteName(database.catalog)}.${quoteName(name)}`;
   }
 

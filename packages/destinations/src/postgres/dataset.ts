@@ -37,6 +37,19 @@ export class PostgresDataset implements SqlDataset {
     return decodeRows<Row>(await this.session.send(sql, parameters));
   }
 
+  selectInPages<Row>(
+    sql: string,
+    parameters: readonly QueryParameter[],
+    pageRows: number,
+    take: (rows: Row[]) => void,
+  ): Promise<void> {
+    return this.session.transaction(async () => {
+      await this.run(`DECLARE _mr_records NO SCROLL CURSOR FOR ${sql}`, parameters);
+      const fetchPage = (): Promise<Row[]> => this.select<Row>(`FETCH ${pageRows} FROM _mr_records`);
+      for (let rows = await fetchPage(); rows.length > 0; rows = await fetchPage()) take(rows);
+    }, 'ROLLBACK');
+  }
+
   /** Includes indexes and sequences, since a table cannot have the name of one. */
   async tableNames(only?: readonly string[]): Promise<Set<string>> {
     const rows = await this.select<{ relname: string }>(

@@ -40,10 +40,10 @@ export class CursorBoundary {
     boundary.last = toOrderedValue(cursor.values['']);
     boundary.knowsAllNulls = !cursor.extras?.['']?.hasUnhashedNulls;
     const prefix = root === plan ? '' : SEEN_PREFIX.ancestor(root.name);
-    for (const [scope, entry] of await catalog.readSeen(id)) {
+    const scopes = ['', SEEN_PREFIX.otherRows, SEEN_PREFIX.nullRows].map((scope) => prefix + scope);
+    for (const [scope, entry] of await catalog.listSeen(id, (each) => scopes.includes(each))) {
       const [hashes = '', ...words] = entry.split(' ');
       if (scope === prefix) boundary.knowsAllAtLast = cursor.extras?.['']?.unhashedUpTo === undefined;
-      else if (scope !== prefix + SEEN_PREFIX.otherRows && scope !== prefix + SEEN_PREFIX.nullRows) continue;
       boundary.loadedRows.add(parseEntry(hashes).hash);
       const value = words.length > 0 ? parseOrderedValue(words.join(' ')) : undefined;
       if (value) boundary.loadedValues.add(orderedValueId(value));

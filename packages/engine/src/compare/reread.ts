@@ -59,7 +59,7 @@ function forgetPositions(catalog: Catalog, { client, pipeline }: CompareDependen
     pipeline,
     {
       readStates: async () => states,
-      readSeen: async (id) => (await client.readSeen(id)).filter(([scope]) => isBadRowScope(scope)),
+      readSeen: (id) => catalog.listSeen(id, isBadRowScope),
       readSchemas: () => client.readSchemas(),
       readLoads: (filter) => client.readLoads(filter),
       describe: (only) => client.describe(only),

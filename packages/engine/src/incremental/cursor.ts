@@ -73,7 +73,6 @@ export class Cursor {
   /** What `last` was when this run began. */
   private readonly boundary: OrderedValue | undefined;
   private readonly rows: LoadedRows;
-  private readonly repeats: [OrderedValue | undefined, string][] = [];
   /** The value up to which earlier runs loaded rows without remembering them. */
   private readonly earlierUnhashed: OrderedValue | undefined;
   /** The value up to which this run has loaded rows without remembering them. */
@@ -312,7 +311,7 @@ export class Cursor {
       assumedFrom: printValue(this.late.assumedFrom?.value),
       doubtfulValues: this.changedRows.doubtfulValues.map(({ value }) => printValue(value)),
       rows: this.rows.portable,
-      repeats: this.repeats.map(([value, hash]) => [printValue(value?.value), hash]),
+      repeats: this.rows.portableRepeats,
     };
   }
 
@@ -433,7 +432,7 @@ export class Cursor {
       const row = rows.rowAt(index);
       const hash = hashRow(row);
       if (this.rows.meet(value, hash, row)) {
-        this.repeats.push([value, hash]);
+        this.rows.noteRepeat(value, hash);
         this.changedRows.rememberKey(value, hash, row);
         return true;
       }

@@ -6,6 +6,9 @@ import type { Position } from './position.js';
 /** How many of a file's first bytes the table has the rows of. `undefined` if it has them all. */
 export type LoadedBytes = number | undefined;
 
+/** With more files than this to load, listing them again costs less than holding them. */
+const MAX_HELD_FILES = 5000;
+
 function cannotReplace(url: string, cause: string): PipelineError {
   return new PipelineError(
     'FILE_CHANGED',
@@ -38,23 +41,46 @@ export class FileChanges<File extends ListedFile> {
   }
 
   /**
-   * Carries out `onChange: 'replace'`. It marks the rows of the rewritten files as stale, and forgets every file that
-   * had rows among those, so that it loads again.
+   * Carries out `onChange: 'replace'` for the `replacing` tables. It marks the rows of the rewritten files as stale,
+   * and forgets every file that had rows among those. Gives a listing with all the files that any table then needs.
    */
-  async forgetRewritten(listing: readonly File[], position: Position): Promise<void> {
-    const memory = position.files;
-    const untraced: string[] = [];
-    for (const file of listing) {
-      if ((await this.compare(file, position)) !== 'rewritten') continue;
-      const fileColumn = memory.get(file.url)?.fileColumn;
-      if (fileColumn === undefined) untraced.push(file.url);
-      else {
-        memory.staleFiles.push({ fileColumn, url: file.url });
-        memory.forget(file.url);
-      }
+  async listReplacing(
+    positions: readonly Position[],
+    replacing: readonly Position[],
+    signal: AbortSignal,
+  ): Promise<AsyncIterable<File> | File[]> {
+    const changed: File[] = [];
+    for await (const file of this.files.list(signal)) {
+      for (const position of replacing)
+        if (!(await this.forgetIfTraced(file, position))) return this.listReplacingLoads(replacing, signal);
+      const isChanged = positions.some(({ files }) => files.get(file.url)?.version !== fileVersion(file));
+      if (isChanged && changed.length <= MAX_HELD_FILES) changed.push(file);
     }
+    return changed.length > MAX_HELD_FILES ? this.files.list(signal) : changed;
+  }
+
+  /** Any listed file may have to load again here, and must not be missed, so this holds one whole listing. */
+  private async listReplacingLoads(replacing: readonly Position[], signal: AbortSignal): Promise<File[]> {
+    const listing: File[] = [];
+    for await (const file of this.files.list(signal)) listing.push(file);
     const listed = new Set(listing.map(({ url }) => url));
-    for (const url of untraced) forgetLoadsWith(url, memory, listed);
+    for (const position of replacing) {
+      const untraced: string[] = [];
+      for (const file of listing) if (!(await this.forgetIfTraced(file, position))) untraced.push(file.url);
+      for (const url of untraced) forgetLoadsWith(url, position.files, listed);
+    }
+    return listing;
+  }
+
+  /** Marks the rows of a rewritten file as stale. Gives false if it is one whose rows do not name it. */
+  private async forgetIfTraced(file: File, position: Position): Promise<boolean> {
+    if ((await this.compare(file, position)) !== 'rewritten') return true;
+    const memory = position.files;
+    const fileColumn = memory.get(file.url)?.fileColumn;
+    if (fileColumn === undefined) return false;
+    memory.staleFiles.push({ fileColumn, url: file.url });
+    memory.forget(file.url);
+    return true;
   }
 
   private async compare(file: File, { files: memory, rules }: Position): Promise<LoadedBytes | 'rewritten'> {

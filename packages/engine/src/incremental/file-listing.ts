@@ -8,21 +8,17 @@ import {
   type LoadedFiles,
 } from '@millrace/core';
 import type { TableSet, TablePlan } from '../lineage/table-plan.js';
+import { collectIfTight } from '../run/garbage.js';
+import { IN_MEMORY, type SpillArea } from '../spill/spill-area.js';
+import { SpillMap } from '../spill/spill-map.js';
 import { FileChanges } from './file-changes.js';
-import { fileVersion, type FileRecord } from './file-memory.js';
+import type { FileRecord } from './file-memory.js';
+import { PickedFiles, type FileFacts, type PickedFile } from './picked-files.js';
 import { toTableSet, type Position } from './position.js';
 
 /** A guess at a row's size. It is so low that the first commit, which measures the real size, comes out small. */
 const FIRST_BYTES_PER_ROW = 4;
-const CHECKSUMS_AT_ONCE = 8;
-
-/** A file, and the tables that need the same part of it. */
-interface PickedFile {
-  readonly file: ListedFile;
-  readonly files: IncrementalFiles<ListedFile>;
-  readonly positions: readonly Position[];
-  readonly loadedBytes: number;
-}
+const FILES_PER_COLLECTION = 500;
 
 /** A file that loads again, and whose URL is the resource's `mergeKey`. It replaces its group in the `targets`. */
 export interface ReloadedGroup {
@@ -54,15 +50,20 @@ export class FileListing {
   paused: PausedListing | undefined;
   /** Whether the last round passed over files that other tables need. */
   hasDeferred = false;
-  /** By URL, the tables that earlier rounds have given a file to. It is kept only where there are several tables. */
-  readonly served = new Map<string, TableSet>();
   readonly total = { bytes: 0, rows: 0 };
+  /** By URL, the tables that earlier rounds have given a file to. It is kept only where there are several tables. */
+  private served: SpillMap | undefined;
 
   constructor(
     readonly owner: TablePlan,
     readonly positions: readonly Position[],
     readonly signal: AbortSignal,
+    readonly memoryLimit: number,
   ) {}
+
+  get area(): SpillArea {
+    return this.positions[0]?.area ?? IN_MEMORY;
+  }
 
   /** Whether each round is a commit. */
   get commitsRounds(): boolean {
@@ -83,6 +84,16 @@ export class FileListing {
     return Math.max(1, rows > 0 ? (wanted * bytes) / rows : Math.max(bytes, wanted * FIRST_BYTES_PER_ROW));
   }
 
+  findServed(url: string): TableSet {
+    return BigInt(this.served?.get(url)[0] ?? 0);
+  }
+
+  noteServed(url: string, targets: TableSet): void {
+    if (this.positions.length <= 1) return;
+    this.served ??= new SpillMap(this.area);
+    this.served.set(url, [String(this.findServed(url) | targets)]);
+  }
+
   async close(): Promise<void> {
     await this.paused?.picks.return?.(undefined);
     this.paused = undefined;
@@ -97,10 +108,9 @@ export class FileRound implements LoadedFiles {
   targets: TableSet | undefined;
   /** Whether a shard could read any of its files without knowing more than their names. */
   isShardable = true;
-  private readonly picks = new Map<unknown, PickedFile>();
+  /** A transformer has a round for each row, so this is made only for the first file. */
+  private picks: PickedFiles | undefined;
   private reader: FileReaderFacts | undefined;
-  /** Once there is a reader: the files that reached it. */
-  private readonly read = new Set<ListedFile>();
 
   constructor(private readonly listing: FileListing) {
     this.targets = listing.paused?.targets;
@@ -116,11 +126,13 @@ export class FileRound implements LoadedFiles {
     const { owner } = this.listing;
     const [mergeKey, ...others] = owner.key('mergeKey');
     if (mergeKey === undefined || mergeKey !== this.reader?.fileColumn || others.length > 0) return [];
-    return this.loadedPicks().flatMap(({ file: { url }, positions }) => {
+    const groups: ReloadedGroup[] = [];
+    for (const { url, positions } of this.loadedPicks()) {
       const getsAllRows = ({ rules }: Position): boolean => !owner.hasCursor || rules.takesEarlierRows;
       const targets = toTableSet(positions.filter((each) => each.files.get(url) && getsAllRows(each)));
-      return targets ? [{ url, targets }] : [];
-    });
+      if (targets) groups.push({ url, targets });
+    }
+    return groups;
   }
 
   async *pickNew<File extends ListedFile>(files: IncrementalFiles<File>): AsyncGenerator<File> {
@@ -140,7 +152,8 @@ export class FileRound implements LoadedFiles {
           return;
         }
         listing.total.bytes += pick.file.size - pick.loadedBytes;
-        if (pick.positions.some(({ rules }) => rules.isResumed)) this.picks.set(pick.file, pick);
+        if (pick.positions.some(({ rules }) => rules.isResumed)) this.addPick(pick);
+        await this.picks?.takeChecksums('old');
         yield pick.file as File;
       }
     } finally {
@@ -149,17 +162,17 @@ export class FileRound implements LoadedFiles {
   }
 
   handOver(): void {
-    this.picks.clear();
+    this.clearPicks();
   }
 
   adopt<File extends ListedFile>(files: IncrementalFiles<File>, picked: readonly File[]): void {
     const { positions } = this.listing;
     this.noteUse();
-    for (const file of picked) this.picks.set(file, { file, files, positions, loadedBytes: 0 });
+    for (const file of picked) this.addPick({ file, files, positions, loadedBytes: 0 });
   }
 
   leaveOut(row: unknown): void {
-    this.picks.delete(row);
+    this.picks?.leaveOut(row);
   }
 
   useReader(reader: FileReaderFacts): void {
@@ -167,15 +180,13 @@ export class FileRound implements LoadedFiles {
   }
 
   noteReading(file: ListedFile): number {
-    const pick = this.picks.get(file);
-    if (pick) this.read.add(file);
-    return pick?.loadedBytes ?? 0;
+    return this.picks?.noteTaken(file) ?? 0;
   }
 
   /** Call it once the invocation's pages have ended. `isCutShort` says that a step stopped reading the one above it. */
   checkEnd(isCutShort: boolean): void {
     if (this.listing.paused && !this.isUsed) throw otherListingError();
-    if (!isCutShort || this.picks.size === 0) return;
+    if (!isCutShort || !this.picks?.count) return;
     const advice = 'Remove the step that stops early, such as .limit() or take(), or leave out incremental: true.';
     throw new PipelineError(
       'INVALID_SOURCE',
@@ -185,21 +196,29 @@ export class FileRound implements LoadedFiles {
 
   /** Call it once nothing more will read the round's files, since only those that were read get a checksum. */
   async remember(loadId: string): Promise<void> {
-    const waiting = this.loadedPicks();
-    this.picks.clear();
-    while (waiting.length > 0)
-      await Promise.all(waiting.splice(-CHECKSUMS_AT_ONCE).map((pick) => this.rememberFile(pick, loadId)));
+    await this.picks?.takeChecksums('all');
+    for (const file of this.loadedPicks()) this.rememberFile(file, loadId);
+    this.clearPicks();
   }
 
-  private async rememberFile({ file, files, positions }: PickedFile, loadId: string): Promise<void> {
-    const checksum = await files.checksumIfRead(file);
+  private addPick(pick: PickedFile): void {
+    this.picks ??= new PickedFiles(this.listing.positions, this.listing.area);
+    this.picks.add(pick);
+  }
+
+  private clearPicks(): void {
+    this.picks?.discard();
+    this.picks = undefined;
+  }
+
+  private rememberFile({ url, version, size, checksum, positions }: FileFacts, loadId: string): void {
     const fileColumn = this.reader?.isDirect ? this.reader.fileColumn : undefined;
     for (const { files: memory, rules } of positions) {
       if (!rules.isResumed) continue;
-      const earlier: FileRecord | undefined = rules.appends ? memory.get(file.url) : undefined;
-      memory.remember(file.url, {
-        version: fileVersion(file),
-        size: file.size,
+      const earlier: FileRecord | undefined = rules.appends ? memory.get(url) : undefined;
+      memory.remember(url, {
+        version,
+        size,
         checksum,
         loads: earlier ? earlier.loads && [...new Set([...earlier.loads, loadId])] : [loadId],
         fileColumn: !earlier || earlier.fileColumn === fileColumn ? fileColumn : undefined,
@@ -207,8 +226,8 @@ export class FileRound implements LoadedFiles {
     }
   }
 
-  private loadedPicks(): PickedFile[] {
-    return [...this.picks.values()].filter(({ file }) => !this.reader || this.read.has(file));
+  private loadedPicks(): Iterable<FileFacts> {
+    return this.picks?.list(this.reader !== undefined) ?? [];
   }
 
   private noteUse(): void {
@@ -225,13 +244,16 @@ export class FileRound implements LoadedFiles {
   }
 
   private async *pickAmong<File extends ListedFile>(files: IncrementalFiles<File>): AsyncGenerator<PickedFile> {
-    const { positions, served, signal } = this.listing;
+    const { positions, signal } = this.listing;
     const changes = new FileChanges(files, this.reader);
+    let count = 0;
     for await (const file of await this.listAfterReplacing(files, changes, signal)) {
+      // Many files may pass before the resource gives a page, which is when garbage is otherwise collected.
+      if (++count % FILES_PER_COLLECTION === 0) await collectIfTight(this.listing.memoryLimit);
       // The tables that need some of the file, by how many of its first bytes they have already.
       const needs = new Map<number, Position[]>();
       for (const position of positions) {
-        if ((served.get(file.url) ?? 0n) & position.table.bit) continue;
+        if (this.listing.findServed(file.url) & position.table.bit) continue;
         const loadedBytes = await changes.loadedBytes(file, position);
         if (loadedBytes !== undefined) needs.set(loadedBytes, [...(needs.get(loadedBytes) ?? []), position]);
       }
@@ -244,7 +266,7 @@ export class FileRound implements LoadedFiles {
           this.listing.hasDeferred = true;
           continue;
         }
-        if (positions.length > 1) served.set(file.url, (served.get(file.url) ?? 0n) | targets);
+        this.listing.noteServed(file.url, targets);
         yield { file, files, positions: needing, loadedBytes };
       }
     }
@@ -258,9 +280,7 @@ export class FileRound implements LoadedFiles {
   ): Promise<AsyncIterable<File> | File[]> {
     const replacing = this.listing.positions.filter((each) => each.appendsFiles && each.files.hasAny);
     if (files.onChange !== 'replace' || replacing.length === 0) return files.list(signal);
-    const listing: File[] = [];
-    for await (const file of files.list(signal)) listing.push(file);
-    for (const position of replacing) await changes.forgetRewritten(listing, position);
+    const listing = await changes.listReplacing(this.listing.positions, replacing, signal);
     if (replacing.some(({ files: memory }) => memory.hasStaleRows)) this.isShardable = false;
     return listing;
   }

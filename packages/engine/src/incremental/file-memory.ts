@@ -20,6 +20,9 @@ const RECORD_MARK = 'json ';
 export const fileVersion = ({ size, modifiedAt, version }: ListedFile): string =>
   version ?? `${size} ${modifiedAt.toISOString()}`;
 
+export const parseFileRecord = (entry: string): FileRecord =>
+  entry.startsWith(RECORD_MARK) ? (JSON.parse(entry.slice(RECORD_MARK.length)) as FileRecord) : { version: entry };
+
 /** The files whose rows one table has, by URL. */
 export class FileMemory {
   /** Rows that must go before those of a rewritten file load. */
@@ -43,16 +46,13 @@ export class FileMemory {
     this.staleFiles.length = 0;
   }
 
-  get urls(): string[] {
+  get urls(): Iterable<string> {
     return this.seen.scopes();
   }
 
   get(url: string): FileRecord | undefined {
     const [entry] = this.seen.get(url);
-    if (entry === undefined) return undefined;
-    return entry.startsWith(RECORD_MARK)
-      ? (JSON.parse(entry.slice(RECORD_MARK.length)) as FileRecord)
-      : { version: entry };
+    return entry === undefined ? undefined : parseFileRecord(entry);
   }
 
   remember(url: string, record: FileRecord): void {

@@ -4,10 +4,12 @@ import { fixedTableName, type NamingContext } from '../normalize/schema/table-na
 import { matchesRows, type AncestorLink, type TablePlan } from '../lineage/table-plan.js';
 import { decideOnMasks } from '../masking/resource-masks.js';
 import type { PackageState } from '../packages/manifest.js';
+import { packageSeenChange, type SeenFolder } from '../packages/seen-files.js';
 import type { Session } from '../run/session.js';
+import type { SpillArea } from '../spill/spill-area.js';
 import { Position, type RunClock, type PositionDelta } from './position.js';
 import { decideFreshStart, decideStart, adviseRefresh, type StartDecision } from './restart.js';
-import { SeenEntries, SEEN_PREFIX, SeenSection, type SeenScopes } from './seen.js';
+import { SEEN_PREFIX, SeenSection, type SeenEntries, type SeenScopes } from './seen.js';
 import {
   hasPosition,
   NO_POSITION,
@@ -98,7 +100,7 @@ export class IncrementalState {
     this.notes = new Map(refresh ? [] : Object.entries(document.notes ?? {}));
     // Links that are stored must stay valid, whatever becomes of the names that their scope was made of.
     this.writing = { ...writing, linkScope: writing.links && (document.writing?.linkScope ?? writing.linkScope) };
-    this.seen = new SeenEntries(stored.seen, stored.isUpgraded);
+    this.seen = stored.seen;
     this.badRows = new SeenSection(this.seen, SEEN_PREFIX.badRow);
     const startsAnew = plan.loadsTable && (refresh || backfill === 'over' || start.restartCause !== undefined);
     // The quarantine keeps its rows, so those are still known.
@@ -122,11 +124,12 @@ export class IncrementalState {
     catalog: Catalog,
     context: NamingContext & Pick<Session, 'options'>,
     startedMs: number,
+    area: SpillArea,
   ): Promise<IncrementalState> {
     const id = { source: unit.source, resource: plan.name };
     const { refresh = false } = context.options;
     const described = describeWriteConfig(plan, unit, context);
-    const stored = await readSavedState(plan, id, described, catalog, startedMs);
+    const stored = await readSavedState(plan, id, described, catalog, startedMs, area);
     const isBackfill = unit.resource.options.incremental?.endValue !== undefined && !refresh;
     const before = stored.document.writing;
     const backfill = isBackfill ? classifyBackfill(plan, described, before) : 'none';
@@ -212,9 +215,14 @@ export class IncrementalState {
 
   /**
    * Gives the state to commit with a load in which the resource writes `tables`, or `undefined` if the stored one still
-   * stands. `unitWrites` says whether the load has any write at all.
+   * stands. `unitWrites` says whether the load has any write at all. With a `target`, a large change goes into files.
    */
-  takeStateChange(loadId: string, tables: readonly string[], unitWrites: boolean): PackageState | undefined {
+  takeStateChange(
+    loadId: string,
+    tables: readonly string[],
+    unitWrites: boolean,
+    target?: SeenFolder,
+  ): PackageState | undefined {
     const { saved, positions } = this;
     this.tables = [...new Set([...this.tables, ...tables])];
     if (unitWrites) for (const { revisions } of positions) revisions?.prune();
@@ -222,7 +230,8 @@ export class IncrementalState {
     const resets =
       this.plan.loadsTable && !this.hasSealedPackage && (this.refresh || this.plan.disposition === 'replace');
     // A load that starts anew holds whatever has committed since, so it must say all that is to be remembered.
-    const seen = this.seen.takeChange(resets && (this.refresh || isIncrementalState(this.stored.document)));
+    const rewritesAll = resets && (this.refresh || isIncrementalState(this.stored.document));
+    const seen = this.seen.takeChange(rewritesAll, (change) => packageSeenChange(change, target));
     // Rows that were picked by a cursor or by state are right only after the load that those came from.
     const dependsOnState = !resets && positions.some(({ picksRows }) => picksRows);
     // Such rows, and those of a refresh, carry their state even when it is unchanged. Another run may have changed
@@ -264,7 +273,8 @@ export class IncrementalState {
   /** Adds the next shard's delta. Gives false if one reading of all the shards could have picked other rows. */
   absorb({ positions, seen, notes }: StateDelta): boolean {
     for (const [name, note] of notes) this.notes.set(name, note);
-    return this.seen.absorb(seen) && positions.every((delta, index) => this.positions[index]?.absorb(delta));
+    for (const [index, delta] of positions.entries()) this.positions[index]?.absorb(delta);
+    return this.seen.absorb(seen);
   }
 
   /** A resource that has neither rows nor a position needs no state. */

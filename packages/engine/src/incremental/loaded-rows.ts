@@ -1,5 +1,6 @@
 // The rows that a cursor's value alone cannot rule out: those at its boundary, past it, or without a value.
 import { parseJson } from '@millrace/core';
+import { TextCounts, TextList } from '../spill/collections.js';
 import { compare, orderedValueId, toOrderedValue, type OrderedValue, type StoredCursorValue } from './ordered-value.js';
 import { SEEN_PREFIX, type SeenSection } from './seen.js';
 
@@ -7,11 +8,9 @@ import { SEEN_PREFIX, type SeenSection } from './seen.js';
 interface HashGroup {
   readonly cursorValue: OrderedValue | undefined;
   /** How many rows with each hash loaded in earlier runs, and have not come again in this one. */
-  readonly unmet: Map<string, number>;
-  /** The sum of those. */
-  unmetCount: number;
+  readonly unmet: TextCounts;
   /** The hashes of the rows that have come again, and of those that this run has loaded. */
-  readonly current: string[];
+  readonly current: TextList;
   /** By a row's hash, the hash of its key. Only a table that appends from a database has these. */
   keys?: Map<string, string>;
   /** The hashes of the keys that loaded in earlier runs. */
@@ -38,6 +37,14 @@ function printEntry({ keys }: HashGroup, hash: string): string {
 export const printValue = (value: StoredCursorValue | undefined): string =>
   typeof value === 'bigint' ? String(value) : JSON.stringify(value ?? null);
 
+function* printGroups(groups: readonly HashGroup[], withUnmet: boolean, withValues: boolean): Generator<string> {
+  for (const group of groups) {
+    const ending = withValues ? ` ${printValue(group.cursorValue?.value)}` : '';
+    if (withUnmet) for (const hash of group.unmet) yield printEntry(group, hash) + ending;
+    for (const hash of group.current) yield printEntry(group, hash) + ending;
+  }
+}
+
 export const parseOrderedValue = (text: string): OrderedValue | undefined => toOrderedValue(parseJson(text));
 
 export const toGroupId = (cursorValue: OrderedValue | undefined): string =>
@@ -49,15 +56,17 @@ export class LoadedRows {
   size = 0;
   private unmetCount = 0;
   private readonly groups = new Map<string, HashGroup>();
+  /** The rows that were left out as repeats, each as its hash and its value. */
+  private repeats: TextList | undefined;
 
   constructor(
     private readonly seen: SeenSection,
     private readonly scope: string,
     boundary: OrderedValue | undefined,
   ) {
-    for (const entry of seen.get(scope)) this.expectEntry(boundary, entry);
-    for (const entry of seen.get(SEEN_PREFIX.nullRows + scope)) this.expectEntry(undefined, entry);
-    for (const entry of seen.get(SEEN_PREFIX.otherRows + scope)) {
+    for (const entry of seen.iterate(scope)) this.expectEntry(boundary, entry);
+    for (const entry of seen.iterate(SEEN_PREFIX.nullRows + scope)) this.expectEntry(undefined, entry);
+    for (const entry of seen.iterate(SEEN_PREFIX.otherRows + scope)) {
       const space = entry.indexOf(' ');
       this.expectEntry(parseOrderedValue(entry.slice(space + 1)), entry.slice(0, space));
     }
@@ -66,24 +75,24 @@ export class LoadedRows {
   /** The values, bar null, of the rows from earlier runs that have not come again. */
   get unmetValues(): OrderedValue[] {
     return [...this.groups.values()].flatMap(({ cursorValue, unmet }) =>
-      cursorValue && unmet.size > 0 ? [cursorValue] : [],
+      cursorValue && unmet.total > 0 ? [cursorValue] : [],
     );
   }
 
   /** Gives each value, or `undefined` for null, with the number of its rows that have not come again. */
   countUnmet(): [cursorValue: OrderedValue | undefined, count: number][] {
-    const groups = [...this.groups.values()].filter(({ unmet }) => unmet.size > 0);
-    return groups.map(({ cursorValue, unmetCount }) => [cursorValue, unmetCount]);
+    const groups = [...this.groups.values()].filter(({ unmet }) => unmet.total > 0);
+    return groups.map(({ cursorValue, unmet }) => [cursorValue, unmet.total]);
   }
 
   /** Counts the rows at a value that loaded in earlier runs, and have not come again. */
   countUnmetAt(cursorValue: OrderedValue | undefined): number {
-    return this.groups.get(toGroupId(cursorValue))?.unmetCount ?? 0;
+    return this.groups.get(toGroupId(cursorValue))?.unmet.total ?? 0;
   }
 
   /** Whether a row with this value may have loaded before. It spares the hashing of all others. */
   expects(cursorValue: OrderedValue | undefined): boolean {
-    return this.unmetCount > 0 && (this.groups.get(toGroupId(cursorValue))?.unmet.size ?? 0) > 0;
+    return this.unmetCount > 0 && this.countUnmetAt(cursorValue) > 0;
   }
 
   /** Tells whether the row loaded in an earlier run, and then counts it as met. */
@@ -95,12 +104,7 @@ export class LoadedRows {
 
   /** Crosses a row off those that are expected, and tells whether it was one. */
   crossOff(cursorValue: OrderedValue | undefined, hash: string): boolean {
-    const group = this.groups.get(toGroupId(cursorValue));
-    const count = group?.unmet.get(hash) ?? 0;
-    if (!group || count === 0) return false;
-    if (count > 1) group.unmet.set(hash, count - 1);
-    else group.unmet.delete(hash);
-    group.unmetCount--;
+    if (!this.groups.get(toGroupId(cursorValue))?.unmet.take(hash)) return false;
     this.unmetCount--;
     return true;
   }
@@ -108,6 +112,19 @@ export class LoadedRows {
   add(cursorValue: OrderedValue | undefined, hash: string): void {
     this.ensureGroup(cursorValue).current.push(hash);
     this.size++;
+  }
+
+  noteRepeat(cursorValue: OrderedValue | undefined, hash: string): void {
+    this.repeats ??= new TextList(this.seen.area);
+    this.repeats.push(`${hash} ${printValue(cursorValue?.value)}`);
+  }
+
+  /** The repeats as JSON, for a shard. */
+  get portableRepeats(): [value: string, hash: string][] {
+    return Array.from(this.repeats ?? [], (repeat) => {
+      const space = repeat.indexOf(' ');
+      return [repeat.slice(space + 1), repeat.slice(0, space)];
+    });
   }
 
   noteKey(cursorValue: OrderedValue | undefined, hash: string, key: string): void {
@@ -136,8 +153,9 @@ export class LoadedRows {
   prune(isNeeded: (cursorValue: OrderedValue | undefined) => boolean): void {
     for (const [id, group] of this.groups) {
       if (isNeeded(group.cursorValue)) continue;
-      this.size -= group.current.splice(0).length;
-      if (group.unmet.size === 0) this.groups.delete(id);
+      this.size -= group.current.length;
+      group.current.clear();
+      if (group.unmet.total === 0) this.groups.delete(id);
     }
   }
 
@@ -147,28 +165,28 @@ export class LoadedRows {
     isNeeded: (cursorValue: OrderedValue | undefined) => boolean,
     keepsUnmet: boolean,
   ): void {
-    let atBoundary: string[] = [];
-    let nulls: string[] = [];
-    const others: string[] = [];
+    const atBoundary: HashGroup[] = [];
+    const nulls: HashGroup[] = [];
+    const others: HashGroup[] = [];
     for (const group of this.groups.values()) {
-      const { cursorValue, unmet, current } = group;
+      const { cursorValue } = group;
       if (!isNeeded(cursorValue)) continue;
-      const earlier = keepsUnmet ? [...unmet].flatMap(([hash, count]) => new Array<string>(count).fill(hash)) : [];
-      const hashes = earlier.concat(current).map((hash) => printEntry(group, hash));
-      if (!cursorValue) nulls = hashes;
-      else if (boundary && compare(cursorValue, boundary) === 0) atBoundary = atBoundary.concat(hashes);
-      else for (const hash of hashes) others.push(`${hash} ${printValue(cursorValue.value)}`);
+      if (!cursorValue) nulls.push(group);
+      else if (boundary && compare(cursorValue, boundary) === 0) atBoundary.push(group);
+      else others.push(group);
     }
-    this.seen.set(this.scope, atBoundary);
-    this.seen.set(SEEN_PREFIX.nullRows + this.scope, nulls);
-    this.seen.set(SEEN_PREFIX.otherRows + this.scope, others);
+    const toEntries = (groups: readonly HashGroup[], withValues: boolean): Iterable<string> =>
+      groups.length === 0 ? [] : { [Symbol.iterator]: () => printGroups(groups, keepsUnmet, withValues) };
+    this.seen.set(this.scope, toEntries(atBoundary, false));
+    this.seen.set(SEEN_PREFIX.nullRows + this.scope, toEntries(nulls, false));
+    this.seen.set(SEEN_PREFIX.otherRows + this.scope, toEntries(others, true));
   }
 
   /** This run's rows, met and new. */
   get portable(): PortableRows {
     return [...this.groups.values()].map((group) => [
       printValue(group.cursorValue?.value),
-      group.current.map((hash) => printEntry(group, hash)),
+      Array.from(group.current, (hash) => printEntry(group, hash)),
     ]);
   }
 
@@ -176,7 +194,6 @@ export class LoadedRows {
   protected expectInstead(cursorValue: OrderedValue | undefined, hashes: readonly string[]): void {
     const group = this.ensureGroup(cursorValue);
     group.unmet.clear();
-    group.unmetCount = 0;
     this.unmetCount -= hashes.length;
     for (const hash of hashes) this.expect(cursorValue, hash);
   }
@@ -191,9 +208,7 @@ export class LoadedRows {
   }
 
   private expect(cursorValue: OrderedValue | undefined, hash: string): void {
-    const group = this.ensureGroup(cursorValue);
-    group.unmet.set(hash, (group.unmet.get(hash) ?? 0) + 1);
-    group.unmetCount++;
+    this.ensureGroup(cursorValue).unmet.add(hash);
     this.unmetCount++;
   }
 
@@ -201,7 +216,7 @@ export class LoadedRows {
     const id = toGroupId(cursorValue);
     let group = this.groups.get(id);
     if (!group) {
-      group = { cursorValue, unmet: new Map(), unmetCount: 0, current: [] };
+      group = { cursorValue, unmet: new TextCounts(this.seen.area), current: new TextList(this.seen.area) };
       this.groups.set(id, group);
     }
     return group;

@@ -1,12 +1,14 @@
 import { PipelineError } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { TablePlan, TableSet } from '../lineage/table-plan.js';
+import type { SpillArea } from '../spill/spill-area.js';
 import { addBackfill, checkBackfill, checkFirstScheduledRun } from './backfills.js';
 import { CursorOrder } from './cursor-order.js';
 import { Cursor, type CursorState } from './cursor.js';
 import { FileMemory } from './file-memory.js';
 import { LoadedRows } from './loaded-rows.js';
 import { toOrderedValue, type OrderedValue, type StoredCursorValue } from './ordered-value.js';
+import { ParentCursors, readCursorState } from './parent-cursors.js';
 import { Revisions } from './revisions.js';
 import { SeenEntries, SEEN_PREFIX, SeenSection } from './seen.js';
 import {
@@ -27,16 +29,17 @@ export interface RunClock {
 
 /** What one shard did to a position, bar its seen entries and the cursor of the unit's resource. */
 export interface PositionDelta {
-  /** A state document with the cursors that it moved, and `ctx.state`. */
+  /** A state document with `ctx.state`, and a cursor if it saved one for a parent row. */
   readonly text: string;
   readonly changesState: boolean;
   readonly usesFiles: boolean;
   readonly hasBackfilled: boolean;
+  readonly hasNewParent: boolean;
 }
 
 type OpenRows = (seen: SeenSection, boundary: OrderedValue | undefined) => LoadedRows;
 
-const nothingSeen = (): SeenSection => new SeenSection(new SeenEntries([]), '');
+const nothingSeen = (): SeenSection => new SeenSection(new SeenEntries(), '');
 
 function openRevisions(owner: TablePlan, table: TablePlan, seen: SeenSection, clock: RunClock): Revisions | undefined {
   const columns = Object.values(owner.spec.options.columns ?? {});
@@ -61,8 +64,9 @@ export class Position {
   /** The owner's `ctx.state`. Tables that have come equally far share one object. */
   state: Record<string, unknown>;
   private readonly order: CursorOrder | undefined;
-  /** By scope, the cursors that this run has saved. */
-  private readonly savedCursors = new Map<string, CursorState>();
+  /** The cursor of the unit's resource, once this run has saved it. */
+  private savedCursor: CursorState | undefined;
+  private readonly parentCursors: ParentCursors;
   private readonly keepsState: boolean;
   /** Takes the place of the usual `LoadedRows`, after a migration. */
   private openReshapedRows: OpenRows | undefined;
@@ -85,6 +89,10 @@ export class Position {
     const files = seen.section(SEEN_PREFIX.file);
     if (!isResumed && !isBackfill && stored.hasFiles) files.forgetAll();
     this.files = new FileMemory(isResumed ? files : nothingSeen(), isResumed && stored.hasFiles === true);
+    const parentCursors = seen.section(SEEN_PREFIX.parentCursor);
+    const mayHaveParentCursors = owner.parent !== undefined && (path !== undefined || stored.cursor !== undefined);
+    if (mayHaveParentCursors && !isBackfill && !(isResumed && stored.cursor)) parentCursors.forgetAll();
+    this.parentCursors = new ParentCursors(parentCursors);
     this.revisions = openRevisions(owner, table, seen.section(SEEN_PREFIX.revision), clock);
     // State may be the owner's own kind of cursor, from which a snapshot would get only some rows.
     this.keepsState = !isBackfill && (!table.isSnapshot || owner.isSnapshot);
@@ -101,6 +109,10 @@ export class Position {
     this.recordsBackfill = rules.isBackfill;
     if (rules.isBackfill) checkBackfill(table.name, order, stored, table.disposition !== 'append');
     else if (rules.appends && !stored.cursor) checkFirstScheduledRun(table.name, order, stored);
+  }
+
+  get area(): SpillArea {
+    return this.seen.area;
   }
 
   /** Whether a file that was read twice would have its rows in the table twice. */
@@ -162,7 +174,8 @@ export class Position {
     if (cursor.isUntouched && !this.openReshapedRows) return;
     this.hasBackfilled = this.recordsBackfill;
     if (!this.rules.isResumed) return;
-    this.savedCursors.set(scope, cursor.save());
+    if (scope === '') this.savedCursor = cursor.save();
+    else this.parentCursors.save(scope, cursor.save());
     this.isUnordered ||= cursor.isUnordered;
   }
 
@@ -194,25 +207,24 @@ export class Position {
       changesState: this.changesState,
       usesFiles: files.isUsed,
       hasBackfilled: this.hasBackfilled,
+      hasNewParent: this.parentCursors.hasNew,
     };
   }
 
-  /** Gives false if an earlier shard has moved one of the same cursors. */
-  absorb({ text, changesState, usesFiles, hasBackfilled }: PositionDelta): boolean {
+  absorb({ text, changesState, usesFiles, hasBackfilled, hasNewParent }: PositionDelta): void {
     const { cursor, hasFiles, state } = parseState({ resource: this.owner.name, state: text });
     this.hasBackfilled ||= hasBackfilled;
     this.files.isUsed ||= usesFiles;
     this.files.hasAny ||= hasFiles === true;
     this.isUnordered ||= cursor?.isUnordered === true;
     if (changesState) this.state = state;
-    const scopes = Object.keys({ ...cursor?.values, ...cursor?.extras });
-    if (scopes.some((scope) => this.savedCursors.has(scope))) return false;
-    for (const scope of scopes) this.savedCursors.set(scope, readCursorState(cursor, scope));
-    return true;
+    this.parentCursors.hasSaved ||= cursor !== undefined;
+    this.parentCursors.hasNew ||= hasNewParent;
   }
 
   private getCursorState(scope: string): CursorState {
-    return this.savedCursors.get(scope) ?? readCursorState(this.stored.cursor, scope);
+    if (scope !== '') return this.parentCursors.get(scope);
+    return this.savedCursor ?? readCursorState(this.stored.cursor, scope);
   }
 
   /** The cursors that this run has saved, over those of `earlier`. */
@@ -220,13 +232,14 @@ export class Position {
     if (!this.order) return earlier;
     const values = { ...earlier?.values };
     const extras: Record<string, CursorExtras> = { ...earlier?.extras };
-    for (const [scope, { last, ...extra }] of this.savedCursors) {
-      if (last !== undefined) values[scope] = last;
-      if (Object.values(extra).some((value) => value !== undefined)) extras[scope] = extra;
-      else delete extras[scope];
+    if (this.savedCursor) {
+      const { last, ...extra } = this.savedCursor;
+      if (last !== undefined) values[''] = last;
+      if (Object.values(extra).some((value) => value !== undefined)) extras[''] = extra;
+      else delete extras[''];
     }
     // A cursor without a value may still have rows in `_mr_seen`: those that are null or in the future.
-    if (!earlier && this.savedCursors.size === 0) return undefined;
+    if (!earlier && !this.savedCursor && !this.parentCursors.hasSaved) return undefined;
     const { path, direction } = this.order;
     const hasExtras = Object.keys(extras).length > 0;
     return {
@@ -242,7 +255,8 @@ export class Position {
   /** The earliest value at which any of the cursors began. A transformer's new parent row begins at today's option. */
   private findInitial(order: CursorOrder, earlier: StoredCursor | undefined): StoredCursorValue | undefined {
     if (!earlier) return order.initial?.value;
-    const hasNewScope = [...this.savedCursors.keys()].some((scope) => earlier.values[scope] === undefined);
+    const hasNewScope =
+      this.parentCursors.hasNew || (this.savedCursor !== undefined && earlier.values[''] === undefined);
     const before = toOrderedValue(earlier.initial);
     if (!hasNewScope || !before) return earlier.initial;
     return order.initial && order.compare(before, order.initial) <= 0 ? before.value : order.initial?.value;
@@ -252,10 +266,6 @@ export class Position {
 /** The tables whose positions these are. */
 export function toTableSet(positions: readonly Position[]): TableSet {
   return positions.reduce((tables, { table }) => tables | table.bit, 0n);
-}
-
-function readCursorState(cursor: StoredCursor | undefined, scope: string): CursorState {
-  return { last: cursor?.values[scope], ...cursor?.extras?.[scope] };
 }
 
 function checkSameCursor({ path, direction }: StoredCursor, order: CursorOrder): void {

@@ -16,6 +16,8 @@ function parseEntry(entry: string): { deletedMs: number; revision: OrderedValue 
 }
 
 export class Revisions {
+  private isPruned = false;
+
   constructor(
     private readonly seen: SeenSection,
     private readonly order: 'asc' | 'desc',
@@ -41,6 +43,9 @@ export class Revisions {
 
   /** Forgets the rows that were deleted longer ago than `retention`. */
   prune(): void {
+    // The clock stands still during a run, so nothing more expires after its first commit.
+    if (this.isPruned) return;
+    this.isPruned = true;
     for (const scope of this.seen.scopes()) {
       if (this.seen.get(scope).some((entry) => this.hasExpired(parseEntry(entry).deletedMs))) this.seen.set(scope, []);
     }

@@ -1,8 +1,10 @@
 // Reads what a table's earlier runs have left, in today's format.
-import { rootTableName, type ResourceId, type SeenEntry } from '@millrace/core';
+import { rootTableName, type ResourceId } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import type { TablePlan } from '../lineage/table-plan.js';
-import { SEEN_PREFIX } from './seen.js';
+import type { SpillArea } from '../spill/spill-area.js';
+import { moveParentCursors } from './parent-cursors.js';
+import { SEEN_PREFIX, SeenEntries } from './seen.js';
 import {
   hasPosition,
   parseState,
@@ -16,7 +18,7 @@ import { doubtAbout, upgradePosition } from './version-one.js';
 
 export interface SavedState {
   readonly document: ReturnType<typeof parseState>;
-  readonly seen: readonly SeenEntry[];
+  readonly seen: SeenEntries;
   /** Whether it was stored in format version 1. */
   readonly isUpgraded: boolean;
 }
@@ -25,7 +27,8 @@ export interface SavedState {
 function mayHaveSeen({ spec, ancestry }: TablePlan, document: StateDocument): boolean {
   const sorts = ancestry.some((each) => Object.values(each.spec.options.columns ?? {}).some((one) => one?.dedupSort));
   const quarantines = [spec.options.onBadRow, spec.options.onBadFile].includes('quarantine');
-  return isIncrementalState(document) || sorts || quarantines;
+  const hasParentCursors = ancestry.some(({ parent, hasCursor }) => parent && hasCursor);
+  return isIncrementalState(document) || sorts || quarantines || hasParentCursors;
 }
 
 /** Version 1 did not say how rows were written, so the options of today are taken to have held then. */
@@ -51,14 +54,18 @@ export async function readSavedState(
   writing: StoredWriteConfig,
   catalog: Catalog,
   nowMs: number,
+  area: SpillArea,
 ): Promise<SavedState> {
   const stored = catalog.findState(id);
   const document = parseState(stored);
-  let seen = stored && mayHaveSeen(plan, document) ? await catalog.readSeen(id) : [];
-  if (document.formatVersion === STATE_FORMAT_VERSION || !plan.bit) return { document, seen, isUpgraded: false };
+  const seen = new SeenEntries(area);
+  if (stored && mayHaveSeen(plan, document)) await catalog.readSeen(id, (page) => seen.load(page));
+  if (!plan.bit) return { document, seen, isUpgraded: false };
+  if (document.formatVersion === STATE_FORMAT_VERSION)
+    return { document: moveParentCursors(document, seen), seen, isUpgraded: false };
 
   let doubt = doubtAbout(document.cursor, plan.spec.options, nowMs);
-  const own = upgradePosition(document, seen, plan.spec.options);
+  const own = upgradePosition(document, (scope) => seen.has(scope), plan.spec.options);
   const ancestors: Record<string, StoredPosition> = {};
   for (const { name, spec } of plan.ancestry.slice(1)) {
     const ancestorId = { source: id.source, resource: name };
@@ -68,14 +75,17 @@ export async function readSavedState(
       doubt ??= `"${name}" has run without it since an earlier version of Millrace loaded both`;
       continue;
     }
-    const theirSeen = await catalog.readSeen(ancestorId);
+    const prefix = SEEN_PREFIX.ancestor(name);
+    await catalog.readSeen(ancestorId, ({ clear, add }) =>
+      seen.load({
+        clear: clear.map((scope) => prefix + scope),
+        add: add.map(([scope, hash]) => [prefix + scope, hash]),
+      }),
+    );
     doubt ??= doubtAbout(theirs.cursor, spec.options, nowMs);
-    ancestors[name] = upgradePosition(theirs, theirSeen, spec.options);
-    seen = seen.concat(theirSeen.map(([scope, hash]) => [SEEN_PREFIX.ancestor(name) + scope, hash]));
+    ancestors[name] = upgradePosition(theirs, (scope) => seen.has(prefix + scope), spec.options);
   }
-  return {
-    document: { ...document, ...own, ancestors, doubt, writing: assumedWriting(plan, document, writing, catalog) },
-    seen,
-    isUpgraded: true,
-  };
+  seen.noteUpgraded();
+  const upgraded = { ...document, ...own, ancestors, doubt, writing: assumedWriting(plan, document, writing, catalog) };
+  return { document: moveParentCursors(upgraded, seen), seen, isUpgraded: true };
 }

@@ -1,94 +1,134 @@
-// `_mr_seen` holds what is too long for a resource's state: hashes of rows, and records of files. Each entry is a text,
-// filed under a scope.
-import type { SeenEntry, StateChange } from '@millrace/core';
-
-export type SeenChange = Pick<StateChange, 'clearSeen' | 'addSeen'>;
+// `_mr_seen` holds what is too long for a resource's state: hashes of rows, records of files, and a transformer's
+// cursors. Each entry is a text, filed under a scope. A run works on a copy, which moves to disk if it is large.
+import { SeenPager, type SeenChange, type SeenPage } from '@millrace/core';
+import { TextCounts, TextList } from '../spill/collections.js';
+import { IN_MEMORY, type SpillArea } from '../spill/spill-area.js';
+import { SpillMap } from '../spill/spill-map.js';
 
 /** Some scopes of `_mr_seen`, each with its entries. */
 export type SeenScopes = readonly (readonly [scope: string, entries: readonly string[]])[];
 
-const NONE: readonly string[] = [];
-
-/** The entries that `after` has beyond `before`, counting repeats. `undefined` if it lacks one of those. */
-function additions(before: readonly string[], after: readonly string[]): readonly string[] | undefined {
-  if (before.length === 0) return after;
-  const unmatched = new Map<string, number>();
-  for (const entry of before) unmatched.set(entry, (unmatched.get(entry) ?? 0) + 1);
-  const added = after.filter((entry) => {
-    const count = unmatched.get(entry) ?? 0;
-    if (count > 0) unmatched.set(entry, count - 1);
-    return count === 0;
-  });
-  return after.length - added.length === before.length ? added : undefined;
-}
+/** The copy is rebuilt once its history is this many times as long as at its start, and about 8 MiB more. */
+const REBUILD_FACTOR = 3;
+const REBUILD_MARGIN = 2 ** 20;
 
 /** One resource's entries in `_mr_seen`, and what has changed since its last commit. */
 export class SeenEntries {
-  private readonly scopes = new Map<string, readonly string[]>();
-  /** What the scopes that have been set held at the last commit. */
-  private readonly committed = new Map<string, readonly string[]>();
+  private scopes: SpillMap;
+  /** The marks of `scopes` at the last commit, and when it held nothing that was outdated. */
+  private committed: number;
+  private rebuilt: number;
+  /** Whether the stored entries are other than these, so that the next commit must write them all. */
+  private isRewritten = false;
 
-  constructor(
-    entries: readonly SeenEntry[],
-    /** Whether the stored entries are other than these, so that the next commit must write them all. */
-    private isRewritten: boolean = false,
-  ) {
-    for (const [scope, entry] of entries) {
-      const list = this.scopes.get(scope) as string[] | undefined;
-      if (list) list.push(entry);
-      else this.scopes.set(scope, [entry]);
+  constructor(readonly area: SpillArea = IN_MEMORY) {
+    this.scopes = new SpillMap(area);
+    this.committed = this.rebuilt = this.scopes.mark;
+  }
+
+  /** Takes in a page of what is stored. Call it before any `set`. */
+  load({ clear, add }: SeenPage): void {
+    for (const scope of clear) this.scopes.set(scope, []);
+    let entries: string[] = [];
+    for (const [index, [scope, entry]] of add.entries()) {
+      entries.push(entry);
+      if (add[index + 1]?.[0] === scope) continue;
+      this.scopes.add(scope, entries);
+      entries = [];
     }
+    this.committed = this.rebuilt = this.scopes.mark;
+  }
+
+  /** Notes that entries were loaded from elsewhere, as an earlier format had them. The next commit then writes all. */
+  noteUpgraded(): void {
+    this.isRewritten = true;
   }
 
   get(scope: string): readonly string[] {
-    return this.scopes.get(scope) ?? NONE;
+    return this.scopes.get(scope);
   }
 
-  set(scope: string, entries: readonly string[]): void {
-    if (!this.committed.has(scope)) this.committed.set(scope, this.get(scope));
-    if (entries.length > 0) this.scopes.set(scope, entries);
-    else this.scopes.delete(scope);
+  /** Like `get`, for a scope that may be large. */
+  iterate(scope: string): Iterable<string> {
+    return this.scopes.values(scope);
   }
 
-  /** Drops scopes at the start of a run. Unlike `set`, it is no part of a shard's delta, since every shard does it. */
+  has(scope: string): boolean {
+    return this.scopes.has(scope);
+  }
+
+  /** `entries` may be iterated twice. A scope that only gains entries costs the commit only those. */
+  set(scope: string, entries: Iterable<string>): void {
+    const { scopes, area } = this;
+    if (!scopes.has(scope)) return scopes.add(scope, entries);
+    const unmatched = new TextCounts(area);
+    const added = new TextList(area);
+    for (const entry of scopes.values(scope)) unmatched.add(entry);
+    for (const entry of entries) if (!unmatched.take(entry)) added.push(entry);
+    if (unmatched.total > 0) scopes.set(scope, entries);
+    else if (added.length > 0 || !scopes.isChangedSince(scope, this.committed)) scopes.add(scope, added);
+    unmatched.clear();
+    added.clear();
+  }
+
+  /** Drops scopes before any `set`. Unlike that, it is no part of a shard's delta, since every shard does it. */
   forget(isForgotten: (scope: string) => boolean): void {
     for (const scope of this.scopes.keys()) {
-      if (!isForgotten(scope)) continue;
-      this.scopes.delete(scope);
+      if (!isForgotten(scope) || !this.has(scope)) continue;
+      this.scopes.set(scope, []);
       this.isRewritten = true;
     }
+    this.committed = this.scopes.mark;
   }
 
+  /** The caller may set the scope that it was given last, and no other. */
   *scopesStartingWith(prefix: string): Generator<string> {
-    for (const scope of this.scopes.keys()) if (scope.startsWith(prefix)) yield scope;
+    for (const scope of this.scopes.keys()) if (scope.startsWith(prefix) && this.has(scope)) yield scope;
   }
 
   /** The scopes that have been set since the last commit. */
   get touched(): SeenScopes {
-    return [...this.committed.keys()].map((scope) => [scope, this.get(scope)]);
+    return Array.from(this.scopes.keys(this.committed), (scope) => [scope, this.get(scope)]);
   }
 
   /** Takes over what a shard set. Gives false if an earlier shard set one of its scopes too. */
   absorb(scopes: SeenScopes): boolean {
-    if (scopes.some(([scope]) => this.committed.has(scope))) return false;
+    if (scopes.some(([scope]) => this.scopes.isChangedSince(scope, this.committed))) return false;
     for (const [scope, entries] of scopes) this.set(scope, entries);
     return true;
   }
 
-  /** Gives what has changed since the last commit, and takes that as committed. */
-  takeChange(rewritesAll: boolean): SeenChange {
-    const clearSeen: string[] = [];
-    const addSeen: SeenEntry[] = [];
-    const isCleared = rewritesAll || this.isRewritten;
-    for (const scope of (isCleared ? this.scopes : this.committed).keys()) {
-      const before = isCleared ? undefined : this.committed.get(scope);
-      const added = additions(before ?? NONE, this.get(scope));
-      if (!added) clearSeen.push(scope);
-      for (const entry of added ?? this.get(scope)) addSeen.push([scope, entry]);
-    }
-    this.committed.clear();
+  /** Gives `save` what has changed since the last commit, and takes that as committed. */
+  takeChange<Saved>(rewritesAll: boolean, save: (change: SeenChange) => Saved): Saved {
+    const clearsAll = rewritesAll || this.isRewritten;
+    const saved = save({ clearsAll, pages: this.pageChanges(clearsAll ? undefined : this.committed) });
+    if (this.scopes.mark > REBUILD_FACTOR * this.rebuilt + REBUILD_MARGIN) this.rebuild();
+    this.committed = this.scopes.mark;
     this.isRewritten = false;
-    return { clearSeen: isCleared ? 'all' : clearSeen, addSeen };
+    return saved;
+  }
+
+  private *pageChanges(since: number | undefined): Generator<SeenPage> {
+    const { scopes } = this;
+    const pager = new SeenPager();
+    for (const scope of scopes.keys(since)) {
+      if (since !== undefined && scopes.isReplacedSince(scope, since)) pager.clear(scope);
+      for (const entry of scopes.values(scope, since)) {
+        pager.add([scope, entry]);
+        if (pager.isFull) yield pager.take();
+      }
+      if (pager.isFull) yield pager.take();
+    }
+    if (!pager.isEmpty) yield pager.take();
+  }
+
+  /** Frees the room of outdated entries, which a run with many commits would otherwise pile up. */
+  private rebuild(): void {
+    const old = this.scopes;
+    this.scopes = new SpillMap(this.area);
+    for (const scope of old.keys()) if (old.has(scope)) this.scopes.add(scope, old.values(scope));
+    old.discard();
+    this.rebuilt = this.scopes.mark;
   }
 }
 
@@ -99,12 +139,21 @@ export class SeenSection {
     private readonly prefix: string,
   ) {}
 
+  get area(): SpillArea {
+    return this.seen.area;
+  }
+
   get(scope: string): readonly string[] {
     return this.seen.get(this.prefix + scope);
   }
 
-  set(scope: string, entries: readonly string[]): void {
-    if (entries.length > 0 || this.get(scope).length > 0) this.seen.set(this.prefix + scope, entries);
+  iterate(scope: string): Iterable<string> {
+    return this.seen.iterate(this.prefix + scope);
+  }
+
+  set(scope: string, entries: Iterable<string>): void {
+    const [first] = entries;
+    if (first !== undefined || this.seen.has(this.prefix + scope)) this.seen.set(this.prefix + scope, entries);
   }
 
   section(prefix: string): SeenSection {
@@ -115,8 +164,8 @@ export class SeenSection {
     this.seen.forget((scope) => scope.startsWith(this.prefix));
   }
 
-  scopes(): string[] {
-    return [...this.seen.scopesStartingWith(this.prefix)].map((scope) => scope.slice(this.prefix.length));
+  *scopes(): Generator<string> {
+    for (const scope of this.seen.scopesStartingWith(this.prefix)) yield scope.slice(this.prefix.length);
   }
 }
 
@@ -126,7 +175,12 @@ export const SEEN_PREFIX = {
   ancestor: (name: string): string => `from ${JSON.stringify(name)} `,
   otherRows: 'rows ',
   nullRows: 'null ',
+  parentCursor: 'cursor ',
   file: 'file ',
   revision: 'revision ',
   badRow: 'bad ',
 } as const;
+
+/** Whether a scope is that of a file, in any of a resource's positions. */
+export const isFileScope = (scope: string): boolean =>
+  scope.replace(/^from "(?:[^"\\]|\\.)*" /, '').startsWith(SEEN_PREFIX.file);

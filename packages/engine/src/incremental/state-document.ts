@@ -34,7 +34,7 @@ export interface StoredCursor {
   readonly direction: 'asc' | 'desc';
   /** No row from before this value has loaded. Absent if the first run read from the beginning. */
   readonly initial?: StoredCursorValue;
-  /** By scope: `''` for a resource, and the parent's key for a transformer. */
+  /** By scope, which is `''` for a resource. A transformer's are in `_mr_seen`, and only earlier states list them. */
   readonly values: Readonly<Record<string, StoredCursorValue>>;
   readonly extras?: Readonly<Record<string, CursorExtras>>;
   /** Rows have broken the promise of `rowOrder`. */
@@ -139,16 +139,28 @@ function checkPlain(value: unknown, path: string, depth: number): void {
 export function printState(document: StateDocument, formatVersion: number = STATE_FORMAT_VERSION): string {
   const { tables, cursor, hasFiles, backfills, notes, state, ancestors, writing, doubt } = document;
   for (const position of [document, ...Object.values(ancestors ?? {})]) checkPlain(position.state, 'ctx.state', 0);
-  const text = toJsonText(
-    { formatVersion, tables, cursor, hasFiles, backfills, notes, state, ancestors, writing, doubt },
-    MAX_STATE_DEPTH + 4,
-    () => {
-      throw new PipelineError(
-        'INVALID_SOURCE',
-        'The state holds text with half of a surrogate pair, which cannot be stored.',
-      );
-    },
-  );
+  return printStateJson({
+    formatVersion,
+    tables,
+    cursor,
+    hasFiles,
+    backfills,
+    notes,
+    state,
+    ancestors,
+    writing,
+    doubt,
+  });
+}
+
+/** Gives the JSON of a state or a part of one. It throws for what must not be stored. */
+export function printStateJson(value: object): string {
+  const text = toJsonText(value, MAX_STATE_DEPTH + 4, () => {
+    throw new PipelineError(
+      'INVALID_SOURCE',
+      'The state holds text with half of a surrogate pair, which cannot be stored.',
+    );
+  });
   if (redact(text) !== text)
     throw new PipelineError(
       'INVALID_SOURCE',

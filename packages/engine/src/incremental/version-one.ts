@@ -1,5 +1,5 @@
 // Format version 1 kept one position for a resource and all its transformers, and less about each cursor.
-import { looksLikeTime, readSpelledTime, readTemporal, type ResourceOptions, type SeenEntry } from '@millrace/core';
+import { looksLikeTime, readSpelledTime, readTemporal, type ResourceOptions } from '@millrace/core';
 import { CursorOrder } from './cursor-order.js';
 import { toOrderedValue, type StoredCursorValue } from './ordered-value.js';
 import type { CursorExtras, StoredCursor, StoredPosition } from './state-document.js';
@@ -10,14 +10,13 @@ const ZONE_LEAD_MS = 86_400_000;
 /** Version 1 hashed only the rows that `append` loaded at the boundary. */
 export function upgradePosition(
   { cursor, hasFiles, state }: StoredPosition,
-  seen: readonly SeenEntry[],
+  hasHashes: (scope: string) => boolean,
   { incremental }: ResourceOptions,
 ): StoredPosition {
   if (!cursor) return { hasFiles, state };
-  const hashedScopes = new Set(seen.map(([scope]) => scope));
   const hasUnhashedNulls = incremental?.onNull === 'include' || undefined;
   const extras = Object.entries(cursor.values).flatMap(([scope, value]): [string, CursorExtras][] => {
-    const unhashedUpTo = hashedScopes.has(scope) ? undefined : value;
+    const unhashedUpTo = hasHashes(scope) ? undefined : value;
     return unhashedUpTo !== undefined || hasUnhashedNulls ? [[scope, { unhashedUpTo, hasUnhashedNulls }]] : [];
   });
   // Version 1 did not say where the first run began. The options of a backfill say nothing of that either.

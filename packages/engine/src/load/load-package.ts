@@ -25,6 +25,7 @@ import {
   type PackageWrite,
   type PackageWriter,
 } from '../packages/manifest.js';
+import { openStateChange } from '../packages/seen-files.js';
 import type { SealedPackage } from '../packages/store.js';
 import { collectIfTight } from '../run/garbage.js';
 import { withRetries } from '../run/retry.js';
@@ -112,7 +113,9 @@ async function commit(normalized: SealedPackage, session: LoadDependencies): Pro
   const stored = manifest.states.some(({ isOptional }) => isOptional)
     ? await client.readStates(listStateIds(manifest))
     : [];
-  const states = manifest.states.filter((change) => !change.isOptional || !isStale(change, stored));
+  const states = manifest.states
+    .filter((change) => !change.isOptional || !isStale(change, stored))
+    .map((change) => openStateChange(change, normalized.folder));
   const roots = listWrittenRoots(manifest);
   for (;;) {
     const schemas = await client.readSchemas(roots);

@@ -1,6 +1,8 @@
 import type { DestinationClient, HeldObject, LoadRecord, ResourceId, UnfinishedLoad } from '@millrace/core';
-import { isSameResource } from '../catalog.js';
+import { Catalog, isSameResource } from '../catalog.js';
 import { readHeldObjects } from '../changes/held-objects.js';
+import { parseCursorState } from '../incremental/parent-cursors.js';
+import { SEEN_PREFIX } from '../incremental/seen.js';
 import type { StoredCursor, StoredPosition } from '../incremental/state-document.js';
 import type { PipelineIdentity } from '../packages/store.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
@@ -24,14 +26,34 @@ export interface StoredStatus {
   readonly unfinished: readonly UnfinishedLoad[];
 }
 
+interface FoundPosition extends StoredPosition {
+  /** The resource whose state has it, and what its scopes in `_mr_seen` start with. */
+  readonly holder: ResourceId;
+  readonly prefix: string;
+}
+
 /** A resource without a table has no position of its own, so one of its transformers' is shown. */
-function findPosition(resource: StoredResource, all: readonly StoredResource[]): StoredPosition {
-  if (resource.writing) return resource;
-  for (const { source, ancestors } of all) {
-    const position = source === resource.source && ancestors?.[resource.resource];
-    if (position) return position;
+function findPosition(resource: StoredResource, all: readonly StoredResource[]): FoundPosition {
+  for (const holder of resource.writing ? [] : all) {
+    const position = holder.source === resource.source && holder.ancestors?.[resource.resource];
+    if (position) return { ...position, holder, prefix: SEEN_PREFIX.ancestor(resource.resource) };
   }
-  return resource;
+  return { ...resource, holder: resource, prefix: '' };
+}
+
+/** Gives the position's cursor, with a transformer's value for each parent row. */
+async function readCursor(
+  { cursor, holder, prefix }: FoundPosition,
+  catalog: Catalog,
+): Promise<StoredCursor | undefined> {
+  if (!cursor || Object.keys(cursor.values).length > 0) return cursor;
+  const start = prefix + SEEN_PREFIX.parentCursor;
+  const entries = await catalog.listSeen(holder, (scope) => scope.startsWith(start));
+  const values = entries.flatMap(([scope, entry]) => {
+    const { last } = parseCursorState(entry);
+    return last === undefined ? [] : [[scope.slice(start.length), last] as const];
+  });
+  return { ...cursor, values: Object.fromEntries(values) };
 }
 
 export async function readStatus(
@@ -42,7 +64,9 @@ export async function readStatus(
   const reader = await DatasetReader.open(client);
   const schemas = await client.readSchemas();
   const quarantined = await reader.quarantined(name);
-  const stored = (await client.readStates()).map(parseStoredResource);
+  const states = await client.readStates();
+  const catalog = Catalog.over({ schemas, states }, name, client, []);
+  const stored = states.map(parseStoredResource);
   // A resource that only feeds transformers may have no stored state, and neither may one whose rows were all bad.
   const feeders = stored.flatMap(({ source, ancestors = {} }) =>
     Object.keys(ancestors).map((resource) => ({ source, resource })),
@@ -54,17 +78,17 @@ export async function readStatus(
   const resources: ResourceStatus[] = [];
   for (const each of stored) {
     const { source, resource } = each;
-    const { cursor, state } = findPosition(each, stored);
+    const position = findPosition(each, stored);
     const quarantinedRows = quarantined.find((other) => isSameResource(other, each))?.rows ?? 0;
     const held = readHeldObjects(each);
     resources.push({
       source,
       resource,
-      cursor,
+      cursor: await readCursor(position, catalog),
       tables: await reader.countRows(findWrittenSchemas(each, schemas)),
       quarantinedRows,
       ...(held.length > 0 && { held }),
-      state,
+      state: position.state,
     });
   }
   const unfinished = ((await client.unfinished?.list()) ?? []).filter(({ pipeline }) => pipeline === name);

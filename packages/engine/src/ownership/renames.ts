@@ -10,7 +10,7 @@ import type { Session } from '../run/session.js';
 type RenameContext = NamingContext & Pick<Session, 'units' | 'options'>;
 
 /** The source of data and resources that are run without one. */
-const LOOSE_SOURCE = 'data';
+export const LOOSE_SOURCE = 'data';
 
 function checkClassName(
   unit: Unit,

@@ -91,7 +91,15 @@ export interface PackageWrite extends WriteRules {
   readonly writers?: readonly PackageWriter[];
 }
 
+/** A `SeenPage` as gzipped JSON, in the package's folder. */
+export interface SeenFile {
+  readonly file: string;
+  readonly bytes: number;
+}
+
 export interface PackageState extends StateChange {
+  /** The pages that come before `clearSeen` and `addSeen`. A `clearSeen` of `'all'` comes before them too. */
+  readonly seenFiles?: readonly SeenFile[];
   /**
    * The load that wrote the state which extraction started from, or `null` if there was no state. If it is set, the
    * package may load only while the stored state is still that one.

@@ -14,11 +14,18 @@ import { unifySchemas } from './unify-schemas.js';
 /** What this stage uses of a session. */
 export type ReconcileDependencies = Pick<Session, 'destination' | 'client' | 'store' | 'recorder' | 'signal'>;
 
+const STATS_AT_ONCE = 256;
+
 const statIfPresent = (path: string): Promise<{ size: number; mtimeMs: number } | undefined> =>
   stat(path).catch(() => undefined);
 
 /** Throws if one of the user's files no longer has the size and time with which it was listed. */
 export async function checkStamps(stamps: readonly FileStamp[]): Promise<void> {
+  for (let start = 0; start < stamps.length; start += STATS_AT_ONCE)
+    await checkSomeStamps(stamps.slice(start, start + STATS_AT_ONCE));
+}
+
+async function checkSomeStamps(stamps: readonly FileStamp[]): Promise<void> {
   const found = await Promise.all(stamps.map(({ path }) => statIfPresent(path)));
   const changed = stamps.find(
     ({ size, modifiedMs }, index) => found[index]?.size !== size || found[index].mtimeMs !== modifiedMs,
@@ -32,8 +39,8 @@ export async function checkStamps(stamps: readonly FileStamp[]): Promise<void> {
 
 /** Checks that the package's own files are whole, and that those it refers to are as they were. */
 export async function checkFiles({ folder, manifest }: SealedPackage): Promise<void> {
-  for (const part of listParts(manifest)) {
-    if (isStaged(part)) continue;
+  const localParts = listParts(manifest).flatMap((part) => (isStaged(part) ? [] : part));
+  for (const part of [...localParts, ...manifest.states.flatMap(({ seenFiles = [] }) => seenFiles)]) {
     if ('file' in part) {
       const path = join(folder, part.file);
       if ((await statIfPresent(path))?.size !== part.bytes)

@@ -74,6 +74,11 @@ export class ScratchSpace {
     throw new PipelineError('DISK_FULL', `${problem} Nothing was read. Free some space, or move "workDir".`);
   }
 
+  /** Throws if more bytes would pass `storageLimit`. They may take what is kept for DuckDB's spills. */
+  checkFits(what: string, bytes: number): void {
+    if (bytes > this.room + splitBudget(this.settings).spill) throw this.exceeded(what, bytes, 'Raise the limit.');
+  }
+
   /** The error for bytes that do not fit. `what` says what needs them, such as `The table "orders"`. */
   exceeded(what: string, bytes: number, advice: string): PipelineError {
     const kept = bytesUnder(join(this.folder, 'failed'));

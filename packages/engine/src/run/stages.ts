@@ -3,6 +3,7 @@ import { HeldBackError, PipelineError, type Unit } from '@millrace/core';
 import { withinMemory } from './garbage.js';
 import { Extractor } from '../extract/scheduling/extractor.js';
 import { listSpecs } from '../lineage/table-plan.js';
+import { howToResolve, reviewFailedPackages } from '../load/failed-packages.js';
 import { findObsolete, isOvertakenMerge, loadPackage } from '../load/load-package.js';
 import {
   discardLoad,
@@ -20,9 +21,6 @@ import { withRetries } from './retry.js';
 import type { Session } from './session.js';
 
 export type LaterStage = 'normalize' | 'load';
-
-const howToResolve = (loadId: string): string =>
-  `Load it with "millrace retry ${loadId}", or delete it with "millrace drop --load ${loadId}".`;
 
 /** A failure that is not the package's fault, such as a lost connection. The package waits for the next run. */
 class PostponedError extends PipelineError {}
@@ -264,9 +262,8 @@ async function extractEach(
 
 /** `run()`: finishes the packages of earlier runs, and then extracts and loads each unit in turn. */
 export async function runAll(units: readonly Unit[], session: Session): Promise<void> {
-  const { store, recorder, pipeline } = session;
-  for (const { loadId } of await store.list('failed'))
-    recorder.warn(pipeline, `Load ${loadId} failed in an earlier run and is kept. ${howToResolve(loadId)}`);
+  const { store, pipeline } = session;
+  await reviewFailedPackages(session);
   await withinMemory(session.settings, async () => {
     const held = await finishRecordedLoads(session);
     const leftovers = await store.list('extracted', 'normalized');
@@ -282,22 +279,18 @@ export async function runAll(units: readonly Unit[], session: Session): Promise<
 /** `extract()`: leaves the units' packages on disk. Each builds on those that wait before it. */
 export async function extractAll(units: readonly Unit[], session: Session): Promise<void> {
   const { store, recorder } = session;
-  const pending: Manifest[] = [];
+  const pending: SealedPackage[] = [];
   const held = new HeldResources();
   const mayGoOn = await forEachPackage(await store.list('extracted', 'normalized'), session, held, async (found) => {
     const isNextToLoad = pending.length === 0;
     const sealed = await reopenPackage(found, session, isNextToLoad, 0);
-    if (sealed) pending.push(sealed.manifest);
+    if (sealed) pending.push(sealed);
   });
   if (!mayGoOn) return;
   await withinMemory(session.settings, () =>
-    extractEach(
-      new Extractor(held.pickFreeUnits(units, session), session, pending, false),
-      session,
-      async ({ manifest }) => {
-        pending.push(manifest);
-        recorder.reach(manifest, 'extracted');
-      },
-    ),
+    extractEach(new Extractor(held.pickFreeUnits(units, session), session, pending, false), session, async (sealed) => {
+      pending.push(sealed);
+      recorder.reach(sealed.manifest, 'extracted');
+    }),
   );
 }

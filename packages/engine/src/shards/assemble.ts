@@ -141,15 +141,26 @@ function sumCounts(counts: readonly RowCounts[]): RowCounts {
 
 /** Returns the manifest of the unit's load, or the reason why its shards cannot be joined. */
 export async function assemble(shards: UnitShards, session: UnitDependencies): Promise<Manifest | SplitRejection> {
-  const { unit, loadId, snapshot, seen, results } = shards;
-  const { idempotencyKey } = session.options;
+  const { unit, loadId, snapshot, seen } = shards;
   const writes = joinAllWrites(shards);
   checkKeySets(writes, session.abilities);
-  const written = new Set(writes.map(({ schema }) => rootTableName(schema)));
   const catalog = await openSnapshotCatalog(session.pipeline, snapshot, seen);
   const running = await RunningUnit.start(unit, catalog, session, timeOfLoad(loadId));
+  try {
+    return buildManifest(shards, writes, running, session.options.idempotencyKey);
+  } finally {
+    await running.close();
+  }
+}
+
+function buildManifest(
+  { unit, loadId, snapshot, results }: UnitShards,
+  writes: readonly PackageWrite[],
+  running: RunningUnit,
+  idempotencyKey: string | undefined,
+): Manifest | SplitRejection {
+  const written = new Set(writes.map(({ schema }) => rootTableName(schema)));
   const isConsistent = running.absorb(results.flatMap(({ portion }) => portion ?? []));
-  await running.close();
   if (!isConsistent) return { reason: `what "${unit.resource.name}" remembers depends on rows of other shards` };
   running.announceRestarts();
   const states: PackageState[] = [];

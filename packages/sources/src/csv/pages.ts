@@ -3,7 +3,7 @@
 // 2. `Profiler` checks every cell against the formats that its column could have, so that each column gets one type.
 // 3. The parts become pages, each a query that casts the cells. Parts that did not fit on disk are first made again.
 import { leaseEmbedded } from '@millrace/columnar';
-import type { InternalReadContext, Page } from '@millrace/core';
+import type { InternalReadContext, Page, SourceType } from '@millrace/core';
 import { checkAllUnchanged, type FileItem } from '@millrace/storage';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
@@ -27,6 +27,7 @@ export async function* readCsvPages(
   files: AsyncIterable<FileItem>,
   options: CsvOptions,
   context: InternalReadContext,
+  noteType?: (key: string, type: SourceType) => void,
 ): AsyncGenerator<Page> {
   const columns = new CsvColumns(options, context);
   const temp = new TempFiles(context);
@@ -43,6 +44,7 @@ export async function* readCsvPages(
     // What was learnt about a file holds only for the file as it was listed.
     await checkLocalFilesUnchanged(firstPass.parts);
     const conversions = columns.chooseConversions();
+    for (const [{ key }, { type }] of conversions) noteType?.(key, type);
     const isAllKept = firstPass.parts.every((part) => !isTemporary(part) || temp.has(part));
     if (!isAllKept) bundles.remove();
     const segmenting = { encoding: options.encoding, length: firstPass.segmentLength };

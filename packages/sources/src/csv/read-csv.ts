@@ -19,8 +19,8 @@ export function readCsv<Row>(options: CsvOptions = {}): Reader<FileItem, Row, un
   return defineBuiltInReader<Row>(
     { name: 'readCsv()', hasLines: true, checksBeforeRows: true, fileColumn: options.fileColumn },
     async function* (files, context) {
-      const { readCsvPages } = await import('./pages.js');
-      yield* readCsvPages(files, options, context);
+      const { readCsvInBatches } = await import('./batches.js');
+      yield* readCsvInBatches(files, options, context);
     },
   );
 }

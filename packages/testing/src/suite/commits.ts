@@ -180,6 +180,22 @@ export const COMMIT_CHECKS: readonly SuiteCheck[] = [
     },
   },
   {
+    name: 'more seen rows than one page holds are stored, read back and cleared',
+    async run(context) {
+      const load = async (count: number, at: number): Promise<number> => {
+        const rows = range(count).map((id) => ({ id, at }));
+        const { tables } = await context.pipeline().run(rows, { table: 't', incremental: { cursor: 'at' } });
+        return tables.t?.rows ?? 0;
+      };
+      assert.deepEqual([await load(12_000, 1), await load(12_001, 1), await load(1, 2)], [12_000, 1, 1]);
+      const seen = await context.read(async (client) => {
+        const [state] = await client.readStates();
+        return state ? client.readSeen(state) : [];
+      });
+      assert.equal(seen.length, 1);
+    },
+  },
+  {
     name: 'drop removes tables, schemas and state, and leaves the rest',
     async run(context) {
       const pipe = context.pipeline();

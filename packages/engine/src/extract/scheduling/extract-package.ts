@@ -11,6 +11,7 @@ import {
   type PackageState,
   type PackageWrite,
 } from '../../packages/manifest.js';
+import type { SeenFolder } from '../../packages/seen-files.js';
 import type { SealedPackage } from '../../packages/store.js';
 import type { Session } from '../../run/session.js';
 import { PackageFiles } from '../output/package-files.js';
@@ -58,13 +59,18 @@ export function checkKeySets(writes: readonly PackageWrite[], { matchesKeySets }
 }
 
 /** The changes of incremental state that must commit together with the writes. */
-function collectStates(filled: readonly FilledUnit[], writes: readonly PackageWrite[], loadId: string): PackageState[] {
+function collectStates(
+  filled: readonly FilledUnit[],
+  writes: readonly PackageWrite[],
+  loadId: string,
+  target: SeenFolder,
+): PackageState[] {
   const writtenTables = new Set(writes.map(({ schema }) => rootTableName(schema)));
   const states: PackageState[] = [];
   for (const { writers } of filled) {
     for (const [{ incrementalState }, writer] of writers) {
       const tables = writer.tables.filter((table) => writtenTables.has(table));
-      const state = incrementalState.takeStateChange(loadId, tables, writes.length > 0);
+      const state = incrementalState.takeStateChange(loadId, tables, writes.length > 0, target);
       if (state) states.push(state);
     }
   }
@@ -80,8 +86,10 @@ async function buildManifest(
   { id, loadId }: PackagePlan,
   output: PackageOutput,
   filled: readonly FilledUnit[],
-  { abilities, client, options }: PackageDependencies,
+  folder: string,
+  { abilities, client, options, scratch }: PackageDependencies,
 ): Promise<Manifest> {
+  const checkRoom = (bytes: number): void => scratch.checkFits(`What "${id.resource}" must remember`, bytes);
   const writes = (await output.finish()).filter(changesAnything);
   checkKeySets(writes, abilities);
   const [first, ...companions] = filled.map(describeUnit);
@@ -97,7 +105,7 @@ async function buildManifest(
     // Under `commitEvery` or `deletes`, only the last package says that the work is done.
     idempotencyKey: isLastPackage ? options.idempotencyKey : undefined,
     writes,
-    states: collectStates(filled, writes, loadId),
+    states: collectStates(filled, writes, loadId, { folder, checkRoom }),
     ...(sourceChanges.length > 0 && { sourceChanges }),
   };
 }
@@ -123,7 +131,7 @@ export async function extractPackage(
     for await (const running of plan.running) {
       filled.push({ running, writers: await running.fill(output, plan.loadId) });
     }
-    const manifest = await buildManifest(plan, output, filled, services);
+    const manifest = await buildManifest(plan, output, filled, draft.folder, services);
     const changesDestination = manifest.writes.length > 0 || manifest.states.length > 0;
     // An idempotency key must be recorded even if nothing else changes.
     if (changesDestination || manifest.idempotencyKey) {

@@ -39,7 +39,7 @@ export class Extractor {
     readonly units: readonly Unit[],
     private readonly services: ExtractDependencies,
     /** The packages that have not loaded yet. The caller appends each new package that it does not load. */
-    private readonly pending: readonly Manifest[],
+    private readonly pending: readonly SealedPackage[],
     /** Whether the caller loads each package before it asks for the next. It does not under `extract()`. */
     private readonly commitsEachPackage: boolean,
   ) {

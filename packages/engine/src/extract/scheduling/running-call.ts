@@ -143,7 +143,7 @@ export class RunningCall implements TransformerCall {
       const positions = group.filter(({ table }) => table.bit & this.callInput.targets);
       if (positions.length === 0) continue;
       const cursors = plan.hasCursor ? positions.flatMap((position) => this.openStartCursor(position) ?? []) : [];
-      const listing = new FileListing(plan, positions, signal);
+      const listing = new FileListing(plan, positions, signal, this.resource.services.settings.memoryLimit);
       do {
         const invocation = new RunningInvocation(this.resource, this, listing, cursors);
         this.openInvocations.push(invocation);

@@ -25,6 +25,7 @@ import { guardQueries, type QueryGuard } from '../../run/early-queries.js';
 import type { PackageOutput } from '../output/package-output.js';
 import { ResourceWriter } from '../routes/resource-writer.js';
 import { PageReader, type PrefetchAllowance } from './page-reader.js';
+import { SpillArea } from '../../spill/spill-area.js';
 import { RunningCall, type RunningInvocation } from './running-call.js';
 import { RunningResource, type ResourceDependencies } from './running-resource.js';
 import { untilAborted, waitWithinGrace } from './stopping.js';
@@ -81,6 +82,7 @@ export class RunningUnit {
     private readonly services: UnitDependencies,
     private readonly stop: AbortController,
     readonly follower: SchemaFollower,
+    private readonly area: SpillArea,
   ) {
     this.root = resources[0];
     this.id = this.root.incrementalState.id;
@@ -98,13 +100,29 @@ export class RunningUnit {
     services: UnitDependencies,
     startedMs: number = Date.now(),
   ): Promise<RunningUnit> {
+    const area = new SpillArea(unit.resource.name, services);
+    try {
+      return await RunningUnit.startIn(area, unit, catalog, services, startedMs);
+    } catch (error) {
+      area.release();
+      throw error;
+    }
+  }
+
+  private static async startIn(
+    area: SpillArea,
+    unit: Unit,
+    catalog: Catalog,
+    services: UnitDependencies,
+    startedMs: number,
+  ): Promise<RunningUnit> {
     const stop = new AbortController();
     // Every query, page and call of the unit may listen to it at once.
     setMaxListeners(0, stop.signal);
     const states: IncrementalState[] = [];
     for (const plan of planTables(unit)) {
       checkRenames(unit, plan, catalog, services);
-      states.push(await IncrementalState.read(plan, unit, catalog, services, startedMs));
+      states.push(await IncrementalState.read(plan, unit, catalog, services, startedMs, area));
     }
     const positions = states.flatMap((state) => state.positions);
     const follower = new SchemaFollower(states, catalog, services);
@@ -115,7 +133,7 @@ export class RunningUnit {
     });
     for (const resource of resources)
       resource.parentMasker = resources.find(({ plan }) => plan === resource.plan.parent)?.masker;
-    return new RunningUnit(unit, resources as [RunningResource, ...RunningResource[]], services, stop, follower);
+    return new RunningUnit(unit, resources as [RunningResource, ...RunningResource[]], services, stop, follower, area);
   }
 
   /** Whether its keys are to be compared with the source's once it has loaded. A backfill leaves that to the schedule. */
@@ -185,6 +203,7 @@ export class RunningUnit {
     await this.current?.reader.close();
     await this.changeLog?.close();
     await waitWithinGrace(this.current?.invocation.listing.close());
+    this.area.release();
     await this.releaseScratch();
   }
 

@@ -1,0 +1,36 @@
+import type { QueryParameter, ResourceId } from '@millrace/core';
+import type { SqlDataset } from './session.js';
+
+/** Adds a parameter to the statement that is being built, and gives its placeholder. */
+export type Bind = (value: QueryParameter) => string;
+
+/** Builds and runs the statements on one pipeline's records. */
+export class RecordStatements {
+  constructor(
+    readonly dataset: SqlDataset,
+    readonly pipeline: string,
+  ) {}
+
+  isResource({ source, resource }: ResourceId, bind: Bind): string {
+    return `pipeline = ${bind(this.pipeline)} AND source = ${bind(source)} AND resource = ${bind(resource)}`;
+  }
+
+  /** The list is sent as one parameter, since it may be long. */
+  isAmong(value: string, texts: readonly string[], bind: Bind): string {
+    const list = bind(JSON.stringify(texts.map((text) => [text])));
+    return `${value} IN (${this.dataset.dialect.listRows(list, ['wanted'])})`;
+  }
+
+  run(write: (bind: Bind) => string): Promise<void> {
+    return this.dataset.run(...this.build(write));
+  }
+
+  build(write: (bind: Bind) => string): [sql: string, parameters: QueryParameter[]] {
+    const parameters: QueryParameter[] = [];
+    const sql = write((value) => {
+      parameters.push(value);
+      return this.dataset.dialect.parameter(parameters.length);
+    });
+    return [sql, parameters];
+  }
+}

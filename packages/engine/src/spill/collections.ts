@@ -1,0 +1,86 @@
+// Collections of texts that are plain ones while they are small, and move to a `SpillMap` once they are not.
+import type { SpillArea } from './spill-area.js';
+import { SpillMap } from './spill-map.js';
+
+const MAX_IN_MEMORY = 20_000;
+
+/** A multiset. */
+export class TextCounts {
+  /** The sum of the counts. */
+  total = 0;
+  private readonly counts = new Map<string, number>();
+  /** The texts that came once `counts` was full. */
+  private spilled: SpillMap | undefined;
+
+  constructor(private readonly area: SpillArea) {}
+
+  add(text: string): void {
+    this.total++;
+    const count = this.counts.get(text);
+    if (count !== undefined || (!this.spilled && this.counts.size < MAX_IN_MEMORY)) {
+      this.counts.set(text, (count ?? 0) + 1);
+      return;
+    }
+    this.spilled ??= new SpillMap(this.area);
+    this.spilled.set(text, [String(this.countSpilled(text) + 1)]);
+  }
+
+  /** Removes one copy of a text, and tells whether there was one. */
+  take(text: string): boolean {
+    const inMemory = this.counts.get(text);
+    const count = inMemory ?? this.countSpilled(text);
+    if (count === 0) return false;
+    if (inMemory === undefined) this.spilled?.set(text, count > 1 ? [String(count - 1)] : []);
+    else if (count > 1) this.counts.set(text, count - 1);
+    else this.counts.delete(text);
+    if (--this.total === 0) this.clear();
+    return true;
+  }
+
+  clear(): void {
+    this.total = 0;
+    this.counts.clear();
+    this.spilled?.discard();
+    this.spilled = undefined;
+  }
+
+  /** Gives each text as often as it is counted. */
+  *[Symbol.iterator](): Generator<string> {
+    for (const [text, count] of this.counts) for (let copy = 0; copy < count; copy++) yield text;
+    for (const text of this.spilled?.keys() ?? [])
+      for (let left = this.countSpilled(text); left > 0; left--) yield text;
+  }
+
+  private countSpilled(text: string): number {
+    return Number(this.spilled?.get(text)[0] ?? 0);
+  }
+}
+
+/** A list that gives its texts back in any order. */
+export class TextList {
+  length = 0;
+  private latest: string[] = [];
+  private spilled: SpillMap | undefined;
+
+  constructor(private readonly area: SpillArea) {}
+
+  push(text: string): void {
+    this.length++;
+    if (this.latest.push(text) < MAX_IN_MEMORY) return;
+    this.spilled ??= new SpillMap(this.area);
+    this.spilled.add('', this.latest);
+    this.latest = [];
+  }
+
+  clear(): void {
+    this.length = 0;
+    this.latest = [];
+    this.spilled?.discard();
+    this.spilled = undefined;
+  }
+
+  *[Symbol.iterator](): Generator<string> {
+    yield* this.spilled?.values('') ?? [];
+    yield* this.latest;
+  }
+}

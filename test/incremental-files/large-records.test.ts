@@ -1,0 +1,104 @@
+// What a resource remembers may be too much for memory, and for a manifest.
+import { defineResource, defineSource, duckdb, filesystem, readCsv, type Destination, type FileItem } from 'millrace';
+import { readdirSync, truncateSync, utimesSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { column, failureOf, range } from '../faults/support.js';
+import { memoryProject } from '../support/project.js';
+
+const filesUnder = (folder: string, pattern: RegExp) =>
+  readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter((path) => pattern.test(path));
+
+const tiedRows = (count: number) => range(count).map((id) => ({ id, at: 1 }));
+const TIED = { table: 't', incremental: { cursor: 'at' } };
+
+/** Records the seen entries that each commit adds, and what it asks for by name. */
+function watched() {
+  const inner = duckdb(':memory:');
+  const log = { added: [] as number[], stateLengths: [] as number[], wholeReads: 0 };
+  const destination: Destination = {
+    ...inner,
+    async connect(options) {
+      const client = await inner.connect(options);
+      const [commit, readSchemas] = [client.commit.bind(client), client.readSchemas.bind(client)];
+      client.commit = (load, signal) => {
+        log.added.push(load.states.reduce((sum, { addSeen }) => sum + addSeen.length, 0));
+        log.stateLengths.push(...load.states.map(({ state }) => state.length));
+        return commit(load, signal);
+      };
+      client.readSchemas = (only) => {
+        if (!only) log.wholeReads++;
+        return readSchemas(only);
+      };
+      return client;
+    },
+  };
+  return { ...memoryProject({ destination, memoryLimit: '256Mi' }), log };
+}
+
+test("a run reads all of a dataset's schemas once", async () => {
+  const { pipe, log } = watched();
+  await pipe.run(range(6).map((index) => defineResource({ name: `t${index}` }, () => [{ id: 1 }])));
+  expect(log.wholeReads).toBe(1);
+});
+
+test('a commit writes only the cursor of the parent that changed', async () => {
+  const { pipe, log } = watched();
+  const source = (changed: number) =>
+    defineSource({ name: 'bank' }, [
+      defineResource({ name: 'accounts', primaryKey: 'id', selected: false }, () => range(500).map((id) => ({ id }))),
+      defineResource(
+        { name: 't', from: 'accounts', writeDisposition: 'append', incremental: { cursor: 'at' } },
+        ({ id }) => [{ id, at: id === changed ? 2 : 1 }],
+      ),
+    ]);
+  await pipe.run(source(-1));
+  expect((await pipe.run(source(7))).tables).toEqual({ t: { rows: 1 } });
+  expect((await pipe.run(source(7))).loadIds).toEqual([]);
+  expect(log.added).toEqual([1000, 2]);
+  expect(Math.max(...log.stateLengths)).toBeLessThan(500);
+});
+
+test('a package keeps a large change in files, which the next extraction builds on', async () => {
+  const { pipe, log, workDir } = watched();
+  await pipe.extract(tiedRows(30_000), TIED);
+  expect(filesUnder(workDir, /seen-.*gz$/)).not.toEqual([]);
+  await pipe.extract(tiedRows(30_001), TIED);
+  await pipe.run(tiedRows(30_002), TIED);
+  expect(log.added).toEqual([30_000, 1, 1]);
+  expect(await column(pipe, 'SELECT [count(*), count(DISTINCT id)] FROM t')).toEqual([[30_002, 30_002]]);
+  expect(filesUnder(workDir, /seen-|remembered-/)).toEqual([]);
+});
+
+test('a package that has lost some of that change does not load', async () => {
+  const { pipe, workDir } = memoryProject();
+  await pipe.extract(tiedRows(12_000), TIED);
+  truncateSync(join(workDir, filesUnder(workDir, /seen-.*gz$/)[0]), 10);
+  expect((await failureOf(pipe.normalize())).message).toContain('is missing or cut short');
+});
+
+test('of more files than a round holds, those that were read keep a checksum, and those left out come again', async () => {
+  const { pipe, write, data } = memoryProject();
+  const paths = range(2300).map((id) => write(`${id}.txt`, `${id}`));
+  const source = (isWanted: (file: FileItem) => boolean) =>
+    defineSource({ name: 'notes' }, [
+      defineResource({ name: 'files', selected: false }, () =>
+        filesystem({ bucketUrl: data, incremental: true }).filter(isWanted),
+      ),
+      defineResource({ name: 't', from: 'files' }, async (file: FileItem) => [{ id: Number(await file.readBytes()) }]),
+    ]);
+  await pipe.run(source(({ name }) => name !== '1.txt'));
+  // Without a checksum, a touched file would count as rewritten.
+  for (const path of [paths[0], paths[999]]) utimesSync(path, 1e9, 1e9);
+  expect((await pipe.run(source(() => true))).tables).toEqual({ t: { rows: 1 } });
+});
+
+test('CSV files that are read in batches keep the types of the first', async () => {
+  const { pipe, write, data } = memoryProject({ memoryLimit: '256Mi' });
+  for (const id of range(3900)) write(`${10_000 + id}.csv`, `id,code\n${id},${id === 0 ? 'none' : '1.50'}\n`);
+  await pipe.run(filesystem({ bucketUrl: data, incremental: true }).pipe(readCsv()), { table: 't' });
+  expect(await pipe.query('SELECT code, count(DISTINCT id) AS ids FROM t GROUP BY 1 ORDER BY 1')).toEqual([
+    { code: '1.50', ids: 3899 },
+    { code: 'none', ids: 1 },
+  ]);
+});
