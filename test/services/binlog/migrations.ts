@@ -42,6 +42,26 @@ export function testMigrations(flavour: Flavour) {
     );
   });
 
+  test('a column that loads as another type', async () => {
+    const { run, pipe, load } = await capture(
+      flavour,
+      `CREATE TABLE t (id int PRIMARY KEY, n int, flag int, day date); INSERT INTO t VALUES (1, 5, 1, '2024-02-29'), (2, 6, 0, NULL);
+       CREATE TABLE marked LIKE t; INSERT INTO marked SELECT * FROM t`,
+      { tables: { t: {}, marked: { deletes: 'mark' } } },
+    );
+    const read = (table: string) =>
+      pipe.query(`SELECT concat_ws(' ', n, flag, day, added) AS line FROM ${table} ORDER BY id`);
+    await load();
+    for (const table of ['t', 'marked'])
+      await run(`UPDATE ${table} SET n = 7 WHERE id = 2; DELETE FROM ${table} WHERE id = 2;
+        ALTER TABLE ${table} MODIFY n decimal(12, 2), MODIFY day datetime, ADD added time DEFAULT '25:00:00';
+        UPDATE ${table} SET n = 1.25`);
+    await run('ALTER TABLE t MODIFY flag tinyint(1)');
+    await load();
+    expect(await read('t')).toEqual([{ line: '1.25 true 2024-02-29 00:00:00 25:00:00' }]);
+    expect(await read('marked')).toEqual([{ line: '1.25 1 2024-02-29 00:00:00 25:00:00' }, { line: '7.00 0' }]);
+  });
+
   test('a table that is swapped by RENAME, or made anew', async () => {
     const { name, load, follow } = await capture(
       flavour,

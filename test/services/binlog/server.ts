@@ -75,7 +75,7 @@ export function testServer(flavour: Flavour) {
     // The new file has the old one's name, and grows past the position.
     await run('DO SLEEP(1)');
     await reset();
-    await run(`UPDATE t SET v = 'x'; UPDATE t SET v = 'y'`);
+    await run(`CREATE TABLE filler AS SELECT repeat('x', 50000) AS text`);
     await expectLost(/log has been reset/);
   });
 

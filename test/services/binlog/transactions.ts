@@ -1,6 +1,12 @@
 import { expect, test } from 'vitest';
 import { capture, series, SMALL, type Flavour } from './support.js';
 
+/** With GTIDs, MySQL lets no transaction write both InnoDB and MyISAM. */
+async function turnGtidsOff(setGlobal: (setting: string, value: string) => Promise<void>) {
+  for (const mode of ['ON_PERMISSIVE', 'OFF_PERMISSIVE', 'OFF']) await setGlobal('gtid_mode', `'${mode}'`);
+  await setGlobal('enforce_gtid_consistency', `'OFF'`);
+}
+
 export function testTransactions(flavour: Flavour) {
   test('changed keys, TRUNCATE, a table without a key, one added later, and a namesake in another database', async () => {
     const { name, run, load, follow, expectSame } = await capture(
@@ -25,10 +31,7 @@ export function testTransactions(flavour: Flavour) {
     const { load, follow, setGlobal } = await capture(flavour, `${SMALL} CREATE TABLE notes (n int) ENGINE = MyISAM`, {
       tables: ['t'],
     });
-    if (flavour === 'mysql') {
-      for (const mode of ['ON_PERMISSIVE', 'OFF_PERMISSIVE', 'OFF']) await setGlobal('gtid_mode', `'${mode}'`);
-      await setGlobal('enforce_gtid_consistency', `'OFF'`);
-    }
+    if (flavour === 'mysql') await turnGtidsOff(setGlobal);
     const undo = (more: string) =>
       `SAVEPOINT part; DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (9, 'undone'); ${more} ROLLBACK TO part`;
     await load();
@@ -136,7 +139,7 @@ export function testTransactions(flavour: Flavour) {
     );
     await load();
     await run(
-      `DELETE FROM t WHERE id = 1; ALTER TABLE t ADD n int DEFAULT 1; TRUNCATE kept; INSERT INTO kept VALUES (4, 'd')`,
+      `DELETE FROM t WHERE id = 1; ALTER TABLE t ADD n int DEFAULT 1, MODIFY id int AUTO_INCREMENT; TRUNCATE kept; INSERT INTO kept VALUES (4, 'd')`,
     );
     await load();
     expect(await pipe.query('SELECT id, v FROM t WHERE _mr_deleted_at IS NOT NULL')).toEqual([{ id: 1, v: 'a' }]);
@@ -149,5 +152,35 @@ export function testTransactions(flavour: Flavour) {
       [3, '1.00', true],
       [5, '0.25', false],
     ]);
+  });
+
+  test('scd2 has a version for each change, through a wider key, a cascade and a session that logs some columns', async () => {
+    const { run, pipe, load, setGlobal } = await capture(
+      flavour,
+      `CREATE TABLE top (id int PRIMARY KEY); INSERT INTO top VALUES (1), (2); CREATE TABLE notes (n int) ENGINE = MyISAM;
+       CREATE TABLE t (id int unsigned PRIMARY KEY, v text, price decimal(6, 2), up int, FOREIGN KEY (up) REFERENCES top (id) ON DELETE CASCADE);
+       INSERT INTO t VALUES (4000000000, 'a', 1.5, 1), (2, 'b', 2, 2), (3, 'c', 3, 1)`,
+      { tables: { t: { writeDisposition: 'scd2' } } },
+    );
+    await load();
+    await run(`UPDATE t SET v = 'a2' WHERE v = 'a'; ALTER TABLE t MODIFY id bigint, MODIFY price decimal(12, 3);
+      UPDATE t SET price = 1234567.891 WHERE v = 'a2'; SET binlog_row_image = 'MINIMAL'; UPDATE t SET v = 'b2' WHERE id = 2;
+      SET binlog_row_image = 'FULL'; DELETE FROM top WHERE id = 2`);
+    await load();
+    const listVersions = async (condition: string) => {
+      const sql = `SELECT concat_ws(' ', id, v, price) AS line FROM t WHERE ${condition} ORDER BY id, _mr_valid_from`;
+      return (await pipe.query(sql)).map(({ line }) => line);
+    };
+    const current = ['3 c 3.000', '4000000000 a2 1234567.891'];
+    expect(await listVersions('_mr_valid_to IS NULL')).toEqual(current);
+    // A row that changes in the commit that also loads its table anew has its last version twice.
+    const ended = (await listVersions('_mr_valid_to IS NOT NULL')).filter((line) => line !== current[1]);
+    expect(ended).toEqual(['2 b 2.000', '2 b2 2.000', '4000000000 a 1.500', '4000000000 a2 1.500']);
+
+    if (flavour === 'mysql') await turnGtidsOff(setGlobal);
+    await run(
+      `BEGIN; SAVEPOINT part; UPDATE t SET v = 'undone'; INSERT INTO notes VALUES (1); ROLLBACK TO part; COMMIT`,
+    );
+    expect((await failureOf(load())).message).toMatch(/"t" would keep rows that never existed/);
   });
 }

@@ -2,7 +2,7 @@
 import { PipelineError, type ChangeLogContext } from '@millrace/connector';
 import { TablePlan, type TableRecord } from '../changes/table-plan.js';
 import { recordColumns } from '../changes/table-record.js';
-import { WHOLE_TABLE, type CapturedTable } from './captured-tables.js';
+import { WHOLE_TABLE, type CapturedColumn, type CapturedTable } from './captured-tables.js';
 import { isSameColumn, type Cascade } from './cascades.js';
 import type { Alteration } from './statements.js';
 
@@ -17,6 +17,8 @@ const ENTRIES = new Map([[WHOLE_TABLE, null]]);
 export class BinlogPlan extends TablePlan<CapturedTable> {
   /** With those of foreign keys that have been dropped since the last reading. */
   readonly cascades: readonly Cascade[];
+  /** Whether the destination may lack rows that the log goes on to change. */
+  hasGaps = false;
   /** The names, in lower case, that the columns which were masked or left out have at this point of the log. */
   private hiddenNames: ReadonlySet<string>;
 
@@ -30,9 +32,10 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
 
     this.checkReplacedColumns(stored);
     if (stored.from !== this.from) this.reload('it now comes from another table');
-    for (const { name, catalog } of this.columns) {
-      const before = stored.columns.find((column) => column.name === name);
-      if (!before || before.version === catalog.version) continue;
+    for (const column of this.columns) {
+      const { name, catalog } = column;
+      const before = stored.columns.find((each) => each.name === name);
+      if (!before || before.version === catalog.version || this.findFormerColumn(column)) continue;
       this.skippedColumns.add(name);
       this.noteChangedColumn(name);
     }
@@ -40,15 +43,27 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
 
   /** Whether the snapshot has all that is wanted of the table, so that its rows in the log are passed over. */
   get skipsLog(): boolean {
-    return this.snapshot === 'replace' || this.newLeaves.size > 0;
+    return !this.readsLog || this.newLeaves.size > 0;
   }
 
-  /** For a table whose rows may have changed in any way. */
+  /** For a table whose rows may have changed in any way. One that keeps deleted rows still takes what the log has. */
   reload(cause: string): void {
-    if (this.skipsLog) return;
+    if (this.skipsLog || this.hasGaps) return;
+    this.hasGaps = true;
     this.noteLostRows(cause);
-    this.newLeaves.add(WHOLE_TABLE);
+    if (this.snapshot === 'none') this.snapshot = 'merge';
     this.context.report.warn(`"${this.table.catalog.name}" is read again in full, since ${cause}.`);
+  }
+
+  /** For changes that have been given, and then turn out never to have happened. */
+  noteRollback(): void {
+    const cause = 'the log has changes to it that were rolled back';
+    if (!this.keepsDeletedRows) return this.reload(cause);
+    throw new PipelineError(
+      'SCHEMA_CONFLICT',
+      `"${this.table.catalog.name}" would keep rows that never existed, since ${cause}. Their transaction also wrote a ` +
+        'table that is not InnoDB. Give it a new "table", which leaves the old one as it is, or use refresh: true.',
+    );
   }
 
   noteCascade({ parent, sets }: Cascade): void {
@@ -56,6 +71,14 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
     if (sets) this.noteChangedColumns(sets);
     else if (this.deletes !== 'keep')
       this.reload(`a delete in "${parent.name}" may have cascaded into it, which this server does not log`);
+  }
+
+  /** Gives a number's column as the last reading saw it, if it has only been widened since. Its values hold as they are. */
+  findFormerColumn(column: CapturedColumn): CapturedColumn | undefined {
+    const isNumber = column.type.type === 'bigint' || column.type.type === 'decimal';
+    if (!isNumber || !this.widenedColumns.has(column.name)) return undefined;
+    const nativeType = this.formerColumns.find(({ name }) => name === column.name)?.nativeType ?? '';
+    return { ...column, catalog: { ...column.catalog, nativeType, dataType: nativeType.replace(/\W.*/, '') } };
   }
 
   noteAlteration({ columns, convertsText, renames }: Alteration): void {
@@ -86,7 +109,12 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
 
   /** A statement may spell a column in another case. */
   private noteChangedColumns(names: readonly string[]): void {
-    for (const name of names) this.noteChangedColumn(this.table.key.find((part) => isSameColumn(part, name)) ?? name);
+    for (const name of names) {
+      const keyPart = this.table.key.find((part) => isSameColumn(part, name));
+      const mayMoveRows = keyPart !== undefined && !this.widenedColumns.has(keyPart);
+      if (mayMoveRows && this.deletes !== 'keep') this.reload(`its key's column "${keyPart}" may have new values`);
+      else this.noteChangedColumn(keyPart ?? name);
+    }
   }
 
   /** Gives the columns that load as they are. */

@@ -1,5 +1,5 @@
 // Applies the log's events to the tables that they concern, and gathers the pages of all.
-import { pageLimits, type RowChanges, type Truncation } from '@millrace/connector';
+import { pageLimits, type ChangeBatch, type Truncation } from '@millrace/connector';
 import type { BinlogPlan } from './binlog-plan.js';
 import { isSameColumn, type Cascade } from './cascades.js';
 import type { LogEvent } from './events.js';
@@ -98,8 +98,7 @@ export class ChangeBuffer {
       case 'rollback':
       case 'partialRollback':
         // The log has a rollback only if its transaction also changed a table that cannot be rolled back.
-        for (const { plan } of this.changedInTransaction)
-          if (plan.snapshot !== 'replace') plan.replace('the log has changes to it that were rolled back');
+        for (const { plan } of this.changedInTransaction) plan.noteRollback();
         return;
       case 'unknownRows':
         return this.reloadAll("a session logged its changes as statements. Give every session binlog_format = 'ROW'");
@@ -147,7 +146,7 @@ export class ChangeBuffer {
     if (this.maps.size > MAX_TABLE_IDS) this.maps.clear();
   }
 
-  async *take(): AsyncGenerator<RowChanges | Truncation> {
+  async *take(): AsyncGenerator<ChangeBatch | Truncation> {
     for (const table of this.changed) yield* await table.take(this.server.control);
     this.changed.clear();
     this.rows = 0;

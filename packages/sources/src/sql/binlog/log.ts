@@ -23,7 +23,7 @@ import { MigrationWatch } from './migration-watch.js';
 import { isBefore, type LogPlace } from './place.js';
 import { connectMysql, isDenied, Server } from './server.js';
 import { SnapshotStart } from './snapshot-start.js';
-import { readFromSnapshot, readRows } from './snapshot.js';
+import { measureColumns, readFromSnapshot, readRows } from './snapshot.js';
 import { TransactionReader, type PreparedTransaction } from './transactions.js';
 
 interface BinlogPosition extends LogPlace {
@@ -58,10 +58,11 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
   /** A further call goes on from where the last one ended. */
   async *read(position: BinlogPosition | undefined): Pages {
     try {
-      const isFirst = !this.reader;
+      const [isFirst, time] = [!this.reader, new Date()];
       if (isFirst) await this.start(position);
-      else if (!(await this.hasNews())) return;
-      yield* this.readUpToNow(isFirst);
+      if (isFirst || (await this.hasNews())) yield* this.readUpToNow(isFirst);
+      // The position moves even if only other tables have changed, since the server purges old files.
+      yield this.checkpoint(time);
     } catch (error) {
       throw await this.explain(error);
     }
@@ -160,27 +161,21 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context.hasStoredColumn);
     // The commit that is being gathered may have changes under the old key.
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
-    const alterations = plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());
-    yield* alterations;
+    yield* plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());
     const needsSnapshot = (): boolean => !reader || plans.some((plan) => plan.needsSnapshot);
 
-    // The position moves on to each new file even if only other tables have changed, since the server purges old ones.
-    let isCheckpointDue = isFirst || alterations.length > 0 || reader?.place.file !== end.file;
     const buffer = new ChangeBuffer(server, plans);
     for await (const page of reader?.readUntil(end, buffer) ?? []) {
-      isCheckpointDue = true;
       if (page !== BOUNDARY) yield page;
-      else if (!needsSnapshot()) yield this.checkpoint(plans, false);
+      else if (reader && !needsSnapshot()) {
+        this.record(plans, false);
+        yield this.checkpoint(new Date(reader.commitTime * 1000));
+      }
     }
-    if (needsSnapshot()) {
-      isCheckpointDue = true;
-      yield* this.readSnapshot(plans, buffer);
-    }
+    if (needsSnapshot()) yield* this.readSnapshot(plans, buffer);
     if (buffer.hasMigrated) finder.forget();
     if (isFirst) yield* plans.filter(({ table }) => table.options.mask).map(declareColumns);
-    // It is made even if it is not given, since it updates the records.
-    const checkpoint = this.checkpoint(plans, true);
-    if (isCheckpointDue || buffer.hasMigrated) yield checkpoint;
+    this.record(plans, true);
   }
 
   private async *readSnapshot(plans: readonly BinlogPlan[], buffer: ChangeBuffer): Pages {
@@ -209,7 +204,7 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     const session = await connectMysql(this.request.address, this.context.signal);
     try {
       await session.begin(plan.table.relation);
-      yield* readRows(plan, session);
+      yield* readRows(plan, await measureColumns(plan, session), session);
     } catch (error) {
       throw await this.explain(error);
     } finally {
@@ -217,14 +212,18 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     }
   }
 
-  private checkpoint(plans: readonly BinlogPlan[], hasEnded: boolean): ChangePage<BinlogPosition> {
-    const { reader, records } = this;
-    if (!reader) throw new Error('A checkpoint came before the log had a place');
+  private record(plans: readonly BinlogPlan[], hasEnded: boolean): void {
+    const { records } = this;
     for (const record of records.values()) records.set(record.name, { ...record, ...markUnread(record) });
     for (const record of plans.map((plan) => plan.toBinlogRecord(hasEnded))) records.set(record.name, record);
-    const tables = [...records.values()];
-    const position = { serverId: this.server.id, ...reader.place, prepared: reader.listPrepared(), tables };
-    return { operation: 'checkpoint', position };
+  }
+
+  private checkpoint(time: Date): ChangePage<BinlogPosition> {
+    const { reader, server } = this;
+    if (!reader) throw new Error('A checkpoint came before the log had a place');
+    const tables = [...this.records.values()];
+    const position = { serverId: server.id, ...reader.place, prepared: reader.listPrepared(), tables };
+    return { operation: 'checkpoint', position, time };
   }
 }
 

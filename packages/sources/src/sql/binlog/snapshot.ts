@@ -5,16 +5,25 @@ import { declareColumns } from '../changes/planned-table.js';
 import { resolveOpenTypes } from '../columns.js';
 import { wrapDriverError } from '../connect.js';
 import type { MysqlSession } from '../mysql/session.js';
+import type { SqlColumn } from '../session.js';
 import type { BinlogPlan } from './binlog-plan.js';
 
-/** Gives all of a table's rows, and settles the types that its plan has left open. */
-export async function* readRows(plan: BinlogPlan, session: MysqlSession): AsyncGenerator<RowChanges> {
-  const { table, columns, context } = plan;
-  const selection = await resolveOpenTypes({ relation: table.relation, columns, conditions: [], order: [] }, session);
-  plan.columns = columns.map((column, index) => ({ ...column, ...selection.columns[index] }));
-  const declaration = declareColumns(plan);
+/** Gives the plan's columns, with a type for each that it has left open. */
+export async function measureColumns(
+  { table, columns }: BinlogPlan,
+  session: MysqlSession,
+): Promise<readonly SqlColumn[]> {
+  return (await resolveOpenTypes({ relation: table.relation, columns, conditions: [], order: [] }, session)).columns;
+}
+
+export async function* readRows(
+  { table, context }: BinlogPlan,
+  columns: readonly SqlColumn[],
+  session: MysqlSession,
+): AsyncGenerator<RowChanges> {
+  const declaration = declareColumns({ table, columns });
   yield declaration;
-  for await (const page of session.read(selection, context))
+  for await (const page of session.read({ relation: table.relation, columns, conditions: [], order: [] }, context))
     if (page.kind === 'rows') yield { ...declaration, rows: page.rows as readonly object[] };
 }
 
@@ -30,9 +39,10 @@ export async function* readFromSnapshot(
     await session.query('SAVEPOINT unlocked');
     await session.query(`SELECT 1 FROM ${relation.from} LIMIT 0`);
     await whileHeld();
+    plan.settleTypes(await measureColumns(plan, session));
     if (plan.snapshot === 'replace') yield { operation: 'truncate', table: definition };
     yield* plan.takeAlteration();
-    yield* readRows(plan, session);
+    yield* readRows(plan, plan.columns, session);
     // This lets a migration of the table go ahead while the others are read.
     await session.query('ROLLBACK TO SAVEPOINT unlocked');
   } catch (error) {

@@ -1,16 +1,16 @@
 // Gathers one table's changes into pages, in their order.
-import type { RowChanges, SourceField, Truncation } from '@millrace/connector';
+import type { BatchedChange, ChangeBatch, SourceField, Truncation } from '@millrace/connector';
 import type { MysqlSession } from '../mysql/session.js';
 import type { BinlogPlan } from './binlog-plan.js';
+import type { CapturedColumn } from './captured-tables.js';
 import { NULL, type RowImage, type RowsFormat } from './row-events.js';
 import type { TableMap } from './table-map.js';
 import { createValueReader, printOnServer, Unprinted, type ReadValue } from './values.js';
 
 type Row = Record<string, unknown>;
 
-interface OpenPage extends RowChanges {
-  readonly rows: Row[];
-  readonly previousKeys?: (Row | undefined)[];
+interface OpenBatch extends ChangeBatch {
+  readonly changes: BatchedChange[];
 }
 
 /** How one column is read from a row's image. */
@@ -27,7 +27,7 @@ export interface RowLayout {
 }
 
 export class TableBuffer {
-  private pages: (OpenPage | Truncation)[] = [];
+  private pages: (OpenBatch | Truncation)[] = [];
   private unprinted: { readonly row: Row; readonly name: string; readonly value: Unprinted }[] = [];
   private readonly fields: readonly SourceField[];
   /** Each row starts as a copy of this, so that every key is its own, even `__proto__`. */
@@ -52,11 +52,15 @@ export class TableBuffer {
       const { name } = column;
       const index = map.names.indexOf(name);
       const logged = plan.skippedColumns.has(name) ? undefined : map.columns[index];
-      const read = logged && createValueReader(column, logged, map.labels.get(index) ?? [], plan.context);
+      const readAs = (described: CapturedColumn | undefined): ReadValue | undefined =>
+        described && logged && createValueReader(described, logged, map.labels.get(index) ?? [], plan.context);
+      const read = readAs(column) ?? readAs(plan.findFormerColumn(column));
       if (!read) plan.noteChangedColumn(name);
       return read ? [{ name, index, read }] : [];
     });
-    return { cells, keyCells: cells.filter(({ name }) => key.includes(name)) };
+    const keyCells = cells.filter(({ name }) => key.includes(name));
+    if (keyCells.length < key.length && !plan.skipsLog) plan.replace('the log has its key in another type');
+    return { cells, keyCells };
   }
 
   add(operation: RowsFormat['operation'], { cells, keyCells }: RowLayout, image: RowImage, before?: RowImage): void {
@@ -67,9 +71,12 @@ export class TableBuffer {
 
     const row = this.toRow(operation === 'delete' ? keyCells : cells, image, before);
     if (plan.skipsLog) return;
-    if (operation === 'delete' || !hasKey) return this.addRow(operation, row);
-    const hasNewKey = before && keyCells.some(({ index }) => image.differsFrom(before, index));
-    this.addRow('update', row, hasNewKey ? this.toRow(keyCells, before) : undefined);
+    if (!before) return this.addChange({ operation, row });
+    const hasNewKey = keyCells.some(({ index }) => image.differsFrom(before, index));
+    // A snapshot mends only the rows that still exist, so a version or a deleted row must not lose its other values.
+    const isPatch = plan.keepsDeletedRows && !plan.hasGaps && Object.values(row).includes(undefined);
+    const previousKey = hasNewKey ? this.toRow(keyCells, before) : undefined;
+    this.addChange({ operation: isPatch ? 'patch' : 'update', row, previousKey });
   }
 
   truncate(): void {
@@ -78,7 +85,7 @@ export class TableBuffer {
     this.pages.push({ operation: 'truncate', table: plan.table.definition });
   }
 
-  async take(control: MysqlSession): Promise<(RowChanges | Truncation)[]> {
+  async take(control: MysqlSession): Promise<(ChangeBatch | Truncation)[]> {
     const { pages, unprinted } = this;
     this.pages = [];
     this.unprinted = [];
@@ -103,19 +110,20 @@ export class TableBuffer {
       const start = from.starts[index]!;
       const value = start === NULL ? null : read(from.bytes, start, from.ends[index]!);
       if (value instanceof Unprinted) this.unprinted.push({ row, name, value });
-      else row[name] = value;
+      row[name] = value;
     }
     return row;
   }
 
-  private addRow(operation: RowChanges['operation'], row: Row, previousKey?: Row): void {
-    let page = this.pages.at(-1) as OpenPage | undefined;
-    if (page?.operation !== operation) {
-      const table = this.plan.table.definition;
-      page = { operation, table, fields: this.fields, rows: [], ...(operation === 'update' && { previousKeys: [] }) };
-      this.pages.push(page);
-    }
-    page.rows.push(row);
-    page.previousKeys?.push(previousKey);
+  private addChange(change: BatchedChange): void {
+    const last = this.pages.at(-1);
+    if (last?.operation === 'batch') last.changes.push(change);
+    else
+      this.pages.push({
+        operation: 'batch',
+        table: this.plan.table.definition,
+        fields: this.fields,
+        changes: [change],
+      });
   }
 }

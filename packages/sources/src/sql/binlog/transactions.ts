@@ -1,5 +1,5 @@
 // Reads the log's transactions, one stretch after another. An XA transaction counts where it commits.
-import type { RowChanges, Truncation } from '@millrace/connector';
+import type { ChangeBatch, Truncation } from '@millrace/connector';
 import { lostPosition } from '../changes/slot.js';
 import { BOUNDARY } from '../changes/transactions.js';
 import type { ChangeBuffer } from './change-buffer.js';
@@ -45,6 +45,8 @@ function apply(event: LogEvent, statement: Statement | undefined, buffer: Change
 export class TransactionReader {
   /** A `statement` is a transaction of one statement, unless that turns out to be BEGIN. */
   private state: 'between' | 'statement' | 'transaction' = 'between';
+  /** When the last transaction's last statement began, in seconds since 1970. */
+  commitTime = 0;
   private xa: OpenXa | undefined;
   private readonly prepared: Map<string, PreparedTransaction>;
   private readonly held = new Map<string, readonly LogEvent[]>();
@@ -63,7 +65,7 @@ export class TransactionReader {
   }
 
   /** Gives the transactions before `end`. A boundary follows about each page's worth of them. */
-  async *readUntil(end: LogPoint, buffer: ChangeBuffer): AsyncGenerator<RowChanges | Truncation | typeof BOUNDARY> {
+  async *readUntil(end: LogPoint, buffer: ChangeBuffer): AsyncGenerator<ChangeBatch | Truncation | typeof BOUNDARY> {
     let isBoundaryDue = false;
     for await (const events of this.source.read(this.place, end)) {
       for (const event of events) {
@@ -80,6 +82,7 @@ export class TransactionReader {
         const isBetween = this.state === 'between';
         if (isBetween) {
           this.place = event.end;
+          this.commitTime = event.time;
           buffer.endTransaction();
         }
 
