@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { failureOf } from '../sql/support.js';
 import { capture, series, SMALL, type Flavour } from './support.js';
 
 /** With GTIDs, MySQL lets no transaction write both InnoDB and MyISAM. */
@@ -116,7 +117,8 @@ export function testTransactions(flavour: Flavour) {
     );
     await load();
     expect(await follow('UPDATE top SET v = 1; INSERT INTO top VALUES (6, 0)')).toBe(0);
-    await follow('UPDATE top SET id = 9 WHERE id = 1');
+    // MySQL logs the one row that this changes, and for MariaDB the table is read again.
+    expect(await follow('UPDATE top SET id = 9 WHERE id = 1')).toBe(flavour === 'mysql' ? 1 : 5);
     await follow('DELETE FROM top WHERE id = 2; DELETE FROM tree WHERE id = 1');
     await expectSame('SELECT id, v FROM tree');
     await follow('DELETE FROM top WHERE id = 3; ALTER TABLE t DROP FOREIGN KEY up');
@@ -155,7 +157,7 @@ export function testTransactions(flavour: Flavour) {
   });
 
   test('scd2 has a version for each change, through a wider key, a cascade and a session that logs some columns', async () => {
-    const { run, pipe, load, setGlobal } = await capture(
+    const { run, pipe, load } = await capture(
       flavour,
       `CREATE TABLE top (id int PRIMARY KEY); INSERT INTO top VALUES (1), (2); CREATE TABLE notes (n int) ENGINE = MyISAM;
        CREATE TABLE t (id int unsigned PRIMARY KEY, v text, price decimal(6, 2), up int, FOREIGN KEY (up) REFERENCES top (id) ON DELETE CASCADE);
@@ -177,9 +179,10 @@ export function testTransactions(flavour: Flavour) {
     const ended = (await listVersions('_mr_valid_to IS NOT NULL')).filter((line) => line !== current[1]);
     expect(ended).toEqual(['2 b 2.000', '2 b2 2.000', '4000000000 a 1.500', '4000000000 a2 1.500']);
 
-    if (flavour === 'mysql') await turnGtidsOff(setGlobal);
+    // MySQL leaves the undone rows out of its log.
+    if (flavour === 'mysql') return;
     await run(
-      `BEGIN; SAVEPOINT part; UPDATE t SET v = 'undone'; INSERT INTO notes VALUES (1); ROLLBACK TO part; COMMIT`,
+      `BEGIN; UPDATE t SET v = 'done'; SAVEPOINT part; UPDATE t SET v = 'undone'; INSERT INTO notes VALUES (1); ROLLBACK TO part; COMMIT`,
     );
     expect((await failureOf(load())).message).toMatch(/"t" would keep rows that never existed/);
   });

@@ -132,9 +132,11 @@ export class TableFinder {
     const keys = groupByTable(
       await select<[string, string]>('column_name', 'statistics', "AND index_name = 'PRIMARY' ORDER BY seq_in_index"),
     );
-    const foreignKeys = server.logsCascades
-      ? []
-      : await select('constraint_name', 'key_column_usage', 'AND referenced_table_name IS NOT NULL ORDER BY 1, 2');
+    const foreignKeys = await select(
+      'constraint_name',
+      'key_column_usage',
+      'AND referenced_table_name IS NOT NULL ORDER BY 1, 2',
+    );
     const tables = names.map((name) => {
       const [kind] = kinds.get(name) ?? [];
       if (!kind) throw noSuchTable(name, listed, { address, schema: options.schema });
@@ -165,7 +167,7 @@ export class TableFinder {
     const tables: CapturedTable[] = [];
     for (const table of catalog) {
       checkIsLogged(table);
-      const cascades = server.logsCascades ? [] : await traceCascades(table, readKeys);
+      const cascades = await traceCascades(table, readKeys);
       await this.describe(table, cascades).then(
         (described) => tables.push(described),
         (error: unknown) => noteDenied(table, error),

@@ -3,7 +3,7 @@ import { pageLimits, type ChangeBatch, type Truncation } from '@millrace/connect
 import type { BinlogPlan } from './binlog-plan.js';
 import { isSameColumn, type Cascade } from './cascades.js';
 import type { LogEvent } from './events.js';
-import { RowsReader, type RowImage, type RowsFormat } from './row-events.js';
+import { hasLoggedCascades, RowsReader, type RowImage, type RowsFormat } from './row-events.js';
 import type { Server } from './server.js';
 import type { Statement } from './statements.js';
 import { TableBuffer, type RowLayout } from './table-buffer.js';
@@ -78,8 +78,10 @@ export class ChangeBuffer {
     if (!map.rows) return;
     const { operation } = format;
     const { reader, own, watches } = map.rows;
+    const mayCascadeUnseen = operation !== 'insert' && !(this.server.logsCascades && hasLoggedCascades(event));
+    if (!own && !mayCascadeUnseen) return;
     const size = reader.read(event, format, (row, before) => {
-      if (operation !== 'insert')
+      if (mayCascadeUnseen)
         for (const watch of watches) if (isSetOff(watch, row, before)) watch.plan.noteCascade(watch.cascade);
       if (!own) return;
       own.table.add(operation, own.layout, row, before);

@@ -23,6 +23,11 @@ export const ROWS_FORMATS: ReadonlyMap<number, RowsFormat> = new Map([
   ...listFormats(169, { isCompressed: true, hasExtraData: true }),
 ]);
 
+const SQL_FOREIGN_KEYS_FLAG = 1 << 4;
+
+/** MySQL flags the changes whose cascades it logs. One that a replica got from an older server may lack that. */
+export const hasLoggedCascades = ({ body }: LogEvent): boolean => (body.readUInt16LE(6) & SQL_FOREIGN_KEYS_FLAG) !== 0;
+
 /** What stands in place of a value's start. */
 export const NULL = -1;
 export const ABSENT = -2;
