@@ -158,7 +158,8 @@ test('scd2 asks for post-images, and then keeps a version for each change', asyn
   await things.updateMany({}, { $set: { n: 3 } });
   await db.command({ collMod: 'things', ...POST_IMAGES });
   for (const n of [4, 5]) await things.updateMany({}, { $set: { n } });
-  expect((await load()).warnings).toMatchObject([{ message: expect.stringContaining('no post-image') }]);
+  await expect(load()).rejects.toThrow(/no post-image.*onBadRow: 'quarantine'/);
+  await load({ defaults: { writeDisposition: 'scd2', onBadRow: 'quarantine' } });
   expect(await list('SELECT n FROM things WHERE _id = 1 ORDER BY _mr_valid_from')).toEqual([0, 1, 2, 5]);
   expect(await pipe.verify(source())).toMatchObject({ matches: true });
 });

@@ -3,6 +3,7 @@ import { cpSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { memoryProject } from '../../support/project.js';
 import { startAgain, startStandalone, startWith } from '../servers/mongodb.mjs';
 import { stopLaunched } from '../support/launch.mjs';
 import { database } from './support.js';
@@ -46,12 +47,15 @@ test('a restart loses nothing, and a restore from a backup stops the run', async
   await things.insertOne({ _id: 3 });
   await load();
   expect(await list('SELECT _id FROM things ORDER BY 1')).toEqual([1, 2, 3]);
+  const bySnapshot = memoryProject().pipe;
+  await bySnapshot.run(source());
 
   await restart(() => {
     rmSync(data, { recursive: true });
     renameSync(backup, data);
   });
-  await expect(load()).rejects.toThrow(/restored from a backup.*refresh: true/);
+  for (const each of [pipe, bySnapshot])
+    await expect(each.run(source())).rejects.toThrow(/restored from a backup.*refresh: true/);
   await pipe.run(source(), { refresh: true });
   expect(await list('SELECT _id FROM things ORDER BY 1')).toEqual([1, 2]);
 });

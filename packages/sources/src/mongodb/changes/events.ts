@@ -38,6 +38,9 @@ const KEY_COPIES = 5;
 /** How long the server waits for another event before it says that there is none. */
 const AWAIT_MS = 1;
 
+const ONLY_TIMES = [{ $project: { operationType: 1, clusterTime: 1 } }];
+const ONE_SECOND: ClusterTime = 1n << 32n;
+
 function buildPipeline({ names, withImages }: Watched): Document[] {
   const bytes = { $add: [{ $bsonSize: '$fullDocument' }, { $multiply: [KEY_COPIES, { $bsonSize: '$documentKey' }] }] };
   const hasImage = {
@@ -136,11 +139,30 @@ export async function checkCanWatch(connection: MongoConnection, now: ClusterTim
 export async function lacksEvent(connection: MongoConnection, time: ClusterTime): Promise<boolean> {
   const range = { after: time - 1n, upTo: time, batchSize: 1 };
   try {
-    for await (const _events of readBetween(connection, [{ $project: { operationType: 1, clusterTime: 1 } }], range))
-      return false;
+    for await (const _events of readBetween(connection, ONLY_TIMES, range)) return false;
     return true;
   } catch (error) {
     if (hasCode(error, SERVER_ERRORS.changeStreamHistoryLost)) return false;
     throw error;
   }
+}
+
+/** Gives the time of the database's last event up to a time, if the oplog still has it. */
+export async function findLastEvent(connection: MongoConnection, time: ClusterTime): Promise<ClusterTime | undefined> {
+  // A stream only goes forwards, so it is read in growing stretches, which shrink again at the oplog's start.
+  let [upTo, span, hasMetStart] = [time, ONE_SECOND, false];
+  while (span >= ONE_SECOND && span < upTo) {
+    let found: ClusterTime | undefined;
+    try {
+      const range = { after: upTo - span, upTo, batchSize: BATCH_SIZE };
+      for await (const events of readBetween(connection, ONLY_TIMES, range)) found = events.at(-1)?.time;
+      if (found !== undefined) return found;
+      upTo -= span;
+    } catch (error) {
+      if (!hasCode(error, SERVER_ERRORS.changeStreamHistoryLost)) throw error;
+      hasMetStart = true;
+    }
+    span = hasMetStart ? span / 2n : span * 16n;
+  }
+  return undefined;
 }

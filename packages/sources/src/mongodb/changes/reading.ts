@@ -3,11 +3,11 @@
 // the target have been applied, every table is as the source was then, and a checkpoint may fall.
 import { PipelineError, type ChangeLogContext, type ChangePage, type RowChanges } from '@millrace/connector';
 import { hasCode, SERVER_ERRORS, type MongoConnection } from '../connection.js';
-import { BY_ID, toPages } from '../documents.js';
+import { BY_ID, locate, toPages } from '../documents.js';
 import type { Row } from '../values.js';
-import { ChangeBuffer } from './change-buffer.js';
+import { ChangeBuffer, readEventKey } from './change-buffer.js';
 import type { CapturedCollection, CollectionFinder, TableRecord } from './collections.js';
-import { checkCanWatch, readEvents, type DocumentEvent } from './events.js';
+import { checkCanWatch, findLastEvent, readEvents, type DocumentEvent } from './events.js';
 import { lookUp, type WantedDocuments } from './lookup.js';
 import { afterTime, findDocuments, lostPosition, readServerState, toSeconds, type ClusterTime } from './server.js';
 import { isExchanged, planSnapshot, type SnapshotKind } from './snapshot-plan.js';
@@ -80,7 +80,9 @@ export class Reading {
       }
       while (this.reached < this.target) yield* this.applyEvents();
       const hasScanned = yield* this.takeSnapshots();
-      if (!hasScanned) return yield this.checkpoint(this.targetDate);
+      if (hasScanned) continue;
+      if (round > 0) await this.noteLastEvent();
+      return yield this.checkpoint(this.targetDate);
     }
     throw new PipelineError(
       'SOURCE_FAILED',
@@ -92,6 +94,12 @@ export class Reading {
     const { reached, lastEventTime, replicaSet, records } = this;
     const position = { time: String(reached), ...(lastEventTime && { lastEventTime }), replicaSet, tables: records };
     return { operation: 'checkpoint', position, time };
+  }
+
+  /** A scan loads writes whose events were never read. A server that is restored from before them must be noticed too. */
+  private async noteLastEvent(): Promise<void> {
+    const time = await findLastEvent(this.services.connection, this.reached);
+    if (time !== undefined) this.lastEventTime = String(time);
   }
 
   private async moveTarget(): Promise<void> {
@@ -174,9 +182,13 @@ export class Reading {
     const { name, definition } = collection;
     if (definition.writeDisposition === 'scd2' && this.takesImages(collection)) {
       this.skippedAhead.add(name);
-      this.services.context.report.warn(
-        `The server has no post-image of a change to "${name}", so the history goes straight to the latest versions.`,
-      );
+      this.services.context.report.badRow({
+        position: locate(collection, readEventKey(event)._id),
+        reason:
+          `The server has no post-image of this change, so the history of "${name}" would lack versions. ` +
+          "To go straight to the latest ones, run once with onBadRow: 'quarantine'.",
+        row: null,
+      });
     }
     this.isInStep = false;
     buffer.addLookup(collection, event);
