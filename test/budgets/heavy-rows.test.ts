@@ -47,6 +47,15 @@ test('a load of heavy rows that fails at its very end leaves the table as it was
   expect(await pipe.query(drafts)).toEqual([]);
 });
 
+test('the drafts of a run that died go with the next load, however light', async () => {
+  const { pipe, file } = project(tight);
+  await pipe.run([{ id: 1 }], { table: 'docs' });
+  await runByHand('CREATE TABLE _mr_draft_docs AS FROM docs', file);
+  await pipe.run([{ id: 2 }], { table: 'docs' });
+  expect(await pipe.query(drafts)).toEqual([]);
+  expect(await pipe.query('SELECT id FROM docs ORDER BY id')).toEqual([{ id: 1 }, { id: 2 }]);
+});
+
 test('heavy rows among light ones keep their order in files', async () => {
   const destination = files({ bucketUrl: tempFolder() });
   const { pipe } = project({ ...tight, destination });

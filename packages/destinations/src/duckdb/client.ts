@@ -125,6 +125,7 @@ export class DuckDBClient implements DestinationClient {
     };
     try {
       await database.exclusively(async () => {
+        await drafts.clearLeftovers();
         const drafted = await drafts.pickWrites(load.writes, false);
         await attempt(drafted).catch(async (error: unknown) => {
           const more = isOutOfMemory(error) ? await drafts.pickWrites(load.writes, true) : [];
@@ -139,12 +140,16 @@ export class DuckDBClient implements DestinationClient {
 
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void> {
     return this.database.exclusively(async () => {
+      await this.drafts.clearLeftovers();
       if (await this.records.exist()) await this.dataset.transaction(() => this.records.drop(roots, resources));
     });
   }
 
   dropColumns(drop: ColumnDrop): Promise<void> {
-    return this.database.exclusively(() => this.dataset.transaction(() => this.records.dropColumns(drop)));
+    return this.database.exclusively(async () => {
+      await this.drafts.clearLeftovers();
+      await this.dataset.transaction(() => this.records.dropColumns(drop));
+    });
   }
 
   describe(only?: readonly string[]): Promise<StoredTable[]> {
@@ -186,7 +191,7 @@ export class DuckDBClient implements DestinationClient {
       for (const write of drafted) await this.interruptibly(signal, () => drafts.build(write, load));
       await publish();
     } finally {
-      // What a failure leaves is cleared before the next drafts are made.
+      // What a failure leaves is cleared before the next change.
       await drafts.clear().catch(() => {});
     }
   }

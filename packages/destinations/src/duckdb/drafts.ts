@@ -123,7 +123,12 @@ export class Drafts {
     }
   }
 
-  /** Removes all drafts, those of a run that died included. */
+  /** Removes the drafts of a run that died, which would otherwise keep rows that are since dropped or masked. */
+  async clearLeftovers(): Promise<void> {
+    const names = [...(await this.dataset.tableNames())];
+    if (names.some((name) => name.startsWith(DRAFT_PREFIX))) await this.clear();
+  }
+
   async clear(): Promise<void> {
     const { dataset } = this;
     const drafts = await dataset.select<{ name: string }>(
