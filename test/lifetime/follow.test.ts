@@ -125,6 +125,32 @@ test('a log that has failed is opened again at the stored position, after waits 
   expect(openedMs[3] - openedMs[2]).toBeGreaterThan(390);
 });
 
+test('a log is opened anew when the table lacks a column that the log has given since it opened', async () => {
+  const { pipe } = memoryProject();
+  const stop = new AbortController();
+  const table = { name: 'counts', schemaContract: { columns: 'discard-value' } } as const;
+  const typed = (...keys: string[]) => keys.map((key) => ({ key, type: { type: 'bigint' } }) as const);
+  let openings = 0;
+  const source = defineChangeSource<number>({
+    name: 'growing',
+    open({ hasStoredColumn }) {
+      hasStoredColumn('counts', 'n');
+      if (++openings === 3) stop.abort();
+      return {
+        *read(position = 0) {
+          const fields = position === 0 ? typed('n') : typed('n', 'added');
+          if (position < 2)
+            yield { operation: 'insert', table, fields, rows: [position ? { n: 2, added: 1 } : { n: 1 }] };
+          yield { operation: 'checkpoint', position: Math.min(position + 1, 2) };
+        },
+      };
+    },
+  });
+  await pipe.run(source);
+  await pipe.follow(source, { every: '5ms', signal: stop.signal });
+  expect(openings).toBe(3);
+});
+
 test('lag is reported after a commit and while the log is quiet, and its gauge rises in between', async () => {
   const { pipe } = memoryProject();
   let collect: any;

@@ -39,8 +39,8 @@ class OpenLog {
   /** The page that has been asked for, and that no run has taken. */
   private nextPage: Promise<IteratorResult<ChangePage>> | undefined;
   private isAtCheckpoint = true;
-  /** The columns that the log has asked about, so that it can load again one that was dropped. */
-  private readonly askedColumns = new Map<string, Parameters<ChangeLogContext['hasStoredColumn']>>();
+  /** By table, the columns that the log has asked about or given, so that it can load again one that was dropped. */
+  private readonly columns = new Map<string, Set<string>>();
   private readonly relay = new ReportRelay();
   private readonly closing = new AbortController();
   private readonly aborting = new AbortController();
@@ -60,7 +60,7 @@ class OpenLog {
       badRow: (...given) => this.relay.send((target) => target.badRow(...given)),
     };
     const hasStoredColumn = (table: string, key: string): boolean => {
-      this.askedColumns.set(JSON.stringify([table, key]), [table, key]);
+      this.noteColumn(table, key);
       return context.hasStoredColumn(table, key);
     };
     // The async wrapper turns a synchronous throw into a rejection.
@@ -80,7 +80,19 @@ class OpenLog {
   }
 
   lacksColumn({ hasStoredColumn }: ChangeLogContext): boolean {
-    return [...this.askedColumns.values()].some(([table, key]) => !hasStoredColumn(table, key));
+    return [...this.columns].some(([table, keys]) => [...keys].some((key) => !hasStoredColumn(table, key)));
+  }
+
+  private noteColumn(table: string, key: string): void {
+    const keys = this.columns.get(table) ?? new Set();
+    this.columns.set(table, keys.add(key));
+  }
+
+  /** A migration may add columns while the log is open. Only a log that has asked about a table looks after those. */
+  private noteGivenColumns(page: ChangePage): void {
+    if (!('rows' in page || 'fields' in page) || !this.columns.has(page.table.name)) return;
+    const batchKeys = page.operation === 'batch' ? page.rows?.schema.fields.map(({ name }) => name) : undefined;
+    for (const key of batchKeys ?? page.fields?.map(({ key }) => key) ?? []) this.noteColumn(page.table.name, key);
   }
 
   attach({ signal, report }: ChangeLogContext): void {
@@ -123,6 +135,7 @@ class OpenLog {
       this.isAtCheckpoint = page?.operation === 'checkpoint';
       if (page?.operation === 'checkpoint') this.position = structuredClone(page.position);
       yield page;
+      this.noteGivenColumns(page);
     }
   }
 
