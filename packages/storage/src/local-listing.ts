@@ -1,10 +1,14 @@
 import { systemErrorCode } from '@millrace/core';
-import type { Dirent, Stats } from 'node:fs';
-import { opendir, realpath, stat } from 'node:fs/promises';
+import { stat as statWithCallback, type Dirent, type Stats } from 'node:fs';
+import { opendir, realpath } from 'node:fs/promises';
 import { join, sep } from 'node:path';
+import { promisify } from 'node:util';
 import { everythingIn, type FileGlob } from './glob.js';
 import { localFile, unreadable } from './local-file.js';
 import type { FileItem, Store, TraceCounter } from './storage.js';
+
+/** The `stat` of `node:fs/promises` allocates a buffer for each call, which costs more than the call itself. */
+const stat = promisify(statWithCallback);
 
 /** The number of files whose size and time are fetched together. */
 const STATS_AT_ONCE = 64;

@@ -13,6 +13,7 @@ const TINY_BYTES = 1 << 15;
 /** Fewer files than this are not worth the copy. */
 const MIN_BUNDLE_FILES = 32;
 const MAX_BUNDLE_FILES = 1000;
+const MAX_KEPT_BYTES = 4 << 20;
 /** As it looks when read as Latin-1. */
 const BYTE_ORDER_MARK = /^\xEF\xBB\xBF/;
 
@@ -20,11 +21,20 @@ const BYTE_ORDER_MARK = /^\xEF\xBB\xBF/;
 export class FileBundles {
   private readonly bundles = new Map<TempFile, readonly CsvPart[]>();
   private readonly buffer = Buffer.allocUnsafe(TINY_BYTES);
+  /** The text of files that have been read already, in Latin-1. */
+  private readonly kept = new Map<CsvPart, string>();
+  private keptBytes = 0;
 
   constructor(
     private readonly temp: TempFiles,
     private readonly settings: Settings,
   ) {}
+
+  /** Keeps a file's bytes until the next `add`, which then need not open it again. */
+  keepBytes(part: CsvPart, bytes: Buffer): void {
+    this.keptBytes += bytes.length;
+    if (this.keptBytes <= MAX_KEPT_BYTES) this.kept.set(part, bytes.toString('latin1'));
+  }
 
   /** Bundles the tiny ones among parts that are whole files, as far as there is room on disk. */
   async add(parts: readonly CsvPart[]): Promise<void> {
@@ -37,6 +47,8 @@ export class FileBundles {
       for (let at = 0; at + MIN_BUNDLE_FILES <= group.length; at += MAX_BUNDLE_FILES)
         await this.write(group.slice(at, at + MAX_BUNDLE_FILES), layout);
     }
+    this.kept.clear();
+    this.keptBytes = 0;
   }
 
   /** Deletes one bundle, or all. Their parts are then read from their own files. */
@@ -58,7 +70,7 @@ export class FileBundles {
       'g',
     );
     const chunks = parts.map((part, index) => {
-      const text = this.readBytes(part).toString('latin1').replace(BYTE_ORDER_MARK, '');
+      const text = (this.kept.get(part) ?? this.readBytes(part).toString('latin1')).replace(BYTE_ORDER_MARK, '');
       const start = `\n${index}${layout.delimiter}`;
       const rows = text.slice(offsetAfterLines(text, layout.linesAbove)).match(rowPattern);
       return Buffer.from(rows ? start + rows.join(start) : '', 'latin1');

@@ -90,8 +90,9 @@ export class FirstPass {
       const onDisk = download ?? getFileStamp(item);
       const inspected = await this.inspector.inspectOnDisk(item, onDisk.path);
       if (inspected) {
-        const { file, safeText } = inspected;
+        const { file, safeText, bytes } = inspected;
         const whole = safeText && createWholePart(file, onDisk, safeText, this.context.settings);
+        if (whole && bytes) this.bundles.keepBytes(whole, bytes);
         pending.push({ file, download, whole });
       } else {
         this.warnOfEmptyFile(item);

@@ -29,6 +29,8 @@ export interface InspectedFile {
   readonly file: CsvFile;
   /** Set if the file is on disk and safe for DuckDB, which then either reads it correctly or gives an error. */
   readonly safeText?: TextFacts;
+  /** All the bytes of a tiny file. They hold only until the next file is inspected. */
+  readonly bytes?: Buffer;
 }
 
 /** A gzip file that is too short to show its mark is still one, and so is cut short. */
@@ -74,7 +76,7 @@ export class FileInspector {
       }
     }
     if (mayHaveFooter(tail, layout)) return { file };
-    return { file, safeText: check.facts };
+    return { file, safeText: check.facts, bytes: isAllRead ? start : undefined };
   }
 
   /** Inspects a file that is too large to download, by reading only its start. */
