@@ -98,14 +98,18 @@ test.for(['remove', 'mark', 'keep'])(
   },
 );
 
-test('after a truncation every difference is newer', async () => {
+test('a table that is truncated, or due to be read again, is not compared', async () => {
   const { pipe } = await setUp(target);
   const server = createServer();
   server.put(row(1), row(2));
   await pipe.run(server.source);
   server.rows.clear();
   server.log.push({ operation: 'truncate', table: server.table });
-  expect(await pipe.verify(server.source)).toMatchObject({ matches: true, tables: { t: { newer: { count: 2 } } } });
+  const readTables = () => [{ table: server.table, read: () => [] }];
+  const verify = (reason?: string) =>
+    pipe.verify(createServer({}, { readTables, peek: () => [{ ...server.log.at(-1), reason }] }).source);
+  await expect(verify()).rejects.toThrow(/"t" cannot be verified. It has been truncated since the last run/);
+  await expect(verify('it has moved')).rejects.toThrow(/reads it again, since it has moved. Run the pipeline/);
 });
 
 test('a row that changes just as it is repaired is left alone', async () => {

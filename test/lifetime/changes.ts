@@ -46,12 +46,18 @@ function createDatabase(seed: number, table: object = TABLE, shops = [null, 'a']
   }
 
   function transact(count: number) {
+    const truncated = new Set<string>();
     for (let left = count; left > 0; left--) {
       const before = new Map(rows);
       change();
       log.at(-1).table = table;
-      for (const name of new Set([...before.keys(), ...rows.keys()]))
-        if (before.get(name) !== rows.get(name)) histories.set(name, [...(histories.get(name) ?? []), rows.get(name)]);
+      for (const name of new Set([...before.keys(), ...rows.keys()])) {
+        if (before.get(name) === rows.get(name)) continue;
+        // A truncation does not end a row that its commit gives again.
+        if (truncated.delete(name)) histories.get(name)!.pop();
+        if (log.at(-1).operation === 'truncate') truncated.add(name);
+        histories.set(name, [...(histories.get(name) ?? []), rows.get(name)]);
+      }
     }
     log.push({ operation: 'checkpoint', position: log.length + 1 });
   }

@@ -82,6 +82,8 @@ export interface Alteration {
 export interface Truncation {
   readonly operation: 'truncate';
   readonly table: ChangeTable;
+  /** From `peek`: why the next run will read the table again, as a clause such as `its key has changed`. */
+  readonly reason?: string;
 }
 
 /** Marks a place where a commit may fall, such as the end of a source transaction. */

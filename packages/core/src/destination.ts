@@ -300,6 +300,11 @@ export interface KeySet {
   readonly key: readonly string[];
   /** Shaped as a root table's rows. It has at least one row, a key may repeat, and it is not stored. */
   readonly table: TableData;
+  /**
+   * Under `keepsEachVersion`, these deletions stand for a truncation. One counts only as its key's last event, so a row
+   * that is given again unchanged keeps its version.
+   */
+  readonly isTruncation?: boolean;
 }
 
 /** How much data there is, for a destination to size its work by. */

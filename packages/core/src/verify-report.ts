@@ -35,9 +35,9 @@ export interface TableVerdict {
 }
 
 export interface VerifyReport {
-  /** Whether no table has a missing, extra or different row. */
+  /** Whether no table that was compared has a missing, extra or different row. */
   matches: boolean;
   tables: Record<string, TableVerdict>;
-  /** The resources that could not be compared, each with the reason. */
+  /** The resources and tables that could not be compared, each with the reason. */
   skipped: Record<string, string>;
 }

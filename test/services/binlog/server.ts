@@ -70,10 +70,11 @@ export function testServer(flavour: Flavour) {
     await run('DELETE FROM t WHERE id = 1; FLUSH BINARY LOGS');
     await purge();
     await expectLost(/has purged the file/);
+    // The second reset comes as soon after the first as a refresh allows, which begins with a second.
+    await run('DO SLEEP(1 - MICROSECOND(NOW(6)) / 1e6)');
     await reset();
     await expectLost(/has reset its log/);
     // The new file has the old one's name, and grows past the position.
-    await run('DO SLEEP(1)');
     await reset();
     await run(`CREATE TABLE filler AS SELECT repeat('x', 50000) AS text`);
     await expectLost(/log has been reset/);

@@ -175,8 +175,7 @@ export function testTransactions(flavour: Flavour) {
     };
     const current = ['3 c 3.000', '4000000000 a2 1234567.891'];
     expect(await listVersions('_mr_valid_to IS NULL')).toEqual(current);
-    // A row that changes in the commit that also loads its table anew has its last version twice.
-    const ended = (await listVersions('_mr_valid_to IS NOT NULL')).filter((line) => line !== current[1]);
+    const ended = await listVersions('_mr_valid_to IS NOT NULL');
     expect(ended).toEqual(['2 b 2.000', '2 b2 2.000', '4000000000 a 1.500', '4000000000 a2 1.500']);
 
     // MySQL leaves the undone rows out of its log.

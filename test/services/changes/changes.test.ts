@@ -243,7 +243,7 @@ test('a named publication is never altered, and a table that was not read for a 
 });
 
 test('what the log cannot keep right is refused', async () => {
-  const { source, load } = await capture(`${SMALL} CREATE VIEW seen AS TABLE t;
+  const { run, source, load, expectSame } = await capture(`${SMALL} CREATE VIEW seen AS TABLE t;
     CREATE UNLOGGED TABLE fleeting (id int PRIMARY KEY); CREATE TABLE "T" (id int PRIMARY KEY);
     CREATE TABLE computed (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)`);
   expect(() => sqlDatabase({ url: 'sqlite:shop.db', changes: true })).toThrow(/needs PostgreSQL/);
@@ -252,7 +252,13 @@ test('what the log cannot keep right is refused', async () => {
   await expect(load({ tables: ['seen'] })).rejects.toThrow(/no changes of "seen"/);
   await expect(load({ tables: ['fleeting'] })).rejects.toThrow(/no changes of "fleeting"/);
   await expect(load({ tables: ['t', 'T'] })).rejects.toThrow(/would load into one table/);
-  await expect(load({ tables: ['computed'] })).rejects.toThrow(/generated column "twice".*excludeColumns/);
+  const [{ server_version_num: version }] = await run('SHOW server_version_num');
+  if (Number(version) < 180_000)
+    return expect(load({ tables: ['computed'] })).rejects.toThrow(/generated column "twice".*excludeColumns/);
+  await load({ tables: ['computed'] });
+  await run('INSERT INTO computed VALUES (4)');
+  await load({ tables: ['computed'] });
+  await expectSame('SELECT id, twice FROM computed');
 });
 
 test('follow() keeps the log open, takes up migrations, reconnects, and stops on its signal', async () => {

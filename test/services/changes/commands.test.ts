@@ -49,9 +49,10 @@ test('verify tells newer rows from wrong ones and moves nothing, and a repair le
   const readSlot = () => run(`SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = '${slot}'`);
   const before = await readSlot();
 
-  const { tables } = await pipe.verify(source());
+  const { tables, skipped } = await pipe.verify(source());
   expect(idsOf(tables.t)).toEqual([[7], [5], [4], [1, 2, 3, 8]]);
-  expect(idsOf(tables.altered)).toEqual([[], [], [], [1]]);
+  expect(tables.altered).toBeUndefined();
+  expect(skipped).toEqual({ altered: expect.stringContaining('reads it again, since its column "n" has changed') });
   expect(tables.people).toMatchObject({ extra: { count: 0 }, newer: { count: 1 } });
   const repaired = await pipe.verify(source(), { repair: true });
   expect(repaired).toMatchObject({ matches: true, tables: { t: { repairs: { count: 3 } } } });

@@ -40,10 +40,11 @@ function describeTable(name: string, verdict: TableVerdict): string[] {
   return section(name, alignRows(lines));
 }
 
-function conclude({ matches, tables }: VerifyReport, flags: VerifyFlags): string[] {
+function conclude({ matches, tables, skipped }: VerifyReport, flags: VerifyFlags): string[] {
   const has = (kind: (typeof KINDS)[number]): boolean =>
     Object.values(tables).some((verdict) => verdict[kind].count > 0);
-  const lines = [matches ? 'The destination matches the source.' : 'The destination differs from the source.'];
+  const subject = Object.keys(skipped).length > 0 ? 'What was compared' : 'The destination';
+  const lines = [matches ? `${subject} matches the source.` : 'The destination differs from the source.'];
   if (has('newer')) lines.push('Newer rows have changed since the last run, and the next run loads them.');
   if (!flags.repair && (has('missing') || has('different')))
     lines.push('To load the missing and different rows, add --repair.');

@@ -34,18 +34,24 @@ export class KeyEvents {
     const { primaryKey, deletions = [] } = write;
     const comparison = new KeyComparison(write, dialect);
     const keys = comparison.select(primaryKey, comparison.inRow(INCOMING_ROW)).join(', ');
-    const select = (from: string, isRow: 0 | 1): string =>
-      `SELECT _mr_id, ${keys}, ${isRow} AS _mr_is_row FROM ${from} AS ${INCOMING_ROW}`;
+    const select = (from: string, isRow: 0 | 1, isTruncation: boolean = false): string =>
+      `SELECT _mr_id, ${keys}, ${isRow} AS _mr_is_row, ${Number(isTruncation)} AS _mr_is_truncation
+       FROM ${from} AS ${INCOMING_ROW}`;
     const queries = [select(await rows.incoming(rootTable(write)), 1)];
-    for (const deletion of deletions) queries.push(select(await rows.keySet(deletion), 0));
+    for (const deletion of deletions) queries.push(select(await rows.keySet(deletion), 0, deletion.isTruncation));
 
     // A deletion has the id of the row that comes after it.
     const order = `${dialect.comparable(['_mr_id', 'uuid'], true)}, _mr_is_row`;
     const partition = primaryKey.map(comparison.inKeyTable('event')).join(', ');
-    const events = await scratch.keep(
-      `SELECT *, row_number() OVER (PARTITION BY ${partition} ORDER BY ${order}) AS _mr_rank
-       FROM (${queries.join(' UNION ALL ')}) AS event`,
-    );
+    const place = `row_number() OVER (PARTITION BY ${partition} ORDER BY ${order})`;
+    let counted = queries.join(' UNION ALL ');
+    // A truncation ends only the rows that are not given again.
+    if (deletions.some(({ isTruncation }) => isTruncation)) {
+      const placed = `SELECT *, ${place} AS _mr_place, count(*) OVER (PARTITION BY ${partition}) AS _mr_places
+        FROM (${counted}) AS event`;
+      counted = `SELECT * FROM (${placed}) AS placed WHERE _mr_is_truncation = 0 OR _mr_place = _mr_places`;
+    }
+    const events = await scratch.keep(`SELECT *, ${place} AS _mr_rank FROM (${counted}) AS event`);
     return new KeyEvents(write, scratch, comparison, events);
   }
 

@@ -82,7 +82,7 @@ export class ChangeWriter {
 
   /** Deletes rows by their keys as they are stored, which have been masked already. */
   async deleteStoredKeys(definition: ChangeTable, keys: readonly (readonly unknown[])[]): Promise<void> {
-    await this.deleteKeys(this.openTable({ operation: 'delete', table: definition }), keys);
+    await this.deleteKeys(this.openTable({ operation: 'delete', table: definition }), keys, 'deleteByKey');
   }
 
   /** Makes whole rows of the patches, so that the package is one that any merging destination can load. */
@@ -102,9 +102,9 @@ export class ChangeWriter {
     }
   }
 
-  private async deleteKeys(table: TableChanges, keys: readonly (readonly unknown[])[]): Promise<void> {
+  private async deleteKeys(table: TableChanges, keys: readonly (readonly unknown[])[], method: 'deleteByKey' | 'truncateByKey'): Promise<void> {
     for (const values of keys) {
-      table.deleteByKey(table.output.convertKey(table.keyPaths, values));
+      table[method](table.output.convertKey(table.keyPaths, values));
       if (this.countAndCheckFull(1, KEY_BYTES)) await this.output.flush();
     }
   }
@@ -113,7 +113,7 @@ export class ChangeWriter {
     const { resource, output, services } = this;
     if (table.removesRows) return output.truncate(resource, table.output);
     if (table.definition.deletes === 'keep') return;
-    const deleteKeys = (keys: readonly (readonly unknown[])[]): Promise<void> => this.deleteKeys(table, keys);
+    const deleteKeys = (keys: readonly (readonly unknown[])[]): Promise<void> => this.deleteKeys(table, keys, 'truncateByKey');
     await output.flush();
     await readWrittenKeys(table, resource, deleteKeys);
     if (table.hasDeletedStoredRows || !output.findSchemaIfRowsStay(table.output)) return;

@@ -62,6 +62,12 @@ export class TableChanges {
     else this.deleteKey(key);
   }
 
+  /** Deletes a row for a truncation. In a history, a row that the load then gives again unchanged keeps its version. */
+  truncateByKey(key: ConvertedKey | undefined): void {
+    if (key && this.output.history) this.output.addKey('truncates', key.columns, key.cells, true);
+    else this.deleteByKey(key);
+  }
+
   /** Sets a row's `_mr_deleted_at`, by a patch that gives no field. It does nothing where there is no such row. */
   mark({ columns, cells }: ConvertedKey): void {
     const { output } = this;

@@ -75,7 +75,7 @@ export class LogComparison {
   }
 
   get tables(): ComparedRows[] {
-    return [...this.sources.keys()];
+    return [...this.sources.keys()].filter(({ name }) => !this.skipped.has(name));
   }
 
   /** Whether the rows that have changed since the last run are told from those that are wrong. */
@@ -104,12 +104,12 @@ export class LogComparison {
     }
   }
 
-  /** Hands over the keys that have changed after the stored position. Gives the tables in which any row may have. */
+  /** Hands over the keys that have changed after the stored position. Gives the tables in which any row may have, and why. */
   async readChangedKeys(
     tables: readonly ComparedRows[],
     take: (table: ComparedRows, block: EntryBlock) => void,
-  ): Promise<Set<ComparedRows>> {
-    const truncated = new Set<ComparedRows>();
+  ): Promise<Map<ComparedRows, string>> {
+    const truncated = new Map<ComparedRows, string>();
     if (this.position === undefined || tables.length === 0) return truncated;
     const byName = new Map(tables.map((table) => [table.name.toLowerCase(), table]));
     for await (const page of this.log.peek?.(structuredClone(this.position)) ?? []) {
@@ -119,7 +119,8 @@ export class LogComparison {
       const table = byName.get(rootTableName(page.table.name, this.services).toLowerCase());
       if (!table) continue;
       if (page.operation === 'truncate') {
-        truncated.add(table);
+        const reread = page.reason && `The next run reads it again, since ${page.reason}.`;
+        truncated.set(table, reread ?? 'It has been truncated since the last run.');
         continue;
       }
       const pages = page.operation === 'batch' ? [...toRowChanges(page)] : [page];
@@ -177,12 +178,14 @@ export class LogComparison {
         open.get(table)?.ledger.add(keys),
       );
       for (const [table, { share, ledger }] of open) {
+        const obstacle = truncated.get(table);
+        // Any of its rows may be newer, so nothing tells the wrong ones.
+        if (obstacle) this.skipped.set(table.name, `${obstacle} Run the pipeline, and verify again.`);
+        if (obstacle) continue;
         if (ledger.hasOverflowed) waiting.push(...splitLedger(share, ledger));
         const keepsDeleted = table.plan.spec.options.deletes === 'keep';
         for await (const found of ledger.findDifferences()) {
-          const differences = found
-            .filter(({ kind }) => !(keepsDeleted && kind === 'extra'))
-            .map((difference) => (truncated.has(table) ? { ...difference, isNewer: true } : difference));
+          const differences = found.filter(({ kind }) => !(keepsDeleted && kind === 'extra'));
           yield { table, differences };
         }
       }

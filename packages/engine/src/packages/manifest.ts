@@ -65,6 +65,7 @@ export interface PackageKeys {
    * stored rows.
    */
   readonly isOrdered?: true;
+  readonly isTruncation?: true;
 }
 
 /** A resource that has rows in a write. Its mark is settled when the package loads. */

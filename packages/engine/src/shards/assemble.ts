@@ -83,7 +83,7 @@ function joinKeySets(
   let firstId = 0;
   for (const write of writes) {
     for (const keys of pickKeys(write)) {
-      const id = keys.key.join('\n');
+      const id = JSON.stringify([keys.key, keys.isTruncation]);
       const parts = keys.parts.map((part): Part => (keys.isOrdered ? { ...part, firstIds: [firstId, 0, 0] } : part));
       joined.set(id, { ...keys, parts: [...(joined.get(id)?.parts ?? []), ...parts] });
     }

@@ -129,6 +129,17 @@ export const CHANGE_CHECKS: readonly SuiteCheck[] = [
         [rows[0]?._mr_valid_to, rows[3]?._mr_valid_to],
         [rows[3]?._mr_valid_from, rows[4]?._mr_valid_from],
       );
+
+      // A row that changes, and is given again after a truncation, has that version once.
+      await context.pipeline().run(changeLog(put(1, 12), put(3, 31), { operation: 'truncate', table }, put(1, 12)));
+      const added = (await context.rows('orders')).filter(({ total }) => total === 12 || total === 31);
+      assert.deepEqual(
+        added.map(({ total, _mr_valid_to }) => [total, _mr_valid_to === null]),
+        [
+          [12, true],
+          [31, false],
+        ],
+      );
     },
   },
   {

@@ -34,11 +34,12 @@ import { APPENDING_RULES, matchByFormerKey, matchEachVersion, resolveMatchingRul
 /**
  * What a key set is for. The last two serve a change log's patches, and are used up before the package is sealed.
  * - `deletes`: the rows with these keys go.
+ * - `truncates`: in a change log's history, the rows with these keys go, unless the load gives them again.
  * - `spares`: under `scd2`, the stored rows with these keys stay current.
  * - `patches`: the shape of each patch, which says what fields it has.
  * - `moves`: the old key of each patch that changes its row's key.
  */
-export type KeyEffect = 'deletes' | 'spares' | 'patches' | 'moves';
+export type KeyEffect = 'deletes' | 'truncates' | 'spares' | 'patches' | 'moves';
 
 /** The values of a user's key, as its columns store them. */
 export interface ConvertedKey {
@@ -78,6 +79,7 @@ export class RootOutput {
   /** By the names and types of their columns. */
   private readonly keySets: Record<KeyEffect, Map<string, SideTableWriter>> = {
     deletes: new Map(),
+    truncates: new Map(),
     spares: new Map(),
     patches: new Map(),
     moves: new Map(),
@@ -207,7 +209,7 @@ export class RootOutput {
 
   /** The sealed parts of the deletions that have a place among the rows. */
   get orderedDeletions(): Part[] {
-    return [...this.keySets.deletes.values()].flatMap(({ isOrdered, partWriter }) =>
+    return [...this.keySets.deletes.values(), ...this.keySets.truncates.values()].flatMap(({ isOrdered, partWriter }) =>
       isOrdered ? partWriter.parts : [],
     );
   }
@@ -259,6 +261,7 @@ export class RootOutput {
     // A table that was made now, without its layout, might have to stay without it.
     if (!layout && !this.stored) return undefined;
     const deletions = [...this.keySets.deletes.values()].map((keys) => keys.toPackage());
+    for (const keys of this.keySets.truncates.values()) deletions.push({ ...keys.toPackage(), isTruncation: true });
     const [spared] = [...this.keySets.spares.values()].map((keys) => keys.toPackage());
     for (const { column } of plan?.links ?? []) evolution.ensureSystemColumn(column);
     if (plan?.marksDeletes) evolution.ensureSystemColumn(DELETED_AT_COLUMN, 'timestamp');

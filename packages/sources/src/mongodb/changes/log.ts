@@ -42,7 +42,7 @@ class MongoChangeLog implements ChangeLog<LogPosition> {
       const { time } = await this.checkServer(position);
       for (const { record, definition: table } of collections)
         if (!position.tables.some((stored) => isDeepStrictEqual(stored, record)))
-          yield { operation: 'truncate', table };
+          yield { operation: 'truncate', table, reason: 'it is new, or it or its options have changed' };
 
       const watched = { names: collections.map(({ name }) => name), withImages: [] };
       const range = { after: BigInt(position.time), upTo: time };
@@ -112,7 +112,7 @@ function* toChangedKeys(
   for (const event of events) {
     if (event.kind !== 'collections') {
       if (event.collection === name) rows.push(readEventKey(event));
-    } else if (event.names.includes(name)) yield { operation: 'truncate', table };
+    } else if (event.names.includes(name)) yield { operation: 'truncate', table, reason: 'it was dropped or renamed' };
   }
   if (rows.length > 0) yield { operation: 'delete', table, rows };
 }

@@ -51,7 +51,7 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
     if (this.skipsLog || this.hasGaps) return;
     this.hasGaps = true;
     this.noteLostRows(cause);
-    if (this.snapshot === 'none') this.snapshot = 'merge';
+    this.requireSnapshot('merge', cause);
     this.context.report.warn(`"${this.table.catalog.name}" is read again in full, since ${cause}.`);
   }
 

@@ -8,6 +8,7 @@ import type {
   CurrentRows,
   CurrentTable,
 } from '@millrace/connector';
+import { setTimeout } from 'node:timers/promises';
 import type { ChangeRequest } from '../change-source.js';
 import { changedMeanwhile, declareColumns } from '../changes/planned-table.js';
 import { lostPosition } from '../changes/slot.js';
@@ -20,7 +21,7 @@ import { ChangeBuffer } from './change-buffer.js';
 import { EventSource } from './event-stream.js';
 import { EVENT } from './events.js';
 import { MigrationWatch } from './migration-watch.js';
-import { isBefore, type LogPlace } from './place.js';
+import { isBefore, type LogPlace, type LogPoint } from './place.js';
 import { connectMysql, isDenied, Server } from './server.js';
 import { SnapshotStart } from './snapshot-start.js';
 import { measureColumns, readFromSnapshot, readRows } from './snapshot.js';
@@ -84,8 +85,8 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
       const plans = this.plan(await this.finder.capture(), position.tables);
       for await (const page of reader.readUntil(await server.findLogEnd(), new ChangeBuffer(server, plans)))
         if (page !== BOUNDARY) yield page;
-      for (const { needsSnapshot, table } of plans)
-        if (needsSnapshot) yield { operation: 'truncate', table: table.definition };
+      for (const { needsSnapshot, table, snapshotCause } of plans)
+        if (needsSnapshot) yield { operation: 'truncate', table: table.definition, reason: snapshotCause };
     } catch (error) {
       throw await this.explain(error);
     }
@@ -148,6 +149,17 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     return !reader || isBefore(reader.place, end);
   }
 
+  /** A reset shows in the second at which a file began. So no place in a file is taken until that second is over. */
+  private async findLastingEnd(): Promise<LogPoint> {
+    const { server, source, reader } = this;
+    for (;;) {
+      const now = await server.readClock();
+      const end = await server.findLogEnd();
+      if (end.file === reader?.place.file || (await source.locate(end)).startedAt !== Math.floor(now)) return end;
+      await setTimeout((1 - (now % 1)) * 1000, undefined, { signal: this.context.signal });
+    }
+  }
+
   private plan(tables: readonly CapturedTable[], records: Iterable<BinlogRecord>): BinlogPlan[] {
     const byName = new Map([...records].map((record) => [record.name, record]));
     return tables.map((table) => new BinlogPlan(table, byName.get(table.definition.name), this.context));
@@ -157,7 +169,7 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     const { server, finder, reader } = this;
     // The catalog is read first, so that the log has every migration that it shows.
     const plans = this.plan(await finder.capture(), this.records.values());
-    const end = await server.findLogEnd();
+    const end = await this.findLastingEnd();
     if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context.hasStoredColumn);
     // The commit that is being gathered may have changes under the old key.
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();

@@ -140,6 +140,11 @@ export class Server {
     return { file: file.slice(file.lastIndexOf('/') + 1), offset: Number(offset) };
   }
 
+  /** Gives the server's time, in seconds since 1970. */
+  async readClock(): Promise<number> {
+    return Number(firstRow(await this.control.query<[string]>('SELECT UNIX_TIMESTAMP(NOW(3))'))[0]);
+  }
+
   /** Gives the size of the log after a point. It throws if the log does not have that point. */
   async measureLogAfter(point: LogPoint): Promise<number> {
     const rows = await this.control.query<[string, string]>('SHOW BINARY LOGS');

@@ -69,8 +69,8 @@ export class LogInspector {
     } finally {
       await stream.close();
     }
-    for (const { needsSnapshot, table } of plans)
-      if (needsSnapshot) yield { operation: 'truncate', table: table.definition };
+    for (const { needsSnapshot, table, snapshotCause } of plans)
+      if (needsSnapshot) yield { operation: 'truncate', table: table.definition, reason: snapshotCause };
   }
 
   readLag(position: LogPosition): Promise<ChangeLag> {

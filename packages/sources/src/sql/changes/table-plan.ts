@@ -33,6 +33,8 @@ const describeShape = (columns: readonly ColumnRecord[], key: readonly string[])
 export class TablePlan<Table extends PlannedTable = CapturedTable> {
   /** `merge` lays all the source's rows over the stored ones, and `replace` truncates the table first. */
   snapshot: 'none' | 'merge' | 'replace' = 'none';
+  /** Why it `needsSnapshot`, if it does. */
+  snapshotCause = 'it or one of its partitions is new';
   /** Whether the table's changes in the log are of any use. */
   readsLog = true;
   /** The leaves whose rows come from the snapshot alone. */
@@ -99,14 +101,14 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
   /** Has the table loaded anew, for a log that cannot be used. Under `'keep'` nothing would take wrong rows away. */
   replace(cause: string): void {
     if (this.deletes === 'keep') throw this.wouldLoseRows(cause);
-    this.snapshot = 'replace';
+    this.requireSnapshot('replace', cause);
     this.readsLog = false;
   }
 
   /** For rows that may have left the source, with no delete in the log. The log still has their last values. */
   noteLostRows(cause: string): void {
     if (!this.keepsDeletedRows) this.replace(cause);
-    else if (this.deletes !== 'keep') this.snapshot = 'replace';
+    else if (this.deletes !== 'keep') this.requireSnapshot('replace', cause);
   }
 
   /** For a column whose values the log does not give for every row. */
@@ -116,7 +118,7 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     const cause = `its column "${name}" has changed`;
     if (key.includes(name) && this.widenedColumns.has(name)) this.noteLostRows(cause);
     else if (key.length === 0 || key.includes(name)) this.replaceKeys(cause);
-    if (this.snapshot === 'none') this.snapshot = 'merge';
+    this.requireSnapshot('merge', cause);
   }
 
   /** Takes the types that a snapshot has measured for the columns that had none. */
@@ -165,6 +167,11 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
       columns: this.columnRecords,
       types: [...types],
     };
+  }
+
+  protected requireSnapshot(kind: 'merge' | 'replace', cause: string): void {
+    if (this.snapshot === 'none') this.snapshotCause = cause;
+    if (this.snapshot !== 'replace') this.snapshot = kind;
   }
 
   private listUntoldTypes(): [name: string, type: ColumnType][] {
