@@ -62,6 +62,48 @@ export function testMigrations(flavour: Flavour) {
     expect(await read('marked')).toEqual([{ line: '1.25 1 2024-02-29 00:00:00 25:00:00' }, { line: '7.00 0' }]);
   });
 
+  test('a deleted row and a version have their last values, though their columns have been altered since', async () => {
+    const { run, pipe, load } = await capture(
+      flavour,
+      `CREATE TABLE t (id int PRIMARY KEY, day date, n int, word varchar(9) CHARACTER SET latin1, kind enum('a', 'b'), was text);
+       INSERT INTO t VALUES (1, '2024-01-01', 1, 'a', 'a', 'a'), (2, '2024-01-01', 1, 'a', 'a', 'a');
+       CREATE TABLE history LIKE t; INSERT INTO history SELECT * FROM t`,
+      { tables: { t: { deletes: 'mark' }, history: { writeDisposition: 'scd2' } } },
+    );
+    await load();
+    for (const table of ['t', 'history'])
+      await run(`UPDATE ${table} SET day = '2024-02-02', n = -2, word = 'é', kind = 'b', was = 'b' WHERE id = 1;
+        DELETE FROM ${table} WHERE id = 1;
+        ALTER TABLE ${table} MODIFY day datetime, MODIFY n varchar(9), MODIFY word varchar(9) CHARACTER SET utf8mb4,
+          MODIFY kind text, CHANGE was now text, ADD flag tinyint(1);
+        UPDATE ${table} SET word = 'ñ', flag = 1; DELETE FROM ${table}`);
+    await load();
+    const list = async (from: string) =>
+      (await pipe.query(`SELECT concat_ws(' ', day, n, word, kind, was, '/', now, flag) AS line FROM ${from}`)).map(
+        ({ line }) => line,
+      );
+    const first = '2024-01-01 00:00:00 1 a a a /';
+    const last = ['2024-02-02 00:00:00 -2 é b b /', '2024-01-01 00:00:00 1 ñ a / a true'];
+    expect(await list('t ORDER BY id')).toEqual(last);
+    expect(await list('history ORDER BY id, _mr_valid_from')).toEqual([first, last[0], first, last[1]]);
+  });
+
+  test('a deleted row has its last values through a reload, and the run stops if the log lacks them', async () => {
+    const { run, pipe, load } = await capture(flavour, SMALL, { defaults: { deletes: 'mark' } });
+    await load();
+    await run(`UPDATE t SET v = 'old' WHERE id = 1; CREATE TABLE copy (id int PRIMARY KEY, v text CHARACTER SET latin1);
+      INSERT INTO copy VALUES (2, 'é'), (3, 'c'); DROP TABLE t; RENAME TABLE copy TO t; DELETE FROM t WHERE id = 2`);
+    await load();
+    const minimal = (sql: string) => run(`SET binlog_row_image = 'MINIMAL'; ${sql}; SET binlog_row_image = 'FULL'`);
+    await minimal('INSERT INTO t (id) VALUES (4); DELETE FROM t WHERE id = 3');
+    await load();
+    await minimal('INSERT INTO t (id) VALUES (5); DELETE FROM t WHERE id = 5');
+    await expect(load()).rejects.toThrow(/would lack .* whole value of "v".*run once with onBadRow: 'quarantine'/);
+    await load({ defaults: { deletes: 'mark', onBadRow: 'quarantine' } });
+    const deleted = await pipe.query('SELECT v FROM t WHERE _mr_deleted_at IS NOT NULL ORDER BY id');
+    expect(deleted.map(({ v }) => v)).toEqual(['old', 'é', 'c', null]);
+  });
+
   test('a table that is swapped by RENAME, or made anew', async () => {
     const { name, load, follow } = await capture(
       flavour,

@@ -102,7 +102,11 @@ export class ChangeWriter {
     }
   }
 
-  private async deleteKeys(table: TableChanges, keys: readonly (readonly unknown[])[], method: 'deleteByKey' | 'truncateByKey'): Promise<void> {
+  private async deleteKeys(
+    table: TableChanges,
+    keys: readonly (readonly unknown[])[],
+    method: 'deleteByKey' | 'truncateByKey',
+  ): Promise<void> {
     for (const values of keys) {
       table[method](table.output.convertKey(table.keyPaths, values));
       if (this.countAndCheckFull(1, KEY_BYTES)) await this.output.flush();
@@ -113,7 +117,8 @@ export class ChangeWriter {
     const { resource, output, services } = this;
     if (table.removesRows) return output.truncate(resource, table.output);
     if (table.definition.deletes === 'keep') return;
-    const deleteKeys = (keys: readonly (readonly unknown[])[]): Promise<void> => this.deleteKeys(table, keys, 'truncateByKey');
+    const deleteKeys = (keys: readonly (readonly unknown[])[]): Promise<void> =>
+      this.deleteKeys(table, keys, 'truncateByKey');
     await output.flush();
     await readWrittenKeys(table, resource, deleteKeys);
     if (table.hasDeletedStoredRows || !output.findSchemaIfRowsStay(table.output)) return;

@@ -103,7 +103,8 @@ export function checkChangePage(page: ChangePage): void {
   const operation = rules.text;
   if (page.operation === 'checkpoint')
     return checkOptions(subject, page, { operation, position: ANY_VALUE, time: DATE }, ['position']);
-  if (page.operation === 'truncate') return checkOptions(subject, page, { operation, table: rules.object, reason: rules.text }, ['table']);
+  if (page.operation === 'truncate')
+    return checkOptions(subject, page, { operation, table: rules.object, reason: rules.text }, ['table']);
   if (page.operation === 'alter')
     return checkOptions(subject, page, { operation, table: rules.object, types: rules.object, changes: LIST }, [
       'table',

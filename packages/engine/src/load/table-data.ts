@@ -177,7 +177,11 @@ export function toDestinationWrite(from: LoadPackage, write: PackageWrite, depen
   const toKeySet = (keys: PackageKeys): KeySet => {
     const columns = keys.key.flatMap((key) => rootColumns.find(({ name }) => name === key) ?? []);
     const rows = { table: { name: '_mr_keys', columns }, parts: keys.parts, index: 0, parentIndex: 0 };
-    return { key: keys.key, table: toTableData(from, rows, dependencies), ...(keys.isTruncation && { isTruncation: true }) };
+    return {
+      key: keys.key,
+      table: toTableData(from, rows, dependencies),
+      ...(keys.isTruncation && { isTruncation: true }),
+    };
   };
   // A table's first writer has null as its mark, so a deletion by writer must match null.
   const deletesByWriter = deletions?.some(({ key }) => key.includes(WRITER_COLUMN));

@@ -209,8 +209,8 @@ export class RootOutput {
 
   /** The sealed parts of the deletions that have a place among the rows. */
   get orderedDeletions(): Part[] {
-    return [...this.keySets.deletes.values(), ...this.keySets.truncates.values()].flatMap(({ isOrdered, partWriter }) =>
-      isOrdered ? partWriter.parts : [],
+    return [...this.keySets.deletes.values(), ...this.keySets.truncates.values()].flatMap(
+      ({ isOrdered, partWriter }) => (isOrdered ? partWriter.parts : []),
     );
   }
 

@@ -4,6 +4,7 @@ import { TablePlan, type TableRecord } from '../changes/table-plan.js';
 import { recordColumns } from '../changes/table-record.js';
 import { WHOLE_TABLE, type CapturedColumn, type CapturedTable } from './captured-tables.js';
 import { isSameColumn, type Cascade } from './cascades.js';
+import { FormerColumns } from './former-columns.js';
 import type { Alteration } from './statements.js';
 
 export interface BinlogRecord extends TableRecord {
@@ -19,6 +20,10 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
   readonly cascades: readonly Cascade[];
   /** Whether the destination may lack rows that the log goes on to change. */
   hasGaps = false;
+  /** Whether a row may have got values, by this point of the log, that no change in it gives. */
+  hasUnloggedValues = false;
+  /** It is set for a table that keeps its deleted rows. */
+  readonly former: FormerColumns | undefined;
   /** The names, in lower case, that the columns which were masked or left out have at this point of the log. */
   private hiddenNames: ReadonlySet<string>;
 
@@ -28,6 +33,7 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
     this.cascades = [...new Map(cascades.map((cascade) => [JSON.stringify(cascade), cascade])).values()];
     const hidden = stored?.columns.filter(({ use }) => use !== 'read') ?? [];
     this.hiddenNames = new Set(hidden.map(({ name }) => name.toLowerCase()));
+    this.former = stored && this.keepsDeletedRows ? new FormerColumns(table, stored, this.gaps) : undefined;
     if (!stored) return;
 
     this.checkReplacedColumns(stored);
@@ -35,7 +41,10 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
     for (const column of this.columns) {
       const { name, catalog } = column;
       const before = stored.columns.find((each) => each.name === name);
-      if (!before || before.version === catalog.version || this.findFormerColumn(column)) continue;
+      // No commit may record the new type while the log still has rows of the old one.
+      if (before && this.former && (before.nativeType !== catalog.nativeType || before.version !== catalog.version))
+        this.noteChangedColumn(name);
+      if (!before || this.former || before.version === catalog.version || this.findFormerColumn(column)) continue;
       this.skippedColumns.add(name);
       this.noteChangedColumn(name);
     }
@@ -50,6 +59,7 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
   reload(cause: string): void {
     if (this.skipsLog || this.hasGaps) return;
     this.hasGaps = true;
+    this.hasUnloggedValues = true;
     this.noteLostRows(cause);
     this.requireSnapshot('merge', cause);
     this.context.report.warn(`"${this.table.catalog.name}" is read again in full, since ${cause}.`);
@@ -73,8 +83,13 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
       this.reload(`a delete in "${parent.name}" may have cascaded into it, which this server does not log`);
   }
 
+  /** Gives the forms in which to try a column's values at this point of the log. */
+  listForms(column: CapturedColumn): CapturedColumn[] {
+    return this.former?.listForms(column) ?? [column, this.findFormerColumn(column) ?? []].flat();
+  }
+
   /** Gives a number's column as the last reading saw it, if it has only been widened since. Its values hold as they are. */
-  findFormerColumn(column: CapturedColumn): CapturedColumn | undefined {
+  private findFormerColumn(column: CapturedColumn): CapturedColumn | undefined {
     const isNumber = column.type.type === 'bigint' || column.type.type === 'decimal';
     if (!isNumber || !this.widenedColumns.has(column.name)) return undefined;
     const nativeType = this.formerColumns.find(({ name }) => name === column.name)?.nativeType ?? '';
@@ -95,7 +110,15 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
     this.hiddenNames = new Set([...this.hiddenNames, ...moved.map(([, to]) => to.toLowerCase())]);
 
     const texts = convertsText ? this.columns.filter(({ catalog }) => catalog.charset !== null) : [];
-    this.noteChangedColumns([...columns, ...texts.map(({ name }) => name)]);
+    const altered = [...columns, ...texts.map(({ name }) => name)];
+    for (const { name } of this.columns)
+      if (altered.some((each) => isSameColumn(each, name))) this.former?.noteAltered(name);
+    this.noteChangedColumns(altered);
+  }
+
+  /** For a table whose place another has taken, with any columns. */
+  noteSuccessor(): void {
+    for (const { name } of this.columns) this.former?.noteAltered(name);
   }
 
   /** Until the reading has ended, the log may still have changes from the time of a dropped foreign key. */
@@ -110,6 +133,7 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
   /** A statement may spell a column in another case. */
   private noteChangedColumns(names: readonly string[]): void {
     for (const name of names) {
+      this.hasUnloggedValues = true;
       const keyPart = this.table.key.find((part) => isSameColumn(part, name));
       const mayMoveRows = keyPart !== undefined && !this.widenedColumns.has(keyPart);
       if (mayMoveRows && this.deletes !== 'keep') this.reload(`its key's column "${keyPart}" may have new values`);

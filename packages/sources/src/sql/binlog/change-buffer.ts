@@ -126,6 +126,7 @@ export class ChangeBuffer {
         this.hasMigrated = true;
         if (statement.alteration) this.addStatement(statement.alteration);
         for (const name of statement.tables) {
+          if (!statement.alteration || statement.tables.length > 1) this.findTable(name)?.plan.noteSuccessor();
           this.findTable(name)?.plan.reload('it was replaced, or a migration may have changed which rows it has');
           for (const { plan } of this.findWatches(name))
             plan.reload(`"${name.name}", which cascades into it, was replaced`);
@@ -185,6 +186,7 @@ export class ChangeBuffer {
       const cause = map
         ? "binlog_row_metadata was not 'FULL' for a time"
         : `"${name.name}" had a type that cannot be read`;
+      if (table?.plan.keepsDeletedRows) table.plan.gaps.report(cause);
       for (const { plan } of table ? [table, ...watches] : watches) plan.reload(cause);
       return undefined;
     }

@@ -173,6 +173,9 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context.hasStoredColumn);
     // The commit that is being gathered may have changes under the old key.
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
+    // No snapshot has the values of a deleted row, so those in the log need their types now.
+    for (const plan of plans.filter(({ former, skipsLog }) => former && !skipsLog))
+      plan.settleTypes(await measureColumns(plan, server.control));
     yield* plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());
     const needsSnapshot = (): boolean => !reader || plans.some((plan) => plan.needsSnapshot);
 

@@ -37,6 +37,8 @@ export class RowImage {
   bytes: Buffer = Buffer.alloc(0);
   readonly starts: number[] = [];
   readonly ends: number[] = [];
+  /** The JSON columns that have changed, and of which the log has only the edits. */
+  edited: readonly number[] = [];
 
   constructor(private readonly columns: readonly LoggedColumn[]) {}
 
@@ -130,6 +132,7 @@ export class RowsReader {
       }
       const edited = format.hasJsonEdits ? readEditedColumns(reader, columns) : [];
       second.read(reader, presentAfter);
+      second.edited = edited;
       for (const index of edited) second.starts[index] = ABSENT;
       onRow(second, first);
     }

@@ -18,6 +18,8 @@ interface Cell {
   readonly name: string;
   readonly index: number;
   readonly read: ReadValue;
+  /** Whether a deleted row or a version would need its values, and they cannot be read. */
+  readonly isUnreadable?: boolean;
 }
 
 /** How the rows of one table map are read. */
@@ -35,7 +37,7 @@ export class TableBuffer {
 
   constructor(readonly plan: BinlogPlan) {
     const { columns, skippedColumns } = plan;
-    this.fields = columns.map(({ name, type }) => ({
+    this.fields = [...columns, ...(plan.former?.renamed ?? [])].map(({ name, type }) => ({
       key: name,
       type: skippedColumns.has(name) ? { type: 'empty' } : type,
     }));
@@ -50,15 +52,14 @@ export class TableBuffer {
       plan.reload('it had another key for a time');
     const cells = plan.columns.flatMap((column) => {
       const { name } = column;
-      const index = map.names.indexOf(name);
-      const logged = plan.skippedColumns.has(name) ? undefined : map.columns[index];
-      const readAs = (described: CapturedColumn | undefined): ReadValue | undefined =>
-        described && logged && createValueReader(described, logged, map.labels.get(index) ?? [], plan.context);
-      const read = readAs(column) ?? readAs(plan.findFormerColumn(column));
-      if (!read) plan.noteChangedColumn(name);
-      return read ? [{ name, index, read }] : [];
+      const found = this.findCell(map, name, plan.skippedColumns.has(name) ? [] : plan.listForms(column));
+      if (!found || found.isUnreadable) plan.noteChangedColumn(name);
+      return found ?? [];
     });
-    const keyCells = cells.filter(({ name }) => key.includes(name));
+    const { renamed = [], renamedAndMasked = [] } = plan.former ?? {};
+    cells.push(...renamed.flatMap((column) => this.findCell(map, column.name, [column]) ?? []));
+    cells.push(...renamedAndMasked.flatMap((name) => this.findCell(map, name, []) ?? []));
+    const keyCells = cells.filter(({ name, isUnreadable }) => key.includes(name) && !isUnreadable);
     if (keyCells.length < key.length && !plan.skipsLog) plan.replace('the log has its key in another type');
     return { cells, keyCells };
   }
@@ -69,19 +70,27 @@ export class TableBuffer {
     const hasKey = keyCells.length > 0;
     if (operation !== 'insert' && !hasKey) return plan.replace('a row has changed');
 
+    // A delete has the row's last values, also those that no change has given.
+    const isLastWanted =
+      operation === 'delete' && plan.keepsDeletedRows && (plan.hasUnloggedValues || plan.gaps.hasAny);
+    if (isLastWanted && cells.every(({ index, isUnreadable }) => image.has(index) && !isUnreadable))
+      this.add('update', { cells, keyCells }, image, image);
+
     const row = this.toRow(operation === 'delete' ? keyCells : cells, image, before);
     if (plan.skipsLog) return;
-    if (!before) return this.addChange({ operation, row });
+    const gap = plan.keepsDeletedRows && operation !== 'delete' ? this.findGap(cells, row, image, before) : undefined;
+    if (!before) return this.addChange({ operation, row }, gap);
     const hasNewKey = keyCells.some(({ index }) => image.differsFrom(before, index));
     // A snapshot mends only the rows that still exist, so a version or a deleted row must not lose its other values.
     const isPatch = plan.keepsDeletedRows && !plan.hasGaps && Object.values(row).includes(undefined);
     const previousKey = hasNewKey ? this.toRow(keyCells, before) : undefined;
-    this.addChange({ operation: isPatch ? 'patch' : 'update', row, previousKey });
+    this.addChange({ operation: isPatch ? 'patch' : 'update', row, previousKey }, gap);
   }
 
   truncate(): void {
     const { plan } = this;
     if (plan.skipsLog) return;
+    plan.gaps.noteTruncation();
     this.pages.push({ operation: 'truncate', table: plan.table.definition });
   }
 
@@ -95,6 +104,29 @@ export class TableBuffer {
     );
     for (const [index, { row, name }] of unprinted.entries()) row[name] = values[index];
     return pages;
+  }
+
+  /** `forms` are tried in turn. Gives `undefined` for a column that the map lacks, or whose values only a snapshot needs. */
+  private findCell(map: TableMap, name: string, forms: readonly CapturedColumn[]): Cell | undefined {
+    const index = map.names.indexOf(name);
+    const logged = map.columns[index];
+    if (!logged) return undefined;
+    for (const form of forms) {
+      const read = createValueReader(form, logged, map.labels.get(index) ?? [], this.plan.context);
+      if (read) return { name, index, read };
+    }
+    return this.plan.keepsDeletedRows ? { name, index, read: () => undefined, isUnreadable: true } : undefined;
+  }
+
+  /** Says why a new row lacks a value, if it does. What an update leaves out is unchanged, so a stored row may have it. */
+  private findGap(cells: readonly Cell[], row: Row, image: RowImage, before?: RowImage): string | undefined {
+    const isCompleted = before !== undefined && !this.plan.hasGaps;
+    for (const { name, index } of cells) {
+      if (row[name] !== undefined) continue;
+      if (image.has(index)) return `a migration has left a value of "${name}" in the log unreadable`;
+      if (!isCompleted || image.edited.includes(index)) return `a session did not log the whole value of "${name}"`;
+    }
+    return undefined;
   }
 
   /** A session may log only some columns, or only the edits to a JSON value. Those then come from a snapshot. */
@@ -115,7 +147,8 @@ export class TableBuffer {
     return row;
   }
 
-  private addChange(change: BatchedChange): void {
+  private addChange(change: BatchedChange, gap?: string): void {
+    this.plan.gaps.follow(change, gap);
     const last = this.pages.at(-1);
     if (last?.operation === 'batch') last.changes.push(change);
     else

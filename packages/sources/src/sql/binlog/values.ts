@@ -180,8 +180,11 @@ export function createValueReader(
       const width = column.catalog.nativeType.includes('zerofill') ? length + Math.sign(scale) : 0;
       return (bytes, start) => fromText(printDecimal(bytes, start, length, scale).padStart(width, '0'));
     }
-    case TYPE.date:
-      return (bytes, start) => fromText(printDate(bytes, start));
+    case TYPE.date: {
+      // The column may have been altered to one with a time of day.
+      const clock = column.type.type === 'datetime' || column.type.type === 'timestamp' ? ' 00:00:00' : '';
+      return (bytes, start) => fromText(printDate(bytes, start) + clock);
+    }
     case TYPE.time:
       return (bytes, start) => fromText(printTime(bytes, start, scale));
     case TYPE.datetime:

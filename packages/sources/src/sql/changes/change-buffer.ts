@@ -1,180 +1,23 @@
 // Gathers the log's changes into pages. Each table's keep their order.
-import {
-  pageLimits,
-  type BatchedChange,
-  type ChangeBatch,
-  type SourceField,
-  type Truncation,
-} from '@millrace/connector';
+import { pageLimits, type ChangeBatch, type ChangeLogContext, type Truncation } from '@millrace/connector';
 import type { PgConnection } from '../postgres/connection.js';
-import { TypeCatalog } from '../postgres/types.js';
-import type { CapturedColumn } from './captured-tables.js';
-import { findSpans, readTuple, TupleSpans, type RelationMessage, type RowMessage, type Tuple } from './pgoutput.js';
-import { pairColumns, type Cell } from './sent-columns.js';
+import { isEarlierTransaction, type FormerCatalog } from './former-catalog.js';
+import type { RelationMessage, RowMessage } from './pgoutput.js';
+import { TableBuffer } from './table-buffer.js';
 import type { TablePlan } from './table-plan.js';
-import { convertInBulk } from './text-values.js';
-import { fitsColumns, TupleColumns } from './tuple-columns.js';
-
-type Row = Record<string, unknown>;
+import { reportGap } from './value-gaps.js';
 
 /** What a value takes in memory beside its text, near enough. */
 const VALUE_BYTES = 16;
-
-interface OpenBatch {
-  readonly operation: 'batch';
-  /** The whole rows that keep their keys. Most changes are such. */
-  columns?: TupleColumns;
-  readonly changes: BatchedChange[];
-}
-
-/** How the tuples of one relation message become rows. */
-interface TupleLayout {
-  readonly cells: readonly Cell[];
-  readonly keyCells: readonly Cell[];
-  /** Whether the log has the old key of each row that is updated or deleted. */
-  readonly hasOldKeys: boolean;
-  /** Each column's place in the tuples, if they can go into Arrow's columns. */
-  readonly indices: readonly number[] | undefined;
-}
-
-const [rowSpans, oldSpans] = [new TupleSpans(), new TupleSpans()];
-
-/** Compares the old key with the one in `rowSpans`, byte by byte. */
-function keepsKey({ bytes, oldAt }: RowMessage, keyCells: readonly Cell[]): boolean {
-  if (oldAt === undefined) return true;
-  findSpans(bytes, oldAt, oldSpans);
-  return keyCells.every(({ index }) => {
-    const [start, oldStart] = [rowSpans.starts[index]!, oldSpans.starts[index]!];
-    if (start < 0 || oldStart < 0) return false;
-    return bytes.compare(bytes, oldStart, oldSpans.ends[index], start, rowSpans.ends[index]) === 0;
-  });
-}
-
-/** One table's changes since the buffer was last emptied. */
-class TableBuffer {
-  private readonly pages: (OpenBatch | Truncation)[] = [];
-  /** A guess at the size of its next batch. */
-  lastBatchRows = 0;
-  /** By column, the rows that still hold its text. */
-  private readonly unconverted = new Map<CapturedColumn, Row[]>();
-  private readonly layouts = new WeakMap<RelationMessage, TupleLayout>();
-  private readonly fields: readonly SourceField[];
-  /** Each row starts as a copy of this, so that every key is its own, even `__proto__`. */
-  private readonly blankRow: Row;
-
-  constructor(
-    readonly plan: TablePlan,
-    private readonly types: TypeCatalog,
-  ) {
-    const { columns, skippedColumns } = plan;
-    this.fields = columns.map(({ name, type }) => ({
-      key: name,
-      type: skippedColumns.has(name) ? { type: 'empty' } : type,
-    }));
-    this.blankRow = Object.fromEntries(columns.map(({ name }) => [name, undefined]));
-  }
-
-  add(message: RowMessage, relation: RelationMessage): void {
-    const { plan } = this;
-    const layout = this.layouts.get(relation) ?? this.layOut(relation);
-    if (message.kind !== 'insert' && layout.keyCells.length === 0) plan.replace('a row has changed');
-    if (message.kind !== 'insert' && !layout.hasOldKeys) plan.replace('its replica identity lacked its key for a time');
-    if (plan.readsLog && !this.addToColumns(message, layout)) this.addAsObject(message, layout);
-  }
-
-  /** Gives false for a change that is no whole row under its old key, or has a value that needs a variant. */
-  private addToColumns(message: RowMessage, { indices, keyCells }: TupleLayout): boolean {
-    if (message.kind === 'delete' || !indices) return false;
-    findSpans(message.bytes, message.rowAt, rowSpans);
-    if (!keepsKey(message, keyCells)) return false;
-    const batch = this.openBatch();
-    batch.columns ??= new TupleColumns(this.plan.columns, this.lastBatchRows);
-    return batch.columns.add(message.bytes, rowSpans, indices);
-  }
-
-  private addAsObject({ kind, bytes, rowAt, oldAt }: RowMessage, { cells, keyCells }: TupleLayout): void {
-    const tuple = readTuple(bytes, rowAt);
-    const old = oldAt === undefined ? undefined : readTuple(bytes, oldAt);
-    if (kind === 'delete') return this.addRow('delete', this.toRow(keyCells, tuple));
-    // An unchanged value is in the old row if it is part of the replica identity.
-    const filled = old ? tuple.map((text, index) => (text === undefined ? (old[index] ?? undefined) : text)) : tuple;
-    const row = this.toRow(cells, filled);
-    if (keyCells.length === 0) return this.addRow('insert', row);
-    const isPartial = kind === 'update' && cells.some(({ index }) => filled[index] === undefined);
-    this.addRow(isPartial ? 'patch' : 'update', row, old && this.toRow(keyCells, old));
-  }
-
-  truncate(oids: readonly number[]): void {
-    const { plan } = this;
-    const isWhole = plan.table.catalog.leaves.every(({ oid }) => oids.includes(oid));
-    if (!isWhole) plan.noteLostRows('it or one of its partitions was truncated');
-    else this.pages.push({ operation: 'truncate', table: plan.table.definition });
-    this.lastBatchRows = 0;
-  }
-
-  async take(control: PgConnection): Promise<(ChangeBatch | Truncation)[]> {
-    for (const [column, rows] of this.unconverted) {
-      const texts = rows.map((row) => row[column.name] as string);
-      const values = await convertInBulk(control, this.plan.table.relation, column, texts);
-      for (const [index, row] of rows.entries()) row[column.name] = values[index];
-    }
-    this.unconverted.clear();
-    const pages: (ChangeBatch | Truncation)[] = [];
-    for (const page of this.pages.splice(0))
-      pages.push(page.operation === 'batch' ? await this.finishBatch(page, control) : page);
-    return pages;
-  }
-
-  private async finishBatch({ columns, changes }: OpenBatch, control: PgConnection): Promise<ChangeBatch> {
-    const { definition: table, relation } = this.plan.table;
-    this.lastBatchRows = columns?.rows ?? 0;
-    const rows = columns?.rows ? await columns.finish(control, relation) : undefined;
-    return { operation: 'batch', table, rows, changes, fields: this.fields };
-  }
-
-  private layOut(relation: RelationMessage): TupleLayout {
-    const { plan } = this;
-    const cells = pairColumns(plan, relation, this.types);
-    const keyCells = cells.filter(({ column }) => plan.table.key.includes(column.name));
-    const hasOldKeys = keyCells.every(({ index }) => relation.columns[index]?.isIdentity);
-    const isColumnar =
-      cells.length > 0 &&
-      cells.every(({ column, index, hasFormerType }) => index >= 0 && !hasFormerType && fitsColumns(column));
-    const layout = { cells, keyCells, hasOldKeys, indices: isColumnar ? cells.map(({ index }) => index) : undefined };
-    this.layouts.set(relation, layout);
-    return layout;
-  }
-
-  private toRow(cells: readonly Cell[], tuple: Tuple): Row {
-    const row = { ...this.blankRow };
-    for (const { column, index, parse } of cells) {
-      const text = tuple[index];
-      row[column.name] = typeof text === 'string' && parse ? parse(text) : text;
-      if (typeof text !== 'string' || parse) continue;
-      const waiting = this.unconverted.get(column);
-      if (waiting) waiting.push(row);
-      else this.unconverted.set(column, [row]);
-    }
-    return row;
-  }
-
-  private addRow(operation: BatchedChange['operation'], row: Row, previousKey?: Row): void {
-    const { changes, columns } = this.openBatch();
-    changes.push({ operation, row, previousKey, after: columns?.rows ?? 0 });
-  }
-
-  private openBatch(): OpenBatch {
-    const last = this.pages.at(-1);
-    if (last?.operation === 'batch') return last;
-    const batch: OpenBatch = { operation: 'batch', changes: [] };
-    this.pages.push(batch);
-    return batch;
-  }
-}
+const UNPLACED_CHANGE =
+  'the log does not say whether a row changed before its partition or table was detached or renamed';
 
 export class ChangeBuffer {
   private rows = 0;
   private bytes = 0;
+  /** The transaction whose changes are coming. */
+  private xid = 0;
+  private readonly reportedTables = new Set<string>();
   /** By a leaf's id. The changes of any other relation are not wanted, or are in the snapshot. */
   private readonly tables = new Map<number, TableBuffer>();
   private changed = new Set<TableBuffer>();
@@ -184,10 +27,12 @@ export class ChangeBuffer {
   constructor(
     private readonly control: PgConnection,
     plans: readonly TablePlan[],
+    private readonly former: FormerCatalog,
+    private readonly report: ChangeLogContext['report'],
   ) {
-    const types = new TypeCatalog(control);
     for (const plan of plans.filter(({ readsLog }) => readsLog)) {
-      const table = new TableBuffer(plan, types);
+      const table = new TableBuffer(plan, former);
+      for (const oid of plan.formerLeaves) this.tables.set(oid, table);
       for (const { oid } of plan.table.catalog.leaves) if (!plan.newLeaves.has(oid)) this.tables.set(oid, table);
     }
     this.limits = plans[0] ? pageLimits(plans[0].context) : { rows: Infinity, bytes: Infinity };
@@ -197,9 +42,18 @@ export class ChangeBuffer {
     return this.rows >= this.limits.rows || this.bytes >= this.limits.bytes;
   }
 
+  begin(xid: number): void {
+    this.xid = xid;
+  }
+
   add(message: RowMessage, relation: RelationMessage): void {
     const table = this.tables.get(message.oid);
-    if (!table) return;
+    if (!table) return this.checkIsNotDropped(message.oid);
+    if (this.mayHaveLeft(message.oid)) {
+      // The rows of such a leaf end anyway, so a delete makes no difference.
+      if (message.kind !== 'delete') table.plan.gaps.report(UNPLACED_CHANGE);
+      return;
+    }
     table.add(message, relation);
     this.changed.add(table);
     this.rows++;
@@ -207,7 +61,8 @@ export class ChangeBuffer {
   }
 
   truncate(oids: readonly number[]): void {
-    for (const table of new Set(oids.flatMap((oid) => this.tables.get(oid) ?? []))) {
+    const own = oids.filter((oid) => !this.mayHaveLeft(oid));
+    for (const table of new Set(own.flatMap((oid) => this.tables.get(oid) ?? []))) {
       table.truncate(oids);
       this.changed.add(table);
       this.rows++;
@@ -222,5 +77,23 @@ export class ChangeBuffer {
     this.changed = new Set();
     this.rows = 0;
     this.bytes = 0;
+  }
+
+  /** A leaf stays in the publication until the next run, also once it is no part of its table. */
+  private mayHaveLeft(oid: number): boolean {
+    const departure = this.former.departures.get(oid);
+    return departure !== undefined && !isEarlierTransaction(this.xid, departure);
+  }
+
+  private checkIsNotDropped(oid: number): void {
+    const record = this.former.droppedTables.get(oid);
+    if (!record || this.reportedTables.has(record.name)) return;
+    this.reportedTables.add(record.name);
+    reportGap(
+      this.report,
+      record.name,
+      record.hasHistory ?? false,
+      'it was dropped before its last changes had loaded',
+    );
   }
 }

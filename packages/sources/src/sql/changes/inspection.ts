@@ -13,6 +13,7 @@ import { wrapDriverError } from '../connect.js';
 import type { PgConnection } from '../postgres/connection.js';
 import { ChangeBuffer } from './change-buffer.js';
 import { openReplication } from './connections.js';
+import { readFormerCatalog } from './former-catalog.js';
 import { isOwnName } from './held-objects.js';
 import { parseLsn } from './pgoutput.js';
 import { dropPublication } from './publication.js';
@@ -62,7 +63,8 @@ export class LogInspector {
     try {
       await flushLog(control);
       const end = await findLogEnd(control);
-      for await (const page of new TransactionReader(stream, start).readUntil(end, new ChangeBuffer(control, plans)))
+      const buffer = new ChangeBuffer(control, plans, await readFormerCatalog(control, plans), this.context.report);
+      for await (const page of new TransactionReader(stream, start).readUntil(end, buffer))
         if (page !== BOUNDARY) yield page;
     } catch (error) {
       throw this.wrap('Cannot read the changes of', error);

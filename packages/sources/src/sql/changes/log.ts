@@ -7,6 +7,7 @@ import type { PgConnection } from '../postgres/connection.js';
 import type { Capture } from './captured-tables.js';
 import { ChangeBuffer } from './change-buffer.js';
 import { openControl, openReplication } from './connections.js';
+import { readFormerCatalog } from './former-catalog.js';
 import { LogInspector } from './inspection.js';
 import { formatLsn, parseLsn, type Lsn } from './pgoutput.js';
 import { changedMeanwhile, declareColumns } from './planned-table.js';
@@ -16,6 +17,7 @@ import { prepareSetup, type LogPosition, type Setup } from './setup.js';
 import { lostPosition } from './slot.js';
 import { Snapshot } from './snapshot.js';
 import { markUnread, TablePlan, type TableRecord } from './table-plan.js';
+import { wasReadLast } from './table-record.js';
 import { BOUNDARY, TransactionReader } from './transactions.js';
 
 type Pages = AsyncGenerator<ChangePage<LogPosition>>;
@@ -115,21 +117,32 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
     const alterations = plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());
     yield* alterations;
-    const needsSnapshot = (): boolean => !this.reader || plans.some((plan) => plan.needsSnapshot);
+    // Only a snapshot's place is sure to come after the last change of a leaf that has left.
+    const needsSnapshot = (): boolean =>
+      !this.reader || plans.some((plan) => plan.needsSnapshot || plan.formerLeaves.length > 0);
+    const isPlanned = ({ name }: TableRecord): boolean => plans.some(({ stored }) => stored?.name === name);
+    const unread = [...this.records.values()].filter((record) => wasReadLast(record) && !isPlanned(record));
+    const former = await readFormerCatalog(this.control, plans, unread);
+    const openBuffer = (): ChangeBuffer => new ChangeBuffer(this.control, plans, former, this.context.report);
 
     if (this.reader && !needsSnapshot()) {
-      for await (const page of this.reader.readUntil(end, new ChangeBuffer(this.control, plans))) {
+      for await (const page of this.reader.readUntil(end, openBuffer())) {
         if (page !== BOUNDARY) yield page;
         else if (!needsSnapshot()) yield this.checkpoint(setup, plans, new Date(this.reader.commitTimeMs));
       }
     }
-    if (needsSnapshot()) yield* this.readSnapshot(setup, capture, plans);
+    if (needsSnapshot()) yield* this.readSnapshot(setup, capture, plans, openBuffer);
     if (isFirst) yield* plans.filter(({ table }) => table.options.mask).map(declareColumns);
     // The position moves even if only other tables have changed, so that the server can discard their log.
     yield this.checkpoint(setup, plans, endTime);
   }
 
-  private async *readSnapshot(setup: Setup, capture: Capture, plans: readonly TablePlan[]): Pages {
+  private async *readSnapshot(
+    setup: Setup,
+    capture: Capture,
+    plans: readonly TablePlan[],
+    openBuffer: () => ChangeBuffer,
+  ): Pages {
     const { slot, finder } = setup;
     const hasSlot = this.reader !== undefined || (await slot.keepIfUsable());
     await slot.checkRoom(hasSlot ? 1 : 2);
@@ -140,7 +153,7 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
 
     for (const plan of plans)
       if (plan.readsLog && plan.columns.some(({ openType }) => openType)) yield* snapshot.settleTypes(plan);
-    for await (const page of this.reader?.readUntil(snapshot.lsn, new ChangeBuffer(this.control, plans)) ?? [])
+    for await (const page of this.reader?.readUntil(snapshot.lsn, openBuffer()) ?? [])
       if (page !== BOUNDARY) yield page;
     for (const plan of plans) if (plan.needsSnapshot) yield* snapshot.read(plan);
     if (!hasSlot) await this.createSlot(setup, snapshot);

@@ -56,7 +56,7 @@ export class TupleSpans {
 export type LogMessage =
   /** Every transaction that committed before `lsn` has been sent. */
   | { readonly kind: 'keepalive'; readonly lsn: Lsn }
-  | { readonly kind: 'begin'; readonly commitLsn: Lsn }
+  | { readonly kind: 'begin'; readonly commitLsn: Lsn; readonly xid: number }
   | { readonly kind: 'commit'; readonly endLsn: Lsn; readonly timeMs: number }
   | { readonly kind: 'truncate'; readonly oids: readonly number[] }
   | { readonly kind: 'other' }
@@ -190,8 +190,11 @@ export function parseMessage(bytes: Buffer, start: number = 0, end: number = byt
   reader.skip(DATA_HEADER_BYTES);
   const letter = reader.letter();
   switch (letter) {
-    case 'B':
-      return { kind: 'begin', commitLsn: reader.lsn() };
+    case 'B': {
+      const commitLsn = reader.lsn();
+      reader.skip(8); // The commit's time.
+      return { kind: 'begin', commitLsn, xid: reader.uint32() };
+    }
     case 'C':
       reader.skip(9); // Flags, and the start of the commit's record.
       return { kind: 'commit', endLsn: reader.lsn(), timeMs: reader.timeMs() };

@@ -1,10 +1,11 @@
 // The tuples in the log have the columns of their own time, and a plan has those of now. This pairs the two.
 import { rawJson } from '@millrace/connector';
-import { OID, type TypeCatalog } from '../postgres/types.js';
+import { OID } from '../postgres/types.js';
 import type { CapturedColumn } from './captured-tables.js';
+import type { FormerCatalog } from './former-catalog.js';
 import type { RelationMessage } from './pgoutput.js';
 import type { TablePlan } from './table-plan.js';
-import { createParser } from './text-values.js';
+import { createParser, isReadByServer } from './text-values.js';
 
 /** How one column is read from a tuple. */
 export interface Cell {
@@ -14,6 +15,8 @@ export interface Cell {
   readonly parse: ReturnType<typeof createParser>;
   /** Whether the tuple's value is of a type that the column no longer has. */
   readonly hasFormerType?: boolean;
+  /** Whether the row had a value here that cannot be read, and that a deleted row or a version would need. */
+  readonly isUnreadable?: boolean;
 }
 
 type SentColumn = RelationMessage['columns'][number];
@@ -27,23 +30,38 @@ function areAmong({ columns }: RelationMessage, names: readonly string[]): boole
   return places.every((place, index) => place > (places[index - 1] ?? -1));
 }
 
-/**
- * Reads a value of a former type as the destination would alter it. Gives `undefined` for a type that the server has
- * not built in, or whose text only it can read.
- */
-function createFormerParser(sent: SentColumn, column: CapturedColumn, types: TypeCatalog): Cell['parse'] {
+/** A dropped type's values can still be read if they loaded as one of these. The others need its definition. */
+const SELF_EVIDENT_TYPES = ['text', 'bool', 'bigint', 'binary', 'time', ...MOMENTS];
+
+/** Gives the column with the type that it has in the log, or `undefined` if nothing says how to read that. */
+function describeSent(
+  sent: SentColumn,
+  column: CapturedColumn,
+  { table }: TablePlan,
+  { types, formerTypes }: FormerCatalog,
+): CapturedColumn | undefined {
+  const { nativeType, loadedAs } = formerTypes.get(`${sent.oid}:${sent.modifier}`) ?? {};
+  const isBuiltIn = Object.values<number>(OID).includes(sent.oid) && sent.oid !== OID.money;
+  if (nativeType === undefined && !isBuiltIn)
+    return loadedAs && SELF_EVIDENT_TYPES.includes(loadedAs.type) ? { ...column, type: loadedAs } : undefined;
+  const { type, select } = types.planRead(sent, table.relation.column(column.name));
+  const catalog = { ...column.catalog, nativeType: nativeType ?? '' };
+  return { ...column, type, select, baseOid: types.findBaseOid(sent.oid), catalog };
+}
+
+/** Reads a value of a former type as the destination would alter it. Gives `undefined` if only the server can. */
+function createFormerParser(former: CapturedColumn, column: CapturedColumn): Cell['parse'] {
   const now = column.type.type;
-  if (sent.oid === OID.json || sent.oid === OID.jsonb) return now === 'json' ? rawJson : (text) => text;
-  if (!Object.values<number>(OID).includes(sent.oid)) return undefined;
-  if (sent.oid === OID.bool && now === 'bigint') return (text) => Number(text === 't');
-  const { type } = types.planRead(sent, '');
-  const staysMoment = MOMENTS.includes(type.type) && (now === 'timestamp' || now === 'datetime');
-  const parse = createParser(staysMoment ? column : { type, baseOid: sent.oid });
+  const isJson = former.type.type === 'json' && !isReadByServer(former);
+  if (isJson) return now === 'json' ? rawJson : (text) => text;
+  if (former.type.type === 'bool' && now === 'bigint') return (text) => Number(text === 't');
+  const staysMoment = MOMENTS.includes(former.type.type) && (now === 'timestamp' || now === 'datetime');
+  const parse = createParser(staysMoment ? column : former);
   return parse && staysMoment ? (text) => parse(text.replace(WHOLE_DAY, '$1 00:00:00$2')) : parse;
 }
 
 /** Tells the plan of each column whose values the tuples do not give as they are now. */
-export function pairColumns(plan: TablePlan, relation: RelationMessage, types: TypeCatalog): Cell[] {
+export function pairColumns(plan: TablePlan, relation: RelationMessage, catalog: FormerCatalog): Cell[] {
   const listNames = (columns: readonly { name: string }[]): string[] => columns.map(({ name }) => name);
   const hasFormerNames =
     !areAmong(relation, listNames(plan.table.catalog.columns)) && areAmong(relation, listNames(plan.formerColumns));
@@ -51,16 +69,18 @@ export function pairColumns(plan: TablePlan, relation: RelationMessage, types: T
     const { name, number, typeId } = column.catalog;
     const former = plan.formerColumns.find((each) => each.number === number);
     const sentName = hasFormerNames ? former?.name : name;
-    const index = plan.skippedColumns.has(name) ? -1 : relation.columns.findIndex((sent) => sent.name === sentName);
-    const sent = relation.columns[index];
+    const index = relation.columns.findIndex((sent) => sent.name === sentName);
+    const sent = plan.skippedColumns.has(name) ? undefined : relation.columns[index];
     const sentTypeId = sent && `${sent.oid}:${sent.modifier}`;
     if (sentTypeId === typeId) return { column, index, parse: createParser(column) };
 
-    const parse = sent && createFormerParser(sent, column, types);
-    const isSameValue = parse !== undefined && sentTypeId === former?.typeId && plan.widenedColumns.has(name);
+    const described = sent && describeSent(sent, column, plan, catalog);
+    const isSameValue = described !== undefined && sentTypeId === former?.typeId && plan.widenedColumns.has(name);
     if (!isSameValue) plan.noteChangedColumn(name);
     // A snapshot will not have the rows that have been deleted since, so those keep the values that they had.
-    const isUsed = parse !== undefined && (isSameValue || plan.keepsDeletedRows);
-    return { column, index: isUsed ? index : -1, parse, hasFormerType: true };
+    if (described && (isSameValue || plan.keepsDeletedRows))
+      return { column: described, index, parse: createFormerParser(described, column), hasFormerType: true };
+    const isUnreadable = plan.keepsDeletedRows && (index >= 0 || former !== undefined);
+    return { column, index: isUnreadable ? index : -1, parse: () => undefined, hasFormerType: true, isUnreadable };
   });
 }

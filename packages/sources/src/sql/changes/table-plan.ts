@@ -18,9 +18,11 @@ import {
   listSourceChanges,
   recordColumns,
   survivesRetyping,
+  wasReadLast,
   type ColumnRecord,
   type TableRecord,
 } from './table-record.js';
+import { ValueGaps } from './value-gaps.js';
 
 export { markUnread, type TableRecord } from './table-record.js';
 
@@ -39,6 +41,9 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
   readsLog = true;
   /** The leaves whose rows come from the snapshot alone. */
   readonly newLeaves = new Set<number>();
+  /** The leaves that have left a table that keeps their rows. The log has their last changes. */
+  formerLeaves: readonly number[] = [];
+  readonly gaps: ValueGaps;
   /** The columns whose values in the log are of no use, and come from the snapshot. */
   readonly skippedColumns = new Set<string>();
   /** The columns whose type has changed to one in which each value is the same. */
@@ -55,11 +60,12 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
 
   constructor(
     readonly table: Table,
-    private readonly stored: TableRecord | undefined,
+    readonly stored: TableRecord | undefined,
     private readonly entries: Capture['entries'],
     logContext: ChangeLogContext,
   ) {
     this.context = this.createReadContext(logContext);
+    this.gaps = new ValueGaps(table, logContext.report);
     this.columnRecords = recordColumns(table);
     this.columns = table.columns.map((column) => ({ ...column, ...fitKnownType(column, table.dialect, this.context) }));
     this.hasNewKey = stored !== undefined && !isDeepStrictEqual(stored.key, table.key);
@@ -101,12 +107,14 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
   /** Has the table loaded anew, for a log that cannot be used. Under `'keep'` nothing would take wrong rows away. */
   replace(cause: string): void {
     if (this.deletes === 'keep') throw this.wouldLoseRows(cause);
+    if (this.keepsDeletedRows) this.gaps.report(cause);
     this.requireSnapshot('replace', cause);
     this.readsLog = false;
   }
 
   /** For rows that may have left the source, with no delete in the log. The log still has their last values. */
   noteLostRows(cause: string): void {
+    this.gaps.noteLostRows();
     if (!this.keepsDeletedRows) this.replace(cause);
     else if (this.deletes !== 'keep') this.requireSnapshot('replace', cause);
   }
@@ -163,6 +171,7 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
       oid: catalog.oid,
       key,
       deletes: this.deletes,
+      ...(definition.writeDisposition === 'scd2' && { hasHistory: true }),
       leaves: catalog.leaves.map(({ oid, file }) => ({ oid, file, entry: this.entries.get(oid) ?? null })),
       columns: this.columnRecords,
       types: [...types],
@@ -258,6 +267,8 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     const { leaves } = this.table.catalog;
     const storedEntries = new Map(stored.leaves.map(({ oid, entry }) => [oid, entry]));
     for (const { oid } of leaves) if (storedEntries.get(oid) !== this.entries.get(oid)) this.newLeaves.add(oid);
+    if (this.keepsDeletedRows && wasReadLast(stored))
+      this.formerLeaves = [...storedEntries.keys()].filter((oid) => !leaves.some((leaf) => leaf.oid === oid));
     if (leaves.length - this.newLeaves.size < stored.leaves.length)
       this.noteLostRows('it or one of its partitions was dropped, detached, or out of the publication for a time');
   }
@@ -276,7 +287,7 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
       const isSameType = before?.nativeType === now.nativeType;
       if (isSameColumn && !isSameType && survivesRetyping(stored, before, column)) this.widenedColumns.add(name);
       // An enum's old label is the last value of a row that has been deleted. Only the server can read one in a list.
-      const isLabelWanted = this.keepsDeletedRows && column.type.type === 'text';
+      const isLabelWanted = this.keepsDeletedRows && (column.type.type === 'text' || before?.typeId !== now.typeId);
       if ((isRelabelled && !isLabelWanted) || openType) this.skippedColumns.add(name);
       const keepsValues = isSameColumn && (isSameType || this.widenedColumns.has(name));
       if (keepsValues && !isRelabelled && !mayBeRecomputed) continue;

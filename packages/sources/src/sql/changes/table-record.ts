@@ -16,6 +16,7 @@ export interface TableRecord {
   readonly oid: number;
   readonly key: readonly string[];
   readonly deletes: string;
+  readonly hasHistory?: true;
   readonly leaves: readonly { readonly oid: number; readonly file: number; readonly entry: number | null }[];
   readonly columns: readonly ColumnRecord[];
   /** The last type of each column that has ever loaded, since the destination keeps those that were dropped. */
@@ -29,6 +30,8 @@ const NO_ENTRY = 0;
 export function markUnread(record: TableRecord): TableRecord {
   return { ...record, leaves: record.leaves.map((leaf) => ({ ...leaf, entry: NO_ENTRY })) };
 }
+
+export const wasReadLast = ({ leaves }: TableRecord): boolean => leaves.some(({ entry }) => entry !== NO_ENTRY);
 
 export const isRead = ({ use }: ColumnRecord): boolean => use !== 'unread';
 

@@ -119,7 +119,8 @@ export async function convertInBulk(
   relation: TableRelation,
   column: CapturedColumn,
   texts: readonly string[],
+  loadsAsJson: boolean,
 ): Promise<unknown[]> {
   const converted = isReadByServer(column) ? await selectFromTexts(control, relation, column, texts) : texts;
-  return column.type.type === 'json' ? converted.map(rawJson) : [...converted];
+  return loadsAsJson ? converted.map(rawJson) : [...converted];
 }

@@ -35,6 +35,7 @@ export class TransactionReader {
         this.lsn = end;
       } else if (message.kind === 'begin') {
         isInTransaction = true;
+        buffer.begin(message.xid);
       } else if (message.kind === 'commit') {
         isInTransaction = false;
         this.lsn = message.endLsn;

@@ -1,0 +1,74 @@
+// A snapshot mends the rows that still exist. This stops the run if a deleted row or a version would lack a value.
+import type { BatchedChange, ReadContext } from '@millrace/connector';
+import type { PlannedTable } from './planned-table.js';
+
+type Reporter = Pick<ReadContext['report'], 'badRow'>;
+
+/** Past this many rows that lack a value, any row counts as one of them. */
+const MAX_KEYS = 10_000;
+
+/** It is a bad row, so that one run under `onBadRow: 'quarantine'` records the gap and goes on. */
+export function reportGap(report: Reporter, table: string, hasHistory: boolean, cause: string): void {
+  const loss = hasHistory ? 'Its history would lack a change' : 'A deleted row would lack its last change';
+  report.badRow({
+    position: `the changes of "${table}"`,
+    reason: `${loss}, since ${cause}. To record that gap and keep all else, run once with onBadRow: 'quarantine'.`,
+    row: null,
+  });
+}
+
+/** What one table's changes lack, within one reading. */
+export class ValueGaps {
+  /** By a row's key, why it lacks a value. */
+  private readonly causes = new Map<string, string>();
+  private causeForAnyRow: string | undefined;
+  private mayLoseRows = false;
+  private isReported = false;
+  private readonly hasHistory: boolean;
+
+  constructor(
+    private readonly table: PlannedTable,
+    private readonly reporter: Reporter,
+  ) {
+    this.hasHistory = table.definition.writeDisposition === 'scd2';
+  }
+
+  get hasAny(): boolean {
+    return this.causes.size > 0 || this.causeForAnyRow !== undefined;
+  }
+
+  /** Takes each change of a table that keeps its deleted rows. `cause` says why this one lacks a value, if it does. */
+  follow({ operation, row, previousKey }: BatchedChange, cause?: string): void {
+    if (this.isReported || (cause === undefined && !this.hasAny)) return;
+    const oldKey = this.spellKey(previousKey ?? row);
+    const earlier = this.causes.get(oldKey) ?? this.causeForAnyRow;
+    this.causes.delete(oldKey);
+    const lasting = cause ?? (operation === 'patch' || operation === 'delete' ? earlier : undefined);
+    if (lasting === undefined) return;
+    if (this.hasHistory || this.mayLoseRows || operation === 'delete') this.report(lasting);
+    else if (this.causes.size < MAX_KEYS) this.causes.set(this.spellKey(row), lasting);
+    else this.causeForAnyRow = lasting;
+  }
+
+  noteTruncation(): void {
+    const [cause = this.causeForAnyRow] = this.causes.values();
+    if (cause !== undefined) this.report(cause);
+  }
+
+  /** For rows that may leave the source at any point of the reading, with no delete in the log. */
+  noteLostRows(): void {
+    this.mayLoseRows = true;
+    this.noteTruncation();
+  }
+
+  report(cause: string): void {
+    if (this.isReported) return;
+    this.isReported = true;
+    reportGap(this.reporter, this.table.catalog.name, this.hasHistory, cause);
+  }
+
+  private spellKey(row: object): string {
+    const values = this.table.key.map((name) => (row as Record<string, unknown>)[name]);
+    return JSON.stringify(values, (_, value: unknown) => (typeof value === 'bigint' ? String(value) : value));
+  }
+}
