@@ -162,10 +162,6 @@ export async function mapParts<Write extends Omit<PackageWrite, 'base'>>(
   return { ...write, parts, ...(write.deletions && { deletions }), ...(spared && { spared }) };
 }
 
-/** Counts the bytes of the files in the package's own folder. */
-export const countFileBytes = (manifest: Manifest): number =>
-  listParts(manifest).reduce((sum, part) => sum + ('file' in part ? part.bytes : 0), 0);
-
 /** The user's root tables that a package writes. */
 export const listRootTables = ({ writes }: Manifest): string[] =>
   writes.map(({ schema }) => rootTableName(schema)).filter((name) => !name.startsWith('_mr_'));

@@ -13,7 +13,7 @@ import {
   type TableFacts,
 } from '../changes/planned-table.js';
 import { createColumnChooser } from '../columns.js';
-import { dialect } from '../mysql/session.js';
+import { dialect } from '../mysql/dialect.js';
 import { dropDisplayWidth } from '../mysql/types.js';
 import type { SqlDatabaseTableOptions } from '../options.js';
 import { noSuchTable } from '../read-table.js';

@@ -19,13 +19,13 @@ import {
   type CatalogEntry,
   type ChooseColumns,
   type PendingRowSearch,
-  type SourceDialect,
   type Relation,
   type SqlSelection,
   type DatabaseSession,
   type SqlColumn,
   type TableRelation,
 } from '../session.js';
+import { ALL_ROWS, dialect } from './dialect.js';
 import { compareWithDirtyRead } from './pending-rows.js';
 import { isTlsFailure, readMysqlTls } from './tls.js';
 import { dropDisplayWidth, planRead, createDecoder, type MysqlField } from './types.js';
@@ -38,8 +38,6 @@ const RAW_RESULTS = { rowsAsArray: true, typeCast: false, nestTables: false } as
 const MAX_TIMEOUT_SECONDS = 2_147_483;
 /** MariaDB takes a table's time from a file, whose clock may lag by this much. */
 const CLOCK_TICK_MS = 10;
-const ALL_ROWS = '18446744073709551615';
-const ZONE_PATTERN = `'[+-][0-9]{2}:[0-9]{2}$'`;
 
 // Without these, the server would give up on a reading that waits for its destination, or silently shorten a result.
 const SETTINGS = [
@@ -69,25 +67,6 @@ const CANNOT_READ_DIRTY = new Set([
 
 /** MySQL sorts JSON and geometry values along with the keys. These are the sizes to try if they do not fit. */
 const SORT_BUFFER_SIZES = [2 ** 24, 2 ** 27, 2 ** 30];
-
-export const dialect: SourceDialect = {
-  quote: (name) => `\`${name.replaceAll('`', '``')}\``,
-  literal: (text) => `'${text.replace(/['\\]/g, '$&$&')}'`,
-  timeLiteral: (text) => `TIMESTAMP '${text}'`,
-  sortAsBytes: (sql) => `CAST(CONVERT(${sql} USING utf8mb4) AS BINARY)`,
-  sortAsTime(sql) {
-    const localTime = `CAST(REGEXP_REPLACE(REPLACE(${sql}, 'Z', ''), ${ZONE_PATTERN}, '') AS DATETIME(6))`;
-    const offset = `IF(${sql} REGEXP ${ZONE_PATTERN}, RIGHT(${sql}, 6), '0:0')`;
-    return `(${localTime} - INTERVAL ${offset} HOUR_MINUTE)`;
-  },
-  toBigint: (sql) => `CAST(${sql} AS SIGNED)`,
-  hashText: (sql) => `CAST(CONV(LEFT(SHA2(CONVERT(${sql} USING utf8mb4), 256), 8), 16, 10) AS SIGNED)`,
-  sortAsNumber: (sql) => `CAST(${sql} AS DECIMAL(65,20))`,
-  retype: (column, type) => ({ ...column, type, openType: undefined, special: undefined }),
-  // MariaDB ignores the ORDER BY of a subquery that has no LIMIT.
-  subquery: (query) =>
-    /\border\s+by\b/i.test(query) && !/\b(?:limit|fetch)\b/i.test(query) ? `${query}\nLIMIT ${ALL_ROWS}` : query,
-};
 
 /** The driver refuses a result with a name such as `__proto__`. */
 const aliasByPosition = (sql: string, index: number): string => `${sql} AS c${index}`;
