@@ -31,7 +31,7 @@ test('another server stops the run, and a refresh recovers', async () => {
   await load();
   await new Promise((resolve) => setTimeout(resolve, 1000));
   await elsewhere.insertOne({ _id: 2 });
-  await expect(load({ url: own.url })).rejects.toThrow(/on another server.*refresh: true/);
+  await expect(load({ url: own.url })).rejects.toThrow(/It is another one.*refresh: true/);
   expect(await list('SELECT _id FROM things')).toEqual([1]);
   await pipe.run(source({ url: own.url }), { refresh: true });
   expect(await list('SELECT _id FROM things')).toEqual([2]);

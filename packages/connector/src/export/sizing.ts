@@ -80,7 +80,8 @@ export class ExportSizing {
   }
 
   get maxRowGroupsPerFile(): number {
-    const footerBytesPerGroup = this.rows.columnCount * FOOTER_BYTES_PER_CHUNK;
+    // The count leaves out Millrace's own columns, which may be all that a table has.
+    const footerBytesPerGroup = Math.max(1, this.rows.columnCount) * FOOTER_BYTES_PER_CHUNK;
     return Math.ceil((this.memoryBytes * FOOTER_SHARE) / footerBytesPerGroup);
   }
 
