@@ -18,12 +18,14 @@ function touch(world, roles, isLossy = true) {
   return column;
 }
 
-/** Gives a name that an earlier column had, at times. Without ids, a run must have seen that column go. */
-function chooseName(world) {
+/** Gives a name that an earlier column had, at times. Without ids, a rename takes only one that a run has seen go. */
+function chooseName(world, isNewColumn = false) {
   const { random, database, typesByName, columns, namesSinceRun } = world;
   const isFree = (name) => !columns.some((column) => column.name === name);
   const names = [...typesByName.keys()].filter((name) => name.startsWith('c') && !name.startsWith('changed'));
-  const usable = names.filter((name) => isFree(name) && (database.hasColumnIds || !namesSinceRun.has(name)));
+  const usable = names.filter(
+    (name) => isFree(name) && (database.hasColumnIds || isNewColumn || !namesSinceRun.has(name)),
+  );
   const name = usable.length > 0 && random.chance(0.3) ? random.pick(usable) : `c${++world.columnCount}`;
   namesSinceRun.add(name);
   return name;
@@ -31,7 +33,7 @@ function chooseName(world) {
 
 async function addColumn(world) {
   const { random, database } = world;
-  const { name, type } = newColumn(world, 'data', pickType(world), chooseName(world));
+  const { name, type } = newColumn(world, 'data', pickType(world), chooseName(world, true));
   const filling = random.weighted({ none: 1, default: type !== 'json' && 2, update: 1 });
   const defaultSql = filling === 'default' ? ` DEFAULT ${TYPES[type].literal(random)}` : '';
   await alter(world, `ADD ${name} ${database.spell(type)}${defaultSql}`);

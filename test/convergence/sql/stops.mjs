@@ -6,6 +6,12 @@ import { mustFollow } from './types.mjs';
 
 const REFRESH = { resources: ['t'], refresh: true };
 
+/** A refresh of a table that has lost its key would make it append, so the code gives it one. */
+function refresh({ code, key }) {
+  if (code.disposition === 'merge' && key.length === 0) code.primaryKey = 'tag';
+  return REFRESH;
+}
+
 function hasNarrowedType({ columns, typesByName }) {
   return columns.some(({ name, type }) => typesByName.get(name).some((earlier) => !mustFollow(earlier, type)));
 }
@@ -37,7 +43,7 @@ export const STOPS = [
     reason: 'a type cannot hold the stored values',
     message: /might not survive.*refresh: true/,
     isAllowed: (world) => world.code.disposition !== 'replace' && hasNarrowedType(world),
-    cure: () => REFRESH,
+    cure: refresh,
   },
   {
     reason: "an appended table's cursor changed",
