@@ -46,6 +46,13 @@ export const STOPS = [
     cure: refresh,
   },
   {
+    reason: 'the table lost its key, and its cursor changed',
+    message: /The stored cursor is.*refresh: true/,
+    isAllowed: ({ code, key, hasChangedCursor }) =>
+      code.disposition === 'merge' && key.length === 0 && hasChangedCursor,
+    cure: refresh,
+  },
+  {
     reason: "an appended table's cursor changed",
     message: /cursor.*refresh: true/,
     isAllowed: ({ code, hasChangedCursor }) => code.disposition === 'append' && hasChangedCursor,
