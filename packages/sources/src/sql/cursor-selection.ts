@@ -35,9 +35,14 @@ interface CursorSortKey {
   literal(value: ParsedCursorValue): string | undefined;
 }
 
+/** An exact name wins over another spelling of it. */
+export function findNamedColumn(columns: readonly SqlColumn[], path: string): SqlColumn | undefined {
+  return columns.find(({ name }) => name === path) ?? columns.find(({ name }) => areSpellings(name, path));
+}
+
 /** Finds the cursor's column. It gives `undefined` for a cursor that lies inside a column, such as a key in JSON. */
 export function findCursorColumn({ columns }: SqlSelection, path: string, label: string): SqlColumn | undefined {
-  const column = columns.find(({ name }) => name === path) ?? columns.find(({ name }) => areSpellings(name, path));
+  const column = findNamedColumn(columns, path);
   if (column) return column;
   const names = columns.map(({ name }) => name);
   if (names.some((name) => path.toLowerCase().startsWith(`${name.toLowerCase()}.`))) return undefined;

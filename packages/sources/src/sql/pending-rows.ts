@@ -1,6 +1,6 @@
 // Finds where in a cursor's order the rows of open transactions lie, on servers that hide those transactions' ages.
-import { areSpellings, type OpenTransactions, type ReadContext } from '@millrace/connector';
-import { excludeSpecialValues, findSortKey } from './cursor-selection.js';
+import type { OpenTransactions, ReadContext } from '@millrace/connector';
+import { excludeSpecialValues, findNamedColumn, findSortKey } from './cursor-selection.js';
 import { withConditions, type DatabaseSession, type PendingRowSearch, type SqlSelection } from './session.js';
 
 /** Gives `undefined` for a cursor that the user's code makes, or that the database cannot sort as the engine does. */
@@ -9,8 +9,7 @@ async function findCursor(
   path: string,
   session: DatabaseSession,
 ): Promise<PendingRowSearch['cursor']> {
-  const { columns } = selection;
-  const column = columns.find(({ name }) => name === path) ?? columns.find(({ name }) => areSpellings(name, path));
+  const column = findNamedColumn(selection.columns, path);
   const sortKey = column && (await findSortKey(column, selection, session));
   return column?.comparable && sortKey && { column, value: column.comparable.sql, sortedBy: sortKey.sql };
 }
