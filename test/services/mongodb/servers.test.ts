@@ -1,4 +1,5 @@
 // What happens to a server. These tests share one of their own, since they stop it and change its settings.
+import type { Db, Timestamp } from 'mongodb';
 import { cpSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -23,6 +24,9 @@ async function restart(meanwhile: () => void) {
   meanwhile();
   await startAgain(SETTINGS, folder, own.port);
 }
+
+/** A reply's `operationTime` will not do: a server leaves it out until it has loaded the keys that sign its times. */
+const readLastWriteTime = async (db: Db): Promise<Timestamp> => (await db.command({ hello: 1 })).lastWrite.opTime.ts;
 
 test('another server stops the run, and a refresh recovers', async () => {
   const { name, things, load, list, pipe, source } = database({ changes: true });
@@ -73,12 +77,12 @@ test('a reading that outlasts the old versions of its documents moves on to a la
   let position;
   for await (const page of log.read(undefined)) position = page.position;
   await things.updateMany({}, { $set: { n: 1 } });
-  const { operationTime: atClusterTime } = await db.command({ ping: 1 });
+  const atClusterTime = await readLastWriteTime(db);
   const isDiscarded = async () => {
     await things.updateMany({}, { $set: { n: 2, at: new Date() } });
     return db.command({ find: 'things', readConcern: { level: 'snapshot', atClusterTime } }).then(
       () => false,
-      () => true,
+      (error) => error.codeName === 'SnapshotTooOld',
     );
   };
   const rows = new Map();
@@ -100,14 +104,14 @@ test('a position that the oplog has lost stops the run, and a refresh recovers',
   await load();
   await things.deleteOne({ _id: 1 });
   await things.insertOne({ _id: 2 });
-  const { operationTime } = await db.command({ ping: 1 });
+  const lastWrite = await readLastWriteTime(db);
   const isLost = async () => {
     await db.collection('filler').insertOne({ text: 'x'.repeat(500_000) });
     const oldest = await client
       .db('local')
       .collection('oplog.rs')
       .findOne({}, { projection: { ts: 1 } });
-    return oldest?.ts.greaterThan(operationTime);
+    return oldest?.ts.greaterThan(lastWrite);
   };
   await expect.poll(isLost, { timeout: 60_000, interval: 200 }).toBe(true);
   await expect(load()).rejects.toThrow(/discarded that part of its oplog.*refresh: true/);

@@ -8,6 +8,8 @@ import { lacksEvent, readEvents, type ChangeEvent } from './events.js';
 import { Reading, scanCollection, type LogPosition, type LogServices } from './reading.js';
 import { lostPosition, readServerState, toSeconds, type ClusterTime, type ServerState } from './server.js';
 
+const OTHER_HISTORY = 'It is another one, or was restored from a backup';
+
 class MongoChangeLog implements ChangeLog<LogPosition> {
   /** The server's process whose history is known to have the position. The driver reconnects without a word. */
   private checkedProcessId: string | undefined;
@@ -92,11 +94,10 @@ class MongoChangeLog implements ChangeLog<LogPosition> {
     if (position && server.processId !== this.checkedProcessId) {
       const { replicaSet, time, lastEventTime } = position;
       if (server.replicaSet !== replicaSet) throw lostPosition('they were made on another server');
-      if (server.time < BigInt(time)) throw lostPosition("the server's oplog ends before the stored position");
+      if (server.time < BigInt(time))
+        throw lostPosition(`the server's oplog ends before the stored position. ${OTHER_HISTORY}`);
       if (lastEventTime !== undefined && (await lacksEvent(connection, BigInt(lastEventTime))))
-        throw lostPosition(
-          'the server lacks a change that has loaded. It is another one, or was restored from a backup',
-        );
+        throw lostPosition(`the server lacks a change that has loaded. ${OTHER_HISTORY}`);
     }
     this.checkedProcessId = server.processId;
     return server;
