@@ -8,7 +8,6 @@ import { estimateBytes } from './estimate-bytes.js';
 
 /** Single rows travel together in pages of at most this many. */
 const MAX_SINGLE_ROWS = 1000;
-const ROWS_PER_SIZE_SAMPLE = 32;
 
 const ARROW_TABLE = Symbol.for('apache-arrow/Table');
 const ARROW_BATCH = Symbol.for('apache-arrow/RecordBatch');
@@ -29,7 +28,6 @@ export function itemToPages(item: unknown): (RowsPage | ArrowPage)[] | undefined
 class SingleRowBuffer {
   private rows: unknown[] = [];
   private bytes = 0;
-  private rowBytes = 0;
   private readonly maxRows: number;
   private readonly maxBytes: number;
 
@@ -40,9 +38,9 @@ class SingleRowBuffer {
 
   /** Adds a row, and tells whether the page is full. */
   add(row: unknown): boolean {
-    if (this.rows.length % ROWS_PER_SIZE_SAMPLE === 0) this.rowBytes = estimateBytes(row);
     this.rows.push(row);
-    this.bytes += this.rowBytes;
+    // Every row is measured, since very large ones may start at any point.
+    this.bytes += estimateBytes(row);
     return this.rows.length >= this.maxRows || this.bytes >= this.maxBytes;
   }
 

@@ -2,6 +2,7 @@
 import { quoteName } from '@millrace/columnar';
 import {
   arrowReader,
+  collectIfTight,
   JSON_NULL,
   keepFraction,
   pageLength,
@@ -13,7 +14,6 @@ import {
 } from '@millrace/core';
 import { jsonAsTextSql } from '../changes/stored-rows.js';
 import { toPipelineError } from '../run/failure.js';
-import { collectIfTight } from '../run/garbage.js';
 import { addColumn } from './column-digest.js';
 import type { ComparedField } from './compared-schema.js';
 import { askDestination, type DestinationDependencies } from './reread.js';

@@ -1,9 +1,10 @@
 // The load stage: commits a package to the destination, unless another load has made it obsolete.
 import {
-  splitBudget,
+  collectIfTight,
   PipelineError,
   QUARANTINE_TABLE,
   rootTableName,
+  splitBudget,
   type DestinationClient,
   type Load,
   type ResourceState,
@@ -27,7 +28,6 @@ import {
 } from '../packages/manifest.js';
 import { openStateChange } from '../packages/seen-files.js';
 import type { SealedPackage } from '../packages/store.js';
-import { collectIfTight } from '../run/garbage.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
 import { checkMovedRows } from './moved-rows.js';

@@ -1,6 +1,7 @@
 // Opens the session in which a worker does one step of a distributed run. Nothing in its folder outlives the step.
 import {
   resolveSettings,
+  withinMemory,
   type DestinationClient,
   type PipelineEvent,
   type RunOptions,
@@ -9,7 +10,6 @@ import {
 } from '@millrace/core';
 import { setMaxListeners } from 'node:events';
 import { rm } from 'node:fs/promises';
-import { withinMemory } from '../run/garbage.js';
 import type { EngineOptions } from '../engine.js';
 import { PackageStore } from '../packages/store.js';
 import { toPipelineError } from '../run/failure.js';

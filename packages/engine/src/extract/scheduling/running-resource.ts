@@ -1,7 +1,8 @@
 import {
   areSpellings,
-  ignoreDescription,
+  collectIfTight,
   findMaskKind,
+  ignoreDescription,
   pageLength,
   resourceSettings,
   type ArrowPage,
@@ -35,7 +36,6 @@ import { listDeclarations, type ColumnDeclaration } from '../../normalize/schema
 import { findStoredType } from '../../normalize/schema/stored-types.js';
 import { fixedTableName, rootTableName } from '../../normalize/schema/table-names.js';
 import { TableOwnership, type OwnershipContext } from '../../ownership/table-ownership.js';
-import { collectIfTight } from '../../run/garbage.js';
 import type { Session } from '../../run/session.js';
 import type { Fallback } from '../routes/fast-path.js';
 import { createKeyCheck, openFileQuarantine } from '../screening/bad-files.js';
