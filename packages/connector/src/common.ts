@@ -10,7 +10,7 @@ export { importPeer, type ResourceSettingOptions, type Settings } from '@millrac
 
 // Column types, and their values as exact text.
 export { DEFAULT_SCALE, MAX_PRECISION, type ColumnType, type DataType } from '@millrace/core';
-export { formatDecimal, formatMoment, formatTime } from '@millrace/core';
+export { formatDecimal, formatMoment, formatTime, formatYear } from '@millrace/core';
 export { quoteName } from '@millrace/columnar';
 
 // Failures of the network that may pass.

@@ -1,6 +1,7 @@
 export * from './arrow-types.js';
 export * from './arrow-values.js';
 export * from './budget.js';
+export * from './bytes.js';
 export type * from './changes.js';
 export * from './check.js';
 export * from './container.js';

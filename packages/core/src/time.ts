@@ -160,15 +160,19 @@ export function temporalMicros({ days, micros }: Temporal): bigint {
 
 const DAYS_PER_400_YEARS = 146_097;
 
+/** ISO 8601 counts 1 BC as the year 0, and gives a year outside 0 to 9999 a sign and six digits. */
+export function formatYear(year: number): string {
+  if (year >= 0 && year <= 9999) return String(year).padStart(4, '0');
+  return (year < 0 ? '-' : '+') + String(Math.abs(year)).padStart(6, '0');
+}
+
 /** `YYYY-MM-DD`, or ISO 8601's signed form for years outside 0 to 9999. */
 export function formatDate(days: number): string {
   // The calendar repeats every 400 years, which brings any day into the range of `Date`.
   const cycles = Math.floor(days / DAYS_PER_400_YEARS);
   const text = new Date((days - cycles * DAYS_PER_400_YEARS) * 86_400_000).toISOString();
   const year = Number(text.slice(0, 4)) + cycles * 400;
-  const monthAndDay = text.slice(4, 10);
-  if (year >= 0 && year <= 9999) return String(year).padStart(4, '0') + monthAndDay;
-  return (year < 0 ? '-' : '+') + String(Math.abs(year)).padStart(6, '0') + monthAndDay;
+  return formatYear(year) + text.slice(4, 10);
 }
 
 /** `HH:MM:SS`, with three, six or nine more digits when the value needs them. */

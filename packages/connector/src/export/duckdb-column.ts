@@ -1,6 +1,6 @@
 // A `ColumnVector` over the memory of a DuckDB vector.
 import { scalarGetter, type RawVector } from '@millrace/columnar';
-import type { ColumnType, DataType } from '@millrace/core';
+import { viewBytes, type ColumnType, type DataType } from '@millrace/core';
 import type { ColumnVector } from './column-batch.js';
 
 type CopyBytes = ColumnVector['copyBytes'];
@@ -27,9 +27,6 @@ const NO_SLOTS = new Int32Array();
 export function selectColumnSql(column: string, type: ColumnType | 'uuid'): string {
   return type !== 'uuid' && type.type === 'decimal' ? `CAST(${column} AS VARCHAR)` : column;
 }
-
-const viewBytes = ({ buffer, byteOffset, byteLength }: ArrayBufferView): DataView =>
-  new DataView(buffer, byteOffset, byteLength);
 
 function copyByLoop(source: DataView, from: number, target: DataView, to: number, length: number): void {
   let done = 0;

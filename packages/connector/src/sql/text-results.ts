@@ -1,5 +1,5 @@
 // Most database protocols can give a result as text. This turns such text into the values that user code sees.
-import { parseJson, toInteger, type DataType } from '@millrace/core';
+import { formatYear, parseJson, toInteger, type DataType } from '@millrace/core';
 
 /** A column of a query's result. */
 export interface TextColumn {
@@ -35,12 +35,6 @@ function decodeTime(text: string): string {
   return text.replace(/\.(\d*?)0*$/, (_fraction, digits: string) =>
     digits ? `.${digits.padEnd(digits.length > 3 ? 6 : 3, '0')}` : '',
   );
-}
-
-/** ISO 8601 gives a year outside 0 to 9999 a sign and six digits. */
-function formatYear(year: number): string {
-  if (year >= 0 && year <= 9999) return String(year).padStart(4, '0');
-  return `${year < 0 ? '-' : '+'}${String(Math.abs(year)).padStart(6, '0')}`;
 }
 
 /** For a `date`, a `datetime` or a `timestamp`. Other text, such as `infinity`, stays as it is. */

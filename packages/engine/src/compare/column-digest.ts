@@ -1,7 +1,7 @@
 // Hashes an Arrow column straight from its buffers, to the same result as `value-digest.ts` gives value by value.
-import { ARROW, getArrowType, holdsJson, isValidAt, type ColumnType } from '@millrace/core';
+import { ARROW, getArrowType, holdsJson, isValidAt, viewBytes, type ColumnType } from '@millrace/core';
 import type { Data, Field } from 'apache-arrow';
-import { viewBytes, type RowSums } from './row-sums.js';
+import type { RowSums } from './row-sums.js';
 import type { ValueRules } from './value-digest.js';
 
 const MICROSECONDS = 2;

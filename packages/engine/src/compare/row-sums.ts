@@ -1,5 +1,7 @@
 // A row's digest is the sum of the hashes of its values. So values may be added in any order: a row at a time, or a
 // column at a time. These hashes are never stored, and are made to notice accidents, not to resist an attacker.
+import { viewBytes } from '@millrace/core';
+
 const { imul } = Math;
 
 const PRIME_1 = 0x9e3779b1;
@@ -9,9 +11,6 @@ const WORD = 2 ** 32;
 
 const floatBits = new Float64Array(1);
 const floatWords = new Int32Array(floatBits.buffer);
-
-export const viewBytes = ({ buffer, byteOffset, byteLength }: ArrayBufferView): DataView =>
-  new DataView(buffer, byteOffset, byteLength);
 
 const MAX_SHORT_TEXT = 256;
 /** A UTF-16 unit takes up to three bytes. */

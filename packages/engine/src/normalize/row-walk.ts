@@ -40,8 +40,6 @@ import {
 } from './values/plain-values.js';
 
 const JSON_TYPE: ColumnType = { type: 'json' };
-const DISCARDS_BETWEEN_PRUNINGS = 4096;
-
 const NO_ROWS: readonly unknown[] = [];
 const TEXT_TYPE: ColumnType = { type: 'text' };
 /** What a row takes in its buffers for each column, near enough, whether it has a value there or not. */
@@ -81,8 +79,6 @@ export class RowWalk {
   bufferedBytes = 0;
   discardedRows = 0;
   discardedValues = 0;
-  /** The count of discarded values at which their keys are next forgotten. */
-  private nextPruning = DISCARDS_BETWEEN_PRUNINGS;
   /** Keys that a typed source lists but that had no value. They get their columns at the end. */
   readonly unfilled = new Map<FieldNode, { type: SourceType; level: number }>();
   /** The table of each row that the current root row has opened, so that they can be taken back. */
@@ -161,15 +157,8 @@ export class RowWalk {
     // The savepoint is the number of changes that can be undone. Most rows make none.
     if (evolution.savepoint > 0) evolution.commit();
     this.requiredCells?.keep();
-    if (this.discardedValues >= this.nextPruning) this.pruneKeys();
+    evolution.pruneDiscardedKeys(this.discardedValues, this.unfilled);
     return true;
-  }
-
-  /** The key of a discarded value is registered all the same, and rows may bring new keys without end. */
-  private pruneKeys(): void {
-    this.nextPruning = this.discardedValues + DISCARDS_BETWEEN_PRUNINGS;
-    this.evolution.ensureRoot().object.prune((field) => this.unfilled.has(field));
-    this.evolution.version++;
   }
 
   /** Takes back the schema changes since a savepoint, and all but the first `openedCount` rows. */

@@ -25,6 +25,7 @@ import { RowProblem } from '../values/plain-values.js';
 const MAX_SYSTEM_COLUMNS = 4;
 /** Real columns seldom arrive in this many separate rows. */
 const SUSPECT_GROWTH = 100;
+const DISCARDS_BETWEEN_PRUNINGS = 4096;
 
 /** Thrown when a contract leaves something out. Not an `Error`, since a stack for each row would be slow. */
 export class Discard {
@@ -72,6 +73,8 @@ export class SchemaEvolution {
   version = 0;
   private readonly unmatched: readonly UnmatchedDeclaration[];
   private readonly journal: { undo(): void; warning?: string }[] = [];
+  /** The count of discarded values at which their keys are next forgotten. */
+  private nextPruning = DISCARDS_BETWEEN_PRUNINGS;
 
   constructor(
     readonly rootName: string,
@@ -108,6 +111,17 @@ export class SchemaEvolution {
   /** Notes something to undo with the row, or to warn of once the row is kept. */
   addToJournal(undo: () => void, warning?: string): void {
     this.journal.push({ undo, warning });
+  }
+
+  /**
+   * The key of a discarded value is registered all the same, and rows may bring new keys without end. So now and then
+   * the keys without a column are forgotten, except those that are `awaiting` one. Call it between rows.
+   */
+  pruneDiscardedKeys(discardedValues: number, awaiting: ReadonlyMap<FieldNode, unknown>): void {
+    if (discardedValues < this.nextPruning) return;
+    this.nextPruning = discardedValues + DISCARDS_BETWEEN_PRUNINGS;
+    this.ensureRoot().object.prune((field) => awaiting.has(field));
+    this.version++;
   }
 
   ensureRoot(): BufferedTable {

@@ -1,5 +1,5 @@
 // The log has values as the server prints them. These become the very values that a snapshot gives.
-import { PipelineError, rawJson, systemErrorCode, type ColumnType } from '@millrace/connector';
+import { formatYear, PipelineError, rawJson, systemErrorCode, type ColumnType } from '@millrace/connector';
 import type { PgConnection } from '../postgres/connection.js';
 import { dialect } from '../postgres/dialect.js';
 import { OID } from '../postgres/types.js';
@@ -31,18 +31,11 @@ function padClock(text: string): string {
   return text.length < wholeLength ? text : text.padEnd(wholeLength + (text.length > wholeLength + 3 ? 6 : 3), '0');
 }
 
-/** ISO 8601 counts 1 BC as the year 0. */
-function formatYear(digits: string, isBeforeChrist: boolean): string {
-  const year = isBeforeChrist ? 1 - Number(digits) : Number(digits);
-  if (year >= 0 && year <= 9999) return String(year).padStart(4, '0');
-  return (year < 0 ? '-' : '+') + String(Math.abs(year)).padStart(6, '0');
-}
-
 /** An infinity stays as it is. */
 function parseMoment(text: string, zone: string): string {
   const [, year, monthAndDay, clock, era] = MOMENT.exec(text) ?? [];
   if (year === undefined) return text;
-  const date = formatYear(year, era !== undefined) + monthAndDay;
+  const date = formatYear(era ? 1 - Number(year) : Number(year)) + monthAndDay;
   return clock === undefined ? date : `${date}T${padClock(clock)}${zone}`;
 }
 
