@@ -46,6 +46,7 @@ const CONNECTOR = [
   'formatDecimal',
   'formatMoment',
   'formatTime',
+  'formatYear',
   'hasStrayPassword',
   'hideSecret',
   'importPeer',

@@ -1,7 +1,8 @@
 // Files that are packed or encoded in other ways, files of other formats, and files that cannot be read.
 import { gzipSync, zipSync } from 'fflate';
-import { defineResource, defineSource, filesystem, readCsv, readJson, readJsonl } from 'millrace';
+import { defineResource, defineSource, filesystem, readCsv, readExcel, readJson, readJsonl } from 'millrace';
 import { describe, expect, test } from 'vitest';
+import { buildSheet } from '../excel/workbook.js';
 import { memoryProject } from '../support/project.js';
 import { rowsIn } from '../support/tables.js';
 
@@ -107,19 +108,111 @@ describe('where code comes after the reader', () => {
     expect(await rowsIn(pipe, 't')).toEqual([{ key: 1 }, { key: 2 }]);
   });
 
-  test('files that are keyed by ids, or whose rows pick their tables, may be all new', async () => {
+  function startJson(step = (rows) => rows.map(rename), options = {}) {
     const { write, data, pipe } = memoryProject();
-    const rows = (fileGlob: string) => filesystem({ bucketUrl: data, fileGlob }).pipe(readJson());
-    for (const [id, kind] of [
-      ['u1', 'cats'],
-      ['u2', 'dogs'],
-    ]) {
-      write('ids', JSON.stringify({ [id]: 1 }));
-      write('kinds', JSON.stringify({ [kind]: 1 }));
-      await pipe.run(rows('ids').map(rename), { table: 't' });
-      await pipe.run(defineResource({ name: 'kinds', table: (row) => Object.keys(row)[0] }, () => rows('kinds')));
+    const load = (content: object, readerOptions = {}) => {
+      write('a', JSON.stringify(content));
+      const rows = () => step(filesystem({ bucketUrl: data }).pipe(readJson(readerOptions)));
+      return pipe.run(defineResource({ name: 't', ...options }, rows));
+    };
+    return { load, pipe };
+  }
+  const withKeys = (keys: string[]) => Object.fromEntries(keys.map((key) => [key, 1]));
+  const UNRELATED = /none of the columns.*unrelatedFiles: 'load'/;
+
+  test.each([
+    ['u1', 'u22', 'error'],
+    ['u1', 'u22', 'error404'],
+    ['ann@example.com', 'bo@example.org', '@error'],
+    ['9f3a-77c1', 'abcdef1', 'error'],
+    ['2025-01-02', '2025-01-03', 'e1'],
+    ['@id', '@id', '@error'],
+  ])('after a file keyed by %s, %s loads and %s is refused', async (first, alike, unrelated) => {
+    const { load, pipe } = startJson();
+    for (const key of [first, alike]) await load({ [key]: 1 });
+    await expect(load({ [unrelated]: 1 })).rejects.toThrow(UNRELATED);
+    expect(await rowsIn(pipe, 't')).toHaveLength(2);
+  });
+
+  test('a file unlike earlier ones of thousands of keys is refused', async () => {
+    const { load } = startJson();
+    const toWord = (number: number) => String(number).replace(/\d/g, (digit) => 'abcdefghij'[digit]);
+    const keys = Array.from({ length: 2500 }, (_, index) => toWord(index));
+    await load(withKeys(keys));
+    await load(withKeys(keys.toReversed()));
+    await expect(load({ error: 1 })).rejects.toThrow(UNRELATED);
+  });
+
+  test('a new kind of file is refused under a table function, until an option lets it load', async () => {
+    const { load, pipe } = startJson((rows) => rows, { table: (row) => Object.keys(row)[0] });
+    await load({ cats: 1 });
+    await expect(load({ dogs: 1 })).rejects.toThrow(UNRELATED);
+    await load({ dogs: 1 }, { unrelatedFiles: 'load' });
+    await load({ dogs: 2 });
+    expect(await rowsIn(pipe, 'dogs')).toEqual([{ dogs: 1 }, { dogs: 2 }]);
+  });
+
+  test('a table of objects that are keyed by ids is guarded without any code too', async () => {
+    const { load, pipe } = startJson((rows) => rows, { writeDisposition: 'replace' });
+    const users = (start: number) =>
+      Object.fromEntries(Array.from({ length: 30 }, (_, index) => [`u${start + index}`, { age: 1 }]));
+    await load(users(0));
+    await load(users(100));
+    await expect(load({ error: 'denied' })).rejects.toThrow(UNRELATED);
+    expect(JSON.stringify(await rowsIn(pipe, 't'))).toContain('u129');
+  });
+});
+
+describe('an empty file', () => {
+  const REPLACE = { writeDisposition: 'replace' };
+  const EMPTY = /is empty.*would vanish from "t".*emptyFiles: 'noRows'/;
+
+  test.each([
+    [readCsv, 'id\n1\n', ['', '\uFEFF', '\r\n \n', ',,\n', gzipSync(Buffer.from(''))]],
+    [readJsonl, '{"id":1}', ['', '\uFEFF', '\r\n \n', gzipSync(Buffer.from('\n'))]],
+    [readExcel, buildSheet([['id'], [1]]), [buildSheet([])]],
+  ])('does not empty a replaced table, unless it is trusted', async (reader: any, full, empties) => {
+    let options = {};
+    const { write, run, ids } = start(() => reader(options));
+    write('a', full);
+    await run(REPLACE);
+    for (const empty of empties) {
+      write('a', empty);
+      await expect(run(REPLACE)).rejects.toThrow(EMPTY);
     }
-    expect([await rowsIn(pipe, 't'), await rowsIn(pipe, 'dogs')]).toEqual([[{ key: 1 }, { key: 1 }], [{ dogs: 1 }]]);
+    await expect(run({ ...REPLACE, onBadFile: 'quarantine' })).rejects.toThrow(EMPTY);
+    expect(await ids()).toEqual([1]);
+    options = { emptyFiles: 'noRows' };
+    expect((await run(REPLACE)).warnings).toEqual([]);
+    expect(await ids()).toEqual([]);
+  });
+
+  test.each([
+    [readCsv, 'id\n1\n', 'id\n'],
+    [readJson, '[{"id":1}]', '[]'],
+  ])('differs from a table without rows', async (reader, full, none) => {
+    const { write, run, ids } = start(reader);
+    for (const content of [full, none]) {
+      write('a', content);
+      await run(REPLACE);
+    }
+    expect(await ids()).toEqual([]);
+  });
+
+  test.each([
+    [{ onChange: 'replace' }, { fileColumn: 'file' }, {}],
+    [{ onChange: 'replace' }, {}, {}],
+    [{}, { fileColumn: 'file' }, { writeDisposition: 'merge', mergeKey: 'file' }],
+  ])('may be new, but does not replace the rows that it had: %j %j %j', async (listing, options, writing) => {
+    const { write, run, ids } = start(() => readCsv(options), { incremental: true, ...listing });
+    write('a', 'id\n1\n');
+    await run(writing);
+    write('b', '');
+    expect((await run(writing)).warnings).toMatchObject([{ message: expect.stringContaining('b is empty') }]);
+    write('a', '');
+    await expect(run(writing)).rejects.toThrow(EMPTY);
+    await run({ ...writing, onBadFile: 'quarantine' }).catch((error) => expect(error.message).toMatch(EMPTY));
+    expect(await ids()).toEqual([1]);
   });
 });
 

@@ -6,6 +6,7 @@ import {
   pageLength,
   PipelineError,
   rules,
+  type FileServices,
   type InternalReadContext,
   type ListedFile,
   type Page,
@@ -42,8 +43,9 @@ const SPEC_RULES = { name: rules.text, hasLines: rules.flag, needsAllFiles: rule
 interface BuiltInReaderSpec extends FileReaderSpec {
   /** Whether it has checked every byte of its files by the time it gives the engine a page. */
   readonly checksBeforeRows?: boolean;
-  /** Tells a key that may be data, such as an id, and so need not come again in another file. */
-  readonly isDataKey?: (key: string) => boolean;
+  /** Whether its keys may be data, such as ids, and so need not come again in another file. */
+  readonly mayHaveDataKeys?: boolean;
+  readonly unrelatedFiles?: 'load';
 }
 
 const GZIP_MARK = Buffer.from([0x1f, 0x8b]);
@@ -79,7 +81,10 @@ async function* readAddedRows(
   context: InternalReadContext,
 ): AsyncGenerator<Page> {
   const indirect = deriveContext(context, { hints: { isDirect: false } });
-  const silent = deriveContext(indirect, { report: { warn: () => {}, badRow: () => {} } });
+  const silent = deriveContext(indirect, {
+    report: { warn: () => {}, badRow: () => {} },
+    files: { checkEmptyFile: () => {} },
+  });
   let loadedRows = 0;
   for await (const page of userPages(read(listFiles([beginningOfFile(file, loadedBytes)]), silent)))
     loadedRows += pageLength(page);
@@ -102,19 +107,27 @@ export async function* eachFile(reader: string, pages: AsyncIterable<readonly un
   }
 }
 
+function chooseKeyCheck(
+  { mayHaveDataKeys = false, unrelatedFiles }: BuiltInReaderSpec,
+  { files, hints }: InternalReadContext,
+): FileServices['checkKeys'] {
+  const refuses = unrelatedFiles !== 'load';
+  if (hints.isDirect) return refuses ? files.checkKeys : () => {};
+  // Code that comes after the reader may give the rows other keys.
+  return (file, keys) => files.checkKeysBeforeCode(file, keys, { mayBeData: mayHaveDataKeys, refuses });
+}
+
 /** `defineFileReader` for readers that use the engine's whole context, and hand files to DuckDB. */
 export function defineBuiltInReader<Row, Batch = Row[]>(
-  { name, hasLines, needsAllFiles, fileColumn, checksBeforeRows, isDataKey = () => false }: BuiltInReaderSpec,
+  spec: BuiltInReaderSpec,
   read: ReadFiles,
 ): Reader<FileItem, Row, Batch> {
+  const { name, hasLines, needsAllFiles, fileColumn, checksBeforeRows } = spec;
   async function* readPages(
     pages: AsyncIterable<readonly FileItem[]>,
     given: InternalReadContext,
   ): AsyncGenerator<Page> {
-    // Code that comes after the reader may give the rows other keys.
-    const checkKeys = (file: string, keys: Iterable<string>): void =>
-      given.files.checkKeysBeforeCode(file, keys, isDataKey);
-    const context = given.hints.isDirect ? given : deriveContext(given, { files: { checkKeys } });
+    const context = deriveContext(given, { files: { checkKeys: chooseKeyCheck(spec, given) } });
     const { loaded, quarantine } = context.files;
     if (fileColumn !== undefined && context.hints.maskKind(fileColumn)) {
       const problem = `"${fileColumn}" cannot be masked, since files' names are kept in the state and shown in errors.`;

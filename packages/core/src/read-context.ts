@@ -205,9 +205,15 @@ export interface FileServices {
   readonly checkKeys: (file: string, keys: Iterable<string>) => void;
   /**
    * Takes the place of `checkKeys` where code may rename the keys, and compares them with those of earlier loads' files.
-   * A key that `mayBeData` is not expected to come again.
+   * Keys that `mayBeData` need only resemble them. Unless it `refuses`, it only notes the keys.
    */
-  readonly checkKeysBeforeCode: (file: string, keys: Iterable<string>, mayBeData: (key: string) => boolean) => void;
+  readonly checkKeysBeforeCode: (
+    file: string,
+    keys: Iterable<string>,
+    rules: { readonly mayBeData: boolean; readonly refuses: boolean },
+  ) => void;
+  /** Throws if stored rows would vanish because a file is empty. A zip's member has the zip's `listedUrl`. */
+  readonly checkEmptyFile: (file: string, listedUrl: string) => void;
   /** Set under `onBadFile: 'quarantine'`. */
   readonly quarantine: FileQuarantine | undefined;
   /** Whether the resource has written a table in an earlier commit. It is false in a refresh. */
@@ -279,6 +285,7 @@ export function createStandaloneContext(changes: ReadContextChanges = {}): Inter
       isDeclared: () => false,
       checkKeys: () => {},
       checkKeysBeforeCode: () => {},
+      checkEmptyFile: () => {},
       quarantine: undefined,
       hasLoadedBefore: false,
       findStoredType: () => undefined,

@@ -8,6 +8,14 @@ export interface ReaderOptions {
   arrow?: boolean;
   /** Adds a key of this name to every row, which holds the `url` of the row's file. */
   fileColumn?: string;
+  /** `'load'` takes a file that shares no column with its table, or with earlier files. By default it is a bad file. */
+  unrelatedFiles?: 'load';
+}
+
+/** For the formats in which a file may hold nothing at all. */
+export interface EmptyFileOptions {
+  /** `'noRows'` trusts an empty file. By default it is a bad file where stored rows would vanish, as under `replace`. */
+  emptyFiles?: 'noRows';
 }
 
 export { DEFAULT_PAGE_ROWS as DEFAULT_CHUNK_SIZE } from '@millrace/connector/define-source';
@@ -16,10 +24,13 @@ export const READER_RULES: Readonly<Record<keyof ReaderOptions, OptionRule>> = {
   chunkSize: wholeNumber(1),
   arrow: rules.flag,
   fileColumn: rules.text,
+  unrelatedFiles: oneOf('load'),
 };
 
+export const EMPTY_FILE_RULES: Readonly<Record<keyof EmptyFileOptions, OptionRule>> = { emptyFiles: oneOf('noRows') };
+
 /** The options by which CSV files and sheets tell their rows from what stands around them. */
-export interface TableOptions {
+export interface TableOptions extends EmptyFileOptions {
   /**
    * For files without a header row: `false` names the columns `column_1`, `column_2` and so on, and a list names them.
    * `true` confirms a header that looks like data.
@@ -39,6 +50,7 @@ export interface TableOptions {
 }
 
 export const TABLE_RULES: Readonly<Record<keyof TableOptions, OptionRule>> = {
+  ...EMPTY_FILE_RULES,
   header: either(rules.flag, {
     expected: 'a list of column names',
     accepts: (value) => listOf(rules.text).accepts(value) && String(value) !== '',

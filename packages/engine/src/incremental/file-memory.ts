@@ -28,6 +28,8 @@ export class FileMemory {
   /** Rows that must go before those of a rewritten file load. */
   readonly staleLoads = new Set<string>();
   readonly staleFiles: { readonly fileColumn: string; readonly url: string }[] = [];
+  /** The URLs of the files whose rewriting has made rows stale in this run. */
+  readonly rewrittenFiles = new Set<string>();
   /** Whether this run has listed incremental files for the table. */
   isUsed = false;
 

@@ -156,7 +156,7 @@ test('a line that groups the columns is skipped, unless the names below it need 
 });
 
 test('the first empty file is named in a warning', async () => {
-  expect((await read({ 'a.csv': '', 'b.csv': '\n' })).warnings).toEqual([naming('a.csv has no cells')]);
+  expect((await read({ 'a.csv': '', 'b.csv': '\n' })).warnings).toEqual([naming('a.csv is empty')]);
 });
 
 test('tabs around a number, and a second space before a time, are dropped', async () => {

@@ -2,6 +2,7 @@
 import { splitBudget, type InternalReadContext } from '@millrace/core';
 import { getFileStamp, type FileItem } from '@millrace/storage';
 import { batchBySize, eachInParallel, streamFile } from '../downloads.js';
+import { handleEmptyFiles, type EmptyFileHandler } from '../empty-files.js';
 import type { TempFile, TempFiles } from '../temp-files.js';
 import { isOnDisk } from '../zip-members.js';
 import type { FileBundles } from './bundles.js';
@@ -44,7 +45,7 @@ export class FirstPass {
   private readonly inspector: FileInspector;
   /** Copies that wait for their first scan. */
   private readonly unscanned: CsvPart[] = [];
-  private hasSeenEmptyFile = false;
+  private readonly onEmptyFile: EmptyFileHandler;
 
   constructor(
     private readonly columns: CsvColumns,
@@ -55,6 +56,7 @@ export class FirstPass {
     private readonly context: InternalReadContext,
   ) {
     this.inspector = new FileInspector(options, context);
+    this.onEmptyFile = handleEmptyFiles(options, context);
   }
 
   async read(items: AsyncIterable<FileItem>): Promise<void> {
@@ -78,6 +80,7 @@ export class FirstPass {
     for (const item of batch) {
       const file = await this.inspector.inspectRemote(item);
       if (file) pending.push({ file, download: undefined, whole: undefined });
+      else this.onEmptyFile(item, item.url);
     }
     return pending;
   }
@@ -95,7 +98,7 @@ export class FirstPass {
         if (whole && bytes) this.bundles.keepBytes(whole, bytes);
         pending.push({ file, download, whole });
       } else {
-        this.warnOfEmptyFile(item);
+        this.onEmptyFile(item, item.url);
         if (download) this.temp.free(download);
       }
     };
@@ -104,13 +107,6 @@ export class FirstPass {
       for await (const [item, download] of eachInParallel(batch, this.context, this.download))
         await inspect(item, download);
     return pending;
-  }
-
-  /** A failed export leaves an empty file, but so does a day without data. */
-  private warnOfEmptyFile({ url }: FileItem): void {
-    if (this.hasSeenEmptyFile) return;
-    this.hasSeenEmptyFile = true;
-    this.context.report.warn(`${url} has no cells, so it gave no rows. Other empty files are not listed.`);
   }
 
   private readonly download = async (item: FileItem, signal: AbortSignal): Promise<[FileItem, TempFile?]> => {

@@ -17,7 +17,13 @@ export function readCsv<Row = Record<string, unknown>>(options?: CsvOptions): Re
 export function readCsv<Row>(options: CsvOptions = {}): Reader<FileItem, Row, unknown> {
   checkCsvOptions(options);
   return defineBuiltInReader<Row>(
-    { name: 'readCsv()', hasLines: true, checksBeforeRows: true, fileColumn: options.fileColumn },
+    {
+      name: 'readCsv()',
+      hasLines: true,
+      checksBeforeRows: true,
+      fileColumn: options.fileColumn,
+      unrelatedFiles: options.unrelatedFiles,
+    },
     async function* (files, context) {
       const { readCsvInBatches } = await import('./batches.js');
       yield* readCsvInBatches(files, options, context);

@@ -10,6 +10,7 @@ import {
 } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import { orderedFlatMap } from '@millrace/streams';
+import { handleEmptyFiles } from '../empty-files.js';
 import { ExcelColumns } from './columns.js';
 import type { ExcelOptions } from './options.js';
 import { readWorkbookRows, type WorkbookPlan } from './rows.js';
@@ -55,9 +56,15 @@ export async function* readExcelPages(
 ): AsyncGenerator<Page> {
   const columns = new ExcelColumns(options, context);
   const plans: WorkbookPlan[] = [];
+  const onEmptyFile = handleEmptyFiles(options, context);
   let maxStringsBytes = 1;
-  for await (const { file, sheets, warnings, sharedStringsBytes } of surveyFiles(files, options, context)) {
+  for await (const { file, sheets, emptyPlaces, warnings, sharedStringsBytes } of surveyFiles(
+    files,
+    options,
+    context,
+  )) {
     for (const warning of warnings) context.report.warn(warning);
+    for (const place of emptyPlaces) onEmptyFile(file, place);
     const names = sheets.flatMap((sheet) => sheet.columns.map(({ name }) => name));
     context.files.checkKeys(file.url, names);
     const sheetPlans = sheets.map((sheet) => ({ ...sheet.layout, columns: columns.add(sheet.columns) }));

@@ -17,7 +17,12 @@ export function readExcel<Row = Record<string, unknown>>(options?: ExcelOptions)
 export function readExcel<Row>(options: ExcelOptions = {}): Reader<FileItem, Row, unknown> {
   checkExcelOptions(options);
   return defineBuiltInReader<Row>(
-    { name: 'readExcel()', needsAllFiles: true, fileColumn: options.fileColumn },
+    {
+      name: 'readExcel()',
+      needsAllFiles: true,
+      fileColumn: options.fileColumn,
+      unrelatedFiles: options.unrelatedFiles,
+    },
     async function* (files, context) {
       const { readExcelPages } = await import('./pages.js');
       yield* readExcelPages(files, options, context);

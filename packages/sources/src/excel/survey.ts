@@ -36,6 +36,8 @@ export interface SheetLayout {
 
 export interface WorkbookSurvey {
   readonly sheets: { readonly layout: SheetLayout; readonly columns: readonly SheetColumn[] }[];
+  /** Names the chosen sheets that have no cells, or the workbook if none was chosen and it has none. */
+  readonly emptyPlaces: string[];
   /** Warnings are held back, so that their order does not depend on which file finished first. */
   readonly warnings: string[];
 }
@@ -70,7 +72,7 @@ export const isNull = ({ kind, text }: ExcelCell, { nullValues }: ExcelOptions):
   (kind === 'text' || kind === 'error') && nullValues?.includes(text) === true;
 
 export class WorkbookSurveyor {
-  private readonly survey: WorkbookSurvey = { sheets: [], warnings: [] };
+  private readonly survey: WorkbookSurvey = { sheets: [], emptyPlaces: [], warnings: [] };
 
   constructor(
     private readonly workbook: Workbook,
@@ -84,8 +86,8 @@ export class WorkbookSurveyor {
     if (wanted === undefined) await this.surveyVisibleSheets(1);
     else if (wanted === '*') await this.surveyVisibleSheets(Infinity);
     else await this.surveyChosenSheets([wanted].flat());
-    if (this.survey.sheets.length === 0)
-      this.warn(`${this.workbook.archive.file.url} has no cells in the sheets that were read, so it gave no rows.`);
+    const { sheets, emptyPlaces } = this.survey;
+    if (sheets.length === 0 && emptyPlaces.length === 0) emptyPlaces.push(this.workbook.archive.file.url);
     return this.survey;
   }
 
@@ -109,6 +111,8 @@ export class WorkbookSurveyor {
     const { workbook } = this;
     for (const sheet of new Set(choices.map((choice) => requireSheet(choice, workbook)))) {
       await this.surveySheet(sheet);
+      const isEmpty = this.survey.sheets.at(-1)?.layout.sheet !== sheet;
+      if (isEmpty) this.survey.emptyPlaces.push(describeSheet(workbook.archive.file, sheet));
       const isChosenByPosition = choices.some((choice) => workbook.sheets[Number(choice) - 1] === sheet);
       if (sheet.isHidden && isChosenByPosition)
         this.warn(

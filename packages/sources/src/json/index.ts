@@ -3,7 +3,7 @@ import { checkOptions, PipelineError, rules } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
 import type { Reader } from '@millrace/streams';
 import type { RecordBatch } from 'apache-arrow';
-import { READER_RULES, type ReaderOptions } from '../reader-options.js';
+import { EMPTY_FILE_RULES, READER_RULES, type EmptyFileOptions, type ReaderOptions } from '../reader-options.js';
 
 export interface JsonOptions extends ReaderOptions {
   /**
@@ -15,17 +15,16 @@ export interface JsonOptions extends ReaderOptions {
   entries?: string;
 }
 
-/** Ids, dates and addresses, by which an object may be keyed. */
-const isDataKey = (key: string): boolean => /[\d@]/.test(key);
+export interface JsonlOptions extends ReaderOptions, EmptyFileOptions {}
 
 /** The two readers differ only in how they split a file into blocks of JSON lines. */
 function defineJsonReader(
   format: FileReaderSpec,
-  options: JsonOptions,
+  options: JsonOptions & JsonlOptions,
   layout: 'lines' | 'elements',
 ): Reader<FileItem, unknown, unknown> {
   return defineBuiltInReader(
-    { ...format, fileColumn: options.fileColumn, isDataKey },
+    { ...format, fileColumn: options.fileColumn, unrelatedFiles: options.unrelatedFiles, mayHaveDataKeys: true },
     async function* (files, context) {
       const { readJsonPages } = await import('./read-files.js');
       yield* readJsonPages(files, layout, options, context);
@@ -35,11 +34,11 @@ function defineJsonReader(
 
 /** Reads files that hold one JSON value on each line, compressed or not. */
 export function readJsonl<Row = Record<string, unknown>>(
-  options: ReaderOptions & { arrow: true },
+  options: JsonlOptions & { arrow: true },
 ): Reader<FileItem, Row, RecordBatch>;
-export function readJsonl<Row = Record<string, unknown>>(options?: ReaderOptions): Reader<FileItem, Row>;
-export function readJsonl(options: ReaderOptions = {}): Reader<FileItem, unknown, unknown> {
-  checkOptions('readJsonl()', options, READER_RULES);
+export function readJsonl<Row = Record<string, unknown>>(options?: JsonlOptions): Reader<FileItem, Row>;
+export function readJsonl(options: JsonlOptions = {}): Reader<FileItem, unknown, unknown> {
+  checkOptions('readJsonl()', options, { ...READER_RULES, ...EMPTY_FILE_RULES });
   return defineJsonReader({ name: 'readJsonl()', hasLines: true }, options, 'lines');
 }
 

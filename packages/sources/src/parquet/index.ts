@@ -14,7 +14,7 @@ export function readParquet<Row = Record<string, unknown>>(options?: ParquetOpti
 export function readParquet(options: ParquetOptions = {}): Reader<FileItem, unknown, unknown> {
   checkParquetOptions(options);
   return defineBuiltInReader(
-    { name: 'readParquet()', fileColumn: options.fileColumn },
+    { name: 'readParquet()', fileColumn: options.fileColumn, unrelatedFiles: options.unrelatedFiles },
     async function* (files, context) {
       const { readParquetPages } = await import('./pages.js');
       yield* readParquetPages(files, options, context);

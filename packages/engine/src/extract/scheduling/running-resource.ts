@@ -38,7 +38,7 @@ import { fixedTableName, rootTableName } from '../../normalize/schema/table-name
 import { TableOwnership, type OwnershipContext } from '../../ownership/table-ownership.js';
 import type { Session } from '../../run/session.js';
 import type { Fallback } from '../routes/fast-path.js';
-import { createKeyCheck, openFileQuarantine } from '../screening/bad-files.js';
+import { createEmptyFileCheck, createKeyCheck, openFileQuarantine } from '../screening/bad-files.js';
 import { BadRows } from '../screening/bad-rows.js';
 import { createEarlierFilesCheck } from '../screening/file-keys.js';
 import type { LocatedPage } from '../page-rows.js';
@@ -114,6 +114,7 @@ export class RunningResource {
   private readonly turn = new Promise<void>((resolve) => (this.resolveTurn = resolve));
   private readonly checkKeys: FileServices['checkKeys'];
   private readonly checkKeysBeforeCode: FileServices['checkKeysBeforeCode'];
+  private readonly checkEmptyFile: FileServices['checkEmptyFile'];
   private readonly fileQuarantine: FileQuarantine | undefined;
   private label: string | undefined;
   private locatedRows = 0;
@@ -152,9 +153,9 @@ export class RunningResource {
     this.fileQuarantine = openFileQuarantine(plan, positions, this.badRows);
     const table = fixedTableName(plan.spec, services);
     const hasOwnRows = table !== undefined && incrementalState.start.hasRows;
-    this.checkKeys = createKeyCheck(hasOwnRows ? catalog.findSchema(table) : undefined);
-    // A resource that picks a table for each row may well be given a new kind of file.
-    this.checkKeysBeforeCode = table === undefined ? () => {} : createEarlierFilesCheck(incrementalState.notes);
+    this.checkKeys = createKeyCheck(hasOwnRows ? catalog.findSchema(table) : undefined, incrementalState.notes);
+    this.checkKeysBeforeCode = createEarlierFilesCheck(incrementalState.notes);
+    this.checkEmptyFile = createEmptyFileCheck(positions);
     this.keylessGroups = KeylessGroups.watch(plan, incrementalState.notes);
     this.stateGroups = groupByState(positions);
     const codeSeesRows = unit.transformers.length > 0 || options.validate !== undefined || plan.routesRows;
@@ -230,6 +231,7 @@ export class RunningResource {
         notes: this.incrementalState.notes,
         checkKeys: this.checkKeys,
         checkKeysBeforeCode: this.checkKeysBeforeCode,
+        checkEmptyFile: this.checkEmptyFile,
         quarantine: this.fileQuarantine,
         isDeclared: (key) => this.findTypeDeclaration(key) !== undefined,
         hasLoadedBefore: !this.refresh && this.incrementalState.tables.length > 0,
