@@ -91,7 +91,8 @@ function readFiles(folder, code, tenant) {
     listing = listing.filter(({ name }) => allowed.includes(name));
   }
   const reader = code.format === 'csv' ? readCsv : readJsonl;
-  return listing.pipe(reader(code.files?.mergesByFile ? { fileColumn: 'file' } : {}));
+  // A JSON Lines file without rows is empty.
+  return listing.pipe(reader({ emptyFiles: 'noRows', ...(code.files?.mergesByFile && { fileColumn: 'file' }) }));
 }
 
 export const readsFiles = (code) => code.format === 'csv' || code.format === 'jsonl';
