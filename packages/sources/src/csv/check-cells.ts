@@ -25,9 +25,12 @@ export interface CellChecks<Request> {
  */
 const MAX_CHECKS_SIDE_BY_SIDE = 400;
 
+/** A cell that does not fit is kept as a sample, and may be of any size. */
+const MAX_MISFIT_LENGTH = 4096;
+
 /** The expressions whose maximum is wanted: a value that does not fit, and the digits on each side of the point. */
 function measuresSql(format: CellFormat, cell: string, delimiter: string): string[] {
-  const misfit = `CASE WHEN ${format.fitsSql(cell, delimiter)} THEN NULL ELSE ${cell} END`;
+  const misfit = `CASE WHEN ${format.fitsSql(cell, delimiter)} THEN NULL ELSE left(${cell}, ${MAX_MISFIT_LENGTH}) END`;
   const digits = format.digitsSql?.(cell, delimiter);
   return digits ? [misfit, digits.whole, digits.scale] : [misfit];
 }

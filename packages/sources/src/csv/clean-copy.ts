@@ -1,13 +1,14 @@
 // Rewrites rows that DuckDB cannot read as they are, with commas, one line ending and no bad rows.
-import type { ReadContext } from '@millrace/core';
+import { collectBeforeCopying, type ReadContext } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 import { skippedRepeatsWarning, type HeaderRepeats } from '../repeated-header.js';
 import { openQuoteError, rowTooLongError } from './errors.js';
 import type { CsvFile } from './inspect.js';
 import { LineMap, type LineFinder } from './line-map.js';
+import { countBytes, encodePieces, splitTidyRecords } from './long-rows.js';
 import { fitToHeader, isBlank, isMarkdownFence, RecordReader, sliceText, type CsvRecord } from './records.js';
 import type { CsvSegment } from './segments.js';
-import { LINE_BREAK, offsetAfterLines } from './text.js';
+import { offsetAfterLines } from './text.js';
 import { createHeaderRepeats, isRepeatedHeader, type CsvLayout } from './layout.js';
 
 export interface CleanCopy {
@@ -24,22 +25,43 @@ export const LEAD_LINE = 'rows';
 
 const SLICE_LENGTH = 1 << 16;
 
-const quoteIfNeeded = (cell: string): string =>
-  /[",\r\n]|^\s|\s$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell;
+const needsQuotes = (cell: string): boolean => /[",\r\n]|^\s/.test(cell) || /\s/.test(cell.slice(-1));
 
-/** The parser copies a long row several times over. A segment that starts with one, and has no quote, needs no parser. */
-function isLongAndPlain({ text }: CsvSegment, { quote, isSpaced }: CsvLayout): boolean {
-  return offsetAfterLines(text, 1) > SLICE_LENGTH && !isSpaced && !(quote && text.includes(quote));
-}
+const quoteIfNeeded = (cell: string): string => (needsQuotes(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
 
-function splitPlainRecords({ text, firstLine }: CsvSegment, { delimiter }: CsvLayout): CsvRecord[] {
-  return text.split(LINE_BREAK).map((row, index) => {
-    const line = firstLine + index;
-    return { cells: row.split(delimiter), text: row, line, lastLine: line, hasStrayQuote: false };
+/** The pieces of a line, in which a long cell stands by itself. */
+function toLinePieces(cells: readonly string[]): string[] {
+  return cells.flatMap((cell, index) => {
+    const separator = index === cells.length - 1 ? '\n' : ',';
+    return needsQuotes(cell) ? ['"', cell.replaceAll('"', '""'), `"${separator}`] : [cell, separator];
   });
 }
 
+/** Copies a segment that starts with a long row. Gives undefined if it takes the parser. */
+function copyLongRows(file: CsvFile, segment: CsvSegment, context: ReadContext): CleanCopy | undefined {
+  const records = segment.firstRowLength > SLICE_LENGTH ? splitTidyRecords(segment, file.layout) : undefined;
+  if (!records) return undefined;
+  const repeats = createHeaderRepeats(file.layout);
+  const lines = new LineMap();
+  const rows: string[][] = [];
+  let longestLineBytes = 0;
+  for (const record of records) {
+    const cells = checkRecord(file, record, repeats, context);
+    if (!cells) continue;
+    const pieces = toLinePieces(cells);
+    rows.push(pieces);
+    lines.add(record.line);
+    longestLineBytes = Math.max(longestLineBytes, countBytes(pieces));
+  }
+  return { bytes: encodePieces([`${LEAD_LINE}\n`, ...rows.flat()]), longestLineBytes, findLine: lines.findLine };
+}
+
 export async function makeCleanCopy(file: CsvFile, segment: CsvSegment, context: ReadContext): Promise<CleanCopy> {
+  await collectBeforeCopying(segment.text.length, context.settings.memoryLimit);
+  return copyLongRows(file, segment, context) ?? copyByParser(file, segment, context);
+}
+
+async function copyByParser(file: CsvFile, segment: CsvSegment, context: ReadContext): Promise<CleanCopy> {
   const reader = new RecordReader(file.layout, segment.firstLine, file.layout.names.length);
   const repeats = createHeaderRepeats(file.layout);
   const lines = new LineMap();
@@ -55,10 +77,6 @@ export async function makeCleanCopy(file: CsvFile, segment: CsvSegment, context:
     return line;
   };
   const add = (records: readonly CsvRecord[]): number => chunks.push(Buffer.from(records.map(toLine).join('')));
-  if (isLongAndPlain(segment, file.layout)) {
-    add(splitPlainRecords(segment, file.layout));
-    return { bytes: Buffer.concat(chunks), longestLineBytes, findLine: lines.findLine };
-  }
   for (const slice of sliceText(segment.text, SLICE_LENGTH)) {
     add(reader.read(slice));
     await setImmediate();

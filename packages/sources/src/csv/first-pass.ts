@@ -13,7 +13,7 @@ import type { CsvOptions } from './options.js';
 import { createCopyPart, createSegmentPart, createWholePart, encodeSegment, type CsvPart } from './parts.js';
 import type { Profiler } from './profiler.js';
 import { canDuckDBSplit } from './records.js';
-import { DuckDBSafetyCheck } from './safety-check.js';
+import { DuckDBSafetyCheck, USUAL_ROW_BYTES } from './safety-check.js';
 import { readSegments, type CsvSegment } from './segments.js';
 
 const FILES_AT_ONCE = 2000;
@@ -150,7 +150,8 @@ export class FirstPass {
   }
 
   private async trySegmentAsWritten(file: CsvFile, segment: CsvSegment): Promise<CsvPart | undefined> {
-    if (segment.text.length < MIN_LENGTH_TO_TRY || !canDuckDBSplit(file.layout)) return undefined;
+    const isWorthTrying = segment.text.length >= MIN_LENGTH_TO_TRY && segment.firstRowLength <= USUAL_ROW_BYTES;
+    if (!isWorthTrying || !canDuckDBSplit(file.layout)) return undefined;
     const bytes = encodeSegment(segment);
     const check = new DuckDBSafetyCheck({ ...file.layout, newline: segment.newline });
     check.add(bytes);

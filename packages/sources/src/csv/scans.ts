@@ -1,5 +1,5 @@
 import { quoteText } from '@millrace/columnar';
-import type { Settings, SourceField } from '@millrace/core';
+import { splitBudget, type Settings, type SourceField } from '@millrace/core';
 import type { Scan } from '../scan.js';
 import { getListedUrl } from '../zip-members.js';
 import type { CsvColumn } from './column.js';
@@ -24,8 +24,10 @@ const VALUE_BYTES = 16;
 const usesTempFile = (part: CsvPart): boolean => isTemporary(part) || part.bundle !== undefined;
 
 /** Groups parts into pages, in source order. */
-export function* groupIntoPages(parts: readonly CsvPart[], { storageLimit }: Settings): Generator<CsvPart[]> {
-  const maxBytes = parts.some(usesTempFile) ? Math.min(MAX_PAGE_BYTES, storageLimit * PAGE_SHARE) : MAX_PAGE_BYTES;
+export function* groupIntoPages(parts: readonly CsvPart[], settings: Settings): Generator<CsvPart[]> {
+  // Heavy rows always come in temporary files, and DuckDB may hold all of a page's at once.
+  const maxTemporaryBytes = Math.min(settings.storageLimit * PAGE_SHARE, splitBudget(settings).piece / 2);
+  const maxBytes = Math.min(MAX_PAGE_BYTES, parts.some(usesTempFile) ? maxTemporaryBytes : Infinity);
   let pageParts: CsvPart[] = [];
   let bytes = 0;
   const layouts = new Set<object>();

@@ -1,5 +1,5 @@
 // Cuts a file into runs of whole rows, so that no file need fit in memory or on disk.
-import type { ReadContext } from '@millrace/core';
+import { collectBeforeCopying, type ReadContext } from '@millrace/core';
 import { rowTooLongError } from './errors.js';
 import { escapeRegExp } from './escape-regexp.js';
 import { dropFooter, findLastLines, TAIL_LENGTH } from './footer.js';
@@ -11,11 +11,15 @@ import { countLineBreaks, createLineDropper, LINE_BREAK, readFileText } from './
 export interface CsvSegment {
   readonly text: string;
   readonly firstLine: number;
+  /** The characters in its first row, with the line ending. */
+  readonly firstRowLength: number;
   /** The line ending of its first row. */
   readonly newline: string;
 }
 
 const MAX_FOOTER_LENGTH = 1 << 18;
+const SEARCH_GROWTH = 1.5;
+const MAX_TAIL_LENGTH = 6 * MAX_FOOTER_LENGTH;
 
 /** Matches a quoted cell with any line breaks in it. As for the parser, only a quote that starts a cell opens one. */
 export function quotedCellPattern({ delimiter, quote, isSpaced }: CsvDialect): string {
@@ -57,7 +61,7 @@ export async function* readSegments(
   context: ReadContext,
 ): AsyncGenerator<CsvSegment> {
   const { layout } = file;
-  const { maxRowBytes } = context.settings;
+  const { maxRowBytes, memoryLimit } = context.settings;
   // Quoted cells are matched too, so that the line breaks inside them are passed over.
   const pattern = new RegExp(layout.quote ? `${LINE_BREAK.source}|${quotedCellPattern(layout)}` : LINE_BREAK, 'g');
   const dropHeader = createLineDropper(layout.linesAbove);
@@ -72,14 +76,16 @@ export async function* readSegments(
       if (!ends) return;
       const text = held.slice(0, ends.last);
       held = held.slice(ends.last);
-      yield { text, firstLine, newline: newlineBefore(text, ends.first) };
+      yield { text, firstLine, firstRowLength: ends.first, newline: newlineBefore(text, ends.first) };
       firstLine += countLineBreaks(text);
     }
   }
-  // A long row is searched again only once it has doubled, or passed the limit.
+  // A long row is searched again only once it has grown by a half, or passed the limit.
   let searchAfter = length + 1;
   for await (const chunk of readFileText(file, encoding, context.signal)) {
     tail += dropHeader(chunk);
+    // A slice keeps its whole string in memory, so a long tail is passed on in few steps.
+    if (tail.length > MAX_FOOTER_LENGTH && tail.length < MAX_TAIL_LENGTH) continue;
     // A footer is short, so a long row is not held back.
     const isInLongRow = tail.length > MAX_FOOTER_LENGTH && !tail.includes('\n') && !tail.includes('\r');
     const wantedStart = isInLongRow ? 0 : Math.min(findLastLines(tail, tailLines, layout), tail.length - TAIL_LENGTH);
@@ -87,13 +93,14 @@ export async function* readSegments(
     held += tail.slice(0, tailStart);
     tail = tail.slice(tailStart);
     if (held.length <= searchAfter) continue;
+    await collectBeforeCopying(held.length, memoryLimit);
     yield* cut();
     if (held.length > Math.max(length, maxRowBytes) + 2) throw rowTooLongError(file.url, firstLine, context);
-    searchAfter = held.length > length + 1 ? Math.min(2 * held.length, maxRowBytes + 2) : length + 1;
+    searchAfter = held.length > length + 1 ? Math.min(SEARCH_GROWTH * held.length, maxRowBytes + 2) : length + 1;
   }
   held += await dropFooter(file, tail, encoding, context);
   yield* cut();
   if (held === '') return;
   const firstRowEnd = findRowEnds(held, 0, pattern)?.first ?? held.length;
-  yield { text: held, firstLine, newline: newlineBefore(held, firstRowEnd) };
+  yield { text: held, firstLine, firstRowLength: firstRowEnd, newline: newlineBefore(held, firstRowEnd) };
 }

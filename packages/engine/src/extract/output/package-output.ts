@@ -1,4 +1,5 @@
 import {
+  collectBeforeCopying,
   createMutex,
   PipelineError,
   QUARANTINE_TABLE,
@@ -20,10 +21,14 @@ import type { EvolutionContext } from '../../normalize/schema/evolution.js';
 import type { TableOwnership } from '../../ownership/table-ownership.js';
 import { isSameUnit } from '../../ownership/writers.js';
 import type { PackageWrite, PackageWriter } from '../../packages/manifest.js';
+import { areHeavy } from '../../packages/part-sql.js';
 import { QUARANTINE_COLUMNS, type QuarantinedRow } from '../screening/bad-rows.js';
 import type { PackageFiles } from './package-files.js';
 import { RootOutput } from './root-output.js';
 import type { StorageRoom } from './storage-room.js';
+
+/** Buffers that hold this many times their limit have a row that is too large for them. */
+const OVERFULL_FACTOR = 1.25;
 
 /** Resources that write one table in one commit must agree on these. */
 const SHARED_OPTIONS = [
@@ -190,10 +195,18 @@ export class PackageOutput {
       if (this.bufferedRows > 0) await this.room.make(this.bufferedBytes, this.outputs);
       await this.waitForWrites();
     });
+    const { settings } = this.context;
+    const budget = splitBudget(settings);
+    const heavyBytes = areHeavy(this.bufferedBytes, this.bufferedRows, budget) ? this.bufferedBytes : 0;
     this.bufferedBytes = 0;
     this.bufferedRows = 0;
-    this.bufferLimit = splitBudget(this.context.settings).buffer;
+    this.bufferLimit = budget.buffer;
+    await collectBeforeCopying(heavyBytes, settings.memoryLimit);
     for (const output of this.outputs) await output.flush();
+    // One row has overfilled the buffers, and its copies must be gone before the next comes.
+    if (heavyBytes < budget.buffer * OVERFULL_FACTOR) return;
+    await this.waitForWrites();
+    await collectBeforeCopying(heavyBytes, settings.memoryLimit);
   }
 
   /** Tells whether the storage budget has, or can be given, room for this many bytes beside those in the buffers. */
