@@ -1,5 +1,6 @@
 export * from './arrow-types.js';
 export * from './arrow-values.js';
+export * from './binary-search.js';
 export * from './budget.js';
 export * from './bytes.js';
 export type * from './changes.js';

@@ -10,6 +10,18 @@ const MAX_COPY_BYTES = 64;
 /** About the memory that one page's streams hold. */
 export const STREAM_BYTES = 2 * READ_BYTES + WINDOW_BYTES;
 
+/** Memory for a page's streams, which one page after another may use. */
+export interface StreamBuffers {
+  readonly packed: Buffer;
+  readonly unpacked: Buffer;
+}
+
+/** `pageBytes` is the most that a page has, packed or not. */
+export const allocateStreamBuffers = (pageBytes = Infinity): StreamBuffers => ({
+  packed: Buffer.allocUnsafe(Math.min(pageBytes, READ_BYTES)),
+  unpacked: Buffer.allocUnsafe(Math.min(pageBytes, WINDOW_BYTES + READ_BYTES) + MAX_COPY_BYTES),
+});
+
 /** Bytes that are read once, in order. */
 export abstract class ByteStream {
   /** The unread bytes of `buffer` are those from `offset` up to `end`. */
@@ -45,6 +57,15 @@ export abstract class ByteStream {
     }
   }
 
+  skip(length: number): void {
+    for (let left = length; left > 0;) {
+      if (this.offset === this.end) this.fill();
+      const count = Math.min(left, this.end - this.offset);
+      this.offset += count;
+      left -= count;
+    }
+  }
+
   readBytes(length: number): Buffer {
     const bytes = Buffer.allocUnsafe(length);
     this.readInto(bytes, 0, length);
@@ -58,9 +79,15 @@ export class FileStream extends ByteStream {
   constructor(
     private readonly descriptor: number,
     private readonly range: FileRange,
+    buffer: Buffer,
   ) {
-    super(Buffer.allocUnsafe(Math.min(READ_BYTES, range.end - range.start)));
+    super(buffer);
     this.position = range.start;
+  }
+
+  /** Where in the file the next byte is. */
+  get nextPosition(): number {
+    return this.position - (this.end - this.offset);
   }
 
   protected fill(): void {
@@ -72,22 +99,38 @@ export class FileStream extends ByteStream {
   }
 }
 
-/** Unpacks Snappy's raw format: a length, and then elements that each give new bytes or repeat earlier ones. */
+/** A place in a page from which it can be unpacked without what came before. */
+export interface RestartPoint {
+  /** Its position in the file. */
+  readonly position: number;
+  readonly unpackedOffset: number;
+}
+
+/** Reads the length that starts Snappy's raw format. */
+export function checkSnappyLength(source: ByteStream, unpackedBytes: number): void {
+  let length = 0;
+  for (let byte = 128, scale = 1; byte >= 128; scale *= 128) {
+    byte = source.readByte();
+    length += (byte & 127) * scale;
+  }
+  if (length !== unpackedBytes) throw new RangeError('a page has the wrong length');
+}
+
+/** Unpacks Snappy's elements, which each give new bytes or repeat earlier ones. */
 export class SnappyStream extends ByteStream {
-  private unpackedLeft = 0;
   /** The bytes that the current literal has still to give. */
   private literalLeft = 0;
+  /** The bytes that have been dropped from the start of `buffer`. */
+  private droppedBytes = 0;
 
+  /** Compressors pack each window by itself. With `restartPoints`, the stream adds those that prove to be so. */
   constructor(
-    private readonly source: ByteStream,
-    unpackedBytes: number,
+    private readonly source: FileStream,
+    private unpackedLeft: number,
+    buffer: Buffer,
+    private readonly restartPoints?: RestartPoint[],
   ) {
-    super(Buffer.allocUnsafe(Math.min(unpackedBytes, WINDOW_BYTES + READ_BYTES) + MAX_COPY_BYTES));
-    for (let byte = 128, scale = 1; byte >= 128; scale *= 128) {
-      byte = source.readByte();
-      this.unpackedLeft += (byte & 127) * scale;
-    }
-    if (this.unpackedLeft !== unpackedBytes) throw new RangeError('a page has the wrong length');
+    super(buffer);
   }
 
   protected fill(): void {
@@ -95,6 +138,7 @@ export class SnappyStream extends ByteStream {
     if (this.unpackedLeft === 0) throw new RangeError('a page is cut short');
     if (this.end > WINDOW_BYTES) {
       buffer.copyWithin(0, this.end - WINDOW_BYTES, this.end);
+      this.droppedBytes += this.end - WINDOW_BYTES;
       this.offset = this.end = WINDOW_BYTES;
     }
     const stop = Math.min(buffer.length - MAX_COPY_BYTES, this.end + this.unpackedLeft);
@@ -113,6 +157,8 @@ export class SnappyStream extends ByteStream {
   /** An element's first byte has its kind in the low two bits, and most of its length in the others. */
   private readElement(): void {
     const { source } = this;
+    const unpackedOffset = this.droppedBytes + this.end;
+    if (unpackedOffset % WINDOW_BYTES === 0) this.restartPoints?.push({ position: source.nextPosition, unpackedOffset });
     const tag = source.readByte();
     const kind = tag & 3;
     const size = tag >> 2;
@@ -125,6 +171,8 @@ export class SnappyStream extends ByteStream {
   private repeat(length: number, distance: number): void {
     const { buffer, end } = this;
     if (distance === 0 || distance > end) throw new RangeError('a page refers too far back');
+    const from = this.droppedBytes + end - distance;
+    while ((this.restartPoints?.at(-1)?.unpackedOffset ?? 0) > from) this.restartPoints?.pop();
     for (let to = end; to < end + length; to++) buffer[to] = buffer[to - distance]!;
     this.end += length;
   }

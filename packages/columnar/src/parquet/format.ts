@@ -83,6 +83,8 @@ export const CHUNK_METADATA = {
 
 export const STATISTICS = { nullCount: 3, max: 5, min: 6, nanCount: 9 } as const;
 
-export const PAGE_HEADER = { type: 1, uncompressedBytes: 2, compressedBytes: 3, dataPage: 5 } as const;
+export const PAGE_HEADER = { type: 1, uncompressedBytes: 2, compressedBytes: 3, dataPage: 5, dictionaryPage: 7 } as const;
+
+export const DICTIONARY_PAGE_HEADER = { valueCount: 1 } as const;
 
 export const DATA_PAGE_HEADER = { valueCount: 1, encoding: 2, definitionEncoding: 3, repetitionEncoding: 4 } as const;

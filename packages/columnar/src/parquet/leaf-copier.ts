@@ -1,47 +1,28 @@
 // Copies the values of one leaf, row by row, from a chunk's pages into a new page in the plain encoding.
-import { readSync } from 'node:fs';
-import { FileStream, RunDecoder, SnappyStream, type ByteStream } from './byte-streams.js';
+import {
+  allocateStreamBuffers,
+  checkSnappyLength,
+  FileStream,
+  RunDecoder,
+  SnappyStream,
+  type ByteStream,
+  type StreamBuffers,
+} from './byte-streams.js';
 import type { ColumnChunk } from './footer.js';
 import { CHUNK_METADATA, CODEC, DATA_PAGE_HEADER, ENCODING, PAGE_HEADER, PAGE_TYPE, PHYSICAL_TYPE } from './format.js';
-import { decodeLeadingStruct, encodeStruct, readInteger, readStruct, type ThriftFields } from './thrift.js';
+import { StoredDictionary, type WantedValues } from './stored-dictionary.js';
+import { LENGTH_BYTES, readPageHeader, type StoredPage } from './stored-page.js';
+import { encodeStruct, readInteger, readStruct } from './thrift.js';
 import { MAX_VARINT_BYTES, writeVarint } from './varint.js';
 
-/** A header is short, unless it has the statistics of long values. */
-const FIRST_HEADER_BYTES = 1024;
-/** The length that precedes a value of variable width, and a page's levels. */
-const LENGTH_BYTES = 4;
+/** What an entry takes in the lists of the new page, beside its value. */
+const ENTRY_BYTES = 32;
 
 export interface LeafLayout {
   readonly maxRepetition: number;
   readonly maxDefinition: number;
   /** The bytes in a value, or 0 where each has its own length. A boolean counts as one. */
   readonly width: number;
-}
-
-export interface StoredPage {
-  readonly type: number;
-  readonly fields: ThriftFields;
-  readonly unpackedBytes: number;
-  /** Where its body lies. */
-  readonly start: number;
-  readonly end: number;
-}
-
-export function readPageHeader(descriptor: number, position: number, { end: chunkEnd }: ColumnChunk): StoredPage {
-  for (let length = FIRST_HEADER_BYTES; ; length *= 16) {
-    const bytes = Buffer.alloc(Math.max(0, Math.min(length, chunkEnd - position)));
-    readSync(descriptor, bytes, 0, bytes.length, position);
-    try {
-      const { fields, length: headerBytes } = decodeLeadingStruct(bytes);
-      const start = position + headerBytes;
-      const end = start + readInteger(fields[PAGE_HEADER.compressedBytes]);
-      if (end < start) throw new RangeError('a page has a negative length');
-      const unpackedBytes = readInteger(fields[PAGE_HEADER.uncompressedBytes]);
-      return { type: readInteger(fields[PAGE_HEADER.type]), fields, unpackedBytes, start, end };
-    } catch (error) {
-      if (bytes.length < length) throw error;
-    }
-  }
 }
 
 /** Encodes levels as repeated runs, behind their length. A leaf whose highest level is 0 stores none. */
@@ -83,7 +64,7 @@ export class LeafCopier {
   private chunkEntriesLeft: number;
   private pageEntriesLeft = 0;
   private page: OpenPage | undefined;
-  private readonly dictionary: Buffer[] = [];
+  private dictionary: StoredDictionary | undefined;
   /** The repetition level of the next entry, once it has been read. */
   private nextRepetition: number | undefined;
   // The new page.
@@ -91,11 +72,15 @@ export class LeafCopier {
   private definitions: number[] = [];
   private values: Buffer = Buffer.alloc(0);
   private valueBytes = 0;
+  /** The dictionary's values have room in `values`, and are fetched together when the page is taken. */
+  private wanted: WantedValues = { indexes: [], starts: [] };
 
   constructor(
     private readonly descriptor: number,
     private readonly chunk: ColumnChunk,
     private readonly layout: LeafLayout,
+    /** All leaves share these, since one dictionary is read at a time. */
+    private readonly dictionaryBuffers: StreamBuffers,
   ) {
     this.position = chunk.start;
     this.chunkEntriesLeft = readInteger(chunk.metadata[CHUNK_METADATA.valueCount]);
@@ -107,7 +92,7 @@ export class LeafCopier {
 
   /** Copies one row, and gives about the memory that this took. */
   copyRow(): number {
-    const bytesBefore = this.valueBytes + 16 * this.definitions.length;
+    const bytesBefore = this.valueBytes + ENTRY_BYTES * this.definitions.length;
     let repetition = this.peekRepetition();
     if (repetition !== 0) throw new RangeError('a column has fewer rows than its row group');
     do {
@@ -119,13 +104,15 @@ export class LeafCopier {
       if (definition === this.layout.maxDefinition) this.copyValue(page);
       repetition = this.peekRepetition();
     } while (repetition);
-    return this.valueBytes + 16 * this.definitions.length - bytesBefore;
+    return this.valueBytes + ENTRY_BYTES * this.definitions.length - bytesBefore;
   }
 
   /** Gives the rows copied so far as one page without compression. Use its bytes before copying more. */
   takePage(): { pieces: Buffer[]; entryCount: number } {
     const { repetitions, definitions, layout } = this;
     const values = this.values.subarray(0, this.valueBytes);
+    this.dictionary?.fetch(this.wanted, values);
+    this.wanted = { indexes: [], starts: [] };
     const body = [
       encodeLevels(repetitions, layout.maxRepetition),
       encodeLevels(definitions, layout.maxDefinition),
@@ -163,10 +150,10 @@ export class LeafCopier {
   private copyValue(page: OpenPage): void {
     const { width } = this.layout;
     if (page.indexes) {
-      const value = this.dictionary[page.indexes.next()];
-      if (!value) throw new RangeError('a value is not in its dictionary');
-      const start = this.reserve(value.length);
-      value.copy(this.values, start);
+      if (!this.dictionary) throw new RangeError('a page refers to a dictionary that is not there');
+      const index = page.indexes.next();
+      this.wanted.indexes.push(index);
+      this.wanted.starts.push(this.reserve(this.dictionary.measureValue(index)));
     } else if (this.chunk.physicalType === PHYSICAL_TYPE.boolean) {
       if (page.bitCount % 8 === 0) page.bits = page.values.readByte();
       const start = this.reserve(1);
@@ -203,19 +190,16 @@ export class LeafCopier {
     const stored = readPageHeader(descriptor, this.position, chunk);
     this.position = stored.end;
     const isPacked = readInteger(chunk.metadata[CHUNK_METADATA.codec]) === CODEC.snappy;
-    const bytes = new FileStream(descriptor, stored);
-    const body = isPacked ? new SnappyStream(bytes, stored.unpackedBytes) : bytes;
-    if (stored.type === PAGE_TYPE.dictionary) this.readDictionary(body.readBytes(stored.unpackedBytes));
-    else this.openDataPage(stored, body);
-  }
-
-  /** Keeps each value as the plain encoding has it, with its length. */
-  private readDictionary(bytes: Buffer): void {
-    for (let start = 0, end = 0; start < bytes.length; start = end) {
-      end = start + (this.layout.width || LENGTH_BYTES + bytes.readUInt32LE(start));
-      if (end > bytes.length) throw new RangeError('a value is longer than its page');
-      this.dictionary.push(bytes.subarray(start, end));
+    if (stored.type === PAGE_TYPE.dictionary) {
+      if (this.dictionary) throw new RangeError('a column has two dictionaries');
+      const page = { ...stored, descriptor, isPacked };
+      this.dictionary = new StoredDictionary(page, this.layout.width, this.dictionaryBuffers);
+      return;
     }
+    const buffers = allocateStreamBuffers(Math.max(stored.unpackedBytes, stored.end - stored.start));
+    const bytes = new FileStream(descriptor, stored, buffers.packed);
+    if (isPacked) checkSnappyLength(bytes, stored.unpackedBytes);
+    this.openDataPage(stored, isPacked ? new SnappyStream(bytes, stored.unpackedBytes, buffers.unpacked) : bytes);
   }
 
   private openDataPage({ fields, unpackedBytes }: StoredPage, values: ByteStream): void {

@@ -58,6 +58,24 @@ test.each([
   expect(await readAll(pieces, columns)).toEqual(await readAll([path], columns));
 });
 
+test.each(['snappy', 'uncompressed'])('a large dictionary in %s is read where it lies, in any order', async (codec) => {
+  const path = join(folder, `dictionary-${codec}`);
+  const value = `if(k % 2 = 0, repeat(md5(k::VARCHAR), k % 700), list_aggr([md5(k || '-' || j) FOR j IN range(k % 90)], 'string_agg'))`;
+  await connection.run(`
+    COPY (SELECT i, k, ${value} AS body FROM (SELECT i, (hash(i) % 900)::BIGINT AS k FROM range(3000) AS numbers(i)))
+    TO '${path}' (FORMAT parquet, COMPRESSION ${codec})`);
+  const { cost, pieces } = await withRecutter(path, (recutter) => ({
+    cost: recutter.measure(),
+    pieces: Array.from(recutter.cut(300_000), ({ firstRow, content }) => {
+      writeFileSync(`${path}-${firstRow}`, Buffer.concat(content));
+      return `${path}-${firstRow}`;
+    }),
+  }));
+  expect(cost.inDuckDB).toBeGreaterThan(4_000_000);
+  expect(cost.whenRecut).toBeLessThan(200_000);
+  expect(await readAll(pieces, 'i, k, md5(body)')).toEqual(await readAll([path], 'i, k, md5(body)'));
+});
+
 test.each(['COMPRESSION gzip', 'PARQUET_VERSION v2'])('a file with %s is not to be cut', async (options) => {
   const cost = await withRecutter(await write('other', options), (recutter) => recutter.measure());
   expect(cost.whenRecut).toBe(Infinity);

@@ -1,7 +1,7 @@
 // DuckDB holds a whole page of every column, and the pages of 2,048 rows. Some writers, DuckDB among them, make pages
 // of a hundred megabytes. A file that would not fit is cut anew, into small files that have the same schema and values.
 import { VECTOR_ROWS } from '@millrace/core';
-import { STREAM_BYTES } from './byte-streams.js';
+import { allocateStreamBuffers, STREAM_BYTES } from './byte-streams.js';
 import type { ColumnChunk, FileColumn, ParquetFooter, RowGroup } from './footer.js';
 import {
   CHUNK,
@@ -16,7 +16,9 @@ import {
   ROW_GROUP,
   SCHEMA_ELEMENT,
 } from './format.js';
-import { LeafCopier, readPageHeader, type LeafLayout } from './leaf-copier.js';
+import { LeafCopier, type LeafLayout } from './leaf-copier.js';
+import { measureDictionaryIndex } from './stored-dictionary.js';
+import { readPageHeader } from './stored-page.js';
 import { readInteger, readList, readStruct, type EncodedValue, type ThriftStruct } from './thrift.js';
 
 const REPETITION = { required: 0, repeated: 2 } as const;
@@ -38,8 +40,6 @@ const KNOWN_ENCODINGS: readonly number[] = [
   ENCODING.bitPacked,
   ENCODING.rleDictionary,
 ];
-/** A dictionary takes this many times its bytes, as an object for each value. */
-const DICTIONARY_GROWTH = 3;
 
 /** Some rows of a file, as a file of their own. Use its content before asking for the next. */
 export interface RecutPiece {
@@ -114,9 +114,8 @@ export class Recutter {
         inDuckDB += Math.min(chunk.uncompressedBytes, dictionaryBytes + page.unpackedBytes + vectorBytes);
         packedBytes = Math.max(packedBytes, page.end - page.start);
         const canCut = canDecode(chunk) && page.type === PAGE_TYPE.data && layout.maxDefinition <= MAX_LEVEL;
-        whenRecut += canCut
-          ? Math.min(STREAM_BYTES, 2 * chunk.uncompressedBytes) + DICTIONARY_GROWTH * dictionaryBytes
-          : Infinity;
+        const streamBytes = Math.min(STREAM_BYTES, 2 * (chunk.uncompressedBytes - dictionaryBytes));
+        whenRecut += canCut ? streamBytes + measureDictionaryIndex(first) : Infinity;
       }
       cost.inDuckDB = Math.max(cost.inDuckDB, inDuckDB + packedBytes);
       cost.whenRecut = Math.max(cost.whenRecut, whenRecut);
@@ -135,9 +134,10 @@ export class Recutter {
 
   private *cutGroup(group: RowGroup, firstRow: number, maxBytes: number): Generator<RecutPiece> {
     const chunks = this.footer.readChunks(group);
+    const dictionaryBuffers = allocateStreamBuffers();
     const copiers = chunks.map((chunk, leaf) => {
       const layout = this.layouts[leaf];
-      return layout && new LeafCopier(this.descriptor, chunk, layout);
+      return layout && new LeafCopier(this.descriptor, chunk, layout, dictionaryBuffers);
     });
     const active = copiers.filter((copier) => copier !== undefined);
     for (let start = 0, end = 0; start < group.rowCount; start = end) {

@@ -1,11 +1,10 @@
 import { quoteText } from '@millrace/columnar';
-import { splitBudget, type Settings, type SourceField } from '@millrace/core';
+import { lastAtOrBefore, splitBudget, type Settings, type SourceField } from '@millrace/core';
 import type { Scan } from '../scan.js';
 import { getListedUrl } from '../zip-members.js';
 import type { CsvColumn } from './column.js';
 import type { CsvColumns } from './columns.js';
 import type { CsvConversion } from './conversion.js';
-import { lastAtOrBefore } from './line-map.js';
 import type { CsvOptions } from './options.js';
 import { groupByScan, isTemporary, listSources, type CsvPart, type ScanGroup } from './parts.js';
 import { cellsSql } from './scan-sql.js';
