@@ -158,7 +158,8 @@ export class SnappyStream extends ByteStream {
   private readElement(): void {
     const { source } = this;
     const unpackedOffset = this.droppedBytes + this.end;
-    if (unpackedOffset % WINDOW_BYTES === 0) this.restartPoints?.push({ position: source.nextPosition, unpackedOffset });
+    if (unpackedOffset % WINDOW_BYTES === 0)
+      this.restartPoints?.push({ position: source.nextPosition, unpackedOffset });
     const tag = source.readByte();
     const kind = tag & 3;
     const size = tag >> 2;

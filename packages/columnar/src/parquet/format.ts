@@ -83,7 +83,13 @@ export const CHUNK_METADATA = {
 
 export const STATISTICS = { nullCount: 3, max: 5, min: 6, nanCount: 9 } as const;
 
-export const PAGE_HEADER = { type: 1, uncompressedBytes: 2, compressedBytes: 3, dataPage: 5, dictionaryPage: 7 } as const;
+export const PAGE_HEADER = {
+  type: 1,
+  uncompressedBytes: 2,
+  compressedBytes: 3,
+  dataPage: 5,
+  dictionaryPage: 7,
+} as const;
 
 export const DICTIONARY_PAGE_HEADER = { valueCount: 1 } as const;
 

@@ -20,6 +20,9 @@ const FILES_AT_ONCE = 2000;
 /** Shares of the scratch disk. Downloads leave room for a segment, which takes up to three bytes a character. */
 const DOWNLOAD_SHARE = 3 / 4;
 const SEGMENT_SHARE = 1 / 16;
+/** Each segment costs a query, so they are long: this share of a row buffer, up to a length past which none is quicker. */
+const SEGMENT_BUFFER_SHARE = 3 / 4;
+const MAX_SEGMENT_LENGTH = 8 << 20;
 /** A shorter segment is copied in less time than DuckDB takes to say whether it needs to be. */
 const MIN_LENGTH_TO_TRY = 1 << 16;
 
@@ -145,8 +148,10 @@ export class FirstPass {
   }
 
   private async chooseSegmentLength(): Promise<number> {
-    const { block } = splitBudget({ memoryLimit: this.context.settings.memoryLimit, storageLimit: Infinity });
-    return Math.ceil(Math.min(block, (await this.temp.capacity()) * SEGMENT_SHARE));
+    const { buffer } = splitBudget({ memoryLimit: this.context.settings.memoryLimit, storageLimit: Infinity });
+    return Math.ceil(
+      Math.min(MAX_SEGMENT_LENGTH, buffer * SEGMENT_BUFFER_SHARE, (await this.temp.capacity()) * SEGMENT_SHARE),
+    );
   }
 
   private async trySegmentAsWritten(file: CsvFile, segment: CsvSegment): Promise<CsvPart | undefined> {

@@ -43,7 +43,8 @@ export function splitTidyRecords({ text, firstLine }: CsvSegment, dialect: CsvDi
   return records;
 }
 
-export const countBytes = (pieces: readonly string[]): number => pieces.reduce((sum, piece) => sum + Buffer.byteLength(piece), 0);
+export const countBytes = (pieces: readonly string[]): number =>
+  pieces.reduce((sum, piece) => sum + Buffer.byteLength(piece), 0);
 
 /** Writes texts one after another as UTF-8, without joining them first. */
 export function encodePieces(pieces: readonly string[]): Buffer {
