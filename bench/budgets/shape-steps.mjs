@@ -89,5 +89,6 @@ try {
   await STEPS[step]();
 } catch (error) {
   console.error(error.code ? `${error.code}: ${error.message}` : error);
+  for (let { cause } = error; cause; cause = cause.cause) console.error(`Caused by: ${cause.message?.split('\n')[0]}`);
   process.exitCode = 1;
 }

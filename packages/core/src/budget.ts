@@ -20,7 +20,7 @@ const SPARE_SHARE = 0.8;
  * DuckDB counts room for a few whole vectors of each column. A table of very many columns comes in short chunks, which
  * never touch most of that room, so it takes no memory.
  */
-const UNTOUCHED_BYTES_PER_COLUMN = 96 << 10;
+const UNTOUCHED_BYTES_PER_COLUMN = 192 << 10;
 
 let runs = 0;
 

@@ -13,7 +13,6 @@ export type * from './error-codes.js';
 export * from './errors.js';
 export * from './dynamic-source.js';
 export * from './with-defaults.js';
-export * from './garbage.js';
 export * from './json.js';
 export type * from './keys.js';
 export * from './long-fractions.js';

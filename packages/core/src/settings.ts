@@ -190,6 +190,11 @@ function defaultSettings(profile: Settings['profile'], givenCpus: number | undef
   };
 }
 
+/** A row is copied several times on its way, so a larger one would pass the budget before it could be refused. */
+function chooseMaxRowBytes({ maxRowBytes, memoryLimit }: Pick<Settings, 'maxRowBytes' | 'memoryLimit'>): number {
+  return memoryLimit >= 1024 * MIB ? maxRowBytes : Math.floor(memoryLimit / 18);
+}
+
 export function resolveSettings(options: SettingOptions = {}): Settings {
   checkOptions('Settings', options, SETTING_RULES);
   const given = givenSettings(Object.keys(SETTINGS) as SettingName[], options);
@@ -198,8 +203,7 @@ export function resolveSettings(options: SettingOptions = {}): Settings {
   return {
     ...settings,
     scratchDir: settings.workDir,
-    // A row is copied several times on its way, so a larger one would pass the budget before it could be refused.
-    maxRowBytes: given.maxRowBytes ?? Math.min(settings.maxRowBytes, Math.floor(settings.memoryLimit / 16)),
+    maxRowBytes: given.maxRowBytes ?? chooseMaxRowBytes(settings),
     normalizeWorkers: Math.min(normalizeWorkers, cpuLimit),
     loadWorkers: Math.min(loadWorkers, cpuLimit),
   };

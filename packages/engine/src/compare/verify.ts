@@ -1,13 +1,6 @@
 // `pipeline.verify()`: compares each unit's source with its tables, value by value, and reports what differs.
-import {
-  PipelineError,
-  withinMemory,
-  type RowSample,
-  type TableVerdict,
-  type Unit,
-  type VerifyOptions,
-  type VerifyReport,
-} from '@millrace/core';
+import { withinMemory } from '@millrace/columnar';
+import { PipelineError, type RowSample, type TableVerdict, type Unit, type VerifyOptions, type VerifyReport } from '@millrace/core';
 import { getUnitId } from '../extract/scheduling/extractor.js';
 import { compare, toOrderedValue } from '../incremental/ordered-value.js';
 import { planTables } from '../lineage/table-plan.js';

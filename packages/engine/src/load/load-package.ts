@@ -1,15 +1,6 @@
 // The load stage: commits a package to the destination, unless another load has made it obsolete.
-import {
-  collectIfTight,
-  PipelineError,
-  QUARANTINE_TABLE,
-  rootTableName,
-  splitBudget,
-  type DestinationClient,
-  type Load,
-  type ResourceState,
-  type Schema,
-} from '@millrace/core';
+import { collectIfTight } from '@millrace/columnar';
+import { PipelineError, QUARANTINE_TABLE, rootTableName, splitBudget, type DestinationClient, type Load, type ResourceState, type Schema } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { isSameResource } from '../catalog.js';
 import { checkFiles, reconcileWrites } from '../reconcile/reconcile-package.js';

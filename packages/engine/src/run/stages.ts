@@ -1,5 +1,6 @@
 // The order of work: which packages and units go through which stages, and what a failure does to the rest.
-import { HeldBackError, PipelineError, withinMemory, type Unit } from '@millrace/core';
+import { withinMemory } from '@millrace/columnar';
+import { HeldBackError, PipelineError, type Unit } from '@millrace/core';
 import { Extractor } from '../extract/scheduling/extractor.js';
 import { listSpecs } from '../lineage/table-plan.js';
 import { howToResolve, reviewFailedPackages } from '../load/failed-packages.js';

@@ -1,5 +1,6 @@
 // Rewrites rows that DuckDB cannot read as they are, with commas, one line ending and no bad rows.
-import { collectBeforeCopying, type ReadContext } from '@millrace/core';
+import { collectBeforeCopying } from '@millrace/columnar';
+import type { ReadContext } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 import { skippedRepeatsWarning, type HeaderRepeats } from '../repeated-header.js';
 import { openQuoteError, rowTooLongError } from './errors.js';

@@ -1,5 +1,6 @@
 // Cuts a file into runs of whole rows, so that no file need fit in memory or on disk.
-import { collectBeforeCopying, type ReadContext } from '@millrace/core';
+import { collectBeforeCopying } from '@millrace/columnar';
+import type { ReadContext } from '@millrace/core';
 import { rowTooLongError } from './errors.js';
 import { escapeRegExp } from './escape-regexp.js';
 import { dropFooter, findLastLines, TAIL_LENGTH } from './footer.js';

@@ -1,9 +1,9 @@
 // V8 sizes its heap by the machine, and lets a source's dead pages pile up far past a small `memoryLimit`.
+import { withSharedMemory, type Settings } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { withSharedMemory } from './budget.js';
-import type { Settings } from './settings.js';
+import { closeTrimmer, trimNativeMemory } from './native-memory.js';
 
 /** Memory is tight at this share of `memoryLimit`. The rest is for the page that the source makes next. */
 const TIGHT_SHARE = 0.6;
@@ -91,6 +91,7 @@ export async function collectIfTight(memoryLimit: number): Promise<void> {
   const grownShare = (held - minHeldBytes) / memoryLimit;
   const usedShare = process.memoryUsage.rss() / memoryLimit;
   if (usedShare < TIGHT_SHARE || shrinking) return;
+  const trimming = usedShare >= URGENT_SHARE ? trimNativeMemory(memoryLimit * GROWTH_SHARE.young) : undefined;
   const hasYoungRoom = measureYoungRoom() >= memoryLimit * GROWTH_SHARE.all;
   if (usedShare >= CRITICAL_SHARE && usedShare <= 1 && hasYoungRoom && hasTimeToCollect(usedShare)) {
     shrinking = shrinkHeap().finally(() => (shrinking = undefined));
@@ -103,6 +104,7 @@ export async function collectIfTight(memoryLimit: number): Promise<void> {
   } else if (grownShare >= GROWTH_SHARE.all && hasTimeToCollect(usedShare)) {
     collectAll();
   }
+  await trimming;
 }
 
 /** Call it before a step that copies data of this size. It collects if the data is large and memory is tight. */
@@ -114,6 +116,7 @@ export async function collectBeforeCopying(bytes: number, memoryLimit: number): 
   collectAll();
   // What native libraries hold for the dead objects is freed in the event loop's next turn.
   await setImmediate();
+  await trimNativeMemory(bytes);
 }
 
 /** Does a run's work on its share of the memory. Readers and destinations leave garbage too, so it is watched throughout. */
@@ -123,5 +126,6 @@ export async function withinMemory<Result>({ memoryLimit }: Settings, work: () =
     return await withSharedMemory(work);
   } finally {
     clearInterval(timer);
+    await closeTrimmer();
   }
 }
