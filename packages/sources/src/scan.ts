@@ -7,6 +7,7 @@ import {
   type DuckDBType,
 } from '@duckdb/node-api';
 import {
+  collectBeforeCopying,
   slicesToBatch,
   duckDBType,
   leaseEmbedded,
@@ -49,8 +50,13 @@ export interface Scan extends Omit<ScanPage, 'kind' | 'rows' | 'batches' | 'unpa
   readonly explain?: (connection: DuckDBConnection) => Promise<void>;
 }
 
-function selectColumn(type: SourceType, column: string): string {
+/** About the memory that DuckDB takes for a column at each step of a query, however few the rows. */
+const BYTES_PER_VECTOR = 16 << 10;
+
+function selectColumn(type: SourceType, column: string, { isFromText }: Scan): string {
   if (type.type === 'empty') return 'NULL';
+  // A cast costs memory even where it changes nothing, which adds up over a thousand columns.
+  if (type.type === 'text' && isFromText) return column;
   // A whole decimal may be a HUGEINT, which user code sees as an integer.
   return type.type === 'struct' || type.type === 'list' || type.scale === 0
     ? column
@@ -86,16 +92,19 @@ function countLeaves(type: SourceType): number {
   return type.type === 'struct' ? type.fields.reduce((sum, field) => sum + countLeaves(field.type), 0) : 1;
 }
 
+const countAllLeaves = ({ fields }: Scan): number => fields.reduce((sum, { type }) => sum + countLeaves(type), 0);
+
 type Locate = (index: number) => string;
 type PageMaker<Made> = (slices: readonly ChunkSlice[], columns: readonly ResultColumn[]) => Made | Promise<Made>;
 
 /** If DuckDB runs short of memory, the query goes on from the same row with more. */
 async function* sliceScan(
-  { fields, sql }: Scan,
+  scan: Scan,
   size: number,
   lease: DuckDBLease,
 ): AsyncGenerator<{ slices: readonly ChunkSlice[]; columns: readonly ResultColumn[] }> {
-  const selections = [...fields.map(({ type }, index) => selectColumn(type, `c${index}`)), 'CAST(n AS DOUBLE)'];
+  const { fields, sql } = scan;
+  const selections = [...fields.map(({ type }, index) => selectColumn(type, `c${index}`, scan)), 'CAST(n AS DOUBLE)'];
   for (let rowsRead = 0; ;) {
     try {
       const offset = rowsRead > 0 ? ` OFFSET ${rowsRead}` : '';
@@ -110,8 +119,7 @@ async function* sliceScan(
       }
       return;
     } catch (error) {
-      if (!isOutOfMemory(error) || !(await lease.enlarge(fields.reduce((sum, { type }) => sum + countLeaves(type), 0))))
-        throw error;
+      if (!isOutOfMemory(error) || !(await lease.enlarge(countAllLeaves(scan)))) throw error;
     }
   }
 }
@@ -124,6 +132,7 @@ async function* streamScan<Made>(
 ): AsyncGenerator<Made> {
   const checkFiles = async (): Promise<unknown> => Promise.all(scan.files.map(checkUnchanged));
   await checkFiles();
+  await collectBeforeCopying(countAllLeaves(scan) * BYTES_PER_VECTOR, context.settings.memoryLimit);
   const lease = await leaseEmbedded(context.settings, context.signal);
   try {
     context.signal.throwIfAborted();

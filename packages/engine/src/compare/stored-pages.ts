@@ -1,6 +1,16 @@
 // Reads a destination's rows a page at a time, and hashes their values.
 import { collectIfTight, quoteName } from '@millrace/columnar';
-import { arrowReader, JSON_NULL, keepFraction, pageLength, parseJson, PipelineError, splitBudget, type ColumnSchema, type SourcePage } from '@millrace/core';
+import {
+  arrowReader,
+  JSON_NULL,
+  keepFraction,
+  pageLength,
+  parseJson,
+  PipelineError,
+  splitBudget,
+  type ColumnSchema,
+  type SourcePage,
+} from '@millrace/core';
 import { jsonAsTextSql } from '../changes/stored-rows.js';
 import { toPipelineError } from '../run/failure.js';
 import { addColumn } from './column-digest.js';

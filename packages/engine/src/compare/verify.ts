@@ -1,6 +1,13 @@
 // `pipeline.verify()`: compares each unit's source with its tables, value by value, and reports what differs.
 import { withinMemory } from '@millrace/columnar';
-import { PipelineError, type RowSample, type TableVerdict, type Unit, type VerifyOptions, type VerifyReport } from '@millrace/core';
+import {
+  PipelineError,
+  type RowSample,
+  type TableVerdict,
+  type Unit,
+  type VerifyOptions,
+  type VerifyReport,
+} from '@millrace/core';
 import { getUnitId } from '../extract/scheduling/extractor.js';
 import { compare, toOrderedValue } from '../incremental/ordered-value.js';
 import { planTables } from '../lineage/table-plan.js';

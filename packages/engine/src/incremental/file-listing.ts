@@ -1,7 +1,13 @@
 // No one can tell which rows came from which file once user code has been at them. So files are handed out in rounds:
 // one invocation of the resource, whose files all go to the same tables, and count as loaded once it has drained.
 import { collectIfTight } from '@millrace/columnar';
-import { PipelineError, type FileReaderFacts, type IncrementalFiles, type ListedFile, type LoadedFiles } from '@millrace/core';
+import {
+  PipelineError,
+  type FileReaderFacts,
+  type IncrementalFiles,
+  type ListedFile,
+  type LoadedFiles,
+} from '@millrace/core';
 import type { TableSet, TablePlan } from '../lineage/table-plan.js';
 import { IN_MEMORY, type SpillArea } from '../spill/spill-area.js';
 import { SpillMap } from '../spill/spill-map.js';

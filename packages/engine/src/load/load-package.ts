@@ -1,6 +1,15 @@
 // The load stage: commits a package to the destination, unless another load has made it obsolete.
-import { collectIfTight } from '@millrace/columnar';
-import { PipelineError, QUARANTINE_TABLE, rootTableName, splitBudget, type DestinationClient, type Load, type ResourceState, type Schema } from '@millrace/core';
+import { collectBeforeLoading } from '@millrace/columnar';
+import {
+  PipelineError,
+  QUARANTINE_TABLE,
+  rootTableName,
+  splitBudget,
+  type DestinationClient,
+  type Load,
+  type ResourceState,
+  type Schema,
+} from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { isSameResource } from '../catalog.js';
 import { checkFiles, reconcileWrites } from '../reconcile/reconcile-package.js';
@@ -150,8 +159,7 @@ export function loadPackage(normalized: SealedPackage, session: LoadDependencies
   const { manifest, loadId } = normalized;
   const { recorder, store, settings } = session;
   return recorder.timed('load', manifest, loadId, async () => {
-    // DuckDB is about to take its share of the memory, so collect the extraction's garbage if there is too little left.
-    await collectIfTight(settings.memoryLimit - splitBudget(settings).duckDB);
+    await collectBeforeLoading(settings);
     await withRetries(session, manifest.resource, () => commit(normalized, session));
     recorder.reach(manifest, 'loaded');
     recorder.emit({

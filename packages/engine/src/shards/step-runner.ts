@@ -1,6 +1,13 @@
 // Opens the session in which a worker does one step of a distributed run. Nothing in its folder outlives the step.
 import { withinMemory } from '@millrace/columnar';
-import { resolveSettings, type DestinationClient, type PipelineEvent, type RunOptions, type Settings, type Unit } from '@millrace/core';
+import {
+  resolveSettings,
+  type DestinationClient,
+  type PipelineEvent,
+  type RunOptions,
+  type Settings,
+  type Unit,
+} from '@millrace/core';
 import { setMaxListeners } from 'node:events';
 import { rm } from 'node:fs/promises';
 import type { EngineOptions } from '../engine.js';

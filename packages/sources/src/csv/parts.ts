@@ -123,7 +123,8 @@ export function createCopyPart(
   tempFile: TempFile,
   { bytes, longestLineBytes, findLine }: CleanCopy,
 ): CsvPart {
-  const maxLineBytes = Math.max(longestLineBytes + 16, USUAL_ROW_BYTES);
+  // It is rounded up, so that copies with similar rows can share a scan.
+  const maxLineBytes = Math.ceil((longestLineBytes + 16) / USUAL_ROW_BYTES) * USUAL_ROW_BYTES;
   return {
     file,
     kind: 'copy',

@@ -14,6 +14,8 @@ import { cellsSql } from './scan-sql.js';
 const MAX_PAGE_BYTES = 16_000_000;
 const MAX_PAGE_FILES = 1000;
 const MAX_PAGE_LAYOUTS = 32;
+/** Each way of reading a file adds all of the page's columns to its query, and DuckDB needs memory for each. */
+const MAX_SCANNED_COLUMNS = 1000;
 /** Under a `storageLimit`, a page that must be copied stays in DuckDB only if that copy is sure to fit. */
 const PAGE_SHARE = 1 / 32;
 /** The size of the widest value that is not text. */
@@ -30,16 +32,22 @@ export function* groupIntoPages(parts: readonly CsvPart[], settings: Settings): 
   let pageParts: CsvPart[] = [];
   let bytes = 0;
   const layouts = new Set<object>();
+  const dialects = new Set<string>();
   for (const part of parts) {
     const isFull = bytes >= maxBytes || pageParts.length >= MAX_PAGE_FILES || layouts.size >= MAX_PAGE_LAYOUTS;
-    if (pageParts.length > 0 && (isFull || part.textBytes >= maxBytes)) {
+    const scanCount = Math.max(layouts.size, dialects.size);
+    const addsScan = !layouts.has(part.file.layout) || !dialects.has(part.dialectSql);
+    const isTooWide = addsScan && (scanCount + 1) * part.file.layout.names.length > MAX_SCANNED_COLUMNS;
+    if (pageParts.length > 0 && (isFull || isTooWide || part.textBytes >= maxBytes)) {
       yield pageParts;
       pageParts = [];
       bytes = 0;
       layouts.clear();
+      dialects.clear();
     }
     pageParts.push(part);
     layouts.add(part.file.layout);
+    dialects.add(part.dialectSql);
     bytes += part.textBytes;
   }
   if (pageParts.length > 0) yield pageParts;

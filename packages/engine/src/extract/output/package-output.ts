@@ -1,5 +1,18 @@
 import { collectBeforeCopying } from '@millrace/columnar';
-import { createMutex, PipelineError, QUARANTINE_TABLE, resourceSettings, rootTableName, splitBudget, type Abilities, type NativeType, type ResourceOptions, type ResourceSpec, type Schema, type Settings } from '@millrace/core';
+import {
+  createMutex,
+  PipelineError,
+  QUARANTINE_TABLE,
+  resourceSettings,
+  rootTableName,
+  splitBudget,
+  type Abilities,
+  type NativeType,
+  type ResourceOptions,
+  type ResourceSpec,
+  type Schema,
+  type Settings,
+} from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../../catalog.js';
 import type { TablePlan } from '../../lineage/table-plan.js';

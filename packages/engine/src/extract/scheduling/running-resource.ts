@@ -1,5 +1,27 @@
 import { collectIfTight } from '@millrace/columnar';
-import { areSpellings, findMaskKind, ignoreDescription, pageLength, resourceSettings, type ArrowPage, type ColumnType, type CursorRange, type FileQuarantine, type FileServices, type InternalReadContext, type LoadedFiles, type NativeType, type ReadReporter, type ResourceContext, type ResourceSpec, type RowsPage, type ScratchShare, type Settings, type Unit, type ValuePath } from '@millrace/core';
+import {
+  areSpellings,
+  findMaskKind,
+  ignoreDescription,
+  pageLength,
+  resourceSettings,
+  type ArrowPage,
+  type ColumnType,
+  type CursorRange,
+  type FileQuarantine,
+  type FileServices,
+  type InternalReadContext,
+  type LoadedFiles,
+  type NativeType,
+  type ReadReporter,
+  type ResourceContext,
+  type ResourceSpec,
+  type RowsPage,
+  type ScratchShare,
+  type Settings,
+  type Unit,
+  type ValuePath,
+} from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Catalog } from '../../catalog.js';
