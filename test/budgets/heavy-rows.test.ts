@@ -85,7 +85,7 @@ test.each([
     `{"a":[${'[],'.repeat(3_000_000)}[]]}`,
     /line 2: this line has so many values .*"memoryLimit"/,
   ],
-  ['is too long', `{"a":"${'x'.repeat(17 * KIB * KIB)}"}`, /line 2: this line is longer than 16 MiB/],
+  ['is too long', `{"a":"${'x'.repeat(17 * KIB * KIB)}"}`, /line 2: this line is longer than 14.2 MiB/],
 ])('a line that %s is refused before it is parsed', async (_, line, message) => {
   const { pipe } = project(tight);
   const folder = tempFolder();

@@ -44,7 +44,7 @@ export interface SettingOptions extends ResourceSettingOptions {
   progress?: 'bar' | 'log' | 'json' | false;
   /** Objects and lists inside one another in a row. Default 100. */
   maxNestingDepth?: number;
-  /** Bytes in one row or line. Default: a sixteenth of `memoryLimit`, and at most `'64Mi'`. */
+  /** Bytes in one row or line. Default: `'64Mi'`, or an eighteenth of a `memoryLimit` under `'1Gi'`. */
   maxRowBytes?: number | string;
   /** Columns in a table. Default 10,000. */
   maxColumns?: number;

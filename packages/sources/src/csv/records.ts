@@ -1,5 +1,5 @@
 import { Parser } from 'csv-parse';
-import { countLineBreaks } from './text.js';
+import { countLineBreaks, offsetAfterLines } from './text.js';
 
 export interface CsvDialect {
   readonly delimiter: string;
@@ -34,6 +34,11 @@ export interface CsvRecord {
   readonly hasStrayQuote: boolean;
 }
 
+interface ParsedRecord {
+  readonly record: string[];
+  readonly raw: string;
+}
+
 const addQuotes = (cell: string, quote: string): string => quote + cell.replaceAll(quote, quote + quote) + quote;
 
 /**
@@ -55,6 +60,8 @@ export class RecordReader {
   line: number;
   private readonly parser: Parser;
   private ready: CsvRecord[] = [];
+  /** The text of the records to come. It is kept for a delimiter of several bytes, which the parser's own copy cuts short. */
+  private pending: string | undefined;
 
   /** `width` is how many cells most records have. */
   constructor(
@@ -71,16 +78,17 @@ export class RecordReader {
       relax_column_count: true,
       relax_quotes: true,
       raw: true,
-      on_record: (parsed: unknown) => this.add(parsed as { record: string[]; raw: string }),
+      on_record: (parsed: unknown) => this.add(parsed as ParsedRecord),
     });
     // The parser builds an error, slowly, for each record that differs in width from its first. So give it a first.
     this.line = firstLine - 1;
-    this.parser.write(`${dialect.delimiter.repeat(width - 1)}\n`);
+    if (Buffer.byteLength(dialect.delimiter) > 1) this.pending = '';
+    this.write(`${dialect.delimiter.repeat(width - 1)}\n`);
   }
 
   /** Gives the records that this text completes. The parser looks ahead a little, so the last may come later. */
   read(text: string): CsvRecord[] {
-    if (text !== '') this.parser.write(text);
+    if (text !== '') this.write(text);
     if (this.parser.errored) throw this.parser.errored;
     const records = this.ready;
     this.ready = [];
@@ -94,8 +102,22 @@ export class RecordReader {
     return { records, isQuoteOpen: records.at(-1)?.text !== '' };
   }
 
-  private add({ record, raw }: { record: string[]; raw: string }): null {
-    const text = raw.replace(/^\n|\r?\n$|\r$/g, '');
+  private write(text: string): void {
+    if (this.pending !== undefined) this.pending += text;
+    this.parser.write(text);
+  }
+
+  private takeWritten({ record, raw }: ParsedRecord): string {
+    if (this.pending === undefined) return raw;
+    const lineCount = record.reduce((sum, cell) => sum + countLineBreaks(cell), 1);
+    const written = this.pending.slice(0, offsetAfterLines(this.pending, lineCount));
+    this.pending = this.pending.slice(written.length);
+    return written;
+  }
+
+  private add(parsed: ParsedRecord): null {
+    const { record } = parsed;
+    const text = this.takeWritten(parsed).replace(/^\n|\r?\n$|\r$/g, '');
     const { quote } = this.dialect;
     const line = this.line;
     let hasStrayQuote = false;
