@@ -52,7 +52,7 @@ class Site {
     for (let id = from; id < to; id++) {
       const folder = join(this.folder, 'in', String(Math.floor(id / 1000)));
       if (id === from || id % 1000 === 0) mkdirSync(folder, { recursive: true });
-      const content = { csv: `id\n${id}\n`, jsonl: `{"id":${id}}\n` }[format] ?? '';
+      const content = { csv: `id,name\n${id},row ${id}\n`, jsonl: `{"id":${id}}\n` }[format] ?? '';
       writeFileSync(join(folder, `${id}.${format}`), content);
     }
   }

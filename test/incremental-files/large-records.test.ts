@@ -3,6 +3,7 @@ import { defineResource, defineSource, duckdb, filesystem, readCsv, type Destina
 import { readdirSync, truncateSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { zipParts } from '../excel/workbook.js';
 import { column, failureOf, range } from '../faults/support.js';
 import { memoryProject } from '../support/project.js';
 
@@ -93,12 +94,32 @@ test('of more files than a round holds, those that were read keep a checksum, an
   expect((await pipe.run(source(() => true))).tables).toEqual({ t: { rows: 1 } });
 });
 
-test('CSV files that are read in batches keep the types of the first', async () => {
+test('CSV files get the same types, however many of them fit in memory', async () => {
   const { pipe, write, data } = memoryProject({ memoryLimit: '256Mi' });
-  for (const id of range(3900)) write(`${10_000 + id}.csv`, `id,code\n${id},${id === 0 ? 'none' : '1.50'}\n`);
-  await pipe.run(filesystem({ bucketUrl: data, incremental: true }).pipe(readCsv()), { table: 't' });
-  expect(await pipe.query('SELECT code, count(DISTINCT id) AS ids FROM t GROUP BY 1 ORDER BY 1')).toEqual([
-    { code: '1.50', ids: 3899 },
-    { code: 'none', ids: 1 },
+  const row = (id: number) => (id < 3899 ? `${id},1.50,01/02/2025` : `${id},none,13/02/2025`);
+  for (const id of range(3900)) write(`${10_000 + id}.csv`, `id,code,day\n${row(id)}\n`);
+  await pipe.run(filesystem({ bucketUrl: data, incremental: true }).pipe(readCsv({ fileColumn: 'file' })), {
+    table: 't',
+  });
+  const sql = `SELECT code, day::VARCHAR AS day, count(DISTINCT id) AS ids FROM t
+    WHERE ends_with(file, (10000 + id) || '.csv') GROUP BY ALL ORDER BY 1`;
+  expect(await pipe.query(sql)).toEqual([
+    { code: '1.50', day: '2025-02-01', ids: 3899 },
+    { code: 'none', day: '2025-02-13', ids: 1 },
+  ]);
+});
+
+test('CSV files that fit neither in memory nor on disk are read again, and their bad rows keep their lines', async () => {
+  const { pipe, write, data } = memoryProject({ memoryLimit: '256Mi', storageLimit: '4Mi' });
+  const large = (id: number) => `id,n,pad\n${`${id},${id},${'x'.repeat(1000)}\n`.repeat(250)}`;
+  // The first member needs a clean copy, for its mixed line endings.
+  const member = (id: number) => (id === 0 ? 'id,n,pad\n\r\n0,bad,x\r\n' : large(id));
+  write('0.zip', zipParts(Object.fromEntries(range(20).map((id) => [`${10_000 + id}.csv`, member(id)]))));
+  for (const id of range(2100).slice(20)) write(`${10_000 + id}.csv`, `id,n,pad\n${id},${id},x\n`);
+  const options = { table: 't', columns: { n: { type: 'bigint' } }, onBadRow: 'quarantine' } as const;
+  await pipe.run(filesystem({ bucketUrl: data }).pipe(readCsv()), options);
+  expect(await column(pipe, 'SELECT count(DISTINCT id) FROM t WHERE id = n')).toEqual([2099]);
+  expect(await column(pipe, 'SELECT position FROM _mr_quarantine')).toEqual([
+    expect.stringContaining('0.zip/10000.csv, line 3'),
   ]);
 });

@@ -7,7 +7,7 @@ interface FileShard {
   readonly files: readonly Listed[];
 }
 
-function toListed(file: FileItem & ListedFile): Listed {
+export function toListed(file: FileItem & ListedFile): Listed {
   const { name, size, modifiedAt, version = '' } = file;
   return {
     name,

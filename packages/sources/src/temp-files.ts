@@ -7,7 +7,7 @@ import {
 } from '@millrace/core';
 import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { join, resolve, sep } from 'node:path';
 
 /** How much a reader keeps on disk when there is no `storageLimit`. */
 const DEFAULT_CAPACITY = 2 ** 30;
@@ -22,9 +22,10 @@ export interface TempFile {
 /** A reader's downloads and copies, within its share of the scratch budget. It asks for the share at its first use. */
 export class TempFiles {
   private share: Promise<ScratchShare> | undefined;
-  private readonly filledSizes = new Map<string, number>();
+  /** By a file's number, since there may be very many. */
+  private readonly filledSizes: (number | undefined)[] = [];
+  private folder: string | undefined;
   private usedBytes = 0;
-  private count = 0;
 
   constructor(private readonly context: InternalReadContext) {}
 
@@ -39,11 +40,12 @@ export class TempFiles {
   }
 
   has({ path }: TempFile): boolean {
-    return this.filledSizes.has(path);
+    return this.filledSizes[this.findNumber(path)] !== undefined;
   }
 
   async place(size: number): Promise<TempFile> {
-    return { path: join((await this.open()).folder, String(this.count++)), size };
+    const number = this.filledSizes.push(undefined) - 1;
+    return { path: join((await this.open()).folder, String(number)), size };
   }
 
   /** `what` starts a message, as in `A row group of s3://bucket/a.parquet`. */
@@ -59,7 +61,7 @@ export class TempFiles {
       throw new PipelineError('LIMIT_EXCEEDED', `${problem} Raise "storageLimit".`);
     }
     this.usedBytes += size;
-    this.filledSizes.set(path, size);
+    this.filledSizes[this.findNumber(path)] = size;
     let descriptor: number | undefined;
     try {
       // The writes are synchronous: a round trip through the thread pool costs more than a write to the page cache.
@@ -79,16 +81,22 @@ export class TempFiles {
   }
 
   free({ path }: TempFile): void {
-    const size = this.filledSizes.get(path);
+    const size = this.filledSizes[this.findNumber(path)];
     if (size === undefined) return;
     this.usedBytes -= size;
-    this.filledSizes.delete(path);
+    this.filledSizes[this.findNumber(path)] = undefined;
     rmSync(path, { force: true });
   }
 
   async remove(): Promise<void> {
     const share = await this.share?.catch(() => undefined);
     if (share) await rm(share.folder, { recursive: true, force: true });
+  }
+
+  /** Gives -1 for a path that is not in the folder, such as that of a user's file. */
+  private findNumber(path: string): number {
+    const { folder } = this;
+    return folder !== undefined && path.startsWith(folder + sep) ? Number(path.slice(folder.length + 1)) : -1;
   }
 
   private open(): Promise<ScratchShare> {
@@ -98,6 +106,7 @@ export class TempFiles {
 
   private async createFolder(): Promise<ScratchShare> {
     const { folder, bytes } = await this.context.files.scratch();
-    return { folder: await mkdtemp(join(resolve(folder), 'millrace-reader-')), bytes };
+    this.folder = await mkdtemp(join(resolve(folder), 'millrace-reader-'));
+    return { folder: this.folder, bytes };
   }
 }

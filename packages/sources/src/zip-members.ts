@@ -7,20 +7,28 @@ import type { Entry } from 'yauzl';
 import { openZip, RangeReader, readEntry } from './zip.js';
 
 /** File extensions, in groups. A zip's files of the first group that it has any of are read. */
-type MemberExtensions = readonly (readonly string[])[];
+export type MemberExtensions = readonly (readonly string[])[];
 
 const MAX_LISTED_NAMES = 5;
 const MEMBER_WINDOW_BYTES = 4096;
 /** Folders, hidden files, and what macOS adds to a zip. */
 const NOT_CONTENT = /\/$|(?:^|\/)(?:\.[^/]*$|__MACOSX\/)/;
 
-const zipUrls = new WeakMap<FileItem, string>();
+/** A member's zip, and its place among the members that are read. */
+interface ZipPlace {
+  readonly zip: FileItem;
+  readonly index: number;
+}
+
+const zipPlaces = new WeakMap<FileItem, ZipPlace>();
+
+export const findZip = (file: FileItem): ZipPlace | undefined => zipPlaces.get(file);
 
 /** The URL that `filesystem()` listed. Incremental files are known by it, so `fileColumn` must hold it too. */
-export const getListedUrl = (file: FileItem): string => zipUrls.get(file) ?? file.url;
+export const getListedUrl = (file: FileItem): string => (findZip(file)?.zip ?? file).url;
 
 /** Whether a file can be opened by a path. A zip's member cannot. */
-export const isOnDisk = (file: FileItem): boolean => !zipUrls.has(file) && isLocal(file);
+export const isOnDisk = (file: FileItem): boolean => !zipPlaces.has(file) && isLocal(file);
 
 function damagedError({ url }: FileItem, cause: unknown): PipelineError {
   if (cause instanceof PipelineError) return cause;
@@ -56,7 +64,11 @@ async function* sliceBytes(chunks: AsyncIterable<Buffer>, { start, end }: ByteRa
   }
 }
 
-async function listMembers(file: FileItem, extensions: MemberExtensions, context: ReadContext): Promise<FileItem[]> {
+export async function listMembers(
+  file: FileItem,
+  extensions: MemberExtensions,
+  context: ReadContext,
+): Promise<FileItem[]> {
   // A reader may keep the members of thousands of zips, so none is held in memory.
   const bytes = new RangeReader(file, context, MEMBER_WINDOW_BYTES);
   const zip = await openZip(file, bytes);
@@ -69,7 +81,7 @@ async function listMembers(file: FileItem, extensions: MemberExtensions, context
   if (others.length > 0)
     context.report.warn(`A zip has files of other kinds, which were not read: ${listNames(others)}.`);
 
-  return members.map((entry) => {
+  return members.map((entry, index) => {
     const url = `${file.url}/${entry.fileName}`;
     if (!entry.canDecodeFileData())
       throw new PipelineError('FILE_UNREADABLE', `${url} is encrypted, or not packed with Deflate. Unpack the zip.`);
@@ -87,7 +99,7 @@ async function listMembers(file: FileItem, extensions: MemberExtensions, context
     const { modifiedAt } = file;
     const name = `${file.name}/${entry.fileName}`;
     const member = { url, name, size: entry.uncompressedSize, modifiedAt, open, readBytes: () => buffer(open()) };
-    zipUrls.set(member, file.url);
+    zipPlaces.set(member, { zip: file, index });
     return member;
   });
 }

@@ -51,6 +51,11 @@ export class FileBundles {
     this.keptBytes = 0;
   }
 
+  /** Lets go of the parts so far, which are being packed. They find out by themselves if their bundle has gone. */
+  releaseParts(): void {
+    for (const file of this.bundles.keys()) this.bundles.set(file, []);
+  }
+
   /** Deletes one bundle, or all. Their parts are then read from their own files. */
   remove(only?: TempFile): void {
     for (const [file, parts] of this.bundles) {

@@ -5,7 +5,7 @@ import { setImmediate } from 'node:timers/promises';
 import { skippedRepeatsWarning, type HeaderRepeats } from '../repeated-header.js';
 import { openQuoteError, rowTooLongError } from './errors.js';
 import type { CsvFile } from './inspect.js';
-import { LineMap, type LineFinder } from './line-map.js';
+import { LineMap, type RowLines } from './line-map.js';
 import { countBytes, encodePieces, splitTidyRecords } from './long-rows.js';
 import { fitToHeader, isBlank, isMarkdownFence, RecordReader, sliceText, type CsvRecord } from './records.js';
 import type { CsvSegment } from './segments.js';
@@ -15,7 +15,7 @@ import { createHeaderRepeats, isRepeatedHeader, type CsvLayout } from './layout.
 export interface CleanCopy {
   readonly bytes: Buffer;
   readonly longestLineBytes: number;
-  readonly findLine: LineFinder;
+  readonly lines: RowLines;
 }
 
 /**
@@ -54,7 +54,7 @@ function copyLongRows(file: CsvFile, segment: CsvSegment, context: ReadContext):
     lines.add(record.line);
     longestLineBytes = Math.max(longestLineBytes, countBytes(pieces));
   }
-  return { bytes: encodePieces([`${LEAD_LINE}\n`, ...rows.flat()]), longestLineBytes, findLine: lines.findLine };
+  return { bytes: encodePieces([`${LEAD_LINE}\n`, ...rows.flat()]), longestLineBytes, lines };
 }
 
 export async function makeCleanCopy(file: CsvFile, segment: CsvSegment, context: ReadContext): Promise<CleanCopy> {
@@ -85,7 +85,7 @@ async function copyByParser(file: CsvFile, segment: CsvSegment, context: ReadCon
   }
   const { records, isQuoteOpen } = reader.end();
   add(records);
-  if (!isQuoteOpen) return { bytes: Buffer.concat(chunks), longestLineBytes, findLine: lines.findLine };
+  if (!isQuoteOpen) return { bytes: Buffer.concat(chunks), longestLineBytes, lines };
   const unfinished = segment.text.slice(offsetAfterLines(segment.text, reader.line - segment.firstLine));
   throw Buffer.byteLength(unfinished) > context.settings.maxRowBytes
     ? rowTooLongError(file.url, reader.line, context)

@@ -10,6 +10,7 @@ import { makeCleanCopy } from './clean-copy.js';
 import type { CsvColumns } from './columns.js';
 import { FileInspector, type CsvFile } from './inspect.js';
 import type { CsvOptions } from './options.js';
+import type { PartList } from './part-list.js';
 import { createCopyPart, createSegmentPart, createWholePart, encodeSegment, type CsvPart } from './parts.js';
 import type { Profiler } from './profiler.js';
 import { canDuckDBSplit } from './records.js';
@@ -39,8 +40,8 @@ interface PendingFile {
  * deleted, and a second pass makes them again.
  */
 export class FirstPass {
-  /** The parts, in source order. */
-  readonly parts: CsvPart[] = [];
+  /** Whether some parts had to make room on disk for others. */
+  hasFreedParts = false;
   /**
    * The most characters in a segment. It is fixed at first use, since a second pass must cut files in the same places.
    */
@@ -51,6 +52,7 @@ export class FirstPass {
   private readonly onEmptyFile: EmptyFileHandler;
 
   constructor(
+    private readonly parts: PartList,
     private readonly columns: CsvColumns,
     private readonly profiler: Profiler,
     private readonly bundles: FileBundles,
@@ -71,10 +73,9 @@ export class FirstPass {
       // A file that is too large to download comes in a batch of its own.
       const isTooLarge = size > 0 && size > (await maxDownloadBytes());
       await this.scan(isTooLarge ? await this.inspectRemote(batch) : await this.fetch(batch, size));
-    }
-    for (const [at, part] of this.parts.entries()) {
-      const previous = this.parts[at - 1];
-      if (previous?.file === part.file) part.rowsBefore = previous.rowsBefore + previous.rowCount;
+      if (!this.parts.needsPacking) continue;
+      this.profiler.releaseParts(this.parts.pack());
+      this.bundles.releaseParts();
     }
   }
 
@@ -187,6 +188,9 @@ export class FirstPass {
     if (!(await this.temp.hasRoom(bytes))) this.bundles.remove();
     if (await this.temp.hasRoom(bytes)) return;
     await this.profiler.scan(this.unscanned.splice(0));
-    for (const part of await this.profiler.finishTemporary()) this.temp.free(part);
+    for await (const parts of this.profiler.finishTemporary()) {
+      for (const part of parts) this.temp.free(part);
+      this.hasFreedParts = true;
+    }
   }
 }

@@ -4,7 +4,7 @@ import type { Compression } from '../compression-error.js';
 import { readRange, streamFile } from '../downloads.js';
 import { countFurtherHeaderRows } from '../second-header.js';
 import { detectCompression } from '../text-content.js';
-import { isOnDisk } from '../zip-members.js';
+import { getListedUrl, isOnDisk } from '../zip-members.js';
 import { unreadableError } from './errors.js';
 import { mayHaveFooter, TAIL_LENGTH } from './footer.js';
 import { readLayout, type CsvLayout } from './layout.js';
@@ -19,7 +19,12 @@ const FIRST_LINES = /^([^\r\n]+(?:\r\n|\n|\r(?=.)))[\r\n]*([^\r\n]*)/s;
 
 /** A listed file that has cells. */
 export interface CsvFile extends TextFile {
-  readonly item: FileItem;
+  /** It is gone once the file's parts have been packed. */
+  readonly item: FileItem | undefined;
+  /** The URL that `filesystem()` listed, which for a zip's member is the zip's. */
+  readonly listedUrl: string;
+  /** Streams the bytes of a file that has no `stamp`. */
+  readonly stream: (signal: AbortSignal) => AsyncIterable<Buffer>;
   readonly layout: CsvLayout;
   /** The path, size and time of a local file. A remote one has none. */
   readonly stamp: FileStamp | undefined;
@@ -36,6 +41,12 @@ export interface InspectedFile {
 /** A gzip file that is too short to show its mark is still one, and so is cut short. */
 const findCompression = (start: Buffer, { name }: FileItem): Compression | undefined =>
   start.length < 2 && /\.gz$/i.test(name) ? 'gzip' : detectCompression(start);
+
+const describeItem = (item: FileItem): Pick<CsvFile, 'item' | 'listedUrl' | 'stream'> => ({
+  item,
+  listedUrl: getListedUrl(item),
+  stream: (signal) => streamFile(item, signal),
+});
 
 /** Reads a remote file in ranges that grow, for a caller that will soon stop. */
 async function* readInGrowingRanges(item: FileItem, first: Buffer, signal: AbortSignal): AsyncGenerator<Buffer> {
@@ -61,7 +72,7 @@ export class FileInspector {
     const text = { url: item.url, source: path, compression: findCompression(start, item) };
     const layout = await this.findLayout(text, start);
     if (!layout) return undefined;
-    const file = { ...text, item, layout, stamp: isOnDisk(item) ? getFileStamp(item) : undefined };
+    const file = { ...text, ...describeItem(item), layout, stamp: isOnDisk(item) ? getFileStamp(item) : undefined };
     if (layout.newline === undefined || text.compression === 'zstd') return { file };
     const check = new DuckDBSafetyCheck(layout, splitBudget(this.context.settings));
     const isAllRead = !text.compression && start.length < FIRST_BYTES;
@@ -85,7 +96,8 @@ export class FileInspector {
     const text = { url: item.url, compression: findCompression(start, item) };
     const head: TextFile = { ...text, source: (signal) => readInGrowingRanges(item, start, signal) };
     const layout = await this.findLayout(head, start);
-    return layout && { ...text, source: (signal) => streamFile(item, signal), item, layout, stamp: undefined };
+    const described = describeItem(item);
+    return layout && { ...text, ...described, source: described.stream, layout, stamp: undefined };
   }
 
   private async findLayout(file: TextFile, start: Buffer): Promise<CsvLayout | undefined> {

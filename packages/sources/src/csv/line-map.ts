@@ -9,32 +9,40 @@ import { createLineDropper, readBytesAt } from './text.js';
 export type LineFinder = (row: number) => number | undefined;
 
 /** The line of each row, kept as the few rows at which the distance between the two changes. */
-export class LineMap {
+export interface RowLines {
+  readonly rowCount: number;
+  readonly steps: readonly { readonly row: number; readonly distance: number }[];
+}
+
+export const findLine = ({ rowCount, steps }: RowLines, row: number): number | undefined =>
+  row < rowCount ? row + lastAtOrBefore(steps, (step) => step.row, row).distance : undefined;
+
+export class LineMap implements RowLines {
   rowCount = 0;
-  private readonly steps: { row: number; distance: number }[] = [];
+  readonly steps: { row: number; distance: number }[] = [];
 
   add(line: number): void {
     const row = this.rowCount;
     this.rowCount++;
     if (this.steps.at(-1)?.distance !== line - row) this.steps.push({ row, distance: line - row });
   }
-
-  readonly findLine: LineFinder = (row) =>
-    row < this.rowCount ? row + lastAtOrBefore(this.steps, (step) => step.row, row).distance : undefined;
 }
 
 const CHUNK_BYTES = 1 << 18;
 /** A gzip file is decompressed in one go, so lines are not looked for in a larger one. */
 const MAX_GUNZIPPED_BYTES = 1 << 27;
 
-/** A file on disk whose first row, below `linesAbove` lines, is on `firstLine` of the listed file. */
-interface RowsOnDisk {
-  readonly path: string;
-  readonly size: number;
+/** Says that the first row of a file on disk, below `linesAbove` lines, is on `firstLine` of the listed file. */
+export interface FirstRow {
   readonly isGzip: boolean;
-  readonly layout: CsvLayout;
   readonly linesAbove: number;
   readonly firstLine: number;
+}
+
+interface RowsOnDisk extends FirstRow {
+  readonly path: string;
+  readonly size: number;
+  readonly layout: CsvLayout;
 }
 
 function* readChunksSync({ path, size, isGzip }: RowsOnDisk): Generator<Buffer> {
@@ -74,6 +82,6 @@ export function findLinesLazily(file: RowsOnDisk): LineFinder {
     } catch {
       // The message that wanted the line matters more, and can give the row's number.
     }
-    return map.findLine(row);
+    return findLine(map, row);
   };
 }

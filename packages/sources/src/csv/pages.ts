@@ -3,8 +3,9 @@
 // 2. `Profiler` checks every cell against the formats that its column could have, so that each column gets one type.
 // 3. The parts become pages, each a query that casts the cells. Parts that did not fit on disk are first made again.
 import { leaseEmbedded } from '@millrace/columnar';
-import type { InternalReadContext, Page, SourceType } from '@millrace/core';
+import type { InternalReadContext, Page } from '@millrace/core';
 import { checkAllUnchanged, type FileItem } from '@millrace/storage';
+import { FileBookmarks } from '../file-bookmarks.js';
 import { scanPages } from '../scan.js';
 import { TempFiles } from '../temp-files.js';
 import { unpackZips } from '../zip-members.js';
@@ -12,7 +13,8 @@ import { FileBundles } from './bundles.js';
 import { CsvColumns } from './columns.js';
 import { FirstPass } from './first-pass.js';
 import type { CsvOptions } from './options.js';
-import { isTemporary, type CsvPart } from './parts.js';
+import { PartList } from './part-list.js';
+import type { CsvPart } from './parts.js';
 import { Profiler } from './profiler.js';
 import { buildScan, groupIntoPages } from './scans.js';
 import { recreateParts } from './second-pass.js';
@@ -27,28 +29,31 @@ export async function* readCsvPages(
   files: AsyncIterable<FileItem>,
   options: CsvOptions,
   context: InternalReadContext,
-  noteType?: (key: string, type: SourceType) => void,
 ): AsyncGenerator<Page> {
   const columns = new CsvColumns(options, context);
   const temp = new TempFiles(context);
   const bundles = new FileBundles(temp, context.settings);
+  const allParts = new PartList(new FileBookmarks(CSV_MEMBERS, context), temp, context.settings);
   // DuckDB starts while the first files are on their way.
   const lease = leaseEmbedded(context.settings, context.signal);
   const leaseIfStarted = lease.catch(() => undefined);
   try {
     const profiler = new Profiler(lease, columns, bundles, options.nullValues ?? [], context);
-    const firstPass = new FirstPass(columns, profiler, bundles, temp, options, context);
+    const firstPass = new FirstPass(allParts, columns, profiler, bundles, temp, options, context);
     await firstPass.read(unpackZips(files, CSV_MEMBERS, context));
     columns.finishLayouts();
     await profiler.verifyFormats();
     // What was learnt about a file holds only for the file as it was listed.
-    await checkLocalFilesUnchanged(firstPass.parts);
+    for (const parts of allParts.lots()) await checkLocalFilesUnchanged(parts);
     const conversions = columns.chooseConversions();
-    for (const [{ key }, { type }] of conversions) noteType?.(key, type);
-    const isAllKept = firstPass.parts.every((part) => !isTemporary(part) || temp.has(part));
-    if (!isAllKept) bundles.remove();
     const segmenting = { encoding: options.encoding, length: firstPass.segmentLength };
-    const batches = isAllKept ? [firstPass.parts] : recreateParts(firstPass.parts, temp, segmenting, context);
+    async function* recreateAll(): AsyncGenerator<readonly CsvPart[]> {
+      bundles.remove();
+      // The parts that are still on disk are the last ones, and the first ones need their room.
+      for (const parts of allParts.lots()) for (const part of parts) temp.free(part);
+      for (const parts of allParts.lots()) yield* recreateParts(parts, temp, segmenting, context);
+    }
+    const batches = firstPass.hasFreedParts ? recreateAll() : allParts.lots();
     for await (const parts of batches) {
       for (const pageParts of groupIntoPages(parts, context.settings)) {
         const scan = buildScan(pageParts, columns, conversions, options);

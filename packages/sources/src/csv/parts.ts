@@ -4,12 +4,12 @@ import type { Scan } from '../scan.js';
 import type { TempFile } from '../temp-files.js';
 import { LEAD_LINE, type CleanCopy } from './clean-copy.js';
 import type { CsvFile } from './inspect.js';
-import { findLinesLazily, type LineFinder } from './line-map.js';
+import { findLine, findLinesLazily, type FirstRow, type LineFinder, type RowLines } from './line-map.js';
 import type { CsvDialect } from './records.js';
 import { USUAL_ROW_BYTES, type TextFacts } from './safety-check.js';
 import type { CsvSegment } from './segments.js';
 
-/** A file on disk that DuckDB reads, and that holds all or some of the rows of one listed file. */
+/** A file on disk that DuckDB reads, and that holds all or some of the rows of one listed file. All but `file` is JSON. */
 export interface CsvPart extends TempFile, TextFacts {
   readonly file: CsvFile;
   /**
@@ -21,7 +21,8 @@ export interface CsvPart extends TempFile, TextFacts {
   readonly kind: 'original' | 'download' | 'segment' | 'copy';
   /** The options for `read_csv`. Parts with equal options and one layout can share a scan. */
   readonly dialectSql: string;
-  readonly findLine: LineFinder;
+  /** A copy knows the line of each row. Any other part is read again for that. */
+  readonly lines: RowLines | FirstRow;
   /** Set for a tiny file whose rows are also in a bundle. `index` is its place among the bundle's files. */
   bundle?: { readonly file: TempFile; readonly index: number };
   /** The first scan sets this. */
@@ -37,6 +38,10 @@ const MIN_BUFFER_BYTES = 8_000_000;
 const UNCOUNTED = { rowCount: 0, rowsBefore: 0 };
 
 export const isTemporary = ({ kind }: CsvPart): boolean => kind !== 'original';
+
+export function createLineFinder({ path, size, file: { layout }, lines }: CsvPart): LineFinder {
+  return 'steps' in lines ? (row) => findLine(lines, row) : findLinesLazily({ path, size, layout, ...lines });
+}
 
 /** Says which listed file each path on disk stands for, so that a message from DuckDB can name it. */
 export function listSources(parts: readonly CsvPart[]): Scan['sources'] {
@@ -93,7 +98,7 @@ export function createWholePart(
     size,
     kind: file.stamp ? 'original' : 'download',
     dialectSql: dialectSql(layout, linesAbove, Math.min(maxRowBytes, USUAL_ROW_BYTES), isGzip),
-    findLine: findLinesLazily({ path, size, isGzip, layout, linesAbove, firstLine: linesAbove + 1 }),
+    lines: { isGzip, linesAbove, firstLine: linesAbove + 1 },
     ...facts,
     ...UNCOUNTED,
   };
@@ -111,7 +116,7 @@ export function createSegmentPart(
     file,
     kind: 'segment',
     dialectSql: dialectSql(layout, 1, Math.min(maxRowBytes, USUAL_ROW_BYTES), false),
-    findLine: findLinesLazily({ ...tempFile, isGzip: false, layout, linesAbove: 1, firstLine }),
+    lines: { isGzip: false, linesAbove: 1, firstLine },
     ...tempFile,
     ...facts,
     ...UNCOUNTED,
@@ -121,7 +126,7 @@ export function createSegmentPart(
 export function createCopyPart(
   file: CsvFile,
   tempFile: TempFile,
-  { bytes, longestLineBytes, findLine }: CleanCopy,
+  { bytes, longestLineBytes, lines }: CleanCopy,
 ): CsvPart {
   // It is rounded up, so that copies with similar rows can share a scan.
   const maxLineBytes = Math.ceil((longestLineBytes + 16) / USUAL_ROW_BYTES) * USUAL_ROW_BYTES;
@@ -129,7 +134,7 @@ export function createCopyPart(
     file,
     kind: 'copy',
     dialectSql: dialectSql({ delimiter: ',', quote: '"' }, 1, maxLineBytes, false),
-    findLine,
+    lines,
     textBytes: bytes.length,
     isFreeOfNul: !bytes.includes(0),
     ...tempFile,

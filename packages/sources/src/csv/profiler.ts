@@ -8,6 +8,7 @@ import { checkCells, type CellChecks } from './check-cells.js';
 import type { CsvColumn, FormatCheck } from './column.js';
 import type { CsvColumns } from './columns.js';
 import { createHeaderRepeats, type CsvLayout } from './layout.js';
+import type { GroupPacker } from './part-list.js';
 import { groupByScan, isTemporary, listSources, type CsvPart, type ScanGroup } from './parts.js';
 import { cellsSql } from './scan-sql.js';
 
@@ -19,13 +20,18 @@ interface BatchColumn {
 
 /** Parts that share a scan. */
 interface ProfiledBatch {
-  readonly parts: ScanGroup;
+  getParts: () => ScanGroup;
   /** The columns, in the order of the layout's cells. */
   readonly columns: readonly BatchColumn[];
 }
 
 /** Says which formats to check a column against. */
 type FormatSelector = (column: BatchColumn) => readonly CellFormat[];
+
+const createBatch = (parts: ScanGroup, columns: readonly BatchColumn[]): ProfiledBatch => ({
+  getParts: () => parts,
+  columns,
+});
 
 const NO_DIGITS: FormatCheck = { whole: 0, scale: 0 };
 
@@ -61,8 +67,11 @@ function refuseNamesAsMisfits(layout: CsvLayout, checks: readonly FormatCheck[])
 /** Checks every cell of every file against the formats that its column could have, until each column's is known. */
 export class Profiler {
   private readonly batches = new Set<ProfiledBatch>();
-  /** The batches that read temporary files which are still on disk. */
+  /** The batches whose parts have not been packed. */
+  private readonly held = new Set<ProfiledBatch>();
+  /** The batches that read temporary files which are still on disk: those that are held, and the others. */
   private readonly temporary: ProfiledBatch[] = [];
+  private readonly packedTemporary: ProfiledBatch[] = [];
 
   constructor(
     private readonly lease: Promise<DuckDBLease>,
@@ -97,19 +106,26 @@ export class Profiler {
     for (const group of groupByScan(parts)) await this.addBatch(group);
   }
 
+  /** Lets go of the parts so far, which have been packed. */
+  releaseParts(packGroup: GroupPacker): void {
+    for (const batch of this.mergeBatches(this.temporary.splice(0))) this.packedTemporary.push(batch);
+    for (const batch of this.held) batch.getParts = packGroup(batch.getParts());
+    this.held.clear();
+  }
+
   /**
    * Checks the temporary parts against every format that a later file could call for. Gives those parts, which may then
    * be deleted.
    */
-  async finishTemporary(): Promise<CsvPart[]> {
-    const batches = this.mergeBatches(this.temporary.splice(0));
+  async *finishTemporary(): AsyncGenerator<CsvPart[]> {
+    const batches = [...this.packedTemporary.splice(0), ...this.mergeBatches(this.temporary.splice(0))];
     for (const batch of batches) {
       await this.checkShortIntegers(batch);
       const selectCandidates: FormatSelector = ({ column }) => column.candidates;
       // A format that failed only for want of a cleaning rule is still a candidate.
       while (await this.checkMissing(batch, selectCandidates));
+      yield batch.getParts().filter(isTemporary);
     }
-    return batches.flatMap(({ parts }) => parts.filter(isTemporary));
   }
 
   /** Call this once every part has been scanned. Afterwards, no column has a format left to verify. */
@@ -139,8 +155,11 @@ export class Profiler {
    * Makes fewer and larger batches, since preparing a query of many checks takes longer than running it on a segment.
    */
   private mergeBatches(batches: readonly ProfiledBatch[]): ProfiledBatch[] {
-    for (const batch of batches) this.batches.delete(batch);
-    const batchByPart = new Map(batches.flatMap((batch) => batch.parts.map((part) => [part, batch])));
+    for (const batch of batches) {
+      this.batches.delete(batch);
+      this.held.delete(batch);
+    }
+    const batchByPart = new Map(batches.flatMap((batch) => batch.getParts().map((part) => [part, batch])));
     return groupByScan(batchByPart.keys()).map((parts) => {
       const sources = [...new Set(parts.flatMap((part) => batchByPart.get(part) ?? []))];
       const columns = this.columns.forLayout(parts[0].file.layout).map((column, index) => {
@@ -149,8 +168,9 @@ export class Profiler {
         for (const other of others) intersectInto(fitting, other);
         return { column, fitting };
       });
-      const merged = { parts, columns };
+      const merged = createBatch(parts, columns);
       this.batches.add(merged);
+      this.held.add(merged);
       return merged;
     });
   }
@@ -183,18 +203,22 @@ export class Profiler {
 
   private async addBatch(parts: ScanGroup): Promise<void> {
     const columns = this.columns.forLayout(parts[0].file.layout);
-    const batch: ProfiledBatch = { parts, columns: columns.map((column) => ({ column, fitting: new Map() })) };
+    const batch = createBatch(
+      parts,
+      columns.map((column) => ({ column, fitting: new Map() })),
+    );
     // Only a clean copy can leave out a header that comes again among the rows.
     const refusesHeader = parts[0].kind !== 'copy';
     const cells = this.cleanCellsSql(batch, refusesHeader);
     const rowCounts = await this.runChecks(batch, ({ column }) => column.unverified(), cells, refusesHeader);
     for (const [index, part] of parts.entries()) part.rowCount = rowCounts.get(index) ?? 0;
     this.batches.add(batch);
+    this.held.add(batch);
     if (parts.some(isTemporary)) this.temporary.push(batch);
   }
 
-  private cleanCellsSql({ parts, columns }: ProfiledBatch, refusesHeader = false): string {
-    const cells = cellsSql(parts, this.nullValues, refusesHeader);
+  private cleanCellsSql({ getParts, columns }: ProfiledBatch, refusesHeader = false): string {
+    const cells = cellsSql(getParts(), this.nullValues, refusesHeader);
     if (columns.every(({ column }) => column.rules.length === 0)) return cells;
     const cleaned = columns.map(({ column }, index) => `${column.cleanSql(`t${index}`)} AS t${index}`);
     return `SELECT file_index, ${cleaned.join(', ')} FROM (${cells})`;
@@ -217,12 +241,13 @@ export class Profiler {
 
   /** Runs one scan, and records what it finds. Gives the number of rows in each part, by its index. */
   private async runChecks(
-    { parts, columns }: ProfiledBatch,
+    { getParts, columns }: ProfiledBatch,
     select: FormatSelector,
     cells: string,
     refusesHeader = false,
   ): Promise<ReadonlyMap<number, number>> {
     const { signal } = this.context;
+    const parts = getParts();
     const { url, layout } = parts[0].file;
     const requests = columns.map((column) => ({ ...column, formats: select(column), rules: column.column.rules }));
     const lease = await this.lease;

@@ -25,8 +25,8 @@ export function readCsv<Row>(options: CsvOptions = {}): Reader<FileItem, Row, un
       unrelatedFiles: options.unrelatedFiles,
     },
     async function* (files, context) {
-      const { readCsvInBatches } = await import('./batches.js');
-      yield* readCsvInBatches(files, options, context);
+      const { readCsvPages } = await import('./pages.js');
+      yield* readCsvPages(files, options, context);
     },
   );
 }

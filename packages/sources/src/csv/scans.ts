@@ -1,12 +1,12 @@
 import { quoteText } from '@millrace/columnar';
 import { lastAtOrBefore, splitBudget, type Settings, type SourceField } from '@millrace/core';
 import type { Scan } from '../scan.js';
-import { getListedUrl } from '../zip-members.js';
 import type { CsvColumn } from './column.js';
 import type { CsvColumns } from './columns.js';
 import type { CsvConversion } from './conversion.js';
+import type { LineFinder } from './line-map.js';
 import type { CsvOptions } from './options.js';
-import { groupByScan, isTemporary, listSources, type CsvPart, type ScanGroup } from './parts.js';
+import { createLineFinder, groupByScan, isTemporary, listSources, type CsvPart, type ScanGroup } from './parts.js';
 import { cellsSql } from './scan-sql.js';
 
 // A page runs on one thread, since it numbers its rows. These limits make pages small enough to share among threads,
@@ -86,7 +86,7 @@ export function buildScan(
     const values = [...conversions].map(([column, { sql }]) =>
       sql(cells.get(column) ?? '(NULL::VARCHAR)', layout.delimiter),
     );
-    if (options.fileColumn) values.push(perFileSql(group.map(({ file }) => quoteText(getListedUrl(file.item)))));
+    if (options.fileColumn) values.push(perFileSql(group.map(({ file }) => quoteText(file.listedUrl))));
 
     // Files of other groups may lie between these, so each file's rows are shifted to their place in the page.
     const shifts: number[] = [];
@@ -104,6 +104,7 @@ export function buildScan(
     const urlBytes = options.fileColumn ? Buffer.byteLength(part.file.url) : 0;
     return part.textBytes + part.rowCount * (fields.length * VALUE_BYTES + urlBytes);
   };
+  const lineFinders = new Map<CsvPart, LineFinder>();
   const groups = groupByScan(pageParts).map(groupSql);
   const union = groups.join(' UNION ALL ');
   return {
@@ -121,7 +122,9 @@ export function buildScan(
     locate(n) {
       const part = lastAtOrBefore(pageParts, getFirstRow, n);
       const row = n - getFirstRow(part);
-      const line = part.findLine(row);
+      const findLine = lineFinders.get(part) ?? createLineFinder(part);
+      lineFinders.set(part, findLine);
+      const line = findLine(row);
       const position = line === undefined ? `row ${part.rowsBefore + row + 1}` : `line ${line}`;
       return `${part.file.url}, ${position}`;
     },

@@ -1,6 +1,6 @@
 // The second pass, for parts that did not fit on disk together.
 import { deriveContext, PipelineError, type InternalReadContext } from '@millrace/core';
-import { batchBySize, eachInParallel, streamFile } from '../downloads.js';
+import { batchBySize, eachInParallel } from '../downloads.js';
 import type { TempFiles } from '../temp-files.js';
 import { makeCleanCopy } from './clean-copy.js';
 import type { CsvFile } from './inspect.js';
@@ -18,15 +18,13 @@ function groupByFile(parts: readonly CsvPart[]): CsvPart[][] {
   return groups;
 }
 
-/** Makes the parts again, in order, and yields as many as fit on disk. They stay until the next ones are asked for. */
+/** Makes freed parts again, in order, and yields as many as fit on disk. They stay until the next ones are asked for. */
 export async function* recreateParts(
   parts: readonly CsvPart[],
   temp: TempFiles,
   segmenting: { readonly encoding: string | undefined; readonly length: number },
   context: InternalReadContext,
 ): AsyncGenerator<readonly CsvPart[]> {
-  // The parts that are still on disk are the last ones, and the first ones need their room.
-  for (const part of parts) temp.free(part);
   // The first pass has set the bad rows aside, and given the warnings.
   const silentContext = deriveContext(context, { report: { badRow: () => {}, warn: () => {} } });
   const lastParts = new Map(parts.map((part) => [part.file, part]));
@@ -42,7 +40,7 @@ export async function* recreateParts(
   /** Reads the next segment of a part's file, which must come out as it did in the first pass. */
   async function readNextSegment(part: CsvPart): Promise<Buffer> {
     const { file } = part;
-    const source = file.stamp?.path ?? ((signal: AbortSignal): AsyncIterable<Buffer> => streamFile(file.item, signal));
+    const source = file.stamp?.path ?? file.stream;
     const segments =
       openFiles.get(file) ?? readSegments({ ...file, source }, segmenting.encoding, segmenting.length, silentContext);
     openFiles.set(file, segments);
@@ -61,9 +59,9 @@ export async function* recreateParts(
 
   async function fill(fileParts: readonly CsvPart[], signal: AbortSignal): Promise<void> {
     for (const part of fileParts) {
-      const { item } = part.file;
+      const { url, stream } = part.file;
       const bytes = part.kind === 'download' ? undefined : await readNextSegment(part);
-      await temp.fill(part, item.url, () => (bytes ? [bytes] : streamFile(item, signal)));
+      await temp.fill(part, url, () => (bytes ? [bytes] : stream(signal)));
     }
   }
 
