@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ShardEngine } from '../../packages/engine/src/shards/index.js';
 import { prepare } from '../../packages/sdk/src/index.js';
-import { defineResource, duckdb, filesystem, readParquet } from '../../src/index.js';
+import { defineResource, duckdb, filesystem, pipeline, readParquet } from '../../src/index.js';
 import { memoryProject } from '../support/project.js';
 import { parquetOf } from './support.js';
 
@@ -47,4 +47,46 @@ test('a first load stops if one shard has a duration and another a bare number',
   const { objection }: any = await engine.settle(input, assignment, ledger, results);
   expect((await input.storage.get(objection)).reason).toContain('unit of ["took"]');
   await expect(engine.plan(input, assignment, objection)).rejects.toThrow('a bare number of unknown unit');
+});
+
+/** Takes a listing of incremental files through all the steps, on a worker that can pass on 4,096 characters. */
+async function runOnSmallWorker(data: string, filesPerPage: number) {
+  const notes = defineResource({ name: 'notes' }, () =>
+    filesystem({ bucketUrl: data, incremental: true, filesPerPage }),
+  );
+  const { signal } = new AbortController();
+  const { units } = await prepare('test', notes, { signal });
+  const input = { units, options: {}, storage: createStaging(), signal };
+  const worker = { workDir: join(data, '../work'), reservedBytes: () => 2 ** 28 - 2 ** 16, listener: () => {} };
+  const destination = duckdb(join(data, '../out.duckdb'));
+  const engine = new ShardEngine({ name: 'small', destination, memoryLimit: '256Mi' }, worker, 1000);
+
+  const begun = await engine.begin(input);
+  const [assignment] = await engine.assign(input, begun.units, begun.tally);
+  const planned: any = await engine.plan(input, assignment);
+  const results = [];
+  for (let index = 0; index < (planned.shards?.count ?? 0); index++)
+    results.push(await engine.extract(input, assignment, planned.shards.plan, index, undefined));
+  let { ledger } = planned;
+  for (const result of results) ({ ledger } = (await engine.settle(input, assignment, ledger, [result])) as any);
+  const { tally }: any = await engine.commit(input, assignment, ledger, begun.tally);
+  return { shards: results.length, totals: JSON.stringify(await input.storage.get(tally)) };
+}
+
+test('a unit that remembers more than a worker can pass on is run by one worker', async () => {
+  const { data, write, folder } = memoryProject();
+  for (let id = 0; id < 40; id++) write(`${id}.txt`, '');
+  await expect(runOnSmallWorker(data, 100)).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
+  const first = await runOnSmallWorker(data, 10);
+  expect(first).toEqual({ shards: 4, totals: expect.stringContaining('read again by one worker') });
+  for (let id = 40; id < 43; id++) write(`${id}.txt`, '');
+  expect((await runOnSmallWorker(data, 1)).shards).toBe(0);
+  const reader = pipeline({
+    name: 'small',
+    destination: duckdb(join(folder, 'out.duckdb')),
+    workDir: join(folder, 'query'),
+  });
+  expect(await reader.query('SELECT count(*) AS rows, count(DISTINCT name) AS names FROM notes')).toEqual([
+    { rows: 43, names: 43 },
+  ]);
 });

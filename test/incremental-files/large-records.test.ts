@@ -1,10 +1,20 @@
 // What a resource remembers may be too much for memory, and for a manifest.
-import { defineResource, defineSource, duckdb, filesystem, readCsv, type Destination, type FileItem } from 'millrace';
-import { readdirSync, truncateSync, utimesSync } from 'node:fs';
+import {
+  defineResource,
+  defineSource,
+  duckdb,
+  filesystem,
+  readCsv,
+  readParquet,
+  type Destination,
+  type FileItem,
+} from 'millrace';
+import { readdirSync, rmSync, truncateSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { zipParts } from '../excel/workbook.js';
 import { column, failureOf, range } from '../faults/support.js';
+import { parquetOf } from '../files/support.js';
 import { memoryProject } from '../support/project.js';
 
 const filesUnder = (folder: string, pattern: RegExp) =>
@@ -117,9 +127,70 @@ test('CSV files that fit neither in memory nor on disk are read again, and their
   write('0.zip', zipParts(Object.fromEntries(range(20).map((id) => [`${10_000 + id}.csv`, member(id)]))));
   for (const id of range(2100).slice(20)) write(`${10_000 + id}.csv`, `id,n,pad\n${id},${id},x\n`);
   const options = { table: 't', columns: { n: { type: 'bigint' } }, onBadRow: 'quarantine' } as const;
-  await pipe.run(filesystem({ bucketUrl: data }).pipe(readCsv()), options);
-  expect(await column(pipe, 'SELECT count(DISTINCT id) FROM t WHERE id = n')).toEqual([2099]);
+  await pipe.run(filesystem({ bucketUrl: data }).pipe(readCsv({ allText: true })), options);
+  expect(await column(pipe, 'SELECT count(DISTINCT id) FROM t WHERE id = n::VARCHAR')).toEqual([2099]);
   expect(await column(pipe, 'SELECT position FROM _mr_quarantine')).toEqual([
     expect.stringContaining('0.zip/10000.csv, line 3'),
   ]);
+});
+
+test('rows at more values than fit in memory are each appended once, from code and from files', async () => {
+  const { pipe, write, data } = memoryProject({ memoryLimit: '256Mi' });
+  // Rows in the future are remembered one by one, as those in the window of a `lag` are.
+  const future = (second: number) => new Date(Date.UTC(2200, 0, 1, 0, 0, second)).toISOString();
+  const rows = range(22_000).map((id) => ({ id, at: future(id) }));
+  await pipe.run(rows, TIED);
+  // The rows that do not come this time must still be known the next.
+  const late = { id: 22_000, at: future(21_000) };
+  const some = [...rows.slice(0, 1000), ...rows.slice(-1000), late];
+  expect((await pipe.run(some, TIED)).tables).toEqual({ t: { rows: 1 } });
+  const lines = [...rows, late, { id: 22_001, at: future(5) }].map(({ id, at }) => `${id},${at}`);
+  write('all.csv', ['id,at', ...lines].join('\n'));
+  await pipe.run(filesystem({ bucketUrl: data }).pipe(readCsv()), TIED);
+  expect(await column(pipe, 'SELECT [count(*), count(DISTINCT id)] FROM t')).toEqual([[22_002, 22_002]]);
+});
+
+test('rows are known again at a number past 2^53, whose stored form is a nearby one', async () => {
+  for (const at of [1_700_000_000_123_456_768, 1_700_000_000_123_457_024]) {
+    const { pipe } = memoryProject();
+    await pipe.run([{ id: 1, at }], TIED);
+    await pipe.run([{ id: 1, at }], TIED);
+    expect(await column(pipe, 'SELECT id FROM t')).toEqual([1]);
+  }
+});
+
+test("onChange: 'replace' loads again more files than it holds, and stops if one goes meanwhile", async () => {
+  const { pipe, write, data } = memoryProject();
+  for (const id of range(5100)) write(`a/${id}.txt`, '');
+  const last = write('b/last.txt', '');
+  write('a/0.txt', 'old');
+  const load = (onFile: () => void = () => {}) => {
+    const files = filesystem({ bucketUrl: data, fileGlob: '**/*', incremental: true, onChange: 'replace' });
+    return pipe.run(
+      files.filter(() => (onFile(), true)),
+      { table: 't' },
+    );
+  };
+  await load();
+  write('a/0.txt', 'rewritten');
+  const failure = await failureOf(load(() => rmSync(last, { force: true })));
+  expect(failure.message).toContain('last.txt, which is gone');
+  write('b/last.txt', '');
+  await load();
+  expect(await column(pipe, 'SELECT [count(*), sum(size)::INT] FROM t')).toEqual([[5101, 9]]);
+});
+
+test('files are copied once the paths of those that are read in place would take too much memory', async () => {
+  const { pipe, write, data, workDir } = memoryProject({ memoryLimit: '256Mi' });
+  const folder = range(4)
+    .map(() => 'x'.repeat(200))
+    .join('/');
+  const first = await parquetOf('SELECT 1::BIGINT AS id');
+  for (const id of range(700)) write(`${folder}/${id}.parquet`, first);
+  write(`${folder}/last.parquet`, await parquetOf('SELECT 2::BIGINT AS id, 3::BIGINT AS more'));
+  await pipe.extract(filesystem({ bucketUrl: data, fileGlob: '**/*' }).pipe(readParquet()), { table: 't' });
+  expect(filesUnder(workDir, /\.parquet$/)).toHaveLength(1);
+  await pipe.normalize();
+  await pipe.load();
+  expect(await column(pipe, 'SELECT [count(*), sum(id)::INT] FROM t')).toEqual([[701, 702]]);
 });

@@ -16,7 +16,8 @@ export interface IncrementalFiles<File extends ListedFile> {
   /** Tells this listing from any other. */
   readonly key: string;
   readonly onChange: OnFileChange | undefined;
-  list(signal: AbortSignal): AsyncIterable<File>;
+  /** It may leave out the files that are `isLoaded`. */
+  list(signal: AbortSignal, isLoaded: (file: ListedFile) => boolean): AsyncIterable<File>;
   /** Returns the checksum of the first `bytes` bytes of a file. */
   checksum(file: File, bytes: number): Promise<string>;
   /** Calls `listener` once something has begun to read a listed file, which may have happened already. */

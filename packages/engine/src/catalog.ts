@@ -36,7 +36,7 @@ export type CatalogSource = Pick<
   'readSchemas' | 'readStates' | 'readSeen' | 'readSeenInPages' | 'readLoads' | 'describe'
 >;
 
-async function readStoredSeen(
+export async function readStoredSeen(
   client: CatalogSource,
   id: ResourceId,
   take: (entries: readonly SeenEntry[]) => void,

@@ -5,6 +5,7 @@ import {
   rules,
   wholeNumber,
   type IncrementalFiles,
+  type ListedFile,
   type OnFileChange,
   type Page,
   type InternalReadContext,
@@ -60,11 +61,27 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
     throw new PipelineError('INVALID_OPTION', 'filesystem(): "onChange" needs incremental: true.');
   const storage = openStore(bucketUrl, credentials);
 
-  async function* listFiles(signal: AbortSignal, { tally, files }: InternalReadContext): AsyncGenerator<FileItem> {
+  async function* listFiles(
+    signal: AbortSignal,
+    { tally, files, settings }: InternalReadContext,
+    isLoaded?: (file: ListedFile) => boolean,
+  ): AsyncGenerator<FileItem> {
     let isEmpty = true;
-    for await (const file of storage.list(fileGlob, signal, tally)) {
+    const countMatch = (): void => {
       tally('filesMatched', 1);
       isEmpty = false;
+    };
+    const mayLeaveOut = (file: ListedFile): boolean => {
+      if (!isLoaded?.(file)) return false;
+      countMatch();
+      return true;
+    };
+    const hints = {
+      mayLeaveOut: isLoaded && files.loaded?.hasAny ? mayLeaveOut : undefined,
+      memoryLimit: settings.memoryLimit,
+    };
+    for await (const file of storage.list(fileGlob, signal, tally, hints)) {
+      countMatch();
       if (incremental) watchReads(file);
       yield file;
     }
@@ -78,7 +95,7 @@ export function filesystem(options: FilesystemOptions): Flow<FileItem> {
   const incrementalFiles = (context: InternalReadContext): IncrementalFiles<FileItem> => ({
     key: JSON.stringify([storage.location, fileGlob]),
     onChange,
-    list: (signal) => listFiles(signal, context),
+    list: (signal, isLoaded) => listFiles(signal, context, isLoaded),
     checksum,
     whenRead,
     checksumIfRead,

@@ -3,7 +3,7 @@ import { FILE_DAY_TALLY, isRecord, PipelineError } from '@millrace/core';
 import { withChecksums } from './checksums.js';
 import type { ByteRange, FileItem, Store, TraceCounter } from './storage.js';
 
-type FileFacts = Omit<FileItem, 'open' | 'readBytes'>;
+export type FileFacts = Omit<FileItem, 'open' | 'readBytes'>;
 
 const DAY_MS = 86_400_000;
 

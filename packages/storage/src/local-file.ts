@@ -8,7 +8,7 @@ import { pathToFileURL } from 'node:url';
 import { noteRead } from './checksums.js';
 import { fileChanged } from './failures.js';
 import type { ByteRange, FileItem, Store, TraceCounter } from './storage.js';
-import { createFileItem, clampRange, countFirstRead } from './file-item.js';
+import { createFileItem, clampRange, countFirstRead, type FileFacts } from './file-item.js';
 
 const READ_BYTES = 1 << 20;
 const CHECKS_PER_TURN = 100;
@@ -79,15 +79,16 @@ async function readWhole(stamp: FileStamp): Promise<Buffer> {
   return bytes;
 }
 
-export function localFile(
-  store: Store,
-  path: string,
-  name: string,
-  { size, mtime, mtimeMs }: Pick<Stats, 'size' | 'mtime' | 'mtimeMs'>,
-  tally?: TraceCounter,
-): FileItem {
+type FileStats = Pick<Stats, 'size' | 'mtime' | 'mtimeMs'>;
+
+export function describeLocalFile(path: string, name: string, { size, mtime }: FileStats): FileFacts {
+  return { url: pathToFileURL(path).href, name, size, modifiedAt: mtime };
+}
+
+export function localFile(store: Store, path: string, name: string, stats: FileStats, tally?: TraceCounter): FileItem {
+  const { size, mtimeMs } = stats;
   const stamp = { path, size, modifiedMs: mtimeMs };
-  const facts = { url: pathToFileURL(path).href, name, size, modifiedAt: mtime };
+  const facts = describeLocalFile(path, name, stats);
   const countRead = countFirstRead(facts, tally);
   const startReading = (): FileStamp => {
     countRead();

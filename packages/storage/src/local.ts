@@ -124,9 +124,9 @@ export function localStore(root: string): Store {
 
   const store: Store = {
     location: root,
-    list(pattern, signal, tally) {
+    list(pattern, signal, tally, hints) {
       const glob = compileGlob(pattern);
-      return walkLocalFiles(store, glob.prefix, glob, [], signal, tally);
+      return walkLocalFiles(store, glob.prefix, glob, [], signal, tally, hints);
     },
     filesIn: (folder, signal) => walkLocalFiles(store, checkFolder(folder), everythingIn(folder), [], signal),
     folders: async (folder) => listLocalFolders(root, checkFolder(folder)),

@@ -1,5 +1,5 @@
 // The contracts of files and stores.
-import type { InternalReadContext } from '@millrace/core';
+import type { InternalReadContext, ListedFile } from '@millrace/core';
 import type { Readable } from 'node:stream';
 
 /** The bytes from `start` up to but not including `end`. */
@@ -47,11 +47,19 @@ export interface Storage {
   list(glob: string, signal?: AbortSignal, tally?: TraceCounter): AsyncIterable<FileItem>;
 }
 
+/** What lets a listing do less work, or stay within a budget. */
+export interface ListingHints {
+  /** Tells a file that is not needed. An item costs more than listing its file does, so the store need not make one. */
+  readonly mayLeaveOut?: (file: ListedFile) => boolean;
+  readonly memoryLimit?: number;
+}
+
 /** Bytes to write. A stream's `open` is called again for each attempt, and must give `size` bytes. */
 export type Content = Uint8Array | string | { readonly size: number; open(): Readable };
 
 /** A place that can be written too. Names are paths below it, taken literally; one that leaves it is refused. */
 export interface Store extends Storage {
+  list(glob: string, signal?: AbortSignal, tally?: TraceCounter, hints?: ListingHints): AsyncIterable<FileItem>;
   file(name: string, signal?: AbortSignal, tally?: TraceCounter): Promise<FileItem | undefined>;
   /** Rebuilds the item for a file that another process listed. Like any item, it can be read only as it was then. */
   recall(listed: Listed, tally?: TraceCounter): FileItem;

@@ -1,20 +1,21 @@
 // Tells the rows that earlier runs should have loaded from those that the next run will.
-import type { ResourceId } from '@millrace/core';
+import type { ResourceId, SeenEntry } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import { CursorOrder } from '../incremental/cursor-order.js';
 import { parseEntry, parseOrderedValue } from '../incremental/loaded-rows.js';
 import { orderedValueId, toOrderedValue, type OrderedValue } from '../incremental/ordered-value.js';
-import { hashRow } from '../incremental/row-hash.js';
+import { hashRow, hashText } from '../incremental/row-hash.js';
 import { SEEN_PREFIX } from '../incremental/seen.js';
 import { parseState } from '../incremental/state-document.js';
 import type { TablePlan } from '../lineage/table-plan.js';
 import { MICROS_PER_UNIT, type EpochUnit } from '../normalize/values/convert.js';
+import { HashSet } from './hash-set.js';
 
 /** How far one table has come in the rows of its unit's resource. */
 export class CursorBoundary {
-  /** The hashes of the rows that have loaded at the last value or beyond it, and their values. */
-  private readonly loadedRows = new Set<string>();
-  private readonly loadedValues = new Set<string>();
+  /** The hashes of the rows that have loaded at the last value or beyond it, and of their values. */
+  private readonly loadedRows = new HashSet();
+  private readonly loadedValues = new HashSet();
   private last: OrderedValue | undefined;
   private knowsAllAtLast = false;
   private knowsAllNulls = false;
@@ -41,13 +42,16 @@ export class CursorBoundary {
     boundary.knowsAllNulls = !cursor.extras?.['']?.hasUnhashedNulls;
     const prefix = root === plan ? '' : SEEN_PREFIX.ancestor(root.name);
     const scopes = ['', SEEN_PREFIX.otherRows, SEEN_PREFIX.nullRows].map((scope) => prefix + scope);
-    for (const [scope, entry] of await catalog.listSeen(id, (each) => scopes.includes(each))) {
+    const addEntry = ([scope, entry]: SeenEntry): void => {
+      if (!scopes.includes(scope)) return;
       const [hashes = '', ...words] = entry.split(' ');
       if (scope === prefix) boundary.knowsAllAtLast = cursor.extras?.['']?.unhashedUpTo === undefined;
       boundary.loadedRows.add(parseEntry(hashes).hash);
       const value = words.length > 0 ? parseOrderedValue(words.join(' ')) : undefined;
-      if (value) boundary.loadedValues.add(orderedValueId(value));
-    }
+      if (value) boundary.loadedValues.add(hashText(orderedValueId(value)));
+    };
+    // A comparison's catalog has no waiting packages, so no page clears a scope.
+    await catalog.readSeen(id, ({ add }) => add.forEach(addEntry));
     return boundary;
   }
 
@@ -55,7 +59,7 @@ export class CursorBoundary {
   isAhead(value: OrderedValue | undefined): boolean {
     if (!value || !this.hasStarted) return false;
     const isBeyond = !this.last || this.order.compare(value, this.last) > 0;
-    return isBeyond && !this.loadedValues.has(orderedValueId(value));
+    return isBeyond && !this.loadedValues.has(hashText(orderedValueId(value)));
   }
 
   /** Whether a row has come or changed since the last run. `readRow` is called only if its value cannot tell. */

@@ -28,11 +28,6 @@ export class ChangedRows {
     this.doubtful.set(toGroupId(value), value);
   }
 
-  rememberKey(value: OrderedValue | undefined, hash: string, row: unknown): void {
-    const key = this.hashKey(row);
-    if (key !== undefined) this.rows.noteKey(value, hash, key);
-  }
-
   /** Call it for a row behind the cursor whose content is unknown. */
   isChanged(value: OrderedValue, readRow: () => unknown): boolean {
     if (this.rows.countUnmetAt(value) === 0) return false;
@@ -64,7 +59,7 @@ export class ChangedRows {
   }
 
   /** Gives `undefined` unless the table looks back for late rows to append, and the row has a whole key. */
-  private hashKey(row: unknown): string | undefined {
+  hashKey(row: unknown): string | undefined {
     if (!this.rules.appends || !this.late.openTransactions) return undefined;
     const values = this.keyPaths.map((path) => valueAt(row, path));
     return values.length === 0 || values.some(isNull) ? undefined : hashText(keyText(values));

@@ -125,9 +125,9 @@ export class Cursor {
     return { path, start, last: this.boundary?.value, end: end?.value, direction, onNull, rowOrder };
   }
 
-  /** The values at which a row may have loaded before. */
-  get expectedValues(): OrderedValue[] {
-    return this.rules.skipsRepeats ? this.rows.unmetValues : [];
+  /** Gives the values of one kind at which a row may have loaded before, or a range that holds them. */
+  findExpectedValues(kind: OrderedValue['kind']): ReturnType<LoadedRows['findUnmetValues']> {
+    return this.rules.skipsRepeats ? this.rows.findUnmetValues(kind) : { values: [] };
   }
 
   /** Whether a row with a null cursor may have loaded before. */
@@ -189,8 +189,7 @@ export class Cursor {
       if (!this.remembersRows || !this.hasRoomFor(1)) return this.noteUnhashed(value);
       const row = rowAt(index);
       const hash = earlyHashes?.get(index) ?? hashRow(row);
-      this.rows.add(value, hash);
-      this.changedRows.rememberKey(value, hash, row);
+      this.rows.add(value, hash, this.changedRows.hashKey(row));
     });
   }
 
@@ -431,9 +430,8 @@ export class Cursor {
     if (this.rows.expects(value)) {
       const row = rows.rowAt(index);
       const hash = hashRow(row);
-      if (this.rows.meet(value, hash, row)) {
+      if (this.rows.meet(value, hash, this.changedRows.hashKey(row), row)) {
         this.rows.noteRepeat(value, hash);
-        this.changedRows.rememberKey(value, hash, row);
         return true;
       }
     }

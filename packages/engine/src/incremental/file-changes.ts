@@ -1,7 +1,9 @@
 // What one table needs of a listed file, given what it has loaded of that file before.
 import { PipelineError, type FileReaderFacts, type IncrementalFiles, type ListedFile } from '@millrace/core';
-import { fileVersion, type FileMemory, type FileRecord } from './file-memory.js';
+import type { SpillArea } from '../spill/spill-area.js';
+import { fileVersion, type FileRecord } from './file-memory.js';
 import type { Position } from './position.js';
+import { ReplacedLoads } from './replaced-loads.js';
 
 /** How many of a file's first bytes the table has the rows of. `undefined` if it has them all. */
 export type LoadedBytes = number | undefined;
@@ -9,12 +11,23 @@ export type LoadedBytes = number | undefined;
 /** With more files than this to load, listing them again costs less than holding them. */
 const MAX_HELD_FILES = 5000;
 
-function cannotReplace(url: string, cause: string): PipelineError {
-  return new PipelineError(
-    'FILE_CHANGED',
-    `${url} was rewritten, and onChange: 'replace' cannot find its old rows: ${cause}. ` +
-      `Load the table anew with refresh: true, or keep both versions with onChange: 'append'.`,
-  );
+function isLoaded(file: ListedFile, positions: readonly Position[]): boolean {
+  const version = fileVersion(file);
+  return positions.every(({ files }) => files.get(file.url)?.version === version);
+}
+
+/** Goes through a whole listing. Gives the files that a table needs once `visit` has seen them, unless they are many. */
+async function holdIfFew<File extends ListedFile>(
+  listing: AsyncIterable<File>,
+  positions: readonly Position[],
+  visit?: (file: File) => Promise<void>,
+): Promise<File[] | undefined> {
+  const needed: File[] = [];
+  for await (const file of listing) {
+    await visit?.(file);
+    if (needed.length <= MAX_HELD_FILES && !isLoaded(file, positions)) needed.push(file);
+  }
+  return needed.length > MAX_HELD_FILES ? undefined : needed;
 }
 
 /** Compares the files of one listing with what the tables remember. */
@@ -40,6 +53,11 @@ export class FileChanges<File extends ListedFile> {
     );
   }
 
+  /** Gives a listing with at least the files that one of the tables does not have as they are. */
+  list(positions: readonly Position[], signal: AbortSignal): AsyncIterable<File> {
+    return this.files.list(signal, (file) => isLoaded(file, positions));
+  }
+
   /**
    * Carries out `onChange: 'replace'` for the `replacing` tables. It marks the rows of the rewritten files as stale,
    * and forgets every file that had rows among those. Gives a listing with all the files that any table then needs.
@@ -47,29 +65,19 @@ export class FileChanges<File extends ListedFile> {
   async listReplacing(
     positions: readonly Position[],
     replacing: readonly Position[],
+    area: SpillArea,
     signal: AbortSignal,
   ): Promise<AsyncIterable<File> | File[]> {
-    const changed: File[] = [];
-    for await (const file of this.files.list(signal)) {
+    const loads = new ReplacedLoads(area);
+    const changed = await holdIfFew(this.list(positions, signal), positions, async (file) => {
       for (const position of replacing)
-        if (!(await this.forgetIfTraced(file, position))) return this.listReplacingLoads(replacing, signal);
-      const isChanged = positions.some(({ files }) => files.get(file.url)?.version !== fileVersion(file));
-      if (isChanged && changed.length <= MAX_HELD_FILES) changed.push(file);
-    }
-    return changed.length > MAX_HELD_FILES ? this.files.list(signal) : changed;
-  }
-
-  /** Any listed file may have to load again here, and must not be missed, so this holds one whole listing. */
-  private async listReplacingLoads(replacing: readonly Position[], signal: AbortSignal): Promise<File[]> {
-    const listing: File[] = [];
-    for await (const file of this.files.list(signal)) listing.push(file);
-    const listed = new Set(listing.map(({ url }) => url));
-    for (const position of replacing) {
-      const untraced: string[] = [];
-      for (const file of listing) if (!(await this.forgetIfTraced(file, position))) untraced.push(file.url);
-      for (const url of untraced) forgetLoadsWith(url, position.files, listed);
-    }
-    return listing;
+        if (!(await this.forgetIfTraced(file, position))) loads.addRewritten(file.url, position.files);
+    });
+    if (loads.isEmpty) return changed ?? this.list(positions, signal);
+    loads.forgetFiles();
+    // A missing file must stop the run before a first piece commits, and so before the listing that is read.
+    const needed = await holdIfFew(loads.checkListing(this.list(positions, signal), 'before'), positions);
+    return needed ?? loads.checkListing(this.list(positions, signal), 'read');
   }
 
   /** Marks the rows of a rewritten file as stale. Gives false if it is one whose rows do not name it. */
@@ -106,36 +114,5 @@ export class FileChanges<File extends ListedFile> {
     const { byLength } = this.checksums;
     if (!byLength.has(size)) byLength.set(size, await this.files.checksum(file, size));
     return byLength.get(size) === checksum;
-  }
-}
-
-/**
- * A row does not name its file, but it names its load. So the loads of a rewritten file go whole, and the other files
- * that had rows in them load again.
- */
-function forgetLoadsWith(rewritten: string, memory: FileMemory, listed: ReadonlySet<string>): void {
-  const record = memory.get(rewritten);
-  if (!record) return;
-  if (!record.loads) throw cannotReplace(rewritten, 'an earlier version of Millrace loaded them');
-  const urlsByLoad = new Map<string, string[]>();
-  for (const url of memory.urls) {
-    for (const load of memory.get(url)?.loads ?? []) {
-      const urls = urlsByLoad.get(load) ?? [];
-      urls.push(url);
-      urlsByLoad.set(load, urls);
-    }
-  }
-  // The set grows while it is walked, since a file that has grown has rows in several loads.
-  const loads = new Set(record.loads);
-  for (const load of loads) {
-    memory.staleLoads.add(load);
-    for (const url of urlsByLoad.get(load) ?? []) {
-      if (!listed.has(url)) {
-        const advice = `For the future, give the reader a "fileColumn"`;
-        throw cannotReplace(rewritten, `they loaded together with those of ${url}, which is gone. ${advice}`);
-      }
-      for (const other of memory.get(url)?.loads ?? []) loads.add(other);
-      memory.forget(url);
-    }
   }
 }

@@ -272,15 +272,16 @@ export class FileRound implements LoadedFiles {
     }
   }
 
-  /** Replacing one file's rows may make others load again, so then the whole listing comes first. */
+  /** Replacing one file's rows may make others load again, so then the whole listing is compared first. */
   private async listAfterReplacing<File extends ListedFile>(
     files: IncrementalFiles<File>,
     changes: FileChanges<File>,
     signal: AbortSignal,
   ): Promise<AsyncIterable<File> | File[]> {
-    const replacing = this.listing.positions.filter((each) => each.appendsFiles && each.files.hasAny);
-    if (files.onChange !== 'replace' || replacing.length === 0) return files.list(signal);
-    const listing = await changes.listReplacing(this.listing.positions, replacing, signal);
+    const { positions, area } = this.listing;
+    const replacing = positions.filter((each) => each.appendsFiles && each.files.hasAny);
+    if (files.onChange !== 'replace' || replacing.length === 0) return changes.list(positions, signal);
+    const listing = await changes.listReplacing(positions, replacing, area, signal);
     if (replacing.some(({ files: memory }) => memory.hasStaleRows)) this.isShardable = false;
     return listing;
   }

@@ -8,6 +8,10 @@ import { SpillMap } from '../spill/spill-map.js';
 /** Some scopes of `_mr_seen`, each with its entries. */
 export type SeenScopes = readonly (readonly [scope: string, entries: readonly string[]])[];
 
+/** Counts characters. */
+export const measureScopes = (scopes: SeenScopes): number =>
+  scopes.reduce((sum, [scope, entries]) => entries.reduce((own, entry) => own + entry.length, sum + scope.length), 0);
+
 /** The copy is rebuilt once its history is this many times as long as at its start, and about 8 MiB more. */
 const REBUILD_FACTOR = 3;
 const REBUILD_MARGIN = 2 ** 20;
@@ -88,7 +92,13 @@ export class SeenEntries {
 
   /** The scopes that have been set since the last commit. */
   get touched(): SeenScopes {
-    return Array.from(this.scopes.keys(this.committed), (scope) => [scope, this.get(scope)]);
+    let length = 0;
+    return Array.from(this.scopes.keys(this.committed), (scope) => {
+      const touched = [scope, this.get(scope)] as const;
+      length += measureScopes([touched]);
+      this.area.checkPortable(length);
+      return touched;
+    });
   }
 
   /** Takes over what a shard set. Gives false if an earlier shard set one of its scopes too. */

@@ -41,7 +41,7 @@ export class ReshapedRows extends LoadedRows {
     private readonly reshaping: Reshaping,
   ) {
     super(seen, '', boundary);
-    for (const [value, fingerprints] of reshaping.boundary?.groups ?? []) this.expectInstead(value, fingerprints);
+    if (reshaping.boundary) this.expectInstead(reshaping.boundary.groups);
     this.knownGroups = new Set(this.countUnmet().map(([value]) => toGroupId(value)));
   }
 
@@ -49,13 +49,13 @@ export class ReshapedRows extends LoadedRows {
     return this.knownGroups.has(toGroupId(value));
   }
 
-  override meet(value: OrderedValue | undefined, hash: string, row: unknown): boolean {
+  override meet(value: OrderedValue | undefined, hash: string, key: string | undefined, row: unknown): boolean {
     const fingerprint = this.reshaping.boundary?.fingerprint(row) ?? hash;
     const id = `${toGroupId(value)} ${fingerprint}`;
     const lookalikes = this.recognized.get(id) ?? new Set();
     if (this.crossOff(value, fingerprint)) {
       this.recognized.set(id, lookalikes.add(hash));
-      this.add(value, hash);
+      this.add(value, hash, key);
       return true;
     }
     // This row may be the old one, and the one that was taken for it may be new.

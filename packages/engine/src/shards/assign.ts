@@ -10,7 +10,7 @@ import {
   type SeenEntry,
   type Unit,
 } from '@millrace/core';
-import { Catalog, isSameResource } from '../catalog.js';
+import { Catalog, isSameResource, readStoredSeen } from '../catalog.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
 import { SEEN_PREFIX } from '../incremental/seen.js';
 import { parseState } from '../incremental/state-document.js';
@@ -21,6 +21,7 @@ import { newLoadId } from '../packages/load-id.js';
 import { toPipelineError } from '../run/failure.js';
 import type { Session } from '../run/session.js';
 import { checkAwaited } from '../run/unit-order.js';
+import { maxPortableLength } from '../spill/spill-area.js';
 import type {
   Assignment,
   Ref,
@@ -77,6 +78,30 @@ function chooseMode(unit: Unit, isDone: boolean, keepsRows: boolean): Assignment
   return commitsInPieces(unit) || checksDeletes ? 'piecewise' : 'shards';
 }
 
+/** Gives a unit's entries by resource, or `undefined` if they are too many for a worker's memory. */
+async function readSeenIfFew(
+  unit: Unit,
+  states: readonly ResourceId[],
+  { client, settings }: AssignDependencies,
+): Promise<Map<string, SeenEntry[]> | undefined> {
+  const byResource = new Map<string, SeenEntry[]>();
+  let room = maxPortableLength(settings);
+  for (const { name } of listSpecs(unit)) {
+    const id = { source: unit.source, resource: name };
+    if (!states.some((state) => isSameResource(state, id))) continue;
+    const entries: SeenEntry[] = [];
+    await readStoredSeen(client, id, (page) => {
+      for (const entry of page) {
+        room -= entry[0].length + entry[1].length;
+        if (room >= 0) entries.push(entry);
+      }
+    });
+    if (room < 0) return undefined;
+    byResource.set(name, entries);
+  }
+  return byResource;
+}
+
 async function assignUnit(
   unit: Unit,
   snapshot: Ref<DestinationSnapshot>,
@@ -89,14 +114,15 @@ async function assignUnit(
   const { idempotencyKey } = options;
   const isDone =
     idempotencyKey !== undefined && (await client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
-  const mode = chooseMode(unit, isDone, !options.refresh && states.some((state) => isSameResource(state, id)));
+  const wanted = chooseMode(unit, isDone, !options.refresh && states.some((state) => isSameResource(state, id)));
   const [latest] = await client.readLoads({ ...id, limit: 1 });
+  const stored = wanted === 'shards' ? await readSeenIfFew(unit, states, session) : undefined;
+  // A local run keeps its entries on disk.
+  const mode = wanted === 'shards' && !stored ? 'piecewise' : wanted;
   const seen: [string, SeenEntry[]][] = [];
   const files: [string, SeenEntry[]][] = [];
   for (const { name } of listSpecs(unit)) {
-    const mayHaveEntries =
-      mode === 'shards' && states.some(({ source, resource }) => source === unit.source && resource === name);
-    const entries = mayHaveEntries ? await client.readSeen({ source: unit.source, resource: name }) : [];
+    const entries = stored?.get(name) ?? [];
     const filePrefix = (name === id.resource ? '' : SEEN_PREFIX.ancestor(id.resource)) + SEEN_PREFIX.file;
     seen.push([name, entries.filter(([scope]) => !scope.startsWith(filePrefix))]);
     files.push([name, entries.filter(([scope]) => scope.startsWith(filePrefix))]);

@@ -52,6 +52,7 @@ function withSharedStaging({ files }: SharedStorage, client: DestinationClient):
     readSchemas: (only) => client.readSchemas(only),
     readStates: (only) => client.readStates(only),
     readSeen: (resource) => client.readSeen(resource),
+    readSeenInPages: client.readSeenInPages?.bind(client),
     readLoads: (filter) => client.readLoads(filter),
     commit: (load, signal) => client.commit({ ...load, isStaged: false }, signal),
     drop: (roots, resources) => client.drop(roots, resources),

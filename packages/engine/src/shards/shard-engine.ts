@@ -39,6 +39,7 @@ import { extractShard, type ShardRequest } from './extract-shard.js';
 import { planGroupSizes } from './groups.js';
 import { emptyTotals } from './outcome.js';
 import { readAllSeen, assignUnits } from './assign.js';
+import { maxPortableLength } from '../spill/spill-area.js';
 import { readResults } from './results.js';
 import { mayWiden, findSplitRejection, settle, type FoldState, type SettleResult } from './settle.js';
 import { StepRunner, type StepInput, type StepSession, type WorkerEnvironment } from './step-runner.js';
@@ -63,6 +64,9 @@ export interface RejectedSplit {
 }
 
 /** How `read` is to read a unit. */
+const TOO_MUCH_TO_REMEMBER =
+  'It was read again by one worker, since its shards have more files, cursors and rows to remember than fit its "memoryLimit".';
+
 interface ReadOptions extends Pick<ShardRequest, 'seen'> {
   readonly phase?: Pick<ShardPlanning, 'phase' | 'plan'> | ShardReading;
   readonly basis?: Ref<BaseSchemas>;
@@ -247,7 +251,7 @@ export class ShardEngine {
     const [snapshot, seen, results] = await Promise.all([
       storage.get(assignment.snapshot),
       readAllSeen(assignment, storage),
-      readResults(accepted, storage),
+      readResults(accepted, storage, maxPortableLength(this.runner.settings)),
     ]);
     return this.runner.connected(input, before.emptied, async (session) => {
       session.absorb(before);
@@ -255,8 +259,9 @@ export class ShardEngine {
         source: unit.source,
         resources: Object.fromEntries(listSpecs(unit).map(({ name }) => [name, {}])),
       });
-      if (mode === 'piecewise') await runAll([unit], session);
-      if (mode !== 'shards') return { tally: await storage.put(updateTotals(before, session)) };
+      if (!results) session.recorder.warn(unit.resource.name, TOO_MUCH_TO_REMEMBER);
+      if (mode === 'piecewise' || !results) await runAll([unit], session);
+      if (mode !== 'shards' || !results) return { tally: await storage.put(updateTotals(before, session)) };
       const baseSchemas = basis ? await storage.get(basis) : [];
       const manifest = await assemble({ unit, loadId, snapshot, seen, results, baseSchemas }, session);
       if ('reason' in manifest) return { objection: await storage.put(manifest) };

@@ -88,7 +88,7 @@ export class StepRunner {
     );
   }
 
-  private get settings(): Settings {
+  get settings(): Settings {
     return { ...this.baseSettings, memoryLimit: this.baseSettings.memoryLimit - this.worker.reservedBytes() };
   }
 

@@ -56,6 +56,41 @@ export class TextCounts {
   }
 }
 
+/** A map whose values are JSON, and are never changed in place. */
+export class JsonMap<Value> {
+  private readonly first = new Map<string, Value>();
+  /** The keys that came once `first` was full. */
+  private spilled: SpillMap | undefined;
+
+  constructor(private readonly area: SpillArea) {}
+
+  get size(): number {
+    return this.first.size + (this.spilled?.keyCount ?? 0);
+  }
+
+  get(key: string): Value | undefined {
+    const value = this.first.get(key);
+    if (value !== undefined) return value;
+    const text = this.spilled?.get(key)[0];
+    return text === undefined ? undefined : (JSON.parse(text) as Value);
+  }
+
+  set(key: string, value: Value): void {
+    if (this.first.size < MAX_IN_MEMORY || this.first.has(key)) {
+      this.first.set(key, value);
+    } else {
+      this.spilled ??= new SpillMap(this.area);
+      this.spilled.set(key, [JSON.stringify(value)]);
+    }
+  }
+
+  /** The caller may set the key that it was given last, and no other. */
+  *[Symbol.iterator](): Generator<[key: string, value: Value]> {
+    yield* this.first;
+    for (const key of this.spilled?.keys() ?? []) yield [key, this.get(key)!];
+  }
+}
+
 /** A list that gives its texts back in any order. */
 export class TextList {
   length = 0;

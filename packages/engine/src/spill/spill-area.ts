@@ -9,6 +9,9 @@ const STORAGE_SHARE = 1 / 2;
 /** What finds no room on disk stays in memory, up to this share of `memoryLimit`. */
 const OVERFLOW_SHARE = 1 / 8;
 
+/** How many characters of entries a step of a distributed run may hold. It has several copies of each. */
+export const maxPortableLength = ({ memoryLimit }: Pick<Settings, 'memoryLimit'>): number => memoryLimit / 16;
+
 export interface SpillDependencies {
   readonly settings: Settings;
   readonly scratch: Pick<ScratchSpace, 'room'>;
@@ -49,6 +52,17 @@ export class SpillArea {
     const file = this.files.get(used);
     if (file) file.bytes += bytes;
     return used;
+  }
+
+  /** Throws if entries of this many characters are too many to pass between the steps of a distributed run. */
+  checkPortable(length: number): void {
+    const settings = this.services?.settings;
+    if (!settings || length <= maxPortableLength(settings)) return;
+    throw new PipelineError(
+      'LIMIT_EXCEEDED',
+      `One shard of "${this.resource}" has more files, cursors and rows to remember than a worker can pass on under a ` +
+        `"memoryLimit" of ${formatBytes(settings.memoryLimit)}. Raise that, or give it "commitEvery", which keeps them on disk.`,
+    );
   }
 
   /** Throws if the file has been removed, since its descriptor may be another file's by now. */

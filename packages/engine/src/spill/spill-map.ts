@@ -25,10 +25,11 @@ function hashKey(key: string): number {
 }
 
 export class SpillMap {
+  /** It counts the keys that have no values now too. */
+  keyCount = 0;
   private readonly log: SpillLog;
   private hashes = new Uint32Array(8);
   private addresses = new Uint32Array(8);
-  private keyCount = 0;
   /** The record that was read last, since a lookup reads it to compare keys and then again for its values. */
   private lastRead: { address: number; change: Change } | undefined;
 

@@ -3,7 +3,7 @@ import { contentChunks, joinChunks, contentSize } from '../content.js';
 import { nothingToCopy } from '../failures.js';
 import { compileGlob, everythingIn, type FileGlob } from '../glob.js';
 import { checkFolder, checkName, parentFolder } from '../names.js';
-import type { ByteRange, FileItem, Store, TraceCounter } from '../storage.js';
+import type { ByteRange, FileItem, ListingHints, Store, TraceCounter } from '../storage.js';
 import { createFileItem, clampRange, countFirstRead } from '../file-item.js';
 import type { StoreDriver, RemoteEntry } from './driver.js';
 import { ignoreAbsent } from './errors.js';
@@ -58,10 +58,17 @@ export function remoteStore(driver: StoreDriver, root: string, policy: RequestPo
     return Object.defineProperty(file, 'version', { value: entry.version });
   }
 
-  async function* listMatching(glob: FileGlob, signal?: AbortSignal, tally?: TraceCounter): AsyncGenerator<FileItem> {
+  async function* listMatching(
+    glob: FileGlob,
+    signal?: AbortSignal,
+    tally?: TraceCounter,
+    { mayLeaveOut }: ListingHints = {},
+  ): AsyncGenerator<FileItem> {
     try {
-      for await (const entry of listEntries(driver, requests.sender(signal), root, glob, tally))
-        yield toFileItem(entry, tally);
+      for await (const entry of listEntries(driver, requests.sender(signal), root, glob, tally)) {
+        const { key, size, modifiedAt, version } = entry;
+        if (!mayLeaveOut?.({ url: driver.formatUrl(key), size, modifiedAt, version })) yield toFileItem(entry, tally);
+      }
     } catch (error) {
       signal?.throwIfAborted();
       throw requests.explain(error, 'list', root + glob.prefix);
@@ -86,7 +93,7 @@ export function remoteStore(driver: StoreDriver, root: string, policy: RequestPo
 
   const store: Store = {
     location: driver.formatUrl(root),
-    list: (pattern, signal, tally) => listMatching(compileGlob(pattern), signal, tally),
+    list: (pattern, signal, tally, hints) => listMatching(compileGlob(pattern), signal, tally, hints),
     filesIn: (folder, signal) => listMatching(everythingIn(checkFolder(folder)), signal),
     async folders(folder, signal) {
       const prefix = root + checkFolder(folder);

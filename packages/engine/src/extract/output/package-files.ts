@@ -7,6 +7,8 @@ import type { Meter } from '../../run/meter.js';
 
 /** The files of the package that is being extracted. */
 export class PackageFiles {
+  /** The characters of the queries and paths in the parts that refer to the user's own files. */
+  inPlaceLength = 0;
   private count = 0;
 
   constructor(

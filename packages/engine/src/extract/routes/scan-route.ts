@@ -18,6 +18,12 @@ import { areHeavy, partColumnSql, readPartSql, withUnpackedBytes } from '../../p
 import type { RootOutput, TablePart } from '../output/root-output.js';
 import { Misfit, RAISE_MISFIT_SQL, recognizeMisfit, toFastPathError, type MisfitKind } from './fast-path.js';
 
+/**
+ * The paths of files that are read in place are held many times over: in the manifest, in the load's query and in
+ * DuckDB's plan. Past this share of `memoryLimit`, in characters, further files are copied.
+ */
+const IN_PLACE_SHARE = 1 / 256;
+
 /** A question that only a column's values can answer. */
 interface ValueCheck {
   /** An aggregate that gives true or false. */
@@ -120,7 +126,9 @@ export async function scanToParts(
   const queries = planTableQueries(root, members, `(${page.sql})`, castSql);
   const isFlat = queries.length === 1;
   // The cast of a number with a unit may fail, which must show now and not when the package loads.
-  const canReadInPlace = isFlat && page.files.length > 0 && !leaves.some(({ field }) => field.declared?.unit);
+  const hasUnits = leaves.some(({ field }) => field.declared?.unit);
+  const mayAddPaths = files.inPlaceLength < evolution.context.settings.memoryLimit * IN_PLACE_SHARE;
+  const canReadInPlace = isFlat && page.files.length > 0 && !hasUnits && mayAddPaths;
   // Nothing tells beforehand how large a nested copy will be, and the row path writes in steps of a known size.
   const isCopyAffordable = evolution.context.settings.storageLimit === Infinity || (isFlat && hasRoom);
   if (!canReadInPlace && !isCopyAffordable) throw new Misfit('storage');
@@ -136,6 +144,7 @@ export async function scanToParts(
       const checks = placements.flatMap((leaf) => planChecks(leaf, wideIntegers.get(leaf), page, evolution));
       await runChecks(connection, checks, readPartSql(files.folder, part));
     }
+    if (canReadInPlace) files.inPlaceLength += page.files.reduce((sum, { path }) => sum + path.length, page.sql.length);
     return parts;
   } catch (error) {
     await output.discardParts(parts);

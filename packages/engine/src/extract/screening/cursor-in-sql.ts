@@ -198,9 +198,10 @@ class CursorQueries {
   private mayHaveLoaded(): string[] {
     const { cursor, key } = this;
     const { doubtfulUpTo } = cursor;
-    const expected = cursor.expectedValues.filter(({ kind }) => kind === this.kind);
+    const { values: expected, range } = cursor.findExpectedValues(this.kind);
     const conditions: string[] = [];
     if (expected.length > 0) conditions.push(`${key} IN (${expected.map((each) => keyLiteral(each.key)).join(', ')})`);
+    if (range) conditions.push(`${key} BETWEEN ${keyLiteral(range[0].key)} AND ${keyLiteral(range[1].key)}`);
     if (doubtfulUpTo) conditions.push(`${key} ${this.words.atOrBehind} ${keyLiteral(doubtfulUpTo.key)}`);
     if (cursor.expectsNulls) conditions.push(`${this.value} IS NULL`);
     return conditions;
