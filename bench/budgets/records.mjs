@@ -31,6 +31,7 @@ class Site {
     const whole = { ...job, destination: name, options, dataset: this.dataset, run: this.runs++ };
     const args = ['--require', script('peak-memory.cjs'), script('budgets/record-loads.mjs'), JSON.stringify(whole)];
     const stdio = ['ignore', 'pipe', 'pipe', 'pipe'];
+    const started = performance.now();
     const child = spawn(process.execPath, args, { cwd: this.folder, env: defaultEnvironment, stdio });
     const [[status], output, errors, memory] = await Promise.all([
       once(child, 'close'),
@@ -39,10 +40,11 @@ class Site {
     if (status !== 0) throw new Error(`${label} ended with status ${status}:\n${String(errors)}`);
     const { rows, cpu } = JSON.parse(output);
     if (rows !== expectedRows) throw new Error(`${label} gave ${rows} rows, not ${expectedRows}.`);
-    const cost = { ...traffic, cpuSeconds: (cpu.user + cpu.system) / 1e6, memory: Number(memory) };
+    const seconds = (performance.now() - started) / 1000;
+    const cost = { ...traffic, seconds, cpuSeconds: (cpu.user + cpu.system) / 1e6, memory: Number(memory) };
     const { requests, sentBytes, receivedBytes } = cost;
     const network = `, ${requests} requests, ${formatBytes(sentBytes)} sent, ${formatBytes(receivedBytes)} received`;
-    const own = `${cost.cpuSeconds.toFixed(1)} s of CPU, memory ${formatBytes(cost.memory)}`;
+    const own = `${seconds.toFixed(1)} s, ${cost.cpuSeconds.toFixed(1)} s of CPU, memory ${formatBytes(cost.memory)}`;
     console.log(`  ${name}, ${label}: ${own}${requests > 0 ? network : ''}`);
     return cost;
   }
@@ -99,6 +101,7 @@ export function recordChecks(check, options) {
       const [few, many] = costs;
       const ratio = (figure) => Math.max(...many.map((cost, run) => figure(cost) / figure(few[run])));
       const figures = {
+        time: ({ seconds }) => seconds,
         CPU: ({ cpuSeconds }) => cpuSeconds,
         requests: ({ requests }) => requests,
         bytes: ({ sentBytes, receivedBytes }) => sentBytes + receivedBytes,
@@ -113,6 +116,7 @@ export function recordChecks(check, options) {
       const count = scaled(1_000_000);
       const oneMore = await loadFiles(site, count, 'empty');
       const listing = await site.run('the bare listing', { workload: 'listing' }, count + 1);
+      check('time ÷ that of the listing', oneMore.seconds / listing.seconds, 1.5);
       check('CPU ÷ that of the listing', oneMore.cpuSeconds / listing.cpuSeconds, 1.5);
     }),
     'parent-cursors': onEachDestination(async (newSite) => {

@@ -19,13 +19,14 @@ async function compare(runs, workload, variants) {
     const most = (figure) => Math.max(...own.map((sample) => sample[figure]));
     const result = {
       seconds: median(own.map(({ seconds }) => seconds)),
+      cpuSeconds: median(own.map(({ cpuSeconds }) => cpuSeconds)),
       memory: most('memoryBytes'),
       scratch: most('scratchBytes'),
       largestFile: most('largestFileBytes'),
     };
     const [rows, settings] = variants[at];
     console.log(
-      `  ${Math.round(rows * options.scale).toLocaleString('en-US')} rows, ${JSON.stringify(settings)}: ${result.seconds.toFixed(1)} s, memory ${mib(result.memory)}, scratch ${mib(result.scratch)}, largest file ${mib(result.largestFile)}`,
+      `  ${Math.round(rows * options.scale).toLocaleString('en-US')} rows, ${JSON.stringify(settings)}: ${result.seconds.toFixed(1)} s, ${result.cpuSeconds.toFixed(1)} s of CPU, memory ${mib(result.memory)}, scratch ${mib(result.scratch)}, largest file ${mib(result.largestFile)}`,
     );
     return result;
   });
@@ -69,7 +70,8 @@ const CHECKS = {
       [100_000, { chunkedLoad: false }],
     ]);
     check("scratch ÷ the largest table's files", chunked.scratch / chunked.largestFile, 1.5);
-    check('time ÷ that of one commit', chunked.seconds / whole.seconds, 1.15);
+    check('time ÷ that of one commit', chunked.seconds / whole.seconds, 1.1);
+    check('CPU ÷ that of one commit', chunked.cpuSeconds / whole.cpuSeconds, 1.1);
   },
   async growth() {
     const [small, large] = await compare(1, 'orders', [

@@ -137,7 +137,7 @@ test('CSV files that fit neither in memory nor on disk are read again, and their
 test('rows at more values than fit in memory are each appended once, from code and from files', async () => {
   const { pipe, write, data } = memoryProject({ memoryLimit: '256Mi' });
   // Rows in the future are remembered one by one, as those in the window of a `lag` are.
-  const future = (second: number) => new Date(Date.UTC(2200, 0, 1, 0, 0, second)).toISOString();
+  const future = (second: number) => new Date(Date.UTC(2200, 0, 1, 0, 0, second)).toISOString().replace('.000', '');
   const rows = range(22_000).map((id) => ({ id, at: future(id) }));
   await pipe.run(rows, TIED);
   // The rows that do not come this time must still be known the next.
