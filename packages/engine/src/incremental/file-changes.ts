@@ -84,10 +84,10 @@ export class FileChanges<File extends ListedFile> {
   private async forgetIfTraced(file: File, position: Position): Promise<boolean> {
     if ((await this.compare(file, position)) !== 'rewritten') return true;
     const memory = position.files;
-    memory.rewrittenFiles.add(file.url);
+    memory.rewrittenFiles.set(file.url, true);
     const fileColumn = memory.get(file.url)?.fileColumn;
     if (fileColumn === undefined) return false;
-    memory.staleFiles.push({ fileColumn, url: file.url });
+    memory.addStaleFile({ fileColumn, url: file.url });
     memory.forget(file.url);
     return true;
   }

@@ -1,4 +1,5 @@
 import type { ListedFile } from '@millrace/core';
+import { JsonMap, TextList } from '../spill/collections.js';
 import type { SeenSection } from './seen.js';
 
 /** What is remembered of a file that has loaded. Format version 1 has only the `version`. */
@@ -14,6 +15,12 @@ export interface FileRecord {
   readonly fileColumn?: string;
 }
 
+/** A file whose rows name it in a column. */
+interface StaleFile {
+  readonly fileColumn: string;
+  readonly url: string;
+}
+
 /** No store's version starts so. */
 const RECORD_MARK = 'json ';
 
@@ -27,16 +34,20 @@ export const parseFileRecord = (entry: string): FileRecord =>
 export class FileMemory {
   /** Rows that must go before those of a rewritten file load. */
   readonly staleLoads = new Set<string>();
-  readonly staleFiles: { readonly fileColumn: string; readonly url: string }[] = [];
-  /** The URLs of the files whose rewriting has made rows stale in this run. */
-  readonly rewrittenFiles = new Set<string>();
+  /** Each is a `StaleFile` in JSON. */
+  private readonly staleFiles: TextList;
+  /** By URL, the files whose rewriting has made rows stale in this run. */
+  readonly rewrittenFiles: JsonMap<true>;
   /** Whether this run has listed incremental files for the table. */
   isUsed = false;
 
   constructor(
     private readonly seen: SeenSection,
     public hasAny: boolean,
-  ) {}
+  ) {
+    this.staleFiles = new TextList(seen.area);
+    this.rewrittenFiles = new JsonMap(seen.area);
+  }
 
   get hasStaleRows(): boolean {
     return this.staleLoads.size > 0 || this.staleFiles.length > 0;
@@ -45,7 +56,15 @@ export class FileMemory {
   /** Call it once the package has the deletions for them. */
   clearStaleRows(): void {
     this.staleLoads.clear();
-    this.staleFiles.length = 0;
+    this.staleFiles.clear();
+  }
+
+  addStaleFile(file: StaleFile): void {
+    this.staleFiles.push(JSON.stringify(file));
+  }
+
+  *listStaleFiles(): Generator<StaleFile> {
+    for (const text of this.staleFiles) yield JSON.parse(text) as StaleFile;
   }
 
   get urls(): Iterable<string> {

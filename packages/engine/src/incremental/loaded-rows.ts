@@ -172,7 +172,7 @@ export class LoadedRows {
   /** Whether a row with this key loaded at this value in an earlier run. Gives `undefined` if nothing shows that. */
   hadKey(cursorValue: OrderedValue | undefined, key: string): boolean | undefined {
     const id = toGroupId(cursorValue);
-    if (this.earlierKeys.get(`${key} ${id}`)) return true;
+    if (this.earlierKeys.has(`${key} ${id}`)) return true;
     return this.earlierValues.get(id)?.[2] ? undefined : false;
   }
 

@@ -75,6 +75,10 @@ export class JsonMap<Value> {
     return text === undefined ? undefined : (JSON.parse(text) as Value);
   }
 
+  has(key: string): boolean {
+    return this.get(key) !== undefined;
+  }
+
   set(key: string, value: Value): void {
     if (this.first.size < MAX_IN_MEMORY || this.first.has(key)) {
       this.first.set(key, value);

@@ -280,7 +280,7 @@ export class ResourceWriter {
       if (!files.hasStaleRows) continue;
       for (const output of this.rowWriter.openAllOutputs()) {
         for (const loadId of files.staleLoads) output.deleteOwnRows(id, this.output.catalog, loadId);
-        for (const { fileColumn, url } of files.staleFiles) output.addUserKey('deletes', [fileColumn], [url]);
+        for (const { fileColumn, url } of files.listStaleFiles()) output.addUserKey('deletes', [fileColumn], [url]);
       }
       files.clearStaleRows();
     }
