@@ -61,7 +61,8 @@ export interface Assignment {
   readonly loadId: string;
   /**
    * How the unit runs. `shards` is the normal way. `done` means that it has already committed under the run's
-   * idempotency key. `piecewise` means that it commits several times or remembers too much, so one worker runs it as a local run does.
+   * idempotency key. `piecewise` means that it commits several times or remembers too much, so one worker runs it as a
+   * local run does.
    */
   readonly mode: 'shards' | 'done' | 'piecewise';
   readonly snapshot: Ref<DestinationSnapshot>;

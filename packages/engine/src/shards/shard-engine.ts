@@ -20,6 +20,7 @@ import { toPipelineError } from '../run/failure.js';
 import { withRetries } from '../run/retry.js';
 import { runAll } from '../run/stages.js';
 import { orderUnits } from '../run/unit-order.js';
+import { maxPortableLength } from '../spill/spill-area.js';
 import { assemble } from './assemble.js';
 import { commitShards } from './commit.js';
 import {
@@ -39,7 +40,6 @@ import { extractShard, type ShardRequest } from './extract-shard.js';
 import { planGroupSizes } from './groups.js';
 import { emptyTotals } from './outcome.js';
 import { readAllSeen, assignUnits } from './assign.js';
-import { maxPortableLength } from '../spill/spill-area.js';
 import { readResults } from './results.js';
 import { mayWiden, findSplitRejection, settle, type FoldState, type SettleResult } from './settle.js';
 import { StepRunner, type StepInput, type StepSession, type WorkerEnvironment } from './step-runner.js';
@@ -63,10 +63,10 @@ export interface RejectedSplit {
   readonly objection: Ref<SplitRejection>;
 }
 
-/** How `read` is to read a unit. */
 const TOO_MUCH_TO_REMEMBER =
   'It was read again by one worker, since its shards have more files, cursors and rows to remember than fit its "memoryLimit".';
 
+/** How `read` is to read a unit. */
 interface ReadOptions extends Pick<ShardRequest, 'seen'> {
   readonly phase?: Pick<ShardPlanning, 'phase' | 'plan'> | ShardReading;
   readonly basis?: Ref<BaseSchemas>;
