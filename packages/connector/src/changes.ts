@@ -2,6 +2,7 @@
 import { checkOptions, rules, type ChangeLogResource, type DynamicSource } from '@millrace/core';
 import { defineDynamicSource } from './define-source.js';
 
+export { checkChangeOptions, lostPosition, reportGap, type ChangeOptions } from './change-rules.js';
 export type {
   Alteration,
   BatchedChange,

@@ -30,7 +30,7 @@ export type { DescribedColumn, ReadingNeeds, TableDescription } from '@millrace/
 
 // Making pages.
 export type { ArrowPage, RowsPage, SourceField, SourcePage, SourceType } from '@millrace/core';
-export { estimateBytes } from '@millrace/core';
+export { estimateBytes, packBits } from '@millrace/core';
 export { orderedFlatMap } from '@millrace/streams';
 export { pageLimits } from './define-source.js';
 

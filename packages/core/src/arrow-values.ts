@@ -20,6 +20,13 @@ const NANOS_PER_UNIT = [1_000_000_000n, 1_000_000n, 1000n, 1n];
 
 const hasBit = (bits: Uint8Array, at: number): boolean => (bits[at >> 3]! & (1 << (at & 7))) !== 0;
 
+/** Turns the first `count` bytes, each 0 or 1, into a bitmap as Arrow and Parquet have it. */
+export function packBits(flags: Uint8Array, count: number = flags.length): Uint8Array {
+  const bits = new Uint8Array(Math.ceil(count / 8));
+  for (let index = 0; index < count; index++) bits[index >> 3]! |= flags[index]! << (index & 7);
+  return bits;
+}
+
 export function isValidAt(data: Data, index: number): boolean {
   return !data.nullBitmap?.length || hasBit(data.nullBitmap, data.offset + index);
 }

@@ -171,6 +171,8 @@ export interface ChangeLogContext extends Pick<ReadContext, 'signal' | 'settings
   readonly listOtherWriters: (table: string) => string[];
   /** Tells whether a table had a column for a top-level key when the log was opened. */
   readonly hasStoredColumn: (table: string, key: string) => boolean;
+  /** Tells whether `millrace drop --column` had then taken a column from a table or a nested one, since its last load. */
+  readonly hasDroppedColumn: (table: string) => boolean;
 }
 
 /** When to commit: at the first checkpoint by which either amount has gathered. */

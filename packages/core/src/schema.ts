@@ -22,6 +22,8 @@ export interface KeySchema {
   readonly keys?: readonly KeySchema[];
   /** The table of its lists' items. */
   readonly table?: string;
+  /** Set by `millrace drop --column` when it removes the column or a variant. The table's next load clears it. */
+  readonly wasDropped?: true;
 }
 
 export interface TableSchema {

@@ -41,6 +41,8 @@ class OpenLog {
   private isAtCheckpoint = true;
   /** By table, the columns that the log has asked about or given, so that it can load again one that was dropped. */
   private readonly columns = new Map<string, Set<string>>();
+  /** The tables of which the log has asked whether any column was dropped. */
+  private readonly watchedTables = new Set<string>();
   private readonly relay = new ReportRelay();
   private readonly closing = new AbortController();
   private readonly aborting = new AbortController();
@@ -63,9 +65,13 @@ class OpenLog {
       this.noteColumn(table, key);
       return context.hasStoredColumn(table, key);
     };
+    const hasDroppedColumn = (table: string): boolean => {
+      this.watchedTables.add(table);
+      return context.hasDroppedColumn(table);
+    };
     // The async wrapper turns a synchronous throw into a rejection.
     const open = async (): Promise<ChangeLog> =>
-      resource.open({ ...context, report, hasStoredColumn, signal: this.aborting.signal });
+      resource.open({ ...context, report, hasStoredColumn, hasDroppedColumn, signal: this.aborting.signal });
     this.log = open();
     this.pages = this.readRepeatedly();
   }
@@ -79,7 +85,8 @@ class OpenLog {
     );
   }
 
-  lacksColumn({ hasStoredColumn }: ChangeLogContext): boolean {
+  lacksColumn({ hasStoredColumn, hasDroppedColumn }: ChangeLogContext): boolean {
+    if ([...this.watchedTables].some((table) => hasDroppedColumn(table))) return true;
     return [...this.columns].some(([table, keys]) => [...keys].some((key) => !hasStoredColumn(table, key)));
   }
 

@@ -226,6 +226,9 @@ test('a table that has loaded without changes must be dropped first, and a dropp
   expect(await cli('drop', '--column', 't.v', '--yes')).toMatchObject({ status: 0 });
   await pipe.run(source());
   expect(await pipe.query(ROWS)).toEqual(await run(ROWS));
+  await cli('drop', '--column', 't.v', '--yes');
+  await pipe.run(source({ defaults: { schemaContract: { dataType: 'freeze' } } }));
+  expect(await pipe.query(ROWS)).toEqual(await run(ROWS));
 });
 
 test('a named publication is never altered, and a table that was not read for a time loads anew', async () => {

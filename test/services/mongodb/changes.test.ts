@@ -1,5 +1,6 @@
 import { hashed } from 'millrace';
 import { describe, expect, test } from 'vitest';
+import { shopFolder } from '../../cli/support.js';
 import { database, POST_IMAGES } from './support.js';
 
 const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
@@ -15,7 +16,7 @@ async function readLog(source: any, position: unknown, onPage: (page: any) => un
     settings,
     report: { warn() {} },
     listOtherWriters: () => [],
-    hasStoredColumn: () => true,
+    hasDroppedColumn: () => false,
   });
   const pages = [];
   try {
@@ -162,6 +163,78 @@ test('scd2 asks for post-images, and then keeps a version for each change', asyn
   await load({ defaults: { writeDisposition: 'scd2', onBadRow: 'quarantine' } });
   expect(await list('SELECT n FROM things WHERE _id = 1 ORDER BY _mr_valid_from')).toEqual([0, 1, 2, 5]);
   expect(await pipe.verify(source())).toMatchObject({ matches: true });
+});
+
+test('a marked or kept row has its last values, or the run stops', async () => {
+  const collections = { things: { deletes: 'mark' }, kept: { deletes: 'keep' } } as const;
+  const { db, things, load, list } = database({ changes: true, collections });
+  const kept = await db.createCollection<any>('kept', POST_IMAGES);
+  const updateAndDelete = async (_id: number) => {
+    for (const each of [things, kept]) await each.updateOne({ _id }, { $set: { n: 1 } });
+    for (const each of [things, kept]) await each.deleteOne({ _id });
+  };
+  const accept = () => load({ defaults: { onBadRow: 'quarantine' } });
+  for (const each of [things, kept]) await each.insertMany(numbered(2));
+  await load();
+  await updateAndDelete(1);
+  await expect(load()).rejects.toThrow(/"things".*no post-image.*collMod: "things".*onBadRow: 'quarantine'/);
+  await db.command({ collMod: 'things', ...POST_IMAGES });
+  await accept();
+  await updateAndDelete(2);
+  await kept.drop();
+  await load();
+  await kept.insertOne({ _id: 3, n: 3 });
+  await kept.deleteOne({ _id: 3 });
+  await load();
+  expect(await list('SELECT n FROM things ORDER BY _id')).toEqual([0, 1]);
+  expect(await list('SELECT n FROM kept ORDER BY _id')).toEqual([1, 1, 3]);
+
+  await load({ collections: { kept: collections.kept } });
+  await expect(load()).rejects.toThrow(/"things" was not read for a time.*onBadRow: 'quarantine'/);
+  await accept();
+  await load();
+  expect(await list('SELECT count(*) FROM _mr_quarantine')).toEqual([2]);
+  await expect(load({ defaults: { filter: { n: 1 } } })).rejects.toThrow(/both a "filter" and deletes: 'mark'/);
+});
+
+test('a history has each change that is made during its scan', async () => {
+  const { db, things, source } = database({ changes: true, defaults: { writeDisposition: 'scd2' } });
+  await db.createCollection('things', POST_IMAGES);
+  await things.insertMany(numbered(1));
+  let n = 0;
+  const { pages } = await readLog(source(), undefined, async () => {
+    while (n < 2) await things.updateMany({}, { $set: { n: ++n } });
+  });
+  expect(pages.flatMap(({ rows = [] }) => rows.map((row: any) => row.n))).toEqual([0, 1, 2]);
+});
+
+test('a column that is dropped from the destination comes back whole', async () => {
+  const { things, source } = database({ changes: true });
+  const { pipe, cli } = shopFolder();
+  await things.insertMany([
+    { _id: 1, n: 1, items: [{ sku: 'a' }] },
+    { _id: 2, n: 'two' },
+  ]);
+  await pipe.run(source());
+  const read = async () => [
+    await pipe.query(`SELECT COLUMNS('^n') FROM things ORDER BY _id`),
+    await pipe.query('SELECT sku FROM things__items'),
+  ];
+  const before = await read();
+  for (const column of ['things.n__v_text', 'things.n', 'things__items.sku']) {
+    expect(await cli('drop', '--column', column, '--yes')).toMatchObject({ status: 0 });
+    await pipe.run(source());
+    expect(await read()).toEqual(before);
+  }
+  expect((await pipe.run(source())).tables).toEqual({});
+  expect((await cli('drop', '--column', 'things._id', '--yes')).error).toMatch(/is a key/);
+
+  await things.updateOne({ _id: 1 }, { $set: { note: 'gone' } });
+  await pipe.run(source());
+  await things.updateOne({ _id: 1 }, { $unset: { note: 1 } });
+  await cli('drop', '--column', 'things.note', '--yes');
+  await pipe.run(source());
+  expect((await pipe.run(source())).tables).toEqual({});
 });
 
 test('drops, renames and new collections are followed', async () => {

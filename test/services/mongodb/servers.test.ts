@@ -73,6 +73,7 @@ test('a reading that outlasts the old versions of its documents moves on to a la
     signal,
     settings: { pageSize: 1, memoryLimit: 2 ** 30 },
     listOtherWriters: () => [],
+    hasDroppedColumn: () => false,
   });
   let position;
   for await (const page of log.read(undefined)) position = page.position;

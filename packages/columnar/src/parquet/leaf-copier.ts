@@ -1,4 +1,5 @@
 // Copies the values of one leaf, row by row, from a chunk's pages into a new page in the plain encoding.
+import { packBits } from '@millrace/core';
 import {
   allocateStreamBuffers,
   checkSnappyLength,
@@ -37,12 +38,6 @@ function encodeLevels(levels: readonly number[], maxLevel: number): Buffer {
   }
   out.writeUInt32LE(offset - LENGTH_BYTES);
   return out.subarray(0, offset);
-}
-
-function packBits(bytes: Buffer): Buffer {
-  const bits = Buffer.alloc(Math.ceil(bytes.length / 8));
-  for (const [index, byte] of bytes.entries()) bits[index >> 3]! |= byte << (index & 7);
-  return bits;
 }
 
 /** The data page that is being read. */
@@ -116,7 +111,7 @@ export class LeafCopier {
     const body = [
       encodeLevels(repetitions, layout.maxRepetition),
       encodeLevels(definitions, layout.maxDefinition),
-      this.chunk.physicalType === PHYSICAL_TYPE.boolean ? packBits(values) : values,
+      this.chunk.physicalType === PHYSICAL_TYPE.boolean ? Buffer.from(packBits(values)) : values,
     ];
     const length = body.reduce((sum, piece) => sum + piece.length, 0);
     const { bytes: header } = encodeStruct({

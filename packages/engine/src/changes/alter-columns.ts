@@ -9,6 +9,7 @@ import {
   type ColumnSchema,
   type ColumnType,
 } from '@millrace/core';
+import type { StateDocument } from '../incremental/state-document.js';
 import { findWiderType } from '../migrations/widening.js';
 import type { TableChanges } from './table-changes.js';
 
@@ -49,13 +50,19 @@ export function alterColumns(table: TableChanges, types: Alteration['types'] = {
   }
 }
 
+const keyNote = (table: string): string => `key of ${table}`;
+
+/** Gives the primary key by which a change log matches a table's rows. It is empty for any other resource. */
+export const readKeyPaths = ({ notes }: StateDocument, table: string): string[] =>
+  JSON.parse(notes?.[keyNote(table)] ?? '[]') as string[];
+
 /** Saves how a table's rows are matched. While it `keepsRows`, another way is refused: changes would miss those rows. */
 export function rememberMatching(table: TableChanges, notes: Map<string, string>, keepsRows: boolean): void {
   const name = table.output.evolution.rootName;
   const refuse = (problem: string): PipelineError =>
     new PipelineError('SCHEMA_CONFLICT', `${problem}. Load it anew with refresh: true.`);
   const key = JSON.stringify(keyList(table.definition.primaryKey).toSorted());
-  const storedKey = notes.get(`key of ${name}`);
+  const storedKey = notes.get(keyNote(name));
   if (keepsRows && storedKey !== undefined) {
     if (storedKey !== key)
       throw refuse(
@@ -66,7 +73,7 @@ export function rememberMatching(table: TableChanges, notes: Map<string, string>
         `The writeDisposition of "${name}" is now '${table.plan.disposition}', and its rows were not written so`,
       );
   }
-  notes.set(`key of ${name}`, key);
+  notes.set(keyNote(name), key);
   if (table.plan.disposition === 'scd2') notes.set(`history of ${name}`, 'scd2');
   else notes.delete(`history of ${name}`);
 }

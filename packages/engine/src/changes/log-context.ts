@@ -11,6 +11,7 @@ import { basename } from 'node:path';
 import type { Catalog } from '../catalog.js';
 import { waitWithinGrace } from '../extract/scheduling/stopping.js';
 import { parseState } from '../incremental/state-document.js';
+import { flattenKeys } from '../normalize/schema/keys.js';
 import { rootTableName } from '../normalize/schema/table-names.js';
 import type { Session } from '../run/session.js';
 
@@ -43,6 +44,10 @@ export function createLogContext(
       .filter((writer) => writer.pipeline === pipeline && writer.source === id.source)
       .map(({ resource }) => resource)
       .filter((resource) => resource !== id.resource);
+  const hasDroppedColumn = (table: string): boolean => {
+    const { tables = [] } = catalog.findSchema(rootTableName(table, services)) ?? {};
+    return tables.some(({ keys }) => flattenKeys(keys).some(({ wasDropped }) => wasDropped));
+  };
   return {
     signal,
     settings,
@@ -51,6 +56,7 @@ export function createLogContext(
     readerId: JSON.stringify([basename(store.folder), id.source, id.resource]),
     listOtherWriters,
     hasStoredColumn: (table, key) => catalog.findColumnType(rootTableName(table, services), key) !== undefined,
+    hasDroppedColumn,
   };
 }
 

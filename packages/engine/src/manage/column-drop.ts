@@ -9,6 +9,7 @@ import {
   type Schema,
   type TableSchema,
 } from '@millrace/core';
+import { readKeyPaths } from '../changes/alter-columns.js';
 import { findStoredKey } from '../masking/mask-paths.js';
 import { flattenKeys } from '../normalize/schema/keys.js';
 import { DatasetReader } from './dataset-reader.js';
@@ -66,7 +67,9 @@ function listNeededPaths({ writing, cursor }: StoredResource): string[] {
 function checkUnneeded(found: FoundColumn, resources: readonly StoredResource[]): void {
   const isNeededBy = (resource: StoredResource): boolean =>
     findWrittenSchemas(resource, [found.schema]).length > 0 &&
-    listNeededPaths(resource).some((path) => findStoredKey(found.schema, path).columns.includes(fullName(found)));
+    [...listNeededPaths(resource), ...readKeyPaths(resource, rootTableName(found.schema))].some((path) =>
+      findStoredKey(found.schema, path).columns.includes(fullName(found)),
+    );
   const user = resources.find(isNeededBy);
   if (!user) return;
   throw refuse(
@@ -86,12 +89,14 @@ function checkNoPackage({ table }: FoundColumn, packages: readonly PackageSummar
   );
 }
 
-/** A key stays without its column, which tells the next run that the stored rows have lost its values. */
+/** A key stays without its column, and tells the next run that the stored rows have lost its values. */
 function removeFromKeys(keys: readonly KeySchema[], names: ReadonlySet<string>): KeySchema[] {
   return keys.map(({ column, variants = [], ...key }) => {
     const keptVariants = variants.filter((variant) => !names.has(variant));
+    const wasDropped = (column !== undefined && names.has(column)) || keptVariants.length < variants.length;
     return {
       ...key,
+      ...(wasDropped && { wasDropped }),
       ...(column !== undefined && !names.has(column) && { column }),
       ...(keptVariants.length > 0 && { variants: keptVariants }),
       ...(key.keys && { keys: removeFromKeys(key.keys, names) }),

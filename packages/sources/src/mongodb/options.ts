@@ -1,8 +1,8 @@
 import {
+  checkChangeOptions,
   checkOptions,
   either,
   listOf,
-  PipelineError,
   RESOURCE_RULES,
   rules,
   type OptionRule,
@@ -50,34 +50,6 @@ const RULES = {
 const { onSchemaChange: _onSchemaChange, ...APPLICABLE_RULES } = RESOURCE_RULES;
 const COLLECTION_RULES: Readonly<Record<string, OptionRule>> = { ...APPLICABLE_RULES, filter: rules.object };
 
-const CHANGE_OPTIONS = [
-  'filter',
-  'columns',
-  'mask',
-  'deletes',
-  'writeDisposition',
-  'maxTableNesting',
-  'schemaContract',
-  'partitionBy',
-  'clusterBy',
-];
-/** With `changes`, all the collections are one resource, so these hold for all or for none. */
-const SHARED_CHANGE_OPTIONS = ['onBadRow', 'maxBadRows', 'after'];
-
-function checkGoesWithChanges(subject: string, options: MongodbCollectionOptions, extra: readonly string[]): void {
-  const isRefused = ([name, value]: [string, unknown]): boolean =>
-    value !== undefined &&
-    (![...CHANGE_OPTIONS, ...extra].includes(name) ||
-      typeof value === 'function' ||
-      (name === 'writeDisposition' && value !== 'merge' && value !== 'scd2'));
-  const [name] = Object.entries(options).find(isRefused) ?? [];
-  if (name === undefined) return;
-  const advice = SHARED_CHANGE_OPTIONS.includes(name)
-    ? 'Give it in "defaults", for all the collections.'
-    : 'Remove it, or load the collection with another mongodb(), without "changes".';
-  throw new PipelineError('INVALID_OPTION', `${subject}: this "${name}" does not go with "changes". ${advice}`);
-}
-
 export function readOptions(options: MongodbOptions): CollectionChoice {
   checkOptions(OWNER, options, RULES, ['url']);
   const { collections, defaults = {}, changes } = options;
@@ -85,11 +57,8 @@ export function readOptions(options: MongodbOptions): CollectionChoice {
     collections &&
     new Map(Array.isArray(collections) ? collections.map((name: string) => [name, {}]) : Object.entries(collections));
 
-  const check = (subject: string, given: MongodbCollectionOptions, extra: readonly string[]): void => {
-    checkOptions(subject, given, COLLECTION_RULES);
-    if (changes) checkGoesWithChanges(subject, given, extra);
-  };
-  check(`${OWNER}, defaults`, defaults, SHARED_CHANGE_OPTIONS);
-  for (const [name, own] of named ?? []) check(`${OWNER}, collection "${name}"`, own, ['table']);
+  checkOptions(`${OWNER}, defaults`, defaults, COLLECTION_RULES);
+  for (const [name, own] of named ?? []) checkOptions(`${OWNER}, collection "${name}"`, own, COLLECTION_RULES);
+  if (changes) checkChangeOptions(OWNER, { defaults, named, noun: 'collection', extra: ['filter', 'maxTableNesting'] });
   return { named, defaults };
 }

@@ -48,9 +48,11 @@ export class ChangeBuffer {
     this.wanted.set(collection, wanted);
     const key = readEventKey(event);
     const text = printKey(key);
-    if (wanted.has(text)) return;
+    const known = wanted.get(text);
+    if (known) known.isWritten ||= event.kind === 'write';
+    if (known) return;
     // The bytes are copied, so that they do not keep the server's whole reply in memory.
-    wanted.set(text, { key, keyBytes: Buffer.from(event.key) });
+    wanted.set(text, { key, keyBytes: Buffer.from(event.key), isWritten: event.kind === 'write' });
     this.size.add(event.key);
   }
 

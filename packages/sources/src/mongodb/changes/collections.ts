@@ -30,9 +30,14 @@ export interface TableRecord {
   readonly uuid: string | null;
   readonly filterHash: string | null;
   readonly deletes: string;
+  readonly hasHistory?: true;
   /** Set once the collection's changes have been passed over. The destination still has its rows. */
   readonly isUnread?: true;
 }
+
+/** Whether the destination has rows, or versions, that the source no longer has. */
+export const keepsDeletedRows = ({ deletes, hasHistory }: TableRecord): boolean =>
+  deletes !== 'remove' || hasHistory === true;
 
 export interface CapturedCollection extends DocumentOrigin {
   readonly filter: Document | undefined;
@@ -47,15 +52,27 @@ const LEAVE_OUT = 'Leave it out, and load it with another mongodb(), without "ch
 
 const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', problem);
 
+/** The command that has the server keep each version of a collection's documents. */
+export const enablePostImages = (name: string, { database }: MongoAddress): string =>
+  `db.getSiblingDB(${JSON.stringify(database)}).runCommand(` +
+  `{ collMod: ${JSON.stringify(name)}, changeStreamPreAndPostImages: { enabled: true } })`;
+
 /** A history needs each version of a document, and only an event's post-image has that. */
-function checkHistory({ name, options }: CollectionInfo, hasFilter: boolean, { database }: MongoAddress): void {
-  if (hasFilter)
-    throw refuse(`With "changes", "${name}" cannot have both a "filter" and writeDisposition: 'scd2'. Remove one.`);
+function checkHistory({ name, options }: CollectionInfo, address: MongoAddress): void {
   if (options?.['changeStreamPreAndPostImages']?.enabled) return;
   throw refuse(
     `writeDisposition: 'scd2' needs the server to keep each version of the documents of "${name}". ` +
-      `Have an administrator run: db.getSiblingDB(${JSON.stringify(database)}).runCommand(` +
-      `{ collMod: ${JSON.stringify(name)}, changeStreamPreAndPostImages: { enabled: true } })`,
+      `Have an administrator run: ${enablePostImages(name, address)}`,
+  );
+}
+
+/** The server applies a filter only to the documents that it still has, so a deleted one's last values are unknown. */
+function checkFilter(record: TableRecord): void {
+  if (record.filterHash === null || !keepsDeletedRows(record)) return;
+  const option = record.hasHistory ? "writeDisposition: 'scd2'" : `deletes: '${record.deletes}'`;
+  throw refuse(
+    `With "changes", "${record.collection}" cannot have both a "filter" and ${option}, since a deleted document could ` +
+      'lack its last change. Remove the filter, and apply it in the destination.',
   );
 }
 
@@ -121,7 +138,9 @@ export class CollectionFinder {
     const columns = uuid !== null && this.withTextIds.has(uuid) ? withTextIds(options.columns) : options.columns;
     const filterHash = this.hashFilter(name, options);
     const hasHistory = options.writeDisposition === 'scd2';
-    if (hasHistory && info) checkHistory(info, filterHash !== null, address);
+    const record = { table, collection: name, uuid, filterHash, deletes, ...(hasHistory && { hasHistory }) };
+    checkFilter(record);
+    if (hasHistory && info) checkHistory(info, address);
     return {
       name,
       isMasked: mask !== undefined,
@@ -139,7 +158,7 @@ export class CollectionFinder {
         partitionBy,
         clusterBy,
       },
-      record: { table, collection: name, uuid, filterHash, deletes },
+      record,
     };
   }
 

@@ -1,10 +1,11 @@
 // Reads a database's change stream between two times. A position is a time and not a resume token, since a token holds
 // only for the list of collections that it was made with. All the events of one transaction have one time.
+import { lostPosition } from '@millrace/connector';
 import type { Document } from 'mongodb';
 import { listElements, toDocument, type Element } from '../bson.js';
 import { hasCode, SERVER_ERRORS, type MongoConnection } from '../connection.js';
 import { readValue } from '../values.js';
-import { BATCH_SIZE, lostPosition, runCursor, toTimestamp, waitForMajority, type ClusterTime } from './server.js';
+import { BATCH_SIZE, runCursor, toTimestamp, waitForMajority, type ClusterTime } from './server.js';
 
 /** A document was written or deleted. */
 export interface DocumentEvent {

@@ -1,25 +1,34 @@
 // MongoDB's change log. The server keeps nothing for a pipeline, so there is nothing to acknowledge or release.
-import type { ChangeLag, ChangeLog, ChangeLogContext, ChangePage, CurrentTable } from '@millrace/connector';
+import {
+  lostPosition,
+  type ChangeLag,
+  type ChangeLog,
+  type ChangeLogContext,
+  type ChangePage,
+  type CurrentTable,
+} from '@millrace/connector';
 import { isDeepStrictEqual } from 'node:util';
 import { MongoConnection } from '../connection.js';
 import { readEventKey } from './change-buffer.js';
 import { CollectionFinder, type CapturedCollection, type ChangeRequest } from './collections.js';
 import { lacksEvent, readEvents, type ChangeEvent } from './events.js';
 import { Reading, scanCollection, type LogPosition, type LogServices } from './reading.js';
-import { lostPosition, readServerState, toSeconds, type ClusterTime, type ServerState } from './server.js';
+import { afterTime, readServerState, toSeconds, type ClusterTime, type ServerState } from './server.js';
 
 const OTHER_HISTORY = 'It is another one, or was restored from a backup';
 
 class MongoChangeLog implements ChangeLog<LogPosition> {
   /** The server's process whose history is known to have the position. The driver reconnects without a word. */
   private checkedProcessId: string | undefined;
+  private hasRead = false;
 
   constructor(private readonly services: LogServices) {}
 
   async *read(position: LogPosition | undefined): AsyncGenerator<ChangePage<LogPosition>> {
     try {
       const { replicaSet } = await this.checkServer(position);
-      yield* new Reading(this.services, replicaSet, position).read();
+      yield* new Reading(this.services, replicaSet, position, !this.hasRead).read();
+      this.hasRead = true;
     } catch (error) {
       throw await this.explain(error);
     }
@@ -42,9 +51,12 @@ class MongoChangeLog implements ChangeLog<LogPosition> {
     try {
       const collections = await this.services.finder.find(position.tables);
       const { time } = await this.checkServer(position);
-      for (const { record, definition: table } of collections)
+      for (const { record, definition: table } of collections) {
         if (!position.tables.some((stored) => isDeepStrictEqual(stored, record)))
           yield { operation: 'truncate', table, reason: 'it is new, or it or its options have changed' };
+        else if (this.services.context.hasDroppedColumn(table.name))
+          yield { operation: 'truncate', table, reason: 'one of its columns was dropped' };
+      }
 
       const watched = { names: collections.map(({ name }) => name), withImages: [] };
       const range = { after: BigInt(position.time), upTo: time };
@@ -80,8 +92,9 @@ class MongoChangeLog implements ChangeLog<LogPosition> {
     collection: CapturedCollection,
     time: ClusterTime,
   ): AsyncGenerator<{ rows: object[] }> {
+    const { connection } = this.services;
     try {
-      for await (const rows of scanCollection(this.services, collection, time)) yield { rows };
+      for await (const rows of scanCollection(this.services, collection, afterTime(connection, time))) yield { rows };
     } catch (error) {
       throw await this.explain(error);
     }

@@ -6,12 +6,14 @@ import type { Driver, MongoConnection } from '../connection.js';
 import { findKey, toPages, type DocumentContext } from '../documents.js';
 import { printKey, type DocumentKey } from '../ids.js';
 import type { CapturedCollection } from './collections.js';
-import { findDocuments, toTimestamp, type ClusterTime } from './server.js';
+import { atTime, findDocuments, type ClusterTime } from './server.js';
 
 export interface WantedDocument {
   readonly key: DocumentKey;
   /** A document with only the `_id`. */
   readonly keyBytes: Buffer;
+  /** Whether an event has given it values that are not known. */
+  isWritten: boolean;
 }
 
 /** By the text of their keys. */
@@ -36,13 +38,13 @@ async function* takeWanted(
   }
 }
 
-/** Gives an update for each document that passed the filter at that time, and a delete for each of the others. */
+/** Gives an update for each document that passed the filter at that time. It deletes the others, and returns them. */
 export async function* lookUp(
   connection: MongoConnection,
   collection: CapturedCollection,
   { wanted, time }: { wanted: WantedDocuments; time: ClusterTime },
   context: DocumentContext,
-): AsyncGenerator<RowChanges> {
+): AsyncGenerator<RowChanges, WantedDocuments> {
   const { name, filter = {}, definition: table } = collection;
   const keys = [...wanted.values()].map((document) => toDriverKey(document, connection.driver));
   const byId = keys.includes(undefined) ? {} : { _id: { $in: keys.map((key) => key?.['_id']) } };
@@ -50,10 +52,11 @@ export async function* lookUp(
     find: name,
     filter: { $and: [byId, filter] },
     hint: { _id: 1 },
-    readConcern: { level: 'snapshot', atClusterTime: toTimestamp(connection, time) },
+    ...atTime(connection, time),
   });
   const missing = new Map(wanted);
   for await (const rows of toPages(takeWanted(batches, missing), collection, context))
     yield { operation: 'update', table, rows };
   if (missing.size > 0) yield { operation: 'delete', table, rows: [...missing.values()].map(({ key }) => key) };
+  return missing;
 }

@@ -1,16 +1,30 @@
 // One reading of the change stream, up to a target time. A scan is of no one moment, and a lookup is of the target's.
 // But a document that has changed since it was read has an event, by which it is read again. So once the events up to
 // the target have been applied, every table is as the source was then, and a checkpoint may fall.
-import { PipelineError, type ChangeLogContext, type ChangePage, type RowChanges } from '@millrace/connector';
-import { hasCode, SERVER_ERRORS, type MongoConnection } from '../connection.js';
-import { BY_ID, locate, toPages } from '../documents.js';
+import {
+  lostPosition,
+  PipelineError,
+  reportGap,
+  type ChangeLogContext,
+  type ChangePage,
+  type RowChanges,
+} from '@millrace/connector';
+import type { Document } from 'mongodb';
+import type { MongoConnection } from '../connection.js';
+import { BY_ID, toPages } from '../documents.js';
 import type { Row } from '../values.js';
-import { ChangeBuffer, readEventKey } from './change-buffer.js';
-import type { CapturedCollection, CollectionFinder, TableRecord } from './collections.js';
+import { ChangeBuffer } from './change-buffer.js';
+import {
+  enablePostImages,
+  keepsDeletedRows,
+  type CapturedCollection,
+  type CollectionFinder,
+  type TableRecord,
+} from './collections.js';
 import { checkCanWatch, findLastEvent, readEvents, type DocumentEvent } from './events.js';
 import { lookUp, type WantedDocuments } from './lookup.js';
-import { afterTime, findDocuments, lostPosition, readServerState, toSeconds, type ClusterTime } from './server.js';
-import { isExchanged, planSnapshot, type SnapshotKind } from './snapshot-plan.js';
+import { afterTime, atTime, findDocuments, isTooOld, readServerState, toSeconds, type ClusterTime } from './server.js';
+import { hasMissedChanges, isExchanged, planSnapshot, type SnapshotKind } from './snapshot-plan.js';
 
 export interface LogPosition {
   /** The cluster time up to which the changes have loaded. */
@@ -31,15 +45,17 @@ type Pages = AsyncGenerator<ChangePage<LogPosition>>;
 
 const MAX_SNAPSHOT_ROUNDS = 5;
 const MAX_LOOKUP_ATTEMPTS = 4;
+const NO_IMAGE = 'the server has no post-image of a change';
+const SLOW_SCAN = "it changed during a scan that took longer than the server's minSnapshotHistoryWindowInSeconds";
 
-/** Gives all the documents of a collection, each as it was at some time after `time`. */
+/** Gives all the documents of a collection. `moment` comes from `afterTime` or `atTime`. */
 export async function* scanCollection(
   { connection, context }: LogServices,
   collection: CapturedCollection,
-  time: ClusterTime,
+  moment: Document,
 ): AsyncGenerator<Row[]> {
   const { name, filter = {} } = collection;
-  const command = { find: name, filter, ...BY_ID, ...afterTime(connection, time) };
+  const command = { find: name, filter, ...BY_ID, ...moment };
   yield* toPages(findDocuments(connection, command), collection, context);
 }
 
@@ -57,13 +73,16 @@ export class Reading {
   private readonly everDropped = new Set<string>();
   private readonly dropped = new Set<string>();
   private readonly scanned = new Set<string>();
-  /** The collections with a history that has been given a document of the target's time. */
+  /** The collections that have been given documents of a later time, so that their events' own are of no use. */
   private readonly skippedAhead = new Set<string>();
+  private readonly withGaps = new Set<string>();
 
   constructor(
     private readonly services: LogServices,
     private readonly replicaSet: string,
     private readonly start: LogPosition | undefined,
+    /** Whether the log has just been opened, so that what the context says of the destination still holds. */
+    private readonly isFirst: boolean,
   ) {
     this.reached = BigInt(start?.time ?? 0);
     this.lastEventTime = start?.lastEventTime;
@@ -125,18 +144,33 @@ export class Reading {
     this.records = this.records.map((record) => (followed.has(record) ? record : { ...record, isUnread: true }));
     const isCurrent = (collection: CapturedCollection): boolean =>
       JSON.stringify(this.findRecord(collection)) === JSON.stringify(collection.record);
-    this.isInStep &&= this.collections.every(isCurrent);
+    // Each collection is asked about, since `follow()` watches only those for a column that is dropped later.
+    const lackingColumns = this.collections.filter((collection) => this.lacksColumn(collection));
+    this.isInStep &&= lackingColumns.length === 0 && this.collections.every(isCurrent);
+  }
+
+  /** Tells whether a column was dropped from the destination, and has yet to be filled again. */
+  private lacksColumn({ name, definition }: CapturedCollection): boolean {
+    return this.services.context.hasDroppedColumn(definition.name) && this.isFirst && !this.scanned.has(name);
+  }
+
+  private noteGap({ name, definition }: CapturedCollection, cause: string): void {
+    if (this.withGaps.has(name)) return;
+    this.withGaps.add(name);
+    reportGap(this.services.context.report, definition, cause);
   }
 
   /** Tells whether the table has the collection's documents so far, so that its events apply. */
   private isFollowed(collection: CapturedCollection): boolean {
     const stored = this.findRecord(collection);
-    return stored !== undefined && !stored.isUnread && stored.uuid !== null && stored.collection === collection.name;
+    if (!stored || stored.isUnread || stored.collection !== collection.name) return false;
+    // A scan of a collection that is back will not have the documents that have been deleted from it.
+    return stored.uuid !== null || keepsDeletedRows(collection.record);
   }
 
   /** Only the server can apply a filter. An event's own document may be older than one that has been given. */
   private takesImages({ name, filter }: CapturedCollection): boolean {
-    return filter === undefined && !this.scanned.has(name) && !this.skippedAhead.has(name);
+    return filter === undefined && !this.skippedAhead.has(name);
   }
 
   private async *applyEvents(): Pages {
@@ -179,16 +213,10 @@ export class Reading {
     if (!collection) return;
     const isComplete = this.takesImages(collection) && (event.kind === 'delete' || event.image !== undefined);
     if (isComplete) return buffer.add(collection, event);
-    const { name, definition } = collection;
-    if (definition.writeDisposition === 'scd2' && this.takesImages(collection)) {
+    const { name, record } = collection;
+    if (record.hasHistory && event.kind === 'write') {
+      this.noteGap(collection, this.skippedAhead.has(name) ? SLOW_SCAN : NO_IMAGE);
       this.skippedAhead.add(name);
-      this.services.context.report.badRow({
-        position: locate(collection, readEventKey(event)._id),
-        reason:
-          `The server has no post-image of this change, so the history of "${name}" would lack versions. ` +
-          "To go straight to the latest ones, run once with onBadRow: 'quarantine'.",
-        row: null,
-      });
     }
     this.isInStep = false;
     buffer.addLookup(collection, event);
@@ -197,17 +225,25 @@ export class Reading {
   private async *flush(buffer: ChangeBuffer): AsyncGenerator<RowChanges> {
     const { pages, lookups } = buffer.take();
     yield* pages;
-    for (const [collection, wanted] of lookups) yield* this.lookUpAtTarget(collection, wanted);
+    for (const [collection, wanted] of lookups) {
+      const gone = yield* this.lookUpAtTarget(collection, wanted);
+      if (!keepsDeletedRows(collection.record) || ![...gone.values()].some(({ isWritten }) => isWritten)) continue;
+      const command = enablePostImages(collection.name, this.services.connection.address);
+      this.noteGap(collection, `${NO_IMAGE}. To have it keep them from now on, have an administrator run: ${command}`);
+    }
   }
 
   /** The server keeps old versions for five minutes by default. A reading that takes longer moves its target. */
-  private async *lookUpAtTarget(collection: CapturedCollection, wanted: WantedDocuments): AsyncGenerator<RowChanges> {
+  private async *lookUpAtTarget(
+    collection: CapturedCollection,
+    wanted: WantedDocuments,
+  ): AsyncGenerator<RowChanges, WantedDocuments> {
     const { connection, context } = this.services;
     for (let attempt = 0; attempt < MAX_LOOKUP_ATTEMPTS; attempt++) {
       try {
         return yield* lookUp(connection, collection, { wanted, time: this.target }, context);
       } catch (error) {
-        if (!hasCode(error, SERVER_ERRORS.snapshotTooOld, SERVER_ERRORS.snapshotUnavailable)) throw error;
+        if (!isTooOld(error)) throw error;
         await this.moveTarget();
       }
     }
@@ -223,7 +259,8 @@ export class Reading {
     const stored = this.findRecord(collection);
     if (isExchanged(stored, record) && !this.everDropped.has(name) && !this.scanned.has(name))
       throw lostPosition(`"${name}" is not the collection that was followed, as on another server`);
-    return planSnapshot(stored, record, this.dropped.has(name));
+    if (hasMissedChanges(stored, record)) this.noteGap(collection, `"${name}" was not read for a time`);
+    return planSnapshot(stored, record, this.dropped.has(name)) ?? (this.lacksColumn(collection) ? 'merge' : undefined);
   }
 
   /** Scans the collections that need it, and tells whether any did. */
@@ -244,9 +281,22 @@ export class Reading {
         );
         continue;
       }
-      for await (const rows of scanCollection(this.services, collection, this.reached))
-        yield { operation: 'insert', table, rows };
+      for await (const rows of this.scan(collection)) yield { operation: 'insert', table, rows };
     }
     return plans.some(({ kind }) => kind !== undefined);
+  }
+
+  /** A history is scanned at one moment if the server keeps that for long enough, so that its events can follow. */
+  private async *scan(collection: CapturedCollection): AsyncGenerator<Row[]> {
+    const { services, reached } = this;
+    const { name, record } = collection;
+    try {
+      if (record.hasHistory) return yield* scanCollection(services, collection, atTime(services.connection, reached));
+    } catch (error) {
+      if (!isTooOld(error)) throw error;
+    }
+    // A row that is marked or kept needs its last event's document, and older ones before that do it no harm.
+    if (record.hasHistory || !keepsDeletedRows(record)) this.skippedAhead.add(name);
+    yield* scanCollection(services, collection, afterTime(services.connection, reached));
   }
 }

@@ -1,7 +1,7 @@
 // The commands that a change log sends. They all go to the primary.
 import { PipelineError } from '@millrace/connector';
 import type { Document, Timestamp } from 'mongodb';
-import type { MongoConnection } from '../connection.js';
+import { hasCode, SERVER_ERRORS, type MongoConnection } from '../connection.js';
 
 /** A moment of a replica set: seconds since 1970 in the high 32 bits, and a count of writes in the low ones. */
 export type ClusterTime = bigint;
@@ -23,13 +23,6 @@ const MIN_WIRE_VERSION = 17;
 const MAJORITY_WAIT_MS = 60_000;
 /** The server's first batch would otherwise have 101 documents. No batch has more than 16 MB. */
 export const BATCH_SIZE = 20_000;
-
-export function lostPosition(cause: string): PipelineError {
-  return new PipelineError(
-    'INVALID_SOURCE',
-    `The changes since the last run cannot be read, since ${cause}. Load the tables anew with refresh: true.`,
-  );
-}
 
 function findObstacle(hello: Document): string | undefined {
   const useCursor = "use a cursor with deletes: 'remove'.";
@@ -67,6 +60,15 @@ export async function readServerState({ db, address }: MongoConnection): Promise
 export function afterTime(connection: MongoConnection, time: ClusterTime): Document {
   return { readConcern: { level: 'majority', afterClusterTime: toTimestamp(connection, time) } };
 }
+
+/** Gives the members of a command that reads the documents as they were at a time. */
+export function atTime(connection: MongoConnection, time: ClusterTime): Document {
+  return { readConcern: { level: 'snapshot', atClusterTime: toTimestamp(connection, time) } };
+}
+
+/** Tells whether a command failed because the server no longer has the documents of the time that it asked for. */
+export const isTooOld = (error: unknown): boolean =>
+  hasCode(error, SERVER_ERRORS.snapshotTooOld, SERVER_ERRORS.snapshotUnavailable);
 
 /** Waits until no failover can undo the writes up to a time. Only then does a change stream show them. */
 export async function waitForMajority(connection: MongoConnection, time: ClusterTime): Promise<void> {

@@ -1,11 +1,10 @@
 // Asks the server for a stretch of its log, as a replica does. The socket is read only as fast as the events are taken.
-import { systemErrorCode } from '@millrace/connector';
+import { lostPosition, systemErrorCode } from '@millrace/connector';
 import { randomInt } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import type { DatabaseAddress } from '../address.js';
-import { lostPosition } from '../changes/slot.js';
 import { RecordSplitter } from './byte-reader.js';
 import { EVENT, HEADER_SIZE, toEvent, unpackPayload, type LogEvent } from './events.js';
 import { isBefore, type LogPlace, type LogPoint } from './place.js';

@@ -1,17 +1,17 @@
 // The change log of MySQL and MariaDB. A reading takes the binary log up to now. If some rows must come from a snapshot,
 // it goes on to that snapshot's point and then takes those rows, with no checkpoint between, so that all tables show one moment.
-import type {
-  ChangeLag,
-  ChangeLog,
-  ChangeLogContext,
-  ChangePage,
-  CurrentRows,
-  CurrentTable,
+import {
+  lostPosition,
+  type ChangeLag,
+  type ChangeLog,
+  type ChangeLogContext,
+  type ChangePage,
+  type CurrentRows,
+  type CurrentTable,
 } from '@millrace/connector';
 import { setTimeout } from 'node:timers/promises';
 import type { ChangeRequest } from '../change-source.js';
 import { changedMeanwhile, declareColumns } from '../changes/planned-table.js';
-import { lostPosition } from '../changes/slot.js';
 import { markUnread } from '../changes/table-plan.js';
 import { BOUNDARY } from '../changes/transactions.js';
 import { wrapDriverError } from '../connect.js';
@@ -170,7 +170,7 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     // The catalog is read first, so that the log has every migration that it shows.
     const plans = this.plan(await finder.capture(), this.records.values());
     const end = await this.findLastingEnd();
-    if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context.hasStoredColumn);
+    if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context);
     // The commit that is being gathered may have changes under the old key.
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
     // No snapshot has the values of a deleted row, so those in the log need their types now.

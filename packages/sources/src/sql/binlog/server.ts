@@ -1,8 +1,7 @@
 // What the server must allow for its log to be read, and how far that log goes.
-import { PipelineError, systemErrorCode } from '@millrace/connector';
+import { lostPosition, PipelineError, systemErrorCode } from '@millrace/connector';
 import type { DatabaseAddress } from '../address.js';
 import { refuse } from '../changes/planned-table.js';
-import { lostPosition } from '../changes/slot.js';
 import { connect } from '../connect.js';
 import { dialect } from '../mysql/dialect.js';
 import type { MysqlSession } from '../mysql/session.js';

@@ -1,6 +1,5 @@
 // Reads the log's transactions, one stretch after another. An XA transaction counts where it commits.
-import type { ChangeBatch, Truncation } from '@millrace/connector';
-import { lostPosition } from '../changes/slot.js';
+import { lostPosition, type ChangeBatch, type Truncation } from '@millrace/connector';
 import { BOUNDARY } from '../changes/transactions.js';
 import type { ChangeBuffer } from './change-buffer.js';
 import type { EventSource } from './event-stream.js';

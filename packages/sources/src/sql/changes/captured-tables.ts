@@ -1,5 +1,5 @@
 // Finds the tables whose changes are read, refuses those that the log cannot keep right, and publishes the others.
-import { PipelineError, withDefaults, type ChangeLogContext } from '@millrace/connector';
+import { lostPosition, PipelineError, withDefaults, type ChangeLogContext } from '@millrace/connector';
 import type { ChangeRequest } from '../change-source.js';
 import { createColumnChooser } from '../columns.js';
 import type { SqlDatabaseTableOptions } from '../options.js';
@@ -14,7 +14,6 @@ import { readCatalog, type CatalogColumn, type CatalogTable, type Leaf } from '.
 import { checkDefaults, checkDistinct, defineTable, LEAVE_OUT, refuse, type PlannedTable } from './planned-table.js';
 import { wouldBlockWrites, type Publication, type PublicationStatus } from './publication.js';
 import type { ServerFacts } from './server.js';
-import { lostPosition } from './slot.js';
 
 export interface CapturedColumn extends SqlColumn {
   readonly catalog: CatalogColumn;

@@ -1,11 +1,10 @@
 // Gathers the log's changes into pages. Each table's keep their order.
-import { pageLimits, type ChangeBatch, type ChangeLogContext, type Truncation } from '@millrace/connector';
+import { pageLimits, reportGap, type ChangeBatch, type ChangeLogContext, type Truncation } from '@millrace/connector';
 import type { PgConnection } from '../postgres/connection.js';
 import { isEarlierTransaction, type FormerCatalog } from './former-catalog.js';
 import type { RelationMessage, RowMessage } from './pgoutput.js';
 import { TableBuffer } from './table-buffer.js';
 import type { TablePlan } from './table-plan.js';
-import { reportGap } from './value-gaps.js';
 
 /** What a value takes in memory beside its text, near enough. */
 const VALUE_BYTES = 16;
@@ -91,8 +90,7 @@ export class ChangeBuffer {
     this.reportedTables.add(record.name);
     reportGap(
       this.report,
-      record.name,
-      record.hasHistory ?? false,
+      { name: record.name, writeDisposition: record.hasHistory && 'scd2' },
       'it was dropped before its last changes had loaded',
     );
   }

@@ -1,11 +1,12 @@
 // What `verify`, `status` and `drop` ask of PostgreSQL's log. None of it moves the pipeline's position.
 import {
+  lostPosition,
   PipelineError,
+  type ChangeBatch,
   type ChangeLag,
   type ChangeLogContext,
   type CurrentRows,
   type CurrentTable,
-  type ChangeBatch,
   type Truncation,
 } from '@millrace/connector';
 import type { ChangeRequest } from '../change-source.js';
@@ -20,7 +21,7 @@ import { dropPublication } from './publication.js';
 import { ReplicationStream } from './replication-stream.js';
 import { findLogEnd, flushLog, readSystemId } from './server.js';
 import { chooseNames, prepareSetup, type LogPosition } from './setup.js';
-import { lostPosition, Slot } from './slot.js';
+import { Slot } from './slot.js';
 import { readCurrentRows } from './snapshot.js';
 import { TablePlan } from './table-plan.js';
 import { BOUNDARY, TransactionReader } from './transactions.js';

@@ -1,6 +1,6 @@
 // PostgreSQL's change log. A reading takes the log up to now. If some rows must come from a snapshot, it takes the log
 // up to that snapshot's place and then those rows, with no checkpoint between, so that all tables show one moment.
-import type { ChangeLog, ChangeLogContext, ChangePage } from '@millrace/connector';
+import { lostPosition, type ChangeLog, type ChangeLogContext, type ChangePage } from '@millrace/connector';
 import type { ChangeRequest } from '../change-source.js';
 import { wrapDriverError } from '../connect.js';
 import type { PgConnection } from '../postgres/connection.js';
@@ -14,7 +14,6 @@ import { changedMeanwhile, declareColumns } from './planned-table.js';
 import { ReplicationStream } from './replication-stream.js';
 import { findLogEnd, flushLog, readSystemId } from './server.js';
 import { prepareSetup, type LogPosition, type Setup } from './setup.js';
-import { lostPosition } from './slot.js';
 import { Snapshot } from './snapshot.js';
 import { markUnread, TablePlan, type TableRecord } from './table-plan.js';
 import { wasReadLast } from './table-record.js';
@@ -112,7 +111,7 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     const plans = capture.tables.map(
       (table) => new TablePlan(table, this.records.get(table.definition.name), capture.entries, this.context),
     );
-    if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context.hasStoredColumn);
+    if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context);
     // The commit that is being gathered may have changes under the old key.
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
     const alterations = plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());

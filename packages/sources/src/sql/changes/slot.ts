@@ -1,5 +1,5 @@
 // The replication slot, which has the server keep its log from the last committed position on.
-import { PipelineError } from '@millrace/connector';
+import { lostPosition, PipelineError } from '@millrace/connector';
 import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { PgConnection } from '../postgres/connection.js';
@@ -18,13 +18,6 @@ interface SlotStatus {
   readonly restart: string | null;
   /** The process that is reading it. */
   readonly reader: number | null;
-}
-
-export function lostPosition(cause: string): PipelineError {
-  return new PipelineError(
-    'INVALID_SOURCE',
-    `The changes since the last run cannot be read, since ${cause}. Load the tables anew with refresh: true.`,
-  );
 }
 
 export class Slot {

@@ -149,12 +149,14 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
   }
 
   /** Has the rows read again for a column that was dropped from the destination, and that the source still gives. */
-  restoreDroppedColumns(hasStoredColumn: ChangeLogContext['hasStoredColumn']): void {
+  restoreDroppedColumns({ hasStoredColumn, hasDroppedColumn }: ChangeLogContext): void {
     const { definition, options } = this.table;
-    // A contract or a mask may be the reason why a column has never loaded.
-    if (options.schemaContract) return;
-    for (const { name, use } of this.columnRecords)
-      if (use === 'read' && !hasStoredColumn(definition.name, name)) this.noteChangedColumn(name);
+    const hasDropped = hasDroppedColumn(definition.name);
+    for (const { name, use } of this.columnRecords.filter(isRead)) {
+      // A contract or a mask may be the reason why a column has never loaded.
+      const isExpected = hasDropped || (use === 'read' && !options.schemaContract);
+      if (isExpected && !hasStoredColumn(definition.name, name)) this.noteChangedColumn(name);
+    }
   }
 
   toRecord(): TableRecord {

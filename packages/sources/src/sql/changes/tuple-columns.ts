@@ -1,4 +1,5 @@
 // Gathers whole tuples into Arrow's columns, with no object for a row or a value.
+import { packBits } from '@millrace/connector';
 import type { RecordBatch } from 'apache-arrow';
 import { createBatch, type ArrowColumnBuffers } from '../batches.js';
 import type { PgConnection } from '../postgres/connection.js';
@@ -21,13 +22,6 @@ const enlarge = (bytes: Buffer, length: number): Buffer<ArrayBuffer> => {
   bytes.copy(larger);
   return larger;
 };
-
-/** Turns a byte for each row into a bit. */
-function packBits(flags: Uint8Array, rows: number): Uint8Array {
-  const bits = new Uint8Array(Math.ceil(rows / 64) * 8);
-  for (let row = 0; row < rows; row++) bits[row >> 3]! |= flags[row]! << (row & 7);
-  return bits;
-}
 
 /** One column's values. Writing a row again replaces it, so a row that was given up leaves nothing behind. */
 class ColumnBuilder {

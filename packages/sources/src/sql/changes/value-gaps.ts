@@ -1,21 +1,11 @@
 // A snapshot mends the rows that still exist. This stops the run if a deleted row or a version would lack a value.
-import type { BatchedChange, ReadContext } from '@millrace/connector';
+import { reportGap, type BatchedChange, type ReadContext } from '@millrace/connector';
 import type { PlannedTable } from './planned-table.js';
 
 type Reporter = Pick<ReadContext['report'], 'badRow'>;
 
 /** Past this many rows that lack a value, any row counts as one of them. */
 const MAX_KEYS = 10_000;
-
-/** It is a bad row, so that one run under `onBadRow: 'quarantine'` records the gap and goes on. */
-export function reportGap(report: Reporter, table: string, hasHistory: boolean, cause: string): void {
-  const loss = hasHistory ? 'Its history would lack a change' : 'A deleted row would lack its last change';
-  report.badRow({
-    position: `the changes of "${table}"`,
-    reason: `${loss}, since ${cause}. To record that gap and keep all else, run once with onBadRow: 'quarantine'.`,
-    row: null,
-  });
-}
 
 /** What one table's changes lack, within one reading. */
 export class ValueGaps {
@@ -64,7 +54,7 @@ export class ValueGaps {
   report(cause: string): void {
     if (this.isReported) return;
     this.isReported = true;
-    reportGap(this.reporter, this.table.catalog.name, this.hasHistory, cause);
+    reportGap(this.reporter, this.table.definition, cause);
   }
 
   private spellKey(row: object): string {
