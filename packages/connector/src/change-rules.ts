@@ -46,7 +46,8 @@ export function checkChangeOptions(owner: string, { defaults, named = [], noun, 
 export function lostPosition(cause: string): PipelineError {
   return new PipelineError(
     'INVALID_SOURCE',
-    `The changes since the last run cannot be read, since ${cause}. Load the tables anew with refresh: true.`,
+    `The changes since the last run cannot be read, since ${cause}. Load the tables anew with refresh: true. ` +
+      'That removes any history or deleted rows that they keep. To save those, load into a new "dataset" instead.',
   );
 }
 

@@ -194,6 +194,19 @@ test('a marked or kept row has its last values, or the run stops', async () => {
   await accept();
   await load();
   expect(await list('SELECT count(*) FROM _mr_quarantine')).toEqual([2]);
+
+  const replaceKept = async (_id: number) => {
+    await db.collection<any>('next').insertOne({ _id });
+    await db.renameCollection('next', 'kept', { dropTarget: true });
+  };
+  await replaceKept(4);
+  await load();
+  for (const loseDocument of [() => kept.deleteOne({ _id: 5 }), () => replaceKept(6)]) {
+    await replaceKept(5);
+    await loseDocument();
+    await expect(load()).rejects.toThrow(/"kept".*another collection took its place/);
+    await accept();
+  }
   await expect(load({ defaults: { filter: { n: 1 } } })).rejects.toThrow(/both a "filter" and deletes: 'mark'/);
 });
 

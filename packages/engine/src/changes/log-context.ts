@@ -6,6 +6,7 @@ import {
   type ChangeLogContext,
   type ReadReporter,
   type ResourceId,
+  type TableSchema,
 } from '@millrace/core';
 import { basename } from 'node:path';
 import type { Catalog } from '../catalog.js';
@@ -44,10 +45,14 @@ export function createLogContext(
       .filter((writer) => writer.pipeline === pipeline && writer.source === id.source)
       .map(({ resource }) => resource)
       .filter((resource) => resource !== id.resource);
-  const hasDroppedColumn = (table: string): boolean => {
-    const { tables = [] } = catalog.findSchema(rootTableName(table, services)) ?? {};
-    return tables.some(({ keys }) => flattenKeys(keys).some(({ wasDropped }) => wasDropped));
-  };
+  const listTables = (table: string): readonly TableSchema[] =>
+    catalog.findSchema(rootTableName(table, services))?.tables ?? [];
+  const hasDroppedColumn = (table: string): boolean =>
+    listTables(table).some(({ keys }) => flattenKeys(keys).some(({ wasDropped }) => wasDropped));
+  // A column that has lost a variant has lost values too.
+  const hasStoredColumn = (table: string, key: string): boolean =>
+    catalog.findColumnType(rootTableName(table, services), key) !== undefined &&
+    !listTables(table)[0]?.keys.some(({ spellings, wasDropped }) => wasDropped && spellings.includes(key));
   return {
     signal,
     settings,
@@ -55,7 +60,7 @@ export function createLogContext(
     // The folder's name holds a hash of the pipeline, its destination and its dataset.
     readerId: JSON.stringify([basename(store.folder), id.source, id.resource]),
     listOtherWriters,
-    hasStoredColumn: (table, key) => catalog.findColumnType(rootTableName(table, services), key) !== undefined,
+    hasStoredColumn,
     hasDroppedColumn,
   };
 }

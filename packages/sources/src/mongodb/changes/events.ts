@@ -23,6 +23,8 @@ export interface CollectionEvent {
   readonly kind: 'collections';
   readonly time: ClusterTime;
   readonly names: readonly string[];
+  /** After a rename, the name that now has the documents. */
+  readonly newName: string | undefined;
 }
 
 export type ChangeEvent = DocumentEvent | CollectionEvent;
@@ -78,8 +80,8 @@ function parseEvent(bytes: Buffer): ChangeEvent {
   if (!operationType || !clusterTime) throw new Error('An event of the change stream lacks its type or its time');
   const time = bytes.readBigUInt64LE(clusterTime.start);
   const names = [collection, renamedTo].flatMap((name) => (name ? [String(readValue(name))] : []));
-  const [name] = names;
-  if (!documentKey || name === undefined) return { kind: 'collections', time, names };
+  const [name, newName] = names;
+  if (!documentKey || name === undefined) return { kind: 'collections', time, names, newName };
   return {
     kind: readValue(operationType) === 'delete' ? 'delete' : 'write',
     time,

@@ -21,7 +21,7 @@ import {
   type CollectionFinder,
   type TableRecord,
 } from './collections.js';
-import { checkCanWatch, findLastEvent, readEvents, type DocumentEvent } from './events.js';
+import { checkCanWatch, findLastEvent, readEvents, type CollectionEvent, type DocumentEvent } from './events.js';
 import { lookUp, type WantedDocuments } from './lookup.js';
 import { afterTime, atTime, findDocuments, isTooOld, readServerState, toSeconds, type ClusterTime } from './server.js';
 import { hasMissedChanges, isExchanged, planSnapshot, type SnapshotKind } from './snapshot-plan.js';
@@ -72,6 +72,8 @@ export class Reading {
   /** The collections that were dropped or renamed: ever in this reading, and since they were last scanned. */
   private readonly everDropped = new Set<string>();
   private readonly dropped = new Set<string>();
+  /** The collections whose place another has taken since they were last scanned. No event has its documents. */
+  private readonly replaced = new Set<string>();
   private readonly scanned = new Set<string>();
   /** The collections that have been given documents of a later time, so that their events' own are of no use. */
   private readonly skippedAhead = new Set<string>();
@@ -190,7 +192,7 @@ export class Reading {
         }
         this.reached = event.time;
         this.lastEventTime = String(event.time);
-        if (event.kind === 'collections') this.noteDropped(event.names);
+        if (event.kind === 'collections') this.noteDropped(event, byName);
         else this.gather(event, byName.get(event.collection), buffer);
         if (!buffer.isFull) continue;
         yield* this.flush(buffer);
@@ -201,16 +203,25 @@ export class Reading {
     this.reached = range.upTo;
   }
 
-  private noteDropped(names: readonly string[]): void {
+  private noteDropped({ names, newName }: CollectionEvent, followed: ReadonlyMap<string, CapturedCollection>): void {
     this.isInStep = false;
     for (const name of names) {
+      this.checkIsNotReplaced(followed.get(name));
       this.everDropped.add(name);
       this.dropped.add(name);
     }
+    if (newName !== undefined) this.replaced.add(newName);
+  }
+
+  /** For an event that takes away values which only a scan could have given. */
+  private checkIsNotReplaced(collection: CapturedCollection | undefined): void {
+    if (collection && this.replaced.has(collection.name) && keepsDeletedRows(collection.record))
+      this.noteGap(collection, 'another collection took its place, and changed before this run could read it');
   }
 
   private gather(event: DocumentEvent, collection: CapturedCollection | undefined, buffer: ChangeBuffer): void {
     if (!collection) return;
+    if (event.kind === 'delete' || collection.record.hasHistory) this.checkIsNotReplaced(collection);
     const isComplete = this.takesImages(collection) && (event.kind === 'delete' || event.image !== undefined);
     if (isComplete) return buffer.add(collection, event);
     const { name, record } = collection;
@@ -273,6 +284,7 @@ export class Reading {
       if (!kind) continue;
       this.isInStep = false;
       this.dropped.delete(name);
+      this.replaced.delete(name);
       this.scanned.add(name);
       if (kind === 'replace') yield { operation: 'truncate', table };
       if (record.uuid === null) {
