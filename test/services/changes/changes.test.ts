@@ -122,7 +122,8 @@ test('masks, excluded columns and deletes apply to the snapshot and to the log',
 
   // It has missed these changes, and must not go on as if it had not.
   await run(`INSERT INTO t VALUES (8, 'x')`);
-  await load();
+  await expect(load()).rejects.toThrow(/"t".*it was not read for a time.*onBadRow: 'quarantine'/);
+  await load({ defaults: { onBadRow: 'quarantine' } });
   expect(await idsIn(pipe)).toEqual([1, 2, 3, 8]);
   await expect(load({ tables: { t: { deletes: 'keep', mask: { v: null } } } })).rejects.toThrow(/refresh: true/);
 });
@@ -243,6 +244,25 @@ test('a named publication is never altered, and a table that was not read for a 
   await load({ changes, tables: ['u'] });
   await load({ changes });
   await expectSame(ROWS);
+});
+
+test('a named publication must list a partitioned table that keeps its rows, and a partition may return', async () => {
+  const { name, run, load, expectSame } =
+    await capture(`CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY LIST (id);
+    CREATE TABLE t0 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 'a')`);
+  const changes = { publication: name };
+  await run(`CREATE PUBLICATION ${name} FOR TABLES IN SCHEMA ${name}`);
+  await expect(load({ changes, defaults: { deletes: 'mark' } })).rejects.toThrow(/lists this table itself/);
+  await run(`ALTER PUBLICATION ${name} SET TABLE t`);
+  await load({ changes });
+  for (const unsent of [
+    `ALTER TABLE t DETACH PARTITION t0; UPDATE t0 SET v = 'b'; ALTER TABLE t ATTACH PARTITION t0 DEFAULT`,
+    `ALTER TABLE t0 SET UNLOGGED; UPDATE t SET v = 'c'; ALTER TABLE t0 SET LOGGED`,
+  ]) {
+    await run(unsent);
+    await load({ changes });
+    await expectSame(ROWS);
+  }
 });
 
 test('what the log cannot keep right is refused', async () => {

@@ -84,7 +84,7 @@ test('status shows the lag, and drop removes the slot and the publication, or sa
   const [{ lag, held }] = (await json('status', '--source', 'source.mjs')).resources;
   expect(lag.bytes).toBeGreaterThan(200_000);
   expect(lag.keptBytes).toBeGreaterThanOrEqual(lag.bytes);
-  expect(held).toHaveLength(2);
+  expect(held).toHaveLength(3);
 
   const asked = await cli('drop', '--all');
   expect(asked.error).toContain(`SELECT pg_drop_replication_slot('${slot}');`);

@@ -12,8 +12,15 @@ import { pickTables } from '../reflection.js';
 import { tableRelation, type SqlColumn } from '../session.js';
 import { readCatalog, type CatalogColumn, type CatalogTable, type Leaf } from './catalog.js';
 import { checkDefaults, checkDistinct, defineTable, LEAVE_OUT, refuse, type PlannedTable } from './planned-table.js';
-import { wouldBlockWrites, type Publication, type PublicationStatus } from './publication.js';
+import {
+  isPublishedWhole,
+  listEntries,
+  wouldBlockWrites,
+  type Publication,
+  type PublicationStatus,
+} from './publication.js';
 import type { ServerFacts } from './server.js';
+import type { Entry } from './table-record.js';
 
 export interface CapturedColumn extends SqlColumn {
   readonly catalog: CatalogColumn;
@@ -29,8 +36,9 @@ export interface CapturedTable extends PlannedTable {
 export interface Capture {
   readonly tables: readonly CapturedTable[];
   readonly publicationOid: number;
-  /** By a leaf's id, its entry in the publication. */
-  readonly entries: ReadonlyMap<number, number | null>;
+  readonly isOwnPublication: boolean;
+  /** By a relation's id, its entry in the publication. */
+  readonly entries: ReadonlyMap<number, Entry>;
 }
 
 function checkIsLogged({ name, isInherited, leaves }: CatalogTable): void {
@@ -81,19 +89,20 @@ function checkIdentities(tables: readonly CapturedTable[]): void {
   );
 }
 
-function checkPartitions(tables: readonly CapturedTable[]): void {
+function checkPartitions(tables: readonly CapturedTable[], { followsPartitions }: ServerFacts): void {
   const owners = new Map<number, string>();
   for (const table of tables) {
     const { name, leaves } = table.catalog;
+    if (isPublishedWhole(table) && !followsPartitions)
+      throw refuse(
+        `"${name}" is partitioned, so keeping its deleted rows or its history needs PostgreSQL 15 or later. ${LEAVE_OUT}`,
+      );
     for (const { oid } of leaves) {
       if (owners.has(oid)) throw refuse(`"${owners.get(oid)}" and "${name}" share a partition. Leave one of them out.`);
       owners.set(oid, name);
     }
   }
 }
-
-const listEntries = (status: PublicationStatus | undefined): Capture['entries'] =>
-  new Map(status?.members.map(({ oid, entry }) => [oid, entry]));
 
 export class TableFinder {
   private readonly types: TypeCatalog;
@@ -120,16 +129,17 @@ export class TableFinder {
     const status = await publication.readStatus();
     if (status) await publication.unblockWrites(status, catalog);
     const tables = await this.check(catalog, status, publicationOid);
-    const leaves = catalog.flatMap((table) => table.leaves);
-    const published = await publication.publish(status, leaves);
-    return { tables, publicationOid: published.oid, entries: listEntries(published) };
+    const published = await publication.publish(status, tables);
+    const entries = listEntries(published, catalog);
+    return { tables, publicationOid: published.oid, isOwnPublication: !publication.isGiven, entries };
   }
 
   /** Finds the same tables, and leaves the publication as it is. */
   async inspect(publicationOid: number | undefined): Promise<Omit<Capture, 'publicationOid'>> {
     const catalog = await this.readTables();
     const status = await this.publication.readStatus();
-    return { tables: await this.check(catalog, status, publicationOid), entries: listEntries(status) };
+    const tables = await this.check(catalog, status, publicationOid);
+    return { tables, isOwnPublication: !this.publication.isGiven, entries: listEntries(status, catalog) };
   }
 
   private async check(
@@ -167,7 +177,7 @@ export class TableFinder {
     checkGrants(tables, this.server);
     checkIdentities(tables);
     checkDistinct(tables, this.context);
-    checkPartitions(tables);
+    checkPartitions(tables, this.server);
     checkDefaults(tables, this.defaults, this.context);
     return tables;
   }

@@ -28,6 +28,8 @@ export interface Leaf {
   readonly isLoggedTable: boolean;
   /** It changes when the rows are rewritten. */
   readonly file: number;
+  /** The transactions that attached it and its parents. It changes if one of them has been detached for a time. */
+  readonly attachment: string;
   readonly hasFullIdentity: boolean;
   /** The columns of its replica identity, unless that is the whole row. */
   readonly identity: readonly string[];
@@ -37,6 +39,8 @@ export interface CatalogTable {
   readonly name: string;
   readonly schema: string;
   readonly oid: number;
+  /** Quoted, with its schema. */
+  readonly sql: string;
   readonly isPartitioned: boolean;
   readonly isInherited: boolean;
   /** A deferrable key is left out: within a transaction, two rows may have one value of it. */
@@ -76,12 +80,13 @@ const SELECT_IDENTITY = `
   ORDER BY attnum`;
 
 const SELECT_LEAVES = `
-  WITH RECURSIVE tree (oid) AS (
-    SELECT c.oid UNION SELECT inhrelid FROM tree JOIN pg_catalog.pg_inherits ON inhparent = tree.oid)
+  WITH RECURSIVE tree (oid, attachment) AS (
+    SELECT c.oid, '' UNION SELECT inhrelid, attachment || '/' || link.xmin
+    FROM tree JOIN pg_catalog.pg_inherits link ON inhparent = tree.oid AND NOT inhdetachpending)
   SELECT json_build_object(
     'oid', leaf.oid::int8, 'sql', format('%I.%I', home.nspname, leaf.relname),
     'isLoggedTable', leaf.relkind = 'r' AND leaf.relpersistence = 'p', 'file', leaf.relfilenode::int8,
-    'hasFullIdentity', leaf.relreplident = 'f', 'identity', ARRAY(${SELECT_IDENTITY}))
+    'attachment', attachment, 'hasFullIdentity', leaf.relreplident = 'f', 'identity', ARRAY(${SELECT_IDENTITY}))
   FROM tree JOIN pg_catalog.pg_class leaf USING (oid) JOIN pg_catalog.pg_namespace home ON home.oid = leaf.relnamespace
   WHERE leaf.relkind <> 'p' ORDER BY leaf.oid`;
 
@@ -97,7 +102,8 @@ export async function readCatalog(
 ): Promise<CatalogTable[]> {
   const rows = await control.rows<[string]>(`
     SELECT json_build_object(
-      'name', relname, 'schema', nspname, 'oid', c.oid::int8, 'isPartitioned', relkind = 'p',
+      'name', relname, 'schema', nspname, 'oid', c.oid::int8, 'sql', format('%I.%I', nspname, relname),
+      'isPartitioned', relkind = 'p',
       'isInherited', relkind <> 'p' AND EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = c.oid),
       'key', ARRAY(${SELECT_KEY}), 'columns', ARRAY(${SELECT_COLUMNS}), 'leaves', ARRAY(${SELECT_LEAVES}))
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace

@@ -2,8 +2,9 @@
 import type { PgConnection } from '../postgres/connection.js';
 import { TypeCatalog } from '../postgres/types.js';
 import type { SqlColumn } from '../session.js';
+import type { Capture } from './captured-tables.js';
 import type { TablePlan } from './table-plan.js';
-import { isRead, type TableRecord } from './table-record.js';
+import { isRead, keepsDeletedRows, type TableRecord } from './table-record.js';
 
 export interface FormerType {
   /** It is absent if the type has been dropped. */
@@ -15,9 +16,9 @@ export interface FormerCatalog {
   readonly types: TypeCatalog;
   /** By `typeId`, the types that columns had at the last reading. */
   readonly formerTypes: ReadonlyMap<string, FormerType>;
-  /** By the id of a leaf that has left its table and still exists, the transaction in which it left. */
+  /** By the id of a leaf that has left its table and may still be published, the transaction in which it left. */
   readonly departures: ReadonlyMap<number, number>;
-  /** By a leaf's id, the tables that keep their deleted rows, and have been dropped since the last reading. */
+  /** By their own ids and their leaves', the tables that keep their deleted rows, and have been dropped since the last reading. */
   readonly droppedTables: ReadonlyMap<number, TableRecord>;
 }
 
@@ -36,14 +37,15 @@ const selectRenaming = (table: number): string => `SELECT xmin FROM pg_catalog.p
 export async function readFormerCatalog(
   control: PgConnection,
   plans: readonly TablePlan[],
+  entries: Capture['entries'],
   unread: readonly TableRecord[] = [],
 ): Promise<FormerCatalog> {
   const findValue = async (sql: string): Promise<string | undefined> => (await control.rows<[string]>(sql))[0]?.[0];
   const types = new TypeCatalog(control);
   const formerTypes = new Map<string, FormerType>();
   const departures = new Map<number, number>();
-  for (const { stored, table, formerLeaves, keepsDeletedRows } of plans) {
-    if (!stored || !keepsDeletedRows) continue;
+  for (const { stored, table, formerLeaves } of plans.filter((plan) => plan.keepsDeletedRows)) {
+    if (!stored) continue;
     for (const { name, typeId } of stored.columns.filter(isRead)) {
       if (!typeId || table.catalog.columns.some((now) => now.name === name && now.typeId === typeId)) continue;
       const [oid = 0, modifier = -1] = typeId.split(':').map(Number);
@@ -54,18 +56,17 @@ export async function readFormerCatalog(
       formerTypes.set(typeId, { nativeType, loadedAs: new Map(stored.types).get(name) });
     }
     for (const leaf of formerLeaves) {
-      const xid = await findValue(
-        stored.oid === table.catalog.oid ? selectDetachment(leaf) : selectRenaming(stored.oid),
-      );
+      const isDetached = stored.oid === table.catalog.oid;
+      if (isDetached && stored.entry !== undefined && !entries.has(leaf)) continue;
+      const xid = await findValue(isDetached ? selectDetachment(leaf) : selectRenaming(stored.oid));
       if (xid !== undefined) departures.set(leaf, Number(xid));
     }
   }
 
   const droppedTables = new Map<number, TableRecord>();
-  for (const record of unread) {
-    if (record.deletes === 'remove' && !record.hasHistory) continue;
+  for (const record of unread.filter(keepsDeletedRows)) {
     if ((await findValue(`SELECT oid FROM pg_catalog.pg_class WHERE oid = ${record.oid}`)) !== undefined) continue;
-    for (const { oid } of record.leaves) droppedTables.set(oid, record);
+    for (const { oid } of [record, ...record.leaves]) droppedTables.set(oid, record);
   }
   return { types, formerTypes, departures, droppedTables };
 }

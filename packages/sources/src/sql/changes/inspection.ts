@@ -12,10 +12,12 @@ import {
 import type { ChangeRequest } from '../change-source.js';
 import { wrapDriverError } from '../connect.js';
 import type { PgConnection } from '../postgres/connection.js';
+import type { Capture } from './captured-tables.js';
 import { ChangeBuffer } from './change-buffer.js';
 import { openReplication } from './connections.js';
 import { readFormerCatalog } from './former-catalog.js';
 import { isOwnName } from './held-objects.js';
+import { PartitionMoves } from './partition-moves.js';
 import { parseLsn } from './pgoutput.js';
 import { dropPublication } from './publication.js';
 import { ReplicationStream } from './replication-stream.js';
@@ -25,6 +27,7 @@ import { Slot } from './slot.js';
 import { readCurrentRows } from './snapshot.js';
 import { TablePlan } from './table-plan.js';
 import { BOUNDARY, TransactionReader } from './transactions.js';
+import { dropGuardIfUnused } from './write-guard.js';
 
 /** A temporary copy of the pipeline's slot. It goes with its connection. */
 interface SlotCopy {
@@ -34,6 +37,7 @@ interface SlotCopy {
 
 export class LogInspector {
   private plans: readonly TablePlan[] = [];
+  private published: Pick<Capture, 'entries' | 'isOwnPublication'> = { entries: new Map(), isOwnPublication: false };
   private copy: SlotCopy | undefined;
 
   constructor(
@@ -45,10 +49,11 @@ export class LogInspector {
   readTables(position: LogPosition | undefined): Promise<CurrentTable[]> {
     return this.attempt('Cannot list the tables of', async () => {
       const { finder } = await prepareSetup(this.control, this.request, this.context, position);
-      const { tables, entries } = await finder.inspect(position?.publicationOid);
+      const { tables, ...published } = await finder.inspect(position?.publicationOid);
+      this.published = published;
       this.plans = tables.map((table) => {
         const record = position?.tables.find(({ name }) => name === table.definition.name);
-        return new TablePlan(table, record, entries, this.context);
+        return new TablePlan(table, record, published.entries, this.context);
       });
       return this.plans.map((plan) => ({ table: plan.table.definition, read: () => this.readRows(plan, position) }));
     });
@@ -56,7 +61,7 @@ export class LogInspector {
 
   /** It reads a copy of the slot, since a run may be reading the slot itself. */
   async *peek(position: LogPosition): AsyncGenerator<ChangeBatch | Truncation> {
-    const { control, plans } = this;
+    const { control, plans, published } = this;
     const { connection, name } = await this.ensureCopy(position);
     this.copy = undefined;
     const start = parseLsn(position.lsn);
@@ -64,7 +69,9 @@ export class LogInspector {
     try {
       await flushLog(control);
       const end = await findLogEnd(control);
-      const buffer = new ChangeBuffer(control, plans, await readFormerCatalog(control, plans), this.context.report);
+      const former = await readFormerCatalog(control, plans, published.entries);
+      const moves = new PartitionMoves(plans, position.tables, former, published, this.context.report);
+      const buffer = new ChangeBuffer(control, plans, former, moves);
       for await (const page of new TransactionReader(stream, start).readUntil(end, buffer))
         if (page !== BOUNDARY) yield page;
     } catch (error) {
@@ -91,7 +98,9 @@ export class LogInspector {
       if (position) await this.checkIsSameServer(position);
       const { slot, publication } = position ?? chooseNames(request, context);
       if (isOwnName(slot, request.slot)) await new Slot(control, slot, context.signal).drop();
-      if (isOwnName(publication, request.publication)) await dropPublication(control, publication);
+      if (!isOwnName(publication, request.publication)) return;
+      await dropPublication(control, publication);
+      await dropGuardIfUnused(control);
     });
   }
 

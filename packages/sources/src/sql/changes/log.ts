@@ -9,6 +9,7 @@ import { ChangeBuffer } from './change-buffer.js';
 import { openControl, openReplication } from './connections.js';
 import { readFormerCatalog } from './former-catalog.js';
 import { LogInspector } from './inspection.js';
+import { PartitionMoves } from './partition-moves.js';
 import { formatLsn, parseLsn, type Lsn } from './pgoutput.js';
 import { changedMeanwhile, declareColumns } from './planned-table.js';
 import { ReplicationStream } from './replication-stream.js';
@@ -18,12 +19,15 @@ import { Snapshot } from './snapshot.js';
 import { markUnread, TablePlan, type TableRecord } from './table-plan.js';
 import { wasReadLast } from './table-record.js';
 import { BOUNDARY, TransactionReader } from './transactions.js';
+import { createGuard, readGuardStatus, UNGUARDED_WARNING, type GuardStatus } from './write-guard.js';
 
 type Pages = AsyncGenerator<ChangePage<LogPosition>>;
 
 /** A new file alone means nothing, since a TRUNCATE makes one, and the log has that. */
 function describeCapture({ tables, entries }: Capture): string {
-  const leaves = tables.flatMap(({ catalog }) => catalog.leaves.map(({ oid }) => [oid, entries.get(oid)]));
+  const leaves = tables.flatMap(({ catalog }) =>
+    [catalog, ...catalog.leaves].map(({ oid }) => [oid, entries.get(oid)]),
+  );
   return JSON.stringify([leaves, tables.map(({ catalog }) => ({ ...catalog, leaves: undefined }))]);
 }
 
@@ -36,6 +40,9 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
   private acknowledged: Lsn | undefined;
   private systemId = '';
   private publicationOid: number | undefined;
+  private guard: GuardStatus | undefined;
+  /** Whether the event trigger was at work at the last reading. One that has been made since says nothing of that time. */
+  private wasGuarded = false;
   private readonly records = new Map<string, TableRecord>();
 
   constructor(
@@ -76,6 +83,7 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     await slot.checkUsable();
     if (lsn > (await findLogEnd(control))) throw lostPosition("the server's log ends before the stored position");
     this.systemId = position.systemId;
+    this.wasGuarded = position.isGuarded === true;
     this.publicationOid = position.publicationOid;
     for (const record of position.tables) this.records.set(record.name, record);
     // The stream would fail for a publication that is gone, in words that name no cure.
@@ -108,21 +116,27 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     const end = await findLogEnd(this.control);
     const capture = await setup.finder.capture(this.publicationOid);
     this.publicationOid = capture.publicationOid;
+    if (isFirst && capture.isOwnPublication) await this.guardWrites(setup);
     const plans = capture.tables.map(
       (table) => new TablePlan(table, this.records.get(table.definition.name), capture.entries, this.context),
     );
+    if (!this.wasGuarded || !this.guard?.isEnabled) for (const plan of plans) plan.checkStayedLogged();
+    this.wasGuarded = this.guard?.isEnabled === true;
     if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context);
     // The commit that is being gathered may have changes under the old key.
     if (!isFirst && plans.some(({ hasNewKey }) => hasNewKey)) throw changedMeanwhile();
     const alterations = plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());
     yield* alterations;
-    // Only a snapshot's place is sure to come after the last change of a leaf that has left.
-    const needsSnapshot = (): boolean =>
-      !this.reader || plans.some((plan) => plan.needsSnapshot || plan.formerLeaves.length > 0);
-    const isPlanned = ({ name }: TableRecord): boolean => plans.some(({ stored }) => stored?.name === name);
-    const unread = [...this.records.values()].filter((record) => wasReadLast(record) && !isPlanned(record));
-    const former = await readFormerCatalog(this.control, plans, unread);
-    const openBuffer = (): ChangeBuffer => new ChangeBuffer(this.control, plans, former, this.context.report);
+    const records = [...this.records.values()];
+    const unread = records.filter((record) => wasReadLast(record) && !plans.some(({ stored }) => stored === record));
+    const former = await readFormerCatalog(this.control, plans, capture.entries, unread);
+    const moves = new PartitionMoves(plans, records, former, capture, this.context.report);
+    const openBuffer = (): ChangeBuffer => new ChangeBuffer(this.control, plans, former, moves);
+    // Only a snapshot's place is sure to come after the last change of a table, a leaf or a column that has left.
+    const hasLeft =
+      former.droppedTables.size > 0 ||
+      plans.some(({ formerLeaves, droppedColumns }) => formerLeaves.length + droppedColumns.length > 0);
+    const needsSnapshot = (): boolean => !this.reader || hasLeft || plans.some((plan) => plan.needsSnapshot);
 
     if (this.reader && !needsSnapshot()) {
       for await (const page of this.reader.readUntil(end, openBuffer())) {
@@ -152,13 +166,25 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
 
     for (const plan of plans)
       if (plan.readsLog && plan.columns.some(({ openType }) => openType)) yield* snapshot.settleTypes(plan);
-    for await (const page of this.reader?.readUntil(snapshot.lsn, openBuffer()) ?? [])
-      if (page !== BOUNDARY) yield page;
-    for (const plan of plans) if (plan.needsSnapshot) yield* snapshot.read(plan);
+    const buffer = openBuffer();
+    for await (const page of this.reader?.readUntil(snapshot.lsn, buffer) ?? []) if (page !== BOUNDARY) yield page;
+    buffer.moves.checkDepartures();
+    for (const plan of plans) if (plan.needsSnapshot) yield* snapshot.read(plan, buffer.moves.listExpectedRows(plan));
     if (!hasSlot) await this.createSlot(setup, snapshot);
     await snapshot.close();
     this.snapshot = undefined;
     if (!this.reader) await this.openStream(setup, snapshot.lsn);
+  }
+
+  /** Hosted servers let some users make event triggers who are no superusers. Only a first load tries that. */
+  private async guardWrites({ server }: Setup): Promise<void> {
+    const { control } = this;
+    const isFirstLoad = this.reader === undefined;
+    this.guard = await readGuardStatus(control);
+    if (this.guard || !(server.isSuperuser || isFirstLoad)) return;
+    await createGuard(control);
+    this.guard = await readGuardStatus(control);
+    if (!this.guard) this.context.report.warn(UNGUARDED_WARNING);
   }
 
   private async createSlot({ slot, server }: Setup, snapshot: Snapshot): Promise<void> {
@@ -175,7 +201,12 @@ class PostgresChangeLog implements ChangeLog<LogPosition> {
     if (!reader || publicationOid === undefined) throw new Error('A checkpoint came before the log was open');
     for (const record of records.values()) records.set(record.name, markUnread(record));
     for (const record of plans.map((plan) => plan.toRecord())) records.set(record.name, record);
-    const names = { slot: slot.name, publication: publication.name };
+    const names = {
+      slot: slot.name,
+      publication: publication.name,
+      ...(this.guard?.isOwn && { ownsGuard: true as const }),
+      ...(this.wasGuarded && { isGuarded: true as const }),
+    };
     const position = { lsn: formatLsn(reader.lsn), systemId, ...names, publicationOid, tables: [...records.values()] };
     return { operation: 'checkpoint', position, time };
   }

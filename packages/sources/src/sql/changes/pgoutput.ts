@@ -59,6 +59,8 @@ export type LogMessage =
   | { readonly kind: 'begin'; readonly commitLsn: Lsn; readonly xid: number }
   | { readonly kind: 'commit'; readonly endLsn: Lsn; readonly timeMs: number }
   | { readonly kind: 'truncate'; readonly oids: readonly number[] }
+  /** What any session has written with `pg_logical_emit_message`. */
+  | { readonly kind: 'message'; readonly prefix: string; readonly content: Buffer }
   | { readonly kind: 'other' }
   | RelationMessage
   | RowMessage;
@@ -183,6 +185,13 @@ function readTruncate(reader: MessageReader): LogMessage {
   return { kind: 'truncate', oids: Array.from({ length }, () => reader.uint32()) };
 }
 
+function readMessage(reader: MessageReader): LogMessage {
+  reader.skip(9); // Flags, and its place in the log.
+  const prefix = reader.name();
+  const length = reader.uint32();
+  return { kind: 'message', prefix, content: reader.bytes.subarray(reader.at, reader.at + length) };
+}
+
 /** Reads the content of one CopyData message. */
 export function parseMessage(bytes: Buffer, start: number = 0, end: number = bytes.length): LogMessage {
   const reader = new MessageReader(bytes, start);
@@ -208,6 +217,8 @@ export function parseMessage(bytes: Buffer, start: number = 0, end: number = byt
       return readRow('delete', reader, end);
     case 'T':
       return readTruncate(reader);
+    case 'M':
+      return readMessage(reader);
     // A type's name, and a transaction's origin.
     case 'Y':
     case 'O':

@@ -48,6 +48,10 @@ export interface PlannedTable {
   readonly definition: ChangeTable;
 }
 
+/** Whether the destination has rows, or versions, that the source no longer has. */
+export const keepsRows = ({ definition: { deletes = 'remove', writeDisposition } }: PlannedTable): boolean =>
+  deletes !== 'remove' || writeDisposition === 'scd2';
+
 export const LEAVE_OUT = 'Leave it out, and load it with another sqlDatabase(), without "changes".';
 
 export const refuse = (problem: string): PipelineError => new PipelineError('INVALID_OPTION', problem);

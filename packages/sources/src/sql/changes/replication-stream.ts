@@ -41,10 +41,10 @@ export class ReplicationStream {
   /** The names hold only letters, digits and underscores. */
   constructor(
     private readonly connection: PgConnection,
-    names: { readonly slot: string; readonly publication: string },
+    readonly names: { readonly slot: string; readonly publication: string },
     start: Lsn,
   ) {
-    const options = `proto_version '1', publication_names '"${names.publication}"'`;
+    const options = `proto_version '1', messages 'true', publication_names '"${names.publication}"'`;
     const command = `START_REPLICATION SLOT "${names.slot}" LOGICAL ${formatLsn(start)} (${options})`;
     this.source = connection.stream(command);
     this.chunks = this.source[Symbol.asyncIterator]();

@@ -84,3 +84,30 @@ export function pairColumns(plan: TablePlan, relation: RelationMessage, catalog:
     return { column, index: isUnreadable ? index : -1, parse: () => undefined, hasFormerType: true, isUnreadable };
   });
 }
+
+/** Gives the cells of the columns that these tuples still have, and the table no longer does. */
+export function pairDroppedColumns(plan: TablePlan, relation: RelationMessage, catalog: FormerCatalog): Cell[] {
+  return plan.droppedColumns.flatMap((record): Cell[] => {
+    const index = relation.columns.findIndex(({ name }) => name === record.name);
+    const sent = relation.columns[index];
+    if (!sent) return [];
+    const { name, nativeType, version, labels } = record;
+    const { oid, modifier } = sent;
+    const typeId = `${oid}:${modifier}`;
+    const field = plan.droppedFields.find((each) => each.name === name);
+    const facts = { name, nativeType, version, labels, oid, modifier, typeId, number: Number(record.number) };
+    const column: CapturedColumn = {
+      name,
+      type: field?.type ?? { type: 'empty' },
+      select: '',
+      isNotNull: false,
+      baseOid: oid,
+      catalog: { ...facts, generated: '', isGranted: true },
+    };
+    const described = field && typeId === record.typeId ? describeSent(sent, column, plan, catalog) : undefined;
+    if (!described) return [{ column, index, parse: () => undefined, hasFormerType: true, isUnreadable: true }];
+    // The column has the type that it loaded as, which for an open type is not the one that `described` has.
+    const loaded = { ...described, type: column.type };
+    return [{ column: loaded, index, parse: createParser(loaded), hasFormerType: true }];
+  });
+}

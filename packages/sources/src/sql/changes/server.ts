@@ -3,9 +3,14 @@ import { PipelineError } from '@millrace/connector';
 import type { PgConnection } from '../postgres/connection.js';
 import { parseLsn, type Lsn } from './pgoutput.js';
 
+export const INSUFFICIENT_PRIVILEGE = '42501';
+
 export interface ServerFacts {
   /** Quoted, for a statement. */
   readonly user: string;
+  readonly isSuperuser: boolean;
+  /** Before version 15, an open stream does not notice that a partition has been attached or detached. */
+  readonly followsPartitions: boolean;
   /** From version 18 a publication can have stored generated columns. */
   readonly publishesGenerated: boolean;
   /** Whether a slot that nobody reads may fill the disk. */
@@ -19,6 +24,7 @@ interface ServerSettings {
   readonly standbyNames: string;
   readonly keepSize: string;
   readonly user: string;
+  readonly isSuperuser: boolean;
   readonly mayReplicate: boolean;
 }
 
@@ -28,7 +34,7 @@ const SELECT_SETTINGS = `
     'version', current_setting('server_version_num')::int, 'walLevel', current_setting('wal_level'),
     'isStandby', pg_is_in_recovery(), 'standbyNames', current_setting('synchronous_standby_names'),
     'keepSize', current_setting('max_slot_wal_keep_size'), 'user', quote_ident(rolname),
-    'mayReplicate', rolsuper OR rolreplication
+    'isSuperuser', rolsuper, 'mayReplicate', rolsuper OR rolreplication
       OR coalesce(pg_has_role(to_regrole('rds_replication'), 'USAGE'), false))
   FROM pg_catalog.pg_roles WHERE rolname = current_user`;
 
@@ -52,6 +58,8 @@ export async function checkServer(control: PgConnection, label: string): Promise
     );
   return {
     user: settings.user,
+    isSuperuser: settings.isSuperuser,
+    followsPartitions: settings.version >= 150_000,
     publishesGenerated: settings.version >= 180_000,
     keepsUnlimitedLog: settings.keepSize === '-1',
   };

@@ -14,6 +14,8 @@ export interface LogPosition extends ServerNames {
   readonly lsn: string;
   readonly systemId: string;
   readonly publicationOid: number;
+  /** Whether the event trigger of `write-guard.ts` was at work for the publication. */
+  readonly isGuarded?: true;
   /** Those that are no longer read stay, since the destination still has their rows. */
   readonly tables: readonly TableRecord[];
 }

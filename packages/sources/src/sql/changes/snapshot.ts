@@ -72,12 +72,29 @@ export function readCurrentRows(address: DatabaseAddress, plan: TablePlan): Asyn
   });
 }
 
+const isInLeaves = (oids: readonly number[]): string => `tableoid = ANY ('{${oids.join(',')}}'::oid[])`;
+
 /** Naming the partitions also leaves out one that has been attached since the snapshot, and will count as new. */
 function selectRows({ table, columns, snapshot, newLeaves }: TablePlan): SqlSelection {
   const { relation, catalog } = table;
   const oids = snapshot === 'none' ? [...newLeaves] : catalog.leaves.map(({ oid }) => oid);
-  const conditions = catalog.isPartitioned ? [`tableoid = ANY ('{${oids.join(',')}}'::oid[])`] : [];
+  const conditions = catalog.isPartitioned ? [isInLeaves(oids)] : [];
   return { relation, columns, conditions, order: [] };
+}
+
+/** A new partition that has just the rows which the log has given it came without any, so the log has all their values. */
+async function checkCameEmpty(
+  session: DatabaseSession,
+  plan: TablePlan,
+  expectedRows: ReadonlyMap<number, number>,
+): Promise<void> {
+  if (expectedRows.size === 0) return;
+  const rows = await session.query(
+    `SELECT tableoid, count(*) FROM ${plan.table.relation.from} WHERE ${isInLeaves([...expectedRows.keys()])} GROUP BY 1`,
+  );
+  const counts = new Map(rows.map(([oid, count]) => [Number(oid), Number(count)]));
+  if ([...expectedRows].every(([oid, expected]) => (counts.get(oid) ?? 0) === expected)) return;
+  plan.gaps.report('a partition was attached with rows, and some may have changed before this run could read them');
 }
 
 export class Snapshot {
@@ -106,8 +123,8 @@ export class Snapshot {
   }
 
   /** Gives the rows that the plan asks for, and settles the types that it has left open. */
-  read(plan: TablePlan): TablePages {
-    return withSession(this.address, plan, (session) => this.readInSession(session, plan));
+  read(plan: TablePlan, expectedRows: ReadonlyMap<number, number>): TablePages {
+    return withSession(this.address, plan, (session) => this.readInSession(session, plan, expectedRows));
   }
 
   /** Settles the open types beforehand, for a table whose changes in the log have values of them. */
@@ -123,9 +140,14 @@ export class Snapshot {
     return this.holder.close();
   }
 
-  private async *readInSession(session: DatabaseSession, plan: TablePlan): TablePages {
+  private async *readInSession(
+    session: DatabaseSession,
+    plan: TablePlan,
+    expectedRows: ReadonlyMap<number, number>,
+  ): TablePages {
     const table = plan.table.definition;
     await this.begin(session, plan);
+    await checkCameEmpty(session, plan, expectedRows);
     if (plan.snapshot === 'replace') yield { operation: 'truncate', table };
     yield* plan.takeAlteration();
     const declaration = declareColumns(plan);

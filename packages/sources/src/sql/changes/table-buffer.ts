@@ -4,7 +4,7 @@ import type { PgConnection } from '../postgres/connection.js';
 import type { CapturedColumn } from './captured-tables.js';
 import type { FormerCatalog } from './former-catalog.js';
 import { findSpans, readTuple, TupleSpans, type RelationMessage, type RowMessage, type Tuple } from './pgoutput.js';
-import { pairColumns, type Cell } from './sent-columns.js';
+import { pairColumns, pairDroppedColumns, type Cell } from './sent-columns.js';
 import type { TablePlan } from './table-plan.js';
 import { convertInBulk } from './text-values.js';
 import { fitsColumns, TupleColumns } from './tuple-columns.js';
@@ -58,7 +58,7 @@ export class TableBuffer {
     private readonly former: FormerCatalog,
   ) {
     const { columns, skippedColumns } = plan;
-    this.fields = columns.map(({ name, type }) => ({
+    this.fields = [...columns, ...plan.droppedFields].map(({ name, type }) => ({
       key: name,
       type: skippedColumns.has(name) ? { type: 'empty' } : type,
     }));
@@ -101,7 +101,8 @@ export class TableBuffer {
 
   truncate(oids: readonly number[]): void {
     const { plan } = this;
-    const isWhole = plan.table.catalog.leaves.every(({ oid }) => oids.includes(oid));
+    const leaves = [...plan.formerLeaves, ...plan.table.catalog.leaves.map(({ oid }) => oid)];
+    const isWhole = leaves.every((oid) => oids.includes(oid));
     if (!isWhole) plan.noteLostRows('it or one of its partitions was truncated');
     else this.pages.push({ operation: 'truncate', table: plan.table.definition });
     plan.gaps.noteTruncation();
@@ -111,7 +112,7 @@ export class TableBuffer {
   async take(control: PgConnection): Promise<(ChangeBatch | Truncation)[]> {
     for (const [column, rows] of this.unconverted) {
       const texts = rows.map((row) => row[column.name] as string);
-      const loadsAsJson = this.plan.columns.some(({ name, type }) => name === column.name && type.type === 'json');
+      const loadsAsJson = this.fields.some(({ key, type }) => key === column.name && type.type === 'json');
       const values = await convertInBulk(control, this.plan.table.relation, column, texts, loadsAsJson);
       for (const [index, row] of rows.entries()) row[column.name] = values[index];
     }
@@ -131,7 +132,7 @@ export class TableBuffer {
 
   private layOut(relation: RelationMessage): TupleLayout {
     const { plan } = this;
-    const cells = pairColumns(plan, relation, this.former);
+    const cells = [...pairColumns(plan, relation, this.former), ...pairDroppedColumns(plan, relation, this.former)];
     const keyCells = cells.filter(({ column }) => plan.table.key.includes(column.name));
     const hasOldKeys = keyCells.every(({ index }) => relation.columns[index]?.isIdentity);
     const isColumnar =

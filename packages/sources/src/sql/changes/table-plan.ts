@@ -12,9 +12,12 @@ import { isDeepStrictEqual } from 'node:util';
 import { fitKnownType } from '../columns.js';
 import type { SqlColumn } from '../session.js';
 import type { Capture, CapturedTable } from './captured-tables.js';
-import type { PlannedTable } from './planned-table.js';
+import { GUARD_NAME } from './held-objects.js';
+import { keepsRows, type PlannedTable } from './planned-table.js';
 import {
   isRead,
+  keepsDeletedRows,
+  listDroppedColumns,
   listSourceChanges,
   recordColumns,
   survivesRetyping,
@@ -25,6 +28,8 @@ import {
 import { ValueGaps } from './value-gaps.js';
 
 export { markUnread, type TableRecord } from './table-record.js';
+
+const MAYBE_UNLOGGED = 'it or one of its partitions was rewritten, and may have been unlogged for a time';
 
 const conflict = (message: string): PipelineError => new PipelineError('SCHEMA_CONFLICT', message);
 
@@ -39,8 +44,12 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
   snapshotCause = 'it or one of its partitions is new';
   /** Whether the table's changes in the log are of any use. */
   readsLog = true;
-  /** The leaves whose rows come from the snapshot alone. */
+  /** The leaves whose rows come from the snapshot. */
   readonly newLeaves = new Set<number>();
+  /** Whether the log has the changes of the new leaves too, and a table that keeps its deleted rows needs them. */
+  readsNewLeaves = false;
+  /** The columns that have left a table that keeps its deleted rows. The log has their last values. */
+  droppedColumns: readonly ColumnRecord[] = [];
   /** The leaves that have left a table that keeps their rows. The log has their last changes. */
   formerLeaves: readonly number[] = [];
   readonly gaps: ValueGaps;
@@ -51,6 +60,8 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
   /** Their types are settled once the snapshot has been read. */
   columns: readonly Table['columns'][number][];
   readonly hasNewKey: boolean;
+  /** Whether a leaf has been rewritten that the server would have let become unlogged. */
+  private mayHaveBeenUnlogged = false;
   /** What the table's rows are read with. */
   readonly context: ReadContext;
   private readonly columnRecords: readonly ColumnRecord[];
@@ -83,7 +94,9 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     if (stored.deletes !== this.deletes && this.deletes !== 'keep' && stored.deletes !== 'remove')
       this.noteLostRows('its "deletes" has changed');
     this.compareLeaves(stored);
+    this.compareFiles(stored);
     this.compareColumns(stored);
+    if (this.keepsDeletedRows) this.droppedColumns = listDroppedColumns(this.formerColumns, table);
   }
 
   get needsSnapshot(): boolean {
@@ -94,14 +107,23 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     return this.table.definition.deletes ?? 'remove';
   }
 
-  /** Whether the destination has rows, or versions, that the source no longer has. */
   get keepsDeletedRows(): boolean {
-    return this.deletes !== 'remove' || this.table.definition.writeDisposition === 'scd2';
+    return keepsRows(this.table);
+  }
+
+  get hasHistory(): boolean {
+    return this.table.definition.writeDisposition === 'scd2';
   }
 
   /** The columns as the last run saw them, unless the table has been made anew. */
   get formerColumns(): readonly ColumnRecord[] {
     return this.stored?.oid === this.table.catalog.oid ? this.stored.columns : [];
+  }
+
+  /** The dropped columns whose values load from the log. Those of a masked one must not, now that its mask may be gone. */
+  get droppedFields(): { readonly name: string; readonly type: SqlColumn['type'] }[] {
+    const plain = this.droppedColumns.filter(({ use }) => use === 'read');
+    return plain.map(({ name }) => ({ name, type: this.toldTypes.get(name) ?? { type: 'text' } }));
   }
 
   /** Has the table loaded anew, for a log that cannot be used. Under `'keep'` nothing would take wrong rows away. */
@@ -151,12 +173,21 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
   /** Has the rows read again for a column that was dropped from the destination, and that the source still gives. */
   restoreDroppedColumns({ hasStoredColumn, hasDroppedColumn }: ChangeLogContext): void {
     const { definition, options } = this.table;
+    this.droppedColumns = this.droppedColumns.filter(({ name }) => hasStoredColumn(definition.name, name));
     const hasDropped = hasDroppedColumn(definition.name);
     for (const { name, use } of this.columnRecords.filter(isRead)) {
       // A contract or a mask may be the reason why a column has never loaded.
       const isExpected = hasDropped || (use === 'read' && !options.schemaContract);
       if (isExpected && !hasStoredColumn(definition.name, name)) this.noteChangedColumn(name);
     }
+  }
+
+  /** For a reading in which no event trigger would have shown that a leaf became unlogged. */
+  checkStayedLogged(): void {
+    if (!this.mayHaveBeenUnlogged || !this.keepsDeletedRows || !this.stored || !keepsDeletedRows(this.stored)) return;
+    this.gaps.report(
+      `${MAYBE_UNLOGGED}. Only the pipeline's own publication, with the event trigger "${GUARD_NAME}", can rule that out`,
+    );
   }
 
   toRecord(): TableRecord {
@@ -173,7 +204,8 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
       oid: catalog.oid,
       key,
       deletes: this.deletes,
-      ...(definition.writeDisposition === 'scd2' && { hasHistory: true }),
+      ...(this.hasHistory && { hasHistory: true }),
+      entry: this.entries.get(catalog.oid),
       leaves: catalog.leaves.map(({ oid, file }) => ({ oid, file, entry: this.entries.get(oid) ?? null })),
       columns: this.columnRecords,
       types: [...types],
@@ -199,11 +231,12 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
   }
 
   private wouldLoseRows(cause: string): PipelineError {
-    const loss =
-      this.table.definition.writeDisposition === 'scd2'
-        ? 'its history. Give it a new "table", which leaves the old one as it is'
-        : `the rows that deletes: '${this.deletes}' has kept. Copy those if you need them, and run once with deletes: 'remove'`;
-    return conflict(`"${this.table.catalog.name}" must be loaded anew, since ${cause}. That removes ${loss}.`);
+    const loss = this.hasHistory ? 'its history' : `the rows that deletes: '${this.deletes}' has kept`;
+    const otherCure = this.hasHistory ? '' : " Or, to give those rows up, run once with deletes: 'remove'.";
+    return conflict(
+      `"${this.table.catalog.name}" must be loaded anew, since ${cause}. That removes ${loss}. ` +
+        `Give it a new "table", which leaves the old one as it is.${otherCure}`,
+    );
   }
 
   private createReadContext({ signal, settings, report }: ChangeLogContext): ReadContext {
@@ -231,6 +264,12 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
 
   private checkMigration(stored: TableRecord): void {
     const { catalog, key, options } = this.table;
+    // The destination would allow that with a truncation, and so lose the history.
+    if (stored.hasHistory && !this.hasHistory)
+      throw conflict(
+        `The writeDisposition of "${stored.name}" is now 'merge', and it has a history. ` +
+          'Give it a new "table", or give up the history with refresh: true.',
+      );
     const hidden = stored.oid === catalog.oid ? stored.columns.filter(({ use }) => use !== 'read') : [];
     for (const before of hidden) {
       const now = this.columnRecords.find(({ number }) => number === before.number);
@@ -271,13 +310,38 @@ export class TablePlan<Table extends PlannedTable = CapturedTable> {
     for (const { oid } of leaves) if (storedEntries.get(oid) !== this.entries.get(oid)) this.newLeaves.add(oid);
     if (this.keepsDeletedRows && wasReadLast(stored))
       this.formerLeaves = [...storedEntries.keys()].filter((oid) => !leaves.some((leaf) => leaf.oid === oid));
+    if (this.keepsDeletedRows) this.checkLogIsUnbroken(stored);
     if (leaves.length - this.newLeaves.size < stored.leaves.length)
       this.noteLostRows('it or one of its partitions was dropped, detached, or out of the publication for a time');
   }
 
-  private compareColumns(stored: TableRecord): void {
+  /** A table that only now begins to keep its deleted rows has nothing to lose, and takes what the log has. */
+  private checkLogIsUnbroken(stored: TableRecord): void {
+    const { oid } = this.table.catalog;
+    const isSameTable = stored.oid === oid && wasReadLast(stored);
+    const isUnbroken = isSameTable && stored.entry === this.entries.get(oid);
+    this.readsNewLeaves = keepsDeletedRows(stored) ? isUnbroken : isSameTable;
+    if (isUnbroken || !keepsDeletedRows(stored)) return;
+    if (!wasReadLast(stored)) this.gaps.report('it was not read for a time');
+    else if (isSameTable) this.gaps.report('it was out of the publication for a time, as when it had no primary key');
+    else this.gaps.report('it was made anew, and its changes are in the log only from this run on');
+  }
+
+  private listRewrittenLeaves(stored: TableRecord): number[] {
     const files = new Map(stored.leaves.map(({ oid, file }) => [oid, file]));
-    const isRewritten = this.table.catalog.leaves.some(({ oid, file }) => (files.get(oid) ?? file) !== file);
+    return this.table.catalog.leaves.flatMap(({ oid, file }) => ((files.get(oid) ?? file) === file ? [] : oid));
+  }
+
+  /** The server lets a leaf become unlogged unless a publication lists that very leaf. Only its new file shows that. */
+  private compareFiles(stored: TableRecord): void {
+    if (this.listRewrittenLeaves(stored).every((oid) => typeof this.entries.get(oid) === 'number')) return;
+    this.mayHaveBeenUnlogged = true;
+    this.noteLostRows(MAYBE_UNLOGGED);
+    this.requireSnapshot('merge', MAYBE_UNLOGGED);
+  }
+
+  private compareColumns(stored: TableRecord): void {
+    const isRewritten = this.listRewrittenLeaves(stored).length > 0;
     const storedColumns = new Map(stored.columns.filter(isRead).map((column) => [column.name, column]));
     for (const column of this.columns) {
       const { name, catalog: now, openType } = column;

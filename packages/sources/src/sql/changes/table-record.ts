@@ -1,6 +1,7 @@
 // What a position holds of each table, and what a comparison with the catalog says of its columns.
 import { findMaskKind, type Alteration } from '@millrace/connector';
 import { isDeepStrictEqual } from 'node:util';
+import { matchColumns } from '../columns.js';
 import { reachesColumn } from '../default-columns.js';
 import type { SqlColumn } from '../session.js';
 import { keepsValues } from '../type-changes.js';
@@ -10,6 +11,12 @@ export interface ColumnRecord extends ColumnFacts {
   readonly use: 'read' | 'masked' | 'unread';
 }
 
+/**
+ * Says how a relation is published: a number if it is listed, a text if a parent is, and null if its whole schema is.
+ * It changes if the relation has been out of the publication for a time.
+ */
+export type Entry = number | string | null;
+
 export interface TableRecord {
   /** The name that it loads under. */
   readonly name: string;
@@ -17,7 +24,9 @@ export interface TableRecord {
   readonly key: readonly string[];
   readonly deletes: string;
   readonly hasHistory?: true;
-  readonly leaves: readonly { readonly oid: number; readonly file: number; readonly entry: number | null }[];
+  /** A partitioned table has none if only its partitions are published. */
+  readonly entry?: Entry;
+  readonly leaves: readonly { readonly oid: number; readonly file: number; readonly entry: Entry }[];
   readonly columns: readonly ColumnRecord[];
   /** The last type of each column that has ever loaded, since the destination keeps those that were dropped. */
   readonly types: readonly (readonly [name: string, type: SqlColumn['type']])[];
@@ -28,10 +37,18 @@ const NO_ENTRY = 0;
 
 /** For a table whose changes have been passed over. If it is read again, all its leaves count as new. */
 export function markUnread(record: TableRecord): TableRecord {
-  return { ...record, leaves: record.leaves.map((leaf) => ({ ...leaf, entry: NO_ENTRY })) };
+  return { ...record, entry: NO_ENTRY, leaves: record.leaves.map((leaf) => ({ ...leaf, entry: NO_ENTRY })) };
 }
 
-export const wasReadLast = ({ leaves }: TableRecord): boolean => leaves.some(({ entry }) => entry !== NO_ENTRY);
+export const wasReadLast = ({ entry }: TableRecord): boolean => entry !== NO_ENTRY;
+
+/** Tells whether a table was read last, is partitioned, and had all its partitions published, also the future ones. */
+export const wasPublishedWhole = (record: TableRecord): boolean =>
+  record.entry !== undefined && wasReadLast(record) && !record.leaves.some(({ oid }) => oid === record.oid);
+
+/** Whether the destination has rows, or versions, that the source no longer has. */
+export const keepsDeletedRows = ({ deletes, hasHistory }: TableRecord): boolean =>
+  deletes !== 'remove' || hasHistory === true;
 
 export const isRead = ({ use }: ColumnRecord): boolean => use !== 'unread';
 
@@ -43,6 +60,18 @@ export function recordColumns({ catalog, columns, options: { mask } }: PlannedTa
     const use = isMasked(name) ? 'masked' : 'read';
     return { name, number, nativeType, typeId, version, labels, use: readNames.has(name) ? use : 'unread' };
   });
+}
+
+/** Lists the columns that have loaded, and that the source no longer has. One that is now excluded is not wanted. */
+export function listDroppedColumns(
+  former: readonly ColumnRecord[],
+  { catalog, options }: PlannedTable,
+): ColumnRecord[] {
+  const isGone = ({ name, number }: ColumnRecord): boolean =>
+    !catalog.columns.some((now) => now.number === number || now.name === name);
+  const isExcluded = ({ name }: ColumnRecord): boolean =>
+    options.excludeColumns?.some((excluded) => matchColumns(excluded, [name]).length > 0) ?? false;
+  return former.filter((column) => isRead(column) && isGone(column) && !isExcluded(column));
 }
 
 /** Whether the values that have loaded are still the source's, once the destination has altered their column. */

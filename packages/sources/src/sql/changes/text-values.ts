@@ -101,7 +101,7 @@ export async function selectFromTexts(
     throw new PipelineError(
       'SCHEMA_CONFLICT',
       `The log has a value of "${column.name}" in "${table.name}" that its type no longer takes. ` +
-        'Load the tables anew with refresh: true.',
+        'Give the table a new "table", which leaves the old one as it is, or load the tables anew with refresh: true.',
     );
   }
 }

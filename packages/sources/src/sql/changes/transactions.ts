@@ -56,6 +56,8 @@ export class TransactionReader {
   private apply(message: LogMessage, buffer: ChangeBuffer): void {
     if (message.kind === 'relation') this.relations.set(message.oid, message);
     else if (message.kind === 'truncate') buffer.truncate(message.oids);
+    else if (message.kind === 'message' && message.prefix === this.stream.names.publication)
+      buffer.moves.notePublished(message.content.toString().split(' ').map(Number));
     else if ('rowAt' in message) {
       const relation = this.relations.get(message.oid);
       if (!relation) throw new Error('The server sent a change to a table that it has not described');

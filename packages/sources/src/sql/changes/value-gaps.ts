@@ -1,11 +1,18 @@
 // A snapshot mends the rows that still exist. This stops the run if a deleted row or a version would lack a value.
 import { reportGap, type BatchedChange, type ReadContext } from '@millrace/connector';
 import type { PlannedTable } from './planned-table.js';
+import type { TableRecord } from './table-record.js';
 
 type Reporter = Pick<ReadContext['report'], 'badRow'>;
 
 /** Past this many rows that lack a value, any row counts as one of them. */
 const MAX_KEYS = 10_000;
+
+/** For a table that keeps its deleted rows, is gone from the source, and has changes in the log. */
+export function reportDropped(reporter: Reporter, { name, hasHistory }: TableRecord): void {
+  const cause = 'it was dropped before its last changes had loaded';
+  reportGap(reporter, { name, writeDisposition: hasHistory && 'scd2' }, cause);
+}
 
 /** What one table's changes lack, within one reading. */
 export class ValueGaps {
