@@ -88,6 +88,19 @@ export function testMigrations(flavour: Flavour) {
     expect(await list('history ORDER BY id, _mr_valid_from')).toEqual([first, last[0], first, last[1]]);
   });
 
+  test('a deleted row keeps its last value in a column that has been dropped', async () => {
+    const { run, pipe, load } = await capture(flavour, SMALL, { defaults: { deletes: 'mark' } });
+    await load();
+    await run(`UPDATE t SET v = 'last' WHERE id = 1; DELETE FROM t WHERE id = 1; ALTER TABLE t DROP v`);
+    await load();
+    await run('ALTER TABLE t ADD n int DEFAULT 7; DELETE FROM t WHERE id = 2');
+    await load();
+    expect(await pipe.query('SELECT v, n FROM t WHERE _mr_deleted_at IS NOT NULL ORDER BY id')).toEqual([
+      { v: 'last', n: null },
+      { v: 'b', n: 7 },
+    ]);
+  });
+
   test('a deleted row has its last values through a reload, and the run stops if the log lacks them', async () => {
     const { run, pipe, load } = await capture(flavour, SMALL, { defaults: { deletes: 'mark' } });
     await load();

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { failureOf } from '../sql/support.js';
-import { capture, series, SMALL, type Flavour } from './support.js';
+import { capture, ROWS, series, SMALL, type Flavour } from './support.js';
 
 /** With GTIDs, MySQL lets no transaction write both InnoDB and MyISAM. */
 async function turnGtidsOff(setGlobal: (setting: string, value: string) => Promise<void>) {
@@ -129,6 +129,69 @@ export function testTransactions(flavour: Flavour) {
     await follow(`CREATE TABLE history (id int PRIMARY KEY) WITH SYSTEM VERSIONING; INSERT INTO history SELECT v FROM t;
       ALTER TABLE t ADD FOREIGN KEY (v) REFERENCES history (id) ON DELETE CASCADE`);
     await follow('DELETE FROM history WHERE id = 5');
+  });
+
+  test('a history has what cascades did, and the run stops if one may have hidden what another did', async () => {
+    const { run, pipe, load } = await capture(
+      flavour,
+      `CREATE TABLE top (id int PRIMARY KEY); CREATE TABLE side LIKE top;
+       INSERT INTO top VALUES (1), (2), (3), (4), (5); INSERT INTO side VALUES (1), (2);
+       CREATE TABLE t (id int PRIMARY KEY, v text, up int, beside int,
+         FOREIGN KEY (up) REFERENCES top (id) ON DELETE SET NULL ON UPDATE CASCADE,
+         FOREIGN KEY (beside) REFERENCES side (id) ON DELETE CASCADE);
+       INSERT INTO t VALUES (1, 'a', 1, 1), (2, 'a', 2, NULL), (3, 'a', 3, 2), (4, 'a', 4, NULL), (5, 'a', 5, NULL)`,
+      { tables: { t: { writeDisposition: 'scd2' } } },
+    );
+    const readHistory = async (ids: string) => {
+      const sql = `SELECT concat(id, v, up) AS line FROM t WHERE id IN (${ids}) ORDER BY id, _mr_valid_from`;
+      return (await pipe.query(sql)).map(({ line }) => line).join(' ');
+    };
+    await load();
+    await run(`DELETE FROM side WHERE id = 1; DELETE FROM top WHERE id = 2; UPDATE t SET v = 'b' WHERE id = 2;
+      DELETE FROM top WHERE id = 5; DELETE FROM t WHERE id = 5`);
+    await load();
+    await run(
+      `UPDATE top SET id = 13 WHERE id = 3; UPDATE top SET id = 14 WHERE id = 4; UPDATE t SET v = 'b' WHERE id = 3`,
+    );
+    await load();
+    expect(await readHistory('1, 2, 3, 4, 5')).toBe('1a1 2a2 2a 2b 3a3 3a13 3b13 4a4 4a14 5a5 5a');
+
+    for (const changes of [
+      'UPDATE top SET id = 24 WHERE id = 14; UPDATE top SET id = 34 WHERE id = 24',
+      'DELETE FROM top WHERE id = 13; DELETE FROM side',
+    ]) {
+      await run(changes);
+      if (flavour === 'mariadb')
+        await expect(load()).rejects.toThrow(/"top" may have cascaded.*onBadRow: 'quarantine'/);
+      await load(flavour === 'mariadb' ? { defaults: { onBadRow: 'quarantine' } } : {});
+    }
+    expect(await readHistory('3, 4')).toBe(
+      flavour === 'mysql' ? '3a3 3a13 3b13 3b 4a4 4a14 4a24 4a34' : '3a3 3a13 3b13 4a4 4a14 4a34',
+    );
+  });
+
+  test('a kept table stops the run for a statement, a time when it was not read, a swap, and its last changes', async () => {
+    const { run, pipe, load } = await capture(flavour, `${SMALL} CREATE TABLE other LIKE t; CREATE TABLE idle LIKE t`, {
+      defaults: { deletes: 'keep' },
+    });
+    const expectGap = async (cause: string) => {
+      await expect(load()).rejects.toThrow(new RegExp(`${cause}.*onBadRow: 'quarantine'`));
+      await load({ defaults: { deletes: 'keep', onBadRow: 'quarantine' } });
+    };
+    await load();
+    await run(`DROP TABLE idle; DELETE FROM t WHERE id = 1`);
+    await load({ tables: ['other'] });
+    await expectGap('"t".*not read for a time');
+    await run(`SET binlog_format = 'STATEMENT'; UPDATE t SET v = 'x' WHERE id = 2; SET binlog_format = 'ROW'`);
+    await expectGap('logged its changes as statements');
+    await run('RENAME TABLE t TO away; RENAME TABLE away TO t');
+    await load();
+    await run('RENAME TABLE t TO away, away TO t; TRUNCATE t');
+    await expectGap('"t".*swapped rows into it');
+    await run(`INSERT INTO other VALUES (1, 'a'); DROP TABLE other`);
+    await expectGap('"other".*dropped before');
+    await load();
+    expect((await pipe.query(ROWS)).map(({ v }) => v)).toEqual(['a', 'x', 'c']);
   });
 
   test("deletes: 'mark' and 'keep'", async () => {

@@ -1,4 +1,4 @@
-// A MySQL whose binary log has whole rows, with their columns' names. InnoDB keeps every commit when it is killed.
+// A MySQL whose binary log has whole rows, with their columns' names. It keeps every commit when it is killed.
 import { startWith } from './mysql.mjs';
 
 export { install } from './mysql.mjs';
@@ -7,7 +7,8 @@ const SETTINGS = [
   '--gtid-mode=ON',
   '--enforce-gtid-consistency=ON',
   '--binlog-row-metadata=FULL',
-  '--innodb-flush-log-at-trx-commit=2',
+  '--sync-binlog=1',
+  '--innodb-flush-log-at-trx-commit=1',
   '--general-log=OFF',
 ];
 

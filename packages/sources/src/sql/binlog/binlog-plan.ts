@@ -3,6 +3,7 @@ import { PipelineError, type ChangeLogContext } from '@millrace/connector';
 import { TablePlan, type TableRecord } from '../changes/table-plan.js';
 import { recordColumns } from '../changes/table-record.js';
 import { WHOLE_TABLE, type CapturedColumn, type CapturedTable } from './captured-tables.js';
+import { CascadeGaps, type ParentChange } from './cascade-gaps.js';
 import { isSameColumn, type Cascade } from './cascades.js';
 import { FormerColumns } from './former-columns.js';
 import type { Alteration } from './statements.js';
@@ -22,8 +23,13 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
   hasGaps = false;
   /** Whether a row may have got values, by this point of the log, that no change in it gives. */
   hasUnloggedValues = false;
-  /** It is set for a table that keeps its deleted rows. */
+  /** The same, for values that are a change of the row, and not only its columns' new form. */
+  hasUnloggedChanges = false;
+  /** Whether the destination has columns that the source no longer has. */
+  readonly hasRetiredColumns: boolean;
+  /** These are set for a table that keeps its deleted rows. */
   readonly former: FormerColumns | undefined;
+  readonly cascadeGaps: CascadeGaps | undefined;
   /** The names, in lower case, that the columns which were masked or left out have at this point of the log. */
   private hiddenNames: ReadonlySet<string>;
 
@@ -34,10 +40,12 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
     const hidden = stored?.columns.filter(({ use }) => use !== 'read') ?? [];
     this.hiddenNames = new Set(hidden.map(({ name }) => name.toLowerCase()));
     this.former = stored && this.keepsDeletedRows ? new FormerColumns(table, stored, this.gaps) : undefined;
+    this.cascadeGaps = this.former && new CascadeGaps(this.gaps, this.hasHistory);
+    this.hasRetiredColumns = stored?.types.some(([name]) => !table.columns.some((now) => now.name === name)) ?? false;
     if (!stored) return;
 
     this.checkReplacedColumns(stored);
-    if (stored.from !== this.from) this.reload('it now comes from another table');
+    if (stored.from !== this.from) this.noteUnloggedRows('it now comes from another table');
     for (const column of this.columns) {
       const { name, catalog } = column;
       const before = stored.columns.find((each) => each.name === name);
@@ -57,12 +65,21 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
 
   /** For a table whose rows may have changed in any way. One that keeps deleted rows still takes what the log has. */
   reload(cause: string): void {
-    if (this.skipsLog || this.hasGaps) return;
-    this.hasGaps = true;
-    this.hasUnloggedValues = true;
-    this.noteLostRows(cause);
-    this.requireSnapshot('merge', cause);
-    this.context.report.warn(`"${this.table.catalog.name}" is read again in full, since ${cause}.`);
+    if (this.skipsLog) return;
+    this.hasUnloggedChanges = true;
+    this.readAgain(cause);
+  }
+
+  /** For changes that the log does not have. A row may have had values that no snapshot will show. */
+  noteUnloggedRows(cause: string): void {
+    if (this.keepsDeletedRows && !this.skipsLog) this.gaps.report(cause);
+    this.reload(cause);
+  }
+
+  /** For a migration that may have removed any row, or put any in its place. */
+  noteRemake(cause: string): void {
+    this.cascadeGaps?.noteLostRows();
+    this.reload(cause);
   }
 
   /** For changes that have been given, and then turn out never to have happened. */
@@ -76,11 +93,23 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
     );
   }
 
-  noteCascade({ parent, sets }: Cascade): void {
+  noteCascade(cascade: Cascade, change: ParentChange): void {
     if (this.skipsLog) return;
-    if (sets) this.noteChangedColumns(sets);
-    else if (this.deletes !== 'keep')
-      this.reload(`a delete in "${parent.name}" may have cascaded into it, which this server does not log`);
+    const { parent, sets } = cascade;
+    const isSet = (name: string): boolean => sets?.some((each) => isSameColumn(each, name)) ?? false;
+    if (!sets || this.columns.some(({ name }) => isSet(name))) this.cascadeGaps?.note(cascade, change);
+    if (!sets) {
+      if (this.deletes !== 'keep')
+        this.readAgain(`a delete in "${parent.name}" may have cascaded into it, which this server does not log`);
+      return;
+    }
+    this.hasUnloggedChanges = true;
+    // The old key of a row that has moved should go, but a snapshot cannot tell it from that of a deleted row.
+    if (this.deletes !== 'remove' && this.table.key.some(isSet))
+      this.noteUnloggedRows(
+        `a change in "${parent.name}" may have given its rows new keys, which this server does not log`,
+      );
+    else this.noteChangedColumns(sets);
   }
 
   /** Gives the forms in which to try a column's values at this point of the log. */
@@ -130,13 +159,22 @@ export class BinlogPlan extends TablePlan<CapturedTable> {
     return this.table.relation.from;
   }
 
+  private readAgain(cause: string): void {
+    if (this.hasGaps) return;
+    this.hasGaps = true;
+    this.hasUnloggedValues = true;
+    this.noteLostRows(cause);
+    this.requireSnapshot('merge', cause);
+    this.context.report.warn(`"${this.table.catalog.name}" is read again in full, since ${cause}.`);
+  }
+
   /** A statement may spell a column in another case. */
   private noteChangedColumns(names: readonly string[]): void {
     for (const name of names) {
       this.hasUnloggedValues = true;
       const keyPart = this.table.key.find((part) => isSameColumn(part, name));
       const mayMoveRows = keyPart !== undefined && !this.widenedColumns.has(keyPart);
-      if (mayMoveRows && this.deletes !== 'keep') this.reload(`its key's column "${keyPart}" may have new values`);
+      if (mayMoveRows && this.deletes !== 'keep') this.readAgain(`its key's column "${keyPart}" may have new values`);
       else this.noteChangedColumn(keyPart ?? name);
     }
   }

@@ -63,7 +63,7 @@ function groupByTable<Row extends [string, ...unknown[]]>(rows: readonly Row[]):
   return groups;
 }
 
-const quoteTable = ({ schema, name }: TableName): string => tableRelation(dialect, schema, name).from;
+export const quoteTable = ({ schema, name }: TableName): string => tableRelation(dialect, schema, name).from;
 
 function checkIsLogged(table: CatalogTable): void {
   const { name, type, engine, columns } = table;
@@ -104,6 +104,14 @@ export class TableFinder {
     const catalog = JSON.stringify([tables, foreignKeys]);
     if (this.described?.catalog !== catalog) this.described = { catalog, tables: await this.describeAll(tables) };
     return this.described.tables;
+  }
+
+  /** Gives those of the records whose tables the schema no longer has. */
+  async listGone<Stored extends { readonly from: string }>(records: readonly Stored[]): Promise<Stored[]> {
+    if (records.length === 0) return [];
+    const listed = await this.server.control.listTables(this.request.options.schema);
+    const present = new Set(listed.map(({ name }) => quoteTable({ schema: this.schema, name })));
+    return records.filter(({ from }) => !present.has(from));
   }
 
   /** A few queries serve all the tables, since this runs at each reading. */

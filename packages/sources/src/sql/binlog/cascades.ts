@@ -9,6 +9,10 @@ export interface Cascade {
   readonly onUpdateOf?: readonly string[];
   /** The columns that it sets. Without them, it deletes rows. */
   readonly sets?: readonly string[];
+  /** The columns of the table's own foreign key, through which it arrives. */
+  readonly through: readonly string[];
+  /** The parent's columns that those refer to, unless other tables lie between. */
+  readonly refersTo?: readonly string[];
 }
 
 /** What a table's definition says that bears on cascades. */
@@ -35,12 +39,13 @@ export function parseForeignKeys(definition: string, schema: string): ForeignKey
     key.find('REFERENCES');
     const parent = key.takeTable();
     const referenced = key.takeNames();
+    const link = { parent, through: columns, refersTo: referenced };
     const actions: Cascade[] = [];
     while (key.find('ON')) {
       const isDelete = key.take() === 'DELETE';
       if (key.accept('RESTRICT', 'NO')) continue;
-      if (!isDelete) actions.push({ parent, onUpdateOf: referenced, sets: columns });
-      else actions.push(key.accept('CASCADE') ? { parent } : { parent, sets: columns });
+      if (!isDelete) actions.push({ ...link, onUpdateOf: referenced, sets: columns });
+      else actions.push(key.accept('CASCADE') ? link : { ...link, sets: columns });
     }
     return actions;
   });
@@ -66,8 +71,9 @@ export async function traceCascades(
   // The loop also visits those that it adds.
   for (const later of found.values()) {
     const { cascades, isVersioned } = await readKeys(later.parent);
-    if (isVersioned && !later.onUpdateOf) add({ ...later, onUpdateOf: [ANY_COLUMN] });
-    for (const earlier of cascades) if (setsOff(earlier, later)) add({ ...earlier, sets: later.sets });
+    if (isVersioned && !later.onUpdateOf) add({ ...later, onUpdateOf: [ANY_COLUMN], refersTo: undefined });
+    for (const earlier of cascades)
+      if (setsOff(earlier, later)) add({ ...earlier, sets: later.sets, through: later.through, refersTo: undefined });
   }
   return [...found.values()];
 }

@@ -1,7 +1,9 @@
 // Applies the log's events to the tables that they concern, and gathers the pages of all.
 import { pageLimits, type ChangeBatch, type Truncation } from '@millrace/connector';
 import type { BinlogPlan } from './binlog-plan.js';
+import type { ParentChange } from './cascade-gaps.js';
 import { isSameColumn, type Cascade } from './cascades.js';
+import type { DroppedTables } from './dropped-tables.js';
 import type { LogEvent } from './events.js';
 import { hasLoggedCascades, RowsReader, type RowImage, type RowsFormat } from './row-events.js';
 import type { Server } from './server.js';
@@ -20,17 +22,34 @@ interface Watch {
   readonly cascade: Cascade;
 }
 
+/** A column that the map lacks has the index -1. */
+interface MappedWatch extends Watch {
+  /** The columns whose update sets it off. */
+  readonly indexes: readonly number[];
+  /** The columns that are referred to, if the plan needs their values. */
+  readonly keyIndexes: readonly number[] | undefined;
+}
+
 /** How the rows that follow a table map are read. */
 interface MappedRows {
   readonly reader: RowsReader;
   readonly own?: { readonly table: TableBuffer; readonly layout: RowLayout };
-  /** With the indexes of the columns whose update sets each off. One that the map lacks is -1. */
-  readonly watches: readonly (Watch & { readonly indexes: readonly number[] })[];
+  readonly watches: readonly MappedWatch[];
 }
 
-function isSetOff({ cascade, indexes }: MappedRows['watches'][number], row: RowImage, before?: RowImage): boolean {
+function isSetOff({ cascade, indexes }: MappedWatch, row: RowImage, before?: RowImage): boolean {
   if (!before) return cascade.onUpdateOf === undefined;
   return indexes.some((index) => index === -1 || row.differsFrom(before, index));
+}
+
+function describeChange(
+  { keyIndexes }: MappedWatch,
+  statement: number,
+  row: RowImage,
+  before?: RowImage,
+): ParentChange {
+  if (!keyIndexes) return { statement };
+  return { statement, oldKey: (before ?? row).spell(keyIndexes), newKey: before && row.spell(keyIndexes) };
 }
 
 export class ChangeBuffer {
@@ -38,6 +57,8 @@ export class ChangeBuffer {
   hasMigrated = false;
   private rows = 0;
   private bytes = 0;
+  /** It changes from one statement to the next, since each begins with the maps of its tables. */
+  private statement = 0;
   private readonly tables = new Map<string, TableBuffer>();
   private readonly watches = new Map<string, Watch[]>();
   /** By a table's id. One without `rows` is of no concern. */
@@ -49,6 +70,9 @@ export class ChangeBuffer {
   constructor(
     private readonly server: Server,
     private readonly plans: readonly BinlogPlan[],
+    /** Whether a crash of the server may leave its log and its tables with different transactions. */
+    private readonly mayLoseCommits: boolean,
+    private readonly dropped?: DroppedTables,
   ) {
     for (const plan of plans) {
       this.tables.set(this.server.identify(plan.table.catalog), new TableBuffer(plan));
@@ -67,6 +91,7 @@ export class ChangeBuffer {
 
   addTableMap({ body }: LogEvent): void {
     const id = readTableId(body);
+    this.statement++;
     if (this.maps.get(id)?.body.equals(body)) return;
     const own = Buffer.from(body);
     this.maps.set(id, { body: own, rows: this.prepareRows(own) });
@@ -75,6 +100,7 @@ export class ChangeBuffer {
   addRows(event: LogEvent, format: RowsFormat): void {
     const map = this.maps.get(readTableId(event.body));
     if (!map) throw new Error('The log has rows of a table that it has not described');
+    if (this.dropped?.hasAny) this.dropped.noteChange(readTableName(map.body));
     if (!map.rows) return;
     const { operation } = format;
     const { reader, own, watches } = map.rows;
@@ -82,7 +108,9 @@ export class ChangeBuffer {
     if (!own && !mayCascadeUnseen) return;
     const size = reader.read(event, format, (row, before) => {
       if (mayCascadeUnseen)
-        for (const watch of watches) if (isSetOff(watch, row, before)) watch.plan.noteCascade(watch.cascade);
+        for (const watch of watches)
+          if (isSetOff(watch, row, before))
+            watch.plan.noteCascade(watch.cascade, describeChange(watch, this.statement, row, before));
       if (!own) return;
       own.table.add(operation, own.layout, row, before);
       this.rows++;
@@ -112,7 +140,7 @@ export class ChangeBuffer {
       case 'dropSchema':
         for (const plan of plans)
           if (server.foldName(plan.table.catalog.schema) === server.foldName(statement.schema))
-            plan.reload('its database was dropped');
+            plan.noteRemake('its database was dropped');
         return;
       case 'truncate': {
         const table = this.findTable(statement.table);
@@ -127,10 +155,11 @@ export class ChangeBuffer {
         if (statement.alteration) this.addStatement(statement.alteration);
         for (const name of statement.tables) {
           if (!statement.alteration || statement.tables.length > 1) this.findTable(name)?.plan.noteSuccessor();
-          this.findTable(name)?.plan.reload('it was replaced, or a migration may have changed which rows it has');
+          this.findTable(name)?.plan.noteRemake('it was replaced, or a migration may have changed which rows it has');
           for (const { plan } of this.findWatches(name))
             plan.reload(`"${name.name}", which cascades into it, was replaced`);
         }
+        for (const name of statement.filled ?? []) this.findTable(name)?.plan.cascadeGaps?.noteSwappedRows();
         return;
       case 'alter':
         this.hasMigrated = true;
@@ -140,8 +169,18 @@ export class ChangeBuffer {
     }
   }
 
+  /** For changes that the log does not have, of any table. */
   reloadAll(cause: string): void {
-    for (const plan of this.plans) plan.reload(cause);
+    this.dropped?.noteUnloggedRows();
+    for (const plan of this.plans) plan.noteUnloggedRows(cause);
+  }
+
+  noteCrash(): void {
+    if (!this.mayLoseCommits) return;
+    this.reloadAll(
+      'the server has crashed, and its log may differ from its tables. ' +
+        'Set its sync_binlog and innodb_flush_log_at_trx_commit to 1',
+    );
   }
 
   endTransaction(): void {
@@ -171,7 +210,7 @@ export class ChangeBuffer {
     for (const parent of parents)
       for (const plan of reached)
         if (!this.findWatches(parent).some((watch) => watch.plan === plan))
-          plan.reload(`changes of "${parent.name}" may have cascaded into it for a time`);
+          plan.noteUnloggedRows(`changes of "${parent.name}" may have cascaded into it for a time`);
   }
 
   private prepareRows(body: Buffer): MappedRows | undefined {
@@ -186,15 +225,18 @@ export class ChangeBuffer {
       const cause = map
         ? "binlog_row_metadata was not 'FULL' for a time"
         : `"${name.name}" had a type that cannot be read`;
-      if (table?.plan.keepsDeletedRows) table.plan.gaps.report(cause);
-      for (const { plan } of table ? [table, ...watches] : watches) plan.reload(cause);
+      for (const { plan } of table ? [table, ...watches] : watches) plan.noteUnloggedRows(cause);
       return undefined;
     }
     const findIndex = (column: string): number => map.names.findIndex((each) => isSameColumn(each, column));
     return {
       reader: new RowsReader(map.columns),
       own: table && { table, layout: table.layOut(map) },
-      watches: watches.map((watch) => ({ ...watch, indexes: watch.cascade.onUpdateOf?.map(findIndex) ?? [] })),
+      watches: watches.map((watch) => ({
+        ...watch,
+        indexes: watch.cascade.onUpdateOf?.map(findIndex) ?? [],
+        keyIndexes: watch.plan.cascadeGaps && watch.cascade.refersTo?.map(findIndex),
+      })),
     };
   }
 }

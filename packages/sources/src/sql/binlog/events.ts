@@ -6,6 +6,7 @@ import type { LogPlace } from './place.js';
 /** The protocol's numbers for the events. Those from 160 are MariaDB's. */
 export const EVENT = {
   query: 2,
+  stop: 3,
   rotate: 4,
   format: 15,
   commit: 16,
@@ -44,6 +45,12 @@ export function toEvent(bytes: Buffer, end: LogPlace): LogEvent {
 
 export const isInert = ({ type, flags }: LogEvent): boolean =>
   INERT_TYPES.has(type) || type === EVENT.format || (flags & IGNORABLE_FLAG) !== 0;
+
+/** A file's first event has a time of creation, after two versions, only if the server has just started. */
+const CREATED_AT = 52;
+
+export const isServerStart = ({ type, body }: LogEvent): boolean =>
+  type === EVENT.format && body.readUInt32LE(CREATED_AT) !== 0;
 
 /** MariaDB's first byte has the size of the length that follows, and a bit for a stream without zlib's header. */
 export function inflateMariadb(bytes: Buffer): Buffer {

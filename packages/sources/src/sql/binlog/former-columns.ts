@@ -22,12 +22,13 @@ function toColumn(record: ColumnRecord, type: LoadedType): CapturedColumn {
   return { name: record.name, type, select: '', isNotNull: false, catalog };
 }
 
+export interface GoneColumns {
+  readonly plain: readonly CapturedColumn[];
+  readonly masked: readonly string[];
+}
+
 /** For a table that keeps its deleted rows, whose last values no snapshot has. */
 export class FormerColumns {
-  /** The columns that may have been renamed. Their values load under their old names, as earlier ones did. */
-  readonly renamed: readonly CapturedColumn[];
-  /** The same, for those whose values must not load like that, since the old name or the new one is masked. */
-  readonly renamedAndMasked: readonly string[];
   private readonly loadedTypes: ReadonlyMap<string, LoadedType>;
   /** The columns that the log has altered so far. */
   private readonly altered = new Set<string>();
@@ -35,18 +36,26 @@ export class FormerColumns {
   private readonly reinterpreted = new Set<string>();
 
   constructor(
-    table: CapturedTable,
+    private readonly table: CapturedTable,
     private readonly stored: TableRecord,
     private readonly gaps: ValueGaps,
   ) {
     this.loadedTypes = new Map(stored.types);
-    const current = recordColumns(table);
-    const added = current.filter(({ name }) => !stored.columns.some((before) => before.name === name));
-    const gone = stored.columns.filter((before) => isRead(before) && !current.some(({ name }) => name === before.name));
-    const candidates = added.some(isRead) ? gone : [];
+  }
+
+  /**
+   * Sorts the columns that have been dropped or renamed. Their values load under their old names, as earlier ones did,
+   * unless the old name is masked, or one that may be the new name is.
+   */
+  sortGone(gone: readonly ColumnRecord[]): GoneColumns {
+    const added = recordColumns(this.table).filter(
+      ({ name }) => !this.stored.columns.some((before) => before.name === name),
+    );
     const isPlain = (column: ColumnRecord): boolean => [column, ...added].every(({ use }) => use === 'read');
-    this.renamed = candidates.filter(isPlain).map((column) => toColumn(column, this.findLoadedType(column.name)));
-    this.renamedAndMasked = candidates.filter((column) => !isPlain(column)).map(({ name }) => name);
+    return {
+      plain: gone.filter(isPlain).map((column) => toColumn(column, this.findLoadedType(column.name))),
+      masked: gone.filter((column) => !isPlain(column)).map(({ name }) => name),
+    };
   }
 
   /** Gives the forms that a column may have at this point of the log, the likeliest first. */

@@ -13,11 +13,13 @@ import { setTimeout } from 'node:timers/promises';
 import type { ChangeRequest } from '../change-source.js';
 import { changedMeanwhile, declareColumns } from '../changes/planned-table.js';
 import { markUnread } from '../changes/table-plan.js';
+import { keepsDeletedRows, wasReadLast } from '../changes/table-record.js';
 import { BOUNDARY } from '../changes/transactions.js';
 import { wrapDriverError } from '../connect.js';
 import { BinlogPlan, type BinlogRecord } from './binlog-plan.js';
 import { TableFinder, type CapturedTable } from './captured-tables.js';
 import { ChangeBuffer } from './change-buffer.js';
+import { DroppedTables } from './dropped-tables.js';
 import { EventSource } from './event-stream.js';
 import { EVENT } from './events.js';
 import { MigrationWatch } from './migration-watch.js';
@@ -30,6 +32,8 @@ import { TransactionReader, type PreparedTransaction } from './transactions.js';
 interface BinlogPosition extends LogPlace {
   readonly serverId: string;
   readonly prepared: readonly PreparedTransaction[];
+  /** Whether the server has been seen with settings by which a crash may lose commits, since it was last read to its end. */
+  readonly mayLoseCommits?: true;
   /** Those that are no longer read stay, since the destination still has their rows. */
   readonly tables: readonly BinlogRecord[];
 }
@@ -40,12 +44,17 @@ const TRANSACTION_ENDS: readonly number[] = [EVENT.commit, EVENT.query, EVENT.co
 
 const describeTable = ({ catalog, cascades }: CapturedTable): string => JSON.stringify([catalog, cascades]);
 
+/** The settings may have been mended since the crash, so those of the last reading count too. */
+const mayLoseCommits = (server: Server, position: BinlogPosition | undefined): boolean =>
+  !server.survivesCrashes || position?.mayLoseCommits === true;
+
 class BinlogChangeLog implements ChangeLog<BinlogPosition> {
   private readonly source: EventSource;
   private readonly finder: TableFinder;
   /** It is set once there is a place to read from. */
   private reader: TransactionReader | undefined;
   private records = new Map<string, BinlogRecord>();
+  private mayLoseCommits = false;
 
   constructor(
     private readonly server: Server,
@@ -83,8 +92,8 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     try {
       const reader = await this.openReader(position);
       const plans = this.plan(await this.finder.capture(), position.tables);
-      for await (const page of reader.readUntil(await server.findLogEnd(), new ChangeBuffer(server, plans)))
-        if (page !== BOUNDARY) yield page;
+      const buffer = new ChangeBuffer(server, plans, mayLoseCommits(server, position));
+      for await (const page of reader.readUntil(await server.findLogEnd(), buffer)) if (page !== BOUNDARY) yield page;
       for (const { needsSnapshot, table, snapshotCause } of plans)
         if (needsSnapshot) yield { operation: 'truncate', table: table.definition, reason: snapshotCause };
     } catch (error) {
@@ -128,6 +137,7 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     if (position) this.reader = await this.openReader(position);
     else await this.checkGrants(!server.isMariadb);
     this.records = new Map(position?.tables.map((record) => [record.name, record]));
+    this.mayLoseCommits = mayLoseCommits(server, position);
     await server.checkIsComplete();
   }
 
@@ -165,10 +175,18 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     return tables.map((table) => new BinlogPlan(table, byName.get(table.definition.name), this.context));
   }
 
+  private async findDroppedTables(plans: readonly BinlogPlan[]): Promise<DroppedTables> {
+    const isWatched = (record: BinlogRecord): boolean =>
+      keepsDeletedRows(record) && wasReadLast(record) && !plans.some(({ stored }) => stored === record);
+    const gone = await this.finder.listGone([...this.records.values()].filter(isWatched));
+    return new DroppedTables(this.server, gone, this.context.report);
+  }
+
   private async *readUpToNow(isFirst: boolean): Pages {
     const { server, finder, reader } = this;
     // The catalog is read first, so that the log has every migration that it shows.
     const plans = this.plan(await finder.capture(), this.records.values());
+    const dropped = await this.findDroppedTables(plans);
     const end = await this.findLastingEnd();
     if (isFirst) for (const plan of plans) plan.restoreDroppedColumns(this.context);
     // The commit that is being gathered may have changes under the old key.
@@ -178,11 +196,13 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
       plan.settleTypes(await measureColumns(plan, server.control));
     yield* plans.filter(({ readsLog }) => readsLog).flatMap((plan) => plan.takeAlteration());
     const needsSnapshot = (): boolean => !reader || plans.some((plan) => plan.needsSnapshot);
+    // A checkpoint's records no longer have the tables and columns that have gone, whose last changes may be to come.
+    const hasLeft = dropped.hasAny || plans.some(({ droppedColumns }) => droppedColumns.length > 0);
 
-    const buffer = new ChangeBuffer(server, plans);
+    const buffer = new ChangeBuffer(server, plans, this.mayLoseCommits, dropped);
     for await (const page of reader?.readUntil(end, buffer) ?? []) {
       if (page !== BOUNDARY) yield page;
-      else if (reader && !needsSnapshot()) {
+      else if (reader && !hasLeft && !needsSnapshot()) {
         this.record(plans, false);
         yield this.checkpoint(new Date(reader.commitTime * 1000));
       }
@@ -191,6 +211,7 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     if (buffer.hasMigrated) finder.forget();
     if (isFirst) yield* plans.filter(({ table }) => table.options.mask).map(declareColumns);
     this.record(plans, true);
+    this.mayLoseCommits = !server.survivesCrashes;
   }
 
   private async *readSnapshot(plans: readonly BinlogPlan[], buffer: ChangeBuffer): Pages {
@@ -237,7 +258,8 @@ class BinlogChangeLog implements ChangeLog<BinlogPosition> {
     const { reader, server } = this;
     if (!reader) throw new Error('A checkpoint came before the log had a place');
     const tables = [...this.records.values()];
-    const position = { serverId: server.id, ...reader.place, prepared: reader.listPrepared(), tables };
+    const risk = this.mayLoseCommits && { mayLoseCommits: true as const };
+    const position = { serverId: server.id, ...reader.place, prepared: reader.listPrepared(), ...risk, tables };
     return { operation: 'checkpoint', position, time };
   }
 }

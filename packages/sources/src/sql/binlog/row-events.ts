@@ -46,6 +46,13 @@ export class RowImage {
     return (this.starts[index] ?? ABSENT) !== ABSENT;
   }
 
+  /** Gives a text that stands for the values of some columns, unless the image lacks one of them. */
+  spell(indexes: readonly number[]): string | undefined {
+    if (!indexes.every((index) => this.has(index))) return undefined;
+    const { bytes, starts, ends } = this;
+    return indexes.map((at) => (starts[at] === NULL ? 'null' : bytes.toString('hex', starts[at], ends[at]))).join();
+  }
+
   /** Tells whether this later image gives a column a value that the earlier one is not known to have. */
   differsFrom(before: RowImage, index: number): boolean {
     const [start = ABSENT, startBefore = ABSENT] = [this.starts[index], before.starts[index]];

@@ -16,7 +16,8 @@ export const isDenied = (error: unknown): boolean => /^ER_\w*ACCESS_DENIED/.test
 
 const VARIABLES = `
   version server_uuid server_id log_bin binlog_format binlog_row_image binlog_row_metadata binlog_row_value_options
-  log_slave_updates log_replica_updates gtid_slave_pos wsrep_on lower_case_table_names innodb_native_foreign_keys`;
+  log_slave_updates log_replica_updates gtid_slave_pos wsrep_on lower_case_table_names innodb_native_foreign_keys
+  sync_binlog innodb_flush_log_at_trx_commit`;
 const NEEDED_SETTINGS = {
   binlog_format: 'ROW',
   binlog_row_image: 'FULL',
@@ -33,6 +34,8 @@ export class Server {
   readonly id: string;
   /** From 9.6, MySQL logs the rows that a foreign key's action changes. */
   readonly logsCascades: boolean;
+  /** Whether the log and the tables are sure to have the same transactions after a crash. */
+  readonly survivesCrashes: boolean;
   private readonly showStatus: string;
 
   private constructor(
@@ -44,6 +47,10 @@ export class Server {
     this.isMariadb = version.includes('MariaDB');
     this.id = variables.get('server_uuid') ?? variables.get('server_id') ?? '';
     this.logsCascades = variables.get('innodb_native_foreign_keys') === 'OFF';
+    // MariaDB's 3 also writes each commit to disk.
+    this.survivesCrashes =
+      variables.get('sync_binlog') === '1' &&
+      ['1', '3'].includes(variables.get('innodb_flush_log_at_trx_commit') ?? '');
     this.showStatus = this.isMariadb || /^8\.[01]\./.test(version) ? 'SHOW MASTER STATUS' : 'SHOW BINARY LOG STATUS';
   }
 

@@ -39,6 +39,18 @@ test.each([
   expect(parse(sql).kind).toBe(kind);
 });
 
+test.each([
+  ['RENAME TABLE a TO b, c TO a', ['b', 'a']],
+  ['ALTER TABLE a RENAME TO b', ['b']],
+  ['ALTER TABLE a EXCHANGE PARTITION p WITH TABLE b', ['a', 'b']],
+  ['ALTER TABLE a IMPORT TABLESPACE', ['a']],
+  ['ALTER TABLE a DROP PARTITION p', []],
+  ['DROP TABLE a, b', []],
+])('%s gives the rows of another table to %j', (sql, names) => {
+  const statement = parse(sql);
+  expect(statement.kind === 'remake' && [...new Set(statement.filled?.map(({ name }) => name))]).toEqual(names);
+});
+
 test('the SQL mode decides where a string ends, and what a double quote starts', () => {
   expect(
     listRemade(`ALTER TABLE "a" COMMENT '\\', DROP PARTITION p`, { hasAnsiQuotes: true, hasNoEscapes: true }),

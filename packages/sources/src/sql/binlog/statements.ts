@@ -28,7 +28,13 @@ export type Statement =
   | { readonly kind: 'dropSchema'; readonly schema: string }
   | { readonly kind: 'truncate'; readonly table: TableName }
   /** After it, these tables may have any rows. An ALTER TABLE may do more besides. */
-  | { readonly kind: 'remake'; readonly tables: readonly TableName[]; readonly alteration?: Alteration }
+  | {
+      readonly kind: 'remake';
+      readonly tables: readonly TableName[];
+      /** Those of them that may have got the rows of another. */
+      readonly filled?: readonly TableName[];
+      readonly alteration?: Alteration;
+    }
   | Alteration;
 
 const HARMLESS: Statement = { kind: 'harmless' };
@@ -111,14 +117,22 @@ function readAlter(tokens: Tokens, mayDropRows: boolean): Statement {
   const alteration: Alteration = { kind: 'alter', table, columns: [], convertsText: false, renames: [], parents: [] };
   const risky = clauses.filter((clause) => !readClause(clause, alteration));
   if (risky.length === 0 && !mayDropRows) return alteration;
-  return { kind: 'remake', tables: [table, ...risky.flatMap((clause) => findOtherTables(clause, table))], alteration };
+  const others = risky.flatMap((clause) => findOtherTables(clause, table));
+  // A partition is exchanged with a TABLE, or made from one.
+  const takesRows = risky.some(({ words }) => words.has('TABLE') || words.has('IMPORT'));
+  return { kind: 'remake', tables: [table, ...others], filled: takesRows ? [table, ...others] : others, alteration };
 }
 
 /** Reads the tables of a DROP, a RENAME or a REPAIR. */
 function readTableList(tokens: Tokens): Statement {
   const tables = [tokens.takeTable()];
-  while (tokens.find(',', 'TO')) tables.push(tokens.takeTable());
-  return { kind: 'remake', tables };
+  const filled: TableName[] = [];
+  for (let link = tokens.find(',', 'TO'); link !== undefined; link = tokens.find(',', 'TO')) {
+    const table = tokens.takeTable();
+    tables.push(table);
+    if (link === 'TO') filled.push(table);
+  }
+  return { kind: 'remake', tables, filled };
 }
 
 function readMigration(verb: string, tokens: Tokens): Statement {

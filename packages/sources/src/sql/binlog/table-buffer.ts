@@ -3,6 +3,7 @@ import type { BatchedChange, ChangeBatch, SourceField, Truncation } from '@millr
 import type { MysqlSession } from '../mysql/session.js';
 import type { BinlogPlan } from './binlog-plan.js';
 import type { CapturedColumn } from './captured-tables.js';
+import type { GoneColumns } from './former-columns.js';
 import { NULL, type RowImage, type RowsFormat } from './row-events.js';
 import type { TableMap } from './table-map.js';
 import { createValueReader, printOnServer, Unprinted, type ReadValue } from './values.js';
@@ -34,10 +35,12 @@ export class TableBuffer {
   private readonly fields: readonly SourceField[];
   /** Each row starts as a copy of this, so that every key is its own, even `__proto__`. */
   private readonly blankRow: Row;
+  private readonly gone: GoneColumns;
 
   constructor(readonly plan: BinlogPlan) {
     const { columns, skippedColumns } = plan;
-    this.fields = [...columns, ...(plan.former?.renamed ?? [])].map(({ name, type }) => ({
+    this.gone = plan.former?.sortGone(plan.droppedColumns) ?? { plain: [], masked: [] };
+    this.fields = [...columns, ...this.gone.plain].map(({ name, type }) => ({
       key: name,
       type: skippedColumns.has(name) ? { type: 'empty' } : type,
     }));
@@ -56,9 +59,8 @@ export class TableBuffer {
       if (!found || found.isUnreadable) plan.noteChangedColumn(name);
       return found ?? [];
     });
-    const { renamed = [], renamedAndMasked = [] } = plan.former ?? {};
-    cells.push(...renamed.flatMap((column) => this.findCell(map, column.name, [column]) ?? []));
-    cells.push(...renamedAndMasked.flatMap((name) => this.findCell(map, name, []) ?? []));
+    cells.push(...this.gone.plain.flatMap((column) => this.findCell(map, column.name, [column]) ?? []));
+    cells.push(...this.gone.masked.flatMap((name) => this.findCell(map, name, []) ?? []));
     const keyCells = cells.filter(({ name, isUnreadable }) => key.includes(name) && !isUnreadable);
     if (keyCells.length < key.length && !plan.skipsLog) plan.replace('the log has its key in another type');
     return { cells, keyCells };
@@ -70,11 +72,9 @@ export class TableBuffer {
     const hasKey = keyCells.length > 0;
     if (operation !== 'insert' && !hasKey) return plan.replace('a row has changed');
 
-    // A delete has the row's last values, also those that no change has given.
-    const isLastWanted =
-      operation === 'delete' && plan.keepsDeletedRows && (plan.hasUnloggedValues || plan.gaps.hasAny);
-    if (isLastWanted && cells.every(({ index, isUnreadable }) => image.has(index) && !isUnreadable))
-      this.add('update', { cells, keyCells }, image, image);
+    if (operation === 'delete' && plan.keepsDeletedRows && (plan.hasUnloggedValues || plan.gaps.hasAny))
+      this.addOldRow(cells, image);
+    if (before && plan.hasHistory && plan.hasUnloggedChanges) this.addOldRow(cells, before);
 
     const row = this.toRow(operation === 'delete' ? keyCells : cells, image, before);
     if (plan.skipsLog) return;
@@ -91,6 +91,7 @@ export class TableBuffer {
     const { plan } = this;
     if (plan.skipsLog) return;
     plan.gaps.noteTruncation();
+    plan.cascadeGaps?.noteLostRows();
     this.pages.push({ operation: 'truncate', table: plan.table.definition });
   }
 
@@ -104,6 +105,21 @@ export class TableBuffer {
     );
     for (const [index, { row, name }] of unprinted.entries()) row[name] = values[index];
     return pages;
+  }
+
+  /** The row that a delete or an update found has its values of that time, also those that no logged change gave it. */
+  private addOldRow(cells: readonly Cell[], image: RowImage): void {
+    const { plan } = this;
+    const lacking = cells.find(({ index, isUnreadable }) => !image.has(index) || isUnreadable);
+    if (lacking) {
+      if (plan.hasUnloggedChanges)
+        plan.gaps.report(`the log lacks the value that "${lacking.name}" had before a change`);
+      return;
+    }
+    const row = this.toRow(cells, image);
+    // A whole row would be null in the columns that only the destination still has.
+    const isPatch = !plan.hasGaps && !plan.gaps.hasAny && plan.hasRetiredColumns;
+    this.addChange({ operation: isPatch ? 'patch' : 'update', row }, this.findGap(cells, row, image));
   }
 
   /** `forms` are tried in turn. Gives `undefined` for a column that the map lacks, or whose values only a snapshot needs. */

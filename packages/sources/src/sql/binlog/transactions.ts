@@ -3,7 +3,7 @@ import { lostPosition, type ChangeBatch, type Truncation } from '@millrace/conne
 import { BOUNDARY } from '../changes/transactions.js';
 import type { ChangeBuffer } from './change-buffer.js';
 import type { EventSource } from './event-stream.js';
-import { EVENT, isInert, type LogEvent } from './events.js';
+import { EVENT, isInert, isServerStart, type LogEvent } from './events.js';
 import type { LogPlace, LogPoint } from './place.js';
 import { ROWS_FORMATS } from './row-events.js';
 import { readStatement, type Statement } from './statements.js';
@@ -46,6 +46,8 @@ export class TransactionReader {
   private state: 'between' | 'statement' | 'transaction' = 'between';
   /** When the last transaction's last statement began, in seconds since 1970. */
   commitTime = 0;
+  /** Whether the last event says that the server has shut down cleanly. */
+  private hasStopped = false;
   private xa: OpenXa | undefined;
   private readonly prepared: Map<string, PreparedTransaction>;
   private readonly held = new Map<string, readonly LogEvent[]>();
@@ -97,6 +99,8 @@ export class TransactionReader {
   }
 
   private accept(event: LogEvent, buffer: ChangeBuffer): Committed | undefined {
+    if (isServerStart(event) && event.end.file !== this.place.file && !this.hasStopped) buffer.noteCrash();
+    this.hasStopped = event.type === EVENT.stop;
     if (GTID_TYPES.includes(event.type)) {
       this.begin(event);
       return undefined;
