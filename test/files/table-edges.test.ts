@@ -1,37 +1,10 @@
 // Rows at the edges of a table that may not be data: further header rows, repeated headers, sums and notes.
-import { filesystem, readCsv, readExcel } from 'millrace';
 import { describe, expect, test } from 'vitest';
-import { buildSheet } from '../excel/workbook.js';
-import { memoryProject } from '../support/project.js';
 import { rowsIn } from '../support/tables.js';
+import { body, READERS, useTables } from './written-tables.js';
 
-/** A table is written with spaces between its rows. */
-const toCsv = (table: string) => `${table.split(' ').join('\n').replaceAll('_', ' ')}\n`;
-const toCell = (text: string) => (text === '' ? null : Number.isNaN(Number(text)) ? text : Number(text));
-const toSheet = (table: string) =>
-  buildSheet(
-    toCsv(table)
-      .trimEnd()
-      .split('\n')
-      .map((line) => line.split(',').map(toCell)),
-  );
-
-describe.each([
-  ['CSV', readCsv, toCsv],
-  ['a sheet', readExcel, toSheet],
-] as const)('in %s', (_, reader: any, encode) => {
-  function start(tables: string[]) {
-    const project = memoryProject();
-    for (const [index, table] of tables.entries()) project.write(`${index}`, encode(table));
-    return { ...project, rows: (options = {}) => filesystem({ bucketUrl: project.data }).pipe(reader(options)) };
-  }
-  const print = (rows: object[]) => rows.map((row) => Object.values(row).join(',').replaceAll(' ', '_')).join(' ');
-  async function read(table: string, options = {}) {
-    const rows: object[] = [];
-    for await (const page of start([table]).rows(options)) rows.push(...(page as object[]));
-    return print(rows);
-  }
-  const body = (table: string) => table.slice(table.indexOf(' ') + 1);
+describe.each(READERS)('in %s', (_, reader, encode) => {
+  const { start, read } = useTables(reader, encode);
 
   test.each([
     ['site,depth ,m A,1 B,2', 2],
@@ -49,7 +22,6 @@ describe.each([
     'amount,item 10,A 5,B 15,',
     'item,amount A,410.5 B,520 C,304 All,1234.5',
     'a,b 11,20 12,30 14,41 37,91',
-    'item,amount A,10 Subtotal,10 B,5 C,1 Subtotal,6 Total,16',
     'item,land,amount A,NO,10 B,PE,5 Total,,99',
   ])('%s ends with what may be a total', async (table) => {
     await expect(read(table)).rejects.toThrow("lastRow: 'skipTotal'. If it is data, give lastRow: 'data'.");

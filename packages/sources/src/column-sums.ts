@@ -9,18 +9,40 @@ const FLOAT_ERROR_SHARE = 1e-12;
 /** What this share of the rows have is taken as the rule of the table. */
 const USUAL_SHARE = 0.9;
 
-const DECIMAL_MARKS = ['.', ','] as const;
+export const DECIMAL_MARKS = ['.', ','] as const;
 type DecimalMark = (typeof DECIMAL_MARKS)[number];
 
 export const isFilled = (cell: string = ''): boolean => cell.trim() !== '';
 export const isAmount = (cell: string): boolean => AMOUNT.test(cell.trim());
 export const isNonZero = (amount: string): boolean => /[1-9]/.test(amount);
 
-function parseAmount(cell: string, mark: DecimalMark): number {
+export function parseAmount(cell: string, mark: DecimalMark): number {
   const text = cell.trim();
   if (/\de[-+]?\d/i.test(text)) return Number(text.replace(mark, '.'));
   const digits = text.replace(mark === '.' ? /[^\d.]/g : /[^\d,]/g, '').replace(mark, '.');
   return /[-\u2212(]/.test(text) ? -Number(digits) : Number(digits);
+}
+
+const FRACTIONS = { '.': /\.(\d+)\D*$/, ',': /,(\d+)\D*$/ };
+
+const countPlaces = (amount: string, mark: DecimalMark): number => FRACTIONS[mark].exec(amount)?.[1]?.length ?? 0;
+
+/**
+ * Whether an amount equals a sum, which was worked out from numbers up to `magnitude`. Each of `roundedTerms` may have
+ * been rounded to the amount's last digit after the total was made.
+ */
+export function isSum(
+  amount: string,
+  mark: DecimalMark,
+  sum: number,
+  { roundedTerms, magnitude }: { roundedTerms: number; magnitude: number },
+): boolean {
+  const total = parseAmount(amount, mark);
+  const rounding = Math.min(
+    roundedTerms * 0.5 * 10 ** -countPlaces(amount, mark),
+    Math.abs(total) * MAX_ROUNDING_SHARE,
+  );
+  return Math.abs(sum - total) <= rounding + magnitude * FLOAT_ERROR_SHARE;
 }
 
 /** A column's sum is kept under both decimal marks, since the types are not known yet. */
@@ -43,12 +65,9 @@ class ColumnSum {
   /** Whether the column holds an amount so many `times`. */
   addsUpTo(amount: string, times = 1): boolean {
     return DECIMAL_MARKS.some((mark) => {
-      const total = parseAmount(amount, mark) * times;
-      // Fractions may each have been rounded after the total was made.
-      const places = new RegExp(String.raw`[${mark}](\d+)\D*$`).exec(amount)?.[1]?.length;
-      const rounding = places === undefined ? 0 : (this.amountCount + 1) * 0.5 * 10 ** -places;
-      const tolerance = Math.min(rounding, Math.abs(total) * MAX_ROUNDING_SHARE) + Math.abs(total) * FLOAT_ERROR_SHARE;
-      return Math.abs(this.sums[mark] - total) <= tolerance;
+      const sum = this.sums[mark] / times;
+      const roundedTerms = countPlaces(amount, mark) > 0 ? (this.amountCount + 1) / times : 0;
+      return isSum(amount, mark, sum, { roundedTerms, magnitude: Math.abs(sum) });
     });
   }
 

@@ -40,6 +40,10 @@ export interface TableOptions extends EmptyFileOptions {
   headerRows?: number;
   /** Settles a row that repeats the header. By default it is skipped, and the run stops if it could be data. */
   repeatedHeader?: 'skip' | 'data';
+  /** Settles rows that are marked as totals and add up other rows, wherever they are. By default they stop the run. */
+  totalRows?: 'skip' | 'data';
+  /** Settles rows of units among the rows. By default they stop the run. */
+  unitRows?: 'skip' | 'data';
   /** Lines or rows to leave out at the end. `0` also says that the last row is data. */
   skipFooter?: number;
   /**
@@ -57,6 +61,8 @@ export const TABLE_RULES: Readonly<Record<keyof TableOptions, OptionRule>> = {
   }),
   headerRows: wholeNumber(1),
   repeatedHeader: oneOf('skip', 'data'),
+  totalRows: oneOf('skip', 'data'),
+  unitRows: oneOf('skip', 'data'),
   skipFooter: wholeNumber(0),
   lastRow: oneOf('skipTotal', 'data'),
 };

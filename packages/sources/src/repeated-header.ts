@@ -19,6 +19,9 @@ function isDistinctive(names: Cells): boolean {
   return filled.length > 1 && filled.some((name) => /\p{L}/u.test(name));
 }
 
+/** Values such as `a` and `B` may well stand under names of one letter. */
+const hasWords = (names: Cells): boolean => names.some((name) => /\p{L}{2}/u.test(name));
+
 /**
  * - `header`: surely the header.
  * - `doubtful`: the header's cells, which may also be data.
@@ -44,7 +47,7 @@ export class HeaderRepeats {
   }
 
   /** Whether a cell is one of the names, in any case. */
-  hasName(cell: string | undefined): boolean {
+  private hasName(cell: string | undefined): boolean {
     return this.distinctNames.has(foldCase(cell));
   }
 
@@ -57,9 +60,7 @@ export class HeaderRepeats {
     if (!this.names.every((_, at) => this.hasName(cells[at]))) return undefined;
     const isChosen = this.choice === 'skip';
     if (repeatsNames(cells, this.names)) return this.isDistinctive || isChosen ? 'header' : 'doubtful';
-    // Values such as `a` and `B` may well stand under names of one letter.
-    const hasWords = this.isDistinctive && this.names.some((name) => /\p{L}{2}/u.test(name));
-    if (!hasWords) return undefined;
+    if (!hasWords(this.names)) return undefined;
     if (this.folded.every((name, at) => foldCase(cells[at]) === name)) return isChosen ? 'header' : 'doubtful';
     const used = new Set(this.names.map((_, at) => foldCase(cells[at])));
     return used.size === this.distinctNames.size ? 'reordered' : undefined;

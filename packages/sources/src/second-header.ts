@@ -22,7 +22,11 @@ const UNIT_WORD = new RegExp(
 /** What rows of data have in place of a number. */
 const MISSING_WORD = /^(?:unknown|missing|pending|absent|tb[acd]|nil|x|(?:not|no) .+|[^\p{L}]+|.*\d.*)$/iu;
 
-const isUnit = (cell: string): boolean => BRACKETED.test(cell) || UNIT_SYMBOL.test(cell) || UNIT_WORD.test(cell);
+/** Matches all units and a little more, whatever the case, in a form that DuckDB takes too. */
+export const UNIT_PATTERN: string = String.raw`^\s*(?:[(\[]\D*[)\]]|[(\[][^\d$].*[)\]]|${[UNIT_SYMBOL, UNIT_WORD].map(({ source }) => source.slice(1, -1)).join('|')})\s*$`;
+
+export const isKnownUnit = (cell: string): boolean => UNIT_SYMBOL.test(cell) || UNIT_WORD.test(cell);
+export const isUnit = (cell: string): boolean => BRACKETED.test(cell) || isKnownUnit(cell);
 const isWord = (cell: string = ''): boolean => classify(cell) === 'name';
 
 function holdsValues(rows: readonly Cells[], column: number): boolean {

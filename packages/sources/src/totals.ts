@@ -5,21 +5,26 @@ import type { TableOptions } from './reader-options.js';
 
 /**
  * - `total`: it is labelled as one, and adds up.
+ * - `grandTotal`: it is labelled as one, and adds up the rows without their subtotals.
  * - `likelyTotal`: it only adds up, or only has the label and the shape of a total.
  * - `note`: a remark below the table.
  * - `odd`: data that resembles one of those, as a firm called Total does.
  */
-export type LastRowKind = 'total' | 'likelyTotal' | 'note' | 'odd' | 'data';
+export type LastRowKind = 'total' | 'grandTotal' | 'likelyTotal' | 'note' | 'odd' | 'data';
 
 const TOTAL_WORDS =
-  '(?:sub-?)?totals?|sum|summe|summa|gesamt|gesamtsumme|gesamtergebnis|insgesamt|totalt|totaal|totale|somme|suma|итого|合計|合计|总计';
+  '(?:sub[- ]?)?totals?|sum|summe|zwischensumme|summa|gesamt|gesamtsumme|gesamtergebnis|insgesamt|totalt|totaal|totale|somme|suma|итого|合計|合计|总计';
+/** The letters that those words, and `grand`, start with. */
+export const TOTAL_INITIALS: readonly string[] = ['s', 't', 'g', 'i', 'z', 'и', '合', '总'];
+/** Such a word alone. */
+export const TOTAL_WORD: RegExp = new RegExp(String.raw`^\s*(?:grand\s+)?(?:${TOTAL_WORDS})\s*:?\s*$`, 'i');
 /** Such as `Total`, `GRAND TOTAL:`, `Account Total` or `Total (EUR)`. */
-const TOTAL_LABEL = new RegExp(
-  String.raw`^\s*(?:(?:grand\s+)?(?:${TOTAL_WORDS})(?:[\s:(].{0,40})?|(?:\S+\s+){1,2}totals?\s*:?\s*)$`,
+export const TOTAL_LABEL: RegExp = new RegExp(
+  String.raw`^\s*(?:(?:grand\s+)?(?:${TOTAL_WORDS})(?:[\s:(].{0,40})?|(?:\S+\s+){1,3}(?:sub-?)?totals?\s*:?\s*)$`,
   'i',
 );
 /** No firm or category is called so. */
-const SURE_TOTAL_LABEL = /^\s*(?:grand|sub)|:\s*$/i;
+export const SURE_TOTAL_LABEL: RegExp = /^\s*(?:grand|sub)|:\s*$/i;
 const NOTE_START =
   /^\s*(?:[*\u00a9]|(?:sources?|notes?|quelle|fuente|stand)\s*:|(?:report )?(?:generated|exported|printed|downloaded)\s+(?:on|at|by|from)\b)/i;
 /** What a total's row has where there is nothing to sum. */
@@ -81,9 +86,9 @@ function judgeLabelledRow(last: Cells, above: ColumnSums): LastRowKind {
   if (addsUp(amounts, above)) return 'total';
   const labelAt = last.findIndex(isFilled);
   // Subtotals count every amount a second time.
-  const followsSubtotals = addsUp(amounts, above, 2);
+  if (addsUp(amounts, above, 2)) return 'grandTotal';
   const standsOut = SURE_TOTAL_LABEL.test(last[labelAt] ?? '') || above.findsGapIn(last) || above.holdsValues(labelAt);
-  return followsSubtotals || standsOut ? 'likelyTotal' : 'odd';
+  return standsOut ? 'likelyTotal' : 'odd';
 }
 
 /** `above` has all the other rows. */
@@ -130,16 +135,25 @@ export function mayBeFooter(last: Cells, width: number, { rows, areAll }: Nearby
   return !isFilled(last[0]) || !amounts.every(isTooSmall);
 }
 
-type LastRowOptions = Pick<TableOptions, 'lastRow' | 'skipFooter'>;
+type LastRowOptions = Pick<TableOptions, 'lastRow' | 'skipFooter' | 'totalRows'>;
 
 /** Whether the options leave it to the reader to judge the last row. */
 export const judgesLastRow = ({ lastRow, skipFooter }: LastRowOptions): boolean =>
   lastRow === 'skipTotal' || (lastRow === undefined && skipFooter !== 0);
 
+/** `row` names a row and quotes it. */
+export function totalRowError(row: string, reader: string): PipelineError {
+  return new PipelineError(
+    'FILE_UNREADABLE',
+    `${row} looks like the total of other rows, which a sum of the table would then count twice. ` +
+      `To leave out such rows, give ${reader} totalRows: 'skip'. To load them, give totalRows: 'data'.`,
+  );
+}
+
 /** Says what becomes of a last row, or throws if that would be a guess. `row` is quoted. */
 export function settleLastRow(
   kind: LastRowKind,
-  { lastRow }: LastRowOptions,
+  { lastRow, totalRows }: LastRowOptions,
   { place, row, reader }: { place: string; row: string; reader: string },
 ): { isSkipped: boolean; warning?: string } {
   const refuse = (problem: string): PipelineError =>
@@ -150,11 +164,13 @@ export function settleLastRow(
   if (kind === 'data') return { isSkipped: false };
   if (kind === 'note')
     throw refuse(`looks like a note. Give ${reader} skipFooter: the number of lines to leave out at the end.`);
+  if (totalRows === 'data' && !lastRow) return { isSkipped: false };
   if (kind === 'odd') {
     const warning = `The last row of ${place} was loaded as data: ${row}. If it is a total or a note, give ${reader} skipFooter.`;
     return { isSkipped: false, warning };
   }
-  if (lastRow === 'skipTotal') return { isSkipped: true };
+  if (lastRow === 'skipTotal' || totalRows === 'skip') return { isSkipped: true };
+  if (kind === 'grandTotal') throw totalRowError(`The last row of ${place}, ${row},`, reader);
   if (kind === 'likelyTotal')
     throw refuse(`looks like the total of the others. To leave it out, give ${reader} lastRow: 'skipTotal'.`);
   const warning =

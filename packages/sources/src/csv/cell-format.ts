@@ -65,7 +65,7 @@ export const isFractionType = (type: { readonly type: string } | undefined): boo
 export const BOOLEAN_FORMAT: CellFormat = {
   type: { type: 'bool' },
   mightFit: (value) => ['true', 'false'].includes(value.toLowerCase()),
-  fitsSql: (cell) => `lower(${cell}) IN ('true', 'false')`,
+  fitsSql: (cell) => `CASE WHEN ${cell} IN ('true', 'false') THEN true ELSE lower(${cell}) IN ('true', 'false') END`,
   plainSql: (cell) => `lower(${cell})`,
   castSql: (cell) => `CAST(${cell} AS BOOLEAN)`,
 };

@@ -15,6 +15,8 @@ interface ColumnResult {
 export interface CellChecks<Request> {
   /** The number of rows for each `file_index`. A file without rows is absent. */
   readonly rowCounts: ReadonlyMap<number, number>;
+  /** The number of rows that meet the condition `isSuspect`, likewise. */
+  readonly suspectCounts: ReadonlyMap<number, number>;
   /** Each request, with what was found for it. */
   readonly results: readonly (Request & ColumnResult)[];
 }
@@ -58,17 +60,18 @@ async function checkSideBySide<Request extends ColumnRequest>(
   cells: string,
   requests: readonly Request[],
   delimiter: string,
+  isSuspect: string,
 ): Promise<CellChecks<Request>> {
   const aggregates = requests.flatMap(({ formats }, index) => {
     const measures = formats.flatMap((format) => measuresSql(format, `t${index}`, delimiter));
     return [`count(t${index})`, ...measures.map((sql) => `max(${sql})`)];
   });
   const result = await connection.runAndReadAll(
-    `SELECT histogram(file_index), ${aggregates.join(', ')} FROM (${cells})`,
+    `SELECT histogram(file_index), histogram(CASE WHEN ${isSuspect} THEN file_index END), ${aggregates.join(', ')} FROM (${cells})`,
   );
-  const [histogram, ...values] = result.getRowsJS()[0] ?? [];
+  const [histogram, suspects, ...values] = result.getRowsJS()[0] ?? [];
   const results = requests.map((request) => ({ ...request, ...takeResult(values, request.formats, delimiter) }));
-  return { rowCounts: parseRowCounts(histogram), results };
+  return { rowCounts: parseRowCounts(histogram), suspectCounts: parseRowCounts(suspects), results };
 }
 
 /** Stacks the columns into one, so that each format is written once. Gives a result row for each column. */
@@ -77,6 +80,7 @@ async function checkStacked<Request extends ColumnRequest>(
   cells: string,
   requests: readonly Request[],
   delimiter: string,
+  isSuspect: string,
 ): Promise<CellChecks<Request>> {
   const distinct = [...new Set(requests.flatMap(({ formats }) => formats))];
   const aggregates = distinct.flatMap((format) => {
@@ -85,16 +89,17 @@ async function checkStacked<Request extends ColumnRequest>(
   });
   const names = requests.map((_, index) => `t${index}`).join(', ');
   const result = await connection.runAndReadAll(`
-    SELECT histogram(file_index) FILTER (place = 0), count(cell), ${aggregates.join(', ')}
-    FROM (SELECT file_index, unnest([${names}]) AS cell, unnest(range(${requests.length})) AS place FROM (${cells}))
+    SELECT histogram(file_index) FILTER (place = 0), histogram(suspect) FILTER (place = 0), count(cell), ${aggregates.join(', ')}
+    FROM (SELECT file_index, CASE WHEN ${isSuspect} THEN file_index END AS suspect,
+      unnest([${names}]) AS cell, unnest(range(${requests.length})) AS place FROM (${cells}))
     GROUP BY place ORDER BY place`);
   const rows = result.getRowsJS();
   const results = requests.map((request, index) => {
-    const { hasValues, checks } = takeResult(rows[index]?.slice(1) ?? [], distinct, delimiter);
+    const { hasValues, checks } = takeResult(rows[index]?.slice(2) ?? [], distinct, delimiter);
     const requested = [...checks].filter(([format]) => request.formats.includes(format));
     return { ...request, hasValues, checks: new Map(requested) };
   });
-  return { rowCounts: parseRowCounts(rows[0]?.[0]), results };
+  return { rowCounts: parseRowCounts(rows[0]?.[0]), suspectCounts: parseRowCounts(rows[0]?.[1]), results };
 }
 
 /**
@@ -106,8 +111,9 @@ export function checkCells<Request extends ColumnRequest>(
   cells: string,
   requests: readonly Request[],
   delimiter: string,
+  isSuspect: string = 'false',
 ): Promise<CellChecks<Request>> {
   const checkCount = requests.reduce((sum, { formats }) => sum + formats.length, 0);
   const check = checkCount <= MAX_CHECKS_SIDE_BY_SIDE ? checkSideBySide : checkStacked;
-  return check(connection, cells, requests, delimiter);
+  return check(connection, cells, requests, delimiter, isSuspect);
 }

@@ -8,6 +8,7 @@ import { isOnDisk } from '../zip-members.js';
 import type { FileBundles } from './bundles.js';
 import { makeCleanCopy } from './clean-copy.js';
 import type { CsvColumns } from './columns.js';
+import { readDataSegments, reviewFile } from './inner-rows.js';
 import { FileInspector, type CsvFile } from './inspect.js';
 import type { CsvOptions } from './options.js';
 import type { PartList } from './part-list.js';
@@ -15,7 +16,7 @@ import { createCopyPart, createSegmentPart, createWholePart, encodeSegment, type
 import type { Profiler } from './profiler.js';
 import { canDuckDBSplit } from './records.js';
 import { DuckDBSafetyCheck, USUAL_ROW_BYTES } from './safety-check.js';
-import { readSegments, type CsvSegment } from './segments.js';
+import type { CsvSegment } from './segments.js';
 
 const FILES_AT_ONCE = 2000;
 /** Shares of the scratch disk. Downloads leave room for a segment, which takes up to three bytes a character. */
@@ -137,12 +138,20 @@ export class FirstPass {
       }
     }
     await this.profiler.scan(this.unscanned.splice(0));
+    for (const { file, download } of pending)
+      if (this.profiler.suspectFiles.delete(file)) await this.review(file, download);
+  }
+
+  /** Throws if the rows that a scan has noticed are subtotals or rows of units. */
+  private async review(file: CsvFile, download: TempFile | undefined): Promise<void> {
+    const isDeleted = download && !this.temp.has(download);
+    await reviewFile(isDeleted ? { ...file, source: file.stream } : file, this.options.encoding, this.context);
   }
 
   /** Cuts up a file that DuckDB cannot read whole. Only the segments that it cannot read either are rewritten. */
   private async addSegments(file: CsvFile): Promise<void> {
     this.segmentLength ||= await this.chooseSegmentLength();
-    for await (const segment of readSegments(file, this.options.encoding, this.segmentLength, this.context)) {
+    for await (const segment of readDataSegments(file, this.options.encoding, this.segmentLength, this.context)) {
       const part = (await this.trySegmentAsWritten(file, segment)) ?? (await this.saveCleanCopy(file, segment));
       this.parts.push(part);
     }

@@ -2,6 +2,7 @@ import { splitBudget, type FileStamp, type InternalReadContext } from '@millrace
 import { getFileStamp, type FileItem } from '@millrace/storage';
 import type { Compression } from '../compression-error.js';
 import { readRange, streamFile } from '../downloads.js';
+import { skipsInnerRows } from '../inner-rows.js';
 import { countFurtherHeaderRows } from '../second-header.js';
 import { detectCompression } from '../text-content.js';
 import { getListedUrl, isOnDisk } from '../zip-members.js';
@@ -73,7 +74,7 @@ export class FileInspector {
     const layout = await this.findLayout(text, start);
     if (!layout) return undefined;
     const file = { ...text, ...describeItem(item), layout, stamp: isOnDisk(item) ? getFileStamp(item) : undefined };
-    if (layout.newline === undefined || text.compression === 'zstd') return { file };
+    if (layout.newline === undefined || text.compression === 'zstd' || skipsInnerRows(layout)) return { file };
     const check = new DuckDBSafetyCheck(layout, splitBudget(this.context.settings));
     const isAllRead = !text.compression && start.length < FIRST_BYTES;
     let tail = isAllRead ? start : Buffer.alloc(0);

@@ -1,7 +1,9 @@
 import { PipelineError, type ReadContext } from '@millrace/core';
-import { looksLikeData, missingHeaderAdvice } from '../missing-header.js';
+import type { InnerRowOptions } from '../inner-rows.js';
+import { isValue, looksLikeData, missingHeaderAdvice } from '../missing-header.js';
 import { HeaderRepeats, repeatedHeaderError } from '../repeated-header.js';
-import { countFurtherHeaderRows, secondHeaderError } from '../second-header.js';
+import { countFurtherHeaderRows, isUnit, secondHeaderError } from '../second-header.js';
+import { hasTotalLabel } from '../subtotal-labels.js';
 import { isLabelledTotal } from '../totals.js';
 import { encodingError, openQuoteError, rowTooLongError } from './errors.js';
 import { findLastLines } from './footer.js';
@@ -11,8 +13,7 @@ import { sniff, type FileHead, type SniffedTable } from './sniff.js';
 import { countLineBreaks, excerpt, LINE_BREAK, offsetAfterLines, readFileText, type TextFile } from './text.js';
 
 /** How a file is laid out. Files with the same layout share one such object. */
-export interface CsvLayout
-  extends CsvDialect, Pick<CsvOptions, 'skipFooter' | 'lastRow' | 'repeatedHeader' | 'shortRows'> {
+export interface CsvLayout extends CsvDialect, InnerRowOptions, Pick<CsvOptions, 'repeatedHeader' | 'shortRows'> {
   /** The header's cells, trimmed. They may be empty or repeat. */
   readonly names: readonly string[];
   /** Whether the names are from the file, and not from the options. */
@@ -85,7 +86,16 @@ function detectLayout(
   options: CsvOptions,
   context: ReadContext,
 ): CsvLayout | undefined {
-  const { header = true, headerRows = 1, skipFooter, lastRow, repeatedHeader, shortRows } = options;
+  const {
+    header = true,
+    headerRows = 1,
+    skipFooter,
+    lastRow,
+    repeatedHeader,
+    shortRows,
+    totalRows,
+    unitRows,
+  } = options;
   const quote = getQuote(options);
   const statedDelimiter = SEPARATOR_LINE.exec(text)?.[1];
   const skipped = Math.max(options.skipLines ?? 0, statedDelimiter ? 1 : 0);
@@ -130,6 +140,9 @@ function detectLayout(
     ...table.dialect,
     skipFooter,
     lastRow,
+    totalRows,
+    unitRows,
+    headerRows: options.headerRows,
     repeatedHeader,
     shortRows,
     names,
@@ -137,8 +150,17 @@ function detectLayout(
     furtherHeaderRows,
     linesAbove,
     newline: suitsDuckDB ? findSafeNewline(text, lastHeaderLine, quote) : undefined,
-    sample: rows.map((record) => fitToHeader(record, { names, shortRows })).filter((cells) => cells !== undefined),
+    sample: rows
+      .filter(({ cells }) => !mayBeSkipped(cells, options))
+      .map((record) => fitToHeader(record, { names, shortRows }))
+      .filter((cells) => cells !== undefined),
   };
+}
+
+/** A row that may yet be skipped must not rule out a type for its columns. */
+function mayBeSkipped(cells: readonly string[], { totalRows, unitRows }: CsvOptions): boolean {
+  if (totalRows === 'skip' && hasTotalLabel(cells)) return true;
+  return unitRows === 'skip' && !cells.some(isValue) && cells.some((cell) => isUnit(cell.trim()));
 }
 
 /** A head without a record is either blank, or has a first record that has not ended. This throws if it never will. */

@@ -2,14 +2,17 @@ import type { DuckDBLease } from '@millrace/columnar';
 import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import { PipelineError, type InternalReadContext } from '@millrace/core';
 import { describeDuckDBError } from '../downloads.js';
+import { classify } from '../missing-header.js';
 import type { FileBundles } from './bundles.js';
 import type { CellFormat } from './cell-format.js';
 import { checkCells, type CellChecks } from './check-cells.js';
 import type { CsvColumn, FormatCheck } from './column.js';
 import type { CsvColumns } from './columns.js';
-import { createHeaderRepeats, type CsvLayout } from './layout.js';
+import type { CsvFile } from './inspect.js';
+import type { CsvLayout } from './layout.js';
 import type { GroupPacker } from './part-list.js';
 import { groupByScan, isTemporary, listSources, type CsvPart, type ScanGroup } from './parts.js';
+import { suspectRowSql } from './row-signs.js';
 import { cellsSql } from './scan-sql.js';
 
 /** One column of a batch, with the formats that all its cells in the batch were found to fit. */
@@ -56,16 +59,21 @@ function splitInHalves(parts: ScanGroup): ScanGroup[] {
   return [parts.slice(0, half), parts.slice(half)].filter((group): group is ScanGroup => group.length > 0);
 }
 
-/** The scan knows the header only as it is written. In another case or order, it shows as a name among numbers or dates. */
-function refuseNamesAsMisfits(layout: CsvLayout, checks: readonly FormatCheck[]): void {
-  const misfits = checks.flatMap(({ misfit }) => misfit?.value ?? []);
-  if (misfits.length === 0 || !layout.hasHeader || layout.repeatedHeader === 'data') return;
-  const repeats = createHeaderRepeats(layout);
-  if (misfits.some((cell) => cell.trim() !== '' && repeats.hasName(cell))) throw new Error('The header may repeat.');
+/** Whether the header, in any case and order, would be a misfit in any column of numbers, dates or booleans. */
+function showsAsMisfit({ names, furtherHeaderRows }: CsvLayout, nullValues: readonly string[]): boolean {
+  const nulls = nullValues.map((value) => value.toLowerCase());
+  const isWord = (name: string): boolean =>
+    classify(name) === 'name' && !/\d/.test(name) && !nulls.includes(name.toLowerCase());
+  return furtherHeaderRows.length === 0 && names.every(isWord);
 }
+
+const hasMisfit = (checks: ReadonlyMap<CellFormat, FormatCheck> | undefined): boolean =>
+  [...(checks?.values() ?? [])].some(({ misfit }) => misfit);
 
 /** Checks every cell of every file against the formats that its column could have, until each column's is known. */
 export class Profiler {
+  /** The files with a row that may be a subtotal or a row of units. */
+  readonly suspectFiles: Set<CsvFile> = new Set();
   private readonly batches = new Set<ProfiledBatch>();
   /** The batches whose parts have not been packed. */
   private readonly held = new Set<ProfiledBatch>();
@@ -208,9 +216,10 @@ export class Profiler {
       columns.map((column) => ({ column, fitting: new Map() })),
     );
     // Only a clean copy can leave out a header that comes again among the rows.
-    const refusesHeader = parts[0].kind !== 'copy';
-    const cells = this.cleanCellsSql(batch, refusesHeader);
-    const rowCounts = await this.runChecks(batch, ({ column }) => column.unverified(), cells, refusesHeader);
+    const hasFormats = columns.some((column) => column.unverified().length > 0);
+    const isHeaderMisfit = hasFormats && showsAsMisfit(parts[0].file.layout, this.nullValues);
+    const cells = this.cleanCellsSql(batch, parts[0].kind !== 'copy' && !isHeaderMisfit);
+    const rowCounts = await this.runChecks(batch, ({ column }) => column.unverified(), cells, true);
     for (const [index, part] of parts.entries()) part.rowCount = rowCounts.get(index) ?? 0;
     this.batches.add(batch);
     this.held.add(batch);
@@ -244,7 +253,7 @@ export class Profiler {
     { getParts, columns }: ProfiledBatch,
     select: FormatSelector,
     cells: string,
-    refusesHeader = false,
+    isFirstScan = false,
   ): Promise<ReadonlyMap<number, number>> {
     const { signal } = this.context;
     const parts = getParts();
@@ -260,19 +269,23 @@ export class Profiler {
       const message = `${subject} cannot be read, or changed while it was read: ${reason}`;
       throw new PipelineError('FILE_UNREADABLE', message, { cause });
     };
+    const isSuspect = isFirstScan ? suspectRowSql(layout, (at) => requests[at]?.formats.length === 0) : undefined;
     const check = (): Promise<CellChecks<(typeof requests)[number]>> =>
-      checkCells(lease.connection, cells, requests, layout.delimiter);
-    const { rowCounts, results } = await check()
+      checkCells(lease.connection, cells, requests, layout.delimiter, isSuspect);
+    const { rowCounts, suspectCounts, results } = await check()
       .catch(async (error: unknown) => {
         if (isOutOfMemory(error) && (await lease.enlarge(requests.length))) return check();
         throw error;
       })
       .catch(explainFailure);
-    if (refusesHeader)
-      refuseNamesAsMisfits(
-        layout,
-        results.flatMap(({ checks }) => [...checks.values()]),
-      );
+    this.noteSuspects(parts, suspectCounts);
+    if (isFirstScan && results.some(({ checks }) => hasMisfit(checks))) {
+      // A misfit may be a name, a label or a unit, which the scan has not looked for in that column.
+      const isMisfitSuspect = suspectRowSql(layout, (at) => hasMisfit(results[at]?.checks));
+      const guarded = cellsSql(parts, this.nullValues, parts[0].kind !== 'copy');
+      const second = checkCells(lease.connection, guarded, [{ formats: [] }], layout.delimiter, isMisfitSuspect);
+      this.noteSuspects(parts, (await second.catch(explainFailure)).suspectCounts);
+    }
     for (const { column, fitting, rules, hasValues, checks } of results) {
       for (const [format, check] of checks) {
         if (check.misfit) column.addMisfit(format, check.misfit, rules);
@@ -282,5 +295,9 @@ export class Profiler {
       if (column.rules.length === rules.length) column.hasValues ||= hasValues;
     }
     return rowCounts;
+  }
+
+  private noteSuspects(parts: ScanGroup, counts: ReadonlyMap<number, number>): void {
+    for (const [index, { file }] of parts.entries()) if (counts.has(index)) this.suspectFiles.add(file);
   }
 }

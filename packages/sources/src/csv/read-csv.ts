@@ -16,10 +16,12 @@ export function readCsv<Row = Record<string, unknown>>(
 export function readCsv<Row = Record<string, unknown>>(options?: CsvOptions): Reader<FileItem, Row>;
 export function readCsv<Row>(options: CsvOptions = {}): Reader<FileItem, Row, unknown> {
   checkCsvOptions(options);
+  // Whether a row is skipped may depend on later ones.
+  const hasLines = options.totalRows !== 'skip' && options.unitRows !== 'skip';
   return defineBuiltInReader<Row>(
     {
       name: 'readCsv()',
-      hasLines: true,
+      hasLines,
       checksBeforeRows: true,
       fileColumn: options.fileColumn,
       unrelatedFiles: options.unrelatedFiles,

@@ -1,4 +1,5 @@
 import { quotePath, quoteText } from '@millrace/columnar';
+import { escapeRegExp } from './escape-regexp.js';
 import { dialectSql, type ScanGroup } from './parts.js';
 import { USUAL_ROW_BYTES } from './safety-check.js';
 
@@ -11,21 +12,23 @@ function readCsvSql(paths: readonly string[], columns: readonly string[], dialec
   return `read_csv([${pathList}], columns = {${columns.join(', ')}}, ${FIXED_OPTIONS}, ${dialect})`;
 }
 
-/** A few names are enough to suspect a header, since the clean copy that follows compares them all. */
-const MAX_COMPARED_NAMES = 4;
+/** A few cells are enough to suspect a header, since the clean copy that follows compares them all. */
+const MAX_COMPARED_CELLS = 6;
+const PADDING = ' \t\u00a0\uFEFF"';
 
-/** A condition that fails the query at a row which may repeat the header. */
-function failAtHeaderSql(names: readonly string[], ignoresCase: boolean): string {
-  const compared = [...names.entries()].filter(([, name]) => name !== '').slice(0, MAX_COMPARED_NAMES);
-  if (compared.length === 0) return 'true';
-  const fold = (text: string): string => (ignoresCase ? `lower(${text})` : text);
-  const pairs = compared.map(([at, name]) => [fold(`r${at}`), fold(quoteText(name))]);
-  // Trimming is slow, so only the few rows that contain the names get that far.
-  const contain = pairs.map(([cell, name]) => `contains(${cell}, ${name})`);
-  const padding = quoteText(' \t\u00a0\uFEFF"');
-  const equal = pairs.map(([cell, name]) => `trim(${cell}, ${padding}) = trim(${name}, ${padding})`);
-  const failIfEqual = `CASE WHEN ${equal.join(' AND ')} THEN error('The header repeats.') ELSE true END`;
-  return `CASE WHEN ${contain.join(' AND ')} THEN ${failIfEqual} ELSE true END`;
+/** A condition that fails the query at a row whose cells are a header's names, in any case and order. */
+function failAtHeaderSql(names: readonly string[]): string {
+  const filled = names.filter((name) => name.trim() !== '');
+  if (filled.length === 0) return 'true';
+  const cells = names.map((_, index) => `r${index}`);
+  const namePattern = `[${PADDING}]*(?:${filled.map((name) => escapeRegExp(name.trim())).join('|')})[${PADDING}]*`;
+  const startsWithName = `regexp_full_match(coalesce(${cells.join(', ')}), ${quoteText(namePattern)}, 'i')`;
+  // Trimming is slow, so only the few rows that start with a name get that far.
+  const fold = (text: string): string => `lower(trim(${text}, ${quoteText(PADDING)}))`;
+  const list = `[${names.map((name) => fold(quoteText(name))).join(', ')}]`;
+  const compared = cells.slice(0, MAX_COMPARED_CELLS).map((cell) => fold(`coalesce(${cell}, '')`));
+  const failIfNames = `CASE WHEN list_has_all(${list}, [${compared.join(', ')}]) THEN error('The header repeats.') ELSE true END`;
+  return `CASE WHEN ${startsWithName} THEN ${failIfNames} ELSE true END`;
 }
 
 /**
@@ -44,9 +47,7 @@ export function cellsSql(group: ScanGroup, nullValues: readonly string[], refuse
   const isNotEmpty = `coalesce(${rawCells.join(', ')}) IS NOT NULL`;
   const findsRepeats = refusesHeader && layout.hasHeader && layout.repeatedHeader !== 'data';
   const headerRows = findsRepeats ? [layout.names, ...layout.furtherHeaderRows] : [];
-  const guards = headerRows.map((row) =>
-    failAtHeaderSql(row.slice(0, rawCells.length), layout.repeatedHeader === 'skip'),
-  );
+  const guards = headerRows.map((row) => failAtHeaderSql(rawCells.map((_, index) => row[index] ?? '')));
   const isRow = [isNotEmpty, ...guards].join(' AND ');
 
   if (!first.bundle) {

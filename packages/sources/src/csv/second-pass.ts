@@ -3,9 +3,10 @@ import { deriveContext, PipelineError, type InternalReadContext } from '@millrac
 import { batchBySize, eachInParallel } from '../downloads.js';
 import type { TempFiles } from '../temp-files.js';
 import { makeCleanCopy } from './clean-copy.js';
+import { readDataSegments } from './inner-rows.js';
 import type { CsvFile } from './inspect.js';
 import { encodeSegment, isTemporary, type CsvPart } from './parts.js';
-import { readSegments, type CsvSegment } from './segments.js';
+import type { CsvSegment } from './segments.js';
 
 /** Groups the parts of each file, which are next to each other. */
 function groupByFile(parts: readonly CsvPart[]): CsvPart[][] {
@@ -42,7 +43,8 @@ export async function* recreateParts(
     const { file } = part;
     const source = file.stamp?.path ?? file.stream;
     const segments =
-      openFiles.get(file) ?? readSegments({ ...file, source }, segmenting.encoding, segmenting.length, silentContext);
+      openFiles.get(file) ??
+      readDataSegments({ ...file, source }, segmenting.encoding, segmenting.length, silentContext);
     openFiles.set(file, segments);
     const next = await segments.next();
     const bytes = next.done ? undefined : await encode(part, next.value);

@@ -46,8 +46,10 @@ export function listTexts({ cells }: SheetRow, firstColumn: number): string[] {
   return Array.from({ length: width }, (_, index) => byColumn.get(firstColumn + index) ?? '');
 }
 
-export function quoteRow({ cells }: SheetRow): string {
-  const text = cells.map((cell) => cell.text).join(' | ');
+export const quoteRow = ({ cells }: SheetRow): string => quoteTexts(cells.map(({ text }) => text));
+
+export function quoteTexts(texts: readonly string[]): string {
+  const text = texts.join(' | ');
   return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
 }
 

@@ -1,4 +1,5 @@
 // Finds the rows of a sheet that repeat one of its first rows, as a header does where exports were joined.
+import { isYear } from '../missing-header.js';
 import { isWhitespace, type ExcelCell, type SheetRow } from './cells.js';
 
 /** A text that rows with equal cells share. */
@@ -17,7 +18,7 @@ export class RepeatedRows {
   private readonly held = new Map<string, SheetRow>();
   /** In lower case. */
   private readonly signatures = new Set<string>();
-  /** Those of the rows of text that have not yet come again in another order. */
+  /** Those of the rows of text and years that have not yet come again in another order. */
   private readonly looseSignatures = new Set<string>();
   /** These spare most rows a signature. */
   private readonly firstTexts = new Set<string>();
@@ -25,7 +26,7 @@ export class RepeatedRows {
   watchFor(row: SheetRow): void {
     this.signatures.add(getSignature(row).toLowerCase());
     this.firstTexts.add(fold(row.cells[0]));
-    if (!row.cells.every(({ kind }) => kind === 'text')) return;
+    if (!row.cells.every(({ kind, text }) => kind === 'text' || isYear(text))) return;
     this.looseSignatures.add(getLooseSignature(row));
     for (const cell of row.cells) this.firstTexts.add(fold(cell));
   }

@@ -60,7 +60,7 @@ export async function* readWorkbookRows(
   const maxBytes = chunkSize ? Infinity : splitBudget(context.settings).page;
   const workbook = await openWorkbook(file, options, context);
   const strings = await workbook.readSharedStrings();
-  for (const { sheet, rowsAbove, lastRow, repeatedHeader, repeats, columns } of sheets) {
+  for (const { sheet, rowsAbove, lastRow, repeatedHeader, skippedRows, repeats, columns } of sheets) {
     const place = describeSheet(file, sheet);
     const getDefault = (key: string): string | null => {
       if (key === fileColumn) return file.url;
@@ -90,6 +90,7 @@ export async function* readWorkbookRows(
         if (sheetRow.number <= rowsAbove || sheetRow.number > lastRow) continue;
         if (repeatedHeader.length > 0 && repeatedHeader.includes(getSignature(sheetRow))) continue;
         const cells = repeater.fill(sheetRow);
+        if (skippedRows.has(sheetRow.number)) continue;
         const uncomputed = cells.find(({ kind }) => kind === 'uncomputed');
         if (uncomputed) {
           const entries = cells.map(({ column, text }) => [columns.get(column)?.key ?? columnLetters(column), text]);

@@ -7,6 +7,7 @@ import { columnLetters, isWhitespace, listTexts, quoteRow, type ExcelCell, type 
 import { judgeSheetEnd, SheetFooter } from './footer.js';
 import { findHeaderRepeats, listHeaderRows } from './header-checks.js';
 import { findHeader, HEAD_ROWS, type SheetHeader } from './header.js';
+import { mayBeInnerRow, reviewSheet } from './inner-rows.js';
 import type { ExcelOptions } from './options.js';
 import { ColumnProfile } from './profile.js';
 import { getSignature, RepeatedRows } from './repeats.js';
@@ -30,6 +31,8 @@ export interface SheetLayout {
   readonly lastRow: number;
   /** The signatures of the header's rows, if they come again and are to be left out. */
   readonly repeatedHeader: readonly string[];
+  /** The numbers of the subtotals and rows of units that are left out. */
+  readonly skippedRows: ReadonlySet<number>;
   /** The merged cells whose value goes to each of their rows, from the top down. */
   readonly repeats: readonly MergedRange[];
 }
@@ -56,6 +59,8 @@ interface ScannedSheet {
   /** What the other rows between them hold. */
   readonly laterProfiles: ColumnProfiles;
   readonly merges: readonly MergedRange[];
+  /** The number of the last row that may be a subtotal or a row of units, or else 0. */
+  readonly lastSuspect: number;
 }
 
 /** A sheet whose header is known. */
@@ -145,7 +150,7 @@ export class WorkbookSurveyor {
     const { options } = this;
     const { header: headerOption, skipRows } = options;
     const place = describeSheet(this.workbook.archive.file, sheet);
-    const { head, last, repeatedRows, laterProfiles, merges } = await this.scanSheet(sheet, place);
+    const { head, last, repeatedRows, laterProfiles, merges, lastSuspect } = await this.scanSheet(sheet, place);
     if (!last) return;
 
     const hasHeader = headerOption === undefined || headerOption === true;
@@ -162,7 +167,7 @@ export class WorkbookSurveyor {
     const repeatedHeader = [...new Set(repeatRows.map(getSignature))];
     const isRepeat = (row: SheetRow): boolean => repeatedHeader.includes(getSignature(row));
 
-    const profiles: ColumnProfiles = new Map();
+    let profiles: ColumnProfiles = new Map();
     for (const row of keptRows) if (row !== last && !isRepeat(row)) this.profileRow(profiles, row, place);
     for (const [column, later] of laterProfiles) {
       const earlier = profiles.get(column);
@@ -171,11 +176,35 @@ export class WorkbookSurveyor {
     }
     const isData = (row: SheetRow): boolean => isBelowHeader(row) && !isRepeat(row);
     const columns = [...new Set([...profiles.keys(), ...(header?.names.keys() ?? [])])];
-    const isLastData = isData(last) && !(await this.isTotal(sheet, { head, last, isData, columns }, place));
-    if (isLastData) this.profileRow(profiles, last, place);
+    const readRows = (): AsyncIterable<SheetRow[]> => readSheetRows(this.workbook, this.strings, sheet, this.context);
+    const isTotal = (): Promise<boolean> => this.isTotal(sheet, { head, last, isData, columns }, place);
+    // Where totals are skipped, the last row is one among them.
+    const skipsTotals = options.totalRows === 'skip';
+    let isLastData = isData(last) && (skipsTotals || !(await isTotal()));
+    const isAboveFooter = ({ number }: SheetRow): boolean => number < last.number + (isLastData ? 1 : 0);
+    const isReviewed = (row: SheetRow): boolean => isData(row) && isAboveFooter(row);
+    const reviewed = {
+      place,
+      names: header?.names,
+      columns,
+      readRows,
+      isReviewed,
+      warn: (text: string) => this.warn(text),
+    };
+    const skippedRows = new Set(lastSuspect > rowsAbove ? await reviewSheet(reviewed, options) : []);
+    if (skipsTotals) isLastData &&= !skippedRows.has(last.number) && !(await isTotal());
+    if (skippedRows.size > 0) {
+      // The skipped rows have been profiled with the others.
+      profiles = new Map();
+      for await (const rows of readRows())
+        for (const row of rows)
+          if (isReviewed(row) && !skippedRows.has(row.number)) this.profileRow(profiles, row, place);
+    } else if (isLastData) {
+      this.profileRow(profiles, last, place);
+    }
     const lastRow = isLastData ? last.number : last.number - 1;
     const repeats = this.chooseRepeats(merges, rowsAbove, profiles, place);
-    const layout = { sheet, rowsAbove, lastRow, repeatedHeader, repeats };
+    const layout = { sheet, rowsAbove, lastRow, repeatedHeader, skippedRows, repeats };
     this.survey.sheets.push({ layout, columns: this.listColumns(header?.names, profiles, place) });
   }
 
@@ -203,6 +232,8 @@ export class WorkbookSurveyor {
     const merges: MergedRange[] = [];
     const repeated = new RepeatedRows();
     const footer = new SheetFooter(this.options.skipFooter);
+    let lastSuspect = 0;
+    let previous: SheetRow | undefined;
     const onMerge = (merge: MergedRange): void => {
       // Cells that are merged within one row matter only to the header.
       const lastHeadRow = head[HEAD_ROWS - 1]?.number ?? Infinity;
@@ -211,6 +242,8 @@ export class WorkbookSurveyor {
     for await (const rows of readSheetRows(this.workbook, this.strings, sheet, this.context, onMerge)) {
       for (const row of rows) {
         if (row.number <= skipRows) continue;
+        if (mayBeInnerRow(row, previous)) lastSuspect = row.number;
+        previous = row;
         for (const earlier of footer.add(row)) {
           if (head.length < HEAD_ROWS) {
             head.push(earlier);
@@ -223,7 +256,7 @@ export class WorkbookSurveyor {
     }
     const last = footer.lastRow;
     if (last && head.length < HEAD_ROWS) head.push(last);
-    return { head, last, repeatedRows: repeated.rows, laterProfiles, merges };
+    return { head, last, repeatedRows: repeated.rows, laterProfiles, merges, lastSuspect };
   }
 
   private profileRow(profiles: ColumnProfiles, { cells, number }: SheetRow, place: string): void {
