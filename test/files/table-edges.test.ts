@@ -1,10 +1,37 @@
 // Rows at the edges of a table that may not be data: further header rows, repeated headers, sums and notes.
+import { readCsv } from 'millrace';
 import { describe, expect, test } from 'vitest';
 import { rowsIn } from '../support/tables.js';
 import { body, READERS, useTables } from './written-tables.js';
 
 describe.each(READERS)('in %s', (_, reader, encode) => {
   const { start, read } = useTables(reader, encode);
+
+  test.each([
+    ['Our_customers  Kunde Ann Bo', 2],
+    ['Our_customers As_of_May  Kunde Ann Bo', 3],
+    ['Customers name Ann Bo', 1],
+    ['#_exported Kunde Ann Bo', 1],
+  ])('%s may have a title above its one column', async (table, count) => {
+    const option = reader === readCsv ? 'skipLines' : 'skipRows';
+    await expect(read(table)).rejects.toThrow(new RegExp(`or a title above it. Give .* ${option}`));
+    expect(await read(table, { [option]: count })).toBe('Ann Bo');
+    expect(await read(table, { [option]: 0 })).toMatch(/. Ann Bo$/);
+  });
+
+  test.each([
+    'Kunde  Ann Bo',
+    'First_name  Ann Bo',
+    'Our_customers  Ann  Bo',
+    'field id name email',
+    'Our_customers Ann Bo',
+  ])('%s has no title', async (table) => expect(await read(table)).toBe(body(table.replace(/ +/g, ' '))));
+
+  test('a first row with an address like those below it is no header', async () => {
+    const table = 'Ann,ann@example.com Bo,bo@example.com';
+    await expect(read(table)).rejects.toThrow('header: false');
+    expect(await read(table, { header: false })).toBe(table);
+  });
 
   test.each([
     ['site,depth ,m A,1 B,2', 2],

@@ -9,6 +9,7 @@ const YEAR = /^(?:19|20)\d\d$/;
 const NUMBER = /^[-+]?[.,]?\d[\d., ]{0,40}(?:e[-+]?\d+)?$/i;
 const DOTTED_DATE = /^\d\d?\.\d\d?\.\d{2,4}$/;
 const PERIOD = /^\d[\d.,:/TZ +-]{0,40}$/;
+const WEB_ADDRESS = /^\s*(?:[^\s@]+@[^\s@]+\.\p{L}+|https?:\/\/\S+)\s*$/u;
 
 export const isYear = (cell: string): boolean => YEAR.test(cell.trim());
 
@@ -34,8 +35,9 @@ function judgeColumn(first: CellKind, below: readonly CellKind[]): 'header' | 'd
 /** Tells whether the first row has a value like those below it, and no name above a column of values. */
 export function looksLikeData(first: readonly string[], rows: readonly (readonly string[])[]): boolean {
   // Most headers have only names, which spares a look at the rows of each of many files.
-  if (first.every((cell) => classify(cell) === 'name')) return false;
+  if (first.every((cell) => classify(cell) === 'name' && !WEB_ADDRESS.test(cell))) return false;
   const verdicts = first.map((cell, column) => {
+    if (WEB_ADDRESS.test(cell) && rows.some((row) => WEB_ADDRESS.test(row[column] ?? ''))) return 'data';
     const below = rows.map((row) => classify(row[column] ?? '')).filter((kind) => kind !== 'blank');
     return judgeColumn(classify(cell), below);
   });

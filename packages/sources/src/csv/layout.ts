@@ -194,6 +194,8 @@ function refuseGuesses({ url }: TextFile, { records, doubt }: SniffedTable, opti
   if (!first) return;
   const refuse = (problem: string): PipelineError =>
     new PipelineError('FILE_UNREADABLE', `${url}, line ${first.line}: ${excerpt(first.text)} ${problem}`);
+  if (options.header === undefined && isMarkdownFence(first))
+    throw refuse('is not a header. Remove the Markdown fence around the data.');
   if (doubt === 'delimiter')
     throw refuse('and the rows below it can be split at more than one separator. Give readCsv() a delimiter.');
   if (doubt === 'titles')
@@ -201,13 +203,15 @@ function refuseGuesses({ url }: TextFile, { records, doubt }: SniffedTable, opti
       'may be the header of one column, or a title above several. ' +
         'Give readCsv() skipLines: the number of lines above the header.',
     );
+  if (doubt === 'columnTitle')
+    throw refuse(
+      'may be the header, or a title above it. Give readCsv() skipLines: the number of lines above the header.',
+    );
   if (doubt === 'preamble')
     throw refuse(
       'may be the header, or start a preamble above the header that follows a blank line. ' +
         'Give readCsv() skipLines: the number of lines above the header.',
     );
-  if (options.header === undefined && isMarkdownFence(first))
-    throw refuse('is not a header. Remove the Markdown fence around the data.');
   const cellsBelow = rows.map(({ cells }) => cells);
   if (options.header === undefined && looksLikeData(first.cells, cellsBelow))
     throw refuse(`looks like data, and not like a header. ${missingHeaderAdvice('readCsv()')}`);

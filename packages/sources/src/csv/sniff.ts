@@ -1,4 +1,5 @@
 // Finds the delimiter and the header among the first records of a file.
+import { mayHaveColumnTitle } from '../column-title.js';
 import { isBlank, RecordReader, sliceText, type CsvDialect, type CsvRecord } from './records.js';
 import { countTitles, fitsUnder, looksLikeValue } from './titles.js';
 
@@ -16,7 +17,7 @@ export interface SniffedTable {
   /** The records from the header on, without blank ones. */
   readonly records: readonly CsvRecord[];
   /** Set when the file could have been split another way. */
-  readonly doubt?: 'delimiter' | 'titles' | 'preamble';
+  readonly doubt?: 'delimiter' | 'titles' | 'columnTitle' | 'preamble';
 }
 
 /** What the options, or the file itself, already say. */
@@ -135,12 +136,22 @@ function splitAsOneColumn(head: FileHead, options: SniffOptions, tried: readonly
   return { ...table, doubt: tried.find(({ doubt }) => doubt)?.doubt };
 }
 
+function doubtColumnTitle(table: SniffedTable, { mayHaveTitles }: SniffOptions): SniffedTable {
+  const { records } = table;
+  if (!mayHaveTitles || table.doubt || countColumns(table) !== 1) return table;
+  const rows = records.map(({ cells: [text = ''], line }, at) => ({
+    text,
+    followsBlankLine: line > (records[at - 1]?.lastLine ?? line) + 1,
+  }));
+  return mayHaveColumnTitle(rows) ? { ...table, doubt: 'columnTitle' } : table;
+}
+
 export function sniff(head: FileHead, options: SniffOptions): SniffedTable {
-  if (options.delimiter !== undefined) return splitAt(options.delimiter, head, options);
+  if (options.delimiter !== undefined) return doubtColumnTitle(splitAt(options.delimiter, head, options), options);
   const delimiters = DELIMITERS.filter((delimiter) => delimiter !== options.quote && head.text.includes(delimiter));
   const tables = delimiters.map((delimiter) => splitAt(delimiter, head, options));
   const scores = tables.filter((table) => countColumns(table) > 1).map(scoreDelimiter);
   const [best, next] = scores.sort(bestFirst);
-  if (!best) return splitAsOneColumn(head, options, tables);
+  if (!best) return doubtColumnTitle(splitAsOneColumn(head, options, tables), options);
   return next && isTooClose(best, next) ? { ...best.table, doubt: 'delimiter' } : best.table;
 }

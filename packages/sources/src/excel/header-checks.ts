@@ -1,5 +1,6 @@
 // Settles which rows of a sheet belong to its header, and stops where that would be a guess.
 import { PipelineError } from '@millrace/core';
+import { mayHaveColumnTitle } from '../column-title.js';
 import { looksLikeData, missingHeaderAdvice } from '../missing-header.js';
 import { HeaderRepeats, repeatedHeaderError } from '../repeated-header.js';
 import { countFurtherHeaderRows, secondHeaderError } from '../second-header.js';
@@ -24,6 +25,21 @@ function refuseDoubtfulHeader({ rows, mayBePreamble }: SheetHeader, place: strin
     'FILE_UNREADABLE',
     `${place}, row ${rows[0].number}: ${quoteRow(rows[0])} may be the header, or start a preamble above the header ` +
       'that follows a blank row. Give readExcel() skipRows: the number of rows above the header.',
+  );
+}
+
+function refuseColumnTitle(head: readonly SheetRow[], place: string): void {
+  const [first] = head;
+  if (!first || head.some(({ cells }) => cells.length > 1)) return;
+  const rows = head.map(({ cells, number }, at) => ({
+    text: cells[0]?.text ?? '',
+    followsBlankLine: number > (head[at - 1]?.number ?? number) + 1,
+  }));
+  if (!mayHaveColumnTitle(rows)) return;
+  throw new PipelineError(
+    'FILE_UNREADABLE',
+    `${place}, row ${first.number}: ${quoteRow(first)} may be the header, or a title above it. ` +
+      'Give readExcel() skipRows: the number of rows above the header.',
   );
 }
 
@@ -69,6 +85,7 @@ export function listHeaderRows(
 ): SheetRow[] {
   refuseUncomputedHeader(header, place);
   refuseDoubtfulHeader(header, place);
+  if (options.skipRows === undefined) refuseColumnTitle(head, place);
   if (options.header === undefined) refuseDataAsHeader(header, head, place);
   const rows = head.slice(header.titles.length);
   if (options.headerRows === undefined) refuseSecondHeader(header, rows.slice(header.rows.length), place);
