@@ -27,6 +27,12 @@ describe.each(READERS)('in %s', (_, reader, encode) => {
     'Our_customers Ann Bo',
   ])('%s has no title', async (table) => expect(await read(table)).toBe(body(table.replace(/ +/g, ' '))));
 
+  test.each([1, 5000])('a header that comes again after %i rows may bring its title along', async (count) => {
+    const [first, second] = [`Sales_in_May, item,n${' A,1'.repeat(count)}`, 'item,n B,2'];
+    await expect(read(`${first} Sales_in_June, ${second}`)).rejects.toThrow('Split the file at each title');
+    expect(await read(`${first} ${second}`, { repeatedHeader: 'skip' })).toBe(`${'A,1 '.repeat(count)}B,2`);
+  });
+
   test('a first row with an address like those below it is no header', async () => {
     const table = 'Ann,ann@example.com Bo,bo@example.com';
     await expect(read(table)).rejects.toThrow('header: false');

@@ -26,8 +26,9 @@ const hasWords = (names: Cells): boolean => names.some((name) => /\p{L}{2}/u.tes
  * - `header`: surely the header.
  * - `doubtful`: the header's cells, which may also be data.
  * - `reordered`: the names in another order, which the rows below it would have too.
+ * - `titled`: a header that has titles above it, which would come again with it.
  */
-export type Repeat = 'header' | 'doubtful' | 'reordered';
+export type Repeat = 'header' | 'doubtful' | 'reordered' | 'titled';
 
 /** Finds the rows that repeat a header. */
 export class HeaderRepeats {
@@ -40,6 +41,7 @@ export class HeaderRepeats {
     private readonly choice: TableOptions['repeatedHeader'],
     /** The header's rows below the names, which come again with them. */
     private readonly furtherRows: readonly Cells[],
+    private readonly hasTitles = false,
   ) {
     this.folded = names.map(foldCase);
     this.distinctNames = new Set(this.folded);
@@ -59,7 +61,11 @@ export class HeaderRepeats {
     if (this.furtherRows.some(isFurtherRow)) return 'header';
     if (!this.names.every((_, at) => this.hasName(cells[at]))) return undefined;
     const isChosen = this.choice === 'skip';
-    if (repeatsNames(cells, this.names)) return this.isDistinctive || isChosen ? 'header' : 'doubtful';
+    if (repeatsNames(cells, this.names)) {
+      if (isChosen) return 'header';
+      if (!this.isDistinctive) return 'doubtful';
+      return this.hasTitles ? 'titled' : 'header';
+    }
     if (!hasWords(this.names)) return undefined;
     if (this.folded.every((name, at) => foldCase(cells[at]) === name)) return isChosen ? 'header' : 'doubtful';
     const used = new Set(this.names.map((_, at) => foldCase(cells[at])));
@@ -68,14 +74,23 @@ export class HeaderRepeats {
 }
 
 /** `place` names the row, and `row` quotes it. */
-export function repeatedHeaderError(repeat: Repeat, place: string, row: string, reader: string): PipelineError {
-  const problem =
-    repeat === 'reordered'
-      ? 'has the names of the header in another order, as if another table starts there. Split the file at that row.'
-      : `may be the header again. To leave out such rows, give ${reader} repeatedHeader: 'skip'.`;
+export function repeatedHeaderError(
+  repeat: Exclude<Repeat, 'header'>,
+  place: string,
+  row: string,
+  reader: string,
+): PipelineError {
+  const problems = {
+    doubtful: `may be the header again. To leave out such rows, give ${reader} repeatedHeader: 'skip'.`,
+    reordered:
+      'has the names of the header in another order, as if another table starts there. Split the file at that row.',
+    titled:
+      'repeats the header, whose titles may come again too and would load as rows. Split the file at each title. ' +
+      `If no title comes again, give ${reader} repeatedHeader: 'skip'.`,
+  };
   return new PipelineError(
     'FILE_UNREADABLE',
-    `${place}: ${row} ${problem} If it is data, give repeatedHeader: 'data'.`,
+    `${place}: ${row} ${problems[repeat]} If it is data, give repeatedHeader: 'data'.`,
   );
 }
 

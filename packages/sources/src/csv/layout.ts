@@ -18,6 +18,8 @@ export interface CsvLayout extends CsvDialect, InnerRowOptions, Pick<CsvOptions,
   readonly names: readonly string[];
   /** Whether the names are from the file, and not from the options. */
   readonly hasHeader: boolean;
+  /** Whether lines above the header were skipped. */
+  readonly hasTitles: boolean;
   /** The header's rows below the names, such as units. */
   readonly furtherHeaderRows: readonly (readonly string[])[];
   /** The number of lines above the first row, including the header's. */
@@ -33,7 +35,9 @@ export const createHeaderRepeats = ({
   hasHeader,
   repeatedHeader,
   furtherHeaderRows,
-}: CsvLayout): HeaderRepeats => new HeaderRepeats(names, hasHeader ? repeatedHeader : 'data', furtherHeaderRows);
+  hasTitles,
+}: CsvLayout): HeaderRepeats =>
+  new HeaderRepeats(names, hasHeader ? repeatedHeader : 'data', furtherHeaderRows, hasTitles);
 
 /** Sniffing starts once there are this many characters and lines. */
 const HEAD_LENGTH = 1 << 14;
@@ -124,7 +128,8 @@ function detectLayout(
   const headerRecords = table.records.slice(0, header === true ? headerRows : 0);
   const furtherHeaderRows = headerRecords.slice(1).map(({ cells }) => cells);
   const linesAbove = headerRecords.at(-1)?.lastLine ?? first.line - 1;
-  const repeats = new HeaderRepeats(names, header === true ? repeatedHeader : 'data', furtherHeaderRows);
+  const hasTitles = table.titles.length > 0 || Boolean(options.skipLines);
+  const repeats = new HeaderRepeats(names, header === true ? repeatedHeader : 'data', furtherHeaderRows, hasTitles);
   const below = table.records
     .slice(headerRecords.length)
     .filter(({ hasStrayQuote, cells }) => !hasStrayQuote && !isLabelledTotal(cells));
@@ -147,6 +152,7 @@ function detectLayout(
     shortRows,
     names,
     hasHeader: header === true,
+    hasTitles,
     furtherHeaderRows,
     linesAbove,
     newline: suitsDuckDB ? findSafeNewline(text, lastHeaderLine, quote) : undefined,

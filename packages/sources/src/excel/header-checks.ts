@@ -94,7 +94,7 @@ export function listHeaderRows(
 
 /** Gives those of some rows that repeat the header, and are to be left out. */
 export function findHeaderRepeats(
-  headerRows: readonly SheetRow[],
+  { headerRows, hasTitles }: { headerRows: readonly SheetRow[]; hasTitles: boolean },
   rows: readonly SheetRow[],
   options: ExcelOptions,
   place: string,
@@ -102,7 +102,7 @@ export function findHeaderRepeats(
   const firstColumn = Math.min(...headerRows.map(({ cells }) => cells[0]?.column ?? 0));
   const [names, ...furtherRows] = headerRows.map((row) => listTexts(row, firstColumn));
   if (!names) return [];
-  const repeats = new HeaderRepeats(names, options.repeatedHeader, furtherRows);
+  const repeats = new HeaderRepeats(names, options.repeatedHeader, furtherRows, hasTitles);
   return rows.filter((row) => {
     const repeat = repeats.find(listTexts(row, firstColumn));
     if (!repeat || repeat === 'header') return repeat === 'header';

@@ -162,7 +162,9 @@ export class WorkbookSurveyor {
 
     const isBelowHeader = ({ number }: SheetRow): boolean => number > rowsAbove;
     const keptRows = [...head, ...repeatedRows].filter(isBelowHeader);
-    const repeatRows = findHeaderRepeats(headerRows, [...keptRows, last].filter(isBelowHeader), options, place);
+    const hasTitles = Boolean(header?.titles.length || skipRows);
+    const candidates = [...keptRows, last].filter(isBelowHeader);
+    const repeatRows = findHeaderRepeats({ headerRows, hasTitles }, candidates, options, place);
     if (repeatRows.length > 0 && !options.repeatedHeader) this.warn(skippedRepeatsWarning(place, 'readExcel()'));
     const repeatedHeader = [...new Set(repeatRows.map(getSignature))];
     const isRepeat = (row: SheetRow): boolean => repeatedHeader.includes(getSignature(row));
