@@ -33,6 +33,14 @@ describe.each(READERS)('in %s', (_, reader, encode) => {
     expect(await read(`${first} ${second}`, { repeatedHeader: 'skip' })).toBe(`${'A,1 '.repeat(count)}B,2`);
   });
 
+  test.each([
+    ',,Sex,,Age, A,x,f,m,15,20 A,y,3,4,5,6',
+    'item,note,cost,, A,x,1,, ,,item,mode,price ,,A,air,5 ,,B,sea,6',
+  ])('%s has its names further down, unless the header is confirmed', async (table) => {
+    await expect(read(table)).rejects.toThrow(/without a name.*header: true/);
+    expect(await read(table, { header: true })).toBe(body(table));
+  });
+
   test('a first row with an address like those below it is no header', async () => {
     const table = 'Ann,ann@example.com Bo,bo@example.com';
     await expect(read(table)).rejects.toThrow('header: false');

@@ -78,6 +78,25 @@ export function judgePreamble(above: Rows, header: readonly string[], rows: Rows
   return startsWithValue || areLabels || changesKind ? 'yes' : 'perhaps';
 }
 
+/** Whether a header leaves so many columns unnamed that it may be a title, or only group the names below it. */
+export function lacksNames(header: readonly string[], rows: Rows): boolean {
+  const isFilled = (cell: string = ''): boolean => cell.trim() !== '';
+  const width = Math.max(...rows.map((row) => row.length));
+  const unnamed = Array.from({ length: width }, (_, column) => column)
+    .filter((column) => !isFilled(header[column]))
+    .map((column) => rows.map((row) => row[column] ?? '').filter(isFilled))
+    .filter((cells) => cells.length > 0);
+  const startsWithName = ([first, ...below]: readonly string[]): boolean =>
+    !isValue(first) && below.filter(isValue).length * 2 > below.length;
+  // One unnamed column is often an index, or a remark.
+  return unnamed.length > 1 && (unnamed.length >= header.filter(isFilled).length || unnamed.some(startsWithName));
+}
+
+/** Says what to do about that, in an error that has quoted the row. */
+export const lackingNamesAdvice = (reader: string, skipOption: string): string =>
+  `leaves several columns without a name. If the names are further down, give ${reader} ${skipOption}. ` +
+  'If that row is the header, give header: true.';
+
 /** Says what to do, in an error that has quoted the row. */
 export const missingHeaderAdvice = (reader: string): string =>
   `If there is no header, give ${reader} header: false, or a list of names. ` +

@@ -152,7 +152,7 @@ test('a line that groups the columns is skipped, unless the names below it need 
   const rows = 'Ann,Oslo,1,2\nBo,Rome,3,4\n';
   const grouped = await read(`Person,,Sales,\nname,city,may,june\n${rows}`);
   expect([grouped.types.june, grouped.warnings]).toEqual(['bigint', [naming('Skipped above')]]);
-  expect((await read(`Person,,Sales,\nname,city,n/a,n/a\n${rows}`)).rows).toHaveLength(3);
+  await expect(read(`Person,,Sales,\nname,city,n/a,n/a\n${rows}`)).rejects.toThrow('without a name');
 });
 
 test('the first empty file is named in a warning', async () => {

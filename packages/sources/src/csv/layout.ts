@@ -1,6 +1,6 @@
 import { PipelineError, type ReadContext } from '@millrace/core';
 import type { InnerRowOptions } from '../inner-rows.js';
-import { isValue, looksLikeData, missingHeaderAdvice } from '../missing-header.js';
+import { isValue, lackingNamesAdvice, lacksNames, looksLikeData, missingHeaderAdvice } from '../missing-header.js';
 import { HeaderRepeats, repeatedHeaderError } from '../repeated-header.js';
 import { countFurtherHeaderRows, isUnit, secondHeaderError } from '../second-header.js';
 import { hasTotalLabel } from '../subtotal-labels.js';
@@ -136,6 +136,7 @@ function detectLayout(
   const rows = below.filter((record) => !isRepeatedHeader(file, record, repeats));
   const fittingRows = rows.filter((record) => fitToHeader(record, { names, shortRows: 'pad' }));
   if (header === true && options.headerRows === undefined) refuseSecondHeader(file, names, fittingRows);
+  if (options.header === undefined && options.headerRows === undefined) refuseLackingNames(file, first, fittingRows);
   const { line: lastHeaderLine } = headerRecords.at(-1) ?? first;
   const suitsDuckDB =
     [first, ...headerRecords].every(({ line, lastLine, hasStrayQuote }) => line === lastLine && !hasStrayQuote) &&
@@ -239,6 +240,13 @@ function refuseSecondHeader({ url }: TextFile, names: readonly string[], rows: r
   if (!second || count === 0) return;
   const place = `${url}, line ${second.line}`;
   throw secondHeaderError({ place, row: excerpt(second.text), reader: 'readCsv()', skipOption: 'skipLines' }, 1, count);
+}
+
+function refuseLackingNames({ url }: TextFile, header: CsvRecord, rows: readonly CsvRecord[]): void {
+  const cellsBelow = rows.map(({ cells }) => cells);
+  if (!lacksNames(header.cells, cellsBelow)) return;
+  const subject = `${url}, line ${header.line}: ${excerpt(header.text)}`;
+  throw new PipelineError('FILE_UNREADABLE', `${subject} ${lackingNamesAdvice('readCsv()', 'skipLines')}`);
 }
 
 /** Where many files may share the cause, a warning names none, so that it is counted instead of repeated. */

@@ -1,7 +1,7 @@
 // Settles which rows of a sheet belong to its header, and stops where that would be a guess.
 import { PipelineError } from '@millrace/core';
 import { mayHaveColumnTitle } from '../column-title.js';
-import { looksLikeData, missingHeaderAdvice } from '../missing-header.js';
+import { lackingNamesAdvice, lacksNames, looksLikeData, missingHeaderAdvice } from '../missing-header.js';
 import { HeaderRepeats, repeatedHeaderError } from '../repeated-header.js';
 import { countFurtherHeaderRows, secondHeaderError } from '../second-header.js';
 import { explainUncomputed, listTexts, quoteRow, type SheetRow } from './cells.js';
@@ -76,6 +76,14 @@ function refuseSecondHeader(header: SheetHeader, below: readonly SheetRow[], pla
   throw secondHeaderError({ ...subject, reader: 'readExcel()', skipOption: 'skipRows' }, header.rows.length, count);
 }
 
+function refuseLackingNames({ rows: [first], names }: SheetHeader, below: readonly SheetRow[], place: string): void {
+  const header = Array.from({ length: Math.max(...names.keys()) + 1 }, (_, column) => names.get(column) ?? '');
+  const cellsBelow = below.map((row) => listTexts(row, 0));
+  if (!lacksNames(header, cellsBelow)) return;
+  const subject = `${place}, row ${first.number}: ${quoteRow(first)}`;
+  throw new PipelineError('FILE_UNREADABLE', `${subject} ${lackingNamesAdvice('readExcel()', 'skipRows')}`);
+}
+
 /** Gives all the rows of a header: those with its names, and those that `headerRows` adds. */
 export function listHeaderRows(
   header: SheetHeader,
@@ -88,7 +96,11 @@ export function listHeaderRows(
   if (options.skipRows === undefined) refuseColumnTitle(head, place);
   if (options.header === undefined) refuseDataAsHeader(header, head, place);
   const rows = head.slice(header.titles.length);
-  if (options.headerRows === undefined) refuseSecondHeader(header, rows.slice(header.rows.length), place);
+  if (options.headerRows === undefined) {
+    const below = rows.slice(header.rows.length);
+    refuseSecondHeader(header, below, place);
+    if (options.header === undefined) refuseLackingNames(header, below, place);
+  }
   return rows.slice(0, options.headerRows ?? header.rows.length);
 }
 
