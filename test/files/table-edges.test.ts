@@ -41,6 +41,24 @@ describe.each(READERS)('in %s', (_, reader, encode) => {
     expect(await read(table, { header: true })).toBe(body(table));
   });
 
+  test.each([
+    [' Figures_are_rounded_down,', 1],
+    ['Source:_our_survey, Figures_are_rounded_down,', 2],
+    ['Source:,our_survey', 1],
+    [',see_overleaf', 1],
+  ])('%s is a note below the rows', async (note, skipFooter) => {
+    const table = `item,n A,1 B,2 ${note}`;
+    await expect(read(table)).rejects.toThrow(/looks like a note.*skipFooter/);
+    expect(await read(table, { skipFooter })).toBe('A,1 B,2');
+  });
+
+  test.each(['film,year Up,2009 Heat,1995 The_Lord_of_War,', 'name,city Bo,Rome Cy,Bern ,Oslo'])(
+    '%s ends with a row that only lacks a cell',
+    async (table) => {
+      expect(await read(table)).toBe(body(table));
+    },
+  );
+
   test('a first row with an address like those below it is no header', async () => {
     const table = 'Ann,ann@example.com Bo,bo@example.com';
     await expect(read(table)).rejects.toThrow('header: false');

@@ -80,10 +80,18 @@ class ColumnSum {
 
 export class ColumnSums {
   private readonly columns = new Map<number, ColumnSum>();
+  /** Whether the latest row is blank, or has one text alone. */
+  endsWithBreak = false;
   private rowCount = 0;
+  /** The latest rows that have one text alone. They may be notes, and so say nothing of what is usual. */
+  private loneTextCount = 0;
 
   add(cells: Cells): void {
-    if (cells.some(isFilled)) this.rowCount++;
+    const filled = cells.filter(isFilled);
+    this.endsWithBreak = filled.length <= 1 && !isValue(filled[0]);
+    if (filled.length === 0) return;
+    this.rowCount++;
+    this.loneTextCount = this.endsWithBreak ? this.loneTextCount + 1 : 0;
     for (const [index, cell] of cells.entries()) if (isFilled(cell)) this.column(index).add(cell);
   }
 
@@ -104,6 +112,7 @@ export class ColumnSums {
   }
 
   private isUsual(count: number): boolean {
-    return count > 0 && count >= this.rowCount * USUAL_SHARE;
+    const tableRows = this.rowCount - this.loneTextCount || this.rowCount;
+    return count > 0 && count >= tableRows * USUAL_SHARE;
   }
 }

@@ -1,6 +1,7 @@
 // Tells a last row that is a total or a note from one that is data, for CSV files and sheets.
 import { PipelineError } from '@millrace/core';
 import { ColumnSums, isAmount, isFilled, isNonZero, type Cells } from './column-sums.js';
+import { isValue } from './missing-header.js';
 import type { TableOptions } from './reader-options.js';
 
 /**
@@ -62,6 +63,18 @@ function looksLikeNote(cells: Cells, width: number): boolean {
   );
 }
 
+/** Whether a row has only words, and starts with an empty cell or a label such as `Source:`. */
+const looksLikeAside = (cells: Cells): boolean =>
+  /^\s*$|:\s*$/.test(cells[0] ?? '') && !cells.some((cell) => isValue(cell) || isAmount(cell));
+
+/** Whether such a row is out of place below the others. */
+function isAside(last: Cells, above: ColumnSums): boolean {
+  const isMisplaced = (cell: string, at: number): boolean =>
+    isText(cell) && (above.holdsValues(at) || above.column(at).filledCount === 0);
+  const hasGap = above.findsGapIn(last);
+  return isFilled(last[0]) ? hasGap || last.some(isMisplaced) : hasGap && last.some(isMisplaced);
+}
+
 /** Whether the amounts of a row that stands out from the others are their sums. */
 function addsUp(amounts: readonly Amount[], above: ColumnSums, times = 1): boolean {
   const summed = amounts.filter(([at, cell]) => above.column(at).addsUpTo(cell, times)).map(([at]) => above.column(at));
@@ -95,9 +108,10 @@ function judgeLabelledRow(last: Cells, above: ColumnSums): LastRowKind {
 export function judgeLastRow(last: Cells, width: number, above: ColumnSums): LastRowKind {
   if (isLabelledTotal(last)) return judgeLabelledRow(last, above);
   if (looksLikeNote(last, width)) {
-    const isRemark = NOTE_START.test(last[0] ?? '') || above.holdsValues(0);
+    const isRemark = NOTE_START.test(last[0] ?? '') || above.holdsValues(0) || above.endsWithBreak;
     return isRemark && above.findsGapIn(last) ? 'note' : 'odd';
   }
+  if (looksLikeAside(last)) return isAside(last, above) ? 'note' : 'data';
   const labelCount = last.filter(isText).length;
   if (labelCount > 1) return 'data';
   const amounts = listAmounts(last);
@@ -117,13 +131,17 @@ export interface NearbyRows {
 /** Whether a last row needs `judgeLastRow`, for which the whole file is read once more. */
 export function mayBeFooter(last: Cells, width: number, { rows, areAll }: NearbyRows): boolean {
   if (isLabelledTotal(last) || looksLikeNote(last, width)) return true;
+  const above = new ColumnSums();
+  if (looksLikeAside(last)) {
+    for (const row of rows) above.add(row);
+    return isAside(last, above);
+  }
   const labelCount = last.filter(isText).length;
   if (labelCount > 1) return false;
   const amounts = listAmounts(last);
   const mayLackLabel = labelCount === 0 && (last.length < width || !last.every(isFilled));
   if (amounts.length === 0 || (!mayLackLabel && countSignificantDigits(amounts) < MIN_UNMARKED_DIGITS)) return false;
 
-  const above = new ColumnSums();
   const isTooSmall = ([at, cell]: Amount): boolean => above.column(at).exceeds(cell);
   for (const row of rows) {
     above.add(row);

@@ -217,7 +217,12 @@ export class WorkbookSurveyor {
     const toCells = (rows: readonly SheetRow[]): Cells[] =>
       rows.filter((row) => row.number < last.number && isData(row)).map((row) => listTexts(row, firstColumn));
     async function* readAll(): AsyncGenerator<Cells> {
-      for await (const rows of readSheetRows(workbook, strings, sheet, context)) yield* toCells(rows);
+      let followsBlankRow = true;
+      for await (const rows of readSheetRows(workbook, strings, sheet, context)) {
+        yield* toCells(rows);
+        if (rows.some(({ number }) => number === last.number - 1)) followsBlankRow = false;
+      }
+      if (followsBlankRow) yield [];
     }
     const above = { rows: toCells(head), areAll: head.includes(last), readAll };
     const kind = await judgeSheetEnd(listTexts(last, firstColumn), columns.length, above);
