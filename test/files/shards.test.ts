@@ -69,8 +69,9 @@ async function runOnSmallWorker(data: string, filesPerPage: number) {
     results.push(await engine.extract(input, assignment, planned.shards.plan, index, undefined));
   let { ledger } = planned;
   for (const result of results) ({ ledger } = (await engine.settle(input, assignment, ledger, [result])) as any);
-  const { tally }: any = await engine.commit(input, assignment, ledger, begun.tally);
-  return { shards: results.length, totals: JSON.stringify(await input.storage.get(tally)) };
+  const commit = () => engine.commit(input, assignment, ledger, begun.tally);
+  const { tally }: any = await commit();
+  return { commit, shards: results.length, totals: JSON.stringify(await input.storage.get(tally)) };
 }
 
 test('a unit that remembers more than a worker can pass on is run by one worker', async () => {
@@ -78,9 +79,13 @@ test('a unit that remembers more than a worker can pass on is run by one worker'
   for (let id = 0; id < 40; id++) write(`${id}.txt`, '');
   await expect(runOnSmallWorker(data, 100)).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
   const first = await runOnSmallWorker(data, 10);
-  expect(first).toEqual({ shards: 4, totals: expect.stringContaining('read again by one worker') });
+  expect(first).toMatchObject({ shards: 4, totals: expect.stringContaining('read again by one worker') });
   for (let id = 40; id < 43; id++) write(`${id}.txt`, '');
-  expect((await runOnSmallWorker(data, 1)).shards).toBe(0);
+  const second = await runOnSmallWorker(data, 1);
+  expect(second.shards).toBe(0);
+  // A step that is repeated after its commit must not read the source again.
+  write('late.txt', '');
+  await second.commit();
   const reader = pipeline({
     name: 'small',
     destination: duckdb(join(folder, 'out.duckdb')),

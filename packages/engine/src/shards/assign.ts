@@ -118,7 +118,7 @@ async function assignUnit(
   const [latest] = await client.readLoads({ ...id, limit: 1 });
   const stored = wanted === 'shards' ? await readSeenIfFew(unit, states, session) : undefined;
   // A local run keeps its entries on disk.
-  const mode = wanted === 'shards' && !stored ? 'piecewise' : wanted;
+  const mode = wanted === 'shards' && !stored ? 'oversized' : wanted;
   const seen: [string, SeenEntry[]][] = [];
   const files: [string, SeenEntry[]][] = [];
   for (const { name } of listSpecs(unit)) {

@@ -61,10 +61,10 @@ export interface Assignment {
   readonly loadId: string;
   /**
    * How the unit runs. `shards` is the normal way. `done` means that it has already committed under the run's
-   * idempotency key. `piecewise` means that it commits several times or remembers too much, so one worker runs it as a
-   * local run does.
+   * idempotency key. One worker runs it as a local run does if it is `piecewise`, and commits several times, or if it is
+   * `oversized`, and remembers too much to pass between steps.
    */
-  readonly mode: 'shards' | 'done' | 'piecewise';
+  readonly mode: 'shards' | 'done' | 'piecewise' | 'oversized';
   readonly snapshot: Ref<DestinationSnapshot>;
   /** What each resource has already loaded, apart from the entries in `loadedFiles`. */
   readonly seen: SeenByResource;

@@ -260,7 +260,12 @@ export class ShardEngine {
         resources: Object.fromEntries(listSpecs(unit).map(({ name }) => [name, {}])),
       });
       if (!results) session.recorder.warn(unit.resource.name, TOO_MUCH_TO_REMEMBER);
-      if (mode === 'piecewise' || !results) await runAll([unit], session);
+      if (mode === 'piecewise') await runAll([unit], session);
+      if (mode === 'oversized' || !results) {
+        // The step may be repeated after its commit, and the key keeps it from loading twice.
+        const idempotencyKey = session.options.idempotencyKey ?? loadId;
+        await runAll([unit], { ...session, options: { ...session.options, idempotencyKey } });
+      }
       if (mode !== 'shards' || !results) return { tally: await storage.put(updateTotals(before, session)) };
       const baseSchemas = basis ? await storage.get(basis) : [];
       const manifest = await assemble({ unit, loadId, snapshot, seen, results, baseSchemas }, session);
