@@ -11,6 +11,9 @@ export type PortableRows = readonly (readonly [value: string, hashes: readonly s
 /** The lowest and the highest of some values. */
 export type ValueRange = readonly [lowest: OrderedValue, highest: OrderedValue];
 
+/** Cursor values, or `undefined` for null, each with something about its rows. It can be walked more than once. */
+export type ByValue<Rows> = Iterable<readonly [cursorValue: OrderedValue | undefined, rows: Rows]>;
+
 /** A value at which earlier runs loaded rows. A row is **unmet** until it comes again in this run. */
 type EarlierValue = readonly [printed: string, unmet: number, hadKeylessRow: 0 | 1];
 /** Equal rows of earlier runs. Only a table that appends from a database has the hash of their key. */
@@ -113,14 +116,17 @@ export class LoadedRows {
   findUnmetValues(kind: OrderedValue['kind']): { values: OrderedValue[]; range?: ValueRange } {
     if (this.unmetCount === 0) return { values: [] };
     if (this.earlierValues.size > MAX_LISTED_VALUES) return { values: [], range: this.earlierRanges.get(kind) };
-    return { values: this.countUnmet().flatMap(([value]) => (value?.kind === kind ? [value] : [])) };
+    return { values: [...this.countUnmet()].flatMap(([value]) => (value?.kind === kind ? [value] : [])) };
   }
 
-  /** Gives each value, or `undefined` for null, with the number of its rows that have not come again. */
-  countUnmet(): [cursorValue: OrderedValue | undefined, count: number][] {
-    const counts: [OrderedValue | undefined, number][] = [];
-    for (const [, [printed, unmet]] of this.earlierValues) if (unmet > 0) counts.push([parseExactly(printed), unmet]);
-    return counts;
+  /** Gives each value with the number of its rows that have not come again. */
+  countUnmet(): ByValue<number> {
+    const { earlierValues } = this;
+    return {
+      *[Symbol.iterator]() {
+        for (const [, [printed, unmet]] of earlierValues) if (unmet > 0) yield [parseExactly(printed), unmet];
+      },
+    };
   }
 
   /** Counts the rows at a value that loaded in earlier runs, and have not come again. */
@@ -143,8 +149,9 @@ export class LoadedRows {
   /** Crosses a row off those that are expected, and tells whether it was one. */
   crossOff(cursorValue: OrderedValue | undefined, hash: string): boolean {
     const id = toGroupId(cursorValue);
-    if (!this.earlierRows.get(`${hash} ${id}`)?.[0]) return false;
-    this.changeUnmet(id, hash, -1);
+    const rows = this.earlierRows.get(`${hash} ${id}`);
+    if (!rows?.[0]) return false;
+    this.reduceUnmet(id, hash, rows, 1);
     return true;
   }
 
@@ -239,12 +246,18 @@ export class LoadedRows {
     return [...byValue];
   }
 
+  /** Whether earlier runs loaded rows at a value, even if all have come again. */
+  protected hadRowsAt(cursorValue: OrderedValue | undefined): boolean {
+    return this.earlierValues.has(toGroupId(cursorValue));
+  }
+
   /** Expects these hashes at their values, in place of the stored ones. */
-  protected expectInstead(groups: readonly (readonly [OrderedValue | undefined, hashes: readonly string[]])[]): void {
-    const ids = new Set(groups.map(([cursorValue]) => toGroupId(cursorValue)));
-    for (const [name, [unmet]] of this.earlierRows) {
+  protected expectInstead(groups: ByValue<Iterable<string>>): void {
+    const ids = new JsonMap<true>(this.seen.area);
+    for (const [cursorValue] of groups) ids.set(toGroupId(cursorValue), true);
+    for (const [name, rows] of this.earlierRows) {
       const [hash, id] = splitPair(name);
-      if (ids.has(id)) this.changeUnmet(id, hash, -unmet);
+      if (ids.has(id)) this.reduceUnmet(id, hash, rows, rows[0]);
     }
     for (const [cursorValue, hashes] of groups) for (const hash of hashes) this.expect(cursorValue, hash);
   }
@@ -277,13 +290,11 @@ export class LoadedRows {
     this.earlierRanges.set(cursorValue.kind, widenRange(this.earlierRanges.get(cursorValue.kind), cursorValue));
   }
 
-  /** The row must be one that was expected. */
-  private changeUnmet(id: string, hash: string, by: number): void {
+  private reduceUnmet(id: string, hash: string, [copies, key]: EarlierRows, by: number): void {
     const [printed, unmet, hadKeylessRow] = this.earlierValues.get(id)!;
-    this.earlierValues.set(id, [printed, unmet + by, hadKeylessRow]);
-    const [copies, key] = this.earlierRows.get(`${hash} ${id}`)!;
-    this.setEarlierRows(id, hash, copies + by, key);
-    this.unmetCount += by;
+    this.earlierValues.set(id, [printed, unmet - by, hadKeylessRow]);
+    this.setEarlierRows(id, hash, copies - by, key);
+    this.unmetCount -= by;
   }
 
   private setEarlierRows(id: string, hash: string, unmet: number, key: string | undefined): void {

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { SpillArea } from '../spill/spill-area.js';
+import { SpillMap } from '../spill/spill-map.js';
 import { SeenEntries } from './seen.js';
 
 function openArea(storageLimit = Infinity) {
@@ -34,7 +35,7 @@ function commit(seen: SeenEntries, stored: SeenEntry[], rewritesAll = false) {
 test.each([1, 2, 3])('after random changes on disk, the commits add up to what was set, with seed %d', (seed) => {
   const random = (below: number) => (seed = (seed * 48_271) % 2_147_483_647) % below;
   const { area, files } = openArea();
-  Object.assign(area, { bufferBytes: 512 });
+  Object.assign(area, { bufferBytes: 512, indexRoom: seed % 2 ? 0 : Infinity });
   const model = new Map<string, string[]>();
   const stored: SeenEntry[] = [];
   let seen = new SeenEntries(area);
@@ -68,6 +69,18 @@ test('a large scope that gains an entry costs that entry, and one that loses a r
   expect(commit(seen, stored)).toBe(1);
   seen.set('', entries);
   expect([commit(seen, stored), stored.length]).toEqual([50_000, 50_000]);
+});
+
+test('an index that has no room in memory moves to a file, and gives its room back', () => {
+  const { area, files } = openArea();
+  area.indexRoom = 4096;
+  const map = new SpillMap(area);
+  const keys = Array.from({ length: 5000 }, (_, index) => `${index}`);
+  for (const key of keys) map.set(key, [key]);
+  expect(keys.flatMap((key) => map.get(key))).toEqual(keys);
+  expect([files().length, area.indexRoom > 0]).toEqual([1, true]);
+  map.discard();
+  expect([files(), area.indexRoom]).toEqual([[], 4096]);
 });
 
 test('what fits neither on disk nor in memory is refused', () => {

@@ -1,14 +1,15 @@
 // A cursor knows the rows at its boundary by their hashes, and a migration changes those. A table that appends must
 // still recognize the rows, or it would take them twice.
-import { LoadedRows, toGroupId } from '../incremental/loaded-rows.js';
+import { LoadedRows, toGroupId, type ByValue } from '../incremental/loaded-rows.js';
 import { compare, type OrderedValue } from '../incremental/ordered-value.js';
 import type { SeenSection } from '../incremental/seen.js';
+import { JsonMap } from '../spill/collections.js';
 import { cannotFollow } from './followed-table.js';
 
 /** The rows that have loaded, known by the columns that the migration left alone. */
 export interface StoredBoundary {
-  /** Each cursor value, or `undefined` for null, with the fingerprints of its rows. */
-  readonly groups: readonly (readonly [value: OrderedValue | undefined, fingerprints: readonly string[]])[];
+  /** Each cursor value, with the fingerprints of its rows. */
+  readonly groups: ByValue<Iterable<string>>;
   /** Gives the fingerprint of a row from the source. */
   fingerprint(row: unknown): string;
 }
@@ -25,15 +26,16 @@ export interface Reshaping {
   readonly cure: string | undefined;
 }
 
+/** Stands for the hashes of rows that differ, and have one fingerprint. It equals no hash. */
+const SEVERAL_HASHES = '*';
+
 export class ReshapedRows extends LoadedRows {
-  /** The cursor values that had rows when the run began. */
-  private readonly knownGroups: ReadonlySet<string>;
-  /** Those of them at which a row came that was not recognized. */
-  private readonly grownGroups = new Set<string>();
-  /** By group and fingerprint, the hashes of the rows that were recognized. */
-  private readonly recognized = new Map<string, Set<string>>();
-  private savedBoundary: OrderedValue | undefined;
-  private awaited: (OrderedValue | undefined)[] = [];
+  /** The earlier cursor values at which a row came that was not recognized. */
+  private readonly grownGroups: JsonMap<true>;
+  /** By group and fingerprint, the hash of the rows that were recognized, or `SEVERAL_HASHES`. */
+  private readonly recognized: JsonMap<string>;
+  /** Whether rows that had not come at the last `save` are needed: any, and any with a value other than the cursor's. */
+  private awaited = { isAny: false, isAnyElsewhere: false };
 
   constructor(
     seen: SeenSection,
@@ -42,25 +44,26 @@ export class ReshapedRows extends LoadedRows {
   ) {
     super(seen, '', boundary);
     if (reshaping.boundary) this.expectInstead(reshaping.boundary.groups);
-    this.knownGroups = new Set(this.countUnmet().map(([value]) => toGroupId(value)));
+    this.grownGroups = new JsonMap(seen.area);
+    this.recognized = new JsonMap(seen.area);
   }
 
   override expects(value: OrderedValue | undefined): boolean {
-    return this.knownGroups.has(toGroupId(value));
+    return this.hadRowsAt(value);
   }
 
   override meet(value: OrderedValue | undefined, hash: string, key: string | undefined, row: unknown): boolean {
     const fingerprint = this.reshaping.boundary?.fingerprint(row) ?? hash;
     const id = `${toGroupId(value)} ${fingerprint}`;
-    const lookalikes = this.recognized.get(id) ?? new Set();
+    const hasLookalike = (this.recognized.get(id) ?? hash) !== hash;
     if (this.crossOff(value, fingerprint)) {
-      this.recognized.set(id, lookalikes.add(hash));
+      this.recognized.set(id, hasLookalike ? SEVERAL_HASHES : hash);
       this.add(value, hash, key);
       return true;
     }
     // This row may be the old one, and the one that was taken for it may be new.
-    if ([...lookalikes].some((other) => other !== hash)) throw this.cannotTell();
-    this.grownGroups.add(toGroupId(value));
+    if (hasLookalike) throw this.cannotTell();
+    this.grownGroups.set(toGroupId(value), true);
     return false;
   }
 
@@ -70,21 +73,22 @@ export class ReshapedRows extends LoadedRows {
     keepsUnmet: boolean,
   ): void {
     const { isReliable, isCursorStale } = this.reshaping;
-    const unmet = this.countUnmet().map(([value]) => value);
     const mayHaveChanged = (value: OrderedValue | undefined): boolean =>
       isCursorStale || (!isReliable && this.grownGroups.has(toGroupId(value)));
-    if (unmet.some(mayHaveChanged)) throw this.cannotTell();
-    this.savedBoundary = boundary;
-    this.awaited = unmet.filter(isNeeded);
+    const awaited = { isAny: false, isAnyElsewhere: false };
+    for (const [value] of this.countUnmet()) {
+      if (mayHaveChanged(value)) throw this.cannotTell();
+      if (!isNeeded(value)) continue;
+      awaited.isAny = true;
+      awaited.isAnyElsewhere ||= value !== undefined && (!boundary || compare(value, boundary) !== 0);
+    }
+    this.awaited = awaited;
     super.save(boundary, isNeeded, keepsUnmet);
   }
 
   /** Whether a later reading may bring a row that this one has not. A whole one has had all at the cursor's value. */
   awaitsRows(hasReadingEnded: boolean): boolean {
-    const { savedBoundary } = this;
-    const isElsewhere = (value: OrderedValue | undefined): boolean =>
-      value !== undefined && (!savedBoundary || compare(value, savedBoundary) !== 0);
-    return hasReadingEnded ? this.awaited.some(isElsewhere) : this.awaited.length > 0;
+    return hasReadingEnded ? this.awaited.isAnyElsewhere : this.awaited.isAny;
   }
 
   private cannotTell(): Error {

@@ -10,20 +10,23 @@ import {
   type ColumnSchema,
   type QueryParameter,
 } from '@millrace/core';
-import { toGroupId } from '../incremental/loaded-rows.js';
+import { toGroupId, type ByValue } from '../incremental/loaded-rows.js';
 import { toOrderedValue, type OrderedValue } from '../incremental/ordered-value.js';
 import { hashRow } from '../incremental/row-hash.js';
 import { convert, inferType, truncateToMicros, type ScalarValue } from '../normalize/values/convert.js';
 import { isFields, isNull, toPlainValue, valueAt } from '../normalize/values/plain-values.js';
 import { WRITER_COLUMN } from '../ownership/writers.js';
 import { matchSql, MAX_SIMPLE_KEYS } from '../packages/key-match.js';
+import type { SpillArea } from '../spill/spill-area.js';
+import { SpillMap } from '../spill/spill-map.js';
 import type { StoredBoundary } from './reshaped-rows.js';
 
 export interface BoundaryRequest {
   readonly table: string;
   readonly cursorColumn: ColumnSchema;
-  /** Each cursor value, or `undefined` for null, with the number of rows that the cursor remembers there. */
-  readonly expected: readonly (readonly [value: OrderedValue | undefined, count: number])[];
+  /** Each cursor value, with the number of rows that the cursor remembers there. */
+  readonly expected: ByValue<number>;
+  readonly area: SpillArea;
   /** The columns to know the rows by, each with its key in the source. */
   readonly columns: readonly (readonly [key: string, column: ColumnSchema])[];
   /** The resource's number in `_mr_writer`, if the table has that column. */
@@ -62,10 +65,12 @@ function toParameter({ kind, key, value }: OrderedValue, request: BoundaryReques
 
 function* listConditions(request: BoundaryRequest): Generator<[sql: string, parameters: QueryParameter[]]> {
   const names = [request.cursorColumn.name];
-  const keys = request.expected.flatMap(([value]) => (value ? [[toParameter(value, request)]] : []));
-  if (keys.length < request.expected.length) yield matchSql(names, [[null]]);
-  for (let start = 0; start < keys.length; start += MAX_SIMPLE_KEYS)
-    yield matchSql(names, keys.slice(start, start + MAX_SIMPLE_KEYS));
+  const keys: QueryParameter[][] = [];
+  for (const [value] of request.expected) {
+    if (!value) yield matchSql(names, [[null]]);
+    else if (keys.push([toParameter(value, request)]) === MAX_SIMPLE_KEYS) yield matchSql(names, keys.splice(0));
+  }
+  if (keys.length > 0) yield matchSql(names, keys);
 }
 
 /** Yields each row's cursor value, and then its values in the request's columns. */
@@ -97,13 +102,16 @@ export async function readStoredBoundary(request: BoundaryRequest): Promise<Stor
   const hashValues = (values: readonly unknown[]): string =>
     hashRow(columns.map(([, column], index) => toCell(values[index], column)));
 
-  const found = new Map(expected.map(([value]): [string, string[]] => [toGroupId(value), []]));
+  const found = new SpillMap(request.area);
   for await (const [cursorValue, ...values] of readRows(request))
-    found.get(toGroupId(toOrderedValue(cursorValue)))?.push(hashValues(values));
-  const listFingerprints = (value: OrderedValue | undefined): string[] => found.get(toGroupId(value)) ?? [];
-  if (expected.some(([value, count]) => listFingerprints(value).length !== count)) return undefined;
+    found.add(toGroupId(toOrderedValue(cursorValue)), [hashValues(values)]);
+  for (const [value, count] of expected) if (found.count(toGroupId(value)) !== count) return undefined;
   return {
-    groups: expected.map(([value]) => [value, listFingerprints(value)]),
+    groups: {
+      *[Symbol.iterator]() {
+        for (const [value] of expected) yield [value, found.values(toGroupId(value))];
+      },
+    },
     fingerprint: (row) => hashValues(columns.map(([key]) => valueAt(row, key))),
   };
 }

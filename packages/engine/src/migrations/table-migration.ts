@@ -153,6 +153,7 @@ export class TableMigration {
         table: table.name,
         cursorColumn,
         expected: position.countRememberedRows(),
+        area: position.area,
         columns: columns.filter(([, column]) => !column.untyped && column.name !== cursorColumn.name),
         mark: hasWriterColumn(schema) ? catalog.findWriter(table.name, state.id)?.mark : undefined,
         abilities: services.abilities,

@@ -8,6 +8,8 @@ import type { ScratchSpace } from '../run/scratch.js';
 const STORAGE_SHARE = 1 / 2;
 /** What finds no room on disk stays in memory, up to this share of `memoryLimit`. */
 const OVERFLOW_SHARE = 1 / 8;
+/** The share of `memoryLimit` for the hash tables that find entries in the files. */
+const INDEX_SHARE = 1 / 8;
 
 /** How many characters of entries a step of a distributed run may hold. It has several copies of each. */
 export const maxPortableLength = ({ memoryLimit }: Pick<Settings, 'memoryLimit'>): number => memoryLimit / 16;
@@ -21,6 +23,8 @@ export interface SpillDependencies {
 export class SpillArea {
   /** How many bytes a log may gather before it moves them to its file. */
   readonly bufferBytes: number;
+  /** How many more bytes hash tables may take in memory. */
+  indexRoom: number;
   private readonly files = new Map<number, { path: string; bytes: number }>();
   private isReleased = false;
 
@@ -30,6 +34,7 @@ export class SpillArea {
     private readonly services?: SpillDependencies,
   ) {
     this.bufferBytes = services ? splitBudget(services.settings).page * 4 : Infinity;
+    this.indexRoom = services ? services.settings.memoryLimit * INDEX_SHARE : Infinity;
   }
 
   /**

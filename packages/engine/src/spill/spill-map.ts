@@ -1,5 +1,6 @@
-// A map from texts to lists of texts, which takes 11 to 21 bytes of memory for each key. Every change is a record in a
-// log, linked to its key's record before. A hash table holds only the address of each key's latest record.
+// A map from texts to lists of texts. Every change is a record in a log, linked to its key's record before. A hash
+// table holds only the address of each key's latest record, at 11 to 21 bytes a key. Both move to disk when large.
+import { SlotTable } from './slot-table.js';
 import type { SpillArea } from './spill-area.js';
 import { FIRST_RECORD, NO_RECORD, SpillLog } from './spill-log.js';
 
@@ -28,13 +29,13 @@ export class SpillMap {
   /** It counts the keys that have no values now too. */
   keyCount = 0;
   private readonly log: SpillLog;
-  private hashes = new Uint32Array(8);
-  private addresses = new Uint32Array(8);
+  private slots: SlotTable;
   /** The record that was read last, since a lookup reads it to compare keys and then again for its values. */
   private lastRead: { address: number; change: Change } | undefined;
 
-  constructor(area: SpillArea) {
+  constructor(private readonly area: SpillArea) {
     this.log = new SpillLog(area);
+    this.slots = new SlotTable(8, area);
   }
 
   /** A point in the map's history: all later changes come at or after it. It grows with the bytes that are stored. */
@@ -54,6 +55,12 @@ export class SpillMap {
   /** Gives a key's values in any order, without holding them all. With `since`, only those added after that mark. */
   *values(key: string, since: number = FIRST_RECORD): Generator<string> {
     for (const { values } of this.walk(this.findAddress(key), since)) yield* values;
+  }
+
+  count(key: string): number {
+    let count = 0;
+    for (const { values } of this.walk(this.findAddress(key), FIRST_RECORD)) count += values.length;
+    return count;
   }
 
   has(key: string): boolean {
@@ -95,15 +102,16 @@ export class SpillMap {
     return isReplaced && this.hasValuesAt(address);
   }
 
-  /** Deletes its file. The map must not be used again. */
+  /** Deletes its files. The map must not be used again. */
   discard(): void {
     this.log.discard();
+    this.slots.discard();
   }
 
   private write(key: string, values: Iterable<string>, replaces: boolean): void {
     const hash = hashKey(key);
     const slot = this.findSlot(key, hash);
-    const before = this.addresses[slot] ?? NO_RECORD;
+    const before = this.slots.getAddress(slot);
     let latest = before;
     const append = (some: readonly string[]): void => {
       const stored: StoredChange = [key, replaces && latest === before ? 1 : 0, some];
@@ -112,9 +120,8 @@ export class SpillMap {
     const waiting: string[] = [];
     for (const value of values) if (waiting.push(value) === MAX_RECORD_VALUES) append(waiting.splice(0));
     if (waiting.length > 0 || latest === before) append(waiting);
-    this.hashes[slot] = hash;
-    this.addresses[slot] = latest;
-    if (before === NO_RECORD && ++this.keyCount > this.addresses.length * MAX_LOAD_FACTOR) this.grow();
+    this.slots.set(slot, hash, latest);
+    if (before === NO_RECORD && ++this.keyCount > this.slots.length * MAX_LOAD_FACTOR) this.grow();
   }
 
   /** Gives the changes that still count, from this one back to a mark. */
@@ -141,38 +148,41 @@ export class SpillMap {
   }
 
   private findAddress(key: string): number {
-    return this.keyCount === 0 ? NO_RECORD : (this.addresses[this.findSlot(key, hashKey(key))] ?? NO_RECORD);
+    return this.keyCount === 0 ? NO_RECORD : this.slots.getAddress(this.findSlot(key, hashKey(key)));
   }
 
   /** Gives the key's slot, or the free one that it would take. */
   private findSlot(key: string, hash: number): number {
-    const mask = this.addresses.length - 1;
+    const { slots } = this;
+    const mask = slots.length - 1;
     for (let slot = hash & mask; ; slot = (slot + 1) & mask) {
-      const address = this.addresses[slot] ?? NO_RECORD;
-      if (address === NO_RECORD || (this.hashes[slot] === hash && this.read(address).key === key)) return slot;
+      const address = slots.getAddress(slot);
+      if (address === NO_RECORD || (slots.getHash(slot) === hash && this.read(address).key === key)) return slot;
     }
   }
 
   /** Unlike `findAddress`, it reads no record. */
   private isLatest(key: string, address: number): boolean {
-    const mask = this.addresses.length - 1;
-    for (let slot = hashKey(key) & mask; this.addresses[slot] !== NO_RECORD; slot = (slot + 1) & mask)
-      if (this.addresses[slot] === address) return true;
+    const { slots } = this;
+    const mask = slots.length - 1;
+    for (let slot = hashKey(key) & mask; slots.getAddress(slot) !== NO_RECORD; slot = (slot + 1) & mask)
+      if (slots.getAddress(slot) === address) return true;
     return false;
   }
 
   private grow(): void {
-    const { hashes, addresses } = this;
-    this.hashes = new Uint32Array(2 * hashes.length);
-    this.addresses = new Uint32Array(2 * hashes.length);
-    const mask = this.addresses.length - 1;
-    addresses.forEach((address, old) => {
-      if (address === NO_RECORD) return;
-      const hash = hashes[old] ?? 0;
+    const old = this.slots;
+    const grown = new SlotTable(2 * old.length, this.area);
+    const mask = grown.length - 1;
+    for (let oldSlot = 0; oldSlot < old.length; oldSlot++) {
+      const address = old.getAddress(oldSlot);
+      if (address === NO_RECORD) continue;
+      const hash = old.getHash(oldSlot);
       let slot = hash & mask;
-      while (this.addresses[slot] !== NO_RECORD) slot = (slot + 1) & mask;
-      this.hashes[slot] = hash;
-      this.addresses[slot] = address;
-    });
+      while (grown.getAddress(slot) !== NO_RECORD) slot = (slot + 1) & mask;
+      grown.set(slot, hash, address);
+    }
+    this.slots = grown;
+    old.discard();
   }
 }

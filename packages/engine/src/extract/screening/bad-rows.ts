@@ -12,6 +12,7 @@ import { hashText } from '../../incremental/row-hash.js';
 import type { SeenSection } from '../../incremental/seen.js';
 import type { Masker } from '../../masking/masker.js';
 import { toJsonText } from '../../normalize/values/json-text.js';
+import { JsonMap } from '../../spill/collections.js';
 
 /** How many levels of a bad row the quarantine keeps. */
 const MAX_KEPT_DEPTH = 1000;
@@ -30,7 +31,7 @@ export class BadRows {
   readonly waiting: QuarantinedRow[] = [];
   private count = 0;
   /** By hash, how often this run has met each bad row. */
-  private readonly timesMet = new Map<string, number>();
+  private readonly timesMet: JsonMap<number>;
 
   constructor(
     private readonly owner: ResourceId & { readonly pipeline: string },
@@ -39,7 +40,9 @@ export class BadRows {
     private readonly quarantined: SeenSection,
     private readonly warn: (message: string) => void,
     private readonly masker?: Masker,
-  ) {}
+  ) {
+    this.timesMet = new JsonMap(quarantined.area);
+  }
 
   get hasAny(): boolean {
     return this.count > 0;
