@@ -198,7 +198,7 @@ export class SqlClient implements DestinationClient {
     let emptied: string[] = [];
     try {
       await this.change(async () => {
-        emptied = await publishLoad(load, target, signal);
+        emptied = (await publishLoad(load, target, signal)) ?? [];
       }, signal);
     } finally {
       await reader.close();

@@ -32,12 +32,16 @@ async function publishWrite(write: Write, context: WriteContext, target: Publish
   }
 }
 
-/** Does nothing for a load that has committed before. Gives the names of the stored tables that it emptied. */
-export async function publishLoad(load: Load, target: PublishTarget, signal: AbortSignal): Promise<string[]> {
+/** Gives the names of the stored tables that it emptied, or `undefined` for a load that has committed before. */
+export async function publishLoad(
+  load: Load,
+  target: PublishTarget,
+  signal: AbortSignal,
+): Promise<string[] | undefined> {
   const { dataset, records, openIncoming } = target;
   // `records` are the `_mr_*` tables. The first load into a dataset makes them, and locks out others that would too.
   if (!(await records.exist())) await dataset.lockDataset?.();
-  else if (await records.hasLoad(load.loadId)) return [];
+  else if (await records.hasLoad(load.loadId)) return undefined;
   const roots = load.writes.map((write) => rootTable(write).name);
   await dataset.lockTables?.(roots);
   checkSchemas(load.writes, await records.schemas(roots.map((root) => root.toLowerCase())));

@@ -4,6 +4,8 @@ import type { SqlDataset } from './session.js';
 /** Adds a parameter to the statement that is being built, and gives its placeholder. */
 export type Bind = (value: QueryParameter) => string;
 
+const MAX_BOUND_NAMES = 16;
+
 /** Builds and runs the statements on one pipeline's records. */
 export class RecordStatements {
   constructor(
@@ -19,6 +21,12 @@ export class RecordStatements {
   isAmong(value: string, texts: readonly string[], bind: Bind): string {
     const list = bind(JSON.stringify(texts.map((text) => [text])));
     return `${value} IN (${this.dataset.dialect.listRows(list, ['wanted'])})`;
+  }
+
+  /** Like `isAmong`, for a list that is most often short. That needs no join, whose planning is most of such a query. */
+  isAmongNames(value: string, names: readonly string[], bind: Bind): string {
+    if (names.length === 0 || names.length > MAX_BOUND_NAMES) return this.isAmong(value, names, bind);
+    return `${value} IN (${names.map(bind).join(', ')})`;
   }
 
   run(write: (bind: Bind) => string): Promise<void> {

@@ -114,7 +114,7 @@ export class RecordTables {
     const roots = only?.every(isAscii) ? only : undefined;
     const rows = await this.select<{ schema: string }>(
       (bind) => `SELECT schema FROM ${this.table('_mr_schemas')}
-        ${roots ? `WHERE ${this.statements.isAmong(LOWER_TABLE_NAME, roots, bind)}` : ''} ORDER BY table_name`,
+        ${roots ? `WHERE ${this.statements.isAmongNames(LOWER_TABLE_NAME, roots, bind)}` : ''} ORDER BY table_name`,
     );
     if (rows.length === 0) return [];
     const schemas = rows.map(({ schema }) => JSON.parse(schema) as Schema);
@@ -127,7 +127,7 @@ export class RecordTables {
     const names = only?.map(({ resource }) => resource);
     const rows = await this.select<Record<'source' | 'resource' | 'load_id' | 'state', string>>(
       (bind) => `SELECT source, resource, load_id, state FROM ${this.table('_mr_state')}
-        WHERE pipeline = ${bind(this.pipeline)} ${names ? `AND ${this.statements.isAmong('resource', names, bind)}` : ''}
+        WHERE pipeline = ${bind(this.pipeline)} ${names ? `AND ${this.statements.isAmongNames('resource', names, bind)}` : ''}
         ORDER BY source, resource`,
     );
     return rows.map(({ source, resource, load_id: loadId, state }) => ({ source, resource, loadId, state }));

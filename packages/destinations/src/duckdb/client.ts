@@ -181,9 +181,15 @@ export class DuckDBClient implements DestinationClient {
 
   private async draftAndPublish(load: Load, drafted: readonly Write[], signal: AbortSignal): Promise<void> {
     const { dataset, drafts, records } = this;
-    const publish = (): Promise<void> =>
+    const publish = (): Promise<boolean> =>
       dataset.transaction(() => this.interruptibly(signal, () => this.publish(load, drafted, signal)));
-    if (drafted.length === 0) return publish();
+    if (drafted.length === 0) {
+      const before = await dataset.tableNames();
+      const written = load.writes.flatMap(({ tables }) => tables.map(({ name }) => name));
+      // A dataset's first load makes the record tables too.
+      if ((await publish()) && before.has('_mr_format')) dataset.expectTables([...before, ...written]);
+      return;
+    }
     if ((await records.exist()) && (await records.hasLoad(load.loadId))) return;
     checkSchemas(load.writes, await this.readSchemas());
     try {
@@ -196,7 +202,8 @@ export class DuckDBClient implements DestinationClient {
     }
   }
 
-  private async publish(load: Load, drafted: readonly Write[], signal: AbortSignal): Promise<void> {
+  /** Gives false for a load that has committed before. */
+  private async publish(load: Load, drafted: readonly Write[], signal: AbortSignal): Promise<boolean> {
     const { dataset, database } = this;
     const maxCopyBytes = database.isBudgeted ? splitBudget(this.settings).duckDB / 2 : Infinity;
     const upload = this.connection.createUploader?.(load, signal);
@@ -214,7 +221,7 @@ export class DuckDBClient implements DestinationClient {
       removeStaged: (loadId) => this.stagingSchema.remove((stagedId) => stagedId === loadId),
       explainError: (action, error) => explainWriteError(action, error, this.settings, database),
     };
-    await publishLoad(load, target, signal);
+    return (await publishLoad(load, target, signal)) !== undefined;
   }
 
   private createQueryStaging(): QueryStaging {

@@ -8,7 +8,8 @@ export class DuckDBDataset implements SqlDataset {
   /** The schema's name with its database's, since a file `shop.duckdb` with a schema `shop` is ambiguous. */
   readonly qualifiedName: string;
   readonly selectInPages: SqlDataset['selectInPages'];
-  private readonly cache = new Map<string, { generation: number; value: unknown }>();
+  /** The names of the tables and views, in lower case, as they are in one generation of the database. */
+  private known: { generation: number; names: ReadonlySet<string> } | undefined;
 
   constructor(
     readonly connection: DatabaseConnection,
@@ -37,23 +38,30 @@ export class DuckDBDataset implements SqlDataset {
   }
 
   /** Reads again only after a change to the database has ended. During a change, it may give what was there before. */
-  async cached<Value>(key: string, read: () => Promise<Value>): Promise<Value> {
-    const { generation } = this.database;
-    const entry = this.cache.get(key);
-    if (entry?.generation === generation) return entry.value as Value;
-    const value = await read();
-    this.cache.set(key, { generation, value });
-    return value;
-  }
-
   async tableNames(): Promise<Set<string>> {
+    const { generation, catalog } = this.database;
+    if (this.known?.generation === generation) return new Set(this.known.names);
     const inDataset = 'database_name = $1 AND lower(schema_name) = lower($2)';
     const sql = `SELECT table_name AS name FROM duckdb_tables() WHERE ${inDataset}
       UNION ALL SELECT view_name FROM duckdb_views() WHERE ${inDataset}`;
-    const rows = await this.cached('tables', () =>
-      this.select<{ name: string }>(sql, [this.database.catalog, this.name]),
-    );
-    return new Set(rows.map(({ name }) => name.toLowerCase()));
+    const rows = await this.select<{ name: string }>(sql, [catalog, this.name]);
+    const names = new Set(rows.map(({ name }) => name.toLowerCase()));
+    this.known = { generation, names };
+    return new Set(names);
+  }
+
+  /**
+   * Notes the tables that there will be once the current change has ended. `duckdb_tables()` describes every table in
+   * the database, so reading it after each commit would make a run cost the square of its tables.
+   */
+  expectTables(names: readonly string[]): void {
+    const { generation, isBorrowed } = this.database;
+    if (!isBorrowed)
+      this.known = { generation: generation + 1, names: new Set(names.map((name) => name.toLowerCase())) };
+  }
+
+  forgetTables(): void {
+    this.known = undefined;
   }
 
   async columnTypes(table: string): Promise<Map<string, string>> {
@@ -70,11 +78,12 @@ export class DuckDBDataset implements SqlDataset {
     return this.run(`CHECKPOINT ${quoteName(this.database.catalog)}`);
   }
 
-  async transaction(work: () => Promise<void>): Promise<void> {
+  async transaction<Result>(work: () => Promise<Result>): Promise<Result> {
     await this.run('BEGIN');
     try {
-      await work();
+      const result = await work();
       await this.run('COMMIT');
+      return result;
     } catch (error) {
       // A commit that failed has rolled back already.
       await this.run('ROLLBACK').catch(() => {});

@@ -137,6 +137,7 @@ export class Drafts {
       [dataset.database.catalog, dataset.name, DRAFT_PREFIX],
     );
     for (const { name } of drafts) await dataset.run(`DROP TABLE ${dataset.table(name)}`);
+    dataset.forgetTables();
   }
 
   /** A trigger would not fire for a draft's rows, and would go with its table. */
