@@ -34,6 +34,7 @@ describe.each(READERS)('in %s', (_, reader, encode) => {
   });
 
   test.each([
+    'People, name,city Ann,Oslo',
     ',,Sex,,Age, A,x,f,m,15,20 A,y,3,4,5,6',
     'item,note,cost,, A,x,1,, ,,item,mode,price ,,A,air,5 ,,B,sea,6',
   ])('%s has its names further down, unless the header is confirmed', async (table) => {

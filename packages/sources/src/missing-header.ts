@@ -81,6 +81,10 @@ export function judgePreamble(above: Rows, header: readonly string[], rows: Rows
 /** Whether a header leaves so many columns unnamed that it may be a title, or only group the names below it. */
 export function lacksNames(header: readonly string[], rows: Rows): boolean {
   const isFilled = (cell: string = ''): boolean => cell.trim() !== '';
+  // Such as `People,` above `name,city`.
+  const [nameAt, ...otherNames] = [...header.keys()].filter((column) => isFilled(header[column]));
+  const mayBeHeading = nameAt !== undefined && otherNames.length === 0 && isFilled(rows[0]?.[nameAt + 1]);
+  if (mayBeHeading) return true;
   const width = Math.max(...rows.map((row) => row.length));
   const unnamed = Array.from({ length: width }, (_, column) => column)
     .filter((column) => !isFilled(header[column]))
@@ -94,7 +98,7 @@ export function lacksNames(header: readonly string[], rows: Rows): boolean {
 
 /** Says what to do about that, in an error that has quoted the row. */
 export const lackingNamesAdvice = (reader: string, skipOption: string): string =>
-  `leaves several columns without a name. If the names are further down, give ${reader} ${skipOption}. ` +
+  `leaves columns without a name. If the names are further down, give ${reader} ${skipOption}. ` +
   'If that row is the header, give header: true.';
 
 /** Says what to do, in an error that has quoted the row. */
