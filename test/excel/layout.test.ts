@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { loadFailure, load, read } from './support.js';
-import { buildSheet, buildWorkbook } from './workbook.js';
+import { buildSheet, buildWorkbook, error } from './workbook.js';
 
 const CLEAN = [
   ['id', 'name', 'qty'],
@@ -108,6 +108,12 @@ test('a header with gaps is not taken for a title', async () => {
     { name: 'a', qty: 1, column_3: 'late' },
     { name: 'b', qty: 2, column_3: null },
   ]);
+});
+
+test("formulas' errors are not taken for names", async () => {
+  const file = buildSheet([[error('#NAME?'), error('#NAME?'), error('#REF!')], ...CLEAN]);
+  await expect(read(file, { headerRows: 1 })).rejects.toThrow(/error in place of a name.*skipRows/);
+  expect(await read(file, { skipRows: 1 })).toEqual(ROWS);
 });
 
 test('repeated, empty and awkward headers', async () => {

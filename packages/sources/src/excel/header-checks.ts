@@ -19,6 +19,15 @@ function refuseUncomputedHeader({ rows }: SheetHeader, place: string): void {
   );
 }
 
+function refuseErrorsAsHeader({ rows: [first] }: SheetHeader, place: string): void {
+  if (!first.cells.some(({ kind }) => kind === 'error')) return;
+  throw new PipelineError(
+    'FILE_UNREADABLE',
+    `${place}, row ${first.number}: ${quoteRow(first)} has a formula's error in place of a name. ` +
+      'If the names are further down, give readExcel() skipRows. If that row is the header, give header: true.',
+  );
+}
+
 function refuseDoubtfulHeader({ rows, mayBePreamble }: SheetHeader, place: string): void {
   if (!mayBePreamble) return;
   throw new PipelineError(
@@ -94,7 +103,10 @@ export function listHeaderRows(
   refuseUncomputedHeader(header, place);
   refuseDoubtfulHeader(header, place);
   if (options.skipRows === undefined) refuseColumnTitle(head, place);
-  if (options.header === undefined) refuseDataAsHeader(header, head, place);
+  if (options.header === undefined) {
+    refuseDataAsHeader(header, head, place);
+    refuseErrorsAsHeader(header, place);
+  }
   const rows = head.slice(header.titles.length);
   if (options.headerRows === undefined) {
     const below = rows.slice(header.rows.length);
