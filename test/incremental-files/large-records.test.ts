@@ -194,3 +194,12 @@ test('files are copied once the paths of those that are read in place would take
   await pipe.load();
   expect(await column(pipe, 'SELECT [count(*), sum(id)::INT] FROM t')).toEqual([[701, 702]]);
 });
+
+test('more bad rows than fit in memory wait on disk for the first good one, and keep their order', async () => {
+  const { pipe, write, data } = memoryProject({ memoryLimit: '256Mi' });
+  const bad = range(1200).map((id) => `${id},${'x'.repeat(10_000)},extra`);
+  write('a.csv', ['id,name', ...range(50).map((id) => `${id},good`), ...bad].join('\n'));
+  await pipe.run(filesystem({ bucketUrl: data }).pipe(readCsv()), { table: 't', onBadRow: 'quarantine' });
+  const lines = "SELECT regexp_extract(position, 'line (\\d+)', 1)::INT FROM _mr_quarantine ORDER BY _mr_id";
+  expect(await column(pipe, lines)).toEqual(range(1200).map((id) => id + 52));
+});

@@ -1,5 +1,6 @@
 // Collections of texts that are plain ones while they are small, and move to a `SpillMap` once they are not.
 import type { SpillArea } from './spill-area.js';
+import { FIRST_RECORD, SpillLog } from './spill-log.js';
 import { SpillMap } from './spill-map.js';
 
 const MAX_IN_MEMORY = 20_000;
@@ -92,6 +93,31 @@ export class JsonMap<Value> {
   *[Symbol.iterator](): Generator<[key: string, value: Value]> {
     yield* this.first;
     for (const key of this.spilled?.keys() ?? []) yield [key, this.get(key)!];
+  }
+}
+
+/** A queue of values that are JSON. It moves to disk by their bytes, so they may be large. */
+export class JsonQueue<Value> {
+  private log: SpillLog | undefined;
+
+  constructor(private readonly area: SpillArea) {}
+
+  push(value: Value): void {
+    this.log ??= new SpillLog(this.area);
+    this.log.append(JSON.stringify(value));
+  }
+
+  /** Takes the values so far, in their order. Those that are pushed meanwhile wait for the next call. */
+  *take(): Generator<Value> {
+    const { log } = this;
+    if (!log) return;
+    this.log = undefined;
+    for (let address = FIRST_RECORD; address < log.end;) {
+      const { text, next } = log.read(address);
+      address = next;
+      yield JSON.parse(text) as Value;
+    }
+    log.discard();
   }
 }
 

@@ -293,7 +293,7 @@ export class ResourceWriter {
 
   /** Moves the bad rows that have been found into the package. */
   async writeQuarantined(): Promise<void> {
-    for (const row of this.resource.badRows.waiting.splice(0)) {
+    for (const row of this.resource.badRows.waiting.take()) {
       if (this.resource.inspector?.isReadOnly) continue;
       this.output.quarantine(row);
       this.quarantinedRows++;

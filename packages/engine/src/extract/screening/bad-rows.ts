@@ -12,7 +12,7 @@ import { hashText } from '../../incremental/row-hash.js';
 import type { SeenSection } from '../../incremental/seen.js';
 import type { Masker } from '../../masking/masker.js';
 import { toJsonText } from '../../normalize/values/json-text.js';
-import { JsonMap } from '../../spill/collections.js';
+import { JsonMap, JsonQueue } from '../../spill/collections.js';
 
 /** How many levels of a bad row the quarantine keeps. */
 const MAX_KEPT_DEPTH = 1000;
@@ -28,7 +28,7 @@ const printBadRow = (row: unknown): string =>
 /** Decides what happens to one resource's bad rows. */
 export class BadRows {
   /** The rows for the quarantine, until the writer takes them. A reader may find one while no package is open. */
-  readonly waiting: QuarantinedRow[] = [];
+  readonly waiting: JsonQueue<QuarantinedRow>;
   private count = 0;
   /** By hash, how often this run has met each bad row. */
   private readonly timesMet: JsonMap<number>;
@@ -41,6 +41,7 @@ export class BadRows {
     private readonly warn: (message: string) => void,
     private readonly masker?: Masker,
   ) {
+    this.waiting = new JsonQueue(quarantined.area);
     this.timesMet = new JsonMap(quarantined.area);
   }
 
