@@ -105,6 +105,14 @@ export async function collectIfTight(memoryLimit: number): Promise<void> {
   if (usedShare >= URGENT_SHARE) await trimNativeMemory(memoryLimit * GROWTH_SHARE.young);
 }
 
+/** Like `collectIfTight`, for long work that never gives the event loop a turn. */
+export function collectIfTightSync(memoryLimit: number): void {
+  const { residentBytes, grownBytes } = measureUsage();
+  const usedShare = residentBytes / memoryLimit;
+  if (usedShare >= TIGHT_SHARE && grownBytes >= memoryLimit * GROWTH_SHARE.all && hasTimeToCollect(usedShare))
+    collectAll();
+}
+
 /** Call it before a step that copies data of this size. It collects if the data is large and memory is tight. */
 export async function collectBeforeCopying(bytes: number, memoryLimit: number): Promise<void> {
   if (bytes < memoryLimit * LARGE_SHARE) return;

@@ -12,22 +12,23 @@ export type SeenScopes = readonly (readonly [scope: string, entries: readonly st
 export const measureScopes = (scopes: SeenScopes): number =>
   scopes.reduce((sum, [scope, entries]) => entries.reduce((own, entry) => own + entry.length, sum + scope.length), 0);
 
-/** The copy is rebuilt once its history is this many times as long as at its start, and about 8 MiB more. */
+/** The copy is rebuilt once its history is this many times as long as it need be, and about 8 MiB more. */
 const REBUILD_FACTOR = 3;
 const REBUILD_MARGIN = 2 ** 20;
 
 /** One resource's entries in `_mr_seen`, and what has changed since its last commit. */
 export class SeenEntries {
   private scopes: SpillMap;
-  /** The marks of `scopes` at the last commit, and when it held nothing that was outdated. */
+  /** The mark of `scopes` at the last commit. */
   private committed: number;
-  private rebuilt: number;
+  /** Its mark when it last held nothing that was outdated, plus what new scopes have taken since. */
+  private neededLength: number;
   /** Whether the stored entries are other than these, so that the next commit must write them all. */
   private isRewritten = false;
 
   constructor(readonly area: SpillArea = IN_MEMORY) {
     this.scopes = new SpillMap(area);
-    this.committed = this.rebuilt = this.scopes.mark;
+    this.committed = this.neededLength = this.scopes.mark;
   }
 
   /** Takes in a page of what is stored. Call it before any `set`. */
@@ -40,7 +41,7 @@ export class SeenEntries {
       this.scopes.add(scope, entries);
       entries = [];
     }
-    this.committed = this.rebuilt = this.scopes.mark;
+    this.committed = this.neededLength = this.scopes.mark;
   }
 
   /** Notes that entries were loaded from elsewhere, as an earlier format had them. The next commit then writes all. */
@@ -64,7 +65,7 @@ export class SeenEntries {
   /** `entries` may be iterated twice. A scope that only gains entries costs the commit only those. */
   set(scope: string, entries: Iterable<string>): void {
     const { scopes, area } = this;
-    if (!scopes.has(scope)) return scopes.add(scope, entries);
+    if (!scopes.has(scope)) return this.addScope(scope, entries);
     const unmatched = new TextCounts(area);
     const added = new TextList(area);
     for (const entry of scopes.values(scope)) unmatched.add(entry);
@@ -112,22 +113,32 @@ export class SeenEntries {
   takeChange<Saved>(rewritesAll: boolean, save: (change: SeenChange) => Saved): Saved {
     const clearsAll = rewritesAll || this.isRewritten;
     const saved = save({ clearsAll, pages: this.pageChanges(clearsAll ? undefined : this.committed) });
-    if (this.scopes.mark > REBUILD_FACTOR * this.rebuilt + REBUILD_MARGIN) this.rebuild();
+    if (this.scopes.mark > REBUILD_FACTOR * this.neededLength + REBUILD_MARGIN) this.rebuild();
     this.committed = this.scopes.mark;
     this.isRewritten = false;
     return saved;
   }
 
+  private addScope(scope: string, entries: Iterable<string>): void {
+    const { mark, keyCount } = this.scopes;
+    this.scopes.add(scope, entries);
+    if (this.scopes.keyCount > keyCount) this.neededLength += this.scopes.mark - mark;
+  }
+
   private *pageChanges(since: number | undefined): Generator<SeenPage> {
     const { scopes } = this;
     const pager = new SeenPager();
+    const takePage = (): SeenPage => {
+      this.area.collectGarbage();
+      return pager.take();
+    };
     for (const scope of scopes.keys(since)) {
       if (since !== undefined && scopes.isReplacedSince(scope, since)) pager.clear(scope);
       for (const entry of scopes.values(scope, since)) {
         pager.add([scope, entry]);
-        if (pager.isFull) yield pager.take();
+        if (pager.isFull) yield takePage();
       }
-      if (pager.isFull) yield pager.take();
+      if (pager.isFull) yield takePage();
     }
     if (!pager.isEmpty) yield pager.take();
   }
@@ -138,7 +149,7 @@ export class SeenEntries {
     this.scopes = new SpillMap(this.area);
     for (const scope of old.keys()) if (old.has(scope)) this.scopes.add(scope, old.values(scope));
     old.discard();
-    this.rebuilt = this.scopes.mark;
+    this.neededLength = this.scopes.mark;
   }
 }
 

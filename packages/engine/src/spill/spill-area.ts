@@ -1,3 +1,4 @@
+import { collectIfTightSync } from '@millrace/columnar';
 import { formatBytes, PipelineError, splitBudget, type Settings } from '@millrace/core';
 import { randomUUID } from 'node:crypto';
 import { closeSync, openSync, rmSync } from 'node:fs';
@@ -43,6 +44,7 @@ export class SpillArea {
    */
   reserve(descriptor: number | undefined, bytes: number): number | undefined {
     if (!this.services || this.isReleased) return undefined;
+    this.collectGarbage();
     const { settings, scratch } = this.services;
     const total = [...this.files.values()].reduce((sum, file) => sum + file.bytes, bytes);
     if (total > settings.storageLimit * STORAGE_SHARE || bytes > scratch.room) {
@@ -57,6 +59,11 @@ export class SpillArea {
     const file = this.files.get(used);
     if (file) file.bytes += bytes;
     return used;
+  }
+
+  /** Call it now and then while going through many entries. That is synchronous, so the run's own watch stands still. */
+  collectGarbage(): void {
+    if (this.services) collectIfTightSync(this.services.settings.memoryLimit);
   }
 
   /** Throws if entries of this many characters are too many to pass between the steps of a distributed run. */
