@@ -1,4 +1,5 @@
-import { defineResource, files, filesystem, readCsv, readJsonl } from 'millrace';
+import { defineResource, files, filesystem, readCsv, readJsonl, readParquet } from 'millrace';
+import { createHash } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -66,6 +67,40 @@ test('heavy rows among light ones keep their order in files', async () => {
   await pipe.run(rows(), { table: 'docs' });
   const found = await pipe.query('SELECT id, length(body) > 5 AS heavy FROM docs ORDER BY _mr_id');
   expect(found).toEqual(Array.from({ length: 10_000 }, (_, id) => ({ id, heavy: isHeavy(id) })));
+});
+
+test('heavy rows with many columns of long text go through staging whole', async () => {
+  const { pipe } = project({ ...tight, storageLimit: '16Mi' });
+  const cell = (id: number, column: number) =>
+    column === id ? null : createHash('shake128', { outputLength: 5000 }).update(`${id}/${column}`).digest('base64');
+  const rows = Array.from({ length: 40 }, (_, id) => ({
+    id,
+    ...Object.fromEntries(Array.from({ length: 60 }, (_, column) => [`c${column}`, cell(id, column)])),
+  }));
+  const pages = rows.map((row) => [row]);
+  await pipe.run(pages.values(), { table: 'docs', writeDisposition: 'merge', primaryKey: 'id' });
+  expect(await pipe.query('SELECT * EXCLUDE (_mr_id, _mr_load_id) FROM docs ORDER BY id')).toEqual(rows);
+});
+
+test('pages of a Parquet file are sized by their rows, however small a dictionary makes the file', async () => {
+  const { pipe } = project(tight);
+  const folder = tempFolder();
+  await runByHand(
+    `COPY (SELECT range AS id, [{text: repeat('x', 4000)}, {text: repeat('y', 4000)}] AS items FROM range(1000))
+     TO '${join(folder, 'a.parquet')}'`,
+    join(folder, 'scratch.duckdb'),
+  );
+  const lengths: number[] = [];
+  const rows = filesystem({ bucketUrl: folder, fileGlob: '*.parquet' })
+    .pipe(readParquet())
+    .pipe(async function* (pages) {
+      for await (const page of pages) {
+        lengths.push(page.length);
+        yield page;
+      }
+    });
+  expect((await pipe.run(rows, { table: 'docs' })).tables.docs__items).toEqual({ rows: 2000 });
+  expect(Math.max(...lengths) * 8000).toBeLessThan(KIB * KIB);
 });
 
 test('a CSV file of heavy rows loads', async () => {

@@ -94,13 +94,19 @@ function countLeaves(type: SourceType): number {
 
 const countAllLeaves = ({ fields }: Scan): number => fields.reduce((sum, { type }) => sum + countLeaves(type), 0);
 
+/** A page ends at whichever it reaches first. */
+interface PageSize {
+  readonly rows: number;
+  readonly bytes?: number;
+}
+
 type Locate = (index: number) => string;
 type PageMaker<Made> = (slices: readonly ChunkSlice[], columns: readonly ResultColumn[]) => Made | Promise<Made>;
 
 /** If DuckDB runs short of memory, the query goes on from the same row with more. */
 async function* sliceScan(
   scan: Scan,
-  size: number,
+  size: PageSize,
   lease: DuckDBLease,
 ): AsyncGenerator<{ slices: readonly ChunkSlice[]; columns: readonly ResultColumn[] }> {
   const { fields, sql } = scan;
@@ -113,7 +119,7 @@ async function* sliceScan(
         name: key,
         type: restoreKeys(result.columnType(index), type),
       }));
-      for await (const slices of sliceResult(result, size)) {
+      for await (const slices of sliceResult(result, size.rows, size.bytes)) {
         for (const { start, end } of slices) rowsRead += end - start;
         yield { slices, columns };
       }
@@ -126,7 +132,7 @@ async function* sliceScan(
 
 async function* streamScan<Made>(
   scan: Scan,
-  size: number,
+  size: PageSize,
   context: ReadContext,
   makePage: PageMaker<Made>,
 ): AsyncGenerator<Made> {
@@ -154,7 +160,7 @@ async function* streamScan<Made>(
 
 function rowPages(
   scan: Scan,
-  size: number,
+  size: PageSize,
   context: ReadContext,
   onLongFraction: (fraction: LongFraction) => unknown,
 ): AsyncGenerator<RowsPage> {
@@ -181,7 +187,7 @@ function locateRows(slices: readonly ChunkSlice[], fieldCount: number, locate: L
   return (index) => locate(rowNumbers[index]!);
 }
 
-function arrowPages(scan: Scan, size: number, context: ReadContext): AsyncGenerator<ArrowPage> {
+function arrowPages(scan: Scan, size: PageSize, context: ReadContext): AsyncGenerator<ArrowPage> {
   const { fields, locate } = scan;
   return streamScan(scan, size, context, async (slices, columns): Promise<ArrowPage> => {
     const page = { kind: 'arrow', batch: await slicesToBatch(slices, columns) } as const;
@@ -191,12 +197,6 @@ function arrowPages(scan: Scan, size: number, context: ReadContext): AsyncGenera
 
 const sumSources = ({ sources }: Scan): number => sources.reduce((sum, { size }) => sum + size, 0);
 
-/** Gives the default number of rows for a page, or fewer when the rows are wide. */
-function rowsPerPage(scan: Scan, { settings }: ReadContext): number {
-  const rowBytes = Math.max(scan.fields.length * 16, sumSources(scan) / Math.max(1, scan.rowCount));
-  return Math.max(1, Math.min(DEFAULT_CHUNK_SIZE, Math.floor(splitBudget(settings).page / rowBytes)));
-}
-
 /** Gives the scan as one page for the engine, or streams it as rows or Arrow batches when user code is to see it. */
 export async function* scanPages(
   scan: Scan,
@@ -204,13 +204,14 @@ export async function* scanPages(
   context: ReadContext,
 ): AsyncIterable<Page> {
   const { files, fields, rowCount, sql, plainBytes, isFreeOfNul, isFromText } = scan;
-  const size = options.chunkSize ?? rowsPerPage(scan, context);
+  const fittingSize = { rows: DEFAULT_CHUNK_SIZE, bytes: splitBudget(context.settings).page };
+  const size = options.chunkSize === undefined ? fittingSize : { rows: options.chunkSize };
   const rows = (only?: string): AsyncIterable<RowsPage> => {
     const wanted = only ? { ...scan, sql: `FROM (${sql}) WHERE n IN (${only}) ORDER BY n` } : scan;
-    return rowPages(wanted, rowsPerPage(scan, context), context, keepFraction);
+    return rowPages(wanted, fittingSize, context, keepFraction);
   };
   const batches = (): AsyncIterable<SourcePage> =>
-    scan.revivers?.size ? rows() : arrowPages(scan, rowsPerPage(scan, context), context);
+    scan.revivers?.size ? rows() : arrowPages(scan, fittingSize, context);
   if (context.hints.isDirect)
     yield {
       kind: 'scan',

@@ -1,4 +1,5 @@
 import type { DuckDBDataChunk, DuckDBResult, DuckDBType } from '@duckdb/node-api';
+import { measureRows } from './row-sizes.js';
 
 /** The name to give a column of a result, and its type, whose struct members may have been renamed. */
 export interface ResultColumn {
@@ -13,21 +14,28 @@ export interface ChunkSlice {
   readonly end: number;
 }
 
-/** Cuts a result into pages of `size` rows. It fetches a page when it is asked for, and always closes the result. */
-export async function* sliceResult(result: DuckDBResult, size: number): AsyncGenerator<ChunkSlice[]> {
+/**
+ * Cuts a result into pages of `size` rows, or fewer if those would have more than `maxBytes`. It fetches a page when it
+ * is asked for, and always closes the result.
+ */
+export async function* sliceResult(
+  result: DuckDBResult,
+  size: number,
+  maxBytes: number = Infinity,
+): AsyncGenerator<ChunkSlice[]> {
   try {
+    const types = maxBytes < Infinity ? result.columnTypes() : [];
     let page: ChunkSlice[] = [];
-    let room = size;
+    let room = { rows: size, bytes: maxBytes };
     for await (const chunk of result) {
-      for (let start = 0; start < chunk.rowCount;) {
-        const end = Math.min(chunk.rowCount, start + room);
+      const rowBytes = measureRows(chunk, types);
+      for (let start = 0, end = 0; start < chunk.rowCount; start = end) {
+        for (; end < chunk.rowCount && room.rows > 0 && room.bytes > 0; room.rows--) room.bytes -= rowBytes[end++]!;
         page.push({ chunk, start, end });
-        room -= end - start;
-        start = end;
-        if (room > 0) continue;
+        if (room.rows > 0 && room.bytes > 0) continue;
         yield page;
         page = [];
-        room = size;
+        room = { rows: size, bytes: maxBytes };
       }
     }
     if (page.length > 0) yield page;

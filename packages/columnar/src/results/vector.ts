@@ -83,6 +83,12 @@ export class RawVector {
     };
   }
 
+  /** Adds the length of each row's text or blob to that row's place in `sums`. */
+  addStringLengths(sums: Float64Array): void {
+    const words = this.view(Uint32Array, STRING_BYTES / 4);
+    for (let row = 0; row < this.size; row++) if (this.has(row)) sums[row]! += words[row * 4]!;
+  }
+
   /** Finds the end of the long strings that lie side by side from this row on, for one native call to fetch. */
   private findRunEnd(words: Uint32Array, first: number): number {
     let end = words[first * 4 + 2]! + words[first * 4]!;

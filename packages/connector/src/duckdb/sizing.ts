@@ -17,6 +17,9 @@ const MIN_SINGLE_THREAD_BYTES = 4 * MIB;
 /** The share of the budget for a merge's joins. They spill what does not fit, and would fill any more than this. */
 const MATCHING_SHARE = 0.6;
 
+/** DuckDB takes milliseconds to learn how to compress a column of a row group, which less text than this does not repay. */
+const MIN_COMPRESSED_TEXT_BYTES = 256 << 10;
+
 /** How DuckDB must be set for one load. */
 export interface LoadSizing {
   readonly memoryBytes: number;
@@ -25,6 +28,7 @@ export interface LoadSizing {
   /** The limit to fall back on if `memoryBytes` turns out too small. */
   readonly spareBytes: number;
   readonly hasHeavyRows: boolean;
+  readonly compressesText: boolean;
   /** An estimate of all the load's rows in memory. */
   readonly dataBytes: number;
   readonly threads: number;
@@ -74,6 +78,7 @@ export function sizeLoad(tables: readonly DataSize[], matchesRows: boolean, sett
     budgetBytes,
     spareBytes,
     hasHeavyRows,
+    compressesText: !hasHeavyRows || splitBudget(settings).piece / maxColumns >= MIN_COMPRESSED_TEXT_BYTES,
     dataBytes,
     threads,
     rowGroupRows,

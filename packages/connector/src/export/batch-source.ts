@@ -1,6 +1,13 @@
 import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
-import { connectInUtc, LOADING_OPTIONS, duckDBSize, RawVector, spillFolder } from '@millrace/columnar';
-import { measureSpareMemory, untouchedBytes, type TableData } from '@millrace/core';
+import {
+  collectBeforeCopying,
+  connectInUtc,
+  LOADING_OPTIONS,
+  duckDBSize,
+  RawVector,
+  spillFolder,
+} from '@millrace/columnar';
+import { measureSpareMemory, splitBudget, untouchedBytes, type RowQuery, type TableData } from '@millrace/core';
 import { explainShortage, isOutOfMemory } from '../duckdb/shortage.js';
 import { loadedColumns } from '../sql/columns.js';
 import type { ColumnBatch } from './column-batch.js';
@@ -32,20 +39,22 @@ export class BatchSource {
   }
 
   /** Runs one of the table's queries. */
-  async *stream(table: TableData, query: string): AsyncGenerator<ColumnBatch> {
+  async *stream(table: TableData, { query, heavyBytes }: RowQuery): AsyncGenerator<ColumnBatch> {
+    const { settings } = this.limits;
     const types = loadedColumns(table).map(([, type]) => type);
     const selected = types.map((type, index) => selectColumnSql(`#${index + 1}`, type));
     const limitBytes = this.spareBytes + untouchedBytes(types.length);
     await this.connection.run(`SET memory_limit = '${duckDBSize(limitBytes)}'`);
     try {
-      for await (const chunk of this.fetchChunks(`SELECT ${selected.join(', ')} FROM (${query})`)) {
+      const fetchesAhead = settings.loadWorkers > 1 && !heavyBytes;
+      for await (const chunk of this.fetchChunks(`SELECT ${selected.join(', ')} FROM (${query})`, fetchesAhead)) {
+        // Only a collection frees the chunks that have been read.
+        if (heavyBytes) await collectBeforeCopying(splitBudget(settings).piece, settings.memoryLimit);
         const columns = types.map((type, index) => new DuckDBColumn(RawVector.of(chunk, index), type));
         yield { rowCount: chunk.rowCount, columns };
       }
     } catch (error) {
-      throw isOutOfMemory(error)
-        ? explainShortage(`load the table "${table.name}"`, error, this.limits.settings)
-        : error;
+      throw isOutOfMemory(error) ? explainShortage(`load the table "${table.name}"`, error, settings) : error;
     }
   }
 
@@ -54,9 +63,9 @@ export class BatchSource {
     this.instance.closeSync();
   }
 
-  /** With a second load worker, it fetches the next chunk while the caller works on this one. */
-  private async *fetchChunks(sql: string): AsyncGenerator<DuckDBDataChunk> {
-    const { settings, signal } = this.limits;
+  /** If it `fetchesAhead`, it fetches the next chunk while the caller works on this one. */
+  private async *fetchChunks(sql: string, fetchesAhead: boolean): AsyncGenerator<DuckDBDataChunk> {
+    const { signal } = this.limits;
     const result = await this.connection.stream(sql);
     let prefetched: Promise<DuckDBDataChunk | null> | undefined;
     try {
@@ -64,7 +73,7 @@ export class BatchSource {
         signal.throwIfAborted();
         const chunk = await (prefetched ?? result.fetchChunk());
         if (!chunk || chunk.rowCount === 0) return;
-        prefetched = settings.loadWorkers > 1 ? result.fetchChunk() : undefined;
+        prefetched = fetchesAhead ? result.fetchChunk() : undefined;
         // A failed prefetch throws in the next round, and must not count as unhandled until then.
         prefetched?.catch(() => {});
         yield chunk;

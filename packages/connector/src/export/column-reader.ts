@@ -20,7 +20,7 @@ export class ColumnReader {
     if (table.rowCount === 0) return;
     this.source ??= import('./batch-source.js').then(({ BatchSource }) => BatchSource.open(this.limits));
     const source = await this.source;
-    for await (const { query } of table.queries()) {
+    for await (const query of table.queries()) {
       const batches = source.stream(table, query);
       // A consumer that fails may not wait for its rows, and DuckDB must not be closed under a running query.
       await consume(batches).finally(() => batches.return(undefined));

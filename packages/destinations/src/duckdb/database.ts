@@ -65,7 +65,7 @@ export abstract class DuckDBDatabase {
   }
 
   /** Frees the blocks that have been written, between the statements of heavy work. */
-  async dropCache(): Promise<void> {}
+  async dropCache(_after: 'insert' | 'checkpoint'): Promise<void> {}
 
   /** Checkpoints the database, if the caller is its last client. */
   async checkpointIfLast(): Promise<void> {}

@@ -74,8 +74,9 @@ export class DuckDBDataset implements SqlDataset {
   }
 
   /** Writes the committed rows to the file. The next rows then start a row group of their own. */
-  checkpoint(): Promise<void> {
-    return this.run(`CHECKPOINT ${quoteName(this.database.catalog)}`);
+  async checkpoint(): Promise<void> {
+    await this.run(`CHECKPOINT ${quoteName(this.database.catalog)}`);
+    await this.database.dropCache('checkpoint');
   }
 
   async transaction<Result>(work: () => Promise<Result>): Promise<Result> {

@@ -61,13 +61,14 @@ class DraftDataset extends DuckDBDataset {
   }
 }
 
-/** SQL for about the bytes in a row of the table. */
+/** SQL for about the bytes in a row of the table. Every value takes 16 bytes in a vector, apart from its text. */
 async function rowBytesSql(dataset: SqlDataset, table: string): Promise<string> {
-  const sizes = [...(await dataset.columnTypes(table))].map(([name, type]) => {
-    if (type === 'BLOB') return `coalesce(octet_length(${quoteName(name)}), 0)`;
-    return type === 'VARCHAR' || type === 'JSON' ? `coalesce(strlen(${quoteName(name)}), 0)` : '16';
+  const types = await dataset.columnTypes(table);
+  const lengths = [...types].flatMap(([name, type]) => {
+    if (type === 'BLOB') return `octet_length(${quoteName(name)})`;
+    return type === 'VARCHAR' || type === 'JSON' ? `strlen(${quoteName(name)})` : [];
   });
-  return `list_sum([${sizes.join(', ')}])`;
+  return `list_sum([${[16 * types.size, ...lengths].join(', ')}])`;
 }
 
 /** The drafts of one load. Use them within `exclusively`, so that a dataset has only one load's at a time. */

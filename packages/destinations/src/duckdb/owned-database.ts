@@ -44,8 +44,10 @@ export class OwnedDatabase extends DuckDBDatabase {
   private rowGroupRows = DEFAULT_ROW_GROUP_ROWS;
   /** How much has been loaded since DuckDB last gave up its cache. */
   private cachedBytes = 0;
-  /** The memory limit of the insert under way, if it has the database to itself. */
-  private insertLimitBytes: number | undefined;
+  /** The memory limit of the work under way, if it has the database to itself. */
+  private ownLimitBytes: number | undefined;
+  /** A merge keeps its cache between inserts, since it holds temporary tables that would have to spill. */
+  private keepsCache = false;
 
   private constructor(
     private readonly instance: DuckDBInstance,
@@ -126,27 +128,29 @@ export class OwnedDatabase extends DuckDBDatabase {
       `SET threads = ${threads}`,
       `SET preserve_insertion_order = ${keepsOrder}`,
       spillLimitSql(spillBytes),
+      ...(sizing.compressesText ? [] : ["SET disabled_compression_methods = 'fsst'"]),
     );
     try {
       // A client may have come while DuckDB was being set, so the count is read again.
       if (rowGroupRows !== this.rowGroupRows && this.clientCount === 1) await this.reopen(this.path, rowGroupRows);
       if (sizing.hasHeavyRows) await this.protectSmallRowGroups(SHORT_ROW_GROUP_ROWS);
-      // A merge keeps its cache, since it holds temporary tables that would have to spill.
-      this.insertLimitBytes = isAlone && isSmallInsert(sizing) ? memoryBytes : undefined;
+      this.ownLimitBytes = isAlone ? memoryBytes : undefined;
+      this.keepsCache = !isSmallInsert(sizing);
       return await this.retryIfOutOfMemory(sizing, work);
     } finally {
-      this.insertLimitBytes = undefined;
+      this.ownLimitBytes = undefined;
       // This fails if DuckDB cannot give up that much. It may then keep the rest.
       if (isAlone) await this.configure(memoryLimitSql(IDLE_BYTES)).catch(() => {});
       const defaults = ['SET preserve_insertion_order = true', `SET threads = ${this.threads}`];
+      if (!sizing.compressesText) defaults.push('RESET disabled_compression_methods');
       await this.configure(...defaults, memoryLimitSql(budgetBytes)).catch(() => {});
     }
   }
 
-  override async dropCache(): Promise<void> {
-    if (this.insertLimitBytes === undefined || this.clientCount > 1) return;
+  override async dropCache(after: 'insert' | 'checkpoint'): Promise<void> {
+    if (this.ownLimitBytes === undefined || this.clientCount > 1 || (after === 'insert' && this.keepsCache)) return;
     await this.configure(memoryLimitSql(FLUSH_LIMIT_BYTES)).catch(() => {});
-    await this.configure(memoryLimitSql(this.insertLimitBytes));
+    await this.configure(memoryLimitSql(this.ownLimitBytes));
   }
 
   /** Whether a load is so light that changing DuckDB's settings for it would only cost time. */
@@ -161,7 +165,8 @@ export class OwnedDatabase extends DuckDBDatabase {
     try {
       return await work();
     } catch (error) {
-      this.insertLimitBytes = undefined;
+      this.keepsCache = true;
+      this.ownLimitBytes &&= sizing.spareBytes;
       const hadAll = sizing.memoryBytes === sizing.spareBytes && sizing.threads === 1;
       if (!isOutOfMemory(error) || hadAll) throw error;
       await this.configure(memoryLimitSql(sizing.spareBytes), 'SET threads = 1');

@@ -48,7 +48,7 @@ export class QueriedRows implements IncomingRows {
       // row group. So empty sources at the start are passed over.
       const isLast = index === sources.length - 1;
       if (!hasInserted && !isLast && !(await this.hasRows(table, source, skipped))) continue;
-      if (hasInserted) await this.dataset.database.dropCache();
+      if (hasInserted) await this.dataset.database.dropCache('insert');
       await this.dataset.run(insertSql(this.dataset, table, source, skipped, constants));
       if (commitsPieces) await this.dataset.checkpoint();
       hasInserted = true;

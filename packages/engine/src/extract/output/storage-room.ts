@@ -16,6 +16,8 @@ import type { RootOutput } from './root-output.js';
 
 /** A file's page headers and footer add about this share to the size of its buffers. */
 const FILE_OVERHEAD = 1 / 16;
+/** Fewer text columns than this are staged as they are. */
+const MIN_PACKED_TEXTS = 8;
 
 export type StorageDependencies = Pick<Session, 'settings' | 'scratch' | 'client' | 'signal'>;
 
@@ -109,10 +111,10 @@ export class StorageRoom {
     const links = NESTED_LINKS.slice(0, table.links.length).map((link, index) =>
       index < 3 ? `${linkSql(group, index as 0 | 1 | 2)} AS ${link}` : link,
     );
-    const selected = [...links, ...columns.map(({ name }) => partColumnSql(name))];
-    const query = `SELECT ${selected.join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
+    const { packed, unpack } = packTexts(columns, isHeavy === true);
+    const query = `SELECT ${[...links, ...packed].join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
     const size = estimateDataSize(group, columns.length);
-    const staged = await staging.putQuery(this.loadId, { query, ...size }, this.services.signal);
+    const staged = unpack(await staging.putQuery(this.loadId, { query, ...size }, this.services.signal));
     await this.files.discard(group);
     return {
       staged,
@@ -124,4 +126,20 @@ export class StorageRoom {
       plainBytes: group.reduce((sum, part) => sum + estimatePlainBytes(part), 0),
     };
   }
+}
+
+/**
+ * DuckDB takes a block of 256 KB for each column that has long text, however few the rows. So the texts of heavy rows
+ * are staged as one list. Gives the columns to stage, and a function from their table to the rows as they were.
+ */
+function packTexts(columns: Part['columns'], isHeavy: boolean): { packed: string[]; unpack(table: string): string } {
+  const toSql = (some: Part['columns']): string[] => some.map(({ name }) => partColumnSql(name));
+  const texts = toSql(columns.filter(({ type }) => type === 'text'));
+  if (!isHeavy || texts.length < MIN_PACKED_TEXTS) return { packed: toSql(columns), unpack: (table) => table };
+  const others = toSql(columns.filter(({ type }) => type !== 'text'));
+  const items = texts.map((name, index) => `_mr_texts[${index + 1}] AS ${name}`);
+  return {
+    packed: [...others, `[${texts.join(', ')}] AS _mr_texts`],
+    unpack: (table) => `(SELECT * EXCLUDE (_mr_texts), ${items.join(', ')} FROM ${table})`,
+  };
 }
