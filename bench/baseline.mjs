@@ -7,6 +7,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { PLAIN_WORKLOADS } from './inputs.mjs';
 import { pages } from './pages.mjs';
 
 const [workload, data, out] = process.argv.slice(2);
@@ -88,6 +89,8 @@ const workloads = {
     );
   },
 };
+
+for (const [name, plain] of Object.entries(PLAIN_WORKLOADS)) workloads[name] = workloads[plain];
 
 if (!Object.hasOwn(workloads, workload) || !out) {
   console.error(`usage: node baseline.mjs ${Object.keys(workloads).join('|')} DATA_DIR OUT.duckdb`);

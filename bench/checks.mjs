@@ -6,7 +6,7 @@ const instant = (column) => `sum(epoch_us(${column}))`;
 const totals = (table, ...sums) => `SELECT count(*), ${sums.join(', ')} FROM ${table}`;
 
 const COLUMNS = { source: ['customerId', 'isGift', 'createdAt'], snake: ['customer_id', 'is_gift', 'created_at'] };
-const flat = (table, [customerId, isGift, createdAt]) =>
+const flat = (table, [customerId, isGift, createdAt], ...more) =>
   totals(
     table,
     'sum(id)',
@@ -17,6 +17,7 @@ const flat = (table, [customerId, isGift, createdAt]) =>
     instant(createdAt),
     'count(note)',
     ...['email', 'city', 'status', 'note'].map(text),
+    ...more,
   );
 
 /** Millrace and dlt make the same tables, bar the prefix of their own columns. */
@@ -43,7 +44,9 @@ const raggedEvents = (properties) =>
     text(`list_sort([UNPACK(CAST(COLUMNS('${properties}') AS VARCHAR))])`),
   );
 
-export const QUERIES = {
+const wideEvents = (table) => totals(table, 'sum(id)', text("COLUMNS('^field')"));
+
+const PLAIN_QUERIES = {
   tiny: alike(totals('items', 'sum(id)', text('name'))),
   csv: fromFiles('events'),
   parquet: fromFiles('events'),
@@ -93,7 +96,7 @@ export const QUERIES = {
       totals('events__labels', text('value'), `sum(${own}_list_idx + 1)`),
     ],
   ),
-  wide: alike(totals('events', 'sum(id)', text("COLUMNS('^field')"))),
+  wide: alike(wideEvents('events')),
   tables: fromFiles(...Array.from({ length: 23 }, (_, at) => `t${at}`)),
   files: fromFiles('events'),
   postgres: alike(
@@ -102,4 +105,37 @@ export const QUERIES = {
       'sum(hashtextextended(ROW(id, customer_id, email, city, status, amount, quantity, is_gift, created_at, note)::text, 0))',
     ),
   ),
+};
+
+/** The baseline runs no user code, so its queries do that code's work. */
+const withUserCode = (plain, baseline, tool) => ({
+  baseline: [...baseline, ...(plain?.baseline ?? [])],
+  millrace: [...tool, ...(plain?.millrace ?? [])],
+  dlt: [...tool, ...(plain?.dlt ?? [])],
+});
+const lineCounts = (table) => totals(table, 'sum(id * lines)');
+const countedLines = lineCounts('(SELECT id, count(*) AS lines FROM line_items GROUP BY id)');
+const refunds = (table) => totals(table, 'sum(id)', cents('amount'));
+const mappedEvents = '(SELECT * REPLACE (upper(email) AS email), amount * quantity AS total FROM events)';
+
+export const QUERIES = {
+  mapped: withUserCode(
+    undefined,
+    [flat(mappedEvents, COLUMNS.source, cents('total'))],
+    [flat('events', COLUMNS.snake, cents('total'))],
+  ),
+  filtered: withUserCode(
+    undefined,
+    [flat("events WHERE status <> 'returned'", COLUMNS.source)],
+    [flat('events', COLUMNS.snake)],
+  ),
+  transformer: withUserCode(PLAIN_QUERIES.nested, [countedLines], [lineCounts('summaries')]),
+  'mapped-nested': withUserCode(PLAIN_QUERIES.nested, [countedLines], [lineCounts('orders')]),
+  'filtered-wide': withUserCode(undefined, [wideEvents('events WHERE field2 < 50000')], [wideEvents('events')]),
+  'transformer-flat': withUserCode(
+    PLAIN_QUERIES.csv,
+    [refunds("events WHERE status = 'returned'")],
+    [refunds('refunds')],
+  ),
+  ...PLAIN_QUERIES,
 };

@@ -17,6 +17,11 @@ INPUTS = {
     "csv": "csv/*.csv", "postgres": "csv/*.csv", "files": "files/*.csv", "parquet": "parquet/*.parquet", "wide": "wide/*.parquet",
     "nested": "nested/*.jsonl", "ragged": "ragged/*.jsonl", "objects": "flat/*.jsonl", "merge": "flat/*.jsonl",
 }
+# Each workload with user code, and the plain one whose files and settings it has.
+PLAIN_WORKLOADS = {
+    "mapped": "csv", "mapped-nested": "nested", "filtered": "parquet", "filtered-wide": "wide",
+    "transformer": "nested", "transformer-flat": "csv",
+}
 PAGE_ROWS = 1_000
 BATCH_ROWS = 100_000
 ARROW_SETTINGS = {"DATA_WRITER__BUFFER_MAX_ITEMS": BATCH_ROWS}
@@ -93,9 +98,36 @@ def from_files(data, glob, table, tuned):
     return (filesystem(bucket_url=data.as_uri(), file_glob=glob).with_name(f"files_of_{table}") | reader).with_name(table)
 
 
+def add_user_code(workload, rows):
+    """The work of user-code.ts: by pyarrow on whole tables where the files are flat, and a page at a time otherwise."""
+    import dlt
+    import pyarrow.compute as pc
+
+    def change(events):
+        changed = events.set_column(events.schema.get_field_index("email"), "email", pc.utf8_upper(events["email"]))
+        return changed.append_column("total", pc.multiply(events["amount"], events["quantity"]))
+
+    def summaries(orders):
+        yield [{"id": order["id"], "lines": len(order["lineItems"])} for order in orders]
+
+    def refunds(events):
+        yield events.filter(pc.equal(events["status"], "returned")).select(["id", "amount"])
+
+    return {
+        "mapped": lambda: rows.add_map(change),
+        "mapped-nested": lambda: rows.add_map(lambda order: {**order, "lines": len(order["lineItems"])}),
+        "filtered": lambda: rows.add_map(lambda events: events.filter(pc.not_equal(events["status"], "returned"))),
+        "filtered-wide": lambda: rows.add_map(lambda events: events.filter(pc.less(events["field2"], 50_000))),
+        "transformer": lambda: [rows, dlt.transformer(summaries, data_from=rows)],
+        "transformer-flat": lambda: [rows, dlt.transformer(refunds, data_from=rows)],
+    }[workload]()
+
+
 def source(workload, data, tuned):
     import dlt
 
+    if workload in PLAIN_WORKLOADS:
+        return add_user_code(workload, source(PLAIN_WORKLOADS[workload], data, True))
     if workload == "tiny":
         return dlt.resource(({"id": n, "name": f"row {n}"} for n in (1, 2, 3)), name="items")
     if workload == "tables":
@@ -111,7 +143,7 @@ def main():
     mode, workload, data, out = sys.argv[1:]
     tuned = mode == "tuned" and workload != "tiny"
     if tuned:
-        settings = {"nested": NESTED_SETTINGS, "ragged": NESTED_SETTINGS, "postgres": POSTGRES_SETTINGS}.get(workload, ARROW_SETTINGS)
+        settings = {"nested": NESTED_SETTINGS, "ragged": NESTED_SETTINGS, "postgres": POSTGRES_SETTINGS}.get(PLAIN_WORKLOADS.get(workload, workload), ARROW_SETTINGS)
         os.environ.update({name: str(value) for name, value in settings.items()})
 
     import dlt

@@ -6,6 +6,7 @@
 import { defineResource, duckdb, filesystem, pipeline, postgres, readCsv, readJsonl, readParquet } from 'millrace';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { PLAIN_WORKLOADS } from './inputs.mjs';
 import { pages } from './pages.mjs';
 
 const [workload, data, out] = process.argv.slice(2);
@@ -33,6 +34,13 @@ const workloads = {
   objects: (bench) => bench.run(pages(data), { table: 'events' }),
   merge: (bench) => bench.run(pages(data), { table: 'events', writeDisposition: 'merge', primaryKey: 'id' }),
 };
+
+for (const name of Object.keys(PLAIN_WORKLOADS)) {
+  workloads[name] = async (bench) => {
+    const { SOURCES } = await import('./data/user-code.mjs');
+    return bench.run(new SOURCES[name](data));
+  };
+}
 
 if (!Object.hasOwn(workloads, workload) || !out) {
   console.error(`usage: node millrace.mjs ${Object.keys(workloads).join('|')} DATA_DIR OUT.duckdb`);

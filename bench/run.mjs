@@ -1,5 +1,6 @@
 // Compares Millrace with hand-written DuckDB scripts and with dlt. See README.md in this folder.
 import { Argument, Command } from 'commander';
+import { buildSync } from 'esbuild';
 import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
@@ -43,6 +44,7 @@ function ensureData(folder) {
 const resolved = (path) => resolve(process.env.INIT_CWD ?? '.', path);
 const data = resolved(options.data ?? script(`data/scale-${options.scale}`));
 ensureData(data);
+buildSync({ entryPoints: [script('user-code.ts')], outfile: script('data/user-code.mjs'), target: 'node20' });
 
 const workloads = command.args.length > 0 ? command.args : WORKLOADS;
 const probe = spawnSync(options.python, ['-c', 'import dlt; print(dlt.__version__)'], {
@@ -64,7 +66,7 @@ const env = servers ? { DATABASE_URL: server('postgres').url, PSQL: server('post
 const NAMES = { baseline: 'Baseline', millrace: 'Millrace', dlt: 'dlt tuned', 'dlt-default': 'dlt default' };
 const printRow = (cells) =>
   console.log(
-    `| ${cells.map((cell, at) => (at === 0 ? cell.padEnd(8) : cell.padStart(at === 1 ? 9 : 19))).join(' | ')} |`,
+    `| ${cells.map((cell, at) => (at === 0 ? cell.padEnd(16) : cell.padStart(at === 1 ? 9 : 19))).join(' | ')} |`,
   );
 const headings = [
   'Workload',
