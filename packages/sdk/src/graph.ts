@@ -4,11 +4,12 @@ import {
   PipelineError,
   type AcceptedPage,
   type CallRows,
+  type InternalReadContext,
   type Invocation,
   type TransformerCall,
   type TransformerSink,
 } from '@millrace/core';
-import { fanOut, orderedFlatMap, readData, pageLength, type Scope, type UserPage } from '@millrace/streams';
+import { fanOut, orderedFlatMap, readCallData, pageLength, type Scope, type UserPage } from '@millrace/streams';
 import type { ResourceTree } from './define.js';
 import { FLUSH, joinOutputs, type TransformerOutput } from './join-outputs.js';
 
@@ -120,8 +121,10 @@ export class TransformerGraph<Accepted extends AcceptedPage> {
       for (const invocation of call.invocations()) {
         const data: unknown = (await transform(call.input, { ...invocation.context, signal })) ?? [];
         // With `isDirect: false`, readers give only rows and Arrow batches, never scans or JSONL blocks.
-        const context = deriveContext(invocation.read, { signal, hints: { isDirect: false } });
-        const pages = readData(data, context) as AsyncIterable<UserPage>;
+        const getContext = (): InternalReadContext =>
+          deriveContext(invocation.read, { signal, hints: { isDirect: false } });
+        const pages = readCallData(data, getContext) as AsyncIterable<UserPage>;
+        signal.throwIfAborted();
         let count = 0;
         for await (const page of pages) {
           // An empty page matters only if it states its columns.

@@ -1,4 +1,4 @@
-export { readData } from './data.js';
+export { readCallData, readData } from './data.js';
 export { fanOut } from './fan-out.js';
 export { flow, createFlow, type Flow } from './flow.js';
 export { orderedFlatMap } from './ordered.js';

@@ -52,17 +52,17 @@ function findEarliest(cursors: readonly Cursor[], bound: 'start' | 'lowest'): Cu
 /** One invocation of a resource's function, for tables that have the same `ctx.state` and need the same files. */
 export class RunningInvocation implements Invocation {
   readonly context: ResourceContext;
-  readonly read: InternalReadContext;
   readonly files: FileRound;
   /** Whether a step such as `.limit()` stopped reading before the source had ended. */
   isCutShort = false;
   /** The files that loaded again, each of which replaces its group of rows. `end` sets it. */
   reloadedGroups: readonly ReloadedGroup[] = [];
   private readonly groupTargets: TableSet;
+  private readContext: InternalReadContext | undefined;
 
   constructor(
     private readonly resource: RunningResource,
-    call: RunningCall,
+    private readonly call: RunningCall,
     readonly listing: FileListing,
     private readonly cursors: readonly Cursor[],
   ) {
@@ -72,7 +72,17 @@ export class RunningInvocation implements Invocation {
     this.groupTargets = toTableSet(positions);
     const state = positions[0]?.state ?? {};
     this.context = resource.createUserContext(state, earliest?.start?.value, earliest?.order.end?.value);
-    this.read = resource.createReadContext({
+    // Its cursors' ranges are those of this moment. Without any, most transformers never need it.
+    if (cursors.length > 0 || !resource.plan.parent) this.readContext = this.createReadContext();
+  }
+
+  get read(): InternalReadContext {
+    return (this.readContext ??= this.createReadContext());
+  }
+
+  private createReadContext(): InternalReadContext {
+    const { resource, call, cursors } = this;
+    return resource.createReadContext({
       loadedFiles: this.files,
       // A `validate` step comes after the cursor, so the range holds for the source's own rows.
       cursor: findEarliest(cursors, 'lowest')?.range,
