@@ -5,7 +5,7 @@ import { formatDecimal } from './decimal.js';
 import { JSON_NULL, keepFraction, parseJson, rawJson, toInteger, type LongFraction } from './json.js';
 import { fractionForUserCode } from './long-fractions.js';
 import type { ArrowPage, RowsPage } from './page.js';
-import { formatDate, formatMoment, formatTime } from './time.js';
+import { formatDate, formatMoment, formatTime } from './time-text.js';
 
 export type ArrowReader = (index: number) => unknown;
 

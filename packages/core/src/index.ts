@@ -34,6 +34,7 @@ export * from './settings.js';
 export * from './spelled-time.js';
 export * from './table-description.js';
 export * from './text.js';
+export * from './time-text.js';
 export * from './time.js';
 export * from './to-pages.js';
 export * from './trace.js';

@@ -6,7 +6,7 @@ import type { KeyOf } from './keys.js';
 import { identifyFunction, withVersion } from './mask-identity.js';
 import { areSpellings, normalizeName } from './names.js';
 import type { ResourceOptions } from './options.js';
-import { formatMoment } from './time.js';
+import { formatMoment } from './time-text.js';
 
 /** What loads in place of a key's values: `hashed(secret)`, `null`, or a function of each value that is not null. */
 export type Mask<Value = unknown> = null | { mask(value: Value): unknown }['mask'];

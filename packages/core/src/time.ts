@@ -1,4 +1,4 @@
-// Times as exact text and as whole numbers. `Date` is kept out of it: it has no microseconds and reads local time.
+// Reads times from text as whole numbers. `Date` is kept out of it: it has no microseconds and reads local time.
 
 export type TemporalType = 'date' | 'datetime' | 'timestamp';
 
@@ -156,39 +156,4 @@ export function parseTime(text: string): number | undefined {
 /** Microseconds since 1970. */
 export function temporalMicros({ days, micros }: Temporal): bigint {
   return BigInt(days) * BigInt(MICROS_PER_DAY) + BigInt(micros);
-}
-
-const DAYS_PER_400_YEARS = 146_097;
-
-/** ISO 8601 counts 1 BC as the year 0, and gives a year outside 0 to 9999 a sign and six digits. */
-export function formatYear(year: number): string {
-  if (year >= 0 && year <= 9999) return String(year).padStart(4, '0');
-  return (year < 0 ? '-' : '+') + String(Math.abs(year)).padStart(6, '0');
-}
-
-/** `YYYY-MM-DD`, or ISO 8601's signed form for years outside 0 to 9999. */
-export function formatDate(days: number): string {
-  // The calendar repeats every 400 years, which brings any day into the range of `Date`.
-  const cycles = Math.floor(days / DAYS_PER_400_YEARS);
-  const text = new Date((days - cycles * DAYS_PER_400_YEARS) * 86_400_000).toISOString();
-  const year = Number(text.slice(0, 4)) + cycles * 400;
-  return formatYear(year) + text.slice(4, 10);
-}
-
-/** `HH:MM:SS`, with three, six or nine more digits when the value needs them. */
-export function formatTime(micros: number, nanos: number = 0): string {
-  const two = (value: number): string => String(Math.floor(value)).padStart(2, '0');
-  const fraction = String((micros % 1e6) * 1000 + nanos)
-    .padStart(9, '0')
-    .replace(/(?:000)+$/, '');
-  const clock = `${two(micros / 3600e6)}:${two((micros / 60e6) % 60)}:${two((micros / 1e6) % 60)}`;
-  return fraction ? `${clock}.${fraction}` : clock;
-}
-
-/** A time as user code sees it: `2025-03-09T08:15:00Z` for an instant, and without the `Z` for a `datetime`. */
-export function formatMoment(micros: bigint, type: 'timestamp' | 'datetime', nanos: number = 0): string {
-  const perDay = BigInt(MICROS_PER_DAY);
-  const inDay = ((micros % perDay) + perDay) % perDay;
-  const date = formatDate(Number((micros - inDay) / perDay));
-  return `${date}T${formatTime(Number(inDay), nanos)}${type === 'timestamp' ? 'Z' : ''}`;
 }

@@ -2,7 +2,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { formatDecimal, parseDecimal } from './decimal.js';
 import { LongFraction, parseJson } from './json.js';
-import { formatMoment, MAX_EXACT_DAYS, readEpochMicros, readTemporal, temporalMicros } from './time.js';
+import { formatMoment } from './time-text.js';
+import { MAX_EXACT_DAYS, readEpochMicros, readTemporal, temporalMicros } from './time.js';
 
 test('times read as Date reads them, and print back', () => {
   fc.assert(

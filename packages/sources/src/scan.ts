@@ -11,7 +11,8 @@ import {
   slicesToBatch,
   duckDBType,
   leaseEmbedded,
-  slicesToRows,
+  RawVector,
+  createRowReader,
   sliceResult,
   type ResultColumn,
   type ChunkSlice,
@@ -165,8 +166,10 @@ function rowPages(
   onLongFraction: (fraction: LongFraction) => unknown,
 ): AsyncGenerator<RowsPage> {
   const { fields, locate, revivers } = scan;
+  let readRows: ReturnType<typeof createRowReader> | undefined;
   return streamScan(scan, size, context, (slices, columns): RowsPage => {
-    const page = { kind: 'rows', rows: slicesToRows(slices, columns, onLongFraction), fields } as const;
+    readRows ??= createRowReader(columns, onLongFraction);
+    const page = { kind: 'rows', rows: readRows(slices), fields } as const;
     for (const [key, revive] of revivers ?? []) {
       for (const row of page.rows as Record<string, unknown>[])
         if (typeof row[key] === 'string') row[key] = revive(row[key]);
@@ -177,13 +180,12 @@ function rowPages(
 
 /** The column after the fields is `n`. */
 function locateRows(slices: readonly ChunkSlice[], fieldCount: number, locate: Locate): Locate {
-  const rowNumbers = slices.flatMap(
-    ({ chunk, start, end }) =>
-      chunk
-        .getColumnVector(fieldCount)
-        .slice(start, end - start)
-        .toArray() as number[],
-  );
+  const rowNumbers = new Float64Array(slices.reduce((sum, { start, end }) => sum + end - start, 0));
+  let offset = 0;
+  for (const { chunk, start, end } of slices) {
+    rowNumbers.set(RawVector.of(chunk, fieldCount).view(Float64Array).subarray(start, end), offset);
+    offset += end - start;
+  }
   return (index) => locate(rowNumbers[index]!);
 }
 

@@ -10,7 +10,7 @@ import {
 } from '@duckdb/node-api';
 import type { RecordBatch, Table } from 'apache-arrow';
 import { slicesToBatch } from './arrow.js';
-import { jsonText, slicesToRows } from './rows.js';
+import { jsonText, createRowReader } from './rows.js';
 import { sliceResult, type ResultColumn } from './slices.js';
 
 const PAGE_ROWS = 16_384;
@@ -54,7 +54,8 @@ export async function* queryPages<Row = Record<string, unknown>>(
 ): AsyncGenerator<Row[]> {
   const result = await startQuery(connection, sql, params);
   const columns = listResultColumns(result);
-  for await (const slices of sliceResult(result, pageRows)) yield slicesToRows(slices, columns) as Row[];
+  const readRows = createRowReader(columns);
+  for await (const slices of sliceResult(result, pageRows)) yield readRows(slices) as Row[];
 }
 
 /** Runs a query, with `params` for its `?` or `$1` marks, and gives its rows as user code sees them. */

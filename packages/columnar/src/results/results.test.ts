@@ -14,6 +14,9 @@ describe('rows', () => {
   it.each([
     ['9007199254740991::BIGINT', 9007199254740991],
     ['9007199254740992::BIGINT', 9007199254740992n],
+    ['(-9007199254740993)::BIGINT', -9007199254740993n],
+    ['2147483648::BIGINT', 2 ** 31],
+    ['(-2147483649)::BIGINT', -(2 ** 31) - 1],
     ['7::HUGEINT', 7],
     ["'-1180591620717411303424'::HUGEINT", -(2n ** 70n)],
     ['18446744073709551615::UBIGINT', 2n ** 64n - 1n],
@@ -55,6 +58,20 @@ describe('rows', () => {
       `SELECT {'__proto__': MAP {'__proto__': 1}} AS __proto__, 2 AS constructor`,
     );
     expect(JSON.stringify(row)).toBe('{"__proto__":{"__proto__":{"__proto__":1}},"constructor":2}');
+  });
+
+  it('keeps any name as text', async () => {
+    const name = '"}); throw 1; // `${a}` \\ \u2028';
+    expect(await queryRows(connection, `SELECT 1 AS "${name.replaceAll('"', '""')}"`)).toStrictEqual([{ [name]: 1 }]);
+  });
+
+  it('tells apart many texts that repeat, in ASCII or not', async () => {
+    const rows = await queryRows(
+      connection,
+      `SELECT n, ['é', 'e', 'a longer text é '][n % 3 + 1] || n AS v
+       FROM (SELECT (hash(range) % 200)::INTEGER AS n FROM range(5000))`,
+    );
+    expect(rows.map(({ v }) => v)).toEqual(rows.map(({ n }) => ['é', 'e', 'a longer text é '][n % 3] + n));
   });
 
   it('reads long, short and repeated strings in any order', async () => {

@@ -1,6 +1,7 @@
 // Turns DuckDB results into rows as user code sees them.
 import { DuckDBTypeId, type DuckDBDataChunk, type DuckDBType } from '@duckdb/node-api';
 import { parseJson, type LongFraction } from '@millrace/core';
+import { objectGetter } from './object-getter.js';
 import { scalarGetter, type Getter } from './scalars.js';
 import type { ResultColumn, ChunkSlice } from './slices.js';
 import { RawVector } from './vector.js';
@@ -19,16 +20,6 @@ export function jsonText(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(jsonText).join(',')}]`;
   const members = Object.entries(value).map(([key, member]) => `${JSON.stringify(key)}:${jsonText(member)}`);
   return `{${members.join(',')}}`;
-}
-
-function objectGetter(keys: readonly string[], members: readonly Getter[]): (row: number) => UserRow {
-  // Every key is already an own property of the copy, so assigning to `__proto__` sets a value like any other.
-  const blank: UserRow = Object.fromEntries(keys.map((key) => [key, null]));
-  return (row) => {
-    const object = { ...blank };
-    for (let index = 0; index < keys.length; index++) object[keys[index]!] = members[index]!(row);
-    return object;
-  };
 }
 
 function listGetter<Item>(
@@ -103,24 +94,34 @@ export function makeGetter(vector: RawVector, type: DuckDBType, onLongFraction?:
   return (row) => (vector.has(row) ? nonNull(row) : null);
 }
 
-/** Reads the first `columns.length` columns of the slices as rows. `onLongFraction` is passed to `parseJson`. */
-export function slicesToRows(
-  slices: readonly ChunkSlice[],
+/**
+ * Makes a function that reads the first `columns.length` columns of each page of a result as rows. `onLongFraction` is
+ * passed to `parseJson`.
+ */
+export function createRowReader(
   columns: readonly ResultColumn[],
   onLongFraction?: OnLongFraction,
-): UserRow[] {
+): (slices: readonly ChunkSlice[]) => UserRow[] {
   const names = columns.map(({ name }) => name);
-  const rows: UserRow[] = [];
-  for (const { chunk, start, end } of slices) {
-    const getters = columns.map(({ type }, index) => makeGetter(RawVector.of(chunk, index), type, onLongFraction));
-    const rowAt = objectGetter(names, getters);
-    for (let row = start; row < end; row++) rows.push(rowAt(row));
-  }
-  return rows;
+  // A chunk of wide rows makes many pages, and its getters are costly to make.
+  let current: { chunk: DuckDBDataChunk; rowAt: (row: number) => UserRow } | undefined;
+  return (slices) => {
+    const rows: UserRow[] = [];
+    for (const { chunk, start, end } of slices) {
+      if (current?.chunk !== chunk) {
+        const getters = columns.map(({ type }, index) => makeGetter(RawVector.of(chunk, index), type, onLongFraction));
+        current = { chunk, rowAt: objectGetter(names, getters) };
+      }
+      const { rowAt } = current;
+      for (let row = start; row < end; row++) rows.push(rowAt(row));
+      if (end === chunk.rowCount) current = undefined;
+    }
+    return rows;
+  };
 }
 
 /** Reads the first `names.length` columns of a chunk as rows. */
 export function chunkToRows(chunk: DuckDBDataChunk, names: readonly string[]): UserRow[] {
   const columns = names.map((name, index) => ({ name, type: RawVector.of(chunk, index).type }));
-  return slicesToRows([{ chunk, start: 0, end: chunk.rowCount }], columns);
+  return createRowReader(columns)([{ chunk, start: 0, end: chunk.rowCount }]);
 }

@@ -10,7 +10,16 @@ import {
   type DuckDBType,
   type DuckDBValue,
 } from '@duckdb/node-api';
-import { formatDate, formatDecimal, formatMoment, formatTime, toInteger } from '@millrace/core';
+import {
+  formatDate,
+  formatDecimal,
+  formatEpochMicros,
+  formatMoment,
+  formatTime,
+  toInteger,
+  MAX_EXACT_DAYS,
+  MICROS_PER_DAY,
+} from '@millrace/core';
 import type { RawVector } from './vector.js';
 
 export type Getter = (row: number) => unknown;
@@ -48,23 +57,52 @@ function toPlainValue(value: DuckDBValue): unknown {
   return 'bytes' in value ? new Uint8Array(value.bytes) : value.toString();
 }
 
+/** Reads a row's 64 bits without making a `bigint`. The result is rounded if it is no safe integer. */
+const joinHalves = (words: Int32Array, row: number): number => words[row * 2 + 1]! * 2 ** 32 + (words[row * 2]! >>> 0);
+
+function integerGetter(vector: RawVector): Getter {
+  const words = vector.view(Int32Array, 2);
+  const longs = new BigInt64Array(words.buffer, words.byteOffset, vector.size);
+  return (row) => {
+    // Most values fit 32 bits, and V8 stores those without a box.
+    const low = words[row * 2]!;
+    if (words[row * 2 + 1] === low >> 31) return low;
+    const value = joinHalves(words, row);
+    return Number.isSafeInteger(value) ? value : longs[row];
+  };
+}
+
+function timestampGetter(vector: RawVector, ticksPerSecond: bigint, type: 'timestamp' | 'datetime'): Getter {
+  const words = vector.view(Int32Array, 2);
+  const ticks = new BigInt64Array(words.buffer, words.byteOffset, vector.size);
+  const exactText: Getter = (row) => timestampText(ticks[row]!, ticksPerSecond, type);
+  if (ticksPerSecond > 1_000_000n) return exactText;
+  const microsPerTick = Number(1_000_000n / ticksPerSecond);
+  return (row) => {
+    const micros = joinHalves(words, row) * microsPerTick;
+    return Math.abs(micros) < MAX_EXACT_DAYS * MICROS_PER_DAY ? formatEpochMicros(micros, type) : exactText(row);
+  };
+}
+
 /** Makes a getter for a vector whose type is not nested. It must not be called for a row that is null. */
 export function scalarGetter(vector: RawVector, type: DuckDBType): Getter {
   const from = <Item>(items: ArrayLike<Item>, convert?: (item: Item) => unknown): Getter =>
     convert ? (row) => convert(items[row]!) : (row) => items[row];
-  const timestamps = (ticksPerSecond: bigint, kind: 'timestamp' | 'datetime'): Getter =>
-    from(vector.view(BigInt64Array), (ticks) => timestampText(ticks, ticksPerSecond, kind));
   switch (type.typeId) {
-    case DuckDBTypeId.BOOLEAN:
-      return from(vector.view(Uint8Array), Boolean);
+    case DuckDBTypeId.BOOLEAN: {
+      const bytes = vector.view(Uint8Array);
+      return (row) => bytes[row] !== 0;
+    }
     case DuckDBTypeId.INTEGER:
       return from(vector.view(Int32Array));
     case DuckDBTypeId.BIGINT:
-      return from(vector.view(BigInt64Array), toInteger);
-    case DuckDBTypeId.DOUBLE:
-      return from(vector.view(Float64Array));
+      return integerGetter(vector);
+    case DuckDBTypeId.DOUBLE: {
+      const doubles = vector.view(Float64Array);
+      return (row) => doubles[row];
+    }
     case DuckDBTypeId.VARCHAR:
-      return vector.strings((bytes, start, end) => bytes.toString('utf8', start, end));
+      return vector.texts();
     case DuckDBTypeId.BLOB:
       return vector.strings((bytes, start, end) => new Uint8Array(bytes.subarray(start, end)));
     case DuckDBTypeId.DATE:
@@ -74,17 +112,17 @@ export function scalarGetter(vector: RawVector, type: DuckDBType): Getter {
     case DuckDBTypeId.TIME_NS:
       return from(vector.view(BigInt64Array), (nanos) => formatTime(Number(nanos / 1000n), Number(nanos % 1000n)));
     case DuckDBTypeId.TIMESTAMP_S:
-      return timestamps(1n, 'datetime');
+      return timestampGetter(vector, 1n, 'datetime');
     case DuckDBTypeId.TIMESTAMP_MS:
-      return timestamps(1000n, 'datetime');
+      return timestampGetter(vector, 1000n, 'datetime');
     case DuckDBTypeId.TIMESTAMP:
-      return timestamps(1_000_000n, 'datetime');
+      return timestampGetter(vector, 1_000_000n, 'datetime');
     case DuckDBTypeId.TIMESTAMP_NS:
-      return timestamps(1_000_000_000n, 'datetime');
+      return timestampGetter(vector, 1_000_000_000n, 'datetime');
     case DuckDBTypeId.TIMESTAMP_TZ:
-      return timestamps(1_000_000n, 'timestamp');
+      return timestampGetter(vector, 1_000_000n, 'timestamp');
     case DuckDBTypeId.TIMESTAMP_TZ_NS:
-      return timestamps(1_000_000_000n, 'timestamp');
+      return timestampGetter(vector, 1_000_000_000n, 'timestamp');
     case DuckDBTypeId.SQLNULL:
       return () => null;
     default: {

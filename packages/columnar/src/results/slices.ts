@@ -28,9 +28,10 @@ export async function* sliceResult(
     let page: ChunkSlice[] = [];
     let room = { rows: size, bytes: maxBytes };
     for await (const chunk of result) {
+      const { rowCount } = chunk;
       const rowBytes = measureRows(chunk, types);
-      for (let start = 0, end = 0; start < chunk.rowCount; start = end) {
-        for (; end < chunk.rowCount && room.rows > 0 && room.bytes > 0; room.rows--) room.bytes -= rowBytes[end++]!;
+      for (let start = 0, end = 0; start < rowCount; start = end) {
+        for (; end < rowCount && room.rows > 0 && room.bytes > 0; room.rows--) room.bytes -= rowBytes[end++]!;
         page.push({ chunk, start, end });
         if (room.rows > 0 && room.bytes > 0) continue;
         yield page;

@@ -18,6 +18,11 @@ const STRING_BYTES = 16;
 const INLINE_STRING_BYTES = 12;
 /** This is less than a page of memory, so the gap between two strings is always readable. */
 const MAX_GAP_BYTES = 256;
+/** The top bit of each byte in a word, which no ASCII character has. */
+const HIGH_BITS = 0x80808080;
+/** How many texts of a vector are kept for reuse, and how long each may be. */
+const RECENT_TEXTS = 32;
+const MAX_RECENT_BYTES = 64;
 
 /**
  * A DuckDB vector's own memory. The getters of `@duckdb/node-api` will not do for text and structs: they drop a leading
@@ -80,6 +85,38 @@ export class RawVector {
         windowHigh = high;
       }
       return take(window, low - windowLow, low - windowLow + length);
+    };
+  }
+
+  /**
+   * Makes a getter for text. Decoding is a native call, so it is spared for short ASCII, and for a value that an earlier
+   * row has just had. Equal slots mean equal text, whether they hold it or its address.
+   */
+  texts(): (row: number) => string {
+    const words = this.view(Int32Array, STRING_BYTES / 4);
+    const decode = this.strings((bytes, start, end) => bytes.toString('utf8', start, end));
+    const recentSlots = new Int32Array(RECENT_TEXTS);
+    const recentTexts: (string | undefined)[] = Array.from({ length: Math.min(RECENT_TEXTS, this.size) });
+    let slotsText: string | undefined;
+    return (row) => {
+      const at = row * 4;
+      const [length, first, second, third] = [words[at]!, words[at + 1]!, words[at + 2]!, words[at + 3]!];
+      if (length <= INLINE_STRING_BYTES && ((first | second | third) & HIGH_BITS) === 0) {
+        slotsText ??= Buffer.from(words.buffer, words.byteOffset, words.byteLength).toString('latin1');
+        return slotsText.slice(row * STRING_BYTES + 4, row * STRING_BYTES + 4 + length);
+      }
+      if (length > MAX_RECENT_BYTES) return decode(row);
+      const place = (Math.imul(first ^ second ^ third, 0x9e3779b1) >>> 24) % recentTexts.length;
+      const recent = recentTexts[place];
+      const other = recentSlots[place]!;
+      const isSame =
+        words[other] === length &&
+        words[other + 1] === first &&
+        words[other + 2] === second &&
+        words[other + 3] === third;
+      if (recent !== undefined && isSame) return recent;
+      recentSlots[place] = at;
+      return (recentTexts[place] = decode(row));
     };
   }
 

@@ -231,13 +231,18 @@ export class RowWalk {
     if (++this.depth > this.maxDepth) throw this.depthProblem();
     let keyIndex = -1;
     let isRegistered = false;
+    if (types !== object.lastTypes) {
+      object.lastTypes = types;
+      object.lastKeys = [];
+    }
     for (const key in fields) {
       const value = fields[key];
-      const stated = types?.get(key);
       keyIndex++;
+      // Most objects have the keys of the one before, in the same order, which spares two lookups.
+      const isAsBefore = object.lastKeys[keyIndex] === key;
+      const stated = types && (isAsBefore ? object.lastStated[keyIndex] : types.get(key));
       if (isNull(value) && stated === undefined) continue;
-      // Most objects have the keys of the one before, in the same order, which spares a lookup.
-      let field = object.lastKeys[keyIndex] === key ? object.lastFields[keyIndex] : undefined;
+      let field = isAsBefore ? object.lastFields[keyIndex] : undefined;
       if (field === undefined) {
         field = object.byKey.get(key);
         // A new key, or one with several spellings (`userId`, `user_id`), may collide with a sibling over a column's
@@ -250,6 +255,7 @@ export class RowWalk {
         } else {
           object.lastKeys[keyIndex] = key;
           object.lastFields[keyIndex] = field;
+          object.lastStated[keyIndex] = stated;
         }
       }
       this.writeValue(field, value, row, level, stated);

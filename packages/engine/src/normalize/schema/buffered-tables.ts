@@ -8,6 +8,7 @@ import {
   type DataType,
   type KeySchema,
   type Schema,
+  type SourceType,
   type TableSchema,
 } from '@millrace/core';
 import type { CellValue } from '../values/convert.js';
@@ -139,6 +140,9 @@ export class ObjectNode {
   /** The last object's keys and fields by position. The next object most often has the same. */
   lastKeys: string[] = [];
   lastFields: FieldNode[] = [];
+  /** The types that the source stated for those keys, and the lookup that they came from. */
+  lastStated: (SourceType | undefined)[] = [];
+  lastTypes: ReadonlyMap<string, SourceType> | undefined;
   /** How many of this load's objects have brought a new key. */
   growthCount = 0;
 
