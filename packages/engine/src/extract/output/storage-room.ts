@@ -132,7 +132,10 @@ export class StorageRoom {
  * DuckDB takes a block of 256 KB for each column that has long text, however few the rows. So the texts of heavy rows
  * are staged as one list. Gives the columns to stage, and a function from their table to the rows as they were.
  */
-function packTexts(columns: Part['columns'], isHeavy: boolean): { packed: string[]; unpack(table: string): string } {
+function packTexts(
+  columns: Part['columns'],
+  isHeavy: boolean,
+): { packed: string[]; unpack: (table: string) => string } {
   const toSql = (some: Part['columns']): string[] => some.map(({ name }) => partColumnSql(name));
   const texts = toSql(columns.filter(({ type }) => type === 'text'));
   if (!isHeavy || texts.length < MIN_PACKED_TEXTS) return { packed: toSql(columns), unpack: (table) => table };
