@@ -42,7 +42,10 @@ export function collectDeclarations(): OutputFiles {
   const files: OutputFiles = new Map();
   for (const name of LIBRARY_ENTRIES) {
     collect(`src/${name}.js`, files);
-    files.set(resolve(`dist/${name}.d.ts`), `export * from './types/src/${name}.js';\n`);
+    for (const extension of ['d.ts', 'd.cts'])
+      files.set(resolve(`dist/${name}.${extension}`), `export * from './types/src/${name}.js';\n`);
   }
+  // Both kinds of module may import CommonJS, so one set of declarations serves `import` and `require`.
+  files.set(resolve('dist/types/package.json'), '{ "type": "commonjs" }\n');
   return files;
 }

@@ -40,7 +40,9 @@ export function generateAliasFiles(): OutputFiles {
     const names = Object.keys(require(library) as object).filter((name) => name !== 'default');
     const forNode = [
       "import { createRequire } from 'node:module';",
-      `const library = createRequire(import.meta.url)('${library}');`,
+      // A tracer of files, such as Next.js's, follows `require` only by a name of its own.
+      'const require = createRequire(import.meta.url);',
+      `const library = require('${library}');`,
       isDefault ? 'export default library;' : `export const { ${names.join(', ')} } = library;`,
     ];
     const path = resolve('dist/libraries', toFileName(library));

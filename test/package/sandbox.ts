@@ -16,6 +16,7 @@ const env = {
     .filter((folder) => !folder.endsWith(join('node_modules', '.bin')))
     .join(delimiter),
   NO_COLOR: '1',
+  DO_NOT_TRACK: '1',
   npm_config_prefer_offline: 'true',
   npm_config_audit: 'false',
   npm_config_fund: 'false',
@@ -62,9 +63,17 @@ export function copyCheckout(target: string, ...more: string[]): string {
     'LICENSE',
     'README.md',
   ];
-  for (const part of [...parts, 'conformance', 'docs', 'packages', 'scripts', 'src', 'templates', ...more].filter(
-    (name) => existsSync(join(CHECKOUT, name)),
-  )) {
+  for (const part of [
+    ...parts,
+    'conformance',
+    'docs',
+    'examples',
+    'packages',
+    'scripts',
+    'src',
+    'templates',
+    ...more,
+  ].filter((name) => existsSync(join(CHECKOUT, name)))) {
     cpSync(join(CHECKOUT, part), join(target, part), {
       recursive: true,
       filter: (path) => path === join(CHECKOUT, 'dist') || !['node_modules', 'dist', '.turbo'].includes(basename(path)),

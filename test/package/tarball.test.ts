@@ -160,6 +160,60 @@ describe('a scaffold', () => {
   });
 });
 
+describe('in other projects', () => {
+  const other = join(scratch, 'other');
+  const load = `
+    const pipe = pipeline({ name: 'other', destination: duckdb(':memory:'), progress: false });
+    const rows = filesystem({ bucketUrl: '.', fileGlob: '*.csv' }).pipe(readCsv()).map((row) => row);
+    console.log((await pipe.run(rows, { table: 'users' })).tables.users.rows);`;
+
+  beforeAll(async () => {
+    mkdirSync(other);
+    writeFileSync(join(other, 'package.json'), '{ "allowScripts": { "bun": true } }');
+    writeFileSync(join(other, 'users.csv'), 'id\n1\n2\n');
+    writeFileSync(join(other, 'load.mjs'), `import { duckdb, filesystem, pipeline, readCsv } from 'millrace';${load}`);
+    await run(other, 'npm', 'install', tarball, '@vercel/nft@1.11', 'bun@1.5', 'jest@30');
+  });
+
+  test('a load runs in a copy of the files that @vercel/nft finds', async () => {
+    const copy = join(scratch, 'traced');
+    const trace = `
+      const { fileList } = await require('@vercel/nft').nodeFileTrace(['load.mjs']);
+      for (const path of [...fileList, 'users.csv']) require('node:fs').cpSync(path, ${JSON.stringify(copy)} + '/' + path, { recursive: true });`;
+    await run(other, process.execPath, '--eval', `(async () => {${trace}})()`);
+    expect(await run(copy, process.execPath, 'load.mjs')).toBe('2\n');
+  });
+
+  test('a load runs under Bun', async () => {
+    expect(await run(other, 'npx', 'bun', 'load.mjs')).toBe('2\n');
+  });
+
+  test('a source with state is tested under Jest', async () => {
+    const program = `
+      const { defineResource, filesystem, readCsv } = require('millrace');
+      const { testPipeline } = require('millrace/testing');
+      test('loads once', async () => {
+        const users = defineResource({ name: 'users', incremental: { cursor: 'id' } }, ({ state }) => {
+          state.seen = { yes: true };
+          return filesystem({ bucketUrl: '.', fileGlob: '*.csv' }).pipe(readCsv());
+        });
+        const pipe = testPipeline();
+        await pipe.run(users);
+        expect((await pipe.run(users)).tables.users).toEqual([{ id: 1 }, { id: 2 }]);
+      }, 120_000);`;
+    writeFileSync(join(other, 'users.test.js'), program);
+    const jest = ['--experimental-vm-modules', 'node_modules/jest/bin/jest.js', '--json'];
+    expect(JSON.parse(await run(other, process.execPath, ...jest))).toMatchObject({ numPassedTests: 1 });
+  });
+
+  test('CommonJS has the types under moduleResolution node16', async () => {
+    const project = await readyProject('generator', 'node16');
+    writeFileSync(join(project, 'one.cts'), "import { duckdb } from 'millrace';\nduckdb('a.duckdb');\n");
+    const options = ['--ignoreConfig', '--noEmit', '--strict', '--module', 'node16', '--types', 'node'];
+    expect(await run(project, 'npx', 'tsc', ...options, 'one.cts')).toBe('');
+  });
+});
+
 // The SQLite destination is a package of its own with a compiled driver, so test/services runs it.
 const EXAMPLES = foldersIn('examples').filter((name) => name !== 'sqlite-destination');
 

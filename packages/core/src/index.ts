@@ -25,6 +25,7 @@ export * from './page.js';
 export * from './read-context.js';
 export * from './peer.js';
 export * from './quantities.js';
+export * from './rename.js';
 export type * from './report.js';
 export * from './resource-rules.js';
 export * from './schema.js';

@@ -3,6 +3,7 @@
 import type * as Inspector from 'node:inspector';
 import { createRequire } from 'node:module';
 import type * as Vm from 'node:vm';
+import { PipelineError } from './errors.js';
 
 type Scope = Readonly<Record<string, unknown>>;
 
@@ -14,6 +15,14 @@ const PATH = /(?<![\w$.]|new\s)[A-Za-z_$][\w$]*(?:\??\.[A-Za-z_$][\w$]*)*/g;
 const WRITING_METHODS = new Set(['set', 'add', 'push', 'unshift', 'delete', 'clear', 'splice']);
 /** What follows the name of a table whose entry is given a value. */
 const ASSIGNMENT = /^\s*(?:\[[^\]]*\])?\s*(?:\+\+|--|(?:[-+]|\?\?|\|\|)?=(?![=>]))/;
+
+function hiddenScopesError(): PipelineError {
+  return new PipelineError(
+    'INVALID_OPTION',
+    'This runtime does not show what a function reads, so a change to a mask could go unnoticed. ' +
+      'Wrap each function in "mask" as versioned(1, mask), and raise the number whenever its results change.',
+  );
+}
 
 /** Gives the variables that a function can see, innermost first. Only the inspector shows them. It opens no port. */
 function readScopes(inspected: unknown): Scope[] {
@@ -28,9 +37,10 @@ function readScopes(inspected: unknown): Scope[] {
   try {
     // A session on its own thread is answered before `post` returns.
     let objectId: string | undefined;
-    session.post('Runtime.evaluate', { expression: `${shared}.inspected` }, (_, reply) => {
-      objectId = reply.result.objectId;
+    session.post('Runtime.evaluate', { expression: `${shared}.inspected` }, (error, reply) => {
+      if (!error) objectId = reply.result.objectId;
     });
+    if (objectId === undefined) throw hiddenScopesError();
     session.post('Runtime.getProperties', { objectId, ownProperties: true }, (_, reply?: object) => {
       const { internalProperties } = reply as Inspector.Runtime.GetPropertiesReturnType;
       objectId = internalProperties?.find(({ name }) => name === '[[Scopes]]')?.value?.objectId;

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { unescape } from 'node:querystring';
 import { inspect, parseEnv } from 'node:util';
-import { PipelineError, systemErrorCode } from './errors.js';
+import { isError, PipelineError, systemErrorCode } from './errors.js';
 
 const MOUNTED_SECRETS = '/run/secrets';
 /** Hiding a shorter value would garble every message that has the same letters, and so give it away. */
@@ -125,11 +125,15 @@ const MAX_DEPTH = 8;
 
 /** Lists an object's own members. It calls no getter, except those for an error's stack and message. */
 function ownMembers(value: object): [string, unknown][] {
-  const isError = value instanceof Error;
-  const keys = isError ? [...new Set(['stack', 'message', ...Object.getOwnPropertyNames(value)])] : Object.keys(value);
+  const isAnError = isError(value);
+  const keys = isAnError
+    ? [...new Set(['stack', 'message', ...Object.getOwnPropertyNames(value)])]
+    : Object.keys(value);
   return keys.map((key) => [
     key,
-    isError && (key === 'stack' || key === 'message') ? value[key] : Object.getOwnPropertyDescriptor(value, key)?.value,
+    isAnError && (key === 'stack' || key === 'message')
+      ? value[key]
+      : Object.getOwnPropertyDescriptor(value, key)?.value,
   ]);
 }
 
@@ -144,11 +148,11 @@ function redactValue(value: unknown, visited: Map<object, unknown>, depth: numbe
   visited.set(value, value);
   const members = ownMembers(value);
   const changed = members.flatMap(([key, member]) => {
-    const hidden = redactValue(member, visited, value instanceof Error && member instanceof Error ? depth : depth + 1);
+    const hidden = redactValue(member, visited, isError(value) && isError(member) ? depth : depth + 1);
     return Object.is(hidden, member) ? [] : [[key, hidden] as const];
   });
   const define = (key: string, member: unknown): boolean => Reflect.defineProperty(value, key, { value: member });
-  if (value instanceof Error && changed.every(([key, member]) => define(key, member))) return value;
+  if (isError(value) && changed.every(([key, member]) => define(key, member))) return value;
   let result: unknown = value;
   if (changed.length > 0)
     result = Object.assign(Array.isArray(value) ? [] : {}, Object.fromEntries([...members, ...changed]));

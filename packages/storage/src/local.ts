@@ -1,18 +1,6 @@
-import { errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
+import { errorMessage, PipelineError, renameWhenFree, systemErrorCode } from '@millrace/core';
 import { constants } from 'node:fs';
-import {
-  copyFile,
-  link,
-  mkdir,
-  open,
-  rename,
-  rm,
-  rmdir,
-  stat,
-  unlink,
-  writeFile,
-  type FileHandle,
-} from 'node:fs/promises';
+import { copyFile, link, mkdir, open, rm, rmdir, stat, unlink, writeFile, type FileHandle } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { forEachConcurrently } from './concurrency.js';
 import { contentChunks } from './content.js';
@@ -139,14 +127,14 @@ export function localStore(root: string): Store {
     },
     recall: ({ name, size, modifiedMs, version }, tally) =>
       localFile(store, toPath(name), name, { size, mtime: new Date(modifiedMs), mtimeMs: Number(version) }, tally),
-    write: async (name, content, signal) => publish(toPath(name), fillWith(content, signal), rename, signal),
+    write: async (name, content, signal) => publish(toPath(name), fillWith(content, signal), renameWhenFree, signal),
     create: async (name, content, signal) => publish(toPath(name), fillWith(content, signal), linkIfFree, signal),
     async copy(from, to, signal) {
       if (!(await store.file(from))) throw nothingToCopy(toPath(from));
       await publish(
         toPath(to),
         (_handle, unfinished) => copyFile(toPath(from), unfinished, constants.COPYFILE_FICLONE),
-        rename,
+        renameWhenFree,
         signal,
       );
     },

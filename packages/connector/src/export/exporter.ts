@@ -3,8 +3,8 @@
 // - a large query that must be partitioned or sorted, since DuckDB would spill all of it before writing any.
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { quotePath } from '@millrace/columnar';
-import { createMutex, splitBudget, type RowQuery } from '@millrace/core';
-import { rename, rm } from 'node:fs/promises';
+import { createMutex, renameWhenFree, splitBudget, type RowQuery } from '@millrace/core';
+import { rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { isOutOfMemory } from '../duckdb/shortage.js';
 import { copyAtOnce, copyPaced, type CopyStatement } from './copy.js';
@@ -115,7 +115,7 @@ export class Exporter<Result> {
     if (isFull) await this.flushBuffer();
     // The queue deletes the file at its old path.
     const keptPath = this.newPath();
-    await rename(path, keptPath);
+    await renameWhenFree(path, keptPath);
     this.bufferedPaths.push(keptPath);
     this.bufferedRows += rowCount;
     this.bufferedBytes += bytes;

@@ -114,7 +114,8 @@ export function parseState(
 function describeIfNotPlain(value: unknown): string | undefined {
   if (typeof value === 'object' && value !== null) {
     const prototype: unknown = Object.getPrototypeOf(value);
-    const isPlain = Array.isArray(value) || prototype === Object.prototype || prototype === null;
+    // Under Jest, `structuredClone` gives objects of another realm, which has its own `Object.prototype`.
+    const isPlain = Array.isArray(value) || prototype === null || Object.getPrototypeOf(prototype) === null;
     return isPlain ? undefined : `a ${value.constructor.name}`;
   }
   const isNonFinite = typeof value === 'number' && !Number.isFinite(value);

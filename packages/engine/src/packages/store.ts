@@ -1,6 +1,6 @@
-import { checkFormatVersion, errorMessage, PipelineError, systemErrorCode } from '@millrace/core';
+import { checkFormatVersion, errorMessage, PipelineError, renameWhenFree, systemErrorCode } from '@millrace/core';
 import { createHash } from 'node:crypto';
-import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { PACKAGE_FORMAT_VERSION, type Manifest } from './manifest.js';
 
@@ -40,7 +40,7 @@ async function unlessMissing<Value>(pending: Promise<Value>): Promise<Value | un
 
 async function writeAtomically(path: string, text: string): Promise<void> {
   await writeFile(`${path}.new`, text);
-  await rename(`${path}.new`, path);
+  await renameWhenFree(`${path}.new`, path);
 }
 
 /** The pipelines that have used a working folder. */
@@ -132,7 +132,7 @@ export class PackageStore {
   async move(from: LoadPackage, status: PackageStatus): Promise<LoadPackage> {
     const to = this.at(status, from.loadId);
     await mkdir(join(this.folder, status), { recursive: true });
-    await rename(from.folder, to.folder);
+    await renameWhenFree(from.folder, to.folder);
     return to;
   }
 

@@ -11,7 +11,8 @@ const REGISTRY = Symbol.for('opentelemetry.js.api.1');
 export function findApi(provider: 'trace' | 'metrics'): OpenTelemetryApi | undefined {
   if (!(globalThis as { [REGISTRY]?: Record<string, unknown> })[REGISTRY]?.[provider]) return undefined;
   try {
-    return createRequire(import.meta.url)('@opentelemetry/api') as OpenTelemetryApi;
+    const require = createRequire(import.meta.url);
+    return require('@opentelemetry/api') as OpenTelemetryApi;
   } catch (error) {
     // An agent may have brought a copy of its own, out of our reach.
     if (systemErrorCode(error) === 'MODULE_NOT_FOUND') return undefined;

@@ -12,6 +12,8 @@ import {
   type Unit,
   type Warning,
 } from '@millrace/core';
+// Bun's global `performance` lacks the event loop's figures.
+import { performance } from 'node:perf_hooks';
 import type { Manifest } from '../packages/manifest.js';
 import type { Meter } from '../run/meter.js';
 import type { ScratchSpace } from '../run/scratch.js';
