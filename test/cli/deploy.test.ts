@@ -40,6 +40,7 @@ describe('the size of a pod', () => {
     });
     expect(error).toBe('');
     expect(workload.spec).toMatchObject({ concurrencyPolicy: 'Forbid', schedule: '0 * * * *', timeZone: 'UTC' });
+    expect(workload.spec.jobTemplate.spec.activeDeadlineSeconds).toBe(12 * 3600);
     const amounts = { cpu: '1', memory: '1Gi', 'ephemeral-storage': '2304Mi' };
     expect(container.resources).toEqual({ requests: amounts, limits: amounts });
     expect(env).toEqual({

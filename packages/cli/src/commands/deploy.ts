@@ -6,6 +6,7 @@ import {
   parseDnsLabel,
   parseDnsSubdomain,
   parseImageReference,
+  parseSeconds,
   parseSize,
   parseTimeZone,
   repeatable,
@@ -18,6 +19,9 @@ function optionGroups(): Record<string, Option[]> {
   const cronJob = [
     new Option('--schedule <cron>', 'when it runs').default('0 * * * *').argParser(parseCronSchedule),
     new Option('--time-zone <zone>', "the schedule's time zone").default('UTC').argParser(parseTimeZone),
+    new Option('--deadline <duration>', 'when a run that has not ended is stopped')
+      .default(parseSeconds('12h'), '12h')
+      .argParser(parseSeconds),
   ];
   const dataVolume = [
     new Option(

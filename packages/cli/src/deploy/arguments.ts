@@ -1,5 +1,5 @@
 // Parsers for the options of `deploy`. They refuse here what the cluster would refuse later.
-import { parseBytes } from '@millrace/core';
+import { parseBytes, parseDuration } from '@millrace/core';
 import { InvalidArgumentError } from 'commander';
 import { MIB } from '../trace/format.js';
 
@@ -67,6 +67,12 @@ export function parseSize(text: string): number {
   throw new InvalidArgumentError('Give a quantity such as 512Mi or 2Gi, from 2Mi.');
 }
 
+export function parseSeconds(text: string): number {
+  const seconds = Math.ceil((parseDuration(text) ?? 0) / 1000);
+  if (seconds > 0) return seconds;
+  throw new InvalidArgumentError('Give a duration such as 45m or 12h.');
+}
+
 function isCronRange(text: string, { min, max, names = [] }: CronField): boolean {
   const match = CRON_RANGE.exec(text);
   if (!match) return false;
@@ -87,7 +93,7 @@ export function parseCronSchedule(text: string): string {
     CRON_FIELDS.every((field, index) => words[index]?.split(',').every((range) => isCronRange(range, field)));
   if (hasValidFields || CRON_MACRO.test(text)) return words.join(' ');
   throw new InvalidArgumentError(
-    'Give minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-6), such as "30 2 * * *", ' +
+    'Give minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-6), such as "30 4 * * *", ' +
       'or a name such as @daily.',
   );
 }

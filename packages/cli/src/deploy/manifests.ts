@@ -139,9 +139,10 @@ function buildPod(workload: Workload): object {
 }
 
 function buildCronJob(workload: Workload): object {
-  const { schedule, timeZone } = workload.options;
+  const { schedule, timeZone, deadline } = workload.options;
   // A failed job is not retried, since a retry would load the rows of an `append` without a cursor again.
-  const jobTemplate = { spec: { backoffLimit: 0, template: buildPod(workload) } };
+  // Without a deadline, a pod that hangs or cannot pull its image would keep every later run from starting.
+  const jobTemplate = { spec: { backoffLimit: 0, activeDeadlineSeconds: deadline, template: buildPod(workload) } };
   const spec = {
     schedule,
     timeZone,

@@ -14,6 +14,8 @@ export interface DeployOptions extends TargetOptions {
   json?: boolean;
   schedule: string;
   timeZone: string;
+  /** In seconds. */
+  deadline: number;
   data?: number | false;
   follow?: boolean;
   workers?: number;
