@@ -42,7 +42,7 @@ export class GitHub {
    * to later pages, where none is missed, and the next run brings the change.
    */
   @resource({ writeDisposition: 'merge', primaryKey: 'id', incremental: { cursor: 'updated_at' } })
-  issues({ incremental }: ResourceContext<string>): Flow<Issue> {
+  issues({ incremental }: ResourceContext<string | undefined>): Flow<Issue> {
     const { owner, repo } = this.repository;
     const params = { state: 'all', sort: 'updated', direction: 'desc', since: incremental.startValue, per_page: 100 };
     return this.api.paginate<Issue>('/repos/{owner}/{repo}/issues', { pathParams: { owner, repo }, params });

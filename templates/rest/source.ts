@@ -28,7 +28,7 @@ export class Shop {
 
   /** `startValue` is the latest `updatedAt` that has loaded. On the first run it is undefined, and `since` is left out. */
   @resource({ writeDisposition: 'merge', primaryKey: 'id', incremental: { cursor: 'updatedAt' } })
-  orders({ incremental }: ResourceContext<string>): Flow<Order> {
+  orders({ incremental }: ResourceContext<string | undefined>): Flow<Order> {
     return this.api.paginate<Order>('/orders', { params: { since: incremental.startValue }, select: 'data' });
   }
 

@@ -67,3 +67,26 @@ export type TransformerCheck<Method, Class, From, Batch> = Method extends (
           : 'The first parameter must take a row of the parent'
       >
   : Problem<`A transformer takes a row and a ResourceContext, and returns ${DataForms}, a Flow or nothing`>;
+
+/** The options from which the compiler learns whether there is a cursor, and an `initialValue` for it. */
+export interface WithStart<Cursor, Initial> {
+  incremental?: { cursor?: Cursor; initialValue?: Initial };
+}
+
+type StartValueOf<Method, Index extends number> = Method extends (...parameters: infer All) => unknown
+  ? All[Index] extends { incremental: { startValue: infer Value } }
+    ? Value
+    : unknown
+  : unknown;
+
+/**
+ * This is a `Problem` if the context, which is the method's parameter at `Index`, promises a `startValue` that the first
+ * run will not have.
+ */
+export type StartCheck<Method, Index extends number, Cursor, Initial> = [Cursor] extends [never]
+  ? unknown
+  : [Initial] extends [never]
+    ? undefined extends StartValueOf<Method, Index>
+      ? unknown
+      : Problem<'Give the cursor an initialValue, or write ResourceContext<string | undefined>'>
+    : unknown;

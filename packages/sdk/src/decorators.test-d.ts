@@ -53,11 +53,16 @@ export class Shop {
   @resource({
     primaryKey: ['id', 'customer.id'],
     columns: { 'lines.sku': { type: 'text' } },
-    incremental: { cursor: 'updatedAt' },
+    incremental: { cursor: 'updatedAt', initialValue: '2025-01-01' },
   })
   async *orders({ incremental, state }: ResourceContext<string, { page: number }>): AsyncGenerator<Order[]> {
     state.page = 1;
     yield orders.filter((order) => order.updatedAt >= incremental.startValue);
+  }
+
+  @resource({ incremental: { cursor: 'updatedAt' } })
+  fromTheStart({ incremental }: ResourceContext<string | undefined>) {
+    return orders.filter((order) => order.updatedAt >= (incremental.startValue ?? ''));
   }
 
   @resource({ table: (order) => `orders_${order.id}`, mergeKey: 'id' })
@@ -154,6 +159,24 @@ export class Wrong {
   @resource({ incremental: { cursor: 'updated_at' } })
   c() {
     return flow(orders);
+  }
+
+  // @ts-expect-error the first run has no startValue
+  @resource({ incremental: { cursor: 'updatedAt' } })
+  noStart(_context: ResourceContext<string>) {
+    return orders;
+  }
+
+  // @ts-expect-error nor has a transformer's
+  @transformer({ from: 'orders', incremental: { cursor: 'updatedAt' } })
+  noStartForParent(order: Order, _context: ResourceContext<string>) {
+    return [order];
+  }
+
+  // @ts-expect-error unknown option of the cursor
+  @resource({ incremental: { cursor: 'updatedAt', lagg: 1 } })
+  misspeltLag() {
+    return orders;
   }
 
   // @ts-expect-error misspelt column

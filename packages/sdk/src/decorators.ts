@@ -6,7 +6,9 @@ import type {
   MethodOf,
   ResourceCheck,
   RowOfMethod,
+  StartCheck,
   TransformerCheck,
+  WithStart,
 } from './decorator-types.js';
 import { createMember, recordMember, recordSource, type DecoratedMethod } from './metadata.js';
 import {
@@ -80,9 +82,14 @@ export function source(
 type InstanceOf<Class> = Class extends abstract new (...parameters: never[]) => infer Instance ? Instance : never;
 
 /** Marks a method that gives the rows of a table. It is called with a `ResourceContext` when the pipeline runs. */
-export function resource<First, This, Method>(
-  options?: NoInfer<NamedResourceOptions<RowOfMethod<MethodOf<First, Method>>>>,
-): MethodDecorator<First, This, Method, ResourceCheck<MethodOf<First, Method>>>;
+export function resource<First, This, Method, Cursor = never, Initial = never>(
+  options?: NoInfer<NamedResourceOptions<RowOfMethod<MethodOf<First, Method>>>> & WithStart<Cursor, Initial>,
+): MethodDecorator<
+  First,
+  This,
+  Method,
+  ResourceCheck<MethodOf<First, Method>> & StartCheck<MethodOf<First, Method>, 0, Cursor, Initial>
+>;
 export function resource(...parameters: unknown[]): unknown {
   return methodDecorator('@resource', parameters, NAMED_RESOURCE_RULES, []);
 }
@@ -97,9 +104,20 @@ export function transformer<
   Method,
   From extends MethodName<ClassOf<First, This>>,
   Batch extends boolean = false,
+  Cursor = never,
+  Initial = never,
 >(
-  options: NoInfer<TransformerOptions<RowOfMethod<MethodOf<First, Method>>, unknown>> & { from: From; batch?: Batch },
-): MethodDecorator<First, This, Method, TransformerCheck<MethodOf<First, Method>, ClassOf<First, This>, From, Batch>>;
+  options: NoInfer<TransformerOptions<RowOfMethod<MethodOf<First, Method>>, unknown>> & {
+    from: From;
+    batch?: Batch;
+  } & WithStart<Cursor, Initial>,
+): MethodDecorator<
+  First,
+  This,
+  Method,
+  TransformerCheck<MethodOf<First, Method>, ClassOf<First, This>, From, Batch> &
+    StartCheck<MethodOf<First, Method>, 1, Cursor, Initial>
+>;
 export function transformer(...parameters: unknown[]): unknown {
   return methodDecorator('@transformer', parameters, TRANSFORMER_RULES, ['from']);
 }

@@ -91,7 +91,7 @@ export function renderMethod(table: TablePlan, types: RowTypes, plan: ProjectPla
   const { given, loaded } = types.nameRows(table);
   const parameters = [
     ...(parent ? [`${nameParentVariable(table)}: ${types.nameRows(parent).loaded}`] : []),
-    ...(cursor ? ['{ incremental }: ResourceContext<string>'] : []),
+    ...(cursor ? ['{ incremental }: ResourceContext<string | undefined>'] : []),
   ];
   const summary = takeFirstSentence(list.operation.summary).replace(/(?<=[\w)])$/, '.');
   return [
