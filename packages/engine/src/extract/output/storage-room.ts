@@ -1,4 +1,4 @@
-import type { FileStaging, QueryStaging } from '@millrace/core';
+import { PipelineError, type FileStaging, type QueryStaging } from '@millrace/core';
 import { NESTED_LINKS, type BufferedTable } from '../../normalize/schema/buffered-tables.js';
 import { countRows, type FilePart, type Part, type StagedFilePart, type StagedPart } from '../../packages/manifest.js';
 import {
@@ -111,10 +111,17 @@ export class StorageRoom {
     const links = NESTED_LINKS.slice(0, table.links.length).map((link, index) =>
       index < 3 ? `${linkSql(group, index as 0 | 1 | 2)} AS ${link}` : link,
     );
-    const { packed, unpack } = packTexts(columns, isHeavy === true);
-    const query = `SELECT ${[...links, ...packed].join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
     const size = estimateDataSize(group, columns.length);
-    const staged = unpack(await staging.putQuery(this.loadId, { query, ...size }, this.services.signal));
+    const stage = async (mayPack: boolean): Promise<string> => {
+      const { packed, unpack } = packTexts(columns, mayPack);
+      const query = `SELECT ${[...links, ...packed].join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
+      return unpack(await staging.putQuery(this.loadId, { query, ...size }, this.services.signal));
+    };
+    const staged = await stage(isHeavy === true).catch((error: unknown) => {
+      const hasRunShort = error instanceof PipelineError && error.code === 'LIMIT_EXCEEDED';
+      if (isHeavy || !hasRunShort) throw error;
+      return stage(true);
+    });
     await this.files.discard(group);
     return {
       staged,
@@ -129,16 +136,17 @@ export class StorageRoom {
 }
 
 /**
- * DuckDB takes a block of 256 KB for each column that has long text, however few the rows. So the texts of heavy rows
- * are staged as one list. Gives the columns to stage, and a function from their table to the rows as they were.
+ * DuckDB takes a block of 256 KB for each column that has long text, however few the rows. So the texts of heavy rows,
+ * and of any that run short of memory, are staged as one list.
+ * Gives the columns to stage, and a function from their table to the rows as they were.
  */
 function packTexts(
   columns: Part['columns'],
-  isHeavy: boolean,
+  mayPack: boolean,
 ): { packed: string[]; unpack: (table: string) => string } {
   const toSql = (some: Part['columns']): string[] => some.map(({ name }) => partColumnSql(name));
   const texts = toSql(columns.filter(({ type }) => type === 'text'));
-  if (!isHeavy || texts.length < MIN_PACKED_TEXTS) return { packed: toSql(columns), unpack: (table) => table };
+  if (!mayPack || texts.length < MIN_PACKED_TEXTS) return { packed: toSql(columns), unpack: (table) => table };
   const others = toSql(columns.filter(({ type }) => type !== 'text'));
   const items = texts.map((name, index) => `_mr_texts[${index + 1}] AS ${name}`);
   return {
