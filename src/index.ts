@@ -5,6 +5,7 @@ export * from '@millrace/sources';
 
 export type {
   Abilities,
+  BackfillRange,
   ColumnOptions,
   ConnectOptions,
   ContractMode,

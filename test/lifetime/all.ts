@@ -1,3 +1,4 @@
+import { testBackfills } from './backfills.js';
 import { testChanges } from './changes.js';
 import { testCursors } from './cursors.js';
 import { testFiles } from './files.js';
@@ -10,6 +11,7 @@ import { testTransformers } from './transformers.js';
 export function testLifetime(target: Target, routes: string[] = ['rows']) {
   testTransformers(target);
   testCursors(target, routes);
+  if (!target.remote) testBackfills(target, routes);
   testKeys(target, routes);
   testTenants(target);
   testFiles(target);

@@ -41,20 +41,37 @@ describe('a backfill under append', () => {
   test('loads the rows from before the scheduled runs, once', async () => {
     const { pipe, read } = await start();
     await pipe.run(between(5));
-    await expect(pipe.run(between(3, 6))).rejects.toThrow(/load "u" from 5 on.*Make that the "endValue"/);
-    await pipe.run(between(3, 5));
-    await expect(pipe.run(between(1, 4))).rejects.toThrow(/earlier backfill has loaded "u" from 3 up to 5/);
-    await pipe.run(between(1, 3));
-    await expect(pipe.run(between(2, 3))).rejects.toThrow(/from 1 up to 5/);
+    for (const [from, to] of [
+      [3, 6],
+      [3, 5],
+      [1, 4],
+      [2, 9],
+    ])
+      await pipe.run(between(from, to));
     await pipe.run(between(5));
     expect(await read('orders')).toEqual(['1', '2', '3', '4', '5', '6']);
+  });
+
+  test('keeps to ranges that no run has read, where no table shows the rows', async () => {
+    const { pipe, read } = await start();
+    const copies = defineResource({ name: 'copies', from: 'orders', writeDisposition: 'append' }, ({ id }: any) => [
+      { id },
+    ]);
+    const hidden = (from?: number, to?: number) => shop(between(from, to, { selected: false }), copies);
+    await pipe.run(hidden(5));
+    await expect(pipe.run(hidden(3, 6))).rejects.toThrow(/load "u" from 5 on.*"orders" loads no table/);
+    await pipe.run(hidden(3, 5));
+    await expect(pipe.run(hidden(1, 4))).rejects.toThrow(/earlier backfill has loaded "u" from 3 up to 5/);
+    await pipe.run(hidden(5), { backfill: { from: 1, to: 3 } });
+    await expect(pipe.run(hidden(2, 3))).rejects.toThrow(/from 1 up to 5/);
+    await pipe.run(hidden(5));
+    expect(await read('copies')).toEqual(['1', '2', '3', '4', '5', '6']);
   });
 
   test('may merge rows that the scheduled runs have passed, and no others', async () => {
     const { pipe, read } = await start();
     const merged = { writeDisposition: 'merge', primaryKey: 'id' };
     await pipe.run(orders(numbered(1, 3, 4), { incremental: { cursor: 'u' } }));
-    await expect(pipe.run(between(1, 3))).rejects.toThrow(/from the beginning.*'merge'/);
     await expect(pipe.run(between(1, 6, merged))).rejects.toThrow(/have not yet passed 6/);
     await pipe.run(between(1, 3, merged));
     await pipe.run(between());

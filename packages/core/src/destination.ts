@@ -73,6 +73,8 @@ export interface ConnectOptions {
   readonly access: 'read' | 'write';
   /** @internal Whether connecting leaves unfinished loads as they are, since they may be about to be given up. */
   readonly keepsUnfinished?: boolean;
+  /** @internal Whether a reader takes a database that does not exist yet for an empty one. */
+  readonly mayBeMissing?: boolean;
   /** @internal Measures how much of `storageLimit` the working folder leaves for more files. */
   readonly measureRoom?: () => number;
 }

@@ -117,10 +117,24 @@ export interface ResourceOptions<Row = unknown> extends ResourceSettingOptions {
   after?: string | readonly string[];
 }
 
-export interface RunOptions {
+/** Some values of a cursor. `from` is inclusive, and `to` exclusive. */
+export interface BackfillRange {
+  from: CursorValue;
+  to: CursorValue;
+}
+
+/** The options of any run, on one machine or many. */
+export interface CommonRunOptions {
   /** Forgets the cursors and state, and replaces the tables. */
   refresh?: boolean;
   /** A resource that has committed under this key is skipped. */
   idempotencyKey?: string;
   signal?: AbortSignal;
+}
+
+export interface RunOptions extends CommonRunOptions {
+  /** Reads this range of the cursor again. It leaves the stored cursor alone, and doubles no row. */
+  backfill?: BackfillRange;
+  /** Reads a sample, and reports the tables and schema changes that it would make. It writes nothing. */
+  dryRun?: boolean;
 }

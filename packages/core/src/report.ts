@@ -6,9 +6,9 @@ export type Stage = 'extract' | 'normalize' | 'load';
 export interface ResourceReport {
   /**
    * `extracted` and `normalized` wait in the working folder for the next stage.
-   * `skipped` had nothing to write, or its `idempotencyKey` had committed before.
+   * `skipped` had nothing to write, or its `idempotencyKey` had committed before. `sampled` is from a dry run.
    */
-  status: 'extracted' | 'normalized' | 'loaded' | 'skipped' | 'failed';
+  status: 'extracted' | 'normalized' | 'loaded' | 'sampled' | 'skipped' | 'failed';
   error?: { code: ErrorCode; message: string };
   /** Rows that went to `_mr_quarantine`. */
   quarantinedRows?: number;
@@ -27,11 +27,13 @@ export interface Warning {
 }
 
 export interface RunReport {
+  /** Set after a dry run, whose rows and changes are those of its sample, and were not written. */
+  dryRun?: true;
   loadIds: string[];
   resources: Record<string, ResourceReport>;
   /** Rows that this run brought, by table. */
   tables: Record<string, { rows: number }>;
-  /** What changed in tables that existed, or in their sources' catalogs. Absent if nothing did. */
+  /** What changed in tables that existed, or in their sources' catalogs. A dry run lists new tables too. Absent if empty. */
   schemaChanges?: SchemaChange[];
   warnings: Warning[];
   stages: Record<Stage, { seconds: number }>;

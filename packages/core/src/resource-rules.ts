@@ -9,6 +9,7 @@ import {
   WRITE_DISPOSITIONS,
   type ColumnOptions,
   type ResourceOptions,
+  type RunOptions,
 } from './options.js';
 import { parseDuration } from './quantities.js';
 import { SETTING_RULES } from './settings.js';
@@ -54,11 +55,26 @@ export const RESOURCE_RULES: Readonly<Record<keyof ResourceOptions, OptionRule>>
   fileMaxBytes: SETTING_RULES.fileMaxBytes,
 };
 
-export const RUN_RULES: Readonly<Record<string, OptionRule>> = {
+export const COMMON_RUN_RULES: Readonly<Record<string, OptionRule>> = {
   refresh: rules.flag,
   idempotencyKey: rules.text,
   signal: { expected: 'an AbortSignal', accepts: (value) => value instanceof AbortSignal },
 };
+
+export const RUN_RULES: Readonly<Record<string, OptionRule>> = {
+  ...COMMON_RUN_RULES,
+  backfill: rules.object,
+  dryRun: rules.flag,
+};
+
+export function checkRunOptions(caller: string, options: RunOptions): void {
+  checkOptions(caller, options, RUN_RULES);
+  if (!options.backfill) return;
+  checkOptions(`${caller}, backfill`, options.backfill, { from: cursorValue, to: cursorValue }, ['from', 'to']);
+  if (!options.refresh) return;
+  const problem = '"refresh" replaces all rows, and "backfill" reads only some. Give one of them.';
+  throw new PipelineError('INVALID_OPTION', `${caller}: ${problem}`);
+}
 
 const COLUMN_RULES: Readonly<Record<keyof ColumnOptions, OptionRule>> = {
   type: oneOf(...DATA_TYPES),

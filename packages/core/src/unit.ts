@@ -1,5 +1,5 @@
 import type { ChangeLogResource } from './changes.js';
-import type { ResourceOptions } from './options.js';
+import type { CursorValue, ResourceOptions } from './options.js';
 import type { ArrowPage, Page, RowsPage } from './page.js';
 import type { InternalReadContext } from './read-context.js';
 
@@ -16,6 +16,8 @@ export interface ResourceContext<Cursor = unknown, State extends object = Record
   /** Aborts when the run stops or this resource's load fails. */
   readonly signal: AbortSignal;
   readonly log: (message: string) => void;
+  /** True in a dry run. Code that changes something, such as a queue that it acknowledges, should then leave it. */
+  readonly isDryRun?: boolean;
 }
 
 export interface ResourceSpec {
@@ -31,6 +33,11 @@ export interface ResourceSpec {
   readonly follows?: boolean;
   /** Whether it has a table, but the run's `resources` leave that out. Its `options` then have `selected: false`. */
   readonly isLeftOut?: boolean;
+  /**
+   * Set in a run with `backfill`, on the resource whose `options` have its range and on those above it. It keeps the
+   * `initialValue` that the range has replaced.
+   */
+  readonly backfill?: { readonly initialValue?: CursorValue };
 }
 
 /** One invocation of a resource's or transformer's function. */

@@ -1,12 +1,12 @@
 import {
   checkOptions,
+  checkRunOptions,
   isRecord,
   PipelineError,
   redact,
   redactDeep,
   resolveSettings,
   rules,
-  RUN_RULES,
   SETTING_RULES,
   type ConnectOptions,
   type Destination,
@@ -23,7 +23,9 @@ import {
   type VerifyReport,
 } from '@millrace/core';
 import type { Table } from 'apache-arrow';
-import { mkdir } from 'node:fs/promises';
+import { mkdir, mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { adviseOn, formatAdvice } from './advice/index.js';
 import { PackageStore } from './packages/store.js';
 import { watchRun } from './progress/index.js';
@@ -52,7 +54,21 @@ export interface EngineOptions extends SettingOptions {
 export type StageOptions = Pick<RunOptions, 'signal'>;
 
 type SessionWork = (session: Session) => Promise<unknown>;
-type SessionPurpose = 'run' | 'repair' | 'drop';
+type SessionPurpose = 'run' | 'dry run' | 'repair' | 'drop';
+
+/** A working folder, and the settings that put scratch files into it. */
+interface Workspace {
+  readonly store: PackageStore;
+  readonly settings: Settings;
+}
+
+/** Gives the session with the units that its `backfill` reads, if it has one. */
+async function applyBackfill(session: Session): Promise<Session> {
+  const { backfill } = session.options;
+  if (!backfill) return session;
+  const { planBackfill } = await import('./backfill/plan-backfill.js');
+  return { ...session, units: await planBackfill(backfill, session) };
+}
 
 const destinationRule: OptionRule = {
   expected: "a destination, such as duckdb('data.duckdb')",
@@ -82,10 +98,14 @@ export class Engine {
   }
 
   async run(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
+    checkRunOptions('run()', options);
+    if (options.dryRun) return this.dryRun(orderUnits(units), options);
     return this.inRunSession(orderUnits(units), options, (session) => runAll(session.units, session));
   }
 
   async extract(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
+    checkRunOptions('extract()', options);
+    if (options.dryRun) throw new PipelineError('INVALID_OPTION', 'extract(): "dryRun" is an option of run().');
     refuseAfter(units, 'extract() commits nothing', 'Use run(), or extract and load the two one after the other.');
     refuseDeletes(units, 'extract() commits nothing', 'Use run().');
     return this.inRunSession(orderUnits(units), options, (session) => extractAll(session.units, session));
@@ -185,7 +205,29 @@ export class Engine {
   }
 
   private inRunSession(units: readonly Unit[], options: RunOptions, work: SessionWork): Promise<RunReport> {
-    return this.runAndReport(units, options, work, 'run');
+    return this.runAndReport(units, options, async (session) => work(await applyBackfill(session)), 'run');
+  }
+
+  /** It takes no lock, so it keeps out of the working folder, where a run may be going on. */
+  private async dryRun(units: readonly Unit[], options: RunOptions): Promise<RunReport> {
+    const { name, destination, dataset } = this.target;
+    const { sampleAll } = await import('./dry-run/dry-run.js');
+    const work: SessionWork = async (session) => {
+      const [waiting] = await this.store.list('extracted', 'normalized');
+      if (waiting)
+        session.recorder.warn(name, `A run would first finish load ${waiting.loadId}. This sample ignores it.`);
+      await sampleAll(await applyBackfill(session));
+    };
+    const folder = await mkdtemp(join(tmpdir(), 'millrace-dry-run-')).catch((error: unknown) => {
+      throw toPipelineError(error, 'INVALID_OPTION');
+    });
+    const store = new PackageStore(folder, { name, destination: destination.id, dataset });
+    const settings = { ...this.settings, scratchDir: store.scratchFolder };
+    try {
+      return await this.runAndReport(units, options, work, 'dry run', { store, settings });
+    } finally {
+      await rm(folder, { recursive: true, force: true });
+    }
   }
 
   /**
@@ -197,11 +239,12 @@ export class Engine {
     options: RunOptions,
     work: SessionWork,
     purpose: SessionPurpose,
+    { settings, store }: Workspace = { settings: this.settings, store: this.store },
   ): Promise<RunReport> {
-    const { settings, store } = this;
+    const isDryRun = purpose === 'dry run';
     const { name: pipeline, destination } = this.target;
     const { abilities } = destination;
-    checkOptions('run()', options, RUN_RULES);
+    checkRunOptions('run()', options);
     const meter = new Meter();
     const scratch = new ScratchSpace(store.folder, settings);
     const tracer = new Tracer(settings, meter, scratch);
@@ -215,7 +258,9 @@ export class Engine {
     try {
       checkUnits(units, { settings, abilities });
       signal.throwIfAborted();
-      const client = await this.connect('write', signal, recorder, purpose === 'drop');
+      const client = isDryRun
+        ? await this.connect('read', signal, recorder, { settings, mayBeMissing: true })
+        : await this.connect('write', signal, recorder, { keepsUnfinished: purpose === 'drop' });
       try {
         await store.prepare().catch((error: unknown) => Promise.reject(this.workDirFailure(error)));
         tracer.watchStorage();
@@ -255,13 +300,20 @@ export class Engine {
       failures,
     });
     const traces = new TraceStore(store.folder);
-    trace.advice = await adviseOn(trace, () => traces.history());
+    // A sample says nothing about what holds a whole run back.
+    if (!isDryRun) trace.advice = await adviseOn(trace, () => traces.history());
     // Only the run that has the lock may write to the working folder.
     const isLockedOut = fatal?.code === 'ALREADY_RUNNING';
-    const isWorthKeeping = purpose === 'run' || trace.spans.length > 0;
+    const isWorthKeeping = purpose === 'run' || (!isDryRun && trace.spans.length > 0);
     if (!isLockedOut && isWorthKeeping) traces.keep(trace, settings, scratch);
     const { peakMemoryBytes, peakStorageBytes, seconds } = trace;
-    const report = { ...recorded, peakMemoryBytes, peakStorageBytes, advice: trace.advice.map(formatAdvice) };
+    const report: RunReport = {
+      ...recorded,
+      peakMemoryBytes,
+      peakStorageBytes,
+      advice: trace.advice.map(formatAdvice),
+    };
+    if (isDryRun) report.dryRun = true;
     this.lastTrace = report;
     recorder.emit({
       type: 'finished',
@@ -291,13 +343,13 @@ export class Engine {
     access: ConnectOptions['access'],
     signal: AbortSignal,
     recorder: Recorder,
-    keepsUnfinished: boolean = false,
+    more: Partial<ConnectOptions> = {},
   ): Promise<DestinationClient> {
     const { name: pipeline, destination, dataset } = this.target;
     const measureRoom = (): number => new ScratchSpace(this.store.folder, this.settings).room;
     try {
       return await withRetries({ destination, signal, recorder }, pipeline, () =>
-        destination.connect({ pipeline, dataset, settings: this.settings, access, keepsUnfinished, measureRoom }),
+        destination.connect({ pipeline, dataset, settings: this.settings, access, measureRoom, ...more }),
       );
     } catch (error) {
       throw toPipelineError(error, 'DESTINATION_FAILED');

@@ -89,6 +89,8 @@ async function verify(engine: Engine, input: unknown, given: unknown = {}): Prom
   const { units, options } = await prepare('verify()', input, others);
   if (options.refresh !== undefined || options.idempotencyKey !== undefined)
     throw new PipelineError('INVALID_OPTION', 'verify(): "refresh" and "idempotencyKey" are options of run().');
+  if (options.backfill !== undefined || options.dryRun !== undefined)
+    throw new PipelineError('INVALID_OPTION', 'verify(): "backfill" and "dryRun" are options of run().');
   return engine.verify(units, { repair, resources: others.resources, signal: options.signal });
 }
 

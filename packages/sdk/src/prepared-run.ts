@@ -78,7 +78,7 @@ function planDataRun(caller: string, data: unknown, given: unknown): PreparedRun
     throw new PipelineError('INVALID_SOURCE', `${caller} takes ${expected}. To load one row, put it in an array.`);
   }
   checkOptions(caller, given, { ...RUN_RULES, ...NAMED_RESOURCE_RULES });
-  const { refresh, idempotencyKey, signal, ...options } = given as RunOptions & NamedResourceOptions;
+  const { refresh, idempotencyKey, backfill, dryRun, signal, ...options } = given as RunOptions & NamedResourceOptions;
   const name = options.name ?? options.table;
   if (typeof name !== 'string') {
     const advice = name
@@ -91,7 +91,7 @@ function planDataRun(caller: string, data: unknown, given: unknown): PreparedRun
   const resource = defineResource({ ...options, name }, () => data as ResourceData);
   return {
     units: compile([defineSource({ name: DEFAULT_SOURCE_NAME }, [resource])]),
-    options: { refresh, idempotencyKey, signal },
+    options: { refresh, idempotencyKey, backfill, dryRun, signal },
   };
 }
 

@@ -1,4 +1,12 @@
-import { checkOptions, listOf, rules, RUN_RULES, type RunReport } from '@millrace/core';
+import {
+  checkOptions,
+  COMMON_RUN_RULES,
+  listOf,
+  PipelineError,
+  rules,
+  RUN_RULES,
+  type RunReport,
+} from '@millrace/core';
 import { pipeline, type Pipeline, type SourceRunOptions } from '@millrace/sdk';
 import { resolveConfig, type DistributedPipelineOptions } from './options.js';
 import { run } from './run.js';
@@ -11,7 +19,7 @@ import { work } from './worker.js';
  */
 export interface DistributedPipeline extends Pick<Pipeline, 'query' | 'queryArrow'> {
   /** Has the workers load the source, and waits for them. It resolves and rejects as a local `run` does. */
-  run(options?: SourceRunOptions): Promise<RunReport>;
+  run(options?: Omit<SourceRunOptions, 'backfill' | 'dryRun'>): Promise<RunReport>;
   /** Makes or changes the pipeline's schedule in Temporal. A run that is due while another is going is skipped. */
   schedule(options: ScheduleOptions): Promise<void>;
   /** Removes the schedule, if there is one. A run that is going carries on. */
@@ -27,6 +35,11 @@ export function createDistributedPipeline(options: DistributedPipelineOptions, w
   return {
     async run(given = {}) {
       checkOptions('run()', given, { ...RUN_RULES, resources: listOf(rules.text) });
+      const localOnly = Object.keys(given).find((name) => name in RUN_RULES && !(name in COMMON_RUN_RULES));
+      if (localOnly) {
+        const advice = 'Give the source to a pipeline() with the same name and destination.';
+        throw new PipelineError('INVALID_OPTION', `run(): "${localOnly}" works on one machine. ${advice}`);
+      }
       const { signal, ...rest } = given;
       return run(config, rest, signal);
     },

@@ -20,8 +20,12 @@ interface OpenDatabaseFile {
 /** By real path. */
 const openFiles = new Map<string, OpenDatabaseFile>();
 
-const missingFileError = (path: string): PipelineError =>
-  new PipelineError('DESTINATION_FAILED', `${path} does not exist yet. Run the pipeline first.`);
+async function leaseMissingFile(path: string, options: ConnectOptions): Promise<DatabaseLease> {
+  if (!options.mayBeMissing)
+    throw new PipelineError('DESTINATION_FAILED', `${path} does not exist yet. Run the pipeline first.`);
+  const empty = await OwnedDatabase.open(undefined, options);
+  return { database: empty, release: () => empty.close() };
+}
 
 async function openDatabase(path: string, options: ConnectOptions): Promise<OwnedDatabase> {
   const database = await OwnedDatabase.open(path, options).catch((cause: unknown) => {
@@ -53,11 +57,11 @@ function openFile(path: string, options: ConnectOptions): OpenDatabaseFile {
 export async function leaseFile(given: string, options: ConnectOptions): Promise<DatabaseLease> {
   const writes = options.access === 'write';
   if (writes) mkdirSync(dirname(given), { recursive: true });
-  if (!existsSync(dirname(given))) throw missingFileError(given);
+  if (!existsSync(dirname(given))) return leaseMissingFile(given, options);
   const path = existsSync(given) ? realpathSync(given) : join(realpathSync(dirname(given)), basename(given));
   // A writer cannot share an instance that was opened read-only, so it waits for that to close.
   while (writes && openFiles.get(path)?.access === 'read') await openFiles.get(path)?.closed;
-  if (!writes && !openFiles.has(path) && !existsSync(path)) throw missingFileError(given);
+  if (!writes && !openFiles.has(path) && !existsSync(path)) return leaseMissingFile(given, options);
   const file = openFiles.get(path) ?? openFile(path, options);
   file.leases++;
   const database = await file.database;

@@ -80,7 +80,7 @@ function withOnePass(spec: ResourceSpec): ResourceSpec {
 }
 
 /** Pages that would stay inside DuckDB come out of it, so that an inspector sees them. */
-async function* exposeRows(pages: AsyncIterable<Page>): AsyncGenerator<Page> {
+export async function* exposeRows(pages: AsyncIterable<Page>): AsyncGenerator<Page> {
   for await (const page of pages) {
     if (page.kind === 'scan') yield* page.batches();
     else if (page.kind === 'jsonl') yield* page.rows();
@@ -118,5 +118,7 @@ export async function startRereading(
   };
   const start = async (): Promise<RunningUnit> =>
     RunningUnit.start(reread, await forgetPositions(catalog, services), { ...services, options: {} });
-  return { running: await askDestination(services, start), gaps };
+  const running = await askDestination(services, start);
+  running.screensBackfills = false;
+  return { running, gaps };
 }

@@ -31,6 +31,8 @@ export interface StoredReading {
   readonly rowBytes: number;
   /** Narrows the root rows, when no nested table is read. */
   readonly condition?: string;
+  /** Narrows the root rows, and the nested rows with them. `prefix` goes before a column of the root table. */
+  readonly rootCondition?: (prefix: string) => string | undefined;
 }
 
 type TakeEntries = (block: EntryBlock) => void;
@@ -175,8 +177,9 @@ export class StoredRows {
       });
   }
 
-  private listConditions(prefix: string): string[] {
-    const conditions: string[] = [];
+  private listConditions(prefix: string, reading?: StoredReading): string[] {
+    const rootCondition = reading?.rootCondition?.(prefix);
+    const conditions = rootCondition ? [rootCondition] : [];
     // The mark 0 is stored as null.
     if (this.mark !== undefined)
       conditions.push(`${prefix}${WRITER_COLUMN} ${this.mark ? `= ${this.mark}` : 'IS NULL'}`);
@@ -243,7 +246,7 @@ export class StoredRows {
   private async readRoot(reading: StoredReading, take: TakeEntries): Promise<void> {
     const { root } = this;
     const { keyParts, boundary, condition } = reading;
-    const conditions = [...this.listConditions(''), ...(condition ? [condition] : [])];
+    const conditions = [...this.listConditions('', reading), ...(condition ? [condition] : [])];
     const query = new StoredQuery(quoteName(root.name), conditions, '_mr_id');
     const readKeys = this.selectKey(query, '', keyParts);
     const digest = this.selectFields(query, '', root, reading.fields);
@@ -264,7 +267,7 @@ export class StoredRows {
   private async readNested(path: readonly ComparedTable[], reading: StoredReading, take: TakeEntries): Promise<void> {
     const table = path.at(-1) ?? this.root;
     const prefix = `t${path.length}.`;
-    const query = new StoredQuery(this.joinToRoot(path), this.listConditions(ROOT), `${prefix}_mr_id`);
+    const query = new StoredQuery(this.joinToRoot(path), this.listConditions(ROOT, reading), `${prefix}_mr_id`);
     const readKeys = this.selectKey(query, ROOT, reading.keyParts);
     const digest = this.selectFields(query, prefix, table, table.object.fields);
     const readVersions = reading.hasVersions ? this.selectVersions(query, ROOT) : undefined;

@@ -95,7 +95,7 @@ export class UnitTables {
   }
 }
 
-function tryToPick(pickTable: (row: unknown) => string, row: unknown): string | undefined {
+export function tryToPick(pickTable: (row: unknown) => string, row: unknown): string | undefined {
   try {
     const name: unknown = pickTable(row);
     return typeof name === 'string' ? name : undefined;

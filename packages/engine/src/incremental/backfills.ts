@@ -1,9 +1,9 @@
-// A backfill is a run with an `endValue`. It remembers no rows, so in a table that appends, it and the scheduled runs
-// must keep to different values of the cursor.
+// A backfill is a run with an `endValue`. These are the rules that go by the ranges which a table that appends has read.
+// `backfill/` has those that go by its stored rows.
 import { PipelineError } from '@millrace/core';
 import { describeValue } from '../normalize/values/plain-values.js';
 import type { CursorOrder } from './cursor-order.js';
-import { toOrderedValue, type StoredCursorValue } from './ordered-value.js';
+import { toOrderedValue, type OrderedValue, type StoredCursorValue } from './ordered-value.js';
 import { adviseRefresh } from './restart.js';
 import type { BackfilledRange, StoredPosition } from './state-document.js';
 
@@ -32,12 +32,9 @@ function describeRange({ path, from, to }: BackfilledRange): string {
 const wouldDouble = (table: string, cause: string, advice: string): PipelineError =>
   new PipelineError('INVALID_OPTION', `"${table}" appends, and ${cause}, so rows would load twice. ${advice}.`);
 
-const MERGE_ADVICE = "give the backfill a key and writeDisposition: 'merge'";
-
-/** Refuses a backfill that would add rows which the table has, or which its scheduled runs are going to add. */
+/** Refuses a backfill that cannot keep clear of the rows which the table's scheduled runs are going to add. */
 export function checkBackfill(table: string, order: CursorOrder, stored: StoredPosition, isMerged: boolean): void {
-  const { cursor, hasFiles, backfills = [] } = stored;
-  // Without scheduled runs there is no position, and each run adds its rows as any plain `append` does.
+  const { cursor, hasFiles } = stored;
   if (!cursor && !hasFiles) return;
   if (!cursor || !isSameCursor(order, cursor))
     throw wouldDouble(table, `its other runs do not go by "${order.path}"`, `Instead, ${adviseRefresh(table)}`);
@@ -46,21 +43,30 @@ export function checkBackfill(table: string, order: CursorOrder, stored: StoredP
     throw wouldDouble(table, cause, "Give the backfill onNull: 'exclude'");
   }
   const end = order.end?.value;
-  const last = cursor.values[''];
-  if (isMerged) {
-    if (endsBy(order, end, last)) return;
-    const cause = `its scheduled runs have not yet passed ${describeValue(end)}`;
-    throw wouldDouble(table, cause, 'Let them load those rows, or give an earlier "endValue"');
-  }
-  if (!endsBy(order, end, cursor.initial)) {
+  if (!isMerged || endsBy(order, end, cursor.values[''])) return;
+  const cause = `its scheduled runs have not yet passed ${describeValue(end)}`;
+  throw wouldDouble(table, cause, 'Let them load those rows, or give an earlier "endValue"');
+}
+
+/** Refuses a range that another run reads. `obstacle` says why the stored rows cannot show which have loaded. */
+export function checkRangeIsNew(table: string, order: CursorOrder, stored: StoredPosition, obstacle: string): void {
+  const { cursor, backfills = [] } = stored;
+  const advice = `They cannot be told from new ones, since ${obstacle}. Leave that range out, or ${adviseRefresh(table)}`;
+  if (cursor && !endsBy(order, order.end?.value, cursor.initial)) {
     const start = cursor.initial === undefined ? 'from the beginning' : `from ${describeValue(cursor.initial)} on`;
-    const advice = cursor.initial === undefined ? 'Instead, ' : 'Make that the "endValue", or ';
-    throw wouldDouble(table, `its scheduled runs load "${order.path}" ${start}`, advice + MERGE_ADVICE);
+    throw wouldDouble(table, `its scheduled runs load "${order.path}" ${start}`, advice);
   }
   const earlier = backfills.find((range) => overlaps(order, range));
-  if (!earlier) return;
-  const cause = `an earlier backfill has loaded ${describeRange(earlier)}`;
-  throw wouldDouble(table, cause, `Leave that range out, or ${MERGE_ADVICE}`);
+  if (earlier) throw wouldDouble(table, `an earlier backfill has loaded ${describeRange(earlier)}`, advice);
+}
+
+/** Whether a value lies where the scheduled runs read, or where an earlier backfill did. */
+export function isInReadRange(order: CursorOrder, stored: StoredPosition, value: OrderedValue | undefined): boolean {
+  const { cursor, backfills = [] } = stored;
+  if (!value) return backfills.some(({ hasNulls }) => hasNulls);
+  const startsBy = (start: Bound): boolean => start === undefined || endsBy(order, start, value.value);
+  if (cursor && startsBy(cursor.initial)) return true;
+  return backfills.some(({ from, to }) => startsBy(from) && !endsBy(order, to, value.value));
 }
 
 /** Refuses the first scheduled run of a table if it would read rows that a backfill has loaded. */
@@ -76,11 +82,15 @@ export function checkFirstScheduledRun(table: string, order: CursorOrder, { back
 }
 
 /** Adds the range of a backfill. Ranges that touch become one, so that a backfill for each day keeps the list short. */
-export function addBackfill(ranges: readonly BackfilledRange[], order: CursorOrder): readonly BackfilledRange[] {
-  if (!order.end) return ranges;
+export function addBackfill(
+  ranges: readonly BackfilledRange[],
+  order: CursorOrder,
+  end: OrderedValue | undefined,
+): readonly BackfilledRange[] {
+  if (!end || endsBy(order, end.value, order.initial?.value)) return ranges;
   const { path, direction } = order;
   let from = order.initial?.value;
-  let to = order.end.value;
+  let to = end.value;
   let hasNulls = order.onNull === 'include';
   const apart: BackfilledRange[] = [];
   for (const range of ranges) {

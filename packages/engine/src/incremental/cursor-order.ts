@@ -48,6 +48,10 @@ export class CursorOrder {
     return compare(a, b) * this.sign;
   }
 
+  isPastEnd(value: OrderedValue): boolean {
+    return this.end !== undefined && this.compare(value, this.end) >= 0;
+  }
+
   /** Of two values, the one that the cursor reaches later. */
   later(a: OrderedValue, b: OrderedValue | undefined): OrderedValue {
     return b && this.compare(b, a) > 0 ? b : a;

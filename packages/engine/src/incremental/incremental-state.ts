@@ -8,7 +8,7 @@ import { packageSeenChange, type SeenFolder } from '../packages/seen-files.js';
 import type { Session } from '../run/session.js';
 import type { SpillArea } from '../spill/spill-area.js';
 import { Position, type RunClock, type PositionDelta } from './position.js';
-import { decideFreshStart, decideStart, adviseRefresh, type StartDecision } from './restart.js';
+import { checkMayBackfill, decideFreshStart, decideStart, adviseRefresh, type StartDecision } from './restart.js';
 import { SEEN_PREFIX, SeenSection, type SeenEntries, type SeenScopes } from './seen.js';
 import {
   hasPosition,
@@ -136,7 +136,8 @@ export class IncrementalState {
     // The state goes on saying how the scheduled runs write, also if the backfill writes in another way.
     const { links, linkScope } = described;
     const keepsWriting = backfill === 'beside' || backfill === 'elsewhere';
-    const writing = keepsWriting && before ? { ...before, links, linkScope } : described;
+    const isGivenRange = plan.ancestry.some(({ spec }) => spec.backfill);
+    const writing = keepsWriting && before && !isGivenRange ? { ...before, links, linkScope } : described;
     let start = FRESH_START;
     if (plan.bit && !refresh) start = await decideStart(plan, id, stored, writing, catalog);
     else if (plan.bit)
@@ -149,6 +150,7 @@ export class IncrementalState {
       catalog,
     );
     start = { ...start, masking, restartCause: start.restartCause ?? masking.restartCause };
+    if (isGivenRange && plan.bit) checkMayBackfill(plan, start, before, described);
     const clock = { startedMs, retentionMs: context.settings.retention };
     return new IncrementalState(id, plan, writing, stored, start, refresh, backfill, catalog, clock);
   }

@@ -2,7 +2,7 @@ import { PipelineError } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import type { TablePlan, TableSet } from '../lineage/table-plan.js';
 import type { SpillArea } from '../spill/spill-area.js';
-import { addBackfill, checkBackfill, checkFirstScheduledRun } from './backfills.js';
+import { addBackfill, checkBackfill, checkFirstScheduledRun, checkRangeIsNew, isInReadRange } from './backfills.js';
 import { CursorOrder } from './cursor-order.js';
 import { Cursor, type CursorState } from './cursor.js';
 import { FileMemory } from './file-memory.js';
@@ -63,7 +63,7 @@ export class Position {
   readonly revisions: Revisions | undefined;
   /** The owner's `ctx.state`. Tables that have come equally far share one object. */
   state: Record<string, unknown>;
-  private readonly order: CursorOrder | undefined;
+  readonly order: CursorOrder | undefined;
   /** The cursor of the unit's resource, once this run has saved it. */
   private savedCursor: CursorState | undefined;
   private readonly parentCursors: ParentCursors;
@@ -74,6 +74,8 @@ export class Position {
   /** Whether this run is a backfill that later runs must keep clear of, and whether it has loaded a row. */
   private recordsBackfill = false;
   private hasBackfilled = false;
+  /** Where the range ends that a backfill gives the table. It is `undefined` if that has no rows. */
+  private backfillEnd: OrderedValue | undefined;
 
   constructor(
     readonly owner: TablePlan,
@@ -96,8 +98,9 @@ export class Position {
     this.revisions = openRevisions(owner, table, seen.section(SEEN_PREFIX.revision), clock);
     // State may be the owner's own kind of cursor, from which a snapshot would get only some rows.
     this.keepsState = !isBackfill && (!table.isSnapshot || owner.isSnapshot);
-    this.state = this.keepsState || isBackfill ? structuredClone(stored.state) : {};
+    this.state = structuredClone(this.startingState);
     this.order = path === undefined ? undefined : new CursorOrder(path, options, clock.startedMs);
+    this.backfillEnd = this.order?.end;
     this.isUnordered = stored.cursor?.isUnordered === true && this.order?.rowOrder !== undefined;
     if (isResumed && stored.cursor && this.order) checkSameCursor(stored.cursor, this.order);
   }
@@ -109,6 +112,35 @@ export class Position {
     this.recordsBackfill = rules.isBackfill;
     if (rules.isBackfill) checkBackfill(table.name, order, stored, table.disposition !== 'append');
     else if (rules.appends && !stored.cursor) checkFirstScheduledRun(table.name, order, stored);
+  }
+
+  /** For a backfill that cannot see the stored rows: throws unless no other run reads its range. */
+  checkRangeIsNew(obstacle: string): void {
+    if (this.order && this.recordsBackfill) checkRangeIsNew(this.table.name, this.order, this.stored, obstacle);
+  }
+
+  /** For a backfill: whether an earlier run has given the table the rows with this value. */
+  hasReadValue(value: OrderedValue | undefined): boolean {
+    return !this.order || !this.recordsBackfill || isInReadRange(this.order, this.stored, value);
+  }
+
+  /** For a backfill: whether the table's next scheduled run will read the rows with this value. */
+  awaitsValue(value: OrderedValue | undefined, scope: string): boolean {
+    const { order } = this;
+    if (!order || !this.recordsBackfill || !value) return false;
+    const { last, lateFrom } = this.getCursorState(scope);
+    const start = toOrderedValue(lateFrom ?? last) ?? this.scheduledInitial;
+    return !start || order.compare(value, start) >= 0;
+  }
+
+  /** Call it if a backfill leaves out what the table awaits. Its first scheduled run is then free to read that. */
+  endBackfillAtSchedule(): void {
+    const { order, stored, scheduledInitial } = this;
+    if (order && !stored.cursor) this.backfillEnd = scheduledInitial && order.earlier(scheduledInitial, order.end);
+  }
+
+  get hasStoredCursor(): boolean {
+    return this.stored.cursor !== undefined;
   }
 
   get area(): SpillArea {
@@ -125,7 +157,7 @@ export class Position {
   }
 
   get changesState(): boolean {
-    return !isDeepStrictEqual(this.state, this.keepsState || this.rules.isBackfill ? this.stored.state : {});
+    return !isDeepStrictEqual(this.state, this.startingState);
   }
 
   /** Whether this run's rows were picked by what earlier runs loaded. */
@@ -147,7 +179,7 @@ export class Position {
 
   /** Undoes what a reading that gave no row did to `ctx.state`. */
   resetState(): void {
-    this.state = this.keepsState || this.rules.isBackfill ? structuredClone(this.stored.state) : {};
+    this.state = structuredClone(this.startingState);
   }
 
   /** Gives each cursor value of the unit's resource, with the number of rows that are remembered there. */
@@ -183,7 +215,8 @@ export class Position {
   toStored(): StoredPosition {
     const { stored, order } = this;
     const { backfills } = stored;
-    if (this.hasBackfilled && order) return { ...stored, backfills: addBackfill(backfills ?? [], order) };
+    if (this.hasBackfilled && order)
+      return { ...stored, backfills: addBackfill(backfills ?? [], order, this.backfillEnd) };
     if (this.rules.isBackfill) return stored;
     const state = this.keepsState ? this.state : {};
     if (!this.rules.isResumed) return { state };
@@ -220,6 +253,18 @@ export class Position {
     if (changesState) this.state = state;
     this.parentCursors.hasSaved ||= cursor !== undefined;
     this.parentCursors.hasNew ||= hasNewParent;
+  }
+
+  /** For a backfill: where a scheduled run starts that has no stored value. */
+  private get scheduledInitial(): OrderedValue | undefined {
+    const { backfill } = this.owner.spec;
+    return toOrderedValue(backfill ? backfill.initialValue : this.stored.cursor?.initial);
+  }
+
+  /** A run with `backfill` starts without `ctx.state`, which might make the source skip what it has given before. */
+  private get startingState(): Record<string, unknown> {
+    const isGiven = this.rules.isBackfill ? !this.owner.spec.backfill : this.keepsState;
+    return isGiven ? this.stored.state : {};
   }
 
   private getCursorState(scope: string): CursorState {

@@ -147,3 +147,19 @@ export async function decideStart(
   }
   return { ...start, restartCause };
 }
+
+/** Refuses `backfill` for a table that the next scheduled run has yet to adapt to a change. */
+export function checkMayBackfill(
+  { name }: TablePlan,
+  { restartCause, hasRows }: StartDecision,
+  before: StoredWriteConfig | undefined,
+  now: StoredWriteConfig,
+): void {
+  const isChanged = hasRows && before && (before.disposition !== now.disposition || before.hasCursor !== now.hasCursor);
+  const cause = restartCause ?? (isChanged ? 'its writeDisposition or its cursor is new' : undefined);
+  if (cause === undefined) return;
+  throw new PipelineError(
+    'INVALID_OPTION',
+    `"${name}" cannot be backfilled yet, since ${cause}. Run it once without "backfill" first.`,
+  );
+}

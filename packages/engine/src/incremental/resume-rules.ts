@@ -25,7 +25,7 @@ export interface ResumeRules {
 }
 
 /** Whether one group of a resource's `mergeKey` may have rows on both sides of its cursor. */
-function groupsSpanCursor(owner: TablePlan): boolean {
+export function groupsSpanCursor(owner: TablePlan): boolean {
   const { cursor = '' } = owner.spec.options.incremental ?? {};
   const primaryKey = owner.key('primaryKey');
   const mergeKey = owner.key('mergeKey');
@@ -38,7 +38,7 @@ function groupsSpanCursor(owner: TablePlan): boolean {
 export function deriveResumeRules(owner: TablePlan, table: TablePlan): ResumeRules {
   const { endValue, lag } = owner.spec.options.incremental ?? {};
   const between = table.ancestry.slice(0, table.ancestry.indexOf(owner));
-  const isBackfill = endValue !== undefined;
+  const isBackfill = endValue !== undefined || owner.spec.backfill !== undefined;
   const isResumed = !isBackfill && owner.disposition !== 'replace' && !table.isSnapshot;
   const takesAllRows = !between.some(({ hasCursor }) => hasCursor);
   const appends = isResumed && table.disposition === 'append' && takesAllRows;

@@ -75,15 +75,15 @@ function addsToLostRows({ writes, states }: Manifest, schemas: readonly Schema[]
   });
 }
 
-/** Whether the package merges rows that may be older than the stored ones. */
+/** Whether the package merges rows that may be older than the stored ones, or backfills rows that may have loaded. */
 export async function isOvertakenMerge(
-  { source, resource, loadId, writes }: Manifest,
+  { source, resource, loadId, writes, isBackfill }: Manifest,
   client: DestinationClient,
 ): Promise<boolean> {
   const dependsOnLoadOrder = writes.some(
     ({ disposition, dedupSort }) => (disposition === 'merge' || disposition === 'scd2') && !dedupSort,
   );
-  if (!dependsOnLoadOrder) return false;
+  if (!dependsOnLoadOrder && !isBackfill) return false;
   return (await client.readLoads({ source, resource, limit: 1 })).some((latest) => latest.loadId > loadId);
 }
 

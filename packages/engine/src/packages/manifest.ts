@@ -121,6 +121,8 @@ export interface Manifest extends ManifestUnit {
   readonly formatVersion: number;
   readonly loadId: string;
   readonly idempotencyKey?: string;
+  /** Whether a backfill chose its rows by the stored ones, so that it must load before any later load. */
+  readonly isBackfill?: true;
   /** The client's `place`, if it has one. */
   readonly place?: string;
   /** The further units of a package that commits a whole run. */

@@ -12,7 +12,7 @@ function limitLines(lines: readonly string[], max: number): string[] {
   return lines.length <= max ? [...lines] : [...lines.slice(0, max), `and ${lines.length - max} more in the report`];
 }
 
-function headline({ resources, tables }: RunReport, destination: string): string {
+function headline({ resources, tables, dryRun }: RunReport, destination: string): string {
   const statuses = Object.values(resources).map(({ status }) => status);
   const done = statuses.find((status) => status !== 'skipped' && status !== 'failed');
   const failed = statuses.filter((status) => status === 'failed').length;
@@ -20,6 +20,7 @@ function headline({ resources, tables }: RunReport, destination: string): string
   let outcome = failed ? 'loaded nothing' : 'had nothing to load';
   if (done) outcome = `${done} ${pluralize(rows, 'row')}`;
   if (done === 'loaded') outcome += ` into ${destination}`;
+  if (dryRun) outcome = `dry run sampled ${pluralize(rows, 'row')} and wrote nothing`;
   return failed ? `${pluralize(failed, 'resource')} failed, ${outcome}` : outcome;
 }
 
@@ -37,13 +38,26 @@ function formatSchemaChange({ table, column, change, from, to }: SchemaChange): 
   return `${change}: ${column ? `${table}.${column}` : table}${detail ? ` (${detail})` : ''}`;
 }
 
+/** A dry run is for seeing these, so none is left out. A new table's columns go on its line. */
+function formatSampledChanges(changes: readonly SchemaChange[]): string[] {
+  const newTables = new Set(changes.filter(({ change }) => change === 'new table').map(({ table }) => table));
+  return changes.flatMap((each) => {
+    if (!newTables.has(each.table)) return formatSchemaChange(each);
+    if (each.change !== 'new table') return [];
+    const columns = changes.filter(({ table, column }) => table === each.table && column !== undefined);
+    return `new table: ${each.table} (${columns.map(({ column, to }) => `${column} ${to}`).join(', ')})`;
+  });
+}
+
 /** Formats the lines that end a run. */
 export function formatSummary(pipeline: string, destination: string, report: RunReport, seconds: number): string {
   const notes = Object.entries(report.resources).flatMap(
     ([name, { status, deletedRows, quarantinedRows, discardedRows, discardedValues }]) => [
       ...(status === 'failed' ? [`failed: ${name}`] : []),
       ...(deletedRows ? [`${name}: ${pluralize(deletedRows, 'row')} deleted in the source`] : []),
-      ...(quarantinedRows ? [`${name}: ${pluralize(quarantinedRows, 'bad row')} in _mr_quarantine`] : []),
+      ...(quarantinedRows
+        ? [`${name}: ${pluralize(quarantinedRows, 'bad row')} ${report.dryRun ? 'for' : 'in'} _mr_quarantine`]
+        : []),
       ...(discardedRows ? [`${name}: ${pluralize(discardedRows, 'row')} discarded by the contract`] : []),
       ...(discardedValues ? [`${name}: ${pluralize(discardedValues, 'value')} discarded by the contract`] : []),
     ],
@@ -52,11 +66,14 @@ export function formatSummary(pipeline: string, destination: string, report: Run
     ({ resource, message, count }) =>
       `warning (${resource}): ${message}${count > 1 ? ` (${pluralize(count, 'time')})` : ''}`,
   );
+  const { schemaChanges = [] } = report;
   const advice = report.advice.map((text) => `advice: ${text}`);
   const details = [
     ...limitLines(formatTables(report), MAX_TABLES),
     ...notes,
-    ...limitLines(report.schemaChanges?.map(formatSchemaChange) ?? [], MAX_SCHEMA_CHANGES),
+    ...(report.dryRun
+      ? formatSampledChanges(schemaChanges)
+      : limitLines(schemaChanges.map(formatSchemaChange), MAX_SCHEMA_CHANGES)),
     ...limitLines(warnings, MAX_WARNINGS),
     ...limitLines(advice, MAX_ADVICE),
   ];

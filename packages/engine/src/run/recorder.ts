@@ -103,8 +103,9 @@ export class Recorder {
   }
 
   /** Notes a package that has come as far as this run takes it. */
-  reach(manifest: Manifest, status: 'extracted' | 'normalized' | 'loaded'): void {
-    this.loadIds.add(manifest.loadId);
+  reach(manifest: Manifest, status: 'extracted' | 'normalized' | 'loaded' | 'sampled'): void {
+    if (status === 'sampled') this.addSampledChanges(manifest);
+    else this.loadIds.add(manifest.loadId);
     this.addRows(countRowsByTable(manifest));
     if (status === 'loaded') this.addSchemaChanges(listSchemaChanges(manifest));
     this.tracer?.contents.add(
@@ -168,6 +169,12 @@ export class Recorder {
   private addSchemaChanges(changes: readonly SchemaChange[]): void {
     const alterations = changes.filter(({ change, column }) => change !== 'new table' && !column?.startsWith('_mr_'));
     this.schemaChanges.push(...alterations.slice(0, MAX_SCHEMA_CHANGES - this.schemaChanges.length));
+  }
+
+  /** A dry run is for looking at the tables before they exist, so it lists those that are new, with their columns. */
+  private addSampledChanges(manifest: Manifest): void {
+    const changes = listSchemaChanges(manifest, true).filter(({ column }) => !column?.startsWith('_mr_'));
+    this.schemaChanges.push(...changes.slice(0, MAX_SCHEMA_CHANGES - this.schemaChanges.length));
   }
 
   private addRows(tables: RunReport['tables']): void {

@@ -133,10 +133,13 @@ async function reopenPackage(
       );
     }
     if (willLoad && (await isOvertakenMerge(sealed.manifest, session.client))) {
+      const harm = sealed.manifest.isBackfill
+        ? 'could repeat or undo its rows'
+        : 'would put older rows in place of its rows';
       throw new OvertakenError(
         'PACKAGE_UNUSABLE',
         `A later load of "${sealed.manifest.resource}" has committed, ` +
-          'and this one would put older rows in place of its rows. Run the source again to load what it has now.',
+          `and this one ${harm}. Run the source again to load what it has now.`,
       );
     }
     recorder.hold(sealed.manifest);

@@ -26,6 +26,10 @@ export class TextCounts {
     this.spilled.set(text, [String(this.countSpilled(text) + 1)]);
   }
 
+  has(text: string): boolean {
+    return this.counts.has(text) || this.countSpilled(text) > 0;
+  }
+
   /** Removes one copy of a text, and tells whether there was one. */
   take(text: string): boolean {
     const inMemory = this.counts.get(text);

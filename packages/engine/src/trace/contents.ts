@@ -36,9 +36,8 @@ export function measureParts(parts: readonly Part[]): PartsSize {
 const listVariants = (keys: readonly KeySchema[]): string[] =>
   keys.flatMap((key) => [...(key.variants ?? []), ...listVariants(key.keys ?? [])]);
 
-function listTableChanges({ name: table, columns, keys }: TableSchema, base: TableSchema | undefined): SchemaChange[] {
-  if (!base) return [{ table, change: 'new table' }];
-  const stored = new Map(base.columns.map((column) => [column.name, column]));
+function listColumnChanges({ name: table, columns, keys }: TableSchema, base: TableSchema | undefined): SchemaChange[] {
+  const stored = new Map(base?.columns.map((column) => [column.name, column]));
   const variants = new Set(listVariants(keys));
   return columns.flatMap((column): SchemaChange[] => {
     const before = stored.get(column.name);
@@ -49,16 +48,18 @@ function listTableChanges({ name: table, columns, keys }: TableSchema, base: Tab
 }
 
 /** What a package does to the schemas of the user's tables, and what has changed in their sources. */
-export function listSchemaChanges({ writes, sourceChanges = [] }: Manifest): SchemaChange[] {
+export function listSchemaChanges(
+  { writes, sourceChanges = [] }: Manifest,
+  listsFirstColumns: boolean = false,
+): SchemaChange[] {
   const changes = writes.flatMap(({ schema, base }) =>
     schema.tables
       .filter(({ name }) => !name.startsWith('_mr_'))
-      .flatMap((table) =>
-        listTableChanges(
-          table,
-          base?.tables.find(({ name }) => name === table.name),
-        ),
-      ),
+      .flatMap((table): SchemaChange[] => {
+        const stored = base?.tables.find(({ name }) => name === table.name);
+        const columns = stored || listsFirstColumns ? listColumnChanges(table, stored) : [];
+        return stored ? columns : [{ table: table.name, change: 'new table' }, ...columns];
+      }),
   );
   return [...sourceChanges, ...changes];
 }

@@ -1,6 +1,7 @@
 import {
   splitBudget,
   checkOptions,
+  isInDryRun,
   PipelineError,
   rules,
   wholeNumber,
@@ -70,6 +71,8 @@ async function* copyEach(
         `copyFiles(): ${earlierUrl} and ${file.url} would both become "${file.name}". Copy them to different folders.`,
       );
     if (urlsByName.size < MAX_REMEMBERED_NAMES) urlsByName.set(file.name, file.url);
+    // The file itself stands for its copy.
+    if (isInDryRun()) return yield file;
     await target.write(file.name, file, signal);
     const copied = await target.file(file.name, signal);
     if (!copied)

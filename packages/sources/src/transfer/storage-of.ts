@@ -1,4 +1,4 @@
-import { PipelineError } from '@millrace/core';
+import { isInDryRun, PipelineError } from '@millrace/core';
 import { isFileItem, findStore, type FileItem } from '@millrace/storage';
 
 /** The place that files were listed from, signed in. Names are paths below its `bucketUrl`, as in `FileItem.name`. */
@@ -23,6 +23,10 @@ export interface FileStorage {
   ): Promise<Result>;
 }
 
+async function unlessDryRun(change: () => Promise<void>): Promise<void> {
+  if (!isInDryRun()) await change();
+}
+
 /** The storage behind a file item, or a page of them. */
 export function storageOf(files: FileItem | readonly FileItem[]): FileStorage {
   const stores = new Set([files].flat().map((file) => (isFileItem(file) ? findStore(file) : undefined)));
@@ -40,15 +44,15 @@ export function storageOf(files: FileItem | readonly FileItem[]): FileStorage {
     file: (name) => store.file(name),
     async write(name, content) {
       if (typeof content === 'string' || content instanceof Uint8Array || isFileItem(content))
-        return store.write(name, content);
+        return unlessDryRun(() => store.write(name, content));
       throw new PipelineError(
         'INVALID_OPTION',
         'write() takes a name, and then a string, a Uint8Array or a file item.',
       );
     },
-    copy: (from, to) => store.copy(from, to),
+    copy: (from, to) => unlessDryRun(() => store.copy(from, to)),
     // Someone may be about to put the next file into an inbox that this empties.
-    delete: (names) => store.delete([names].flat(), undefined, { keepFolders: true }),
+    delete: (names) => unlessDryRun(() => store.delete([names].flat(), undefined, { keepFolders: true })),
     withClient: (work) => store.withClient(async (client) => work(client as Parameters<typeof work>[0])),
   };
 }

@@ -73,8 +73,9 @@ export class ResourceWriter {
   writePage(page: Page, origin: PageOrigin): Promise<ParentPage> {
     return this.output.exclusively(async () => {
       this.resource.signal.throwIfAborted();
-      if (this.resource.masker && (page.kind === 'jsonl' || page.kind === 'scan')) {
-        // A mask works outside DuckDB, and a package may not refer to a file with the clear values.
+      const { masker, backfillScreen } = this.resource;
+      if ((masker ?? backfillScreen) && (page.kind === 'jsonl' || page.kind === 'scan')) {
+        // Both work outside DuckDB, and a package may not refer to a file with the values that a mask hides.
         for await (const part of page.kind === 'scan' ? page.batches() : page.rows())
           await this.writeOwnRows(part, origin);
         return NO_ROWS;
@@ -161,7 +162,8 @@ export class ResourceWriter {
   private async screenAndWrite(page: RowsPage | ArrowPage, origins: readonly CallRows[]): Promise<ParentPage> {
     const screening = await openScreening(this.resource, page, origins);
     await screening.check();
-    const { inspector } = this.resource;
+    const { inspector, backfillScreen } = this.resource;
+    if (backfillScreen) await backfillScreen.screen(screening);
     if (inspector) await inspector.inspect(screening);
     if (!inspector?.isReadOnly) await this.rowWriter.write(screening);
     const forTransformers = screening.conclude();

@@ -83,7 +83,7 @@ function describeUnit({ running, writers }: FilledUnit): ManifestUnit {
 }
 
 async function buildManifest(
-  { id, loadId }: PackagePlan,
+  { id, loadId, mayStage }: PackagePlan,
   output: PackageOutput,
   filled: readonly FilledUnit[],
   folder: string,
@@ -95,9 +95,14 @@ async function buildManifest(
   const [first, ...companions] = filled.map(describeUnit);
   const sourceChanges = filled.flatMap(({ running }) => running.follower.takeChanges());
   const isLastPackage = filled.every(({ running }) => running.isDone && !running.checksDeletes);
+  // A package that `extract()` leaves for later goes by its range, unless it has met stored rows.
+  const isBackfill = filled
+    .flatMap(({ running }) => running.resources)
+    .some(({ spec, backfillScreen }) => (mayStage ? spec.options.incremental?.endValue !== undefined : backfillScreen));
   return {
     formatVersion: PACKAGE_FORMAT_VERSION,
     loadId,
+    ...(isBackfill && { isBackfill }),
     place: client.place,
     ...id,
     resources: first?.resources ?? {},

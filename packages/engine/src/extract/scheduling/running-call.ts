@@ -223,7 +223,8 @@ export class RunningCall implements TransformerCall {
     return this.resource.plan.parent ? position.openCursor(this.cursorScope) : this.getCursor(position);
   }
 
-  private get cursorScope(): string {
+  /** The name under which its cursors are kept. */
+  get cursorScope(): string {
     const { parent } = this.resource.plan;
     this.scope ??= parent ? toCursorScope(this.callInput.value, parent) : '';
     return this.scope;

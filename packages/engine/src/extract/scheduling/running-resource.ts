@@ -24,6 +24,7 @@ import {
 } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import type { BackfillScreen } from '../../backfill/backfill-screen.js';
 import type { Catalog } from '../../catalog.js';
 import type { FileRound } from '../../incremental/file-listing.js';
 import type { IncrementalState } from '../../incremental/incremental-state.js';
@@ -102,6 +103,8 @@ export class RunningResource {
   parentMasker: Masker | undefined;
   /** Set while the resource is read for a comparison. */
   inspector: PageInspector | undefined;
+  /** Set for a backfill whose rows must be held against the stored ones. */
+  backfillScreen: BackfillScreen | undefined;
   /** What its source has reported, by key. */
   readonly nativeTypes = new Map<string, NativeType>();
   /** The id of the package that is being written. */
@@ -199,6 +202,7 @@ export class RunningResource {
       state,
       signal: this.signal,
       log: (message) => this.services.recorder.log(this.spec.name, message),
+      isDryRun: this.services.options.dryRun === true,
     };
   }
 

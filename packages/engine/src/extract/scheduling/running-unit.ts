@@ -64,6 +64,8 @@ export class RunningUnit {
   earlyQueryAdvice: string | undefined;
   /** Whether each package commits before the next is filled. Under `extract()` they wait on disk instead. */
   commitsEachPackage = true;
+  /** Whether it has yet to read the stored rows for its backfills. A comparison reads them in its own way. */
+  screensBackfills = true;
   /** The unit's own resource, which its transformers descend from. */
   readonly root: RunningResource;
   /** The one call of the root, which lasts for the whole run. */
@@ -140,7 +142,10 @@ export class RunningUnit {
   get checksDeletes(): boolean {
     const { spec, incrementalState } = this.root;
     return (
-      comparesKeys(spec.options) && incrementalState.start.hasRows && spec.options.incremental?.endValue === undefined
+      !spec.backfill &&
+      comparesKeys(spec.options) &&
+      incrementalState.start.hasRows &&
+      spec.options.incremental?.endValue === undefined
     );
   }
 
@@ -170,6 +175,7 @@ export class RunningUnit {
    * stopped writing by the time it rejects.
    */
   async fill(output: PackageOutput, loadId: string): Promise<ResourceWriters> {
+    if (this.screensBackfills) await this.openBackfillScreens(output.catalog);
     const writers = new Map(this.resources.map((resource) => [resource, new ResourceWriter(resource, output)]));
     for (const resource of this.resources) resource.beginTurn(loadId);
     const guard = this.earlyQueryAdvice === undefined ? undefined : guardQueries(this.beforeQuery);
@@ -233,6 +239,15 @@ export class RunningUnit {
     return true;
   }
 
+  private async openBackfillScreens(catalog: Catalog): Promise<void> {
+    this.screensBackfills = false;
+    for (const resource of this.resources) {
+      if (resource.refresh || resource.spec.options.incremental?.endValue === undefined) continue;
+      const { BackfillScreen } = await import('../../backfill/backfill-screen.js');
+      resource.backfillScreen = await BackfillScreen.open(resource, this.area, catalog, this.services);
+    }
+  }
+
   private async writeChanges(log: ChangeLogResource, writers: ResourceWriters, output: PackageOutput): Promise<void> {
     const { ChangeLogReader } = await import('../../changes/change-log-reader.js');
     // A change log has no transformers, so this is one resource.
@@ -264,6 +279,8 @@ export class RunningUnit {
 
     for (const [resource, writer] of writers) {
       await writer.finish();
+      // A sample leaves stored rows unmet, whatever the source holds.
+      if (this.isDone && !this.services.options.dryRun) resource.backfillScreen?.checkDoubts();
       const listGrown = (): Schema[] =>
         output.listOutputs(resource.spec).map(({ evolution }) => toStoredSchema(evolution.tables, true));
       resource.masker?.checkNotRenamed(listGrown, Object.keys(resource.spec.options.columns ?? {}));
