@@ -1,6 +1,16 @@
 export { hashed, PipelineError, secret, versioned } from '@millrace/core';
 export * from '@millrace/destinations';
-export { defineResource, defineSource, flow, pipeline, resource, source, transformer } from '@millrace/sdk';
+export {
+  defineConfig,
+  defineResource,
+  defineSource,
+  exitWithError,
+  flow,
+  pipeline,
+  resource,
+  source,
+  transformer,
+} from '@millrace/sdk';
 export * from '@millrace/sources';
 
 export type {
@@ -51,10 +61,13 @@ export type {
   WriteDisposition,
 } from '@millrace/core';
 export type {
+  ConfiguredPipeline,
   Flow,
   FollowOptions,
   Pipeline,
+  PipelineDefinition,
   PipelineOptions,
+  ProjectConfig,
   Reader,
   Resource,
   ResourceData,

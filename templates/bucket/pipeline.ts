@@ -1,20 +1,8 @@
-import { duckdb, pipeline, type Credentials } from 'millrace';
-import { Exports } from './source.js';
+import { exitWithError } from 'millrace';
+import config from './millrace.config.js';
 
-const { BUCKET_URL, BUCKET_CREDENTIALS } = process.env;
-
-/** Without them, the store's own variables and files apply, such as AWS_PROFILE. */
-function credentials(): Credentials | undefined {
-  try {
-    return BUCKET_CREDENTIALS ? (JSON.parse(BUCKET_CREDENTIALS) as Credentials) : undefined;
-  } catch {
-    // The parser's own message would quote the secret.
-    throw new Error('BUCKET_CREDENTIALS must be JSON, such as {"accessKeyId":"…","secretAccessKey":"…"}.');
-  }
-}
-
-const warehouse = pipeline({ name: 'exports', destination: duckdb('warehouse.duckdb') });
-const report = await warehouse.run(new Exports(BUCKET_URL || './data', credentials()));
+const warehouse = config.pipeline('exports');
+const report = await warehouse.run().catch(exitWithError);
 
 console.log(`Loaded ${report.tables['orders']?.rows ?? 0} new rows.`);
 console.table(

@@ -1,8 +1,8 @@
-import { duckdb, pipeline } from 'millrace';
-import { Shop } from './source.js';
+import { exitWithError } from 'millrace';
+import config from './millrace.config.js';
 
-const shop = pipeline({ name: 'shop', destination: duckdb('shop.duckdb') });
-await shop.run(new Shop('./data'));
+const shop = config.pipeline('shop');
+await shop.run().catch(exitWithError);
 
 console.table(
   await shop.query(`

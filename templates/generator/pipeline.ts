@@ -1,9 +1,8 @@
-import { duckdb, pipeline } from 'millrace';
-import { HelpDeskApi } from './api.js';
-import { HelpDesk } from './source.js';
+import { exitWithError } from 'millrace';
+import config from './millrace.config.js';
 
-const helpDesk = pipeline({ name: 'help_desk', destination: duckdb('help_desk.duckdb') });
-await helpDesk.run(new HelpDesk(new HelpDeskApi()));
+const helpDesk = config.pipeline('help_desk');
+await helpDesk.run().catch(exitWithError);
 
 console.table(
   await helpDesk.query(`

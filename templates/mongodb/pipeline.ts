@@ -1,16 +1,9 @@
-import { duckdb, pipeline } from 'millrace';
-import { findUrl, SERVER_NEEDED } from './server.js';
-import { shopDatabase } from './source.js';
+import { exitWithError } from 'millrace';
+import config from './millrace.config.js';
 
-const url = findUrl();
-if (!url) {
-  console.error(SERVER_NEEDED);
-  process.exit(1);
-}
-
-const shop = pipeline({ name: 'shop', destination: duckdb('shop.duckdb') });
-// To keep the tables current until you stop it, call shop.follow(shopDatabase(url), { every: '5s' }) instead.
-const report = await shop.run(shopDatabase(url));
+const shop = config.pipeline('shop');
+// To keep the tables current until you stop it, use: npx millrace run --follow
+const report = await shop.run().catch(exitWithError);
 
 for (const table of Object.keys(report.tables)) {
   console.log(table);

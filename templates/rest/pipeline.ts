@@ -1,10 +1,8 @@
-import { duckdb, pipeline } from 'millrace';
-import { startSampleApi } from './sample-api.js';
-import { Shop } from './source.js';
+import { exitWithError } from 'millrace';
+import config from './millrace.config.js';
 
-const api = await startSampleApi();
-const shop = pipeline({ name: 'shop', destination: duckdb('shop.duckdb') });
-await shop.run(new Shop(api.url, api.token)).finally(() => api.stop());
+const shop = config.pipeline('shop');
+await shop.run().catch(exitWithError);
 
 console.table(
   await shop.query(`

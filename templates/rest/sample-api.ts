@@ -39,6 +39,8 @@ export async function startSampleApi(): Promise<{ url: string; token: string; st
         .end(JSON.stringify({ data: list.slice(start, end), nextCursor: end < list.length ? String(end) : null }));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
+  // It must not keep the program alive once the run has ended.
+  server.unref().on('connection', (socket) => socket.unref());
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     token: TOKEN,

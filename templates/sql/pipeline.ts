@@ -1,9 +1,8 @@
-import { duckdb, pipeline } from 'millrace';
-import { shopDatabase } from './source.js';
+import { exitWithError } from 'millrace';
+import config from './millrace.config.js';
 
-const shop = pipeline({ name: 'shop', destination: duckdb('shop.duckdb') });
-// For a server, pass secret('DATABASE_URL') instead.
-await shop.run(shopDatabase('sqlite:shop.db'));
+const shop = config.pipeline('shop');
+await shop.run().catch(exitWithError);
 
 console.table(
   await shop.query(`

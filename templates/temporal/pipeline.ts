@@ -1,12 +1,10 @@
-import { duckdb } from 'millrace';
+import { exitWithError } from 'millrace';
 import { distributedPipeline } from 'millrace/temporal';
-import { Shop } from './source.js';
+import { shopOptions } from './millrace.config.js';
 
 const shop = distributedPipeline({
   name: 'shop',
-  // For workers on several machines, use a server: postgres(secret('DATABASE_URL')).
-  destination: duckdb('shop.duckdb'),
-  source: new Shop(process.env.BUCKET_URL || './data'),
+  ...shopOptions,
   stagingUrl: process.env.MILLRACE_STAGING_URL || '.millrace/staging',
 });
 
@@ -14,7 +12,7 @@ export default shop;
 
 // A worker only imports this file. Running it asks the workers for a load.
 if (process.argv[1] === import.meta.filename) {
-  const report = await shop.run();
+  const report = await shop.run().catch(exitWithError);
   console.log(`Loaded ${report.tables['orders']?.rows ?? 0} new rows.`);
   console.table(
     await shop.query(

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 
 const DESTINATIONS = ['clickhouse', 'duckdb', 'files', 'iceberg', 'postgres'];
 const DECLARING = ['defineResource', 'defineSource', 'flow', 'pipeline', 'resource', 'secret', 'source', 'transformer'];
+const RUNNING = ['defineConfig', 'exitWithError'];
 const MASKING = ['hashed', 'versioned'];
 const SOURCES = [
   'copyFiles',
@@ -82,7 +83,11 @@ const CONNECTOR = [
 ];
 
 test.each([
-  ['millrace', () => import('millrace'), ['PipelineError', ...DESTINATIONS, ...DECLARING, ...MASKING, ...SOURCES]],
+  [
+    'millrace',
+    () => import('millrace'),
+    ['PipelineError', ...DESTINATIONS, ...DECLARING, ...RUNNING, ...MASKING, ...SOURCES],
+  ],
   ['millrace/connector', () => import('millrace/connector'), CONNECTOR],
   ['millrace/engine', () => import('millrace/engine'), ['PipelineError', 'createEngine', ...DESTINATIONS]],
   ['millrace/testing', () => import('millrace/testing'), ['destinationSuite', 'testPipeline', 'testRun']],

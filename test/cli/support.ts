@@ -1,6 +1,6 @@
 import { defineResource, defineSource, duckdb, pipeline } from 'millrace';
 import { execFile } from 'node:child_process';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { tempFolder } from '../support/project.js';
@@ -44,6 +44,18 @@ export function shopFolder() {
     return /millrace retry (\S+)"/.exec(error.message)![1];
   }
   return { folder, file, workDir, open, pipe: open(), cli, withEnv, json, tables, failLoad };
+}
+
+/** The same with a config, whose code may use the exports of Millrace that are named here. */
+export function configuredFolder(code: string) {
+  const project = shopFolder();
+  mkdirSync(join(project.folder, 'node_modules'));
+  symlinkSync(join(BIN, '../..'), join(project.folder, 'node_modules/millrace'));
+  const imports = `
+    import { defineConfig, defineResource, defineSource, duckdb, files, postgres, secret } from 'millrace';
+    import { readFileSync } from 'node:fs';`;
+  writeFileSync(join(project.folder, 'millrace.config.mjs'), imports + code);
+  return project;
 }
 
 export const shop = () =>

@@ -62,6 +62,7 @@ test('a project from a document with awkward names and text type-checks, and pas
   const files = readdirSync(folder).filter((name) => name.endsWith('.ts') || name.endsWith('.md'));
   expect(files.sort()).toEqual([
     'README.md',
+    'millrace.config.ts',
     'pipeline.ts',
     'sample-api.ts',
     'samples.ts',

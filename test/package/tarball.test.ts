@@ -137,6 +137,7 @@ describe('a scaffold', () => {
     expect(existsSync(join(project, '.gitignore'))).toBe(true);
     await run(project, 'npm', 'run', 'typecheck');
     expect(await run(project, 'npm', 'start')).toMatch(printedBy(template));
+    expect(JSON.parse(await run(project, 'npx', 'millrace', 'run', '--json')).warnings).toEqual([]);
     expect(await run(project, 'npm', 'test')).toMatch(/Tests +\d+ passed/);
   });
 

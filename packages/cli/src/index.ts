@@ -7,6 +7,7 @@ import { addInit } from './commands/init.js';
 import { addQuery } from './commands/query.js';
 import { addReport } from './commands/report.js';
 import { addRetry } from './commands/retry.js';
+import { addRun } from './commands/run.js';
 import { addSchema } from './commands/schema.js';
 import { addStatus } from './commands/status.js';
 import { addTrace } from './commands/trace.js';
@@ -17,6 +18,7 @@ import { printableLines } from './output/text.js';
 
 const COMMANDS = [
   addInit,
+  addRun,
   addStatus,
   addTrace,
   addReport,

@@ -20,7 +20,7 @@ test('the changes template says what server it needs, follows one, and ends clea
   const args = ['--import', 'tsx', 'pipeline.ts'];
   await expect(run(process.execPath, ...args)).rejects.toMatchObject({
     code: 1,
-    stderr: expect.stringMatching(/^This pipeline needs PostgreSQL 14[^]*DATABASE_URL=\S+\n$/),
+    stderr: expect.stringMatching(/^error: This pipeline needs PostgreSQL 14[^]*DATABASE_URL=\S+\n$/),
   });
 
   const url = server('logical').url.replace(/postgres$/, 'template_shop');

@@ -25,7 +25,7 @@ test('the mongodb template says what server it needs, and runs once it has one',
 
   await run('npm', 'run', 'typecheck');
   await expect(run('npm', '--silent', 'start')).rejects.toMatchObject({
-    stderr: expect.stringMatching(/^This pipeline needs MongoDB .*replica set.*MONGODB_URL=.*\n$/),
+    stderr: expect.stringMatching(/^error: This pipeline needs MongoDB .*replica set.*MONGODB_URL=.*\n$/),
   });
   const { url, name, things } = database();
   await things.insertOne({ name: 'Hill Bakery' });

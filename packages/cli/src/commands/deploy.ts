@@ -83,7 +83,7 @@ export function addDeploy(program: Command): void {
     .argument('[module]', "the pipeline's program, or the module that the workers serve", 'pipeline.ts');
   for (const [heading, options] of Object.entries(optionGroups()))
     for (const option of options) command.addOption(option.helpGroup(heading));
-  withTargetOptions(command).action(async (module: string, options: DeployOptions) => {
+  withTargetOptions(command, { readsConfig: false }).action(async (module: string, options: DeployOptions) => {
     const { deploy } = await import('../deploy/index.js');
     await deploy(module, options);
   });

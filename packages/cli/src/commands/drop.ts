@@ -10,14 +10,14 @@ import { alignRows } from '../output/table.js';
 import { indented, paragraphs, printable, printLines, section } from '../output/text.js';
 import { openPipeline } from '../target/open.js';
 import { withTargetOptions, type TargetOptions } from '../target/options.js';
-import { importUnits } from '../target/source.js';
+import { importUnits, loadConfiguredUnits } from '../target/source.js';
 
 interface DropOptions extends TargetOptions {
   column?: string[];
   load?: string[];
   failed?: boolean;
   all?: boolean;
-  source?: string;
+  source?: string | false;
   yes?: boolean;
   json?: boolean;
 }
@@ -34,7 +34,7 @@ async function parseRequest(
   }
   if (column) return { columns: column, within: resources };
   if (load || failed) return { loadIds: load ?? [] };
-  return { resources: all ? 'all' : resources, units: await importUnits(source) };
+  return { resources: all ? 'all' : resources, units: await importUnits(source || undefined) };
 }
 
 const isEmpty = ({ tables, resources, packages, columnDrops, servers = [] }: DropPlan): boolean =>
@@ -113,9 +113,14 @@ function printOutcome(plan: DropPlan, identity: PipelineIdentity, { json, yes }:
 }
 
 async function drop(resources: string[], options: DropOptions): Promise<void> {
-  const request = await parseRequest(resources, options);
+  let request = await parseRequest(resources, options);
   const manager = await openPipeline(options, { about: 'pipeline', loadIds: options.load });
   let plan = await manager.planDrop(request);
+  // The config's source is made only if its server keeps something, since that takes its secrets.
+  if ('resources' in request && options.source === undefined && plan.servers?.length) {
+    request = { ...request, units: (await loadConfiguredUnits(manager.identity.name, options)) ?? [] };
+    plan = await manager.planDrop(request);
+  }
   if (!isEmpty(plan)) {
     if (!options.yes) await confirmPlan(plan, manager.identity);
     const confirmedPlan = options.yes ? undefined : plan;
@@ -136,6 +141,7 @@ export function addDrop(program: Command): void {
     .option('--failed', 'delete every failed load')
     .option('--all', "delete all of the pipeline's tables, state and uncommitted loads")
     .option('--source <module>', "the file that exports the source, to remove a change log's slot from its server")
+    .option('--no-source', 'leave that slot, although the config has the source')
     .option('-y, --yes', 'do not ask')
     .option('--json', 'print what was deleted as JSON');
   withTargetOptions(command).action(drop);

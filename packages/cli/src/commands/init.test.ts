@@ -40,6 +40,7 @@ test('writes a project, with a valid name whatever the folder is called', async 
     '.gitignore',
     'README.md',
     'data',
+    'millrace.config.ts',
     'package.json',
     'pipeline.ts',
     'source.test.ts',

@@ -52,7 +52,7 @@ async function scaffold(
   const steps = [
     ...(location === process.cwd() ? [] : [`cd ${quoteForShell(folder)}`]),
     'npm install',
-    'npx tsx pipeline.ts',
+    'npx millrace run',
   ];
   const created = section(`Created a pipeline from the template "${template}" in ${location}:`, paths);
   printLines(paragraphs(created, generated?.lines ?? [], section('Next:', steps)));

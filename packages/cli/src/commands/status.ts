@@ -9,13 +9,14 @@ import { alignRows } from '../output/table.js';
 import { indented, paragraphs, printLines, section } from '../output/text.js';
 import { openPipeline } from '../target/open.js';
 import { formatFlags, parseWholeNumber, withTargetOptions, type TargetOptions } from '../target/options.js';
-import { importUnits } from '../target/source.js';
+import { importUnits, loadConfiguredUnits } from '../target/source.js';
 import { formatDuration, formatInstant, formatSize } from '../trace/format.js';
 
 interface StatusOptions extends TargetOptions {
   loads: number;
   state?: boolean;
-  source?: string;
+  /** A module, or `true` for the config's source. */
+  source?: string | true;
   json?: boolean;
 }
 
@@ -54,13 +55,16 @@ function logFacts({ held = [], lag, error }: ShownResource): string[][] {
   const facts = held.map(({ description }) => ['holds', description]);
   if (lag) facts.push(['lag', describeLag(lag)]);
   else if (error) facts.push(['lag', 'unknown']);
-  else if (held.length > 0) facts.push(['lag', 'shown by --source MODULE']);
+  else if (held.length > 0) facts.push(['lag', 'shown by --source']);
   return facts;
 }
 
-async function addLags(stored: StoredStatus, manager: PipelineManager, path: string | undefined): Promise<ShownStatus> {
+async function addLags(stored: StoredStatus, manager: PipelineManager, options: StatusOptions): Promise<ShownStatus> {
+  const { source: path } = options;
   if (path === undefined) return stored;
-  const lags = await manager.lags(await importUnits(path));
+  const units = path === true ? await loadConfiguredUnits(manager.identity.name, options) : await importUnits(path);
+  if (!units) throw usageError('No config has this pipeline. Give --source a module that exports its source.');
+  const lags = await manager.lags(units);
   if (lags.length === 0)
     throw usageError('The module that --source names has no change log that this pipeline has read.');
   const findLag = ({ source, resource }: ResourceStatus): LogLag | undefined =>
@@ -119,7 +123,7 @@ function printStatus(
   options: StatusOptions,
 ): void {
   const { resources = [], loads = [] } = stored ?? {};
-  const flags = formatFlags({ destination: options.destination, workDir: options.workDir });
+  const flags = formatFlags({ env: options.env, destination: options.destination, workDir: options.workDir });
   const packageDetails = packages.flatMap((summary) => packageLines(summary, flags));
   const resourceDetails = resources.flatMap((resource) => resourceLines(resource, options.state));
   printLines(
@@ -143,7 +147,7 @@ async function status(options: StatusOptions): Promise<void> {
     failure = error;
     return undefined;
   });
-  const stored = found && (await addLags(found, manager, options.source));
+  const stored = found && (await addLags(found, manager, options));
   const { withUnfinished } = await import('@millrace/engine/manage');
   const packages = withUnfinished(localPackages, stored?.unfinished ?? []);
   if (options.json) {
@@ -166,7 +170,7 @@ export function addStatus(program: Command): void {
     .description("show a pipeline's cursors, tables and recent loads, and those that are pending or failed")
     .option('--loads <count>', 'how many recent loads to list', parseWholeNumber, 10)
     .option('--state', "also print each resource's ctx.state, which may hold secrets")
-    .option('--source <module>', 'the file that exports the source, to show how far behind its change log is')
+    .option('--source [module]', "ask the config's source, or this module's, how far behind its change log is")
     .option('--json', 'print the result as JSON');
   withTargetOptions(command).action(status);
 }

@@ -1,13 +1,25 @@
-import { formatCount, isRecord, pluralize, type RowSample, type TableVerdict, type VerifyReport } from '@millrace/core';
+import {
+  formatCount,
+  isRecord,
+  pluralize,
+  type RowSample,
+  type TableVerdict,
+  type VerifyOptions,
+  type VerifyReport,
+} from '@millrace/core';
 import type { Pipeline } from '@millrace/sdk';
 import type { Command } from 'commander';
+import { statSync } from 'node:fs';
 import { printJson, toJson } from '../output/json.js';
 import { alignRows } from '../output/table.js';
 import { paragraphs, printLines, section } from '../output/text.js';
+import { findConfigFile, requireConfigured } from '../target/config.js';
 import { importExport } from '../target/module.js';
+import { envOption } from '../target/options.js';
 import { importSource } from '../target/source.js';
 
 interface VerifyFlags {
+  env?: string;
   only?: string[];
   repair?: boolean;
   json?: boolean;
@@ -69,12 +81,23 @@ function printReport(report: VerifyReport, flags: VerifyFlags): void {
   );
 }
 
-async function verify(path: string, flags: VerifyFlags): Promise<void> {
+async function verifyModule(path: string, options: VerifyOptions): Promise<VerifyReport> {
   const noFileMessage =
     'There is no such file. Give a module that exports a pipeline and its source, and does not run it.';
   const pipeline = await importExport(path, isPipeline, 'pipeline', noFileMessage);
   const source = await importSource(path, noFileMessage);
-  const report = await pipeline.verify(source, { resources: flags.only, repair: flags.repair });
+  return pipeline.verify(source, options);
+}
+
+async function verify(target: string | undefined, flags: VerifyFlags): Promise<void> {
+  const options = { resources: flags.only, repair: flags.repair };
+  const isModule =
+    target !== undefined &&
+    flags.env === undefined &&
+    (findConfigFile() === undefined || statSync(target, { throwIfNoEntry: false })?.isFile());
+  const report = isModule
+    ? await verifyModule(target, options)
+    : await (await requireConfigured(target, flags.env)).verify(options);
   if (flags.json) printJson(report);
   else printReport(report, flags);
   if (!report.matches) process.exitCode = 1;
@@ -84,7 +107,8 @@ export function addVerify(program: Command): void {
   program
     .command('verify')
     .description('compare a source with its tables, value by value, and exit with 1 if they differ')
-    .argument('<module>', 'the file that exports the pipeline and its source')
+    .argument('[pipeline]', 'a pipeline of the config, or a file that exports a pipeline and its source')
+    .addOption(envOption())
     .option('--only <resources...>', 'the resources to compare (default: all that have a key)')
     .option('--repair', 'load the missing and different rows again')
     .option('--json', 'print JSON')

@@ -21,7 +21,9 @@ import { toYaml } from './yaml-text.js';
 const FILE_SUFFIXES: Record<WorkloadRole, string> = { run: 'cronjob', follow: 'follow', worker: 'workers' };
 
 async function findTrace(options: DeployOptions): Promise<Trace | undefined> {
-  const runs = options.run === undefined ? (await findRuns(options)).runs : await requireRuns(options);
+  // Its own `--env` sets variables. The config is not imported, since its secrets may exist only in the cluster.
+  const target = { ...options, env: undefined };
+  const runs = options.run === undefined ? (await findRuns(target, [])).runs : await requireRuns(target, []);
   return runs?.pick(options.run).read();
 }
 

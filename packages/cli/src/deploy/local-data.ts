@@ -2,6 +2,7 @@
 import type { Trace } from '@millrace/core';
 import { readFileSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
+import { findConfigFile } from '../target/config.js';
 import type { DeployOptions } from './options.js';
 import { insideProject, type Project } from './project.js';
 
@@ -17,7 +18,8 @@ export interface LocalData {
 
 export function planLocalData(trace: Trace | undefined, project: Project, { data, workers }: DeployOptions): LocalData {
   const [, location = ''] = /^(?:duckdb|files):(.*)$/s.exec(trace?.destination ?? '') ?? [];
-  const isLocal = trace ? isAbsolute(location) : /\bduckdb\(/.test(readFileSync(project.module, 'utf8'));
+  const namesDuckdb = (file: string | undefined): boolean => !!file && /\bduckdb\(/.test(readFileSync(file, 'utf8'));
+  const isLocal = trace ? isAbsolute(location) : [project.module, findConfigFile()].some(namesDuckdb);
   const path = trace && isLocal ? insideProject(location) : undefined;
   if (workers !== undefined) {
     const warning =

@@ -1,7 +1,7 @@
 import type { TargetOptions } from '../target/options.js';
 
 /** The options of `deploy kubernetes`, after parsing. Sizes are in bytes. */
-export interface DeployOptions extends TargetOptions {
+export interface DeployOptions extends Omit<TargetOptions, 'env'> {
   name?: string;
   namespace?: string;
   image?: string;

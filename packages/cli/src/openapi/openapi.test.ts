@@ -188,7 +188,7 @@ test.each([
 ])('%j signs in through a secret', async (securitySchemes, auth) => {
   const { source, files } = await generate({ '/orders': get(array(ROW)) }, { securitySchemes });
   expect(source).toContain(auth);
-  expect(files.get('pipeline.ts')).toMatch(/secret\('SHOP_(TOKEN|CLIENT_SECRET)'\)/);
+  expect(files.get('millrace.config.ts')).toMatch(/secret\('SHOP_(TOKEN|CLIENT_SECRET)'\)/);
 });
 
 test('Swagger 2 in YAML is read', async () => {
@@ -208,7 +208,7 @@ definitions:
   const { files, tables } = await generateFrom(save('pets.yaml', yaml));
   expect(tables).toMatchObject([{ table: 'pets', primaryKey: ['id'], paginator: { type: 'offset' } }]);
   expect(files.get('types.ts')).toContain('export interface Pet {\n  id: number;\n  mother?: Pet;\n}');
-  expect(files.get('pipeline.ts')).toContain("process.env.PET_STORE_BASE_URL ?? 'https://pets.example.com/v2'");
+  expect(files.get('millrace.config.ts')).toContain("process.env.PET_STORE_BASE_URL ?? 'https://pets.example.com/v2'");
 });
 
 describe('a $ref', () => {
@@ -242,7 +242,7 @@ describe('a $ref', () => {
     const { files, out } = await generateFrom(`${url}/docs/api?key=zebra`);
     expect(asked).toEqual(['/docs/api?key=zebra']);
     expect(out).toContain('2 $refs to other files or hosts');
-    expect(files.get('pipeline.ts')).toContain(`'${url}/docs/v1'`);
+    expect(files.get('millrace.config.ts')).toContain(`'${url}/docs/v1'`);
     expect([out, ...files.values()].join()).not.toContain('zebra');
   });
 });

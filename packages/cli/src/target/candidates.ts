@@ -7,10 +7,11 @@ import { printable } from '../output/text.js';
 import { getDefaultDataset, getDuckdbFile } from './destinations.js';
 import { formatFlags, type TargetOptions } from './options.js';
 
-export function resolveWorkDir(options: TargetOptions): string {
+/** `configured` is the `workDir` of a pipeline in the config. */
+export function resolveWorkDir(options: Pick<TargetOptions, 'workDir'>, configured?: string): string {
   // The environment wins over a program's settings, but not over what the user has just typed.
   if (options.workDir !== undefined) process.env.MILLRACE_WORK_DIR = options.workDir;
-  return resolveSettings().workDir;
+  return resolveSettings({ workDir: configured }).workDir;
 }
 
 export function resolveDataset({ destination, dataset }: PipelineIdentity): string | undefined {

@@ -1,6 +1,9 @@
-// Finds the pipeline that a command is about: in the working folder, or in the destination when an option names one.
+// Finds the pipeline that a command is about: in the project's config, in the working folder, or in the destination
+// when an option names one.
+import type { Destination } from '@millrace/core';
 import type { PipelineIdentity } from '@millrace/engine';
 import { PipelineManager } from '@millrace/engine/manage';
+import type { ConfiguredPipeline } from '@millrace/sdk';
 import { resolve } from 'node:path';
 import { usageError } from '../errors.js';
 import {
@@ -11,6 +14,7 @@ import {
   resolveWorkDir,
   severalPipelinesError,
 } from './candidates.js';
+import { listConfigured } from './config.js';
 import { destinationFromId, destinationFromOptions, wasInMemory } from './destinations.js';
 import type { TargetOptions } from './options.js';
 
@@ -119,10 +123,42 @@ async function chooseOne(
   return open(first);
 }
 
-export async function findPipeline(
+const withoutRetries = (destination: Destination): Destination => ({ ...destination, isTransient: () => false });
+
+async function findConfiguredPipeline(
+  configured: readonly ConfiguredPipeline[],
   options: TargetOptions,
   { about, loadIds = [], failFast }: PipelineSearch,
 ): Promise<PipelineManager> {
+  const optionsByDestination = new Map(configured.map(({ options: own }) => [own.destination.id, own]));
+  const open: OpenManager = ({ name, destination: id, dataset }) => {
+    // An unfinished load may belong to a pipeline that shares the dataset, and is not in the config.
+    const own = configured.find((each) => each.options.name === name)?.options ?? optionsByDestination.get(id);
+    const destination = own?.destination ?? destinationFromId(id);
+    const workDir = resolveWorkDir(options, own?.workDir);
+    return new PipelineManager({
+      ...own,
+      name,
+      dataset,
+      workDir,
+      destination: failFast ? withoutRetries(destination) : destination,
+    });
+  };
+  let candidates = configured.map(({ options: { name, destination, dataset } }): PipelineIdentity => {
+    const identity = { name, destination: destination.id, dataset };
+    // Packages are filed by the config's own spelling of the dataset.
+    return options.dataset === undefined || isInDataset(identity, options.dataset)
+      ? identity
+      : { ...identity, dataset: options.dataset };
+  });
+  if (candidates.length > 1 && loadIds.length > 0) candidates = await filterByLoads(candidates, loadIds, open);
+  return chooseOne(candidates, about, open);
+}
+
+export async function findPipeline(options: TargetOptions, search: PipelineSearch): Promise<PipelineManager> {
+  const configured = await listConfigured(options);
+  if (configured.length > 0) return findConfiguredPipeline(configured, options, search);
+  const { about, loadIds = [], failFast } = search;
   const workDir = resolveWorkDir(options);
   const given = await destinationFromOptions(options);
   const open: OpenManager = ({ name, destination: id, dataset }) => {
@@ -131,7 +167,7 @@ export async function findPipeline(
       name,
       dataset,
       workDir,
-      destination: failFast ? { ...destination, isTransient: () => false } : destination,
+      destination: failFast ? withoutRetries(destination) : destination,
     });
   };
 

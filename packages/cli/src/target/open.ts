@@ -1,5 +1,6 @@
 // These load the engine only when they are called, so that `init` and `--help` start without it.
 import type { PipelineManager } from '@millrace/engine/manage';
+import { listConfigured } from './config.js';
 import type { PipelineSearch } from './find-pipeline.js';
 import type { TargetOptions } from './options.js';
 import type { TracedRuns } from './runs.js';
@@ -11,5 +12,5 @@ export async function openPipeline(options: TargetOptions, search: PipelineSearc
 
 export async function openRuns(options: TargetOptions): Promise<TracedRuns> {
   const { requireRuns } = await import('./runs.js');
-  return requireRuns(options);
+  return requireRuns(options, await listConfigured(options));
 }

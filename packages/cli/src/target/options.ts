@@ -6,11 +6,13 @@ export interface TargetOptions {
   /** The path of a module. */
   destination?: string;
   pipeline?: string;
+  /** An environment of the config. */
+  env?: string;
   dataset?: string;
   workDir?: string;
 }
 
-function parseNonEmpty(text: string): string {
+export function parseNonEmpty(text: string): string {
   // An unset shell variable must not fall back to some other pipeline.
   if (text === '') throw new InvalidArgumentError('It is empty.');
   return text;
@@ -21,10 +23,14 @@ export function parseWholeNumber(text: string): number {
   return Number(text);
 }
 
+export const envOption = (): Option =>
+  new Option('--env <name>', 'an environment of millrace.config.ts (default: MILLRACE_ENV)').argParser(parseNonEmpty);
+
 /** Adds the options that say which pipeline a command is about. */
-export function withTargetOptions(command: Command): Command {
+export function withTargetOptions(command: Command, { readsConfig = true } = {}): Command {
   const options = [
     new Option('--pipeline <name>', 'the pipeline, when there are several'),
+    ...(readsConfig ? [envOption().conflicts(['duckdb', 'destination'])] : []),
     new Option('--duckdb <file>', 'the DuckDB file that it loads into').conflicts('destination'),
     new Option('--destination <module>', 'a JavaScript or TypeScript module that exports the destination, of any kind'),
     new Option('--dataset <name>', 'the dataset, when there are several'),
@@ -38,6 +44,7 @@ export function withTargetOptions(command: Command): Command {
 export function formatFlags(options: TargetOptions): string {
   const flags = [
     ['pipeline', options.pipeline],
+    ['env', options.env],
     ['duckdb', options.duckdb],
     ['destination', options.destination],
     ['dataset', options.dataset],

@@ -1,6 +1,7 @@
 // Finds the runs that a command is about. Traces live in the working folder, so no destination is opened.
 import type { Trace } from '@millrace/core';
 import { listTraces, readTrace, type PipelineIdentity } from '@millrace/engine';
+import type { ConfiguredPipeline } from '@millrace/sdk';
 import { resolve } from 'node:path';
 import { usageError } from '../errors.js';
 import {
@@ -56,8 +57,45 @@ export class TracedRuns {
   }
 }
 
-/** `notFound` is the message for a command that needs a run, should there be none. */
-export async function findRuns(options: TargetOptions): Promise<{ runs: TracedRuns | undefined; notFound: string }> {
+interface FoundRuns {
+  readonly runs: TracedRuns | undefined;
+  /** The message for a command that needs a run, should there be none. */
+  readonly notFound: string;
+}
+
+async function listRuns(workDir: string, pipelines: readonly PipelineIdentity[]): Promise<TracedRun[]> {
+  const runs: TracedRun[] = [];
+  for (const identity of pipelines) {
+    for (const id of await listTraces(workDir, identity))
+      runs.push({ id, identity, read: () => readTrace(workDir, identity, id) });
+  }
+  return runs;
+}
+
+const toTracedRuns = (runs: readonly TracedRun[]): TracedRuns | undefined =>
+  runs.length > 0 ? new TracedRuns(runs.toSorted((a, b) => (a.id < b.id ? -1 : 1))) : undefined;
+
+async function findConfiguredRuns(
+  options: TargetOptions,
+  configured: readonly ConfiguredPipeline[],
+): Promise<FoundRuns> {
+  const runs: TracedRun[] = [];
+  for (const { options: own } of configured) {
+    const workDir = resolveWorkDir(options, own.workDir);
+    const key = pipelineKey({
+      name: own.name,
+      destination: own.destination.id,
+      dataset: options.dataset ?? own.dataset,
+    });
+    const local = (await listLocalPipelines(workDir)).filter((identity) => pipelineKey(identity) === key);
+    runs.push(...(await listRuns(workDir, local)));
+  }
+  const notFound = 'No run has left a trace on this machine. Start one with "millrace run", or give the --env of one.';
+  return { runs: toTracedRuns(runs), notFound };
+}
+
+export async function findRuns(options: TargetOptions, configured: readonly ConfiguredPipeline[]): Promise<FoundRuns> {
+  if (configured.length > 0) return findConfiguredRuns(options, configured);
   const workDir = resolveWorkDir(options);
   const place = `the working folder ${resolve(workDir)}`;
   const givenId = (await destinationFromOptions(options))?.id;
@@ -65,22 +103,18 @@ export async function findRuns(options: TargetOptions): Promise<{ runs: TracedRu
     givenId === undefined || destination === givenId || (wasInMemory(givenId) && wasInMemory(destination));
   const local = (await listLocalPipelines(workDir)).filter(isInGivenDestination);
   const pipelines = local.length > 0 ? filterByOptions(local, options, place) : [];
-
-  const runs: TracedRun[] = [];
-  for (const identity of pipelines) {
-    for (const id of await listTraces(workDir, identity))
-      runs.push({ id, identity, read: () => readTrace(workDir, identity, id) });
-  }
-  runs.sort((a, b) => (a.id < b.id ? -1 : 1));
   const subject = givenId ? `No run into ${givenId}` : 'No run';
   return {
-    runs: runs.length > 0 ? new TracedRuns(runs) : undefined,
+    runs: toTracedRuns(await listRuns(workDir, pipelines)),
     notFound: `${subject} has left a trace in ${place}. Run this where the pipeline runs, or give --work-dir.`,
   };
 }
 
-export async function requireRuns(options: TargetOptions): Promise<TracedRuns> {
-  const { runs, notFound } = await findRuns(options);
+export async function requireRuns(
+  options: TargetOptions,
+  configured: readonly ConfiguredPipeline[],
+): Promise<TracedRuns> {
+  const { runs, notFound } = await findRuns(options, configured);
   if (!runs) throw usageError(notFound);
   return runs;
 }

@@ -1,6 +1,8 @@
 // Imports the source that the user's own module makes. Its URL is a secret, so no command can find it in the state.
 import type { Unit } from '@millrace/core';
+import { listConfigured } from './config.js';
 import { importExport } from './module.js';
+import type { TargetOptions } from './options.js';
 
 export async function importSource(path: string, noFileMessage: string): Promise<object> {
   const { isRunnableSource } = await import('@millrace/sdk');
@@ -18,4 +20,12 @@ export async function importUnits(path: string | undefined): Promise<readonly Un
   );
   const { prepare } = await import('@millrace/sdk');
   return (await prepare('--source', source, {})).units;
+}
+
+/** Gives the units of a pipeline's source in the config, or `undefined` if the pipeline does not come from there. */
+export async function loadConfiguredUnits(name: string, options: TargetOptions): Promise<readonly Unit[] | undefined> {
+  const [configured] = await listConfigured({ ...options, pipeline: name });
+  if (!configured) return undefined;
+  const { prepare } = await import('@millrace/sdk');
+  return (await prepare(`The pipeline "${name}"`, await configured.loadSource(), {})).units;
 }

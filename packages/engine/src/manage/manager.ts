@@ -4,6 +4,7 @@ import {
   type DestinationClient,
   type RunReport,
   type Schema,
+  type SettingOptions,
   type UnfinishedLoad,
   type Unit,
 } from '@millrace/core';
@@ -41,7 +42,7 @@ export interface RetryResult {
   readonly error?: PipelineError;
 }
 
-interface ManagerOptions {
+interface ManagerOptions extends SettingOptions {
   readonly name: string;
   readonly destination: Destination;
   readonly dataset?: string;
@@ -63,12 +64,12 @@ export class PipelineManager {
   private readonly engine: Engine;
   private readonly engineIn: (dataset: string | undefined) => Engine;
 
-  constructor({ name, destination, dataset, workDir }: ManagerOptions) {
+  constructor({ name, destination, dataset, ...settings }: ManagerOptions) {
     this.identity = { name, destination: destination.id, dataset };
     this.commitsInSteps = !destination.abilities.commitsTogether;
     this.destination = destination;
     this.engineIn = (inside) =>
-      new Engine({ name, destination, dataset: inside, workDir, progress: false, retention: KEEP_RECORDS });
+      new Engine({ ...settings, name, destination, dataset: inside, progress: false, retention: KEEP_RECORDS });
     this.engine = this.engineIn(dataset);
   }
 

@@ -7,7 +7,7 @@ import type { ListEndpoint, Omission } from './lists.js';
 import type { Paging } from './paging.js';
 import type { SignIn } from './sign-in.js';
 
-/** A value that the generated class takes in its constructor, and `pipeline.ts` reads from the environment. */
+/** A value that the generated class takes in its constructor, and the config reads from the environment. */
 export interface ProjectInput {
   readonly option: string;
   readonly variable: string;

@@ -22,17 +22,30 @@ function inputCode({ variable, isSecret, fallback }: ProjectInput): Code {
   return fallback === undefined ? `readVariable(${quote(variable)})` : `process.env.${variable} ?? ${quote(fallback)}`;
 }
 
-function renderPipeline({ name, className, inputs }: ProjectPlan): string {
-  const imports = ['duckdb', 'pipeline', ...(inputs.some(({ isSecret }) => isSecret) ? ['secret'] : [])];
+function renderConfig({ name, className, inputs }: ProjectPlan): string {
+  const imports = ['defineConfig', 'duckdb', ...(inputs.some(({ isSecret }) => isSecret) ? ['secret'] : [])];
   const options = objectCode(inputs.map((input) => [input.option, inputCode(input)]));
   return joinLines(
     paragraphs(
       [`import { ${imports.join(', ')} } from 'millrace';`, `import { ${className} } from './source.js';`],
       inputs.some(isRequiredVariable) ? READ_VARIABLE : [],
-      renderCode(surround(`const api = new ${className}(`, options, ');')),
-      [`await pipeline({ name: ${quote(name)}, destination: duckdb(${quote(`${name}.duckdb`)}) }).run(api);`],
+      renderCode(surround(`const source = () => new ${className}(`, options, ');')),
+      [
+        'export default defineConfig({',
+        `  pipelines: { ${quote(name)}: { source, destination: duckdb(${quote(`${name}.duckdb`)}) } },`,
+        '});',
+      ],
     ),
   );
+}
+
+function renderPipeline({ name }: ProjectPlan): string {
+  return joinLines([
+    "import { exitWithError } from 'millrace';",
+    "import config from './millrace.config.js';",
+    '',
+    `await config.pipeline(${quote(name)}).run().catch(exitWithError);`,
+  ]);
 }
 
 function renderTest({ className, inputs }: ProjectPlan): string {
@@ -74,7 +87,7 @@ function renderReadme({ name, className, inputs }: ProjectPlan): string {
     '',
     '```sh',
     'npm install',
-    'npx tsx pipeline.ts   # load from the API',
+    'npx millrace run      # load from the API',
     'npm test              # load from a stand-in on this machine',
     'npm run typecheck',
     '```',
@@ -87,7 +100,8 @@ function renderReadme({ name, className, inputs }: ProjectPlan): string {
     '|---|---|',
     '| `source.ts` | The client, and a method for each table. Its comments say what was guessed |',
     '| `types.ts` | The types of the rows |',
-    '| `pipeline.ts` | The variables, the destination and the run |',
+    '| `millrace.config.ts` | The variables and the destination |',
+    '| `pipeline.ts` | A program that runs it |',
     '| `source.test.ts`, `samples.ts`, `sample-api.ts` | A test, its made-up responses and their server |',
     '',
     'The manual is in `node_modules/millrace/docs/`: see `openapi.md` and `rest.md`.',
@@ -98,6 +112,7 @@ export function renderProject(plan: ProjectPlan): Map<string, string> {
   const types = new RowTypes(plan);
   return new Map([
     ['README.md', renderReadme(plan)],
+    ['millrace.config.ts', renderConfig(plan)],
     ['pipeline.ts', renderPipeline(plan)],
     ['samples.ts', renderSamples(plan)],
     ['source.test.ts', renderTest(plan)],
