@@ -16,6 +16,7 @@ import { withTargetOptions, type TargetOptions } from '../target/options.js';
 
 interface SchemaOptions extends TargetOptions {
   mermaid?: boolean;
+  typescript?: boolean;
   json?: boolean;
 }
 
@@ -69,6 +70,11 @@ async function schema(names: string[], options: SchemaOptions): Promise<void> {
   const schemas = await manager.schemas();
   const tables = pickTables(schemas.flatMap(describeTables), names);
   if (options.json) return printJson({ tables });
+  if (options.typescript) {
+    const { renderTypes } = await import('../output/typescript.js');
+    const picked = tables.map(({ name }) => name);
+    return printLines(renderTypes(schemas, await manager.describe(picked), picked));
+  }
   if (options.mermaid) return printLines(drawMermaid(tables));
   printLines(tables.length > 0 ? paragraphs(...tables.map(tableLines)) : ['There are no tables.']);
 }
@@ -79,6 +85,7 @@ export function addSchema(program: Command): void {
     .description("show the dataset's tables and columns, and the source keys that they come from")
     .argument('[table...]', 'only these tables, with their nested tables')
     .addOption(new Option('--mermaid', 'print a Mermaid diagram').conflicts('json'))
+    .addOption(new Option('--typescript', 'print a type for the rows of each table').conflicts(['json', 'mermaid']))
     .option('--json', 'print the result as JSON');
   withTargetOptions(command).action(schema);
 }

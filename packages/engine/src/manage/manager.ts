@@ -5,6 +5,7 @@ import {
   type RunReport,
   type Schema,
   type SettingOptions,
+  type StoredTable,
   type UnfinishedLoad,
   type Unit,
 } from '@millrace/core';
@@ -108,6 +109,10 @@ export class PipelineManager {
 
   schemas(): Promise<Schema[]> {
     return this.engine.read((client) => client.readSchemas());
+  }
+
+  describe(tables: readonly string[]): Promise<StoredTable[]> {
+    return this.engine.read((client) => client.describe(tables));
   }
 
   query(sql: string): Promise<Table> {
