@@ -3,6 +3,7 @@ import { testChanges } from './changes.js';
 import { testCursors } from './cursors.js';
 import { testFiles } from './files.js';
 import { testKeys } from './keys.js';
+import { testReplays } from './replays.js';
 import type { Target } from './support.js';
 import { testTenants } from './tenants.js';
 import { testTransformers } from './transformers.js';
@@ -12,6 +13,7 @@ export function testLifetime(target: Target, routes: string[] = ['rows']) {
   testTransformers(target);
   testCursors(target, routes);
   if (!target.remote) testBackfills(target, routes);
+  if (!target.remote) testReplays(target);
   testKeys(target, routes);
   testTenants(target);
   testFiles(target);

@@ -1,10 +1,13 @@
+import { PipelineError } from '@millrace/core';
 import { createInterface } from 'node:readline';
+import { usageError } from './errors.js';
+import { printable } from './output/text.js';
 
 /** Questions go to standard error, so that the output can be redirected. */
-export const canAsk = (): boolean => process.stdin.isTTY && process.stderr.isTTY;
+const canAsk = (): boolean => process.stdin.isTTY && process.stderr.isTTY;
 
 /** Anything but a yes is a no, Ctrl-C and Ctrl-D too. */
-export function confirm(question: string): Promise<boolean> {
+function confirm(question: string): Promise<boolean> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   return new Promise((resolve) => {
     let answer: string | undefined;
@@ -17,4 +20,14 @@ export function confirm(question: string): Promise<boolean> {
       terminal.close();
     });
   });
+}
+
+/** Shows what is about to go, and throws unless the user agrees. */
+export async function confirmDeletion(lines: readonly string[]): Promise<void> {
+  console.error(`${lines.map(printable).join('\n')}\n`);
+  if (!canAsk())
+    throw usageError(
+      'Nothing was deleted, since there is no terminal to ask on. Add --yes to delete without a question.',
+    );
+  if (!(await confirm('Delete for good?'))) throw new PipelineError('ABORTED', 'Nothing was deleted.');
 }

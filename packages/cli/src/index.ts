@@ -4,6 +4,7 @@ import { addCompact } from './commands/compact.js';
 import { addDeploy } from './commands/deploy.js';
 import { addDrop } from './commands/drop.js';
 import { addInit } from './commands/init.js';
+import { addQuarantine } from './commands/quarantine.js';
 import { addQuery } from './commands/query.js';
 import { addReport } from './commands/report.js';
 import { addRetry } from './commands/retry.js';
@@ -25,6 +26,7 @@ const COMMANDS = [
   addSchema,
   addQuery,
   addVerify,
+  addQuarantine,
   addRetry,
   addDrop,
   addCompact,

@@ -14,6 +14,8 @@ import {
   type PipelineEvent,
   type QueryParameter,
   type OptionRule,
+  type ReplayOptions,
+  type ReplayReport,
   type RunOptions,
   type RunReport,
   type SettingOptions,
@@ -137,6 +139,15 @@ export class Engine {
     if (options.repair) await this.inRepairSession(units, { signal: options.signal }, work);
     else await this.inReadSession(units, options.signal, work);
     return verification.report;
+  }
+
+  async replay(units: readonly Unit[], options: ReplayOptions = {}): Promise<ReplayReport> {
+    const { replayAll } = await import('./quarantine/replay.js');
+    let resources: ReplayReport['resources'] = {};
+    const { loadIds, warnings } = await this.inRepairSession(units, { signal: options.signal }, async (session) => {
+      resources = await replayAll(options, session);
+    });
+    return { resources, loadIds, warnings };
   }
 
   query<Row = Record<string, unknown>>(sql: string, parameters: readonly QueryParameter[] = []): Promise<Row[]> {

@@ -9,6 +9,8 @@ import {
   suggest,
   type Destination,
   type OptionRule,
+  type ReplayOptions,
+  type ReplayReport,
   type RunReport,
   type SettingOptions,
   type VerifyOptions,
@@ -37,6 +39,7 @@ export interface ConfiguredPipeline extends Pick<Pipeline, 'query' | 'queryArrow
   run(options?: SourceRunOptions): Promise<RunReport>;
   follow(options?: FollowOptions): Promise<void>;
   verify(options?: VerifyOptions): Promise<VerifyReport>;
+  replay<Row = Record<string, unknown>>(options?: ReplayOptions<Row>): Promise<ReplayReport>;
 }
 
 export interface ProjectConfig<Name extends string = string> {
@@ -106,6 +109,7 @@ function bindPipeline(name: string, resolve: () => Omit<PipelineDefinition, 'env
     run: async (given) => getPipeline().run(await loadSource(), given),
     follow: async (given) => getPipeline().follow(await loadSource(), given),
     verify: async (given) => getPipeline().verify(await loadSource(), given),
+    replay: async (given) => getPipeline().replay(await loadSource(), given),
     query: async (sql, params) => getPipeline().query(sql, params),
     queryArrow: async (sql, params) => getPipeline().queryArrow(sql, params),
     get options() {

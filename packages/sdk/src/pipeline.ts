@@ -2,10 +2,14 @@ import {
   checkOptions,
   errorMessage,
   isRecord,
+  listOf,
   rules,
   PipelineError,
   redactDeep,
+  RUN_RULES,
   type PipelineEvent,
+  type ReplayOptions,
+  type ReplayReport,
   type RunReport,
   type VerifyOptions,
   type VerifyReport,
@@ -16,7 +20,7 @@ import type { Table } from 'apache-arrow';
 import { createRequire } from 'node:module';
 import type { Observable } from 'rxjs';
 import type { FollowOptions } from './follow.js';
-import { planRun, type DataRunOptions, type PreparedRun, type SourceRunOptions } from './prepared-run.js';
+import { isDeclared, planRun, type DataRunOptions, type PreparedRun, type SourceRunOptions } from './prepared-run.js';
 
 /** A pipeline's name, destination and settings. */
 export type PipelineOptions = EngineOptions;
@@ -57,6 +61,11 @@ export interface Pipeline {
    * It changes nothing unless `repair` is set.
    */
   verify<Input extends Runnable>(input: Input, options?: NoInfer<VerifyOptionsFor<Input>>): Promise<VerifyReport>;
+  /**
+   * Loads the sources' quarantined rows, through `fix` if it is given, and takes those that load out of the quarantine.
+   * A row that could double or undo another stays there, and the report says why.
+   */
+  replay<Row = Record<string, unknown>>(input: Runnable, options?: ReplayOptions<Row>): Promise<ReplayReport>;
   /** Reads the destination. Integers are numbers when safe and `bigint` beyond. Decimals and times are exact text. */
   query<Row = Record<string, unknown>>(sql: string, params?: QueryParameters): Promise<Row[]>;
   queryArrow(sql: string, params?: QueryParameters): Promise<Table>;
@@ -94,6 +103,16 @@ async function verify(engine: Engine, input: unknown, given: unknown = {}): Prom
   return engine.verify(units, { repair, resources: others.resources, signal: options.signal });
 }
 
+async function replay(engine: Engine, input: unknown, given: unknown = {}): Promise<ReplayReport> {
+  checkOptions('replay()', given, { resources: listOf(rules.text), fix: rules.callable, signal: RUN_RULES['signal']! });
+  if (![input].flat().every((each) => isDeclared(each) || typeof each === 'function'))
+    throw new PipelineError('INVALID_SOURCE', 'replay() takes sources and resources. Wrap data in defineResource().');
+  const options = given as ReplayOptions;
+  // `resources` only picks the rows. Each must still reach all its transformers.
+  const { units } = await prepare('replay()', input, { signal: options.signal });
+  return engine.replay(units, options);
+}
+
 /** Makes a pipeline. It opens nothing until it runs. */
 export function pipeline(options: PipelineOptions): Pipeline {
   const engine = new Engine(options);
@@ -114,6 +133,7 @@ export function pipeline(options: PipelineOptions): Pipeline {
     normalize: async (stageOptions) => engine.normalize(stageOptions),
     load: async (stageOptions) => engine.load(stageOptions),
     verify: (input, verifyOptions) => verify(engine, input, verifyOptions),
+    replay: (input, replayOptions) => replay(engine, input, replayOptions),
     query: async (sql, params) => engine.query(sql, params),
     queryArrow: async (sql, params) => engine.queryArrow(sql, params),
     get lastTrace() {

@@ -1,13 +1,13 @@
-import { PipelineError, pluralize } from '@millrace/core';
+import { pluralize } from '@millrace/core';
 import type { PipelineIdentity } from '@millrace/engine';
 import type { DropPlan, DropRequest } from '@millrace/engine/manage';
 import type { Command } from 'commander';
-import { canAsk, confirm } from '../confirm.js';
+import { confirmDeletion } from '../confirm.js';
 import { usageError } from '../errors.js';
 import { printJson } from '../output/json.js';
 import { describeContents, describePipeline } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
-import { indented, paragraphs, printable, printLines, section } from '../output/text.js';
+import { indented, paragraphs, printLines, section } from '../output/text.js';
 import { openPipeline } from '../target/open.js';
 import { withTargetOptions, type TargetOptions } from '../target/options.js';
 import { importUnits, loadConfiguredUnits } from '../target/source.js';
@@ -91,16 +91,6 @@ function planLines(verb: string, plan: DropPlan, identity: PipelineIdentity): st
   return paragraphs([title, ...indented(items)], warnings);
 }
 
-async function confirmPlan(plan: DropPlan, identity: PipelineIdentity): Promise<void> {
-  const lines = planLines('This deletes', plan, identity);
-  console.error(`${lines.map(printable).join('\n')}\n`);
-  if (!canAsk())
-    throw usageError(
-      'Nothing was deleted, since there is no terminal to ask on. Add --yes to delete without a question.',
-    );
-  if (!(await confirm('Delete for good?'))) throw new PipelineError('ABORTED', 'Nothing was deleted.');
-}
-
 function printOutcome(plan: DropPlan, identity: PipelineIdentity, { json, yes }: DropOptions): void {
   const { tables, resources, packages } = plan;
   const columns = plan.columnDrops && { columns: listColumns(plan) };
@@ -122,7 +112,7 @@ async function drop(resources: string[], options: DropOptions): Promise<void> {
     plan = await manager.planDrop(request);
   }
   if (!isEmpty(plan)) {
-    if (!options.yes) await confirmPlan(plan, manager.identity);
+    if (!options.yes) await confirmDeletion(planLines('This deletes', plan, manager.identity));
     const confirmedPlan = options.yes ? undefined : plan;
     plan = await manager.drop(request, confirmedPlan);
   }

@@ -38,7 +38,7 @@ const KEY_BYTES = 32;
  * A scheduled load may stand for a whole group, or under `scd2` for the whole table. This one has only some rows, so it
  * must match each by its own key. Gives nothing for a write that has no work.
  */
-function matchRowByRow(write: PackageWrite): PackageWrite[] {
+export function matchRowByRow(write: PackageWrite): PackageWrite[] {
   const { disposition, primaryKey, mergeKey, deletions, truncate, schema, parts } = write;
   if (truncate)
     throw new PipelineError(
@@ -55,8 +55,9 @@ function rememberBadRows({ incrementalState }: RunningResource, catalog: Catalog
   const stored = catalog.findState(incrementalState.id);
   const change = incrementalState.takeStateChange(loadId, [], false);
   const addSeen = change?.addSeen.filter(([scope]) => isBadRowScope(scope)) ?? [];
-  if (!stored || !change || change.clearSeen === 'all' || addSeen.length === 0) return [];
+  if (!stored || !change || change.clearSeen === 'all') return [];
   const clearSeen = change.clearSeen.filter(isBadRowScope);
+  if (addSeen.length + clearSeen.length === 0) return [];
   return [
     { ...incrementalState.id, state: stored.state, addSeen, clearSeen, basedOn: stored.loadId, isOptional: true },
   ];
@@ -67,6 +68,7 @@ export async function* writePackage(
   unit: Unit,
   services: CompareDependencies,
   fill: Fill,
+  matchRows: (write: PackageWrite) => PackageWrite[] = matchRowByRow,
 ): AsyncGenerator<SealedPackage> {
   const { store, recorder, settings, abilities, meter, client } = services;
   const id = { source: unit.source, resource: unit.resource.name };
@@ -82,7 +84,7 @@ export async function* writePackage(
   try {
     sealed = await recorder.timed('extract', id, loadId, async () => {
       const resources = await fill(running, output, loadId);
-      const writes = (await output.finish()).flatMap(matchRowByRow).filter(changesAnything);
+      const writes = (await output.finish()).flatMap(matchRows).filter(changesAnything);
       if (writes.length === 0) return undefined;
       checkKeySets(writes, abilities);
       const states = running.resources.flatMap((resource) => rememberBadRows(resource, catalog, loadId));

@@ -172,7 +172,6 @@ export function toDestinationWrite(from: LoadPackage, write: PackageWrite, depen
     const markSql = (rowId: string): string => writerMarkSql(write, rowId);
     return toTableData(from, { table, parts, index, parentIndex, markSql }, dependencies);
   });
-  if (rootTableName(schema) === QUARANTINE_TABLE) return { ...rules, tables };
   const rootColumns = rootTable(schema).columns;
   const toKeySet = (keys: PackageKeys): KeySet => {
     const columns = keys.key.flatMap((key) => rootColumns.find(({ name }) => name === key) ?? []);
@@ -183,6 +182,8 @@ export function toDestinationWrite(from: LoadPackage, write: PackageWrite, depen
       ...(keys.isTruncation && { isTruncation: true }),
     };
   };
+  if (rootTableName(schema) === QUARANTINE_TABLE)
+    return { ...rules, tables, ...(deletions && { deletions: deletions.map(toKeySet) }) };
   // A table's first writer has null as its mark, so a deletion by writer must match null.
   const deletesByWriter = deletions?.some(({ key }) => key.includes(WRITER_COLUMN));
   return {

@@ -2,6 +2,8 @@
 export type { DropPlan } from './drop-plan.js';
 export { PipelineManager, type DropRequest, type RetriedLoad } from './manager.js';
 export type { PackageSummary } from './packages.js';
+export type { QuarantineContents } from './quarantine.js';
+export type { QuarantinedLoad } from '../quarantine/stored-quarantine.js';
 export type { LogLag } from './source-logs.js';
 export type { ResourceStatus, StoredStatus } from './status.js';
 export { withUnfinished } from './packages.js';

@@ -21,6 +21,7 @@ import { DatasetReader } from './dataset-reader.js';
 import { planDrop, type DropPlan } from './drop-plan.js';
 import { listUncommitted, pickPackages, readPackages, withUnfinished, type PackageSummary } from './packages.js';
 import { listLogIds, readLags, releaseLogs, type LogLag } from './source-logs.js';
+import { clearQuarantine, readQuarantine, type QuarantineContents, type QuarantineFilter } from './quarantine.js';
 import { readStatus, type StoredStatus } from './status.js';
 
 /**
@@ -105,6 +106,18 @@ export class PipelineManager {
     let lags: LogLag[] = [];
     await this.engine.inReadSession([], undefined, async (session) => (lags = await readLags(units, session)));
     return lags;
+  }
+
+  async quarantine(filter: QuarantineFilter, maxRows: number): Promise<QuarantineContents> {
+    let contents: QuarantineContents = { loads: [], rows: [] };
+    await this.engine.inReadSession([], undefined, async (session) => {
+      contents = await readQuarantine(filter, maxRows, session);
+    });
+    return contents;
+  }
+
+  async clearQuarantine(loads: QuarantineContents['loads']): Promise<void> {
+    await this.engine.inRepairSession([], {}, (session) => clearQuarantine(loads, session));
   }
 
   schemas(): Promise<Schema[]> {

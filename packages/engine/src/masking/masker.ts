@@ -126,6 +126,13 @@ export class Masker {
     return found;
   }
 
+  /** Lists the values, other than null, that a row has under the masked keys. */
+  listMaskedValues(row: unknown): [path: string, value: unknown][] {
+    const found: [string, unknown][] = [];
+    this.root.apply(row, undefined, (value, { path }) => !isNull(value) && found.push([path, value]));
+    return found;
+  }
+
   /** A validator sees the clear values. This keeps them out of what it says of a row. */
   guardValidator(validator: StandardSchemaV1): StandardSchemaV1 {
     const standard = validator['~standard'];

@@ -179,6 +179,16 @@ export class PackageOutput {
     this.bufferedBytes += walk.bufferedBytes - bytesBefore;
   }
 
+  /** Deletes the rows that have these values from the quarantine. */
+  async clearQuarantined(key: Readonly<Record<string, string>>): Promise<void> {
+    this.quarantineOutput ??= this.openQuarantine();
+    const columns = Object.keys(key).map((name) => ({ name, type: 'text' as const }));
+    const cells = Object.values(key);
+    this.quarantineOutput.addKey('deletes', columns, cells);
+    const bytes = cells.reduce((sum, { length }) => sum + length, 0);
+    if (this.countAndCheckFull(1, bytes, this.context.settings)) await this.flush();
+  }
+
   /** Counts what was just buffered, and tells whether it is time to flush. */
   countAndCheckFull(rows: number, bytes: number, { pageSize, loaderFileSize, fileMaxBytes }: Settings): boolean {
     this.bufferedRows += rows;
@@ -224,7 +234,7 @@ export class PackageOutput {
       if (write) writes.push({ ...write, truncate: truncates, writers });
     }
     const quarantined = await this.quarantineOutput?.finish();
-    if (quarantined) writes.push(quarantined);
+    if (quarantined) writes.push(quarantined.deletions ? { ...quarantined, disposition: 'merge' } : quarantined);
     return writes;
   }
 

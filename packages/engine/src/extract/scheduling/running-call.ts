@@ -89,7 +89,7 @@ export class RunningInvocation implements Invocation {
       savedCursor: cursors.find(({ rules }) => rules.isResumed)?.range,
       openTransactions: cursors.length > 0 ? (open) => call.noteOpenTransactions(open) : undefined,
       stoppedEarly: () => (this.isCutShort = true),
-      badRow: (bad) => resource.badRows.reject(bad, 'BAD_ROW', call.identifyBadRow(this, bad.position)),
+      badRow: (bad) => resource.badRows.reject(bad, 'BAD_ROW', call.identifyBadRow(this, bad.position), true),
     });
   }
 

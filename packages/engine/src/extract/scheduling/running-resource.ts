@@ -103,6 +103,8 @@ export class RunningResource {
   parentMasker: Masker | undefined;
   /** Set while the resource is read for a comparison. */
   inspector: PageInspector | undefined;
+  /** Set for a replay, since the quarantine keeps its rows masked. */
+  givesMaskedRows = false;
   /** Set for a backfill whose rows must be held against the stored ones. */
   backfillScreen: BackfillScreen | undefined;
   /** What its source has reported, by key. */

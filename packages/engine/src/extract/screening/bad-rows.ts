@@ -11,24 +11,28 @@ import { fileVersion } from '../../incremental/file-memory.js';
 import { hashText } from '../../incremental/row-hash.js';
 import type { SeenSection } from '../../incremental/seen.js';
 import type { Masker } from '../../masking/masker.js';
-import { toJsonText } from '../../normalize/values/json-text.js';
+import { isFields } from '../../normalize/values/plain-values.js';
+import {
+  identifyMasks,
+  printBadRow,
+  toCopiesScope,
+  toNotesScope,
+  type PrintedRow,
+  type RowNotes,
+} from '../../quarantine/row-text.js';
 import { JsonMap, JsonQueue } from '../../spill/collections.js';
-
-/** How many levels of a bad row the quarantine keeps. */
-const MAX_KEPT_DEPTH = 1000;
 
 export const QUARANTINE_COLUMNS = ['pipeline', 'source', 'resource', 'position', 'reason', 'row'] as const;
 
 export type QuarantinedRow = Record<(typeof QUARANTINE_COLUMNS)[number], string>;
 
-/** A bad row as JSON. What JSON cannot hold is described in brackets. */
-const printBadRow = (row: unknown): string =>
-  toJsonText(row, MAX_KEPT_DEPTH, (problem) => `[${problem === 'too deep' ? problem : problem.description}]`);
-
 /** Decides what happens to one resource's bad rows. */
 export class BadRows {
   /** The rows for the quarantine, until the writer takes them. A reader may find one while no package is open. */
   readonly waiting: JsonQueue<QuarantinedRow>;
+  /** Set for a replay, whose bad rows are in the quarantine already. */
+  onReplayFailed: ((bad: BadRow) => void) | undefined;
+  private masksId: string | undefined;
   private count = 0;
   /** By hash, how often this run has met each bad row. */
   private readonly timesMet: JsonMap<number>;
@@ -51,12 +55,13 @@ export class BadRows {
 
   /**
    * Throws, or keeps the row for the quarantine. Only a `BAD_ROW` can be kept: a limit or a contract stops the load.
-   * With an `origin`, a row that an earlier run kept from there is not kept again.
+   * With an `origin`, a row that an earlier run kept from there is not kept again. It `isUnread` if a reader refused it.
    */
-  reject({ position, reason, row }: BadRow, code: ErrorCode = 'BAD_ROW', origin?: string): void {
+  reject({ position, reason, row }: BadRow, code: ErrorCode = 'BAD_ROW', origin?: string, isUnread?: true): void {
     const { onBadRow, maxBadRows = Infinity } = this.options;
     const problem = `${position}: ${reason}`;
     if (code !== 'BAD_ROW') throw new PipelineError(code, problem);
+    if (this.onReplayFailed) return this.onReplayFailed({ position, reason, row });
     if (onBadRow !== 'quarantine')
       throw new PipelineError(code, `${problem} To set such rows aside and load the rest, use onBadRow: 'quarantine'.`);
     this.count++;
@@ -67,9 +72,10 @@ export class BadRows {
       );
     }
     const printed = printBadRow(row);
-    const text = this.masker?.mayKeep(printed) === false ? 'null' : printed;
-    if (origin !== undefined && this.countAndTellIfKnown(hashText(`${origin} ${text}`)))
-      return this.warn('A bad row was read again. It is in _mr_quarantine from an earlier run.');
+    const text = this.masker?.mayKeep(printed.text) === false ? 'null' : printed.text;
+    if (text !== 'null') this.noteForReplay(printed, isFields(row) ? isUnread : undefined);
+    if (origin !== undefined && this.countAndTellIfKnown(toCopiesScope(origin, text)))
+      return this.warn('A bad row was read again. An earlier run has put it in _mr_quarantine.');
     this.waiting.push({
       ...this.owner,
       position: redact(position.toWellFormed()),
@@ -85,6 +91,12 @@ export class BadRows {
     // A reader's message may quote the file, and so a value that is to be masked.
     const kept = this.masker ? 'It cannot be read. To see why, run without "onBadFile".' : reason;
     this.waiting.push({ ...this.owner, position: redact(file.url), reason: redact(kept.toWellFormed()), row: 'null' });
+  }
+
+  private noteForReplay({ text, standIns }: PrintedRow, isUnread: true | undefined): void {
+    this.masksId ??= identifyMasks(this.options.mask);
+    const notes: RowNotes = { masks: this.masksId, standIns: standIns.size > 0 ? [...standIns] : undefined, isUnread };
+    if (notes.masks ?? notes.standIns ?? isUnread) this.quarantined.set(toNotesScope(text), [JSON.stringify(notes)]);
   }
 
   /** A source may hold equal bad rows. One is known only while the quarantine has as many as this run has met. */

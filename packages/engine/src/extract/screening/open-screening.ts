@@ -12,7 +12,7 @@ export async function openScreening(
 ): Promise<PageScreening> {
   const { masker, parentMasker, spec } = resource;
   const arrived = resource.locate(page);
-  if (!masker) return new PageScreening(resource, arrived, origins);
+  if (!masker || resource.givesMaskedRows) return new PageScreening(resource, arrived, origins);
   const parentHashes = parentMasker && new Set(origins.flatMap(({ call }) => parentMasker.listHashes(call.input)));
   // Under `validate`, these rows are only for the cursor and the quarantine. Its output is what loads.
   const isValidated = spec.options.validate !== undefined;
