@@ -41,8 +41,11 @@ test('a reader sees 100 rows or 120 while they are replaced', async () => {
   await pipe.run(rowsOf(...range(100)), options);
   const counts = new Set();
   const count = async () => counts.add((await column(pipe, 'SELECT count(*) FROM t'))[0]);
-  let isInTransaction = false;
-  beforeStatements((sql) => (isInTransaction ||= sql === 'BEGIN') && /^(DELETE|INSERT|COMMIT)/.test(sql) && count());
+  // The first transaction is the load's.
+  let transactions = 0;
+  beforeStatements(
+    (sql) => (transactions += Number(sql === 'BEGIN')) === 1 && /^(DELETE|INSERT|COMMIT)/.test(sql) && count(),
+  );
   await pipe.run(rowsOf(...range(120)), options);
   expect([...counts]).toEqual([100]);
   expect([...(await count())]).toEqual([100, 120]);
@@ -66,6 +69,7 @@ test('a merge that fails after its delete leaves the old row, and a retry leaves
   expect(await column(pipe, 'SELECT table_name FROM duckdb_tables() ORDER BY 1')).toEqual([
     '_mr_format',
     '_mr_loads',
+    '_mr_runs',
     '_mr_schemas',
     '_mr_seen',
     '_mr_state',

@@ -4,6 +4,7 @@ import { testCursors } from './cursors.js';
 import { testFiles } from './files.js';
 import { testKeys } from './keys.js';
 import { testReplays } from './replays.js';
+import { testRuns } from './runs.js';
 import type { Target } from './support.js';
 import { testTenants } from './tenants.js';
 import { testTransformers } from './transformers.js';
@@ -14,6 +15,7 @@ export function testLifetime(target: Target, routes: string[] = ['rows']) {
   testCursors(target, routes);
   if (!target.remote) testBackfills(target, routes);
   if (!target.remote) testReplays(target);
+  if (!target.remote) testRuns(target);
   testKeys(target, routes);
   testTenants(target);
   testFiles(target);

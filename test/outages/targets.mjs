@@ -24,7 +24,7 @@ function catalogError(code) {
 }
 
 const isJournalWrite = ({ method, path, text }) =>
-  method === 'PUT' && path.includes('/journal/entries/') && !text.includes('"done":');
+  method === 'PUT' && path.includes('/journal/entries/') && !/"done":|"run":\{/.test(text);
 
 async function openBucket({ endpoint, region, ...credentials }, Bucket) {
   const { S3 } = await import('@aws-sdk/client-s3');

@@ -2,6 +2,7 @@ import type { Table } from 'apache-arrow';
 import type { Compaction } from './compaction.js';
 import type { PartitionTransform, WriteDisposition } from './options.js';
 import type { SourcePage } from './page.js';
+import type { RunHistory } from './run-history.js';
 import type { ColumnSchema, Schema } from './schema.js';
 import type { Settings } from './settings.js';
 import type { ColumnType, NativeType } from './types.js';
@@ -103,6 +104,8 @@ export interface DestinationClient extends Partial<QueryRunner> {
   readonly years?: Abilities['years'];
   /** @internal For a destination that commits in steps. */
   readonly unfinished?: UnfinishedLoads;
+  /** @internal Without it, the destination has no `_mr_runs`. */
+  readonly runs?: RunHistory;
   /** With `only`, which names root tables in lower case, the schemas of the others may be left out. */
   readSchemas(only?: readonly string[]): Promise<Schema[]>;
   /** With `only`, the states of other resources may be left out. */

@@ -12,6 +12,7 @@ export type * from './destination.js';
 export type * from './error-codes.js';
 export * from './dry-run.js';
 export * from './errors.js';
+export type * from './run-history.js';
 export type * from './replay-report.js';
 export * from './dynamic-source.js';
 export * from './with-defaults.js';

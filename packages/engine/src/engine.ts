@@ -36,6 +36,7 @@ import { beforeQuery } from './run/early-queries.js';
 import { aborted, toPipelineError, toRunError, reworded } from './run/failure.js';
 import { Meter } from './run/meter.js';
 import { Recorder } from './run/recorder.js';
+import { recordRun } from './run/record-run.js';
 import { withRetries } from './run/retry.js';
 import { ScratchSpace } from './run/scratch.js';
 import type { Session } from './run/session.js';
@@ -102,7 +103,11 @@ export class Engine {
   async run(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
     checkRunOptions('run()', options);
     if (options.dryRun) return this.dryRun(orderUnits(units), options);
-    return this.inRunSession(orderUnits(units), options, (session) => runAll(session.units, session));
+    const startedAt = new Date();
+    return this.inRunSession(orderUnits(units), options, async (session) => {
+      await runAll(session.units, session);
+      await recordRun(startedAt, session);
+    });
   }
 
   async extract(units: readonly Unit[], options: RunOptions = {}): Promise<RunReport> {
@@ -120,6 +125,7 @@ export class Engine {
   }
 
   load(options: StageOptions = {}): Promise<RunReport> {
+    const startedAt = new Date();
     return this.inRunSession([], options, async (session) => {
       const [waiting] = await this.store.list('extracted');
       if (waiting)
@@ -128,6 +134,7 @@ export class Engine {
           `Load ${waiting.loadId} is extracted but not normalized. Call normalize() first.`,
         );
       await finishPackages(await this.store.list('normalized'), ['load'], session);
+      await recordRun(startedAt, session);
     });
   }
 

@@ -1,8 +1,9 @@
-import { PipelineError, pluralize, type ChangeLag, type LoadRecord } from '@millrace/core';
+import { parseDuration, PipelineError, pluralize, type ChangeLag, type LoadRecord } from '@millrace/core';
 import type { PipelineIdentity } from '@millrace/engine';
 import type { LogLag, PackageSummary, PipelineManager, ResourceStatus, StoredStatus } from '@millrace/engine/manage';
-import type { Command } from 'commander';
+import { InvalidArgumentError, type Command } from 'commander';
 import { usageError } from '../errors.js';
+import { listProblems, runLines } from '../output/health.js';
 import { printJson, toJson } from '../output/json.js';
 import { describeContents, describePipeline, formatTotalRows } from '../output/packages.js';
 import { alignRows } from '../output/table.js';
@@ -14,6 +15,8 @@ import { formatDuration, formatInstant, formatSize } from '../trace/format.js';
 
 interface StatusOptions extends TargetOptions {
   loads: number;
+  /** In milliseconds. */
+  maxAge?: number;
   state?: boolean;
   /** A module, or `true` for the config's source. */
   source?: string | true;
@@ -122,7 +125,7 @@ function printStatus(
   packages: readonly PackageSummary[],
   options: StatusOptions,
 ): void {
-  const { resources = [], loads = [] } = stored ?? {};
+  const { resources = [], loads = [], runs = [] } = stored ?? {};
   const flags = formatFlags({ env: options.env, destination: options.destination, workDir: options.workDir });
   const packageDetails = packages.flatMap((summary) => packageLines(summary, flags));
   const resourceDetails = resources.flatMap((resource) => resourceLines(resource, options.state));
@@ -130,6 +133,7 @@ function printStatus(
     paragraphs(
       [`Pipeline ${describePipeline(identity)}`],
       stored && resources.length === 0 ? ['No resource has tables or state.'] : section('Resources', resourceDetails),
+      section('Recent runs', runLines(runs.slice(0, options.loads))),
       section('Recent loads', loadLines(loads)),
       packages.length > 0 ? section('Pending and failed loads', packageDetails) : ['No load is pending or failed.'],
     ),
@@ -150,6 +154,7 @@ async function status(options: StatusOptions): Promise<void> {
   const stored = found && (await addLags(found, manager, options));
   const { withUnfinished } = await import('@millrace/engine/manage');
   const packages = withUnfinished(localPackages, stored?.unfinished ?? []);
+  const problems = stored && options.maxAge !== undefined ? listProblems(stored, options.maxAge) : undefined;
   if (options.json) {
     const resources = stored?.resources.map(({ state, ...rest }) => ({
       ...rest,
@@ -157,18 +162,40 @@ async function status(options: StatusOptions): Promise<void> {
       ...(options.state && { state }),
     }));
     const error = failure && { code: failure.code, message: failure.message };
-    printJson({ pipeline: name, destination, dataset, resources, loads: stored?.loads, packages, error });
+    const history = { runs: stored?.runs.slice(0, options.loads), loads: stored?.loads };
+    printJson({
+      pipeline: name,
+      destination,
+      dataset,
+      resources,
+      ...history,
+      packages,
+      error,
+      ...(problems && { problems }),
+    });
   } else printStatus(manager.identity, stored, packages, options);
   if (failure) throw failure;
   const logError = stored?.resources.find(({ error }) => error)?.error;
   if (logError) throw new PipelineError(logError.code, logError.message);
+  if (problems?.length) throw new Error(`The pipeline ${name} needs attention. ${problems.join(' ')}`);
+}
+
+function parseMaxAge(text: string): number {
+  const ms = parseDuration(text);
+  if (ms === undefined) throw new InvalidArgumentError('Give a duration, such as 2h.');
+  return ms;
 }
 
 export function addStatus(program: Command): void {
   const command = program
     .command('status')
-    .description("show a pipeline's cursors, tables and recent loads, and those that are pending or failed")
-    .option('--loads <count>', 'how many recent loads to list', parseWholeNumber, 10)
+    .description("show a pipeline's cursors, tables, recent runs and loads, and the loads that are pending or failed")
+    .option('--loads <count>', 'how many recent loads and runs to list', parseWholeNumber, 10)
+    .option(
+      '--max-age <duration>',
+      'exit with 1 if the last run failed, or nothing has loaded for this long',
+      parseMaxAge,
+    )
     .option('--state', "also print each resource's ctx.state, which may hold secrets")
     .option('--source [module]', "ask the config's source, or this module's, how far behind its change log is")
     .option('--json', 'print the result as JSON');

@@ -13,6 +13,7 @@ import {
   type QueryParameter,
   type ResourceId,
   type ResourceState,
+  type RunHistory,
   type Schema,
   type SeenEntry,
   type StoredTable,
@@ -39,6 +40,14 @@ export class SqlClient implements DestinationClient {
   readonly staging: FileStaging | undefined;
   readonly datasets: DestinationClient['datasets'];
   readonly queryInPages: DestinationClient['queryInPages'];
+  readonly runs: RunHistory = {
+    add: (run, pruneBefore) =>
+      this.use('record the run', async () => {
+        const { connection, records } = this;
+        if (await records.exist()) await connection.transaction(() => records.runs.add(run, pruneBefore));
+      }),
+    list: (limit) => this.use('read the runs', () => this.records.runs.list(limit)),
+  };
   private records: RecordTables;
   /** Whether the connection has passed `prepare`. One that failed to has been closed. */
   private isReady = false;

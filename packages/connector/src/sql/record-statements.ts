@@ -1,4 +1,4 @@
-import type { QueryParameter, ResourceId } from '@millrace/core';
+import type { DataType, QueryParameter, ResourceId } from '@millrace/core';
 import type { SqlDataset } from './session.js';
 
 /** Adds a parameter to the statement that is being built, and gives its placeholder. */
@@ -41,4 +41,9 @@ export class RecordStatements {
     });
     return [sql, parameters];
   }
+}
+
+export function createTableSql(dataset: SqlDataset, table: string, types: Readonly<Record<string, DataType>>): string {
+  const columns = Object.entries(types).map(([name, type]) => `${name} ${dataset.dialect.typeName({ type })}`);
+  return `CREATE TABLE IF NOT EXISTS ${dataset.table(table)} (${columns.join(', ')})`;
 }

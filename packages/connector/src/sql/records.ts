@@ -17,7 +17,8 @@ import {
   type Write,
 } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
-import { RecordStatements, type Bind } from './record-statements.js';
+import { createTableSql, RecordStatements, type Bind } from './record-statements.js';
+import { RUN_COLUMNS, RunTable } from './run-table.js';
 import { readSeen, readSeenInPages, saveSeen } from './seen-records.js';
 import type { SqlDataset } from './session.js';
 
@@ -41,6 +42,7 @@ export const RECORD_COLUMNS = {
     committed_at: 'timestamp',
     tables: 'text',
   },
+  _mr_runs: RUN_COLUMNS,
 } as const satisfies Record<string, Record<string, DataType>>;
 
 export type RecordTableName = keyof typeof RECORD_COLUMNS;
@@ -70,12 +72,14 @@ export class RecordTables {
   /** The dataset's format version when it was first read. A version never falls. */
   private foundVersion: number | undefined;
   private readonly statements: RecordStatements;
+  readonly runs: RunTable;
 
   constructor(
     private readonly dataset: SqlDataset,
     private readonly pipeline: string,
   ) {
     this.statements = new RecordStatements(dataset, pipeline);
+    this.runs = new RunTable(dataset, pipeline);
   }
 
   /**
@@ -97,10 +101,7 @@ export class RecordTables {
   async create(): Promise<void> {
     const { dataset } = this;
     if (await this.exist()) return;
-    const statements = Object.entries(RECORD_COLUMNS).map(([table, types]) => {
-      const columns = Object.entries(types).map(([name, type]) => `${name} ${dataset.dialect.typeName({ type })}`);
-      return `CREATE TABLE IF NOT EXISTS ${dataset.table(table)} (${columns.join(', ')})`;
-    });
+    const statements = Object.entries(RECORD_COLUMNS).map(([table, types]) => createTableSql(dataset, table, types));
     statements.push(`INSERT INTO ${this.table('_mr_format')} VALUES (${FORMAT_VERSION})`);
     await dataset.create();
     await dataset.run(statements.join(';\n'));

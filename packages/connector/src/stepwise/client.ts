@@ -11,6 +11,7 @@ import {
   type QueryParameter,
   type ResourceId,
   type ResourceState,
+  type RunHistory,
   type Schema,
   type SeenEntry,
   type StoredTable,
@@ -26,6 +27,7 @@ import type { CommitAttempt, StepwiseTables } from './contract.js';
 import { ExistingTables } from './existing-tables.js';
 import { overtakenError, prepareError, StepFailure } from './failures.js';
 import type { IntentWriter, PreparedChange, ProposedChange } from './intent-writer.js';
+import { JournalRuns } from './journal-runs.js';
 import { findLoads, prepareHistoryChange } from './load-history.js';
 import { RECORD_TABLES } from './record-tables.js';
 import {
@@ -48,6 +50,7 @@ const sortByName = (tables: StoredTable[]): StoredTable[] => tables.sort((a, b) 
 export class StepwiseClient<Step> implements DestinationClient {
   readonly staging: FileStaging;
   readonly unfinished: UnfinishedLoads;
+  readonly runs: RunHistory;
   readonly datasets: DestinationClient['datasets'];
   readonly dropColumns: DestinationClient['dropColumns'];
   readonly years: DestinationClient['years'];
@@ -68,6 +71,7 @@ export class StepwiseClient<Step> implements DestinationClient {
     this.years = tables.years;
     this.existing = new ExistingTables(tables);
     this.unfinished = new UnfinishedIntents(log, tables, writer);
+    this.runs = new JournalRuns(log, options.pipeline);
     this.compaction = tables.compactor && new StepwiseCompaction(tables.compactor, writer);
     this.staging = {
       put: (loadId, path, signal) => {

@@ -53,6 +53,7 @@ const TABLE_READERS: Readonly<Record<RecordTableName, ReadTable<DatasetRecords &
   _mr_state: forEachPipeline(readStates),
   _mr_seen: forEachPipeline(readSeen),
   _mr_loads: forEachPipeline(readLoads),
+  _mr_runs: async ({ runs = [] }) => [...runs],
 };
 
 /** Does the work of `ReadRecords`. */

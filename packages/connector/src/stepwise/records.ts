@@ -1,6 +1,7 @@
 // What the journal's entries hold, and what they add up to. All of it is stored as JSON, under `FORMAT_VERSION`.
 import { rootTableName, type ResourceId, type ResourceState, type Schema } from '@millrace/core';
 import { createHash } from 'node:crypto';
+import type { RunRow } from '../sql/run-table.js';
 import { applyHistoryChange, EMPTY_HISTORY, type LoadHistory, type LoadHistoryChange } from './load-history.js';
 import type { StoredSeen } from './seen.js';
 
@@ -8,6 +9,8 @@ export const FORMAT_VERSION = 2;
 
 /** How many ids of what was given up are remembered, for a process that was paused or a package that was left. */
 const MAX_GIVEN_UP = 100;
+/** How many runs are kept for each pipeline. Every checkpoint has them all. */
+const MAX_RUNS = 50;
 
 export interface StateWithSeen extends ResourceState {
   readonly seen: StoredSeen;
@@ -72,14 +75,25 @@ export interface DatasetRecords {
   readonly unfinished: readonly RecordedIntent[];
   /** The ids of the latest attempts and loads that were given up. */
   readonly givenUp: readonly string[];
+  /** The latest runs, oldest first. Absent until there is one. */
+  readonly runs?: readonly StoredRun[];
+}
+
+export type StoredRun = RunRow & { readonly pipeline: string };
+
+/** Adds a run. Unlike an intent, it does not take the pipeline's turn, and so keeps no other run from committing. */
+interface RunChange {
+  readonly run: StoredRun;
+  /** An ISO time. */
+  readonly pruneBefore: string;
 }
 
 /** A checkpoint of version 1 has at most one unfinished intent, as `pending`. */
 type Checkpoint = Omit<DatasetRecords, 'unfinished' | 'givenUp'> &
   Partial<DatasetRecords & { pending: RecordedIntent }>;
 
-/** Records an intent, or marks the intent with this number as done. */
-export type JournalChange = { readonly intent: Intent } | { readonly done: number };
+/** Records an intent or a run, or marks the intent with this number as done. */
+export type JournalChange = { readonly intent: Intent } | { readonly done: number } | RunChange;
 
 /** The JSON of a journal entry. A checkpoint stands for all the entries up to it. */
 export type EntryDocument = { readonly formatVersion: number } & (JournalChange | { readonly checkpoint: Checkpoint });
@@ -163,8 +177,16 @@ function takePlace(records: DatasetRecords, undoing: RecordedIntent, { attempt }
   return { ...records, unfinished: [...others, undoing], givenUp };
 }
 
+function addRun(records: DatasetRecords, { run, pruneBefore }: RunChange): DatasetRecords {
+  const { runs = [] } = records;
+  const others = runs.filter(({ pipeline }) => pipeline !== run.pipeline);
+  const own = runs.filter(({ pipeline, finished_at }) => pipeline === run.pipeline && finished_at >= pruneBefore);
+  return { ...records, runs: [...others, ...[...own, run].slice(-MAX_RUNS)] };
+}
+
 /** Gives the records after the journal entry with this number. */
 export function applyJournalChange(records: DatasetRecords, change: JournalChange, number: number): DatasetRecords {
+  if ('run' in change) return addRun(records, change);
   if ('done' in change) {
     const finished = records.unfinished.find(({ sequence }) => sequence === change.done);
     return finished ? publishIntent(records, finished) : records;

@@ -30,7 +30,7 @@ import { tablesAndKeySets } from '@millrace/connector/sql/key-sets';
 import { publishLoad, type PublishTarget } from '@millrace/connector/sql/publish';
 import { checkReadOnly } from '@millrace/connector/sql/read-only';
 import { checkSchemas, RecordTables } from '@millrace/connector/sql/records';
-import { createMutex, splitBudget } from '@millrace/core';
+import { createMutex, splitBudget, type RunHistory } from '@millrace/core';
 import type { Table } from 'apache-arrow';
 import type { DatabaseConnection, DatabaseLease, DuckDBDatabase } from './database.js';
 import { DuckDBDataset } from './dataset.js';
@@ -44,6 +44,13 @@ export class DuckDBClient implements DestinationClient {
   readonly staging: FileStaging | QueryStaging;
   readonly place: string | undefined;
   readonly queryInPages: DestinationClient['queryInPages'];
+  readonly runs: RunHistory = {
+    add: (run, pruneBefore) =>
+      this.database.exclusively(async () => {
+        if (await this.records.exist()) await this.dataset.transaction(() => this.records.runs.add(run, pruneBefore));
+      }),
+    list: (limit) => this.records.runs.list(limit),
+  };
   private readonly dataset: DuckDBDataset;
   private readonly drafts: Drafts;
   private readonly records: RecordTables;

@@ -1,4 +1,4 @@
-import type { DestinationClient, HeldObject, LoadRecord, ResourceId, UnfinishedLoad } from '@millrace/core';
+import type { DestinationClient, HeldObject, LoadRecord, ResourceId, RunRecord, UnfinishedLoad } from '@millrace/core';
 import { Catalog, isSameResource } from '../catalog.js';
 import { readHeldObjects } from '../changes/held-objects.js';
 import { parseCursorState } from '../incremental/parent-cursors.js';
@@ -6,7 +6,11 @@ import { SEEN_PREFIX } from '../incremental/seen.js';
 import type { StoredCursor, StoredPosition } from '../incremental/state-document.js';
 import type { PipelineIdentity } from '../packages/store.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
+import { OWN_SOURCE } from './own-package.js';
 import { findWrittenSchemas, parseStoredResource, type StoredResource } from './resources.js';
+
+/** How many loads by commands are looked past, for the last one from a source. */
+const MAX_OWN_LOADS = 20;
 
 export interface ResourceStatus extends ResourceId {
   readonly cursor: StoredCursor | undefined;
@@ -23,6 +27,10 @@ export interface StoredStatus {
   readonly resources: readonly ResourceStatus[];
   /** The latest loads, newest first. */
   readonly loads: readonly LoadRecord[];
+  /** As many of the latest runs, and at least one if there is any. */
+  readonly runs: readonly RunRecord[];
+  /** When the pipeline last loaded from a source. */
+  readonly lastLoadedAt: Date | undefined;
   readonly unfinished: readonly UnfinishedLoad[];
 }
 
@@ -92,5 +100,12 @@ export async function readStatus(
     });
   }
   const unfinished = ((await client.unfinished?.list()) ?? []).filter(({ pipeline }) => pipeline === name);
-  return { resources, loads: await client.readLoads({ limit: loads }), unfinished };
+  const latest = await client.readLoads({ limit: loads + MAX_OWN_LOADS });
+  return {
+    resources,
+    loads: latest.slice(0, loads),
+    runs: (await client.runs?.list(Math.max(1, loads))) ?? [],
+    lastLoadedAt: latest.find(({ source }) => source !== OWN_SOURCE)?.committedAt,
+    unfinished,
+  };
 }

@@ -57,7 +57,7 @@ export function reworded(error: PipelineError, message: string, report?: RunRepo
 }
 
 /** What a run rejects with. */
-export function toRunError(failures: readonly ResourceFailure[], report: RunReport): PipelineError {
+export function toRunError(failures: readonly ResourceFailure[], report?: RunReport): PipelineError {
   const [first] = failures;
   if (!first) throw new RangeError('A run without failures has no error.');
   if (failures.length === 1)
