@@ -146,3 +146,10 @@ test('the pages that were read by rows', async () => {
     'Read by rows\n  boats: 1 Arrow page, since a value does not fit its column\n',
   );
 });
+
+test('the rows that were quarantined', async () => {
+  const { pipe, cli } = shopFolder();
+  await pipe.run([{ id: 1 }, { id: null }], { table: 'boats', primaryKey: 'id', onBadRow: 'quarantine' });
+  expect((await cli('trace')).out).toContain('Rows not loaded\n  boats: 1 bad row in _mr_quarantine\n');
+  expect((await cli('report', '--output', '-')).out).toContain('1 bad row in _mr_quarantine');
+});

@@ -31,6 +31,7 @@ export * from './quantities.js';
 export * from './rename.js';
 export type * from './report.js';
 export * from './resource-rules.js';
+export * from './row-counts.js';
 export * from './schema.js';
 export * from './secret.js';
 export * from './seen-pages.js';

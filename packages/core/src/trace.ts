@@ -1,6 +1,7 @@
 import type { ErrorCode } from './error-codes.js';
 import type { WriteDisposition } from './options.js';
 import type { Stage, Warning } from './report.js';
+import type { RowCounts } from './row-counts.js';
 
 export const TRACE_FORMAT_VERSION = 1;
 
@@ -123,6 +124,8 @@ export interface Trace extends Usage {
   /** Evenly spread over the run, and at most a few hundred. Each has the peaks since the one before. */
   samples: { at: number; memoryBytes: number; storageBytes: number; cpuSeconds: number }[];
   schemaChanges: SchemaChange[];
+  /** By resource, the rows that were quarantined, deleted or discarded. Absent if there were none. */
+  rowCounts?: Record<string, RowCounts>;
   warnings: Warning[];
   /** What stopped the whole run comes last, under the pipeline's name. */
   failures: { resource: string; code: ErrorCode; message: string }[];

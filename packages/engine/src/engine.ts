@@ -315,6 +315,7 @@ export class Engine {
       label,
       refresh: options.refresh ?? false,
       warnings: recorded.warnings,
+      resources: recorded.resources,
       failures,
     });
     const traces = new TraceStore(store.folder);

@@ -5,6 +5,7 @@ import {
   describeTypeChange,
   groupByResource,
   listHeadlines,
+  listRowCounts,
   STAGE_COLUMNS,
   stageCells,
   stageTotals,
@@ -174,6 +175,8 @@ function body(trace: Trace): HtmlContent {
     section('timeline', 'Timeline', [timeline(trace), usageCharts(trace)]),
     trace.spans.length > 0 && section('stages', 'Stages', stagesTable(trace)),
     section('tables', 'Tables', tablesTable(trace), trace.tables.length),
+    trace.rowCounts !== undefined &&
+      section('not-loaded', 'Rows not loaded', table('Rows not loaded', 2, ['resource', 'rows'], listRowCounts(trace))),
     section(
       'schema',
       'Schema changes',

@@ -1,5 +1,12 @@
 // Works out the figures that the terminal and the HTML report both show of a trace.
-import { pluralize, type SchemaChange, type Stage, type Trace, type TraceSpan } from '@millrace/core';
+import {
+  describeRowCounts,
+  pluralize,
+  type SchemaChange,
+  type Stage,
+  type Trace,
+  type TraceSpan,
+} from '@millrace/core';
 import { group, max, sum } from 'd3-array';
 import { formatCountWithin, formatDuration, formatQuantity, formatRounded, formatSize } from './format.js';
 
@@ -126,3 +133,9 @@ export const describePod = ({ pod }: Trace): [name: string, amount: string][] =>
 
 export const describeTypeChange = ({ from, to }: SchemaChange): string =>
   from && to ? `${from} to ${to}` : (to ?? '');
+
+/** Gives each resource with what became of its rows that did not load. */
+export const listRowCounts = ({ rowCounts = {} }: Trace): [resource: string, phrase: string][] =>
+  Object.entries(rowCounts).flatMap(([resource, counts]) =>
+    describeRowCounts(counts).map((phrase): [string, string] => [resource, phrase]),
+  );

@@ -1,4 +1,6 @@
 import {
+  describeRowCounts,
+  type RunReport,
   readContainer,
   readThrottling,
   redact,
@@ -61,6 +63,7 @@ export interface FinishedRun {
   readonly label: (unit: Unit) => string;
   readonly refresh: boolean;
   readonly warnings: Warning[];
+  readonly resources: RunReport['resources'];
   readonly failures: readonly { readonly resource: string; readonly error: PipelineError }[];
 }
 
@@ -157,7 +160,7 @@ export class Tracer {
   }
 
   /** Stops measuring, and returns the trace, which has no advice yet. */
-  finish({ pipeline, destination, units, label, refresh, warnings, failures }: FinishedRun): Trace {
+  finish({ pipeline, destination, units, label, refresh, warnings, resources, failures }: FinishedRun): Trace {
     const { meter, settings } = this;
     const last = this.sampler.stop();
     const { periods, throttledPeriods } = readThrottling();
@@ -165,6 +168,9 @@ export class Tracer {
       this.spans.some(
         ({ stage, resource }) => stage === 'extract' && (resource === label(unit) || !settings.chunkedLoad),
       );
+    const rowCounts = Object.entries(resources)
+      .filter(([, report]) => describeRowCounts(report).length > 0)
+      .map(([name, { status: _status, error: _error, ...counts }]) => [name, counts] as const);
     const trace = {
       formatVersion: TRACE_FORMAT_VERSION,
       runId: newRunId(this.startedAt),
@@ -190,6 +196,7 @@ export class Tracer {
         .map((unit) => traceResource(unit, label(unit), settings, meter, this.largestPages)),
       samples: this.sampler.samples,
       schemaChanges: this.contents.schemaChanges,
+      rowCounts: rowCounts.length > 0 ? Object.fromEntries(rowCounts) : undefined,
       warnings,
       failures: failures.map(({ resource, error: { code, message } }) => ({ resource, code, message })),
       advice: [],
