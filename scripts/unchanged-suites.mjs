@@ -21,7 +21,7 @@ const SUITE_PACKAGES = {
 const UNRELATED = [
   /\.md$/,
   /^(?:bench|docs|examples|templates)\//,
-  /^test\/(?:advice|api|budgets|cli|excel|files|incremental-files|model|openapi|package|progress|report|rest|routes|rules|trace)\//,
+  /^test\/(?:advice|api|budgets|cli|excel|files|incremental-files|manual|model|openapi|package|progress|report|rest|routes|rules|trace)\//,
 ];
 
 const git = (...args) => execFileSync('git', args, { encoding: 'utf8', stdio: 'pipe', maxBuffer: Infinity });
