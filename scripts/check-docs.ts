@@ -1,4 +1,4 @@
-// Type-checks every ```ts block of the given Markdown files (default: README.md and docs/*.md) against the built
+// Type-checks every ```ts block of the given Markdown files (default: README.md and docs/) against the built
 // package. Each block is a module of its own, under the tsconfig that scaffolds get. A block marked `file=NAME` can be
 // imported by the others of its page, and one marked `unchecked` is left out.
 import { spawnSync } from 'node:child_process';

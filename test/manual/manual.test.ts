@@ -1,30 +1,14 @@
-import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
-import { createServer, type AddressInfo } from 'node:net';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { followSteps, ROOT } from './reader.js';
-import { matchesStated, readSteps } from './steps.js';
-
-/** The port of the pages' sample APIs. */
-const SAMPLE_PORT = '4010';
+import { followPage, ROOT, SQLITE_GUIDE } from './reader.js';
+import { matchesStated } from './steps.js';
 
 const guides = readdirSync(join(ROOT, 'docs/guides')).map((name) => `docs/guides/${name}`);
+const pages = ['docs/tutorial.md', ...guides].filter((page) => page !== SQLITE_GUIDE);
 
-async function freePort(): Promise<string> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return String(port);
-}
-
-test.each(['docs/tutorial.md', ...guides])('%s does what it says', { timeout: 600_000 }, async (page) => {
-  const markdown = readFileSync(join(ROOT, page), 'utf8');
-  const steps = readSteps(markdown.replaceAll(SAMPLE_PORT, await freePort()));
-
-  expect(steps.some((step) => step.kind === 'command' && step.output.trim() !== '')).toBe(true);
-  await followSteps(page, steps);
+test.each(pages)('%s does what it says', { timeout: 600_000 }, async (page) => {
+  expect(await followPage(page)).toEqual([]);
 });
 
 test.each([

@@ -1,13 +1,20 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createServer, type AddressInfo } from 'node:net';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
 import { tempFolder } from '../support/project.js';
-import { matchesStated, type Step } from './steps.js';
+import { matchesStated, readSteps } from './steps.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+
+/** The services run this page, since only they build the driver. */
+export const SQLITE_GUIDE = 'docs/guides/mirror-database.md';
+
+/** The port of the pages' sample APIs. */
+const SAMPLE_PORT = '4010';
 
 const PACKAGES = ['better-sqlite3', 'tsx', 'vite', 'vitest'];
 
@@ -30,8 +37,21 @@ function createProject(): string {
   return folder;
 }
 
-/** Does a page's steps in a new project, as its reader would, and checks each command's status and output. */
-export async function followSteps(page: string, steps: readonly Step[]): Promise<void> {
+async function freePort(): Promise<string> {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return String(port);
+}
+
+/** Does a page's steps in a new project, as its reader would. It lists the commands that did not end as stated. */
+export async function followPage(page: string): Promise<string[]> {
+  const markdown = readFileSync(join(ROOT, page), 'utf8');
+  const steps = readSteps(markdown.replaceAll(SAMPLE_PORT, await freePort()));
+  const statesOutput = steps.some((step) => step.kind === 'command' && step.output.trim() !== '');
+  const surprises = statesOutput ? [] : [`${page} states no output.`];
+
   const project = createProject();
   const programs = [project, ROOT].map((folder) => join(folder, 'node_modules/.bin'));
   const env = { PATH: [...programs, process.env.PATH].join(delimiter), HOME: project, NO_COLOR: '1' };
@@ -72,7 +92,8 @@ export async function followSteps(page: string, steps: readonly Step[]): Promise
       const { output, failed } = await run(step.command);
       const isAsStated = step.output.trim() === '' || matchesStated(output, step.output);
       const outcome = `${place}: "${step.command}" ${failed ? 'failed' : 'succeeded'}, and printed:\n${output}`;
-      expect.soft({ failed, isAsStated }, outcome).toEqual({ failed: step.fails, isAsStated: true });
+      if (failed !== step.fails || !isAsStated) surprises.push(outcome);
     }
   }
+  return surprises;
 }
