@@ -81,9 +81,20 @@ function createUnit(source: Source, declared: ResourceTree, root: ResourceTree, 
   };
 }
 
-export const listResourceNames = (sources: readonly Source[]): string[] => [
-  ...new Set(sources.flatMap((source) => source[SOURCE].flatMap(flatten).map(({ name }) => name))),
-];
+/** Lists each name that `resources` may hold: a resource's own, and the same after its source's, as in `shop.orders`. */
+export function listResourceNames(sources: readonly Source[]): string[] {
+  const names = sources.flatMap((source) =>
+    source[SOURCE].flatMap(flatten).flatMap(({ name }) => [name, `${source.name}.${name}`]),
+  );
+  return [...new Set(names)];
+}
+
+/** Gives the names that `selected` picks in one source, without the source's name before them. */
+export function selectWithin(source: string, selected: readonly string[] | undefined): string[] | undefined {
+  const prefix = `${source}.`;
+  // The whole name stays too, since a resource's own name may have a dot.
+  return selected?.flatMap((name) => (name.startsWith(prefix) ? [name, name.slice(prefix.length)] : [name]));
+}
 
 function checkIdentitiesDiffer(source: Source, seen: Set<string>): void {
   for (const { name } of source[SOURCE].flatMap(flatten)) {
@@ -113,9 +124,10 @@ export function compile(sources: readonly Source[], selected?: readonly string[]
       'INVALID_OPTION',
       `"resources" names "${unknown}", but there is no such resource. ${suggest(unknown, names)}`,
     );
-  return sources.flatMap((source) =>
-    source[SOURCE].flatMap((declared) =>
-      prune(declared, selected).map((root) => createUnit(source, declared, root, selected)),
-    ),
-  );
+  return sources.flatMap((source) => {
+    const picked = selectWithin(source.name, selected);
+    return source[SOURCE].flatMap((declared) =>
+      prune(declared, picked).map((root) => createUnit(source, declared, root, picked)),
+    );
+  });
 }

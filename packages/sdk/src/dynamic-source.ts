@@ -6,7 +6,7 @@ import {
   type Unit,
 } from '@millrace/core';
 import type { ResourceData } from '@millrace/streams';
-import { compile, listResourceNames } from './compile.js';
+import { compile, listResourceNames, selectWithin } from './compile.js';
 import { defineResource, defineSource, RESOURCE, type Resource, type Source } from './define.js';
 
 /**
@@ -41,7 +41,7 @@ async function resolve(
   selected: readonly string[] | undefined,
   signal: AbortSignal,
 ): Promise<Source> {
-  const found = await source.findResources({ selected, signal });
+  const found = await source.findResources({ selected: selectWithin(source.name, selected), signal });
   return defineSource({ name: source.name }, found.map(defineFound));
 }
 

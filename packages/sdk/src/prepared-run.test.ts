@@ -51,6 +51,17 @@ describe('a source that finds its resources', () => {
     await expect(planOf(found, { resources: ['c'] })).rejects.toThrow('there is no such resource');
   });
 
+  test("a name after its source's picks the resource of that source alone", async () => {
+    const other = { ...found, name: 'other' };
+    const { units } = await planRun('run()', [found, other], { resources: ['other.a', 'b'] });
+    expect(units.map(({ source, resource }) => `${source}.${resource.name}`)).toEqual([
+      'found.b',
+      'other.a',
+      'other.b',
+    ]);
+    await expect(planOf(found, { resources: ['other.a'] })).rejects.toThrow('there is no such resource');
+  });
+
   test('fails as one resource, whatever is selected', async () => {
     expect(await planOf([found, broken], { resources: ['a', 'its_table'] })).toEqual([['broken'], ['a']]);
     await expect(runUnits((await planRun('run()', broken)).units)).rejects.toThrow('No route');

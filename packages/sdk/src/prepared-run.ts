@@ -19,7 +19,10 @@ import { findAndCompile } from './dynamic-source.js';
 import { NAMED_RESOURCE_RULES, type NamedResourceOptions } from './options.js';
 
 export interface SourceRunOptions extends RunOptions {
-  /** The names of the resources and transformers to load. Parents that they need run too, without loading a table. */
+  /**
+   * The names of the resources and transformers to load. Parents that they need run too, without loading a table.
+   * `'acme.orders'` picks the resource of one source.
+   */
   resources?: readonly string[];
 }
 
