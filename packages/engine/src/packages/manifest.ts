@@ -5,7 +5,7 @@ import {
   type TableSchema,
   type FileStamp,
   type ResourceId,
-  type ResourceReport,
+  type RowCounts,
   type Schema,
   type SchemaChange,
   type StateChange,
@@ -109,8 +109,6 @@ export interface PackageState extends StateChange {
   /** Whether the rows do not depend on this state. If `basedOn` is out of date, they then load without it. */
   readonly isOptional?: boolean;
 }
-
-export type RowCounts = Pick<ResourceReport, 'quarantinedRows' | 'deletedRows' | 'discardedRows' | 'discardedValues'>;
 
 export interface ManifestUnit extends ResourceId {
   /** The resource and its transformers. */

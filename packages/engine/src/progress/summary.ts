@@ -1,4 +1,11 @@
-import { formatCount, pluralize, type PipelineEvent, type RunReport, type SchemaChange } from '@millrace/core';
+import {
+  describeRowCounts,
+  formatCount,
+  pluralize,
+  type PipelineEvent,
+  type RunReport,
+  type SchemaChange,
+} from '@millrace/core';
 import { printable } from './format.js';
 
 const MAX_TABLES = 30;
@@ -51,17 +58,10 @@ function formatSampledChanges(changes: readonly SchemaChange[]): string[] {
 
 /** Formats the lines that end a run. */
 export function formatSummary(pipeline: string, destination: string, report: RunReport, seconds: number): string {
-  const notes = Object.entries(report.resources).flatMap(
-    ([name, { status, deletedRows, quarantinedRows, discardedRows, discardedValues }]) => [
-      ...(status === 'failed' ? [`failed: ${name}`] : []),
-      ...(deletedRows ? [`${name}: ${pluralize(deletedRows, 'row')} deleted in the source`] : []),
-      ...(quarantinedRows
-        ? [`${name}: ${pluralize(quarantinedRows, 'bad row')} ${report.dryRun ? 'for' : 'in'} _mr_quarantine`]
-        : []),
-      ...(discardedRows ? [`${name}: ${pluralize(discardedRows, 'row')} discarded by the contract`] : []),
-      ...(discardedValues ? [`${name}: ${pluralize(discardedValues, 'value')} discarded by the contract`] : []),
-    ],
-  );
+  const notes = Object.entries(report.resources).flatMap(([name, resource]) => [
+    ...(resource.status === 'failed' ? [`failed: ${name}`] : []),
+    ...describeRowCounts(resource, { dryRun: report.dryRun }).map((phrase) => `${name}: ${phrase}`),
+  ]);
   const warnings = report.warnings.map(
     ({ resource, message, count }) =>
       `warning (${resource}): ${message}${count > 1 ? ` (${pluralize(count, 'time')})` : ''}`,

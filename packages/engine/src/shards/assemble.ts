@@ -1,6 +1,6 @@
 // The first half of a distributed run's `commit` step: joins a unit's accepted shards into the manifest of one load
 // package. It numbers their rows on from each other, and combines their schemas, key sets and cursors.
-import { rootTableName, type Schema, type SeenEntry, type Unit } from '@millrace/core';
+import { rootTableName, type RowCounts, type Schema, type SeenEntry, type Unit } from '@millrace/core';
 import assert from 'node:assert';
 import { isDeepStrictEqual } from 'node:util';
 import { changesAnything, checkKeySets } from '../extract/scheduling/extract-package.js';
@@ -17,7 +17,6 @@ import {
   type PackageState,
   type PackageWrite,
   type Part,
-  type RowCounts,
 } from '../packages/manifest.js';
 import { toStoredSchema, openTables } from '../normalize/schema/buffered-tables.js';
 import type { BaseSchemas, SplitRejection, ShardResult, ShardWrite, DestinationSnapshot } from './documents.js';

@@ -1,9 +1,18 @@
 // The documents that the steps of a distributed run pass to each other. Each is JSON, and is written once under a name
 // of its own, so a step that runs twice cannot change what its first attempt wrote. Workers of different versions may
 // read them, so their property names must not change.
-import type { ErrorCode, FileStaging, ResourceId, ResourceState, Schema, SeenEntry, StoredTable } from '@millrace/core';
+import type {
+  ErrorCode,
+  FileStaging,
+  ResourceId,
+  ResourceState,
+  RowCounts,
+  Schema,
+  SeenEntry,
+  StoredTable,
+} from '@millrace/core';
 import type { UnitDelta } from '../extract/scheduling/running-unit.js';
-import type { PackageWrite, RowCounts } from '../packages/manifest.js';
+import type { PackageWrite } from '../packages/manifest.js';
 import type { RecordedReport } from '../run/recorder.js';
 import type { Peaks } from '../trace/sampler.js';
 

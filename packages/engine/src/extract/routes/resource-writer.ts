@@ -6,6 +6,7 @@ import {
   type CallRows,
   type JsonLinesPage,
   type Page,
+  type RowCounts,
   type RowsPage,
   type ScanPage,
 } from '@millrace/core';
@@ -13,7 +14,6 @@ import { adviseRefresh } from '../../incremental/restart.js';
 import { keyText } from '../../incremental/row-hash.js';
 import { NO_ROWS, type ParentPage, type PlacedEvent } from '../../lineage/lineage.js';
 import { CELL_BYTES } from '../../normalize/row-walk.js';
-import type { RowCounts } from '../../packages/manifest.js';
 import type { PackageOutput } from '../output/package-output.js';
 import type { KeyEffect, RootOutput, TablePart } from '../output/root-output.js';
 import { rowReader } from '../page-rows.js';
