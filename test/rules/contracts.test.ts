@@ -100,3 +100,30 @@ test('lines that cannot be read and values that do not fit share one quarantine 
     { line: 'line 4' },
   ]);
 });
+
+test('a key that a validator describes has its column while it is null, and takes its type from its first value', async () => {
+  const nullable = (schema: object) => ({ anyOf: [schema, { type: 'null' }] });
+  const place = { type: 'object', properties: { city: { type: 'string' } }, additionalProperties: false };
+  const properties = {
+    id: { type: 'integer' },
+    rating: nullable({ type: 'number' }),
+    place: nullable(place),
+    tags: { type: 'array' },
+  };
+  const { '~standard': standard } = validator((row) => ({ value: row }));
+  const validate = { '~standard': { ...standard, jsonSchema: { output: () => ({ type: 'object', properties }) } } };
+  const options = { table: 't', validate, writeDisposition: 'merge', primaryKey: 'id' };
+  const { pipe } = memoryProject();
+
+  await pipe.run([{ id: 1, rating: null, place: null, tags: ['a'] }], options);
+  expect(await pipe.query('SELECT id, rating, place__city FROM t')).toEqual([
+    { id: 1, rating: null, place__city: null },
+  ]);
+
+  const rated = { id: 1, rating: 4.5, place: { city: 'Oslo' }, tags: ['a'] };
+  await pipe.run([rated], options);
+  expect(await rowsIn(pipe, 't')).toEqual([{ id: 1, rating: 4.5, place__city: 'Oslo' }]);
+  expect((await pipe.verify([rated], options)).matches).toBe(true);
+  const { tags: _tags, ...untagged } = rated;
+  expect((await pipe.verify([untagged], options)).matches).toBe(false);
+});

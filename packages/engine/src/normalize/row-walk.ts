@@ -310,7 +310,7 @@ export class RowWalk {
     if (
       column !== undefined &&
       !column.untyped &&
-      (stated === undefined || stated.type === column.kind) &&
+      (stated === undefined || stated.type === column.kind || stated.type === 'empty') &&
       this.writeMatching(column, value, row)
     )
       return;

@@ -19,6 +19,7 @@ import type { RunningResource } from '../scheduling/running-resource.js';
 import type { PageScreening } from '../screening/page-screening.js';
 import { writeBatch } from './arrow-route.js';
 import { Misfit } from './fast-path.js';
+import { addValidatorFields } from './validator-fields.js';
 
 /** The buffer space for one link or deleted key, which is a hash of 22 characters. */
 const LINK_BYTES = 32;
@@ -28,8 +29,6 @@ interface RowLinks {
   readonly lineage: Lineage | undefined;
   readonly cells: readonly { readonly column: string; readonly value: string }[];
 }
-
-const toStatedType = ({ fields }: RowsPage): SourceType | undefined => fields && { type: 'struct', fields };
 
 export class RowWriter {
   // Both are by the name that the user gave the table. A trial only tests rows, for `wouldAcceptRow`.
@@ -131,9 +130,15 @@ export class RowWriter {
     return true;
   }
 
+  private findStatedType(page: RowsPage): SourceType | undefined {
+    const { validate } = this.resource.spec.options;
+    const fields = validate ? addValidatorFields(validate, page.fields) : page.fields;
+    return fields && { type: 'struct', fields };
+  }
+
   /** `offset` is the screening's index of the page's first row. */
   private async writeRows(page: RowsPage, screening: PageScreening, offset: number): Promise<void> {
-    const stated = toStatedType(page);
+    const stated = this.findStatedType(page);
     let index = 0;
     while (index < page.rows.length) {
       index = this.walkUntilFull(page.rows, index, stated, screening, offset);
@@ -168,7 +173,7 @@ export class RowWriter {
 
   /** Writes rows that are linked to their parents, or of which some are only for the resource's transformers. */
   private async writeRowsWithLineage(page: RowsPage, screening: PageScreening): Promise<void> {
-    const stated = toStatedType(page);
+    const stated = this.findStatedType(page);
     const { events, places, rowTargets, lineages } = screening;
     let nextEvent = 0;
     // The last round has no row, and applies the events that come after all of them.
