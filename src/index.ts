@@ -77,4 +77,5 @@ export type {
   Source,
   SourceOptions,
   TransformerOptions,
+  Validated,
 } from '@millrace/sdk';

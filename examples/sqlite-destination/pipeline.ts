@@ -2,7 +2,7 @@ import { pipeline } from 'millrace';
 import { sqlite } from './src/index.js';
 
 const fleet = pipeline({ name: 'fleet', destination: sqlite('data') });
-const options = { table: 'boats', writeDisposition: 'scd2', primaryKey: 'id' } as const;
+const options = { table: 'boats', writeDisposition: 'scd2', primaryKey: 'id' };
 
 await fleet.run([{ id: 1, name: 'Tern', harbour: 'Bergen' }], options);
 await fleet.run([{ id: 1, name: 'Tern', harbour: 'Tromsø' }], options);

@@ -1,8 +1,7 @@
-import type { ResourceContext } from '@millrace/core';
+import type { ResourceContext, ResourceOptions } from '@millrace/core';
 import type { PageOf, ResourceData, RowOf } from '@millrace/streams';
+import type { Callable } from './option-types.js';
 import type { TransformerData } from './options.js';
-
-type Callable = (...parameters: never[]) => unknown;
 
 /** The part of a standard decorator's context that tells the class. */
 interface MethodContext<This> {
@@ -32,6 +31,14 @@ export type RowOfMethod<Method> = RowOf<ResultOf<Method>>;
 export type MethodName<Class> = { [Key in keyof Class]: Class[Key] extends Callable ? Key : never }[keyof Class] &
   string;
 
+/** The rows of each method of a class that could be a resource or a transformer. */
+type RowOfClass<Class> = {
+  [Key in MethodName<Class>]: RowOf<Extract<Awaited<ResultOf<Class[Key]>>, ResourceData>>;
+}[MethodName<Class>];
+
+/** A key that a source gives its resources must be in the rows of one of them. */
+export type SourceKeys<Class> = Pick<ResourceOptions<RowOfClass<Class>>, 'primaryKey' | 'mergeKey'>;
+
 /** Nothing fits this, so the compiler's error shows the sentence. */
 interface Problem<Sentence extends string> {
   readonly problem: Sentence;
@@ -54,12 +61,21 @@ type InputFrom<Parent, Batch> = Batch extends true
 /** A misspelt `from` is inferred as every method's name. That is an error already, and needs no second one. */
 type ParentOf<Class, From> = [MethodName<Class>] extends [From] ? unknown : Class[From & keyof Class];
 
+type TakenRow<Method> = Method extends (parent: infer Input, context: AnyContext) => unknown
+  ? Input extends readonly (infer Row)[]
+    ? Row
+    : Input
+  : never;
+
+/** A parameter that is typed with `Validated` is not what the parent's method returns. */
+type InputFor<Method, Parent, Batch> = '~validated' extends keyof TakenRow<Method> ? never : InputFrom<Parent, Batch>;
+
 /** This is `unknown` for a method that can be a transformer of `From`, and otherwise a `Problem`. */
 export type TransformerCheck<Method, Class, From, Batch> = Method extends (
   parent: never,
   context: AnyContext,
 ) => TransformerData
-  ? Method extends (parent: InputFrom<ParentOf<Class, From>, Batch>, context: AnyContext) => unknown
+  ? Method extends (parent: InputFor<Method, ParentOf<Class, From>, Batch>, context: AnyContext) => unknown
     ? unknown
     : Problem<
         Batch extends true

@@ -1,5 +1,6 @@
 // Compiled by types.test.ts with standard and with legacy decorators.
 import type { KeyOf, PathOf, ResourceContext } from '@millrace/core';
+import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { RecordBatch, Table } from 'apache-arrow';
 import { of } from 'rxjs';
 import { expectTypeOf } from 'vitest';
@@ -12,6 +13,7 @@ import {
   transformer,
   type Flow,
   type Pipeline,
+  type Validated,
 } from './index.js';
 
 interface Order {
@@ -285,3 +287,94 @@ export function loadAny<Row extends object>(rows: Row[], options: { table: strin
 export function tableOf<Row>(name: string, rows: Flow<Row>) {
   return defineResource({ name, writeDisposition: 'replace' }, () => rows);
 }
+
+// @ts-expect-error misspelt resource
+void shop.run(new Shop('a'), { resources: ['orders', 'shipment'] });
+// @ts-expect-error misspelt resource, in a list of sources
+void shop.verify([new Shop('a'), new Outlet('b')], { resources: ['order'] });
+// @ts-expect-error misspelt resource, under follow
+void shop.follow(new Shop('a'), { resources: ['order'] });
+// @ts-expect-error unknown option
+void shop.run(new Shop('a'), { resource: ['orders'] });
+void shop.run(new Shop('a'), { resources: ['shop_a.renamed'] });
+void shop.run(new Shop('a'), { resources: process.argv.slice(2) });
+void shop.run([new Shop('a'), defined], { resources: ['byName'] });
+
+// @ts-expect-error no resource has that key
+@source({ primaryKey: 'idd' })
+export class MisspeltKey {
+  label(): string {
+    return 'shop';
+  }
+
+  @resource()
+  orders() {
+    return orders;
+  }
+}
+
+const shared = { writeDisposition: 'merge', primaryKey: ['id'], incremental: { cursor: 'updatedAt' } };
+const sharedTypes = { columns: { id: { type: 'bigint' } }, schemaContract: { columns: 'freeze' } };
+
+@source({ ...shared, name: (self) => self.tenant })
+export class Sharing {
+  tenant = 'a';
+
+  @resource(shared)
+  orders() {
+    return orders;
+  }
+
+  @transformer({ ...sharedTypes, from: 'orders', table: (order) => order.updatedAt })
+  copies(order: Order) {
+    return [order];
+  }
+
+  // @ts-expect-error unknown option beside shared ones
+  @resource({ ...shared, tabel: 'a' })
+  misspelt() {
+    return orders;
+  }
+
+  // @ts-expect-error a literal is still checked
+  @resource({ writeDisposition: 'merged' })
+  literal() {
+    return orders;
+  }
+}
+defineSource({ ...shared, name: 'shop' }, [defineResource({ ...shared, name: 'orders' }, () => orders)]);
+void shop.run(orders, { ...shared, table: 'orders' });
+
+interface Parsed {
+  orderId: number;
+  at: Date;
+}
+declare const parsing: StandardSchemaV1<Order, Parsed>;
+
+@source({ primaryKey: 'id' })
+export class Validating {
+  @resource({ validate: parsing, primaryKey: 'orderId', incremental: { cursor: 'updatedAt' } })
+  orders() {
+    return orders;
+  }
+
+  @transformer({ from: 'orders' })
+  years(order: Validated<typeof parsing>) {
+    return [{ year: order.at.getFullYear() }];
+  }
+
+  @transformer({ from: 'orders', batch: true })
+  pages(page: Validated<typeof parsing>[]) {
+    return page;
+  }
+
+  // @ts-expect-error the validator's output has no such key
+  @resource({ validate: parsing, primaryKey: 'id' })
+  keyOfInput() {
+    return orders;
+  }
+}
+const validated = defineResource({ name: 'orders', validate: parsing }, () => orders);
+defineResource({ name: 'years', from: validated }, (order) => [{ year: order.at.getFullYear() }]);
+// @ts-expect-error a transformer gets the validator's output
+defineResource({ name: 'lines', from: validated }, (order: Order) => order.lines);

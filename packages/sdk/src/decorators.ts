@@ -6,18 +6,14 @@ import type {
   MethodOf,
   ResourceCheck,
   RowOfMethod,
+  SourceKeys,
   StartCheck,
   TransformerCheck,
   WithStart,
 } from './decorator-types.js';
 import { createMember, recordMember, recordSource, type DecoratedMethod } from './metadata.js';
-import {
-  NAMED_RESOURCE_RULES,
-  TRANSFORMER_RULES,
-  type NamedResourceOptions,
-  type SourceOptions,
-  type TransformerOptions,
-} from './options.js';
+import type { OptionsFor, Shareable, TransformerOptionsFor, WithValidator } from './option-types.js';
+import { NAMED_RESOURCE_RULES, TRANSFORMER_RULES, type SourceOptions } from './options.js';
 
 // Without its parentheses a decorator is called with what it decorates, and would replace that.
 function refuseBareUse(decorator: string, parameters: readonly unknown[]): void {
@@ -62,8 +58,8 @@ function methodDecorator(
  * Marks a class whose `@resource` and `@transformer` methods a pipeline can run. A subclass inherits the options that
  * it does not give.
  */
-export function source<Class extends abstract new (...parameters: never[]) => object>(
-  options?: NoInfer<SourceOptions<InstanceOf<Class>>>,
+export function source<Class extends abstract new (...parameters: never[]) => object, Text extends string = ''>(
+  options?: Shareable<SourceOptions<InstanceOf<Class>> & SourceKeys<InstanceOf<Class>>, Text>,
 ): (sourceClass: Class, context?: { readonly kind: 'class' }) => void;
 export function source(
   ...parameters: unknown[]
@@ -82,8 +78,18 @@ export function source(
 type InstanceOf<Class> = Class extends abstract new (...parameters: never[]) => infer Instance ? Instance : never;
 
 /** Marks a method that gives the rows of a table. It is called with a `ResourceContext` when the pipeline runs. */
-export function resource<First, This, Method, Cursor = never, Initial = never>(
-  options?: NoInfer<NamedResourceOptions<RowOfMethod<MethodOf<First, Method>>>> & WithStart<Cursor, Initial>,
+export function resource<
+  First,
+  This,
+  Method,
+  Cursor = never,
+  Initial = never,
+  Output = never,
+  Text extends string = '',
+>(
+  options?: Shareable<OptionsFor<RowOfMethod<MethodOf<First, Method>>, Output>, Text> &
+    WithStart<Cursor, Initial> &
+    WithValidator<Output>,
 ): MethodDecorator<
   First,
   This,
@@ -106,11 +112,14 @@ export function transformer<
   Batch extends boolean = false,
   Cursor = never,
   Initial = never,
+  Output = never,
+  Text extends string = '',
 >(
-  options: NoInfer<TransformerOptions<RowOfMethod<MethodOf<First, Method>>, unknown>> & {
+  options: Shareable<TransformerOptionsFor<RowOfMethod<MethodOf<First, Method>>, Output>, Text> & {
     from: From;
     batch?: Batch;
-  } & WithStart<Cursor, Initial>,
+  } & WithStart<Cursor, Initial> &
+    WithValidator<Output>,
 ): MethodDecorator<
   First,
   This,

@@ -13,13 +13,8 @@ import {
   type Unit,
 } from '@millrace/core';
 import type { PageOf, ResourceData, RowOf } from '@millrace/streams';
-import {
-  NAMED_RESOURCE_RULES,
-  TRANSFORMER_RULES,
-  type NamedResourceOptions,
-  type TransformerData,
-  type TransformerOptions,
-} from './options.js';
+import type { OptionsFor, Shareable, TransformerOptionsFor, WithValidator } from './option-types.js';
+import { NAMED_RESOURCE_RULES, TRANSFORMER_RULES, type TransformerData, type TransformerOptions } from './options.js';
 
 export const RESOURCE: unique symbol = Symbol.for('millrace.resource');
 export const SOURCE: unique symbol = Symbol.for('millrace.source');
@@ -69,7 +64,9 @@ const parentRule: OptionRule = either(rules.text, {
 });
 
 type HasName = { name: string };
-type DefinedResource<Data> = Resource<RowOf<Data>, PageOf<Data>>;
+type DefinedResource<Data, Output> = [Output] extends [never]
+  ? Resource<RowOf<Data>, PageOf<Data>>
+  : Resource<Output, Output[]>;
 type InputOf<From, Batch> =
   From extends Resource<infer Row, infer Page>
     ? Batch extends true
@@ -87,26 +84,30 @@ export function defineResource<
   Input = InputOf<From, Batch>,
   Cursor = unknown,
   State extends object = Record<string, unknown>,
+  Output = never,
+  Text extends string = '',
 >(
-  options: NoInfer<Omit<TransformerOptions<RowOf<Data>>, 'from' | 'batch'>> & HasName & { from: From; batch?: Batch },
+  options: Shareable<TransformerOptionsFor<RowOf<Data>, Output>, Text> &
+    WithValidator<Output> &
+    HasName & { from: From; batch?: Batch },
   transform: (
     parent: From extends string ? Input : InputOf<From, Batch>,
     context: ResourceContext<Cursor, State>,
   ) => Data,
-): DefinedResource<Data>;
+): NoInfer<DefinedResource<Data, Output>>;
 /** Declares a resource without a class. Nothing runs before `run`. */
 export function defineResource<
   Data extends ResourceData,
   Cursor = unknown,
   State extends object = Record<string, unknown>,
+  Output = never,
+  Text extends string = '',
 >(
-  options: NoInfer<NamedResourceOptions<RowOf<Data>>> & HasName & { from?: never },
+  options: Shareable<OptionsFor<RowOf<Data>, Output>, Text> & WithValidator<Output> & HasName & { from?: never },
   read: (context: ResourceContext<Cursor, State>) => Data,
-): DefinedResource<Data>;
-export function defineResource(
-  options: Partial<TransformerOptions<unknown, string | Resource>> & HasName,
-  call: (...parameters: never[]) => unknown,
-): Resource {
+): NoInfer<DefinedResource<Data, Output>>;
+export function defineResource(given: unknown, call: (...parameters: never[]) => unknown): Resource {
+  const options = given as Partial<TransformerOptions<unknown, string | Resource>> & HasName;
   const owner = typeof options?.name === 'string' ? `Resource "${options.name}"` : 'defineResource()';
   checkOptions(owner, options, { ...TRANSFORMER_RULES, from: parentRule }, ['name']);
   const { name, from, concurrency, batch, parentKey, ...rest } = options;
@@ -184,6 +185,10 @@ function checkAncestors(owner: string, resource: Resource, byName: ReadonlyMap<s
 }
 
 /** Declares a source without a class. Options besides `name` are defaults for its resources. */
+export function defineSource<Text extends string = ''>(
+  options: Shareable<ResourceOptions, Text> & HasName,
+  resources: readonly Resource[],
+): Source;
 export function defineSource(options: ResourceOptions & HasName, resources: readonly Resource[]): Source {
   const owner = typeof options?.name === 'string' ? `Source "${options.name}"` : 'defineSource()';
   checkOptions(owner, options, NAMED_RESOURCE_RULES, ['name']);

@@ -19,6 +19,8 @@ import type { RowOf } from '@millrace/streams';
 import type { Table } from 'apache-arrow';
 import { createRequire } from 'node:module';
 import type { Observable } from 'rxjs';
+import type { Shareable } from './option-types.js';
+import type { Selecting } from './selection-types.js';
 import type { FollowOptions } from './follow.js';
 import { isDeclared, planRun, type DataRunOptions, type PreparedRun, type SourceRunOptions } from './prepared-run.js';
 
@@ -32,9 +34,13 @@ export type PipelineOptions = EngineOptions;
 export type Runnable = object & { readonly prototype?: never };
 
 // This is one union and not two overloads, so that the compiler's error for a misspelt key is about that key.
-type RunOptionsFor<Input> = SourceRunOptions | DataRunOptions<RowOf<Input>>;
+export type RunOptionsFor<Input, Text> = Shareable<
+  Selecting<SourceRunOptions, Input> | DataRunOptions<RowOf<Input>>,
+  Text
+>;
 
-type VerifyOptionsFor<Input> = VerifyOptions | (Pick<VerifyOptions, 'repair'> & DataRunOptions<RowOf<Input>>);
+type VerifyOptionsFor<Input> =
+  Selecting<VerifyOptions, Input> | (Pick<VerifyOptions, 'repair'> & DataRunOptions<RowOf<Input>>);
 
 type QueryParameters = Parameters<Engine['query']>[1];
 
@@ -44,14 +50,23 @@ export interface Pipeline {
    * Extracts, normalizes and loads sources, or data into the `table` that the options name. It leaves no connection
    * or file open.
    */
-  run<Input extends Runnable>(input: Input, options?: NoInfer<RunOptionsFor<Input>>): Promise<RunReport>;
+  run<Input extends Runnable, Text extends string = ''>(
+    input: Input,
+    options?: RunOptionsFor<Input, Text>,
+  ): Promise<RunReport>;
   /**
    * Runs sources again and again, and resolves once it is stopped. It tries again after a failure that may pass, such
    * as a lost connection, and rejects with any other.
    */
-  follow(input: Runnable, options?: FollowOptions): Promise<void>;
+  follow<Input extends Runnable, Text extends string = ''>(
+    input: Input,
+    options?: Shareable<Selecting<FollowOptions, Input>, Text>,
+  ): Promise<void>;
   /** The first stage of `run`: writes load packages into the working folder. */
-  extract<Input extends Runnable>(input: Input, options?: NoInfer<RunOptionsFor<Input>>): Promise<RunReport>;
+  extract<Input extends Runnable, Text extends string = ''>(
+    input: Input,
+    options?: RunOptionsFor<Input, Text>,
+  ): Promise<RunReport>;
   /** Checks the extracted packages, and reconciles their schemas with the stored ones. */
   normalize(options?: { signal?: AbortSignal }): Promise<RunReport>;
   /** Commits the normalized packages to the destination. */
@@ -60,7 +75,10 @@ export interface Pipeline {
    * Reads sources from their beginning, and compares each row that has a key with the stored one, value by value.
    * It changes nothing unless `repair` is set.
    */
-  verify<Input extends Runnable>(input: Input, options?: NoInfer<VerifyOptionsFor<Input>>): Promise<VerifyReport>;
+  verify<Input extends Runnable, Text extends string = ''>(
+    input: Input,
+    options?: Shareable<VerifyOptionsFor<Input>, Text>,
+  ): Promise<VerifyReport>;
   /**
    * Loads the sources' quarantined rows, through `fix` if it is given, and takes those that load out of the quarantine.
    * A row that could double or undo another stays there, and the report says why.

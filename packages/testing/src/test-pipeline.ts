@@ -1,15 +1,7 @@
 import { checkOptions, rules, SETTING_RULES, type RunReport, type SettingOptions } from '@millrace/core';
 import { duckdb } from '@millrace/destinations';
 import { Engine } from '@millrace/engine';
-import {
-  pipeline,
-  type DataRunOptions,
-  type Pipeline,
-  type PipelineOptions,
-  type RowOf,
-  type Runnable,
-  type SourceRunOptions,
-} from '@millrace/sdk';
+import { pipeline, type Pipeline, type PipelineOptions, type Runnable, type RunOptionsFor } from '@millrace/sdk';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -29,9 +21,9 @@ export interface TestResult extends TestTables {
 /** A pipeline whose tables, cursors and state last from run to run, in memory. It needs no closing. */
 export interface TestPipeline extends Pick<Pipeline, 'query'> {
   /** Takes what a pipeline's `run` takes, and rejects as that does. */
-  run<Input extends Runnable>(
+  run<Input extends Runnable, Text extends string = ''>(
     input: Input,
-    options?: NoInfer<SourceRunOptions | DataRunOptions<RowOf<Input>>>,
+    options?: RunOptionsFor<Input, Text>,
   ): Promise<TestResult>;
 }
 
