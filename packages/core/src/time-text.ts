@@ -1,8 +1,6 @@
 // Prints times as exact text. A source's times are printed for each row that user code sees, so this is all arithmetic.
 import { MAX_EXACT_DAYS, MICROS_PER_DAY } from './time.js';
 
-type MomentType = 'timestamp' | 'datetime';
-
 const DAYS_PER_400_YEARS = 146_097;
 /** The days from 0000-03-01 to 1970-01-01. A year that starts in March has its leap day last. */
 const DAYS_SINCE_FIRST_MARCH = 719_468;
@@ -54,7 +52,7 @@ export function formatTime(micros: number, nanos: number = 0): string {
 }
 
 /** Like `formatMoment`, for a time within `MAX_EXACT_DAYS` of 1970. Its text is made in one piece, which is quicker. */
-export function formatEpochMicros(micros: number, type: MomentType): string {
+export function formatEpochMicros(micros: number, type: 'timestamp' | 'datetime'): string {
   // The division may round a day's last microsecond up.
   let days = Math.floor(micros / MICROS_PER_DAY) | 0;
   if (days * MICROS_PER_DAY > micros) days--;
@@ -81,7 +79,7 @@ export function formatEpochMicros(micros: number, type: MomentType): string {
 const MAX_EXACT_MICROS = BigInt(MAX_EXACT_DAYS * MICROS_PER_DAY);
 
 /** A time as user code sees it: `2025-03-09T08:15:00Z` for an instant, and without the `Z` for a `datetime`. */
-export function formatMoment(micros: bigint, type: MomentType, nanos: number = 0): string {
+export function formatMoment(micros: bigint, type: 'timestamp' | 'datetime', nanos: number = 0): string {
   if (nanos === 0 && micros > -MAX_EXACT_MICROS && micros < MAX_EXACT_MICROS)
     return formatEpochMicros(Number(micros), type);
   const perDay = BigInt(MICROS_PER_DAY);
