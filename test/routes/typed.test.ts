@@ -117,6 +117,62 @@ test('random typed data gives the same tables from Parquet, as Arrow batches and
   expect(throughDuckDB).toBeGreaterThan(runs / 2);
 }, 3_000_000);
 
+test('a filter gives the same tables inside DuckDB as with whole rows', async () => {
+  let throughDuckDB = 0;
+  const runs = Number(process.env.ROUTE_RUNS ?? quickOrFull(4, 20));
+  await fc.assert(
+    fc.asyncProperty(
+      members(expression(2)),
+      expression(0),
+      fc.subarray(fc.sample(fc.nat(49), { seed: 3, numRuns: 30 })),
+      async (columns, probe, ids) => {
+        const select = columns.map(([name, sql], index) => `${sql(`r, ${index}`, 0)} AS ${quoted(name)}`).join(', ');
+        const query = (range: string) => `SELECT ${select}, r AS rank, ${probe('r', 0)} AS probe FROM ${range} AS t(r)`;
+        const rows = (await parquetOf(query('range(0, 30)'), query('range(30, 50)'))).pipe(readParquet<any>());
+        const filtered = rows
+          .filter((row) => ids.includes(row.rank))
+          .filter(({ probe }) => String(probe).length % 3 > 0);
+        const inDuckDB = await loadByStages(filtered);
+        throughDuckDB += Number(inDuckDB.rowsInDuckDB > 0);
+        expect(inDuckDB.tables).toEqual((await loadByStages(filtered.map((row) => row))).tables);
+      },
+    ),
+    { seed: Number(process.env.ROUTE_SEED ?? 11), numRuns: runs, endOnFailure: true },
+  );
+  expect(throughDuckDB).toBeGreaterThan(runs / 2);
+}, 3_000_000);
+
+test('a filtered scan works with a cursor, a misfit, a failure and a function that changes its row', async () => {
+  const { pipe, write, data } = memoryProject();
+  const rows = filesystem({ bucketUrl: data, fileGlob: '*' }).pipe(readCsv<any>());
+  const paid = rows.filter((row) => row['Pay State'] === 'paid');
+  const options = { table: 't', incremental: { cursor: 'id' } };
+  write('a.csv', 'id,Pay State,code\n1,paid,1\n2,open,2\n3,paid,3\n9,open,9\n');
+  expect((await loadByStages(paid)).rowsInDuckDB).toBe(2);
+  await pipe.run(paid, options);
+  write('b.csv', 'id,Pay State,code\n4,open,4\n5,paid,5\n');
+  await pipe.run(paid, options);
+  write('c.csv', 'id,Pay State,code\n6,paid,x\n7,open,y\n');
+  await pipe.run(paid, options);
+  expect(await pipe.query('SELECT id, code, code__v_text AS other FROM t ORDER BY id')).toEqual([
+    { id: 1, code: 1, other: null },
+    { id: 3, code: 3, other: null },
+    { id: 5, code: 5, other: null },
+    { id: 6, code: null, other: 'x' },
+  ]);
+
+  const failing = rows.filter((row) => row.id < 4 || row.missing.length);
+  await expect(pipe.run(failing, { table: 'u' })).rejects.toThrow(/\.filter\(\) failed at .*a\.csv, line 5/);
+  await pipe.run(
+    rows.filter((row) => row.id === 1 && (row.code = 'changed')),
+    { table: 'u' },
+  );
+  expect(await pipe.query('SELECT code FROM u')).toEqual([{ code: 'changed' }]);
+
+  const none = rows.filter((row) => row.id < 0);
+  expect((await loadByStages(none)).tables).toEqual((await loadByStages(none.map((row) => row))).tables);
+});
+
 test('a CSV file gives the same table directly as through user code, and is not copied', async () => {
   const { write, data } = memoryProject();
   write(

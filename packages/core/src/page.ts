@@ -56,6 +56,8 @@ export interface ScanPage {
   readonly isFromText?: boolean;
   readonly fields: readonly SourceField[];
   readonly rowCount: number;
+  /** For a filtered scan, the number of rows before the filter. Its `n` then has gaps. */
+  readonly unfilteredRows?: number;
   /**
    * A query that runs on any DuckDB connection. Field `i` is its column `c<i>`, which casts without loss to the
    * field's type (struct members go by position), and `n` is the row's place in source order, from 0.
@@ -68,6 +70,8 @@ export interface ScanPage {
   rows(only?: string): AsyncIterable<RowsPage>;
   /** The same rows outside DuckDB, as Arrow batches where those hold them exactly. */
   batches(): AsyncIterable<SourcePage>;
+  /** Gives the scan of the rows for which `test` gives a truthy value. It is shown pages whose rows have only `keys`. */
+  filter(keys: readonly string[], test: (page: RowsPage) => Promise<readonly unknown[]>): Promise<ScanPage>;
 }
 
 /** Whole lines of a JSONL file, as valid UTF-8 without a byte-order mark. */

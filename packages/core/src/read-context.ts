@@ -228,6 +228,8 @@ export interface FileServices {
 export interface InternalReadContext extends ReadContext {
   readonly sharding: { readonly phase: 'off' } | ActiveSharding;
   readonly files: FileServices;
+  /** Set where only `.filter()` steps follow, and they read nothing of a row but these keys. They can take scans. */
+  readonly filterKeys?: readonly string[];
   /** Adds to one of the resource's counts in the trace, such as the files listed. */
   readonly tally: (name: string, amount: number) => void;
 }
@@ -243,6 +245,8 @@ export function deriveContext(context: InternalReadContext, changes: ReadContext
   const { hints, report, files } = changes;
   return {
     ...context,
+    // Whoever sets `isDirect` is the next to see the pages, in place of the filter.
+    filterKeys: hints?.isDirect === undefined ? context.filterKeys : undefined,
     ...changes,
     hints: hints ? { ...context.hints, ...hints } : context.hints,
     report: report ? { ...context.report, ...report } : context.report,

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { scanPages } from './scan.js';
+import { scanPages } from './scan-pages.js';
 import { collect, contextOf } from './test-support.js';
 
 const scanOf = (rowCount) => ({

@@ -1,4 +1,4 @@
-// Turns a DuckDB query over files into pages: one `scan` page for the engine, or rows and batches for user code.
+// Streams a DuckDB query over files as rows or Arrow batches.
 import {
   DuckDBListType,
   DuckDBStructType,
@@ -20,28 +20,22 @@ import {
 } from '@millrace/columnar';
 import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import {
-  fractionForUserCode,
-  keepFraction,
   PipelineError,
-  splitBudget,
   type ArrowPage,
   type LongFraction,
-  type Page,
   type ReadContext,
   type RowsPage,
   type ScanPage,
-  type SourcePage,
   type SourceType,
 } from '@millrace/core';
 import { checkUnchanged } from '@millrace/storage';
 import { describeDuckDBError, type LabelledPath } from './downloads.js';
-import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from './reader-options.js';
 
 /**
  * A scan whose query gives its rows in the order of `n`. Inside structs and lists, values must have their field's type
  * already.
  */
-export interface Scan extends Omit<ScanPage, 'kind' | 'rows' | 'batches' | 'unpackedBytes'> {
+export interface Scan extends Omit<ScanPage, 'kind' | 'rows' | 'batches' | 'filter' | 'unpackedBytes'> {
   /** What the query reads, each with about the size that it has unpacked. */
   readonly sources: readonly (LabelledPath & { readonly size: number })[];
   /** By a row's key, a function that turns the text which the query gives for it into the row's value. */
@@ -96,9 +90,14 @@ function countLeaves(type: SourceType): number {
 const countAllLeaves = ({ fields }: Scan): number => fields.reduce((sum, { type }) => sum + countLeaves(type), 0);
 
 /** A page ends at whichever it reaches first. */
-interface PageSize {
+export interface PageSize {
   readonly rows: number;
   readonly bytes?: number;
+}
+
+export interface NumberedPage extends RowsPage {
+  /** The `n` of each row. */
+  readonly rowNumbers: Float64Array;
 }
 
 type Locate = (index: number) => string;
@@ -159,75 +158,43 @@ async function* streamScan<Made>(
   await checkFiles();
 }
 
-function rowPages(
+export function rowPages(
   scan: Scan,
   size: PageSize,
   context: ReadContext,
   onLongFraction: (fraction: LongFraction) => unknown,
-): AsyncGenerator<RowsPage> {
-  const { fields, locate, revivers } = scan;
+): AsyncGenerator<NumberedPage> {
+  const { fields, revivers } = scan;
   let readRows: ReturnType<typeof createRowReader> | undefined;
-  return streamScan(scan, size, context, (slices, columns): RowsPage => {
+  return streamScan(scan, size, context, (slices, columns): NumberedPage => {
     readRows ??= createRowReader(columns, onLongFraction);
     const page = { kind: 'rows', rows: readRows(slices), fields } as const;
     for (const [key, revive] of revivers ?? []) {
       for (const row of page.rows as Record<string, unknown>[])
         if (typeof row[key] === 'string') row[key] = revive(row[key]);
     }
-    return locate ? { ...page, locate: locateRows(slices, fields.length, locate) } : page;
+    const rowNumbers = readRowNumbers(slices, fields.length);
+    return { ...page, locate: locateRows(scan, rowNumbers), rowNumbers };
   });
 }
 
-/** The column after the fields is `n`. */
-function locateRows(slices: readonly ChunkSlice[], fieldCount: number, locate: Locate): Locate {
+/** Reads each row's `n`, which is the column after the fields. */
+function readRowNumbers(slices: readonly ChunkSlice[], fieldCount: number): Float64Array {
   const rowNumbers = new Float64Array(slices.reduce((sum, { start, end }) => sum + end - start, 0));
   let offset = 0;
   for (const { chunk, start, end } of slices) {
     rowNumbers.set(RawVector.of(chunk, fieldCount).view(Float64Array).subarray(start, end), offset);
     offset += end - start;
   }
-  return (index) => locate(rowNumbers[index]!);
+  return rowNumbers;
 }
 
-function arrowPages(scan: Scan, size: PageSize, context: ReadContext): AsyncGenerator<ArrowPage> {
-  const { fields, locate } = scan;
+const locateRows = ({ locate }: Scan, rowNumbers: Float64Array): Locate | undefined =>
+  locate && ((index): string => locate(rowNumbers[index]!));
+
+export function arrowPages(scan: Scan, size: PageSize, context: ReadContext): AsyncGenerator<ArrowPage> {
   return streamScan(scan, size, context, async (slices, columns): Promise<ArrowPage> => {
-    const page = { kind: 'arrow', batch: await slicesToBatch(slices, columns) } as const;
-    return locate ? { ...page, locate: locateRows(slices, fields.length, locate) } : page;
+    const locate = locateRows(scan, readRowNumbers(slices, scan.fields.length));
+    return { kind: 'arrow', batch: await slicesToBatch(slices, columns), locate };
   });
-}
-
-const sumSources = ({ sources }: Scan): number => sources.reduce((sum, { size }) => sum + size, 0);
-
-/** Gives the scan as one page for the engine, or streams it as rows or Arrow batches when user code is to see it. */
-export async function* scanPages(
-  scan: Scan,
-  options: Pick<ReaderOptions, 'chunkSize' | 'arrow'>,
-  context: ReadContext,
-): AsyncIterable<Page> {
-  const { files, fields, rowCount, sql, plainBytes, isFreeOfNul, isFromText } = scan;
-  const fittingSize = { rows: DEFAULT_CHUNK_SIZE, bytes: splitBudget(context.settings).page };
-  const size = options.chunkSize === undefined ? fittingSize : { rows: options.chunkSize };
-  const rows = (only?: string): AsyncIterable<RowsPage> => {
-    const wanted = only ? { ...scan, sql: `FROM (${sql}) WHERE n IN (${only}) ORDER BY n` } : scan;
-    return rowPages(wanted, fittingSize, context, keepFraction);
-  };
-  const batches = (): AsyncIterable<SourcePage> =>
-    scan.revivers?.size ? rows() : arrowPages(scan, fittingSize, context);
-  if (context.hints.isDirect)
-    yield {
-      kind: 'scan',
-      files,
-      fields,
-      rowCount,
-      sql,
-      plainBytes,
-      unpackedBytes: sumSources(scan),
-      isFreeOfNul,
-      isFromText,
-      rows,
-      batches,
-    };
-  else if (options.arrow) yield* arrowPages(scan, size, context);
-  else yield* rowPages(scan, size, context, fractionForUserCode);
 }

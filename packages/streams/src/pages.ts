@@ -28,24 +28,35 @@ export const withoutSharding =
   (context) =>
     read({ ...context, sharding: { phase: 'off' } });
 
-/** Reads the earlier steps, for a step that looks at rows. They lose the hints that only hold for the last step. */
-export async function* readUpstream(
+/** Reads the steps before one that looks at rows. They lose the hints that only hold for the last step. */
+export async function* readEarlierSteps(
   read: ReadPages,
   context: InternalReadContext,
-  signal: AbortSignal = context.signal,
-): AsyncGenerator<UserPage> {
+  signal: AbortSignal,
+  filterKeys?: readonly string[],
+): AsyncGenerator<Page> {
   let hasEnded = false;
   const upstream = deriveContext(context, {
     signal,
+    filterKeys,
     hints: { isDirect: false, cursor: undefined, comparison: undefined },
     report: { describe: (table) => context.report.describe({ ...table, isTransformed: true }) },
   });
   try {
-    yield* userPages(read(upstream));
+    yield* read(upstream);
     hasEnded = true;
   } finally {
     if (!hasEnded) context.report.stoppedEarly();
   }
+}
+
+/** Like `readEarlierSteps`, with each page in a form that user code can be shown. */
+export function readUpstream(
+  read: ReadPages,
+  context: InternalReadContext,
+  signal: AbortSignal = context.signal,
+): AsyncGenerator<UserPage> {
+  return userPages(readEarlierSteps(read, context, signal));
 }
 
 function holdsFiles(page: UserPage): boolean {

@@ -1,8 +1,16 @@
-import { errorMessage, PipelineError, toRowsPage, type InternalReadContext, type RowsPage } from '@millrace/core';
+import {
+  errorMessage,
+  PipelineError,
+  toRowsPage,
+  type InternalReadContext,
+  type Page,
+  type RowsPage,
+} from '@millrace/core';
 import { orderedFlatMap } from './ordered.js';
 import {
   canJoin,
   joinPages,
+  readEarlierSteps,
   readUpstream,
   readForStep,
   pageLength,
@@ -10,9 +18,14 @@ import {
   type ReadPages,
   type UserPage,
 } from './pages.js';
+import { findReadKeys } from './read-keys.js';
 import { scoped } from './scope.js';
+import { avoidSlowSpread } from './slow-spread.js';
 
 type RowFunction = (row: unknown) => unknown;
+
+/** V8 starts to learn from a function's values only once it has run for a while. */
+const WARM_UP_CALLS = 50;
 
 const isThenable = (value: unknown): value is PromiseLike<unknown> =>
   typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
@@ -26,6 +39,7 @@ async function applyToRows(step: string, page: RowsPage, apply: RowFunction, sig
         results.push(await result);
         signal.throwIfAborted();
       } else results.push(result);
+      if (results.length === WARM_UP_CALLS) avoidSlowSpread(row, results.at(-1), page.rows[WARM_UP_CALLS]);
     }
     return results;
   } catch (error) {
@@ -64,20 +78,50 @@ export function mapRows(read: ReadPages, change: RowFunction): ReadPages {
   return rowStep('.map()', read, change, (page, rows) => ({ ...page, rows }));
 }
 
-export function filterRows(read: ReadPages, keeps: RowFunction): ReadPages {
-  return rowStep('.filter()', read, keeps, (page, results, { files }) => {
-    const { rows, locate } = page;
-    const kept: number[] = [];
-    for (let index = 0; index < results.length; index++) {
-      if (results[index]) kept.push(index);
-      else files.loaded?.leaveOut(rows[index]);
+function keepRows(page: RowsPage, results: readonly unknown[], { files }: InternalReadContext): RowsPage {
+  const { rows, locate } = page;
+  const kept: number[] = [];
+  for (let index = 0; index < results.length; index++) {
+    if (results[index]) kept.push(index);
+    else files.loaded?.leaveOut(rows[index]);
+  }
+  return {
+    ...page,
+    rows: kept.map((index) => rows[index]),
+    locate: locate && ((index): string => locate(kept[index]!)),
+  };
+}
+
+/** Offers a reader the keys that a filter reads. It may then give scans, whose other columns never become rows. */
+async function* filterScans(
+  read: ReadPages,
+  keeps: RowFunction,
+  keys: readonly string[],
+  context: InternalReadContext,
+): AsyncGenerator<Page> {
+  const filterKeys = [...keys, ...(context.filterKeys ?? [])];
+  const test = (page: RowsPage): Promise<unknown[]> => applyToRows('.filter()', page, keeps, context.signal);
+  for await (const given of scoped(context.signal, (signal) => readEarlierSteps(read, context, signal, filterKeys))) {
+    if (given.kind === 'scan') {
+      const kept = await given.filter(keys, test);
+      // A scan without rows would make its table, which a filter of whole rows does not.
+      yield kept.rowCount > 0 ? kept : { kind: 'rows', rows: [], fields: kept.fields };
+      continue;
     }
-    return {
-      ...page,
-      rows: kept.map((index) => rows[index]),
-      locate: locate && ((index): string => locate(kept[index]!)),
-    };
-  });
+    for (const page of given.kind === 'jsonl' ? given.rows() : [toRowsPage(given)])
+      yield keepRows(page, await test(page), context);
+  }
+}
+
+export function filterRows(read: ReadPages, keeps: RowFunction): ReadPages {
+  const keys = findReadKeys(keeps);
+  const filterWholeRows = rowStep('.filter()', read, keeps, keepRows);
+  return (context) => {
+    const { isDirect, parallelism } = context.hints;
+    // A scan's temporary files go when the next page is asked for, so scans cannot be worked on in parallel.
+    const mayGiveScans = (isDirect || context.filterKeys !== undefined) && parallelism === 1;
+    return keys && mayGiveScans ? filterScans(read, keeps, keys, context) : filterWholeRows(context);
+  };
 }
 
 export function chunkRows(read: ReadPages, size: number): ReadPages {

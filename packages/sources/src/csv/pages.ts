@@ -6,7 +6,7 @@ import { leaseEmbedded } from '@millrace/columnar';
 import type { InternalReadContext, Page } from '@millrace/core';
 import { checkAllUnchanged, type FileItem } from '@millrace/storage';
 import { FileBookmarks } from '../file-bookmarks.js';
-import { scanPages } from '../scan.js';
+import { scanPages } from '../scan-pages.js';
 import { TempFiles } from '../temp-files.js';
 import { unpackZips } from '../zip-members.js';
 import { FileBundles } from './bundles.js';

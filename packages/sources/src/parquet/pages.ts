@@ -2,7 +2,7 @@
 import { leaseEmbedded } from '@millrace/columnar';
 import { PipelineError, suggest, type InternalReadContext, type Page } from '@millrace/core';
 import type { FileItem } from '@millrace/storage';
-import { scanPages } from '../scan.js';
+import { scanPages } from '../scan-pages.js';
 import { TempFiles } from '../temp-files.js';
 import { DurationGuard } from './duration-guard.js';
 import { fetchFiles, type ParquetFile } from './fetch.js';

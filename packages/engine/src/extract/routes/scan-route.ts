@@ -14,7 +14,13 @@ import type { SchemaEvolution } from '../../normalize/schema/evolution.js';
 import { epochToTimeSql, planTableQueries } from '../../normalize/unnest-sql.js';
 import { castsWithoutLoss } from '../../normalize/values/convert.js';
 import type { Part } from '../../packages/manifest.js';
-import { areHeavy, partColumnSql, readPartSql, withUnpackedBytes } from '../../packages/part-sql.js';
+import {
+  areHeavy,
+  estimatePlainBytes,
+  partColumnSql,
+  readPartSql,
+  withUnpackedBytes,
+} from '../../packages/part-sql.js';
 import type { RootOutput, TablePart } from '../output/root-output.js';
 import { Misfit, RAISE_MISFIT_SQL, recognizeMisfit, toFastPathError, type MisfitKind } from './fast-path.js';
 
@@ -100,6 +106,14 @@ async function runChecks(connection: DuckDBConnection, checks: readonly ValueChe
   for (const [index, check] of checks.entries()) if (row?.results[index]) check.onTrue();
 }
 
+/** Gives the part of a flat scan its size in memory, where its size on disk would mislead. */
+function withPlainBytes(part: Part, { unpackedBytes = 0, rowCount, unfilteredRows }: ScanPage): Part {
+  if (!unfilteredRows) return withUnpackedBytes(part, unpackedBytes);
+  const keptShare = rowCount / unfilteredRows;
+  if (!('sql' in part)) return withUnpackedBytes(part, unpackedBytes * keptShare);
+  return { ...part, plainBytes: Math.ceil(Math.max(unpackedBytes, estimatePlainBytes(part)) * keptShare) };
+}
+
 /**
  * Splits a scan into a part for each table. It throws `Misfit` for a page that needs the row path, and leaves no file
  * if it fails. `hasRoom` says that a flat copy of the page fits the `storageLimit`.
@@ -112,10 +126,10 @@ export async function scanToParts(
   signal: AbortSignal,
 ): Promise<TablePart[]> {
   const { evolution, files } = output;
-  const { unpackedBytes = 0 } = page;
+  const { unpackedBytes = 0, rowCount, unfilteredRows = rowCount } = page;
   const budget = splitBudget(evolution.context.settings);
   // The row path measures its rows, and cuts heavy ones into pieces.
-  if (unpackedBytes > budget.page && areHeavy(unpackedBytes, page.rowCount, budget)) throw new Misfit('heavy');
+  if (unpackedBytes > budget.page && areHeavy(unpackedBytes, unfilteredRows, budget)) throw new Misfit('heavy');
   const root = evolution.ensureRoot();
   const rootPlacement = placeFields(evolution, root.object, page.fields, 0);
   const { members } = rootPlacement;
@@ -140,7 +154,8 @@ export async function scanToParts(
       const part: Part = canReadInPlace
         ? { sql, columns, sources: page.files, rows: page.rowCount }
         : await files.copy(connection, table.name, columns, sql);
-      parts.push({ table, part: isFlat ? withUnpackedBytes(part, unpackedBytes) : part, ids: part.rows });
+      const ids = table === root ? Math.max(part.rows, unfilteredRows) : part.rows;
+      parts.push({ table, part: isFlat ? withPlainBytes(part, page) : part, ids });
       const checks = placements.flatMap((leaf) => planChecks(leaf, wideIntegers.get(leaf), page, evolution));
       await runChecks(connection, checks, readPartSql(files.folder, part));
     }
