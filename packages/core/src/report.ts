@@ -12,7 +12,7 @@ export interface ResourceReport {
   error?: { code: ErrorCode; message: string };
   /** Rows that went to `_mr_quarantine`. */
   quarantinedRows?: number;
-  /** Stored rows that `deletes` removed, marked or retired. */
+  /** Rows that the source has deleted, as `deletes` found, a change log gave or a `hardDelete` marker said. */
   deletedRows?: number;
   /** What a `schemaContract` left out. */
   discardedRows?: number;
@@ -31,7 +31,7 @@ export interface RunReport {
   dryRun?: true;
   loadIds: string[];
   resources: Record<string, ResourceReport>;
-  /** Rows that this run brought, by table. */
+  /** Rows that this run brought, by table. Those that only delete are not among them. */
   tables: Record<string, { rows: number }>;
   /** What changed in tables that existed, or in their sources' catalogs. A dry run lists new tables too. Absent if empty. */
   schemaChanges?: SchemaChange[];

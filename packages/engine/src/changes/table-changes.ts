@@ -47,12 +47,14 @@ export class TableChanges {
 
   delete(row: unknown): void {
     this.deleteByKey(this.readKey(row));
+    if (this.definition.deletes !== 'keep') this.output.sourceDeletions++;
   }
 
   /** Removes a row as of an earlier place among the package's rows. Those from the id `place` on stay. */
   removeBefore(row: unknown, place: number): void {
     const key = this.readKey(row);
     if (key) this.output.addKey('deletes', key.columns, key.cells, true, place);
+    this.output.sourceDeletions++;
   }
 
   /** Removes the row, marks it or leaves it, as the table's `deletes` says. */
@@ -78,6 +80,7 @@ export class TableChanges {
       if (cell !== undefined) root.columns.find(({ name }) => name === columns[index]?.name)?.store(row, cell);
     }
     deletedAt.store(row, Date.now() * 1000);
+    output.deletingRows++;
     output.addKey('patches', [SHAPE_COLUMN], [this.findShape({})], true);
   }
 

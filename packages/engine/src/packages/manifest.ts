@@ -88,6 +88,8 @@ export interface PackageWrite extends WriteRules {
   readonly spared?: PackageKeys;
   /** The tables that may have earlier versions of its rows, since a `table` function reads more than their key. */
   readonly formerTables?: readonly string[];
+  /** How many of the root table's rows only delete or mark a stored one. A report does not count them as loaded. */
+  readonly deletingRows?: number;
   /** Absent for the quarantine, and in format version 1. */
   readonly writers?: readonly PackageWriter[];
 }
@@ -189,4 +191,15 @@ export function listTableParts(write: Pick<PackageWrite, 'schema' | 'parts'>): [
 export function countRowsByTable({ writes }: Manifest): Record<string, { rows: number }> {
   const userTables = writes.flatMap(listTableParts).filter(([{ name }]) => !name.startsWith('_mr_'));
   return Object.fromEntries(userTables.map(([{ name }, parts]) => [name, { rows: countRows(parts) }]));
+}
+
+/** Like `countRowsByTable`, without the rows that only delete. */
+export function countLoadedRows(manifest: Manifest): Record<string, { rows: number }> {
+  const counts = countRowsByTable(manifest);
+  for (const { schema, deletingRows = 0 } of manifest.writes) {
+    const count = counts[rootTableName(schema)];
+    // A mark for a row that the table lacks has been dropped from the package.
+    if (count) count.rows = Math.max(0, count.rows - deletingRows);
+  }
+  return counts;
 }

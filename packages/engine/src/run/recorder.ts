@@ -12,7 +12,7 @@ import {
   type Unit,
   type Warning,
 } from '@millrace/core';
-import { countRowsByTable, listUnits, type Manifest } from '../packages/manifest.js';
+import { countLoadedRows, listUnits, type Manifest } from '../packages/manifest.js';
 import { listSchemaChanges, MAX_SCHEMA_CHANGES } from '../trace/contents.js';
 import type { Tracer } from '../trace/tracer.js';
 import type { ResourceFailure } from './failure.js';
@@ -106,7 +106,7 @@ export class Recorder {
   reach(manifest: Manifest, status: 'extracted' | 'normalized' | 'loaded' | 'sampled'): void {
     if (status === 'sampled') this.addSampledChanges(manifest);
     else this.loadIds.add(manifest.loadId);
-    this.addRows(countRowsByTable(manifest));
+    this.addRows(countLoadedRows(manifest));
     if (status === 'loaded') this.addSchemaChanges(listSchemaChanges(manifest));
     this.tracer?.contents.add(
       manifest,

@@ -114,6 +114,7 @@ function joinWrites(writes: TableWrites, { snapshot, baseSchemas }: UnitShards):
     writers: rules.writers && distinctWriters,
     hardDelete,
     dedupSort,
+    deletingRows: writes.reduce((sum, { deletingRows = 0 }) => sum + deletingRows, 0) || undefined,
     formerTables: writes.find((write) => write.formerTables)?.formerTables,
     schema,
     base: findSchema(snapshot.schemas, root),

@@ -72,6 +72,10 @@ export class RootOutput {
   history: { isWhole: boolean } | undefined;
   /** See `PackageWrite.formerTables`. */
   formerTables: readonly string[] | undefined;
+  /** The deletions that the source has given, as changes of a log or as rows with a delete marker. */
+  sourceDeletions = 0;
+  /** See `PackageWrite.deletingRows`. */
+  deletingRows = 0;
   /** The writers of its tables' files, and of its key sets'. */
   private readonly partWriters = new Map<BufferedTable, TablePartWriter>();
   /** The key that the stored rows were merged by, if this load must replace them by it too. */
@@ -112,6 +116,12 @@ export class RootOutput {
   alter({ types, formerKey }: TableAlteration): void {
     for (const [key, type] of types) this.evolution.alterType(key, type);
     if (formerKey.length > 0) this.formerKey = formerKey;
+  }
+
+  /** Counts rows that have been written with a delete marker. */
+  countMarkedRows(rows: number): void {
+    this.sourceDeletions += rows;
+    this.deletingRows += rows;
   }
 
   /** Puts a value in one of Millrace's own columns, for the row that was written last. */
@@ -281,6 +291,7 @@ export class RootOutput {
       ...(deletions.length > 0 && { deletions }),
       ...(spared && { spared }),
       formerTables: this.formerTables,
+      ...(this.deletingRows > 0 && { deletingRows: this.deletingRows }),
     };
   }
 

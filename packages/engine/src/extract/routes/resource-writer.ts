@@ -20,7 +20,7 @@ import { rowReader } from '../page-rows.js';
 import type { RunningCall, RunningInvocation } from '../scheduling/running-call.js';
 import type { RunningResource } from '../scheduling/running-resource.js';
 import { applyCursorInSql, type ReadSourceRows } from '../screening/cursor-in-sql.js';
-import { checkMarkersInSql } from '../screening/markers-in-sql.js';
+import { checkMarkersInSql, countMarkedInSql } from '../screening/markers-in-sql.js';
 import { openScreening } from '../screening/open-screening.js';
 import { Misfit, tryFastPath } from './fast-path.js';
 import { JsonLinesRoute, type JsonLinesSink } from './jsonl-route.js';
@@ -59,10 +59,11 @@ export class ResourceWriter {
     return this.output.listOutputs(this.resource.spec).map(({ evolution }) => evolution.rootName);
   }
 
-  /** The numbers of rows and values that were quarantined or discarded. A count of zero is absent. */
+  /** The numbers of rows and values that were quarantined, deleted or discarded. A count of zero is absent. */
   get counts(): RowCounts {
-    const counts = { quarantinedRows: this.quarantinedRows, discardedRows: 0, discardedValues: 0 };
-    for (const { walk } of this.output.listOutputs(this.resource.spec)) {
+    const counts = { quarantinedRows: this.quarantinedRows, deletedRows: 0, discardedRows: 0, discardedValues: 0 };
+    for (const { walk, sourceDeletions } of this.output.listOutputs(this.resource.spec)) {
+      counts.deletedRows += sourceDeletions;
       counts.discardedRows += walk.discardedRows;
       counts.discardedValues += walk.discardedValues;
     }
@@ -245,7 +246,9 @@ export class ResourceWriter {
     const lease = await leaseEmbedded(services.settings, signal);
     try {
       await checkMarkersInSql(screeningRules.markers, output, parts, lease.connection);
-      return cursor ? await applyCursorInSql(cursor, output, parts, readSourceRows, lease.connection) : parts;
+      const kept = cursor ? await applyCursorInSql(cursor, output, parts, readSourceRows, lease.connection) : parts;
+      output.countMarkedRows(await countMarkedInSql(screeningRules.markers, output, kept, lease.connection));
+      return kept;
     } finally {
       lease.release();
     }

@@ -15,6 +15,7 @@ import { CELL_BYTES } from '../../normalize/row-walk.js';
 import { describeValue, RowProblem } from '../../normalize/values/plain-values.js';
 import type { PackageOutput } from '../output/package-output.js';
 import type { RootOutput } from '../output/root-output.js';
+import { rowReader } from '../page-rows.js';
 import type { RunningResource } from '../scheduling/running-resource.js';
 import type { PageScreening } from '../screening/page-screening.js';
 import { writeBatch } from './arrow-route.js';
@@ -57,6 +58,16 @@ export class RowWriter {
     if (!isSimple) await this.writeRowsWithLineage(toRowsPage(page, keepFraction), screening);
     else if (page.kind === 'arrow') await this.writeArrow(page.batch, screening);
     else await this.writeRows(page, screening, 0);
+    if (plan.loadsTable && screening.deletedPlaces.size > 0) this.countMarkedRows(screening);
+  }
+
+  private countMarkedRows({ rows, places, deletedPlaces, rowTargets }: PageScreening): void {
+    const { plan } = this.resource;
+    const rowAt = plan.routesRows ? rowReader(rows.page) : undefined;
+    for (const [index, place] of places.entries()) {
+      const isWritten = (rowTargets[place] ?? 0n) & plan.bit;
+      if (isWritten && deletedPlaces.has(place)) this.openOutput(rowAt?.(index)).countMarkedRows(1);
+    }
   }
 
   /** Opens the table that a row goes to. A resource with a fixed table needs no row. */

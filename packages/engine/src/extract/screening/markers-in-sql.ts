@@ -1,6 +1,8 @@
-// Checks the values of `hardDelete` columns, for rows that are inside DuckDB.
+// Checks and counts the values of `hardDelete` columns, for rows that are inside DuckDB.
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { queryRows } from '@millrace/columnar';
+import { queryRows, quoteText } from '@millrace/columnar';
+import { FALSE_MARKERS } from '@millrace/core';
+import type { BufferedColumn } from '../../normalize/schema/buffered-tables.js';
 import type { ColumnDeclaration } from '../../normalize/schema/declarations.js';
 import { readMarker } from '../../normalize/values/delete-markers.js';
 import { hasCalendar } from '../../normalize/values/value-limits.js';
@@ -34,4 +36,30 @@ export async function checkMarkersInSql(
     if (values.length > MAX_DISTINCT_MARKERS || values.some(({ value }) => readMarker(value, marker) === undefined))
       throw new Misfit('marker');
   }
+}
+
+/** A condition for a marker that deletes its row, given that it is a valid one. */
+function deletesRowSql({ name, kind }: BufferedColumn): string {
+  const value = partColumnSql(name);
+  if (hasCalendar(kind)) return `epoch_us(${value}) <> 0`;
+  if (kind === 'double' || kind === 'decimal') return `${value} <> 0`;
+  return `lower(CAST(${value} AS VARCHAR)) NOT IN (${FALSE_MARKERS.map(quoteText).join(', ')})`;
+}
+
+/** Counts the rows that a marker deletes, once `checkMarkersInSql` has passed them. */
+export async function countMarkedInSql(
+  markers: readonly ColumnDeclaration[],
+  output: RootOutput,
+  [root]: readonly TablePart[],
+  connection: DuckDBConnection,
+): Promise<number> {
+  const conditions = markers
+    .flatMap(({ path }) => output.evolution.findRootField(path)?.column ?? [])
+    .filter((column) => root?.part.columns.some(({ name }) => name === column.name))
+    .map(deletesRowSql);
+  if (!root || conditions.length === 0) return 0;
+  const from = readPartSql(output.files.folder, root.part);
+  const sql = `SELECT count(*) AS count FROM ${from} WHERE ${conditions.join(' OR ')}`;
+  const [marked] = await queryRows<{ count: number }>(connection, sql);
+  return marked?.count ?? 0;
 }
