@@ -6,7 +6,7 @@ import { shop, shopFolder } from './support.js';
 
 const refusal = (message: string) => ({ status: 1, out: '', error: expect.stringContaining(message) });
 
-test.each(['status', 'trace', 'schema', 'query', 'retry', 'drop'])('%s has help', async (command) => {
+test.each(['status', 'trace', 'schema', 'query', 'retry', 'undo', 'drop'])('%s has help', async (command) => {
   expect(await shopFolder().cli(command, '--help')).toMatchObject({
     status: 0,
     out: expect.stringMatching(/--json[^]*--duckdb <file>/),

@@ -25,7 +25,9 @@ test('files are kept in _mr_seen, so that the state stays small', async () => {
   for (const id of range(300)) write(`${id}.jsonl`, `{"id":${id}}`);
   await pipe.run(files(data).pipe(readJsonl()), T);
   expect(
-    await pipe.query('SELECT (SELECT count(*) FROM _mr_seen) AS files, length(state) < 200 AS small FROM _mr_state'),
+    await pipe.query(
+      "SELECT (SELECT count(*) FROM _mr_seen WHERE scope <> 'undo') AS files, length(state) < 200 AS small FROM _mr_state",
+    ),
   ).toEqual([{ files: 300, small: true }]);
 });
 
@@ -37,7 +39,10 @@ describe('a file that was overwritten', () => {
     write('a.csv', csv(1, 2));
     await pipe.run(files(data).pipe(readCsv()), T);
     await pipe.run(files(data).pipe(readCsv()), T);
-    expect([await idsIn(pipe), await column(pipe, 'SELECT count(*) FROM _mr_seen')]).toEqual([[1, 2], [1]]);
+    expect([await idsIn(pipe), await column(pipe, "SELECT count(*) FROM _mr_seen WHERE scope <> 'undo'")]).toEqual([
+      [1, 2],
+      [1],
+    ]);
   });
 
   test('replaces its old rows with fileColumn as the mergeKey', async () => {

@@ -8,6 +8,7 @@ import { testRuns } from './runs.js';
 import type { Target } from './support.js';
 import { testTenants } from './tenants.js';
 import { testTransformers } from './transformers.js';
+import { testUndo } from './undo.js';
 
 /** Routes differ only before a package is sealed, so most destinations try just one. */
 export function testLifetime(target: Target, routes: string[] = ['rows']) {
@@ -15,6 +16,7 @@ export function testLifetime(target: Target, routes: string[] = ['rows']) {
   testCursors(target, routes);
   if (!target.remote) testBackfills(target, routes);
   if (!target.remote) testReplays(target);
+  if (!target.remote) testUndo(target);
   if (!target.remote) testRuns(target);
   testKeys(target, routes);
   testTenants(target);

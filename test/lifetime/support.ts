@@ -39,6 +39,7 @@ export async function setUp(target: Target, options: Partial<PipelineOptions> = 
     pipe,
     open,
     data,
+    place: { name: 'shop', destination, dataset, workDir: join(folder, 'work') },
     /** Each write gets a later time, as an upload would. */
     write: (name: string, content: string | Uint8Array) => {
       writeFileSync(join(data, name), content);

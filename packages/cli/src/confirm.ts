@@ -22,12 +22,23 @@ function confirm(question: string): Promise<boolean> {
   });
 }
 
-/** Shows what is about to go, and throws unless the user agrees. */
-export async function confirmDeletion(lines: readonly string[]): Promise<void> {
+/** Shows what is about to happen, and throws unless the user agrees. */
+async function confirmPlan(
+  lines: readonly string[],
+  question: string,
+  verb: string,
+  participle: string,
+): Promise<void> {
   console.error(`${lines.map(printable).join('\n')}\n`);
   if (!canAsk())
     throw usageError(
-      'Nothing was deleted, since there is no terminal to ask on. Add --yes to delete without a question.',
+      `Nothing was ${participle}, since there is no terminal to ask on. Add --yes to ${verb} without a question.`,
     );
-  if (!(await confirm('Delete for good?'))) throw new PipelineError('ABORTED', 'Nothing was deleted.');
+  if (!(await confirm(question))) throw new PipelineError('ABORTED', `Nothing was ${participle}.`);
 }
+
+export const confirmDeletion = (lines: readonly string[]): Promise<void> =>
+  confirmPlan(lines, 'Delete for good?', 'delete', 'deleted');
+
+export const confirmUndo = (lines: readonly string[]): Promise<void> =>
+  confirmPlan(lines, 'Undo this load?', 'undo', 'undone');

@@ -12,6 +12,7 @@ import { addRun } from './commands/run.js';
 import { addSchema } from './commands/schema.js';
 import { addStatus } from './commands/status.js';
 import { addTrace } from './commands/trace.js';
+import { addUndo } from './commands/undo.js';
 import { addVerify } from './commands/verify.js';
 import { addWorker } from './commands/worker.js';
 import { readInstallation } from './installation.js';
@@ -28,6 +29,7 @@ const COMMANDS = [
   addVerify,
   addQuarantine,
   addRetry,
+  addUndo,
   addDrop,
   addCompact,
   addDeploy,

@@ -36,6 +36,8 @@ export interface Abilities {
    * needs them is refused. Default false.
    */
   readonly matchesKeySets?: boolean;
+  /** @internal Whether a table's earlier versions stay for a while. The client then has `findRollbackObstacle`. */
+  readonly keepsVersions?: boolean;
   /** Whether `text` can hold U+0000. Where it cannot, such a value is a bad row. Default true. */
   readonly holdsNul?: boolean;
   /** Columns in a table, Millrace's own included. Default: no limit. */
@@ -125,6 +127,8 @@ export interface DestinationClient extends Partial<QueryRunner> {
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void>;
   /** Removes columns with their values, and stores the new schema, in one commit. It serves `millrace drop --column`. */
   dropColumns?(drop: ColumnDrop, signal: AbortSignal): Promise<void>;
+  /** @internal Says why a write with this `rollback` would fail for these tables, if it would. */
+  findRollbackObstacle?(tables: readonly string[], rollback: Rollback): Promise<string | undefined>;
   /**
    * The dataset's tables as the destination's own catalog has them, Millrace's tables and columns included.
    * With `only`, the other tables may be left out.
@@ -216,7 +220,32 @@ export interface LoadRecord extends ResourceId {
   readonly loadId: string;
   readonly idempotencyKey: string | undefined;
   readonly committedAt: Date;
-  readonly tables: Readonly<Record<string, { rows: number }>>;
+  /** To be kept as it is, with all its members. */
+  readonly tables: Readonly<Record<string, LoadedTable>>;
+}
+
+/**
+ * What a load did to a root table.
+ * - `append`: it only added rows.
+ * - `overwrite`: it may have changed or deleted stored rows.
+ * - `rebuild`: it also changed the table's columns, or deleted the rows of other resources.
+ * - `replay`: its rows came out of the quarantine.
+ */
+export type LoadEffect = 'append' | 'overwrite' | 'rebuild' | 'replay';
+
+export interface LoadedTable {
+  readonly rows: number;
+  /** For `millrace undo`. Only a root table has it, and records from before that command do not. */
+  readonly effect?: LoadEffect;
+  /** The resources that had no rows in the table before the load. */
+  readonly newWriters?: readonly ResourceId[];
+}
+
+/** @internal Names the load whose changes a write takes back. */
+export interface Rollback {
+  readonly loadId: string;
+  /** When that load began, in milliseconds since 1970. */
+  readonly startedMs: number;
 }
 
 /** Everything that one commit publishes. */
@@ -295,6 +324,8 @@ export interface Write extends WriteRules {
    * too, or an incoming row has the version's primary key.
    */
   readonly spared?: KeySet;
+  /** @internal Under `keepsVersions`: the write has no rows, and the tables go back to what they were before a load. */
+  readonly rollback?: Rollback;
   /** The root's `text` columns that are stored as UUIDs, and so are compared as such. A SQL destination sets it. */
   readonly uuidColumns?: readonly string[];
 }

@@ -17,6 +17,7 @@ import { listUnits, type Manifest } from './packages/manifest.js';
 import { openStateChange } from './packages/seen-files.js';
 import type { SealedPackage } from './packages/store.js';
 import { findStoredType } from './normalize/schema/stored-types.js';
+import { isKeyUsed } from './undo/undone-loads.js';
 
 export const isSameResource = (a: ResourceId, b: ResourceId): boolean =>
   a.source === b.source && a.resource === b.resource;
@@ -203,8 +204,6 @@ export class Catalog {
       (manifest) =>
         manifest.idempotencyKey === idempotencyKey && listUnits(manifest).some((unit) => isSameResource(unit, id)),
     );
-    if (isPending) return true;
-    const loads = await this.client.readLoads({ ...id, idempotencyKey, limit: 1 });
-    return loads.length > 0;
+    return isPending || isKeyUsed(this.client, id, idempotencyKey);
   }
 }

@@ -82,7 +82,7 @@ test('a query that fails after many rows gives none, and a query cannot write', 
   const own =
     'WITH recent AS (SELECT * FROM _mr_loads WHERE committed_at > $1) SELECT resource, version FROM t JOIN recent ON load_id = t._mr_load_id CROSS JOIN _mr_format';
   expect(await pipe.query(own, ['2020-01-01T00:00:00Z'])).toEqual([{ resource: 't', version: 2 }]);
-  expect((await pipe.queryArrow('SELECT hash FROM _mr_seen')).numRows).toBe(1);
+  expect((await pipe.queryArrow("SELECT hash FROM _mr_seen WHERE scope <> 'undo'")).numRows).toBe(1);
 });
 
 test('a wrong password and a missing grant are ACCESS_DENIED, and the grants in the docs are enough', async () => {

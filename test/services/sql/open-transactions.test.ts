@@ -289,7 +289,9 @@ test('an appended table looks back where the server cannot tell, over a bounded 
   await pipe.run(shop);
   await database.run(`INSERT INTO t VALUES (0, '2025-01-01 10:00:20')`);
   expect((await pipe.run(shop)).tables).toMatchObject({ t: { rows: 1 } });
-  expect(await pipe.query('SELECT count(*) < 52000 AS "isBounded" FROM _mr_seen')).toEqual([{ isBounded: true }]);
+  expect(await pipe.query(`SELECT count(*) < 52000 AS "isBounded" FROM _mr_seen WHERE scope <> 'undo'`)).toEqual([
+    { isBounded: true },
+  ]);
 });
 
 test('a default look-back ends once the cursor has stood still for as long', async () => {

@@ -89,7 +89,7 @@ async function expectSameState() {
      FROM X._mr_state WHERE resource NOT IN ('plain', 'paused', 'appended') ORDER BY 1`,
     // A file's entry names the loads that read it, and no two runs share a load id.
     String.raw`SELECT resource, scope, regexp_replace(hash, '\d{8}T\d{9}-\w{18}', 'load', 'g') FROM X._mr_seen
-      WHERE resource NOT IN ${FROM_SQL} OR scope NOT LIKE '%rows ' ORDER BY 1, 2, 3`,
+      WHERE scope <> 'undo' AND (resource NOT IN ${FROM_SQL} OR scope NOT LIKE '%rows ') ORDER BY 1, 2, 3`,
   ]) {
     const [fleet, local] = [
       await it.db.query(sql.replace('X', `${it.name}_fleet`)),

@@ -23,6 +23,8 @@ export interface PipelineSearch {
   readonly about: 'pipeline' | 'dataset';
   /** Loads that the user named. The pipeline that holds them is the one meant. */
   readonly loadIds?: readonly string[];
+  /** A load that the user named, and that has committed. */
+  readonly committedLoadId?: string;
   /** Fails at once on a busy destination, instead of retrying. */
   readonly failFast?: boolean;
 }
@@ -103,6 +105,24 @@ async function filterByLoads(
   );
 }
 
+/** Gives all the candidates if none has the load, so that the user is asked to choose. */
+async function filterByCommittedLoad(
+  candidates: PipelineIdentity[],
+  loadId: string | undefined,
+  open: OpenManager,
+): Promise<PipelineIdentity[]> {
+  if (loadId === undefined || candidates.length < 2) return candidates;
+  const holders: PipelineIdentity[] = [];
+  for (const candidate of candidates) {
+    // One of the others may be the pipeline meant, so a destination that cannot be read is passed over.
+    const hasLoad = await open(candidate)
+      .hasLoad(loadId)
+      .catch(() => false);
+    if (hasLoad) holders.push(candidate);
+  }
+  return holders.length > 0 ? holders : candidates;
+}
+
 /** Throws unless the candidates are all the same to a command that is `about` this. */
 async function chooseOne(
   candidates: readonly PipelineIdentity[],
@@ -128,7 +148,7 @@ const withoutRetries = (destination: Destination): Destination => ({ ...destinat
 async function findConfiguredPipeline(
   configured: readonly ConfiguredPipeline[],
   options: TargetOptions,
-  { about, loadIds = [], failFast }: PipelineSearch,
+  { about, loadIds = [], committedLoadId, failFast }: PipelineSearch,
 ): Promise<PipelineManager> {
   const optionsByDestination = new Map(configured.map(({ options: own }) => [own.destination.id, own]));
   const open: OpenManager = ({ name, destination: id, dataset }) => {
@@ -152,13 +172,13 @@ async function findConfiguredPipeline(
       : { ...identity, dataset: options.dataset };
   });
   if (candidates.length > 1 && loadIds.length > 0) candidates = await filterByLoads(candidates, loadIds, open);
-  return chooseOne(candidates, about, open);
+  return chooseOne(await filterByCommittedLoad(candidates, committedLoadId, open), about, open);
 }
 
 export async function findPipeline(options: TargetOptions, search: PipelineSearch): Promise<PipelineManager> {
   const configured = await listConfigured(options);
   if (configured.length > 0) return findConfiguredPipeline(configured, options, search);
-  const { about, loadIds = [], failFast } = search;
+  const { about, loadIds = [], committedLoadId, failFast } = search;
   const workDir = resolveWorkDir(options);
   const given = await destinationFromOptions(options);
   const open: OpenManager = ({ name, destination: id, dataset }) => {
@@ -185,5 +205,5 @@ export async function findPipeline(options: TargetOptions, search: PipelineSearc
   }
   candidates = filterByOptions(candidates, options, place);
   if (candidates.length > 1 && loadIds.length > 0) candidates = await filterByLoads(candidates, loadIds, open);
-  return chooseOne(candidates, about, open);
+  return chooseOne(await filterByCommittedLoad(candidates, committedLoadId, open), about, open);
 }

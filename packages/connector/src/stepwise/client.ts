@@ -53,6 +53,7 @@ export class StepwiseClient<Step> implements DestinationClient {
   readonly runs: RunHistory;
   readonly datasets: DestinationClient['datasets'];
   readonly dropColumns: DestinationClient['dropColumns'];
+  readonly findRollbackObstacle: DestinationClient['findRollbackObstacle'];
   readonly years: DestinationClient['years'];
   readonly compaction: DestinationClient['compaction'];
   private readonly existing: ExistingTables;
@@ -68,6 +69,7 @@ export class StepwiseClient<Step> implements DestinationClient {
   ) {
     this.datasets = tables.datasets?.bind(tables);
     this.dropColumns = tables.prepareColumnDrop && ((drop, signal) => this.commitColumnDrop(drop, signal));
+    this.findRollbackObstacle = tables.findRollbackObstacle?.bind(tables);
     this.years = tables.years;
     this.existing = new ExistingTables(tables);
     this.unfinished = new UnfinishedIntents(log, tables, writer);

@@ -96,7 +96,7 @@ export interface StagedFiles extends Pick<FileStaging, 'put' | 'get'> {
  * machine may apply it.
  */
 export interface StepwiseTables<Step>
-  extends QueryRunner, Pick<DestinationClient, 'describe' | 'datasets' | 'years' | 'close'> {
+  extends QueryRunner, Pick<DestinationClient, 'describe' | 'datasets' | 'years' | 'findRollbackObstacle' | 'close'> {
   /**
    * Gives the names of the tables that exist. It should be cheap, unlike `describe`. With `only`, the others may be
    * left out.

@@ -27,6 +27,7 @@ export function iceberg(options: IcebergOptions): Destination {
       dispositions: WRITE_DISPOSITIONS,
       commitsTogether: false,
       matchesKeySets: true,
+      keepsVersions: true,
       textHashSql: DUCKDB_TEXT_HASH_SQL,
       partitionTransforms: PARTITION_TRANSFORMS,
     },

@@ -15,6 +15,7 @@ import { IcebergQueryTable } from './read/query-table.js';
 import { StepApplier } from './write/apply.js';
 import { prepareColumnDrop } from './write/drop-columns.js';
 import { prepare } from './write/prepare.js';
+import { findRollbackObstacle, prepareRollback } from './write/rollback.js';
 import { STEP_VERSION, type DropStep, type IcebergStep } from './write/step.js';
 
 const DEFAULT_DATASET = 'default';
@@ -116,7 +117,13 @@ export function openDataset(
     names: (only) => (only ? findNames(only) : names()),
     describe: (only) => describeTables(namespace, only),
     datasets: () => listDatasets(stores.catalog),
+    findRollbackObstacle: async (wanted, rollback) =>
+      findRollbackObstacle(await loadTables(namespace, wanted), rollback),
     async prepare(write, attempt) {
+      if (write.rollback) {
+        const wanted = write.tables.map(({ name }) => name);
+        return prepareRollback(await loadTables(namespace, wanted), write.rollback, attempt);
+      }
       await queries.makeRoomForLoad();
       await datasetFolder.ensureTable();
       const steps = await prepare(namespace, attempts, { ...settings, ...write.fileLimits }, write, attempt);

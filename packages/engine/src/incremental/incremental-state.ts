@@ -1,4 +1,4 @@
-import { PipelineError, type ResourceId, type Unit } from '@millrace/core';
+import { PipelineError, type ResourceId, type SeenChange, type Unit } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import { fixedTableName, type NamingContext } from '../normalize/schema/table-names.js';
 import { matchesRows, type AncestorLink, type TablePlan } from '../lineage/table-plan.js';
@@ -7,6 +7,7 @@ import type { PackageState } from '../packages/manifest.js';
 import { packageSeenChange, type SeenFolder } from '../packages/seen-files.js';
 import type { Session } from '../run/session.js';
 import type { SpillArea } from '../spill/spill-area.js';
+import { mayBeUndone, withEarlierState } from '../undo/earlier-state.js';
 import { Position, type RunClock, type PositionDelta } from './position.js';
 import { checkMayBackfill, decideFreshStart, decideStart, adviseRefresh, type StartDecision } from './restart.js';
 import { SEEN_PREFIX, SeenSection, type SeenEntries, type SeenScopes } from './seen.js';
@@ -48,6 +49,7 @@ function describeWriteConfig(plan: TablePlan, unit: Unit, context: NamingContext
       ? JSON.stringify([plan.key('primaryKey'), plan.key('mergeKey'), markers])
       : undefined,
     hasCursor: ancestry.some(({ hasCursor }) => hasCursor) || undefined,
+    isChangeLog: unit.changeLog ? true : undefined,
     unit: parent && unit.resource.name,
     links: links.length > 0 ? JSON.stringify(linked) : undefined,
     linkScope: links.length > 0 ? JSON.stringify([parentTable ?? [unit.source], spec.name]) : undefined,
@@ -89,7 +91,9 @@ export class IncrementalState {
     private readonly stored: SavedState,
     readonly start: StartDecision,
     private readonly refresh: boolean,
-    backfill: Backfill,
+    /** Whether each commit keeps the state that it replaces, for `millrace undo`. */
+    private readonly keepsEarlierState: boolean,
+    private readonly backfill: Backfill,
     catalog: Catalog,
     clock: RunClock,
   ) {
@@ -122,7 +126,7 @@ export class IncrementalState {
     plan: TablePlan,
     unit: Unit,
     catalog: Catalog,
-    context: NamingContext & Pick<Session, 'options'>,
+    context: NamingContext & Pick<Session, 'options' | 'abilities'>,
     startedMs: number,
     area: SpillArea,
   ): Promise<IncrementalState> {
@@ -152,7 +156,8 @@ export class IncrementalState {
     start = { ...start, masking, restartCause: start.restartCause ?? masking.restartCause };
     if (isGivenRange && plan.bit) checkMayBackfill(plan, start, before, described);
     const clock = { startedMs, retentionMs: context.settings.retention };
-    return new IncrementalState(id, plan, writing, stored, start, refresh, backfill, catalog, clock);
+    const keepsEarlierState = mayBeUndone(plan, unit, refresh, context.abilities);
+    return new IncrementalState(id, plan, writing, stored, start, refresh, keepsEarlierState, backfill, catalog, clock);
   }
 
   /** The state as the run found it. */
@@ -233,13 +238,19 @@ export class IncrementalState {
       this.plan.loadsTable && !this.hasSealedPackage && (this.refresh || this.plan.disposition === 'replace');
     // A load that starts anew holds whatever has committed since, so it must say all that is to be remembered.
     const rewritesAll = resets && (this.refresh || isIncrementalState(this.stored.document));
-    const seen = this.seen.takeChange(rewritesAll, (change) => packageSeenChange(change, target));
     // Rows that were picked by a cursor or by state are right only after the load that those came from.
     const dependsOnState = !resets && positions.some(({ picksRows }) => picksRows);
     // Such rows, and those of a refresh, carry their state even when it is unchanged. Another run may have changed
     // it by the time they load.
     const isTiedToRows = unitWrites && (dependsOnState || (resets && this.refresh));
     const isSame = text === saved.text || (saved.loadId === null && this.isBlank(text));
+    const addEarlierState = (change: SeenChange): SeenChange => {
+      if (!this.keepsEarlierState || !this.canReturnToSaved) return change;
+      const isBackfill = this.backfill !== 'none' || this.plan.ancestry.some(({ spec }) => spec.backfill);
+      const earlier = { loadId, basedOn: saved.loadId, state: saved.text, isUnchecked: resets, isBackfill };
+      return withEarlierState(change, earlier, this.seen, !isSame || isTiedToRows);
+    };
+    const seen = this.seen.takeChange(rewritesAll, (change) => packageSeenChange(addEarlierState(change), target));
     this.hasSealedPackage = true;
     if (isSame && seen.addSeen.length === 0 && seen.clearSeen.length === 0 && !isTiedToRows) return undefined;
     this.saved = { text, loadId };
@@ -277,6 +288,13 @@ export class IncrementalState {
     for (const [name, note] of notes) this.notes.set(name, note);
     for (const [index, delta] of positions.entries()) this.positions[index]?.absorb(delta);
     return this.seen.absorb(seen);
+  }
+
+  /** Whether the saved state would be right again without the next load. It would not if that load mends a table. */
+  private get canReturnToSaved(): boolean {
+    const { restartCause, hasRows, orphanedTables } = this.start;
+    const mendsTable = orphanedTables.length > 0 || (restartCause !== undefined && hasRows);
+    return this.hasSealedPackage || !(mendsTable || this.seen.isUpgraded);
   }
 
   /** A resource that has neither rows nor a position needs no state. */

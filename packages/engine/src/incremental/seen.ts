@@ -8,6 +8,13 @@ import { SpillMap } from '../spill/spill-map.js';
 /** Some scopes of `_mr_seen`, each with its entries. */
 export type SeenScopes = readonly (readonly [scope: string, entries: readonly string[]])[];
 
+/** The scope of what `undo/earlier-state.ts` keeps. No run needs it, so a run's copy leaves it out. */
+export const UNDO_SCOPE = 'undo';
+
+/** A step that takes back part of a commit: a scope is emptied, gets an entry back, or loses one that it gained. */
+export type SeenReversal =
+  readonly [action: 'clear', scope: string] | readonly [action: 'add' | 'remove', scope: string, entry: string];
+
 /** Counts characters. */
 export const measureScopes = (scopes: SeenScopes): number =>
   scopes.reduce((sum, [scope, entries]) => entries.reduce((own, entry) => own + entry.length, sum + scope.length), 0);
@@ -21,31 +28,37 @@ export class SeenEntries {
   private scopes: SpillMap;
   /** The mark of `scopes` at the last commit. */
   private committed: number;
+  /** Its mark when it last held just what is stored. `forget` does not move it. */
+  private stored: number;
   /** Its mark when it last held nothing that was outdated, plus what new scopes have taken since. */
   private neededLength: number;
   /** Whether the stored entries are other than these, so that the next commit must write them all. */
   private isRewritten = false;
+  /** Whether the stored entries are in an earlier format, so that these do not show what they were. */
+  isUpgraded = false;
 
   constructor(readonly area: SpillArea = IN_MEMORY) {
     this.scopes = new SpillMap(area);
-    this.committed = this.neededLength = this.scopes.mark;
+    this.stored = this.committed = this.neededLength = this.scopes.mark;
   }
 
   /** Takes in a page of what is stored. Call it before any `set`. */
   load({ clear, add }: SeenPage): void {
-    for (const scope of clear) this.scopes.set(scope, []);
+    for (const scope of clear) if (scope !== UNDO_SCOPE) this.scopes.set(scope, []);
     let entries: string[] = [];
     for (const [index, [scope, entry]] of add.entries()) {
+      if (scope === UNDO_SCOPE) continue;
       entries.push(entry);
       if (add[index + 1]?.[0] === scope) continue;
       this.scopes.add(scope, entries);
       entries = [];
     }
-    this.committed = this.neededLength = this.scopes.mark;
+    this.stored = this.committed = this.neededLength = this.scopes.mark;
   }
 
   /** Notes that entries were loaded from elsewhere, as an earlier format had them. The next commit then writes all. */
   noteUpgraded(): void {
+    this.isUpgraded = true;
     this.isRewritten = true;
   }
 
@@ -114,9 +127,25 @@ export class SeenEntries {
     const clearsAll = rewritesAll || this.isRewritten;
     const saved = save({ clearsAll, pages: this.pageChanges(clearsAll ? undefined : this.committed) });
     if (this.scopes.mark > REBUILD_FACTOR * this.neededLength + REBUILD_MARGIN) this.rebuild();
-    this.committed = this.scopes.mark;
-    this.isRewritten = false;
+    this.stored = this.committed = this.scopes.mark;
+    this.isRewritten = this.isUpgraded = false;
     return saved;
+  }
+
+  /** Gives the steps that take back what has changed since the last commit. */
+  *listReversals(): Generator<SeenReversal> {
+    const { scopes, stored } = this;
+    for (const scope of scopes.keys(stored)) {
+      const [earlierEntry] = scopes.valuesAt(scope, stored);
+      if (earlierEntry === undefined) {
+        if (scopes.has(scope)) yield ['clear', scope];
+      } else if (scopes.isReplacedSince(scope, stored)) {
+        yield ['clear', scope];
+        for (const entry of scopes.valuesAt(scope, stored)) yield ['add', scope, entry];
+      } else {
+        for (const entry of scopes.values(scope, stored)) yield ['remove', scope, entry];
+      }
+    }
   }
 
   private addScope(scope: string, entries: Iterable<string>): void {

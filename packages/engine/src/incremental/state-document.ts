@@ -68,6 +68,8 @@ export interface StoredWriteConfig {
   readonly keys?: string;
   /** Whether a cursor picked them. */
   readonly hasCursor?: true;
+  /** Whether they came from a change log. */
+  readonly isChangeLog?: true;
   /** For a transformer: the first of its ancestors. */
   readonly unit?: string;
   /** What ties its rows to those of its ancestors, and the text that makes those links unique in the dataset. */

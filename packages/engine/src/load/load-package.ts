@@ -30,6 +30,8 @@ import { openStateChange } from '../packages/seen-files.js';
 import type { SealedPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
+import { describeLoadedTables } from '../undo/load-effects.js';
+import { isKeyUsed } from '../undo/undone-loads.js';
 import { checkMovedRows } from './moved-rows.js';
 import { compactDueTables } from './compact.js';
 import { toDestinationWrite, type TableDataDependencies } from './table-data.js';
@@ -95,8 +97,7 @@ export async function findObsolete(
   const { source, resource, idempotencyKey } = manifest;
   if ((await client.readLoads({ loadId, limit: 1 })).length > 0) return 'committed';
   if (await client.unfinished?.isGivenUp(loadId)) return 'superseded';
-  if (idempotencyKey && (await client.readLoads({ source, resource, idempotencyKey, limit: 1 })).length > 0)
-    return 'superseded';
+  if (idempotencyKey && (await isKeyUsed(client, { source, resource }, idempotencyKey))) return 'superseded';
   const stored = await client.readStates(listStateIds(manifest));
   const isSuperseded =
     manifest.states.some((change) => !change.isOptional && isStale(change, stored)) ||
@@ -123,7 +124,8 @@ async function commit(normalized: SealedPackage, session: LoadDependencies): Pro
       const problem = 'A table of this load was dropped or emptied after its rows were read.';
       throw new PipelineError('SCHEMA_CONFLICT', `${problem} Run again to load that table from the beginning.`);
     }
-    const writes = reconcileWrites(manifest, schemas).map((write) => toDestinationWrite(normalized, write, session));
+    const reconciled = reconcileWrites(manifest, schemas);
+    const writes = reconciled.map((write) => toDestinationWrite(normalized, write, session));
     await checkMovedRows(manifest, writes, schemas, session);
     const pruneBefore = new Date(Math.max(0, Date.now() - settings.retention));
     const load: Load = {
@@ -135,7 +137,7 @@ async function commit(normalized: SealedPackage, session: LoadDependencies): Pro
       states,
       writes,
       pruneBefore,
-      tables: countRowsByTable(manifest),
+      tables: describeLoadedTables(manifest, reconciled, session.abilities),
       isStaged: listParts(manifest).some(isStaged),
       spillBytes: scratch.room + splitBudget(settings).spill,
       verify: () => checkFiles(normalized),

@@ -1,4 +1,4 @@
-// What `millrace status`, `drop` and `retry` use. It is an entry of its own, so that a plain run does not load it.
+// What `millrace status`, `drop`, `retry` and `undo` use. It is an entry of its own, so that a plain run does not load it.
 export type { DropPlan } from './drop-plan.js';
 export { PipelineManager, type DropRequest, type RetriedLoad } from './manager.js';
 export type { PackageSummary } from './packages.js';
@@ -6,4 +6,5 @@ export type { QuarantineContents } from './quarantine.js';
 export type { QuarantinedLoad } from '../quarantine/stored-quarantine.js';
 export type { LogLag } from './source-logs.js';
 export type { ResourceStatus, StoredStatus } from './status.js';
+export type { UndoPlan } from '../undo/undo-plan.js';
 export { withUnfinished } from './packages.js';

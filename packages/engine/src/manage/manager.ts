@@ -15,6 +15,8 @@ import { Engine } from '../engine.js';
 import type { LoadPackage, PipelineIdentity } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import { finishPackages } from '../run/stages.js';
+import { commitUndo } from '../undo/commit-undo.js';
+import { planUndo, type UndoPlan } from '../undo/undo-plan.js';
 import { planColumnDrop, type ColumnDropRequest } from './column-drop.js';
 import { compactTables, type CompactResult } from './compact.js';
 import { DatasetReader } from './dataset-reader.js';
@@ -198,6 +200,37 @@ export class PipelineManager {
         await withRetries(session, pipeline, () => client.drop(plan.roots, plan.resources));
       for (const drop of plan.columnDrops ?? [])
         await withRetries(session, pipeline, async () => client.dropColumns?.(drop, signal));
+    });
+    return plan;
+  }
+
+  async hasLoad(loadId: string): Promise<boolean> {
+    const records = await this.engine.read((client) => client.readLoads({ loadId, limit: 1 }));
+    return records.length > 0;
+  }
+
+  /** Works out what undoing a load would do, or throws why it cannot be undone. It changes nothing, and holds no lock. */
+  async planUndo(loadId: string): Promise<UndoPlan> {
+    let plan!: UndoPlan;
+    await this.engine.inReadSession([], undefined, async (session) => {
+      ({ plan } = await planUndo(loadId, session));
+    });
+    return plan;
+  }
+
+  /** Undoes a load, and returns what it did. With `agreed`, it changes nothing unless the plan is still that one. */
+  async undo(loadId: string, agreed?: UndoPlan): Promise<UndoPlan> {
+    let plan!: UndoPlan;
+    await this.engine.inRepairSession([], {}, async (session) => {
+      const undo = await planUndo(loadId, session);
+      plan = undo.plan;
+      if (agreed && !isDeepStrictEqual(plan, agreed)) {
+        throw new PipelineError(
+          'ALREADY_RUNNING',
+          'The tables or the state changed while the question was open. Nothing was undone. Run the command again.',
+        );
+      }
+      await commitUndo(undo, session);
     });
     return plan;
   }

@@ -3,13 +3,10 @@ import { PackageFiles } from '../extract/output/package-files.js';
 import { PackageOutput } from '../extract/output/package-output.js';
 import { StorageRoom } from '../extract/output/storage-room.js';
 import { askDestination, readCatalog } from '../compare/reread.js';
-import { newLoadId } from '../packages/load-id.js';
+import { newLoadId, OWN_SOURCE } from '../packages/load-id.js';
 import { PACKAGE_FORMAT_VERSION, type Manifest } from '../packages/manifest.js';
 import type { Session } from '../run/session.js';
 import { finishPackages } from '../run/stages.js';
-
-/** The source that the records of such loads name. Their resource says what the load did. */
-export const OWN_SOURCE = '_mr';
 
 /** `fill` writes the package, and gives the states that commit with it. */
 export async function loadOwnPackage(

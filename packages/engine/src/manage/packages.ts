@@ -2,6 +2,7 @@ import { errorMessage, PipelineError, type UnfinishedLoad } from '@millrace/core
 import { existsSync } from 'node:fs';
 import { countRowsByTable, listUnits } from '../packages/manifest.js';
 import type { LoadPackage, PackageStore } from '../packages/store.js';
+import { pickRowCounts } from '../undo/load-effects.js';
 
 /** A load that has not committed. A package whose manifest cannot be read has no source, resources or tables. */
 export interface PackageSummary {
@@ -57,7 +58,7 @@ export async function readPackages(store: PackageStore): Promise<PackageSummary[
 function summarizeUnfinished({ loadId, resources, tables }: UnfinishedLoad): PackageSummary {
   const source = resources[0]?.source ?? '';
   const names = resources.filter((id) => id.source === source).map(({ resource }) => resource);
-  return { loadId, status: 'unfinished', source, resources: names, tables };
+  return { loadId, status: 'unfinished', source, resources: names, tables: pickRowCounts(tables) };
 }
 
 /** Joins the working folder's packages and the destination's unfinished loads, which may be the same loads. */

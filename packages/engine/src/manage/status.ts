@@ -4,9 +4,10 @@ import { readHeldObjects } from '../changes/held-objects.js';
 import { parseCursorState } from '../incremental/parent-cursors.js';
 import { SEEN_PREFIX } from '../incremental/seen.js';
 import type { StoredCursor, StoredPosition } from '../incremental/state-document.js';
+import { OWN_SOURCE } from '../packages/load-id.js';
 import type { PipelineIdentity } from '../packages/store.js';
+import { pickRowCounts } from '../undo/load-effects.js';
 import { DatasetReader, type TableSize } from './dataset-reader.js';
-import { OWN_SOURCE } from './own-package.js';
 import { findWrittenSchemas, parseStoredResource, type StoredResource } from './resources.js';
 
 /** How many loads by commands are looked past, for the last one from a source. */
@@ -103,7 +104,7 @@ export async function readStatus(
   const latest = await client.readLoads({ limit: loads + MAX_OWN_LOADS });
   return {
     resources,
-    loads: latest.slice(0, loads),
+    loads: latest.slice(0, loads).map((load) => ({ ...load, tables: pickRowCounts(load.tables) })),
     runs: (await client.runs?.list(Math.max(1, loads))) ?? [],
     lastLoadedAt: latest.find(({ source }) => source !== OWN_SOURCE)?.committedAt,
     unfinished,

@@ -1,6 +1,9 @@
 import { rowIdPrefix } from '@millrace/core';
 import { randomInt } from 'node:crypto';
 
+/** The source that the records of a command's own loads name. Their resource says what the load did. */
+export const OWN_SOURCE = '_mr';
+
 const TIME_BITS = 41;
 const RANDOM_BITS = 31;
 const TABLE_BITS = 10;

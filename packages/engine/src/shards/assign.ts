@@ -12,7 +12,7 @@ import {
 } from '@millrace/core';
 import { Catalog, isSameResource, readStoredSeen } from '../catalog.js';
 import { getUnitId } from '../extract/scheduling/extractor.js';
-import { SEEN_PREFIX } from '../incremental/seen.js';
+import { SEEN_PREFIX, UNDO_SCOPE } from '../incremental/seen.js';
 import { parseState } from '../incremental/state-document.js';
 import { listSpecs } from '../lineage/table-plan.js';
 import { holdsUnit, settleRecordedLoads, type SettleDependencies } from '../load/unfinished-loads.js';
@@ -20,6 +20,7 @@ import { fixedTableName } from '../normalize/schema/table-names.js';
 import { newLoadId } from '../packages/load-id.js';
 import { toPipelineError } from '../run/failure.js';
 import type { Session } from '../run/session.js';
+import { isKeyUsed } from '../undo/undone-loads.js';
 import { checkAwaited } from '../run/unit-order.js';
 import { maxPortableLength } from '../spill/spill-area.js';
 import type {
@@ -92,6 +93,7 @@ async function readSeenIfFew(
     const entries: SeenEntry[] = [];
     await readStoredSeen(client, id, (page) => {
       for (const entry of page) {
+        if (entry[0] === UNDO_SCOPE) continue;
         room -= entry[0].length + entry[1].length;
         if (room >= 0) entries.push(entry);
       }
@@ -112,8 +114,7 @@ async function assignUnit(
   const { client, options } = session;
   const id = getUnitId(unit);
   const { idempotencyKey } = options;
-  const isDone =
-    idempotencyKey !== undefined && (await client.readLoads({ ...id, idempotencyKey, limit: 1 })).length > 0;
+  const isDone = idempotencyKey !== undefined && (await isKeyUsed(client, id, idempotencyKey));
   const wanted = chooseMode(unit, isDone, !options.refresh && states.some((state) => isSameResource(state, id)));
   const [latest] = await client.readLoads({ ...id, limit: 1 });
   const stored = wanted === 'shards' ? await readSeenIfFew(unit, states, session) : undefined;

@@ -57,6 +57,13 @@ export class SpillMap {
     for (const { values } of this.walk(this.findAddress(key), since)) yield* values;
   }
 
+  /** Gives the values that a key had at a mark, in any order. */
+  *valuesAt(key: string, mark: number): Generator<string> {
+    let address = this.findAddress(key);
+    while (address >= mark) address = this.read(address).previous;
+    for (const { values } of this.walk(address, FIRST_RECORD)) yield* values;
+  }
+
   count(key: string): number {
     let count = 0;
     for (const { values } of this.walk(this.findAddress(key), FIRST_RECORD)) count += values.length;

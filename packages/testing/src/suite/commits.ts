@@ -69,16 +69,18 @@ export const COMMIT_CHECKS: readonly SuiteCheck[] = [
   {
     name: 'a load id commits once',
     async run(context) {
-      const twice = wrapCommit(
-        context.destination,
-        (commit) => (load, signal) => commit(load, signal).then(() => commit(load, signal)),
-      );
+      let committedTables: unknown;
+      const twice = wrapCommit(context.destination, (commit) => async (load, signal) => {
+        committedTables = load.tables;
+        await commit(load, signal);
+        await commit(load, signal);
+      });
       const { loadIds } = await context.pipeline({ destination: twice }).run([{ id: 1, tags: ['a'] }], { table: 't' });
       assert.deepEqual([await context.ids(), await context.data('t__tags')], [[1], [{ value: 'a' }]]);
       const loads = await context.read((client) => client.readLoads({ limit: 5 }));
       assert.deepEqual(
         loads.map(({ loadId, tables }) => [loadId, tables]),
-        [[loadIds[0], { t: { rows: 1 }, t__tags: { rows: 1 } }]],
+        [[loadIds[0], committedTables]],
       );
     },
   },

@@ -17,7 +17,7 @@ export const ENGINE_NAME = 'millrace';
 export const isOwnSnapshot = ({ summary }: IcebergSnapshot): boolean => summary?.['engine-name'] === ENGINE_NAME;
 
 /** Lists a snapshot, then its parent, and so on. */
-function listAncestry({ snapshots = [] }: TableMetadata, id: SnapshotId | undefined): IcebergSnapshot[] {
+export function listAncestry({ snapshots = [] }: TableMetadata, id: SnapshotId | undefined): IcebergSnapshot[] {
   const byId = new Map(snapshots.map((snapshot) => [snapshot['snapshot-id'], snapshot]));
   const ancestry: IcebergSnapshot[] = [];
   let snapshot = byId.get(id ?? -1);

@@ -13,6 +13,7 @@ import { dropTable } from './drop-table.js';
 import { withJob } from './job.js';
 import { checkFilesExist, checkIsSameTable, findDefined, hasStep } from './proofs.js';
 import { rebase } from './rebase.js';
+import { checkMayStillRollBack } from './rollback.js';
 import { parseCommit, STEP_VERSION, type CommitStep, type DropStep, type IcebergStep } from './step.js';
 import { undoCommit } from './undo.js';
 
@@ -149,6 +150,10 @@ export class StepApplier {
     signal: AbortSignal,
   ): Promise<CommitStep | undefined> {
     if (!table || !hasChanged(step, table)) return step;
+    if (step.purpose.rollsBack) {
+      checkMayStillRollBack(step, table.metadata);
+      return step;
+    }
     const { settings, attempts } = this;
     // No load is at hand to say how much disk is free, so the job takes a cautious share of the budget.
     const budget = splitBudget(settings);

@@ -71,6 +71,8 @@ export interface CommitIntent extends LayoutRules {
   readonly was: readonly (readonly [name: string, type: string])[];
   /** For `millrace drop --column`, which belongs to no load: the columns that go. */
   readonly drops?: readonly string[];
+  /** For `millrace undo`: the commit only makes an earlier snapshot the current one. */
+  readonly rollsBack?: true;
   /** The stored rows that the load deletes. */
   readonly gone?: DeletedRows;
 }
@@ -109,7 +111,7 @@ export const layoutRequirements = (metadata: TableMetadata): TableCommit['requir
   { type: 'assert-default-sort-order-id', 'default-sort-order-id': metadata['default-sort-order-id'] },
 ];
 
-function commitRequirements({ metadata, metadataLocation }: IcebergTable): TableCommit['requirements'] {
+export function commitRequirements({ metadata, metadataLocation }: IcebergTable): TableCommit['requirements'] {
   if (metadataLocation === undefined) return [{ type: 'assert-create' }];
   return [
     { type: 'assert-table-uuid', uuid: metadata['table-uuid'] },

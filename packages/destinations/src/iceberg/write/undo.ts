@@ -12,6 +12,7 @@ import {
 import type { Namespace } from '../namespace.js';
 import { dropTable } from './drop-table.js';
 import { findStepSnapshot, hasStep, isCreatedBy, isOwnManifest } from './proofs.js';
+import { rollForwardUpdates } from './rollback.js';
 import { COMMITS_PROPERTY, countCommits, layoutRequirements, parseCommit, type CommitStep } from './step.js';
 
 function findParent({ snapshots }: TableMetadata, child: IcebergSnapshot): IcebergSnapshot | undefined {
@@ -87,6 +88,7 @@ export async function undoCommit(
   ];
   const updates = [
     ...(own ? rollBackUpdates(step, metadata, own) : []),
+    ...(step.purpose.rollsBack ? rollForwardUpdates(step, metadata) : []),
     ...restoreLayoutUpdates(step, metadata),
     { action: 'set-properties', updates: { [COMMITS_PROPERTY]: `${step.number - 1}` } },
   ];
