@@ -9,7 +9,13 @@ import { describeContents, describePipeline, formatTotalRows } from '../output/p
 import { alignRows } from '../output/table.js';
 import { indented, paragraphs, printLines, section } from '../output/text.js';
 import { openPipeline } from '../target/open.js';
-import { formatFlags, parseWholeNumber, withTargetOptions, type TargetOptions } from '../target/options.js';
+import {
+  formatFlags,
+  parseNonEmpty,
+  parseWholeNumber,
+  withTargetOptions,
+  type TargetOptions,
+} from '../target/options.js';
 import { importUnits, loadConfiguredUnits } from '../target/source.js';
 import { formatDuration, formatInstant, formatSize } from '../trace/format.js';
 
@@ -190,6 +196,7 @@ export function addStatus(program: Command): void {
   const command = program
     .command('status')
     .description("show a pipeline's cursors, tables, recent runs and loads, and the loads that are pending or failed")
+    .argument('[pipeline]', 'the same as --pipeline', parseNonEmpty)
     .option('--loads <count>', 'how many recent loads and runs to list', parseWholeNumber, 10)
     .option(
       '--max-age <duration>',
@@ -199,5 +206,7 @@ export function addStatus(program: Command): void {
     .option('--state', "also print each resource's ctx.state, which may hold secrets")
     .option('--source [module]', "ask the config's source, or this module's, how far behind its change log is")
     .option('--json', 'print the result as JSON');
-  withTargetOptions(command).action(status);
+  withTargetOptions(command).action((pipeline: string | undefined, options: StatusOptions) =>
+    status({ pipeline, ...options }),
+  );
 }

@@ -22,7 +22,7 @@ export interface StartDecision {
 
 export function adviseRefresh(...names: string[]): string {
   const quoted = names.map((name) => `'${name}'`);
-  return `load it anew with resources: [${quoted.join(', ')}] and refresh: true`;
+  return `load it anew with resources: [${quoted.join(', ')}] and refresh: true (millrace run --only ${names.join(' ')} --refresh)`;
 }
 
 function describeConfigChange(
