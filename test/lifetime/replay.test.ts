@@ -151,7 +151,7 @@ test.for<[string, object, RegExp]>([
   expect(await read('orders')).toEqual(['1']);
 });
 
-test('so do those of a transformer, and of appended files', async () => {
+test('so do those of a transformer', async () => {
   const { pipe, write, data } = await start();
   write('a.jsonl', '{"n":1}\n{"n":"bad"}\n');
   const source = defineSource({ name: 'shop' }, [
@@ -161,7 +161,40 @@ test('so do those of a transformer, and of appended files', async () => {
     defineResource({ name: 'ships', from: 'orders', ...STRICT } as any, () => [bad(1)]),
   ]);
   await pipe.run(source);
-  expect(reasons(await pipe.replay(source, { fix }))).toMatch(/"orders" appends.*\n.*which row of "orders"/);
+  expect(reasons(await pipe.replay(source, { fix }))).toMatch(/which row of "orders"/);
+});
+
+test.each([
+  ['by load', undefined, fix],
+  ['by a file column', 'file', fix],
+  ['by load, since the fix drops the file column', 'file', ({ id }: any) => ({ id })],
+])('rows of appended files are replayed once, and a rewritten file replaces them %s', async (_, fileColumn, mend) => {
+  const { pipe, read, write, data } = await start();
+  const source = defineSource({ name: 'shop' }, [
+    defineResource({ name: 'orders', ...STRICT } as any, () =>
+      filesystem({ bucketUrl: data, incremental: true, onChange: 'replace' }).pipe(readJsonl({ fileColumn })),
+    ),
+    defineResource({ name: 'ships', from: 'orders' }, ({ id }: any) => [{ id }]),
+  ]);
+  const save = (name: string, ...rows: object[]) => write(name, rows.map((row) => `${JSON.stringify(row)}\n`).join(''));
+  const expectIds = async (...ids: number[]) => {
+    for (const table of ['orders', 'ships']) expect(await read(table)).toEqual(ids.map(String));
+  };
+  save('a, b.jsonl', good(1), bad(2), bad(3));
+  await pipe.run(source);
+  save('c.jsonl', good(4), bad(5));
+  await pipe.run(source);
+
+  await pipe.replay(source, { fix: (row) => (row.id === 2 ? mend(row) : undefined) });
+  await pipe.replay(source, { fix: (row) => (row.id === 3 ? mend(row) : undefined) });
+  await pipe.run(source);
+  await expectIds(1, 2, 3, 4);
+
+  save('a, b.jsonl', good(2), good(3), good(6));
+  save('c.jsonl', good(5), good(4), good(7));
+  await pipe.run(source);
+  expect(reasons(await pipe.replay(source, { fix }))).toMatch(/may have read the row's file again/);
+  await expectIds(2, 3, 4, 5, 6, 7);
 });
 
 test('a fix that throws changes nothing', async () => {

@@ -1,6 +1,6 @@
 // The loads that follow a comparison: one deletes or marks the rows with some keys, another loads such rows again.
 // Neither moves a cursor.
-import { PipelineError, rootTableName, type ResourceSpec, type Unit } from '@millrace/core';
+import { PipelineError, rootTableName, type ResourceSpec, type SeenEntry, type Unit } from '@millrace/core';
 import type { Catalog } from '../catalog.js';
 import { applyPatches } from '../changes/apply-patches.js';
 import { TableChanges } from '../changes/table-changes.js';
@@ -50,17 +50,25 @@ export function matchRowByRow(write: PackageWrite): PackageWrite[] {
   return [{ ...write, mergeKey: primaryKey.length > 0 ? primaryKey : (deletions?.[0]?.key ?? mergeKey) }];
 }
 
-/** The only state that changes: which bad rows the quarantine has, so that none is put there twice. */
-function rememberBadRows({ incrementalState }: RunningResource, catalog: Catalog, loadId: string): PackageState[] {
+/**
+ * The only state that changes: which bad rows the quarantine has, so that none is put there twice, and the `fileRecords`
+ * of a replay. The rows are wrong without those records, but can do without the rest.
+ */
+function rememberChanges(
+  { incrementalState }: RunningResource,
+  catalog: Catalog,
+  loadId: string,
+  fileRecords: readonly SeenEntry[],
+): PackageState[] {
   const stored = catalog.findState(incrementalState.id);
   const change = incrementalState.takeStateChange(loadId, [], false);
-  const addSeen = change?.addSeen.filter(([scope]) => isBadRowScope(scope)) ?? [];
-  if (!stored || !change || change.clearSeen === 'all') return [];
-  const clearSeen = change.clearSeen.filter(isBadRowScope);
-  if (addSeen.length + clearSeen.length === 0) return [];
-  return [
-    { ...incrementalState.id, state: stored.state, addSeen, clearSeen, basedOn: stored.loadId, isOptional: true },
-  ];
+  const badRows =
+    change && change.clearSeen !== 'all' ? { add: change.addSeen, clear: change.clearSeen } : { add: [], clear: [] };
+  const addSeen = [...badRows.add.filter(([scope]) => isBadRowScope(scope)), ...fileRecords];
+  const clearSeen = [...badRows.clear.filter(isBadRowScope), ...fileRecords.map(([scope]) => scope)];
+  if (!stored || addSeen.length + clearSeen.length === 0) return [];
+  const isOptional = fileRecords.length === 0;
+  return [{ ...incrementalState.id, state: stored.state, addSeen, clearSeen, basedOn: stored.loadId, isOptional }];
 }
 
 /** Yields the package, unless it would change nothing. A failure leaves none. */
@@ -69,6 +77,7 @@ export async function* writePackage(
   services: CompareDependencies,
   fill: Fill,
   matchRows: (write: PackageWrite) => PackageWrite[] = matchRowByRow,
+  listFileRecords: (resource: string) => readonly SeenEntry[] = () => [],
 ): AsyncGenerator<SealedPackage> {
   const { store, recorder, settings, abilities, meter, client } = services;
   const id = { source: unit.source, resource: unit.resource.name };
@@ -87,7 +96,9 @@ export async function* writePackage(
       const writes = (await output.finish()).flatMap(matchRows).filter(changesAnything);
       if (writes.length === 0) return undefined;
       checkKeySets(writes, abilities);
-      const states = running.resources.flatMap((resource) => rememberBadRows(resource, catalog, loadId));
+      const states = running.resources.flatMap((resource) =>
+        rememberChanges(resource, catalog, loadId, listFileRecords(resource.spec.name)),
+      );
       const formatVersion = PACKAGE_FORMAT_VERSION;
       const manifest: Manifest = { formatVersion, loadId, place: client.place, ...id, resources, writes, states };
       recorder.hold(manifest);

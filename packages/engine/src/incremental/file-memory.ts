@@ -1,4 +1,4 @@
-import type { ListedFile } from '@millrace/core';
+import type { ListedFile, SeenEntry } from '@millrace/core';
 import { JsonMap, TextList } from '../spill/collections.js';
 import type { SeenSection } from './seen.js';
 
@@ -74,6 +74,10 @@ export class FileMemory {
   get(url: string): FileRecord | undefined {
     const [entry] = this.seen.get(url);
     return entry === undefined ? undefined : parseFileRecord(entry);
+  }
+
+  listEntries(url: string): SeenEntry[] {
+    return this.seen.listEntries(url);
   }
 
   remember(url: string, record: FileRecord): void {

@@ -1,6 +1,6 @@
 // `_mr_seen` holds what is too long for a resource's state: hashes of rows, records of files, and a transformer's
 // cursors. Each entry is a text, filed under a scope. A run works on a copy, which moves to disk if it is large.
-import { SeenPager, type SeenChange, type SeenPage } from '@millrace/core';
+import { SeenPager, type SeenChange, type SeenEntry, type SeenPage } from '@millrace/core';
 import { TextCounts, TextList } from '../spill/collections.js';
 import { IN_MEMORY, type SpillArea } from '../spill/spill-area.js';
 import { SpillMap } from '../spill/spill-map.js';
@@ -195,6 +195,11 @@ export class SeenSection {
 
   get(scope: string): readonly string[] {
     return this.seen.get(this.prefix + scope);
+  }
+
+  /** Gives a scope's entries under its whole name. */
+  listEntries(scope: string): SeenEntry[] {
+    return this.get(scope).map((entry) => [this.prefix + scope, entry]);
   }
 
   iterate(scope: string): Iterable<string> {

@@ -56,11 +56,21 @@ export class AppendingPositions {
     return new AppendingPositions(positions);
   }
 
-  /** Only the cursor of the unit's resource shows which rows a later run will read. */
-  findObstacle(): string | undefined {
-    const unclear = this.positions.find(({ owner, order, resumes }) =>
-      owner.parent ? (order ?? resumes) : !order && resumes,
+  /** The positions that go by nothing but the incremental files of the unit's resource. */
+  get inFiles(): Position[] {
+    return this.positions.filter(
+      ({ owner, order, files, hasState }) => !owner.parent && !order && files.hasAny && !hasState,
     );
+  }
+
+  /** Only the cursor or the files of the unit's resource show which rows a later run will read. */
+  findObstacle(): string | undefined {
+    const { inFiles } = this;
+    const unclear = this.positions
+      .filter((position) => !inFiles.includes(position))
+      .find(({ owner, order, resumes }) =>
+        owner.parent ? (order ?? resumes) : !order && (resumes || inFiles.length > 0),
+      );
     if (!unclear) return undefined;
     const { table, owner } = unclear;
     return (

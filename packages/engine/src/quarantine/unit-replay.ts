@@ -16,6 +16,7 @@ import { SpillArea } from '../spill/spill-area.js';
 import { fixRow, type FixedRow } from './fix-row.js';
 import { LaterLoads } from './later-loads.js';
 import { AppendingPositions, findObstacle } from './replay-rules.js';
+import { ReplayedFiles } from './replayed-files.js';
 import { toCopiesScope } from './row-text.js';
 import { readBadRows, type QuarantinedLoad, type StoredBadRow } from './stored-quarantine.js';
 
@@ -24,7 +25,7 @@ const MAX_REASONS = 20;
 /** Says, by place, why each screened row must stay in the quarantine, if it must. */
 type Judge = (rows: readonly FixedRow[], screening: PageScreening) => (string | undefined)[];
 
-function createJudge(appending: AppendingPositions, laterLoads: LaterLoads): Judge {
+function createJudge(appending: AppendingPositions, files: ReplayedFiles, laterLoads: LaterLoads): Judge {
   const isReadAgain = appending.createRereadTest();
   return (rows, screening) => {
     const cursorValues = screening.readCursorValues();
@@ -37,7 +38,7 @@ function createJudge(appending: AppendingPositions, laterLoads: LaterLoads): Jud
       reasons[place] = mayDouble
         ? 'The cursor has not passed it, so a later run could append it again. ' +
           'Mend the source or your code and run, or replay it once later rows have loaded.'
-        : laterLoads.judge(rowAt(index), fixed.stored.loadId, fixed.hasOwnVersion);
+        : (files.judge(fixed.stored) ?? laterLoads.judge(rowAt(index), fixed.stored.loadId, fixed.hasOwnVersion));
     }
     return reasons;
   };
@@ -87,7 +88,12 @@ export class UnitReplay {
       const appending = await AppendingPositions.read(unit, catalog, area, services);
       const unclear = appending.findObstacle();
       if (unclear) return this.keepAll(unclear);
-      const judge = createJudge(appending, await LaterLoads.read(root, getUnitId(unit), catalog, area, services));
+      const files = new ReplayedFiles(appending.inFiles);
+      const judge = createJudge(
+        appending,
+        files,
+        await LaterLoads.read(root, getUnitId(unit), catalog, area, services),
+      );
 
       const replaying = changeSpecs(unit, (spec) => {
         // Without this, the notes on its bad rows may not be read.
@@ -98,8 +104,9 @@ export class UnitReplay {
       yield* writePackage(
         { ...replaying, read: () => this.readPages() },
         services,
-        (running, output, loadId) => this.fill(running, output, loadId, judge),
+        (running, output, loadId) => this.fill(running, output, loadId, judge, files),
         joinGroups,
+        (resource) => files.listEntries(resource),
       );
     } finally {
       area.release();
@@ -111,20 +118,22 @@ export class UnitReplay {
     output: PackageOutput,
     loadId: string,
     judge: Judge,
+    files: ReplayedFiles,
   ): Promise<Manifest['resources']> {
     const { root } = running;
+    const noteLoaded = (stored: StoredBadRow, row: unknown): void => files.note(stored, row, loadId);
     this.resource = root;
     root.givesMaskedRows = true;
     root.badRows.onReplayFailed = ({ position, reason }) => this.keep(position, `It is still bad: ${reason}`);
     root.inspector = {
       isReadOnly: false,
       inspect: async (screening) => {
-        await this.clearLoaded(root, output);
+        await this.clearLoaded(root, output, noteLoaded);
         if (screening.rowTargets.length > 0) this.screen(screening, judge);
       },
     };
     const writers = await running.fill(output, loadId);
-    await this.clearLoaded(root, output);
+    await this.clearLoaded(root, output, noteLoaded);
     // A group has other rows too, whose transformers' rows must stay.
     for (const { plan, spec } of running.resources) {
       const groupLinks = plan.links.filter(({ ancestor, kind }) => ancestor === root.plan && kind === 'mergeKey');
@@ -171,11 +180,19 @@ export class UnitReplay {
     this.screened = { rows, screening };
   }
 
-  private async clearLoaded({ plan, incrementalState }: RunningResource, output: PackageOutput): Promise<void> {
+  private async clearLoaded(
+    { plan, incrementalState }: RunningResource,
+    output: PackageOutput,
+    noteLoaded: (stored: StoredBadRow, row: unknown) => void,
+  ): Promise<void> {
     const { rows = [], screening } = this.screened ?? {};
     this.screened = undefined;
-    for (const [place, { stored }] of rows.entries()) {
-      if (!((screening?.rowTargets[place] ?? 0n) & plan.bit)) continue;
+    if (!screening) return;
+    const rowAt = rowReader(screening.rows.page);
+    for (const [index, place] of screening.places.entries()) {
+      const stored = rows[place]?.stored;
+      if (!stored || !((screening.rowTargets[place] ?? 0n) & plan.bit)) continue;
+      noteLoaded(stored, rowAt(index));
       const { loadId, source, resource, position, row } = stored;
       await output.clearQuarantined({ _mr_load_id: loadId, source, resource, position, row });
       // If a run meets the bad row again, as a refresh does, it must quarantine it again.
