@@ -1,5 +1,6 @@
 import type { Table } from 'apache-arrow';
 import type { Compaction } from './compaction.js';
+import type { ExportedTable, FileExporter } from './file-export.js';
 import type { PartitionTransform, WriteDisposition } from './options.js';
 import type { SourcePage } from './page.js';
 import type { RunHistory } from './run-history.js';
@@ -123,6 +124,8 @@ export interface DestinationClient extends Partial<QueryRunner> {
   readonly staging?: FileStaging | QueryStaging;
   /** For a destination whose tables would otherwise gain files with every load. */
   readonly compaction?: Compaction;
+  /** @internal For a destination whose data files several processes can write. */
+  readonly exporter?: FileExporter;
   /** Removes root tables with their nested tables and schemas, and the state of resources, in one commit. */
   drop(roots: readonly string[], resources: readonly ResourceId[]): Promise<void>;
   /** Removes columns with their values, and stores the new schema, in one commit. It serves `millrace drop --column`. */
@@ -375,4 +378,6 @@ export interface TableData extends DataSize {
   queries(): AsyncIterable<RowQuery>;
   /** @internal Like `queries`, but a query has no more heavy rows than DuckDB can hold at once. */
   pieces?(): AsyncIterable<RowQuery>;
+  /** @internal The same rows as files that the client's `exporter` wrote. The commit uses them if they still fit. */
+  readonly exported?: ExportedTable;
 }

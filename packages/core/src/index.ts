@@ -10,6 +10,7 @@ export * from './decimal.js';
 export type * from './compaction.js';
 export type * from './destination.js';
 export type * from './error-codes.js';
+export type * from './file-export.js';
 export * from './dry-run.js';
 export * from './errors.js';
 export type * from './run-history.js';

@@ -23,6 +23,8 @@ const HEARTBEAT_MS = 200;
 /** Failures that another attempt, or another worker, may not meet. */
 const RETRYABLE_CODES: readonly ErrorCode[] = ['SOURCE_FAILED', 'FILE_UNREADABLE', 'DESTINATION_FAILED', 'DISK_FULL'];
 const MAX_ATTEMPTS_AFTER_ERRORS = 3;
+/** These write to the destination, and so must not start once their run is over. */
+const STEPS_THAT_LOAD: readonly string[] = ['exportRows', 'commit'];
 
 /** What `begin` stages for the later steps. */
 interface RunRecord extends Pick<RunPlan, 'units'> {
@@ -45,6 +47,7 @@ export interface Activities {
   plan: EngineActivity<'plan'>;
   extract: EngineActivity<'extract'>;
   settle: EngineActivity<'settle'>;
+  exportRows: EngineActivity<'exportRows'>;
   commit: EngineActivity<'commit'>;
   fail(run: string, unit: number, stepFailure: StepFailure, tally: TallyRef): Promise<TallyRef>;
   /** Gives the code that the run fails with. */
@@ -187,7 +190,7 @@ export function createActivities(
   ): (run: string, ...args: Args) => Promise<Result> {
     return activity(async (run, storage, ...args: Args) => {
       const record = await loadRecord(run);
-      if (Context.current().info.activityType === 'commit') await checkRunIsOpen(run);
+      if (STEPS_THAT_LOAD.includes(Context.current().info.activityType)) await checkRunIsOpen(run);
       const ownDestination = identifyDestination(destination);
       if (record.destination !== ownDestination) {
         throw new PipelineError(
@@ -225,6 +228,7 @@ export function createActivities(
     plan: step((job, _record, ...args: StepArguments<'plan'>) => engine.plan(job, ...args)),
     extract: step((job, _record, ...args: StepArguments<'extract'>) => engine.extract(job, ...args)),
     settle: step((job, _record, ...args: StepArguments<'settle'>) => engine.settle(job, ...args)),
+    exportRows: step((job, _record, ...args: StepArguments<'exportRows'>) => engine.exportRows(job, ...args)),
     commit: step((job, _record, ...args: StepArguments<'commit'>) => engine.commit(job, ...args)),
     fail: step(async (job, { units }, unit: number, stepFailure: StepFailure, tally: TallyRef) =>
       engine.fail(job, units[unit]!, await loadFailure(stepFailure, job.storage), tally),

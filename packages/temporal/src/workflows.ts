@@ -30,6 +30,10 @@ type PlannedUnit = Exclude<Awaited<ReturnType<ShardEngine['plan']>>, { objection
 type SplitRejected = Exclude<Awaited<ReturnType<ShardEngine['plan']>>, PlannedUnit>;
 type LedgerRef = PlannedUnit['ledger'];
 type ShardResultRef = Awaited<ReturnType<ShardEngine['extract']>>;
+type CommitResult = Awaited<ReturnType<ShardEngine['commit']>>;
+/** The workers are to write the unit's data files before it commits. */
+type PlannedExport = Extract<CommitResult, { exportPlan: unknown }>;
+type ExportOutcome = Extract<Parameters<ShardEngine['commit']>[4], object>;
 
 interface RunIdentity {
   readonly name: string;
@@ -161,6 +165,43 @@ async function extractUnit(
   return 'objection' in done ? extractUnit(run, unit, assignment, done.objection) : done.ledger;
 }
 
+/** Has the workers write a unit's data files. If they fail, the outcome has no results, and the commit writes them. */
+export async function millraceExport(
+  run: RunIdentity,
+  assignment: AssignmentRef,
+  { exportPlan, taskCount }: PlannedExport,
+): Promise<ExportOutcome> {
+  const steps = proxySteps(run);
+  const startTasks = (): ReturnType<Activities['exportRows']>[] =>
+    Array.from({ length: taskCount }, (_, index) => steps.exportRows(run.name, assignment, exportPlan, index));
+  try {
+    return { exportPlan, results: await allOrCancel(startTasks) };
+  } catch (error) {
+    if (isCancellation(error)) throw error;
+    return { exportPlan };
+  }
+}
+
+/** Takes the `commit` step, and takes it again after the export that it may ask for. */
+async function exportAndCommit(
+  { run, next: unit, tally }: BegunRunProgress,
+  assignment: AssignmentRef,
+  ledger: LedgerRef,
+): Promise<Exclude<CommitResult, PlannedExport>> {
+  const steps = proxySteps(run);
+  const { workflowId, taskTimeoutMs } = workflowInfo();
+  let result = await steps.commit(run.name, assignment, ledger, tally, 'offered');
+  while ('exportPlan' in result) {
+    const outcome = await executeChild(millraceExport, {
+      workflowId: `${workflowId}/${unit}/export`,
+      workflowTaskTimeout: taskTimeoutMs,
+      args: [run, assignment, result],
+    });
+    result = await steps.commit(run.name, assignment, ledger, tally, outcome);
+  }
+  return result;
+}
+
 /** Commits a unit. If the commit finds that its extraction no longer holds, the unit is extracted again. */
 async function commitUnit(
   progress: BegunRunProgress,
@@ -173,7 +214,7 @@ async function commitUnit(
   let ledger = await extracting;
   let starts = 1;
   for (;;) {
-    const outcome = await steps.commit(run.name, assignment, ledger, progress.tally);
+    const outcome = await exportAndCommit(progress, assignment, ledger);
     if ('objection' in outcome) {
       ledger = await extractUnit(run, unit, assignment, outcome.objection);
       continue;

@@ -4,6 +4,7 @@ import {
   type ColumnDrop,
   type ConnectOptions,
   type DestinationClient,
+  type FileExporter,
   type FileStaging,
   type Load,
   type LoadFilter,
@@ -26,8 +27,10 @@ import { StepwiseCompaction } from './compaction.js';
 import type { CommitAttempt, StepwiseTables } from './contract.js';
 import { ExistingTables } from './existing-tables.js';
 import { overtakenError, prepareError, StepFailure } from './failures.js';
+import { findExportAttempt, StepwiseExporter, withoutExports } from './file-export.js';
 import type { IntentWriter, PreparedChange, ProposedChange } from './intent-writer.js';
 import { JournalRuns } from './journal-runs.js';
+import { isOfTurn } from './leftovers.js';
 import { findLoads, prepareHistoryChange } from './load-history.js';
 import { RECORD_TABLES } from './record-tables.js';
 import {
@@ -56,6 +59,7 @@ export class StepwiseClient<Step> implements DestinationClient {
   readonly findRollbackObstacle: DestinationClient['findRollbackObstacle'];
   readonly years: DestinationClient['years'];
   readonly compaction: DestinationClient['compaction'];
+  readonly exporter: FileExporter | undefined;
   private readonly existing: ExistingTables;
   /** The ids of the loads that this client has staged files for. */
   private readonly ownStagedLoads = new Set<string>();
@@ -75,6 +79,7 @@ export class StepwiseClient<Step> implements DestinationClient {
     this.unfinished = new UnfinishedIntents(log, tables, writer);
     this.runs = new JournalRuns(log, options.pipeline);
     this.compaction = tables.compactor && new StepwiseCompaction(tables.compactor, writer);
+    this.exporter = tables.exporter && new StepwiseExporter(tables.exporter, log, writer, options.pipeline);
     this.staging = {
       put: (loadId, path, signal) => {
         this.ownStagedLoads.add(loadId);
@@ -233,7 +238,10 @@ export class StepwiseClient<Step> implements DestinationClient {
   private async prepareLoad(attempt: CommitAttempt, records: DatasetRecords): Promise<PreparedChange<Step>> {
     const { id, load } = attempt;
     const own = this.ownRecords(records);
-    const steps = await this.prepareWrites(attempt);
+    // Exported files may be swept as soon as their pipeline has moved past the turn in which they were planned.
+    const exportAttempt = findExportAttempt(load);
+    const hasExportEnded = exportAttempt !== undefined && !isOfTurn(exportAttempt, own.name, own.turn);
+    const steps = await this.prepareWrites(hasExportEnded ? { ...attempt, load: withoutExports(load) } : attempt);
     const states = await this.prepareStates(attempt, own);
     const schemas = load.writes.flatMap(({ schema, previous }) =>
       schema && !isDeepStrictEqual(schema, previous) ? [schema] : [],
@@ -248,6 +256,7 @@ export class StepwiseClient<Step> implements DestinationClient {
       states,
       load: historyChange,
       truncatedRoots,
+      exportAttempt: hasExportEnded ? undefined : exportAttempt,
     };
   }
 

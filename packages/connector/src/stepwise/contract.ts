@@ -12,6 +12,7 @@ import type {
   Write,
 } from '@millrace/core';
 import type { TableCompactor } from './compaction.js';
+import type { TableExporter } from './file-export.js';
 
 export interface JournalEntry {
   /** Entries are numbered from 1, with no gaps except those that `prune` left. */
@@ -137,6 +138,8 @@ export interface StepwiseTables<Step>
   readonly staging: StagedFiles;
   /** For tables that would otherwise gain files with every load. */
   readonly compactor?: TableCompactor<Step>;
+  /** @internal For tables whose data files several processes can write. */
+  readonly exporter?: TableExporter;
 }
 
 /**

@@ -21,7 +21,7 @@ import {
 } from './records.js';
 
 export interface PreparedChange<Step>
-  extends IntentOutcome, Pick<Intent, 'truncatedRoots' | 'undoes' | 'droppedTables' | 'isRebuilt'> {
+  extends IntentOutcome, Pick<Intent, 'truncatedRoots' | 'undoes' | 'droppedTables' | 'isRebuilt' | 'exportAttempt'> {
   readonly steps: readonly Step[];
 }
 
@@ -101,6 +101,17 @@ export class IntentWriter<Step> {
       prepare: async () => ({ steps: [] }),
     };
     return this.commit(change, signal);
+  }
+
+  /**
+   * Gives the id of an attempt that outlives this connection. The pipeline's other open attempts are ended first, since
+   * the next run to connect would take two for a sign that runs keep dying, and end both.
+   */
+  async openSoleAttempt(signal: AbortSignal): Promise<string> {
+    if (this.leftovers.mayExist) await this.fenceOutEarlierRuns(signal);
+    const { records } = await this.log.refresh();
+    this.checkNotOvertaken(records);
+    return newAttemptId(this.pipeline, findPipeline(records, this.pipeline).turn);
   }
 
   async commit(change: ProposedChange<Step>, signal: AbortSignal): Promise<void> {

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import type { CommitLog } from './commit-log.js';
 import type { Attachments, StepwiseTables } from './contract.js';
 import { attachmentAttemptId } from './json-attachments.js';
-import { listAttachments, pipelineKey, type DatasetRecords } from './records.js';
+import { findOriginal, listAttachments, pipelineKey, type DatasetRecords } from './records.js';
 
 /** What is stored besides the journal and the tables, and may be left from attempts that have ended. */
 interface StagedItems {
@@ -15,9 +15,14 @@ interface StagedItems {
 export const newAttemptId = (pipeline: string, turn: number): string =>
   `${pipelineKey(pipeline)}_${turn}_${randomBytes(6).toString('hex')}`;
 
+export const isOfTurn = (attemptId: string, pipeline: string, turn: number): boolean =>
+  attemptId.startsWith(`${pipelineKey(pipeline)}_${turn}_`);
+
 /** Whether an unfinished intent needs what the attempt staged, to apply its steps or to undo them. */
-export const isInUse = (attemptId: string, { unfinished }: DatasetRecords): boolean =>
-  unfinished.some((intent) => intent.attempt === attemptId || intent.undoes?.attempt === attemptId);
+export function isInUse(attemptId: string, { unfinished }: DatasetRecords): boolean {
+  const intents = unfinished.flatMap((intent) => [intent, findOriginal(intent)]);
+  return intents.some(({ attempt, exportAttempt }) => attempt === attemptId || exportAttempt === attemptId);
+}
 
 /** Once an attempt's pipeline has moved past the turn in its id, the attempt is recorded or can never be. */
 function hasEnded(attemptId: string, records: DatasetRecords): boolean {

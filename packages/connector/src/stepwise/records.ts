@@ -50,6 +50,8 @@ export interface Intent extends IntentOutcome {
   /** The tables that it changes, in lower case. */
   readonly tables: readonly string[];
   readonly steps: readonly unknown[];
+  /** The attempt that wrote data files for `steps` ahead of the commit. */
+  readonly exportAttempt?: string;
   /** The root tables whose stored rows it deletes. */
   readonly truncatedRoots?: readonly string[];
   /** The intent that this one gives up and takes the place of. Its steps are undone before `steps` are applied. */

@@ -28,8 +28,8 @@ interface DataFile {
 }
 
 function listDataFiles(layout: DatasetLayout, step: LoadStep, change: TableChange, sequence: number): DataFile[] {
-  return change.files.map(([partitionFolder, rows, bytes], index) => ({
-    stagedPath: layout.staged(step.attemptId, change.name, index),
+  return change.files.map(([partitionFolder, rows, bytes, exportedPath], index) => ({
+    stagedPath: exportedPath ?? layout.staged(step.attemptId, change.name, index),
     path: layout.table(change.name) + partitionFolder + dataFileName(sequence, step.loadId, index, change.format),
     rows,
     bytes,

@@ -115,9 +115,12 @@ export class DatasetLayout {
     return this.versions(table) + padSequence(sequence);
   }
 
-  /** Where a data file waits until its load is applied. It has no extension, so that no reader's pattern matches. */
-  staged(attemptId: string, table: string, index: number): string {
-    return `${this.attempts}${attemptId}/${toPathSegment(table, MAX_NAME_BYTES)}/${index}`;
+  /**
+   * Where a data file waits until its load is applied. `folder` is an attempt's id, or a path below it. The file has no
+   * extension, so that no reader's pattern matches.
+   */
+  staged(folder: string, table: string, index: number): string {
+    return `${this.attempts}${folder}/${toPathSegment(table, MAX_NAME_BYTES)}/${index}`;
   }
 
   marker(loadId: string): string {

@@ -1,5 +1,5 @@
 // Writes a table's rows to files in the attempt's folder, where they wait until the load is applied.
-import { PipelineError, type Settings, type TableData, type Write } from '@millrace/core';
+import { PipelineError, type ExportedTable, type Settings, type TableData, type Write } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import { exportFiles, type CommitAttempt, type ExportFormat } from '@millrace/connector';
 import { loadedColumns, type ColumnDefinition } from '@millrace/connector/sql/columns';
@@ -23,8 +23,27 @@ export interface TableChange {
   readonly format: ExportFormat;
   /** The length of the longest line, in JSONL or CSV. */
   readonly lineBytes: number;
-  /** Each file is staged under its index in this list. */
-  readonly files: readonly (readonly [partitionFolder: string, rows: number, bytes: number])[];
+  /** Each file is staged under its index in this list, unless it was exported ahead of the commit. */
+  readonly files: readonly (readonly [partitionFolder: string, rows: number, bytes: number, exportedPath?: string])[];
+}
+
+/** A data file that waits in an attempt's folder. */
+interface StagedFile {
+  readonly path: string;
+  readonly partitionFolder: string;
+  readonly rows: number;
+  readonly bytes: number;
+  readonly lineBytes: number;
+}
+
+interface StagingJob {
+  /** An attempt's id, or a path below it. */
+  readonly folder: string;
+  readonly loadId: string;
+  readonly format: ExportFormat;
+  readonly settings: Settings;
+  readonly spillBytes: number;
+  readonly signal: AbortSignal;
 }
 
 /**
@@ -56,6 +75,56 @@ function keepTypeOnly([name, type]: ColumnDefinition): ColumnDefinition {
   return [name, type === 'uuid' ? type : { type: type.type, precision: type.precision, scale: type.scale }];
 }
 
+/** Writes the table's rows as files, and uploads them. */
+export function stageFiles(
+  dataset: DatasetStore,
+  write: Write,
+  table: TableData,
+  { folder, loadId, format, settings, spillBytes, signal }: StagingJob,
+): Promise<StagedFile[]> {
+  const { name, parent } = table;
+  const partitions = parent ? [] : (write.partitionBy ?? []).map((field) => planPartition(field, table));
+  const partitionNames = partitions.map((partition) => partition.name);
+  const options = {
+    format,
+    settings,
+    signal,
+    spillBytes,
+    select: writeColumnsSql(loadedColumns(table).map(keepTypeOnly), format),
+    partitionBy: partitions.map(({ sql }) => sql),
+    // Only Parquet has statistics that sorting would make more selective.
+    sortBy: format === 'parquet' && !parent ? write.clusterBy : undefined,
+  };
+  return exportFiles(table, options, async (file) => {
+    const staged: StagedFile = {
+      path: dataset.layout.staged(folder, name, file.index),
+      partitionFolder: partitionFolder(partitionNames, file.partition),
+      rows: file.rowCount,
+      bytes: file.bytes,
+      lineBytes: file.longestRecord ?? 0,
+    };
+    checkPathLength(dataset, name, staged.partitionFolder + dataFileName(0, loadId, file.index, format));
+    await upload(dataset.store, staged.path, file.path, signal);
+    return staged;
+  });
+}
+
+async function listExportedFiles(
+  dataset: DatasetStore,
+  exported: ExportedTable,
+  { loadId, format }: StagingJob,
+): Promise<StagedFile[]> {
+  const files: StagedFile[] = [];
+  for await (const { description } of exported.files()) {
+    const file = JSON.parse(description) as StagedFile;
+    // The file's final number may have more digits than the one that it was exported under.
+    const pathInTable = file.partitionFolder + dataFileName(0, loadId, files.length, format);
+    checkPathLength(dataset, exported.target.table, pathInTable);
+    files.push(file);
+  }
+  return files;
+}
+
 /** Returns `undefined` if the table stays as it is. */
 export async function prepareTable(
   dataset: DatasetStore,
@@ -66,32 +135,19 @@ export async function prepareTable(
   attempt: CommitAttempt,
 ): Promise<TableChange | undefined> {
   const { id, load, signal } = attempt;
-  const { name, parent, rowCount } = table;
+  const { name, rowCount } = table;
   const previous = write.previous?.tables.find((known) => known.name === name);
   if (rowCount === 0 && !write.truncate && isDeepStrictEqual(previous?.columns, table.columns)) return undefined;
   const isStored = await checkWritable(dataset, write, table);
   const started = performance.now();
-  const columns = loadedColumns(table).map(keepTypeOnly);
-  const partitions = parent ? [] : (write.partitionBy ?? []).map((field) => planPartition(field, table));
-  const partitionNames = partitions.map((partition) => partition.name);
-  const options = {
-    format,
-    settings,
-    signal,
-    spillBytes: load.spillBytes,
-    select: writeColumnsSql(columns, format),
-    partitionBy: partitions.map(({ sql }) => sql),
-    // Only Parquet has statistics that sorting would make more selective.
-    sortBy: format === 'parquet' && !parent ? write.clusterBy : undefined,
-  };
-  let lineBytes = 0;
-  const files = await exportFiles(table, options, async (file) => {
-    const folder = partitionFolder(partitionNames, file.partition);
-    checkPathLength(dataset, name, folder + dataFileName(0, load.loadId, file.index, format));
-    await upload(dataset.store, dataset.layout.staged(id, name, file.index), file.path, signal);
-    lineBytes = Math.max(file.longestRecord ?? 0, lineBytes);
-    return [folder, file.rowCount, file.bytes] as const;
-  });
+  const job = { folder: id, loadId: load.loadId, format, settings, spillBytes: load.spillBytes, signal };
+  const exported = table.exported?.target.layout === format ? table.exported : undefined;
+  const staged = await (exported ? listExportedFiles(dataset, exported, job) : stageFiles(dataset, write, table, job));
   load.noteTime(name, (performance.now() - started) / 1000);
+  const files: TableChange['files'] = staged.map(({ partitionFolder: folder, rows, bytes, path }) =>
+    exported ? [folder, rows, bytes, path] : [folder, rows, bytes],
+  );
+  const lineBytes = staged.reduce((longest, file) => Math.max(longest, file.lineBytes), 0);
+  const columns = loadedColumns(table).map(keepTypeOnly);
   return { name, replaces: write.truncate, isStored, columns, format, lineBytes, files };
 }

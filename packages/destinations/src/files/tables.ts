@@ -11,6 +11,7 @@ import { EmbeddedQueries } from '@millrace/connector/query/index';
 import { storeStaging } from '@millrace/connector/stepwise/index';
 import { listChildNames, removeFolder } from '@millrace/connector/stepwise/stores';
 import { applyLoad, removeEarlierFiles, type LoadStep } from './apply.js';
+import { createExporter } from './exported-files.js';
 import { DatasetLayout, parseFolderName, type DatasetStore } from './layout.js';
 import { prepareTable, type TableChange } from './prepare.js';
 import { undoLoad } from './undo.js';
@@ -144,6 +145,7 @@ export function openFileTables(
     },
     isIndependent: () => true,
     combine: combineSteps,
+    exporter: createExporter(dataset, format, settings),
     prepareDrop: async (names) => names.map((drop) => ({ drop })),
     apply: (step, signal, fence) =>
       'drop' in step ? removeEarlierFiles(dataset, step.drop, fence, signal) : applyLoad(dataset, step, fence, signal),

@@ -21,7 +21,7 @@ const NOTE_VERSION = 1;
 const NOTE_NAME = /\/note-[\da-f-]+$/;
 
 /** A table that an attempt may have written to. This is a stored format. */
-interface NotedTable {
+export interface NotedTable {
   readonly name: string;
   readonly catalogName: string;
   readonly location: string;
@@ -47,6 +47,10 @@ interface OwnAttempt extends AttemptFiles {
   readonly unsent: Map<string, IcebergTable>;
   /** The tables that need no sweep, because they got no files or use all that they got. */
   readonly clean: Set<string>;
+}
+
+export function toNotedTable({ name, catalogName, metadata }: IcebergTable): NotedTable {
+  return { name, catalogName, location: getLocation(metadata), sequence: metadata['last-sequence-number'] ?? 0 };
 }
 
 /** Takes out of `candidates` the files that the table's snapshots after `sequence` use. */
@@ -76,16 +80,14 @@ export class Attempts {
 
   /** Leaves the note. Call this before any file is written to these tables. */
   async announce(id: string, tables: readonly IcebergTable[], signal: AbortSignal): Promise<void> {
-    const targets = tables.map(({ name, catalogName, metadata }): NotedTable => ({
-      name,
-      catalogName,
-      location: getLocation(metadata),
-      sequence: metadata['last-sequence-number'] ?? 0,
-    }));
+    for (const table of tables) this.getOwn(id).unsent.set(table.name, table);
+    await this.writeNote(id, tables.map(toNotedTable), signal);
+  }
+
+  /** Leaves a note without expecting steps, as for files that a later attempt is to commit. */
+  async writeNote(id: string, targets: readonly NotedTable[], signal?: AbortSignal): Promise<void> {
     const name = this.newFileName(id, 'note');
-    const own = this.getOwn(id);
-    own.tables.push(...targets);
-    for (const table of tables) own.unsent.set(table.name, table);
+    this.getOwn(id).tables.push(...targets);
     const note: AttemptNote = { version: NOTE_VERSION, targets };
     const { store, prefix } = await this.datasetFolder.open();
     await store.write(prefix + name, JSON.stringify(note), signal);

@@ -14,7 +14,13 @@ import {
 import { TableFiles, type Stores } from './catalog/table-files.js';
 import { hasKeys, replaceKeys, type StorageGrant } from './catalog/vended.js';
 import type { TableView } from './format/manifests.js';
-import { FORMAT_VERSION, getLocation, type IcebergProperties, type IcebergSchema } from './format/metadata.js';
+import {
+  FORMAT_VERSION,
+  getLocation,
+  type IcebergProperties,
+  type IcebergSchema,
+  type TableMetadata,
+} from './format/metadata.js';
 
 /** The empty table whose location holds the dataset's folder. */
 export const JOURNAL_TABLE = 'millrace_journal';
@@ -107,17 +113,27 @@ export class Namespace {
     return this.createNow(name, name, schema, properties);
   }
 
+  /** Takes up a table that another process has staged. */
+  async resumeStaged(name: string, catalogName: string, metadata: TableMetadata): Promise<IcebergTable> {
+    const grant = await this.findGrant(catalogName, getLocation(metadata));
+    return this.toTable(name, catalogName, { ...grant, metadata }, true);
+  }
+
   /** Gives access to the files that were written for a table that does not exist. */
   async filesAt(catalogName: string, location: string): Promise<TableFiles> {
-    const needsNoKeys = this.usesPlaceholders || hasKeys(this.catalog.options.credentials);
-    const journal = (await this.catalog.load(this.dataset, JOURNAL_TABLE)) ?? {};
-    const grant = needsNoKeys ? journal : await this.askForStagedKeys(catalogName, location, journal);
-    return new TableFiles(this.stores, grant);
+    return new TableFiles(this.stores, await this.findGrant(catalogName, location));
   }
 
   /** Gives access to a folder that belongs to no table, and so has no vended keys. */
   ownFiles(): TableFiles {
     return new TableFiles(this.stores, {});
+  }
+
+  /** Finds keys to the location of a table that does not exist. */
+  private async findGrant(catalogName: string, location: string): Promise<StorageGrant> {
+    const needsNoKeys = this.usesPlaceholders || hasKeys(this.catalog.options.credentials);
+    const journal = (await this.catalog.load(this.dataset, JOURNAL_TABLE)) ?? {};
+    return needsNoKeys ? journal : this.askForStagedKeys(catalogName, location, journal);
   }
 
   private async findOwnName(catalogName: string): Promise<string> {

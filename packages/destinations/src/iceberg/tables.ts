@@ -14,6 +14,7 @@ import { JOURNAL_TABLE, Namespace, type IcebergTable } from './namespace.js';
 import { IcebergQueryTable } from './read/query-table.js';
 import { StepApplier } from './write/apply.js';
 import { prepareColumnDrop } from './write/drop-columns.js';
+import { IcebergExporter } from './write/exported-files.js';
 import { prepare } from './write/prepare.js';
 import { findRollbackObstacle, prepareRollback } from './write/rollback.js';
 import { STEP_VERSION, type DropStep, type IcebergStep } from './write/step.js';
@@ -154,6 +155,7 @@ export function openDataset(
       return applier.undo(step, context);
     },
     compactor,
+    exporter: new IcebergExporter(namespace, datasetFolder, attempts, settings),
     attempts: () => attempts.list(),
     sweep: (id) => attempts.sweep(id),
     staging: datasetFolder.staging(pipeline),

@@ -139,7 +139,7 @@ export const countRows = (parts: readonly Part[]): number => parts.reduce((sum, 
 
 export const isStaged = (part: Part): part is StagedPart | StagedFilePart => 'staged' in part || 'stagedFile' in part;
 
-export const listParts = (manifest: Manifest): Part[] =>
+export const listParts = (manifest: Pick<Manifest, 'writes'>): Part[] =>
   manifest.writes.flatMap(({ parts, deletions = [], spared }) => [
     ...parts.flat(),
     ...deletions.flatMap((keys) => keys.parts),

@@ -3,6 +3,8 @@
 // read them, so their property names must not change.
 import type {
   ErrorCode,
+  ExportedDataFile,
+  ExportTarget,
   FileStaging,
   ResourceId,
   ResourceState,
@@ -138,4 +140,31 @@ export interface AcceptedShards {
 /** Why a unit that was split must be read again in one piece. Steps pass its name along as `objection`. */
 export interface SplitRejection {
   readonly reason: string;
+}
+
+/** How the workers are to write a load's final data files. */
+export interface ExportPlan {
+  readonly loadId: string;
+  /** The schemas that the files are written in, one for each root table. */
+  readonly schemas: readonly Schema[];
+  readonly targets: readonly ExportTarget[];
+  /** In source order. */
+  readonly tasks: readonly Ref<ExportTask>[];
+}
+
+/** One worker's share of an export. */
+export interface ExportTask {
+  /** The load's writes in their final schemas, with only this task's parts. */
+  readonly writes: readonly PackageWrite[];
+  readonly targets: readonly ExportTarget[];
+}
+
+/** The data files that one task has written. */
+export interface ExportResult extends StepMetrics {
+  readonly tables: readonly {
+    readonly name: string;
+    readonly rowCount: number;
+    /** The list is stored apart, so that the commit holds only one in memory at a time. */
+    readonly files: Ref<readonly ExportedDataFile[]>;
+  }[];
 }

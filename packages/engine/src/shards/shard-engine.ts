@@ -1,6 +1,6 @@
 // The steps of a distributed run. After `begin`, each group of units is assigned, and each unit goes through `plan`,
-// rounds of `extract` and `settle`, and `commit`. Any worker can do any step, any number of times: a step reads the
-// documents whose names it is given, and writes new ones.
+// rounds of `extract` and `settle`, and `commit`, which may ask for a round of `exportRows` first. Any worker can do
+// any step, any number of times: a step reads the documents whose names it is given, and writes new ones.
 import {
   PipelineError,
   redact,
@@ -28,6 +28,8 @@ import {
   type Assignment,
   type BaseSchemas,
   type AcceptedShards,
+  type ExportPlan,
+  type ExportResult,
   type SplitRejection,
   type Ref,
   type RunPlan,
@@ -36,7 +38,10 @@ import {
   type StoredFailure,
   type RunTotals,
 } from './documents.js';
+import type { PlannedExport } from './export-plan.js';
+import { runExportTask } from './export-task.js';
 import { extractShard, type ShardRequest } from './extract-shard.js';
+import { FinishedExport, type ExportOutcome } from './finished-export.js';
 import { planGroupSizes } from './groups.js';
 import { emptyTotals } from './outcome.js';
 import { readAllSeen, assignUnits } from './assign.js';
@@ -65,6 +70,8 @@ export interface RejectedSplit {
 
 const TOO_MUCH_TO_REMEMBER =
   'It was read again by one worker, since its shards have more files, cursors and rows to remember than fit its "memoryLimit".';
+
+const EXPORT_FAILED = 'One worker wrote all its data files, since the others could not. Their logs say why.';
 
 /** How `read` is to read a unit. */
 interface ReadOptions extends Pick<ShardRequest, 'seen'> {
@@ -233,13 +240,38 @@ export class ShardEngine {
     return 'reason' in round ? { objection: await storage.put(round) } : round;
   }
 
-  /** Commits a unit's accepted shards. With `isStale`, nothing has loaded, and the unit needs a new assignment. */
+  /** Does one task of an export. It takes no lock, so that all workers can write at once. */
+  async exportRows(
+    input: StepInput,
+    ref: Ref<Assignment>,
+    plan: Ref<ExportPlan>,
+    index: number,
+  ): Promise<Ref<ExportResult>> {
+    const { storage } = input;
+    const [{ unit }, { loadId, tasks }] = await Promise.all([storage.get(ref), storage.get(plan)]);
+    const taskRef = tasks[index];
+    assert(taskRef, `The export has no task ${index}.`);
+    const task = await storage.get(taskRef);
+    const work = async (session: StepSession): Promise<Ref<ExportResult>> => {
+      const tables = await session.recorder.timed('load', unit, loadId, () =>
+        runExportTask(loadId, task, session, storage),
+      );
+      return storage.put<ExportResult>({ ...session.measure(), tables });
+    };
+    return this.runner.connected(input, [], work, 'read');
+  }
+
+  /**
+   * Commits a unit's accepted shards. With `isStale`, nothing has loaded, and the unit needs a new assignment.
+   * If `exporting` is `'offered'`, the step may return an export to do first, and is then called again with its outcome.
+   */
   async commit(
     input: StepInput,
     ref: Ref<Assignment>,
     ledger: Ref<AcceptedShards>,
     tally: Ref<RunTotals>,
-  ): Promise<{ tally: Ref<RunTotals>; isStale?: true } | RejectedSplit> {
+    exporting?: 'offered' | ExportOutcome,
+  ): Promise<{ tally: Ref<RunTotals>; isStale?: true } | RejectedSplit | PlannedExport> {
     const { storage } = input;
     const [assignment, { accepted, basis }, before] = await Promise.all([
       storage.get(ref),
@@ -270,14 +302,19 @@ export class ShardEngine {
       const baseSchemas = basis ? await storage.get(basis) : [];
       const manifest = await assemble({ unit, loadId, snapshot, seen, results, baseSchemas }, session);
       if ('reason' in manifest) return { objection: await storage.put(manifest) };
-      if (!(await commitShards(manifest, session, storage))) {
+      const mayExport = exporting === 'offered';
+      const exported = exporting && !mayExport ? await FinishedExport.read(exporting, storage) : undefined;
+      const outcome = await commitShards(manifest, session, storage, { mayExport, exported });
+      if (typeof outcome === 'object') return outcome;
+      if (outcome === 'stale') {
         session.recorder.warn(
           unit.resource.name,
           `Load ${loadId} was discarded: another load has committed in its place.`,
         );
         return { tally: await storage.put(updateTotals(before, session)), isStale: true };
       }
-      for (const result of results) session.absorb(result);
+      if (exporting && !mayExport && !exported) session.recorder.warn(unit.resource.name, EXPORT_FAILED);
+      for (const result of [...results, ...(exported?.results ?? [])]) session.absorb(result);
       return { tally: await storage.put(updateTotals(before, session)) };
     });
   }

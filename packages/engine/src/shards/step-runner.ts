@@ -2,6 +2,7 @@
 import { withinMemory } from '@millrace/columnar';
 import {
   resolveSettings,
+  type ConnectOptions,
   type DestinationClient,
   type PipelineEvent,
   type RunOptions,
@@ -72,15 +73,16 @@ export class StepRunner {
     return this.run(input, emptied, async () => client, work);
   }
 
-  /** Runs a step with a connection to the destination, and so under the pipeline's lock. */
+  /** Runs a step with a connection to the destination, and so under the pipeline's lock if it has `write` access. */
   connected<Result>(
     input: StepInput,
     emptied: RunTotals['emptied'],
     work: (step: StepSession) => Promise<Result>,
+    access: ConnectOptions['access'] = 'write',
   ): Promise<Result> {
     const { name: pipeline, destination, dataset } = this.options;
     const connect = (): Promise<DestinationClient> =>
-      destination.connect({ pipeline, dataset, settings: this.settings, access: 'write' });
+      destination.connect({ pipeline, dataset, settings: this.settings, access });
     const connecting = (recorder: Recorder): Promise<DestinationClient> =>
       withRetries({ destination, signal: input.signal, recorder }, pipeline, connect);
     return this.run(input, emptied, connecting, work).catch((error: unknown) =>

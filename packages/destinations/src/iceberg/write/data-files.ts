@@ -3,7 +3,7 @@ import { quoteName } from '@millrace/columnar';
 import { exportFiles, type Exportable, type ExportedFile } from '@millrace/connector';
 import { upload } from '@millrace/connector/stepwise/stores';
 import { PipelineError } from '@millrace/core';
-import { CONTENT } from '../format/manifest-schemas.js';
+import { CONTENT, type ContentFile } from '../format/manifest-schemas.js';
 import { listPartitionColumns } from '../format/manifests.js';
 import { findSourceField, getSchema, getSortOrder, getSpec, type PrimitiveField } from '../format/metadata.js';
 import { transformSql } from '../format/transforms.js';
@@ -18,6 +18,8 @@ export interface FileOptions {
   /** The partition spec to write in. Default: the table's own default. */
   readonly specId?: number;
   readonly isCompaction?: boolean;
+  /** Takes each file in place of the draft. */
+  readonly takeFile?: (file: ContentFile) => void;
 }
 
 /** The same rows, with each of their queries wrapped by `wrap`. */
@@ -75,7 +77,7 @@ export async function writeRows(
   draft: SnapshotDraft,
   rows: Exportable,
   mappings: readonly ColumnMapping[],
-  { specId = draft.metadata['default-spec-id'], isCompaction = false }: FileOptions = {},
+  { specId = draft.metadata['default-spec-id'], isCompaction = false, takeFile }: FileOptions = {},
 ): Promise<void> {
   if (rows.rowCount === 0) return;
   const { table, metadata, files } = draft;
@@ -104,7 +106,8 @@ export async function writeRows(
       partition,
       sort_order_id: sortBy ? metadata['default-sort-order-id'] : null,
     };
-    await draft.add(dataFile, specId);
+    if (takeFile) takeFile(dataFile);
+    else await draft.add(dataFile, specId);
   }
 
   const selection = convertColumnsSql(table.name, mappings);

@@ -7,15 +7,15 @@ import type { Attempts } from '../attempts.js';
 import { checkVersion, getSchema, isPrimitive } from '../format/metadata.js';
 import { JOURNAL_TABLE, type IcebergTable, type Namespace } from '../namespace.js';
 import { FILE, MIN_VALUE_BYTES, POSITION } from '../read/scan.js';
-import { listIncomingColumns } from './columns.js';
 import { mapQueries, writeRows } from './data-files.js';
 import { decide, type Decision, type DeletedRoots, type TableWrite } from './decide.js';
 import { newSnapshotId, SnapshotDraft } from './draft.js';
+import { adoptExportedFiles, loadTargetTable } from './exported-files.js';
 import { withJob } from './job.js';
 import { readLocalSql } from './local-files.js';
 import { buildStep, countCommits, type CommitIntent, type CommitStep, type DeletedRows } from './step.js';
 import { scanStored } from './stored-rows.js';
-import { planLayout, type LayoutRules, type PlannedLayout } from './table-layout.js';
+import { pickLayoutRules, planWriteLayout, type PlannedLayout } from './table-layout.js';
 
 const PARALLEL_LOOKUPS = 4;
 
@@ -45,7 +45,8 @@ function checkCanRewriteRows({ name, metadata }: IcebergTable): void {
 async function loadTables(namespace: Namespace, write: Write): Promise<{ data: TableData; table: IcebergTable }[]> {
   const loaded: { data: TableData; table: IcebergTable }[] = [];
   await forEachConcurrently(write.tables, PARALLEL_LOOKUPS, async (data, index) => {
-    loaded[index] = { data, table: await namespace.loadOrStage(data.name) };
+    const target = data.exported && (await loadTargetTable(namespace, data.exported.target));
+    loaded[index] = { data, table: target ?? (await namespace.loadOrStage(data.name)) };
   });
   for (const [index, { table }] of loaded.entries()) {
     checkVersion(table.name, table.metadata);
@@ -53,11 +54,6 @@ async function loadTables(namespace: Namespace, write: Write): Promise<{ data: T
     if (write.disposition === 'scd2' && index === 0) checkCanRewriteRows(table);
   }
   return loaded;
-}
-
-/** Only a root table is partitioned and sorted. */
-function pickLayoutRules({ truncate, partitionBy, clusterBy }: Write, { parent }: TableData): LayoutRules {
-  return parent ? { truncate } : { truncate, partitionBy, clusterBy };
 }
 
 function selectNewRows(data: TableData, { skipped, versionTime, validity }: Decision): Exportable {
@@ -124,10 +120,7 @@ export async function prepare(
   const loaded = await loadTables(namespace, write);
   const [root] = loaded;
   if (!root) return [];
-  const planned = loaded.map(({ data, table }) => {
-    const layout = planLayout(table, listIncomingColumns(write, data), pickLayoutRules(write, data));
-    return { data, table, layout };
-  });
+  const planned = loaded.map(({ data, table }) => ({ data, table, layout: planWriteLayout(table, write, data) }));
   const tables = loaded.map(({ table }) => table);
   await attempts.announce(attemptId, tables, signal);
 
@@ -144,7 +137,8 @@ export async function prepare(
     const steps: CommitStep[] = [];
     for (const { data, draft } of tableWrites) {
       if (deleted && versionTime && !data.parent) await writeRetired({ data, draft }, deleted, versionTime);
-      await writeRows(draft, selectNewRows(data, decision), draft.layout.mappings);
+      const isExported = await adoptExportedFiles(draft, data);
+      if (!isExported) await writeRows(draft, selectNewRows(data, decision), draft.layout.mappings);
       const step = await buildStep(draft, {
         ...pickLayoutRules(write, data),
         attemptId,

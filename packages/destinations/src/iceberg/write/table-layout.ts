@@ -1,5 +1,5 @@
 // Plans a table's schema, partition spec and sort order after a load, and the updates that make them so.
-import { PipelineError, type PartitionField, type WriteRules } from '@millrace/core';
+import { PipelineError, type PartitionField, type TableData, type Write, type WriteRules } from '@millrace/core';
 import { isDeepStrictEqual } from 'node:util';
 import {
   getSchema,
@@ -17,6 +17,7 @@ import type { IcebergTable } from '../namespace.js';
 import {
   findMapping,
   fixedTypeError,
+  listIncomingColumns,
   mapColumns,
   type ColumnMapping,
   type EvolvedSchema,
@@ -241,4 +242,14 @@ export function planLayout(
   const replacedIds = replaced.map(({ old }) => old.id);
   const retyped = truncate ? [] : replaced.filter(({ old }) => !hasMark(old, UNTYPED_MARK));
   return { ...planSortOrder(withSpec, clusterBy, replacedIds), retyped };
+}
+
+/** Only a root table is partitioned and sorted. */
+export function pickLayoutRules({ truncate, partitionBy, clusterBy }: Write, { parent }: TableData): LayoutRules {
+  return parent ? { truncate } : { truncate, partitionBy, clusterBy };
+}
+
+/** Plans the layout of one of a write's tables. */
+export function planWriteLayout(table: IcebergTable, write: Write, data: TableData): PlannedLayout {
+  return planLayout(table, listIncomingColumns(write, data), pickLayoutRules(write, data));
 }
