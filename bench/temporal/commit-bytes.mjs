@@ -57,6 +57,15 @@ function writeSource(shape, { rowCount, makeRow }) {
 /** Every chunk that a server has sent to the worker, with its headers. */
 const received = [];
 
+// This lone worker finds the staging's documents in its cache, where one of many would fetch them. So each counts as
+// received whenever it is parsed.
+const STAGED_DOCUMENT = /^\{"formatVersion":\d+,"content":/;
+const parseJson = JSON.parse;
+JSON.parse = (text, reviver) => {
+  if (STAGED_DOCUMENT.test(text)) received.push({ at: Date.now(), bytes: Buffer.byteLength(text) });
+  return parseJson(text, reviver);
+};
+
 /** Gives the URL of a proxy that counts what the server at `url` sends. */
 async function countThrough(url) {
   const proxy = createServer((client) => {
@@ -92,31 +101,18 @@ async function countCommitBytes(temporal, workflowId) {
   return total;
 }
 
-const openS3 = (credentials) =>
-  new S3({ endpoint: credentials.endpoint, region: credentials.region, credentials, forcePathStyle: true });
-
-async function listObjects(client, Bucket, Prefix) {
-  const objects = [];
-  for await (const { Contents = [] } of paginateListObjectsV2({ client }, { Bucket, Prefix }))
-    objects.push(...Contents);
-  return objects;
-}
-
 async function countDataBytes({ bucket, credentials }, dataset) {
-  const objects = await listObjects(openS3(credentials), bucket, `${dataset}/`);
-  return objects.filter(({ Key }) => Key.endsWith('.parquet')).reduce((sum, { Size }) => sum + Size, 0);
-}
-
-/** Counts the staging's JSON documents. Its other files are rows, in Parquet. */
-async function countDocumentBytes() {
-  const { bucket, credentials } = server('minio');
-  const client = openS3(credentials);
+  const { endpoint, region } = credentials;
+  const client = new S3({ endpoint, region, credentials, forcePathStyle: true });
   let total = 0;
-  for (const { Key, Size } of await listObjects(client, bucket, 'staging/')) {
-    const { Body } = await client.getObject({ Bucket: bucket, Key, Range: 'bytes=0-0' });
-    if ((await Body.transformToString()) === '{') total += Size;
+  for await (const { Contents = [] } of paginateListObjectsV2({ client }, { Bucket: bucket, Prefix: `${dataset}/` })) {
+    for (const { Key, Size } of Contents) if (Key.endsWith('.parquet')) total += Size;
   }
   return total;
+}
+
+async function connectWithoutExporter(destination, options) {
+  return Object.assign(await destination.connect(options), { exporter: undefined });
 }
 
 async function measure({ label, destination, store }, shape, rowCount, { temporal, ...staging }) {
@@ -124,20 +120,12 @@ async function measure({ label, destination, store }, shape, rowCount, { tempora
   const rows = defineResource({ name: 'events' }, () =>
     filesystem({ bucketUrl: join(folder, shape), filesPerPage: 1 }).pipe(readJsonl()),
   );
-  // This lone worker has the run's documents in its cache, where one of many would fetch them. So each step that takes
-  // the pipeline's lock is charged for all of them.
-  let documentBytes = 0;
-  async function connectAndCharge(options) {
-    if (options.access === 'write') documentBytes += await countDocumentBytes();
-    const client = await destination.connect(options);
-    if (values['one-writer']) client.exporter = undefined;
-    return client;
-  }
+  const oneWriter = { ...destination, connect: (options) => connectWithoutExporter(destination, options) };
   const fleet = distributedPipeline({
     ...staging,
     name,
     dataset: name,
-    destination: { ...destination, connect: connectAndCharge },
+    destination: values['one-writer'] ? oneWriter : destination,
     source: defineSource({ name: 'bench' }, [rows]),
     workDir: join(folder, 'work'),
     temporal: { address: server('temporal').address, taskQueue: name },
@@ -153,7 +141,7 @@ async function measure({ label, destination, store }, shape, rowCount, { tempora
   assert.deepEqual(await fleet.query('SELECT count(DISTINCT id) AS ids, count(*) AS n FROM events'), [
     { ids: rowCount, n: rowCount },
   ]);
-  const commitBytes = documentBytes + (await countCommitBytes(temporal, `${name}@${name}`));
+  const commitBytes = await countCommitBytes(temporal, `${name}@${name}`);
   const dataBytes = await countDataBytes(store, name);
   const share = commitBytes / dataBytes;
   console.log(

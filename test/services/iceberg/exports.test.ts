@@ -3,7 +3,6 @@
 import { ListObjectsV2Command } from '@aws-sdk/client-s3';
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ShardEngine } from '../../../packages/engine/src/shards/index.js';
 import { prepare } from '../../../packages/sdk/src/index.js';
