@@ -22,10 +22,8 @@ test('undo shows its plan, asks, and says how the data loads again', async () =>
     pipeline: 'shop',
     tables: [{ name: 'orders', rows: 2 }],
   });
-  expect((await cli('undo', first, '--yes')).out).toMatch(
-    /\n {2}millrace run shop --only orders --from 1 --to 2\nThe cursor is still at 1,/,
-  );
-  await cli('run', 'shop');
+  expect((await cli('undo', first, '--yes')).out).toMatch(/\n {2}millrace run shop --only orders --from 1 --to 2/);
   await cli('run', 'shop', '--only', 'orders', '--from', '1', '--to', '2');
+  await cli('run', 'shop');
   expect(await pipe.query('SELECT id FROM orders ORDER BY id')).toEqual([{ id: 1 }, { id: 2 }, { id: 3 }]);
 });

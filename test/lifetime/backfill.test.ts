@@ -284,3 +284,33 @@ describe('what a range does not apply to', () => {
     await expect(pipe.run(orders([]), options)).rejects.toThrow(message);
   });
 });
+
+const withShips = (options: object, ...ids: number[]) =>
+  shop(
+    orders(
+      ids.map((id) => ({ id, u: id })),
+      options,
+    ),
+    child('ships', { writeDisposition: 'append' }),
+  );
+
+test("a late row within the parent's lag reaches an appending transformer once", async () => {
+  const { pipe, read } = await start();
+  const lagging = { ...MERGED, incremental: { cursor: 'u', lag: 3 } };
+  await pipe.run(withShips(lagging, 1, 9));
+  await pipe.run(withShips(lagging, 1, 2, 7, 9), { backfill: { from: 0, to: 9 } });
+  await pipe.run(withShips(lagging, 1, 2, 7, 9));
+  expect(await read('ships')).toEqual(['1', '2', '7', '9']);
+});
+
+test.each([CURSOR, MERGED])('an appending transformer that is ahead of its parent stops it: %j', async (options) => {
+  const { pipe, read } = await start();
+  const source = withShips(options, 1, 2, 3);
+  const backfill = { from: 0, to: 9 };
+  await pipe.run(withShips(options, 1));
+  await pipe.run(source, { resources: ['ships'] });
+  await expect(pipe.run(source, { backfill })).rejects.toThrow(/"orders" has not read as far/);
+  await pipe.run(source);
+  await pipe.run(source, { backfill });
+  expect(await read('ships')).toEqual(['1', '2', '3']);
+});

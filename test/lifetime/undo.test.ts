@@ -46,7 +46,7 @@ test('under commitEvery, the last piece goes back with the key of the run, and t
   const [last, before] = (await manager.status(9)).loads.filter(({ tables }) => tables.t);
   expect(await manager.undo(last.loadId)).toMatchObject({ isLatest: true, idempotencyKeys: ['job'] });
   expect((await manager.planUndo(before.loadId)).repairs).toEqual([
-    { command: 'millrace run shop --only t --from 3 --to 5', waitsAt: '4' },
+    { command: 'millrace run shop --only t --from 3 --to 5' },
   ]);
   await pipe.run(source, { idempotencyKey: 'job' });
   expect(await read('t')).toEqual(['1', '2', '3', '4', '5', '6']);
@@ -96,3 +96,48 @@ test('undo refuses a load from a change log', async () => {
   const log = defineChangeSource({ name: 'log', open: () => ({ read: () => pages }) });
   await expect(undo(await pipe.run(log))).rejects.toThrow(/change log[^]*verify --repair/);
 });
+
+/** Orders with a transformer that appends. */
+const shop = (rows: object[], options = {}) =>
+  defineSource({ name: 'shop' }, [
+    defineResource({ name: 'orders', incremental: { cursor: 'id' }, ...options }, () => [rows]),
+    defineResource({ name: 'ships', from: 'orders' }, ({ id }: any) => ids(id)),
+  ]);
+
+test.each([undefined, 'id'])(
+  'a backfill brings back undone rows at the cursor, with the key %s',
+  async (primaryKey) => {
+    const { pipe, read, undo } = await setUp();
+    const first = await pipe.run(shop(ids(1, 2), { primaryKey }));
+    await undo(await pipe.run(shop(ids(1, 2, 3), { primaryKey })));
+    await undo(first);
+    const source = shop(ids(1, 2, 3), { primaryKey });
+    for (const backfill of [{ from: 1, to: 4 }, { from: 1, to: 4 }, undefined]) await pipe.run(source, { backfill });
+    expect([await read('orders'), await read('ships')]).toEqual([
+      ['1', '2', '3'],
+      ['1', '2', '3'],
+    ]);
+  },
+);
+
+test('the bad rows of an earlier load are quarantined again after its undo', async () => {
+  const { pipe, read, undo } = await setUp();
+  const options = { onBadRow: 'quarantine', columns: { n: { type: 'bigint' } } };
+  const rows = [{ id: 1 }, { id: 2, n: 'two' }, { id: 3 }];
+  const first = await pipe.run(shop(rows, options));
+  await pipe.run(shop([...rows, { id: 4 }], options));
+  await undo(first);
+  for (const _ of [1, 2]) await pipe.run(shop(rows, options), { backfill: { from: 1, to: 4 } });
+  expect(await read('_mr_quarantine', 'resource')).toEqual(['orders']);
+});
+
+test.each(['orders', 'ships'])(
+  'undo advises a refresh for a load in which a table caught up with %s',
+  async (ahead) => {
+    const { pipe, undo } = await setUp();
+    await pipe.run(shop(ids(1, 2)), { resources: [ahead] });
+    const catchUp = await pipe.run(shop(ids(1, 2, 3)));
+    await pipe.run(shop(ids(1, 2, 3, 4)));
+    expect((await undo(catchUp)).repairs).toEqual([{ command: 'millrace run shop --only orders ships --refresh' }]);
+  },
+);

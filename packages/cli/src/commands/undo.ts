@@ -29,15 +29,10 @@ function nextStepLines({ isLatest, restored, repairs, quarantinedRows }: UndoPla
     lines.push(`${cause}, so the cursor, remembered files and state stay. To load this data again, run:`);
     lines.push(...indented(repairs.map(({ command }) => command)));
   }
-  for (const value of repairs.flatMap(({ waitsAt }) => waitsAt ?? []))
-    lines.push(
-      `The cursor is still at ${value}, and a backfill adds no row from there on. ` +
-        'Run it once the cursor has passed the range, or use --refresh instead.',
-    );
   if (quarantinedRows === 0) return lines;
   if (repairs.some(({ command }) => command.includes(' --from ')))
     lines.push("That range covers the load's good rows. Widen it if its bad rows may lie outside.");
-  if (!isLatest) lines.push('As after "quarantine clear", rows that are still bad are not quarantined again.');
+  if (!isLatest) lines.push("Its bad files, and its transformers' bad rows, are not quarantined again.");
   return lines;
 }
 

@@ -9,10 +9,11 @@ import type { RunningResource } from '../extract/scheduling/running-resource.js'
 import { cursorValueReader } from '../extract/screening/cursor-values.js';
 import type { PageScreening } from '../extract/screening/page-screening.js';
 import type { CursorOrder } from '../incremental/cursor-order.js';
-import { toGroupId } from '../incremental/loaded-rows.js';
+import { toGroupId, type LoadedRows } from '../incremental/loaded-rows.js';
 import { toOrderedValue, type OrderedValue } from '../incremental/ordered-value.js';
 import type { Position } from '../incremental/position.js';
 import { adviseRefresh } from '../incremental/restart.js';
+import { hashRow } from '../incremental/row-hash.js';
 import { fixedTableName } from '../normalize/schema/table-names.js';
 import type { SpillArea } from '../spill/spill-area.js';
 import { AppendedRows } from './appended-rows.js';
@@ -44,7 +45,10 @@ export class BackfillScreen {
   private readonly checks = new Map<string, TableCheck | undefined>();
   /** The positions of the tables in which a row that came again would be twice. */
   private readonly appending: readonly Position[];
+  /** The position of the resource's own table. */
+  private readonly own: Position | undefined;
   private readonly isScheduled: boolean;
+  private readonly rememberedRows = new Map<Position, LoadedRows>();
 
   private constructor(
     private readonly resource: RunningResource,
@@ -55,6 +59,7 @@ export class BackfillScreen {
   ) {
     const positions = resource.stateGroups.flat();
     this.appending = positions.filter(({ table, rules }) => table.disposition === 'append' && rules.takesAllRows);
+    this.own = positions.find(({ table }) => table === resource.plan);
     this.isScheduled = positions.some(({ hasStoredCursor }) => hasStoredCursor);
   }
 
@@ -206,16 +211,42 @@ export class BackfillScreen {
     // A delete marker leaves no row to show that it has loaded.
     const isKnown = verdict === 'stored' || screening.deletedPlaces.has(place);
     const scope = screening.findSpan(place)?.call.cursorScope ?? '';
+    const remembering = scope === '' ? this.crossOffRemembered(screening, place, value) : [];
+    // The row has loaded and was deleted since, as by an undo. No scheduled run would add it again.
+    const wasDeleted = remembering.some(({ table }) => table === plan);
     for (const position of this.appending) {
       const { table } = position;
       if (!(targets & table.bit)) continue;
       if (isKnown && (table === plan || position.hasReadValue(value))) {
         targets &= ~table.bit;
       } else if (this.isScheduled && position.awaitsValue(value, scope)) {
+        if (wasDeleted && remembering.includes(position)) continue;
         warn(`"${table.name}" appends, so a row that its cursor has not passed is left to the next scheduled run.`);
         targets &= ~table.bit;
+      } else if (this.isScheduled && table !== plan && this.isAheadOfOwnTable(position, value, scope)) {
+        position.checkRangeIsNew(`"${plan.name}" has not read as far, and must run without "backfill" first`);
       }
     }
     screening.rowTargets[place] = targets;
+  }
+
+  /** Whether a transformer may have had a row that the resource's own table has not come to, and so cannot show. */
+  private isAheadOfOwnTable(position: Position, value: OrderedValue | undefined, scope: string): boolean {
+    return this.own?.isBehind(value, scope) === true && position.hasReadValue(value);
+  }
+
+  /** Gives the positions whose cursors remember a row as loaded. Each remembered row stands for one of the source. */
+  private crossOffRemembered(screening: PageScreening, place: number, value: OrderedValue | undefined): Position[] {
+    const remembering: Position[] = [];
+    let hash: string | undefined;
+    for (const position of this.appending) {
+      if (!position.awaitsValue(value, '')) continue;
+      const rows = this.rememberedRows.get(position) ?? position.openRememberedRows();
+      this.rememberedRows.set(position, rows);
+      if (!rows.expects(value)) continue;
+      hash ??= hashRow(screening.arrivedRowAt(place));
+      if (rows.crossOff(value, hash)) remembering.push(position);
+    }
+    return remembering;
   }
 }

@@ -128,9 +128,22 @@ export class Position {
   awaitsValue(value: OrderedValue | undefined, scope: string): boolean {
     const { order } = this;
     if (!order || !this.recordsBackfill || !value) return false;
-    const { last, lateFrom } = this.getCursorState(scope);
-    const start = toOrderedValue(lateFrom ?? last) ?? this.scheduledInitial;
+    const start = this.findScheduledStart(order, scope);
     return !start || order.compare(value, start) >= 0;
+  }
+
+  /** For a backfill: whether the table's scheduled runs have yet to come as far as this value. */
+  isBehind(value: OrderedValue | undefined, scope: string): boolean {
+    const { order } = this;
+    if (!order || !value) return false;
+    const last = toOrderedValue(this.getCursorState(scope).last);
+    if (last) return order.compare(value, last) > 0;
+    return !this.scheduledInitial || order.compare(value, this.scheduledInitial) >= 0;
+  }
+
+  /** For a backfill: the rows that the next scheduled run of the unit's resource will skip as loaded. */
+  openRememberedRows(): LoadedRows {
+    return new LoadedRows(this.seen, '', toOrderedValue(this.getCursorState('').last));
   }
 
   /** Call it if a backfill leaves out what the table awaits. Its first scheduled run is then free to read that. */
@@ -259,6 +272,19 @@ export class Position {
   private get scheduledInitial(): OrderedValue | undefined {
     const { backfill } = this.owner.spec;
     return toOrderedValue(backfill ? backfill.initialValue : this.stored.cursor?.initial);
+  }
+
+  /** For a backfill: where the next scheduled run of a table that appends starts. */
+  private findScheduledStart(order: CursorOrder, scope: string): OrderedValue | undefined {
+    const saved = this.getCursorState(scope);
+    const last = toOrderedValue(saved.last);
+    if (!last) return this.scheduledInitial;
+    const lateFrom = toOrderedValue(saved.lateFrom);
+    // No run looks back past the rows that are remembered.
+    const rememberedFrom = toOrderedValue(saved.since) ?? lateFrom ?? last;
+    // A resource with an `endValue` of its own need not have the `lag` of the scheduled runs.
+    if (!this.owner.spec.backfill) return rememberedFrom;
+    return order.later(rememberedFrom, order.earlier(order.lookBack(last), lateFrom));
   }
 
   /** A run with `backfill` starts without `ctx.state`, which might make the source skip what it has given before. */

@@ -2,6 +2,7 @@
 // `_mr_seen`, among the hashes of the bad rows.
 import type { Masks } from '@millrace/core';
 import { hashText } from '../incremental/row-hash.js';
+import type { SeenSection } from '../incremental/seen.js';
 import { toStoredMasks } from '../masking/mask-changes.js';
 import { toJsonText } from '../normalize/values/json-text.js';
 
@@ -48,5 +49,14 @@ export function identifyMasks(masks: Masks | undefined): string | undefined {
 
 /** The scope that says how many copies of a row from one origin were quarantined. */
 export const toCopiesScope = (origin: string, text: string): string => hashText(`${origin} ${text}`);
+
+/** Notes that a resource's row has left the quarantine, so that a run which meets it again quarantines it again. */
+export function forgetBadRow(badRows: SeenSection, position: string, text: string): void {
+  for (const origin of ['', ` ${position}`]) {
+    const scope = toCopiesScope(origin, text);
+    const copies = Number(badRows.get(scope)[0] ?? 0);
+    badRows.set(scope, copies > 1 ? [String(copies - 1)] : []);
+  }
+}
 
 export const toNotesScope = (text: string): string => `notes ${hashText(text)}`;

@@ -17,7 +17,7 @@ import { fixRow, type FixedRow } from './fix-row.js';
 import { LaterLoads } from './later-loads.js';
 import { AppendingPositions, findObstacle } from './replay-rules.js';
 import { ReplayedFiles } from './replayed-files.js';
-import { toCopiesScope } from './row-text.js';
+import { forgetBadRow } from './row-text.js';
 import { readBadRows, type QuarantinedLoad, type StoredBadRow } from './stored-quarantine.js';
 
 const MAX_REASONS = 20;
@@ -195,12 +195,7 @@ export class UnitReplay {
       noteLoaded(stored, rowAt(index));
       const { loadId, source, resource, position, row } = stored;
       await output.clearQuarantined({ _mr_load_id: loadId, source, resource, position, row });
-      // If a run meets the bad row again, as a refresh does, it must quarantine it again.
-      for (const origin of ['', ` ${position}`]) {
-        const scope = toCopiesScope(origin, row);
-        const copies = Number(incrementalState.badRows.get(scope)[0] ?? 0);
-        incrementalState.badRows.set(scope, copies > 1 ? [String(copies - 1)] : []);
-      }
+      forgetBadRow(incrementalState.badRows, position, row);
       this.outcome.replayed++;
       this.outcome.kept--;
     }

@@ -14,6 +14,7 @@ import type { PackageKeys, PackageWrite } from '../packages/manifest.js';
 import type { LoadPackage } from '../packages/store.js';
 import { withRetries } from '../run/retry.js';
 import type { Session } from '../run/session.js';
+import { forgetBadRows } from './forget-bad-rows.js';
 import { restoreState } from './restore-state.js';
 import { findEffect, toRollback, type Undo } from './undo-plan.js';
 import { toUndoId } from './undone-loads.js';
@@ -54,15 +55,26 @@ async function undoQuarantine({ load }: Undo, draft: LoadPackage, session: Sessi
   return (await output.finish()).map((write) => toDestinationWrite(draft, write, session));
 }
 
+async function undoStates(undo: Undo, draft: LoadPackage, session: Session): Promise<StateChange[]> {
+  const checkRoom = (bytes: number): void => session.scratch.checkFits('The earlier state', bytes);
+  const target = { folder: draft.folder, checkRoom };
+  const states: StateChange[] = [];
+  for (const { current, earlier } of undo.restorations)
+    states.push(await restoreState(current, earlier, target, session));
+  for (const quarantined of undo.quarantined) {
+    const current = undo.load.catalog.findState(quarantined);
+    if (!current || states.some((restored) => isSameResource(restored, current))) continue;
+    const change = await forgetBadRows(quarantined, current, target, session);
+    if (change) states.push(change);
+  }
+  return states;
+}
+
 async function buildLoad(undo: Undo, draft: LoadPackage, session: Session): Promise<Load> {
-  const { plan, load, neighbours, restorations } = undo;
+  const { plan, load, neighbours } = undo;
   const { scratch, settings } = session;
   const writes = load.schemas.map((schema) => undoTable(schema, undo, draft, session));
   if (plan.quarantinedRows > 0) writes.push(...(await undoQuarantine(undo, draft, session)));
-  const checkRoom = (bytes: number): void => scratch.checkFits('The earlier state', bytes);
-  const states: StateChange[] = [];
-  for (const { current, earlier } of restorations)
-    states.push(await restoreState(current, earlier, { folder: draft.folder, checkRoom }, session));
   return {
     loadId: draft.loadId,
     ...toUndoId(load.loadId),
@@ -70,7 +82,7 @@ async function buildLoad(undo: Undo, draft: LoadPackage, session: Session): Prom
     idempotencyKey: undefined,
     tables: {},
     writes,
-    states,
+    states: await undoStates(undo, draft, session),
     isStaged: false,
     spillBytes: scratch.room + splitBudget(settings).spill,
     // Only the user's program knows how long its load records must stay.

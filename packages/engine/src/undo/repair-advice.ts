@@ -1,11 +1,20 @@
 // Works out the command that loads a load's data again, for when the cursor cannot go back.
 import { quoteName } from '@millrace/columnar';
-import { rootTable, type ColumnSchema, type KeySchema, type ResourceId, type Schema } from '@millrace/core';
+import {
+  rootTable,
+  rootTableName,
+  type ColumnSchema,
+  type KeySchema,
+  type ResourceId,
+  type Schema,
+} from '@millrace/core';
+import { askDestination } from '../compare/reread.js';
 import { queryDestination } from '../compare/stored-pages.js';
-import { compare, toOrderedValue, type OrderedValue } from '../incremental/ordered-value.js';
+import { toOrderedValue, type OrderedValue } from '../incremental/ordered-value.js';
 import { hasPosition, type StoredCursor } from '../incremental/state-document.js';
 import { findWrittenSchemas, type StoredResource } from '../manage/resources.js';
 import type { Session } from '../run/session.js';
+import { isUndone } from './undone-loads.js';
 
 /** A resource that a load's record names, with the stored states of it and of its transformers. */
 export interface LoadedUnit extends ResourceId {
@@ -14,20 +23,16 @@ export interface LoadedUnit extends ResourceId {
 
 export interface Repair {
   readonly command: string;
-  /**
-   * Set if the cursor still stands among the load's rows, at this value. A backfill leaves the rows from there on to
-   * the scheduled runs, which remember them as loaded. So it adds those only once the cursor has moved on.
-   */
-  readonly waitsAt?: string;
 }
 
 /** `to` is exclusive. */
-interface CursorRange extends Pick<Repair, 'waitsAt'> {
+interface CursorRange {
   readonly from: string;
   readonly to: string;
 }
 
 const MS_PER_DAY = 86_400_000;
+const MAX_HISTORY = 1000;
 
 const quoteArgument = (text: string): string =>
   /^[\w.:+-]+$/.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
@@ -79,10 +84,29 @@ async function readRange(
   if (!first || !last || last.kind !== sourceKind) return undefined;
   const sign = cursor.direction === 'asc' ? 1 : -1;
   const to = stepPast(last, column, sign);
-  if (to === undefined) return undefined;
-  const nextStart = toOrderedValue(cursor.extras?.['']?.lateFrom ?? cursor.values['']);
-  const isAwaited = nextStart && sign * compare(last, nextStart) >= 0;
-  return { from: String(first.value), to, ...(isAwaited && { waitsAt: String(nextStart.value) }) };
+  return to === undefined ? undefined : { from: String(first.value), to };
+}
+
+/**
+ * Whether one of a unit's tables may have been behind the others before a load, since the load before left it out. The
+ * rows of the transformers are then not those of the parent rows in the load.
+ */
+async function mayHaveCaughtUp(
+  loadId: string,
+  unit: LoadedUnit,
+  schemas: readonly Schema[],
+  session: Session,
+): Promise<boolean> {
+  const { client } = session;
+  const { source, resource } = unit;
+  const names = unit.resources.flatMap((each) => findWrittenSchemas(each, schemas)).map(rootTableName);
+  const history = await askDestination(session, () => client.readLoads({ source, resource, limit: MAX_HISTORY }));
+  for (const earlier of history.filter((record) => record.loadId < loadId)) {
+    const written = names.filter((name) => name in earlier.tables);
+    if (written.length === 0 || (await askDestination(session, () => isUndone(client, earlier.loadId)))) continue;
+    return written.length < names.length;
+  }
+  return history.length === MAX_HISTORY;
 }
 
 /** `schemas` are those of the load's root tables. */
@@ -99,6 +123,10 @@ async function findBackfillRange(
   const followsRange = (transformer: StoredResource): boolean =>
     !hasPosition(transformer) && findWrittenSchemas(transformer, schemas).length > 0;
   if (!unit.resources.every((each) => each === root || followsRange(each))) return undefined;
+  const hasAppendingTransformer = unit.resources.some(
+    (each) => each !== root && each.writing?.disposition === 'append',
+  );
+  if (hasAppendingTransformer && (await mayHaveCaughtUp(loadId, unit, schemas, session))) return undefined;
   return readRange(loadId, schema, root.cursor, session);
 }
 
@@ -116,6 +144,5 @@ export async function adviseRepair(
     return { command: run };
   const range = await findBackfillRange(loadId, unit, schemas, session);
   if (!range) return { command: `${run} --refresh` };
-  const { from, to, ...rest } = range;
-  return { command: `${run} --from ${quoteArgument(from)} --to ${quoteArgument(to)}`, ...rest };
+  return { command: `${run} --from ${quoteArgument(range.from)} --to ${quoteArgument(range.to)}` };
 }

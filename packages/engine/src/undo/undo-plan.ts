@@ -15,7 +15,7 @@ import { queryDestination } from '../compare/stored-pages.js';
 import { isIncrementalState, parseState, type StateDocument } from '../incremental/state-document.js';
 import type { StoredCursorValue } from '../incremental/ordered-value.js';
 import { timeOfLoad } from '../packages/load-id.js';
-import { listQuarantinedLoads } from '../quarantine/stored-quarantine.js';
+import { listQuarantinedLoads, type QuarantinedLoad } from '../quarantine/stored-quarantine.js';
 import type { Session } from '../run/session.js';
 import type { EarlierState } from './earlier-state.js';
 import { adviseRepair, type Repair } from './repair-advice.js';
@@ -68,6 +68,7 @@ export interface Undo {
   readonly load: StoredLoad;
   readonly neighbours: Neighbours;
   readonly restorations: readonly StateRestoration[];
+  readonly quarantined: readonly QuarantinedLoad[];
 }
 
 export const toRollback = (loadId: string): Rollback => ({ loadId, startedMs: timeOfLoad(loadId) });
@@ -194,5 +195,5 @@ export async function planUndo(loadId: string, session: Session): Promise<Undo> 
     ...new Set([load, ...neighbours.laterKeyLoads].flatMap((each) => each.idempotencyKey ?? [])),
   ];
   const plan = { loadId, isLatest, tables, quarantinedRows, restored, idempotencyKeys, repairs };
-  return { plan, load, neighbours, restorations };
+  return { plan, load, neighbours, restorations, quarantined };
 }
