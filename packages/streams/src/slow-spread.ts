@@ -5,7 +5,6 @@
 const HAS_FAULT = Number.parseInt(process.versions.v8) < 12;
 
 /** A constructor that returns an object makes that the `this` of its subclass, which then adds its fields to it. */
-// oxlint-disable-next-line typescript/no-extraneous-class
 class Existing {
   constructor(object: object) {
     return object;
@@ -15,8 +14,9 @@ class Existing {
 class Marked extends Existing {
   readonly #isMarked = true;
 
-  static has(object: object): boolean {
-    return #isMarked in object && object.#isMarked;
+  /** A field can be added only once, and a source may give one object many times. */
+  static mark(object: object): object {
+    return #isMarked in object && object.#isMarked ? object : new Marked(object);
   }
 }
 
@@ -29,5 +29,5 @@ function addsKeys(row: unknown, result: unknown): boolean {
 
 /** Call it with a row and what a function gave for it, and with the row that the function gets next. */
 export function avoidSlowSpread(row: unknown, result: unknown, nextRow: unknown): void {
-  if (HAS_FAULT && addsKeys(row, result) && isObject(nextRow) && !Marked.has(nextRow)) void new Marked(nextRow);
+  if (HAS_FAULT && addsKeys(row, result) && isObject(nextRow)) Marked.mark(nextRow);
 }
