@@ -9,6 +9,7 @@ import {
 import {
   collectBeforeCopying,
   slicesToBatch,
+  duckDBSize,
   duckDBType,
   leaseEmbedded,
   RawVector,
@@ -21,6 +22,7 @@ import {
 import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import {
   PipelineError,
+  splitBudget,
   type ArrowPage,
   type LongFraction,
   type ReadContext,
@@ -142,6 +144,8 @@ async function* streamScan<Made>(
   const lease = await leaseEmbedded(context.settings, context.signal);
   try {
     context.signal.throwIfAborted();
+    // With room for a page, DuckDB reads on while user code works on the one before.
+    await lease.connection.run(`SET streaming_buffer_size = '${duckDBSize(splitBudget(context.settings).page)}'`);
     for await (const { slices, columns } of sliceScan(scan, size, lease)) {
       context.signal.throwIfAborted();
       yield await makePage(slices, columns);
