@@ -104,15 +104,19 @@ const shop = (rows: object[], options = {}) =>
     defineResource({ name: 'ships', from: 'orders' }, ({ id }: any) => ids(id)),
   ]);
 
-test.each([undefined, 'id'])(
-  'a backfill brings back undone rows at the cursor, with the key %s',
-  async (primaryKey) => {
+const changesInPlace = {
+  '~standard': { version: 1, vendor: 'test', validate: (row: any) => ({ value: Object.assign(row, { ok: true }) }) },
+};
+
+test.each([{}, { primaryKey: 'id' }, { validate: changesInPlace }])(
+  'a backfill brings back undone rows at the cursor, with the options %j',
+  async (options) => {
     const { pipe, read, undo } = await setUp();
-    const first = await pipe.run(shop(ids(1, 2), { primaryKey }));
-    await undo(await pipe.run(shop(ids(1, 2, 3), { primaryKey })));
+    const first = await pipe.run(shop(ids(1, 2), options));
+    await undo(await pipe.run(shop(ids(1, 2, 3), options)));
     await undo(first);
-    const source = shop(ids(1, 2, 3), { primaryKey });
-    for (const backfill of [{ from: 1, to: 4 }, { from: 1, to: 4 }, undefined]) await pipe.run(source, { backfill });
+    for (const backfill of [{ from: 1, to: 4 }, { from: 1, to: 4 }, undefined])
+      await pipe.run(shop(ids(1, 2, 3), options), { backfill });
     expect([await read('orders'), await read('ships')]).toEqual([
       ['1', '2', '3'],
       ['1', '2', '3'],
@@ -132,12 +136,12 @@ test('the bad rows of an earlier load are quarantined again after its undo', asy
 });
 
 test.each(['orders', 'ships'])(
-  'undo advises a refresh for a load in which a table caught up with %s',
+  'undo refuses, and advises a refresh, for a load in which a table caught up with %s',
   async (ahead) => {
     const { pipe, undo } = await setUp();
     await pipe.run(shop(ids(1, 2)), { resources: [ahead] });
     const catchUp = await pipe.run(shop(ids(1, 2, 3)));
     await pipe.run(shop(ids(1, 2, 3, 4)));
-    expect((await undo(catchUp)).repairs).toEqual([{ command: 'millrace run shop --only orders ships --refresh' }]);
+    await expect(undo(catchUp)).rejects.toThrow(/no backfill could restore[^]*--only orders ships --refresh/);
   },
 );

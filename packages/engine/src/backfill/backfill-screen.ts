@@ -13,7 +13,6 @@ import { toGroupId, type LoadedRows } from '../incremental/loaded-rows.js';
 import { toOrderedValue, type OrderedValue } from '../incremental/ordered-value.js';
 import type { Position } from '../incremental/position.js';
 import { adviseRefresh } from '../incremental/restart.js';
-import { hashRow } from '../incremental/row-hash.js';
 import { fixedTableName } from '../normalize/schema/table-names.js';
 import type { SpillArea } from '../spill/spill-area.js';
 import { AppendedRows } from './appended-rows.js';
@@ -244,7 +243,7 @@ export class BackfillScreen {
       const rows = this.rememberedRows.get(position) ?? position.openRememberedRows();
       this.rememberedRows.set(position, rows);
       if (!rows.expects(value)) continue;
-      hash ??= hashRow(screening.arrivedRowAt(place));
+      hash ??= screening.hashArrivedRow(place);
       if (rows.crossOff(value, hash)) remembering.push(position);
     }
     return remembering;

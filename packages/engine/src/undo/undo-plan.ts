@@ -188,8 +188,13 @@ export async function planUndo(loadId: string, session: Session): Promise<Undo> 
   const repairs: Repair[] = [];
   for (const unit of load.units) {
     const goesBack = unit.resources.some((resource) => restored.some((other) => isSameResource(other, resource)));
-    if (!goesBack && unit.resources.some(isIncremental))
-      repairs.push(await adviseRepair(loadId, unit, load.schemas, session));
+    if (goesBack || !unit.resources.some(isIncremental)) continue;
+    const repair = await adviseRepair(loadId, unit, load.schemas, session);
+    // A later backfill would take the parent's rows as a sign of which rows the transformers have.
+    const mayMisleadBackfill = unit.resources.length > 1 && unit.resources.some(({ cursor }) => cursor);
+    if (mayMisleadBackfill && repair.command.endsWith(' --refresh'))
+      throw await cannotUndo(load, "no backfill could restore its transformers' rows", session);
+    repairs.push(repair);
   }
   const idempotencyKeys = [
     ...new Set([load, ...neighbours.laterKeyLoads].flatMap((each) => each.idempotencyKey ?? [])),

@@ -5,7 +5,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Cursor, CursorSelection } from '../../incremental/cursor.js';
 import { toOrderedValue, type OrderedValue } from '../../incremental/ordered-value.js';
 import type { Position } from '../../incremental/position.js';
-import { keyText } from '../../incremental/row-hash.js';
+import { hashRow, keyText } from '../../incremental/row-hash.js';
 import { NO_ROWS, type Lineage, type ParentPage, type PlacedEvent, type RowEvent } from '../../lineage/lineage.js';
 import { isGroupedByParent } from '../../lineage/parent-groups.js';
 import type { KeyKind, TableSet } from '../../lineage/table-plan.js';
@@ -19,7 +19,7 @@ import { cursorValueReader } from './cursor-values.js';
 import type { ScreeningRules } from './screening-rules.js';
 import { validatePage, type ValidateRows } from './validate.js';
 
-export type ScreenedResource = Pick<RunningResource, 'plan' | 'screeningRules' | 'badRows'>;
+export type ScreenedResource = Pick<RunningResource, 'plan' | 'screeningRules' | 'badRows' | 'backfillScreen'>;
 
 /** The places of the rows that one call gave. */
 interface CallSpan {
@@ -54,6 +54,8 @@ export class PageScreening {
   readonly deletedPlaces = new Set<number>();
   private readonly sparedEvents: RowEvent[] = [];
   readonly arrivedRowAt: (place: number) => unknown;
+  /** By place, for a backfill: the rows' hashes from before `validate`, which may change a row in place. */
+  private earlyHashes: Map<number, string> | undefined;
   private cachedReader: { rows: LocatedPage; read: (index: number) => unknown } | undefined;
 
   constructor(
@@ -151,6 +153,8 @@ export class PageScreening {
 
   private async validate(validator: StandardSchemaV1): Promise<void> {
     for (const { cursor, selection } of this.selections) cursor.hashEarly(selection, this.arrivedRowAt);
+    if (this.resource.backfillScreen)
+      this.earlyHashes = new Map(this.places.map((place) => [place, this.hashArrivedRow(place)]));
     const reject = (index: number, reason: string): void => this.reject(index, reason);
     const valid = await (this.validateClearRows?.(validator, this.places, reject) ??
       validatePage(validator, toRowsPage(this.rows.page), this.rows.locate, reject));
@@ -318,6 +322,10 @@ export class PageScreening {
     });
     passOnEventsUpTo(Infinity);
     return { page: keepRows(this.rows, indices).page, rowTargets, lineages, events };
+  }
+
+  hashArrivedRow(place: number): string {
+    return this.earlyHashes?.get(place) ?? hashRow(this.arrivedRowAt(place));
   }
 
   placeAt(index: number): number {
