@@ -1,6 +1,6 @@
 // The times of one run as an SVG bar chart. Each workload is scaled to its slowest side.
 const COLOURS = { baseline: '#9aa3ad', millrace: '#0b6bcb', dlt: '#d97b29', 'dlt-default': '#8a4b14' };
-const [WIDTH, LEFT, LONGEST, BAR, GAP, TOP] = [720, 84, 560, 13, 12, 40];
+const [WIDTH, LEFT, LONGEST, BAR, GAP, TOP] = [720, 120, 530, 13, 12, 40];
 
 /** `names` has a label for each side to draw. */
 export function chartOf(results, names) {
