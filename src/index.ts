@@ -29,6 +29,8 @@ export type {
   IncrementalOptions,
   KeySet,
   Load,
+  LoadedTable,
+  LoadEffect,
   LoadFilter,
   LoadRecord,
   Mask,

@@ -97,7 +97,9 @@ export interface StagedFiles extends Pick<FileStaging, 'put' | 'get'> {
  * machine may apply it.
  */
 export interface StepwiseTables<Step>
-  extends QueryRunner, Pick<DestinationClient, 'describe' | 'datasets' | 'years' | 'findRollbackObstacle' | 'close'> {
+  extends QueryRunner, Pick<DestinationClient, 'describe' | 'datasets' | 'years' | 'close'> {
+  /** @internal */
+  findRollbackObstacle?: DestinationClient['findRollbackObstacle'];
   /**
    * Gives the names of the tables that exist. It should be cheap, unlike `describe`. With `only`, the others may be
    * left out.

@@ -194,7 +194,8 @@ export const COMMIT_CHECKS: readonly SuiteCheck[] = [
         const [state] = await client.readStates();
         return state ? client.readSeen(state) : [];
       });
-      assert.equal(seen.length, 1);
+      // The scope `undo` has the way back to the rows that were cleared.
+      assert.equal(seen.filter(([scope]) => scope !== 'undo').length, 1);
     },
   },
   {
