@@ -23,7 +23,9 @@ test.each(sweepCases(names, 8))('%s gives the same from a file', async (name) =>
     const codes = [];
     for (const [index, rows] of (runs as unknown[][]).entries()) {
       write(`${index}.jsonl`, rows.map((row) => `${JSON.stringify(row)}\n`).join(''));
-      const input = isFile ? filesystem({ bucketUrl: data, fileGlob: `${index}.jsonl` }).pipe(readJsonl()) : rows;
+      const input = isFile
+        ? filesystem({ bucketUrl: data, fileGlob: `${index}.jsonl` }).pipe(readJsonl({ emptyFiles: 'noRows' }))
+        : rows;
       const run = pipe.run(input, {
         table,
         ...options,

@@ -19,6 +19,8 @@ interface ConformanceCase {
   readonly options: ResourceOptions;
   readonly runs: readonly unknown[][];
   readonly errorOnRun?: number;
+  /** The run that must read the stored rows, and so is refused by a destination without `query`. */
+  readonly queriesOnRun?: number;
   readonly contractFromRun?: number;
   /** Without this ability, the case must end as it does in a DuckDB that lacks it too. */
   readonly needs?: 'widensIntegers' | 'holdsNul';
@@ -122,7 +124,8 @@ async function run(given: ConformanceCase, context: CaseContext): Promise<void> 
     return assert.deepEqual(outcome, { failed, tables });
   }
   // Options that are refused once are refused in every later run.
-  const { errorOnRun = Infinity } = given;
+  const lacksQuery = given.queriesOnRun !== undefined && (await context.read(async ({ query }) => query === undefined));
+  const errorOnRun = (lacksQuery ? given.queriesOnRun : given.errorOnRun) ?? Infinity;
   const runNumbers = given.runs.map((_, index) => index + 1);
   const failed = runNumbers.filter((number) => (isRefused ? number >= errorOnRun : number === errorOnRun));
   assert.deepEqual(outcome, { failed, tables: unordered(given.tables) });
