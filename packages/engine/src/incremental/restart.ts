@@ -4,6 +4,7 @@ import type { Catalog } from '../catalog.js';
 import { GROUPS_NOTE } from '../lineage/parent-groups.js';
 import { matchesRows, type TablePlan } from '../lineage/table-plan.js';
 import { CATALOG_NOTE } from '../migrations/catalog-record.js';
+import { quoteArgument } from '../shell-argument.js';
 import { isIncrementalState, type StateDocument, type StoredWriteConfig } from './state-document.js';
 import type { MaskDecision } from '../masking/resource-masks.js';
 import type { SavedState } from './saved-state.js';
@@ -22,7 +23,7 @@ export interface StartDecision {
 
 export function adviseRefresh(...names: string[]): string {
   const quoted = names.map((name) => `'${name}'`);
-  return `load it anew with resources: [${quoted.join(', ')}] and refresh: true (millrace run --only ${names.join(' ')} --refresh)`;
+  return `load it anew with resources: [${quoted.join(', ')}] and refresh: true (millrace run --only ${names.map(quoteArgument).join(' ')} --refresh)`;
 }
 
 function describeConfigChange(

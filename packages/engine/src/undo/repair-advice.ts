@@ -14,6 +14,7 @@ import { toOrderedValue, type OrderedValue } from '../incremental/ordered-value.
 import { hasPosition, type StoredCursor } from '../incremental/state-document.js';
 import { findWrittenSchemas, type StoredResource } from '../manage/resources.js';
 import type { Session } from '../run/session.js';
+import { quoteArgument } from '../shell-argument.js';
 import { isUndone } from './undone-loads.js';
 
 /** A resource that a load's record names, with the stored states of it and of its transformers. */
@@ -33,9 +34,6 @@ interface CursorRange {
 
 const MS_PER_DAY = 86_400_000;
 const MAX_HISTORY = 1000;
-
-const quoteArgument = (text: string): string =>
-  /^[\w.:+-]+$/.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
 
 /** Gives `undefined` unless one column of the root table has all the cursor's values. */
 function findCursorColumn(schema: Schema, path: string): ColumnSchema | undefined {
