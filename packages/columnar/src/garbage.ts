@@ -1,8 +1,8 @@
 // V8 sizes its heap by the machine, and lets a source's dead pages pile up far past a small `memoryLimit`.
 import { splitBudget, withSharedMemory, type Settings } from '@millrace/core';
 import { setImmediate } from 'node:timers/promises';
-import { collectAllObjects, collectYoungObjects, measureHeap, shrinkHeap } from './heap.js';
-import { closeTrimmer, trimNativeMemory } from './native-memory.js';
+import { collectAllObjects, collectYoungObjects, holdYoungRoom, measureHeap, shrinkHeap } from './heap.js';
+import { closeTrimmer, trimAllNativeMemory, trimNativeMemory } from './native-memory.js';
 
 /** Memory is tight at this share of `memoryLimit`. The rest is for the page that the source makes next. */
 const TIGHT_SHARE = 0.6;
@@ -10,6 +10,8 @@ const TIGHT_SHARE = 0.6;
 const URGENT_SHARE = 0.75;
 /** Past this share the heap must also give back the room that it keeps for new objects. */
 const CRITICAL_SHARE = 0.85;
+/** Past this share the memory is the program's own, and a small heap would only slow it. */
+const OWN_MEMORY_SHARE = 1.5;
 /** A collection is worthwhile once memory has grown by this share of `memoryLimit`. */
 const GROWTH_SHARE = { young: 1 / 32, all: 1 / 16 };
 /** A program that holds much data is slow to collect, so full collections get one part in this many of the time. */
@@ -38,6 +40,8 @@ interface Usage {
 let lowest = { heldBytes: Infinity, residentBytes: Infinity };
 /** What the heap held before the last collection of young objects. Its buffers are freed a moment after that ends. */
 let heldBeforeYoungBytes = 0;
+/** What the heap holds when no resource is being extracted. */
+let heldBetweenLoadsBytes = measureHeap().heldBytes;
 let lastCollection = { startedMs: 0, durationMs: 0 };
 let isShrinking = false;
 
@@ -89,17 +93,21 @@ async function collectThoroughly(): Promise<void> {
 export async function collectIfTight(memoryLimit: number): Promise<void> {
   const { heldBytes, youngRoomBytes, residentBytes, grownBytes } = measureUsage();
   const usedShare = residentBytes / memoryLimit;
+  holdYoungRoom(usedShare >= TIGHT_SHARE && usedShare < OWN_MEMORY_SHARE);
   if (usedShare < TIGHT_SHARE || isShrinking) return;
   heldBeforeYoungBytes = Math.min(heldBeforeYoungBytes, heldBytes);
   const hasYoungGarbage =
     heldBytes - Math.max(lowest.heldBytes, heldBeforeYoungBytes) >= memoryLimit * GROWTH_SHARE.young;
   const mustShrink = usedShare >= CRITICAL_SHARE && youngRoomBytes >= memoryLimit * GROWTH_SHARE.all;
+  const isDue = grownBytes >= memoryLimit * GROWTH_SHARE.all && hasTimeToCollect(usedShare);
+  // Pages that outlive a collection of young objects look like young garbage each time, and would pile up.
+  const mustCollectAll = isDue && usedShare >= CRITICAL_SHARE;
   if (mustShrink && hasTimeToCollect(usedShare)) {
     await collectThoroughly();
-  } else if (hasYoungGarbage) {
+  } else if (hasYoungGarbage && !mustCollectAll) {
     heldBeforeYoungBytes = heldBytes;
     collectYoungObjects();
-  } else if (grownBytes >= memoryLimit * GROWTH_SHARE.all && hasTimeToCollect(usedShare)) {
+  } else if (isDue) {
     collectAll();
   }
   if (usedShare >= URGENT_SHARE) await trimNativeMemory(memoryLimit * GROWTH_SHARE.young);
@@ -119,22 +127,29 @@ export async function collectBeforeCopying(bytes: number, memoryLimit: number): 
   const { residentBytes, youngRoomBytes, grownBytes } = measureUsage();
   const expectedShare = (residentBytes + bytes * COPIES_PER_STEP) / memoryLimit;
   if (expectedShare < URGENT_SHARE || lowest.heldBytes > memoryLimit * OWN_HEAP_SHARE) return;
-  if (expectedShare >= 1 && youngRoomBytes >= memoryLimit * GROWTH_SHARE.all) await collectThoroughly();
-  else if (grownBytes >= Math.min(bytes, memoryLimit * GROWTH_SHARE.young)) collectAll();
-  else return;
-  await trimAfterCollection();
+  const mustShrink = expectedShare >= 1 && youngRoomBytes >= memoryLimit * GROWTH_SHARE.all;
+  const hasGrown = grownBytes >= Math.min(bytes, memoryLimit * GROWTH_SHARE.young);
+  if (mustShrink) await collectThoroughly();
+  else if (hasGrown) collectAll();
+  if (mustShrink || hasGrown) await trimAfterCollection();
+  const leftBytes = process.memoryUsage.rss();
+  const isStillShort = leftBytes >= memoryLimit * URGENT_SHARE && leftBytes + bytes * COPIES_PER_STEP >= memoryLimit;
+  if (isStillShort) await trimAllNativeMemory();
 }
 
 /** DuckDB is about to take its share of the memory, so the extraction's garbage goes if there is too little left. */
 export async function collectBeforeLoading(settings: Settings): Promise<void> {
-  const { residentBytes, youngRoomBytes, grownBytes } = measureUsage();
+  const { heldBytes, residentBytes, youngRoomBytes } = measureUsage();
   const usedShare = residentBytes / (settings.memoryLimit - splitBudget(settings).duckDB);
-  const hasGarbage = grownBytes + youngRoomBytes >= settings.memoryLimit * GROWTH_SHARE.all;
+  // What a collection during the extraction found in use may be garbage by now.
+  heldBetweenLoadsBytes = Math.min(heldBetweenLoadsBytes, heldBytes);
+  const hasGarbage = heldBytes - heldBetweenLoadsBytes + youngRoomBytes >= settings.memoryLimit * GROWTH_SHARE.all;
   const isOwnHeap = lowest.heldBytes > settings.memoryLimit * OWN_HEAP_SHARE;
   if (usedShare < URGENT_SHARE || !hasGarbage || isOwnHeap) return;
   if (usedShare < CRITICAL_SHARE && !hasTimeToCollect(0)) return;
   await collectThoroughly();
   await trimAfterCollection();
+  heldBetweenLoadsBytes = measureHeap().heldBytes;
 }
 
 /** Does a run's work on its share of the memory. Readers and destinations leave garbage too, so it is watched throughout. */
@@ -144,6 +159,7 @@ export async function withinMemory<Result>({ memoryLimit }: Settings, work: () =
     return await withSharedMemory(work);
   } finally {
     clearInterval(timer);
+    holdYoungRoom(false);
     await closeTrimmer();
   }
 }

@@ -23,6 +23,14 @@ export function measureHeap(): { heldBytes: number; youngRoomBytes: number } {
   return { heldBytes: heapBytes + bufferBytes - youngRoomBytes, youngRoomBytes };
 }
 
+let isYoungRoomHeld = false;
+
+/** Stops the room for new objects from growing, or lets it again. V8 reads the flag each time that it would grow. */
+export function holdYoungRoom(isHeld: boolean): void {
+  if (isHeld !== isYoungRoomHeld) setFlagsFromString(`--semi-space-growth-factor=${isHeld ? 1 : 2}`);
+  isYoungRoomHeld = isHeld;
+}
+
 export const collectYoungObjects = (): void => getCollector()({ type: 'minor' });
 
 export const collectAllObjects = (): void => getCollector()();

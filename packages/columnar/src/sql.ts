@@ -11,6 +11,19 @@ export const quoteText = (text: string): string => {
 /** Quotes a path for DuckDB's readers, which would otherwise take `*`, `?` and `[` as a pattern. */
 export const quotePath = (path: string): string => quoteText(path.replace(/[*?[]/g, '[$&]'));
 
+/**
+ * Selects all columns but the `excluded`, with other SQL for those in `replaced`, which is by name. DuckDB's parser takes
+ * about 7 KB for each expression, so a query over a thousand columns must not name those that stay as they are.
+ */
+export function allColumnsSql(replaced: readonly (readonly [string, string])[], excluded: readonly string[] = []): string {
+  const replacements = replaced.filter(([name, sql]) => sql !== name).map(([name, sql]) => `${sql} AS ${name}`);
+  const exclude = excluded.length > 0 ? ` EXCLUDE (${excluded.join(', ')})` : '';
+  return `*${exclude}${replacements.length > 0 ? ` REPLACE (${replacements.join(', ')})` : ''}`;
+}
+
+/** Whether every reader gives a column of this type one and the same DuckDB type, so that it needs no cast. */
+export const isPlainType = (type: string): boolean => ['text', 'bigint', 'double', 'bool'].includes(type);
+
 /** DuckDB's spelling of `Abilities.textHashSql`. */
 export const DUCKDB_TEXT_HASH_SQL = "CAST('0x' || left(sha256($1), 8) AS BIGINT)";
 

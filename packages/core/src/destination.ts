@@ -376,7 +376,7 @@ export interface TableData extends DataSize {
    * for the next: a file that was fetched from `FileStaging` is deleted then.
    */
   queries(): AsyncIterable<RowQuery>;
-  /** @internal Like `queries`, but a query has no more heavy rows than DuckDB can hold at once. */
+  /** @internal Like `queries`, but a query has no more rows than DuckDB can hold at once. */
   pieces?(): AsyncIterable<RowQuery>;
   /** @internal The same rows as files that the client's `exporter` wrote. The commit uses them if they still fit. */
   readonly exported?: ExportedTable;

@@ -14,7 +14,7 @@ const scanOf = (rowCount) => ({
     },
     { key: 'blank', type: { type: 'empty' } },
   ],
-  sql: `SELECT i AS n, NULL::VARCHAR AS c2, [{other: i}] AS c1, i % 10 AS c0 FROM range(${rowCount}) t(i)`,
+  sql: `SELECT i % 10 AS c0, [{other: i}] AS c1, NULL::VARCHAR AS c2, i AS n FROM range(${rowCount}) t(i)`,
   locate: (n) => `row ${n}`,
 });
 

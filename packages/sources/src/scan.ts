@@ -4,13 +4,16 @@ import {
   DuckDBStructType,
   DuckDBTypeId,
   type DuckDBConnection,
+  type DuckDBResult,
   type DuckDBType,
 } from '@duckdb/node-api';
 import {
+  allColumnsSql,
   collectBeforeCopying,
   slicesToBatch,
   duckDBSize,
   duckDBType,
+  isPlainType,
   leaseEmbedded,
   RawVector,
   createRowReader,
@@ -21,8 +24,10 @@ import {
 } from '@millrace/columnar';
 import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import {
+  countLeaves,
   PipelineError,
   splitBudget,
+  VECTOR_ROWS,
   type ArrowPage,
   type LongFraction,
   type ReadContext,
@@ -34,8 +39,8 @@ import { checkUnchanged } from '@millrace/storage';
 import { describeDuckDBError, type LabelledPath } from './downloads.js';
 
 /**
- * A scan whose query gives its rows in the order of `n`. Inside structs and lists, values must have their field's type
- * already.
+ * A scan whose query gives only its fields and then `n`, in the order of `n`. Values of a plain type, and those inside
+ * structs and lists, must have their field's type already.
  */
 export interface Scan extends Omit<ScanPage, 'kind' | 'rows' | 'batches' | 'filter' | 'unpackedBytes'> {
   /** What the query reads, each with about the size that it has unpacked. */
@@ -50,10 +55,9 @@ export interface Scan extends Omit<ScanPage, 'kind' | 'rows' | 'batches' | 'filt
 /** About the memory that DuckDB takes for a column at each step of a query, however few the rows. */
 const BYTES_PER_VECTOR = 16 << 10;
 
-function selectColumn(type: SourceType, column: string, { isFromText }: Scan): string {
+function selectColumn(type: SourceType, column: string): string {
   if (type.type === 'empty') return 'NULL';
-  // A cast costs memory even where it changes nothing, which adds up over a thousand columns.
-  if (type.type === 'text' && isFromText) return column;
+  if (isPlainType(type.type)) return column;
   // A whole decimal may be a HUGEINT, which user code sees as an integer.
   return type.type === 'struct' || type.type === 'list' || type.scale === 0
     ? column
@@ -84,12 +88,11 @@ function unreadableScan({ sources }: Scan, error: unknown, { settings }: ReadCon
   );
 }
 
-function countLeaves(type: SourceType): number {
-  if (type.type === 'list') return countLeaves(type.item);
-  return type.type === 'struct' ? type.fields.reduce((sum, field) => sum + countLeaves(field.type), 0) : 1;
+/** About the memory that one chunk of the scan's rows takes in DuckDB. */
+function estimateChunkBytes(scan: Scan): number {
+  const unpackedBytes = scan.sources.reduce((sum, { size }) => sum + size, 0);
+  return countLeaves(scan.fields) * BYTES_PER_VECTOR + unpackedBytes * Math.min(1, VECTOR_ROWS / Math.max(1, scan.rowCount));
 }
-
-const countAllLeaves = ({ fields }: Scan): number => fields.reduce((sum, { type }) => sum + countLeaves(type), 0);
 
 /** A page ends at whichever it reaches first. */
 export interface PageSize {
@@ -105,6 +108,12 @@ export interface NumberedPage extends RowsPage {
 type Locate = (index: number) => string;
 type PageMaker<Made> = (slices: readonly ChunkSlice[], columns: readonly ResultColumn[]) => Made | Promise<Made>;
 
+/** Values are read by position, so any other order would put them under the wrong keys. */
+function checkColumnOrder(result: DuckDBResult, fieldCount: number): void {
+  const isInPlace = (name: string, index: number): boolean => name === (index < fieldCount ? `c${index}` : 'n');
+  if (!result.columnNames().every(isInPlace)) throw new Error("A scan's query gives its columns out of order.");
+}
+
 /** If DuckDB runs short of memory, the query goes on from the same row with more. */
 async function* sliceScan(
   scan: Scan,
@@ -112,22 +121,24 @@ async function* sliceScan(
   lease: DuckDBLease,
 ): AsyncGenerator<{ slices: readonly ChunkSlice[]; columns: readonly ResultColumn[] }> {
   const { fields, sql } = scan;
-  const selections = [...fields.map(({ type }, index) => selectColumn(type, `c${index}`, scan)), 'CAST(n AS DOUBLE)'];
+  const casts = fields.map(({ type }, index) => [`c${index}`, selectColumn(type, `c${index}`)] as const);
+  const selection = allColumnsSql([...casts, ['n', 'CAST(n AS DOUBLE)']]);
   for (let rowsRead = 0; ;) {
     try {
       const offset = rowsRead > 0 ? ` OFFSET ${rowsRead}` : '';
-      const result = await lease.connection.stream(`SELECT ${selections.join(', ')} FROM (${sql})${offset}`);
+      const result = await lease.connection.stream(`SELECT ${selection} FROM (${sql})${offset}`);
+      checkColumnOrder(result, fields.length);
       const columns = fields.map(({ key, type }, index) => ({
         name: key,
         type: restoreKeys(result.columnType(index), type),
       }));
-      for await (const slices of sliceResult(result, size.rows, size.bytes)) {
+      for await (const slices of sliceResult(result, size.rows, size.bytes, scan.rowCount - rowsRead)) {
         for (const { start, end } of slices) rowsRead += end - start;
         yield { slices, columns };
       }
       return;
     } catch (error) {
-      if (!isOutOfMemory(error) || !(await lease.enlarge(countAllLeaves(scan)))) throw error;
+      if (!isOutOfMemory(error) || !(await lease.enlarge(countLeaves(scan.fields)))) throw error;
     }
   }
 }
@@ -140,7 +151,7 @@ async function* streamScan<Made>(
 ): AsyncGenerator<Made> {
   const checkFiles = async (): Promise<unknown> => Promise.all(scan.files.map(checkUnchanged));
   await checkFiles();
-  await collectBeforeCopying(countAllLeaves(scan) * BYTES_PER_VECTOR, context.settings.memoryLimit);
+  await collectBeforeCopying(estimateChunkBytes(scan), context.settings.memoryLimit);
   const lease = await leaseEmbedded(context.settings, context.signal);
   try {
     context.signal.throwIfAborted();

@@ -102,7 +102,7 @@ export class LeafCopier {
     return this.valueBytes + ENTRY_BYTES * this.definitions.length - bytesBefore;
   }
 
-  /** Gives the rows copied so far as one page without compression. Use its bytes before copying more. */
+  /** Gives the rows copied so far as one page without compression. */
   takePage(): { pieces: Buffer[]; entryCount: number } {
     const { repetitions, definitions, layout } = this;
     const values = this.values.subarray(0, this.valueBytes);
@@ -125,8 +125,8 @@ export class LeafCopier {
         [DATA_PAGE_HEADER.repetitionEncoding]: ENCODING.rle,
       },
     });
-    // The large values may be in another column next time.
-    if (this.values.length > 4 * this.valueBytes) this.values = Buffer.alloc(0);
+    // The memory is needed while the piece is read.
+    this.values = Buffer.alloc(0);
     this.repetitions = [];
     this.definitions = [];
     this.valueBytes = 0;

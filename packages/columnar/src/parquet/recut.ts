@@ -44,7 +44,7 @@ const KNOWN_ENCODINGS: readonly number[] = [
 /** Some rows of a file, as a file of their own. Use its content before asking for the next. */
 export interface RecutPiece {
   readonly firstRow: number;
-  readonly content: readonly Buffer[];
+  readonly content: Buffer[];
 }
 
 /** The memory that it takes to read the largest row group. */

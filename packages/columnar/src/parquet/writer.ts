@@ -1,7 +1,7 @@
 // Writes flat tables as Parquet, straight from column buffers. Each column of a row group is one page.
 import type { ColumnType, DataType } from '@millrace/core';
 import { writeFile } from 'node:fs/promises';
-import { compress } from 'snappy';
+import { compress, compressSync } from 'snappy';
 import type { ColumnBuffer } from '../column-buffer.js';
 import { encodePage } from './encode.js';
 import {
@@ -27,6 +27,8 @@ const OPTIONAL = 1;
 const DECIMAL_BYTES = 16;
 /** Pieces that average less than this are joined to save system calls. Larger ones are not, to save a copy. */
 const SMALL_PIECE_BYTES = 256 << 10;
+/** Each page that is compressed on another thread holds a table of this size, which smaller pages would multiply. */
+const MIN_BACKGROUND_BYTES = 32 << 10;
 
 const PHYSICAL_TYPES: Readonly<Record<DataType, number>> = {
   bool: PHYSICAL_TYPE.boolean,
@@ -94,7 +96,7 @@ async function compressPage(column: ParquetColumn, buffer: ColumnBuffer, rows: n
   const encoding = buffer.isVariable ? ENCODING.deltaLengthByteArray : ENCODING.plain;
   const uncompressed = encodePage(buffer, rows);
   const { length } = uncompressed;
-  const body = await compress(uncompressed);
+  const body = length < MIN_BACKGROUND_BYTES ? compressSync(uncompressed) : await compress(uncompressed);
   const { bytes: header } = encodeStruct({
     [PAGE_HEADER.type]: PAGE_TYPE.data,
     [PAGE_HEADER.uncompressedBytes]: length,

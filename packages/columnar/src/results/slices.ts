@@ -14,6 +14,19 @@ export interface ChunkSlice {
   readonly end: number;
 }
 
+/** Gives the last of the expected rows only once the query has ended, since a query of many columns holds much memory. */
+async function* fetchChunks(result: DuckDBResult, expectedRows: number): AsyncGenerator<DuckDBDataChunk> {
+  let rowsLeft = expectedRows;
+  let held: DuckDBDataChunk | undefined;
+  for await (const chunk of result) {
+    if (held) yield held;
+    rowsLeft -= chunk.rowCount;
+    held = rowsLeft <= 0 ? chunk : undefined;
+    if (!held) yield chunk;
+  }
+  if (held) yield held;
+}
+
 /**
  * Cuts a result into pages of `size` rows, or fewer if those would have more than `maxBytes`. It fetches a page when it
  * is asked for, and always closes the result.
@@ -22,12 +35,13 @@ export async function* sliceResult(
   result: DuckDBResult,
   size: number,
   maxBytes: number = Infinity,
+  expectedRows: number = Infinity,
 ): AsyncGenerator<ChunkSlice[]> {
   try {
     const types = maxBytes < Infinity ? result.columnTypes() : [];
     let page: ChunkSlice[] = [];
     let room = { rows: size, bytes: maxBytes };
-    for await (const chunk of result) {
+    for await (const chunk of fetchChunks(result, expectedRows)) {
       const { rowCount } = chunk;
       const rowBytes = measureRows(chunk, types);
       for (let start = 0, end = 0; start < rowCount; start = end) {

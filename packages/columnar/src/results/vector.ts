@@ -20,6 +20,9 @@ const INLINE_STRING_BYTES = 12;
 const MAX_GAP_BYTES = 256;
 /** The top bit of each byte in a word, which no ASCII character has. */
 const HIGH_BITS = 0x80808080;
+/** Short texts are decoded this many slots at a time. Whole vectors would take megabytes in a table of many columns. */
+const RUN_SLOTS = 128;
+const RUN_BYTES = RUN_SLOTS * STRING_BYTES;
 /** How many texts of a vector are kept for reuse, and how long each may be. */
 const RECENT_TEXTS = 32;
 const MAX_RECENT_BYTES = 64;
@@ -97,13 +100,16 @@ export class RawVector {
     const decode = this.strings((bytes, start, end) => bytes.toString('utf8', start, end));
     const recentSlots = new Int32Array(RECENT_TEXTS);
     const recentTexts: (string | undefined)[] = Array.from({ length: Math.min(RECENT_TEXTS, this.size) });
-    let slotsText: string | undefined;
+    const slots = Buffer.from(words.buffer, words.byteOffset, words.byteLength);
+    let run = { index: -1, text: '' };
     return (row) => {
       const at = row * 4;
       const [length, first, second, third] = [words[at]!, words[at + 1]!, words[at + 2]!, words[at + 3]!];
       if (length <= INLINE_STRING_BYTES && ((first | second | third) & HIGH_BITS) === 0) {
-        slotsText ??= Buffer.from(words.buffer, words.byteOffset, words.byteLength).toString('latin1');
-        return slotsText.slice(row * STRING_BYTES + 4, row * STRING_BYTES + 4 + length);
+        const index = Math.floor(row / RUN_SLOTS);
+        if (run.index !== index) run = { index, text: slots.toString('latin1', index * RUN_BYTES, (index + 1) * RUN_BYTES) };
+        const start = (row % RUN_SLOTS) * STRING_BYTES + 4;
+        return run.text.slice(start, start + length);
       }
       if (length > MAX_RECENT_BYTES) return decode(row);
       const place = (Math.imul(first ^ second ^ third, 0x9e3779b1) >>> 24) % recentTexts.length;

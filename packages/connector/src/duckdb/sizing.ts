@@ -16,6 +16,8 @@ const MIN_UNORDERED_GROUPS = 2;
 const MIN_SINGLE_THREAD_BYTES = 4 * MIB;
 /** The share of the budget for a merge's joins. They spill what does not fit, and would fill any more than this. */
 const MATCHING_SHARE = 0.6;
+/** The share of `memoryLimit` that leaves room for what DuckDB can fill between two looks at the process. */
+const TIGHT_SHARE = 0.75;
 
 /** DuckDB takes milliseconds to learn how to compress a column of a row group, which less text than this does not repay. */
 const MIN_COMPRESSED_TEXT_BYTES = 256 << 10;
@@ -27,6 +29,8 @@ export interface LoadSizing {
   readonly budgetBytes: number;
   /** The limit to fall back on if `memoryBytes` turns out too small. */
   readonly spareBytes: number;
+  /** Once the process holds this much, DuckDB must give up whatever it holds past its share. */
+  readonly tightBytes: number;
   readonly hasHeavyRows: boolean;
   readonly compressesText: boolean;
   /** An estimate of all the load's rows in memory. */
@@ -77,6 +81,7 @@ export function sizeLoad(tables: readonly DataSize[], matchesRows: boolean, sett
     memoryBytes,
     budgetBytes,
     spareBytes,
+    tightBytes: settings.memoryLimit * TIGHT_SHARE,
     hasHeavyRows,
     compressesText: !hasHeavyRows || splitBudget(settings).piece / maxColumns >= MIN_COMPRESSED_TEXT_BYTES,
     dataBytes,

@@ -2,14 +2,14 @@
 // - small queries, which must share a file, but whose inputs last only until the next query is asked for;
 // - a large query that must be partitioned or sorted, since DuckDB would spill all of it before writing any.
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { quotePath } from '@millrace/columnar';
+import { collectBeforeCopying, quotePath } from '@millrace/columnar';
 import { createMutex, renameWhenFree, splitBudget, type RowQuery } from '@millrace/core';
 import { rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { isOutOfMemory } from '../duckdb/shortage.js';
 import { copyAtOnce, copyPaced, type CopyStatement } from './copy.js';
 import { FileQueue } from './file-queue.js';
-import { measureFile, type FileMeasures } from './measure.js';
+import { measureFile, sampleBytesPerRow, type FileMeasures } from './measure.js';
 import { buildOutputStatement, createPartitionParser, parquetOptions } from './output-statement.js';
 import { ExportSizing } from './sizing.js';
 import type { Exportable, ExportedFile, ExportFormat, ExportOptions } from './types.js';
@@ -97,6 +97,7 @@ export class Exporter<Result> {
     const options = [...parquetOptions(sizing), `ROW_GROUPS_PER_FILE ${groupsPerFile}`];
     const statement = { query, folder: this.newPath(), options };
     const onFile = (path: string): void => bufferQueue.add(path, (bytes) => this.addToBuffer(path, bytes));
+    await this.freeMemory();
     if (rowCount <= sizing.maxUnpacedRows) {
       const { paths } = await copyAtOnce(connection, statement);
       paths.forEach(onFile);
@@ -126,7 +127,7 @@ export class Exporter<Result> {
     if (this.bufferedRows === 0) return;
     const paths = this.bufferedPaths.splice(0);
     const from = `read_parquet([${paths.map(quotePath).join(', ')}], hive_partitioning = false)`;
-    await this.writeAtOnce(await this.prepareOutput(from, this.bufferedRows), from);
+    await this.writeAtOnce(await this.prepareOutput(from, this.bufferedRows, this.newPath()), from);
     this.bufferedRows = 0;
     this.bufferedBytes = 0;
     for (const path of paths) await rm(path);
@@ -137,15 +138,16 @@ export class Exporter<Result> {
     const from = `(${query})`;
     for (;;) {
       const { fileCount, sizing } = this;
-      const statement = await this.prepareOutput(from, rowCount);
+      const folder = this.newPath();
       try {
+        const statement = await this.prepareOutput(from, rowCount, folder);
         if (rowCount > sizing.maxUnpacedRows) return await this.writePaced(statement);
         return await this.writeAtOnce(statement, from);
       } catch (error) {
         // Sorted rows are batched before they get here, and a paced statement cannot sort.
         const canShrink = !sizing.sorts && (sizing.threads > 1 || sizing.rowGroupRows > 1);
         if (!isOutOfMemory(error) || this.fileCount > fileCount || !canShrink) throw error;
-        await rm(statement.folder, { recursive: true, force: true });
+        await rm(folder, { recursive: true, force: true });
         await this.connections.writing.run('SET threads = 1');
         const settings = { ...this.options.settings, loadWorkers: 1 };
         const larger = { ...sizing.rows, rowBytes: sizing.rows.rowBytes * SHRINK_FACTOR };
@@ -155,10 +157,22 @@ export class Exporter<Result> {
   }
 
   /** Waits for room on the disk, and gives the statement that writes the rows. */
-  private async prepareOutput(from: string, rowCount: number): Promise<CopyStatement> {
+  private async prepareOutput(from: string, rowCount: number, folder: string): Promise<CopyStatement> {
     await this.outputQueue.shrinkTo(this.sizing.diskShareBytes / 4);
     this.controller.signal.throwIfAborted();
-    return { ...buildOutputStatement(from, rowCount, this.options, this.sizing), folder: this.newPath() };
+    const { sizing } = this;
+    if (sizing.needsSample(rowCount)) {
+      await this.freeMemory();
+      const firstGroup = `FROM ${from} LIMIT ${sizing.rowGroupRows}`;
+      sizing.sampledBytesPerRow = await sampleBytesPerRow(this.connections.writing, firstGroup, this.newPath());
+    }
+    await this.freeMemory();
+    return { ...buildOutputStatement(from, rowCount, this.options, sizing), folder };
+  }
+
+  /** The allocator keeps what the statement before has freed, which for very many columns is much. */
+  private freeMemory(): Promise<void> {
+    return collectBeforeCopying(this.sizing.columnBytes, this.options.settings.memoryLimit);
   }
 
   /** Rows that are partitioned never come this way, since a query too large to write at once is buffered. */

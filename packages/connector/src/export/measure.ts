@@ -1,6 +1,7 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { quotePath } from '@millrace/columnar';
+import { quotePath, quoteText } from '@millrace/columnar';
 import { createReadStream } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import type { ExportedFile, ExportFormat } from './types.js';
 
 const NEWLINE = 10;
@@ -44,4 +45,17 @@ export async function measureFile(
   if (format !== 'parquet') return measureText(path, format === 'csv');
   const result = await connection.runAndReadAll(`SELECT num_rows FROM parquet_file_metadata(${quotePath(path)})`);
   return { rowCount: Number(result.value(0, 0)) };
+}
+
+/** Writes a query's rows to `path` as Parquet, and gives the bytes that each takes there, apart from the footer. */
+export async function sampleBytesPerRow(connection: DuckDBConnection, query: string, path: string): Promise<number> {
+  try {
+    await connection.run(`COPY (${query}) TO ${quoteText(path)} (FORMAT parquet, WRITE_BLOOM_FILTER false)`);
+    const result = await connection.runAndReadAll(
+      `SELECT (file_size_bytes - footer_size) / greatest(num_rows, 1) FROM parquet_file_metadata(${quotePath(path)})`,
+    );
+    return Number(result.value(0, 0));
+  } finally {
+    await rm(path, { force: true });
+  }
 }

@@ -54,8 +54,7 @@ export function buildOutputStatement(
   const { format, select = '*', fieldIds = {}, sortBy = [] } = options;
   const splitColumns = listSplitColumns(options, sizing, rowCount);
   const ids = Object.entries(fieldIds).map(([name, id]) => `${quoteText(name)}: ${id}`);
-  const parquet = [...parquetOptions(sizing), `ROW_GROUPS_PER_FILE ${sizing.maxRowGroupsPerFile}`];
-  const formatOptions = { parquet, jsonl: ['FORMAT json'], csv: ['FORMAT csv', 'HEADER'] };
+  const formatOptions = { parquet: parquetOptions(sizing), jsonl: ['FORMAT json'], csv: ['FORMAT csv', 'HEADER'] };
   const copyOptions = [...formatOptions[format], `FILE_SIZE_BYTES ${sizing.rolloverBytes}`];
   if (ids.length > 0) copyOptions.push(`FIELD_IDS {${ids.join(', ')}}`);
   if (splitColumns.size > 0) copyOptions.push(`PARTITION_BY (${[...splitColumns.keys()].join(', ')})`);

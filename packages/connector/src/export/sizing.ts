@@ -45,6 +45,8 @@ export class ExportSizing {
   /** A third of the disk. Files that are being written, files that wait and DuckDB's spills have one share each. */
   readonly diskShareBytes: number;
   private diskBytesPerRow: number;
+  /** What the first rows take in a file. It sizes only footers, since later rows may be far larger. */
+  sampledBytesPerRow: number | undefined;
 
   constructor(
     readonly rows: DataSize,
@@ -62,7 +64,7 @@ export class ExportSizing {
 
     // A thread needs a fixed amount of memory, and more for each row of its row group.
     const writingBytes = this.sorts ? this.memoryBytes / 2 : this.memoryBytes;
-    const fixedBytes = BYTES_PER_THREAD + rows.columnCount * BYTES_PER_COLUMN;
+    const fixedBytes = BYTES_PER_THREAD + this.columnBytes;
     const areHeavy = rows.heavyBytes !== undefined || rows.rowBytes > splitBudget(settings).heavyRow;
     const copies = rows.rowBytes > splitBudget(settings).heavyRow ? HEAVY_ROW_GROUP_COPIES : ROW_GROUP_COPIES;
     const bytesPerRow = rows.rowBytes * copies;
@@ -79,10 +81,22 @@ export class ExportSizing {
     this.rowGroupRows = groupRows < VECTOR_ROWS ? groupRows : groupRows - (groupRows % VECTOR_ROWS);
   }
 
-  get maxRowGroupsPerFile(): number {
+  /** What a thread's readers and writers hold for the columns, however few the rows. */
+  get columnBytes(): number {
+    return this.rows.columnCount * BYTES_PER_COLUMN;
+  }
+
+  /** The most rows in a file whose footer still fits in memory. */
+  private get maxFileRows(): number {
+    if (this.options.format !== 'parquet') return Infinity;
     // The count leaves out Millrace's own columns, which may be all that a table has.
     const footerBytesPerGroup = Math.max(1, this.rows.columnCount) * FOOTER_BYTES_PER_CHUNK;
-    return Math.ceil((this.memoryBytes * FOOTER_SHARE) / footerBytesPerGroup);
+    return Math.ceil((this.memoryBytes * FOOTER_SHARE) / footerBytesPerGroup) * this.rowGroupRows;
+  }
+
+  /** Whether these rows could outgrow a footer, while it is still a guess how many of them fill a file. */
+  needsSample(rowCount: number): boolean {
+    return this.sampledBytesPerRow === undefined && rowCount > this.maxFileRows;
   }
 
   /** Whether small queries share files. That takes a further copy of the rows, which a tight limit has no room for. */
@@ -102,11 +116,15 @@ export class ExportSizing {
     return this.sorts ? this.maxUnpacedRows : Math.ceil(this.fileBytes / this.diskBytesPerRow);
   }
 
-  /** The size past which a file takes no further row group. */
+  /**
+   * The size past which a file takes no further row group. It bounds the footer too, since DuckDB ignores
+   * `ROW_GROUPS_PER_FILE` when it is also given a size.
+   */
   get rolloverBytes(): number {
     const stepRows = this.options.format === 'parquet' ? this.rowGroupRows : VECTOR_ROWS;
     const overshootBytes = this.threads * stepRows * this.diskBytesPerRow;
-    return Math.ceil(Math.max(this.fileBytes / 2, this.fileBytes - overshootBytes));
+    const fullBytes = Math.max(this.fileBytes / 2, this.fileBytes - overshootBytes);
+    return Math.ceil(Math.min(fullBytes, this.maxFileRows * (this.sampledBytesPerRow ?? Infinity)));
   }
 
   noteWritten(rowCount: number, bytes: number): void {

@@ -39,11 +39,12 @@ async function outgrowsTransaction({ tables }: Write, budget: Budget): Promise<b
 }
 
 /**
- * Whether a table's rows come in several pieces. Committing those one by one also helps light rows: DuckDB holds each
+ * Whether a table's rows can go in as several pieces. Committing those one by one also helps light rows: DuckDB holds each
  * block that it could not fill until the commit, and with many text columns that may be nearly all of them.
  */
 async function hasPieces({ tables }: Write): Promise<boolean> {
   for (const table of tables) {
+    if (table.rowCount > VECTOR_ROWS) return true;
     for await (const { rowCount } of table.pieces?.() ?? []) if (rowCount < table.rowCount) return true;
   }
   return false;
@@ -82,7 +83,7 @@ export class Drafts {
     this.drafts = new DraftDataset(dataset.connection, dataset.database, dataset.name);
   }
 
-  /** Picks the writes that need drafts. If memory `hasRunShort`, that is also all those that come in pieces. */
+  /** Picks the writes that need drafts. If memory `hasRunShort`, that is also all those that can be split. */
   async pickWrites(writes: readonly Write[], hasRunShort: boolean): Promise<Write[]> {
     const picked: Write[] = [];
     for (const write of writes) {

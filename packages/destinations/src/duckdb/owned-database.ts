@@ -10,6 +10,7 @@ import { basename } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { DuckDBDatabase, type DatabaseConnection } from './database.js';
 import { connectNatively } from './native-connection.js';
+import { shedWhenTight } from './shedding.js';
 
 /** Between loads DuckDB gives up its cache down to this size, since extraction has the same share of memory. */
 const IDLE_BYTES = 48 * 2 ** 20;
@@ -123,11 +124,14 @@ export class OwnedDatabase extends DuckDBDatabase {
     this.cachedBytes = 0;
     // Other clients may be using memory, and would lose the file if it were reopened.
     const isAlone = this.clientCount === 1;
+    const hasSmallGroups = rowGroupRows < DEFAULT_ROW_GROUP_ROWS;
     await this.configure(
       memoryLimitSql(isAlone ? memoryBytes : Math.max(memoryBytes, budgetBytes)),
       `SET threads = ${threads}`,
       `SET preserve_insertion_order = ${keepsOrder}`,
       spillLimitSql(spillBytes),
+      // DuckDB would gather five row groups before it writes any, and the sizing counts on one.
+      ...(hasSmallGroups ? ['SET write_buffer_row_group_count = 1'] : []),
       ...(sizing.compressesText ? [] : ["SET disabled_compression_methods = 'fsst'"]),
     );
     try {
@@ -136,12 +140,15 @@ export class OwnedDatabase extends DuckDBDatabase {
       if (sizing.hasHeavyRows) await this.protectSmallRowGroups(SHORT_ROW_GROUP_ROWS);
       this.ownLimitBytes = isAlone ? memoryBytes : undefined;
       this.keepsCache = !isSmallInsert(sizing);
-      return await this.retryIfOutOfMemory(sizing, work);
+      return await this.retryIfOutOfMemory(sizing, () =>
+        (this.ownLimitBytes ?? 0) > budgetBytes ? shedWhenTight(this.instance, sizing.tightBytes, work) : work(),
+      );
     } finally {
       this.ownLimitBytes = undefined;
       // This fails if DuckDB cannot give up that much. It may then keep the rest.
       if (isAlone) await this.configure(memoryLimitSql(IDLE_BYTES)).catch(() => {});
       const defaults = ['SET preserve_insertion_order = true', `SET threads = ${this.threads}`];
+      if (hasSmallGroups) defaults.push('RESET write_buffer_row_group_count');
       if (!sizing.compressesText) defaults.push('RESET disabled_compression_methods');
       await this.configure(...defaults, memoryLimitSql(budgetBytes)).catch(() => {});
     }

@@ -1,9 +1,14 @@
-import { quoteName } from '@millrace/columnar';
+import { quoteName, quoteText } from '@millrace/columnar';
 import type { KeySet, TableData, Write } from '@millrace/connector';
+import { isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import { insertSql, unskippedRows, type IncomingRows } from '@millrace/connector/sql/incoming';
 import { matchedColumns } from '@millrace/connector/sql/key-sets';
 import type { ScratchTables } from '@millrace/connector/sql/scratch';
 import type { DuckDBDataset } from './dataset.js';
+
+/** Fewer rows would need no less memory, since each column takes a block. */
+const MIN_SLICE_ROWS = 256;
+const SHRINK_FACTOR = 4;
 
 export interface QueriedRowsOptions {
   /** The most that may be copied to a scratch table in full. More would spill. */
@@ -15,6 +20,7 @@ export interface QueriedRowsOptions {
 /** The incoming rows of a database that runs a load's queries itself, and so needs no upload. */
 export class QueriedRows implements IncomingRows {
   private readonly scratchTables = new Map<TableData, string>();
+  private sliceRows = Infinity;
 
   constructor(
     private readonly dataset: DuckDBDataset,
@@ -49,10 +55,48 @@ export class QueriedRows implements IncomingRows {
       const isLast = index === sources.length - 1;
       if (!hasInserted && !isLast && !(await this.hasRows(table, source, skipped))) continue;
       if (hasInserted) await this.dataset.database.dropCache('insert');
-      await this.dataset.run(insertSql(this.dataset, table, source, skipped, constants));
-      if (commitsPieces) await this.dataset.checkpoint();
+      const insert = (rows: string): Promise<void> =>
+        this.dataset.run(insertSql(this.dataset, table, rows, skipped, constants));
+      await (commitsPieces ? this.commitInSlices(source, insert) : insert(source));
       hasInserted = true;
     }
+  }
+
+  /**
+   * Commits as many of the rows at a time as DuckDB has room for. Until a commit, it holds a block for each column of
+   * each row group that does not fill one.
+   */
+  private async commitInSlices(source: string, insert: (rows: string) => Promise<void>): Promise<void> {
+    const { dataset } = this;
+    for (let rest: string | undefined = source; rest; ) {
+      const end = await this.findSliceEnd(rest);
+      try {
+        await insert(end ? `(FROM ${rest} WHERE _mr_id < ${end})` : rest);
+      } catch (error) {
+        if (!isOutOfMemory(error) || !(await this.shrinkSlices(rest))) throw error;
+        continue;
+      }
+      await dataset.checkpoint();
+      rest = end && `(FROM ${source} WHERE _mr_id >= ${end})`;
+    }
+  }
+
+  /** Gives SQL for the first id after the next slice, if there is one. */
+  private async findSliceEnd(rows: string): Promise<string | undefined> {
+    if (this.sliceRows === Infinity) return undefined;
+    const [next] = await this.dataset.select<{ id: string }>(
+      `SELECT CAST(_mr_id AS VARCHAR) AS id FROM ${rows} ORDER BY _mr_id LIMIT 1 OFFSET ${this.sliceRows}`,
+    );
+    return next && `CAST(${quoteText(next.id)} AS UUID)`;
+  }
+
+  /** Gives false if smaller slices would not help. */
+  private async shrinkSlices(rows: string): Promise<boolean> {
+    const [counted] = await this.dataset.select<{ rows: number }>(`SELECT count(*) AS rows FROM ${rows}`);
+    const triedRows = Math.min(this.sliceRows, Number(counted?.rows));
+    if (triedRows <= MIN_SLICE_ROWS) return false;
+    this.sliceRows = Math.max(MIN_SLICE_ROWS, Math.ceil(triedRows / SHRINK_FACTOR));
+    return true;
   }
 
   /** A single query is read in place. Several are first copied to one scratch table. */

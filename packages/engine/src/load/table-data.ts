@@ -1,6 +1,6 @@
 // Turns a package's writes into what a destination takes: for each table, queries that give its rows in their final
 // types.
-import { duckDBType, leaseEmbedded, queryPages, quoteName, quoteText } from '@millrace/columnar';
+import { duckDBType, isPlainType, leaseEmbedded, queryPages, quoteName, quoteText } from '@millrace/columnar';
 import {
   splitBudget,
   QUARANTINE_TABLE,
@@ -59,14 +59,17 @@ const LOAD_ID_COLUMN = '_mr_load_id';
 /** Returns a query for the rows of one group, with the table's columns in their final types and the `_mr_` columns. */
 function selectGroupSql(loadId: string, folder: string, rows: PackageRows, group: PartGroup): string {
   const { table, index, parentIndex, markSql } = rows;
-  const present = new Set(group[0].columns.map(({ name }) => name));
+  const present = new Map(group[0].columns.map(({ name, type }) => [name, type]));
   const valueSql = (name: string): string => {
     if (name === WRITER_COLUMN && markSql) return markSql(linkSql(group, 0));
     return present.has(name) ? partColumnSql(name) : 'NULL';
   };
-  const values = table.columns.map(
-    (column) => `CAST(${valueSql(column.name)} AS ${duckDBType(column)}) AS ${quoteName(column.name)}`,
-  );
+  const values = table.columns.map((column) => {
+    const value = valueSql(column.name);
+    const name = quoteName(column.name);
+    const isAsStored = value === name && isPlainType(column.type) && present.get(column.name) === column.type;
+    return isAsStored ? name : `CAST(${value} AS ${duckDBType(column)}) AS ${name}`;
+  });
   const idSql = (link: string, position: 0 | 1 | 2, tableIndex: number): string => {
     const firstId = `CAST('${firstRowId(loadId, tableIndex)}' AS UHUGEINT)`;
     const rowNumber = `CAST(${linkSql(group, position)} AS UHUGEINT)`;
@@ -158,7 +161,10 @@ function toTableData(from: LoadPackage, rows: PackageRows, dependencies: TableDa
     parent,
     columns,
     queries,
-    pieces: () => buildQueries(from, rows, groupIntoPieces(rows.parts), dependencies),
+    async *pieces() {
+      for (const piece of groupIntoPieces(rows.parts, splitBudget(dependencies.settings).duckDB))
+        yield* buildQueries(from, rows, [piece], dependencies);
+    },
     rows: () => readRows(queries(), dependencies),
     ...estimateDataSize(rows.parts, columns.length),
   };

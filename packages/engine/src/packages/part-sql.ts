@@ -44,9 +44,18 @@ export function groupParts(parts: readonly Part[]): PartGroup[] {
   return groups;
 }
 
-/** Like `groupParts`, but each heavy part is a group of its own. */
-export function groupIntoPieces(parts: readonly Part[]): PartGroup[] {
-  return groupParts(parts).flatMap((group) => (group[0].isHeavy ? group.map((part): PartGroup => [part]) : [group]));
+/** Like `groupParts`, but a group ends with a heavy part, or once its rows take `maxBytes`. */
+export function groupIntoPieces(parts: readonly Part[], maxBytes: number = Infinity): PartGroup[] {
+  const pieces: PartGroup[] = [];
+  let bytes = 0;
+  for (const part of parts) {
+    const last = pieces.at(-1);
+    const joins = last && !part.isHeavy && bytes < maxBytes && canShareScan(last[0], part);
+    if (joins) last.push(part);
+    else pieces.push([part]);
+    bytes = (joins ? bytes : 0) + estimatePlainBytes(part);
+  }
+  return pieces;
 }
 
 /** Returns SQL for a FROM clause that reads one of the groups of `groupParts`. */

@@ -1,4 +1,4 @@
-import type { DuckDBLease } from '@millrace/columnar';
+import { allColumnsSql, type DuckDBLease } from '@millrace/columnar';
 import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import { PipelineError, type InternalReadContext } from '@millrace/core';
 import { describeDuckDBError } from '../downloads.js';
@@ -227,10 +227,10 @@ export class Profiler {
   }
 
   private cleanCellsSql({ getParts, columns }: ProfiledBatch, refusesHeader = false): string {
-    const cells = cellsSql(getParts(), this.nullValues, refusesHeader);
+    const cells = cellsSql(getParts(), this.nullValues, { refusesHeader });
     if (columns.every(({ column }) => column.rules.length === 0)) return cells;
-    const cleaned = columns.map(({ column }, index) => `${column.cleanSql(`t${index}`)} AS t${index}`);
-    return `SELECT file_index, ${cleaned.join(', ')} FROM (${cells})`;
+    const cleaned = columns.map(({ column }, index) => [`t${index}`, column.cleanSql(`t${index}`)] as const);
+    return `SELECT ${allColumnsSql(cleaned)} FROM (${cells})`;
   }
 
   /**
@@ -282,7 +282,7 @@ export class Profiler {
     if (isFirstScan && results.some(({ checks }) => hasMisfit(checks))) {
       // A misfit may be a name, a label or a unit, which the scan has not looked for in that column.
       const isMisfitSuspect = suspectRowSql(layout, (at) => hasMisfit(results[at]?.checks));
-      const guarded = cellsSql(parts, this.nullValues, parts[0].kind !== 'copy');
+      const guarded = cellsSql(parts, this.nullValues, { refusesHeader: parts[0].kind !== 'copy' });
       const second = checkCells(lease.connection, guarded, [{ formats: [] }], layout.delimiter, isMisfitSuspect);
       this.noteSuspects(parts, (await second.catch(explainFailure)).suspectCounts);
     }

@@ -1,4 +1,4 @@
-import { quoteText } from '@millrace/columnar';
+import { allColumnsSql, quoteText } from '@millrace/columnar';
 import { lastAtOrBefore, splitBudget, type Settings, type SourceField } from '@millrace/core';
 import type { Scan } from '../scan.js';
 import type { CsvColumn } from './column.js';
@@ -82,11 +82,19 @@ export function buildScan(
 
   function groupSql(group: ScanGroup): string {
     const { layout } = group[0].file;
-    const cells = new Map(columns.forLayout(layout).map((column, index) => [column, `t${index}`]));
+    const cells = new Map(columns.forLayout(layout).map((column, index) => [column, `c${index}`]));
     const values = [...conversions].map(([column, { sql }]) =>
       sql(cells.get(column) ?? '(NULL::VARCHAR)', layout.delimiter),
     );
-    if (options.fileColumn) values.push(perFileSql(group.map(({ file }) => quoteText(file.listedUrl))));
+    const isInPageOrder =
+      cells.size === layout.names.length &&
+      cells.size === conversions.size &&
+      [...conversions.keys()].every((column, index) => cells.get(column) === `c${index}`);
+    const selected = isInPageOrder
+      ? [allColumnsSql(values.map((sql, index) => [`c${index}`, sql]), ['file_index'])]
+      : values.map((sql, index) => `${sql} AS c${index}`);
+    if (options.fileColumn)
+      selected.push(`${perFileSql(group.map(({ file }) => quoteText(file.listedUrl)))} AS c${values.length}`);
 
     // Files of other groups may lie between these, so each file's rows are shifted to their place in the page.
     const shifts: number[] = [];
@@ -95,9 +103,8 @@ export function buildScan(
       shifts.push(getFirstRow(part) - firstRowInGroup);
       firstRowInGroup += part.rowCount;
     }
-    const selected = values.map((sql, index) => `${sql} AS c${index}`);
     selected.push(`row_number() OVER () + ${perFileSql(shifts)} AS n`);
-    return `SELECT ${selected.join(', ')} FROM (${cellsSql(group, options.nullValues ?? [])})`;
+    return `SELECT ${selected.join(', ')} FROM (${cellsSql(group, options.nullValues ?? [], { prefix: 'c' })})`;
   }
 
   const estimateBytes = (part: CsvPart): number => {

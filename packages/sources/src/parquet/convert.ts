@@ -2,7 +2,7 @@
 import { DuckDBTypeId } from '@duckdb/node-api';
 import { quoteText } from '@millrace/columnar';
 import type { SourceType } from '@millrace/core';
-import { castLeafSql, leafJsonSql, timeTextSql, toLeafType } from './leaves.js';
+import { castLeafSql, hasLeafType, leafJsonSql, timeTextSql, toLeafType } from './leaves.js';
 import { mapListSql, memberSql, type LeafShape, type ValueShape } from './shape.js';
 
 /** The leaves that hold a time finer than a microsecond, and so load as text. */
@@ -51,8 +51,16 @@ function jsonSql(shape: ValueShape, value: string): string {
   }
 }
 
-/** SQL that gives a value exactly the type that `toSourceType` states. */
+function needsConversion(shape: ValueShape, asText: NanosecondLeaves): boolean {
+  if (shape.kind === 'list') return needsConversion(shape.item, asText);
+  if (shape.kind === 'struct') return shape.members.some((member) => needsConversion(member.shape, asText));
+  return shape.kind === 'map' || asText.has(shape) || !hasLeafType(shape);
+}
+
+/** SQL that gives a value exactly the type that `toSourceType` states, but for the names of its members. */
 export function convertSql(shape: ValueShape, value: string, asText: NanosecondLeaves): string {
+  // Rebuilding a struct copies each of its members several times.
+  if (!needsConversion(shape, asText)) return value;
   switch (shape.kind) {
     case 'leaf':
       return asText.has(shape) ? timeTextSql(shape, value) : castLeafSql(shape, value);

@@ -1,4 +1,5 @@
 // Gives DuckDB a file whose pages it cannot hold as a series of small ones.
+import { collectBeforeCopying } from '@millrace/columnar';
 import { readFooter, Recutter } from '@millrace/columnar/parquet';
 import { splitBudget, type InternalReadContext } from '@millrace/core';
 import { checkUnchanged } from '@millrace/storage';
@@ -56,6 +57,9 @@ export class LargePages {
         context.signal.throwIfAborted();
         const piece = await temp.place(content.reduce((sum, { length }) => sum + length, 0));
         await temp.fill(piece, `A row of ${url}`, () => content);
+        // The cutter refers to the list until it goes on.
+        content.length = 0;
+        await collectBeforeCopying(piece.size, context.settings.memoryLimit);
         yield { ...piece, url, label, rowsBefore: file.rowsBefore + firstRow };
         temp.free(piece);
       }

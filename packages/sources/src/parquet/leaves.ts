@@ -45,6 +45,12 @@ export function toLeafType(leaf: LeafShape): ColumnType {
   return { type: type.alias === 'JSON' ? 'json' : (DATA_TYPES[type.typeId] ?? 'text') };
 }
 
+/** Whether DuckDB reads the leaf as its Millrace type already. */
+export function hasLeafType(leaf: LeafShape): boolean {
+  const { type, node } = leaf;
+  return !isInt96(leaf) && !node.durationUnit && !type.alias && type.toString() === duckDBType(toLeafType(leaf));
+}
+
 export function castLeafSql(leaf: LeafShape, value: string): string {
   if (isInt96(leaf)) return `(${memberSql(value, 0)} + CAST(${memberSql(value, 1)} AS TIME))`;
   if (leaf.type.typeId === DuckDBTypeId.GEOMETRY) return `st_aswkb(${value})`;

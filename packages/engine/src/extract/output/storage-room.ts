@@ -1,4 +1,4 @@
-import { PipelineError, type FileStaging, type QueryStaging } from '@millrace/core';
+import { PipelineError, splitBudget, type FileStaging, type QueryStaging } from '@millrace/core';
 import { NESTED_LINKS, type BufferedTable } from '../../normalize/schema/buffered-tables.js';
 import { countRows, type FilePart, type Part, type StagedFilePart, type StagedPart } from '../../packages/manifest.js';
 import {
@@ -18,6 +18,7 @@ import type { RootOutput } from './root-output.js';
 const FILE_OVERHEAD = 1 / 16;
 /** Fewer text columns than this are staged as they are. */
 const MIN_PACKED_TEXTS = 8;
+const BLOCK_BYTES = 256 << 10;
 
 export type StorageDependencies = Pick<Session, 'settings' | 'scratch' | 'client' | 'signal'>;
 
@@ -117,9 +118,11 @@ export class StorageRoom {
       const query = `SELECT ${[...links, ...packed].join(', ')} FROM ${readGroupSql(this.files.folder, group)}`;
       return unpack(await staging.putQuery(this.loadId, { query, ...size }, this.services.signal));
     };
-    const staged = await stage(isHeavy === true).catch((error: unknown) => {
+    const blockBytes = columns.filter(({ type }) => type === 'text').length * BLOCK_BYTES;
+    const packsAtOnce = isHeavy === true || blockBytes > splitBudget(this.services.settings).duckDB / 2;
+    const staged = await stage(packsAtOnce).catch((error: unknown) => {
       const hasRunShort = error instanceof PipelineError && error.code === 'LIMIT_EXCEEDED';
-      if (isHeavy || !hasRunShort) throw error;
+      if (packsAtOnce || !hasRunShort) throw error;
       return stage(true);
     });
     await this.files.discard(group);
@@ -136,8 +139,8 @@ export class StorageRoom {
 }
 
 /**
- * DuckDB takes a block of 256 KB for each column that has long text, however few the rows. So the texts of heavy rows,
- * and of any that run short of memory, are staged as one list.
+ * DuckDB takes a block for each column that has long text, however few the rows. So the texts of heavy rows, of very
+ * many columns, and of any rows that run short of memory, are staged as one list.
  * Gives the columns to stage, and a function from their table to the rows as they were.
  */
 function packTexts(

@@ -20,6 +20,7 @@ export const MISFIT_REASONS = {
   storage: 'a copy might not fit the storageLimit',
   memory: 'DuckDB ran out of memory',
   heavy: 'the rows are too large for DuckDB to take many at a time',
+  columns: 'the rows have too many columns for DuckDB to copy within the memoryLimit',
   depth: 'the rows nest too deeply for SQL',
 } as const;
 

@@ -30,6 +30,9 @@ import { Misfit, RAISE_MISFIT_SQL, recognizeMisfit, toFastPathError, type Misfit
  */
 const IN_PLACE_SHARE = 1 / 256;
 
+/** DuckDB needs at least this much for each column of a copy, however few the rows. */
+const COPY_BYTES_PER_COLUMN = 96 << 10;
+
 /** A question that only a column's values can answer. */
 interface ValueCheck {
   /** An aggregate that gives true or false. */
@@ -44,7 +47,8 @@ function castSql(placement: ColumnPlacement, value: string): string {
   if (from.type === 'empty') return `CAST(NULL AS ${columnType})`;
   if (isContainer(from)) throw new Misfit('type');
   const typed = `CAST(${value} AS ${duckDBType(from)})`;
-  if (castsWithoutLoss(from, column.type, false)) return `CAST(${typed} AS ${columnType})`;
+  if (castsWithoutLoss(from, column.type, false))
+    return duckDBType(from) === columnType ? typed : `CAST(${typed} AS ${columnType})`;
   const unit = field.declared?.unit;
   if (from.type !== 'bigint' || !unit) throw new Misfit('type');
   // A number that is out of range gives a null time, which must not pass for a missing one.
@@ -146,6 +150,7 @@ export async function scanToParts(
   // Nothing tells beforehand how large a nested copy will be, and the row path writes in steps of a known size.
   const isCopyAffordable = evolution.context.settings.storageLimit === Infinity || (isFlat && hasRoom);
   if (!canReadInPlace && !isCopyAffordable) throw new Misfit('storage');
+  if (!canReadInPlace && leaves.length * COPY_BYTES_PER_COLUMN > budget.duckDB) throw new Misfit('columns');
 
   const wideIntegers = new Map(members.map((member, index) => [member, page.fields[index]?.hasWideIntegers]));
   const parts: TablePart[] = [];
