@@ -127,7 +127,7 @@ export async function collectBeforeCopying(bytes: number, memoryLimit: number): 
   const { residentBytes, youngRoomBytes, grownBytes } = measureUsage();
   const expectedShare = (residentBytes + bytes * COPIES_PER_STEP) / memoryLimit;
   if (expectedShare < URGENT_SHARE || lowest.heldBytes > memoryLimit * OWN_HEAP_SHARE) return;
-  const mustShrink = expectedShare >= 1 && youngRoomBytes >= memoryLimit * GROWTH_SHARE.all;
+  const mustShrink = expectedShare >= 1 && youngRoomBytes >= memoryLimit * GROWTH_SHARE.young;
   const hasGrown = grownBytes >= Math.min(bytes, memoryLimit * GROWTH_SHARE.young);
   if (mustShrink) await collectThoroughly();
   else if (hasGrown) collectAll();

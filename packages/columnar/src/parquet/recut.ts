@@ -123,7 +123,7 @@ export class Recutter {
     return cost;
   }
 
-  /** A piece ends with the row that takes it to `maxBytes`. */
+  /** A piece ends where another row like its last would take it past `maxBytes`. */
   *cut(maxBytes: number): Generator<RecutPiece> {
     let firstRow = 0;
     for (const group of this.footer.rowGroups) {
@@ -141,8 +141,10 @@ export class Recutter {
     });
     const active = copiers.filter((copier) => copier !== undefined);
     for (let start = 0, end = 0; start < group.rowCount; start = end) {
-      for (let bytes = 0; end < group.rowCount && bytes < maxBytes; end++) {
-        for (const copier of active) bytes += copier.copyRow();
+      for (let bytes = 0, rowBytes = 0; end < group.rowCount && bytes + rowBytes <= maxBytes; end++) {
+        rowBytes = 0;
+        for (const copier of active) rowBytes += copier.copyRow();
+        bytes += rowBytes;
       }
       yield { firstRow: firstRow + start, content: this.encodePiece(chunks, copiers, end - start) };
     }

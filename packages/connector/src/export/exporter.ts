@@ -93,7 +93,8 @@ export class Exporter<Result> {
   private async buffer({ query, rowCount }: RowQuery): Promise<void> {
     const { sizing, bufferQueue } = this;
     const connection = this.connections.buffering;
-    const groupsPerFile = Math.ceil(sizing.batchRows / BUFFER_FILES_PER_BATCH / sizing.rowGroupRows);
+    const wantedGroups = Math.ceil(sizing.batchRows / BUFFER_FILES_PER_BATCH / sizing.rowGroupRows);
+    const groupsPerFile = Math.min(wantedGroups, sizing.maxRowGroupsPerFile);
     const options = [...parquetOptions(sizing), `ROW_GROUPS_PER_FILE ${groupsPerFile}`];
     const statement = { query, folder: this.newPath(), options };
     const onFile = (path: string): void => bufferQueue.add(path, (bytes) => this.addToBuffer(path, bytes));
@@ -158,7 +159,7 @@ export class Exporter<Result> {
 
   /** Waits for room on the disk, and gives the statement that writes the rows. */
   private async prepareOutput(from: string, rowCount: number, folder: string): Promise<CopyStatement> {
-    await this.outputQueue.shrinkTo(this.sizing.diskShareBytes / 4);
+    await this.outputQueue.shrinkTo(this.sizing.isCrowded ? 0 : this.sizing.diskShareBytes / 4);
     this.controller.signal.throwIfAborted();
     const { sizing } = this;
     if (sizing.needsSample(rowCount)) {
@@ -192,6 +193,7 @@ export class Exporter<Result> {
     const connection = this.connections.writing;
     const { paths, rowCount } = await copyAtOnce(connection, statement);
     this.unaccountedRows += rowCount;
+    await this.freeMemory();
     const inFolder = (path: string): string => relative(statement.folder, path);
     const parsePartition = await createPartitionParser(connection, from, paths.map(inFolder), this.options);
     const bytesBefore = outputQueue.heldBytes;

@@ -25,6 +25,8 @@ export async function runExport<Result>(
     preserve_insertion_order: String(sizing.threads === 1),
     partitioned_write_flush_threshold: String(sizing.rowGroupRows),
     partitioned_write_max_open_files: '8',
+    // A thread that writes in the background keeps a row group's memory while the next is made.
+    ...(sizing.isCrowded && { async_threads: '0' }),
     temp_directory: join(folder, 'spill'),
     ...(spillBytes < Infinity && { max_temp_directory_size: duckDBSize(spillBytes / 2) }),
   });

@@ -16,7 +16,7 @@ const HEAVY_ROW_GROUP_COPIES = 12;
 /** A file's footer stays in memory until the file ends. It has about this much for each column of each row group. */
 const FOOTER_BYTES_PER_CHUNK = 1024;
 /** The share of the memory that the footers of open files may take. */
-const FOOTER_SHARE = 1 / 8;
+const FOOTER_SHARE = { usual: 1 / 8, crowded: 1 / 32 };
 /** A row that is being sorted takes this many times its usual size. */
 const SORT_GROWTH = 2;
 /** Without a `storageLimit`, an export may use the disk for about this many files. */
@@ -86,12 +86,21 @@ export class ExportSizing {
     return this.rows.columnCount * BYTES_PER_COLUMN;
   }
 
-  /** The most rows in a file whose footer still fits in memory. */
-  private get maxFileRows(): number {
-    if (this.options.format !== 'parquet') return Infinity;
+  /** Whether the columns alone take DuckDB's share of the memory. */
+  get isCrowded(): boolean {
+    return this.columnBytes > this.memoryBytes;
+  }
+
+  /** The most row groups in a Parquet file whose footer still fits in memory. */
+  get maxRowGroupsPerFile(): number {
     // The count leaves out Millrace's own columns, which may be all that a table has.
     const footerBytesPerGroup = Math.max(1, this.rows.columnCount) * FOOTER_BYTES_PER_CHUNK;
-    return Math.ceil((this.memoryBytes * FOOTER_SHARE) / footerBytesPerGroup) * this.rowGroupRows;
+    const share = this.isCrowded ? FOOTER_SHARE.crowded : FOOTER_SHARE.usual;
+    return Math.ceil((this.memoryBytes * share) / footerBytesPerGroup);
+  }
+
+  private get maxFileRows(): number {
+    return this.options.format === 'parquet' ? this.maxRowGroupsPerFile * this.rowGroupRows : Infinity;
   }
 
   /** Whether these rows could outgrow a footer, while it is still a guess how many of them fill a file. */
@@ -101,7 +110,7 @@ export class ExportSizing {
 
   /** Whether small queries share files. That takes a further copy of the rows, which a tight limit has no room for. */
   get combinesQueries(): boolean {
-    return this.diskShareBytes >= MIN_SHARE_TO_COMBINE;
+    return this.diskShareBytes >= MIN_SHARE_TO_COMBINE && !this.isCrowded;
   }
 
   /** The most rows that a statement may write without ever waiting for its consumer. */
