@@ -15,7 +15,10 @@ export const quotePath = (path: string): string => quoteText(path.replace(/[*?[]
  * Selects all columns but the `excluded`, with other SQL for those in `replaced`, which is by name. DuckDB's parser takes
  * about 7 KB for each expression, so a query over a thousand columns must not name those that stay as they are.
  */
-export function allColumnsSql(replaced: readonly (readonly [string, string])[], excluded: readonly string[] = []): string {
+export function allColumnsSql(
+  replaced: readonly (readonly [string, string])[],
+  excluded: readonly string[] = [],
+): string {
   const replacements = replaced.filter(([name, sql]) => sql !== name).map(([name, sql]) => `${sql} AS ${name}`);
   const exclude = excluded.length > 0 ? ` EXCLUDE (${excluded.join(', ')})` : '';
   return `*${exclude}${replacements.length > 0 ? ` REPLACE (${replacements.join(', ')})` : ''}`;

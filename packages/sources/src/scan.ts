@@ -91,7 +91,9 @@ function unreadableScan({ sources }: Scan, error: unknown, { settings }: ReadCon
 /** About the memory that one chunk of the scan's rows takes in DuckDB. */
 function estimateChunkBytes(scan: Scan): number {
   const unpackedBytes = scan.sources.reduce((sum, { size }) => sum + size, 0);
-  return countLeaves(scan.fields) * BYTES_PER_VECTOR + unpackedBytes * Math.min(1, VECTOR_ROWS / Math.max(1, scan.rowCount));
+  return (
+    countLeaves(scan.fields) * BYTES_PER_VECTOR + unpackedBytes * Math.min(1, VECTOR_ROWS / Math.max(1, scan.rowCount))
+  );
 }
 
 /** A page ends at whichever it reaches first. */

@@ -6,11 +6,13 @@ import {
   FileStream,
   RunDecoder,
   SnappyStream,
+  STREAM_BYTES,
   type ByteStream,
   type StreamBuffers,
 } from './byte-streams.js';
 import type { ColumnChunk } from './footer.js';
 import { CHUNK_METADATA, CODEC, DATA_PAGE_HEADER, ENCODING, PAGE_HEADER, PAGE_TYPE, PHYSICAL_TYPE } from './format.js';
+import { WindowStream } from './seekable-page.js';
 import { StoredDictionary, type WantedValues } from './stored-dictionary.js';
 import { LENGTH_BYTES, readPageHeader, type StoredPage } from './stored-page.js';
 import { encodeStruct, readInteger, readStruct } from './thrift.js';
@@ -74,8 +76,10 @@ export class LeafCopier {
     private readonly descriptor: number,
     private readonly chunk: ColumnChunk,
     private readonly layout: LeafLayout,
-    /** All leaves share these, since one dictionary is read at a time. */
-    private readonly dictionaryBuffers: StreamBuffers,
+    /** All leaves share these, since one dictionary or window is read at a time. */
+    private readonly sharedBuffers: StreamBuffers,
+    /** The most that it may hold of its page. */
+    private readonly maxStreamBytes: number,
   ) {
     this.position = chunk.start;
     this.chunkEntriesLeft = readInteger(chunk.metadata[CHUNK_METADATA.valueCount]);
@@ -185,12 +189,14 @@ export class LeafCopier {
     const stored = readPageHeader(descriptor, this.position, chunk);
     this.position = stored.end;
     const isPacked = readInteger(chunk.metadata[CHUNK_METADATA.codec]) === CODEC.snappy;
+    const page = { ...stored, descriptor, isPacked };
     if (stored.type === PAGE_TYPE.dictionary) {
       if (this.dictionary) throw new RangeError('a column has two dictionaries');
-      const page = { ...stored, descriptor, isPacked };
-      this.dictionary = new StoredDictionary(page, this.layout.width, this.dictionaryBuffers);
+      this.dictionary = new StoredDictionary(page, this.layout.width, this.sharedBuffers);
       return;
     }
+    if (this.maxStreamBytes < STREAM_BYTES)
+      return this.openDataPage(stored, new WindowStream(page, this.maxStreamBytes, this.sharedBuffers));
     const buffers = allocateStreamBuffers(Math.max(stored.unpackedBytes, stored.end - stored.start));
     const bytes = new FileStream(descriptor, stored, buffers.packed);
     if (isPacked) checkSnappyLength(bytes, stored.unpackedBytes);

@@ -27,13 +27,18 @@ async function write(name: string, options: string) {
   return path;
 }
 
-async function withRecutter<Result>(path: string, use: (recutter: Recutter) => Result, leftOut?: string) {
+async function withRecutter<Result>(
+  path: string,
+  use: (recutter: Recutter) => Result,
+  leftOut?: string,
+  streamsBytes?: number,
+) {
   const bytes = readFileSync(path);
   const file = { size: bytes.length, open: ({ start, end }: any) => [bytes.subarray(start, end)] };
   const footer = await readFooter(file, { tailBytes: 1024, unreadable: (reason) => new Error(reason) });
   const descriptor = openSync(path, 'r');
   try {
-    return use(new Recutter(descriptor, footer, ({ name }) => name !== leftOut));
+    return use(new Recutter(descriptor, footer, ({ name }) => name !== leftOut, streamsBytes));
   } finally {
     closeSync(descriptor);
   }
@@ -43,20 +48,25 @@ const readAll = async (paths: string[], columns: string) =>
   (await connection.runAndReadAll(`SELECT ${columns} FROM read_parquet(['${paths.join("', '")}'])`)).getRowsJson();
 
 test.each([
-  ['snappy', undefined],
-  ['uncompressed', 'body'],
-])('the pieces of a %s file have its rows, in order', async (codec, leftOut) => {
-  const path = await write(codec, `COMPRESSION ${codec}`);
-  const cut = (recutter: Recutter) =>
-    Array.from(recutter.cut(100_000), ({ firstRow, content }) => {
-      writeFileSync(`${path}-${firstRow}`, Buffer.concat(content));
-      return `${path}-${firstRow}`;
-    });
-  const pieces = await withRecutter(path, cut, leftOut);
-  expect(pieces.length).toBeGreaterThan(10);
-  const columns = leftOut ? `* EXCLUDE (${leftOut})` : '*';
-  expect(await readAll(pieces, columns)).toEqual(await readAll([path], columns));
-});
+  ['snappy', Infinity, undefined],
+  ['snappy', 50_000, undefined],
+  ['uncompressed', Infinity, 'body'],
+  ['uncompressed', 50_000, 'body'],
+])(
+  'the pieces of a %s file have its rows in order, with %d bytes for its pages',
+  async (codec, streamsBytes, leftOut) => {
+    const path = await write(codec, `COMPRESSION ${codec}`);
+    const cut = (recutter: Recutter) =>
+      Array.from(recutter.cut(100_000), ({ firstRow, content }) => {
+        writeFileSync(`${path}-${firstRow}`, Buffer.concat(content));
+        return `${path}-${firstRow}`;
+      });
+    const pieces = await withRecutter(path, cut, leftOut, streamsBytes);
+    expect(pieces.length).toBeGreaterThan(10);
+    const columns = leftOut ? `* EXCLUDE (${leftOut})` : '*';
+    expect(await readAll(pieces, columns)).toEqual(await readAll([path], columns));
+  },
+);
 
 test.each(['snappy', 'uncompressed'])('a large dictionary in %s is read where it lies, in any order', async (codec) => {
   const path = join(folder, `dictionary-${codec}`);

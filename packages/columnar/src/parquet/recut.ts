@@ -41,7 +41,10 @@ const KNOWN_ENCODINGS: readonly number[] = [
   ENCODING.rleDictionary,
 ];
 
-/** Some rows of a file, as a file of their own. Use its content before asking for the next. */
+/** Each window of a page costs the unpacking of up to 64 KB, so smaller ones would be slow. */
+const MIN_STREAM_BYTES = 4 << 10;
+
+/** Some rows of a file, as a file of their own. */
 export interface RecutPiece {
   readonly firstRow: number;
   readonly content: Buffer[];
@@ -85,15 +88,20 @@ function canDecode({ metadata, physicalType }: ColumnChunk): boolean {
 export class Recutter {
   /** By leaf. A leaf that is not to be read has none. */
   private readonly layouts: readonly (LeafLayout | undefined)[];
+  private readonly maxStreamBytes: number;
 
   constructor(
     private readonly descriptor: number,
     private readonly footer: ParquetFooter,
     isWanted: (column: FileColumn) => boolean,
+    /** What the open pages of all leaves should hold together. */
+    streamsBytes: number = Infinity,
   ) {
     this.layouts = footer.columns.flatMap((column) =>
       isWanted(column) ? listLayouts(column) : column.leaves.map(() => undefined),
     );
+    const shareBytes = Math.floor(streamsBytes / this.layouts.filter(Boolean).length);
+    this.maxStreamBytes = Math.min(STREAM_BYTES, Math.max(MIN_STREAM_BYTES, shareBytes));
   }
 
   /** It goes by each chunk's first pages. */
@@ -114,7 +122,7 @@ export class Recutter {
         inDuckDB += Math.min(chunk.uncompressedBytes, dictionaryBytes + page.unpackedBytes + vectorBytes);
         packedBytes = Math.max(packedBytes, page.end - page.start);
         const canCut = canDecode(chunk) && page.type === PAGE_TYPE.data && layout.maxDefinition <= MAX_LEVEL;
-        const streamBytes = Math.min(STREAM_BYTES, 2 * (chunk.uncompressedBytes - dictionaryBytes));
+        const streamBytes = Math.min(this.maxStreamBytes, 2 * (chunk.uncompressedBytes - dictionaryBytes));
         whenRecut += canCut ? streamBytes + measureDictionaryIndex(first) : Infinity;
       }
       cost.inDuckDB = Math.max(cost.inDuckDB, inDuckDB + packedBytes);
@@ -134,10 +142,10 @@ export class Recutter {
 
   private *cutGroup(group: RowGroup, firstRow: number, maxBytes: number): Generator<RecutPiece> {
     const chunks = this.footer.readChunks(group);
-    const dictionaryBuffers = allocateStreamBuffers();
+    const sharedBuffers = allocateStreamBuffers();
     const copiers = chunks.map((chunk, leaf) => {
       const layout = this.layouts[leaf];
-      return layout && new LeafCopier(this.descriptor, chunk, layout, dictionaryBuffers);
+      return layout && new LeafCopier(this.descriptor, chunk, layout, sharedBuffers, this.maxStreamBytes);
     });
     const active = copiers.filter((copier) => copier !== undefined);
     for (let start = 0, end = 0; start < group.rowCount; start = end) {

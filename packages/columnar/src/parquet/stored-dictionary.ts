@@ -1,14 +1,7 @@
 // A dictionary may hold nearly all of a file's bytes. So it stays in the file, and only its values' places are kept.
-import { lastAtOrBefore } from '@millrace/core';
-import {
-  checkSnappyLength,
-  FileStream,
-  SnappyStream,
-  type ByteStream,
-  type RestartPoint,
-  type StreamBuffers,
-} from './byte-streams.js';
+import type { ByteStream, StreamBuffers } from './byte-streams.js';
 import { DICTIONARY_PAGE_HEADER, PAGE_HEADER, PAGE_TYPE } from './format.js';
+import { SeekablePage, type PageInFile } from './seekable-page.js';
 import { LENGTH_BYTES, type StoredPage } from './stored-page.js';
 import { readInteger, readStruct } from './thrift.js';
 
@@ -19,11 +12,6 @@ const MAX_SKIPPED_BYTES = 16 << 10;
 export interface WantedValues {
   readonly indexes: number[];
   readonly starts: number[];
-}
-
-interface DictionaryPage extends StoredPage {
-  readonly descriptor: number;
-  readonly isPacked: boolean;
 }
 
 function countValues({ fields }: StoredPage): number {
@@ -38,20 +26,15 @@ export const measureDictionaryIndex = (page: StoredPage): number =>
 export class StoredDictionary {
   /** Where each value starts in the unpacked page, and where the last ends. */
   private readonly offsets: Uint32Array;
-  private readonly restartPoints: RestartPoint[] = [];
+  private readonly page: SeekablePage;
 
   /** It reads the page through once. A `width` of 0 means that each value has its own length. */
-  constructor(
-    private readonly page: DictionaryPage,
-    width: number,
-    private readonly buffers: StreamBuffers,
-  ) {
-    const { descriptor, unpackedBytes, isPacked } = page;
+  constructor(page: PageInFile, width: number, buffers: StreamBuffers) {
+    const { unpackedBytes } = page;
     const count = countValues(page);
     if (count * (width || LENGTH_BYTES) > unpackedBytes) throw new RangeError('a dictionary is longer than its page');
-    const bytes = new FileStream(descriptor, page, buffers.packed);
-    if (isPacked) checkSnappyLength(bytes, unpackedBytes);
-    const stream = isPacked ? new SnappyStream(bytes, unpackedBytes, buffers.unpacked, this.restartPoints) : bytes;
+    this.page = new SeekablePage(page, buffers);
+    const stream = this.page.openFirst();
     this.offsets = new Uint32Array(count + 1);
     for (let index = 0, end = 0; index < count; index++) {
       const length = width || stream.readNumber(LENGTH_BYTES);
@@ -77,9 +60,9 @@ export class StoredDictionary {
     let streamOffset = 0;
     for (const index of Uint32Array.from(firstStarts.keys()).sort()) {
       const offset = this.offsets[index]!;
-      const point = this.findRestartPoint(offset);
+      const point = this.page.findRestartPoint(offset);
       if (!stream || point.unpackedOffset > streamOffset + MAX_SKIPPED_BYTES) {
-        stream = this.openAt(point);
+        stream = this.page.openAt(point);
         streamOffset = point.unpackedOffset;
       }
       stream.skip(offset - streamOffset);
@@ -91,18 +74,5 @@ export class StoredDictionary {
       const first = firstStarts.get(index)!;
       if (starts[at] !== first) target.copyWithin(starts[at]!, first, first + this.measureValue(index));
     }
-  }
-
-  /** The last point at or before an offset. */
-  private findRestartPoint(unpackedOffset: number): RestartPoint {
-    const { page, restartPoints } = this;
-    if (!page.isPacked) return { position: page.start + unpackedOffset, unpackedOffset };
-    return lastAtOrBefore(restartPoints, (point) => point.unpackedOffset, unpackedOffset);
-  }
-
-  private openAt({ position, unpackedOffset }: RestartPoint): ByteStream {
-    const { descriptor, end, unpackedBytes, isPacked } = this.page;
-    const bytes = new FileStream(descriptor, { start: position, end }, this.buffers.packed);
-    return isPacked ? new SnappyStream(bytes, unpackedBytes - unpackedOffset, this.buffers.unpacked) : bytes;
   }
 }

@@ -107,7 +107,8 @@ export class RawVector {
       const [length, first, second, third] = [words[at]!, words[at + 1]!, words[at + 2]!, words[at + 3]!];
       if (length <= INLINE_STRING_BYTES && ((first | second | third) & HIGH_BITS) === 0) {
         const index = Math.floor(row / RUN_SLOTS);
-        if (run.index !== index) run = { index, text: slots.toString('latin1', index * RUN_BYTES, (index + 1) * RUN_BYTES) };
+        if (run.index !== index)
+          run = { index, text: slots.toString('latin1', index * RUN_BYTES, (index + 1) * RUN_BYTES) };
         const start = (row % RUN_SLOTS) * STRING_BYTES + 4;
         return run.text.slice(start, start + length);
       }

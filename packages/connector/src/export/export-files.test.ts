@@ -70,6 +70,22 @@ describe('exportFiles', () => {
     expect(sorted(files)).toEqual(upTo(30_000));
   });
 
+  it('ends a file of many columns before its footer outgrows the memory, however well its rows compress', async () => {
+    const columns = Array.from({ length: 300 }, (_, index) => `i // 100 AS c${index}`);
+    const query = `SELECT i, ${columns.join(', ')} FROM range(150_000) t(i)`;
+    const files = await exportFiles(
+      ofQuery({ query, rowCount: 150_000, columnCount: 301, rowBytes: 2400 }),
+      optionsOf({ settings: { memoryLimit: '256Mi' } }),
+      async ({ path }) => {
+        const [[groups]] = await select(`SELECT num_row_groups FROM parquet_file_metadata(${quoteText(path)})`);
+        return { groups: Number(groups), ids: await idsIn(path) };
+      },
+    );
+    // One file would have 74 row groups.
+    expect(Math.max(...files.map(({ groups }) => groups))).toBeLessThan(40);
+    expect(sorted(files.map(({ ids }) => ids))).toEqual(upTo(150_000));
+  });
+
   it('rolls by rows, within each partition too', async () => {
     const counts = (more) =>
       exportFiles(

@@ -68,7 +68,7 @@ export class QueriedRows implements IncomingRows {
    */
   private async commitInSlices(source: string, insert: (rows: string) => Promise<void>): Promise<void> {
     const { dataset } = this;
-    for (let rest: string | undefined = source; rest; ) {
+    for (let rest: string | undefined = source; rest;) {
       const end = await this.findSliceEnd(rest);
       try {
         await insert(end ? `(FROM ${rest} WHERE _mr_id < ${end})` : rest);

@@ -9,6 +9,7 @@ import {
   type LoadedFiles,
 } from '@millrace/core';
 import type { TableSet, TablePlan } from '../lineage/table-plan.js';
+import { JsonQueue } from '../spill/collections.js';
 import { IN_MEMORY, type SpillArea } from '../spill/spill-area.js';
 import { SpillMap } from '../spill/spill-map.js';
 import { FileChanges } from './file-changes.js';
@@ -24,6 +25,12 @@ const FILES_PER_COLLECTION = 500;
 export interface ReloadedGroup {
   readonly url: string;
   readonly targets: TableSet;
+}
+
+type QueuedGroup = readonly [url: string, targets: string];
+
+function* takeGroups(groups: JsonQueue<QueuedGroup>): Generator<ReloadedGroup> {
+  for (const [url, targets] of groups.take()) yield { url, targets: BigInt(targets) };
 }
 
 function otherListingError(): PipelineError {
@@ -122,17 +129,18 @@ export class FileRound implements LoadedFiles {
   }
 
   /** The URLs that are values of the resource's `mergeKey`, of the files that load again. They may have no rows now. */
-  get reloadedGroups(): ReloadedGroup[] {
-    const { owner } = this.listing;
+  listReloadedGroups(): Iterable<ReloadedGroup> {
+    const { owner, area } = this.listing;
     const [mergeKey, ...others] = owner.key('mergeKey');
     if (mergeKey === undefined || mergeKey !== this.reader?.fileColumn || others.length > 0) return [];
-    const groups: ReloadedGroup[] = [];
+    // The picks are gone by the time that the groups are read.
+    const groups = new JsonQueue<QueuedGroup>(area);
     for (const { url, positions } of this.loadedPicks()) {
       const getsAllRows = ({ rules }: Position): boolean => !owner.hasCursor || rules.takesEarlierRows;
       const targets = toTableSet(positions.filter((each) => each.files.get(url) && getsAllRows(each)));
-      if (targets) groups.push({ url, targets });
+      if (targets) groups.push([url, String(targets)]);
     }
-    return groups;
+    return takeGroups(groups);
   }
 
   async *pickNew<File extends ListedFile>(files: IncrementalFiles<File>): AsyncGenerator<File> {

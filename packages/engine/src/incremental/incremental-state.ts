@@ -122,6 +122,11 @@ export class IncrementalState {
       for (const position of this.positions) position.keepClearOfBackfills();
   }
 
+  /** Where the unit keeps what is too much for memory. */
+  get area(): SpillArea {
+    return this.seen.area;
+  }
+
   static async read(
     plan: TablePlan,
     unit: Unit,

@@ -48,13 +48,21 @@ export function cellsSql(group: ScanGroup, nullValues: readonly string[], option
   const cells = layout.names.map((_, index) => `${prefix}${index}`);
   const columns = cells.map((cell) => `${cell}: 'VARCHAR'`);
   const nulls = nullValues.map(quoteText).join(', ');
-  const withNulls = nulls ? cells.map((cell) => [cell, `CASE WHEN ${cell} NOT IN (${nulls}) THEN ${cell} END`] as const) : [];
+  const withNulls = nulls
+    ? cells.map((cell) => [cell, `CASE WHEN ${cell} NOT IN (${nulls}) THEN ${cell} END`] as const)
+    : [];
   const others = first.bundle ? ['place'] : [];
   const selection = allColumnsSql(withNulls, others);
   const firstFilled = `coalesce(*COLUMNS(${allColumnsSql([], others)}))`;
   const findsRepeats = refusesHeader && layout.hasHeader && layout.repeatedHeader !== 'data';
   const headerRows = findsRepeats ? [layout.names, ...layout.furtherHeaderRows] : [];
-  const guards = headerRows.map((row) => failAtHeaderSql(cells.map((_, index) => row[index] ?? ''), cells, firstFilled));
+  const guards = headerRows.map((row) =>
+    failAtHeaderSql(
+      cells.map((_, index) => row[index] ?? ''),
+      cells,
+      firstFilled,
+    ),
+  );
   // DuckDB does not allow `COLUMNS` under `IS NOT NULL`.
   const isRow = [`strlen(${firstFilled}) >= 0`, ...guards].join(' AND ');
 
@@ -64,7 +72,11 @@ export function cellsSql(group: ScanGroup, nullValues: readonly string[], option
   }
   // The group's files lie side by side in the bundle, whose first column says which file a row is from.
   const { file, index: start } = first.bundle;
-  const source = readCsvSql([file.path], ["place: 'INTEGER'", ...columns], dialectSql(layout, 1, USUAL_ROW_BYTES, false));
+  const source = readCsvSql(
+    [file.path],
+    ["place: 'INTEGER'", ...columns],
+    dialectSql(layout, 1, USUAL_ROW_BYTES, false),
+  );
   const isInGroup = `place BETWEEN ${start} AND ${start + group.length - 1}`;
   return `SELECT place - ${start} AS file_index, ${selection} FROM ${source} WHERE ${isRow} AND ${isInGroup}`;
 }

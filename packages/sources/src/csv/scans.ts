@@ -91,7 +91,12 @@ export function buildScan(
       cells.size === conversions.size &&
       [...conversions.keys()].every((column, index) => cells.get(column) === `c${index}`);
     const selected = isInPageOrder
-      ? [allColumnsSql(values.map((sql, index) => [`c${index}`, sql]), ['file_index'])]
+      ? [
+          allColumnsSql(
+            values.map((sql, index) => [`c${index}`, sql]),
+            ['file_index'],
+          ),
+        ]
       : values.map((sql, index) => `${sql} AS c${index}`);
     if (options.fileColumn)
       selected.push(`${perFileSql(group.map(({ file }) => quoteText(file.listedUrl)))} AS c${values.length}`);

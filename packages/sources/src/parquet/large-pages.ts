@@ -78,6 +78,7 @@ export class LargePages {
       { size: statSync(path).size, open: ({ start, end }) => createReadStream(path, { start, end: end - 1 }) },
       { tailBytes: TAIL_BYTES, unreadable: (reason, cause) => unreadableFile(label, reason, cause) },
     );
-    return new Recutter(descriptor, footer, ({ name }) => this.columns?.includes(name) ?? true);
+    const isWanted = ({ name }: { name: string }): boolean => this.columns?.includes(name) ?? true;
+    return new Recutter(descriptor, footer, isWanted, this.maxReadingBytes / 2);
   }
 }

@@ -1,5 +1,6 @@
 import { leaseEmbedded } from '@millrace/columnar';
 import {
+  estimateBytes,
   pageLength,
   PipelineError,
   type ArrowPage,
@@ -14,6 +15,7 @@ import { adviseRefresh } from '../../incremental/restart.js';
 import { keyText } from '../../incremental/row-hash.js';
 import { NO_ROWS, type ParentPage, type PlacedEvent } from '../../lineage/lineage.js';
 import { CELL_BYTES } from '../../normalize/row-walk.js';
+import { KeyQueue } from '../../spill/key-queue.js';
 import type { PackageOutput } from '../output/package-output.js';
 import type { KeyEffect, RootOutput, TablePart } from '../output/root-output.js';
 import { rowReader } from '../page-rows.js';
@@ -44,14 +46,16 @@ export class ResourceWriter {
   private jsonLines: JsonLinesRoute | undefined;
   private readonly rowWriter: RowWriter;
   // These two hold values of the user's key columns. They wait for `finish`, when those have their final types.
-  private readonly sparedKeys: unknown[][] = [];
-  private readonly reloadedFileUrls: string[] = [];
+  private readonly sparedKeys: KeyQueue;
+  private readonly reloadedFileUrls: KeyQueue;
 
   constructor(
     readonly resource: RunningResource,
     private readonly output: PackageOutput,
   ) {
     this.rowWriter = new RowWriter(resource, output);
+    this.sparedKeys = new KeyQueue(resource.incrementalState.area);
+    this.reloadedFileUrls = new KeyQueue(resource.incrementalState.area);
   }
 
   /** The root tables that it writes. */
@@ -124,8 +128,8 @@ export class ResourceWriter {
       this.resource.keylessGroups?.checkEmptyCalls();
     const keptLinks = incrementalState.findLinksThatCannotReplace().map(({ column }) => column);
     for (const output of this.output.listOutputs(spec)) output.dropDeletions(keptLinks);
-    for (const values of this.sparedKeys) this.addUserKey('spares', plan.identifyingKey, values);
-    for (const url of this.reloadedFileUrls) this.addUserKey('deletes', plan.key('mergeKey'), [url]);
+    await this.addUserKeys('spares', plan.identifyingKey, this.sparedKeys);
+    await this.addUserKeys('deletes', plan.key('mergeKey'), this.reloadedFileUrls);
     this.deleteRewrittenFiles();
   }
 
@@ -264,18 +268,26 @@ export class ResourceWriter {
   private endCall(call: RunningCall, rowCount: number): PlacedEvent[] {
     const { plan } = this.resource;
     call.saveCursors();
-    const groups = call.openInvocations.splice(0).flatMap(({ reloadedGroups }) => reloadedGroups);
-    for (const { url, targets } of groups) if (targets & plan.bit) this.reloadedFileUrls.push(url);
-    // The key of a routed row has its table in it, which a file without rows does not tell.
-    if (plan.routesRows) return [];
-    return groups.map(({ url, targets }) => ({
-      before: rowCount,
-      event: { type: 'replaced', plan, kind: 'mergeKey', key: keyText([url]), targets },
-    }));
+    const events: PlacedEvent[] = [];
+    for (const { reloadedGroups } of call.openInvocations.splice(0)) {
+      for (const { url, targets } of reloadedGroups) {
+        if (targets & plan.bit) this.reloadedFileUrls.push([url]);
+        // The key of a routed row has its table in it, which a file without rows does not tell.
+        if (plan.routesRows || !(targets & ~plan.bit)) continue;
+        const event = { type: 'replaced', plan, kind: 'mergeKey', key: keyText([url]), targets } as const;
+        events.push({ before: rowCount, event });
+      }
+    }
+    return events;
   }
 
-  private addUserKey(effect: KeyEffect, paths: readonly string[], values: readonly unknown[]): void {
-    for (const output of this.rowWriter.openAllOutputs()) output.addUserKey(effect, paths, values);
+  private async addUserKeys(effect: KeyEffect, paths: readonly string[], keys: KeyQueue): Promise<void> {
+    for (const values of keys.take()) {
+      const outputs = this.rowWriter.openAllOutputs();
+      for (const output of outputs) output.addUserKey(effect, paths, values);
+      const bytes = outputs.length * estimateBytes(values);
+      if (this.output.countAndCheckFull(1, bytes, this.resource.settings)) await this.output.flush();
+    }
   }
 
   /** Deletes the old rows of the files that `onChange: 'replace'` has loaded again. */

@@ -55,8 +55,8 @@ export class RunningInvocation implements Invocation {
   readonly files: FileRound;
   /** Whether a step such as `.limit()` stopped reading before the source had ended. */
   isCutShort = false;
-  /** The files that loaded again, each of which replaces its group of rows. `end` sets it. */
-  reloadedGroups: readonly ReloadedGroup[] = [];
+  /** The files that loaded again, each of which replaces its group of rows. `end` sets it, to be read once. */
+  reloadedGroups: Iterable<ReloadedGroup> = [];
   private readonly groupTargets: TableSet;
   private readContext: InternalReadContext | undefined;
 
@@ -111,7 +111,7 @@ export class RunningInvocation implements Invocation {
   async end(): Promise<void> {
     this.files.checkEnd(this.isCutShort);
     if (!this.files.isUsed) return;
-    this.reloadedGroups = this.files.reloadedGroups;
+    this.reloadedGroups = this.files.listReloadedGroups();
     await this.resource.noteFilesRead(this.files);
   }
 }
