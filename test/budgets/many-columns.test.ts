@@ -6,7 +6,7 @@ import { project, tempFolder } from '../support/project.js';
 
 const names = (count: number) => Array.from({ length: count }, (_, index) => `c${index}`);
 
-test('sparse text columns whose blocks fit neither the memory nor the disk go in by slices, each row once', async () => {
+test('sparse text columns load whole under the least memory and little disk', async () => {
   const { pipe } = project({ memoryLimit: '256Mi', storageLimit: '16Mi' });
   const columns = names(100);
   function* rows() {
