@@ -55,7 +55,9 @@ export class ExportSizing {
     const { settings, spillBytes, format, partitionBy = [], sortBy = [] } = options;
     this.sorts = partitionBy.length + sortBy.length > 0 || rows.rowCount > settings.loaderFileSize;
     this.memoryBytes = splitBudget(settings).duckDB;
-    this.limitBytes = (this.sorts ? this.memoryBytes : measureSpareMemory(settings)) + untouchedBytes(rows.columnCount);
+    // Each step of a query counts its own vectors, and a crowded export's row groups are too small to fill the rest.
+    const vectorBytes = untouchedBytes(rows.columnCount) * (this.isCrowded && !this.sorts ? 2 : 1);
+    this.limitBytes = (this.sorts ? this.memoryBytes : measureSpareMemory(settings)) + vectorBytes;
 
     const minDiskBytes = this.sorts ? MIN_SORTING_DISK_BYTES : MIN_DISK_BYTES;
     const wantedDiskBytes = Math.max(minDiskBytes, FILES_ON_DISK * settings.fileMaxBytes);
