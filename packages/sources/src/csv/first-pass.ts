@@ -26,7 +26,7 @@ const SEGMENT_SHARE = 1 / 16;
 const SEGMENT_BUFFER_SHARE = 3 / 4;
 const MAX_SEGMENT_LENGTH = 8 << 20;
 /** A shorter segment is copied in less time than DuckDB takes to say whether it needs to be. */
-const MIN_LENGTH_TO_TRY = 1 << 16;
+const MIN_LENGTH_TO_TRY = { inAll: 1 << 16, perColumn: 1 << 12 };
 
 /** A file that has been inspected, and waits for its first scan. */
 interface PendingFile {
@@ -165,7 +165,8 @@ export class FirstPass {
   }
 
   private async trySegmentAsWritten(file: CsvFile, segment: CsvSegment): Promise<CsvPart | undefined> {
-    const isWorthTrying = segment.text.length >= MIN_LENGTH_TO_TRY && segment.firstRowLength <= USUAL_ROW_BYTES;
+    const minLength = Math.max(MIN_LENGTH_TO_TRY.inAll, MIN_LENGTH_TO_TRY.perColumn * file.layout.names.length);
+    const isWorthTrying = segment.text.length >= minLength && segment.firstRowLength <= USUAL_ROW_BYTES;
     if (!isWorthTrying || !canDuckDBSplit(file.layout)) return undefined;
     const bytes = encodeSegment(segment);
     const check = new DuckDBSafetyCheck({ ...file.layout, newline: segment.newline });

@@ -274,7 +274,8 @@ export class Profiler {
       checkCells(lease.connection, cells, requests, layout.delimiter, isSuspect);
     const { rowCounts, suspectCounts, results } = await check()
       .catch(async (error: unknown) => {
-        if (isOutOfMemory(error) && (await lease.enlarge(requests.length))) return check();
+        // Each column has vectors for its reading, and as many again for its checks.
+        if (isOutOfMemory(error) && (await lease.enlarge(2 * requests.length))) return check();
         throw error;
       })
       .catch(explainFailure);
