@@ -160,8 +160,7 @@ export class DuckDBClient implements DestinationClient {
   }
 
   describe(only?: readonly string[]): Promise<StoredTable[]> {
-    const { catalog } = this.database;
-    return only ? describeTables(this.dataset, catalog, only) : describeAll(this.dataset, catalog);
+    return only ? describeTables(this.dataset, only) : describeAll(this.dataset, this.database.catalog);
   }
 
   async datasets(): Promise<string[]> {
@@ -191,10 +190,10 @@ export class DuckDBClient implements DestinationClient {
     const publish = (): Promise<boolean> =>
       dataset.transaction(() => this.interruptibly(signal, () => this.publish(load, drafted, signal)));
     if (drafted.length === 0) {
-      const before = await dataset.tableNames();
+      const before = await dataset.listTables();
       const written = load.writes.flatMap(({ tables }) => tables.map(({ name }) => name));
       // A dataset's first load makes the record tables too.
-      if ((await publish()) && before.has('_mr_format')) dataset.expectTables([...before, ...written]);
+      if ((await publish()) && before.has('_mr_format')) dataset.expectTables(before, written);
       return;
     }
     if ((await records.exist()) && (await records.hasLoad(load.loadId))) return;

@@ -2,14 +2,22 @@ import { quoteName, type QueryParameter, type SqlDataset, type SqlDialect } from
 import type { DatabaseConnection, DuckDBDatabase } from './database.js';
 import { withoutIndexes } from './indexes.js';
 
+interface ListedTable {
+  readonly name: string;
+  readonly isView: boolean;
+}
+
+/** By their names in lower case. */
+export type ListedTables = ReadonlyMap<string, ListedTable>;
+
 /** One schema of one database, over one connection. */
 export class DuckDBDataset implements SqlDataset {
   readonly dialect: SqlDialect;
   /** The schema's name with its database's, since a file `shop.duckdb` with a schema `shop` is ambiguous. */
   readonly qualifiedName: string;
   readonly selectInPages: SqlDataset['selectInPages'];
-  /** The names of the tables and views, in lower case, as they are in one generation of the database. */
-  private known: { generation: number; names: ReadonlySet<string> } | undefined;
+  /** The tables and views as they are in one generation of the database. */
+  private known: { generation: number; tables: ListedTables } | undefined;
 
   constructor(
     readonly connection: DatabaseConnection,
@@ -37,27 +45,35 @@ export class DuckDBDataset implements SqlDataset {
     return this.connection.select<Row>(sql, parameters);
   }
 
-  /** Reads again only after a change to the database has ended. During a change, it may give what was there before. */
+  /** The names of the tables and views, in lower case. */
   async tableNames(): Promise<Set<string>> {
+    return new Set((await this.listTables()).keys());
+  }
+
+  /** Reads again only after a change to the database has ended. During a change, it may give what was there before. */
+  async listTables(): Promise<ListedTables> {
     const { generation, catalog } = this.database;
-    if (this.known?.generation === generation) return new Set(this.known.names);
+    if (this.known?.generation === generation) return this.known.tables;
     const inDataset = 'database_name = $1 AND lower(schema_name) = lower($2)';
-    const sql = `SELECT table_name AS name FROM duckdb_tables() WHERE ${inDataset}
-      UNION ALL SELECT view_name FROM duckdb_views() WHERE ${inDataset}`;
-    const rows = await this.select<{ name: string }>(sql, [catalog, this.name]);
-    const names = new Set(rows.map(({ name }) => name.toLowerCase()));
-    this.known = { generation, names };
-    return new Set(names);
+    const sql = `SELECT table_name AS name, false AS "isView" FROM duckdb_tables() WHERE ${inDataset}
+      UNION ALL SELECT view_name, true FROM duckdb_views() WHERE ${inDataset}`;
+    const rows = await this.select<ListedTable>(sql, [catalog, this.name]);
+    const tables = new Map(rows.map((row) => [row.name.toLowerCase(), row]));
+    this.known = { generation, tables };
+    return tables;
   }
 
   /**
    * Notes the tables that there will be once the current change has ended. `duckdb_tables()` describes every table in
    * the database, so reading it after each commit would make a run cost the square of its tables.
    */
-  expectTables(names: readonly string[]): void {
+  expectTables(before: ListedTables, written: readonly string[]): void {
     const { generation, isBorrowed } = this.database;
-    if (!isBorrowed)
-      this.known = { generation: generation + 1, names: new Set(names.map((name) => name.toLowerCase())) };
+    if (isBorrowed) return;
+    const tables = new Map(before);
+    for (const name of written)
+      if (!tables.has(name.toLowerCase())) tables.set(name.toLowerCase(), { name, isView: false });
+    this.known = { generation: generation + 1, tables };
   }
 
   forgetTables(): void {
