@@ -39,7 +39,7 @@ async function outgrowsTransaction({ tables }: Write, budget: Budget): Promise<b
 }
 
 /**
- * Whether a table's rows can go in as several pieces. Committing those one by one also helps light rows: DuckDB holds each
+ * Whether a table's rows can be split into pieces. Committing those one by one also helps light rows: DuckDB holds each
  * block that it could not fill until the commit, and with many text columns that may be nearly all of them.
  */
 async function hasPieces({ tables }: Write): Promise<boolean> {

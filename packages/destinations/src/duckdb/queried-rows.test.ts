@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { QueriedRows } from './queried-rows.js';
 
 /** Inserts 5,000 rows piece by piece into a database that runs short past `maxRows` in one statement. */
-async function insertWithRoomFor(maxRows: number) {
+async function insertWithRoomFor(maxRows: number, whenShort = 'ROLLBACK') {
   const connection = await (await DuckDBInstance.create(':memory:')).connect();
   const select = async (sql: string) => (await connection.runAndReadAll(sql)).getRowObjectsJS();
   await connection.run('CREATE TABLE t (id BIGINT, _mr_load_id VARCHAR, _mr_id UUID)');
@@ -16,7 +16,7 @@ async function insertWithRoomFor(maxRows: number) {
     async run(sql) {
       await connection.run('BEGIN');
       const isShort = (await connection.run(sql)).rowsChanged > maxRows;
-      await connection.run(isShort ? 'ROLLBACK' : 'COMMIT');
+      await connection.run(isShort ? whenShort : 'COMMIT');
       if (isShort) throw new Error('Out of Memory Error: failed to allocate');
     },
   };
@@ -39,4 +39,8 @@ test.each([5000, 2500, 300])('with room for %d rows at a time, each row goes in 
 
 test('a shortage that the smallest slice does not mend is passed on', async () => {
   await expect(insertWithRoomFor(100)).rejects.toThrow('Out of Memory');
+});
+
+test('rows that had committed before the shortage are not inserted again', async () => {
+  await expect(insertWithRoomFor(2500, 'COMMIT')).rejects.toThrow('Out of Memory');
 });

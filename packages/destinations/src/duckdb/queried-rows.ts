@@ -57,7 +57,7 @@ export class QueriedRows implements IncomingRows {
       if (hasInserted) await this.dataset.database.dropCache('insert');
       const insert = (rows: string): Promise<void> =>
         this.dataset.run(insertSql(this.dataset, table, rows, skipped, constants));
-      await (commitsPieces ? this.commitInSlices(source, insert) : insert(source));
+      await (commitsPieces ? this.commitInSlices(table, source, insert) : insert(source));
       hasInserted = true;
     }
   }
@@ -66,14 +66,22 @@ export class QueriedRows implements IncomingRows {
    * Commits as many of the rows at a time as DuckDB has room for. Until a commit, it holds a block for each column of
    * each row group that does not fill one.
    */
-  private async commitInSlices(source: string, insert: (rows: string) => Promise<void>): Promise<void> {
+  private async commitInSlices(
+    table: TableData,
+    source: string,
+    insert: (rows: string) => Promise<void>,
+  ): Promise<void> {
     const { dataset } = this;
     for (let rest: string | undefined = source; rest;) {
       const end = await this.findSliceEnd(rest);
+      const rowsBefore = await this.countRows(dataset.table(table.name));
       try {
         await insert(end ? `(FROM ${rest} WHERE _mr_id < ${end})` : rest);
       } catch (error) {
-        if (!isOutOfMemory(error) || !(await this.shrinkSlices(rest))) throw error;
+        if (!isOutOfMemory(error)) throw error;
+        // A statement may also fail after its commit, in the checkpoint that follows.
+        const hasCommitted = (await this.countRows(dataset.table(table.name))) !== rowsBefore;
+        if (hasCommitted || !(await this.shrinkSlices(rest))) throw error;
         continue;
       }
       await dataset.checkpoint();
@@ -92,11 +100,15 @@ export class QueriedRows implements IncomingRows {
 
   /** Gives false if smaller slices would not help. */
   private async shrinkSlices(rows: string): Promise<boolean> {
-    const [counted] = await this.dataset.select<{ rows: number }>(`SELECT count(*) AS rows FROM ${rows}`);
-    const triedRows = Math.min(this.sliceRows, Number(counted?.rows));
+    const triedRows = Math.min(this.sliceRows, await this.countRows(rows));
     if (triedRows <= MIN_SLICE_ROWS) return false;
     this.sliceRows = Math.max(MIN_SLICE_ROWS, Math.ceil(triedRows / SHRINK_FACTOR));
     return true;
+  }
+
+  private async countRows(rows: string): Promise<number> {
+    const [counted] = await this.dataset.select<{ rows: number }>(`SELECT count(*) AS rows FROM ${rows}`);
+    return Number(counted?.rows);
   }
 
   /** A single query is read in place. Several are first copied to one scratch table. */
