@@ -12,6 +12,8 @@ const MIN_RUN_BYTES = 100 * MIB;
 
 /** DuckDB works on this many rows at a time, whatever their size. It is also its smallest row group. */
 export const VECTOR_ROWS = 2048;
+/** DuckDB's row group, in its own files and in Parquet, unless it is told otherwise. */
+export const DEFAULT_ROW_GROUP_ROWS = 122_880;
 
 /** DuckDB may take this share of the memory that is free. The rest is for what it holds without counting. */
 const SPARE_SHARE = 0.8;

@@ -1,8 +1,14 @@
 // Chooses DuckDB's memory limit, threads and row group size, so that a load stays within the memory budget.
-import { measureSpareMemory, splitBudget, untouchedBytes, type DataSize, type Settings } from '@millrace/core';
+import {
+  DEFAULT_ROW_GROUP_ROWS,
+  measureSpareMemory,
+  splitBudget,
+  untouchedBytes,
+  type DataSize,
+  type Settings,
+} from '@millrace/core';
 
 const MIB = 2 ** 20;
-export const DEFAULT_ROW_GROUP_ROWS = 122_880;
 const MIN_ROW_GROUP_ROWS = 2048;
 /** Each thread holds a block for every column, and another for its nulls. */
 const BYTES_PER_COLUMN = 0.5 * MIB;

@@ -1,5 +1,11 @@
-import { measureSpareMemory, splitBudget, untouchedBytes, VECTOR_ROWS, type DataSize } from '@millrace/core';
-import { DEFAULT_ROW_GROUP_ROWS } from '../duckdb/sizing.js';
+import {
+  DEFAULT_ROW_GROUP_ROWS,
+  measureSpareMemory,
+  splitBudget,
+  untouchedBytes,
+  VECTOR_ROWS,
+  type DataSize,
+} from '@millrace/core';
 import type { ExportFormat, ExportOptions } from './types.js';
 
 const MIB = 2 ** 20;

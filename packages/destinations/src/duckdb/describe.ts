@@ -20,6 +20,8 @@ export async function describeAll(dataset: SqlDataset, catalog: string): Promise
 
 /** Describes those of the named tables that exist, one by one, since `duckdb_columns()` reads every table and view. */
 export async function describeTables(dataset: DuckDBDataset, names: readonly string[]): Promise<StoredTable[]> {
+  // The user may have dropped a table of their own database since it was last listed.
+  if (dataset.database.isBorrowed) dataset.forgetTables();
   const listed = await dataset.listTables();
   const tables: StoredTable[] = [];
   for (const wanted of [...new Set(names.map((name) => name.toLowerCase()))].sort()) {

@@ -85,7 +85,7 @@ export async function* writePackage(
   const [latest] = await askDestination(services, () => client.readLoads({ ...id, limit: 1 }));
   const loadId = newLoadId(latest?.loadId);
   const draft = await store.create(loadId);
-  const files = new PackageFiles(draft.folder, meter);
+  const files = new PackageFiles(draft.folder, meter, settings);
   const context = { settings, abilities, catalog, refresh: false, warn: recorder.warn.bind(recorder) };
   const output = new PackageOutput(files, new StorageRoom(loadId, files, services, true), context);
   const { running } = await startRereading(unit, catalog, { confirmVisible: () => {} }, services);

@@ -167,7 +167,7 @@ export class UnitComparison {
   private createIdleOutput(loadId: string): PackageOutput {
     const { services } = this;
     const { settings, abilities, meter } = services;
-    const files = new PackageFiles(settings.scratchDir, meter);
+    const files = new PackageFiles(settings.scratchDir, meter, settings);
     const context = { settings, abilities, catalog: this.tables.catalog, refresh: false, warn: () => {} };
     return new PackageOutput(files, new StorageRoom(loadId, files, services, false), context);
   }

@@ -19,7 +19,7 @@ export async function loadOwnPackage(
   const loadId = newLoadId(latest?.loadId);
   const catalog = await readCatalog(session);
   const draft = await store.create(loadId);
-  const files = new PackageFiles(draft.folder, meter);
+  const files = new PackageFiles(draft.folder, meter, settings);
   const context = { settings, abilities, catalog, refresh: false, warn: recorder.warn.bind(recorder) };
   const output = new PackageOutput(files, new StorageRoom(loadId, files, session, true), context);
   // If this fails, the next run sweeps up the draft.

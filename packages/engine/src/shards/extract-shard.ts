@@ -120,7 +120,7 @@ export async function extractShard(
   const catalog = await openSnapshotCatalog(session.pipeline, snapshot, seen);
   const running = await RunningUnit.start({ ...unit, read }, catalog, session, timeOfLoad(loadId));
   if (request.startsEarly) running.earlyQueryAdvice = 'Name those that it needs in "after".';
-  const files = new PackageFiles((await session.store.create(loadId)).folder, session.meter);
+  const files = new PackageFiles((await session.store.create(loadId)).folder, session.meter, session.settings);
   const context = await createOutputContext(request, session);
   const output = new PackageOutput(files, new StorageRoom(loadId, files, session, true), context);
   try {

@@ -47,7 +47,7 @@ function undoTable(base: Schema, undo: Undo, draft: LoadPackage, session: Sessio
 }
 
 async function undoQuarantine({ load }: Undo, draft: LoadPackage, session: Session): Promise<Write[]> {
-  const files = new PackageFiles(draft.folder, session.meter);
+  const files = new PackageFiles(draft.folder, session.meter, session.settings);
   const { settings, abilities } = session;
   const context = { settings, abilities, catalog: load.catalog, refresh: false, warn: (): void => {} };
   const output = new PackageOutput(files, new StorageRoom(draft.loadId, files, session, false), context);

@@ -1,9 +1,13 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { quoteText, type ParquetColumn } from '@millrace/columnar';
+import { DEFAULT_ROW_GROUP_ROWS, splitBudget, VECTOR_ROWS, type Settings } from '@millrace/core';
 import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { FilePart, Part } from '../../packages/manifest.js';
 import type { Meter } from '../../run/meter.js';
+
+/** About what DuckDB's writer holds for each cell of a row group, even a null. It does not count most of that. */
+const WRITING_BYTES_PER_CELL = 64;
 
 /** The files of the package that is being extracted. */
 export class PackageFiles {
@@ -14,6 +18,7 @@ export class PackageFiles {
   constructor(
     readonly folder: string,
     readonly meter: Meter,
+    private readonly settings: Settings,
   ) {}
 
   /** Gives a file name that is new in the package, and that shows its table to a person who lists the folder. */
@@ -38,7 +43,8 @@ export class PackageFiles {
     const file = this.newName(table);
     const path = this.resolve(file);
     try {
-      const options = 'FORMAT parquet, COMPRESSION snappy, WRITE_BLOOM_FILTER false';
+      const groupRows = this.chooseRowGroupRows(columns.length);
+      const options = `FORMAT parquet, COMPRESSION snappy, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE ${groupRows}`;
       const result = await connection.run(`COPY (${sql}) TO ${quoteText(path)} (${options})`);
       const { size } = await stat(path);
       return { file, columns, rows: result.rowsChanged, bytes: size };
@@ -46,6 +52,11 @@ export class PackageFiles {
       await rm(path, { force: true });
       throw error;
     }
+  }
+
+  private chooseRowGroupRows(columnCount: number): number {
+    const fittingRows = splitBudget(this.settings).duckDB / (Math.max(1, columnCount) * WRITING_BYTES_PER_CELL);
+    return Math.min(DEFAULT_ROW_GROUP_ROWS, Math.max(1, Math.floor(fittingRows / VECTOR_ROWS)) * VECTOR_ROWS);
   }
 
   /** Removes the parts' files from the package. A part that refers to the user's own files has none. */

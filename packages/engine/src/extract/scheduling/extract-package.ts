@@ -122,7 +122,7 @@ export async function extractPackage(
 ): Promise<SealedPackage | undefined> {
   const { store, recorder, settings, abilities, meter, options } = services;
   const draft = await store.create(plan.loadId);
-  const files = new PackageFiles(draft.folder, meter);
+  const files = new PackageFiles(draft.folder, meter, settings);
   const context: OutputContext = {
     settings,
     abilities,
