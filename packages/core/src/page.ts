@@ -83,12 +83,3 @@ export interface JsonLinesPage {
   /** The same rows for the row path. Blank lines are not rows. */
   rows(): Iterable<RowsPage>;
 }
-
-/** Counts the values of a row that are no struct or list. A list counts as one of its items. */
-export function countLeaves(fields: readonly Pick<SourceField, 'type'>[]): number {
-  const inType = (type: SourceField['type']): number => {
-    if (type.type === 'list') return inType(type.item);
-    return type.type === 'struct' ? countLeaves(type.fields) : 1;
-  };
-  return fields.reduce((sum, { type }) => sum + inType(type), 0);
-}

@@ -11,7 +11,7 @@ import {
 } from '@millrace/core';
 import { DEFAULT_CHUNK_SIZE, type ReaderOptions } from './reader-options.js';
 import { canFilter, filterScan } from './scan-filter.js';
-import { arrowPages, rowPages, type PageSize, type Scan } from './scan.js';
+import { arrowPages, rowPages, sumUnpackedBytes, type PageSize, type Scan } from './scan.js';
 
 function toScanPage(scan: Scan, size: PageSize, context: ReadContext): ScanPage {
   const { files, fields, rowCount, unfilteredRows, sql, plainBytes, isFreeOfNul, isFromText } = scan;
@@ -27,7 +27,7 @@ function toScanPage(scan: Scan, size: PageSize, context: ReadContext): ScanPage 
     unfilteredRows,
     sql,
     plainBytes,
-    unpackedBytes: scan.sources.reduce((sum, source) => sum + source.size, 0),
+    unpackedBytes: sumUnpackedBytes(scan),
     isFreeOfNul,
     isFromText,
     rows,

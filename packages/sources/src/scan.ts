@@ -24,7 +24,6 @@ import {
 } from '@millrace/columnar';
 import { explainShortage, isOutOfMemory } from '@millrace/connector/duckdb/shortage';
 import {
-  countLeaves,
   PipelineError,
   splitBudget,
   VECTOR_ROWS,
@@ -88,12 +87,19 @@ function unreadableScan({ sources }: Scan, error: unknown, { settings }: ReadCon
   );
 }
 
+function countLeaves(type: SourceType): number {
+  if (type.type === 'list') return countLeaves(type.item);
+  return type.type === 'struct' ? type.fields.reduce((sum, field) => sum + countLeaves(field.type), 0) : 1;
+}
+
+const countAllLeaves = ({ fields }: Scan): number => fields.reduce((sum, { type }) => sum + countLeaves(type), 0);
+
+export const sumUnpackedBytes = ({ sources }: Scan): number => sources.reduce((sum, { size }) => sum + size, 0);
+
 /** About the memory that one chunk of the scan's rows takes in DuckDB. */
 function estimateChunkBytes(scan: Scan): number {
-  const unpackedBytes = scan.sources.reduce((sum, { size }) => sum + size, 0);
-  return (
-    countLeaves(scan.fields) * BYTES_PER_VECTOR + unpackedBytes * Math.min(1, VECTOR_ROWS / Math.max(1, scan.rowCount))
-  );
+  const chunkShare = Math.min(1, VECTOR_ROWS / Math.max(1, scan.rowCount));
+  return countAllLeaves(scan) * BYTES_PER_VECTOR + sumUnpackedBytes(scan) * chunkShare;
 }
 
 /** A page ends at whichever it reaches first. */
@@ -140,7 +146,7 @@ async function* sliceScan(
       }
       return;
     } catch (error) {
-      if (!isOutOfMemory(error) || !(await lease.enlarge(countLeaves(scan.fields)))) throw error;
+      if (!isOutOfMemory(error) || !(await lease.enlarge(countAllLeaves(scan)))) throw error;
     }
   }
 }

@@ -34,29 +34,29 @@ export function readPartSql(folder: string, part: Part): string {
 const canShareScan = (a: Part, b: Part): boolean =>
   'file' in a && 'file' in b && a.isHeavy === b.isHeavy && isDeepStrictEqual(a.columns, b.columns);
 
-export function groupParts(parts: readonly Part[]): PartGroup[] {
+/** Groups neighbours that can share a scan. `mayJoin` is told the bytes of the group's rows so far. */
+export function groupParts(
+  parts: readonly Part[],
+  mayJoin: (part: Part, groupBytes: number) => boolean = () => true,
+): PartGroup[] {
   const groups: PartGroup[] = [];
+  let groupBytes = 0;
   for (const part of parts) {
     const last = groups.at(-1);
-    if (last && canShareScan(last[0], part)) last.push(part);
-    else groups.push([part]);
+    if (last && canShareScan(last[0], part) && mayJoin(part, groupBytes)) {
+      last.push(part);
+    } else {
+      groups.push([part]);
+      groupBytes = 0;
+    }
+    groupBytes += estimatePlainBytes(part);
   }
   return groups;
 }
 
-/** Like `groupParts`, but a group ends with a heavy part, or once its rows take `maxBytes`. */
-export function groupIntoPieces(parts: readonly Part[], maxBytes: number = Infinity): PartGroup[] {
-  const pieces: PartGroup[] = [];
-  let bytes = 0;
-  for (const part of parts) {
-    const last = pieces.at(-1);
-    const joins = last && !part.isHeavy && bytes < maxBytes && canShareScan(last[0], part);
-    if (joins) last.push(part);
-    else pieces.push([part]);
-    bytes = (joins ? bytes : 0) + estimatePlainBytes(part);
-  }
-  return pieces;
-}
+/** Like `groupParts`, but each heavy part is a group of its own, and a group ends once its rows take `maxBytes`. */
+export const groupIntoPieces = (parts: readonly Part[], maxBytes: number = Infinity): PartGroup[] =>
+  groupParts(parts, (part, groupBytes) => !part.isHeavy && groupBytes < maxBytes);
 
 /** Returns SQL for a FROM clause that reads one of the groups of `groupParts`. */
 export function readGroupSql(folder: string, group: readonly Part[]): string {
